@@ -1,0 +1,1 @@
+"""Benchmarks: beside the rivals, and for asv."""

@@ -1,0 +1,87 @@
+"""Scalar functions that vectorise, and give the same bits on every CPU."""
+from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
+
+
+cdef inline int64_t bits_of(double x) noexcept nogil:
+    cdef int64_t bits
+    memcpy(&bits, &x, 8)
+    return bits
+
+
+cdef inline double from_bits(int64_t bits) noexcept nogil:
+    cdef double x
+    memcpy(&x, &bits, 8)
+    return x
+
+
+cdef inline double clip(double x, double low, double high) noexcept nogil:
+    x = low if x < low else x
+    return high if x > high else x
+
+
+cdef inline double rounder() noexcept nogil:
+    # Adding 1.5 * 2^52 rounds a number under 2^51 to a whole one, and leaves that in the low bits.
+    return 6755399441055744.0
+
+
+cdef inline int64_t nearest(double x) noexcept nogil:
+    # For |x| < 2^62, in two halves, as only AVX-512 has an instruction for it.
+    cdef double high = x * (1.0 / 4294967296.0) + rounder()
+    cdef double low = x - (high - rounder()) * 4294967296.0 + rounder()
+    return <int64_t>(<uint64_t>bits_of(high) << 32) + (bits_of(low) - bits_of(rounder()))
+
+
+cdef inline double exp(double x) noexcept nogil:
+    # x = k ln 2 + r, then Taylor's series in r. Good to 2 ulp; saturates outside [-700, 700].
+    x = clip(x, -700, 700)
+    cdef double shifted = x * 1.4426950408889634 + rounder()
+    cdef double k = shifted - rounder()
+    cdef double r = x - k * 0.6931471803691238 - k * 1.9082149292705877e-10
+    cdef double r2 = r * r, r4 = r2 * r2
+    cdef double low = (1.0 / 2 + r * (1.0 / 6)) + r2 * (1.0 / 24 + r * (1.0 / 120))
+    cdef double middle = (1.0 / 720 + r * (1.0 / 5040)) + r2 * (1.0 / 40320 + r * (1.0 / 362880))
+    cdef double high = (1.0 / 3628800 + r * (1.0 / 39916800)) + r2 * (1.0 / 479001600)
+    cdef double series = 1 + (r + r2 * (low + r4 * (middle + r4 * high)))
+    return series * from_bits(<int64_t>((<uint64_t>bits_of(shifted) + 1023) << 52))
+
+
+cdef inline double log(double x) noexcept nogil:
+    # x = 2^k m with m near 1, and ln m = 2 atanh((m - 1) / (m + 1)). For finite x; anything under 1e-300 counts as that.
+    x = 1e-300 if x < 1e-300 else x
+    cdef uint64_t biased = <uint64_t>(bits_of(x) - bits_of(0.7071067811865476) + bits_of(1.0)) >> 52
+    cdef double m = from_bits(bits_of(x) - <int64_t>((biased - 1023) << 52))
+    cdef double k = from_bits(bits_of(rounder()) + <int64_t>biased) - rounder() - 1023
+    cdef double s = (m - 1) / (m + 1)
+    cdef double z = s * s, z2 = z * z, z4 = z2 * z2
+    cdef double low = (1.0 / 3 + z * (1.0 / 5)) + z2 * (1.0 / 7 + z * (1.0 / 9))
+    cdef double high = (1.0 / 11 + z * (1.0 / 13)) + z2 * (1.0 / 15 + z * (1.0 / 17)) + z4 * (1.0 / 19)
+    return k * 0.6931471805599453 + 2 * (s + s * z * (low + z4 * high))
+
+
+cdef inline double softplus(double x) noexcept nogil:
+    # ln(1 + e^x). The last term restores what rounding took from 1 + small.
+    cdef double small = exp(-fabs(x))
+    return (x if x > 0 else 0) + (log(1 + small) + (small - ((1 + small) - 1)))
+
+
+cdef inline uint64_t mix(uint64_t key, uint64_t index) noexcept nogil:
+    # Draw number `index` of the SplitMix64 stream that starts at `key`.
+    cdef uint64_t z = key + (index + 1) * 0x9E3779B97F4A7C15ULL
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
+    z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL
+    return z ^ (z >> 31)
+
+
+cdef inline double uniform(uint64_t key, uint64_t index) noexcept nogil:
+    return from_bits(bits_of(1.0) | <int64_t>(mix(key, index) >> 12)) - 1
+
+
+cdef inline double between(double low, double high) noexcept nogil:
+    # A threshold t with low <= t < high. An infinity gets its side to itself.
+    if high == INFINITY:
+        return DBL_MAX
+    cdef double middle = low / 2 + high / 2
+    return middle if low <= middle < high else low

@@ -1,0 +1,57 @@
+cc = meson.get_compiler('c')
+dependencies = [dependency('openmp', required: get_option('openmp')), cc.find_library('m', required: false)]
+
+# Compiled once: control flow and state.
+common = ['cpu', 'edges', 'grids', 'leaves', 'quantiles', 'pages', 'features', 'search', 'rows', 'histogram_pool',
+          'histogram_builder', 'histogram_search', 'symmetric_search', 'exact_search', 'grower', 'walk']
+# Compiled for each CPU level, as `name_level`: the hot loops.
+hot = ['binning', 'fixed_point', 'gradients', 'ranking', 'sampling', 'histogram', 'scan', 'partition', 'sliced']
+
+if cc.get_argument_syntax() == 'msvc'
+  c_args = ['/fp:precise']
+  level_args = {'baseline': [], 'avx2': ['/arch:AVX2'], 'avx512': ['/arch:AVX512']}
+else
+  # No fused multiply-add, so that every level rounds alike. The other two let loops vectorise and change no result.
+  c_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math']
+  c_args += ['-Wno-unused-function', '-Wno-discarded-qualifiers']  # both come from Cython's own code
+  avx2 = ['-mavx2', '-mbmi', '-mbmi2', '-mpopcnt', '-mtune=haswell']
+  avx512 = ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mtune=skylake-avx512', '-mprefer-vector-width=512']
+  level_args = {'baseline': [], 'avx2': avx2, 'avx512': avx2 + avx512}
+endif
+levels = host_machine.cpu_family() == 'x86_64' ? get_option('cpu_levels') : ['baseline']
+
+checked = get_option('bounds_checks') ? 'True' : 'False'
+cython_args = [
+  '-X', f'language_level=3,boundscheck=@checked@,initializedcheck=@checked@',
+  '-X', 'wraparound=False,cdivision=True,auto_pickle=False,binding=False',
+  '-I', meson.project_source_root() / 'src',
+  '--shared=fastboost._kernels.runtime',
+]
+
+# Cython's memoryview support, built once and not into every module.
+runtime = custom_target(output: 'runtime.c',
+                        command: [meson.get_compiler('cython').cmd_array(), '--generate-shared=@OUTPUT@'])
+py.extension_module('runtime', runtime, install: true, subdir: 'fastboost/_kernels')
+
+modules = []
+foreach name : common
+  modules += [[name, name, []]]
+endforeach
+foreach name : hot
+  foreach level : levels
+    modules += [[f'@name@_@level@', name, level_args[level]]]
+  endforeach
+endforeach
+
+foreach module : modules
+  py.extension_module(
+    module[0], module[1] + '.pyx',
+    c_args: c_args + module[2],
+    cython_args: cython_args + ['--module-name', 'fastboost._kernels.' + module[0]],
+    dependencies: dependencies,
+    install: true,
+    subdir: 'fastboost/_kernels',
+  )
+endforeach
+
+py.install_sources('__init__.py', 'dtypes.py', subdir: 'fastboost/_kernels')

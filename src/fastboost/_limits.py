@@ -1,0 +1,14 @@
+"""The largest inputs and settings that the library takes. `docs/data.md` lists them for users."""
+
+MAX_ROWS = 2**31 - 2  # on one machine
+MAX_COLUMNS = 2**24
+MAX_CATEGORIES = 2**24  # in one column; float32 holds every code
+MAX_CLASSES = 10_000  # and outputs of any other kind
+MAX_BINS = 65_535
+MAX_LEAVES = 2**20
+MAX_DEPTH = 2**20
+MAX_SYMMETRIC_DEPTH = 16
+MAX_ROUNDS = 10_000_000
+MAX_NODES = 2**31 - 1  # in one model
+MAX_QUERY_ROWS = 100_000
+MAX_MAGNITUDE = 1e100  # of a target, offset or weight, so that squares and their sums stay finite

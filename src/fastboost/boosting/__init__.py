@@ -1,0 +1,1 @@
+"""The round loop, and the things that plug into it."""

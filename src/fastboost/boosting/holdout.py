@@ -1,0 +1,38 @@
+"""Choosing rows to hold out: by class in proportion, and by whole queries."""
+
+import numpy as np
+
+from fastboost._kernels import sampling
+from fastboost._random import Purpose, key_for
+from fastboost.data.targets import Target
+
+
+def positions(target: Target, seed: int) -> np.ndarray:
+    """A random place in [0, 1) for each row, so that any range of places is a fair sample. NaN is never held out."""
+    key = key_for(seed, Purpose.HOLDOUT)
+    if target.queries is not None:
+        units = target.query_rows
+        strata = np.zeros(units.count, np.int32)
+    else:
+        units = target.rows
+        strata = target.y[0].astype(np.int32) if target.n_classes else np.zeros(units.count, np.int32)
+    n_strata = max(target.n_classes, 1)
+    strata = strata if units.weights is None else np.where(units.weights > 0, strata, n_strata)
+
+    # A unit's number within its stratum, over all workers.
+    own = np.bincount(strata, minlength=n_strata + 1)
+    counts = np.array(units.comm.gather(own))
+    sizes, order = counts.sum(axis=0)[strata], np.argsort(strata, kind="stable")
+    numbers = np.empty(units.count, np.int64)
+    numbers[order] = np.arange(units.count)
+    numbers += (counts[: units.comm.rank].sum(axis=0) - (np.cumsum(own) - own))[strata]
+
+    places = (sampling.shuffle(key, numbers, sizes) + 0.5) / sizes
+    places[(sizes < 2) | (strata == n_strata)] = np.nan  # a lone row of its class is needed for training
+    return places if target.queries is None else places[target.queries.of_row]
+
+
+def hold_out(target: Target, held: np.ndarray) -> tuple[Target, np.ndarray]:
+    """The target with the held rows, a mask, weighing nothing; and their positions."""
+    weights = target.rows.weights
+    return target.weighted(np.where(held, 0.0, 1.0 if weights is None else weights)), np.flatnonzero(held)

@@ -1,0 +1,94 @@
+"""A plain fit: one sequence of a given number of rounds."""
+
+import warnings
+
+from fastboost._params import Options
+from fastboost.boosting.booster import Booster
+from fastboost.boosting.callbacks import Monitor
+from fastboost.boosting.evaluation import Evaluation, OtherRows, OwnRows, Watched
+from fastboost.boosting.holdout import hold_out, positions
+from fastboost.boosting.problem import Problem
+from fastboost.data.targets import Target
+from fastboost.model.model import Model
+from fastboost.model.parts import Parts
+from fastboost.model.predictor import Predictor
+
+
+def fit_plain(problem: Problem, options: Options, monitor: Monitor, earlier: Parts | None = None) -> Parts:
+    """Boost up to `n_estimators` rounds in all, going on from an earlier model if there is one."""
+    options = options.plain()
+    target, sets = _choose_rows(problem, options)
+    _warn_of_light_weights(target, options)
+    booster = Booster(problem.prepare(options), target, problem.loss, problem.constraints, options)
+    evaluation = Evaluation(sets, problem.metrics, options.early_stopping_rounds)
+    if earlier is not None:
+        _resume(booster, evaluation, problem, earlier, options)
+
+    def parts(n_rounds: int) -> Parts:
+        record = {"rounds": n_rounds, "sequences": [options.settings()], "history": evaluation.history}
+        if sets and evaluation.best_round and options.early_stopping_rounds:
+            record["validation"] = {"metric": problem.metrics[0].name, "score": evaluation.best_value}
+        return problem.parts(booster.forest(n_rounds), record)
+
+    def status() -> str:
+        metric = problem.metrics[0]
+        name, watched = list(sets.items())[-1] if sets else ("train", OwnRows(target))
+        try:
+            return f"{name} {metric.name}={metric.score(watched.target, watched.scores(booster)):.5g}"
+        except NotImplementedError:  # a user's loss with gradients alone
+            return ""
+
+    while booster.n_rounds < options.n_estimators:
+        booster.step()
+        evaluation.update(booster)
+        monitor.report(booster.n_rounds, evaluation.latest, lambda n_rounds=booster.n_rounds: Model(parts(n_rounds)))  # type: ignore[misc]
+        monitor.show(booster.n_rounds, options.n_estimators, status)
+        if evaluation.is_spent(booster.n_rounds) or monitor.has_used(1):
+            break
+    return parts(evaluation.best_round if options.early_stopping_rounds and evaluation.best_round else booster.n_rounds)
+
+
+def _choose_rows(problem: Problem, options: Options) -> tuple[Target, dict[str, Watched]]:
+    # The training target, and the sets to evaluate on.
+    target = problem.target
+    if problem.eval_sets:
+        return target, {f"eval_{index}": OtherRows(*pair) for index, pair in enumerate(problem.eval_sets)}
+    if options.early_stopping_rounds:
+        held = positions(target, options.random_state) < options.validation_fraction
+        training, chosen = hold_out(target, held)
+        if not target.rows.count_where(held) or not training.rows.total_weight:
+            raise ValueError(
+                f"validation_fraction={options.validation_fraction} of these {target.rows.everywhere:,} rows leaves "
+                "none to evaluate on or none to train on: change it, or pass an eval_set"
+            )
+        return training, {"validation": OwnRows(target, chosen)}
+    return target, {} if options.eval_metric is None else {"train": OwnRows(target)}
+
+
+def _resume(booster: Booster, evaluation: Evaluation, problem: Problem, earlier: Parts, options: Options) -> None:
+    forest, link = earlier.forest, problem.loss.link(problem.target)
+    n_outputs = len(booster.baseline)
+    if (len(forest.baseline), earlier.link) != (n_outputs, link) or len(forest) % n_outputs:
+        raise ValueError(
+            f"the model to go on from has {len(forest.baseline)} outputs and the {earlier.link} link, but this loss "
+            f"and y need {n_outputs} and {link}: fit afresh, without warm_start or init_model"
+        )
+    if len(forest) > options.n_estimators * n_outputs:
+        raise ValueError(
+            f"n_estimators={options.n_estimators} counts all rounds, and the model to go on from already has "
+            f"{len(forest) // n_outputs}: raise it"
+        )
+    scores = problem.target.start_scores(forest.baseline)
+    Predictor(forest).add_scores(problem.matrix, scores, problem.target.rows.n_threads)
+    booster.resume(forest, scores)
+    evaluation.resume(booster, earlier.record.get("history"))
+
+
+def _warn_of_light_weights(target: Target, options: Options) -> None:
+    rows = target.rows
+    if not rows.repeats and rows.total_weight < min(0.05 * rows.everywhere, 200 * options.reg_lambda):
+        warnings.warn(
+            f"sample_weight sums to {rows.total_weight:.3g} over {rows.everywhere:,} rows, so reg_lambda="
+            f"{options.reg_lambda} swamps it: scale the weights to average 1",
+            stacklevel=6,
+        )

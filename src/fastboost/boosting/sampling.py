@@ -1,0 +1,68 @@
+"""Row sampling: which rows a tree sees, and with what weight."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastboost._kernels import sampling
+from fastboost._random import key_for, spread_sample
+from fastboost.tree.fixed_point import Slopes
+
+PROBE_ROWS = 4096  # the thresholds are estimated from these; whatever they come to, the sample is unbiased
+
+Chances = dict[str, float]  # as in `sampling.pyx`
+
+
+def _uniform(slopes: Slopes, rate: float, key: int) -> Chances:
+    return {"g_factor": 0, "h_factor": 0, "flat": rate, "slope": 0}
+
+
+def _goss(slopes: Slopes, rate: float, key: int) -> Chances:
+    # Half of the sample is the rows with the largest gradients, and half is drawn evenly from the others.
+    sizes = np.sort(_probe(slopes, key)[0])
+    cutoff = sizes[min(int(len(sizes) * (1 - rate / 2)), len(sizes) - 1)] * (1 + 1e-12)
+    large = np.count_nonzero(sizes > cutoff) / len(sizes)
+    return {"g_factor": 1 / max(cutoff, 1e-140), "h_factor": 0, "flat": max(rate - large, rate / 4) / (1 - large), "slope": 0}
+
+
+def _mvs(slopes: Slopes, rate: float, key: int) -> Chances:
+    # A row is kept with p = min(1, sqrt(g^2 + (c h)^2) / mu), where c is a typical step and mu makes p average `rate`.
+    gradients, hessians = _probe(slopes, key)
+    unit, curve = np.cumsum(gradients)[-1], np.cumsum(hessians)[-1]  # in order, so that every CPU rounds alike
+    if not (1e-140 < unit < 1e140 and curve > 1e-140):
+        return {"g_factor": 1e-300, "h_factor": 0, "flat": rate, "slope": 0}
+    g_factor, h_factor = 1 / unit, 0.5 / curve
+    sizes = np.sort(np.sqrt((g_factor * gradients) ** 2 + (h_factor * hessians) ** 2))
+    room = rate * len(sizes) - np.arange(len(sizes))[::-1]  # what is left to share once the larger rows are certain
+    mu = max(np.min(np.cumsum(sizes)[room > 0] / room[room > 0]), 1e-6 / len(sizes))
+    return {"g_factor": g_factor / mu, "h_factor": h_factor / mu, "flat": 0, "slope": 1}
+
+
+def _probe(slopes: Slopes, key: int) -> tuple[np.ndarray, np.ndarray]:
+    # The weighted |g| and h of a few rows of positive weight.
+    rows = slopes.rows
+    chosen = spread_sample(key_for(key, 0), rows.first, rows.count, rows.everywhere, PROBE_ROWS)
+    weights = np.ones(len(chosen)) if rows.weights is None else rows.weights[chosen]
+    hessians = weights if slopes.hessians is None else weights * slopes.hessians[chosen]
+    probe = rows.comm.join(np.stack([weights * np.abs(slopes.gradients[chosen]), hessians], axis=1)[weights > 0])
+    return (probe[:, 0], probe[:, 1]) if len(probe) else (np.zeros(1), np.zeros(1))
+
+
+_METHODS: dict[str, Callable[[Slopes, float, int], Chances]] = {"uniform": _uniform, "goss": _goss, "mvs": _mvs}
+
+
+class Sampler:
+    """Draws a share `rate` of the rows by one of the methods."""
+
+    def __init__(self, method: str, rate: float, n_rows: int) -> None:
+        self.method, self.rate = method, rate
+        self.weights = np.empty(n_rows if rate < 1 else 0)
+
+    def draw(self, slopes: Slopes, key: int) -> Slopes:
+        """The same slopes with the sample's weights, which hold until the next draw."""
+        if self.rate == 1:
+            return slopes
+        rows, chances = slopes.rows, _METHODS[self.method](slopes, self.rate, key)
+        sampling.reweigh(slopes.gradients, slopes.hessians, rows.weights, chances, key_for(key, 1), rows.first,
+                         self.weights, rows.n_threads)
+        return Slopes(slopes.gradients, slopes.hessians, rows.sampled(self.weights, rescaled=self.method != "uniform"))

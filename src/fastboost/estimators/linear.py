@@ -1,0 +1,109 @@
+"""Linear regression by descent."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fastboost._params import BOOLEAN, NOT_NEGATIVE, POSITIVE, integer, is_auto, one_of
+from fastboost.data.targets import read_weights
+from fastboost.linear.descent import Quadratic, descend
+
+_RULES = {
+    "solver": one_of("gradient", "newton"),
+    "learning_rate": POSITIVE | one_of("auto"),
+    "tol": NOT_NEGATIVE,
+    "average": BOOLEAN,
+    "max_iter": integer(1, 2**31),
+    "fit_intercept": BOOLEAN,
+}
+
+
+class GradientDescentRegressor(RegressorMixin, BaseEstimator):
+    """Least squares by batch descent from zero: θ ← θ - α Xᵀ(Xθ - y) / n.
+
+    Parameters
+    ----------
+    solver : "gradient" or "newton"
+        First-order steps, or one second-order step to the minimum.
+    learning_rate : float or "auto"
+        α. "auto" is 1 over the greatest curvature, which always converges: slowly, if the columns differ in scale.
+    tol : float
+        Stop once every component of a step is within this.
+    average : bool
+        False drops the 1/n.
+    max_iter : int
+        The most steps. Running out of them warns.
+    fit_intercept : bool
+        Whether θ starts with a constant term.
+
+    Attributes
+    ----------
+    coef_, intercept_
+        The fitted line.
+    n_iter_ : int
+        The steps taken, before the one that was within `tol`.
+    history_ : dict
+        "theta", "loss", "gradient" and "step", at the start and after each step.
+    """
+
+    def __init__(
+        self,
+        *,
+        solver: str = "gradient",
+        learning_rate: float | str = "auto",
+        tol: float = 1e-10,
+        average: bool = True,
+        max_iter: int = 100_000,
+        fit_intercept: bool = True,
+    ) -> None:
+        self.solver = solver
+        self.learning_rate = learning_rate
+        self.tol = tol
+        self.average = average
+        self.max_iter = max_iter
+        self.fit_intercept = fit_intercept
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from a table of finite numbers."""
+        for name, rule in _RULES.items():
+            rule.check(name, getattr(self, name))
+        if self.solver == "newton" and not is_auto(self.learning_rate):
+            raise ValueError('learning_rate has no effect with solver="newton": remove one of them')
+        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
+        weights = read_weights(sample_weight, len(X))
+        weights = np.ones(len(X)) if weights is None else weights
+        if not weights.any():
+            raise ValueError("sample_weight is all zero: give some row a weight above zero")
+        design = np.column_stack([np.ones(len(X)), X]) if self.fit_intercept else X
+        loss = Quadratic.of(design, y, weights / weights.sum() if self.average else weights)
+
+        self.history_, converged = descend(loss, self._rate(loss), self.tol, self.max_iter)
+        theta = self.history_["theta"][-1]
+        self.intercept_, self.coef_ = (float(theta[0]), theta[1:]) if self.fit_intercept else (0.0, theta)
+        self.n_iter_ = len(self.history_["loss"]) - 1
+        if not converged:
+            message = f'no convergence in max_iter={self.max_iter} steps: raise it, scale X, or use solver="newton"'
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The fitted line's value for each row."""
+        check_is_fitted(self)
+        return validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_ + self.intercept_
+
+    def _rate(self, loss: Quadratic) -> float | None:
+        if self.solver == "newton":
+            return None
+        limit = loss.stable_rate()
+        if isinstance(self.learning_rate, str):
+            return limit / 2 if limit < np.inf else 1.0
+        if self.learning_rate >= limit:
+            raise ValueError(
+                f"learning_rate={self.learning_rate} diverges on this data: the largest stable learning_rate is just "
+                f'under {limit:.6g}. Lower it, or leave it at "auto"'
+            )
+        return self.learning_rate

@@ -1,0 +1,45 @@
+"""Log loss, for two classes or more."""
+
+import numpy as np
+
+from fastboost._kernels import gradients as kernels
+from fastboost.data.targets import Target
+from fastboost.losses.base import CompiledLoss
+
+
+class LogLoss(CompiledLoss):
+    """The negative log of the probability given to the true class: one score for two classes, else one for each."""
+
+    name = "log_loss"
+    task = "classification"
+    metric = "log_loss"
+    formula = kernels.Formula.LOGISTIC
+    negligible = 2.0**-6
+    max_step = 20.0  # reached only without a penalty, in a leaf that is sure and wrong
+
+    def first_guess(self, target: Target) -> np.ndarray:
+        """The log of each class's share."""
+        _, weights = target.rows.group_totals(target.y[0], target.y[0].astype(np.int32), target.n_classes)
+        scores = kernels.logs(np.maximum(weights / target.rows.total_weight, 1e-15))
+        return scores if target.n_classes > 2 else scores[1:] - scores[0]
+
+    def baseline(self, target: Target) -> np.ndarray:
+        """The best constant scores."""
+        return self.first_guess(target) if target.offset is None else super().baseline(target)
+
+    def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
+        """Write the derivatives. All K scores move at once, and Friedman's K / (K - 1) keeps that from overshooting."""
+        if len(raw) == 1:
+            super().fill(target, raw, gradients, hessians)
+        else:
+            hessians = np.empty_like(raw) if hessians is None else hessians
+            damping = len(raw) / (len(raw) - 1)
+            kernels.fill_softmax_slopes(target.y[0], raw, damping, gradients, hessians, target.rows.n_threads)
+
+    def mean(self, target: Target, raw: np.ndarray) -> float:
+        """The weighted mean loss."""
+        if len(raw) == 1:
+            return super().mean(target, raw)
+        probabilities = np.empty_like(raw)
+        kernels.softmax(raw, probabilities, target.rows.n_threads)
+        return -target.rows.mean(kernels.logs(probabilities[target.y[0].astype(np.intp), np.arange(raw.shape[1])]))

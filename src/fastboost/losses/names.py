@@ -1,0 +1,29 @@
+"""Finding the loss that an option asks for."""
+
+from typing import Any
+
+from fastboost._params import is_auto
+from fastboost.losses.base import Loss
+from fastboost.losses.classification import LogLoss
+from fastboost.losses.ranking import LambdaRank, Pairwise
+from fastboost.losses.regression import Gamma, Poisson, SquaredError, Tweedie
+from fastboost.losses.robust import AbsoluteError, Huber, Quantile
+
+# The first of each task is its default.
+_BUILT_IN = (SquaredError, AbsoluteError, Huber, Quantile, Poisson, Gamma, Tweedie, LogLoss, LambdaRank, Pairwise)
+
+
+def losses_for(task: str) -> dict[str, type[Loss]]:
+    """The losses for "regression", "classification" or "ranking", by name."""
+    return {kind.name: kind for kind in _BUILT_IN if kind.task == task}
+
+
+def find_loss(wanted: Any, task: str, quantile: Any) -> Loss:
+    """The loss for the options `loss` and `quantile`."""
+    known = losses_for(task)
+    if isinstance(wanted, Loss) and wanted.task in (None, task):
+        return wanted
+    name = next(iter(known)) if is_auto(wanted) else wanted
+    if not isinstance(name, str) or name not in known:
+        raise ValueError(f"loss for {task} must be {', '.join(map(repr, known))}, or a fastboost.Loss; got {wanted!r}")
+    return known[name]() if is_auto(quantile) else Quantile(quantile)

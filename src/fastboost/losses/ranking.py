@@ -1,0 +1,99 @@
+"""Losses on the order of rows within a query."""
+
+from typing import ClassVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from fastboost._kernels import gradients as kernels
+from fastboost._kernels import ranking
+from fastboost.data.targets import Target
+from fastboost.losses.base import Loss, require
+
+MOST_RELEVANCE = 60
+
+
+class Ranking:
+    """A target's queries, with what ranking them needs again and again."""
+
+    _known: ClassVar["WeakKeyDictionary[Target, Ranking]"] = WeakKeyDictionary()
+
+    def __init__(self, target: Target) -> None:
+        assert target.queries is not None
+        grades, self.starts = target.y[0], target.queries.starts
+        self.gains = np.where(grades == np.floor(grades), np.ldexp(1.0, grades.clip(0, 1000).astype(int)),
+                              kernels.exps(grades * 0.6931471805599453)) - 1
+        self.discounts = 0.6931471805599453 / kernels.logs(np.arange(2.0, np.diff(self.starts).max(initial=0) + 2))
+        self.order = target.queries.order.copy()
+        self.n_threads = target.rows.n_threads
+        self._ideal_order = self.sort(grades).copy()
+        self._ideals: dict[int, np.ndarray] = {}
+
+    @classmethod
+    def of(cls, target: Target) -> "Ranking":
+        """The one that belongs to this target."""
+        if target not in cls._known:
+            cls._known[target] = cls(target)
+        return cls._known[target]
+
+    def sort(self, scores: np.ndarray) -> np.ndarray:
+        """The rows, query by query, by falling score."""
+        ranking.sort_queries(self.order, self.starts, scores, self.n_threads)
+        return self.order
+
+    def ideal(self, depth: int) -> np.ndarray:
+        """Each query's best DCG over that many ranks."""
+        if depth not in self._ideals:
+            self._ideals[depth] = ranking.dcg(self._ideal_order, self.starts, self.gains, self.discounts[:depth])
+        return self._ideals[depth]
+
+    def ndcg(self, scores: np.ndarray, depth: int) -> np.ndarray:
+        """Each query's NDCG; 1 if none of its rows is relevant."""
+        found, ideal = ranking.dcg(self.sort(scores), self.starts, self.gains, self.discounts[:depth]), self.ideal(depth)
+        return np.divide(found, ideal, out=np.ones_like(found), where=ideal > 0)
+
+
+class Pairwise(Loss):
+    """The logistic loss on every pair of a query's rows that differ in relevance."""
+
+    name = "pairwise"
+    task = "ranking"
+    metric = "ndcg"
+    negligible = 2.0**-10
+    max_step = 20.0
+
+    def baseline(self, target: Target) -> np.ndarray:
+        """Zero, since only differences count."""
+        return np.zeros(1)
+
+    def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
+        """Write the derivatives, with long queries damped."""
+        queries = Ranking.of(target)
+        gains, worths, depth = self._pairs(target, queries)
+        curves = np.empty_like(raw[0]) if hessians is None else hessians[0]
+        ranking.fill_pair_slopes(queries.sort(raw[0]), queries.starts, gains, raw[0], worths, queries.discounts, depth,
+                                 True, gradients[0], curves, queries.n_threads)
+
+    def mean(self, target: Target, raw: np.ndarray) -> float:
+        """The loss of a query's pairs, in the mean over queries."""
+        assert target.queries is not None
+        return target.query_rows.mean(ranking.pair_losses(target.queries.order, target.queries.starts, target.y[0], raw[0]))
+
+    def _pairs(self, target: Target, queries: Ranking) -> tuple[np.ndarray, np.ndarray, int]:
+        return target.y[0], np.zeros(len(queries.starts) - 1), len(queries.discounts)
+
+
+class LambdaRank(Pairwise):
+    """The pairwise loss, with each pair weighted by what swapping it does to NDCG. Relevance r has gain 2^r - 1."""
+
+    name = "lambdarank"
+    depth: ClassVar[int] = 30  # a pair counts if one of its rows is ranked this high
+
+    def bind(self, target: Target) -> Loss:
+        """Refuse relevance for which the gain makes no sense."""
+        require(target, (target.y >= 0) & (target.y <= MOST_RELEVANCE), self.name, f"a grade from 0 to {MOST_RELEVANCE}")
+        return self
+
+    def _pairs(self, target: Target, queries: Ranking) -> tuple[np.ndarray, np.ndarray, int]:
+        ideal = queries.ideal(self.depth)
+        return queries.gains, np.divide(1, ideal, out=np.zeros_like(ideal), where=ideal > 0), self.depth

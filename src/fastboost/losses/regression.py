@@ -1,0 +1,81 @@
+"""Losses for the conditional mean."""
+
+import numpy as np
+
+from fastboost._kernels import gradients as kernels
+from fastboost._params import number
+from fastboost.data.targets import Target
+from fastboost.losses.base import CompiledLoss, Loss, require
+
+
+class SquaredError(CompiledLoss):
+    """Half the squared error."""
+
+    name = "squared_error"
+    metric = "rmse"
+    formula = kernels.Formula.SQUARED
+    constant_hessian = True
+
+    def baseline(self, target: Target) -> np.ndarray:
+        """The mean, taken about a first estimate so that a target far from zero loses nothing."""
+        rests = target.y if target.offset is None else target.y - target.offset
+        rough = [target.rows.mean(rest) for rest in rests]
+        return np.array([mean + target.rows.mean(rest - mean) for rest, mean in zip(rests, rough, strict=True)])
+
+
+class _LogLink(CompiledLoss):
+    max_step = 2.0  # a leaf whose mean is far too low would otherwise leap by about y / mean
+
+    def bind(self, target: Target) -> Loss:
+        require(target, target.y >= 0, self.name, "0 or more")
+        return self
+
+    def link(self, target: Target) -> str:
+        return "exp"
+
+    def first_guess(self, target: Target) -> np.ndarray:
+        means = np.array([target.rows.mean(y) for y in target.y])
+        if not means.all():
+            raise ValueError(f'loss="{self.name}" needs some y above 0, but all are 0')
+        offsets = [0.0] if target.offset is None else [target.rows.mean(offset) for offset in target.offset]
+        return kernels.logs(means) - offsets
+
+    def baseline(self, target: Target) -> np.ndarray:
+        return self.first_guess(target) if target.offset is None else super().baseline(target)
+
+
+class Poisson(_LogLink):
+    """Half the Poisson deviance, with a log link: for counts and rates."""
+
+    name = "poisson"
+    metric = "poisson"
+    formula = kernels.Formula.POISSON
+
+
+class Gamma(_LogLink):
+    """Half the gamma deviance, with a log link: for positive amounts."""
+
+    name = "gamma"
+    metric = "gamma"
+    formula = kernels.Formula.GAMMA
+
+    def bind(self, target: Target) -> Loss:
+        """Refuse a target that is not positive."""
+        require(target, target.y > 0, self.name, "above 0")
+        return self
+
+
+class Tweedie(_LogLink):
+    """Half the Tweedie deviance, with a log link: for amounts that are often 0. `power` is between 1 and 2."""
+
+    name = "tweedie"
+    metric = "tweedie"
+    formula = kernels.Formula.TWEEDIE
+
+    def __init__(self, power: float = 1.5) -> None:
+        number('between 1 and 2, where "poisson" and "gamma" take over', lambda value: 1 < value < 2).check("power", power)
+        self.power = float(power)
+
+    def parameter(self, output: int) -> float:
+        """The power."""
+        return self.power

@@ -1,0 +1,126 @@
+"""Losses without a useful Hessian. The tree fits the gradients, and each leaf is then refitted to the true optimum."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastboost._kernels import gradients as kernels
+from fastboost._params import FRACTION, NONE, POSITIVE, several
+from fastboost.data.targets import Target
+from fastboost.losses.base import CompiledLoss, Loss
+
+
+class _Refitted(CompiledLoss):
+    constant_hessian = True
+
+    def baseline(self, target: Target) -> np.ndarray:
+        scores, root = target.start_scores(np.zeros(self.n_outputs(target))), np.zeros(target.rows.count, np.int32)
+        return np.concatenate([self.refit(target, raw, output, root, 1) for output, raw in enumerate(scores)])
+
+    def refit(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
+        residuals = target.y[output % len(target.y)] - raw
+        return target.rows.group_quantiles(residuals, self.parameter(output), leaves, n_nodes)
+
+
+class AbsoluteError(_Refitted):
+    """Half the absolute error: the conditional median."""
+
+    name = "absolute_error"
+    metric = "mae"
+    formula = kernels.Formula.PINBALL
+
+    def parameter(self, output: int) -> float:
+        """The median's level."""
+        return 0.5
+
+
+class Quantile(_Refitted):
+    """The pinball loss at one level or several. Predictions for several never cross."""
+
+    name = "quantile"
+    metric = "quantile"
+    formula = kernels.Formula.PINBALL
+
+    def __init__(self, quantile: float | Sequence[float] = 0.5) -> None:
+        (FRACTION | several(FRACTION)).check("quantile", quantile)
+        self.quantile = tuple(np.ravel(quantile).tolist())
+        if not self.quantile or np.any(np.diff(self.quantile) <= 0):
+            raise ValueError(f"quantile must list different levels in rising order; got {quantile!r}")
+
+    def bind(self, target: Target) -> Loss:
+        """Refuse several levels of several targets."""
+        if len(self.quantile) > 1 and len(target.y) > 1:
+            raise ValueError("several quantile levels need a y of one column: fit a model for each column")
+        return self
+
+    def n_outputs(self, target: Target) -> int:
+        """One for each level or target."""
+        return len(self.quantile) * len(target.y)
+
+    def link(self, target: Target) -> str:
+        """Several levels are put in order."""
+        return "sorted" if len(self.quantile) > 1 else "identity"
+
+    def parameter(self, output: int) -> float:
+        """That output's level."""
+        return self.quantile[output % len(self.quantile)]
+
+    def mean(self, target: Target, raw: np.ndarray) -> float:
+        """The mean pinball loss of what is predicted."""
+        return super().mean(target, np.sort(raw, axis=0) if len(self.quantile) > 1 else raw)
+
+
+class Huber(_Refitted):
+    """Squared error up to `delta`, and linear beyond. The default is 1.345 robust standard deviations of the target."""
+
+    name = "huber"
+    metric = "huber"
+    formula = kernels.Formula.HUBER
+
+    def __init__(self, delta: float | None = None) -> None:
+        (POSITIVE | NONE).check("delta", delta)
+        self.delta = delta
+
+    def bind(self, target: Target) -> Loss:
+        """Take `delta` from the target, unless it is set."""
+        if self.delta is not None:
+            return self
+        rests = target.y if target.offset is None else target.y - target.offset
+        deviations = [np.abs(rest - target.rows.quantile(rest, 0.5)) for rest in rests]
+        return _HuberByOutput(
+            [1.345 * 1.4826 * (target.rows.quantile(each, 0.5) or target.rows.mean(each)) or 1.0 for each in deviations]
+        )
+
+    def parameter(self, output: int) -> float:
+        """Delta."""
+        assert self.delta is not None
+        return self.delta
+
+    def refit(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
+        """Newton's method from the median, in a bracket. The slope is piecewise linear, so it ends exactly."""
+        rows, delta, residuals = target.rows, self.parameter(output), target.y[output] - raw
+        steps = rows.group_quantiles(residuals, 0.5, leaves, n_nodes)
+        low, high = steps - delta, steps + delta
+        for _ in range(50):
+            errors = residuals - steps[leaves]
+            pulls, weights = rows.group_totals(errors.clip(-delta, delta), leaves, n_nodes)
+            is_off = np.abs(pulls) > 1e-9 * delta * weights
+            if not is_off.any():
+                break
+            curves, _ = rows.group_totals((np.abs(errors) <= delta).astype(np.float64), leaves, n_nodes)
+            low, high = np.where(pulls > 0, steps, low), np.where(pulls < 0, steps, high)
+            with np.errstate(all="ignore"):
+                newton = steps + pulls / curves
+            steps = np.where(is_off, np.where((low < newton) & (newton < high), newton, (low + high) / 2), steps)
+        return steps
+
+
+class _HuberByOutput(Huber):
+    def __init__(self, deltas: list[float]) -> None:
+        self.deltas = deltas
+
+    def bind(self, target: Target) -> Loss:
+        return self
+
+    def parameter(self, output: int) -> float:
+        return self.deltas[output]

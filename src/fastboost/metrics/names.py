@@ -1,0 +1,76 @@
+"""Finding the metrics that an option asks for."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastboost._links import LINKS, by_row
+from fastboost._params import is_sequence
+from fastboost.data.targets import Target
+from fastboost.losses import Gamma, LogLoss, Loss, Pairwise, Poisson, Tweedie
+from fastboost.metrics import scores
+
+Score = Callable[[Target, np.ndarray], float]
+
+_SCORES: dict[str, dict[str, Callable[..., float]]] = {
+    "regression": {"rmse": scores.rmse, "mae": scores.mae},
+    "classification": {"auc": scores.auc, "accuracy": scores.accuracy},
+    "ranking": {"ndcg": partial(scores.ndcg, depth=2**31 - 1)},
+}
+_LOSSES_BY_LINK: dict[str, tuple[type[Loss], ...]] = {
+    "exp": (Poisson, Gamma, Tweedie),
+    "logistic": (LogLoss,),
+    "softmax": (LogLoss,),
+}
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A number that says how well raw scores, (outputs, rows), fit a target."""
+
+    name: str
+    score: Score
+    higher_is_better: bool = False
+
+    def badness(self, value: float) -> float:
+        """The value, turned so that less is better."""
+        return -value if self.higher_is_better else value
+
+
+def find_metrics(wanted: Any, task: str, loss: Loss, link: str) -> list[Metric]:
+    """The metrics for the option `eval_metric`."""
+    items = list(wanted) if is_sequence(wanted) else [] if wanted is None else [wanted]
+    found = [_named(item, task, loss, link) if isinstance(item, str) else _wrapped(item, link) for item in items]
+    if len({metric.name for metric in found}) < len(found):
+        raise ValueError(f"eval_metric has two of the same name: {[metric.name for metric in found]}")
+    return found or [_named(loss.metric, task, loss, link)]
+
+
+def _named(name: str, task: str, loss: Loss, link: str) -> Metric:
+    if name in _SCORES[task]:
+        return Metric(name, partial(_SCORES[task][name], link=link), higher_is_better=task != "regression")
+    if task == "ranking" and (depth := re.fullmatch(r"ndcg@([1-9][0-9]{0,8})", name)):
+        return Metric(name, partial(scores.ndcg, link=link, depth=int(depth[1])), higher_is_better=True)
+    losses = {kind.name: kind() for kind in ((Pairwise,) if task == "ranking" else _LOSSES_BY_LINK.get(link, ()))}
+    losses |= {loss.name: loss, "loss": loss}
+    if name not in losses:
+        known = dict.fromkeys([*_SCORES[task], *(["ndcg@10"] if task == "ranking" else []), *losses])
+        raise ValueError(f"eval_metric here must be {', '.join(map(repr, known))}, or a callable; got {name!r}")
+    factor = 2 if link == "exp" and name != "loss" else 1  # the deviance, as scikit-learn has it
+    return Metric(name, lambda target, raw: factor * losses[name].mean(target, raw))
+
+
+def _wrapped(function: Callable[..., float], link: str) -> Metric:
+    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+
+    def score(target: Target, raw: np.ndarray) -> float:
+        join, weights = target.rows.comm.join, target.rows.weights
+        predicted = LINKS["sigmoid" if link == "logistic" else link](raw.copy())
+        extra = {} if weights is None else {"sample_weight": join(weights)}
+        return float(function(join(by_row(target.y.copy())), join(predicted), **extra))
+
+    return Metric(name, score, getattr(function, "higher_is_better", name.endswith("_score")))

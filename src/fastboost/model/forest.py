@@ -1,0 +1,122 @@
+"""Trees as flat arrays, with thresholds in the data's own units."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastboost import _limits
+from fastboost._kernels.dtypes import NODE
+
+
+class Tree(NamedTuple):
+    """One tree. Its nodes come level by level, and `members` has the sorted codes of each categorical split in turn."""
+
+    nodes: np.ndarray
+    members: np.ndarray
+    output: int
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """An output's raw score is its baseline plus one leaf of each of its trees, added in order."""
+
+    baseline: np.ndarray  # float64, by output
+    nodes: np.ndarray  # NODE
+    sizes: np.ndarray  # int32, by tree
+    outputs: np.ndarray  # int32, by tree
+    members: np.ndarray  # int32
+
+    def __post_init__(self) -> None:
+        for array in vars(self).values():
+            array.flags.writeable = False
+
+    @classmethod
+    def of(cls, baseline: np.ndarray, trees: Sequence[Tree]) -> "Forest":
+        """Join trees."""
+        sizes = np.array([len(tree.nodes) for tree in trees], np.int32)
+        if sizes.sum() > _limits.MAX_NODES:
+            raise ValueError(f"the model has {sizes.sum():,} nodes, and the limit is {_limits.MAX_NODES:,}")
+        nodes = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), NODE)  # far faster than concatenating
+        members = np.concatenate([np.empty(0, np.int32), *(tree.members for tree in trees)], dtype=np.int32)
+        return cls(np.array(baseline, np.float64), nodes, sizes, np.array([tree.output for tree in trees], np.int32), members)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __iter__(self) -> Iterator[Tree]:
+        starts, member_starts = self.starts.tolist(), self.member_starts[self.starts].tolist()
+        for index, output in enumerate(self.outputs.tolist()):
+            members = self.members[member_starts[index] : member_starts[index + 1]]
+            yield Tree(self.nodes[starts[index] : starts[index + 1]], members, output)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """Where each tree's nodes begin, and then where the last one's end."""
+        return np.append(0, np.cumsum(self.sizes, dtype=np.int64))
+
+    @cached_property
+    def member_starts(self) -> np.ndarray:
+        """Where each node's categories begin, and then where the last one's end."""
+        return np.append(0, np.cumsum(self.nodes["set_size"].clip(0), dtype=np.int64))
+
+    @cached_property
+    def tree_of_node(self) -> np.ndarray:
+        """Each node's tree."""
+        return np.arange(len(self)).repeat(self.sizes)
+
+    @cached_property
+    def left_children(self) -> np.ndarray:
+        """Each split's left child, counted from the forest's start."""
+        return self.nodes["left"] + self.starts[self.tree_of_node]
+
+    def levels(self) -> Iterator[np.ndarray]:
+        """The splits of all trees, one depth after another."""
+        level = self.starts[:-1]
+        while len(level := level[self.nodes["feature"][level] >= 0]):
+            yield level
+            level = (self.left_children[level, None] + [0, 1]).ravel()
+
+    @cached_property
+    def depths(self) -> np.ndarray:
+        """Each node's distance from its root."""
+        depths = np.zeros(len(self.nodes), np.int32)
+        for depth, splits in enumerate(self.levels()):
+            depths[self.left_children[splits]] = depths[self.left_children[splits] + 1] = depth + 1
+        return depths
+
+    def check(self, n_features: int, n_categories: Mapping[int, int]) -> None:
+        """Refuse anything that a kernel could trip on: for a forest from outside."""
+        nodes, sizes = self.nodes, self.sizes
+        _need(0 < len(self.baseline) <= _limits.MAX_CLASSES and np.isfinite(self.baseline).all(), "baseline")
+        _need(len(self.outputs) == len(sizes) and np.all((self.outputs >= 0) & (self.outputs < len(self.baseline))), "outputs")
+        _need(np.all(sizes > 0) and np.all(sizes < 2 * _limits.MAX_LEAVES), "tree sizes")
+        _need(sizes.sum(dtype=np.int64) == len(nodes) <= _limits.MAX_NODES, "node count")
+        _need(np.all((nodes["feature"] >= -1) & (nodes["feature"] < n_features)), "features")
+        _need(np.isfinite(nodes["value"]).all() and not np.isnan(nodes["threshold"]).any(), "values")
+        _need(np.all(np.isfinite(nodes["cover"]) & (nodes["cover"] >= 0) & np.isfinite(nodes["gain"])), "covers or gains")
+        _need(np.isin(nodes["missing_left"], (0, 1)).all(), "missing directions")
+
+        # Level by level, the k-th split's children are nodes 2k + 1 and 2k + 2, and they come after it.
+        is_split = nodes["feature"] >= 0
+        splits_before = np.append(0, np.cumsum(is_split))
+        rank = splits_before[:-1] - splits_before[self.starts[self.tree_of_node]]
+        _need(np.array_equal(2 * np.diff(splits_before[self.starts]) + 1, sizes), "tree shapes")
+        _need(np.array_equal(nodes["left"], np.where(is_split, 2 * rank + 1, 0)), "children")
+        _need(np.all(self.left_children[is_split] > np.flatnonzero(is_split)), "node order")
+
+        by_category = nodes["set_size"] >= 0
+        _need(np.all(nodes["set_size"] >= -1) and self.member_starts[-1] == len(self.members), "category counts")
+        _need(np.array_equal(by_category, np.isin(nodes["feature"], list(n_categories))), "kinds of split")
+        owner = np.flatnonzero(by_category).repeat(nodes["set_size"][by_category])
+        features, places = np.unique(nodes["feature"][owner], return_inverse=True)
+        limits = np.array([n_categories[feature] for feature in features.tolist()])[places]
+        _need(np.all((self.members >= 0) & (self.members < limits)), "category codes")
+        _need(np.all((np.diff(self.members) > 0) | (np.diff(owner) > 0)), "category order")
+
+
+def _need(holds: object, what: str) -> None:
+    if not holds:
+        raise ValueError(f"its forest has invalid {what}")

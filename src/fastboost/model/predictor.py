@@ -1,0 +1,60 @@
+"""Running a forest over a matrix of its features, by whichever kernel is faster. All give the same bits."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastboost._kernels import sliced, walk
+from fastboost.data.tables import Matrix
+from fastboost.model.forest import Forest, Tree
+from fastboost.model.slices import make_plan
+
+LEAST_SLICED_ROWS = 256
+
+
+class Predictor:
+    """A forest, prepared on first use. `absent` is what a sparse matrix's missing entries stand for."""
+
+    def __init__(self, forest: Forest, absent: float = 0.0) -> None:
+        self.forest, self.absent = forest, absent
+        self.walker = walk.Walker(forest.nodes, forest.starts, forest.outputs, forest.members)
+
+    @cached_property
+    def slicer(self) -> "sliced.Slicer | None":
+        """The batch kernel, if it suits the forest."""
+        plan = make_plan(self.forest)
+        return plan and sliced.Slicer(plan)
+
+    def add_scores(self, matrix: Matrix, scores: np.ndarray, n_threads: int) -> None:
+        """Add the trees' values to `scores`, (outputs, rows)."""
+        if type(matrix) is np.ndarray and len(matrix) >= LEAST_SLICED_ROWS and self.slicer:
+            self.slicer.add_scores(matrix, scores, n_threads)
+        else:
+            run_walker(self.walker, matrix, scores, None, n_threads, self.absent)
+
+    def leaves(self, matrix: Matrix, n_threads: int) -> np.ndarray:
+        """(trees, rows): the node in which each row ends."""
+        leaves = np.empty((len(self.forest), matrix.shape[0]), np.int32)
+        run_walker(self.walker, matrix, None, leaves, n_threads, self.absent)
+        return leaves
+
+
+def walker_of(tree: Tree) -> walk.Walker:
+    """For one tree, as it is grown."""
+    return walk.Walker(tree.nodes, np.array([0, len(tree.nodes)]), np.array([tree.output], np.int32), tree.members)
+
+
+def run_walker(
+    walker: walk.Walker,
+    matrix: Matrix,
+    scores: np.ndarray | None,
+    leaves: np.ndarray | None,
+    n_threads: int,
+    absent: float = 0.0,
+) -> None:
+    """Add to `scores`, or else write `leaves`."""
+    if type(matrix) is np.ndarray:
+        walker.walk_dense(matrix, scores, leaves, n_threads)
+    else:
+        rows = matrix.tocsr()
+        walker.walk_sparse(rows.data, rows.indices, rows.indptr, rows.shape[1], absent, scores, leaves, n_threads)

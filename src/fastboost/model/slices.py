@@ -1,0 +1,121 @@
+"""The plan by which `_kernels/sliced.pyx` predicts for batches. Its docstring explains the method."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastboost._kernels import grids
+from fastboost.model.forest import Forest
+
+MOST_LEAVES = 2**13  # beyond this, walking a tree is faster than visiting all of its nodes
+MOST_MASKS = 2**19  # 32 MB a thread
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Tables of int32, whose rows are the kernel's records of the same names."""
+
+    grids: grids.Grids
+    features: np.ndarray
+    trees: np.ndarray
+    forks: np.ndarray
+    subsets: np.ndarray
+    subset_masks: np.ndarray
+    values: np.ndarray
+    n_masks: int  # mask 0 is empty; then come the features', then room for one tree's subsets
+    most_leaves: int
+
+
+def make_plan(forest: Forest) -> Plan | None:
+    """The plan, or None for a forest that is better walked."""
+    if not len(forest) or forest.sizes.max() > 2 * MOST_LEAVES:
+        return None
+    nodes, n_trees = forest.nodes, len(forest)
+    splits = np.flatnonzero(nodes["feature"] >= 0)
+    by_set, by_number = splits[nodes["set_size"][splits] >= 0], splits[nodes["set_size"][splits] < 0]
+    set_sizes = nodes["set_size"][by_set]
+
+    features, searches, missing_of, found = _index_features(
+        nodes["feature"][np.concatenate([by_number, by_set.repeat(set_sizes), by_set])],
+        np.concatenate([nodes["threshold"][by_number], forest.members, np.full(len(by_set), np.inf)]),
+        nodes["feature"][by_set],
+    )
+    n_masks = 1 + int((features[:, 2] + 1).sum())
+    test, missing = np.zeros((2, len(nodes)), np.int64)
+    test[by_number] = found[: len(by_number)]
+    missing[splits] = missing_of[nodes["feature"][splits]]
+
+    # A set's rows go right unless they are listed or missing.
+    first_subset = np.searchsorted(by_set, forest.starts)
+    test[by_set] = n_masks + np.arange(len(by_set)) - first_subset[forest.tree_of_node[by_set]]
+    listed = found[len(by_number) : len(by_number) + len(forest.members)]
+    subset_masks = np.insert(listed, forest.member_starts[by_set], missing[by_set])
+    subsets = _table(test[by_set], np.cumsum(set_sizes + 1) - set_sizes - 1, set_sizes + 1)
+    n_masks += int(np.diff(first_subset).max())
+    missing[nodes["missing_left"] == 1] = 0
+    if n_masks > MOST_MASKS:
+        return None
+
+    low, high = _leaf_ranges(forest)
+    n_leaves = (forest.sizes + 1) // 2
+    n_bits = np.frexp(n_leaves - 1)[1]
+    is_symmetric, forks = _choose_forks(forest, splits, n_bits, test, missing)
+    first_fork = np.searchsorted(forest.tree_of_node[forks], np.arange(n_trees + 1))
+
+    leaves = np.flatnonzero(nodes["feature"] < 0)
+    first_value, owner = np.append(0, np.cumsum(1 << n_bits)), forest.tree_of_node[leaves]
+    values = np.zeros(first_value[-1])
+    values[first_value[owner] + np.where(is_symmetric[owner], low[leaves], low[leaves] ^ low[leaves] >> 1)] = nodes["value"][leaves]
+    trees = _table(forest.outputs, first_fork[:-1], np.diff(first_fork), first_subset[:-1], np.diff(first_subset),
+                   first_value[:-1], n_bits, is_symmetric)
+    fork_table = _table(test[forks], missing[forks], low[forks], high[forest.left_children[forks]], high[forks])
+    return Plan(searches, features, trees, fork_table, subsets, subset_masks.astype(np.int32), values, n_masks,
+                int(n_leaves.max()))
+
+
+def _table(*columns: np.ndarray) -> np.ndarray:
+    return np.stack(columns, axis=1).astype(np.int32)
+
+
+def _index_features(
+    owners: np.ndarray, points: np.ndarray, categorical: np.ndarray
+) -> tuple[np.ndarray, grids.Grids, np.ndarray, np.ndarray]:
+    # From thresholds or codes and their features: the features, their grids, their NaN masks, and each point's mask.
+    used = np.unique(owners)
+    owners, points = np.append(owners, used), np.append(points, np.full(len(used), np.inf))
+    order = np.lexsort((points, owners))
+    is_new = np.ones(len(order), bool)
+    is_new[1:] = (np.diff(owners[order]) != 0) | (points[order][1:] != points[order][:-1])
+    edges, edge_owners = points[order][is_new], owners[order][is_new]
+    first_edge = np.searchsorted(edge_owners, used)
+    counts = np.diff(first_edge, append=len(edges)).astype(np.int32)
+    masks = np.empty(len(order), np.int64)
+    masks[order] = np.cumsum(is_new) + np.searchsorted(used, owners[order]) + 1
+    missing_of = np.zeros(used.max(initial=-1) + 1, np.int64)
+    missing_of[used] = first_edge + np.arange(len(used)) + 1
+    features = _table(used, missing_of[used], counts, np.isin(used, categorical))
+    return features, grids.Grids(edges, first_edge, counts), missing_of, masks
+
+
+def _leaf_ranges(forest: Forest) -> tuple[np.ndarray, np.ndarray]:
+    # Each node's leaves, numbered from left to right in its tree.
+    levels, left = list(forest.levels()), forest.left_children
+    low, count = np.zeros(len(left), np.int64), np.ones(len(left), np.int64)
+    for splits in reversed(levels):
+        count[splits] = count[left[splits]] + count[left[splits] + 1]
+    for splits in levels:
+        low[left[splits]], low[left[splits] + 1] = low[splits], low[splits] + count[left[splits]]
+    return low, low + count
+
+
+def _choose_forks(
+    forest: Forest, splits: np.ndarray, n_bits: np.ndarray, test: np.ndarray, missing: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    # Which trees are symmetric, and the splits to run: of those, the first of each level, the deepest first.
+    owner, depths = forest.tree_of_node[splits], forest.depths[splits]
+    leaders = np.minimum(forest.starts[owner] + (1 << depths.clip(max=20)) - 1, splits)
+    agrees = (test[splits] == test[leaders]) & (missing[splits] == missing[leaders]) & (depths < n_bits[owner])
+    is_symmetric = (forest.sizes == (2 << n_bits) - 1) & (np.bincount(owner, ~agrees, len(forest)) == 0)
+    kept = ~is_symmetric[owner] | (splits == leaders)
+    order = np.lexsort((np.where(is_symmetric[owner], -splits, splits)[kept], owner[kept]))
+    return is_symmetric, splits[kept][order]

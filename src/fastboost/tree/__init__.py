@@ -1,0 +1,1 @@
+"""Gradients in, one tree out."""

@@ -1,0 +1,58 @@
+"""Monotone and interaction constraints, from the user's words to the grower's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastboost._params import is_sequence
+from fastboost.data.schema import Schema, find_columns
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """By feature."""
+
+    direction: np.ndarray  # int8: 1 rising, -1 falling, 0 free
+    groups: np.ndarray  # bool, (features, groups): features may share a path if one group holds them all
+
+    @classmethod
+    def read(cls, schema: Schema, monotone: Any, interaction: Any) -> "Constraints":
+        """From the options `monotone_constraints` and `interaction_constraints`."""
+        return cls(_read_directions(schema, monotone), _read_groups(schema, interaction))
+
+    def group_bits(self) -> np.ndarray:
+        """The groups as (features, words) of uint64."""
+        padded = np.pad(self.groups, ((0, 0), (0, -self.groups.shape[1] % 64)))
+        return np.packbits(padded, axis=1).view(np.uint64).reshape(len(padded), padded.shape[1] // 64)
+
+
+def _read_directions(schema: Schema, given: Any) -> np.ndarray:
+    direction = np.zeros(schema.n_columns, np.int8)
+    if given is None:
+        return direction
+    if isinstance(given, Mapping) or hasattr(given, "keys"):
+        places = find_columns(given.keys(), schema.n_columns, schema.names, "monotone_constraints")
+        signs = [sign for _, sign in given.items()]
+    else:
+        places, signs = list(range(schema.n_columns)), list(given)
+    if len(signs) != len(places):
+        raise ValueError(f"monotone_constraints has {len(signs)} values, but X has {schema.n_columns} columns")
+    for place, sign in zip(places, signs, strict=True):
+        if is_sequence(sign) or sign not in (-1, 0, 1):
+            raise ValueError(f"monotone_constraints must be 1, -1 or 0, but has {sign!r} for {schema.name(place)!r}")
+        if sign and schema[place].kind == "category":
+            raise ValueError(f"monotone_constraints cannot order the categories of {schema.name(place)!r}: make it numeric")
+        direction[place] = sign
+    return direction
+
+
+def _read_groups(schema: Schema, given: Any) -> np.ndarray:
+    listed = [] if given is None else list(given)
+    groups = np.zeros((schema.n_columns, 0 if given is None else max(1, len(listed))), bool)
+    for index, group in enumerate(listed):
+        if not is_sequence(group):
+            raise ValueError(f"interaction_constraints must be a list of lists of columns, but holds {group!r}")
+        groups[find_columns(group, schema.n_columns, schema.names, "interaction_constraints"), index] = True
+    return groups
