@@ -9,6 +9,7 @@ cdef class Features:
     cdef const int32_t[::1] n_cells
     cdef const double[::1] labels
     cdef const uint8_t[::1] is_category
+    cdef const uint8_t[::1] is_flag  # sparse, with two bins, of which the lower is the common one
     cdef const uint8_t[::1] usable
     cdef const int32_t[::1] common_bin
     cdef const int8_t[::1] direction

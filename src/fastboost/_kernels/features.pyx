@@ -29,6 +29,7 @@ cdef class Features:
         self.first_cell, self.n_cells, self.labels = bins.first_cell, bins.n_cells, bins.labels
         self.is_category, self.usable = bins.is_category.view(np.uint8), bins.usable.view(np.uint8)
         self.common_bin, self.direction, self.groups = bins.common_bin, direction, groups
+        self.is_flag = ((bins.n_cells == 3) & (bins.common_bin == 1) & ~bins.is_category).view(np.uint8)
         self.open_groups = np.zeros(groups.shape[1], np.uint64)
         self.tree_share, self.node_share = tree_share, node_share
         self.in_tree = np.zeros(self.count, np.uint8)

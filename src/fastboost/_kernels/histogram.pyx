@@ -5,11 +5,11 @@ moves each feature's tally into a histogram, as running sums. No sum overflows: 
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
-from fastboost._kernels.loops cimport BYTE_CELLS, Entries, HistogramLoops, Rows, Tile
+from fastboost._kernels.loops cimport BYTE_CELLS, TILE_WIDTH, Entries, HistogramLoops, Rows, Tile
 from fastboost._kernels.structs cimport Cells
-from fastboost._kernels.threads cimport prefetch
+from fastboost._kernels.threads cimport blocks, prefetch
 
 
 cdef extern from "vectors.h" nogil:
@@ -17,8 +17,19 @@ cdef extern from "vectors.h" nogil:
 
 
 cdef enum:
-    BLOCK = 2048  # rows at a time: they stay in the L2 cache while each group of columns passes over them
+    BLOCK = 1024  # rows that are gathered at a time, for each group of columns to pass over
     GROUP = 8  # columns at a time: their tallies stay in the L1 cache
+    BURST = 16  # rows that are added between two bursts of prefetches
+
+
+ctypedef struct Ahead:  # the next block's rows, which come from memory while this one's are added
+    const uint32_t* row
+    const uint32_t* end
+    Py_ssize_t per_burst
+    const uint8_t* bins
+    Py_ssize_t row_bytes
+    const int64_t* words
+    Py_ssize_t n_words
 
 
 ctypedef struct One:
@@ -46,57 +57,95 @@ cdef inline void add(cell_t* cell, cell_t row) noexcept nogil:
         cell.words[w] += row.words[w]
 
 
-cdef inline void tally_group(const bin_t* bins, Py_ssize_t width, const int32_t* columns, const int n_columns,
-                             const uint32_t* rows, const cell_t* gradients, Py_ssize_t count,
-                             cell_t* tally) noexcept nogil:
+cdef inline void fetch_burst(Ahead* ahead) noexcept nogil:
+    cdef Py_ssize_t i, count = min(ahead.per_burst, ahead.end - ahead.row)
+    for i in range(count):
+        prefetch(ahead.bins + ahead.row[i] * ahead.row_bytes)
+        prefetch(ahead.words + ahead.row[i] * ahead.n_words)
+    ahead.row += count
+
+
+cdef inline void tally_group(const bin_t* row, Py_ssize_t width, const int32_t* columns, const int n_columns,
+                             const cell_t* gradients, Py_ssize_t count, Ahead* ahead, cell_t* tally) noexcept nogil:
     # A 16-bit bin is stored as its cell in the tally, so those columns need no spacing.
-    cdef Py_ssize_t i, k, spacing = BYTE_CELLS if bin_t is uint8_t else 0
+    cdef Py_ssize_t k, spacing = BYTE_CELLS if bin_t is uint8_t else 0
     cdef Py_ssize_t[GROUP] places
-    cdef const bin_t* row
+    cdef const cell_t* end = gradients + count
+    cdef const cell_t* pause
     cdef cell_t gradient
     for k in range(n_columns):
         places[k] = columns[k]
-    for i in range(count):
-        row = bins + rows[i] * width
-        gradient = gradients[rows[i]]
-        for k in range(n_columns):
-            add(tally + k * spacing + row[places[k]], gradient)
+    while gradients < end:
+        fetch_burst(ahead)
+        pause = gradients + <int>BURST if ahead.row < ahead.end and end - gradients > BURST else end
+        while gradients < pause:
+            gradient = gradients[0]
+            for k in range(n_columns):
+                add(tally + k * spacing + row[places[k]], gradient)
+            row, gradients = row + width, gradients + 1
 
 
 cdef void tally_columns(const bin_t* bins, Py_ssize_t width, const int32_t* columns, int n_columns,
-                        const uint32_t* rows, const cell_t* gradients, Py_ssize_t count, cell_t* tally) noexcept nogil:
+                        const cell_t* gradients, Py_ssize_t count, Ahead* ahead, cell_t* tally) noexcept nogil:
     # A constant count unrolls the inner loop.
     if n_columns == 8:
-        tally_group(bins, width, columns, 8, rows, gradients, count, tally)
+        tally_group(bins, width, columns, 8, gradients, count, ahead, tally)
     elif n_columns == 7:
-        tally_group(bins, width, columns, 7, rows, gradients, count, tally)
+        tally_group(bins, width, columns, 7, gradients, count, ahead, tally)
     elif n_columns == 6:
-        tally_group(bins, width, columns, 6, rows, gradients, count, tally)
+        tally_group(bins, width, columns, 6, gradients, count, ahead, tally)
     elif n_columns == 5:
-        tally_group(bins, width, columns, 5, rows, gradients, count, tally)
+        tally_group(bins, width, columns, 5, gradients, count, ahead, tally)
     elif n_columns == 4:
-        tally_group(bins, width, columns, 4, rows, gradients, count, tally)
+        tally_group(bins, width, columns, 4, gradients, count, ahead, tally)
     elif n_columns == 3:
-        tally_group(bins, width, columns, 3, rows, gradients, count, tally)
+        tally_group(bins, width, columns, 3, gradients, count, ahead, tally)
     elif n_columns == 2:
-        tally_group(bins, width, columns, 2, rows, gradients, count, tally)
+        tally_group(bins, width, columns, 2, gradients, count, ahead, tally)
     else:
-        tally_group(bins, width, columns, 1, rows, gradients, count, tally)
+        tally_group(bins, width, columns, 1, gradients, count, ahead, tally)
+
+
+cdef inline void gather(const uint8_t* bins, Py_ssize_t row_bytes, const cell_t* gradients, const uint32_t* rows,
+                        Py_ssize_t count, const Py_ssize_t copied, uint8_t* out_bins, cell_t* out) noexcept nogil:
+    # Copying a constant size is one instruction. It overshoots the row, which a tile's padding allows for.
+    cdef Py_ssize_t i
+    for i in range(count):
+        memcpy(out_bins + i * row_bytes, bins + rows[i] * row_bytes, copied)
+        out[i] = gradients[rows[i]]
 
 
 cdef void tally_blocks(const bin_t* bins, Py_ssize_t width, const int32_t* columns, int n_columns, const Rows* rows,
                        cell_t* tally) noexcept nogil:
+    cdef uint16_t[(BLOCK + 1) * TILE_WIDTH >> 1] room_for_bins
+    cdef cell_t[BLOCK] room
     cdef const cell_t* gradients = <const cell_t*>rows.words
-    cdef Py_ssize_t start = 0, count, spacing = BYTE_CELLS if bin_t is uint8_t else 0
-    cdef int group, first, n_groups = (n_columns + GROUP - 1) // GROUP
+    cdef const uint32_t* block = rows.numbers
+    cdef const uint32_t* end = block + rows.count
+    cdef Py_ssize_t count, row_bytes = width * sizeof(bin_t), spacing = BYTE_CELLS if bin_t is uint8_t else 0
+    cdef int group, first, n_groups = blocks(n_columns, GROUP)
+    cdef bint adjacent
     bins -= rows.page_start * width
-    while start < rows.count:
-        count = min(<Py_ssize_t>BLOCK, rows.count - start)
+    cdef Ahead ahead = Ahead(NULL, NULL, blocks(BURST, n_groups), <const uint8_t*>bins, row_bytes, rows.words,
+                             rows.n_words)
+    while block < end:
+        count = min(<Py_ssize_t>BLOCK, end - block)
+        adjacent = block[count - 1] - block[0] == count - 1
+        if not adjacent and row_bytes <= 16:
+            gather(ahead.bins, row_bytes, gradients, block, count, 16, <uint8_t*>room_for_bins, room)
+        elif not adjacent and row_bytes <= 32:
+            gather(ahead.bins, row_bytes, gradients, block, count, 32, <uint8_t*>room_for_bins, room)
+        elif not adjacent:
+            gather(ahead.bins, row_bytes, gradients, block, count, 64, <uint8_t*>room_for_bins, room)
+        ahead.row = block + count
+        ahead.end = ahead.row + min(<Py_ssize_t>BLOCK, end - ahead.row)
         for group in range(n_groups):
             first = group * n_columns // n_groups
-            tally_columns(bins, width, columns + first, (group + 1) * n_columns // n_groups - first,
-                          rows.numbers + start, gradients, count, tally + first * spacing)
-        start += count
+            tally_columns(bins + block[0] * width if adjacent else <const bin_t*>room_for_bins, width, columns + first,
+                          (group + 1) * n_columns // n_groups - first,
+                          gradients + block[0] if adjacent else <const cell_t*>room, count, &ahead,
+                          tally + first * spacing)
+        block += count
 
 
 cdef void tally_either(const Tile* tile, const int32_t* columns, int n_columns, const Rows* rows,

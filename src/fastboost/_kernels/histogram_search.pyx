@@ -1,16 +1,22 @@
 """Split search over binned features. Of two siblings only the smaller is built: the other is its parent less that."""
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 
 from fastboost._kernels.features cimport Features
 from fastboost._kernels.histogram_pool cimport Slot
 from fastboost._kernels.memory cimport allocate
 from fastboost._kernels.pages cimport PageSource
 from fastboost._kernels.rows cimport MOST_NODES
-from fastboost._kernels.structs cimport Cells, word_count
+from fastboost._kernels.structs cimport Cells, Sums, node_score, word_count
 
 
 cdef inline Node* sibling_of(const Node* node) noexcept nogil:
     return node.parent.children + (node == node.parent.children)
+
+
+cdef inline bint may_score(double g, double h, Sums total, double l2, double goal) noexcept nogil:
+    # Whether these sums and the rest would pass the goal as two leaves, if no rule held them back.
+    cdef double rest_g = total.g - g, a = h + l2, b = total.h - h + l2
+    return g * g * b + rest_g * rest_g * a > goal * a * b
 
 
 cdef class HistogramSearch(SplitSearch):
@@ -95,6 +101,35 @@ cdef class HistogramSearch(SplitSearch):
         for index in range(self.n_built):
             if not self.built[index].is_open:
                 self.pool.take_back(self.built[index])
+
+    cdef int skip_hopeless(self, const Node* node, int feature, int end, double best_gain) noexcept nogil:
+        # Sparse data is mostly features that a node lacks, and flags, whose one cut is quicker judged than scanned.
+        cdef const Slot* slot = &self.pool.slots[node.slot]
+        if feature == end or (slot.filled[feature] and not self.features.is_flag[feature]):
+            return feature
+        cdef const Slot* sibling = &self.pool.slots[sibling_of(node).slot] if slot.owes_sibling else NULL
+        cdef const int64_t* first_cell = &self.features.first_cell[0]
+        cdef const uint8_t* is_flag = &self.features.is_flag[0]
+        cdef const uint8_t* in_tree = &self.features.in_tree[0]
+        cdef double goal = (best_gain + node_score(node, &self.rules)) * (1 - 1e-5)  # with room for the scan's rounding
+        cdef int64_t* cells
+        cdef int64_t raised
+        for feature in range(feature, end):
+            if not (slot.filled[feature] & in_tree[feature]):
+                continue
+            cells = slot.words + first_cell[feature]
+            if not is_flag[feature] or self.pool.n_words > 1 or cells[1]:
+                return feature
+            raised = cells[2]
+            if sibling and sibling.filled[feature]:
+                if sibling.words[first_cell[feature] + 1]:
+                    return feature
+                raised -= sibling.words[first_cell[feature] + 2]
+            if may_score(raised >> 32, raised & 0x7FFFFFFF, node.total, self.rules.penalty.l2, goal):
+                return feature
+            if sibling:
+                cells[2], slot.filled[feature] = raised, raised != 0
+        return end
 
     cdef bint cells_of(self, const Node* node, int feature, int thread, Cells* cells) noexcept nogil:
         # Subtracts here, a feature at a time, so that the scan finds the result in the L1 cache.

@@ -18,7 +18,7 @@ ctypedef struct Rows:  # some of a page's rows, with their gradients
 
 
 ctypedef struct Tile:  # bins of a few columns, row by row
-    const void* bins  # (rows, width), of 8 or 16 bits
+    const void* bins  # (rows, width), of 8 or 16 bits; a row is at most TILE_WIDTH bytes, and as many follow the last
     int32_t width
     bint is_short
 

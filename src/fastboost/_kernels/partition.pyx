@@ -11,21 +11,48 @@ from libc.string cimport memcpy
 from fastboost._kernels.loops cimport Column, PartitionLoops, Rows
 from fastboost._kernels.pages cimport rows_below
 
+
+cdef extern from "vectors.h" nogil:
+    void deal_eight "fb_deal_eight"(const uint32_t* rows, const uint8_t* order, uint32_t* front, uint32_t* back)
+
+
 ctypedef fused bin_t:
     uint8_t
     uint16_t
 
 
+ctypedef struct Deal:  # of eight rows: the left ones in order, then the right ones in reverse
+    uint8_t order[8]
+    uint8_t n_left
+
+
+cdef Deal[256] deals  # by a mask of the rows that go left
+for ways in range(256):
+    lefts = [lane for lane in range(8) if ways >> lane & 1]
+    deals[ways].order = lefts + [lane for lane in range(7, -1, -1) if lane not in lefts]
+    deals[ways].n_left = len(lefts)
+
+
 cdef Py_ssize_t separate_dense(const bin_t* bins, const uint8_t* goes_left, const uint32_t* rows, Py_ssize_t count,
                                uint32_t* out) noexcept nogil:
     # Every row is written to both ends, and only one end moves on: no branch to mispredict.
-    cdef Py_ssize_t i, n_left = 0
-    cdef uint32_t row
-    for i in range(count):
-        row = rows[i]
-        out[n_left] = row
-        out[count - 1 - i + n_left] = row
-        n_left += goes_left[bins[row]]
+    # Looking the ways up in a loop of their own lets those loads overlap.
+    cdef Py_ssize_t i = 0, eight, n_eights, lane, n_left = 0
+    cdef uint8_t[128] masks
+    cdef unsigned mask
+    while i + 16 <= count:
+        n_eights = min((count - i) // 8 - 1, 128)
+        for eight in range(n_eights):
+            mask = 0
+            for lane in range(7, -1, -1):
+                mask = 2 * mask + goes_left[bins[rows[i + 8 * eight + lane]]]
+            masks[eight] = mask
+        for eight in range(n_eights):
+            deal_eight(rows + i, deals[masks[eight]].order, out + n_left, out + count - 8 - i + n_left)
+            i, n_left = i + 8, n_left + deals[masks[eight]].n_left
+    for i in range(i, count):
+        out[n_left] = out[count - 1 - i + n_left] = rows[i]
+        n_left += goes_left[bins[rows[i]]]
     return n_left
 
 

@@ -4,7 +4,7 @@ Cells hold running sums, so every cut is judged on its own and the loops vectori
 left. Categories are first put in order, and then cut as numbers are. Only the caller's own scratch is written.
 """
 from cpython.pycapsule cimport PyCapsule_New
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
@@ -186,14 +186,9 @@ cdef void scan_numbers(const Question* q, Split* best) noexcept nogil:
 # ---- Categories
 
 cdef inline void enter(Chain* chain, double* keys, double key, int32_t bin) noexcept nogil:
-    # Keeps the MAX_SET lowest keys in order.
-    cdef int32_t place = chain.count
-    if place < MAX_SET:
-        chain.count += 1
-    elif key < keys[MAX_SET - 1]:
-        place -= 1
-    else:
-        return
+    # Keeps the keys in order. A full chain loses its highest.
+    cdef int32_t place = min(chain.count, MAX_SET - 1)
+    chain.count = place + 1
     while place > 0 and key < keys[place - 1]:
         keys[place], chain.bins[place] = keys[place - 1], chain.bins[place - 1]
         place -= 1
@@ -204,27 +199,40 @@ cdef inline bint has_many_levels(const Question* q) noexcept nogil:
     return q.cells.count > MAX_SET + 1
 
 
+cdef void fill_keys(const Question* q, double least, double prior) noexcept nogil:
+    # Leaves in the scratch how far each category's mean gradient is from the node's, or NaN if it is too light.
+    cdef const int64_t* words = q.cells.words
+    cdef const int64_t* hessians = words + q.cells.stride
+    cdef double g, h, mean = q.node.total.g / <double>q.node.total.h
+    cdef double* keys = q.scratch
+    cdef bint wide = q.rules.wide
+    cdef Py_ssize_t bin, count = q.cells.count
+    cdef int64_t own
+    for bin in range(1, count):
+        own = words[bin] - words[bin - 1]
+        g = <double>own if wide else <double><int32_t>(own >> 32)
+        h = <double>(hessians[bin] - hessians[bin - 1]) if wide else <double><int32_t>own
+        keys[bin] = (g - mean * h) / (h + prior) if h > least else NAN
+
+
 cdef void rank_categories(const Question* q, Chain* chains) noexcept nogil:
     # Fills two chains: from the lowest mean gradient up, and from the highest down. With few levels the first holds
     # the best of all subsets, and the second is left empty. With many, the order of rare levels is mostly chance: those
     # under three rows' worth of Hessian stay out, and ten rows' worth pulls the others' means toward the node's.
     cdef bint many = has_many_levels(q)
-    cdef double least = 2.5 * q.rules.row_hessian if many else 0
-    cdef double prior = 10 * q.rules.row_hessian if many else 0
-    cdef double key, mean = q.node.total.g / <double>q.node.total.h
     cdef double[MAX_SET] lowest, highest
-    cdef Sums own, upto, before = sums_at(&q.cells, 0, q.rules)
+    cdef double key, below = 0 if many else INFINITY, above = 0 if many else INFINITY  # what it takes to enter
     cdef int32_t bin
+    fill_keys(q, 2.5 * q.rules.row_hessian * many, 10 * q.rules.row_hessian * many)
     chains[0].count = chains[1].count = 0
     for bin in range(1, q.cells.count - many):  # the last of many bins pools the rarest levels
-        upto = sums_at(&q.cells, bin, q.rules)
-        own, before = minus(upto, before), upto
-        if own.h > least:
-            key = (own.g - mean * own.h) / (own.h + prior)
-            if not many or key < 0:
-                enter(&chains[0], lowest, key, bin)
-            else:
-                enter(&chains[1], highest, -key, bin)
+        key = q.scratch[bin]
+        if key < below:
+            enter(&chains[0], lowest, key, bin)
+            below = lowest[MAX_SET - 1] if chains[0].count == MAX_SET else below
+        elif key > above:
+            enter(&chains[1], highest, -key, bin)
+            above = -highest[MAX_SET - 1] if chains[1].count == MAX_SET else above
 
 
 cdef Question follow_chain(const Question* q, const Chain* chain, int64_t* words) noexcept nogil:

@@ -40,6 +40,7 @@ cdef class SplitSearch:
     cdef void retire(self, Node* node) noexcept nogil
     cdef double threshold(self, const Split* split) noexcept nogil
     cdef bint cells_of(self, const Node* node, int feature, int thread, Cells* cells) noexcept nogil
+    cdef int skip_hopeless(self, const Node* node, int feature, int end, double best_gain) noexcept nogil
     cdef void note_cut(self, Split* split, int thread) noexcept nogil
 
     cdef Question question(self, const Node* node, int feature, int thread) noexcept nogil

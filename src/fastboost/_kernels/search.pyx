@@ -59,6 +59,10 @@ cdef class SplitSearch:
         # Called once for each of the tree's features. False if all rows share a bin.
         return False
 
+    cdef int skip_hopeless(self, const Node* node, int feature, int end, double best_gain) noexcept nogil:
+        # The first feature from this one on that may gain more, or `end`. For the others this replaces `cells_of`.
+        return feature
+
     cdef void note_cut(self, Split* split, int thread) noexcept nogil:
         # A number's cells, the last that this thread asked for, gave a new best split.
         pass
@@ -84,14 +88,17 @@ cdef class SplitSearch:
                     nodes[index].split = bests[part]
 
     cdef void scan_range(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef int feature, part = task % self.n_ranges
+        cdef int part = task % self.n_ranges, feature = self.range_starts[part], end = self.range_starts[part + 1]
         cdef const Node* node = self.scanned[task // self.n_ranges]
         cdef const uint8_t* picked = self.picked[task // self.n_ranges]
         cdef Question question = self.question(node, 0, thread)
         cdef Split* best = &self.range_bests[task]
         best.feature = -1
         best.gain = max(self.rules.min_gain, 1e-12 * abs(node_score(node, &self.rules)))  # less is rounding error
-        for feature in range(self.range_starts[part], self.range_starts[part + 1]):
+        while True:
+            feature = self.skip_hopeless(node, feature, end, best.gain)
+            if feature == end:
+                return
             if self.features.in_tree[feature] and self.cells_of(node, feature, thread, &question.cells) \
                     and picked[feature]:
                 question.feature, question.direction = feature, self.features.direction[feature]
@@ -101,3 +108,4 @@ cdef class SplitSearch:
                     self.scan.scan_numbers(&question, best)
                     if best.feature == feature:
                         self.note_cut(best, thread)
+            feature += 1

@@ -85,7 +85,7 @@ def make_page(matrix: Matrix, bins: Bins, n_threads: int, *, bundle: bool = True
             tile_of[members], column_of[members] = len(tiles), column
             if column >= len(singles):
                 shift_of[members] = _fill_bundle(by_column[column], members, entries, bins)
-        by_row = np.empty(by_column.shape[::-1], by_column.dtype)
+        by_row = np.zeros(by_column.size + TILE_WIDTH, by_column.dtype)[: by_column.size].reshape(by_column.shape[::-1])
         binning.transpose(by_column, by_row, n_threads)
         tiles.append(Tile(by_row, by_column))
 

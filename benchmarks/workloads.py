@@ -1,0 +1,70 @@
+"""What the contestants are asked to fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from benchmarks.contestants import FITS, Task
+from benchmarks.suite.tables import Split, dense, one_hot, real, scattered, synthetic
+
+NOT_CATBOOST = tuple(name for name in FITS if name != "CatBoost")
+
+
+@dataclass(frozen=True)
+class Workload:
+    task: Task
+    load: Callable[[], Split]
+    contestants: tuple[str, ...] = tuple(FITS)
+
+
+def find_workloads(folder: Path | None) -> dict[str, Workload]:
+    """The synthetic ones, and the real ones if there is a folder of them."""
+    binary, tall = Task("log_loss"), partial(synthetic, dense, 1_000_000, 32)
+    workloads = {
+        "tall": Workload(binary, tall),
+        "tall, leafwise": Workload(Task("log_loss", depth=None, leaves=255), tall),
+        "small": Workload(binary, partial(synthetic, dense, 20_000, 32)),
+        "wide": Workload(binary, partial(synthetic, dense, 50_000, 500)),
+        "tiny": Workload(binary, partial(synthetic, dense, 1_000, 10)),
+        "sparse": Workload(binary, partial(synthetic, scattered, 200_000, 20_000, 0.001)),
+    }
+    if folder is not None:
+        for name in ("flights_delay", "adult", "letter", "sms_spam"):
+            workloads[name] = Workload(binary, partial(real, folder, name))
+        workloads["diamonds"] = Workload(Task("squared_error"), partial(real, folder, "diamonds"))
+    return workloads
+
+
+def find_techniques() -> dict[str, Workload]:
+    """Ways of training, each beside the plain tall or small fit."""
+    binary, tall = Task("log_loss"), partial(synthetic, dense, 1_000_000, 32)
+    ours = {
+        "tall, MVS 0.2": {"sampling": "mvs", "subsample": 0.2},
+        "tall, GOSS 0.2": {"sampling": "goss", "subsample": 0.2},
+        "tall, symmetric": {"grow_policy": "symmetric"},
+    }
+    return {name: Workload(replace(binary, ours=options), tall, ("fastboost",)) for name, options in ours.items()} | {
+        "10M rows": Workload(binary, partial(synthetic, dense, 10_000_000, 32), ("fastboost",)),
+        "small, exact": Workload(
+            replace(binary, exact=True), partial(synthetic, dense, 20_000, 32), ("fastboost", "XGBoost")
+        ),
+        "one-hot": Workload(binary, partial(synthetic, one_hot, 200_000, 20, 50)),
+    }
+
+
+def find_losses(folder: Path | None) -> dict[str, Workload]:
+    """The other losses, on the real sets that suit them."""
+    sets = {
+        "poisson": ("bikeshare", "belgian_motor_claims"),
+        "tweedie": ("bikeshare", "belgian_motor_claims"),
+        "gamma": ("bikeshare", "diamonds"),
+        "quantile": ("bikeshare", "diamonds"),
+        "absolute_error": ("bikeshare", "diamonds"),
+        "lambdarank": ("lambdarank",),
+    }
+    return {
+        f"{loss}, {name}": Workload(Task(loss, depth=6), partial(real, folder, name), NOT_CATBOOST)
+        for loss, names in (sets.items() if folder else ())
+        for name in names
+    }
