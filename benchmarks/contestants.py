@@ -29,10 +29,16 @@ def test_loss(loss: str, data: Split, predicted: np.ndarray) -> float:
     y = data.y_test
     if loss == "lambdarank":
         groups = [data.qid_test == query for query in np.unique(data.qid_test)]
-        scores = [metrics.ndcg_score([2.0 ** y[rows] - 1], [predicted[rows]], k=10) for rows in groups if y[rows].any() and rows.sum() > 1]
+        scores = [
+            metrics.ndcg_score([2.0 ** y[rows] - 1], [predicted[rows]], k=10)
+            for rows in groups
+            if y[rows].any() and rows.sum() > 1
+        ]
         return 1 - float(np.mean(scores))
     return {
-        "log_loss": lambda: metrics.log_loss(y, predicted / predicted.sum(axis=1, keepdims=True), labels=np.unique(data.y)),
+        "log_loss": lambda: metrics.log_loss(
+            y, predicted / predicted.sum(axis=1, keepdims=True), labels=np.unique(data.y)
+        ),
         "squared_error": lambda: metrics.root_mean_squared_error(y, predicted),
         "absolute_error": lambda: metrics.mean_absolute_error(y, predicted),
         "huber": lambda: metrics.mean_absolute_error(y, predicted),
@@ -58,8 +64,13 @@ def fastboost(task: Task, data: Split, threads: int) -> Any:
     options |= {"tree_method": "exact"} if task.exact else {}
     options |= {"quantile": QUANTILE} if task.loss == "quantile" else {}
     model = _pick(task, fb.FastBoostRegressor, fb.FastBoostClassifier, fb.FastBoostRanker)(
-        n_estimators=task.rounds, loss=task.loss, max_depth=task.depth, max_leaves=task.leaves, n_jobs=threads,
-        verbose=False, **options | task.ours,
+        n_estimators=task.rounds,
+        loss=task.loss,
+        max_depth=task.depth,
+        max_leaves=task.leaves,
+        n_jobs=threads,
+        verbose=False,
+        **options | task.ours,
     )
     return model.fit(data.X, data.y, **({} if data.qid is None else {"qid": data.qid}))
 
@@ -68,19 +79,32 @@ def xgboost(task: Task, data: Split, threads: int) -> Any:
     import xgboost as xgb
 
     objective = {
-        "squared_error": "reg:squarederror", "absolute_error": "reg:absoluteerror", "huber": "reg:pseudohubererror",
-        "quantile": "reg:quantileerror", "poisson": "count:poisson", "gamma": "reg:gamma", "tweedie": "reg:tweedie",
+        "squared_error": "reg:squarederror",
+        "absolute_error": "reg:absoluteerror",
+        "huber": "reg:pseudohubererror",
+        "quantile": "reg:quantileerror",
+        "poisson": "count:poisson",
+        "gamma": "reg:gamma",
+        "tweedie": "reg:tweedie",
         "lambdarank": "rank:ndcg",
     }
     options = {"objective": objective[task.loss]} if task.loss in objective else {}
     options |= {"quantile_alpha": QUANTILE} if task.loss == "quantile" else {}
     options |= {"tree_method": "exact"} if task.exact else {"enable_categorical": True, "max_bin": 255}
     model = _pick(task, xgb.XGBRegressor, xgb.XGBClassifier, xgb.XGBRanker)(
-        n_estimators=task.rounds, learning_rate=0.1, max_depth=task.depth or 0, max_leaves=task.leaves or 0,
-        grow_policy="lossguide" if task.leaves else "depthwise", reg_lambda=1, min_child_weight=1e-3, n_jobs=threads,
+        n_estimators=task.rounds,
+        learning_rate=0.1,
+        max_depth=task.depth or 0,
+        max_leaves=task.leaves or 0,
+        grow_policy="lossguide" if task.leaves else "depthwise",
+        reg_lambda=1,
+        min_child_weight=1e-3,
+        n_jobs=threads,
         **options,
     )
-    return model.fit(data.X, data.y, **({} if data.qid is None else {"qid": np.cumsum(np.diff(data.qid, prepend=-1) != 0)}))
+    return model.fit(
+        data.X, data.y, **({} if data.qid is None else {"qid": np.cumsum(np.diff(data.qid, prepend=-1) != 0)})
+    )
 
 
 def lightgbm(task: Task, data: Split, threads: int, **extra: Any) -> Any:
@@ -89,9 +113,17 @@ def lightgbm(task: Task, data: Split, threads: int, **extra: Any) -> Any:
     objective = {"squared_error": "l2", "absolute_error": "l1", "log_loss": None}.get(task.loss, task.loss)
     extra |= {"alpha": QUANTILE} if task.loss == "quantile" else {}
     model = _pick(task, lgb.LGBMRegressor, lgb.LGBMClassifier, lgb.LGBMRanker)(
-        n_estimators=task.rounds, objective=objective, learning_rate=0.1, max_depth=task.depth or -1,
-        num_leaves=task.leaves or 2 ** (task.depth or 0), reg_lambda=1, min_child_weight=1e-3, min_child_samples=1,
-        n_jobs=threads, verbose=-1, **extra,
+        n_estimators=task.rounds,
+        objective=objective,
+        learning_rate=0.1,
+        max_depth=task.depth or -1,
+        num_leaves=task.leaves or 2 ** (task.depth or 0),
+        reg_lambda=1,
+        min_child_weight=1e-3,
+        min_child_samples=1,
+        n_jobs=threads,
+        verbose=-1,
+        **extra,
     )
     groups = {} if data.qid is None else {"group": np.diff(np.flatnonzero(np.diff(data.qid, prepend=-1, append=-1)))}
     return model.fit(data.X, data.y, **groups)
@@ -104,7 +136,9 @@ def lightgbm_quantized(task: Task, data: Split, threads: int) -> Any:
 def catboost_frame(X: Any) -> tuple[Any, list[str]]:
     """CatBoost refuses a missing category."""
     names = list(X.select_dtypes("category")) if hasattr(X, "select_dtypes") else []
-    return X.assign(**{name: X[name].cat.add_categories("(none)").fillna("(none)") for name in names}) if names else X, names
+    return X.assign(
+        **{name: X[name].cat.add_categories("(none)").fillna("(none)") for name in names}
+    ) if names else X, names
 
 
 def catboost(task: Task, data: Split, threads: int) -> Any:
@@ -112,12 +146,26 @@ def catboost(task: Task, data: Split, threads: int) -> Any:
     import catboost as cb
 
     objective = {"squared_error": "RMSE", "poisson": "Poisson", "quantile": f"Quantile:alpha={QUANTILE}"}.get(task.loss)
-    shape = {"grow_policy": "Lossguide", "max_leaves": task.leaves, "depth": 16} if task.leaves else {"depth": task.depth}
+    shape = (
+        {"grow_policy": "Lossguide", "max_leaves": task.leaves, "depth": 16} if task.leaves else {"depth": task.depth}
+    )
     X, categorical = catboost_frame(data.X)
     model = _pick(task, cb.CatBoostRegressor, cb.CatBoostClassifier, None)(
-        iterations=task.rounds, loss_function=objective, learning_rate=0.1, l2_leaf_reg=1, border_count=254,
-        bootstrap_type="No", random_strength=0, leaf_estimation_iterations=1, max_ctr_complexity=1, one_hot_max_size=64,
-        boosting_type="Plain", thread_count=threads, verbose=False, allow_writing_files=False, **shape,
+        iterations=task.rounds,
+        loss_function=objective,
+        learning_rate=0.1,
+        l2_leaf_reg=1,
+        border_count=254,
+        bootstrap_type="No",
+        random_strength=0,
+        leaf_estimation_iterations=1,
+        max_ctr_complexity=1,
+        one_hot_max_size=64,
+        boosting_type="Plain",
+        thread_count=threads,
+        verbose=False,
+        allow_writing_files=False,
+        **shape,
     )
     return model.fit(X, data.y, cat_features=categorical)
 

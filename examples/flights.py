@@ -34,5 +34,7 @@ seconds = time.perf_counter() - started
 chances = classifier.predict_proba(test)[:, 1]
 
 print(f"Trained {classifier.n_estimators_} rounds on {len(train):,} flights in {seconds:.1f} s")
-print(f"On {len(test):,} others: AUC {roc_auc_score(test_late, chances):.3f}, log loss {log_loss(test_late, chances):.3f}")
+print(
+    f"On {len(test):,} others: AUC {roc_auc_score(test_late, chances):.3f}, log loss {log_loss(test_late, chances):.3f}"
+)
 print(f"CPU level: {fb.CPU_LEVEL}")

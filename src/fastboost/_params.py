@@ -46,8 +46,14 @@ def number(words: str, test: Callable[[float], bool]) -> Rule:
     """A finite number that passes the test."""
     return Rule(
         f"a number {words}",
-        lambda value: isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e300 and test(float(value)),
+        lambda value: (
+            _is_real(value) and abs(value) < 1e300 and test(float(value))
+        ),
     )
+
+
+def _is_real(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def several(rule: Rule) -> Rule:
@@ -94,10 +100,14 @@ class Options:
         integer(1, _limits.MAX_ROUNDS),
         'Boosting rounds. With "auto", every option left at "auto" is chosen from the data, for the best accuracy.',
     )
-    effort: Any = _option(one_of("fast", "balanced", "best"), 'How hard the automatic mode tries; "auto" is "balanced".')
+    effort: Any = _option(
+        one_of("fast", "balanced", "best"), 'How hard the automatic mode tries; "auto" is "balanced".'
+    )
     loss: Any = _option(NAME | LOSS, "What to minimise.")
     learning_rate: Any = _option(POSITIVE, "The share of each tree's step that is taken.", plain=0.1)
-    update: Any = _option(one_of("newton", "gradient"), "Second-order steps, or classic first-order ones.", plain="newton")
+    update: Any = _option(
+        one_of("newton", "gradient"), "Second-order steps, or classic first-order ones.", plain="newton"
+    )
     tree_method: Any = _option(one_of("hist", "exact"), "Try the edges of bins, or every threshold.", plain="hist")
     max_bins: Any = _option(integer(2, _limits.MAX_BINS), "The most bins for a numeric column.", plain=255)
     grow_policy: Any = _option(
@@ -105,7 +115,9 @@ class Options:
         "Split level by level, the best leaf first, or a whole level by one cut.",
         plain="depthwise",
     )
-    max_depth: Any = _option(integer(1, _limits.MAX_DEPTH) | NONE, "The most levels of splits; None if leafwise.", plain=6)
+    max_depth: Any = _option(
+        integer(1, _limits.MAX_DEPTH) | NONE, "The most levels of splits; None if leafwise.", plain=6
+    )
     max_leaves: Any = _option(integer(2, _limits.MAX_LEAVES) | NONE, "The most leaves; 31 if leafwise.", plain=None)
     reg_lambda: Any = _option(NOT_NEGATIVE, "The L2 penalty on leaf values.", plain=1.0)
     reg_alpha: Any = _option(NOT_NEGATIVE, "The L1 penalty on leaf values.", plain=0.0)
@@ -140,11 +152,15 @@ class Options:
     class_weight: Any = _option(MAPPING | one_of("balanced") | NONE, "A weight for each class.", default=None)
     warm_start: Any = _option(BOOLEAN, "Keep the fitted trees, and go on up to n_estimators rounds.", default=False)
     callbacks: Any = _option(
-        FUNCTION | several(FUNCTION) | NONE, "Called with a Progress after each round; True stops the fit.", default=None
+        FUNCTION | several(FUNCTION) | NONE,
+        "Called with a Progress after each round; True stops the fit.",
+        default=None,
     )
     time_budget: Any = _option(POSITIVE | NONE, "Seconds after which the fit ends with what it has.", default=None)
     random_state: Any = _option(integer(0, 2**64 - 1) | GENERATOR | NONE, "The seed. None is 0 too.", default=0)
-    n_jobs: Any = _option(integer(-(2**31), 2**31) | NONE, "Threads. None is every core that may be used.", default=None)
+    n_jobs: Any = _option(
+        integer(-(2**31), 2**31) | NONE, "Threads. None is every core that may be used.", default=None
+    )
     verbose: Any = _option(
         BOOLEAN | integer(0, 100), 'Show a progress bar. "auto" does on a terminal or notebook, once a fit runs long.'
     )
@@ -155,7 +171,9 @@ class Options:
         """The options that a user gave, or an error that says what is allowed."""
         for name, value in given.items():
             DECLARED[name]["rule"].check(name, value)
-        options = cls(**{name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()})
+        options = cls(
+            **{name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
+        )
         for conflicts, message in _CONFLICTS:
             if conflicts(options):
                 raise ValueError(message)
@@ -205,8 +223,11 @@ _CONFLICTS: list[tuple[Callable[[Options], bool], str]] = [
         'max_leaves has no effect with grow_policy="symmetric": set max_depth instead',
     ),
     (
-        lambda o: o.grow_policy == "symmetric" and o.is_set("max_depth")
-        and (o.max_depth or math.inf) > _limits.MAX_SYMMETRIC_DEPTH,
+        lambda o: (
+            o.grow_policy == "symmetric"
+            and o.is_set("max_depth")
+            and (o.max_depth or math.inf) > _limits.MAX_SYMMETRIC_DEPTH
+        ),
         f'grow_policy="symmetric" needs a max_depth from 1 to {_limits.MAX_SYMMETRIC_DEPTH}',
     ),
     (
@@ -218,8 +239,9 @@ _CONFLICTS: list[tuple[Callable[[Options], bool], str]] = [
         'quantile has no effect unless loss="quantile"',
     ),
     (
-        lambda o: o.is_set("validation_fraction") and o.is_set("n_estimators")
-        and o.early_stopping_rounds in (AUTO, None),
+        lambda o: (
+            o.is_set("validation_fraction") and o.is_set("n_estimators") and o.early_stopping_rounds in (AUTO, None)
+        ),
         "validation_fraction has no effect without early_stopping_rounds: set that too",
     ),
     (

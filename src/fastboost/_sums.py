@@ -27,7 +27,9 @@ class Rows:
     n_threads: int = 1
 
     @classmethod
-    def of(cls, count: int, weights: np.ndarray | None = None, comm: Communicator = ALONE, n_threads: int = 1) -> "Rows":
+    def of(
+        cls, count: int, weights: np.ndarray | None = None, comm: Communicator = ALONE, n_threads: int = 1
+    ) -> "Rows":
         """Describe `count` rows, in concert with the other workers."""
         whole = weights is None or bool(np.all(weights == np.floor(weights)))
         parts = comm.gather((count, whole, count if weights is None else float(weights.sum())))
@@ -102,7 +104,9 @@ class Rows:
     def group_totals(self, values: np.ndarray, groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
         """In each group, the sum of weight * value and the sum of the weights. `groups` is int32."""
         scales = self.scale_for(self.peak(values)), self.scale_for(self.peak(None))
-        sums = fixed_point.group_sums(values, None, self.weights, *scales, self.repeats, groups, n_groups, self.n_threads)
+        sums = fixed_point.group_sums(
+            values, None, self.weights, *scales, self.repeats, groups, n_groups, self.n_threads
+        )
         sums = self.comm.sum(sums)
         return sums[:, 0] / scales[0], sums[:, 1] / scales[1]
 

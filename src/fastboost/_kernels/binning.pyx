@@ -61,7 +61,8 @@ def transpose(const bin_t[:, ::1] columns, bin_t[:, ::1] rows, int n_threads):
     cdef Py_ssize_t block, column, row, n_rows = rows.shape[0], width = rows.shape[1]
     cdef const bin_t* source
     cdef bin_t* target
-    for block in prange(blocks(n_rows, 256), nogil=True, schedule="static", num_threads=team(n_threads, n_rows * width)):
+    for block in prange(blocks(n_rows, 256), nogil=True, schedule="static",
+                        num_threads=team(n_threads, n_rows * width)):
         for column in range(width):
             source, target = &columns[column, 0], &rows[0, column]
             for row in range(block * 256, min(n_rows, (block + 1) * 256)):

@@ -58,7 +58,8 @@ cdef class ExactSearch(SplitSearch):
     cdef Py_ssize_t start_tree(self, const double* weights) except -1 nogil:
         cdef Py_ssize_t row, n_sampled = 0
         self.weights = weights
-        run_tasks(sample_task, <void*>self, self.features.count, team(self.n_threads, self.n_rows * self.features.count))
+        run_tasks(sample_task, <void*>self, self.features.count,
+                  team(self.n_threads, self.n_rows * self.features.count))
         for row in range(self.n_rows):
             n_sampled += weights == NULL or weights[row] > 0
         return n_sampled

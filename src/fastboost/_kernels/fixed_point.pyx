@@ -64,7 +64,8 @@ def peak(const double[::1] values, const double[::1] weights, Py_ssize_t n_rows,
     for block in prange(blocks(n_rows, BLOCK), nogil=True, num_threads=team(n_threads, 0.3 * n_rows),
                         schedule="static"):
         thread = 8 * threadid()
-        peaks[thread] = max(peaks[thread], block_peak(source, block * BLOCK, min(<Py_ssize_t>BLOCK, n_rows - block * BLOCK)))
+        peaks[thread] = max(peaks[thread],
+                            block_peak(source, block * BLOCK, min(<Py_ssize_t>BLOCK, n_rows - block * BLOCK)))
     for thread in range(n_threads):
         best = max(best, peaks[8 * thread])
     return from_bits(best)

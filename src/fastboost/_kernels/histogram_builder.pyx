@@ -54,14 +54,15 @@ cdef class HistogramBuilder:
     cdef int build(self, Node** nodes, int count, const int64_t* words) except -1 nogil:
         # The nodes hold blank slots.
         cdef int index, n_threads
+        cdef Py_ssize_t n_parts
         cdef double work = 0
         for index in range(count):
             work += (nodes[index].end - nodes[index].begin) * self.features.count * 0.6 + self.pool.stride * 0.3
         n_threads = team(self.n_threads, work)
         for index in range(self.rows.pages.count):
             self.page = &self.rows.pages.views[index]
-            run_tasks(build_task, <void*>self,
-                      self.plan(nodes, count, words, n_threads) * (self.page.n_tiles + self.page.has_entries), n_threads)
+            n_parts = self.plan(nodes, count, words, n_threads)
+            run_tasks(build_task, <void*>self, n_parts * (self.page.n_tiles + self.page.has_entries), n_threads)
             self.rows.pages.done_with(index)
         if not self.is_alone:
             with gil:

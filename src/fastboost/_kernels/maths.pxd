@@ -49,7 +49,7 @@ cdef inline double exp(double x) noexcept nogil:
 
 
 cdef inline double log(double x) noexcept nogil:
-    # x = 2^k m with m near 1, and ln m = 2 atanh((m - 1) / (m + 1)). For finite x; anything under 1e-300 counts as that.
+    # x = 2^k m with m near 1, and ln m = 2 atanh((m - 1) / (m + 1)). For finite x, taken as at least 1e-300.
     x = 1e-300 if x < 1e-300 else x
     cdef uint64_t biased = <uint64_t>(bits_of(x) - bits_of(0.7071067811865476) + bits_of(1.0)) >> 52
     cdef double m = from_bits(bits_of(x) - <int64_t>((biased - 1023) << 52))

@@ -55,3 +55,8 @@ foreach module : modules
 endforeach
 
 py.install_sources('__init__.py', 'dtypes.py', subdir: 'fastboost/_kernels')
+foreach name : common + hot
+  if import('fs').exists(name + '.pyi')  # those that Python calls
+    py.install_sources(name + '.pyi', subdir: 'fastboost/_kernels')
+  endif
+endforeach

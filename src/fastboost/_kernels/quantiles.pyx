@@ -1,4 +1,4 @@
-"""Weighted quantiles within groups of rows, such as leaves. Weights are integers, so the rows' order is of no account."""
+"""Weighted quantiles within groups of rows, such as leaves. Weights are integers, so the rows' order is moot."""
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t
 

@@ -147,12 +147,14 @@ cdef class RowList:
 
     cdef void label_span(self, Py_ssize_t first_row, Py_ssize_t last_row) noexcept nogil:
         cdef const Node* node
-        cdef Py_ssize_t index
+        cdef const uint32_t* rows
+        cdef Py_ssize_t index, count
         for index in range(self.n_nodes):
             node = self.root + index
             if not node.children:
-                self.label_range(node, node.begin + rows_below(self.rows + node.begin, node.end - node.begin, first_row),
-                                 node.begin + rows_below(self.rows + node.begin, node.end - node.begin, last_row))
+                rows, count = self.rows + node.begin, node.end - node.begin
+                self.label_range(node, node.begin + rows_below(rows, count, first_row),
+                                 node.begin + rows_below(rows, count, last_row))
 
     cdef void label_range(self, const Node* leaf, Py_ssize_t begin, Py_ssize_t end) noexcept nogil:
         cdef Py_ssize_t index

@@ -11,8 +11,7 @@ from libc.string cimport memcpy
 from fastboost._kernels.loops cimport Chain, Question, ScanLoops
 from fastboost._kernels.maths cimport bits_of, from_bits, mix
 from fastboost._kernels.structs cimport (
-    MAX_SET, Cells, Node, Penalty, Rules, Split, Sums, is_empty, leaf_score, leaf_value, minus, node_score, sums_at,
-    word_count,
+    MAX_SET, Cells, Penalty, Split, Sums, is_empty, leaf_score, leaf_value, minus, node_score, sums_at, word_count,
 )
 
 

@@ -13,7 +13,7 @@ For a block of rows:
 """
 from cython cimport floating
 from cython.parallel cimport prange, threadid
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 from fastboost._kernels.grids cimport Grids, locate

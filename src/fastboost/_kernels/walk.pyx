@@ -82,7 +82,8 @@ cdef class Walker:
                     step.test.threshold, step.left = nodes[index].threshold, starts[tree] + nodes[index].left
                     step.feature = 4 * nodes[index].feature + (0 if nodes[index].missing_left else MISSING_RIGHT)
                 if nodes[index].set_size >= 0:
-                    step.test.members, step.feature = Members(n_members, nodes[index].set_size), step.feature + BY_CATEGORY
+                    step.test.members = Members(n_members, nodes[index].set_size)
+                    step.feature += BY_CATEGORY
                     n_members += nodes[index].set_size
 
     def walk_dense(self, const floating[:, :] matrix, double[:, ::1] scores, int32_t[:, ::1] leaves, int n_threads):
@@ -150,7 +151,7 @@ cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride,
     cdef const floating* rows[LANES]
     cdef uint32_t[LANES] places
     cdef Py_ssize_t[LANES] lane_tree, lane_row
-    cdef Py_ssize_t tree = 0, row = 0, n_trees = forest.outputs.shape[0]
+    cdef Py_ssize_t walked, tree = 0, row = 0, n_trees = forest.outputs.shape[0]
     cdef int lane, n_lanes
     while tree < n_trees:
         n_lanes = 0
@@ -165,7 +166,8 @@ cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride,
         else:
             descend(forest.steps, forest.members, rows, stride, places, n_lanes)
         for lane in range(n_lanes):
+            walked = lane_tree[lane]
             if out.scores:
-                out.scores[forest.outputs[lane_tree[lane]] * out.stride + lane_row[lane]] += forest.values[places[lane]]
+                out.scores[forest.outputs[walked] * out.stride + lane_row[lane]] += forest.values[places[lane]]
             else:
-                out.leaves[lane_tree[lane] * out.stride + lane_row[lane]] = places[lane] - forest.starts[lane_tree[lane]]
+                out.leaves[walked * out.stride + lane_row[lane]] = places[lane] - forest.starts[walked]

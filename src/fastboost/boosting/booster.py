@@ -56,7 +56,9 @@ class Booster:
 
     def _grow(self, output: int) -> Tree:
         scores, key = self.scores[output], key_for(self.seed, Purpose.TREES, self.n_rounds, output)
-        slopes = Slopes(self.gradients[output], None if self.hessians is None else self.hessians[output], self.target.rows)
+        slopes = Slopes(
+            self.gradients[output], None if self.hessians is None else self.hessians[output], self.target.rows
+        )
         slopes = self.sampler.draw(slopes, key_for(key, Purpose.ROW_SAMPLE, 1 << 32))
         seen = self.target if slopes.rows is self.target.rows else replace(self.target, rows=slopes.rows)
         tree = self.builder.build(slopes, output, key, partial(self.loss.refit, seen, scores, output))

@@ -68,7 +68,9 @@ class Monitor:
         """Whether that share of the time budget is gone, or a callback has stopped the fit."""
         return self.was_stopped or (self.budget is not None and self.comm.max(self.elapsed) > share * self.budget)
 
-    def report(self, n_rounds: int, metrics: Callable[[], dict[str, dict[str, float]]], model: Callable[[], Model]) -> None:
+    def report(
+        self, n_rounds: int, metrics: Callable[[], dict[str, dict[str, float]]], model: Callable[[], Model]
+    ) -> None:
         """Tell the callbacks of a finished round."""
         if self.callbacks:
             progress = Progress(n_rounds, self.elapsed, metrics(), model)

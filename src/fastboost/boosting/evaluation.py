@@ -94,4 +94,6 @@ class Evaluation:
 
     def latest(self) -> dict[str, dict[str, float]]:
         """The last round's values."""
-        return {name: {metric: values[-1] for metric, values in record.items()} for name, record in self.history.items()}
+        return {
+            name: {metric: values[-1] for metric, values in record.items()} for name, record in self.history.items()
+        }

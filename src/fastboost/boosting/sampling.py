@@ -22,7 +22,12 @@ def _goss(slopes: Slopes, rate: float, key: int) -> Chances:
     sizes = np.sort(_probe(slopes, key)[0])
     cutoff = sizes[min(int(len(sizes) * (1 - rate / 2)), len(sizes) - 1)] * (1 + 1e-12)
     large = np.count_nonzero(sizes > cutoff) / len(sizes)
-    return {"g_factor": 1 / max(cutoff, 1e-140), "h_factor": 0, "flat": max(rate - large, rate / 4) / (1 - large), "slope": 0}
+    return {
+        "g_factor": 1 / max(cutoff, 1e-140),
+        "h_factor": 0,
+        "flat": max(rate - large, rate / 4) / (1 - large),
+        "slope": 0,
+    }
 
 
 def _mvs(slopes: Slopes, rate: float, key: int) -> Chances:
@@ -63,6 +68,14 @@ class Sampler:
         if self.rate == 1:
             return slopes
         rows, chances = slopes.rows, _METHODS[self.method](slopes, self.rate, key)
-        sampling.reweigh(slopes.gradients, slopes.hessians, rows.weights, chances, key_for(key, 1), rows.first,
-                         self.weights, rows.n_threads)
+        sampling.reweigh(
+            slopes.gradients,
+            slopes.hessians,
+            rows.weights,
+            chances,
+            key_for(key, 1),
+            rows.first,
+            self.weights,
+            rows.n_threads,
+        )
         return Slopes(slopes.gradients, slopes.hessians, rows.sampled(self.weights, rescaled=self.method != "uniform"))

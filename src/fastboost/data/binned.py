@@ -46,12 +46,16 @@ def rank_matrix(matrix: Matrix, n_categories: Mapping[int, int], rows: Rows) -> 
         is_missing = np.isnan(column)
         if feature in n_categories:
             summary = count_categories(column, feature, n_categories[feature], rows)
-            found = bin_categories(column, summary.labels, np.where(is_missing, 0, summary.labels.searchsorted(column) + 1))
+            found = bin_categories(
+                column, summary.labels, np.where(is_missing, 0, summary.labels.searchsorted(column) + 1)
+            )
             order = np.argsort(found)
             ranks = found[order]
         else:
             order = np.roll(np.argsort(column), np.count_nonzero(is_missing))
-            summary, ranks = _rank_numbers(feature, column[order], column if rows.weights is None else column[rows.weights > 0])
+            summary, ranks = _rank_numbers(
+                feature, column[order], column if rows.weights is None else column[rows.weights > 0]
+            )
         entries[feature, :, 0], entries[feature, :, 1] = order, ranks
         summaries.append(summary)
     return Ranked(lay_out(summaries, n_categories), entries, matrix)

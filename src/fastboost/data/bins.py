@@ -51,8 +51,13 @@ def summarise_categories(feature: int, weights: np.ndarray, missing: float, row_
     weights = np.append(weights, missing)
     commonest = np.nan if weights.argmax() == len(weights) - 1 else weights.argmax()
     codes = codes if len(codes) else np.zeros(1)
-    return Summary(np.array([feature]), codes, np.array([len(codes)]), np.array([commonest], float),
-                   np.array([weights.max() / weights.sum()]))
+    return Summary(
+        np.array([feature]),
+        codes,
+        np.array([len(codes)]),
+        np.array([commonest], float),
+        np.array([weights.max() / weights.sum()]),
+    )
 
 
 def lay_out(summaries: Sequence[Summary], n_categories: Mapping[int, int], sparse_share: float = 2) -> Bins:
@@ -79,5 +84,11 @@ def lay_out(summaries: Sequence[Summary], n_categories: Mapping[int, int], spars
 
     by_feature = np.argsort(features)
     is_category = np.isin(np.arange(len(features)), list(n_categories))
-    return Bins((n_bins[by_feature] + 1).astype(np.int32), first_cell[by_feature], cell_labels, is_category,
-                share[by_feature] < 1, common_bin[by_feature].astype(np.int32))
+    return Bins(
+        (n_bins[by_feature] + 1).astype(np.int32),
+        first_cell[by_feature],
+        cell_labels,
+        is_category,
+        share[by_feature] < 1,
+        common_bin[by_feature].astype(np.int32),
+    )

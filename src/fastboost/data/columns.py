@@ -111,7 +111,7 @@ def as_label(item: Any) -> Label | None:
     if _time_kind(item):
         return _object_seconds(item)
     if isinstance(item, Real | Decimal):
-        return int(item) if abs(item) < np.inf and int(item) == item else float(item)  # type: ignore[arg-type]
+        return _plain_number(item)
     if isinstance(item, bytes | memoryview):
         return bytes(item).decode(errors="backslashreplace")
     if isinstance(item, (str, *_NAMED_TYPES)) or type(item).__name__ == "Interval":
@@ -127,6 +127,10 @@ def zone_name(zone: Any) -> str:
         return name or "UTC"
     hours, minutes = divmod(abs(offset) // dt.timedelta(minutes=1), 60)
     return f"{'-' if offset.days < 0 else '+'}{hours:02}:{minutes:02}"
+
+
+def _plain_number(item: Any) -> int | float:
+    return int(item) if abs(item) < np.inf and int(item) == item else float(item)
 
 
 def _unreadable(item: Any) -> UnreadableColumn:

@@ -56,7 +56,9 @@ def _summarise(
     sort = _sort_sparse if is_sparse(matrix) else _sort_dense
 
     def summarise(chunk: np.ndarray) -> tuple[Summary, np.ndarray]:
-        labels, n_bins, n_distinct, commonest, share = edges.summarise(*sort(matrix, chunk, kept, weights), total, max_bins)
+        labels, n_bins, n_distinct, commonest, share = edges.summarise(
+            *sort(matrix, chunk, kept, weights), total, max_bins
+        )
         return Summary(chunk, labels, n_bins, commonest, share), n_distinct <= max_bins
 
     width = len(columns) if is_sparse(matrix) else CHUNK_VALUES // (matrix.shape[0] if kept is None else len(kept))

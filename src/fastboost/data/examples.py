@@ -57,4 +57,6 @@ def read_examples(
         schema, matrix = learn_schema(table, categorical, None if weights is None else weights > 0)
     else:
         matrix = schema.encode(table)
-    return Examples(schema, matrix, columns, weights, read_offset(offset, table.n_rows), read_queries(qid, table.n_rows))
+    return Examples(
+        schema, matrix, columns, weights, read_offset(offset, table.n_rows), read_queries(qid, table.n_rows)
+    )

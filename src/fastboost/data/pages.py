@@ -72,7 +72,7 @@ def make_page(matrix: Matrix, bins: Bins, n_threads: int, *, bundle: bool = True
     is_short = bins.n_cells[dense] > 256
 
     tile_of, column_of, shift_of = np.full(n_features, -1, np.int32), *np.zeros((2, n_features), np.int32)
-    tiles = []
+    tiles: list[Tile] = []
     byte_columns = [[feature] for feature in dense[~is_short].tolist()] + bundles
     for columns in _byte_tiles(byte_columns) + _short_tiles(dense[is_short].tolist(), bins):
         singles = np.array([members[0] for members in columns if bins.common_bin[members[0]] < 0], np.int32)
@@ -154,8 +154,13 @@ def _make_entries(matrix: Matrix, bins: Bins, n_threads: int) -> Entries:
     parts = [(np.empty(0, np.uint32), np.empty(0, np.uint32), np.empty(0, np.uint16))]  # features, rows, bins
     if is_sparse(matrix):
         everything = np.arange(n_features)
-        stored = wanted & (_bin_runs(np.zeros(n_features), np.arange(n_features + 1), everything, bins) == bins.common_bin)
-        found, owner = _bin_runs(matrix.data, matrix.indptr, everything, bins), everything.repeat(np.diff(matrix.indptr))
+        stored = wanted & (
+            _bin_runs(np.zeros(n_features), np.arange(n_features + 1), everything, bins) == bins.common_bin
+        )
+        found, owner = (
+            _bin_runs(matrix.data, matrix.indptr, everything, bins),
+            everything.repeat(np.diff(matrix.indptr)),
+        )
         kept = stored[owner] & (found != bins.common_bin[owner])
         parts.append((owner[kept], matrix.indices[kept], found[kept]))
         wanted = wanted & ~stored

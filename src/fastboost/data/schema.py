@@ -1,4 +1,4 @@
-"""The schema: how each input column becomes numbers. Learned once, kept in the model, and the same for any container."""
+"""The schema: how each input column becomes numbers. Learned once, kept in the model, the same for any container."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -123,7 +123,9 @@ class Schema:
                 return [places[name] for name in self.names]
             if self.named and list(table.labels or ()) != list(range(table.n_columns)):
                 more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
-                raise ValueError(f"X lacks columns that the model was fitted on: {', '.join(map(repr, absent[:5]))}{more}")
+                raise ValueError(
+                    f"X lacks columns that the model was fitted on: {', '.join(map(repr, absent[:5]))}{more}"
+                )
         if table.n_columns != self.n_columns:
             raise ValueError(
                 f"X has {table.n_columns} features, but the model is expecting {self.n_columns} features as input"
@@ -183,7 +185,9 @@ def learn_column(raw: RawColumn, title: str, counted: np.ndarray | None = None) 
 def sort_labels(labels: set[Label | None], title: str) -> tuple[Label, ...]:
     """Categories in the order of their codes: numbers, then text."""
     if len(labels) > _limits.MAX_CATEGORIES:
-        raise ValueError(f"{title} has {len(labels):,} categories, and the limit is {_limits.MAX_CATEGORIES:,}: drop it")
+        raise ValueError(
+            f"{title} has {len(labels):,} categories, and the limit is {_limits.MAX_CATEGORIES:,}: drop it"
+        )
     text = [label for label in labels if isinstance(label, str)]
     return (*sorted(label for label in labels if isinstance(label, int | float)), *sorted(text))
 

@@ -112,7 +112,7 @@ def _open_array(X: Any) -> Table:
     if np.ma.is_masked(array):
         return Table(array.shape[0], array.shape[1], None, lambda index: read_array(array[:, index]))
     array = np.asarray(array)
-    return Table(*array.shape, None, lambda index: read_array(array[:, index]), lambda: _as_floats(array))
+    return Table(len(array), array.shape[1], None, lambda index: read_array(array[:, index]), lambda: _as_floats(array))
 
 
 def _rows_as_array(rows: Sequence[Any]) -> np.ndarray:
@@ -160,7 +160,7 @@ def _open_sparse(X: Any) -> Table:
     if X.format not in ("csr", "csc"):
         X = X.copy().tocsr()  # copying makes SciPy check the indices
     kind = sparse.csr_array if X.format == "csr" else sparse.csc_array
-    data = np.require(X.data, float_type(X.dtype, X.data) or np.float64, "AC")
+    data = np.require(X.data, float_type(X.dtype, X.data) or np.float64, ["A", "C"])
     matrix = kind((data, np.ascontiguousarray(X.indices), np.ascontiguousarray(X.indptr)), shape=X.shape)
     matrix.check_format(full_check=True)
     if np.any(np.diff(matrix.indptr) < 0):
@@ -168,4 +168,4 @@ def _open_sparse(X: Any) -> Table:
     if not matrix.has_canonical_format:
         matrix = matrix.astype(np.float64, copy=True)
         matrix.sum_duplicates()
-    return Table(*X.shape, None, lambda index: read_array(matrix[:, [index]].toarray()[:, 0]), lambda: matrix, True)
+    return Table(X.shape[0], X.shape[1], None, lambda index: read_array(matrix[:, [index]].toarray()[:, 0]), lambda: matrix, True)

@@ -111,7 +111,9 @@ def as_numbers(columns: list[Any], name: str) -> np.ndarray:
     if not np.abs(numbers).max(initial=0) <= _limits.MAX_MAGNITUDE:
         n_bad = np.count_nonzero(~np.isfinite(numbers).all(axis=0))
         if n_bad:
-            raise ValueError(f"{name} contains NaN or infinity in {n_bad:,} of {numbers.shape[1]:,} rows: drop or fill them")
+            raise ValueError(
+                f"{name} contains NaN or infinity in {n_bad:,} of {numbers.shape[1]:,} rows: drop or fill them"
+            )
         raise ValueError(f"{name} has values beyond {_limits.MAX_MAGNITUDE:g}: rescale it")
     return numbers
 
@@ -159,7 +161,9 @@ def as_classes(column: Any) -> tuple[np.ndarray, np.ndarray]:
             raise ValueError(f"y mixes numbers and text, such as {labels[0]!r} and {labels[-1]!r}: convert it to one")
         codes = Column("category", labels).encode(column)
         if np.isnan(codes).any():
-            raise ValueError(f"y is missing (None or NaN) in {np.isnan(codes).sum():,} of {len(codes):,} rows: drop them")
+            raise ValueError(
+                f"y is missing (None or NaN) in {np.isnan(codes).sum():,} of {len(codes):,} rows: drop them"
+            )
         classes = np.array(labels, object if labels and isinstance(labels[0], str) else None)
     else:
         raise ValueError("Unknown label type: y holds times; convert them to text or numbers")

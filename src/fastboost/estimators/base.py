@@ -93,7 +93,7 @@ class BaseFastBoost(BaseEstimator):
         verbose: bool | str = "auto",
     ) -> None:
         given = locals()
-        vars(self).update({name: given[name] for name in DECLARED})
+        self.__dict__.update({name: given[name] for name in DECLARED})
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -170,5 +170,5 @@ class BaseFastBoost(BaseEstimator):
             fitted["feature_names_in_"] = np.array(schema.names, object)
         if parts.classes is not None:
             fitted["classes_"] = parts.classes.copy()
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(fitted)
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(fitted)

@@ -99,4 +99,6 @@ class FastBoostRanker(BaseFastBoost):
         grades = as_numbers(read_vectors(y, len(raw), "y"), "y")
         if qid is None or len(grades) > 1:
             raise ValueError("score needs a y of one column, and qid, each row's query")
-        return ndcg(Target(grades, Rows.of(len(raw)), None, read_queries(qid, len(raw))), raw[None], "identity", len(raw))
+        return ndcg(
+            Target(grades, Rows.of(len(raw)), None, read_queries(qid, len(raw))), raw[None], "identity", len(raw)
+        )

@@ -71,8 +71,15 @@ def _prepare(examples: Examples, rows: Rows, binned: Binned | None, options: Opt
 
 def _read_training(given: Arguments, options: Options, earlier: Parts | None) -> tuple[Examples, Binned | None]:
     if not isinstance(given.X, Dataset):
-        return read_examples(given.X, given.y, given.sample_weight, given.offset, given.qid,
-                             categorical=options.categorical_features, schema=earlier and earlier.schema), None
+        return read_examples(
+            given.X,
+            given.y,
+            given.sample_weight,
+            given.offset,
+            given.qid,
+            categorical=options.categorical_features,
+            schema=earlier.schema if earlier else None,
+        ), None
     examples, binned, max_bins = unpack(given.X)
     for name in ("y", "sample_weight", "offset", "qid"):
         if getattr(given, name) is not None:
@@ -84,7 +91,9 @@ def _read_training(given: Arguments, options: Options, earlier: Parts | None) ->
     schema = examples.schema
     for index in find_columns(options.categorical_features, schema.n_columns, schema.names, "categorical_features"):
         if schema[index].kind != "category":
-            raise ValueError(f"categorical_features has {schema.name(index)!r}, but the Dataset's does not: set it there")
+            raise ValueError(
+                f"categorical_features has {schema.name(index)!r}, but the Dataset's does not: set it there"
+            )
     recoded = examples.under(earlier.schema) if earlier else examples
     return recoded, binned if recoded.matrix is examples.matrix else None
 

@@ -34,9 +34,9 @@ class Quadratic:
 
 
 def descend(loss: Quadratic, rate: float | None, tol: float, max_iter: int) -> tuple[dict[str, np.ndarray], bool]:
-    """From zero, by gradient steps at that rate, or Newton's if it is None. Returns the history and whether it converged.
+    """From zero, by gradient steps at that rate, or Newton's if it is None. Gives the history, and if it converged.
 
-    Entry i has θ after i steps, with the loss, the gradient and the step to be taken away there. The last step is not taken.
+    Entry i has θ after i steps, with the loss, the gradient and the step from there. The last step is not taken.
     """
     theta = np.zeros(loss.root.shape[1])
     entries = []

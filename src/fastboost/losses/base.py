@@ -12,7 +12,7 @@ from fastboost.data.targets import Target
 
 
 class Loss:
-    """A twice-differentiable loss. For your own, subclass this and write `gradients`, and `loss` too for early stopping.
+    """A twice-differentiable loss. For your own, subclass this and write `gradients`, and `loss` for early stopping.
 
     Both take `y` and `raw`, the scores before any link: each (rows,), or (rows, outputs) where there are several.
     A classifier's `y` holds class numbers. Weights and offsets are applied for you. The other methods are how the
@@ -75,13 +75,17 @@ class Loss:
         scores = _read_only(raw)
         for buffer, values in zip((gradients, hessians), self.gradients(_read_only(target.y), scores), strict=True):
             if np.shape(values) not in (scores.shape, ()):
-                raise ValueError(f"{self!r}.gradients must return two arrays of shape {scores.shape}, not {np.shape(values)}")
+                raise ValueError(
+                    f"{self!r}.gradients must return two arrays of shape {scores.shape}, not {np.shape(values)}"
+                )
             if buffer is not None:
                 buffer[...] = np.transpose(values)
         if hessians is not None and np.any(hessians < 0):
             raise ValueError(f'{self!r}.gradients gave a negative Hessian: clip it at 0, or set update="gradient"')
 
-    def refit(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray | None:
+    def refit(
+        self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int
+    ) -> np.ndarray | None:
         """The best step for each leaf, where the Newton step is not; `raw` and `leaves` are (rows,)."""
         return None
 
@@ -113,7 +117,9 @@ class CompiledLoss(Loss):
     def mean(self, target: Target, raw: np.ndarray) -> float:
         """The weighted mean loss, over rows and outputs."""
         means = (
-            target.rows.mean(kernels.losses(self.formula, self.parameter(output), target.y[output % len(target.y)], scores))
+            target.rows.mean(
+                kernels.losses(self.formula, self.parameter(output), target.y[output % len(target.y)], scores)
+            )
             for output, scores in enumerate(raw)
         )
         return math.fsum(means) / len(raw)
@@ -123,7 +129,9 @@ def require(target: Target, holds: np.ndarray, loss: str, domain: str) -> None:
     """Refuse a target for which the condition, (columns, rows), does not hold in every row."""
     n_bad = target.rows.count_where(~holds.all(axis=0))
     if n_bad:
-        raise ValueError(f'loss="{loss}" needs y to be {domain}, and {n_bad:,} rows are not: mend them, or change the loss')
+        raise ValueError(
+            f'loss="{loss}" needs y to be {domain}, and {n_bad:,} rows are not: mend them, or change the loss'
+        )
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

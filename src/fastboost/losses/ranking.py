@@ -21,8 +21,14 @@ class Ranking:
     def __init__(self, target: Target) -> None:
         assert target.queries is not None
         grades, self.starts = target.y[0], target.queries.starts
-        self.gains = np.where(grades == np.floor(grades), np.ldexp(1.0, grades.clip(0, 1000).astype(int)),
-                              kernels.exps(grades * 0.6931471805599453)) - 1
+        self.gains = (
+            np.where(
+                grades == np.floor(grades),
+                np.ldexp(1.0, grades.clip(0, 1000).astype(int)),
+                kernels.exps(grades * 0.6931471805599453),
+            )
+            - 1
+        )
         self.discounts = 0.6931471805599453 / kernels.logs(np.arange(2.0, np.diff(self.starts).max(initial=0) + 2))
         self.order = target.queries.order.copy()
         self.n_threads = target.rows.n_threads
@@ -49,7 +55,10 @@ class Ranking:
 
     def ndcg(self, scores: np.ndarray, depth: int) -> np.ndarray:
         """Each query's NDCG; 1 if none of its rows is relevant."""
-        found, ideal = ranking.dcg(self.sort(scores), self.starts, self.gains, self.discounts[:depth]), self.ideal(depth)
+        found, ideal = (
+            ranking.dcg(self.sort(scores), self.starts, self.gains, self.discounts[:depth]),
+            self.ideal(depth),
+        )
         return np.divide(found, ideal, out=np.ones_like(found), where=ideal > 0)
 
 
@@ -71,13 +80,26 @@ class Pairwise(Loss):
         queries = Ranking.of(target)
         gains, worths, depth = self._pairs(target, queries)
         curves = np.empty_like(raw[0]) if hessians is None else hessians[0]
-        ranking.fill_pair_slopes(queries.sort(raw[0]), queries.starts, gains, raw[0], worths, queries.discounts, depth,
-                                 True, gradients[0], curves, queries.n_threads)
+        ranking.fill_pair_slopes(
+            queries.sort(raw[0]),
+            queries.starts,
+            gains,
+            raw[0],
+            worths,
+            queries.discounts,
+            depth,
+            True,
+            gradients[0],
+            curves,
+            queries.n_threads,
+        )
 
     def mean(self, target: Target, raw: np.ndarray) -> float:
         """The loss of a query's pairs, in the mean over queries."""
         assert target.queries is not None
-        return target.query_rows.mean(ranking.pair_losses(target.queries.order, target.queries.starts, target.y[0], raw[0]))
+        return target.query_rows.mean(
+            ranking.pair_losses(target.queries.order, target.queries.starts, target.y[0], raw[0])
+        )
 
     def _pairs(self, target: Target, queries: Ranking) -> tuple[np.ndarray, np.ndarray, int]:
         return target.y[0], np.zeros(len(queries.starts) - 1), len(queries.discounts)
@@ -91,7 +113,9 @@ class LambdaRank(Pairwise):
 
     def bind(self, target: Target) -> Loss:
         """Refuse relevance for which the gain makes no sense."""
-        require(target, (target.y >= 0) & (target.y <= MOST_RELEVANCE), self.name, f"a grade from 0 to {MOST_RELEVANCE}")
+        require(
+            target, (target.y >= 0) & (target.y <= MOST_RELEVANCE), self.name, f"a grade from 0 to {MOST_RELEVANCE}"
+        )
         return self
 
     def _pairs(self, target: Target, queries: Ranking) -> tuple[np.ndarray, np.ndarray, int]:

@@ -73,7 +73,9 @@ class Tweedie(_LogLink):
     formula = kernels.Formula.TWEEDIE
 
     def __init__(self, power: float = 1.5) -> None:
-        number('between 1 and 2, where "poisson" and "gamma" take over', lambda value: 1 < value < 2).check("power", power)
+        number('between 1 and 2, where "poisson" and "gamma" take over', lambda value: 1 < value < 2).check(
+            "power", power
+        )
         self.power = float(power)
 
     def parameter(self, output: int) -> float:

@@ -38,7 +38,13 @@ def encode(parts: Parts) -> bytes:
         "names": schema.names,
         "named": schema.named,
         "columns": [
-            {"index": index, "kind": column.kind, "categories": column.categories, "origin": column.origin, "zone": column.zone}
+            {
+                "index": index,
+                "kind": column.kind,
+                "categories": column.categories,
+                "origin": column.origin,
+                "zone": column.zone,
+            }
             for index, column in sorted(schema.special.items())
         ],
         "link": parts.link,
@@ -149,7 +155,9 @@ def _read_classes(entry: Any) -> np.ndarray | None:
     _need(entry["dtype"] in ("str", "object", "bool", *numeric), "its classes are of an unknown type")
     labels = [_typed(label, str, int, float, bool) for label in _typed(entry["values"], list)]
     _need(2 <= len(labels) <= _limits.MAX_CLASSES, "its number of classes is out of range")
-    is_padded = max(len(str(label)) for label in labels) * len(labels) > 2**22  # every string would take the longest's room
+    is_padded = (
+        max(len(str(label)) for label in labels) * len(labels) > 2**22
+    )  # every string would take the longest's room
     with np.errstate(all="ignore"):
         classes = np.array(labels, object if is_padded else entry["dtype"])
     _need(classes.tolist() == labels, "its classes are not of their stated type")

@@ -41,7 +41,9 @@ class Forest:
             raise ValueError(f"the model has {sizes.sum():,} nodes, and the limit is {_limits.MAX_NODES:,}")
         nodes = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), NODE)  # far faster than concatenating
         members = np.concatenate([np.empty(0, np.int32), *(tree.members for tree in trees)], dtype=np.int32)
-        return cls(np.array(baseline, np.float64), nodes, sizes, np.array([tree.output for tree in trees], np.int32), members)
+        return cls(
+            np.array(baseline, np.float64), nodes, sizes, np.array([tree.output for tree in trees], np.int32), members
+        )
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -91,12 +93,17 @@ class Forest:
         """Refuse anything that a kernel could trip on: for a forest from outside."""
         nodes, sizes = self.nodes, self.sizes
         _need(0 < len(self.baseline) <= _limits.MAX_CLASSES and np.isfinite(self.baseline).all(), "baseline")
-        _need(len(self.outputs) == len(sizes) and np.all((self.outputs >= 0) & (self.outputs < len(self.baseline))), "outputs")
+        _need(
+            len(self.outputs) == len(sizes) and np.all((self.outputs >= 0) & (self.outputs < len(self.baseline))),
+            "outputs",
+        )
         _need(np.all(sizes > 0) and np.all(sizes < 2 * _limits.MAX_LEAVES), "tree sizes")
         _need(sizes.sum(dtype=np.int64) == len(nodes) <= _limits.MAX_NODES, "node count")
         _need(np.all((nodes["feature"] >= -1) & (nodes["feature"] < n_features)), "features")
         _need(np.isfinite(nodes["value"]).all() and not np.isnan(nodes["threshold"]).any(), "values")
-        _need(np.all(np.isfinite(nodes["cover"]) & (nodes["cover"] >= 0) & np.isfinite(nodes["gain"])), "covers or gains")
+        _need(
+            np.all(np.isfinite(nodes["cover"]) & (nodes["cover"] >= 0) & np.isfinite(nodes["gain"])), "covers or gains"
+        )
         _need(np.isin(nodes["missing_left"], (0, 1)).all(), "missing directions")
 
         # Level by level, the k-th split's children are nodes 2k + 1 and 2k + 2, and they come after it.

@@ -23,7 +23,7 @@ class Predictor:
     def slicer(self) -> "sliced.Slicer | None":
         """The batch kernel, if it suits the forest."""
         plan = make_plan(self.forest)
-        return plan and sliced.Slicer(plan)
+        return sliced.Slicer(plan) if plan else None
 
     def add_scores(self, matrix: Matrix, scores: np.ndarray, n_threads: int) -> None:
         """Add the trees' values to `scores`, (outputs, rows)."""

@@ -65,12 +65,31 @@ def make_plan(forest: Forest) -> Plan | None:
     leaves = np.flatnonzero(nodes["feature"] < 0)
     first_value, owner = np.append(0, np.cumsum(1 << n_bits)), forest.tree_of_node[leaves]
     values = np.zeros(first_value[-1])
-    values[first_value[owner] + np.where(is_symmetric[owner], low[leaves], low[leaves] ^ low[leaves] >> 1)] = nodes["value"][leaves]
-    trees = _table(forest.outputs, first_fork[:-1], np.diff(first_fork), first_subset[:-1], np.diff(first_subset),
-                   first_value[:-1], n_bits, is_symmetric)
+    values[first_value[owner] + np.where(is_symmetric[owner], low[leaves], low[leaves] ^ low[leaves] >> 1)] = nodes[
+        "value"
+    ][leaves]
+    trees = _table(
+        forest.outputs,
+        first_fork[:-1],
+        np.diff(first_fork),
+        first_subset[:-1],
+        np.diff(first_subset),
+        first_value[:-1],
+        n_bits,
+        is_symmetric,
+    )
     fork_table = _table(test[forks], missing[forks], low[forks], high[forest.left_children[forks]], high[forks])
-    return Plan(searches, features, trees, fork_table, subsets, subset_masks.astype(np.int32), values, n_masks,
-                int(n_leaves.max()))
+    return Plan(
+        searches,
+        features,
+        trees,
+        fork_table,
+        subsets,
+        subset_masks.astype(np.int32),
+        values,
+        n_masks,
+        int(n_leaves.max()),
+    )
 
 
 def _table(*columns: np.ndarray) -> np.ndarray:

@@ -30,7 +30,9 @@ Refit = Callable[[np.ndarray, int], np.ndarray | None]  # from each row's leaf a
 class TreeBuilder:
     """Grows one tree after another on the same rows. After each, `leaf_of_row` says where they all ended."""
 
-    def __init__(self, data: Binned | Ranked, rows: Rows, loss: Loss, constraints: Constraints, options: Options) -> None:
+    def __init__(
+        self, data: Binned | Ranked, rows: Rows, loss: Loss, constraints: Constraints, options: Options
+    ) -> None:
         self.data, self.rows, self.loss, self.constraints, self.options = data, rows, loss, constraints, options
         self.packer = Packer(rows, loss.negligible, always_wide=isinstance(data, Ranked))
         self.leaf_of_row = np.empty(rows.count, np.int32)
@@ -39,8 +41,13 @@ class TreeBuilder:
         max_depth, max_leaves = options.max_depth or _limits.MAX_DEPTH, options.max_leaves or 2**62
         room = min(max_leaves, 2 ** min(max_depth, 62), _limits.MAX_LEAVES)
         room = room if options.grow_policy == "symmetric" else min(room, rows.everywhere + 1)
-        features = Features(data.bins, constraints.direction, constraints.group_bits(), options.colsample_bytree,
-                            options.colsample_bynode)
+        features = Features(
+            data.bins,
+            constraints.direction,
+            constraints.group_bits(),
+            options.colsample_bytree,
+            options.colsample_bynode,
+        )
         self.search: Any
         if isinstance(data, Ranked):
             self.search = ExactSearch(features, data.entries, rows.n_threads, TREE_LOOPS)
@@ -76,7 +83,9 @@ class TreeBuilder:
     def _rules(self, packed: Packed, counted: bool) -> dict[str, Any]:
         options, g_scale, h_scale = self.options, packed.g_scale, packed.h_scale
         # Where every row has a Hessian of 1, their sum is the count.
-        least_hessian = max(options.min_child_weight, 0 if counted or options.min_samples_leaf == 1 else options.min_samples_leaf)
+        least_hessian = max(
+            options.min_child_weight, 0 if counted or options.min_samples_leaf == 1 else options.min_samples_leaf
+        )
         row_hessian = max(int(packed.totals[1]), 1) / self.n_rows
         row_gradient = 2.0 ** (61 if packed.wide else 30) / self.n_rows
         return {
@@ -93,7 +102,14 @@ class TreeBuilder:
     def _fit_values(self, tree: Tree, packed: Packed, refitted: np.ndarray | None) -> None:
         sums, g_scale, h_scale = packed.leaf_sums(self.leaf_of_row, len(tree.nodes))
         leaves.fit_values(
-            tree.nodes, sums, refitted, g_scale, h_scale, packed.h_scale / packed.g_scale / packed.g_scale,
-            {"l1": self.options.reg_alpha, "l2": self.options.reg_lambda}, self.loss.max_step,
-            self.constraints.direction, self.options.learning_rate,
+            tree.nodes,
+            sums,
+            refitted,
+            g_scale,
+            h_scale,
+            packed.h_scale / packed.g_scale / packed.g_scale,
+            {"l1": self.options.reg_alpha, "l2": self.options.reg_lambda},
+            self.loss.max_step,
+            self.constraints.direction,
+            self.options.learning_rate,
         )

@@ -43,7 +43,9 @@ def _read_directions(schema: Schema, given: Any) -> np.ndarray:
         if is_sequence(sign) or sign not in (-1, 0, 1):
             raise ValueError(f"monotone_constraints must be 1, -1 or 0, but has {sign!r} for {schema.name(place)!r}")
         if sign and schema[place].kind == "category":
-            raise ValueError(f"monotone_constraints cannot order the categories of {schema.name(place)!r}: make it numeric")
+            raise ValueError(
+                f"monotone_constraints cannot order the categories of {schema.name(place)!r}: make it numeric"
+            )
         direction[place] = sign
     return direction
 

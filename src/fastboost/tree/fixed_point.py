@@ -78,6 +78,17 @@ class Packer:
         h_scale = math.ldexp(1, bits - math.frexp(masses[1] or 1)[1])
         n_words = 1 + wide + counted
         words = self.buffer[: n_words * rows.count].reshape(rows.count, n_words)
-        totals = fixed_point.pack(slopes.gradients, slopes.hessians, rows.weights, self.copies, g_scale, h_scale,
-                                  rows.repeats, self.negligible, wide, words, rows.n_threads)
+        totals = fixed_point.pack(
+            slopes.gradients,
+            slopes.hessians,
+            rows.weights,
+            self.copies,
+            g_scale,
+            h_scale,
+            rows.repeats,
+            self.negligible,
+            wide,
+            words,
+            rows.n_threads,
+        )
         return Packed(slopes, words, rows.comm.sum(totals), g_scale, h_scale, wide)

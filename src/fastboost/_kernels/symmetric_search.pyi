@@ -1,0 +1,3 @@
+from fastboost._kernels.histogram_search import HistogramSearch
+
+class SymmetricSearch(HistogramSearch): ...
