@@ -46,9 +46,7 @@ def number(words: str, test: Callable[[float], bool]) -> Rule:
     """A finite number that passes the test."""
     return Rule(
         f"a number {words}",
-        lambda value: (
-            _is_real(value) and abs(value) < 1e300 and test(float(value))
-        ),
+        lambda value: _is_real(value) and abs(value) < 1e300 and test(float(value)),
     )
 
 

@@ -64,8 +64,9 @@ class Evaluation:
         self.history: History = {name: {metric.name: [] for metric in metrics} for name in sets}
         self.best_round, self.best_value = 0, math.nan
 
-    def update(self, booster: Booster) -> None:
-        """Record the round that has just finished."""
+    def update(self, booster: Booster) -> np.ndarray:
+        """Record the round that has just finished, and return the last set's scores."""
+        scores = booster.scores
         for name, watched in self.sets.items():
             scores = watched.scores(booster)
             for metric in self.metrics:
@@ -77,6 +78,7 @@ class Evaluation:
                 raise ValueError(f"eval_metric {metric.name!r} gave NaN, so there is no best round to stop at")
             if not metric.badness(value) >= metric.badness(self.best_value):
                 self.best_round, self.best_value = booster.n_rounds, value
+        return scores
 
     def resume(self, booster: Booster, history: Any) -> None:
         """Start from the booster's rounds, after their history if that has the same sets and metrics."""

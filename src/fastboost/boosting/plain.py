@@ -68,6 +68,8 @@ def _choose_rows(problem: Problem, options: Options) -> tuple[Target, dict[str, 
 def _resume(booster: Booster, evaluation: Evaluation, problem: Problem, earlier: Parts, options: Options) -> None:
     forest, link = earlier.forest, problem.loss.link(problem.target)
     n_outputs = len(booster.baseline)
+    if "effort" in earlier.record or "source" in earlier.record or earlier.derived:
+        raise ValueError("only a plain fit can be continued, and this model is automatic or imported: fit afresh")
     if (len(forest.baseline), earlier.link) != (n_outputs, link) or len(forest) % n_outputs:
         raise ValueError(
             f"the model to go on from has {len(forest.baseline)} outputs and the {earlier.link} link, but this loss "

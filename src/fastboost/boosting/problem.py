@@ -1,13 +1,14 @@
 """What a fit is asked to learn."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fastboost._params import Options
-from fastboost.data.binned import Binned, Ranked
+from fastboost.data.binned import Binned, Ranked, prepare
+from fastboost.data.derived import Derived
 from fastboost.data.schema import Schema
 from fastboost.data.tables import Matrix
 from fastboost.data.targets import Target
@@ -24,7 +25,7 @@ class Problem:
 
     schema: Schema
     matrix: Matrix
-    prepare: Callable[[Options], Binned | Ranked]  # the matrix, made ready for those options' split search
+    binned: Binned | None  # the matrix's bins, if a Dataset brought them
     target: Target
     classes: np.ndarray | None
     loss: Loss
@@ -32,7 +33,15 @@ class Problem:
     constraints: Constraints
     eval_sets: list[tuple[Matrix, Target]]
 
-    def parts(self, forest: Forest, record: Mapping[str, Any]) -> Parts:
+    def prepare(self, options: Options) -> Binned | Ranked:
+        """The matrix, ready for the split search that the options ask for."""
+        return self.binned or prepare(self.matrix, self.schema.n_categories(), self.target.rows, options)
+
+    def take(self, chosen: np.ndarray) -> "Problem":
+        """The same for some of the rows, by position."""
+        return replace(self, matrix=self.matrix[chosen], binned=None, target=self.target.take(chosen))
+
+    def parts(self, forest: Forest, record: Mapping[str, Any], derived: tuple[Derived, ...] = ()) -> Parts:
         """A model of this problem."""
         about = {"loss": self.loss.name, "n_rows": self.target.rows.everywhere}
-        return Parts(self.schema, forest, self.loss.link(self.target), self.classes, about | dict(record))
+        return Parts(self.schema, forest, self.loss.link(self.target), self.classes, about | dict(record), derived)

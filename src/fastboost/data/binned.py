@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastboost._params import Options
 from fastboost._sums import Rows
 from fastboost.data.bins import Bins, Summary, lay_out
 from fastboost.data.edges import count_categories, find_bins
@@ -27,6 +28,13 @@ class Ranked:
     bins: Bins
     entries: np.ndarray  # (features, rows, 2) of uint32: a row, and its bin
     matrix: np.ndarray
+
+
+def prepare(matrix: Matrix, n_categories: Mapping[int, int], rows: Rows, options: Options) -> Binned | Ranked:
+    """The matrix, ready for the split search that the options ask for."""
+    if options.tree_method == "exact":
+        return rank_matrix(matrix, n_categories, rows)
+    return bin_matrix(matrix, n_categories, rows, options.max_bins)
 
 
 def bin_matrix(matrix: Matrix, n_categories: Mapping[int, int], rows: Rows, max_bins: int) -> Binned:

@@ -152,7 +152,8 @@ def _read_numbers(items: list[Any], types: set[type]) -> Numbers:
     missing = np.array([_is_missing(item) for item in items], bool)
     values = np.array([0 if gone else item for item, gone in zip(items, missing.tolist(), strict=True)], object)
     is_whole = all(issubclass(kind, int | np.integer) for kind in types) and len(items) > 0
-    for dtype in (np.int64, np.uint64, np.float64) if is_whole else (np.float64,):
+    dtypes: list[type] = [np.int64, np.uint64, np.float64] if is_whole else [np.float64]
+    for dtype in [np.bool_] if types and types <= {bool, np.bool_} else dtypes:
         try:
             return Numbers(values.astype(dtype), missing if missing.any() else None)
         except OverflowError:

@@ -10,14 +10,14 @@ import numpy as np
 
 from fastboost import _limits
 from fastboost.data.columns import Label, Labels, Numbers, RawColumn, Times, UnreadableColumn, as_label
-from fastboost.data.tables import Matrix, Table, float_type, open_table
+from fastboost.data.tables import Matrix, Table, float_type, is_sparse, open_table
 
 
 @dataclass(frozen=True)
 class Column:
     """How one column is read. The default is a number, taken as it is."""
 
-    kind: str = "number"  # or "category", "datetime", "duration"
+    kind: str = "number"  # or "category", "datetime", "duration", or "code": a rival's category, given by its number
     categories: tuple[Label, ...] = ()  # in order of their codes
     origin: int = 0  # taken from integers that are too large for a float to tell apart
     zone: str | None = None  # of a datetime, as in `Times`
@@ -33,7 +33,7 @@ class Column:
             return self._encode_labels(as_labels(raw))
         if isinstance(raw, Labels) and not any(isinstance(value, str) for value in raw.values):
             raw = Numbers(np.array([*raw.values, None], float)[raw.codes])
-        if isinstance(raw, Numbers) and self.kind == "number":
+        if isinstance(raw, Numbers) and self.kind in ("number", "code"):
             return self._encode_numbers(raw)
         if isinstance(raw, Times) and raw.kind == self.kind:
             return self._encode_times(raw)
@@ -45,7 +45,7 @@ class Column:
         """The reverse of `encode`."""
         if self.kind == "category":
             return Labels(np.nan_to_num(values, nan=-1).astype(np.intp), self.categories, declared=True)
-        if self.kind != "number":
+        if self.kind not in ("number", "code"):
             return Times(values.astype(np.float64), self.kind, self.zone)
         if not self.origin:
             return Numbers(values)
@@ -92,6 +92,13 @@ class Schema:
     names: tuple[str, ...] | None = None
     special: Mapping[int, Column] = field(default_factory=dict)  # those that are not plain numbers
     named: bool = False  # the names were strings, and not positions or the like
+    absent_is_missing: bool = False  # in a sparse matrix; like the next, a rule that an imported model may bring
+    missing_range: tuple[float, ...] = ()  # if given, the least and the greatest number that count as missing
+
+    @property
+    def absent(self) -> float:
+        """What a sparse matrix's unstored entries stand for."""
+        return np.nan if self.absent_is_missing else 0.0
 
     def __getitem__(self, index: int) -> Column:
         return self.special.get(index, PLAIN)
@@ -102,16 +109,32 @@ class Schema:
 
     def n_categories(self) -> dict[int, int]:
         """The number of levels of each categorical column."""
-        return {index: len(column.categories) for index, column in self.special.items() if column.kind == "category"}
+        counts = {index: len(column.categories) for index, column in self.special.items() if column.kind == "category"}
+        return counts | dict.fromkeys(self._coded, 2**31 - 1)
+
+    @cached_property
+    def _coded(self) -> list[int]:
+        return [index for index, column in self.special.items() if column.kind == "code"]
 
     def encode(self, table: Table) -> Matrix:
         """The table as one matrix, in the order of training. Plain floats are not copied."""
         order = self._align(table)
-        matrix = table.numbers() if order is None and not self.special else None
-        if matrix is not None:
-            return matrix
-        places = range(self.n_columns) if order is None else order
-        return stack([_encode(self[index], table.read(place), table, place) for index, place in enumerate(places)])
+        matrix = table.numbers() if order is None and len(self.special) == len(self._coded) else None
+        if matrix is None:
+            places = range(self.n_columns) if order is None else order
+            matrix = stack(
+                [_encode(self[index], table.read(place), table, place) for index, place in enumerate(places)]
+            )
+        return self._as_its_source_reads(matrix) if self._coded or self.missing_range else matrix
+
+    def _as_its_source_reads(self, matrix: Matrix) -> Matrix:
+        matrix = matrix.tocsr(copy=True) if is_sparse(matrix) else matrix.copy()
+        values, columns = (matrix.data, matrix.indices) if is_sparse(matrix) else (matrix, np.arange(self.n_columns))
+        if self.missing_range:
+            low, high = np.array(self.missing_range)
+            values[(low <= values) & (values <= high) & ~np.isin(columns, list(self.special))] = np.nan
+        np.trunc(values, out=values, where=np.isin(columns, self._coded))
+        return matrix
 
     def _align(self, table: Table) -> list[int] | None:
         # Where each of the model's columns is in the table, or None if in the same place.

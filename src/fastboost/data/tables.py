@@ -168,4 +168,6 @@ def _open_sparse(X: Any) -> Table:
     if not matrix.has_canonical_format:
         matrix = matrix.astype(np.float64, copy=True)
         matrix.sum_duplicates()
-    return Table(X.shape[0], X.shape[1], None, lambda index: read_array(matrix[:, [index]].toarray()[:, 0]), lambda: matrix, True)
+    return Table(
+        X.shape[0], X.shape[1], None, lambda index: read_array(matrix[:, [index]].toarray()[:, 0]), lambda: matrix, True
+    )

@@ -15,10 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 from fastboost._comm import ALONE
 from fastboost._params import DECLARED, Options, is_auto
 from fastboost._threads import count_threads
+from fastboost.auto.fit import fit_automatically
 from fastboost.boosting.callbacks import Monitor
 from fastboost.boosting.plain import fit_plain
 from fastboost.estimators.inputs import Arguments, pose_problem
-from fastboost.model.model import Model, as_model, load, parts_of
+from fastboost.explain.tables import importances
+from fastboost.model.model import Model, load, parts_of
 from fastboost.model.parts import Parts
 
 _FITTED = """
@@ -107,9 +109,7 @@ class BaseFastBoost(BaseEstimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the total gain."""
-        parts = parts_of(self._model())
-        splits = parts.forest.nodes[parts.forest.nodes["feature"] >= 0]
-        gains = np.bincount(splits["feature"], splits["gain"], parts.schema.n_columns)
+        gains = importances(self._model(), "gain")
         return gains / (gains.sum() or 1)
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
@@ -144,7 +144,12 @@ class BaseFastBoost(BaseEstimator):
         earlier = self._earlier_model(init_model, options)
         problem = pose_problem(self._task, given, options, earlier, count_threads(options.n_jobs))
         with Monitor(options, ALONE, started) as monitor:
-            parts = fit_plain(problem, options, monitor, earlier)
+            is_plain = options.is_set("n_estimators")
+            parts = (
+                fit_plain(problem, options, monitor, earlier)
+                if is_plain
+                else fit_automatically(problem, options, monitor)
+            )
         self._adopt(parts)
         return self
 
@@ -153,7 +158,7 @@ class BaseFastBoost(BaseEstimator):
             return parts_of(self) if options.warm_start and hasattr(self, "model_") else None
         if not options.is_set("n_estimators"):
             raise ValueError("init_model continues one plain sequence of trees: set n_estimators to the total wanted")
-        return parts_of(load(init_model) if isinstance(init_model, str | os.PathLike) else as_model(init_model))
+        return parts_of(load(init_model) if isinstance(init_model, str | os.PathLike) else init_model)
 
     def _adopt(self, parts: Parts) -> None:
         # All at once and last, so that a fit that fails or is interrupted leaves the estimator as it was.

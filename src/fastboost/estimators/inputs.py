@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 from fastboost._params import Options
 from fastboost._sums import Rows
 from fastboost.boosting.problem import Problem
-from fastboost.data.binned import Binned, Ranked, bin_matrix, rank_matrix
+from fastboost.data.binned import Binned
 from fastboost.data.dataset import Dataset, unpack
 from fastboost.data.examples import Examples, read_examples
 from fastboost.data.schema import find_columns
@@ -59,14 +58,7 @@ def pose_problem(task: str, given: Arguments, options: Options, earlier: Parts |
     if constraints.direction.any() and target.n_classes > 2:
         raise ValueError("monotone_constraints have no meaning with more than two classes: remove them")
     metrics = find_metrics(options.eval_metric, task, loss, loss.link(target))
-    prepare = partial(_prepare, examples, target.rows, binned)
-    return Problem(examples.schema, examples.matrix, prepare, target, classes, loss, metrics, constraints, eval_sets)
-
-
-def _prepare(examples: Examples, rows: Rows, binned: Binned | None, options: Options) -> Binned | Ranked:
-    if options.tree_method == "exact":
-        return rank_matrix(examples.matrix, examples.schema.n_categories(), rows)
-    return binned or bin_matrix(examples.matrix, examples.schema.n_categories(), rows, options.max_bins)
+    return Problem(examples.schema, examples.matrix, binned, target, classes, loss, metrics, constraints, eval_sets)
 
 
 def _read_training(given: Arguments, options: Options, earlier: Parts | None) -> tuple[Examples, Binned | None]:

@@ -66,6 +66,13 @@ class Loss:
                 baseline[output] = _root_near(slope, baseline[output])
         return baseline
 
+    def slopes_at_baseline(self, target: Target) -> tuple[np.ndarray, np.ndarray]:
+        """The gradients and Hessians before the first tree."""
+        raw = target.start_scores(self.baseline(target))
+        gradients, hessians = np.empty_like(raw), np.empty_like(raw)
+        self.fill(target, raw, gradients, hessians)
+        return gradients, hessians
+
     def first_guess(self, target: Target) -> np.ndarray:
         """Where the search for the baseline starts."""
         return np.zeros(self.n_outputs(target))

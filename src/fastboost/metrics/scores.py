@@ -6,7 +6,6 @@ import numpy as np
 
 from fastboost._links import LINKS
 from fastboost.data.targets import Target
-from fastboost.losses.base import require
 from fastboost.losses.ranking import Ranking
 
 
@@ -39,7 +38,8 @@ def auc(target: Target, raw: np.ndarray, link: str) -> float:
 
 def ndcg(target: Target, raw: np.ndarray, link: str, depth: int) -> float:
     """The mean over queries of the normalised discounted gain, down to that rank."""
-    require(target, (target.y >= 0) & (target.y <= 1000), 'pairwise" with eval_metric="ndcg', "a grade from 0 to 1000")
+    if target.rows.count_where((target.y < 0) | (target.y > 1000)):
+        raise ValueError('NDCG needs y to be grades from 0 to 1000: mend it, or set eval_metric="pairwise"')
     return target.query_rows.mean(Ranking.of(target).ndcg(raw[0], depth))
 
 

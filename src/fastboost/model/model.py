@@ -8,6 +8,7 @@ import numpy as np
 
 from fastboost._links import LINKS, by_row
 from fastboost._threads import count_threads
+from fastboost.data.derived import extend
 from fastboost.data.tables import Matrix, open_table
 from fastboost.data.targets import read_offset, start_scores
 from fastboost.model import file
@@ -29,8 +30,8 @@ class Model:
 
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
-        self._predictor = Predictor(parts.forest)
-        self._plain_width = -1 if parts.schema.special else parts.schema.n_columns
+        self._predictor = Predictor(parts.forest, parts.schema.absent)
+        self._plain_width = -1 if parts.schema.special or parts.schema.missing_range else parts.schema.n_columns
 
     def __reduce__(self) -> tuple[Any, ...]:
         return unpickle, (file.encode(self._parts),)
@@ -71,7 +72,7 @@ class Model:
     def _features(self, X: Any) -> Matrix:
         if type(X) is np.ndarray and X.shape[1:] == (self._plain_width,) and X.dtype in _FLOATS and X.flags.aligned:
             return X
-        return self._parts.schema.encode(open_table(X))
+        return extend(self._parts.schema.encode(open_table(X)), self._parts.derived)
 
     def _scores(self, X: Any, offset: Any, n_jobs: int | None) -> np.ndarray:
         matrix, forest = self._features(X), self._parts.forest

@@ -1,6 +1,6 @@
 """Monotone and interaction constraints, from the user's words to the grower's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,19 @@ class Constraints:
     def read(cls, schema: Schema, monotone: Any, interaction: Any) -> "Constraints":
         """From the options `monotone_constraints` and `interaction_constraints`."""
         return cls(_read_directions(schema, monotone), _read_groups(schema, interaction))
+
+    def allow(self, columns: Sequence[int]) -> bool:
+        """Whether these columns may meet in one derived feature."""
+        return len(columns) == 1 or not self.groups.shape[1] or bool(self.groups[list(columns)].all(axis=0).any())
+
+    def extended(self, sources: Sequence[Sequence[int]]) -> "Constraints":
+        """With a feature more for each list of columns that one is derived from. It is in the groups that hold them all."""
+        groups = self.groups
+        if groups.shape[1]:  # a column in no group needs one of its own, to share with what is derived from it
+            alone = sorted({columns[0] for columns in sources if not groups[columns[0]].any()})
+            groups = np.hstack([groups, np.arange(len(groups))[:, None] == np.array(alone, int)])
+        derived = [groups[list(columns)].all(axis=0) for columns in sources]
+        return Constraints(np.pad(self.direction, (0, len(sources))), np.vstack([groups, *derived]))
 
     def group_bits(self) -> np.ndarray:
         """The groups as (features, words) of uint64."""

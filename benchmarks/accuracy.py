@@ -1,0 +1,132 @@
+"""Test loss and one-thread fit time of each effort, against the rivals' defaults.
+
+python -m benchmarks.accuracy FOLDER [--out docs/images]
+
+FOLDER has Parquet files with a column `target`, and an `index.json` that gives each one's task and rows.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import report
+from benchmarks.contestants import catboost_frame, predictor, test_loss
+from benchmarks.suite.tables import Split, real
+
+EFFORTS = ("fast", "balanced", "best")
+RIVALS = ("XGBoost", "LightGBM", "CatBoost")
+LOSSES = {"regression": "squared_error", "count": "poisson", "binary": "log_loss", "multiclass": "log_loss"}
+
+
+def default_model(name: str, loss: str, categorical: list[str]) -> Any:
+    """Nothing is set but the loss, one thread and silence."""
+    kind, is_poisson = "Classifier" if loss == "log_loss" else "Regressor", loss == "poisson"
+    if name == "XGBoost":
+        import xgboost
+
+        extra = {"objective": "count:poisson"} if is_poisson else {}
+        return getattr(xgboost, f"XGB{kind}")(n_jobs=1, enable_categorical=True, **extra)
+    if name == "LightGBM":
+        import lightgbm
+
+        return getattr(lightgbm, f"LGBM{kind}")(n_jobs=1, verbose=-1, objective="poisson" if is_poisson else None)
+    if name == "CatBoost":
+        import catboost
+
+        quiet = {"verbose": False, "allow_writing_files": False, "loss_function": "Poisson" if is_poisson else None}
+        return getattr(catboost, f"CatBoost{kind}")(thread_count=1, cat_features=categorical, **quiet)
+    import fastboost
+
+    return getattr(fastboost, f"FastBoost{kind}")(effort=name, loss=loss, n_jobs=1, verbose=False)
+
+
+def trial(name: str, loss: str, data: Split) -> dict[str, float]:
+    (X, categorical), X_test = catboost_frame(data.X), catboost_frame(data.X_test)[0]
+    X, X_test = (X, X_test) if name == "CatBoost" else (data.X, data.X_test)
+    model, started = default_model(name, loss, categorical), time.process_time()
+    model.fit(X, data.y)
+    result = {"seconds": time.process_time() - started}
+    result["loss"] = test_loss(loss, data, np.asarray(predictor(model)(X_test), np.float64))
+    if name in EFFORTS:
+        started = time.process_time()
+        predictor(model)(X_test)
+        result["microseconds a row"] = (time.process_time() - started) / len(X_test) * 1e6
+        with tempfile.TemporaryDirectory() as folder:
+            model.save(path := Path(folder) / "model.fb")
+            result["megabytes"] = path.stat().st_size / 1e6
+    return result
+
+
+def run(folder: Path, names: list[str], sets: list[str], first_seed: int) -> dict[str, dict[str, dict[str, float]]]:
+    """By set and contestant. Sets under 10,000 rows get the mean of three splits."""
+    results: dict[str, Any] = {}
+    for entry in json.loads((folder / "index.json").read_text()):
+        if entry["name"] in sets:
+            splits = [
+                real(folder, entry["name"], first_seed + seed) for seed in range(3 if entry["rows"] < 10_000 else 1)
+            ]
+            trials = {name: [trial(name, LOSSES[entry["task"]], split) for split in splits] for name in names}
+            results[entry["name"]] = {
+                name: {key: float(np.mean([each[key] for each in found])) for key in found[0]}
+                for name, found in trials.items()
+            }
+            print(entry["name"], json.dumps(results[entry["name"]]), flush=True)
+    return results
+
+
+def summarise(results: dict[str, Any], out: Path | None) -> None:
+    names = list(next(iter(results.values())))
+
+    def column(name: str, key: str) -> np.ndarray:
+        return np.array([found[name].get(key, np.nan) for found in results.values()])
+
+    losses = {name: column(name, "loss") / column("CatBoost", "loss") for name in names}
+    times = {name: column(name, "seconds") / column("CatBoost", "seconds") for name in names}
+    summary = [
+        [
+            name,
+            *(
+                f"{value - 1:+.1%}"
+                for value in (report.geometric_mean(losses[name]), np.median(losses[name]), losses[name].max())
+            ),
+            f"{np.count_nonzero(losses[name] < 1)} of {len(results)}",
+            f"{1 / report.geometric_mean(times[name]):.1f}×",
+            *(
+                f"{report.geometric_mean(column(name, key)):.1f}" if name in EFFORTS else ""
+                for key in ("microseconds a row", "megabytes")
+            ),
+        ]
+        for name in names
+    ]
+    report.table(["", "loss", "median", "worst set", "wins", "speed", "predict, µs a row", "file, MB"], summary)
+    others = [name for name in names if name != "CatBoost"]
+    rows = [
+        [title, f"{found['CatBoost']['loss']:.4g}, {found['CatBoost']['seconds']:.1f} s"]
+        + [f"{losses[name][index] - 1:+.1%}, {found[name]['seconds']:.1f} s" for name in others]
+        for index, (title, found) in enumerate(results.items())
+    ]
+    report.table(["set", "CatBoost", *others], rows)
+    if out:
+        points = {name: (report.geometric_mean(times[name]), report.geometric_mean(losses[name])) for name in names}
+        report.loss_against_time(points, EFFORTS, out / "accuracy.png")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--sets", nargs="+", help="the default is those in the folder's rival_defaults.json")
+    parser.add_argument("--only", nargs="+", default=[*EFFORTS, *RIVALS], help="contestants, beside CatBoost")
+    parser.add_argument("--seed", type=int, default=0, help="of the first split")
+    parser.add_argument("--out", type=Path, help="a folder for the chart")
+    given = parser.parse_args()
+    sets = given.sets or list(json.loads((given.folder / "rival_defaults.json").read_text()))
+    summarise(run(given.folder, list(dict.fromkeys([*given.only, "CatBoost"])), sets, given.seed), given.out)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+import time
+
+import numpy as np
+import pytest
+from helpers import classifier, fingerprint, frame, numbers, regressor, thirds
+
+import fastboost as fb
+from fastboost._sums import Rows
+from fastboost.boosting.holdout import positions
+from fastboost.boosting.sampling import Sampler
+from fastboost.data.targets import Queries, Target
+from fastboost.tree.fixed_point import Slopes
+
+X, Y = numbers(600)
+
+
+def test_early_stopping_keeps_the_best_round():
+    model = regressor(500, learning_rate=0.5, early_stopping_rounds=7).fit(
+        X[:300], Y[:300], eval_set=[(X[300:], Y[300:])]
+    )
+    history = model.history_["eval_0"]["rmse"]
+    assert model.n_estimators_ == np.argmin(history) + 1 == len(history) - 7
+    assert fingerprint(model) == fingerprint(regressor(model.n_estimators_, learning_rate=0.5).fit(X[:300], Y[:300]))
+
+
+def test_held_out_rows_are_not_trained_on():
+    noise = np.random.default_rng(1).normal(size=600)
+    model = regressor(300, learning_rate=0.5, early_stopping_rounds=20, validation_fraction=0.3).fit(X, noise)
+    assert model.n_estimators_ < 5
+    assert model.history_["validation"]["rmse"][-1] > 1
+
+
+def test_held_out_rows_are_stratified_or_whole_queries():
+    y = np.repeat([0.0, 1, 2, 3], [900, 89, 10, 1])
+    held = positions(Target(y[None], Rows.of(1000), n_classes=4), 0) < 0.2
+    assert np.bincount(y[held].astype(int), minlength=4).tolist() == [180, 18, 2, 0]
+    qid = np.arange(1000) % 50
+    held = positions(Target(y[None], Rows.of(1000), queries=Queries.of(qid)), 0) < 0.2
+    assert sorted(np.bincount(qid, held)) == [0] * 40 + [20] * 10
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"subsample": 0.5, "sampling": "mvs", "colsample_bytree": 0.6}, {"tree_method": "exact"}]
+)
+def test_10_rounds_and_15_more_are_25(options, tmp_path):
+    table, y = frame()
+    whole = classifier(25, **options).fit(table, thirds(y))
+    model = classifier(10, warm_start=True, **options).fit(table, thirds(y))
+    model.save(tmp_path / "model.fb")
+    assert fingerprint(model.set_params(n_estimators=25).fit(table, thirds(y))) == fingerprint(whole)
+    assert fingerprint(
+        classifier(25, **options).fit(table, thirds(y), init_model=tmp_path / "model.fb")
+    ) == fingerprint(whole)
+
+
+def test_a_callback_stops_the_fit_and_a_checkpoint_saves_it(tmp_path):
+    seen = []
+    callbacks = [fb.Checkpoint(tmp_path / "model.fb", every=3), seen.append, lambda progress: progress.round == 7]
+    model = regressor(50, callbacks=callbacks).fit(X, Y, eval_set=[(X, Y)])
+    assert model.n_estimators_ == 7
+    assert [progress.metrics["eval_0"]["rmse"] for progress in seen] == model.history_["eval_0"]["rmse"]
+    assert fingerprint(fb.load(tmp_path / "model.fb")) == fingerprint(regressor(6).fit(X, Y))
+
+
+def test_a_time_budget_ends_the_fit():
+    assert regressor(10**6, time_budget=0.2, callbacks=lambda progress: time.sleep(0.05)).fit(X, Y).n_estimators_ <= 4
+
+
+@pytest.mark.parametrize("n_estimators", [5, "auto"])
+def test_a_fit_is_silent_and_writes_nothing_unless_asked(n_estimators, capfd, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    regressor(n_estimators).fit(X[:100], Y[:100])
+    assert capfd.readouterr() == ("", "")
+    assert not list(tmp_path.iterdir())
+    regressor(n_estimators, verbose=True).fit(X[:100], Y[:100])
+    shown = capfd.readouterr().err
+    assert "rmse=" in shown and "100%" in shown and shown.count("\n") == 1
+
+
+@pytest.mark.parametrize("method", ["uniform", "goss", "mvs"])
+def test_a_sample_has_its_share_of_rows_and_no_bias(method):
+    gradients = np.random.default_rng(0).lognormal(size=200_000)
+    weights = Sampler(method, 0.2, 200_000).draw(Slopes(gradients, None, Rows.of(200_000)), 5).rows.weights
+    assert np.mean(weights > 0) == pytest.approx(0.2, abs=0.015)
+    assert weights @ gradients == pytest.approx(gradients.sum() * (0.2 if method == "uniform" else 1), rel=0.02)
+    assert np.all(weights[gradients > 20] == 1) == (method != "uniform")
+
+
+@pytest.mark.parametrize("method", ["uniform", "goss", "mvs"])
+def test_rows_left_out_of_a_sample_are_still_scored(method):
+    model = regressor(5, subsample=0.3, sampling=method, eval_metric="mae").fit(X, Y)
+    assert model.history_["train"]["mae"][-1] == pytest.approx(np.abs(model.predict(X) - Y).mean())

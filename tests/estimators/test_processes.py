@@ -1,0 +1,88 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+from helpers import fingerprint, numbers, regressor, run_python
+from threadpoolctl import threadpool_limits
+
+from fastboost._kernels import cpu
+from fastboost._threads import count_threads
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals or /proc")
+
+
+@linux
+def test_ctrl_c_stops_a_fit_and_leaves_the_estimator_usable():
+    code = """
+import os, signal, threading
+from helpers import *
+signal.signal(signal.SIGINT, signal.default_int_handler)
+X, y = numbers(50_000, 20)
+model = regressor(2).fit(X, y)
+before = model.predict(X)
+threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    model.set_params(n_estimators=10**7, max_depth=None).fit(X, y)
+except KeyboardInterrupt:
+    print(np.array_equal(model.predict(X), before), model.set_params(n_estimators=1).fit(X, y).n_estimators_)
+"""
+    assert run_python(code) == "True 1"
+
+
+@linux
+def test_a_child_can_fit_after_a_threaded_parent():
+    code = """
+import os, signal
+from helpers import *
+X, y = numbers(50_000)
+parent = fingerprint(regressor(3, n_jobs=2).fit(X, y))
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(7 if fingerprint(regressor(3, n_jobs=2).fit(X, y)) == parent else 1)
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert run_python(code) == "7"
+
+
+def test_threads_share_a_model_and_fit_their_own():
+    X, y = numbers(5000)
+    model = regressor().fit(X, y)
+    with ThreadPoolExecutor(6) as pool:
+        predictions = list(pool.map(model.predict, [X, X[:3]] * 12))
+        fits = list(pool.map(lambda _: fingerprint(regressor().fit(X, y)), range(6)))
+    assert all(np.array_equal(found, predictions[0][: len(found)]) for found in predictions)
+    assert fits == [fingerprint(model)] * 6
+
+
+@pytest.mark.skipif(not cpu.HAS_OPENMP, reason="there is one thread anyway")
+def test_the_default_thread_count_respects_limits(monkeypatch):
+    assert run_python("from fastboost._threads import *; print(count_threads(None))", OMP_NUM_THREADS="1") == "1"
+    with threadpool_limits(1):
+        assert count_threads(None) == 1
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 2)  # it reads affinity and container quotas
+    with threadpool_limits(64):
+        assert (count_threads(None), count_threads(-1), count_threads(-2), count_threads(3)) == (2, 2, 1, 3)
+
+
+@linux
+@pytest.mark.unsanitized
+def test_a_failed_allocation_is_a_memory_error_and_fits_leak_nothing():
+    code = """
+import resource
+from helpers import *
+def megabytes(field):
+    return int(Path("/proc/self/statm").read_text().split()[field]) * os.sysconf("SC_PAGE_SIZE") // 2**20
+X, y = numbers(300)
+sizes = [[regressor(2, max_depth=3, n_jobs=1).fit(X, y).predict(X).sum() for _ in range(count)] and megabytes(1) for count in (100, 1000)]
+print(sizes[1] - sizes[0] < 3)
+X, y = numbers(2_000_000, 2)
+for spare in (10, 40, 70):
+    resource.setrlimit(resource.RLIMIT_AS, ((megabytes(0) + spare) * 2**20, -1))
+    try:
+        regressor(2, n_jobs=1).fit(X, y)
+    except MemoryError:
+        print("refused")
+"""
+    assert run_python(code).split() == ["True", "refused", "refused", "refused"]

@@ -1,0 +1,86 @@
+"""Small tables and shorthands that many tests share."""
+
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import fastboost as fb
+from fastboost.model.model import parts_of
+
+
+def regressor(n_estimators=10, **options):
+    return fb.FastBoostRegressor(n_estimators=n_estimators, **options)
+
+
+def classifier(n_estimators=10, **options):
+    return fb.FastBoostClassifier(n_estimators=n_estimators, **options)
+
+
+def memoriser(**options):
+    """Fits every distinct row's target."""
+    return regressor(**{"n_estimators": 3, "learning_rate": 1, "reg_lambda": 0, "max_depth": None} | options)
+
+
+def numbers(n_rows=500, n_columns=5, seed=0, missing=0.0):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(n_rows, n_columns))
+    y = X[:, 0] * X[:, 1 % n_columns] + np.sin(2 * X[:, 2 % n_columns]) + X[:, -1] + random.normal(size=n_rows) / 3
+    X[random.random(X.shape) < missing] = np.nan
+    return X, y
+
+
+def frame(n_rows=600, seed=0):
+    """A raw table with every common kind of column."""
+    random = np.random.default_rng(seed)
+    city, job, hours = (
+        random.integers(40, size=n_rows),
+        random.integers(4, size=n_rows),
+        random.integers(9000, size=n_rows),
+    )
+    X = pd.DataFrame(
+        {
+            "age": np.where(random.random(n_rows) < 0.1, np.nan, random.uniform(18, 80, n_rows)),
+            "visits": random.integers(10, size=n_rows),
+            "city": [None if code == 0 else f"city {code}" for code in city],
+            "job": pd.Categorical(np.array(["cook", "nurse", "pilot", "smith"])[job]),
+            "member": random.random(n_rows) < 0.3,
+            "joined": (pd.Timestamp("2021-01-01", tz="UTC") + pd.to_timedelta(hours, "h")).tz_convert("Europe/Paris"),
+        }
+    )
+    y = X["age"].fillna(30) / 30 + np.sin(city) + (city % 2 == job % 2) + (X["joined"].dt.weekday > 4) + X["member"]
+    return X, y.to_numpy() + random.normal(size=n_rows) / 4
+
+
+def thirds(y):
+    return np.digitize(y, np.quantile(y, [1 / 3, 2 / 3]))
+
+
+def forest_of(model):
+    return parts_of(model).forest
+
+
+def fingerprint(model):
+    """Every bit of a model that bears on its predictions."""
+    parts = parts_of(model)
+    arrays = [parts.forest.baseline, parts.forest.nodes, parts.forest.members]
+    arrays += [each.values for each in parts.derived if hasattr(each, "values")]
+    return [hash_of(array) for array in arrays]
+
+
+def hash_of(array):
+    return hashlib.sha256(array.tobytes()).hexdigest()
+
+
+def run_python(code, timeout=120, **environment):
+    """What the code prints, in an interpreter of its own that can import these helpers."""
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)} | environment
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, timeout=timeout, env=environment
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()

@@ -1,0 +1,60 @@
+"""Both prediction kernels against a walk in Python."""
+
+import numpy as np
+import pytest
+from helpers import classifier, forest_of, numbers, regressor, thirds
+from scipy import sparse
+
+
+def twin_leaves(forest, row):
+    for tree in forest:
+        members = np.split(tree.members, np.cumsum(tree.nodes["set_size"].clip(0)))
+        index = 0
+        while (node := tree.nodes[index])["feature"] >= 0:
+            value = row[node["feature"]]
+            left = value in members[index] if node["set_size"] >= 0 else value <= node["threshold"]
+            index = node["left"] + (not (node["missing_left"] if np.isnan(value) else left))
+        yield index
+
+
+SHAPES = [
+    {"max_depth": 1},
+    {"max_depth": 8},
+    {"max_depth": 14, "reg_lambda": 0},
+    {"grow_policy": "leafwise", "max_leaves": 257, "max_bins": 3000},
+    {"grow_policy": "symmetric", "max_depth": 9},
+    {"tree_method": "exact"},
+    {"gamma": 1e9},
+]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_batches_and_single_rows_match_the_twin(shape, dtype):
+    X, y = numbers(3000, missing=0.1)
+    X[:, 2] = np.arange(3000) % 50
+    model = regressor(4, categorical_features=[2], **shape).fit(X, y + X[:, 2] % 3)
+    forest = forest_of(model)
+    splits = forest.nodes[(forest.nodes["feature"] >= 0) & (forest.nodes["set_size"] < 0)][:500]
+    X[np.arange(len(splits)), splits["feature"]] = splits["threshold"]
+    X[500:510, 0], X[510:520, 1], X[520:530, 2] = np.inf, -np.inf, np.nan
+    with np.errstate(over="ignore"):
+        X = X[:700].astype(dtype)
+
+    leaves = np.array([list(twin_leaves(forest, row)) for row in X.astype(float)])
+    twin = sum(forest.nodes["value"][forest.starts[:-1] + leaves].T, forest.baseline[0])
+    np.testing.assert_array_equal(model.apply(X), leaves)
+    np.testing.assert_array_equal(model.predict(X), twin)
+    np.testing.assert_array_equal([model.predict(row[None])[0] for row in X[::20]], twin[::20])
+
+
+def test_stages_are_the_shorter_fits():
+    X, y = numbers()
+    stages = list(classifier(5).fit(X, thirds(y)).staged_predict_proba(sparse.csr_array(X)))
+    assert len(stages) == 5
+    np.testing.assert_array_equal(stages[2], classifier(3).fit(X, thirds(y)).predict_proba(X))
+
+
+def test_the_wrong_width_is_refused():
+    with pytest.raises(ValueError, match="4 features.*expecting 5"):
+        regressor().fit(*numbers()).model_.predict(np.zeros((1, 4)))

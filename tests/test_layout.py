@@ -1,0 +1,44 @@
+import ast
+from pathlib import Path
+
+from helpers import numbers, regressor, run_python
+
+SOURCE = Path(__file__).parents[1] / "src" / "fastboost"
+LAYERS = [
+    {"_limits", "_comm", "_extras"},
+    {"_kernels", "_params"},
+    {"_random", "_sums", "_threads", "_links", "_lazy"},
+    {"data"},
+    {"losses"},
+    {"model", "metrics"},
+    {"tree"},
+    {"boosting", "explain", "interop", "linear"},
+    {"auto", "plot"},
+    {"distributed"},
+    {"estimators"},
+    {"__init__"},
+]
+HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer}
+
+
+def imported_parts(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "fastboost":
+            yield from node.module.split(".")[1:2] or [alias.name for alias in node.names]
+
+
+def test_imports_point_downward():
+    for path in SOURCE.rglob("*.py"):
+        own = path.relative_to(SOURCE).parts[0].removesuffix(".py")
+        for other in imported_parts(path):
+            assert other == own or HEIGHT[other] < HEIGHT[own], f"{path} imports {other}"
+            assert own not in ("model", "explain", "interop") or other not in ("tree", "losses", "metrics")
+
+
+def test_serving_imports_no_scikit_learn(tmp_path):
+    regressor().fit(*numbers()).save(tmp_path / "model.fb")
+    code = f"""
+import sys, numpy, fastboost
+fastboost.load({str(tmp_path / "model.fb")!r}).predict(numpy.zeros((50_000, 5)))
+print(sorted({{"sklearn", "pandas", "scipy"}} & set(sys.modules)))"""
+    assert run_python(code) == "[]"
