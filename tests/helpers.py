@@ -1,5 +1,6 @@
 """Small tables and shorthands that many tests share."""
 
+import contextlib
 import hashlib
 import os
 import subprocess
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import fastboost as fb
 from fastboost.model.model import parts_of
@@ -84,3 +86,29 @@ def run_python(code, timeout=120, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def wide_categories(n_rows=6000, seed=0):
+    """A target that only the pair of `shop` and `item` explains."""
+    random = np.random.default_rng(seed)
+    shop, item = random.integers(35, size=(2, n_rows))
+    X = pd.DataFrame(
+        {"shop": [f"s{code}" for code in shop], "item": pd.Categorical(item), "x": random.normal(size=n_rows)}
+    )
+    return X, np.random.default_rng(1).normal(size=(35, 35))[shop, item] + random.normal(size=n_rows) / 4
+
+
+def assert_survives_damage(read, content, X, folder):
+    """A file that is cut or partly zeroed is refused. With one byte changed, it is refused or gives a working model."""
+    path, random = folder / "damaged", np.random.default_rng(0)
+    for damaged in (b"", content[: len(content) // 2], content[:-3], content[:400] + bytes(400) + content[800:]):
+        path.write_bytes(damaged)
+        with pytest.raises(fb.ModelFileError):
+            read(path)
+    for place in random.integers(min(len(content), 2500), size=400):
+        path.write_bytes(
+            content[:place] + bytes([random.choice(list(b"0123456789-e \xff\x7f"))]) + content[place + 1 :]
+        )
+        with contextlib.suppress(fb.ModelFileError):
+            model = read(path)
+            assert len(model.feature_names) != X.shape[1] or len(model.predict_raw(X)) == len(X)

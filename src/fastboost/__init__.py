@@ -3,10 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fastboost import losses
+from fastboost import losses, plot
 from fastboost._kernels import CPU_LEVEL
 from fastboost.boosting.callbacks import Checkpoint, Progress
 from fastboost.data.dataset import Dataset
+from fastboost.explain.shap import Explanation, shap_values
+from fastboost.explain.tables import importances, tree_table
+from fastboost.interop.lightgbm import from_lightgbm
+from fastboost.interop.onnx import to_onnx
+from fastboost.interop.xgboost import from_xgboost
 from fastboost.losses import Loss
 from fastboost.model.file import ModelFileError
 from fastboost.model.model import Model, load
@@ -29,6 +34,7 @@ __all__ = [
     "CPU_LEVEL",
     "Checkpoint",
     "Dataset",
+    "Explanation",
     "FastBoostClassifier",
     "FastBoostRanker",
     "FastBoostRegressor",
@@ -37,8 +43,15 @@ __all__ = [
     "Model",
     "ModelFileError",
     "Progress",
+    "from_lightgbm",
+    "from_xgboost",
+    "importances",
     "load",
     "losses",
+    "plot",
+    "shap_values",
+    "to_onnx",
+    "tree_table",
 ]
 
 

@@ -29,4 +29,8 @@ LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "sigmoid": _elementwise(lambda raw: gradients.logistic(raw)[:, 1].copy()),
     "logistic": lambda raw: gradients.logistic(raw[0]),  # both classes' probabilities
     "softmax": _softmax,
+    # Those of imported models alone.
+    "softplus": lambda raw: by_row(np.logaddexp(0, raw)),
+    "square": lambda raw: by_row(raw * np.abs(raw)),
+    "step": lambda raw: by_row((raw > 0).astype(np.float64)),
 }

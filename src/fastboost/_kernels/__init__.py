@@ -35,14 +35,15 @@ def _load(name: str) -> ModuleType:
 
 
 if TYPE_CHECKING:
-    from fastboost._kernels import binning, fixed_point, gradients, ranking, sampling, sliced
+    from fastboost._kernels import binning, fixed_point, gradients, ranking, sampling, shapley, sliced
 else:
     binning, fixed_point, gradients = _load("binning"), _load("fixed_point"), _load("gradients")
     ranking, sampling, sliced = _load("ranking"), _load("sampling"), _load("sliced")
+    shapley = _load("shapley")
 
 TREE_LOOPS = SimpleNamespace(**{name: _load(name).LOOPS for name in ("histogram", "scan", "partition")})
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=cpu.release_threads)
 
-__all__ = ["CPU_LEVEL", "TREE_LOOPS", "binning", "fixed_point", "gradients", "ranking", "sampling", "sliced"]
+__all__ = ["CPU_LEVEL", "TREE_LOOPS", "binning", "fixed_point", "gradients", "ranking", "sampling", "shapley", "sliced"]

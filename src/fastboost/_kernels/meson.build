@@ -5,7 +5,8 @@ dependencies = [dependency('openmp', required: get_option('openmp')), cc.find_li
 common = ['cpu', 'edges', 'grids', 'leaves', 'quantiles', 'pages', 'features', 'search', 'rows', 'histogram_pool',
           'histogram_builder', 'histogram_search', 'symmetric_search', 'exact_search', 'grower', 'walk']
 # Compiled for each CPU level, as `name_level`: the hot loops.
-hot = ['binning', 'fixed_point', 'gradients', 'ranking', 'sampling', 'histogram', 'scan', 'partition', 'sliced']
+hot = ['binning', 'fixed_point', 'gradients', 'ranking', 'sampling', 'histogram', 'scan', 'partition', 'sliced',
+       'shapley']
 
 if cc.get_argument_syntax() == 'msvc'
   c_args = ['/fp:precise']

@@ -1,5 +1,6 @@
 """The schema: how each input column becomes numbers. Learned once, kept in the model, the same for any container."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,7 +11,7 @@ import numpy as np
 
 from fastboost import _limits
 from fastboost.data.columns import Label, Labels, Numbers, RawColumn, Times, UnreadableColumn, as_label
-from fastboost.data.tables import Matrix, Table, float_type, is_sparse, open_table
+from fastboost.data.tables import Matrix, Table, float_type, is_sparse, open_table, to_dense
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,18 @@ class Column:
             return Numbers(values)
         origin = np.array(self.origin)
         return Numbers(np.nan_to_num(values).astype(np.int64).astype(origin.dtype) + origin, np.isnan(values))
+
+    def show(self, value: float) -> str:
+        """An encoded value, as a person would write it."""
+        if np.isnan(value):
+            return "missing"
+        if self.kind == "category":
+            return str(self.categories[int(value)])
+        if self.kind == "datetime" and abs(value) < 1e14:
+            return str(np.datetime64(round(value), "s")).replace("T", " ") + (" UTC" if self.zone else "")
+        if self.origin and abs(value) < np.inf:
+            return str(self.origin + math.floor(value))
+        return f"{value:.6g}{' s' * (self.kind == 'duration')}"
 
     def _encode_labels(self, raw: Labels) -> np.ndarray:
         codes = np.array([self.codes.get(value, np.nan) for value in raw.values] + [np.nan], np.float32)
@@ -98,7 +111,11 @@ class Schema:
     @property
     def absent(self) -> float:
         """What a sparse matrix's unstored entries stand for."""
-        return np.nan if self.absent_is_missing else 0.0
+        return np.nan if self.absent_is_missing or self._zero_is_missing else 0.0
+
+    @property
+    def _zero_is_missing(self) -> bool:
+        return bool(self.missing_range) and self.missing_range[0] <= 0 <= self.missing_range[1]
 
     def __getitem__(self, index: int) -> Column:
         return self.special.get(index, PLAIN)
@@ -128,6 +145,8 @@ class Schema:
         return self._as_its_source_reads(matrix) if self._coded or self.missing_range else matrix
 
     def _as_its_source_reads(self, matrix: Matrix) -> Matrix:
+        if self._coded and self._zero_is_missing and not self.absent_is_missing:  # yet 0 is a code like any other
+            matrix = to_dense(matrix, 0)
         matrix = matrix.tocsr(copy=True) if is_sparse(matrix) else matrix.copy()
         values, columns = (matrix.data, matrix.indices) if is_sparse(matrix) else (matrix, np.arange(self.n_columns))
         if self.missing_range:
@@ -140,7 +159,8 @@ class Schema:
         # Where each of the model's columns is in the table, or None if in the same place.
         names = table.names
         if self.names and names and names != self.names:
-            places = {name: place for place, name in enumerate(names)}
+            places = {name.replace(" ", "_"): place for place, name in enumerate(names)}  # as LightGBM stores them
+            places |= {name: place for place, name in enumerate(names)}
             absent = [name for name in self.names if name not in places]
             if not absent:
                 return [places[name] for name in self.names]
@@ -151,7 +171,7 @@ class Schema:
                 )
         if table.n_columns != self.n_columns:
             raise ValueError(
-                f"X has {table.n_columns} features, but the model is expecting {self.n_columns} features as input"
+                f"X has {table.n_columns} features, but fastboost is expecting {self.n_columns} features as input"
             )
         return None
 

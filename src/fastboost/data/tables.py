@@ -47,6 +47,15 @@ def is_sparse(data: Any) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data)
 
 
+def to_dense(matrix: Matrix, absent: float) -> np.ndarray:
+    """The matrix as an array, with that value where a sparse one has no entry."""
+    if not is_sparse(matrix):
+        return matrix
+    entries, dense = matrix.tocoo(), np.full(matrix.shape, absent, matrix.dtype)
+    dense[entries.row, entries.col] = entries.data
+    return dense
+
+
 def is_series(data: Any) -> bool:
     """Whether it is one column of a pandas, Polars or PyArrow frame."""
     return type(data).__name__ in ("Series", "ChunkedArray") and hasattr(data, "to_numpy")

@@ -129,6 +129,10 @@ class BaseFastBoost(BaseEstimator):
         """(rows, trees): the number of the node in which each row ends."""
         return self._model().apply(X, n_jobs=self.n_jobs)
 
+    def describe(self) -> str:
+        """A summary of the model's size, settings, validation score and columns."""
+        return self._model().describe()
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `model_` to a file, atomically. `fastboost.load` reads it."""
         self._model().save(path)

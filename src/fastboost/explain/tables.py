@@ -14,9 +14,7 @@ def importances(model: Any, kind: str = "gain") -> np.ndarray:
     Splits on what is derived from a column count as its own, and the columns of a combination share theirs equally.
     """
     one_of("gain", "count").check("kind", kind)
-    parts = parts_of(model)
-    splits = parts.forest.nodes[parts.forest.nodes["feature"] >= 0]
-    return parts.by_column(np.bincount(splits["feature"], splits["gain"] if kind == "gain" else None, parts.n_features))
+    return parts_of(model).importances(kind)
 
 
 def tree_table(model: Any) -> dict[str, Any]:

@@ -50,6 +50,11 @@ def take_apart(parts: Parts) -> tuple[dict[str, Any], list[np.ndarray]]:
     return header, arrays
 
 
+def join(arrays: list[np.ndarray]) -> bytes:
+    """The arrays end to end, little-endian."""
+    return b"".join(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes() for array in arrays)
+
+
 def put_together(header: Any, body: memoryview) -> Parts:
     """The model, from its header and the bytes of its arrays."""
     arrays = _Arrays(body, _typed(header["lengths"], list))
@@ -58,12 +63,11 @@ def put_together(header: Any, body: memoryview) -> Parts:
     derived = tuple(_read_derived(entry, schema, arrays) for entry in _typed(header["derived"], list))
     _need(not arrays.body and not arrays.lengths, "it has more arrays than a model")
     parts = Parts(schema, forest, link, classes, _typed(header["record"], dict), derived)
-    check(parts)
+    _check(parts)
     return parts
 
 
-def check(parts: Parts) -> None:
-    """Refuse a model from outside whose forest does not suit its schema, link and classes."""
+def _check(parts: Parts) -> None:
     parts.forest.check(parts.n_features, parts.schema.n_categories())
     n_outputs, n_classes = len(parts.forest.baseline), 0 if parts.classes is None else len(parts.classes)
     allowed = {"logistic": [2 * n_outputs if n_outputs == 1 else -1], "softmax": [n_outputs], "sigmoid": [0, n_outputs]}

@@ -25,8 +25,7 @@ def encode(parts: Parts) -> bytes:
     """The bytes of a model file."""
     header, arrays = contents.take_apart(parts)
     text = json.dumps(header, separators=(",", ":")).encode()
-    body = b"".join(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes() for array in arrays)
-    content = PREAMBLE.pack(MAGIC, VERSION, len(text)) + text + body
+    content = PREAMBLE.pack(MAGIC, VERSION, len(text)) + text + contents.join(arrays)
     return content + CHECKSUM.pack(zlib.crc32(content))
 
 

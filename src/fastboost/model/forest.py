@@ -89,6 +89,16 @@ class Forest:
             depths[self.left_children[splits]] = depths[self.left_children[splits] + 1] = depth + 1
         return depths
 
+    def leaf_ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each node's leaves begin and end, if a tree's are numbered from left to right."""
+        levels, left = list(self.levels()), self.left_children
+        low, count = np.zeros(len(left), np.int64), np.ones(len(left), np.int64)
+        for splits in reversed(levels):
+            count[splits] = count[left[splits]] + count[left[splits] + 1]
+        for splits in levels:
+            low[left[splits]], low[left[splits] + 1] = low[splits], low[splits] + count[left[splits]]
+        return low, low + count
+
     def check(self, n_features: int, n_categories: Mapping[int, int]) -> None:
         """Refuse anything that a kernel could trip on: for a forest from outside."""
         nodes, sizes = self.nodes, self.sizes

@@ -12,6 +12,7 @@ from fastboost.data.derived import extend
 from fastboost.data.tables import Matrix, open_table
 from fastboost.data.targets import read_offset, start_scores
 from fastboost.model import file
+from fastboost.model.description import describe
 from fastboost.model.parts import Parts
 from fastboost.model.predictor import Predictor, run_walker, walker_of
 
@@ -65,6 +66,10 @@ class Model:
         """(rows, trees): the number of the node in which each row ends."""
         return self._predictor.leaves(self._features(X), count_threads(n_jobs)).T
 
+    def describe(self) -> str:
+        """A summary of the model's size, settings, validation score and columns. A notebook shows it as tables."""
+        return describe(self._parts)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file, atomically."""
         file.write(self._parts, path)
@@ -98,7 +103,7 @@ class Model:
         return classes.take(scores[0] > 0 if len(scores) == 1 else scores.argmax(axis=0))
 
     def _probabilities(self, scores: np.ndarray) -> np.ndarray:
-        if self._parts.classes is None:
+        if self._parts.classes is None and self._parts.link != "sigmoid":
             raise ValueError("predict_proba needs a classifier, and this model is not one: use predict")
         return LINKS[self._parts.link](scores)
 

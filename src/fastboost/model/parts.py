@@ -31,8 +31,7 @@ class Parts:
     @cached_property
     def sources(self) -> list[tuple[int, ...]]:
         """For each feature, the input columns that it comes from."""
-        own = [(index,) for index in range(self.schema.n_columns)]
-        return [*own, *(each.columns for each in self.derived for _ in each.parts)]
+        return [*((index,) for index in range(self.schema.n_columns)), *self._derived_sources()]
 
     @cached_property
     def feature_names(self) -> list[str]:
@@ -41,11 +40,12 @@ class Parts:
         derived = [f"{part}({', '.join(map(name, each.columns))})" for each in self.derived for part in each.parts]
         return [*map(name, range(self.schema.n_columns)), *derived]
 
-    def by_column(self, amounts: np.ndarray) -> np.ndarray:
-        """Amounts by feature, summed by input column. The columns of a combination share its amount equally."""
-        n_columns = self.schema.n_columns
+    def importances(self, kind: str) -> np.ndarray:
+        """By input column, the "gain" or "count" of splits. The columns of a combination share its amount equally."""
+        splits, n_columns = self.forest.nodes[self.forest.nodes["feature"] >= 0], self.schema.n_columns
+        amounts = np.bincount(splits["feature"], splits["gain"] if kind == "gain" else None, self.n_features)
         totals = amounts[:n_columns].astype(np.float64)
-        for amount, columns in zip(amounts[n_columns:], self.sources[n_columns:], strict=True):
+        for amount, columns in zip(amounts[n_columns:], self._derived_sources(), strict=True):
             totals[list(columns)] += amount / len(columns)
         return totals
 
@@ -63,3 +63,6 @@ class Parts:
             parts = tuple(part for part, is_used in zip(each.parts, kept, strict=True) if is_used)
             derived += [replace(each, parts=parts, **changes)] if parts else []
         return replace(self, forest=replace(self.forest, nodes=nodes), derived=tuple(derived))
+
+    def _derived_sources(self) -> list[tuple[int, ...]]:
+        return [each.columns for each in self.derived for _ in each.parts]

@@ -56,7 +56,7 @@ def make_plan(forest: Forest) -> Plan | None:
     if n_masks > MOST_MASKS:
         return None
 
-    low, high = _leaf_ranges(forest)
+    low, high = forest.leaf_ranges()
     n_leaves = (forest.sizes + 1) // 2
     n_bits = np.frexp(n_leaves - 1)[1]
     is_symmetric, forks = _choose_forks(forest, splits, n_bits, test, missing)
@@ -114,17 +114,6 @@ def _index_features(
     missing_of[used] = first_edge + np.arange(len(used)) + 1
     features = _table(used, missing_of[used], counts, np.isin(used, categorical))
     return features, grids.Grids(edges, first_edge, counts), missing_of, masks
-
-
-def _leaf_ranges(forest: Forest) -> tuple[np.ndarray, np.ndarray]:
-    # Each node's leaves, numbered from left to right in its tree.
-    levels, left = list(forest.levels()), forest.left_children
-    low, count = np.zeros(len(left), np.int64), np.ones(len(left), np.int64)
-    for splits in reversed(levels):
-        count[splits] = count[left[splits]] + count[left[splits] + 1]
-    for splits in levels:
-        low[left[splits]], low[left[splits] + 1] = low[splits], low[splits] + count[left[splits]]
-    return low, low + count
 
 
 def _choose_forks(

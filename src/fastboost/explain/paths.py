@@ -1,0 +1,107 @@
+"""A forest as the edges that `_kernels/shapley.pyx` visits. Its docstring explains the method."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastboost.model.forest import Forest
+from fastboost.model.parts import Parts
+
+_REALS = ("threshold", "fraction", "z", "value")
+_INTEGERS = (
+    "feature",
+    "player",
+    "depth",
+    "previous",
+    "first_member",
+    "set_size",
+    "is_left",
+    "takes_missing",
+    "next_depth",
+)
+EDGE = np.dtype([(name, "f8") for name in _REALS] + [(name, "i4") for name in _INTEGERS], align=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Paths:
+    """Tables whose rows are the kernel's records of the same names."""
+
+    features: np.ndarray  # those that the forest uses; an edge has a place among these
+    players: list[tuple[int, ...]]  # each one's input columns
+    edges: np.ndarray
+    trees: np.ndarray
+    points: np.ndarray
+    members: np.ndarray
+    expected: np.ndarray  # by output: the raw score where nothing is known
+
+
+def trace_paths(parts: Parts) -> Paths:
+    """Everything that does not depend on the rows to explain."""
+    forest, nodes = parts.forest, parts.forest.nodes
+    splits = np.flatnonzero(nodes["feature"] >= 0)
+    features, places = np.unique(nodes["feature"][splits], return_inverse=True)
+    sources = [parts.sources[feature] for feature in features.tolist()]
+    players = {columns: player for player, columns in enumerate(dict.fromkeys(sources))}
+
+    # Each node gets the edge that leads to it. A root's is dropped at the end.
+    edges, parents = np.zeros(len(nodes), EDGE), np.arange(len(nodes))
+    edges["player"], edges["z"], edges["depth"] = -1, 1, forest.depths
+    edges["value"] = np.where(nodes["feature"] < 0, nodes["value"], 0)
+    left = forest.left_children[splits]
+    covers = nodes["cover"][left] / 2 + nodes["cover"][left + 1] / 2
+    for child, is_left in ((left, True), (left + 1, False)):
+        parents[child] = splits
+        for name, values in {
+            "threshold": np.where(nodes["set_size"][splits] < 0, nodes["threshold"][splits], np.nan),
+            "fraction": np.divide(nodes["cover"][child] / 2, covers, out=np.full(len(splits), 0.5), where=covers > 0),
+            "feature": places,
+            "player": np.array([players[columns] for columns in sources], int)[places],
+            "first_member": forest.member_starts[splits],
+            "set_size": nodes["set_size"][splits],
+            "is_left": is_left,
+            "takes_missing": nodes["missing_left"][splits] == is_left,
+        }.items():
+            edges[name][child] = values
+
+    reach, n_players = _link_players(forest, edges, parents)
+    outputs = forest.outputs[forest.tree_of_node]
+    expected = forest.baseline + np.bincount(outputs, reach * edges["value"], len(forest.baseline))
+    edges = edges[_depth_first(forest)]
+    edges = edges[edges["depth"] > 0]
+    edges["next_depth"] = np.roll(edges["depth"], -1)
+    trees, points = _list_trees(forest, n_players)
+    return Paths(features, list(players), edges, trees, points, forest.members, expected)
+
+
+def _link_players(forest: Forest, edges: np.ndarray, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    # Fills in `previous` and `z`. Returns each node's share of its tree's cover, and the players on its path.
+    player, reach, n_players = edges["player"].copy(), np.ones(len(edges)), np.zeros(len(edges), np.int64)
+    for splits in forest.levels():
+        earlier, own = splits.copy(), player[forest.left_children[splits]]
+        searching = np.arange(len(splits))
+        while len(
+            searching := searching[(player[earlier[searching]] != own[searching]) & (player[earlier[searching]] >= 0)]
+        ):
+            earlier[searching] = parents[earlier[searching]]
+        for child in (forest.left_children[splits], forest.left_children[splits] + 1):
+            edges["previous"][child] = forest.depths[earlier]
+            edges["z"][child] = edges["z"][earlier] * edges["fraction"][child]
+            reach[child] = reach[splits] * edges["fraction"][child]
+            n_players[child] = n_players[splits] + (player[earlier] < 0)
+    return reach, n_players
+
+
+def _depth_first(forest: Forest) -> np.ndarray:
+    return np.lexsort((forest.depths, forest.leaf_ranges()[0], forest.tree_of_node))
+
+
+def _list_trees(forest: Forest, n_players: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    n_points = np.ones(len(forest), np.int64)
+    np.maximum.at(n_points, forest.tree_of_node, (n_players + 1) // 2)
+    counts, places = np.unique(n_points, return_inverse=True)
+    roots, weights = np.hstack(
+        [np.empty((2, 0)), *(np.polynomial.legendre.leggauss(count) for count in counts.tolist())]
+    )
+    starts = forest.starts - np.arange(len(forest) + 1)
+    trees = np.column_stack([starts[:-1], starts[1:], forest.outputs, (np.cumsum(counts) - counts)[places], n_points])
+    return trees, np.column_stack([(1 + roots) / 2, weights / 2, -2 / (1 - roots)])

@@ -1,0 +1,94 @@
+"""SHAP values: each input column's part in each prediction."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from fastboost._extras import need
+from fastboost._kernels import shapley
+from fastboost._threads import count_threads
+from fastboost.data.schema import Schema
+from fastboost.data.tables import Matrix, is_sparse, to_dense
+from fastboost.explain.paths import Paths, trace_paths
+from fastboost.model.model import Model, as_model, parts_of
+
+CHUNK_CELLS = 2**22  # of the matrix or the result, at a time
+CHUNK_VISITS = 2**27  # rows times edges, between two looks for Ctrl-C
+
+_prepared: "WeakKeyDictionary[Model, tuple[Paths, shapley.Explainer]]" = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """What `shap_values` returns. A row's values and base value sum to its `predict_raw`."""
+
+    values: np.ndarray
+    """(rows, input columns), or (rows, input columns, outputs) for several."""
+    base_values: np.ndarray
+    """(rows,) or (rows, outputs): the raw score where no column is known."""
+    feature_names: list[str]
+    """The input columns."""
+    _matrix: Matrix = field(repr=False)
+    _schema: Schema = field(repr=False)
+
+    @property
+    def data(self) -> np.ndarray:
+        """(rows, input columns): the rows as the model read them, with categories as codes and times as seconds."""
+        return to_dense(self._matrix[:, : self._schema.n_columns], self._schema.absent)
+
+    def to_shap(self) -> Any:
+        """The same as a `shap.Explanation`, for that package's plots."""
+        data = self.data
+        shown = data.astype(object)
+        for index, column in self._schema.special.items():
+            shown[:, index] = [column.show(value) for value in data[:, index].tolist()]
+        return need("shap", "shap").Explanation(
+            self.values,
+            self.base_values,
+            data,
+            shown if self._schema.special else None,
+            feature_names=self.feature_names,
+        )
+
+
+def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
+    """Exact path-dependent TreeSHAP values of a Model or a fitted estimator, for the rows of any table.
+
+    A column and all that is derived from it alone are one player. A derived combination of columns is a player of its
+    own, whose value they share equally.
+    """
+    model = as_model(model)
+    schema, matrix = parts_of(model).schema, model._features(X)
+    matrix = matrix.tocsr() if is_sparse(matrix) else matrix
+    if model not in _prepared:
+        paths = trace_paths(parts_of(model))
+        _prepared[model] = paths, shapley.Explainer(paths)
+    paths, explainer = _prepared[model]
+    n_rows, n_outputs, n_players = matrix.shape[0], len(paths.expected), len(paths.players)
+    n_threads = 1 if n_jobs is None and n_rows == 1 else count_threads(n_jobs)
+
+    values = np.zeros((n_rows, schema.n_columns, n_outputs))
+    size = min(
+        CHUNK_CELLS // (len(paths.features) + n_outputs * n_players + 1),
+        CHUNK_VISITS * n_threads // (len(paths.edges) + 1),
+    )
+    size = 32 * max(size // 32, n_threads)
+    for start in range(0, n_rows if n_players else 0, size):
+        chunk = to_dense(matrix[start : start + size][:, paths.features], schema.absent)
+        credits = np.empty((len(chunk), n_outputs, n_players))
+        explainer.explain(chunk, credits, n_threads)
+        _share_out(credits.swapaxes(1, 2), paths.players, values[start : start + size])
+    base_values = paths.expected[None].repeat(n_rows, axis=0)
+    if n_outputs == 1:
+        values, base_values = values[..., 0], base_values[:, 0]
+    return Explanation(values, base_values, model.feature_names, matrix, schema)
+
+
+def _share_out(credits: np.ndarray, players: list[tuple[int, ...]], values: np.ndarray) -> None:
+    alone = [player for player, columns in enumerate(players) if len(columns) == 1]
+    values[:, [players[player][0] for player in alone]] = credits[:, alone]
+    for player, columns in enumerate(players):
+        if len(columns) > 1:
+            values[:, columns] += credits[:, [player]] / len(columns)

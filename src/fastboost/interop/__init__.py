@@ -1,0 +1,1 @@
+"""Models from XGBoost and LightGBM, and to ONNX."""

@@ -1,0 +1,125 @@
+"""What reading any other library's model takes."""
+
+import json
+import os
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastboost import _limits
+from fastboost._kernels.dtypes import NODE
+from fastboost.data.columns import as_label
+from fastboost.data.schema import Column, Schema
+from fastboost.model import contents
+from fastboost.model.file import ModelFileError
+from fastboost.model.forest import Tree
+from fastboost.model.model import Model
+from fastboost.model.parts import Parts
+
+
+class Unsupported(ModelFileError):
+    """A sound model has something that a `Model` cannot represent."""
+
+
+@dataclass(frozen=True)
+class ForeignTree:
+    """Arrays by node, in any order with the root first. A row goes left if it is at most the threshold, or listed."""
+
+    left: np.ndarray  # negative in a leaf
+    right: np.ndarray
+    feature: np.ndarray
+    threshold: np.ndarray
+    missing_left: np.ndarray
+    cover: np.ndarray
+    gain: np.ndarray
+    listed: Mapping[int, Sequence[int]]  # for each split by category, the codes
+
+    def convert(self, values: np.ndarray, output: int, schema: Schema) -> Tree:
+        """As one of ours, with those values by node."""
+        if {len(array) for array in vars(self).values() if isinstance(array, np.ndarray)} != {len(values)}:
+            raise ValueError("a tree's arrays differ in length")
+        order = self._level_order()
+        is_split = self.left[order] >= 0
+        if np.any(is_split & ((self.feature[order] < 0) | (self.feature[order] >= schema.n_columns))):
+            raise ValueError("a tree splits on a column that is not there")
+        nodes = np.zeros(len(order), NODE)
+        nodes["value"], nodes["cover"], nodes["set_size"] = np.where(is_split, 0, values[order]), self.cover[order], -1
+        nodes["feature"] = np.where(is_split, self.feature[order], -1)
+        nodes["left"] = np.where(is_split, 2 * np.cumsum(is_split) - 1, 0)
+        for name in ("threshold", "gain", "missing_left"):
+            nodes[name] = np.where(is_split, getattr(self, name)[order], 0)
+        members: list[int] = []
+        for index in np.flatnonzero(
+            np.isin(nodes["feature"], list(schema.special)) | np.isin(order, list(self.listed)) & is_split
+        ):
+            codes = self._codes(order[index], schema[int(nodes["feature"][index])])
+            nodes["set_size"][index], nodes["threshold"][index] = len(codes), 0
+            members += codes
+        return Tree(nodes, np.array(members, np.int32), output)
+
+    def _level_order(self) -> np.ndarray:
+        order, left, right = [0], self.left.tolist(), self.right.tolist()
+        for node in order:
+            order += [left[node], right[node]] if left[node] >= 0 else []
+            if len(order) > len(left) or order[-1] < 0:
+                break
+        if len(set(order)) < len(order) or min(order) < 0 or len(order) > len(left):
+            raise ValueError("a tree's nodes do not form a tree")
+        return np.array(order)
+
+    def _codes(self, node: int, column: Column) -> list[int]:
+        if node in self.listed:
+            return sorted(
+                {code for code in self.listed[node] if column.kind == "code" or code < len(column.categories)}
+            )
+        if column.kind == "code":
+            raise Unsupported("a column that is split both as a number and as a category cannot be imported")
+        return np.flatnonzero(np.arange(len(column.categories)) <= self.threshold[node]).tolist()  # an ordered one
+
+
+def make_schema(n_columns: int, names: Sequence[str], special: dict[int, Column], **rules: Any) -> Schema:
+    """With no names, columns are taken by position."""
+    if not 0 < n_columns <= _limits.MAX_COLUMNS or len(names) not in (0, n_columns):
+        raise ValueError("its number of columns is wrong")
+    is_named = bool(names) and list(names) != list(map(str, range(len(names))))
+    return Schema(n_columns, tuple(names) or None, special, is_named, **rules)
+
+
+def named_categories(labels: Sequence[Any]) -> Column:
+    """A column whose codes are places among those labels."""
+    return Column("category", tuple(str(label) if (plain := as_label(label)) is None else plain for label in labels))
+
+
+def count_outputs(*counts: Any) -> int:
+    """The greatest of a file's counts of classes or targets."""
+    if (count := max(1, *map(int, counts))) > _limits.MAX_CLASSES:
+        raise ValueError(f"it has {count:,} outputs, and the limit is {_limits.MAX_CLASSES:,}")
+    return count
+
+
+def classes_of(source: Any, count: int) -> np.ndarray:
+    """An estimator's own labels, or else the numbers from 0."""
+    return np.array(getattr(source, "classes_", np.arange(count)))
+
+
+def read_file(path: Any, library: str) -> bytes:
+    """The file's bytes, if `path` is one."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"expected a fitted {library} model or the path of one, but got a {type(path).__name__}")
+    return Path(path).read_bytes()
+
+
+def checked(library: str, read: Callable[[], Parts]) -> Model:
+    """The model that `read` finds, held to all that one of our own files is."""
+    try:
+        with np.errstate(all="ignore"):
+            header, arrays = contents.take_apart(read())
+        return Model(contents.put_together(json.loads(json.dumps(header)), memoryview(contents.join(arrays))))
+    except Unsupported:
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError, struct.error) as error:
+        raise ModelFileError(f"this is not a sound {library} model: {type(error).__name__}: {error!s:.200}") from None

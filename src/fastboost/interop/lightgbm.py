@@ -1,0 +1,149 @@
+"""Reading LightGBM's models."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from fastboost.data.schema import Column, Schema
+from fastboost.interop import foreign
+from fastboost.interop.foreign import ForeignTree, Unsupported
+from fastboost.model.forest import Forest, Tree
+from fastboost.model.model import Model
+from fastboost.model.parts import Parts
+
+ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as 0
+AS_ZERO, ZERO_TOO, NAN_ALONE = 0, 1, 2  # how a split treats missing values
+
+_OBJECTIVES = {
+    "identity": "regression regression_l1 huber fair quantile mape lambdarank rank_xendcg custom",
+    "exp": "poisson gamma tweedie",
+    "sigmoid": "cross_entropy multiclassova",
+    "softplus": "cross_entropy_lambda",
+    "logistic": "binary",
+    "softmax": "multiclass",
+}
+_LINKS = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
+
+Block = dict[str, str]
+
+
+def from_lightgbm(model_or_path: Any) -> Model:
+    """Import a LightGBM `Booster`, scikit-learn estimator or text file. A file needs no LightGBM installed."""
+    source = model_or_path
+    booster = getattr(source, "booster_", source)
+    is_object = hasattr(booster, "model_to_string")
+    content = booster.model_to_string().encode() if is_object else foreign.read_file(source, "LightGBM")
+    return foreign.checked("LightGBM", lambda: _read("\n".join(content.decode().split("\r\n")), source))
+
+
+def _read(text: str, source: Any) -> Parts:
+    body, end, footer = text.partition("\nend of trees")
+    if not end or "\0" in text or "pandas_categorical:" not in footer and "end of parameters" not in footer:
+        raise ValueError("it is cut short, or is not LightGBM's text")
+    header, *blocks = (dict(line.partition("=")[::2] for line in part.split("\n")) for part in body.split("\nTree="))
+    objective, *flags = header.get("objective", "custom").split()
+    n_outputs = foreign.count_outputs(header["num_tree_per_iteration"])
+    if len(blocks) % n_outputs or ("tree_sizes" in header and len(header["tree_sizes"].split()) != len(blocks)):
+        raise ValueError("its counts of trees differ")
+    if objective not in _LINKS:
+        raise Unsupported(f"LightGBM's objective {objective!r} cannot be imported")
+    if any(block.get("is_linear", "0") != "0" for block in blocks):
+        raise Unsupported("LightGBM's linear_tree models, whose leaves are not constants, cannot be imported")
+
+    # A sigmoid's slope and a forest's mean go into the leaves.
+    factor = next((float(flag.removeprefix("sigmoid:")) for flag in flags if flag.startswith("sigmoid:")), 1.0)
+    factor /= len(blocks) // n_outputs if "average_output" in header else 1
+    schema = _read_schema(header, blocks, footer)
+    trees = [_read_tree(block, index % n_outputs, factor, schema) for index, block in enumerate(blocks)]
+    has_classes = objective in ("binary", "multiclass", "multiclassova")
+    classes = foreign.classes_of(source, max(n_outputs, 2)) if has_classes else None
+    link = "square" if "sqrt" in flags else _LINKS[objective]
+    return Parts(
+        schema, Forest.of(np.zeros(n_outputs), trees), link, classes, {"source": "LightGBM", "loss": objective}
+    )
+
+
+def _numbers(block: Block, name: str, dtype: type = float) -> np.ndarray:
+    return np.array(block.get(name, "").split(), dtype)
+
+
+def _read_schema(header: Block, blocks: list[Block], footer: str) -> Schema:
+    names, ranges = header["feature_names"].split(" "), header["feature_infos"].split(" ")
+    n_columns = int(header["max_feature_idx"]) + 1
+    if not len(names) == len(ranges) == n_columns:
+        raise ValueError("its counts of columns differ")
+    declared = re.search(r"^\[categorical_feature: ([0-9,]+)]$", footer, re.MULTILINE)
+    coded = {index for index, held in enumerate(ranges) if held != "none" and not held.startswith("[")}
+    coded |= set(map(int, declared[1].split(","))) & set(range(n_columns)) if declared else set()
+    special = {index: Column("code") for index in sorted(coded)}
+    stored = footer.partition("\npandas_categorical:")[2]
+    lists = (json.loads(stored) if "\npandas_categorical:" in footer else None) or []
+    special |= dict(zip(_place_lists(lists, ranges, sorted(coded)), map(foreign.named_categories, lists), strict=True))
+
+    kinds = np.concatenate([np.empty(0, np.int64), *(_numbers(block, "decision_type", np.int64) for block in blocks)])
+    treatments = set((kinds[kinds & 1 == 0] >> 2).tolist())
+    if {ZERO_TOO, NAN_ALONE} <= treatments or (ZERO_TOO in treatments and set(special) - coded):
+        raise Unsupported(
+            "a model with zero_as_missing in some splits alone, or on ordered categories, cannot be imported"
+        )
+    names = [] if names == [f"Column_{index}" for index in range(n_columns)] else names
+    return foreign.make_schema(n_columns, names, special, missing_range=(-ZERO, ZERO) if ZERO_TOO in treatments else ())
+
+
+def _place_lists(lists: list[list[Any]], ranges: list[str], coded: list[int]) -> list[int]:
+    # The file lists a frame's categories, but not their columns. Ordered ones were trained on as plain numbers.
+    def fits(index: int, labels: list[Any], is_loose: bool) -> bool:
+        held = [] if ranges[index] == "none" else list(map(float, ranges[index].strip("[]").split(":")))
+        is_full = index in coded or held == [0, len(labels) - 1]
+        return all(value.is_integer() and -(index in coded) <= value < len(labels) for value in held) and (
+            is_full or is_loose
+        )
+
+    def first_places(columns: Iterable[int], lists: list[list[Any]], is_loose: bool) -> list[int | None]:
+        remaining = iter(columns)
+        return [next((index for index in remaining if fits(index, labels, is_loose)), None) for labels in lists]
+
+    for columns, is_loose in ((coded, False), (range(len(ranges)), False), (range(len(ranges)), True)):
+        earliest = first_places(columns, lists, is_loose)
+        latest = first_places(columns[::-1], lists[::-1], is_loose)[::-1]
+        if earliest == latest and None not in earliest:
+            return [index for index in earliest if index is not None]
+    raise Unsupported(
+        "the model does not say which columns its pandas_categorical lists belong to: train it with unordered "
+        'category columns and categorical_feature="auto"'
+    )
+
+
+def _read_tree(block: Block, output: int, factor: float, schema: Schema) -> Tree:
+    values = _numbers(block, "leaf_value") * factor
+    n_splits, kinds, threshold = (
+        len(values) - 1,
+        _numbers(block, "decision_type", np.int64),
+        _numbers(block, "threshold"),
+    )
+    if n_splits != int(block["num_leaves"]) - 1:
+        raise ValueError("a tree's counts of leaves differ")
+
+    def by_node(of_splits: np.ndarray, of_leaves: float = 0) -> np.ndarray:
+        return np.append(of_splits, np.full(len(values), of_leaves, of_splits.dtype))
+
+    left, right = (_numbers(block, f"{side}_child", np.int64) for side in ("left", "right"))
+    left, right = (by_node(np.where(child < 0, n_splits + ~child, child), -1) for child in (left, right))
+    bounds, words = (
+        _numbers(block, "cat_boundaries", np.int64),
+        _numbers(block, "cat_threshold", np.uint32).astype("<u4"),
+    )
+    listed = {}
+    for node in np.flatnonzero(kinds & 1).tolist():
+        bitset = words[bounds[int(threshold[node])] : bounds[int(threshold[node]) + 1]]
+        listed[node] = np.flatnonzero(np.unpackbits(bitset.view(np.uint8), bitorder="little")).tolist()
+
+    missing_left = np.where(kinds >> 2 == AS_ZERO, threshold >= 0, kinds & 2 > 0) & (kinds & 1 == 0)
+    threshold = np.where(np.abs(threshold) > ZERO, threshold, np.where(threshold < 0, np.nextafter(-ZERO, -1), ZERO))
+    cover = np.append(_numbers(block, "internal_count"), _numbers(block, "leaf_count") if n_splits else 1)
+    features, gain = by_node(_numbers(block, "split_feature", np.int64)), by_node(_numbers(block, "split_gain"))
+    shape = ForeignTree(left, right, features, by_node(threshold), by_node(missing_left), cover, gain, listed)
+    return shape.convert(np.append(np.zeros(n_splits), values), output, schema)

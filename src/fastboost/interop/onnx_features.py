@@ -1,0 +1,122 @@
+"""A model's schema and derived features as ONNX nodes. Every value is (rows, 1) unless it says otherwise."""
+
+from functools import partial
+
+import numpy as np
+
+from fastboost.data.derived import CALENDAR_SPAN, DAY, Calendar, Lookup
+from fastboost.data.schema import Column
+from fastboost.interop.onnx_graph import Graph
+from fastboost.model.parts import Parts
+
+
+def add_features(graph: Graph, parts: Parts) -> str:
+    """Declare the inputs, and return (rows, features) of float64."""
+    schema = parts.schema
+    if schema.names is None and not any(map(_takes_text, schema.special.values())):
+        matrix = graph.input("X", np.float64, schema.n_columns)
+        if not schema.special and not schema.missing_range:
+            return matrix
+        inputs = [graph.add("Gather", matrix, [index], axis=1) for index in range(schema.n_columns)]
+    else:
+        inputs = [
+            graph.input(schema.name(index) or f"x{index}", _input_type(schema[index]), 1)
+            for index in range(schema.n_columns)
+        ]
+
+    codes = {
+        index: _add_codes(graph, inputs[index], column)
+        for index, column in schema.special.items()
+        if column.kind == "category"
+    }
+    features = []
+    for index, value in enumerate(inputs):
+        column = schema[index]
+        if column.kind == "category":
+            value = graph.add("Gather", np.append(np.arange(len(column.categories)), np.nan), codes[index])
+        elif column.kind == "code":
+            value = graph.add("Mul", graph.add("Sign", value), graph.add("Floor", graph.add("Abs", value)))
+        elif column.origin:
+            value = graph.cast(
+                graph.add("Sub", value, np.array(column.origin, _input_type(column) if schema.names else float)),
+                np.float64,
+            )
+        elif schema.missing_range:
+            is_missing = graph.add("Equal", value, graph.add("Clip", value, *schema.missing_range))
+            value = graph.add("Where", is_missing, np.nan, value)
+        features.append(value)
+    for each in parts.derived:
+        if isinstance(each, Lookup):
+            features.append(_add_lookup(graph, each, [codes[index] for index in each.columns]))
+        else:
+            features += _add_calendar(graph, each, features[each.columns[0]])
+    return graph.add("Concat", *features, axis=1)
+
+
+def _takes_text(column: Column) -> bool:
+    return column.kind == "category" and (
+        not column.categories or any(isinstance(label, str) for label in column.categories)
+    )
+
+
+def _input_type(column: Column) -> type:
+    has_large_integers = any(
+        not isinstance(label, str) and abs(label) > 2**53 and type(label) is int for label in column.categories
+    )
+    return object if _takes_text(column) else np.int64 if column.origin or has_large_integers else np.float64
+
+
+def _add_codes(graph: Graph, value: str, column: Column) -> str:
+    # int64, where what is missing or unseen has the code after the last.
+    count = len(column.categories)
+    if _takes_text(column):
+        keys = {"keys_strings": [str(label).encode(errors="backslashreplace") for label in column.categories] or [b""]}
+    else:
+        value = graph.add("Add", value, np.zeros((), _input_type(column)))  # -0 becomes 0
+        keys = {"keys_tensor": np.array(column.categories, _input_type(column))}  # type: ignore[dict-item]
+    return graph.add(
+        "LabelEncoder", value, values_tensor=np.arange(max(count, 1)), default_tensor=np.array([count]), **keys
+    )
+
+
+def _add_lookup(graph: Graph, lookup: Lookup, codes: list[str]) -> str:
+    # (rows, parts)
+    key = codes[0]
+    for code, radix in zip(codes[1:], lookup.radices[1:], strict=True):
+        key = graph.add("Add", graph.add("Mul", key, radix), code)
+    count = len(lookup.keys)
+    place = graph.add(
+        "LabelEncoder", key, keys_tensor=lookup.keys, values_tensor=np.arange(count), default_tensor=np.array([count])
+    )
+    return graph.cast(
+        graph.add("Gather", np.ascontiguousarray(lookup.values.T), graph.add("Squeeze", place, [1])), np.float64
+    )
+
+
+def _add_calendar(graph: Graph, calendar: Calendar, seconds: str) -> list[str]:
+    # Whole numbers in float64, so that a missing time stays NaN throughout.
+    plus, minus, times = (partial(graph.add, name) for name in ("Add", "Sub", "Mul"))
+
+    def whole(value: str, divisor: float) -> str:
+        return graph.add("Floor", graph.add("Div", value, float(divisor)))
+
+    def rest(value: str, divisor: float) -> str:
+        return minus(value, times(whole(value, divisor), float(divisor)))
+
+    seconds = graph.add("Where", graph.add("Less", graph.add("Abs", seconds), CALENDAR_SPAN), seconds, np.nan)
+    has_passed = graph.cast(graph.add("GreaterOrEqual", seconds, np.append(-np.inf, calendar.changes)), np.float64)
+    local = whole(plus(seconds, graph.add("MatMul", has_passed, np.diff(calendar.offsets, prepend=0)[:, None])), 1)
+    days = whole(local, DAY)
+
+    # Counted from 1 March 2000, a leap day is the last of its year, of its 4 years and of its 400.
+    day = rest(minus(days, 11_017.0), 146_097)
+    for span, most in ((36_524, 3.0), (1461, 24.0), (365, 3.0)):
+        day = minus(day, times(graph.add("Min", whole(day, span), most), float(span)))
+    month = whole(plus(times(day, 5.0), 2.0), 153)  # from March on, five months have 153 days
+    found = {
+        "hour": whole(rest(local, DAY), 3600),
+        "weekday": rest(plus(days, 3.0), 7),
+        "day": plus(minus(day, whole(plus(times(month, 153.0), 2.0), 5)), 1.0),
+        "month": plus(rest(plus(month, 2.0), 12), 1.0),
+    }
+    return [found[part] for part in calendar.parts]

@@ -1,0 +1,142 @@
+"""Reading XGBoost's models."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastboost.data.schema import Column, Schema
+from fastboost.interop import foreign, ubjson
+from fastboost.interop.foreign import ForeignTree, Unsupported
+from fastboost.model.forest import Forest, Tree
+from fastboost.model.model import Model
+from fastboost.model.parts import Parts
+
+_OBJECTIVES = {
+    "identity": "reg:squarederror reg:linear reg:squaredlogerror reg:pseudohubererror reg:absoluteerror "
+    "reg:quantileerror binary:logitraw rank:ndcg rank:map rank:pairwise",
+    "exp": "count:poisson reg:gamma reg:tweedie survival:cox survival:aft",
+    "sigmoid": "reg:logistic",
+    "logistic": "binary:logistic",
+    "softmax": "multi:softprob multi:softmax",
+    "step": "binary:hinge",
+}
+_LINKS = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
+
+
+def from_xgboost(model_or_path: Any) -> Model:
+    """Import an XGBoost `Booster`, scikit-learn estimator, JSON file or UBJSON file. A file needs no XGBoost installed.
+
+    As in XGBoost, an estimator that stopped early, or its file, predicts with its best round; a Booster uses them all.
+    """
+    source = model_or_path
+    booster = source.get_booster() if hasattr(source, "get_booster") else source
+    content = bytes(booster.save_raw("ubj")) if hasattr(booster, "save_raw") else foreign.read_file(source, "XGBoost")
+    return foreign.checked("XGBoost", lambda: _read(content, source))
+
+
+def _read(content: bytes, source: Any) -> Parts:
+    if not content.lstrip().startswith(b"{"):
+        raise Unsupported(
+            "this is neither JSON nor UBJSON: for an old binary model, have XGBoost save it as model.json"
+        )
+    learner = (ubjson.loads(content) if content[1:2] in b"LlIiU#" else json.loads(content))["learner"]
+    booster, sizes, objective = (
+        learner["gradient_booster"],
+        learner["learner_model_param"],
+        learner["objective"]["name"],
+    )
+    if booster["name"] not in ("gbtree", "dart"):
+        raise Unsupported(f"XGBoost's {booster['name']!r} booster has no trees, and cannot be imported")
+    if objective not in _LINKS:
+        raise Unsupported(f"XGBoost's objective {objective!r} cannot be imported")
+    model, n_outputs = (
+        booster.get("gbtree", booster)["model"],
+        foreign.count_outputs(sizes["num_class"], sizes.get("num_target", 1)),
+    )
+    link = "sigmoid" if _LINKS[objective] == "logistic" and n_outputs > 1 else _LINKS[objective]
+
+    base = np.broadcast_to(np.array(sizes["base_score"].strip("[]").split(","), np.float32).astype(float), n_outputs)
+    baseline = np.log(base) if link == "exp" else np.log(base / (1 - base)) if link in ("sigmoid", "logistic") else base
+    schema, n_trees = _read_schema(learner, model, source), _count_trees(learner, model, n_outputs, source)
+    weights = booster.get("weight_drop", model.get("weight_drop", []))
+    trees = [
+        tree
+        for index in range(n_trees)
+        for tree in _read_tree(
+            model["trees"][index], model["tree_info"][index], weights[index] if len(weights) else 1, schema
+        )
+    ]
+    classes = foreign.classes_of(source, max(n_outputs, 2)) if link in ("logistic", "softmax") else None
+    return Parts(schema, Forest.of(baseline, trees), link, classes, {"source": "XGBoost", "loss": objective})
+
+
+def _count_trees(learner: Any, model: Any, n_outputs: int, source: Any) -> int:
+    attributes, sizes = learner.get("attributes", {}), model["gbtree_model_param"]
+    if not int(sizes["num_trees"]) == len(model["trees"]) == len(model["tree_info"]):
+        raise ValueError("its counts of trees differ")
+    is_estimator = hasattr(source, "get_booster") or ("scikit_learn" in attributes and not hasattr(source, "save_raw"))
+    if "best_iteration" not in attributes or not is_estimator:
+        return len(model["trees"])
+    n_rounds = int(attributes["best_iteration"]) + 1
+    if "iteration_indptr" in model:
+        return int(model["iteration_indptr"][n_rounds])
+    return n_rounds * n_outputs * int(sizes.get("num_parallel_tree", 1))
+
+
+def _read_schema(learner: Any, model: Any, source: Any) -> Schema:
+    categorical = {index for index, kind in enumerate(learner.get("feature_types", [])) if kind == "c"}
+    categorical |= {
+        int(tree["split_indices"][node]) for tree in model["trees"] for node in tree.get("categories_nodes", [])
+    }
+    stored = model.get("cats", {}).get("enc", [])
+    special = {
+        index: _read_categories(stored[index]) if len(stored) else Column("code") for index in sorted(categorical)
+    }
+    marker = np.array([getattr(source, "missing", np.nan)], np.float32)  # an estimator's stand-in for NaN
+    low, high = np.nextafter(_last_below(marker), np.inf), _last_below(np.nextafter(marker, np.float32(np.inf)))
+    missing_range = () if np.isnan(marker[0]) else (low.item(), high.item())
+    n_columns, names = int(learner["learner_model_param"]["num_feature"]), learner.get("feature_names", [])
+    return foreign.make_schema(n_columns, names, special, absent_is_missing=True, missing_range=missing_range)
+
+
+def _read_categories(stored: Any) -> Column:
+    if not len(stored["values"]):
+        return Column("code")
+    if "offsets" not in stored:
+        return foreign.named_categories(np.asarray(stored["values"]).tolist())
+    text, offsets = np.asarray(stored["values"]).astype(np.uint8).tobytes(), list(stored["offsets"])
+    return foreign.named_categories([text[start:end].decode() for start, end in itertools.pairwise(offsets)])
+
+
+def _read_tree(tree: Any, output: int, weight: float, schema: Schema) -> Iterator[Tree]:
+    left, right, features = (
+        np.array(tree[name], np.int64) for name in ("left_children", "right_children", "split_indices")
+    )
+    conditions, cover, gain = (
+        np.array(tree[name], np.float32) for name in ("split_conditions", "sum_hessian", "loss_changes")
+    )
+    values, width = conditions[None], int(tree["tree_param"].get("size_leaf_vector", 1))
+    if width > 1 and "leaf_weights" in tree:  # then a leaf's right child is its place among the leaves
+        values = np.array(tree["leaf_weights"], np.float32).reshape(-1, width)[np.where(left < 0, right, 0)].T
+    elif width > 1:
+        raise Unsupported("vector leaves from XGBoost before 3.2 have no covers: save the model with a newer XGBoost")
+
+    # XGBoost sends listed categories right.
+    sets = zip(*(tree.get(f"categories_{name}", []) for name in ("nodes", "segments", "sizes")), strict=True)
+    listed = {int(node): list(map(int, tree["categories"][start : start + size])) for node, start, size in sets}
+    is_swapped = np.isin(np.arange(len(left)), list(listed)) & (left >= 0)
+    missing_left = np.array(tree["default_left"], bool) ^ is_swapped
+    left, right = np.where(is_swapped, right, left), np.where(is_swapped, left, right)
+    shape = ForeignTree(left, right, features, _last_below(conditions), missing_left, cover, gain, listed)
+    for place, leaves in enumerate(values):
+        yield shape.convert(leaves.astype(float) * float(weight), int(output) + place, schema)
+
+
+def _last_below(limits: np.ndarray) -> np.ndarray:
+    # The greatest float64 that is under the limit once it is cast to float32, which is how XGBoost compares.
+    below = np.nextafter(limits, np.float32(-np.inf))
+    middle = below.astype(float).clip(min=-(2.0**128)) / 2 + limits.astype(float).clip(max=2.0**128) / 2
+    return np.where(middle.astype(np.float32) < limits, middle, np.nextafter(middle, -np.inf))

@@ -1,0 +1,90 @@
+"""A readable summary of a model."""
+
+import html
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastboost.model.parts import Parts
+
+MOST_ROWS = 30  # in one table
+Section = tuple[str, list[list[str]]]
+
+
+class Description(str):
+    """Text, which a notebook shows as tables."""
+
+    sections: Sequence[Section] = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        def row(cells: list[str]) -> str:
+            return "<tr>" + "".join(f'<td style="text-align:left">{html.escape(cell)}</td>' for cell in cells) + "</tr>"
+
+        tables = (f"<h4>{title}</h4><table>{''.join(map(row, rows))}</table>" for title, rows in self.sections)
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(tables)}</div>'
+
+
+def describe(parts: Parts) -> Description:
+    """The model's size, origin, settings and columns."""
+    sections = [("Model", _overview(parts)), ("Settings", _settings(parts.record)), ("Columns", _columns(parts))]
+    sections = [(title, [list(map(_printable, row)) for row in rows]) for title, rows in sections if rows]
+    lines = []
+    for title, rows in sections:
+        widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+        lines += [title, *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), ""]
+    description = Description("\n".join(lines).rstrip())
+    description.sections = sections
+    return description
+
+
+def _overview(parts: Parts) -> list[list[str]]:
+    forest, record = parts.forest, parts.record
+    facts = {name.removeprefix("n_"): record.get(name) for name in ("source", "loss", "effort", "n_rows")}
+    facts |= {"link": parts.link, "classes": None if parts.classes is None else _some(parts.classes.tolist())}
+    facts |= {
+        "trees": len(forest),
+        "leaves": (len(forest.nodes) + len(forest)) // 2,
+        "depth": int(forest.depths.max(initial=0)),
+    }
+    facts["derived"] = _some(parts.feature_names[parts.schema.n_columns :]) if parts.derived else None
+    if isinstance(validation := record.get("validation"), Mapping):
+        facts[f"validation {validation.get('metric')}"] = validation.get("score")
+    return [[name, _text(value)] for name, value in facts.items() if value is not None]
+
+
+def _settings(record: Mapping[str, Any]) -> list[list[str]]:
+    sequences = record.get("sequences")
+    sequences = [each for each in sequences[:8] if isinstance(each, Mapping)] if isinstance(sequences, list) else []
+    return [[name, *(_text(each.get(name)) for each in sequences)] for name in (sequences[0] if sequences else ())]
+
+
+def _columns(parts: Parts) -> list[list[str]]:
+    gains, schema = parts.importances("gain"), parts.schema
+    rows = [["name", "share of gain", "read as"]]
+    for index in np.argsort(-gains, kind="stable")[:MOST_ROWS].tolist():
+        column = schema[index]
+        kind = (
+            f"category: {_some(column.categories)}"
+            if column.kind == "category"
+            else f"{column.kind} {column.zone or ''}"
+        )
+        rows.append([schema.name(index), f"{gains[index] / (gains.sum() or 1):.1%}", kind])
+    return rows + [[f"and {schema.n_columns - MOST_ROWS:,} more", "", ""]] * (schema.n_columns > MOST_ROWS)
+
+
+def _some(items: Sequence[Any]) -> str:
+    return ", ".join(f"{item!s:.30}" for item in items[:4]) + (
+        f" and {len(items) - 4:,} more" if len(items) > 4 else ""
+    )
+
+
+def _text(value: Any) -> str:
+    return f"{value:.5g}" if isinstance(value, float) else f"{value:,}" if type(value) is int else str(value)
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)[1:-1]

@@ -1,0 +1,49 @@
+"""What the pictures share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastboost._extras import need
+from fastboost._params import integer
+
+WARM, COOL, GREY = "#d95f02", "#1f78b4", "#9aa5b1"
+LONGEST_LABEL = 40
+
+
+def axes_for(ax: Any, width: float = 7, height: float = 4) -> Any:
+    """The user's axes, or new ones of that size in inches."""
+    if ax is None:
+        ax = need("matplotlib.pyplot", "plot").subplots(figsize=(width, height), layout="constrained")[1]
+        ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def as_text(label: Any, longest: int = LONGEST_LABEL) -> str:
+    """A user's words, shortened in the middle, on one line, and safe from being read as mathematics."""
+    text = "".join(character if character.isprintable() else " " for character in str(label))
+    if len(text) > longest:
+        text = f"{text[: longest * 2 // 3]}…{text[-(longest // 3 - 1) :]}"
+    return text.replace("$", r"\$")
+
+
+def label_rows(ax: Any, labels: Sequence[str]) -> None:
+    """Name the rows 0, 1, 2 and so on, from the top down."""
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+
+
+def largest(amounts: np.ndarray, top: int) -> list[int]:
+    """The positions of the largest, in order."""
+    integer(1, 2**31).check("top", top)
+    return list(map(int, np.argsort(-amounts, kind="stable")[:top]))
+
+
+def one_output(array: np.ndarray, n_dimensions: int, output: int | None) -> np.ndarray:
+    """The array for one output, where a last axis beyond that many dimensions holds several."""
+    array = array[..., None] if array.ndim == n_dimensions else array
+    if output is None and array.shape[-1] > 1:
+        raise ValueError(f"the model has {array.shape[-1]} outputs or classes: choose one with output=")
+    integer(0, array.shape[-1] - 1).check("output", output or 0)
+    return array[..., output or 0]

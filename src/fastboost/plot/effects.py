@@ -1,0 +1,135 @@
+"""Pictures of what the columns do to the raw score. For a model with several outputs, `output` chooses one."""
+
+from typing import Any
+
+import numpy as np
+
+from fastboost._params import integer
+from fastboost.data.derived import extend
+from fastboost.data.schema import find_columns
+from fastboost.data.tables import Matrix, is_sparse, to_dense
+from fastboost.data.targets import start_scores
+from fastboost.explain.shap import Explanation, shap_values
+from fastboost.model.model import Model, as_model, parts_of
+from fastboost.plot._canvas import COOL, GREY, WARM, as_text, axes_for, label_rows, largest, one_output
+
+MOST_ROWS = 2000  # drawn, or averaged over
+MOST_CATEGORIES = 25
+GRID_POINTS = 60
+
+
+def shap_summary(model: Any, X: Any = None, *, output: int | None = None, top: int = 20, ax: Any = None) -> Any:
+    """Each row's SHAP value in the columns that matter most. Takes a model and rows, or what `shap_values` returned."""
+    explanation = _explained(model, X)
+    values, schema = one_output(explanation.values, 2, output), explanation._schema
+    shown, rows = largest(np.abs(values).sum(axis=0), top), _spread(len(values))
+    data = to_dense(explanation._matrix[rows][:, shown], schema.absent)
+    ax, jitter = axes_for(ax, 8, 1.6 + 0.34 * len(shown)), np.random.default_rng(0).uniform(-0.4, 0.4, len(rows))
+    for place, index in enumerate(shown):
+        effects, column = values[rows, index], data[:, place]
+        counts, edges = np.histogram(effects, 40, (effects.min() - 1e-300, effects.min() + (np.ptp(values[rows]) or 1)))
+        heights = place + jitter * np.sqrt(counts[np.digitize(effects, edges[1:-1])] / counts.max())
+        is_ordered = ~np.isnan(column) & (index not in schema.n_categories())
+        ordered = np.sort(column[is_ordered])
+        ranks = sum(ordered.searchsorted(column[is_ordered], side) for side in ("left", "right")) / max(
+            2 * len(ordered), 1
+        )
+        ax.scatter(effects[~is_ordered], heights[~is_ordered], 7, GREY, linewidths=0)
+        dots = ax.scatter(
+            effects[is_ordered], heights[is_ordered], 7, ranks, cmap="coolwarm", vmin=0, vmax=1, linewidths=0
+        )
+    bar = ax.figure.colorbar(dots, ax=ax, aspect=40, label="value (grey: category or missing)")
+    bar.set_ticks([0, 1], labels=["low", "high"])
+    ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    label_rows(ax, [as_text(explanation.feature_names[index]) for index in shown])
+    ax.set_xlabel("SHAP value")
+    return ax
+
+
+def waterfall(
+    model: Any, X: Any = None, *, row: int = 0, output: int | None = None, top: int = 12, ax: Any = None
+) -> Any:
+    """One row's way from the base value to its raw score. Takes a model and rows, or what `shap_values` returned."""
+    explanation = _explained(model, X)
+    integer(0, len(explanation.values) - 1).check("row", row)
+    values, schema = one_output(explanation.values, 2, output)[row], explanation._schema
+    base, shown = one_output(explanation.base_values, 1, output)[row], largest(np.abs(values), top)
+    data = to_dense(explanation._matrix[[row]][:, shown], schema.absent)[0].tolist()
+    labels = [
+        f"{as_text(schema.name(index), 30)} = {as_text(schema[index].show(value), 24)}"
+        for index, value in zip(shown, data, strict=True)
+    ]
+    steps = values[shown]
+    if len(shown) < len(values):
+        labels, steps = (
+            [*labels, f"{len(values) - len(shown):,} other columns"],
+            np.append(steps, values.sum() - steps.sum()),
+        )
+    ax, ends = axes_for(ax, 8, 1.3 + 0.32 * len(steps)), base + np.cumsum(steps[::-1])[::-1]
+    bars = ax.barh(range(len(steps)), steps, left=ends - steps, color=np.where(steps > 0, WARM, COOL))
+    ax.bar_label(bars, [f"{step:+.3g}" for step in steps], padding=3, fontsize=9)
+    for score in (base, ends[0]):
+        ax.axvline(score, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.15)
+    label_rows(ax, labels)
+    ax.set_xlabel(f"raw score, from {base:.4g} to {ends[0]:.4g}")
+    return ax
+
+
+def partial_dependence(model: Any, X: Any, column: str | int, *, output: int | None = None, ax: Any = None) -> Any:
+    """The mean raw score of the rows, as one column takes each value in turn."""
+    model = as_model(model)
+    schema = parts_of(model).schema
+    (index,) = find_columns([column], schema.n_columns, model.feature_names, "column")
+    matrix = model._features(X)
+    rows = to_dense(
+        (matrix.tocsr() if is_sparse(matrix) else matrix)[_spread(matrix.shape[0])][:, : schema.n_columns],
+        schema.absent,
+    )
+    present, name = rows[np.isfinite(rows[:, index]), index].astype(np.float64), as_text(schema.name(index))
+    if not len(present):
+        raise ValueError(f"column {column!r} has no values in these rows")
+    if index in schema.n_categories():
+        codes, counts = np.unique(present, return_counts=True)
+        codes = codes[largest(counts, MOST_CATEGORIES)]
+        means = one_output(_mean_scores(model, rows, index, codes), 1, output)
+        ax, order = axes_for(ax, 7, 1.3 + 0.28 * len(codes)), np.argsort(-means)
+        ax.plot(means[order], range(len(codes)), "o", color=COOL)
+        label_rows(ax, [as_text(schema[index].show(code)) for code in codes[order]])
+        ax.grid(axis="y", alpha=0.3)
+        ax.set(xlabel="mean raw score", title=name)
+        return ax
+    grid = np.unique(np.quantile(present, np.linspace(0.01, 0.99, GRID_POINTS), method="nearest"))
+    ax, means = axes_for(ax), one_output(_mean_scores(model, rows, index, grid), 1, output)
+    ax.plot(
+        grid.astype("M8[s]") if schema[index].kind == "datetime" else grid + float(schema[index].origin),
+        means,
+        ".-",
+        color=COOL,
+    )
+    ax.set(xlabel=name, ylabel="mean raw score")
+    return ax
+
+
+def _explained(model: Any, X: Any) -> Explanation:
+    if isinstance(model, Explanation) != (X is None):
+        raise TypeError("pass a model and the rows to explain, or else what shap_values returned alone")
+    return model if X is None else shap_values(model, X)
+
+
+def _spread(n_rows: int) -> np.ndarray:
+    if not n_rows:
+        raise ValueError("X has no rows to draw")
+    return np.linspace(0, n_rows - 1, min(n_rows, MOST_ROWS)).astype(int)
+
+
+def _mean_scores(model: Model, rows: Matrix, index: int, grid: np.ndarray) -> np.ndarray:
+    # (grid, outputs)
+    parts, rows, means = parts_of(model), rows.astype(np.float64), []
+    for value in grid:
+        rows[:, index] = value
+        scores = start_scores(parts.forest.baseline, len(rows), None)
+        model._predictor.add_scores(extend(rows, parts.derived), scores, 1)
+        means.append(scores.mean(axis=1))
+    return np.array(means)

@@ -1,0 +1,57 @@
+"""Pictures of what a fit did."""
+
+from typing import Any
+
+import numpy as np
+
+from fastboost.explain.tables import importances
+from fastboost.model.model import as_model, parts_of
+from fastboost.plot._canvas import COOL, GREY, WARM, as_text, axes_for, label_rows, largest
+
+
+def learning_curve(model: Any, metric: str | None = None, *, ax: Any = None) -> Any:
+    """A metric by round, on each evaluation set. For a blend, that of its heaviest sequence."""
+    history = parts_of(model).record.get("history")
+    if not history:
+        raise ValueError("this model has no history: fit it with an eval_set, eval_metric or early_stopping_rounds")
+    known = list(next(iter(history.values())))
+    if metric is not None and metric not in known:
+        raise ValueError(f"metric must be one of {known}; got {metric!r}")
+    ax, metric = axes_for(ax), metric or known[0]
+    for name, record in history.items():
+        ax.plot(np.arange(1, len(record[metric]) + 1), record[metric], label=as_text(name))
+    ax.set(xlabel="round", ylabel=as_text(metric))
+    ax.legend(frameon=False)
+    return ax
+
+
+def importance(model: Any, kind: str = "gain", *, top: int = 20, ax: Any = None) -> Any:
+    """The columns with the greatest share of the "gain", or of the "count" of splits."""
+    amounts, names = importances(model, kind), as_model(model).feature_names
+    shown = largest(amounts, top)
+    ax, shares = axes_for(ax, 7, 1 + 0.28 * len(shown)), 100 * amounts[shown] / (amounts.sum() or 1)
+    ax.bar_label(ax.barh(range(len(shown)), shares, color=COOL), fmt="%.1f", padding=3)
+    label_rows(ax, [as_text(names[index]) for index in shown])
+    others = f" ({len(shown)} of {len(names):,} columns)" * (len(shown) < len(names))
+    ax.set_xlabel(f"% of {'gain' if kind == 'gain' else 'splits'}{others}")
+    return ax
+
+
+def descent(estimator: Any, coefficients: tuple[int, int] = (0, 1), *, ax: Any = None) -> Any:
+    """A `GradientDescentRegressor`'s path through two components of θ, over the contours of its loss."""
+    if not hasattr(estimator, "_loss"):
+        raise TypeError("descent needs a fitted GradientDescentRegressor")
+    thetas, loss = estimator.history_["theta"], estimator._loss
+    if len(set(coefficients)) != 2 or not all(0 <= index < thetas.shape[1] for index in coefficients):
+        raise ValueError(f"coefficients must be two different places in θ, which has {thetas.shape[1]}")
+    ax, path = axes_for(ax, 6, 5), thetas[:, coefficients]
+    margin = 0.25 * (np.ptp(path, axis=0).max() or 1)
+    grid = np.stack(np.meshgrid(*np.linspace(path.min(axis=0) - margin, path.max(axis=0) + margin, 120).T), axis=-1)
+    errors = loss.root @ thetas[-1] - loss.goal + (grid - path[-1]) @ loss.root[:, coefficients].T
+    losses = (errors**2).sum(axis=-1) / 2
+    levels = np.unique(np.quantile(losses, np.linspace(0.03, 0.97, 12)))
+    ax.contour(grid[..., 0], grid[..., 1], losses, levels, colors=GREY, linewidths=0.8)
+    ax.plot(*path.T, ".-", color=WARM, markersize=4)
+    ax.plot(*path[-1], "*", color=COOL, markersize=14)
+    ax.set(xlabel=f"θ[{coefficients[0]}]", ylabel=f"θ[{coefficients[1]}]", title=f"{estimator.n_iter_:,} steps")
+    return ax

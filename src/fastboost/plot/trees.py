@@ -1,0 +1,68 @@
+"""A picture of one tree."""
+
+from typing import Any
+
+import numpy as np
+
+from fastboost._params import integer
+from fastboost.model.model import parts_of
+from fastboost.model.parts import Parts
+from fastboost.plot._canvas import GREY, as_text, axes_for
+
+
+def tree(model: Any, index: int = 0, *, max_depth: int = 4, ax: Any = None) -> Any:
+    """One tree from left to right, down to `max_depth`. A row that meets a split's condition takes the upper branch."""
+    parts = parts_of(model)
+    forest = parts.forest
+    integer(0, len(forest) - 1).check("index", index)
+    integer(1, 8).check("max_depth", max_depth)
+    low, high = forest.leaf_ranges()
+    boxes: list[tuple[int, float, str, bool]] = []  # depth, row, text, whether it is a split
+    branches: list[tuple[int, float, float, str]] = []
+
+    def place(node: int, depth: int) -> float:
+        is_split = forest.nodes["feature"][node] >= 0
+        if not is_split or depth == max_depth:
+            text = f"{high[node] - low[node]} leaves" if is_split else f"{forest.nodes['value'][node]:+.4g}"
+            boxes.append((depth, sum(not box[3] for box in boxes), text, False))
+            return boxes[-1][1]
+        rows = [place(forest.left_children[node] + side, depth + 1) for side in (0, 1)]
+        branches.extend((depth, sum(rows) / 2, row, word) for row, word in zip(rows, ("yes", "no"), strict=True))
+        boxes.append((depth, sum(rows) / 2, _condition(parts, node), True))
+        return boxes[-1][1]
+
+    place(forest.starts[index], 0)
+    n_rows, n_levels = sum(not box[3] for box in boxes), max(box[0] for box in boxes)
+    ax = axes_for(ax, 2.6 * n_levels + 1.6, 0.5 * n_rows + 0.6)
+    for depth, start, end, word in branches:
+        ax.plot([depth, depth + 0.55, depth + 0.55, depth + 1], [start, start, end, end], color=GREY, linewidth=1)
+        ax.annotate(
+            word,
+            (depth + 0.55, end),
+            (-2, 0),
+            textcoords="offset points",
+            ha="right",
+            va="center",
+            fontsize=7,
+            color="grey",
+        )
+    for depth, row, text, is_split in boxes:
+        box = {"boxstyle": "round", "facecolor": "#e3eef7" if is_split else "#fdeadb", "edgecolor": GREY}
+        ax.text(depth, row, text, ha="center", va="center", fontsize=8, bbox=box)
+    ax.set(xlim=(-0.45, n_levels + 0.2), ylim=(n_rows - 0.4, -0.6))
+    ax.set_axis_off()
+    return ax
+
+
+def _condition(parts: Parts, node: int) -> str:
+    forest, split = parts.forest, parts.forest.nodes[node]
+    column = parts.schema[int(split["feature"])]
+    if split["set_size"] < 0:
+        test = f"≤ {column.show(split['threshold'])}" if split["threshold"] < np.inf else "is present"
+    else:
+        codes = forest.members[forest.member_starts[node] : forest.member_starts[node + 1]].tolist()
+        listed = ",\n".join(as_text(column.show(code), 18) for code in codes[:2])
+        test = f"in {{{listed}{f', +{len(codes) - 2}' * (len(codes) > 2)}}}"
+    return f"{as_text(parts.feature_names[split['feature']], 26)}\n{test}" + "\nor missing" * bool(
+        split["missing_left"]
+    )

@@ -1,0 +1,119 @@
+import time
+
+import numpy as np
+import pytest
+from helpers import forest_of, frame, numbers, regressor, thirds, wide_categories
+from scipy import sparse
+
+import fastboost as fb
+from fastboost.auto import recipe
+from fastboost.model.model import parts_of
+
+X, Y = frame(900)
+FRESH, TRUTH = frame(2000, seed=1)
+QUICK = {"learning_rate": 0.25}
+
+
+@pytest.mark.parametrize("effort", ["fast", "balanced", "best"])
+def test_each_effort_beats_a_plain_fit_and_tells_what_it_chose(effort):
+    model = fb.FastBoostRegressor(effort=effort).fit(X[:500], Y[:500])
+    error = np.sqrt(np.mean((model.predict(FRESH) - TRUTH) ** 2))
+    assert model.score(FRESH, TRUTH) > regressor(100).fit(X[:500], Y[:500]).score(FRESH, TRUTH) + 0.03
+    assert model.validation_score_ == pytest.approx(error, rel=0.25)
+    assert sum(each["weight"] for each in model.settings_) == pytest.approx(1)
+    assert sum(each["rounds"] for each in model.settings_) == model.n_estimators_ == len(forest_of(model))
+    assert len(model.settings_) == 1 or effort != "fast"
+
+
+def test_pairs_of_categories_are_found():
+    model = fb.FastBoostRegressor(effort="fast").fit(*wide_categories())
+    assert "mean(shop, item)" in parts_of(model).feature_names
+    assert model.score(*wide_categories(seed=2)) > 0.8
+
+
+def test_unique_ids_and_noise_categories_do_no_harm():
+    def with_ids(table, prefix):
+        return table.assign(
+            id=[f"{prefix}{index}" for index in range(len(table))], noise=(np.arange(len(table)) % 300).astype(str)
+        )
+
+    model = fb.FastBoostRegressor(effort="fast").fit(with_ids(X, "a"), Y)
+    assert model.feature_importances_[-2] == 0
+    assert (
+        model.score(with_ids(FRESH, "b"), TRUTH)
+        > fb.FastBoostRegressor(effort="fast").fit(X, Y).score(FRESH, TRUTH) - 0.02
+    )
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"])
+def test_every_loss_with_weights_and_an_offset(loss):
+    model = fb.FastBoostRegressor(loss=loss, effort="fast", **QUICK).fit(
+        X, Y + 2, np.linspace(1e-6, 2e-6, 900), offset=np.full(900, 3)
+    )
+    assert np.corrcoef(model.predict(FRESH), TRUTH)[0, 1] > 0.8
+
+
+def test_ranking_several_outputs_and_sparse_input():
+    ranker = fb.FastBoostRanker(**QUICK).fit(X, thirds(Y), qid=np.arange(900) % 45)
+    assert ranker.score(FRESH, thirds(TRUTH), np.arange(2000) % 100) > 0.94
+    assert (
+        fb.FastBoostRegressor(**QUICK).fit(X, np.column_stack([Y, -Y])).score(FRESH, np.column_stack([TRUTH, -TRUTH]))
+        > 0.75
+    )
+    dense, y = numbers(600)
+    assert (
+        fb.FastBoostClassifier(**QUICK).fit(sparse.csr_array(dense.clip(0)), thirds(y)).score(dense.clip(0), thirds(y))
+        > 0.7
+    )
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 3, 12])
+def test_a_handful_of_rows(n_rows):
+    table, y = {"x": np.arange(n_rows), "kind": ["a"] * n_rows}, np.arange(n_rows) >= n_rows / 2
+    assert np.abs(fb.FastBoostRegressor().fit(table, y).predict(table) - y).max() < (0.3 if n_rows == 12 else 0.7)
+    if n_rows in (2, 12):
+        np.testing.assert_array_equal(fb.FastBoostClassifier().fit(table, y).predict(table), y)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"max_depth": 2, "reg_lambda": 7.0, "min_samples_leaf": 11},
+        {"max_leaves": 5, "subsample": 0.5, "colsample_bytree": 1.0},
+        {"grow_policy": "symmetric", "max_bins": 16},
+        {"grow_policy": "depthwise", "update": "gradient", "sampling": "goss"},
+        {"tree_method": "exact", "gamma": 0.5},
+    ],
+)
+def test_options_that_are_set_are_honoured(options):
+    model = fb.FastBoostRegressor(**options, **QUICK).fit(X, Y)
+    assert all(each.items() >= (options | QUICK).items() for each in model.settings_)
+    assert forest_of(model).depths.max() <= options.get("max_depth", 99)
+    assert forest_of(model).sizes.max() < 2 * options.get("max_leaves", 999)
+
+
+def test_an_eval_set_decides_and_is_not_trained_on():
+    model = fb.FastBoostRegressor(**QUICK).fit(X, Y, eval_set=[(FRESH, TRUTH)])
+    assert model.validation_score_ == pytest.approx(np.sqrt(np.mean((model.predict(FRESH) - TRUTH) ** 2)))
+    assert fb.FastBoostRegressor(**QUICK).fit(X, Y, eval_set=[(FRESH, -TRUTH)]).n_estimators_ < 5
+
+
+def test_a_time_budget_and_a_callback_end_the_fit_with_a_model():
+    rounds = []
+    slow = [lambda progress: time.sleep(0.01), lambda progress: rounds.append(progress.round)]
+    assert fb.FastBoostRegressor(time_budget=1, callbacks=slow, **QUICK).fit(X, Y).score(FRESH, TRUTH) > 0
+    assert len(rounds) <= 100
+    models = []
+    stopped = fb.FastBoostRegressor(
+        callbacks=lambda progress: models.append(progress.model()) or progress.round == 9
+    ).fit(X, Y)
+    assert len(models) == 9
+    np.testing.assert_array_equal(stopped.predict(FRESH), models[-1].predict(FRESH))
+
+
+def test_large_tables_race_on_a_sample_and_use_mvs(monkeypatch):
+    monkeypatch.setattr(recipe, "MOST_RACE_ROWS", 1500)
+    monkeypatch.setattr(recipe, "SAMPLE_ROWS", 700)
+    model = fb.FastBoostRegressor(**QUICK).fit(FRESH, TRUTH)
+    assert {each["sampling"] for each in model.settings_} == {"mvs"} and len(model.settings_) <= 2
+    assert model.score(X, Y) > 0.7

@@ -1,0 +1,123 @@
+import json
+
+import numpy as np
+import pytest
+import xgboost as xgb
+from helpers import assert_survives_damage, forest_of, frame, numbers, thirds
+from scipy import sparse
+
+import fastboost as fb
+
+X, Y = numbers(800, missing=0.1)
+POSITIVE = np.exp(Y / 3)
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def around_thresholds(booster):
+    """Rows on each threshold, and a float32 and a float64 step to either side of where it rounds."""
+    trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+    limits = np.float32(
+        [each for tree in trees.get("gbtree", trees)["model"]["trees"] for each in tree["split_conditions"]]
+    )
+    middles = (limits.astype(float) + np.nextafter(limits, np.float32(-9))) / 2
+    values = np.concatenate([limits, middles, np.nextafter(middles, 9), np.nextafter(middles, -9), [0, np.nan] * 99])
+    return np.random.default_rng(0).choice(values, (3000, 5))
+
+
+@pytest.mark.parametrize(
+    ("options", "y"),
+    [
+        *(
+            ({"objective": name}, POSITIVE)
+            for name in ("reg:squaredlogerror", "reg:gamma", "reg:tweedie", "count:poisson", "survival:cox")
+        ),
+        *(
+            ({"objective": name}, Y > 0.5)
+            for name in ("reg:logistic", "binary:logistic", "binary:logitraw", "binary:hinge")
+        ),
+        ({"objective": "multi:softprob", "num_class": 3}, thirds(Y)),
+        ({"objective": "binary:logistic"}, np.column_stack([Y > 0, Y > 1])),
+        ({"objective": "reg:quantileerror", "quantile_alpha": np.array([0.1, 0.9])}, Y),
+        ({"booster": "dart", "rate_drop": 0.5}, Y),
+        ({"num_parallel_tree": 3, "subsample": 0.5}, Y),
+        ({"tree_method": "exact", "gamma": 3}, Y),
+        ({"multi_strategy": "multi_output_tree"}, np.column_stack([Y, POSITIVE])),
+    ],
+)
+def test_predictions_match(options, y, tmp_path):
+    booster = xgb.train({"max_depth": 4, "nthread": 1} | options, xgb.DMatrix(X, y), 6)
+    rows = around_thresholds(booster)
+    for name in ("model.json", "model.ubj"):
+        booster.save_model(tmp_path / name)
+    fb.from_xgboost(booster).save(tmp_path / "model.fb")
+    for model in (
+        fb.from_xgboost(tmp_path / "model.json"),
+        fb.from_xgboost(tmp_path / "model.ubj"),
+        fb.load(tmp_path / "model.fb"),
+    ):
+        found = model.predict(rows) if model.classes is None else model.predict_proba(rows)
+        found = found[:, 1] if found.shape[1:] == (2,) and model.classes is not None else found
+        np.testing.assert_allclose(found, booster.predict(xgb.DMatrix(rows)), rtol=2e-5, atol=2e-6)
+
+
+@pytest.mark.parametrize("y", [Y > 0, thirds(Y)])
+def test_shap_values_match_pred_contribs(y):
+    booster = xgb.XGBClassifier(n_estimators=10, n_jobs=1).fit(X, y).get_booster()
+    theirs, ours = booster.predict(xgb.DMatrix(X), pred_contribs=True), fb.shap_values(fb.from_xgboost(booster), X)
+    theirs = theirs.swapaxes(1, -1)
+    np.testing.assert_allclose(ours.values, theirs[:, :-1], atol=1e-5)
+    np.testing.assert_allclose(ours.base_values, theirs[:, -1], atol=1e-5)
+
+
+def test_categories_by_name_and_by_code():
+    table, y = frame()
+    table = table.drop(columns="joined").astype({"city": "category", "visits": "category"})
+    table["job"] = (
+        table["job"].cat.rename_categories({"cook": "chéf"}).cat.reorder_categories(["smith", "chéf", "pilot", "nurse"])
+    )
+    source = xgb.XGBRegressor(n_estimators=10, enable_categorical=True, n_jobs=1).fit(table, y)
+    np.testing.assert_allclose(
+        fb.from_xgboost(source).predict(table.astype(object).iloc[:, ::-1]), source.predict(table), atol=1e-5
+    )
+
+    coded = np.column_stack([np.where(np.isnan(X[:, 1]), np.nan, np.arange(800) % 9), X[:, 0]])
+    source = xgb.XGBRegressor(n_estimators=10, enable_categorical=True, feature_types=["c", "q"]).fit(
+        coded, Y + np.arange(800) % 3
+    )
+    coded[:50, 0] += 7.5
+    np.testing.assert_allclose(fb.from_xgboost(source).predict(coded), source.predict(coded), atol=1e-5)
+
+
+@pytest.mark.parametrize("missing", [np.nan, 0.0, -999.1])
+def test_absent_entries_and_a_marker_are_missing(missing):
+    marked, thin = np.where(np.isnan(X), missing, X), sparse.csr_matrix(np.where(X > 0, X, 0))
+    source = xgb.XGBRegressor(n_estimators=10, missing=missing, n_jobs=1).fit(marked, Y)
+    for rows in (marked, thin):
+        model = fb.from_xgboost(source)
+        np.testing.assert_allclose(model.predict(rows), source.predict(rows), atol=1e-5)
+        explanation = fb.shap_values(model, rows)
+        np.testing.assert_allclose(
+            explanation.values.sum(axis=1) + explanation.base_values, source.predict(rows), atol=1e-5
+        )
+
+
+def test_an_estimator_that_stopped_early_uses_its_best_round(tmp_path):
+    source = xgb.XGBRegressor(early_stopping_rounds=3, n_jobs=1).fit(
+        X[:400], Y[:400], eval_set=[(X[400:], Y[400:])], verbose=0
+    )
+    source.save_model(tmp_path / "model.json")
+    for model in (fb.from_xgboost(source), fb.from_xgboost(tmp_path / "model.json")):
+        np.testing.assert_allclose(model.predict(X), source.predict(X), atol=1e-5)
+    assert len(forest_of(fb.from_xgboost(source.get_booster()))) == source.best_iteration + 4
+
+
+def test_a_linear_booster_is_refused_by_name():
+    with pytest.raises(fb.ModelFileError, match="gblinear"):
+        fb.from_xgboost(xgb.XGBRegressor(booster="gblinear", n_estimators=2).fit(X, Y))
+
+
+@pytest.mark.parametrize("kind", ["json", "ubj"])
+def test_damaged_files(kind, tmp_path):
+    assert_survives_damage(
+        fb.from_xgboost, bytes(xgb.train({"max_depth": 3}, xgb.DMatrix(X, Y), 2).save_raw(kind)), X, tmp_path
+    )
