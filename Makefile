@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 SETUP_ARGS ?=
+# A built wheel to install, in place of the source tree.
+WHEEL ?=
 # A folder of Parquet files with a column `target`, for the benchmarks on real tables.
 DATA ?=
 
@@ -11,14 +13,14 @@ PY := $(VENV)/bin/python
 PIP := $(PY) -m pip --quiet --disable-pip-version-check
 EXTRA = $(PY) -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], sep='\n')"
 
-.PHONY: demo test lint sanitize fuzz bench clean
+.PHONY: demo test lint sanitize fuzz bench dist check-wheel oldest dashboard docs clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.built $(VENV)/.has-demo
 	$(PY) examples/flights.py
 
 test: $(VENV)/.built $(VENV)/.has-test
-	$(PY) -m pytest -q -n auto $(TESTS)
+	$(PY) -m pytest -q -n auto --dist loadgroup $(TESTS)
 
 lint: $(VENV)/.built $(VENV)/.has-lint
 	$(PY) -m ruff check .
@@ -33,13 +35,47 @@ sanitize:
 	PATH="$(abspath .venv-sanitized)/bin:$$PATH" ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
-	.venv-sanitized/bin/python -m pytest -q -n auto -m "not unsanitized" $(TESTS)
+	.venv-sanitized/bin/python -m pytest -q -n auto --dist loadgroup -m "not unsanitized" $(TESTS)
 
 fuzz: $(VENV)/.built $(VENV)/.has-test
 	FASTBOOST_MUTANTS=100000 $(PY) -m pytest -q -n auto tests/model/test_mutants.py
 
 bench: $(VENV)/.built $(VENV)/.has-bench
 	$(PY) -m benchmarks.compare $(if $(DATA),--data $(DATA)) $(ARGS)
+
+# An sdist of what is committed, and from it a wheel, which auditwheel makes a manylinux one.
+dist: $(VENV)/.has-dist
+	rm -rf dist build/dist
+	$(PY) -m build --outdir build/dist
+	$(PY) -m auditwheel repair --wheel-dir dist build/dist/*.whl
+	mv build/dist/*.tar.gz dist
+
+# The wheel in dist, alone in a fresh environment outside the source tree.
+check-wheel:
+	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && cd "$$folder" && $(PYTHON) -m venv env && \
+	env/bin/pip --quiet --disable-pip-version-check install --no-compile $(CURDIR)/dist/*.whl && \
+	env/bin/python $(CURDIR)/tests/check_installed.py
+
+# The tests, with the oldest versions of what the library needs. They have wheels for Python 3.11.
+oldest:
+	$(MAKE) VENV=.venv-oldest .venv-oldest/.built
+	$(PYTHON) -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+	extras = [p['optional-dependencies'][name] for name in ('plot', 'onnx', 'parquet', 'dask')]; \
+	print(*(each.split('[')[0] + '==' + each.split('>=')[1] if '[' in each else each.replace('>=', '==') \
+	for each in sum(extras, p['dependencies'])), sep='\n')" > .venv-oldest/oldest.txt
+	PIP_CONSTRAINT=.venv-oldest/oldest.txt $(MAKE) VENV=.venv-oldest .venv-oldest/.has-test
+	.venv-oldest/bin/pip --quiet install --requirement .venv-oldest/oldest.txt
+	$(MAKE) VENV=.venv-oldest test
+
+COMMITS ?= main^!
+dashboard: $(VENV)/.has-dashboard
+	$(PY) -m asv machine --yes
+	$(PY) -m asv run --skip-existing-successful $(ARGS) "$(COMMITS)"
+	$(PY) -m asv publish
+	@echo "To look at it: $(VENV)/bin/asv preview"
+
+docs: $(VENV)/.built $(VENV)/.has-docs
+	$(PY) -m mkdocs build --strict
 
 clean:
 	rm -rf .venv .venv-* build dist .asv
@@ -48,10 +84,14 @@ $(PY):
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.built: pyproject.toml | $(PY)
+ifeq ($(WHEEL),)
 	$(PIP) install meson-python Cython ninja
 	@echo "Compiling the kernels, which takes a minute or two"
 	$(PIP) install --no-build-isolation --editable . --config-settings=build-dir=build/$(notdir $(VENV)) \
 		$(addprefix --config-settings=setup-args=,$(SETUP_ARGS))
+else
+	$(PIP) install $(WHEEL)
+endif
 	touch $@
 
 $(VENV)/.has-%: pyproject.toml | $(PY)

@@ -5,6 +5,7 @@ import hashlib
 import os
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -112,3 +113,47 @@ def assert_survives_damage(read, content, X, folder):
         with contextlib.suppress(fb.ModelFileError):
             model = read(path)
             assert len(model.feature_names) != X.shape[1] or len(model.predict_raw(X)) == len(X)
+
+
+def fits_of_every_kind(n_rows=900):
+    """Estimators with the arguments to fit them on, which between them use every sum over rows."""
+    X, y = frame(n_rows)
+    weights, amounts, labels = np.linspace(0.1, 3, n_rows), np.exp(y / 3), np.array(["a", "b", "c"])[thirds(y)]
+    labels[-3:] = "rare"
+    pairs, goal = wide_categories(n_rows * 5)
+    thin = np.where(numbers(n_rows, 12)[0] > 1.4, numbers(n_rows, 12, seed=1)[0], 0)
+    stop = {"early_stopping_rounds": 2, "learning_rate": 0.6}
+    automatic = {"learning_rate": 0.7, "early_stopping_rounds": 2, "max_leaves": 6}
+    return {
+        "plain": (regressor(4, min_samples_leaf=3), {"X": X, "y": y, "sample_weight": weights.round()}),
+        "classes": (
+            classifier(20, class_weight="balanced", max_depth=3, eval_metric=["auc", "log_loss"], **stop),
+            {"X": X, "y": labels},
+        ),
+        "quantiles": (
+            regressor(3, loss="quantile", quantile=[0.2, 0.9], subsample=0.7),
+            {"X": X, "y": y.round(1), "sample_weight": weights},
+        ),
+        "huber": (
+            regressor(2, loss="huber", grow_policy="leafwise", max_leaves=6, subsample=0.5, sampling="goss"),
+            {"X": X, "y": y},
+        ),
+        "offset": (
+            regressor(3, loss="poisson", subsample=0.5, sampling="mvs", colsample_bynode=0.5),
+            {"X": X, "y": amounts, "offset": weights},
+        ),
+        "sparse": (regressor(3, grow_policy="symmetric"), {"X": thin, "y": thin.sum(axis=1) + y / 9}),
+        "ranking": (
+            fb.FastBoostRanker(n_estimators=9, **stop),
+            {"X": X, "y": thirds(y), "qid": np.arange(n_rows) // 10},
+        ),
+        "automatic": (fb.FastBoostRegressor(**automatic), {"X": X, "y": y}),
+        "combinations": (fb.FastBoostClassifier(effort="fast", **automatic), {"X": pairs, "y": goal > 0}),
+    }
+
+
+def cut(arguments, bounds):
+    """The arguments for each run of rows."""
+    return [
+        {name: values[start:end] for name, values in arguments.items()} for start, end in pairwise([0, *bounds, None])
+    ]

@@ -7,7 +7,8 @@ SOURCE = Path(__file__).parents[1] / "src" / "fastboost"
 LAYERS = [
     {"_limits", "_comm", "_extras"},
     {"_kernels", "_params"},
-    {"_random", "_sums", "_threads", "_links", "_lazy"},
+    {"_random", "_threads", "_links", "_lazy"},
+    {"_sums"},
     {"data"},
     {"losses"},
     {"model", "metrics"},

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fastboost._comm import ALONE, Communicator
+from fastboost._comm import Communicator, Spans
 from fastboost._kernels import fixed_point, quantiles
+from fastboost._random import spread_sample
 
 MOST_REPEATS = 2**24  # whole weights that sum to more would leave a rounded gradient too few bits
 TINY = 1e-250  # anything smaller counts as zero, so that no scale overflows
@@ -19,28 +20,30 @@ class Rows:
 
     count: int
     weights: np.ndarray | None  # None is all ones
-    first: int  # the global number of the first
+    spans: Spans
+    firsts: np.ndarray  # the global number of each span's first row
     everywhere: int  # the count over all workers
     repeats: bool  # the weights are small whole numbers, and act just as repeated rows
     terms: int  # how many roundings a sum holds: the total weight of repeats, or else of rows
-    comm: Communicator = ALONE
-    n_threads: int = 1
+    comm: Communicator
+    n_threads: int
 
     @classmethod
     def of(
-        cls, count: int, weights: np.ndarray | None = None, comm: Communicator = ALONE, n_threads: int = 1
+        cls, count: int, weights: np.ndarray | None = None, spans: Spans | None = None, n_threads: int = 1
     ) -> "Rows":
         """Describe `count` rows, in concert with the other workers."""
-        whole = weights is None or bool(np.all(weights == np.floor(weights)))
-        parts = comm.gather((count, whole, count if weights is None else float(weights.sum())))
-        counts, wholes, totals = zip(*parts, strict=True)
-        repeats = weights is None or (all(wholes) and sum(totals) <= MOST_REPEATS)
-        terms = int(sum(totals)) if repeats else sum(counts)
-        return cls(count, weights, sum(counts[: comm.rank]), sum(counts), repeats, terms, comm, n_threads)
+        spans = spans or Spans.whole(count)
+        firsts, everywhere = spans.before(np.diff(spans.bounds).tolist())
+        terms, repeats = int(everywhere), True
+        if weights is not None:
+            total = sum(spans.comm.gather(float(weights.sum()) if np.all(weights == np.floor(weights)) else math.inf))
+            terms, repeats = (int(total), True) if total <= MOST_REPEATS else (terms, False)
+        return cls(count, weights, spans, firsts, int(everywhere), repeats, terms, spans.comm, n_threads)
 
     def weighted(self, weights: np.ndarray | None) -> "Rows":
         """The same rows with other weights."""
-        return Rows.of(self.count, weights, self.comm, self.n_threads)
+        return Rows.of(self.count, weights, self.spans, self.n_threads)
 
     def sampled(self, weights: np.ndarray, *, rescaled: bool) -> "Rows":
         """The same rows with some weights zeroed, and if `rescaled`, the others changed."""
@@ -49,13 +52,34 @@ class Rows:
         return replace(self, weights=weights)
 
     def take(self, chosen: np.ndarray) -> "Rows":
-        """Some of the rows, by position."""
-        return Rows.of(len(chosen), None if self.weights is None else self.weights[chosen], self.comm, self.n_threads)
+        """Some of the rows, by ascending position."""
+        return Rows.of(
+            len(chosen),
+            None if self.weights is None else self.weights[chosen],
+            self.spans.among(chosen),
+            self.n_threads,
+        )
 
     @cached_property
     def numbers(self) -> np.ndarray:
         """Each row's global number."""
-        return np.arange(self.first, self.first + self.count, dtype=np.int64)
+        shifts = self.firsts - self.spans.bounds[:-1]
+        return np.arange(self.count) + shifts.repeat(np.diff(self.spans.bounds))
+
+    def spread_sample(self, key: int, size: int) -> np.ndarray:
+        """The positions of this worker's part of a sample of all rows."""
+        spans = zip(self.spans.slices(), self.firsts.tolist(), strict=True)
+        parts = [
+            span.start + spread_sample(key, first, span.stop - span.start, self.everywhere, size)
+            for span, first in spans
+        ]
+        return np.concatenate([np.empty(0, np.int64), *parts])
+
+    def join(self, array: np.ndarray) -> np.ndarray:
+        """From a value for each row here, those of all rows in order."""
+        if self.comm.size == 1:
+            return array
+        return np.concatenate(self.comm.in_order(self.spans.partitions, [array[span] for span in self.spans.slices()]))
 
     @cached_property
     def total_weight(self) -> float:
@@ -113,10 +137,10 @@ class Rows:
     def group_quantiles(self, values: np.ndarray, level: float, groups: np.ndarray, n_groups: int) -> np.ndarray:
         """In each group, the least value with that share of the weight at or below it; 0 in an empty group."""
         weights = self.integer_weights
-        values, groups = self.comm.join(values), self.comm.join(groups)
-        weights = None if weights is None else self.comm.join(weights)
-        goals = np.ceil(level * np.bincount(groups, weights, n_groups)).astype(np.int64)
-        return quantiles.group_quantiles(values, weights, groups, goals, self.n_threads)
+        goals = np.ceil(level * self.comm.sum(np.bincount(groups, weights, n_groups).astype(np.int64))).astype(np.int64)
+        if self.comm.size > 1:
+            return _select_by_digits(values, weights, groups, goals, self.comm)
+        return quantiles.group_quantiles(values, weights, groups, goals, self.n_threads) + 0.0  # -0 becomes 0
 
     def quantile(self, values: np.ndarray, level: float) -> float:
         """The same over all rows."""
@@ -129,3 +153,24 @@ class Rows:
     def _sum(self, values: np.ndarray | None, scale: float, *, absolute: bool) -> int:
         own = fixed_point.total(values, self.weights, self.count, scale, self.repeats, absolute, self.n_threads)
         return own if self.comm.size == 1 else sum(self.comm.gather(own))
+
+
+def _select_by_digits(
+    values: np.ndarray, weights: np.ndarray | None, groups: np.ndarray, goals: np.ndarray, comm: Communicator
+) -> np.ndarray:
+    # Workers cannot swap rows, so they agree on each answer a byte at a time, from histograms of the next byte.
+    def in_order(bits: np.ndarray) -> np.ndarray:  # floats as int64 of the same order, and back
+        return bits ^ (bits >> 63) & (2**63 - 1)
+
+    keys = in_order((values + 0.0).view(np.int64)) ^ -(2**63)
+    found, wanted, everyone = np.zeros(len(goals), np.int64), goals.copy(), np.arange(len(goals))
+    for shift in range(56, -1, -8):
+        digits = keys >> shift & 255
+        counts = np.bincount(groups * np.int64(256) + digits, weights, 256 * len(goals)).astype(np.int64)
+        counts = comm.sum(counts).reshape(-1, 256)
+        digit = np.argmax(counts.cumsum(axis=1) >= wanted[:, None], axis=1)
+        wanted -= (counts.cumsum(axis=1) - counts)[everyone, digit]
+        found |= digit << shift
+        kept = digits == digit[groups]
+        keys, groups, weights = keys[kept], groups[kept], None if weights is None else weights[kept]
+    return np.where(goals > 0, in_order(found ^ -(2**63)).view(np.float64), 0)

@@ -1,5 +1,7 @@
 """Integer gradients must cost no accuracy. Exact search always has wide words, so it is the reference."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import classifier, memoriser, numbers, regressor
@@ -49,7 +51,7 @@ def test_a_class_and_a_feature_value_of_one_in_100_000():
 
 
 def test_very_many_rows_get_wide_words():
-    rows = Rows(4, None, 0, 2**30, True, 2**30)  # four of a billion
+    rows = replace(Rows.of(4), everywhere=2**30, terms=2**30)  # four of a billion
     gradients = np.array([1.0, -2.0, 1e-6, 3.0])
     packed = Packer(rows, 0, always_wide=False).pack(Slopes(gradients, None, rows), counted=False)
     assert packed.wide

@@ -197,8 +197,11 @@ cdef void cumulate(int64_t* tally, int n_words, const Cells* cells, bint add) no
     cdef Py_ssize_t w, cell, count = cells.count
     cdef int64_t total
     cdef int64_t* sums
-    if n_words == 1 and not add:
-        running_sum(tally, cells.words, count)
+    if n_words == 1:
+        sums = cells.words
+        running_sum(tally, tally if add else sums, count)
+        for cell in range(count if add else 0):
+            sums[cell] += tally[cell]
     else:
         for w in range(n_words):
             sums = cells.words + w * cells.stride

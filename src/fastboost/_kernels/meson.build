@@ -14,7 +14,7 @@ if cc.get_argument_syntax() == 'msvc'
 else
   # No fused multiply-add, so that every level rounds alike. The other two let loops vectorise and change no result.
   c_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math']
-  c_args += ['-Wno-unused-function', '-Wno-discarded-qualifiers']  # both come from Cython's own code
+  c_args += cc.get_supported_arguments('-Wno-unused-function', '-Wno-discarded-qualifiers')  # for Cython's own code
   avx2 = ['-mavx2', '-mbmi', '-mbmi2', '-mpopcnt', '-mtune=haswell']
   avx512 = ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mtune=skylake-avx512', '-mprefer-vector-width=512']
   level_args = {'baseline': [], 'avx2': avx2, 'avx512': avx2 + avx512}
@@ -32,7 +32,7 @@ cython_args = [
 # Cython's memoryview support, built once and not into every module.
 runtime = custom_target(output: 'runtime.c',
                         command: [meson.get_compiler('cython').cmd_array(), '--generate-shared=@OUTPUT@'])
-py.extension_module('runtime', runtime, install: true, subdir: 'fastboost/_kernels')
+py.extension_module('runtime', runtime, limited_api: '3.11', install: true, subdir: 'fastboost/_kernels')
 
 modules = []
 foreach name : common
@@ -50,6 +50,7 @@ foreach module : modules
     c_args: c_args + module[2],
     cython_args: cython_args + ['--module-name', 'fastboost._kernels.' + module[0]],
     dependencies: dependencies,
+    limited_api: '3.11',
     install: true,
     subdir: 'fastboost/_kernels',
   )

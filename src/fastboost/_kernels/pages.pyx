@@ -33,7 +33,7 @@ cdef class PageSource:
         cdef Py_ssize_t start = 0
         cdef int index, t
         self.pages, self.buffers, self.count = list(pages), [], len(pages)
-        self.on_disk = any([page.mapping is not None for page in pages])
+        self.on_disk = any([page.release is not None for page in pages])
         self.views = <PageView*>allocate(self.buffers, self.count, sizeof(PageView))
         for index, page in enumerate(pages):
             view = &self.views[index]

@@ -2,6 +2,10 @@
 #ifndef FASTBOOST_PLATFORM_H
 #define FASTBOOST_PLATFORM_H
 
+#if defined(_MSC_VER)
+#include <intrin.h>
+#endif
+
 #if defined(__GNUC__)
 #define fb_prefetch(address) __builtin_prefetch((address), 0, 2)
 #else
@@ -15,6 +19,15 @@ static inline int fb_cpu_level(void) {
         return 0;
     return 1 + (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                 __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"));
+#elif defined(_MSC_VER) && defined(_M_X64)
+    int basic[4], extended[4];
+    __cpuid(basic, 1);
+    __cpuidex(extended, 7, 0);
+    unsigned long long saved = basic[2] >> 27 & 1 ? _xgetbv(0) : 0;
+    const unsigned avx2 = 1u << 3 | 1u << 5 | 1u << 8, avx512 = 1u << 16 | 1u << 17 | 1u << 28 | 3u << 30;
+    if ((saved & 0x06) != 0x06 || (extended[1] & avx2) != avx2)
+        return 0;
+    return 1 + ((saved & 0xE0) == 0xE0 && (extended[1] & avx512) == avx512);
 #else
     return 0;
 #endif

@@ -8,7 +8,7 @@
 #include <immintrin.h>
 #endif
 
-/* sums[i] = values[0] + ... + values[i] */
+/* sums[i] = values[0] + ... + values[i]. They may be one array. */
 static inline void fb_running_sum(const int64_t *values, int64_t *sums, ptrdiff_t count) {
     ptrdiff_t i = 0;
 #if defined(__AVX512F__)

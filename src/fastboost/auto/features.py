@@ -10,6 +10,7 @@ from fastboost._params import Options
 from fastboost._random import Purpose, key_for
 from fastboost._sums import Rows
 from fastboost.auto import recipe
+from fastboost.boosting.booster import Booster
 from fastboost.boosting.problem import Problem
 from fastboost.data.binned import Binned, Ranked, prepare
 from fastboost.data.derived import CALENDAR_PARTS, Calendar, Derived, side_by_side, zone_rules
@@ -34,7 +35,8 @@ class Derivation:
         self.derived: tuple[Derived, ...] = tuple(self.calendars)
         if self.groups:
             self.derived += tuple(map(self.statistics(problem.target, 0).lookup, self.groups))
-        self.constraints = problem.constraints.extended([each.columns for each in self.derived for _ in each.parts])
+        sources = [each.columns for each in self.derived for _ in each.parts]
+        self.problem = replace(problem, constraints=problem.constraints.extended(sources))
 
     def group(self, columns: Combination) -> Groups:
         """The rows, grouped by those columns."""
@@ -61,13 +63,13 @@ class Derivation:
         blocks += map(self.statistics(target, options.random_state).features, self.groups) if self.groups else []
         return prepare(side_by_side(matrix, blocks), self.levels, self.problem.target.rows, options)
 
-    def restrict(self, data: Binned | Ranked, shape: recipe.Shape) -> Binned | Ranked:
-        """The same, with only the features that the shape may use."""
+    def booster(self, data: Binned | Ranked, target: Target, shape: recipe.Shape, options: Options) -> Booster:
+        """On those of the prepared features that the shape may use."""
         usable = data.bins.usable.copy()
         is_combined = [len(each.columns) > 1 for each in self.derived for _ in each.parts]
         usable[self.problem.schema.n_columns :] &= shape.combinations | ~np.array(is_combined, bool)
         usable[[index for index, count in self.levels.items() if count > recipe.MOST_NATIVE_LEVELS]] = False
-        return replace(data, bins=replace(data.bins, usable=usable))
+        return Booster(self.problem, replace(data, bins=replace(data.bins, usable=usable)), target, options)
 
     def _outputs(self, count: int) -> np.ndarray:
         # Of many classes, the commonest.

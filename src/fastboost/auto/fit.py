@@ -145,9 +145,7 @@ class _Run:
                 break
             if data is None or derivation.groups:  # each sees the statistics in an order of its own
                 data = derivation.prepare(problem.target, options)
-            booster = Booster(
-                derivation.restrict(data, member.shape), problem.target, problem.loss, derivation.constraints, options
-            )
+            booster = derivation.booster(data, problem.target, member.shape, options)
             while booster.n_rounds < options.n_estimators and not self.monitor.has_used(1):
                 booster.step()
                 done = RACE_PROGRESS + (1 - RACE_PROGRESS) * (self.n_rounds - first) / total

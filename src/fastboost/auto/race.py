@@ -71,13 +71,7 @@ class Entry:
         problem = derivation.problem
         self.shape, self.options = shape, options
         self.boosters = [
-            Booster(
-                derivation.restrict(features, shape),
-                target,
-                problem.loss,
-                derivation.constraints,
-                reseeded(options, fold),
-            )
+            derivation.booster(features, target, shape, reseeded(options, fold))
             for fold, (target, features) in enumerate(zip(folds.training, data, strict=True))
         ]
         sets: dict[str, Watched] = {

@@ -8,24 +8,23 @@ import numpy as np
 from fastboost._kernels import gradients as kernels
 from fastboost._params import Options
 from fastboost._random import Purpose, key_for
+from fastboost.boosting.problem import Problem
 from fastboost.boosting.sampling import Sampler
 from fastboost.data.binned import Binned, Ranked
 from fastboost.data.targets import Target
-from fastboost.losses import Loss
 from fastboost.model.forest import Forest, Tree
+from fastboost.model.predictor import run_walker, walker_of
 from fastboost.tree.builder import TreeBuilder
-from fastboost.tree.constraints import Constraints
 from fastboost.tree.fixed_point import Slopes
 
 
 class Booster:
     """The trees so far, and every row's raw scores under them. `options` are plain."""
 
-    def __init__(
-        self, data: Binned | Ranked, target: Target, loss: Loss, constraints: Constraints, options: Options
-    ) -> None:
-        self.target, self.loss, self.seed = target, loss, options.random_state
-        self.builder = TreeBuilder(data, target.rows, loss, constraints, options)
+    def __init__(self, problem: Problem, data: Binned | Ranked, target: Target, options: Options) -> None:
+        loss = problem.loss
+        self.target, self.loss, self.journal, self.seed = target, loss, problem.journal, options.random_state
+        self.builder = TreeBuilder(data, target.rows, loss, problem.constraints, options)
         self.sampler = Sampler(options.sampling, options.subsample, target.rows.count)
         self.baseline = loss.baseline(target)
         self.trees: list[Tree] = []
@@ -46,13 +45,19 @@ class Booster:
     def step(self) -> list[Tree]:
         """One round: a tree for each output."""
         self.loss.fill(self.target, self.scores, self.gradients, self.hessians)
-        grown = [self._grow(output) for output in range(len(self.scores))]
+        grown = [self._recall() or self._grow(output) for output in range(len(self.scores))]
         self.trees += grown
         return grown
 
     def forest(self, n_rounds: int) -> Forest:
         """The first rounds."""
         return Forest.of(self.baseline, self.trees[: n_rounds * len(self.baseline)])
+
+    def _recall(self) -> Tree | None:
+        tree = None if self.journal is None else self.journal.recall()
+        if tree:
+            run_walker(walker_of(tree), self.builder.data.matrix, self.scores, None, self.target.rows.n_threads)
+        return tree
 
     def _grow(self, output: int) -> Tree:
         scores, key = self.scores[output], key_for(self.seed, Purpose.TREES, self.n_rounds, output)
@@ -63,4 +68,6 @@ class Booster:
         seen = self.target if slopes.rows is self.target.rows else replace(self.target, rows=slopes.rows)
         tree = self.builder.build(slopes, output, key, partial(self.loss.refit, seen, scores, output))
         kernels.add_leaf_values(tree.nodes, self.builder.leaf_of_row, scores, slopes.rows.n_threads)
+        if self.journal is not None:
+            self.journal.record(tree)
         return tree

@@ -20,12 +20,13 @@ def positions(target: Target, seed: int) -> np.ndarray:
     strata = strata if units.weights is None else np.where(units.weights > 0, strata, n_strata)
 
     # A unit's number within its stratum, over all workers.
-    own = np.bincount(strata, minlength=n_strata + 1)
-    counts = np.array(units.comm.gather(own))
-    sizes, order = counts.sum(axis=0)[strata], np.argsort(strata, kind="stable")
-    numbers = np.empty(units.count, np.int64)
-    numbers[order] = np.arange(units.count)
-    numbers += (counts[: units.comm.rank].sum(axis=0) - (np.cumsum(own) - own))[strata]
+    spans = units.spans.slices()
+    counts = [np.bincount(strata[span], minlength=n_strata + 1) for span in spans]
+    earlier, totals = units.spans.before(counts)
+    numbers, sizes = np.empty(units.count, np.int64), totals[strata]
+    for span, own, before in zip(spans, counts, earlier, strict=True):
+        numbers[span][np.argsort(strata[span], kind="stable")] = np.arange(span.stop - span.start)
+        numbers[span] += (before - (np.cumsum(own) - own))[strata[span]]
 
     places = (sampling.shuffle(key, numbers, sizes) + 0.5) / sizes
     places[(sizes < 2) | (strata == n_strata)] = np.nan  # a lone row of its class is needed for training

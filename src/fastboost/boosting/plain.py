@@ -8,6 +8,7 @@ from fastboost.boosting.callbacks import Monitor
 from fastboost.boosting.evaluation import Evaluation, OtherRows, OwnRows, Watched
 from fastboost.boosting.holdout import hold_out, positions
 from fastboost.boosting.problem import Problem
+from fastboost.data.streamed import chunks
 from fastboost.data.targets import Target
 from fastboost.model.model import Model
 from fastboost.model.parts import Parts
@@ -19,7 +20,7 @@ def fit_plain(problem: Problem, options: Options, monitor: Monitor, earlier: Par
     options = options.plain()
     target, sets = _choose_rows(problem, options)
     _warn_of_light_weights(target, options)
-    booster = Booster(problem.prepare(options), target, problem.loss, problem.constraints, options)
+    booster = Booster(problem, problem.prepare(options), target, options)
     evaluation = Evaluation(sets, problem.metrics, options.early_stopping_rounds)
     if earlier is not None:
         _resume(booster, evaluation, problem, earlier, options)
@@ -32,9 +33,13 @@ def fit_plain(problem: Problem, options: Options, monitor: Monitor, earlier: Par
 
     def status() -> str:
         metric = problem.metrics[0]
-        name, watched = list(sets.items())[-1] if sets else ("train", OwnRows(target))
-        try:
-            return f"{name} {metric.name}={metric.score(watched.target, watched.scores(booster)):.5g}"
+        if sets:
+            name, values = list(evaluation.latest().items())[-1]
+            return f"{name} {metric.name}={values[metric.name]:.5g}"
+        try:  # on a cluster only one worker draws the bar, and it cannot sum over the others' rows alone
+            return (
+                f"train {metric.name}={metric.score(target, booster.scores):.5g}" if target.rows.comm.size == 1 else ""
+            )
         except NotImplementedError:  # a user's loss with gradients alone
             return ""
 
@@ -81,7 +86,11 @@ def _resume(booster: Booster, evaluation: Evaluation, problem: Problem, earlier:
             f"{len(forest) // n_outputs}: raise it"
         )
     scores = problem.target.start_scores(forest.baseline)
-    Predictor(forest).add_scores(problem.matrix, scores, problem.target.rows.n_threads)
+    predictor = Predictor(forest)
+    for rows, chunk in chunks(problem.matrix):
+        part = scores[:, rows].copy()
+        predictor.add_scores(chunk, part, problem.target.rows.n_threads)
+        scores[:, rows] = part
     booster.resume(forest, scores)
     evaluation.resume(booster, earlier.record.get("history"))
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastboost._params import Options
+from fastboost.boosting.journal import Journal
 from fastboost.data.binned import Binned, Ranked, prepare
 from fastboost.data.derived import Derived
 from fastboost.data.schema import Schema
@@ -32,6 +33,7 @@ class Problem:
     metrics: list[Metric]
     constraints: Constraints
     eval_sets: list[tuple[Matrix, Target]]
+    journal: Journal | None = None  # on a cluster
 
     def prepare(self, options: Options) -> Binned | Ranked:
         """The matrix, ready for the split search that the options ask for."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastboost._kernels import sampling
-from fastboost._random import key_for, spread_sample
+from fastboost._random import key_for
 from fastboost.tree.fixed_point import Slopes
 
 PROBE_ROWS = 4096  # the thresholds are estimated from these; whatever they come to, the sample is unbiased
@@ -33,7 +33,7 @@ def _goss(slopes: Slopes, rate: float, key: int) -> Chances:
 def _mvs(slopes: Slopes, rate: float, key: int) -> Chances:
     # A row is kept with p = min(1, sqrt(g^2 + (c h)^2) / mu), where c is a typical step and mu makes p average `rate`.
     gradients, hessians = _probe(slopes, key)
-    unit, curve = np.cumsum(gradients)[-1], np.cumsum(hessians)[-1]  # in order, so that every CPU rounds alike
+    unit, curve = (np.cumsum(np.sort(each))[-1] for each in (gradients, hessians))  # in order, so that all round alike
     if not (1e-140 < unit < 1e140 and curve > 1e-140):
         return {"g_factor": 1e-300, "h_factor": 0, "flat": rate, "slope": 0}
     g_factor, h_factor = 1 / unit, 0.5 / curve
@@ -46,7 +46,7 @@ def _mvs(slopes: Slopes, rate: float, key: int) -> Chances:
 def _probe(slopes: Slopes, key: int) -> tuple[np.ndarray, np.ndarray]:
     # The weighted |g| and h of a few rows of positive weight.
     rows = slopes.rows
-    chosen = spread_sample(key_for(key, 0), rows.first, rows.count, rows.everywhere, PROBE_ROWS)
+    chosen = rows.spread_sample(key_for(key, 0), PROBE_ROWS)
     weights = np.ones(len(chosen)) if rows.weights is None else rows.weights[chosen]
     hessians = weights if slopes.hessians is None else weights * slopes.hessians[chosen]
     probe = rows.comm.join(np.stack([weights * np.abs(slopes.gradients[chosen]), hessians], axis=1)[weights > 0])
@@ -68,14 +68,16 @@ class Sampler:
         if self.rate == 1:
             return slopes
         rows, chances = slopes.rows, _METHODS[self.method](slopes, self.rate, key)
-        sampling.reweigh(
-            slopes.gradients,
-            slopes.hessians,
-            rows.weights,
-            chances,
-            key_for(key, 1),
-            rows.first,
-            self.weights,
-            rows.n_threads,
-        )
+        for span, first in zip(rows.spans.slices(), rows.firsts.tolist(), strict=True):
+            hessians, weights = (None if each is None else each[span] for each in (slopes.hessians, rows.weights))
+            sampling.reweigh(
+                slopes.gradients[span],
+                hessians,
+                weights,
+                chances,
+                key_for(key, 1),
+                first,
+                self.weights[span],
+                rows.n_threads,
+            )
         return Slopes(slopes.gradients, slopes.hessians, rows.sampled(self.weights, rescaled=self.method != "uniform"))

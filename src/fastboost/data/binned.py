@@ -10,6 +10,8 @@ from fastboost._sums import Rows
 from fastboost.data.bins import Bins, Summary, lay_out
 from fastboost.data.edges import count_categories, find_bins
 from fastboost.data.pages import Page, bin_categories, make_page
+from fastboost.data.spool import spool
+from fastboost.data.streamed import Streamed
 from fastboost.data.tables import Matrix, is_sparse
 
 
@@ -19,6 +21,7 @@ class Binned:
 
     bins: Bins
     pages: list[Page]
+    matrix: Matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +41,14 @@ def prepare(matrix: Matrix, n_categories: Mapping[int, int], rows: Rows, options
 
 
 def bin_matrix(matrix: Matrix, n_categories: Mapping[int, int], rows: Rows, max_bins: int) -> Binned:
-    """Bin a matrix in memory, as one page."""
-    matrix = matrix.tocsc() if is_sparse(matrix) else matrix
-    bins = find_bins(matrix, n_categories, rows, max_bins)
-    return Binned(bins, [make_page(matrix, bins, rows.n_threads)])
+    """Bin a matrix: as one page if it is in memory, and else as many on disk."""
+    columns = matrix.tocsc() if is_sparse(matrix) else matrix
+    bins = find_bins(columns, n_categories, rows, max_bins)
+    if isinstance(matrix, Streamed):
+        return Binned(
+            bins, spool((make_page(page, bins, rows.n_threads) for page in matrix.pages()), matrix.storage), matrix
+        )
+    return Binned(bins, [make_page(columns, bins, rows.n_threads)], matrix)
 
 
 def rank_matrix(matrix: Matrix, n_categories: Mapping[int, int], rows: Rows) -> Ranked:

@@ -10,6 +10,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from fastboost.data.streamed import Streamed
 from fastboost.data.tables import Matrix
 
 DAY = 86_400
@@ -86,6 +87,9 @@ def extend(matrix: Matrix, derived: Sequence[Derived]) -> Matrix:
 
 def side_by_side(matrix: Matrix, blocks: Sequence[np.ndarray]) -> Matrix:
     """The matrix, and then each block of (features, rows)."""
+    if blocks and isinstance(matrix, Streamed):
+        width = matrix.shape[1] + sum(map(len, blocks))
+        return matrix.mapped(width, lambda rows, chunk: side_by_side(chunk, [block[:, rows] for block in blocks]))
     return np.concatenate([matrix.T, *blocks]).T if blocks else matrix
 
 

@@ -1,82 +1,92 @@
 """Finding the bins of a matrix: weighted quantiles of a sample, and every value of a column that has few."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from fastboost._kernels import edges
-from fastboost._random import Purpose, key_for, spread_sample
+from fastboost._random import Purpose, key_for
 from fastboost._sums import Rows
 from fastboost.data.bins import Bins, Summary, lay_out, summarise_categories
+from fastboost.data.streamed import chunks
 from fastboost.data.tables import Matrix, is_sparse
 
 SAMPLE_ROWS = 200_000
 SPARSE_SHARE = 0.8  # a stored entry costs about as much as four or five cells of a dense column
 CHUNK_VALUES = 2**19  # sorted at a time
 
+Sorted = tuple[np.ndarray, np.ndarray | None, np.ndarray]  # values and their weights, and where each column starts
+
 
 def find_bins(matrix: Matrix, n_categories: Mapping[int, int], rows: Rows, max_bins: int) -> Bins:
-    """The bins of every column. They depend on the data alone, and not on a seed."""
+    """The bins of every column. They depend on the data alone: not on a seed, or on how its rows are stored."""
     numeric = np.setdiff1d(np.arange(matrix.shape[1]), list(n_categories))
     summaries = [count_categories(matrix[:, index], index, count, rows) for index, count in n_categories.items()]
-    return lay_out(summaries + summarise_numbers(matrix, numeric, rows, max_bins), n_categories, SPARSE_SHARE)
-
-
-def summarise_numbers(matrix: Matrix, columns: np.ndarray, rows: Rows, max_bins: int) -> list[Summary]:
-    """The bins of some numeric columns."""
-    weights = rows.integer_weights
-    size = max(SAMPLE_ROWS, 20 * max_bins)
-    if rows.everywhere <= size:
-        return [summary for summary, _ in _summarise(matrix, columns, weights, max_bins, rows.n_threads)]
-    chosen = spread_sample(key_for(0, Purpose.BIN_SAMPLE), rows.first, rows.count, rows.everywhere, size)
-    in_sample = np.zeros(rows.count, np.int64)
-    in_sample[chosen] = 1 if weights is None else weights[chosen]
-    sampled = _summarise(matrix, columns, in_sample if in_sample.any() else weights, max_bins, rows.n_threads)
-    few = np.concatenate([summary.features[has_few] for summary, has_few in sampled] + [columns[:0]])
-    whole = _summarise(matrix, few, weights, max_bins, rows.n_threads)
-    return [summary.only(~has_few) for summary, has_few in sampled] + [summary for summary, _ in whole]
+    summaries += summarise_numbers(matrix, numeric, rows, max_bins) if len(numeric) else []
+    return lay_out(summaries, n_categories, SPARSE_SHARE)
 
 
 def count_categories(codes: np.ndarray, feature: int, n_categories: int, rows: Rows) -> Summary:
     """The bins of a categorical column."""
-    cells = np.nan_to_num(codes, nan=n_categories).astype(np.intp)
-    weights = np.bincount(cells, rows.integer_weights, n_categories + 1)
+    cells = np.fmin(codes, n_categories).astype(np.intp)
+    weights = rows.comm.sum(np.bincount(cells, rows.integer_weights, n_categories + 1).astype(np.int64))
     return summarise_categories(feature, weights[:-1], weights[-1], weights.sum() / rows.terms)
+
+
+def summarise_numbers(matrix: Matrix, columns: np.ndarray, rows: Rows, max_bins: int) -> list[Summary]:
+    """The bins of some numeric columns."""
+    weights, size = rows.integer_weights, max(SAMPLE_ROWS, 20 * max_bins)
+    chosen = rows.spread_sample(key_for(0, Purpose.BIN_SAMPLE), size)
+    if weights is not None:
+        chosen = chosen[weights[chosen] > 0] if rows.count_where(weights[chosen] > 0) else np.flatnonzero(weights)
+    sample = matrix if len(chosen) == rows.everywhere and hasattr(matrix, "dtype") else rows.comm.join(matrix[chosen])
+    sampled = _summarise(
+        sample, columns, None if weights is None else rows.comm.join(weights[chosen]), max_bins, rows.n_threads
+    )
+    if rows.everywhere <= size:
+        return [summary for summary, _ in sampled]
+
+    del sample
+    few = np.concatenate([summary.features[has_few] for summary, has_few in sampled])
+    summaries = [summary.only(~has_few) for summary, has_few in sampled]
+    if not len(few):
+        return summaries
+    if is_sparse(matrix):
+        kept = slice(None) if weights is None else weights > 0
+        whole = _summarise(matrix[kept], few, None if weights is None else weights[kept], max_bins, 1)
+        return summaries + [summary for summary, _ in whole]
+    total = rows.everywhere if weights is None else int(rows.comm.sum(weights.sum(keepdims=True))[0])
+    return [*summaries, _cut(few, _count_values(matrix, few, rows), total, max_bins)[0]]
 
 
 def _summarise(
     matrix: Matrix, columns: np.ndarray, weights: np.ndarray | None, max_bins: int, n_threads: int
 ) -> list[tuple[Summary, np.ndarray]]:
-    # Summaries of the rows of positive weight, each with a mask of its columns that have few values.
+    # From rows of positive weight, in memory.
     total = matrix.shape[0] if weights is None else int(weights.sum())
-    kept = None if weights is None or weights.all() else np.flatnonzero(weights)
-    weights = weights if kept is None or weights is None else weights[kept]
-    weights = None if weights is None or total == len(weights) else weights
+    weights = None if total == matrix.shape[0] else weights
     sort = _sort_sparse if is_sparse(matrix) else _sort_dense
+    width = len(columns) if is_sparse(matrix) else max(CHUNK_VALUES // matrix.shape[0], 1)
+    groups = [columns[start : start + width] for start in range(0, len(columns), width)]
 
-    def summarise(chunk: np.ndarray) -> tuple[Summary, np.ndarray]:
-        labels, n_bins, n_distinct, commonest, share = edges.summarise(
-            *sort(matrix, chunk, kept, weights), total, max_bins
-        )
-        return Summary(chunk, labels, n_bins, commonest, share), n_distinct <= max_bins
+    def summarise(group: np.ndarray) -> tuple[Summary, np.ndarray]:
+        return _cut(group, sort(matrix, group, weights), total, max_bins)
 
-    width = len(columns) if is_sparse(matrix) else CHUNK_VALUES // (matrix.shape[0] if kept is None else len(kept))
-    chunks = list(_chunks(columns, max(1, width)))
-    if n_threads == 1 or len(chunks) < 2:
-        return list(map(summarise, chunks))
+    if n_threads == 1 or len(groups) < 2:
+        return list(map(summarise, groups))
     with ThreadPoolExecutor(n_threads) as pool:
-        return list(pool.map(summarise, chunks))
+        return list(pool.map(summarise, groups))
 
 
-def _chunks(columns: np.ndarray, width: int) -> Iterator[np.ndarray]:
-    return (columns[start : start + width] for start in range(0, len(columns), width))
+def _cut(columns: np.ndarray, values: Sorted, total: int, max_bins: int) -> tuple[Summary, np.ndarray]:
+    # With a mask of the columns that have few values.
+    labels, n_bins, n_distinct, commonest, share = edges.summarise(*values, total, max_bins)
+    return Summary(columns, labels, n_bins, commonest, share), n_distinct <= max_bins
 
 
-def _sort_dense(
-    matrix: np.ndarray, columns: np.ndarray, kept: np.ndarray | None, weights: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
-    values = np.stack([matrix[:, column] if kept is None else matrix[:, column][kept] for column in columns.tolist()])
+def _sort_dense(matrix: np.ndarray, columns: np.ndarray, weights: np.ndarray | None) -> Sorted:
+    values = np.stack([matrix[:, column] for column in columns.tolist()])
     starts = np.arange(len(columns) + 1) * values.shape[1]
     if weights is None:
         values.sort(axis=1)
@@ -85,10 +95,8 @@ def _sort_dense(
     return np.take_along_axis(values, order, axis=1).ravel(), weights[order].ravel(), starts
 
 
-def _sort_sparse(
-    matrix: Matrix, columns: np.ndarray, kept: np.ndarray | None, weights: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
-    part = (matrix if kept is None else matrix[kept]).tocsc()[:, columns]  # a copy
+def _sort_sparse(matrix: Matrix, columns: np.ndarray, weights: np.ndarray | None) -> Sorted:
+    part = matrix.tocsc()[:, columns]  # a copy
     values, starts = part.data, part.indptr.astype(np.int64)
     entry_weights = None if weights is None else weights[part.indices]
     longer = np.flatnonzero(np.diff(starts) > 1)
@@ -97,3 +105,25 @@ def _sort_sparse(
             entry_weights[run] = entry_weights[run][values[run].argsort()]
         values[run].sort()
     return values, entry_weights, starts
+
+
+def _count_values(matrix: Matrix, columns: np.ndarray, rows: Rows) -> Sorted:
+    # The weight of every different value, in all chunks on all workers.
+    weights = rows.integer_weights
+    found = [np.empty((2, 0)) for _ in columns]
+    for place, chunk in chunks(matrix):
+        for index, column in enumerate(columns.tolist()):
+            counted = _tally(chunk[:, column], None if weights is None else weights[place])
+            found[index] = _tally(*np.hstack([found[index], counted]))
+    found = [_tally(*np.hstack(parts)) for parts in zip(*rows.comm.gather(found), strict=True)]
+    values, totals = np.hstack(found)
+    return values.copy(), totals.astype(np.int64), np.cumsum([0, *(each.shape[1] for each in found)])
+
+
+def _tally(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    # (2, different values): each, and its weight if that is above 0. Whole weights sum exactly as floats.
+    if weights is None:
+        return np.array(np.unique(values, return_counts=True), np.float64)
+    distinct = np.unique(values)
+    totals = np.bincount(distinct.searchsorted(values), weights, len(distinct))
+    return np.array([distinct, totals], np.float64)[:, totals > 0]

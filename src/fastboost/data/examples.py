@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from fastboost._comm import Spans
+from fastboost._sums import Rows
 from fastboost.data.columns import RawColumn
-from fastboost.data.schema import Schema, learn_schema, recode
+from fastboost.data.schema import Schema, recode
+from fastboost.data.sightings import learn_schema
 from fastboost.data.tables import Matrix, open_table
 from fastboost.data.targets import Queries, read_offset, read_queries, read_vectors, read_weights
 
@@ -21,11 +24,16 @@ class Examples:
     weights: np.ndarray | None
     offset: np.ndarray | None
     queries: Queries | None
+    spans: Spans | None = None  # on a cluster
 
     @property
     def n_rows(self) -> int:
         """How many there are."""
         return int(self.matrix.shape[0])
+
+    def rows(self, n_threads: int) -> Rows:
+        """Their weights and places."""
+        return Rows.of(self.n_rows, self.weights, self.spans, n_threads)
 
     def under(self, schema: Schema) -> "Examples":
         """The same rows, encoded by another schema."""

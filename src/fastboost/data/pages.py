@@ -5,7 +5,7 @@ which is kept both row by row, for histograms, and column by column, for dividin
 kept as entries, also both ways.
 """
 
-import mmap
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -54,20 +54,15 @@ class Page:
     places: Places
     by_row: Entries
     by_column: Entries
-    mapping: mmap.mmap | None = None  # the file that holds the arrays, if they are on disk
-
-    def release(self) -> None:
-        """Let a page on disk leave this process's memory."""
-        if self.mapping is not None and hasattr(mmap, "MADV_DONTNEED"):
-            self.mapping.madvise(mmap.MADV_DONTNEED)
+    release: Callable[[], None] | None = None  # lets a page on disk leave this process's memory
 
 
-def make_page(matrix: Matrix, bins: Bins, n_threads: int, *, bundle: bool = True) -> Page:
+def make_page(matrix: Matrix, bins: Bins, n_threads: int) -> Page:
     """Bin a matrix."""
     n_rows, n_features = matrix.shape
     matrix = matrix.tocsc() if is_sparse(matrix) else matrix
     entries = _make_entries(matrix, bins, n_threads)
-    bundles = find_bundles(entries.starts, entries.places, bins.n_cells, n_rows) if bundle else []
+    bundles = find_bundles(entries.starts, entries.places, bins.n_cells, n_rows)
     dense = np.flatnonzero(bins.usable & (bins.common_bin < 0))
     is_short = bins.n_cells[dense] > 256
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from fastboost import _limits
 from fastboost.data.columns import Label, Labels, Numbers, RawColumn, Times, UnreadableColumn, as_label
+from fastboost.data.streamed import Streamed
 from fastboost.data.tables import Matrix, Table, float_type, is_sparse, open_table, to_dense
 
 
@@ -41,6 +42,13 @@ class Column:
         if is_blank(raw):
             return np.full(len(as_labels(raw).codes), np.nan, np.float32)
         raise UnreadableColumn(f"it holds {_contents(raw)}, but held {self.kind}s in training: convert it")
+
+    def encode_titled(self, raw: RawColumn, title: str) -> np.ndarray:
+        """The same, with that title for the column in an error."""
+        try:
+            return self.encode(raw)
+        except UnreadableColumn as error:
+            raise UnreadableColumn(f"{title} cannot be read: {error}") from None
 
     def decode(self, values: np.ndarray) -> RawColumn:
         """The reverse of `encode`."""
@@ -140,7 +148,7 @@ class Schema:
         if matrix is None:
             places = range(self.n_columns) if order is None else order
             matrix = stack(
-                [_encode(self[index], table.read(place), table, place) for index, place in enumerate(places)]
+                [self[index].encode_titled(table.read(place), table.title(place)) for index, place in enumerate(places)]
             )
         return self._as_its_source_reads(matrix) if self._coded or self.missing_range else matrix
 
@@ -176,53 +184,16 @@ class Schema:
         return None
 
 
-def learn_schema(table: Table, categorical: Any = None, counted: np.ndarray | None = None) -> tuple[Schema, Matrix]:
-    """The table's schema, and the table encoded by it. Categories come from the `counted` rows alone, if given."""
-    named = table.labels is not None and all(isinstance(label, str) for label in table.labels)
-    declared = set(find_columns(categorical, table.n_columns, table.names, "categorical_features"))
-    if declared and table.is_sparse:
-        raise ValueError("categorical_features cannot be used with sparse X: pass a frame or a dense array")
-    matrix = None if declared else table.numbers()
-    special = {}
-    if matrix is None:
-        encoded = []
-        for index in range(table.n_columns):
-            raw = table.read(index)
-            raw = as_labels(raw, declared=True) if index in declared else raw
-            column = learn_column(raw, table.title(index), counted)
-            encoded.append(_encode(column, raw, table, index))
-            if column != PLAIN:
-                special[index] = column
-        matrix = stack(encoded)
-    return Schema(table.n_columns, table.names, special, named), matrix
-
-
 def recode(matrix: Matrix, own: Schema, other: Schema) -> Matrix:
     """A matrix that one schema encoded, as another would have."""
     if (own.n_columns, own.names, own.special) == (other.n_columns, other.names, other.special):
         return matrix
+    if isinstance(matrix, Streamed):
+        recoded = matrix.mapped(other.n_columns, lambda _, chunk: recode(chunk, own, other))
+        return replace(recoded, kept=list(other.special))
     if not own.special and own.names is None:
         return other.encode(open_table(matrix))
     return other.encode(Table(len(matrix), own.n_columns, own.names, lambda index: own[index].decode(matrix[:, index])))
-
-
-def learn_column(raw: RawColumn, title: str, counted: np.ndarray | None = None) -> Column:
-    """How to read a column like this one."""
-    if isinstance(raw, Times):
-        return Column(raw.kind, zone=raw.zone if raw.kind == "datetime" else None)
-    if isinstance(raw, Numbers):
-        if float_type(raw.values.dtype, raw.values):
-            return PLAIN
-        present = raw.values if raw.missing is None else raw.values[~raw.missing]
-        return Column(origin=int(np.partition(present, len(present) // 2)[len(present) // 2]))
-    used = np.bincount((raw.codes if counted is None else raw.codes[counted]) + 1, minlength=len(raw.values) + 1)
-    categories = sort_labels({raw.values[place] for place in np.flatnonzero(used[1:]).tolist()}, title)
-    if categories and not raw.declared and isinstance(categories[0], str) != isinstance(categories[-1], str):
-        raise UnreadableColumn(
-            f"{title} mixes numbers such as {categories[0]!r} with text such as {categories[-1]!r}: "
-            "convert it to numbers, or list it in categorical_features"
-        )
-    return Column("category", categories)
 
 
 def sort_labels(labels: set[Label | None], title: str) -> tuple[Label, ...]:
@@ -276,13 +247,6 @@ def find_columns(chosen: Iterable[Any] | None, n_columns: int, names: Sequence[s
         if not isinstance(item, str) and not (isinstance(item, Integral) and 0 <= int(item) < n_columns):
             raise ValueError(f"{option} takes column names, or positions from 0 to {n_columns - 1}; got {item!r}")
     return [places[item] if isinstance(item, str) else int(item) for item in items]
-
-
-def _encode(column: Column, raw: RawColumn, table: Table, place: int) -> np.ndarray:
-    try:
-        return column.encode(raw)
-    except UnreadableColumn as error:
-        raise UnreadableColumn(f"{table.title(place)} cannot be read: {error}") from None
 
 
 def _contents(raw: RawColumn) -> str:

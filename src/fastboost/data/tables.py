@@ -11,7 +11,7 @@ import numpy as np
 from fastboost import _limits
 from fastboost.data.columns import RawColumn, UnreadableColumn, read_array, read_objects
 
-Matrix = Any  # float32 or float64: a 2-D NumPy array, or a SciPy CSR or CSC array without duplicates
+Matrix = Any  # float32 or float64: a 2-D NumPy array, a SciPy CSR or CSC array without duplicates, or `Streamed`
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ class Target:
         weights = self.rows.weights
         if weights is not None:
             weights = np.bincount(self.queries.of_row, weights) / np.diff(self.queries.starts)
-        return Rows.of(self.queries.count, weights, self.rows.comm)
+        return Rows.of(self.queries.count, weights, self.rows.spans.among(self.queries.order[self.queries.starts[:-1]]))
 
 
 def start_scores(baseline: np.ndarray, n_rows: int, offset: np.ndarray | None) -> np.ndarray:
@@ -139,14 +139,19 @@ def read_weights(weights: Any, n_rows: int) -> np.ndarray | None:
 
 def read_queries(qid: Any, n_rows: int) -> Queries | None:
     """Rows grouped by query id, or None."""
-    if qid is None:
-        return None
+    return None if qid is None else Queries.of(read_query_ids(qid, n_rows).codes)
+
+
+def read_query_ids(qid: Any, n_rows: int) -> Labels:
+    """Each row's query, with one code for each id."""
     first, *others = read_vectors(qid, n_rows, "qid")
     labels = as_labels(first)
-    codes = Column("category", sort_labels(set(labels.values), "qid")).encode(labels)
-    if others or np.isnan(codes).any():
+    places: dict[Any, int] = {}
+    known = [-1 if label is None else places.setdefault(label, len(places)) for label in labels.values]
+    codes = np.array([*known, -1])[labels.codes]
+    if others or np.any(codes < 0):
         raise ValueError("qid must have one id for every row, with none missing")
-    return Queries.of(codes)
+    return Labels(codes, list(places))
 
 
 def as_classes(column: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -155,7 +160,7 @@ def as_classes(column: Any) -> tuple[np.ndarray, np.ndarray]:
         as_numbers([column], "y")
         classes, codes = np.unique(column.values, return_inverse=True)
     elif isinstance(column, Labels):
-        used = np.flatnonzero(np.bincount(column.codes + 1)[1:]).tolist()
+        used = np.flatnonzero(np.bincount(column.codes + 1, minlength=1)[1:]).tolist()
         labels = sort_labels({column.values[place] for place in used}, "y")
         if len({isinstance(label, str) for label in labels}) > 1:
             raise ValueError(f"y mixes numbers and text, such as {labels[0]!r} and {labels[-1]!r}: convert it to one")

@@ -3,7 +3,6 @@
 import copy
 import os
 import textwrap
-import time
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
@@ -12,13 +11,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fastboost._comm import ALONE
 from fastboost._params import DECLARED, Options, is_auto
-from fastboost._threads import count_threads
-from fastboost.auto.fit import fit_automatically
-from fastboost.boosting.callbacks import Monitor
-from fastboost.boosting.plain import fit_plain
-from fastboost.estimators.inputs import Arguments, pose_problem
+from fastboost.estimators.inputs import Arguments
+from fastboost.estimators.training import train
 from fastboost.explain.tables import importances
 from fastboost.model.model import Model, load, parts_of
 from fastboost.model.parts import Parts
@@ -143,18 +138,8 @@ class BaseFastBoost(BaseEstimator):
         return self.model_
 
     def _fit(self, given: Arguments, init_model: Any) -> Self:
-        started = time.monotonic()
         options = Options.checked({name: getattr(self, name) for name in DECLARED})
-        earlier = self._earlier_model(init_model, options)
-        problem = pose_problem(self._task, given, options, earlier, count_threads(options.n_jobs))
-        with Monitor(options, ALONE, started) as monitor:
-            is_plain = options.is_set("n_estimators")
-            parts = (
-                fit_plain(problem, options, monitor, earlier)
-                if is_plain
-                else fit_automatically(problem, options, monitor)
-            )
-        self._adopt(parts)
+        self._adopt(train(self._task, given, options, self._earlier_model(init_model, options)))
         return self
 
     def _earlier_model(self, init_model: Any, options: Options) -> Parts | None:

@@ -8,13 +8,17 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
+from fastboost._comm import ALONE
 from fastboost._params import Options
-from fastboost._sums import Rows
 from fastboost.boosting.problem import Problem
+from fastboost.data.batches import Batches, read_batches
 from fastboost.data.binned import Binned
+from fastboost.data.columns import read_array
 from fastboost.data.dataset import Dataset, unpack
 from fastboost.data.examples import Examples, read_examples
 from fastboost.data.schema import find_columns
+from fastboost.data.sources import FIELDS
+from fastboost.data.streamed import in_memory
 from fastboost.data.targets import Target, as_classes, as_numbers
 from fastboost.losses.names import find_loss
 from fastboost.metrics import find_metrics
@@ -33,11 +37,17 @@ class Arguments:
     qid: Any = None
     eval_set: Any = None
 
+    @property
+    def table(self) -> tuple[Any, ...]:
+        """X, and what goes with its rows."""
+        return self.X, self.y, self.sample_weight, self.offset, self.qid
+
 
 def pose_problem(task: str, given: Arguments, options: Options, earlier: Parts | None, n_threads: int) -> Problem:
     """Read and check everything. With an `earlier` model to go on from, its schema and classes hold."""
     loss = find_loss(options.loss, task, options.quantile)
     examples, binned = _read_training(given, options, earlier)
+    binned = binned if options.class_weight is None else None  # bins are weighted
     classes = _find_classes(examples, earlier) if task == "classification" else None
     target = _as_target(task, examples, classes, n_threads, "y")
     class_weights = _weigh_classes(target, classes, options.class_weight)
@@ -46,13 +56,13 @@ def pose_problem(task: str, given: Arguments, options: Options, earlier: Parts |
     target.take(np.arange(0)).start_scores(np.zeros(loss.n_outputs(target)))  # refuses an offset of the wrong width
 
     eval_sets = []
-    for index, item in enumerate(_list_eval_sets(given.eval_set, options)):
-        other = _read_evaluation(item, task, examples, f"eval_set[{index}]")
+    for index, item in enumerate(given.eval_set or ()):
+        other = _read_evaluation(item, examples, f"eval_set[{index}]")
         other_target = _as_target(task, other, classes, n_threads, f"y of eval_set[{index}]")
         if len(other_target.y) != len(target.y):
             raise ValueError(f"y of eval_set[{index}] has {len(other_target.y)} columns, and y has {len(target.y)}")
         loss.bind(other_target)
-        eval_sets.append((other.matrix, _with_class_weights(other_target, class_weights)))
+        eval_sets.append((in_memory(other.matrix), _with_class_weights(other_target, class_weights)))
 
     constraints = Constraints.read(examples.schema, options.monotone_constraints, options.interaction_constraints)
     if constraints.direction.any() and target.n_classes > 2:
@@ -62,13 +72,11 @@ def pose_problem(task: str, given: Arguments, options: Options, earlier: Parts |
 
 
 def _read_training(given: Arguments, options: Options, earlier: Parts | None) -> tuple[Examples, Binned | None]:
+    if isinstance(given.X, Batches):
+        return read_batches(given.X, options.categorical_features, earlier.schema if earlier else None), None
     if not isinstance(given.X, Dataset):
         return read_examples(
-            given.X,
-            given.y,
-            given.sample_weight,
-            given.offset,
-            given.qid,
+            *given.table,
             categorical=options.categorical_features,
             schema=earlier.schema if earlier else None,
         ), None
@@ -90,32 +98,51 @@ def _read_training(given: Arguments, options: Options, earlier: Parts | None) ->
     return recoded, binned if recoded.matrix is examples.matrix else None
 
 
-def _list_eval_sets(eval_set: Any, options: Options) -> list[Any]:
+def list_eval_sets(eval_set: Any, task: str, options: Options) -> list[Arguments]:
+    """Each item of `eval_set` in one form, which `pose_problem` takes."""
+    form = "(X, y, qid)" if task == "ranking" else "(X, y)"
     if eval_set is None:
         return []
-    if not isinstance(eval_set, list | tuple) or not all(isinstance(item, Dataset | tuple | list) for item in eval_set):
-        raise TypeError("eval_set must be a list of (X, y) tuples or of Datasets, as in eval_set=[(X, y)]")
+    if not isinstance(eval_set, list | tuple) or not all(
+        isinstance(item, Dataset | tuple | list | dict) for item in eval_set
+    ):
+        raise TypeError(f"eval_set must be a list of {form} tuples or of Datasets, as in eval_set=[{form}]")
     if eval_set and options.is_set("validation_fraction"):
         raise ValueError("validation_fraction has no effect with an eval_set: remove one of them")
-    return list(eval_set)
+    listed = []
+    for index, item in enumerate(eval_set):
+        if isinstance(item, Dataset):
+            listed.append(Arguments(item))
+        elif isinstance(item, dict) and {"X", "y"} <= set(item) <= set(FIELDS):
+            listed.append(Arguments(**item))
+        elif not isinstance(item, dict) and len(item) == (3 if task == "ranking" else 2):
+            listed.append(Arguments(item[0], item[1], qid=item[2] if task == "ranking" else None))
+        else:
+            raise ValueError(f"eval_set[{index}] must be {form}, a Dataset, or a dict with keys among {FIELDS}")
+    return listed
 
 
-def _read_evaluation(item: Any, task: str, training: Examples, title: str) -> Examples:
-    if isinstance(item, Dataset):
-        examples = unpack(item)[0].under(training.schema)
-    elif len(item) == (3 if task == "ranking" else 2):
-        examples = read_examples(item[0], item[1], qid=item[2] if task == "ranking" else None, schema=training.schema)
+def _read_evaluation(item: Arguments, training: Examples, title: str) -> Examples:
+    if isinstance(item.X, Dataset):
+        examples = unpack(item.X)[0].under(training.schema)
+    elif isinstance(item.X, Batches):
+        examples = read_batches(item.X, schema=training.schema)
     else:
-        raise ValueError(f"{title} must be {'(X, y, qid)' if task == 'ranking' else '(X, y)'}, or a Dataset")
+        examples = read_examples(*item.table, schema=training.schema)
     if training.offset is not None and examples.offset is None:
-        raise ValueError(f"the fit has an offset, so {title} needs one too: pass a Dataset(X, y, offset=...)")
+        raise ValueError(f"the fit has an offset, so {title} needs one too: pass dict(X=..., y=..., offset=...)")
     return examples
 
 
 def _find_classes(examples: Examples, earlier: Parts | None) -> np.ndarray:
     if earlier and earlier.classes is not None:
         return earlier.classes
-    classes, _ = as_classes(examples.y[0])
+    found = (examples.spans.comm if examples.spans else ALONE).gather(as_classes(examples.y[0])[0])
+    classes = (
+        found[0]
+        if len(found) == 1
+        else as_classes(read_array(np.concatenate([each for each in found if len(each)])))[0]
+    )
     if len(classes) < 2:
         raise ValueError(f"y has one class, {classes.tolist()[0]!r}, and a classifier needs at least two")
     return classes
@@ -135,8 +162,9 @@ def _as_target(task: str, examples: Examples, classes: np.ndarray | None, n_thre
         if unknown:
             raise ValueError(f"{title} has the class {unknown[0]!r}, which is not among those of the model")
         y = np.array([places[label] for label in own.tolist()], np.float64)[codes][None]
-    rows = Rows.of(examples.n_rows, examples.weights, n_threads=n_threads)
-    return Target(y, rows, examples.offset, examples.queries, 0 if classes is None else len(classes))
+    return Target(
+        y, examples.rows(n_threads), examples.offset, examples.queries, 0 if classes is None else len(classes)
+    )
 
 
 def _weigh_classes(target: Target, classes: np.ndarray | None, class_weight: Any) -> np.ndarray | None:

@@ -1,5 +1,6 @@
 """SHAP values: each input column's part in each prediction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -8,6 +9,7 @@ import numpy as np
 
 from fastboost._extras import need
 from fastboost._kernels import shapley
+from fastboost._lazy import is_lazy, map_rows
 from fastboost._threads import count_threads
 from fastboost.data.schema import Schema
 from fastboost.data.tables import Matrix, is_sparse, to_dense
@@ -57,9 +59,11 @@ def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
     """Exact path-dependent TreeSHAP values of a Model or a fitted estimator, for the rows of any table.
 
     A column and all that is derived from it alone are one player. A derived combination of columns is a player of its
-    own, whose value they share equally.
+    own, whose value they share equally. For a Dask array or frame, the arrays in the result are lazy.
     """
     model = as_model(model)
+    if is_lazy(X):
+        return _lazily(model, X, n_jobs)
     schema, matrix = parts_of(model).schema, model._features(X)
     matrix = matrix.tocsr() if is_sparse(matrix) else matrix
     if model not in _prepared:
@@ -84,6 +88,21 @@ def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
     if n_outputs == 1:
         values, base_values = values[..., 0], base_values[:, 0]
     return Explanation(values, base_values, model.feature_names, matrix, schema)
+
+
+def _lazily(model: Model, X: Any, n_jobs: int | None) -> Explanation:
+    parts = parts_of(model)
+    outputs = parts.forest.baseline.shape if len(parts.forest.baseline) > 1 else ()
+
+    def mapped(function: Callable[[Model, Any], np.ndarray], *shape: int) -> Any:
+        return map_rows(lambda model, rows, _: function(model, rows), model, X, None, np.empty((0, *shape)))
+
+    values = mapped(lambda model, rows: shap_values(model, rows, n_jobs).values, parts.schema.n_columns, *outputs)
+    base_values = mapped(
+        lambda model, rows: shap_values(model, rows[:1]).base_values.repeat(len(rows), axis=0), *outputs
+    )
+    matrix = mapped(lambda model, rows: model._features(rows).astype(np.float64), parts.n_features)
+    return Explanation(values, base_values, model.feature_names, matrix, parts.schema)
 
 
 def _share_out(credits: np.ndarray, players: list[tuple[int, ...]], values: np.ndarray) -> None:

@@ -68,7 +68,7 @@ def _wrapped(function: Callable[..., float], link: str) -> Metric:
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
 
     def score(target: Target, raw: np.ndarray) -> float:
-        join, weights = target.rows.comm.join, target.rows.weights
+        join, weights = target.rows.join, target.rows.weights
         predicted = LINKS["sigmoid" if link == "logistic" else link](raw.copy())
         extra = {} if weights is None else {"sample_weight": join(weights)}
         return float(function(join(by_row(target.y.copy())), join(predicted), **extra))

@@ -1,11 +1,12 @@
 """The model that users hold."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from fastboost._lazy import is_lazy, map_rows
 from fastboost._links import LINKS, by_row
 from fastboost._threads import count_threads
 from fastboost.data.derived import extend
@@ -25,6 +26,7 @@ class Model:
 
     Get one from `load`, `from_xgboost`, `from_lightgbm` or an estimator's `model_`. Its methods take any table with
     the columns that it was fitted on. `offset` is added to the raw scores, and `n_jobs` is as for the estimators.
+    For a Dask array or frame, predictions are a lazy Dask array.
     """
 
     __slots__ = ("__weakref__", "_parts", "_plain_width", "_predictor")
@@ -52,15 +54,15 @@ class Model:
 
     def predict(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
         """Each row's class, value or ranking score: (rows,), or (rows, outputs) for several."""
-        return self._decide(self._scores(X, offset, n_jobs))
+        return self._predict(Model._decide, X, offset, n_jobs)
 
     def predict_proba(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
         """(rows, classes) of probabilities."""
-        return self._probabilities(self._scores(X, offset, n_jobs))
+        return self._predict(Model._probabilities, X, offset, n_jobs)
 
     def predict_raw(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
         """The scores before the link, and before quantiles are put in order."""
-        return by_row(self._scores(X, offset, n_jobs))
+        return self._predict(Model._raw, X, offset, n_jobs)
 
     def apply(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
         """(rows, trees): the number of the node in which each row ends."""
@@ -73,6 +75,14 @@ class Model:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file, atomically."""
         file.write(self._parts, path)
+
+    def _predict(
+        self, finish: Callable[["Model", np.ndarray], np.ndarray], X: Any, offset: Any, n_jobs: int | None
+    ) -> Any:
+        if type(X) is np.ndarray or not is_lazy(X):
+            return finish(self, self._scores(X, offset, n_jobs))
+        like = finish(self, np.empty((len(self._parts.forest.baseline), 0)))
+        return map_rows(lambda model, rows, offset: model._predict(finish, rows, offset, n_jobs), self, X, offset, like)
 
     def _features(self, X: Any) -> Matrix:
         if type(X) is np.ndarray and X.shape[1:] == (self._plain_width,) and X.dtype in _FLOATS and X.flags.aligned:
@@ -95,6 +105,9 @@ class Model:
             run_walker(walker_of(tree), matrix, scores, None, n_threads, self._predictor.absent)
             if tree.output == len(scores) - 1:
                 yield scores.copy()
+
+    def _raw(self, scores: np.ndarray) -> np.ndarray:
+        return by_row(scores)
 
     def _decide(self, scores: np.ndarray) -> np.ndarray:
         classes = self._parts.classes

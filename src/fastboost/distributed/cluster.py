@@ -1,0 +1,152 @@
+"""The client's side of a fit: start a task on each worker, watch them, and start again if one is lost."""
+
+import contextlib
+import logging
+import math
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+import dask
+from distributed import get_client, get_worker, secede, wait
+
+from fastboost._lazy import is_lazy, row_blocks
+from fastboost.boosting.journal import Journal
+from fastboost.data.batches import Batch, Batches
+from fastboost.distributed.peers import Broken, Peers, close_mailbox, open_mailbox
+from fastboost.model.parts import Parts
+
+MOST_ATTEMPTS = 4
+SILENT_SECONDS = 40  # after which a worker, or a cluster with none, is given up on
+POLL_SECONDS = 0.25
+
+Train = Callable[[list[Batches], Journal, int], Parts]  # from a worker's share of each table, and its thread count
+Share = list[dict[int, Any]]  # for each table, a worker's partitions by number
+
+logger = logging.getLogger("fastboost")
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    parts: Parts | None = None  # from the first worker, if all went well
+    journal: Journal | None = None  # if the fit broke off
+    complaint: str = ""
+
+
+def fit_on_cluster(train: Train, tables: Sequence[Sequence[Any]]) -> Parts:
+    """Run `train` on every worker that holds some of the tables, each a tuple of X, y, weights, offset and qid."""
+    try:
+        client = get_client()
+    except ValueError:
+        raise RuntimeError("a fit on Dask collections needs a cluster: create a distributed.Client first") from None
+    partitions = [client.compute(_batches(table)) for table in tables]
+    journal, complaint = Journal(), ""
+    for _ in range(MOST_ATTEMPTS):
+        outcomes = _attempt(client, train, _place(client, partitions), journal)
+        for outcome in outcomes:
+            if outcome.parts:
+                return outcome.parts
+        journal = max([journal, *(outcome.journal for outcome in outcomes if outcome.journal)], key=len)
+        complaint = next((outcome.complaint for outcome in outcomes), "every worker was lost")
+        logger.info("%s: resuming after %d trees", complaint, len(journal))
+    raise RuntimeError(f"the fit broke off {MOST_ATTEMPTS} times, the last because {complaint}: see the workers' logs")
+
+
+def _batches(table: Sequence[Any]) -> list[Any]:
+    blocks = row_blocks(*table) if is_lazy(table[0]) else [[dask.delayed(each, traverse=False) for each in table]]
+    return [dask.delayed(Batch)(f"partition {number}", *block) for number, block in enumerate(blocks)]
+
+
+def _place(client: Any, partitions: list[list[Any]]) -> dict[str, Share]:
+    # Waits until Dask has computed every partition, again if it was lost, and says who holds which.
+    futures, deserted = [future for table in partitions for future in table], time.monotonic()
+    while True:
+        for future in futures:
+            if future.status in ("error", "cancelled"):
+                _raise_lost(future)
+        holders = client.who_has(futures)
+        if all(holders.get(future.key) for future in futures):
+            break
+        deserted = time.monotonic() if client.nthreads() else deserted
+        if time.monotonic() - deserted > SILENT_SECONDS:
+            raise RuntimeError(f"the cluster has had no workers for {SILENT_SECONDS} seconds")
+        time.sleep(POLL_SECONDS / 5)
+    shares: dict[str, Share] = defaultdict(lambda: [{} for _ in partitions])
+    for index, table in enumerate(partitions):
+        for number, future in enumerate(table):
+            shares[min(holders[future.key])][index][number] = future
+    return shares
+
+
+def _raise_lost(future: Any) -> None:
+    try:
+        future.result()
+    except CancelledError as error:
+        raise RuntimeError("a partition was lost or cancelled, and Dask cannot compute it again") from error
+
+
+def _attempt(client: Any, train: Train, shares: dict[str, Share], journal: Journal) -> list[_Outcome]:
+    job, addresses, tasks = f"fastboost-{uuid.uuid4().hex}", list(shares), {}
+    try:
+        opened = client.run(open_mailbox, job, len(addresses), workers=addresses, on_error="ignore")
+        if len(opened) < len(addresses):
+            return [_Outcome(complaint="a worker could not be reached, or lacks fastboost")]
+        plan = cloudpickle.dumps((train, journal))
+        for rank, address in enumerate(addresses):
+            key = f"{job}-{rank}"
+            tasks[address] = client.submit(
+                _work, plan, job, key, addresses, shares[address], key=key, workers=[address]
+            )
+        return [task.result() for task in _watch(client, job, tasks)]
+    finally:
+        client.cancel(list(tasks.values()))
+        _call_off(client, job, addresses)
+
+
+def _watch(client: Any, job: str, tasks: dict[str, Any]) -> list[Any]:
+    # Returns the tasks that were not lost, once all of those have ended. Any that failed come first.
+    living = dict(tasks)
+    while True:
+        with contextlib.suppress(TimeoutError, CancelledError):
+            wait(list(living.values()), timeout=POLL_SECONDS)
+        if all(task.status in ("finished", "error") for task in living.values()):
+            return sorted(living.values(), key=lambda task: task.status == "finished")
+        silences = client.run_on_scheduler(_silences)
+        if silent := [address for address in living if silences.get(address, 0) > SILENT_SECONDS]:
+            raise RuntimeError(f"the worker at {silent[0]} has been silent for {SILENT_SECONDS} seconds: restart it")
+        living = {address: task for address, task in living.items() if address in silences and not task.cancelled()}
+        if len(living) < len(tasks) or any(task.status == "error" for task in living.values()):
+            _call_off(client, job, list(tasks))
+
+
+def _silences(dask_scheduler: Any) -> dict[str, float]:
+    return {address: time.time() - worker.last_seen for address, worker in dask_scheduler.workers.items()}
+
+
+def _call_off(client: Any, job: str, addresses: list[str]) -> None:
+    silences = client.run_on_scheduler(_silences)
+    if living := [address for address in addresses if silences.get(address, math.inf) < SILENT_SECONDS]:
+        client.run(close_mailbox, job, workers=living, on_error="ignore")
+
+
+def _work(plan: bytes, job: str, key: str, addresses: list[str], share: Share) -> _Outcome:
+    (train, journal), worker = cloudpickle.loads(plan), get_worker()
+    secede()  # so that two fits cannot each wait for a thread that the other holds
+
+    def is_wanted() -> bool:
+        return getattr(worker.state.tasks.get(key), "state", None) in ("executing", "long-running")
+
+    try:
+        with Peers(worker, job, addresses, is_wanted) as peers:
+            journal.on_record = peers.check
+            tables = [Batches(table.values, peers, list(table)) for table in share]
+            parts = train(tables, journal, worker.state.nthreads)
+    except Broken as error:
+        return _Outcome(journal=journal.rewound(), complaint=str(error))
+    logger.info("sent %d messages and %d bytes for %d trees", *peers.sent, len(journal))
+    return _Outcome(parts if peers.rank == 0 else None)

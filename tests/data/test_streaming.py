@@ -1,0 +1,94 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from helpers import cut, fingerprint, fits_of_every_kind, frame, numbers, regressor, run_python
+from sklearn.base import clone
+
+import fastboost as fb
+from fastboost.auto import recipe
+from fastboost.data import edges
+from fastboost.data.dataset import unpack
+
+FITS = fits_of_every_kind()
+
+
+def streamed(arguments, **options):
+    return fb.Dataset.from_batches(lambda: cut(arguments, [5, 5, 333, 700]), page_bytes=2000, **options)
+
+
+@pytest.mark.parametrize("sample_rows", [200_000, 100])
+@pytest.mark.parametrize(("model", "arguments"), FITS.values(), ids=FITS)
+def test_a_stream_gives_the_model_of_the_whole_table(model, arguments, sample_rows, monkeypatch):
+    monkeypatch.setattr(edges, "SAMPLE_ROWS", sample_rows)
+    dataset = streamed(arguments, max_bins=20)
+    assert len(unpack(dataset)[1].pages) > 3
+    assert fingerprint(clone(model).fit(dataset)) == fingerprint(clone(model).set_params(max_bins=20).fit(**arguments))
+
+
+def test_a_large_automatic_fit_an_eval_set_and_a_warm_start(monkeypatch):
+    monkeypatch.setattr(recipe, "MOST_RACE_ROWS", 800)
+    monkeypatch.setattr(recipe, "SAMPLE_ROWS", 400)
+    model, arguments = FITS["automatic"]
+    assert fingerprint(clone(model).fit(streamed(arguments))) == fingerprint(clone(model).fit(**arguments))
+    other = dict(zip("Xy", frame(seed=1), strict=True))
+    resumed = regressor(6).fit(
+        streamed(arguments), eval_set=[streamed(other)], init_model=regressor(3).fit(**arguments)
+    )
+    whole = regressor(6).fit(**arguments, eval_set=[other])
+    assert fingerprint(resumed) == fingerprint(whole)
+    assert resumed.history_["eval_0"]["rmse"][-1] == whole.history_["eval_0"]["rmse"][-1]
+
+
+def test_files_that_differ_in_form_read_as_one_table(tmp_path):
+    X, y = frame()
+    X.loc[:199, ["age", "city"]] = None
+    table = X.assign(target=y, weight=np.arange(600) % 3)
+    first = pa.Table.from_pandas(table[:200].drop(columns="city"), preserve_index=False).add_column(
+        2, "city", pa.nulls(200)
+    )
+    pq.write_table(first, tmp_path / "0.parquet", row_group_size=70)
+    table[200:400].iloc[:, ::-1].astype({"city": "category", "visits": float}).set_index(np.arange(200) * 3).to_parquet(
+        tmp_path / "1.parquet"
+    )
+    table[400:].assign(job=lambda rows: rows["job"].cat.set_categories(["smith", "pilot", "nurse", "cook"])).to_parquet(
+        tmp_path / "2.parquet"
+    )
+    table[:0].to_parquet(tmp_path / "3.parquet")
+    (tmp_path / "pages").mkdir()
+    expected = fingerprint(regressor().fit(X, y, table["weight"]))
+    for paths in (tmp_path, str(tmp_path / "*.parquet"), sorted(tmp_path.glob("*.parquet"))):
+        dataset = fb.Dataset.from_parquet(paths, target="target", sample_weight="weight", folder=tmp_path / "pages")
+        assert fingerprint(regressor().fit(dataset)) == expected
+    assert not list((tmp_path / "pages").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("other", "name"), [({"a": ["x"], "y": [1]}, "a"), ({"a": [1], "b": [2], "y": [1]}, "b"), ({"a": [1]}, "y")]
+)
+def test_a_real_mismatch_names_the_file_and_the_column(tmp_path, other, name):
+    pd.DataFrame({"a": [1, 2], "y": [0, 1]}).to_parquet(tmp_path / "first.parquet")
+    pd.DataFrame(other).to_parquet(tmp_path / "second.parquet")
+    with pytest.raises(ValueError, match=f"second.parquet.*'{name}'"):
+        fb.Dataset.from_parquet(tmp_path, target="y")
+
+
+def test_an_iterator_that_runs_out_is_refused():
+    once = iter([numbers()])
+    with pytest.raises(ValueError, match="from one pass to the next"):
+        fb.Dataset.from_batches(lambda: once)
+
+
+def test_a_full_disk_is_a_clear_error():
+    pytest.importorskip("resource")
+    code = """
+import resource
+from helpers import *
+resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+try:
+    fb.Dataset.from_batches(lambda: [numbers(50_000)])
+except OSError as error:
+    print(error)
+"""
+    assert "is full" in run_python(code)

@@ -1,0 +1,167 @@
+"""Real workers in processes of their own, on loopback."""
+
+import os
+import time
+from pathlib import Path
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster, wait
+from helpers import classifier, cut, fingerprint, fits_of_every_kind, frame, numbers, regressor, thirds
+from sklearn.base import clone
+
+import fastboost as fb
+
+FITS = fits_of_every_kind()
+BOUNDS = [10, 10, 200, 230, 700]
+pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.filterwarnings("ignore")]
+
+
+def start(n_workers, **options):
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0} | options
+    return LocalCluster(n_workers=n_workers, worker_dashboard_address="127.0.0.1:0", silence_logs=50, **options)
+
+
+@pytest.fixture(scope="module")
+def shared_client():
+    with start(3) as cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture
+def client(shared_client):
+    with (
+        dask.config.set({"scheduler": shared_client, "distributed.scheduler.work-stealing": False}),
+        shared_client.as_current(),
+    ):
+        yield shared_client
+
+
+def spread(client, arguments, owners):
+    """Uneven partitions, one of them empty, held by those workers."""
+    workers, collections = sorted(client.nthreads()), {}
+    for name, whole in arguments.items():
+        parts = [part[name] for part in cut(arguments, BOUNDS)]
+        futures = [
+            client.scatter([part], workers=[workers[owner]], hash=False)[0]
+            for part, owner in zip(parts, owners, strict=True)
+        ]
+        if isinstance(whole, pd.DataFrame):
+            collections[name] = dd.from_delayed(futures, meta=whole[:0], verify_meta=False)
+        else:
+            collections[name] = da.concatenate(
+                [da.from_delayed(future, part.shape, part.dtype) for future, part in zip(futures, parts, strict=True)]
+            )
+    return collections
+
+
+OWNERS = {
+    "1 worker": (0,) * 6,
+    "2 workers": (1, 0, 0, 1, 0, 1),
+    "3 workers": (2, 1, 0, 1, 2, 0),
+    "1 idle": (0, 2, 0, 0, 0, 0),
+}
+CASES = [("plain", layout) for layout in OWNERS] + [
+    (name, list(OWNERS)[1 + index % 3]) for index, name in enumerate(FITS)
+]
+
+
+@pytest.mark.parametrize(("name", "layout"), dict.fromkeys([*CASES, ("classes", "1 idle"), ("ranking", "3 workers")]))
+def test_any_cluster_gives_the_model_of_one_machine(client, name, layout):
+    (model, arguments), owners = FITS[name], OWNERS[layout]
+    alone, together = clone(model).fit(**arguments), clone(model).fit(**spread(client, arguments, owners))
+    assert fingerprint(together) == fingerprint(alone)
+    assert together.history_ == alone.history_
+
+
+def test_sampled_edges_an_eval_set_and_vectors_in_other_chunks(client):
+    X, y = numbers(230_000, 3)
+    X[:, 1], (other, goal) = X[:, 1].round(), numbers(500, 3, seed=1)
+    model = regressor(3, max_depth=8, eval_metric=["mae", lambda y, predicted, **_: np.cumsum(y * predicted)[-1]])
+    sets = [(other, goal), {"X": da.from_array(other, (90, 2)), "y": goal, "sample_weight": da.ones(500, chunks=77)}]
+    together = clone(model).fit(da.from_array(X, (50_001, 2)), da.from_array(y, 9999), eval_set=sets)
+    assert fingerprint(together) == fingerprint(model.fit(X, y, eval_set=[(other, goal)]))
+    assert together.history_["eval_0"] == together.history_["eval_1"] == model.history_["eval_0"]
+
+
+def test_predictions_and_explanations_are_lazy(client):
+    X, y = frame()
+    table, model = dd.from_pandas(X.assign(y=np.array(["a", "b", "c"])[thirds(y)]), npartitions=4), classifier(3)
+    model.fit(table.drop(columns="y"), table["y"])
+    for method in (model.predict, model.predict_proba, model.predict_raw):
+        assert isinstance(method(table, offset=y), da.Array)
+        np.testing.assert_array_equal(method(table, offset=y).compute(), method(X, offset=y))
+    lazy, eager = fb.shap_values(model, table), fb.shap_values(model, X)
+    np.testing.assert_array_equal(lazy.values.compute(), eager.values)
+    np.testing.assert_array_equal(lazy.base_values.compute(), eager.base_values)
+
+
+def is_idle(client):
+    def has_fit(dask_worker):
+        return any(name.startswith("fastboost") for name in dask_worker.handlers) or bool(dask_worker.active_threads)
+
+    deadline = time.monotonic() + 30
+    while any(client.run(has_fit).values()) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return not any(client.run(has_fit).values())
+
+
+def test_what_cannot_be_distributed_is_refused_and_one_workers_error_is_raised(client):
+    X, y = numbers(900)
+    owners = (0, 0, 1, 1, 2, 2)
+    with pytest.raises(ValueError, match="exact"):
+        regressor(tree_method="exact").fit(**spread(client, {"X": X, "y": y}, owners))
+    with pytest.raises(ValueError, match="several partitions"):
+        fb.FastBoostRanker(n_estimators=2).fit(
+            **spread(client, {"X": X, "y": thirds(y), "qid": np.arange(900) // 7}, owners)
+        )
+    with pytest.raises(ValueError, match="NaN"):
+        regressor().fit(**spread(client, {"X": X, "y": np.append(y[1:], np.nan)}, owners))
+    assert is_idle(client)
+
+
+@pytest.mark.parametrize("owners", [(0,) * 6, (0, 0, 1, 1, 2, 2)])
+def test_cancelling_frees_the_workers(client, owners, monkeypatch):
+    def interrupt(*arguments, **options):
+        time.sleep(0.5)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("fastboost.distributed.cluster.wait", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        regressor(10**7).fit(**spread(client, dict(zip("Xy", numbers(900), strict=True)), owners))
+    assert is_idle(client)
+
+
+def test_a_fit_survives_a_killed_worker_and_data_that_is_gone_is_an_error(tmp_path, caplog):
+    marker = str(tmp_path / "killed")
+
+    def die_once(progress):
+        if progress.round == 7 and not Path(marker).exists():
+            Path(marker).touch()
+            os._exit(1)
+
+    caplog.set_level("INFO", "fastboost")
+    model, arguments = FITS["automatic"]
+    with start(3) as cluster, Client(cluster) as client:
+        table = dd.from_pandas(arguments["X"].assign(y=arguments["y"]), npartitions=12).persist()
+        wait(table)
+        survivor = clone(model).set_params(callbacks=die_once).fit(table.drop(columns="y"), table["y"])
+        assert fingerprint(survivor) == fingerprint(clone(model).fit(**arguments))
+        assert "resuming after" in caplog.text and "after 0 trees" not in caplog.text
+
+        Path(marker).unlink()
+        client.wait_for_workers(3)
+        with pytest.raises(RuntimeError, match="cannot compute it again"):
+            regressor(20, callbacks=die_once).fit(**spread(client, arguments, (0, 0, 1, 1, 2, 2)))
+
+
+def test_a_cluster_with_tls():
+    X, y = numbers()
+    with start(2, security=True, protocol="tls://") as cluster, Client(cluster) as client:
+        assert fingerprint(regressor().fit(**spread(client, {"X": X, "y": y}, (0, 1) * 3))) == fingerprint(
+            regressor().fit(X, y)
+        )
