@@ -9,6 +9,8 @@ DATA ?=
 
 # The editable install rebuilds changed kernels on import, for which it needs ninja on the path.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
+# Packages are installed without bytecode, and only what gets imported is then compiled, once.
+unexport PYTHONDONTWRITEBYTECODE
 PY := $(VENV)/bin/python
 PIP := $(PY) -m pip --quiet --disable-pip-version-check
 EXTRA = $(PY) -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], sep='\n')"
@@ -90,11 +92,11 @@ ifeq ($(WHEEL),)
 	$(PIP) install --no-build-isolation --editable . --config-settings=build-dir=build/$(notdir $(VENV)) \
 		$(addprefix --config-settings=setup-args=,$(SETUP_ARGS))
 else
-	$(PIP) install $(WHEEL)
+	$(PIP) install --no-compile $(WHEEL)
 endif
 	touch $@
 
 $(VENV)/.has-%: pyproject.toml | $(PY)
 	$(EXTRA) > $@.txt
-	$(PIP) install --requirement $@.txt
+	$(PIP) install --no-compile --requirement $@.txt
 	touch $@

@@ -15,8 +15,12 @@ def geometric_mean(values: Any) -> float:
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     print()
-    for row in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(row), "|", flush=True)
+    for cells in (header, ["---"] * len(header), *rows):
+        row(cells)
+
+
+def row(cells: Sequence[str]) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def speedups(ratios: Mapping[str, float], path: Path) -> None:

@@ -44,13 +44,18 @@ def find_techniques() -> dict[str, Workload]:
         "tall, GOSS 0.2": {"sampling": "goss", "subsample": 0.2},
         "tall, symmetric": {"grow_policy": "symmetric"},
     }
-    return {name: Workload(replace(binary, ours=options), tall, ("fastboost",)) for name, options in ours.items()} | {
-        "10M rows": Workload(binary, partial(synthetic, dense, 10_000_000, 32), ("fastboost",)),
-        "small, exact": Workload(
-            replace(binary, exact=True), partial(synthetic, dense, 20_000, 32), ("fastboost", "XGBoost")
-        ),
-        "one-hot": Workload(binary, partial(synthetic, one_hot, 200_000, 20, 50)),
-    }
+    plain = {"tall": Workload(binary, tall, ("fastboost", "LightGBM quantized"))}
+    return (
+        plain
+        | {name: Workload(replace(binary, ours=options), tall, ("fastboost",)) for name, options in ours.items()}
+        | {
+            "10M rows": Workload(binary, partial(synthetic, dense, 10_000_000, 32), ("fastboost",)),
+            "small, exact": Workload(
+                replace(binary, exact=True), partial(synthetic, dense, 20_000, 32), ("fastboost", "XGBoost")
+            ),
+            "one-hot": Workload(binary, partial(synthetic, one_hot, 200_000, 20, 50), NOT_CATBOOST),
+        }
+    )
 
 
 def find_losses(folder: Path | None) -> dict[str, Workload]:

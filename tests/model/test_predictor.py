@@ -8,11 +8,12 @@ from scipy import sparse
 
 def twin_leaves(forest, row):
     for tree in forest:
-        members = np.split(tree.members, np.cumsum(tree.nodes["set_size"].clip(0)))
         index = 0
         while (node := tree.nodes[index])["feature"] >= 0:
             value = row[node["feature"]]
-            left = value in members[index] if node["set_size"] >= 0 else value <= node["threshold"]
+            first = tree.nodes["set_size"][:index].clip(0).sum()
+            members = tree.members[first : first + node["set_size"]]
+            left = value in members if node["set_size"] >= 0 else value <= node["threshold"]
             index = node["left"] + (not (node["missing_left"] if np.isnan(value) else left))
         yield index
 

@@ -84,7 +84,7 @@ cdef inline void descend(Level* path, const Edge* edge, const Point* points, Py_
     # A row has stayed with this player's splits so far, strays at this one, or was gone before: one of three is 1.
     cdef Level* level = path + edge.depth
     cdef const Level* earlier = path + edge.previous
-    cdef const double* above = level[-1].product
+    cdef const double* above = path[edge.depth - 1].product
     cdef double[LANES] stayed, strays, gone, product, below
     cdef double absent, present, if_stayed, if_strays, fraction = edge.fraction, value = edge.value
     cdef Py_ssize_t q, i
@@ -109,7 +109,7 @@ cdef inline void ascend(Level* path, int depth, const Point* points, Py_ssize_t 
     cdef const Level* level = path + depth
     cdef const Level* earlier = path + level.edge.previous
     cdef const double* below = level.below
-    cdef double* above = level[-1].below
+    cdef double* above = path[depth - 1].below
     cdef double[LANES] stayed, strays, total
     cdef double counted, if_stayed, if_strays
     cdef Py_ssize_t q, i

@@ -4,6 +4,7 @@ Eight (tree, row) pairs step down together without branches, so their loads over
 the order of the trees, as in training. The forest is checked by `model/forest.py`, and the matrix's width by the
 caller. A thread owns a block of rows.
 """
+from cpython.buffer cimport PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
@@ -100,6 +101,22 @@ cdef class Walker:
                             num_threads=team(n_threads, 8.0 * n_rows * self.outputs.shape[0])):
             walk_rows(self, &matrix[block * BLOCK, 0], matrix.strides[0], matrix.strides[1],
                       min(<Py_ssize_t>BLOCK, n_rows - block * BLOCK), out, block * BLOCK)
+
+    def walk_row(self, row, scores):
+        """The same for one row, (1, features), and its scores. Making memoryviews would take as long as the walk."""
+        cdef Py_buffer values, sums
+        cdef Output out
+        PyObject_GetBuffer(row, &values, PyBUF_STRIDES)
+        try:
+            PyObject_GetBuffer(scores, &sums, PyBUF_WRITABLE)
+            out = Output(<double*>sums.buf, NULL, 1)
+            if values.itemsize == 4:
+                walk_rows(self, <const float*>values.buf, 0, values.strides[1], 1, out, 0)
+            else:
+                walk_rows(self, <const double*>values.buf, 0, values.strides[1], 1, out, 0)
+            PyBuffer_Release(&sums)
+        finally:
+            PyBuffer_Release(&values)
 
     def walk_sparse(self, const floating[::1] data, const index_t[::1] indices, const index_t[::1] indptr,
                     Py_ssize_t n_features, double absent, double[:, ::1] scores, int32_t[:, ::1] leaves, int n_threads):

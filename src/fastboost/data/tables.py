@@ -63,12 +63,12 @@ def is_series(data: Any) -> bool:
 
 def read_column(data: Any) -> RawColumn:
     """A one-dimensional container of any kind."""
+    if hasattr(data, "to_pylist") and not is_series(data):  # a plain Arrow array, which narwhals does not take
+        data = sys.modules["pyarrow"].chunked_array([data])
     if is_series(data):
         from fastboost.data.frames import read_series  # narwhals is imported only for frames
 
         return read_series(data)
-    if hasattr(data, "to_pylist"):
-        return read_objects(data.to_pylist())
     return read_objects(list(data)) if isinstance(data, list | tuple) else read_array(np.asanyarray(data))
 
 

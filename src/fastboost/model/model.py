@@ -29,12 +29,13 @@ class Model:
     For a Dask array or frame, predictions are a lazy Dask array.
     """
 
-    __slots__ = ("__weakref__", "_parts", "_plain_width", "_predictor")
+    __slots__ = ("__weakref__", "_parts", "_plain_shape", "_predictor", "_row_start")
 
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
         self._predictor = Predictor(parts.forest, parts.schema.absent)
-        self._plain_width = -1 if parts.schema.special or parts.schema.missing_range else parts.schema.n_columns
+        self._plain_shape = None if parts.schema.special or parts.schema.missing_range else (parts.schema.n_columns,)
+        self._row_start = parts.forest.baseline[:, None]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return unpickle, (file.encode(self._parts),)
@@ -79,13 +80,21 @@ class Model:
     def _predict(
         self, finish: Callable[["Model", np.ndarray], np.ndarray], X: Any, offset: Any, n_jobs: int | None
     ) -> Any:
-        if type(X) is np.ndarray or not is_lazy(X):
+        if self._is_ready(X) and len(X) == 1 and offset is None and n_jobs in (None, 1):
+            scores = self._row_start.copy()
+            self._predictor.walker.walk_row(X, scores)
+            return finish(self, scores)
+        if not is_lazy(X):
             return finish(self, self._scores(X, offset, n_jobs))
         like = finish(self, np.empty((len(self._parts.forest.baseline), 0)))
         return map_rows(lambda model, rows, offset: model._predict(finish, rows, offset, n_jobs), self, X, offset, like)
 
+    def _is_ready(self, X: Any) -> bool:
+        # Whether the kernels can read it as it is.
+        return type(X) is np.ndarray and X.shape[1:] == self._plain_shape and X.dtype in _FLOATS and X.flags.aligned
+
     def _features(self, X: Any) -> Matrix:
-        if type(X) is np.ndarray and X.shape[1:] == (self._plain_width,) and X.dtype in _FLOATS and X.flags.aligned:
+        if self._is_ready(X):
             return X
         return extend(self._parts.schema.encode(open_table(X)), self._parts.derived)
 

@@ -1,0 +1,109 @@
+"""fastboost beside XGBoost, LightGBM and CatBoost, interleaved in one run. Needs Linux.
+
+python -m benchmarks.compare [fit] [techniques] [losses] [predict] [shap] [--data FOLDER]
+"""
+
+import argparse
+import importlib
+import os
+import platform
+import warnings
+from collections.abc import Mapping
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks import report, serving
+from benchmarks.contestants import FITS, loss_of
+from benchmarks.measure import Result, isolated, measure
+from benchmarks.workloads import Workload, find_losses, find_techniques, find_workloads
+
+SECTIONS = ("fit", "techniques", "losses", "predict", "shap")
+Results = dict[str, Result | None]  # by contestant; None ran out of time or memory
+
+
+def contest(workload: Workload, threads: int, given: argparse.Namespace) -> Results:
+    """Each contestant's best of the repeats, which take turns."""
+    data, found = workload.load(), {name: [] for name in workload.contestants if name not in given.skip}
+    for repeat in range(given.repeats):
+        for name, results in found.items():
+            fit, judge = (
+                partial(FITS[name], workload.task, data, threads),
+                partial(loss_of, name, task=workload.task, data=data),
+            )
+            timeout = given.timeout * (10 if len(workload.contestants) == 1 else 1)
+            if len(results) == repeat and (result := isolated(partial(measure, fit, judge), timeout)):
+                results.append(result)
+    return {name: min(results, key=lambda result: result.seconds, default=None) for name, results in found.items()}
+
+
+def speedup(results: Results, timeout: float) -> float | None:
+    """Over the fastest rival. If none finished, the time limit stands in for it."""
+    ours, rivals = results["fastboost"], [result for name, result in results.items() if name != "fastboost"]
+    return min(result.seconds if result else timeout for result in rivals) / ours.seconds if ours and rivals else None
+
+
+def compare_fits(workloads: Mapping[str, Workload], threads: int, given: argparse.Namespace) -> dict[str, float]:
+    names = [
+        name for name in FITS if name not in given.skip and any(name in each.contestants for each in workloads.values())
+    ]
+    print(f"\nOn {threads} thread(s): seconds, test loss, peak MB above the input")
+    report.table(["workload", *names, "speed-up"], [])
+    ratios = {}
+    for title, workload in workloads.items():
+        if not given.only or title in given.only:
+            results = contest(workload, threads, given)
+            cells = {
+                name: f"{result.seconds:.3g} s, {result.quality:.4g}, {result.megabytes:.0f} MB"
+                if result
+                else "did not finish"
+                for name, result in results.items()
+            }
+            if ratio := speedup(results, given.timeout):
+                ratios[title] = ratio
+            report.row([title, *(cells.get(name, "") for name in names), f"{ratio:.1f}×" if ratio else ""])
+    if ratios:
+        print(f"\nGeometric mean: {report.geometric_mean(list(ratios.values())):.1f}×")
+    return ratios
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; the default is all")
+    parser.add_argument("--data", type=Path, help="a folder of real tables, as Parquet files with a column `target`")
+    parser.add_argument("--threads", type=int, nargs="+", default=sorted({1, len(os.sched_getaffinity(0))}))
+    parser.add_argument("--only", nargs="+", help="workloads")
+    parser.add_argument("--skip", nargs="+", default=[], choices=list(FITS)[1:], help="rivals")
+    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--timeout", type=float, default=300, help="seconds for one fit")
+    parser.add_argument("--out", type=Path, default=Path("build"), help="a folder for the chart")
+    given = parser.parse_args()
+    if unknown := set(given.sections) - set(SECTIONS):
+        parser.error(f"unknown sections: {', '.join(unknown)}")
+    return given
+
+
+def main() -> None:
+    given = parse()
+    sections = given.sections or SECTIONS
+    warnings.simplefilter("ignore")
+    modules = ["xgboost", "lightgbm", "catboost", "fastboost", "fastboost.estimators.boosters", "fastboost.data.frames"]
+    *rivals, ours, _, _ = map(importlib.import_module, modules)  # here, so that no import is timed
+    print(f"Python {platform.python_version()}, fastboost {version('fastboost-gbdt')} ({ours.CPU_LEVEL})", end="")
+    print("".join(f", {module.__name__} {module.__version__}" for module in rivals))
+    for threads in given.threads if "fit" in sections else ():
+        ratios = compare_fits(find_workloads(given.data), threads, given)
+        if threads == 1 and ratios:
+            given.out.mkdir(parents=True, exist_ok=True)
+            report.speedups(ratios, given.out / "speed.png")
+    if "techniques" in sections:
+        compare_fits(find_techniques(), 1, given)
+    if "losses" in sections:
+        compare_fits(find_losses(given.data), 1, given)
+    for section, compare in (("predict", serving.compare_predictions), ("shap", serving.compare_explanations)):
+        if section in sections:
+            isolated(compare, 10 * given.timeout)
+
+
+if __name__ == "__main__":
+    main()

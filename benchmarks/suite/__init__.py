@@ -1,0 +1,1 @@
+"""The asv suite. Everything runs on one thread unless it says otherwise."""

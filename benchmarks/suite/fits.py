@@ -1,0 +1,67 @@
+"""Whole fits of 20 rounds, binning included."""
+
+import fastboost as fb
+
+from .tables import dense, one_hot, scattered
+
+WORKLOADS = {
+    "tall": (dense, (1_000_000, 32), {}),
+    "tall, all threads": (dense, (1_000_000, 32), {"n_jobs": None}),
+    "tall, leafwise": (dense, (1_000_000, 32), {"grow_policy": "leafwise", "max_leaves": 255, "max_depth": None}),
+    "tall, MVS": (dense, (1_000_000, 32), {"sampling": "mvs", "subsample": 0.2}),
+    "small": (dense, (20_000, 32), {}),
+    "small, exact": (dense, (20_000, 32), {"tree_method": "exact"}),
+    "small, symmetric": (dense, (20_000, 32), {"grow_policy": "symmetric"}),
+    "wide": (dense, (50_000, 500), {}),
+    "tiny": (dense, (1000, 10), {}),
+    "sparse": (scattered, (200_000, 20_000, 0.001), {}),
+    "one-hot": (one_hot, (200_000, 20, 50), {}),
+}
+
+
+class _Fit:
+    timeout, repeat, rounds, warmup_time = 300, (2, 5, 5.0), 1, 0
+
+    def prepare(self, table, **options):
+        self.table = table
+        self.model = fb.FastBoostClassifier(
+            **{"n_estimators": 20, "max_depth": 8, "n_jobs": 1, "verbose": False} | options
+        )
+
+    def time_fit(self, *parameters):
+        self.model.fit(*self.table)
+
+    def peakmem_fit(self, *parameters):
+        self.model.fit(*self.table)
+
+
+class Workloads(_Fit):
+    params, param_names = list(WORKLOADS), ["workload"]
+
+    def setup(self, name):
+        make, shape, options = WORKLOADS[name]
+        self.prepare(make(*shape), **options)
+
+
+# The cost is O(features × rows × depth): each of these varies one of the three.
+
+
+class GrowthInRows(_Fit):
+    params, param_names = [100_000, 200_000, 400_000, 800_000], ["rows"]
+
+    def setup(self, n_rows):
+        self.prepare(dense(n_rows, 32))
+
+
+class GrowthInFeatures(_Fit):
+    params, param_names = [16, 32, 64, 128], ["features"]
+
+    def setup(self, n_features):
+        self.prepare(dense(200_000, n_features))
+
+
+class GrowthInDepth(_Fit):
+    params, param_names = [2, 4, 6, 8], ["depth"]
+
+    def setup(self, depth):
+        self.prepare(dense(400_000, 32), max_depth=depth)

@@ -1,0 +1,73 @@
+"""One kernel at a time. The grower's have no Python face, so each gets a tree whose cost is nearly all its own."""
+
+import numpy as np
+
+import fastboost as fb
+from fastboost._kernels import gradients
+from fastboost._params import Options
+from fastboost._sums import Rows
+from fastboost.data.binned import bin_matrix
+from fastboost.data.schema import Schema
+from fastboost.tree.builder import TreeBuilder
+from fastboost.tree.constraints import Constraints
+from fastboost.tree.fixed_point import Packer, Slopes
+
+from .tables import dense
+
+
+def one_tree(n_rows, n_columns, depth):
+    """A call of the compiled grower, and nothing else."""
+    X, rows = dense(n_rows, n_columns)[0], Rows.of(n_rows)
+    free, options = Constraints.read(Schema(n_columns), None, None), Options(max_depth=depth).plain()
+    builder = TreeBuilder(bin_matrix(X, {}, rows, 255), rows, fb.losses.SquaredError(), free, options)
+    packed = builder.packer.pack(Slopes(X.sum(axis=1, dtype=float), None, rows), counted=False)
+    return lambda: builder.grower.grow(packed.words, None, packed.totals, builder._rules(packed, False), 0)
+
+
+class Grower:
+    params = ["histogram", "scan", "partition"]
+    param_names = ["kernel"]
+
+    def setup(self, kernel):
+        self.grow = one_tree(
+            *{"histogram": (500_000, 128, 1), "scan": (1000, 200, 8), "partition": (500_000, 1, 7)}[kernel]
+        )
+
+    def time_tree(self, kernel):
+        self.grow()
+
+
+class PerRow:
+    def setup(self):
+        self.X, y = dense(500_000, 32)
+        self.y, self.rows = y.astype(float), Rows.of(len(y))
+        self.raw, self.gradients, self.hessians = np.random.default_rng(0).random((3, len(y)))
+        self.packer = Packer(self.rows, 0, always_wide=False)
+
+    def time_binning(self):
+        bin_matrix(self.X, {}, self.rows, 255)
+
+    def time_gradients(self):
+        gradients.fill_slopes(gradients.Formula.LOGISTIC, 0, self.y, self.raw, self.gradients, self.hessians, 1)
+
+    def time_fixed_point(self):
+        self.packer.pack(Slopes(self.gradients, self.hessians, self.rows), counted=False)
+
+
+class Serving:
+    params = ["depthwise", "leafwise", "symmetric"]
+    param_names = ["grow_policy"]
+
+    def setup(self, policy):
+        self.X, y = dense(20_000, 32)
+        self.model = fb.FastBoostClassifier(n_estimators=100, grow_policy=policy, n_jobs=1).fit(self.X, y).model_
+        self.row = self.X[:1]
+
+    def time_predict(self, policy):
+        self.model.predict_proba(self.X, n_jobs=1)
+
+    def time_predict_one_row(self, policy):
+        self.model.predict(self.row)
+
+    def time_shap(self, policy):
+        fb.shap_values(self.model, self.X[:2000], n_jobs=1)
