@@ -15,7 +15,7 @@ PY := $(VENV)/bin/python
 PIP := $(PY) -m pip --quiet --disable-pip-version-check
 EXTRA = $(PY) -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], sep='\n')"
 
-.PHONY: demo test lint sanitize fuzz bench dist check-wheel oldest dashboard docs clean
+.PHONY: demo test lint sanitize fuzz bench accuracy dist check-wheel oldest dashboard docs clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.built $(VENV)/.has-demo
@@ -44,6 +44,9 @@ fuzz: $(VENV)/.built $(VENV)/.has-test
 
 bench: $(VENV)/.built $(VENV)/.has-bench
 	$(PY) -m benchmarks.compare $(if $(DATA),--data $(DATA)) $(ARGS)
+
+accuracy: $(VENV)/.built $(VENV)/.has-bench
+	$(PY) -m benchmarks.accuracy $(DATA) $(ARGS)
 
 # An sdist of what is committed, and from it a wheel, which auditwheel makes a manylinux one.
 dist: $(VENV)/.has-dist

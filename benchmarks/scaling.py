@@ -97,9 +97,7 @@ def compare_streams(parent: Path | None, n_rows: int, rounds: int) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    print(
-        f"\n{n_rows:,} × {STREAM_COLUMNS} float32 is {n_rows * STREAM_COLUMNS * 4 / 1e6:,.0f} MB; {rounds} rounds, one thread"
-    )
+    print(f"\n{n_rows:,} × {STREAM_COLUMNS} float32 is {n_rows * STREAM_COLUMNS * 4e-6:,.0f} MB; {rounds} rounds")
     report.table(["from Parquet", "time, reading included", "peak of the whole process", "test loss"], [])
     with tempfile.TemporaryDirectory(dir=parent) as name:
         for index in range(n_rows // FILE_ROWS):

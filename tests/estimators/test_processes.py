@@ -75,8 +75,10 @@ from helpers import *
 def megabytes(field):
     return int(Path("/proc/self/statm").read_text().split()[field]) * os.sysconf("SC_PAGE_SIZE") // 2**20
 X, y = numbers(300)
-sizes = [[regressor(2, max_depth=3, n_jobs=1).fit(X, y).predict(X).sum() for _ in range(count)] and megabytes(1) for count in (100, 1000)]
-print(sizes[1] - sizes[0] < 3)
+for count in range(1100):
+    before = megabytes(1) if count <= 100 else before
+    regressor(2, max_depth=3, n_jobs=1).fit(X, y).predict(X)
+print(megabytes(1) - before < 3)
 X, y = numbers(2_000_000, 2)
 for spare in (10, 40, 70):
     resource.setrlimit(resource.RLIMIT_AS, ((megabytes(0) + spare) * 2**20, -1))

@@ -8,14 +8,14 @@ import numpy as np, scipy.sparse, fastboost as fb
 from helpers import *
 X, y = numbers(20_000, 20, missing=0.05)
 thin, positive = scipy.sparse.csr_array(np.where(X > 1.5, X, 0)), np.abs(y) + 0.1
-table, target = frame(2000)
+kinds, (table, target) = thirds(y), frame(2000)
 n = {"n_jobs": THREADS}
 for model, rows in [
     (regressor(4, max_depth=8, **n).fit(X, y), X),
     (regressor(3, tree_method="exact", **n).fit(X[:5000], y[:5000]), X),
     (regressor(4, loss="tweedie", grow_policy="symmetric", max_bins=700, **n).fit(X, positive, positive), X),
     (regressor(4, loss="huber", subsample=0.5, sampling="goss", colsample_bynode=0.5, reg_alpha=1, **n).fit(X, y), X),
-    (classifier(4, grow_policy="leafwise", subsample=0.3, sampling="mvs", min_samples_leaf=9, **n).fit(X, thirds(y)), X),
+    (classifier(4, grow_policy="leafwise", subsample=0.3, sampling="mvs", min_samples_leaf=9, **n).fit(X, kinds), X),
     (classifier(4, **n).fit(thin, y > 0), thin),
     (fb.FastBoostRanker(n_estimators=4, **n).fit(X, thirds(y), qid=np.arange(len(X)) % 700), X),
     (fb.FastBoostClassifier(learning_rate=0.5, **n).fit(table, target > target.mean()), table),

@@ -46,10 +46,11 @@ SMALL =    Shape(     8,     1.0,     0.5,     1.0,          5,       0.8, pace=
 CAUTIOUS = Shape(    32,     1.0,     0.25,    3.0,         10,       0.8)
 ALONE =    Shape(    31,     0.9,     0.5,     1.0,          4,       0.8)
 
-EFFORTS = {  #         shapes                                           pace  rounds  cells  combinations  picks  refit
-    "fast":     Effort((ALONE,),                                         1.1,   2500,  1200,           24,     1,   300),
-    "balanced": Effort((GREEDY, RANDOM, LEVEL, LARGE),                   1.1,   2500,  1200,           32,     5,   300),
-    "best":     Effort((GREEDY, RANDOM, LEVEL, LARGE, SMALL, CAUTIOUS),  0.75,  5000,  3500,           64,     8,   700),
+RACERS = (GREEDY, RANDOM, LEVEL, LARGE, SMALL, CAUTIOUS)
+EFFORTS = {  #             shapes  pace  rounds  cells  combinations  picks  refit
+    "fast":     Effort(  (ALONE,),  1.1,   2500,  1200,           24,     1,   300),
+    "balanced": Effort(RACERS[:4],  1.1,   2500,  1200,           32,     5,   300),
+    "best":     Effort(    RACERS, 0.75,   5000,  3500,           64,     8,   700),
 }
 # fmt: on
 

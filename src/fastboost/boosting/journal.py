@@ -6,7 +6,7 @@ from fastboost.model.forest import Tree
 
 
 class Journal:
-    """A fit is deterministic, so one that starts afresh reaches the same point by being handed the same trees in turn."""
+    """A fit is deterministic, so one that starts afresh catches up by being handed the same trees in turn."""
 
     def __init__(self, trees: Sequence[Tree] = ()) -> None:
         self.trees, self.n_read = list(trees), 0

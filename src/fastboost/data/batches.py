@@ -21,6 +21,8 @@ from fastboost.data.streamed import Storage, Streamed
 from fastboost.data.tables import Table, open_table
 from fastboost.data.targets import Queries, read_offset, read_query_ids, read_vectors, read_weights
 
+Vectors = dict[str, list[Any]]  # what goes with the rows, by name and then by batch
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -98,26 +100,8 @@ class _Survey:
 
 def read_batches(batches: Batches, categorical: Any = None, schema: Schema | None = None) -> Examples:
     """The examples that the batches would give as one table, by the given schema or else by one learned from them."""
-    comm, surveys, sizes = batches.comm, [], []
-    vectors: dict[str, list[Any]] = defaultdict(list)
-    declared: list[Any] | None = None
-    for batch in batches.read():
-        with batch.blamed():
-            table = batch.table()
-            sizes.append(table.n_rows)
-            if table.n_rows:
-                declared = _by_name(table, categorical) if declared is None else declared
-                survey = _survey(batch, table, declared, vectors, is_needed=schema is None)
-        if comm.size > 1:
-            surveys.append(survey if table.n_rows else None)
-        elif table.n_rows:
-            surveys = [functools.reduce(_Survey.merge, [*surveys, survey])]
-    surveys = [
-        survey for survey in (comm.in_order(batches.partitions, surveys) if comm.size > 1 else surveys) if survey
-    ]
-    if not surveys or not surveys[0].table.n_columns or sum(sizes) > _limits.MAX_ROWS:
-        raise ValueError(f"the batches must have a feature, and from 1 to {_limits.MAX_ROWS:,} rows on one machine")
-    whole = functools.reduce(_Survey.merge, surveys)
+    vectors: Vectors = defaultdict(list)
+    comm, (whole, sizes) = batches.comm, _survey_all(batches, categorical, vectors, learns_schema=schema is None)
     columns = [sighting.conclude(whole.table.title(index)) for index, sighting in enumerate(whole.sightings)]
     schema = schema or schema_of(whole.table, columns)
 
@@ -126,10 +110,32 @@ def read_batches(batches: Batches, categorical: Any = None, schema: Schema | Non
     weights = np.concatenate([np.empty(0), *vectors["weights"]]) if has_weights else None
     offset = np.hstack([np.empty((offset_width, 0)), *vectors["offset"]]) if offset_width else None
     queries = _join_queries(vectors["qid"], comm) if has_queries else None
-    if weights is not None and not comm.max(weights.any()):
+    if weights is not None and not comm.max(weights.max(initial=0)):
         raise ValueError("sample_weight is all zero: give some row a weight above zero")
     spans = Spans(batches.partitions, np.cumsum([0, *sizes]), comm) if comm.size > 1 else None
     return Examples(schema, _encode(batches, schema, sizes), y, weights, offset, queries, spans)
+
+
+def _survey_all(batches: Batches, categorical: Any, vectors: Vectors, learns_schema: bool) -> tuple[_Survey, list[int]]:
+    # The first pass: a survey of every worker's batches, and the sizes of this one's.
+    comm, sizes, declared = batches.comm, [], None
+    surveys: list[_Survey | None] = []  # on a cluster, one for each partition; alone, they merge as they come
+    for batch in batches.read():
+        with batch.blamed():
+            table = batch.table()
+            sizes.append(table.n_rows)
+            declared = _by_name(table, categorical) if table.n_rows and declared is None else declared
+            surveys.append(_survey(batch, table, declared, vectors, learns_schema) if table.n_rows else None)
+        surveys = surveys if comm.size > 1 else [_merged(surveys)]
+    whole = _merged(comm.in_order(batches.partitions, surveys) if comm.size > 1 else surveys)
+    if not whole or not whole.table.n_columns or sum(sizes) > _limits.MAX_ROWS:
+        raise ValueError(f"the batches must have a feature, and from 1 to {_limits.MAX_ROWS:,} rows on one machine")
+    return whole, sizes
+
+
+def _merged(surveys: list[_Survey | None]) -> _Survey | None:
+    present = [survey for survey in surveys if survey]
+    return functools.reduce(_Survey.merge, present) if present else None
 
 
 def _by_name(table: Table, categorical: Any) -> list[Any]:
@@ -137,9 +143,7 @@ def _by_name(table: Table, categorical: Any) -> list[Any]:
     return [table.names[index] if table.names else index for index in find_declared(table, categorical)]
 
 
-def _survey(
-    batch: Batch, table: Table, categorical: list[Any], vectors: dict[str, list[Any]], is_needed: bool
-) -> _Survey:
+def _survey(batch: Batch, table: Table, categorical: Any, vectors: Vectors, learns_schema: bool) -> _Survey:
     if batch.y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
     y, weights = read_vectors(batch.y, table.n_rows, "y"), read_weights(batch.sample_weight, table.n_rows)
@@ -152,14 +156,14 @@ def _survey(
     declared, counted = find_declared(table, categorical), None if weights is None else weights > 0
     sightings = [
         Sighting.of(read_declared(table, index, index in declared), counted)
-        for index in range(table.n_columns * is_needed)
+        for index in range(table.n_columns * learns_schema)
     ]
     layout = len(y), weights is not None, 0 if offset is None else len(offset), ids is not None
-    return _Survey(batch.title, Table(0, table.n_columns, table.labels, _no_rows, _no_rows), sightings, layout)
+    return _Survey(batch.title, Table(0, table.n_columns, table.labels, _no_rows), sightings, layout)
 
 
-def _no_rows(*index: int) -> Any:
-    raise NotImplementedError
+def _no_rows(index: int) -> RawColumn:
+    return Numbers(np.empty(0))
 
 
 def _encode(batches: Batches, schema: Schema, sizes: list[int]) -> Any:

@@ -67,7 +67,7 @@ class Dataset:
         qid: str | None = None,
         **options: Any,
     ) -> "Dataset":
-        """Stream batches of rows. `make_iterator` is called once for each pass, and must give the same batches each time.
+        """Stream batches of rows. `make_iterator` is called once for each pass, and must repeat its batches.
 
         A batch is `(X, y)`, `(X, y, sample_weight)` or a dict of `fit`'s arguments; or, if `target` names a column, a
         frame. The `options` are `max_bins`, `categorical_features` and `n_jobs` as for a Dataset; `folder`, where the

@@ -61,7 +61,7 @@ def read_iterator(make_iterator: Callable[[], Iterable[Any]], roles: Roles) -> I
             yield Batch(title, **item)
         else:
             raise TypeError(
-                f"{title} must be (X, y), (X, y, sample_weight), a dict with keys among {FIELDS}, or a frame with target="
+                f"{title} must be (X, y), (X, y, sample_weight), a dict of {FIELDS}, or a frame with target="
             )
 
 

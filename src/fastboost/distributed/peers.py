@@ -77,7 +77,7 @@ class Peers(Communicator):
         return self._swap([item] * self.size)
 
     def sum(self, integers: Any) -> Any:
-        """Each worker adds up one share and hands it round, so it sends under twice the array, however many there are."""
+        """Each worker adds up one share and hands it round, so it sends under twice the array on any cluster."""
         if self.size == 1 or integers.size < LEAST_SHARED_CELLS:
             return super().sum(integers)
         share = sum(self._swap(np.array_split(integers.ravel(), self.size)))

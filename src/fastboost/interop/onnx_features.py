@@ -1,6 +1,7 @@
 """A model's schema and derived features as ONNX nodes. Every value is (rows, 1) unless it says otherwise."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -69,11 +70,12 @@ def _input_type(column: Column) -> type:
 def _add_codes(graph: Graph, value: str, column: Column) -> str:
     # int64, where what is missing or unseen has the code after the last.
     count = len(column.categories)
+    keys: dict[str, Any]
     if _takes_text(column):
         keys = {"keys_strings": [str(label).encode(errors="backslashreplace") for label in column.categories] or [b""]}
     else:
         value = graph.add("Add", value, np.zeros((), _input_type(column)))  # -0 becomes 0
-        keys = {"keys_tensor": np.array(column.categories, _input_type(column))}  # type: ignore[dict-item]
+        keys = {"keys_tensor": np.array(column.categories, _input_type(column))}
     return graph.add(
         "LabelEncoder", value, values_tensor=np.arange(max(count, 1)), default_tensor=np.array([count]), **keys
     )

@@ -27,7 +27,7 @@ class Constraints:
         return len(columns) == 1 or not self.groups.shape[1] or bool(self.groups[list(columns)].all(axis=0).any())
 
     def extended(self, sources: Sequence[Sequence[int]]) -> "Constraints":
-        """With a feature more for each list of columns that one is derived from. It is in the groups that hold them all."""
+        """With a derived feature for each list of columns, in the groups that hold them all."""
         groups = self.groups
         if groups.shape[1]:  # a column in no group needs one of its own, to share with what is derived from it
             alone = sorted({columns[0] for columns in sources if not groups[columns[0]].any()})

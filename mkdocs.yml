@@ -1,0 +1,30 @@
+site_name: fastboost
+site_dir: build/site
+theme:
+  name: readthedocs
+nav:
+  - index.md
+  - data.md
+  - accuracy.md
+  - losses.md
+  - explaining.md
+  - moving.md
+  - scaling.md
+  - performance.md
+  - mathematics.md
+  - architecture.md
+  - model-format.md
+  - api.md
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            force_inspection: true  # the options' docstrings are written at import
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            inherited_members: [fit, predict, predict_raw, staged_predict, apply, describe, save]
+            filters: ["!^_", "!_request$", "!^(bind|n_outputs|link|baseline|slopes_at_baseline|first_guess|fill|refit|mean|parameter)$"]
