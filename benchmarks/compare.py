@@ -1,6 +1,6 @@
 """fastboost beside XGBoost, LightGBM and CatBoost, interleaved in one run. Needs Linux.
 
-python -m benchmarks.compare [fit] [techniques] [losses] [predict] [shap] [--data FOLDER]
+python -m benchmarks.compare [fit] [techniques] [losses] [parity] [predict] [shap] [--data FOLDER]
 """
 
 import argparse
@@ -16,9 +16,9 @@ from pathlib import Path
 from benchmarks import report, serving
 from benchmarks.contestants import FITS, loss_of
 from benchmarks.measure import Result, isolated, measure
-from benchmarks.workloads import Workload, find_losses, find_techniques, find_workloads
+from benchmarks.workloads import Workload, find_losses, find_parity, find_techniques, find_workloads
 
-SECTIONS = ("fit", "techniques", "losses", "predict", "shap")
+SECTIONS = ("fit", "techniques", "losses", "parity", "predict", "shap")
 Results = dict[str, Result | None]  # by contestant; None ran out of time or memory
 
 
@@ -100,6 +100,8 @@ def main() -> None:
         compare_fits(find_techniques(), 1, given)
     if "losses" in sections:
         compare_fits(find_losses(given.data), 1, given)
+    if "parity" in sections:
+        compare_fits(find_parity(given.data), 1, given)
     for section, compare in (("predict", serving.compare_predictions), ("shap", serving.compare_explanations)):
         if section in sections:
             isolated(compare, 10 * given.timeout)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy import special
 from sklearn import metrics
 
 from benchmarks.suite.tables import Split
@@ -27,7 +28,7 @@ QUANTILE = 0.9
 
 def test_loss(loss: str, data: Split, predicted: np.ndarray) -> float:
     y = data.y_test
-    if loss == "lambdarank":
+    if loss in ("lambdarank", "pairwise"):
         groups = [data.qid_test == query for query in np.unique(data.qid_test)]
         scores = [
             metrics.ndcg_score([2.0 ** y[rows] - 1], [predicted[rows]], k=10)
@@ -41,7 +42,7 @@ def test_loss(loss: str, data: Split, predicted: np.ndarray) -> float:
         ),
         "squared_error": lambda: metrics.root_mean_squared_error(y, predicted),
         "absolute_error": lambda: metrics.mean_absolute_error(y, predicted),
-        "huber": lambda: metrics.mean_absolute_error(y, predicted),
+        "huber": lambda: special.huber(huber_delta(data), y - predicted).mean(),
         "quantile": lambda: metrics.mean_pinball_loss(y, predicted, alpha=QUANTILE),
         "poisson": lambda: metrics.mean_poisson_deviance(y, predicted),
         "gamma": lambda: metrics.mean_gamma_deviance(y, predicted),
@@ -49,12 +50,17 @@ def test_loss(loss: str, data: Split, predicted: np.ndarray) -> float:
     }[loss]()
 
 
+def huber_delta(data: Split) -> float:
+    """What fastboost takes by default."""
+    return float(1.345 * 1.4826 * np.median(np.abs(data.y - np.median(data.y))))
+
+
 def predictor(model: Any) -> Predict:
     return getattr(model, "predict_proba", model.predict)
 
 
 def _pick(task: Task, regressor: Any, classifier: Any, ranker: Any) -> Any:
-    return {"log_loss": classifier, "lambdarank": ranker}.get(task.loss, regressor)
+    return {"log_loss": classifier, "lambdarank": ranker, "pairwise": ranker}.get(task.loss, regressor)
 
 
 def fastboost(task: Task, data: Split, threads: int) -> Any:
@@ -87,8 +93,10 @@ def xgboost(task: Task, data: Split, threads: int) -> Any:
         "gamma": "reg:gamma",
         "tweedie": "reg:tweedie",
         "lambdarank": "rank:ndcg",
+        "pairwise": "rank:pairwise",
     }
     options = {"objective": objective[task.loss]} if task.loss in objective else {}
+    options |= {"huber_slope": huber_delta(data)} if task.loss == "huber" else {}
     options |= {"quantile_alpha": QUANTILE} if task.loss == "quantile" else {}
     options |= {"tree_method": "exact"} if task.exact else {"enable_categorical": True, "max_bin": 255}
     model = _pick(task, xgb.XGBRegressor, xgb.XGBClassifier, xgb.XGBRanker)(
@@ -111,6 +119,7 @@ def lightgbm(task: Task, data: Split, threads: int, **extra: Any) -> Any:
     import lightgbm as lgb
 
     objective = {"squared_error": "l2", "absolute_error": "l1", "log_loss": None}.get(task.loss, task.loss)
+    extra |= {"alpha": huber_delta(data)} if task.loss == "huber" else {}
     extra |= {"alpha": QUANTILE} if task.loss == "quantile" else {}
     model = _pick(task, lgb.LGBMRegressor, lgb.LGBMClassifier, lgb.LGBMRanker)(
         n_estimators=task.rounds,

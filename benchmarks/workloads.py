@@ -1,5 +1,6 @@
 """What the contestants are asked to fit."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -66,10 +67,31 @@ def find_losses(folder: Path | None) -> dict[str, Workload]:
         "gamma": ("bikeshare", "diamonds"),
         "quantile": ("bikeshare", "diamonds"),
         "absolute_error": ("bikeshare", "diamonds"),
+        "huber": ("bikeshare", "diamonds"),
         "lambdarank": ("lambdarank",),
     }
     return {
         f"{loss}, {name}": Workload(Task(loss, depth=6), partial(real, folder, name), NOT_CATBOOST)
         for loss, names in (sets.items() if folder else ())
         for name in names
+    } | (
+        {
+            "pairwise, lambdarank": Workload(
+                Task("pairwise", depth=6), partial(real, folder, "lambdarank"), ("fastboost", "XGBoost")
+            )
+        }
+        if folder
+        else {}
+    )
+
+
+def find_parity(folder: Path | None) -> dict[str, Workload]:
+    """Every regression and classification set in the folder's index, beside LightGBM."""
+    losses = {"regression": "squared_error", "binary": "log_loss", "multiclass": "log_loss"}
+    return {
+        entry["name"]: Workload(
+            Task(losses[entry["task"]], depth=6), partial(real, folder, entry["name"]), ("fastboost", "LightGBM")
+        )
+        for entry in (json.loads((folder / "index.json").read_text()) if folder else ())
+        if entry["task"] in losses
     }

@@ -83,8 +83,10 @@ def exercise(content, X):
         return False
     try:
         with np.errstate(all="ignore"):
+            model.describe()
             assert model.predict_raw(X).shape[0] == 300
             model.predict(X[:2])
+            fb.shap_values(model, X[:9])
     except ValueError as error:
         assert "column" in str(error) or "features" in str(error)
     return True
