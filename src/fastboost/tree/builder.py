@@ -17,6 +17,7 @@ from fastboost._kernels.symmetric_search import SymmetricSearch
 from fastboost._params import Options
 from fastboost._sums import Rows
 from fastboost.data.binned import Binned, Ranked
+from fastboost.data.bins import MOST_SET
 from fastboost.losses import Loss
 from fastboost.model.forest import Tree
 from fastboost.model.predictor import walker_of
@@ -24,6 +25,7 @@ from fastboost.tree.constraints import Constraints
 from fastboost.tree.fixed_point import Packed, Packer, Slopes
 
 POOL_BYTES = 2**28
+CHANCE_GAIN = 2.5  # what each listed one of many categories must gain, in units of what a split of pure noise does
 Refit = Callable[[np.ndarray, int], np.ndarray | None]  # from each row's leaf and the node count to better values
 
 
@@ -47,6 +49,9 @@ class TreeBuilder:
             constraints.group_bits(),
             options.colsample_bytree,
             options.colsample_bynode,
+        )
+        self.has_many_levels = bool(
+            np.any(data.bins.is_category & data.bins.usable & (data.bins.n_cells > MOST_SET + 1))
         )
         self.search: Any
         if isinstance(data, Ranked):
@@ -87,17 +92,22 @@ class TreeBuilder:
             options.min_child_weight, 0 if counted or options.min_samples_leaf == 1 else options.min_samples_leaf
         )
         row_hessian = max(int(packed.totals[1]), 1) / self.n_rows
-        row_gradient = 2.0 ** (61 if packed.wide else 30) / self.n_rows
         return {
             "penalty": {"l1": min(options.reg_alpha * g_scale, 1e100), "l2": min(options.reg_lambda * h_scale, 1e100)},
             "min_gain": options.gamma * g_scale / h_scale * g_scale,
             "min_hessian": max(1, math.ceil(min(least_hessian * h_scale, 2.0**62))),
             "min_rows": options.min_samples_leaf if counted else 0,
             "row_hessian": row_hessian,
-            "row_noise": 2 * row_gradient * row_gradient / row_hessian,
+            "row_noise": CHANCE_GAIN * self._row_variance(packed) / row_hessian if self.has_many_levels else 0,
             "wide": packed.wide,
             "random_cuts": options.random_cuts,
         }
+
+    def _row_variance(self, packed: Packed) -> float:
+        # The mean square of a row's weighted gradient, in fixed-point units.
+        rows, scaled = packed.slopes.rows, packed.slopes.gradients * packed.g_scale
+        row_weight = 1 if self.rows.repeats else self.rows.total_weight / self.n_rows
+        return rows.total(scaled * scaled) / self.n_rows * row_weight
 
     def _fit_values(self, tree: Tree, packed: Packed, refitted: np.ndarray | None) -> None:
         sums, g_scale, h_scale = packed.leaf_sums(self.leaf_of_row, len(tree.nodes))
