@@ -55,7 +55,7 @@ def frame(n_rows=600, seed=0):
             "joined": (pd.Timestamp("2021-01-01", tz="UTC") + pd.to_timedelta(hours, "h")).tz_convert("Europe/Paris"),
         }
     )
-    y = X["age"].fillna(30) / 30 + np.sin(city) + (city % 2 == job % 2) + (X["joined"].dt.weekday > 4) + X["member"]
+    y = X["age"].fillna(30) / 30 + np.sin(city) + (city % 2 == job % 2) + (X["joined"].dt.day_of_week > 4) + X["member"]
     return X, y.to_numpy() + random.normal(size=n_rows) / 4
 
 

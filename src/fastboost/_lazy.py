@@ -32,9 +32,10 @@ def map_rows(function: Callable[..., np.ndarray], model: Any, X: Any, offset: An
 
 
 def _blocks(data: Any) -> list[Any]:
+    # Optimised each by itself, X and y of one frame would be cut at other rows, or shuffled into other orders.
     if not hasattr(data, "chunks"):
-        return list(data.to_delayed())
-    return list(data.rechunk(dict.fromkeys(range(1, data.ndim), -1)).to_delayed().ravel())
+        return list(data.to_delayed(optimize_graph=False))
+    return list(data.rechunk(dict.fromkeys(range(1, data.ndim), -1)).to_delayed(optimize_graph=False).ravel())
 
 
 def _known_lengths(data: Any) -> tuple[int, ...] | None:
@@ -52,6 +53,7 @@ def _blocks_like(vector: Any, X: Any, count: int) -> list[Any]:
         own, blocks = _known_lengths(vector), _blocks(vector)
         if len(blocks) == count and (own == lengths or None in (own, lengths)):
             return blocks  # if their lengths differ after all, reading them says so
+        vector = vector.persist()  # which fixes its partitions
         vector = vector.compute_chunk_sizes() if hasattr(vector, "chunks") else vector.to_dask_array(lengths=True)
     lengths = lengths or dask.compute(*map(dask.delayed(len), _blocks(X)))
     if len(vector) != sum(lengths):

@@ -17,7 +17,7 @@ def test_calendar_parts_are_in_local_time(zone):
     )
     times = pd.to_datetime(seconds, unit="s", utc=True).tz_convert(zone)
     found = Calendar((0,), CALENDAR_PARTS, changes, offsets).compute(np.append(seconds, np.nan))
-    np.testing.assert_array_equal(found[:, :-1], [times.hour, times.weekday, times.day, times.month])
+    np.testing.assert_array_equal(found[:, :-1], [times.hour, times.day_of_week, times.day, times.month])
     assert np.isnan(found[:, -1]).all()
 
 

@@ -66,11 +66,14 @@ OWNERS = {
     "1 idle": (0, 2, 0, 0, 0, 0),
 }
 CASES = [("plain", layout) for layout in OWNERS] + [
-    (name, list(OWNERS)[1 + index % 3]) for index, name in enumerate(FITS)
+    ("classes", "1 idle"),
+    ("offset", "2 workers"),
+    ("ranking", "3 workers"),
+    ("combinations", "3 workers"),
 ]
 
 
-@pytest.mark.parametrize(("name", "layout"), dict.fromkeys([*CASES, ("classes", "1 idle"), ("ranking", "3 workers")]))
+@pytest.mark.parametrize(("name", "layout"), CASES)
 def test_any_cluster_gives_the_model_of_one_machine(client, name, layout):
     (model, arguments), owners = FITS[name], OWNERS[layout]
     alone, together = clone(model).fit(**arguments), clone(model).fit(**spread(client, arguments, owners))
@@ -86,6 +89,18 @@ def test_sampled_edges_an_eval_set_and_vectors_in_other_chunks(client):
     together = clone(model).fit(da.from_array(X, (50_001, 2)), da.from_array(y, 9999), eval_set=sets)
     assert fingerprint(together) == fingerprint(model.fit(X, y, eval_set=[(other, goal)]))
     assert together.history_["eval_0"] == together.history_["eval_1"] == model.history_["eval_0"]
+
+
+def test_x_and_y_of_one_lazy_frame_stay_row_for_row(client, tmp_path):
+    X, y = numbers(1200)
+    for number, part in enumerate(np.split(np.column_stack([X, y, np.arange(1200) % 7]), 6)):
+        pd.DataFrame(part, columns=[*"abcde", "y", "key"]).to_parquet(tmp_path / f"{number}.parquet")
+    table = dd.read_parquet(tmp_path)  # of which Dask would fuse more partitions for y than for X
+    expected = fingerprint(regressor().fit(table[[*"abcde"]].compute(), y))
+    for target in (table["y"], table["y"].repartition(npartitions=4), y):
+        assert fingerprint(regressor().fit(table[[*"abcde"]], target)) == expected
+    mixed = table.shuffle("key")  # whose rows come in another order each time that it is computed
+    assert fingerprint(regressor().fit(mixed[[*"abcde"]], mixed["y"])) == expected
 
 
 def test_predictions_and_explanations_are_lazy(client):

@@ -84,7 +84,7 @@ def test_calendar_parts_over_centuries(zone):
     seconds = np.random.default_rng(0).integers(-5 * 10**9, 9 * 10**9, 4000)
     times = pd.Series(pd.to_datetime(seconds, unit="s", utc=bool(zone))).mask(seconds % 50 == 0)
     times = times.dt.tz_convert(zone) if zone else times
-    y = (times.dt.day / 4 + times.dt.month + times.dt.weekday + times.dt.hour / 3).fillna(0)
+    y = (times.dt.day / 4 + times.dt.month + times.dt.day_of_week + times.dt.hour / 3).fillna(0)
     model = fb.FastBoostRegressor(effort="fast", learning_rate=0.5).fit(times.to_frame("at"), y)
     assert len(parts_of(model).derived[0].parts) == 4
     assert_alike(model, times.to_frame("at"))

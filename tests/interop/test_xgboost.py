@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost as xgb
 from helpers import assert_survives_damage, forest_of, frame, numbers, thirds
@@ -72,9 +73,7 @@ def test_shap_values_match_pred_contribs(y):
 def test_categories_by_name_and_by_code():
     table, y = frame()
     table = table.drop(columns="joined").astype({"city": "category", "visits": "category"})
-    table["job"] = (
-        table["job"].cat.rename_categories({"cook": "chéf"}).cat.reorder_categories(["smith", "chéf", "pilot", "nurse"])
-    )
+    table["job"] = table["job"].cat.reorder_categories(["smith", "cook", "pilot", "nurse"])
     source = xgb.XGBRegressor(n_estimators=10, enable_categorical=True, n_jobs=1).fit(table, y)
     np.testing.assert_allclose(
         fb.from_xgboost(source).predict(table.astype(object).iloc[:, ::-1]), source.predict(table), atol=1e-5
@@ -86,6 +85,16 @@ def test_categories_by_name_and_by_code():
     )
     coded[:50, 0] += 7.5
     np.testing.assert_allclose(fb.from_xgboost(source).predict(coded), source.predict(coded), atol=1e-5)
+
+
+def test_names_beyond_ascii_match_unless_xgboost_garbled_them():
+    table = pd.DataFrame({"city": pd.Categorical.from_codes(np.arange(90) % 3, ["São Paulo", "東京", "Zürich"])})
+    source = xgb.XGBRegressor(n_estimators=3, enable_categorical=True, n_jobs=1).fit(table, np.arange(90) % 3)
+    if json.loads(source.get_booster().save_raw("json"))["version"] < [3, 4]:
+        with pytest.raises(fb.ModelFileError, match="not ASCII"):
+            fb.from_xgboost(source)
+    else:
+        np.testing.assert_allclose(fb.from_xgboost(source).predict(table.astype(str)), source.predict(table), atol=1e-5)
 
 
 @pytest.mark.parametrize("missing", [np.nan, 0.0, -999.1])

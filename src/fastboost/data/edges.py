@@ -40,7 +40,8 @@ def summarise_numbers(matrix: Matrix, columns: np.ndarray, rows: Rows, max_bins:
     chosen = rows.spread_sample(key_for(0, Purpose.BIN_SAMPLE), size)
     if weights is not None:
         chosen = chosen[weights[chosen] > 0] if rows.count_where(weights[chosen] > 0) else np.flatnonzero(weights)
-    sample = matrix if len(chosen) == rows.everywhere and hasattr(matrix, "dtype") else rows.comm.join(matrix[chosen])
+    is_whole = len(chosen) == rows.count and hasattr(matrix, "dtype")  # and in memory
+    sample = rows.comm.join(matrix if is_whole else matrix[chosen])
     sampled = _summarise(
         sample, columns, None if weights is None else rows.comm.join(weights[chosen]), max_bins, rows.n_threads
     )

@@ -14,6 +14,10 @@ from fastboost.data.columns import RawColumn, UnreadableColumn, read_array, read
 Matrix = Any  # float32 or float64: a 2-D NumPy array, a SciPy CSR or CSC array without duplicates, or `Streamed`
 
 
+def _no_numbers() -> None:  # not a lambda, so that workers can pickle a table
+    return None
+
+
 @dataclass(frozen=True)
 class Table:
     """The user's table, as yet unread."""
@@ -22,7 +26,7 @@ class Table:
     n_columns: int
     labels: Sequence[Any] | None  # of the columns
     reader: Callable[[int], RawColumn]
-    numbers: Callable[[], Matrix | None] = lambda: None  # the whole table at once, if it is plain numbers
+    numbers: Callable[[], Matrix | None] = _no_numbers  # the whole table at once, if it is plain numbers
     is_sparse: bool = False
 
     @property
@@ -76,7 +80,7 @@ def open_table(X: Any) -> Table:
     """Wrap any supported container, and refuse what is not a table."""
     if is_sparse(X):
         table = _open_sparse(X)
-    elif hasattr(X, "columns") or hasattr(X, "collect"):
+    elif hasattr(X, "collect") or hasattr(X, "columns"):
         table = _open_frame(X)
     elif isinstance(X, Mapping):
         table = _open_columns(list(X), [item if np.ndim(item) else [item] for item in X.values()])

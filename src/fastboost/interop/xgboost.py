@@ -42,7 +42,8 @@ def _read(content: bytes, source: Any) -> Parts:
         raise Unsupported(
             "this is neither JSON nor UBJSON: for an old binary model, have XGBoost save it as model.json"
         )
-    learner = (ubjson.loads(content) if content[1:2] in b"LlIiU#" else json.loads(content))["learner"]
+    document = ubjson.loads(content) if content[1:2] in b"LlIiU#" else json.loads(content)
+    learner, version = document["learner"], tuple(document["version"])
     booster, sizes, objective = (
         learner["gradient_booster"],
         learner["learner_model_param"],
@@ -60,7 +61,7 @@ def _read(content: bytes, source: Any) -> Parts:
 
     base = np.broadcast_to(np.array(sizes["base_score"].strip("[]").split(","), np.float32).astype(float), n_outputs)
     baseline = np.log(base) if link == "exp" else np.log(base / (1 - base)) if link in ("sigmoid", "logistic") else base
-    schema, n_trees = _read_schema(learner, model, source), _count_trees(learner, model, n_outputs, source)
+    schema, n_trees = _read_schema(learner, model, version, source), _count_trees(learner, model, n_outputs, source)
     weights = booster.get("weight_drop", model.get("weight_drop", []))
     trees = [
         tree
@@ -86,14 +87,15 @@ def _count_trees(learner: Any, model: Any, n_outputs: int, source: Any) -> int:
     return n_rounds * n_outputs * int(sizes.get("num_parallel_tree", 1))
 
 
-def _read_schema(learner: Any, model: Any, source: Any) -> Schema:
+def _read_schema(learner: Any, model: Any, version: tuple[int, ...], source: Any) -> Schema:
     categorical = {index for index, kind in enumerate(learner.get("feature_types", [])) if kind == "c"}
     categorical |= {
         int(tree["split_indices"][node]) for tree in model["trees"] for node in tree.get("categories_nodes", [])
     }
     stored = model.get("cats", {}).get("enc", [])
     special = {
-        index: _read_categories(stored[index]) if len(stored) else Column("code") for index in sorted(categorical)
+        index: _read_categories(stored[index], index, version) if len(stored) else Column("code")
+        for index in sorted(categorical)
     }
     marker = np.array([getattr(source, "missing", np.nan)], np.float32)  # an estimator's stand-in for NaN
     low, high = np.nextafter(_last_below(marker), np.inf), _last_below(np.nextafter(marker, np.float32(np.inf)))
@@ -102,12 +104,16 @@ def _read_schema(learner: Any, model: Any, source: Any) -> Schema:
     return foreign.make_schema(n_columns, names, special, absent_is_missing=True, missing_range=missing_range)
 
 
-def _read_categories(stored: Any) -> Column:
+def _read_categories(stored: Any, index: int, version: tuple[int, ...]) -> Column:
     if not len(stored["values"]):
         return Column("code")
     if "offsets" not in stored:
         return foreign.named_categories(np.asarray(stored["values"]).tolist())
     text, offsets = np.asarray(stored["values"]).astype(np.uint8).tobytes(), list(stored["offsets"])
+    if version < (3, 4) and not text.isascii():  # it counted characters as bytes, and cut the names short
+        raise Unsupported(
+            f"XGBoost before 3.4 garbles category names that are not ASCII, as in column {index}: train with a newer one"
+        )
     return foreign.named_categories([text[start:end].decode() for start, end in itertools.pairwise(offsets)])
 
 
