@@ -112,7 +112,7 @@ def _read_categories(stored: Any, index: int, version: tuple[int, ...]) -> Colum
     text, offsets = np.asarray(stored["values"]).astype(np.uint8).tobytes(), list(stored["offsets"])
     if version < (3, 4) and not text.isascii():  # it counted characters as bytes, and cut the names short
         raise Unsupported(
-            f"XGBoost before 3.4 garbles category names that are not ASCII, as in column {index}: train with a newer one"
+            f"XGBoost before 3.4 garbles category names that are not ASCII, as in column {index}: use a newer one"
         )
     return foreign.named_categories([text[start:end].decode() for start, end in itertools.pairwise(offsets)])
 
