@@ -31,13 +31,15 @@ lint: $(VENV)/.built $(VENV)/.has-lint
 	$(PY) -m mypy
 
 # The tests, on a build with bounds checks and the address and undefined-behaviour sanitizers. Needs GCC on Linux.
+# A kernel that cannot raise reports a failed bounds check as an unraisable exception.
 SANITIZED := VENV=.venv-sanitized SETUP_ARGS="-Dbounds_checks=true -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1"
 sanitize:
 	$(MAKE) $(SANITIZED) .venv-sanitized/.built .venv-sanitized/.has-test
 	PATH="$(abspath .venv-sanitized)/bin:$$PATH" ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
-	.venv-sanitized/bin/python -m pytest -q -n auto --dist loadgroup -m "not unsanitized" $(TESTS)
+	.venv-sanitized/bin/python -m pytest -q -n auto --dist loadgroup -m "not unsanitized" \
+	-W error::pytest.PytestUnraisableExceptionWarning $(TESTS)
 
 fuzz: $(VENV)/.built $(VENV)/.has-test
 	FASTBOOST_MUTANTS=100000 $(PY) -m pytest -q -n auto tests/model/test_mutants.py

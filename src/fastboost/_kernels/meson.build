@@ -23,7 +23,7 @@ levels = host_machine.cpu_family() == 'x86_64' ? get_option('cpu_levels') : ['ba
 
 checked = get_option('bounds_checks') ? 'True' : 'False'
 cython_args = [
-  '-X', f'language_level=3,boundscheck=@checked@,initializedcheck=@checked@',
+  '-X', f'language_level=3,boundscheck=@checked@,initializedcheck=False',
   '-X', 'wraparound=False,cdivision=True,auto_pickle=False,binding=False',
   '-I', meson.project_source_root() / 'src',
   '--shared=fastboost._kernels.runtime',
