@@ -1,12 +1,26 @@
 """Exchanges between the workers that share a fit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 T = TypeVar("T")
+
+
+class cached_exchange(Generic[T]):
+    """A cached property that talks to the other workers.
+
+    Python 3.11's own holds one lock for all instances, so two workers or fits in a process would wait for each other.
+    """
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute = compute
+
+    def __get__(self, instance: Any, owner: type) -> T:
+        value = vars(instance)[self.compute.__name__] = self.compute(instance)
+        return value
 
 
 class Communicator:

@@ -1,11 +1,12 @@
 """Every option, declared once: its default, its value in a plain fit, what it allows and what it means."""
 
+import difflib
 import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -229,6 +230,14 @@ _CONFLICTS: list[tuple[Callable[[Options], bool], str]] = [
         f'grow_policy="symmetric" needs a max_depth from 1 to {_limits.MAX_SYMMETRIC_DEPTH}',
     ),
     (
+        lambda o: (
+            o.is_set("n_estimators")
+            and not o.is_set("max_depth")
+            and (o.plain().max_leaves or 0) > 2 ** (o.plain().max_depth or 62)
+        ),
+        'max_leaves has no effect above the 64 of the default max_depth=6: set max_depth, or grow_policy="leafwise"',
+    ),
+    (
         lambda o: o.sampling in ("goss", "mvs") and (o.plain() if o.is_set("n_estimators") else o).subsample == 1,
         "sampling has no effect while subsample is 1: set subsample, for example to 0.2",
     ),
@@ -247,6 +256,34 @@ _CONFLICTS: list[tuple[Callable[[Options], bool], str]] = [
         'n_estimators="auto" needs early stopping: remove early_stopping_rounds=None, or set n_estimators',
     ),
 ]
+
+
+_RIVALS_NAMES = {
+    "n_estimators": "iterations num_iterations num_boost_round max_iter",
+    "loss": "objective loss_function",
+    "learning_rate": "eta",
+    "max_depth": "depth",
+    "max_leaves": "num_leaves max_leaf_nodes",
+    "max_bins": "max_bin border_count",
+    "reg_lambda": "l2_leaf_reg lambda_l2 l2_regularization",
+    "gamma": "min_split_gain",
+    "min_samples_leaf": "min_child_samples min_data_in_leaf",
+    "subsample": "bagging_fraction",
+    "colsample_bytree": "feature_fraction rsm",
+    "categorical_features": "cat_features categorical_feature enable_categorical",
+    "quantile": "quantile_alpha",
+    "class_weight": "scale_pos_weight class_weights is_unbalance",
+    "random_state": "seed random_seed",
+    "n_jobs": "nthread num_threads thread_count",
+}
+
+
+def refuse_option(name: str) -> NoReturn:
+    """Say what an unknown option is called here, or else which there are."""
+    meant = [ours for ours, theirs in _RIVALS_NAMES.items() if name in theirs.split()]
+    meant = meant or difflib.get_close_matches(name, DECLARED, n=1)
+    hint = f" Did you mean {meant[0]!r}?" if meant else ""
+    raise TypeError(f"fastboost has no option {name!r}.{hint} The options are {', '.join(DECLARED)}")
 
 
 def _seed(random_state: Any) -> int:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastboost._comm import Communicator, Spans
+from fastboost._comm import Communicator, Spans, cached_exchange
 from fastboost._kernels import fixed_point, quantiles
 from fastboost._random import spread_sample
 
@@ -81,12 +81,12 @@ class Rows:
             return array
         return np.concatenate(self.comm.in_order(self.spans.partitions, [array[span] for span in self.spans.slices()]))
 
-    @cached_property
+    @cached_exchange
     def total_weight(self) -> float:
         """The sum of all the weights."""
         return self.total(None)
 
-    @cached_property
+    @cached_exchange
     def integer_weights(self) -> np.ndarray | None:
         """The weights in fixed point, where none that is positive becomes zero. Their sum is exact as a float."""
         if self.weights is None or self.repeats:

@@ -90,3 +90,48 @@ def test_a_sample_has_its_share_of_rows_and_no_bias(method):
 def test_rows_left_out_of_a_sample_are_still_scored(method):
     model = regressor(5, subsample=0.3, sampling=method, eval_metric="mae").fit(X, Y)
     assert model.history_["train"]["mae"][-1] == pytest.approx(np.abs(model.predict(X) - Y).mean())
+
+
+@pytest.mark.parametrize(
+    "option", [{"monotone_constraints": {0: 1}}, {"interaction_constraints": [[0, 1]]}, {"categorical_features": [0]}]
+)
+def test_going_on_cannot_add_what_the_earlier_trees_lack(option):
+    X, y = numbers()
+    X = X.round()
+    with pytest.raises(ValueError, match=next(iter(option))):
+        regressor(4, **option).fit(X, y, init_model=regressor(2).fit(X, y))
+    resumed = regressor(4, **option).fit(X, y, init_model=regressor(2, **option).fit(X, y))
+    assert fingerprint(resumed) == fingerprint(regressor(4, **option).fit(X, y))
+
+
+def test_a_model_remembers_that_it_had_an_offset():
+    X, y = numbers()
+    model = regressor(2).fit(X, y, offset=0.5)
+    assert "offset" in model.describe()
+    with pytest.raises(ValueError, match="offset"):
+        regressor(4).fit(X, y, init_model=model)
+
+
+def test_no_depth_that_was_not_set_silences_max_leaves():
+    X, y = numbers()
+    with pytest.raises(ValueError, match="max_leaves has no effect"):
+        regressor(max_leaves=255).fit(X, y)
+    model = fb.FastBoostRegressor(effort="fast", grow_policy="depthwise", max_leaves=200).fit(X, y)
+    assert model.settings_[0]["max_depth"] == 8
+
+
+def test_the_automatic_mode_refuses_a_share_that_holds_nothing_out():
+    with pytest.raises(ValueError, match="validation_fraction"):
+        fb.FastBoostRegressor(validation_fraction=1e-4).fit(*numbers())
+
+
+@pytest.mark.parametrize(("name", "meant"), [("objective", "loss"), ("learning_rat", "learning_rate")])
+def test_an_unknown_option_is_given_its_name(name, meant):
+    with pytest.raises(TypeError, match=f"Did you mean '{meant}'. The options are n_estimators"):
+        regressor(**{name: 1})
+
+
+def test_an_error_names_its_evaluation_set():
+    X, y = numbers()
+    with pytest.raises(ValueError, match=r"eval_set\[1\]: X has 2 features"):
+        regressor().fit(X, y, eval_set=[(X, y), (X[:, :2], y)])

@@ -92,3 +92,13 @@ except OSError as error:
     print(error)
 """
     assert "is full" in run_python(code)
+
+
+@pytest.mark.parametrize("pattern", ["", "*/*/*.parquet"])
+def test_partitioned_folders_give_their_columns(pattern, tmp_path):
+    X, y = frame()
+    table = X[["age", "job", "visits"]].astype({"job": str}).replace({"job": {"cook": "a/b c"}}).assign(y=y)
+    table = table.sort_values(["job", "visits"])
+    table.to_parquet(tmp_path / "run=1", partition_cols=["job", "visits"], index=False)
+    streamed = regressor().fit(fb.Dataset.from_parquet(tmp_path / "run=1" / pattern, "y"))
+    assert fingerprint(streamed) == fingerprint(regressor().fit(table.drop(columns="y"), table["y"]))

@@ -4,6 +4,8 @@ import polars as pl
 import pytest
 from helpers import classifier, numbers, regressor, thirds
 
+import fastboost as fb
+
 X, Y = numbers(300)
 
 
@@ -49,3 +51,37 @@ def test_bad_arguments_are_named(arguments, message):
 def test_what_is_no_classification_is_refused(y, message):
     with pytest.raises(ValueError, match=message):
         classifier().fit(np.zeros((20_000, 1)), y)
+
+
+@pytest.mark.parametrize("y", [np.array([b"no", b"yes"] * 2), pd.cut(np.arange(4), 2)])
+def test_labels_that_could_not_be_returned_are_refused(y):
+    with pytest.raises(ValueError, match="convert them to text"):
+        classifier().fit(np.eye(4), y)
+
+
+def test_rows_of_no_weight_are_in_no_pair():
+    (X, y), queries, kept = numbers(), np.arange(500) // 10, np.arange(500) % 3 > 0
+    ranker, grades = fb.FastBoostRanker(n_estimators=30, early_stopping_rounds=3), thirds(y)
+    expected = ranker.fit(X[kept], grades[kept], qid=queries[kept]).predict(X)
+    np.testing.assert_array_equal(ranker.fit(X, grades, kept * 1, qid=queries).predict(X), expected)
+
+
+@pytest.mark.parametrize("loss", ["poisson", "tweedie"])
+def test_rates_in_small_units_are_learned_or_warned_of(loss):
+    X = numbers()[0]
+    y = np.exp(X[:, 0] / 2) * 1e-9
+    assert fb.FastBoostRegressor(effort="fast", loss=loss).fit(X, y).score(X, y) > 0.95
+    with pytest.warns(UserWarning, match="Hessian.*reg_lambda"):
+        regressor(loss=loss).fit(X, y)
+
+
+def test_light_weights_under_min_child_weight_are_warned_of():
+    X, y = numbers()
+    with pytest.warns(UserWarning, match="sample_weight.*min_child_weight"):
+        classifier(reg_lambda=0).fit(X, y > 0, np.full(500, 1e-6))
+
+
+@pytest.mark.parametrize("place", range(12))
+def test_the_only_event_is_never_held_out(place):
+    X = numbers(12)[0]
+    assert np.all(fb.FastBoostRegressor(loss="poisson", effort="fast").fit(X, np.eye(12)[place]).predict(X) > 0)

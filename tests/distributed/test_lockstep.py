@@ -48,7 +48,7 @@ class Lockstep(Communicator):
 def test_workers_keep_step_and_all_reach_the_model_of_one_machine(name, layout):
     (model, arguments), shares = FITS[name], LAYOUTS[layout]
     batches = [Batch("a partition", **part) for part in cut(arguments, BOUNDS)]
-    board, barrier = [None] * len(shares), threading.Barrier(len(shares), timeout=30)
+    board, barrier = [None] * len(shares), threading.Barrier(len(shares), timeout=15)
 
     def work(rank):
         table = Batches(lambda: [batches[each] for each in shares[rank]], Lockstep(rank, board, barrier), shares[rank])

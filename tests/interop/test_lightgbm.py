@@ -1,5 +1,6 @@
 import lightgbm as lgb
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import assert_survives_damage, frame, numbers, thirds
 from scipy import sparse
@@ -96,3 +97,21 @@ def test_linear_trees_are_refused_by_name():
 def test_damaged_files(tmp_path):
     booster = lgb.train(QUIET | {"num_leaves": 6}, lgb.Dataset(X, Y), 3)
     assert_survives_damage(fb.from_lightgbm, booster.model_to_string().encode(), X, tmp_path)
+
+
+def test_numbered_categories_are_never_placed_by_a_guess():
+    codes = np.arange(600)
+    table = pd.DataFrame({"k": codes // 5 % 5, "c": pd.Categorical(codes % 5 + 1)})
+    source = lgb.LGBMRegressor(n_estimators=3, **QUIET)
+    np.testing.assert_allclose(fb.from_lightgbm(source.fit(table, codes % 30)).predict(table), source.predict(table))
+    ordered = table.assign(c=table["c"].cat.as_ordered())
+    undeclared = pd.DataFrame({"c": pd.Categorical(codes % 6 * 10), "k": codes % 4})
+    for rows, declared in ((ordered, "auto"), (undeclared, ["k"])):
+        with pytest.raises(fb.ModelFileError, match="pandas_categorical"):
+            fb.from_lightgbm(source.fit(rows, codes % 30, categorical_feature=declared))
+
+
+@pytest.mark.parametrize(("kind", "objective"), [(lgb.LGBMClassifier, "cross_entropy"), (lgb.LGBMRegressor, "binary")])
+def test_predict_means_what_the_estimators_does(kind, objective):
+    source = kind(objective=objective, n_estimators=5, **QUIET).fit(X, (Y > 0) * 1)
+    np.testing.assert_allclose(fb.from_lightgbm(source).predict(X), source.predict(X))

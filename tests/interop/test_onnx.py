@@ -98,3 +98,8 @@ def test_huge_integers_and_an_imported_model():
         rows, Y + rows[:, 0] % 2, categorical_feature=[0]
     )
     assert_alike(fb.from_lightgbm(source), rows)
+
+
+def test_integers_beyond_int64_are_refused_by_name():
+    with pytest.raises(ValueError, match="column 'id'"):
+        fb.to_onnx(regressor().fit({"id": np.uint64(2**63) + np.arange(3, dtype=np.uint64)}, [1, 2, 3]))

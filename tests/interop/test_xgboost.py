@@ -130,3 +130,19 @@ def test_damaged_files(kind, tmp_path):
     assert_survives_damage(
         fb.from_xgboost, bytes(xgb.train({"max_depth": 3}, xgb.DMatrix(X, Y), 2).save_raw(kind)), X, tmp_path
     )
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        xgb.XGBClassifier(objective="reg:logistic"),
+        xgb.XGBRegressor(objective="binary:logistic"),
+        xgb.XGBRegressor(objective="reg:quantileerror", quantile_alpha=[0.45, 0.5, 0.55]),
+        *(xgb.XGBRegressor(missing=code, feature_types=["c", "q"], enable_categorical=True) for code in (0, 9)),
+    ],
+)
+def test_predict_gives_what_the_estimators_does(source):
+    table = pd.DataFrame({("a", "code"): np.arange(800) % 10, ("a", "x"): X[:, 0]})
+    y = Y + table["a", "code"] % 3
+    source.set_params(n_estimators=20, n_jobs=1).fit(table, (y > 1) * 1 if "logistic" in source.objective else y)
+    np.testing.assert_allclose(fb.from_xgboost(source).predict(table), source.predict(table), atol=1e-5)

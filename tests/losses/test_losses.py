@@ -171,3 +171,15 @@ def test_a_ranker_learns_from_scattered_queries(loss):
     assert model.score(fresh, thirds(truth), qid) > 0.93
     order = np.argsort(qid, kind="stable")
     assert fingerprint(clone(model).fit(X[order], grades[order], qid=qid[order])) == fingerprint(model)
+
+
+def test_pairs_need_no_grades():
+    X, y = numbers()
+    model = fb.FastBoostRanker(loss="pairwise", effort="fast").fit(X, y, qid=np.arange(500) // 10)
+    assert list(model.history_["validation"]) == ["pairwise"]
+    assert np.corrcoef(model.predict(X), y)[0, 1] > 0.8
+
+
+def test_a_compiled_loss_cannot_be_overridden():
+    with pytest.raises(TypeError, match="subclass fb.Loss"):
+        type("Mine", (fb.losses.SquaredError,), {"gradients": lambda self, y, raw: (raw - y, 1)})

@@ -68,3 +68,9 @@ def test_a_missing_extra_says_how_to_install_it(fitted, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match=r'pip install "\.\[plot\]"'):
         fb.plot.importance(fitted[0])
+
+
+def test_partial_dependence_reaches_the_rare_values_of_a_column():
+    X = np.where(np.arange(3000) % 100, 0, np.arange(3000))[:, None]
+    line = fb.plot.partial_dependence(regressor().fit(X, X[:, 0]), X, 0).lines[0]
+    np.testing.assert_array_equal(line.get_xdata(), np.unique(X))

@@ -44,6 +44,11 @@ def fit_automatically(problem: Problem, options: Options, monitor: Monitor) -> P
     is_large = rows.everywhere > recipe.MOST_RACE_ROWS
     folds = _choose_folds(problem, options)
     if not folds.training:
+        if options.is_set("validation_fraction") or options.is_set("early_stopping_rounds"):
+            raise ValueError(
+                f"validation_fraction and early_stopping_rounds need rows to hold out and rows to train on, and these "
+                f"{rows.everywhere:,} do not give both: change or remove them, or pass an eval_set"
+            )
         plain = options.filled(n_estimators=recipe.FALLBACK_ROUNDS, min_child_weight=0)
         return fit_plain(problem, replace(plain, effort=AUTO, early_stopping_rounds=None), monitor)
 
@@ -87,11 +92,12 @@ def _take_sample(problem: Problem, options: Options) -> Problem:
 def _scale_of(problem: Problem, options: Options) -> recipe.Scale:
     target, rows = problem.target, problem.target.rows
     row_weight = rows.total_weight / (rows.everywhere if rows.weights is None else rows.count_where(rows.weights > 0))
-    hessian = 1.0
+    hessian = unit = 1.0
     if options.update != "gradient" and not problem.loss.constant_hessian:
-        hessian = rows.mean(problem.loss.slopes_at_baseline(target)[1][0])
+        hessians = problem.loss.slopes_at_baseline(target)[1]
+        hessian, unit = rows.mean(hessians[0]), problem.loss.hessian_unit(target, hessians)
         hessian *= 0.02 if problem.loss.negligible else 1  # those of classes and ranks fade as the fit improves
-    return recipe.Scale(rows.everywhere, target.n_classes, row_weight, hessian * row_weight)
+    return recipe.Scale(rows.everywhere, target.n_classes, unit * row_weight, hessian * row_weight)
 
 
 class _Run:

@@ -11,7 +11,7 @@ from fastboost.auto import recipe
 from fastboost.auto.features import Derivation
 from fastboost.boosting.booster import Booster
 from fastboost.boosting.evaluation import Evaluation, OtherRows, Watched
-from fastboost.boosting.holdout import hold_out, positions
+from fastboost.boosting.holdout import can_stand_for, hold_out, positions
 from fastboost.data.binned import Binned, Ranked
 from fastboost.data.derived import extend
 from fastboost.data.targets import Target
@@ -31,7 +31,9 @@ class Folds:
         fold_of_row, rows = np.floor(positions(target, seed) / share), target.rows
         trainings = {fold: hold_out(target, fold_of_row == fold)[0] for fold in range(count)}
         kept = [
-            fold for fold, each in trainings.items() if rows.count_where(fold_of_row == fold) and each.rows.total_weight
+            fold
+            for fold, each in trainings.items()
+            if rows.count_where(fold_of_row == fold) and can_stand_for(each, target)
         ]
         held = np.flatnonzero(np.isin(fold_of_row, kept))
         return cls([trainings[fold] for fold in kept], held, np.searchsorted(kept, fold_of_row[held]))

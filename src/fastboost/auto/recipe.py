@@ -89,7 +89,7 @@ class Scale:
 
     n_rows: int
     n_classes: int
-    row_weight: float  # of an average row
+    penalty_unit: float  # the weight of an average row; less for a target in small units
     row_hessian: float  # that an average row keeps, weight included, once the fit is well under way
 
 
@@ -117,7 +117,7 @@ def options_for(shape: Shape, given: Options, scale: Scale) -> Options:
         early_stopping_rounds=math.ceil(PATIENCE / min(max(options.learning_rate, 0.003), 0.2)),
         colsample_bytree=shape.by_tree,
         colsample_bynode=shape.by_node,
-        reg_lambda=shape.penalty * scale.row_weight * (MANY_CLASSES_PENALTY if has_many_classes else 1),
+        reg_lambda=shape.penalty * scale.penalty_unit * (MANY_CLASSES_PENALTY if has_many_classes else 1),
         min_child_weight=0
         if given.is_set("min_samples_leaf")
         else min(shape.least_rows, scale.n_rows / 25) * scale.row_hessian,
@@ -136,7 +136,8 @@ def refit_options(raced: Options, best_round: int, given: Options) -> Options:
 
 
 def _with_growth(shape: Shape, given: Options) -> Options:
-    depth = given.max_depth if given.is_set("max_depth") else math.ceil(math.log2(shape.leaves))
+    leaves = shape.leaves if given.max_leaves in (AUTO, None) else given.max_leaves
+    depth = given.max_depth if given.is_set("max_depth") else math.ceil(math.log2(leaves))
     may_be_symmetric = given.tree_method != "exact" and given.max_leaves in (AUTO, None)
     may_be_symmetric &= (depth or math.inf) <= _limits.MAX_SYMMETRIC_DEPTH // 2
     options = given.filled(grow_policy="symmetric" if shape.symmetric and may_be_symmetric else "leafwise")

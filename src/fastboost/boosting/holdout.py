@@ -33,6 +33,12 @@ def positions(target: Target, seed: int) -> np.ndarray:
     return places if target.queries is None else places[target.queries.of_row]
 
 
+def can_stand_for(training: Target, whole: Target) -> bool:
+    """Whether some rows are left to train on, and in each column of y a value other than 0 if the whole has one."""
+    rows, sizes = training.rows, np.abs(whole.y)
+    return rows.total_weight > 0 and all(rows.total(size) or not whole.rows.total(size) for size in sizes)
+
+
 def hold_out(target: Target, held: np.ndarray) -> tuple[Target, np.ndarray]:
     """The target with the held rows, a mask, weighing nothing; and their positions."""
     weights = target.rows.weights

@@ -1,12 +1,13 @@
 """A plain fit: one sequence of a given number of rounds."""
 
 import warnings
+from functools import partial
 
 from fastboost._params import Options
 from fastboost.boosting.booster import Booster
 from fastboost.boosting.callbacks import Monitor
 from fastboost.boosting.evaluation import Evaluation, OtherRows, OwnRows, Watched
-from fastboost.boosting.holdout import hold_out, positions
+from fastboost.boosting.holdout import can_stand_for, hold_out, positions
 from fastboost.boosting.problem import Problem
 from fastboost.data.streamed import chunks
 from fastboost.data.targets import Target
@@ -19,7 +20,6 @@ def fit_plain(problem: Problem, options: Options, monitor: Monitor, earlier: Par
     """Boost up to `n_estimators` rounds in all, going on from an earlier model if there is one."""
     options = options.plain()
     target, sets = _choose_rows(problem, options)
-    _warn_of_light_weights(target, options)
     booster = Booster(problem, problem.prepare(options), target, options)
     evaluation = Evaluation(sets, problem.metrics, options.early_stopping_rounds)
     if earlier is not None:
@@ -45,6 +45,8 @@ def fit_plain(problem: Problem, options: Options, monitor: Monitor, earlier: Par
 
     while booster.n_rounds < options.n_estimators:
         booster.step()
+        if booster.n_rounds == 1:
+            _warn_if_swamped(booster, options)
         evaluation.update(booster)
         monitor.report(booster.n_rounds, evaluation.latest, lambda n_rounds=booster.n_rounds: Model(parts(n_rounds)))  # type: ignore[misc]
         monitor.show(booster.n_rounds, options.n_estimators, status)
@@ -61,7 +63,7 @@ def _choose_rows(problem: Problem, options: Options) -> tuple[Target, dict[str, 
     if options.early_stopping_rounds:
         held = positions(target, options.random_state) < options.validation_fraction
         training, chosen = hold_out(target, held)
-        if not target.rows.count_where(held) or not training.rows.total_weight:
+        if not target.rows.count_where(held) or not can_stand_for(training, target):
             raise ValueError(
                 f"validation_fraction={options.validation_fraction} of these {target.rows.everywhere:,} rows leaves "
                 "none to evaluate on or none to train on: change it, or pass an eval_set"
@@ -80,6 +82,11 @@ def _resume(booster: Booster, evaluation: Evaluation, problem: Problem, earlier:
             f"the model to go on from has {len(forest.baseline)} outputs and the {earlier.link} link, but this loss "
             f"and y need {n_outputs} and {link}: fit afresh, without warm_start or init_model"
         )
+    for name, value in problem.conditions().items():
+        if name != "offset" and value != earlier.record.get(name):
+            raise ValueError(f"{name} cannot hold for trees that were fitted without the same: fit afresh")
+    if earlier.record.get("offset") and problem.target.offset is None:
+        raise ValueError("the model to go on from was fitted with an offset: pass one here too")
     if len(forest) > options.n_estimators * n_outputs:
         raise ValueError(
             f"n_estimators={options.n_estimators} counts all rounds, and the model to go on from already has "
@@ -95,11 +102,15 @@ def _resume(booster: Booster, evaluation: Evaluation, problem: Problem, earlier:
     evaluation.resume(booster, earlier.record.get("history"))
 
 
-def _warn_of_light_weights(target: Target, options: Options) -> None:
-    rows = target.rows
-    if not rows.repeats and rows.total_weight < min(0.05 * rows.everywhere, 200 * options.reg_lambda):
+def _warn_if_swamped(booster: Booster, options: Options) -> None:
+    rows, hessians = booster.target.rows, booster.hessians
+    weight = 1.0 if rows.repeats else rows.total_weight / rows.everywhere
+    unit = 1.0 if hessians is None else booster.loss.hessian_unit(booster.target, hessians)
+    name = max("reg_lambda", "min_child_weight", key=partial(getattr, options))
+    if weight * unit < 0.05 and rows.total_weight * unit <= 200 * getattr(options, name):
+        cause, cure = ("sample_weight", "the weights to average 1") if weight < unit else ("Hessian", "y up")
         warnings.warn(
-            f"sample_weight sums to {rows.total_weight:.3g} over {rows.everywhere:,} rows, so reg_lambda="
-            f"{options.reg_lambda} swamps it: scale the weights to average 1",
+            f"a row's {cause} averages {min(weight, unit):.3g}, so {name}={getattr(options, name)} swamps it: "
+            f"lower that, or scale {cure}",
             stacklevel=6,
         )

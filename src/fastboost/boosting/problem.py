@@ -43,7 +43,20 @@ class Problem:
         """The same for some of the rows, by position."""
         return replace(self, matrix=self.matrix[chosen], binned=None, target=self.target.take(chosen))
 
+    def conditions(self) -> dict[str, Any]:
+        """For the record: the constraints on the input columns, and whether there is an offset."""
+        name, direction = self.schema.name, self.constraints.direction
+        groups = self.constraints.groups[: self.schema.n_columns]
+        found = {
+            "offset": self.target.offset is not None,
+            "monotone_constraints": {
+                name(index): int(direction[index]) for index in np.flatnonzero(direction).tolist()
+            },
+            "interaction_constraints": sorted(list(map(name, np.flatnonzero(group).tolist())) for group in groups.T),
+        }
+        return {key: value for key, value in found.items() if value}
+
     def parts(self, forest: Forest, record: Mapping[str, Any], derived: tuple[Derived, ...] = ()) -> Parts:
         """A model of this problem."""
-        about = {"loss": self.loss.name, "n_rows": self.target.rows.everywhere}
+        about = {"loss": self.loss.name, "n_rows": self.target.rows.everywhere} | self.conditions()
         return Parts(self.schema, forest, self.loss.link(self.target), self.classes, about | dict(record), derived)

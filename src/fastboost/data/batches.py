@@ -51,15 +51,15 @@ class Batch:
             lambda index: table.reader(kept[index]),
         )
 
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Put its title before the message of an error."""
-        try:
-            yield
-        except (ValueError, TypeError) as error:
-            raise (type(error) if type(error) in (TypeError, UnreadableColumn) else ValueError)(
-                f"{self.title}: {error}"
-            ) from None
+
+@contextmanager
+def blaming(title: str) -> Iterator[None]:
+    """Put the title before the message of an error."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        kind = type(error) if type(error) in (TypeError, UnreadableColumn) else ValueError
+        raise kind(f"{title}: {error}") from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +121,7 @@ def _survey_all(batches: Batches, categorical: Any, vectors: Vectors, learns_sch
     comm, sizes, declared = batches.comm, [], None
     surveys: list[_Survey | None] = []  # on a cluster, one for each partition; alone, they merge as they come
     for batch in batches.read():
-        with batch.blamed():
+        with blaming(batch.title):
             table = batch.table()
             sizes.append(table.n_rows)
             declared = _by_name(table, categorical) if table.n_rows and declared is None else declared
@@ -175,7 +175,7 @@ def _encode(batches: Batches, schema: Schema, sizes: list[int]) -> Any:
                     "the batches differ from one pass to the next: each call must start the same ones afresh"
                 )
             if size:
-                with batch.blamed():
+                with blaming(batch.title):
                     encoded = schema.encode(table)
                 yield encoded
 

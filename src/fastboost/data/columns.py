@@ -38,6 +38,15 @@ class Labels:
     codes: np.ndarray
     values: Sequence[Label | None]
     declared: bool = False  # its type says that it is categorical
+    converted: str | None = None  # the name of a type whose items do not equal their labels
+
+    @classmethod
+    def of(cls, codes: np.ndarray, distinct: list[Any], *, declared: bool = False) -> "Labels":
+        """From the items themselves."""
+        values = [as_label(item) for item in distinct]
+        pairs = zip(distinct, values, strict=True)
+        odd = (item for item, value in pairs if not (value is item or value is None or value == item))
+        return cls(codes, values, declared, next((type(item).__name__ for item in odd), None))
 
 
 @dataclass(frozen=True)
@@ -76,7 +85,7 @@ def read_objects(items: list[Any]) -> RawColumn:
     """Python objects, such as a database driver returns."""
     types = {kind for kind in set(map(type, items)) if kind.__name__ not in _MISSING_TYPES}
     if all(issubclass(kind, Real | Decimal | np.bool_) and kind is not np.timedelta64 for kind in types):
-        return _read_numbers(items, types)
+        return read_numbers(items)
     places: dict[Any, int] = {}
     try:
         codes = np.array([places.setdefault(item, len(places)) for item in items], np.intp)
@@ -85,12 +94,26 @@ def read_objects(items: list[Any]) -> RawColumn:
     return read_distinct(codes, list(places))
 
 
+def read_numbers(items: list[Any]) -> Numbers:
+    """Python numbers and missing values. Whole ones stay integers, which may be too large for a float."""
+    missing = np.array([_is_missing(item) for item in items], bool)
+    values = np.array([0 if gone else item for item, gone in zip(items, missing.tolist(), strict=True)], object)
+    present = values[~missing].tolist()
+    dtypes: list[type] = [np.int64, np.uint64, np.float64] if items and all(map(_is_whole, present)) else [np.float64]
+    for dtype in [np.bool_] if present and set(map(type, present)) <= {bool, np.bool_} else dtypes:
+        try:
+            return Numbers(values.astype(dtype), missing if missing.any() else None)
+        except OverflowError:
+            continue
+    raise UnreadableColumn("it holds a number too large for float64: rescale it")
+
+
 def read_distinct(codes: np.ndarray, distinct: list[Any]) -> RawColumn:
     """Python objects, each given once, with every row's place among them or -1."""
     present = [item for item in distinct if not _is_missing(item)]
     kinds = set(map(_time_kind, present))
     if not kinds or None in kinds:
-        return Labels(codes, [as_label(item) for item in distinct])
+        return Labels.of(codes, distinct)
     zones = {item.tzinfo and zone_name(item.tzinfo) for item in present if hasattr(item, "tzinfo")}
     if len(kinds) > 1 or (None in zones and len(zones) > 1):
         raise UnreadableColumn("it mixes durations, local times or times with a zone: convert them to one kind")
@@ -148,17 +171,10 @@ def _is_missing(item: Any) -> bool:
     return isinstance(item, float | np.floating | np.datetime64 | np.timedelta64) and bool(item != item)
 
 
-def _read_numbers(items: list[Any], types: set[type]) -> Numbers:
-    missing = np.array([_is_missing(item) for item in items], bool)
-    values = np.array([0 if gone else item for item, gone in zip(items, missing.tolist(), strict=True)], object)
-    is_whole = all(issubclass(kind, int | np.integer) for kind in types) and len(items) > 0
-    dtypes: list[type] = [np.int64, np.uint64, np.float64] if is_whole else [np.float64]
-    for dtype in [np.bool_] if types and types <= {bool, np.bool_} else dtypes:
-        try:
-            return Numbers(values.astype(dtype), missing if missing.any() else None)
-        except OverflowError:
-            continue
-    raise UnreadableColumn("it holds a number too large for float64: rescale it")
+def _is_whole(item: Any) -> bool:
+    if isinstance(item, Decimal):
+        return -(2**64) < item < 2**64 and item == int(item)
+    return isinstance(item, int | np.integer)
 
 
 def _time_kind(item: Any) -> str | None:

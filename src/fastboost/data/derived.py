@@ -96,7 +96,7 @@ def side_by_side(matrix: Matrix, blocks: Sequence[np.ndarray]) -> Matrix:
 @cache
 def zone_rules(zone: str | None) -> tuple[np.ndarray, np.ndarray]:
     """A `Calendar`'s changes and offsets, from 1900 to 2100."""
-    if fixed := re.fullmatch(r"([+-])(\d\d):(\d\d)", zone or "+00:00"):
+    if fixed := re.fullmatch(r"([+-])(\d\d):?(\d\d)", zone or "+00:00"):
         return np.empty(0), np.array([float(f"{fixed[1]}60") * (60 * int(fixed[2]) + int(fixed[3]))])
     rules = dt.UTC if zone == "UTC" else zoneinfo.ZoneInfo(str(zone))
 

@@ -12,7 +12,6 @@ from fastboost.data.columns import (
     RawColumn,
     Times,
     UnreadableColumn,
-    as_label,
     read_array,
     read_distinct,
     read_objects,
@@ -27,6 +26,8 @@ def read_series(native: Any) -> RawColumn:
     if str(getattr(native, "dtype", "")).startswith("Sparse"):
         return read_array(np.asarray(native))
     series = nw.from_native(native, series_only=True)
+    if series.implementation.is_polars():
+        series = series.alias("values")  # Polars takes a name such as "^a.*$" for a pattern
     dtype = series.dtype
     if dtype.is_nested():
         raise UnreadableColumn(f"its type is {dtype}: expand it into plain columns, or drop it")
@@ -38,8 +39,7 @@ def read_series(native: Any) -> RawColumn:
     if dtype in (nw.Datetime, nw.Duration):
         return _read_times(series)
     if dtype in (nw.Categorical, nw.Enum):
-        codes, distinct = _factorise(series)
-        return Labels(codes, [as_label(item) for item in distinct], declared=True)
+        return Labels.of(*_factorise(series), declared=True)
     if dtype in (nw.String, nw.Date) and str(getattr(native, "dtype", "")) != "object":
         return read_distinct(*_factorise(series))
     return read_objects(series.to_list())
@@ -63,8 +63,13 @@ def _factorise(series: nw.Series) -> tuple[np.ndarray, list[Any]]:
         codes = native.replace_strict(distinct, range(len(distinct)), default=-1, return_dtype=int)
         return codes.fill_null(-1).to_numpy(), distinct.to_list()
     if series.implementation.is_pyarrow():
-        plain = native.cast(native.type.value_type) if hasattr(native.type, "value_type") else native
-        coded = plain.combine_chunks().dictionary_encode()
-        return coded.indices.fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
+        parts: list[np.ndarray] = [np.empty(0, np.int64)]
+        values: list[Any] = []
+        for chunk in native.chunks if hasattr(native.type, "value_type") else [native.combine_chunks()]:
+            coded = chunk.dictionary_encode()
+            own = coded.indices.cast("int64").fill_null(-1).to_numpy()
+            parts.append(np.where(own < 0, -1, own + len(values)))
+            values += coded.dictionary.to_pylist()
+        return np.concatenate(parts), values
     codes, distinct = native.factorize()
     return codes, distinct.tolist()

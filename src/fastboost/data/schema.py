@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastboost import _limits
-from fastboost.data.columns import Label, Labels, Numbers, RawColumn, Times, UnreadableColumn, as_label
+from fastboost.data.columns import Label, Labels, Numbers, RawColumn, Times, UnreadableColumn, as_label, read_numbers
 from fastboost.data.streamed import Streamed
 from fastboost.data.tables import Matrix, Table, float_type, is_sparse, open_table, to_dense
 
@@ -34,7 +34,8 @@ class Column:
         if self.kind == "category":
             return self._encode_labels(as_labels(raw))
         if isinstance(raw, Labels) and not any(isinstance(value, str) for value in raw.values):
-            raw = Numbers(np.array([*raw.values, None], float)[raw.codes])
+            distinct = read_numbers([*raw.values, None])
+            raw = Numbers(distinct.values[raw.codes], np.asarray(distinct.missing)[raw.codes])
         if isinstance(raw, Numbers) and self.kind in ("number", "code"):
             return self._encode_numbers(raw)
         if isinstance(raw, Times) and raw.kind == self.kind:
@@ -73,8 +74,17 @@ class Column:
             return str(self.origin + math.floor(value))
         return f"{value:.6g}{' s' * (self.kind == 'duration')}"
 
+    @cached_property
+    def _rounded_codes(self) -> dict[np.float32, int]:
+        return {np.float32(value): code for value, code in self.codes.items() if isinstance(value, float)}
+
+    def _code_of(self, value: Label | None) -> float:
+        if isinstance(value, float) and value not in self.codes:  # one side may have been stored as float32
+            return self._rounded_codes.get(np.float32(value), np.nan)
+        return self.codes.get(value, np.nan)
+
     def _encode_labels(self, raw: Labels) -> np.ndarray:
-        codes = np.array([self.codes.get(value, np.nan) for value in raw.values] + [np.nan], np.float32)
+        codes = np.array([*map(self._code_of, raw.values), np.nan], np.float32)
         if self.categories and np.isnan(codes).all() and not is_blank(raw):
             known = {isinstance(self.categories[0], str), isinstance(self.categories[-1], str)}
             example = next(value for value in raw.values if value is not None)
@@ -122,6 +132,11 @@ class Schema:
         return np.nan if self.absent_is_missing or self._zero_is_missing else 0.0
 
     @property
+    def unmarked(self) -> list[int]:
+        """The columns that `missing_range` leaves alone: XGBoost's holds for codes too, and LightGBM's does not."""
+        return [] if self.absent_is_missing else list(self.special)
+
+    @property
     def _zero_is_missing(self) -> bool:
         return bool(self.missing_range) and self.missing_range[0] <= 0 <= self.missing_range[1]
 
@@ -159,20 +174,20 @@ class Schema:
         values, columns = (matrix.data, matrix.indices) if is_sparse(matrix) else (matrix, np.arange(self.n_columns))
         if self.missing_range:
             low, high = np.array(self.missing_range)
-            values[(low <= values) & (values <= high) & ~np.isin(columns, list(self.special))] = np.nan
+            values[(low <= values) & (values <= high) & ~np.isin(columns, self.unmarked)] = np.nan
         np.trunc(values, out=values, where=np.isin(columns, self._coded))
         return matrix
 
     def _align(self, table: Table) -> list[int] | None:
         # Where each of the model's columns is in the table, or None if in the same place.
-        names = table.names
+        names, labels = table.names, list(table.labels or ())
         if self.names and names and names != self.names:
-            places = {name.replace(" ", "_"): place for place, name in enumerate(names)}  # as LightGBM stores them
+            places = {spelling: place for place, label in enumerate(labels) for spelling in _rivals_spellings(label)}
             places |= {name: place for place, name in enumerate(names)}
             absent = [name for name in self.names if name not in places]
             if not absent:
                 return [places[name] for name in self.names]
-            if self.named and list(table.labels or ()) != list(range(table.n_columns)):
+            if self.names != tuple(map(str, range(self.n_columns))) and labels != list(range(table.n_columns)):
                 more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
                 raise ValueError(
                     f"X lacks columns that the model was fitted on: {', '.join(map(repr, absent[:5]))}{more}"
@@ -247,6 +262,11 @@ def find_columns(chosen: Iterable[Any] | None, n_columns: int, names: Sequence[s
         if not isinstance(item, str) and not (isinstance(item, Integral) and 0 <= int(item) < n_columns):
             raise ValueError(f"{option} takes column names, or positions from 0 to {n_columns - 1}; got {item!r}")
     return [places[item] if isinstance(item, str) else int(item) for item in items]
+
+
+def _rivals_spellings(label: Any) -> tuple[str, str]:
+    # How LightGBM stores a column's label, and how XGBoost does.
+    return str(label).replace(" ", "_"), " ".join(map(str, label if isinstance(label, tuple) else [label]))
 
 
 def _contents(raw: RawColumn) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastboost.data.columns import Label, Numbers, RawColumn, Times, UnreadableColumn
 from fastboost.data.schema import PLAIN, Column, Schema, as_labels, find_columns, is_blank, sort_labels, stack
-from fastboost.data.tables import Matrix, Table, float_type
+from fastboost.data.tables import Matrix, Table
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Sighting:
     is_blank: bool = False  # every value was missing, so the type says little
     labels: frozenset[Label | None] = frozenset()
     is_declared: bool = False
+    small: tuple[int, ...] = ()  # the least and the greatest of the integers that a float can hold
 
     @classmethod
     def of(cls, raw: RawColumn, counted: np.ndarray | None = None) -> "Sighting":
@@ -25,7 +26,8 @@ class Sighting:
         if isinstance(raw, Times):
             return cls(Column(raw.kind, zone=raw.zone if raw.kind == "datetime" else None), is_blank(raw))
         if isinstance(raw, Numbers):
-            return cls(Column(origin=_first_huge(raw)), is_blank(raw))
+            origin, small = _survey_integers(raw)
+            return cls(Column(origin=origin), is_blank(raw), small=small)
         used = np.bincount((raw.codes if counted is None else raw.codes[counted]) + 1, minlength=len(raw.values) + 1)
         labels = frozenset(raw.values[place] for place in np.flatnonzero(used[1:]).tolist())
         return cls(Column("category"), is_blank(raw), labels, raw.declared)
@@ -37,7 +39,9 @@ class Sighting:
         if self.contents != later.contents:
             raise UnreadableColumn(f"it holds {later.contents} here, and {self.contents} in earlier rows: convert one")
         column = self.column if self.column.origin or self.column.zone else later.column
-        return Sighting(column, False, self.labels | later.labels, self.is_declared or later.is_declared)
+        ends = sorted(self.small + later.small)
+        small = (*ends[:1], *ends[-1:])
+        return Sighting(column, False, self.labels | later.labels, self.is_declared or later.is_declared, small)
 
     @property
     def contents(self) -> str:
@@ -54,7 +58,8 @@ class Sighting:
                 f"{title} mixes numbers such as {categories[0]!r} with text such as {categories[-1]!r}: "
                 "convert it to numbers, or list it in categorical_features"
             )
-        return replace(self.column, categories=categories)
+        would_merge = len(set(self.small)) > 1 and any(abs(end - self.column.origin) > 2**53 for end in self.small)
+        return replace(self.column, categories=categories, origin=0 if would_merge else self.column.origin)
 
 
 def learn_schema(table: Table, categorical: Any = None, counted: np.ndarray | None = None) -> tuple[Schema, Matrix]:
@@ -92,10 +97,12 @@ def read_declared(table: Table, index: int, is_declared: bool) -> RawColumn:
     return as_labels(table.read(index), declared=True) if is_declared else table.read(index)
 
 
-def _first_huge(raw: Numbers) -> int:
-    # The first integer that a float cannot hold, or 0. The ends of the type's range are markers, and don't count.
-    if float_type(raw.values.dtype, raw.values):
-        return 0
+def _survey_integers(raw: Numbers) -> tuple[int, tuple[int, ...]]:
+    # The first that a float cannot hold, or 0; and the ends of those that it can. The type's own limits are markers.
+    if raw.values.dtype.kind not in "iu":
+        return 0, ()
     values, limits = raw.values if raw.missing is None else raw.values[~raw.missing], np.iinfo(raw.values.dtype)
-    huge = values[((values > 2**53) | (values < -(2**53))) & (values > limits.min) & (values < limits.max)]
-    return int(huge[0]) if len(huge) else 0
+    is_huge = (values > 2**53) | (values < -(2**53))
+    huge, small = values[is_huge], values[~is_huge] if is_huge.any() else values
+    huge = huge[(huge > limits.min) & (huge < limits.max)]
+    return int(huge[0]) if len(huge) else 0, (int(small.min()), int(small.max())) if len(small) else ()

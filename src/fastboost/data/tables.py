@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,8 @@ def read_column(data: Any) -> RawColumn:
     """A one-dimensional container of any kind."""
     if hasattr(data, "to_pylist") and not is_series(data):  # a plain Arrow array, which narwhals does not take
         data = sys.modules["pyarrow"].chunked_array([data])
+    if hasattr(data, "factorize") and not is_series(data):  # nor does it take pandas' arrays and indexes
+        data = sys.modules["pandas"].Series(data)
     if is_series(data):
         from fastboost.data.frames import read_series  # narwhals is imported only for frames
 
@@ -84,14 +86,15 @@ def open_table(X: Any) -> Table:
         table = _open_frame(X)
     elif isinstance(X, Mapping):
         table = _open_columns(list(X), [item if np.ndim(item) else [item] for item in X.values()])
-    elif isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
-        keys = list(dict.fromkeys(key for record in X for key in record))
-        table = _open_columns(keys, [[record.get(key) for record in X] for key in keys])
+    elif isinstance(X, list | tuple) and X and (hasattr(X[0], "keys") or hasattr(X[0], "_asdict")):
+        table = _open_records(X)
     elif isinstance(X, np.ndarray) and X.dtype.names:
         table = _open_columns(X.dtype.names, [X[name] for name in X.dtype.names])
     else:
         table = _open_array(X)
     _check_size(table.n_rows, table.n_columns)
+    if repeated := [name for name, count in Counter(table.names or ()).items() if count > 1]:
+        raise ValueError(f"X has more than one column named {repeated[0]!r}: rename them")
     return table
 
 
@@ -117,15 +120,18 @@ def _as_floats(array: np.ndarray) -> np.ndarray | None:
 
 def _open_array(X: Any) -> Table:
     array = _rows_as_array(X) if isinstance(X, list | tuple) else np.asanyarray(X)
+    if array.ndim == 0 and array.dtype == object:
+        raise ValueError(
+            f"X is a {type(X).__name__}: pass the rows themselves, as a frame, an array or a sparse matrix"
+        )
     if array.ndim != 2:
         raise ValueError(
             f"X must be a table of rows and columns, but this {type(X).__name__} has shape {array.shape}. Reshape your "
             "data with reshape(-1, 1) if it is one column, or reshape(1, -1) if it is one row"
         )
-    if np.ma.is_masked(array):
-        return Table(array.shape[0], array.shape[1], None, lambda index: read_array(array[:, index]))
-    array = np.asarray(array)
-    return Table(len(array), array.shape[1], None, lambda index: read_array(array[:, index]), lambda: _as_floats(array))
+    array = array if np.ma.is_masked(array) else np.asarray(array)
+    table = Table(len(array), array.shape[1], None, lambda index: read_array(array[:, index]))
+    return table if np.ma.is_masked(array) else replace(table, numbers=lambda: _as_floats(array))
 
 
 def _rows_as_array(rows: Sequence[Any]) -> np.ndarray:
@@ -133,6 +139,12 @@ def _rows_as_array(rows: Sequence[Any]) -> np.ndarray:
         raise ValueError("the rows of X differ in length: give each a value for every column, with None for a gap")
     objects = np.array(rows, dtype=object)
     return objects.astype(float) if set(map(type, objects.flat)) == {float} else objects
+
+
+def _open_records(rows: Sequence[Any]) -> Table:
+    records = [row._asdict() if hasattr(row, "_asdict") else dict(row) for row in rows]
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    return _open_columns(keys, [[record.get(key) for record in records] for key in keys])
 
 
 def _open_columns(labels: Sequence[Any], columns: list[Any]) -> Table:
@@ -147,11 +159,6 @@ def _open_frame(X: Any) -> Table:
     if hasattr(type(X), "to_native"):
         X = X.to_native()
     labels = list(X.column_names if hasattr(type(X), "column_names") else X.columns)
-    repeated = [name for name, count in Counter(map(str, labels)).items() if count > 1]
-    if repeated:
-        raise ValueError(f"X has more than one column named {repeated[0]!r}: rename them")
-    if not hasattr(type(X), "iloc"):
-        return Table(len(X), len(labels), labels, lambda index: read_column(X[labels[index]]))
 
     def numbers() -> np.ndarray | None:
         # Reading a thousand pandas columns one by one would take longer than the fit.
@@ -159,7 +166,8 @@ def _open_frame(X: Any) -> Table:
         plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
         return _as_floats(X.to_numpy()) if plain and len(dtypes) == 1 else None
 
-    return Table(len(X), len(labels), labels, lambda index: read_column(X[labels[index]]), numbers)
+    table = Table(len(X), len(labels), labels, lambda index: read_column(X[labels[index]]))
+    return replace(table, numbers=numbers) if hasattr(type(X), "iloc") else table
 
 
 def _open_sparse(X: Any) -> Table:

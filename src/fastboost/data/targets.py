@@ -1,12 +1,12 @@
 """What goes with each row besides its features: target, weight, offset and query."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastboost import _limits
+from fastboost._comm import cached_exchange
 from fastboost._sums import Rows
 from fastboost.data.columns import Labels, Numbers, UnreadableColumn
 from fastboost.data.schema import PLAIN, Column, as_labels, sort_labels
@@ -36,6 +36,10 @@ class Queries:
         """How many queries there are."""
         return len(self.starts) - 1
 
+    def without(self, dropped: np.ndarray) -> "Queries":
+        """The same, where each row of that mask is a query of its own, and so in no pair."""
+        return Queries.of(np.where(dropped, -1 - np.arange(len(dropped)), self.of_row)) if dropped.any() else self
+
 
 @dataclass(frozen=True, eq=False)
 class Target:
@@ -61,7 +65,7 @@ class Target:
         """(outputs, rows): the scores before the first tree."""
         return start_scores(baseline, self.rows.count, self.offset)
 
-    @cached_property
+    @cached_exchange
     def query_rows(self) -> Rows:
         """The queries, as rows to sum over. Each has the mean weight of its own rows."""
         assert self.queries is not None
@@ -120,6 +124,8 @@ def as_numbers(columns: list[Any], name: str) -> np.ndarray:
 
 def read_offset(offset: Any, n_rows: int) -> np.ndarray | None:
     """(columns, rows), or None."""
+    if isinstance(offset, int | float | np.number):
+        offset = np.full(n_rows, offset)
     return None if offset is None else as_numbers(read_vectors(offset, n_rows, "offset"), "offset")
 
 
@@ -160,6 +166,8 @@ def as_classes(column: Any) -> tuple[np.ndarray, np.ndarray]:
         as_numbers([column], "y")
         classes, codes = np.unique(column.values, return_inverse=True)
     elif isinstance(column, Labels):
+        if column.converted:
+            raise ValueError(f"y holds {column.converted} labels, which a model cannot return: convert them to text")
         used = np.flatnonzero(np.bincount(column.codes + 1, minlength=1)[1:]).tolist()
         labels = sort_labels({column.values[place] for place in used}, "y")
         if len({isinstance(label, str) for label in labels}) > 1:

@@ -1,23 +1,25 @@
 """What the three boosting estimators share."""
 
 import copy
+import functools
 import os
 import textwrap
-from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, ParamSpec, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fastboost._params import DECLARED, Options, is_auto
+from fastboost._params import DECLARED, Options, is_auto, refuse_option
 from fastboost.estimators.inputs import Arguments
 from fastboost.estimators.training import train
 from fastboost.explain.tables import importances
 from fastboost.model.model import Model, load, parts_of
 from fastboost.model.parts import Parts
 
+_Given = ParamSpec("_Given")
 _FITTED = """
 Attributes
 ----------
@@ -47,11 +49,24 @@ def document_options(estimator: Any) -> Any:
     return estimator
 
 
+def _refusing_unknown_options(init: Callable[_Given, None]) -> Callable[_Given, None]:
+    # Outside the signature, in which scikit-learn allows no **options.
+    @functools.wraps(init)
+    def checked(*positional: _Given.args, **options: _Given.kwargs) -> None:
+        for name in options:
+            if name not in DECLARED:
+                refuse_option(name)
+        init(*positional, **options)
+
+    return checked
+
+
 class BaseFastBoost(BaseEstimator):
     """The options, the fit, and the predictions that every task has."""
 
     _task: ClassVar[str]
 
+    @_refusing_unknown_options
     def __init__(
         self,
         *,

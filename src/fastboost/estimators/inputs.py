@@ -11,12 +11,12 @@ from sklearn.exceptions import DataConversionWarning
 from fastboost._comm import ALONE
 from fastboost._params import Options
 from fastboost.boosting.problem import Problem
-from fastboost.data.batches import Batches, read_batches
+from fastboost.data.batches import Batches, blaming, read_batches
 from fastboost.data.binned import Binned
 from fastboost.data.columns import read_array
 from fastboost.data.dataset import Dataset, unpack
 from fastboost.data.examples import Examples, read_examples
-from fastboost.data.schema import find_columns
+from fastboost.data.schema import Schema, find_columns
 from fastboost.data.sources import FIELDS
 from fastboost.data.streamed import in_memory
 from fastboost.data.targets import Target, as_classes, as_numbers
@@ -47,13 +47,14 @@ def pose_problem(task: str, given: Arguments, options: Options, earlier: Parts |
     """Read and check everything. With an `earlier` model to go on from, its schema and classes hold."""
     loss = find_loss(options.loss, task, options.quantile)
     examples, binned = _read_training(given, options, earlier)
+    _check_categorical(examples.schema, options)
     binned = binned if options.class_weight is None else None  # bins are weighted
     classes = _find_classes(examples, earlier) if task == "classification" else None
     target = _as_target(task, examples, classes, n_threads, "y")
     class_weights = _weigh_classes(target, classes, options.class_weight)
     target = _with_class_weights(target, class_weights)
-    loss = loss.bind(target)
     target.take(np.arange(0)).start_scores(np.zeros(loss.n_outputs(target)))  # refuses an offset of the wrong width
+    loss = loss.bind(target)
 
     eval_sets = []
     for index, item in enumerate(given.eval_set or ()):
@@ -88,14 +89,18 @@ def _read_training(given: Arguments, options: Options, earlier: Parts | None) ->
         raise ValueError('tree_method="exact" cannot use a Dataset, which is binned: pass the table itself')
     if options.is_set("max_bins") and options.max_bins != max_bins:
         raise ValueError(f"max_bins={options.max_bins}, but the Dataset was binned with {max_bins}: set it there")
-    schema = examples.schema
+    recoded = examples.under(earlier.schema) if earlier else examples
+    return recoded, binned if recoded.matrix is examples.matrix else None
+
+
+def _check_categorical(schema: Schema, options: Options) -> None:
+    # A Dataset or an earlier model brings its own schema.
     for index in find_columns(options.categorical_features, schema.n_columns, schema.names, "categorical_features"):
         if schema[index].kind != "category":
             raise ValueError(
-                f"categorical_features has {schema.name(index)!r}, but the Dataset's does not: set it there"
+                f"categorical_features has {schema.name(index)!r}, but the Dataset's or the earlier model's does not: "
+                "set it there"
             )
-    recoded = examples.under(earlier.schema) if earlier else examples
-    return recoded, binned if recoded.matrix is examples.matrix else None
 
 
 def list_eval_sets(eval_set: Any, task: str, options: Options) -> list[Arguments]:
@@ -123,12 +128,13 @@ def list_eval_sets(eval_set: Any, task: str, options: Options) -> list[Arguments
 
 
 def _read_evaluation(item: Arguments, training: Examples, title: str) -> Examples:
-    if isinstance(item.X, Dataset):
-        examples = unpack(item.X)[0].under(training.schema)
-    elif isinstance(item.X, Batches):
-        examples = read_batches(item.X, schema=training.schema)
-    else:
-        examples = read_examples(*item.table, schema=training.schema)
+    with blaming(title):
+        if isinstance(item.X, Dataset):
+            examples = unpack(item.X)[0].under(training.schema)
+        elif isinstance(item.X, Batches):
+            examples = read_batches(item.X, schema=training.schema)
+        else:
+            examples = read_examples(*item.table, schema=training.schema)
     if training.offset is not None and examples.offset is None:
         raise ValueError(f"the fit has an offset, so {title} needs one too: pass dict(X=..., y=..., offset=...)")
     return examples
@@ -162,9 +168,9 @@ def _as_target(task: str, examples: Examples, classes: np.ndarray | None, n_thre
         if unknown:
             raise ValueError(f"{title} has the class {unknown[0]!r}, which is not among those of the model")
         y = np.array([places[label] for label in own.tolist()], np.float64)[codes][None]
-    return Target(
-        y, examples.rows(n_threads), examples.offset, examples.queries, 0 if classes is None else len(classes)
-    )
+    queries = examples.queries
+    queries = queries.without(examples.weights == 0) if queries and examples.weights is not None else queries
+    return Target(y, examples.rows(n_threads), examples.offset, queries, 0 if classes is None else len(classes))
 
 
 def _weigh_classes(target: Target, classes: np.ndarray | None, class_weight: Any) -> np.ndarray | None:

@@ -34,6 +34,7 @@ class Explanation:
     """The input columns."""
     _matrix: Matrix = field(repr=False)
     _schema: Schema = field(repr=False)
+    _classes: np.ndarray | None = field(repr=False)
 
     @property
     def data(self) -> np.ndarray:
@@ -52,6 +53,7 @@ class Explanation:
             data,
             shown if self._schema.special else None,
             feature_names=self.feature_names,
+            output_names=None if self._classes is None or self.values.ndim < 3 else list(map(str, self._classes)),
         )
 
 
@@ -87,7 +89,7 @@ def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
     base_values = paths.expected[None].repeat(n_rows, axis=0)
     if n_outputs == 1:
         values, base_values = values[..., 0], base_values[:, 0]
-    return Explanation(values, base_values, model.feature_names, matrix, schema)
+    return Explanation(values, base_values, model.feature_names, matrix, schema, model.classes)
 
 
 def _lazily(model: Model, X: Any, n_jobs: int | None) -> Explanation:
@@ -102,7 +104,7 @@ def _lazily(model: Model, X: Any, n_jobs: int | None) -> Explanation:
         lambda model, rows: shap_values(model, rows[:1]).base_values.repeat(len(rows), axis=0), *outputs
     )
     matrix = mapped(lambda model, rows: model._features(rows).astype(np.float64), parts.n_features)
-    return Explanation(values, base_values, model.feature_names, matrix, parts.schema)
+    return Explanation(values, base_values, model.feature_names, matrix, parts.schema, model.classes)
 
 
 def _share_out(credits: np.ndarray, players: list[tuple[int, ...]], values: np.ndarray) -> None:

@@ -101,6 +101,13 @@ def count_outputs(*counts: Any) -> int:
     return count
 
 
+def link_for(source: Any, link: str, n_outputs: int) -> str:
+    """With a logistic objective, the kind of estimator decides whether `predict` gives a class or a probability."""
+    if link in ("logistic", "sigmoid") and n_outputs == 1 and hasattr(source, "get_params"):
+        return "logistic" if hasattr(source, "classes_") else "sigmoid"
+    return link
+
+
 def classes_of(source: Any, count: int) -> np.ndarray:
     """An estimator's own labels, or else the numbers from 0."""
     return np.array(getattr(source, "classes_", np.arange(count)))

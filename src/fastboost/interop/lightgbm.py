@@ -58,9 +58,9 @@ def _read(text: str, source: Any) -> Parts:
     factor /= len(blocks) // n_outputs if "average_output" in header else 1
     schema = _read_schema(header, blocks, footer)
     trees = [_read_tree(block, index % n_outputs, factor, schema) for index, block in enumerate(blocks)]
-    has_classes = objective in ("binary", "multiclass", "multiclassova")
+    link = foreign.link_for(source, "square" if "sqrt" in flags else _LINKS[objective], n_outputs)
+    has_classes = link == "logistic" or objective.startswith("multiclass")
     classes = foreign.classes_of(source, max(n_outputs, 2)) if has_classes else None
-    link = "square" if "sqrt" in flags else _LINKS[objective]
     return Parts(
         schema, Forest.of(np.zeros(n_outputs), trees), link, classes, {"source": "LightGBM", "loss": objective}
     )
@@ -94,27 +94,38 @@ def _read_schema(header: Block, blocks: list[Block], footer: str) -> Schema:
 
 
 def _place_lists(lists: list[list[Any]], ranges: list[str], coded: list[int]) -> list[int]:
-    # The file lists a frame's categories, but not their columns. Ordered ones were trained on as plain numbers.
-    def fits(index: int, labels: list[Any], is_loose: bool) -> bool:
-        held = [] if ranges[index] == "none" else list(map(float, ranges[index].strip("[]").split(":")))
-        is_full = index in coded or held == [0, len(labels) - 1]
-        return all(value.is_integer() and -(index in coded) <= value < len(labels) for value in held) and (
-            is_full or is_loose
-        )
-
-    def first_places(columns: Iterable[int], lists: list[list[Any]], is_loose: bool) -> list[int | None]:
-        remaining = iter(columns)
-        return [next((index for index in remaining if fits(index, labels, is_loose)), None) for labels in lists]
-
-    for columns, is_loose in ((coded, False), (range(len(ranges)), False), (range(len(ranges)), True)):
-        earliest = first_places(columns, lists, is_loose)
-        latest = first_places(columns[::-1], lists[::-1], is_loose)[::-1]
-        if earliest == latest and None not in earliest:
-            return [index for index in earliest if index is not None]
+    # The file lists a frame's categories in order, but not their columns. Ordered ones were trained on as numbers.
+    # Each list's candidates widen until there is just one way to place them all.
+    held = [[] if text == "none" else list(map(float, text.strip("[]").split(":"))) for text in ranges]
+    for candidates in zip(*(_candidates(labels, held, set(coded)) for labels in lists), strict=True):
+        earliest = _first_places(range(len(held)), candidates)
+        latest = _first_places(reversed(range(len(held))), candidates[::-1])[::-1]
+        if earliest == latest and -1 not in earliest:
+            return earliest
+    if not lists:
+        return []
     raise Unsupported(
         "the model does not say which columns its pandas_categorical lists belong to: train it with unordered "
-        'category columns and categorical_feature="auto"'
+        'category columns without unused categories, and categorical_feature="auto"'
     )
+
+
+def _candidates(labels: list[Any], held: list[list[float]], coded: set[int]) -> list[set[int]]:
+    # From the likeliest to all that could be. A wrong guess for text fails at predict, but one for numbers would not.
+    possible = {
+        index
+        for index, values in enumerate(held)
+        if all(value.is_integer() and -(index in coded) <= value < len(labels) for value in values)
+    }
+    full = {index for index in possible if {0, len(labels) - 1} <= set(held[index])}
+    if any(isinstance(label, str) for label in labels):
+        return [possible & coded, possible & coded | full, possible]
+    return [(full if full - coded else possible) & coded, possible, possible]
+
+
+def _first_places(columns: Iterable[int], candidates: Iterable[set[int]]) -> list[int]:
+    remaining = iter(columns)
+    return [next((index for index in remaining if index in allowed), -1) for allowed in candidates]
 
 
 def _read_tree(block: Block, output: int, factor: float, schema: Schema) -> Tree:

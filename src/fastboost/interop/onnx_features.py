@@ -14,6 +14,10 @@ from fastboost.model.parts import Parts
 def add_features(graph: Graph, parts: Parts) -> str:
     """Declare the inputs, and return (rows, features) of float64."""
     schema = parts.schema
+    for index, column in schema.special.items():
+        integers = [column.origin, *(label for label in column.categories if isinstance(label, int))]
+        if not _takes_text(column) and not -(2**63) <= min(integers) <= max(integers) < 2**63:
+            raise ValueError(f"column {schema.name(index)!r} has integers beyond ONNX's int64: fit on smaller ones")
     if schema.names is None and not any(map(_takes_text, schema.special.values())):
         matrix = graph.input("X", np.float64, schema.n_columns)
         if not schema.special and not schema.missing_range:
@@ -35,16 +39,16 @@ def add_features(graph: Graph, parts: Parts) -> str:
         column = schema[index]
         if column.kind == "category":
             value = graph.add("Gather", np.append(np.arange(len(column.categories)), np.nan), codes[index])
-        elif column.kind == "code":
+        if schema.missing_range and index not in schema.unmarked:
+            is_missing = graph.add("Equal", value, graph.add("Clip", value, *schema.missing_range))
+            value = graph.add("Where", is_missing, np.nan, value)
+        if column.kind == "code":
             value = graph.add("Mul", graph.add("Sign", value), graph.add("Floor", graph.add("Abs", value)))
         elif column.origin:
             value = graph.cast(
                 graph.add("Sub", value, np.array(column.origin, _input_type(column) if schema.names else float)),
                 np.float64,
             )
-        elif schema.missing_range:
-            is_missing = graph.add("Equal", value, graph.add("Clip", value, *schema.missing_range))
-            value = graph.add("Where", is_missing, np.nan, value)
         features.append(value)
     for each in parts.derived:
         if isinstance(each, Lookup):

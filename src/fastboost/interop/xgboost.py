@@ -58,6 +58,8 @@ def _read(content: bytes, source: Any) -> Parts:
         foreign.count_outputs(sizes["num_class"], sizes.get("num_target", 1)),
     )
     link = "sigmoid" if _LINKS[objective] == "logistic" and n_outputs > 1 else _LINKS[objective]
+    link = "sorted" if objective == "reg:quantileerror" and n_outputs > 1 and version >= (3, 4) else link
+    link = foreign.link_for(source, link, n_outputs)
 
     base = np.broadcast_to(np.array(sizes["base_score"].strip("[]").split(","), np.float32).astype(float), n_outputs)
     baseline = np.log(base) if link == "exp" else np.log(base / (1 - base)) if link in ("sigmoid", "logistic") else base

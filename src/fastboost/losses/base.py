@@ -8,6 +8,7 @@ import numpy as np
 
 from fastboost._kernels import gradients as kernels
 from fastboost._links import by_row
+from fastboost._params import is_sequence
 from fastboost.data.targets import Target
 
 
@@ -25,6 +26,10 @@ class Loss:
     constant_hessian: ClassVar[bool] = False
     negligible: ClassVar[float] = 0.0  # gradients are bounded, and those under this may lose their precision
     max_step: ClassVar[float] = math.inf  # of a leaf, before the learning rate
+
+    def __init_subclass__(cls) -> None:
+        if {"gradients", "loss"} & set(vars(cls)) and any(vars(base).get("task") for base in cls.__mro__[1:]):
+            raise TypeError(f"a built-in loss is compiled, and would ignore {cls.__name__}'s methods: subclass fb.Loss")
 
     def gradients(self, y: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's first and second derivative of the loss by `raw`. The second must not be negative."""
@@ -73,6 +78,11 @@ class Loss:
         self.fill(target, raw, gradients, hessians)
         return gradients, hessians
 
+    def hessian_unit(self, target: Target, hessians: np.ndarray) -> float:
+        """What a penalty of 1 presumes of each row whose y is not 0. It is under 1 for a target in small units."""
+        share = 0 if self.negligible else target.rows.mean((target.y[0] != 0).astype(np.float64))
+        return min(target.rows.mean(hessians[0]) / share, 1.0) if share else 1.0
+
     def first_guess(self, target: Target) -> np.ndarray:
         """Where the search for the baseline starts."""
         return np.zeros(self.n_outputs(target))
@@ -80,7 +90,10 @@ class Loss:
     def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
         """Write the unweighted derivatives. All are (outputs, rows)."""
         scores = _read_only(raw)
-        for buffer, values in zip((gradients, hessians), self.gradients(_read_only(target.y), scores), strict=True):
+        slopes = self.gradients(_read_only(target.y), scores)
+        if not is_sequence(slopes) or len(slopes) != 2:
+            raise ValueError(f"{self!r}.gradients must return two arrays: the gradients and the Hessians")
+        for buffer, values in zip((gradients, hessians), slopes, strict=True):
             if np.shape(values) not in (scores.shape, ()):
                 raise ValueError(
                     f"{self!r}.gradients must return two arrays of shape {scores.shape}, not {np.shape(values)}"

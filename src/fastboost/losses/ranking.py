@@ -11,6 +11,12 @@ from fastboost.data.targets import Target
 from fastboost.losses.base import Loss, require
 
 MOST_RELEVANCE = 60
+MOST_NDCG_GRADE = 1000  # above which its gain would overflow
+
+
+def are_grades(target: Target) -> bool:
+    """Whether NDCG can be computed from `y`."""
+    return not target.rows.count_where((target.y < 0) | (target.y > MOST_NDCG_GRADE))
 
 
 class Ranking:
@@ -24,7 +30,7 @@ class Ranking:
         self.gains = (
             np.where(
                 grades == np.floor(grades),
-                np.ldexp(1.0, grades.clip(0, 1000).astype(int)),
+                np.ldexp(1.0, grades.clip(0, MOST_NDCG_GRADE).astype(int)),
                 kernels.exps(grades * 0.6931471805599453),
             )
             - 1
@@ -71,6 +77,10 @@ class Pairwise(Loss):
     negligible = 2.0**-10
     max_step = 20.0
 
+    def bind(self, target: Target) -> Loss:
+        """Where `y` is not grades, there is no NDCG, and the loss is its own metric."""
+        return self if are_grades(target) else _Ungraded()
+
     def baseline(self, target: Target) -> np.ndarray:
         """Zero, since only differences count."""
         return np.zeros(1)
@@ -103,6 +113,10 @@ class Pairwise(Loss):
 
     def _pairs(self, target: Target, queries: Ranking) -> tuple[np.ndarray, np.ndarray, int]:
         return target.y[0], np.zeros(len(queries.starts) - 1), len(queries.discounts)
+
+
+class _Ungraded(Pairwise):
+    metric = "pairwise"
 
 
 class LambdaRank(Pairwise):

@@ -1,6 +1,6 @@
 """Losses without a useful Hessian. The tree fits the gradients, and each leaf is then refitted to the true optimum."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class Quantile(_Refitted):
 
     def __init__(self, quantile: float | Sequence[float] = 0.5) -> None:
         (FRACTION | several(FRACTION)).check("quantile", quantile)
-        self.quantile = tuple(np.ravel(quantile).tolist())
+        self.quantile = tuple(map(float, quantile if isinstance(quantile, Iterable) else [quantile]))
         if not self.quantile or np.any(np.diff(self.quantile) <= 0):
             raise ValueError(f"quantile must list different levels in rising order; got {quantile!r}")
 

@@ -71,6 +71,13 @@ def _wrapped(function: Callable[..., float], link: str) -> Metric:
         join, weights = target.rows.join, target.rows.weights
         predicted = LINKS["sigmoid" if link == "logistic" else link](raw.copy())
         extra = {} if weights is None else {"sample_weight": join(weights)}
-        return float(function(join(by_row(target.y.copy())), join(predicted), **extra))
+        try:
+            return float(function(join(by_row(target.y.copy())), join(predicted), **extra))
+        except (TypeError, ValueError) as error:
+            error.add_note(
+                f"eval_metric {name!r} must return one number from y, the predictions (a classifier's probabilities), "
+                "and sample_weight= if rows have weights"
+            )
+            raise
 
     return Metric(name, score, getattr(function, "higher_is_better", name.endswith("_score")))

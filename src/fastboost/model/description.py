@@ -9,6 +9,7 @@ import numpy as np
 from fastboost.model.parts import Parts
 
 MOST_ROWS = 30  # in one table
+CONSTRAINTS = ("monotone_constraints", "interaction_constraints")
 Section = tuple[str, list[list[str]]]
 
 
@@ -50,6 +51,8 @@ def _overview(parts: Parts) -> list[list[str]]:
         "leaves": (len(forest.nodes) + len(forest)) // 2,
         "depth": int(forest.depths.max(initial=0)),
     }
+    facts["offset"] = "used in the fit: pass one to predict" if record.get("offset") else None
+    facts |= {name: f"{record[name]!s:.200}" for name in CONSTRAINTS if name in record}
     facts["derived"] = _some(parts.feature_names[parts.schema.n_columns :]) if parts.derived else None
     if isinstance(validation := record.get("validation"), Mapping):
         facts[f"validation {validation.get('metric')}"] = validation.get("score")
@@ -77,9 +80,8 @@ def _columns(parts: Parts) -> list[list[str]]:
 
 
 def _some(items: Sequence[Any]) -> str:
-    return ", ".join(f"{item!s:.30}" for item in items[:4]) + (
-        f" and {len(items) - 4:,} more" if len(items) > 4 else ""
-    )
+    shown = items if len(items) <= 5 else items[:4]
+    return ", ".join(f"{item!s:.30}" for item in shown) + f" and {len(items) - 4:,} more" * (len(items) > 5)
 
 
 def _text(value: Any) -> str:

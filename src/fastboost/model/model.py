@@ -146,7 +146,9 @@ def as_model(model: Any) -> Model:
         return model
     if isinstance(getattr(model, "model_", None), Model):
         return model.model_
-    raise TypeError(f"expected a fastboost Model or a fitted estimator, but got a {type(model).__name__}: fit it first")
+    is_ours = type(model).__module__.startswith("fastboost")
+    cure = "fit it first" if is_ours else "take a pipeline's last step, or use from_xgboost or from_lightgbm"
+    raise TypeError(f"expected a fastboost Model or a fitted estimator, but got a {type(model).__name__}: {cure}")
 
 
 def parts_of(model: Any) -> Parts:

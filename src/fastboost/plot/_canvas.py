@@ -40,10 +40,17 @@ def largest(amounts: np.ndarray, top: int) -> list[int]:
     return list(map(int, np.argsort(-amounts, kind="stable")[:top]))
 
 
+def of_class(classes: np.ndarray | None, output: int | None) -> str:
+    """Words that say whose raw score is drawn."""
+    return "" if classes is None else f" for {as_text(classes[output if len(classes) > 2 else -1])}"
+
+
 def one_output(array: np.ndarray, n_dimensions: int, output: int | None) -> np.ndarray:
     """The array for one output, where a last axis beyond that many dimensions holds several."""
     array = array[..., None] if array.ndim == n_dimensions else array
     if output is None and array.shape[-1] > 1:
-        raise ValueError(f"the model has {array.shape[-1]} outputs or classes: choose one with output=")
+        raise ValueError(f"the model has {array.shape[-1]} outputs or classes: choose one with output=, from 0")
+    if output and array.shape[-1] == 1:
+        raise ValueError("the model has one raw score, which for two classes is the second's: leave out output=")
     integer(0, array.shape[-1] - 1).check("output", output or 0)
     return array[..., output or 0]

@@ -11,11 +11,11 @@ from fastboost.data.tables import Matrix, is_sparse, to_dense
 from fastboost.data.targets import start_scores
 from fastboost.explain.shap import Explanation, shap_values
 from fastboost.model.model import Model, as_model, parts_of
-from fastboost.plot._canvas import COOL, GREY, WARM, as_text, axes_for, label_rows, largest, one_output
+from fastboost.plot._canvas import COOL, GREY, WARM, as_text, axes_for, label_rows, largest, of_class, one_output
 
 MOST_ROWS = 2000  # drawn, or averaged over
 MOST_CATEGORIES = 25
-GRID_POINTS = 60
+GRID_POINTS = 100
 
 
 def shap_summary(model: Any, X: Any = None, *, output: int | None = None, top: int = 20, ax: Any = None) -> Any:
@@ -42,7 +42,7 @@ def shap_summary(model: Any, X: Any = None, *, output: int | None = None, top: i
     bar.set_ticks([0, 1], labels=["low", "high"])
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
     label_rows(ax, [as_text(explanation.feature_names[index]) for index in shown])
-    ax.set_xlabel("SHAP value")
+    ax.set_xlabel(f"SHAP value{of_class(explanation._classes, output)}")
     return ax
 
 
@@ -73,21 +73,20 @@ def waterfall(
     ax.use_sticky_edges = False
     ax.margins(x=0.15)
     label_rows(ax, labels)
-    ax.set_xlabel(f"raw score, from {base:.4g} to {ends[0]:.4g}")
+    ax.set_xlabel(f"raw score{of_class(explanation._classes, output)}, from {base:.4g} to {ends[0]:.4g}")
     return ax
 
 
 def partial_dependence(model: Any, X: Any, column: str | int, *, output: int | None = None, ax: Any = None) -> Any:
-    """The mean raw score of the rows, as one column takes each value in turn."""
+    """The mean raw score of up to 2,000 of the rows, as one column takes each value in turn."""
     model = as_model(model)
     schema = parts_of(model).schema
     (index,) = find_columns([column], schema.n_columns, model.feature_names, "column")
     matrix = model._features(X)
-    rows = to_dense(
-        (matrix.tocsr() if is_sparse(matrix) else matrix)[_spread(matrix.shape[0])][:, : schema.n_columns],
-        schema.absent,
-    )
-    present, name = rows[np.isfinite(rows[:, index]), index].astype(np.float64), as_text(schema.name(index))
+    matrix = matrix.tocsr() if is_sparse(matrix) else matrix
+    rows = to_dense(matrix[_spread(matrix.shape[0])][:, : schema.n_columns], schema.absent)
+    values = to_dense(matrix[:, [index]], schema.absent).astype(np.float64)
+    present, name = values[np.isfinite(values)], as_text(schema.name(index))
     if not len(present):
         raise ValueError(f"column {column!r} has no values in these rows")
     if index in schema.n_categories():
@@ -98,9 +97,9 @@ def partial_dependence(model: Any, X: Any, column: str | int, *, output: int | N
         ax.plot(means[order], range(len(codes)), "o", color=COOL)
         label_rows(ax, [as_text(schema[index].show(code)) for code in codes[order]])
         ax.grid(axis="y", alpha=0.3)
-        ax.set(xlabel="mean raw score", title=name)
+        ax.set(xlabel=f"mean raw score{of_class(model.classes, output)}", title=name)
         return ax
-    grid = np.unique(np.quantile(present, np.linspace(0.01, 0.99, GRID_POINTS), method="nearest"))
+    grid = _grid(present)
     ax, means = axes_for(ax), one_output(_mean_scores(model, rows, index, grid), 1, output)
     ax.plot(
         grid.astype("M8[s]") if schema[index].kind == "datetime" else grid + float(schema[index].origin),
@@ -108,7 +107,7 @@ def partial_dependence(model: Any, X: Any, column: str | int, *, output: int | N
         ".-",
         color=COOL,
     )
-    ax.set(xlabel=name, ylabel="mean raw score")
+    ax.set(xlabel=name, ylabel=f"mean raw score{of_class(model.classes, output)}")
     return ax
 
 
@@ -122,6 +121,14 @@ def _spread(n_rows: int) -> np.ndarray:
     if not n_rows:
         raise ValueError("X has no rows to draw")
     return np.linspace(0, n_rows - 1, min(n_rows, MOST_ROWS)).astype(int)
+
+
+def _grid(values: np.ndarray) -> np.ndarray:
+    # Quantiles of the distinct values, since those of the rows would all be 0 in a column that mostly is.
+    distinct = np.unique(values)
+    if len(distinct) <= GRID_POINTS:
+        return distinct
+    return np.unique(np.quantile(distinct, np.linspace(0.005, 0.995, GRID_POINTS), method="nearest"))
 
 
 def _mean_scores(model: Model, rows: Matrix, index: int, grid: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -53,13 +54,13 @@ def _read_directions(schema: Schema, given: Any) -> np.ndarray:
     if len(signs) != len(places):
         raise ValueError(f"monotone_constraints has {len(signs)} values, but X has {schema.n_columns} columns")
     for place, sign in zip(places, signs, strict=True):
-        if is_sequence(sign) or sign not in (-1, 0, 1):
+        if not isinstance(sign, Real | np.bool_) or sign not in (-1, 0, 1):
             raise ValueError(f"monotone_constraints must be 1, -1 or 0, but has {sign!r} for {schema.name(place)!r}")
         if sign and schema[place].kind == "category":
             raise ValueError(
                 f"monotone_constraints cannot order the categories of {schema.name(place)!r}: make it numeric"
             )
-        direction[place] = sign
+        direction[place] = float(sign)
     return direction
 
 
