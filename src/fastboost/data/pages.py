@@ -148,17 +148,13 @@ def _make_entries(matrix: Matrix, bins: Bins, n_threads: int) -> Entries:
     wanted = bins.usable & (bins.common_bin >= 0)
     parts = [(np.empty(0, np.uint32), np.empty(0, np.uint32), np.empty(0, np.uint16))]  # features, rows, bins
     if is_sparse(matrix):
-        everything = np.arange(n_features)
-        stored = wanted & (
-            _bin_runs(np.zeros(n_features), np.arange(n_features + 1), everything, bins) == bins.common_bin
-        )
-        found, owner = (
-            _bin_runs(matrix.data, matrix.indptr, everything, bins),
-            everything.repeat(np.diff(matrix.indptr)),
-        )
-        kept = stored[owner] & (found != bins.common_bin[owner])
-        parts.append((owner[kept], matrix.indices[kept], found[kept]))
-        wanted = wanted & ~stored
+        everything = np.arange(n_features, dtype=np.uint32)
+        zero_bin = _bin_runs(np.zeros(n_features), np.arange(n_features + 1), everything, bins)
+        stored = _bin_stored(matrix, bins, wanted & (zero_bin == bins.common_bin))
+        wanted = wanted & (zero_bin != bins.common_bin)
+        if not wanted.any():
+            return stored
+        parts.append((everything.repeat(np.diff(stored.starts)), stored.places, stored.bins))
     features, width = np.flatnonzero(wanted), max(1, CHUNK_VALUES // max(n_rows, 1))
     for chunk in (features[start : start + width] for start in range(0, len(features), width)):
         found = np.empty((len(chunk), n_rows), np.uint16)
@@ -166,13 +162,22 @@ def _make_entries(matrix: Matrix, bins: Bins, n_threads: int) -> Entries:
         cells = np.flatnonzero(found != bins.common_bin[chunk, None].astype(np.uint16))
         parts.append((chunk[cells // n_rows], cells % n_rows, found.ravel()[cells]))
     owner, rows, found = (np.concatenate(part) for part in zip(*parts, strict=True))
-    order = np.argsort(owner, kind="stable") if is_sparse(matrix) and len(features) else slice(None)
+    order = np.argsort(owner, kind="stable") if is_sparse(matrix) else slice(None)
     counts = np.bincount(owner, minlength=n_features)
     return Entries(np.append(0, np.cumsum(counts)), rows[order].astype(np.uint32), found[order])
 
 
+def _bin_stored(matrix: Matrix, bins: Bins, wanted: np.ndarray) -> Entries:
+    """For features whose common bin is that of zero, so that only their stored values can be entries."""
+    lengths = np.diff(matrix.indptr)
+    found = _bin_runs(matrix.data, matrix.indptr, np.arange(len(lengths)), bins)
+    kept = wanted.repeat(lengths) & (found != bins.common_bin.astype(np.uint16).repeat(lengths))
+    return _keep_entries(Entries(matrix.indptr, matrix.indices.astype(np.uint32), found), kept)
+
+
 def _keep_entries(entries: Entries, kept: np.ndarray) -> Entries:
-    return Entries(np.append(0, np.cumsum(kept))[entries.starts], entries.places[kept], entries.bins[kept])
+    starts = np.flatnonzero(kept).searchsorted(entries.starts).astype(np.int64)
+    return Entries(starts, entries.places[kept], entries.bins[kept])
 
 
 def _by_row(entries: Entries, n_rows: int) -> Entries:
