@@ -20,6 +20,7 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
+          paths: [src]  # an editable install has no folder in which to find the submodules
           options:
             docstring_style: numpy
             force_inspection: true  # the options' docstrings are written at import
