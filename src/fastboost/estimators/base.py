@@ -43,8 +43,8 @@ def document_options(estimator: Any) -> Any:
     lines = ["", "", "Parameters", "----------"]
     for name, declared in DECLARED.items():
         plain = "" if is_auto(declared["plain"]) else f" In a plain fit, 'auto' is {declared['plain']!r}."
-        text = f"{declared['meaning']} Takes {declared['rule'].words}.{plain}"
-        lines += [f"{name} : default={getattr(Options, name)!r}", textwrap.indent(textwrap.fill(text, 100), "    ")]
+        lines.append(f"{name} : {declared['rule'].words}, default={getattr(Options, name)!r}")
+        lines.append(textwrap.indent(textwrap.fill(declared["meaning"] + plain, 100), "    "))
     estimator.__doc__ = (estimator.__doc__ or "") + "\n".join(lines) + "\n" + _FITTED
     return estimator
 
