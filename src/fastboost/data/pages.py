@@ -71,7 +71,8 @@ def make_page(matrix: Matrix, bins: Bins, n_threads: int) -> Page:
     byte_columns = [[feature] for feature in dense[~is_short].tolist()] + bundles
     for columns in _byte_tiles(byte_columns) + _short_tiles(dense[is_short].tolist(), bins):
         singles = np.array([members[0] for members in columns if bins.common_bin[members[0]] < 0], np.int32)
-        by_column = np.zeros((len(columns), n_rows), np.uint16 if bins.n_cells[columns[0][0]] > 256 else np.uint8)
+        dtype = np.uint16 if bins.n_cells[columns[0][0]] > 256 else np.uint8
+        by_column: np.ndarray = np.zeros((len(columns), n_rows), dtype)
         _bin_dense(matrix, singles, bins, by_column[: len(singles)], n_threads)
         if by_column.dtype == np.uint16:  # so that a value is its own cell in the tile's tally
             shift_of[singles] = np.cumsum(bins.n_cells[singles]) - bins.n_cells[singles]

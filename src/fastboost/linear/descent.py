@@ -18,7 +18,8 @@ class Quadratic:
     @classmethod
     def of(cls, design: np.ndarray, y: np.ndarray, weights: np.ndarray) -> "Quadratic":
         """For the loss Σ weight (design @ θ - y)² / 2. QR keeps the precision that XᵀX would lose."""
-        triangle = np.linalg.qr(np.column_stack([design, y]) * np.sqrt(weights)[:, None], mode="r")
+        weighted = np.column_stack([design, y]) * np.sqrt(weights)[:, None]
+        triangle = np.asarray(np.linalg.qr(weighted, mode="r"))
         return cls(triangle[:, :-1], triangle[:, -1])
 
     def stable_rate(self) -> float:

@@ -147,7 +147,7 @@ class CompiledLoss(Loss):
 
 def require(target: Target, holds: np.ndarray, loss: str, domain: str) -> None:
     """Refuse a target for which the condition, (columns, rows), does not hold in every row."""
-    n_bad = target.rows.count_where(~holds.all(axis=0))
+    n_bad = target.rows.count_where(~np.logical_and.reduce(holds))
     if n_bad:
         raise ValueError(
             f'loss="{loss}" needs y to be {domain}, and {n_bad:,} rows are not: mend them, or change the loss'
