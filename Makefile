@@ -27,7 +27,7 @@ test: $(VENV)/.built $(VENV)/.has-test
 lint: $(VENV)/.built $(VENV)/.has-lint
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
-	$(VENV)/bin/cython-lint src/fastboost/_kernels/*.pyx src/fastboost/_kernels/*.pxd
+	$(VENV)/bin/cython-lint $$(find src -name '*.pyx' -o -name '*.pxd')
 	$(PY) -m mypy
 
 # The tests, on a build with bounds checks and the address and undefined-behaviour sanitizers. Needs GCC on Linux.

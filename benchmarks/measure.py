@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-LEAST_SECONDS = 0.5  # a quicker call is repeated for this long, and its best time counts
+MIN_SECONDS = 0.5  # a quicker call is repeated for this long, and its best time counts
 MEMORY_SHARE = 0.6  # of the machine's, that a contestant may ask for
 
 
@@ -24,7 +24,7 @@ class Result:
 def best_time(call: Callable[[], Any]) -> tuple[float, Any]:
     """The least seconds that the call takes, and what it returns."""
     times: list[float] = []
-    while sum(times) < LEAST_SECONDS:
+    while sum(times) < MIN_SECONDS:
         started = time.perf_counter()
         answer = call()
         times.append(time.perf_counter() - started)

@@ -70,7 +70,7 @@ def forest_of(model):
 def fingerprint(model):
     """Every bit of a model that bears on its predictions."""
     parts = parts_of(model)
-    arrays = [parts.forest.baseline, parts.forest.nodes, parts.forest.members]
+    arrays = [parts.forest.baseline, parts.forest.nodes, parts.forest.categories]
     arrays += [each.values for each in parts.derived if hasattr(each, "values")]
     return [hash_of(array) for array in arrays]
 

@@ -48,7 +48,7 @@ class PerRow:
         bin_matrix(self.X, {}, self.rows, 255)
 
     def time_gradients(self):
-        gradients.fill_slopes(gradients.Formula.LOGISTIC, 0, self.y, self.raw, self.gradients, self.hessians, 1)
+        gradients.fill_gradients(gradients.Formula.LOGISTIC, 0, self.y, self.raw, self.gradients, self.hessians, 1)
 
     def time_fixed_point(self):
         self.packer.pack(Slopes(self.gradients, self.hessians, self.rows), counted=False)

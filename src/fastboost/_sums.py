@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from fastboost._comm import Communicator, Spans, cached_exchange
-from fastboost._kernels import fixed_point, quantiles
+from fastboost._kernels import fixed_point
+from fastboost._kernels.round import quantiles
 from fastboost._random import spread_sample
 
-MOST_REPEATS = 2**24  # whole weights that sum to more would leave a rounded gradient too few bits
+MAX_REPEATS = 2**24  # whole weights that sum to more would leave a rounded gradient too few bits
 TINY = 1e-250  # anything smaller counts as zero, so that no scale overflows
 
 
@@ -38,7 +39,7 @@ class Rows:
         terms, repeats = int(everywhere), True
         if weights is not None:
             total = sum(spans.comm.gather(float(weights.sum()) if np.all(weights == np.floor(weights)) else math.inf))
-            terms, repeats = (int(total), True) if total <= MOST_REPEATS else (terms, False)
+            terms, repeats = (int(total), True) if total <= MAX_REPEATS else (terms, False)
         return cls(count, weights, spans, firsts, int(everywhere), repeats, terms, spans.comm, n_threads)
 
     def weighted(self, weights: np.ndarray | None) -> "Rows":

@@ -2,7 +2,7 @@
 
 from numbers import Integral
 
-from fastboost._kernels import cpu
+from fastboost._kernels.runtime import cpu
 
 
 def count_threads(n_jobs: int | None) -> int:

@@ -8,7 +8,7 @@ from fastboost.data.edges import find_bins
 
 
 def edges_of(column, max_bins, weights=None):
-    return find_bins(column[:, None], {}, Rows.of(len(column), weights), max_bins).labels_of(0)
+    return find_bins(column[:, None], {}, Rows.of(len(column), weights), max_bins).edges_of(0)
 
 
 @pytest.mark.parametrize("max_bins", [2, 10, 100, 255, 1000])

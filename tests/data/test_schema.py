@@ -87,7 +87,7 @@ def test_infinities_are_the_extremes():
 
 
 @pytest.mark.parametrize("labels", [["a", "b", 0], [10, 20, 30]])
-def test_labels_of_any_type_must_match(labels):
+def test_edges_of_any_type_must_match(labels):
     model = regressor().fit(pd.DataFrame(np.eye(3), columns=labels), [1, 2, 3])
     with pytest.raises(ValueError, match="lacks"):
         model.predict(pd.DataFrame(np.eye(3), columns=[labels[1], labels[0], "other"]))

@@ -28,7 +28,7 @@ def test_a_stream_gives_the_model_of_the_whole_table(model, arguments, sample_ro
 
 
 def test_a_large_automatic_fit_an_eval_set_and_a_warm_start(monkeypatch):
-    monkeypatch.setattr(recipe, "MOST_RACE_ROWS", 800)
+    monkeypatch.setattr(recipe, "MAX_RACE_ROWS", 800)
     monkeypatch.setattr(recipe, "SAMPLE_ROWS", 400)
     model, arguments = FITS["automatic"]
     assert fingerprint(clone(model).fit(streamed(arguments))) == fingerprint(clone(model).fit(**arguments))

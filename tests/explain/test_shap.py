@@ -21,7 +21,9 @@ def expected_value(tree, row, known, index=0):
         return np.average(values, weights=covers if covers.any() else None)
     value, first = row[node["feature"]], tree.nodes["set_size"][:index].clip(0).sum()
     left = (
-        value in tree.members[first : first + node["set_size"]] if node["set_size"] >= 0 else value <= node["threshold"]
+        value in tree.categories[first : first + node["set_size"]]
+        if node["set_size"] >= 0
+        else value <= node["threshold"]
     )
     return expected_value(tree, row, known, node["left"] + (not (node["missing_left"] if np.isnan(value) else left)))
 

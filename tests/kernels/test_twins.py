@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import special
 
-from fastboost._kernels import binning, gradients, grids, sampling
+from fastboost._kernels import binning, gradients, sampling
+from fastboost._kernels.ingest import grids
 from fastboost._sums import Rows
 
 

@@ -12,7 +12,7 @@ def twin_leaves(forest, row):
         while (node := tree.nodes[index])["feature"] >= 0:
             value = row[node["feature"]]
             first = tree.nodes["set_size"][:index].clip(0).sum()
-            members = tree.members[first : first + node["set_size"]]
+            members = tree.categories[first : first + node["set_size"]]
             left = value in members if node["set_size"] >= 0 else value <= node["threshold"]
             index = node["left"] + (not (node["missing_left"] if np.isnan(value) else left))
         yield index

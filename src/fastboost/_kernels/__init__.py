@@ -6,17 +6,17 @@ Kernels check nothing: their callers validate shapes and indices first.
 import os
 from importlib import import_module
 from importlib.util import find_spec
-from types import ModuleType, SimpleNamespace
-from typing import TYPE_CHECKING
+from types import ModuleType
+from typing import TYPE_CHECKING, NamedTuple
 
-from fastboost._kernels import cpu
+from fastboost._kernels.runtime import cpu
 
 LEVELS = ("baseline", "avx2", "avx512")
 
 
 def available_levels() -> list[str]:
     """The levels that were built and that this CPU runs, lowest first."""
-    return [level for level in LEVELS[: cpu.highest_level() + 1] if find_spec(f"{__name__}.scan_{level}")]
+    return [level for level in LEVELS[: cpu.highest_level() + 1] if find_spec(f"{__name__}.grow.search.scan_{level}")]
 
 
 def _choose_level() -> str:
@@ -30,18 +30,30 @@ def _choose_level() -> str:
 CPU_LEVEL = _choose_level()
 
 
+class TreeLoops(NamedTuple):
+    """The grower's hot loops, as capsules of function pointers."""
+
+    histogram: object
+    scan: object
+    partition: object
+
+
 def _load(name: str) -> ModuleType:
     return import_module(f"{__name__}.{name}_{CPU_LEVEL}")
 
 
 if TYPE_CHECKING:
-    from fastboost._kernels import binning, fixed_point, gradients, ranking, sampling, shapley, sliced
+    from fastboost._kernels.ingest import binning
+    from fastboost._kernels.predict import shapley, sliced
+    from fastboost._kernels.round import fixed_point, gradients, ranking, sampling
 else:
-    binning, fixed_point, gradients = _load("binning"), _load("fixed_point"), _load("gradients")
-    ranking, sampling, sliced = _load("ranking"), _load("sampling"), _load("sliced")
-    shapley = _load("shapley")
+    binning, shapley, sliced = _load("ingest.binning"), _load("predict.shapley"), _load("predict.sliced")
+    fixed_point, gradients = _load("round.fixed_point"), _load("round.gradients")
+    ranking, sampling = _load("round.ranking"), _load("round.sampling")
 
-TREE_LOOPS = SimpleNamespace(**{name: _load(name).LOOPS for name in ("histogram", "scan", "partition")})
+TREE_LOOPS = TreeLoops(
+    _load("grow.histograms.accumulate").LOOPS, _load("grow.search.scan").LOOPS, _load("grow.rows.partition").LOOPS
+)
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=cpu.release_threads)

@@ -1,12 +1,25 @@
+fs = import('fs')
 cc = meson.get_compiler('c')
 dependencies = [dependency('openmp', required: get_option('openmp')), cc.find_library('m', required: false)]
 
 # Compiled once: control flow and state.
-common = ['cpu', 'edges', 'grids', 'leaves', 'quantiles', 'pages', 'features', 'search', 'rows', 'histogram_pool',
-          'histogram_builder', 'histogram_search', 'symmetric_search', 'exact_search', 'grower', 'walk']
+common = [
+  'runtime/constants', 'runtime/cpu', 'runtime/nodes', 'runtime/threads',
+  'ingest/edges', 'ingest/grids',
+  'round/leaves', 'round/quantiles',
+  'grow/feature_set', 'grow/grower',
+  'grow/histograms/builder', 'grow/histograms/pool',
+  'grow/rows/pages', 'grow/rows/row_list',
+  'grow/search/base', 'grow/search/exact', 'grow/search/histogram', 'grow/search/symmetric',
+  'predict/walk',
+]
 # Compiled for each CPU level, as `name_level`: the hot loops.
-hot = ['binning', 'fixed_point', 'gradients', 'ranking', 'sampling', 'histogram', 'scan', 'partition', 'sliced',
-       'shapley']
+hot = [
+  'ingest/binning',
+  'round/fixed_point', 'round/gradients', 'round/ranking', 'round/sampling',
+  'grow/histograms/accumulate', 'grow/rows/partition', 'grow/search/scan',
+  'predict/shapley', 'predict/sliced',
+]
 
 if cc.get_argument_syntax() == 'msvc'
   c_args = ['/fp:precise']
@@ -26,13 +39,13 @@ cython_args = [
   '-X', f'language_level=3,boundscheck=@checked@,initializedcheck=False',
   '-X', 'wraparound=False,cdivision=True,auto_pickle=False,binding=False',
   '-I', meson.project_source_root() / 'src',
-  '--shared=fastboost._kernels.runtime',
+  '--shared=fastboost._kernels.runtime.shared',
 ]
 
 # Cython's memoryview support, built once and not into every module.
-runtime = custom_target(output: 'runtime.c',
-                        command: [meson.get_compiler('cython').cmd_array(), '--generate-shared=@OUTPUT@'])
-py.extension_module('runtime', runtime, limited_api: '3.11', install: true, subdir: 'fastboost/_kernels')
+shared = custom_target(output: 'shared.c',
+                       command: [meson.get_compiler('cython').cmd_array(), '--generate-shared=@OUTPUT@'])
+py.extension_module('shared', shared, limited_api: '3.11', install: true, subdir: 'fastboost/_kernels/runtime')
 
 modules = []
 foreach name : common
@@ -46,19 +59,23 @@ endforeach
 
 foreach module : modules
   py.extension_module(
-    module[0], module[1] + '.pyx',
+    fs.name(module[0]), module[1] + '.pyx',
     c_args: c_args + module[2],
-    cython_args: cython_args + ['--module-name', 'fastboost._kernels.' + module[0]],
+    cython_args: cython_args + ['--module-name', 'fastboost._kernels.' + module[0].replace('/', '.')],
+    include_directories: 'runtime',
     dependencies: dependencies,
     limited_api: '3.11',
     install: true,
-    subdir: 'fastboost/_kernels',
+    subdir: 'fastboost/_kernels' / fs.parent(module[0]),
   )
 endforeach
 
-py.install_sources('__init__.py', 'dtypes.py', subdir: 'fastboost/_kernels')
+folders = ['.', 'runtime', 'ingest', 'round', 'grow', 'grow/histograms', 'grow/rows', 'grow/search', 'predict']
+foreach folder : folders
+  py.install_sources(folder / '__init__.py', subdir: 'fastboost/_kernels', preserve_path: true)
+endforeach
 foreach name : common + hot
-  if import('fs').exists(name + '.pyi')  # those that Python calls
-    py.install_sources(name + '.pyi', subdir: 'fastboost/_kernels')
+  if fs.exists(name + '.pyi')  # those that Python calls
+    py.install_sources(name + '.pyi', subdir: 'fastboost/_kernels', preserve_path: true)
   endif
 endforeach

@@ -30,7 +30,7 @@ class Derivation:
             for index, column in problem.schema.special.items()
             if column.kind == "datetime" and not problem.constraints.direction[index]
         ]
-        singles = [(index,) for index, count in self.levels.items() if count > recipe.MOST_PLAIN_LEVELS]
+        singles = [(index,) for index, count in self.levels.items() if count > recipe.MAX_PLAIN_LEVELS]
         self.groups = [self.group(columns) for columns in singles + combined]
         self.derived: tuple[Derived, ...] = tuple(self.calendars)
         if self.groups:
@@ -68,15 +68,15 @@ class Derivation:
         usable = data.bins.usable.copy()
         is_combined = [len(each.columns) > 1 for each in self.derived for _ in each.parts]
         usable[self.problem.schema.n_columns :] &= shape.combinations | ~np.array(is_combined, bool)
-        usable[[index for index, count in self.levels.items() if count > recipe.MOST_NATIVE_LEVELS]] = False
+        usable[[index for index, count in self.levels.items() if count > recipe.MAX_NATIVE_LEVELS]] = False
         return Booster(self.problem, replace(data, bins=replace(data.bins, usable=usable)), target, options)
 
     def _outputs(self, count: int) -> np.ndarray:
         # Of many classes, the commonest.
-        if count <= recipe.MOST_STATISTICS or not self.problem.target.n_classes:
-            return np.arange(min(count, recipe.MOST_STATISTICS))
+        if count <= recipe.MAX_STATISTICS or not self.problem.target.n_classes:
+            return np.arange(min(count, recipe.MAX_STATISTICS))
         return np.sort(
-            np.argsort(-self.problem.loss.first_guess(self.problem.target), kind="stable")[: recipe.MOST_STATISTICS]
+            np.argsort(-self.problem.loss.first_guess(self.problem.target), kind="stable")[: recipe.MAX_STATISTICS]
         )
 
 
@@ -86,7 +86,7 @@ def find_combinations(problem: Problem, training: Target, most: int, seed: int) 
     if len(candidates) < 2 or not most:
         return []
     screen = _Screen(Derivation(problem, []), training, seed)
-    columns = screen.best([(index,) for index in candidates], recipe.MOST_COMBINED_COLUMNS, least=-1)
+    columns = screen.best([(index,) for index in candidates], recipe.MAX_COMBINED_COLUMNS, least=-1)
     pairs = screen.best([(a, b) for (a,), (b,) in combinations(sorted(columns), 2)], most)
     triples = {
         tuple(sorted({*pair, index})) for pair in pairs[: most // 8] for (index,) in columns if index not in pair
@@ -103,7 +103,7 @@ class _Screen:
         self.rows = training.rows.weighted(None if weights is None else (weights > 0).astype(np.float64))
         self.known: dict[Combination, np.ndarray] = {}
 
-    def best(self, candidates: list[Combination], most: int, least: float = recipe.LEAST_EVIDENCE) -> list[Combination]:
+    def best(self, candidates: list[Combination], most: int, least: float = recipe.MIN_EVIDENCE) -> list[Combination]:
         derivation = self.derivation
         evidence = {
             columns: self._evidence(columns)
@@ -111,7 +111,7 @@ class _Screen:
             if derivation.problem.constraints.allow(columns)
             and (
                 len(columns) == 1
-                or recipe.LEAST_COMBINED_LEVELS <= math.prod(derivation.levels[index] + 1 for index in columns) < 2**62
+                or recipe.MIN_COMBINED_LEVELS <= math.prod(derivation.levels[index] + 1 for index in columns) < 2**62
             )
         }
         return sorted((each for each in evidence if evidence[each] > least), key=lambda each: -evidence[each])[:most]

@@ -41,7 +41,7 @@ class Member:
 def fit_automatically(problem: Problem, options: Options, monitor: Monitor) -> Parts:
     """Race the shapes, train the best on all rows, and blend them."""
     effort, rows = recipe.effort_of(options), problem.target.rows
-    is_large = rows.everywhere > recipe.MOST_RACE_ROWS
+    is_large = rows.everywhere > recipe.MAX_RACE_ROWS
     folds = _choose_folds(problem, options)
     if not folds.training:
         if options.is_set("validation_fraction") or options.is_set("early_stopping_rounds"):

@@ -120,7 +120,7 @@ def race(entries: list[Entry], after_round: Callable[[Entry], bool]) -> list[Ent
     while running:
         for entry in list(running):
             before = entry.badness
-            for _ in range(max(recipe.LEAST_STINT, entry.n_rounds // 4)):
+            for _ in range(max(recipe.MIN_STINT, entry.n_rounds // 4)):
                 entry.step()
                 if after_round(entry):
                     return [entry for entry in entries if entry.n_rounds]

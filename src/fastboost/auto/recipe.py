@@ -62,23 +62,23 @@ HELD_SHARE = 0.2  # by each fold
 REFIT_ROUNDS = 1.2  # times the best round: more rows bear more trees
 SLOWEST_REFIT = 3  # times smaller steps
 
-MOST_RACE_ROWS = 500_000  # above this, shapes race on a sample, and the winners run once more on all rows
+MAX_RACE_ROWS = 500_000  # above this, shapes race on a sample, and the winners run once more on all rows
 SAMPLE_ROWS = 250_000
 LARGE_HELD_ROWS = 100_000
 LARGE_SUBSAMPLE = 0.3  # by MVS
 LARGE_PICKS = 2
 
-LEAST_STINT = 40  # rounds in one turn of the race
+MIN_STINT = 40  # rounds in one turn of the race
 STINTS_OF_HOPE = 4
 HOPELESS_GAP = 0.03  # behind the leader, as a share of its metric
 RACE_BUDGET = 0.55  # of the time budget, where more follows
 
-MOST_PLAIN_LEVELS = 16  # a categorical column with more gets statistics
-MOST_NATIVE_LEVELS = 32  # one with more is seen through its statistics alone
-MOST_STATISTICS = 6  # for the outputs or classes of one category
-MOST_COMBINED_COLUMNS = 12
-LEAST_COMBINED_LEVELS = 1000  # trees find smaller interactions by themselves
-LEAST_EVIDENCE = 16.0  # for a combination: a squared z-score
+MAX_PLAIN_LEVELS = 16  # a categorical column with more gets statistics
+MAX_NATIVE_LEVELS = 32  # one with more is seen through its statistics alone
+MAX_STATISTICS = 6  # for the outputs or classes of one category
+MAX_COMBINED_COLUMNS = 12
+MIN_COMBINED_LEVELS = 1000  # trees find smaller interactions by themselves
+MIN_EVIDENCE = 16.0  # for a combination: a squared z-score
 
 FALLBACK_ROUNDS = 100  # where there are too few rows to hold any out
 
@@ -111,7 +111,7 @@ def options_for(shape: Shape, given: Options, scale: Scale) -> Options:
     rate = min(rate * effort.pace * shape.pace * (MANY_OUTPUTS_PACE if has_many_classes else 1), 0.25)
     options = _with_growth(shape, given).filled(learning_rate=rate)
     slowness = min(max(rate / options.learning_rate, 1), 10)
-    is_sampled = scale.n_rows > MOST_RACE_ROWS or given.sampling in ("goss", "mvs")
+    is_sampled = scale.n_rows > MAX_RACE_ROWS or given.sampling in ("goss", "mvs")
     options = options.filled(
         n_estimators=round(effort.most_rounds * slowness / (2 * MANY_OUTPUTS_PACE if has_many_classes else 1)),
         early_stopping_rounds=math.ceil(PATIENCE / min(max(options.learning_rate, 0.003), 0.2)),

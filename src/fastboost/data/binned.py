@@ -62,7 +62,7 @@ def rank_matrix(matrix: Matrix, n_categories: Mapping[int, int], rows: Rows) -> 
         if feature in n_categories:
             summary = count_categories(column, feature, n_categories[feature], rows)
             found = bin_categories(
-                column, summary.labels, np.where(is_missing, 0, summary.labels.searchsorted(column) + 1)
+                column, summary.edges, np.where(is_missing, 0, summary.edges.searchsorted(column) + 1)
             )
             order = np.argsort(found)
             ranks = found[order]
@@ -79,7 +79,7 @@ def rank_matrix(matrix: Matrix, n_categories: Mapping[int, int], rows: Rows) -> 
 def _rank_numbers(feature: int, ordered: np.ndarray, counted: np.ndarray) -> tuple[Summary, np.ndarray]:
     is_new = ~np.isnan(ordered)
     is_new[1:] &= ordered[1:] != ordered[:-1]
-    labels = ordered[is_new].astype(np.float64) + 0.0 if is_new.any() else np.zeros(1)
+    edges = ordered[is_new].astype(np.float64) + 0.0 if is_new.any() else np.zeros(1)
     is_constant = np.all(counted == counted[0]) or np.isnan(counted).all()
-    summary = Summary(np.array([feature]), labels, np.array([len(labels)]), np.zeros(1), np.array([float(is_constant)]))
+    summary = Summary(np.array([feature]), edges, np.array([len(edges)]), np.zeros(1), np.array([float(is_constant)]))
     return summary, np.cumsum(is_new)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from fastboost._kernels import edges
+from fastboost._kernels.ingest import edges
 from fastboost._random import Purpose, key_for
 from fastboost._sums import Rows
 from fastboost.data.bins import Bins, Summary, lay_out, summarise_categories
@@ -82,8 +82,8 @@ def _summarise(
 
 def _cut(columns: np.ndarray, values: Sorted, total: int, max_bins: int) -> tuple[Summary, np.ndarray]:
     # With a mask of the columns that have few values.
-    labels, n_bins, n_distinct, commonest, share = edges.summarise(*values, total, max_bins)
-    return Summary(columns, labels, n_bins, commonest, share), n_distinct <= max_bins
+    upper_edges, n_bins, n_distinct, commonest, share = edges.summarise(*values, total, max_bins)
+    return Summary(columns, upper_edges, n_bins, commonest, share), n_distinct <= max_bins
 
 
 def _sort_dense(matrix: np.ndarray, columns: np.ndarray, weights: np.ndarray | None) -> Sorted:

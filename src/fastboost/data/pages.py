@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastboost._kernels import binning, grids
-from fastboost.data.bins import MOST_CELLS, Bins
+from fastboost._kernels import binning
+from fastboost._kernels.ingest import grids
+from fastboost._kernels.runtime.constants import MAX_CELLS, TILE_WIDTH
+from fastboost.data.bins import Bins
 from fastboost.data.bundles import find_bundles
 from fastboost.data.tables import Matrix, is_sparse
 
-TILE_WIDTH = 64
 CHUNK_VALUES = 2**22  # binned at a time on the way to entries
 
 
@@ -103,7 +104,7 @@ def _short_tiles(features: list[int], bins: Bins) -> list[list[list[int]]]:
     for feature in features:
         if room < bins.n_cells[feature] or len(tiles[-1]) == TILE_WIDTH // 2:
             tiles.append([])
-            room = MOST_CELLS
+            room = MAX_CELLS
         tiles[-1].append([feature])
         room -= bins.n_cells[feature]
     return tiles
@@ -125,23 +126,23 @@ def _bin_dense(matrix: Matrix, features: np.ndarray, bins: Bins, out: np.ndarray
             row[:] = found[-1]
             row[matrix.indices[own]] = found[:-1]
         return
-    searches = grids.Grids(bins.labels, bins.first_cell[features] + 1, bins.n_cells[features] - 1)
+    searches = grids.Grids(bins.edges, bins.first_cell[features] + 1, bins.n_cells[features] - 1)
     binning.bin_columns(matrix, features.astype(np.int32), searches, out, n_threads)
     for place in np.flatnonzero(bins.is_category[features]).tolist():
-        out[place] = bin_categories(matrix[:, features[place]], bins.labels_of(features[place]), out[place])
+        out[place] = bin_categories(matrix[:, features[place]], bins.edges_of(features[place]), out[place])
 
 
-def bin_categories(codes: np.ndarray, labels: np.ndarray, found: np.ndarray) -> np.ndarray:
-    """Mend bins that were `found` by order among the labels: a code that is not one of them is in the last bin."""
-    if labels[-1] < np.inf:
+def bin_categories(codes: np.ndarray, edges: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """Mend bins that were `found` by order among the edges: a code that is not one of them is in the last bin."""
+    if edges[-1] < np.inf:
         return found
-    return np.where((np.append(0, labels)[found] == codes) | (found == 0), found, len(labels))
+    return np.where((np.append(0, edges)[found] == codes) | (found == 0), found, len(edges))
 
 
 def _bin_runs(values: np.ndarray, starts: object, features: object, bins: Bins) -> np.ndarray:
     chosen = np.asarray(features, np.intp)
     first_edges, n_edges = bins.first_cell[chosen] + 1, bins.n_cells[chosen] - 1
-    return binning.bin_entries(values, np.asarray(starts, np.int64), bins.labels, first_edges, n_edges)
+    return binning.bin_entries(values, np.asarray(starts, np.int64), bins.edges, first_edges, n_edges)
 
 
 def _make_entries(matrix: Matrix, bins: Bins, n_threads: int) -> Entries:

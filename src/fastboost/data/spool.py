@@ -10,7 +10,8 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from fastboost.data.pages import TILE_WIDTH, Entries, Page, Tile
+from fastboost._kernels.runtime.constants import TILE_WIDTH
+from fastboost.data.pages import Entries, Page, Tile
 from fastboost.data.streamed import Storage
 
 

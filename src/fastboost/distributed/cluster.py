@@ -21,7 +21,7 @@ from fastboost.data.batches import Batch, Batches
 from fastboost.distributed.peers import Broken, Peers, close_mailbox, open_mailbox
 from fastboost.model.parts import Parts
 
-MOST_ATTEMPTS = 4
+MAX_ATTEMPTS = 4
 SILENT_SECONDS = 40  # after which a worker, or a cluster with none, is given up on
 POLL_SECONDS = 0.25
 
@@ -46,7 +46,7 @@ def fit_on_cluster(train: Train, tables: Sequence[Sequence[Any]]) -> Parts:
         raise RuntimeError("a fit on Dask collections needs a cluster: create a distributed.Client first") from None
     partitions = [client.compute(_batches(table)) for table in tables]
     journal, complaint = Journal(), ""
-    for _ in range(MOST_ATTEMPTS):
+    for _ in range(MAX_ATTEMPTS):
         outcomes = _attempt(client, train, _place(client, partitions), journal)
         for outcome in outcomes:
             if outcome.parts:
@@ -54,7 +54,7 @@ def fit_on_cluster(train: Train, tables: Sequence[Sequence[Any]]) -> Parts:
         journal = max([journal, *(outcome.journal for outcome in outcomes if outcome.journal)], key=len)
         complaint = next((outcome.complaint for outcome in outcomes), "every worker was lost")
         logger.info("%s: resuming after %d trees", complaint, len(journal))
-    raise RuntimeError(f"the fit broke off {MOST_ATTEMPTS} times, the last because {complaint}: see the workers' logs")
+    raise RuntimeError(f"the fit broke off {MAX_ATTEMPTS} times, the last because {complaint}: see the workers' logs")
 
 
 def _batches(table: Sequence[Any]) -> list[Any]:

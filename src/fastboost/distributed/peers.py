@@ -15,7 +15,7 @@ from fastboost._comm import Communicator
 
 T = TypeVar("T")
 POLL_SECONDS = 0.25
-LEAST_SHARED_CELLS = 4096  # a smaller sum is quicker in one step, with every worker adding all
+MIN_SHARED_CELLS = 4096  # a smaller sum is quicker in one step, with every worker adding all
 
 
 class Broken(ConnectionError):
@@ -78,7 +78,7 @@ class Peers(Communicator):
 
     def sum(self, integers: Any) -> Any:
         """Each worker adds up one share and hands it round, so it sends under twice the array on any cluster."""
-        if self.size == 1 or integers.size < LEAST_SHARED_CELLS:
+        if self.size == 1 or integers.size < MIN_SHARED_CELLS:
             return super().sum(integers)
         share = sum(self._swap(np.array_split(integers.ravel(), self.size)))
         return np.concatenate(self.gather(share)).reshape(integers.shape)

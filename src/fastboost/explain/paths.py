@@ -1,25 +1,12 @@
-"""A forest as the edges that `_kernels/shapley.pyx` visits. Its docstring explains the method."""
+"""A forest as the edges that `_kernels/predict/shapley.pyx` visits. Its docstring explains the method."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from fastboost._kernels import shapley
 from fastboost.model.forest import Forest
 from fastboost.model.parts import Parts
-
-_REALS = ("threshold", "fraction", "z", "value")
-_INTEGERS = (
-    "feature",
-    "player",
-    "depth",
-    "previous",
-    "first_member",
-    "set_size",
-    "is_left",
-    "takes_missing",
-    "next_depth",
-)
-EDGE = np.dtype([(name, "f8") for name in _REALS] + [(name, "i4") for name in _INTEGERS], align=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +18,7 @@ class Paths:
     edges: np.ndarray
     trees: np.ndarray
     points: np.ndarray
-    members: np.ndarray
+    categories: np.ndarray
     expected: np.ndarray  # by output: the raw score where nothing is known
 
 
@@ -44,7 +31,7 @@ def trace_paths(parts: Parts) -> Paths:
     players = {columns: player for player, columns in enumerate(dict.fromkeys(sources))}
 
     # Each node gets the edge that leads to it. A root's is dropped at the end.
-    edges, parents = np.zeros(len(nodes), EDGE), np.arange(len(nodes))
+    edges, parents = np.zeros(len(nodes), shapley.EDGE), np.arange(len(nodes))
     edges["player"], edges["z"], edges["depth"] = -1, 1, forest.depths
     edges["value"] = np.where(nodes["feature"] < 0, nodes["value"], 0)
     left = forest.left_children[splits]
@@ -56,7 +43,7 @@ def trace_paths(parts: Parts) -> Paths:
             "fraction": np.divide(nodes["cover"][child] / 2, covers, out=np.full(len(splits), 0.5), where=covers > 0),
             "feature": places,
             "player": np.array([players[columns] for columns in sources], int)[places],
-            "first_member": forest.member_starts[splits],
+            "first_category": forest.category_starts[splits],
             "set_size": nodes["set_size"][splits],
             "is_left": is_left,
             "takes_missing": nodes["missing_left"][splits] == is_left,
@@ -70,7 +57,7 @@ def trace_paths(parts: Parts) -> Paths:
     edges = edges[edges["depth"] > 0]
     edges["next_depth"] = np.roll(edges["depth"], -1)
     trees, points = _list_trees(forest, n_players)
-    return Paths(features, list(players), edges, trees, points, forest.members, expected)
+    return Paths(features, list(players), edges, trees, points, forest.categories, expected)
 
 
 def _link_players(forest: Forest, edges: np.ndarray, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

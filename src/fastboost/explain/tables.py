@@ -30,7 +30,7 @@ def tree_table(model: Any) -> dict[str, Any]:
     categories: list[Any] = [None] * len(nodes)
     for index in np.flatnonzero(nodes["set_size"] >= 0).tolist():
         column = parts.schema[int(nodes["feature"][index])]
-        codes = forest.members[forest.member_starts[index] : forest.member_starts[index + 1]].tolist()
+        codes = forest.categories[forest.category_starts[index] : forest.category_starts[index + 1]].tolist()
         categories[index] = codes if column.kind == "code" else [column.categories[code] for code in codes]
     origins = np.array([float(parts.schema[index].origin) for index in range(parts.n_features)])
     return {

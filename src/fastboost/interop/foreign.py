@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastboost import _limits
-from fastboost._kernels.dtypes import NODE
+from fastboost._kernels.runtime.nodes import NODE
 from fastboost.data.columns import as_label
 from fastboost.data.schema import Column, Schema
 from fastboost.model import contents
@@ -52,14 +52,14 @@ class ForeignTree:
         nodes["left"] = np.where(is_split, 2 * np.cumsum(is_split) - 1, 0)
         for name in ("threshold", "gain", "missing_left"):
             nodes[name] = np.where(is_split, getattr(self, name)[order], 0)
-        members: list[int] = []
+        categories: list[int] = []
         for index in np.flatnonzero(
             np.isin(nodes["feature"], list(schema.special)) | np.isin(order, list(self.listed)) & is_split
         ):
             codes = self._codes(order[index], schema[int(nodes["feature"][index])])
             nodes["set_size"][index], nodes["threshold"][index] = len(codes), 0
-            members += codes
-        return Tree(nodes, np.array(members, np.int32), output)
+            categories += codes
+        return Tree(nodes, np.array(categories, np.int32), output)
 
     def _level_order(self) -> np.ndarray:
         order, left, right = [0], self.left.tolist(), self.right.tolist()

@@ -73,7 +73,7 @@ def _add_forest(graph: Graph, forest: Forest, features: str) -> str:
     numbers = np.where(is_split, np.cumsum(is_split), np.cumsum(~is_split)) - 1
     splits, left = nodes[is_split], forest.left_children[is_split]
     sizes = splits["set_size"]
-    sets = np.insert(forest.members.astype(np.float64), np.cumsum(sizes[sizes > 0]), np.nan)
+    sets = np.insert(forest.categories.astype(np.float64), np.cumsum(sizes[sizes > 0]), np.nan)
     trees = graph.add(
         "TreeEnsemble",
         features,

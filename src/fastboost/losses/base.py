@@ -132,7 +132,7 @@ class CompiledLoss(Loss):
         for output, scores in enumerate(raw):
             curves = None if hessians is None else hessians[output]
             y, parameter = target.y[output % len(target.y)], self.parameter(output)
-            kernels.fill_slopes(self.formula, parameter, y, scores, gradients[output], curves, target.rows.n_threads)
+            kernels.fill_gradients(self.formula, parameter, y, scores, gradients[output], curves, target.rows.n_threads)
 
     def mean(self, target: Target, raw: np.ndarray) -> float:
         """The weighted mean loss, over rows and outputs."""

@@ -34,7 +34,7 @@ class LogLoss(CompiledLoss):
         else:
             hessians = np.empty_like(raw) if hessians is None else hessians
             damping = len(raw) / (len(raw) - 1)
-            kernels.fill_softmax_slopes(target.y[0], raw, damping, gradients, hessians, target.rows.n_threads)
+            kernels.fill_softmax_gradients(target.y[0], raw, damping, gradients, hessians, target.rows.n_threads)
 
     def mean(self, target: Target, raw: np.ndarray) -> float:
         """The weighted mean loss."""

@@ -10,13 +10,13 @@ from fastboost._kernels import ranking
 from fastboost.data.targets import Target
 from fastboost.losses.base import Loss, require
 
-MOST_RELEVANCE = 60
-MOST_NDCG_GRADE = 1000  # above which its gain would overflow
+MAX_RELEVANCE = 60
+MAX_NDCG_GRADE = 1000  # above which its gain would overflow
 
 
 def are_grades(target: Target) -> bool:
     """Whether NDCG can be computed from `y`."""
-    return not target.rows.count_where((target.y < 0) | (target.y > MOST_NDCG_GRADE))
+    return not target.rows.count_where((target.y < 0) | (target.y > MAX_NDCG_GRADE))
 
 
 class Ranking:
@@ -30,7 +30,7 @@ class Ranking:
         self.gains = (
             np.where(
                 grades == np.floor(grades),
-                np.ldexp(1.0, grades.clip(0, MOST_NDCG_GRADE).astype(int)),
+                np.ldexp(1.0, grades.clip(0, MAX_NDCG_GRADE).astype(int)),
                 kernels.exps(grades * 0.6931471805599453),
             )
             - 1
@@ -90,7 +90,7 @@ class Pairwise(Loss):
         queries = Ranking.of(target)
         gains, worths, depth = self._pairs(target, queries)
         curves = np.empty_like(raw[0]) if hessians is None else hessians[0]
-        ranking.fill_pair_slopes(
+        ranking.fill_pair_gradients(
             queries.sort(raw[0]),
             queries.starts,
             gains,
@@ -98,7 +98,6 @@ class Pairwise(Loss):
             worths,
             queries.discounts,
             depth,
-            True,
             gradients[0],
             curves,
             queries.n_threads,
@@ -127,9 +126,7 @@ class LambdaRank(Pairwise):
 
     def bind(self, target: Target) -> Loss:
         """Refuse relevance for which the gain makes no sense."""
-        require(
-            target, (target.y >= 0) & (target.y <= MOST_RELEVANCE), self.name, f"a grade from 0 to {MOST_RELEVANCE}"
-        )
+        require(target, (target.y >= 0) & (target.y <= MAX_RELEVANCE), self.name, f"a grade from 0 to {MAX_RELEVANCE}")
         return self
 
     def _pairs(self, target: Target, queries: Ranking) -> tuple[np.ndarray, np.ndarray, int]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastboost._links import LINKS
 from fastboost.data.targets import Target
-from fastboost.losses.ranking import MOST_NDCG_GRADE, Ranking, are_grades
+from fastboost.losses.ranking import MAX_NDCG_GRADE, Ranking, are_grades
 
 
 def rmse(target: Target, raw: np.ndarray, link: str) -> float:
@@ -40,7 +40,7 @@ def ndcg(target: Target, raw: np.ndarray, link: str, depth: int) -> float:
     """The mean over queries of the normalised discounted gain, down to that rank."""
     if not are_grades(target):
         raise ValueError(
-            f'NDCG needs y to be grades from 0 to {MOST_NDCG_GRADE}: mend it, or set eval_metric="pairwise"'
+            f'NDCG needs y to be grades from 0 to {MAX_NDCG_GRADE}: mend it, or set eval_metric="pairwise"'
         )
     return target.query_rows.mean(Ranking.of(target).ndcg(raw[0], depth))
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from fastboost import _limits
-from fastboost._kernels.dtypes import NODE
+from fastboost._kernels.runtime.nodes import NODE
 from fastboost._links import LINKS
 from fastboost.data.derived import CALENDAR_PARTS, DAY, Calendar, Derived, Lookup
 from fastboost.data.schema import Column, Schema
 from fastboost.model.forest import Forest
 from fastboost.model.parts import Parts
 
-FOREST_ARRAYS: dict[str, Any] = {"baseline": "f8", "nodes": NODE, "sizes": "i4", "outputs": "i4", "members": "i4"}
+FOREST_ARRAYS: dict[str, Any] = {"baseline": "f8", "nodes": NODE, "sizes": "i4", "outputs": "i4", "categories": "i4"}
 
 
 def take_apart(parts: Parts) -> tuple[dict[str, Any], list[np.ndarray]]:

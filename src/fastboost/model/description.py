@@ -8,7 +8,7 @@ import numpy as np
 
 from fastboost.model.parts import Parts
 
-MOST_ROWS = 30  # in one table
+MAX_ROWS = 30  # in one table
 CONSTRAINTS = ("monotone_constraints", "interaction_constraints")
 Section = tuple[str, list[list[str]]]
 
@@ -68,7 +68,7 @@ def _settings(record: Mapping[str, Any]) -> list[list[str]]:
 def _columns(parts: Parts) -> list[list[str]]:
     gains, schema = parts.importances("gain"), parts.schema
     rows = [["name", "share of gain", "read as"]]
-    for index in np.argsort(-gains, kind="stable")[:MOST_ROWS].tolist():
+    for index in np.argsort(-gains, kind="stable")[:MAX_ROWS].tolist():
         column = schema[index]
         kind = (
             f"category: {_some(column.categories)}"
@@ -76,7 +76,7 @@ def _columns(parts: Parts) -> list[list[str]]:
             else f"{column.kind} {column.zone or ''}"
         )
         rows.append([schema.name(index), f"{gains[index] / (gains.sum() or 1):.1%}", kind])
-    return rows + [[f"and {schema.n_columns - MOST_ROWS:,} more", "", ""]] * (schema.n_columns > MOST_ROWS)
+    return rows + [[f"and {schema.n_columns - MAX_ROWS:,} more", "", ""]] * (schema.n_columns > MAX_ROWS)
 
 
 def _some(items: Sequence[Any]) -> str:

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboost import _limits
-from fastboost._kernels.dtypes import NODE
+from fastboost._kernels.runtime.nodes import NODE
 
 
 class Tree(NamedTuple):
-    """One tree. Its nodes come level by level, and `members` has the sorted codes of each categorical split in turn."""
+    """One tree. Its nodes come level by level, and `categories` has the sorted codes of each categorical split in turn."""
 
     nodes: np.ndarray
-    members: np.ndarray
+    categories: np.ndarray
     output: int
 
 
@@ -27,7 +27,7 @@ class Forest:
     nodes: np.ndarray  # NODE
     sizes: np.ndarray  # int32, by tree
     outputs: np.ndarray  # int32, by tree
-    members: np.ndarray  # int32
+    categories: np.ndarray  # int32
 
     def __post_init__(self) -> None:
         for array in vars(self).values():
@@ -40,19 +40,23 @@ class Forest:
         if sizes.sum() > _limits.MAX_NODES:
             raise ValueError(f"the model has {sizes.sum():,} nodes, and the limit is {_limits.MAX_NODES:,}")
         nodes = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), NODE)  # far faster than concatenating
-        members = np.concatenate([np.empty(0, np.int32), *(tree.members for tree in trees)], dtype=np.int32)
+        categories = np.concatenate([np.empty(0, np.int32), *(tree.categories for tree in trees)], dtype=np.int32)
         return cls(
-            np.array(baseline, np.float64), nodes, sizes, np.array([tree.output for tree in trees], np.int32), members
+            np.array(baseline, np.float64),
+            nodes,
+            sizes,
+            np.array([tree.output for tree in trees], np.int32),
+            categories,
         )
 
     def __len__(self) -> int:
         return len(self.sizes)
 
     def __iter__(self) -> Iterator[Tree]:
-        starts, member_starts = self.starts.tolist(), self.member_starts[self.starts].tolist()
+        starts, category_starts = self.starts.tolist(), self.category_starts[self.starts].tolist()
         for index, output in enumerate(self.outputs.tolist()):
-            members = self.members[member_starts[index] : member_starts[index + 1]]
-            yield Tree(self.nodes[starts[index] : starts[index + 1]], members, output)
+            categories = self.categories[category_starts[index] : category_starts[index + 1]]
+            yield Tree(self.nodes[starts[index] : starts[index + 1]], categories, output)
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -60,7 +64,7 @@ class Forest:
         return np.append(0, np.cumsum(self.sizes, dtype=np.int64))
 
     @cached_property
-    def member_starts(self) -> np.ndarray:
+    def category_starts(self) -> np.ndarray:
         """Where each node's categories begin, and then where the last one's end."""
         return np.append(0, np.cumsum(self.nodes["set_size"].clip(0), dtype=np.int64))
 
@@ -125,13 +129,13 @@ class Forest:
         _need(np.all(self.left_children[is_split] > np.flatnonzero(is_split)), "node order")
 
         by_category = nodes["set_size"] >= 0
-        _need(np.all(nodes["set_size"] >= -1) and self.member_starts[-1] == len(self.members), "category counts")
+        _need(np.all(nodes["set_size"] >= -1) and self.category_starts[-1] == len(self.categories), "category counts")
         _need(np.array_equal(by_category, np.isin(nodes["feature"], list(n_categories))), "kinds of split")
         owner = np.flatnonzero(by_category).repeat(nodes["set_size"][by_category])
         features, places = np.unique(nodes["feature"][owner], return_inverse=True)
         limits = np.array([n_categories[feature] for feature in features.tolist()])[places]
-        _need(np.all((self.members >= 0) & (self.members < limits)), "category codes")
-        _need(np.all((np.diff(self.members) > 0) | (np.diff(owner) > 0)), "category order")
+        _need(np.all((self.categories >= 0) & (self.categories < limits)), "category codes")
+        _need(np.all((np.diff(self.categories) > 0) | (np.diff(owner) > 0)), "category order")
 
 
 def _need(holds: object, what: str) -> None:

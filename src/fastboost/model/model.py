@@ -18,7 +18,7 @@ from fastboost.model.parts import Parts
 from fastboost.model.predictor import Predictor, run_walker, walker_of
 
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
-_LEAST_THREADED_WORK = 200_000  # rows times trees; finding the number of cores takes longer than less
+_MIN_THREADED_WORK = 200_000  # rows times trees; finding the number of cores takes longer than less
 
 
 class Model:
@@ -102,7 +102,7 @@ class Model:
         matrix, forest = self._features(X), self._parts.forest
         n_rows = matrix.shape[0]
         scores = start_scores(forest.baseline, n_rows, read_offset(offset, n_rows))
-        is_small = n_jobs is None and n_rows * len(forest.sizes) < _LEAST_THREADED_WORK
+        is_small = n_jobs is None and n_rows * len(forest.sizes) < _MIN_THREADED_WORK
         self._predictor.add_scores(matrix, scores, 1 if is_small else count_threads(n_jobs))
         return scores
 

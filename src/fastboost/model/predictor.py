@@ -4,12 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
-from fastboost._kernels import sliced, walk
+from fastboost._kernels import sliced
+from fastboost._kernels.predict import walk
 from fastboost.data.tables import Matrix
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.slices import make_plan
 
-LEAST_SLICED_ROWS = 256
+MIN_SLICED_ROWS = 256
 
 
 class Predictor:
@@ -17,7 +18,7 @@ class Predictor:
 
     def __init__(self, forest: Forest, absent: float = 0.0) -> None:
         self.forest, self.absent = forest, absent
-        self.walker = walk.Walker(forest.nodes, forest.starts, forest.outputs, forest.members)
+        self.walker = walk.Walker(forest.nodes, forest.starts, forest.outputs, forest.categories)
 
     @cached_property
     def slicer(self) -> "sliced.Slicer | None":
@@ -27,7 +28,7 @@ class Predictor:
 
     def add_scores(self, matrix: Matrix, scores: np.ndarray, n_threads: int) -> None:
         """Add the trees' values to `scores`, (outputs, rows)."""
-        if type(matrix) is np.ndarray and len(matrix) >= LEAST_SLICED_ROWS and self.slicer:
+        if type(matrix) is np.ndarray and len(matrix) >= MIN_SLICED_ROWS and self.slicer:
             self.slicer.add_scores(matrix, scores, n_threads)
         else:
             run_walker(self.walker, matrix, scores, None, n_threads, self.absent)
@@ -41,7 +42,7 @@ class Predictor:
 
 def walker_of(tree: Tree) -> walk.Walker:
     """For one tree, as it is grown."""
-    return walk.Walker(tree.nodes, np.array([0, len(tree.nodes)]), np.array([tree.output], np.int32), tree.members)
+    return walk.Walker(tree.nodes, np.array([0, len(tree.nodes)]), np.array([tree.output], np.int32), tree.categories)
 
 
 def run_walker(

@@ -1,14 +1,14 @@
-"""The plan by which `_kernels/sliced.pyx` predicts for batches. Its docstring explains the method."""
+"""The plan by which `_kernels/predict/sliced.pyx` predicts for batches. Its docstring explains the method."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from fastboost._kernels import grids
+from fastboost._kernels.ingest import grids
 from fastboost.model.forest import Forest
 
-MOST_LEAVES = 2**13  # beyond this, walking a tree is faster than visiting all of its nodes
-MOST_MASKS = 2**19  # 32 MB a thread
+MAX_LEAVES = 2**13  # beyond this, walking a tree is faster than visiting all of its nodes
+MAX_MASKS = 2**19  # 32 MB a thread
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,17 +18,17 @@ class Plan:
     grids: grids.Grids
     features: np.ndarray
     trees: np.ndarray
-    forks: np.ndarray
+    splits: np.ndarray
     subsets: np.ndarray
     subset_masks: np.ndarray
     values: np.ndarray
     n_masks: int  # mask 0 is empty; then come the features', then room for one tree's subsets
-    most_leaves: int
+    max_leaves: int
 
 
 def make_plan(forest: Forest) -> Plan | None:
     """The plan, or None for a forest that is better walked."""
-    if not len(forest) or forest.sizes.max() > 2 * MOST_LEAVES:
+    if not len(forest) or forest.sizes.max() > 2 * MAX_LEAVES:
         return None
     nodes, n_trees = forest.nodes, len(forest)
     splits = np.flatnonzero(nodes["feature"] >= 0)
@@ -37,7 +37,7 @@ def make_plan(forest: Forest) -> Plan | None:
 
     features, searches, missing_of, found = _index_features(
         nodes["feature"][np.concatenate([by_number, by_set.repeat(set_sizes), by_set])],
-        np.concatenate([nodes["threshold"][by_number], forest.members, np.full(len(by_set), np.inf)]),
+        np.concatenate([nodes["threshold"][by_number], forest.categories, np.full(len(by_set), np.inf)]),
         nodes["feature"][by_set],
     )
     n_masks = 1 + int((features[:, 2] + 1).sum())
@@ -48,19 +48,19 @@ def make_plan(forest: Forest) -> Plan | None:
     # A set's rows go right unless they are listed or missing.
     first_subset = np.searchsorted(by_set, forest.starts)
     test[by_set] = n_masks + np.arange(len(by_set)) - first_subset[forest.tree_of_node[by_set]]
-    listed = found[len(by_number) : len(by_number) + len(forest.members)]
-    subset_masks = np.insert(listed, forest.member_starts[by_set], missing[by_set])
+    listed = found[len(by_number) : len(by_number) + len(forest.categories)]
+    subset_masks = np.insert(listed, forest.category_starts[by_set], missing[by_set])
     subsets = _table(test[by_set], np.cumsum(set_sizes + 1) - set_sizes - 1, set_sizes + 1)
     n_masks += int(np.diff(first_subset).max())
     missing[nodes["missing_left"] == 1] = 0
-    if n_masks > MOST_MASKS:
+    if n_masks > MAX_MASKS:
         return None
 
     low, high = forest.leaf_ranges()
     n_leaves = (forest.sizes + 1) // 2
     n_bits = np.frexp(n_leaves - 1)[1]
-    is_symmetric, forks = _choose_forks(forest, splits, n_bits, test, missing)
-    first_fork = np.searchsorted(forest.tree_of_node[forks], np.arange(n_trees + 1))
+    is_symmetric, tested = _choose_splits(forest, splits, n_bits, test, missing)
+    first_split = np.searchsorted(forest.tree_of_node[tested], np.arange(n_trees + 1))
 
     leaves = np.flatnonzero(nodes["feature"] < 0)
     first_value, owner = np.append(0, np.cumsum(1 << n_bits)), forest.tree_of_node[leaves]
@@ -70,20 +70,20 @@ def make_plan(forest: Forest) -> Plan | None:
     ][leaves]
     trees = _table(
         forest.outputs,
-        first_fork[:-1],
-        np.diff(first_fork),
+        first_split[:-1],
+        np.diff(first_split),
         first_subset[:-1],
         np.diff(first_subset),
         first_value[:-1],
         n_bits,
         is_symmetric,
     )
-    fork_table = _table(test[forks], missing[forks], low[forks], high[forest.left_children[forks]], high[forks])
+    split_table = _table(test[tested], missing[tested], low[tested], high[forest.left_children[tested]], high[tested])
     return Plan(
         searches,
         features,
         trees,
-        fork_table,
+        split_table,
         subsets,
         subset_masks.astype(np.int32),
         values,
@@ -116,7 +116,7 @@ def _index_features(
     return features, grids.Grids(edges, first_edge, counts), missing_of, masks
 
 
-def _choose_forks(
+def _choose_splits(
     forest: Forest, splits: np.ndarray, n_bits: np.ndarray, test: np.ndarray, missing: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     # Which trees are symmetric, and the splits to run: of those, the first of each level, the deepest first.

@@ -13,8 +13,8 @@ from fastboost.explain.shap import Explanation, shap_values
 from fastboost.model.model import Model, as_model, parts_of
 from fastboost.plot._canvas import COOL, GREY, WARM, as_text, axes_for, label_rows, largest, of_class, one_output
 
-MOST_ROWS = 2000  # drawn, or averaged over
-MOST_CATEGORIES = 25
+MAX_ROWS = 2000  # drawn, or averaged over
+MAX_CATEGORIES = 25
 GRID_POINTS = 100
 
 
@@ -91,7 +91,7 @@ def partial_dependence(model: Any, X: Any, column: str | int, *, output: int | N
         raise ValueError(f"column {column!r} has no values in these rows")
     if index in schema.n_categories():
         codes, counts = np.unique(present, return_counts=True)
-        codes = codes[largest(counts, MOST_CATEGORIES)]
+        codes = codes[largest(counts, MAX_CATEGORIES)]
         means = one_output(_mean_scores(model, rows, index, codes), 1, output)
         ax, order = axes_for(ax, 7, 1.3 + 0.28 * len(codes)), np.argsort(-means)
         ax.plot(means[order], range(len(codes)), "o", color=COOL)
@@ -120,7 +120,7 @@ def _explained(model: Any, X: Any) -> Explanation:
 def _spread(n_rows: int) -> np.ndarray:
     if not n_rows:
         raise ValueError("X has no rows to draw")
-    return np.linspace(0, n_rows - 1, min(n_rows, MOST_ROWS)).astype(int)
+    return np.linspace(0, n_rows - 1, min(n_rows, MAX_ROWS)).astype(int)
 
 
 def _grid(values: np.ndarray) -> np.ndarray:

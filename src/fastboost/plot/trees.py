@@ -60,7 +60,7 @@ def _condition(parts: Parts, node: int) -> str:
     if split["set_size"] < 0:
         test = f"≤ {column.show(split['threshold'])}" if split["threshold"] < np.inf else "is present"
     else:
-        codes = forest.members[forest.member_starts[node] : forest.member_starts[node + 1]].tolist()
+        codes = forest.categories[forest.category_starts[node] : forest.category_starts[node + 1]].tolist()
         listed = ",\n".join(as_text(column.show(code), 18) for code in codes[:2])
         test = f"in {{{listed}{f' and {len(codes) - 2} more' * (len(codes) > 2)}}}"
     return f"{as_text(parts.feature_names[split['feature']], 26)}\n{test}" + "\nor missing" * bool(

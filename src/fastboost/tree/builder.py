@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from fastboost import _limits
-from fastboost._kernels import TREE_LOOPS, leaves
-from fastboost._kernels.exact_search import ExactSearch
-from fastboost._kernels.features import Features
-from fastboost._kernels.grower import Grower, Order
-from fastboost._kernels.histogram_pool import HistogramPool
-from fastboost._kernels.histogram_search import HistogramSearch
-from fastboost._kernels.symmetric_search import SymmetricSearch
+from fastboost._kernels import TREE_LOOPS
+from fastboost._kernels.grow.feature_set import FeatureSet
+from fastboost._kernels.grow.grower import Grower, GrowthOrder
+from fastboost._kernels.grow.histograms.pool import HistogramPool
+from fastboost._kernels.grow.search.exact import ExactSearch
+from fastboost._kernels.grow.search.histogram import HistogramSearch
+from fastboost._kernels.grow.search.symmetric import SymmetricSearch
+from fastboost._kernels.round import leaves
+from fastboost._kernels.runtime.constants import MAX_SET_SIZE
 from fastboost._params import Options
 from fastboost._sums import Rows
 from fastboost.data.binned import Binned, Ranked
-from fastboost.data.bins import MOST_SET
 from fastboost.losses import Loss
 from fastboost.model.forest import Tree
 from fastboost.model.predictor import walker_of
@@ -43,7 +44,7 @@ class TreeBuilder:
         max_depth, max_leaves = options.max_depth or _limits.MAX_DEPTH, options.max_leaves or 2**62
         room = min(max_leaves, 2 ** min(max_depth, 62), _limits.MAX_LEAVES)
         room = room if options.grow_policy == "symmetric" else min(room, rows.everywhere + 1)
-        features = Features(
+        features = FeatureSet(
             data.bins,
             constraints.direction,
             constraints.group_bits(),
@@ -51,13 +52,13 @@ class TreeBuilder:
             options.colsample_bynode,
         )
         self.has_many_levels = bool(
-            np.any(data.bins.is_category & data.bins.usable & (data.bins.n_cells > MOST_SET + 1))
+            np.any(data.bins.is_category & data.bins.usable & (data.bins.n_cells > MAX_SET_SIZE + 1))
         )
         self.search: Any
         if isinstance(data, Ranked):
             self.search = ExactSearch(features, data.entries, rows.n_threads, TREE_LOOPS)
         else:
-            pool = HistogramPool(len(data.bins.n_cells), len(data.bins.labels), POOL_BYTES, min(room + 2, 4096))
+            pool = HistogramPool(len(data.bins.n_cells), len(data.bins.edges), POOL_BYTES, min(room + 2, 4096))
             search = SymmetricSearch if options.grow_policy == "symmetric" else HistogramSearch
             self.search = search(features, data.pages, pool, rows.comm, rows.n_threads, TREE_LOOPS)
         self.grower = Grower(self.search, *self._schedule(room), max_depth, max_leaves, room)
@@ -76,14 +77,14 @@ class TreeBuilder:
         self._fit_values(tree, packed, refit(self.leaf_of_row, len(tree.nodes)))
         return tree
 
-    def _schedule(self, room: int) -> tuple[Order, int]:
+    def _schedule(self, room: int) -> tuple[GrowthOrder, int]:
         # The order of growth, and how many nodes are split at once. Only the policy bears on the tree that results.
         if self.options.grow_policy == "leafwise" and self.options.max_leaves:
-            return Order.BEST_FIRST, 1
+            return GrowthOrder.BEST_FIRST, 1
         is_paged = isinstance(self.data, Binned) and len(self.data.pages) > 1
         if self.options.grow_policy == "symmetric" or self.options.max_leaves or is_paged or self.rows.comm.size > 1:
-            return Order.LEVEL_BY_LEVEL, room
-        return Order.DEEPEST_FIRST, 1 if self.rows.n_threads == 1 else 4 * self.rows.n_threads
+            return GrowthOrder.LEVEL_BY_LEVEL, room
+        return GrowthOrder.DEEPEST_FIRST, 1 if self.rows.n_threads == 1 else 4 * self.rows.n_threads
 
     def _rules(self, packed: Packed, counted: bool) -> dict[str, Any]:
         options, g_scale, h_scale = self.options, packed.g_scale, packed.h_scale

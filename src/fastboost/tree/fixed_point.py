@@ -14,8 +14,8 @@ from fastboost._kernels import fixed_point
 from fastboost._sums import Rows
 
 NARROW_BITS, WIDE_BITS = 30, 61
-MOST_NARROW_TERMS = 2**28
-MOST_LOST_SHARE = 1 / 16
+MAX_NARROW_TERMS = 2**28
+MAX_LOST_SHARE = 1 / 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class Packer:
     def __init__(self, rows: Rows, negligible: float, *, always_wide: bool) -> None:
         self.copies = rows.weights if rows.repeats else None
         self.negligible = negligible
-        self.always_wide = always_wide or rows.terms > MOST_NARROW_TERMS
+        self.always_wide = always_wide or rows.terms > MAX_NARROW_TERMS
         self.buffer = np.empty(3 * rows.count, np.int64)  # what is never written takes no memory
 
     def pack(self, slopes: Slopes, *, counted: bool) -> Packed:
@@ -67,7 +67,7 @@ class Packer:
                 "the loss's gradients are no longer finite: lower learning_rate, or check the loss and the offset"
             )
         packed = self._pack(slopes, masses, self.always_wide, counted)
-        if max(packed.totals[3], packed.totals[4]) > MOST_LOST_SHARE * rows.terms:
+        if max(packed.totals[3], packed.totals[4]) > MAX_LOST_SHARE * rows.terms:
             return self._pack(slopes, masses, True, counted)
         return packed
 

@@ -1,0 +1,24 @@
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
+
+from fastboost._kernels.grow.structs cimport Node
+
+
+cdef class FeatureSet:
+    cdef Py_ssize_t count
+    cdef const int64_t[::1] first_cell
+    cdef const int32_t[::1] n_cells
+    cdef const double[::1] edges
+    cdef const uint8_t[::1] is_category
+    cdef const uint8_t[::1] is_flag  # sparse, with two bins, of which the lower is the common one
+    cdef const uint8_t[::1] usable
+    cdef const int32_t[::1] common_bin
+    cdef const int8_t[::1] direction
+    cdef const uint64_t[:, ::1] interaction_sets
+    cdef uint64_t[::1] open_sets
+    cdef double tree_share, node_share
+    cdef uint8_t[::1] in_tree
+    cdef bint differ_by_node
+
+    cdef void pick_for_tree(self, uint64_t key) noexcept nogil
+    cdef const uint8_t* pick_for_node(self, const Node* node, uint64_t key, uint8_t* room) noexcept nogil
+    cdef void keep_interacting(self, const Node* node, uint8_t* picked) noexcept nogil

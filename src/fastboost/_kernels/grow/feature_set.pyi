@@ -1,0 +1,8 @@
+from numpy import ndarray
+
+from fastboost.data.bins import Bins
+
+class FeatureSet:
+    def __init__(
+        self, bins: Bins, direction: ndarray, interaction_sets: ndarray, tree_share: float, node_share: float
+    ) -> None: ...

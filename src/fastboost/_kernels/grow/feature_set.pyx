@@ -1,0 +1,67 @@
+"""What the grower knows of each feature, and which ones a tree or a node may split on."""
+from libc.stdint cimport uint8_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from fastboost._kernels.grow.structs cimport Node
+from fastboost._kernels.runtime.maths cimport mix, uniform
+
+import numpy as np
+
+
+cdef void keep_share(uint8_t* picked, Py_ssize_t count, double share, uint64_t key) noexcept nogil:
+    # Selection sampling: exactly that share of those picked, and at least one.
+    cdef Py_ssize_t feature, wanted, left = 0
+    if share >= 1:
+        return
+    for feature in range(count):
+        left += picked[feature]
+    wanted = max(1, <Py_ssize_t>(share * left + 0.5))
+    for feature in range(count):
+        if picked[feature]:
+            picked[feature] = uniform(key, feature) * left < wanted
+            wanted -= picked[feature]
+            left -= 1
+
+
+cdef class FeatureSet:
+    """`bins` is a `FeatureBins`. `interaction_sets` has, for each feature, a bit for each set that holds it."""
+
+    def __init__(self, bins, direction, interaction_sets, double tree_share, double node_share):
+        self.count = len(bins.n_cells)
+        self.first_cell, self.n_cells, self.edges = bins.first_cell, bins.n_cells, bins.edges
+        self.is_category, self.usable = bins.is_category.view(np.uint8), bins.usable.view(np.uint8)
+        self.common_bin, self.direction, self.interaction_sets = bins.common_bin, direction, interaction_sets
+        self.is_flag = ((bins.n_cells == 3) & (bins.common_bin == 1) & ~bins.is_category).view(np.uint8)
+        self.open_sets = np.zeros(interaction_sets.shape[1], np.uint64)
+        self.tree_share, self.node_share = tree_share, node_share
+        self.in_tree = np.zeros(self.count, np.uint8)
+        self.differ_by_node = node_share < 1 or interaction_sets.shape[1] > 0
+
+    cdef void pick_for_tree(self, uint64_t key) noexcept nogil:
+        memcpy(&self.in_tree[0], &self.usable[0], self.count)
+        keep_share(&self.in_tree[0], self.count, self.tree_share, mix(key, 2))
+
+    cdef const uint8_t* pick_for_node(self, const Node* node, uint64_t key, uint8_t* room) noexcept nogil:
+        if not self.differ_by_node:
+            return &self.in_tree[0]
+        memcpy(room, &self.in_tree[0], self.count)
+        if node.parent and self.interaction_sets.shape[1]:
+            self.keep_interacting(node, room)
+        keep_share(room, self.count, self.node_share, mix(key, 3))
+        return room
+
+    cdef void keep_interacting(self, const Node* node, uint8_t* picked) noexcept nogil:
+        # A feature stays if one set holds it and the whole path. One in no set follows only itself.
+        cdef Py_ssize_t feature, w, width = self.interaction_sets.shape[1]
+        cdef const Node* ancestor = node.parent
+        cdef uint64_t shared
+        memset(&self.open_sets[0], 0xFF, 8 * width)
+        while ancestor:
+            for w in range(width):
+                self.open_sets[w] &= self.interaction_sets[ancestor.split.feature, w]
+            ancestor = ancestor.parent
+        for feature in range(self.count):
+            shared = feature == node.parent.split.feature
+            for w in range(width):
+                shared |= self.open_sets[w] & self.interaction_sets[feature, w]
+            picked[feature] &= shared != 0

@@ -1,0 +1,51 @@
+"""The value of a leaf and the gain of a split, which every split search shares. `docs/mathematics.md` derives them."""
+from cython cimport floating
+from libc.math cimport fabs
+
+from fastboost._kernels.grow.structs cimport GradientSums, Node, Penalty, SplitRules
+from fastboost._kernels.runtime.maths cimport clip
+
+
+cdef inline double leaf_value(double g, double h, Penalty penalty, double lower, double upper) noexcept nogil:
+    return clip((clip(g, -penalty.l1, penalty.l1) - g) / (h + penalty.l2), lower, upper)
+
+
+cdef inline double leaf_score(double g, double h, Penalty penalty, double value) noexcept nogil:
+    # Twice the fall in the second-order loss, if rows with these sums take that value.
+    return -(2 * (g * value + penalty.l1 * fabs(value)) + (h + penalty.l2) * value * value)
+
+
+cdef inline double node_value(const Node* node, GradientSums sums, const SplitRules* rules) noexcept nogil:
+    return leaf_value(sums.g, max(sums.h, 1), rules.penalty, node.lower, node.upper)
+
+
+cdef inline double node_score(const Node* node, const SplitRules* rules) noexcept nogil:
+    return leaf_score(node.total.g, node.total.h, rules.penalty, node_value(node, node.total, rules))
+
+
+cdef inline double split_gain(double g, double h, double rest_g, double rest_h, Penalty penalty, double lower,
+                              double upper, double direction, double unsplit) noexcept nogil:
+    # The children's scores less the parent's, `unsplit`; 0 if that is negative or breaks a monotone constraint.
+    cdef double left = leaf_value(g, h, penalty, lower, upper)
+    cdef double right = leaf_value(rest_g, rest_h, penalty, lower, upper)
+    cdef double gain = leaf_score(g, h, penalty, left) + leaf_score(rest_g, rest_h, penalty, right) - unsplit
+    return gain if (direction * (right - left) >= 0) & (gain > 0) else 0
+
+
+# Without an L1 penalty or bounds, and with a = H_left + l2 and b = H_right + l2, that same gain factors into
+#     contrast * slope - cost,    where contrast = (G_left b - G_right a)^2 / (a b).
+# The slope and the cost are the same for all cuts of a node, and the contrast is well enough conditioned for float32.
+
+cdef inline floating contrast(floating g, floating a, floating rest_g, floating b) noexcept nogil:
+    cdef floating difference = g * b - rest_g * a
+    return difference / (a * b) * difference
+
+
+cdef inline double contrast_slope(const Node* node, const SplitRules* rules) noexcept nogil:
+    return 1 / (node.total.h + 2 * rules.penalty.l2)
+
+
+cdef inline double contrast_cost(const Node* node, const SplitRules* rules) noexcept nogil:
+    # What a second leaf pays to the penalty.
+    cdef double g = node.total.g, l2 = rules.penalty.l2
+    return g * g * l2 * contrast_slope(node, rules) / (node.total.h + l2)

@@ -1,0 +1,215 @@
+"""The grower: one call grows one tree, whatever the growth policy and the split search.
+
+    while nodes wait:  take a batch, in the policy's order  ->  divide their rows  ->  find their children's splits
+"""
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from fastboost._kernels.grow.gain cimport node_value
+from fastboost._kernels.grow.search.base cimport SplitSearch
+from fastboost._kernels.grow.structs cimport GradientSums, Node, Split, SplitRules, minus
+from fastboost._kernels.runtime.maths cimport mix
+from fastboost._kernels.runtime.memory cimport allocate, start_of
+from fastboost._kernels.runtime.nodes cimport TreeNode
+
+import numpy as np
+
+from fastboost._kernels.runtime.nodes import NODE
+
+
+cpdef enum GrowthOrder:
+    DEEPEST_FIRST  # the same tree as level by level, with few histograms alive and the rows still in cache
+    LEVEL_BY_LEVEL
+    BEST_FIRST
+
+
+cdef enum:
+    SIGNAL_WORK = 50_000_000  # cells and bins visited between two looks for Ctrl-C
+
+
+cdef inline bint precedes(const Node* a, const Node* b, GrowthOrder order) noexcept nogil:
+    if order != BEST_FIRST and a.depth != b.depth:
+        return (a.depth > b.depth) == (order == DEEPEST_FIRST)
+    return a.split.gain > b.split.gain if a.split.gain != b.split.gain else a < b
+
+
+cdef class Grower:
+    """A tree that would pass `room` leaves is an error; one that reaches `max_leaves` is finished."""
+
+    cdef SplitSearch search
+    cdef GrowthOrder order
+    cdef Py_ssize_t batch_size, max_depth, max_leaves, room
+    cdef list buffers
+    cdef Node* nodes
+    cdef Node** waiting  # a heap
+    cdef Py_ssize_t n_waiting
+    cdef Node** batch
+    cdef Node** opened
+    cdef double work
+
+    def __init__(self, SplitSearch search, GrowthOrder order, Py_ssize_t batch_size, Py_ssize_t max_depth,
+                 Py_ssize_t max_leaves, Py_ssize_t room):
+        self.search, self.order, self.batch_size = search, order, batch_size
+        self.max_depth, self.max_leaves, self.room = max_depth, max_leaves, room
+        self.buffers = []
+        self.nodes = search.root = <Node*>allocate(self.buffers, 2 * room, sizeof(Node))
+        self.waiting = <Node**>allocate(self.buffers, room, sizeof(void*))
+        self.batch = <Node**>allocate(self.buffers, room, sizeof(void*))
+        self.opened = <Node**>allocate(self.buffers, 2 * room, sizeof(void*))
+
+    def grow(self, const int64_t[:, ::1] words, const double[::1] weights, total, SplitRules rules, uint64_t key):
+        """Return the tree's nodes, level by level, and the categories that its splits list, in the nodes' order.
+
+        `words` holds the rows' gradients and `total` their sums over all workers. Rows of weight 0 take no part.
+        Gains are in fixed-point units; values and covers are left for `leaves.fit_values`.
+        """
+        cdef GradientSums sums = GradientSums(total[0], total[1], total[2])
+        cdef const double* sample = start_of(weights)
+        self.search.rules = rules
+        self.search.words = <const int64_t*>&words[0, 0] if words.shape[0] else NULL
+        with nogil:
+            self.plant(sums, sample, key)
+            while self.n_waiting and self.n_leaves() < self.max_leaves:
+                self.split_batch(self.take_batch())
+        return self.export()
+
+    cdef inline Py_ssize_t n_leaves(self) noexcept nogil:
+        return (self.search.n_nodes + 1) // 2
+
+    cdef int plant(self, GradientSums total, const double* weights, uint64_t key) except -1 nogil:
+        cdef Node* root = self.nodes
+        self.search.features.pick_for_tree(key)
+        self.search.n_nodes, self.n_waiting = 1, 0
+        self.set_up(root, NULL, total, key)
+        root.begin, root.end = 0, self.search.start_tree(weights)
+        if root.is_open:
+            self.search.evaluate(&root, 1)
+            self.offer(root)
+        return 0
+
+    cdef void set_up(self, Node* node, Node* parent, GradientSums total, uint64_t key) noexcept nogil:
+        cdef const SplitRules* rules = &self.search.rules
+        node.parent, node.children, node.total, node.key, node.slot = parent, NULL, total, key, -1
+        node.depth = parent.depth + 1 if parent else 0
+        node.lower = parent.lower if parent else -INFINITY
+        node.upper = parent.upper if parent else INFINITY
+        node.split.feature = -1
+        node.is_open = (node.depth < self.max_depth and self.n_leaves() < self.max_leaves
+                        and total.h // 2 >= rules.min_hessian and total.n // 2 >= rules.min_rows)
+
+    cdef Py_ssize_t take_batch(self) except -1 nogil:
+        cdef Py_ssize_t count = 0, most = min(self.batch_size, self.max_leaves - self.n_leaves())
+        while self.n_waiting and count < most:
+            if count and self.order == LEVEL_BY_LEVEL and self.waiting[0].depth != self.batch[0].depth:
+                break
+            self.batch[count] = self.pop()
+            count += 1
+        if self.n_leaves() + count > self.room:
+            raise ValueError(f"a tree would have more than {self.room:,} leaves: set max_depth or max_leaves")
+        return count
+
+    cdef int split_batch(self, Py_ssize_t count) except -1 nogil:
+        cdef Py_ssize_t index, n_opened = 0
+        cdef Node* children = self.nodes + self.search.n_nodes
+        self.search.n_nodes += 2 * count
+        for index in range(count):
+            self.make_children(self.batch[index], children + 2 * index)
+        self.search.partition(self.batch, count)
+        for index in range(2 * count):
+            self.opened[n_opened] = children + index
+            n_opened += children[index].is_open
+        if n_opened:
+            self.search.evaluate(self.opened, n_opened)
+        for index in range(count):
+            self.search.retire(self.batch[index])
+            self.work += (self.batch[index].end - self.batch[index].begin + 256.0) * self.search.features.count
+        for index in range(2 * count):
+            self.offer(children + index)
+        if self.work > SIGNAL_WORK:
+            self.work = 0
+            with gil:
+                PyErr_CheckSignals()
+        return 0
+
+    cdef void make_children(self, Node* node, Node* children) noexcept nogil:
+        cdef const SplitRules* rules = &self.search.rules
+        cdef int direction = self.search.features.direction[node.split.feature]
+        cdef double middle
+        node.children = children
+        self.set_up(children, node, node.split.left, mix(node.key, 0))
+        self.set_up(children + 1, node, minus(node.total, node.split.left), mix(node.key, 1))
+        if direction:
+            middle = (node_value(node, children[0].total, rules) + node_value(node, children[1].total, rules)) / 2
+            if node.split.gain == 0:
+                middle = node_value(node, node.total, rules)
+            children[direction < 0].upper = children[direction > 0].lower = middle
+
+    cdef void offer(self, Node* node) noexcept nogil:
+        cdef Py_ssize_t place = self.n_waiting
+        if node.split.feature < 0:
+            self.search.retire(node)
+            return
+        self.n_waiting += 1
+        while place and precedes(node, self.waiting[(place - 1) // 2], self.order):
+            self.waiting[place] = self.waiting[(place - 1) // 2]
+            place = (place - 1) // 2
+        self.waiting[place] = node
+
+    cdef Node* pop(self) noexcept nogil:
+        cdef Node* first = self.waiting[0]
+        cdef Py_ssize_t place = 0, child = 1
+        self.n_waiting -= 1
+        cdef Node* last = self.waiting[self.n_waiting]
+        while child < self.n_waiting:
+            child += child + 1 < self.n_waiting and precedes(self.waiting[child + 1], self.waiting[child], self.order)
+            if precedes(last, self.waiting[child], self.order):
+                break
+            self.waiting[place] = self.waiting[child]
+            place, child = child, 2 * child + 1
+        self.waiting[place] = last
+        return first
+
+    cdef export(self):
+        # Numbering level by level hides the order of growth, which depends on the number of threads.
+        cdef Py_ssize_t index, n_numbered = 1, n_listed = 0
+        cdef Node** queue = self.opened
+        cdef Node* node
+        tree = np.empty(self.search.n_nodes, NODE)
+        cdef TreeNode[::1] out = tree
+        queue[0] = self.nodes
+        for index in range(out.shape[0]):
+            node = queue[index]
+            node.number = index
+            out[index] = TreeNode(0, 0, 0, 0, -1, 0, -1, False)
+            if node.children:
+                self.describe(&node.split, &out[index])
+                out[index].left = n_numbered
+                queue[n_numbered], queue[n_numbered + 1] = node.children, node.children + 1
+                n_numbered += 2
+                n_listed += max(out[index].set_size, 0)
+        categories = np.empty(n_listed, np.int32)
+        cdef int32_t[::1] codes = categories
+        n_listed = 0
+        for index in range(out.shape[0]):
+            if out[index].set_size > 0:
+                self.list_categories(&queue[index].split, &codes[n_listed])
+                n_listed += out[index].set_size
+        return tree, categories
+
+    cdef void describe(self, const Split* split, TreeNode* out) noexcept:
+        out.feature, out.gain, out.missing_left = split.feature, split.gain, split.missing_left
+        if self.search.features.is_category[split.feature]:
+            out.set_size = split.cut
+        else:
+            out.threshold = self.search.threshold(split)
+
+    cdef void list_categories(self, const Split* split, int32_t* codes) noexcept:
+        # In ascending order, which the bins share with the codes.
+        cdef const double* edges = &self.search.features.edges[self.search.features.first_cell[split.feature]]
+        cdef int index, other, place
+        for index in range(split.cut):
+            place = 0
+            for other in range(split.cut):
+                place += split.left_bins[other] < split.left_bins[index]
+            codes[place] = <int32_t>edges[split.left_bins[index]]

@@ -1,0 +1,1 @@
+"""Summing a node's gradients by bin."""

@@ -1,0 +1,241 @@
+"""Histogram accumulation.
+
+Rows are added into a *tally*: a thread's own scratch of (cells, n_words), all zero between uses. `cumulate` then
+moves each feature's tally into a histogram, as running sums. No sum overflows: see `tree/fixed_point.py`.
+"""
+from cpython.pycapsule cimport PyCapsule_New
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.string cimport memcpy, memset
+
+from fastboost._kernels.grow.loops cimport BYTE_CELLS, HistogramLoops, RowSlice, SparseBins, Tile
+from fastboost._kernels.grow.structs cimport FeatureHistogram
+from fastboost._kernels.runtime.constants cimport TILE_WIDTH
+from fastboost._kernels.runtime.threads cimport ceil_div, prefetch
+
+
+cdef extern from "vectors.h" nogil:
+    void running_sum "fb_running_sum"(const int64_t* values, int64_t* sums, Py_ssize_t count)
+
+
+cdef enum:
+    BLOCK = 1024  # rows that are gathered at a time, for each group of columns to pass over
+    GROUP = 8  # columns at a time: their tallies stay in the L1 cache
+    BURST = 16  # rows that are added between two bursts of prefetches
+
+
+ctypedef struct Prefetch:  # the next block's rows, which come from memory while this one's are added
+    const uint32_t* row
+    const uint32_t* end
+    Py_ssize_t per_burst
+    const uint8_t* bins
+    Py_ssize_t row_bytes
+    const int64_t* words
+    Py_ssize_t n_words
+
+
+ctypedef struct One:
+    int64_t words[1]
+
+ctypedef struct Two:
+    int64_t words[2]
+
+ctypedef struct Three:
+    int64_t words[3]
+
+ctypedef fused cell_t:
+    One
+    Two
+    Three
+
+ctypedef fused bin_t:
+    uint8_t
+    uint16_t
+
+
+cdef inline void add(cell_t* cell, cell_t row) noexcept nogil:
+    cdef size_t w
+    for w in range(sizeof(cell_t) // 8):
+        cell.words[w] += row.words[w]
+
+
+cdef inline void fetch_burst(Prefetch* ahead) noexcept nogil:
+    cdef Py_ssize_t i, count = min(ahead.per_burst, ahead.end - ahead.row)
+    for i in range(count):
+        prefetch(ahead.bins + ahead.row[i] * ahead.row_bytes)
+        prefetch(ahead.words + ahead.row[i] * ahead.n_words)
+    ahead.row += count
+
+
+cdef inline void tally_group(const bin_t* row, Py_ssize_t width, const int32_t* columns, const int n_columns,
+                             const cell_t* gradients, Py_ssize_t count, Prefetch* ahead, cell_t* tally) noexcept nogil:
+    # A 16-bit bin is stored as its cell in the tally, so those columns need no spacing.
+    cdef Py_ssize_t k, spacing = BYTE_CELLS if bin_t is uint8_t else 0
+    cdef Py_ssize_t[GROUP] places
+    cdef const cell_t* end = gradients + count
+    cdef const cell_t* pause
+    cdef cell_t gradient
+    for k in range(n_columns):
+        places[k] = columns[k]
+    while gradients < end:
+        fetch_burst(ahead)
+        pause = gradients + <int>BURST if ahead.row < ahead.end and end - gradients > BURST else end
+        while gradients < pause:
+            gradient = gradients[0]
+            for k in range(n_columns):
+                add(tally + k * spacing + row[places[k]], gradient)
+            row, gradients = row + width, gradients + 1
+
+
+cdef void tally_columns(const bin_t* bins, Py_ssize_t width, const int32_t* columns, int n_columns,
+                        const cell_t* gradients, Py_ssize_t count, Prefetch* ahead, cell_t* tally) noexcept nogil:
+    # A constant count unrolls the inner loop.
+    if n_columns == 8:
+        tally_group(bins, width, columns, 8, gradients, count, ahead, tally)
+    elif n_columns == 7:
+        tally_group(bins, width, columns, 7, gradients, count, ahead, tally)
+    elif n_columns == 6:
+        tally_group(bins, width, columns, 6, gradients, count, ahead, tally)
+    elif n_columns == 5:
+        tally_group(bins, width, columns, 5, gradients, count, ahead, tally)
+    elif n_columns == 4:
+        tally_group(bins, width, columns, 4, gradients, count, ahead, tally)
+    elif n_columns == 3:
+        tally_group(bins, width, columns, 3, gradients, count, ahead, tally)
+    elif n_columns == 2:
+        tally_group(bins, width, columns, 2, gradients, count, ahead, tally)
+    else:
+        tally_group(bins, width, columns, 1, gradients, count, ahead, tally)
+
+
+cdef inline void gather(const uint8_t* bins, Py_ssize_t row_bytes, const cell_t* gradients, const uint32_t* rows,
+                        Py_ssize_t count, const Py_ssize_t copied, uint8_t* out_bins, cell_t* out) noexcept nogil:
+    # Copying a constant size is one instruction. It overshoots the row, which a tile's padding allows for.
+    cdef Py_ssize_t i
+    for i in range(count):
+        memcpy(out_bins + i * row_bytes, bins + rows[i] * row_bytes, copied)
+        out[i] = gradients[rows[i]]
+
+
+cdef void tally_blocks(const bin_t* bins, Py_ssize_t width, const int32_t* columns, int n_columns, const RowSlice* rows,
+                       cell_t* tally) noexcept nogil:
+    cdef uint16_t[(BLOCK + 1) * TILE_WIDTH >> 1] room_for_bins
+    cdef cell_t[BLOCK] room
+    cdef const cell_t* gradients = <const cell_t*>rows.words
+    cdef const uint32_t* block = rows.numbers
+    cdef const uint32_t* end = block + rows.count
+    cdef Py_ssize_t count, row_bytes = width * sizeof(bin_t), spacing = BYTE_CELLS if bin_t is uint8_t else 0
+    cdef int group, first, n_groups = ceil_div(n_columns, GROUP)
+    cdef bint adjacent
+    bins -= rows.page_start * width
+    cdef Prefetch ahead = Prefetch(NULL, NULL, ceil_div(BURST, n_groups), <const uint8_t*>bins, row_bytes, rows.words,
+                                   rows.n_words)
+    while block < end:
+        count = min(<Py_ssize_t>BLOCK, end - block)
+        adjacent = block[count - 1] - block[0] == count - 1
+        if not adjacent and row_bytes <= 16:
+            gather(ahead.bins, row_bytes, gradients, block, count, 16, <uint8_t*>room_for_bins, room)
+        elif not adjacent and row_bytes <= 32:
+            gather(ahead.bins, row_bytes, gradients, block, count, 32, <uint8_t*>room_for_bins, room)
+        elif not adjacent:
+            gather(ahead.bins, row_bytes, gradients, block, count, 64, <uint8_t*>room_for_bins, room)
+        ahead.row = block + count
+        ahead.end = ahead.row + min(<Py_ssize_t>BLOCK, end - ahead.row)
+        for group in range(n_groups):
+            first = group * n_columns // n_groups
+            tally_columns(bins + block[0] * width if adjacent else <const bin_t*>room_for_bins, width, columns + first,
+                          (group + 1) * n_columns // n_groups - first,
+                          gradients + block[0] if adjacent else <const cell_t*>room, count, &ahead,
+                          tally + first * spacing)
+        block += count
+
+
+cdef void tally_either(const Tile* tile, const int32_t* columns, int n_columns, const RowSlice* rows,
+                       cell_t* tally) noexcept nogil:
+    if tile.is_short:
+        tally_blocks(<const uint16_t*>tile.bins, tile.width, columns, n_columns, rows, tally)
+    else:
+        tally_blocks(<const uint8_t*>tile.bins, tile.width, columns, n_columns, rows, tally)
+
+
+cdef void tally_tile(const Tile* tile, const int32_t* columns, int n_columns, const RowSlice* rows,
+                     int64_t* tally) noexcept nogil:
+    # The k-th of the given byte columns lands at cell k * BYTE_CELLS.
+    if rows.n_words == 1:
+        tally_either(tile, columns, n_columns, rows, <One*>tally)
+    elif rows.n_words == 2:
+        tally_either(tile, columns, n_columns, rows, <Two*>tally)
+    else:
+        tally_either(tile, columns, n_columns, rows, <Three*>tally)
+
+
+cdef void tally_stored(const SparseBins* entries, const int64_t* first_cell, const RowSlice* rows, cell_t* tally,
+                       uint8_t* touched) noexcept nogil:
+    cdef const int64_t* starts = entries.starts - rows.page_start
+    cdef const uint32_t* features = entries.places
+    cdef const uint16_t* bins = entries.bins
+    cdef Py_ssize_t i, entry, row
+    cdef cell_t gradient
+    for i in range(rows.count):
+        row = rows.numbers[i]
+        gradient = (<const cell_t*>rows.words)[row]
+        for entry in range(starts[row], starts[row + 1]):
+            add(tally + first_cell[features[entry]] + bins[entry], gradient)
+            touched[features[entry]] = True
+
+
+cdef void tally_entries(const SparseBins* entries, const int64_t* first_cell, const RowSlice* rows, int64_t* tally,
+                        uint8_t* touched) noexcept nogil:
+    if rows.n_words == 1:
+        tally_stored(entries, first_cell, rows, <One*>tally, touched)
+    elif rows.n_words == 2:
+        tally_stored(entries, first_cell, rows, <Two*>tally, touched)
+    else:
+        tally_stored(entries, first_cell, rows, <Three*>tally, touched)
+
+
+cdef void cumulate(int64_t* tally, int n_words, const FeatureHistogram* cells, bint add) noexcept nogil:
+    # Writes the tally's running sums to the cells, or adds them, and clears it.
+    cdef Py_ssize_t w, cell, count = cells.count
+    cdef int64_t total
+    cdef int64_t* sums
+    if n_words == 1:
+        sums = cells.words
+        running_sum(tally, tally if add else sums, count)
+        for cell in range(count if add else 0):
+            sums[cell] += tally[cell]
+    else:
+        for w in range(n_words):
+            sums = cells.words + w * cells.stride
+            total = 0
+            for cell in range(count):
+                total += tally[cell * n_words + w]
+                sums[cell] = total + (sums[cell] if add else 0)
+    memset(tally, 0, count * n_words * 8)
+
+
+cdef void subtract(const FeatureHistogram* whole, const FeatureHistogram* part, int n_words) noexcept nogil:
+    cdef Py_ssize_t w, cell, count = whole.count
+    cdef int64_t* rest
+    cdef const int64_t* taken
+    for w in range(n_words):
+        rest, taken = whole.words + w * whole.stride, part.words + w * part.stride
+        for cell in range(count):
+            rest[cell] -= taken[cell]
+
+
+cdef void restore_bin(const FeatureHistogram* cells, int common_bin, const int64_t* total, int n_words,
+                      const FeatureHistogram* out) noexcept nogil:
+    # A sparse feature's commonest bin is never tallied: it holds whatever the other bins lack of the node's total.
+    cdef Py_ssize_t w, cell, count = cells.count
+    cdef int64_t rest
+    cdef const int64_t* sums
+    cdef int64_t* restored
+    for w in range(n_words):
+        sums, restored = cells.words + w * cells.stride, out.words + w * out.stride
+        rest = total[w] - sums[count - 1]
+        for cell in range(count):
+            restored[cell] = sums[cell] + (rest if cell >= common_bin else 0)
+
+
+cdef HistogramLoops loops = HistogramLoops(tally_tile, tally_entries, cumulate, subtract, restore_bin)
+LOOPS = PyCapsule_New(&loops, b"HistogramLoops", NULL)

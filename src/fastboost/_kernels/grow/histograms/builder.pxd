@@ -1,0 +1,43 @@
+from libc.stdint cimport int64_t, uint8_t
+
+from fastboost._kernels.grow.feature_set cimport FeatureSet
+from fastboost._kernels.grow.histograms.pool cimport HistogramPool, Slot
+from fastboost._kernels.grow.loops cimport HistogramLoops, RowSlice
+from fastboost._kernels.grow.rows.pages cimport PageView
+from fastboost._kernels.grow.rows.row_list cimport RowList
+from fastboost._kernels.grow.structs cimport FeatureHistogram, Node
+from fastboost._kernels.runtime.threads cimport Lock
+
+
+cdef enum:
+    N_LOCKS = 64
+
+
+ctypedef struct BuildPart:  # rows of one node on one page: a task for each tile
+    Slot* slot
+    RowSlice rows
+
+
+cdef class HistogramBuilder:
+    cdef FeatureSet features
+    cdef RowList rows
+    cdef HistogramPool pool
+    cdef const HistogramLoops* loops
+    cdef object communicator
+    cdef bint is_alone
+    cdef list buffers
+    cdef int n_threads
+    cdef int64_t** tallies
+    cdef uint8_t** touched
+    cdef Lock[N_LOCKS] locks
+    cdef BuildPart* parts
+    cdef const PageView* page
+
+    cdef FeatureHistogram cells(self, const Slot* slot, int feature) noexcept nogil
+    cdef int build(self, Node** nodes, int count, const int64_t* words) except -1 nogil
+    cdef Py_ssize_t plan(self, Node** nodes, int count, const int64_t* words, int n_threads) noexcept nogil
+    cdef void add_tile(self, const BuildPart* part, int tile, int thread) noexcept nogil
+    cdef void add_entries(self, const BuildPart* part, int thread) noexcept nogil
+    cdef void deposit(self, Slot* slot, int feature, int64_t* tally) noexcept nogil
+    cdef Lock* lock_of(self, const Slot* slot, int tile) noexcept nogil
+    cdef int exchange(self, Node** nodes, int count) except -1

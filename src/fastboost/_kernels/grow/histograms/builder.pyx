@@ -1,0 +1,163 @@
+"""Building the histograms of a batch of nodes, over threads, pages and workers.
+
+A task is one tile of features for one part of a node's rows: wide data is shared out by tiles, and tall data by parts.
+It tallies into its thread's own scratch, and then adds that to the node's slot under a lock. Sums are integers, so the
+order of the tasks does not matter.
+"""
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memset
+
+from fastboost._kernels.grow.histograms.pool cimport HistogramPool, Slot
+from fastboost._kernels.grow.loops cimport BYTE_CELLS, HistogramLoops, RowSlice
+from fastboost._kernels.grow.rows.pages cimport PageView
+from fastboost._kernels.grow.rows.row_list cimport RowList
+from fastboost._kernels.grow.structs cimport FeatureHistogram, Node
+from fastboost._kernels.runtime.constants cimport TILE_WIDTH
+from fastboost._kernels.runtime.memory cimport allocate
+from fastboost._kernels.runtime.threads cimport (
+    Lock, ceil_div, destroy_lock, init_lock, lock, run_tasks, threads_for, unlock,
+)
+
+
+cdef enum:
+    MIN_PART = 512  # rows; for fewer, depositing the tally costs more than a thread saves
+
+
+cdef void build_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
+    cdef const PageView* page = (<HistogramBuilder>owner).page
+    cdef int n_stores = page.n_tiles + page.has_entries
+    cdef const BuildPart* part = (<HistogramBuilder>owner).parts + task // n_stores
+    if task % n_stores < page.n_tiles:
+        (<HistogramBuilder>owner).add_tile(part, task % n_stores, thread)
+    else:
+        (<HistogramBuilder>owner).add_entries(part, thread)
+
+
+cdef class HistogramBuilder:
+    def __cinit__(self):
+        for index in range(N_LOCKS):
+            init_lock(&self.locks[index])
+
+    def __dealloc__(self):
+        for index in range(N_LOCKS):
+            destroy_lock(&self.locks[index])
+
+    def __init__(self, RowList rows, HistogramPool pool, int max_nodes, communicator, loops):
+        self.features, self.rows, self.pool, self.n_threads = rows.features, rows, pool, rows.n_threads
+        self.communicator, self.is_alone = communicator, communicator.size == 1
+        self.loops = <const HistogramLoops*>PyCapsule_GetPointer(loops, b"HistogramLoops")
+        self.buffers = []
+        self.parts = <BuildPart*>allocate(self.buffers, max_nodes + 2 * self.n_threads + 1, sizeof(BuildPart))
+        self.tallies = <int64_t**>allocate(self.buffers, self.n_threads, sizeof(void*))
+        self.touched = <uint8_t**>allocate(self.buffers, self.n_threads, sizeof(void*))
+        for thread in range(self.n_threads):
+            self.tallies[thread] = <int64_t*>allocate(self.buffers, max(pool.stride, TILE_WIDTH * BYTE_CELLS), 3 * 8)
+            self.touched[thread] = <uint8_t*>allocate(self.buffers, self.features.count, 1)
+
+    cdef FeatureHistogram cells(self, const Slot* slot, int feature) noexcept nogil:
+        return FeatureHistogram(slot.words + self.features.first_cell[feature], self.pool.stride,
+                                self.features.n_cells[feature])
+
+    cdef int build(self, Node** nodes, int count, const int64_t* words) except -1 nogil:
+        # The nodes hold blank slots.
+        cdef int index, n_threads
+        cdef Py_ssize_t n_parts
+        cdef double work = 0
+        for index in range(count):
+            work += (nodes[index].end - nodes[index].begin) * self.features.count * 0.6 + self.pool.stride * 0.3
+        n_threads = threads_for(self.n_threads, work)
+        for index in range(self.rows.pages.count):
+            self.page = &self.rows.pages.views[index]
+            n_parts = self.plan(nodes, count, words, n_threads)
+            run_tasks(build_task, <void*>self, n_parts * (self.page.n_tiles + self.page.has_entries), n_threads)
+            self.rows.pages.done_with(index)
+        if not self.is_alone:
+            with gil:
+                self.exchange(nodes, count)
+        return 0
+
+    cdef Py_ssize_t plan(self, Node** nodes, int count, const int64_t* words, int n_threads) noexcept nogil:
+        # Cuts the nodes into parts, only as far as it takes to give every thread a share.
+        cdef Py_ssize_t index, part, pieces, begin, n_parts = 0, total = 0
+        cdef RowSlice rows
+        for index in range(count):
+            total += self.rows.on_page(nodes[index].begin, nodes[index].end, self.page).count
+        cdef Py_ssize_t wanted = 1 if self.page.n_tiles >= 4 * n_threads else n_threads * (1 + (count > 1))
+        cdef Py_ssize_t size = total if n_threads == 1 else max(<Py_ssize_t>MIN_PART, ceil_div(total, wanted))
+        for index in range(count if total else 0):
+            rows = self.rows.on_page(nodes[index].begin, nodes[index].end, self.page)
+            pieces = ceil_div(rows.count, size)
+            for part in range(pieces):
+                begin = part * rows.count // pieces
+                self.parts[n_parts] = BuildPart(&self.pool.slots[nodes[index].slot], RowSlice(
+                    rows.numbers + begin, (part + 1) * rows.count // pieces - begin, rows.page_start, words,
+                    self.pool.n_words))
+                n_parts += 1
+        return n_parts
+
+    cdef void add_tile(self, const BuildPart* part, int tile, int thread) noexcept nogil:
+        cdef const PageView* page = self.page
+        cdef const int32_t* features = page.features + page.tile_starts[tile]
+        cdef int index, column, n_columns = 0, n_features = page.tile_starts[tile + 1] - page.tile_starts[tile]
+        cdef int32_t[TILE_WIDTH] columns, place_of
+        cdef Py_ssize_t spacing = 0 if page.tiles[tile].is_short else BYTE_CELLS * part.rows.n_words
+        cdef int64_t* tally = self.tallies[thread]
+        memset(place_of, -1, sizeof(place_of))
+        for index in range(n_features):
+            column = page.column_of[features[index]]
+            if self.features.in_tree[features[index]] and place_of[column] < 0:
+                columns[n_columns], place_of[column] = column, n_columns
+                n_columns += 1
+        if n_columns == 0:
+            return
+        self.loops.tally_tile(&page.tiles[tile], columns, n_columns, &part.rows, tally)
+
+        lock(self.lock_of(part.slot, tile))
+        for index in range(n_features):
+            column = page.column_of[features[index]]
+            if place_of[column] >= 0:
+                self.deposit(part.slot, features[index],
+                             tally + place_of[column] * spacing + page.shift_of[features[index]] * part.rows.n_words)
+        unlock(self.lock_of(part.slot, tile))
+        for index in range(n_columns):  # a bundle's cell 0 belongs to no feature
+            memset(tally + index * spacing, 0, 8 * part.rows.n_words)
+
+    cdef void add_entries(self, const BuildPart* part, int thread) noexcept nogil:
+        cdef const PageView* page = self.page
+        cdef uint8_t* touched = self.touched[thread]
+        cdef int feature
+        self.loops.tally_entries(&page.by_row, &self.features.first_cell[0], &part.rows, self.tallies[thread], touched)
+        lock(self.lock_of(part.slot, page.n_tiles))
+        for feature in range(self.features.count):
+            if touched[feature]:
+                touched[feature] = False
+                self.deposit(part.slot, feature,
+                             self.tallies[thread] + self.features.first_cell[feature] * part.rows.n_words)
+        unlock(self.lock_of(part.slot, page.n_tiles))
+
+    cdef void deposit(self, Slot* slot, int feature, int64_t* tally) noexcept nogil:
+        cdef FeatureHistogram cells = self.cells(slot, feature)
+        self.loops.cumulate(tally, self.pool.n_words, &cells, slot.filled[feature])
+        slot.filled[feature] = True
+
+    cdef Lock* lock_of(self, const Slot* slot, int tile) noexcept nogil:
+        return &self.locks[(7 * (slot - self.pool.slots) + tile) % N_LOCKS]
+
+    cdef int exchange(self, Node** nodes, int count) except -1:
+        # One all-reduce for the whole batch.
+        cdef Slot* slot
+        cdef FeatureHistogram cells
+        cdef int index, feature, w
+        for index in range(count):
+            slot = &self.pool.slots[nodes[index].slot]
+            for feature in range(self.features.count):
+                cells = self.cells(slot, feature)
+                for w in range(0 if slot.filled[feature] else self.pool.n_words):
+                    memset(cells.words + w * cells.stride, 0, 8 * cells.count)
+                slot.filled[feature] = True
+        size = self.pool.n_words * self.pool.stride
+        histograms = self.pool.storage[:self.pool.capacity * size].reshape(-1, size)
+        slots = [nodes[index].slot for index in range(count)]
+        histograms[slots] = self.communicator.sum(histograms[slots])
+        return 0

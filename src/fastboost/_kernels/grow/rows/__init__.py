@@ -1,0 +1,1 @@
+"""Keeping track of which rows are in which node."""

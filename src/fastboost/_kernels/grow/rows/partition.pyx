@@ -1,0 +1,107 @@
+"""Dividing a node's rows between its children, in two steps that keep them ascending.
+
+    rows        3 4 6 7 9           `separate` works on any run of rows by itself, so threads can share a node;
+    separated   3 7 9 | 6 4         the left ones go forward from the start, and the right ones back from the end
+    rows        3 7 9 | 4 6         `rejoin` copies each run to its place, once all the counts are known
+"""
+from cpython.pycapsule cimport PyCapsule_New
+from libc.stdint cimport uint8_t, uint16_t, uint32_t
+from libc.string cimport memcpy
+
+from fastboost._kernels.grow.loops cimport BinColumn, PartitionLoops, RowSlice
+from fastboost._kernels.grow.rows.pages cimport rows_below
+
+
+cdef extern from "vectors.h" nogil:
+    void deal_eight "fb_deal_eight"(const uint32_t* rows, const uint8_t* order, uint32_t* front, uint32_t* back)
+
+
+ctypedef fused bin_t:
+    uint8_t
+    uint16_t
+
+
+ctypedef struct Deal:  # of eight rows: the left ones in order, then the right ones in reverse
+    uint8_t order[8]
+    uint8_t n_left
+
+
+cdef Deal[256] deals  # by a mask of the rows that go left
+for ways in range(256):
+    lefts = [lane for lane in range(8) if ways >> lane & 1]
+    deals[ways].order = lefts + [lane for lane in range(7, -1, -1) if lane not in lefts]
+    deals[ways].n_left = len(lefts)
+
+
+cdef Py_ssize_t separate_dense(const bin_t* bins, const uint8_t* goes_left, const uint32_t* rows, Py_ssize_t count,
+                               uint32_t* out) noexcept nogil:
+    # Every row is written to both ends, and only one end moves on: no branch to mispredict.
+    # Looking the ways up in a loop of their own lets those loads overlap.
+    cdef Py_ssize_t i = 0, eight, n_eights, lane, n_left = 0
+    cdef uint8_t[128] masks
+    cdef unsigned mask
+    while i + 16 <= count:
+        n_eights = min((count - i) // 8 - 1, 128)
+        for eight in range(n_eights):
+            mask = 0
+            for lane in range(7, -1, -1):
+                mask = 2 * mask + goes_left[bins[rows[i + 8 * eight + lane]]]
+            masks[eight] = mask
+        for eight in range(n_eights):
+            deal_eight(rows + i, deals[masks[eight]].order, out + n_left, out + count - 8 - i + n_left)
+            i, n_left = i + 8, n_left + deals[masks[eight]].n_left
+    for i in range(i, count):
+        out[n_left] = out[count - 1 - i + n_left] = rows[i]
+        n_left += goes_left[bins[rows[i]]]
+    return n_left
+
+
+cdef Py_ssize_t separate_sparse(const BinColumn* column, const uint8_t* goes_left, const RowSlice* rows,
+                                uint32_t* out) noexcept nogil:
+    # Rows between two stored entries all go the common way, and are copied as a run.
+    cdef const uint32_t* numbers = rows.numbers
+    cdef Py_ssize_t count = rows.count, done = 0, n_left = 0, place, k
+    cdef Py_ssize_t entry = rows_below(column.entry_rows, column.n_entries, numbers[0] - rows.page_start)
+    cdef uint8_t common_way = goes_left[column.common_bin]
+    while done < count:
+        while entry < column.n_entries and (goes_left[column.entry_bins[entry]] == common_way
+                                            or column.entry_rows[entry] + rows.page_start < numbers[done]):
+            entry += 1
+        place = count
+        if entry < column.n_entries:
+            k = column.entry_rows[entry] + rows.page_start
+            place = done + rows_below(numbers + done, min(count - done, k - numbers[done]), k)
+        if common_way:
+            memcpy(out + n_left, numbers + done, (place - done) * 4)
+            n_left += place - done
+        else:
+            for k in range(done, place):
+                out[count - 1 - k + n_left] = numbers[k]
+        done = place
+        if place < count and numbers[place] == column.entry_rows[entry] + rows.page_start:
+            out[count - 1 - place + n_left if common_way else n_left] = numbers[place]
+            n_left += not common_way
+            done += 1
+    return n_left
+
+
+cdef Py_ssize_t separate(const BinColumn* column, const uint8_t* goes_left, const RowSlice* rows,
+                         uint32_t* out) noexcept nogil:
+    # goes_left has 0 or 1 for each stored value. Takes at least one row, and returns how many go left.
+    if column.bytes:
+        return separate_dense(column.bytes - rows.page_start, goes_left, rows.numbers, rows.count, out)
+    if column.shorts:
+        return separate_dense(column.shorts - rows.page_start, goes_left, rows.numbers, rows.count, out)
+    return separate_sparse(column, goes_left, rows, out)
+
+
+cdef void rejoin(const uint32_t* separated, Py_ssize_t count, Py_ssize_t n_left, uint32_t* left,
+                 uint32_t* right) noexcept nogil:
+    cdef Py_ssize_t i
+    memcpy(left, separated, n_left * 4)
+    for i in range(count - n_left):
+        right[i] = separated[count - 1 - i]
+
+
+cdef PartitionLoops loops = PartitionLoops(separate, rejoin)
+LOOPS = PyCapsule_New(&loops, b"PartitionLoops", NULL)

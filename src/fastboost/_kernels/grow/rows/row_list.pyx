@@ -1,0 +1,182 @@
+"""Which rows are in which node, for histogram search.
+
+One list holds the sampled rows, then those left out. A node owns a range of it, in ascending order. Each task writes
+only its own run of the list and of the spare list.
+"""
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.string cimport memset
+
+from fastboost._kernels.grow.feature_set cimport FeatureSet
+from fastboost._kernels.grow.loops cimport BinColumn, PartitionLoops, RowSlice
+from fastboost._kernels.grow.rows.pages cimport PageSource, PageView, column_of, rows_below
+from fastboost._kernels.grow.structs cimport Node, Split
+from fastboost._kernels.runtime.constants cimport MAX_CELLS
+from fastboost._kernels.runtime.memory cimport allocate
+from fastboost._kernels.runtime.threads cimport ceil_div, run_tasks, threads_for
+
+
+cdef enum:
+    RUN = 16384  # rows that one thread takes at a time
+    SPAN = 131072  # row numbers whose leaves fit the L2 cache
+
+
+cdef void separate_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
+    cdef RowRun* run = (<RowList>owner).runs + (<RowList>owner).first_run + task
+    run.n_left = (<RowList>owner).separate(&run.node.split, run.begin, run.count, thread)
+
+
+cdef void rejoin_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
+    cdef RowRun* run = (<RowList>owner).runs + task
+    cdef uint32_t* rows = (<RowList>owner).rows
+    (<RowList>owner).loops.rejoin((<RowList>owner).spare + run.begin, run.count, run.n_left, rows + run.left_to,
+                                  rows + run.right_to)
+
+
+cdef void label_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
+    (<RowList>owner).label_span(task * SPAN, (task + 1) * SPAN)
+
+
+cdef void route_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
+    cdef RowSlice* left_out = &(<RowList>owner).left_out
+    cdef Py_ssize_t first = left_out.numbers - (<RowList>owner).rows
+    (<RowList>owner).route((<RowList>owner).root, first + task * RUN, first + min(left_out.count, (task + 1) * RUN),
+                           thread)
+
+
+cdef class RowList:
+    def __init__(self, FeatureSet features, PageSource pages, Py_ssize_t n_rows, int n_threads, loops):
+        self.features, self.pages, self.n_rows, self.n_threads = features, pages, n_rows, n_threads
+        self.loops = <const PartitionLoops*>PyCapsule_GetPointer(loops, b"PartitionLoops")
+        self.buffers = []
+        self.rows = <uint32_t*>allocate(self.buffers, n_rows, 4)
+        self.spare = <uint32_t*>allocate(self.buffers, n_rows, 4)
+        self.ways = <uint8_t*>allocate(self.buffers, n_threads, MAX_CELLS)
+        self.runs = <RowRun*>allocate(self.buffers, n_rows // RUN + MAX_NODES * pages.count + 1, sizeof(RowRun))
+
+    cdef Py_ssize_t reset(self, const double* weights) noexcept nogil:
+        cdef Py_ssize_t row, n_sampled = 0, n_rows = self.n_rows
+        cdef uint32_t* out = self.spare if weights else self.rows
+        if weights:
+            for row in range(n_rows):
+                out[n_sampled] = out[n_rows - 1 - row + n_sampled] = row
+                n_sampled += weights[row] > 0
+            self.loops.rejoin(out, n_rows, n_sampled, self.rows, self.rows + n_sampled)
+        else:
+            for row in range(n_rows):
+                out[row] = row
+        self.n_sampled = n_sampled if weights else n_rows
+        return self.n_sampled
+
+    cdef RowSlice on_page(self, Py_ssize_t begin, Py_ssize_t end, const PageView* page) noexcept nogil:
+        cdef const uint32_t* rows = self.rows + begin
+        cdef Py_ssize_t first = rows_below(rows, end - begin, page.start)
+        return RowSlice(rows + first, rows_below(rows, end - begin, page.end) - first, page.start, NULL, 0)
+
+    cdef Py_ssize_t separate(self, const Split* split, Py_ssize_t begin, Py_ssize_t count, int thread) noexcept nogil:
+        # Spells the split out as a way for each value that the column stores, and sends a run of rows by it.
+        cdef int index, feature = split.feature
+        cdef int n_cells = self.features.n_cells[feature], shift = self.page.shift_of[feature]
+        cdef uint8_t* table = self.ways + thread * <Py_ssize_t>MAX_CELLS
+        cdef uint8_t* ways = table + shift
+        cdef BinColumn column = column_of(self.page, feature, self.features.common_bin[feature])
+        cdef RowSlice rows = RowSlice(self.rows + begin, count, self.page.start, NULL, 0)
+        memset(ways, False, n_cells)
+        if self.features.is_category[feature]:
+            for index in range(split.cut):
+                ways[split.left_bins[index]] = True
+        else:
+            memset(ways, True, split.cut + 1)
+        ways[0] = split.missing_left
+        if column.bytes and column.common_bin >= 0:  # in a bundle, the other values are this feature's common bin
+            memset(table, ways[column.common_bin], shift)
+            memset(ways + n_cells, ways[column.common_bin], 256 - shift - n_cells)
+        return self.loops.separate(&column, table, &rows, self.spare + begin)
+
+    cdef int partition(self, Node** nodes, Py_ssize_t count) except -1 nogil:
+        # At most MAX_NODES.
+        cdef Py_ssize_t index, part, n_parts, begin, n_runs = 0, total = 0
+        cdef int page
+        cdef RowSlice rows
+        for index in range(count):
+            total += nodes[index].end - nodes[index].begin
+        cdef int n_threads = threads_for(self.n_threads, 1.5 * total)
+        for page in range(self.pages.count):
+            self.page, self.first_run = &self.pages.views[page], n_runs
+            for index in range(count):
+                rows = self.on_page(nodes[index].begin, nodes[index].end, self.page)
+                n_parts = ceil_div(rows.count, RUN)
+                for part in range(n_parts):
+                    begin = part * rows.count // n_parts
+                    self.runs[n_runs] = RowRun(nodes[index], rows.numbers - self.rows + begin,
+                                               (part + 1) * rows.count // n_parts - begin, 0, 0, 0)
+                    n_runs += 1
+            run_tasks(separate_task, <void*>self, n_runs - self.first_run, n_threads)
+            self.pages.done_with(page)
+        self.place_runs(nodes, count, n_runs)
+        run_tasks(rejoin_task, <void*>self, n_runs, n_threads)
+        return 0
+
+    cdef void place_runs(self, Node** nodes, Py_ssize_t count, Py_ssize_t n_runs) noexcept nogil:
+        # Each child's range grows by one run after another: the left children first, as the right ones follow them.
+        cdef Py_ssize_t index
+        cdef Node* children
+        cdef RowRun* run
+        for index in range(count):
+            children = nodes[index].children
+            children[0].begin = children[0].end = nodes[index].begin
+        for index in range(n_runs):
+            run = &self.runs[index]
+            run.left_to = run.node.children[0].end
+            run.node.children[0].end += run.n_left
+        for index in range(count):
+            children = nodes[index].children
+            children[1].begin = children[1].end = children[0].end
+        for index in range(n_runs):
+            run = &self.runs[index]
+            run.right_to = run.node.children[1].end
+            run.node.children[1].end += run.count - run.n_left
+
+    cdef int label(self, const Node* root, Py_ssize_t n_nodes, int32_t* leaf_of_row) except -1 nogil:
+        cdef int page
+        self.root, self.n_nodes, self.leaf_of_row = root, n_nodes, leaf_of_row
+        run_tasks(label_task, <void*>self, ceil_div(self.n_rows, SPAN), threads_for(self.n_threads, self.n_sampled))
+        for page in range(self.pages.count if self.n_sampled < self.n_rows else 0):
+            self.page = &self.pages.views[page]
+            self.left_out = self.on_page(self.n_sampled, self.n_rows, self.page)
+            run_tasks(route_task, <void*>self, ceil_div(self.left_out.count, RUN), self.n_threads)
+            self.pages.done_with(page)
+        return 0
+
+    cdef void label_span(self, Py_ssize_t first_row, Py_ssize_t last_row) noexcept nogil:
+        cdef const Node* node
+        cdef const uint32_t* rows
+        cdef Py_ssize_t index, count
+        for index in range(self.n_nodes):
+            node = self.root + index
+            if not node.children:
+                rows, count = self.rows + node.begin, node.end - node.begin
+                self.label_range(node, node.begin + rows_below(rows, count, first_row),
+                                 node.begin + rows_below(rows, count, last_row))
+
+    cdef void label_range(self, const Node* leaf, Py_ssize_t begin, Py_ssize_t end) noexcept nogil:
+        cdef Py_ssize_t index
+        cdef int32_t number = leaf.number
+        cdef int32_t* leaf_of_row = self.leaf_of_row
+        cdef const uint32_t* rows = self.rows
+        for index in range(begin, end):
+            leaf_of_row[rows[index]] = number
+
+    cdef void route(self, const Node* node, Py_ssize_t begin, Py_ssize_t end, int thread) noexcept nogil:
+        # Takes a run of left-out rows down the finished tree. Only the smaller side recurses, so the stack stays short.
+        cdef Py_ssize_t middle
+        while node.children and begin < end:
+            middle = begin + self.separate(&node.split, begin, end - begin, thread)
+            self.loops.rejoin(self.spare + begin, end - begin, middle - begin, self.rows + begin, self.rows + middle)
+            if middle - begin < end - middle:
+                self.route(node.children, begin, middle, thread)
+                node, begin = node.children + 1, middle
+            else:
+                self.route(node.children + 1, middle, end, thread)
+                node, end = node.children, middle
+        self.label_range(node, begin, end)

@@ -1,0 +1,48 @@
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from fastboost._kernels.grow.feature_set cimport FeatureSet
+from fastboost._kernels.grow.loops cimport ScanLoops, SplitContext
+from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, Split, SplitRules
+
+
+ctypedef struct Workspace:  # one thread's
+    int64_t* words  # three rows of `SplitSearch.widest` cells
+    double* gains
+
+
+cdef class SplitSearch:
+    cdef FeatureSet features
+    cdef const ScanLoops* scan
+    cdef list buffers
+    cdef int n_threads
+    cdef Workspace* workspaces
+    cdef Py_ssize_t widest
+    cdef Py_ssize_t n_rows
+    cdef int n_ranges
+    cdef int32_t* range_starts
+
+    # The tree in hand.
+    cdef SplitRules rules
+    cdef const int64_t* words
+    cdef Node* root
+    cdef Py_ssize_t n_nodes
+
+    # The nodes in hand.
+    cdef int max_nodes
+    cdef Node** scanned
+    cdef const uint8_t** picked
+    cdef uint8_t* picked_room
+    cdef Split* range_bests
+
+    cdef Py_ssize_t start_tree(self, const double* weights) except -1 nogil
+    cdef int evaluate(self, Node** nodes, Py_ssize_t count) except -1 nogil
+    cdef int partition(self, Node** nodes, Py_ssize_t count) except -1 nogil
+    cdef void retire(self, Node* node) noexcept nogil
+    cdef double threshold(self, const Split* split) noexcept nogil
+    cdef bint cells_of(self, const Node* node, int feature, int thread, FeatureHistogram* cells) noexcept nogil
+    cdef int skip_hopeless(self, const Node* node, int feature, int end, double best_gain) noexcept nogil
+    cdef void note_cut(self, Split* split, int thread) noexcept nogil
+
+    cdef SplitContext context(self, const Node* node, int feature, int thread) noexcept nogil
+    cdef void choose_splits(self, Node** nodes, int count, double work) noexcept nogil
+    cdef void scan_range(self, Py_ssize_t task, int thread) noexcept nogil

@@ -1,0 +1,183 @@
+"""Split search that tries every threshold.
+
+Each feature keeps its rows in order of value, sorted once per fit, and a node owns the same range in every feature's
+list. The scan is given one cell for each value that occurs in the node. A task owns one feature of one node.
+"""
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.string cimport memcpy, memset
+
+from fastboost._kernels.grow.feature_set cimport FeatureSet
+from fastboost._kernels.grow.search.base cimport SplitSearch
+from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, Split, word_count
+from fastboost._kernels.runtime.maths cimport between
+from fastboost._kernels.runtime.memory cimport allocate
+from fastboost._kernels.runtime.threads cimport run_tasks, threads_for
+
+
+cdef enum:
+    MAX_NODES = 64
+
+
+ctypedef struct RankedRow:
+    uint32_t row
+    int32_t bin  # the rank of its value, from 1; 0 if it is missing
+
+
+cdef void sample_task(void* search, Py_ssize_t feature, int thread) noexcept nogil:
+    (<ExactSearch>search).sample(feature)
+
+
+cdef void divide_task(void* search, Py_ssize_t feature, int thread) noexcept nogil:
+    (<ExactSearch>search).divide(feature, thread)
+
+
+cdef class ExactSearch(SplitSearch):
+    """`ranked` is (features, rows, 2): row numbers and bins, by ascending bin."""
+
+    cdef const uint32_t[:, :, ::1] ranked
+    cdef RankedRow* entries
+    cdef RankedRow* spare  # (threads, rows)
+    cdef int32_t* cell_bins  # (threads, widest): the bin of each cell that was handed out last
+    cdef uint8_t* goes_left
+    cdef const double* weights
+    cdef Node** dividing
+    cdef Py_ssize_t n_dividing
+
+    def __init__(self, FeatureSet features, ranked, int n_threads, loops):
+        super().__init__(features, ranked.shape[1], MAX_NODES, n_threads, loops.scan)
+        self.ranked = ranked
+        self.entries = <RankedRow*>allocate(self.buffers, features.count * (self.n_rows + 1), sizeof(RankedRow))
+        self.spare = <RankedRow*>allocate(self.buffers, n_threads * self.n_rows, sizeof(RankedRow))
+        self.cell_bins = <int32_t*>allocate(self.buffers, n_threads * self.widest, 4)
+        self.goes_left = <uint8_t*>allocate(self.buffers, self.n_rows, 1)
+
+    cdef inline RankedRow* entries_of(self, Py_ssize_t feature) noexcept nogil:
+        return self.entries + feature * (self.n_rows + 1)
+
+    cdef Py_ssize_t start_tree(self, const double* weights) except -1 nogil:
+        cdef Py_ssize_t row, n_sampled = 0
+        self.weights = weights
+        run_tasks(sample_task, <void*>self, self.features.count,
+                  threads_for(self.n_threads, self.n_rows * self.features.count))
+        for row in range(self.n_rows):
+            n_sampled += weights == NULL or weights[row] > 0
+        return n_sampled
+
+    cdef void sample(self, Py_ssize_t feature) noexcept nogil:
+        cdef const RankedRow* ranked = <const RankedRow*>&self.ranked[feature, 0, 0]
+        cdef RankedRow* entries = self.entries_of(feature)
+        cdef Py_ssize_t index, count = 0
+        for index in range(self.n_rows if self.features.in_tree[feature] else 0):
+            entries[count] = ranked[index]
+            count += self.weights == NULL or self.weights[ranked[index].row] > 0
+
+    cdef int evaluate(self, Node** nodes, Py_ssize_t count) except -1 nogil:
+        cdef Py_ssize_t index, ready, n_rows
+        while count:
+            ready, n_rows = min(count, <Py_ssize_t>MAX_NODES), 0
+            for index in range(ready):
+                n_rows += nodes[index].end - nodes[index].begin
+            self.choose_splits(nodes, ready, 4.0 * n_rows * self.features.count)
+            nodes, count = nodes + ready, count - ready
+        return 0
+
+    cdef bint cells_of(self, const Node* node, int feature, int thread, FeatureHistogram* cells) noexcept nogil:
+        cdef const RankedRow* entries = self.entries_of(feature) + node.begin
+        cdef Py_ssize_t count = node.end - node.begin
+        cells[0] = FeatureHistogram(self.workspaces[thread].words, self.widest, self.features.n_cells[feature])
+        if entries[0].bin == entries[count - 1].bin:
+            return False
+        if self.features.is_category[feature]:
+            sum_by_category(entries, count, self.words, word_count(&self.rules), cells)
+        elif word_count(&self.rules) == 2:  # a constant unrolls the loop over words
+            sum_by_value(entries, count, self.words, 2, cells, self.cell_bins + thread * self.widest)
+        else:
+            sum_by_value(entries, count, self.words, 3, cells, self.cell_bins + thread * self.widest)
+        return True
+
+    cdef void note_cut(self, Split* split, int thread) noexcept nogil:
+        cdef const int32_t* bins = self.cell_bins + thread * self.widest
+        split.cut, split.above = bins[split.cut], bins[split.cut + 1]
+
+    cdef double threshold(self, const Split* split) noexcept nogil:
+        cdef const double* values = &self.features.edges[self.features.first_cell[split.feature]]
+        return between(values[split.cut], values[split.above]) if split.above else INFINITY
+
+    cdef int partition(self, Node** nodes, Py_ssize_t count) except -1 nogil:
+        cdef Py_ssize_t index, n_rows = 0
+        for index in range(count):
+            self.mark_left(nodes[index])
+            n_rows += nodes[index].end - nodes[index].begin
+        self.dividing, self.n_dividing = nodes, count
+        run_tasks(divide_task, <void*>self, self.features.count, threads_for(self.n_threads,
+                                                                             n_rows * self.features.count))
+        return 0
+
+    cdef void mark_left(self, Node* node) noexcept nogil:
+        cdef const Split* split = &node.split
+        cdef const RankedRow* entries = self.entries_of(split.feature)
+        cdef Py_ssize_t index, member, middle = node.begin
+        cdef bint left
+        for index in range(node.begin, node.end):
+            if entries[index].bin == 0:
+                left = split.missing_left
+            elif self.features.is_category[split.feature]:
+                left = False
+                for member in range(split.cut):
+                    left |= split.left_bins[member] == entries[index].bin
+            else:
+                left = entries[index].bin <= split.cut
+            self.goes_left[entries[index].row] = left
+            middle += left
+        node.children[0].begin, node.children[0].end = node.begin, middle
+        node.children[1].begin, node.children[1].end = middle, node.end
+
+    cdef void divide(self, Py_ssize_t feature, int thread) noexcept nogil:
+        # A stable partition, so that both children stay in order.
+        cdef RankedRow* entries = self.entries_of(feature)
+        cdef RankedRow* right = self.spare + thread * self.n_rows
+        cdef const uint8_t* goes_left = self.goes_left
+        cdef Py_ssize_t number, index, next_left
+        cdef const Node* node
+        cdef RankedRow entry
+        for number in range(self.n_dividing if self.features.in_tree[feature] else 0):
+            node = self.dividing[number]
+            if node.children[0].is_open or node.children[1].is_open:
+                next_left = node.begin
+                for index in range(node.begin, node.end):
+                    entry = entries[index]
+                    entries[next_left] = right[index - next_left] = entry
+                    next_left += goes_left[entry.row]
+                memcpy(entries + next_left, right, (node.end - next_left) * sizeof(RankedRow))
+
+
+cdef inline void sum_by_value(const RankedRow* entries, Py_ssize_t count, const int64_t* words, const int n_words,
+                              FeatureHistogram* cells, int32_t* cell_bins) noexcept nogil:
+    # Every row writes the running sums to its value's cell, and a new value moves on by one.
+    cdef int64_t[3] totals
+    cdef int64_t* sums = cells.words
+    cdef Py_ssize_t index, w, cell = 0, stride = cells.stride
+    cdef int32_t previous = 0
+    for w in range(n_words):
+        totals[w] = sums[w * stride] = 0
+    for index in range(count):
+        cell += entries[index].bin != previous
+        previous = cell_bins[cell] = entries[index].bin
+        for w in range(n_words):
+            totals[w] += words[<Py_ssize_t>entries[index].row * n_words + w]
+            sums[w * stride + cell] = totals[w]
+    cells.count, cell_bins[cell + 1] = cell + 1, 0
+
+
+cdef void sum_by_category(const RankedRow* entries, Py_ssize_t count, const int64_t* words, int n_words,
+                          FeatureHistogram* cells) noexcept nogil:
+    cdef Py_ssize_t index, w
+    cdef int64_t* sums
+    for w in range(n_words):
+        sums = cells.words + w * cells.stride
+        memset(sums, 0, 8 * cells.count)
+        for index in range(count):
+            sums[entries[index].bin] += words[<Py_ssize_t>entries[index].row * n_words + w]
+        for index in range(1, cells.count):
+            sums[index] += sums[index - 1]

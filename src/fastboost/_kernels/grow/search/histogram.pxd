@@ -1,0 +1,20 @@
+from libc.stdint cimport int64_t
+
+from fastboost._kernels.grow.histograms.builder cimport HistogramBuilder
+from fastboost._kernels.grow.histograms.pool cimport HistogramPool
+from fastboost._kernels.grow.rows.row_list cimport RowList
+from fastboost._kernels.grow.search.base cimport SplitSearch
+from fastboost._kernels.grow.structs cimport Node
+
+
+cdef class HistogramSearch(SplitSearch):
+    cdef RowList rows
+    cdef HistogramPool pool
+    cdef HistogramBuilder builder
+    cdef Node** built
+    cdef int n_built
+
+    cdef int64_t size_of(self, const Node* node) noexcept nogil
+    cdef int prepare(self, Node** nodes, Py_ssize_t count) except -1 nogil
+    cdef void plan_build(self, Node* node) noexcept nogil
+    cdef void settle(self, Node** nodes, int count) noexcept nogil

@@ -1,0 +1,22 @@
+from collections.abc import Sequence
+
+from numpy import ndarray
+
+from fastboost._comm import Communicator
+from fastboost._kernels import TreeLoops
+from fastboost._kernels.grow.feature_set import FeatureSet
+from fastboost._kernels.grow.histograms.pool import HistogramPool
+from fastboost._kernels.grow.search.base import SplitSearch
+from fastboost.data.pages import Page
+
+class HistogramSearch(SplitSearch):
+    def __init__(
+        self,
+        features: FeatureSet,
+        pages: Sequence[Page],
+        pool: HistogramPool,
+        communicator: Communicator,
+        n_threads: int,
+        loops: TreeLoops,
+    ) -> None: ...
+    def label(self, leaf_of_row: ndarray) -> None: ...

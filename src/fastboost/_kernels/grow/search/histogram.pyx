@@ -1,0 +1,155 @@
+"""Split search over binned features. Of two siblings only the smaller is built: the other is its parent less that."""
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from fastboost._kernels.grow.feature_set cimport FeatureSet
+from fastboost._kernels.grow.gain cimport contrast, contrast_cost, contrast_slope
+from fastboost._kernels.grow.histograms.builder cimport HistogramBuilder
+from fastboost._kernels.grow.histograms.pool cimport HistogramPool, Slot
+from fastboost._kernels.grow.rows.pages cimport PageSource
+from fastboost._kernels.grow.rows.row_list cimport MAX_NODES, RowList
+from fastboost._kernels.grow.search.base cimport SplitSearch
+from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, word_count
+from fastboost._kernels.runtime.memory cimport allocate
+
+
+cdef inline Node* sibling_of(const Node* node) noexcept nogil:
+    return node.parent.children + (node == node.parent.children)
+
+
+cdef class HistogramSearch(SplitSearch):
+    def __init__(self, FeatureSet features, pages, HistogramPool pool, communicator, int n_threads, loops):
+        cdef Py_ssize_t n_rows = sum([page.n_rows for page in pages])
+        super().__init__(features, n_rows, min(pool.max_slots, MAX_NODES), n_threads, loops.scan)
+        self.pool = pool
+        self.rows = RowList(features, PageSource(pages), n_rows, n_threads, loops.partition)
+        self.builder = HistogramBuilder(self.rows, pool, self.max_nodes, communicator, loops.histogram)
+        self.built = <Node**>allocate(self.buffers, self.max_nodes, sizeof(void*))
+
+    def label(self, int32_t[::1] leaf_of_row):
+        """Write each row's leaf in the tree that was grown last, for the rows left out of it too."""
+        with nogil:
+            self.rows.label(self.root, self.n_nodes, &leaf_of_row[0] if self.n_rows else NULL)
+
+    cdef Py_ssize_t start_tree(self, const double* weights) except -1 nogil:
+        self.pool.clear(word_count(&self.rules))
+        return self.rows.reset(weights)
+
+    cdef int partition(self, Node** nodes, Py_ssize_t count) except -1 nogil:
+        while count > 0:
+            self.rows.partition(nodes, min(count, <Py_ssize_t>MAX_NODES))
+            nodes, count = nodes + <int>MAX_NODES, count - MAX_NODES
+        return 0
+
+    cdef void retire(self, Node* node) noexcept nogil:
+        self.pool.take_back(node)
+
+    cdef int evaluate(self, Node** nodes, Py_ssize_t count) except -1 nogil:
+        cdef int ready
+        while count:
+            ready = self.prepare(nodes, count)
+            self.choose_splits(nodes, ready, ready * (0.5 * self.pool.stride + 15 * self.features.count))
+            self.settle(nodes, ready)
+            nodes, count = nodes + ready, count - ready
+        return 0
+
+    cdef int64_t size_of(self, const Node* node) noexcept nogil:
+        # Workers must agree on it, and only the sums are common to them.
+        return node.end - node.begin if self.builder.is_alone else node.total.h
+
+    cdef int prepare(self, Node** nodes, Py_ssize_t count) except -1 nogil:
+        # Gives histograms to as many of the nodes as the pool has room for, and returns how many that is.
+        cdef int ready = 0, room = min(self.pool.capacity, self.max_nodes)
+        cdef Node* small
+        cdef Node* large
+        self.pool.batch += 1
+        self.n_built = 0
+        while ready < count and room >= 2:
+            small = nodes[ready]
+            if not small.parent:
+                self.plan_build(small)
+                ready += 1
+                continue
+            small, large = small.parent.children, small.parent.children + 1
+            if self.size_of(large) < self.size_of(small):
+                small, large = large, small
+            if large.is_open and large.parent.slot >= 0:
+                self.pool.hand_down(large, self.size_of(large))
+                self.plan_build(small)
+            else:
+                self.pool.take_back(large.parent)
+                if small.is_open:
+                    self.plan_build(small)
+                if large.is_open:
+                    self.plan_build(large)
+            ready, room = ready + small.is_open + large.is_open, room - 2
+        self.builder.build(self.built, self.n_built, self.words)
+        return ready
+
+    cdef void plan_build(self, Node* node) noexcept nogil:
+        self.pool.give_blank(node, self.size_of(node))
+        self.built[self.n_built] = node
+        self.n_built += 1
+
+    cdef void settle(self, Node** nodes, int count) noexcept nogil:
+        # After the prepared nodes have had all their cells read.
+        cdef int index
+        for index in range(count):
+            self.pool.slots[nodes[index].slot].owes_sibling = False
+        for index in range(self.n_built):
+            if not self.built[index].is_open:
+                self.pool.take_back(self.built[index])
+
+    cdef int skip_hopeless(self, const Node* node, int feature, int end, double best_gain) noexcept nogil:
+        # Sparse data is mostly features that a node lacks, and flags, whose one cut is quicker judged than scanned.
+        cdef const Slot* slot = &self.pool.slots[node.slot]
+        if feature == end or (slot.filled[feature] and not self.features.is_flag[feature]):
+            return feature
+        cdef const Slot* sibling = &self.pool.slots[sibling_of(node).slot] if slot.owes_sibling else NULL
+        cdef const int64_t* first_cell = &self.features.first_cell[0]
+        cdef const uint8_t* is_flag = &self.features.is_flag[0]
+        cdef const uint8_t* in_tree = &self.features.in_tree[0]
+        # The contrast that a flag must pass to beat the best gain, with room for the scan's rounding.
+        cdef double goal = (best_gain + contrast_cost(node, &self.rules)) / contrast_slope(node, &self.rules) * 0.9999
+        cdef double g, h, l2 = self.rules.penalty.l2
+        cdef int64_t* cells
+        cdef int64_t raised
+        for feature in range(feature, end):
+            if not (slot.filled[feature] & in_tree[feature]):
+                continue
+            cells = slot.words + first_cell[feature]
+            if not is_flag[feature] or self.pool.n_words > 1 or cells[1]:
+                return feature
+            raised = cells[2]
+            if sibling and sibling.filled[feature]:
+                if sibling.words[first_cell[feature] + 1]:
+                    return feature
+                raised -= sibling.words[first_cell[feature] + 2]
+            g, h = raised >> 32, raised & 0x7FFFFFFF
+            if contrast(g, h + l2, node.total.g - g, node.total.h - h + l2) > goal:
+                return feature
+            if sibling:
+                cells[2], slot.filled[feature] = raised, raised != 0
+        return end
+
+    cdef bint cells_of(self, const Node* node, int feature, int thread, FeatureHistogram* cells) noexcept nogil:
+        # Subtracts here, a feature at a time, so that the scan finds the result in the L1 cache.
+        cdef const Slot* slot = &self.pool.slots[node.slot]
+        cdef const Slot* sibling
+        cdef FeatureHistogram other
+        cdef int64_t[3] total
+        if not slot.filled[feature]:
+            return False
+        cells[0] = self.builder.cells(slot, feature)
+        if slot.owes_sibling:
+            sibling = &self.pool.slots[sibling_of(node).slot]
+            if sibling.filled[feature]:
+                other = self.builder.cells(sibling, feature)
+                self.builder.loops.subtract(cells, &other, self.pool.n_words)
+        if self.features.common_bin[feature] >= 0:
+            if self.rules.wide:
+                total[0], total[1], total[2] = node.total.g, node.total.h, node.total.n
+            else:
+                total[0], total[1] = node.total.g * 4294967296LL + node.total.h, node.total.n
+            other, cells[0] = cells[0], FeatureHistogram(self.workspaces[thread].words, self.widest, cells.count)
+            self.builder.loops.restore_bin(&other, self.features.common_bin[feature], total, self.pool.n_words, cells)
+        return True

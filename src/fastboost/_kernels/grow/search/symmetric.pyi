@@ -1,0 +1,3 @@
+from fastboost._kernels.grow.search.histogram import HistogramSearch
+
+class SymmetricSearch(HistogramSearch): ...

@@ -1,0 +1,157 @@
+"""Split search for symmetric trees: all the nodes of a level take the one cut whose gains sum highest.
+
+A node in which that cut gains nothing, or breaks a rule, is split all the same with a gain of 0, and its children
+keep its value. Categories are put in order once, at the root. Each task owns a range of features, and adds up their
+gains node by node, so the sums do not depend on the threads.
+"""
+from libc.stdint cimport uint8_t
+from libc.string cimport memcpy, memset
+
+from fastboost._kernels.grow.feature_set cimport FeatureSet
+from fastboost._kernels.grow.gain cimport node_score
+from fastboost._kernels.grow.loops cimport CategoryOrder, SplitContext
+from fastboost._kernels.grow.search.histogram cimport HistogramSearch
+from fastboost._kernels.grow.structs cimport GradientSums, Node, Split, is_empty, sums_at
+from fastboost._kernels.runtime.constants cimport MAX_SET_SIZE
+from fastboost._kernels.runtime.maths cimport mix
+from fastboost._kernels.runtime.memory cimport allocate
+from fastboost._kernels.runtime.threads cimport run_tasks, threads_for
+
+
+cdef enum:
+    ORDER_CUTS = MAX_SET_SIZE + 2
+
+
+cdef void sum_task(void* search, Py_ssize_t task, int thread) noexcept nogil:
+    (<SymmetricSearch>search).sum_range(task, thread)
+
+
+cdef class SymmetricSearch(HistogramSearch):
+    cdef double* gains  # by feature: (orders, or 1 for a number; side of the missing values; cut)
+    cdef Py_ssize_t* first_gain
+    cdef CategoryOrder* orders  # two for each categorical feature
+    cdef Py_ssize_t* first_order
+    cdef uint8_t* has_missing
+    cdef const uint8_t* level_picked
+    cdef int n_scanned
+
+    def __init__(self, FeatureSet features, *arguments):
+        cdef Py_ssize_t feature, count = features.count
+        super().__init__(features, *arguments)
+        self.first_gain = <Py_ssize_t*>allocate(self.buffers, count + 1, sizeof(Py_ssize_t))
+        self.first_order = <Py_ssize_t*>allocate(self.buffers, count + 1, sizeof(Py_ssize_t))
+        for feature in range(count):
+            self.first_order[feature + 1] = self.first_order[feature] + 2 * features.is_category[feature]
+            self.first_gain[feature + 1] = self.first_gain[feature] + 2 * self.n_lists(feature) * self.n_cuts(feature)
+        self.gains = <double*>allocate(self.buffers, self.first_gain[count], 8)
+        self.orders = <CategoryOrder*>allocate(self.buffers, self.first_order[count], sizeof(CategoryOrder))
+        self.has_missing = <uint8_t*>allocate(self.buffers, count, 1)
+
+    cdef inline int n_lists(self, int feature) noexcept nogil:
+        return 1 + self.features.is_category[feature]
+
+    cdef inline int n_cuts(self, int feature) noexcept nogil:
+        return ORDER_CUTS if self.features.is_category[feature] else self.features.n_cells[feature]
+
+    cdef inline CategoryOrder* order_of(self, int feature, int end) noexcept nogil:
+        return self.orders + self.first_order[feature] + end if self.features.is_category[feature] else NULL
+
+    cdef inline double* gains_of(self, int feature, int end, bint missing_left) noexcept nogil:
+        return self.gains + self.first_gain[feature] + (2 * end + missing_left) * self.n_cuts(feature)
+
+    cdef int evaluate(self, Node** nodes, Py_ssize_t count) except -1 nogil:
+        # `nodes` are the open ones of a whole level.
+        cdef Py_ssize_t done = 0
+        cdef Split split
+        cdef const CategoryOrder* order
+        self.level_picked = self.features.pick_for_node(nodes[0], mix(self.root.key, 8 + nodes[0].depth),
+                                                        self.picked_room)
+        memset(self.gains, 0, 8 * self.first_gain[self.features.count])
+        while done < count:
+            self.scanned = nodes + done
+            self.n_scanned = self.prepare(self.scanned, count - done)
+            run_tasks(sum_task, <void*>self, self.n_ranges, threads_for(self.n_threads,
+                                                                        self.n_scanned * self.pool.stride))
+            self.settle(self.scanned, self.n_scanned)
+            done += self.n_scanned
+        order = self.choose_cut(&split)
+        if split.feature >= 0:
+            self.split_level(nodes, count, &split, order)
+        return 0
+
+    cdef void sum_range(self, Py_ssize_t part, int thread) noexcept nogil:
+        cdef int index, feature, end
+        cdef SplitContext context
+        for feature in range(self.range_starts[part], self.range_starts[part + 1]):
+            for index in range(self.n_scanned if self.features.in_tree[feature] else 0):
+                context = self.context(self.scanned[index], feature, thread)
+                if not self.cells_of(context.node, feature, thread, &context.cells):
+                    continue
+                if not context.node.parent:
+                    self.has_missing[feature] = not is_empty(sums_at(&context.cells, 0, &self.rules))
+                    if self.features.is_category[feature]:
+                        self.scan.rank_categories(&context, self.order_of(feature, 0))
+                for end in range(self.n_lists(feature) if self.level_picked[feature] else 0):
+                    self.scan.add_gains(&context, self.order_of(feature, end), self.gains_of(feature, end, False),
+                                        self.gains_of(feature, end, True) if self.has_missing[feature] else NULL)
+
+    cdef const CategoryOrder* choose_cut(self, Split* best) noexcept nogil:
+        cdef int feature, end, side, cut
+        cdef const double* gains
+        cdef const CategoryOrder* order = NULL
+        best.feature, best.gain = -1, max(self.rules.min_gain, 1e-12 * abs(node_score(self.root, &self.rules)))
+        for feature in range(self.features.count):
+            for end in range(self.n_lists(feature)):
+                for side in range(1 + self.has_missing[feature]):
+                    gains = self.gains_of(feature, end, side)
+                    for cut in range(self.n_cuts(feature)):
+                        if gains[cut] > best.gain:
+                            best.gain, best.feature, best.cut, best.missing_left = gains[cut], feature, cut, side
+                            order = self.order_of(feature, end)
+        if order:
+            memcpy(best.left_bins, order.bins, sizeof(best.left_bins))
+        return order
+
+    cdef int split_level(self, Node** nodes, Py_ssize_t count, Split* split,
+                         const CategoryOrder* order) except -1 nogil:
+        cdef Py_ssize_t index
+        cdef double left = 0, total = 0
+        for index in range(count):
+            self.apply(nodes[index], split, order)
+            left, total = left + nodes[index].split.left.h, total + nodes[index].total.h
+        if not self.has_missing[split.feature]:
+            split.missing_left = 2 * left >= total
+
+        # Closed nodes are split too, to keep the tree symmetric. The level's nodes are the last that were made.
+        cdef Node* node = self.root + self.n_nodes - (1 << nodes[0].depth)
+        split.gain, split.left = 0, GradientSums(0, 0, 0)
+        for index in range(1 << nodes[0].depth):
+            if not node[index].is_open:
+                node[index].split, node[index].total = split[0], GradientSums(0, 0, 0)
+            node[index].split.missing_left = split.missing_left
+        return 0
+
+    cdef int apply(self, Node* node, const Split* split, const CategoryOrder* order) except -1 nogil:
+        cdef SplitContext context = self.context(node, split.feature, 0)
+        if node.slot < 0:  # it lost its histogram to a later node of the level
+            self.pool.batch += 1
+            self.pool.give_blank(node, self.size_of(node))
+            self.builder.build(&node, 1, self.words)
+        node.split = split[0]
+        if self.cells_of(node, split.feature, 0, &context.cells):
+            self.scan.apply_cut(&context, order, &node.split)
+        else:
+            node.split.gain = 0
+            node.split.left = node.total if self.common_bin_goes_left(split) else GradientSums(0, 0, 0)
+        return 0
+
+    cdef bint common_bin_goes_left(self, const Split* split) noexcept nogil:
+        cdef int index, common_bin = self.features.common_bin[split.feature]
+        if common_bin == 0:
+            return split.missing_left
+        if not self.features.is_category[split.feature]:
+            return common_bin <= split.cut
+        for index in range(split.cut):
+            if split.left_bins[index] == common_bin:
+                return True
+        return False

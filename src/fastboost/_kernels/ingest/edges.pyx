@@ -1,0 +1,99 @@
+"""Bin edges from sorted values."""
+from cython cimport floating
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t
+
+from fastboost._kernels.runtime.maths cimport between
+
+import numpy as np
+
+
+ctypedef struct Distinct:  # a column's different values, ascending, and the weight of each
+    double* values
+    int64_t* weights
+    Py_ssize_t count
+    int64_t total
+
+
+cdef inline void note(Distinct* column, double value, int64_t weight) noexcept nogil:
+    if column.count and column.values[column.count - 1] == value:
+        column.weights[column.count - 1] += weight
+    else:
+        column.values[column.count], column.weights[column.count] = value + 0.0, weight  # -0 becomes 0
+        column.count += 1
+    column.total += weight
+
+
+cdef void collect(const floating* values, const int64_t* weights, Py_ssize_t count, int64_t total,
+                  Distinct* column) noexcept nogil:
+    # Whatever weight the listed values lack of the total belongs to zeros that were not stored.
+    cdef Py_ssize_t i
+    cdef int64_t zeros = total if weights else total - count
+    for i in range(count if weights else 0):
+        zeros -= weights[i]
+    column.count = column.total = 0
+    for i in range(count):
+        if zeros and not values[i] < 0:
+            note(column, 0, zeros)
+            zeros = 0
+        if values[i] != values[i]:
+            break
+        note(column, values[i], weights[i] if weights else 1)
+    if zeros:
+        note(column, 0, zeros)
+
+
+cdef Py_ssize_t cut(const Distinct* column, Py_ssize_t max_bins, double* edges) noexcept nogil:
+    # A value heavier than a bin's share gets a bin to itself, and the others share the remaining bins evenly.
+    cdef Py_ssize_t i, n_edges = 0, light_bins = max_bins
+    cdef int64_t light = column.total, held = 0, heavy = column.total // max_bins + 1
+    cdef const int64_t* weights = column.weights
+    cdef bint close
+    for i in range(column.count):
+        if weights[i] >= heavy:
+            light, light_bins = light - weights[i], light_bins - 1
+    for i in range(column.count - 1):
+        held += weights[i] if weights[i] < heavy else 0
+        close = column.count - i <= max_bins - n_edges or weights[i] >= heavy
+        if not close and weights[i + 1] >= heavy:
+            close = light_bins > 1
+        elif not close:
+            close = (held + weights[i + 1] / 2.0) * light_bins > light and light_bins > 1
+        if close and n_edges < max_bins - 1:
+            edges[n_edges] = between(column.values[i], column.values[i + 1])
+            n_edges += 1
+            light, light_bins, held = light - held, light_bins - (held > 0), 0
+    edges[n_edges] = INFINITY
+    return n_edges + 1
+
+
+def summarise(const floating[::1] values, const int64_t[::1] weights, const int64_t[::1] starts, int64_t total,
+              Py_ssize_t max_bins):
+    """Bin columns whose values are sorted, with NaN last, and lie from `starts[j]` to `starts[j + 1]`.
+
+    `weights` are positive, or None for ones, and `total` is the weight of all rows, unstored zeros included. Returns
+    each column's upper edges, the last of them infinite, end to end; then for each column its number of bins, its
+    number of different values, its commonest value (NaN included) and that value's share of the weight.
+    """
+    cdef Py_ssize_t j, i, top, used = 0, n_columns = starts.shape[0] - 1
+    lengths = np.diff(starts) + 1
+    cdef double[::1] distinct_values = np.empty(lengths.max()), edges = np.empty(np.minimum(lengths, max_bins).sum())
+    cdef int64_t[::1] distinct_weights = np.empty(lengths.max(), np.int64)
+    cdef int32_t[::1] n_bins = np.empty(n_columns, np.int32), n_distinct = np.empty(n_columns, np.int32)
+    cdef double[::1] commonest = np.full(n_columns, np.nan), share = np.empty(n_columns)
+    cdef Distinct column = Distinct(&distinct_values[0], &distinct_weights[0], 0, 0)
+    cdef const floating* all_values = &values[0] if values.shape[0] else NULL
+    cdef const int64_t* all_weights = &weights[0] if weights is not None and weights.shape[0] else NULL
+    with nogil:
+        for j in range(n_columns):
+            collect(all_values + starts[j], all_weights + starts[j] if all_weights else NULL, starts[j + 1] - starts[j],
+                    total, &column)
+            n_distinct[j], n_bins[j] = column.count, cut(&column, max_bins, &edges[used])
+            used += n_bins[j]
+            top = total - column.total
+            for i in range(column.count):
+                if column.weights[i] > top:
+                    top, commonest[j] = column.weights[i], column.values[i]
+            share[j] = top / <double>total
+    return (np.asarray(edges)[:used], np.asarray(n_bins), np.asarray(n_distinct), np.asarray(commonest),
+            np.asarray(share))

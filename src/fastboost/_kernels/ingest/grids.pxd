@@ -1,0 +1,48 @@
+from libc.stdint cimport int32_t
+
+from fastboost._kernels.runtime.maths cimport clip
+
+
+cdef enum:
+    MAX_VALUES = 512  # in one call of `locate`
+
+
+ctypedef struct Grid:
+    # Finds a number among sorted edges. An even grid gives the first edge that it may lie at, and a few steps of
+    # binary search do the rest: mostly one, where a whole search takes eight.
+    const double* edges  # the last is infinite
+    const int32_t* first_edge  # by square
+    double origin
+    double scale
+    double last_square
+    int32_t last_edge
+    int32_t first_step
+
+
+cdef inline int32_t square_of(const Grid* grid, double x) noexcept nogil:
+    # Never falls as x rises, which is all that the search relies on. NaN lands in square 0.
+    cdef double place = (x - grid.origin) * grid.scale
+    return <int32_t>clip(place if place > 0 else 0, 0, grid.last_square)
+
+
+cdef inline void locate(const Grid* shared, const double* values, Py_ssize_t count, int32_t* bins) noexcept nogil:
+    # bins[i] = 1 + the number of edges below values[i], or 0 for NaN. Each loop is simple enough to vectorise.
+    cdef Grid grid = shared[0]
+    cdef Py_ssize_t i
+    cdef int32_t step = grid.first_step
+    cdef int32_t[MAX_VALUES] places
+    for i in range(count):
+        places[i] = square_of(&grid, values[i])
+    for i in range(count):
+        places[i] = grid.first_edge[places[i]]
+    while step:
+        for i in range(count):
+            places[i] += step if grid.edges[min(places[i] + step - 1, grid.last_edge)] < values[i] else 0
+        step //= 2
+    for i in range(count):
+        bins[i] = places[i] + 1 if values[i] == values[i] else 0
+
+
+cdef class Grids:
+    cdef list buffers
+    cdef Grid* grids

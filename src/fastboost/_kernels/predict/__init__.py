@@ -1,0 +1,1 @@
+"""Predictions and SHAP values of a finished forest."""

@@ -1,0 +1,9 @@
+from numpy import dtype, ndarray, void
+
+from fastboost.explain.paths import Paths
+
+EDGE: dtype[void]
+
+class Explainer:
+    def __init__(self, paths: Paths) -> None: ...
+    def explain(self, matrix: ndarray, out: ndarray, n_threads: int) -> None: ...

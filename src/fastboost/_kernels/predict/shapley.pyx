@@ -1,0 +1,229 @@
+"""Path-dependent TreeSHAP, for a block of rows at a time.
+
+A *player* is a feature, or several that count as one. On the path to a leaf of value v, let z be the product of the
+cover fractions at a player's splits, and o be 1 if the row follows all of them and else 0. With f(t) = z (1 - t) + o t,
+that player's Shapley value for the leaf is the integral over [0, 1] of
+
+    v * (the product of every player's f) * (o - z) / f.
+
+That is a polynomial, so ceil(d / 2) Gauss-Legendre points give it exactly for d players. Going down a tree builds the
+product; coming up sums it over the leaves below each edge. An edge then credits its player with that sum times its own
+(o - z) / f, less that of the player's previous edge, whose credit covered these leaves too.
+
+A thread owns its blocks of rows and its workspace.
+"""
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy, memset
+
+from fastboost._kernels.runtime.matrix cimport MatrixView, read_column, view_matrix
+from fastboost._kernels.runtime.memory cimport address_of, allocate
+from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
+
+import numpy as np
+
+
+cdef enum:
+    LANES = 32  # rows in a block
+    MIN_BLOCK = 5  # fewer rows are quicker one by one
+
+
+ctypedef struct Edge:  # from a split to one of its children
+    double threshold
+    double fraction  # of the split's cover
+    double z
+    double value  # the child's, if it is a leaf
+    int32_t feature
+    int32_t player
+    int32_t depth  # the child's
+    int32_t previous  # the depth of this player's last edge on the path, or 0
+    int32_t first_category
+    int32_t set_size
+    int32_t is_left
+    int32_t takes_missing
+    int32_t next_depth  # that of the edge after it, or 1 at the end of a tree
+    int32_t padding
+
+ctypedef struct TreeEdges:
+    int64_t first_edge  # its edges come depth first
+    int64_t end_edge
+    int64_t output
+    int64_t first_point
+    int64_t n_points
+
+ctypedef struct Point:
+    double t
+    double weight
+    double off  # (o - z) / f where o is 0, which is -1 / (1 - t)
+
+ctypedef struct Level:  # the edge at one depth of the path in hand
+    const Edge* edge
+    double* follows  # (lanes,): o
+    double* inverse  # (points,): 1 / f where o is 1
+    double* product  # (points, lanes)
+    double* below  # (points, lanes)
+
+
+ctypedef struct Job:
+    void* explainer
+    MatrixView matrix
+    Py_ssize_t lanes
+    Level* levels  # (threads, n_levels)
+    double* workspace  # (threads, workspace_size)
+    Py_ssize_t workspace_size
+    double* out
+
+
+cdef Edge example
+EDGE = np.asarray(<Edge[:1]>&example).dtype
+
+
+cdef inline void follow(const Edge* edge, const int32_t* categories, const double* x, const double* before, double* out,
+                        const int lanes) noexcept nogil:
+    cdef double[LANES] taken
+    cdef double code, threshold = edge.threshold, if_missing = edge.takes_missing
+    cdef double if_left = edge.is_left, if_right = 1 - if_left
+    cdef int i, k
+    for i in range(lanes):
+        taken[i] = if_left if x[i] <= threshold else if_right  # a set's threshold is NaN
+        taken[i] = taken[i] if x[i] == x[i] else if_missing
+    for k in range(edge.set_size):
+        code = categories[edge.first_category + k]
+        for i in range(lanes):
+            taken[i] = if_left if x[i] == code else taken[i]
+    for i in range(lanes):
+        taken[i] *= before[i]
+    memcpy(out, taken, 8 * lanes)
+
+
+cdef inline void descend(Level* path, const Edge* edge, const Point* points, Py_ssize_t n_points,
+                         const int lanes) noexcept nogil:
+    # A row has stayed with this player's splits so far, strays at this one, or was gone before: one of three is 1.
+    cdef Level* level = path + edge.depth
+    cdef const Level* earlier = path + edge.previous
+    cdef const double* above = path[edge.depth - 1].product
+    cdef double[LANES] stayed, strays, gone, product, below
+    cdef double absent, present, if_stayed, if_strays, fraction = edge.fraction, value = edge.value
+    cdef Py_ssize_t q, i
+    level.edge = edge
+    for i in range(lanes):
+        stayed[i], strays[i] = level.follows[i], earlier.follows[i] - level.follows[i]
+        gone[i] = fraction * (1 - earlier.follows[i])
+    for q in range(n_points):
+        absent = edge.z * (1 - points[q].t)
+        present = absent + points[q].t
+        level.inverse[q] = 1 / present
+        if_stayed, if_strays = present * earlier.inverse[q], absent * earlier.inverse[q]
+        for i in range(lanes):
+            product[i] = above[q * lanes + i] * (stayed[i] * if_stayed + strays[i] * if_strays + gone[i])
+            below[i] = value * product[i]
+        memcpy(level.product + q * lanes, product, 8 * lanes)
+        memcpy(level.below + q * lanes, below, 8 * lanes)
+
+
+cdef inline void ascend(Level* path, int depth, const Point* points, Py_ssize_t n_points, double* credits,
+                        const int lanes) noexcept nogil:
+    cdef const Level* level = path + depth
+    cdef const Level* earlier = path + level.edge.previous
+    cdef const double* below = level.below
+    cdef double* above = path[depth - 1].below
+    cdef double[LANES] stayed, strays, total
+    cdef double counted, if_stayed, if_strays
+    cdef Py_ssize_t q, i
+    for i in range(lanes):
+        stayed[i] = strays[i] = 0
+    for q in range(n_points):
+        counted = (1 - earlier.edge.z) * earlier.inverse[q]
+        if_stayed = points[q].weight * ((1 - level.edge.z) * level.inverse[q] - counted)
+        if_strays = points[q].weight * (points[q].off - counted)
+        for i in range(lanes):
+            stayed[i] += if_stayed * below[q * lanes + i]
+            strays[i] += if_strays * below[q * lanes + i]
+            total[i] = above[q * lanes + i] + below[q * lanes + i]
+        memcpy(above + q * lanes, total, 8 * lanes)
+    credits += level.edge.player * <Py_ssize_t>lanes
+    for i in range(lanes):
+        total[i] = credits[i] + (stayed[i] * level.follows[i] + strays[i] * (earlier.follows[i] - level.follows[i]))
+    memcpy(credits, total, 8 * lanes)
+
+
+cdef class Explainer:
+    """A forest's `explain.paths.Paths`, ready to run."""
+
+    cdef object paths
+    cdef const Edge* edges
+    cdef const TreeEdges* trees
+    cdef const Point* points
+    cdef const int32_t* categories
+    cdef Py_ssize_t n_edges, n_trees, n_players, n_outputs, n_levels, max_points
+    cdef Edge root
+
+    def __init__(self, paths):
+        self.paths, self.n_players, self.n_outputs = paths, len(paths.players), len(paths.expected)
+        self.edges, self.n_edges = <const Edge*>address_of(paths.edges), len(paths.edges)
+        self.trees, self.n_trees = <const TreeEdges*>address_of(paths.trees), len(paths.trees)
+        self.points = <const Point*>address_of(paths.points)
+        self.categories = <const int32_t*>address_of(paths.categories)
+        self.n_levels, self.max_points = paths.edges["depth"].max(initial=0) + 1, paths.trees[:, 4].max(initial=1)
+        self.root.z = 1
+
+    def explain(self, matrix, double[:, :, ::1] out, int n_threads):
+        """Fill `out`, (rows, outputs, players), from the matrix of the features that the paths use."""
+        cdef Py_ssize_t n_rows = matrix.shape[0], lanes = LANES if n_rows >= MIN_BLOCK else 1
+        cdef Py_ssize_t level_size = lanes * (1 + 3 * self.max_points)
+        cdef Py_ssize_t room = self.n_levels * level_size + lanes * (matrix.shape[1] + self.n_outputs * self.n_players)
+        n_threads = threads_for(n_threads, 3.0 * n_rows * self.n_edges) if n_rows > lanes else 1
+        owner = []
+        cdef Level* levels = <Level*>allocate(owner, n_threads * self.n_levels, sizeof(Level))
+        cdef double* workspace = <double*>allocate(owner, n_threads * room, 8)
+        cdef Job job = Job(<void*>self, view_matrix(matrix), lanes, levels, workspace, room, &out[0, 0, 0])
+        with nogil:
+            run_blocks(explain_task, &job, n_rows, lanes, n_threads)
+
+    cdef double* lay_out(self, Level* path, double* room, Py_ssize_t lanes) noexcept nogil:
+        # Returns the room that is left. Above the root, o, f and the product are all 1.
+        cdef Py_ssize_t depth, i, size = lanes * self.max_points
+        for i in range(lanes + 2 * size):
+            room[i] = 1
+        for depth in range(self.n_levels):
+            path[depth] = Level(&self.root, room, room + lanes, room + lanes + size, room + lanes + 2 * size)
+            room += lanes + 3 * size
+        return room
+
+
+cdef void explain_task(void* job, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    explain_block(<Explainer>(<const Job*>job).explainer, <const Job*>job, start, count, thread)
+
+
+cdef void explain_block(Explainer forest, const Job* job, Py_ssize_t start, Py_ssize_t count,
+                        int thread) noexcept nogil:
+    cdef Py_ssize_t index, i, lanes = job.lanes, n_credits = forest.n_outputs * forest.n_players
+    cdef Level* path = job.levels + thread * forest.n_levels
+    cdef double* values = forest.lay_out(path, job.workspace + thread * job.workspace_size, lanes)
+    cdef double* credits = values + lanes * job.matrix.n_columns
+    for index in range(job.matrix.n_columns):
+        read_column(&job.matrix, index, start, count, values + index * lanes)
+    memset(credits, 0, 8 * lanes * n_credits)
+    for index in range(forest.n_trees):
+        if lanes == 1:  # a constant count makes each loop a few vector operations, or none
+            explain_tree(forest, &forest.trees[index], path, values, credits, 1)
+        else:
+            explain_tree(forest, &forest.trees[index], path, values, credits, LANES)
+    for i in range(count):
+        for index in range(n_credits):
+            job.out[(start + i) * n_credits + index] = credits[index * lanes + i]
+
+
+cdef inline void explain_tree(Explainer forest, const TreeEdges* tree, Level* path, const double* values,
+                              double* credits, const int lanes) noexcept nogil:
+    cdef const Point* points = forest.points + tree.first_point
+    cdef const Edge* edge
+    cdef Py_ssize_t index
+    cdef int depth
+    credits += tree.output * forest.n_players * lanes
+    for index in range(tree.first_edge, tree.end_edge):
+        edge = forest.edges + index
+        follow(edge, forest.categories, values + edge.feature * <Py_ssize_t>lanes, path[edge.previous].follows,
+               path[edge.depth].follows, lanes)
+        descend(path, edge, points, tree.n_points, lanes)
+        for depth in range(edge.depth, edge.next_depth - 1, -1):
+            ascend(path, depth, points, tree.n_points, credits, lanes)

@@ -1,0 +1,231 @@
+"""Prediction for batches, with one bit for each row: a *mask* is 512 rows, and one operation takes them all.
+
+For a block of rows:
+1. Each value sets its row's bit in the mask of its bin. Running ORs make that the mask of "x > threshold", for every
+   threshold in the forest.
+2. Number a tree's leaves from left to right, and let from[j] be the rows that reach leaf j or a later one. A node over
+   leaves [low, high) whose right side starts at `middle` gives from[middle] = (from[low] & goes right) | from[high].
+3. Bit k of the Gray code of a row's leaf flips at every j that has k trailing zeros, so it is an XOR of those from[j].
+   In a symmetric tree the bits of the leaf's number are simply the masks of its levels.
+4. Transposing those bits gives each row an index into the tree's values.
+
+`model/slices.py` prepares the plan. A thread owns its blocks of rows and its workspace.
+"""
+from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.string cimport memset
+
+from fastboost._kernels.ingest.grids cimport Grids, locate
+from fastboost._kernels.runtime.matrix cimport MatrixView, read_column, view_matrix
+from fastboost._kernels.runtime.memory cimport address_of, allocate
+from fastboost._kernels.runtime.threads cimport run_blocks
+
+
+cdef enum:
+    WORDS = 8
+    ROWS = 512
+
+
+ctypedef struct Mask:  # row r is bit r // 64 of byte r % 64, which is the order that `transpose` undoes
+    uint64_t words[WORDS]
+
+
+ctypedef struct SlicedFeature:
+    int32_t column
+    int32_t first_mask  # NaN's, then one for each bin
+    int32_t n_bins
+    int32_t is_category  # then its edges are the listed codes, and the last bin is every other code
+
+ctypedef struct SlicedSplit:  # goes right = masks[test] | masks[missing]
+    int32_t test
+    int32_t missing
+    int32_t low
+    int32_t middle
+    int32_t high
+
+ctypedef struct Subset:  # masks[target] = the rows in none of these masks
+    int32_t target
+    int32_t first
+    int32_t count
+
+ctypedef struct SlicedTree:
+    int32_t output
+    int32_t first_split
+    int32_t n_splits
+    int32_t first_subset
+    int32_t n_subsets
+    int32_t first_value
+    int32_t n_bits
+    int32_t is_symmetric  # then it has one split for each level, the deepest first
+
+
+ctypedef struct Job:
+    void* slicer
+    MatrixView matrix
+    double* scores  # (outputs, rows)
+    Mask* workspace  # (threads, workspace_size)
+    Py_ssize_t workspace_size
+
+
+cdef inline Mask either(Mask a, Mask b) noexcept nogil:
+    for w in range(WORDS):
+        a.words[w] |= b.words[w]
+    return a
+
+
+cdef inline Mask both(Mask a, Mask b) noexcept nogil:
+    for w in range(WORDS):
+        a.words[w] &= b.words[w]
+    return a
+
+
+cdef inline Mask differ(Mask a, Mask b) noexcept nogil:
+    for w in range(WORDS):
+        a.words[w] ^= b.words[w]
+    return a
+
+
+cdef inline Mask filled(uint64_t word) noexcept nogil:
+    cdef Mask mask
+    for w in range(WORDS):
+        mask.words[w] = word
+    return mask
+
+
+cdef inline void swap_bits(uint64_t* a, uint64_t* b, const int distance, const uint64_t keep) noexcept nogil:
+    cdef uint64_t moved = ((a[0] >> distance) ^ b[0]) & keep
+    b[0] ^= moved
+    a[0] ^= moved << distance
+
+
+cdef inline void transpose(Mask* planes) noexcept nogil:
+    # Eight masks become 512 bytes: bit k of byte r is row r's bit in mask k.
+    cdef uint64_t[8] x
+    cdef int w, k
+    for w in range(WORDS):
+        for k in range(8):
+            x[k] = planes[k].words[w]
+        for k in range(4):
+            swap_bits(&x[k], &x[k + 4], 4, 0x0F0F0F0F0F0F0F0FULL)
+        for k in range(4):
+            swap_bits(&x[k + (k & 2)], &x[k + (k & 2) + 2], 2, 0x3333333333333333ULL)
+        for k in range(4):
+            swap_bits(&x[2 * k], &x[2 * k + 1], 1, 0x5555555555555555ULL)
+        for k in range(8):
+            planes[k].words[w] = x[k]
+
+
+cdef class Slicer:
+    """A forest's plan, ready to run."""
+
+    cdef object plan
+    cdef Grids grids
+    cdef const SlicedFeature* features
+    cdef const SlicedTree* trees
+    cdef const SlicedSplit* splits
+    cdef const Subset* subsets
+    cdef const int32_t* subset_masks
+    cdef const double* values
+    cdef Py_ssize_t n_features, n_trees, n_masks, max_leaves
+
+    def __init__(self, plan):
+        self.plan, self.grids = plan, plan.grids
+        self.features, self.n_features = <const SlicedFeature*>address_of(plan.features), len(plan.features)
+        self.trees, self.n_trees = <const SlicedTree*>address_of(plan.trees), len(plan.trees)
+        self.splits, self.values = <const SlicedSplit*>address_of(plan.splits), <const double*>address_of(plan.values)
+        self.subsets = <const Subset*>address_of(plan.subsets)
+        self.subset_masks = <const int32_t*>address_of(plan.subset_masks)
+        self.n_masks, self.max_leaves = plan.n_masks, plan.max_leaves
+
+    def add_scores(self, matrix, double[:, ::1] scores, int n_threads):
+        """Add the trees' values to `scores`, (outputs, rows)."""
+        cdef Py_ssize_t size = self.n_masks + self.max_leaves + 17
+        n_threads = n_threads if len(matrix) > ROWS else 1
+        owner = []
+        cdef Job job = Job(<void*>self, view_matrix(matrix), &scores[0, 0],
+                           <Mask*>allocate(owner, n_threads * size, sizeof(Mask)), size)
+        with nogil:
+            run_blocks(score_block, &job, job.matrix.n_rows, ROWS, n_threads)
+
+    cdef void add_tree(self, const SlicedTree* tree, Mask* masks, Py_ssize_t count, double* scores) noexcept nogil:
+        cdef Mask* planes = masks + self.n_masks
+        cdef const SlicedSplit* splits = self.splits + tree.first_split
+        cdef const double* values = self.values + tree.first_value
+        cdef const uint8_t* index = <const uint8_t*>planes
+        cdef Py_ssize_t k, row
+        for k in range(tree.first_subset, tree.first_subset + tree.n_subsets):
+            fill_subset(&self.subsets[k], self.subset_masks, masks)
+        for k in range(tree.n_bits, 8 if tree.n_bits <= 8 else 16):
+            planes[k] = filled(0)
+        if tree.is_symmetric:
+            for k in range(tree.n_bits):
+                planes[k] = either(masks[splits[k].test], masks[splits[k].missing])
+        else:
+            fill_gray_code(splits, tree.n_splits, tree.n_bits, masks, planes + 16, planes)
+        transpose(planes)
+        if tree.n_bits <= 8:
+            for row in range(count):
+                scores[row] += values[index[row]]
+        else:
+            transpose(planes + 8)
+            for row in range(count):
+                scores[row] += values[index[row] + 256 * index[ROWS + row]]
+
+
+cdef void score_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    cdef const Job* job = <const Job*>shared
+    cdef Mask* masks = job.workspace + thread * job.workspace_size
+    cdef const SlicedTree* trees = (<Slicer>job.slicer).trees
+    fill_masks(<Slicer>job.slicer, &job.matrix, start, count, masks)
+    for tree in range((<Slicer>job.slicer).n_trees):
+        (<Slicer>job.slicer).add_tree(&trees[tree], masks, count,
+                                      job.scores + trees[tree].output * job.matrix.n_rows + start)
+
+
+cdef void fill_masks(Slicer plan, const MatrixView* matrix, Py_ssize_t start, Py_ssize_t count,
+                     Mask* masks) noexcept nogil:
+    cdef double[ROWS] values
+    cdef int32_t[ROWS] bins
+    cdef Py_ssize_t index, row, bit
+    cdef SlicedFeature feature
+    cdef const double* codes
+    cdef Mask* own
+    cdef Mask above
+    for index in range(plan.n_features):
+        feature = plan.features[index]
+        own, codes = masks + feature.first_mask, plan.grids.grids[index].edges
+        read_column(matrix, feature.column, start, count, values)
+        locate(&plan.grids.grids[index], values, count, bins)
+        for row in range(count if feature.is_category else 0):
+            bins[row] = feature.n_bins if bins[row] and codes[bins[row] - 1] != values[row] else bins[row]
+        memset(own, 0, (1 + feature.n_bins) * sizeof(Mask))
+        for bit in range(8):
+            for row in range(min(64, count - 64 * bit)):
+                (<uint8_t*>&own[bins[64 * bit + row]])[row] |= 1 << bit
+        above = filled(0)
+        for row in range(0 if feature.is_category else feature.n_bins, 0, -1):
+            above, own[row] = either(above, own[row]), above
+
+
+cdef inline void fill_subset(const Subset* subset, const int32_t* listed, Mask* masks) noexcept nogil:
+    cdef Mask inside = filled(0)
+    for k in range(subset.first, subset.first + subset.count):
+        inside = either(inside, masks[listed[k]])
+    masks[subset.target] = differ(inside, filled(~0ULL))
+
+
+cdef inline void fill_gray_code(const SlicedSplit* splits, Py_ssize_t n_splits, int n_bits, const Mask* masks,
+                                Mask* reach, Mask* planes) noexcept nogil:
+    cdef Py_ssize_t k, leaf
+    cdef SlicedSplit split
+    cdef Mask plane
+    reach[0], reach[n_splits + 1] = filled(~0ULL), filled(0)
+    for k in range(n_splits):
+        split = splits[k]
+        reach[split.middle] = either(both(reach[split.low], either(masks[split.test], masks[split.missing])),
+                                     reach[split.high])
+    for k in range(n_bits):
+        plane, leaf = filled(0), 1 << k
+        while leaf <= n_splits:
+            plane = differ(plane, reach[leaf])
+            leaf += 2 << k
+        planes[k] = plane

@@ -1,0 +1,212 @@
+"""Prediction by walking trees: for few rows, sparse rows and very large trees.
+
+Eight (tree, row) pairs step down together without branches, so their loads overlap. Each row's scores are added in
+the order of the trees, as in training. The forest is checked by `model/forest.py`, and the matrix's width by the
+caller. A thread owns a block of rows.
+"""
+from cython cimport floating
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint32_t
+
+from fastboost._kernels.runtime.matrix cimport MatrixView, view_matrix
+from fastboost._kernels.runtime.memory cimport address_of, allocate
+from fastboost._kernels.runtime.nodes cimport TreeNode
+from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
+
+import numpy as np
+
+
+cdef enum:
+    LANES = 8
+    BLOCK = 128
+    MISSING_RIGHT = 1
+    BY_CATEGORY = 2
+
+
+ctypedef struct CategorySet:
+    int32_t start
+    int32_t count
+
+ctypedef union Test:
+    double threshold
+    CategorySet categories
+
+ctypedef struct PackedNode:  # a leaf leads to itself
+    Test test
+    uint32_t feature  # times 4, plus the flags
+    uint32_t left
+
+ctypedef struct Output:  # for a block of rows: scores by output, or else leaves by tree
+    double* scores
+    int32_t* leaves
+    Py_ssize_t stride
+
+ctypedef struct DenseJob:
+    void* walker
+    MatrixView matrix
+    Output out
+
+ctypedef struct SparseJob:
+    void* walker
+    const void* data
+    const void* indices
+    const void* indptr
+    bint is_float32
+    bint is_int32
+    double absent
+    double* dense  # (threads, width): a row of `absent` for each
+    Py_ssize_t width
+    Output out
+
+
+cdef inline bint is_listed(const int32_t* categories, int32_t count, double code) noexcept nogil:
+    cdef int32_t half
+    while count > 1:
+        half = count // 2
+        categories += half * (categories[half] <= code)
+        count -= half
+    return count and categories[0] == code
+
+
+cdef class Walker:
+    """The trees of a forest, packed for walking."""
+
+    cdef list buffers
+    cdef PackedNode* steps
+    cdef double* values
+    cdef const int32_t* categories
+    cdef const int64_t[::1] starts
+    cdef const int32_t[::1] outputs
+
+    def __init__(self, const TreeNode[::1] nodes, const int64_t[::1] starts, const int32_t[::1] outputs,
+                 const int32_t[::1] categories):
+        cdef Py_ssize_t tree, index
+        cdef int32_t n_listed = 0
+        cdef PackedNode* step
+        self.buffers, self.starts, self.outputs = [categories], starts, outputs
+        self.categories = &categories[0] if categories.shape[0] else NULL
+        self.steps = <PackedNode*>allocate(self.buffers, nodes.shape[0], sizeof(PackedNode) + 8)
+        self.values = <double*>(self.steps + nodes.shape[0])
+        for tree in range(outputs.shape[0]):
+            for index in range(starts[tree], starts[tree + 1]):
+                step, self.values[index] = &self.steps[index], nodes[index].value
+                step.test.threshold, step.feature, step.left = INFINITY, 0, index
+                if nodes[index].feature >= 0:
+                    step.test.threshold, step.left = nodes[index].threshold, starts[tree] + nodes[index].left
+                    step.feature = 4 * nodes[index].feature + (0 if nodes[index].missing_left else MISSING_RIGHT)
+                if nodes[index].set_size >= 0:
+                    step.test.categories = CategorySet(n_listed, nodes[index].set_size)
+                    step.feature += BY_CATEGORY
+                    n_listed += nodes[index].set_size
+
+    def walk_dense(self, matrix, double[:, ::1] scores, int32_t[:, ::1] leaves, int n_threads):
+        """Add to `scores`, (outputs, rows), or if that is None write `leaves`, (trees, rows)."""
+        if len(matrix) == 0 or self.outputs.shape[0] == 0:
+            return
+        cdef DenseJob job = DenseJob(<void*>self, view_matrix(matrix), output_to(scores, leaves))
+        n_threads = threads_for(n_threads, 8.0 * job.matrix.n_rows * self.outputs.shape[0])
+        with nogil:
+            run_blocks(dense_block, &job, job.matrix.n_rows, BLOCK, n_threads)
+
+    def walk_row(self, row, scores):
+        """Add to the scores of one row, (1, features). Making memoryviews would take as long as the walk."""
+        cdef Output out = Output(<double*>view_matrix(scores).data, NULL, 1)
+        cdef DenseJob job = DenseJob(<void*>self, view_matrix(row), out)
+        dense_block(&job, 0, 1, 0)
+
+    def walk_sparse(self, data, indices, indptr, Py_ssize_t n_features, double absent,
+                    double[:, ::1] scores, int32_t[:, ::1] leaves, int n_threads):
+        """As `walk_dense`, for compressed rows without duplicates."""
+        cdef Py_ssize_t n_rows = len(indptr) - 1
+        if n_rows == 0 or self.outputs.shape[0] == 0:
+            return
+        n_threads = threads_for(n_threads, 8.0 * n_rows * self.outputs.shape[0])
+        cdef double[:, ::1] dense = np.full((n_threads, n_features + 8), absent)
+        cdef SparseJob job = SparseJob(
+            <void*>self, address_of(data), address_of(indices), address_of(indptr), data.itemsize == 4,
+            indices.itemsize == 4, absent, &dense[0, 0], dense.shape[1], output_to(scores, leaves))
+        with nogil:
+            run_blocks(sparse_block, &job, n_rows, BLOCK, n_threads)
+
+
+cdef void dense_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    cdef const DenseJob* job = <const DenseJob*>shared
+    cdef Py_ssize_t row_stride = job.matrix.row_stride, stride = job.matrix.column_stride
+    cdef const char* first = job.matrix.data + start * row_stride
+    if job.matrix.is_float32:
+        walk_rows(<Walker>job.walker, <const float*>first, row_stride, stride, count, job.out, start)
+    else:
+        walk_rows(<Walker>job.walker, <const double*>first, row_stride, stride, count, job.out, start)
+
+
+cdef inline Py_ssize_t index_at(const SparseJob* job, const void* array, Py_ssize_t place) noexcept nogil:
+    return (<const int32_t*>array)[place] if job.is_int32 else (<const int64_t*>array)[place]
+
+
+cdef void sparse_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    # Each row is spread over its thread's dense row, which is then wiped.
+    cdef const SparseJob* job = <const SparseJob*>shared
+    cdef double* dense = job.dense + thread * job.width
+    cdef Py_ssize_t row, entry, first, end
+    for row in range(start, start + count):
+        first, end = index_at(job, job.indptr, row), index_at(job, job.indptr, row + 1)
+        for entry in range(first, end):
+            dense[index_at(job, job.indices, entry)] = (
+                (<const float*>job.data)[entry] if job.is_float32 else (<const double*>job.data)[entry])
+        walk_rows(<Walker>job.walker, <const double*>dense, 0, 8, 1, job.out, row)
+        for entry in range(first, end):
+            dense[index_at(job, job.indices, entry)] = job.absent
+
+
+cdef Output output_to(double[:, ::1] scores, int32_t[:, ::1] leaves) noexcept:
+    if scores is None:
+        return Output(NULL, &leaves[0, 0], leaves.shape[1])
+    return Output(&scores[0, 0], NULL, scores.shape[1])
+
+
+cdef inline void descend(const PackedNode* steps, const int32_t* categories, const floating** rows, Py_ssize_t stride,
+                         uint32_t* places, const int n_lanes) noexcept nogil:
+    cdef const PackedNode* step
+    cdef uint32_t place, right, moved = True
+    cdef double x
+    cdef int lane
+    while moved:
+        moved = False
+        for lane in range(n_lanes):
+            step = steps + places[lane]
+            x = (<const floating*>(<const char*>rows[lane] + (step.feature >> 2) * stride))[0]
+            if step.feature & BY_CATEGORY:
+                right = (x == x) & (not is_listed(categories + step.test.categories.start, step.test.categories.count,
+                                                  x))
+            else:
+                right = x > step.test.threshold
+            place = step.left + (right | (<uint32_t>(x != x) & step.feature))
+            moved |= place ^ places[lane]
+            places[lane] = place
+
+
+cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride, Py_ssize_t stride, Py_ssize_t n_rows,
+                    Output out, Py_ssize_t first_row) noexcept nogil:
+    cdef const floating* rows[LANES]
+    cdef uint32_t[LANES] places
+    cdef Py_ssize_t[LANES] lane_tree, lane_row
+    cdef Py_ssize_t walked, tree = 0, row = 0, n_trees = forest.outputs.shape[0]
+    cdef int lane, n_lanes
+    while tree < n_trees:
+        n_lanes = 0
+        while n_lanes < LANES and tree < n_trees:
+            rows[n_lanes] = <const floating*>(<const char*>first + row * row_stride)
+            places[n_lanes], lane_tree[n_lanes], lane_row[n_lanes] = forest.starts[tree], tree, first_row + row
+            n_lanes, row = n_lanes + 1, row + 1
+            if row == n_rows:
+                tree, row = tree + 1, 0
+        if n_lanes == LANES:  # a constant count unrolls the lanes
+            descend(forest.steps, forest.categories, rows, stride, places, LANES)
+        else:
+            descend(forest.steps, forest.categories, rows, stride, places, n_lanes)
+        for lane in range(n_lanes):
+            walked = lane_tree[lane]
+            if out.scores:
+                out.scores[forest.outputs[walked] * out.stride + lane_row[lane]] += forest.values[places[lane]]
+            else:
+                out.leaves[walked * out.stride + lane_row[lane]] = places[lane] - forest.starts[walked]

@@ -1,0 +1,259 @@
+"""Each loss's formulas, written once for one row, and the loop that they share.
+
+`y`, `raw` and the outputs are (rows,); softmax has (classes, rows). Threads write disjoint blocks of rows.
+"""
+from libc.math cimport fabs
+from libc.stdint cimport int32_t
+
+from fastboost._kernels.runtime.maths cimport clip, exp, log, softplus
+from fastboost._kernels.runtime.memory cimport start_of
+from fastboost._kernels.runtime.nodes cimport TreeNode
+from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
+
+import numpy as np
+
+
+cpdef enum Formula:
+    SQUARED
+    LOGISTIC
+    PINBALL  # `parameter` is the level
+    HUBER  # `parameter` is delta
+    POISSON
+    GAMMA
+    TWEEDIE  # `parameter` is the power, between 1 and 2
+
+
+cdef enum:
+    BLOCK = 256
+
+
+ctypedef struct GradientPair:
+    double g
+    double h
+
+
+ctypedef struct Job:  # arrays are (outputs, n_rows), and a task uses those that it needs
+    Formula formula
+    double parameter
+    const double* y
+    const double* raw
+    double* g
+    double* h
+    Py_ssize_t n_outputs
+    Py_ssize_t n_rows
+
+
+ctypedef struct UpdateJob:
+    const TreeNode* nodes
+    const int32_t* leaf_of_row
+    double* raw
+
+
+cdef inline GradientPair logistic_gradients(double y, double raw) noexcept nogil:
+    # From the smaller of p and 1 - p, which keeps its precision on both sides.
+    cdef double odds = exp(-fabs(raw))
+    cdef double larger = 1 / (1 + odds), smaller = odds * larger
+    return GradientPair((1 - y) - smaller if raw > 0 else smaller - y, smaller * larger)
+
+
+cdef inline GradientPair tweedie_gradients(double y, double raw, double power) noexcept nogil:
+    cdef double rising = exp((2 - power) * raw), falling = y * exp((1 - power) * raw)
+    return GradientPair(rising - falling, (2 - power) * rising + (power - 1) * falling)
+
+
+cdef inline GradientPair gradient_pair(Formula formula, double y, double raw, double parameter) noexcept nogil:
+    if formula == SQUARED:
+        return GradientPair(raw - y, 1)
+    if formula == LOGISTIC:
+        return logistic_gradients(y, raw)
+    if formula == PINBALL:
+        return GradientPair(1 - parameter if raw > y else -parameter if raw < y else 0, 1)
+    if formula == HUBER:
+        return GradientPair(clip(raw - y, -parameter, parameter), 1)
+    if formula == POISSON:
+        return GradientPair(exp(raw) - y, exp(raw))
+    if formula == GAMMA:
+        return GradientPair(1 - y * exp(-raw), y * exp(-raw))
+    return tweedie_gradients(y, raw, parameter)
+
+
+cdef inline double tweedie_loss(double y, double raw, double power) noexcept nogil:
+    cdef double saturated = exp((2 - power) * log(y)) / ((1 - power) * (2 - power))
+    return exp((2 - power) * raw) / (2 - power) - y * exp((1 - power) * raw) / (1 - power) + (saturated if y else 0)
+
+
+cdef inline double loss(Formula formula, double y, double raw, double parameter) noexcept nogil:
+    # The log-link losses are half deviances.
+    cdef double error = fabs(raw - y)
+    if formula == SQUARED:
+        return error * error / 2
+    if formula == LOGISTIC:
+        return softplus(-raw if y else raw)
+    if formula == PINBALL:
+        return error * (1 - parameter if raw > y else parameter)
+    if formula == HUBER:
+        return error * error / 2 if error < parameter else parameter * (error - parameter / 2)
+    if formula == POISSON:
+        return y * (log(y) - raw) + exp(raw) - y
+    if formula == GAMMA:
+        return raw - log(y) + y * exp(-raw) - 1
+    return tweedie_loss(y, raw, parameter)
+
+
+cdef inline void gradients_loop(const Formula formula, const double* y, const double* raw, double parameter,
+                                Py_ssize_t count, double* g, double* h) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef GradientPair row
+    for i in range(count):
+        row = gradient_pair(formula, y[i], raw[i], parameter)
+        g[i], h[i] = row.g, row.h
+
+
+cdef void gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    # A constant formula leaves a loop without branches, which vectorises.
+    cdef const Job* job = <const Job*>shared
+    cdef double[BLOCK] unwanted
+    cdef Formula formula = job.formula
+    cdef double parameter = job.parameter
+    cdef const double* y = job.y + start
+    cdef const double* raw = job.raw + start
+    cdef double* g = job.g + start
+    cdef double* h = job.h + start if job.h else unwanted
+    if formula == SQUARED:
+        gradients_loop(SQUARED, y, raw, parameter, count, g, h)
+    elif formula == LOGISTIC:
+        gradients_loop(LOGISTIC, y, raw, parameter, count, g, h)
+    elif formula == PINBALL:
+        gradients_loop(PINBALL, y, raw, parameter, count, g, h)
+    elif formula == HUBER:
+        gradients_loop(HUBER, y, raw, parameter, count, g, h)
+    elif formula == POISSON:
+        gradients_loop(POISSON, y, raw, parameter, count, g, h)
+    elif formula == GAMMA:
+        gradients_loop(GAMMA, y, raw, parameter, count, g, h)
+    else:
+        gradients_loop(TWEEDIE, y, raw, parameter, count, g, h)
+
+
+def fill_gradients(Formula formula, double parameter, const double[::1] y, const double[::1] raw, double[::1] gradients,
+                   double[::1] hessians, int n_threads):
+    """Write each row's gradient, and its Hessian unless that buffer is None."""
+    cdef Job job = Job(formula, parameter, start_of(y), start_of(raw), <double*>start_of(gradients),
+                       <double*>start_of(hessians), 1, y.shape[0])
+    with nogil:
+        run_blocks(gradients_block, &job, job.n_rows, BLOCK, threads_for(n_threads, job.n_rows))
+
+
+def losses(Formula formula, double parameter, const double[::1] y, const double[::1] raw):
+    """Each row's loss."""
+    result = np.empty(y.shape[0])
+    cdef double[::1] out = result
+    cdef Py_ssize_t i
+    with nogil:
+        if formula == LOGISTIC:  # the dearest two of the common ones get loops that vectorise
+            for i in range(y.shape[0]):
+                out[i] = loss(LOGISTIC, y[i], raw[i], parameter)
+        elif formula == POISSON:
+            for i in range(y.shape[0]):
+                out[i] = loss(POISSON, y[i], raw[i], parameter)
+        else:
+            for i in range(y.shape[0]):
+                out[i] = loss(formula, y[i], raw[i], parameter)
+    return result
+
+
+cdef void softmax_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    # Writes the probabilities to `g`.
+    cdef const Job* job = <const Job*>shared
+    cdef const double* raw = job.raw + start
+    cdef double* out = job.g + start
+    cdef double[BLOCK] highest, total
+    cdef Py_ssize_t k, i, stride = job.n_rows
+    for i in range(count):
+        highest[i], total[i] = raw[i], 0
+    for k in range(1, job.n_outputs):
+        for i in range(count):
+            highest[i] = max(highest[i], raw[k * stride + i])
+    for k in range(job.n_outputs):
+        for i in range(count):
+            out[k * stride + i] = exp(raw[k * stride + i] - highest[i])
+            total[i] += out[k * stride + i]
+    for i in range(count):
+        total[i] = 1 / total[i]
+    for k in range(job.n_outputs):
+        for i in range(count):
+            out[k * stride + i] *= total[i]
+
+
+cdef void softmax_gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    cdef const Job* job = <const Job*>shared
+    cdef const double* y = job.y + start
+    cdef double damping = job.parameter
+    cdef double* g
+    cdef double* h
+    cdef Py_ssize_t k, i
+    softmax_block(shared, start, count, thread)
+    for k in range(job.n_outputs):
+        g, h = job.g + k * job.n_rows + start, job.h + k * job.n_rows + start
+        for i in range(count):
+            h[i] = damping * g[i] * (1 - g[i])
+            g[i] -= 1.0 if y[i] == <double>k else 0.0
+
+
+def softmax(const double[:, ::1] raw, double[:, ::1] out, int n_threads):
+    """Write each row's class probabilities."""
+    cdef Job job = Job(LOGISTIC, 0, NULL, start_of(raw[0]), <double*>start_of(out[0]), NULL, raw.shape[0], raw.shape[1])
+    with nogil:
+        run_blocks(softmax_block, &job, job.n_rows, BLOCK, threads_for(n_threads, 2 * job.n_rows * job.n_outputs))
+
+
+def fill_softmax_gradients(const double[::1] y, const double[:, ::1] raw, double damping, double[:, ::1] gradients,
+                           double[:, ::1] hessians, int n_threads):
+    """Write the gradients, and the diagonal of each row's Hessian times `damping`."""
+    cdef Job job = Job(LOGISTIC, damping, start_of(y), start_of(raw[0]), <double*>start_of(gradients[0]),
+                       <double*>start_of(hessians[0]), raw.shape[0], raw.shape[1])
+    with nogil:
+        run_blocks(softmax_gradients_block, &job, job.n_rows, BLOCK,
+                   threads_for(n_threads, 3 * job.n_rows * job.n_outputs))
+
+
+def logistic(const double[::1] raw):
+    """(rows, 2): the probabilities of the two classes."""
+    result = np.empty((raw.shape[0], 2))
+    cdef double[:, ::1] out = result
+    for i in range(raw.shape[0]):
+        out[i, 0], out[i, 1] = 1 / (1 + exp(raw[i])), 1 / (1 + exp(-raw[i]))
+    return result
+
+
+def exps(const double[::1] values):
+    """e^x, with the same bits on every CPU, which NumPy's does not promise."""
+    result = np.empty(values.shape[0])
+    cdef double[::1] out = result
+    for i in range(values.shape[0]):
+        out[i] = exp(values[i])
+    return result
+
+
+def logs(const double[::1] values):
+    """ln x, likewise."""
+    result = np.empty(values.shape[0])
+    cdef double[::1] out = result
+    for i in range(values.shape[0]):
+        out[i] = log(values[i])
+    return result
+
+
+cdef void update_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    cdef UpdateJob job = (<const UpdateJob*>shared)[0]
+    cdef Py_ssize_t i
+    for i in range(start, start + count):
+        job.raw[i] += job.nodes[job.leaf_of_row[i]].value
+
+
+def add_leaf_values(const TreeNode[::1] nodes, const int32_t[::1] leaf_of_row, double[::1] raw, int n_threads):
+    """Add to each row's score the value of its leaf."""
+    cdef const int32_t* leaves = &leaf_of_row[0] if raw.shape[0] else NULL
+    cdef UpdateJob job = UpdateJob(&nodes[0], leaves, <double*>start_of(raw))
+    with nogil:
+        run_blocks(update_block, &job, raw.shape[0], 16 * BLOCK, threads_for(n_threads, 0.7 * raw.shape[0]))

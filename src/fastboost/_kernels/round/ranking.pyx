@@ -1,0 +1,163 @@
+"""Gradients of the pairwise ranking losses, and NDCG.
+
+`order` lists the rows query by query, from `starts`. Each call sorts every query's part by falling score, in place, so
+that the next finds it nearly sorted. Ties go to the earlier row. A thread owns whole queries.
+"""
+from libc.math cimport fabs
+from libc.stdint cimport int64_t
+
+from fastboost._kernels.runtime.maths cimport exp, log, softplus
+from fastboost._kernels.runtime.memory cimport address_of, start_of
+from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
+
+import numpy as np
+
+
+ctypedef struct Query:  # its rows in order of rank
+    Py_ssize_t count
+    double* score
+    double* gain
+    double* odds
+    double* g
+    double* h
+    double* pull
+
+
+ctypedef struct QueryJob:
+    int64_t* order
+    const int64_t* starts
+    const double* raw
+    # For gradients alone:
+    const double* gains
+    const double* worths
+    const double* discounts
+    Py_ssize_t depth
+    double* scratch  # (threads, scratch_size)
+    Py_ssize_t scratch_size
+    double* g
+    double* h
+
+
+cdef void rank(int64_t* rows, Py_ssize_t count, const double* raw) noexcept nogil:
+    # Shell sort: insertion sort for the short lists that most queries are.
+    cdef Py_ssize_t i, place, gap = 1
+    cdef int64_t row
+    while gap < count // 24:
+        gap = 3 * gap + 1
+    while gap:
+        for i in range(gap, count):
+            row, place = rows[i], i
+            while place >= gap and (raw[rows[place - gap]] < raw[row]
+                                    or (raw[rows[place - gap]] == raw[row] and rows[place - gap] > row)):
+                rows[place] = rows[place - gap]
+                place -= gap
+            rows[place] = row
+        gap //= 3
+
+
+cdef void sort_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    cdef const QueryJob* job = <const QueryJob*>shared
+    cdef Py_ssize_t query
+    for query in range(start, start + count):
+        rank(job.order + job.starts[query], job.starts[query + 1] - job.starts[query], job.raw)
+
+
+def sort_queries(order, starts, const double[::1] raw, int n_threads):
+    """Put each query's rows in order of falling score."""
+    cdef Py_ssize_t n_queries = len(starts) - 1
+    cdef QueryJob job
+    job.order, job.starts, job.raw = <int64_t*>address_of(order), <const int64_t*>address_of(starts), start_of(raw)
+    with nogil:
+        run_blocks(sort_block, &job, n_queries, 16, threads_for(n_threads, 10 * raw.shape[0]))
+
+
+cdef inline void pull_pairs(Query q, Py_ssize_t top, const double* discounts, double worth, bint spread) noexcept nogil:
+    # The row at rank `top` against all below it. Their shares wait in `pull`, to be summed in a fixed order.
+    cdef Py_ssize_t low
+    cdef double gap, weight, upset
+    cdef double gain = q.gain[top], odds = q.odds[top], score = q.score[top], discount = discounts[top]
+    cdef double* pulls = q.pull
+    cdef double* curves = q.pull + q.count
+    for low in range(top + 1, q.count):
+        gap = gain - q.gain[low]
+        weight = fabs(gap) * (discount - discounts[low]) * worth if worth else (1.0 if gap else 0.0)
+        weight = weight / (0.01 + score - q.score[low]) if spread else weight
+        upset = (q.odds[low] if gap > 0 else odds) / (odds + q.odds[low])
+        pulls[low] = weight * upset if gap > 0 else -weight * upset
+        curves[low] = weight * upset * (1 - upset)
+    for low in range(top + 1, q.count):
+        q.g[low] += pulls[low]
+        q.h[low] += curves[low]
+
+
+cdef double query_gradients(Query q, Py_ssize_t depth, const double* discounts, double worth) noexcept nogil:
+    # Returns the total pull. `worth` is 1 / ideal DCG, or 0 to weigh all pairs alike.
+    cdef Py_ssize_t top, low
+    cdef double g, h, total = 0
+    for low in range(q.count):
+        q.odds[low] = exp(q.score[low] - q.score[0])
+        q.g[low] = q.h[low] = 0
+    for top in range(min(depth, q.count - 1)):
+        pull_pairs(q, top, discounts, worth, worth > 0 and q.score[0] > q.score[q.count - 1])
+        g = h = 0
+        for low in range(top + 1, q.count):
+            g, h, total = g + q.pull[low], h + q.pull[q.count + low], total + fabs(q.pull[low])
+        q.g[top] -= g
+        q.h[top] += h
+    return 2 * total
+
+
+cdef void query_task(void* shared, Py_ssize_t query, Py_ssize_t one, int thread) noexcept nogil:
+    cdef const QueryJob* job = <const QueryJob*>shared
+    cdef const int64_t* rows = job.order + job.starts[query]
+    cdef Py_ssize_t i, count = job.starts[query + 1] - job.starts[query]
+    cdef double* room = job.scratch + thread * job.scratch_size
+    cdef Query q = Query(count, room, room + count, room + 2 * count, room + 3 * count, room + 4 * count,
+                         room + 5 * count)
+    for i in range(count):
+        q.score[i], q.gain[i] = job.raw[rows[i]], job.gains[rows[i]]
+    cdef double total = query_gradients(q, job.depth, job.discounts, job.worths[query])
+    cdef double factor = log(1 + total) * 1.4426950408889634 / total if total > 1e-9 else 1
+    for i in range(count):
+        job.g[rows[i]], job.h[rows[i]] = factor * q.g[i], factor * q.h[i]
+
+
+def fill_pair_gradients(order, starts, const double[::1] gains, const double[::1] raw, const double[::1] worths,
+                        const double[::1] discounts, Py_ssize_t depth, double[::1] gradients, double[::1] hessians,
+                        int n_threads):
+    """Write the derivatives of the logistic loss on pairs with a row in the first `depth` ranks, for sorted queries.
+
+    `worths` gives each query's 1 / ideal DCG for LambdaRank, or 0 for plain pairs. A query's total pull t is brought
+    down to log2(1 + t), so that a few long queries don't drown the rest.
+    """
+    cdef double[::1] scratch = np.empty(n_threads * 7 * discounts.shape[0])
+    cdef QueryJob job = QueryJob(
+        <int64_t*>address_of(order), <const int64_t*>address_of(starts), start_of(raw), start_of(gains),
+        start_of(worths), start_of(discounts), depth, <double*>start_of(scratch), 7 * discounts.shape[0],
+        <double*>start_of(gradients), <double*>start_of(hessians))
+    with nogil:
+        run_blocks(query_task, &job, worths.shape[0], 1, threads_for(n_threads, 50 * raw.shape[0]))
+
+
+def dcg(const int64_t[::1] order, const int64_t[::1] starts, const double[::1] gains, const double[::1] discounts):
+    """Each sorted query's discounted gain, over as many ranks as there are discounts."""
+    result = np.zeros(starts.shape[0] - 1)
+    cdef double[::1] out = result
+    cdef Py_ssize_t query, place
+    for query in range(out.shape[0]):
+        for place in range(min(discounts.shape[0], starts[query + 1] - starts[query])):
+            out[query] += gains[order[starts[query] + place]] * discounts[place]
+    return result
+
+
+def pair_losses(const int64_t[::1] order, const int64_t[::1] starts, const double[::1] gains, const double[::1] raw):
+    """Each query's logistic loss, summed over its pairs of unequal gain."""
+    result = np.zeros(starts.shape[0] - 1)
+    cdef double[::1] out = result
+    cdef Py_ssize_t query, i, j
+    for query in range(out.shape[0]):
+        for i in range(starts[query], starts[query + 1]):
+            for j in range(starts[query], starts[query + 1]):
+                if gains[order[i]] > gains[order[j]]:
+                    out[query] += softplus(raw[order[j]] - raw[order[i]])
+    return result

@@ -1,0 +1,15 @@
+from numpy import ndarray
+
+def draw(key: int, index: int) -> int: ...
+def uniforms(key: int, indices: ndarray) -> ndarray: ...
+def reweigh(
+    gradients: ndarray,
+    hessians: ndarray | None,
+    weights: ndarray | None,
+    rule: dict[str, float],
+    key: int,
+    first_row: int,
+    out: ndarray,
+    n_threads: int,
+) -> None: ...
+def shuffle(key: int, numbers: ndarray, sizes: ndarray) -> ndarray: ...

@@ -1,0 +1,1 @@
+"""What all kernels share: threads, memory, arithmetic, constants and the record of a node."""

@@ -1,0 +1,4 @@
+MAX_SET_SIZE: int
+MAX_CELLS: int
+TILE_WIDTH: int
+MIN_LEVEL_ROWS: int

@@ -1,0 +1,1 @@
+"""Gives Python the constants that `constants.pxd` declares."""

@@ -1,3 +1,0 @@
-from fastboost._kernels.histogram_search import HistogramSearch
-
-class SymmetricSearch(HistogramSearch): ...
