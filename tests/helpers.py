@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import fastboost as fb
-from fastboost.model.model import parts_of
+from fastboost.model.model import model_data
 
 
 def regressor(n_estimators=10, **options):
@@ -64,12 +64,12 @@ def thirds(y):
 
 
 def forest_of(model):
-    return parts_of(model).forest
+    return model_data(model).forest
 
 
 def fingerprint(model):
     """Every bit of a model that bears on its predictions."""
-    parts = parts_of(model)
+    parts = model_data(model)
     arrays = [parts.forest.baseline, parts.forest.nodes, parts.forest.categories]
     arrays += [each.values for each in parts.derived if hasattr(each, "values")]
     return [hash_of(array) for array in arrays]

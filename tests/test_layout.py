@@ -5,12 +5,10 @@ from helpers import numbers, regressor, run_python
 
 SOURCE = Path(__file__).parents[1] / "src" / "fastboost"
 LAYERS = [
-    {"_limits", "_comm", "_extras"},
-    {"_kernels", "_params"},
-    {"_random", "_threads", "_links", "_lazy"},
-    {"_sums"},
+    {"_kernels"},
+    {"_core"},
     {"data"},
-    {"losses"},
+    {"losses", "features"},
     {"model", "metrics"},
     {"tree"},
     {"boosting", "explain", "interop", "linear"},

@@ -1,10 +1,12 @@
-"""Every pair of options works, or is refused by name."""
+"""Of every pair of options both take effect, or the pair is refused by name."""
 
+from functools import cache
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import cut, numbers, thirds
+from helpers import cut, fingerprint, numbers, thirds
 from scipy import sparse
 
 import fastboost as fb
@@ -42,13 +44,11 @@ REFUSED = {
     ("exact", "streamed"): "Dataset",
     ("multiclass", "monotone"): "monotone_constraints",
 }
-PAIRS = {
-    (first, second): one[first] | other[second]
-    for one, other in combinations(CHOICES.values(), 2)
-    for first in one
-    for second in other
-}
-X, Y = numbers(400, 4, missing=0.05)
+OPTIONS = {name: options for choices in CHOICES.values() for name, options in choices.items()}
+PAIRS = [(first, second) for one, other in combinations(CHOICES.values(), 2) for first in one for second in other]
+CHANGE_NOTHING = ("squared_error", "sparse", "streamed")
+NO_FURTHER_CHANGE = {("automatic", "first order")}  # the Hessians of squared error are ones anyway
+X, Y = numbers(800, 4, missing=0.05)
 X, Y = np.where(X < -0.5, 0, X), Y + 2 * np.nan_to_num(X[:, 3])
 
 
@@ -57,8 +57,8 @@ def fit(pair):
     if pair[0] in ("binary", "multiclass"):
         kind, arguments = fb.FastBoostClassifier, {"X": X, "y": Y > 0 if pair[0] == "binary" else thirds(Y)}
     elif pair[0] in ("lambdarank", "pairwise"):
-        kind, arguments = fb.FastBoostRanker, {"X": X, "y": thirds(Y), "qid": np.arange(400) % 20}
-    model = kind(**{"n_estimators": 10} | PAIRS[pair])
+        kind, arguments = fb.FastBoostRanker, {"X": X, "y": thirds(Y), "qid": np.arange(800) % 20}
+    model = kind(**{"n_estimators": 10, "eval_metric": "loss"} | OPTIONS[pair[0]] | OPTIONS[pair[-1]])
     if "streamed" in pair:
         return model.fit(
             fb.Dataset.from_batches(lambda: cut(arguments, [150]), page_bytes=1024, max_bins=model.max_bins)
@@ -66,10 +66,29 @@ def fit(pair):
     return model.fit(**arguments | ({"X": sparse.csr_array(X)} if "sparse" in pair else {}))
 
 
+@cache
+def fingerprint_alone(name):
+    return fingerprint(fit((name,)))
+
+
+def holds_its_constraints(model, pair):
+    if "monotone" in pair:
+        return np.all(model.predict_raw(X + [0, 0, 0, 0.5]) >= model.predict_raw(X))
+    if "interaction" in pair:
+        by_tree = pd.DataFrame(fb.tree_table(model)).dropna(subset="feature").groupby("tree").feature.agg(set)
+        return all(used <= {"x0", "x1"} or used <= {"x2", "x3"} for used in by_tree)
+    return True
+
+
 @pytest.mark.parametrize("pair", PAIRS, ids=" and ".join)
 def test_pair(pair):
     if pair in REFUSED:
         with pytest.raises(ValueError, match=REFUSED[pair]):
             fit(pair)
-    else:
-        assert np.corrcoef(fit(pair).predict_raw(X).reshape(400, -1)[:, -1], Y)[0, 1] > 0.6
+        return
+    model = fit(pair)
+    (losses,) = (values["loss"] for values in model.history_.values())
+    assert min(losses) < 0.9 * losses[0] and holds_its_constraints(model, pair)
+    for kept, dropped in (pair, pair[::-1]):
+        is_same = fingerprint(model) == fingerprint_alone(kept)
+        assert is_same == (dropped in CHANGE_NOTHING or (kept, dropped) in NO_FURTHER_CHANGE), dropped

@@ -3,25 +3,26 @@
 import numpy as np
 
 import fastboost as fb
+from fastboost._core.options import Options
+from fastboost._core.sums import WeightedRows
 from fastboost._kernels import gradients
-from fastboost._params import Options
-from fastboost._sums import Rows
-from fastboost.data.binned import bin_matrix
-from fastboost.data.schema import Schema
-from fastboost.tree.builder import TreeBuilder
+from fastboost.data.bins.binned import bin_matrix
+from fastboost.data.schema.schema import Schema
+from fastboost.tree.builder import GradientPair
 from fastboost.tree.constraints import Constraints
-from fastboost.tree.fixed_point import Packer, Slopes
+from fastboost.tree.cpu import CpuTreeBuilder
+from fastboost.tree.quantize import Quantizer
 
 from .tables import dense
 
 
 def one_tree(n_rows, n_columns, depth):
     """A call of the compiled grower, and nothing else."""
-    X, rows = dense(n_rows, n_columns)[0], Rows.of(n_rows)
-    free, options = Constraints.read(Schema(n_columns), None, None), Options(max_depth=depth).plain()
-    builder = TreeBuilder(bin_matrix(X, {}, rows, 255), rows, fb.losses.SquaredError(), free, options)
-    packed = builder.packer.pack(Slopes(X.sum(axis=1, dtype=float), None, rows), counted=False)
-    return lambda: builder.grower.grow(packed.words, None, packed.totals, builder._rules(packed, False), 0)
+    X, rows = dense(n_rows, n_columns)[0], WeightedRows.of(n_rows)
+    free, options = Constraints.read(Schema(n_columns), None, None), Options(n_estimators=1, max_depth=depth).resolved()
+    builder = CpuTreeBuilder(bin_matrix(X, {}, rows, 255), rows, fb.losses.SquaredError(), free, options)
+    quantized = builder.quantizer.quantize(GradientPair(X.sum(axis=1, dtype=float), None, rows), counted=False)
+    return lambda: builder.grower.grow(quantized.words, None, quantized.totals, builder._rules(quantized, False), 0)
 
 
 class Grower:
@@ -40,9 +41,9 @@ class Grower:
 class PerRow:
     def setup(self):
         self.X, y = dense(500_000, 32)
-        self.y, self.rows = y.astype(float), Rows.of(len(y))
+        self.y, self.rows = y.astype(float), WeightedRows.of(len(y))
         self.raw, self.gradients, self.hessians = np.random.default_rng(0).random((3, len(y)))
-        self.packer = Packer(self.rows, 0, always_wide=False)
+        self.quantizer = Quantizer(self.rows, 0, always_wide=False)
 
     def time_binning(self):
         bin_matrix(self.X, {}, self.rows, 255)
@@ -51,7 +52,7 @@ class PerRow:
         gradients.fill_gradients(gradients.Formula.LOGISTIC, 0, self.y, self.raw, self.gradients, self.hessians, 1)
 
     def time_fixed_point(self):
-        self.packer.pack(Slopes(self.gradients, self.hessians, self.rows), counted=False)
+        self.quantizer.quantize(GradientPair(self.gradients, self.hessians, self.rows), counted=False)
 
 
 class Serving:

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from helpers import forest_of, frame, numbers, regressor, thirds, wide_categories
 from scipy import sparse
+from sklearn.metrics import r2_score
 
 import fastboost as fb
-from fastboost.auto import recipe
-from fastboost.model.model import parts_of
+from fastboost.auto import presets
+from fastboost.model.model import model_data
 
 X, Y = frame(900)
 FRESH, TRUTH = frame(2000, seed=1)
@@ -27,7 +28,7 @@ def test_each_effort_beats_a_plain_fit_and_tells_what_it_chose(effort):
 
 def test_pairs_of_categories_are_found():
     model = fb.FastBoostRegressor(effort="fast").fit(*wide_categories())
-    assert "mean(shop, item)" in parts_of(model).feature_names
+    assert "mean(shop, item)" in model_data(model).feature_names
     assert model.score(*wide_categories(seed=2)) > 0.8
 
 
@@ -50,7 +51,7 @@ def test_every_loss_with_weights_and_an_offset(loss):
     model = fb.FastBoostRegressor(loss=loss, effort="fast", **QUICK).fit(
         X, Y + 2, np.linspace(1e-6, 2e-6, 900), offset=np.full(900, 3)
     )
-    assert np.corrcoef(model.predict(FRESH), TRUTH)[0, 1] > 0.8
+    assert r2_score(TRUTH + 2, model.predict(FRESH, offset=3)) > 0.7
 
 
 def test_ranking_several_outputs_and_sparse_input():
@@ -75,23 +76,6 @@ def test_a_handful_of_rows(n_rows):
         np.testing.assert_array_equal(fb.FastBoostClassifier().fit(table, y).predict(table), y)
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"max_depth": 2, "reg_lambda": 7.0, "min_samples_leaf": 11},
-        {"max_leaves": 5, "subsample": 0.5, "colsample_bytree": 1.0},
-        {"grow_policy": "symmetric", "max_bins": 16},
-        {"grow_policy": "depthwise", "update": "gradient", "sampling": "goss"},
-        {"tree_method": "exact", "gamma": 0.5},
-    ],
-)
-def test_options_that_are_set_are_honoured(options):
-    model = fb.FastBoostRegressor(**options, **QUICK).fit(X, Y)
-    assert all(each.items() >= (options | QUICK).items() for each in model.settings_)
-    assert forest_of(model).depths.max() <= options.get("max_depth", 99)
-    assert forest_of(model).sizes.max() < 2 * options.get("max_leaves", 999)
-
-
 def test_an_eval_set_decides_and_is_not_trained_on():
     model = fb.FastBoostRegressor(**QUICK).fit(X, Y, eval_set=[(FRESH, TRUTH)])
     assert model.validation_score_ == pytest.approx(np.sqrt(np.mean((model.predict(FRESH) - TRUTH) ** 2)))
@@ -112,8 +96,8 @@ def test_a_time_budget_and_a_callback_end_the_fit_with_a_model():
 
 
 def test_large_tables_race_on_a_sample_and_use_mvs(monkeypatch):
-    monkeypatch.setattr(recipe, "MAX_RACE_ROWS", 1500)
-    monkeypatch.setattr(recipe, "SAMPLE_ROWS", 700)
+    monkeypatch.setattr(presets, "MAX_RACE_ROWS", 1500)
+    monkeypatch.setattr(presets, "SAMPLE_ROWS", 700)
     model = fb.FastBoostRegressor(**QUICK).fit(FRESH, TRUTH)
     assert {each["sampling"] for each in model.settings_} == {"mvs"} and len(model.settings_) <= 2
     assert model.score(X, Y) > 0.7

@@ -5,11 +5,11 @@ import pytest
 from helpers import classifier, fingerprint, frame, numbers, regressor, thirds
 
 import fastboost as fb
-from fastboost._sums import Rows
-from fastboost.boosting.holdout import positions
+from fastboost._core.sums import WeightedRows
 from fastboost.boosting.sampling import Sampler
-from fastboost.data.targets import Queries, Target
-from fastboost.tree.fixed_point import Slopes
+from fastboost.boosting.validation import holdout_places
+from fastboost.data.target import Queries, Target
+from fastboost.tree.builder import GradientPair
 
 X, Y = numbers(600)
 
@@ -32,10 +32,10 @@ def test_held_out_rows_are_not_trained_on():
 
 def test_held_out_rows_are_stratified_or_whole_queries():
     y = np.repeat([0.0, 1, 2, 3], [900, 89, 10, 1])
-    held = positions(Target(y[None], Rows.of(1000), n_classes=4), 0) < 0.2
+    held = holdout_places(Target(y[None], WeightedRows.of(1000), n_classes=4), 0) < 0.2
     assert np.bincount(y[held].astype(int), minlength=4).tolist() == [180, 18, 2, 0]
     qid = np.arange(1000) % 50
-    held = positions(Target(y[None], Rows.of(1000), queries=Queries.of(qid)), 0) < 0.2
+    held = holdout_places(Target(y[None], WeightedRows.of(1000), queries=Queries.of(qid)), 0) < 0.2
     assert sorted(np.bincount(qid, held)) == [0] * 40 + [20] * 10
 
 
@@ -80,7 +80,9 @@ def test_a_fit_is_silent_and_writes_nothing_unless_asked(n_estimators, capfd, tm
 @pytest.mark.parametrize("method", ["uniform", "goss", "mvs"])
 def test_a_sample_has_its_share_of_rows_and_no_bias(method):
     gradients = np.random.default_rng(0).lognormal(size=200_000)
-    weights = Sampler(method, 0.2, 200_000).draw(Slopes(gradients, None, Rows.of(200_000)), 5).rows.weights
+    weights = (
+        Sampler(method, 0.2, 200_000).draw(GradientPair(gradients, None, WeightedRows.of(200_000)), 5).rows.weights
+    )
     assert np.mean(weights > 0) == pytest.approx(0.2, abs=0.015)
     assert weights @ gradients == pytest.approx(gradients.sum() * (0.2 if method == "uniform" else 1), rel=0.02)
     assert np.all(weights[gradients > 20] == 1) == (method != "uniform")

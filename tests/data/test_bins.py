@@ -3,12 +3,12 @@ import pytest
 from helpers import classifier, fingerprint, frame, numbers, regressor
 
 import fastboost as fb
-from fastboost._sums import Rows
-from fastboost.data.edges import find_bins
+from fastboost._core.sums import WeightedRows
+from fastboost.data.bins.edges import find_bins
 
 
 def edges_of(column, max_bins, weights=None):
-    return find_bins(column[:, None], {}, Rows.of(len(column), weights), max_bins).edges_of(0)
+    return find_bins(column[:, None], {}, WeightedRows.of(len(column), weights), max_bins).edges_of(0)
 
 
 @pytest.mark.parametrize("max_bins", [2, 10, 100, 255, 1000])

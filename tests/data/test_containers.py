@@ -14,23 +14,25 @@ from helpers import fingerprint, frame, memoriser, numbers, regressor
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastboost.model.model import parts_of
+from fastboost.data.examples import read_examples
+from fastboost.data.read.batches import Batch, Batches
+from fastboost.model.model import model_data
 
 FRAMES = {
     "pandas": lambda X: X,
     "nullable": lambda X: X.convert_dtypes(),
-    "arrow-backed": lambda X: pa.Table.from_pandas(X).to_pandas(types_mapper=pd.ArrowDtype),
+    "arrow-backed": lambda X: pa.RawTable.from_pandas(X).to_pandas(types_mapper=pd.ArrowDtype),
     "objects": lambda X: X.astype(object),
     "polars": pl.from_pandas,
     "polars categorical": lambda X: pl.from_pandas(X).with_columns(pl.col("city").cast(pl.Categorical)),
-    "arrow": pa.Table.from_pandas,
+    "arrow": pa.RawTable.from_pandas,
     "arrow in chunks": lambda X: pa.concat_tables(
-        [pa.Table.from_pandas(X).slice(0, 99), pa.Table.from_pandas(X).slice(99)]
+        [pa.RawTable.from_pandas(X).slice(0, 99), pa.RawTable.from_pandas(X).slice(99)]
     ),
     "record batch": pa.RecordBatch.from_pandas,
-    "columns": lambda X: pa.Table.from_pandas(X).to_pydict(),
-    "records": lambda X: pa.Table.from_pandas(X).to_pylist(),
-    "rows": lambda X: [tuple(row.values()) for row in pa.Table.from_pandas(X).to_pylist()],
+    "columns": lambda X: pa.RawTable.from_pandas(X).to_pydict(),
+    "records": lambda X: pa.RawTable.from_pandas(X).to_pylist(),
+    "rows": lambda X: [tuple(row.values()) for row in pa.RawTable.from_pandas(X).to_pylist()],
     "array": lambda X: X.to_numpy(),
 }
 
@@ -81,9 +83,7 @@ def test_a_mask_means_missing():
 
 @pytest.mark.parametrize("array", [np.zeros((9, 2)), np.zeros((9, 2), np.float32, order="F")])
 def test_floats_are_not_copied(array):
-    from fastboost.data.examples import read_examples
-
-    assert np.shares_memory(read_examples(array, np.zeros(9)).matrix, array)
+    assert np.shares_memory(read_examples(Batches.whole(Batch(array, np.zeros(9)))).matrix, array)
 
 
 Colour = enum.Enum("Colour", ["RED", "GREEN", "BLUE"])
@@ -182,4 +182,4 @@ def test_no_rows_give_no_predictions():
     X, y = frame()
     model = regressor().fit(X, y)
     assert model.predict(X[:0]).shape == (0,)
-    assert parts_of(model).schema.n_columns == 6
+    assert model_data(model).schema.n_columns == 6

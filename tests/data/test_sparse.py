@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import fastboost as fb
-from fastboost.data import edges
+from fastboost.data.bins import edges
 from fastboost.data.dataset import unpack
 
 

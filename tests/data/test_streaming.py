@@ -7,8 +7,8 @@ from helpers import cut, fingerprint, fits_of_every_kind, frame, numbers, regres
 from sklearn.base import clone
 
 import fastboost as fb
-from fastboost.auto import recipe
-from fastboost.data import edges
+from fastboost.auto import presets
+from fastboost.data.bins import edges
 from fastboost.data.dataset import unpack
 
 FITS = fits_of_every_kind()
@@ -28,8 +28,8 @@ def test_a_stream_gives_the_model_of_the_whole_table(model, arguments, sample_ro
 
 
 def test_a_large_automatic_fit_an_eval_set_and_a_warm_start(monkeypatch):
-    monkeypatch.setattr(recipe, "MAX_RACE_ROWS", 800)
-    monkeypatch.setattr(recipe, "SAMPLE_ROWS", 400)
+    monkeypatch.setattr(presets, "MAX_RACE_ROWS", 800)
+    monkeypatch.setattr(presets, "SAMPLE_ROWS", 400)
     model, arguments = FITS["automatic"]
     assert fingerprint(clone(model).fit(streamed(arguments))) == fingerprint(clone(model).fit(**arguments))
     other = dict(zip("Xy", frame(seed=1), strict=True))
@@ -45,7 +45,7 @@ def test_files_that_differ_in_form_read_as_one_table(tmp_path):
     X, y = frame()
     X.loc[:199, ["age", "city"]] = None
     table = X.assign(target=y, weight=np.arange(600) % 3)
-    first = pa.Table.from_pandas(table[:200].drop(columns="city"), preserve_index=False).add_column(
+    first = pa.RawTable.from_pandas(table[:200].drop(columns="city"), preserve_index=False).add_column(
         2, "city", pa.nulls(200)
     )
     pq.write_table(first, tmp_path / "0.parquet", row_group_size=70)

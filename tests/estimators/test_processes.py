@@ -7,8 +7,8 @@ import pytest
 from helpers import fingerprint, numbers, regressor, run_python
 from threadpoolctl import threadpool_limits
 
+from fastboost._core.threads import count_threads
 from fastboost._kernels.runtime import cpu
-from fastboost._threads import count_threads
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals or /proc")
 

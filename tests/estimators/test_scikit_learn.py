@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastboost as fb
-from fastboost._params import DECLARED, Options
+from fastboost._core.options import DECLARED, Options
 
 
 def excused(estimator):

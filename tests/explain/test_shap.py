@@ -7,7 +7,7 @@ from helpers import classifier, frame, numbers, regressor, thirds, wide_categori
 from scipy import sparse
 
 import fastboost as fb
-from fastboost.model.model import parts_of
+from fastboost.model.model import model_data
 
 
 def expected_value(tree, row, known, index=0):
@@ -29,7 +29,7 @@ def expected_value(tree, row, known, index=0):
 
 
 def brute_force(model, row):
-    parts = parts_of(model)
+    parts = model_data(model)
     n_columns = parts.schema.n_columns
     worth = {}
     for coalition in (chosen for size in range(n_columns + 1) for chosen in combinations(range(n_columns), size)):
@@ -61,7 +61,7 @@ def test_values_are_the_shapley_values(shape):
 def test_a_column_and_what_is_derived_from_it_are_one_player():
     X, y = frame(1500)
     model = fb.FastBoostRegressor(effort="fast", callbacks=lambda progress: progress.round == 4).fit(X, y).model_
-    assert len(parts_of(model).derived) == 2
+    assert len(model_data(model).derived) == 2
     np.testing.assert_allclose(
         fb.shap_values(model, X[:1]).values[0], brute_force(model, model._features(X)[0]), atol=1e-12
     )

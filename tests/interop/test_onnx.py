@@ -7,7 +7,7 @@ import pytest
 from helpers import classifier, frame, memoriser, numbers, regressor, thirds, wide_categories
 
 import fastboost as fb
-from fastboost.model.model import parts_of
+from fastboost.model.model import model_data
 
 X, Y = numbers(missing=0.1)
 
@@ -73,7 +73,7 @@ def test_deeply_nested_sets_of_categories():
 def test_default_models_of_frames(make):
     table, y = make()
     model = fb.FastBoostClassifier(learning_rate=0.3).fit(table.rename(columns={"x": "prediction"}), y > y.mean())
-    assert parts_of(model).derived
+    assert model_data(model).derived
     fresh = make(seed=1)[0].rename(columns={"x": "prediction"})
     fresh.iloc[::7, 2] = None
     assert_alike(model, fresh.replace({"s3": "unseen", "city 3": "unseen"}))
@@ -86,7 +86,7 @@ def test_calendar_parts_over_centuries(zone):
     times = times.dt.tz_convert(zone) if zone else times
     y = (times.dt.day / 4 + times.dt.month + times.dt.day_of_week + times.dt.hour / 3).fillna(0)
     model = fb.FastBoostRegressor(effort="fast", learning_rate=0.5).fit(times.to_frame("at"), y)
-    assert len(parts_of(model).derived[0].parts) == 4
+    assert len(model_data(model).derived[0].parts) == 4
     assert_alike(model, times.to_frame("at"))
 
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import special
 
+from fastboost._core.sums import WeightedRows
 from fastboost._kernels import binning, gradients, sampling
 from fastboost._kernels.ingest import grids
-from fastboost._sums import Rows
 
 
 @given(
@@ -47,7 +47,7 @@ def test_sums_are_close_and_free_of_order(seed, count, kind):
     random = np.random.default_rng(seed)
     values, order = random.normal(size=count) * 10.0 ** random.integers(-30, 30), random.permutation(count)
     weights = {"none": np.ones(count), "whole": random.integers(1, 5, count) * 1.0, "any": random.random(count)}[kind]
-    rows = Rows.of(count, None if kind == "none" else weights)
+    rows = WeightedRows.of(count, None if kind == "none" else weights)
     total = rows.total(values)
     assert total == pytest.approx(math.fsum(values * weights), abs=1e-11 * np.abs(values).max(), rel=0)
     assert total == rows.take(order).total(values[order])
@@ -62,7 +62,7 @@ def test_group_quantiles(seed, count, level):
     random = np.random.default_rng(seed)
     values, weights = random.normal(size=count).round(1), random.integers(1, 4, count)
     groups = random.integers(4, size=count, dtype=np.int32)
-    found = Rows.of(count, weights * 1.0).group_quantiles(values, level, groups, 4)
+    found = WeightedRows.of(count, weights * 1.0).group_quantiles(values, level, groups, 4)
     for group in np.unique(groups):
         assert found[group] == np.quantile(values.repeat(weights * (groups == group)), level, method="inverted_cdf")
 

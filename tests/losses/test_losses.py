@@ -6,8 +6,8 @@ from sklearn.base import clone
 
 import fastboost as fb
 from fastboost import losses
-from fastboost._sums import Rows
-from fastboost.data.targets import Queries, Target
+from fastboost._core.sums import WeightedRows
+from fastboost.data.target import Queries, Target
 
 X, Y = numbers(1000)
 SMOOTH = [
@@ -38,7 +38,7 @@ def numerical(function, raw):
 def test_slopes_are_the_numerical_derivatives(loss, n_classes):
     random = np.random.default_rng(0)
     y = np.arange(12.0) % n_classes if n_classes else random.gamma(2, size=12)
-    target = Target(y[None], Rows.of(12), n_classes=n_classes)
+    target = Target(y[None], WeightedRows.of(12), n_classes=n_classes)
     raw = random.normal(size=(loss.n_outputs(target), 12))
     gradients, hessians = slopes(loss, target, raw)
     np.testing.assert_allclose(gradients.ravel(), 12 * numerical(lambda raw: loss.mean(target, raw), raw), atol=1e-6)
@@ -62,7 +62,7 @@ def test_ranking_slopes_are_those_of_weighted_pairs(loss):
         return (weights * np.logaddexp(0, raw - raw.T))[better].sum()
 
     pull = 2 * (weights / (1 + np.exp(raw.T - raw)))[better].sum()
-    gradients, hessians = slopes(loss, Target(y[None], Rows.of(9), queries=Queries.of(np.zeros(9))), raw)
+    gradients, hessians = slopes(loss, Target(y[None], WeightedRows.of(9), queries=Queries.of(np.zeros(9))), raw)
     curves = [(total(raw + step) + total(raw - step) - 2 * total(raw)) / 1e-8 for step in 1e-4 * np.eye(9)]
     np.testing.assert_allclose(gradients[0], numerical(total, raw) * np.log2(1 + pull) / pull, atol=1e-7)
     np.testing.assert_allclose(hessians[0], np.array(curves) * np.log2(1 + pull) / pull, atol=1e-5)
@@ -75,7 +75,7 @@ def test_leaves_are_refitted_to_the_optimum(loss):
     predicted = model.predict(X)
     for value in np.unique(predicted):
         rows = predicted == value
-        target = Target(Y[None, rows].copy(), Rows.of(int(rows.sum()), weights[rows]))
+        target = Target(Y[None, rows].copy(), WeightedRows.of(int(rows.sum()), weights[rows]))
 
         def mean(score, target=target):
             return loss.mean(target, np.full(target.y.shape, float(score)))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import fastboost as fb
 from fastboost.model import file
-from fastboost.model.model import Model, parts_of
+from fastboost.model.model import Model, model_data
 
 N_MUTANTS, N_PARTS = int(os.environ.get("FASTBOOST_MUTANTS", 2000)), 4
 ODD_VALUES = [
@@ -46,7 +46,7 @@ def seal(header, body):
 
 
 def unseal(model):
-    content = file.encode(parts_of(model))
+    content = file.encode(model_data(model))
     end = file.PREAMBLE.size + file.PREAMBLE.unpack_from(content)[2]
     return json.loads(content[file.PREAMBLE.size : end]), content[end:-4]
 
@@ -97,7 +97,7 @@ def originals():
     (X, y), (table, target) = numbers(300, missing=0.1), frame(900)
     stop = lambda progress: progress.round > 3  # noqa: E731
     automatic = fb.FastBoostClassifier(effort="fast", max_leaves=8, callbacks=stop).fit(table, thirds(target))
-    assert len(parts_of(automatic).derived) > 1
+    assert len(model_data(automatic).derived) > 1
     return [(*unseal(regressor(2, max_depth=3).fit(X, y)), X), (*unseal(automatic), table[:300])]
 
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastboost as fb
-from fastboost.model.model import parts_of
+from fastboost.model.model import model_data
 
 SHAPES = st.sampled_from(
     [
@@ -60,7 +60,7 @@ def test_monotone_constraints_hold_in_the_automatic_mode_and_still_learn():
 
 
 def paths(model):
-    sources = parts_of(model).sources
+    sources = model_data(model).sources
     for tree in forest_of(model):
         above = {0: set()}
         for index, node in enumerate(tree.nodes):
@@ -77,7 +77,7 @@ def test_interaction_constraints_hold_on_every_path(seed, shape, groups):
 
 def test_interaction_constraints_bind_derived_features():
     model = fb.FastBoostRegressor(interaction_constraints=[["age", "city"], ["job", "member"]]).fit(*frame(1500))
-    assert parts_of(model).derived
+    assert model_data(model).derived
     assert all(len(path) < 2 or path in ({0, 2}, {3, 4}) for path in paths(model))
 
 

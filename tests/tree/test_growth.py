@@ -8,7 +8,7 @@ from helpers import fingerprint, forest_of, numbers, regressor
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastboost.tree import builder
+from fastboost.tree import cpu
 
 
 def score(residuals, weights, l2, l1):
@@ -26,7 +26,7 @@ def cuts(column, is_category):
     return sides + [side | missing for side in sides]
 
 
-def twin_tree(X, y, weights, *, depth, leaves=None, l2=1.0, l1=0.0, gamma=0.0, least_rows=1, categorical=()):
+def twin_tree(X, y, weights, *, depth, leaves=None, l2=1.0, l1=0.0, gamma=0.0, min_rows=1, categorical=()):
     """Each row's prediction after one tree, grown best leaf first."""
     residuals = y - np.average(y, weights=weights)
 
@@ -38,7 +38,7 @@ def twin_tree(X, y, weights, *, depth, leaves=None, l2=1.0, l1=0.0, gamma=0.0, l
             (worth(rows[left]) + worth(rows[~left]) - worth(rows), rows[left], rows[~left])
             for feature in range(X.shape[1] if level < depth else 0)
             for left in cuts(X[rows, feature], feature in categorical)
-            if least_rows <= left.sum() <= len(rows) - least_rows
+            if min_rows <= left.sum() <= len(rows) - min_rows
         ]
         return (*max(options, key=lambda option: option[0], default=(0, None, None)), rows, level)
 
@@ -61,11 +61,11 @@ def twin_tree(X, y, weights, *, depth, leaves=None, l2=1.0, l1=0.0, gamma=0.0, l
     l2=st.sampled_from([0.0, 1.0, 20.0]),
     l1=st.sampled_from([0.0, 0.7]),
     gamma=st.sampled_from([0.0, 1.5]),
-    least_rows=st.sampled_from([1, 9]),
+    min_rows=st.sampled_from([1, 9]),
     missing=st.sampled_from([0.0, 0.2]),
     weighted=st.booleans(),
 )
-def test_a_tree_matches_its_twin(seed, method, depth, leaves, l2, l1, gamma, least_rows, missing, weighted):
+def test_a_tree_matches_its_twin(seed, method, depth, leaves, l2, l1, gamma, min_rows, missing, weighted):
     X, y = numbers(150, 3, seed, missing)
     X, weights = X.round(1), np.random.default_rng(seed).uniform(0.2, 3, 150) if weighted else np.ones(150)
     model = regressor(
@@ -78,9 +78,9 @@ def test_a_tree_matches_its_twin(seed, method, depth, leaves, l2, l1, gamma, lea
         reg_lambda=l2,
         reg_alpha=l1,
         gamma=gamma,
-        min_samples_leaf=least_rows,
+        min_samples_leaf=min_rows,
     ).fit(X, y, weights)
-    twin = twin_tree(X, y, weights, depth=depth, leaves=leaves, l2=l2, l1=l1, gamma=gamma, least_rows=least_rows)
+    twin = twin_tree(X, y, weights, depth=depth, leaves=leaves, l2=l2, l1=l1, gamma=gamma, min_rows=min_rows)
     np.testing.assert_allclose(model.predict(X), twin, atol=1e-9)
 
 
@@ -124,7 +124,7 @@ def test_a_symmetric_tree_takes_the_cut_with_the_best_sum_of_gains():
 def test_a_pool_of_two_histograms_gives_the_same_model(policy, monkeypatch):
     X, y = numbers(2000, 6, missing=0.1)
     roomy = regressor(4, grow_policy=policy).fit(X, y)
-    monkeypatch.setattr(builder, "POOL_BYTES", 1)
+    monkeypatch.setattr(cpu, "POOL_BYTES", 1)
     assert fingerprint(regressor(4, grow_policy=policy).fit(X, y)) == fingerprint(roomy)
 
 

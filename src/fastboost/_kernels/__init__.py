@@ -15,7 +15,7 @@ LEVELS = ("baseline", "avx2", "avx512")
 
 
 def available_levels() -> list[str]:
-    """The levels that were built and that this CPU runs, lowest first."""
+    """Return the levels that were built and that this CPU runs, lowest first."""
     return [level for level in LEVELS[: cpu.highest_level() + 1] if find_spec(f"{__name__}.grow.search.scan_{level}")]
 
 

@@ -1,1 +1,1 @@
-"""The automatic mode: race a few tree shapes on held-out rows, refit the best on all rows, and blend them."""
+"""What a fit chooses: its recipe, the features that it derives, the race between presets, and their blend."""

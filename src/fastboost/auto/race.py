@@ -1,134 +1,101 @@
-"""The race: each shape is boosted on every fold at once, and judged on the held-out rows."""
+"""The race: candidates take turns on the folds, and those that fall behind drop out. A plain fit races alone."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from fastboost._params import Options
-from fastboost._random import Purpose, key_for
-from fastboost.auto import recipe
-from fastboost.auto.features import Derivation
+from fastboost._core.params import BoosterParams
+from fastboost.auto import presets
+from fastboost.auto.presets import Preset
 from fastboost.boosting.booster import Booster
-from fastboost.boosting.evaluation import Evaluation, OtherRows, Watched
-from fastboost.boosting.holdout import can_stand_for, hold_out, positions
-from fastboost.data.binned import Binned, Ranked
-from fastboost.data.derived import extend
-from fastboost.data.targets import Target
+from fastboost.boosting.evaluation import EvalSetRows, Evaluation, EvaluationRows, HeldOutRows, TrainingRows
+from fastboost.boosting.features import TrainingFeatures
+from fastboost.boosting.monitor import Monitor
+from fastboost.boosting.replay import ReplayLog
+from fastboost.boosting.stopping import Clock, Deadline
+from fastboost.boosting.trainer import Trainer
+from fastboost.boosting.validation import ValidationPlan
+from fastboost.data.bins.binned import Binned, Ranked
+from fastboost.data.target import Target
+from fastboost.tree.cpu import CpuTreeBuilder
+
+AfterRound = Callable[[Trainer], None]
 
 
-@dataclass(frozen=True, eq=False)
-class Folds:
-    """The targets to train on, each with some rows held out. With an `eval_set` there is one, and it holds none."""
+@dataclass(frozen=True)
+class Candidate:
+    """One way to train, which may become a member of the model."""
 
-    training: list[Target]
-    held: np.ndarray  # positions of the rows that some fold holds out
-    fold_of_held: np.ndarray
+    params: BoosterParams
+    preset: Preset | None = None  # in the automatic mode
+    hidden: tuple[int, ...] = ()  # features that its trees may not split on
 
-    @classmethod
-    def of(cls, target: Target, count: int, share: float, seed: int) -> "Folds":
-        """Up to `count` folds, which each hold out another `share` of the rows. Too few rows give none."""
-        fold_of_row, rows = np.floor(positions(target, seed) / share), target.rows
-        trainings = {fold: hold_out(target, fold_of_row == fold)[0] for fold in range(count)}
-        kept = [
-            fold
-            for fold, each in trainings.items()
-            if rows.count_where(fold_of_row == fold) and can_stand_for(each, target)
+    def on_fold(self, number: int) -> BoosterParams:
+        """Return its parameters on one fold. A preset draws other rows and columns on each."""
+        return self.params.reseeded(number) if self.preset else self.params
+
+
+@dataclass(frozen=True)
+class FitContext:
+    """What all the trainers of one fit share."""
+
+    clock: Clock
+    monitor: Monitor
+    log: ReplayLog | None  # on a cluster
+
+
+def start_trainers(
+    features: TrainingFeatures, plan: ValidationPlan, candidates: Sequence[Candidate], context: FitContext, share: float
+) -> list[Trainer]:
+    """Bin each fold, and return a trainer for each candidate. They may spend that share of the time budget."""
+    binned = [features.bin(fold.training, candidates[0].on_fold(number)) for number, fold in enumerate(plan.folds)]
+    trainers = []
+    for candidate in candidates:
+        boosters = [
+            _booster(features, binned[number], fold.training, candidate.hidden, candidate.on_fold(number))
+            for number, fold in enumerate(plan.folds)
         ]
-        held = np.flatnonzero(np.isin(fold_of_row, kept))
-        return cls([trainings[fold] for fold in kept], held, np.searchsorted(kept, fold_of_row[held]))
-
-    @classmethod
-    def whole(cls, target: Target) -> "Folds":
-        """One that holds nothing out."""
-        return cls([target], np.empty(0, np.intp), np.empty(0, np.intp))
+        evaluation = Evaluation(_evaluation_rows(features, plan, candidate.params), features.data.metrics)
+        trainers.append(Trainer(candidate.params, boosters, evaluation, Deadline(context.clock, share), context.log))
+    return trainers
 
 
-class _HeldRows:
-    # Every held-out row, scored by the booster that did not see it.
-
-    def __init__(self, target: Target, folds: Folds, boosters: list[Booster]) -> None:
-        self.target, self.boosters = target.take(folds.held), boosters
-        self.places = [np.flatnonzero(folds.fold_of_held == fold) for fold in range(len(boosters))]
-        self.rows = [folds.held[places] for places in self.places]
-
-    def scores(self, booster: Booster) -> np.ndarray:
-        pooled = np.empty((len(booster.scores), self.target.rows.count))
-        for each, places, rows in zip(self.boosters, self.places, self.rows, strict=True):
-            pooled[:, places] = each.scores.take(rows, axis=1)
-        return pooled
+def start_refit(features: TrainingFeatures, candidate: Candidate, context: FitContext) -> Trainer:
+    """Return a trainer of that candidate on all rows, which evaluates nothing."""
+    data, params = features.data, candidate.params
+    booster = _booster(features, features.bin(data.target, params), data.target, candidate.hidden, params)
+    return Trainer(params, [booster], Evaluation({}, data.metrics), Deadline(context.clock), context.log)
 
 
-class Entry:
-    """One shape in the race."""
-
-    def __init__(
-        self,
-        shape: recipe.Shape,
-        options: Options,
-        folds: Folds,
-        data: Sequence[Binned | Ranked],
-        derivation: Derivation,
-    ) -> None:
-        problem = derivation.problem
-        self.shape, self.options = shape, options
-        self.boosters = [
-            derivation.booster(features, target, shape, reseeded(options, fold))
-            for fold, (target, features) in enumerate(zip(folds.training, data, strict=True))
-        ]
-        sets: dict[str, Watched] = {
-            f"eval_{index}": OtherRows(extend(matrix, derivation.derived), target)
-            for index, (matrix, target) in enumerate(problem.eval_sets)
-        }
-        sets = sets or {"validation": _HeldRows(problem.target, folds, self.boosters)}
-        self.evaluation = Evaluation(sets, problem.metrics, options.early_stopping_rounds)
-        self.judge = list(sets.values())[-1]
-        self.best_scores = np.empty(0)  # of the judge's rows, at the best round
-
-    @property
-    def n_rounds(self) -> int:
-        """How many it has run."""
-        return self.boosters[0].n_rounds
-
-    @property
-    def badness(self) -> float:
-        """Its best value of the metric, turned so that less is better."""
-        return self.evaluation.metrics[0].badness(self.evaluation.best_value)
-
-    @property
-    def is_finished(self) -> bool:
-        """Whether it has stopped improving, or run all the rounds that it may."""
-        return self.evaluation.is_spent(self.n_rounds) or self.n_rounds >= self.options.n_estimators
-
-    def step(self) -> None:
-        """One round on every fold."""
-        for booster in self.boosters:
-            booster.step()
-        scores = self.evaluation.update(self.boosters[0])
-        if self.evaluation.best_round == self.n_rounds:
-            self.best_scores = scores.copy()
-
-
-def reseeded(options: Options, step: int) -> Options:
-    """The same options, with another stream of random draws."""
-    return replace(options, random_state=key_for(options.random_state, Purpose.RECIPE, step))
-
-
-def race(entries: list[Entry], after_round: Callable[[Entry], bool]) -> list[Entry]:
-    """Take turns until all have finished or dropped out, or `after_round` says to stop. Returns those that have run."""
-    running = list(entries)
+def race(trainers: Sequence[Trainer], after_round: AfterRound) -> None:
+    """Advance the trainers in turn, until each has finished or dropped out, or the time is up."""
+    running = list(trainers)
     while running:
-        for entry in list(running):
-            before = entry.badness
-            for _ in range(max(recipe.MIN_STINT, entry.n_rounds // 4)):
-                entry.step()
-                if after_round(entry):
-                    return [entry for entry in entries if entry.n_rounds]
-                if entry.is_finished:
-                    break
+        for trainer in list(running):
+            before = trainer.validation_loss
+            if not trainer.advance(max(presets.MIN_STINT, trainer.n_rounds // 4), after_round):
+                return
             # It drops out if, at its present pace, it would stay well behind the leader.
-            leader = min(other.badness for other in entries if other.n_rounds)
-            hope = entry.badness - recipe.STINTS_OF_HOPE * (before - entry.badness)
-            if entry.is_finished or hope > leader + recipe.HOPELESS_GAP * abs(leader):
-                running.remove(entry)
-    return entries
+            leader = min(other.validation_loss for other in trainers if other.n_rounds)
+            hope = trainer.validation_loss - presets.STINTS_OF_HOPE * (before - trainer.validation_loss)
+            if trainer.is_finished or hope > leader + presets.HOPELESS_GAP * abs(leader):
+                running.remove(trainer)
+
+
+def _booster(
+    features: TrainingFeatures, binned: Binned | Ranked, target: Target, hidden: Sequence[int], params: BoosterParams
+) -> Booster:
+    usable, loss = binned.bins.usable.copy(), features.data.loss
+    usable[list(hidden)] = False
+    visible = replace(binned, bins=replace(binned.bins, usable=usable))
+    return Booster(loss, target, CpuTreeBuilder(visible, target.rows, loss, features.constraints, params), params)
+
+
+def _evaluation_rows(
+    features: TrainingFeatures, plan: ValidationPlan, params: BoosterParams
+) -> dict[str, EvaluationRows]:
+    data = features.data
+    if features.eval_sets:
+        return {f"eval_{index}": EvalSetRows(each.matrix, each.target) for index, each in enumerate(features.eval_sets)}
+    if params.early_stopping_rounds:
+        return {"validation": HeldOutRows(data.target, plan.folds)}
+    return {"train": TrainingRows(data.target)} if plan.scores_training_rows else {}

@@ -1,1 +1,1 @@
-"""The round loop, and the things that plug into it."""
+"""The round loop, and what plugs into it: validation plans, sampling, stopping rules and callbacks."""

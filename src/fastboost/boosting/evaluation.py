@@ -1,101 +1,115 @@
-"""Metrics on evaluation sets, kept up to date round by round, and early stopping on them."""
+"""Metrics on evaluation rows, kept up to date round by round."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 
 from fastboost.boosting.booster import Booster
-from fastboost.data.tables import Matrix, is_sparse
-from fastboost.data.targets import Target
-from fastboost.metrics import Metric
+from fastboost.boosting.validation import Fold
+from fastboost.data.matrix import Matrix, by_rows
+from fastboost.data.target import Target
+from fastboost.metrics.names import Metric
 from fastboost.model.forest import Forest
 from fastboost.model.predictor import Predictor, run_walker, walker_of
+from fastboost.model.record import History
 
-History = dict[str, dict[str, list[float]]]  # by set, then metric, a value for each round
 
-
-class Watched(Protocol):
-    """Rows to evaluate on."""
+class EvaluationRows(Protocol):
+    """Rows to compute the metrics on."""
 
     target: Target
 
-    def scores(self, booster: Booster) -> np.ndarray:
-        """(outputs, rows), under all of the booster's trees."""
+    def scores(self, boosters: Sequence[Booster]) -> np.ndarray:
+        """Return their raw scores, (outputs, rows), given a trainer's booster for each fold."""
 
 
-class OwnRows:
-    """Some or all of the booster's own rows, which it scores anyway. Held-out ones are those that weigh nothing."""
+class TrainingRows:
+    """The rows that are trained on."""
 
-    def __init__(self, target: Target, chosen: np.ndarray | None = None) -> None:
-        self.target, self.chosen = target if chosen is None else target.take(chosen), chosen
+    def __init__(self, target: Target) -> None:
+        self.target = target
 
-    def scores(self, booster: Booster) -> np.ndarray:
-        """(outputs, rows)."""
-        return booster.scores if self.chosen is None else booster.scores.take(self.chosen, axis=1)
+    def scores(self, boosters: Sequence[Booster]) -> np.ndarray:
+        """Return the scores that the one booster keeps."""
+        return boosters[0].scores
 
 
-class OtherRows:
-    """Rows from elsewhere, which each new tree is run over."""
+class HeldOutRows:
+    """The held-out rows of all folds, in the table's order. Each is scored by the booster that did not see it."""
 
-    def __init__(self, matrix: Matrix, target: Target) -> None:
-        self.matrix, self.target = matrix.tocsr() if is_sparse(matrix) else matrix, target
+    def __init__(self, target: Target, folds: Sequence[Fold]) -> None:
+        self.folds, held = folds, np.concatenate([fold.held_out for fold in folds])
+        self.order = np.argsort(held, kind="stable")
+        self.positions = held[self.order]
+        self.target = target.take(self.positions)
+
+    def scores(self, boosters: Sequence[Booster]) -> np.ndarray:
+        """Return the pooled scores. A booster keeps those of its held-out rows too, since they only weigh nothing."""
+        parts = [booster.scores.take(fold.held_out, axis=1) for booster, fold in zip(boosters, self.folds, strict=True)]
+        return parts[0] if len(parts) == 1 else np.hstack(parts).take(self.order, axis=1)
+
+
+class EvalSetRows:
+    """The rows of an `eval_set`, which each new tree is run over."""
+
+    def __init__(self, features: Matrix, target: Target) -> None:
+        self.features, self.target = by_rows(features), target
         self.n_trees, self.sums = 0, np.empty(0)
 
-    def scores(self, booster: Booster) -> np.ndarray:
-        """(outputs, rows)."""
-        fresh, n_threads = booster.trees[self.n_trees :], self.target.rows.n_threads
+    def scores(self, boosters: Sequence[Booster]) -> np.ndarray:
+        """Add the one booster's newest trees to the scores, and return those."""
+        (booster,) = boosters
+        fresh = booster.trees[self.n_trees :]
         if self.n_trees == 0:
             self.sums = self.target.start_scores(booster.baseline)
-        if len(fresh) == 1:
-            run_walker(walker_of(fresh[0]), self.matrix, self.sums, None, n_threads)
-        else:
-            run_walker(Predictor(Forest.of(booster.baseline, fresh)).walker, self.matrix, self.sums, None, n_threads)
+        walker = walker_of(fresh[0]) if len(fresh) == 1 else Predictor(Forest.of(booster.baseline, fresh)).walker
+        run_walker(walker, self.features, self.sums, None, self.target.rows.n_threads)
         self.n_trees += len(fresh)
         return self.sums
 
 
 class Evaluation:
-    """Records every metric on every set. The first metric on the last set decides which round is best."""
+    """Records every metric on every set of rows. The first metric on the last set is the *validation score*."""
 
-    def __init__(self, sets: dict[str, Watched], metrics: Sequence[Metric], patience: int | None) -> None:
-        self.sets, self.metrics, self.patience = sets, metrics, patience
+    def __init__(self, sets: Mapping[str, EvaluationRows], metrics: Sequence[Metric]) -> None:
+        self.sets, self.metrics = sets, metrics
         self.history: History = {name: {metric.name: [] for metric in metrics} for name in sets}
-        self.best_round, self.best_value = 0, math.nan
+        self.best_round, self.best_value, self.latest_value = 0, math.nan, math.nan
+        self.best_scores = np.empty(0)  # of the validation rows
 
-    def update(self, booster: Booster) -> np.ndarray:
-        """Record the round that has just finished, and return the last set's scores."""
-        scores = booster.scores
-        for name, watched in self.sets.items():
-            scores = watched.scores(booster)
+    @property
+    def validation_rows(self) -> EvaluationRows:
+        """The set that decides which round is best."""
+        return list(self.sets.values())[-1]
+
+    def update(self, boosters: Sequence[Booster]) -> None:
+        """Record the round that the boosters have just finished."""
+        if not self.sets:
+            return
+        for name, rows in self.sets.items():
+            scores = rows.scores(boosters)
             for metric in self.metrics:
-                self.history[name][metric.name].append(metric.score(watched.target, scores))
-        if self.sets:
-            metric = self.metrics[0]
-            value = self.history[name][metric.name][-1]
-            if math.isnan(value) and self.patience:
-                raise ValueError(f"eval_metric {metric.name!r} gave NaN, so there is no best round to stop at")
-            if not metric.badness(value) >= metric.badness(self.best_value):
-                self.best_round, self.best_value = booster.n_rounds, value
-        return scores
+                self.history[name][metric.name].append(metric.score(rows.target, scores))
+        metric = self.metrics[0]
+        self.latest_value = value = self.history[name][metric.name][-1]
+        if not metric.as_loss(value) >= metric.as_loss(self.best_value):
+            self.best_round, self.best_value = boosters[0].n_rounds, value
+            self.best_scores = self.best_scores if isinstance(rows, TrainingRows) else scores.copy()
 
-    def resume(self, booster: Booster, history: Any) -> None:
+    def resume(self, booster: Booster, earlier: History) -> None:
         """Start from the booster's rounds, after their history if that has the same sets and metrics."""
-        self.update(booster)
+        self.update([booster])
         for name, record in self.history.items():
-            for metric in record:
-                earlier = history.get(name) if isinstance(history, dict) else None
-                values = earlier.get(metric) if isinstance(earlier, dict) else None
-                is_whole = isinstance(values, list) and len(values) >= booster.n_rounds
-                record[metric][:0] = (values if is_whole else [math.nan] * booster.n_rounds)[: booster.n_rounds - 1]  # type: ignore[index]
-
-    def is_spent(self, n_rounds: int) -> bool:
-        """Whether early stopping says that it is time."""
-        return self.patience is not None and n_rounds - self.best_round >= self.patience
+            for metric, values in record.items():
+                known = earlier.get(name, {}).get(metric, [])
+                values[:0] = (known if len(known) >= booster.n_rounds else [math.nan] * booster.n_rounds)[
+                    : booster.n_rounds - 1
+                ]
 
     def latest(self) -> dict[str, dict[str, float]]:
-        """The last round's values."""
+        """Return the last round's values, by set and then by metric."""
         return {
             name: {metric: values[-1] for metric, values in record.items()} for name, record in self.history.items()
         }

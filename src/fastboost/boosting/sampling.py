@@ -4,22 +4,22 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastboost._core.random import key_for
 from fastboost._kernels import sampling
-from fastboost._random import key_for
-from fastboost.tree.fixed_point import Slopes
+from fastboost.tree.builder import GradientPair
 
 PROBE_ROWS = 4096  # the thresholds are estimated from these; whatever they come to, the sample is unbiased
 
 Chances = dict[str, float]  # as in `sampling.pyx`
 
 
-def _uniform(slopes: Slopes, rate: float, key: int) -> Chances:
+def _uniform(pair: GradientPair, rate: float, key: int) -> Chances:
     return {"g_factor": 0, "h_factor": 0, "flat": rate, "slope": 0}
 
 
-def _goss(slopes: Slopes, rate: float, key: int) -> Chances:
+def _goss(pair: GradientPair, rate: float, key: int) -> Chances:
     # Half of the sample is the rows with the largest gradients, and half is drawn evenly from the others.
-    sizes = np.sort(_probe(slopes, key)[0])
+    sizes = np.sort(_probe(pair, key)[0])
     cutoff = sizes[min(int(len(sizes) * (1 - rate / 2)), len(sizes) - 1)] * (1 + 1e-12)
     large = np.count_nonzero(sizes > cutoff) / len(sizes)
     return {
@@ -30,9 +30,9 @@ def _goss(slopes: Slopes, rate: float, key: int) -> Chances:
     }
 
 
-def _mvs(slopes: Slopes, rate: float, key: int) -> Chances:
+def _mvs(pair: GradientPair, rate: float, key: int) -> Chances:
     # A row is kept with p = min(1, sqrt(g^2 + (c h)^2) / mu), where c is a typical step and mu makes p average `rate`.
-    gradients, hessians = _probe(slopes, key)
+    gradients, hessians = _probe(pair, key)
     unit, curve = (np.cumsum(np.sort(each))[-1] for each in (gradients, hessians))  # in order, so that all round alike
     if not (1e-140 < unit < 1e140 and curve > 1e-140):
         return {"g_factor": 1e-300, "h_factor": 0, "flat": rate, "slope": 0}
@@ -43,17 +43,17 @@ def _mvs(slopes: Slopes, rate: float, key: int) -> Chances:
     return {"g_factor": g_factor / mu, "h_factor": h_factor / mu, "flat": 0, "slope": 1}
 
 
-def _probe(slopes: Slopes, key: int) -> tuple[np.ndarray, np.ndarray]:
+def _probe(pair: GradientPair, key: int) -> tuple[np.ndarray, np.ndarray]:
     # The weighted |g| and h of a few rows of positive weight.
-    rows = slopes.rows
-    chosen = rows.spread_sample(key_for(key, 0), PROBE_ROWS)
+    rows = pair.rows
+    chosen = rows.layout.spread_sample(key_for(key, 0), PROBE_ROWS)
     weights = np.ones(len(chosen)) if rows.weights is None else rows.weights[chosen]
-    hessians = weights if slopes.hessians is None else weights * slopes.hessians[chosen]
-    probe = rows.comm.join(np.stack([weights * np.abs(slopes.gradients[chosen]), hessians], axis=1)[weights > 0])
+    hessians = weights if pair.hessians is None else weights * pair.hessians[chosen]
+    probe = rows.comm.join(np.stack([weights * np.abs(pair.gradients[chosen]), hessians], axis=1)[weights > 0])
     return (probe[:, 0], probe[:, 1]) if len(probe) else (np.zeros(1), np.zeros(1))
 
 
-_METHODS: dict[str, Callable[[Slopes, float, int], Chances]] = {"uniform": _uniform, "goss": _goss, "mvs": _mvs}
+_METHODS: dict[str, Callable[[GradientPair, float, int], Chances]] = {"uniform": _uniform, "goss": _goss, "mvs": _mvs}
 
 
 class Sampler:
@@ -63,15 +63,15 @@ class Sampler:
         self.method, self.rate = method, rate
         self.weights = np.empty(n_rows if rate < 1 else 0)
 
-    def draw(self, slopes: Slopes, key: int) -> Slopes:
-        """The same slopes with the sample's weights, which hold until the next draw."""
+    def draw(self, pair: GradientPair, key: int) -> GradientPair:
+        """Return the same gradients with the sample's weights, which hold until the next draw."""
         if self.rate == 1:
-            return slopes
-        rows, chances = slopes.rows, _METHODS[self.method](slopes, self.rate, key)
-        for span, first in zip(rows.spans.slices(), rows.firsts.tolist(), strict=True):
-            hessians, weights = (None if each is None else each[span] for each in (slopes.hessians, rows.weights))
+            return pair
+        rows, chances = pair.rows, _METHODS[self.method](pair, self.rate, key)
+        for span, first in zip(rows.layout.slices, rows.layout.firsts.tolist(), strict=True):
+            hessians, weights = (None if each is None else each[span] for each in (pair.hessians, rows.weights))
             sampling.reweigh(
-                slopes.gradients[span],
+                pair.gradients[span],
                 hessians,
                 weights,
                 chances,
@@ -80,4 +80,6 @@ class Sampler:
                 self.weights[span],
                 rows.n_threads,
             )
-        return Slopes(slopes.gradients, slopes.hessians, rows.sampled(self.weights, rescaled=self.method != "uniform"))
+        return GradientPair(
+            pair.gradients, pair.hessians, rows.sampled(self.weights, rescaled=self.method != "uniform")
+        )

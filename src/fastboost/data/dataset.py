@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from fastboost._params import DECLARED, FUNCTION, NONE, PATH, integer, is_auto
-from fastboost._threads import count_threads
-from fastboost.data import sources
-from fastboost.data.batches import Batch, Batches, read_batches
-from fastboost.data.binned import Binned, bin_matrix
+from fastboost._core.options import DECLARED
+from fastboost._core.rules import FUNCTION, NONE, PATH, integer, is_auto
+from fastboost._core.threads import count_threads
+from fastboost.data.bins.binned import Binned, bin_matrix
 from fastboost.data.examples import Examples, read_examples
-from fastboost.data.streamed import Storage
+from fastboost.data.matrix import Storage
+from fastboost.data.read import sources
+from fastboost.data.read.batches import ROW_ARGUMENTS, Batch, Batches
 
 PAGE_BYTES = 2**25
 
@@ -19,7 +20,20 @@ PAGE_BYTES = 2**25
 class Dataset:
     """A table that is binned once, for many fits: pass it to `fit` as `X`, or in `eval_set`.
 
-    The arguments are those of `fit` and of the estimators. An array of floats is not copied, so leave it unchanged.
+    Parameters
+    ----------
+    X, y, sample_weight, offset, qid : table and arrays
+        As for `fit`. An array of floats is not copied, so leave it unchanged.
+    max_bins, categorical_features, n_jobs : optional
+        As for the estimators.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> rows = fb.Dataset(X, y)
+    >>> [fb.FastBoostRegressor(n_estimators=n).fit(rows).n_estimators_ for n in (5, 10)]
+    [5, 10]
     """
 
     def __init__(
@@ -34,7 +48,7 @@ class Dataset:
         categorical_features: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._bin(partial(read_examples, X, y, sample_weight, offset, qid), max_bins, categorical_features, n_jobs)
+        self._bin(Batches.whole(Batch(X, y, sample_weight, offset, qid)), max_bins, categorical_features, n_jobs)
 
     @classmethod
     def from_parquet(
@@ -48,10 +62,25 @@ class Dataset:
         qid: str | None = None,
         **options: Any,
     ) -> "Dataset":
-        """Stream Parquet files: a path, a folder, a pattern or a list of those. The rows are never all in memory.
+        """Stream Parquet files. The rows are never all in memory.
 
-        `target`, `sample_weight`, `offset` and `qid` name columns. The features are `columns`, or else all the others.
-        The `options` are `max_bins`, `categorical_features`, `n_jobs`, `folder` and `page_bytes`, as in `from_batches`.
+        Parameters
+        ----------
+        paths : path or list
+            A file, a folder, a pattern, or a list of those.
+        target : str or list of str
+            The column or columns to predict.
+        columns : list of str, optional
+            The features. The default is every column that has no other role.
+        sample_weight, offset, qid : str, optional
+            The columns that stand for these arguments of `fit`.
+        **options
+            As for `from_batches`.
+
+        Returns
+        -------
+        Dataset
+            The table, binned on disk.
         """
         roles = _roles(target, sample_weight, offset, qid)
         return cls._stream(partial(sources.read_files, sources.find_files(paths), roles, columns), **options)
@@ -67,11 +96,23 @@ class Dataset:
         qid: str | None = None,
         **options: Any,
     ) -> "Dataset":
-        """Stream batches of rows. `make_iterator` is called once for each pass, and must repeat its batches.
+        """Stream batches of rows.
 
-        A batch is `(X, y)`, `(X, y, sample_weight)` or a dict of `fit`'s arguments; or, if `target` names a column, a
-        frame. The `options` are `max_bins`, `categorical_features` and `n_jobs` as for a Dataset; `folder`, where the
-        binned rows are kept, by default the system's temporary one; and `page_bytes`, how much of them is in memory.
+        Parameters
+        ----------
+        make_iterator : callable
+            Called once for each pass, and must repeat its batches. A batch is `(X, y)`, `(X, y, sample_weight)` or
+            a dict of `fit`'s arguments; or, if `target` names a column, a frame.
+        target, sample_weight, offset, qid : str, optional
+            The frames' columns that stand for these arguments of `fit`.
+        **options
+            `max_bins`, `categorical_features` and `n_jobs` as for a Dataset; `folder`, where the binned rows are
+            kept, by default the system's temporary one; and `page_bytes`, how much of them is in memory.
+
+        Returns
+        -------
+        Dataset
+            The table, binned on disk.
         """
         FUNCTION.check("make_iterator", make_iterator)
         return cls._stream(
@@ -83,8 +124,8 @@ class Dataset:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """(rows, columns)."""
-        return self._examples.n_rows, self._examples.schema.n_columns
+        """The numbers of rows and of columns."""
+        return self._examples.layout.count, self._examples.schema.n_columns
 
     @classmethod
     def _stream(
@@ -102,24 +143,24 @@ class Dataset:
         if folder is not None and not os.path.isdir(folder):
             raise FileNotFoundError(f"folder={os.fspath(folder)!r} does not exist: create it")
         dataset, batches = cls.__new__(cls), Batches(read, storage=Storage(folder, page_bytes))
-        dataset._bin(partial(read_batches, batches), max_bins, categorical_features, n_jobs)
+        dataset._bin(batches, max_bins, categorical_features, n_jobs)
         return dataset
 
-    def _bin(self, read: Callable[..., Examples], max_bins: Any, categorical: Any, n_jobs: int | None) -> None:
+    def _bin(self, batches: Batches, max_bins: Any, categorical: Any, n_jobs: int | None) -> None:
         DECLARED["max_bins"]["rule"].check("max_bins", max_bins)
         DECLARED["categorical_features"]["rule"].check("categorical_features", categorical)
         self._max_bins = DECLARED["max_bins"]["plain"] if is_auto(max_bins) else int(max_bins)
         n_threads = count_threads(n_jobs)
-        self._examples = examples = read(categorical=categorical)
+        self._examples = examples = read_examples(batches, categorical)
         self._binned = bin_matrix(
             examples.matrix, examples.schema.n_categories(), examples.rows(n_threads), self._max_bins
         )
 
 
 def unpack(dataset: Dataset) -> tuple[Examples, Binned, int]:
-    """A dataset's rows, their bins, and its `max_bins`."""
+    """Return a dataset's rows, their bins, and its `max_bins`."""
     return dataset._examples, dataset._binned, dataset._max_bins
 
 
 def _roles(*names: Any) -> sources.Roles:
-    return {role: name for role, name in zip(sources.FIELDS[1:], names, strict=True) if name is not None}
+    return {role: name for role, name in zip(ROW_ARGUMENTS, names, strict=True) if name is not None}

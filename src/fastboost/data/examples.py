@@ -1,70 +1,125 @@
-"""Rows to learn from or to evaluate on, read and checked."""
+"""The one way in for data: in memory, streamed or on Dask, a table is a source of batches.
 
+A first pass surveys the columns and reads what goes with the rows. A second encodes the rows by the schema.
+"""
+
+import functools
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from fastboost._comm import Spans
-from fastboost._sums import Rows
-from fastboost.data.columns import RawColumn
-from fastboost.data.schema import Schema, recode
-from fastboost.data.sightings import learn_schema
-from fastboost.data.tables import Matrix, open_table
-from fastboost.data.targets import Queries, read_offset, read_queries, read_vectors, read_weights
+from fastboost._core import limits
+from fastboost._core.layout import RowLayout
+from fastboost._core.options import Columns
+from fastboost._core.sums import WeightedRows
+from fastboost.data.matrix import AnyMatrix, StreamedMatrix, to_dense
+from fastboost.data.read.batches import Batch, Batches, blaming
+from fastboost.data.read.tables import RawTable
+from fastboost.data.row_values import RowValues
+from fastboost.data.schema.schema import Schema, recode
+from fastboost.data.schema.stats import ColumnStats
+from fastboost.data.schema.survey import Survey, by_name, declare_categories
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """A table, encoded, with what goes with its rows. The task decides how `y` is read."""
+    """A table encoded as numbers, with what goes with its rows."""
 
     schema: Schema
-    matrix: Matrix
-    y: list[RawColumn]
-    weights: np.ndarray | None
-    offset: np.ndarray | None
-    queries: Queries | None
-    spans: Spans | None = None  # on a cluster
+    matrix: AnyMatrix
+    values: RowValues
+    layout: RowLayout
 
-    @property
-    def n_rows(self) -> int:
-        """How many there are."""
-        return int(self.matrix.shape[0])
-
-    def rows(self, n_threads: int) -> Rows:
-        """Their weights and places."""
-        return Rows.of(self.n_rows, self.weights, self.spans, n_threads)
+    def rows(self, n_threads: int) -> WeightedRows:
+        """Return the rows with their sample weights."""
+        return WeightedRows.of(self.layout, self.values.weights, n_threads)
 
     def under(self, schema: Schema) -> "Examples":
-        """The same rows, encoded by another schema."""
+        """Return the same rows, encoded by another schema."""
         return replace(self, schema=schema, matrix=recode(self.matrix, self.schema, schema))
 
 
-def read_examples(
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
-    offset: Any = None,
-    qid: Any = None,
-    *,
-    categorical: Any = None,
-    schema: Schema | None = None,
-) -> Examples:
-    """Read the user's containers, by the given schema or else by one learned from them."""
-    table = open_table(X)
-    for count, unit in ((table.n_rows, "sample"), (table.n_columns, "feature")):
-        if count == 0:
-            shape = table.n_rows, table.n_columns
-            raise ValueError(f"X has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
-    if y is None:
-        raise ValueError("fit requires y to be passed, but the target y is None")
-    columns, weights = read_vectors(y, table.n_rows, "y"), read_weights(sample_weight, table.n_rows)
-    if weights is not None and not weights.any():
-        raise ValueError("sample_weight is all zero: give some row a weight above zero")
-    if schema is None:
-        schema, matrix = learn_schema(table, categorical, None if weights is None else weights > 0)
-    else:
-        matrix = schema.encode(table)
-    return Examples(
-        schema, matrix, columns, weights, read_offset(offset, table.n_rows), read_queries(qid, table.n_rows)
+@dataclass(frozen=True)
+class _Findings:
+    # What the batches of all workers must agree on.
+    survey: Survey
+    widths: dict[str, int]
+
+    def merge(self, later: "_Findings") -> "_Findings":
+        survey = self.survey.merge(later.survey)
+        if odd := [name for name, width in self.widths.items() if later.widths[name] != width]:
+            raise ValueError(f"{later.survey.title} and {survey.title} differ in the columns of {odd[0]}")
+        return _Findings(survey, self.widths)
+
+
+def read_examples(batches: Batches, categorical: Columns | None = None, schema: Schema | None = None) -> Examples:
+    """Read a table by the given schema, or else by one that is learned from it."""
+    comm, sizes, values, declared = batches.comm, [], [], None
+    found: list[_Findings | None] = []  # on a cluster, one for each partition; alone, they merge as they come
+    for batch in batches.read():
+        with blaming(batch.title):
+            table = _open(batch, batches.is_whole)
+            sizes.append(table.n_rows)
+            found.append(None)
+            if table.n_rows:
+                values.append(RowValues.read(batch, table.n_rows))
+                columns: list[ColumnStats] = []
+                if schema is None:
+                    declared = by_name(table, categorical, "categorical_features") if declared is None else declared
+                    table = declare_categories(table, declared)
+                    table = table.cached() if batches.is_whole else table
+                    columns = _survey_columns(table, values[-1].weights, batches.is_whole)
+                found[-1] = _Findings(Survey.of(batch.title, table, columns), values[-1].widths)
+        found = found if comm.size > 1 else [_merged(found)]
+    whole = _merged(comm.in_order(batches.partitions, found) if comm.size > 1 else found)
+    if not whole or not whole.survey.header.n_columns or sum(sizes) > limits.MAX_ROWS:
+        raise ValueError(f"the batches must have a feature, and from 1 to {limits.MAX_ROWS:,} rows on one machine")
+
+    joined, schema = RowValues.join(values, whole.widths, comm), schema or whole.survey.conclude()
+    matrix = schema.encode(table) if batches.is_whole else _encode(batches, schema, sizes)
+    layout = (
+        RowLayout.of(batches.partitions, np.cumsum([0, *sizes]), comm) if comm.size > 1 else RowLayout.whole(sum(sizes))
     )
+    return Examples(schema, matrix, joined, layout)
+
+
+def _open(batch: Batch, is_whole: bool) -> RawTable:
+    table = batch.table()
+    if table.is_sparse and not is_whole:
+        raise ValueError("sparse X cannot come in batches or partitions: pass one SciPy matrix, or dense batches")
+    if is_whole and not (table.n_rows and table.n_columns):
+        unit, shape = "feature" if table.n_rows else "sample", (table.n_rows, table.n_columns)
+        raise ValueError(f"X has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
+    return table
+
+
+def _survey_columns(table: RawTable, weights: np.ndarray | None, is_whole: bool) -> list[ColumnStats]:
+    if is_whole and table.numbers() is not None:
+        return []
+    counted = None if weights is None else weights > 0
+    return [ColumnStats.of(table.read(index), counted) for index in range(table.n_columns)]
+
+
+def _merged(found: list[_Findings | None]) -> _Findings | None:
+    present = [each for each in found if each]
+    return functools.reduce(_Findings.merge, present) if present else None
+
+
+def _encode(batches: Batches, schema: Schema, sizes: list[int]) -> AnyMatrix:
+    def read() -> Iterator[np.ndarray]:
+        for batch, size in itertools.zip_longest(batches.read(), sizes):
+            table = batch and batch.table()
+            if not table or table.n_rows != size:
+                raise ValueError(
+                    "the batches differ from one pass to the next: each call must start the same ones afresh"
+                )
+            if size:
+                with blaming(batch.title):
+                    encoded = to_dense(schema.encode(table), schema.absent)
+                yield encoded
+
+    if batches.storage:
+        return StreamedMatrix((sum(sizes), schema.n_columns), read, list(schema.special), batches.storage)
+    return np.concatenate([np.empty((0, schema.n_columns), np.float32), *read()])

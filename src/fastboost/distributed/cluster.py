@@ -15,17 +15,19 @@ import cloudpickle
 import dask
 from distributed import get_client, get_worker, secede, wait
 
-from fastboost._lazy import is_lazy, row_blocks
-from fastboost.boosting.journal import Journal
-from fastboost.data.batches import Batch, Batches
+from fastboost._core.lazy import is_lazy, row_blocks
+from fastboost.boosting.replay import ReplayLog
+from fastboost.data.read.batches import FIELDS, Batch, Batches
 from fastboost.distributed.peers import Broken, Peers, close_mailbox, open_mailbox
-from fastboost.model.parts import Parts
+from fastboost.model.model_data import ModelData
 
 MAX_ATTEMPTS = 4
 SILENT_SECONDS = 40  # after which a worker, or a cluster with none, is given up on
 POLL_SECONDS = 0.25
 
-Train = Callable[[list[Batches], Journal, int], Parts]  # from a worker's share of each table, and its thread count
+Train = Callable[
+    [list[Batches], ReplayLog, int], ModelData
+]  # from a worker's share of each table, and its thread count
 Share = list[dict[int, Any]]  # for each table, a worker's partitions by number
 
 logger = logging.getLogger("fastboost")
@@ -33,33 +35,36 @@ logger = logging.getLogger("fastboost")
 
 @dataclass(frozen=True)
 class _Outcome:
-    parts: Parts | None = None  # from the first worker, if all went well
-    journal: Journal | None = None  # if the fit broke off
+    model: ModelData | None = None  # from the first worker, if all went well
+    log: ReplayLog | None = None  # if the fit broke off
     complaint: str = ""
 
 
-def fit_on_cluster(train: Train, tables: Sequence[Sequence[Any]]) -> Parts:
-    """Run `train` on every worker that holds some of the tables, each a tuple of X, y, weights, offset and qid."""
+def fit_on_cluster(train: Train, tables: Sequence[Batch]) -> ModelData:
+    """Run `train` on every worker that holds some of the tables."""
     try:
         client = get_client()
     except ValueError:
         raise RuntimeError("a fit on Dask collections needs a cluster: create a distributed.Client first") from None
     partitions = [client.compute(_batches(table)) for table in tables]
-    journal, complaint = Journal(), ""
+    log, complaint = ReplayLog(), ""
     for _ in range(MAX_ATTEMPTS):
-        outcomes = _attempt(client, train, _place(client, partitions), journal)
+        outcomes = _attempt(client, train, _place(client, partitions), log)
         for outcome in outcomes:
-            if outcome.parts:
-                return outcome.parts
-        journal = max([journal, *(outcome.journal for outcome in outcomes if outcome.journal)], key=len)
+            if outcome.model:
+                return outcome.model
+        log = max([log, *(outcome.log for outcome in outcomes if outcome.log)], key=len)
         complaint = next((outcome.complaint for outcome in outcomes), "every worker was lost")
-        logger.info("%s: resuming after %d trees", complaint, len(journal))
+        logger.info("%s: resuming after %d trees", complaint, len(log))
     raise RuntimeError(f"the fit broke off {MAX_ATTEMPTS} times, the last because {complaint}: see the workers' logs")
 
 
-def _batches(table: Sequence[Any]) -> list[Any]:
-    blocks = row_blocks(*table) if is_lazy(table[0]) else [[dask.delayed(each, traverse=False) for each in table]]
-    return [dask.delayed(Batch)(f"partition {number}", *block) for number, block in enumerate(blocks)]
+def _batches(table: Batch) -> list[Any]:
+    arguments = [getattr(table, name) for name in FIELDS]
+    blocks = (
+        row_blocks(*arguments) if is_lazy(table.X) else [[dask.delayed(each, traverse=False) for each in arguments]]
+    )
+    return [dask.delayed(Batch)(*block, title=f"partition {number}") for number, block in enumerate(blocks)]
 
 
 def _place(client: Any, partitions: list[list[Any]]) -> dict[str, Share]:
@@ -90,13 +95,13 @@ def _raise_lost(future: Any) -> None:
         raise RuntimeError("a partition was lost or cancelled, and Dask cannot compute it again") from error
 
 
-def _attempt(client: Any, train: Train, shares: dict[str, Share], journal: Journal) -> list[_Outcome]:
+def _attempt(client: Any, train: Train, shares: dict[str, Share], log: ReplayLog) -> list[_Outcome]:
     job, addresses, tasks = f"fastboost-{uuid.uuid4().hex}", list(shares), {}
     try:
         opened = client.run(open_mailbox, job, len(addresses), workers=addresses, on_error="ignore")
         if len(opened) < len(addresses):
             return [_Outcome(complaint="a worker could not be reached, or lacks fastboost")]
-        plan = cloudpickle.dumps((train, journal))
+        plan = cloudpickle.dumps((train, log))
         for rank, address in enumerate(addresses):
             key = f"{job}-{rank}"
             tasks[address] = client.submit(
@@ -135,7 +140,7 @@ def _call_off(client: Any, job: str, addresses: list[str]) -> None:
 
 
 def _work(plan: bytes, job: str, key: str, addresses: list[str], share: Share) -> _Outcome:
-    (train, journal), worker = cloudpickle.loads(plan), get_worker()
+    (train, log), worker = cloudpickle.loads(plan), get_worker()
     secede()  # so that two fits cannot each wait for a thread that the other holds
 
     def is_wanted() -> bool:
@@ -143,10 +148,10 @@ def _work(plan: bytes, job: str, key: str, addresses: list[str], share: Share) -
 
     try:
         with Peers(worker, job, addresses, is_wanted) as peers:
-            journal.on_record = peers.check
+            log.on_record = peers.check
             tables = [Batches(table.values, peers, list(table)) for table in share]
-            parts = train(tables, journal, worker.state.nthreads)
+            model = train(tables, log, worker.state.nthreads)
     except Broken as error:
-        return _Outcome(journal=journal.rewound(), complaint=str(error))
-    logger.info("sent %d messages and %d bytes for %d trees", *peers.sent, len(journal))
-    return _Outcome(parts if peers.rank == 0 else None)
+        return _Outcome(log=ReplayLog(log.rounds), complaint=str(error))
+    logger.info("sent %d messages and %d bytes for %d trees", *peers.sent, len(log))
+    return _Outcome(model if peers.rank == 0 else None)

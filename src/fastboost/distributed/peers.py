@@ -11,7 +11,7 @@ from distributed.comm import CommClosedError, connect
 from distributed.core import Status
 from distributed.protocol import to_serialize
 
-from fastboost._comm import Communicator
+from fastboost._core.comm import Communicator
 
 T = TypeVar("T")
 POLL_SECONDS = 0.25
@@ -73,11 +73,11 @@ class Peers(Communicator):
         close_mailbox(self.job, self.worker)
 
     def gather(self, item: T) -> list[T]:
-        """Every worker's item, by rank."""
+        """Return every worker's item, by rank."""
         return self._swap([item] * self.size)
 
     def sum(self, integers: Any) -> Any:
-        """Each worker adds up one share and hands it round, so it sends under twice the array on any cluster."""
+        """Return each worker adds up one share and hands it round, so it sends under twice the array on any cluster."""
         if self.size == 1 or integers.size < MIN_SHARED_CELLS:
             return super().sum(integers)
         share = sum(self._swap(np.array_split(integers.ravel(), self.size)))

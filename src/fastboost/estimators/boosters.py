@@ -7,17 +7,14 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from fastboost._sums import Rows
-from fastboost.data.targets import Target, as_numbers, read_queries, read_vectors
-from fastboost.estimators.base import BaseFastBoost, document_options
-from fastboost.estimators.inputs import Arguments, warn_of_column_vector
+from fastboost._core.sums import WeightedRows
+from fastboost.data.read.batches import Batch
+from fastboost.data.target import Queries, Target
+from fastboost.data.vectors import as_numbers, read_ids, read_vectors
+from fastboost.estimators.base import BaseFastBoost
+from fastboost.estimators.inputs import warn_of_column_vector
+from fastboost.estimators.parameters import document_options
 from fastboost.metrics.scores import ndcg
-
-_FIT = """Learn from the table `X`: a frame, an array, a sparse matrix, or a `Dataset`, which holds its own `y`.
-
-`offset` is a fixed part of each row's raw score. `eval_set` is a list of {pair} or of Datasets; early stopping
-watches the last. `init_model` is a Model or its path to go on from, and `n_estimators` counts its rounds too.
-"""
 
 
 class _RowByRow(BaseFastBoost):
@@ -31,16 +28,46 @@ class _RowByRow(BaseFastBoost):
         eval_set: Any = None,
         init_model: Any = None,
     ) -> Self:
+        """Learn from a table.
+
+        Parameters
+        ----------
+        X : table or Dataset
+            A frame, an array, a sparse matrix, a dict of columns, a Dask collection, or a `Dataset`, which holds
+            its own `y`.
+        y : array
+            The target.
+        sample_weight : array, optional
+            A weight from 0 up for each row.
+        offset : array or float, optional
+            A fixed part of each row's raw score.
+        eval_set : list, optional
+            Tuples of (X, y), dicts of these arguments, or Datasets. Early stopping watches the last.
+        init_model : Model or path, optional
+            A plain model to go on from. `n_estimators` counts its rounds too.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         if self._task == "classification":
             warn_of_column_vector(y)
-        return self._fit(Arguments(X, y, sample_weight, offset, None, eval_set), init_model)
-
-    fit.__doc__ = _FIT.format(pair="(X, y)")
+        return self._fit(Batch(X, y, sample_weight, offset), eval_set, init_model)
 
 
 @document_options
 class FastBoostRegressor(RegressorMixin, _RowByRow):
-    """Gradient-boosted trees for regression, on one target column or several."""
+    """Gradient-boosted trees for regression, on one target column or several.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> model.predict({"size": 4, "city": "b"}).round()
+    array([4.])
+    """
 
     _task = "regression"
 
@@ -53,27 +80,56 @@ class FastBoostRegressor(RegressorMixin, _RowByRow):
 
 @document_options
 class FastBoostClassifier(ClassifierMixin, _RowByRow):
-    """Gradient-boosted trees for two classes or more."""
+    """Gradient-boosted trees for two classes or more.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> model = fb.FastBoostClassifier(n_estimators=20).fit([[1], [2], [3], [4]], ["no", "no", "yes", "yes"])
+    >>> model.predict([[4]]).tolist()
+    ['yes']
+    """
 
     _task = "classification"
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """(rows, classes) of probabilities, in the order of `classes_`."""
+        """Predict each row's class probabilities.
+
+        Parameters
+        ----------
+        X : table
+            A frame, an array, a sparse matrix, a dict or a list of dicts, with the columns of training.
+        offset : array or float, optional
+            Added to each raw score.
+
+        Returns
+        -------
+        ndarray
+            (rows, classes), in the order of the classes.
+        """
         return self._model().predict_proba(X, offset=offset, n_jobs=self.n_jobs)
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """`predict_raw`, by the name that scikit-learn looks for."""
+        """Return `predict_raw`, by the name that scikit-learn looks for."""
         return self.predict_raw(X, offset=offset)
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
-        """What `predict_proba` gives after each round."""
+        """Yield what `predict_proba` gives after each round."""
         model = self._model()
         return map(model._probabilities, model._staged_scores(X, offset, self.n_jobs))
 
 
 @document_options
 class FastBoostRanker(BaseFastBoost):
-    """Gradient-boosted trees that order the rows of each query. `y` is relevance, and more is better."""
+    """Gradient-boosted trees that order the rows of each query. `y` is relevance, and more is better.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y, qid = [[1], [2], [3], [4]], [0, 1, 0, 2], ["a", "a", "b", "b"]
+    >>> fb.FastBoostRanker(n_estimators=20).fit(X, y, qid=qid).score(X, y, qid)
+    1.0
+    """
 
     _task = "ranking"
 
@@ -88,17 +144,42 @@ class FastBoostRanker(BaseFastBoost):
         eval_set: Any = None,
         init_model: Any = None,
     ) -> Self:
-        """`qid` is each row's query. The rows of a query need not be adjacent."""
-        return self._fit(Arguments(X, y, sample_weight, offset, qid, eval_set), init_model)
+        """Learn from a table of queries.
 
-    fit.__doc__ = f"{_FIT.format(pair='(X, y, qid)')}{fit.__doc__}"
+        Parameters
+        ----------
+        X : table or Dataset
+            A frame, an array, a sparse matrix, a dict of columns, a Dask collection, or a `Dataset`, which holds
+            its own `y`.
+        y : array
+            The target.
+        sample_weight : array, optional
+            A weight from 0 up for each row.
+        qid : array
+            Each row's query. The rows of a query need not be adjacent.
+        offset : array or float, optional
+            A fixed part of each row's raw score.
+        eval_set : list, optional
+            Tuples of (X, y, qid), dicts of these arguments, or Datasets. Early stopping watches the last.
+        init_model : Model or path, optional
+            A plain model to go on from. `n_estimators` counts its rounds too.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        return self._fit(Batch(X, y, sample_weight, offset, qid), eval_set, init_model)
 
     def score(self, X: Any, y: Any, qid: Any) -> float:
-        """The mean NDCG of the queries."""
+        """Return the mean NDCG of the queries, given the relevance `y` and the query `qid` of each row."""
         raw = self.predict_raw(X)
         grades = as_numbers(read_vectors(y, len(raw), "y"), "y")
         if qid is None or len(grades) > 1:
             raise ValueError("score needs a y of one column, and qid, each row's query")
         return ndcg(
-            Target(grades, Rows.of(len(raw)), None, read_queries(qid, len(raw))), raw[None], "identity", len(raw)
+            Target(grades, WeightedRows.of(len(raw)), None, Queries.of(read_ids(qid, len(raw), "qid").codes)),
+            raw[None],
+            "identity",
+            len(raw),
         )

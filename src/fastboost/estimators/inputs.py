@@ -1,52 +1,47 @@
-"""From the arguments of `fit` to a problem that is ready to be boosted."""
+"""From the arguments of `fit` to `TrainingData`."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from fastboost._comm import ALONE
-from fastboost._params import Options
-from fastboost.boosting.problem import Problem
-from fastboost.data.batches import Batches, blaming, read_batches
-from fastboost.data.binned import Binned
-from fastboost.data.columns import read_array
+from fastboost._core.options import Columns, Options
+from fastboost._core.warn import warn
+from fastboost.boosting.training_data import EvalSet, TrainingData
+from fastboost.data.bins.binned import Binned
 from fastboost.data.dataset import Dataset, unpack
 from fastboost.data.examples import Examples, read_examples
-from fastboost.data.schema import Schema, find_columns
-from fastboost.data.sources import FIELDS
-from fastboost.data.streamed import in_memory
-from fastboost.data.targets import Target, as_classes, as_numbers
+from fastboost.data.matrix import in_memory
+from fastboost.data.read.batches import FIELDS, Batch, Batches, blaming
+from fastboost.data.read.columns import read_array
+from fastboost.data.schema.schema import Schema
+from fastboost.data.schema.selection import find_columns
+from fastboost.data.target import Queries, Target
+from fastboost.data.vectors import as_classes, as_numbers
 from fastboost.losses.names import find_loss
+from fastboost.losses.objective import Objective
 from fastboost.metrics import find_metrics
-from fastboost.model.parts import Parts
+from fastboost.model.model_data import ModelData
 from fastboost.tree.constraints import Constraints
 
 
 @dataclass(frozen=True)
-class Arguments:
-    """What `fit` was called with."""
+class FitRequest:
+    """What `fit` was asked for."""
 
-    X: Any
-    y: Any = None
-    sample_weight: Any = None
-    offset: Any = None
-    qid: Any = None
-    eval_set: Any = None
-
-    @property
-    def table(self) -> tuple[Any, ...]:
-        """X, and what goes with its rows."""
-        return self.X, self.y, self.sample_weight, self.offset, self.qid
+    task: str  # "regression", "classification" or "ranking"
+    options: Options
+    earlier: ModelData | None  # a model to go on from, whose schema and classes then hold
+    sources: Sequence[Batches | Dataset]  # the training rows, and then each item of `eval_set`
 
 
-def pose_problem(task: str, given: Arguments, options: Options, earlier: Parts | None, n_threads: int) -> Problem:
-    """Read and check everything. With an `earlier` model to go on from, its schema and classes hold."""
-    loss = find_loss(options.loss, task, options.quantile)
-    examples, binned = _read_training(given, options, earlier)
+def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
+    """Read and check the rows, their target and the options that refer to them."""
+    task, options, earlier = request.task, request.options, request.earlier
+    loss: Objective = find_loss(options.loss, task, options.quantile)
+    examples, binned = _read(request.sources[0], options.categorical_features, earlier.schema if earlier else None)
     _check_categorical(examples.schema, options)
     binned = binned if options.class_weight is None else None  # bins are weighted
     classes = _find_classes(examples, earlier) if task == "classification" else None
@@ -57,39 +52,30 @@ def pose_problem(task: str, given: Arguments, options: Options, earlier: Parts |
     loss = loss.bind(target)
 
     eval_sets = []
-    for index, item in enumerate(given.eval_set or ()):
+    for index, item in enumerate(request.sources[1:]):
         other = _read_evaluation(item, examples, f"eval_set[{index}]")
         other_target = _as_target(task, other, classes, n_threads, f"y of eval_set[{index}]")
         if len(other_target.y) != len(target.y):
             raise ValueError(f"y of eval_set[{index}] has {len(other_target.y)} columns, and y has {len(target.y)}")
         loss.bind(other_target)
-        eval_sets.append((in_memory(other.matrix), _with_class_weights(other_target, class_weights)))
+        eval_sets.append(EvalSet(in_memory(other.matrix), _with_class_weights(other_target, class_weights)))
 
     constraints = Constraints.read(examples.schema, options.monotone_constraints, options.interaction_constraints)
     if constraints.direction.any() and target.n_classes > 2:
         raise ValueError("monotone_constraints have no meaning with more than two classes: remove them")
     metrics = find_metrics(options.eval_metric, task, loss, loss.link(target))
-    return Problem(examples.schema, examples.matrix, binned, target, classes, loss, metrics, constraints, eval_sets)
+    return TrainingData(
+        examples.schema, examples.matrix, binned, target, classes, loss, metrics, constraints, eval_sets
+    )
 
 
-def _read_training(given: Arguments, options: Options, earlier: Parts | None) -> tuple[Examples, Binned | None]:
-    if isinstance(given.X, Batches):
-        return read_batches(given.X, options.categorical_features, earlier.schema if earlier else None), None
-    if not isinstance(given.X, Dataset):
-        return read_examples(
-            *given.table,
-            categorical=options.categorical_features,
-            schema=earlier.schema if earlier else None,
-        ), None
-    examples, binned, max_bins = unpack(given.X)
-    for name in ("y", "sample_weight", "offset", "qid"):
-        if getattr(given, name) is not None:
-            raise ValueError(f"a Dataset holds its own {name}: pass it to Dataset(), and not to fit()")
-    if options.tree_method == "exact":
-        raise ValueError('tree_method="exact" cannot use a Dataset, which is binned: pass the table itself')
-    if options.is_set("max_bins") and options.max_bins != max_bins:
-        raise ValueError(f"max_bins={options.max_bins}, but the Dataset was binned with {max_bins}: set it there")
-    recoded = examples.under(earlier.schema) if earlier else examples
+def _read(
+    source: Batches | Dataset, categorical: Columns | None, schema: Schema | None
+) -> tuple[Examples, Binned | None]:
+    if isinstance(source, Batches):
+        return read_examples(source, categorical, schema), None
+    examples, binned, _ = unpack(source)
+    recoded = examples.under(schema) if schema else examples
     return recoded, binned if recoded.matrix is examples.matrix else None
 
 
@@ -103,8 +89,8 @@ def _check_categorical(schema: Schema, options: Options) -> None:
             )
 
 
-def list_eval_sets(eval_set: Any, task: str, options: Options) -> list[Arguments]:
-    """Each item of `eval_set` in one form, which `pose_problem` takes."""
+def list_eval_sets(eval_set: Any, task: str, options: Options) -> list[Batch]:
+    """Return each item of `eval_set` in one form."""
     form = "(X, y, qid)" if task == "ranking" else "(X, y)"
     if eval_set is None:
         return []
@@ -117,33 +103,28 @@ def list_eval_sets(eval_set: Any, task: str, options: Options) -> list[Arguments
     listed = []
     for index, item in enumerate(eval_set):
         if isinstance(item, Dataset):
-            listed.append(Arguments(item))
+            listed.append(Batch(item))
         elif isinstance(item, dict) and {"X", "y"} <= set(item) <= set(FIELDS):
-            listed.append(Arguments(**item))
+            listed.append(Batch(**item))
         elif not isinstance(item, dict) and len(item) == (3 if task == "ranking" else 2):
-            listed.append(Arguments(item[0], item[1], qid=item[2] if task == "ranking" else None))
+            listed.append(Batch(item[0], item[1], qid=item[2] if task == "ranking" else None))
         else:
             raise ValueError(f"eval_set[{index}] must be {form}, a Dataset, or a dict with keys among {FIELDS}")
     return listed
 
 
-def _read_evaluation(item: Arguments, training: Examples, title: str) -> Examples:
+def _read_evaluation(source: Batches | Dataset, training: Examples, title: str) -> Examples:
     with blaming(title):
-        if isinstance(item.X, Dataset):
-            examples = unpack(item.X)[0].under(training.schema)
-        elif isinstance(item.X, Batches):
-            examples = read_batches(item.X, schema=training.schema)
-        else:
-            examples = read_examples(*item.table, schema=training.schema)
-    if training.offset is not None and examples.offset is None:
+        examples, _ = _read(source, None, training.schema)
+    if training.values.offset is not None and examples.values.offset is None:
         raise ValueError(f"the fit has an offset, so {title} needs one too: pass dict(X=..., y=..., offset=...)")
     return examples
 
 
-def _find_classes(examples: Examples, earlier: Parts | None) -> np.ndarray:
+def _find_classes(examples: Examples, earlier: ModelData | None) -> np.ndarray:
     if earlier and earlier.classes is not None:
         return earlier.classes
-    found = (examples.spans.comm if examples.spans else ALONE).gather(as_classes(examples.y[0])[0])
+    found = examples.layout.comm.gather(as_classes(examples.values.y[0])[0])
     classes = (
         found[0]
         if len(found) == 1
@@ -155,22 +136,23 @@ def _find_classes(examples: Examples, earlier: Parts | None) -> np.ndarray:
 
 
 def _as_target(task: str, examples: Examples, classes: np.ndarray | None, n_threads: int, title: str) -> Target:
-    if task != "regression" and len(examples.y) > 1:
-        raise ValueError(f"{title} should be a 1d array for {task}, but has {len(examples.y)} columns")
-    if (task == "ranking") != (examples.queries is not None):
+    if task != "regression" and len(examples.values.y) > 1:
+        raise ValueError(f"{title} should be a 1d array for {task}, but has {len(examples.values.y)} columns")
+    if (task == "ranking") != (examples.values.qid is not None):
         raise ValueError("qid, each row's query, is needed by FastBoostRanker and taken by no other estimator")
     if classes is None:
-        y = as_numbers(examples.y, title)
+        y = as_numbers(examples.values.y, title)
     else:
-        own, codes = as_classes(examples.y[0])
+        own, codes = as_classes(examples.values.y[0])
         places = {label: place for place, label in enumerate(classes.tolist())}
         unknown = [label for label in own.tolist() if label not in places]
         if unknown:
             raise ValueError(f"{title} has the class {unknown[0]!r}, which is not among those of the model")
         y = np.array([places[label] for label in own.tolist()], np.float64)[codes][None]
-    queries = examples.queries
-    queries = queries.without(examples.weights == 0) if queries and examples.weights is not None else queries
-    return Target(y, examples.rows(n_threads), examples.offset, queries, 0 if classes is None else len(classes))
+    qid, weights = examples.values.qid, examples.values.weights
+    queries = Queries.of(qid.codes) if qid else None
+    queries = queries.without(weights == 0) if queries and weights is not None else queries
+    return Target(y, examples.rows(n_threads), examples.values.offset, queries, 0 if classes is None else len(classes))
 
 
 def _weigh_classes(target: Target, classes: np.ndarray | None, class_weight: Any) -> np.ndarray | None:
@@ -202,7 +184,7 @@ def _with_class_weights(target: Target, class_weights: np.ndarray | None) -> Tar
 
 
 def warn_of_column_vector(y: Any) -> None:
-    """As scikit-learn does, for an estimator with one target."""
+    """Warn of a `y` of shape (rows, 1), as scikit-learn does for an estimator with one target."""
     if getattr(y, "shape", ())[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected. It is read as one: pass y.ravel()"
-        warnings.warn(message, DataConversionWarning, stacklevel=3)
+        warn(message, DataConversionWarning)

@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastboost._params import BOOLEAN, NOT_NEGATIVE, POSITIVE, integer, is_auto, one_of
-from fastboost.data.targets import read_weights
+from fastboost._core.rules import BOOLEAN, NOT_NEGATIVE, POSITIVE, integer, is_auto, one_of
+from fastboost.data.vectors import read_weights
 from fastboost.linear.descent import Quadratic, descend
 
 _RULES = {
@@ -48,6 +48,12 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):
         The steps taken, before the one that was within `tol`.
     history_ : dict
         "theta", "loss", "gradient" and "step", at the start and after each step.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> fb.GradientDescentRegressor().fit([[0], [1], [2]], [1, 3, 5]).coef_.round(6)
+    array([2.])
     """
 
     def __init__(
@@ -92,7 +98,7 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The fitted line's value for each row."""
+        """Return the fitted line's value for each row."""
         check_is_fitted(self)
         return validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_ + self.intercept_
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastboost._kernels import shapley
 from fastboost.model.forest import Forest
-from fastboost.model.parts import Parts
+from fastboost.model.model_data import ModelData
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,12 +22,12 @@ class Paths:
     expected: np.ndarray  # by output: the raw score where nothing is known
 
 
-def trace_paths(parts: Parts) -> Paths:
-    """Everything that does not depend on the rows to explain."""
-    forest, nodes = parts.forest, parts.forest.nodes
+def trace_paths(data: ModelData) -> Paths:
+    """Prepare all that SHAP needs of a model, apart from the rows to explain."""
+    forest, nodes = data.forest, data.forest.nodes
     splits = np.flatnonzero(nodes["feature"] >= 0)
     features, places = np.unique(nodes["feature"][splits], return_inverse=True)
-    sources = [parts.sources[feature] for feature in features.tolist()]
+    sources = [data.sources[feature] for feature in features.tolist()]
     players = {columns: player for player, columns in enumerate(dict.fromkeys(sources))}
 
     # Each node gets the edge that leads to it. A root's is dropped at the end.

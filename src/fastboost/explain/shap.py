@@ -7,14 +7,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fastboost._extras import need
+from fastboost._core.extras import need
+from fastboost._core.lazy import is_lazy, map_rows
+from fastboost._core.threads import count_threads
 from fastboost._kernels import shapley
-from fastboost._lazy import is_lazy, map_rows
-from fastboost._threads import count_threads
-from fastboost.data.schema import Schema
-from fastboost.data.tables import Matrix, is_sparse, to_dense
+from fastboost.data.matrix import Matrix, by_rows, to_dense
+from fastboost.data.schema.schema import Schema
 from fastboost.explain.paths import Paths, trace_paths
-from fastboost.model.model import Model, as_model, parts_of
+from fastboost.model.model import Model, as_model, model_data
 
 CHUNK_CELLS = 2**22  # of the matrix or the result, at a time
 CHUNK_VISITS = 2**27  # rows times edges, between two looks for Ctrl-C
@@ -24,7 +24,17 @@ _prepared: "WeakKeyDictionary[Model, tuple[Paths, shapley.Explainer]]" = WeakKey
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """What `shap_values` returns. A row's values and base value sum to its `predict_raw`."""
+    """What `shap_values` returns. A row's values and base value sum to its `predict_raw`.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> explanation = fb.shap_values(model, X)
+    >>> (explanation.base_values + explanation.values.sum(axis=1)).round()
+    array([1., 2., 3., 4.])
+    """
 
     values: np.ndarray
     """(rows, input columns), or (rows, input columns, outputs) for several."""
@@ -42,7 +52,7 @@ class Explanation:
         return to_dense(self._matrix[:, : self._schema.n_columns], self._schema.absent)
 
     def to_shap(self) -> Any:
-        """The same as a `shap.Explanation`, for that package's plots."""
+        """Return the same as a `shap.Explanation`, for that package's plots."""
         data = self.data
         shown = data.astype(object)
         for index, column in self._schema.special.items():
@@ -58,18 +68,40 @@ class Explanation:
 
 
 def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
-    """Exact path-dependent TreeSHAP values of a Model or a fitted estimator, for the rows of any table.
+    """Compute exact path-dependent TreeSHAP values.
 
     A column and all that is derived from it alone are one player. A derived combination of columns is a player of its
     own, whose value they share equally. For a Dask array or frame, the arrays in the result are lazy.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        The model.
+    X : table
+        A frame, an array, a sparse matrix, a dict or a list of dicts, with the columns of training.
+    n_jobs : int, optional
+        Threads. The default is every core that may be used.
+
+    Returns
+    -------
+    Explanation
+        Each input column's part in each row's raw score.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> fb.shap_values(model, X).values.shape
+    (4, 2)
     """
     model = as_model(model)
     if is_lazy(X):
         return _lazily(model, X, n_jobs)
-    schema, matrix = parts_of(model).schema, model._features(X)
-    matrix = matrix.tocsr() if is_sparse(matrix) else matrix
+    schema, matrix = model_data(model).schema, model._features(X)
+    matrix = by_rows(matrix)
     if model not in _prepared:
-        paths = trace_paths(parts_of(model))
+        paths = trace_paths(model_data(model))
         _prepared[model] = paths, shapley.Explainer(paths)
     paths, explainer = _prepared[model]
     n_rows, n_outputs, n_players = matrix.shape[0], len(paths.expected), len(paths.players)
@@ -93,18 +125,18 @@ def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
 
 
 def _lazily(model: Model, X: Any, n_jobs: int | None) -> Explanation:
-    parts = parts_of(model)
-    outputs = parts.forest.baseline.shape if len(parts.forest.baseline) > 1 else ()
+    data = model_data(model)
+    outputs = data.forest.baseline.shape if len(data.forest.baseline) > 1 else ()
 
     def mapped(function: Callable[[Model, Any], np.ndarray], *shape: int) -> Any:
         return map_rows(lambda model, rows, _: function(model, rows), model, X, None, np.empty((0, *shape)))
 
-    values = mapped(lambda model, rows: shap_values(model, rows, n_jobs).values, parts.schema.n_columns, *outputs)
+    values = mapped(lambda model, rows: shap_values(model, rows, n_jobs).values, data.schema.n_columns, *outputs)
     base_values = mapped(
         lambda model, rows: shap_values(model, rows[:1]).base_values.repeat(len(rows), axis=0), *outputs
     )
-    matrix = mapped(lambda model, rows: model._features(rows).astype(np.float64), parts.n_features)
-    return Explanation(values, base_values, model.feature_names, matrix, parts.schema, model.classes)
+    matrix = mapped(lambda model, rows: to_dense(model._features(rows), 0).astype(np.float64), data.n_features)
+    return Explanation(values, base_values, model.feature_names, matrix, data.schema, model.classes)
 
 
 def _share_out(credits: np.ndarray, players: list[tuple[int, ...]], values: np.ndarray) -> None:

@@ -4,35 +4,73 @@ from typing import Any
 
 import numpy as np
 
-from fastboost._params import one_of
-from fastboost.model.model import parts_of
+from fastboost._core.rules import one_of
+from fastboost.model.model import model_data
 
 
 def importances(model: Any, kind: str = "gain") -> np.ndarray:
-    """For each input column, the total "gain" of its splits, or their "count".
+    """Measure how much the trees use each input column.
 
     Splits on what is derived from a column count as its own, and the columns of a combination share theirs equally.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        The model.
+    kind : "gain" or "count", default="gain"
+        The total gain of a column's splits, or their number.
+
+    Returns
+    -------
+    ndarray
+        A value for each input column.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> int(fb.importances(model).argmax())
+    0
     """
     one_of("gain", "count").check("kind", kind)
-    return parts_of(model).importances(kind)
+    return model_data(model).importances(kind)
 
 
 def tree_table(model: Any) -> dict[str, Any]:
-    """Every node of every tree, as columns to pass to `pandas.DataFrame` or the like.
+    """List every node of every tree.
 
     A row goes to node `left` if its `feature` is at most `threshold` or is among `categories`, and else to `right`;
     where it is missing, `missing_left` decides. A leaf has no `feature`, and adds its `value` to the raw score of its
     `output`. `cover` is the Hessian sum of a node's training rows.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        The model.
+
+    Returns
+    -------
+    dict
+        Columns with a value for each node, to pass to `pandas.DataFrame` or the like.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> fb.tree_table(model)["feature"][0]
+    'size'
     """
-    parts = parts_of(model)
-    forest, nodes, names = parts.forest, parts.forest.nodes, parts.feature_names
+    data = model_data(model)
+    forest, nodes, names = data.forest, data.forest.nodes, data.feature_names
     is_split = nodes["feature"] >= 0
     categories: list[Any] = [None] * len(nodes)
     for index in np.flatnonzero(nodes["set_size"] >= 0).tolist():
-        column = parts.schema[int(nodes["feature"][index])]
+        column = data.schema[int(nodes["feature"][index])]
         codes = forest.categories[forest.category_starts[index] : forest.category_starts[index + 1]].tolist()
         categories[index] = codes if column.kind == "code" else [column.categories[code] for code in codes]
-    origins = np.array([float(parts.schema[index].origin) for index in range(parts.n_features)])
+    origins = np.array([float(data.schema[index].origin) for index in range(data.n_features)])
     return {
         "tree": forest.tree_of_node.copy(),
         "output": forest.outputs[forest.tree_of_node],

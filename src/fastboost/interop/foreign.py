@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from fastboost import _limits
+from fastboost._core import limits
 from fastboost._kernels.runtime.nodes import NODE
-from fastboost.data.columns import as_label
-from fastboost.data.schema import Column, Schema
+from fastboost.data.read.columns import as_label
+from fastboost.data.schema.column import ColumnSpec
+from fastboost.data.schema.schema import Schema
 from fastboost.model import contents
 from fastboost.model.file import ModelFileError
 from fastboost.model.forest import Tree
 from fastboost.model.model import Model
-from fastboost.model.parts import Parts
+from fastboost.model.model_data import ModelData
 
 
 class Unsupported(ModelFileError):
@@ -39,7 +40,7 @@ class ForeignTree:
     listed: Mapping[int, Sequence[int]]  # for each split by category, the codes
 
     def convert(self, values: np.ndarray, output: int, schema: Schema) -> Tree:
-        """As one of ours, with those values by node."""
+        """Return it as a `Tree`, given the value of each node."""
         if {len(array) for array in vars(self).values() if isinstance(array, np.ndarray)} != {len(values)}:
             raise ValueError("a tree's arrays differ in length")
         order = self._level_order()
@@ -71,7 +72,7 @@ class ForeignTree:
             raise ValueError("a tree's nodes do not form a tree")
         return np.array(order)
 
-    def _codes(self, node: int, column: Column) -> list[int]:
+    def _codes(self, node: int, column: ColumnSpec) -> list[int]:
         if node in self.listed:
             return sorted(
                 {code for code in self.listed[node] if column.kind == "code" or code < len(column.categories)}
@@ -81,23 +82,25 @@ class ForeignTree:
         return np.flatnonzero(np.arange(len(column.categories)) <= self.threshold[node]).tolist()  # an ordered one
 
 
-def make_schema(n_columns: int, names: Sequence[str], special: dict[int, Column], **rules: Any) -> Schema:
-    """With no names, columns are taken by position."""
-    if not 0 < n_columns <= _limits.MAX_COLUMNS or len(names) not in (0, n_columns):
+def make_schema(n_columns: int, names: Sequence[str], special: dict[int, ColumnSpec], **rules: Any) -> Schema:
+    """Return an imported model's schema. With no names, columns are taken by position."""
+    if not 0 < n_columns <= limits.MAX_COLUMNS or len(names) not in (0, n_columns):
         raise ValueError("its number of columns is wrong")
     is_named = bool(names) and list(names) != list(map(str, range(len(names))))
     return Schema(n_columns, tuple(names) or None, special, is_named, **rules)
 
 
-def named_categories(labels: Sequence[Any]) -> Column:
-    """A column whose codes are places among those labels."""
-    return Column("category", tuple(str(label) if (plain := as_label(label)) is None else plain for label in labels))
+def named_categories(labels: Sequence[Any]) -> ColumnSpec:
+    """Return a column whose codes are places among those labels."""
+    return ColumnSpec(
+        "category", tuple(str(label) if (plain := as_label(label)) is None else plain for label in labels)
+    )
 
 
 def count_outputs(*counts: Any) -> int:
-    """The greatest of a file's counts of classes or targets."""
-    if (count := max(1, *map(int, counts))) > _limits.MAX_CLASSES:
-        raise ValueError(f"it has {count:,} outputs, and the limit is {_limits.MAX_CLASSES:,}")
+    """Return the greatest of a file's counts of classes or targets."""
+    if (count := max(1, *map(int, counts))) > limits.MAX_CLASSES:
+        raise ValueError(f"it has {count:,} outputs, and the limit is {limits.MAX_CLASSES:,}")
     return count
 
 
@@ -109,19 +112,19 @@ def link_for(source: Any, link: str, n_outputs: int) -> str:
 
 
 def classes_of(source: Any, count: int) -> np.ndarray:
-    """An estimator's own labels, or else the numbers from 0."""
+    """Return an estimator's own labels, or else the numbers from 0."""
     return np.array(getattr(source, "classes_", np.arange(count)))
 
 
 def read_file(path: Any, library: str) -> bytes:
-    """The file's bytes, if `path` is one."""
+    """Return the file's bytes, if `path` is one."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"expected a fitted {library} model or the path of one, but got a {type(path).__name__}")
     return Path(path).read_bytes()
 
 
-def checked(library: str, read: Callable[[], Parts]) -> Model:
-    """The model that `read` finds, held to all that one of our own files is."""
+def checked(library: str, read: Callable[[], ModelData]) -> Model:
+    """Return the model that `read` finds, held to all that one of our own files is."""
     try:
         with np.errstate(all="ignore"):
             header, arrays = contents.take_apart(read())

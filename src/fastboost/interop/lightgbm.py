@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from fastboost.data.schema import Column, Schema
+from fastboost.data.schema.column import ColumnSpec
+from fastboost.data.schema.schema import Schema
 from fastboost.interop import foreign
 from fastboost.interop.foreign import ForeignTree, Unsupported
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model import Model
-from fastboost.model.parts import Parts
+from fastboost.model.model_data import ModelData
+from fastboost.model.record import TrainingRecord
 
 ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as 0
 AS_ZERO, ZERO_TOO, NAN_ALONE = 0, 1, 2  # how a split treats missing values
@@ -31,7 +33,26 @@ Block = dict[str, str]
 
 
 def from_lightgbm(model_or_path: Any) -> Model:
-    """Import a LightGBM `Booster`, scikit-learn estimator or text file. A file needs no LightGBM installed."""
+    """Import a model from LightGBM. A file needs no LightGBM installed.
+
+    Parameters
+    ----------
+    model_or_path : LightGBM model or path
+        A booster, a fitted estimator, or the path of a text file.
+
+    Returns
+    -------
+    Model
+        A model that predicts what LightGBM does.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> import numpy, lightgbm
+    >>> X = numpy.arange(100.0).reshape(-1, 1)
+    >>> fb.from_lightgbm(lightgbm.LGBMRegressor(n_estimators=3, verbose=-1).fit(X, X[:, 0]))
+    <fastboost.Model: 3 trees on 1 columns>
+    """
     source = model_or_path
     booster = getattr(source, "booster_", source)
     is_object = hasattr(booster, "model_to_string")
@@ -39,7 +60,7 @@ def from_lightgbm(model_or_path: Any) -> Model:
     return foreign.checked("LightGBM", lambda: _read("\n".join(content.decode().split("\r\n")), source))
 
 
-def _read(text: str, source: Any) -> Parts:
+def _read(text: str, source: Any) -> ModelData:
     body, end, footer = text.partition("\nend of trees")
     if not end or "\0" in text or "pandas_categorical:" not in footer and "end of parameters" not in footer:
         raise ValueError("it is cut short, or is not LightGBM's text")
@@ -61,8 +82,8 @@ def _read(text: str, source: Any) -> Parts:
     link = foreign.link_for(source, "square" if "sqrt" in flags else _LINKS[objective], n_outputs)
     has_classes = link == "logistic" or objective.startswith("multiclass")
     classes = foreign.classes_of(source, max(n_outputs, 2)) if has_classes else None
-    return Parts(
-        schema, Forest.of(np.zeros(n_outputs), trees), link, classes, {"source": "LightGBM", "loss": objective}
+    return ModelData(
+        schema, Forest.of(np.zeros(n_outputs), trees), link, classes, TrainingRecord(objective, source="LightGBM")
     )
 
 
@@ -78,7 +99,7 @@ def _read_schema(header: Block, blocks: list[Block], footer: str) -> Schema:
     declared = re.search(r"^\[categorical_feature: ([0-9,]+)]$", footer, re.MULTILINE)
     coded = {index for index, held in enumerate(ranges) if held != "none" and not held.startswith("[")}
     coded |= set(map(int, declared[1].split(","))) & set(range(n_columns)) if declared else set()
-    special = {index: Column("code") for index in sorted(coded)}
+    special = {index: ColumnSpec("code") for index in sorted(coded)}
     stored = footer.partition("\npandas_categorical:")[2]
     lists = (json.loads(stored) if "\npandas_categorical:" in footer else None) or []
     special |= dict(zip(_place_lists(lists, ranges, sorted(coded)), map(foreign.named_categories, lists), strict=True))

@@ -7,22 +7,40 @@ import numpy as np
 from fastboost.interop.onnx_features import add_features
 from fastboost.interop.onnx_graph import Graph
 from fastboost.model.forest import Forest
-from fastboost.model.model import parts_of
+from fastboost.model.model import model_data
 
 AT_MOST, BELOW, AMONG = 0, 1, 6  # TreeEnsemble's modes
 
 
 def to_onnx(model: Any) -> Any:
-    """A Model or a fitted estimator as an `onnx.ModelProto`, for opset 21 and `ai.onnx.ml` 5.
+    """Export a model to ONNX.
 
     A model of an array takes one float64 matrix, "X". A model of a frame takes each column by name, as (rows, 1):
     strings for text categories, and else float64, with times as seconds. The outputs are "prediction", then
     "probabilities" for a classifier, and last "raw".
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        The model.
+
+    Returns
+    -------
+    onnx.ModelProto
+        The graph, for opset 21 and `ai.onnx.ml` 5.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> [each.name for each in fb.to_onnx(model).graph.input]
+    ['size', 'city']
     """
-    parts = parts_of(model)
-    graph, n_outputs = Graph(parts.feature_names), len(parts.forest.baseline)
-    raw = _add_forest(graph, parts.forest, add_features(graph, parts))
-    linked = _add_link(graph, parts.link, raw, n_outputs)
+    data = model_data(model)
+    graph, n_outputs = Graph(data.feature_names), len(data.forest.baseline)
+    raw = _add_forest(graph, data.forest, add_features(graph, data))
+    linked = _add_link(graph, data.link, raw, n_outputs)
 
     def by_row(name: str, scores: str) -> None:
         if n_outputs == 1:
@@ -30,11 +48,11 @@ def to_onnx(model: Any) -> Any:
         else:
             graph.output(name, scores, np.float64, n_outputs)
 
-    if parts.classes is None:
+    if data.classes is None:
         by_row("prediction", linked)
     else:
         scores = graph.add("Concat", graph.add("Neg", raw), raw, axis=1) if n_outputs == 1 else raw
-        classes = np.array(parts.classes.tolist(), object if isinstance(parts.classes[0], str) else None)
+        classes = np.array(data.classes.tolist(), object if isinstance(data.classes[0], str) else None)
         graph.output(
             "prediction", graph.add("Gather", classes, graph.add("ArgMax", scores, axis=1, keepdims=0)), classes.dtype
         )

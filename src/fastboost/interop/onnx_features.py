@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from fastboost.data.derived import CALENDAR_SPAN, DAY, Calendar, Lookup
-from fastboost.data.schema import Column
+from fastboost.data.schema.column import ColumnSpec
+from fastboost.features.calendar import CALENDAR_SPAN, DAY, Calendar
+from fastboost.features.statistics import Lookup
 from fastboost.interop.onnx_graph import Graph
-from fastboost.model.parts import Parts
+from fastboost.model.model_data import ModelData
 
 
-def add_features(graph: Graph, parts: Parts) -> str:
+def add_features(graph: Graph, data: ModelData) -> str:
     """Declare the inputs, and return (rows, features) of float64."""
-    schema = parts.schema
+    schema = data.schema
     for index, column in schema.special.items():
         integers = [column.origin, *(label for label in column.categories if isinstance(label, int))]
         if not _takes_text(column) and not -(2**63) <= min(integers) <= max(integers) < 2**63:
@@ -50,28 +51,30 @@ def add_features(graph: Graph, parts: Parts) -> str:
                 np.float64,
             )
         features.append(value)
-    for each in parts.derived:
+    for each in data.derived:
         if isinstance(each, Lookup):
             features.append(_add_lookup(graph, each, [codes[index] for index in each.columns]))
-        else:
+        elif isinstance(each, Calendar):
             features += _add_calendar(graph, each, features[each.columns[0]])
+        else:
+            raise ValueError(f"ONNX cannot express the {each.kind} features of {schema.name(each.columns[0])!r}")
     return graph.add("Concat", *features, axis=1)
 
 
-def _takes_text(column: Column) -> bool:
+def _takes_text(column: ColumnSpec) -> bool:
     return column.kind == "category" and (
         not column.categories or any(isinstance(label, str) for label in column.categories)
     )
 
 
-def _input_type(column: Column) -> type:
+def _input_type(column: ColumnSpec) -> type:
     has_large_integers = any(
         not isinstance(label, str) and abs(label) > 2**53 and type(label) is int for label in column.categories
     )
     return object if _takes_text(column) else np.int64 if column.origin or has_large_integers else np.float64
 
 
-def _add_codes(graph: Graph, value: str, column: Column) -> str:
+def _add_codes(graph: Graph, value: str, column: ColumnSpec) -> str:
     # int64, where what is missing or unseen has the code after the last.
     count = len(column.categories)
     keys: dict[str, Any]
@@ -86,7 +89,7 @@ def _add_codes(graph: Graph, value: str, column: Column) -> str:
 
 
 def _add_lookup(graph: Graph, lookup: Lookup, codes: list[str]) -> str:
-    # (rows, parts)
+    # (rows, data)
     key = codes[0]
     for code, radix in zip(codes[1:], lookup.radices[1:], strict=True):
         key = graph.add("Add", graph.add("Mul", key, radix), code)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastboost._extras import need
+from fastboost._core.extras import need
 
 OPSETS = {"": 21, "ai.onnx.ml": 5}
 _ML_OPERATORS = ("LabelEncoder", "TreeEnsemble")
@@ -32,7 +32,7 @@ class Graph:
         self.outputs.append(self._declare(name, dtype, ["rows", *width]))
 
     def add(self, operator: str, *operands: Any, n_outputs: int = 1, **attributes: Any) -> str:
-        """The name of the operator's first output."""
+        """Return the name of the operator's first output."""
         names = [each if isinstance(each, str) else self.add("Constant", value=np.asarray(each)) for each in operands]
         outputs = [self._unreserved(f"{operator}_{len(self.nodes)}_{index}") for index in range(n_outputs)]
         for key, value in attributes.items():
@@ -42,11 +42,11 @@ class Graph:
         return outputs[0]
 
     def cast(self, value: str, dtype: Any) -> str:
-        """The value as another type."""
+        """Return the value as another type."""
         return self.add("Cast", value, to=self._type(dtype))
 
     def model(self) -> Any:
-        """The finished `ModelProto`."""
+        """Return the finished `ModelProto`."""
         helper = self.onnx.helper
         opsets = [helper.make_opsetid(*pair) for pair in OPSETS.items()]
         graph = helper.make_graph(self.nodes, "fastboost", self.inputs, self.outputs)

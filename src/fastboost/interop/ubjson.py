@@ -9,7 +9,7 @@ _CONSTANTS = {b"Z": None, b"T": True, b"F": False}
 
 
 def loads(content: bytes) -> Any:
-    """The one value in those bytes. Typed arrays come as NumPy's."""
+    """Return the one value in those bytes. Typed arrays come as NumPy's."""
     reader = _Reader(content)
     value = reader.value(reader.take(1))
     if reader.place != len(content):

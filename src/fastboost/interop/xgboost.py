@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from fastboost.data.schema import Column, Schema
+from fastboost.data.schema.column import ColumnSpec
+from fastboost.data.schema.schema import Schema
 from fastboost.interop import foreign, ubjson
 from fastboost.interop.foreign import ForeignTree, Unsupported
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model import Model
-from fastboost.model.parts import Parts
+from fastboost.model.model_data import ModelData
+from fastboost.model.record import TrainingRecord
 
 _OBJECTIVES = {
     "identity": "reg:squarederror reg:linear reg:squaredlogerror reg:pseudohubererror reg:absoluteerror "
@@ -27,9 +29,27 @@ _LINKS = {objective: link for link, objectives in _OBJECTIVES.items() for object
 
 
 def from_xgboost(model_or_path: Any) -> Model:
-    """Import an XGBoost `Booster`, scikit-learn estimator, JSON file or UBJSON file. A file needs no XGBoost installed.
+    """Import a model from XGBoost. A file needs no XGBoost installed.
 
     As in XGBoost, an estimator that stopped early, or its file, predicts with its best round; a Booster uses them all.
+
+    Parameters
+    ----------
+    model_or_path : XGBoost model or path
+        A booster, a fitted estimator, or the path of a JSON or UBJSON file.
+
+    Returns
+    -------
+    Model
+        A model that predicts what XGBoost does.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> import numpy, xgboost
+    >>> X = numpy.arange(100.0).reshape(-1, 1)
+    >>> fb.from_xgboost(xgboost.XGBRegressor(n_estimators=3).fit(X, X[:, 0]))
+    <fastboost.Model: 3 trees on 1 columns>
     """
     source = model_or_path
     booster = source.get_booster() if hasattr(source, "get_booster") else source
@@ -37,7 +57,7 @@ def from_xgboost(model_or_path: Any) -> Model:
     return foreign.checked("XGBoost", lambda: _read(content, source))
 
 
-def _read(content: bytes, source: Any) -> Parts:
+def _read(content: bytes, source: Any) -> ModelData:
     if not content.lstrip().startswith(b"{"):
         raise Unsupported(
             "this is neither JSON nor UBJSON: for an old binary model, have XGBoost save it as model.json"
@@ -73,7 +93,7 @@ def _read(content: bytes, source: Any) -> Parts:
         )
     ]
     classes = foreign.classes_of(source, max(n_outputs, 2)) if link in ("logistic", "softmax") else None
-    return Parts(schema, Forest.of(baseline, trees), link, classes, {"source": "XGBoost", "loss": objective})
+    return ModelData(schema, Forest.of(baseline, trees), link, classes, TrainingRecord(objective, source="XGBoost"))
 
 
 def _count_trees(learner: Any, model: Any, n_outputs: int, source: Any) -> int:
@@ -96,7 +116,7 @@ def _read_schema(learner: Any, model: Any, version: tuple[int, ...], source: Any
     }
     stored = model.get("cats", {}).get("enc", [])
     special = {
-        index: _read_categories(stored[index], index, version) if len(stored) else Column("code")
+        index: _read_categories(stored[index], index, version) if len(stored) else ColumnSpec("code")
         for index in sorted(categorical)
     }
     marker = np.array([getattr(source, "missing", np.nan)], np.float32)  # an estimator's stand-in for NaN
@@ -106,9 +126,9 @@ def _read_schema(learner: Any, model: Any, version: tuple[int, ...], source: Any
     return foreign.make_schema(n_columns, names, special, absent_is_missing=True, missing_range=missing_range)
 
 
-def _read_categories(stored: Any, index: int, version: tuple[int, ...]) -> Column:
+def _read_categories(stored: Any, index: int, version: tuple[int, ...]) -> ColumnSpec:
     if not len(stored["values"]):
-        return Column("code")
+        return ColumnSpec("code")
     if "offsets" not in stored:
         return foreign.named_categories(np.asarray(stored["values"]).tolist())
     text, offsets = np.asarray(stored["values"]).astype(np.uint8).tobytes(), list(stored["offsets"])

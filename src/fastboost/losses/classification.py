@@ -3,12 +3,20 @@
 import numpy as np
 
 from fastboost._kernels import gradients as kernels
-from fastboost.data.targets import Target
-from fastboost.losses.base import CompiledLoss
+from fastboost.data.target import Target
+from fastboost.losses.compiled import CompiledLoss
 
 
 class LogLoss(CompiledLoss):
-    """The negative log of the probability given to the true class: one score for two classes, else one for each."""
+    """The negative log of the probability given to the true class: one score for two classes, else one for each.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> model = fb.FastBoostClassifier(n_estimators=5, loss=fb.losses.LogLoss())
+    >>> model.fit([[1], [2]], [1, 2]).predict([[1]]).shape
+    (1,)
+    """
 
     name = "log_loss"
     task = "classification"
@@ -18,13 +26,13 @@ class LogLoss(CompiledLoss):
     max_step = 20.0  # reached only without a penalty, in a leaf that is sure and wrong
 
     def first_guess(self, target: Target) -> np.ndarray:
-        """The log of each class's share."""
+        """Return the log of each class's share."""
         _, weights = target.rows.group_totals(target.y[0], target.y[0].astype(np.int32), target.n_classes)
         scores = kernels.logs(np.maximum(weights / target.rows.total_weight, 1e-15))
         return scores if target.n_classes > 2 else scores[1:] - scores[0]
 
     def baseline(self, target: Target) -> np.ndarray:
-        """The best constant scores."""
+        """Return the best constant scores."""
         return self.first_guess(target) if target.offset is None else super().baseline(target)
 
     def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
@@ -37,7 +45,7 @@ class LogLoss(CompiledLoss):
             kernels.fill_softmax_gradients(target.y[0], raw, damping, gradients, hessians, target.rows.n_threads)
 
     def mean(self, target: Target, raw: np.ndarray) -> float:
-        """The weighted mean loss."""
+        """Return the weighted mean loss."""
         if len(raw) == 1:
             return super().mean(target, raw)
         probabilities = np.empty_like(raw)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastboost._params import is_auto
+from fastboost._core.rules import is_auto
 from fastboost.losses.base import Loss
 from fastboost.losses.classification import LogLoss
 from fastboost.losses.ranking import LambdaRank, Pairwise
@@ -14,12 +14,12 @@ _BUILT_IN = (SquaredError, AbsoluteError, Huber, Quantile, Poisson, Gamma, Tweed
 
 
 def losses_for(task: str) -> dict[str, type[Loss]]:
-    """The losses for "regression", "classification" or "ranking", by name."""
+    """Return the losses for "regression", "classification" or "ranking", by name."""
     return {kind.name: kind for kind in _BUILT_IN if kind.task == task}
 
 
 def find_loss(wanted: Any, task: str, quantile: Any) -> Loss:
-    """The loss for the options `loss` and `quantile`."""
+    """Return the loss for the options `loss` and `quantile`."""
     known = losses_for(task)
     if isinstance(wanted, Loss) and wanted.task in (None, task):
         return wanted

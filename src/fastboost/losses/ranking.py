@@ -7,15 +7,17 @@ import numpy as np
 
 from fastboost._kernels import gradients as kernels
 from fastboost._kernels import ranking
-from fastboost.data.targets import Target
-from fastboost.losses.base import Loss, require
+from fastboost.data.target import Target
+from fastboost.losses.base import Loss
+from fastboost.losses.compiled import require
+from fastboost.losses.objective import Objective
 
 MAX_RELEVANCE = 60
 MAX_NDCG_GRADE = 1000  # above which its gain would overflow
 
 
 def are_grades(target: Target) -> bool:
-    """Whether NDCG can be computed from `y`."""
+    """Return whether NDCG can be computed from `y`."""
     return not target.rows.count_where((target.y < 0) | (target.y > MAX_NDCG_GRADE))
 
 
@@ -43,24 +45,24 @@ class Ranking:
 
     @classmethod
     def of(cls, target: Target) -> "Ranking":
-        """The one that belongs to this target."""
+        """Return the target's `Ranking`, which is made once."""
         if target not in cls._known:
             cls._known[target] = cls(target)
         return cls._known[target]
 
     def sort(self, scores: np.ndarray) -> np.ndarray:
-        """The rows, query by query, by falling score."""
+        """Return the rows, query by query, by falling score."""
         ranking.sort_queries(self.order, self.starts, scores, self.n_threads)
         return self.order
 
     def ideal(self, depth: int) -> np.ndarray:
-        """Each query's best DCG over that many ranks."""
+        """Return each query's best DCG over that many ranks."""
         if depth not in self._ideals:
             self._ideals[depth] = ranking.dcg(self._ideal_order, self.starts, self.gains, self.discounts[:depth])
         return self._ideals[depth]
 
     def ndcg(self, scores: np.ndarray, depth: int) -> np.ndarray:
-        """Each query's NDCG; 1 if none of its rows is relevant."""
+        """Return each query's NDCG; 1 if none of its rows is relevant."""
         found, ideal = (
             ranking.dcg(self.sort(scores), self.starts, self.gains, self.discounts[:depth]),
             self.ideal(depth),
@@ -69,7 +71,15 @@ class Ranking:
 
 
 class Pairwise(Loss):
-    """The logistic loss on every pair of a query's rows that differ in relevance."""
+    """The logistic loss on every pair of a query's rows that differ in relevance.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> model = fb.FastBoostRanker(n_estimators=5, loss=fb.losses.Pairwise())
+    >>> model.fit([[1], [2]], [1, 2], qid=[0, 0]).predict([[1]]).shape
+    (1,)
+    """
 
     name = "pairwise"
     task = "ranking"
@@ -77,12 +87,12 @@ class Pairwise(Loss):
     negligible = 2.0**-10
     max_step = 20.0
 
-    def bind(self, target: Target) -> Loss:
-        """Where `y` is not grades, there is no NDCG, and the loss is its own metric."""
+    def bind(self, target: Target) -> Objective:
+        """Return where `y` is not grades, there is no NDCG, and the loss is its own metric."""
         return self if are_grades(target) else _Ungraded()
 
     def baseline(self, target: Target) -> np.ndarray:
-        """Zero, since only differences count."""
+        """Return zero, since only differences between scores count."""
         return np.zeros(1)
 
     def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
@@ -104,7 +114,7 @@ class Pairwise(Loss):
         )
 
     def mean(self, target: Target, raw: np.ndarray) -> float:
-        """The loss of a query's pairs, in the mean over queries."""
+        """Return the loss of a query's pairs, in the mean over queries."""
         assert target.queries is not None
         return target.query_rows.mean(
             ranking.pair_losses(target.queries.order, target.queries.starts, target.y[0], raw[0])
@@ -119,12 +129,20 @@ class _Ungraded(Pairwise):
 
 
 class LambdaRank(Pairwise):
-    """The pairwise loss, with each pair weighted by what swapping it does to NDCG. Relevance r has gain 2^r - 1."""
+    """The pairwise loss, with each pair weighted by what swapping it does to NDCG. Relevance r has gain 2^r - 1.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> model = fb.FastBoostRanker(n_estimators=5, loss=fb.losses.LambdaRank())
+    >>> model.fit([[1], [2]], [1, 2], qid=[0, 0]).predict([[1]]).shape
+    (1,)
+    """
 
     name = "lambdarank"
     depth: ClassVar[int] = 30  # a pair counts if one of its rows is ranked this high
 
-    def bind(self, target: Target) -> Loss:
+    def bind(self, target: Target) -> Objective:
         """Refuse relevance for which the gain makes no sense."""
         require(target, (target.y >= 0) & (target.y <= MAX_RELEVANCE), self.name, f"a grade from 0 to {MAX_RELEVANCE}")
         return self

@@ -2,14 +2,23 @@
 
 import numpy as np
 
+from fastboost._core.rules import number
 from fastboost._kernels import gradients as kernels
-from fastboost._params import number
-from fastboost.data.targets import Target
-from fastboost.losses.base import CompiledLoss, Loss, require
+from fastboost.data.target import Target
+from fastboost.losses.compiled import CompiledLoss, require
+from fastboost.losses.objective import Objective
 
 
 class SquaredError(CompiledLoss):
-    """Half the squared error."""
+    """Half the squared error.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> model = fb.FastBoostRegressor(n_estimators=5, loss=fb.losses.SquaredError())
+    >>> model.fit([[1], [2]], [1, 2]).predict([[1]]).shape
+    (1,)
+    """
 
     name = "squared_error"
     metric = "rmse"
@@ -17,7 +26,7 @@ class SquaredError(CompiledLoss):
     constant_hessian = True
 
     def baseline(self, target: Target) -> np.ndarray:
-        """The mean, taken about a first estimate so that a target far from zero loses nothing."""
+        """Return the mean, taken about a first estimate so that a target far from zero loses nothing."""
         rests = target.y if target.offset is None else target.y - target.offset
         rough = [target.rows.mean(rest) for rest in rests]
         return np.array([mean + target.rows.mean(rest - mean) for rest, mean in zip(rests, rough, strict=True)])
@@ -26,7 +35,7 @@ class SquaredError(CompiledLoss):
 class _LogLink(CompiledLoss):
     max_step = 2.0  # a leaf whose mean is far too low would otherwise leap by about y / mean
 
-    def bind(self, target: Target) -> Loss:
+    def bind(self, target: Target) -> Objective:
         require(target, target.y >= 0, self.name, "0 or more")
         return self
 
@@ -45,7 +54,15 @@ class _LogLink(CompiledLoss):
 
 
 class Poisson(_LogLink):
-    """Half the Poisson deviance, with a log link: for counts and rates."""
+    """Half the Poisson deviance, with a log link: for counts and rates.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> model = fb.FastBoostRegressor(n_estimators=5, loss=fb.losses.Poisson())
+    >>> model.fit([[1], [2]], [1, 2]).predict([[1]]).shape
+    (1,)
+    """
 
     name = "poisson"
     metric = "poisson"
@@ -53,20 +70,41 @@ class Poisson(_LogLink):
 
 
 class Gamma(_LogLink):
-    """Half the gamma deviance, with a log link: for positive amounts."""
+    """Half the gamma deviance, with a log link: for positive amounts.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> model = fb.FastBoostRegressor(n_estimators=5, loss=fb.losses.Gamma())
+    >>> model.fit([[1], [2]], [1, 2]).predict([[1]]).shape
+    (1,)
+    """
 
     name = "gamma"
     metric = "gamma"
     formula = kernels.Formula.GAMMA
 
-    def bind(self, target: Target) -> Loss:
+    def bind(self, target: Target) -> Objective:
         """Refuse a target that is not positive."""
         require(target, target.y > 0, self.name, "above 0")
         return self
 
 
 class Tweedie(_LogLink):
-    """Half the Tweedie deviance, with a log link: for amounts that are often 0. `power` is between 1 and 2."""
+    """Half the Tweedie deviance, with a log link: for amounts that are often 0.
+
+    Parameters
+    ----------
+    power : float, default=1.5
+        Between 1, which is Poisson, and 2, which is gamma.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> model = fb.FastBoostRegressor(n_estimators=5, loss=fb.losses.Tweedie(power=1.2))
+    >>> model.fit([[1], [2]], [1, 2]).predict([[1]]).shape
+    (1,)
+    """
 
     name = "tweedie"
     metric = "tweedie"
@@ -79,5 +117,5 @@ class Tweedie(_LogLink):
         self.power = float(power)
 
     def parameter(self, output: int) -> float:
-        """The power."""
+        """Return the power, which the compiled formula takes."""
         return self.power

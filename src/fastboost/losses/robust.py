@@ -1,41 +1,63 @@
-"""Losses without a useful Hessian. The tree fits the gradients, and each leaf is then refitted to the true optimum."""
+"""Losses without a useful Hessian. The tree fits the gradients, and a line search then gives each leaf its step."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from fastboost._core.rules import FRACTION, NONE, POSITIVE, several
 from fastboost._kernels import gradients as kernels
-from fastboost._params import FRACTION, NONE, POSITIVE, several
-from fastboost.data.targets import Target
-from fastboost.losses.base import CompiledLoss, Loss
+from fastboost.data.target import Target
+from fastboost.losses.compiled import CompiledLoss
+from fastboost.losses.objective import Objective
 
 
-class _Refitted(CompiledLoss):
+class _LineSearched(CompiledLoss):
     constant_hessian = True
 
     def baseline(self, target: Target) -> np.ndarray:
         scores, root = target.start_scores(np.zeros(self.n_outputs(target))), np.zeros(target.rows.count, np.int32)
-        return np.concatenate([self.refit(target, raw, output, root, 1) for output, raw in enumerate(scores)])
+        return np.concatenate([self.leaf_steps(target, raw, output, root, 1) for output, raw in enumerate(scores)])
 
-    def refit(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
+    def leaf_steps(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
         residuals = target.y[output % len(target.y)] - raw
         return target.rows.group_quantiles(residuals, self.parameter(output), leaves, n_nodes)
 
 
-class AbsoluteError(_Refitted):
-    """Half the absolute error: the conditional median."""
+class AbsoluteError(_LineSearched):
+    """Half the absolute error: the conditional median.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> model = fb.FastBoostRegressor(n_estimators=5, loss=fb.losses.AbsoluteError())
+    >>> model.fit([[1], [2]], [1, 2]).predict([[1]]).shape
+    (1,)
+    """
 
     name = "absolute_error"
     metric = "mae"
     formula = kernels.Formula.PINBALL
 
     def parameter(self, output: int) -> float:
-        """The median's level."""
+        """Return the median's level."""
         return 0.5
 
 
-class Quantile(_Refitted):
-    """The pinball loss at one level or several. Predictions for several never cross."""
+class Quantile(_LineSearched):
+    """The pinball loss at one level or several. Predictions for several never cross.
+
+    Parameters
+    ----------
+    quantile : float or list of float, default=0.5
+        The levels, rising, between 0 and 1.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> model = fb.FastBoostRegressor(n_estimators=5, loss=fb.losses.Quantile([0.1, 0.9]))
+    >>> model.fit([[1], [2]], [1, 2]).predict([[1]]).shape
+    (1, 2)
+    """
 
     name = "quantile"
     metric = "quantile"
@@ -47,31 +69,44 @@ class Quantile(_Refitted):
         if not self.quantile or np.any(np.diff(self.quantile) <= 0):
             raise ValueError(f"quantile must list different levels in rising order; got {quantile!r}")
 
-    def bind(self, target: Target) -> Loss:
+    def bind(self, target: Target) -> Objective:
         """Refuse several levels of several targets."""
         if len(self.quantile) > 1 and len(target.y) > 1:
             raise ValueError("several quantile levels need a y of one column: fit a model for each column")
         return self
 
     def n_outputs(self, target: Target) -> int:
-        """One for each level or target."""
+        """Return the number of outputs: one for each level or target column."""
         return len(self.quantile) * len(target.y)
 
     def link(self, target: Target) -> str:
-        """Several levels are put in order."""
+        """Return the link, which sorts the predictions for several levels."""
         return "sorted" if len(self.quantile) > 1 else "identity"
 
     def parameter(self, output: int) -> float:
-        """That output's level."""
+        """Return that output's level."""
         return self.quantile[output % len(self.quantile)]
 
     def mean(self, target: Target, raw: np.ndarray) -> float:
-        """The mean pinball loss of what is predicted."""
+        """Return the mean pinball loss of what is predicted."""
         return super().mean(target, np.sort(raw, axis=0) if len(self.quantile) > 1 else raw)
 
 
-class Huber(_Refitted):
-    """Squared error up to `delta`, and linear beyond. The default is 1.345 robust standard deviations of the target."""
+class Huber(_LineSearched):
+    """Squared error up to `delta`, and linear beyond.
+
+    Parameters
+    ----------
+    delta : float, optional
+        Where the loss turns linear. The default is 1.345 robust standard deviations of the target.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> model = fb.FastBoostRegressor(n_estimators=5, loss=fb.losses.Huber(delta=2.0))
+    >>> model.fit([[1], [2]], [1, 2]).predict([[1]]).shape
+    (1,)
+    """
 
     name = "huber"
     metric = "huber"
@@ -81,7 +116,7 @@ class Huber(_Refitted):
         (POSITIVE | NONE).check("delta", delta)
         self.delta = delta
 
-    def bind(self, target: Target) -> Loss:
+    def bind(self, target: Target) -> Objective:
         """Take `delta` from the target, unless it is set."""
         if self.delta is not None:
             return self
@@ -92,11 +127,11 @@ class Huber(_Refitted):
         )
 
     def parameter(self, output: int) -> float:
-        """Delta."""
+        """Return delta, which the compiled formula takes."""
         assert self.delta is not None
         return self.delta
 
-    def refit(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
+    def leaf_steps(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
         """Newton's method from the median, in a bracket. The slope is piecewise linear, so it ends exactly."""
         rows, delta, residuals = target.rows, self.parameter(output), target.y[output] - raw
         steps = rows.group_quantiles(residuals, 0.5, leaves, n_nodes)
@@ -119,7 +154,7 @@ class _HuberByOutput(Huber):
     def __init__(self, deltas: list[float]) -> None:
         self.deltas = deltas
 
-    def bind(self, target: Target) -> Loss:
+    def bind(self, target: Target) -> Objective:
         return self
 
     def parameter(self, output: int) -> float:

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from fastboost._links import LINKS, by_row
-from fastboost._params import is_sequence
-from fastboost.data.targets import Target
+from fastboost._core.links import LINKS, by_row
+from fastboost._core.rules import is_sequence
+from fastboost.data.target import Target
 from fastboost.losses import Gamma, LogLoss, Loss, Pairwise, Poisson, Tweedie
+from fastboost.losses.objective import Objective
 from fastboost.metrics import scores
 
 Score = Callable[[Target, np.ndarray], float]
@@ -36,13 +37,13 @@ class Metric:
     score: Score
     higher_is_better: bool = False
 
-    def badness(self, value: float) -> float:
-        """The value, turned so that less is better."""
+    def as_loss(self, value: float) -> float:
+        """Return the value, turned so that less is better."""
         return -value if self.higher_is_better else value
 
 
-def find_metrics(wanted: Any, task: str, loss: Loss, link: str) -> list[Metric]:
-    """The metrics for the option `eval_metric`."""
+def find_metrics(wanted: Any, task: str, loss: Objective, link: str) -> list[Metric]:
+    """Return the metrics for the option `eval_metric`."""
     items = list(wanted) if is_sequence(wanted) else [] if wanted is None else [wanted]
     found = [_named(item, task, loss, link) if isinstance(item, str) else _wrapped(item, link) for item in items]
     if len({metric.name for metric in found}) < len(found):
@@ -50,12 +51,14 @@ def find_metrics(wanted: Any, task: str, loss: Loss, link: str) -> list[Metric]:
     return found or [_named(loss.metric, task, loss, link)]
 
 
-def _named(name: str, task: str, loss: Loss, link: str) -> Metric:
+def _named(name: str, task: str, loss: Objective, link: str) -> Metric:
     if name in _SCORES[task]:
         return Metric(name, partial(_SCORES[task][name], link=link), higher_is_better=task != "regression")
     if task == "ranking" and (depth := re.fullmatch(r"ndcg@([1-9][0-9]{0,8})", name)):
         return Metric(name, partial(scores.ndcg, link=link, depth=int(depth[1])), higher_is_better=True)
-    losses = {kind.name: kind() for kind in ((Pairwise,) if task == "ranking" else _LOSSES_BY_LINK.get(link, ()))}
+    losses: dict[str, Objective] = {
+        kind.name: kind() for kind in ((Pairwise,) if task == "ranking" else _LOSSES_BY_LINK.get(link, ()))
+    }
     losses |= {loss.name: loss, "loss": loss}
     if name not in losses:
         known = dict.fromkeys([*_SCORES[task], *(["ndcg@10"] if task == "ranking" else []), *losses])
@@ -68,7 +71,7 @@ def _wrapped(function: Callable[..., float], link: str) -> Metric:
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
 
     def score(target: Target, raw: np.ndarray) -> float:
-        join, weights = target.rows.join, target.rows.weights
+        join, weights = target.rows.layout.join, target.rows.weights
         predicted = LINKS["sigmoid" if link == "logistic" else link](raw.copy())
         extra = {} if weights is None else {"sample_weight": join(weights)}
         try:

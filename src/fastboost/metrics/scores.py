@@ -4,29 +4,29 @@ import math
 
 import numpy as np
 
-from fastboost._links import LINKS
-from fastboost.data.targets import Target
+from fastboost._core.links import LINKS
+from fastboost.data.target import Target
 from fastboost.losses.ranking import MAX_NDCG_GRADE, Ranking, are_grades
 
 
 def rmse(target: Target, raw: np.ndarray, link: str) -> float:
-    """The root of the mean squared error."""
+    """Return the root of the mean squared error."""
     return math.sqrt(math.fsum(target.rows.mean(error * error) for error in _errors(target, raw, link)) / len(raw))
 
 
 def mae(target: Target, raw: np.ndarray, link: str) -> float:
-    """The mean absolute error."""
+    """Return the mean absolute error."""
     return math.fsum(target.rows.mean(np.abs(error)) for error in _errors(target, raw, link)) / len(raw)
 
 
 def accuracy(target: Target, raw: np.ndarray, link: str) -> float:
-    """The share of rows whose likeliest class is the true one."""
+    """Return the share of rows whose likeliest class is the true one."""
     predicted = raw[0] > 0 if len(raw) == 1 else raw.argmax(axis=0)
     return target.rows.mean((predicted == target.y[0]).astype(np.float64))
 
 
 def auc(target: Target, raw: np.ndarray, link: str) -> float:
-    """The area under the ROC curve; for many classes, the mean of each one's against the rest."""
+    """Return the area under the ROC curve; for many classes, the mean of each one's against the rest."""
     join, weights = target.rows.comm.join, target.rows.integer_weights
     y, weights = join(target.y[0]), join(np.ones(target.rows.count, np.int64) if weights is None else weights)
     scores = {1: raw[0]} if len(raw) == 1 else dict(enumerate(LINKS[link](raw).T))
@@ -37,7 +37,7 @@ def auc(target: Target, raw: np.ndarray, link: str) -> float:
 
 
 def ndcg(target: Target, raw: np.ndarray, link: str, depth: int) -> float:
-    """The mean over queries of the normalised discounted gain, down to that rank."""
+    """Return the mean over queries of the normalised discounted gain, down to that rank."""
     if not are_grades(target):
         raise ValueError(
             f'NDCG needs y to be grades from 0 to {MAX_NDCG_GRADE}: mend it, or set eval_metric="pairwise"'

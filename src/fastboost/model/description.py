@@ -1,12 +1,13 @@
 """A readable summary of a model."""
 
 import html
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from fastboost.model.parts import Parts
+from fastboost.model.model_data import ModelData
+from fastboost.model.record import TrainingRecord
 
 MAX_ROWS = 30  # in one table
 CONSTRAINTS = ("monotone_constraints", "interaction_constraints")
@@ -29,9 +30,9 @@ class Description(str):
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(tables)}</div>'
 
 
-def describe(parts: Parts) -> Description:
-    """The model's size, origin, settings and columns."""
-    sections = [("Model", _overview(parts)), ("Settings", _settings(parts.record)), ("Columns", _columns(parts))]
+def describe(data: ModelData) -> Description:
+    """Return the model's size, origin, settings and columns."""
+    sections = [("Model", _overview(data)), ("Settings", _settings(data.record)), ("Columns", _columns(data))]
     sections = [(title, [list(map(_printable, row)) for row in rows]) for title, rows in sections if rows]
     lines = []
     for title, rows in sections:
@@ -42,31 +43,35 @@ def describe(parts: Parts) -> Description:
     return description
 
 
-def _overview(parts: Parts) -> list[list[str]]:
-    forest, record = parts.forest, parts.record
-    facts = {name.removeprefix("n_"): record.get(name) for name in ("source", "loss", "effort", "n_rows")}
-    facts |= {"link": parts.link, "classes": None if parts.classes is None else _some(parts.classes.tolist())}
+def _overview(data: ModelData) -> list[list[str]]:
+    forest, record = data.forest, data.record
+    facts: dict[str, object] = {
+        "source": record.source,
+        "loss": record.loss,
+        "effort": record.effort,
+        "rows": record.n_rows,
+    }
+    facts |= {"link": data.link, "classes": None if data.classes is None else _some(data.classes.tolist())}
     facts |= {
         "trees": len(forest),
         "leaves": (len(forest.nodes) + len(forest)) // 2,
         "depth": int(forest.depths.max(initial=0)),
     }
-    facts["offset"] = "used in the fit: pass one to predict" if record.get("offset") else None
-    facts |= {name: f"{record[name]!s:.200}" for name in CONSTRAINTS if name in record}
-    facts["derived"] = _some(parts.feature_names[parts.schema.n_columns :]) if parts.derived else None
-    if isinstance(validation := record.get("validation"), Mapping):
-        facts[f"validation {validation.get('metric')}"] = validation.get("score")
+    facts["offset"] = "used in the fit: pass one to predict" if record.offset else None
+    facts |= {name: f"{getattr(record, name)!s:.200}" for name in CONSTRAINTS if getattr(record, name)}
+    facts["derived"] = _some(data.feature_names[data.schema.n_columns :]) if data.derived else None
+    if record.validation:
+        facts[f"validation {record.validation.metric}"] = record.validation.score
     return [[name, _text(value)] for name, value in facts.items() if value is not None]
 
 
-def _settings(record: Mapping[str, Any]) -> list[list[str]]:
-    sequences = record.get("sequences")
-    sequences = [each for each in sequences[:8] if isinstance(each, Mapping)] if isinstance(sequences, list) else []
+def _settings(record: TrainingRecord) -> list[list[str]]:
+    sequences = record.sequences[:8]
     return [[name, *(_text(each.get(name)) for each in sequences)] for name in (sequences[0] if sequences else ())]
 
 
-def _columns(parts: Parts) -> list[list[str]]:
-    gains, schema = parts.importances("gain"), parts.schema
+def _columns(data: ModelData) -> list[list[str]]:
+    gains, schema = data.importances("gain"), data.schema
     rows = [["name", "share of gain", "read as"]]
     for index in np.argsort(-gains, kind="stable")[:MAX_ROWS].tolist():
         column = schema[index]

@@ -9,7 +9,7 @@ import zlib
 from pathlib import Path
 
 from fastboost.model import contents
-from fastboost.model.parts import Parts
+from fastboost.model.model_data import ModelData
 
 VERSION = 1
 MAGIC = b"\x89FASTBOOST\r\n"
@@ -18,19 +18,26 @@ CHECKSUM = struct.Struct("<I")
 
 
 class ModelFileError(ValueError):
-    """A model file is damaged, foreign, or from a newer release."""
+    """A model file is damaged, foreign, or from a newer release.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> issubclass(fb.ModelFileError, ValueError)
+    True
+    """
 
 
-def encode(parts: Parts) -> bytes:
-    """The bytes of a model file."""
-    header, arrays = contents.take_apart(parts)
+def encode(data: ModelData) -> bytes:
+    """Return the bytes of the model's file."""
+    header, arrays = contents.take_apart(data)
     text = json.dumps(header, separators=(",", ":")).encode()
     content = PREAMBLE.pack(MAGIC, VERSION, len(text)) + text + contents.join(arrays)
     return content + CHECKSUM.pack(zlib.crc32(content))
 
 
-def decode(content: bytes) -> Parts:
-    """The model in those bytes."""
+def decode(content: bytes) -> ModelData:
+    """Return the model in the bytes of a file, or raise `ModelFileError`."""
     if not content.startswith(MAGIC) or len(content) < PREAMBLE.size + CHECKSUM.size:
         raise ModelFileError("this is not a fastboost model file; for a rival's, use from_xgboost or from_lightgbm")
     _, version, header_size = PREAMBLE.unpack_from(content)
@@ -46,9 +53,9 @@ def decode(content: bytes) -> Parts:
         raise ModelFileError(f"this model file is invalid: {error!s:.200}") from None
 
 
-def write(parts: Parts, path: str | os.PathLike[str]) -> None:
+def write(data: ModelData, path: str | os.PathLike[str]) -> None:
     """Replace the file in one step, so that a failure leaves the old one whole."""
-    content, target = encode(parts), Path(path).resolve()
+    content, target = encode(data), Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save to {os.fspath(path)!r}: its folder does not exist")
     if target.exists() and not target.is_file():
@@ -66,8 +73,8 @@ def write(parts: Parts, path: str | os.PathLike[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str]) -> Parts:
-    """The model in a file."""
+def read(path: str | os.PathLike[str]) -> ModelData:
+    """Read and check a model file."""
     with Path(path).open("rb") as file:
         content = file.read(len(MAGIC))
         return decode(content + file.read() if content == MAGIC else content)

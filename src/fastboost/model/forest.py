@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastboost import _limits
+from fastboost._core import limits
 from fastboost._kernels.runtime.nodes import NODE
 
 
 class Tree(NamedTuple):
-    """One tree. Its nodes come level by level, and `categories` has the sorted codes of each categorical split in turn."""
+    """One tree: its nodes level by level, and the sorted codes of each categorical split in turn."""
 
     nodes: np.ndarray
     categories: np.ndarray
@@ -35,10 +35,10 @@ class Forest:
 
     @classmethod
     def of(cls, baseline: np.ndarray, trees: Sequence[Tree]) -> "Forest":
-        """Join trees."""
+        """Join trees into one forest with that baseline."""
         sizes = np.array([len(tree.nodes) for tree in trees], np.int32)
-        if sizes.sum() > _limits.MAX_NODES:
-            raise ValueError(f"the model has {sizes.sum():,} nodes, and the limit is {_limits.MAX_NODES:,}")
+        if sizes.sum() > limits.MAX_NODES:
+            raise ValueError(f"the model has {sizes.sum():,} nodes, and the limit is {limits.MAX_NODES:,}")
         nodes = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), NODE)  # far faster than concatenating
         categories = np.concatenate([np.empty(0, np.int32), *(tree.categories for tree in trees)], dtype=np.int32)
         return cls(
@@ -79,7 +79,7 @@ class Forest:
         return self.nodes["left"] + self.starts[self.tree_of_node]
 
     def levels(self) -> Iterator[np.ndarray]:
-        """The splits of all trees, one depth after another."""
+        """Yield the splits of all trees, one depth after another."""
         level = self.starts[:-1]
         while len(level := level[self.nodes["feature"][level] >= 0]):
             yield level
@@ -94,7 +94,7 @@ class Forest:
         return depths
 
     def leaf_ranges(self) -> tuple[np.ndarray, np.ndarray]:
-        """Where each node's leaves begin and end, if a tree's are numbered from left to right."""
+        """Return where each node's leaves begin and end, if a tree's are numbered from left to right."""
         levels, left = list(self.levels()), self.left_children
         low, count = np.zeros(len(left), np.int64), np.ones(len(left), np.int64)
         for splits in reversed(levels):
@@ -106,13 +106,13 @@ class Forest:
     def check(self, n_features: int, n_categories: Mapping[int, int]) -> None:
         """Refuse anything that a kernel could trip on: for a forest from outside."""
         nodes, sizes = self.nodes, self.sizes
-        _need(0 < len(self.baseline) <= _limits.MAX_CLASSES and np.isfinite(self.baseline).all(), "baseline")
+        _need(0 < len(self.baseline) <= limits.MAX_CLASSES and np.isfinite(self.baseline).all(), "baseline")
         _need(
             len(self.outputs) == len(sizes) and np.all((self.outputs >= 0) & (self.outputs < len(self.baseline))),
             "outputs",
         )
-        _need(np.all(sizes > 0) and np.all(sizes < 2 * _limits.MAX_LEAVES), "tree sizes")
-        _need(sizes.sum(dtype=np.int64) == len(nodes) <= _limits.MAX_NODES, "node count")
+        _need(np.all(sizes > 0) and np.all(sizes < 2 * limits.MAX_LEAVES), "tree sizes")
+        _need(sizes.sum(dtype=np.int64) == len(nodes) <= limits.MAX_NODES, "node count")
         _need(np.all((nodes["feature"] >= -1) & (nodes["feature"] < n_features)), "features")
         _need(np.isfinite(nodes["value"]).all() and not np.isnan(nodes["threshold"]).any(), "values")
         _need(
@@ -133,8 +133,8 @@ class Forest:
         _need(np.array_equal(by_category, np.isin(nodes["feature"], list(n_categories))), "kinds of split")
         owner = np.flatnonzero(by_category).repeat(nodes["set_size"][by_category])
         features, places = np.unique(nodes["feature"][owner], return_inverse=True)
-        limits = np.array([n_categories[feature] for feature in features.tolist()])[places]
-        _need(np.all((self.categories >= 0) & (self.categories < limits)), "category codes")
+        counts = np.array([n_categories[feature] for feature in features.tolist()])[places]
+        _need(np.all((self.categories >= 0) & (self.categories < counts)), "category codes")
         _need(np.all((np.diff(self.categories) > 0) | (np.diff(owner) > 0)), "category order")
 
 

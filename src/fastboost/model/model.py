@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from fastboost._lazy import is_lazy, map_rows
-from fastboost._links import LINKS, by_row
-from fastboost._threads import count_threads
-from fastboost.data.derived import extend
-from fastboost.data.tables import Matrix, open_table
-from fastboost.data.targets import read_offset, start_scores
+from fastboost._core.lazy import is_lazy, map_rows
+from fastboost._core.links import LINKS, by_row
+from fastboost._core.threads import count_threads
+from fastboost.data.matrix import Matrix, by_rows
+from fastboost.data.read.tables import open_table
+from fastboost.data.target import start_scores
+from fastboost.data.vectors import read_offset
+from fastboost.features.base import with_derived
 from fastboost.model import file
 from fastboost.model.description import describe
-from fastboost.model.parts import Parts
+from fastboost.model.model_data import ModelData
 from fastboost.model.predictor import Predictor, run_walker, walker_of
 
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
@@ -27,55 +29,121 @@ class Model:
     Get one from `load`, `from_xgboost`, `from_lightgbm` or an estimator's `model_`. Its methods take any table with
     the columns that it was fitted on. `offset` is added to the raw scores, and `n_jobs` is as for the estimators.
     For a Dask array or frame, predictions are a lazy Dask array.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> model.model_.feature_names
+    ['size', 'city']
     """
 
-    __slots__ = ("__weakref__", "_parts", "_plain_shape", "_predictor", "_row_start")
+    __slots__ = ("__weakref__", "_data", "_plain_shape", "_predictor", "_row_start")
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
-        self._predictor = Predictor(parts.forest, parts.schema.absent)
-        self._plain_shape = None if parts.schema.special or parts.schema.missing_range else (parts.schema.n_columns,)
-        self._row_start = parts.forest.baseline[:, None]
+    def __init__(self, data: ModelData) -> None:
+        self._data = data
+        self._predictor = Predictor(data.forest, data.schema.absent)
+        self._plain_shape = None if data.schema.special or data.schema.missing_range else (data.schema.n_columns,)
+        self._row_start = data.forest.baseline[:, None]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return unpickle, (file.encode(self._parts),)
+        return unpickle, (file.encode(self._data),)
 
     def __repr__(self) -> str:
-        return f"<fastboost.Model: {len(self._parts.forest):,} trees on {self._parts.schema.n_columns:,} columns>"
+        return f"<fastboost.Model: {len(self._data.forest):,} trees on {self._data.schema.n_columns:,} columns>"
 
     @property
     def classes(self) -> np.ndarray | None:
         """A classifier's labels, in the order of `predict_proba`'s columns."""
-        return None if self._parts.classes is None else self._parts.classes.copy()
+        return None if self._data.classes is None else self._data.classes.copy()
 
     @property
     def feature_names(self) -> list[str]:
         """The input columns: "x0", "x1" and so on if they had no names."""
-        return [self._parts.schema.name(index) for index in range(self._parts.schema.n_columns)]
+        return [self._data.schema.name(index) for index in range(self._data.schema.n_columns)]
 
     def predict(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
-        """Each row's class, value or ranking score: (rows,), or (rows, outputs) for several."""
+        """Predict each row's class, value or ranking score.
+
+        Parameters
+        ----------
+        X : table
+            A frame, an array, a sparse matrix, a dict or a list of dicts, with the columns of training.
+        offset : array or float, optional
+            Added to each raw score.
+        n_jobs : int, optional
+            Threads. The default is every core that may be used.
+
+        Returns
+        -------
+        ndarray
+            (rows,), or (rows, outputs) for several.
+        """
         return self._predict(Model._decide, X, offset, n_jobs)
 
     def predict_proba(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
-        """(rows, classes) of probabilities."""
+        """Predict each row's class probabilities.
+
+        Parameters
+        ----------
+        X : table
+            A frame, an array, a sparse matrix, a dict or a list of dicts, with the columns of training.
+        offset : array or float, optional
+            Added to each raw score.
+        n_jobs : int, optional
+            Threads. The default is every core that may be used.
+
+        Returns
+        -------
+        ndarray
+            (rows, classes), in the order of the classes.
+        """
         return self._predict(Model._probabilities, X, offset, n_jobs)
 
     def predict_raw(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
-        """The scores before the link, and before quantiles are put in order."""
+        """Return the scores before the link, and before quantiles are put in order.
+
+        Parameters
+        ----------
+        X : table
+            A frame, an array, a sparse matrix, a dict or a list of dicts, with the columns of training.
+        offset : array or float, optional
+            Added to each raw score.
+        n_jobs : int, optional
+            Threads. The default is every core that may be used.
+
+        Returns
+        -------
+        ndarray
+            (rows,), or (rows, outputs) for several.
+        """
         return self._predict(Model._raw, X, offset, n_jobs)
 
     def apply(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
-        """(rows, trees): the number of the node in which each row ends."""
+        """Find the leaf in which each row ends.
+
+        Parameters
+        ----------
+        X : table
+            A frame, an array, a sparse matrix, a dict or a list of dicts, with the columns of training.
+        n_jobs : int, optional
+            Threads. The default is every core that may be used.
+
+        Returns
+        -------
+        ndarray
+            (rows, trees): the leaf's number in its tree, as in `tree_table`.
+        """
         return self._predictor.leaves(self._features(X), count_threads(n_jobs)).T
 
     def describe(self) -> str:
         """A summary of the model's size, settings, validation score and columns. A notebook shows it as tables."""
-        return describe(self._parts)
+        return describe(self._data)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file, atomically."""
-        file.write(self._parts, path)
+        file.write(self._data, path)
 
     def _predict(
         self, finish: Callable[["Model", np.ndarray], np.ndarray], X: Any, offset: Any, n_jobs: int | None
@@ -86,7 +154,7 @@ class Model:
             return finish(self, scores)
         if not is_lazy(X):
             return finish(self, self._scores(X, offset, n_jobs))
-        like = finish(self, np.empty((len(self._parts.forest.baseline), 0)))
+        like = finish(self, np.empty((len(self._data.forest.baseline), 0)))
         return map_rows(lambda model, rows, offset: model._predict(finish, rows, offset, n_jobs), self, X, offset, like)
 
     def _is_ready(self, X: Any) -> bool:
@@ -96,10 +164,10 @@ class Model:
     def _features(self, X: Any) -> Matrix:
         if self._is_ready(X):
             return X
-        return extend(self._parts.schema.encode(open_table(X)), self._parts.derived)
+        return with_derived(self._data.schema.encode(open_table(X)), self._data.derived)
 
     def _scores(self, X: Any, offset: Any, n_jobs: int | None) -> np.ndarray:
-        matrix, forest = self._features(X), self._parts.forest
+        matrix, forest = self._features(X), self._data.forest
         n_rows = matrix.shape[0]
         scores = start_scores(forest.baseline, n_rows, read_offset(offset, n_rows))
         is_small = n_jobs is None and n_rows * len(forest.sizes) < _MIN_THREADED_WORK
@@ -107,8 +175,8 @@ class Model:
         return scores
 
     def _staged_scores(self, X: Any, offset: Any, n_jobs: int | None) -> Iterator[np.ndarray]:
-        matrix, forest, n_threads = self._features(X), self._parts.forest, count_threads(n_jobs)
-        matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
+        matrix, forest, n_threads = self._features(X), self._data.forest, count_threads(n_jobs)
+        matrix = by_rows(matrix)
         scores = start_scores(forest.baseline, matrix.shape[0], read_offset(offset, matrix.shape[0]))
         for tree in forest:
             run_walker(walker_of(tree), matrix, scores, None, n_threads, self._predictor.absent)
@@ -119,29 +187,49 @@ class Model:
         return by_row(scores)
 
     def _decide(self, scores: np.ndarray) -> np.ndarray:
-        classes = self._parts.classes
+        classes = self._data.classes
         if classes is None:
-            return LINKS[self._parts.link](scores)
+            return LINKS[self._data.link](scores)
         return classes.take(scores[0] > 0 if len(scores) == 1 else scores.argmax(axis=0))
 
     def _probabilities(self, scores: np.ndarray) -> np.ndarray:
-        if self._parts.classes is None and self._parts.link != "sigmoid":
+        if self._data.classes is None and self._data.link != "sigmoid":
             raise ValueError("predict_proba needs a classifier, and this model is not one: use predict")
-        return LINKS[self._parts.link](scores)
+        return LINKS[self._data.link](scores)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Read a model that `save` wrote. A damaged or foreign file raises `ModelFileError`."""
+    """Read a model that `save` wrote.
+
+    Parameters
+    ----------
+    path : str or path
+        The file. One that is damaged or foreign raises `ModelFileError`.
+
+    Returns
+    -------
+    Model
+        The model, which predicts without scikit-learn.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> model.save("model.fb")
+    >>> fb.load("model.fb")
+    <fastboost.Model: 50 trees on 2 columns>
+    """
     return Model(file.read(path))
 
 
 def unpickle(content: bytes) -> Model:
-    """Pickles hold the file format and name this function, so it must stay here."""
+    """Rebuild a pickled model. Pickles hold the file format and name this function, so it must stay here."""
     return Model(file.decode(content))
 
 
 def as_model(model: Any) -> Model:
-    """A Model, or a fitted estimator's."""
+    """Return a Model itself, or a fitted estimator's."""
     if isinstance(model, Model):
         return model
     if isinstance(getattr(model, "model_", None), Model):
@@ -151,6 +239,6 @@ def as_model(model: Any) -> Model:
     raise TypeError(f"expected a fastboost Model or a fitted estimator, but got a {type(model).__name__}: {cure}")
 
 
-def parts_of(model: Any) -> Parts:
-    """What a Model or a fitted estimator is made of."""
-    return as_model(model)._parts
+def model_data(model: Any) -> ModelData:
+    """Return what a Model or a fitted estimator is made of."""
+    return as_model(model)._data

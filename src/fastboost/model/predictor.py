@@ -6,7 +6,7 @@ import numpy as np
 
 from fastboost._kernels import sliced
 from fastboost._kernels.predict import walk
-from fastboost.data.tables import Matrix
+from fastboost.data.matrix import Matrix
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.slices import make_plan
 
@@ -28,20 +28,20 @@ class Predictor:
 
     def add_scores(self, matrix: Matrix, scores: np.ndarray, n_threads: int) -> None:
         """Add the trees' values to `scores`, (outputs, rows)."""
-        if type(matrix) is np.ndarray and len(matrix) >= MIN_SLICED_ROWS and self.slicer:
+        if isinstance(matrix, np.ndarray) and len(matrix) >= MIN_SLICED_ROWS and self.slicer:
             self.slicer.add_scores(matrix, scores, n_threads)
         else:
             run_walker(self.walker, matrix, scores, None, n_threads, self.absent)
 
     def leaves(self, matrix: Matrix, n_threads: int) -> np.ndarray:
-        """(trees, rows): the node in which each row ends."""
+        """Return (trees, rows): the node in which each row ends."""
         leaves = np.empty((len(self.forest), matrix.shape[0]), np.int32)
         run_walker(self.walker, matrix, None, leaves, n_threads, self.absent)
         return leaves
 
 
 def walker_of(tree: Tree) -> walk.Walker:
-    """For one tree, as it is grown."""
+    """Return the kernel that runs one tree over rows."""
     return walk.Walker(tree.nodes, np.array([0, len(tree.nodes)]), np.array([tree.output], np.int32), tree.categories)
 
 
@@ -53,8 +53,8 @@ def run_walker(
     n_threads: int,
     absent: float = 0.0,
 ) -> None:
-    """Add to `scores`, or else write `leaves`."""
-    if type(matrix) is np.ndarray:
+    """Run trees over a matrix, and add their values to `scores`, or else write each row's `leaves`."""
+    if isinstance(matrix, np.ndarray):
         walker.walk_dense(matrix, scores, leaves, n_threads)
     else:
         rows = matrix.tocsr()

@@ -27,7 +27,7 @@ class Plan:
 
 
 def make_plan(forest: Forest) -> Plan | None:
-    """The plan, or None for a forest that is better walked."""
+    """Return the plan, or None for a forest that is better walked."""
     if not len(forest) or forest.sizes.max() > 2 * MAX_LEAVES:
         return None
     nodes, n_trees = forest.nodes, len(forest)

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from fastboost._extras import need
-from fastboost._params import integer
+from fastboost._core.extras import need
+from fastboost._core.rules import integer
 
 WARM, COOL, GREY = "#d95f02", "#1f78b4", "#9aa5b1"
 LONGEST_LABEL = 40
 
 
 def axes_for(ax: Any, width: float = 7, height: float = 4) -> Any:
-    """The user's axes, or new ones of that size in inches."""
+    """Return the user's axes, or new ones of that size in inches."""
     if ax is None:
         ax = need("matplotlib.pyplot", "plot").subplots(figsize=(width, height), layout="constrained")[1]
         ax.spines[["top", "right"]].set_visible(False)
@@ -21,7 +21,7 @@ def axes_for(ax: Any, width: float = 7, height: float = 4) -> Any:
 
 
 def as_text(label: Any, longest: int = LONGEST_LABEL) -> str:
-    """A user's words, shortened in the middle, on one line, and safe from being read as mathematics."""
+    """Return a user's words, shortened in the middle, on one line, and safe from being read as mathematics."""
     text = "".join(character if character.isprintable() else " " for character in str(label))
     if len(text) > longest:
         text = f"{text[: longest * 2 // 3]}…{text[-(longest // 3 - 1) :]}"
@@ -35,18 +35,18 @@ def label_rows(ax: Any, labels: Sequence[str]) -> None:
 
 
 def largest(amounts: np.ndarray, top: int) -> list[int]:
-    """The positions of the largest, in order."""
+    """Return the positions of the largest, in order."""
     integer(1, 2**31).check("top", top)
     return list(map(int, np.argsort(-amounts, kind="stable")[:top]))
 
 
 def of_class(classes: np.ndarray | None, output: int | None) -> str:
-    """Words that say whose raw score is drawn."""
+    """Return words that say whose raw score is drawn."""
     return "" if classes is None else f" for {as_text(classes[output if len(classes) > 2 else -1])}"
 
 
 def one_output(array: np.ndarray, n_dimensions: int, output: int | None) -> np.ndarray:
-    """The array for one output, where a last axis beyond that many dimensions holds several."""
+    """Return the array for one output, where a last axis beyond that many dimensions holds several."""
     array = array[..., None] if array.ndim == n_dimensions else array
     if output is None and array.shape[-1] > 1:
         raise ValueError(f"the model has {array.shape[-1]} outputs or classes: choose one with output=, from 0")

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from fastboost._params import integer
-from fastboost.data.derived import extend
-from fastboost.data.schema import find_columns
-from fastboost.data.tables import Matrix, is_sparse, to_dense
-from fastboost.data.targets import start_scores
+from fastboost._core.rules import integer
+from fastboost.data.matrix import by_rows, to_dense
+from fastboost.data.schema.selection import find_columns
+from fastboost.data.target import start_scores
 from fastboost.explain.shap import Explanation, shap_values
-from fastboost.model.model import Model, as_model, parts_of
+from fastboost.features.base import with_derived
+from fastboost.model.model import Model, as_model, model_data
 from fastboost.plot._canvas import COOL, GREY, WARM, as_text, axes_for, label_rows, largest, of_class, one_output
 
 MAX_ROWS = 2000  # drawn, or averaged over
@@ -19,7 +19,33 @@ GRID_POINTS = 100
 
 
 def shap_summary(model: Any, X: Any = None, *, output: int | None = None, top: int = 20, ax: Any = None) -> Any:
-    """Each row's SHAP value in the columns that matter most. Takes a model and rows, or what `shap_values` returned."""
+    """Draw each row's SHAP value in the columns that matter most.
+
+    Parameters
+    ----------
+    model : Model, fitted estimator or Explanation
+        The model, or what `shap_values` returned.
+    X : table, optional
+        The rows to explain, beside a model.
+    output : int, optional
+        Which output or class to show, for a model with several.
+    top : int
+        The most columns to show.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> ax = fb.plot.shap_summary(model, X)
+    """
     explanation = _explained(model, X)
     values, schema = one_output(explanation.values, 2, output), explanation._schema
     shown, rows = largest(np.abs(values).sum(axis=0), top), _spread(len(values))
@@ -49,7 +75,35 @@ def shap_summary(model: Any, X: Any = None, *, output: int | None = None, top: i
 def waterfall(
     model: Any, X: Any = None, *, row: int = 0, output: int | None = None, top: int = 12, ax: Any = None
 ) -> Any:
-    """One row's way from the base value to its raw score. Takes a model and rows, or what `shap_values` returned."""
+    """Draw one row's way from the base value to its raw score.
+
+    Parameters
+    ----------
+    model : Model, fitted estimator or Explanation
+        The model, or what `shap_values` returned.
+    X : table, optional
+        The rows to explain, beside a model.
+    row : int, default=0
+        The row's position.
+    output : int, optional
+        Which output or class to show, for a model with several.
+    top : int
+        The most columns to show.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> ax = fb.plot.waterfall(model, X, row=2)
+    """
     explanation = _explained(model, X)
     integer(0, len(explanation.values) - 1).check("row", row)
     values, schema = one_output(explanation.values, 2, output)[row], explanation._schema
@@ -78,12 +132,38 @@ def waterfall(
 
 
 def partial_dependence(model: Any, X: Any, column: str | int, *, output: int | None = None, ax: Any = None) -> Any:
-    """The mean raw score of up to 2,000 of the rows, as one column takes each value in turn."""
+    """Draw the mean raw score as one column takes each value in turn.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        The model.
+    X : table
+        The rows to average over, of which up to 2,000 are used.
+    column : str or int
+        Its name or position.
+    output : int, optional
+        Which output or class to show, for a model with several.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> ax = fb.plot.partial_dependence(model, X, "size")
+    """
     model = as_model(model)
-    schema = parts_of(model).schema
+    schema = model_data(model).schema
     (index,) = find_columns([column], schema.n_columns, model.feature_names, "column")
     matrix = model._features(X)
-    matrix = matrix.tocsr() if is_sparse(matrix) else matrix
+    matrix = by_rows(matrix)
     rows = to_dense(matrix[_spread(matrix.shape[0])][:, : schema.n_columns], schema.absent)
     values = to_dense(matrix[:, [index]], schema.absent).astype(np.float64)
     present, name = values[np.isfinite(values)], as_text(schema.name(index))
@@ -131,12 +211,12 @@ def _grid(values: np.ndarray) -> np.ndarray:
     return np.unique(np.quantile(distinct, np.linspace(0.005, 0.995, GRID_POINTS), method="nearest"))
 
 
-def _mean_scores(model: Model, rows: Matrix, index: int, grid: np.ndarray) -> np.ndarray:
+def _mean_scores(model: Model, rows: np.ndarray, index: int, grid: np.ndarray) -> np.ndarray:
     # (grid, outputs)
-    parts, rows, means = parts_of(model), rows.astype(np.float64), []
+    data, rows, means = model_data(model), rows.astype(np.float64), []
     for value in grid:
         rows[:, index] = value
-        scores = start_scores(parts.forest.baseline, len(rows), None)
-        model._predictor.add_scores(extend(rows, parts.derived), scores, 1)
+        scores = start_scores(data.forest.baseline, len(rows), None)
+        model._predictor.add_scores(with_derived(rows, data.derived), scores, 1)
         means.append(scores.mean(axis=1))
     return np.array(means)

@@ -5,13 +5,34 @@ from typing import Any
 import numpy as np
 
 from fastboost.explain.tables import importances
-from fastboost.model.model import as_model, parts_of
+from fastboost.model.model import as_model, model_data
 from fastboost.plot._canvas import COOL, GREY, WARM, as_text, axes_for, label_rows, largest
 
 
 def learning_curve(model: Any, metric: str | None = None, *, ax: Any = None) -> Any:
-    """A metric by round, on each evaluation set. For a blend, that of its heaviest sequence."""
-    history = parts_of(model).record.get("history")
+    """Draw a metric by round, on each evaluation set. For a blend, that of its heaviest member.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        The model.
+    metric : str, optional
+        One of those in `history_`. The default is the first.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> model = fb.FastBoostRegressor(n_estimators=20, eval_metric="mae").fit([[1], [2]], [1, 2])
+    >>> ax = fb.plot.learning_curve(model)
+    """
+    history = model_data(model).record.history
     if not history:
         raise ValueError("this model has no history: fit it with an eval_set, eval_metric or early_stopping_rounds")
     known = list(next(iter(history.values())))
@@ -26,7 +47,31 @@ def learning_curve(model: Any, metric: str | None = None, *, ax: Any = None) -> 
 
 
 def importance(model: Any, kind: str = "gain", *, top: int = 20, ax: Any = None) -> Any:
-    """The columns with the greatest share of the "gain", or of the "count" of splits."""
+    """Draw the columns that the trees use most.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        The model.
+    kind : "gain" or "count", default="gain"
+        As for `importances`.
+    top : int
+        The most columns to show.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> ax = fb.plot.importance(model)
+    """
     amounts, names = importances(model, kind), as_model(model).feature_names
     shown = largest(amounts, top)
     ax, shares = axes_for(ax, 7, 1 + 0.28 * len(shown)), 100 * amounts[shown] / (amounts.sum() or 1)
@@ -38,7 +83,27 @@ def importance(model: Any, kind: str = "gain", *, top: int = 20, ax: Any = None)
 
 
 def descent(estimator: Any, coefficients: tuple[int, int] = (0, 1), *, ax: Any = None) -> Any:
-    """A `GradientDescentRegressor`'s path through two components of θ, over the contours of its loss."""
+    """Draw the path of gradient descent over the contours of its loss.
+
+    Parameters
+    ----------
+    estimator : GradientDescentRegressor
+        A fitted one.
+    coefficients : pair of int, default=(0, 1)
+        The two components of θ to draw.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> ax = fb.plot.descent(fb.GradientDescentRegressor().fit([[0], [1], [2]], [1, 3, 5]))
+    """
     if not hasattr(estimator, "_loss"):
         raise TypeError("descent needs a fitted GradientDescentRegressor")
     thetas, loss = estimator.history_["theta"], estimator._loss

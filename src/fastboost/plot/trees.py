@@ -4,16 +4,40 @@ from typing import Any
 
 import numpy as np
 
-from fastboost._params import integer
-from fastboost.model.model import parts_of
-from fastboost.model.parts import Parts
+from fastboost._core.rules import integer
+from fastboost.model.model import model_data
+from fastboost.model.model_data import ModelData
 from fastboost.plot._canvas import GREY, as_text, axes_for
 
 
 def tree(model: Any, index: int = 0, *, max_depth: int = 4, ax: Any = None) -> Any:
-    """One tree from left to right, down to `max_depth`. A row that meets a split's condition takes the upper branch."""
-    parts = parts_of(model)
-    forest = parts.forest
+    """Draw one tree from left to right. A row that meets a split's condition takes the upper branch.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        The model.
+    index : int, default=0
+        The tree's number.
+    max_depth : int, default=4
+        The most levels to draw.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> ax = fb.plot.tree(model)
+    """
+    data = model_data(model)
+    forest = data.forest
     integer(0, len(forest) - 1).check("index", index)
     integer(1, 8).check("max_depth", max_depth)
     low, high = forest.leaf_ranges()
@@ -28,7 +52,7 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 4, ax: Any = None) -> A
             return boxes[-1][1]
         rows = [place(forest.left_children[node] + side, depth + 1) for side in (0, 1)]
         branches.extend((depth, sum(rows) / 2, row, word) for row, word in zip(rows, ("yes", "no"), strict=True))
-        boxes.append((depth, sum(rows) / 2, _condition(parts, node), True))
+        boxes.append((depth, sum(rows) / 2, _condition(data, node), True))
         return boxes[-1][1]
 
     place(forest.starts[index], 0)
@@ -54,15 +78,13 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 4, ax: Any = None) -> A
     return ax
 
 
-def _condition(parts: Parts, node: int) -> str:
-    forest, split = parts.forest, parts.forest.nodes[node]
-    column = parts.schema[int(split["feature"])]
+def _condition(data: ModelData, node: int) -> str:
+    forest, split = data.forest, data.forest.nodes[node]
+    column = data.schema[int(split["feature"])]
     if split["set_size"] < 0:
         test = f"≤ {column.show(split['threshold'])}" if split["threshold"] < np.inf else "is present"
     else:
         codes = forest.categories[forest.category_starts[node] : forest.category_starts[node + 1]].tolist()
         listed = ",\n".join(as_text(column.show(code), 18) for code in codes[:2])
         test = f"in {{{listed}{f' and {len(codes) - 2} more' * (len(codes) > 2)}}}"
-    return f"{as_text(parts.feature_names[split['feature']], 26)}\n{test}" + "\nor missing" * bool(
-        split["missing_left"]
-    )
+    return f"{as_text(data.feature_names[split['feature']], 26)}\n{test}" + "\nor missing" * bool(split["missing_left"])

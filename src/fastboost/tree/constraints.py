@@ -7,28 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from fastboost._params import is_sequence
-from fastboost.data.schema import Schema, find_columns
+from fastboost._core.rules import is_sequence
+from fastboost.data.schema.schema import Schema
+from fastboost.data.schema.selection import find_columns
 
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
-    """By feature."""
+    """The monotone direction and the interaction groups of each feature."""
 
     direction: np.ndarray  # int8: 1 rising, -1 falling, 0 free
     groups: np.ndarray  # bool, (features, groups): features may share a path if one group holds them all
 
     @classmethod
     def read(cls, schema: Schema, monotone: Any, interaction: Any) -> "Constraints":
-        """From the options `monotone_constraints` and `interaction_constraints`."""
+        """Read the options `monotone_constraints` and `interaction_constraints`."""
         return cls(_read_directions(schema, monotone), _read_groups(schema, interaction))
 
     def allow(self, columns: Sequence[int]) -> bool:
-        """Whether these columns may meet in one derived feature."""
+        """Return whether these columns may meet in one derived feature."""
         return len(columns) == 1 or not self.groups.shape[1] or bool(self.groups[list(columns)].all(axis=0).any())
 
     def extended(self, sources: Sequence[Sequence[int]]) -> "Constraints":
-        """With a derived feature for each list of columns, in the groups that hold them all."""
+        """Return the constraints with a derived feature for each list of columns, in the groups that hold them all."""
         groups = self.groups
         if groups.shape[1]:  # a column in no group needs one of its own, to share with what is derived from it
             alone = sorted({columns[0] for columns in sources if not groups[columns[0]].any()})
@@ -37,7 +38,7 @@ class Constraints:
         return Constraints(np.pad(self.direction, (0, len(sources))), np.vstack([groups, *derived]))
 
     def group_bits(self) -> np.ndarray:
-        """The groups as (features, words) of uint64."""
+        """Return the groups as (features, words) of uint64."""
         padded = np.pad(self.groups, ((0, 0), (0, -self.groups.shape[1] % 64)))
         return np.packbits(padded, axis=1).view(np.uint64).reshape(len(padded), padded.shape[1] // 64)
 

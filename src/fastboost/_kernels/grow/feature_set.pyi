@@ -1,6 +1,6 @@
 from numpy import ndarray
 
-from fastboost.data.bins import Bins
+from fastboost.data.bins.cells import Bins
 
 class FeatureSet:
     def __init__(

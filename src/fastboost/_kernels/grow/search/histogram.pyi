@@ -2,12 +2,12 @@ from collections.abc import Sequence
 
 from numpy import ndarray
 
-from fastboost._comm import Communicator
+from fastboost._core.comm import Communicator
 from fastboost._kernels import TreeLoops
 from fastboost._kernels.grow.feature_set import FeatureSet
 from fastboost._kernels.grow.histograms.pool import HistogramPool
 from fastboost._kernels.grow.search.base import SplitSearch
-from fastboost.data.pages import Page
+from fastboost.data.bins.pages import Page
 
 class HistogramSearch(SplitSearch):
     def __init__(

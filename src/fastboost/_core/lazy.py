@@ -1,0 +1,62 @@
+"""Dask collections as blocks of rows. Nothing here imports Dask until it is given one."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def is_lazy(data: Any) -> bool:
+    """Return whether it is a Dask array, frame or series."""
+    return hasattr(type(data), "__dask_graph__") and hasattr(type(data), "to_delayed")
+
+
+def row_blocks(X: Any, *vectors: Any) -> list[tuple[Any, ...]]:
+    """For each partition of X, it and the same rows of each vector, delayed. A vector may be local, or None."""
+    blocks = _blocks(X)
+    return list(zip(blocks, *(_blocks_like(vector, X, len(blocks)) for vector in vectors), strict=True))
+
+
+def map_rows(function: Callable[..., np.ndarray], model: Any, X: Any, offset: Any, like: np.ndarray) -> Any:
+    """A Dask array of `function(model, rows, offset)`, whose dtype and further dimensions are `like` that one's."""
+    import dask
+    import dask.array as da
+
+    shared, blocks = dask.delayed(model, traverse=False), row_blocks(X, offset)
+    lengths = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(blocks)
+    parts = [
+        da.from_delayed(dask.delayed(function)(shared, *block), (length, *like.shape[1:]), like.dtype)
+        for block, length in zip(blocks, lengths, strict=True)
+    ]
+    return da.concatenate(parts)
+
+
+def _blocks(data: Any) -> list[Any]:
+    # Optimised each by itself, X and y of one frame would be cut at other rows, or shuffled into other orders.
+    if not hasattr(data, "chunks"):
+        return list(data.to_delayed(optimize_graph=False))
+    return list(data.rechunk(dict.fromkeys(range(1, data.ndim), -1)).to_delayed(optimize_graph=False).ravel())
+
+
+def _known_lengths(data: Any) -> tuple[int, ...] | None:
+    return data.chunks[0] if hasattr(data, "chunks") and not np.isnan(data.shape[0]) else None
+
+
+def _blocks_like(vector: Any, X: Any, count: int) -> list[Any]:
+    import dask
+    import dask.array as da
+
+    if vector is None or np.isscalar(vector):
+        return [vector] * count
+    lengths = _known_lengths(X)
+    if is_lazy(vector):
+        own, blocks = _known_lengths(vector), _blocks(vector)
+        if len(blocks) == count and (own == lengths or None in (own, lengths)):
+            return blocks  # if their lengths differ after all, reading them says so
+        vector = vector.persist()  # which fixes its partitions
+        vector = vector.compute_chunk_sizes() if hasattr(vector, "chunks") else vector.to_dask_array(lengths=True)
+    lengths = lengths or dask.compute(*map(dask.delayed(len), _blocks(X)))
+    if len(vector) != sum(lengths):
+        raise ValueError(f"X has {sum(lengths):,} rows, but y, sample_weight, offset or qid has {len(vector):,}")
+    array = vector if is_lazy(vector) else da.from_array(np.asarray(vector), chunks=-1)
+    return _blocks(array.rechunk({0: tuple(lengths)}))

@@ -1,0 +1,229 @@
+"""Every option, declared once: its default, its value in a plain fit, what it allows and what it means."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastboost._core import limits
+from fastboost._core.params import BoosterParams
+from fastboost._core.rules import (
+    AUTO,
+    BOOLEAN,
+    FRACTION,
+    FUNCTION,
+    GENERATOR,
+    LOSS,
+    MAPPING,
+    NAME,
+    NONE,
+    NOT_NEGATIVE,
+    POSITIVE,
+    SEQUENCE,
+    SHARE,
+    Auto,
+    Rule,
+    integer,
+    is_auto,
+    one_of,
+    several,
+)
+
+T = TypeVar("T")
+Columns = Sequence[str | int | bool]  # names, positions or a mask
+
+
+def _option(rule: Rule, meaning: str, *, plain: Any = AUTO, default: Any = AUTO) -> Any:
+    rule = rule | one_of(AUTO) if is_auto(default) else rule
+    return field(default=default, metadata={"rule": rule, "meaning": meaning, "plain": plain})
+
+
+@dataclass(frozen=True)
+class Options:
+    """An estimator's options as the user gave them, checked. `resolved()` puts a value in place of each "auto"."""
+
+    n_estimators: int | Auto = _option(
+        integer(1, limits.MAX_ROUNDS),
+        'Boosting rounds. With "auto", every option left at "auto" is chosen from the data, for the best accuracy.',
+    )
+    effort: str = _option(
+        one_of("fast", "balanced", "best"), 'How hard the automatic mode tries; "auto" is "balanced".'
+    )
+    loss: object = _option(NAME | LOSS, "What to minimise.")
+    learning_rate: float | Auto = _option(POSITIVE, "The share of each tree's step that is taken.", plain=0.1)
+    update: str = _option(
+        one_of("newton", "gradient"), "Second-order steps, or classic first-order ones.", plain="newton"
+    )
+    tree_method: str = _option(one_of("hist", "exact"), "Try the edges of bins, or every threshold.", plain="hist")
+    max_bins: int | Auto = _option(integer(2, limits.MAX_BINS), "The most bins for a numeric column.", plain=255)
+    grow_policy: str = _option(
+        one_of("depthwise", "leafwise", "symmetric"),
+        "Split level by level, the best leaf first, or a whole level by one cut.",
+        plain="depthwise",
+    )
+    max_depth: int | Auto | None = _option(
+        integer(1, limits.MAX_DEPTH) | NONE, "The most levels of splits; None if leafwise.", plain=6
+    )
+    max_leaves: int | Auto | None = _option(
+        integer(2, limits.MAX_LEAVES) | NONE, "The most leaves; 31 if leafwise.", plain=None
+    )
+    reg_lambda: float | Auto = _option(NOT_NEGATIVE, "The L2 penalty on leaf values.", plain=1.0)
+    reg_alpha: float | Auto = _option(NOT_NEGATIVE, "The L1 penalty on leaf values.", plain=0.0)
+    gamma: float | Auto = _option(NOT_NEGATIVE, "The gain that a split must exceed, on XGBoost's scale.", plain=0.0)
+    min_child_weight: float | Auto = _option(NOT_NEGATIVE, "The least Hessian sum in a leaf.", plain=1e-3)
+    min_samples_leaf: int | Auto = _option(integer(1, 2**62), "The least rows in a leaf.", plain=1)
+    subsample: float | Auto = _option(SHARE, "The share of rows that each tree sees.", plain=1.0)
+    sampling: str = _option(
+        one_of("uniform", "goss", "mvs"), "Sample rows evenly, or by the size of their gradients.", plain="uniform"
+    )
+    colsample_bytree: float | Auto = _option(SHARE, "The share of columns that each tree sees.", plain=1.0)
+    colsample_bynode: float | Auto = _option(SHARE, "The share of a tree's columns that each node sees.", plain=1.0)
+    categorical_features: Columns | None = _option(
+        SEQUENCE | NONE, "Names, positions or a mask of categorical columns, beyond those known by type.", default=None
+    )
+    monotone_constraints: Sequence[int] | Mapping[str | int, int] | None = _option(
+        SEQUENCE | MAPPING | NONE, "1, -1 or 0 for each column, in order or by name.", default=None
+    )
+    interaction_constraints: Sequence[Columns] | None = _option(
+        SEQUENCE | NONE, "Groups of columns that may share a path. A column in no group stands alone.", default=None
+    )
+    early_stopping_rounds: int | Auto | None = _option(
+        integer(1, limits.MAX_ROUNDS) | NONE, "Stop after so many rounds without gain, and keep the best.", plain=None
+    )
+    validation_fraction: float | Auto = _option(
+        FRACTION, "The share of rows held out where there is no eval_set.", plain=0.1
+    )
+    eval_metric: object = _option(
+        NAME | FUNCTION | several(NAME | FUNCTION) | NONE,
+        "What to record in history_. The first decides early stopping. The default is the loss's own.",
+        default=None,
+    )
+    quantile: float | Sequence[float] | Auto = _option(
+        FRACTION | several(FRACTION), 'The level or levels for loss="quantile".', plain=0.5
+    )
+    class_weight: Mapping[object, float] | str | None = _option(
+        MAPPING | one_of("balanced") | NONE, "A weight for each class.", default=None
+    )
+    warm_start: bool = _option(BOOLEAN, "Keep the fitted trees, and go on up to n_estimators rounds.", default=False)
+    callbacks: Callable[..., object] | Sequence[Callable[..., object]] | None = _option(
+        FUNCTION | several(FUNCTION) | NONE,
+        "Called with a Progress after each round; True stops the fit.",
+        default=None,
+    )
+    time_budget: float | None = _option(
+        POSITIVE | NONE, "Seconds after which the fit ends with what it has.", default=None
+    )
+    random_state: int = _option(integer(0, 2**64 - 1) | GENERATOR | NONE, "The seed. None is 0 too.", default=0)
+    n_jobs: int | None = _option(
+        integer(-(2**31), 2**31) | NONE, "Threads. None is every core that may be used.", default=None
+    )
+    verbose: bool | Auto = _option(
+        BOOLEAN | integer(0, 100), 'Show a progress bar. "auto" does on a terminal or notebook, once a fit runs long.'
+    )
+
+    @classmethod
+    def checked(cls, given: Mapping[str, Any]) -> "Options":
+        """Return the options that a user gave, or an error that says what is allowed."""
+        for name, value in given.items():
+            DECLARED[name]["rule"].check(name, value)
+        options = cls(
+            **{name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
+        )
+        for conflicts, message in _CONFLICTS:
+            if conflicts(options):
+                raise ValueError(message)
+        return replace(options, random_state=_seed(options.random_state))
+
+    def is_set(self, name: str) -> bool:
+        """Return whether the option has been given a value."""
+        return not is_auto(getattr(self, name))
+
+    def filled(self, **choices: Any) -> "Options":
+        """Return these options, with the choices in place of those that are not set."""
+        return replace(self, **{name: value for name, value in choices.items() if not self.is_set(name)})
+
+    def plain(self) -> "Options":
+        """Return these options, with the plain value of each that is not set."""
+        shaped = self.filled(max_depth=None, max_leaves=31) if self.grow_policy == "leafwise" else self
+        return shaped.filled(**_PLAIN)
+
+    def resolved(self) -> "BoosterParams":
+        """Return the parameters of a plain fit with these options. `n_estimators` must be set."""
+        plain = self.plain()
+        return BoosterParams(
+            **{each.name: getattr(plain, each.name) for each in fields(BoosterParams) if each.name in DECLARED}
+        )
+
+
+DECLARED = {option.name: option.metadata for option in fields(Options)}
+_PLAIN = {name: declared["plain"] for name, declared in DECLARED.items() if not is_auto(declared["plain"])}
+
+_CONFLICTS: list[tuple[Callable[[Options], bool], str]] = [
+    (
+        lambda o: o.is_set("effort") and o.is_set("n_estimators"),
+        'effort applies to the automatic mode alone: remove it, or leave n_estimators="auto"',
+    ),
+    (
+        lambda o: o.warm_start and not o.is_set("n_estimators"),
+        "warm_start continues one plain sequence of trees: set n_estimators to an integer",
+    ),
+    (
+        lambda o: o.tree_method == "exact" and o.is_set("max_bins"),
+        'max_bins has no effect with tree_method="exact": remove one of them',
+    ),
+    (
+        lambda o: o.tree_method == "exact" and o.grow_policy == "symmetric",
+        'grow_policy="symmetric" sums gains over bins, so it needs tree_method="hist"',
+    ),
+    (
+        lambda o: o.grow_policy == "symmetric" and o.max_leaves not in (AUTO, None),
+        'max_leaves has no effect with grow_policy="symmetric": set max_depth instead',
+    ),
+    (
+        lambda o: (
+            o.grow_policy == "symmetric"
+            and o.is_set("max_depth")
+            and (value_or(o.max_depth, 0) or math.inf) > limits.MAX_SYMMETRIC_DEPTH
+        ),
+        f'grow_policy="symmetric" needs a max_depth from 1 to {limits.MAX_SYMMETRIC_DEPTH}',
+    ),
+    (
+        lambda o: (
+            o.is_set("n_estimators")
+            and not o.is_set("max_depth")
+            and (o.resolved().max_leaves or 0) > 2 ** (o.resolved().max_depth or 62)
+        ),
+        'max_leaves has no effect above the 64 of the default max_depth=6: set max_depth, or grow_policy="leafwise"',
+    ),
+    (
+        lambda o: o.sampling in ("goss", "mvs") and (o.plain() if o.is_set("n_estimators") else o).subsample == 1,
+        "sampling has no effect while subsample is 1: set subsample, for example to 0.2",
+    ),
+    (
+        lambda o: o.is_set("quantile") and not (isinstance(o.loss, str) and o.loss == "quantile"),
+        'quantile has no effect unless loss="quantile"',
+    ),
+    (
+        lambda o: (
+            o.is_set("validation_fraction") and o.is_set("n_estimators") and o.early_stopping_rounds in (AUTO, None)
+        ),
+        "validation_fraction has no effect without early_stopping_rounds: set that too",
+    ),
+    (
+        lambda o: o.early_stopping_rounds is None and not o.is_set("n_estimators"),
+        'n_estimators="auto" needs early stopping: remove early_stopping_rounds=None, or set n_estimators',
+    ),
+]
+
+
+def value_or(option: T | Auto, default: T) -> T:
+    """Return an option's value, or the default if it was left at "auto"."""
+    return default if is_auto(option) else option
+
+
+def _seed(random_state: Any) -> int:
+    if GENERATOR.allows(random_state):
+        return int.from_bytes(random_state.bytes(8), "little")
+    return random_state or 0

@@ -1,0 +1,23 @@
+"""Keys for random draws. A draw depends on the seed, its purpose and a global number, never on a thread or worker."""
+
+from enum import IntEnum
+
+from fastboost._kernels import sampling
+
+
+class Purpose(IntEnum):
+    """Each use of randomness has a stream of its own."""
+
+    BIN_SAMPLE = 0
+    TREES = 1
+    ROW_SAMPLE = 2
+    HOLDOUT = 3
+    STATISTICS = 4
+    RECIPE = 5
+
+
+def key_for(seed: int, *path: int) -> int:
+    """Return the key at the end of a path such as (purpose, round, output)."""
+    for step in path:
+        seed = sampling.draw(seed, step)
+    return seed

@@ -1,0 +1,85 @@
+"""Rules for the values of options and arguments, each in words and as a test."""
+
+import os
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
+AUTO: Final = "auto"
+Auto = Literal["auto"]
+
+
+class Rule(NamedTuple):
+    """What an option allows, in words and as a test."""
+
+    words: str
+    allows: Callable[[Any], bool]
+
+    def __or__(self, other: "Rule") -> "Rule":
+        return Rule(f"{self.words}, or {other.words}", lambda value: self.allows(value) or other.allows(value))
+
+    def check(self, name: str, value: Any) -> None:
+        """Refuse a value that the rule does not allow."""
+        if not self.allows(value):
+            raise ValueError(f"{name} must be {self.words}; got {value!r}")
+
+
+def one_of(*choices: str) -> Rule:
+    """Return the rule that allows any of these strings."""
+    return Rule(", ".join(map(repr, choices)), lambda value: isinstance(value, str) and value in choices)
+
+
+def integer(low: int, high: int) -> Rule:
+    """Return the rule that allows an integer in a closed range."""
+    return Rule(
+        f"an integer from {low:,} to {high:,}",
+        lambda value: isinstance(value, Integral) and not isinstance(value, bool) and low <= int(value) <= high,
+    )
+
+
+def number(words: str, test: Callable[[float], bool]) -> Rule:
+    """Return the rule that allows a finite number that passes the test."""
+    return Rule(
+        f"a number {words}",
+        lambda value: _is_real(value) and abs(value) < 1e300 and test(float(value)),
+    )
+
+
+def _is_real(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def several(rule: Rule) -> Rule:
+    """Return the rule that allows a list whose items all follow the rule."""
+    return Rule("a list of those", lambda value: is_sequence(value) and all(map(rule.allows, value)))
+
+
+def is_sequence(value: Any) -> bool:
+    """Return whether it is a list, an array or the like, and not a string or a mapping."""
+    sized = hasattr(value, "__len__") and hasattr(value, "__iter__") and getattr(value, "ndim", 1) > 0
+    return sized and not isinstance(value, str | bytes | Mapping)
+
+
+def is_auto(value: object) -> "TypeIs[Auto]":
+    """Return whether an option was left to the library."""
+    return isinstance(value, str) and value == AUTO
+
+
+NONE = Rule("None", lambda value: value is None)
+BOOLEAN = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
+POSITIVE = number("above 0", lambda value: value > 0)
+NOT_NEGATIVE = number("from 0 up", lambda value: value >= 0)
+SHARE = number("above 0 and at most 1", lambda value: 0 < value <= 1)
+FRACTION = number("between 0 and 1", lambda value: 0 < value < 1)
+SEQUENCE = Rule("a list", is_sequence)
+MAPPING = Rule("a dict", lambda value: isinstance(value, Mapping))
+FUNCTION = Rule("a callable", callable)
+NAME = Rule("a name", lambda value: isinstance(value, str))
+LOSS = Rule("a fastboost.Loss object", lambda value: hasattr(value, "fill") and not isinstance(value, type))
+GENERATOR = Rule("a NumPy generator", lambda value: isinstance(value, np.random.RandomState | np.random.Generator))
+PATH = Rule("a path", lambda value: isinstance(value, str | os.PathLike))

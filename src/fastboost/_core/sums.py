@@ -1,0 +1,159 @@
+"""Weighted sums over rows that come out the same in any order, on any number of threads and workers."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastboost._core.comm import Communicator, cached_exchange
+from fastboost._core.layout import RowLayout
+from fastboost._kernels import fixed_point
+from fastboost._kernels.round import quantiles
+
+MAX_REPEATS = 2**24  # whole weights that sum to more would leave a rounded gradient too few bits
+TINY = 1e-250  # anything smaller counts as zero, so that no scale overflows
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedRows:
+    """A worker's rows with their weights. Each sum over them covers all workers, and is made of rounded integers."""
+
+    layout: RowLayout
+    weights: np.ndarray | None  # None is all ones
+    repeats: bool  # the weights are small whole numbers, and act just as repeated rows
+    terms: int  # how many roundings a sum holds: the total weight of repeats, or else of rows
+    n_threads: int
+
+    @classmethod
+    def of(cls, layout: RowLayout | int, weights: np.ndarray | None = None, n_threads: int = 1) -> "WeightedRows":
+        """Weigh the rows of a layout, or that many rows of a table that is all here."""
+        layout = RowLayout.whole(layout) if isinstance(layout, int) else layout
+        terms, repeats = layout.n_global_rows, True
+        if weights is not None:
+            total = sum(layout.comm.gather(float(weights.sum()) if np.all(weights == np.floor(weights)) else math.inf))
+            terms, repeats = (int(total), True) if total <= MAX_REPEATS else (terms, False)
+        return cls(layout, weights, repeats, terms, n_threads)
+
+    @property
+    def count(self) -> int:
+        """Number of rows on this worker."""
+        return self.layout.count
+
+    @property
+    def n_global_rows(self) -> int:
+        """Number of rows on all workers."""
+        return self.layout.n_global_rows
+
+    @property
+    def comm(self) -> Communicator:
+        """The workers that hold the rows."""
+        return self.layout.comm
+
+    def weighted(self, weights: np.ndarray | None) -> "WeightedRows":
+        """Return the same rows with other weights."""
+        return WeightedRows.of(self.layout, weights, self.n_threads)
+
+    def sampled(self, weights: np.ndarray, *, rescaled: bool) -> "WeightedRows":
+        """Return the same rows with a sample's weights: some are zeroed, and if `rescaled`, the others have changed."""
+        if rescaled:
+            return replace(self, weights=weights, repeats=False, terms=self.n_global_rows)
+        return replace(self, weights=weights)
+
+    def take(self, chosen: np.ndarray) -> "WeightedRows":
+        """Return the rows at those ascending positions."""
+        weights = None if self.weights is None else self.weights[chosen]
+        return WeightedRows.of(self.layout.take(chosen), weights, self.n_threads)
+
+    @cached_exchange
+    def total_weight(self) -> float:
+        """The sum of all the weights."""
+        return self.total(None)
+
+    @cached_exchange
+    def integer_weights(self) -> np.ndarray | None:
+        """The weights in fixed point, where none that is positive becomes zero. Their sum is exact as a float."""
+        if self.weights is None or self.repeats:
+            return None if self.weights is None else self.weights.astype(np.int64)
+        return np.ceil(self.weights * (2.0**52 / self.terms / self.peak(None))).astype(np.int64)
+
+    def peak(self, values: np.ndarray | None) -> float:
+        """Return the greatest magnitude that a sum of the values has to round. None stands for ones."""
+        if values is None and self.repeats:
+            return 1.0
+        return self.comm.max(fixed_point.peak(values, self.weights, self.count, self.repeats, self.n_threads))
+
+    def mass(self, values: np.ndarray | None) -> float:
+        """Return a close upper bound on the sum of weight * |value|; not finite if a value is not."""
+        if values is None and self.weights is None:
+            return float(self.terms)
+        peak = self.peak(values)
+        if not TINY < peak < math.inf:
+            return 0.0 if peak <= TINY else peak
+        scale = 2.0 ** (61 - self.terms.bit_length()) / peak
+        return (self._sum(values, scale, absolute=True) + self.terms) / scale
+
+    def total(self, values: np.ndarray | None) -> float:
+        """Return the sum of weight * value."""
+        peak = self.peak(values)
+        if not TINY < peak < math.inf:
+            return 0.0 if peak <= TINY else peak
+        scale = self.scale_for(peak)
+        return self._sum(values, scale, absolute=False) / scale
+
+    def mean(self, values: np.ndarray) -> float:
+        """Return the weighted mean."""
+        return self.total(values) / self.total_weight
+
+    def scale_for(self, peak: float) -> float:
+        """Return the greatest power of two at which any sum of values up to that peak fits a word."""
+        return math.ldexp(1, 61 - self.terms.bit_length() - math.frexp(max(peak, TINY))[1])
+
+    def group_totals(self, values: np.ndarray, groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
+        """In each group, the sum of weight * value and the sum of the weights. `groups` is int32."""
+        scales = self.scale_for(self.peak(values)), self.scale_for(self.peak(None))
+        sums = fixed_point.group_sums(
+            values, None, self.weights, *scales, self.repeats, groups, n_groups, self.n_threads
+        )
+        sums = self.comm.sum(sums)
+        return sums[:, 0] / scales[0], sums[:, 1] / scales[1]
+
+    def group_quantiles(self, values: np.ndarray, level: float, groups: np.ndarray, n_groups: int) -> np.ndarray:
+        """In each group, the least value with that share of the weight at or below it; 0 in an empty group."""
+        weights = self.integer_weights
+        goals = np.ceil(level * self.comm.sum(np.bincount(groups, weights, n_groups).astype(np.int64))).astype(np.int64)
+        if self.comm.size > 1:
+            return _select_by_digits(values, weights, groups, goals, self.comm)
+        return quantiles.group_quantiles(values, weights, groups, goals, self.n_threads) + 0.0  # -0 becomes 0
+
+    def quantile(self, values: np.ndarray, level: float) -> float:
+        """Return the least value with that share of all the weight at or below it."""
+        return float(self.group_quantiles(values, level, np.zeros(self.count, np.int32), 1)[0])
+
+    def count_where(self, condition: np.ndarray) -> int:
+        """Return the number of rows, on all workers, that meet the condition."""
+        return int(self.comm.sum(np.array([np.count_nonzero(condition)]))[0])
+
+    def _sum(self, values: np.ndarray | None, scale: float, *, absolute: bool) -> int:
+        own = fixed_point.total(values, self.weights, self.count, scale, self.repeats, absolute, self.n_threads)
+        return own if self.comm.size == 1 else sum(self.comm.gather(own))
+
+
+def _select_by_digits(
+    values: np.ndarray, weights: np.ndarray | None, groups: np.ndarray, goals: np.ndarray, comm: Communicator
+) -> np.ndarray:
+    # Workers cannot swap rows, so they agree on each answer a byte at a time, from histograms of the next byte.
+    def in_order(bits: np.ndarray) -> np.ndarray:  # floats as int64 of the same order, and back
+        return bits ^ (bits >> 63) & (2**63 - 1)
+
+    keys = in_order((values + 0.0).view(np.int64)) ^ -(2**63)
+    found, wanted, everyone = np.zeros(len(goals), np.int64), goals.copy(), np.arange(len(goals))
+    for shift in range(56, -1, -8):
+        digits = keys >> shift & 255
+        counts = np.bincount(groups * np.int64(256) + digits, weights, 256 * len(goals)).astype(np.int64)
+        counts = comm.sum(counts).reshape(-1, 256)
+        digit = np.argmax(counts.cumsum(axis=1) >= wanted[:, None], axis=1)
+        wanted -= (counts.cumsum(axis=1) - counts)[everyone, digit]
+        found |= digit << shift
+        kept = digits == digit[groups]
+        keys, groups, weights = keys[kept], groups[kept], None if weights is None else weights[kept]
+    return np.where(goals > 0, in_order(found ^ -(2**63)).view(np.float64), 0)

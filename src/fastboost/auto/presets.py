@@ -1,0 +1,160 @@
+"""The automatic mode's constants, and the parameters that follow from them and from a table's size and types."""
+
+import math
+from dataclasses import dataclass, replace
+
+from fastboost._core import limits
+from fastboost._core.options import Options, value_or
+from fastboost._core.params import BoosterParams
+from fastboost._core.rules import AUTO
+
+
+@dataclass(frozen=True)
+class Preset:
+    """One way to grow trees, which the automatic mode may race."""
+
+    leaves: int
+    by_tree: float  # the share of columns that a tree sees
+    by_node: float  # and of those, a node
+    penalty: float  # reg_lambda, for rows that weigh 1
+    min_rows: float = 0  # in a leaf, as a Hessian sum
+    subsample: float = 1
+    learning_rate_scale: float = 1  # times the learning rate
+    symmetric: bool = False
+    random_cuts: bool = False
+    combinations: bool = True  # it sees the statistics of combined categories
+
+
+@dataclass(frozen=True)
+class Effort:
+    """What one value of the option `effort` tries."""
+
+    presets: tuple[Preset, ...]
+    learning_rate_scale: float  # times the learning rate
+    max_rounds: int
+    validation_cells: int  # folds are added until they hold so many rows, times outputs
+    max_combinations: int
+    picks: int  # the blend's weights are multiples of 1 / picks
+    min_refit_rounds: int  # a preset that stops sooner is refitted in more and smaller steps
+
+
+# fmt: off
+#                leaves  by_tree  by_node  penalty  min_rows  subsample
+GREEDY =   Preset(    24,     0.8,     0.6,     0.5,          2,       1.0, combinations=False)
+RANDOM =   Preset(    48,     0.9,     0.9,     1.0,          0,       0.8, random_cuts=True, learning_rate_scale=1.2)
+LEVEL =    Preset(    64,     0.8,     0.8,     3.0,          0,       0.8, symmetric=True, learning_rate_scale=1.4)
+LARGE =    Preset(    96,     1.0,     0.5,     3.0,          3,       0.8, combinations=False)
+SMALL =    Preset(     8,     1.0,     0.5,     1.0,          5,       0.8, learning_rate_scale=1.3)
+CAUTIOUS = Preset(    32,     1.0,     0.25,    3.0,         10,       0.8)
+ALONE =    Preset(    31,     0.9,     0.5,     1.0,          4,       0.8)
+
+RACERS = (GREEDY, RANDOM, LEVEL, LARGE, SMALL, CAUTIOUS)
+EFFORTS = {  #            presets  scale rounds  cells  combinations  picks  refit
+    "fast":     Effort(  (ALONE,),  1.1,   2500,  1200,           24,     1,   300),
+    "balanced": Effort(RACERS[:4],  1.1,   2500,  1200,           32,     5,   300),
+    "best":     Effort(    RACERS, 0.75,   5000,  3500,           64,     8,   700),
+}
+# fmt: on
+
+LEARNING_RATES = {0: 0.04, 10_000: 0.06, 100_000: 0.1}  # from so many rows on
+MANY_CLASSES_RATE_SCALE = 2.5  # for three classes or more, which get a tree each
+MANY_CLASSES_PENALTY = 0.1  # a class's Hessians are small
+PATIENCE = 3.0  # rounds without gain, times the learning rate
+HELD_SHARE = 0.2  # by each fold
+REFIT_ROUNDS = 1.2  # times the best round: more rows bear more trees
+SLOWEST_REFIT = 3  # times smaller steps
+
+MAX_RACE_ROWS = 500_000  # above this, presets race on a sample, and the winners run once more on all rows
+SAMPLE_ROWS = 250_000
+LARGE_HELD_ROWS = 100_000
+LARGE_SUBSAMPLE = 0.3  # by MVS
+LARGE_PICKS = 2
+
+MIN_STINT = 40  # rounds in one turn of the race
+STINTS_OF_HOPE = 4
+HOPELESS_GAP = 0.03  # behind the leader, as a share of its metric
+RACE_BUDGET = 0.55  # of the time budget, where more follows
+
+MAX_PLAIN_LEVELS = 16  # a categorical column with more gets statistics
+MAX_NATIVE_LEVELS = 32  # one with more is seen through its statistics alone
+MAX_COMBINED_COLUMNS = 12
+MIN_COMBINED_LEVELS = 1000  # trees find smaller interactions by themselves
+MIN_EVIDENCE = 16.0  # for a combination: a squared z-score
+
+FALLBACK_ROUNDS = 100  # where there are too few rows to hold any out
+
+
+@dataclass(frozen=True)
+class TableFacts:
+    """All that the presets may know of a table."""
+
+    n_rows: int
+    n_classes: int
+    penalty_unit: float  # the weight of an average row; less for a target in small units
+    row_hessian: float  # that an average row keeps, weight included, once the fit is well under way
+
+
+def effort_of(options: Options) -> Effort:
+    """Return the effort that the options ask for."""
+    return EFFORTS[options.effort if options.is_set("effort") else "balanced"]
+
+
+def presets_for(options: Options, n_classes: int) -> tuple[Preset, ...]:
+    """Return the presets that this effort races.
+
+    A lone preset for many classes has random cuts, which overfit less where each tree has few rows to tell apart.
+    """
+    presets = effort_of(options).presets
+    return (RANDOM,) if len(presets) == 1 and n_classes > 2 else presets
+
+
+def params_for(preset: Preset, given: Options, facts: TableFacts, place: int) -> BoosterParams:
+    """Return the parameters of the racer at that place: the preset's, wherever the user has set no option."""
+    effort, has_many_classes = effort_of(given), facts.n_classes > 2
+    rate = next(rate for least, rate in reversed(LEARNING_RATES.items()) if facts.n_rows >= least)
+    rate = min(
+        rate
+        * effort.learning_rate_scale
+        * preset.learning_rate_scale
+        * (MANY_CLASSES_RATE_SCALE if has_many_classes else 1),
+        0.25,
+    )
+    options = _with_growth(preset, given).filled(learning_rate=rate)
+    used_rate = value_or(given.learning_rate, rate)
+    slowness = min(max(rate / used_rate, 1), 10)
+    is_sampled = facts.n_rows > MAX_RACE_ROWS or given.sampling in ("goss", "mvs")
+    options = options.filled(
+        n_estimators=round(effort.max_rounds * slowness / (2 * MANY_CLASSES_RATE_SCALE if has_many_classes else 1)),
+        early_stopping_rounds=math.ceil(PATIENCE / min(max(used_rate, 0.003), 0.2)),
+        colsample_bytree=preset.by_tree,
+        colsample_bynode=preset.by_node,
+        reg_lambda=preset.penalty * facts.penalty_unit * (MANY_CLASSES_PENALTY if has_many_classes else 1),
+        min_child_weight=0
+        if given.is_set("min_samples_leaf")
+        else min(preset.min_rows, facts.n_rows / 25) * facts.row_hessian,
+        subsample=LARGE_SUBSAMPLE if is_sampled else preset.subsample,
+    )
+    options = options.filled(sampling="mvs" if is_sampled and options.subsample != 1 else "uniform")
+    random_cuts = preset.random_cuts and options.grow_policy != "symmetric"
+    return replace(options.resolved(), random_cuts=random_cuts).reseeded(place)
+
+
+def refit_params(raced: BoosterParams, best_round: int, given: Options) -> BoosterParams:
+    """Return the parameters on all rows of a sequence that was best at that round on most of them."""
+    slowness = min(max(effort_of(given).min_refit_rounds / best_round, 1), SLOWEST_REFIT)
+    slowness = 1 if given.is_set("learning_rate") else slowness
+    n_rounds = math.ceil(best_round * REFIT_ROUNDS * slowness)
+    return replace(
+        raced, learning_rate=raced.learning_rate / slowness, n_estimators=n_rounds, early_stopping_rounds=None
+    )
+
+
+def _with_growth(preset: Preset, given: Options) -> Options:
+    leaves = value_or(given.max_leaves, None) or preset.leaves
+    depth = value_or(given.max_depth, math.ceil(math.log2(leaves)))
+    may_be_symmetric = given.tree_method != "exact" and given.max_leaves in (AUTO, None)
+    may_be_symmetric &= (depth or math.inf) <= limits.MAX_SYMMETRIC_DEPTH // 2
+    options = given.filled(grow_policy="symmetric" if preset.symmetric and may_be_symmetric else "leafwise")
+    if options.grow_policy == "leafwise" and options.max_leaves is not None:
+        return options.filled(max_depth=None, max_leaves=preset.leaves)
+    return options.filled(max_depth=depth, max_leaves=None)

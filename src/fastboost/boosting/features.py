@@ -1,0 +1,57 @@
+"""The features that a fit trains on: its input columns, and then those that it derives."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+
+import numpy as np
+
+from fastboost._core.params import BoosterParams
+from fastboost._core.random import Purpose, key_for
+from fastboost.boosting.training_data import EvalSet, TrainingData
+from fastboost.data.bins.binned import Binned, Ranked, prepare
+from fastboost.data.matrix import side_by_side
+from fastboost.data.target import Target
+from fastboost.features.base import Deriver, with_derived
+from fastboost.features.signal import TargetSignal, random_places
+
+MAX_SIGNAL_OUTPUTS = 6  # that derived features learn from
+
+
+class TrainingFeatures:
+    """Fits the derivers once for the model, and again for each fold, whose held-out targets they must not see."""
+
+    def __init__(self, data: TrainingData, derivers: Sequence[Deriver]) -> None:
+        self.data, self.derivers = data, derivers
+        signal = cache(partial(target_signal, data, data.target, 0))
+        self.derived = tuple(deriver.fit(signal) for deriver in derivers)
+        self.sources = [each.columns for each in self.derived for _ in each.parts]  # of each derived feature
+        self.constraints = data.constraints.extended(self.sources)
+        self.eval_sets = [EvalSet(with_derived(each.matrix, self.derived), each.target) for each in data.eval_sets]
+        self._shared: Binned | Ranked | None = None if derivers else data.binned
+
+    def bin(self, training: Target, params: BoosterParams) -> Binned | Ranked:
+        """Return every row's features as bins, for training on that target with those parameters."""
+        data = self.data
+        if self._shared:
+            return self._shared
+        signal = cache(partial(target_signal, data, training, params.random_state))
+        matrix = side_by_side(data.matrix, [deriver.cross_fit(signal) for deriver in self.derivers])
+        binned = prepare(matrix, data.schema.n_categories(), data.target.rows, params)
+        if not signal.cache_info().misses:  # nothing was learned from the target, so every fold has the same
+            self._shared = binned
+        return binned
+
+
+def target_signal(data: TrainingData, training: Target, seed: int) -> TargetSignal:
+    """Return what derived features may learn from the training rows, in an order that the seed decides."""
+    rows, units = training.rows, training.rows.layout.numbers
+    if training.queries is None:
+        gradients, hessians = data.loss.gradients_at_baseline(training)
+    else:  # pairs have no gradients until the rows have an order
+        gradients, hessians = rows.mean(training.y[0]) - training.y, np.ones_like(training.y)
+        units = training.query_rows.layout.numbers[training.queries.of_row]
+    chosen = np.arange(min(len(gradients), MAX_SIGNAL_OUTPUTS))
+    if training.n_classes > MAX_SIGNAL_OUTPUTS:  # the commonest
+        chosen = np.sort(np.argsort(-data.loss.first_guess(data.target), kind="stable")[:MAX_SIGNAL_OUTPUTS])
+    places = random_places(key_for(seed, Purpose.STATISTICS), units)
+    return TargetSignal(gradients[chosen], hessians[chosen], rows, places)

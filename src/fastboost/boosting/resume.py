@@ -1,0 +1,41 @@
+"""Going on from an earlier model, for `warm_start` and `init_model`."""
+
+from fastboost.boosting.trainer import Trainer
+from fastboost.boosting.training_data import TrainingData
+from fastboost.data.matrix import chunks
+from fastboost.model.model_data import ModelData
+from fastboost.model.predictor import Predictor
+
+
+def resume(trainer: Trainer, data: TrainingData, earlier: ModelData) -> None:
+    """Give a plain fit's trainer the earlier trees, and the scores that they give its rows."""
+    (booster,), forest = trainer.boosters, earlier.forest
+    _check_continuable(earlier, data, trainer.params.n_estimators)
+    scores, predictor = data.target.start_scores(forest.baseline), Predictor(forest)
+    for rows, chunk in chunks(data.matrix):
+        part = scores[:, rows].copy()
+        predictor.add_scores(chunk, part, data.target.rows.n_threads)
+        scores[:, rows] = part
+    booster.baseline, booster.trees, booster.scores = forest.baseline, list(forest), scores
+    trainer.evaluation.resume(booster, earlier.record.history)
+
+
+def _check_continuable(earlier: ModelData, data: TrainingData, n_estimators: int) -> None:
+    forest, link, n_outputs = earlier.forest, data.loss.link(data.target), data.loss.n_outputs(data.target)
+    if earlier.record.effort or earlier.record.source or earlier.derived:
+        raise ValueError("only a plain fit can be continued, and this model is automatic or imported: fit afresh")
+    if (len(forest.baseline), earlier.link) != (n_outputs, link) or len(forest) % n_outputs:
+        raise ValueError(
+            f"the model to go on from has {len(forest.baseline)} outputs and the {earlier.link} link, but this loss "
+            f"and y need {n_outputs} and {link}: fit afresh, without warm_start or init_model"
+        )
+    for name in ("monotone_constraints", "interaction_constraints"):
+        if (wanted := getattr(data.record(), name)) and wanted != getattr(earlier.record, name):
+            raise ValueError(f"{name} cannot hold for trees that were fitted without the same: fit afresh")
+    if earlier.record.offset and data.target.offset is None:
+        raise ValueError("the model to go on from was fitted with an offset: pass one here too")
+    if len(forest) > n_estimators * n_outputs:
+        raise ValueError(
+            f"n_estimators={n_estimators} counts all rounds, and the model to go on from already has "
+            f"{len(forest) // n_outputs}: raise it"
+        )

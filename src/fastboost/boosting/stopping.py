@@ -1,0 +1,61 @@
+"""The rules that end a sequence of trees early. A `Trainer` asks each of its `rules` after every round."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import Protocol
+
+from fastboost._core.comm import Communicator
+from fastboost.boosting.evaluation import Evaluation
+
+
+class StoppingRule(Protocol):
+    """A reason to stop. On a cluster, it must give every worker the same answer."""
+
+    def should_stop(self, n_rounds: int) -> bool:
+        """Return whether to stop, now that so many rounds are finished."""
+
+
+@dataclass(frozen=True)
+class EarlyStopping:
+    """Stops once the validation score has not improved for `patience` rounds."""
+
+    evaluation: Evaluation
+    patience: int
+
+    def should_stop(self, n_rounds: int) -> bool:
+        """Return whether the patience has run out."""
+        if math.isnan(self.evaluation.latest_value):
+            name = self.evaluation.metrics[0].name
+            raise ValueError(f"eval_metric {name!r} gave NaN, so there is no best round to stop at")
+        return n_rounds - self.evaluation.best_round >= self.patience
+
+
+@dataclass
+class Clock:
+    """The time that one fit has taken, and may take."""
+
+    started: float  # on `time.monotonic`
+    budget: float | None
+    comm: Communicator
+    is_stopped: bool = False  # by a callback, which leaves no more time
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds since the fit began."""
+        return time.monotonic() - self.started
+
+
+@dataclass(frozen=True)
+class Deadline:
+    """The moment at which a share of the fit's time budget is spent."""
+
+    clock: Clock
+    share: float = 1.0
+
+    def out_of_time(self) -> bool:
+        """Return whether it has passed on any worker."""
+        clock = self.clock
+        return clock.is_stopped or (
+            clock.budget is not None and clock.comm.max(clock.elapsed) > self.share * clock.budget
+        )

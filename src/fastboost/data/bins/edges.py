@@ -1,0 +1,134 @@
+"""Finding the bins of a matrix: weighted quantiles of a sample, and every value of a column that has few."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from fastboost._core.random import Purpose, key_for
+from fastboost._core.sums import WeightedRows
+from fastboost._kernels.ingest import edges
+from fastboost.data.bins.cells import Bins, FeatureSummary, lay_out, summarise_categories
+from fastboost.data.matrix import AnyMatrix, Matrix, SparseMatrix, StreamedMatrix, chunks, column_of, is_sparse
+
+SAMPLE_ROWS = 200_000
+SPARSE_SHARE = 0.8  # a stored entry costs about as much as four or five cells of a dense column
+CHUNK_VALUES = 2**19  # sorted at a time
+
+Sorted = tuple[np.ndarray, np.ndarray | None, np.ndarray]  # values and their weights, and where each column starts
+
+
+def find_bins(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: WeightedRows, max_bins: int) -> Bins:
+    """Return the bins of every column. They depend on the data alone: not on a seed, or on how its rows are stored."""
+    numeric = np.setdiff1d(np.arange(matrix.shape[1]), list(n_categories))
+    summaries = [
+        count_categories(column_of(matrix, index), index, count, rows) for index, count in n_categories.items()
+    ]
+    summaries += summarise_numbers(matrix, numeric, rows, max_bins) if len(numeric) else []
+    return lay_out(summaries, n_categories, SPARSE_SHARE)
+
+
+def count_categories(codes: np.ndarray, feature: int, n_categories: int, rows: WeightedRows) -> FeatureSummary:
+    """Return the bins of a categorical column."""
+    cells = np.fmin(codes, n_categories).astype(np.intp)
+    weights = rows.comm.sum(np.bincount(cells, rows.integer_weights, n_categories + 1).astype(np.int64))
+    return summarise_categories(feature, weights[:-1], weights[-1], weights.sum() / rows.terms)
+
+
+def summarise_numbers(
+    matrix: AnyMatrix, columns: np.ndarray, rows: WeightedRows, max_bins: int
+) -> list[FeatureSummary]:
+    """Return the bins of some numeric columns."""
+    weights, size = rows.integer_weights, max(SAMPLE_ROWS, 20 * max_bins)
+    chosen = rows.layout.spread_sample(key_for(0, Purpose.BIN_SAMPLE), size)
+    if weights is not None:
+        chosen = chosen[weights[chosen] > 0] if rows.count_where(weights[chosen] > 0) else np.flatnonzero(weights)
+    sample: Any = matrix if len(chosen) == rows.count and not isinstance(matrix, StreamedMatrix) else matrix[chosen]
+    sample = rows.comm.join(sample)
+    sampled = _summarise(
+        sample, columns, None if weights is None else rows.comm.join(weights[chosen]), max_bins, rows.n_threads
+    )
+    if rows.n_global_rows <= size:
+        return [summary for summary, _ in sampled]
+
+    del sample
+    few = np.concatenate([summary.features[has_few] for summary, has_few in sampled])
+    summaries = [summary.only(~has_few) for summary, has_few in sampled]
+    if not len(few):
+        return summaries
+    if is_sparse(matrix):
+        kept = slice(None) if weights is None else weights > 0
+        whole = _summarise(matrix[kept], few, None if weights is None else weights[kept], max_bins, 1)
+        return summaries + [summary for summary, _ in whole]
+    total = rows.n_global_rows if weights is None else int(rows.comm.sum(weights.sum(keepdims=True))[0])
+    return [*summaries, _cut(few, _count_values(matrix, few, rows), total, max_bins)[0]]
+
+
+def _summarise(
+    matrix: Matrix, columns: np.ndarray, weights: np.ndarray | None, max_bins: int, n_threads: int
+) -> list[tuple[FeatureSummary, np.ndarray]]:
+    # From rows of positive weight, in memory.
+    total = matrix.shape[0] if weights is None else int(weights.sum())
+    weights = None if total == matrix.shape[0] else weights
+    width = len(columns) if is_sparse(matrix) else max(CHUNK_VALUES // matrix.shape[0], 1)
+    groups = [columns[start : start + width] for start in range(0, len(columns), width)]
+
+    def summarise(group: np.ndarray) -> tuple[FeatureSummary, np.ndarray]:
+        values = _sort_sparse(matrix, group, weights) if is_sparse(matrix) else _sort_dense(matrix, group, weights)
+        return _cut(group, values, total, max_bins)
+
+    if n_threads == 1 or len(groups) < 2:
+        return list(map(summarise, groups))
+    with ThreadPoolExecutor(n_threads) as pool:
+        return list(pool.map(summarise, groups))
+
+
+def _cut(columns: np.ndarray, values: Sorted, total: int, max_bins: int) -> tuple[FeatureSummary, np.ndarray]:
+    # With a mask of the columns that have few values.
+    upper_edges, n_bins, n_distinct, commonest, share = edges.summarise(*values, total, max_bins)
+    return FeatureSummary(columns, upper_edges, n_bins, commonest, share), n_distinct <= max_bins
+
+
+def _sort_dense(matrix: np.ndarray, columns: np.ndarray, weights: np.ndarray | None) -> Sorted:
+    values = np.stack([matrix[:, column] for column in columns.tolist()])
+    starts = np.arange(len(columns) + 1) * values.shape[1]
+    if weights is None:
+        values.sort(axis=1)
+        return values.ravel(), None, starts
+    order = values.argsort(axis=1)
+    return np.take_along_axis(values, order, axis=1).ravel(), weights[order].ravel(), starts
+
+
+def _sort_sparse(matrix: SparseMatrix, columns: np.ndarray, weights: np.ndarray | None) -> Sorted:
+    part = matrix.tocsc()[:, columns]  # a copy
+    values, starts = part.data, part.indptr.astype(np.int64)
+    entry_weights = None if weights is None else weights[part.indices]
+    longer = np.flatnonzero(np.diff(starts) > 1)
+    for run in map(slice, starts[longer].tolist(), starts[longer + 1].tolist()):
+        if entry_weights is not None:
+            entry_weights[run] = entry_weights[run][values[run].argsort()]
+        values[run].sort()
+    return values, entry_weights, starts
+
+
+def _count_values(matrix: AnyMatrix, columns: np.ndarray, rows: WeightedRows) -> Sorted:
+    # The weight of every different value, in all chunks on all workers.
+    weights = rows.integer_weights
+    found = [np.empty((2, 0)) for _ in columns]
+    for place, chunk in chunks(matrix):
+        for index, column in enumerate(columns.tolist()):
+            counted = _tally(chunk[:, column], None if weights is None else weights[place])
+            found[index] = _tally(*np.hstack([found[index], counted]))
+    found = [_tally(*np.hstack(parts)) for parts in zip(*rows.comm.gather(found), strict=True)]
+    values, totals = np.hstack(found)
+    return values.copy(), totals.astype(np.int64), np.cumsum([0, *(each.shape[1] for each in found)])
+
+
+def _tally(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    # (2, different values): each, and its weight if that is above 0. Whole weights sum exactly as floats.
+    if weights is None:
+        return np.array(np.unique(values, return_counts=True), np.float64)
+    distinct = np.unique(values)
+    totals = np.bincount(distinct.searchsorted(values), weights, len(distinct))
+    return np.array([distinct, totals], np.float64)[:, totals > 0]

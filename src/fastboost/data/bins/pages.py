@@ -1,0 +1,192 @@
+"""Pages: consecutive rows as bins, laid out for the kernels.
+
+A dense feature has a column of 8 or 16 bits, and a bundle of sparse features shares one. Up to 64 columns make a tile,
+which is kept both row by row, for histograms, and column by column, for dividing rows. The other sparse features are
+kept as entries, also both ways.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastboost._kernels import binning
+from fastboost._kernels.ingest import grids
+from fastboost._kernels.runtime.constants import MAX_CELLS, TILE_WIDTH
+from fastboost.data.bins.bundles import find_bundles
+from fastboost.data.bins.cells import Bins
+from fastboost.data.matrix import Matrix, SparseMatrix, is_sparse
+
+CHUNK_VALUES = 2**22  # binned at a time on the way to entries
+
+
+class Tile(NamedTuple):
+    """Up to 64 columns of bins, stored both row by row and column by column."""
+
+    by_row: np.ndarray
+    by_column: np.ndarray
+
+
+class Entries(NamedTuple):
+    """Compressed rows or columns of the bins that differ from their feature's common bin."""
+
+    starts: np.ndarray  # int64
+    places: np.ndarray  # uint32
+    bins: np.ndarray  # uint16
+
+
+class Places(NamedTuple):
+    """Where each feature is, in int32. One that is kept as entries, or not at all, has the tile after the last."""
+
+    tile: np.ndarray
+    column: np.ndarray
+    shift: np.ndarray  # its column stores shift + bin
+    features: np.ndarray  # in order of tile
+    tile_starts: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Page:
+    """The bins of some consecutive rows."""
+
+    n_rows: int
+    tiles: list[Tile]
+    places: Places
+    by_row: Entries
+    by_column: Entries
+    release: Callable[[], None] | None = None  # lets a page on disk leave this process's memory
+
+
+def make_page(matrix: Matrix, bins: Bins, n_threads: int) -> Page:
+    """Bin the rows of a matrix in memory, and lay them out for the kernels."""
+    n_rows, n_features = matrix.shape
+    matrix = matrix.tocsc() if is_sparse(matrix) else matrix
+    entries = _make_entries(matrix, bins, n_threads)
+    bundles = find_bundles(entries.starts, entries.places, bins.n_cells, n_rows)
+    dense = np.flatnonzero(bins.usable & (bins.common_bin < 0))
+    is_short = bins.n_cells[dense] > 256
+
+    tile_of, place_of, shift_of = np.full(n_features, -1, np.int32), *np.zeros((2, n_features), np.int32)
+    tiles: list[Tile] = []
+    byte_columns = [[feature] for feature in dense[~is_short].tolist()] + bundles
+    for columns in _byte_tiles(byte_columns) + _short_tiles(dense[is_short].tolist(), bins):
+        singles = np.array([members[0] for members in columns if bins.common_bin[members[0]] < 0], np.int32)
+        dtype = np.uint16 if bins.n_cells[columns[0][0]] > 256 else np.uint8
+        by_column: np.ndarray = np.zeros((len(columns), n_rows), dtype)
+        _bin_dense(matrix, singles, bins, by_column[: len(singles)], n_threads)
+        if by_column.dtype == np.uint16:  # so that a value is its own cell in the tile's tally
+            shift_of[singles] = np.cumsum(bins.n_cells[singles]) - bins.n_cells[singles]
+            by_column += shift_of[singles, None].astype(np.uint16)
+        for column, members in enumerate(columns):
+            tile_of[members], place_of[members] = len(tiles), column
+            if column >= len(singles):
+                shift_of[members] = _fill_bundle(by_column[column], members, entries, bins)
+        by_row = np.zeros(by_column.size + TILE_WIDTH, by_column.dtype)[: by_column.size].reshape(by_column.shape[::-1])
+        binning.transpose(by_column, by_row, n_threads)
+        tiles.append(Tile(by_row, by_column))
+
+    entries = _keep_entries(entries, (tile_of < 0).repeat(np.diff(entries.starts))) if bundles else entries
+    tile_of[tile_of < 0] = len(tiles)
+    order = np.argsort(tile_of, kind="stable").astype(np.int32)
+    tile_starts = np.searchsorted(tile_of[order], np.arange(len(tiles) + 1)).astype(np.int32)
+    places = Places(tile_of, place_of, shift_of, order, tile_starts)
+    return Page(n_rows, tiles, places, _by_row(entries, n_rows), entries)
+
+
+def _byte_tiles(columns: list[list[int]]) -> list[list[list[int]]]:
+    return [columns[start : start + TILE_WIDTH] for start in range(0, len(columns), TILE_WIDTH)]
+
+
+def _short_tiles(features: list[int], bins: Bins) -> list[list[list[int]]]:
+    tiles: list[list[list[int]]] = []
+    room = 0
+    for feature in features:
+        if room < bins.n_cells[feature] or len(tiles[-1]) == TILE_WIDTH // 2:
+            tiles.append([])
+            room = MAX_CELLS
+        tiles[-1].append([feature])
+        room -= bins.n_cells[feature]
+    return tiles
+
+
+def _fill_bundle(column: np.ndarray, members: list[int], entries: Entries, bins: Bins) -> np.ndarray:
+    shifts = 1 + np.cumsum(bins.n_cells[members]) - bins.n_cells[members]
+    for feature, shift in zip(members, shifts, strict=True):
+        own = slice(entries.starts[feature], entries.starts[feature + 1])
+        column[entries.places[own]] = entries.bins[own] + shift
+    return shifts
+
+
+def _bin_dense(matrix: Matrix, features: np.ndarray, bins: Bins, out: np.ndarray, n_threads: int) -> None:
+    if is_sparse(matrix):
+        for row, feature in zip(out, features.tolist(), strict=True):
+            own = slice(matrix.indptr[feature], matrix.indptr[feature + 1])
+            found = _bin_runs(np.append(matrix.data[own], 0), [0, own.stop - own.start + 1], [feature], bins)
+            row[:] = found[-1]
+            row[matrix.indices[own]] = found[:-1]
+        return
+    searches = grids.Grids(bins.edges, bins.first_cell[features] + 1, bins.n_cells[features] - 1)
+    binning.bin_columns(matrix, features.astype(np.int32), searches, out, n_threads)
+    for place in np.flatnonzero(bins.is_category[features]).tolist():
+        out[place] = bin_categories(matrix[:, features[place]], bins.edges_of(features[place]), out[place])
+
+
+def bin_categories(codes: np.ndarray, edges: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """Mend bins that were `found` by order among the edges: a code that is not one of them is in the last bin."""
+    if edges[-1] < np.inf:
+        return found
+    return np.where((np.append(0, edges)[found] == codes) | (found == 0), found, len(edges))
+
+
+def _bin_runs(values: np.ndarray, starts: object, features: object, bins: Bins) -> np.ndarray:
+    chosen = np.asarray(features, np.intp)
+    first_edges, n_edges = bins.first_cell[chosen] + 1, bins.n_cells[chosen] - 1
+    return binning.bin_entries(values, np.asarray(starts, np.int64), bins.edges, first_edges, n_edges)
+
+
+def _make_entries(matrix: Matrix, bins: Bins, n_threads: int) -> Entries:
+    n_rows, n_features = matrix.shape
+    wanted = bins.usable & (bins.common_bin >= 0)
+    parts = [(np.empty(0, np.uint32), np.empty(0, np.uint32), np.empty(0, np.uint16))]  # features, rows, bins
+    if is_sparse(matrix):
+        everything = np.arange(n_features, dtype=np.uint32)
+        zero_bin = _bin_runs(np.zeros(n_features), np.arange(n_features + 1), everything, bins)
+        stored = _bin_stored(matrix, bins, wanted & (zero_bin == bins.common_bin))
+        wanted = wanted & (zero_bin != bins.common_bin)
+        if not wanted.any():
+            return stored
+        parts.append((everything.repeat(np.diff(stored.starts)), stored.places, stored.bins))
+    features, width = np.flatnonzero(wanted), max(1, CHUNK_VALUES // max(n_rows, 1))
+    for chunk in (features[start : start + width] for start in range(0, len(features), width)):
+        found = np.empty((len(chunk), n_rows), np.uint16)
+        _bin_dense(matrix, chunk, bins, found, n_threads)
+        cells = np.flatnonzero(found != bins.common_bin[chunk, None].astype(np.uint16))
+        parts.append((chunk[cells // n_rows], cells % n_rows, found.ravel()[cells]))
+    owner, rows, found = (np.concatenate(part) for part in zip(*parts, strict=True))
+    order = np.argsort(owner, kind="stable") if is_sparse(matrix) else slice(None)
+    counts = np.bincount(owner, minlength=n_features)
+    return Entries(np.append(0, np.cumsum(counts)), rows[order].astype(np.uint32), found[order])
+
+
+def _bin_stored(matrix: SparseMatrix, bins: Bins, wanted: np.ndarray) -> Entries:
+    """For features whose common bin is that of zero, so that only their stored values can be entries."""
+    lengths = np.diff(matrix.indptr)
+    found = _bin_runs(matrix.data, matrix.indptr, np.arange(len(lengths)), bins)
+    kept = wanted.repeat(lengths) & (found != bins.common_bin.astype(np.uint16).repeat(lengths))
+    return _keep_entries(Entries(matrix.indptr, matrix.indices.astype(np.uint32), found), kept)
+
+
+def _keep_entries(entries: Entries, kept: np.ndarray) -> Entries:
+    starts = np.flatnonzero(kept).searchsorted(entries.starts).astype(np.int64)
+    return Entries(starts, entries.places[kept], entries.bins[kept])
+
+
+def _by_row(entries: Entries, n_rows: int) -> Entries:
+    if not len(entries.bins):
+        return Entries(np.zeros(1, np.int64), entries.places, entries.bins)
+    from scipy import sparse
+
+    shape = n_rows, len(entries.starts) - 1
+    rows = sparse.csc_array((entries.bins, entries.places, entries.starts), shape=shape).tocsr()
+    return Entries(rows.indptr.astype(np.int64), rows.indices.astype(np.uint32), rows.data)

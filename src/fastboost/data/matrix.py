@@ -1,0 +1,153 @@
+"""Encoded rows, in float32 or float64: a dense array, a sparse one, or a matrix that is never whole in memory."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol, Self
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
+
+class SparseMatrix(Protocol):
+    """What the library uses of a SciPy CSR or CSC array, which has no duplicate entries."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype
+    data: np.ndarray
+    indices: np.ndarray
+    indptr: np.ndarray
+
+    def __getitem__(self, key: Any) -> Self: ...
+
+    def tocsr(self, copy: bool = False) -> Self:
+        """Return the matrix with its rows compressed."""
+
+    def tocsc(self, copy: bool = False) -> Self:
+        """Return the matrix with its columns compressed."""
+
+    def tocoo(self) -> Any:
+        """Return the matrix as a list of entries."""
+
+
+Matrix = np.ndarray | SparseMatrix  # in memory
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Where pages of bins go, and how large each may be."""
+
+    folder: str | os.PathLike[str] | None
+    page_bytes: int
+
+
+@dataclass(frozen=True, eq=False)
+class StreamedMatrix:
+    """Encoded rows that are read anew, in batches, whenever they are needed."""
+
+    shape: tuple[int, int]
+    read: Callable[[], Iterator[np.ndarray]]
+    kept: Sequence[int]  # columns that stay in memory once one is asked for
+    storage: Storage
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        """`[:, column]` for a kept column, or `[rows]` for ascending positions."""
+        if isinstance(key, tuple):
+            return self._columns[key[1]]
+        return np.concatenate(
+            [chunk[key[slice(*key.searchsorted([rows.start, rows.stop]))] - rows.start] for rows, chunk in chunks(self)]
+        )
+
+    def mapped(self, n_columns: int, function: Callable[[slice, np.ndarray], np.ndarray]) -> "StreamedMatrix":
+        """Return the matrix that the function makes of each chunk, given its place."""
+        return replace(self, shape=(self.shape[0], n_columns), read=lambda: (function(*pair) for pair in chunks(self)))
+
+    def pages(self) -> Iterator[np.ndarray]:
+        """Yield the rows, in as many at a time as a page holds. Each bin is kept twice."""
+        size, page = max(self.storage.page_bytes // (2 * self.shape[1]), 1), np.empty((0, 0))
+        for rows, chunk in chunks(self):
+            for start in range(rows.start // size * size, rows.stop, size):
+                first, end = max(start, rows.start), min(start + size, rows.stop)
+                if first == start:
+                    page = np.empty((min(size, self.shape[0] - start), self.shape[1]), chunk.dtype, order="F")
+                page = page.astype(np.result_type(page, chunk), copy=False)
+                page[first - start : end - start] = chunk[first - rows.start : end - rows.start]
+                if end - start == len(page):
+                    yield page
+
+    @cached_property
+    def _columns(self) -> dict[int, np.ndarray]:
+        parts = [[chunk[:, index].copy() for index in self.kept] for _, chunk in chunks(self)]
+        return dict(zip(self.kept, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+
+
+AnyMatrix = Matrix | StreamedMatrix
+
+
+def chunks(matrix: AnyMatrix) -> Iterator[tuple[slice, Any]]:
+    """Yield the rows of any matrix in runs, each with its slice. A matrix in memory is one run."""
+    start = 0
+    for chunk in matrix.read() if isinstance(matrix, StreamedMatrix) else [matrix]:
+        yield slice(start, start + chunk.shape[0]), chunk
+        start += chunk.shape[0]
+
+
+def in_memory(matrix: AnyMatrix) -> Matrix:
+    """Return any matrix whole, reading it if it is streamed."""
+    return np.concatenate(list(matrix.read())) if isinstance(matrix, StreamedMatrix) else matrix
+
+
+def is_sparse(data: object) -> "TypeIs[SparseMatrix]":
+    """Return whether it is a SciPy sparse array or matrix, without importing SciPy to ask."""
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data)
+
+
+def to_dense(matrix: Matrix, absent: float) -> np.ndarray:
+    """Return the matrix as an array, with `absent` where a sparse one has no entry."""
+    if not is_sparse(matrix):
+        return matrix
+    entries, dense = matrix.tocoo(), np.full(matrix.shape, absent, matrix.dtype)
+    dense[entries.row, entries.col] = entries.data
+    return dense
+
+
+def float_type(dtype: np.dtype, values: np.ndarray) -> type | None:
+    """Return the smaller float type that holds these values exactly, or None for integers too large for either."""
+    if dtype.kind == "f" or dtype.itemsize <= 2:
+        return np.float32 if dtype.itemsize <= 4 else np.float64
+    largest = max(int(values.max(initial=0)), -int(values.min(initial=0)))
+    return np.float32 if largest <= 2**24 else np.float64 if largest <= 2**53 else None
+
+
+def stack(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Return columns side by side, as float32 if that loses nothing."""
+    narrow = all(float_type(column.dtype, column) is np.float32 for column in columns)
+    matrix = np.empty((len(columns[0]), len(columns)), np.float32 if narrow else np.float64, order="F")
+    for index, column in enumerate(columns):
+        matrix[:, index] = column
+    return matrix
+
+
+def by_rows(matrix: Matrix) -> Matrix:
+    """Return the matrix in a form whose rows are quick to read."""
+    return matrix.tocsr() if is_sparse(matrix) else matrix
+
+
+def column_of(matrix: AnyMatrix, index: int) -> np.ndarray:
+    """Return one column as an array. Of a streamed matrix, it must be one of those that are kept."""
+    return to_dense(matrix[:, [index]], 0)[:, 0] if is_sparse(matrix) else matrix[:, index]
+
+
+def side_by_side(matrix: AnyMatrix, blocks: Sequence[np.ndarray]) -> Any:
+    """Return the matrix with each block of (features, rows) as further columns."""
+    if blocks and isinstance(matrix, StreamedMatrix):
+        width = matrix.shape[1] + sum(map(len, blocks))
+        return matrix.mapped(width, lambda rows, chunk: side_by_side(chunk, [block[:, rows] for block in blocks]))
+    if not blocks:
+        return matrix
+    assert isinstance(matrix, np.ndarray), "nothing is derived from a sparse matrix"
+    return np.concatenate([matrix.T, *blocks]).T

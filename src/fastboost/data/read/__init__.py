@@ -1,0 +1,1 @@
+"""Users' containers and files, opened as raw columns."""

@@ -1,0 +1,239 @@
+"""Reading one column of any container as numbers, labels or times, before any schema has a say."""
+
+import datetime as dt
+import enum
+import ipaddress
+import pathlib
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+Label = str | int | float | bool
+_EPOCH = dt.datetime(1970, 1, 1)
+_MISSING_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
+_NAMED_TYPES = (uuid.UUID, pathlib.PurePath, ipaddress.IPv4Address, ipaddress.IPv6Address)
+
+
+@dataclass(frozen=True)
+class NumberColumn:
+    """A column of any real dtype. Floats mark a missing value by NaN, and the other dtypes in `missing`."""
+
+    values: np.ndarray
+    missing: np.ndarray | None = None
+
+    def floats(self) -> np.ndarray:
+        """Return the values with NaN for the missing; in their own dtype if there are none."""
+        return self.values if self.missing is None else np.where(self.missing, np.nan, self.values)
+
+
+@dataclass(frozen=True)
+class LabelColumn:
+    """A column of categories: each row's place among `values`, which may repeat or hold None. -1 is missing too."""
+
+    codes: np.ndarray
+    values: Sequence[Label | None]
+    declared: bool = False  # its type says that it is categorical
+    converted: str | None = None  # the name of a type whose items do not equal their labels
+
+    @classmethod
+    def of(cls, codes: np.ndarray, distinct: list[Any], *, declared: bool = False) -> "LabelColumn":
+        """Build the column from its distinct Python objects, which become plain labels."""
+        values = [as_label(item) for item in distinct]
+        pairs = zip(distinct, values, strict=True)
+        odd = (item for item, value in pairs if not (value is item or value is None or value == item))
+        return cls(codes, values, declared, next((type(item).__name__ for item in odd), None))
+
+
+@dataclass(frozen=True)
+class TimeColumn:
+    """A column of durations or datetimes, in seconds (since 1970), with NaN for the missing."""
+
+    seconds: np.ndarray
+    kind: str  # "datetime" or "duration"
+    zone: str | None = None  # None for local time, and "" where the container cannot tell
+
+
+RawColumn = NumberColumn | LabelColumn | TimeColumn
+
+
+class UnreadableColumn(TypeError, ValueError):
+    """A column holds something that cannot be a feature."""
+
+
+def read_array(array: np.ndarray) -> RawColumn:
+    """Read a one-dimensional NumPy array."""
+    kind = array.dtype.kind
+    if isinstance(array, np.ma.MaskedArray):
+        if kind in "biuf":
+            return NumberColumn(array.data, np.ma.getmaskarray(array))
+        return read_objects(array.tolist())
+    if kind in "biuf":
+        return NumberColumn(array)
+    if kind in "Mm":
+        return TimeColumn(_seconds(array), "datetime" if kind == "M" else "duration", "")
+    if kind == "c":
+        raise UnreadableColumn("Complex data not supported: split it into real and imaginary columns")
+    return read_objects(array.tolist())
+
+
+def read_objects(items: list[Any]) -> RawColumn:
+    """Read a list of Python objects, such as a database driver returns."""
+    types = {kind for kind in set(map(type, items)) if kind.__name__ not in _MISSING_TYPES}
+    if all(issubclass(kind, Real | Decimal | np.bool_) and kind is not np.timedelta64 for kind in types):
+        return read_numbers(items)
+    places: dict[Any, int] = {}
+    try:
+        codes = np.array([places.setdefault(item, len(places)) for item in items], np.intp)
+    except TypeError:
+        raise _unreadable(next(item for item in items if item.__hash__ is None or isinstance(item, tuple))) from None
+    return read_distinct(codes, list(places))
+
+
+def read_numbers(items: list[Any]) -> NumberColumn:
+    """Read Python numbers and missing values. Whole ones stay integers, which may be too large for a float."""
+    missing = np.array([_is_missing(item) for item in items], bool)
+    values = np.array([0 if gone else item for item, gone in zip(items, missing.tolist(), strict=True)], object)
+    present = values[~missing].tolist()
+    dtypes: list[type] = [np.int64, np.uint64, np.float64] if items and all(map(_is_whole, present)) else [np.float64]
+    for dtype in [np.bool_] if present and set(map(type, present)) <= {bool, np.bool_} else dtypes:
+        try:
+            return NumberColumn(values.astype(dtype), missing if missing.any() else None)
+        except OverflowError:
+            continue
+    raise UnreadableColumn("it holds a number too large for float64: rescale it")
+
+
+def read_distinct(codes: np.ndarray, distinct: list[Any]) -> RawColumn:
+    """Read a column that is given as its distinct objects, with every row's place among them or -1."""
+    present = [item for item in distinct if not _is_missing(item)]
+    kinds = set(map(_time_kind, present))
+    if not kinds or None in kinds:
+        return LabelColumn.of(codes, distinct)
+    zones = {item.tzinfo and zone_name(item.tzinfo) for item in present if hasattr(item, "tzinfo")}
+    if len(kinds) > 1 or (None in zones and len(zones) > 1):
+        raise UnreadableColumn("it mixes durations, local times or times with a zone: convert them to one kind")
+    seconds = np.array([np.nan if _is_missing(item) else _object_seconds(item) for item in distinct] + [np.nan])
+    return TimeColumn(seconds[codes], str(kinds.pop()), "UTC" if len(zones) > 1 else next(iter(zones), None))
+
+
+def as_label(item: Any) -> Label | None:
+    """Return the plain value by which a category is matched and saved; None if it is missing."""
+    if type(item) is str:
+        return item
+    if _is_missing(item):
+        return None
+    if isinstance(item, enum.Enum):
+        return as_label(item.value)
+    if isinstance(item, bool | np.bool_):
+        return bool(item)
+    if _time_kind(item):
+        return _object_seconds(item)
+    if isinstance(item, Real | Decimal):
+        return _plain_number(item)
+    if isinstance(item, bytes | memoryview):
+        return bytes(item).decode(errors="backslashreplace")
+    if isinstance(item, (str, *_NAMED_TYPES)) or type(item).__name__ == "Interval":
+        return str(item)
+    raise _unreadable(item)
+
+
+def zone_name(zone: Any) -> str:
+    """Return a time zone's IANA name, or its fixed offset as "+01:00"."""
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
+    offset = zone.utcoffset(None)
+    if name or not offset:
+        return name or "UTC"
+    hours, minutes = divmod(abs(offset) // dt.timedelta(minutes=1), 60)
+    return f"{'-' if offset.days < 0 else '+'}{hours:02}:{minutes:02}"
+
+
+def _plain_number(item: Any) -> int | float:
+    return int(item) if abs(item) < np.inf and int(item) == item else float(item)
+
+
+def _unreadable(item: Any) -> UnreadableColumn:
+    return UnreadableColumn(
+        f"it holds a {type(item).__name__}, and each argument must be a string, a time or a number: "
+        "expand the column, or drop it"
+    )
+
+
+def _is_missing(item: Any) -> bool:
+    if type(item).__name__ in _MISSING_TYPES:
+        return True
+    if isinstance(item, Decimal):
+        return item.is_nan()
+    return isinstance(item, float | np.floating | np.datetime64 | np.timedelta64) and bool(item != item)
+
+
+def _is_whole(item: Any) -> bool:
+    if isinstance(item, Decimal):
+        return -(2**64) < item < 2**64 and item == int(item)
+    return isinstance(item, int | np.integer)
+
+
+def _time_kind(item: Any) -> str | None:
+    if isinstance(item, dt.date | np.datetime64) or type(item).__name__ == "Period":
+        return "datetime"
+    return "duration" if isinstance(item, dt.timedelta | dt.time | np.timedelta64) else None
+
+
+def _object_seconds(item: Any) -> float:
+    if type(item).__name__ == "Period":
+        item = item.start_time
+    if hasattr(item, "to_numpy"):  # pandas' own types, which keep nanoseconds
+        item = item.to_numpy()
+    if isinstance(item, np.generic):
+        return float(_seconds(np.array([item]))[0])
+    if isinstance(item, dt.time):
+        item = dt.datetime.combine(_EPOCH, item.replace(tzinfo=None))
+    if isinstance(item, dt.datetime):
+        item = item.replace(tzinfo=None) - _EPOCH - (item.utcoffset() or dt.timedelta())
+    elif isinstance(item, dt.date):
+        item = item - _EPOCH.date()
+    return item.days * 86400 + item.seconds + item.microseconds / 1e6
+
+
+def _seconds(times: np.ndarray) -> np.ndarray:
+    # Whole seconds and their fraction apart, so that an instant is the same float in every unit.
+    second = np.timedelta64(1, "s")
+    whole = times.astype(f"{times.dtype.kind}8[s]")
+    fraction = (times - whole) / second if np.datetime_data(times.dtype)[0] not in "YM" else 0.0
+    return np.where(np.isnat(times), np.nan, whole.view(np.int64) + fraction)
+
+
+def as_labels(raw: RawColumn, *, declared: bool = False) -> LabelColumn:
+    """Return any column as categories, with one for each distinct value."""
+    if isinstance(raw, LabelColumn):
+        return LabelColumn(raw.codes, raw.values, raw.declared or declared)
+    values, codes = np.unique(raw.seconds if isinstance(raw, TimeColumn) else raw.values, return_inverse=True)
+    if isinstance(raw, NumberColumn) and raw.missing is not None:
+        codes[raw.missing] = -1
+    return LabelColumn(codes, [as_label(value) for value in values.tolist()], declared)
+
+
+def is_blank(raw: RawColumn) -> bool:
+    """Return whether every value is missing, so that the column's type says nothing."""
+    if isinstance(raw, LabelColumn):
+        return not np.array([value is not None for value in raw.values] + [False])[raw.codes].any()
+    return bool(np.isnan(raw.seconds if isinstance(raw, TimeColumn) else raw.floats()).all())
+
+
+def join_columns(parts: Sequence[RawColumn]) -> RawColumn:
+    """Return the parts of one column end to end."""
+    if len(parts) == 1:
+        return parts[0]
+    numbers = [part for part in parts if isinstance(part, NumberColumn)]
+    if len(numbers) == len(parts):
+        return NumberColumn(np.concatenate([part.floats() for part in numbers] or [np.empty(0, bool)]))
+    places: dict[Any, int] = {}
+    codes = [
+        np.array([*(places.setdefault(value, len(places)) for value in part.values), -1], np.int32)[part.codes]
+        for part in map(as_labels, parts)
+    ]
+    return LabelColumn(np.concatenate(codes), list(places))

@@ -1,0 +1,75 @@
+"""Reading the columns of pandas, Polars and PyArrow frames, through narwhals."""
+
+from dataclasses import replace
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from fastboost.data.read.columns import (
+    LabelColumn,
+    NumberColumn,
+    RawColumn,
+    TimeColumn,
+    UnreadableColumn,
+    read_array,
+    read_distinct,
+    read_objects,
+    zone_name,
+)
+
+
+def read_series(native: Any) -> RawColumn:
+    """Return one column of a frame, in its library's own type."""
+    if isinstance(getattr(native, "dtype", None), np.dtype) and native.dtype.kind in "biuf":
+        return NumberColumn(native.to_numpy())
+    if str(getattr(native, "dtype", "")).startswith("Sparse"):
+        return read_array(np.asarray(native))
+    series = nw.from_native(native, series_only=True)
+    if series.implementation.is_polars():
+        series = series.alias("values")  # Polars takes a name such as "^a.*$" for a pattern
+    dtype = series.dtype
+    if dtype.is_nested():
+        raise UnreadableColumn(f"its type is {dtype}: expand it into plain columns, or drop it")
+    if dtype.is_float():
+        return NumberColumn(series.cast(nw.Float32 if dtype == nw.Float32 else nw.Float64).to_numpy())
+    if (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)) or dtype == nw.Boolean:
+        missing = series.is_null().to_numpy() if series.null_count() else None
+        return NumberColumn(series.fill_null(False if dtype == nw.Boolean else 0).to_numpy(), missing)
+    if dtype in (nw.Datetime, nw.Duration):
+        return _read_times(series)
+    if dtype in (nw.Categorical, nw.Enum):
+        return LabelColumn.of(*_factorise(series), declared=True)
+    if dtype in (nw.String, nw.Date) and str(getattr(native, "dtype", "")) != "object":
+        return read_distinct(*_factorise(series))
+    return read_objects(series.to_list())
+
+
+def _read_times(series: nw.Series) -> RawColumn:
+    zone = getattr(series.dtype, "time_zone", None)
+    if zone:
+        own = getattr(getattr(series.to_native(), "dtype", None), "tz", None)
+        zone = zone_name(own) if own else zone
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    times = read_array(series.to_numpy())
+    return replace(times, zone=zone) if isinstance(times, TimeColumn) else times
+
+
+def _factorise(series: nw.Series) -> tuple[np.ndarray, list[Any]]:
+    # narwhals has no such operation, and each library's own is many times faster than one made of its others.
+    native = series.to_native()
+    if series.implementation.is_polars():
+        distinct = native.drop_nulls().unique()
+        codes = native.replace_strict(distinct, range(len(distinct)), default=-1, return_dtype=int)
+        return codes.fill_null(-1).to_numpy(), distinct.to_list()
+    if series.implementation.is_pyarrow():
+        parts: list[np.ndarray] = [np.empty(0, np.int64)]
+        values: list[Any] = []
+        for chunk in native.chunks if hasattr(native.type, "value_type") else [native.combine_chunks()]:
+            coded = chunk.dictionary_encode()
+            own = coded.indices.cast("int64").fill_null(-1).to_numpy()
+            parts.append(np.where(own < 0, -1, own + len(values)))
+            values += coded.dictionary.to_pylist()
+        return np.concatenate(parts), values
+    codes, distinct = native.factorize()
+    return codes, distinct.tolist()

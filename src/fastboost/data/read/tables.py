@@ -1,0 +1,176 @@
+"""One face for every container that users hold a table in."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from fastboost._core import limits
+from fastboost.data.matrix import Matrix, float_type, is_sparse
+from fastboost.data.read.columns import RawColumn, UnreadableColumn, read_array, read_objects
+
+
+def _no_numbers() -> None:  # not a lambda, so that workers can pickle a table
+    return None
+
+
+@dataclass(frozen=True)
+class RawTable:
+    """The user's table, as yet unread."""
+
+    n_rows: int
+    n_columns: int
+    labels: Sequence[Any] | None  # of the columns
+    reader: Callable[[int], RawColumn]
+    numbers: Callable[[], Matrix | None] = _no_numbers  # the whole table at once, if it is plain numbers
+    is_sparse: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        """The columns' labels as text."""
+        return None if self.labels is None else tuple(map(str, self.labels))
+
+    def title(self, index: int) -> str:
+        """Return how a message refers to a column."""
+        return f"column {index if self.labels is None else self.labels[index]!r}"
+
+    def cached(self) -> "RawTable":
+        """Return the same table, in which each column is read only once."""
+        return replace(self, reader=cache(self.reader), numbers=cache(self.numbers))
+
+    def read(self, index: int) -> RawColumn:
+        """Read one column, and name it in any error."""
+        try:
+            return self.reader(index)
+        except UnreadableColumn as error:
+            raise UnreadableColumn(f"{self.title(index)} cannot be read: {error}") from None
+
+
+def is_series(data: Any) -> bool:
+    """Return whether it is one column of a pandas, Polars or PyArrow frame."""
+    return type(data).__name__ in ("Series", "ChunkedArray") and hasattr(data, "to_numpy")
+
+
+def read_column(data: Any) -> RawColumn:
+    """Read a one-dimensional container of any kind."""
+    if hasattr(data, "to_pylist") and not is_series(data):  # a plain Arrow array, which narwhals does not take
+        data = sys.modules["pyarrow"].chunked_array([data])
+    if hasattr(data, "factorize") and not is_series(data):  # nor does it take pandas' arrays and indexes
+        data = sys.modules["pandas"].Series(data)
+    if is_series(data):
+        from fastboost.data.read.frames import read_series
+
+        return read_series(data)
+    return read_objects(list(data)) if isinstance(data, list | tuple) else read_array(np.asanyarray(data))
+
+
+def open_table(X: Any) -> RawTable:
+    """Wrap any supported container, and refuse what is not a table."""
+    if is_sparse(X):
+        table = _open_sparse(X)
+    elif hasattr(X, "collect") or hasattr(X, "columns"):
+        table = _open_frame(X)
+    elif isinstance(X, Mapping):
+        table = _open_columns(list(X), [item if np.ndim(item) else [item] for item in X.values()])
+    elif isinstance(X, list | tuple) and X and (hasattr(X[0], "keys") or hasattr(X[0], "_asdict")):
+        table = _open_records(X)
+    elif isinstance(X, np.ndarray) and X.dtype.names:
+        table = _open_columns(X.dtype.names, [X[name] for name in X.dtype.names])
+    else:
+        table = _open_array(X)
+    _check_size(table.n_rows, table.n_columns)
+    if repeated := [name for name, count in Counter(table.names or ()).items() if count > 1]:
+        raise ValueError(f"X has more than one column named {repeated[0]!r}: rename them")
+    return table
+
+
+def _check_size(n_rows: int, n_columns: int) -> None:
+    if n_rows > limits.MAX_ROWS:
+        raise ValueError(f"X has {n_rows:,} rows, and the limit on one machine is {limits.MAX_ROWS:,}: use Dask")
+    if n_columns > limits.MAX_COLUMNS:
+        raise ValueError(f"X has {n_columns:,} columns, and the limit is {limits.MAX_COLUMNS:,}: drop some")
+
+
+def _as_floats(array: np.ndarray) -> np.ndarray | None:
+    dtype = float_type(array.dtype, array) if array.dtype.kind in "biuf" else None
+    return None if dtype is None else np.require(array, dtype, "A")
+
+
+def _open_array(X: Any) -> RawTable:
+    array = _rows_as_array(X) if isinstance(X, list | tuple) else np.asanyarray(X)
+    if array.ndim == 0 and array.dtype == object:
+        raise ValueError(
+            f"X is a {type(X).__name__}: pass the rows themselves, as a frame, an array or a sparse matrix"
+        )
+    if array.ndim != 2:
+        raise ValueError(
+            f"X must be a table of rows and columns, but this {type(X).__name__} has shape {array.shape}. Reshape your "
+            "data with reshape(-1, 1) if it is one column, or reshape(1, -1) if it is one row"
+        )
+    array = array if np.ma.is_masked(array) else np.asarray(array)
+    table = RawTable(len(array), array.shape[1], None, lambda index: read_array(array[:, index]))
+    return table if np.ma.is_masked(array) else replace(table, numbers=lambda: _as_floats(array))
+
+
+def _rows_as_array(rows: Sequence[Any]) -> np.ndarray:
+    if len({len(row) if hasattr(row, "__len__") and not isinstance(row, str) else -1 for row in rows}) > 1:
+        raise ValueError("the rows of X differ in length: give each a value for every column, with None for a gap")
+    objects = np.array(rows, dtype=object)
+    return objects.astype(float) if set(map(type, objects.flat)) == {float} else objects
+
+
+def _open_records(rows: Sequence[Any]) -> RawTable:
+    records = [row._asdict() if hasattr(row, "_asdict") else dict(row) for row in rows]
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    return _open_columns(keys, [[record.get(key) for record in records] for key in keys])
+
+
+def _open_columns(labels: Sequence[Any], columns: list[Any]) -> RawTable:
+    if len(set(map(len, columns))) > 1:
+        raise ValueError(f"the columns of X differ in length: {dict(zip(labels, map(len, columns), strict=True))}")
+    return RawTable(len(columns[0]) if columns else 0, len(columns), labels, lambda index: read_column(columns[index]))
+
+
+def _open_frame(X: Any) -> RawTable:
+    if hasattr(type(X), "collect"):
+        raise TypeError(f"X is a lazy {type(X).__name__}: call its collect() first")
+    if hasattr(type(X), "to_native"):
+        X = X.to_native()
+    labels = list(X.column_names if hasattr(type(X), "column_names") else X.columns)
+
+    def numbers() -> np.ndarray | None:
+        # Reading a thousand pandas columns one by one would take longer than the fit.
+        dtypes = set(X.dtypes)
+        plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+        return _as_floats(X.to_numpy()) if plain and len(dtypes) == 1 else None
+
+    table = RawTable(len(X), len(labels), labels, lambda index: read_column(X[labels[index]]))
+    return replace(table, numbers=numbers) if hasattr(type(X), "iloc") else table
+
+
+def _open_sparse(X: Any) -> RawTable:
+    from scipy import sparse
+
+    if X.ndim != 2:
+        raise ValueError(f"X must be a table of rows and columns, but has shape {X.shape}. Reshape your data")
+    _check_size(*X.shape)
+    if X.dtype.kind not in "biuf":
+        raise UnreadableColumn("Complex data not supported: split X into real and imaginary columns")
+    if X.format not in ("csr", "csc"):
+        X = X.copy().tocsr()  # copying makes SciPy check the indices
+    kind = sparse.csr_array if X.format == "csr" else sparse.csc_array
+    data = np.require(X.data, float_type(X.dtype, X.data) or np.float64, ["A", "C"])
+    matrix = kind((data, np.ascontiguousarray(X.indices), np.ascontiguousarray(X.indptr)), shape=X.shape)
+    matrix.check_format(full_check=True)
+    if np.any(np.diff(matrix.indptr) < 0):
+        raise ValueError("X is not a valid sparse array: its indptr must not decrease")
+    if not matrix.has_canonical_format:
+        matrix = matrix.astype(np.float64, copy=True)
+        matrix.sum_duplicates()
+    return RawTable(
+        X.shape[0], X.shape[1], None, lambda index: read_array(matrix[:, [index]].toarray()[:, 0]), lambda: matrix, True
+    )

@@ -1,0 +1,115 @@
+"""The schema: how each input column becomes numbers. Learned once, kept in the model, the same for any container."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastboost.data.matrix import AnyMatrix, Matrix, StreamedMatrix, column_of, is_sparse, stack, to_dense
+from fastboost.data.read.tables import RawTable, open_table
+from fastboost.data.schema.column import PLAIN, ColumnSpec
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """The input columns of a model."""
+
+    n_columns: int
+    names: tuple[str, ...] | None = None
+    special: Mapping[int, ColumnSpec] = field(default_factory=dict)  # those that are not plain numbers
+    named: bool = False  # the names were strings, and not positions or the like
+    absent_is_missing: bool = False  # in a sparse matrix; like the next, a rule that an imported model may bring
+    missing_range: tuple[float, ...] = ()  # if given, the least and the greatest number that count as missing
+
+    @property
+    def absent(self) -> float:
+        """What a sparse matrix's unstored entries stand for."""
+        return np.nan if self.absent_is_missing or self._zero_is_missing else 0.0
+
+    @property
+    def unmarked(self) -> list[int]:
+        """The columns that `missing_range` leaves alone: XGBoost's holds for codes too, and LightGBM's does not."""
+        return [] if self.absent_is_missing else list(self.special)
+
+    @property
+    def _zero_is_missing(self) -> bool:
+        return bool(self.missing_range) and self.missing_range[0] <= 0 <= self.missing_range[1]
+
+    def __getitem__(self, index: int) -> ColumnSpec:
+        return self.special.get(index, PLAIN)
+
+    def name(self, index: int) -> str:
+        """Return a column's name, or "x0", "x1" and so on for an array."""
+        return self.names[index] if self.names else f"x{index}"
+
+    def n_categories(self) -> dict[int, int]:
+        """Return the number of levels of each categorical column."""
+        counts = {index: len(column.categories) for index, column in self.special.items() if column.kind == "category"}
+        return counts | dict.fromkeys(self._coded, 2**31 - 1)
+
+    @cached_property
+    def _coded(self) -> list[int]:
+        return [index for index, column in self.special.items() if column.kind == "code"]
+
+    def encode(self, table: RawTable) -> Matrix:
+        """Return the table as one matrix, in the order of training. Plain floats are not copied."""
+        order = self._align(table)
+        matrix = table.numbers() if order is None and len(self.special) == len(self._coded) else None
+        if matrix is None:
+            places = range(self.n_columns) if order is None else order
+            matrix = stack(
+                [self[index].encode_titled(table.read(place), table.title(place)) for index, place in enumerate(places)]
+            )
+        return self._as_its_source_reads(matrix) if self._coded or self.missing_range else matrix
+
+    def _as_its_source_reads(self, matrix: Matrix) -> Matrix:
+        if self._coded and self._zero_is_missing and not self.absent_is_missing:  # yet 0 is a code like any other
+            matrix = to_dense(matrix, 0)
+        matrix = matrix.tocsr(copy=True) if is_sparse(matrix) else matrix.copy()
+        values, columns = (matrix.data, matrix.indices) if is_sparse(matrix) else (matrix, np.arange(self.n_columns))
+        if self.missing_range:
+            low, high = np.array(self.missing_range)
+            values[(low <= values) & (values <= high) & ~np.isin(columns, self.unmarked)] = np.nan
+        np.trunc(values, out=values, where=np.isin(columns, self._coded))
+        return matrix
+
+    def _align(self, table: RawTable) -> list[int] | None:
+        # Where each of the model's columns is in the table, or None if in the same place.
+        names, labels = table.names, list(table.labels or ())
+        if self.names and names and names != self.names:
+            places = {spelling: place for place, label in enumerate(labels) for spelling in _rivals_spellings(label)}
+            places |= {name: place for place, name in enumerate(names)}
+            absent = [name for name in self.names if name not in places]
+            if not absent:
+                return [places[name] for name in self.names]
+            if self.names != tuple(map(str, range(self.n_columns))) and labels != list(range(table.n_columns)):
+                more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
+                raise ValueError(
+                    f"X lacks columns that the model was fitted on: {', '.join(map(repr, absent[:5]))}{more}"
+                )
+        if table.n_columns != self.n_columns:
+            raise ValueError(
+                f"X has {table.n_columns} features, but fastboost is expecting {self.n_columns} features as input"
+            )
+        return None
+
+
+def recode(matrix: AnyMatrix, own: Schema, other: Schema) -> Any:
+    """Return a matrix that the schema `own` encoded, as the `other` would have encoded it."""
+    if (own.n_columns, own.names, own.special) == (other.n_columns, other.names, other.special):
+        return matrix
+    if isinstance(matrix, StreamedMatrix):
+        recoded = matrix.mapped(other.n_columns, lambda _, chunk: recode(chunk, own, other))
+        return replace(recoded, kept=list(other.special))
+    if not own.special and own.names is None:
+        return other.encode(open_table(matrix))
+    return other.encode(
+        RawTable(matrix.shape[0], own.n_columns, own.names, lambda index: own[index].decode(column_of(matrix, index)))
+    )
+
+
+def _rivals_spellings(label: Any) -> tuple[str, str]:
+    # How LightGBM stores a column's label, and how XGBoost does.
+    return str(label).replace(" ", "_"), " ".join(map(str, label if isinstance(label, tuple) else [label]))

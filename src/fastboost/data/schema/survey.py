@@ -1,0 +1,75 @@
+"""Learning a schema from a table's batches."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastboost._core.options import Columns
+from fastboost.data.read.columns import NumberColumn, RawColumn, UnreadableColumn, as_labels
+from fastboost.data.read.tables import RawTable
+from fastboost.data.schema.column import PLAIN
+from fastboost.data.schema.schema import Schema
+from fastboost.data.schema.selection import find_columns
+from fastboost.data.schema.stats import ColumnStats
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one pass has learned of the columns of some consecutive batches."""
+
+    title: str  # of the first batch
+    header: RawTable  # without its rows
+    columns: list[ColumnStats]  # empty if the table is known to be plain numbers, or the schema is given
+
+    @classmethod
+    def of(cls, title: str, table: RawTable, columns: list[ColumnStats]) -> "Survey":
+        """Survey one batch."""
+        return cls(title, RawTable(0, table.n_columns, table.labels, _no_rows), columns)
+
+    def merge(self, later: "Survey") -> "Survey":
+        """Return the survey of these batches and the later ones, whose named columns may come in another order."""
+        names, others = self.header.names, later.header.names
+        if odd := sorted(set(names or ()) ^ set(others or ())):
+            raise ValueError(f"{later.title} and {self.title} differ in their columns: only one has {odd[0]!r}")
+        if self.header.n_columns != later.header.n_columns:
+            raise ValueError(f"{later.title} and {self.title} differ in the columns of X")
+        places = {name: place for place, name in enumerate(others or ())}
+        columns = []
+        for index, stats in enumerate(self.columns):
+            try:
+                columns.append(stats.merge(later.columns[places[names[index]] if names and others else index]))
+            except UnreadableColumn as error:
+                raise UnreadableColumn(f"{later.title}: {self.header.title(index)} cannot be read: {error}") from None
+        return replace(self, columns=columns)
+
+    def conclude(self) -> Schema:
+        """Decide how each column is read."""
+        header = self.header
+        columns = {index: stats.conclude(header.title(index)) for index, stats in enumerate(self.columns)}
+        is_named = header.labels is not None and all(isinstance(label, str) for label in header.labels)
+        special = {index: column for index, column in columns.items() if column != PLAIN}
+        return Schema(header.n_columns, header.names, special, is_named)
+
+
+def declare_categories(table: RawTable, categorical: Columns | None) -> RawTable:
+    """Return the table with the columns that `categorical_features` lists read as categories."""
+    declared = set(find_columns(categorical, table.n_columns, table.names, "categorical_features"))
+    if not declared:
+        return table
+    if table.is_sparse:
+        raise ValueError("categorical_features cannot be used with sparse X: pass a frame or a dense array")
+
+    def read(index: int) -> RawColumn:
+        return as_labels(table.reader(index), declared=True) if index in declared else table.reader(index)
+
+    return RawTable(table.n_rows, table.n_columns, table.labels, read)
+
+
+def by_name(table: RawTable, chosen: Columns | None, option: str) -> Columns:
+    """Turn positions in this batch into names, since later batches may have their columns in another order."""
+    names = table.names
+    return [names[index] if names else index for index in find_columns(chosen, table.n_columns, names, option)]
+
+
+def _no_rows(index: int) -> RawColumn:
+    return NumberColumn(np.empty(0))

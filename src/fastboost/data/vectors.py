@@ -1,0 +1,108 @@
+"""Reading and checking the arguments that have a value for each row."""
+
+from typing import Any
+
+import numpy as np
+
+from fastboost._core import limits
+from fastboost.data.matrix import is_sparse
+from fastboost.data.read.columns import LabelColumn, NumberColumn, UnreadableColumn, as_labels
+from fastboost.data.read.tables import is_series, open_table, read_column
+from fastboost.data.schema.column import PLAIN, ColumnSpec, sort_labels
+
+
+def read_vectors(values: Any, n_rows: int, name: str) -> list[Any]:
+    """Return the columns of a 1-D or 2-D container, which must have a value for every row."""
+    if is_sparse(values):
+        raise TypeError(f"{name} is sparse: pass a dense array")
+    if not (hasattr(values, "columns") or is_series(values) or hasattr(values, "to_pylist")):
+        values = np.array(values, object) if isinstance(values, list | tuple) else np.asanyarray(values)
+    if getattr(values, "ndim", 1) == 0:
+        raise ValueError(f"{name} must have a value for each of the {n_rows:,} rows of X, but is a single one")
+    if len(values) != n_rows:
+        raise ValueError(f"X and {name} have inconsistent numbers of samples: {n_rows:,} and {len(values):,}")
+    try:
+        if len(getattr(values, "shape", ())) < 2:
+            return [read_column(values)]
+        if len(values.shape) > 2 or not 0 < values.shape[1] <= limits.MAX_CLASSES:
+            raise ValueError(f"{name} has shape {values.shape}: give it 1 to {limits.MAX_CLASSES:,} columns")
+        table = open_table(values)
+        return [table.read(index) for index in range(table.n_columns)]
+    except UnreadableColumn as error:
+        raise UnreadableColumn(f"Unknown label type: {name} cannot be read: {error}") from None
+
+
+def as_numbers(columns: list[Any], name: str) -> np.ndarray:
+    """Return raw columns as (columns, rows) of float64, and refuse any value that is not a finite number."""
+    try:
+        numbers = np.array([PLAIN.encode(column) for column in columns], np.float64)
+    except UnreadableColumn:
+        raise ValueError(f"{name} must hold numbers, but holds text or times: convert it") from None
+    if not np.abs(numbers).max(initial=0) <= limits.MAX_MAGNITUDE:
+        n_bad = np.count_nonzero(~np.isfinite(numbers).all(axis=0))
+        if n_bad:
+            raise ValueError(
+                f"{name} contains NaN or infinity in {n_bad:,} of {numbers.shape[1]:,} rows: drop or fill them"
+            )
+        raise ValueError(f"{name} has values beyond {limits.MAX_MAGNITUDE:g}: rescale it")
+    return numbers
+
+
+def read_offset(offset: Any, n_rows: int) -> np.ndarray | None:
+    """Read the argument `offset` as (columns, rows)."""
+    if isinstance(offset, int | float | np.number):
+        offset = np.full(n_rows, offset)
+    return None if offset is None else as_numbers(read_vectors(offset, n_rows, "offset"), "offset")
+
+
+def read_weights(weights: Any, n_rows: int) -> np.ndarray | None:
+    """Read the argument `sample_weight` as (rows,)."""
+    if weights is None:
+        return None
+    if isinstance(weights, int | float | np.number):
+        weights = np.full(n_rows, weights)
+    columns = as_numbers(read_vectors(weights, n_rows, "sample_weight"), "sample_weight")
+    if len(columns) != 1:
+        raise ValueError(f"sample_weight must have one value a row, but has {len(columns)}")
+    if np.any(columns < 0):
+        raise ValueError(f"sample_weight is negative in {np.count_nonzero(columns < 0):,} rows: weights are 0 or more")
+    return columns[0]
+
+
+def read_ids(ids: Any, n_rows: int, name: str) -> LabelColumn:
+    """Read an argument such as `qid`, with one code for each id."""
+    first, *others = read_vectors(ids, n_rows, name)
+    labels = as_labels(first)
+    places: dict[Any, int] = {}
+    known = [-1 if label is None else places.setdefault(label, len(places)) for label in labels.values]
+    codes = np.array([*known, -1])[labels.codes]
+    if others or np.any(codes < 0):
+        raise ValueError(f"{name} must have one id for every row, with none missing")
+    return LabelColumn(codes, list(places))
+
+
+def as_classes(column: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted classes of a target column, and each row's place among them."""
+    if isinstance(column, NumberColumn):
+        as_numbers([column], "y")
+        classes, codes = np.unique(column.values, return_inverse=True)
+    elif isinstance(column, LabelColumn):
+        if column.converted:
+            raise ValueError(f"y holds {column.converted} labels, which a model cannot return: convert them to text")
+        used = np.flatnonzero(np.bincount(column.codes + 1, minlength=1)[1:]).tolist()
+        labels = sort_labels({column.values[place] for place in used}, "y")
+        if len({isinstance(label, str) for label in labels}) > 1:
+            raise ValueError(f"y mixes numbers and text, such as {labels[0]!r} and {labels[-1]!r}: convert it to one")
+        codes = ColumnSpec("category", labels).encode(column)
+        if np.isnan(codes).any():
+            raise ValueError(
+                f"y is missing (None or NaN) in {np.isnan(codes).sum():,} of {len(codes):,} rows: drop them"
+            )
+        classes = np.array(labels, object if labels and isinstance(labels[0], str) else None)
+    else:
+        raise ValueError("Unknown label type: y holds times; convert them to text or numbers")
+    if classes.dtype.kind == "f" and np.any(classes != np.floor(classes)):
+        raise ValueError("Unknown label type: y is continuous. Use FastBoostRegressor, or convert the classes to text")
+    if len(classes) > limits.MAX_CLASSES:
+        raise ValueError(f"y has {len(classes):,} classes, and the limit is {limits.MAX_CLASSES:,}: use a regressor")
+    return classes, codes.astype(np.intp)

@@ -1,0 +1,10 @@
+"""Features that a model derives from its input columns: one module for each kind, behind the protocols of `base.py`.
+
+To add a kind, write its module, list it in `KINDS`, and say in `auto/features.py` when it is derived.
+"""
+
+from fastboost.features.base import Derived
+from fastboost.features.calendar import Calendar
+from fastboost.features.statistics import Lookup
+
+KINDS: dict[str, type[Derived]] = {each.kind: each for each in (Calendar, Lookup)}

@@ -1,0 +1,102 @@
+"""Calendar parts of a datetime column: the hour, the weekday, the day and the month."""
+
+import bisect
+import datetime as dt
+import itertools
+import re
+import zoneinfo
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import ClassVar, Self
+
+import numpy as np
+
+from fastboost.data.matrix import AnyMatrix, column_of
+from fastboost.data.schema.schema import Schema
+from fastboost.features.base import NextArray, expect
+from fastboost.features.signal import TargetSignal
+
+DAY = 86_400
+CALENDAR_PARTS = ("hour", "weekday", "day", "month")
+CALENDAR_SPAN = 1e14  # seconds on either side of 1970; a time beyond has no parts
+
+
+@dataclass(frozen=True, eq=False)
+class Calendar:
+    """Parts of a datetime column, in local time. The zone's rules are kept, so a model needs no time zone database."""
+
+    kind: ClassVar[str] = "calendar"
+    columns: tuple[int, ...]
+    parts: tuple[str, ...]
+    changes: np.ndarray  # float64, ascending: the instants at which the offset from UTC changes
+    offsets: np.ndarray  # float64: in seconds, before the first change and then after each
+
+    def compute(self, matrix: AnyMatrix) -> np.ndarray:
+        """Return (parts, rows) of float32, with NaN where the time is missing."""
+        seconds = column_of(matrix, self.columns[0])
+        is_known = np.abs(seconds) < CALENDAR_SPAN
+        seconds = np.where(is_known, seconds, 0).astype(np.float64)
+        local = np.floor(seconds + self.offsets[self.changes.searchsorted(seconds, "right")]).astype(np.int64)
+        days, time = np.divmod(local, DAY)
+        months = days.astype("M8[D]").astype("M8[M]")
+        found = {
+            "hour": time // 3600,
+            "weekday": (days + 3) % 7,  # Monday is 0
+            "day": days - months.astype("M8[D]").astype(np.int64) + 1,
+            "month": months.astype(np.int64) % 12 + 1,
+        }
+        return np.where(is_known, [found[part] for part in self.parts], np.nan).astype(np.float32)
+
+    def only(self, kept: np.ndarray) -> Self:
+        """Return the same with only the parts of that mask."""
+        return replace(self, parts=tuple(itertools.compress(self.parts, kept)))
+
+    def arrays(self) -> list[np.ndarray]:
+        """Return the zone's rules."""
+        return [self.changes, self.offsets]
+
+    @classmethod
+    def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
+        """Read a calendar from a model file."""
+        changes, offsets, kinds = next_array("f8"), next_array("f8"), [schema[index].kind for index in columns]
+        expect(kinds == ["datetime"] and set(parts) <= set(CALENDAR_PARTS), "a calendar is not of a datetime's parts")
+        expect(len(offsets) == len(changes) + 1 and np.all(np.abs(offsets) <= DAY), "a calendar's offsets are wrong")
+        expect(np.isfinite(changes).all() and np.all(changes[1:] > changes[:-1]), "a calendar's changes are unsorted")
+        return cls(columns, parts, changes, offsets)
+
+
+class CalendarDeriver:
+    """Derives every calendar part of one datetime column."""
+
+    def __init__(self, matrix: AnyMatrix, index: int, zone: str | None) -> None:
+        self.matrix, self.calendar = matrix, Calendar((index,), CALENDAR_PARTS, *zone_rules(zone))
+
+    def fit(self, signal: Callable[[], TargetSignal]) -> Calendar:
+        """Return the calendar, which learns nothing from the target."""
+        return self.calendar
+
+    def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
+        """Return the parts of the training rows."""
+        return self.calendar.compute(self.matrix)
+
+
+@cache
+def zone_rules(zone: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return a `Calendar`'s changes and offsets, from 1900 to 2100."""
+    if fixed := re.fullmatch(r"([+-])(\d\d):?(\d\d)", zone or "+00:00"):
+        return np.empty(0), np.array([float(f"{fixed[1]}60") * (60 * int(fixed[2]) + int(fixed[3]))])
+    rules = dt.UTC if zone == "UTC" else zoneinfo.ZoneInfo(str(zone))
+
+    def offset(instant: int) -> float:
+        moment = dt.datetime(1970, 1, 1, tzinfo=dt.UTC) + dt.timedelta(seconds=instant)
+        return (moment.astimezone(rules).utcoffset() or dt.timedelta()).total_seconds()
+
+    weeks = range(-70 * 365 * DAY, 131 * 365 * DAY, 7 * DAY)
+    changes, offsets = [], [offset(weeks[0])]
+    for week in weeks:
+        if offset(week) != offsets[-1]:
+            seconds = range(week - weeks.step, week + 1)
+            changes.append(seconds[bisect.bisect(seconds, False, key=lambda second: offset(second) != offsets[-1])])
+            offsets.append(offset(week))
+    return np.array(changes, np.float64), np.array(offsets)

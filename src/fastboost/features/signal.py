@@ -1,0 +1,41 @@
+"""What derived features may learn from the target, and the order that keeps a row from seeing its own.
+
+Rows are dealt into stages. A row's value comes from the rows of earlier stages alone. Sums are integers, so it is the
+same however the rows are spread over workers.
+"""
+
+import numpy as np
+
+from fastboost._core.sums import TINY, WeightedRows
+from fastboost._kernels import sampling
+
+N_STAGES = 32
+
+
+class TargetSignal:
+    """The loss's gradients and Hessians at the baseline, (outputs, rows), weighted and in fixed point.
+
+    `places` lie in [0, 1), and decide the stages. Rows that weigh nothing come after all others.
+    """
+
+    def __init__(self, gradients: np.ndarray, hessians: np.ndarray, rows: WeightedRows, places: np.ndarray) -> None:
+        weights = np.ones(rows.count) if rows.weights is None else rows.weights
+        self.rows, self.n_rows = rows, rows.count_where(weights > 0)
+        self.pulls = np.array([_integers(-weights * gradient, rows) for gradient in gradients])
+        self.masses = np.array([_integers(weights * hessian, rows) for hessian in hessians])
+        totals = np.stack([np.abs(self.pulls).sum(axis=1), self.masses.sum(axis=1)])
+        self.total_pull, self.total_mass = rows.comm.sum(totals).clip(1)
+
+        stages = np.where(weights > 0, places * N_STAGES, N_STAGES).astype(np.uint8)
+        order = np.argsort(stages, kind="stable")
+        self.stages = np.split(order, np.searchsorted(stages[order], np.arange(1, N_STAGES + 1)))
+
+
+def random_places(key: int, units: np.ndarray) -> np.ndarray:
+    """Return a place for each row, the same for rows of one unit. Early stages are short, so few rows see nothing."""
+    return np.sqrt(sampling.uniforms(key, units))
+
+
+def _integers(values: np.ndarray, rows: WeightedRows) -> np.ndarray:
+    peak = max(rows.comm.max(np.abs(values).max(initial=0)), TINY)
+    return np.rint(values / peak * (2.0**61 / rows.n_global_rows)).astype(np.int64)

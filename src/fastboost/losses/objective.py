@@ -1,0 +1,94 @@
+"""What the booster asks of a loss. `Loss` answers it from a user's methods, and `CompiledLoss` from a kernel."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+
+from fastboost.data.target import Target
+
+
+class Objective(ABC):
+    """A loss as the booster sees it: a baseline, gradients, a link and a few traits. Arrays are (outputs, rows)."""
+
+    name: ClassVar[str]
+    task: ClassVar[str | None] = None
+    metric: ClassVar[str] = "loss"  # the default eval_metric
+    constant_hessian: ClassVar[bool] = False
+    negligible: ClassVar[float] = 0.0  # gradients are bounded, and those under this may lose their precision
+    max_step: ClassVar[float] = math.inf  # of a leaf, before the learning rate
+
+    @abstractmethod
+    def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
+        """Write the unweighted derivatives at the raw scores. The Hessians are None where they are not wanted."""
+
+    @abstractmethod
+    def mean(self, target: Target, raw: np.ndarray) -> float:
+        """Return the weighted mean loss."""
+
+    def bind(self, target: Target) -> "Objective":
+        """Refuse a target outside the domain, and return the loss with anything that it takes from the data set."""
+        return self
+
+    def n_outputs(self, target: Target) -> int:
+        """Return how many scores a row has."""
+        return target.n_classes if target.n_classes > 2 else len(target.y)
+
+    def link(self, target: Target) -> str:
+        """Return the name of the link."""
+        return {0: "identity", 2: "logistic"}.get(target.n_classes, "softmax")
+
+    def baseline(self, target: Target) -> np.ndarray:
+        """Return the best constant scores, given the offset."""
+        baseline = self.first_guess(target)
+        buffers = np.empty((2, len(baseline), target.rows.count))
+        for output in range(len(baseline)):
+
+            def slope(score: float, output: int = output) -> float:
+                trial = np.where(np.arange(len(baseline)) == output, score, baseline)
+                self.fill(target, target.start_scores(trial), buffers[0], buffers[1])
+                return target.rows.total(buffers[0, output])
+
+            with np.errstate(all="ignore"):
+                baseline[output] = _root_near(slope, baseline[output])
+        return baseline
+
+    def gradients_at_baseline(self, target: Target) -> tuple[np.ndarray, np.ndarray]:
+        """Return the gradients and Hessians before the first tree."""
+        raw = target.start_scores(self.baseline(target))
+        gradients, hessians = np.empty_like(raw), np.empty_like(raw)
+        self.fill(target, raw, gradients, hessians)
+        return gradients, hessians
+
+    def hessian_unit(self, target: Target, hessians: np.ndarray) -> float:
+        """Return the Hessian of a typical row whose y is not 0, up to the 1 that penalties presume."""
+        share = 0 if self.negligible else target.rows.mean((target.y[0] != 0).astype(np.float64))
+        return min(target.rows.mean(hessians[0]) / share, 1.0) if share else 1.0
+
+    def first_guess(self, target: Target) -> np.ndarray:
+        """Return where the search for the baseline starts."""
+        return np.zeros(self.n_outputs(target))
+
+    def leaf_steps(
+        self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int
+    ) -> np.ndarray | None:
+        """Return each leaf's best step, or None if that is the Newton step. `raw` and `leaves` are (rows,)."""
+        return None
+
+
+def _root_near(slope: Callable[[float], float], start: float) -> float:
+    # Walks downhill in growing steps until the slope turns. If it never does, the start is as good as any.
+    from scipy.optimize import brentq
+
+    first, near, step = slope(start), start, 0.5
+    while first and math.isfinite(first) and step < 1e120:
+        far = start - math.copysign(step, first)
+        last = slope(far)
+        if not math.isfinite(last) or last == 0:
+            break
+        if (last > 0) != (first > 0):
+            return float(brentq(slope, near, far, xtol=1e-300, rtol=1e-13, maxiter=200, disp=False))
+        near, step = far, step * (2 if step < 1000 else 64)
+    return start
