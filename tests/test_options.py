@@ -23,6 +23,11 @@ def leaves(nodes):
     return nodes[nodes.left < 0]
 
 
+def least_cover(nodes):
+    # Where a symmetric tree's cut would leave too few rows, both sides get one value.
+    return leaves(nodes).groupby(["tree", "value"]).cover.sum().min()
+
+
 def columns_by_tree(nodes):
     return splits(nodes).groupby("tree").feature.nunique()
 
@@ -36,8 +41,8 @@ EFFECTS = {
     "max_leaves": ({"max_leaves": 5}, lambda nodes: leaves(nodes).groupby("tree").size().max() == 5),
     "symmetric": ({"grow_policy": "symmetric"}, lambda nodes: cuts_by_level(nodes).max() == 1),
     "max_bins": ({"max_bins": 4}, lambda nodes: splits(nodes).groupby("feature").threshold.nunique().max() <= 3),
-    "min_samples_leaf": ({"min_samples_leaf": 40}, lambda nodes: leaves(nodes).query("cover > 0").cover.min() >= 40),
-    "min_child_weight": ({"min_child_weight": 40}, lambda nodes: leaves(nodes).query("cover > 0").cover.min() >= 40),
+    "min_samples_leaf": ({"min_samples_leaf": 40}, lambda nodes: least_cover(nodes) >= 40),
+    "min_child_weight": ({"min_child_weight": 40}, lambda nodes: least_cover(nodes) >= 40),
     "gamma": ({"gamma": 60}, lambda nodes: splits(nodes).gain.min() > 60 / 5),  # a member weighs a fifth or more
     "reg_lambda": (
         {"reg_lambda": 1e5, "callbacks": lambda at: at.round > 9},

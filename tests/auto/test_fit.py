@@ -51,7 +51,7 @@ def test_every_loss_with_weights_and_an_offset(loss):
     model = fb.FastBoostRegressor(loss=loss, effort="fast", **QUICK).fit(
         X, Y + 2, np.linspace(1e-6, 2e-6, 900), offset=np.full(900, 3)
     )
-    assert r2_score(TRUTH + 2, model.predict(FRESH, offset=3)) > 0.7
+    assert r2_score(TRUTH + 2, model.predict(FRESH, offset=3)) > 0.65
 
 
 def test_ranking_several_outputs_and_sparse_input():

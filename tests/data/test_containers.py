@@ -21,18 +21,18 @@ from fastboost.model.model import model_data
 FRAMES = {
     "pandas": lambda X: X,
     "nullable": lambda X: X.convert_dtypes(),
-    "arrow-backed": lambda X: pa.RawTable.from_pandas(X).to_pandas(types_mapper=pd.ArrowDtype),
+    "arrow-backed": lambda X: pa.Table.from_pandas(X).to_pandas(types_mapper=pd.ArrowDtype),
     "objects": lambda X: X.astype(object),
     "polars": pl.from_pandas,
     "polars categorical": lambda X: pl.from_pandas(X).with_columns(pl.col("city").cast(pl.Categorical)),
-    "arrow": pa.RawTable.from_pandas,
+    "arrow": pa.Table.from_pandas,
     "arrow in chunks": lambda X: pa.concat_tables(
-        [pa.RawTable.from_pandas(X).slice(0, 99), pa.RawTable.from_pandas(X).slice(99)]
+        [pa.Table.from_pandas(X).slice(0, 99), pa.Table.from_pandas(X).slice(99)]
     ),
     "record batch": pa.RecordBatch.from_pandas,
-    "columns": lambda X: pa.RawTable.from_pandas(X).to_pydict(),
-    "records": lambda X: pa.RawTable.from_pandas(X).to_pylist(),
-    "rows": lambda X: [tuple(row.values()) for row in pa.RawTable.from_pandas(X).to_pylist()],
+    "columns": lambda X: pa.Table.from_pandas(X).to_pydict(),
+    "records": lambda X: pa.Table.from_pandas(X).to_pylist(),
+    "rows": lambda X: [tuple(row.values()) for row in pa.Table.from_pandas(X).to_pylist()],
     "array": lambda X: X.to_numpy(),
 }
 

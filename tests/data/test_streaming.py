@@ -45,7 +45,7 @@ def test_files_that_differ_in_form_read_as_one_table(tmp_path):
     X, y = frame()
     X.loc[:199, ["age", "city"]] = None
     table = X.assign(target=y, weight=np.arange(600) % 3)
-    first = pa.RawTable.from_pandas(table[:200].drop(columns="city"), preserve_index=False).add_column(
+    first = pa.Table.from_pandas(table[:200].drop(columns="city"), preserve_index=False).add_column(
         2, "city", pa.nulls(200)
     )
     pq.write_table(first, tmp_path / "0.parquet", row_group_size=70)

@@ -58,7 +58,7 @@ def test_threads_share_a_model_and_fit_their_own():
 
 @pytest.mark.skipif(not cpu.HAS_OPENMP, reason="there is one thread anyway")
 def test_the_default_thread_count_respects_limits(monkeypatch):
-    assert run_python("from fastboost._threads import *; print(count_threads(None))", OMP_NUM_THREADS="1") == "1"
+    assert run_python("from fastboost._core.threads import *; print(count_threads(None))", OMP_NUM_THREADS="1") == "1"
     with threadpool_limits(1):
         assert count_threads(None) == 1
     monkeypatch.setattr(joblib, "cpu_count", lambda: 2)  # it reads affinity and container quotas

@@ -52,7 +52,7 @@ def test_a_class_and_a_feature_value_of_one_in_100_000():
 
 
 def test_very_many_rows_get_wide_words():
-    rows = replace(WeightedRows.of(4), n_global_rows=2**30, terms=2**30)  # four of a billion
+    rows = replace(WeightedRows.of(4), terms=2**30)  # four of a billion
     gradients = np.array([1.0, -2.0, 1e-6, 3.0])
     quantized = Quantizer(rows, 0, always_wide=False).quantize(GradientPair(gradients, None, rows), counted=False)
     assert quantized.wide

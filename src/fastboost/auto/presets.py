@@ -32,24 +32,24 @@ class Effort:
     presets: tuple[Preset, ...]
     learning_rate_scale: float  # times the learning rate
     max_rounds: int
-    validation_cells: int  # folds are added until they hold so many rows, times outputs
+    validation_size: int  # folds are added until they hold so many rows, times outputs
     max_combinations: int
     picks: int  # the blend's weights are multiples of 1 / picks
-    min_refit_rounds: int  # a preset that stops sooner is refitted in more and smaller steps
+    refit_rounds: int  # a preset that stops sooner is refitted in more and smaller steps
 
 
 # fmt: off
-#                leaves  by_tree  by_node  penalty  min_rows  subsample
-GREEDY =   Preset(    24,     0.8,     0.6,     0.5,          2,       1.0, combinations=False)
-RANDOM =   Preset(    48,     0.9,     0.9,     1.0,          0,       0.8, random_cuts=True, learning_rate_scale=1.2)
-LEVEL =    Preset(    64,     0.8,     0.8,     3.0,          0,       0.8, symmetric=True, learning_rate_scale=1.4)
-LARGE =    Preset(    96,     1.0,     0.5,     3.0,          3,       0.8, combinations=False)
-SMALL =    Preset(     8,     1.0,     0.5,     1.0,          5,       0.8, learning_rate_scale=1.3)
-CAUTIOUS = Preset(    32,     1.0,     0.25,    3.0,         10,       0.8)
-ALONE =    Preset(    31,     0.9,     0.5,     1.0,          4,       0.8)
+#                 leaves  by_tree  by_node  penalty  min_rows  subsample
+GREEDY =    Preset(    24,     0.8,     0.6,     0.5,          2,       1.0, combinations=False)
+RANDOM =    Preset(    48,     0.9,     0.9,     1.0,          0,       0.8, random_cuts=True, learning_rate_scale=1.2)
+SYMMETRIC = Preset(    64,     0.8,     0.8,     3.0,          0,       0.8, symmetric=True, learning_rate_scale=1.4)
+LEAFY =     Preset(    96,     1.0,     0.5,     3.0,          3,       0.8, combinations=False)
+SMALL =     Preset(     8,     1.0,     0.5,     1.0,          5,       0.8, learning_rate_scale=1.3)
+CAUTIOUS =  Preset(    32,     1.0,     0.25,    3.0,         10,       0.8)
+ALONE =     Preset(    31,     0.9,     0.5,     1.0,          4,       0.8)
 
-RACERS = (GREEDY, RANDOM, LEVEL, LARGE, SMALL, CAUTIOUS)
-EFFORTS = {  #            presets  scale rounds  cells  combinations  picks  refit
+RACERS = (GREEDY, RANDOM, SYMMETRIC, LEAFY, SMALL, CAUTIOUS)
+EFFORTS = {  #            presets  scale rounds   size  combinations  picks  refit
     "fast":     Effort(  (ALONE,),  1.1,   2500,  1200,           24,     1,   300),
     "balanced": Effort(RACERS[:4],  1.1,   2500,  1200,           32,     5,   300),
     "best":     Effort(    RACERS, 0.75,   5000,  3500,           64,     8,   700),
@@ -59,12 +59,14 @@ EFFORTS = {  #            presets  scale rounds  cells  combinations  picks  ref
 LEARNING_RATES = {0: 0.04, 10_000: 0.06, 100_000: 0.1}  # from so many rows on
 MANY_CLASSES_RATE_SCALE = 2.5  # for three classes or more, which get a tree each
 MANY_CLASSES_PENALTY = 0.1  # a class's Hessians are small
-PATIENCE = 3.0  # rounds without gain, times the learning rate
+PATIENCE = 3.0  # over the learning rate: the rounds without gain after which a racer stops
 HELD_SHARE = 0.2  # by each fold
 REFIT_ROUNDS = 1.2  # times the best round: more rows bear more trees
 SLOWEST_REFIT = 3  # times smaller steps
 
-MAX_RACE_ROWS = 500_000  # above this, presets race on a sample, and the winners run once more on all rows
+MAX_RACE_ROWS = (
+    500_000  # above this, presets race on a sample, and the winners run once more on all but the held-out rows
+)
 SAMPLE_ROWS = 250_000
 LARGE_HELD_ROWS = 100_000
 LARGE_SUBSAMPLE = 0.3  # by MVS
@@ -141,7 +143,7 @@ def params_for(preset: Preset, given: Options, facts: TableFacts, place: int) ->
 
 def refit_params(raced: BoosterParams, best_round: int, given: Options) -> BoosterParams:
     """Return the parameters on all rows of a sequence that was best at that round on most of them."""
-    slowness = min(max(effort_of(given).min_refit_rounds / best_round, 1), SLOWEST_REFIT)
+    slowness = min(max(effort_of(given).refit_rounds / best_round, 1), SLOWEST_REFIT)
     slowness = 1 if given.is_set("learning_rate") else slowness
     n_rounds = math.ceil(best_round * REFIT_ROUNDS * slowness)
     return replace(

@@ -55,7 +55,7 @@ def choose_recipe(data: TrainingData, options: Options) -> Recipe:
 class AutomaticRecipe:
     """Derives features, races the effort's presets on several folds, and refits the winners on all rows.
 
-    On a very large table the presets race on a sample, and the winners run once on all rows, with no refit.
+    On a very large table the presets race on a sample, and the winners run once on all but the held-out rows.
     """
 
     def __init__(self, data: TrainingData, options: Options, plan: ValidationPlan) -> None:
@@ -86,7 +86,7 @@ class AutomaticRecipe:
         return self._candidates(features, racers)
 
     def refit_params(self, member: Member) -> BoosterParams:
-        """Return the member's parameters with more rounds, since more rows bear more trees."""
+        """Return the member's parameters for all rows: more rounds, perhaps in smaller steps, and no early stopping."""
         return presets.refit_params(member.candidate.params, member.n_rounds, self.options)
 
     def _candidates(self, features: TrainingFeatures, racers: Sequence[Preset]) -> list[Candidate]:
@@ -102,7 +102,7 @@ def _automatic_plan(data: TrainingData, options: Options) -> ValidationPlan:
     if data.eval_sets:
         return ValidationPlan.whole(target)
     share = value_or(options.validation_fraction, min(presets.HELD_SHARE, presets.LARGE_HELD_ROWS / n_rows))
-    wanted = presets.effort_of(options).validation_cells / (share * n_rows * data.loss.n_outputs(target))
+    wanted = presets.effort_of(options).validation_size / (share * n_rows * data.loss.n_outputs(target))
     count = int(np.clip(np.ceil(wanted), 1, min(1 / share + 1e-9, 10)))
     return ValidationPlan(random_folds(target, count, share, options.random_state), n_rows <= presets.MAX_RACE_ROWS)
 

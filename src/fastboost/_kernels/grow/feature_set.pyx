@@ -24,7 +24,7 @@ cdef void keep_share(uint8_t* picked, Py_ssize_t count, double share, uint64_t k
 
 
 cdef class FeatureSet:
-    """`bins` is a `FeatureBins`. `interaction_sets` has, for each feature, a bit for each set that holds it."""
+    """`bins` is a `Bins`. `interaction_sets` has, for each feature, a bit for each set that holds it."""
 
     def __init__(self, bins, direction, interaction_sets, double tree_share, double node_share):
         self.count = len(bins.n_cells)

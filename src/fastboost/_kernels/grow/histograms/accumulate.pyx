@@ -1,7 +1,7 @@
 """Histogram accumulation.
 
 Rows are added into a *tally*: a thread's own scratch of (cells, n_words), all zero between uses. `cumulate` then
-moves each feature's tally into a histogram, as running sums. No sum overflows: see `tree/fixed_point.py`.
+moves each feature's tally into a histogram, as running sums. No sum overflows: see `tree/quantize.py`.
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
