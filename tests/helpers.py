@@ -59,6 +59,13 @@ def frame(n_rows=600, seed=0):
     return X, y.to_numpy() + random.normal(size=n_rows) / 4
 
 
+def patients(n_patients, seed=0):
+    """Six visits each, with columns that tell the patients apart and explain little."""
+    random, patient = np.random.default_rng(seed), np.arange(n_patients).repeat(6)
+    X = np.column_stack([random.normal(size=(n_patients, 4))[patient], random.normal(size=len(patient))])
+    return X, X[:, 0] / 2 + random.normal(size=n_patients)[patient] + random.normal(size=len(patient)) / 4, patient
+
+
 def thirds(y):
     return np.digitize(y, np.quantile(y, [1 / 3, 2 / 3]))
 
@@ -148,6 +155,15 @@ def fits_of_every_kind(n_rows=900):
             {"X": X, "y": thirds(y), "qid": np.arange(n_rows) // 10},
         ),
         "automatic": (fb.FastBoostRegressor(**automatic), {"X": X, "y": y}),
+        "groups": (
+            fb.FastBoostClassifier(effort="fast", cv=2, **automatic),
+            {"X": X, "y": y > 3, "groups": np.arange(n_rows) % 70},
+        ),
+        "time": (
+            fb.FastBoostRegressor(effort="fast", **automatic),
+            {"X": X, "y": y, "time": X["joined"], "groups": np.arange(n_rows) % 300},
+        ),
+        "copies": (regressor(9, **stop), {"X": pd.concat([X[: n_rows // 3]] * 3), "y": np.tile(y[: n_rows // 3], 3)}),
         "combinations": (fb.FastBoostClassifier(effort="fast", **automatic), {"X": pairs, "y": goal > 0}),
     }
 

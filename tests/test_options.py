@@ -24,8 +24,9 @@ def leaves(nodes):
 
 
 def least_cover(nodes):
-    # Where a symmetric tree's cut would leave too few rows, both sides get one value.
-    return leaves(nodes).groupby(["tree", "value"]).cover.sum().min()
+    # Where a symmetric tree's cut would leave too few rows, it gains nothing, and both sides keep their parent's value.
+    made = splits(nodes).query("gain > 0")
+    return min(nodes.cover[made.index - made.node + side].min() for side in (made.left, made.right))
 
 
 def columns_by_tree(nodes):

@@ -10,7 +10,7 @@ from fastboost.data.bins.binned import bin_matrix
 from fastboost.data.schema.schema import Schema
 from fastboost.tree.builder import GradientPair
 from fastboost.tree.constraints import Constraints
-from fastboost.tree.cpu import CpuTreeBuilder
+from fastboost.tree.cpu import CpuTreeBuilder, HistogramMemory
 from fastboost.tree.quantize import Quantizer
 
 from .tables import dense
@@ -20,7 +20,9 @@ def one_tree(n_rows, n_columns, depth):
     """A call of the compiled grower, and nothing else."""
     X, rows = dense(n_rows, n_columns)[0], WeightedRows.of(n_rows)
     free, options = Constraints.read(Schema(n_columns), None, None), Options(n_estimators=1, max_depth=depth).resolved()
-    builder = CpuTreeBuilder(bin_matrix(X, {}, rows, 255), rows, fb.losses.SquaredError(), free, options)
+    builder = CpuTreeBuilder(
+        bin_matrix(X, {}, rows, 255), rows, fb.losses.SquaredError(), free, options, HistogramMemory()
+    )
     quantized = builder.quantizer.quantize(GradientPair(X.sum(axis=1, dtype=float), None, rows), counted=False)
     return lambda: builder.grower.grow(quantized.words, None, quantized.totals, builder._rules(quantized, False), 0)
 

@@ -1,6 +1,7 @@
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import forest_of, frame, numbers, regressor, thirds, wide_categories
 from scipy import sparse
@@ -101,3 +102,42 @@ def test_large_tables_race_on_a_sample_and_use_mvs(monkeypatch):
     model = fb.FastBoostRegressor(**QUICK).fit(FRESH, TRUTH)
     assert {each["sampling"] for each in model.settings_} == {"mvs"} and len(model.settings_) <= 2
     assert model.score(X, Y) > 0.7
+
+
+def test_a_large_categorical_that_sets_a_slope_is_seen():
+    table, _ = numbers(4000, 2)
+    shop = np.random.default_rng(1).integers(40, size=4000)
+    table, y = pd.DataFrame({"shop": pd.Categorical(shop), "price": table[:, 0]}), np.sin(shop) * table[:, 0]
+    assert (
+        fb.FastBoostRegressor(effort="fast", **QUICK).fit(table[:3000], y[:3000]).score(table[3000:], y[3000:]) > 0.95
+    )
+
+
+def test_small_rates_beside_huge_ones_come_down_all_the_way():
+    table, _ = numbers(2000, 3)
+    counts = np.random.default_rng(0).poisson(np.where(table[:, 0] > 0, 5000, 1))
+    predicted = fb.FastBoostRegressor(loss="poisson", effort="fast").fit(table, counts).predict(table)
+    assert np.median(predicted[table[:, 0] < -0.1]) == pytest.approx(1, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    "weights", [np.full(900, 1e-260), np.where(np.arange(900) % 200, 1, 1e6)], ids=["tiny", "a few heavy"]
+)
+def test_extreme_weights_do_little_harm(weights):
+    assert fb.FastBoostRegressor(effort="fast", **QUICK).fit(X, Y, weights).score(FRESH, TRUTH) > 0.6
+
+
+def test_progress_gives_the_best_model_so_far_also_when_a_new_racer_starts():
+    scores = []
+
+    def watch(progress):
+        if progress.round % 45 == 0:
+            scores.append(r2_score(TRUTH, progress.model().predict(FRESH)))
+
+    fb.FastBoostRegressor(callbacks=watch, **QUICK).fit(X, Y)
+    assert len(scores) > 3 and np.all(scores > np.maximum.accumulate(scores) - 0.04)
+
+
+def test_a_budget_that_allows_few_rounds_gets_one_racer_with_large_steps():
+    model = fb.FastBoostRegressor(time_budget=1e-9).fit(X, Y)
+    assert [(each["rounds"], each["learning_rate"]) for each in model.settings_] == [(1, presets.MAX_HURRIED_RATE)]

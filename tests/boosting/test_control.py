@@ -7,7 +7,7 @@ from helpers import classifier, fingerprint, frame, numbers, regressor, thirds
 import fastboost as fb
 from fastboost._core.sums import WeightedRows
 from fastboost.boosting.sampling import Sampler
-from fastboost.boosting.validation import holdout_places
+from fastboost.boosting.validation.places import holdout_places
 from fastboost.data.target import Queries, Target
 from fastboost.tree.builder import GradientPair
 
@@ -32,10 +32,10 @@ def test_held_out_rows_are_not_trained_on():
 
 def test_held_out_rows_are_stratified_or_whole_queries():
     y = np.repeat([0.0, 1, 2, 3], [900, 89, 10, 1])
-    held = holdout_places(Target(y[None], WeightedRows.of(1000), n_classes=4), 0) < 0.2
+    held = holdout_places(Target(y[None], WeightedRows.of(1000), n_classes=4), None, 0) < 0.2
     assert np.bincount(y[held].astype(int), minlength=4).tolist() == [180, 18, 2, 0]
     qid = np.arange(1000) % 50
-    held = holdout_places(Target(y[None], WeightedRows.of(1000), queries=Queries.of(qid)), 0) < 0.2
+    held = holdout_places(Target(y[None], WeightedRows.of(1000), queries=Queries.of(qid)), None, 0) < 0.2
     assert sorted(np.bincount(qid, held)) == [0] * 40 + [20] * 10
 
 
@@ -137,3 +137,8 @@ def test_an_error_names_its_evaluation_set():
     X, y = numbers()
     with pytest.raises(ValueError, match=r"eval_set\[1\]: X has 2 features"):
         regressor().fit(X, y, eval_set=[(X, y), (X[:, :2], y)])
+
+
+@pytest.mark.parametrize(("answer", "n_rounds"), [([1], 5), ("stop", 5), (1, 5), (np.ones(3), 5), (np.True_, 1)])
+def test_only_a_true_boolean_stops_the_fit(answer, n_rounds):
+    assert regressor(5, callbacks=lambda progress: answer).fit(X, Y).n_estimators_ == n_rounds

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from helpers import classifier, fingerprint, regressor
+from helpers import classifier, fingerprint, numbers, regressor
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.base import clone
 
 import fastboost as fb
 from fastboost.data.bins import edges
@@ -76,3 +77,15 @@ def test_duplicate_entries_are_summed_and_bad_indices_refused():
     X.indices[2] = 99
     with pytest.raises(ValueError, match="ind"):
         model.predict(X)
+
+
+@pytest.mark.parametrize(
+    "options", [{"n_estimators": 4, "colsample_bynode": 0.5, "monotone_constraints": {7: 1}}, {"learning_rate": 0.6}]
+)
+def test_empty_columns_get_no_bins_and_change_nothing(options):
+    values, y = numbers(300)
+    dense = np.zeros((300, 20))
+    dense[:, [1, 7, 8, 12, 18]] = values
+    assert unpack(fb.Dataset(sparse.csr_array(dense), y))[1].features.tolist() == [1, 7, 8, 12, 18]
+    model = fb.FastBoostRegressor(**options)
+    assert fingerprint(clone(model).fit(sparse.csr_array(dense), y)) == fingerprint(model.fit(dense, y))

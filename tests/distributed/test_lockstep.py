@@ -52,7 +52,9 @@ def test_workers_keep_step_and_all_reach_the_model_of_one_machine(name, layout):
         table = Batches(lambda: [batches[each] for each in shares[rank]], Lockstep(rank, board, barrier), shares[rank])
         options = Options.checked(model.get_params())
         return fingerprint(
-            Model(train_on_worker(FitRequest(model._task, options, None, []), time.time(), [table], ReplayLog(), 1))
+            Model(
+                train_on_worker(FitRequest(model._task, options, None, []), time.time(), [table], ReplayLog(), 1).model
+            )
         )
 
     with ThreadPoolExecutor(len(shares)) as pool:

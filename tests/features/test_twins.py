@@ -30,13 +30,13 @@ def test_a_statistic_is_the_smoothed_mean_of_earlier_rows_that_weigh_something()
     rows = WeightedRows.of(400, weights)
     schema = Schema(1, special={0: ColumnSpec("category", tuple(range(9)))})
     deriver = StatisticsDeriver(codes[:, None], (0,), schema, replace(rows, weights=None))
-    signal = TargetSignal(-y[None], np.ones((1, 400)), rows, random_places(7, rows.layout.numbers))
+    signal = TargetSignal(-y[None], np.ones((1, 400)), rows, *[random_places(7, rows.layout.numbers)] * 2)
     stage = np.empty(400)
-    for number, members in enumerate(signal.stages):
+    for number, members in enumerate(signal.readers):
         stage[members] = number
     seen = (stage < stage[:, None]) & (codes == codes[:, None]) & (weights > 0)
     unit = np.abs(y[weights > 0]).mean()
     np.testing.assert_allclose(deriver.ordered(signal)[0], seen @ y / (seen.sum(axis=1) + 2) / unit, atol=1e-6)
 
     looked_up = deriver.fit(lambda: signal).compute(np.array([[codes[0]], [np.nan]]))
-    np.testing.assert_allclose(looked_up, [[np.sum(codes == codes[0]) + 1, 1], [deriver.ordered(signal)[0, 0], 0]])
+    np.testing.assert_allclose(looked_up, [[np.sum(codes == codes[0]), 0], [deriver.ordered(signal)[0, 0], 0]])

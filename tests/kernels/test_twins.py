@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from scipy import special
+from scipy import sparse, special
 
 from fastboost._core.sums import WeightedRows
 from fastboost._kernels import binning, gradients, sampling
-from fastboost._kernels.ingest import grids
+from fastboost._kernels.ingest import grids, hashing
 
 
 @given(
@@ -70,3 +70,14 @@ def test_group_quantiles(seed, count, level):
 @given(key=st.integers(0, 2**64 - 1), size=st.integers(1, 2000))
 def test_shuffle_is_a_permutation(key, size):
     np.testing.assert_array_equal(np.sort(sampling.shuffle(key, np.arange(size), np.full(size, size))), np.arange(size))
+
+
+def test_rows_hash_alike_just_when_they_are_equal():
+    matrix = np.random.default_rng(0).choice([0.0, -0.0, 1.0, 2.5, np.nan, -np.nan], size=(3000, 4))
+    hashes = hashing.hash_dense(matrix, 2)
+    kinds = np.unique(np.nan_to_num(matrix, nan=9) + 0.0, axis=0, return_inverse=True)[1]
+    assert len(set(zip(kinds, hashes, strict=True))) == len(set(kinds)) == len(set(hashes))
+    rows = sparse.csr_array(matrix.astype(np.float32))
+    np.testing.assert_array_equal(
+        hashing.hash_sparse(rows.data, rows.indices.astype(int), rows.indptr.astype(int)), hashes
+    )

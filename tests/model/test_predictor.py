@@ -1,5 +1,8 @@
 """Both prediction kernels against a walk in Python."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from helpers import classifier, forest_of, numbers, regressor, thirds
@@ -59,3 +62,12 @@ def test_stages_are_the_shorter_fits():
 def test_the_wrong_width_is_refused():
     with pytest.raises(ValueError, match="4 features.*expecting 5"):
         regressor().fit(*numbers()).model_.predict(np.zeros((1, 4)))
+
+
+def test_threads_that_first_predict_together_share_one_plan(monkeypatch):
+    X, y = numbers()
+    model, plans = regressor().fit(X, y), []
+    monkeypatch.setattr("fastboost.model.predictor.make_plan", lambda forest: plans.append(time.sleep(0.05)))
+    with ThreadPoolExecutor(8) as pool:
+        assert len(list(pool.map(model.predict, [X] * 8))) == 8
+    assert len(plans) == 1

@@ -69,6 +69,10 @@ class RowLayout:
             return array
         return np.concatenate(self.comm.in_order(self.partitions, [array[rows] for rows in self.slices]))
 
+    def join_where(self, chosen: np.ndarray, array: np.ndarray) -> np.ndarray:
+        """The same as `join`, for the rows of a mask."""
+        return self.take(np.flatnonzero(chosen)).join(array[chosen])
+
 
 def _sums_before(partitions: Sequence[int], counts: Sequence[Any], comm: Communicator) -> tuple[np.ndarray, np.ndarray]:
     ordered = np.array(comm.in_order(partitions, counts), np.int64)

@@ -57,6 +57,8 @@ def _blocks_like(vector: Any, X: Any, count: int) -> list[Any]:
         vector = vector.compute_chunk_sizes() if hasattr(vector, "chunks") else vector.to_dask_array(lengths=True)
     lengths = lengths or dask.compute(*map(dask.delayed(len), _blocks(X)))
     if len(vector) != sum(lengths):
-        raise ValueError(f"X has {sum(lengths):,} rows, but y, sample_weight, offset or qid has {len(vector):,}")
+        raise ValueError(
+            f"X has {sum(lengths):,} rows, but an argument that goes with them, such as y, has {len(vector):,}"
+        )
     array = vector if is_lazy(vector) else da.from_array(np.asarray(vector), chunks=-1)
     return _blocks(array.rechunk({0: tuple(lengths)}))

@@ -9,6 +9,7 @@ MAX_LEAVES = 2**20
 MAX_DEPTH = 2**20
 MAX_SYMMETRIC_DEPTH = 16
 MAX_ROUNDS = 10_000_000
+MAX_FOLDS = 100
 MAX_NODES = 2**31 - 1  # in one model
 MAX_QUERY_ROWS = 100_000
 MAX_MAGNITUDE = 1e100  # of a target, offset or weight, so that squares and their sums stay finite

@@ -20,9 +20,11 @@ from fastboost._core.rules import (
     NAME,
     NONE,
     NOT_NEGATIVE,
+    PAIRS,
     POSITIVE,
     SEQUENCE,
     SHARE,
+    SPLITTER,
     Auto,
     Rule,
     integer,
@@ -94,6 +96,10 @@ class Options:
     )
     validation_fraction: float | Auto = _option(
         FRACTION, "The share of rows held out where there is no eval_set.", plain=0.1
+    )
+    cv: object = _option(
+        integer(2, limits.MAX_FOLDS) | SPLITTER | PAIRS,
+        "The folds to validate on. A number of folds obeys the groups and time given to fit; the others decide alone.",
     )
     eval_metric: object = _option(
         NAME | FUNCTION | several(NAME | FUNCTION) | NONE,
@@ -210,6 +216,14 @@ _CONFLICTS: list[tuple[Callable[[Options], bool], str]] = [
             o.is_set("validation_fraction") and o.is_set("n_estimators") and o.early_stopping_rounds in (AUTO, None)
         ),
         "validation_fraction has no effect without early_stopping_rounds: set that too",
+    ),
+    (
+        lambda o: o.is_set("cv") and o.is_set("validation_fraction"),
+        "validation_fraction has no effect beside cv, which chooses the held-out rows: remove one of them",
+    ),
+    (
+        lambda o: o.is_set("cv") and o.is_set("n_estimators") and o.early_stopping_rounds in (AUTO, None),
+        "cv has no effect on a plain fit without early_stopping_rounds: set that too",
     ),
     (
         lambda o: o.early_stopping_rounds is None and not o.is_set("n_estimators"),

@@ -14,6 +14,8 @@ class Purpose(IntEnum):
     HOLDOUT = 3
     STATISTICS = 4
     RECIPE = 5
+    COPIES = 6
+    DIAGNOSIS = 7
 
 
 def key_for(seed: int, *path: int) -> int:

@@ -1,7 +1,7 @@
 """Rules for the values of options and arguments, each in words and as a test."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
 
@@ -82,4 +82,8 @@ FUNCTION = Rule("a callable", callable)
 NAME = Rule("a name", lambda value: isinstance(value, str))
 LOSS = Rule("a fastboost.Loss object", lambda value: hasattr(value, "fill") and not isinstance(value, type))
 GENERATOR = Rule("a NumPy generator", lambda value: isinstance(value, np.random.RandomState | np.random.Generator))
+SPLITTER = Rule(
+    "a scikit-learn splitter", lambda value: hasattr(value, "split") and not isinstance(value, str | bytes | type)
+)
+PAIRS = Rule("pairs of row positions", lambda value: is_sequence(value) or isinstance(value, Iterator))
 PATH = Rule("a path", lambda value: isinstance(value, str | os.PathLike))

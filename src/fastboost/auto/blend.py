@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fastboost._core.params import Setting
 from fastboost.auto.race import Candidate
+from fastboost.boosting.evaluation import Evaluation
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.trainer import Trainer
-from fastboost.data.target import Target
-from fastboost.metrics.names import Metric
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import History, ValidationResult
@@ -50,6 +50,7 @@ class Blend:
     members: list[Member]
     history: History  # of the heaviest
     validation: ValidationResult | None
+    scores: np.ndarray | None = None  # of the validation rows
 
     def model(self, features: TrainingFeatures, effort: str | None) -> ModelData:
         """Return the model whose raw scores are the weighted sum of the members'."""
@@ -68,32 +69,48 @@ class Blend:
         ).pruned()
 
 
-def choose_blend(candidates: Sequence[Candidate], trainers: Sequence[Trainer], n_picks: int) -> Blend:
-    """Weigh the trainers that have run, each at its best round, by their predictions for the validation rows."""
-    candidate_of = dict(zip(trainers, candidates, strict=True))
-    raced = [trainer for trainer in trainers if trainer.n_rounds]
-    first = raced[0].evaluation
-    weights, value = np.ones(1), first.best_value
-    if len(raced) > 1:
-        scores = [trainer.evaluation.best_scores for trainer in raced]
-        weights, value = _choose_weights(scores, first.validation_rows.target, first.metrics[0], n_picks)
-    chosen = {raced[place]: float(weights[place]) for place in np.argsort(-weights, kind="stable") if weights[place]}
-    members = [Member.of(candidate_of[each], each, each.best_round, weight) for each, weight in chosen.items()]
-    validation = ValidationResult(first.metrics[0].name, value) if raced[0].params.early_stopping_rounds else None
-    return Blend(members, next(iter(chosen)).evaluation.history, validation)
+class Standing(NamedTuple):
+    """A racer at its best round so far."""
+
+    member: Member
+    evaluation: Evaluation
+    value: float  # of the validation metric
+    scores: np.ndarray  # of the validation rows
+
+    @classmethod
+    def of(cls, candidate: Candidate, trainer: Trainer) -> "Standing":
+        """Note where a trainer stands now."""
+        evaluation = trainer.evaluation
+        return cls(
+            Member.of(candidate, trainer, trainer.best_round), evaluation, evaluation.best_value, evaluation.best_scores
+        )
 
 
-def _choose_weights(
-    scores: Sequence[np.ndarray], target: Target, metric: Metric, n_picks: int
-) -> tuple[np.ndarray, float]:
-    """Weights that sum to 1, and the blend's metric. Each pick adds the candidate that helps most, perhaps again."""
-    counts, total, value = np.zeros(len(scores)), np.zeros_like(scores[0]), np.nan
+def choose_blend(standings: Sequence[Standing], n_picks: int, method: str) -> Blend:
+    """Weigh the racers by their predictions for the validation rows."""
+    first, metric = standings[0], standings[0].evaluation.metrics[0]
+    if not first.member.candidate.params.early_stopping_rounds:
+        return Blend([first.member], first.evaluation.history, None)
+    weights = _choose_weights([each.scores for each in standings], first.evaluation, n_picks)
+    chosen = [
+        (standings[place], float(weights[place])) for place in np.argsort(-weights, kind="stable") if weights[place]
+    ]
+    members = [replace(each.member, weight=weight) for each, weight in chosen]
+    scores = np.sum([weight * each.scores for each, weight in chosen], axis=0)
+    value = metric.score(first.evaluation.validation_rows.target, scores) if len(chosen) > 1 else chosen[0][0].value
+    return Blend(members, chosen[0][0].evaluation.history, ValidationResult(metric.name, value, method), scores)
+
+
+def _choose_weights(scores: Sequence[np.ndarray], evaluation: Evaluation, n_picks: int) -> np.ndarray:
+    # Weights that sum to 1. Each pick adds the racer that helps most, perhaps again.
+    if len(scores) == 1:
+        return np.ones(1)
+    counts, total = np.zeros(len(scores)), np.zeros_like(scores[0])
     for pick in range(1, n_picks + 1):
-        values = [metric.score(target, (total + candidate) / pick) for candidate in scores]
-        best = int(np.argmin([metric.as_loss(value) for value in values]))
+        best = int(np.argmin([evaluation.loss_of((total + each) / pick) for each in scores]))
         counts[best] += 1
-        total, value = total + scores[best], values[best]
-    return counts / n_picks, value
+        total = total + scores[best]
+    return counts / n_picks
 
 
 def _weighted_sum(forests: Sequence[Forest], weights: Sequence[float]) -> Forest:

@@ -1,5 +1,6 @@
 """Which features a fit derives."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from itertools import combinations
@@ -10,12 +11,13 @@ from fastboost._core.sums import WeightedRows
 from fastboost.auto import presets
 from fastboost.auto.presets import Preset
 from fastboost.boosting.features import TrainingFeatures, target_signal
+from fastboost.boosting.stopping import Deadline
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
 from fastboost.features.base import Deriver
 from fastboost.features.calendar import CalendarDeriver
 from fastboost.features.signal import TargetSignal
-from fastboost.features.statistics import StatisticsDeriver
+from fastboost.features.statistics import Lookup, StatisticsDeriver
 
 Combination = tuple[int, ...]  # of categorical columns
 
@@ -38,17 +40,25 @@ def choose_derivers(data: TrainingData, combined: Sequence[Combination]) -> list
 def hidden_features(features: TrainingFeatures, preset: Preset) -> tuple[int, ...]:
     """Return the features that a preset's trees may not split on."""
     schema = features.data.schema
+    if preset.native:
+        first = itertools.accumulate((len(each.parts) for each in features.derived), initial=schema.n_columns)
+        pairs = zip(features.derived, first, strict=False)
+        return tuple(
+            start + part for each, start in pairs if isinstance(each, Lookup) for part in range(len(each.parts))
+        )
     large = [index for index, count in schema.n_categories().items() if count > presets.MAX_NATIVE_LEVELS]
     combined = [schema.n_columns + place for place, columns in enumerate(features.sources) if len(columns) > 1]
     return (*large, *([] if preset.combinations else combined))
 
 
-def find_combinations(data: TrainingData, training: Target, max_count: int, seed: int) -> list[Combination]:
+def find_combinations(
+    data: TrainingData, training: Target, max_count: int, seed: int, deadline: Deadline
+) -> list[Combination]:
     """Return pairs and triples of categorical columns whose statistics say something that their parts' do not."""
     candidates = [index for index, count in data.schema.n_categories().items() if count > 1]
     if len(candidates) < 2 or not max_count:
         return []
-    screen = _Screen(data, target_signal(data, training, seed))
+    screen = _Screen(data, target_signal(data, training, seed), deadline)
     columns = screen.best([(index,) for index in candidates], presets.MAX_COMBINED_COLUMNS, min_evidence=-1)
     pairs = screen.best([(a, b) for (a,), (b,) in combinations(sorted(columns), 2)], max_count)
     triples = {
@@ -60,7 +70,8 @@ def find_combinations(data: TrainingData, training: Target, max_count: int, seed
 class _Screen:
     # Judges a combination by the squared z-score of its statistic, in a regression on those of its parts as well.
 
-    def __init__(self, data: TrainingData, signal: TargetSignal) -> None:
+    def __init__(self, data: TrainingData, signal: TargetSignal, deadline: Deadline) -> None:
+        self.deadline = deadline
         self.data, self.signal, self.levels = data, signal, data.schema.n_categories()
         weights = signal.rows.weights
         self.rows = signal.rows.weighted(None if weights is None else (weights > 0).astype(np.float64))
@@ -69,7 +80,11 @@ class _Screen:
     def best(
         self, candidates: list[Combination], count: int, min_evidence: float = presets.MIN_EVIDENCE
     ) -> list[Combination]:
-        evidence = {columns: self._evidence(columns) for columns in candidates if self._is_eligible(columns)}
+        evidence = {
+            columns: self._evidence(columns)
+            for columns in candidates
+            if self._is_eligible(columns) and not self.deadline.out_of_time()
+        }
         return sorted((each for each in evidence if evidence[each] > min_evidence), key=lambda each: -evidence[each])[
             :count
         ]

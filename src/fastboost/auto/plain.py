@@ -10,7 +10,8 @@ from fastboost.auto.blend import Member
 from fastboost.auto.race import Candidate, FitContext
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.training_data import TrainingData
-from fastboost.boosting.validation import ValidationPlan, random_folds
+from fastboost.boosting.validation.folds import plan_cv, plan_folds
+from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.data.target import Target
 from fastboost.features.base import Deriver
 from fastboost.losses.objective import Objective
@@ -24,15 +25,7 @@ class PlainRecipe:
 
     def __init__(self, data: TrainingData, options: Options) -> None:
         self.params = options.resolved()
-        self.plan = ValidationPlan.whole(data.target, scores_training_rows=options.eval_metric is not None)
-        if self.params.early_stopping_rounds and not data.eval_sets:
-            share = value_or(options.validation_fraction, DECLARED["validation_fraction"]["plain"])
-            self.plan = ValidationPlan(random_folds(data.target, 1, share, options.random_state))
-            if not self.plan.folds:
-                raise ValueError(
-                    f"validation_fraction={share} of these {data.target.rows.n_global_rows:,} rows leaves "
-                    "none to evaluate on or none to train on: change it, or pass an eval_set"
-                )
+        self.plan = _plain_plan(data, options)
         _warn_if_swamped(data.loss, self.plan.folds[0].training, self.params)
 
     def derivers(self) -> list[Deriver]:
@@ -46,6 +39,23 @@ class PlainRecipe:
     def refit_params(self, member: Member) -> BoosterParams:
         """Return the same parameters, for the rounds that validation chose."""
         return replace(self.params, n_estimators=member.n_rounds, early_stopping_rounds=None)
+
+
+def _plain_plan(data: TrainingData, options: Options) -> ValidationPlan:
+    if data.eval_sets or not options.resolved().early_stopping_rounds:
+        return ValidationPlan.whole(
+            data.target, "the last eval_set", scores_training_rows=options.eval_metric is not None
+        )
+    if isinstance(options.cv, int | list):
+        return plan_cv(data, options.cv, options.random_state)
+    share = value_or(options.validation_fraction, DECLARED["validation_fraction"]["plain"])
+    plan = plan_folds(data, 1, share, options.random_state)
+    if not plan.folds:
+        raise ValueError(
+            f"validation_fraction={share} of these {data.target.rows.n_global_rows:,} rows leaves "
+            "none to evaluate on or none to train on: change it, or pass an eval_set"
+        )
+    return replace(plan, is_refitted=data.time is not None)
 
 
 def _warn_if_swamped(loss: Objective, target: Target, params: BoosterParams) -> None:

@@ -23,6 +23,7 @@ class Preset:
     symmetric: bool = False
     random_cuts: bool = False
     combinations: bool = True  # it sees the statistics of combined categories
+    native: bool = False  # it splits on the categories of every column itself, and sees no statistics
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Effort:
     validation_size: int  # folds are added until they hold so many rows, times outputs
     max_combinations: int
     picks: int  # the blend's weights are multiples of 1 / picks
-    refit_rounds: int  # a preset that stops sooner is refitted in more and smaller steps
+    refit_rounds: int  # a member with fewer is refitted in smaller steps, by up to SLOWEST_REFIT times
 
 
 # fmt: off
@@ -47,6 +48,7 @@ LEAFY =     Preset(    96,     1.0,     0.5,     3.0,          3,       0.8, com
 SMALL =     Preset(     8,     1.0,     0.5,     1.0,          5,       0.8, learning_rate_scale=1.3)
 CAUTIOUS =  Preset(    32,     1.0,     0.25,    3.0,         10,       0.8)
 ALONE =     Preset(    31,     0.9,     0.5,     1.0,          4,       0.8)
+NATIVE =    Preset(    48,     1.0,     1.0,     1.0,          1,       1.0, native=True)
 
 RACERS = (GREEDY, RANDOM, SYMMETRIC, LEAFY, SMALL, CAUTIOUS)
 EFFORTS = {  #            presets  scale rounds   size  combinations  picks  refit
@@ -61,6 +63,9 @@ MANY_CLASSES_RATE_SCALE = 2.5  # for three classes or more, which get a tree eac
 MANY_CLASSES_PENALTY = 0.1  # a class's Hessians are small
 PATIENCE = 3.0  # over the learning rate: the rounds without gain after which a racer stops
 HELD_SHARE = 0.2  # by each fold
+LATEST_SHARE = 0.15  # by each fold in time
+MAX_TIME_FOLDS = 3
+MIN_FORECAST_STEPS = 3.0  # rounds times the learning rate, however early drift made the validation stop
 REFIT_ROUNDS = 1.2  # times the best round: more rows bear more trees
 SLOWEST_REFIT = 3  # times smaller steps
 
@@ -77,8 +82,15 @@ STINTS_OF_HOPE = 4
 HOPELESS_GAP = 0.03  # behind the leader, as a share of its metric
 RACE_BUDGET = 0.55  # of the time budget, where more follows
 
+SCREEN_BUDGET = 0.15  # for finding combinations, and for looking for undeclared groups
+PROBE_ROUNDS = 4  # that are timed, to plan a budget
+PRESET_ROUNDS = 900  # that a preset takes to race and refit, roughly
+HURRIED_STEPS = 25.0  # rounds times the learning rate, where a budget leaves few rounds
+MAX_HURRIED_RATE = 0.3
+HURRIED_HELD_ROWS = 10_000
+
 MAX_PLAIN_LEVELS = 16  # a categorical column with more gets statistics
-MAX_NATIVE_LEVELS = 32  # one with more is seen through its statistics alone
+MAX_NATIVE_LEVELS = 32  # one with more is seen through its statistics alone, but by NATIVE
 MAX_COMBINED_COLUMNS = 12
 MIN_COMBINED_LEVELS = 1000  # trees find smaller interactions by themselves
 MIN_EVIDENCE = 16.0  # for a combination: a squared z-score
@@ -92,6 +104,7 @@ class TableFacts:
 
     n_rows: int
     n_classes: int
+    affordable_rounds: float  # within the time budget
     penalty_unit: float  # the weight of an average row; less for a target in small units
     row_hessian: float  # that an average row keeps, weight included, once the fit is well under way
 
@@ -121,6 +134,7 @@ def params_for(preset: Preset, given: Options, facts: TableFacts, place: int) ->
         * (MANY_CLASSES_RATE_SCALE if has_many_classes else 1),
         0.25,
     )
+    rate = max(rate, min(HURRIED_STEPS / facts.affordable_rounds, MAX_HURRIED_RATE))
     options = _with_growth(preset, given).filled(learning_rate=rate)
     used_rate = value_or(given.learning_rate, rate)
     slowness = min(max(rate / used_rate, 1), 10)
@@ -141,8 +155,9 @@ def params_for(preset: Preset, given: Options, facts: TableFacts, place: int) ->
     return replace(options.resolved(), random_cuts=random_cuts).reseeded(place)
 
 
-def refit_params(raced: BoosterParams, best_round: int, given: Options) -> BoosterParams:
+def refit_params(raced: BoosterParams, best_round: int, given: Options, min_steps: float) -> BoosterParams:
     """Return the parameters on all rows of a sequence that was best at that round on most of them."""
+    best_round = max(best_round, min(math.ceil(min_steps / raced.learning_rate), raced.n_estimators))
     slowness = min(max(effort_of(given).refit_rounds / best_round, 1), SLOWEST_REFIT)
     slowness = 1 if given.is_set("learning_rate") else slowness
     n_rounds = math.ceil(best_round * REFIT_ROUNDS * slowness)

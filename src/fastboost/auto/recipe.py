@@ -1,6 +1,8 @@
 """Recipes: the choices that a plain fit takes from its options, and that an automatic fit makes from the data."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -15,9 +17,14 @@ from fastboost.auto.presets import Preset, TableFacts
 from fastboost.auto.race import Candidate, FitContext, start_trainers
 from fastboost.auto.stages import Stages
 from fastboost.boosting.features import TrainingFeatures
+from fastboost.boosting.replay import ReplayLog
+from fastboost.boosting.stopping import Clock, Deadline
 from fastboost.boosting.training_data import TrainingData
-from fastboost.boosting.validation import ValidationPlan, holdout_places, random_folds
+from fastboost.boosting.validation.folds import plan_cv, plan_folds
+from fastboost.boosting.validation.places import holdout_places
+from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.features.base import Deriver
+from fastboost.features.statistics import Lookup
 
 
 class Recipe(Protocol):
@@ -37,13 +44,13 @@ class Recipe(Protocol):
         """Return the parameters with which a member is trained again on all rows."""
 
 
-def choose_recipe(data: TrainingData, options: Options) -> Recipe:
+def choose_recipe(data: TrainingData, options: Options, clock: Clock) -> Recipe:
     """Return the plain recipe if `n_estimators` is set, or if the rows are too few to hold any out."""
     if options.is_set("n_estimators"):
         return PlainRecipe(data, options)
     plan = _automatic_plan(data, options)
     if plan.folds:
-        return AutomaticRecipe(data, options, plan)
+        return AutomaticRecipe(data, options, plan, clock)
     if options.is_set("validation_fraction") or options.is_set("early_stopping_rounds"):
         raise ValueError(
             f"validation_fraction and early_stopping_rounds need rows to hold out and rows to train on, and these "
@@ -58,17 +65,17 @@ class AutomaticRecipe:
     On a very large table the presets race on a sample, and the winners run once on all but the held-out rows.
     """
 
-    def __init__(self, data: TrainingData, options: Options, plan: ValidationPlan) -> None:
+    def __init__(self, data: TrainingData, options: Options, plan: ValidationPlan, clock: Clock) -> None:
         self.data, self.options, self.plan = data, options, plan
         self.effort: str | None = value_or(options.effort, "balanced")
         self.n_picks = presets.effort_of(options).picks
         self.sample, self.sample_plan = data, plan
-        if data.target.rows.n_global_rows > presets.MAX_RACE_ROWS:
+        if data.target.rows.n_global_rows > presets.MAX_RACE_ROWS and not isinstance(options.cv, list):
             self.sample, self.n_picks = _take_sample(data, options), presets.LARGE_PICKS
             self.sample_plan = _automatic_plan(self.sample, options)
         training = self.sample_plan.folds[0].training if self.sample_plan.folds else self.sample.target
-        max_count = presets.effort_of(options).max_combinations
-        self.combined = find_combinations(self.sample, training, max_count, options.random_state)
+        max_count, deadline = presets.effort_of(options).max_combinations, Deadline(clock, presets.SCREEN_BUDGET)
+        self.combined = find_combinations(self.sample, training, max_count, options.random_state, deadline)
 
     def derivers(self) -> list[Deriver]:
         """Return the derivers of calendar parts and category statistics."""
@@ -76,51 +83,91 @@ class AutomaticRecipe:
 
     def candidates(self, features: TrainingFeatures, context: FitContext) -> list[Candidate]:
         """Return a candidate for each preset, or on a very large table for each that wins on the sample."""
-        racers = presets.presets_for(self.options, self.data.target.n_classes)
+        racers, affordable = presets.presets_for(self.options, self.data.target.n_classes), math.inf
+        if any(isinstance(each, Lookup) for each in features.derived):
+            racers = (racers[0], presets.NATIVE, *racers[1:])
+        if context.clock.budget is not None:
+            affordable = self._affordable_rounds(features, racers[0], context)
+            racers = racers[: max(int(affordable / presets.PRESET_ROUNDS), 1)]
         if self.sample is not self.data and len(racers) > 1 and self.sample_plan.folds:
             sampled = TrainingFeatures(self.sample, choose_derivers(self.sample, self.combined))
-            candidates = self._candidates(sampled, racers)
-            trainers = start_trainers(sampled, self.sample_plan, candidates, context, presets.RACE_BUDGET / 2)
-            winners = Stages(sampled, self.effort, context).race(candidates, trainers, self.n_picks).members
-            racers = tuple(member.candidate.preset for member in winners if member.candidate.preset)
-        return self._candidates(features, racers)
+            candidates, plan = self._candidates(sampled, racers), replace(self.sample_plan, is_refitted=True)
+            trainers = start_trainers(sampled, plan, candidates, context)
+            winners = Stages(sampled, plan, self.effort, context).race(candidates, trainers, self.n_picks, budget=0.5)
+            racers = tuple(member.candidate.preset for member in winners.members if member.candidate.preset)
+        return self._candidates(features, racers, affordable)
 
     def refit_params(self, member: Member) -> BoosterParams:
         """Return the member's parameters for all rows: more rounds, perhaps in smaller steps, and no early stopping."""
-        return presets.refit_params(member.candidate.params, member.n_rounds, self.options)
+        min_steps = presets.MIN_FORECAST_STEPS if self.plan.is_forecast else 0
+        return presets.refit_params(member.candidate.params, member.n_rounds, self.options, min_steps)
 
-    def _candidates(self, features: TrainingFeatures, racers: Sequence[Preset]) -> list[Candidate]:
-        facts = _facts_of(features.data, self.options)
+    def _candidates(
+        self, features: TrainingFeatures, racers: Sequence[Preset], affordable: float = math.inf
+    ) -> list[Candidate]:
+        facts = _facts_of(features.data, self.options, affordable)
         return [
-            Candidate(presets.params_for(preset, self.options, facts, place), preset, hidden_features(features, preset))
+            Candidate(
+                presets.params_for(preset, self.options, facts, place),
+                preset,
+                hidden_features(features, preset),
+                reseeds_folds=True,
+            )
             for place, preset in enumerate(racers)
         ]
 
+    def _affordable_rounds(self, features: TrainingFeatures, preset: Preset, context: FitContext) -> float:
+        # Times a few rounds on one fold. Where few fit the budget, the plan keeps that fold alone.
+        log, clock = ReplayLog() if context.log is None else context.log, context.clock
+        if log.affordable_rounds is None:
+            one_fold = replace(self.plan, folds=self.plan.folds[:1])
+            (probe,) = start_trainers(
+                features, one_fold, self._candidates(features, [preset]), replace(context, log=None)
+            )
+            probe.deadline = Deadline(clock, 1 - 0.9 * clock.remaining() / (clock.budget or 1))
+            probe.advance(presets.PROBE_ROUNDS, lambda _: None)
+            log.affordable_rounds = (
+                max(clock.remaining() / max(probe.seconds_a_round, 1e-6), 1) if probe.n_rounds else 1
+            )
+        if log.affordable_rounds < presets.PRESET_ROUNDS * len(self.plan.folds) and not self.options.is_set("cv"):
+            self.plan = _automatic_plan(self.data, self.options, max_folds=1) if len(self.plan.folds) > 1 else self.plan
+        return log.affordable_rounds / len(self.plan.folds)
 
-def _automatic_plan(data: TrainingData, options: Options) -> ValidationPlan:
+
+def _automatic_plan(data: TrainingData, options: Options, max_folds: int = 10) -> ValidationPlan:
     target, n_rows = data.target, data.target.rows.n_global_rows
     if data.eval_sets:
-        return ValidationPlan.whole(target)
-    share = value_or(options.validation_fraction, min(presets.HELD_SHARE, presets.LARGE_HELD_ROWS / n_rows))
-    wanted = presets.effort_of(options).validation_size / (share * n_rows * data.loss.n_outputs(target))
-    count = int(np.clip(np.ceil(wanted), 1, min(1 / share + 1e-9, 10)))
-    return ValidationPlan(random_folds(target, count, share, options.random_state), n_rows <= presets.MAX_RACE_ROWS)
+        return ValidationPlan.whole(target, "the last eval_set")
+    if isinstance(options.cv, int | list):
+        return plan_cv(data, options.cv, options.random_state)
+    is_timed = data.time is not None
+    most_held = presets.LARGE_HELD_ROWS if options.time_budget is None else presets.HURRIED_HELD_ROWS
+    share = min(presets.LATEST_SHARE if is_timed else presets.HELD_SHARE, most_held / n_rows)
+    share = value_or(options.validation_fraction, share)
+    n_independent = data.relatives.count if data.relatives else n_rows
+    wanted = presets.effort_of(options).validation_size / (share * n_independent * data.loss.n_outputs(target))
+    if is_timed:  # a later fold says more of the future, yet one period alone may be unusual
+        wanted = min(wanted, presets.MAX_TIME_FOLDS, 0.5 / share)
+    count = int(np.clip(np.ceil(wanted), 1, min(1 / share + 1e-9, max_folds)))
+    plan = plan_folds(data, count, share, options.random_state)
+    return replace(plan, is_refitted=n_rows <= presets.MAX_RACE_ROWS or is_timed or data.groups is not None)
 
 
 def _take_sample(data: TrainingData, options: Options) -> TrainingData:
     # From the far end of the order, so that it has none of the rows that the whole will hold out.
-    places = holdout_places(data.target, options.random_state)
+    places = holdout_places(data.target, data.relatives, options.random_state)
     return data.take(np.flatnonzero(~(places < 1 - presets.SAMPLE_ROWS / data.target.rows.n_global_rows)))
 
 
-def _facts_of(data: TrainingData, options: Options) -> TableFacts:
+def _facts_of(data: TrainingData, options: Options, affordable: float) -> TableFacts:
     target, rows = data.target, data.target.rows
-    row_weight = rows.total_weight / (
-        rows.n_global_rows if rows.weights is None else rows.count_where(rows.weights > 0)
-    )
+    row_weight = 1.0
+    if rows.weights is not None:  # a typical row's, which a few heavy ones must not raise
+        counted = rows.weighted((rows.weights > 0) * 1.0)
+        row_weight = min(counted.mean(rows.weights), 2 * counted.quantile(rows.weights, 0.5))
+    row_weight *= rows.n_global_rows / data.n_independent_rows
     hessian = unit = 1.0
     if options.update != "gradient" and not data.loss.constant_hessian:
         hessians = data.loss.gradients_at_baseline(target)[1]
-        hessian, unit = rows.mean(hessians[0]), data.loss.hessian_unit(target, hessians)
-        hessian *= 0.02 if data.loss.negligible else 1  # those of classes and ranks fade as the fit improves
-    return TableFacts(rows.n_global_rows, target.n_classes, unit * row_weight, hessian * row_weight)
+        hessian, unit = data.loss.typical_hessian(target, hessians), data.loss.hessian_unit(target, hessians)
+    return TableFacts(data.n_independent_rows, target.n_classes, affordable, unit * row_weight, hessian * row_weight)

@@ -28,7 +28,7 @@ class Progress:
     metrics: dict[str, dict[str, float]]
     """The latest values, by evaluation set and then by metric."""
     model: Callable[[], Model]
-    """Call it for the model of the rounds so far."""
+    """Call it for the best model so far: the leader of the race at its best round, or the blend once it is chosen."""
 
 
 class Checkpoint:

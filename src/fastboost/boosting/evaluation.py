@@ -1,13 +1,14 @@
 """Metrics on evaluation rows, kept up to date round by round."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from fastboost.boosting.booster import Booster
-from fastboost.boosting.validation import Fold
+from fastboost.boosting.validation.plan import Fold
 from fastboost.data.matrix import Matrix, by_rows
 from fastboost.data.target import Target
 from fastboost.metrics.names import Metric
@@ -43,12 +44,26 @@ class HeldOutRows:
         self.folds, held = folds, np.concatenate([fold.held_out for fold in folds])
         self.order = np.argsort(held, kind="stable")
         self.positions = held[self.order]
-        self.target = target.take(self.positions)
+        self.target, self.numbers = target.take(self.positions), target.rows.layout.numbers[self.positions]
 
     def scores(self, boosters: Sequence[Booster]) -> np.ndarray:
         """Return the pooled scores. A booster keeps those of its held-out rows too, since they only weigh nothing."""
         parts = [booster.scores.take(fold.held_out, axis=1) for booster, fold in zip(boosters, self.folds, strict=True)]
         return parts[0] if len(parts) == 1 else np.hstack(parts).take(self.order, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutPredictions:
+    """The raw scores of the held-out rows of all workers. A row that several folds hold out is there as often."""
+
+    numbers: np.ndarray  # in the whole table
+    scores: np.ndarray  # (outputs, held-out rows)
+
+    @classmethod
+    def of(cls, rows: HeldOutRows, scores: np.ndarray) -> "HeldOutPredictions":
+        """Gather each worker's scores of its own held-out rows."""
+        join = rows.target.rows.layout.join
+        return cls(join(rows.numbers), np.ascontiguousarray(join(scores.T).T))
 
 
 class EvalSetRows:
@@ -77,12 +92,23 @@ class Evaluation:
         self.sets, self.metrics = sets, metrics
         self.history: History = {name: {metric.name: [] for metric in metrics} for name in sets}
         self.best_round, self.best_value, self.latest_value = 0, math.nan, math.nan
+        self.criterion: Callable[[np.ndarray], float] | None = None  # if set, it decides in place of that score
+        self.least_loss = math.nan
         self.best_scores = np.empty(0)  # of the validation rows
 
     @property
     def validation_rows(self) -> EvaluationRows:
         """The set that decides which round is best."""
         return list(self.sets.values())[-1]
+
+    def loss_of(self, scores: np.ndarray) -> float:
+        """Return what decides between scores of the validation rows. Less is better."""
+        metric = self.metrics[0]
+        return (
+            self.criterion(scores)
+            if self.criterion
+            else metric.as_loss(metric.score(self.validation_rows.target, scores))
+        )
 
     def update(self, boosters: Sequence[Booster]) -> None:
         """Record the round that the boosters have just finished."""
@@ -94,13 +120,15 @@ class Evaluation:
                 self.history[name][metric.name].append(metric.score(rows.target, scores))
         metric = self.metrics[0]
         self.latest_value = value = self.history[name][metric.name][-1]
-        if not metric.as_loss(value) >= metric.as_loss(self.best_value):
-            self.best_round, self.best_value = boosters[0].n_rounds, value
+        loss = self.criterion(scores) if self.criterion else metric.as_loss(value)
+        if not loss >= self.least_loss:
+            self.best_round, self.best_value, self.least_loss = boosters[0].n_rounds, value, loss
             self.best_scores = self.best_scores if isinstance(rows, TrainingRows) else scores.copy()
 
-    def resume(self, booster: Booster, earlier: History) -> None:
-        """Start from the booster's rounds, after their history if that has the same sets and metrics."""
-        self.update([booster])
+    def resume(self, boosters: Sequence[Booster], earlier: History) -> None:
+        """Start from the boosters' rounds, after their history if that has the same sets and metrics."""
+        self.update(boosters)
+        booster = boosters[0]
         for name, record in self.history.items():
             for metric, values in record.items():
                 known = earlier.get(name, {}).get(metric, [])

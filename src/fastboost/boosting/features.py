@@ -12,9 +12,10 @@ from fastboost.data.bins.binned import Binned, Ranked, prepare
 from fastboost.data.matrix import side_by_side
 from fastboost.data.target import Target
 from fastboost.features.base import Deriver, with_derived
-from fastboost.features.signal import TargetSignal, random_places
+from fastboost.features.signal import TargetSignal, random_places, time_places
 
 MAX_SIGNAL_OUTPUTS = 6  # that derived features learn from
+TIME_SAMPLE_ROWS = 10_000
 
 
 class TrainingFeatures:
@@ -44,14 +45,30 @@ class TrainingFeatures:
 
 def target_signal(data: TrainingData, training: Target, seed: int) -> TargetSignal:
     """Return what derived features may learn from the training rows, in an order that the seed decides."""
-    rows, units = training.rows, training.rows.layout.numbers
+    rows = training.rows
     if training.queries is None:
         gradients, hessians = data.loss.gradients_at_baseline(training)
     else:  # pairs have no gradients until the rows have an order
         gradients, hessians = rows.mean(training.y[0]) - training.y, np.ones_like(training.y)
-        units = training.query_rows.layout.numbers[training.queries.of_row]
     chosen = np.arange(min(len(gradients), MAX_SIGNAL_OUTPUTS))
     if training.n_classes > MAX_SIGNAL_OUTPUTS:  # the commonest
         chosen = np.sort(np.argsort(-data.loss.first_guess(data.target), kind="stable")[:MAX_SIGNAL_OUTPUTS])
-    places = random_places(key_for(seed, Purpose.STATISTICS), units)
-    return TargetSignal(gradients[chosen], hessians[chosen], rows, places)
+    return TargetSignal(gradients[chosen], hessians[chosen], rows, *_stage_places(data, training, seed))
+
+
+def _stage_places(data: TrainingData, training: Target, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    # When each row reads and writes, so that it never learns from its own group, a copy of it, or a later time.
+    rows, key = training.rows, key_for(seed, Purpose.STATISTICS)
+    if data.time is not None:
+        sample = rows.layout.spread_sample(key, TIME_SAMPLE_ROWS)
+        known = np.sort(rows.comm.join(data.time[sample if rows.weights is None else sample[rows.weights[sample] > 0]]))
+        ends = data.time if data.groups is None else data.groups.greatest(data.time)[data.groups.of_row]
+        return time_places(data.time, known), time_places(ends, known)
+    if data.relatives:
+        units = data.relatives.of_row
+    elif training.queries:
+        units = training.query_rows.layout.numbers[training.queries.of_row]
+    else:
+        units = rows.layout.numbers
+    places = random_places(key, units)
+    return places, places

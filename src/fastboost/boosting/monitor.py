@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from fastboost._core.options import Options
 from fastboost._core.rules import is_auto
 from fastboost.boosting.callbacks import Progress
@@ -42,7 +44,7 @@ class Monitor:
             comm = self.clock.comm
             progress = Progress(self.n_rounds, self.clock.elapsed, trainer.evaluation.latest(), model)
             answers = [callback(progress) for callback in self.callbacks] if comm.rank == 0 else []
-            self.clock.is_stopped |= bool(comm.max(any(answers)))
+            self.clock.is_stopped |= bool(comm.max(any(answer is True or answer is np.True_ for answer in answers)))
         if self.bar is not None:
             is_drawn = self.bar.update(max((trainer.n_rounds if self.counts_rounds else done) - self.bar.n, 0))
             if is_drawn or trainer.is_finished:

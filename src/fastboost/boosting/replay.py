@@ -1,6 +1,6 @@
 """The trees that a fit on a cluster has grown, so that it can be taken up again when a worker is lost."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 
 from fastboost.model.forest import Tree
 
@@ -10,8 +10,9 @@ Rounds = list[list[list[Tree]]]  # by round, then by fold: a tree for each outpu
 class ReplayLog:
     """Each trainer's rounds. A fit is deterministic, so one that starts afresh catches up by taking the same trees."""
 
-    def __init__(self, rounds: Mapping[Hashable, Rounds] | None = None) -> None:
-        self.rounds = dict(rounds or {})  # by a key that tells the fit's trainers apart
+    def __init__(self) -> None:
+        self.rounds: dict[Hashable, Rounds] = {}  # by a key that tells the fit's trainers apart
+        self.affordable_rounds: float | None = None  # what the first attempt made of the time budget
         self.on_record: Callable[[], None] | None = None
 
     def __len__(self) -> int:

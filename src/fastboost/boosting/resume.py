@@ -9,15 +9,16 @@ from fastboost.model.predictor import Predictor
 
 def resume(trainer: Trainer, data: TrainingData, earlier: ModelData) -> None:
     """Give a plain fit's trainer the earlier trees, and the scores that they give its rows."""
-    (booster,), forest = trainer.boosters, earlier.forest
+    forest = earlier.forest
     _check_continuable(earlier, data, trainer.params.n_estimators)
     scores, predictor = data.target.start_scores(forest.baseline), Predictor(forest)
     for rows, chunk in chunks(data.matrix):
         part = scores[:, rows].copy()
         predictor.add_scores(chunk, part, data.target.rows.n_threads)
         scores[:, rows] = part
-    booster.baseline, booster.trees, booster.scores = forest.baseline, list(forest), scores
-    trainer.evaluation.resume(booster, earlier.record.history)
+    for booster in trainer.boosters:
+        booster.baseline, booster.trees, booster.scores = forest.baseline, list(forest), scores.copy()
+    trainer.evaluation.resume(trainer.boosters, earlier.record.history)
 
 
 def _check_continuable(earlier: ModelData, data: TrainingData, n_estimators: int) -> None:

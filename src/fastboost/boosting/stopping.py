@@ -45,6 +45,12 @@ class Clock:
         """Seconds since the fit began."""
         return time.monotonic() - self.started
 
+    def remaining(self) -> float:
+        """Return the seconds that are left, which every worker agrees on."""
+        if self.is_stopped or self.budget is None:
+            return 0.0 if self.is_stopped else math.inf
+        return self.budget - self.comm.max(self.elapsed)
+
 
 @dataclass(frozen=True)
 class Deadline:

@@ -1,5 +1,6 @@
 """The one round loop. A plain fit is one `Trainer`, a race is several, and each refit is one more."""
 
+import time
 from collections.abc import Callable, Sequence
 
 from fastboost._core.params import BoosterParams
@@ -7,6 +8,7 @@ from fastboost.boosting.booster import Booster
 from fastboost.boosting.evaluation import Evaluation
 from fastboost.boosting.replay import ReplayLog
 from fastboost.boosting.stopping import Deadline, EarlyStopping, StoppingRule
+from fastboost.model.forest import Tree
 
 
 class Trainer:
@@ -25,9 +27,10 @@ class Trainer:
         self.rules: list[StoppingRule] = []
         if params.early_stopping_rounds:
             self.rules.append(EarlyStopping(evaluation, params.early_stopping_rounds))
+        self.min_rounds, self.seconds = 0, 0.0
         self.is_stopped = False  # by a rule
         self._n_advanced = 0  # its rounds, without those of a model that it goes on from
-        self._log_key = params, boosters[0].target.rows.n_global_rows
+        self._log_key = params, boosters[0].target.rows.n_global_rows, len(boosters)
 
     @property
     def n_rounds(self) -> int:
@@ -42,7 +45,7 @@ class Trainer:
     @property
     def validation_loss(self) -> float:
         """The best validation score so far, with the sign that makes less better."""
-        return self.evaluation.metrics[0].as_loss(self.evaluation.best_value)
+        return self.evaluation.least_loss
 
     @property
     def is_finished(self) -> bool:
@@ -50,19 +53,29 @@ class Trainer:
         return self.is_stopped or self.n_rounds >= self.params.n_estimators
 
     def advance(self, n_rounds: int, after_round: Callable[["Trainer"], None]) -> bool:
-        """Run up to that many more rounds. Return False if the deadline cut them short."""
+        """Run up to that many more rounds. Return False if the deadline cut them short.
+
+        The first `min_rounds` ignore the deadline, and so do rounds that are replayed, which take little time.
+        """
         goal = self.n_rounds + n_rounds
         while self.n_rounds < goal and not self.is_finished:
-            self._boost()
+            known = None if self.log is None else self.log.recall(self._log_key, self._n_advanced)
+            if not known and self.n_rounds >= self.min_rounds and self.deadline.out_of_time():
+                return False
+            started = time.monotonic()
+            self._boost(known)
             self.evaluation.update(self.boosters)
             self.is_stopped = any(rule.should_stop(self.n_rounds) for rule in self.rules)
             after_round(self)
-            if self.deadline.out_of_time():
-                return False
+            self.seconds += time.monotonic() - started
         return True
 
-    def _boost(self) -> None:
-        known = None if self.log is None else self.log.recall(self._log_key, self._n_advanced)
+    @property
+    def seconds_a_round(self) -> float:
+        """The mean time of one fold's round, on the slowest worker."""
+        return self.deadline.clock.comm.max(self.seconds) / max(self._n_advanced, 1) / len(self.boosters)
+
+    def _boost(self, known: list[list[Tree]] | None) -> None:
         self._n_advanced += 1
         if known:
             for booster, trees in zip(self.boosters, known, strict=True):

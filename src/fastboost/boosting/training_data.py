@@ -4,7 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fastboost._core.comm import cached_exchange
 from fastboost.data.bins.binned import Binned
+from fastboost.data.copies import find_copies
+from fastboost.data.groups import Groups
 from fastboost.data.matrix import AnyMatrix, Matrix
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
@@ -35,10 +38,29 @@ class TrainingData:
     metrics: list[Metric]
     constraints: Constraints
     eval_sets: list[EvalSet]
+    groups: Groups | None = None  # as declared
+    time: np.ndarray | None = None
+
+    @cached_exchange
+    def relatives(self) -> Groups | None:
+        """Rows that must not learn from each other's targets: the declared groups, or else copies of a row."""
+        if self.groups or self.time is not None or self.target.queries:
+            return self.groups
+        return find_copies(self.matrix, self.target, self.schema.n_categories())
+
+    @cached_exchange
+    def n_independent_rows(self) -> int:
+        """Number of rows, with the copies of a row counted once."""
+        if self.groups or not self.relatives:
+            return self.target.rows.n_global_rows
+        return self.relatives.count
 
     def take(self, chosen: np.ndarray) -> "TrainingData":
         """Return the same for the rows at those ascending positions."""
-        return replace(self, matrix=self.matrix[chosen], binned=None, target=self.target.take(chosen))
+        groups, time = self.groups and self.groups.take(chosen), None if self.time is None else self.time[chosen]
+        return replace(
+            self, matrix=self.matrix[chosen], binned=None, target=self.target.take(chosen), groups=groups, time=time
+        )
 
     def record(self) -> TrainingRecord:
         """Return what a model's record says about its data."""

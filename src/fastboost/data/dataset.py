@@ -22,7 +22,7 @@ class Dataset:
 
     Parameters
     ----------
-    X, y, sample_weight, offset, qid : table and arrays
+    X, y, sample_weight, offset, qid, groups, time : table and arrays
         As for `fit`. An array of floats is not copied, so leave it unchanged.
     max_bins, categorical_features, n_jobs : optional
         As for the estimators.
@@ -44,11 +44,15 @@ class Dataset:
         sample_weight: Any = None,
         offset: Any = None,
         qid: Any = None,
+        groups: Any = None,
+        time: Any = None,
         max_bins: Any = "auto",
         categorical_features: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._bin(Batches.whole(Batch(X, y, sample_weight, offset, qid)), max_bins, categorical_features, n_jobs)
+        self._bin(
+            Batches.whole(Batch(X, y, sample_weight, offset, qid, groups, time)), max_bins, categorical_features, n_jobs
+        )
 
     @classmethod
     def from_parquet(
@@ -60,6 +64,8 @@ class Dataset:
         sample_weight: str | None = None,
         offset: str | None = None,
         qid: str | None = None,
+        groups: str | None = None,
+        time: str | None = None,
         **options: Any,
     ) -> "Dataset":
         """Stream Parquet files. The rows are never all in memory.
@@ -72,8 +78,8 @@ class Dataset:
             The column or columns to predict.
         columns : list of str, optional
             The features. The default is every column that has no other role.
-        sample_weight, offset, qid : str, optional
-            The columns that stand for these arguments of `fit`.
+        sample_weight, offset, qid, groups, time : str, optional
+            The columns that stand for these arguments of `fit`. Only that of `time` stays a feature.
         **options
             As for `from_batches`.
 
@@ -82,7 +88,7 @@ class Dataset:
         Dataset
             The table, binned on disk.
         """
-        roles = _roles(target, sample_weight, offset, qid)
+        roles = _roles(target, sample_weight, offset, qid, groups, time)
         return cls._stream(partial(sources.read_files, sources.find_files(paths), roles, columns), **options)
 
     @classmethod
@@ -94,6 +100,8 @@ class Dataset:
         sample_weight: str | None = None,
         offset: str | None = None,
         qid: str | None = None,
+        groups: str | None = None,
+        time: str | None = None,
         **options: Any,
     ) -> "Dataset":
         """Stream batches of rows.
@@ -103,8 +111,8 @@ class Dataset:
         make_iterator : callable
             Called once for each pass, and must repeat its batches. A batch is `(X, y)`, `(X, y, sample_weight)` or
             a dict of `fit`'s arguments; or, if `target` names a column, a frame.
-        target, sample_weight, offset, qid : str, optional
-            The frames' columns that stand for these arguments of `fit`.
+        target, sample_weight, offset, qid, groups, time : str, optional
+            The frames' columns that stand for these arguments of `fit`. Only that of `time` stays a feature.
         **options
             `max_bins`, `categorical_features` and `n_jobs` as for a Dataset; `folder`, where the binned rows are
             kept, by default the system's temporary one; and `page_bytes`, how much of them is in memory.
@@ -116,7 +124,8 @@ class Dataset:
         """
         FUNCTION.check("make_iterator", make_iterator)
         return cls._stream(
-            partial(sources.read_iterator, make_iterator, _roles(target, sample_weight, offset, qid)), **options
+            partial(sources.read_iterator, make_iterator, _roles(target, sample_weight, offset, qid, groups, time)),
+            **options,
         )
 
     def __repr__(self) -> str:

@@ -1,6 +1,7 @@
 """What goes with the rows of a table, read batch by batch and joined."""
 
 import copy
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from fastboost._core import limits
 from fastboost._core.comm import Communicator
 from fastboost.data.read.batches import Batch
 from fastboost.data.read.columns import LabelColumn, RawColumn, as_labels, join_columns
-from fastboost.data.vectors import read_ids, read_offset, read_vectors, read_weights
+from fastboost.data.vectors import read_ids, read_offset, read_times, read_vectors, read_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,8 @@ class RowValues:
     weights: np.ndarray | None
     offset: np.ndarray | None  # (columns, rows)
     qid: LabelColumn | None
+    groups: LabelColumn | None
+    time: np.ndarray | None
 
     @classmethod
     def read(cls, batch: Batch, n_rows: int) -> "RowValues":
@@ -33,6 +37,8 @@ class RowValues:
             read_weights(batch.sample_weight, n_rows),
             read_offset(batch.offset, n_rows),
             None if batch.qid is None else read_ids(batch.qid, n_rows, "qid"),
+            None if batch.groups is None else read_ids(batch.groups, n_rows, "groups"),
+            None if batch.time is None else read_times(batch.time, n_rows),
         )
 
     @classmethod
@@ -43,15 +49,15 @@ class RowValues:
             return [getattr(part, name) for part in parts]
 
         weights = np.concatenate([np.empty(0), *each("weights")]) if widths["sample_weight"] else None
-        if weights is not None and not comm.max(weights.max(initial=0)):
-            raise ValueError("sample_weight is all zero: give some row a weight above zero")
         if widths["qid"] and comm.size > 1:
             _refuse_split_queries(each("qid"), comm)
         return cls(
             [join_columns([part.y[index] for part in parts]) for index in range(widths["y"])],
-            weights,
+            None if weights is None else _usable_weights(weights, comm),
             np.hstack([np.empty((widths["offset"], 0)), *each("offset")]) if widths["offset"] else None,
             as_labels(join_columns(each("qid"))) if widths["qid"] else None,
+            as_labels(join_columns(each("groups"))) if widths["groups"] else None,
+            np.concatenate([np.empty(0), *each("time")]) if widths["time"] else None,
         )
 
     @property
@@ -62,7 +68,17 @@ class RowValues:
             "sample_weight": int(self.weights is not None),
             "offset": 0 if self.offset is None else len(self.offset),
             "qid": int(self.qid is not None),
+            "groups": int(self.groups is not None),
+            "time": int(self.time is not None),
         }
+
+
+def _usable_weights(weights: np.ndarray, comm: Communicator) -> np.ndarray:
+    peak = comm.max(weights.max(initial=0))
+    if not peak:
+        raise ValueError("sample_weight is all zero: give some row a weight above zero")
+    # Products of such tiny weights would vanish. A power of two keeps their ratios exact.
+    return np.ldexp(weights, 1 - math.frexp(peak)[1]) if peak < 1 / limits.MAX_MAGNITUDE else weights
 
 
 def _refuse_split_queries(partitions: list[LabelColumn], comm: Communicator) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastboost._core import limits
 from fastboost.data.matrix import is_sparse
-from fastboost.data.read.columns import LabelColumn, NumberColumn, UnreadableColumn, as_labels
+from fastboost.data.read.columns import LabelColumn, NumberColumn, TimeColumn, UnreadableColumn, as_labels
 from fastboost.data.read.tables import is_series, open_table, read_column
 from fastboost.data.schema.column import PLAIN, ColumnSpec, sort_labels
 
@@ -106,3 +106,15 @@ def as_classes(column: Any) -> tuple[np.ndarray, np.ndarray]:
     if len(classes) > limits.MAX_CLASSES:
         raise ValueError(f"y has {len(classes):,} classes, and the limit is {limits.MAX_CLASSES:,}: use a regressor")
     return classes, codes.astype(np.intp)
+
+
+def read_times(time: Any, n_rows: int) -> np.ndarray:
+    """Read the argument `time` as (rows,) of float64: numbers as they are, and datetimes as seconds."""
+    first, *others = read_vectors(time, n_rows, "time")
+    try:
+        times = first.seconds if isinstance(first, TimeColumn) else PLAIN.encode(first).astype(np.float64)
+    except UnreadableColumn:
+        raise ValueError("time must hold numbers or datetimes, but holds text: convert it") from None
+    if others or not np.isfinite(times).all():
+        raise ValueError("time must have one number or datetime for every row, with none missing")
+    return times.copy()

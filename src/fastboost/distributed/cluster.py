@@ -9,25 +9,24 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 import dask
 from distributed import get_client, get_worker, secede, wait
 
 from fastboost._core.lazy import is_lazy, row_blocks
+from fastboost._core.warn import collecting_warnings, warn
 from fastboost.boosting.replay import ReplayLog
 from fastboost.data.read.batches import FIELDS, Batch, Batches
 from fastboost.distributed.peers import Broken, Peers, close_mailbox, open_mailbox
-from fastboost.model.model_data import ModelData
 
 MAX_ATTEMPTS = 4
 SILENT_SECONDS = 40  # after which a worker, or a cluster with none, is given up on
 POLL_SECONDS = 0.25
 
-Train = Callable[
-    [list[Batches], ReplayLog, int], ModelData
-]  # from a worker's share of each table, and its thread count
+Result = TypeVar("Result")
+Train = Callable[[list[Batches], ReplayLog, int], Result]  # from a worker's share of each table, and its threads
 Share = list[dict[int, Any]]  # for each table, a worker's partitions by number
 
 logger = logging.getLogger("fastboost")
@@ -35,24 +34,27 @@ logger = logging.getLogger("fastboost")
 
 @dataclass(frozen=True)
 class _Outcome:
-    model: ModelData | None = None  # from the first worker, if all went well
+    result: Any = None  # from the first worker, if all went well
     log: ReplayLog | None = None  # if the fit broke off
     complaint: str = ""
+    warnings: Sequence[str] = ()
 
 
-def fit_on_cluster(train: Train, tables: Sequence[Batch]) -> ModelData:
-    """Run `train` on every worker that holds some of the tables."""
+def fit_on_cluster(train: Train[Result], tables: Sequence[Batch]) -> tuple[Result, int]:
+    """Run `train` on every worker that holds some of the tables. Return its result and the number of restarts."""
     try:
         client = get_client()
     except ValueError:
         raise RuntimeError("a fit on Dask collections needs a cluster: create a distributed.Client first") from None
     partitions = [client.compute(_batches(table)) for table in tables]
     log, complaint = ReplayLog(), ""
-    for _ in range(MAX_ATTEMPTS):
+    for n_restarts in range(MAX_ATTEMPTS):
         outcomes = _attempt(client, train, _place(client, partitions), log)
         for outcome in outcomes:
-            if outcome.model:
-                return outcome.model
+            if outcome.result:
+                for message in outcome.warnings:
+                    warn(message)
+                return outcome.result, n_restarts
         log = max([log, *(outcome.log for outcome in outcomes if outcome.log)], key=len)
         complaint = next((outcome.complaint for outcome in outcomes), "every worker was lost")
         logger.info("%s: resuming after %d trees", complaint, len(log))
@@ -147,11 +149,12 @@ def _work(plan: bytes, job: str, key: str, addresses: list[str], share: Share) -
         return getattr(worker.state.tasks.get(key), "state", None) in ("executing", "long-running")
 
     try:
-        with Peers(worker, job, addresses, is_wanted) as peers:
+        with Peers(worker, job, addresses, is_wanted) as peers, collecting_warnings() as messages:
             log.on_record = peers.check
             tables = [Batches(table.values, peers, list(table)) for table in share]
-            model = train(tables, log, worker.state.nthreads)
+            result = train(tables, log, worker.state.nthreads)
     except Broken as error:
-        return _Outcome(log=ReplayLog(log.rounds), complaint=str(error))
+        log.on_record = None
+        return _Outcome(log=log, complaint=str(error))
     logger.info("sent %d messages and %d bytes for %d trees", *peers.sent, len(log))
-    return _Outcome(model if peers.rank == 0 else None)
+    return _Outcome(result if peers.rank == 0 else None, warnings=messages)

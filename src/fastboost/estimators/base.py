@@ -9,9 +9,13 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from fastboost._core.links import LINKS
 from fastboost._core.options import DECLARED, Options
+from fastboost._core.warn import warn
+from fastboost.boosting.evaluation import HeldOutPredictions
 from fastboost.data.read.batches import Batch
 from fastboost.estimators.dispatch import train
+from fastboost.estimators.fit import FitResult
 from fastboost.estimators.parameters import FastBoostParameters
 from fastboost.explain.tables import importances
 from fastboost.model.model import Model, load, model_data
@@ -22,6 +26,9 @@ class BaseFastBoost(FastBoostParameters):
     """The options, the fit, and the predictions that every task has."""
 
     _task: ClassVar[str]
+    # Asked for by default, so that a routed program that passes these for another purpose keeps working.
+    __metadata_request__fit: ClassVar = {"groups": True, "time": True}
+    __metadata_request__score: ClassVar = {"offset": True}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -37,6 +44,17 @@ class BaseFastBoost(FastBoostParameters):
         """Each column's share of the total gain."""
         gains = importances(self._model(), "gain")
         return gains / (gains.sum() or 1)
+
+    @property
+    def validation_predictions_(self) -> np.ndarray:
+        """For each training row, the prediction of trees that did not see it; NaN if it was never held out."""
+        data, held_out = model_data(self._model()), getattr(self, "_held_out", None)
+        held_out = held_out or HeldOutPredictions(np.empty(0, np.intp), np.empty((len(data.forest.baseline), 0)))
+        predicted = LINKS[data.link](held_out.scores)
+        sums, counts = np.zeros((2, data.record.n_rows or 0, *predicted.shape[1:]))
+        np.add.at(sums, held_out.numbers, predicted)
+        np.add.at(counts, held_out.numbers, 1)
+        return sums / np.where(counts, counts, np.nan)
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Predict each row's class, value or ranking score.
@@ -117,15 +135,23 @@ class BaseFastBoost(FastBoostParameters):
             raise ValueError("init_model continues one plain sequence of trees: set n_estimators to the total wanted")
         return model_data(load(init_model) if isinstance(init_model, str | os.PathLike) else init_model)
 
-    def _adopt(self, data: ModelData) -> None:
+    def _warn_of_absent_offset(self, offset: Any) -> None:
+        if offset is None and model_data(self._model()).record.offset:
+            warn(
+                "the model was fitted with an offset, and score got none: pass offset=. In cross-validation, that "
+                "takes sklearn.set_config(enable_metadata_routing=True)"
+            )
+
+    def _adopt(self, result: FitResult) -> None:
         # All at once and last, so that a fit that fails or is interrupted leaves the estimator as it was.
-        record, schema = data.record, data.schema
+        data, record, schema = result.model, result.model.record, result.model.schema
         fitted = {
             "model_": Model(data),
             "n_estimators_": record.rounds,
             "history_": copy.deepcopy(record.history),
             "settings_": copy.deepcopy(record.sequences),
             "validation_score_": record.validation and record.validation.score,
+            "_held_out": result.held_out,
             "n_features_in_": schema.n_columns,
         }
         if schema.named:

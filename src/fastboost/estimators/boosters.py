@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
 from fastboost._core.sums import WeightedRows
@@ -13,7 +14,7 @@ from fastboost.data.target import Queries, Target
 from fastboost.data.vectors import as_numbers, read_ids, read_vectors
 from fastboost.estimators.base import BaseFastBoost
 from fastboost.estimators.inputs import warn_of_column_vector
-from fastboost.estimators.parameters import document_options
+from fastboost.estimators.parameters import public_estimator
 from fastboost.metrics.scores import ndcg
 
 
@@ -24,6 +25,8 @@ class _RowByRow(BaseFastBoost):
         y: Any = None,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
+        time: Any = None,
         offset: Any = None,
         eval_set: Any = None,
         init_model: Any = None,
@@ -39,6 +42,10 @@ class _RowByRow(BaseFastBoost):
             The target.
         sample_weight : array, optional
             A weight from 0 up for each row.
+        groups : array, optional
+            Each row's group, such as a patient. Validation holds out whole groups.
+        time : array, optional
+            Each row's time, as numbers or datetimes. Validation holds out the latest rows.
         offset : array or float, optional
             A fixed part of each row's raw score.
         eval_set : list, optional
@@ -53,10 +60,10 @@ class _RowByRow(BaseFastBoost):
         """
         if self._task == "classification":
             warn_of_column_vector(y)
-        return self._fit(Batch(X, y, sample_weight, offset), eval_set, init_model)
+        return self._fit(Batch(X, y, sample_weight, offset, None, groups, time), eval_set, init_model)
 
 
-@document_options
+@public_estimator
 class FastBoostRegressor(RegressorMixin, _RowByRow):
     """Gradient-boosted trees for regression, on one target column or several.
 
@@ -77,8 +84,13 @@ class FastBoostRegressor(RegressorMixin, _RowByRow):
         tags.target_tags.positive_only = getattr(self.loss, "name", self.loss) in ("poisson", "gamma", "tweedie")
         return tags
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Return the R² of the predictions, to which the `offset` applies as in `predict`."""
+        self._warn_of_absent_offset(offset)
+        return float(r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
 
-@document_options
+
+@public_estimator
 class FastBoostClassifier(ClassifierMixin, _RowByRow):
     """Gradient-boosted trees for two classes or more.
 
@@ -109,6 +121,11 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
         """
         return self._model().predict_proba(X, offset=offset, n_jobs=self.n_jobs)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Return the accuracy of the predictions, to which the `offset` applies as in `predict`."""
+        self._warn_of_absent_offset(offset)
+        return float(accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
+
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Return `predict_raw`, by the name that scikit-learn looks for."""
         return self.predict_raw(X, offset=offset)
@@ -119,7 +136,7 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
         return map(model._probabilities, model._staged_scores(X, offset, self.n_jobs))
 
 
-@document_options
+@public_estimator
 class FastBoostRanker(BaseFastBoost):
     """Gradient-boosted trees that order the rows of each query. `y` is relevance, and more is better.
 
@@ -140,6 +157,8 @@ class FastBoostRanker(BaseFastBoost):
         sample_weight: Any = None,
         *,
         qid: Any = None,
+        groups: Any = None,
+        time: Any = None,
         offset: Any = None,
         eval_set: Any = None,
         init_model: Any = None,
@@ -157,6 +176,10 @@ class FastBoostRanker(BaseFastBoost):
             A weight from 0 up for each row.
         qid : array
             Each row's query. The rows of a query need not be adjacent.
+        groups : array, optional
+            Each row's group, such as a patient. Validation holds out whole groups.
+        time : array, optional
+            Each row's time, as numbers or datetimes. Validation holds out the latest rows.
         offset : array or float, optional
             A fixed part of each row's raw score.
         eval_set : list, optional
@@ -169,11 +192,12 @@ class FastBoostRanker(BaseFastBoost):
         self
             The fitted estimator.
         """
-        return self._fit(Batch(X, y, sample_weight, offset, qid), eval_set, init_model)
+        return self._fit(Batch(X, y, sample_weight, offset, qid, groups, time), eval_set, init_model)
 
-    def score(self, X: Any, y: Any, qid: Any) -> float:
+    def score(self, X: Any, y: Any, qid: Any, *, offset: Any = None) -> float:
         """Return the mean NDCG of the queries, given the relevance `y` and the query `qid` of each row."""
-        raw = self.predict_raw(X)
+        self._warn_of_absent_offset(offset)
+        raw = self.predict_raw(X, offset=offset)
         grades = as_numbers(read_vectors(y, len(raw), "y"), "y")
         if qid is None or len(grades) > 1:
             raise ValueError("score needs a y of one column, and qid, each row's query")

@@ -1,25 +1,37 @@
 """Where a fit runs: in this process, or on the Dask workers that hold its rows."""
 
+import itertools
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from fastboost._core import limits
 from fastboost._core.extras import need
 from fastboost._core.lazy import is_lazy
 from fastboost._core.options import Options
+from fastboost._core.rules import is_auto
 from fastboost._core.threads import count_threads
+from fastboost._core.warn import warn
 from fastboost.boosting.replay import ReplayLog
+from fastboost.boosting.validation.folds import Split
 from fastboost.data.dataset import Dataset, unpack
+from fastboost.data.matrix import StreamedMatrix
 from fastboost.data.read.batches import ROW_ARGUMENTS, Batch, Batches
-from fastboost.estimators.fit import fit_model
+from fastboost.data.read.columns import as_labels
+from fastboost.estimators.fit import FitResult, fit_model
 from fastboost.estimators.inputs import FitRequest, list_eval_sets
 from fastboost.model.model_data import ModelData
 
 
-def train(task: str, given: Batch, eval_set: Any, options: Options, earlier: ModelData | None) -> ModelData:
+def train(task: str, given: Batch, eval_set: Any, options: Options, earlier: ModelData | None) -> FitResult:
     """Run `fit_model` on the arguments of `fit`, going on from an earlier model if there is one."""
     tables = [given, *list_eval_sets(eval_set, task, options)]
+    if not (is_auto(options.cv) or isinstance(options.cv, int)):
+        options = replace(options, cv=_list_splits(options.cv, given))
     if not is_lazy(given.X):
         if isinstance(given.X, Dataset):
             options = _with_bins_of(given.X, options)
@@ -32,16 +44,46 @@ def train(task: str, given: Batch, eval_set: Any, options: Options, earlier: Mod
     need("distributed", "dask")
     from fastboost.distributed.cluster import fit_on_cluster
 
-    return fit_on_cluster(partial(train_on_worker, FitRequest(task, options, earlier, []), time.time()), tables)
+    on_worker = partial(train_on_worker, FitRequest(task, options, earlier, []), time.time())
+    result, n_restarts = fit_on_cluster(on_worker, tables)
+    if n_restarts and options.time_budget is not None:
+        warn(
+            "a worker was lost, and starting again used some of the time_budget, so the model has only "
+            f"{result.model.record.rounds:,} rounds: fit again for a full one"
+        )
+    return result
 
 
 def train_on_worker(
     request: FitRequest, began: float, sources: list[Batches], log: ReplayLog, n_threads: int
-) -> ModelData:
+) -> FitResult:
     """Run `fit_model` on one worker's share of each table. The fit `began` at that `time.time`."""
     n_jobs = request.options.n_jobs
     n_threads = count_threads(n_jobs if (n_jobs or 0) > 0 else n_threads)  # Dask sets OMP_NUM_THREADS=1
     return fit_model(replace(request, sources=sources), n_threads, time.monotonic() - (time.time() - began), log)
+
+
+def _list_splits(cv: Any, table: Batch) -> list[Split]:
+    X, y, groups = table.X, table.y, table.groups
+    if isinstance(X, Dataset):
+        examples = unpack(X)[0]
+        X, y, groups = (
+            examples.matrix,
+            as_labels(examples.values.y[0]).codes,
+            examples.values.groups and examples.values.groups.codes,
+        )
+    if is_lazy(X) or isinstance(X, StreamedMatrix):
+        raise ValueError(
+            "cv as a splitter or as pairs needs the rows in memory: streamed or on Dask, give a number of folds"
+        )
+    if hasattr(cv, "split"):
+        cv = cv.split(
+            np.empty((len(y), 0)) if isinstance(X, Mapping) else X, y, groups
+        )  # a dict's length is its columns'
+    splits = list(itertools.islice(cv, limits.MAX_FOLDS + 1))
+    if len(splits) > limits.MAX_FOLDS:
+        raise ValueError(f"cv has more than {limits.MAX_FOLDS} folds, which all train at once: use fewer")
+    return splits
 
 
 def _source(table: Batch) -> Batches | Dataset:

@@ -1,7 +1,7 @@
 """From the arguments of `fit` to `TrainingData`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from fastboost.boosting.training_data import EvalSet, TrainingData
 from fastboost.data.bins.binned import Binned
 from fastboost.data.dataset import Dataset, unpack
 from fastboost.data.examples import Examples, read_examples
+from fastboost.data.groups import Groups
 from fastboost.data.matrix import in_memory
 from fastboost.data.read.batches import FIELDS, Batch, Batches, blaming
 from fastboost.data.read.columns import read_array
@@ -64,9 +65,18 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
     if constraints.direction.any() and target.n_classes > 2:
         raise ValueError("monotone_constraints have no meaning with more than two classes: remove them")
     metrics = find_metrics(options.eval_metric, task, loss, loss.link(target))
+    groups, time = _read_structure(examples, target)
     return TrainingData(
-        examples.schema, examples.matrix, binned, target, classes, loss, metrics, constraints, eval_sets
+        examples.schema, examples.matrix, binned, target, classes, loss, metrics, constraints, eval_sets, groups, time
     )
+
+
+def _read_structure(examples: Examples, target: Target) -> tuple[Groups | None, np.ndarray | None]:
+    labels, time, queries = examples.values.groups, examples.values.time, target.queries
+    if queries:  # a query is never cut, so all of its rows take the group and the time of its first
+        firsts = queries.order[queries.starts[:-1]][queries.of_row]
+        labels, time = labels and replace(labels, codes=labels.codes[firsts]), None if time is None else time[firsts]
+    return Groups.of_labels(labels, examples.layout) if labels else None, time
 
 
 def _read(
@@ -100,6 +110,8 @@ def list_eval_sets(eval_set: Any, task: str, options: Options) -> list[Batch]:
         raise TypeError(f"eval_set must be a list of {form} tuples or of Datasets, as in eval_set=[{form}]")
     if eval_set and options.is_set("validation_fraction"):
         raise ValueError("validation_fraction has no effect with an eval_set: remove one of them")
+    if eval_set and options.is_set("cv"):
+        raise ValueError("cv has no effect with an eval_set: remove one of them")
     listed = []
     for index, item in enumerate(eval_set):
         if isinstance(item, Dataset):

@@ -3,14 +3,13 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 from sklearn.base import BaseEstimator
 
 from fastboost._core.hints import refuse_option
 from fastboost._core.options import DECLARED, Options
 
-_Given = ParamSpec("_Given")
 _Estimator = TypeVar("_Estimator", bound=type)
 _FITTED = """
 Attributes
@@ -25,27 +24,17 @@ settings_ : list of dict
     The options of each sequence of trees in the model: one, unless the automatic mode blended several.
 validation_score_ : float or None
     The first metric on the rows that decided when to stop.
+validation_predictions_ : ndarray
+    For each training row, what `predict` or `predict_proba` gives from trees that did not see it; NaN if it was
+    never held out.
 feature_importances_ : ndarray
     Each column's share of the total gain.
 """
 
 
-def _refusing_unknown_options(init: Callable[_Given, None]) -> Callable[_Given, None]:
-    # Outside the signature, in which scikit-learn allows no **options.
-    @functools.wraps(init)
-    def checked(*positional: _Given.args, **options: _Given.kwargs) -> None:
-        for name in options:
-            if name not in DECLARED:
-                refuse_option(name)
-        init(*positional, **options)
-
-    return checked
-
-
 class FastBoostParameters(BaseEstimator):
     """Holds the options as they were given. `fit` checks them."""
 
-    @_refusing_unknown_options
     def __init__(
         self,
         *,
@@ -73,6 +62,7 @@ class FastBoostParameters(BaseEstimator):
         interaction_constraints: Any = None,
         early_stopping_rounds: int | str | None = "auto",
         validation_fraction: float | str = "auto",
+        cv: Any = "auto",
         eval_metric: Any = None,
         quantile: Any = "auto",
         class_weight: Any = None,
@@ -151,6 +141,10 @@ class FastBoostParameters(BaseEstimator):
         validation_fraction : default='auto'
             The share of rows held out where there is no eval_set. In a plain fit, 'auto' is 0.1. It takes a number
             between 0 and 1, or 'auto'.
+        cv : default='auto'
+            The folds to validate on. A number of folds obeys the groups and time given to fit; the others decide
+            alone. It takes an integer from 2 to 100, or a scikit-learn splitter, or pairs of row positions, or
+            'auto'.
         eval_metric : default=None
             What to record in history_. The first decides early stopping. The default is the loss's own. It takes a
             name, or a callable, or a list of those, or None.
@@ -184,9 +178,33 @@ class FastBoostParameters(BaseEstimator):
         super().__setstate__({name: getattr(Options, name) for name in DECLARED} | state)
 
 
-def document_options(estimator: _Estimator) -> _Estimator:
-    """Put the options and the fitted attributes into an estimator's docstring, before its examples."""
+def public_estimator(estimator: _Estimator) -> _Estimator:
+    """Finish an estimator's class: its docstring gets the options and attributes, and its errors get its own name."""
+    for name, method in inspect.getmembers(estimator, inspect.isfunction):
+        is_inherited = name not in vars(estimator) and method.__module__.startswith("fastboost")
+        if is_inherited and (name == "__init__" or not name.startswith("_")) and not name.endswith("_request"):
+            setattr(estimator, name, _as_own(method, estimator.__name__))
     summary, heading, examples = inspect.cleandoc(estimator.__doc__ or "").partition("Examples\n")
     _, title, options = inspect.cleandoc(FastBoostParameters.__init__.__doc__ or "").partition("Parameters\n")
     estimator.__doc__ = f"{summary}{title}{options}\n{_FITTED}\n{heading}{examples}"
     return estimator
+
+
+def _as_own(method: Callable[..., Any], owner: str) -> Callable[..., Any]:
+    # Python would name the private base class in an error about the arguments. A wrapper can also answer unknown
+    # options, for which scikit-learn allows no **options in the signature.
+    inherited, own = method.__qualname__, f"{owner}.{method.__name__}"
+
+    @functools.wraps(method)
+    def renamed(*positional: Any, **named: Any) -> Any:
+        if method.__name__ == "__init__" and (unknown := [name for name in named if name not in DECLARED]):
+            refuse_option(unknown[0])
+        try:
+            return method(*positional, **named)
+        except TypeError as error:
+            if not str(error).startswith(inherited):
+                raise
+            raise TypeError(own + str(error).removeprefix(inherited)) from None
+
+    renamed.__qualname__ = own
+    return renamed

@@ -100,9 +100,10 @@ def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
         return _lazily(model, X, n_jobs)
     schema, matrix = model_data(model).schema, model._features(X)
     matrix = by_rows(matrix)
-    if model not in _prepared:
-        paths = trace_paths(model_data(model))
-        _prepared[model] = paths, shapley.Explainer(paths)
+    with model._predictor.lock:
+        if model not in _prepared:
+            paths = trace_paths(model_data(model))
+            _prepared[model] = paths, shapley.Explainer(paths)
     paths, explainer = _prepared[model]
     n_rows, n_outputs, n_players = matrix.shape[0], len(paths.expected), len(paths.players)
     n_threads = 1 if n_jobs is None and n_rows == 1 else count_threads(n_jobs)

@@ -15,10 +15,13 @@ N_STAGES = 32
 class TargetSignal:
     """The loss's gradients and Hessians at the baseline, (outputs, rows), weighted and in fixed point.
 
-    `places` lie in [0, 1), and decide the stages. Rows that weigh nothing come after all others.
+    A row reads what was known before the stage of its place in `reads`, and its own target is known after the stage of
+    its place in `writes`, which is no earlier. Places lie in [0, 1). Rows that weigh nothing read after all others.
     """
 
-    def __init__(self, gradients: np.ndarray, hessians: np.ndarray, rows: WeightedRows, places: np.ndarray) -> None:
+    def __init__(
+        self, gradients: np.ndarray, hessians: np.ndarray, rows: WeightedRows, reads: np.ndarray, writes: np.ndarray
+    ) -> None:
         weights = np.ones(rows.count) if rows.weights is None else rows.weights
         self.rows, self.n_rows = rows, rows.count_where(weights > 0)
         self.pulls = np.array([_integers(-weights * gradient, rows) for gradient in gradients])
@@ -26,14 +29,25 @@ class TargetSignal:
         totals = np.stack([np.abs(self.pulls).sum(axis=1), self.masses.sum(axis=1)])
         self.total_pull, self.total_mass = rows.comm.sum(totals).clip(1)
 
-        stages = np.where(weights > 0, places * N_STAGES, N_STAGES).astype(np.uint8)
-        order = np.argsort(stages, kind="stable")
-        self.stages = np.split(order, np.searchsorted(stages[order], np.arange(1, N_STAGES + 1)))
+        self.readers = _deal(np.where(weights > 0, reads, 1))
+        self.writers = self.readers if writes is reads else _deal(np.where(weights > 0, writes, 1))
 
 
 def random_places(key: int, units: np.ndarray) -> np.ndarray:
     """Return a place for each row, the same for rows of one unit. Early stages are short, so few rows see nothing."""
     return np.sqrt(sampling.uniforms(key, units))
+
+
+def time_places(times: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return a place for each time, given a sorted sample of the training rows' times. Early stages are short."""
+    return np.sqrt(known.searchsorted(times) / (len(known) + 1))
+
+
+def _deal(places: np.ndarray) -> list[np.ndarray]:
+    # The positions of each stage's rows.
+    stages = (places * N_STAGES).astype(np.uint8)
+    order = np.argsort(stages, kind="stable")
+    return np.split(order, np.searchsorted(stages[order], np.arange(1, N_STAGES + 1)))
 
 
 def _integers(values: np.ndarray, rows: WeightedRows) -> np.ndarray:

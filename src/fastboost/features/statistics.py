@@ -80,8 +80,8 @@ class StatisticsDeriver:
         self.counts = rows.comm.sum(np.bincount(counted, minlength=len(self.keys) + 1))
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Lookup:
-        """Return the statistics for new rows, which come after all of these. A row's count includes itself."""
-        values, target = [self.counts + 1.0], signal()
+        """Return the statistics for new rows, which come after all of these. The counts are those of training."""
+        values, target = [self.counts * 1.0], signal()
         for output, (pulls, masses) in enumerate(zip(target.pulls, target.masses, strict=True)):
             sums = self._add(np.zeros((2, len(self.counts)), np.int64), self.key_of_row, pulls, masses)
             values.append(_step(target, output, sums[0], sums[1]))
@@ -97,10 +97,9 @@ class StatisticsDeriver:
         values = np.empty(signal.pulls.shape, np.float32)
         for output, (pulls, masses) in enumerate(zip(signal.pulls, signal.masses, strict=True)):
             sums = np.zeros((2, len(self.counts)), np.int64)
-            for stage in signal.stages:
-                places = self.key_of_row[stage]
-                values[output, stage] = _step(signal, output, sums[0, places], sums[1, places])
-                sums = self._add(sums, places, pulls[stage], masses[stage])
+            for readers, writers in zip(signal.readers, signal.writers, strict=True):
+                values[output, readers] = _step(signal, output, *sums[:, self.key_of_row[readers]])
+                sums = self._add(sums, self.key_of_row[writers], pulls[writers], masses[writers])
         return values
 
     def _add(self, sums: np.ndarray, places: np.ndarray, pulls: np.ndarray, masses: np.ndarray) -> np.ndarray:

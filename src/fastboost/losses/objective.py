@@ -67,6 +67,11 @@ class Objective(ABC):
         share = 0 if self.negligible else target.rows.mean((target.y[0] != 0).astype(np.float64))
         return min(target.rows.mean(hessians[0]) / share, 1.0) if share else 1.0
 
+    def typical_hessian(self, target: Target, hessians: np.ndarray) -> float:
+        """From the Hessians at the baseline, return what a row can be counted on to keep once a fit is under way."""
+        fading = 0.02 if self.negligible else 1  # those of classes and ranks shrink as the fit improves
+        return target.rows.mean(hessians[0]) * fading
+
     def first_guess(self, target: Target) -> np.ndarray:
         """Return where the search for the baseline starts."""
         return np.zeros(self.n_outputs(target))

@@ -1,5 +1,7 @@
 """Losses for the conditional mean."""
 
+import math
+
 import numpy as np
 
 from fastboost._core.rules import number
@@ -42,6 +44,12 @@ class _LogLink(CompiledLoss):
     def link(self, target: Target) -> str:
         return "exp"
 
+    def typical_hessian(self, target: Target, hessians: np.ndarray) -> float:
+        # A row's Hessian grows with its mean, and the rows with small means must be able to form leaves too.
+        y, rows = target.y[0], target.rows
+        small = rows.weighted((y > 0) * (1.0 if rows.weights is None else rows.weights)).quantile(y, 0.1)
+        return rows.mean(hessians[0]) * (1 if self.name == "gamma" else min(1, small / rows.mean(y)))
+
     def first_guess(self, target: Target) -> np.ndarray:
         means = np.array([target.rows.mean(y) for y in target.y])
         if not means.all():
@@ -67,6 +75,18 @@ class Poisson(_LogLink):
     name = "poisson"
     metric = "poisson"
     formula = kernels.Formula.POISSON
+
+    def steady_mean(self, target: Target, raw: np.ndarray) -> float:
+        """Return the mean loss, in which no row counts for more than 300 typical ones.
+
+        One large count on the wrong side of a cut costs more than all the small rates gain, and would stop the fit
+        while those are still far too high.
+        """
+        means = []
+        for y, scores in zip(target.y, raw, strict=True):
+            losses = kernels.losses(self.formula, 0, y, scores).clip(0)
+            means.append(target.rows.mean(np.minimum(losses, 300 * target.rows.mean(np.sqrt(losses)) ** 2)))
+        return math.fsum(means)
 
 
 class Gamma(_LogLink):

@@ -36,6 +36,7 @@ class Metric:
     name: str
     score: Score
     higher_is_better: bool = False
+    is_function: bool = False  # the user's own
 
     def as_loss(self, value: float) -> float:
         """Return the value, turned so that less is better."""
@@ -83,4 +84,4 @@ def _wrapped(function: Callable[..., float], link: str) -> Metric:
             )
             raise
 
-    return Metric(name, score, getattr(function, "higher_is_better", name.endswith("_score")))
+    return Metric(name, score, getattr(function, "higher_is_better", name.endswith("_score")), is_function=True)

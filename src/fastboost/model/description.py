@@ -62,6 +62,9 @@ def _overview(data: ModelData) -> list[list[str]]:
     facts["derived"] = _some(data.feature_names[data.schema.n_columns :]) if data.derived else None
     if record.validation:
         facts[f"validation {record.validation.metric}"] = record.validation.score
+        facts["validated on"] = record.validation.method or None
+    elif not record.source:
+        facts["validated on"] = "nothing: no rows decided when to stop"
     return [[name, _text(value)] for name, value in facts.items() if value is not None]
 
 

@@ -1,6 +1,6 @@
 """Running a forest over a matrix of its features, by whichever kernel is faster. All give the same bits."""
 
-from functools import cached_property
+import threading
 
 import numpy as np
 
@@ -19,12 +19,18 @@ class Predictor:
     def __init__(self, forest: Forest, absent: float = 0.0) -> None:
         self.forest, self.absent = forest, absent
         self.walker = walk.Walker(forest.nodes, forest.starts, forest.outputs, forest.categories)
+        self._slicers: list[sliced.Slicer | None] = []
+        self.lock = threading.Lock()  # held while anything large is prepared for the forest
 
-    @cached_property
+    @property
     def slicer(self) -> "sliced.Slicer | None":
-        """The batch kernel, if it suits the forest."""
-        plan = make_plan(self.forest)
-        return sliced.Slicer(plan) if plan else None
+        """The batch kernel, if it suits the forest. Threads that first ask together wait for one to plan it."""
+        if not self._slicers:
+            with self.lock:
+                if not self._slicers:
+                    plan = make_plan(self.forest)
+                    self._slicers.append(sliced.Slicer(plan) if plan else None)
+        return self._slicers[0]
 
     def add_scores(self, matrix: Matrix, scores: np.ndarray, n_threads: int) -> None:
         """Add the trees' values to `scores`, (outputs, rows)."""

@@ -15,6 +15,7 @@ class ValidationResult:
 
     metric: str
     score: float
+    method: str = ""  # how those rows were chosen, in words
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,10 @@ class Constraints:
         derived = [groups[list(columns)].all(axis=0) for columns in sources]
         return Constraints(np.pad(self.direction, (0, len(sources))), np.vstack([groups, *derived]))
 
+    def of_features(self, features: np.ndarray) -> "Constraints":
+        """Return the constraints of those features alone."""
+        return Constraints(self.direction[features], self.groups[features])
+
     def group_bits(self) -> np.ndarray:
         """Return the groups as (features, words) of uint64."""
         padded = np.pad(self.groups, ((0, 0), (0, -self.groups.shape[1] % 64)))

@@ -18,6 +18,7 @@ from fastboost._kernels.grow.search.symmetric import SymmetricSearch
 from fastboost._kernels.round import leaves
 from fastboost._kernels.runtime.constants import MAX_SET_SIZE
 from fastboost.data.bins.binned import Binned, Ranked
+from fastboost.data.bins.cells import Bins
 from fastboost.data.matrix import in_memory
 from fastboost.losses.objective import Objective
 from fastboost.model.forest import Tree
@@ -26,8 +27,25 @@ from fastboost.tree.builder import GradientPair, LeafSteps
 from fastboost.tree.constraints import Constraints
 from fastboost.tree.quantize import QuantizedGradients, Quantizer
 
-POOL_BYTES = 2**28
+POOL_BYTES = 2**28  # for the histograms of a whole fit
+MARGIN_CELLS = 64  # derived features have a few more bins on some folds than on others
 CHANCE_GAIN = 2.5  # what each listed one of many categories must gain, in units of what a split of pure noise does
+
+
+class HistogramMemory:
+    """The histograms of builders that never run at the same time, such as those of one trainer's folds."""
+
+    def __init__(self, share: float = 1.0) -> None:
+        self.budget = int(share * POOL_BYTES)
+        self.pool: HistogramPool | None = None
+        self.n_cells = 0
+
+    def pool_for(self, bins: Bins, max_slots: int) -> HistogramPool:
+        """Return the pool, which is made anew only if the bins have more cells than it was made for."""
+        if self.pool is None or len(bins.edges) > self.n_cells:
+            self.n_cells = len(bins.edges) + MARGIN_CELLS
+            self.pool = HistogramPool(len(bins.n_cells), self.n_cells, self.budget, max_slots)
+        return self.pool
 
 
 class CpuTreeBuilder:
@@ -40,7 +58,9 @@ class CpuTreeBuilder:
         loss: Objective,
         constraints: Constraints,
         params: BoosterParams,
+        memory: HistogramMemory,
     ) -> None:
+        constraints = constraints.of_features(data.features)
         self.data, self.rows, self.loss, self.constraints, self.params = data, rows, loss, constraints, params
         self.quantizer = Quantizer(rows, loss.negligible, always_wide=isinstance(data, Ranked))
         self.leaf_of_row = np.empty(rows.count, np.int32)
@@ -51,6 +71,7 @@ class CpuTreeBuilder:
         room = room if params.grow_policy == "symmetric" else min(room, rows.n_global_rows + 1)
         features = FeatureSet(
             data.bins,
+            data.features,
             constraints.direction,
             constraints.group_bits(),
             params.colsample_bytree,
@@ -63,7 +84,7 @@ class CpuTreeBuilder:
         if isinstance(data, Ranked):
             self.search = ExactSearch(features, data.entries, rows.n_threads, TREE_LOOPS)
         else:
-            pool = HistogramPool(len(data.bins.n_cells), len(data.bins.edges), POOL_BYTES, min(room + 2, 4096))
+            pool = memory.pool_for(data.bins, min(room + 2, 4096))
             search = SymmetricSearch if params.grow_policy == "symmetric" else HistogramSearch
             self.search = search(features, data.pages, pool, rows.comm, rows.n_threads, TREE_LOOPS)
         self.grower = Grower(self.search, *self._schedule(room), max_depth, max_leaves, room)
@@ -80,6 +101,8 @@ class CpuTreeBuilder:
         else:
             self.search.label(self.leaf_of_row)
         self._fit_values(tree, quantized, leaf_steps(self.leaf_of_row, len(tree.nodes)))
+        if len(self.data.features) < self.data.matrix.shape[1]:
+            tree.nodes["feature"] = np.where(tree.nodes["left"], self.data.features[tree.nodes["feature"]], -1)
         gradients.add_leaf_values(tree.nodes, self.leaf_of_row, scores, self.rows.n_threads)
         return tree
 

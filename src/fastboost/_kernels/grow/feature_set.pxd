@@ -5,6 +5,7 @@ from fastboost._kernels.grow.structs cimport Node
 
 cdef class FeatureSet:
     cdef Py_ssize_t count
+    cdef const int64_t[::1] numbers  # in the matrix, whose empty columns may be left out here; they key random draws
     cdef const int64_t[::1] first_cell
     cdef const int32_t[::1] n_cells
     cdef const double[::1] edges
@@ -19,6 +20,7 @@ cdef class FeatureSet:
     cdef uint8_t[::1] in_tree
     cdef bint differ_by_node
 
+    cdef void keep_share(self, uint8_t* picked, double share, uint64_t key) noexcept nogil
     cdef void pick_for_tree(self, uint64_t key) noexcept nogil
     cdef const uint8_t* pick_for_node(self, const Node* node, uint64_t key, uint8_t* room) noexcept nogil
     cdef void keep_interacting(self, const Node* node, uint8_t* picked) noexcept nogil

@@ -1,8 +1,15 @@
+import numpy as np
 from numpy import ndarray
 
 from fastboost.data.bins.cells import Bins
 
 class FeatureSet:
     def __init__(
-        self, bins: Bins, direction: ndarray, interaction_sets: ndarray, tree_share: float, node_share: float
+        self,
+        bins: Bins,
+        numbers: np.ndarray,
+        direction: ndarray,
+        interaction_sets: ndarray,
+        tree_share: float,
+        node_share: float,
     ) -> None: ...

@@ -8,26 +8,11 @@ from fastboost._kernels.runtime.maths cimport mix, uniform
 import numpy as np
 
 
-cdef void keep_share(uint8_t* picked, Py_ssize_t count, double share, uint64_t key) noexcept nogil:
-    # Selection sampling: exactly that share of those picked, and at least one.
-    cdef Py_ssize_t feature, wanted, left = 0
-    if share >= 1:
-        return
-    for feature in range(count):
-        left += picked[feature]
-    wanted = max(1, <Py_ssize_t>(share * left + 0.5))
-    for feature in range(count):
-        if picked[feature]:
-            picked[feature] = uniform(key, feature) * left < wanted
-            wanted -= picked[feature]
-            left -= 1
-
-
 cdef class FeatureSet:
     """`bins` is a `Bins`. `interaction_sets` has, for each feature, a bit for each set that holds it."""
 
-    def __init__(self, bins, direction, interaction_sets, double tree_share, double node_share):
-        self.count = len(bins.n_cells)
+    def __init__(self, bins, numbers, direction, interaction_sets, double tree_share, double node_share):
+        self.count, self.numbers = len(bins.n_cells), numbers
         self.first_cell, self.n_cells, self.edges = bins.first_cell, bins.n_cells, bins.edges
         self.is_category, self.usable = bins.is_category.view(np.uint8), bins.usable.view(np.uint8)
         self.common_bin, self.direction, self.interaction_sets = bins.common_bin, direction, interaction_sets
@@ -37,9 +22,23 @@ cdef class FeatureSet:
         self.in_tree = np.zeros(self.count, np.uint8)
         self.differ_by_node = node_share < 1 or interaction_sets.shape[1] > 0
 
+    cdef void keep_share(self, uint8_t* picked, double share, uint64_t key) noexcept nogil:
+        # Selection sampling: exactly that share of those picked, and at least one.
+        cdef Py_ssize_t feature, wanted, left = 0
+        if share >= 1:
+            return
+        for feature in range(self.count):
+            left += picked[feature]
+        wanted = max(1, <Py_ssize_t>(share * left + 0.5))
+        for feature in range(self.count):
+            if picked[feature]:
+                picked[feature] = uniform(key, self.numbers[feature]) * left < wanted
+                wanted -= picked[feature]
+                left -= 1
+
     cdef void pick_for_tree(self, uint64_t key) noexcept nogil:
         memcpy(&self.in_tree[0], &self.usable[0], self.count)
-        keep_share(&self.in_tree[0], self.count, self.tree_share, mix(key, 2))
+        self.keep_share(&self.in_tree[0], self.tree_share, mix(key, 2))
 
     cdef const uint8_t* pick_for_node(self, const Node* node, uint64_t key, uint8_t* room) noexcept nogil:
         if not self.differ_by_node:
@@ -47,7 +46,7 @@ cdef class FeatureSet:
         memcpy(room, &self.in_tree[0], self.count)
         if node.parent and self.interaction_sets.shape[1]:
             self.keep_interacting(node, room)
-        keep_share(room, self.count, self.node_share, mix(key, 3))
+        self.keep_share(room, self.node_share, mix(key, 3))
         return room
 
     cdef void keep_interacting(self, const Node* node, uint8_t* picked) noexcept nogil:

@@ -45,6 +45,7 @@ ctypedef struct SplitContext:  # one feature in one node
     int32_t feature
     int8_t direction  # its monotone constraint
     double* scratch  # room for the cells and 16 more
+    const int64_t* numbers  # of the features, which key random cuts
 
 
 ctypedef struct CategoryOrder:  # categories in the order in which they join the left side

@@ -21,6 +21,7 @@ class Binned:
     bins: Bins
     pages: list[Page]
     matrix: AnyMatrix
+    features: np.ndarray  # the matrix's columns that have bins: all, but for a sparse one's empty columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,11 @@ class Ranked:
     bins: Bins
     entries: np.ndarray  # (features, rows, 2) of uint32: a row, and its bin
     matrix: np.ndarray
+
+    @property
+    def features(self) -> np.ndarray:
+        """The matrix's columns that have bins: all of them."""
+        return np.arange(self.matrix.shape[1])
 
 
 def prepare(
@@ -43,16 +49,18 @@ def prepare(
 
 def bin_matrix(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: WeightedRows, max_bins: int) -> Binned:
     """Bin a matrix: as one page if it is in memory, and else as many on disk."""
+    features = np.arange(matrix.shape[1])
     if isinstance(matrix, StreamedMatrix):
         bins = find_bins(matrix, n_categories, rows, max_bins)
-        return Binned(
-            bins,
-            store_pages((make_page(page, bins, rows.n_threads) for page in matrix.pages()), matrix.storage),
-            matrix,
-        )
-    columns = matrix.tocsc() if is_sparse(matrix) else matrix
+        pages = store_pages((make_page(page, bins, rows.n_threads) for page in matrix.pages()), matrix.storage)
+        return Binned(bins, pages, matrix, features)
+    columns = matrix
+    if is_sparse(matrix):
+        columns = matrix.tocsc()
+        features = np.flatnonzero(np.diff(columns.indptr)) if len(columns.data) else features[:1]
+        columns = columns[:, features] if len(features) < matrix.shape[1] else columns
     bins = find_bins(columns, n_categories, rows, max_bins)
-    return Binned(bins, [make_page(columns, bins, rows.n_threads)], matrix)
+    return Binned(bins, [make_page(columns, bins, rows.n_threads)], matrix, features)
 
 
 def rank_matrix(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: WeightedRows) -> Ranked:

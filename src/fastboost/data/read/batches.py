@@ -10,7 +10,7 @@ from fastboost.data.matrix import Storage
 from fastboost.data.read.columns import UnreadableColumn
 from fastboost.data.read.tables import RawTable, open_table
 
-ROW_ARGUMENTS = ("y", "sample_weight", "offset", "qid")  # those of `fit` that have a value for each row
+ROW_ARGUMENTS = ("y", "sample_weight", "offset", "qid", "groups", "time")  # of `fit`, with a value for each row
 FIELDS = ("X", *ROW_ARGUMENTS)
 
 
@@ -23,6 +23,8 @@ class Batch:
     sample_weight: Any = None
     offset: Any = None
     qid: Any = None
+    groups: Any = None
+    time: Any = None
     title: str = ""  # for messages: "batch 3", or a file's name
     hidden: tuple[str, ...] = ()  # columns of X that are no features
 

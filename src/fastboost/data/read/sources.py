@@ -18,7 +18,7 @@ from fastboost.data.read.tables import open_table
 
 BATCH_CELLS = 2**21  # read from a file at a time
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-Roles = Mapping[str, Any]  # the columns that are y, sample_weight, offset and qid
+Roles = Mapping[str, Any]  # the columns that are y, sample_weight and the like
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def read_files(files: list[File], roles: Roles, columns: list[str] | None) -> It
         title = str(file.path)
         with blaming(title), parquet.ParquetFile(file.path, buffer_size=2**14, pre_buffer=False) as opened:
             for rows in _read_file(opened, file.constants, columns, _role_columns(roles)):
-                yield _split(title, rows, roles)
+                yield _split(title, rows, roles, is_time_a_feature=columns is None or roles.get("time") in columns)
 
 
 def read_iterator(make_iterator: Callable[[], Iterable[Any]], roles: Roles) -> Iterator[Batch]:
@@ -62,7 +62,7 @@ def read_iterator(make_iterator: Callable[[], Iterable[Any]], roles: Roles) -> I
         title = f"batch {number}"
         if roles:
             with blaming(title):
-                batch = _split(title, item, roles)
+                batch = _split(title, item, roles, is_time_a_feature=True)
             yield batch
         elif isinstance(item, tuple | list) and len(item) in (2, 3):
             yield replace(Batch(*item), title=title)
@@ -105,9 +105,12 @@ def _role_columns(roles: Roles) -> list[str]:
     return [name for names in roles.values() for name in (names if is_sequence(names) else [names])]
 
 
-def _split(title: str, frame: Any, roles: Roles) -> Batch:
-    hidden, labels = tuple(_role_columns(roles)), open_table(frame).labels or ()
-    if absent := [name for name in hidden if name not in labels]:
+def _split(title: str, frame: Any, roles: Roles, *, is_time_a_feature: bool) -> Batch:
+    hidden = tuple(
+        _role_columns({role: names for role, names in roles.items() if not (role == "time" and is_time_a_feature)})
+    )
+    labels = open_table(frame).labels or ()
+    if absent := [name for name in _role_columns(roles) if name not in labels]:
         raise ValueError(f"it has no column {absent[0]!r}")
     vectors = {
         role: np.column_stack([frame[name] for name in names]) if is_sequence(names) else frame[names]

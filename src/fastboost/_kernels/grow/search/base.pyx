@@ -73,7 +73,7 @@ cdef class SplitSearch:
 
     cdef SplitContext context(self, const Node* node, int feature, int thread) noexcept nogil:
         return SplitContext(node, &self.rules, FeatureHistogram(NULL, 0, 0), feature, self.features.direction[feature],
-                            self.workspaces[thread].gains)
+                            self.workspaces[thread].gains, &self.features.numbers[0])
 
     cdef void choose_splits(self, Node** nodes, int count, double work) noexcept nogil:
         # At most `max_nodes`. Each task writes its own entry of range_bests.

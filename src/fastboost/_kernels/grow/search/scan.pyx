@@ -112,7 +112,7 @@ cdef void keep_random_cut(const SplitContext* at, Cuts* cuts) noexcept nogil:
     while cuts.first < cuts.last:
         h = sums_at(&at.cells, cuts.last - 1, at.rules).h - cuts.withheld.h
         if at.node.total.h - h >= least:
-            cuts.first += ((mix(~at.node.key, at.feature) >> 32) * (cuts.last - cuts.first)) >> 32
+            cuts.first += ((mix(~at.node.key, at.numbers[at.feature]) >> 32) * (cuts.last - cuts.first)) >> 32
             cuts.last = cuts.first + 1
             return
         cuts.last -= 1

@@ -1,0 +1,61 @@
+"""A 64-bit hash of each row, the same whether it is dense or sparse, float32 or float64.
+
+It is the sum, modulo 2^64, of a hash of each value that is not zero. Threads write disjoint blocks of rows.
+"""
+from cython cimport floating
+from libc.stdint cimport int64_t, uint64_t
+
+from fastboost._kernels.runtime.maths cimport bits_of, mix
+from fastboost._kernels.runtime.matrix cimport MatrixView, read_column, view_matrix
+from fastboost._kernels.runtime.memory cimport address_of
+from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
+
+import numpy as np
+
+
+cdef enum:
+    BLOCK = 256
+
+
+ctypedef struct HashJob:
+    MatrixView matrix
+    uint64_t* hashes
+
+
+cdef inline uint64_t hash_value(uint64_t column_key, double value) noexcept nogil:
+    # NaN has many spellings in bits, so all count as one.
+    return mix(column_key, bits_of(value) if value == value else 1) if value != 0 else 0
+
+
+cdef void hash_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    cdef const HashJob* job = <const HashJob*>shared
+    cdef double[BLOCK] values
+    cdef Py_ssize_t column, i
+    cdef uint64_t key
+    for column in range(job.matrix.n_columns):
+        read_column(&job.matrix, column, start, count, values)
+        key = mix(0, column)
+        for i in range(count):
+            job.hashes[start + i] += hash_value(key, values[i])
+
+
+def hash_dense(matrix, int n_threads):
+    """Return the hash of each row of an array."""
+    hashes = np.zeros(len(matrix), np.uint64)
+    cdef HashJob job = HashJob(view_matrix(matrix), <uint64_t*>address_of(hashes))
+    n_threads = threads_for(n_threads, matrix.size)
+    with nogil:
+        run_blocks(hash_block, &job, job.matrix.n_rows, BLOCK, n_threads)
+    return hashes
+
+
+def hash_sparse(const floating[::1] values, const int64_t[::1] columns, const int64_t[::1] starts):
+    """Return the hash of each compressed row."""
+    result = np.zeros(starts.shape[0] - 1, np.uint64)
+    cdef uint64_t[::1] hashes = result
+    cdef Py_ssize_t row, entry
+    with nogil:
+        for row in range(hashes.shape[0]):
+            for entry in range(starts[row], starts[row + 1]):
+                hashes[row] += hash_value(mix(0, columns[entry]), values[entry])
+    return result

@@ -1,0 +1,29 @@
+"""Whether a user's metric runs the way that early stopping presumes."""
+
+import contextlib
+
+from fastboost._core.random import Purpose, key_for
+from fastboost._core.warn import warn
+from fastboost._kernels import sampling
+from fastboost.boosting.trainer import Trainer
+from fastboost.losses.objective import Objective
+
+
+def warn_if_metric_is_upside_down(trainer: Trainer, loss: Objective) -> None:
+    """Warn if the metric prefers the validation scores in a random order to the scores as they are."""
+    metric = trainer.evaluation.metrics[0]
+    if not (metric.is_function and trainer.params.early_stopping_rounds):
+        return
+    rows = trainer.evaluation.validation_rows
+    target, scores = rows.target, rows.scores(trainer.boosters)
+    order = sampling.uniforms(key_for(0, Purpose.DIAGNOSIS), target.rows.layout.numbers).argsort()
+    shuffled = scores.take(order, axis=1)
+    with contextlib.suppress(NotImplementedError):  # a user's loss with gradients alone
+        if not loss.mean(target, scores) < 0.99 * loss.mean(target, shuffled):
+            return
+    if metric.as_loss(metric.score(target, scores)) > metric.as_loss(metric.score(target, shuffled)):
+        moves, sought = ("falls", "greatest") if metric.higher_is_better else ("rises", "least")
+        warn(
+            f"eval_metric {metric.name!r} {moves} as the predictions improve, yet its {sought} value chose the model: "
+            f"set {metric.name}.higher_is_better = {not metric.higher_is_better}"
+        )

@@ -1,0 +1,1 @@
+"""Validation plans: `groups`, `time`, `qid`, `cv` and copied rows, turned into folds."""

@@ -1,0 +1,75 @@
+"""Finding copied rows, as joins and oversampling leave them.
+
+Equal rows are natural where columns have few values. They count as copies only where their values are too rare to
+meet by chance, and where their targets agree as well.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastboost._core.random import Purpose, key_for
+from fastboost._core.sums import WeightedRows
+from fastboost._kernels.ingest import hashing
+from fastboost.data.groups import Groups
+from fastboost.data.matrix import AnyMatrix, Matrix, chunks, column_of, is_sparse, to_dense
+from fastboost.data.target import Target
+
+MIN_COPIED_SHARE = 0.01  # of the rows; fewer copies do no harm
+MAX_CHANCE_ROWS = 0.05  # equal to a copied row, if the columns were independent
+MAX_DISAGREEMENT = 0.25  # between the targets of equal rows, as a share of that between any two
+SCREENED_ROWS = 100_000
+FREQUENCY_ROWS = 10_000
+MAX_COLUMNS = 256  # whose frequencies are looked at
+
+
+def find_copies(matrix: AnyMatrix, target: Target, n_categories: Mapping[int, int]) -> Groups | None:
+    """Return groups that each hold a row and its copies, or None if copies are rare."""
+    rows = target.rows
+    hashes = np.concatenate([_hash_rows(chunk, rows.n_threads) for _, chunk in chunks(matrix)])
+    is_counted = np.ones(rows.count, bool) if rows.weights is None else rows.weights > 0
+    # Chosen by hash, a sample holds all copies of a row or none.
+    is_screened = is_counted & (hashes % np.uint64(1 + rows.n_global_rows // SCREENED_ROWS) == 0)
+    screened = rows.layout.join_where(is_screened, hashes)
+    n_distinct = 1 + np.count_nonzero(np.diff(np.sort(screened)))
+    is_one_column = len(n_categories) == matrix.shape[1] and n_distinct <= max(n_categories.values()) + 1
+    if len(screened) - n_distinct <= MIN_COPIED_SHARE * len(screened) or is_one_column:
+        return None
+
+    is_rare = _has_rare_values(matrix, rows)
+    y = rows.layout.join_where(is_screened & is_rare, target.y[0])
+    _, firsts, kinds = np.unique(
+        rows.layout.join_where(is_screened & is_rare, hashes), return_index=True, return_inverse=True
+    )
+    n_copies, n_disagreeing = len(y) - len(firsts), np.count_nonzero(y != y[firsts][kinds])
+    counts = np.unique(rows.layout.join_where(is_screened, target.y[0]), return_counts=True)[1]
+    chance = 1 - int(counts @ counts) / len(screened) ** 2
+    if n_copies <= MIN_COPIED_SHARE * len(screened) or n_disagreeing > MAX_DISAGREEMENT * chance * n_copies:
+        return None
+    return Groups.of_keys(np.where(is_rare, hashes.view(np.int64), rows.layout.numbers), rows.layout)
+
+
+def _hash_rows(chunk: Matrix, n_threads: int) -> np.ndarray:
+    if isinstance(chunk, np.ndarray):
+        return hashing.hash_dense(chunk, n_threads)
+    rows = chunk.tocsr()
+    return hashing.hash_sparse(rows.data, rows.indices.astype(np.int64), rows.indptr.astype(np.int64))
+
+
+def _has_rare_values(matrix: AnyMatrix, rows: WeightedRows) -> np.ndarray:
+    # A mask of the rows that chance would hardly repeat, by the frequencies of their values in a sample.
+    sample: Any = matrix[rows.layout.spread_sample(key_for(0, Purpose.COPIES), FREQUENCY_ROWS)]
+    n_filled = rows.comm.sum(np.asarray((sample != 0).sum(axis=0), np.int64).ravel())
+    columns = np.argsort(-n_filled, kind="stable")[:MAX_COLUMNS]
+    known = np.sort(rows.comm.join(to_dense(sample[:, columns], 0)).T.astype(np.float64), axis=1)
+    chance = np.full(rows.count, float(rows.n_global_rows))
+    for place, chunk in chunks(matrix):
+        own, pending, chunk = chance[place], np.arange(chunk.shape[0]), chunk.tocsc() if is_sparse(chunk) else chunk
+        for column, ordered in zip(columns.tolist(), known, strict=True):
+            values = column_of(chunk, column)[pending]
+            own[pending] *= (ordered.searchsorted(values, "right") - ordered.searchsorted(values)).clip(1) / len(
+                ordered
+            )
+            pending = pending[own[pending] >= MAX_CHANCE_ROWS]
+    return chance < MAX_CHANCE_ROWS
