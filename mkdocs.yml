@@ -5,6 +5,7 @@ theme:
 nav:
   - index.md
   - data.md
+  - validation.md
   - accuracy.md
   - losses.md
   - explaining.md

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import os
 import subprocess
 import sys
@@ -64,6 +65,17 @@ def patients(n_patients, seed=0):
     random, patient = np.random.default_rng(seed), np.arange(n_patients).repeat(6)
     X = np.column_stack([random.normal(size=(n_patients, 4))[patient], random.normal(size=len(patient))])
     return X, X[:, 0] / 2 + random.normal(size=n_patients)[patient] + random.normal(size=len(patient)) / 4, patient
+
+
+def notes(n_rows=900, seed=0):
+    """Sentences whose words each have a worth, beside a number held as text."""
+    random, words = (
+        np.random.default_rng(seed),
+        np.array(["".join(each) for each in itertools.permutations("aeinrst", 3)][:60]),
+    )
+    picks, code = random.integers(60, size=(n_rows, 5)), random.integers(500, size=n_rows)
+    X = pd.DataFrame({"note": [" ".join(words[row]).capitalize() + "." for row in picks], "code": code.astype(str)})
+    return X, np.sin(np.arange(60))[picks].sum(axis=1) + code / 200
 
 
 def thirds(y):
@@ -163,6 +175,7 @@ def fits_of_every_kind(n_rows=900):
             fb.FastBoostRegressor(effort="fast", **automatic),
             {"X": X, "y": y, "time": X["joined"], "groups": np.arange(n_rows) % 300},
         ),
+        "text": (regressor(4, derive_features=True, **stop), dict(zip("Xy", notes(n_rows), strict=True))),
         "copies": (regressor(9, **stop), {"X": pd.concat([X[: n_rows // 3]] * 3), "y": np.tile(y[: n_rows // 3], 3)}),
         "combinations": (fb.FastBoostClassifier(effort="fast", **automatic), {"X": pairs, "y": goal > 0}),
     }

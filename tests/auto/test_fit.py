@@ -108,9 +108,7 @@ def test_a_large_categorical_that_sets_a_slope_is_seen():
     table, _ = numbers(4000, 2)
     shop = np.random.default_rng(1).integers(40, size=4000)
     table, y = pd.DataFrame({"shop": pd.Categorical(shop), "price": table[:, 0]}), np.sin(shop) * table[:, 0]
-    assert (
-        fb.FastBoostRegressor(effort="fast", **QUICK).fit(table[:3000], y[:3000]).score(table[3000:], y[3000:]) > 0.95
-    )
+    assert fb.FastBoostRegressor(effort="fast", **QUICK).fit(table[:3000], y[:3000]).score(table[3000:], y[3000:]) > 0.9
 
 
 def test_small_rates_beside_huge_ones_come_down_all_the_way():

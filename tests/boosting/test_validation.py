@@ -91,6 +91,16 @@ def test_each_validation_prediction_is_that_of_a_fit_without_the_row(cv):
     assert fingerprint(model) == fingerprint(regressor(model.n_estimators_, **options).fit(table, Y))
 
 
+def test_cv_without_early_stopping_scores_the_last_round_and_changes_no_tree():
+    model = regressor(30, learning_rate=1.5, cv=3).fit(X, Y)
+    assert (
+        model.validation_score_
+        == model.history_["validation"]["rmse"][-1]
+        == pytest.approx(root_mean_squared_error(Y, model.validation_predictions_))
+    )
+    assert fingerprint(model) == fingerprint(regressor(30, learning_rate=1.5).fit(X, Y))
+
+
 def test_validation_predictions_are_probabilities_and_survive_a_pickle():
     model = pickle.loads(pickle.dumps(classifier(**STOP, cv=3).fit(X, thirds(Y))))
     assert log_loss(thirds(Y), model.validation_predictions_) == pytest.approx(model.validation_score_)
@@ -102,7 +112,6 @@ def test_validation_predictions_are_probabilities_and_survive_a_pickle():
     [
         ({"cv": 3}, {"eval_set": [(X, Y)]}, "cv has no effect with an eval_set"),
         ({"cv": 3, "validation_fraction": 0.2}, {}, "validation_fraction has no effect"),
-        ({"cv": 3, "n_estimators": 5}, {}, "early_stopping_rounds"),
         ({"cv": 1}, {}, "cv must be"),
         ({"cv": []}, {}, "cv gives no fold"),
         ({"cv": [([0, 1], [1, 2])]}, {}, "trains on rows that it holds out"),

@@ -83,7 +83,7 @@ def test_a_mask_means_missing():
 
 @pytest.mark.parametrize("array", [np.zeros((9, 2)), np.zeros((9, 2), np.float32, order="F")])
 def test_floats_are_not_copied(array):
-    assert np.shares_memory(read_examples(Batches.whole(Batch(array, np.zeros(9)))).matrix, array)
+    assert np.shares_memory(read_examples(Batches.whole(Batch(array, np.zeros(9)))).encoded.matrix, array)
 
 
 Colour = enum.Enum("Colour", ["RED", "GREEN", "BLUE"])

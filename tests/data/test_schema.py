@@ -18,6 +18,7 @@ def fitted():
     return regressor().fit(X, y), X
 
 
+@pytest.mark.filterwarnings("ignore:in column")
 def test_an_unseen_category_is_missing(fitted):
     model, X = fitted
     np.testing.assert_array_equal(model.predict(X.assign(city="Atlantis")), model.predict(X.assign(city=None)))

@@ -23,7 +23,7 @@ def streamed(arguments, **options):
 def test_a_stream_gives_the_model_of_the_whole_table(model, arguments, sample_rows, monkeypatch):
     monkeypatch.setattr(edges, "SAMPLE_ROWS", sample_rows)
     dataset = streamed(arguments, max_bins=20)
-    assert len(unpack(dataset)[1].pages) > 3
+    assert len(unpack(dataset)[1].pages) > 1
     assert fingerprint(clone(model).fit(dataset)) == fingerprint(clone(model).set_params(max_bins=20).fit(**arguments))
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from fastboost._core.sums import WeightedRows
+from fastboost.data.encoded import EncodedRows
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.features.calendar import CALENDAR_PARTS, Calendar, zone_rules
@@ -19,7 +20,7 @@ def test_calendar_parts_are_in_local_time(zone):
         [np.random.default_rng(0).integers(0, 2 * 10**9, 5000), changes[-200:-130], changes[-200:-130] - 1]
     )
     times = pd.to_datetime(seconds, unit="s", utc=True).tz_convert(zone)
-    found = Calendar((0,), CALENDAR_PARTS, changes, offsets).compute(np.append(seconds, np.nan)[:, None])
+    found = Calendar((0,), CALENDAR_PARTS, changes, offsets).compute(EncodedRows(np.append(seconds, np.nan)[:, None]))
     np.testing.assert_array_equal(found[:, :-1], [times.hour, times.day_of_week, times.day, times.month])
     assert np.isnan(found[:, -1]).all()
 
@@ -38,5 +39,5 @@ def test_a_statistic_is_the_smoothed_mean_of_earlier_rows_that_weigh_something()
     unit = np.abs(y[weights > 0]).mean()
     np.testing.assert_allclose(deriver.ordered(signal)[0], seen @ y / (seen.sum(axis=1) + 2) / unit, atol=1e-6)
 
-    looked_up = deriver.fit(lambda: signal).compute(np.array([[codes[0]], [np.nan]]))
+    looked_up = deriver.fit(lambda: signal).compute(EncodedRows(np.array([[codes[0]], [np.nan]])))
     np.testing.assert_allclose(looked_up, [[np.sum(codes == codes[0]), 0], [deriver.ordered(signal)[0, 0], 0]])

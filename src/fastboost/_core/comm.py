@@ -33,7 +33,7 @@ class Communicator:
         return [item]
 
     def sum(self, integers: Any) -> Any:
-        """Return the sum of every worker's int64 array."""
+        """Return the sum of every worker's array of whole numbers."""
         return integers if self.size == 1 else np.sum(self.gather(integers), axis=0)
 
     def max(self, value: float) -> float:

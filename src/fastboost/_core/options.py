@@ -85,6 +85,14 @@ class Options:
     categorical_features: Columns | None = _option(
         SEQUENCE | NONE, "Names, positions or a mask of categorical columns, beyond those known by type.", default=None
     )
+    text_features: Columns | None = _option(
+        SEQUENCE | NONE,
+        "Names, positions or a mask of columns of free text, beyond those that are found.",
+        default=None,
+    )
+    derive_features: bool | Auto = _option(
+        BOOLEAN, "Add calendar parts, category statistics and text scores. The automatic mode does.", plain=False
+    )
     monotone_constraints: Sequence[int] | Mapping[str | int, int] | None = _option(
         SEQUENCE | MAPPING | NONE, "1, -1 or 0 for each column, in order or by name.", default=None
     )
@@ -218,12 +226,16 @@ _CONFLICTS: list[tuple[Callable[[Options], bool], str]] = [
         "validation_fraction has no effect without early_stopping_rounds: set that too",
     ),
     (
-        lambda o: o.is_set("cv") and o.is_set("validation_fraction"),
-        "validation_fraction has no effect beside cv, which chooses the held-out rows: remove one of them",
+        lambda o: o.text_features is not None and len(o.text_features) > 0 and o.derive_features is False,
+        "text_features has no effect with derive_features=False: remove one of them",
     ),
     (
-        lambda o: o.is_set("cv") and o.is_set("n_estimators") and o.early_stopping_rounds in (AUTO, None),
-        "cv has no effect on a plain fit without early_stopping_rounds: set that too",
+        lambda o: o.warm_start and o.derive_features is True,
+        "warm_start cannot go on from derived features, which are learned anew in each fit: remove derive_features",
+    ),
+    (
+        lambda o: o.is_set("cv") and o.is_set("validation_fraction"),
+        "validation_fraction has no effect beside cv, which chooses the held-out rows: remove one of them",
     ),
     (
         lambda o: o.early_stopping_rounds is None and not o.is_set("n_estimators"),

@@ -16,6 +16,7 @@ class Purpose(IntEnum):
     RECIPE = 5
     COPIES = 6
     DIAGNOSIS = 7
+    VOCABULARY = 8
 
 
 def key_for(seed: int, *path: int) -> int:

@@ -5,7 +5,7 @@ dependencies = [dependency('openmp', required: get_option('openmp')), cc.find_li
 # Compiled once: control flow and state.
 common = [
   'runtime/constants', 'runtime/cpu', 'runtime/nodes', 'runtime/threads',
-  'ingest/edges', 'ingest/grids', 'ingest/hashing',
+  'ingest/edges', 'ingest/grids', 'ingest/hashing', 'ingest/incidence', 'ingest/tokens',
   'round/leaves', 'round/quantiles',
   'grow/feature_set', 'grow/grower',
   'grow/histograms/builder', 'grow/histograms/pool',

@@ -11,6 +11,7 @@ from fastboost.auto.race import Candidate
 from fastboost.boosting.evaluation import Evaluation
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.trainer import Trainer
+from fastboost.features.text.scores import TextScores
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import History, ValidationResult
@@ -61,6 +62,11 @@ class Blend:
             effort=effort,
             rounds=sum(each.n_rounds for each in members),
             sequences=[each.settings() for each in members],
+            telling_words={
+                data.schema.name(each.columns[0]): list(each.telling_words)
+                for each in features.derived
+                if isinstance(each, TextScores)
+            },
             history=self.history,
             validation=self.validation,
         )
@@ -89,7 +95,7 @@ class Standing(NamedTuple):
 def choose_blend(standings: Sequence[Standing], n_picks: int, method: str) -> Blend:
     """Weigh the racers by their predictions for the validation rows."""
     first, metric = standings[0], standings[0].evaluation.metrics[0]
-    if not first.member.candidate.params.early_stopping_rounds:
+    if not first.evaluation.is_validating:
         return Blend([first.member], first.evaluation.history, None)
     weights = _choose_weights([each.scores for each in standings], first.evaluation, n_picks)
     chosen = [

@@ -14,26 +14,29 @@ from fastboost.boosting.features import TrainingFeatures, target_signal
 from fastboost.boosting.stopping import Deadline
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
-from fastboost.features.base import Deriver
-from fastboost.features.calendar import CalendarDeriver
+from fastboost.features.base import Derived, Deriver, Unlearned
+from fastboost.features.calendar import Calendar
+from fastboost.features.digits import Digits
 from fastboost.features.signal import TargetSignal
 from fastboost.features.statistics import Lookup, StatisticsDeriver
+from fastboost.features.text.scores import TextDeriver
 
 Combination = tuple[int, ...]  # of categorical columns
 
 
 def choose_derivers(data: TrainingData, combined: Sequence[Combination]) -> list[Deriver]:
-    """Return the derivers of calendar parts, of the statistics of large categoricals, and of those combinations."""
-    schema = data.schema
-    calendars = [
-        CalendarDeriver(data.matrix, index, column.zone)
-        for index, column in schema.special.items()
-        if column.kind == "datetime" and not data.constraints.direction[index]
+    """Return the derivers of all that single columns offer, and of the statistics of those combinations."""
+    schema, rows = data.schema, data.target.rows
+    free = {index: column for index, column in schema.special.items() if not data.constraints.direction[index]}
+    calendars: list[Derived] = [
+        Calendar.of(index, column.zone) for index, column in free.items() if column.kind == "datetime"
     ]
-    singles = [(index,) for index, count in schema.n_categories().items() if count > presets.MAX_PLAIN_LEVELS]
+    digits: list[Derived] = [Digits((index,)) for index, column in free.items() if column.reading == "digits"]
+    singles = [(index,) for index, column in free.items() if len(column.categories) > presets.MAX_PLAIN_LEVELS]
     return [
-        *calendars,
-        *(StatisticsDeriver(data.matrix, each, schema, data.target.rows) for each in [*singles, *combined]),
+        *(Unlearned(each, data.encoded) for each in calendars + digits),
+        *(StatisticsDeriver(data.matrix, columns, schema, rows) for columns in (*singles, *combined)),
+        *(TextDeriver(data.encoded, index, rows) for index, column in free.items() if column.reading == "text"),
     ]
 
 
@@ -46,7 +49,8 @@ def hidden_features(features: TrainingFeatures, preset: Preset) -> tuple[int, ..
         return tuple(
             start + part for each, start in pairs if isinstance(each, Lookup) for part in range(len(each.parts))
         )
-    large = [index for index, count in schema.n_categories().items() if count > presets.MAX_NATIVE_LEVELS]
+    summed = [each.columns[0] for each in features.derived if isinstance(each, Lookup) and len(each.columns) == 1]
+    large = [index for index in summed if schema.n_categories().get(index, 0) > presets.MAX_NATIVE_LEVELS]
     combined = [schema.n_columns + place for place, columns in enumerate(features.sources) if len(columns) > 1]
     return (*large, *([] if preset.combinations else combined))
 

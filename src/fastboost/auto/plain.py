@@ -6,35 +6,47 @@ from functools import partial
 from fastboost._core.options import DECLARED, Options, value_or
 from fastboost._core.params import BoosterParams
 from fastboost._core.warn import warn
+from fastboost.auto import presets
 from fastboost.auto.blend import Member
+from fastboost.auto.features import choose_derivers, find_combinations, hidden_features
 from fastboost.auto.race import Candidate, FitContext
 from fastboost.boosting.features import TrainingFeatures
+from fastboost.boosting.stopping import Clock, Deadline
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.folds import plan_cv, plan_folds
 from fastboost.boosting.validation.plan import ValidationPlan
+from fastboost.data.schema.selection import find_columns
 from fastboost.data.target import Target
 from fastboost.features.base import Deriver
+from fastboost.features.text.scores import TextDeriver
 from fastboost.losses.objective import Objective
 
 
 class PlainRecipe:
-    """Trains up to `n_estimators` rounds. Rows are held out only for early stopping without an `eval_set`."""
+    """Trains up to `n_estimators` rounds. Rows are held out for `cv`, or for early stopping without an `eval_set`."""
 
     effort: str | None = None
     n_picks = 1
 
-    def __init__(self, data: TrainingData, options: Options) -> None:
-        self.params = options.resolved()
+    def __init__(self, data: TrainingData, options: Options, clock: Clock) -> None:
+        self.data, self.options, self.clock, self.params = data, options, clock, options.resolved()
         self.plan = _plain_plan(data, options)
         _warn_if_swamped(data.loss, self.plan.folds[0].training, self.params)
 
     def derivers(self) -> list[Deriver]:
-        """Return none."""
-        return []
+        """Return those of every kind if `derive_features` is on, and else those of `text_features` alone."""
+        data, options = self.data, self.options
+        if options.derive_features is not True:
+            named = find_columns(options.text_features, data.schema.n_columns, data.schema.names, "text_features")
+            return [TextDeriver(data.encoded, index, data.target.rows) for index in sorted(set(named))]
+        max_count, deadline = presets.EFFORTS["balanced"].max_combinations, Deadline(self.clock, presets.SCREEN_BUDGET)
+        return choose_derivers(
+            data, find_combinations(data, self.plan.folds[0].training, max_count, options.random_state, deadline)
+        )
 
     def candidates(self, features: TrainingFeatures, context: FitContext) -> list[Candidate]:
         """Return the one candidate."""
-        return [Candidate(self.params)]
+        return [Candidate(self.params, hidden=hidden_features(features, presets.ALONE))]
 
     def refit_params(self, member: Member) -> BoosterParams:
         """Return the same parameters, for the rounds that validation chose."""
@@ -42,12 +54,12 @@ class PlainRecipe:
 
 
 def _plain_plan(data: TrainingData, options: Options) -> ValidationPlan:
+    if isinstance(options.cv, int | list):
+        return plan_cv(data, options.cv, options.random_state)
     if data.eval_sets or not options.resolved().early_stopping_rounds:
         return ValidationPlan.whole(
             data.target, "the last eval_set", scores_training_rows=options.eval_metric is not None
         )
-    if isinstance(options.cv, int | list):
-        return plan_cv(data, options.cv, options.random_state)
     share = value_or(options.validation_fraction, DECLARED["validation_fraction"]["plain"])
     plan = plan_folds(data, 1, share, options.random_state)
     if not plan.folds:

@@ -65,7 +65,8 @@ PATIENCE = 3.0  # over the learning rate: the rounds without gain after which a 
 HELD_SHARE = 0.2  # by each fold
 LATEST_SHARE = 0.15  # by each fold in time
 MAX_TIME_FOLDS = 3
-MIN_FORECAST_STEPS = 3.0  # rounds times the learning rate, however early drift made the validation stop
+TIME_VALIDATION_SCALE = 20  # neighbouring times are alike, so it takes more of them to judge by
+MIN_FORECAST_STEPS = 5.0  # rounds times the learning rate, however early drift made the validation stop
 REFIT_ROUNDS = 1.2  # times the best round: more rows bear more trees
 SLOWEST_REFIT = 3  # times smaller steps
 

@@ -60,7 +60,7 @@ def start_trainers(
             _booster(features, binned[number], fold.training, candidate.hidden, candidate.on_fold(number), memory)
             for number, fold in enumerate(plan.folds)
         ]
-        evaluation = Evaluation(_evaluation_rows(features, plan, candidate.params), features.data.metrics)
+        evaluation = Evaluation(_evaluation_rows(features, plan), features.data.metrics)
         if candidate.preset and evaluation.sets:
             evaluation.criterion = steadier_criterion(features.data, evaluation.validation_rows.target)
         trainers.append(Trainer(candidate.params, boosters, evaluation, Deadline(context.clock), context.log))
@@ -102,12 +102,10 @@ def _booster(
     )
 
 
-def _evaluation_rows(
-    features: TrainingFeatures, plan: ValidationPlan, params: BoosterParams
-) -> dict[str, EvaluationRows]:
+def _evaluation_rows(features: TrainingFeatures, plan: ValidationPlan) -> dict[str, EvaluationRows]:
     data = features.data
     if features.eval_sets:
-        return {f"eval_{index}": EvalSetRows(each.matrix, each.target) for index, each in enumerate(features.eval_sets)}
-    if params.early_stopping_rounds:
+        return {f"eval_{index}": EvalSetRows(*each) for index, each in enumerate(features.eval_sets)}
+    if not plan.is_whole:
         return {"validation": HeldOutRows(data.target, plan.folds)}
     return {"train": TrainingRows(data.target)} if plan.scores_training_rows else {}

@@ -47,7 +47,7 @@ class Recipe(Protocol):
 def choose_recipe(data: TrainingData, options: Options, clock: Clock) -> Recipe:
     """Return the plain recipe if `n_estimators` is set, or if the rows are too few to hold any out."""
     if options.is_set("n_estimators"):
-        return PlainRecipe(data, options)
+        return PlainRecipe(data, options, clock)
     plan = _automatic_plan(data, options)
     if plan.folds:
         return AutomaticRecipe(data, options, plan, clock)
@@ -56,7 +56,7 @@ def choose_recipe(data: TrainingData, options: Options, clock: Clock) -> Recipe:
             f"validation_fraction and early_stopping_rounds need rows to hold out and rows to train on, and these "
             f"{data.target.rows.n_global_rows:,} do not give both: change or remove them, or pass an eval_set"
         )
-    return PlainRecipe(data, options.filled(n_estimators=presets.FALLBACK_ROUNDS, min_child_weight=0))
+    return PlainRecipe(data, options.filled(n_estimators=presets.FALLBACK_ROUNDS, min_child_weight=0), clock)
 
 
 class AutomaticRecipe:
@@ -75,11 +75,12 @@ class AutomaticRecipe:
             self.sample_plan = _automatic_plan(self.sample, options)
         training = self.sample_plan.folds[0].training if self.sample_plan.folds else self.sample.target
         max_count, deadline = presets.effort_of(options).max_combinations, Deadline(clock, presets.SCREEN_BUDGET)
+        max_count = 0 if options.derive_features is False else max_count
         self.combined = find_combinations(self.sample, training, max_count, options.random_state, deadline)
 
     def derivers(self) -> list[Deriver]:
-        """Return the derivers of calendar parts and category statistics."""
-        return choose_derivers(self.data, self.combined)
+        """Return the derivers of every kind, unless the options say no."""
+        return self._derivers(self.data)
 
     def candidates(self, features: TrainingFeatures, context: FitContext) -> list[Candidate]:
         """Return a candidate for each preset, or on a very large table for each that wins on the sample."""
@@ -90,7 +91,7 @@ class AutomaticRecipe:
             affordable = self._affordable_rounds(features, racers[0], context)
             racers = racers[: max(int(affordable / presets.PRESET_ROUNDS), 1)]
         if self.sample is not self.data and len(racers) > 1 and self.sample_plan.folds:
-            sampled = TrainingFeatures(self.sample, choose_derivers(self.sample, self.combined))
+            sampled = TrainingFeatures(self.sample, self._derivers(self.sample))
             candidates, plan = self._candidates(sampled, racers), replace(self.sample_plan, is_refitted=True)
             trainers = start_trainers(sampled, plan, candidates, context)
             winners = Stages(sampled, plan, self.effort, context).race(candidates, trainers, self.n_picks, budget=0.5)
@@ -101,6 +102,9 @@ class AutomaticRecipe:
         """Return the member's parameters for all rows: more rounds, perhaps in smaller steps, and no early stopping."""
         min_steps = presets.MIN_FORECAST_STEPS if self.plan.is_forecast else 0
         return presets.refit_params(member.candidate.params, member.n_rounds, self.options, min_steps)
+
+    def _derivers(self, data: TrainingData) -> list[Deriver]:
+        return [] if self.options.derive_features is False else choose_derivers(data, self.combined)
 
     def _candidates(
         self, features: TrainingFeatures, racers: Sequence[Preset], affordable: float = math.inf
@@ -147,7 +151,7 @@ def _automatic_plan(data: TrainingData, options: Options, max_folds: int = 10) -
     n_independent = data.relatives.count if data.relatives else n_rows
     wanted = presets.effort_of(options).validation_size / (share * n_independent * data.loss.n_outputs(target))
     if is_timed:  # a later fold says more of the future, yet one period alone may be unusual
-        wanted = min(wanted, presets.MAX_TIME_FOLDS, 0.5 / share)
+        wanted = min(wanted * presets.TIME_VALIDATION_SCALE, presets.MAX_TIME_FOLDS, 0.5 / share)
     count = int(np.clip(np.ceil(wanted), 1, min(1 / share + 1e-9, max_folds)))
     plan = plan_folds(data, count, share, options.random_state)
     return replace(plan, is_refitted=n_rows <= presets.MAX_RACE_ROWS or is_timed or data.groups is not None)
@@ -164,7 +168,9 @@ def _facts_of(data: TrainingData, options: Options, affordable: float) -> TableF
     row_weight = 1.0
     if rows.weights is not None:  # a typical row's, which a few heavy ones must not raise
         counted = rows.weighted((rows.weights > 0) * 1.0)
-        row_weight = min(counted.mean(rows.weights), 2 * counted.quantile(rows.weights, 0.5))
+        row_weight = min(
+            counted.mean(rows.weights), math.inf if target.n_classes else 2 * counted.quantile(rows.weights, 0.5)
+        )
     row_weight *= rows.n_global_rows / data.n_independent_rows
     hessian = unit = 1.0
     if options.update != "gradient" and not data.loss.constant_hessian:

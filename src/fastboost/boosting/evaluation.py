@@ -94,12 +94,18 @@ class Evaluation:
         self.best_round, self.best_value, self.latest_value = 0, math.nan, math.nan
         self.criterion: Callable[[np.ndarray], float] | None = None  # if set, it decides in place of that score
         self.least_loss = math.nan
+        self.keeps_best = False  # else the latest round counts as the best
         self.best_scores = np.empty(0)  # of the validation rows
 
     @property
     def validation_rows(self) -> EvaluationRows:
         """The set that decides which round is best."""
         return list(self.sets.values())[-1]
+
+    @property
+    def is_validating(self) -> bool:
+        """Whether the validation score is the model's own: it chose the round, or its rows were held out for it."""
+        return self.keeps_best or (bool(self.sets) and isinstance(self.validation_rows, HeldOutRows))
 
     def loss_of(self, scores: np.ndarray) -> float:
         """Return what decides between scores of the validation rows. Less is better."""
@@ -121,9 +127,9 @@ class Evaluation:
         metric = self.metrics[0]
         self.latest_value = value = self.history[name][metric.name][-1]
         loss = self.criterion(scores) if self.criterion else metric.as_loss(value)
-        if not loss >= self.least_loss:
+        if not (self.keeps_best and loss >= self.least_loss):
             self.best_round, self.best_value, self.least_loss = boosters[0].n_rounds, value, loss
-            self.best_scores = self.best_scores if isinstance(rows, TrainingRows) else scores.copy()
+            self.best_scores = scores.copy() if self.is_validating else self.best_scores
 
     def resume(self, boosters: Sequence[Booster], earlier: History) -> None:
         """Start from the boosters' rounds, after their history if that has the same sets and metrics."""

@@ -7,14 +7,14 @@ import numpy as np
 
 from fastboost._core.params import BoosterParams
 from fastboost._core.random import Purpose, key_for
-from fastboost.boosting.training_data import EvalSet, TrainingData
+from fastboost.boosting.training_data import TrainingData
 from fastboost.data.bins.binned import Binned, Ranked, prepare
 from fastboost.data.matrix import side_by_side
 from fastboost.data.target import Target
 from fastboost.features.base import Deriver, with_derived
 from fastboost.features.signal import TargetSignal, random_places, time_places
 
-MAX_SIGNAL_OUTPUTS = 6  # that derived features learn from
+MAX_SIGNAL_OUTPUTS = 10  # that derived features learn from
 TIME_SAMPLE_ROWS = 10_000
 
 
@@ -27,7 +27,7 @@ class TrainingFeatures:
         self.derived = tuple(deriver.fit(signal) for deriver in derivers)
         self.sources = [each.columns for each in self.derived for _ in each.parts]  # of each derived feature
         self.constraints = data.constraints.extended(self.sources)
-        self.eval_sets = [EvalSet(with_derived(each.matrix, self.derived), each.target) for each in data.eval_sets]
+        self.eval_sets = [(with_derived(each.encoded, self.derived), each.target) for each in data.eval_sets]
         self._shared: Binned | Ranked | None = None if derivers else data.binned
 
     def bin(self, training: Target, params: BoosterParams) -> Binned | Ranked:
@@ -53,7 +53,9 @@ def target_signal(data: TrainingData, training: Target, seed: int) -> TargetSign
     chosen = np.arange(min(len(gradients), MAX_SIGNAL_OUTPUTS))
     if training.n_classes > MAX_SIGNAL_OUTPUTS:  # the commonest
         chosen = np.sort(np.argsort(-data.loss.first_guess(data.target), kind="stable")[:MAX_SIGNAL_OUTPUTS])
-    return TargetSignal(gradients[chosen], hessians[chosen], rows, *_stage_places(data, training, seed))
+    return TargetSignal(
+        gradients[chosen], hessians[chosen], rows, *_stage_places(data, training, seed), is_timed=data.time is not None
+    )
 
 
 def _stage_places(data: TrainingData, training: Target, seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -23,8 +23,10 @@ def resume(trainer: Trainer, data: TrainingData, earlier: ModelData) -> None:
 
 def _check_continuable(earlier: ModelData, data: TrainingData, n_estimators: int) -> None:
     forest, link, n_outputs = earlier.forest, data.loss.link(data.target), data.loss.n_outputs(data.target)
-    if earlier.record.effort or earlier.record.source or earlier.derived:
+    if earlier.record.effort or earlier.record.source:
         raise ValueError("only a plain fit can be continued, and this model is automatic or imported: fit afresh")
+    if earlier.derived:
+        raise ValueError("the model to go on from has derived features, which are learned anew in each fit: fit afresh")
     if (len(forest.baseline), earlier.link) != (n_outputs, link) or len(forest) % n_outputs:
         raise ValueError(
             f"the model to go on from has {len(forest.baseline)} outputs and the {earlier.link} link, but this loss "

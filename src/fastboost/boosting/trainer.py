@@ -26,6 +26,7 @@ class Trainer:
         self.deadline, self.log = deadline, log
         self.rules: list[StoppingRule] = []
         if params.early_stopping_rounds:
+            evaluation.keeps_best = True
             self.rules.append(EarlyStopping(evaluation, params.early_stopping_rounds))
         self.min_rounds, self.seconds = 0, 0.0
         self.is_stopped = False  # by a rule

@@ -7,8 +7,9 @@ import numpy as np
 from fastboost._core.comm import cached_exchange
 from fastboost.data.bins.binned import Binned
 from fastboost.data.copies import find_copies
+from fastboost.data.encoded import EncodedRows
 from fastboost.data.groups import Groups
-from fastboost.data.matrix import AnyMatrix, Matrix
+from fastboost.data.matrix import AnyMatrix
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
 from fastboost.losses.objective import Objective
@@ -21,7 +22,7 @@ from fastboost.tree.constraints import Constraints
 class EvalSet:
     """One item of `eval_set`, encoded by the training schema."""
 
-    matrix: Matrix
+    encoded: EncodedRows  # in memory
     target: Target
 
 
@@ -30,7 +31,7 @@ class TrainingData:
     """The encoded table and its target, with the loss, metrics and constraints that were checked against them."""
 
     schema: Schema
-    matrix: AnyMatrix
+    encoded: EncodedRows
     binned: Binned | None  # the matrix's bins, if a Dataset brought them
     target: Target
     classes: np.ndarray | None
@@ -41,12 +42,17 @@ class TrainingData:
     groups: Groups | None = None  # as declared
     time: np.ndarray | None = None
 
+    @property
+    def matrix(self) -> AnyMatrix:
+        """The input columns as numbers."""
+        return self.encoded.matrix
+
     @cached_exchange
     def relatives(self) -> Groups | None:
         """Rows that must not learn from each other's targets: the declared groups, or else copies of a row."""
         if self.groups or self.time is not None or self.target.queries:
             return self.groups
-        return find_copies(self.matrix, self.target, self.schema.n_categories())
+        return find_copies(self.encoded, self.target, self.schema)
 
     @cached_exchange
     def n_independent_rows(self) -> int:
@@ -59,7 +65,12 @@ class TrainingData:
         """Return the same for the rows at those ascending positions."""
         groups, time = self.groups and self.groups.take(chosen), None if self.time is None else self.time[chosen]
         return replace(
-            self, matrix=self.matrix[chosen], binned=None, target=self.target.take(chosen), groups=groups, time=time
+            self,
+            encoded=self.encoded.take(chosen),
+            binned=None,
+            target=self.target.take(chosen),
+            groups=groups,
+            time=time,
         )
 
     def record(self) -> TrainingRecord:

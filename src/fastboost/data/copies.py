@@ -4,7 +4,7 @@ Equal rows are natural where columns have few values. They count as copies only 
 meet by chance, and where their targets agree as well.
 """
 
-from collections.abc import Mapping
+import zlib
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,11 @@ import numpy as np
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.sums import WeightedRows
 from fastboost._kernels.ingest import hashing
+from fastboost.data.encoded import EncodedRows
 from fastboost.data.groups import Groups
 from fastboost.data.matrix import AnyMatrix, Matrix, chunks, column_of, is_sparse, to_dense
+from fastboost.data.read.columns import LabelColumn
+from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
 
 MIN_COPIED_SHARE = 0.01  # of the rows; fewer copies do no harm
@@ -21,23 +24,27 @@ MAX_CHANCE_ROWS = 0.05  # equal to a copied row, if the columns were independent
 MAX_DISAGREEMENT = 0.25  # between the targets of equal rows, as a share of that between any two
 SCREENED_ROWS = 100_000
 FREQUENCY_ROWS = 10_000
+MIN_RARE_LENGTH = 60  # of a text that chance would not repeat
 MAX_COLUMNS = 256  # whose frequencies are looked at
 
 
-def find_copies(matrix: AnyMatrix, target: Target, n_categories: Mapping[int, int]) -> Groups | None:
+def find_copies(encoded: EncodedRows, target: Target, schema: Schema) -> Groups | None:
     """Return groups that each hold a row and its copies, or None if copies are rare."""
-    rows = target.rows
+    matrix, rows, n_categories = encoded.matrix, target.rows, schema.n_categories()
+    text_columns = [index for index in encoded.strings if schema[index].reading == "text"]
     hashes = np.concatenate([_hash_rows(chunk, rows.n_threads) for _, chunk in chunks(matrix)])
+    texts = [_hash_strings(encoded.strings[index], index) for index in text_columns]
+    hashes = sum((each for each, _ in texts), hashes)
     is_counted = np.ones(rows.count, bool) if rows.weights is None else rows.weights > 0
     # Chosen by hash, a sample holds all copies of a row or none.
     is_screened = is_counted & (hashes % np.uint64(1 + rows.n_global_rows // SCREENED_ROWS) == 0)
     screened = rows.layout.join_where(is_screened, hashes)
     n_distinct = 1 + np.count_nonzero(np.diff(np.sort(screened)))
-    is_one_column = len(n_categories) == matrix.shape[1] and n_distinct <= max(n_categories.values()) + 1
+    is_one_column = not texts and len(n_categories) == matrix.shape[1] and n_distinct <= max(n_categories.values()) + 1
     if len(screened) - n_distinct <= MIN_COPIED_SHARE * len(screened) or is_one_column:
         return None
 
-    is_rare = _has_rare_values(matrix, rows)
+    is_rare = np.any([_has_rare_values(matrix, rows), *(is_long for _, is_long in texts)], axis=0)
     y = rows.layout.join_where(is_screened & is_rare, target.y[0])
     _, firsts, kinds = np.unique(
         rows.layout.join_where(is_screened & is_rare, hashes), return_index=True, return_inverse=True
@@ -55,6 +62,13 @@ def _hash_rows(chunk: Matrix, n_threads: int) -> np.ndarray:
         return hashing.hash_dense(chunk, n_threads)
     rows = chunk.tocsr()
     return hashing.hash_sparse(rows.data, rows.indices.astype(np.int64), rows.indptr.astype(np.int64))
+
+
+def _hash_strings(column: LabelColumn, index: int) -> tuple[np.ndarray, np.ndarray]:
+    # Each row's hash, and whether its text is long. Most texts have no code in the matrix.
+    texts = [*(str(label).encode(errors="surrogatepass") for label in column.values), b"None"]
+    hashes = np.array([zlib.crc32(text, index) << 32 | zlib.adler32(text) for text in texts], np.uint64)
+    return hashes[column.codes], np.array([len(text) >= MIN_RARE_LENGTH for text in texts])[column.codes]
 
 
 def _has_rare_values(matrix: AnyMatrix, rows: WeightedRows) -> np.ndarray:

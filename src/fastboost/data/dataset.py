@@ -13,6 +13,7 @@ from fastboost.data.examples import Examples, read_examples
 from fastboost.data.matrix import Storage
 from fastboost.data.read import sources
 from fastboost.data.read.batches import ROW_ARGUMENTS, Batch, Batches
+from fastboost.data.schema.survey import Declarations
 
 PAGE_BYTES = 2**25
 
@@ -24,7 +25,7 @@ class Dataset:
     ----------
     X, y, sample_weight, offset, qid, groups, time : table and arrays
         As for `fit`. An array of floats is not copied, so leave it unchanged.
-    max_bins, categorical_features, n_jobs : optional
+    max_bins, categorical_features, text_features, n_jobs : optional
         As for the estimators.
 
     Examples
@@ -48,10 +49,14 @@ class Dataset:
         time: Any = None,
         max_bins: Any = "auto",
         categorical_features: Any = None,
+        text_features: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self._bin(
-            Batches.whole(Batch(X, y, sample_weight, offset, qid, groups, time)), max_bins, categorical_features, n_jobs
+            Batches.whole(Batch(X, y, sample_weight, offset, qid, groups, time)),
+            max_bins,
+            Declarations(categorical_features, text_features),
+            n_jobs,
         )
 
     @classmethod
@@ -114,8 +119,9 @@ class Dataset:
         target, sample_weight, offset, qid, groups, time : str, optional
             The frames' columns that stand for these arguments of `fit`. Only that of `time` stays a feature.
         **options
-            `max_bins`, `categorical_features` and `n_jobs` as for a Dataset; `folder`, where the binned rows are
-            kept, by default the system's temporary one; and `page_bytes`, how much of them is in memory.
+            `max_bins`, `categorical_features`, `text_features` and `n_jobs` as for a Dataset; `folder`, where the
+            binned rows are kept, by default the system's temporary one; and `page_bytes`, how much of
+            them is in memory.
 
         Returns
         -------
@@ -143,6 +149,7 @@ class Dataset:
         *,
         max_bins: Any = "auto",
         categorical_features: Any = None,
+        text_features: Any = None,
         n_jobs: int | None = None,
         folder: str | os.PathLike[str] | None = None,
         page_bytes: int = PAGE_BYTES,
@@ -152,17 +159,18 @@ class Dataset:
         if folder is not None and not os.path.isdir(folder):
             raise FileNotFoundError(f"folder={os.fspath(folder)!r} does not exist: create it")
         dataset, batches = cls.__new__(cls), Batches(read, storage=Storage(folder, page_bytes))
-        dataset._bin(batches, max_bins, categorical_features, n_jobs)
+        dataset._bin(batches, max_bins, Declarations(categorical_features, text_features), n_jobs)
         return dataset
 
-    def _bin(self, batches: Batches, max_bins: Any, categorical: Any, n_jobs: int | None) -> None:
+    def _bin(self, batches: Batches, max_bins: Any, declared: Declarations, n_jobs: int | None) -> None:
         DECLARED["max_bins"]["rule"].check("max_bins", max_bins)
-        DECLARED["categorical_features"]["rule"].check("categorical_features", categorical)
+        DECLARED["categorical_features"]["rule"].check("categorical_features", declared.categorical)
+        DECLARED["text_features"]["rule"].check("text_features", declared.text)
         self._max_bins = DECLARED["max_bins"]["plain"] if is_auto(max_bins) else int(max_bins)
         n_threads = count_threads(n_jobs)
-        self._examples = examples = read_examples(batches, categorical)
+        self._examples = examples = read_examples(batches, declared)
         self._binned = bin_matrix(
-            examples.matrix, examples.schema.n_categories(), examples.rows(n_threads), self._max_bins
+            examples.encoded.matrix, examples.schema.n_categories(), examples.rows(n_threads), self._max_bins
         )
 
 

@@ -5,22 +5,23 @@ A first pass surveys the columns and reads what goes with the rows. A second enc
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fastboost._core import limits
 from fastboost._core.layout import RowLayout
-from fastboost._core.options import Columns
 from fastboost._core.sums import WeightedRows
-from fastboost.data.matrix import AnyMatrix, StreamedMatrix, to_dense
+from fastboost.data.encoded import EncodedRows
+from fastboost.data.matrix import StreamedMatrix, in_memory, to_dense
 from fastboost.data.read.batches import Batch, Batches, blaming
 from fastboost.data.read.tables import RawTable
 from fastboost.data.row_values import RowValues
-from fastboost.data.schema.schema import Schema, recode
+from fastboost.data.schema.schema import Schema, join_strings, recode
+from fastboost.data.schema.selection import find_columns
 from fastboost.data.schema.stats import ColumnStats
-from fastboost.data.schema.survey import Survey, by_name, declare_categories
+from fastboost.data.schema.survey import Declarations, Survey, declare_categories
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class Examples:
     """A table encoded as numbers, with what goes with its rows."""
 
     schema: Schema
-    matrix: AnyMatrix
+    encoded: EncodedRows
     values: RowValues
     layout: RowLayout
 
@@ -38,7 +39,7 @@ class Examples:
 
     def under(self, schema: Schema) -> "Examples":
         """Return the same rows, encoded by another schema."""
-        return replace(self, schema=schema, matrix=recode(self.matrix, self.schema, schema))
+        return replace(self, schema=schema, encoded=recode(self.encoded, self.schema, schema))
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,10 @@ class _Findings:
         return _Findings(survey, self.widths)
 
 
-def read_examples(batches: Batches, categorical: Columns | None = None, schema: Schema | None = None) -> Examples:
+def read_examples(batches: Batches, declared: Declarations | None = None, schema: Schema | None = None) -> Examples:
     """Read a table by the given schema, or else by one that is learned from it."""
-    comm, sizes, values, declared = batches.comm, [], [], None
+    comm, sizes, values = batches.comm, [], []
+    is_new, declared = schema is not None, declared or Declarations()
     found: list[_Findings | None] = []  # on a cluster, one for each partition; alone, they merge as they come
     for batch in batches.read():
         with blaming(batch.title):
@@ -67,10 +69,10 @@ def read_examples(batches: Batches, categorical: Columns | None = None, schema: 
                 values.append(RowValues.read(batch, table.n_rows))
                 columns: list[ColumnStats] = []
                 if schema is None:
-                    declared = by_name(table, categorical, "categorical_features") if declared is None else declared
-                    table = declare_categories(table, declared)
+                    declared = declared.by_name(table) if len(values) == 1 else declared
+                    table = declare_categories(table, declared.categorical)
                     table = table.cached() if batches.is_whole else table
-                    columns = _survey_columns(table, values[-1].weights, batches.is_whole)
+                    columns = _survey_columns(table, declared, values[-1].weights, batches.is_whole)
                 found[-1] = _Findings(Survey.of(batch.title, table, columns), values[-1].widths)
         found = found if comm.size > 1 else [_merged(found)]
     whole = _merged(comm.in_order(batches.partitions, found) if comm.size > 1 else found)
@@ -78,11 +80,11 @@ def read_examples(batches: Batches, categorical: Columns | None = None, schema: 
         raise ValueError(f"the batches must have a feature, and from 1 to {limits.MAX_ROWS:,} rows on one machine")
 
     joined, schema = RowValues.join(values, whole.widths, comm), schema or whole.survey.conclude()
-    matrix = schema.encode(table) if batches.is_whole else _encode(batches, schema, sizes)
+    encoded = schema.encode(table, is_new=is_new) if batches.is_whole else _encode(batches, schema, sizes)
     layout = (
         RowLayout.of(batches.partitions, np.cumsum([0, *sizes]), comm) if comm.size > 1 else RowLayout.whole(sum(sizes))
     )
-    return Examples(schema, matrix, joined, layout)
+    return Examples(schema, encoded, joined, layout)
 
 
 def _open(batch: Batch, is_whole: bool) -> RawTable:
@@ -95,11 +97,14 @@ def _open(batch: Batch, is_whole: bool) -> RawTable:
     return table
 
 
-def _survey_columns(table: RawTable, weights: np.ndarray | None, is_whole: bool) -> list[ColumnStats]:
-    if is_whole and table.numbers() is not None:
+def _survey_columns(
+    table: RawTable, declared: Declarations, weights: np.ndarray | None, is_whole: bool
+) -> list[ColumnStats]:
+    if is_whole and not declared.text and table.numbers() is not None:
         return []
     counted = None if weights is None else weights > 0
-    return [ColumnStats.of(table.read(index), counted) for index in range(table.n_columns)]
+    text = find_columns(declared.text, table.n_columns, table.names, "text_features")
+    return [ColumnStats.of(table.read(index), counted, is_text=index in text) for index in range(table.n_columns)]
 
 
 def _merged(found: list[_Findings | None]) -> _Findings | None:
@@ -107,8 +112,8 @@ def _merged(found: list[_Findings | None]) -> _Findings | None:
     return functools.reduce(_Findings.merge, present) if present else None
 
 
-def _encode(batches: Batches, schema: Schema, sizes: list[int]) -> AnyMatrix:
-    def read() -> Iterator[np.ndarray]:
+def _encode(batches: Batches, schema: Schema, sizes: list[int]) -> EncodedRows:
+    def read() -> Iterator[EncodedRows]:
         for batch, size in itertools.zip_longest(batches.read(), sizes):
             table = batch and batch.table()
             if not table or table.n_rows != size:
@@ -117,9 +122,18 @@ def _encode(batches: Batches, schema: Schema, sizes: list[int]) -> AnyMatrix:
                 )
             if size:
                 with blaming(batch.title):
-                    encoded = to_dense(schema.encode(table), schema.absent)
+                    encoded = schema.encode(table)
                 yield encoded
 
+    def arrays(parts: Iterable[EncodedRows]) -> Iterator[np.ndarray]:
+        return (to_dense(in_memory(part.matrix), schema.absent) for part in parts)
+
     if batches.storage:
-        return StreamedMatrix((sum(sizes), schema.n_columns), read, list(schema.special), batches.storage)
-    return np.concatenate([np.empty((0, schema.n_columns), np.float32), *read()])
+        matrix = StreamedMatrix(
+            (sum(sizes), schema.n_columns), lambda: arrays(read()), list(schema.special), batches.storage
+        )
+        return EncodedRows(matrix, join_strings(schema, read()))
+    parts = list(read())
+    return EncodedRows(
+        np.concatenate([np.empty((0, schema.n_columns), np.float32), *arrays(parts)]), join_strings(schema, parts)
+    )

@@ -62,7 +62,7 @@ class StreamedMatrix:
             [chunk[key[slice(*key.searchsorted([rows.start, rows.stop]))] - rows.start] for rows, chunk in chunks(self)]
         )
 
-    def mapped(self, n_columns: int, function: Callable[[slice, np.ndarray], np.ndarray]) -> "StreamedMatrix":
+    def mapped(self, n_columns: int, function: Callable[[slice, np.ndarray], Any]) -> "StreamedMatrix":
         """Return the matrix that the function makes of each chunk, given its place."""
         return replace(self, shape=(self.shape[0], n_columns), read=lambda: (function(*pair) for pair in chunks(self)))
 

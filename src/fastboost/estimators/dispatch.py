@@ -68,7 +68,7 @@ def _list_splits(cv: Any, table: Batch) -> list[Split]:
     if isinstance(X, Dataset):
         examples = unpack(X)[0]
         X, y, groups = (
-            examples.matrix,
+            examples.encoded.matrix,
             as_labels(examples.values.y[0]).codes,
             examples.values.groups and examples.values.groups.codes,
         )

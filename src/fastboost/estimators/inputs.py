@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from fastboost._core.options import Columns, Options
+from fastboost._core.options import Options
 from fastboost._core.warn import warn
 from fastboost.boosting.training_data import EvalSet, TrainingData
 from fastboost.data.bins.binned import Binned
@@ -19,6 +19,7 @@ from fastboost.data.read.batches import FIELDS, Batch, Batches, blaming
 from fastboost.data.read.columns import read_array
 from fastboost.data.schema.schema import Schema
 from fastboost.data.schema.selection import find_columns
+from fastboost.data.schema.survey import Declarations
 from fastboost.data.target import Queries, Target
 from fastboost.data.vectors import as_classes, as_numbers
 from fastboost.losses.names import find_loss
@@ -42,8 +43,12 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
     """Read and check the rows, their target and the options that refer to them."""
     task, options, earlier = request.task, request.options, request.earlier
     loss: Objective = find_loss(options.loss, task, options.quantile)
-    examples, binned = _read(request.sources[0], options.categorical_features, earlier.schema if earlier else None)
-    _check_categorical(examples.schema, options)
+    examples, binned = _read(
+        request.sources[0],
+        Declarations(options.categorical_features, options.text_features),
+        earlier.schema if earlier else None,
+    )
+    _check_declared(examples.schema, options)
     binned = binned if options.class_weight is None else None  # bins are weighted
     classes = _find_classes(examples, earlier) if task == "classification" else None
     target = _as_target(task, examples, classes, n_threads, "y")
@@ -59,7 +64,12 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
         if len(other_target.y) != len(target.y):
             raise ValueError(f"y of eval_set[{index}] has {len(other_target.y)} columns, and y has {len(target.y)}")
         loss.bind(other_target)
-        eval_sets.append(EvalSet(in_memory(other.matrix), _with_class_weights(other_target, class_weights)))
+        eval_sets.append(
+            EvalSet(
+                replace(other.encoded, matrix=in_memory(other.encoded.matrix)),
+                _with_class_weights(other_target, class_weights),
+            )
+        )
 
     constraints = Constraints.read(examples.schema, options.monotone_constraints, options.interaction_constraints)
     if constraints.direction.any() and target.n_classes > 2:
@@ -67,7 +77,7 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
     metrics = find_metrics(options.eval_metric, task, loss, loss.link(target))
     groups, time = _read_structure(examples, target)
     return TrainingData(
-        examples.schema, examples.matrix, binned, target, classes, loss, metrics, constraints, eval_sets, groups, time
+        examples.schema, examples.encoded, binned, target, classes, loss, metrics, constraints, eval_sets, groups, time
     )
 
 
@@ -80,23 +90,27 @@ def _read_structure(examples: Examples, target: Target) -> tuple[Groups | None, 
 
 
 def _read(
-    source: Batches | Dataset, categorical: Columns | None, schema: Schema | None
+    source: Batches | Dataset, declared: Declarations | None, schema: Schema | None
 ) -> tuple[Examples, Binned | None]:
     if isinstance(source, Batches):
-        return read_examples(source, categorical, schema), None
+        return read_examples(source, declared, schema), None
     examples, binned, _ = unpack(source)
     recoded = examples.under(schema) if schema else examples
-    return recoded, binned if recoded.matrix is examples.matrix else None
+    return recoded, binned if recoded.encoded is examples.encoded else None
 
 
-def _check_categorical(schema: Schema, options: Options) -> None:
+def _check_declared(schema: Schema, options: Options) -> None:
     # A Dataset or an earlier model brings its own schema.
-    for index in find_columns(options.categorical_features, schema.n_columns, schema.names, "categorical_features"):
-        if schema[index].kind != "category":
-            raise ValueError(
-                f"categorical_features has {schema.name(index)!r}, but the Dataset's or the earlier model's does not: "
-                "set it there"
-            )
+    for option, is_read_so in (
+        ("categorical_features", lambda column: column.kind == "category" and not column.keeps_strings),
+        ("text_features", lambda column: column.reading == "text"),
+    ):
+        for index in find_columns(getattr(options, option), schema.n_columns, schema.names, option):
+            if not is_read_so(schema[index]):
+                raise ValueError(
+                    f"{option} has {schema.name(index)!r}, but the Dataset's or the earlier model's does not: "
+                    "set it there"
+                )
 
 
 def list_eval_sets(eval_set: Any, task: str, options: Options) -> list[Batch]:

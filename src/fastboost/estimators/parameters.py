@@ -58,6 +58,8 @@ class FastBoostParameters(BaseEstimator):
         colsample_bytree: float | str = "auto",
         colsample_bynode: float | str = "auto",
         categorical_features: Any = None,
+        text_features: Any = None,
+        derive_features: bool | str = "auto",
         monotone_constraints: Any = None,
         interaction_constraints: Any = None,
         early_stopping_rounds: int | str | None = "auto",
@@ -131,6 +133,11 @@ class FastBoostParameters(BaseEstimator):
             0 and at most 1, or 'auto'.
         categorical_features : default=None
             Names, positions or a mask of categorical columns, beyond those known by type. It takes a list, or None.
+        text_features : default=None
+            Names, positions or a mask of columns of free text, beyond those that are found. It takes a list, or None.
+        derive_features : default='auto'
+            Add calendar parts, category statistics and text scores. The automatic mode does. In a plain fit, 'auto'
+            is False. It takes True or False, or 'auto'.
         monotone_constraints : default=None
             1, -1 or 0 for each column, in order or by name. It takes a list, or a dict, or None.
         interaction_constraints : default=None

@@ -5,6 +5,8 @@ To add a kind, write its module, list it in `KINDS`, and say in `auto/features.p
 
 from fastboost.features.base import Derived
 from fastboost.features.calendar import Calendar
+from fastboost.features.digits import Digits
 from fastboost.features.statistics import Lookup
+from fastboost.features.text.scores import TextScores
 
-KINDS: dict[str, type[Derived]] = {each.kind: each for each in (Calendar, Lookup)}
+KINDS: dict[str, type[Derived]] = {each.kind: each for each in (Calendar, Digits, Lookup, TextScores)}

@@ -1,11 +1,13 @@
 """What a kind of derived feature implements: a `Deriver` while a model is fitted, and a `Derived` inside the model."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import ClassVar, Protocol, Self
 
 import numpy as np
 
-from fastboost.data.matrix import AnyMatrix, Matrix, side_by_side
+from fastboost.data.encoded import EncodedRows
+from fastboost.data.matrix import Matrix, side_by_side
 from fastboost.data.schema.schema import Schema
 from fastboost.features.signal import TargetSignal
 
@@ -25,7 +27,7 @@ class Derived(Protocol):
     def parts(self) -> tuple[str, ...]:
         """A name for each of its features, such as "hour"."""
 
-    def compute(self, matrix: AnyMatrix) -> np.ndarray:
+    def compute(self, rows: EncodedRows) -> np.ndarray:
         """Return the features of encoded rows, as (parts, rows) of float32."""
 
     def only(self, kept: np.ndarray) -> Self:
@@ -49,9 +51,25 @@ class Deriver(Protocol):
         """Return the same features of the training rows, (parts, rows), none of which has seen its own target."""
 
 
-def with_derived(matrix: Matrix, derived: Sequence[Derived]) -> Matrix:
-    """Return the matrix with the derived features after its own columns."""
-    return side_by_side(matrix, [each.compute(matrix) for each in derived])
+@dataclass(frozen=True, eq=False)
+class Unlearned:
+    """The deriver of features that learn nothing from the rows."""
+
+    derived: Derived
+    rows: EncodedRows
+
+    def fit(self, signal: Callable[[], TargetSignal]) -> Derived:
+        """Return the features as they are."""
+        return self.derived
+
+    def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
+        """Return their values for the training rows."""
+        return self.derived.compute(self.rows)
+
+
+def with_derived(rows: EncodedRows, derived: Sequence[Derived]) -> Matrix:
+    """Return the rows' matrix with the derived features after its own columns."""
+    return side_by_side(rows.matrix, [each.compute(rows) for each in derived])
 
 
 def expect(holds: object, complaint: str) -> None:

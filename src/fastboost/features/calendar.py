@@ -5,17 +5,16 @@ import datetime as dt
 import itertools
 import re
 import zoneinfo
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import ClassVar, Self
 
 import numpy as np
 
-from fastboost.data.matrix import AnyMatrix, column_of
+from fastboost.data.encoded import EncodedRows
+from fastboost.data.matrix import column_of
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import NextArray, expect
-from fastboost.features.signal import TargetSignal
 
 DAY = 86_400
 CALENDAR_PARTS = ("hour", "weekday", "day", "month")
@@ -32,9 +31,14 @@ class Calendar:
     changes: np.ndarray  # float64, ascending: the instants at which the offset from UTC changes
     offsets: np.ndarray  # float64: in seconds, before the first change and then after each
 
-    def compute(self, matrix: AnyMatrix) -> np.ndarray:
+    @classmethod
+    def of(cls, index: int, zone: str | None) -> Self:
+        """Return every part of a datetime column in that zone."""
+        return cls((index,), CALENDAR_PARTS, *zone_rules(zone))
+
+    def compute(self, rows: EncodedRows) -> np.ndarray:
         """Return (parts, rows) of float32, with NaN where the time is missing."""
-        seconds = column_of(matrix, self.columns[0])
+        seconds = column_of(rows.matrix, self.columns[0])
         is_known = np.abs(seconds) < CALENDAR_SPAN
         seconds = np.where(is_known, seconds, 0).astype(np.float64)
         local = np.floor(seconds + self.offsets[self.changes.searchsorted(seconds, "right")]).astype(np.int64)
@@ -64,21 +68,6 @@ class Calendar:
         expect(len(offsets) == len(changes) + 1 and np.all(np.abs(offsets) <= DAY), "a calendar's offsets are wrong")
         expect(np.isfinite(changes).all() and np.all(changes[1:] > changes[:-1]), "a calendar's changes are unsorted")
         return cls(columns, parts, changes, offsets)
-
-
-class CalendarDeriver:
-    """Derives every calendar part of one datetime column."""
-
-    def __init__(self, matrix: AnyMatrix, index: int, zone: str | None) -> None:
-        self.matrix, self.calendar = matrix, Calendar((index,), CALENDAR_PARTS, *zone_rules(zone))
-
-    def fit(self, signal: Callable[[], TargetSignal]) -> Calendar:
-        """Return the calendar, which learns nothing from the target."""
-        return self.calendar
-
-    def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
-        """Return the parts of the training rows."""
-        return self.calendar.compute(self.matrix)
 
 
 @cache

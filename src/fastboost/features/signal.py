@@ -4,6 +4,8 @@ Rows are dealt into stages. A row's value comes from the rows of earlier stages 
 same however the rows are spread over workers.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from fastboost._core.sums import TINY, WeightedRows
@@ -20,7 +22,14 @@ class TargetSignal:
     """
 
     def __init__(
-        self, gradients: np.ndarray, hessians: np.ndarray, rows: WeightedRows, reads: np.ndarray, writes: np.ndarray
+        self,
+        gradients: np.ndarray,
+        hessians: np.ndarray,
+        rows: WeightedRows,
+        reads: np.ndarray,
+        writes: np.ndarray,
+        *,
+        is_timed: bool = False,
     ) -> None:
         weights = np.ones(rows.count) if rows.weights is None else rows.weights
         self.rows, self.n_rows = rows, rows.count_where(weights > 0)
@@ -29,8 +38,28 @@ class TargetSignal:
         totals = np.stack([np.abs(self.pulls).sum(axis=1), self.masses.sum(axis=1)])
         self.total_pull, self.total_mass = rows.comm.sum(totals).clip(1)
 
+        self.is_timed = is_timed
         self.readers = _deal(np.where(weights > 0, reads, 1))
         self.writers = self.readers if writes is reads else _deal(np.where(weights > 0, writes, 1))
+
+    def cross_folds(self, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return masks of the rows to learn from and of the rows to predict, for a feature too costly for every stage.
+
+        The last fold learns from all rows and predicts those that weigh nothing. In time, each fold learns only from
+        earlier stages, and no fold predicts the earliest rows.
+        """
+        reads, writes = np.empty((2, self.rows.count), np.int64)
+        for stage, (readers, writers) in enumerate(zip(self.readers, self.writers, strict=True)):
+            reads[readers], writes[writers] = stage, stage
+        is_trained = reads < N_STAGES
+        if self.is_timed:
+            bounds = np.rint(N_STAGES * np.sqrt(np.arange(1, count + 2) / (count + 1)))
+            folds = [(writes < start, (start <= reads) & (reads < end)) for start, end in pairwise(bounds)]
+        else:
+            folds = [
+                (is_trained & (reads % count != fold), is_trained & (reads % count == fold)) for fold in range(count)
+            ]
+        return [*folds, (is_trained, ~is_trained)]
 
 
 def random_places(key: int, units: np.ndarray) -> np.ndarray:

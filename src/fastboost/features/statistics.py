@@ -14,6 +14,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from fastboost._core.sums import WeightedRows
+from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import AnyMatrix, column_of
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import NextArray, expect
@@ -33,9 +34,9 @@ class Lookup:
     keys: np.ndarray  # int64, ascending: the combinations that were seen
     values: np.ndarray  # float32, (parts, keys + 1): the last is for any other combination
 
-    def compute(self, matrix: AnyMatrix) -> np.ndarray:
+    def compute(self, rows: EncodedRows) -> np.ndarray:
         """Return (parts, rows) of float32."""
-        keys = _combine(matrix, self.columns, self.radices)
+        keys = _combine(rows.matrix, self.columns, self.radices)
         return self.values.take(self._search(keys) if self._places is None else self._places[keys], axis=1)
 
     def only(self, kept: np.ndarray) -> Self:
@@ -50,7 +51,7 @@ class Lookup:
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
         """Read a lookup from a model file."""
         keys, values = next_array("i8"), next_array("f4")
-        expect({schema[index].kind for index in columns} == {"category"}, "a lookup is not of categories")
+        expect(columns and all(schema[index].has_categories for index in columns), "a lookup is not of categories")
         radices = tuple(len(schema[index].categories) + 1 for index in columns)
         expect(len(set(columns)) == len(columns) < 64 and math.prod(radices) < 2**62, "a lookup has too many columns")
         expect(len(keys) and np.all(keys[1:] > keys[:-1]) and np.isfinite(values).all(), "a lookup's table is wrong")

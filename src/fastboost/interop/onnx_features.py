@@ -7,6 +7,7 @@ import numpy as np
 
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.features.calendar import CALENDAR_SPAN, DAY, Calendar
+from fastboost.features.digits import Digits
 from fastboost.features.statistics import Lookup
 from fastboost.interop.onnx_graph import Graph
 from fastboost.model.model_data import ModelData
@@ -33,12 +34,12 @@ def add_features(graph: Graph, data: ModelData) -> str:
     codes = {
         index: _add_codes(graph, inputs[index], column)
         for index, column in schema.special.items()
-        if column.kind == "category"
+        if column.has_categories
     }
     features = []
     for index, value in enumerate(inputs):
         column = schema[index]
-        if column.kind == "category":
+        if column.has_categories:
             value = graph.add("Gather", np.append(np.arange(len(column.categories)), np.nan), codes[index])
         if schema.missing_range and index not in schema.unmarked:
             is_missing = graph.add("Equal", value, graph.add("Clip", value, *schema.missing_range))
@@ -56,13 +57,18 @@ def add_features(graph: Graph, data: ModelData) -> str:
             features.append(_add_lookup(graph, each, [codes[index] for index in each.columns]))
         elif isinstance(each, Calendar):
             features += _add_calendar(graph, each, features[each.columns[0]])
+        elif isinstance(each, Digits):
+            features.append(_add_digits(graph, inputs[each.columns[0]]))
         else:
-            raise ValueError(f"ONNX cannot express the {each.kind} features of {schema.name(each.columns[0])!r}")
+            raise ValueError(
+                f"ONNX cannot express the {each.kind} features of column {schema.name(each.columns[0])!r}: fit without "
+                "that column, or list it in categorical_features"
+            )
     return graph.add("Concat", *features, axis=1)
 
 
 def _takes_text(column: ColumnSpec) -> bool:
-    return column.kind == "category" and (
+    return column.has_categories and (
         not column.categories or any(isinstance(label, str) for label in column.categories)
     )
 
@@ -86,6 +92,15 @@ def _add_codes(graph: Graph, value: str, column: ColumnSpec) -> str:
     return graph.add(
         "LabelEncoder", value, values_tensor=np.arange(max(count, 1)), default_tensor=np.array([count]), **keys
     )
+
+
+def _add_digits(graph: Graph, text: str) -> str:
+    # Casting a string that is no number would be an error.
+    is_number = graph.add(
+        "RegexFullMatch", text, pattern=r"\s*[-+]?(\d{1,64}\.?\d{0,64}|\.\d{1,64})([eE][-+]?\d{1,2})?\s*"
+    )
+    number = graph.cast(graph.add("Where", is_number, text, np.array("nan", object)), np.float64)
+    return graph.cast(graph.cast(number, np.float32), np.float64)
 
 
 def _add_lookup(graph: Graph, lookup: Lookup, codes: list[str]) -> str:

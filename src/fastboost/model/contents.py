@@ -1,5 +1,6 @@
 """A model as a JSON header and a list of arrays, and back. What is read is untrusted: everything in it is checked."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from fastboost._core import limits
 from fastboost._core.links import LINKS
 from fastboost._kernels.runtime.nodes import NODE
-from fastboost.data.schema.column import ColumnSpec
+from fastboost.data.schema.column import KINDS_OF_COLUMN, READINGS, ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.features import KINDS
 from fastboost.features.base import Derived, expect
@@ -35,6 +36,7 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], list[np.ndarray]]:
                 "categories": column.categories,
                 "origin": column.origin,
                 "zone": column.zone,
+                "reading": column.reading,
             }
             for index, column in sorted(schema.special.items())
         ],
@@ -54,8 +56,10 @@ def join(arrays: list[np.ndarray]) -> bytes:
     return b"".join(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes() for array in arrays)
 
 
-def put_together(header: Any, body: memoryview) -> ModelData:
+def put_together(header: Any, body: memoryview, version: int = 2) -> ModelData:
     """Return the model, from its header and the bytes of its arrays."""
+    if version == 1:
+        _migrate_from_1(header)
     arrays = _Arrays(body, _typed(header["lengths"], list))
     schema, link, classes = _read_schema(header), header["link"], _read_classes(header["classes"])
     forest = Forest(**{name: arrays.next(dtype) for name, dtype in FOREST_ARRAYS.items()})
@@ -64,6 +68,12 @@ def put_together(header: Any, body: memoryview) -> ModelData:
     data = ModelData(schema, forest, link, classes, TrainingRecord.from_json(header["record"]), derived)
     _check(data)
     return data
+
+
+def _migrate_from_1(header: Any) -> None:
+    n_rows = _typed(header["record"], dict).get("n_rows", math.inf)
+    for entry in _typed(header["columns"], list):
+        entry["reading"] = "unique" if 2 * len(entry["categories"]) >= n_rows else ""
 
 
 def _check(data: ModelData) -> None:
@@ -112,9 +122,16 @@ def _read_schema(header: Any) -> Schema:
 
 def _read_column(entry: Any) -> ColumnSpec:
     categories = tuple(_typed(label, str, int, float, bool) for label in _typed(entry["categories"], list))
-    column = ColumnSpec(entry["kind"], categories, _typed(entry["origin"], int), _typed(entry["zone"], str, type(None)))
-    expect(column.kind in ("number", "category", "code", "datetime", "duration"), "a column is of an unknown kind")
+    column = ColumnSpec(
+        entry["kind"],
+        categories,
+        _typed(entry["origin"], int),
+        _typed(entry["zone"], str, type(None)),
+        _typed(entry["reading"], str),
+    )
+    expect(column.kind in KINDS_OF_COLUMN and column.reading in READINGS, "a column is of an unknown kind")
     expect(len(column.codes) == len(categories) <= limits.MAX_CATEGORIES, "a column's categories repeat")
+    expect(column.kind == "category" or not column.keeps_strings, "a column of strings is not of categories")
     expect(abs(column.origin) <= 2**64, "a column's origin is out of range")
     return column
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastboost.data.schema.column import READINGS
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
 
@@ -64,7 +65,7 @@ def _overview(data: ModelData) -> list[list[str]]:
         facts[f"validation {record.validation.metric}"] = record.validation.score
         facts["validated on"] = record.validation.method or None
     elif not record.source:
-        facts["validated on"] = "nothing: no rows decided when to stop"
+        facts["validated on"] = "nothing"
     return [[name, _text(value)] for name, value in facts.items() if value is not None]
 
 
@@ -76,15 +77,26 @@ def _settings(record: TrainingRecord) -> list[list[str]]:
 def _columns(data: ModelData) -> list[list[str]]:
     gains, schema = data.importances("gain"), data.schema
     rows = [["name", "share of gain", "read as"]]
-    for index in np.argsort(-gains, kind="stable")[:MAX_ROWS].tolist():
-        column = schema[index]
-        kind = (
-            f"category: {_some(column.categories)}"
-            if column.kind == "category"
-            else f"{column.kind} {column.zone or ''}"
-        )
-        rows.append([schema.name(index), f"{gains[index] / (gains.sum() or 1):.1%}", kind])
-    return rows + [[f"and {schema.n_columns - MAX_ROWS:,} more", "", ""]] * (schema.n_columns > MAX_ROWS)
+    order = np.argsort(-gains, kind="stable").tolist()
+    shown = order[:MAX_ROWS] + [
+        index for index in order[MAX_ROWS:] if schema[index].reading in ("id", "text", "parsed")
+    ]
+    for index in shown:
+        rows.append([schema.name(index), f"{gains[index] / (gains.sum() or 1):.1%}", _reading(data, index)])
+    return rows + [[f"and {schema.n_columns - len(shown):,} more", "", ""]] * (schema.n_columns > len(shown))
+
+
+def _reading(data: ModelData, index: int) -> str:
+    column = data.schema[index]
+    if column.reading == "id":
+        return f"id: {READINGS['id']}"
+    if words := data.record.telling_words.get(data.schema.name(index)):
+        return f"text; telling words: {', '.join(word[:30] for word in words)}"
+    if column.reading == "text":
+        return "text, used only as categories: set derive_features=True to use its words"
+    kind = " ".join(filter(None, ["ordered category" if column.kind == "ordinal" else column.kind, column.zone]))
+    kind += f" ({READINGS[column.reading]})" if column.reading else ""
+    return f"{kind}: {_some(column.categories)}" if column.has_categories else kind
 
 
 def _some(items: Sequence[Any]) -> str:

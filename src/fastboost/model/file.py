@@ -11,7 +11,7 @@ from pathlib import Path
 from fastboost.model import contents
 from fastboost.model.model_data import ModelData
 
-VERSION = 1
+VERSION = 2
 MAGIC = b"\x89FASTBOOST\r\n"
 PREAMBLE = struct.Struct("<12sIQ")  # the magic, the version, the header's length
 CHECKSUM = struct.Struct("<I")
@@ -48,7 +48,7 @@ def decode(content: bytes) -> ModelData:
         raise ModelFileError("this model file is damaged or cut short: its checksum is wrong")
     try:
         header = json.loads(bytes(body[PREAMBLE.size :][:header_size]))
-        return contents.put_together(header, body[PREAMBLE.size :][header_size:])
+        return contents.put_together(header, body[PREAMBLE.size :][header_size:], version)
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         raise ModelFileError(f"this model file is invalid: {error!s:.200}") from None
 

@@ -164,7 +164,7 @@ class Model:
     def _features(self, X: Any) -> Matrix:
         if self._is_ready(X):
             return X
-        return with_derived(self._data.schema.encode(open_table(X)), self._data.derived)
+        return with_derived(self._data.schema.encode(open_table(X), is_new=True), self._data.derived)
 
     def _scores(self, X: Any, offset: Any, n_jobs: int | None) -> np.ndarray:
         matrix, forest = self._features(X), self._data.forest

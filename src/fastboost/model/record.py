@@ -31,6 +31,7 @@ class TrainingRecord:
     monotone_constraints: dict[str, int] = field(default_factory=dict)
     interaction_constraints: list[list[str]] = field(default_factory=list)
     sequences: list[dict[str, Setting]] = field(default_factory=list)  # the settings of each member of the blend
+    telling_words: dict[str, list[str]] = field(default_factory=dict)  # of each text column
     history: History = field(default_factory=dict)
     validation: ValidationResult | None = None
 

@@ -1,11 +1,15 @@
 """Pictures of what the columns do to the raw score. For a model with several outputs, `output` chooses one."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fastboost._core.rules import integer
-from fastboost.data.matrix import by_rows, to_dense
+from fastboost.data.encoded import EncodedRows
+from fastboost.data.matrix import by_rows, in_memory, to_dense
+from fastboost.data.read.columns import as_labels
+from fastboost.data.read.tables import open_table
 from fastboost.data.schema.selection import find_columns
 from fastboost.data.target import start_scores
 from fastboost.explain.shap import Explanation, shap_values
@@ -162,18 +166,21 @@ def partial_dependence(model: Any, X: Any, column: str | int, *, output: int | N
     model = as_model(model)
     schema = model_data(model).schema
     (index,) = find_columns([column], schema.n_columns, model.feature_names, "column")
-    matrix = model._features(X)
-    matrix = by_rows(matrix)
-    rows = to_dense(matrix[_spread(matrix.shape[0])][:, : schema.n_columns], schema.absent)
+    encoded = schema.encode(open_table(X))
+    matrix = by_rows(in_memory(encoded.matrix))
+    rows = replace(encoded, matrix=matrix).take(_spread(matrix.shape[0]))
     values = to_dense(matrix[:, [index]], schema.absent).astype(np.float64)
     present, name = values[np.isfinite(values)], as_text(schema.name(index))
     if not len(present):
         raise ValueError(f"column {column!r} has no values in these rows")
-    if index in schema.n_categories():
+    if schema[index].has_categories or schema[index].kind == "code":
         codes, counts = np.unique(present, return_counts=True)
         codes = codes[largest(counts, MAX_CATEGORIES)]
         means = one_output(_mean_scores(model, rows, index, codes), 1, output)
-        ax, order = axes_for(ax, 7, 1.3 + 0.28 * len(codes)), np.argsort(-means)
+        ax, order = (
+            axes_for(ax, 7, 1.3 + 0.28 * len(codes)),
+            np.argsort(codes if schema[index].kind == "ordinal" else -means),
+        )
         ax.plot(means[order], range(len(codes)), "o", color=COOL)
         label_rows(ax, [as_text(schema[index].show(code)) for code in codes[order]])
         ax.grid(axis="y", alpha=0.3)
@@ -211,12 +218,15 @@ def _grid(values: np.ndarray) -> np.ndarray:
     return np.unique(np.quantile(distinct, np.linspace(0.005, 0.995, GRID_POINTS), method="nearest"))
 
 
-def _mean_scores(model: Model, rows: np.ndarray, index: int, grid: np.ndarray) -> np.ndarray:
+def _mean_scores(model: Model, rows: EncodedRows, index: int, grid: np.ndarray) -> np.ndarray:
     # (grid, outputs)
-    data, rows, means = model_data(model), rows.astype(np.float64), []
+    data, strings, means = model_data(model), dict(rows.strings), []
+    matrix = to_dense(in_memory(rows.matrix), data.schema.absent).astype(np.float64)
     for value in grid:
-        rows[:, index] = value
-        scores = start_scores(data.forest.baseline, len(rows), None)
-        model._predictor.add_scores(with_derived(rows, data.derived), scores, 1)
+        matrix[:, index] = value
+        if index in strings:
+            strings[index] = as_labels(data.schema[index].decode(matrix[:, index]))
+        scores = start_scores(data.forest.baseline, len(matrix), None)
+        model._predictor.add_scores(with_derived(EncodedRows(matrix, strings), data.derived), scores, 1)
         means.append(scores.mean(axis=1))
     return np.array(means)

@@ -63,7 +63,8 @@ def _read_directions(schema: Schema, given: Any) -> np.ndarray:
             raise ValueError(f"monotone_constraints must be 1, -1 or 0, but has {sign!r} for {schema.name(place)!r}")
         if sign and schema[place].kind == "category":
             raise ValueError(
-                f"monotone_constraints cannot order the categories of {schema.name(place)!r}: make it numeric"
+                f"monotone_constraints cannot order the categories of {schema.name(place)!r}: "
+                "make it numeric, or an ordered categorical"
             )
         direction[place] = float(sign)
     return direction

@@ -21,7 +21,7 @@ def warn_if_eval_sets_differ(data: TrainingData) -> None:
         return
     training = _sample(data.matrix, data.target.rows, columns)
     for number, item in enumerate(data.eval_sets):
-        pairs = zip(columns, training, _sample(item.matrix, item.target.rows, columns), strict=True)
+        pairs = zip(columns, training, _sample(item.encoded.matrix, item.target.rows, columns), strict=True)
         judged = {index: _differs(known, seen) for index, known, seen in pairs if _is_telling(known, seen)}
         odd = [index for index, differs in judged.items() if differs]
         # One column alone may be a day or a counter, which moves on in a forecast.

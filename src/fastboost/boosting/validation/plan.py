@@ -26,10 +26,11 @@ class Fold:
 
 @dataclass(frozen=True, eq=False)
 class ValidationPlan:
-    """The folds of a fit. With an `eval_set`, or with no early stopping, there is one, and it holds nothing out."""
+    """The folds of a fit. With an `eval_set`, or with neither `cv` nor early stopping, there is one, and it holds nothing out."""
 
     folds: list[Fold]
     method: str = ""  # in words, for `describe()`
+    is_whole: bool = False  # it holds nothing out
     is_random: bool = False  # it presumes that the rows are independent
     is_forecast: bool = False  # it holds out the latest rows
     is_refitted: bool = False  # once the folds have chosen the rounds, the model is trained again on all rows
@@ -38,7 +39,9 @@ class ValidationPlan:
     @classmethod
     def whole(cls, target: Target, method: str = "", *, scores_training_rows: bool = False) -> "ValidationPlan":
         """Return the plan that trains on every row."""
-        return cls([Fold(target, np.empty(0, np.intp))], method, scores_training_rows=scores_training_rows)
+        return cls(
+            [Fold(target, np.empty(0, np.intp))], method, is_whole=True, scores_training_rows=scores_training_rows
+        )
 
 
 def _can_stand_for(training: Target, whole: Target) -> bool:

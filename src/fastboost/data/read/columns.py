@@ -39,6 +39,12 @@ class LabelColumn:
     values: Sequence[Label | None]
     declared: bool = False  # its type says that it is categorical
     converted: str | None = None  # the name of a type whose items do not equal their labels
+    is_ordered: bool = False  # its type puts `values` in order, used or not
+
+    def take(self, chosen: np.ndarray) -> "LabelColumn":
+        """Return the rows at those positions, with only the values that they use."""
+        used, codes = np.unique(self.codes[chosen], return_inverse=True)
+        return LabelColumn(codes, [None if code < 0 else self.values[code] for code in used.tolist()])
 
     @classmethod
     def of(cls, codes: np.ndarray, distinct: list[Any], *, declared: bool = False) -> "LabelColumn":

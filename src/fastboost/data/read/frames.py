@@ -1,5 +1,6 @@
 """Reading the columns of pandas, Polars and PyArrow frames, through narwhals."""
 
+import sys
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from fastboost.data.read.columns import (
     RawColumn,
     TimeColumn,
     UnreadableColumn,
+    as_label,
     read_array,
     read_distinct,
     read_objects,
@@ -39,10 +41,26 @@ def read_series(native: Any) -> RawColumn:
     if dtype in (nw.Datetime, nw.Duration):
         return _read_times(series)
     if dtype in (nw.Categorical, nw.Enum):
-        return LabelColumn.of(*_factorise(series), declared=True)
+        return _read_categorical(series)
     if dtype in (nw.String, nw.Date) and str(getattr(native, "dtype", "")) != "object":
         return read_distinct(*_factorise(series))
     return read_objects(series.to_list())
+
+
+def _read_categorical(series: nw.Series) -> LabelColumn:
+    column, native = LabelColumn.of(*_factorise(series), declared=True), series.to_native()
+    if series.implementation.is_pyarrow():
+        return replace(column, is_ordered=native.type.ordered)  # its values are whole dictionaries already
+    if hasattr(native.dtype, "pyarrow_dtype"):
+        return _read_categorical(
+            nw.from_native(sys.modules["pyarrow"].chunked_array(native.array.__arrow_array__()), series_only=True)
+        )
+    if not nw.is_ordered_categorical(series):
+        return column
+    ordered = list(map(as_label, (native.dtype.categories).to_list()))
+    places = {label: place for place, label in enumerate(ordered)}
+    codes = np.array([*(places[label] for label in column.values), -1])[column.codes]
+    return replace(column, codes=codes, values=ordered, is_ordered=True)
 
 
 def _read_times(series: nw.Series) -> RawColumn:

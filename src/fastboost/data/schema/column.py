@@ -1,12 +1,14 @@
 """How one input column becomes numbers."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from fastboost._core import limits
+from fastboost._core.warn import warn
 from fastboost.data.read.columns import (
     Label,
     LabelColumn,
@@ -16,31 +18,91 @@ from fastboost.data.read.columns import (
     UnreadableColumn,
     as_labels,
     is_blank,
-    read_numbers,
 )
+from fastboost.data.read.strings import is_blank_label, parse_column, parse_number
+
+KINDS_OF_COLUMN = (
+    "number",
+    "category",
+    "ordinal",  # ordered categories, whose codes the trees split as numbers
+    "datetime",
+    "duration",
+    "code",  # a rival's category, given by its number
+)
+READINGS = {  # what training found in the column, beyond its kind
+    "": "",
+    "parsed": "from text",  # numbers or datetimes
+    "digits": "may be numbers",  # categories that are numbers as text, but may be codes
+    "text": "text",
+    "id": "nearly all unique, so ignored",
+    "unique": "mostly unique",  # categories, of which new rows will bring new ones
+}
+MIN_NEW_ROWS = 10  # in a batch, for a warning that nearly all of its categories are new
+MIN_NEW_SHARE = 0.9
 
 
 @dataclass(frozen=True)
 class ColumnSpec:
     """How one column is read. The default is a number, taken as it is."""
 
-    kind: str = "number"  # or "category", "datetime", "duration", or "code": a rival's category, given by its number
+    kind: str = "number"  # one of KINDS_OF_COLUMN
     categories: tuple[Label, ...] = ()  # in order of their codes
     origin: int = 0  # taken from integers that are too large for a float to tell apart
     zone: str | None = None  # of a datetime, as in `TimeColumn`
+    reading: str = ""  # one of READINGS
+
+    @property
+    def has_categories(self) -> bool:
+        """Whether its values become codes."""
+        return self.kind in ("category", "ordinal")
+
+    @property
+    def keeps_strings(self) -> bool:
+        """Whether its codes leave out something that a derived feature or another schema may want."""
+        return self.reading in ("digits", "text", "id")
 
     @cached_property
     def codes(self) -> dict[Label | None, int]:
         """Each category's code."""
         return {category: code for code, category in enumerate(self.categories)}
 
-    def encode(self, raw: RawColumn) -> np.ndarray:
-        """Return the column as numbers, with NaN for what is missing or unseen."""
-        if self.kind == "category":
-            return self._encode_labels(as_labels(raw))
-        if isinstance(raw, LabelColumn) and not any(isinstance(value, str) for value in raw.values):
-            distinct = read_numbers([*raw.values, None])
-            raw = NumberColumn(distinct.values[raw.codes], np.asarray(distinct.missing)[raw.codes])
+    def encode(self, raw: RawColumn, title: str = "a column") -> np.ndarray:
+        """Return the column as numbers, with NaN for what is missing or unseen. The title is for messages."""
+        try:
+            if self.has_categories:
+                return self._encode_labels(as_labels(raw))
+            return self._encode_values(self._parsed(raw, title) if isinstance(raw, LabelColumn) else raw)
+        except UnreadableColumn as error:
+            raise UnreadableColumn(f"{title} cannot be read: {error}") from None
+
+    def warn_if_new(self, raw: RawColumn, codes: np.ndarray, title: str) -> None:
+        """Warn if nearly all of a batch's categories are unseen, where that was not to be expected."""
+        if not self.has_categories or self.reading or len(codes) < MIN_NEW_ROWS or not self.categories:
+            return
+        if (n_unknown := np.count_nonzero(np.isnan(codes))) < MIN_NEW_ROWS:
+            return
+        labels = as_labels(raw)
+        new = np.flatnonzero(
+            np.isnan(codes) & np.array([*(each is not None for each in labels.values), False])[labels.codes]
+        )
+        if len(new) >= max(MIN_NEW_ROWS, MIN_NEW_SHARE * (len(new) + len(codes) - n_unknown)):
+            warn(
+                f"in {title}, {len(new):,} of {len(codes):,} rows have a category that training did not, and count as "
+                f"missing: they have {labels.values[labels.codes[new[0]]]!r:.40} where it had "
+                f"{self.categories[0]!r:.40}. Check their spelling, or fit again"
+            )
+
+    def _parsed(self, raw: LabelColumn, title: str) -> RawColumn:
+        parsed, failed = parse_column(raw, self.kind)
+        if failed and self.reading != "parsed":
+            raise UnreadableColumn(
+                f"it holds text such as {failed[0]!r:.40}, but held {self.kind}s in training: convert it"
+            )
+        if failed:
+            warn(f"{title} has values such as {failed[0]!r:.40} that are no {self.kind}s, and count as missing")
+        return parsed
+
+    def _encode_values(self, raw: RawColumn) -> np.ndarray:
         if isinstance(raw, NumberColumn) and self.kind in ("number", "code"):
             return self._encode_numbers(raw)
         if isinstance(raw, TimeColumn) and raw.kind == self.kind:
@@ -49,16 +111,9 @@ class ColumnSpec:
             return np.full(len(as_labels(raw).codes), np.nan, np.float32)
         raise UnreadableColumn(f"it holds {_contents(raw)}, but held {self.kind}s in training: convert it")
 
-    def encode_titled(self, raw: RawColumn, title: str) -> np.ndarray:
-        """Encode the column, and call it by that title in any error."""
-        try:
-            return self.encode(raw)
-        except UnreadableColumn as error:
-            raise UnreadableColumn(f"{title} cannot be read: {error}") from None
-
     def decode(self, values: np.ndarray) -> RawColumn:
         """Return the reverse of `encode`."""
-        if self.kind == "category":
+        if self.has_categories:
             return LabelColumn(np.nan_to_num(values, nan=-1).astype(np.intp), self.categories, declared=True)
         if self.kind not in ("number", "code"):
             return TimeColumn(values.astype(np.float64), self.kind, self.zone)
@@ -70,9 +125,9 @@ class ColumnSpec:
     def show(self, value: float) -> str:
         """Return an encoded value, as a person would write it."""
         if np.isnan(value):
-            return "missing"
-        if self.kind == "category":
-            return str(self.categories[int(value)])
+            return "…" if self.keeps_strings else "missing"
+        if self.has_categories:
+            return str(self.categories[int(np.clip(value, 0, len(self.categories) - 1))])
         if self.kind == "datetime" and abs(value) < 1e14:
             return str(np.datetime64(round(value), "s")).replace("T", " ") + (" UTC" if self.zone else "")
         if self.origin and abs(value) < np.inf:
@@ -83,14 +138,20 @@ class ColumnSpec:
     def _rounded_codes(self) -> dict[np.float32, int]:
         return {np.float32(value): code for value, code in self.codes.items() if isinstance(value, float)}
 
+    @cached_property
+    def _codes_by_number(self) -> dict[float | None, int]:
+        return {parse_number(label): code for code, label in enumerate(self.categories) if not is_blank_label(label)}
+
     def _code_of(self, value: Label | None) -> float:
+        if self.reading == "digits" and isinstance(value, int | float):  # a file without a blank is read as numbers
+            return self._codes_by_number.get(value, np.nan)
         if isinstance(value, float) and value not in self.codes:  # one side may have been stored as float32
             return self._rounded_codes.get(np.float32(value), np.nan)
         return self.codes.get(value, np.nan)
 
     def _encode_labels(self, raw: LabelColumn) -> np.ndarray:
         codes = np.array([*map(self._code_of, raw.values), np.nan], np.float32)
-        if self.categories and np.isnan(codes).all() and not is_blank(raw):
+        if self.categories and not self.keeps_strings and np.isnan(codes).all() and not is_blank(raw):
             known = {isinstance(self.categories[0], str), isinstance(self.categories[-1], str)}
             example = next(value for value in raw.values if value is not None)
             if isinstance(example, str) not in known:
@@ -120,7 +181,7 @@ class ColumnSpec:
 PLAIN = ColumnSpec()
 
 
-def sort_labels(labels: set[Label | None], title: str) -> tuple[Label, ...]:
+def sort_labels(labels: Collection[Label | None], title: str) -> tuple[Label, ...]:
     """Return categories in the order of their codes: numbers, then text."""
     if len(labels) > limits.MAX_CATEGORIES:
         raise ValueError(f"{title} has {len(labels):,} categories, and the limit is {limits.MAX_CATEGORIES:,}: drop it")

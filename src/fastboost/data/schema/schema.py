@@ -1,13 +1,24 @@
 """The schema: how each input column becomes numbers. Learned once, kept in the model, the same for any container."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fastboost.data.matrix import AnyMatrix, Matrix, StreamedMatrix, column_of, is_sparse, stack, to_dense
+from fastboost.data.encoded import EncodedRows
+from fastboost.data.matrix import (
+    Matrix,
+    StreamedMatrix,
+    chunks,
+    column_of,
+    in_memory,
+    is_sparse,
+    stack,
+    to_dense,
+)
+from fastboost.data.read.columns import LabelColumn, RawColumn, as_labels, join_columns
 from fastboost.data.read.tables import RawTable, open_table
 from fastboost.data.schema.column import PLAIN, ColumnSpec
 
@@ -53,16 +64,21 @@ class Schema:
     def _coded(self) -> list[int]:
         return [index for index, column in self.special.items() if column.kind == "code"]
 
-    def encode(self, table: RawTable) -> Matrix:
-        """Return the table as one matrix, in the order of training. Plain floats are not copied."""
-        order = self._align(table)
+    def encode(self, table: RawTable, *, is_new: bool = False) -> EncodedRows:
+        """Encode a table, in the order of training. Plain floats are not copied. Odd rows that are new get warnings."""
+        order, strings = self._align(table), {}
         matrix = table.numbers() if order is None and len(self.special) == len(self._coded) else None
         if matrix is None:
-            places = range(self.n_columns) if order is None else order
-            matrix = stack(
-                [self[index].encode_titled(table.read(place), table.title(place)) for index, place in enumerate(places)]
-            )
-        return self._as_its_source_reads(matrix) if self._coded or self.missing_range else matrix
+            columns = []
+            for index, place in enumerate(range(self.n_columns) if order is None else order):
+                column, raw = self[index], table.read(place)
+                columns.append(column.encode(raw, table.title(place)))
+                if column.keeps_strings:
+                    strings[index] = as_labels(raw)
+                elif is_new:
+                    column.warn_if_new(raw, columns[-1], table.title(place))
+            matrix = stack(columns)
+        return EncodedRows(self._as_its_source_reads(matrix) if self._coded or self.missing_range else matrix, strings)
 
     def _as_its_source_reads(self, matrix: Matrix) -> Matrix:
         if self._coded and self._zero_is_missing and not self.absent_is_missing:  # yet 0 is a code like any other
@@ -96,18 +112,36 @@ class Schema:
         return None
 
 
-def recode(matrix: AnyMatrix, own: Schema, other: Schema) -> Any:
-    """Return a matrix that the schema `own` encoded, as the `other` would have encoded it."""
+def recode(rows: EncodedRows, own: Schema, other: Schema) -> EncodedRows:
+    """Return rows that the schema `own` encoded, as the `other` would have encoded them."""
+    matrix = rows.matrix
     if (own.n_columns, own.names, own.special) == (other.n_columns, other.names, other.special):
-        return matrix
+        return rows
     if isinstance(matrix, StreamedMatrix):
-        recoded = matrix.mapped(other.n_columns, lambda _, chunk: recode(chunk, own, other))
-        return replace(recoded, kept=list(other.special))
+
+        def recode_chunk(place: slice, chunk: np.ndarray) -> EncodedRows:
+            chosen = np.arange(place.start, place.stop)
+            return recode(
+                EncodedRows(chunk, {index: each.take(chosen) for index, each in rows.strings.items()}), own, other
+            )
+
+        recoded = matrix.mapped(other.n_columns, lambda place, chunk: in_memory(recode_chunk(place, chunk).matrix))
+        strings = join_strings(other, (recode_chunk(*pair) for pair in chunks(matrix)))
+        return EncodedRows(replace(recoded, kept=list(other.special)), strings)
     if not own.special and own.names is None:
         return other.encode(open_table(matrix))
-    return other.encode(
-        RawTable(matrix.shape[0], own.n_columns, own.names, lambda index: own[index].decode(column_of(matrix, index)))
-    )
+
+    def read(index: int) -> RawColumn:
+        return rows.strings.get(index) or own[index].decode(column_of(matrix, index))
+
+    return other.encode(RawTable(matrix.shape[0], own.n_columns, own.names, read))
+
+
+def join_strings(schema: Schema, batches: Iterable[EncodedRows]) -> dict[int, LabelColumn]:
+    """Return the batches' strings end to end. The batches are not read if the schema keeps none."""
+    kept = [index for index, column in schema.special.items() if column.keeps_strings]
+    parts = [batch.strings for batch in batches] if kept else []
+    return {index: as_labels(join_columns([part[index] for part in parts])) for index in kept}
 
 
 def _rivals_spellings(label: Any) -> tuple[str, str]:

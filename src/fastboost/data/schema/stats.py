@@ -1,18 +1,23 @@
 """What has been seen of a column, in one batch of rows or many, and how such a column is to be read."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fastboost.data.read.columns import (
     Label,
+    LabelColumn,
     NumberColumn,
     RawColumn,
     TimeColumn,
     UnreadableColumn,
+    as_labels,
     is_blank,
 )
-from fastboost.data.schema.column import ColumnSpec, sort_labels
+from fastboost.data.read.strings import parse_column
+from fastboost.data.schema.column import ColumnSpec
+from fastboost.data.schema.strings import read_as_categories, read_as_text, read_strings
 
 
 @dataclass(frozen=True)
@@ -21,32 +26,50 @@ class ColumnStats:
 
     column: ColumnSpec  # as yet without its categories
     is_blank: bool = False  # every value was missing, so the type says little
-    labels: frozenset[Label | None] = frozenset()
-    is_declared: bool = False
+    counts: Counter[Label] = field(default_factory=Counter)  # of the rows with each label
+    declared: str = ""  # "category" or "text", by its type or by an option
+    order: tuple[Label, ...] = ()  # of an ordered categorical
     small: tuple[int, ...] = ()  # the least and the greatest of the integers that a float can hold
 
     @classmethod
-    def of(cls, raw: RawColumn, counted: np.ndarray | None = None) -> "ColumnStats":
-        """Survey one batch's column. Categories come from the `counted` rows alone, if that mask is given."""
+    def of(cls, raw: RawColumn, counted: np.ndarray | None = None, *, is_text: bool = False) -> "ColumnStats":
+        """Survey one batch's column. Labels come from the `counted` rows alone, if that mask is given."""
+        if is_text:
+            raw = as_labels(raw)
         if isinstance(raw, TimeColumn):
             return cls(ColumnSpec(raw.kind, zone=raw.zone if raw.kind == "datetime" else None), is_blank(raw))
         if isinstance(raw, NumberColumn):
             origin, small = _survey_integers(raw)
             return cls(ColumnSpec(origin=origin), is_blank(raw), small=small)
         used = np.bincount((raw.codes if counted is None else raw.codes[counted]) + 1, minlength=len(raw.values) + 1)
-        labels = frozenset(raw.values[place] for place in np.flatnonzero(used[1:]).tolist())
-        return cls(ColumnSpec("category"), is_blank(raw), labels, raw.declared)
+        counts: Counter[Label] = Counter()
+        for label, count in zip(raw.values, used[1:].tolist(), strict=True):
+            if count and label is not None:
+                counts[label] += count
+        order = tuple(label for label in dict.fromkeys(raw.values) if label is not None) if raw.is_ordered else ()
+        return cls(
+            ColumnSpec("category"), is_blank(raw), counts, "text" if is_text else "category" * raw.declared, order
+        )
 
     def merge(self, later: "ColumnStats") -> "ColumnStats":
-        """Return the statistics of these rows and the later ones together."""
+        """Return the statistics of these rows and the later ones together. It uses up this one's `counts`."""
         if self.is_blank or later.is_blank:
             return self if later.is_blank else later
         if self.contents != later.contents:
-            raise UnreadableColumn(f"it holds {later.contents} here, and {self.contents} in earlier rows: convert one")
+            return self._merge_with_text(later)
         column = self.column if self.column.origin or self.column.zone else later.column
-        ends = sorted(self.small + later.small)
-        small = (*ends[:1], *ends[-1:])
-        return ColumnStats(column, False, self.labels | later.labels, self.is_declared or later.is_declared, small)
+        ends, (shorter, longer) = sorted(self.small + later.small), sorted([self.order, later.order], key=len)
+        is_ordered = shorter and tuple(filter(set(shorter).__contains__, longer)) == shorter
+        self.counts.update(later.counts)
+        reading = self.column.reading or later.column.reading
+        return ColumnStats(
+            replace(column, reading=reading),
+            False,
+            self.counts,
+            self.declared or later.declared,
+            longer if is_ordered else (),
+            (*ends[:1], *ends[-1:]),
+        )
 
     @property
     def contents(self) -> str:
@@ -57,14 +80,23 @@ class ColumnStats:
 
     def conclude(self, title: str) -> ColumnSpec:
         """Decide how the column is read, now that all rows have been seen."""
-        categories = sort_labels(set(self.labels), title)
-        if categories and not self.is_declared and isinstance(categories[0], str) != isinstance(categories[-1], str):
-            raise UnreadableColumn(
-                f"{title} mixes numbers such as {categories[0]!r} with text such as {categories[-1]!r}: "
-                "convert it to numbers, or list it in categorical_features"
-            )
-        would_merge = len(set(self.small)) > 1 and any(abs(end - self.column.origin) > 2**53 for end in self.small)
-        return replace(self.column, categories=categories, origin=0 if would_merge else self.column.origin)
+        if self.column.kind != "category":
+            would_merge = len(set(self.small)) > 1 and any(abs(end - self.column.origin) > 2**53 for end in self.small)
+            return replace(self.column, origin=0) if would_merge else self.column
+        if self.declared == "text":
+            return read_as_text(self.counts, title)
+        if self.order:
+            return ColumnSpec("ordinal", self.order)
+        return read_as_categories(self.counts, title) if self.declared else read_strings(self.counts, title)
+
+    def _merge_with_text(self, later: "ColumnStats") -> "ColumnStats":
+        # A reader of CSV files gives strings for just those batches that have a blank cell.
+        text, typed = (self, later) if self.column.kind == "category" else (later, self)
+        if text.column.kind == "category" and not text.declared and typed.column.kind in ("number", "datetime"):
+            labels = LabelColumn(np.arange(len(text.counts)), list(text.counts))
+            if not parse_column(labels, typed.column.kind)[1]:
+                return replace(typed, column=replace(typed.column, reading="parsed"))
+        raise UnreadableColumn(f"it holds {later.contents} here, and {self.contents} in earlier rows: convert one")
 
 
 def _survey_integers(raw: NumberColumn) -> tuple[int, tuple[int, ...]]:

@@ -51,6 +51,24 @@ class Survey:
         return Schema(header.n_columns, header.names, special, is_named)
 
 
+@dataclass(frozen=True)
+class Declarations:
+    """The columns that the options `categorical_features` and `text_features` list."""
+
+    categorical: Columns | None = None
+    text: Columns | None = None
+
+    def by_name(self, table: RawTable) -> "Declarations":
+        """Turn positions in this batch into names, since later batches may have their columns in another order."""
+        categorical = _by_name(table, self.categorical, "categorical_features")
+        text = _by_name(table, self.text, "text_features")
+        if both := [column for column in text if column in categorical]:
+            raise ValueError(f"categorical_features and text_features both have {both[0]!r}: remove it from one")
+        if text and table.is_sparse:
+            raise ValueError("text_features cannot be used with sparse X: pass a frame")
+        return Declarations(categorical, text)
+
+
 def declare_categories(table: RawTable, categorical: Columns | None) -> RawTable:
     """Return the table with the columns that `categorical_features` lists read as categories."""
     declared = set(find_columns(categorical, table.n_columns, table.names, "categorical_features"))
@@ -65,8 +83,7 @@ def declare_categories(table: RawTable, categorical: Columns | None) -> RawTable
     return RawTable(table.n_rows, table.n_columns, table.labels, read)
 
 
-def by_name(table: RawTable, chosen: Columns | None, option: str) -> Columns:
-    """Turn positions in this batch into names, since later batches may have their columns in another order."""
+def _by_name(table: RawTable, chosen: Columns | None, option: str) -> Columns:
     names = table.names
     return [names[index] if names else index for index in find_columns(chosen, table.n_columns, names, option)]
 

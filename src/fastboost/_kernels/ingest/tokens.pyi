@@ -1,0 +1,15 @@
+from enum import IntEnum
+
+import numpy as np
+
+class TermKind(IntEnum):
+    WORD = 1
+    PAIR = 2
+    CHARACTERS = 3
+
+def tokenise(codes: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+def words_of(codes: np.ndarray) -> list[tuple[int, str]]: ...
+
+class TermIndex:
+    def __init__(self, vocabulary: np.ndarray) -> None: ...
+    def find(self, terms: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...

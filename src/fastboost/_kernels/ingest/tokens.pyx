@@ -1,0 +1,177 @@
+"""Text as hashed terms: words, pairs of adjacent words, and runs of three and four characters within a word.
+
+The rules are arithmetic on code points and use no Unicode table, so they give the same terms on every platform and
+Python. Saved models depend on them: a change needs a new kind of derived feature. Everything runs on one thread.
+"""
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from fastboost._kernels.runtime.maths cimport mix
+
+import numpy as np
+
+
+cpdef enum TermKind:  # the lowest two bits of a term, which is never 0
+    WORD = 1
+    PAIR = 2
+    CHARACTERS = 3
+
+
+cdef enum Role:
+    SPACE
+    LETTER
+    ALONE  # a word by itself: a sign, or a character of a script that is written without spaces
+
+
+cdef enum:
+    TERMS_A_CHARACTER = 4  # at most: a word of n > 1 characters has 2n - 1 runs, itself and one pair
+
+
+cdef inline uint32_t fold(uint32_t code) noexcept nogil:
+    # Lower case in Latin, Greek and Cyrillic, and ASCII for its full-width forms.
+    if 0xFF01 <= code <= 0xFF5E:
+        code -= 0xFEE0
+    if 0x41 <= code <= 0x5A or (0xC0 <= code <= 0xDE and code != 0xD7) or 0x391 <= code <= 0x3AB or 0x410 <= code <= 0x42F:
+        return code + 0x20
+    if 0x400 <= code <= 0x40F:
+        return code + 0x50
+    if 0x100 <= code <= 0x137 or 0x14A <= code <= 0x177 or 0x1E00 <= code <= 0x1EFF:
+        return code | 1
+    if 0x139 <= code <= 0x148 or 0x179 <= code <= 0x17E:
+        return code + (code & 1)
+    return 0x27 if code == 0x2019 else code
+
+
+cdef inline Role role_of(uint32_t code) noexcept nogil:
+    if code < 0x80:
+        if 0x61 <= code <= 0x7A or 0x30 <= code <= 0x39 or code == 0x27:
+            return LETTER
+        return ALONE if code in (0x21, 0x24, 0x25, 0x2B, 0x3F, 0x40) else SPACE  # ! $ % + ? @
+    if code < 0xC0 or 0x2000 <= code <= 0x206F or 0x3000 <= code <= 0x3004 or 0x3008 <= code <= 0x301F:
+        return SPACE
+    if code in (0x60C, 0x61B, 0x964, 0x965, 0xFE0F, 0xFEFF):  # Arabic and Indic stops, and marks that show nothing
+        return SPACE
+    if 0xE00 <= code <= 0x109F or 0x1780 <= code <= 0x17FF or 0x2070 <= code <= 0x9FFF or code >= 0x1F000:
+        return ALONE
+    return LETTER
+
+
+cdef inline uint64_t as_term(uint64_t hash, TermKind kind) noexcept nogil:
+    return hash << 2 | <uint64_t>kind
+
+
+cdef Py_ssize_t next_word(const uint32_t* codes, Py_ssize_t* start, Py_ssize_t end) noexcept nogil:
+    # Moves `start` to the next word, and returns where that ends; `start` itself if there is none.
+    while start[0] < end and role_of(fold(codes[start[0]])) == SPACE:
+        start[0] += 1
+    cdef Py_ssize_t stop = start[0]
+    while stop < end and role_of(fold(codes[stop])) == LETTER:
+        stop += 1
+    return stop + (stop == start[0] and stop < end)
+
+
+cdef inline uint64_t hash_word(const uint32_t* codes, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef uint64_t hash = 0
+    cdef Py_ssize_t place
+    for place in range(start, stop):
+        hash = mix(hash, fold(codes[place]))
+    return hash
+
+
+cdef Py_ssize_t list_terms(const uint32_t* codes, Py_ssize_t start, Py_ssize_t end, uint64_t* terms) noexcept nogil:
+    cdef Py_ssize_t place, count = 0, stop = next_word(codes, &start, end)
+    cdef uint64_t word, previous = 0, window, code
+    while stop > start:
+        word = hash_word(codes, start, stop)
+        terms[count], terms[count + 1] = as_term(word, WORD), as_term(mix(previous, word), PAIR)
+        count += 2
+        window = 0x20  # the last three characters, of 21 bits each, with a space on either side of the word
+        for place in range(start, stop + 1 if stop - start > 1 else start):
+            code = fold(codes[place]) if place < stop else 0x20
+            if place > start + 1:
+                terms[count] = as_term(mix(mix(4, window), code), CHARACTERS)
+                count += 1
+            window = (window << 21 | code) & 0x7FFFFFFFFFFFFFFFULL
+            if place > start:
+                terms[count] = as_term(mix(3, window), CHARACTERS)
+                count += 1
+        previous, start = word, stop
+        stop = next_word(codes, &start, end)
+    return count
+
+
+cdef inline Py_ssize_t slot_of(const uint64_t* table, uint64_t mask, uint64_t term) noexcept nogil:
+    # Where the term is in an open hash table, or else the empty slot where it belongs.
+    cdef uint64_t slot = term >> 8 & mask
+    while table[slot] and table[slot] != term:
+        slot = slot + 1 & mask
+    return slot
+
+
+def tokenise(const uint32_t[::1] codes, const int64_t[::1] starts):
+    """Return the different terms of each text, end to end in order of appearance, and where each text's begin.
+
+    `codes` are the texts' code points, and `starts` says where each begins and the last ends.
+    """
+    cdef Py_ssize_t n_texts = starts.shape[0] - 1, text, index, first, count, slot, total = 0
+    cdef uint64_t mask
+    found, bounds = np.empty(TERMS_A_CHARACTER * codes.shape[0] + 1, np.uint64), np.zeros(n_texts + 1, np.int64)
+    cdef uint64_t[::1] terms = found
+    cdef int64_t[::1] ends = bounds
+    cdef uint64_t[::1] seen = np.zeros(4 * TERMS_A_CHARACTER * np.diff(starts).max(initial=0) + 2, np.uint64)
+    with nogil:
+        for text in range(n_texts if codes.shape[0] else 0):
+            first, mask = total, 1
+            count = list_terms(&codes[0], starts[text], starts[text + 1], &terms[first])
+            while mask < <uint64_t>(2 * count):
+                mask = 2 * mask + 1
+            for index in range(first, first + count):
+                slot = slot_of(&seen[0], mask, terms[index])
+                if not seen[slot]:
+                    seen[slot] = terms[total] = terms[index]
+                    total += 1
+            for slot in range(<Py_ssize_t>mask + 1):
+                seen[slot] = 0
+            ends[text + 1] = total
+    return found[:total], bounds
+
+
+def words_of(const uint32_t[::1] codes):
+    """Return each word of one text as its term and its spelling."""
+    cdef Py_ssize_t start = 0, stop = next_word(&codes[0], &start, codes.shape[0]) if codes.shape[0] else 0
+    words = []
+    while stop > start:
+        spelling = "".join([chr(fold(codes[place])) for place in range(start, stop)])
+        words.append((as_term(hash_word(&codes[0], start, stop), WORD), spelling))
+        start = stop
+        stop = next_word(&codes[0], &start, codes.shape[0])
+    return words
+
+
+cdef class TermIndex:
+    """Finds the place of a term in a vocabulary of different terms."""
+
+    cdef uint64_t[::1] table
+    cdef int32_t[::1] places
+    cdef uint64_t mask
+
+    def __init__(self, const uint64_t[::1] vocabulary):
+        cdef Py_ssize_t place, slot
+        self.mask = (2 << int(len(vocabulary)).bit_length()) - 1
+        self.table, self.places = np.zeros(self.mask + 1, np.uint64), np.full(self.mask + 1, -1, np.int32)
+        for place in range(vocabulary.shape[0]):
+            slot = slot_of(&self.table[0], self.mask, vocabulary[place])
+            self.table[slot], self.places[slot] = vocabulary[place], place
+
+    def find(self, const uint64_t[::1] terms, const int64_t[::1] starts):
+        """Return the places of each text's known terms, end to end, and where each text's begin."""
+        found, bounds = np.empty(terms.shape[0] + 1, np.int32), np.zeros(starts.shape[0], np.int64)
+        cdef int32_t[::1] places = found
+        cdef int64_t[::1] ends = bounds
+        cdef Py_ssize_t text, index, total = 0
+        with nogil:
+            for text in range(starts.shape[0] - 1):
+                for index in range(starts[text], starts[text + 1]):
+                    places[total] = self.places[slot_of(&self.table[0], self.mask, terms[index])]
+                    total += places[total] >= 0
+                ends[text + 1] = total
+        return found[:total].copy(), bounds

@@ -1,0 +1,41 @@
+"""The value of a number that is held as text and read as a category, since it may be a code."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from fastboost.data.encoded import EncodedRows
+from fastboost.data.read.strings import parse_column
+from fastboost.data.schema.column import PLAIN
+from fastboost.data.schema.schema import Schema
+from fastboost.features.base import NextArray, expect
+
+
+@dataclass(frozen=True, eq=False)
+class Digits:
+    """A column's strings as numbers, also those that training did not see."""
+
+    kind: ClassVar[str] = "digits"
+    columns: tuple[int, ...]
+    parts: tuple[str, ...] = ("number",)
+
+    def compute(self, rows: EncodedRows) -> np.ndarray:
+        """Return (1, rows) of float32, with NaN for what is not a number."""
+        numbers, _ = parse_column(rows.strings[self.columns[0]], "number")
+        with np.errstate(over="ignore"):
+            return PLAIN.encode(numbers).astype(np.float32)[None]
+
+    def only(self, kept: np.ndarray) -> Self:
+        """Return it whole, as it has one part."""
+        return self
+
+    def arrays(self) -> list[np.ndarray]:
+        """Return none."""
+        return []
+
+    @classmethod
+    def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
+        """Read it from a model file."""
+        expect([schema[index].reading for index in columns] == ["digits"] and len(parts) == 1, "digits are misplaced")
+        return cls(columns, parts)

@@ -1,0 +1,129 @@
+"""The features of a text column: its length, and for each output the score of a linear model on its terms."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from fastboost._core import limits
+from fastboost._core.random import Purpose, key_for
+from fastboost._core.sums import WeightedRows
+from fastboost._kernels.ingest import incidence, tokens
+from fastboost.data.encoded import EncodedRows
+from fastboost.data.schema.schema import Schema
+from fastboost.features.base import NextArray, expect
+from fastboost.features.signal import TargetSignal
+from fastboost.features.text.ridge import fit_ridge
+from fastboost.features.text.terms import VOCABULARY_ROWS, Vocabulary, code_points, texts_of
+
+N_FOLDS = 5
+N_TELLING_WORDS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class TextScores:
+    """The fitted linear models of one text column."""
+
+    kind: ClassVar[str] = "text"
+    columns: tuple[int, ...]
+    parts: tuple[str, ...]  # "length" if it is kept, and then the scores
+    vocabulary: Vocabulary
+    coefficients: np.ndarray  # float32, (terms, scores)
+    telling_words: tuple[str, ...] = ()  # for the model's record
+
+    def compute(self, rows: EncodedRows) -> np.ndarray:
+        """Return (parts, rows) of float32. A missing text is an empty one."""
+        column = rows.strings[self.columns[0]]
+        texts = texts_of(column)
+        blocks = [np.array([list(map(len, texts))])] * (self.parts[0] == "length")
+        if self.coefficients.shape[1]:
+            found = self.vocabulary.find(texts)
+            blocks.append((found.text_scales * incidence.sum_by_row(found.places, found.starts, self._weighted)).T)
+        return np.vstack(blocks).astype(np.float32)[:, column.codes]
+
+    def only(self, kept: np.ndarray) -> Self:
+        """Return the same with only the parts of that mask."""
+        scores = kept[len(kept) - self.coefficients.shape[1] :]
+        return replace(
+            self, parts=tuple(itertools.compress(self.parts, kept)), coefficients=self.coefficients[:, scores]
+        )
+
+    def arrays(self) -> list[np.ndarray]:
+        """Return the terms, their weights and their coefficients."""
+        return [self.vocabulary.terms, self.vocabulary.weights, self.coefficients.ravel()]
+
+    @classmethod
+    def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
+        """Read the models from a model file."""
+        terms, weights, coefficients = next_array("u8"), next_array("f4"), next_array("f4")
+        expect([schema[index].reading for index in columns] == ["text"], "text scores are not of a text column")
+        expect(
+            len(terms) == len(weights) <= limits.MAX_TERMS and np.all(terms[1:] > terms[:-1]), "a vocabulary is wrong"
+        )
+        expect(np.isfinite(weights).all() and np.isfinite(coefficients).all(), "a text's weights are not finite")
+        n_scores = len(parts) - (parts[0] == "length")
+        return cls(columns, parts, Vocabulary(terms, weights), coefficients.reshape(len(terms), n_scores))
+
+    @cached_property
+    def _weighted(self) -> np.ndarray:
+        return np.ascontiguousarray(self.vocabulary.weights.astype(np.float64)[:, None] * self.coefficients)
+
+
+class TextDeriver:
+    """Derives the features of one text column. The vocabulary comes from the texts alone, and not from the target."""
+
+    def __init__(self, encoded: EncodedRows, index: int, rows: WeightedRows) -> None:
+        self.index, self.texts = index, texts_of(encoded.strings[index])
+        self.codes = encoded.strings[index].codes % len(self.texts)
+        self.rows = WeightedRows.of(rows.layout, None, rows.n_threads)
+        chosen = rows.layout.spread_sample(key_for(0, Purpose.VOCABULARY), VOCABULARY_ROWS)
+        sample = [
+            self.texts[code]
+            for code in self.codes[chosen if rows.weights is None else chosen[rows.weights[chosen] > 0]].tolist()
+        ]
+        self.vocabulary = Vocabulary.of(sample, rows.comm)
+        self.matrix = self.vocabulary.find(self.texts)
+        self.solved: dict[WeightedRows, tuple[np.ndarray, np.ndarray]] = {}
+
+    def fit(self, signal: Callable[[], TargetSignal]) -> TextScores:
+        """Return the linear models of all rows."""
+        coefficients = self._solve(signal())[1].astype(np.float32)
+        n_scores = coefficients.shape[1]
+        names = ["score"] if n_scores == 1 else [f"score {output}" for output in range(n_scores)]
+        return TextScores(
+            (self.index,), ("length", *names), self.vocabulary, coefficients, self._telling_words(coefficients)
+        )
+
+    def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
+        """Return (1 + outputs, rows): each training row's length, and its scores by models that did not see it."""
+        lengths = np.array(list(map(len, self.texts)))[self.codes]
+        return np.vstack([lengths, self._solve(signal())[0]]).astype(np.float32)
+
+    def _solve(self, signal: TargetSignal) -> tuple[np.ndarray, np.ndarray]:
+        # Once for each set of training rows: the members of a refit share the model's own.
+        if signal.rows not in self.solved:
+            folds, fits = signal.cross_folds(N_FOLDS), []
+            for output, (pulls, masses) in enumerate(zip(signal.pulls, signal.masses, strict=True)):
+                pulls, masses = (
+                    pulls * (signal.n_rows / signal.total_pull[output]),
+                    masses * (signal.n_rows / signal.total_mass[output]),
+                )
+                fits.append(fit_ridge(self.matrix, self.codes, pulls, masses, folds, self.rows))
+            self.solved[signal.rows] = np.array([fit[0] for fit in fits]), np.column_stack([fit[1] for fit in fits])
+        return self.solved[signal.rows]
+
+    def _telling_words(self, coefficients: np.ndarray) -> tuple[str, ...]:
+        terms = self.vocabulary.terms
+        words = np.flatnonzero(terms & np.uint64(3) == int(tokens.TermKind.WORD))
+        sizes = np.abs(coefficients[words]).max(axis=1, initial=0)
+        best = words[np.argsort(-sizes, kind="stable")[:N_TELLING_WORDS]]
+        spellings: dict[int, str] = {}
+        for place in best.tolist():  # from the first text here that has it
+            if len(entries := np.flatnonzero(self.matrix.places == place)):
+                text = self.texts[int(self.matrix.starts.searchsorted(entries[0], "right")) - 1]
+                spellings |= dict(tokens.words_of(code_points(text)))
+        everyone = {term: word for own in self.rows.comm.gather(spellings) for term, word in own.items()}
+        return tuple(everyone[term] for term in terms[best].tolist() if term in everyone)

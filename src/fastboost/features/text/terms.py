@@ -1,0 +1,90 @@
+"""Texts as TF-IDF vectors of their terms."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fastboost._core import limits
+from fastboost._core.comm import Communicator
+from fastboost._kernels import gradients
+from fastboost._kernels.ingest import incidence, tokens
+from fastboost.data.read.columns import LabelColumn
+
+VOCABULARY_ROWS = 50_000  # that the vocabulary is taken from
+CHARACTER_WEIGHT = 0.5  # of a run of characters beside a word's, since each word has many
+CHUNK_TEXTS = 2000  # tokenised at a time
+
+
+def texts_of(column: LabelColumn) -> list[str]:
+    """Return a column's different values as strings of limited length, and last an empty one for the code -1."""
+    return [*("" if label is None else str(label)[: limits.MAX_TEXT_LENGTH] for label in column.values), ""]
+
+
+def code_points(text: str) -> np.ndarray:
+    """Return a string as the tokeniser takes it."""
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4").astype(np.uint32)
+
+
+def _tokenise(texts: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    for first in range(0, len(texts), CHUNK_TEXTS):
+        chunk = texts[first : first + CHUNK_TEXTS]
+        yield tokens.tokenise(code_points("".join(chunk)), np.cumsum([0, *map(len, chunk)], dtype=np.int64))
+
+
+@dataclass(frozen=True, eq=False)
+class TermMatrix:
+    """Which terms each text has. As a vector, a text has each one's weight, scaled to a length of 1."""
+
+    places: np.ndarray  # int32, in the vocabulary
+    starts: np.ndarray
+    term_weights: np.ndarray  # (terms, 1)
+
+    @cached_property
+    def text_scales(self) -> np.ndarray:
+        """(texts, 1): one over each text's length, or 0 if it has no known term."""
+        squares = incidence.sum_by_row(self.places, self.starts, self.term_weights**2)
+        return np.divide(1, np.sqrt(squares), out=np.zeros_like(squares), where=squares > 0)
+
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
+        """Return (texts, lanes): the texts' vectors times the (terms, lanes) coefficients."""
+        return self.text_scales * incidence.sum_by_row(self.places, self.starts, self.term_weights * coefficients)
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """The terms that a model knows, each with its inverse document frequency."""
+
+    terms: np.ndarray  # uint64, ascending
+    weights: np.ndarray  # float32
+
+    @classmethod
+    def of(cls, texts: Sequence[str], comm: Communicator) -> "Vocabulary":
+        """Take the commonest terms that occur twice or more in all workers' texts."""
+        own = np.unique(
+            np.concatenate([np.empty(0, np.uint64), *(terms for terms, _ in _tokenise(texts))]), return_counts=True
+        )
+        terms, counts = own
+        if comm.size > 1:
+            terms, places = np.unique(comm.join(own[0]), return_inverse=True)
+            counts = np.bincount(places, comm.join(own[1]), len(terms)).astype(np.int64)
+        repeated = np.flatnonzero(counts > 1)
+        kept = np.sort(repeated[np.argsort(-counts[repeated], kind="stable")[: limits.MAX_TERMS]])
+        weights = 1 + gradients.logs((1.0 + sum(comm.gather(len(texts)))) / (1 + counts[kept]))
+        is_characters = terms[kept] & np.uint64(3) == int(tokens.TermKind.CHARACTERS)
+        return cls(terms[kept], (weights * np.where(is_characters, CHARACTER_WEIGHT, 1)).astype(np.float32))
+
+    @cached_property
+    def _index(self) -> tokens.TermIndex:
+        return tokens.TermIndex(self.terms)
+
+    @cached_property
+    def _term_weights(self) -> np.ndarray:
+        return self.weights.astype(np.float64)[:, None]
+
+    def find(self, texts: Sequence[str]) -> TermMatrix:
+        """Return the known terms of each text."""
+        places, bounds = zip(*(self._index.find(*pair) for pair in _tokenise(texts)), strict=True)
+        starts = np.cumsum(np.concatenate([[0], *map(np.diff, bounds)]), dtype=np.int64)
+        return TermMatrix(np.concatenate(places), starts, self._term_weights)

@@ -1,0 +1,54 @@
+"""Every kind of derived feature, through saving, SHAP and export."""
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from helpers import cut, fingerprint, frame, notes, regressor
+from sklearn.base import clone
+
+import fastboost as fb
+from fastboost.features import KINDS
+from fastboost.model.model import model_data
+
+TEXT, WORTH = notes(600)
+X, Y = frame(600)
+TABLES = {
+    "calendar": (X[["joined", "age"]], X.joined.dt.hour),
+    "lookup": (X[["city", "age"]], X.city.str[5:].astype(float).fillna(0) % 7),
+    "digits": (pd.DataFrame({"code": TEXT.code, "age": X.age}), TEXT.code.astype(int)),
+    "text": (pd.DataFrame({"note": TEXT.note, "age": X.age}), WORTH),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_kind_is_saved_explained_streamed_and_exported(kind, tmp_path):
+    table, y = TABLES[kind]
+    model, name = regressor(derive_features=True).fit(table[:400], y[:400]), table.columns[0]
+    assert kind in [each.kind for each in model_data(model).derived]
+    expected = model.predict(table)
+    model.save(tmp_path / "model.fb")
+    np.testing.assert_array_equal(fb.load(tmp_path / "model.fb").predict(table), expected)
+    np.testing.assert_array_equal(model.predict(table.to_dict("records")[500]), expected[500])
+
+    explanation = fb.shap_values(model, table)
+    np.testing.assert_allclose(explanation.values.sum(axis=1) + explanation.base_values, expected)
+    assert np.abs(explanation.values).mean(axis=0).argmax() == 0
+
+    streamed = fb.Dataset.from_batches(lambda: cut({"X": table[:400], "y": y[:400]}, [30, 250]), page_bytes=1024)
+    assert fingerprint(clone(model).fit(streamed)) == fingerprint(model)
+
+    if kind == "text":
+        with pytest.raises(ValueError, match="column 'note'"):
+            fb.to_onnx(model)
+        return
+    first = table[name].map(pd.Timestamp.timestamp) if kind == "calendar" else table[name].fillna("").astype(object)
+    session = onnxruntime.InferenceSession(fb.to_onnx(model).SerializeToString())
+    np.testing.assert_allclose(
+        session.run(["raw"], {name: first.to_numpy()[:, None], "age": table[["age"]].to_numpy()})[0], expected
+    )
+
+
+def test_the_automatic_mode_derives_nothing_if_told_so():
+    model = fb.FastBoostRegressor(derive_features=False, effort="fast", learning_rate=0.5).fit(X, Y)
+    assert not model_data(model).derived and model.feature_importances_[2] > 0.05
