@@ -29,4 +29,4 @@ plugins:
             show_source: false
             show_bases: false
             inherited_members: [fit, predict, predict_raw, staged_predict, apply, describe, save]
-            filters: ["!^_", "!_request$", "!^(bind|n_outputs|link|baseline|gradients_at_baseline|hessian_unit|steady_mean|typical_hessian|first_guess|fill|leaf_steps|mean|parameter)$"]
+            filters: ["!^_", "!_request$", "!^(bind|n_outputs|link|baseline|gradients_at_baseline|hessian_unit|steady_mean|typical_hessian|first_guess|fill|leaf_steps|mean|means|formulas|parameter)$"]

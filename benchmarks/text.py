@@ -19,7 +19,7 @@ from benchmarks.contestants import predictor, test_loss
 from benchmarks.suite.tables import Split, real
 
 SETS = {"app_reviews": "log_loss", "employee_salaries": "squared_error", "midwest_survey": "log_loss"}
-MIN_TEXT_VALUES = 200  # a string column with so many is given to CatBoost as text
+MIN_TEXT_VALUES = 200  # a string column with so many, and with spaces, is given to CatBoost as text
 
 
 def as_csv_gives_it(data: Split) -> Split:
@@ -35,7 +35,11 @@ def contestant(name: str, loss: str, data: Split) -> tuple[Any, Split]:
     if name != "CatBoost":
         return default_model("balanced", loss, []), data
     strings = list(data.X.select_dtypes(exclude=["number", "bool"]))
-    text = [column for column in strings if data.X[column].nunique() >= MIN_TEXT_VALUES]
+    text = [
+        column
+        for column in strings
+        if data.X[column].nunique() >= MIN_TEXT_VALUES and data.X[column].str.contains(" ").any()
+    ]
     model = default_model(name, loss, [column for column in strings if column not in text]).set_params(
         text_features=text
     )

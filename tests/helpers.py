@@ -89,7 +89,7 @@ def forest_of(model):
 def fingerprint(model):
     """Every bit of a model that bears on its predictions."""
     parts = model_data(model)
-    arrays = [parts.forest.baseline, parts.forest.nodes, parts.forest.categories]
+    arrays = [parts.forest.baseline, parts.forest.nodes, parts.forest.categories, parts.forest.vectors]
     arrays += [each.values for each in parts.derived if hasattr(each, "values")]
     return [hash_of(array) for array in arrays]
 

@@ -8,23 +8,21 @@ from fastboost._core.sums import WeightedRows
 from fastboost._kernels import gradients
 from fastboost.data.bins.binned import bin_matrix
 from fastboost.data.schema.schema import Schema
-from fastboost.tree.builder import GradientPair
+from fastboost.data.target import Target
 from fastboost.tree.constraints import Constraints
-from fastboost.tree.cpu import CpuTreeBuilder, HistogramMemory
-from fastboost.tree.quantize import Quantizer
+from fastboost.tree.cpu import CpuTreeBuilder
+from fastboost.tree.growers import HistogramMemory
 
 from .tables import dense
 
 
 def one_tree(n_rows, n_columns, depth):
-    """A call of the compiled grower, and nothing else."""
+    """One compiled round, and nothing else."""
     X, rows = dense(n_rows, n_columns)[0], WeightedRows.of(n_rows)
-    free, options = Constraints.read(Schema(n_columns), None, None), Options(n_estimators=1, max_depth=depth).resolved()
-    builder = CpuTreeBuilder(
-        bin_matrix(X, {}, rows, 255), rows, fb.losses.SquaredError(), free, options, HistogramMemory()
-    )
-    quantized = builder.quantizer.quantize(GradientPair(X.sum(axis=1, dtype=float), None, rows), counted=False)
-    return lambda: builder.grower.grow(quantized.words, None, quantized.totals, builder._rules(quantized, False), 0)
+    free, params = Constraints.read(Schema(n_columns), None, None), Options(n_estimators=1, max_depth=depth).resolved()
+    target, loss = Target(X.sum(axis=1, dtype=float)[None], rows), fb.losses.SquaredError()
+    builder = CpuTreeBuilder(bin_matrix(X, {}, rows, 255), target, loss, free, params, HistogramMemory())
+    return lambda: builder.boost(np.zeros((1, n_rows)), range(1), np.empty(0, np.intp))
 
 
 class Grower:
@@ -44,8 +42,7 @@ class PerRow:
     def setup(self):
         self.X, y = dense(500_000, 32)
         self.y, self.rows = y.astype(float), WeightedRows.of(len(y))
-        self.raw, self.gradients, self.hessians = np.random.default_rng(0).random((3, len(y)))
-        self.quantizer = Quantizer(self.rows, 0, always_wide=False)
+        self.raw, self.gradients, self.hessians = np.random.default_rng(0).random((3, 1, len(y)))
 
     def time_binning(self):
         bin_matrix(self.X, {}, self.rows, 255)
@@ -54,7 +51,7 @@ class PerRow:
         gradients.fill_gradients(gradients.Formula.LOGISTIC, 0, self.y, self.raw, self.gradients, self.hessians, 1)
 
     def time_fixed_point(self):
-        self.quantizer.quantize(GradientPair(self.gradients, self.hessians, self.rows), counted=False)
+        self.rows.total(self.gradients[0])
 
 
 class Serving:

@@ -6,10 +6,9 @@ from helpers import classifier, fingerprint, frame, numbers, regressor, thirds
 
 import fastboost as fb
 from fastboost._core.sums import WeightedRows
-from fastboost.boosting.sampling import Sampler
 from fastboost.boosting.validation.places import holdout_places
 from fastboost.data.target import Queries, Target
-from fastboost.tree.builder import GradientPair
+from fastboost.tree.sampling import GradientPair, draw_sample
 
 X, Y = numbers(600)
 
@@ -80,9 +79,7 @@ def test_a_fit_is_silent_and_writes_nothing_unless_asked(n_estimators, capfd, tm
 @pytest.mark.parametrize("method", ["uniform", "goss", "mvs"])
 def test_a_sample_has_its_share_of_rows_and_no_bias(method):
     gradients = np.random.default_rng(0).lognormal(size=200_000)
-    weights = (
-        Sampler(method, 0.2, 200_000).draw(GradientPair(gradients, None, WeightedRows.of(200_000)), 5).rows.weights
-    )
+    weights = draw_sample(method, GradientPair(gradients, None, WeightedRows.of(200_000)), 0.2, 5).weights
     assert np.mean(weights > 0) == pytest.approx(0.2, abs=0.015)
     assert weights @ gradients == pytest.approx(gradients.sum() * (0.2 if method == "uniform" else 1), rel=0.02)
     assert np.all(weights[gradients > 20] == 1) == (method != "uniform")

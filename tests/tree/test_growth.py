@@ -8,7 +8,7 @@ from helpers import fingerprint, forest_of, numbers, regressor
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastboost.tree import cpu
+from fastboost.tree import growers
 
 
 def score(residuals, weights, l2, l1):
@@ -124,7 +124,7 @@ def test_a_symmetric_tree_takes_the_cut_with_the_best_sum_of_gains():
 def test_a_pool_of_two_histograms_gives_the_same_model(policy, monkeypatch):
     X, y = numbers(2000, 6, missing=0.1)
     roomy = regressor(4, grow_policy=policy).fit(X, y)
-    monkeypatch.setattr(cpu, "POOL_BYTES", 1)
+    monkeypatch.setattr(growers, "POOL_BYTES", 1)
     assert fingerprint(regressor(4, grow_policy=policy).fit(X, y)) == fingerprint(roomy)
 
 

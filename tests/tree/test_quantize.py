@@ -1,14 +1,8 @@
 """Integer gradients must cost no accuracy. Exact search always has wide words, so it is the reference."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from helpers import classifier, memoriser, numbers, regressor
-
-from fastboost._core.sums import WeightedRows
-from fastboost.tree.builder import GradientPair
-from fastboost.tree.quantize import Quantizer
 
 
 @pytest.mark.parametrize("factor", [1e-6, 1e20, 1e-60, 1e60])
@@ -49,14 +43,6 @@ def test_a_class_and_a_feature_value_of_one_in_100_000():
     X[:, 1] = np.arange(300_000) % 100_000 == 7
     model = classifier(30, learning_rate=0.5, max_depth=2, min_child_weight=0, reg_lambda=0.01).fit(X, X[:, 1])
     np.testing.assert_array_equal(model.predict(X), X[:, 1])
-
-
-def test_very_many_rows_get_wide_words():
-    rows = replace(WeightedRows.of(4), terms=2**30)  # four of a billion
-    gradients = np.array([1.0, -2.0, 1e-6, 3.0])
-    quantized = Quantizer(rows, 0, always_wide=False).quantize(GradientPair(gradients, None, rows), counted=False)
-    assert quantized.wide
-    np.testing.assert_allclose(quantized.words[:, 0] / quantized.g_scale, gradients, rtol=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,8 @@ _RIVALS_NAMES = {
     "gamma": "min_split_gain",
     "min_samples_leaf": "min_child_samples min_data_in_leaf",
     "subsample": "bagging_fraction",
+    "subsample_freq": "bagging_freq",
+    "vector_leaves": "multi_strategy",
     "colsample_bytree": "feature_fraction rsm",
     "categorical_features": "cat_features categorical_feature enable_categorical",
     "quantile": "quantile_alpha",

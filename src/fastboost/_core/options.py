@@ -71,12 +71,18 @@ class Options:
     max_leaves: int | Auto | None = _option(
         integer(2, limits.MAX_LEAVES) | NONE, "The most leaves; 31 if leafwise.", plain=None
     )
+    vector_leaves: bool | Auto = _option(
+        BOOLEAN, "For several outputs: one tree a round, with a value for every output in each leaf.", plain=False
+    )
     reg_lambda: float | Auto = _option(NOT_NEGATIVE, "The L2 penalty on leaf values.", plain=1.0)
     reg_alpha: float | Auto = _option(NOT_NEGATIVE, "The L1 penalty on leaf values.", plain=0.0)
     gamma: float | Auto = _option(NOT_NEGATIVE, "The gain that a split must exceed, on XGBoost's scale.", plain=0.0)
     min_child_weight: float | Auto = _option(NOT_NEGATIVE, "The least Hessian sum in a leaf.", plain=1e-3)
     min_samples_leaf: int | Auto = _option(integer(1, 2**62), "The least rows in a leaf.", plain=1)
     subsample: float | Auto = _option(SHARE, "The share of rows that each tree sees.", plain=1.0)
+    subsample_freq: int | Auto = _option(
+        integer(1, limits.MAX_ROUNDS), "Draw the row sample once in so many rounds, which is faster.", plain=1
+    )
     sampling: str = _option(
         one_of("uniform", "goss", "mvs"), "Sample rows evenly, or by the size of their gradients.", plain="uniform"
     )
@@ -214,6 +220,10 @@ _CONFLICTS: list[tuple[Callable[[Options], bool], str]] = [
     (
         lambda o: o.sampling in ("goss", "mvs") and (o.plain() if o.is_set("n_estimators") else o).subsample == 1,
         "sampling has no effect while subsample is 1: set subsample, for example to 0.2",
+    ),
+    (
+        lambda o: o.subsample_freq not in (AUTO, 1) and (o.plain() if o.is_set("n_estimators") else o).subsample == 1,
+        "subsample_freq has no effect while subsample is 1: set subsample, for example to 0.2",
     ),
     (
         lambda o: o.is_set("quantile") and not (isinstance(o.loss, str) and o.loss == "quantile"),

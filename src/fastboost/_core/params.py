@@ -21,12 +21,14 @@ class BoosterParams:
     grow_policy: str
     max_depth: int | None
     max_leaves: int | None
+    vector_leaves: bool
     reg_lambda: float
     reg_alpha: float
     gamma: float
     min_child_weight: float
     min_samples_leaf: int
     subsample: float
+    subsample_freq: int
     sampling: str
     colsample_bytree: float
     colsample_bynode: float

@@ -82,37 +82,39 @@ class WeightedRows:
             return 1.0
         return self.comm.max(fixed_point.peak(values, self.weights, self.count, self.repeats, self.n_threads))
 
-    def mass(self, values: np.ndarray | None) -> float:
-        """Return a close upper bound on the sum of weight * |value|; not finite if a value is not."""
-        if values is None and self.weights is None:
-            return float(self.terms)
-        peak = self.peak(values)
-        if not TINY < peak < math.inf:
-            return 0.0 if peak <= TINY else peak
-        scale = 2.0 ** (61 - self.terms.bit_length()) / peak
-        return (self._sum(values, scale, absolute=True) + self.terms) / scale
-
     def total(self, values: np.ndarray | None) -> float:
         """Return the sum of weight * value."""
         peak = self.peak(values)
         if not TINY < peak < math.inf:
             return 0.0 if peak <= TINY else peak
         scale = self.scale_for(peak)
-        return self._sum(values, scale, absolute=False) / scale
+        own = fixed_point.total(values, self.weights, self.count, scale, self.repeats, self.n_threads)
+        return sum(self.comm.gather(own)) / scale
 
     def mean(self, values: np.ndarray) -> float:
         """Return the weighted mean."""
         return self.total(values) / self.total_weight
 
+    def means(self, vectors: np.ndarray) -> np.ndarray:
+        """Return the weighted mean of each of several vectors, (vectors, rows)."""
+        if self.comm.size > 1:
+            return np.array([self.mean(values) for values in vectors])
+        return (
+            fixed_point.totals(vectors, self.weights, self.repeats, 61 - self.terms.bit_length(), TINY)
+            / self.total_weight
+        )
+
     def scale_for(self, peak: float) -> float:
         """Return the greatest power of two at which any sum of values up to that peak fits a word."""
         return math.ldexp(1, 61 - self.terms.bit_length() - math.frexp(max(peak, TINY))[1])
 
-    def group_totals(self, values: np.ndarray, groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
-        """In each group, the sum of weight * value and the sum of the weights. `groups` is int32."""
-        scales = self.scale_for(self.peak(values)), self.scale_for(self.peak(None))
+    def group_totals(
+        self, values: np.ndarray, groups: np.ndarray, n_groups: int, others: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each group's weighted sums of the values and of the others, by default ones. `groups` is int32."""
+        scales = self.scale_for(self.peak(values)), self.scale_for(self.peak(others))
         sums = fixed_point.group_sums(
-            values, None, self.weights, *scales, self.repeats, groups, n_groups, self.n_threads
+            values, others, self.weights, *scales, self.repeats, groups, n_groups, self.n_threads
         )
         sums = self.comm.sum(sums)
         return sums[:, 0] / scales[0], sums[:, 1] / scales[1]
@@ -132,10 +134,6 @@ class WeightedRows:
     def count_where(self, condition: np.ndarray) -> int:
         """Return the number of rows, on all workers, that meet the condition."""
         return int(self.comm.sum(np.array([np.count_nonzero(condition)]))[0])
-
-    def _sum(self, values: np.ndarray | None, scale: float, *, absolute: bool) -> int:
-        own = fixed_point.total(values, self.weights, self.count, scale, self.repeats, absolute, self.n_threads)
-        return own if self.comm.size == 1 else sum(self.comm.gather(own))
 
 
 def _select_by_digits(

@@ -1,21 +1,142 @@
-"""How many threads to use."""
+"""How many threads to use, and running Python functions on them."""
 
+import contextlib
+import ctypes
+import functools
+import math
+import os
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import copy_context
+from functools import cache
 from numbers import Integral
+from pathlib import Path
+from typing import ClassVar, TypeVar
 
-from fastboost._kernels.runtime import cpu
+import threadpoolctl
+
+from fastboost._kernels.runtime import threads
+
+T = TypeVar("T")
+_BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY")
+
+
+class _Limit(threadpoolctl.LibController):
+    # The default thread count, as threadpoolctl sees it. It passes for OpenMP, which is what programs limit.
+    user_api, internal_api = "openmp", "fastboost"
+    filename_prefixes, check_symbols = ("threads.",), ("fastboost_pool",)
+    chosen: ClassVar[int | None] = None
+
+    def get_num_threads(self) -> int:
+        return count_threads(None)
+
+    def set_num_threads(self, num_threads: int) -> None:
+        _Limit.chosen = num_threads
+
+    def get_version(self) -> None:
+        return None
+
+
+threadpoolctl.register(_Limit)
 
 
 def count_threads(n_jobs: int | None) -> int:
     """Turn `n_jobs` into a thread count. None and -1 are every core that the process may use, -2 all but one."""
     if n_jobs is not None and (isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}")
-    if n_jobs == 1 or not cpu.HAS_OPENMP:
+    if n_jobs == 1:
         return 1
     from joblib import cpu_count  # slow to import; it knows about affinity and container quotas
 
-    cores = cpu_count()
-    if n_jobs is None:
-        return min(cores, cpu.max_threads())
-    if n_jobs < 0:
-        return max(1, min(cores, cpu.max_threads()) + 1 + int(n_jobs))
-    return min(int(n_jobs), max(16, 2 * cores))  # OpenMP ends the process if it cannot start a thread
+    cores = min(len(_unbound_cores()) or cpu_count(), _quota(Path("/")))
+    if n_jobs is not None and n_jobs > 0:
+        return min(int(n_jobs), max(16, 2 * cores))
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    limit = _Limit.chosen or (int(asked) if asked.isdecimal() else 0) or cores
+    return max(1, min(cores, limit) + 1 + int(n_jobs or -1))
+
+
+class Workers:
+    """Python threads for coarse jobs, which share the kernels' threads between them. Use it as a context."""
+
+    def __init__(self, n_threads: int) -> None:
+        self.n_threads = n_threads
+        self.executor = ThreadPoolExecutor(n_threads, "fastboost", _leave_binding)
+        self.is_cancelled = False  # a long job should look at this
+        self.n_unfinished, self.lock = 0, threading.Lock()
+
+    def __enter__(self) -> "Workers":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.executor.shutdown()
+
+    def run(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
+        """Run the jobs, the first ones first, and return their results. An error or Ctrl-C cancels the others."""
+        if self.n_threads == 1 or len(jobs) < 2:
+            return [job() for job in jobs]
+        self.n_unfinished = len(jobs)
+        futures = [self.executor.submit(copy_context().run, self._run_one, job) for job in jobs]
+        try:
+            wait(futures)
+        except BaseException:
+            self.is_cancelled = True
+            raise
+        return [future.result() for future in futures]
+
+    def take_share(self) -> None:
+        """Give the calling job its share of the kernels' threads, which grows as the other jobs end."""
+        threads.cap_threads(max(self.n_threads // self.n_unfinished, 1) if self.n_unfinished else 0)
+
+    def _run_one(self, job: Callable[[], T]) -> T:
+        try:
+            self.take_share()
+            return job()
+        except BaseException:
+            self.is_cancelled = True
+            raise
+        finally:
+            with self.lock:
+                self.n_unfinished -= 1
+
+
+def _leave_binding() -> None:
+    if cores := _unbound_cores():
+        os.sched_setaffinity(0, cores)
+
+
+def _unbound_cores() -> set[int]:
+    # Told to bind threads, an OpenMP runtime pins the thread that loads it to one core. Its places are all the cores
+    # that the process had before.
+    is_bound = any(os.environ.get(name, "false").lower() != "false" for name in _BINDING_VARIABLES)
+    return _openmp_places(len(sys.modules)) if is_bound and sys.platform == "linux" else set()
+
+
+@functools.lru_cache(maxsize=1)
+def _openmp_places(n_modules: int) -> set[int]:
+    # Asked again after an import, which may have loaded a runtime.
+    cores: set[int] = set()
+    for library in threadpoolctl.ThreadpoolController().select(internal_api="openmp").lib_controllers:
+        for place in range(library.dynlib.omp_get_num_places()):
+            numbers = (ctypes.c_int * library.dynlib.omp_get_place_num_procs(place))()
+            library.dynlib.omp_get_place_proc_ids(place, numbers)
+            cores.update(numbers)
+    threads.allow_cores(cores)
+    return cores
+
+
+@cache
+def _quota(root: Path) -> int:
+    # The cores that this process's control group and all above it allow. joblib looks only at the topmost.
+    allowed, listing = [2**20], root / "proc/self/cgroup"
+    for line in listing.read_text().splitlines() if listing.exists() else []:
+        _, controllers, path = line.split(":", 2)
+        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if "cpu" in controllers.split(",") else ["cpu.max"]
+        for group in (Path(path), *Path(path).parents):
+            with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
+                folder = root / "sys/fs/cgroup" / controllers / group.relative_to("/")
+                quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
+                allowed += [math.ceil(quota / period)] if quota > 0 else []
+    return min(allowed)

@@ -31,11 +31,14 @@ CPU_LEVEL = _choose_level()
 
 
 class TreeLoops(NamedTuple):
-    """The grower's hot loops, as capsules of function pointers."""
+    """The hot loops of a round, as capsules of function pointers."""
 
     histogram: object
     scan: object
     partition: object
+    gradients: object
+    sums: object
+    sampling: object
 
 
 def _load(name: str) -> ModuleType:
@@ -52,10 +55,13 @@ else:
     ranking, sampling = _load("round.ranking"), _load("round.sampling")
 
 TREE_LOOPS = TreeLoops(
-    _load("grow.histograms.accumulate").LOOPS, _load("grow.search.scan").LOOPS, _load("grow.rows.partition").LOOPS
+    _load("grow.histograms.accumulate").LOOPS,
+    _load("grow.search.scan").LOOPS,
+    _load("grow.rows.partition").LOOPS,
+    gradients.LOOPS,
+    fixed_point.LOOPS,
+    sampling.LOOPS,
 )
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=cpu.release_threads)
 
 __all__ = ["CPU_LEVEL", "TREE_LOOPS", "binning", "fixed_point", "gradients", "ranking", "sampling", "shapley", "sliced"]

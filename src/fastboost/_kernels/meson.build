@@ -1,12 +1,12 @@
 fs = import('fs')
 cc = meson.get_compiler('c')
-dependencies = [dependency('openmp', required: get_option('openmp')), cc.find_library('m', required: false)]
+dependencies = [dependency('threads'), cc.find_library('m', required: false)]
 
 # Compiled once: control flow and state.
 common = [
   'runtime/constants', 'runtime/cpu', 'runtime/nodes', 'runtime/threads',
   'ingest/edges', 'ingest/grids', 'ingest/hashing', 'ingest/incidence', 'ingest/tokens',
-  'round/leaves', 'round/quantiles',
+  'round/boosting', 'round/leaves', 'round/quantizer', 'round/tree_list', 'round/quantiles',
   'grow/feature_set', 'grow/grower',
   'grow/histograms/builder', 'grow/histograms/pool',
   'grow/rows/pages', 'grow/rows/row_list',

@@ -32,9 +32,10 @@ class Member:
         """Take the first rounds of a trainer's first fold."""
         return cls(candidate, trainer.boosters[0].baseline, trainer.boosters[0].trees, n_rounds, weight)
 
-    def forest(self) -> Forest:
-        """Return the trees that it keeps."""
-        return Forest.of(self.baseline, self.trees[: self.n_rounds * len(self.baseline)])
+    @property
+    def kept_trees(self) -> Sequence[Tree]:
+        """The trees of the rounds that it keeps."""
+        return self.trees[: self.n_rounds * (1 if self.candidate.params.vector_leaves else len(self.baseline))]
 
     def settings(self) -> dict[str, Setting]:
         """Return its entry in `settings_`."""
@@ -56,7 +57,7 @@ class Blend:
     def model(self, features: TrainingFeatures, effort: str | None) -> ModelData:
         """Return the model whose raw scores are the weighted sum of the members'."""
         data, members = features.data, self.members
-        forest = _weighted_sum([each.forest() for each in members], [each.weight for each in members])
+        forest = _weighted_sum(members)
         record = replace(
             data.record(),
             effort=effort,
@@ -119,15 +120,8 @@ def _choose_weights(scores: Sequence[np.ndarray], evaluation: Evaluation, n_pick
     return counts / n_picks
 
 
-def _weighted_sum(forests: Sequence[Forest], weights: Sequence[float]) -> Forest:
-    """Return the forest whose raw scores are the weighted sum of theirs."""
+def _weighted_sum(members: Sequence[Member]) -> Forest:
+    forests = [Forest.of(each.baseline, each.kept_trees) for each in members]
     if len(forests) == 1:
         return forests[0]
-    trees, baseline = [], np.zeros_like(forests[0].baseline)
-    for forest, weight in zip(forests, weights, strict=True):
-        nodes = forest.nodes.copy()
-        nodes["value"] *= weight
-        nodes["gain"] *= weight
-        trees += list(replace(forest, nodes=nodes))
-        baseline = baseline + weight * forest.baseline
-    return Forest.of(baseline, trees)
+    return Forest.concatenate([forest.scaled(each.weight) for forest, each in zip(forests, members, strict=True)])

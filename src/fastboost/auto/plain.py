@@ -9,7 +9,7 @@ from fastboost._core.warn import warn
 from fastboost.auto import presets
 from fastboost.auto.blend import Member
 from fastboost.auto.features import choose_derivers, find_combinations, hidden_features
-from fastboost.auto.race import Candidate, FitContext
+from fastboost.auto.race import Candidate, FitContext, Refit
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.stopping import Clock, Deadline
 from fastboost.boosting.training_data import TrainingData
@@ -48,9 +48,9 @@ class PlainRecipe:
         """Return the one candidate."""
         return [Candidate(self.params, hidden=hidden_features(features, presets.ALONE))]
 
-    def refit_params(self, member: Member) -> BoosterParams:
+    def refit(self, member: Member) -> Refit:
         """Return the same parameters, for the rounds that validation chose."""
-        return replace(self.params, n_estimators=member.n_rounds, early_stopping_rounds=None)
+        return Refit(replace(self.params, n_estimators=member.n_rounds, early_stopping_rounds=None))
 
 
 def _plain_plan(data: TrainingData, options: Options) -> ValidationPlan:

@@ -37,6 +37,7 @@ class Effort:
     max_combinations: int
     picks: int  # the blend's weights are multiples of 1 / picks
     refit_rounds: int  # a member with fewer is refitted in smaller steps, by up to SLOWEST_REFIT times
+    replayed_rounds: int  # a member with so many keeps its splits when it is refitted
 
 
 # fmt: off
@@ -51,10 +52,10 @@ ALONE =     Preset(    31,     0.9,     0.5,     1.0,          4,       0.8)
 NATIVE =    Preset(    48,     1.0,     1.0,     1.0,          1,       1.0, native=True)
 
 RACERS = (GREEDY, RANDOM, SYMMETRIC, LEAFY, SMALL, CAUTIOUS)
-EFFORTS = {  #            presets  scale rounds   size  combinations  picks  refit
-    "fast":     Effort(  (ALONE,),  1.1,   2500,  1200,           24,     1,   300),
-    "balanced": Effort(RACERS[:4],  1.1,   2500,  1200,           32,     5,   300),
-    "best":     Effort(    RACERS, 0.75,   5000,  3500,           64,     8,   700),
+EFFORTS = {  #            presets  scale rounds   size  combinations  picks  refit  replay
+    "fast":     Effort(  (ALONE,),  1.1,   2500,  1200,           24,     1,   300,    200),
+    "balanced": Effort(RACERS[:4],  1.1,   2500,  1200,           32,     5,   300,    200),
+    "best":     Effort(    RACERS, 0.75,   5000,  3500,           64,     8,   700,   9999),
 }
 # fmt: on
 
@@ -75,7 +76,10 @@ MAX_RACE_ROWS = (
 )
 SAMPLE_ROWS = 250_000
 LARGE_HELD_ROWS = 100_000
+MAX_UNSAMPLED_ROWS = 500_000
 LARGE_SUBSAMPLE = 0.3  # by MVS
+LARGE_SUBSAMPLE_FREQ = 8
+MIN_VECTOR_OUTPUTS = 9999
 LARGE_PICKS = 2
 
 MIN_STINT = 40  # rounds in one turn of the race
@@ -139,7 +143,7 @@ def params_for(preset: Preset, given: Options, facts: TableFacts, place: int) ->
     options = _with_growth(preset, given).filled(learning_rate=rate)
     used_rate = value_or(given.learning_rate, rate)
     slowness = min(max(rate / used_rate, 1), 10)
-    is_sampled = facts.n_rows > MAX_RACE_ROWS or given.sampling in ("goss", "mvs")
+    is_sampled = facts.n_rows > MAX_UNSAMPLED_ROWS or given.sampling in ("goss", "mvs")
     options = options.filled(
         n_estimators=round(effort.max_rounds * slowness / (2 * MANY_CLASSES_RATE_SCALE if has_many_classes else 1)),
         early_stopping_rounds=math.ceil(PATIENCE / min(max(used_rate, 0.003), 0.2)),
@@ -152,6 +156,10 @@ def params_for(preset: Preset, given: Options, facts: TableFacts, place: int) ->
         subsample=LARGE_SUBSAMPLE if is_sampled else preset.subsample,
     )
     options = options.filled(sampling="mvs" if is_sampled and options.subsample != 1 else "uniform")
+    options = options.filled(
+        subsample_freq=LARGE_SUBSAMPLE_FREQ if facts.n_rows > MAX_UNSAMPLED_ROWS and options.subsample != 1 else 1,
+        vector_leaves=facts.n_classes >= MIN_VECTOR_OUTPUTS,
+    )
     random_cuts = preset.random_cuts and options.grow_policy != "symmetric"
     return replace(options.resolved(), random_cuts=random_cuts).reseeded(place)
 

@@ -8,13 +8,12 @@ from typing import Protocol
 import numpy as np
 
 from fastboost._core.options import Options, value_or
-from fastboost._core.params import BoosterParams
 from fastboost.auto import presets
 from fastboost.auto.blend import Member
 from fastboost.auto.features import choose_derivers, find_combinations, hidden_features
 from fastboost.auto.plain import PlainRecipe
 from fastboost.auto.presets import Preset, TableFacts
-from fastboost.auto.race import Candidate, FitContext, start_trainers
+from fastboost.auto.race import Candidate, FitContext, Refit, bin_folds, start_trainers
 from fastboost.auto.stages import Stages
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.replay import ReplayLog
@@ -40,8 +39,8 @@ class Recipe(Protocol):
     def candidates(self, features: TrainingFeatures, context: FitContext) -> list[Candidate]:
         """Return the ways to train that are to be raced."""
 
-    def refit_params(self, member: Member) -> BoosterParams:
-        """Return the parameters with which a member is trained again on all rows."""
+    def refit(self, member: Member) -> Refit:
+        """Return how a member is trained again on all rows."""
 
 
 def choose_recipe(data: TrainingData, options: Options, clock: Clock) -> Recipe:
@@ -93,15 +92,20 @@ class AutomaticRecipe:
         if self.sample is not self.data and len(racers) > 1 and self.sample_plan.folds:
             sampled = TrainingFeatures(self.sample, self._derivers(self.sample))
             candidates, plan = self._candidates(sampled, racers), replace(self.sample_plan, is_refitted=True)
-            trainers = start_trainers(sampled, plan, candidates, context)
+            trainers = start_trainers(sampled, plan, bin_folds(sampled, plan, candidates[0]), candidates, context)
             winners = Stages(sampled, plan, self.effort, context).race(candidates, trainers, self.n_picks, budget=0.5)
             racers = tuple(member.candidate.preset for member in winners.members if member.candidate.preset)
         return self._candidates(features, racers, affordable)
 
-    def refit_params(self, member: Member) -> BoosterParams:
-        """Return the member's parameters for all rows: more rounds, perhaps in smaller steps, and no early stopping."""
-        min_steps = presets.MIN_FORECAST_STEPS if self.plan.is_forecast else 0
-        return presets.refit_params(member.candidate.params, member.n_rounds, self.options, min_steps)
+    def refit(self, member: Member) -> Refit:
+        """Return the member's refit, which has more rounds, since more rows bear more trees."""
+        raced, min_steps = member.candidate.params, presets.MIN_FORECAST_STEPS if self.plan.is_forecast else 0
+        # The latest rows may need splits of their own, and a short sequence is cheap to grow again in smaller steps.
+        is_long = member.n_rounds >= presets.effort_of(self.options).replayed_rounds
+        if is_long and not self.plan.is_forecast and raced.tree_method == "hist":
+            n_rounds = math.ceil(member.n_rounds * presets.REFIT_ROUNDS)
+            return Refit(replace(raced, n_estimators=n_rounds, early_stopping_rounds=None), replays=True)
+        return Refit(presets.refit_params(raced, member.n_rounds, self.options, min_steps))
 
     def _derivers(self, data: TrainingData) -> list[Deriver]:
         return [] if self.options.derive_features is False else choose_derivers(data, self.combined)
@@ -125,11 +129,11 @@ class AutomaticRecipe:
         log, clock = ReplayLog() if context.log is None else context.log, context.clock
         if log.affordable_rounds is None:
             one_fold = replace(self.plan, folds=self.plan.folds[:1])
-            (probe,) = start_trainers(
-                features, one_fold, self._candidates(features, [preset]), replace(context, log=None)
-            )
+            candidates = self._candidates(features, [preset])
+            binned = bin_folds(features, one_fold, candidates[0])
+            (probe,) = start_trainers(features, one_fold, binned, candidates, replace(context, log=None))
             probe.deadline = Deadline(clock, 1 - 0.9 * clock.remaining() / (clock.budget or 1))
-            probe.advance(presets.PROBE_ROUNDS, lambda _: None)
+            probe.advance(presets.PROBE_ROUNDS)
             log.affordable_rounds = (
                 max(clock.remaining() / max(probe.seconds_a_round, 1e-6), 1) if probe.n_rounds else 1
             )

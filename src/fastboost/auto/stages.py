@@ -4,21 +4,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from fastboost._core.params import BoosterParams
 from fastboost._core.warn import warn
 from fastboost.auto import presets
 from fastboost.auto.blend import Blend, Member, Standing, choose_blend
 from fastboost.auto.checks.metric import warn_if_metric_is_upside_down
-from fastboost.auto.race import Candidate, FitContext, race, start_trainers
+from fastboost.auto.race import Candidate, FitContext, Refit, bin_folds, race, start_trainers
 from fastboost.boosting.evaluation import HeldOutPredictions, HeldOutRows
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.stopping import Deadline
 from fastboost.boosting.trainer import Trainer
 from fastboost.boosting.validation.plan import ValidationPlan
+from fastboost.data.bins.binned import Binned, Ranked
 from fastboost.model.model import Model
 
 RACE_PROGRESS = 0.65  # of the bar
 TYPICAL_ROUNDS = 300  # of a racer
+REPLAY_COST = 0.4  # of a grown round's
 REFIT_MARGIN = 1.3  # times a raced round's seconds: a refit has more rows
 
 
@@ -49,13 +50,17 @@ class Stages:
                 if pair[1].n_rounds and pair[1] in among
             ]
 
-        def after_round(trainer: Trainer) -> None:
-            done = RACE_PROGRESS * monitor.n_rounds / (monitor.n_rounds + TYPICAL_ROUNDS * len(trainers))
+        def snapshot() -> Callable[[], Model]:
             # On a cluster one worker runs the callbacks, and it cannot weigh a blend without the others.
-            now = standings(trainers if clock.comm.size == 1 else [leader()]) if monitor.callbacks else []
-            monitor.after_round(trainer, done, lambda: self._model(choose_blend(now, n_picks, self.plan.method)))
+            now = standings(trainers if clock.comm.size == 1 else [leader()])
+            return lambda: self._model(choose_blend(now, n_picks, self.plan.method))
 
-        race(trainers, Deadline(clock, budget * (presets.RACE_BUDGET if self.plan.is_refitted else 1)), after_round)
+        def done() -> float:
+            n_rounds = sum(trainer.n_rounds for trainer in trainers)
+            return RACE_PROGRESS * n_rounds / (n_rounds + TYPICAL_ROUNDS * len(trainers))
+
+        advance = partial(self._advance, snapshot=snapshot, done=done)
+        race(trainers, Deadline(clock, budget * (presets.RACE_BUDGET if self.plan.is_refitted else 1)), advance)
         if clock.budget is not None:
             self.seconds_a_round = {
                 each: trainer.seconds_a_round for each, trainer in zip(candidates, trainers, strict=True)
@@ -63,41 +68,74 @@ class Stages:
             best = leader()
             refit_seconds = REFIT_MARGIN * best.seconds_a_round * best.best_round
             if not self.plan.is_forecast and refit_seconds > clock.remaining() / 2:  # better spent on more rounds
-                race([best], Deadline(clock, budget), after_round)
+                race([best], Deadline(clock, budget), advance)
         warn_if_metric_is_upside_down(leader(), self.features.data.loss)
         blend, evaluation = choose_blend(standings(trainers), n_picks, self.plan.method), trainers[0].evaluation
         if blend.scores is not None and isinstance(evaluation.validation_rows, HeldOutRows):
             self.held_out = HeldOutPredictions.of(evaluation.validation_rows, blend.scores)
         return blend
 
-    def refit(self, blend: Blend, refit_params: Callable[[Member], BoosterParams]) -> Blend:
+    def refit(self, blend: Blend, recipe_refit: Callable[[Member], Refit], raced_bins: Binned | Ranked) -> Blend:
         """Train each member again on all rows. One for which there is no time stays as it was."""
-        monitor, members = self.context.monitor, list(blend.members)
-        planned = [refit_params(member) for member in members]
-        first, total = monitor.n_rounds, sum(params.n_estimators for params in planned)
-        whole = ValidationPlan.whole(self.features.data.target)
-
-        def after_round(trainer: Trainer) -> None:
-            done = RACE_PROGRESS + (1 - RACE_PROGRESS) * (monitor.n_rounds - first) / total
-            monitor.after_round(trainer, done, partial(self._model, replace(blend, members=list(members))))
-
+        whole, members = ValidationPlan.whole(self.features.data.target), list(blend.members)
+        seconds, trainers = self.context.clock.remaining() * self.context.workers.n_threads, {}
         for place, member in enumerate(blend.members):
-            if params := self._affordable(member, planned[place]):
-                candidate = replace(member.candidate, params=params, reseeds_folds=False)
-                (trainer,) = start_trainers(self.features, whole, [candidate], self.context)
-                trainer.advance(params.n_estimators, after_round)
-                if trainer.n_rounds * presets.REFIT_ROUNDS >= params.n_estimators:
-                    members[place] = Member.of(candidate, trainer, trainer.n_rounds, member.weight)
+            if not (refit := self._affordable(member, recipe_refit(member), seconds)):
+                continue
+            seconds -= self._cost(member, refit)
+            candidate = replace(member.candidate, params=refit.params, reseeds_folds=False)
+            binned = [raced_bins] if refit.replays else bin_folds(self.features, whole, candidate)
+            (trainer,) = start_trainers(self.features, whole, binned, [candidate], self.context, 1 / len(members))
+            trainer.boosters[0].replayed = member.kept_trees if refit.replays else ()
+            trainers[trainer] = place, candidate
+
+        def done() -> float:
+            share = sum(each.n_rounds for each in trainers) / sum(each.params.n_estimators for each in trainers)
+            return RACE_PROGRESS + (1 - RACE_PROGRESS) * share
+
+        self._advance({each: each.params.n_estimators for each in trainers}, lambda: partial(self._model, blend), done)
+        for trainer, (place, candidate) in trainers.items():
+            if trainer.n_rounds * presets.REFIT_ROUNDS >= trainer.params.n_estimators:
+                members[place] = Member.of(candidate, trainer, trainer.n_rounds, members[place].weight)
         return replace(blend, members=members)
 
-    def _affordable(self, member: Member, params: BoosterParams) -> BoosterParams | None:
+    def _advance(
+        self, counts: dict[Trainer, int], snapshot: Callable[[], Callable[[], Model]], done: Callable[[], float]
+    ) -> None:
+        # Runs each trainer for its count of rounds, side by side.
+        monitor, workers = self.context.monitor, self.context.workers
+
+        def may_go_on(trainer: Trainer) -> bool:
+            workers.take_share()
+            monitor.show(trainer, done)
+            return not workers.is_cancelled
+
+        if not monitor.callbacks:
+            longest_first = sorted(counts, key=lambda each: -each.expected_seconds(counts[each]))
+            ordered = longest_first if workers.n_threads > 1 else counts
+            workers.run([partial(each.advance, counts[each], may_go_on) for each in ordered])
+            return
+        # Callbacks hear of every round, in the order of the trainers.
+        for number in range(max(counts.values(), default=0)):
+            due = {each: each.n_rounds for each in counts if number < counts[each] and not each.should_stop}
+            if not due:
+                break
+            workers.run([partial(each.advance, 1, may_go_on) for each in due])
+            for trainer, n_before in due.items():
+                if trainer.n_rounds > n_before and not self.context.clock.is_stopped:
+                    monitor.call_back(trainer, snapshot())
+
+    def _cost(self, member: Member, refit: Refit) -> float:
+        n_rounds = refit.params.n_estimators - (1 - REPLAY_COST) * member.n_rounds * refit.replays
+        return REFIT_MARGIN * self.seconds_a_round.get(member.candidate, 0) * n_rounds
+
+    def _affordable(self, member: Member, planned: Refit, seconds: float) -> Refit | None:
         # The planned refit; or for want of time the raced steps, without the extra rounds; or none.
-        cost = REFIT_MARGIN * self.seconds_a_round.get(member.candidate, 0)
-        remaining = self.context.clock.remaining()
-        if cost * params.n_estimators < remaining:
-            return params
-        if cost * member.n_rounds < remaining * (presets.REFIT_ROUNDS if self.plan.is_forecast else 1):
-            return replace(member.candidate.params, n_estimators=member.n_rounds, early_stopping_rounds=None)
+        seconds = min(seconds, self.context.clock.remaining())
+        shorter = replace(member.candidate.params, n_estimators=member.n_rounds, early_stopping_rounds=None)
+        for refit in (planned, planned._replace(params=shorter)):
+            if self._cost(member, refit) < seconds:
+                return refit
         if self.plan.is_forecast and not self.context.clock.is_stopped:
             warn("time_budget ran out before the model was trained on the latest rows: raise it")
         return None

@@ -1,54 +1,122 @@
-"""Gradient boosting itself: each round fits trees to the gradients of the loss at the scores so far."""
+"""One sequence of trees on one set of training rows."""
 
-from dataclasses import replace
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 
 from fastboost._core.params import BoosterParams
 from fastboost._core.random import Purpose, key_for
-from fastboost.boosting.sampling import Sampler
 from fastboost.data.target import Target
 from fastboost.losses.objective import Objective
-from fastboost.model.forest import Tree
-from fastboost.tree.builder import GradientPair, TreeBuilder
+from fastboost.model.forest import Forest, Tree
+from fastboost.tree.builder import Rounds, TreeBuilder
+from fastboost.tree.sampling import GradientPair, draw_sample
 
 
 class Booster:
-    """One sequence of trees on one set of training rows, and those rows' raw scores under them."""
+    """The trees so far, and the training rows' raw scores under them. Its `builder` grows them.
 
-    def __init__(self, loss: Objective, target: Target, builder: TreeBuilder, params: BoosterParams) -> None:
-        self.loss, self.target, self.builder, self.params = loss, target, builder, params
-        self.sampler = Sampler(params.sampling, params.subsample, target.rows.count)
+    `watched` are the positions of the rows whose scores are wanted after every round.
+    """
+
+    def __init__(
+        self, loss: Objective, target: Target, builder: TreeBuilder, params: BoosterParams, watched: np.ndarray
+    ) -> None:
+        self.loss, self.target, self.builder, self.params, self.watched = loss, target, builder, params, watched
         self.baseline = loss.baseline(target)
         self.trees: list[Tree] = []
-        self.scores = target.start_scores(self.baseline)  # (outputs, rows)
-        self.gradients = np.empty_like(self.scores)
-        is_curved = params.update == "newton" and not loss.constant_hessian
-        self.hessians = np.empty_like(self.scores) if is_curved else None
+        self.trees_a_round = 1 if params.vector_leaves else len(self.baseline)
+        self.replayed: Sequence[Tree] = ()  # the first rounds, if they are to keep these trees' splits
+        self._scores = target.start_scores(self.baseline)
 
     @property
     def n_rounds(self) -> int:
         """Number of finished rounds."""
-        return len(self.trees) // len(self.baseline)
+        return len(self.trees) // self.trees_a_round
 
-    def grow_round(self) -> list[Tree]:
-        """Grow, keep and return one tree for each output."""
-        self.loss.fill(self.target, self.scores, self.gradients, self.hessians)
-        grown = [self._grow_tree(output) for output in range(len(self.scores))]
-        self.trees += grown
+    def scores(self) -> np.ndarray:
+        """Return the training rows' raw scores, (outputs, rows)."""
+        return self._scores
+
+    def grow_rounds(self, count: int) -> Rounds:
+        """Grow, keep and return that many rounds."""
+        goal, parts = self.n_rounds + count, []
+        while self.n_rounds < goal:
+            if given := self.replayed[len(self.trees) : goal * self.trees_a_round]:
+                rounds = range(self.n_rounds, self.n_rounds + len(given) // self.trees_a_round)
+                parts.append(self.builder.boost(self.scores(), rounds, self.watched, given))
+            else:
+                parts.append(self._grow_some(goal))
+            self.trees += parts[-1].trees
+        if len(parts) == 1:
+            return parts[0]
+        return Rounds(
+            [tree for part in parts for tree in part.trees], np.concatenate([part.snapshots for part in parts])
+        )
+
+    def add_rounds(self, trees: Sequence[Tree]) -> np.ndarray:
+        """Take whole rounds that were grown earlier, and return the one snapshot after the last."""
+        self.builder.add_scores(trees, self._scores)
+        self.trees += trees
+        return self._scores.take(self.watched, axis=1)[None]
+
+    def resume(self, forest: Forest) -> np.ndarray:
+        """Start from an earlier model's baseline and trees, and return the snapshot after them."""
+        self.baseline, self._scores = forest.baseline, self.target.start_scores(forest.baseline)
+        return self.add_rounds(list(forest))
+
+    def _grow_some(self, goal: int) -> Rounds:
+        return self.builder.boost(self._scores, range(self.n_rounds, goal), self.watched)
+
+
+class SampleReusingBooster(Booster):
+    """Draws its row sample once in `subsample_freq` rounds, and brings the other rows up to date only then."""
+
+    _sample: tuple[TreeBuilder, np.ndarray | None, np.ndarray] | None = None  # its builder, positions and scores
+    _pending: Sequence[Tree] = ()  # that only the sample's scores have
+
+    def scores(self) -> np.ndarray:
+        """Bring all rows up to date, and return their raw scores."""
+        if self._pending:
+            self.builder.add_scores(self._pending, self._scores)
+            self._pending = ()
+        return self._scores
+
+    def add_rounds(self, trees: Sequence[Tree]) -> np.ndarray:
+        """Take whole rounds that were grown earlier, and draw the sample that the last of them had."""
+        last = self.n_rounds + len(trees) // self.trees_a_round - 1
+        n_before = last // self.params.subsample_freq * self.params.subsample_freq * self.trees_a_round - len(
+            self.trees
+        )
+        self.scores()
+        if n_before >= 0:
+            super().add_rounds(trees[:n_before])
+            self._sample, trees = self._draw(), trees[n_before:]
+        snapshot = super().add_rounds(trees)
+        if self._sample and (kept := self._sample[1]) is not None:
+            self._sample[2][...] = self._scores[:, kept]
+        return snapshot
+
+    def _grow_some(self, goal: int) -> Rounds:
+        first, every = self.n_rounds, self.params.subsample_freq
+        if self._sample is None or first % every == 0:
+            self._sample = None  # its memory first
+            self._sample = self._draw()
+        builder, kept, scores = self._sample
+        rounds = range(first, min(goal, (first // every + 1) * every))
+        grown = builder.boost(scores, rounds, self.watched if kept is None else kept.searchsorted(self.watched))
+        self._pending = () if kept is None else [*self._pending, *grown.trees]
         return grown
 
-    def add_round(self, trees: list[Tree]) -> None:
-        """Take the trees of the next round, which were grown earlier."""
-        for tree in trees:
-            self.builder.add_scores(tree, self.scores)
-        self.trees += trees
-
-    def _grow_tree(self, output: int) -> Tree:
-        scores, key = self.scores[output], key_for(self.params.random_state, Purpose.TREES, self.n_rounds, output)
-        hessians = None if self.hessians is None else self.hessians[output]
-        pair = GradientPair(self.gradients[output], hessians, self.target.rows)
-        pair = self.sampler.draw(pair, key_for(key, Purpose.ROW_SAMPLE, 1 << 32))
-        sample = self.target if pair.rows is self.target.rows else replace(self.target, rows=pair.rows)
-        return self.builder.build(pair, output, key, partial(self.loss.leaf_steps, sample, scores, output), scores)
+    def _draw(self) -> tuple[TreeBuilder, np.ndarray | None, np.ndarray]:
+        params, scores = self.params, self.scores()
+        gradients, hessians = np.empty((2, *scores.shape))
+        is_curved = params.update == "newton" and not self.loss.constant_hessian
+        if params.sampling != "uniform":
+            self.loss.fill(self.target, scores, gradients, hessians)
+        if params.sampling != "uniform" and len(scores) > 1:  # one sample serves all outputs
+            gradients[0], hessians[0] = np.abs(gradients).sum(axis=0), hessians.sum(axis=0)
+        pair = GradientPair(gradients[0], hessians[0] if is_curved else None, self.target.rows)
+        key = key_for(params.random_state, Purpose.ROW_SAMPLE, self.n_rounds)
+        builder, kept = self.builder.on_sample(draw_sample(params.sampling, pair, params.subsample, key), self.watched)
+        return builder, kept, scores if kept is None else scores.take(kept, axis=1)

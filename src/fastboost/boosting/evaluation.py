@@ -22,34 +22,32 @@ class EvaluationRows(Protocol):
 
     target: Target
 
-    def scores(self, boosters: Sequence[Booster]) -> np.ndarray:
-        """Return their raw scores, (outputs, rows), given a trainer's booster for each fold."""
+    def scores(self, boosters: Sequence[Booster], snapshots: Sequence[np.ndarray]) -> np.ndarray:
+        """Return their raw scores after each of the newest rounds, given each fold's booster and its snapshots."""
 
 
 class TrainingRows:
-    """The rows that are trained on."""
+    """The rows that are trained on, all of which the one booster watches."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
 
-    def scores(self, boosters: Sequence[Booster]) -> np.ndarray:
-        """Return the scores that the one booster keeps."""
-        return boosters[0].scores
+    def scores(self, boosters: Sequence[Booster], snapshots: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the booster's snapshots."""
+        return snapshots[0]
 
 
 class HeldOutRows:
-    """The held-out rows of all folds, in the table's order. Each is scored by the booster that did not see it."""
+    """The held-out rows of all folds, in the table's order. Each is watched by the booster that does not see it."""
 
     def __init__(self, target: Target, folds: Sequence[Fold]) -> None:
-        self.folds, held = folds, np.concatenate([fold.held_out for fold in folds])
+        held = np.concatenate([fold.held_out for fold in folds])
         self.order = np.argsort(held, kind="stable")
-        self.positions = held[self.order]
-        self.target, self.numbers = target.take(self.positions), target.rows.layout.numbers[self.positions]
+        self.target, self.numbers = target.take(held[self.order]), target.rows.layout.numbers[held[self.order]]
 
-    def scores(self, boosters: Sequence[Booster]) -> np.ndarray:
-        """Return the pooled scores. A booster keeps those of its held-out rows too, since they only weigh nothing."""
-        parts = [booster.scores.take(fold.held_out, axis=1) for booster, fold in zip(boosters, self.folds, strict=True)]
-        return parts[0] if len(parts) == 1 else np.hstack(parts).take(self.order, axis=1)
+    def scores(self, boosters: Sequence[Booster], snapshots: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the folds' snapshots, pooled."""
+        return snapshots[0] if len(snapshots) == 1 else np.concatenate(snapshots, axis=2).take(self.order, axis=2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,16 +71,19 @@ class EvalSetRows:
         self.features, self.target = by_rows(features), target
         self.n_trees, self.sums = 0, np.empty(0)
 
-    def scores(self, boosters: Sequence[Booster]) -> np.ndarray:
-        """Add the one booster's newest trees to the scores, and return those."""
-        (booster,) = boosters
-        fresh = booster.trees[self.n_trees :]
+    def scores(self, boosters: Sequence[Booster], snapshots: Sequence[np.ndarray]) -> np.ndarray:
+        """Add the one booster's newest trees to the scores, round by round."""
+        (booster,), count = boosters, len(snapshots[0])
         if self.n_trees == 0:
             self.sums = self.target.start_scores(booster.baseline)
-        walker = walker_of(fresh[0]) if len(fresh) == 1 else Predictor(Forest.of(booster.baseline, fresh)).walker
-        run_walker(walker, self.features, self.sums, None, self.target.rows.n_threads)
-        self.n_trees += len(fresh)
-        return self.sums
+        stack = np.empty((count, *self.sums.shape))
+        for number in range(count):
+            end = len(booster.trees) - (count - 1 - number) * booster.trees_a_round
+            fresh, self.n_trees = booster.trees[self.n_trees : end], end
+            walker = walker_of(fresh[0]) if len(fresh) == 1 else Predictor(Forest.of(booster.baseline, fresh)).walker
+            run_walker(walker, self.features, self.sums, None, self.target.rows.n_threads)
+            stack[number] = self.sums
+        return stack
 
 
 class Evaluation:
@@ -95,7 +96,7 @@ class Evaluation:
         self.criterion: Callable[[np.ndarray], float] | None = None  # if set, it decides in place of that score
         self.least_loss = math.nan
         self.keeps_best = False  # else the latest round counts as the best
-        self.best_scores = np.empty(0)  # of the validation rows
+        self.best_scores = self.latest_scores = np.empty(0)  # of the validation rows
 
     @property
     def validation_rows(self) -> EvaluationRows:
@@ -116,24 +117,28 @@ class Evaluation:
             else metric.as_loss(metric.score(self.validation_rows.target, scores))
         )
 
-    def update(self, boosters: Sequence[Booster]) -> None:
-        """Record the round that the boosters have just finished."""
+    def update(self, boosters: Sequence[Booster], snapshots: Sequence[np.ndarray]) -> None:
+        """Record the rounds that the boosters have just finished, of which each has given the snapshots."""
         if not self.sets:
             return
         for name, rows in self.sets.items():
-            scores = rows.scores(boosters)
+            stack = rows.scores(boosters, snapshots)
             for metric in self.metrics:
-                self.history[name][metric.name].append(metric.score(rows.target, scores))
-        metric = self.metrics[0]
-        self.latest_value = value = self.history[name][metric.name][-1]
-        loss = self.criterion(scores) if self.criterion else metric.as_loss(value)
-        if not (self.keeps_best and loss >= self.least_loss):
-            self.best_round, self.best_value, self.least_loss = boosters[0].n_rounds, value, loss
-            self.best_scores = scores.copy() if self.is_validating else self.best_scores
+                self.history[name][metric.name] += metric.scores(rows.target, stack)
+        metric, first = self.metrics[0], boosters[0].n_rounds - len(stack) + 1
+        for number, value in enumerate(self.history[name][metric.name][-len(stack) :]):
+            if math.isnan(value) and self.keeps_best:
+                raise ValueError(f"eval_metric {metric.name!r} gave NaN, so there is no best round to stop at")
+            loss = self.criterion(stack[number]) if self.criterion else metric.as_loss(value)
+            if not (self.keeps_best and loss >= self.least_loss):
+                self.best_round, self.best_value, self.least_loss = first + number, value, loss
+        self.latest_value, self.latest_scores = value, stack[-1].copy()
+        if self.best_round >= first and self.is_validating:
+            self.best_scores = stack[self.best_round - first].copy()
 
-    def resume(self, boosters: Sequence[Booster], earlier: History) -> None:
+    def resume(self, boosters: Sequence[Booster], snapshots: Sequence[np.ndarray], earlier: History) -> None:
         """Start from the boosters' rounds, after their history if that has the same sets and metrics."""
-        self.update(boosters)
+        self.update(boosters, snapshots)
         booster = boosters[0]
         for name, record in self.history.items():
             for metric, values in record.items():

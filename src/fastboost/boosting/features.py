@@ -28,6 +28,7 @@ class TrainingFeatures:
         self.sources = [each.columns for each in self.derived for _ in each.parts]  # of each derived feature
         self.constraints = data.constraints.extended(self.sources)
         self.eval_sets = [(with_derived(each.encoded, self.derived), each.target) for each in data.eval_sets]
+        self._last: tuple[Target, int, Binned | Ranked] | None = None
         self._shared: Binned | Ranked | None = None if derivers else data.binned
 
     def bin(self, training: Target, params: BoosterParams) -> Binned | Ranked:
@@ -35,11 +36,14 @@ class TrainingFeatures:
         data = self.data
         if self._shared:
             return self._shared
+        if self._last and self._last[:2] == (training, params.random_state):  # as when a budget was planned on it
+            return self._last[2]
         signal = cache(partial(target_signal, data, training, params.random_state))
         matrix = side_by_side(data.matrix, [deriver.cross_fit(signal) for deriver in self.derivers])
         binned = prepare(matrix, data.schema.n_categories(), data.target.rows, params)
         if not signal.cache_info().misses:  # nothing was learned from the target, so every fold has the same
             self._shared = binned
+        self._last = training, params.random_state, binned
         return binned
 
 

@@ -1,6 +1,7 @@
 """What watches a fit from outside: its callbacks and its progress bar."""
 
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -24,8 +25,8 @@ class Monitor:
         self.callbacks = [given] if callable(given) else [] if given is None else list(given)
         self.clock, self.counts_rounds = clock, options.is_set("n_estimators")
         self.bar = _open_bar(options) if clock.comm.rank == 0 else None
-        self.n_rounds = 0  # of all trainers
-        self.status = ""
+        self.n_rounds = 0  # that the callbacks have heard of
+        self.status, self.lock = "", threading.Lock()
 
     def __enter__(self) -> "Monitor":
         return self
@@ -37,19 +38,24 @@ class Monitor:
             self.bar.set_postfix_str(self.status, refresh=False)
             self.bar.close()
 
-    def after_round(self, trainer: Trainer, done: float, model: Callable[[], Model]) -> None:
-        """Report a trainer's round. `done` is the share of an automatic fit that is done, roughly."""
+    def call_back(self, trainer: Trainer, model: Callable[[], Model]) -> None:
+        """Tell the callbacks of a trainer's newest round."""
         self.n_rounds += 1
-        if self.callbacks:
-            comm = self.clock.comm
-            progress = Progress(self.n_rounds, self.clock.elapsed, trainer.evaluation.latest(), model)
-            answers = [callback(progress) for callback in self.callbacks] if comm.rank == 0 else []
-            self.clock.is_stopped |= bool(comm.max(any(answer is True or answer is np.True_ for answer in answers)))
+        comm, progress = (
+            self.clock.comm,
+            Progress(self.n_rounds, self.clock.elapsed, trainer.evaluation.latest(), model),
+        )
+        answers = [callback(progress) for callback in self.callbacks] if comm.rank == 0 else []
+        self.clock.is_stopped |= bool(comm.max(any(answer is True or answer is np.True_ for answer in answers)))
+
+    def show(self, trainer: Trainer, done: Callable[[], float]) -> None:
+        """Move the progress bar, from any thread. `done` is the share of an automatic fit that is done, roughly."""
         if self.bar is not None:
-            is_drawn = self.bar.update(max((trainer.n_rounds if self.counts_rounds else done) - self.bar.n, 0))
-            if is_drawn or trainer.is_finished:
-                self.status = self._status(trainer) or self.status
-                self.bar.set_postfix_str(self.status, refresh=bool(is_drawn))
+            with self.lock:
+                is_drawn = self.bar.update(max((trainer.n_rounds if self.counts_rounds else done()) - self.bar.n, 0))
+                if is_drawn or trainer.is_finished:
+                    self.status = self._status(trainer) or self.status
+                    self.bar.set_postfix_str(self.status, refresh=bool(is_drawn))
 
     def _status(self, trainer: Trainer) -> str:
         evaluation, booster = trainer.evaluation, trainer.boosters[0]
@@ -59,7 +65,7 @@ class Monitor:
         if self.status.startswith("validation") or self.clock.comm.size > 1:  # one worker cannot sum over all alone
             return ""
         try:
-            return f"train {metric.name}={metric.score(booster.target, booster.scores):.5g}"
+            return f"train {metric.name}={metric.score(booster.target, booster.scores()):.5g}"
         except NotImplementedError:  # a user's loss with gradients alone
             return ""
 

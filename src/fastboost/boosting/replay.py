@@ -4,14 +4,14 @@ from collections.abc import Callable, Hashable
 
 from fastboost.model.forest import Tree
 
-Rounds = list[list[list[Tree]]]  # by round, then by fold: a tree for each output
+LoggedRounds = list[list[list[Tree]]]  # by round, then by fold: a tree for each output
 
 
 class ReplayLog:
     """Each trainer's rounds. A fit is deterministic, so one that starts afresh catches up by taking the same trees."""
 
     def __init__(self) -> None:
-        self.rounds: dict[Hashable, Rounds] = {}  # by a key that tells the fit's trainers apart
+        self.rounds: dict[Hashable, LoggedRounds] = {}  # by a key that tells the fit's trainers apart
         self.affordable_rounds: float | None = None  # what the first attempt made of the time budget
         self.on_record: Callable[[], None] | None = None
 

@@ -1,4 +1,4 @@
-"""The rules that end a sequence of trees early. A `Trainer` asks each of its `rules` after every round."""
+"""The rules that end a sequence of trees early. A `Trainer` asks each of its `rules` how far it may go."""
 
 import math
 import time
@@ -12,8 +12,8 @@ from fastboost.boosting.evaluation import Evaluation
 class StoppingRule(Protocol):
     """A reason to stop. On a cluster, it must give every worker the same answer."""
 
-    def should_stop(self, n_rounds: int) -> bool:
-        """Return whether to stop, now that so many rounds are finished."""
+    def rounds_left(self, n_rounds: int) -> int:
+        """Return how many more rounds may run before it must be asked again, after so many. 0 stops the trainer."""
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,9 @@ class EarlyStopping:
     evaluation: Evaluation
     patience: int
 
-    def should_stop(self, n_rounds: int) -> bool:
-        """Return whether the patience has run out."""
-        if math.isnan(self.evaluation.latest_value):
-            name = self.evaluation.metrics[0].name
-            raise ValueError(f"eval_metric {name!r} gave NaN, so there is no best round to stop at")
-        return n_rounds - self.evaluation.best_round >= self.patience
+    def rounds_left(self, n_rounds: int) -> int:
+        """Return what is left of the patience."""
+        return max(self.evaluation.best_round + self.patience - n_rounds, 0)
 
 
 @dataclass

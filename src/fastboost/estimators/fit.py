@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from fastboost._core.threads import Workers
 from fastboost.auto import presets
 from fastboost.auto.checks.eval_sets import warn_if_eval_sets_differ
 from fastboost.auto.checks.independence import warn_if_rows_are_related
-from fastboost.auto.race import FitContext, start_trainers
+from fastboost.auto.race import FitContext, bin_folds, count_workers, start_trainers
 from fastboost.auto.recipe import choose_recipe
 from fastboost.auto.stages import Stages
 from fastboost.boosting.evaluation import HeldOutPredictions
@@ -40,11 +41,12 @@ def fit_model(request: FitRequest, n_threads: int, started: float, log: ReplayLo
     # Derive features, such as calendar parts and category statistics.
     features = TrainingFeatures(data, recipe.derivers())
 
-    with Monitor(options, clock) as monitor:
+    with Monitor(options, clock) as monitor, Workers(count_workers(data, log)) as workers:
         # Bin each fold, and give each candidate a trainer. A plain fit has one candidate.
-        context = FitContext(clock, monitor, log, request.earlier)
+        context = FitContext(clock, monitor, workers, log, request.earlier)
         candidates = recipe.candidates(features, context)
-        trainers = start_trainers(features, recipe.plan, candidates, context)
+        binned = bin_folds(features, recipe.plan, candidates[0])
+        trainers = start_trainers(features, recipe.plan, binned, candidates, context)
 
         # Train: the trainers race, and the held-out rows choose each one's rounds and its weight in the blend.
         stages = Stages(features, recipe.plan, recipe.effort, context)
@@ -53,7 +55,7 @@ def fit_model(request: FitRequest, n_threads: int, started: float, log: ReplayLo
 
         # Train the members again, now on the held-out rows too.
         if recipe.plan.is_refitted:
-            blend = stages.refit(blend, recipe.refit_params)
+            blend = stages.refit(blend, recipe.refit, binned[0])
 
     # Blend them into one forest.
     return FitResult(blend.model(features, recipe.effort), stages.held_out)

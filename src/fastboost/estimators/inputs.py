@@ -74,6 +74,8 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
     constraints = Constraints.read(examples.schema, options.monotone_constraints, options.interaction_constraints)
     if constraints.direction.any() and target.n_classes > 2:
         raise ValueError("monotone_constraints have no meaning with more than two classes: remove them")
+    if constraints.direction.any() and options.vector_leaves is True and loss.n_outputs(target) > 1:
+        raise ValueError("monotone_constraints cannot be used with vector_leaves: remove one of them")
     metrics = find_metrics(options.eval_metric, task, loss, loss.link(target))
     groups, time = _read_structure(examples, target)
     return TrainingData(

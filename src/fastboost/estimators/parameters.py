@@ -48,12 +48,14 @@ class FastBoostParameters(BaseEstimator):
         grow_policy: str = "auto",
         max_depth: int | str | None = "auto",
         max_leaves: int | str | None = "auto",
+        vector_leaves: bool | str = "auto",
         reg_lambda: float | str = "auto",
         reg_alpha: float | str = "auto",
         gamma: float | str = "auto",
         min_child_weight: float | str = "auto",
         min_samples_leaf: int | str = "auto",
         subsample: float | str = "auto",
+        subsample_freq: int | str = "auto",
         sampling: str = "auto",
         colsample_bytree: float | str = "auto",
         colsample_bynode: float | str = "auto",
@@ -107,6 +109,9 @@ class FastBoostParameters(BaseEstimator):
         max_leaves : default='auto'
             The most leaves; 31 if leafwise. In a plain fit, 'auto' is None. It takes an integer from 2 to 1,048,576,
             or None, or 'auto'.
+        vector_leaves : default='auto'
+            For several outputs: one tree a round, with a value for every output in each leaf. In a plain fit, 'auto'
+            is False. It takes True or False, or 'auto'.
         reg_lambda : default='auto'
             The L2 penalty on leaf values. In a plain fit, 'auto' is 1.0. It takes a number from 0 up, or 'auto'.
         reg_alpha : default='auto'
@@ -122,6 +127,9 @@ class FastBoostParameters(BaseEstimator):
         subsample : default='auto'
             The share of rows that each tree sees. In a plain fit, 'auto' is 1.0. It takes a number above 0 and at
             most 1, or 'auto'.
+        subsample_freq : default='auto'
+            Draw the row sample once in so many rounds, which is faster. In a plain fit, 'auto' is 1. It takes an
+            integer from 1 to 10,000,000, or 'auto'.
         sampling : default='auto'
             Sample rows evenly, or by the size of their gradients. In a plain fit, 'auto' is 'uniform'. It takes
             'uniform', 'goss', 'mvs', or 'auto'.

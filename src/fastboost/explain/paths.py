@@ -24,7 +24,8 @@ class Paths:
 
 def trace_paths(data: ModelData) -> Paths:
     """Prepare all that SHAP needs of a model, apart from the rows to explain."""
-    forest, nodes = data.forest, data.forest.nodes
+    forest = data.forest.with_scalar_leaves()
+    nodes = forest.nodes
     splits = np.flatnonzero(nodes["feature"] >= 0)
     features, places = np.unique(nodes["feature"][splits], return_inverse=True)
     sources = [data.sources[feature] for feature in features.tolist()]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.rules import one_of
+from fastboost.model.forest import ALL_OUTPUTS
 from fastboost.model.model import model_data
 
 
@@ -42,7 +43,8 @@ def tree_table(model: Any) -> dict[str, Any]:
 
     A row goes to node `left` if its `feature` is at most `threshold` or is among `categories`, and else to `right`;
     where it is missing, `missing_left` decides. A leaf has no `feature`, and adds its `value` to the raw score of its
-    `output`. `cover` is the Hessian sum of a node's training rows.
+    `output`. `cover` is the Hessian sum of a node's training rows. A tree with vector leaves is listed once for
+    each output.
 
     Parameters
     ----------
@@ -63,7 +65,8 @@ def tree_table(model: Any) -> dict[str, Any]:
     'size'
     """
     data = model_data(model)
-    forest, nodes, names = data.forest, data.forest.nodes, data.feature_names
+    forest, names = data.forest.with_scalar_leaves(), data.feature_names
+    nodes, n_copies = forest.nodes, np.where(data.forest.outputs == ALL_OUTPUTS, len(forest.baseline), 1)
     is_split = nodes["feature"] >= 0
     categories: list[Any] = [None] * len(nodes)
     for index in np.flatnonzero(nodes["set_size"] >= 0).tolist():
@@ -72,7 +75,7 @@ def tree_table(model: Any) -> dict[str, Any]:
         categories[index] = codes if column.kind == "code" else [column.categories[code] for code in codes]
     origins = np.array([float(data.schema[index].origin) for index in range(data.n_features)])
     return {
-        "tree": forest.tree_of_node.copy(),
+        "tree": np.arange(len(data.forest)).repeat(n_copies)[forest.tree_of_node],
         "output": forest.outputs[forest.tree_of_node],
         "node": np.arange(len(nodes)) - forest.starts[forest.tree_of_node],
         "depth": forest.depths.copy(),

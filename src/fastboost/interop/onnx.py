@@ -39,7 +39,7 @@ def to_onnx(model: Any) -> Any:
     """
     data = model_data(model)
     graph, n_outputs = Graph(data.feature_names), len(data.forest.baseline)
-    raw = _add_forest(graph, data.forest, add_features(graph, data))
+    raw = _add_forest(graph, data.forest.with_scalar_leaves(), add_features(graph, data))
     linked = _add_link(graph, data.link, raw, n_outputs)
 
     def by_row(name: str, scores: str) -> None:

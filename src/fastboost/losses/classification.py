@@ -35,19 +35,17 @@ class LogLoss(CompiledLoss):
         """Return the best constant scores."""
         return self.first_guess(target) if target.offset is None else super().baseline(target)
 
-    def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
-        """Write the derivatives. All K scores move at once, and Friedman's K / (K - 1) keeps that from overshooting."""
-        if len(raw) == 1:
-            super().fill(target, raw, gradients, hessians)
-        else:
-            hessians = np.empty_like(raw) if hessians is None else hessians
-            damping = len(raw) / (len(raw) - 1)
-            kernels.fill_softmax_gradients(target.y[0], raw, damping, gradients, hessians, target.rows.n_threads)
+    def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
+        """Return the softmax for K > 2 classes. All scores move at once, and Friedman's K / (K - 1) damps that."""
+        count = target.n_classes
+        return (
+            [(kernels.Formula.SOFTMAX, count / (count - 1), target.y[0], count)]
+            if count > 2
+            else super().formulas(target)
+        )
 
-    def mean(self, target: Target, raw: np.ndarray) -> float:
-        """Return the weighted mean loss."""
-        if len(raw) == 1:
-            return super().mean(target, raw)
-        probabilities = np.empty_like(raw)
-        kernels.softmax(raw, probabilities, target.rows.n_threads)
-        return -target.rows.mean(kernels.logs(probabilities[target.y[0].astype(np.intp), np.arange(raw.shape[1])]))
+    def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
+        """Return the weighted mean loss of each of several raw scores."""
+        if target.n_classes > 2:
+            return target.rows.means(kernels.softmax_losses(target.y[0], stack))
+        return super().means(target, stack)

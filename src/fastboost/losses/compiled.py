@@ -20,22 +20,33 @@ class CompiledLoss(Loss):
         """Return what the formula takes besides the row."""
         return 0.0
 
+    def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
+        """Return one formula for each output."""
+        outputs = range(self.n_outputs(target))
+        return [(self.formula, self.parameter(output), target.y[output % len(target.y)], 1) for output in outputs]
+
     def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
         """Write the unweighted derivatives."""
-        for output, scores in enumerate(raw):
-            curves = None if hessians is None else hessians[output]
-            y, parameter = target.y[output % len(target.y)], self.parameter(output)
-            kernels.fill_gradients(self.formula, parameter, y, scores, gradients[output], curves, target.rows.n_threads)
+        for first, (formula, parameter, y, count) in enumerate(self.formulas(target)):
+            own = slice(first, first + count)
+            curves = None if hessians is None else hessians[own]
+            kernels.fill_gradients(formula, parameter, y, raw[own], gradients[own], curves, target.rows.n_threads)
 
     def mean(self, target: Target, raw: np.ndarray) -> float:
         """Return the weighted mean loss, over rows and outputs."""
-        means = (
-            target.rows.mean(
-                kernels.losses(self.formula, self.parameter(output), target.y[output % len(target.y)], scores)
-            )
-            for output, scores in enumerate(raw)
+        return float(self.means(target, np.ascontiguousarray(raw)[None])[0])
+
+    def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
+        """Return the same for each of several raw scores."""
+        by_output = [
+            target.rows.means(kernels.losses(formula, parameter, y, stack[:, output]))
+            for output, (formula, parameter, y, _) in enumerate(self.formulas(target))
+        ]
+        return (
+            by_output[0]
+            if len(by_output) == 1
+            else np.array(list(map(math.fsum, zip(*by_output, strict=True)))) / len(by_output)
         )
-        return math.fsum(means) / len(raw)
 
 
 def require(target: Target, holds: np.ndarray, loss: str, domain: str) -> None:

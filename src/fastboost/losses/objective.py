@@ -18,6 +18,7 @@ class Objective(ABC):
     metric: ClassVar[str] = "loss"  # the default eval_metric
     constant_hessian: ClassVar[bool] = False
     negligible: ClassVar[float] = 0.0  # gradients are bounded, and those under this may lose their precision
+    has_line_search: ClassVar[bool] = False  # `leaf_steps` replaces the Newton step
     max_step: ClassVar[float] = math.inf  # of a leaf, before the learning rate
 
     @abstractmethod
@@ -27,6 +28,14 @@ class Objective(ABC):
     @abstractmethod
     def mean(self, target: Target, raw: np.ndarray) -> float:
         """Return the weighted mean loss."""
+
+    def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
+        """Return the mean loss of each of several raw scores, (scores, outputs, rows)."""
+        return np.array([self.mean(target, raw) for raw in stack])
+
+    def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]] | None:
+        """Return the kernels that `fill` amounts to, as (formula, parameter, y, outputs); None if it needs Python."""
+        return None
 
     def bind(self, target: Target) -> "Objective":
         """Refuse a target outside the domain, and return the loss with anything that it takes from the data set."""
@@ -76,11 +85,9 @@ class Objective(ABC):
         """Return where the search for the baseline starts."""
         return np.zeros(self.n_outputs(target))
 
-    def leaf_steps(
-        self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int
-    ) -> np.ndarray | None:
-        """Return each leaf's best step, or None if that is the Newton step. `raw` and `leaves` are (rows,)."""
-        return None
+    def leaf_steps(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
+        """Return each leaf's best step, for a loss that `has_line_search`. `raw` and `leaves` are (rows,)."""
+        raise NotImplementedError
 
 
 def _root_near(slope: Callable[[float], float], start: float) -> float:

@@ -84,7 +84,7 @@ class Poisson(_LogLink):
         """
         means = []
         for y, scores in zip(target.y, raw, strict=True):
-            losses = kernels.losses(self.formula, 0, y, scores).clip(0)
+            losses = kernels.losses(self.formula, 0, y, scores[None])[0].clip(0)
             means.append(target.rows.mean(np.minimum(losses, 300 * target.rows.mean(np.sqrt(losses)) ** 2)))
         return math.fsum(means)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from fastboost._core.rules import FRACTION, NONE, POSITIVE, several
+from fastboost._kernels import fixed_point
 from fastboost._kernels import gradients as kernels
 from fastboost.data.target import Target
 from fastboost.losses.compiled import CompiledLoss
@@ -12,7 +13,7 @@ from fastboost.losses.objective import Objective
 
 
 class _LineSearched(CompiledLoss):
-    constant_hessian = True
+    constant_hessian = has_line_search = True
 
     def baseline(self, target: Target) -> np.ndarray:
         scores, root = target.start_scores(np.zeros(self.n_outputs(target))), np.zeros(target.rows.count, np.int32)
@@ -87,9 +88,9 @@ class Quantile(_LineSearched):
         """Return that output's level."""
         return self.quantile[output % len(self.quantile)]
 
-    def mean(self, target: Target, raw: np.ndarray) -> float:
-        """Return the mean pinball loss of what is predicted."""
-        return super().mean(target, np.sort(raw, axis=0) if len(self.quantile) > 1 else raw)
+    def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
+        """Return the mean pinball loss of what each of several raw scores predicts."""
+        return super().means(target, np.sort(stack, axis=1) if len(self.quantile) > 1 else stack)
 
 
 class Huber(_LineSearched):
@@ -136,13 +137,13 @@ class Huber(_LineSearched):
         rows, delta, residuals = target.rows, self.parameter(output), target.y[output] - raw
         steps = rows.group_quantiles(residuals, 0.5, leaves, n_nodes)
         low, high = steps - delta, steps + delta
+        weights = rows.group_totals(residuals, leaves, n_nodes)[1]
         for _ in range(50):
-            errors = residuals - steps[leaves]
-            pulls, weights = rows.group_totals(errors.clip(-delta, delta), leaves, n_nodes)
+            errors, is_within = fixed_point.clipped_errors(residuals, steps, leaves, delta)
+            pulls, curves = rows.group_totals(errors, leaves, n_nodes, is_within)
             is_off = np.abs(pulls) > 1e-9 * delta * weights
             if not is_off.any():
                 break
-            curves, _ = rows.group_totals((np.abs(errors) <= delta).astype(np.float64), leaves, n_nodes)
             low, high = np.where(pulls > 0, steps, low), np.where(pulls < 0, steps, high)
             with np.errstate(all="ignore"):
                 newton = steps + pulls / curves

@@ -13,6 +13,7 @@ from fastboost._core.rules import is_sequence
 from fastboost.data.target import Target
 from fastboost.losses import Gamma, LogLoss, Loss, Pairwise, Poisson, Tweedie
 from fastboost.losses.objective import Objective
+from fastboost.losses.regression import SquaredError
 from fastboost.metrics import scores
 
 Score = Callable[[Target, np.ndarray], float]
@@ -37,6 +38,13 @@ class Metric:
     score: Score
     higher_is_better: bool = False
     is_function: bool = False  # the user's own
+    score_many: Callable[[Target, np.ndarray], np.ndarray] | None = None  # a quicker way to `scores`
+
+    def scores(self, target: Target, stack: np.ndarray) -> list[float]:
+        """Return the value for each of several raw scores, (scores, outputs, rows)."""
+        return (
+            self.score_many(target, stack).tolist() if self.score_many else [self.score(target, raw) for raw in stack]
+        )
 
     def as_loss(self, value: float) -> float:
         """Return the value, turned so that less is better."""
@@ -53,6 +61,8 @@ def find_metrics(wanted: Any, task: str, loss: Objective, link: str) -> list[Met
 
 
 def _named(name: str, task: str, loss: Objective, link: str) -> Metric:
+    if name == "rmse" and isinstance(loss, SquaredError):
+        return Metric(name, partial(scores.rmse, link=link), score_many=lambda *pair: np.sqrt(2 * loss.means(*pair)))
     if name in _SCORES[task]:
         return Metric(name, partial(_SCORES[task][name], link=link), higher_is_better=task != "regression")
     if task == "ranking" and (depth := re.fullmatch(r"ndcg@([1-9][0-9]{0,8})", name)):
@@ -65,7 +75,11 @@ def _named(name: str, task: str, loss: Objective, link: str) -> Metric:
         known = dict.fromkeys([*_SCORES[task], *(["ndcg@10"] if task == "ranking" else []), *losses])
         raise ValueError(f"eval_metric here must be {', '.join(map(repr, known))}, or a callable; got {name!r}")
     factor = 2 if link == "exp" and name != "loss" else 1  # the deviance, as scikit-learn has it
-    return Metric(name, lambda target, raw: factor * losses[name].mean(target, raw))
+    return Metric(
+        name,
+        lambda target, raw: factor * losses[name].mean(target, raw),
+        score_many=lambda *pair: factor * losses[name].means(*pair),
+    )
 
 
 def _wrapped(function: Callable[..., float], link: str) -> Metric:

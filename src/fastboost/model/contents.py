@@ -22,7 +22,7 @@ FOREST_ARRAYS: dict[str, Any] = {"baseline": "f8", "nodes": NODE, "sizes": "i4",
 def take_apart(data: ModelData) -> tuple[dict[str, Any], list[np.ndarray]]:
     """Return a model's JSON header and its arrays."""
     schema, classes = data.schema, data.classes
-    arrays = [getattr(data.forest, name) for name in FOREST_ARRAYS]
+    arrays = [getattr(data.forest, name) for name in FOREST_ARRAYS] + [data.forest.vectors.ravel()]
     for each in data.derived:
         arrays += each.arrays()
     header = {
@@ -62,7 +62,8 @@ def put_together(header: Any, body: memoryview, version: int = 2) -> ModelData:
         _migrate_from_1(header)
     arrays = _Arrays(body, _typed(header["lengths"], list))
     schema, link, classes = _read_schema(header), header["link"], _read_classes(header["classes"])
-    forest = Forest(**{name: arrays.next(dtype) for name, dtype in FOREST_ARRAYS.items()})
+    trees = {name: arrays.next(dtype) for name, dtype in FOREST_ARRAYS.items()}
+    forest = Forest(**trees, vectors=arrays.next("f8").reshape(-1, len(trees["baseline"])))
     derived = tuple(_read_derived(entry, schema, arrays) for entry in _typed(header["derived"], list))
     expect(not arrays.body and not arrays.lengths, "it has more arrays than a model")
     data = ModelData(schema, forest, link, classes, TrainingRecord.from_json(header["record"]), derived)
@@ -71,6 +72,7 @@ def put_together(header: Any, body: memoryview, version: int = 2) -> ModelData:
 
 
 def _migrate_from_1(header: Any) -> None:
+    _typed(header["lengths"], list).insert(len(FOREST_ARRAYS), 0)  # no leaf vectors
     n_rows = _typed(header["record"], dict).get("n_rows", math.inf)
     for entry in _typed(header["columns"], list):
         entry["reading"] = "unique" if 2 * len(entry["categories"]) >= n_rows else ""

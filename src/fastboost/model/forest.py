@@ -1,7 +1,7 @@
 """Trees as flat arrays, with thresholds in the data's own units."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,6 +10,9 @@ import numpy as np
 from fastboost._core import limits
 from fastboost._kernels.runtime.nodes import NODE
 
+ALL_OUTPUTS = -1  # the output of a tree with vector leaves
+NO_VECTORS = np.empty((0, 0))
+
 
 class Tree(NamedTuple):
     """One tree: its nodes level by level, and the sorted codes of each categorical split in turn."""
@@ -17,6 +20,7 @@ class Tree(NamedTuple):
     nodes: np.ndarray
     categories: np.ndarray
     output: int
+    vectors: np.ndarray = NO_VECTORS  # (leaves, outputs) if the output is ALL_OUTPUTS; its nodes' values are then 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +32,7 @@ class Forest:
     sizes: np.ndarray  # int32, by tree
     outputs: np.ndarray  # int32, by tree
     categories: np.ndarray  # int32
+    vectors: np.ndarray  # float64, (leaves of the trees that have vectors, outputs)
 
     def __post_init__(self) -> None:
         for array in vars(self).values():
@@ -37,26 +42,61 @@ class Forest:
     def of(cls, baseline: np.ndarray, trees: Sequence[Tree]) -> "Forest":
         """Join trees into one forest with that baseline."""
         sizes = np.array([len(tree.nodes) for tree in trees], np.int32)
-        if sizes.sum() > limits.MAX_NODES:
-            raise ValueError(f"the model has {sizes.sum():,} nodes, and the limit is {limits.MAX_NODES:,}")
+        _check_size(int(sizes.sum()))
         nodes = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), NODE)  # far faster than concatenating
         categories = np.concatenate([np.empty(0, np.int32), *(tree.categories for tree in trees)], dtype=np.int32)
-        return cls(
-            np.array(baseline, np.float64),
-            nodes,
-            sizes,
-            np.array([tree.output for tree in trees], np.int32),
-            categories,
+        vectors = np.concatenate([np.empty((0, len(baseline))), *(tree.vectors for tree in trees if len(tree.vectors))])
+        outputs = np.array([tree.output for tree in trees], np.int32)
+        return cls(np.array(baseline, np.float64), nodes, sizes, outputs, categories, vectors)
+
+    @classmethod
+    def concatenate(cls, forests: Sequence["Forest"]) -> "Forest":
+        """Return the forest whose raw scores are the sum of theirs."""
+        _check_size(sum(len(forest.nodes) for forest in forests))
+        nodes = np.concatenate([forest.nodes.view(np.uint8) for forest in forests]).view(NODE)
+        sizes, outputs, categories, vectors = (
+            np.concatenate([getattr(forest, name) for forest in forests])
+            for name in ("sizes", "outputs", "categories", "vectors")
         )
+        return cls(np.sum([forest.baseline for forest in forests], axis=0), nodes, sizes, outputs, categories, vectors)
+
+    def scaled(self, factor: float) -> "Forest":
+        """Return the forest whose raw scores and gains are that many times this one's."""
+        nodes = self.nodes.copy()
+        nodes["value"] *= factor
+        nodes["gain"] *= factor
+        return replace(self, baseline=factor * self.baseline, nodes=nodes, vectors=factor * self.vectors)
+
+    def with_scalar_leaves(self) -> "Forest":
+        """Return the same predictions from a forest in which a tree with vector leaves is one for each output."""
+        if not len(self.vectors):
+            return self
+        trees = []
+        for tree in self:
+            if tree.output != ALL_OUTPUTS:
+                trees.append(tree)
+                continue
+            copies = np.tile(tree.nodes, (len(self.baseline), 1))
+            copies["value"][:, tree.nodes["feature"] < 0] = tree.vectors.T
+            copies["gain"] /= len(copies)
+            trees += [Tree(nodes, tree.categories, output) for output, nodes in enumerate(copies)]
+        return Forest.of(self.baseline, trees)
 
     def __len__(self) -> int:
         return len(self.sizes)
 
     def __iter__(self) -> Iterator[Tree]:
         starts, category_starts = self.starts.tolist(), self.category_starts[self.starts].tolist()
+        vector_starts = self.vector_starts.tolist()
         for index, output in enumerate(self.outputs.tolist()):
+            vectors = self.vectors[vector_starts[index] : vector_starts[index + 1]]
             categories = self.categories[category_starts[index] : category_starts[index + 1]]
-            yield Tree(self.nodes[starts[index] : starts[index + 1]], categories, output)
+            yield Tree(self.nodes[starts[index] : starts[index + 1]], categories, output, vectors)
+
+    @cached_property
+    def vector_starts(self) -> np.ndarray:
+        """Where each tree's vectors begin, and then where the last one's end."""
+        return np.append(0, np.cumsum((self.sizes.astype(np.int64) + 1) // 2 * (self.outputs == ALL_OUTPUTS)))
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -108,12 +148,14 @@ class Forest:
         nodes, sizes = self.nodes, self.sizes
         _need(0 < len(self.baseline) <= limits.MAX_CLASSES and np.isfinite(self.baseline).all(), "baseline")
         _need(
-            len(self.outputs) == len(sizes) and np.all((self.outputs >= 0) & (self.outputs < len(self.baseline))),
+            len(self.outputs) == len(sizes)
+            and np.all((self.outputs >= ALL_OUTPUTS) & (self.outputs < len(self.baseline))),
             "outputs",
         )
         _need(np.all(sizes > 0) and np.all(sizes < 2 * limits.MAX_LEAVES), "tree sizes")
         _need(sizes.sum(dtype=np.int64) == len(nodes) <= limits.MAX_NODES, "node count")
         _need(np.all((nodes["feature"] >= -1) & (nodes["feature"] < n_features)), "features")
+        _need(len(self.vectors) == self.vector_starts[-1] and np.isfinite(self.vectors).all(), "leaf vectors")
         _need(np.isfinite(nodes["value"]).all() and not np.isnan(nodes["threshold"]).any(), "values")
         _need(
             np.all(np.isfinite(nodes["cover"]) & (nodes["cover"] >= 0) & np.isfinite(nodes["gain"])), "covers or gains"
@@ -136,6 +178,11 @@ class Forest:
         counts = np.array([n_categories[feature] for feature in features.tolist()])[places]
         _need(np.all((self.categories >= 0) & (self.categories < counts)), "category codes")
         _need(np.all((np.diff(self.categories) > 0) | (np.diff(owner) > 0)), "category order")
+
+
+def _check_size(n_nodes: int) -> None:
+    if n_nodes > limits.MAX_NODES:
+        raise ValueError(f"the model has {n_nodes:,} nodes, and the limit is {limits.MAX_NODES:,}")
 
 
 def _need(holds: object, what: str) -> None:

@@ -16,6 +16,7 @@ from fastboost.data.vectors import read_offset
 from fastboost.features.base import with_derived
 from fastboost.model import file
 from fastboost.model.description import describe
+from fastboost.model.forest import ALL_OUTPUTS
 from fastboost.model.model_data import ModelData
 from fastboost.model.predictor import Predictor, run_walker, walker_of
 
@@ -180,7 +181,7 @@ class Model:
         scores = start_scores(forest.baseline, matrix.shape[0], read_offset(offset, matrix.shape[0]))
         for tree in forest:
             run_walker(walker_of(tree), matrix, scores, None, n_threads, self._predictor.absent)
-            if tree.output == len(scores) - 1:
+            if tree.output in (len(scores) - 1, ALL_OUTPUTS):
                 yield scores.copy()
 
     def _raw(self, scores: np.ndarray) -> np.ndarray:

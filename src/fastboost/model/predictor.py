@@ -6,7 +6,7 @@ import numpy as np
 
 from fastboost._kernels import sliced
 from fastboost._kernels.predict import walk
-from fastboost.data.matrix import Matrix
+from fastboost.data.matrix import AnyMatrix, Matrix, chunks
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.slices import make_plan
 
@@ -18,7 +18,7 @@ class Predictor:
 
     def __init__(self, forest: Forest, absent: float = 0.0) -> None:
         self.forest, self.absent = forest, absent
-        self.walker = walk.Walker(forest.nodes, forest.starts, forest.outputs, forest.categories)
+        self.walker = walk.Walker(forest.nodes, forest.starts, forest.outputs, forest.categories, forest.vectors)
         self._slicers: list[sliced.Slicer | None] = []
         self.lock = threading.Lock()  # held while anything large is prepared for the forest
 
@@ -39,6 +39,13 @@ class Predictor:
         else:
             run_walker(self.walker, matrix, scores, None, n_threads, self.absent)
 
+    def add_to_chunks(self, matrix: AnyMatrix, scores: np.ndarray, n_threads: int) -> None:
+        """The same for a matrix that may be streamed."""
+        for rows, chunk in chunks(matrix):
+            part = np.ascontiguousarray(scores[:, rows])
+            self.add_scores(chunk, part, n_threads)
+            scores[:, rows] = part
+
     def leaves(self, matrix: Matrix, n_threads: int) -> np.ndarray:
         """Return (trees, rows): the node in which each row ends."""
         leaves = np.empty((len(self.forest), matrix.shape[0]), np.int32)
@@ -48,7 +55,9 @@ class Predictor:
 
 def walker_of(tree: Tree) -> walk.Walker:
     """Return the kernel that runs one tree over rows."""
-    return walk.Walker(tree.nodes, np.array([0, len(tree.nodes)]), np.array([tree.output], np.int32), tree.categories)
+    return walk.Walker(
+        tree.nodes, np.array([0, len(tree.nodes)]), np.array([tree.output], np.int32), tree.categories, tree.vectors
+    )
 
 
 def run_walker(

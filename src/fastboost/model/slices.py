@@ -28,7 +28,7 @@ class Plan:
 
 def make_plan(forest: Forest) -> Plan | None:
     """Return the plan, or None for a forest that is better walked."""
-    if not len(forest) or forest.sizes.max() > 2 * MAX_LEAVES:
+    if not len(forest) or len(forest.vectors) or forest.sizes.max() > 2 * MAX_LEAVES:
         return None
     nodes, n_trees = forest.nodes, len(forest)
     splits = np.flatnonzero(nodes["feature"] >= 0)

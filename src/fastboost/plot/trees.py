@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.rules import integer
+from fastboost.model.forest import ALL_OUTPUTS, Forest
 from fastboost.model.model import model_data
 from fastboost.model.model_data import ModelData
 from fastboost.plot._canvas import GREY, as_text, axes_for
@@ -47,7 +48,7 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 4, ax: Any = None) -> A
     def place(node: int, depth: int) -> float:
         is_split = forest.nodes["feature"][node] >= 0
         if not is_split or depth == max_depth:
-            text = f"{high[node] - low[node]} leaves" if is_split else f"{forest.nodes['value'][node]:+.4g}"
+            text = f"{high[node] - low[node]} leaves" if is_split else _leaf_text(forest, index, node)
             boxes.append((depth, sum(not box[3] for box in boxes), text, False))
             return boxes[-1][1]
         rows = [place(forest.left_children[node] + side, depth + 1) for side in (0, 1)]
@@ -88,3 +89,12 @@ def _condition(data: ModelData, node: int) -> str:
         listed = ",\n".join(as_text(column.show(code), 18) for code in codes[:2])
         test = f"in {{{listed}{f' and {len(codes) - 2} more' * (len(codes) > 2)}}}"
     return f"{as_text(data.feature_names[split['feature']], 26)}\n{test}" + "\nor missing" * bool(split["missing_left"])
+
+
+def _leaf_text(forest: Forest, index: int, node: int) -> str:
+    if forest.outputs[index] != ALL_OUTPUTS:
+        return f"{forest.nodes['value'][node]:+.4g}"
+    rank = np.count_nonzero(forest.nodes["feature"][forest.starts[index] : node] < 0)
+    vector = forest.vectors[forest.vector_starts[index] + rank]
+    largest = int(np.abs(vector).argmax())
+    return f"output {largest}: {vector[largest]:+.3g}, …"

@@ -1,37 +1,36 @@
-"""The seam between boosting and a device: gradients in, one tree out."""
+"""The seam between boosting and a device: raw scores in, trees out."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from fastboost._core.sums import WeightedRows
 from fastboost.model.forest import Tree
 
-LeafSteps = Callable[
-    [np.ndarray, int], np.ndarray | None
-]  # from each row's leaf and the node count to each leaf's step
 
+class Rounds(NamedTuple):
+    """Some consecutive rounds of one sequence."""
 
-@dataclass(frozen=True, eq=False)
-class GradientPair:
-    """One output's derivatives, and the weighted rows that a tree is to see. Hessians of None are ones."""
-
-    gradients: np.ndarray
-    hessians: np.ndarray | None
-    rows: WeightedRows
+    trees: list[Tree]
+    snapshots: np.ndarray  # (rounds, outputs, watched rows): their raw scores after each round
 
 
 class TreeBuilder(Protocol):
-    """Grows one tree after another on the same training rows. `CpuTreeBuilder` is the one that exists."""
+    """Grows trees for one loss on one set of training rows. `CpuTreeBuilder` is the one that exists."""
 
-    def build(self, pair: GradientPair, output: int, key: int, leaf_steps: LeafSteps, scores: np.ndarray) -> Tree:
-        """Grow a tree for one output, and add its values to that output's `scores`, (rows,).
+    def boost(self, scores: np.ndarray, rounds: range, watched: np.ndarray, given: Sequence[Tree] = ()) -> Rounds:
+        """Grow the rounds of those numbers, and add them to the rows' `scores`, (outputs, rows).
 
-        `key` seeds its random draws. A leaf's value is the learning rate times its step: the one that `leaf_steps`
-        gives, or the Newton step if that returns None.
+        `watched` are the positions of the rows to take snapshots of. If trees are `given`, for all of these rounds and
+        from the same features, they keep their splits and only their leaves are fitted.
         """
 
-    def add_scores(self, tree: Tree, scores: np.ndarray) -> None:
-        """Add the values of a tree that was grown earlier to the training rows' `scores`, (outputs, rows)."""
+    def add_scores(self, trees: Sequence[Tree], scores: np.ndarray) -> None:
+        """Add the values of trees that were grown earlier to the rows' `scores`."""
+
+    def on_sample(self, sample: WeightedRows, watched: np.ndarray) -> tuple["TreeBuilder", np.ndarray | None]:
+        """Return a builder that sees just that sample, and the positions of the rows that it keeps; None for all.
+
+        It keeps the watched rows too.
+        """

@@ -1,7 +1,4 @@
 from enum import IntEnum
-from typing import Any
-
-from numpy import ndarray
 
 from fastboost._kernels.grow.search.base import SplitSearch
 
@@ -14,6 +11,3 @@ class Grower:
     def __init__(
         self, search: SplitSearch, order: GrowthOrder, batch_size: int, max_depth: int, max_leaves: int, room: int
     ) -> None: ...
-    def grow(
-        self, words: ndarray, weights: ndarray | None, total: ndarray, rules: dict[str, Any], key: int
-    ) -> tuple[ndarray, ndarray]: ...

@@ -10,18 +10,8 @@ from fastboost._kernels.grow.gain cimport node_value
 from fastboost._kernels.grow.search.base cimport SplitSearch
 from fastboost._kernels.grow.structs cimport GradientSums, Node, Split, SplitRules, minus
 from fastboost._kernels.runtime.maths cimport mix
-from fastboost._kernels.runtime.memory cimport allocate, start_of
+from fastboost._kernels.runtime.memory cimport allocate
 from fastboost._kernels.runtime.nodes cimport TreeNode
-
-import numpy as np
-
-from fastboost._kernels.runtime.nodes import NODE
-
-
-cpdef enum GrowthOrder:
-    DEEPEST_FIRST  # the same tree as level by level, with few histograms alive and the rows still in cache
-    LEVEL_BY_LEVEL
-    BEST_FIRST
 
 
 cdef enum:
@@ -37,17 +27,6 @@ cdef inline bint precedes(const Node* a, const Node* b, GrowthOrder order) noexc
 cdef class Grower:
     """A tree that would pass `room` leaves is an error; one that reaches `max_leaves` is finished."""
 
-    cdef SplitSearch search
-    cdef GrowthOrder order
-    cdef Py_ssize_t batch_size, max_depth, max_leaves, room
-    cdef list buffers
-    cdef Node* nodes
-    cdef Node** waiting  # a heap
-    cdef Py_ssize_t n_waiting
-    cdef Node** batch
-    cdef Node** opened
-    cdef double work
-
     def __init__(self, SplitSearch search, GrowthOrder order, Py_ssize_t batch_size, Py_ssize_t max_depth,
                  Py_ssize_t max_leaves, Py_ssize_t room):
         self.search, self.order, self.batch_size = search, order, batch_size
@@ -58,23 +37,45 @@ cdef class Grower:
         self.batch = <Node**>allocate(self.buffers, room, sizeof(void*))
         self.opened = <Node**>allocate(self.buffers, 2 * room, sizeof(void*))
 
-    def grow(self, const int64_t[:, ::1] words, const double[::1] weights, total, SplitRules rules, uint64_t key):
-        """Return the tree's nodes, level by level, and the categories that its splits list, in the nodes' order.
+    cdef int grow(self, const int64_t* words, const double* weights, GradientSums total, SplitRules rules,
+                  uint64_t key) except -1 nogil:
+        # `words` holds the rows' gradients and `total` their sums over all workers. Rows of weight 0 take no part.
+        self.search.rules, self.search.words = rules, words
+        self.plant(total, weights, key)
+        while self.n_waiting and self.n_leaves() < self.max_leaves:
+            self.split_batch(self.take_batch())
+        return 0
 
-        `words` holds the rows' gradients and `total` their sums over all workers. Rows of weight 0 take no part.
-        Gains are in fixed-point units; values and covers are left for `leaves.fit_values`.
-        """
-        cdef GradientSums sums = GradientSums(total[0], total[1], total[2])
-        cdef const double* sample = start_of(weights)
-        self.search.rules = rules
-        self.search.words = <const int64_t*>&words[0, 0] if words.shape[0] else NULL
-        with nogil:
-            self.plant(sums, sample, key)
-            while self.n_waiting and self.n_leaves() < self.max_leaves:
-                self.split_batch(self.take_batch())
-        return self.export()
+    cdef void adopt(self, const TreeNode* nodes, Py_ssize_t n_nodes, const int32_t* categories) noexcept nogil:
+        # Takes the splits of a tree that was grown on the same bins, in place of growing one.
+        cdef Py_ssize_t index, place
+        cdef Node* node
+        self.search.n_nodes = n_nodes
+        for index in range(n_nodes):
+            node = self.nodes + index
+            node.number, node.begin, node.end = index, 0, 0
+            node.children = self.nodes + nodes[index].left if nodes[index].left else NULL
+            node.split.feature, node.split.missing_left = nodes[index].feature, nodes[index].missing_left
+            node.split.cut = nodes[index].set_size
+            if node.children and nodes[index].set_size < 0:
+                node.split.cut = self.bin_of(node.split.feature, nodes[index].threshold)
+            for place in range(nodes[index].set_size):
+                node.split.left_bins[place] = self.bin_of(node.split.feature, categories[0])
+                categories += 1
+        self.search.forget_rows()
 
-    cdef inline Py_ssize_t n_leaves(self) noexcept nogil:
+    cdef int32_t bin_of(self, int feature, double edge) noexcept nogil:
+        cdef const double* edges = &self.search.features.edges[self.search.features.first_cell[feature]]
+        cdef int32_t middle, low = 1, high = self.search.features.n_cells[feature] - 1
+        while low < high:
+            middle = (low + high) // 2
+            if edges[middle] < edge:
+                low = middle + 1
+            else:
+                high = middle
+        return low
+
+    cdef Py_ssize_t n_leaves(self) noexcept nogil:
         return (self.search.n_nodes + 1) // 2
 
     cdef int plant(self, GradientSums total, const double* weights, uint64_t key) except -1 nogil:
@@ -170,15 +171,14 @@ cdef class Grower:
         self.waiting[place] = last
         return first
 
-    cdef export(self):
-        # Numbering level by level hides the order of growth, which depends on the number of threads.
+    cdef Py_ssize_t export(self, TreeNode* out, int32_t* categories) noexcept nogil:
+        # Writes the nodes level by level, which hides the order of growth, and the categories that the splits list.
+        # Returns how many those are. Gains are in fixed-point units; values and covers are left for `fit_values`.
         cdef Py_ssize_t index, n_numbered = 1, n_listed = 0
         cdef Node** queue = self.opened
         cdef Node* node
-        tree = np.empty(self.search.n_nodes, NODE)
-        cdef TreeNode[::1] out = tree
         queue[0] = self.nodes
-        for index in range(out.shape[0]):
+        for index in range(self.search.n_nodes):
             node = queue[index]
             node.number = index
             out[index] = TreeNode(0, 0, 0, 0, -1, 0, -1, False)
@@ -187,24 +187,19 @@ cdef class Grower:
                 out[index].left = n_numbered
                 queue[n_numbered], queue[n_numbered + 1] = node.children, node.children + 1
                 n_numbered += 2
-                n_listed += max(out[index].set_size, 0)
-        categories = np.empty(n_listed, np.int32)
-        cdef int32_t[::1] codes = categories
-        n_listed = 0
-        for index in range(out.shape[0]):
             if out[index].set_size > 0:
-                self.list_categories(&queue[index].split, &codes[n_listed])
+                self.list_categories(&node.split, categories + n_listed)
                 n_listed += out[index].set_size
-        return tree, categories
+        return n_listed
 
-    cdef void describe(self, const Split* split, TreeNode* out) noexcept:
+    cdef void describe(self, const Split* split, TreeNode* out) noexcept nogil:
         out.feature, out.gain, out.missing_left = split.feature, split.gain, split.missing_left
         if self.search.features.is_category[split.feature]:
             out.set_size = split.cut
         else:
             out.threshold = self.search.threshold(split)
 
-    cdef void list_categories(self, const Split* split, int32_t* codes) noexcept:
+    cdef void list_categories(self, const Split* split, int32_t* codes) noexcept nogil:
         # In ascending order, which the bins share with the codes.
         cdef const double* edges = &self.search.features.edges[self.search.features.first_cell[split.feature]]
         cdef int index, other, place

@@ -76,14 +76,15 @@ cdef class Walker:
     cdef double* values
     cdef const int32_t* categories
     cdef const int64_t[::1] starts
-    cdef const int32_t[::1] outputs
+    cdef const int32_t[::1] outputs  # -1 for a tree with vector leaves, whose values here are rows of `vectors`
+    cdef const double[:, ::1] vectors
 
     def __init__(self, const TreeNode[::1] nodes, const int64_t[::1] starts, const int32_t[::1] outputs,
-                 const int32_t[::1] categories):
-        cdef Py_ssize_t tree, index
+                 const int32_t[::1] categories, const double[:, ::1] vectors):
+        cdef Py_ssize_t tree, index, n_vectors = 0
         cdef int32_t n_listed = 0
         cdef PackedNode* step
-        self.buffers, self.starts, self.outputs = [categories], starts, outputs
+        self.buffers, self.starts, self.outputs, self.vectors = [categories], starts, outputs, vectors
         self.categories = &categories[0] if categories.shape[0] else NULL
         self.steps = <PackedNode*>allocate(self.buffers, nodes.shape[0], sizeof(PackedNode) + 8)
         self.values = <double*>(self.steps + nodes.shape[0])
@@ -94,6 +95,9 @@ cdef class Walker:
                 if nodes[index].feature >= 0:
                     step.test.threshold, step.left = nodes[index].threshold, starts[tree] + nodes[index].left
                     step.feature = 4 * nodes[index].feature + (0 if nodes[index].missing_left else MISSING_RIGHT)
+                elif outputs[tree] < 0:
+                    self.values[index] = n_vectors
+                    n_vectors += 1
                 if nodes[index].set_size >= 0:
                     step.test.categories = CategorySet(n_listed, nodes[index].set_size)
                     step.feature += BY_CATEGORY
@@ -190,7 +194,8 @@ cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride,
     cdef const floating* rows[LANES]
     cdef uint32_t[LANES] places
     cdef Py_ssize_t[LANES] lane_tree, lane_row
-    cdef Py_ssize_t walked, tree = 0, row = 0, n_trees = forest.outputs.shape[0]
+    cdef const double* vector
+    cdef Py_ssize_t walked, output, tree = 0, row = 0, n_trees = forest.outputs.shape[0]
     cdef int lane, n_lanes
     while tree < n_trees:
         n_lanes = 0
@@ -206,7 +211,11 @@ cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride,
             descend(forest.steps, forest.categories, rows, stride, places, n_lanes)
         for lane in range(n_lanes):
             walked = lane_tree[lane]
-            if out.scores:
+            if out.scores and forest.outputs[walked] < 0:
+                vector = &forest.vectors[<Py_ssize_t>forest.values[places[lane]], 0]
+                for output in range(forest.vectors.shape[1]):
+                    out.scores[output * out.stride + lane_row[lane]] += vector[output]
+            elif out.scores:
                 out.scores[forest.outputs[walked] * out.stride + lane_row[lane]] += forest.values[places[lane]]
             else:
                 out.leaves[walked * out.stride + lane_row[lane]] = places[lane] - forest.starts[walked]

@@ -1,13 +1,17 @@
 """Sums over rows that don't depend on their order: numbers are scaled, rounded to integers, and added as such.
 
-Arrays are (rows,). A `weights` of None, or a `hessians` of None, is all ones. Where the weights are `repeats`, a value
-is rounded before it is multiplied, so that a weight of 3 gives just what three rows would. The caller picks scales
-that keep every sum under 2^62. Threads take blocks of rows, and their sums meet in a reduction.
+Arrays are (rows,), and None is all ones. The caller picks scales that keep every sum under 2^62. Threads take blocks of
+rows, and each adds into its own part of the scratch.
 """
-from libc.math cimport fabs
+from cpython.pycapsule cimport PyCapsule_New
+from libc.math cimport fabs, frexp, isfinite, ldexp
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
-from fastboost._kernels.runtime.maths cimport bits_of, from_bits, nearest
+from fastboost._kernels.round.loops cimport (
+    LINE, MASKED, REPEATED, SCALED, Operand, PackTotals, RowGradients, SumLoops,
+)
+from fastboost._kernels.runtime.maths cimport bits_of, clip, from_bits, nearest, rounder
 from fastboost._kernels.runtime.memory cimport start_of
 from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
 
@@ -16,81 +20,95 @@ import numpy as np
 
 cdef enum:
     BLOCK = 512
-    LINE = 8  # words in a cache line, which keeps the threads' results apart
 
-
-ctypedef struct Operand:
-    const double* values
-    const double* weights
-    double scale
-    bint repeats
+cdef double[BLOCK] ONES
+for index in range(BLOCK):
+    ONES[index] = 1
 
 
 ctypedef struct ReduceJob:
     Operand source
     bint absolute
-    int64_t* results  # (threads, LINE)
+    int64_t* results
 
 
 ctypedef struct PackJob:
-    Operand g
-    Operand h
-    Operand n
+    RowGradients rows
     double floor
     bint wide
-    Py_ssize_t n_words
+    bint counted
     int64_t* words
-    int64_t* totals  # (threads, LINE)
+    int64_t* totals
 
 
 ctypedef struct GroupJob:
-    Operand g
-    Operand h
+    RowGradients rows
     const int32_t* groups
-    int64_t* sums  # (threads, stride)
+    int64_t* sums
     Py_ssize_t stride
 
 
+cdef inline const double* block_of(const double* array, Py_ssize_t start) noexcept nogil:
+    return array + start if array else &ONES[0]
+
+
 cdef inline void round_block(Operand source, Py_ssize_t start, Py_ssize_t count, int64_t* out) noexcept nogil:
-    cdef const double* values = source.values
-    cdef const double* weights = source.weights
+    cdef const double* values = block_of(source.values, start)
+    cdef const double* weights = block_of(source.weights, start)
+    cdef double scale = source.scale
+    cdef int64_t unit
     cdef Py_ssize_t i
-    if weights == NULL:
+    if source.values == NULL and (source.weights == NULL or source.weighing == MASKED):
+        unit = nearest(scale)
         for i in range(count):
-            out[i] = nearest((values[start + i] if values else 1) * source.scale)
-    elif source.repeats:
+            out[i] = unit if weights[i] else 0
+    elif source.weights == NULL:
         for i in range(count):
-            out[i] = nearest(((values[start + i] if values else 1) if weights[start + i] else 0) * source.scale) \
-                * <int32_t>weights[start + i]
+            out[i] = nearest(values[i] * scale)
+    elif source.weighing == MASKED:
+        for i in range(count):
+            out[i] = nearest(kept(values[i], weights[i]) * scale)
+    elif source.weighing == REPEATED:
+        for i in range(count):
+            out[i] = nearest(kept(values[i], weights[i]) * scale) * <int32_t>weights[i]
     else:
         for i in range(count):
-            out[i] = nearest((values[start + i] if values else 1) * weights[start + i] * source.scale)
+            out[i] = nearest(values[i] * weights[i] * scale)
+
+
+cdef inline double kept(double value, double weight) noexcept nogil:
+    # A row that weighs nothing may have any value, even one that is not finite.
+    return value if weight else 0
 
 
 cdef void peak_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
-    # Magnitudes are ordered as their bits, with NaN above infinity.
+    # Magnitudes are ordered as their bits, with NaN above infinity. Four running maxima hide the comparison's latency.
     cdef const ReduceJob* job = <const ReduceJob*>shared
-    cdef Operand source = job.source
-    cdef Py_ssize_t i
-    cdef int64_t peak = job.results[LINE * thread]
-    cdef double value
-    for i in range(start, start + count):
-        value = source.values[i] if source.values else 1
-        if source.weights:
-            value *= (1.0 if source.weights[i] else 0.0) if source.repeats else source.weights[i]
-        peak = max(peak, bits_of(fabs(value)))
-    job.results[LINE * thread] = peak
+    cdef const double* values = block_of(job.source.values, start)
+    cdef const double* weights = block_of(job.source.weights, start)
+    cdef bint is_scaled = job.source.weighing == SCALED
+    cdef int64_t[BLOCK] sizes
+    cdef int64_t a = 0, b = 0, c = 0, d = 0
+    cdef Py_ssize_t i, quarter = (count + 3) // 4
+    for i in range(count):
+        sizes[i] = bits_of(fabs(values[i] * (weights[i] if is_scaled else min(weights[i], 1.0))))
+    for i in range(count, 4 * quarter):
+        sizes[i] = 0
+    for i in range(quarter):
+        a, b = max(a, sizes[i]), max(b, sizes[quarter + i])
+        c, d = max(c, sizes[2 * quarter + i]), max(d, sizes[3 * quarter + i])
+    job.results[LINE * thread] = max(job.results[LINE * thread], a, b, c, d)
 
 
-def peak(const double[::1] values, const double[::1] weights, Py_ssize_t n_rows, bint repeats, int n_threads):
-    """Return the greatest magnitude that will be rounded; NaN if there is one."""
-    cdef int64_t[::1] peaks = np.zeros(LINE * n_threads, np.int64)
-    cdef ReduceJob job = ReduceJob(Operand(start_of(values), start_of(weights), 1, repeats), False, &peaks[0])
-    with nogil:
-        run_blocks(peak_block, &job, n_rows, BLOCK, threads_for(n_threads, 0.3 * n_rows))
+cdef double find_peak(Operand source, Py_ssize_t n_rows, int64_t* scratch, int n_threads) noexcept nogil:
+    cdef ReduceJob job = ReduceJob(source, False, scratch)
+    cdef int thread
+    n_threads = threads_for(n_threads, 0.3 * n_rows)
+    memset(scratch, 0, 8 * LINE * n_threads)
+    run_blocks(peak_block, &job, n_rows, BLOCK, n_threads)
     for thread in range(n_threads):
-        peaks[0] = max(peaks[0], peaks[LINE * thread])
-    return from_bits(peaks[0])
+        scratch[0] = max(scratch[0], scratch[LINE * thread])
+    return from_bits(scratch[0])
 
 
 cdef void total_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
@@ -105,87 +123,93 @@ cdef void total_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thre
     job.results[LINE * thread] += total
 
 
-def total(const double[::1] values, const double[::1] weights, Py_ssize_t n_rows, double scale, bint repeats,
-          bint absolute, int n_threads):
-    """Return the sum of the rounded values, or of their magnitudes."""
-    cdef int64_t[::1] totals = np.zeros(LINE * n_threads, np.int64)
-    cdef ReduceJob job = ReduceJob(Operand(start_of(values), start_of(weights), scale, repeats), absolute, &totals[0])
-    with nogil:
-        run_blocks(total_block, &job, n_rows, BLOCK, threads_for(n_threads, 0.5 * n_rows))
+cdef int64_t find_total(Operand source, bint absolute, Py_ssize_t n_rows, int64_t* scratch,
+                        int n_threads) noexcept nogil:
+    cdef ReduceJob job = ReduceJob(source, absolute, scratch)
+    n_threads = threads_for(n_threads, 0.5 * n_rows)
+    memset(scratch, 0, 8 * LINE * n_threads)
+    run_blocks(total_block, &job, n_rows, BLOCK, n_threads)
+    add_up(scratch, LINE, n_threads)
+    return scratch[0]
+
+
+cdef void add_up(int64_t* scratch, Py_ssize_t stride, int n_threads) noexcept nogil:
+    # Adds the other threads' parts to the first one's.
+    cdef Py_ssize_t thread, place
     for thread in range(1, n_threads):
-        totals[0] += totals[LINE * thread]
-    return totals[0]
+        for place in range(stride):
+            scratch[place] += scratch[thread * stride + place]
 
 
-cdef int64_t count_lost(Operand source, double floor, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
-    # Rows whose value is not zero, yet under one unit.
-    cdef Py_ssize_t i
+cdef inline int64_t whole(double x) noexcept nogil:
+    # `nearest`, for |x| < 2^51.
+    return bits_of(x + rounder()) - bits_of(rounder())
+
+
+cdef inline int64_t round_narrow(Operand source, double floor, Py_ssize_t start, Py_ssize_t count,
+                                 int64_t* out) noexcept nogil:
+    # `round_block` for values under 2^31. Returns the number of rows whose value is not zero, yet under one unit.
+    cdef const double* values = block_of(source.values, start)
+    cdef const double* weights = block_of(source.weights, start)
+    cdef double size, weight, scale = source.scale
     cdef int64_t lost = 0
-    cdef double size, weight
-    for i in range(start, start + count):
-        size = max(fabs(source.values[i]), floor) if source.values else 1
-        weight = source.weights[i] if source.weights else 1
-        size *= source.scale * (1 if source.repeats else weight)
-        lost += (<int32_t>weight if source.repeats else 1) if (size > 0) & (size < 1) else 0
+    cdef Py_ssize_t i
+    if source.weighing == SCALED:
+        for i in range(count):
+            out[i] = whole(values[i] * weights[i] * scale)
+            size = max(fabs(values[i]), floor) * (scale * weights[i])
+            lost += (size > 0) & (size < 1)
+        return lost
+    for i in range(count):
+        weight = weights[i]
+        out[i] = whole((kept(values[i], weight) * scale + rounder() - rounder()) * weight)
+        size = max(fabs(values[i]), floor) * scale
+        lost += whole(weight if (size > 0) & (size < 1) else 0)
     return lost
 
 
 cdef void pack_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
     cdef const PackJob* job = <const PackJob*>shared
-    cdef Operand g = job.g, h = job.h, n = job.n
-    cdef Py_ssize_t n_words = job.n_words, wide = job.wide
+    cdef Py_ssize_t i, n_words = 1 + job.wide + job.counted
     cdef int64_t* words = job.words + start * n_words
-    cdef int64_t* totals = job.totals + thread * LINE
-    cdef int64_t[BLOCK] gs, hs
-    cdef int64_t sum_g = 0, sum_h = 0, sum_n = 0, rows
-    cdef Py_ssize_t i
-    round_block(g, start, count, gs)
-    round_block(h, start, count, hs)
+    cdef PackTotals* totals = <PackTotals*>(job.totals + thread * LINE)
+    cdef const double* weights = block_of(job.rows.g.weights, start)
+    cdef const double* copies = block_of(job.rows.copies, start)
+    cdef int64_t[BLOCK] gs, hs, ns
+    cdef int64_t sum_g = 0, sum_h = 0, sum_n = 0
+    if job.wide:
+        round_block(job.rows.g, start, count, gs)
+        round_block(job.rows.h, start, count, hs)
+    else:
+        totals.lost_g += round_narrow(job.rows.g, job.floor, start, count, gs)
+        totals.lost_h += round_narrow(job.rows.h, job.floor, start, count, hs)
     for i in range(count):
-        sum_g += gs[i]
-        sum_h += hs[i]
+        ns[i] = whole(kept(copies[i], weights[i]))
+        sum_g, sum_h, sum_n = sum_g + gs[i], sum_h + hs[i], sum_n + ns[i]
+    totals.g, totals.h, totals.n = totals.g + sum_g, totals.h + sum_h, totals.n + sum_n
     if n_words == 1:
         for i in range(count):
             words[i] = gs[i] * 4294967296LL + hs[i]
-    elif wide:
+    elif job.wide:
         for i in range(count):
             words[i * n_words], words[i * n_words + 1] = gs[i], hs[i]
     else:
         for i in range(count):
             words[2 * i] = gs[i] * 4294967296LL + hs[i]
-    for i in range(count if n_words > 1 + wide else 0):
-        rows = 1
-        if g.weights and g.weights[start + i] == 0:
-            rows = 0
-        elif n.weights:
-            rows = <int64_t>n.weights[start + i]
-        words[(i + 1) * n_words - 1] = rows
-        sum_n += rows
-    totals[0] += sum_g
-    totals[1] += sum_h
-    totals[2] += sum_n
-    if not wide:
-        totals[3] += count_lost(g, job.floor, start, count)
-        totals[4] += count_lost(h, job.floor, start, count)
+    for i in range(count if job.counted else 0):
+        words[(i + 1) * n_words - 1] = ns[i]
 
 
-def pack(const double[::1] gradients, const double[::1] hessians, const double[::1] weights, const double[::1] copies,
-         double g_scale, double h_scale, bint repeats, double floor, bint wide, int64_t[:, ::1] words, int n_threads):
-    """Fill `words`, (rows, 1 to 3): g and h in one word or two, and if there is a word more, the row's count.
-
-    A row counts as its `copies`, or as one. Returns the sums of g, h and the counts, then how many rows lose their g
-    and their h to rounding in one word. For that, no value counts as smaller than `floor`.
-    """
-    cdef Operand g = Operand(start_of(gradients), start_of(weights), g_scale, repeats)
-    cdef Operand h = Operand(start_of(hessians), g.weights, h_scale, repeats)
-    cdef Operand n = Operand(NULL, start_of(copies), 1, True)
-    result = np.zeros((n_threads, LINE), np.int64)
-    cdef int64_t[:, ::1] totals = result
-    cdef int64_t* first_word = &words[0, 0] if words.shape[0] else NULL
-    cdef PackJob job = PackJob(g, h, n, floor, wide, words.shape[1], first_word, &totals[0, 0])
-    with nogil:
-        run_blocks(pack_block, &job, words.shape[0], BLOCK, threads_for(n_threads, words.shape[0]))
-    return result[0] if n_threads == 1 else result.sum(axis=0)
+cdef PackTotals pack(const RowGradients* rows, double floor, bint wide, bint counted, int64_t* words, int64_t* scratch,
+                     int n_threads) noexcept nogil:
+    # Fills (rows, 1 to 3) words: g and h in one or two, and then the row's count if `counted`.
+    # In counting the rows that are lost to rounding, no value is taken as smaller than `floor`.
+    cdef PackJob job = PackJob(rows[0], floor, wide, counted, words, scratch)
+    n_threads = threads_for(n_threads, rows.n_rows)
+    memset(scratch, 0, 8 * LINE * n_threads)
+    run_blocks(pack_block, &job, rows.n_rows, BLOCK, n_threads)
+    add_up(scratch, LINE, n_threads)
+    return (<PackTotals*>scratch)[0]
 
 
 cdef void add_by_group(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
@@ -194,24 +218,94 @@ cdef void add_by_group(void* shared, Py_ssize_t start, Py_ssize_t count, int thr
     cdef int64_t* sums = job.sums + thread * job.stride
     cdef int64_t[BLOCK] gs, hs
     cdef Py_ssize_t i, place
-    round_block(job.g, start, count, gs)
-    round_block(job.h, start, count, hs)
+    round_block(job.rows.g, start, count, gs)
+    round_block(job.rows.h, start, count, hs)
     for i in range(count):
         place = 2 * <Py_ssize_t>groups[start + i]
         sums[place], sums[place + 1] = sums[place] + gs[i], sums[place + 1] + hs[i]
 
 
-def group_sums(const double[::1] gradients, const double[::1] hessians, const double[::1] weights, double g_scale,
-               double h_scale, bint repeats, const int32_t[::1] groups, Py_ssize_t n_groups, int n_threads):
-    """(n_groups, 2): the sums of g and of h in each group, such as a leaf. Each thread adds into its own copy."""
-    cdef Operand g = Operand(start_of(gradients), start_of(weights), g_scale, repeats)
-    cdef Operand h = Operand(start_of(hessians), g.weights, h_scale, repeats)
-    cdef Py_ssize_t n_rows = groups.shape[0]
-    n_threads = threads_for(n_threads, 1.5 * n_rows - 2 * n_groups * n_threads)
-    result = np.zeros((n_threads, n_groups + 4, 2), np.int64)
-    cdef int64_t[:, :, ::1] sums = result
-    cdef const int32_t* first_group = &groups[0] if n_rows else NULL
-    cdef GroupJob job = GroupJob(g, h, first_group, &sums[0, 0, 0], 2 * sums.shape[1])
+cdef void sum_groups(const RowGradients* rows, const int32_t* groups, Py_ssize_t n_groups, int64_t* scratch,
+                     int n_threads) noexcept nogil:
+    # Leaves (n_groups, 2) at the start of the scratch: the sums of g and of h in each group, such as a leaf.
+    cdef GroupJob job = GroupJob(rows[0], groups, scratch, 2 * n_groups + LINE)
+    n_threads = threads_for(n_threads, 1.5 * rows.n_rows - 2 * n_groups * n_threads)
+    memset(scratch, 0, 8 * job.stride * n_threads)
+    run_blocks(add_by_group, &job, rows.n_rows, BLOCK, n_threads)
+    add_up(scratch, job.stride, n_threads)
+
+
+cdef SumLoops loops = SumLoops(find_peak, find_total, pack, sum_groups)
+LOOPS = PyCapsule_New(&loops, b"SumLoops", NULL)
+
+
+cdef inline Operand operand(const double[::1] values, const double[::1] weights, double scale, bint repeats) noexcept:
+    return Operand(start_of(values), start_of(weights), scale, REPEATED if repeats else SCALED)
+
+
+def peak(const double[::1] values, const double[::1] weights, Py_ssize_t n_rows, bint repeats, int n_threads):
+    """Return the greatest magnitude that will be rounded; NaN if there is one."""
+    cdef int64_t[::1] scratch = np.empty(LINE * n_threads, np.int64)
+    cdef Operand source = operand(values, weights, 1, repeats)
+    cdef double found
     with nogil:
-        run_blocks(add_by_group, &job, n_rows, BLOCK, n_threads)
-    return (result[0] if n_threads == 1 else result.sum(axis=0))[:n_groups]
+        found = find_peak(source, n_rows, &scratch[0], n_threads)
+    return found
+
+
+def total(const double[::1] values, const double[::1] weights, Py_ssize_t n_rows, double scale, bint repeats,
+          int n_threads):
+    """Return the sum of the rounded values."""
+    cdef int64_t[::1] scratch = np.empty(LINE * n_threads, np.int64)
+    cdef Operand source = operand(values, weights, scale, repeats)
+    with nogil:
+        find_total(source, False, n_rows, &scratch[0], n_threads)
+    return scratch[0]
+
+
+def totals(const double[:, ::1] values, const double[::1] weights, bint repeats, int spare_bits, double tiny):
+    """Return the weighted sum of each of several vectors, as `WeightedRows.total` finds it on one worker."""
+    result = np.zeros(values.shape[0])
+    cdef double[::1] out = result
+    cdef Operand source = operand(None, weights, 1, repeats)
+    cdef int64_t[LINE] scratch
+    cdef Py_ssize_t index
+    cdef double highest
+    cdef int exponent
+    with nogil:
+        for index in range(values.shape[0] if values.shape[1] else 0):
+            source.values = &values[index, 0]
+            highest = find_peak(source, values.shape[1], scratch, 1)
+            if not isfinite(highest):
+                out[index] = highest
+            elif highest > tiny:
+                frexp(highest, &exponent)
+                source.scale = ldexp(1, spare_bits - exponent)
+                out[index] = find_total(source, False, values.shape[1], scratch, 1) / source.scale
+    return result
+
+
+def group_sums(const double[::1] values, const double[::1] others, const double[::1] weights, double scale,
+               double other_scale, bint repeats, const int32_t[::1] groups, Py_ssize_t n_groups, int n_threads):
+    """Return (n_groups, 2): the rounded sums of the values and of the others in each group."""
+    cdef RowGradients rows = RowGradients(operand(values, weights, scale, repeats),
+                                          operand(others, weights, other_scale, repeats), NULL, groups.shape[0], 0)
+    cdef const int32_t* first_group = &groups[0] if rows.n_rows else NULL
+    result = np.empty((2 * n_groups + LINE) * n_threads, np.int64)
+    cdef int64_t[::1] sums = result
+    with nogil:
+        sum_groups(&rows, first_group, n_groups, &sums[0], n_threads)
+    return result[:2 * n_groups].reshape(-1, 2)
+
+
+def clipped_errors(const double[::1] residuals, const double[::1] steps, const int32_t[::1] groups, double limit):
+    """Return (2, rows): each residual less its group's step, clipped to the limit; and 1 where it was within that."""
+    result = np.empty((2, residuals.shape[0]))
+    cdef double[:, ::1] out = result
+    cdef Py_ssize_t row
+    cdef double error
+    with nogil:
+        for row in range(residuals.shape[0]):
+            error = residuals[row] - steps[groups[row]]
+            out[0, row], out[1, row] = clip(error, -limit, limit), 1.0 if fabs(error) <= limit else 0.0
+    return result

@@ -2,12 +2,13 @@
 
 `y`, `raw` and the outputs are (rows,); softmax has (classes, rows). Threads write disjoint blocks of rows.
 """
+from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport fabs
 from libc.stdint cimport int32_t
 
+from fastboost._kernels.round.loops cimport GradientJob, GradientLoops
 from fastboost._kernels.runtime.maths cimport clip, exp, log, softplus
 from fastboost._kernels.runtime.memory cimport start_of
-from fastboost._kernels.runtime.nodes cimport TreeNode
 from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
 
 import numpy as np
@@ -21,6 +22,7 @@ cpdef enum Formula:
     POISSON
     GAMMA
     TWEEDIE  # `parameter` is the power, between 1 and 2
+    SOFTMAX  # of all outputs at once; `parameter` multiplies the Hessians
 
 
 cdef enum:
@@ -32,19 +34,15 @@ ctypedef struct GradientPair:
     double h
 
 
-ctypedef struct Job:  # arrays are (outputs, n_rows), and a task uses those that it needs
-    Formula formula
-    double parameter
-    const double* y
-    const double* raw
+ctypedef struct ProjectJob:
+    const GradientJob* source
+    const double* direction  # (outputs,)
     double* g
     double* h
-    Py_ssize_t n_outputs
-    Py_ssize_t n_rows
 
 
 ctypedef struct UpdateJob:
-    const TreeNode* nodes
+    const double* values  # by node
     const int32_t* leaf_of_row
     double* raw
 
@@ -111,9 +109,9 @@ cdef inline void gradients_loop(const Formula formula, const double* y, const do
 
 cdef void gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
     # A constant formula leaves a loop without branches, which vectorises.
-    cdef const Job* job = <const Job*>shared
+    cdef const GradientJob* job = <const GradientJob*>shared
     cdef double[BLOCK] unwanted
-    cdef Formula formula = job.formula
+    cdef Formula formula = <Formula>job.formula
     cdef double parameter = job.parameter
     cdef const double* y = job.y + start
     cdef const double* raw = job.raw + start
@@ -135,36 +133,72 @@ cdef void gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int 
         gradients_loop(TWEEDIE, y, raw, parameter, count, g, h)
 
 
-def fill_gradients(Formula formula, double parameter, const double[::1] y, const double[::1] raw, double[::1] gradients,
-                   double[::1] hessians, int n_threads):
-    """Write each row's gradient, and its Hessian unless that buffer is None."""
-    cdef Job job = Job(formula, parameter, start_of(y), start_of(raw), <double*>start_of(gradients),
-                       <double*>start_of(hessians), 1, y.shape[0])
+cdef void fill(GradientJob* job, int n_threads) noexcept nogil:
+    n_threads = threads_for(n_threads, (1 + 2 * (job.formula != SQUARED)) * job.n_rows * job.n_outputs)
+    if job.formula == SOFTMAX:
+        run_blocks(softmax_gradients_block, job, job.n_rows, BLOCK, n_threads)
+    else:
+        run_blocks(gradients_block, job, job.n_rows, BLOCK, n_threads)
+
+
+def fill_gradients(Formula formula, double parameter, const double[::1] y, const double[:, ::1] raw,
+                   double[:, ::1] gradients, double[:, ::1] hessians, int n_threads):
+    """Write the gradients, and the Hessians unless that buffer is None: of one output, or for SOFTMAX of all."""
+    cdef GradientJob job = GradientJob(formula, parameter, start_of(y), start_of(raw[0]),
+                                       <double*>start_of(gradients[0]), NULL, raw.shape[0], raw.shape[1])
+    if hessians is not None:
+        job.h = <double*>start_of(hessians[0])
     with nogil:
-        run_blocks(gradients_block, &job, job.n_rows, BLOCK, threads_for(n_threads, job.n_rows))
+        fill(&job, n_threads)
 
 
-def losses(Formula formula, double parameter, const double[::1] y, const double[::1] raw):
-    """Each row's loss."""
-    result = np.empty(y.shape[0])
-    cdef double[::1] out = result
+cdef void losses_loop(Formula formula, double parameter, const double* y, const double* raw, Py_ssize_t count,
+                      double* out) noexcept nogil:
+    # The common ones get loops that vectorise.
     cdef Py_ssize_t i
+    if formula == SQUARED:
+        for i in range(count):
+            out[i] = loss(SQUARED, y[i], raw[i], parameter)
+    elif formula == LOGISTIC:
+        for i in range(count):
+            out[i] = loss(LOGISTIC, y[i], raw[i], parameter)
+    elif formula == POISSON:
+        for i in range(count):
+            out[i] = loss(POISSON, y[i], raw[i], parameter)
+    else:
+        for i in range(count):
+            out[i] = loss(formula, y[i], raw[i], parameter)
+
+
+def losses(Formula formula, double parameter, const double[::1] y, const double[:, :] raw):
+    """Return each row's loss under each of several scores, as (scores, rows). Each one's rows are adjacent."""
+    result = np.empty((raw.shape[0], y.shape[0]))
+    cdef double[:, ::1] out = result
+    cdef Py_ssize_t index
     with nogil:
-        if formula == LOGISTIC:  # the dearest two of the common ones get loops that vectorise
-            for i in range(y.shape[0]):
-                out[i] = loss(LOGISTIC, y[i], raw[i], parameter)
-        elif formula == POISSON:
-            for i in range(y.shape[0]):
-                out[i] = loss(POISSON, y[i], raw[i], parameter)
-        else:
-            for i in range(y.shape[0]):
-                out[i] = loss(formula, y[i], raw[i], parameter)
+        for index in range(raw.shape[0] if y.shape[0] else 0):
+            losses_loop(formula, parameter, &y[0], &raw[index, 0], y.shape[0], &out[index, 0])
+    return result
+
+
+def softmax_losses(const double[::1] y, const double[:, :, ::1] raw):
+    """The same for scores of (classes, rows) each."""
+    result = np.empty((raw.shape[0], y.shape[0]))
+    cdef double[:, ::1] out = result, probabilities = np.empty((raw.shape[1], raw.shape[2]))
+    cdef GradientJob job = GradientJob(SOFTMAX, 0, NULL, NULL, NULL, NULL, raw.shape[1], raw.shape[2])
+    cdef Py_ssize_t index, row
+    with nogil:
+        for index in range(raw.shape[0] if y.shape[0] else 0):
+            job.raw, job.g = &raw[index, 0, 0], &probabilities[0, 0]
+            run_blocks(softmax_block, &job, job.n_rows, BLOCK, 1)
+            for row in range(job.n_rows):
+                out[index, row] = -log(probabilities[<Py_ssize_t>y[row], row])
     return result
 
 
 cdef void softmax_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
     # Writes the probabilities to `g`.
-    cdef const Job* job = <const Job*>shared
+    cdef const GradientJob* job = <const GradientJob*>shared
     cdef const double* raw = job.raw + start
     cdef double* out = job.g + start
     cdef double[BLOCK] highest, total
@@ -186,15 +220,16 @@ cdef void softmax_block(void* shared, Py_ssize_t start, Py_ssize_t count, int th
 
 
 cdef void softmax_gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
-    cdef const Job* job = <const Job*>shared
+    cdef const GradientJob* job = <const GradientJob*>shared
     cdef const double* y = job.y + start
     cdef double damping = job.parameter
+    cdef double[BLOCK] unwanted
     cdef double* g
     cdef double* h
     cdef Py_ssize_t k, i
     softmax_block(shared, start, count, thread)
     for k in range(job.n_outputs):
-        g, h = job.g + k * job.n_rows + start, job.h + k * job.n_rows + start
+        g, h = job.g + k * job.n_rows + start, job.h + k * job.n_rows + start if job.h else &unwanted[0]
         for i in range(count):
             h[i] = damping * g[i] * (1 - g[i])
             g[i] -= 1.0 if y[i] == <double>k else 0.0
@@ -202,19 +237,10 @@ cdef void softmax_gradients_block(void* shared, Py_ssize_t start, Py_ssize_t cou
 
 def softmax(const double[:, ::1] raw, double[:, ::1] out, int n_threads):
     """Write each row's class probabilities."""
-    cdef Job job = Job(LOGISTIC, 0, NULL, start_of(raw[0]), <double*>start_of(out[0]), NULL, raw.shape[0], raw.shape[1])
+    cdef GradientJob job = GradientJob(SOFTMAX, 0, NULL, start_of(raw[0]), <double*>start_of(out[0]), NULL,
+                                       raw.shape[0], raw.shape[1])
     with nogil:
         run_blocks(softmax_block, &job, job.n_rows, BLOCK, threads_for(n_threads, 2 * job.n_rows * job.n_outputs))
-
-
-def fill_softmax_gradients(const double[::1] y, const double[:, ::1] raw, double damping, double[:, ::1] gradients,
-                           double[:, ::1] hessians, int n_threads):
-    """Write the gradients, and the diagonal of each row's Hessian times `damping`."""
-    cdef Job job = Job(LOGISTIC, damping, start_of(y), start_of(raw[0]), <double*>start_of(gradients[0]),
-                       <double*>start_of(hessians[0]), raw.shape[0], raw.shape[1])
-    with nogil:
-        run_blocks(softmax_gradients_block, &job, job.n_rows, BLOCK,
-                   threads_for(n_threads, 3 * job.n_rows * job.n_outputs))
 
 
 def logistic(const double[::1] raw):
@@ -244,16 +270,45 @@ def logs(const double[::1] values):
     return result
 
 
+cdef void project_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    cdef ProjectJob job = (<const ProjectJob*>shared)[0]
+    cdef double[BLOCK] g, h
+    cdef const double* values
+    cdef double share
+    cdef Py_ssize_t k, i
+    for i in range(count):
+        g[i] = h[i] = 0
+    for k in range(job.source.n_outputs):
+        share, values = job.direction[k], job.source.g + k * job.source.n_rows + start
+        for i in range(count):
+            g[i] += share * values[i]
+        if job.source.h:
+            values = job.source.h + k * job.source.n_rows + start
+            for i in range(count):
+                h[i] += share * share * values[i]
+    for i in range(count):
+        job.g[start + i], job.h[start + i] = g[i], h[i]
+
+
+cdef void project(const GradientJob* source, const double* direction, double* g, double* h,
+                  int n_threads) noexcept nogil:
+    # Writes each row's first and second derivative along one direction in the space of the outputs.
+    cdef ProjectJob job = ProjectJob(source, direction, g, h)
+    run_blocks(project_block, &job, source.n_rows, BLOCK, threads_for(n_threads, source.n_rows * source.n_outputs))
+
+
 cdef void update_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
     cdef UpdateJob job = (<const UpdateJob*>shared)[0]
     cdef Py_ssize_t i
     for i in range(start, start + count):
-        job.raw[i] += job.nodes[job.leaf_of_row[i]].value
+        job.raw[i] += job.values[job.leaf_of_row[i]]
 
 
-def add_leaf_values(const TreeNode[::1] nodes, const int32_t[::1] leaf_of_row, double[::1] raw, int n_threads):
-    """Add to each row's score the value of its leaf."""
-    cdef const int32_t* leaves = &leaf_of_row[0] if raw.shape[0] else NULL
-    cdef UpdateJob job = UpdateJob(&nodes[0], leaves, <double*>start_of(raw))
-    with nogil:
-        run_blocks(update_block, &job, raw.shape[0], 16 * BLOCK, threads_for(n_threads, 0.7 * raw.shape[0]))
+cdef void add_values(const double* values, const int32_t* leaf_of_row, double* raw, Py_ssize_t n_rows,
+                     int n_threads) noexcept nogil:
+    cdef UpdateJob job = UpdateJob(values, leaf_of_row, raw)
+    run_blocks(update_block, &job, n_rows, 16 * BLOCK, threads_for(n_threads, 0.7 * n_rows))
+
+
+cdef GradientLoops loops = GradientLoops(fill, project, add_values)
+LOOPS = PyCapsule_New(&loops, b"GradientLoops", NULL)

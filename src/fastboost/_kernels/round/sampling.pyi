@@ -1,5 +1,7 @@
 from numpy import ndarray
 
+LOOPS: object
+
 def draw(key: int, index: int) -> int: ...
 def uniforms(key: int, indices: ndarray) -> ndarray: ...
 def reweigh(

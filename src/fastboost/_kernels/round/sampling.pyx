@@ -2,9 +2,11 @@
 
 Arrays are (rows,), and None stands for all ones. Threads write disjoint blocks of rows.
 """
+from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t, uint64_t
 
+from fastboost._kernels.round.loops cimport SampleJob, SamplingLoops, SamplingRule
 from fastboost._kernels.runtime.maths cimport mix, uniform
 from fastboost._kernels.runtime.memory cimport start_of
 from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
@@ -14,15 +16,6 @@ import numpy as np
 
 cdef enum:
     BLOCK = 1024
-
-
-ctypedef struct SamplingRule:
-    # A row's size is weight * sqrt((g_factor g)^2 + (h_factor h)^2). It is kept for sure if that is above 1,
-    # and otherwise with probability flat + slope * size.
-    double g_factor
-    double h_factor
-    double flat
-    double slope
 
 
 def draw(uint64_t key, uint64_t index):
@@ -37,16 +30,6 @@ def uniforms(uint64_t key, const int64_t[::1] indices):
     for i in range(indices.shape[0]):
         out[i] = uniform(key, indices[i])
     return result
-
-
-ctypedef struct SampleJob:
-    const double* g
-    const double* h
-    const double* weights
-    SamplingRule rule
-    uint64_t key
-    Py_ssize_t first_row  # its global number
-    double* out
 
 
 cdef void reweigh_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
@@ -67,13 +50,21 @@ cdef void reweigh_block(void* shared, Py_ssize_t start, Py_ssize_t count, int th
         job.out[i] = weight / chance if uniform(job.key, job.first_row + i) < chance else 0
 
 
+cdef void reweigh_rows(SampleJob* job, Py_ssize_t n_rows, int n_threads) noexcept nogil:
+    run_blocks(reweigh_block, job, n_rows, BLOCK, threads_for(n_threads, 2 * n_rows))
+
+
+cdef SamplingLoops loops = SamplingLoops(reweigh_rows)
+LOOPS = PyCapsule_New(&loops, b"SamplingLoops", NULL)
+
+
 def reweigh(const double[::1] gradients, const double[::1] hessians, const double[::1] weights, SamplingRule rule,
             uint64_t key, Py_ssize_t first_row, double[::1] out, int n_threads):
     """Write each row's weight in the sample: 0 if it is left out, else its own, over its chance where that varies."""
     cdef SampleJob job = SampleJob(start_of(gradients), start_of(hessians), start_of(weights), rule, key, first_row,
                                    <double*>start_of(out))
     with nogil:
-        run_blocks(reweigh_block, &job, out.shape[0], BLOCK, threads_for(n_threads, 2 * out.shape[0]))
+        reweigh_rows(&job, out.shape[0], n_threads)
 
 
 cdef int64_t shuffled(uint64_t key, int64_t number, int64_t size) noexcept nogil:

@@ -1,7 +1,8 @@
-/* What differs between compilers, CPUs and builds with or without OpenMP. */
+/* What differs between compilers, CPUs and operating systems. */
 #ifndef FASTBOOST_PLATFORM_H
 #define FASTBOOST_PLATFORM_H
 
+#include <stdint.h>
 #if defined(_MSC_VER)
 #include <intrin.h>
 #endif
@@ -33,30 +34,98 @@ static inline int fb_cpu_level(void) {
 #endif
 }
 
-#ifdef _OPENMP
-#include <omp.h>
-#define FB_HAS_OPENMP 1
-#define fb_max_threads omp_get_max_threads
-#define fb_lock_t omp_lock_t
-#define fb_init_lock omp_init_lock
-#define fb_destroy_lock omp_destroy_lock
-#define fb_lock omp_set_lock
-#define fb_unlock omp_unset_lock
-#else
-#define FB_HAS_OPENMP 0
-#define fb_max_threads() 1
-#define fb_lock_t int
-#define fb_init_lock(lock) ((void)(lock))
+/* Threads, locks and atomic 64-bit integers. Every atomic operation is sequentially consistent. */
+#ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
+#include <process.h>
+#include <windows.h>
+#define FB_EXPORT __declspec(dllexport)
+#define FB_THREAD_LOCAL __declspec(thread)
+typedef SRWLOCK fb_lock_t;
+typedef CONDITION_VARIABLE fb_signal_t;
+#define fb_init_lock InitializeSRWLock
 #define fb_destroy_lock(lock) ((void)(lock))
-#define fb_lock(lock) ((void)(lock))
-#define fb_unlock(lock) ((void)(lock))
+#define fb_lock AcquireSRWLockExclusive
+#define fb_unlock ReleaseSRWLockExclusive
+#define fb_init_signal InitializeConditionVariable
+#define fb_wait(signal, lock) SleepConditionVariableSRW(signal, lock, INFINITE, 0)
+#define fb_wake_all WakeAllConditionVariable
+#define fb_load(address) InterlockedOr64(address, 0)
+#define fb_store(address, value) InterlockedExchange64(address, value)
+#define fb_add(address, value) (InterlockedExchangeAdd64(address, value) + (value))
+#define fb_swap_if(address, expected, value) (InterlockedCompareExchange64(address, value, expected) == (expected))
+#define fb_pause YieldProcessor
+#define FB_THREAD_RESULT unsigned __stdcall
+
+static inline int fb_start_thread(unsigned(__stdcall *run)(void *), void *argument) {
+    uintptr_t thread = _beginthreadex(NULL, 1 << 21, run, argument, 0, NULL);
+    return thread && CloseHandle((HANDLE)thread);
+}
+
+static inline int64_t fb_nanoseconds(void) {
+    LARGE_INTEGER count, frequency;
+    QueryPerformanceCounter(&count);
+    QueryPerformanceFrequency(&frequency);
+    return (int64_t)(1e9 * count.QuadPart / frequency.QuadPart);
+}
+#else
+#include <pthread.h>
+#include <signal.h>
+#include <time.h>
+#define FB_EXPORT __attribute__((visibility("default")))
+#define FB_THREAD_LOCAL _Thread_local
+typedef pthread_mutex_t fb_lock_t;
+typedef pthread_cond_t fb_signal_t;
+#define fb_init_lock(lock) pthread_mutex_init(lock, NULL)
+#define fb_destroy_lock pthread_mutex_destroy
+#define fb_unlock pthread_mutex_unlock
+#define fb_init_signal(signal) pthread_cond_init(signal, NULL)
+#define fb_wait pthread_cond_wait
+#define fb_wake_all pthread_cond_broadcast
+#define fb_load(address) __atomic_load_n(address, __ATOMIC_SEQ_CST)
+#define fb_store(address, value) __atomic_store_n(address, value, __ATOMIC_SEQ_CST)
+#define fb_add(address, value) __atomic_add_fetch(address, value, __ATOMIC_SEQ_CST)
+#define fb_swap_if __sync_bool_compare_and_swap
+#define FB_THREAD_RESULT void *
+#if defined(__x86_64__)
+#define fb_pause __builtin_ia32_pause
+#elif defined(__aarch64__)
+#define fb_pause() __asm__ volatile("yield")
+#else
+#define fb_pause() ((void)0)
 #endif
 
-/* Only libgomp needs its threads ended before a fork; LLVM's runtime sees to that itself. */
-static inline void fb_release_threads(void) {
-#if defined(_OPENMP) && defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 9
-    omp_pause_resource_all(omp_pause_soft);
-#endif
+/* Locks are held for microseconds, so a few tries usually save the sleep. */
+static inline void fb_lock(fb_lock_t *lock) {
+    for (int attempt = 0; attempt < 200; attempt++) {
+        if (pthread_mutex_trylock(lock) == 0)
+            return;
+        fb_pause();
+    }
+    pthread_mutex_lock(lock);
 }
+
+/* The thread takes no signals, and has a stack for the kernels' blocks even where the default is small. */
+static inline int fb_start_thread(void *(*run)(void *), void *argument) {
+    pthread_t thread;
+    pthread_attr_t attributes;
+    sigset_t all, before;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 1 << 21);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&thread, &attributes, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    return !error;
+}
+
+static inline int64_t fb_nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+#endif
 
 #endif

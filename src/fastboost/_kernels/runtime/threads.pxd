@@ -16,12 +16,7 @@ ctypedef void (*BlockTask)(void* job, Py_ssize_t start, Py_ssize_t count, int th
 cdef void run_tasks(Task task, void* job, Py_ssize_t count, int n_threads) noexcept nogil
 cdef void run_blocks(BlockTask task, void* job, Py_ssize_t n_items, Py_ssize_t block_size,
                      int n_threads) noexcept nogil
-
-
-cdef inline int threads_for(int n_threads, double work) noexcept nogil:
-    # All threads or one, since OpenMP ends and restarts threads when a team changes size.
-    # `work` is in nanoseconds, roughly.
-    return n_threads if work > 12000 + 500 * n_threads else 1
+cdef int threads_for(int n_threads, double work) noexcept nogil
 
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t count, Py_ssize_t size) noexcept nogil:

@@ -1,8 +1,16 @@
-"""Running independent tasks on threads."""
-from cython.parallel cimport prange, threadid
+"""Running independent tasks on the threads of `pool.h`."""
+
+cdef extern from "pool.h" nogil:
+    int fb_thread_cap
+    void fb_run(Task task, void* job, Py_ssize_t count, int n_threads)
+    void fb_allow_core(int core)
+    void fb_survive_forks()
+
+fb_survive_forks()
 
 
 cdef enum:
+    MIN_WORK = 6000  # nanoseconds for each thread, which pay for handing it over
     CHUNKS_PER_THREAD = 8  # enough to even out the load, and few enough to cost nothing
 
 
@@ -16,13 +24,28 @@ ctypedef struct Blocks:
 
 cdef void run_tasks(Task task, void* job, Py_ssize_t count, int n_threads) noexcept nogil:
     # Calls the task once for each index below `count`, in any order.
-    cdef Py_ssize_t index
-    if n_threads == 1 or count == 1:  # even a team of one costs a microsecond, which is as much as a small node
-        for index in range(count):
-            task(job, index, 0)
-    else:
-        for index in prange(count, num_threads=n_threads, schedule="dynamic"):
-            task(job, index, threadid())
+    fb_run(task, job, count, capped(n_threads))
+
+
+cdef inline int capped(int n_threads) noexcept nogil:
+    return min(n_threads, fb_thread_cap) if n_threads > 1 and fb_thread_cap else n_threads
+
+
+cdef int threads_for(int n_threads, double work) noexcept nogil:
+    # As many as have enough to do. `work` is in nanoseconds, roughly.
+    return capped(<int>max(1.0, min(<double>n_threads, work / MIN_WORK)))
+
+
+def cap_threads(int count):
+    """Let the kernels that this thread calls use at most that many threads; 0 lifts the cap."""
+    global fb_thread_cap
+    fb_thread_cap = count
+
+
+def allow_cores(cores):
+    """Let helpers that start from now on run on these cores, whatever their caller is bound to."""
+    for core in cores:
+        fb_allow_core(core)
 
 
 cdef void run_chunk(void* job, Py_ssize_t chunk, int thread) noexcept nogil:

@@ -8,7 +8,6 @@ import math
 
 import numpy as np
 
-from fastboost._core.comm import ALONE
 from fastboost._core.options import Options
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.sums import WeightedRows
@@ -16,9 +15,6 @@ from fastboost._core.warn import warn
 from fastboost._kernels import sampling
 from fastboost.auto.checks import signs
 from fastboost.boosting.booster import Booster
-from fastboost.boosting.evaluation import Evaluation
-from fastboost.boosting.stopping import Clock, Deadline
-from fastboost.boosting.trainer import Trainer
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.bins.binned import bin_matrix
 from fastboost.data.matrix import is_sparse
@@ -26,7 +22,8 @@ from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
 from fastboost.losses.regression import SquaredError
 from fastboost.tree.constraints import Constraints
-from fastboost.tree.cpu import CpuTreeBuilder, HistogramMemory
+from fastboost.tree.cpu import CpuTreeBuilder
+from fastboost.tree.growers import HistogramMemory
 
 MIN_ROWS = 200
 MAX_ROWS = 20_000  # the last ones of the table
@@ -84,10 +81,11 @@ def _error_ratio(matrix: np.ndarray, y: np.ndarray, strangers: np.ndarray, schem
         bin_matrix(matrix, levels, target.rows, PROBE.max_bins),
         Constraints.read(Schema(matrix.shape[1]), None, None),
     )
-    booster = Booster(loss, target, CpuTreeBuilder(binned, target.rows, loss, free, PROBE, HistogramMemory()), PROBE)
-    trainer = Trainer(PROBE, [booster], Evaluation({}, []), Deadline(Clock(0, None, ALONE)), None)
-    trainer.advance(PROBE.n_estimators, lambda _: None)
-    far, near = ((booster.scores[0] - y)[mask] ** 2 for mask in (strangers, familiar))
+    booster = Booster(
+        loss, target, CpuTreeBuilder(binned, target, loss, free, PROBE, HistogramMemory()), PROBE, np.empty(0, np.intp)
+    )
+    booster.grow_rounds(PROBE.n_estimators)
+    far, near = ((booster.scores()[0] - y)[mask] ** 2 for mask in (strangers, familiar))
     noise = math.sqrt(far.var() / len(far) + near.var() / len(near))
     least_gap = max((MIN_ERROR_RATIO - 1) * near.mean(), MIN_ERROR_GAP * y.var(), MIN_Z_SCORE * noise, 1e-9)
     return float(far.mean() / max(near.mean(), far.mean() / 999)) if far.mean() - near.mean() > least_gap else None

@@ -14,8 +14,7 @@ def warn_if_metric_is_upside_down(trainer: Trainer, loss: Objective) -> None:
     metric = trainer.evaluation.metrics[0]
     if not (metric.is_function and trainer.params.early_stopping_rounds):
         return
-    rows = trainer.evaluation.validation_rows
-    target, scores = rows.target, rows.scores(trainer.boosters)
+    target, scores = trainer.evaluation.validation_rows.target, trainer.evaluation.latest_scores
     order = sampling.uniforms(key_for(0, Purpose.DIAGNOSIS), target.rows.layout.numbers).argsort()
     shuffled = scores.take(order, axis=1)
     with contextlib.suppress(NotImplementedError):  # a user's loss with gradients alone

@@ -26,7 +26,7 @@ class Fold:
 
 @dataclass(frozen=True, eq=False)
 class ValidationPlan:
-    """The folds of a fit. With an `eval_set`, or with neither `cv` nor early stopping, there is one, and it holds nothing out."""
+    """The folds of a fit. Where an `eval_set` validates, or nothing does, there is one, and it holds nothing out."""
 
     folds: list[Fold]
     method: str = ""  # in words, for `describe()`

@@ -5,6 +5,7 @@ which is kept both row by row, for histograms, and column by column, for dividin
 kept as entries, also both ways.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,7 +15,7 @@ import numpy as np
 from fastboost._kernels import binning
 from fastboost._kernels.ingest import grids
 from fastboost._kernels.runtime.constants import MAX_CELLS, TILE_WIDTH
-from fastboost.data.bins.bundles import find_bundles
+from fastboost.data.bins.bundles import find_bundles, share_bytes
 from fastboost.data.bins.cells import Bins
 from fastboost.data.matrix import Matrix, SparseMatrix, is_sparse
 
@@ -44,6 +45,7 @@ class Places(NamedTuple):
     shift: np.ndarray  # its column stores shift + bin
     features: np.ndarray  # in order of tile
     tile_starts: np.ndarray
+    digits: np.ndarray  # (features, 5): its place in the tile's rows, as `share_bytes` gives it
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,20 @@ class Page:
     by_column: Entries
     release: Callable[[], None] | None = None  # lets a page on disk leave this process's memory
 
+    def take(self, chosen: np.ndarray) -> "Page":
+        """Return a page in memory of the rows at those ascending positions."""
+        tiles = []
+        for by_row, by_column in self.tiles:
+            rows = by_row.take(chosen, axis=0, out=_padded((len(chosen), by_row.shape[1]), by_row.dtype), mode="clip")
+            tiles.append(Tile(rows, by_column.take(chosen, axis=1)))
+        entries = self.by_column
+        if len(entries.bins):
+            numbers = np.full(self.n_rows, -1)
+            numbers[chosen] = np.arange(len(chosen))
+            entries = _keep_entries(entries, numbers[entries.places] >= 0)
+            entries = entries._replace(places=numbers[entries.places].astype(np.uint32))
+        return Page(len(chosen), tiles, self.places, _by_row(entries, len(chosen)), entries)
+
 
 def make_page(matrix: Matrix, bins: Bins, n_threads: int) -> Page:
     """Bin the rows of a matrix in memory, and lay them out for the kernels."""
@@ -69,6 +85,7 @@ def make_page(matrix: Matrix, bins: Bins, n_threads: int) -> Page:
 
     tile_of, place_of, shift_of = np.full(n_features, -1, np.int32), *np.zeros((2, n_features), np.int32)
     tiles: list[Tile] = []
+    digits = np.zeros((n_features, 5), np.int32)
     byte_columns = [[feature] for feature in dense[~is_short].tolist()] + bundles
     for columns in _byte_tiles(byte_columns) + _short_tiles(dense[is_short].tolist(), bins):
         singles = np.array([members[0] for members in columns if bins.common_bin[members[0]] < 0], np.int32)
@@ -82,16 +99,24 @@ def make_page(matrix: Matrix, bins: Bins, n_threads: int) -> Page:
             tile_of[members], place_of[members] = len(tiles), column
             if column >= len(singles):
                 shift_of[members] = _fill_bundle(by_column[column], members, entries, bins)
-        by_row = np.zeros(by_column.size + TILE_WIDTH, by_column.dtype)[: by_column.size].reshape(by_column.shape[::-1])
-        binning.transpose(by_column, by_row, n_threads)
+        stored, own_digits = share_bytes(by_column, bins.n_cells[singles])
+        for column, members in enumerate(columns):
+            digits[members] = own_digits[column]
+        by_row = _padded(stored.shape[::-1], stored.dtype)
+        binning.transpose(stored, by_row, n_threads)
         tiles.append(Tile(by_row, by_column))
 
     entries = _keep_entries(entries, (tile_of < 0).repeat(np.diff(entries.starts))) if bundles else entries
     tile_of[tile_of < 0] = len(tiles)
     order = np.argsort(tile_of, kind="stable").astype(np.int32)
     tile_starts = np.searchsorted(tile_of[order], np.arange(len(tiles) + 1)).astype(np.int32)
-    places = Places(tile_of, place_of, shift_of, order, tile_starts)
+    places = Places(tile_of, place_of, shift_of, order, tile_starts, digits)
     return Page(n_rows, tiles, places, _by_row(entries, n_rows), entries)
+
+
+def _padded(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    # The kernels read a whole TILE_WIDTH from the start of any row.
+    return np.zeros(math.prod(shape) + TILE_WIDTH, dtype)[: math.prod(shape)].reshape(shape)
 
 
 def _byte_tiles(columns: list[list[int]]) -> list[list[list[int]]]:

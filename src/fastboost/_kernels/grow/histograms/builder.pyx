@@ -10,7 +10,7 @@ from libc.string cimport memset
 
 from fastboost._kernels.grow.histograms.pool cimport HistogramPool, Slot
 from fastboost._kernels.grow.loops cimport BYTE_CELLS, HistogramLoops, RowSlice
-from fastboost._kernels.grow.rows.pages cimport PageView
+from fastboost._kernels.grow.rows.pages cimport Digit, PageView
 from fastboost._kernels.grow.rows.row_list cimport RowList
 from fastboost._kernels.grow.structs cimport FeatureHistogram, Node
 from fastboost._kernels.runtime.constants cimport TILE_WIDTH
@@ -32,6 +32,29 @@ cdef void build_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
         (<HistogramBuilder>owner).add_tile(part, task % n_stores, thread)
     else:
         (<HistogramBuilder>owner).add_entries(part, thread)
+
+
+cdef void sum_digit(const int64_t* shared, const Digit* digit, int n_cells, int n_words, int64_t* own) noexcept nogil:
+    # From the tally of a shared byte to that of one of its features.
+    cdef Py_ssize_t start, value, low, w, span = digit.step * digit.radix
+    cdef int64_t total
+    memset(own, 0, 8 * n_cells * n_words)
+    own += digit.lowest * n_words
+    for start in range(digit.n_values // span):
+        if digit.step == 1:
+            for value in range(span * n_words):
+                own[value] += shared[value]
+        elif n_words == 1:
+            for value in range(digit.radix):
+                total = 0
+                for low in range(digit.step):
+                    total += shared[value * digit.step + low]
+                own[value] += total
+        else:
+            for value in range(span):
+                for w in range(n_words):
+                    own[value // digit.step * n_words + w] += shared[value * n_words + w]
+        shared += span * n_words
 
 
 cdef class HistogramBuilder:
@@ -103,9 +126,13 @@ cdef class HistogramBuilder:
         cdef int32_t[TILE_WIDTH] columns, place_of
         cdef Py_ssize_t spacing = 0 if page.tiles[tile].is_short else BYTE_CELLS * part.rows.n_words
         cdef int64_t* tally = self.tallies[thread]
+        cdef int64_t[3 * BYTE_CELLS] own
+        cdef int64_t* source
+        cdef const Digit* digit
+        cdef int n_words = part.rows.n_words
         memset(place_of, -1, sizeof(place_of))
         for index in range(n_features):
-            column = page.column_of[features[index]]
+            column = page.digits[features[index]].column
             if self.features.in_tree[features[index]] and place_of[column] < 0:
                 columns[n_columns], place_of[column] = column, n_columns
                 n_columns += 1
@@ -115,13 +142,20 @@ cdef class HistogramBuilder:
 
         lock(self.lock_of(part.slot, tile))
         for index in range(n_features):
-            column = page.column_of[features[index]]
-            if place_of[column] >= 0:
-                self.deposit(part.slot, features[index],
-                             tally + place_of[column] * spacing + page.shift_of[features[index]] * part.rows.n_words)
+            digit = &page.digits[features[index]]
+            if place_of[digit.column] < 0:
+                continue
+            source = tally + place_of[digit.column] * spacing
+            if digit.radix == 0:
+                self.deposit(part.slot, features[index], source + page.shift_of[features[index]] * n_words)
+            elif self.features.in_tree[features[index]]:
+                sum_digit(source, digit, self.features.n_cells[features[index]], n_words, own)
+                self.deposit(part.slot, features[index], own)
         unlock(self.lock_of(part.slot, tile))
-        for index in range(n_columns):  # a bundle's cell 0 belongs to no feature
-            memset(tally + index * spacing, 0, 8 * part.rows.n_words)
+        for index in range(n_features):  # a bundle's cell 0 belongs to no feature, and a shared byte's cells to several
+            digit = &page.digits[features[index]]
+            if place_of[digit.column] >= 0 and digit.step == 1:
+                memset(tally + place_of[digit.column] * spacing, 0, 8 * n_words * digit.n_values)
 
     cdef void add_entries(self, const BuildPart* part, int thread) noexcept nogil:
         cdef const PageView* page = self.page

@@ -17,6 +17,14 @@ cdef inline Py_ssize_t rows_below(const uint32_t* rows, Py_ssize_t count, Py_ssi
     return first + 1
 
 
+ctypedef struct Digit:  # where a feature is in its tile's rows, in which features with few bins share a byte
+    int32_t column
+    int32_t lowest  # the bin that the digit 0 stands for
+    int32_t radix  # 0 if the column is not shared in this way
+    int32_t step  # the digit is byte // step % radix
+    int32_t n_values  # of the byte
+
+
 ctypedef struct PageView:
     Py_ssize_t start
     Py_ssize_t end
@@ -26,6 +34,7 @@ ctypedef struct PageView:
     const int32_t* tile_of  # by feature; n_tiles for one that is stored as entries
     const int32_t* column_of
     const int32_t* shift_of  # a column stores shift + bin
+    const Digit* digits
     const int32_t* features  # in order of tile and column
     const int32_t* tile_starts  # where each tile's begin among those, then where the entries' do
     bint has_entries

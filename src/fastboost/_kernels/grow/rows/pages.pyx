@@ -49,6 +49,7 @@ cdef class PageSource:
             view.tile_of = <const int32_t*>address_of(page.places.tile)
             view.column_of = <const int32_t*>address_of(page.places.column)
             view.shift_of = <const int32_t*>address_of(page.places.shift)
+            view.digits = <const Digit*>address_of(page.places.digits)
             view.features = <const int32_t*>address_of(page.places.features)
             view.tile_starts = <const int32_t*>address_of(page.places.tile_starts)
             view.has_entries = len(page.by_row.bins) > 0

@@ -52,6 +52,14 @@ cdef class SplitSearch:
         # Sets the row ranges of each node's children.
         raise NotImplementedError
 
+    cdef int label(self, int32_t* leaf_of_row) except -1 nogil:
+        # Writes each row's leaf in the tree in hand, for the rows left out of it too. Returns False if it cannot.
+        return False
+
+    cdef void forget_rows(self) noexcept nogil:
+        # The tree in hand was grown on none of the rows.
+        pass
+
     cdef void retire(self, Node* node) noexcept nogil:
         # Nothing more will be scanned of this node.
         pass

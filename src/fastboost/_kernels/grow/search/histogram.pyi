@@ -1,7 +1,5 @@
 from collections.abc import Sequence
 
-from numpy import ndarray
-
 from fastboost._core.comm import Communicator
 from fastboost._kernels import TreeLoops
 from fastboost._kernels.grow.feature_set import FeatureSet
@@ -19,4 +17,3 @@ class HistogramSearch(SplitSearch):
         n_threads: int,
         loops: TreeLoops,
     ) -> None: ...
-    def label(self, leaf_of_row: ndarray) -> None: ...

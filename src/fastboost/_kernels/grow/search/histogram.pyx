@@ -25,10 +25,13 @@ cdef class HistogramSearch(SplitSearch):
         self.builder = HistogramBuilder(self.rows, pool, self.max_nodes, communicator, loops.histogram)
         self.built = <Node**>allocate(self.buffers, self.max_nodes, sizeof(void*))
 
-    def label(self, int32_t[::1] leaf_of_row):
-        """Write each row's leaf in the tree that was grown last, for the rows left out of it too."""
-        with nogil:
-            self.rows.label(self.root, self.n_nodes, &leaf_of_row[0] if self.n_rows else NULL)
+    cdef int label(self, int32_t* leaf_of_row) except -1 nogil:
+        self.rows.label(self.root, self.n_nodes, leaf_of_row)
+        return True
+
+    cdef void forget_rows(self) noexcept nogil:
+        self.rows.reset(NULL)
+        self.rows.n_sampled = 0
 
     cdef Py_ssize_t start_tree(self, const double* weights) except -1 nogil:
         self.pool.clear(word_count(&self.rules))

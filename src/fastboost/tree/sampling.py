@@ -1,16 +1,26 @@
 """Row sampling: which rows a tree sees, and with what weight."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from fastboost._core.random import key_for
+from fastboost._core.sums import WeightedRows
 from fastboost._kernels import sampling
-from fastboost.tree.builder import GradientPair
 
 PROBE_ROWS = 4096  # the thresholds are estimated from these; whatever they come to, the sample is unbiased
 
 Chances = dict[str, float]  # as in `sampling.pyx`
+
+
+@dataclass(frozen=True, eq=False)
+class GradientPair:
+    """One output's derivatives, and the weighted rows that a tree is to see. Hessians of None are ones."""
+
+    gradients: np.ndarray
+    hessians: np.ndarray | None
+    rows: WeightedRows
 
 
 def _uniform(pair: GradientPair, rate: float, key: int) -> Chances:
@@ -56,30 +66,17 @@ def _probe(pair: GradientPair, key: int) -> tuple[np.ndarray, np.ndarray]:
 _METHODS: dict[str, Callable[[GradientPair, float, int], Chances]] = {"uniform": _uniform, "goss": _goss, "mvs": _mvs}
 
 
-class Sampler:
-    """Draws a share `rate` of the rows by one of the methods."""
+def sampling_rule(method: str, pair: GradientPair, rate: float, key: int) -> Chances:
+    """Return the chances that keep a share `rate` of the rows."""
+    return _METHODS[method](pair, rate, key)
 
-    def __init__(self, method: str, rate: float, n_rows: int) -> None:
-        self.method, self.rate = method, rate
-        self.weights = np.empty(n_rows if rate < 1 else 0)
 
-    def draw(self, pair: GradientPair, key: int) -> GradientPair:
-        """Return the same gradients with the sample's weights, which hold until the next draw."""
-        if self.rate == 1:
-            return pair
-        rows, chances = pair.rows, _METHODS[self.method](pair, self.rate, key)
-        for span, first in zip(rows.layout.slices, rows.layout.firsts.tolist(), strict=True):
-            hessians, weights = (None if each is None else each[span] for each in (pair.hessians, rows.weights))
-            sampling.reweigh(
-                pair.gradients[span],
-                hessians,
-                weights,
-                chances,
-                key_for(key, 1),
-                first,
-                self.weights[span],
-                rows.n_threads,
-            )
-        return GradientPair(
-            pair.gradients, pair.hessians, rows.sampled(self.weights, rescaled=self.method != "uniform")
+def draw_sample(method: str, pair: GradientPair, rate: float, key: int) -> WeightedRows:
+    """Return the rows with the weights of a sample, as the compiled round draws one for a tree."""
+    rows, rule, drawn = pair.rows, sampling_rule(method, pair, rate, key), np.empty(pair.rows.count)
+    for part, first in zip(rows.layout.slices, rows.layout.firsts.tolist(), strict=True):
+        hessians, weights = (None if each is None else each[part] for each in (pair.hessians, rows.weights))
+        sampling.reweigh(
+            pair.gradients[part], hessians, weights, rule, key_for(key, 1), first, drawn[part], rows.n_threads
         )
+    return rows.sampled(drawn, rescaled=method != "uniform")

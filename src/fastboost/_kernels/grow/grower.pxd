@@ -1,0 +1,40 @@
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from fastboost._kernels.grow.search.base cimport SplitSearch
+from fastboost._kernels.grow.structs cimport GradientSums, Node, Split, SplitRules
+from fastboost._kernels.runtime.nodes cimport TreeNode
+
+
+cpdef enum GrowthOrder:
+    DEEPEST_FIRST  # the same tree as level by level, with few histograms alive and the rows still in cache
+    LEVEL_BY_LEVEL
+    BEST_FIRST
+
+
+cdef class Grower:
+    cdef SplitSearch search
+    cdef GrowthOrder order
+    cdef Py_ssize_t batch_size, max_depth, max_leaves, room
+    cdef list buffers
+    cdef Node* nodes
+    cdef Node** waiting  # a heap
+    cdef Py_ssize_t n_waiting
+    cdef Node** batch
+    cdef Node** opened
+    cdef double work
+
+    cdef int grow(self, const int64_t* words, const double* weights, GradientSums total, SplitRules rules,
+                  uint64_t key) except -1 nogil
+    cdef void adopt(self, const TreeNode* nodes, Py_ssize_t n_nodes, const int32_t* categories) noexcept nogil
+    cdef int32_t bin_of(self, int feature, double edge) noexcept nogil
+    cdef Py_ssize_t n_leaves(self) noexcept nogil
+    cdef int plant(self, GradientSums total, const double* weights, uint64_t key) except -1 nogil
+    cdef void set_up(self, Node* node, Node* parent, GradientSums total, uint64_t key) noexcept nogil
+    cdef Py_ssize_t take_batch(self) except -1 nogil
+    cdef int split_batch(self, Py_ssize_t count) except -1 nogil
+    cdef void make_children(self, Node* node, Node* children) noexcept nogil
+    cdef void offer(self, Node* node) noexcept nogil
+    cdef Node* pop(self) noexcept nogil
+    cdef Py_ssize_t export(self, TreeNode* out, int32_t* categories) noexcept nogil
+    cdef void describe(self, const Split* split, TreeNode* out) noexcept nogil
+    cdef void list_categories(self, const Split* split, int32_t* codes) noexcept nogil

@@ -1,0 +1,36 @@
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from numpy import ndarray
+
+from fastboost._kernels.grow.grower import Grower
+from fastboost._kernels.round.quantizer import Quantizer
+from fastboost._kernels.round.tree_list import TreeList
+
+class RoundLoop:
+    gradients: ndarray
+    hessians: ndarray | None
+    projected: ndarray
+    sample_weights: ndarray
+    leaf_of_row: ndarray
+    def __init__(
+        self,
+        grower: Grower,
+        quantizer: Quantizer,
+        rules: Mapping[str, Any],
+        rows: Any,
+        copies: ndarray | None,
+        formulas: Sequence[tuple[int, float, ndarray, int]] | None,
+        n_outputs: int,
+        has_hessians: bool,
+        loops: Any,
+    ) -> None: ...
+    def run(
+        self,
+        scores: ndarray,
+        first_round: int,
+        n_rounds: int,
+        watched: ndarray,
+        hooks: Any,
+        given: TreeList | None = None,
+    ) -> tuple[TreeList, ndarray]: ...

@@ -1,0 +1,289 @@
+"""The round, many times in one call and without the GIL.
+
+    gradients  ->  for each output, or for all at once:  sample  ->  quantize  ->  grow  ->  leaf values  ->  scores
+
+What cannot be compiled is asked of `hooks`, a Python object: a user's gradients, the thresholds of a sample by
+gradient, a line search, and the leaves of an exact search. Arrays are (outputs, rows). The passes bring their threads.
+"""
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.math cimport ceil, sqrt
+from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
+from libc.string cimport memcpy
+
+from fastboost._kernels.grow.grower cimport Grower
+from fastboost._kernels.grow.structs cimport GradientSums, Penalty, SplitRules
+from fastboost._kernels.round.leaves cimport LeafRules, fit_values
+from fastboost._kernels.round.loops cimport (
+    MASKED, REPEATED, SCALED, GradientJob, GradientLoops, Operand, RowGradients, SampleJob, SamplingLoops,
+    SamplingRule, Weighing,
+)
+from fastboost._kernels.round.quantizer cimport Quantizer
+from fastboost._kernels.round.tree_list cimport TreeList
+from fastboost._kernels.runtime.maths cimport mix, uniform
+from fastboost._kernels.runtime.memory cimport address_of, allocate, start_of
+from fastboost._kernels.runtime.nodes cimport TreeNode
+
+import numpy as np
+
+
+cdef double CHANCE_GAIN = 2.5  # what each listed one of many categories must gain, in units of what pure noise does
+
+
+ctypedef struct RoundRules:  # in the loss's own units
+    LeafRules leaves
+    double min_gain
+    double min_child_weight
+    int64_t min_samples_leaf
+    double subsample
+    bint samples_by_gradient
+    bint has_line_search
+    bint has_many_levels
+    bint random_cuts
+    bint vector_leaves
+    double shared_direction  # how far the outputs are known to move together, which a projection should keep
+    uint64_t key
+
+
+cdef class RoundLoop:
+    """Boosts one set of rows. `formulas` lists the compiled gradients as (formula, parameter, y, outputs), or is None.
+
+    `rows` is a `WeightedRows`, and `copies` says how many rows each counts as.
+    """
+
+    cdef Grower grower
+    cdef Quantizer quantizer
+    cdef RoundRules rules
+    cdef const GradientLoops* gradient_loops
+    cdef const SamplingLoops* sampling_loops
+    cdef list buffers
+    cdef object hooks
+    cdef int n_threads
+    cdef Py_ssize_t n_rows, n_outputs, n_jobs, n_global_rows
+    cdef GradientJob* jobs
+    cdef GradientJob everything  # the gradients and Hessians of all outputs
+    cdef RowGradients weighted  # the rows before any sample
+    cdef const int64_t[::1] bounds, firsts  # of the worker's partitions
+    cdef double* scores
+    cdef double* direction
+    cdef double* node_scratch
+    cdef double* squares
+
+    cdef readonly object gradients, hessians, projected, sample_weights, leaf_of_row
+    cdef double* projection
+    cdef double* sample
+    cdef int32_t* leaves
+
+    def __init__(self, Grower grower, Quantizer quantizer, RoundRules rules, rows, copies, formulas,
+                 Py_ssize_t n_outputs, bint has_hessians, loops):
+        self.grower, self.quantizer, self.rules, self.n_threads = grower, quantizer, rules, rows.n_threads
+        self.gradient_loops = <const GradientLoops*>PyCapsule_GetPointer(loops.gradients, b"GradientLoops")
+        self.sampling_loops = <const SamplingLoops*>PyCapsule_GetPointer(loops.sampling, b"SamplingLoops")
+        self.n_rows, self.n_outputs, self.n_global_rows = rows.count, n_outputs, rows.n_global_rows
+        self.bounds, self.firsts = rows.layout.bounds.astype(np.int64), rows.layout.firsts
+        self.buffers = [rows, copies, formulas]
+
+        # What is never written takes no memory.
+        self.gradients = np.empty((n_outputs, self.n_rows))
+        self.hessians = np.empty_like(self.gradients) if has_hessians else None
+        self.projected, self.sample_weights = np.empty((2, self.n_rows)), np.empty(self.n_rows)
+        self.leaf_of_row = np.empty(self.n_rows, np.int32)
+        self.projection, self.sample = <double*>address_of(self.projected), <double*>address_of(self.sample_weights)
+        self.leaves = <int32_t*>address_of(self.leaf_of_row)
+        self.direction = <double*>allocate(self.buffers, n_outputs, 8)
+        self.squares = <double*>allocate(self.buffers, self.n_rows * rules.has_many_levels, 8)
+        self.node_scratch = <double*>allocate(self.buffers, 2 * grower.room, 4 * 8)
+        self.everything = GradientJob(0, 0, NULL, NULL, <double*>address_of(self.gradients), NULL, n_outputs,
+                                      self.n_rows)
+        if has_hessians:
+            self.everything.h = <double*>address_of(self.hessians)
+
+        cdef Weighing weighing = SCALED
+        if rows.repeats:
+            weighing = MASKED if rows.weights is None or rows.weights.max(initial=0) <= 1 else REPEATED
+        cdef Operand ones = Operand(NULL, start_of(rows.weights), 1, weighing)
+        self.weighted = RowGradients(ones, ones, start_of(copies), self.n_rows, rows.terms)
+        self.n_jobs = len(formulas or ())
+        self.jobs = <GradientJob*>allocate(self.buffers, self.n_jobs, sizeof(GradientJob))
+        for index, (formula, parameter, y, count) in enumerate(formulas or ()):
+            self.jobs[index] = GradientJob(formula, parameter, start_of(y), NULL, NULL, NULL, count, self.n_rows)
+
+    def run(self, scores, Py_ssize_t first_round, Py_ssize_t n_rounds, const Py_ssize_t[::1] watched, hooks,
+            TreeList given=None):
+        """Grow rounds, and add them to the scores. With `given` trees, keep their splits and fit only their leaves.
+
+        Return a `TreeList`, and the scores of the `watched` rows after each round: (rounds, outputs, watched).
+        """
+        cdef TreeList trees = TreeList()
+        snapshots = np.empty((n_rounds, self.n_outputs, watched.shape[0]))
+        cdef double[:, :, ::1] seen = snapshots
+        cdef Py_ssize_t number, output, place
+        cdef bint replays = given is not None
+        self.scores, self.hooks = <double*>address_of(scores), hooks
+        try:
+            with nogil:
+                for number in range(n_rounds):
+                    self.fill_gradients()
+                    for output in range(1 if self.rules.vector_leaves else self.n_outputs):
+                        if replays:
+                            self.replay_tree(output, given, trees)
+                        else:
+                            self.grow_tree(output, mix(mix(self.rules.key, first_round + number), output), trees)
+                    for output in range(self.n_outputs):
+                        for place in range(watched.shape[0]):
+                            seen[number, output, place] = self.scores[output * self.n_rows + watched[place]]
+        finally:
+            self.hooks = None
+        return trees, snapshots
+
+    cdef int fill_gradients(self) except -1 nogil:
+        cdef Py_ssize_t index, start
+        if self.n_jobs == 0:
+            with gil:
+                self.hooks.fill_gradients()
+        for index in range(self.n_jobs):
+            start = index * self.n_rows
+            self.jobs[index].raw, self.jobs[index].g = self.scores + start, self.everything.g + start
+            self.jobs[index].h = self.everything.h + start if self.everything.h else NULL
+            self.gradient_loops.fill(&self.jobs[index], self.n_threads)
+        return 0
+
+    cdef void point_at(self, RowGradients* rows, Py_ssize_t output) noexcept nogil:
+        rows.g.values = self.everything.g + output * self.n_rows
+        rows.h.values = self.everything.h + output * self.n_rows if self.everything.h else NULL
+
+    cdef int grow_tree(self, Py_ssize_t output, uint64_t key, TreeList trees) except -1 nogil:
+        cdef RowGradients rows = self.weighted
+        self.point_at(&rows, output)
+        if self.rules.vector_leaves:
+            self.project(&rows, key)
+        if self.rules.subsample < 1:
+            self.draw_sample(&rows, output, key)
+        # Where every row has a Hessian of 1, their sum is the count.
+        cdef bint counted = self.rules.min_samples_leaf > 1 and (rows.h.values != NULL or rows.h.weighing == SCALED)
+        self.quantizer.quantize(&rows, counted)
+        cdef GradientSums total = GradientSums(self.quantizer.totals.g, self.quantizer.totals.h,
+                                               self.quantizer.totals.n if counted else 0)
+        self.grower.grow(self.quantizer.words, rows.g.weights, total, self.split_rules(&rows, counted), key)
+
+        cdef Py_ssize_t index, n_nodes = self.grower.search.n_nodes
+        trees.open(n_nodes)
+        trees.close(self.grower.export(trees.newest, trees.newest_categories))
+        for index in range(n_nodes):
+            trees.newest[index].gain *= rows.h.scale / rows.g.scale / rows.g.scale
+        self.quantizer.widen(&rows)
+        return self.finish_tree(&rows, output, trees)
+
+    cdef int replay_tree(self, Py_ssize_t output, TreeList given, TreeList trees) except -1 nogil:
+        cdef RowGradients rows = self.weighted
+        trees.copy_next(given)
+        self.grower.adopt(trees.newest, trees.newest_size, trees.newest_categories)
+        self.point_at(&rows, output)
+        self.quantizer.scale_by_peaks(&rows)
+        return self.finish_tree(&rows, output, trees)
+
+    cdef int finish_tree(self, RowGradients* rows, Py_ssize_t output, TreeList trees) except -1 nogil:
+        # Gives the newest tree its values, and the rows their scores.
+        cdef TreeNode* nodes = trees.newest
+        cdef Py_ssize_t index, place, n_nodes = trees.newest_size
+        if not self.grower.search.label(self.leaves):
+            with gil:
+                self.hooks.label(trees.newest_tree())
+        if not self.rules.vector_leaves:
+            return self.fit_output(rows, output, nodes, n_nodes)
+        cdef double* vectors = trees.open_vectors(self.n_outputs)
+        cdef double* covers = self.node_scratch + 3 * n_nodes
+        for output in range(self.n_outputs):
+            self.point_at(rows, output)
+            self.quantizer.scale_by_peaks(rows)
+            self.fit_output(rows, output, nodes, n_nodes)
+            place = output
+            for index in range(n_nodes):
+                covers[index] = nodes[index].cover + (covers[index] if output else 0)
+                if not nodes[index].left:
+                    vectors[place] = nodes[index].value
+                    place += self.n_outputs
+        for index in range(n_nodes):
+            nodes[index].value, nodes[index].cover = 0, covers[index] / self.n_outputs
+        return 0
+
+    cdef int fit_output(self, const RowGradients* rows, Py_ssize_t output, TreeNode* nodes,
+                        Py_ssize_t n_nodes) except -1 nogil:
+        cdef double* values = self.node_scratch + 2 * n_nodes
+        cdef const int8_t* directions = &self.grower.search.features.direction[0]
+        cdef Py_ssize_t index
+        if self.rules.has_line_search:
+            with gil:
+                self.search_lines(output, n_nodes, values)
+        fit_values(nodes, n_nodes, self.quantizer.sum_by_leaf(rows, self.leaves, n_nodes), rows.g.scale, rows.h.scale,
+                   values if self.rules.has_line_search else NULL, self.rules.leaves, directions, self.node_scratch)
+        for index in range(n_nodes):
+            values[index] = nodes[index].value
+        self.gradient_loops.add_values(values, self.leaves, self.scores + output * self.n_rows, self.n_rows,
+                                       self.n_threads)
+        return 0
+
+    cdef int search_lines(self, Py_ssize_t output, Py_ssize_t n_nodes, double* out) except -1:
+        cdef const double[::1] steps = self.hooks.leaf_steps(output, n_nodes)
+        memcpy(out, &steps[0], 8 * n_nodes)
+        return 0
+
+    cdef void project(self, RowGradients* rows, uint64_t key) noexcept nogil:
+        # Splits are searched along one random direction of length 1, and another in each round.
+        cdef Py_ssize_t output
+        cdef double length = 0
+        for output in range(self.n_outputs):
+            self.direction[output] = 2 * uniform(mix(key, 4), output) - 1 + self.rules.shared_direction
+            length += self.direction[output] * self.direction[output]
+        for output in range(self.n_outputs):
+            self.direction[output] /= sqrt(length)
+        self.gradient_loops.project(&self.everything, self.direction, self.projection, self.projection + self.n_rows,
+                                    self.n_threads)
+        rows.g.values, rows.h.values = self.projection, self.projection + self.n_rows if self.everything.h else NULL
+
+    cdef int draw_sample(self, RowGradients* rows, Py_ssize_t output, uint64_t key) except -1 nogil:
+        cdef SampleJob job
+        cdef Py_ssize_t part, start
+        key = mix(mix(key, 2), 1ULL << 32)
+        job.rule, job.key = SamplingRule(0, 0, self.rules.subsample, 0), mix(key, 1)
+        if self.rules.samples_by_gradient:
+            with gil:
+                job.rule = self.hooks.sampling_rule(output, key)
+            rows.g.weighing = rows.h.weighing = SCALED
+            rows.terms = self.n_global_rows
+        for part in range(self.firsts.shape[0]):
+            start, job.first_row = self.bounds[part], self.firsts[part]
+            job.g, job.h = rows.g.values + start, rows.h.values + start if rows.h.values else NULL
+            job.weights, job.out = rows.g.weights + start if rows.g.weights else NULL, self.sample + start
+            self.sampling_loops.reweigh(&job, self.bounds[part + 1] - start, self.n_threads)
+        rows.g.weights = rows.h.weights = self.sample
+        return 0
+
+    cdef SplitRules split_rules(self, const RowGradients* rows, bint counted) except * nogil:
+        cdef const RoundRules* own = &self.rules
+        cdef double g_scale = rows.g.scale, h_scale = rows.h.scale, n_seen = max(self.quantizer.totals.n, 1)
+        cdef double as_hessian = 0 if counted or own.min_samples_leaf == 1 else own.min_samples_leaf
+        cdef double least = max(own.min_child_weight, as_hessian)
+        cdef Penalty penalty = own.leaves.penalty
+        cdef SplitRules rules
+        rules.penalty = Penalty(min(penalty.l1 * g_scale, 1e100), min(penalty.l2 * h_scale, 1e100))
+        rules.min_gain = own.min_gain * g_scale / h_scale * g_scale
+        rules.min_hessian = <int64_t>max(1, ceil(min(least * h_scale, 2.0 ** 62)))
+        rules.min_rows = own.min_samples_leaf if counted else 0
+        rules.row_hessian = max(self.quantizer.totals.h, 1) / n_seen
+        rules.row_noise = 0
+        if own.has_many_levels:
+            rules.row_noise = CHANCE_GAIN * self.row_variance(rows, n_seen) / rules.row_hessian
+        rules.wide, rules.random_cuts = self.quantizer.wide, own.random_cuts
+        return rules
+
+    cdef double row_variance(self, const RowGradients* rows, double n_seen) except -1 nogil:
+        # The mean square of the weighted gradient of a row that the tree sees, in fixed-point units.
+        cdef double* squares = self.squares
+        cdef Operand source = rows.g
+        cdef Py_ssize_t row
+        for row in range(self.n_rows):
+            squares[row] = (source.values[row] * source.scale) * (source.values[row] * source.scale)
+        source.values = squares
+        cdef double variance = self.quantizer.total(source, rows) / n_seen
+        source.values = NULL
+        return variance * (self.quantizer.total(source, rows) / n_seen if source.weighing == SCALED else 1)

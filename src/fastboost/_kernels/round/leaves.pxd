@@ -1,0 +1,14 @@
+from libc.stdint cimport int8_t, int64_t
+
+from fastboost._kernels.grow.structs cimport Penalty
+from fastboost._kernels.runtime.nodes cimport TreeNode
+
+
+ctypedef struct LeafRules:  # in the loss's own units
+    Penalty penalty
+    double max_step
+    double learning_rate
+
+
+cdef void fit_values(TreeNode* nodes, Py_ssize_t n_nodes, int64_t* sums, double g_scale, double h_scale,
+                     const double* steps, LeafRules rules, const int8_t* direction, double* ranges) noexcept nogil

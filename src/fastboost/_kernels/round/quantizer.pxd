@@ -1,0 +1,29 @@
+from libc.stdint cimport int32_t, int64_t
+
+from fastboost._kernels.round.loops cimport Operand, PackTotals, RowGradients, SumLoops
+
+
+cdef class Quantizer:
+    cdef const SumLoops* loops
+    cdef object communicator
+    cdef bint is_alone, always_wide
+    cdef double negligible
+    cdef int n_threads
+    cdef list buffers
+    cdef int64_t* scratch
+
+    # The tree in hand.
+    cdef int64_t* words
+    cdef PackTotals totals
+    cdef bint wide
+
+    cdef int quantize(self, RowGradients* rows, bint counted) except -1 nogil
+    cdef int pack(self, RowGradients* rows, double g_mass, double h_mass, bint wide, bint counted) except -1 nogil
+    cdef int widen(self, RowGradients* rows) except -1 nogil
+    cdef int scale_by_peaks(self, RowGradients* rows) except -1 nogil
+    cdef int64_t* sum_by_leaf(self, const RowGradients* rows, const int32_t* leaf_of_row,
+                              Py_ssize_t n_nodes) except NULL nogil
+    cdef double total(self, Operand source, const RowGradients* rows) except? -1 nogil
+    cdef double peak(self, Operand source, Py_ssize_t n_rows) except -1 nogil
+    cdef double mass(self, Operand source, const RowGradients* rows) except -1 nogil
+    cdef int add_across(self, int64_t* integers, Py_ssize_t count) except -1 nogil

@@ -1,0 +1,67 @@
+"""Setting up the compiled grower: its split search, its order of growth, and the memory for its histograms."""
+
+from fastboost._core import limits
+from fastboost._core.params import BoosterParams
+from fastboost._core.sums import WeightedRows
+from fastboost._kernels import TREE_LOOPS
+from fastboost._kernels.grow.feature_set import FeatureSet
+from fastboost._kernels.grow.grower import Grower, GrowthOrder
+from fastboost._kernels.grow.histograms.pool import HistogramPool
+from fastboost._kernels.grow.search.base import SplitSearch
+from fastboost._kernels.grow.search.exact import ExactSearch
+from fastboost._kernels.grow.search.histogram import HistogramSearch
+from fastboost._kernels.grow.search.symmetric import SymmetricSearch
+from fastboost.data.bins.binned import Binned, Ranked
+from fastboost.data.bins.cells import Bins
+from fastboost.tree.constraints import Constraints
+
+POOL_BYTES = 2**28  # for the histograms of a whole fit
+MARGIN_CELLS = 64  # derived features have a few more bins on some folds than on others
+
+
+class HistogramMemory:
+    """The histograms of builders that never run at the same time, such as those of one trainer's folds."""
+
+    def __init__(self, share: float = 1.0) -> None:
+        self.budget = int(share * POOL_BYTES)
+        self.pool: HistogramPool | None = None
+        self.n_cells = 0
+
+    def pool_for(self, bins: Bins, max_slots: int) -> HistogramPool:
+        """Return the pool, which is made anew only if the bins have more cells than it was made for."""
+        if self.pool is None or len(bins.edges) > self.n_cells:
+            self.n_cells = len(bins.edges) + MARGIN_CELLS
+            self.pool = HistogramPool(len(bins.n_cells), self.n_cells, self.budget, max_slots)
+        return self.pool
+
+
+def make_grower(
+    data: Binned | Ranked, rows: WeightedRows, constraints: Constraints, params: BoosterParams, memory: HistogramMemory
+) -> tuple[Grower, int]:
+    """Return a grower for those rows, and the most nodes that its trees can have."""
+    max_depth, max_leaves = params.max_depth or limits.MAX_DEPTH, params.max_leaves or 2**62
+    room = min(max_leaves, 2 ** min(max_depth, 62), limits.MAX_LEAVES)
+    room = room if params.grow_policy == "symmetric" else min(room, rows.n_global_rows + 1)
+    own = constraints.of_features(data.features)
+    features = FeatureSet(
+        data.bins, data.features, own.direction, own.group_bits(), params.colsample_bytree, params.colsample_bynode
+    )
+    search: SplitSearch
+    if isinstance(data, Ranked):
+        search = ExactSearch(features, data.entries, rows.n_threads, TREE_LOOPS)
+    else:
+        kind = SymmetricSearch if params.grow_policy == "symmetric" else HistogramSearch
+        search = kind(
+            features, data.pages, memory.pool_for(data.bins, min(room + 2, 4096)), rows.comm, rows.n_threads, TREE_LOOPS
+        )
+    return Grower(search, *_schedule(data, rows, params, room), max_depth, max_leaves, room), 2 * room
+
+
+def _schedule(data: Binned | Ranked, rows: WeightedRows, params: BoosterParams, room: int) -> tuple[GrowthOrder, int]:
+    # The order of growth, and how many nodes are split at once. Only the policy bears on the tree that results.
+    if params.grow_policy == "leafwise" and params.max_leaves:
+        return GrowthOrder.BEST_FIRST, 1
+    is_paged = isinstance(data, Binned) and len(data.pages) > 1
+    if params.grow_policy == "symmetric" or params.max_leaves or is_paged or rows.comm.size > 1:
+        return GrowthOrder.LEVEL_BY_LEVEL, room
+    return GrowthOrder.DEEPEST_FIRST, 1 if rows.n_threads == 1 else 4 * rows.n_threads
