@@ -15,7 +15,7 @@ PY := $(VENV)/bin/python
 PIP := $(PY) -m pip --quiet --disable-pip-version-check
 EXTRA = $(PY) -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], sep='\n')"
 
-.PHONY: demo test lint sanitize fuzz bench accuracy dist check-wheel oldest dashboard docs clean
+.PHONY: demo test lint sanitize race-check fuzz bench accuracy dist check-wheel oldest dashboard docs clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.built $(VENV)/.has-demo
@@ -40,6 +40,12 @@ sanitize:
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
 	.venv-sanitized/bin/python -m pytest -q -n auto --dist loadgroup -m "not unsanitized" \
 	-W error::pytest.PytestUnraisableExceptionWarning $(TESTS)
+
+# Threaded fits, on a build with ThreadSanitizer. Needs GCC on Linux.
+race-check:
+	$(MAKE) VENV=.venv-threads SETUP_ARGS="-Db_sanitize=thread -Db_lundef=false -Doptimization=1 -Dcpu_levels=baseline" .venv-threads/.built
+	PATH="$(abspath .venv-threads)/bin:$$PATH" TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 \
+	setarch -R env LD_PRELOAD="$$($(CC) -print-file-name=libtsan.so)" .venv-threads/bin/python tests/kernels/threaded_fits.py
 
 fuzz: $(VENV)/.built $(VENV)/.has-test
 	FASTBOOST_MUTANTS=100000 $(PY) -m pytest -q -n auto tests/model/test_mutants.py

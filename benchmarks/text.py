@@ -61,12 +61,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rivals", nargs="*", default=["CatBoost", "skrub"])
+    parser.add_argument("--sets", nargs="+", default=list(SETS))
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     names, rows = ["fastboost", *given.rivals], []
-    for title, loss in SETS.items():
+    for title in given.sets:
         data = as_csv_gives_it(real(given.folder / "special", title, given.seed))
-        rows.append([title, *(trial(name, loss, data) for name in names)])
+        rows.append([title, *(trial(name, SETS[title], data) for name in names)])
     report.table(["set", *names], rows)
 
 

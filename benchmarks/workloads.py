@@ -42,6 +42,8 @@ def find_techniques() -> dict[str, Workload]:
     binary, tall = Task("log_loss"), partial(synthetic, dense, 1_000_000, 32)
     ours = {
         "tall, MVS 0.2": {"sampling": "mvs", "subsample": 0.2},
+        "tall, reused MVS 0.2": {"sampling": "mvs", "subsample": 0.2, "subsample_freq": 10},
+        "tall, reused MVS 0.1": {"sampling": "mvs", "subsample": 0.1, "subsample_freq": 10},
         "tall, GOSS 0.2": {"sampling": "goss", "subsample": 0.2},
         "tall, symmetric": {"grow_policy": "symmetric"},
     }

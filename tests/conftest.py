@@ -2,7 +2,7 @@ import os
 
 from hypothesis import HealthCheck, settings
 
-# Several test processes share the cores, and threads that spin would hold each other up.
+# Several test processes share the cores, and the rivals' threads would spin.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("MPLBACKEND", "agg")
 

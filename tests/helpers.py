@@ -176,6 +176,10 @@ def fits_of_every_kind(n_rows=900):
             {"X": X, "y": y, "time": X["joined"], "groups": np.arange(n_rows) % 300},
         ),
         "text": (regressor(4, derive_features=True, **stop), dict(zip("Xy", notes(n_rows), strict=True))),
+        "vectors": (
+            classifier(7, vector_leaves=True, subsample=0.5, sampling="mvs", subsample_freq=3, **stop),
+            {"X": X, "y": labels},
+        ),
         "copies": (regressor(9, **stop), {"X": pd.concat([X[: n_rows // 3]] * 3), "y": np.tile(y[: n_rows // 3], 3)}),
         "combinations": (fb.FastBoostClassifier(effort="fast", **automatic), {"X": pairs, "y": goal > 0}),
     }

@@ -1,14 +1,19 @@
 """Whole fits of 20 rounds, binning included."""
 
+import subprocess
+import sys
+
 import fastboost as fb
 
-from .tables import dense, one_hot, scattered
+from .tables import dense, many_classes, one_hot, scattered
 
 WORKLOADS = {
     "tall": (dense, (1_000_000, 32), {}),
     "tall, all threads": (dense, (1_000_000, 32), {"n_jobs": None}),
     "tall, leafwise": (dense, (1_000_000, 32), {"grow_policy": "leafwise", "max_leaves": 255, "max_depth": None}),
     "tall, MVS": (dense, (1_000_000, 32), {"sampling": "mvs", "subsample": 0.2}),
+    "tall, reused MVS": (dense, (1_000_000, 32), {"sampling": "mvs", "subsample": 0.2, "subsample_freq": 10}),
+    "100 classes, vector leaves": (many_classes, (20_000, 100), {"vector_leaves": True}),
     "small": (dense, (20_000, 32), {}),
     "small, exact": (dense, (20_000, 32), {"tree_method": "exact"}),
     "small, symmetric": (dense, (20_000, 32), {"grow_policy": "symmetric"}),
@@ -41,6 +46,35 @@ class Workloads(_Fit):
     def setup(self, name):
         make, shape, options = WORKLOADS[name]
         self.prepare(make(*shape), **options)
+
+
+class Defaults(_Fit):
+    params, param_names = (
+        [["fast", "balanced"], ["one thread", "two threads", "beside a busy process"]],
+        ["effort", "cores"],
+    )
+
+    def setup(self, effort, cores):
+        self.table, n_jobs = dense(20_000, 16), {"one thread": 1, "two threads": 2}.get(cores)
+        self.model = fb.FastBoostClassifier(effort=effort, n_jobs=n_jobs, verbose=False)
+        self.busy = None if n_jobs else subprocess.Popen([sys.executable, "-c", "while True: pass"])
+
+    def teardown(self, effort, cores):
+        if self.busy:
+            self.busy.kill()
+            self.busy.wait()
+
+
+class Losses(_Fit):
+    params, param_names = (
+        ["squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"],
+        ["loss"],
+    )
+
+    def setup(self, loss):
+        X, _ = dense(100_000, 16)
+        self.table = X, abs(X[:, :4].sum(axis=1)) + 0.1
+        self.model = fb.FastBoostRegressor(n_estimators=20, loss=loss, n_jobs=1, verbose=False)
 
 
 # The cost is O(features × rows × depth): each of these varies one of the three.

@@ -28,6 +28,13 @@ def dense(n_rows, n_columns, seed=0):
     return X, (score + random.logistic(size=n_rows) / 2 > 0).astype(np.int32)
 
 
+def many_classes(n_rows, n_classes):
+    """Each class is two blobs in 20 columns."""
+    random = np.random.default_rng(0)
+    centres, y = random.normal(size=(n_classes, 2, 20)), random.integers(n_classes, size=n_rows)
+    return (centres[y, random.integers(2, size=n_rows)] + 0.9 * random.normal(size=(n_rows, 20))).astype(np.float32), y
+
+
 def scattered(n_rows, n_columns, density, seed=0):
     """Compressed rows of uniform values, and a binary label that depends on a twentieth of the columns."""
     effects = np.random.default_rng(n_columns).normal(size=n_columns) * (np.arange(n_columns) % 20 == 0) * 6

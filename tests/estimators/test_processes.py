@@ -1,5 +1,6 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -7,14 +8,14 @@ import pytest
 from helpers import fingerprint, numbers, regressor, run_python
 from threadpoolctl import threadpool_limits
 
-from fastboost._core.threads import count_threads
-from fastboost._kernels.runtime import cpu
+from fastboost._core.threads import _quota, count_threads
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals or /proc")
 
 
 @linux
-def test_ctrl_c_stops_a_fit_and_leaves_the_estimator_usable():
+@pytest.mark.parametrize("n_estimators", [10**7, "auto"])
+def test_ctrl_c_stops_a_fit_and_leaves_the_estimator_usable(n_estimators):
     code = """
 import os, signal, threading
 from helpers import *
@@ -24,11 +25,11 @@ model = regressor(2).fit(X, y)
 before = model.predict(X)
 threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
 try:
-    model.set_params(n_estimators=10**7, max_depth=None).fit(X, y)
+    model.set_params(n_estimators=N_ESTIMATORS, max_depth=None, learning_rate=1e-3, n_jobs=2).fit(X, y)
 except KeyboardInterrupt:
     print(np.array_equal(model.predict(X), before), model.set_params(n_estimators=1).fit(X, y).n_estimators_)
 """
-    assert run_python(code) == "True 1"
+    assert run_python(code.replace("N_ESTIMATORS", repr(n_estimators))) == "True 1"
 
 
 @linux
@@ -56,7 +57,6 @@ def test_threads_share_a_model_and_fit_their_own():
     assert fits == [fingerprint(model)] * 6
 
 
-@pytest.mark.skipif(not cpu.HAS_OPENMP, reason="there is one thread anyway")
 def test_the_default_thread_count_respects_limits(monkeypatch):
     assert run_python("from fastboost._core.threads import *; print(count_threads(None))", OMP_NUM_THREADS="1") == "1"
     with threadpool_limits(1):
@@ -64,6 +64,37 @@ def test_the_default_thread_count_respects_limits(monkeypatch):
     monkeypatch.setattr(joblib, "cpu_count", lambda: 2)  # it reads affinity and container quotas
     with threadpool_limits(64):
         assert (count_threads(None), count_threads(-1), count_threads(-2), count_threads(3)) == (2, 2, 1, 3)
+
+
+@linux
+def test_binding_openmp_threads_leaves_us_all_cores():
+    code = "import sklearn.ensemble; from fastboost._core.threads import *; print(count_threads(None))"
+    assert run_python(code, OMP_PROC_BIND="true", OMP_NUM_THREADS="999") == str(
+        min(joblib.cpu_count(), _quota(Path("/")))
+    )
+
+
+@pytest.mark.parametrize(
+    ("listing", "files"),
+    [
+        (
+            "0::/user.slice/job.scope",
+            {"user.slice/cpu.max": "250000 100000", "user.slice/job.scope/cpu.max": "max 100000"},
+        ),
+        (
+            "3:cpu,cpuacct:/job\n0::/",
+            {"cpu,cpuacct/job/cpu.cfs_quota_us": "300", "cpu,cpuacct/job/cpu.cfs_period_us": "100"},
+        ),
+    ],
+)
+def test_the_quota_of_an_enclosing_control_group_counts(listing, files, tmp_path):
+    for name, text in {
+        "proc/self/cgroup": listing,
+        **{f"sys/fs/cgroup/{name}": text for name, text in files.items()},
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert _quota(tmp_path) == 3
 
 
 @linux

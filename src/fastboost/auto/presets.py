@@ -61,6 +61,7 @@ EFFORTS = {  #            presets  scale rounds   size  combinations  picks  ref
 
 LEARNING_RATES = {0: 0.04, 10_000: 0.06, 100_000: 0.1}  # from so many rows on
 MANY_CLASSES_RATE_SCALE = 2.5  # for three classes or more, which get a tree each
+MAX_RACED_CLASSES = 50  # with more, a round costs too much for a race
 MANY_CLASSES_PENALTY = 0.1  # a class's Hessians are small
 PATIENCE = 3.0  # over the learning rate: the rounds without gain after which a racer stops
 HELD_SHARE = 0.2  # by each fold
@@ -69,6 +70,7 @@ MAX_TIME_FOLDS = 3
 TIME_VALIDATION_SCALE = 20  # neighbouring times are alike, so it takes more of them to judge by
 MIN_FORECAST_STEPS = 5.0  # rounds times the learning rate, however early drift made the validation stop
 REFIT_ROUNDS = 1.2  # times the best round: more rows bear more trees
+MIN_REPLAY_ROWS = 5000  # with fewer, the held-out rows change the best splits too much to keep them
 SLOWEST_REFIT = 3  # times smaller steps
 
 MAX_RACE_ROWS = (
@@ -79,7 +81,7 @@ LARGE_HELD_ROWS = 100_000
 MAX_UNSAMPLED_ROWS = 500_000
 LARGE_SUBSAMPLE = 0.3  # by MVS
 LARGE_SUBSAMPLE_FREQ = 8
-MIN_VECTOR_OUTPUTS = 9999
+MIN_VECTOR_CLASSES = 3
 LARGE_PICKS = 2
 
 MIN_STINT = 40  # rounds in one turn of the race
@@ -125,7 +127,7 @@ def presets_for(options: Options, n_classes: int) -> tuple[Preset, ...]:
     A lone preset for many classes has random cuts, which overfit less where each tree has few rows to tell apart.
     """
     presets = effort_of(options).presets
-    return (RANDOM,) if len(presets) == 1 and n_classes > 2 else presets
+    return (RANDOM,) if n_classes > (2 if len(presets) == 1 else MAX_RACED_CLASSES) else presets
 
 
 def params_for(preset: Preset, given: Options, facts: TableFacts, place: int) -> BoosterParams:
@@ -145,7 +147,7 @@ def params_for(preset: Preset, given: Options, facts: TableFacts, place: int) ->
     slowness = min(max(rate / used_rate, 1), 10)
     is_sampled = facts.n_rows > MAX_UNSAMPLED_ROWS or given.sampling in ("goss", "mvs")
     options = options.filled(
-        n_estimators=round(effort.max_rounds * slowness / (2 * MANY_CLASSES_RATE_SCALE if has_many_classes else 1)),
+        n_estimators=round(effort.max_rounds * slowness / min(max(facts.n_classes / 10, 1), 5)),
         early_stopping_rounds=math.ceil(PATIENCE / min(max(used_rate, 0.003), 0.2)),
         colsample_bytree=preset.by_tree,
         colsample_bynode=preset.by_node,
@@ -158,7 +160,7 @@ def params_for(preset: Preset, given: Options, facts: TableFacts, place: int) ->
     options = options.filled(sampling="mvs" if is_sampled and options.subsample != 1 else "uniform")
     options = options.filled(
         subsample_freq=LARGE_SUBSAMPLE_FREQ if facts.n_rows > MAX_UNSAMPLED_ROWS and options.subsample != 1 else 1,
-        vector_leaves=facts.n_classes >= MIN_VECTOR_OUTPUTS,
+        vector_leaves=facts.n_classes >= MIN_VECTOR_CLASSES,
     )
     random_cuts = preset.random_cuts and options.grow_policy != "symmetric"
     return replace(options.resolved(), random_cuts=random_cuts).reseeded(place)

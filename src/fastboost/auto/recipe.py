@@ -102,6 +102,7 @@ class AutomaticRecipe:
         raced, min_steps = member.candidate.params, presets.MIN_FORECAST_STEPS if self.plan.is_forecast else 0
         # The latest rows may need splits of their own, and a short sequence is cheap to grow again in smaller steps.
         is_long = member.n_rounds >= presets.effort_of(self.options).replayed_rounds
+        is_long &= self.data.n_independent_rows >= presets.MIN_REPLAY_ROWS
         if is_long and not self.plan.is_forecast and raced.tree_method == "hist":
             n_rounds = math.ceil(member.n_rounds * presets.REFIT_ROUNDS)
             return Refit(replace(raced, n_estimators=n_rounds, early_stopping_rounds=None), replays=True)

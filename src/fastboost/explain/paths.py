@@ -35,6 +35,7 @@ def trace_paths(data: ModelData) -> Paths:
     edges, parents = np.zeros(len(nodes), shapley.EDGE), np.arange(len(nodes))
     edges["player"], edges["z"], edges["depth"] = -1, 1, forest.depths
     edges["value"] = np.where(nodes["feature"] < 0, nodes["value"], 0)
+    edges["is_leaf"] = nodes["feature"] < 0
     left = forest.left_children[splits]
     covers = nodes["cover"][left] / 2 + nodes["cover"][left + 1] / 2
     for child, is_left in ((left, True), (left + 1, False)):

@@ -41,7 +41,7 @@ ctypedef struct Edge:  # from a split to one of its children
     int32_t is_left
     int32_t takes_missing
     int32_t next_depth  # that of the edge after it, or 1 at the end of a tree
-    int32_t padding
+    int32_t is_leaf  # the child
 
 ctypedef struct TreeEdges:
     int64_t first_edge  # its edges come depth first
@@ -101,8 +101,8 @@ cdef inline void descend(Level* path, const Edge* edge, const Point* points, Py_
     cdef Level* level = path + edge.depth
     cdef const Level* earlier = path + edge.previous
     cdef const double* above = path[edge.depth - 1].product
-    cdef double[LANES] stayed, strays, gone, product, below
-    cdef double absent, present, if_stayed, if_strays, fraction = edge.fraction, value = edge.value
+    cdef double[LANES] stayed, strays, gone, product
+    cdef double absent, present, if_stayed, if_strays, fraction = edge.fraction
     cdef Py_ssize_t q, i
     level.edge = edge
     for i in range(lanes):
@@ -115,9 +115,8 @@ cdef inline void descend(Level* path, const Edge* edge, const Point* points, Py_
         if_stayed, if_strays = present * earlier.inverse[q], absent * earlier.inverse[q]
         for i in range(lanes):
             product[i] = above[q * lanes + i] * (stayed[i] * if_stayed + strays[i] * if_strays + gone[i])
-            below[i] = value * product[i]
         memcpy(level.product + q * lanes, product, 8 * lanes)
-        memcpy(level.below + q * lanes, below, 8 * lanes)
+        memset(level.below + q * lanes, 0, 8 * lanes)
 
 
 cdef inline void ascend(Level* path, int depth, const Point* points, Py_ssize_t n_points, double* credits,
@@ -144,6 +143,40 @@ cdef inline void ascend(Level* path, int depth, const Point* points, Py_ssize_t 
     for i in range(lanes):
         total[i] = credits[i] + (stayed[i] * level.follows[i] + strays[i] * (earlier.follows[i] - level.follows[i]))
     memcpy(credits, total, 8 * lanes)
+
+
+cdef inline void visit_leaf(const Level* path, const Edge* edge, const Point* points, Py_ssize_t n_points,
+                            double* credits, const int lanes) noexcept nogil:
+    # `descend` and `ascend` in one, since half of all edges end in a leaf, which has nothing to keep.
+    cdef const Level* earlier = path + edge.previous
+    cdef const double* follows = path[edge.depth].follows
+    cdef const double* product = path[edge.depth - 1].product
+    cdef double* above = path[edge.depth - 1].below
+    cdef double[LANES] gone, total, credit
+    cdef double absent, present, counted, if_stayed, if_strays, credit_stayed, credit_strays, below
+    cdef Py_ssize_t q, i
+    credits += edge.player * <Py_ssize_t>lanes
+    for i in range(lanes):
+        gone[i], credit[i] = edge.value * edge.fraction * (1 - earlier.follows[i]), credits[i]
+    for q in range(n_points):
+        absent = edge.z * (1 - points[q].t)
+        present, counted = absent + points[q].t, (1 - earlier.edge.z) * earlier.inverse[q]
+        if_stayed, if_strays = edge.value * present * earlier.inverse[q], edge.value * absent * earlier.inverse[q]
+        credit_stayed = points[q].weight * ((1 - edge.z) / present - counted)
+        credit_strays = points[q].weight * (points[q].off - counted)
+        if edge.previous == 0:  # no row was gone before, as is usual
+            for i in range(lanes):
+                below = product[q * lanes + i] * (if_stayed if follows[i] else if_strays)
+                credit[i] += below * (credit_stayed if follows[i] else credit_strays)
+                total[i] = above[q * lanes + i] + below
+        else:
+            for i in range(lanes):
+                below = product[q * lanes + i] * (
+                    (if_stayed if follows[i] else if_strays) * earlier.follows[i] + gone[i])
+                credit[i] += below * (credit_stayed if follows[i] else credit_strays) * earlier.follows[i]
+                total[i] = above[q * lanes + i] + below
+        memcpy(above + q * lanes, total, 8 * lanes)
+    memcpy(credits, credit, 8 * lanes)
 
 
 cdef class Explainer:
@@ -224,6 +257,9 @@ cdef inline void explain_tree(Explainer forest, const TreeEdges* tree, Level* pa
         edge = forest.edges + index
         follow(edge, forest.categories, values + edge.feature * <Py_ssize_t>lanes, path[edge.previous].follows,
                path[edge.depth].follows, lanes)
-        descend(path, edge, points, tree.n_points, lanes)
-        for depth in range(edge.depth, edge.next_depth - 1, -1):
+        if edge.is_leaf:
+            visit_leaf(path, edge, points, tree.n_points, credits, lanes)
+        else:
+            descend(path, edge, points, tree.n_points, lanes)
+        for depth in range(edge.depth - 1, edge.next_depth - 1, -1):
             ascend(path, depth, points, tree.n_points, credits, lanes)

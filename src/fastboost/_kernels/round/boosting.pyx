@@ -100,7 +100,9 @@ cdef class RoundLoop:
         cdef Weighing weighing = SCALED
         if rows.repeats:
             weighing = MASKED if rows.weights is None or rows.weights.max(initial=0) <= 1 else REPEATED
-        cdef Operand ones = Operand(NULL, start_of(rows.weights), 1, weighing)
+        cdef Operand ones = Operand(NULL, NULL, 1, weighing)
+        if rows.weights is not None:  # also on a worker without rows, which must take the same steps
+            ones.weights = <const double*>address_of(rows.weights)
         self.weighted = RowGradients(ones, ones, start_of(copies), self.n_rows, rows.terms)
         self.n_jobs = len(formulas or ())
         self.jobs = <GradientJob*>allocate(self.buffers, self.n_jobs, sizeof(GradientJob))

@@ -171,7 +171,9 @@ cdef class HistogramBuilder:
         unlock(self.lock_of(part.slot, page.n_tiles))
 
     cdef void deposit(self, Slot* slot, int feature, int64_t* tally) noexcept nogil:
-        cdef FeatureHistogram cells = self.cells(slot, feature)
+        cdef FeatureHistogram cells
+        cells.words, cells.stride = slot.words + self.features.first_cell[feature], self.pool.stride
+        cells.count = self.features.n_cells[feature]
         self.loops.cumulate(tally, self.pool.n_words, &cells, slot.filled[feature])
         slot.filled[feature] = True
 

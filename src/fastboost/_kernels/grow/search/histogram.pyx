@@ -142,11 +142,14 @@ cdef class HistogramSearch(SplitSearch):
         cdef int64_t[3] total
         if not slot.filled[feature]:
             return False
-        cells[0] = self.builder.cells(slot, feature)
+        # Field by field: copying a struct that was just written stalls the loads that follow.
+        cdef int64_t first_cell = self.features.first_cell[feature]
+        cells.words, cells.stride = slot.words + first_cell, self.pool.stride
+        cells.count = self.features.n_cells[feature]
         if slot.owes_sibling:
             sibling = &self.pool.slots[sibling_of(node).slot]
             if sibling.filled[feature]:
-                other = self.builder.cells(sibling, feature)
+                other.words, other.stride = sibling.words + first_cell, self.pool.stride
                 self.builder.loops.subtract(cells, &other, self.pool.n_words)
         if self.features.common_bin[feature] >= 0:
             if self.rules.wide:

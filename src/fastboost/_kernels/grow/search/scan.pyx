@@ -83,39 +83,54 @@ cdef float fill_contrasts(const SplitContext* at, const Cuts* cuts) noexcept nog
 
 # ---- Cuts
 
-cdef int32_t first_reaching(const int64_t* sums, int32_t first, int32_t last, int64_t goal) noexcept nogil:
+cdef int32_t first_reaching(const int64_t* sums, int64_t mask, int32_t first, int32_t last,
+                            int64_t goal) noexcept nogil:
     cdef int32_t half, count = last - first
     while count > 1:
         half = count // 2
-        first += half * (sums[first + half - 1] < goal)
+        first += half * (sums[first + half - 1] & mask < goal)
         count -= half
-    return first + (count == 1 and sums[first] < goal)
+    return first + (count == 1 and sums[first] & mask < goal)
 
 
-cdef Cuts allowed_cuts(const SplitContext* at, bint missing_left, bint reordered) noexcept nogil:
+cdef inline Cuts allowed_cuts(const SplitContext* at, bint missing_left, bint reordered) noexcept nogil:
     # Missing values against all the rest is the last cut of a number, and the empty set of ordered categories.
     cdef Cuts cuts = Cuts(not (reordered and missing_left), at.cells.count - (reordered or missing_left),
                           GradientSums(0, 0, 0) if missing_left else sums_at(&at.cells, 0, at.rules), missing_left)
     cdef int64_t least = at.rules.min_rows
     cdef const int64_t* counts = at.cells.words + (1 + at.rules.wide) * at.cells.stride
     if least:
-        cuts.first = first_reaching(counts, cuts.first, cuts.last, cuts.withheld.n + least)
-        cuts.last = first_reaching(counts, cuts.first, cuts.last, cuts.withheld.n + at.node.total.n - least + 1)
+        cuts.first = first_reaching(counts, -1, cuts.first, cuts.last, cuts.withheld.n + least)
+        cuts.last = first_reaching(counts, -1, cuts.first, cuts.last, cuts.withheld.n + at.node.total.n - least + 1)
     return cuts
+
+
+cdef int32_t first_weighing(const SplitContext* at, int32_t first, int32_t last, int64_t goal) noexcept nogil:
+    # The first cell whose running Hessian sum reaches the goal, or `last`.
+    cdef const int64_t* words = at.cells.words + at.rules.wide * at.cells.stride
+    return first_reaching(words, -1 if at.rules.wide else 0x7FFFFFFF, first, last, goal)
 
 
 cdef void keep_random_cut(const SplitContext* at, Cuts* cuts) noexcept nogil:
     # One of those that leave enough on both sides.
-    cdef int64_t least = at.rules.min_hessian, h
-    while cuts.first < cuts.last and sums_at(&at.cells, cuts.first, at.rules).h - cuts.withheld.h < least:
-        cuts.first += 1
-    while cuts.first < cuts.last:
-        h = sums_at(&at.cells, cuts.last - 1, at.rules).h - cuts.withheld.h
-        if at.node.total.h - h >= least:
-            cuts.first += ((mix(~at.node.key, at.numbers[at.feature]) >> 32) * (cuts.last - cuts.first)) >> 32
-            cuts.last = cuts.first + 1
-            return
-        cuts.last -= 1
+    cdef int64_t least = at.rules.min_hessian
+    cuts.first = first_weighing(at, cuts.first, cuts.last, cuts.withheld.h + least)
+    cuts.last = first_weighing(at, cuts.first, cuts.last, cuts.withheld.h + at.node.total.h - least + 1)
+    if cuts.first < cuts.last:
+        cuts.first += ((mix(~at.node.key, at.numbers[at.feature]) >> 32) * (cuts.last - cuts.first)) >> 32
+        cuts.last = cuts.first + 1
+
+
+cdef inline int32_t first_equal(const int32_t* values, int32_t start, int32_t wanted) noexcept nogil:
+    # It is among them, and they go on to a whole number of LANES.
+    cdef int32_t lane, found
+    while True:
+        found = LANES
+        for lane in range(LANES):
+            found = min(found, lane if values[start + lane] == wanted else <int32_t>LANES)
+        if found < LANES:
+            return start + found
+        start += LANES
 
 
 cdef void try_cuts(const SplitContext* at, bint missing_left, bint reordered, Split* best) noexcept nogil:
@@ -123,7 +138,7 @@ cdef void try_cuts(const SplitContext* at, bint missing_left, bint reordered, Sp
     cdef Cuts cuts = allowed_cuts(at, missing_left, reordered)
     cdef double gain
     cdef float highest
-    cdef int32_t cut
+    cdef int32_t cut, bits
     if at.rules.random_cuts and not reordered:
         keep_random_cut(at, &cuts)
     if cuts.first >= cuts.last:
@@ -134,8 +149,8 @@ cdef void try_cuts(const SplitContext* at, bint missing_left, bint reordered, Sp
         gain = highest * contrast_slope(at.node, at.rules) - contrast_cost(at.node, at.rules)
         if gain <= best.gain:
             return
-        while (<float*>at.scratch)[cut] != highest:
-            cut += 1
+        memcpy(&bits, &highest, 4)
+        cut = max(cut, first_equal(<const int32_t*>at.scratch, cut & -LANES, bits))
     else:
         gain = fill_gains(at, &cuts)
         if gain <= best.gain:

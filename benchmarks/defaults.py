@@ -1,0 +1,102 @@
+"""The speed of the one-line fit: beside LightGBM's, on more threads, beside a busy process, and on many classes.
+
+python -m benchmarks.defaults FOLDER [suite] [threads] [busy] [classes]
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import report
+from benchmarks.accuracy import LOSSES, default_model, trial
+from benchmarks.suite.tables import Split, many_classes, real, synthetic
+
+MIDDLING = ("cpu_act", "california_housing", "higgs_small", "adult", "magic_telescope", "satellite")
+
+
+def load(folder: Path, names: Any) -> Iterator[tuple[str, str, Split]]:
+    for entry in json.loads((folder / "index.json").read_text()):
+        if entry["name"] in names:
+            yield entry["name"], LOSSES[entry["task"]], real(folder, entry["name"])
+
+
+def seconds(loss: str, data: Split, **options: Any) -> float:
+    model, started = default_model("balanced", loss, []).set_params(**options), time.perf_counter()
+    model.fit(data.X, data.y)
+    return time.perf_counter() - started
+
+
+def suite(folder: Path) -> None:
+    ratios, names = [], ("fast", "balanced")
+    for _, loss, data in load(folder, json.loads((folder / "rival_defaults.json").read_text())):
+        rival, *ours = (trial(name, loss, data) for name in ("LightGBM", *names))
+        ratios.append([[each[key] / rival[key] for key in ("seconds", "loss")] for each in ours])
+    means = np.exp(np.log(ratios).mean(axis=0))
+    report.table(
+        ["effort", "time over LightGBM's", "loss"],
+        [[name, f"{a:.1f}×", f"{b - 1:+.1%}"] for name, (a, b) in zip(names, means, strict=True)],
+    )
+
+
+def threads(folder: Path) -> None:
+    """By Amdahl's law, from the gain on two threads."""
+    rows = []
+    for name, loss, data in load(folder, MIDDLING):
+        one, two = np.min([[seconds(loss, data, n_jobs=count) for count in (1, 2)] for _ in range(2)], axis=0)
+        serial = np.clip(2 * two / one - 1, 0, 1)
+        rows.append(
+            [name, f"{one:.2f} s", f"{one / two:.2f}×", f"{serial:.0%}", f"{1 / (serial + (1 - serial) / 16):.1f}×"]
+        )
+    report.table(["set", "one thread", "gain on two", "serial share", "which allows on 16"], rows)
+
+
+@contextmanager
+def busy_process() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def busy(folder: Path) -> None:
+    rows = []
+    with busy_process():
+        for name, loss, data in load(folder, ("california_housing", "adult")):
+            for title, options in {"default": {}, "plain": {"n_estimators": 500, "effort": "auto"}}.items():
+                one, every = (seconds(loss, data, n_jobs=count, **options) for count in (1, None))
+                rows.append([f"{name}, {title}", f"{every / one:.2f}×"])
+    report.table(["beside a busy process", "time over n_jobs=1"], rows)
+
+
+def classes(folder: Path) -> None:
+    data = synthetic(many_classes, 20_000, 100)
+    found = {name: trial(name, "log_loss", data) for name in ("balanced", "LightGBM")}
+    report.table(
+        ["100 classes", "time", "loss"],
+        [[name, f"{each['seconds']:.0f} s", f"{each['loss']:.3f}"] for name, each in found.items()],
+    )
+
+
+def main() -> None:
+    sections = {each.__name__: each for each in (suite, threads, busy, classes)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("sections", nargs="*")
+    given = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for name in given.sections or sections:
+        sections[name](given.folder)
+
+
+if __name__ == "__main__":
+    main()

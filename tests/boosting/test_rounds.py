@@ -1,0 +1,97 @@
+"""Ways of running rounds that must change nothing, or only what they say."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import classifier, fingerprint, forest_of, frame, memoriser, numbers, regressor, thirds
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.metrics import log_loss
+
+import fastboost as fb
+from fastboost.auto import presets
+from fastboost.boosting import trainer
+from fastboost.data.bins import bundles
+from fastboost.data.dataset import unpack
+
+X, Y = numbers(2000, missing=0.05)
+TABLE, GOAL = frame(1200)
+QUICK = {"learning_rate": 0.4}
+
+
+def test_a_reused_sample_is_drawn_once_in_so_many_rounds():
+    covers = fb.tree_table(regressor(12, subsample=0.5, subsample_freq=4, max_depth=1).fit(X, Y))["cover"][::3].reshape(
+        3, 4
+    )
+    assert np.all(covers == covers[:, :1]) and len(set(covers[:, 0])) == 3
+
+
+@pytest.mark.parametrize("sampling", ["uniform", "mvs"])
+@pytest.mark.parametrize(
+    "table", [X, sparse.csr_array(np.hstack([np.where(X > 1.3, X, 0)] * 2))], ids=["dense", "sparse"]
+)
+def test_a_reused_sample_scores_all_rows_and_can_be_continued(sampling, table):
+    model = classifier(11, subsample=0.3, subsample_freq=4, sampling=sampling, min_samples_leaf=3).fit(table, thirds(Y))
+    watched = clone(model).set_params(eval_metric="log_loss").fit(table, thirds(Y))  # and so keeps all rows
+    assert fingerprint(watched) == fingerprint(model)
+    assert watched.history_["train"]["log_loss"][-1] == pytest.approx(log_loss(thirds(Y), model.predict_proba(table)))
+    earlier = clone(model).set_params(n_estimators=6).fit(table, thirds(Y))
+    assert fingerprint(clone(model).fit(table, thirds(Y), init_model=earlier)) == fingerprint(model)
+
+
+def test_a_sample_does_not_let_a_rare_category_be_listed():
+    codes = np.arange(6000) // 4  # a sample of a tenth has three rows of next to none of them
+    model = regressor(5, subsample=0.1, max_depth=2).fit({"c": pd.Categorical(codes)}, np.sin(codes) * 9)
+    assert sum(len(each or ()) for each in fb.tree_table(model)["categories"]) < 60
+
+
+def test_a_sample_does_not_weaken_the_guard_on_precision():
+    x = np.arange(20_000.0)[:, None] % 7
+    x[:400], y = 9, np.where(np.arange(20_000) < 400, 1e13, x[:, 0])
+    model = memoriser(subsample=0.04, n_estimators=4).fit(x, y)
+    np.testing.assert_allclose(model.predict(x)[400:], y[400:], atol=0.01)
+
+
+def test_strides_callbacks_and_threads_change_no_model(monkeypatch):
+    expected, heard = fingerprint(fb.FastBoostRegressor(**QUICK, n_jobs=1).fit(TABLE, GOAL)), {1: [], 3: []}
+    assert fingerprint(fb.FastBoostRegressor(**QUICK, n_jobs=3).fit(TABLE, GOAL)) == expected
+    for n_jobs, seen in heard.items():
+        assert (
+            fingerprint(fb.FastBoostRegressor(**QUICK, n_jobs=n_jobs, callbacks=seen.append).fit(TABLE, GOAL))
+            == expected
+        )
+    assert [each.metrics for each in heard[1]] == [each.metrics for each in heard[3]]
+    assert [each.round for each in heard[3]] == list(range(1, len(heard[3]) + 1))
+    monkeypatch.setattr(trainer, "STRIDE_SECONDS", 0)
+    assert fingerprint(fb.FastBoostRegressor(**QUICK).fit(TABLE, GOAL)) == expected
+
+
+def test_an_error_in_one_racer_ends_the_fit():
+    with pytest.raises(FloatingPointError, match="learning_rate"):
+        fb.FastBoostRegressor(learning_rate=1e200, n_jobs=3).fit(X, Y)
+
+
+def test_a_refit_keeps_the_raced_splits_and_fits_their_leaves_to_all_rows(monkeypatch):
+    monkeypatch.setattr(presets, "MIN_REPLAY_ROWS", 0)
+    table, raced = pd.DataFrame(X).assign(kind=pd.Categorical(np.arange(2000) % 5)), []
+    y = Y + np.arange(2000) % 5
+    options = {"effort": "fast", "learning_rate": 0.02, "reg_lambda": 0, "callbacks": raced.append}
+    model = fb.FastBoostRegressor(**options).fit(table, y)
+    before, after = (forest_of(each).nodes for each in (raced[-1].model(), model))
+    for name in ("feature", "threshold", "left", "set_size"):
+        np.testing.assert_array_equal(after[name][: len(before)], before[name])
+    expected = y.mean() + 0.02 * (pd.Series(y).groupby(model.apply(table)[:, 0]).transform("mean") - y.mean())
+    np.testing.assert_allclose(next(model.staged_predict(table)), expected)
+    assert len(after) > len(before)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"min_samples_leaf": 5, "colsample_bytree": 0.6}, {"grow_policy": "symmetric"}]
+)
+def test_features_that_share_a_byte_give_the_same_trees(options, monkeypatch):
+    table = np.column_stack([X, (X * [1, 2, 0.5, 3, 0.1]).round().clip(-3, 3), X > 0])
+    monkeypatch.setattr(bundles, "ROWS_A_SHARED_VALUE", 1)
+    (page,) = unpack(fb.Dataset(table, Y))[1].pages
+    shared = fingerprint(classifier(**options).fit(table, Y > 0))
+    monkeypatch.setattr(bundles, "ROWS_A_SHARED_VALUE", 10**9)
+    assert page.tiles[0].by_row.shape[1] < 11 and fingerprint(classifier(**options).fit(table, Y > 0)) == shared
