@@ -87,7 +87,14 @@ def main() -> None:
     given = parse()
     sections = given.sections or SECTIONS
     warnings.simplefilter("ignore")
-    modules = ["xgboost", "lightgbm", "catboost", "fastboost", "fastboost.estimators.boosters", "fastboost.data.frames"]
+    modules = [
+        "xgboost",
+        "lightgbm",
+        "catboost",
+        "fastboost",
+        "fastboost.estimators.boosters",
+        "fastboost.data.read.frames",
+    ]
     *rivals, ours, _, _ = map(importlib.import_module, modules)  # here, so that no import is timed
     print(f"Python {platform.python_version()}, fastboost {version('fastboost-gbdt')} ({ours.CPU_LEVEL})", end="")
     print("".join(f", {module.__name__} {module.__version__}" for module in rivals))

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import report
-from benchmarks.accuracy import LOSSES, default_model, trial
+from benchmarks.accuracy import LOSSES, default_model, run, trial
 from benchmarks.suite.tables import Split, many_classes, real, synthetic
 
 MIDDLING = ("cpu_act", "california_housing", "higgs_small", "adult", "magic_telescope", "satellite")
@@ -36,15 +36,33 @@ def seconds(loss: str, data: Split, **options: Any) -> float:
 
 
 def suite(folder: Path) -> None:
-    ratios, names = [], ("fast", "balanced")
-    for _, loss, data in load(folder, json.loads((folder / "rival_defaults.json").read_text())):
-        rival, *ours = (trial(name, loss, data) for name in ("LightGBM", *names))
-        ratios.append([[each[key] / rival[key] for key in ("seconds", "loss")] for each in ours])
-    means = np.exp(np.log(ratios).mean(axis=0))
-    report.table(
-        ["effort", "time over LightGBM's", "loss"],
-        [[name, f"{a:.1f}×", f"{b - 1:+.1%}"] for name, (a, b) in zip(names, means, strict=True)],
+    """Losses are over default CatBoost's, as the folder records them for these splits. Times are over LightGBM's."""
+    recorded, names = json.loads((folder / "rival_defaults.json").read_text()), ["fast", "balanced", "LightGBM"]
+    results = run(folder, names, list(recorded), first_seed=0)
+    losses = np.array(
+        [
+            [found[name]["loss"] / recorded[title]["catboost"]["loss"] for name in names]
+            for title, found in results.items()
+        ]
     )
+    times = np.array(
+        [[found[name]["seconds"] / found["LightGBM"]["seconds"] for name in names] for found in results.values()]
+    )
+    summary = [
+        [
+            name,
+            *(f"{each - 1:+.1%}" for each in (report.geometric_mean(loss), np.median(loss), loss.max())),
+            f"{(loss < 1).sum()} of {len(loss)}",
+            f"{report.geometric_mean(spent):.1f}×",
+        ]
+        for name, loss, spent in zip(names, losses.T, times.T, strict=True)
+    ]
+    report.table(["", "loss", "median", "worst set", "wins", "time over LightGBM's"], summary)
+    cells = [
+        [f"{losses[row, column] - 1:+.1%}, {found[name]['seconds']:.1f} s" for column, name in enumerate(names)]
+        for row, found in enumerate(results.values())
+    ]
+    report.table(["set", *names], [[title, *row] for title, row in zip(results, cells, strict=True)])
 
 
 def threads(folder: Path) -> None:

@@ -28,10 +28,10 @@ def dense(n_rows, n_columns, seed=0):
     return X, (score + random.logistic(size=n_rows) / 2 > 0).astype(np.int32)
 
 
-def many_classes(n_rows, n_classes):
+def many_classes(n_rows, n_classes, seed=0):
     """Each class is two blobs in 20 columns."""
-    random = np.random.default_rng(0)
-    centres, y = random.normal(size=(n_classes, 2, 20)), random.integers(n_classes, size=n_rows)
+    random = np.random.default_rng(seed + 1)
+    centres, y = np.random.default_rng(0).normal(size=(n_classes, 2, 20)), random.integers(n_classes, size=n_rows)
     return (centres[y, random.integers(2, size=n_rows)] + 0.9 * random.normal(size=(n_rows, 20))).astype(np.float32), y
 
 

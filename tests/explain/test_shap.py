@@ -60,7 +60,7 @@ def test_values_are_the_shapley_values(shape):
 
 def test_a_column_and_what_is_derived_from_it_are_one_player():
     X, y = frame(1500)
-    model = fb.FastBoostRegressor(effort="fast", callbacks=lambda progress: progress.round == 4).fit(X, y).model_
+    model = regressor(4, derive_features=True, max_depth=4).fit(X, y).model_
     assert len(model_data(model).derived) == 2
     np.testing.assert_allclose(
         fb.shap_values(model, X[:1]).values[0], brute_force(model, model._features(X)[0]), atol=1e-12

@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from helpers import cut, fingerprint, frame, notes, regressor
+from helpers import cut, fingerprint, frame, notes, numbers, regressor
 from sklearn.base import clone
 
 import fastboost as fb
@@ -13,10 +13,13 @@ from fastboost.model.model import model_data
 
 TEXT, WORTH = notes(600)
 X, Y = frame(600)
+NUMBERS = pd.DataFrame({"a": numbers(600)[0][:, 0], "age": X.age})
 TABLES = {
     "calendar": (X[["joined", "age"]], X.joined.dt.hour),
     "lookup": (X[["city", "age"]], X.city.str[5:].astype(float).fillna(0) % 7),
     "digits": (pd.DataFrame({"code": TEXT.code, "age": X.age}), TEXT.code.astype(int)),
+    "arithmetic": (NUMBERS, NUMBERS.a / NUMBERS.age * 99),
+    "directions": (NUMBERS, 2 * NUMBERS.a + NUMBERS.age.fillna(50) / 20),
     "text": (pd.DataFrame({"note": TEXT.note, "age": X.age}), WORTH),
 }
 
@@ -24,7 +27,9 @@ TABLES = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_kind_is_saved_explained_streamed_and_exported(kind, tmp_path):
     table, y = TABLES[kind]
-    model, name = regressor(derive_features=True).fit(table[:400], y[:400]), table.columns[0]
+    is_raced = kind in ("arithmetic", "directions")
+    model = fb.FastBoostRegressor(learning_rate=0.5) if is_raced else regressor(derive_features=True)
+    model, name = model.fit(table[:400], y[:400]), table.columns[0]
     assert kind in [each.kind for each in model_data(model).derived]
     expected = model.predict(table)
     model.save(tmp_path / "model.fb")
@@ -42,7 +47,8 @@ def test_a_kind_is_saved_explained_streamed_and_exported(kind, tmp_path):
         with pytest.raises(ValueError, match="column 'note'"):
             fb.to_onnx(model)
         return
-    first = table[name].map(pd.Timestamp.timestamp) if kind == "calendar" else table[name].fillna("").astype(object)
+    first = table[name].map(pd.Timestamp.timestamp) if kind == "calendar" else table[name]
+    first = first if first.dtype == float else first.fillna("").astype(object)
     session = onnxruntime.InferenceSession(fb.to_onnx(model).SerializeToString())
     np.testing.assert_allclose(
         session.run(["raw"], {name: first.to_numpy()[:, None], "age": table[["age"]].to_numpy()})[0], expected

@@ -17,6 +17,8 @@ class Purpose(IntEnum):
     COPIES = 6
     DIAGNOSIS = 7
     VOCABULARY = 8
+    DIRECTIONS = 9
+    SCREEN = 10
 
 
 def key_for(seed: int, *path: int) -> int:

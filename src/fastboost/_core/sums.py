@@ -108,13 +108,11 @@ class WeightedRows:
         """Return the greatest power of two at which any sum of values up to that peak fits a word."""
         return math.ldexp(1, 61 - self.terms.bit_length() - math.frexp(max(peak, TINY))[1])
 
-    def group_totals(
-        self, values: np.ndarray, groups: np.ndarray, n_groups: int, others: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return each group's weighted sums of the values and of the others, by default ones. `groups` is int32."""
-        scales = self.scale_for(self.peak(values)), self.scale_for(self.peak(others))
+    def group_totals(self, values: np.ndarray, groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return each group's weighted sums of the values and of ones. `groups` is int32."""
+        scales = self.scale_for(self.peak(values)), self.scale_for(self.peak(None))
         sums = fixed_point.group_sums(
-            values, others, self.weights, *scales, self.repeats, groups, n_groups, self.n_threads
+            values, None, self.weights, *scales, self.repeats, groups, n_groups, self.n_threads
         )
         sums = self.comm.sum(sums)
         return sums[:, 0] / scales[0], sums[:, 1] / scales[1]
@@ -122,7 +120,7 @@ class WeightedRows:
     def group_quantiles(self, values: np.ndarray, level: float, groups: np.ndarray, n_groups: int) -> np.ndarray:
         """In each group, the least value with that share of the weight at or below it; 0 in an empty group."""
         weights = self.integer_weights
-        goals = np.ceil(level * self.comm.sum(np.bincount(groups, weights, n_groups).astype(np.int64))).astype(np.int64)
+        goals = np.ceil(level * self.comm.sum(quantiles.group_weights(weights, groups, n_groups))).astype(np.int64)
         if self.comm.size > 1:
             return _select_by_digits(values, weights, groups, goals, self.comm)
         return quantiles.group_quantiles(values, weights, groups, goals, self.n_threads) + 0.0  # -0 becomes 0

@@ -5,7 +5,7 @@ dependencies = [dependency('threads'), cc.find_library('m', required: false)]
 # Compiled once: control flow and state.
 common = [
   'runtime/constants', 'runtime/cpu', 'runtime/nodes', 'runtime/threads',
-  'ingest/edges', 'ingest/grids', 'ingest/hashing', 'ingest/incidence', 'ingest/tokens',
+  'ingest/edges', 'ingest/grids', 'ingest/hashing', 'ingest/incidence', 'ingest/linear', 'ingest/tokens',
   'round/boosting', 'round/leaves', 'round/quantizer', 'round/tree_list', 'round/quantiles',
   'grow/feature_set', 'grow/grower',
   'grow/histograms/builder', 'grow/histograms/pool',

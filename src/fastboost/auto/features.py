@@ -1,6 +1,5 @@
 """Which features a fit derives."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from itertools import combinations
@@ -10,13 +9,16 @@ import numpy as np
 from fastboost._core.sums import WeightedRows
 from fastboost.auto import presets
 from fastboost.auto.presets import Preset
+from fastboost.auto.screening import numeric_columns
 from fastboost.boosting.features import TrainingFeatures, target_signal
 from fastboost.boosting.stopping import Deadline
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
+from fastboost.features.arithmetic import Arithmetic
 from fastboost.features.base import Derived, Deriver, Unlearned
 from fastboost.features.calendar import Calendar
 from fastboost.features.digits import Digits
+from fastboost.features.directions import Directions, DirectionsDeriver
 from fastboost.features.signal import TargetSignal
 from fastboost.features.statistics import Lookup, StatisticsDeriver
 from fastboost.features.text.scores import TextDeriver
@@ -40,19 +42,27 @@ def choose_derivers(data: TrainingData, combined: Sequence[Combination]) -> list
     ]
 
 
+def oblique_derivers(data: TrainingData, arithmetic: Sequence[Arithmetic]) -> list[Deriver]:
+    """Return the derivers of that arithmetic, and of directions if the constraints let all numeric columns meet."""
+    numeric, derivers = numeric_columns(data), [Unlearned(each, data.encoded) for each in arithmetic]
+    if len(numeric) < 2 or not data.constraints.allow(numeric):
+        return list(derivers)
+    return [*derivers, DirectionsDeriver(data.encoded, numeric, data.target.rows)]
+
+
 def hidden_features(features: TrainingFeatures, preset: Preset) -> tuple[int, ...]:
     """Return the features that a preset's trees may not split on."""
-    schema = features.data.schema
-    if preset.native:
-        first = itertools.accumulate((len(each.parts) for each in features.derived), initial=schema.n_columns)
-        pairs = zip(features.derived, first, strict=False)
-        return tuple(
-            start + part for each, start in pairs if isinstance(each, Lookup) for part in range(len(each.parts))
-        )
+    schema, levels = features.data.schema, features.data.schema.n_categories()
+
+    def is_hidden(derived: Derived) -> bool:
+        if isinstance(derived, Lookup):
+            return preset.native or (len(derived.columns) > 1 and not preset.combinations)
+        return isinstance(derived, Arithmetic | Directions) and not preset.oblique
+
     summed = [each.columns[0] for each in features.derived if isinstance(each, Lookup) and len(each.columns) == 1]
-    large = [index for index in summed if schema.n_categories().get(index, 0) > presets.MAX_NATIVE_LEVELS]
-    combined = [schema.n_columns + place for place, columns in enumerate(features.sources) if len(columns) > 1]
-    return (*large, *([] if preset.combinations else combined))
+    large = [index for index in summed if levels.get(index, 0) > presets.MAX_NATIVE_LEVELS and not preset.native]
+    by_part = [is_hidden(each) for each in features.derived for _ in each.parts]
+    return (*large, *(schema.n_columns + np.flatnonzero(by_part)).tolist())
 
 
 def find_combinations(

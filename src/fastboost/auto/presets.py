@@ -20,9 +20,10 @@ class Preset:
     min_rows: float = 0  # in a leaf, as a Hessian sum
     subsample: float = 1
     learning_rate_scale: float = 1  # times the learning rate
-    symmetric: bool = False
+    policy: str = "leafwise"  # the grow_policy, where the options allow it
     random_cuts: bool = False
     combinations: bool = True  # it sees the statistics of combined categories
+    oblique: bool = False  # it sees the directions and the arithmetic of numeric columns
     native: bool = False  # it splits on the categories of every column itself, and sees no statistics
 
 
@@ -41,17 +42,20 @@ class Effort:
 
 
 # fmt: off
-#                 leaves  by_tree  by_node  penalty  min_rows  subsample
+#                  leaves  by_tree  by_node  penalty   min_rows  subsample, rate scale
 GREEDY =    Preset(    24,     0.8,     0.6,     0.5,          2,       1.0, combinations=False)
-RANDOM =    Preset(    48,     0.9,     0.9,     1.0,          0,       0.8, random_cuts=True, learning_rate_scale=1.2)
-SYMMETRIC = Preset(    64,     0.8,     0.8,     3.0,          0,       0.8, symmetric=True, learning_rate_scale=1.4)
+RANDOM =    Preset(    48,     0.9,     0.6,     1.0,          0,       0.8, 1.2, random_cuts=True, oblique=True)
+SYMMETRIC = Preset(    64,     0.8,     0.8,     3.0,          0,       0.8, 1.4, "symmetric")
 LEAFY =     Preset(    96,     1.0,     0.5,     3.0,          3,       0.8, combinations=False)
-SMALL =     Preset(     8,     1.0,     0.5,     1.0,          5,       0.8, learning_rate_scale=1.3)
+SMALL =     Preset(     8,     1.0,     0.5,     1.0,          5,       0.8, 1.3)
 CAUTIOUS =  Preset(    32,     1.0,     0.25,    3.0,         10,       0.8)
 ALONE =     Preset(    31,     0.9,     0.5,     1.0,          4,       0.8)
 NATIVE =    Preset(    48,     1.0,     1.0,     1.0,          1,       1.0, native=True)
+OBLIQUE =   Preset(    32,     0.8,     0.4,     2.0,          3,       0.8, oblique=True)
+HURRIED =   Preset(    64,     1.0,     1.0,     1.0,          4,       1.0, 1.0, "depthwise")
+EXTRA =  Preset(    48,     0.9,     0.9,     1.0,          0,       0.8, 1.2, random_cuts=True)
 
-RACERS = (GREEDY, RANDOM, SYMMETRIC, LEAFY, SMALL, CAUTIOUS)
+RACERS = (GREEDY, RANDOM, SYMMETRIC, OBLIQUE, LEAFY, EXTRA, SMALL, CAUTIOUS)
 EFFORTS = {  #            presets  scale rounds   size  combinations  picks  refit  replay
     "fast":     Effort(  (ALONE,),  1.1,   2500,  1200,           24,     1,   300,    200),
     "balanced": Effort(RACERS[:4],  1.1,   2500,  1200,           32,     5,   300,    200),
@@ -65,6 +69,7 @@ MAX_RACED_CLASSES = 50  # with more, a round costs too much for a race
 MANY_CLASSES_PENALTY = 0.1  # a class's Hessians are small
 PATIENCE = 3.0  # over the learning rate: the rounds without gain after which a racer stops
 HELD_SHARE = 0.2  # by each fold
+ROWS_A_RARE_ROW = 10  # that a row of the rarer of two classes is worth, in choosing the number of folds
 LATEST_SHARE = 0.15  # by each fold in time
 MAX_TIME_FOLDS = 3
 TIME_VALIDATION_SCALE = 20  # neighbouring times are alike, so it takes more of them to judge by
@@ -81,7 +86,6 @@ LARGE_HELD_ROWS = 100_000
 MAX_UNSAMPLED_ROWS = 500_000
 LARGE_SUBSAMPLE = 0.3  # by MVS
 LARGE_SUBSAMPLE_FREQ = 8
-MIN_VECTOR_CLASSES = 3
 LARGE_PICKS = 2
 
 MIN_STINT = 40  # rounds in one turn of the race
@@ -90,15 +94,19 @@ HOPELESS_GAP = 0.03  # behind the leader, as a share of its metric
 RACE_BUDGET = 0.55  # of the time budget, where more follows
 
 SCREEN_BUDGET = 0.15  # for finding combinations, and for looking for undeclared groups
+OBLIQUE_SECONDS = 1.0  # of a budget, for each 250,000 values, below which no directions or arithmetic are sought
 PROBE_ROUNDS = 4  # that are timed, to plan a budget
 PRESET_ROUNDS = 900  # that a preset takes to race and refit, roughly
-HURRIED_STEPS = 25.0  # rounds times the learning rate, where a budget leaves few rounds
+HURRIED_STEPS = 6.0  # rounds times the learning rate, where a budget leaves few rounds
 MAX_HURRIED_RATE = 0.3
+HURRIED_ROUNDS = 400  # with fewer, the one racer sees every column, and on a tall table a reused sample
+HURRIED_SAMPLE_ROWS = 50_000
 HURRIED_HELD_ROWS = 10_000
 
 MAX_PLAIN_LEVELS = 16  # a categorical column with more gets statistics
 MAX_NATIVE_LEVELS = 32  # one with more is seen through its statistics alone, but by NATIVE
 MAX_COMBINED_COLUMNS = 12
+MAX_COMBINED_WIDTH = 256  # columns; a wider table gets no directions or arithmetic
 MIN_COMBINED_LEVELS = 1000  # trees find smaller interactions by themselves
 MIN_EVIDENCE = 16.0  # for a combination: a squared z-score
 
@@ -111,6 +119,7 @@ class TableFacts:
 
     n_rows: int
     n_classes: int
+    has_like_outputs: bool  # classes or quantile levels, which can share their trees
     affordable_rounds: float  # within the time budget
     penalty_unit: float  # the weight of an average row; less for a target in small units
     row_hessian: float  # that an average row keeps, weight included, once the fit is well under way
@@ -127,7 +136,7 @@ def presets_for(options: Options, n_classes: int) -> tuple[Preset, ...]:
     A lone preset for many classes has random cuts, which overfit less where each tree has few rows to tell apart.
     """
     presets = effort_of(options).presets
-    return (RANDOM,) if n_classes > (2 if len(presets) == 1 else MAX_RACED_CLASSES) else presets
+    return (EXTRA,) if n_classes > (2 if len(presets) == 1 else MAX_RACED_CLASSES) else presets
 
 
 def params_for(preset: Preset, given: Options, facts: TableFacts, place: int) -> BoosterParams:
@@ -145,7 +154,8 @@ def params_for(preset: Preset, given: Options, facts: TableFacts, place: int) ->
     options = _with_growth(preset, given).filled(learning_rate=rate)
     used_rate = value_or(given.learning_rate, rate)
     slowness = min(max(rate / used_rate, 1), 10)
-    is_sampled = facts.n_rows > MAX_UNSAMPLED_ROWS or given.sampling in ("goss", "mvs")
+    is_large = facts.n_rows > (HURRIED_SAMPLE_ROWS if preset is HURRIED else MAX_UNSAMPLED_ROWS)
+    is_sampled = is_large or given.sampling in ("goss", "mvs")
     options = options.filled(
         n_estimators=round(effort.max_rounds * slowness / min(max(facts.n_classes / 10, 1), 5)),
         early_stopping_rounds=math.ceil(PATIENCE / min(max(used_rate, 0.003), 0.2)),
@@ -159,8 +169,8 @@ def params_for(preset: Preset, given: Options, facts: TableFacts, place: int) ->
     )
     options = options.filled(sampling="mvs" if is_sampled and options.subsample != 1 else "uniform")
     options = options.filled(
-        subsample_freq=LARGE_SUBSAMPLE_FREQ if facts.n_rows > MAX_UNSAMPLED_ROWS and options.subsample != 1 else 1,
-        vector_leaves=facts.n_classes >= MIN_VECTOR_CLASSES,
+        subsample_freq=LARGE_SUBSAMPLE_FREQ if is_large and options.subsample != 1 else 1,
+        vector_leaves=facts.has_like_outputs and given.monotone_constraints is None,
     )
     random_cuts = preset.random_cuts and options.grow_policy != "symmetric"
     return replace(options.resolved(), random_cuts=random_cuts).reseeded(place)
@@ -180,9 +190,9 @@ def refit_params(raced: BoosterParams, best_round: int, given: Options, min_step
 def _with_growth(preset: Preset, given: Options) -> Options:
     leaves = value_or(given.max_leaves, None) or preset.leaves
     depth = value_or(given.max_depth, math.ceil(math.log2(leaves)))
-    may_be_symmetric = given.tree_method != "exact" and given.max_leaves in (AUTO, None)
-    may_be_symmetric &= (depth or math.inf) <= limits.MAX_SYMMETRIC_DEPTH // 2
-    options = given.filled(grow_policy="symmetric" if preset.symmetric and may_be_symmetric else "leafwise")
+    may_be_by_level = given.tree_method != "exact" and given.max_leaves in (AUTO, None)
+    may_be_by_level &= (depth or math.inf) <= limits.MAX_SYMMETRIC_DEPTH // 2
+    options = given.filled(grow_policy=preset.policy if may_be_by_level else "leafwise")
     if options.grow_policy == "leafwise" and options.max_leaves is not None:
         return options.filled(max_depth=None, max_leaves=preset.leaves)
     return options.filled(max_depth=depth, max_leaves=None)

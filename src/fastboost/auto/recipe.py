@@ -10,10 +10,11 @@ import numpy as np
 from fastboost._core.options import Options, value_or
 from fastboost.auto import presets
 from fastboost.auto.blend import Member
-from fastboost.auto.features import choose_derivers, find_combinations, hidden_features
+from fastboost.auto.features import choose_derivers, find_combinations, hidden_features, oblique_derivers
 from fastboost.auto.plain import PlainRecipe
 from fastboost.auto.presets import Preset, TableFacts
 from fastboost.auto.race import Candidate, FitContext, Refit, bin_folds, start_trainers
+from fastboost.auto.screening import find_arithmetic
 from fastboost.auto.stages import Stages
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.replay import ReplayLog
@@ -76,6 +77,9 @@ class AutomaticRecipe:
         max_count, deadline = presets.effort_of(options).max_combinations, Deadline(clock, presets.SCREEN_BUDGET)
         max_count = 0 if options.derive_features is False else max_count
         self.combined = find_combinations(self.sample, training, max_count, options.random_state, deadline)
+        is_oblique = any(preset.oblique for preset in presets.presets_for(options, data.target.n_classes))
+        self.is_oblique = is_oblique and options.derive_features is not False and not _is_hurried(data, clock)
+        self.arithmetic = find_arithmetic(self.sample, training, options.random_state) if self.is_oblique else []
 
     def derivers(self) -> list[Deriver]:
         """Return the derivers of every kind, unless the options say no."""
@@ -89,6 +93,7 @@ class AutomaticRecipe:
         if context.clock.budget is not None:
             affordable = self._affordable_rounds(features, racers[0], context)
             racers = racers[: max(int(affordable / presets.PRESET_ROUNDS), 1)]
+            racers = (presets.HURRIED,) if affordable < presets.HURRIED_ROUNDS else racers
         if self.sample is not self.data and len(racers) > 1 and self.sample_plan.folds:
             sampled = TrainingFeatures(self.sample, self._derivers(self.sample))
             candidates, plan = self._candidates(sampled, racers), replace(self.sample_plan, is_refitted=True)
@@ -109,7 +114,11 @@ class AutomaticRecipe:
         return Refit(presets.refit_params(raced, member.n_rounds, self.options, min_steps))
 
     def _derivers(self, data: TrainingData) -> list[Deriver]:
-        return [] if self.options.derive_features is False else choose_derivers(data, self.combined)
+        if self.options.derive_features is False:
+            return []
+        return choose_derivers(data, self.combined) + (
+            oblique_derivers(data, self.arithmetic) if self.is_oblique else []
+        )
 
     def _candidates(
         self, features: TrainingFeatures, racers: Sequence[Preset], affordable: float = math.inf
@@ -154,12 +163,21 @@ def _automatic_plan(data: TrainingData, options: Options, max_folds: int = 10) -
     share = min(presets.LATEST_SHARE if is_timed else presets.HELD_SHARE, most_held / n_rows)
     share = value_or(options.validation_fraction, share)
     n_independent = data.relatives.count if data.relatives else n_rows
+    if target.n_classes == 2:  # a rare class's rows tell nearly all that the table does
+        n_positive = target.rows.count_where(target.y[0] == 1)
+        n_independent = min(n_independent, presets.ROWS_A_RARE_ROW * min(n_positive, n_rows - n_positive) + 1)
     wanted = presets.effort_of(options).validation_size / (share * n_independent * data.loss.n_outputs(target))
     if is_timed:  # a later fold says more of the future, yet one period alone may be unusual
         wanted = min(wanted * presets.TIME_VALIDATION_SCALE, presets.MAX_TIME_FOLDS, 0.5 / share)
     count = int(np.clip(np.ceil(wanted), 1, min(1 / share + 1e-9, max_folds)))
     plan = plan_folds(data, count, share, options.random_state)
     return replace(plan, is_refitted=n_rows <= presets.MAX_RACE_ROWS or is_timed or data.groups is not None)
+
+
+def _is_hurried(data: TrainingData, clock: Clock) -> bool:
+    # Whether the time budget is too short for the racer that sees directions ever to get its turn.
+    n_values = data.target.rows.n_global_rows * data.schema.n_columns
+    return clock.remaining() < presets.OBLIQUE_SECONDS * (1 + n_values / 250_000)
 
 
 def _take_sample(data: TrainingData, options: Options) -> TrainingData:
@@ -181,4 +199,11 @@ def _facts_of(data: TrainingData, options: Options, affordable: float) -> TableF
     if options.update != "gradient" and not data.loss.constant_hessian:
         hessians = data.loss.gradients_at_baseline(target)[1]
         hessian, unit = data.loss.typical_hessian(target, hessians), data.loss.hessian_unit(target, hessians)
-    return TableFacts(data.n_independent_rows, target.n_classes, affordable, unit * row_weight, hessian * row_weight)
+    return TableFacts(
+        data.n_independent_rows,
+        target.n_classes,
+        data.loss.link(target) in ("softmax", "sorted"),
+        affordable,
+        unit * row_weight,
+        hessian * row_weight,
+    )

@@ -65,10 +65,8 @@ class Stages:
             self.seconds_a_round = {
                 each: trainer.seconds_a_round for each, trainer in zip(candidates, trainers, strict=True)
             }
-            best = leader()
-            refit_seconds = REFIT_MARGIN * best.seconds_a_round * best.best_round
-            if not self.plan.is_forecast and refit_seconds > clock.remaining() / 2:  # better spent on more rounds
-                race([best], Deadline(clock, budget), advance)
+            if not self.plan.is_forecast:  # more rounds for a leader that still improves are worth more than a refit
+                race([leader()], Deadline(clock, budget), advance)
         warn_if_metric_is_upside_down(leader(), self.features.data.loss)
         blend, evaluation = choose_blend(standings(trainers), n_picks, self.plan.method), trainers[0].evaluation
         if blend.scores is not None and isinstance(evaluation.validation_rows, HeldOutRows):

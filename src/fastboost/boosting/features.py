@@ -25,8 +25,7 @@ class TrainingFeatures:
         self.data, self.derivers = data, derivers
         signal = cache(partial(target_signal, data, data.target, 0))
         self.derived = tuple(deriver.fit(signal) for deriver in derivers)
-        self.sources = [each.columns for each in self.derived for _ in each.parts]  # of each derived feature
-        self.constraints = data.constraints.extended(self.sources)
+        self.constraints = data.constraints.extended([each.columns for each in self.derived for _ in each.parts])
         self.eval_sets = [(with_derived(each.encoded, self.derived), each.target) for each in data.eval_sets]
         self._last: tuple[Target, int, Binned | Ranked] | None = None
         self._shared: Binned | Ranked | None = None if derivers else data.binned

@@ -12,6 +12,8 @@ import numpy as np
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
+BLOCK_VALUES = 2**16
+
 
 class SparseMatrix(Protocol):
     """What the library uses of a SciPy CSR or CSC array, which has no duplicate entries."""
@@ -142,6 +144,22 @@ def column_of(matrix: AnyMatrix, index: int) -> np.ndarray:
     return to_dense(matrix[:, [index]], 0)[:, 0] if is_sparse(matrix) else matrix[:, index]
 
 
+def columns_of(chunk: Matrix, indices: Sequence[int]) -> np.ndarray:
+    """Return some columns of a matrix in memory, as (columns, rows) of float64."""
+    return np.ascontiguousarray(to_dense(chunk[:, list(indices)], 0).T, np.float64)
+
+
+def map_columns(matrix: AnyMatrix, indices: Sequence[int], function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Apply a function from those (columns, rows) to (features, rows), a few rows at a time, and return float32."""
+    size, blocks = max(BLOCK_VALUES // len(indices), 256), []
+    for _, chunk in chunks(matrix):
+        chunk = by_rows(chunk)
+        for start in range(0, max(chunk.shape[0], 1), size):
+            with np.errstate(all="ignore"):
+                blocks.append(function(columns_of(chunk[start : start + size], indices)).astype(np.float32))
+    return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+
+
 def side_by_side(matrix: AnyMatrix, blocks: Sequence[np.ndarray]) -> Any:
     """Return the matrix with each block of (features, rows) as further columns."""
     if blocks and isinstance(matrix, StreamedMatrix):
@@ -149,5 +167,9 @@ def side_by_side(matrix: AnyMatrix, blocks: Sequence[np.ndarray]) -> Any:
         return matrix.mapped(width, lambda rows, chunk: side_by_side(chunk, [block[:, rows] for block in blocks]))
     if not blocks:
         return matrix
-    assert isinstance(matrix, np.ndarray), "nothing is derived from a sparse matrix"
+    if is_sparse(matrix):
+        from scipy import sparse
+
+        return sparse.hstack([matrix, sparse.csr_array(np.vstack(blocks).T)], "csr")
+    assert isinstance(matrix, np.ndarray)
     return np.concatenate([matrix.T, *blocks]).T

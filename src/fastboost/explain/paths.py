@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastboost._kernels import shapley
+from fastboost.features.base import Source
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
 
@@ -14,7 +15,7 @@ class Paths:
     """Tables whose rows are the kernel's records of the same names."""
 
     features: np.ndarray  # those that the forest uses; an edge has a place among these
-    players: list[tuple[int, ...]]  # each one's input columns
+    players: list[Source]  # each one's input columns
     edges: np.ndarray
     trees: np.ndarray
     points: np.ndarray

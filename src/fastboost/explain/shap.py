@@ -14,6 +14,7 @@ from fastboost._kernels import shapley
 from fastboost.data.matrix import Matrix, by_rows, to_dense
 from fastboost.data.schema.schema import Schema
 from fastboost.explain.paths import Paths, trace_paths
+from fastboost.features.base import Source
 from fastboost.model.model import Model, as_model, model_data
 
 CHUNK_CELLS = 2**22  # of the matrix or the result, at a time
@@ -71,7 +72,8 @@ def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
     """Compute exact path-dependent TreeSHAP values.
 
     A column and all that is derived from it alone are one player. A derived combination of columns is a player of its
-    own, whose value they share equally. For a Dask array or frame, the arrays in the result are lazy.
+    own, whose value they share: equally, or for a direction by their squared weights in it.
+    For a Dask array or frame, the arrays in the result are lazy.
 
     Parameters
     ----------
@@ -140,9 +142,9 @@ def _lazily(model: Model, X: Any, n_jobs: int | None) -> Explanation:
     return Explanation(values, base_values, model.feature_names, matrix, data.schema, model.classes)
 
 
-def _share_out(credits: np.ndarray, players: list[tuple[int, ...]], values: np.ndarray) -> None:
-    alone = [player for player, columns in enumerate(players) if len(columns) == 1]
-    values[:, [players[player][0] for player in alone]] = credits[:, alone]
-    for player, columns in enumerate(players):
+def _share_out(credits: np.ndarray, players: list[Source], values: np.ndarray) -> None:
+    alone = [player for player, source in enumerate(players) if len(source.columns) == 1]
+    values[:, [players[player].columns[0] for player in alone]] = credits[:, alone]
+    for player, (columns, shares) in enumerate(players):
         if len(columns) > 1:
-            values[:, columns] += credits[:, [player]] / len(columns)
+            values[:, columns] += credits[:, [player]] * np.array(shares)[:, None]

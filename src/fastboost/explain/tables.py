@@ -12,7 +12,7 @@ from fastboost.model.model import model_data
 def importances(model: Any, kind: str = "gain") -> np.ndarray:
     """Measure how much the trees use each input column.
 
-    Splits on what is derived from a column count as its own, and the columns of a combination share theirs equally.
+    Splits on what is derived from a column count as its own, and the columns of a combination share theirs as in SHAP.
 
     Parameters
     ----------

@@ -3,10 +3,14 @@
 To add a kind, write its module, list it in `KINDS`, and say in `auto/features.py` when it is derived.
 """
 
+from fastboost.features.arithmetic import Arithmetic
 from fastboost.features.base import Derived
 from fastboost.features.calendar import Calendar
 from fastboost.features.digits import Digits
+from fastboost.features.directions import Directions
 from fastboost.features.statistics import Lookup
 from fastboost.features.text.scores import TextScores
 
-KINDS: dict[str, type[Derived]] = {each.kind: each for each in (Calendar, Digits, Lookup, TextScores)}
+KINDS: dict[str, type[Derived]] = {
+    each.kind: each for each in (Arithmetic, Calendar, Digits, Directions, Lookup, TextScores)
+}

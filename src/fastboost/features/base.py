@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, Self
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -14,6 +14,18 @@ from fastboost.features.signal import TargetSignal
 NextArray = Callable[[str], np.ndarray]  # reads a model file's next array, of that dtype
 
 
+class Source(NamedTuple):
+    """The input columns that a feature comes from, and their shares in it, which sum to 1."""
+
+    columns: tuple[int, ...]
+    shares: tuple[float, ...]
+
+    @classmethod
+    def equally(cls, columns: tuple[int, ...]) -> "Source":
+        """Give each of the columns the same share."""
+        return cls(columns, (1 / len(columns),) * len(columns))
+
+
 class Derived(Protocol):
     """Some fitted features that come from the same input columns. In a model they follow those columns, in order."""
 
@@ -21,11 +33,14 @@ class Derived(Protocol):
 
     @property
     def columns(self) -> tuple[int, ...]:
-        """The input columns that it reads, which share its SHAP values and importances equally."""
+        """The input columns that it reads."""
 
     @property
     def parts(self) -> tuple[str, ...]:
         """A name for each of its features, such as "hour"."""
+
+    def sources(self) -> list[Source]:
+        """Return, for each part, the input columns that share its SHAP values and its importance."""
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
         """Return the features of encoded rows, as (parts, rows) of float32."""

@@ -14,7 +14,7 @@ import numpy as np
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import column_of
 from fastboost.data.schema.schema import Schema
-from fastboost.features.base import NextArray, expect
+from fastboost.features.base import NextArray, Source, expect
 
 DAY = 86_400
 CALENDAR_PARTS = ("hour", "weekday", "day", "month")
@@ -35,6 +35,10 @@ class Calendar:
     def of(cls, index: int, zone: str | None) -> Self:
         """Return every part of a datetime column in that zone."""
         return cls((index,), CALENDAR_PARTS, *zone_rules(zone))
+
+    def sources(self) -> list[Source]:
+        """Return equal shares of its columns, for each part."""
+        return [Source.equally(self.columns)] * len(self.parts)
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
         """Return (parts, rows) of float32, with NaN where the time is missing."""

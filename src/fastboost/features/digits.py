@@ -9,7 +9,7 @@ from fastboost.data.encoded import EncodedRows
 from fastboost.data.read.strings import parse_column
 from fastboost.data.schema.column import PLAIN
 from fastboost.data.schema.schema import Schema
-from fastboost.features.base import NextArray, expect
+from fastboost.features.base import NextArray, Source, expect
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +19,10 @@ class Digits:
     kind: ClassVar[str] = "digits"
     columns: tuple[int, ...]
     parts: tuple[str, ...] = ("number",)
+
+    def sources(self) -> list[Source]:
+        """Return equal shares of its columns, for each part."""
+        return [Source.equally(self.columns)] * len(self.parts)
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
         """Return (1, rows) of float32, with NaN for what is not a number."""

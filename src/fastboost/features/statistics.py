@@ -17,7 +17,7 @@ from fastboost._core.sums import WeightedRows
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import AnyMatrix, column_of
 from fastboost.data.schema.schema import Schema
-from fastboost.features.base import NextArray, expect
+from fastboost.features.base import NextArray, Source, expect
 from fastboost.features.signal import TargetSignal
 
 PRIOR_ROWS = 2  # each mean is pulled toward the overall one by so many rows' worth
@@ -33,6 +33,10 @@ class Lookup:
     radices: tuple[int, ...]  # each column's number of categories, and one for the missing
     keys: np.ndarray  # int64, ascending: the combinations that were seen
     values: np.ndarray  # float32, (parts, keys + 1): the last is for any other combination
+
+    def sources(self) -> list[Source]:
+        """Return equal shares of its columns, for each part."""
+        return [Source.equally(self.columns)] * len(self.parts)
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
         """Return (parts, rows) of float32."""

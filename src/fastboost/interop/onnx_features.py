@@ -1,16 +1,21 @@
 """A model's schema and derived features as ONNX nodes. Every value is (rows, 1) unless it says otherwise."""
 
+import functools
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastboost.data.schema.column import ColumnSpec
+from fastboost.features.arithmetic import Arithmetic
 from fastboost.features.calendar import CALENDAR_SPAN, DAY, Calendar
 from fastboost.features.digits import Digits
+from fastboost.features.directions import Directions
 from fastboost.features.statistics import Lookup
 from fastboost.interop.onnx_graph import Graph
 from fastboost.model.model_data import ModelData
+
+_OPERATORS = {"sum": "Add", "difference": "Sub", "product": "Mul", "ratio": "Div"}
 
 
 def add_features(graph: Graph, data: ModelData) -> str:
@@ -22,7 +27,7 @@ def add_features(graph: Graph, data: ModelData) -> str:
             raise ValueError(f"column {schema.name(index)!r} has integers beyond ONNX's int64: fit on smaller ones")
     if schema.names is None and not any(map(_takes_text, schema.special.values())):
         matrix = graph.input("X", np.float64, schema.n_columns)
-        if not schema.special and not schema.missing_range:
+        if not schema.special and not schema.missing_range and not data.derived:
             return matrix
         inputs = [graph.add("Gather", matrix, [index], axis=1) for index in range(schema.n_columns)]
     else:
@@ -57,6 +62,11 @@ def add_features(graph: Graph, data: ModelData) -> str:
             features.append(_add_lookup(graph, each, [codes[index] for index in each.columns]))
         elif isinstance(each, Calendar):
             features += _add_calendar(graph, each, features[each.columns[0]])
+        elif isinstance(each, Arithmetic):
+            pair = [graph.add("Add", features[index], 0.0) for index in each.columns]
+            features += [_as_float32(graph, graph.add(_OPERATORS[part], *pair)) for part in each.parts]
+        elif isinstance(each, Directions):
+            features.append(_add_directions(graph, each, [features[index] for index in each.columns]))
         elif isinstance(each, Digits):
             features.append(_add_digits(graph, inputs[each.columns[0]]))
         else:
@@ -100,7 +110,23 @@ def _add_digits(graph: Graph, text: str) -> str:
         "RegexFullMatch", text, pattern=r"\s*[-+]?(\d{1,64}\.?\d{0,64}|\.\d{1,64})([eE][-+]?\d{1,2})?\s*"
     )
     number = graph.cast(graph.add("Where", is_number, text, np.array("nan", object)), np.float64)
-    return graph.cast(graph.cast(number, np.float32), np.float64)
+    return _as_float32(graph, number)
+
+
+def _as_float32(graph: Graph, value: str) -> str:
+    # Rounded as derived features are.
+    return graph.cast(graph.cast(value, np.float32), np.float64)
+
+
+def _add_directions(graph: Graph, directions: Directions, columns: list[str]) -> str:
+    # (rows, parts), added column by column as in training.
+    terms = []
+    for column, (low, high, mean, factor), weights in zip(
+        columns, directions.scaling.T, directions.weights.T, strict=True
+    ):
+        clipped = graph.add("Clip", graph.add("Where", graph.add("IsNaN", column), mean, column), low, high)
+        terms.append(graph.add("Mul", graph.add("Mul", graph.add("Sub", clipped, mean), factor), weights.copy()))
+    return _as_float32(graph, functools.reduce(partial(graph.add, "Add"), terms))
 
 
 def _add_lookup(graph: Graph, lookup: Lookup, codes: list[str]) -> str:

@@ -11,6 +11,8 @@ from fastboost.data.target import Target
 from fastboost.losses.compiled import CompiledLoss
 from fastboost.losses.objective import Objective
 
+STEPS_FROM_THE_MEAN = 4
+
 
 class _LineSearched(CompiledLoss):
     constant_hessian = has_line_search = True
@@ -133,21 +135,36 @@ class Huber(_LineSearched):
         return self.delta
 
     def leaf_steps(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
-        """Newton's method from the median, in a bracket. The slope is piecewise linear, so it ends exactly."""
+        """Return each leaf's best step. The slope is piecewise linear, so Newton's method ends exactly.
+
+        It starts from the mean. Where outliers make that fail, it starts again from the median, in a bracket.
+        """
         rows, delta, residuals = target.rows, self.parameter(output), target.y[output] - raw
-        steps = rows.group_quantiles(residuals, 0.5, leaves, n_nodes)
-        low, high = steps - delta, steps + delta
-        weights = rows.group_totals(residuals, leaves, n_nodes)[1]
-        for _ in range(50):
+        totals, weights = rows.group_totals(residuals, leaves, n_nodes)
+        steps = low = high = np.divide(totals, weights, out=np.zeros(n_nodes), where=weights > 0)
+        repeats, scales = rows.repeats, (rows.scale_for(delta * rows.peak(None)), rows.scale_for(rows.peak(None)))
+        for attempt in range(60):
             errors, is_within = fixed_point.clipped_errors(residuals, steps, leaves, delta)
-            pulls, curves = rows.group_totals(errors, leaves, n_nodes, is_within)
+            sums = fixed_point.group_sums(
+                errors, is_within, rows.weights, *scales, repeats, leaves, n_nodes, rows.n_threads
+            )
+            pulls, curves = (rows.comm.sum(sums) / scales).T
             is_off = np.abs(pulls) > 1e-9 * delta * weights
             if not is_off.any():
                 break
-            low, high = np.where(pulls > 0, steps, low), np.where(pulls < 0, steps, high)
+            if attempt == 1:  # most leaves are done, and need their rows no more
+                kept = np.flatnonzero(is_off.take(leaves))
+                rows, residuals, leaves = rows.take(kept), residuals.take(kept), leaves.take(kept)
+            if attempt == STEPS_FROM_THE_MEAN:
+                steps = np.where(is_off, rows.group_quantiles(residuals, 0.5, leaves, n_nodes), steps)
+                low, high = steps - delta, steps + delta
+                continue
             with np.errstate(all="ignore"):
-                newton = steps + pulls / curves
-            steps = np.where(is_off, np.where((low < newton) & (newton < high), newton, (low + high) / 2), steps)
+                newton = steps + np.where(curves > 0, pulls / curves, np.sign(pulls) * delta)
+            if attempt > STEPS_FROM_THE_MEAN:
+                low, high = np.where(pulls > 0, steps, low), np.where(pulls < 0, steps, high)
+                newton = np.where((low < newton) & (newton < high), newton, (low + high) / 2)
+            steps = np.where(is_off, newton, steps)
         return steps
 
 

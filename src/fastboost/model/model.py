@@ -45,7 +45,9 @@ class Model:
     def __init__(self, data: ModelData) -> None:
         self._data = data
         self._predictor = Predictor(data.forest, data.schema.absent)
-        self._plain_shape = None if data.schema.special or data.schema.missing_range else (data.schema.n_columns,)
+        self._plain_shape = (
+            None if data.schema.special or data.schema.missing_range or data.derived else (data.schema.n_columns,)
+        )
         self._row_start = data.forest.baseline[:, None]
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,12 +1,13 @@
 """What a model consists of, apart from what it can do."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from fastboost.data.schema.schema import Schema
-from fastboost.features.base import Derived
+from fastboost.features.base import Derived, Source
 from fastboost.model.forest import Forest
 from fastboost.model.record import TrainingRecord
 
@@ -28,24 +29,26 @@ class ModelData:
         return self.schema.n_columns + sum(len(each.parts) for each in self.derived)
 
     @cached_property
-    def sources(self) -> list[tuple[int, ...]]:
+    def sources(self) -> list[Source]:
         """For each feature, the input columns that it comes from."""
-        return [*((index,) for index in range(self.schema.n_columns)), *self._derived_sources()]
+        own = [Source((index,), (1.0,)) for index in range(self.schema.n_columns)]
+        return own + [source for each in self.derived for source in each.sources()]
 
     @cached_property
     def feature_names(self) -> list[str]:
         """For each feature, a name such as "age" or "mean(city, job)"."""
         name = self.schema.name
-        derived = [f"{part}({', '.join(map(name, each.columns))})" for each in self.derived for part in each.parts]
+        derived = [f"{part}({_listed(each.columns, name)})" for each in self.derived for part in each.parts]
         return [*map(name, range(self.schema.n_columns)), *derived]
 
     def importances(self, kind: str) -> np.ndarray:
-        """By input column, the "gain" or "count" of splits. The columns of a combination share its amount equally."""
+        """By input column, the "gain" or "count" of splits. Those of a derived feature are shared by its sources."""
         splits, n_columns = self.forest.nodes[self.forest.nodes["feature"] >= 0], self.schema.n_columns
         amounts = np.bincount(splits["feature"], splits["gain"] if kind == "gain" else None, self.n_features)
         totals = amounts[:n_columns].astype(np.float64)
-        for amount, columns in zip(amounts[n_columns:], self._derived_sources(), strict=True):
-            totals[list(columns)] += amount / len(columns)
+        sources = [source for each in self.derived for source in each.sources()]
+        for amount, (columns, shares) in zip(amounts[n_columns:], sources, strict=True):
+            totals[list(columns)] += amount * np.array(shares)
         return totals
 
     def pruned(self) -> "ModelData":
@@ -61,5 +64,6 @@ class ModelData:
             derived += [each.only(kept)] if kept.any() else []
         return replace(self, forest=replace(self.forest, nodes=nodes), derived=tuple(derived))
 
-    def _derived_sources(self) -> list[tuple[int, ...]]:
-        return [each.columns for each in self.derived for _ in each.parts]
+
+def _listed(columns: Sequence[int], name: Callable[[int], str]) -> str:
+    return ", ".join(map(name, columns)) if len(columns) <= 3 else f"{len(columns)} columns"

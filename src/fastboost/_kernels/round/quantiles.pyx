@@ -63,6 +63,18 @@ cdef void select_task(void* shared, Py_ssize_t group, int thread) noexcept nogil
         job.out[group] = select(job.items + start, job.starts[group + 1] - start, job.goals[group])
 
 
+def group_weights(const int64_t[::1] weights, const int32_t[::1] groups, Py_ssize_t n_groups):
+    """Return the sum of each group's weights, which are ones if None."""
+    result = np.zeros(n_groups, np.int64)
+    cdef int64_t[::1] sums = result
+    cdef bint weighted = weights is not None
+    cdef Py_ssize_t row
+    with nogil:
+        for row in range(groups.shape[0]):
+            sums[groups[row]] += weights[row] if weighted else 1
+    return result
+
+
 def group_quantiles(const double[::1] values, const int64_t[::1] weights, const int32_t[::1] groups,
                     const int64_t[::1] goals, int n_threads):
     """For each group, the least value with at least its goal of weight at or below it, or 0 if the goal is 0.

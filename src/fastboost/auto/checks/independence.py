@@ -10,20 +10,13 @@ import numpy as np
 
 from fastboost._core.options import Options
 from fastboost._core.random import Purpose, key_for
-from fastboost._core.sums import WeightedRows
 from fastboost._core.warn import warn
 from fastboost._kernels import sampling
 from fastboost.auto.checks import signs
-from fastboost.boosting.booster import Booster
+from fastboost.auto.trial import trial_fit
 from fastboost.boosting.training_data import TrainingData
-from fastboost.data.bins.binned import bin_matrix
 from fastboost.data.matrix import is_sparse
 from fastboost.data.schema.schema import Schema
-from fastboost.data.target import Target
-from fastboost.losses.regression import SquaredError
-from fastboost.tree.constraints import Constraints
-from fastboost.tree.cpu import CpuTreeBuilder
-from fastboost.tree.growers import HistogramMemory
 
 MIN_ROWS = 200
 MAX_ROWS = 20_000  # the last ones of the table
@@ -75,16 +68,8 @@ def _error_ratio(matrix: np.ndarray, y: np.ndarray, strangers: np.ndarray, schem
     familiar = ~strangers & (sampling.uniforms(key_for(1, Purpose.DIAGNOSIS), np.arange(len(y))) < 0.15)
     if min(strangers.sum(), familiar.sum()) < 20:
         return None
-    target, loss = Target(y[None], WeightedRows.of(len(y), 1.0 * ~(strangers | familiar))), SquaredError()
     levels = {index: count for index, count in schema.n_categories().items() if index < matrix.shape[1]}
-    binned, free = (
-        bin_matrix(matrix, levels, target.rows, PROBE.max_bins),
-        Constraints.read(Schema(matrix.shape[1]), None, None),
-    )
-    booster = Booster(
-        loss, target, CpuTreeBuilder(binned, target, loss, free, PROBE, HistogramMemory()), PROBE, np.empty(0, np.intp)
-    )
-    booster.grow_rounds(PROBE.n_estimators)
+    booster = trial_fit(matrix, y[None], 1.0 * ~(strangers | familiar), levels, PROBE)
     far, near = ((booster.scores()[0] - y)[mask] ** 2 for mask in (strangers, familiar))
     noise = math.sqrt(far.var() / len(far) + near.var() / len(near))
     least_gap = max((MIN_ERROR_RATIO - 1) * near.mean(), MIN_ERROR_GAP * y.var(), MIN_Z_SCORE * noise, 1e-9)

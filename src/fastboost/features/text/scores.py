@@ -14,7 +14,7 @@ from fastboost._core.sums import WeightedRows
 from fastboost._kernels.ingest import incidence, tokens
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.schema.schema import Schema
-from fastboost.features.base import NextArray, expect
+from fastboost.features.base import NextArray, Source, expect
 from fastboost.features.signal import TargetSignal
 from fastboost.features.text.ridge import fit_ridge
 from fastboost.features.text.terms import VOCABULARY_ROWS, Vocabulary, code_points, texts_of
@@ -33,6 +33,10 @@ class TextScores:
     vocabulary: Vocabulary
     coefficients: np.ndarray  # float32, (terms, scores)
     telling_words: tuple[str, ...] = ()  # for the model's record
+
+    def sources(self) -> list[Source]:
+        """Return equal shares of its columns, for each part."""
+        return [Source.equally(self.columns)] * len(self.parts)
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
         """Return (parts, rows) of float32. A missing text is an empty one."""

@@ -1,0 +1,76 @@
+"""Which arithmetic of columns is worth deriving: that which explains what a small fit on the columns leaves over."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from fastboost._core.options import Options
+from fastboost._core.random import Purpose, key_for
+from fastboost.auto import presets
+from fastboost.auto.trial import trial_fit
+from fastboost.boosting.booster import Booster
+from fastboost.boosting.features import target_signal
+from fastboost.boosting.training_data import TrainingData
+from fastboost.data.encoded import EncodedRows
+from fastboost.data.matrix import to_dense
+from fastboost.data.target import Target
+from fastboost.features.arithmetic import OPERATIONS, Arithmetic
+from fastboost.features.base import with_derived
+from fastboost.model.forest import Forest
+
+MAX_ROWS = 8000
+MIN_ROWS = 100
+N_COLUMNS = 8  # the most useful ones, whose pairs are tried
+N_KEPT = 16
+FIRST_FIT = Options(
+    n_estimators=12, learning_rate=0.3, max_depth=4, min_samples_leaf=10, max_bins=127, vector_leaves=True
+).resolved()
+SECOND_FIT = replace(FIRST_FIT, n_estimators=30, max_depth=3, learning_rate=0.2, colsample_bytree=0.4, max_bins=31)
+
+
+def numeric_columns(data: TrainingData) -> tuple[int, ...]:
+    """Return the columns that may be combined: numbers without a monotone constraint. A very wide table has none."""
+    schema = data.schema
+    if schema.n_columns > presets.MAX_COMBINED_WIDTH:
+        return ()
+    return tuple(
+        index
+        for index in range(schema.n_columns)
+        if schema[index].kind == "number" and not data.constraints.direction[index]
+    )
+
+
+def find_arithmetic(data: TrainingData, training: Target, seed: int) -> list[Arithmetic]:
+    """Return the most promising operations on pairs of columns, judged on a sample of the training rows."""
+    rows, numeric = training.rows, numeric_columns(data)
+    if len(numeric) < 2:
+        return []
+    chosen = rows.layout.spread_sample(key_for(seed, Purpose.SCREEN), MAX_ROWS)
+    chosen = chosen if rows.weights is None else chosen[rows.weights[chosen] > 0]
+    join, signal = rows.layout.take(chosen).join, target_signal(data, training, seed)
+    matrix, y = join(to_dense(data.matrix[chosen], 0)), join(signal.pulls[:, chosen].T).T / signal.total_pull[:, None]
+    if len(matrix) < MIN_ROWS:
+        return []
+    first = trial_fit(matrix, y, None, data.schema.n_categories(), FIRST_FIT)
+    gains = _gains(first, matrix.shape[1])
+    useful = sorted(
+        sorted((index for index in numeric if gains[index] > 0), key=lambda index: -gains[index])[:N_COLUMNS]
+    )
+    pairs = [Arithmetic(pair) for pair in combinations(useful, 2) if data.constraints.allow(pair)]
+    if not pairs:
+        return []
+    # The columns compete too, so that nothing is kept for merely repeating one of them.
+    offered = with_derived(EncodedRows(matrix), pairs)[
+        :, [*useful, *range(matrix.shape[1], matrix.shape[1] + len(OPERATIONS) * len(pairs))]
+    ]
+    gains = _gains(trial_fit(to_dense(offered, 0), y - first.scores(), None, {}, SECOND_FIT), offered.shape[1])[
+        len(useful) :
+    ]
+    is_kept = np.isin(np.arange(len(gains)), np.argsort(-gains, kind="stable")[:N_KEPT]) & (gains > 0)
+    return [pair.only(kept) for pair, kept in zip(pairs, is_kept.reshape(len(pairs), -1), strict=True) if kept.any()]
+
+
+def _gains(booster: Booster, n_features: int) -> np.ndarray:
+    nodes = Forest.of(booster.baseline, booster.trees).nodes
+    return np.bincount(nodes["feature"] + 1, nodes["gain"], n_features + 1)[1:]

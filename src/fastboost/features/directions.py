@@ -1,0 +1,150 @@
+"""Linear combinations of the numeric columns, along which trees can cut obliquely.
+
+There is a ridge regression's for each output, and the leading principal components where columns are correlated. They
+are learned from a sample that every worker holds whole, by sums in a fixed order, and so come out alike everywhere.
+"""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from fastboost._core import limits
+from fastboost._core.random import Purpose, key_for
+from fastboost._core.sums import TINY, WeightedRows
+from fastboost._kernels.ingest import linear
+from fastboost.data.encoded import EncodedRows
+from fastboost.data.matrix import columns_of, map_columns
+from fastboost.data.schema.schema import Schema
+from fastboost.features.base import NextArray, Source, expect
+from fastboost.features.signal import TargetSignal
+
+MAX_SAMPLE_ROWS = 30_000
+MIN_SAMPLE_ROWS = 3000
+SAMPLE_WORK = 3e7  # rows times columns squared
+CLIPPED_SHARE = 0.001  # of the values at each end, so that no outlier or infinity decides a direction
+PENALTY = 0.05  # times the number of columns, for rows that weigh 1 and columns of variance 1
+N_FOLDS = 5
+MAX_COMPONENTS = 3
+MIN_VARIANCE = 1.3  # of a component, over the most that independent columns would give by chance
+POWER_STEPS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Directions:
+    """Each part is a weighted sum of the standardised columns, in which a missing value counts as the mean."""
+
+    kind: ClassVar[str] = "directions"
+    columns: tuple[int, ...]
+    parts: tuple[str, ...]
+    scaling: np.ndarray  # (4, columns): the least and the greatest value that counts, the mean, and 1 / the spread
+    weights: np.ndarray  # (parts, columns)
+
+    def sources(self) -> list[Source]:
+        """Return shares in proportion to the squared weights, so that a column of noise gets next to none."""
+        squares = self.weights**2 + TINY
+        return [Source(self.columns, tuple((row / math.fsum(row)).tolist())) for row in squares]
+
+    def compute(self, rows: EncodedRows) -> np.ndarray:
+        """Return (parts, rows) of float32."""
+        return map_columns(
+            rows.matrix, self.columns, lambda block: linear.multiply(self.weights, _standardise(block, self.scaling))
+        )
+
+    def only(self, kept: np.ndarray) -> Self:
+        """Return the same with only the parts of that mask."""
+        return replace(self, parts=tuple(itertools.compress(self.parts, kept)), weights=self.weights[kept])
+
+    def arrays(self) -> list[np.ndarray]:
+        """Return the scaling and the weights."""
+        return [self.scaling.ravel(), self.weights.ravel()]
+
+    @classmethod
+    def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
+        """Read them from a model file."""
+        scaling, weights = next_array("f8"), next_array("f8")
+        are_known = all(0 <= index < schema.n_columns for index in columns)
+        expect(are_known and len(set(columns)) == len(columns) > 1, "directions are not of different columns")
+        expect(np.isfinite(scaling).all() and np.all(np.abs(weights) < 1e100), "a direction is not finite")
+        return cls(columns, parts, scaling.reshape(4, len(columns)), weights.reshape(len(parts), len(columns)))
+
+
+class DirectionsDeriver:
+    """Derives the directions of some numeric columns. Their scaling and components do not depend on the target."""
+
+    def __init__(self, encoded: EncodedRows, columns: tuple[int, ...], rows: WeightedRows) -> None:
+        size = int(np.clip(SAMPLE_WORK / len(columns) ** 2, MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS))
+        chosen = rows.layout.spread_sample(key_for(0, Purpose.DIRECTIONS), size)
+        self.chosen = chosen if rows.weights is None else chosen[rows.weights[chosen] > 0]
+        self.encoded, self.columns, self.join = encoded, columns, rows.layout.take(self.chosen).join
+        sample = self.join(columns_of(encoded.matrix[self.chosen], columns).T).T
+        self.scaling = np.column_stack([_scaling_of(column) for column in sample])
+        self.sample = np.ascontiguousarray(_standardise(sample, self.scaling).T)
+        self.components = _leading_components(linear.gram(self.sample) / max(len(self.sample), 1), len(self.sample))
+
+    def fit(self, signal: Callable[[], TargetSignal]) -> Directions:
+        """Return the directions of all rows."""
+        return self._directions(signal(), signal().cross_folds(N_FOLDS)[-1][0])
+
+    def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
+        """Return each training row's values along directions that were learned without it."""
+        folds = signal().cross_folds(N_FOLDS)
+        each = [self._directions(signal(), trained) for trained, _ in folds]
+        together = replace(
+            each[0], weights=np.vstack([*(fold.weights[len(self.components) :] for fold in each), self.components])
+        )
+        values, n_outputs = together.compute(self.encoded), len(signal().pulls)
+        scores = np.full((n_outputs, values.shape[1]), np.nan, np.float32)
+        for number, (_, predicted) in enumerate(folds):
+            np.copyto(scores, values[number * n_outputs : (number + 1) * n_outputs], where=predicted)
+        return np.vstack([values[len(folds) * n_outputs :], scores])
+
+    def _directions(self, signal: TargetSignal, trained: np.ndarray) -> Directions:
+        # Each output's Newton step is regressed on the columns. They share the first one's weights of the rows.
+        kept = self.join(trained[self.chosen])
+        masses = self.join(signal.masses[0, self.chosen])[kept] * (signal.n_rows / signal.total_mass[0])
+        pulls = self.join(signal.pulls[:, self.chosen].T)[kept] * (signal.n_rows / signal.total_pull)
+        rows = self.sample[kept]
+        matrix = linear.gram(rows * np.sqrt(masses)[:, None]) + PENALTY * len(self.columns) * np.eye(len(self.columns))
+        weights = linear.solve(matrix, linear.multiply(pulls.T, rows).T).T
+        names = [f"component {number}" for number in range(len(self.components))]
+        names += ["direction"] if len(weights) == 1 else [f"direction {output}" for output in range(len(weights))]
+        return Directions(self.columns, tuple(names), self.scaling, np.vstack([self.components, weights]))
+
+
+def _scaling_of(column: np.ndarray) -> np.ndarray:
+    values = np.sort(column[np.abs(column) < limits.MAX_MAGNITUDE])
+    if not len(values):
+        return np.zeros(4)
+    cut = int(CLIPPED_SHARE * len(values))
+    low, high = values[cut], values[-1 - cut]
+    values = values.clip(low, high)
+    mean = np.clip(np.cumsum(values)[-1] / len(values), low, high)
+    spread = math.sqrt(np.cumsum((values - mean) ** 2)[-1] / len(values))
+    return np.array([low, high, mean, 1 / spread if low < high and spread > 1 / limits.MAX_MAGNITUDE else 0]) + 0.0
+
+
+def _standardise(block: np.ndarray, scaling: np.ndarray) -> np.ndarray:
+    low, high, mean, factor = scaling[:, :, None]
+    values = (np.minimum(np.maximum(block, low), high) - mean) * factor
+    return np.ascontiguousarray(np.where(np.isnan(values), 0, values))
+
+
+def _leading_components(covariance: np.ndarray, n_rows: int) -> np.ndarray:
+    # By the power method, taking each one out before the next.
+    size, found = len(covariance), []
+    by_chance = (1 + math.sqrt(size / max(n_rows, 1))) ** 2
+    for _ in range(MAX_COMPONENTS):
+        vector, variance = np.sqrt(np.arange(1.0, size + 1))[None] * covariance[[np.diag(covariance).argmax()]], 0.0
+        for _ in range(POWER_STEPS):
+            vector = linear.multiply(vector, covariance)
+            variance = math.sqrt(math.fsum(vector[0] ** 2))
+            vector /= variance or 1
+        if variance < MIN_VARIANCE * by_chance:
+            break
+        found.append(vector[0])
+        covariance = covariance - variance * vector * vector.T
+    return np.array(found).reshape(len(found), size)
