@@ -1,8 +1,9 @@
-"""Test loss and one-thread fit time of each effort, against the rivals' defaults.
+"""Test loss and one-thread fit time of each effort, against the rivals' defaults and against tuned LightGBM.
 
 python -m benchmarks.accuracy FOLDER [--out docs/images]
 
-FOLDER has Parquet files with a column `target`, and an `index.json` that gives each one's task and rows.
+FOLDER has Parquet files with a column `target`, and an `index.json` that gives each one's task and rows. CatBoost and
+the tuned rival take hours, so their results are kept in `recorded.json`, and only those that it lacks are computed.
 """
 
 import argparse
@@ -17,15 +18,21 @@ import numpy as np
 from benchmarks import report
 from benchmarks.contestants import catboost_frame, predictor, test_loss
 from benchmarks.suite.tables import Split, real
+from benchmarks.tuned import TunedLightGBM
 
 EFFORTS = ("fast", "balanced", "best")
-RIVALS = ("XGBoost", "LightGBM", "CatBoost")
+RIVALS = ("XGBoost", "LightGBM", "CatBoost", "tuned LightGBM")
+YARDSTICKS = RIVALS[2:]
+RECORDED = Path(__file__).with_name("recorded.json")
+REPORTED_SEED = 301  # no constant of the automatic mode was chosen on these splits
 LOSSES = {"regression": "squared_error", "count": "poisson", "binary": "log_loss", "multiclass": "log_loss"}
 
 
 def default_model(name: str, loss: str, categorical: list[str]) -> Any:
     """Nothing is set but the loss, one thread and silence."""
     kind, is_poisson = "Classifier" if loss == "log_loss" else "Regressor", loss == "poisson"
+    if name == "tuned LightGBM":
+        return TunedLightGBM(loss)
     if name == "XGBoost":
         import xgboost
 
@@ -62,19 +69,28 @@ def trial(name: str, loss: str, data: Split) -> dict[str, float]:
     return result
 
 
+def mean_trial(name: str, folder: Path, entry: dict[str, Any], first_seed: int) -> dict[str, float]:
+    """Sets under 10,000 rows get the mean of three splits."""
+    key = f"{name}, {entry['name']}, seed {first_seed}"
+    if known := json.loads(RECORDED.read_text()).get(key):
+        return known
+    seeds = range(first_seed, first_seed + (3 if entry["rows"] < 10_000 else 1))
+    found = [trial(name, LOSSES[entry["task"]], real(folder, entry["name"], seed)) for seed in seeds]
+    mean = {what: float(f"{np.mean([each[what] for each in found]):.6g}") for what in found[0]}
+    if name in YARDSTICKS:
+        lines = sorted(
+            json.dumps(dict([pair]))[1:-1] for pair in (json.loads(RECORDED.read_text()) | {key: mean}).items()
+        )
+        RECORDED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    return mean
+
+
 def run(folder: Path, names: list[str], sets: list[str], first_seed: int) -> dict[str, dict[str, dict[str, float]]]:
-    """By set and contestant. Sets under 10,000 rows get the mean of three splits."""
+    """By set and contestant."""
     results: dict[str, Any] = {}
     for entry in json.loads((folder / "index.json").read_text()):
         if entry["name"] in sets:
-            splits = [
-                real(folder, entry["name"], first_seed + seed) for seed in range(3 if entry["rows"] < 10_000 else 1)
-            ]
-            trials = {name: [trial(name, LOSSES[entry["task"]], split) for split in splits] for name in names}
-            results[entry["name"]] = {
-                name: {key: float(np.mean([each[key] for each in found])) for key in found[0]}
-                for name, found in trials.items()
-            }
+            results[entry["name"]] = {name: mean_trial(name, folder, entry, first_seed) for name in names}
             print(entry["name"], json.dumps(results[entry["name"]]), flush=True)
     return results
 
@@ -121,7 +137,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--sets", nargs="+", help="the default is those in the folder's rival_defaults.json")
     parser.add_argument("--only", nargs="+", default=[*EFFORTS, *RIVALS], help="contestants, beside CatBoost")
-    parser.add_argument("--seed", type=int, default=0, help="of the first split")
+    parser.add_argument("--seed", type=int, default=REPORTED_SEED, help="of the first split")
     parser.add_argument("--out", type=Path, help="a folder for the chart")
     given = parser.parse_args()
     sets = given.sets or list(json.loads((given.folder / "rival_defaults.json").read_text()))
