@@ -8,7 +8,8 @@ from helpers import numbers
 import fastboost as fb
 
 X, Y = numbers(600, 6)
-MODES = {"plain": {"n_estimators": 6}, "automatic": {"early_stopping_rounds": 2, "learning_rate": 0.5}}
+QUICK = {"early_stopping_rounds": 2, "learning_rate": 0.5}
+MODES = {"plain": {"n_estimators": 6}, "automatic": QUICK | {"derive_features": False}}  # features are then columns
 
 
 def nodes_of(mode, **options):

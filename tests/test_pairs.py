@@ -1,5 +1,6 @@
 """Of every pair of options both take effect, or the pair is refused by name."""
 
+import re
 from functools import cache
 from itertools import combinations
 
@@ -76,7 +77,8 @@ def holds_its_constraints(model, pair):
         return np.all(model.predict_raw(X + [0, 0, 0, 0.5]) >= model.predict_raw(X))
     if "interaction" in pair:
         by_tree = pd.DataFrame(fb.tree_table(model)).dropna(subset="feature").groupby("tree").feature.agg(set)
-        return all(used <= {"x0", "x1"} or used <= {"x2", "x3"} for used in by_tree)
+        columns = [set(re.findall(r"x\d", " ".join(features))) for features in by_tree]
+        return all(used <= {"x0", "x1"} or used <= {"x2", "x3"} for used in columns)
     return True
 
 

@@ -98,6 +98,7 @@ def test_a_time_budget_and_a_callback_end_the_fit_with_a_model():
 
 def test_large_tables_race_on_a_sample_and_use_mvs(monkeypatch):
     monkeypatch.setattr(presets, "MAX_RACE_ROWS", 1500)
+    monkeypatch.setattr(presets, "MAX_UNSAMPLED_ROWS", 1500)
     monkeypatch.setattr(presets, "SAMPLE_ROWS", 700)
     model = fb.FastBoostRegressor(**QUICK).fit(FRESH, TRUTH)
     assert {each["sampling"] for each in model.settings_} == {"mvs"} and len(model.settings_) <= 2

@@ -18,7 +18,7 @@ TABLES = {
     "calendar": (X[["joined", "age"]], X.joined.dt.hour),
     "lookup": (X[["city", "age"]], X.city.str[5:].astype(float).fillna(0) % 7),
     "digits": (pd.DataFrame({"code": TEXT.code, "age": X.age}), TEXT.code.astype(int)),
-    "arithmetic": (NUMBERS, NUMBERS.a / NUMBERS.age * 99),
+    "arithmetic": (NUMBERS, NUMBERS.a / NUMBERS.age.fillna(50) * 99),
     "directions": (NUMBERS, 2 * NUMBERS.a + NUMBERS.age.fillna(50) / 20),
     "text": (pd.DataFrame({"note": TEXT.note, "age": X.age}), WORTH),
 }

@@ -95,7 +95,7 @@ def exercise(content, X):
 @pytest.fixture(scope="module")
 def originals():
     (X, y), (table, target) = numbers(300, missing=0.1), frame(900)
-    stop = lambda progress: progress.round > 3  # noqa: E731
+    stop = lambda progress: progress.round > 9  # noqa: E731
     automatic = fb.FastBoostClassifier(effort="fast", max_leaves=8, callbacks=stop).fit(table, thirds(target))
     assert len(model_data(automatic).derived) > 1
     return [(*unseal(regressor(2, max_depth=3).fit(X, y)), X), (*unseal(automatic), table[:300])]

@@ -65,7 +65,7 @@ def paths(model):
         above = {0: set()}
         for index, node in enumerate(tree.nodes):
             if node["feature"] >= 0:
-                above[node["left"]] = above[node["left"] + 1] = above[index] | set(sources[node["feature"]])
+                above[node["left"]] = above[node["left"] + 1] = above[index] | set(sources[node["feature"]].columns)
         yield from above.values()
 
 

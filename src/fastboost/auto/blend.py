@@ -17,25 +17,46 @@ from fastboost.model.model_data import ModelData
 from fastboost.model.record import History, ValidationResult
 
 
-@dataclass(frozen=True, eq=False)
-class Member:
-    """One sequence of trees in the model."""
+class TreeSequence(NamedTuple):
+    """What one booster grew, of which the first rounds count."""
 
-    candidate: Candidate
     baseline: np.ndarray
     trees: Sequence[Tree]  # perhaps more than it keeps
-    n_rounds: int  # that it keeps
-    weight: float
-
-    @classmethod
-    def of(cls, candidate: Candidate, trainer: Trainer, n_rounds: int, weight: float = 1.0) -> "Member":
-        """Take the first rounds of a trainer's first fold."""
-        return cls(candidate, trainer.boosters[0].baseline, trainer.boosters[0].trees, n_rounds, weight)
+    n_rounds: int
+    trees_a_round: int
 
     @property
     def kept_trees(self) -> Sequence[Tree]:
-        """The trees of the rounds that it keeps."""
-        return self.trees[: self.n_rounds * (1 if self.candidate.params.vector_leaves else len(self.baseline))]
+        """The trees of the rounds that count."""
+        return self.trees[: self.n_rounds * self.trees_a_round]
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """One candidate's part of the model: a sequence of trees, or the mean of a bag of them."""
+
+    candidate: Candidate
+    folds: Sequence[TreeSequence]  # as they raced
+    bag: Sequence[TreeSequence]  # those in the model
+    weight: float = 1.0
+
+    @classmethod
+    def of(cls, candidate: Candidate, trainer: Trainer, n_rounds: int) -> "Member":
+        """Take a trainer's first rounds. Until a refit, those of its first fold stand in the model."""
+        folds = [TreeSequence(each.baseline, each.trees, n_rounds, each.trees_a_round) for each in trainer.boosters]
+        return cls(candidate, folds, folds[:1])
+
+    @property
+    def n_rounds(self) -> int:
+        """Number of boosting rounds in this member's forest."""
+        return sum(each.n_rounds for each in self.bag)
+
+    def forest(self) -> Forest:
+        """Return its weighted part of the raw scores."""
+        forests = [Forest.of(each.baseline, each.kept_trees) for each in self.bag]
+        if len(forests) == 1 and self.weight == 1:
+            return forests[0]
+        return Forest.concatenate(forests).scaled(self.weight / len(forests))
 
     def settings(self) -> dict[str, Setting]:
         """Return its entry in `settings_`."""
@@ -57,7 +78,7 @@ class Blend:
     def model(self, features: TrainingFeatures, effort: str | None) -> ModelData:
         """Return the model whose raw scores are the weighted sum of the members'."""
         data, members = features.data, self.members
-        forest = _weighted_sum(members)
+        forest = Forest.concatenate([each.forest() for each in members])
         record = replace(
             data.record(),
             effort=effort,
@@ -118,10 +139,3 @@ def _choose_weights(scores: Sequence[np.ndarray], evaluation: Evaluation, n_pick
         counts[best] += 1
         total = total + scores[best]
     return counts / n_picks
-
-
-def _weighted_sum(members: Sequence[Member]) -> Forest:
-    forests = [Forest.of(each.baseline, each.kept_trees) for each in members]
-    if len(forests) == 1:
-        return forests[0]
-    return Forest.concatenate([forest.scaled(each.weight) for forest, each in zip(forests, members, strict=True)])

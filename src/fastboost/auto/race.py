@@ -139,8 +139,7 @@ def _booster(
     params: BoosterParams,
     memory: HistogramMemory,
 ) -> Booster:
-    usable, loss = binned.bins.usable.copy(), features.data.loss
-    usable[list(hidden)] = False
+    usable, loss = binned.bins.usable & ~np.isin(binned.features, hidden), features.data.loss
     visible = replace(binned, bins=replace(binned.bins, usable=usable))
     kind = SampleReusingBooster if params.subsample_freq > 1 and params.subsample < 1 else Booster
     return kind(

@@ -84,7 +84,7 @@ class Stages:
             candidate = replace(member.candidate, params=refit.params, reseeds_folds=False)
             binned = [raced_bins] if refit.replays else bin_folds(self.features, whole, candidate)
             (trainer,) = start_trainers(self.features, whole, binned, [candidate], self.context, 1 / len(members))
-            trainer.boosters[0].replayed = member.kept_trees if refit.replays else ()
+            trainer.boosters[0].replayed = member.bag[0].kept_trees if refit.replays else ()
             trainers[trainer] = place, candidate
 
         def done() -> float:
@@ -94,7 +94,8 @@ class Stages:
         self._advance({each: each.params.n_estimators for each in trainers}, lambda: partial(self._model, blend), done)
         for trainer, (place, candidate) in trainers.items():
             if trainer.n_rounds * presets.REFIT_ROUNDS >= trainer.params.n_estimators:
-                members[place] = Member.of(candidate, trainer, trainer.n_rounds, members[place].weight)
+                refitted = Member.of(candidate, trainer, trainer.n_rounds)
+                members[place] = replace(members[place], candidate=candidate, bag=refitted.bag)
         return replace(blend, members=members)
 
     def _advance(

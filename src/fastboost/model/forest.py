@@ -52,6 +52,8 @@ class Forest:
     @classmethod
     def concatenate(cls, forests: Sequence["Forest"]) -> "Forest":
         """Return the forest whose raw scores are the sum of theirs."""
+        if len(forests) == 1:
+            return forests[0]
         _check_size(sum(len(forest.nodes) for forest in forests))
         nodes = np.concatenate([forest.nodes.view(np.uint8) for forest in forests]).view(NODE)
         sizes, outputs, categories, vectors = (

@@ -30,7 +30,8 @@ cdef inline uint32_t fold(uint32_t code) noexcept nogil:
     # Lower case in Latin, Greek and Cyrillic, and ASCII for its full-width forms.
     if 0xFF01 <= code <= 0xFF5E:
         code -= 0xFEE0
-    if 0x41 <= code <= 0x5A or (0xC0 <= code <= 0xDE and code != 0xD7) or 0x391 <= code <= 0x3AB or 0x410 <= code <= 0x42F:
+    if (0x41 <= code <= 0x5A or (0xC0 <= code <= 0xDE and code != 0xD7) or 0x391 <= code <= 0x3AB
+            or 0x410 <= code <= 0x42F):
         return code + 0x20
     if 0x400 <= code <= 0x40F:
         return code + 0x50

@@ -1,8 +1,8 @@
 """Gradients and Hessians as integers.
 
-Scales come from the sums of |g| and h over all workers, so no sum over any rows can overflow. In one *narrow* word g and
-h have 32 bits each, and those sums are at most 2^30 plus half a unit a row. Where that leaves too many rows under one
-unit, each gets a *wide* word, and the sums are at most 2^61.
+Scales come from the sums of |g| and h over all workers, so no sum over any rows can overflow. In one *narrow* word g
+and h have 32 bits each, and those sums are at most 2^30 plus half a unit a row. Where that leaves too many rows under
+one unit, each gets a *wide* word, and the sums are at most 2^61.
 """
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport frexp, ldexp

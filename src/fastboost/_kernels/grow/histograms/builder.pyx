@@ -36,11 +36,11 @@ cdef void build_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
 
 cdef void sum_digit(const int64_t* shared, const Digit* digit, int n_cells, int n_words, int64_t* own) noexcept nogil:
     # From the tally of a shared byte to that of one of its features.
-    cdef Py_ssize_t start, value, low, w, span = digit.step * digit.radix
+    cdef Py_ssize_t _, value, low, w, span = digit.step * digit.radix
     cdef int64_t total
     memset(own, 0, 8 * n_cells * n_words)
     own += digit.lowest * n_words
-    for start in range(digit.n_values // span):
+    for _ in range(digit.n_values // span):
         if digit.step == 1:
             for value in range(span * n_words):
                 own[value] += shared[value]
