@@ -59,7 +59,7 @@ accuracy: $(VENV)/.built $(VENV)/.has-bench
 # An sdist of what is committed, and from it a wheel, which auditwheel makes a manylinux one.
 dist: $(VENV)/.has-dist
 	rm -rf dist build/dist
-	$(PY) -m build --outdir build/dist
+	$(PY) -m build --outdir build/dist --config-setting=setup-args=-Dpython.allow_limited_api=true
 	$(PY) -m auditwheel repair --wheel-dir dist build/dist/*.whl
 	mv build/dist/*.tar.gz dist
 

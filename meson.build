@@ -1,7 +1,8 @@
 project(
   'fastboost', 'c', 'cython',
   meson_version: '>=1.4',
-  default_options: ['buildtype=release', 'c_std=c11'],
+  # Free-threaded Python has no limited API. Wheels for release turn it on, to serve every later Python.
+  default_options: ['buildtype=release', 'c_std=c11', 'python.allow_limited_api=false'],
 )
 
 py = import('python').find_installation(pure: false)

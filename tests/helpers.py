@@ -1,9 +1,11 @@
 """Small tables and shorthands that many tests share."""
 
 import contextlib
+import ctypes
 import hashlib
 import itertools
 import os
+import shutil
 import subprocess
 import sys
 from itertools import pairwise
@@ -90,7 +92,7 @@ def fingerprint(model):
     """Every bit of a model that bears on its predictions."""
     parts = model_data(model)
     arrays = [parts.forest.baseline, parts.forest.nodes, parts.forest.categories, parts.forest.vectors]
-    arrays += [each.values for each in parts.derived if hasattr(each, "values")]
+    arrays += [parts.hazard_curve] + [each.values for each in parts.derived if hasattr(each, "values")]
     return [hash_of(array) for array in arrays]
 
 
@@ -180,6 +182,26 @@ def fits_of_every_kind(n_rows=900):
             classifier(7, vector_leaves=True, subsample=0.5, sampling="mvs", subsample_freq=3, **stop),
             {"X": X, "y": labels},
         ),
+        "cox": (
+            fb.FastBoostSurvival(n_estimators=5, subsample=0.7, eval_metric=["cox", "concordance"], **stop),
+            {"X": X, "y": amounts.round(1), "event": X["visits"].to_numpy() > 2, "sample_weight": weights},
+        ),
+        "aft": (
+            fb.FastBoostSurvival(loss="aft", effort="fast", **automatic),
+            {"X": X, "y": amounts, "event": X["visits"].to_numpy() > 2},
+        ),
+        "gaussian": (
+            fb.FastBoostRegressor(loss="gaussian", effort="fast", cv=2, **automatic),
+            {"X": X, "y": y, "offset": weights},
+        ),
+        "calibrated": (
+            fb.FastBoostRegressor(loss="quantile", quantile=[0.1, 0.9], effort="fast", cv=2, **automatic),
+            {"X": X[["age", "member"]], "y": y, "sample_weight": weights},
+        ),
+        "labels": (
+            classifier(4, eval_metric=["average_precision", "f1_macro"], **stop),
+            {"X": X, "y": np.column_stack([y > 2, X["member"]]) * 1},
+        ),
         "copies": (regressor(9, **stop), {"X": pd.concat([X[: n_rows // 3]] * 3), "y": np.tile(y[: n_rows // 3], 3)}),
         "combinations": (fb.FastBoostClassifier(effort="fast", **automatic), {"X": pairs, "y": goal > 0}),
     }
@@ -190,3 +212,55 @@ def cut(arguments, bounds):
     return [
         {name: values[start:end] for name, values in arguments.items()} for start, end in pairwise([0, *bounds, None])
     ]
+
+
+def as_seconds(column):
+    return (column - pd.Timestamp(0, tz=column.dt.tz and "UTC")) / pd.Timedelta(seconds=1)
+
+
+def onnx_feeds(exported, table):
+    if isinstance(table, np.ndarray):
+        return {"X": table}
+    feeds = {}
+    for given in exported.graph.input:
+        column, dtype = table[given.name], {8: object, 7: int}.get(given.type.tensor_type.elem_type, float)
+        column = as_seconds(column) if column.dtype.kind == "M" else column
+        feeds[given.name] = (column.astype(object).fillna("") if dtype is object else column).to_numpy(dtype)[:, None]
+    return feeds
+
+
+def run_onnx(model, table, **options):
+    import onnx
+    import onnxruntime
+
+    exported = fb.to_onnx(model, **options)
+    onnx.checker.check_model(exported, full_check=True)
+    return onnxruntime.InferenceSession(exported.SerializeToString()).run(None, onnx_feeds(exported, table))
+
+
+def run_c(model, table, folder):
+    """The raw scores and the predictions, (rows, outputs) each, from a file that compiles without a warning."""
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    source, library = folder / "model.c", folder / f"model{len(list(folder.iterdir()))}.so"
+    source.write_text(fb.to_c(model, prefix="my"), encoding="ascii")
+    flags = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", "-O1", "-shared", "-fPIC"]
+    subprocess.run(["cc", *flags, source, "-o", library, "-lm"], check=True)
+    functions, table = ctypes.CDLL(str(library)), pd.DataFrame(table)
+    table = table.apply(lambda column: as_seconds(column) if column.dtype.kind == "M" else column.astype(object))
+    results = np.empty((2, len(table), len(forest_of(model).baseline)))
+    for number, row in enumerate(table.to_numpy(object).tolist()):
+        values = np.array([np.nan if item is None or isinstance(item, str) else item for item in row], float)
+        texts = [item.encode() if isinstance(item, str) else None for item in row]
+        strings = (ctypes.c_char_p * len(row))(*texts) if any(text is not None for text in texts) else None
+        for function, out in zip((functions.my_predict_raw, functions.my_predict), results[:, number], strict=True):
+            function(values.ctypes, strings, out.ctypes)
+    return results
+
+
+def durations(n_rows=600, seed=0):
+    """Weibull durations with proportional hazards, rounded so that some tie, and a third of them censored."""
+    (X, _), random = numbers(n_rows, seed=seed), np.random.default_rng(seed + 99)
+    risks = X[:, 0] + (X[:, 1] > 0)
+    ends, watched = 10 * np.sqrt(random.exponential(size=n_rows) / np.exp(risks)), random.uniform(0, 25, n_rows)
+    return X, np.minimum(ends, watched).round(1), ends <= watched, risks

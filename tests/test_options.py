@@ -45,7 +45,7 @@ EFFECTS = {
     "max_bins": ({"max_bins": 4}, lambda nodes: splits(nodes).groupby("feature").threshold.nunique().max() <= 3),
     "min_samples_leaf": ({"min_samples_leaf": 40}, lambda nodes: least_cover(nodes) >= 40),
     "min_child_weight": ({"min_child_weight": 40}, lambda nodes: least_cover(nodes) >= 40),
-    "gamma": ({"gamma": 60}, lambda nodes: splits(nodes).gain.min() > 60 / 5),  # a member weighs a fifth or more
+    "gamma": ({"gamma": 60}, lambda nodes: splits(nodes).gain.min() > 60 / 10),  # a member weighs over a tenth
     "reg_lambda": (
         {"reg_lambda": 1e5, "callbacks": lambda at: at.round > 9},
         lambda nodes: leaves(nodes).value.abs().max() < 0.01,

@@ -7,26 +7,31 @@ from fastboost import losses, plot
 from fastboost._kernels import CPU_LEVEL
 from fastboost.boosting.callbacks import Checkpoint, Progress
 from fastboost.data.dataset import Dataset
+from fastboost.explain.interactions import shap_interaction_values
 from fastboost.explain.shap import Explanation, shap_values
 from fastboost.explain.tables import importances, tree_table
-from fastboost.interop.lightgbm import from_lightgbm
-from fastboost.interop.onnx import to_onnx
-from fastboost.interop.xgboost import from_xgboost
+from fastboost.interop.c.export import to_c
+from fastboost.interop.onnx.export import to_onnx
+from fastboost.interop.rivals.catboost import from_catboost
+from fastboost.interop.rivals.lightgbm import from_lightgbm
+from fastboost.interop.rivals.xgboost import from_xgboost
 from fastboost.losses import Loss
-from fastboost.model.file import ModelFileError
 from fastboost.model.model import Model, load
+from fastboost.model.storage.file import ModelFileError
 
 if TYPE_CHECKING:
     from fastboost.estimators.boosters import FastBoostClassifier, FastBoostRanker, FastBoostRegressor
     from fastboost.estimators.linear import GradientDescentRegressor
+    from fastboost.estimators.survival import FastBoostSurvival
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, because scikit-learn takes over a second and serving a model has no need of it.
 _LAZY = {
     "FastBoostClassifier": "estimators.boosters",
     "FastBoostRanker": "estimators.boosters",
     "FastBoostRegressor": "estimators.boosters",
+    "FastBoostSurvival": "estimators.survival",
     "GradientDescentRegressor": "estimators.linear",
 }
 
@@ -38,18 +43,22 @@ __all__ = [
     "FastBoostClassifier",
     "FastBoostRanker",
     "FastBoostRegressor",
+    "FastBoostSurvival",
     "GradientDescentRegressor",
     "Loss",
     "Model",
     "ModelFileError",
     "Progress",
+    "from_catboost",
     "from_lightgbm",
     "from_xgboost",
     "importances",
     "load",
     "losses",
     "plot",
+    "shap_interaction_values",
     "shap_values",
+    "to_c",
     "to_onnx",
     "tree_table",
 ]

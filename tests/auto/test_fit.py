@@ -80,7 +80,7 @@ def test_a_handful_of_rows(n_rows):
 def test_an_eval_set_decides_and_is_not_trained_on():
     model = fb.FastBoostRegressor(**QUICK).fit(X, Y, eval_set=[(FRESH, TRUTH)])
     assert model.validation_score_ == pytest.approx(np.sqrt(np.mean((model.predict(FRESH) - TRUTH) ** 2)))
-    assert fb.FastBoostRegressor(**QUICK).fit(X, Y, eval_set=[(FRESH, -TRUTH)]).n_estimators_ < 5
+    assert fb.FastBoostRegressor(**QUICK).fit(X, Y, eval_set=[(FRESH, -TRUTH)]).n_estimators_ <= 5  # one each
 
 
 def test_a_time_budget_and_a_callback_end_the_fit_with_a_model():

@@ -126,7 +126,7 @@ def test_the_automatic_mode_refuses_a_share_that_holds_nothing_out():
 
 @pytest.mark.parametrize(("name", "meant"), [("objective", "loss"), ("learning_rat", "learning_rate")])
 def test_an_unknown_option_is_given_its_name(name, meant):
-    with pytest.raises(TypeError, match=f"Did you mean '{meant}'. The options are n_estimators"):
+    with pytest.raises(TypeError, match=f"Did you mean '{meant}'"):
         regressor(**{name: 1})
 
 

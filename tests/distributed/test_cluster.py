@@ -115,6 +115,33 @@ def test_predictions_and_explanations_are_lazy(client):
     np.testing.assert_array_equal(lazy.base_values.compute(), eager.base_values)
 
 
+@pytest.mark.parametrize("index", [np.arange(600) // 7, [f"k{-row % 50}" for row in range(600)]])
+def test_predictions_go_back_into_their_frame_and_score_is_lazy_too(client, index):
+    X, y = frame()
+    local, model = X.assign(y=y).set_index(np.array(index)), regressor(3).fit(X, y)
+    table = dd.from_pandas(local, npartitions=4, sort=False)
+    for rows in (table, table[table.visits > 4], table.reset_index(drop=True), table.set_index("y", drop=False)):
+        assigned = rows.assign(predicted=model.predict(rows[list(X)])).compute()
+        np.testing.assert_array_equal(assigned.predicted, model.predict(assigned))
+        assert model.score(rows, rows["y"]) == pytest.approx(model.score(assigned, assigned["y"]))
+    rows, model = table.repartition(npartitions=2), classifier(3).fit(X, y > 3)
+    rows["chance"] = model.predict_proba(rows, offset=y)[:, 1]
+    np.testing.assert_array_equal(rows.compute().chance, model.predict_proba(X, offset=y)[:, 1])
+
+
+def test_spreads_curves_and_interactions_are_lazy(client):
+    X, y = numbers()
+    lazy, gaussian = da.from_array(X, chunks=(200, 5)), regressor(loss="gaussian").fit(X, y)
+    survival = fb.FastBoostSurvival(n_estimators=3).fit(X, np.exp(y), event=y < 1)
+    for call in (
+        lambda rows: gaussian.predict(rows, return_std=True)[1],
+        lambda rows: survival.predict_survival(rows, [1, 2]),
+        lambda rows: fb.shap_interaction_values(gaussian, rows).values,
+    ):
+        np.testing.assert_array_equal(call(lazy).compute(), call(X))
+    assert survival.score(lazy, da.from_array(np.exp(y)), y < 1) == survival.score(X, np.exp(y), y < 1)
+
+
 def is_idle(client):
     def has_fit(dask_worker):
         return any(name.startswith("fastboost") for name in dask_worker.handlers) or bool(dask_worker.active_threads)

@@ -96,3 +96,19 @@ def test_the_result_converts_for_the_shap_package():
     converted = fb.shap_values(regressor().fit(X, y), X).to_shap()
     assert converted.display_data[3, 3] == X["job"][3]
     assert shap.plots.waterfall(converted[0], show=False) and shap.plots.beeswarm(converted, show=False)
+
+
+def test_interactions_are_symmetric_and_sum_to_the_shap_values():
+    oblique = fb.FastBoostRegressor(learning_rate=0.5).fit(*numbers(400))
+    for model, X in [*models(), (oblique, numbers(400)[0])]:
+        found, plain = fb.shap_interaction_values(model, X[:70], n_jobs=3), fb.shap_values(model, X[:70])
+        np.testing.assert_allclose(found.values.sum(axis=2), plain.values, atol=1e-8)
+        np.testing.assert_allclose(found.values, found.values.swapaxes(1, 2), atol=1e-12)
+        np.testing.assert_array_equal(found.base_values, plain.base_values)
+        np.testing.assert_array_equal(fb.shap_interaction_values(model, X[:70], n_jobs=1).values, found.values)
+
+
+def test_too_many_interactions_are_refused_at_once():
+    wide = sparse.random_array((50, 10_000), density=0.001, rng=0, format="csr")
+    with pytest.raises(ValueError, match="fewer rows"):
+        fb.shap_interaction_values(regressor(1).fit(wide, np.arange(50)), wide)

@@ -1,10 +1,9 @@
 """Every kind of derived feature, through saving, SHAP and export."""
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
-from helpers import cut, fingerprint, frame, notes, numbers, regressor
+from helpers import cut, fingerprint, frame, notes, numbers, regressor, run_c, run_onnx
 from sklearn.base import clone
 
 import fastboost as fb
@@ -29,7 +28,7 @@ def test_a_kind_is_saved_explained_streamed_and_exported(kind, tmp_path):
     table, y = TABLES[kind]
     is_raced = kind in ("arithmetic", "directions")
     model = fb.FastBoostRegressor(learning_rate=0.5) if is_raced else regressor(derive_features=True)
-    model, name = model.fit(table[:400], y[:400]), table.columns[0]
+    model.fit(table[:400], y[:400])
     assert kind in [each.kind for each in model_data(model).derived]
     expected = model.predict(table)
     model.save(tmp_path / "model.fb")
@@ -47,12 +46,9 @@ def test_a_kind_is_saved_explained_streamed_and_exported(kind, tmp_path):
         with pytest.raises(ValueError, match="column 'note'"):
             fb.to_onnx(model)
         return
-    first = table[name].map(pd.Timestamp.timestamp) if kind == "calendar" else table[name]
-    first = first if first.dtype == float else first.fillna("").astype(object)
-    session = onnxruntime.InferenceSession(fb.to_onnx(model).SerializeToString())
-    np.testing.assert_allclose(
-        session.run(["raw"], {name: first.to_numpy()[:, None], "age": table[["age"]].to_numpy()})[0], expected
-    )
+    np.testing.assert_array_equal(run_c(model, table, tmp_path)[0, :, 0], expected)
+    np.testing.assert_allclose(run_onnx(model, table, ml_opset=3)[-1], expected, rtol=1e-5, atol=1e-5)
+    np.testing.assert_allclose(run_onnx(model, table)[-1], expected)
 
 
 def test_the_automatic_mode_derives_nothing_if_told_so():

@@ -1,10 +1,12 @@
+import json
+import os
+import subprocess
+
 import lightgbm
 import numpy as np
-import onnx
-import onnxruntime
 import pandas as pd
 import pytest
-from helpers import classifier, frame, memoriser, numbers, regressor, thirds, wide_categories
+from helpers import classifier, frame, memoriser, numbers, onnx_feeds, regressor, run_onnx, thirds, wide_categories
 
 import fastboost as fb
 from fastboost.model.model import model_data
@@ -12,33 +14,17 @@ from fastboost.model.model import model_data
 X, Y = numbers(missing=0.1)
 
 
-def run(model, table):
-    exported = fb.to_onnx(model)
-    onnx.checker.check_model(exported, full_check=True)
-    session = onnxruntime.InferenceSession(exported.SerializeToString())
-    if isinstance(table, np.ndarray):
-        return session.run(None, {"X": table})
-    feeds = {}
-    for given in session.get_inputs():
-        column = table[given.name]
-        if column.dtype.kind == "M":
-            column = (column - pd.Timestamp(0, tz=column.dt.tz and "UTC")) / pd.Timedelta(seconds=1)
-        if given.type == "tensor(string)":
-            column = column.astype(object).fillna("")
-        feeds[given.name] = column.to_numpy({"tensor(string)": object, "tensor(int64)": int}.get(given.type, float))[
-            :, None
-        ]
-    return session.run(None, feeds)
-
-
 def assert_alike(model, table):
-    outputs = run(model, table)
-    np.testing.assert_allclose(outputs[-1], model.predict_raw(table), atol=1e-10)
-    if len(outputs) == 3:
-        np.testing.assert_array_equal(outputs[0], model.predict(table))
-        np.testing.assert_allclose(outputs[1], model.predict_proba(table), atol=1e-10)
-    else:
-        np.testing.assert_allclose(outputs[0], model.predict(table), atol=1e-10)
+    for options, atol in (({}, 1e-10), ({"ml_opset": 3}, 2e-6)):
+        outputs = run_onnx(model, table, **options)
+        np.testing.assert_allclose(outputs[-1], model.predict_raw(table), atol=atol)
+        if model_data(model).classes is not None:
+            np.testing.assert_array_equal(outputs[0], model.predict(table))
+            np.testing.assert_allclose(outputs[1], model.predict_proba(table), atol=atol)
+        elif len(outputs) == 3:
+            np.testing.assert_allclose(outputs[:2], model.predict(table, return_std=True), atol=atol)
+        else:
+            np.testing.assert_allclose(outputs[0], model.predict(table), atol=10 * atol)
 
 
 @pytest.mark.parametrize(
@@ -50,6 +36,9 @@ def assert_alike(model, table):
         (regressor(grow_policy="symmetric"), np.column_stack([Y, -Y])),
         (regressor(loss="tweedie"), np.exp(Y)),
         (regressor(50, loss="quantile", quantile=[0.4, 0.5, 0.6]), Y),
+        (regressor(loss="gaussian"), Y),
+        (classifier(), np.column_stack([Y > 0, Y < 1])),
+        (classifier(vector_leaves=True), thirds(Y)),
         (classifier(), Y > 0),
         (classifier(), np.array(["x", "y", "z"])[thirds(Y)]),
     ],
@@ -58,10 +47,41 @@ def test_models_of_arrays(model, y):
     assert_alike(model.fit(X, y), numbers(seed=1, missing=0.1)[0])
 
 
-def test_categories_in_an_array():
-    coded = np.column_stack([X[:, 0], np.where(np.isnan(X[:, 1]), np.nan, np.arange(500) % 12 * 10.0)])
+@pytest.mark.parametrize("step", [10.0, 0.25])
+def test_categories_in_an_array(step):
+    coded = np.column_stack([X[:, 0], np.where(np.isnan(X[:, 1]), np.nan, np.arange(500) % 12 * step)])
     model = regressor(categorical_features=[1]).fit(coded, Y + np.isnan(X[:, 1]) * 3)
+    assert_alike(model, coded * [1, 1.05])
     assert_alike(model, coded * [1, 1.5])
+
+
+@pytest.mark.parametrize("opset", [3, 5])
+def test_a_graph_beyond_protobufs_limit_is_refused(opset, monkeypatch):
+    model = regressor().fit(X, Y)
+    size = fb.to_onnx(model, ml_opset=opset).ByteSize()
+    monkeypatch.setattr("fastboost.interop.onnx.graph.MAX_BYTES", size * 1.05)
+    assert fb.to_onnx(model, ml_opset=opset)
+    monkeypatch.setattr("fastboost.interop.onnx.graph.MAX_BYTES", size - 1)
+    with pytest.raises(ValueError, match="2 GB"):
+        fb.to_onnx(model, ml_opset=opset)
+
+
+@pytest.mark.skipif("FASTBOOST_OLD_RUNTIME" not in os.environ, reason="`make old-onnx` runs it")
+def test_the_older_opset_on_an_older_runtime(tmp_path):
+    table, y = frame()
+    table = table.assign(size=pd.Categorical(table.visits % 3), x=X[:300, :2].ravel())
+    for model in (
+        fb.FastBoostClassifier(learning_rate=0.3).fit(table, thirds(y + table.x.fillna(0))),
+        regressor(loss="quantile", quantile=[0.2, 0.8]).fit(table, y),
+    ):
+        exported = fb.to_onnx(model, ml_opset=3)
+        (tmp_path / "model.onnx").write_bytes(exported.SerializeToString())
+        feeds = {name: values.tolist() for name, values in onnx_feeds(exported, table).items()}
+        code = f"import json, sys, onnxruntime as o; s = o.InferenceSession({str(tmp_path / 'model.onnx')!r}); "
+        code += "print(json.dumps(s.run(['raw'], json.load(sys.stdin))[0].tolist()))"
+        command = [os.environ["FASTBOOST_OLD_RUNTIME"], "-c", code]
+        printed = subprocess.check_output(command, input=json.dumps(feeds), text=True)
+        np.testing.assert_allclose(json.loads(printed), model.predict_raw(table), atol=2e-6)
 
 
 def test_deeply_nested_sets_of_categories():

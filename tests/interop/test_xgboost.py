@@ -146,3 +146,19 @@ def test_predict_gives_what_the_estimators_does(source):
     y = Y + table["a", "code"] % 3
     source.set_params(n_estimators=20, n_jobs=1).fit(table, (y > 1) * 1 if "logistic" in source.objective else y)
     np.testing.assert_allclose(fb.from_xgboost(source).predict(table), source.predict(table), atol=1e-5)
+
+
+@pytest.mark.parametrize("y", [Y > 0, thirds(Y)])
+def test_interaction_values_match_pred_interactions(y):
+    booster = xgb.XGBClassifier(n_estimators=6, n_jobs=1).fit(X, y).get_booster()
+    theirs = booster.predict(xgb.DMatrix(X[:70]), pred_interactions=True)[..., :-1, :-1]
+    theirs, model = np.moveaxis(theirs, 1, -1) if theirs.ndim == 4 else theirs, fb.from_xgboost(booster)
+    for n_rows in (1, 70):
+        np.testing.assert_allclose(fb.shap_interaction_values(model, X[:n_rows]).values, theirs[:n_rows], atol=1e-5)
+
+
+def test_a_margin_takes_the_place_of_the_intercept():
+    margin = np.linspace(-1, 1, len(X))
+    source = xgb.XGBRegressor(n_estimators=4, objective="count:poisson").fit(X, 9 * POSITIVE, base_margin=margin)
+    found = fb.from_xgboost(source, base_margin=True).predict(X, offset=margin)
+    np.testing.assert_allclose(found, source.predict(X, base_margin=margin), rtol=1e-5)

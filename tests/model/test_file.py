@@ -1,14 +1,21 @@
 import os
 import pickle
 import struct
+import tracemalloc
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import classifier, fingerprint, frame, numbers, regressor, thirds
+from helpers import classifier, fingerprint, fits_of_every_kind, forest_of, frame, numbers, regressor, thirds
+from sklearn.base import clone
 
 import fastboost as fb
+from fastboost.model.model import model_data
+from fastboost.model.storage import file
+
+FITS = fits_of_every_kind(300)
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -30,10 +37,44 @@ def test_a_model_survives_a_file_and_a_pickle(fitted, tmp_path):
     assert os.listdir(tmp_path) == ["model.fb"]
 
 
-def test_format_1_still_opens():
-    rows = pd.read_json(SAMPLES / "format1.json", orient="table")
-    model = fb.load(SAMPLES / "format1.fb")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_sample_of_each_format_opens(version):
+    rows = pd.read_json(SAMPLES / f"format{version}.json", orient="table")
+    model = fb.load(SAMPLES / f"format{version}.fb")
     np.testing.assert_allclose(model.predict_proba(rows)[:, 0], rows["expected"], rtol=1e-9)
+    assert fingerprint(pickle.loads(pickle.dumps(model))) == fingerprint(model)
+
+
+def test_format_1_keeps_every_byte_of_its_nodes():
+    assert forest_of(fb.load(SAMPLES / "format1.fb")).nodes.tobytes() in (SAMPLES / "format1.fb").read_bytes()
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_nothing_is_lost(name):
+    model, arguments = FITS[name]
+    model = clone(model).fit(**arguments)
+    assert fingerprint(pickle.loads(pickle.dumps(model))) == fingerprint(model)
+
+
+def test_a_default_model_takes_a_few_bytes_a_node():
+    model = fb.FastBoostRegressor(effort="fast").fit(*numbers(3000))
+    assert len(file.encode(model_data(model))) < 9 * len(forest_of(model).nodes)
+
+
+@pytest.mark.parametrize(("n_real", "n_claimed"), [(100, 2**40), (10**8, 10**8), (10**8, 100)])
+def test_a_file_that_claims_a_huge_size_is_refused_before_memory_is_spent(n_real, n_claimed):
+    content = file.PREAMBLE.pack(file.MAGIC, 2, n_claimed) + zlib.compress(bytes(n_real), 1)
+    tracemalloc.start()
+    with pytest.raises(fb.ModelFileError, match="claims|stated size"):
+        file.decode(content + file.CHECKSUM.pack(zlib.crc32(content)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5e6
+
+
+def test_a_model_that_compresses_too_well_still_opens():
+    model = regressor(1).fit({"a" * 3_000_000: [1, 2]}, [1, 2])
+    assert pickle.loads(pickle.dumps(model)).model_.feature_names == model.model_.feature_names
 
 
 @pytest.mark.parametrize(

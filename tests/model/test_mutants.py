@@ -3,18 +3,21 @@
 import json
 import os
 import zlib
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import frame, numbers, regressor, thirds
+from helpers import classifier, frame, notes, numbers, thirds
 from hypothesis import given
 from hypothesis import strategies as st
 
 import fastboost as fb
-from fastboost.model import file
 from fastboost.model.model import Model, model_data
+from fastboost.model.storage import file
 
-N_MUTANTS, N_PARTS = int(os.environ.get("FASTBOOST_MUTANTS", 2000)), 4
+N_MUTANTS, N_PARTS = int(os.environ.get("FASTBOOST_MUTANTS", 2000)), 8
+SAMPLES = Path(__file__).with_name("samples")
 ODD_VALUES = [
     None,
     True,
@@ -41,14 +44,17 @@ ODD_WORDS = np.array([0, 1, 2, 3, 255, 2**31 - 1, 2**31, 2**32 - 1, 2**32 - 2, 0
 
 def seal(header, body):
     text = json.dumps(header).encode()
-    content = file.PREAMBLE.pack(file.MAGIC, file.VERSION, len(text)) + text + bytes(body)
+    if "lengths" in header:
+        content = file.PREAMBLE.pack(file.MAGIC, 1, len(text)) + text + body
+    else:
+        content = file.PREAMBLE.pack(file.MAGIC, 2, len(text) + 1 + len(body)) + zlib.compress(text + b"\n" + body, 0)
     return content + file.CHECKSUM.pack(zlib.crc32(content))
 
 
-def unseal(model):
-    content = file.encode(model_data(model))
-    end = file.PREAMBLE.size + file.PREAMBLE.unpack_from(content)[2]
-    return json.loads(content[file.PREAMBLE.size : end]), content[end:-4]
+def unseal(content):
+    _, version, size = file.PREAMBLE.unpack_from(content)
+    text, body = file._split(memoryview(content)[file.PREAMBLE.size : -4], size, version)
+    return json.loads(text), bytes(body)
 
 
 def mutate(header, body, random):
@@ -84,7 +90,7 @@ def exercise(content, X):
     try:
         with np.errstate(all="ignore"):
             model.describe()
-            assert model.predict_raw(X).shape[0] == 300
+            assert model.predict_raw(X).shape[0] == len(X)
             model.predict(X[:2])
             fb.shap_values(model, X[:9])
     except ValueError as error:
@@ -94,17 +100,22 @@ def exercise(content, X):
 
 @pytest.fixture(scope="module")
 def originals():
-    (X, y), (table, target) = numbers(300, missing=0.1), frame(900)
-    stop = lambda progress: progress.round > 9  # noqa: E731
-    automatic = fb.FastBoostClassifier(effort="fast", max_leaves=8, callbacks=stop).fit(table, thirds(target))
-    assert len(model_data(automatic).derived) > 1
-    return [(*unseal(regressor(2, max_depth=3).fit(X, y)), X), (*unseal(automatic), table[:300])]
+    (X, y), (table, target) = numbers(300, missing=0.1), frame(300)
+    tables = table.assign(note=notes(300)[0].note, code=notes(300)[0].code)
+    survival = fb.FastBoostSurvival(n_estimators=2, max_depth=3).fit(X, np.exp(y), event=y < 1)
+    derived = classifier(3, max_depth=4, derive_features=True, vector_leaves=True, colsample_bynode=0.3)
+    oblique = fb.FastBoostRegressor(max_leaves=4, learning_rate=1, early_stopping_rounds=1).fit(X, np.nansum(X, axis=1))
+    derived.fit(tables, thirds(target))
+    assert len({each.kind for model in (derived, oblique) for each in model_data(model).derived}) > 3
+    files = [(file.encode(model_data(model)), rows) for model, rows in ((survival, X), (derived, tables), (oblique, X))]
+    files.append(((SAMPLES / "format1.fb").read_bytes(), pd.read_json(SAMPLES / "format1.json", orient="table")))
+    return [(*unseal(content), rows) for content, rows in files]
 
 
 @pytest.mark.parametrize("part", range(N_PARTS))
 def test_mutants(originals, part):
     random = np.random.default_rng(part)
-    header, body, X = originals[part % 2]
+    header, body, X = originals[part % 4]
     loaded = [exercise(mutate(header, body, random), X) for _ in range(N_MUTANTS // N_PARTS)]
     assert 0 < sum(loaded) < len(loaded)
 
@@ -112,5 +123,5 @@ def test_mutants(originals, part):
 @given(st.recursive(st.sampled_from(ODD_VALUES), lambda item: st.lists(item, max_size=3)), st.data())
 def test_any_value_in_the_header(originals, value, data):
     header, body, X = originals[1]
-    name = data.draw(st.sampled_from(["n_columns", "link", "lengths", "columns", "derived"]))
+    name = data.draw(st.sampled_from(["n_columns", "link", "arrays", "columns", "derived"]))
     assert not exercise(seal(header | {name: value}, body), X)

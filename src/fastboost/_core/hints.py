@@ -5,31 +5,122 @@ from typing import NoReturn
 
 from fastboost._core.options import DECLARED
 
-_RIVALS_NAMES = {
-    "n_estimators": "iterations num_iterations num_boost_round max_iter",
-    "loss": "objective loss_function",
-    "learning_rate": "eta",
-    "max_depth": "depth",
-    "max_leaves": "num_leaves max_leaf_nodes",
-    "max_bins": "max_bin border_count",
-    "reg_lambda": "l2_leaf_reg lambda_l2 l2_regularization",
-    "gamma": "min_split_gain",
-    "min_samples_leaf": "min_child_samples min_data_in_leaf",
-    "subsample": "bagging_fraction",
-    "subsample_freq": "bagging_freq",
-    "vector_leaves": "multi_strategy",
-    "colsample_bytree": "feature_fraction rsm",
-    "categorical_features": "cat_features categorical_feature enable_categorical",
-    "quantile": "quantile_alpha",
-    "class_weight": "scale_pos_weight class_weights is_unbalance",
-    "random_state": "seed random_seed",
-    "n_jobs": "nthread num_threads thread_count",
+# Ours, the rivals' names for it, and how it differs.
+_OPTIONS = [
+    ("n_estimators", "iterations num_iterations num_iteration num_boost_round num_round num_rounds nrounds", ""),
+    ("n_estimators", "num_tree num_trees n_iter max_iter", ""),
+    ("loss", "objective objective_type loss_function application app", "It takes names such as 'poisson'."),
+    ("loss", "tweedie_variance_power", "Pass fb.losses.Tweedie(power=...)."),
+    ("loss", "huber_slope", "Pass fb.losses.Huber(delta=...), which is Huber's loss and not its smooth form."),
+    ("loss", "aft_loss_distribution_scale", "Pass fb.losses.AcceleratedFailureTime(scale=...), which is logistic."),
+    ("learning_rate", "eta shrinkage_rate", ""),
+    ("update", "leaf_estimation_method", "It takes 'newton' or 'gradient'."),
+    ("max_depth", "depth", ""),
+    ("max_leaves", "num_leaves num_leaf max_leaf max_leaf_nodes", "LightGBM's trees need grow_policy='leafwise'."),
+    ("max_bins", "max_bin", ""),
+    ("max_bins", "border_count", "It counts bins, which are one more than borders."),
+    ("reg_lambda", "l2_leaf_reg lambda_l2 lambda l2_regularization", ""),
+    ("reg_alpha", "lambda_l1 l1_regularization", ""),
+    ("reg_alpha", "alpha", "That is XGBoost's alpha. LightGBM's is 'quantile', or the delta of fb.losses.Huber."),
+    ("gamma", "min_split_gain min_gain_to_split min_split_loss", ""),
+    ("min_child_weight", "min_sum_hessian_in_leaf min_sum_hessian_per_leaf min_sum_hessian min_hessian", ""),
+    ("min_samples_leaf", "min_child_samples min_data_in_leaf min_data_per_leaf min_data", ""),
+    ("subsample", "bagging_fraction bagging sub_row", "It takes effect by itself, without a frequency."),
+    ("subsample", "top_rate other_rate", "With sampling='goss', it is the sum of both rates."),
+    ("subsample_freq", "bagging_freq", "It counts from 1, and subsample=1 turns sampling off."),
+    ("sampling", "sampling_method data_sample_strategy bootstrap_type", "It takes 'uniform', 'goss' or 'mvs'."),
+    ("vector_leaves", "multi_strategy", "It takes True or False."),
+    ("colsample_bytree", "feature_fraction sub_feature", ""),
+    ("colsample_bynode", "feature_fraction_bynode sub_feature_bynode max_features", ""),
+    ("colsample_bynode", "colsample_bylevel rsm", "It draws for each node, and for a level only in symmetric trees."),
+    (
+        "categorical_features",
+        "cat_features cat_feature categorical_feature categorical_column cat_column enable_categorical feature_types",
+        "Strings and categorical types need no listing.",
+    ),
+    ("monotone_constraints", "monotone_constraint monotonic_cst mc", ""),
+    ("interaction_constraints", "interaction_cst", ""),
+    ("early_stopping_rounds", "early_stopping_round early_stopping n_iter_no_change od_wait od_type", ""),
+    ("early_stopping_rounds", "use_best_model", "A fit that stops early always keeps its best round."),
+    ("validation_fraction", "eval_fraction", ""),
+    ("eval_metric", "metric metrics metric_types custom_metric custom_loss scoring feval", ""),
+    ("eval_metric", "first_metric_only", "The first metric always decides alone."),
+    ("eval_metric", "eval_at ndcg_eval_at ndcg_at", "Write it as 'ndcg@10'."),
+    ("quantile", "quantile_alpha", ""),
+    ("class_weight", "class_weights", "It takes a dict, from class to weight."),
+    ("class_weight", "scale_pos_weight", "Pass {0: 1, 1: weight}."),
+    ("class_weight", "is_unbalance unbalance unbalanced_sets auto_class_weights", "Pass 'balanced'."),
+    ("callbacks", "callback", ""),
+    ("callbacks", "snapshot_freq save_period save_snapshot snapshot_file snapshot_interval", "Pass an fb.Checkpoint."),
+    ("random_state", "seed random_seed bagging_seed feature_fraction_seed data_random_seed", "It seeds every draw."),
+    ("n_jobs", "nthread nthreads num_thread num_threads thread_count", ""),
+    ("verbose", "verbosity silent logging_level metric_period verbose_eval", "It shows or hides a progress bar."),
+]
+_NO_OPTION = {
+    "device device_type task_type devices gpu_id": "It runs on CPUs alone.",
+    "booster boosting boosting_type": "It always boosts trees. For GOSS, set sampling='goss' and subsample.",
+    "num_class num_classes classes_count class_names": "The classes are read from y.",
+    "missing use_missing zero_as_missing nan_mode": "NaN and None are missing: replace any other marker.",
+    "base_score boost_from_average": "The best constant is always fitted. To add your own, pass offset= to fit.",
+    "has_time": "Pass time= to fit.",
+    "importance_type": "Use fb.importances(model, kind).",
+    "deterministic force_row_wise force_col_wise allow_writing_files": "Leave it out: it has nothing to do here.",
 }
+
+_STAGED = "A model keeps only its best rounds, and staged_predict gives each."
+_ARGUMENTS = [  # of fit and predict
+    ("offset", "base_margin init_score baseline", "It adds to the fitted intercept, and does not replace it."),
+    ("init_model", "xgb_model", "n_estimators then counts its rounds too."),
+    ("qid", "group group_id", "It has each row's query, and not the queries' sizes."),
+    ("eval_set", "evals valid_sets", ""),
+    ("eval_set", "sample_weight_eval_set eval_sample_weight base_margin_eval_set eval_init_score", "Pass dicts."),
+    ("eval_set", "eval_qid eval_group", "Pass (X, y, qid)."),
+    ("staged_predict", "num_iteration start_iteration iteration_range ntree_limit ntree_start ntree_end", _STAGED),
+    ("predict_raw", "raw_score output_margin prediction_type", "It is a method."),
+    ("apply", "pred_leaf", "It is a method."),
+    ("fb.shap_values", "pred_contrib pred_contribs", "It is a function."),
+    ("fb.shap_interaction_values", "pred_interactions", "It is a function."),
+]
+_ATTRIBUTES = [
+    ("n_estimators_", "best_iteration best_iteration_ get_best_iteration best_ntree_limit", "It counts from 1."),
+    ("n_estimators_", "tree_count_ n_iter_ num_trees num_boosted_rounds current_iteration", "It counts rounds."),
+    ("validation_score_", "best_score best_score_ get_best_score", ""),
+    ("history_", "evals_result evals_result_ get_evals_result", ""),
+    ("model_", "booster_ get_booster", ""),
+    ("save", "save_model save_raw model_to_string", "It writes fastboost's own format."),
+    ("fb.load", "load_model", "It is a function, and returns a Model."),
+    ("fb.tree_table", "dump_model get_dump trees_to_dataframe", "It is a function."),
+    ("fb.importances", "feature_importance get_feature_importance get_score get_fscore", "It is a function."),
+    ("feature_names_in_", "feature_name_ feature_names_ feature_name", ""),
+    ("n_features_in_", "n_features_", ""),
+    ("settings_", "get_all_params get_xgb_params", ""),
+    ("apply", "calc_leaf_indexes", ""),
+]
+
+
+def option_hint(name: str) -> str:
+    """Return what an unknown option is called here, or else which there are."""
+    answers = [answer for names, answer in _NO_OPTION.items() if name in names.split()]
+    close = [f"Did you mean {each!r}?" for each in difflib.get_close_matches(name, DECLARED, n=1)]
+    return _hint(_OPTIONS, name) or next(iter(answers + close), f"The options are {', '.join(DECLARED)}")
 
 
 def refuse_option(name: str) -> NoReturn:
-    """Say what an unknown option is called here, or else which there are."""
-    meant = [ours for ours, theirs in _RIVALS_NAMES.items() if name in theirs.split()]
-    meant = meant or difflib.get_close_matches(name, DECLARED, n=1)
-    hint = f" Did you mean {meant[0]!r}?" if meant else ""
-    raise TypeError(f"fastboost has no option {name!r}.{hint} The options are {', '.join(DECLARED)}")
+    """Raise the error for an unknown option."""
+    raise TypeError(f"fastboost has no option {name!r}. {option_hint(name)}")
+
+
+def argument_hint(name: str) -> str:
+    """Return what stands for a rival's argument of `fit` or `predict`, or nothing."""
+    option = f"Did you mean {name!r}?" if name in DECLARED else _hint(_OPTIONS, name)
+    return _hint(_ARGUMENTS, name) or (option and f"{option} It is an option of the estimator.")
+
+
+def attribute_hint(name: str) -> str:
+    """Return what stands for an attribute or method of a rival's model, or nothing."""
+    return _hint(_ATTRIBUTES, name)
+
+
+def _hint(table: list[tuple[str, str, str]], name: str) -> str:
+    hints = (f"Did you mean {ours!r}? {note}".rstrip() for ours, theirs, note in table if name in theirs.split())
+    return next(hints, "")

@@ -1,6 +1,7 @@
 """Dask collections as blocks of rows. Nothing here imports Dask until it is given one."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,18 @@ import numpy as np
 
 def is_lazy(data: Any) -> bool:
     """Return whether it is a Dask array, frame or series."""
-    return hasattr(type(data), "__dask_graph__") and hasattr(type(data), "to_delayed")
+    kind = type(data)
+    return kind not in (dict, np.ndarray) and hasattr(kind, "__dask_graph__") and hasattr(kind, "to_delayed")
+
+
+def computed(*values: Any) -> tuple[Any, ...]:
+    """Return the values with each lazy one in memory. They are computed together, and so stay row for row."""
+    if not any(map(is_lazy, values)):
+        return values
+    import dask
+
+    parts = iter(dask.compute(*(_blocks(value) for value in values if is_lazy(value))))
+    return tuple(np.concatenate(list(map(np.asarray, next(parts)))) if is_lazy(value) else value for value in values)
 
 
 def row_blocks(X: Any, *vectors: Any) -> list[tuple[Any, ...]]:
@@ -28,7 +40,14 @@ def map_rows(function: Callable[..., np.ndarray], model: Any, X: Any, offset: An
         da.from_delayed(dask.delayed(function)(shared, *block), (length, *like.shape[1:]), like.dtype)
         for block, length in zip(blocks, lengths, strict=True)
     ]
-    return da.concatenate(parts)
+    if hasattr(X, "chunks"):
+        return da.concatenate(parts)
+    from fastboost._core.frame_rows import FrameRows
+
+    offsets = (
+        dask.delayed(list)([offset for _, offset in blocks]) if not (offset is None or np.isscalar(offset)) else offset
+    )
+    return FrameRows.of(da.concatenate(parts), X, partial(function, model), offsets)
 
 
 def _blocks(data: Any) -> list[Any]:

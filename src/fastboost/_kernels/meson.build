@@ -6,12 +6,12 @@ dependencies = [dependency('threads'), cc.find_library('m', required: false)]
 common = [
   'runtime/constants', 'runtime/cpu', 'runtime/nodes', 'runtime/threads',
   'ingest/edges', 'ingest/grids', 'ingest/hashing', 'ingest/incidence', 'ingest/linear', 'ingest/tokens',
-  'round/boosting', 'round/leaves', 'round/quantizer', 'round/tree_list', 'round/quantiles',
+  'round/boosting', 'round/leaves', 'round/quantizer', 'round/tree_list', 'round/quantiles', 'round/survival',
   'grow/feature_set', 'grow/grower',
   'grow/histograms/builder', 'grow/histograms/pool',
   'grow/rows/pages', 'grow/rows/row_list',
   'grow/search/base', 'grow/search/exact', 'grow/search/histogram', 'grow/search/symmetric',
-  'predict/walk',
+  'predict/packing', 'predict/requests', 'predict/walk',
 ]
 # Compiled for each CPU level, as `name_level`: the hot loops.
 hot = [
@@ -62,7 +62,7 @@ foreach module : modules
     fs.name(module[0]), module[1] + '.pyx',
     c_args: c_args + module[2],
     cython_args: cython_args + ['--module-name', 'fastboost._kernels.' + module[0].replace('/', '.')],
-    include_directories: 'runtime',
+    include_directories: ['runtime', 'predict/portable'],
     dependencies: dependencies,
     limited_api: '3.11',
     install: true,
@@ -78,4 +78,8 @@ foreach name : common + hot
   if fs.exists(name + '.pyi')  # those that Python calls
     py.install_sources(name + '.pyi', subdir: 'fastboost/_kernels', preserve_path: true)
   endif
+endforeach
+# The C export pastes these into its files.
+foreach name : ['calendar', 'city_hash', 'directions', 'lookup']
+  py.install_sources(f'predict/portable/@name@.h', subdir: 'fastboost/_kernels', preserve_path: true)
 endforeach

@@ -7,13 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboost._core.params import Setting
+from fastboost.auto.presets import CLOSE_GAP
 from fastboost.auto.race import Candidate
 from fastboost.boosting.evaluation import Evaluation
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.trainer import Trainer
+from fastboost.data.matrix import AnyMatrix
+from fastboost.data.target import Target
 from fastboost.features.text.scores import TextScores
+from fastboost.losses.objective import Objective
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model_data import ModelData
+from fastboost.model.predictor import Predictor
 from fastboost.model.record import History, ValidationResult
 
 
@@ -74,11 +79,34 @@ class Blend:
     history: History  # of the heaviest
     validation: ValidationResult | None
     scores: np.ndarray | None = None  # of the validation rows
+    shift: np.ndarray | None = None  # added to each output, by calibration
+
+    def calibrated(self, loss: Objective, evaluation: Evaluation) -> "Blend":
+        """Return the blend with the shift, if any, that the loss finds from the validation rows."""
+        if self.scores is None or self.validation is None:
+            return self
+        target = evaluation.validation_rows.target
+        if (shift := loss.calibration(target, self.scores)) is None:
+            return self
+        scores = self.scores + shift[:, None]
+        validation = replace(self.validation, score=evaluation.metrics[0].score(target, scores))
+        return replace(self, validation=validation, scores=scores, shift=shift)
+
+    def training_scores(self, features: AnyMatrix, target: Target) -> np.ndarray:
+        """Return the raw scores from the features of training, which unlike the model's have not seen the target."""
+        forest = self.forest()
+        scores = target.start_scores(forest.baseline)
+        Predictor(forest).add_to_chunks(features, scores, target.rows.n_threads)
+        return scores
+
+    def forest(self) -> Forest:
+        """Return the forest whose raw scores are the weighted sum of the members'."""
+        forest = Forest.concatenate([each.forest() for each in self.members])
+        return forest if self.shift is None else replace(forest, baseline=forest.baseline + self.shift)
 
     def model(self, features: TrainingFeatures, effort: str | None) -> ModelData:
-        """Return the model whose raw scores are the weighted sum of the members'."""
-        data, members = features.data, self.members
-        forest = Forest.concatenate([each.forest() for each in members])
+        """Return the model. The automatic mode rounds its forest, which halves its file."""
+        data, members, forest = features.data, self.members, self.forest().rounded() if effort else self.forest()
         record = replace(
             data.record(),
             effort=effort,
@@ -114,28 +142,44 @@ class Standing(NamedTuple):
         )
 
 
-def choose_blend(standings: Sequence[Standing], n_picks: int, method: str) -> Blend:
+class Weighing(NamedTuple):
+    """How the racers get their weights."""
+
+    n_picks: int = 1  # each adds the racer that helps most, perhaps again
+    is_cautious: bool = False  # the validation rows are too few to tell close racers apart, so all of those count
+
+
+def choose_blend(standings: Sequence[Standing], weighing: Weighing, method: str) -> Blend:
     """Weigh the racers by their predictions for the validation rows."""
     first, metric = standings[0], standings[0].evaluation.metrics[0]
     if not first.evaluation.is_validating:
         return Blend([first.member], first.evaluation.history, None)
-    weights = _choose_weights([each.scores for each in standings], first.evaluation, n_picks)
+    weights = _choose_weights([each.scores for each in standings], first.evaluation, weighing)
     chosen = [
         (standings[place], float(weights[place])) for place in np.argsort(-weights, kind="stable") if weights[place]
     ]
     members = [replace(each.member, weight=weight) for each, weight in chosen]
     scores = np.sum([weight * each.scores for each, weight in chosen], axis=0)
     value = metric.score(first.evaluation.validation_rows.target, scores) if len(chosen) > 1 else chosen[0][0].value
-    return Blend(members, chosen[0][0].evaluation.history, ValidationResult(metric.name, value, method), scores)
+    validation = ValidationResult(metric.name, value, method, members[0].n_rounds)
+    return Blend(members, chosen[0][0].evaluation.history, validation, scores)
 
 
-def _choose_weights(scores: Sequence[np.ndarray], evaluation: Evaluation, n_picks: int) -> np.ndarray:
-    # Weights that sum to 1. Each pick adds the racer that helps most, perhaps again.
+def _choose_weights(scores: Sequence[np.ndarray], evaluation: Evaluation, weighing: Weighing) -> np.ndarray:
+    # Weights that sum to 1.
+    def loss_of(counts: np.ndarray) -> float:
+        total = np.sum([count * each for count, each in zip(counts, scores, strict=True) if count], axis=0)
+        return evaluation.loss_of(total / counts.sum())
+
     if len(scores) == 1:
         return np.ones(1)
-    counts, total = np.zeros(len(scores)), np.zeros_like(scores[0])
-    for pick in range(1, n_picks + 1):
-        best = int(np.argmin([evaluation.loss_of((total + each) / pick) for each in scores]))
-        counts[best] += 1
-        total = total + scores[best]
-    return counts / n_picks
+    picks, counts = np.eye(len(scores)), np.zeros(len(scores))
+    if weighing.is_cautious:
+        losses = np.array(list(map(loss_of, picks)))
+        counts += losses <= losses.min() + CLOSE_GAP * abs(losses.min())
+    for _ in range(weighing.n_picks):
+        counts += min(picks, key=lambda pick: loss_of(counts + pick))
+    for pick in () if weighing.is_cautious else picks[counts > 0]:  # a member that earns nothing is left out
+        if (others := counts * (1 - pick)).any() and loss_of(others) <= loss_of(counts):
+            counts = others
+    return counts / counts.sum()

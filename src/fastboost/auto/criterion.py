@@ -7,6 +7,7 @@ import numpy as np
 
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
+from fastboost.losses.gaussian import Gaussian
 from fastboost.losses.regression import Poisson
 
 MIN_EFFECTIVE_ROWS = 100
@@ -18,7 +19,7 @@ def steadier_criterion(data: TrainingData, target: Target) -> Callable[[np.ndarr
     metric, tempered = data.metrics[0], _tempered(target)
     if metric.is_function:
         return None
-    if isinstance(data.loss, Poisson) and metric.name == data.loss.metric:
+    if isinstance(data.loss, Poisson | Gaussian) and metric.name == data.loss.metric:
         return partial(data.loss.steady_mean, tempered)
     return None if tempered is target else lambda raw: metric.as_loss(metric.score(tempered, raw))
 

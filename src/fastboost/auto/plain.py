@@ -7,7 +7,7 @@ from fastboost._core.options import DECLARED, Options, value_or
 from fastboost._core.params import BoosterParams
 from fastboost._core.warn import warn
 from fastboost.auto import presets
-from fastboost.auto.blend import Member
+from fastboost.auto.blend import Member, Weighing
 from fastboost.auto.features import choose_derivers, find_combinations, hidden_features
 from fastboost.auto.race import Candidate, FitContext, Refit
 from fastboost.boosting.features import TrainingFeatures
@@ -26,7 +26,7 @@ class PlainRecipe:
     """Trains up to `n_estimators` rounds. Rows are held out for `cv`, or for early stopping without an `eval_set`."""
 
     effort: str | None = None
-    n_picks = 1
+    weighing = Weighing()
 
     def __init__(self, data: TrainingData, options: Options, clock: Clock) -> None:
         self.data, self.options, self.clock, self.params = data, options, clock, options.resolved()

@@ -25,6 +25,7 @@ class Preset:
     combinations: bool = True  # it sees the statistics of combined categories
     oblique: bool = False  # it sees the directions and the arithmetic of numeric columns
     native: bool = False  # it splits on the categories of every column itself, and sees no statistics
+    shares_trees: bool = True  # classes or quantile levels get one tree a round between them
 
 
 @dataclass(frozen=True)
@@ -39,35 +40,43 @@ class Effort:
     picks: int  # the blend's weights are multiples of 1 / picks
     refit_rounds: int  # a member with fewer is refitted in smaller steps, by up to SLOWEST_REFIT times
     replayed_rounds: int  # a member with so many keeps its splits when it is refitted
+    fills_budget: bool = False  # time to spare goes into more folds, and into a bag of refits
 
 
 # fmt: off
-#                  leaves  by_tree  by_node  penalty   min_rows  subsample, rate scale
-GREEDY =    Preset(    24,     0.8,     0.6,     0.5,          2,       1.0, combinations=False)
-RANDOM =    Preset(    48,     0.9,     0.6,     1.0,          0,       0.8, 1.2, random_cuts=True, oblique=True)
-SYMMETRIC = Preset(    64,     0.8,     0.8,     3.0,          0,       0.8, 1.4, "symmetric")
-LEAFY =     Preset(    96,     1.0,     0.5,     3.0,          3,       0.8, combinations=False)
-SMALL =     Preset(     8,     1.0,     0.5,     1.0,          5,       0.8, 1.3)
-CAUTIOUS =  Preset(    32,     1.0,     0.25,    3.0,         10,       0.8)
-ALONE =     Preset(    31,     0.9,     0.5,     1.0,          4,       0.8)
-NATIVE =    Preset(    48,     1.0,     1.0,     1.0,          1,       1.0, native=True)
-OBLIQUE =   Preset(    32,     0.8,     0.4,     2.0,          3,       0.8, oblique=True)
-HURRIED =   Preset(    64,     1.0,     1.0,     1.0,          4,       1.0, 1.0, "depthwise")
-EXTRA =  Preset(    48,     0.9,     0.9,     1.0,          0,       0.8, 1.2, random_cuts=True)
+#                   leaves  by_tree  by_node  penalty  min_rows  subsample  rate
+LEAFY =      Preset(    96,     1.0,     0.5,     3.0,        3,       0.8,  1.0, combinations=False)
+RANDOM =     Preset(    48,     0.9,     0.6,     1.0,        0,       0.8,  1.2, random_cuts=True, oblique=True)
+SYMMETRIC =  Preset(    64,     0.8,     0.8,     3.0,        0,       0.8,  1.4, "symmetric")
+OBLIQUE =    Preset(    32,     0.8,     0.4,     2.0,        3,       0.8,  1.0, oblique=True)
+GREEDY =     Preset(    24,     0.8,     0.6,     0.5,        2,       1.0,  1.0, combinations=False)
+TILTED =     Preset(    64,     0.8,     0.6,     3.0,        0,       0.8,  1.4, "symmetric", oblique=True)
+SMOOTH =     Preset(    12,     0.7,     0.5,     2.0,        0,       0.7,  1.4, random_cuts=True, oblique=True)
+SMALL =      Preset(     8,     1.0,     0.5,     1.0,        5,       0.8,  1.3)
+FINE =       Preset(   160,     1.0,     0.5,     0.5,        0,       0.8,  1.0, random_cuts=True, oblique=True)
+BY_CLASS =   replace(SMOOTH, by_node=0.4, penalty=1.0, learning_rate_scale=1.0, shares_trees=False)
+NATIVE =     Preset(    48,     1.0,     1.0,     1.0,        1,       1.0,  1.0, native=True)
+ALONE =      Preset(    31,     0.9,     0.5,     1.0,        4,       0.8,  1.0)
+EXTRA =      Preset(    48,     0.9,     0.9,     1.0,        0,       0.8,  1.2, random_cuts=True)
+HURRIED =    Preset(    64,     1.0,     1.0,     1.0,        4,       1.0,  1.0, "depthwise")
 
-RACERS = (GREEDY, RANDOM, SYMMETRIC, OBLIQUE, LEAFY, EXTRA, SMALL, CAUTIOUS)
-EFFORTS = {  #            presets  scale rounds   size  combinations  picks  refit  replay
+RACERS = (LEAFY, RANDOM, SYMMETRIC, OBLIQUE, GREEDY, TILTED, SMOOTH, SMALL, FINE, BY_CLASS)
+EFFORTS = {  #            presets  rate  rounds   size  combinations  picks  refit  replay
     "fast":     Effort(  (ALONE,),  1.1,   2500,  1200,           24,     1,   300,    200),
     "balanced": Effort(RACERS[:4],  1.1,   2500,  1200,           32,     5,   300,    200),
-    "best":     Effort(    RACERS, 0.75,   5000,  3500,           64,     8,   700,   9999),
+    "best":     Effort(    RACERS, 0.85,   5000,  3000,           64,    10,   700,   9999, fills_budget=True),
 }
 # fmt: on
 
 LEARNING_RATES = {0: 0.04, 10_000: 0.06, 100_000: 0.1}  # from so many rows on
 MANY_CLASSES_RATE_SCALE = 2.5  # for three classes or more, which get a tree each
 MAX_RACED_CLASSES = 50  # with more, a round costs too much for a race
+MAX_SEPARATE_LABELS = 10  # with more, the labels share their trees
 MANY_CLASSES_PENALTY = 0.1  # a class's Hessians are small
 PATIENCE = 3.0  # over the learning rate: the rounds without gain after which a racer stops
+MIN_GAIN = 5e-5  # as a share of the validation loss: later rounds that gain less between them are left out
+SMALL_TABLE_ROWS = 3000  # with fewer telling rows, trees are smaller, and all racers near the leader join the blend
+CLOSE_GAP = 0.05  # behind the leader, as a share of its metric
 HELD_SHARE = 0.2  # by each fold
 ROWS_A_RARE_ROW = 10  # that a row of the rarer of two classes is worth, in choosing the number of folds
 LATEST_SHARE = 0.15  # by each fold in time
@@ -97,6 +106,8 @@ SCREEN_BUDGET = 0.15  # for finding combinations, and for looking for undeclared
 OBLIQUE_SECONDS = 1.0  # of a budget, for each 250,000 values, below which no directions or arithmetic are sought
 PROBE_ROUNDS = 4  # that are timed, to plan a budget
 PRESET_ROUNDS = 900  # that a preset takes to race and refit, roughly
+MAX_SPARE_FOLDS = 5
+MAX_BAG = 4  # refits of one member
 HURRIED_STEPS = 6.0  # rounds times the learning rate, where a budget leaves few rounds
 MAX_HURRIED_RATE = 0.3
 HURRIED_ROUNDS = 400  # with fewer, the one racer sees every column, and on a tall table a reused sample
@@ -130,13 +141,17 @@ def effort_of(options: Options) -> Effort:
     return EFFORTS[options.effort if options.is_set("effort") else "balanced"]
 
 
-def presets_for(options: Options, n_classes: int) -> tuple[Preset, ...]:
+def presets_for(options: Options, n_classes: int, is_small: bool) -> tuple[Preset, ...]:
     """Return the presets that this effort races.
 
     A lone preset for many classes has random cuts, which overfit less where each tree has few rows to tell apart.
     """
     presets = effort_of(options).presets
-    return (EXTRA,) if n_classes > (2 if len(presets) == 1 else MAX_RACED_CLASSES) else presets
+    if n_classes > (2 if len(presets) == 1 else MAX_RACED_CLASSES):
+        return (EXTRA,)
+    if is_small and SMOOTH not in presets:
+        return tuple(SMOOTH if preset is RANDOM else preset for preset in presets)
+    return tuple(preset for preset in presets if preset.shares_trees or n_classes > 2)
 
 
 def params_for(preset: Preset, given: Options, facts: TableFacts, place: int) -> BoosterParams:
@@ -170,7 +185,7 @@ def params_for(preset: Preset, given: Options, facts: TableFacts, place: int) ->
     options = options.filled(sampling="mvs" if is_sampled and options.subsample != 1 else "uniform")
     options = options.filled(
         subsample_freq=LARGE_SUBSAMPLE_FREQ if is_large and options.subsample != 1 else 1,
-        vector_leaves=facts.has_like_outputs and given.monotone_constraints is None,
+        vector_leaves=facts.has_like_outputs and preset.shares_trees and given.monotone_constraints is None,
     )
     random_cuts = preset.random_cuts and options.grow_policy != "symmetric"
     return replace(options.resolved(), random_cuts=random_cuts).reseeded(place)

@@ -48,6 +48,7 @@ class Refit(NamedTuple):
 
     params: BoosterParams
     replays: bool = False  # its raced rounds keep their splits, and only their leaves are fitted anew
+    max_bag: int = 1  # it is repeated with other random draws, up to so many times, while the time budget lasts
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,7 @@ def start_trainers(
         ]
         if candidate.preset and evaluation.sets:
             evaluation.criterion = steadier_criterion(features.data, evaluation.validation_rows.target)
+            evaluation.min_gain = presets.MIN_GAIN
         trainers.append(Trainer(candidate.params, boosters, evaluation, Deadline(context.clock), context.log))
         if context.earlier:
             resume(trainers[-1], features.data, context.earlier)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastboost._core.options import Options, value_or
 from fastboost.auto import presets
-from fastboost.auto.blend import Member
+from fastboost.auto.blend import Member, Weighing
 from fastboost.auto.features import choose_derivers, find_combinations, hidden_features, oblique_derivers
 from fastboost.auto.plain import PlainRecipe
 from fastboost.auto.presets import Preset, TableFacts
@@ -32,7 +32,7 @@ class Recipe(Protocol):
 
     effort: str | None  # None in a plain fit
     plan: ValidationPlan
-    n_picks: int  # the blend's weights are multiples of 1 / n_picks
+    weighing: Weighing
 
     def derivers(self) -> list[Deriver]:
         """Return the derivers of the features to add."""
@@ -68,16 +68,18 @@ class AutomaticRecipe:
     def __init__(self, data: TrainingData, options: Options, plan: ValidationPlan, clock: Clock) -> None:
         self.data, self.options, self.plan = data, options, plan
         self.effort: str | None = value_or(options.effort, "balanced")
-        self.n_picks = presets.effort_of(options).picks
+        is_small = _count_telling_rows(data) < presets.SMALL_TABLE_ROWS
+        self.presets = presets.presets_for(options, data.target.n_classes, is_small)
+        self.weighing = Weighing(presets.effort_of(options).picks, is_small and len(self.presets) > 1)
         self.sample, self.sample_plan = data, plan
         if data.target.rows.n_global_rows > presets.MAX_RACE_ROWS and not isinstance(options.cv, list):
-            self.sample, self.n_picks = _take_sample(data, options), presets.LARGE_PICKS
+            self.sample, self.weighing = _take_sample(data, options), Weighing(presets.LARGE_PICKS)
             self.sample_plan = _automatic_plan(self.sample, options)
         training = self.sample_plan.folds[0].training if self.sample_plan.folds else self.sample.target
         max_count, deadline = presets.effort_of(options).max_combinations, Deadline(clock, presets.SCREEN_BUDGET)
         max_count = 0 if options.derive_features is False else max_count
         self.combined = find_combinations(self.sample, training, max_count, options.random_state, deadline)
-        is_oblique = any(preset.oblique for preset in presets.presets_for(options, data.target.n_classes))
+        is_oblique = any(preset.oblique for preset in self.presets)
         self.is_oblique = is_oblique and options.derive_features is not False and not _is_hurried(data, clock)
         self.arithmetic = find_arithmetic(self.sample, training, options.random_state) if self.is_oblique else []
 
@@ -87,7 +89,7 @@ class AutomaticRecipe:
 
     def candidates(self, features: TrainingFeatures, context: FitContext) -> list[Candidate]:
         """Return a candidate for each preset, or on a very large table for each that wins on the sample."""
-        racers, affordable = presets.presets_for(self.options, self.data.target.n_classes), math.inf
+        racers, affordable = self.presets, math.inf
         if any(isinstance(each, Lookup) for each in features.derived):
             racers = (racers[0], presets.NATIVE, *racers[1:])
         if context.clock.budget is not None:
@@ -98,7 +100,7 @@ class AutomaticRecipe:
             sampled = TrainingFeatures(self.sample, self._derivers(self.sample))
             candidates, plan = self._candidates(sampled, racers), replace(self.sample_plan, is_refitted=True)
             trainers = start_trainers(sampled, plan, bin_folds(sampled, plan, candidates[0]), candidates, context)
-            winners = Stages(sampled, plan, self.effort, context).race(candidates, trainers, self.n_picks, budget=0.5)
+            winners = Stages(sampled, plan, self.effort, context).race(candidates, trainers, self.weighing, budget=0.5)
             racers = tuple(member.candidate.preset for member in winners.members if member.candidate.preset)
         return self._candidates(features, racers, affordable)
 
@@ -111,7 +113,9 @@ class AutomaticRecipe:
         if is_long and not self.plan.is_forecast and raced.tree_method == "hist":
             n_rounds = math.ceil(member.n_rounds * presets.REFIT_ROUNDS)
             return Refit(replace(raced, n_estimators=n_rounds, early_stopping_rounds=None), replays=True)
-        return Refit(presets.refit_params(raced, member.n_rounds, self.options, min_steps))
+        is_bagged = presets.effort_of(self.options).fills_budget and self.options.time_budget is not None
+        params = presets.refit_params(raced, member.n_rounds, self.options, min_steps)
+        return Refit(params, max_bag=presets.MAX_BAG if is_bagged else 1)
 
     def _derivers(self, data: TrainingData) -> list[Deriver]:
         if self.options.derive_features is False:
@@ -135,7 +139,7 @@ class AutomaticRecipe:
         ]
 
     def _affordable_rounds(self, features: TrainingFeatures, preset: Preset, context: FitContext) -> float:
-        # Times a few rounds on one fold. Where few fit the budget, the plan keeps that fold alone.
+        # Times a few rounds on one fold. The plan then gets fewer folds if few fit the budget, or more if many do.
         log, clock = ReplayLog() if context.log is None else context.log, context.clock
         if log.affordable_rounds is None:
             one_fold = replace(self.plan, folds=self.plan.folds[:1])
@@ -147,12 +151,16 @@ class AutomaticRecipe:
             log.affordable_rounds = (
                 max(clock.remaining() / max(probe.seconds_a_round, 1e-6), 1) if probe.n_rounds else 1
             )
-        if log.affordable_rounds < presets.PRESET_ROUNDS * len(self.plan.folds) and not self.options.is_set("cv"):
-            self.plan = _automatic_plan(self.data, self.options, max_folds=1) if len(self.plan.folds) > 1 else self.plan
+        n_folds, n_runs = len(self.plan.folds), log.affordable_rounds / presets.PRESET_ROUNDS
+        n_spare = int(min(n_runs / len(self.presets) / 3, presets.MAX_SPARE_FOLDS))
+        if 1 < n_folds > n_runs and not self.options.is_set("cv"):
+            self.plan = _automatic_plan(self.data, self.options, max_folds=1)
+        elif n_spare > n_folds and presets.effort_of(self.options).fills_budget and not self.plan.is_forecast:
+            self.plan = _automatic_plan(self.data, self.options, min_folds=n_spare)
         return log.affordable_rounds / len(self.plan.folds)
 
 
-def _automatic_plan(data: TrainingData, options: Options, max_folds: int = 10) -> ValidationPlan:
+def _automatic_plan(data: TrainingData, options: Options, min_folds: int = 1, max_folds: int = 10) -> ValidationPlan:
     target, n_rows = data.target, data.target.rows.n_global_rows
     if data.eval_sets:
         return ValidationPlan.whole(target, "the last eval_set")
@@ -162,16 +170,23 @@ def _automatic_plan(data: TrainingData, options: Options, max_folds: int = 10) -
     most_held = presets.LARGE_HELD_ROWS if options.time_budget is None else presets.HURRIED_HELD_ROWS
     share = min(presets.LATEST_SHARE if is_timed else presets.HELD_SHARE, most_held / n_rows)
     share = value_or(options.validation_fraction, share)
-    n_independent = data.relatives.count if data.relatives else n_rows
-    if target.n_classes == 2:  # a rare class's rows tell nearly all that the table does
-        n_positive = target.rows.count_where(target.y[0] == 1)
-        n_independent = min(n_independent, presets.ROWS_A_RARE_ROW * min(n_positive, n_rows - n_positive) + 1)
-    wanted = presets.effort_of(options).validation_size / (share * n_independent * data.loss.n_outputs(target))
+    n_values = _count_telling_rows(data) * (target.n_classes if target.n_classes > 2 else 1)
+    wanted = presets.effort_of(options).validation_size / (share * n_values)
     if is_timed:  # a later fold says more of the future, yet one period alone may be unusual
         wanted = min(wanted * presets.TIME_VALIDATION_SCALE, presets.MAX_TIME_FOLDS, 0.5 / share)
-    count = int(np.clip(np.ceil(wanted), 1, min(1 / share + 1e-9, max_folds)))
+    count = int(np.clip(np.ceil(wanted), min_folds, min(1 / share + 1e-9, max_folds)))
     plan = plan_folds(data, count, share, options.random_state)
     return replace(plan, is_refitted=n_rows <= presets.MAX_RACE_ROWS or is_timed or data.groups is not None)
+
+
+def _count_telling_rows(data: TrainingData) -> int:
+    # Relatives count once, and the rows of a rare class tell nearly all that a table of two classes does.
+    target, n_rows = data.target, data.target.rows.n_global_rows
+    count = data.relatives.count if data.relatives else n_rows
+    if target.n_classes != 2:
+        return count
+    n_positive = target.rows.count_where(target.y[0] == 1)
+    return min(count, presets.ROWS_A_RARE_ROW * min(n_positive, n_rows - n_positive) + 1)
 
 
 def _is_hurried(data: TrainingData, clock: Clock) -> bool:
@@ -188,7 +203,7 @@ def _take_sample(data: TrainingData, options: Options) -> TrainingData:
 
 def _facts_of(data: TrainingData, options: Options, affordable: float) -> TableFacts:
     target, rows = data.target, data.target.rows
-    row_weight = 1.0
+    link, row_weight = data.loss.link(target), 1.0
     if rows.weights is not None:  # a typical row's, which a few heavy ones must not raise
         counted = rows.weighted((rows.weights > 0) * 1.0)
         row_weight = min(
@@ -202,7 +217,7 @@ def _facts_of(data: TrainingData, options: Options, affordable: float) -> TableF
     return TableFacts(
         data.n_independent_rows,
         target.n_classes,
-        data.loss.link(target) in ("softmax", "sorted"),
+        link in ("softmax", "sorted") or (link == "labels" and len(target.y) > presets.MAX_SEPARATE_LABELS),
         affordable,
         unit * row_weight,
         hessian * row_weight,

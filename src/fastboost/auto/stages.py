@@ -6,7 +6,7 @@ from functools import partial
 
 from fastboost._core.warn import warn
 from fastboost.auto import presets
-from fastboost.auto.blend import Blend, Member, Standing, choose_blend
+from fastboost.auto.blend import Blend, Member, Standing, Weighing, choose_blend
 from fastboost.auto.checks.metric import warn_if_metric_is_upside_down
 from fastboost.auto.race import Candidate, FitContext, Refit, bin_folds, race, start_trainers
 from fastboost.boosting.evaluation import HeldOutPredictions, HeldOutRows
@@ -15,6 +15,7 @@ from fastboost.boosting.stopping import Deadline
 from fastboost.boosting.trainer import Trainer
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.data.bins.binned import Binned, Ranked
+from fastboost.losses.gaussian import Gaussian
 from fastboost.model.model import Model
 
 RACE_PROGRESS = 0.65  # of the bar
@@ -34,7 +35,7 @@ class Stages:
         self.held_out: HeldOutPredictions | None = None  # once the race has ended
 
     def race(
-        self, candidates: Sequence[Candidate], trainers: Sequence[Trainer], n_picks: int, budget: float = 1
+        self, candidates: Sequence[Candidate], trainers: Sequence[Trainer], weighing: Weighing, budget: float = 1
     ) -> Blend:
         """Race the candidates' trainers within that share of the time budget, and blend the best."""
         monitor, clock = self.context.monitor, self.context.clock
@@ -53,7 +54,7 @@ class Stages:
         def snapshot() -> Callable[[], Model]:
             # On a cluster one worker runs the callbacks, and it cannot weigh a blend without the others.
             now = standings(trainers if clock.comm.size == 1 else [leader()])
-            return lambda: self._model(choose_blend(now, n_picks, self.plan.method))
+            return lambda: self._model(choose_blend(now, weighing, self.plan.method))
 
         def done() -> float:
             n_rounds = sum(trainer.n_rounds for trainer in trainers)
@@ -68,17 +69,51 @@ class Stages:
             if not self.plan.is_forecast:  # more rounds for a leader that still improves are worth more than a refit
                 race([leader()], Deadline(clock, budget), advance)
         warn_if_metric_is_upside_down(leader(), self.features.data.loss)
-        blend, evaluation = choose_blend(standings(trainers), n_picks, self.plan.method), trainers[0].evaluation
+        blend, evaluation = choose_blend(standings(trainers), weighing, self.plan.method), trainers[0].evaluation
+        blend = blend.calibrated(self.features.data.loss, evaluation) if self.effort else blend
         if blend.scores is not None and isinstance(evaluation.validation_rows, HeldOutRows):
             self.held_out = HeldOutPredictions.of(evaluation.validation_rows, blend.scores)
         return blend
 
     def refit(self, blend: Blend, recipe_refit: Callable[[Member], Refit], raced_bins: Binned | Ranked) -> Blend:
-        """Train each member again on all rows. One for which there is no time stays as it was."""
-        whole, members = ValidationPlan.whole(self.features.data.target), list(blend.members)
+        """Train each member again on all rows. One for which there is no time is the mean of its folds."""
+        refits = list(map(recipe_refit, blend.members))
+        bags: list[list[Member]] = [[] for _ in refits]
+        for number in range(max(each.max_bag for each in refits)):
+            due = {
+                place: refit._replace(params=refit.params.reseeded(number)) if number else refit
+                for place, refit in enumerate(refits)
+                if len(bags[place]) == number < refit.max_bag
+            }
+            for place, member in self._refit_once(blend, due, raced_bins).items():
+                bags[place].append(member)
+        if self.plan.is_forecast and not all(bags) and not self.context.clock.is_stopped:
+            warn("time_budget ran out before the model was trained on the latest rows: raise it")
+        # A forecast's other folds end too early, a plain fit is one sequence, and a callback has seen the first fold.
+        n_folds = 1 if self.plan.is_forecast or not self.effort or self.context.clock.is_stopped else None
+        members = [
+            replace(raced, candidate=bag[0].candidate, bag=[each.bag[0] for each in bag])
+            if bag
+            else replace(raced, bag=raced.folds[:n_folds])
+            for raced, bag in zip(blend.members, bags, strict=True)
+        ]
+        return self._with_calibrated_spread(replace(blend, members=members), raced_bins)
+
+    def _with_calibrated_spread(self, blend: Blend, raced_bins: Binned | Ranked) -> Blend:
+        # A spread follows the training errors, which a refit changes. On the held-out rows it must keep its mean.
+        data = self.features.data
+        if not isinstance(data.loss, Gaussian) or blend.scores is None or blend.shift is None:
+            return blend
+        held = HeldOutRows(data.target, self.plan.folds)
+        drift = blend.training_scores(raced_bins.matrix, data.target)[1, held.positions] - blend.scores[1]
+        return replace(blend, shift=blend.shift - [0, held.target.rows.mean(drift)])
+
+    def _refit_once(self, blend: Blend, due: dict[int, Refit], raced_bins: Binned | Ranked) -> dict[int, Member]:
+        # By their places in the blend, the members that were refitted in time.
+        whole, members = ValidationPlan.whole(self.features.data.target), blend.members
         seconds, trainers = self.context.clock.remaining() * self.context.workers.n_threads, {}
-        for place, member in enumerate(blend.members):
-            if not (refit := self._affordable(member, recipe_refit(member), seconds)):
+        for place, planned in due.items():
+            if not (refit := self._affordable(member := members[place], planned, seconds)):
                 continue
             seconds -= self._cost(member, refit)
             candidate = replace(member.candidate, params=refit.params, reseeds_folds=False)
@@ -92,11 +127,11 @@ class Stages:
             return RACE_PROGRESS + (1 - RACE_PROGRESS) * share
 
         self._advance({each: each.params.n_estimators for each in trainers}, lambda: partial(self._model, blend), done)
-        for trainer, (place, candidate) in trainers.items():
-            if trainer.n_rounds * presets.REFIT_ROUNDS >= trainer.params.n_estimators:
-                refitted = Member.of(candidate, trainer, trainer.n_rounds)
-                members[place] = replace(members[place], candidate=candidate, bag=refitted.bag)
-        return replace(blend, members=members)
+        return {
+            place: Member.of(candidate, trainer, trainer.n_rounds)
+            for trainer, (place, candidate) in trainers.items()
+            if trainer.n_rounds * presets.REFIT_ROUNDS >= trainer.params.n_estimators
+        }
 
     def _advance(
         self, counts: dict[Trainer, int], snapshot: Callable[[], Callable[[], Model]], done: Callable[[], float]
@@ -132,12 +167,8 @@ class Stages:
         # The planned refit; or for want of time the raced steps, without the extra rounds; or none.
         seconds = min(seconds, self.context.clock.remaining())
         shorter = replace(member.candidate.params, n_estimators=member.n_rounds, early_stopping_rounds=None)
-        for refit in (planned, planned._replace(params=shorter)):
-            if self._cost(member, refit) < seconds:
-                return refit
-        if self.plan.is_forecast and not self.context.clock.is_stopped:
-            warn("time_budget ran out before the model was trained on the latest rows: raise it")
-        return None
+        refits = planned, planned._replace(params=replace(shorter, random_state=planned.params.random_state))
+        return next((refit for refit in refits if self._cost(member, refit) < seconds), None)
 
     def _model(self, blend: Blend) -> Model:
         return Model(blend.model(self.features, self.effort))

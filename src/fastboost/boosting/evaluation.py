@@ -43,7 +43,8 @@ class HeldOutRows:
     def __init__(self, target: Target, folds: Sequence[Fold]) -> None:
         held = np.concatenate([fold.held_out for fold in folds])
         self.order = np.argsort(held, kind="stable")
-        self.target, self.numbers = target.take(held[self.order]), target.rows.layout.numbers[held[self.order]]
+        self.positions = held[self.order]
+        self.target, self.numbers = target.take(self.positions), target.rows.layout.numbers[self.positions]
 
     def scores(self, boosters: Sequence[Booster], snapshots: Sequence[np.ndarray]) -> np.ndarray:
         """Return the folds' snapshots, pooled."""
@@ -95,6 +96,7 @@ class Evaluation:
         self.best_round, self.best_value, self.latest_value = 0, math.nan, math.nan
         self.criterion: Callable[[np.ndarray], float] | None = None  # if set, it decides in place of that score
         self.least_loss = math.nan
+        self.min_gain = 0.0  # the share of that loss which a better round must take off
         self.keeps_best = False  # else the latest round counts as the best
         self.best_scores = self.latest_scores = np.empty(0)  # of the validation rows
 
@@ -130,7 +132,7 @@ class Evaluation:
             if math.isnan(value) and self.keeps_best:
                 raise ValueError(f"eval_metric {metric.name!r} gave NaN, so there is no best round to stop at")
             loss = self.criterion(stack[number]) if self.criterion else metric.as_loss(value)
-            if not (self.keeps_best and loss >= self.least_loss):
+            if not (self.keeps_best and loss >= self.least_loss - self.min_gain * min(abs(self.least_loss), abs(loss))):
                 self.best_round, self.best_value, self.least_loss = first + number, value, loss
         self.latest_value, self.latest_scores = value, stack[-1].copy()
         if self.best_round >= first and self.is_validating:

@@ -13,6 +13,7 @@ from fastboost.data.matrix import AnyMatrix
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
 from fastboost.losses.objective import Objective
+from fastboost.losses.robust import Quantile
 from fastboost.metrics.names import Metric
 from fastboost.model.record import TrainingRecord
 from fastboost.tree.constraints import Constraints
@@ -80,6 +81,7 @@ class TrainingData:
             loss=self.loss.name,
             n_rows=self.target.rows.n_global_rows,
             offset=self.target.offset is not None,
+            quantiles=list(self.loss.quantile) if isinstance(self.loss, Quantile) else [],
             monotone_constraints={name(index): int(direction[index]) for index in np.flatnonzero(direction).tolist()},
             interaction_constraints=sorted(list(map(name, np.flatnonzero(group).tolist())) for group in groups.T),
         )

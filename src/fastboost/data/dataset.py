@@ -23,7 +23,7 @@ class Dataset:
 
     Parameters
     ----------
-    X, y, sample_weight, offset, qid, groups, time : table and arrays
+    X, y, sample_weight, offset, qid, groups, time, event : table and arrays
         As for `fit`. An array of floats is not copied, so leave it unchanged.
     max_bins, categorical_features, text_features, n_jobs : optional
         As for the estimators.
@@ -47,13 +47,14 @@ class Dataset:
         qid: Any = None,
         groups: Any = None,
         time: Any = None,
+        event: Any = None,
         max_bins: Any = "auto",
         categorical_features: Any = None,
         text_features: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self._bin(
-            Batches.whole(Batch(X, y, sample_weight, offset, qid, groups, time)),
+            Batches.whole(Batch(X, y, sample_weight, offset, qid, groups, time, event)),
             max_bins,
             Declarations(categorical_features, text_features),
             n_jobs,
@@ -71,19 +72,20 @@ class Dataset:
         qid: str | None = None,
         groups: str | None = None,
         time: str | None = None,
+        event: str | None = None,
         **options: Any,
     ) -> "Dataset":
         """Stream Parquet files. The rows are never all in memory.
 
         Parameters
         ----------
-        paths : path or list
-            A file, a folder, a pattern, or a list of those.
+        paths : path, list or pyarrow.dataset.Dataset
+            A file, a folder, a pattern, a URI that PyArrow knows, or a list of those.
         target : str or list of str
             The column or columns to predict.
         columns : list of str, optional
             The features. The default is every column that has no other role.
-        sample_weight, offset, qid, groups, time : str, optional
+        sample_weight, offset, qid, groups, time, event : str, optional
             The columns that stand for these arguments of `fit`. Only that of `time` stays a feature.
         **options
             As for `from_batches`.
@@ -93,8 +95,8 @@ class Dataset:
         Dataset
             The table, binned on disk.
         """
-        roles = _roles(target, sample_weight, offset, qid, groups, time)
-        return cls._stream(partial(sources.read_files, sources.find_files(paths), roles, columns), **options)
+        roles = _roles(target, sample_weight, offset, qid, groups, time, event)
+        return cls._stream(sources.parquet_reader(paths, roles, columns), **options)
 
     @classmethod
     def from_batches(
@@ -107,6 +109,7 @@ class Dataset:
         qid: str | None = None,
         groups: str | None = None,
         time: str | None = None,
+        event: str | None = None,
         **options: Any,
     ) -> "Dataset":
         """Stream batches of rows.
@@ -116,7 +119,7 @@ class Dataset:
         make_iterator : callable
             Called once for each pass, and must repeat its batches. A batch is `(X, y)`, `(X, y, sample_weight)` or
             a dict of `fit`'s arguments; or, if `target` names a column, a frame.
-        target, sample_weight, offset, qid, groups, time : str, optional
+        target, sample_weight, offset, qid, groups, time, event : str, optional
             The frames' columns that stand for these arguments of `fit`. Only that of `time` stays a feature.
         **options
             `max_bins`, `categorical_features`, `text_features` and `n_jobs` as for a Dataset; `folder`, where the
@@ -129,10 +132,8 @@ class Dataset:
             The table, binned on disk.
         """
         FUNCTION.check("make_iterator", make_iterator)
-        return cls._stream(
-            partial(sources.read_iterator, make_iterator, _roles(target, sample_weight, offset, qid, groups, time)),
-            **options,
-        )
+        roles = _roles(target, sample_weight, offset, qid, groups, time, event)
+        return cls._stream(partial(sources.read_iterator, make_iterator, roles), **options)
 
     def __repr__(self) -> str:
         return f"<fastboost.Dataset: {self.shape[0]:,} rows, {self.shape[1]:,} columns>"

@@ -13,7 +13,15 @@ from fastboost._core import limits
 from fastboost._core.comm import Communicator
 from fastboost.data.read.batches import Batch
 from fastboost.data.read.columns import LabelColumn, RawColumn, as_labels, join_columns
-from fastboost.data.vectors import read_ids, read_offset, read_times, read_vectors, read_weights
+from fastboost.data.vectors import (
+    read_events,
+    read_ids,
+    read_offset,
+    read_times,
+    read_vectors,
+    read_weights,
+    split_outcome,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,19 +34,22 @@ class RowValues:
     qid: LabelColumn | None
     groups: LabelColumn | None
     time: np.ndarray | None
+    event: np.ndarray | None
 
     @classmethod
     def read(cls, batch: Batch, n_rows: int) -> "RowValues":
         """Read those of one batch."""
         if batch.y is None:
             raise ValueError("fit requires y to be passed, but the target y is None")
+        y, event = split_outcome(batch.y, batch.event)
         return cls(
-            copy.deepcopy(read_vectors(batch.y, n_rows, "y")),  # a view would hold on to the whole batch
+            copy.deepcopy(read_vectors(y, n_rows, "y")),  # a view would hold on to the whole batch
             read_weights(batch.sample_weight, n_rows),
             read_offset(batch.offset, n_rows),
             None if batch.qid is None else read_ids(batch.qid, n_rows, "qid"),
             None if batch.groups is None else read_ids(batch.groups, n_rows, "groups"),
             None if batch.time is None else read_times(batch.time, n_rows),
+            None if event is None else read_events(event, n_rows),
         )
 
     @classmethod
@@ -58,6 +69,7 @@ class RowValues:
             as_labels(join_columns(each("qid"))) if widths["qid"] else None,
             as_labels(join_columns(each("groups"))) if widths["groups"] else None,
             np.concatenate([np.empty(0), *each("time")]) if widths["time"] else None,
+            np.concatenate([np.empty(0), *each("event")]) if widths["event"] else None,
         )
 
     @property
@@ -70,6 +82,7 @@ class RowValues:
             "qid": int(self.qid is not None),
             "groups": int(self.groups is not None),
             "time": int(self.time is not None),
+            "event": int(self.event is not None),
         }
 
 

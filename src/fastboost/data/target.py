@@ -41,7 +41,7 @@ class Queries:
 class Target:
     """What a loss is computed from: `y`, and the rows' weights, offsets and queries."""
 
-    y: np.ndarray  # (columns, rows) of float64; classes are their codes
+    y: np.ndarray  # (columns, rows) of float64; classes are their codes, and survival has durations, events
     rows: WeightedRows
     offset: np.ndarray | None = None  # (outputs or 1, rows)
     queries: Queries | None = None
@@ -69,6 +69,13 @@ class Target:
         if weights is not None:
             weights = np.bincount(self.queries.of_row, weights) / np.diff(self.queries.starts)
         return WeightedRows.of(self.rows.layout.take(self.queries.order[self.queries.starts[:-1]]), weights)
+
+
+def offset_under(link: str, offset: np.ndarray | None) -> np.ndarray | None:
+    """Return the offset as that link takes it: a single column moves a Gaussian's mean, and not its spread."""
+    if link == "gaussian" and offset is not None and len(offset) == 1:
+        return np.vstack([offset, np.zeros_like(offset)])
+    return offset
 
 
 def start_scores(baseline: np.ndarray, n_rows: int, offset: np.ndarray | None) -> np.ndarray:

@@ -70,6 +70,25 @@ def read_weights(weights: Any, n_rows: int) -> np.ndarray | None:
     return columns[0]
 
 
+def split_outcome(y: Any, event: Any) -> tuple[Any, Any]:
+    """Return the arguments `y` and `event`. scikit-survival holds both in `y`, as two fields."""
+    names = list(getattr(getattr(y, "dtype", None), "names", None) or ())
+    flags = [name for name in names if y.dtype[name].kind == "b"]
+    if len(names) != 2 or len(flags) != 1:
+        return y, event
+    if event is not None:
+        raise ValueError(f"y already holds the events, in its field {flags[0]!r}: leave out event")
+    return y[names[names[0] == flags[0]]], y[flags[0]]
+
+
+def read_events(event: Any, n_rows: int) -> np.ndarray:
+    """Read the argument `event` as (rows,) of 0 and 1."""
+    columns = as_numbers(read_vectors(event, n_rows, "event"), "event")
+    if len(columns) != 1 or not np.isin(columns, (0, 1)).all():
+        raise ValueError("event must be true or 1 where the event happened, and false or 0 where a row is censored")
+    return columns[0]
+
+
 def read_ids(ids: Any, n_rows: int, name: str) -> LabelColumn:
     """Read an argument such as `qid`, with one code for each id."""
     first, *others = read_vectors(ids, n_rows, name)

@@ -1,4 +1,4 @@
-"""What the three boosting estimators share."""
+"""What the boosting estimators share."""
 
 import copy
 import os
@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 from fastboost._core.links import LINKS
 from fastboost._core.options import DECLARED, Options
 from fastboost._core.warn import warn
-from fastboost.boosting.evaluation import HeldOutPredictions
 from fastboost.data.read.batches import Batch
 from fastboost.estimators.dispatch import train
 from fastboost.estimators.fit import FitResult
@@ -49,15 +48,15 @@ class BaseFastBoost(FastBoostParameters):
     def validation_predictions_(self) -> np.ndarray:
         """For each training row, the prediction of trees that did not see it; NaN if it was never held out."""
         data, held_out = model_data(self._model()), getattr(self, "_held_out", None)
-        held_out = held_out or HeldOutPredictions(np.empty(0, np.intp), np.empty((len(data.forest.baseline), 0)))
-        predicted = LINKS[data.link](held_out.scores)
+        numbers, scores = held_out or (np.empty(0, np.intp), np.empty((len(data.forest.baseline), 0)))
+        predicted = LINKS[data.link](scores)
         sums, counts = np.zeros((2, data.record.n_rows or 0, *predicted.shape[1:]))
-        np.add.at(sums, held_out.numbers, predicted)
-        np.add.at(counts, held_out.numbers, 1)
+        np.add.at(sums, numbers, predicted)
+        np.add.at(counts, numbers, 1)
         return sums / np.where(counts, counts, np.nan)
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """Predict each row's class, value or ranking score.
+        """Predict each row's class, labels, ranking score or risk.
 
         Parameters
         ----------
@@ -151,7 +150,7 @@ class BaseFastBoost(FastBoostParameters):
             "history_": copy.deepcopy(record.history),
             "settings_": copy.deepcopy(record.sequences),
             "validation_score_": record.validation and record.validation.score,
-            "_held_out": result.held_out,
+            "_held_out": result.held_out and (result.held_out.numbers, result.held_out.scores),  # so no pickle names it
             "n_features_in_": schema.n_columns,
         }
         if schema.named:

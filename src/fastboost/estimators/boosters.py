@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score, d2_pinball_score, r2_score
 from sklearn.utils import Tags
 
+from fastboost._core.lazy import computed
 from fastboost._core.sums import WeightedRows
 from fastboost.data.read.batches import Batch
 from fastboost.data.target import Queries, Target
@@ -16,6 +17,7 @@ from fastboost.estimators.base import BaseFastBoost
 from fastboost.estimators.inputs import warn_of_column_vector
 from fastboost.estimators.parameters import public_estimator
 from fastboost.metrics.scores import ndcg
+from fastboost.model.model import model_data
 
 
 class _RowByRow(BaseFastBoost):
@@ -85,14 +87,37 @@ class FastBoostRegressor(RegressorMixin, _RowByRow):
         return tags
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """Return the R² of the predictions, to which the `offset` applies as in `predict`."""
+        """Return the R² of the predictions, or for several quantiles the mean share of pinball loss that they save."""
         self._warn_of_absent_offset(offset)
-        return float(r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
+        predicted, y, weights = computed(self.predict(X, offset=offset), y, sample_weight)
+        if len(levels := model_data(self).record.quantiles) < 2:
+            return float(r2_score(y, predicted, sample_weight=weights))
+        pairs = zip(levels, predicted.T, strict=True)
+        return float(np.mean([d2_pinball_score(y, each, alpha=level, sample_weight=weights) for level, each in pairs]))
+
+    def predict(self, X: Any, *, offset: Any = None, return_std: bool = False) -> Any:
+        """Predict each row's value.
+
+        Parameters
+        ----------
+        X : table
+            A frame, an array, a sparse matrix, a dict or a list of dicts, with the columns of training.
+        offset : array or float, optional
+            Added to each raw score.
+        return_std : bool, default=False
+            Under `loss="gaussian"`, also return each row's spread.
+
+        Returns
+        -------
+        ndarray, or a pair of them
+            (rows,), or (rows, outputs) for several; or the means and the spreads.
+        """
+        return self._model().predict(X, offset=offset, n_jobs=self.n_jobs, return_std=return_std)
 
 
 @public_estimator
 class FastBoostClassifier(ClassifierMixin, _RowByRow):
-    """Gradient-boosted trees for two classes or more.
+    """Gradient-boosted trees for two classes or more; or, where `y` is a matrix of 0 and 1, for several labels.
 
     Examples
     --------
@@ -103,6 +128,11 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
     """
 
     _task = "classification"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Predict each row's class probabilities.
@@ -117,14 +147,15 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
         Returns
         -------
         ndarray
-            (rows, classes), in the order of the classes.
+            (rows, classes), in the order of the classes; or (rows, labels).
         """
         return self._model().predict_proba(X, offset=offset, n_jobs=self.n_jobs)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the accuracy of the predictions, to which the `offset` applies as in `predict`."""
         self._warn_of_absent_offset(offset)
-        return float(accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
+        predicted, y, weights = computed(self.predict(X, offset=offset), y, sample_weight)
+        return float(accuracy_score(y, predicted, sample_weight=weights))
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Return `predict_raw`, by the name that scikit-learn looks for."""
@@ -197,7 +228,7 @@ class FastBoostRanker(BaseFastBoost):
     def score(self, X: Any, y: Any, qid: Any, *, offset: Any = None) -> float:
         """Return the mean NDCG of the queries, given the relevance `y` and the query `qid` of each row."""
         self._warn_of_absent_offset(offset)
-        raw = self.predict_raw(X, offset=offset)
+        raw, y, qid = computed(self.predict_raw(X, offset=offset), y, qid)
         grades = as_numbers(read_vectors(y, len(raw), "y"), "y")
         if qid is None or len(grades) > 1:
             raise ValueError("score needs a y of one column, and qid, each row's query")

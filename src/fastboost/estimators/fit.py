@@ -1,6 +1,6 @@
 """One fit, from top to bottom. On Dask, every worker runs this same function on its own partitions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fastboost._core.threads import Workers
 from fastboost.auto import presets
@@ -15,6 +15,7 @@ from fastboost.boosting.monitor import Monitor
 from fastboost.boosting.replay import ReplayLog
 from fastboost.boosting.stopping import Clock, Deadline
 from fastboost.estimators.inputs import FitRequest, read_training_data
+from fastboost.losses.survival import AcceleratedFailureTime, Cox
 from fastboost.model.model_data import ModelData
 
 
@@ -50,7 +51,7 @@ def fit_model(request: FitRequest, n_threads: int, started: float, log: ReplayLo
 
         # Train: the trainers race, and the held-out rows choose each one's rounds and its weight in the blend.
         stages = Stages(features, recipe.plan, recipe.effort, context)
-        blend = stages.race(candidates, trainers, recipe.n_picks)
+        blend = stages.race(candidates, trainers, recipe.weighing)
         del trainers  # frees their memory
 
         # Train the members again, now on the held-out rows too.
@@ -58,4 +59,8 @@ def fit_model(request: FitRequest, n_threads: int, started: float, log: ReplayLo
             blend = stages.refit(blend, recipe.refit, binned[0])
 
     # Blend them into one forest.
-    return FitResult(blend.model(features, recipe.effort), stages.held_out)
+    model = blend.model(features, recipe.effort)
+    if isinstance(data.loss, Cox | AcceleratedFailureTime):
+        scores = blend.training_scores(binned[0].matrix, data.target)
+        model = replace(model, hazard_curve=data.loss.hazard_curve(data.target, scores))
+    return FitResult(model, stages.held_out)

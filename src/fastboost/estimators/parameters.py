@@ -2,12 +2,13 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from sklearn.base import BaseEstimator
 
-from fastboost._core.hints import refuse_option
+from fastboost._core.hints import argument_hint, attribute_hint, option_hint, refuse_option
 from fastboost._core.options import DECLARED, Options
 
 _Estimator = TypeVar("_Estimator", bound=type)
@@ -188,6 +189,19 @@ class FastBoostParameters(BaseEstimator):
         given = locals()
         self.__dict__.update({name: given[name] for name in DECLARED})
 
+    def set_params(self, **params: Any) -> Self:
+        """Set options, and return the estimator."""
+        if unknown := [name for name in params if name.partition("__")[0] not in self.get_params(deep=False)]:
+            raise ValueError(f"Invalid parameter {unknown[0]!r} for {type(self).__name__}. {option_hint(unknown[0])}")
+        return super().set_params(**params)
+
+    if not TYPE_CHECKING:  # to whom it would promise every name
+
+        def __getattr__(self, name: str) -> Any:
+            if hint := attribute_hint(name):
+                raise AttributeError(f"{type(self).__name__} has no attribute {name!r}. {hint}")
+            return object.__getattribute__(self, name)  # which fails again, with the first error
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A pickle from an earlier release lacks the options that came after it.
         super().__setstate__({name: getattr(Options, name) for name in DECLARED} | state)
@@ -196,8 +210,8 @@ class FastBoostParameters(BaseEstimator):
 def public_estimator(estimator: _Estimator) -> _Estimator:
     """Finish an estimator's class: its docstring gets the options and attributes, and its errors get its own name."""
     for name, method in inspect.getmembers(estimator, inspect.isfunction):
-        is_inherited = name not in vars(estimator) and method.__module__.startswith("fastboost")
-        if is_inherited and (name == "__init__" or not name.startswith("_")) and not name.endswith("_request"):
+        is_ours = method.__module__.startswith("fastboost")
+        if is_ours and (name == "__init__" or not name.startswith("_")) and not name.endswith("_request"):
             setattr(estimator, name, _as_own(method, estimator.__name__))
     summary, heading, examples = inspect.cleandoc(estimator.__doc__ or "").partition("Examples\n")
     _, title, options = inspect.cleandoc(FastBoostParameters.__init__.__doc__ or "").partition("Parameters\n")
@@ -219,7 +233,11 @@ def _as_own(method: Callable[..., Any], owner: str) -> Callable[..., Any]:
         except TypeError as error:
             if not str(error).startswith(inherited):
                 raise
-            raise TypeError(own + str(error).removeprefix(inherited)) from None
+            message = own + str(error).removeprefix(inherited)
+            unexpected = re.search(r"unexpected keyword argument '(\w+)'", message)
+            if unexpected and (hint := argument_hint(unexpected[1])):
+                message = f"{message[: unexpected.end()]}. {hint}"
+            raise TypeError(message) from None
 
     renamed.__qualname__ = own
     return renamed

@@ -3,24 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from fastboost._core.extras import need
 from fastboost._core.lazy import is_lazy, map_rows
-from fastboost._core.threads import count_threads
-from fastboost._kernels import shapley
 from fastboost.data.matrix import Matrix, by_rows, to_dense
 from fastboost.data.schema.schema import Schema
-from fastboost.explain.paths import Paths, trace_paths
-from fastboost.features.base import Source
+from fastboost.explain.credits import credit_players, paths_of, share_out
 from fastboost.model.model import Model, as_model, model_data
-
-CHUNK_CELLS = 2**22  # of the matrix or the result, at a time
-CHUNK_VISITS = 2**27  # rows times edges, between two looks for Ctrl-C
-
-_prepared: "WeakKeyDictionary[Model, tuple[Paths, shapley.Explainer]]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +37,7 @@ class Explanation:
     _matrix: Matrix = field(repr=False)
     _schema: Schema = field(repr=False)
     _classes: np.ndarray | None = field(repr=False)
+    _link: str = field(default="", repr=False)
 
     @property
     def data(self) -> np.ndarray:
@@ -100,31 +92,15 @@ def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
     model = as_model(model)
     if is_lazy(X):
         return _lazily(model, X, n_jobs)
-    schema, matrix = model_data(model).schema, model._features(X)
-    matrix = by_rows(matrix)
-    with model._predictor.lock:
-        if model not in _prepared:
-            paths = trace_paths(model_data(model))
-            _prepared[model] = paths, shapley.Explainer(paths)
-    paths, explainer = _prepared[model]
-    n_rows, n_outputs, n_players = matrix.shape[0], len(paths.expected), len(paths.players)
-    n_threads = 1 if n_jobs is None and n_rows == 1 else count_threads(n_jobs)
-
+    schema, matrix, paths = model_data(model).schema, by_rows(model._features(X)), paths_of(model)
+    n_rows, n_outputs = matrix.shape[0], len(paths.expected)
     values = np.zeros((n_rows, schema.n_columns, n_outputs))
-    size = min(
-        CHUNK_CELLS // (len(paths.features) + n_outputs * n_players + 1),
-        CHUNK_VISITS * n_threads // (len(paths.edges) + 1),
-    )
-    size = 32 * max(size // 32, n_threads)
-    for start in range(0, n_rows if n_players else 0, size):
-        chunk = to_dense(matrix[start : start + size][:, paths.features], schema.absent)
-        credits = np.empty((len(chunk), n_outputs, n_players))
-        explainer.explain(chunk, credits, n_threads)
-        _share_out(credits.swapaxes(1, 2), paths.players, values[start : start + size])
+    for rows, credits in credit_players(model, matrix, n_jobs):
+        share_out(credits.swapaxes(1, 2), paths, values[rows])
     base_values = paths.expected[None].repeat(n_rows, axis=0)
     if n_outputs == 1:
         values, base_values = values[..., 0], base_values[:, 0]
-    return Explanation(values, base_values, model.feature_names, matrix, schema, model.classes)
+    return Explanation(values, base_values, model.feature_names, matrix, schema, model.classes, model_data(model).link)
 
 
 def _lazily(model: Model, X: Any, n_jobs: int | None) -> Explanation:
@@ -139,12 +115,4 @@ def _lazily(model: Model, X: Any, n_jobs: int | None) -> Explanation:
         lambda model, rows: shap_values(model, rows[:1]).base_values.repeat(len(rows), axis=0), *outputs
     )
     matrix = mapped(lambda model, rows: to_dense(model._features(rows), 0).astype(np.float64), data.n_features)
-    return Explanation(values, base_values, model.feature_names, matrix, data.schema, model.classes)
-
-
-def _share_out(credits: np.ndarray, players: list[Source], values: np.ndarray) -> None:
-    alone = [player for player, source in enumerate(players) if len(source.columns) == 1]
-    values[:, [players[player].columns[0] for player in alone]] = credits[:, alone]
-    for player, (columns, shares) in enumerate(players):
-        if len(columns) > 1:
-            values[:, columns] += credits[:, [player]] * np.array(shares)[:, None]
+    return Explanation(values, base_values, model.feature_names, matrix, data.schema, model.classes, data.link)

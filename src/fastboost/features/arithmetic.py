@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from fastboost._kernels.predict.requests import ArithmeticStep
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import map_columns
 from fastboost.data.schema.schema import Schema
@@ -32,6 +33,10 @@ class Arithmetic:
         return map_columns(
             rows.matrix, self.columns, lambda pair: np.array([OPERATIONS[part](*pair + 0.0) for part in self.parts])
         )
+
+    def row_step(self) -> ArithmeticStep:
+        """Return the kernel that computes the same for one row."""
+        return ArithmeticStep(self.columns, list(map(list(OPERATIONS).index, self.parts)))
 
     def only(self, kept: np.ndarray) -> Self:
         """Return the same with only the parts of that mask."""

@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from fastboost._kernels.predict.requests import Step
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import Matrix, side_by_side
 from fastboost.data.schema.schema import Schema
@@ -44,6 +45,9 @@ class Derived(Protocol):
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
         """Return the features of encoded rows, as (parts, rows) of float32."""
+
+    def row_step(self) -> Step | None:
+        """Return the kernel that computes the same for one row at a time, if there is one."""
 
     def only(self, kept: np.ndarray) -> Self:
         """Return the same with only the parts of that mask."""

@@ -11,6 +11,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from fastboost._kernels.predict.requests import CalendarStep
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import column_of
 from fastboost.data.schema.schema import Schema
@@ -55,6 +56,10 @@ class Calendar:
             "month": months.astype(np.int64) % 12 + 1,
         }
         return np.where(is_known, [found[part] for part in self.parts], np.nan).astype(np.float32)
+
+    def row_step(self) -> CalendarStep:
+        """Return the kernel that computes the same for one row."""
+        return CalendarStep(self.columns, list(map(CALENDAR_PARTS.index, self.parts)), self.changes, self.offsets)
 
     def only(self, kept: np.ndarray) -> Self:
         """Return the same with only the parts of that mask."""

@@ -30,6 +30,9 @@ class Digits:
         with np.errstate(over="ignore"):
             return PLAIN.encode(numbers).astype(np.float32)[None]
 
+    def row_step(self) -> None:
+        """Return no kernel, since it reads strings."""
+
     def only(self, kept: np.ndarray) -> Self:
         """Return it whole, as it has one part."""
         return self

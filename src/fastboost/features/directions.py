@@ -16,6 +16,7 @@ from fastboost._core import limits
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.sums import TINY, WeightedRows
 from fastboost._kernels.ingest import linear
+from fastboost._kernels.predict.requests import DirectionsStep
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import columns_of, map_columns
 from fastboost.data.schema.schema import Schema
@@ -53,6 +54,10 @@ class Directions:
         return map_columns(
             rows.matrix, self.columns, lambda block: linear.multiply(self.weights, _standardise(block, self.scaling))
         )
+
+    def row_step(self) -> DirectionsStep:
+        """Return the kernel that computes the same for one row."""
+        return DirectionsStep(self.columns, self.scaling, self.weights)
 
     def only(self, kept: np.ndarray) -> Self:
         """Return the same with only the parts of that mask."""

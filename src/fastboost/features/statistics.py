@@ -14,6 +14,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from fastboost._core.sums import WeightedRows
+from fastboost._kernels.predict.requests import LookupStep
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import AnyMatrix, column_of
 from fastboost.data.schema.schema import Schema
@@ -42,6 +43,10 @@ class Lookup:
         """Return (parts, rows) of float32."""
         keys = _combine(rows.matrix, self.columns, self.radices)
         return self.values.take(self._search(keys) if self._places is None else self._places[keys], axis=1)
+
+    def row_step(self) -> LookupStep:
+        """Return the kernel that computes the same for one row."""
+        return LookupStep(self.columns, self.radices, self.keys, self.values)
 
     def only(self, kept: np.ndarray) -> Self:
         """Return the same with only the parts of that mask."""

@@ -1,14 +1,20 @@
 """The losses. Pass one by name, or as an object to set its parameter."""
 
 from fastboost.losses.base import Loss
-from fastboost.losses.classification import LogLoss
+from fastboost.losses.classification import CrossEntropy, LogLoss
+from fastboost.losses.gaussian import Gaussian
 from fastboost.losses.ranking import LambdaRank, Pairwise
 from fastboost.losses.regression import Gamma, Poisson, SquaredError, Tweedie
 from fastboost.losses.robust import AbsoluteError, Huber, Quantile
+from fastboost.losses.survival import AcceleratedFailureTime, Cox
 
 __all__ = [
     "AbsoluteError",
+    "AcceleratedFailureTime",
+    "Cox",
+    "CrossEntropy",
     "Gamma",
+    "Gaussian",
     "Huber",
     "LambdaRank",
     "LogLoss",

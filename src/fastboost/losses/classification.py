@@ -1,10 +1,11 @@
-"""Log loss, for two classes or more."""
+"""Log loss: for two classes or more, for several labels, and for shares."""
 
 import numpy as np
 
 from fastboost._kernels import gradients as kernels
 from fastboost.data.target import Target
-from fastboost.losses.compiled import CompiledLoss
+from fastboost.losses.compiled import CompiledLoss, require
+from fastboost.losses.objective import Objective
 
 
 class LogLoss(CompiledLoss):
@@ -24,6 +25,10 @@ class LogLoss(CompiledLoss):
     formula = kernels.Formula.LOGISTIC
     negligible = 2.0**-6
     max_step = 20.0  # reached only without a penalty, in a leaf that is sure and wrong
+
+    def bind(self, target: Target) -> Objective:
+        """Return, for several labels, the loss of each one by itself."""
+        return self if target.n_classes else _LabelsLoss()
 
     def first_guess(self, target: Target) -> np.ndarray:
         """Return the log of each class's share."""
@@ -49,3 +54,47 @@ class LogLoss(CompiledLoss):
         if target.n_classes > 2:
             return target.rows.means(kernels.softmax_losses(target.y[0], stack))
         return super().means(target, stack)
+
+
+class CrossEntropy(CompiledLoss):
+    """The log loss of a share from 0 to 1, with a logistic link: for rates and proportions.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> model = fb.FastBoostRegressor(n_estimators=5, loss=fb.losses.CrossEntropy())
+    >>> model.fit([[1], [2]], [0.1, 0.8]).predict([[1]]).shape
+    (1,)
+    """
+
+    name = "cross_entropy"
+    metric = "cross_entropy"
+    formula = kernels.Formula.SHARES
+    max_step = LogLoss.max_step
+
+    def bind(self, target: Target) -> Objective:
+        """Refuse a target that is no share."""
+        require(target, (target.y >= 0) & (target.y <= 1), self.name, "from 0 to 1")
+        return self
+
+    def link(self, target: Target) -> str:
+        """Return the logistic function."""
+        return "sigmoid"
+
+    def first_guess(self, target: Target) -> np.ndarray:
+        """Return the log odds of each column's mean."""
+        means = np.array([target.rows.mean(y) for y in target.y]).clip(1e-15, 1 - 1e-15)
+        return kernels.logs(means / (1 - means))
+
+    def baseline(self, target: Target) -> np.ndarray:
+        """Return the best constant scores."""
+        return self.first_guess(target) if target.offset is None else super().baseline(target)
+
+
+class _LabelsLoss(CrossEntropy):
+    name = metric = LogLoss.name
+    formula = LogLoss.formula
+    negligible = LogLoss.negligible
+
+    def link(self, target: Target) -> str:
+        return "labels"

@@ -4,23 +4,30 @@ from typing import Any
 
 from fastboost._core.rules import is_auto
 from fastboost.losses.base import Loss
-from fastboost.losses.classification import LogLoss
+from fastboost.losses.classification import CrossEntropy, LogLoss
+from fastboost.losses.gaussian import Gaussian
 from fastboost.losses.ranking import LambdaRank, Pairwise
 from fastboost.losses.regression import Gamma, Poisson, SquaredError, Tweedie
 from fastboost.losses.robust import AbsoluteError, Huber, Quantile
+from fastboost.losses.survival import AcceleratedFailureTime, Cox
 
 # The first of each task is its default.
-_BUILT_IN = (SquaredError, AbsoluteError, Huber, Quantile, Poisson, Gamma, Tweedie, LogLoss, LambdaRank, Pairwise)
+_BUILT_IN: tuple[type[Loss], ...] = (
+    *(SquaredError, AbsoluteError, Huber, Quantile, Poisson, Gamma, Tweedie, Gaussian, CrossEntropy),
+    *(LogLoss, LambdaRank, Pairwise, Cox, AcceleratedFailureTime),
+)
 
 
 def losses_for(task: str) -> dict[str, type[Loss]]:
-    """Return the losses for "regression", "classification" or "ranking", by name."""
+    """Return the losses for "regression", "classification", "ranking" or "survival", by name."""
     return {kind.name: kind for kind in _BUILT_IN if kind.task == task}
 
 
 def find_loss(wanted: Any, task: str, quantile: Any) -> Loss:
     """Return the loss for the options `loss` and `quantile`."""
     known = losses_for(task)
+    if isinstance(wanted, Loss) and wanted.task is None and task == "survival":
+        raise ValueError("loss for survival must be 'cox' or 'aft': a loss of your own would give no survival curves")
     if isinstance(wanted, Loss) and wanted.task in (None, task):
         return wanted
     name = next(iter(known)) if is_auto(wanted) else wanted

@@ -85,6 +85,10 @@ class Objective(ABC):
         """Return where the search for the baseline starts."""
         return np.zeros(self.n_outputs(target))
 
+    def calibration(self, target: Target, raw: np.ndarray) -> np.ndarray | None:
+        """From the scores of held-out rows, return what to add to each output so that it means what it says."""
+        return None
+
     def leaf_steps(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
         """Return each leaf's best step, for a loss that `has_line_search`. `raw` and `leaves` are (rows,)."""
         raise NotImplementedError

@@ -20,7 +20,8 @@ Score = Callable[[Target, np.ndarray], float]
 
 _SCORES: dict[str, dict[str, Callable[..., float]]] = {
     "regression": {"rmse": scores.rmse, "mae": scores.mae},
-    "classification": {"auc": scores.auc, "accuracy": scores.accuracy},
+    "classification": {"auc": scores.auc, "average_precision": scores.average_precision, "accuracy": scores.accuracy},
+    "survival": {"concordance": scores.concordance},
     "ranking": {"ndcg": partial(scores.ndcg, depth=2**31 - 1)},
 }
 _LOSSES_BY_LINK: dict[str, tuple[type[Loss], ...]] = {
@@ -51,10 +52,16 @@ class Metric:
         return -value if self.higher_is_better else value
 
 
-def find_metrics(wanted: Any, task: str, loss: Objective, link: str) -> list[Metric]:
+def find_metrics(wanted: Any, task: str, loss: Objective, link: str, classes: np.ndarray | None = None) -> list[Metric]:
     """Return the metrics for the option `eval_metric`."""
+
+    def find(item: Any) -> Metric:
+        if _is_scorer(item, task):
+            return _from_scorer(item, task, link, classes)
+        return _named(item, task, loss, link) if isinstance(item, str) else _wrapped(item, link)
+
     items = list(wanted) if is_sequence(wanted) else [] if wanted is None else [wanted]
-    found = [_named(item, task, loss, link) if isinstance(item, str) else _wrapped(item, link) for item in items]
+    found = list(map(find, items))
     if len({metric.name for metric in found}) < len(found):
         raise ValueError(f"eval_metric has two of the same name: {[metric.name for metric in found]}")
     return found or [_named(loss.metric, task, loss, link)]
@@ -73,13 +80,36 @@ def _named(name: str, task: str, loss: Objective, link: str) -> Metric:
     losses |= {loss.name: loss, "loss": loss}
     if name not in losses:
         known = dict.fromkeys([*_SCORES[task], *(["ndcg@10"] if task == "ranking" else []), *losses])
-        raise ValueError(f"eval_metric here must be {', '.join(map(repr, known))}, or a callable; got {name!r}")
+        raise ValueError(
+            f"eval_metric here must be {', '.join(map(repr, known))}, a scorer or a callable; got {name!r}"
+        )
     factor = 2 if link == "exp" and name != "loss" else 1  # the deviance, as scikit-learn has it
     return Metric(
         name,
         lambda target, raw: factor * losses[name].mean(target, raw),
         score_many=lambda *pair: factor * losses[name].means(*pair),
     )
+
+
+def _is_scorer(item: Any, task: str) -> bool:
+    from sklearn.metrics import get_scorer, get_scorer_names
+
+    if isinstance(item, str):  # where one of ours has the same name, it gives the same value sooner
+        return item not in _SCORES[task] and item in get_scorer_names()
+    return isinstance(item, type(get_scorer("r2")))
+
+
+def _from_scorer(item: Any, task: str, link: str, classes: np.ndarray | None) -> Metric:
+    from sklearn.metrics import get_scorer
+
+    from fastboost.metrics.scorers import run_scorer
+
+    if task == "survival":
+        raise ValueError(f'eval_metric {item!r} knows nothing of censoring: use "concordance", or a callable')
+    # A scorer shows as make_scorer(f1_score, ...).
+    name = item if isinstance(item, str) else re.split(r"[(,)]", repr(item))[1]
+    name = f"neg_{name}" if "greater_is_better=False" in repr(item) else name
+    return Metric(name, partial(run_scorer, get_scorer(item), link, classes), higher_is_better=True, is_function=True)
 
 
 def _wrapped(function: Callable[..., float], link: str) -> Metric:

@@ -1,39 +1,49 @@
 """The metrics that are not a loss. Each takes a target and raw scores, (outputs, rows)."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from fastboost._core.links import LINKS
 from fastboost.data.target import Target
 from fastboost.losses.ranking import MAX_NDCG_GRADE, Ranking, are_grades
+from fastboost.losses.survival import Timeline
 
 
 def rmse(target: Target, raw: np.ndarray, link: str) -> float:
     """Return the root of the mean squared error."""
-    return math.sqrt(math.fsum(target.rows.mean(error * error) for error in _errors(target, raw, link)) / len(raw))
+    errors = _errors(target, raw, link)
+    return math.sqrt(math.fsum(target.rows.mean(error * error) for error in errors) / len(errors))
 
 
 def mae(target: Target, raw: np.ndarray, link: str) -> float:
     """Return the mean absolute error."""
-    return math.fsum(target.rows.mean(np.abs(error)) for error in _errors(target, raw, link)) / len(raw)
+    errors = _errors(target, raw, link)
+    return math.fsum(target.rows.mean(np.abs(error)) for error in errors) / len(errors)
 
 
 def accuracy(target: Target, raw: np.ndarray, link: str) -> float:
-    """Return the share of rows whose likeliest class is the true one."""
+    """Return the share of rows whose likeliest class is the true one, or whose labels are all right."""
+    if link == "labels":
+        return target.rows.mean(((raw > 0) == target.y).all(axis=0).astype(np.float64))
     predicted = raw[0] > 0 if len(raw) == 1 else raw.argmax(axis=0)
     return target.rows.mean((predicted == target.y[0]).astype(np.float64))
 
 
 def auc(target: Target, raw: np.ndarray, link: str) -> float:
-    """Return the area under the ROC curve; for many classes, the mean of each one's against the rest."""
-    join, weights = target.rows.comm.join, target.rows.integer_weights
-    y, weights = join(target.y[0]), join(np.ones(target.rows.count, np.int64) if weights is None else weights)
-    scores = {1: raw[0]} if len(raw) == 1 else dict(enumerate(LINKS[link](raw).T))
-    areas = [_area(join(score), np.where(y == label, weights, 0), weights) for label, score in scores.items()]
-    if all(area is None for area in areas):
-        raise ValueError('eval_metric="auc" needs two classes in the rows that it scores: use another metric')
-    return math.fsum(area for area in areas if area is not None) / sum(area is not None for area in areas)
+    """Return the area under the ROC curve; for many classes or labels, the mean of each one's against the rest."""
+    return _mean_area("auc", _roc_area, target, raw, link)
+
+
+def average_precision(target: Target, raw: np.ndarray, link: str) -> float:
+    """Return the mean precision at the positive rows' scores; for many classes or labels, the mean of each one's."""
+    return _mean_area("average_precision", _precision_area, target, raw, link)
+
+
+def concordance(target: Target, raw: np.ndarray, link: str) -> float:
+    """Return the share of comparable pairs in which the sooner event has the higher risk."""
+    return Timeline.of(target).concordance(raw[0])
 
 
 def ndcg(target: Target, raw: np.ndarray, link: str, depth: int) -> float:
@@ -49,9 +59,32 @@ def _errors(target: Target, raw: np.ndarray, link: str) -> np.ndarray:
     return np.ascontiguousarray(np.atleast_2d(LINKS[link](raw).T) - target.y)
 
 
-def _area(scores: np.ndarray, positives: np.ndarray, weights: np.ndarray) -> float | None:
+def _mean_area(
+    name: str, area: Callable[[np.ndarray, np.ndarray], float], target: Target, raw: np.ndarray, link: str
+) -> float:
+    join, weights = target.rows.comm.join, target.rows.integer_weights
+    weights = join(np.ones(target.rows.count, np.int64) if weights is None else weights)
+    if link == "labels" or len(raw) == 1:
+        positives, scores = target.y == 1, raw
+    else:
+        positives, scores = target.y == np.arange(len(raw))[:, None], LINKS[link](raw).T
+    tallies = [_tally(join(score), join(own) * weights, weights) for score, own in zip(scores, positives, strict=True)]
+    if areas := [area(hits, misses) for hits, misses in tallies if hits.any() and misses.any()]:
+        return math.fsum(areas) / len(areas)
+    raise ValueError(f'eval_metric="{name}" needs two classes in the rows that it scores: use another metric')
+
+
+def _tally(scores: np.ndarray, positives: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    # The weights of the positive and of the negative rows at each distinct score, from the lowest up.
     order = scores.argsort()
     ties = np.flatnonzero(np.diff(scores[order], prepend=-np.inf))
-    hits, misses = np.add.reduceat(positives[order], ties), np.add.reduceat((weights - positives)[order], ties)
-    pairs = float(hits.sum()) * float(misses.sum())
-    return float(np.cumsum(hits * (np.cumsum(misses) - misses / 2))[-1]) / pairs if pairs else None
+    return np.add.reduceat(positives[order], ties), np.add.reduceat((weights - positives)[order], ties)
+
+
+def _roc_area(hits: np.ndarray, misses: np.ndarray) -> float:
+    return float(np.cumsum(hits * (np.cumsum(misses) - misses / 2))[-1]) / (float(hits.sum()) * float(misses.sum()))
+
+
+def _precision_area(hits: np.ndarray, misses: np.ndarray) -> float:
+    precisions = np.cumsum(hits[::-1]) / np.maximum(np.cumsum((hits + misses)[::-1]), 1)
+    return float(np.cumsum(hits[::-1] * precisions)[-1]) / float(hits.sum())

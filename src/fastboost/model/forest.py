@@ -1,6 +1,6 @@
 """Trees as flat arrays, with thresholds in the data's own units."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboost._core import limits
+from fastboost._kernels.predict import packing
 from fastboost._kernels.runtime.nodes import NODE
 
 ALL_OUTPUTS = -1  # the output of a tree with vector leaves
@@ -68,6 +69,14 @@ class Forest:
         nodes["value"] *= factor
         nodes["gain"] *= factor
         return replace(self, baseline=factor * self.baseline, nodes=nodes, vectors=factor * self.vectors)
+
+    def rounded(self) -> "Forest":
+        """Return the forest at the precision of float32, in which a split's cover and value follow from its leaves."""
+        nodes = self.nodes.copy()
+        for name in ("value", "cover", "gain"):
+            nodes[name] = _rounded(nodes[name])
+        packing.sum_up(nodes, self.starts)
+        return replace(self, nodes=nodes, vectors=_rounded(self.vectors))
 
     def with_scalar_leaves(self) -> "Forest":
         """Return the same predictions from a forest in which a tree with vector leaves is one for each output."""
@@ -145,48 +154,13 @@ class Forest:
             low[left[splits]], low[left[splits] + 1] = low[splits], low[splits] + count[left[splits]]
         return low, low + count
 
-    def check(self, n_features: int, n_categories: Mapping[int, int]) -> None:
-        """Refuse anything that a kernel could trip on: for a forest from outside."""
-        nodes, sizes = self.nodes, self.sizes
-        _need(0 < len(self.baseline) <= limits.MAX_CLASSES and np.isfinite(self.baseline).all(), "baseline")
-        _need(
-            len(self.outputs) == len(sizes)
-            and np.all((self.outputs >= ALL_OUTPUTS) & (self.outputs < len(self.baseline))),
-            "outputs",
-        )
-        _need(np.all(sizes > 0) and np.all(sizes < 2 * limits.MAX_LEAVES), "tree sizes")
-        _need(sizes.sum(dtype=np.int64) == len(nodes) <= limits.MAX_NODES, "node count")
-        _need(np.all((nodes["feature"] >= -1) & (nodes["feature"] < n_features)), "features")
-        _need(len(self.vectors) == self.vector_starts[-1] and np.isfinite(self.vectors).all(), "leaf vectors")
-        _need(np.isfinite(nodes["value"]).all() and not np.isnan(nodes["threshold"]).any(), "values")
-        _need(
-            np.all(np.isfinite(nodes["cover"]) & (nodes["cover"] >= 0) & np.isfinite(nodes["gain"])), "covers or gains"
-        )
-        _need(np.isin(nodes["missing_left"], (0, 1)).all(), "missing directions")
-
-        # Level by level, the k-th split's children are nodes 2k + 1 and 2k + 2, and they come after it.
-        is_split = nodes["feature"] >= 0
-        splits_before = np.append(0, np.cumsum(is_split))
-        rank = splits_before[:-1] - splits_before[self.starts[self.tree_of_node]]
-        _need(np.array_equal(2 * np.diff(splits_before[self.starts]) + 1, sizes), "tree shapes")
-        _need(np.array_equal(nodes["left"], np.where(is_split, 2 * rank + 1, 0)), "children")
-        _need(np.all(self.left_children[is_split] > np.flatnonzero(is_split)), "node order")
-
-        by_category = nodes["set_size"] >= 0
-        _need(np.all(nodes["set_size"] >= -1) and self.category_starts[-1] == len(self.categories), "category counts")
-        _need(np.array_equal(by_category, np.isin(nodes["feature"], list(n_categories))), "kinds of split")
-        owner = np.flatnonzero(by_category).repeat(nodes["set_size"][by_category])
-        features, places = np.unique(nodes["feature"][owner], return_inverse=True)
-        counts = np.array([n_categories[feature] for feature in features.tolist()])[places]
-        _need(np.all((self.categories >= 0) & (self.categories < counts)), "category codes")
-        _need(np.all((np.diff(self.categories) > 0) | (np.diff(owner) > 0)), "category order")
-
 
 def _check_size(n_nodes: int) -> None:
     if n_nodes > limits.MAX_NODES:
         raise ValueError(f"the model has {n_nodes:,} nodes, and the limit is {limits.MAX_NODES:,}")
 
 
-def _need(holds: object, what: str) -> None:
-    if not holds:
-        raise ValueError(f"its forest has invalid {what}")
+def _rounded(values: np.ndarray) -> np.ndarray:
+    # To the digits of a float32, but in any range.
+    fractions, exponents = np.frexp(values)
+    return np.ldexp(fractions.astype(np.float32).astype(np.float64), exponents)

@@ -11,14 +11,16 @@ from fastboost._core.links import LINKS, by_row
 from fastboost._core.threads import count_threads
 from fastboost.data.matrix import Matrix, by_rows
 from fastboost.data.read.tables import open_table
-from fastboost.data.target import start_scores
+from fastboost.data.target import offset_under, start_scores
 from fastboost.data.vectors import read_offset
 from fastboost.features.base import with_derived
-from fastboost.model import file
 from fastboost.model.description import describe
 from fastboost.model.forest import ALL_OUTPUTS
 from fastboost.model.model_data import ModelData
 from fastboost.model.predictor import Predictor, run_walker, walker_of
+from fastboost.model.requests import RequestReader
+from fastboost.model.storage import file
+from fastboost.model.survival import read_curve_times, survival_curves
 
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _MIN_THREADED_WORK = 200_000  # rows times trees; finding the number of cores takes longer than less
@@ -27,8 +29,8 @@ _MIN_THREADED_WORK = 200_000  # rows times trees; finding the number of cores ta
 class Model:
     """A trained or imported model: immutable, and safe to share between threads.
 
-    Get one from `load`, `from_xgboost`, `from_lightgbm` or an estimator's `model_`. Its methods take any table with
-    the columns that it was fitted on. `offset` is added to the raw scores, and `n_jobs` is as for the estimators.
+    Get one from `load`, an importer such as `from_xgboost`, or an estimator's `model_`. Its methods take any table
+    with the columns that it was fitted on. `offset` is added to the raw scores, and `n_jobs` is as for the estimators.
     For a Dask array or frame, predictions are a lazy Dask array.
 
     Examples
@@ -40,7 +42,7 @@ class Model:
     ['size', 'city']
     """
 
-    __slots__ = ("__weakref__", "_data", "_plain_shape", "_predictor", "_row_start")
+    __slots__ = ("__weakref__", "_data", "_plain_shape", "_predictor", "_requests", "_row_start")
 
     def __init__(self, data: ModelData) -> None:
         self._data = data
@@ -49,9 +51,13 @@ class Model:
             None if data.schema.special or data.schema.missing_range or data.derived else (data.schema.n_columns,)
         )
         self._row_start = data.forest.baseline[:, None]
+        self._requests = RequestReader(data) if RequestReader.suits(data.schema) else None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return unpickle, (file.encode(self._data),)
+    def __getstate__(self) -> bytes:
+        return file.encode(self._data)
+
+    def __setstate__(self, content: bytes) -> None:
+        Model.__init__(self, file.decode(content))
 
     def __repr__(self) -> str:
         return f"<fastboost.Model: {len(self._data.forest):,} trees on {self._data.schema.n_columns:,} columns>"
@@ -66,8 +72,8 @@ class Model:
         """The input columns: "x0", "x1" and so on if they had no names."""
         return [self._data.schema.name(index) for index in range(self._data.schema.n_columns)]
 
-    def predict(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
-        """Predict each row's class, value or ranking score.
+    def predict(self, X: Any, *, offset: Any = None, n_jobs: int | None = None, return_std: bool = False) -> Any:
+        """Predict each row's class, labels, value, ranking score or risk.
 
         Parameters
         ----------
@@ -77,13 +83,42 @@ class Model:
             Added to each raw score.
         n_jobs : int, optional
             Threads. The default is every core that may be used.
+        return_std : bool, default=False
+            Under `loss="gaussian"`, also return each row's spread.
+
+        Returns
+        -------
+        ndarray, or a pair of them
+            (rows,), or (rows, outputs) for several; or the means and the spreads.
+        """
+        if not return_std:
+            return self._predict(Model._decide, X, offset, n_jobs)
+        if self._data.link != "gaussian":
+            raise ValueError('return_std needs a model that has learned a spread: fit with loss="gaussian"')
+        raw = self.predict_raw(X, offset=offset, n_jobs=n_jobs)
+        return raw[:, 0], np.exp(raw[:, 1])
+
+    def predict_survival(self, X: Any, times: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
+        """Predict each row's probability of lasting beyond each of some times.
+
+        Parameters
+        ----------
+        X : table
+            A frame, an array, a sparse matrix, a dict or a list of dicts, with the columns of training.
+        times : array
+            Durations, in the units of training. A curve stays level after the last event that training saw.
+        offset : array or float, optional
+            Added to each risk.
+        n_jobs : int, optional
+            Threads. The default is every core that may be used.
 
         Returns
         -------
         ndarray
-            (rows,), or (rows, outputs) for several.
+            (rows, times).
         """
-        return self._predict(Model._decide, X, offset, n_jobs)
+        times = read_curve_times(self._data, times)
+        return self._predict(lambda model, scores: survival_curves(model._data, scores[0], times), X, offset, n_jobs)
 
     def predict_proba(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
         """Predict each row's class probabilities.
@@ -100,7 +135,7 @@ class Model:
         Returns
         -------
         ndarray
-            (rows, classes), in the order of the classes.
+            (rows, classes), in the order of the classes; or (rows, labels).
         """
         return self._predict(Model._probabilities, X, offset, n_jobs)
 
@@ -151,10 +186,6 @@ class Model:
     def _predict(
         self, finish: Callable[["Model", np.ndarray], np.ndarray], X: Any, offset: Any, n_jobs: int | None
     ) -> Any:
-        if self._is_ready(X) and len(X) == 1 and offset is None and n_jobs in (None, 1):
-            scores = self._row_start.copy()
-            self._predictor.walker.walk_row(X, scores)
-            return finish(self, scores)
         if not is_lazy(X):
             return finish(self, self._scores(X, offset, n_jobs))
         like = finish(self, np.empty((len(self._data.forest.baseline), 0)))
@@ -167,12 +198,18 @@ class Model:
     def _features(self, X: Any) -> Matrix:
         if self._is_ready(X):
             return X
+        if self._requests and (matrix := self._requests.features(X)) is not None:
+            return matrix
         return with_derived(self._data.schema.encode(open_table(X), is_new=True), self._data.derived)
 
     def _scores(self, X: Any, offset: Any, n_jobs: int | None) -> np.ndarray:
         matrix, forest = self._features(X), self._data.forest
         n_rows = matrix.shape[0]
-        scores = start_scores(forest.baseline, n_rows, read_offset(offset, n_rows))
+        if n_rows == 1 and type(matrix) is np.ndarray and offset is None and n_jobs in (None, 1):
+            scores = self._row_start.copy()
+            self._predictor.walker.walk_row(matrix, scores)
+            return scores
+        scores = start_scores(forest.baseline, n_rows, self._offset(offset, n_rows))
         is_small = n_jobs is None and n_rows * len(forest.sizes) < _MIN_THREADED_WORK
         self._predictor.add_scores(matrix, scores, 1 if is_small else count_threads(n_jobs))
         return scores
@@ -180,11 +217,14 @@ class Model:
     def _staged_scores(self, X: Any, offset: Any, n_jobs: int | None) -> Iterator[np.ndarray]:
         matrix, forest, n_threads = self._features(X), self._data.forest, count_threads(n_jobs)
         matrix = by_rows(matrix)
-        scores = start_scores(forest.baseline, matrix.shape[0], read_offset(offset, matrix.shape[0]))
+        scores = start_scores(forest.baseline, matrix.shape[0], self._offset(offset, matrix.shape[0]))
         for tree in forest:
             run_walker(walker_of(tree), matrix, scores, None, n_threads, self._predictor.absent)
             if tree.output in (len(scores) - 1, ALL_OUTPUTS):
                 yield scores.copy()
+
+    def _offset(self, offset: Any, n_rows: int) -> np.ndarray | None:
+        return offset_under(self._data.link, read_offset(offset, n_rows))
 
     def _raw(self, scores: np.ndarray) -> np.ndarray:
         return by_row(scores)
@@ -193,6 +233,8 @@ class Model:
         classes = self._data.classes
         if classes is None:
             return LINKS[self._data.link](scores)
+        if self._data.link == "labels":
+            return by_row(scores > 0).astype(np.int64)
         return classes.take(scores[0] > 0 if len(scores) == 1 else scores.argmax(axis=0))
 
     def _probabilities(self, scores: np.ndarray) -> np.ndarray:
@@ -227,7 +269,7 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 
 def unpickle(content: bytes) -> Model:
-    """Rebuild a pickled model. Pickles hold the file format and name this function, so it must stay here."""
+    """Rebuild a model that release 0.1 pickled. Those pickles name this function, so it must stay here."""
     return Model(file.decode(content))
 
 
@@ -238,7 +280,7 @@ def as_model(model: Any) -> Model:
     if isinstance(getattr(model, "model_", None), Model):
         return model.model_
     is_ours = type(model).__module__.startswith("fastboost")
-    cure = "fit it first" if is_ours else "take a pipeline's last step, or use from_xgboost or from_lightgbm"
+    cure = "fit it first" if is_ours else "take a pipeline's last step, or import it with from_xgboost or the like"
     raise TypeError(f"expected a fastboost Model or a fitted estimator, but got a {type(model).__name__}: {cure}")
 
 

@@ -22,6 +22,7 @@ class ModelData:
     classes: np.ndarray | None = None
     record: TrainingRecord = field(default_factory=TrainingRecord)
     derived: tuple[Derived, ...] = ()
+    hazard_curve: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))  # as `model/survival.py` reads it
 
     @property
     def n_features(self) -> int:

@@ -16,6 +16,7 @@ class ValidationResult:
     metric: str
     score: float
     method: str = ""  # how those rows were chosen, in words
+    best_round: int = 0  # of the sequence whose history is kept
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class TrainingRecord:
     n_rows: int | None = None
     rounds: int = 0
     offset: bool = False  # whether the fit had one
+    quantiles: list[float] = field(default_factory=list)  # the levels that the outputs stand for
     monotone_constraints: dict[str, int] = field(default_factory=dict)
     interaction_constraints: list[list[str]] = field(default_factory=list)
     sequences: list[dict[str, Setting]] = field(default_factory=list)  # the settings of each member of the blend

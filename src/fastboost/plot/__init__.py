@@ -1,7 +1,20 @@
 """Pictures of models. Each takes `ax` to draw on, makes a figure if there is none, and returns the matplotlib axes."""
 
-from fastboost.plot.effects import partial_dependence, shap_summary, waterfall
+from fastboost.plot.dependence import partial_dependence, shap_dependence
+from fastboost.plot.effects import shap_summary, waterfall
+from fastboost.plot.predictions import calibration, survival_curves
 from fastboost.plot.training import descent, importance, learning_curve
 from fastboost.plot.trees import tree
 
-__all__ = ["descent", "importance", "learning_curve", "partial_dependence", "shap_summary", "tree", "waterfall"]
+__all__ = [
+    "calibration",
+    "descent",
+    "importance",
+    "learning_curve",
+    "partial_dependence",
+    "shap_dependence",
+    "shap_summary",
+    "survival_curves",
+    "tree",
+    "waterfall",
+]

@@ -10,6 +10,7 @@ from fastboost._core.rules import integer
 
 WARM, COOL, GREY = "#d95f02", "#1f78b4", "#9aa5b1"
 LONGEST_LABEL = 40
+MAX_ROWS = 2000  # drawn, or averaged over
 
 
 def axes_for(ax: Any, width: float = 7, height: float = 4) -> Any:
@@ -40,8 +41,17 @@ def largest(amounts: np.ndarray, top: int) -> list[int]:
     return list(map(int, np.argsort(-amounts, kind="stable")[:top]))
 
 
-def of_class(classes: np.ndarray | None, output: int | None) -> str:
-    """Return words that say whose raw score is drawn."""
+def spread_rows(n_rows: int, most: int = MAX_ROWS) -> np.ndarray:
+    """Return the positions of up to so many rows, evenly spaced."""
+    if not n_rows:
+        raise ValueError("X has no rows to draw")
+    return np.linspace(0, n_rows - 1, min(n_rows, most)).astype(int)
+
+
+def of_class(classes: np.ndarray | None, output: int | None, link: str = "") -> str:
+    """Return words that say whose score is drawn."""
+    if link == "labels":
+        return f" for label {output}"
     return "" if classes is None else f" for {as_text(classes[output if len(classes) > 2 else -1])}"
 
 

@@ -10,7 +10,7 @@ from fastboost.plot._canvas import COOL, GREY, WARM, as_text, axes_for, label_ro
 
 
 def learning_curve(model: Any, metric: str | None = None, *, ax: Any = None) -> Any:
-    """Draw a metric by round, on each evaluation set. For a blend, that of its heaviest member.
+    """Draw a metric by round, on each evaluation set, and mark the best round. For a blend, its heaviest member's.
 
     Parameters
     ----------
@@ -41,6 +41,9 @@ def learning_curve(model: Any, metric: str | None = None, *, ax: Any = None) -> 
     ax, metric = axes_for(ax), metric or known[0]
     for name, record in history.items():
         ax.plot(np.arange(1, len(record[metric]) + 1), record[metric], label=as_text(name))
+    validation = model_data(model).record.validation
+    if validation and 0 < (best := validation.best_round) <= len(record[metric]):
+        ax.scatter([best], [record[metric][best - 1]], 45, "black", zorder=3, label=f"best round: {best:,}")
     ax.set(xlabel="round", ylabel=as_text(metric))
     ax.legend(frameon=False)
     return ax

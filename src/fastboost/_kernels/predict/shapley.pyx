@@ -10,6 +10,9 @@ That is a polynomial, so ceil(d / 2) Gauss-Legendre points give it exactly for d
 product; coming up sums it over the leaves below each edge. An edge then credits its player with that sum times its own
 (o - z) / f, less that of the player's previous edge, whose credit covered these leaves too.
 
+The interaction of two players is half of the same integral with both of their (o - z) / f. So an edge credits the pair
+of its own player and that of each edge above it, with the sum below it times what both edges change.
+
 A thread owns its blocks of rows and its workspace.
 """
 from libc.stdint cimport int32_t, int64_t
@@ -61,12 +64,15 @@ ctypedef struct Level:  # the edge at one depth of the path in hand
     double* inverse  # (points,): 1 / f where o is 1
     double* product  # (points, lanes)
     double* below  # (points, lanes)
+    double* change  # (points, lanes), for interactions: (o - z) / f, less that of the player's previous edge
 
 
 ctypedef struct Job:
     void* explainer
     MatrixView matrix
     Py_ssize_t lanes
+    bint by_pairs
+    Py_ssize_t n_credits  # of a row, over all outputs
     Level* levels  # (threads, n_levels)
     double* workspace  # (threads, workspace_size)
     Py_ssize_t workspace_size
@@ -179,6 +185,45 @@ cdef inline void visit_leaf(const Level* path, const Edge* edge, const Point* po
     memcpy(credits, credit, 8 * lanes)
 
 
+cdef inline void note_change(Level* path, const Edge* edge, const Point* points, Py_ssize_t n_points,
+                             const int lanes) noexcept nogil:
+    cdef Level* level = path + edge.depth
+    cdef const Level* earlier = path + edge.previous
+    cdef double[LANES] change
+    cdef double counted, if_stayed, if_strays
+    cdef Py_ssize_t q, i
+    for q in range(n_points):
+        counted = (1 - earlier.edge.z) * earlier.inverse[q]
+        if_stayed, if_strays = (1 - edge.z) * level.inverse[q] - counted, points[q].off - counted
+        for i in range(lanes):
+            change[i] = if_stayed * level.follows[i] + if_strays * (earlier.follows[i] - level.follows[i])
+        memcpy(level.change + q * lanes, change, 8 * lanes)
+
+
+cdef inline void ascend_by_pairs(Level* path, int depth, const Point* points, Py_ssize_t n_points, double* credits,
+                                 const int lanes) noexcept nogil:
+    # `credits` is this edge's player's row of (players, lanes). Its own place gets its plain Shapley value.
+    cdef Level* level = path + depth
+    cdef double* pair
+    cdef double[LANES] total
+    cdef double below, value = level.edge.value
+    cdef Py_ssize_t q, i, above
+    for q in range(n_points):
+        for i in range(lanes):
+            below = level.below[q * lanes + i] + value * level.product[q * lanes + i]
+            path[depth - 1].below[q * lanes + i] += below
+            level.change[q * lanes + i] *= points[q].weight * below
+    for above in range(depth):  # the root's change is 1
+        if above and path[above].edge.player == level.edge.player:
+            continue
+        pair = credits + <Py_ssize_t>lanes * (path[above].edge.player if above else level.edge.player)
+        memcpy(total, pair, 8 * lanes)
+        for q in range(n_points):
+            for i in range(lanes):
+                total[i] += level.change[q * lanes + i] * path[above].change[q * lanes + i]
+        memcpy(pair, total, 8 * lanes)
+
+
 cdef class Explainer:
     """A forest's `explain.paths.Paths`, ready to run."""
 
@@ -199,27 +244,34 @@ cdef class Explainer:
         self.n_levels, self.max_points = paths.edges["depth"].max(initial=0) + 1, paths.trees[:, 4].max(initial=1)
         self.root.z = 1
 
-    def explain(self, matrix, double[:, :, ::1] out, int n_threads):
-        """Fill `out`, (rows, outputs, players), from the matrix of the features that the paths use."""
-        cdef Py_ssize_t n_rows = matrix.shape[0], lanes = LANES if n_rows >= MIN_BLOCK else 1
-        cdef Py_ssize_t level_size = lanes * (1 + 3 * self.max_points)
-        cdef Py_ssize_t room = self.n_levels * level_size + lanes * (matrix.shape[1] + self.n_outputs * self.n_players)
+    def explain(self, matrix, double[:, ::1] out, bint by_pairs, int n_threads):
+        """Fill `out`, (rows, outputs × players), from the matrix of the features that the paths use.
+
+        `by_pairs`, it is (rows, outputs × players × players): a pair's two places sum to twice its interaction, and the
+        diagonal has the Shapley values.
+        """
+        cdef Py_ssize_t n_rows = matrix.shape[0], n_credits = out.shape[1]
+        cdef Py_ssize_t lanes = LANES if n_rows >= MIN_BLOCK else 1, level_size = lanes * (1 + 4 * self.max_points)
+        cdef Py_ssize_t room = self.n_levels * level_size + lanes * (matrix.shape[1] + n_credits)
         n_threads = threads_for(n_threads, 3.0 * n_rows * self.n_edges) if n_rows > lanes else 1
         owner = []
         cdef Level* levels = <Level*>allocate(owner, n_threads * self.n_levels, sizeof(Level))
         cdef double* workspace = <double*>allocate(owner, n_threads * room, 8)
-        cdef Job job = Job(<void*>self, view_matrix(matrix), lanes, levels, workspace, room, &out[0, 0, 0])
+        cdef Job job = Job(<void*>self, view_matrix(matrix), lanes, by_pairs, n_credits, levels, workspace, room,
+                           &out[0, 0])
         with nogil:
             run_blocks(explain_task, &job, n_rows, lanes, n_threads)
 
     cdef double* lay_out(self, Level* path, double* room, Py_ssize_t lanes) noexcept nogil:
-        # Returns the room that is left. Above the root, o, f and the product are all 1.
+        # Returns the room that is left. Above the root, o, f, the product and the change are all 1.
         cdef Py_ssize_t depth, i, size = lanes * self.max_points
-        for i in range(lanes + 2 * size):
+        cdef double* rest
+        for i in range(lanes + 4 * size):
             room[i] = 1
         for depth in range(self.n_levels):
-            path[depth] = Level(&self.root, room, room + lanes, room + lanes + size, room + lanes + 2 * size)
-            room += lanes + 3 * size
+            rest = room + lanes
+            path[depth] = Level(&self.root, room, rest, rest + size, rest + 2 * size, rest + 3 * size)
+            room = rest + 4 * size
         return room
 
 
@@ -229,7 +281,7 @@ cdef void explain_task(void* job, Py_ssize_t start, Py_ssize_t count, int thread
 
 cdef void explain_block(Explainer forest, const Job* job, Py_ssize_t start, Py_ssize_t count,
                         int thread) noexcept nogil:
-    cdef Py_ssize_t index, i, lanes = job.lanes, n_credits = forest.n_outputs * forest.n_players
+    cdef Py_ssize_t index, i, lanes = job.lanes, n_credits = job.n_credits
     cdef Level* path = job.levels + thread * forest.n_levels
     cdef double* values = forest.lay_out(path, job.workspace + thread * job.workspace_size, lanes)
     cdef double* credits = values + lanes * job.matrix.n_columns
@@ -237,7 +289,11 @@ cdef void explain_block(Explainer forest, const Job* job, Py_ssize_t start, Py_s
         read_column(&job.matrix, index, start, count, values + index * lanes)
     memset(credits, 0, 8 * lanes * n_credits)
     for index in range(forest.n_trees):
-        if lanes == 1:  # a constant count makes each loop a few vector operations, or none
+        if job.by_pairs and lanes == 1:  # a constant count makes each loop a few vector operations, or none
+            explain_pairs(forest, &forest.trees[index], path, values, credits, 1)
+        elif job.by_pairs:
+            explain_pairs(forest, &forest.trees[index], path, values, credits, LANES)
+        elif lanes == 1:
             explain_tree(forest, &forest.trees[index], path, values, credits, 1)
         else:
             explain_tree(forest, &forest.trees[index], path, values, credits, LANES)
@@ -263,3 +319,20 @@ cdef inline void explain_tree(Explainer forest, const TreeEdges* tree, Level* pa
             descend(path, edge, points, tree.n_points, lanes)
         for depth in range(edge.depth - 1, edge.next_depth - 1, -1):
             ascend(path, depth, points, tree.n_points, credits, lanes)
+
+
+cdef inline void explain_pairs(Explainer forest, const TreeEdges* tree, Level* path, const double* values,
+                               double* credits, const int lanes) noexcept nogil:
+    cdef const Point* points = forest.points + tree.first_point
+    cdef const Edge* edge
+    cdef Py_ssize_t index, row_size = forest.n_players * lanes
+    cdef int depth
+    credits += tree.output * forest.n_players * row_size
+    for index in range(tree.first_edge, tree.end_edge):
+        edge = forest.edges + index
+        follow(edge, forest.categories, values + edge.feature * <Py_ssize_t>lanes, path[edge.previous].follows,
+               path[edge.depth].follows, lanes)
+        descend(path, edge, points, tree.n_points, lanes)
+        note_change(path, edge, points, tree.n_points, lanes)
+        for depth in range(edge.depth - (not edge.is_leaf), edge.next_depth - 1, -1):
+            ascend_by_pairs(path, depth, points, tree.n_points, credits + path[depth].edge.player * row_size, lanes)

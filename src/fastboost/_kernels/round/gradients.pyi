@@ -11,6 +11,9 @@ class Formula(IntEnum):
     GAMMA = 5
     TWEEDIE = 6
     SOFTMAX = 7
+    SHARES = 8
+    LOG_LOGISTIC = 9
+    GAUSSIAN = 10
 
 LOOPS: object
 

@@ -1,6 +1,6 @@
 """Each loss's formulas, written once for one row, and the loop that they share.
 
-`y`, `raw` and the outputs are (rows,); softmax has (classes, rows). Threads write disjoint blocks of rows.
+`y`, `raw` and the outputs are (rows,); softmax and the Gaussian have (outputs, rows). Threads write disjoint blocks of rows.
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport fabs
@@ -23,6 +23,9 @@ cpdef enum Formula:
     GAMMA
     TWEEDIE  # `parameter` is the power, between 1 and 2
     SOFTMAX  # of all outputs at once; `parameter` multiplies the Hessians
+    SHARES  # logistic, for any `y` from 0 to 1
+    LOG_LOGISTIC  # `y` is a duration, negated if it is censored; `parameter` is the scale of its logarithm
+    GAUSSIAN  # of a mean and a log spread at once; `parameter` multiplies the spread's gradient
 
 
 cdef enum:
@@ -59,6 +62,12 @@ cdef inline GradientPair tweedie_gradients(double y, double raw, double power) n
     return GradientPair(rising - falling, (2 - power) * rising + (power - 1) * falling)
 
 
+cdef inline GradientPair duration_gradients(double y, double raw, double scale) noexcept nogil:
+    cdef GradientPair odds = logistic_gradients(0, (log(fabs(y)) + raw) / scale)
+    cdef double is_event = y > 0
+    return GradientPair(((1 + is_event) * odds.g - is_event) / scale, (1 + is_event) * odds.h / (scale * scale))
+
+
 cdef inline GradientPair gradient_pair(Formula formula, double y, double raw, double parameter) noexcept nogil:
     if formula == SQUARED:
         return GradientPair(raw - y, 1)
@@ -72,6 +81,8 @@ cdef inline GradientPair gradient_pair(Formula formula, double y, double raw, do
         return GradientPair(exp(raw) - y, exp(raw))
     if formula == GAMMA:
         return GradientPair(1 - y * exp(-raw), y * exp(-raw))
+    if formula == LOG_LOGISTIC:
+        return duration_gradients(y, raw, parameter)
     return tweedie_gradients(y, raw, parameter)
 
 
@@ -95,6 +106,11 @@ cdef inline double loss(Formula formula, double y, double raw, double parameter)
         return y * (log(y) - raw) + exp(raw) - y
     if formula == GAMMA:
         return raw - log(y) + y * exp(-raw) - 1
+    if formula == SHARES:
+        return y * softplus(-raw) + (1 - y) * softplus(raw)
+    if formula == LOG_LOGISTIC:
+        error = (log(fabs(y)) + raw) / parameter
+        return softplus(error) + (softplus(-error) if y > 0 else 0)
     return tweedie_loss(y, raw, parameter)
 
 
@@ -119,7 +135,7 @@ cdef void gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int 
     cdef double* h = job.h + start if job.h else unwanted
     if formula == SQUARED:
         gradients_loop(SQUARED, y, raw, parameter, count, g, h)
-    elif formula == LOGISTIC:
+    elif formula == LOGISTIC or formula == SHARES:
         gradients_loop(LOGISTIC, y, raw, parameter, count, g, h)
     elif formula == PINBALL:
         gradients_loop(PINBALL, y, raw, parameter, count, g, h)
@@ -129,21 +145,38 @@ cdef void gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int 
         gradients_loop(POISSON, y, raw, parameter, count, g, h)
     elif formula == GAMMA:
         gradients_loop(GAMMA, y, raw, parameter, count, g, h)
+    elif formula == LOG_LOGISTIC:
+        gradients_loop(LOG_LOGISTIC, y, raw, parameter, count, g, h)
     else:
         gradients_loop(TWEEDIE, y, raw, parameter, count, g, h)
+
+
+cdef void gaussian_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    # Natural gradients, whose Hessians are 1. A row counts as at most 5 spreads off, so that no outlier runs away.
+    cdef GradientJob job = (<const GradientJob*>shared)[0]
+    cdef Py_ssize_t i
+    cdef double error, z
+    for i in range(start, start + count):
+        error = job.raw[i] - job.y[i]
+        z = clip(error * exp(-job.raw[job.n_rows + i]), -5, 5)
+        job.g[i], job.g[job.n_rows + i] = error, job.parameter * (1 - z * z)
+    for i in range(start, start + count if job.h else start):
+        job.h[i] = job.h[job.n_rows + i] = 1
 
 
 cdef void fill(GradientJob* job, int n_threads) noexcept nogil:
     n_threads = threads_for(n_threads, (1 + 2 * (job.formula != SQUARED)) * job.n_rows * job.n_outputs)
     if job.formula == SOFTMAX:
         run_blocks(softmax_gradients_block, job, job.n_rows, BLOCK, n_threads)
+    elif job.formula == GAUSSIAN:
+        run_blocks(gaussian_block, job, job.n_rows, BLOCK, n_threads)
     else:
         run_blocks(gradients_block, job, job.n_rows, BLOCK, n_threads)
 
 
 def fill_gradients(Formula formula, double parameter, const double[::1] y, const double[:, ::1] raw,
                    double[:, ::1] gradients, double[:, ::1] hessians, int n_threads):
-    """Write the gradients, and the Hessians unless that buffer is None: of one output, or for SOFTMAX of all."""
+    """Write the gradients, and the Hessians unless that buffer is None: of as many outputs as the formula has."""
     cdef GradientJob job = GradientJob(formula, parameter, start_of(y), start_of(raw[0]),
                                        <double*>start_of(gradients[0]), NULL, raw.shape[0], raw.shape[1])
     if hessians is not None:

@@ -6,6 +6,9 @@
 #include <stdint.h>
 #if defined(__AVX2__)
 #include <immintrin.h>
+#elif defined(__aarch64__) && !defined(__ARM_BIG_ENDIAN)
+#define FB_NEON
+#include <arm_neon.h>
 #endif
 
 /* sums[i] = values[0] + ... + values[i]. They may be one array. */
@@ -32,6 +35,17 @@ static inline void fb_running_sum(const int64_t *values, int64_t *sums, ptrdiff_
         _mm256_storeu_si256((__m256i *)(sums + i), _mm256_add_epi64(x, before));
         before = _mm256_add_epi64(before, _mm256_permute4x64_epi64(x, 0xFF));
     }
+#elif defined(FB_NEON)
+    const int64x2_t zero = vdupq_n_s64(0);
+    int64x2_t before = zero;
+    for (; i + 4 <= count; i += 4) { /* one addition in four values waits for the ones before */
+        int64x2_t low = vld1q_s64(values + i), high = vld1q_s64(values + i + 2);
+        low = vaddq_s64(low, vextq_s64(zero, low, 1));
+        high = vaddq_s64(vaddq_s64(high, vextq_s64(zero, high, 1)), vdupq_laneq_s64(low, 1));
+        vst1q_s64(sums + i, vaddq_s64(low, before));
+        vst1q_s64(sums + i + 2, vaddq_s64(high, before));
+        before = vaddq_s64(before, vdupq_laneq_s64(high, 1));
+    }
 #endif
     for (int64_t total = i ? sums[i - 1] : 0; i < count; i++)
         sums[i] = total += values[i];
@@ -44,6 +58,17 @@ static inline void fb_deal_eight(const uint32_t *rows, const uint8_t *order, uin
     __m256i dealt = _mm256_permutevar8x32_epi32(_mm256_loadu_si256((const __m256i *)rows), lanes);
     _mm256_storeu_si256((__m256i *)front, dealt);
     _mm256_storeu_si256((__m256i *)back, dealt);
+#elif defined(FB_NEON)
+    /* A table lookup moves bytes, and row k's are 4k to 4k + 3. */
+    const uint8x16x2_t table = {{vld1q_u8((const uint8_t *)rows), vld1q_u8((const uint8_t *)(rows + 4))}};
+    const uint16x8_t lanes = vmovl_u8(vld1_u8(order));
+    const uint32x4_t halves[2] = {vmovl_u16(vget_low_u16(lanes)), vmovl_high_u16(lanes)};
+    for (int half = 0; half < 2; half++) {
+        uint32x4_t bytes = vmlaq_n_u32(vdupq_n_u32(0x03020100), halves[half], 0x04040404);
+        uint32x4_t dealt = vreinterpretq_u32_u8(vqtbl2q_u8(table, vreinterpretq_u8_u32(bytes)));
+        vst1q_u32(front + 4 * half, dealt);
+        vst1q_u32(back + 4 * half, dealt);
+    }
 #else
     for (int k = 0; k < 8; k++)
         front[k] = back[k] = rows[order[k]];

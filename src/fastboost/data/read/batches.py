@@ -10,7 +10,7 @@ from fastboost.data.matrix import Storage
 from fastboost.data.read.columns import UnreadableColumn
 from fastboost.data.read.tables import RawTable, open_table
 
-ROW_ARGUMENTS = ("y", "sample_weight", "offset", "qid", "groups", "time")  # of `fit`, with a value for each row
+ROW_ARGUMENTS = ("y", "sample_weight", "offset", "qid", "groups", "time", "event")  # of `fit`, with a value a row
 FIELDS = ("X", *ROW_ARGUMENTS)
 
 
@@ -25,6 +25,7 @@ class Batch:
     qid: Any = None
     groups: Any = None
     time: Any = None
+    event: Any = None
     title: str = ""  # for messages: "batch 3", or a file's name
     hidden: tuple[str, ...] = ()  # columns of X that are no features
 

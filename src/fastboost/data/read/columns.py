@@ -40,6 +40,7 @@ class LabelColumn:
     declared: bool = False  # its type says that it is categorical
     converted: str | None = None  # the name of a type whose items do not equal their labels
     is_ordered: bool = False  # its type puts `values` in order, used or not
+    positions: np.ndarray | None = None  # of a pandas categorical: each row's place among the type's categories, or -1
 
     def take(self, chosen: np.ndarray) -> "LabelColumn":
         """Return the rows at those positions, with only the values that they use."""
@@ -102,7 +103,7 @@ def read_objects(items: list[Any]) -> RawColumn:
 
 def read_numbers(items: list[Any]) -> NumberColumn:
     """Read Python numbers and missing values. Whole ones stay integers, which may be too large for a float."""
-    missing = np.array([_is_missing(item) for item in items], bool)
+    missing = np.array([is_missing(item) for item in items], bool)
     values = np.array([0 if gone else item for item, gone in zip(items, missing.tolist(), strict=True)], object)
     present = values[~missing].tolist()
     dtypes: list[type] = [np.int64, np.uint64, np.float64] if items and all(map(_is_whole, present)) else [np.float64]
@@ -116,14 +117,14 @@ def read_numbers(items: list[Any]) -> NumberColumn:
 
 def read_distinct(codes: np.ndarray, distinct: list[Any]) -> RawColumn:
     """Read a column that is given as its distinct objects, with every row's place among them or -1."""
-    present = [item for item in distinct if not _is_missing(item)]
+    present = [item for item in distinct if not is_missing(item)]
     kinds = set(map(_time_kind, present))
     if not kinds or None in kinds:
         return LabelColumn.of(codes, distinct)
     zones = {item.tzinfo and zone_name(item.tzinfo) for item in present if hasattr(item, "tzinfo")}
     if len(kinds) > 1 or (None in zones and len(zones) > 1):
         raise UnreadableColumn("it mixes durations, local times or times with a zone: convert them to one kind")
-    seconds = np.array([np.nan if _is_missing(item) else _object_seconds(item) for item in distinct] + [np.nan])
+    seconds = np.array([np.nan if is_missing(item) else object_seconds(item) for item in distinct] + [np.nan])
     return TimeColumn(seconds[codes], str(kinds.pop()), "UTC" if len(zones) > 1 else next(iter(zones), None))
 
 
@@ -131,14 +132,14 @@ def as_label(item: Any) -> Label | None:
     """Return the plain value by which a category is matched and saved; None if it is missing."""
     if type(item) is str:
         return item
-    if _is_missing(item):
+    if is_missing(item):
         return None
     if isinstance(item, enum.Enum):
         return as_label(item.value)
     if isinstance(item, bool | np.bool_):
         return bool(item)
     if _time_kind(item):
-        return _object_seconds(item)
+        return object_seconds(item)
     if isinstance(item, Real | Decimal):
         return _plain_number(item)
     if isinstance(item, bytes | memoryview):
@@ -169,7 +170,8 @@ def _unreadable(item: Any) -> UnreadableColumn:
     )
 
 
-def _is_missing(item: Any) -> bool:
+def is_missing(item: Any) -> bool:
+    """Return whether a Python value stands for a gap."""
     if type(item).__name__ in _MISSING_TYPES:
         return True
     if isinstance(item, Decimal):
@@ -189,9 +191,13 @@ def _time_kind(item: Any) -> str | None:
     return "duration" if isinstance(item, dt.timedelta | dt.time | np.timedelta64) else None
 
 
-def _object_seconds(item: Any) -> float:
+def object_seconds(item: Any) -> float:
+    """Return a duration in seconds, or a date or datetime in seconds since 1970."""
     if type(item).__name__ == "Period":
         item = item.start_time
+    if type(item).__name__ == "Timestamp" and 1700 < item.year < 2200:  # as `_seconds` has it, but far faster
+        whole, rest = divmod(item.value, 10**9)
+        return whole + rest / 1e9
     if hasattr(item, "to_numpy"):  # pandas' own types, which keep nanoseconds
         item = item.to_numpy()
     if isinstance(item, np.generic):

@@ -1,14 +1,17 @@
 """How one input column becomes numbers."""
 
+import datetime as dt
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from fastboost._core import limits
 from fastboost._core.warn import warn
+from fastboost._kernels.predict.requests import hash_category
 from fastboost.data.read.columns import (
     Label,
     LabelColumn,
@@ -18,8 +21,11 @@ from fastboost.data.read.columns import (
     UnreadableColumn,
     as_labels,
     is_blank,
+    is_missing,
+    object_seconds,
+    read_objects,
 )
-from fastboost.data.read.strings import is_blank_label, parse_column, parse_number
+from fastboost.data.read.strings import is_blank_label, parse_column, parse_datetime, parse_number
 
 KINDS_OF_COLUMN = (
     "number",
@@ -36,6 +42,8 @@ READINGS = {  # what training found in the column, beyond its kind
     "text": "text",
     "id": "nearly all unique, so ignored",
     "unique": "mostly unique",  # categories, of which new rows will bring new ones
+    "positions": "or a pandas category's position",  # XGBoost's codes
+    "hashed": "known by their hashes",  # CatBoost's categories, whose names its models do not keep
 }
 MIN_NEW_ROWS = 10  # in a batch, for a warning that nearly all of its categories are new
 MIN_NEW_SHARE = 0.9
@@ -63,7 +71,7 @@ class ColumnSpec:
 
     @cached_property
     def codes(self) -> dict[Label | None, int]:
-        """Each category's code."""
+        """Each category's code, by its label or, if that is hashed, by its hash."""
         return {category: code for code, category in enumerate(self.categories)}
 
     def encode(self, raw: RawColumn, title: str = "a column") -> np.ndarray:
@@ -71,9 +79,33 @@ class ColumnSpec:
         try:
             if self.has_categories:
                 return self._encode_labels(as_labels(raw))
+            if self.reading == "positions" and isinstance(raw, LabelColumn) and raw.declared:
+                if raw.positions is None:
+                    raise UnreadableColumn("its model kept no names of categories: pass their codes, as integers")
+                return np.where(raw.positions < 0, np.nan, raw.positions)
             return self._encode_values(self._parsed(raw, title) if isinstance(raw, LabelColumn) else raw)
         except UnreadableColumn as error:
             raise UnreadableColumn(f"{title} cannot be read: {error}") from None
+
+    def encode_item(self, item: Any) -> float:
+        """Return what `encode` gives for one Python value. Where that would warn or fail, raise `ValueError`."""
+        if is_missing(item):
+            return math.nan
+        if type(item) is str and self.has_categories and self._takes_any_string:
+            return self._code_of(item)
+        if type(item) is str and not self.has_categories:
+            if is_blank_label(item):
+                return math.nan
+            item = parse_datetime(item) if self.kind == "datetime" else parse_number(item)
+            if item is None:
+                raise ValueError(f"it is no {self.kind}")
+        if self.kind == "datetime" and isinstance(item, dt.datetime) and (item.tzinfo is None) == (self.zone is None):
+            return object_seconds(item)
+        if self.kind == "number" and not self.origin and isinstance(item, float | np.float32 | np.integer):
+            return float(item)
+        if isinstance(raw := read_objects([item]), LabelColumn) and not self.has_categories:
+            raise ValueError(f"it is no {self.kind}")
+        return float(self.encode(raw)[0])
 
     def warn_if_new(self, raw: RawColumn, codes: np.ndarray, title: str) -> None:
         """Warn if nearly all of a batch's categories are unseen, where that was not to be expected."""
@@ -142,7 +174,13 @@ class ColumnSpec:
     def _codes_by_number(self) -> dict[float | None, int]:
         return {parse_number(label): code for code, label in enumerate(self.categories) if not is_blank_label(label)}
 
+    @property
+    def _takes_any_string(self) -> bool:
+        return self.keeps_strings or self.reading == "hashed" or isinstance(("", *self.categories[-1:])[-1], str)
+
     def _code_of(self, value: Label | None) -> float:
+        if self.reading == "hashed":
+            return np.nan if value is None else self.codes.get(hash_label(value), np.nan)
         if self.reading == "digits" and isinstance(value, int | float):  # a file without a blank is read as numbers
             return self._codes_by_number.get(value, np.nan)
         if isinstance(value, float) and value not in self.codes:  # one side may have been stored as float32
@@ -151,7 +189,8 @@ class ColumnSpec:
 
     def _encode_labels(self, raw: LabelColumn) -> np.ndarray:
         codes = np.array([*map(self._code_of, raw.values), np.nan], np.float32)
-        if self.categories and not self.keeps_strings and np.isnan(codes).all() and not is_blank(raw):
+        is_typed = self.categories and not self.keeps_strings and self.reading != "hashed"
+        if is_typed and np.isnan(codes).all() and not is_blank(raw):
             known = {isinstance(self.categories[0], str), isinstance(self.categories[-1], str)}
             example = next(value for value in raw.values if value is not None)
             if isinstance(example, str) not in known:
@@ -179,6 +218,11 @@ class ColumnSpec:
 
 
 PLAIN = ColumnSpec()
+
+
+def hash_label(label: Label) -> int:
+    """Return the number by which CatBoost knows a category: the hash of its text, in which true is 1."""
+    return hash_category(str(int(label) if isinstance(label, bool) else label).encode(errors="surrogatepass"))
 
 
 def sort_labels(labels: Collection[Label | None], title: str) -> tuple[Label, ...]:

@@ -45,6 +45,11 @@ class Schema:
         return [] if self.absent_is_missing else list(self.special)
 
     @property
+    def has_foreign_rules(self) -> bool:
+        """Whether some numbers are read as a rival reads them: as codes, or as missing."""
+        return bool(self._coded or self.missing_range)
+
+    @property
     def _zero_is_missing(self) -> bool:
         return bool(self.missing_range) and self.missing_range[0] <= 0 <= self.missing_range[1]
 
@@ -78,7 +83,7 @@ class Schema:
                 elif is_new:
                     column.warn_if_new(raw, columns[-1], table.title(place))
             matrix = stack(columns)
-        return EncodedRows(self._as_its_source_reads(matrix) if self._coded or self.missing_range else matrix, strings)
+        return EncodedRows(self._as_its_source_reads(matrix) if self.has_foreign_rules else matrix, strings)
 
     def _as_its_source_reads(self, matrix: Matrix) -> Matrix:
         if self._coded and self._zero_is_missing and not self.absent_is_missing:  # yet 0 is a code like any other

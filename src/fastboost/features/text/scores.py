@@ -48,6 +48,9 @@ class TextScores:
             blocks.append((found.text_scales * incidence.sum_by_row(found.places, found.starts, self._weighted)).T)
         return np.vstack(blocks).astype(np.float32)[:, column.codes]
 
+    def row_step(self) -> None:
+        """Return no kernel, since it reads strings."""
+
     def only(self, kept: np.ndarray) -> Self:
         """Return the same with only the parts of that mask."""
         scores = kept[len(kept) - self.coefficients.shape[1] :]

@@ -15,11 +15,11 @@ from fastboost._kernels.runtime.nodes import NODE
 from fastboost.data.read.columns import as_label
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
-from fastboost.model import contents
-from fastboost.model.file import ModelFileError
-from fastboost.model.forest import Tree
+from fastboost.model.forest import ALL_OUTPUTS, Tree
 from fastboost.model.model import Model
 from fastboost.model.model_data import ModelData
+from fastboost.model.storage import contents
+from fastboost.model.storage.file import ModelFileError
 
 
 class Unsupported(ModelFileError):
@@ -62,6 +62,13 @@ class ForeignTree:
             categories += codes
         return Tree(nodes, np.array(categories, np.int32), output)
 
+    def convert_vectors(self, values: np.ndarray, schema: Schema) -> Tree:
+        """Return it as a `Tree` that adds to every output, given (nodes, outputs) of values."""
+        if values.shape[1] == 1:
+            return self.convert(values[:, 0], 0, schema)
+        order, tree = self._level_order(), self.convert(np.zeros(len(values)), ALL_OUTPUTS, schema)
+        return tree._replace(vectors=values[order[self.left[order] < 0]])
+
     def _level_order(self) -> np.ndarray:
         order, left, right = [0], self.left.tolist(), self.right.tolist()
         for node in order:
@@ -80,6 +87,13 @@ class ForeignTree:
         if column.kind == "code":
             raise Unsupported("a column that is split both as a number and as a category cannot be imported")
         return np.flatnonzero(np.arange(len(column.categories)) <= self.threshold[node]).tolist()  # an ordered one
+
+
+def last_below(limits: np.ndarray) -> np.ndarray:
+    """Return the greatest float64 that is under each limit once it is cast to float32, as some rivals compare."""
+    below = np.nextafter(limits, np.float32(-np.inf))
+    middle = below.astype(float).clip(min=-(2.0**128)) / 2 + limits.astype(float).clip(max=2.0**128) / 2
+    return np.where(middle.astype(np.float32) < limits, middle, np.nextafter(middle, -np.inf))
 
 
 def make_schema(n_columns: int, names: Sequence[str], special: dict[int, ColumnSpec], **rules: Any) -> Schema:
@@ -127,8 +141,8 @@ def checked(library: str, read: Callable[[], ModelData]) -> Model:
     """Return the model that `read` finds, held to all that one of our own files is."""
     try:
         with np.errstate(all="ignore"):
-            header, arrays = contents.take_apart(read())
-        return Model(contents.put_together(json.loads(json.dumps(header)), memoryview(contents.join(arrays))))
+            header, body = contents.take_apart(read())
+        return Model(contents.put_together(json.loads(json.dumps(header)), memoryview(body)))
     except Unsupported:
         raise
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError, struct.error) as error:

@@ -8,13 +8,15 @@ import struct
 import zlib
 from pathlib import Path
 
-from fastboost.model import contents
 from fastboost.model.model_data import ModelData
+from fastboost.model.storage import contents
 
 VERSION = 2
 MAGIC = b"\x89FASTBOOST\r\n"
-PREAMBLE = struct.Struct("<12sIQ")  # the magic, the version, the header's length
+PREAMBLE = struct.Struct("<12sIQ")  # the magic, the version, the length of what is compressed
 CHECKSUM = struct.Struct("<I")
+MAX_EXPANSION = 32  # of a file's bytes, beyond the allowance, so that a small file cannot claim much memory
+ALLOWANCE = 2**20
 
 
 class ModelFileError(ValueError):
@@ -30,27 +32,48 @@ class ModelFileError(ValueError):
 
 def encode(data: ModelData) -> bytes:
     """Return the bytes of the model's file."""
-    header, arrays = contents.take_apart(data)
-    text = json.dumps(header, separators=(",", ":")).encode()
-    content = PREAMBLE.pack(MAGIC, VERSION, len(text)) + text + contents.join(arrays)
+    header, body = contents.take_apart(data)
+    plain = json.dumps(header, separators=(",", ":")).encode() + b"\n" + body
+    compressed = zlib.compress(plain, level=4)
+    if not _may_expand(len(compressed), len(plain)):
+        compressed = zlib.compress(plain, level=0)
+    content = PREAMBLE.pack(MAGIC, VERSION, len(plain)) + compressed
     return content + CHECKSUM.pack(zlib.crc32(content))
 
 
 def decode(content: bytes) -> ModelData:
     """Return the model in the bytes of a file, or raise `ModelFileError`."""
     if not content.startswith(MAGIC) or len(content) < PREAMBLE.size + CHECKSUM.size:
-        raise ModelFileError("this is not a fastboost model file; for a rival's, use from_xgboost or from_lightgbm")
-    _, version, header_size = PREAMBLE.unpack_from(content)
+        raise ModelFileError("this is not a fastboost model file; for a rival's, use from_xgboost or the like")
+    _, version, size = PREAMBLE.unpack_from(content)
     if version > VERSION:
         raise ModelFileError(f"this model has format {version}, newer than the {VERSION} known here: upgrade fastboost")
     body = memoryview(content)[: -CHECKSUM.size]
     if CHECKSUM.pack(zlib.crc32(body)) != content[-CHECKSUM.size :] or version < 1:
         raise ModelFileError("this model file is damaged or cut short: its checksum is wrong")
     try:
-        header = json.loads(bytes(body[PREAMBLE.size :][:header_size]))
-        return contents.put_together(header, body[PREAMBLE.size :][header_size:], version)
-    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+        header, arrays = _split(body[PREAMBLE.size :], size, version)
+        return contents.put_together(json.loads(header), arrays, version)
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError, zlib.error) as error:
         raise ModelFileError(f"this model file is invalid: {error!s:.200}") from None
+
+
+def _may_expand(n_compressed: int, n_plain: int) -> bool:
+    return 0 < n_plain <= MAX_EXPANSION * n_compressed + ALLOWANCE
+
+
+def _split(body: memoryview, size: int, version: int) -> tuple[bytes, memoryview]:
+    # Into the header's text and the arrays' bytes. In format 1 nothing is compressed, and the size is the header's.
+    if version == 1:
+        return bytes(body[:size]), body[size:]
+    if not _may_expand(len(body), size):
+        raise ValueError(f"it claims to hold {size:,} bytes in {len(body):,}")
+    stream = zlib.decompressobj()
+    plain = stream.decompress(body, size)
+    if len(plain) != size or not stream.eof or stream.unused_data:
+        raise ValueError("its contents are not of their stated size")
+    end = plain.index(b"\n")
+    return plain[:end], memoryview(plain)[end + 1 :]
 
 
 def write(data: ModelData, path: str | os.PathLike[str]) -> None:

@@ -15,16 +15,16 @@ from fastboost.features.base import Derived, expect
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
+from fastboost.model.storage import packing
+from fastboost.model.storage.arrays import ArrayReader, Format1Reader, write_arrays
 
-FOREST_ARRAYS: dict[str, Any] = {"baseline": "f8", "nodes": NODE, "sizes": "i4", "outputs": "i4", "categories": "i4"}
 
-
-def take_apart(data: ModelData) -> tuple[dict[str, Any], list[np.ndarray]]:
-    """Return a model's JSON header and its arrays."""
+def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
+    """Return a model's JSON header, and the bytes of its arrays."""
     schema, classes = data.schema, data.classes
-    arrays = [getattr(data.forest, name) for name in FOREST_ARRAYS] + [data.forest.vectors.ravel()]
-    for each in data.derived:
-        arrays += each.arrays()
+    entries, body = write_arrays(
+        [*packing.pack(data.forest), *(array for each in data.derived for array in each.arrays()), *data.hazard_curve]
+    )
     header = {
         "n_columns": schema.n_columns,
         "names": schema.names,
@@ -46,58 +46,50 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], list[np.ndarray]]:
         "link": data.link,
         "classes": None if classes is None else {"dtype": _class_dtype(classes), "values": classes.tolist()},
         "record": data.record.to_json(),
-        "lengths": [len(array) for array in arrays],
+        "arrays": entries,
     }
-    return header, arrays
-
-
-def join(arrays: list[np.ndarray]) -> bytes:
-    """Return the arrays end to end, little-endian."""
-    return b"".join(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes() for array in arrays)
+    return header, body
 
 
 def put_together(header: Any, body: memoryview, version: int = 2) -> ModelData:
     """Return the model, from its header and the bytes of its arrays."""
-    if version == 1:
-        _migrate_from_1(header)
-    arrays = _Arrays(body, _typed(header["lengths"], list))
+    packed, arrays = _migrate_from_1(header, body) if version == 1 else _read_forest(header, body)
     schema, link, classes = _read_schema(header), header["link"], _read_classes(header["classes"])
-    trees = {name: arrays.next(dtype) for name, dtype in FOREST_ARRAYS.items()}
-    forest = Forest(**trees, vectors=arrays.next("f8").reshape(-1, len(trees["baseline"])))
     derived = tuple(_read_derived(entry, schema, arrays) for entry in _typed(header["derived"], list))
-    expect(not arrays.body and not arrays.lengths, "it has more arrays than a model")
-    data = ModelData(schema, forest, link, classes, TrainingRecord.from_json(header["record"]), derived)
-    _check(data)
-    return data
+    curve = np.empty((2, 0)) if version == 1 else np.array([arrays.next("f8"), arrays.next("f8")])
+    expect(np.isfinite(curve).all() and np.all(np.diff(curve[0]) > 0), "its hazard curve is not in order")
+    expect(link in ("cox", "aft") or not curve.size, "it has a hazard curve, and is no survival model")
+    expect(arrays.is_at_end, "it has more arrays than a model")
+    n_features = schema.n_columns + sum(len(each.parts) for each in derived)
+    forest = packing.unpack(packed, n_features, schema.n_categories())
+    _check_link(link, len(forest.baseline), 0 if classes is None else len(classes))
+    return ModelData(schema, forest, link, classes, TrainingRecord.from_json(header["record"]), derived, curve)
 
 
-def _migrate_from_1(header: Any) -> None:
-    _typed(header["lengths"], list).insert(len(FOREST_ARRAYS), 0)  # no leaf vectors
+def _read_forest(header: Any, body: memoryview) -> tuple[packing.PackedForest, ArrayReader]:
+    arrays = ArrayReader(body, _typed(header["arrays"], list))
+    return packing.PackedForest(*map(arrays.next, packing.DTYPES)), arrays
+
+
+def _migrate_from_1(header: Any, body: memoryview) -> tuple[packing.PackedForest, ArrayReader]:
     n_rows = _typed(header["record"], dict).get("n_rows", math.inf)
     for entry in _typed(header["columns"], list):
         entry["reading"] = "unique" if 2 * len(entry["categories"]) >= n_rows else ""
+        if entry["kind"] == "code" and header["absent_is_missing"]:  # from XGBoost
+            entry["reading"] = "positions"
+    arrays = Format1Reader(body, _typed(header["lengths"], list))
+    baseline, nodes, sizes, outputs, categories = map(arrays.next, ("f8", NODE, "i4", "i4", "i4"))
+    return packing.pack(Forest(baseline, nodes, sizes, outputs, categories, np.empty((0, len(baseline))))), arrays
 
 
-def _check(data: ModelData) -> None:
-    data.forest.check(data.n_features, data.schema.n_categories())
-    n_outputs, n_classes = len(data.forest.baseline), 0 if data.classes is None else len(data.classes)
-    allowed = {"logistic": [2 * n_outputs if n_outputs == 1 else -1], "softmax": [n_outputs], "sigmoid": [0, n_outputs]}
-    expect(data.link in LINKS and n_classes in allowed.get(data.link, [0]), "its link and classes disagree")
+def _check_link(link: Any, n_outputs: int, n_classes: int) -> None:
+    needed_outputs = {"logistic": 1, "cox": 1, "aft": 1, "gaussian": 2}.get(link, n_outputs)
+    allowed = {"logistic": [2], "softmax": [n_outputs], "labels": [n_outputs], "sigmoid": [0, n_outputs]}
+    expect(link in LINKS and n_outputs == needed_outputs, "its link is unknown, or has other outputs")
+    expect(n_classes in allowed.get(link, [0]), "its link and classes disagree")
 
 
-class _Arrays:
-    # The arrays after the header, in turn. Each is copied from bytes that are really there.
-    def __init__(self, body: memoryview, lengths: list[Any]) -> None:
-        self.body, self.lengths = body, lengths[::-1]
-
-    def next(self, dtype: Any) -> np.ndarray:
-        stored, length = np.dtype(dtype).newbyteorder("<"), _typed(self.lengths.pop(), int)
-        expect(0 <= length * stored.itemsize <= len(self.body), "an array runs past the end")
-        array, self.body = np.frombuffer(self.body, stored, length), self.body[length * stored.itemsize :]
-        return array.astype(dtype)
-
-
-def _read_derived(entry: Any, schema: Schema, arrays: _Arrays) -> Derived:
+def _read_derived(entry: Any, schema: Schema, arrays: ArrayReader) -> Derived:
     columns = tuple(_typed(index, int) for index in _typed(entry["columns"], list))
     parts = tuple(_typed(part, str) for part in _typed(entry["parts"], list))
     expect(parts and len(set(parts)) == len(parts), "a derived feature has no parts, or repeats one")
@@ -132,6 +124,7 @@ def _read_column(entry: Any) -> ColumnSpec:
         _typed(entry["reading"], str),
     )
     expect(column.kind in KINDS_OF_COLUMN and column.reading in READINGS, "a column is of an unknown kind")
+    expect(column.reading != "hashed" or column.kind == "category", "a hashed column is not of categories")
     expect(len(column.codes) == len(categories) <= limits.MAX_CATEGORIES, "a column's categories repeat")
     expect(column.kind == "category" or not column.keeps_strings, "a column of strings is not of categories")
     expect(abs(column.origin) <= 2**64, "a column's origin is out of range")

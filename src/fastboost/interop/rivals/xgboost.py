@@ -3,14 +3,16 @@
 import itertools
 import json
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from fastboost._core.rules import BOOLEAN
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
-from fastboost.interop import foreign, ubjson
-from fastboost.interop.foreign import ForeignTree, Unsupported
+from fastboost.interop.rivals import foreign, ubjson
+from fastboost.interop.rivals.foreign import ForeignTree, Unsupported
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model import Model
 from fastboost.model.model_data import ModelData
@@ -24,11 +26,15 @@ _OBJECTIVES = {
     "logistic": "binary:logistic",
     "softmax": "multi:softprob multi:softmax",
     "step": "binary:hinge",
+    "stacked": "reg:expectileerror",
 }
 _LINKS = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
 
 
-def from_xgboost(model_or_path: Any) -> Model:
+_CODES = ColumnSpec("code", reading="positions")
+
+
+def from_xgboost(model_or_path: Any, *, base_margin: bool = False) -> Model:
     """Import a model from XGBoost. A file needs no XGBoost installed.
 
     As in XGBoost, an estimator that stopped early, or its file, predicts with its best round; a Booster uses them all.
@@ -37,6 +43,8 @@ def from_xgboost(model_or_path: Any) -> Model:
     ----------
     model_or_path : XGBoost model or path
         A booster, a fitted estimator, or the path of a JSON or UBJSON file.
+    base_margin : bool, default=False
+        Leave the intercept out, as XGBoost does when it is given a margin. Pass that margin as `offset`.
 
     Returns
     -------
@@ -51,13 +59,14 @@ def from_xgboost(model_or_path: Any) -> Model:
     >>> fb.from_xgboost(xgboost.XGBRegressor(n_estimators=3).fit(X, X[:, 0]))
     <fastboost.Model: 3 trees on 1 columns>
     """
+    BOOLEAN.check("base_margin", base_margin)
     source = model_or_path
     booster = source.get_booster() if hasattr(source, "get_booster") else source
     content = bytes(booster.save_raw("ubj")) if hasattr(booster, "save_raw") else foreign.read_file(source, "XGBoost")
-    return foreign.checked("XGBoost", lambda: _read(content, source))
+    return foreign.checked("XGBoost", lambda: _read(content, source, base_margin))
 
 
-def _read(content: bytes, source: Any) -> ModelData:
+def _read(content: bytes, source: Any, has_margin: bool) -> ModelData:
     if not content.lstrip().startswith(b"{"):
         raise Unsupported(
             "this is neither JSON nor UBJSON: for an old binary model, have XGBoost save it as model.json"
@@ -79,10 +88,12 @@ def _read(content: bytes, source: Any) -> ModelData:
     )
     link = "sigmoid" if _LINKS[objective] == "logistic" and n_outputs > 1 else _LINKS[objective]
     link = "sorted" if objective == "reg:quantileerror" and n_outputs > 1 and version >= (3, 4) else link
+    source = source if hasattr(source, "save_raw") or hasattr(source, "get_booster") else _stored_estimator(learner)
     link = foreign.link_for(source, link, n_outputs)
 
     base = np.broadcast_to(np.array(sizes["base_score"].strip("[]").split(","), np.float32).astype(float), n_outputs)
-    baseline = np.log(base) if link == "exp" else np.log(base / (1 - base)) if link in ("sigmoid", "logistic") else base
+    base_link = "sigmoid" if objective == "binary:logitraw" and version < (1, 3, 1) else link
+    baseline = np.zeros(n_outputs) if has_margin else _as_raw_scores(base, base_link)
     schema, n_trees = _read_schema(learner, model, version, source), _count_trees(learner, model, n_outputs, source)
     weights = booster.get("weight_drop", model.get("weight_drop", []))
     trees = [
@@ -94,6 +105,20 @@ def _read(content: bytes, source: Any) -> ModelData:
     ]
     classes = foreign.classes_of(source, max(n_outputs, 2)) if link in ("logistic", "softmax") else None
     return ModelData(schema, Forest.of(baseline, trees), link, classes, TrainingRecord(objective, source="XGBoost"))
+
+
+def _stored_estimator(learner: Any) -> SimpleNamespace:
+    # What the file of an estimator keeps of it, which in XGBoost 1.x includes `missing` and the labels.
+    stored = json.loads(learner.get("attributes", {}).get("scikit_learn", "{}"))
+    kept = {name: stored[name] for name in ("missing", "classes_") if stored.get(name) is not None}
+    return SimpleNamespace(**kept)
+
+
+def _as_raw_scores(base: np.ndarray, link: str) -> np.ndarray:
+    if link == "stacked":
+        gaps = np.maximum(np.diff(base) - 1e-6, 1e-6)
+        return np.append(base[0], gaps + np.log(-np.expm1(-gaps)))
+    return np.log(base) if link == "exp" else np.log(base / (1 - base)) if link in ("sigmoid", "logistic") else base
 
 
 def _count_trees(learner: Any, model: Any, n_outputs: int, source: Any) -> int:
@@ -116,11 +141,14 @@ def _read_schema(learner: Any, model: Any, version: tuple[int, ...], source: Any
     }
     stored = model.get("cats", {}).get("enc", [])
     special = {
-        index: _read_categories(stored[index], index, version) if len(stored) else ColumnSpec("code")
+        index: _read_categories(stored[index], index, version) if len(stored) else _CODES
         for index in sorted(categorical)
     }
     marker = np.array([getattr(source, "missing", np.nan)], np.float32)  # an estimator's stand-in for NaN
-    low, high = np.nextafter(_last_below(marker), np.inf), _last_below(np.nextafter(marker, np.float32(np.inf)))
+    low, high = (
+        np.nextafter(foreign.last_below(marker), np.inf),
+        foreign.last_below(np.nextafter(marker, np.float32(np.inf))),
+    )
     missing_range = () if np.isnan(marker[0]) else (low.item(), high.item())
     n_columns, names = int(learner["learner_model_param"]["num_feature"]), learner.get("feature_names", [])
     return foreign.make_schema(n_columns, names, special, absent_is_missing=True, missing_range=missing_range)
@@ -128,7 +156,7 @@ def _read_schema(learner: Any, model: Any, version: tuple[int, ...], source: Any
 
 def _read_categories(stored: Any, index: int, version: tuple[int, ...]) -> ColumnSpec:
     if not len(stored["values"]):
-        return ColumnSpec("code")
+        return _CODES
     if "offsets" not in stored:
         return foreign.named_categories(np.asarray(stored["values"]).tolist())
     text, offsets = np.asarray(stored["values"]).astype(np.uint8).tobytes(), list(stored["offsets"])
@@ -158,13 +186,6 @@ def _read_tree(tree: Any, output: int, weight: float, schema: Schema) -> Iterato
     is_swapped = np.isin(np.arange(len(left)), list(listed)) & (left >= 0)
     missing_left = np.array(tree["default_left"], bool) ^ is_swapped
     left, right = np.where(is_swapped, right, left), np.where(is_swapped, left, right)
-    shape = ForeignTree(left, right, features, _last_below(conditions), missing_left, cover, gain, listed)
+    shape = ForeignTree(left, right, features, foreign.last_below(conditions), missing_left, cover, gain, listed)
     for place, leaves in enumerate(values):
         yield shape.convert(leaves.astype(float) * float(weight), int(output) + place, schema)
-
-
-def _last_below(limits: np.ndarray) -> np.ndarray:
-    # The greatest float64 that is under the limit once it is cast to float32, which is how XGBoost compares.
-    below = np.nextafter(limits, np.float32(-np.inf))
-    middle = below.astype(float).clip(min=-(2.0**128)) / 2 + limits.astype(float).clip(max=2.0**128) / 2
-    return np.where(middle.astype(np.float32) < limits, middle, np.nextafter(middle, -np.inf))

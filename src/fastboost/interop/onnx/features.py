@@ -2,7 +2,6 @@
 
 import functools
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from fastboost.features.calendar import CALENDAR_SPAN, DAY, Calendar
 from fastboost.features.digits import Digits
 from fastboost.features.directions import Directions
 from fastboost.features.statistics import Lookup
-from fastboost.interop.onnx_graph import Graph
+from fastboost.interop.onnx.graph import Graph
 from fastboost.model.model_data import ModelData
 
 _OPERATORS = {"sum": "Add", "difference": "Sub", "product": "Mul", "ratio": "Div"}
@@ -22,6 +21,8 @@ def add_features(graph: Graph, data: ModelData) -> str:
     """Declare the inputs, and return (rows, features) of float64."""
     schema = data.schema
     for index, column in schema.special.items():
+        if column.reading == "hashed":
+            raise ValueError(f"ONNX cannot hash column {schema.name(index)!r} as CatBoost does: use to_c")
         integers = [column.origin, *(label for label in column.categories if isinstance(label, int))]
         if not _takes_text(column) and not -(2**63) <= min(integers) <= max(integers) < 2**63:
             raise ValueError(f"column {schema.name(index)!r} has integers beyond ONNX's int64: fit on smaller ones")
@@ -93,14 +94,18 @@ def _input_type(column: ColumnSpec) -> type:
 def _add_codes(graph: Graph, value: str, column: ColumnSpec) -> str:
     # int64, where what is missing or unseen has the code after the last.
     count = len(column.categories)
-    keys: dict[str, Any]
     if _takes_text(column):
-        keys = {"keys_strings": [str(label).encode(errors="backslashreplace") for label in column.categories] or [b""]}
-    else:
-        value = graph.add("Add", value, np.zeros((), _input_type(column)))  # -0 becomes 0
-        keys = {"keys_tensor": np.array(column.categories, _input_type(column))}
-    return graph.add(
-        "LabelEncoder", value, values_tensor=np.arange(max(count, 1)), default_tensor=np.array([count]), **keys
+        labels = [str(label).encode(errors="backslashreplace") for label in column.categories] or [b""]
+        return graph.places(value, np.array(labels, object), count)
+    keys: np.ndarray = np.array(column.categories, _input_type(column))
+    value = graph.add("Add", value, np.zeros((), keys.dtype))  # -0 becomes 0
+    if graph.ml_opset == 5 or keys.dtype.kind == "i":
+        return graph.places(value, keys, count)
+    if np.any(keys != np.floor(keys)) or np.abs(keys).max() > 2**53:
+        return graph.places(graph.cast(value, np.float32), keys, count)
+    whole = graph.add("Where", graph.add("Equal", value, graph.add("Floor", value)), value, 2.0**54)
+    return graph.places(
+        graph.cast(graph.add("Clip", whole, -(2.0**54), 2.0**54), np.int64), keys.astype(np.int64), count
     )
 
 
@@ -124,7 +129,7 @@ def _add_directions(graph: Graph, directions: Directions, columns: list[str]) ->
     for column, (low, high, mean, factor), weights in zip(
         columns, directions.scaling.T, directions.weights.T, strict=True
     ):
-        clipped = graph.add("Clip", graph.add("Where", graph.add("IsNaN", column), mean, column), low, high)
+        clipped = graph.add("Clip", graph.add("Where", graph.add("Equal", column, column), column, mean), low, high)
         terms.append(graph.add("Mul", graph.add("Mul", graph.add("Sub", clipped, mean), factor), weights.copy()))
     return _as_float32(graph, functools.reduce(partial(graph.add, "Add"), terms))
 
@@ -134,10 +139,7 @@ def _add_lookup(graph: Graph, lookup: Lookup, codes: list[str]) -> str:
     key = codes[0]
     for code, radix in zip(codes[1:], lookup.radices[1:], strict=True):
         key = graph.add("Add", graph.add("Mul", key, radix), code)
-    count = len(lookup.keys)
-    place = graph.add(
-        "LabelEncoder", key, keys_tensor=lookup.keys, values_tensor=np.arange(count), default_tensor=np.array([count])
-    )
+    place = graph.places(key, lookup.keys, len(lookup.keys))
     return graph.cast(
         graph.add("Gather", np.ascontiguousarray(lookup.values.T), graph.add("Squeeze", place, [1])), np.float64
     )

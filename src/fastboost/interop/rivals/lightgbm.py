@@ -9,8 +9,8 @@ import numpy as np
 
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
-from fastboost.interop import foreign
-from fastboost.interop.foreign import ForeignTree, Unsupported
+from fastboost.interop.rivals import foreign
+from fastboost.interop.rivals.foreign import ForeignTree, Unsupported
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model import Model
 from fastboost.model.model_data import ModelData
@@ -20,10 +20,10 @@ ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as 0
 AS_ZERO, ZERO_TOO, NAN_ALONE = 0, 1, 2  # how a split treats missing values
 
 _OBJECTIVES = {
-    "identity": "regression regression_l1 huber fair quantile mape lambdarank rank_xendcg custom",
+    "identity": "regression regression_l2 regression_l1 huber fair quantile mape lambdarank rank_xendcg custom",
     "exp": "poisson gamma tweedie",
-    "sigmoid": "cross_entropy multiclassova",
-    "softplus": "cross_entropy_lambda",
+    "sigmoid": "cross_entropy xentropy multiclassova",
+    "softplus": "cross_entropy_lambda xentlambda",
     "logistic": "binary",
     "softmax": "multiclass",
 }
@@ -61,8 +61,10 @@ def from_lightgbm(model_or_path: Any) -> Model:
 
 
 def _read(text: str, source: Any) -> ModelData:
-    body, end, footer = text.partition("\nend of trees")
-    if not end or "\0" in text or "pandas_categorical:" not in footer and "end of parameters" not in footer:
+    is_old = "\nend of trees" not in text  # up to LightGBM 2.1, the importances follow the trees at once
+    body, end, footer = text.partition("\nfeature importances:" if is_old else "\nend of trees")
+    is_whole = "\nversion=v2\n" in body or "pandas_categorical:" in footer or "end of parameters" in footer
+    if not (end and is_whole) or "\0" in text:
         raise ValueError("it is cut short, or is not LightGBM's text")
     header, *blocks = (dict(line.partition("=")[::2] for line in part.split("\n")) for part in body.split("\nTree="))
     objective, *flags = header.get("objective", "custom").split()

@@ -6,15 +6,26 @@ import numpy as np
 
 from fastboost._core.extras import need
 
-OPSETS = {"": 21, "ai.onnx.ml": 5}
-_ML_OPERATORS = ("LabelEncoder", "TreeEnsemble")
+OPSETS = {5: 21, 3: 15}  # of the main domain, by that of `ai.onnx.ml`
+MAX_BYTES = 2**31 - 1  # of a protobuf message
+_ML_OPERATORS = ("LabelEncoder", "TreeEnsemble", "TreeEnsembleRegressor")
+_SINCE = {"RegexFullMatch": 20}  # the opset that an operator came with
+
+
+def check_size(n_bytes: int) -> None:
+    """Refuse a graph that protobuf cannot hold."""
+    if n_bytes > MAX_BYTES:
+        raise ValueError(
+            f"this model's ONNX graph would take over {n_bytes / 2**30:.1f} GB, and protobuf's limit is 2 GB: use "
+            'to_c or save, or fit a smaller model, as with effort="fast"'
+        )
 
 
 class Graph:
     """`graph.add("Sub", x, 1.0)` adds a node and returns its output's name. Arrays and numbers become constants."""
 
-    def __init__(self, reserved: list[str]) -> None:
-        self.onnx = need("onnx", "onnx")
+    def __init__(self, reserved: list[str], ml_opset: int) -> None:
+        self.onnx, self.ml_opset, self.opset = need("onnx", "onnx"), ml_opset, OPSETS[ml_opset]
         self.nodes: list[Any] = []
         self.inputs: list[Any] = []
         self.outputs: list[Any] = []
@@ -37,6 +48,7 @@ class Graph:
         outputs = [self._unreserved(f"{operator}_{len(self.nodes)}_{index}") for index in range(n_outputs)]
         for key, value in attributes.items():
             attributes[key] = self.onnx.numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
+        self.opset = max(self.opset, _SINCE.get(operator, 0))
         domain = "ai.onnx.ml" if operator in _ML_OPERATORS else ""
         self.nodes.append(self.onnx.helper.make_node(operator, names, outputs, domain=domain, **attributes))
         return outputs[0]
@@ -45,12 +57,27 @@ class Graph:
         """Return the value as another type."""
         return self.add("Cast", value, to=self._type(dtype))
 
+    def places(self, value: str, keys: np.ndarray, other: int) -> str:
+        """Return each value's place among the keys, or else `other`. Before opset 4, float keys are float32."""
+        if self.ml_opset == 5 and keys.dtype != object:
+            return self.add(
+                "LabelEncoder",
+                value,
+                keys_tensor=keys,
+                values_tensor=np.arange(len(keys)),
+                default_tensor=np.array([other]),
+            )
+        listed = {{"O": "keys_strings", "i": "keys_int64s", "f": "keys_floats"}[keys.dtype.kind]: keys.tolist()}
+        return self.add("LabelEncoder", value, values_int64s=list(range(len(keys))), default_int64=other, **listed)
+
     def model(self) -> Any:
         """Return the finished `ModelProto`."""
         helper = self.onnx.helper
-        opsets = [helper.make_opsetid(*pair) for pair in OPSETS.items()]
+        check_size(sum(part.ByteSize() + 8 for part in [*self.nodes, *self.inputs, *self.outputs]) + 100)
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("ai.onnx.ml", self.ml_opset)]
         graph = helper.make_graph(self.nodes, "fastboost", self.inputs, self.outputs)
-        return helper.make_model(graph, opset_imports=opsets, ir_version=10, producer_name="fastboost")
+        version = helper.find_min_ir_version_for(opsets)
+        return helper.make_model(graph, opset_imports=opsets, ir_version=version, producer_name="fastboost")
 
     def _type(self, dtype: Any) -> int:
         return int(self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))

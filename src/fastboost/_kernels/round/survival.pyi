@@ -1,0 +1,6 @@
+from numpy import ndarray
+
+def cox(
+    raw: ndarray, events: ndarray, weights: ndarray, counts: ndarray, starts: ndarray, wants_loss: bool
+) -> tuple[ndarray, float]: ...
+def concordant_pairs(ranks: ndarray, events: ndarray, weights: ndarray, starts: ndarray) -> tuple[float, float]: ...

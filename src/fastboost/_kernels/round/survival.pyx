@@ -1,0 +1,86 @@
+"""Cox's partial likelihood with Efron's ties, and the concordance index.
+
+All arrays are (rows,), in order of rising duration, and `starts` is where each run of equal durations begins, and then
+where the last ends. Sums run over all rows in that order on one thread, so they are the same on any cluster.
+"""
+from libc.stdint cimport int64_t
+
+from fastboost._kernels.runtime.maths cimport exp, log
+
+import numpy as np
+
+
+def cox(const double[::1] raw, const double[::1] events, const double[::1] weights, const double[::1] counts,
+        const int64_t[::1] starts, bint wants_loss):
+    """Return each row's expected number of events, and the negative log partial likelihood if it is wanted.
+
+    A row's gradient is that number less its event. Scores lie from -300 to 0, so no sum overflows or vanishes. A row
+    stands for `counts` tied rows, and the tied events share their mean weight.
+    """
+    result = np.empty(raw.shape[0])
+    cdef double[::1] risks = result
+    cdef double[:, ::1] steps = np.zeros((starts.shape[0], 2))  # of the hazard, for those who outlive a run and not
+    cdef double at_risk = 0, total = 0, hazard = 0, ending, weight, n_events, left, share
+    cdef Py_ssize_t run, row, tie
+    with nogil:
+        for row in range(raw.shape[0]):
+            risks[row] = exp(raw[row])
+        for run in range(starts.shape[0] - 2, -1, -1):
+            ending = weight = n_events = 0
+            for row in range(starts[run], starts[run + 1]):
+                at_risk += weights[row] * risks[row] * (1 - events[row])
+                ending += weights[row] * risks[row] * events[row]
+                weight += weights[row] * events[row]
+                n_events += counts[row] * events[row]
+                total -= weights[row] * events[row] * raw[row]
+            for tie in range(<Py_ssize_t>n_events):
+                share = 1 - tie / n_events
+                left = at_risk + share * ending
+                steps[run, 0] += weight / (n_events * left)
+                steps[run, 1] += weight / (n_events * left) * share
+                if wants_loss:
+                    total += weight / n_events * log(left)
+            at_risk += ending
+        for run in range(starts.shape[0] - 1):
+            for row in range(starts[run], starts[run + 1]):
+                risks[row] *= hazard + steps[run, <Py_ssize_t>events[row]]
+            hazard += steps[run, 0]
+    return result, total
+
+
+def concordant_pairs(const int64_t[::1] ranks, const double[::1] events, const double[::1] weights,
+                     const int64_t[::1] starts):
+    """Return the weight of the pairs in which the sooner event has the higher rank, ties by half, and of all pairs.
+
+    Ranks count from 0, and are under the number of rows. A Fenwick tree holds the rows that are known to last longer.
+    """
+    cdef double[::1] tree = np.zeros(ranks.shape[0] + 1)
+    cdef double right = 0, pairs = 0, later = 0
+    cdef Py_ssize_t run, row
+    with nogil:
+        for run in range(starts.shape[0] - 2, -1, -1):
+            for row in range(starts[run], starts[run + 1]):
+                later += insert(tree, ranks[row], weights[row] * (1 - events[row]))
+            for row in range(starts[run], starts[run + 1]):
+                if events[row]:
+                    right += weights[row] * (below(tree, ranks[row]) + below(tree, ranks[row] + 1)) / 2
+                    pairs += weights[row] * later
+            for row in range(starts[run], starts[run + 1]):
+                later += insert(tree, ranks[row], weights[row] * events[row])
+    return right, pairs
+
+
+cdef inline double insert(double[::1] tree, Py_ssize_t rank, double weight) noexcept nogil:
+    rank += 1
+    while weight and rank < tree.shape[0]:
+        tree[rank] += weight
+        rank += rank & -rank
+    return weight
+
+
+cdef inline double below(double[::1] tree, Py_ssize_t rank) noexcept nogil:
+    cdef double total = 0
+    while rank:
+        total += tree[rank]
+        rank -= rank & -rank
+    return total

@@ -1,0 +1,133 @@
+"""Which Parquet files are a table's parts, in what order, and what their folders' names add to them."""
+
+import datetime as dt
+import glob
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import unquote
+
+from fastboost._core.extras import need
+from fastboost._core.warn import warn
+
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+DELTA_CURE = "pass deltalake.DeltaTable(path).to_pyarrow_dataset() in place of the path"
+
+
+@dataclass(frozen=True)
+class Part:
+    """One Parquet file."""
+
+    filesystem: Any  # PyArrow's
+    path: PurePosixPath
+    root: PurePosixPath  # the folder that it was found under
+    constants: Mapping[str, Any]  # the columns that its folders give, as in year=2024/
+
+
+def find_parts(paths: Any) -> list[Part]:
+    """Return the parts at some paths or URIs. A list keeps its order, and a folder or a pattern is sorted."""
+    parts = [part for path in ([paths] if isinstance(paths, str | os.PathLike) else paths) for part in _parts_at(path)]
+    n_shared = len(os.path.commonprefix([part.root.parts for part in parts]))
+    keys = _read_keys([part.path.parent.parts[n_shared:] for part in parts])
+    return [replace(part, constants=own) for part, own in zip(parts, keys, strict=True)]
+
+
+def _parts_at(given: Any) -> list[Part]:
+    fs, text = need("pyarrow.fs", "parquet"), os.fspath(given)
+    is_local = "://" not in text
+    filesystem, path = (fs.LocalFileSystem(), _absolute(text)) if is_local else fs.FileSystem.from_uri(text)
+    kind, root = filesystem.get_file_info(path).type, PurePosixPath(path)
+    if kind == fs.FileType.File:
+        return [Part(filesystem, root, root.parent, {})]
+    matches = [path] if kind == fs.FileType.Directory else []
+    if is_local and not matches:
+        matches = list(map(_absolute, glob.glob(text, recursive=True)))
+        root = PurePosixPath(
+            os.path.commonpath([os.path.dirname(match) for match in matches] or ["."]).replace("\\", "/")
+        )
+    fixed = PurePosixPath(re.split(r"[*?[]", path)[0] + "_").parent if matches != [path] else root
+    found = sorted({file for match in matches for file in _list_files(filesystem, match)}, key=_natural)
+    found = [file for file in found if not _is_hidden(file.parts[len(fixed.parts) :]) and _is_part(filesystem, file)]
+    if is_local:  # a link may lead to a file a second time
+        found = sorted({os.path.realpath(file): file for file in sorted(found, key=_is_no_link)}.values(), key=_natural)
+    if not found:
+        raise FileNotFoundError(f"no Parquet file matches {text!r}")
+    _check_delta_log(filesystem, fixed, found)
+    return [Part(filesystem, file, root, {}) for file in found]
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(path).replace(os.sep, "/")
+
+
+def _is_no_link(file: PurePosixPath) -> bool:
+    return _absolute(os.path.realpath(file)) == str(file)
+
+
+def _list_files(filesystem: Any, path: str) -> list[PurePosixPath]:
+    # With a schema given, no file is opened.
+    arrow, dataset = need("pyarrow", "parquet"), need("pyarrow.dataset", "parquet")
+    listed = dataset.dataset(path, arrow.schema([]), "parquet", filesystem, ignore_prefixes=["."])
+    return list(map(PurePosixPath, listed.files))
+
+
+def _is_hidden(names: Sequence[str]) -> bool:
+    # As Spark has it: _temporary and _metadata are no data, but _year=2024 is.
+    return any(name.startswith("_") and "=" not in name for name in names)
+
+
+def _is_part(filesystem: Any, file: PurePosixPath) -> bool:
+    # By its start, so that a part that was cut short is an error later, and is not passed over.
+    if file.suffix == ".parquet":
+        return True
+    with filesystem.open_input_file(str(file)) as opened:
+        return opened.read(4) in (b"PAR1", b"PARE")
+
+
+def _natural(file: PurePosixPath) -> list[Any]:
+    # Runs of digits count as numbers, and ties go by spelling.
+    return [
+        ([int(run) if place % 2 else run for place, run in enumerate(re.split("([0-9]+)", name))], name)
+        for name in file.parts
+    ]
+
+
+def _check_delta_log(filesystem: Any, folder: PurePosixPath, files: Sequence[PurePosixPath]) -> None:
+    fs = need("pyarrow.fs", "parquet")
+    while "=" in folder.name:  # one of the table's partitions
+        folder = folder.parent
+    log = filesystem.get_file_info(fs.FileSelector(str(folder / "_delta_log"), allow_not_found=True))
+    present = set(files)
+    for commit in (entry for entry in log if entry.extension == "json"):
+        with filesystem.open_input_file(commit.path) as opened:
+            actions = [json.loads(line) for line in opened.read().splitlines() if line.strip()]
+        if any(folder / unquote(each["remove"]["path"]) in present for each in actions if each.get("remove")):
+            raise ValueError(f"{folder} is a Delta table, whose log has removed rows that its files hold: {DELTA_CURE}")
+    if any("checkpoint" in entry.base_name for entry in log):
+        warn(f"{folder} is a Delta table, and its files may hold rows that it removed long ago: {DELTA_CURE}")
+
+
+def _read_keys(folders: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
+    splits = [[name.split("=", 1) for name in names if "=" in name] for names in folders]
+    pairs = [{unquote(key): unquote(text) for key, text in each} for each in splits]
+    spellings: dict[str, set[str]] = {}
+    for key, text in (pair for each in pairs for pair in each.items()):
+        spellings.setdefault(key, set()).add(text)
+    values = {key: _read_values(texts - {HIVE_NULL}) for key, texts in spellings.items()}
+    return [{key: values[key].get(text) for key, text in each.items()} for each in pairs]
+
+
+def _read_values(texts: set[str]) -> dict[str, Any]:
+    # Integers or dates if all are, and no two spellings give the same; and else text.
+    for pattern, parse in ((r"-?[0-9]{1,18}", int), (r"[0-9]{4}-[0-9]{2}-[0-9]{2}", dt.date.fromisoformat)):
+        try:
+            values = {text: parse(text) for text in texts if re.fullmatch(pattern, text)}
+        except ValueError:
+            continue
+        if len(set(values.values())) == len(texts):
+            return values
+    return {text: text for text in texts}

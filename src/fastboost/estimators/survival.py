@@ -1,0 +1,108 @@
+"""The estimator of how long things last."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from fastboost._core.lazy import computed
+from fastboost._core.sums import WeightedRows
+from fastboost.data.read.batches import Batch
+from fastboost.data.row_values import RowValues
+from fastboost.data.target import Target
+from fastboost.data.vectors import as_numbers
+from fastboost.estimators.base import BaseFastBoost
+from fastboost.estimators.parameters import public_estimator
+from fastboost.losses.survival import Timeline
+
+
+@public_estimator
+class FastBoostSurvival(BaseFastBoost):
+    """Gradient-boosted trees for durations, of which some are censored. `predict` is a risk: higher means sooner.
+
+    `loss` is "cox", the default, or "aft".
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, months, has_left = [[1], [2], [3], [4]], [30, 24, 5, 2], [False, True, True, True]
+    >>> model = fb.FastBoostSurvival(n_estimators=20).fit(X, months, event=has_left)
+    >>> model.score(X, months, event=has_left), model.predict_survival(X, [6, 12, 18]).shape
+    (1.0, (4, 3))
+    """
+
+    _task = "survival"
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        event: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        offset: Any = None,
+        eval_set: Any = None,
+        init_model: Any = None,
+    ) -> Self:
+        """Learn from a table of durations.
+
+        Parameters
+        ----------
+        X : table or Dataset
+            A frame, an array, a sparse matrix, a dict of columns, a Dask collection, or a `Dataset`, which holds
+            its own `y`.
+        y : array
+            Each row's duration, from 0 up; or scikit-survival's structured array of events and durations.
+        sample_weight : array, optional
+            A weight from 0 up for each row.
+        event : array
+            True where the duration ended in the event, and false where the row was only watched for so long.
+        groups : array, optional
+            Each row's group, such as a hospital. Validation holds out whole groups.
+        time : array, optional
+            Each row's place in calendar time, which is not its duration. Validation holds out the latest rows.
+        offset : array or float, optional
+            A fixed part of each row's risk.
+        eval_set : list, optional
+            Tuples of (X, y, event) or of (X, structured y), dicts of these arguments, or Datasets.
+        init_model : Model or path, optional
+            A plain model to go on from. `n_estimators` counts its rounds too.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        return self._fit(Batch(X, y, sample_weight, offset, None, groups, time, event), eval_set, init_model)
+
+    def predict_survival(self, X: Any, times: Any, *, offset: Any = None) -> np.ndarray:
+        """Predict each row's probability of lasting beyond each of some times.
+
+        Parameters
+        ----------
+        X : table
+            A frame, an array, a sparse matrix, a dict or a list of dicts, with the columns of training.
+        times : array
+            Durations, in the units of `y`. A curve stays level after the last event that training saw.
+        offset : array or float, optional
+            Added to each risk.
+
+        Returns
+        -------
+        ndarray
+            (rows, times).
+        """
+        return self._model().predict_survival(X, times, offset=offset, n_jobs=self.n_jobs)
+
+    def score(self, X: Any, y: Any, event: Any = None, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Return the concordance index: the share of comparable pairs in which the sooner event has the higher risk."""
+        self._warn_of_absent_offset(offset)
+        risks, y, event, sample_weight = computed(self.predict(X, offset=offset), y, event, sample_weight)
+        values = RowValues.read(Batch(None, y, sample_weight, event=event), len(risks))
+        if values.event is None or len(values.y) > 1:
+            raise ValueError("score needs a y of one column of durations, and event; or a structured y with both")
+        target = Target(
+            np.vstack([as_numbers(values.y, "y"), values.event]), WeightedRows.of(len(risks), values.weights)
+        )
+        return Timeline.of(target).concordance(risks)

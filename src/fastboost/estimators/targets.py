@@ -1,0 +1,91 @@
+"""What each task makes of `y`: numbers, classes, labels, grades in queries, or durations with their events."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastboost.data.examples import Examples
+from fastboost.data.read.columns import read_array
+from fastboost.data.row_values import RowValues
+from fastboost.data.target import Queries, Target
+from fastboost.data.vectors import as_classes, as_numbers
+from fastboost.model.model_data import ModelData
+
+
+def find_classes(examples: Examples, earlier: ModelData | None) -> np.ndarray:
+    """Return a classifier's classes in order, or the numbers of its labels."""
+    if len(examples.values.y) > 1:
+        return np.arange(len(examples.values.y))
+    if earlier and earlier.classes is not None:
+        return earlier.classes
+    found = examples.layout.comm.gather(as_classes(examples.values.y[0])[0])
+    if len(found) > 1:
+        found = [as_classes(read_array(np.concatenate([each for each in found if len(each)])))[0]]
+    if len(found[0]) < 2:
+        raise ValueError(f"y has one class, {found[0].tolist()[0]!r}, and a classifier needs at least two")
+    return found[0]
+
+
+def read_target(task: str, examples: Examples, classes: np.ndarray | None, n_threads: int, title: str) -> Target:
+    """Return the target of a table's rows. The title is what messages call `y`."""
+    values, rows = examples.values, examples.rows(n_threads)
+    _check_arguments(task, values, title)
+    if classes is not None and len(values.y) == 1:
+        return Target(_class_codes(values, classes, title), rows, values.offset, n_classes=len(classes))
+    y = as_numbers(values.y, title)
+    if classes is not None and rows.count_where((y != 0) & (y != 1)):
+        raise ValueError(f"{title} should be a 1d array of classes, or for several labels a matrix of 0 and 1")
+    queries = Queries.of(values.qid.codes) if values.qid else None
+    queries = queries.without(values.weights == 0) if queries and values.weights is not None else queries
+    return Target(y if values.event is None else np.vstack([y, values.event]), rows, values.offset, queries)
+
+
+def _check_arguments(task: str, values: RowValues, title: str) -> None:
+    if task in ("ranking", "survival") and len(values.y) > 1:
+        raise ValueError(f"{title} should be a 1d array for {task}, but has {len(values.y)} columns")
+    if (task == "ranking") != (values.qid is not None):
+        raise ValueError("qid, each row's query, is needed by FastBoostRanker and taken by no other estimator")
+    if (task == "survival") != (values.event is not None):
+        raise ValueError(
+            f"event, whether each duration in {title} ended in the event, is needed by FastBoostSurvival and taken by "
+            "no other estimator"
+        )
+
+
+def _class_codes(values: RowValues, classes: np.ndarray, title: str) -> np.ndarray:
+    own, codes = as_classes(values.y[0])
+    places = {label: place for place, label in enumerate(classes.tolist())}
+    if unknown := [label for label in own.tolist() if label not in places]:
+        raise ValueError(f"{title} has the class {unknown[0]!r}, which is not among those of the model")
+    return np.array([places[label] for label in own.tolist()], np.float64)[codes][None]
+
+
+def weigh_classes(target: Target, classes: np.ndarray | None, class_weight: Any) -> np.ndarray | None:
+    """Return each class's weight, by the option `class_weight`."""
+    if class_weight is None:
+        return None
+    if classes is None or not target.n_classes:
+        raise ValueError("class_weight applies to FastBoostClassifier alone, with one class a row: use sample_weight")
+    if not isinstance(class_weight, Mapping):
+        _, weights = target.rows.group_totals(target.y[0], target.y[0].astype(np.int32), len(classes))
+        return np.divide(target.rows.total_weight / len(classes), weights, out=np.ones_like(weights), where=weights > 0)
+    labels = classes.tolist()
+    for label, weight in class_weight.items():
+        # A fold of a cross-validation may lack a class; then all of the others have their weights.
+        if label not in labels and not set(labels) <= set(class_weight):
+            raise ValueError(f"class_weight has {label!r}, which is not one of the classes {labels[:20]}")
+        if not isinstance(weight, int | float | np.number) or not 0 <= weight < 1e100:
+            raise ValueError(f"class_weight must be numbers from 0 up, but has {weight!r} for {label!r}")
+    return np.array([class_weight.get(label, 1) for label in labels], np.float64)
+
+
+def with_class_weights(target: Target, class_weights: np.ndarray | None) -> Target:
+    """Return the target with each row's weight times that of its class."""
+    if class_weights is None:
+        return target
+    weights = target.rows.weights
+    target = target.weighted(class_weights[target.y[0].astype(np.intp)] * (1.0 if weights is None else weights))
+    if not target.rows.total_weight:
+        raise ValueError("class_weight leaves every row with a weight of zero")
+    return target

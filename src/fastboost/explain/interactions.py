@@ -1,0 +1,79 @@
+"""SHAP interaction values: each pair of input columns' part in each prediction."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastboost._core.lazy import is_lazy, map_rows
+from fastboost.data.matrix import by_rows
+from fastboost.explain.credits import credit_players, paths_of, share_out
+from fastboost.explain.shap import shap_values
+from fastboost.model.model import as_model, model_data
+
+MAX_VALUES = 2**30  # 8 GB
+
+
+@dataclass(frozen=True, eq=False)
+class Interactions:
+    """What `shap_interaction_values` returns. Summed over one axis of columns, its values are the SHAP values."""
+
+    values: np.ndarray
+    """(rows, input columns, input columns), with a last axis of outputs for several."""
+    base_values: np.ndarray
+    """(rows,) or (rows, outputs): the raw score where no column is known."""
+    feature_names: list[str]
+    """The input columns."""
+
+
+def shap_interaction_values(model: Any, X: Any, n_jobs: int | None = None) -> Interactions:
+    """Compute exact path-dependent SHAP interaction values.
+
+    A pair's interaction is split equally between its two places, and the diagonal has what is left of each column's
+    SHAP value. A derived combination's value is spread over the pairs of its columns, by the product of their shares.
+    For a Dask array or frame, the arrays in the result are lazy.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        The model.
+    X : table
+        A frame, an array, a sparse matrix, a dict or a list of dicts, with the columns of training.
+    n_jobs : int, optional
+        Threads. The default is every core that may be used.
+
+    Returns
+    -------
+    Interactions
+        Its `values` are (rows, columns, columns), with a last axis of outputs for several.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> fb.shap_interaction_values(model, X).values.shape
+    (4, 2, 2)
+    """
+    model = as_model(model)
+    n_columns, n_outputs = model_data(model).schema.n_columns, len(model_data(model).forest.baseline)
+    shape = (n_columns, n_columns, *[n_outputs] * (n_outputs > 1))
+    if is_lazy(X):
+        like = np.empty((0, *shape))
+        values = map_rows(
+            lambda model, rows, _: shap_interaction_values(model, rows, n_jobs).values, model, X, None, like
+        )
+        return Interactions(values, shap_values(model, X).base_values, model.feature_names)
+    matrix, paths = by_rows(model._features(X)), paths_of(model)
+    n_rows, players = matrix.shape[0], np.arange(len(paths.players))
+    if (n_values := n_rows * n_columns**2 * n_outputs) > MAX_VALUES:
+        raise ValueError(f"these rows have {n_values:,} interactions, and the limit is {MAX_VALUES:,}: pass fewer rows")
+    values = np.zeros((n_rows, n_columns, n_columns, n_outputs))
+    for rows, credits in credit_players(model, matrix, n_jobs, by_pairs=True):
+        pairs = (credits + credits.swapaxes(2, 3)) / 2
+        pairs[..., players, players] = 2 * pairs[..., players, players] - pairs.sum(axis=3)
+        halfway = np.zeros((len(pairs), n_columns, len(players), n_outputs))
+        share_out(np.moveaxis(pairs, 1, 3), paths, halfway)
+        share_out(halfway.swapaxes(1, 2), paths, values[rows])
+    base_values = paths.expected[None].repeat(n_rows, axis=0)
+    return Interactions(values.reshape(n_rows, *shape), base_values.reshape(n_rows, *shape[2:]), model.feature_names)

@@ -1,0 +1,201 @@
+"""A model as one C file: its trees as tables, and a short loop that walks them."""
+
+import re
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from fastboost.interop.c.features import feature_statements, how_to_pass
+from fastboost.interop.c.source import Source, as_bytes, quoted
+from fastboost.model.forest import ALL_OUTPUTS, Forest
+from fastboost.model.model import model_data
+from fastboost.model.model_data import ModelData
+
+MAX_FEATURES = 100_000  # they are on the stack
+
+_FILE = Template("""\
+/* A model of $n_trees trees, written by fastboost. It is C99, and needs only the C library and libm.
+ * Do not compile it with -ffast-math, which ignores NaN.
+ *
+ * ${prefix}_predict_raw writes $n_outputs raw score(s) to `out`, and ${prefix}_predict writes
+ * $meaning.
+ * Both are safe to call from several threads. `numbers` and `strings` each have $n_columns items, indexed by column.
+ * NaN and NULL are missing, and strings are UTF-8. `strings` may be NULL if no column uses it.
+ *
+$columns
+ */
+#include <math.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { N_OUTPUTS = $n_outputs };
+
+void ${prefix}_predict_raw(const double *numbers, const char *const *strings, double *out);
+void ${prefix}_predict(const double *numbers, const char *const *strings, double *out);
+$definitions
+static int goes_left(int32_t test, const double *x) {
+    const double value = x[$features[test]];
+    const int32_t *codes = $categories + $first_categories[test];
+    int32_t count = $set_sizes[test];
+    if (value != value) return $missing_left[test];
+    if (count < 0) return value <= $thresholds[test];
+    for (; count > 1; count -= count / 2) codes += codes[count / 2] <= value ? count / 2 : 0;
+    return count && *codes == value;
+}
+
+void ${prefix}_predict_raw(const double *numbers, const char *const *strings, double *out) {
+$statements
+    (void)strings;
+    memcpy(out, $baseline, N_OUTPUTS * sizeof *out);
+    for (int32_t tree = 0; tree < $n_trees; tree++) {
+        /* A split leads to its left child, and a leaf, whose test is -1, to its first value. */
+        int32_t node = $roots[tree];
+        while ($tests[node] >= 0) node = $next[node] + !goes_left($tests[node], x);
+        if ($outputs[tree] >= 0) out[$outputs[tree]] += $values[$next[node]];
+        else for (int k = 0; k < N_OUTPUTS; k++) out[k] += $values[$next[node] + k];
+    }
+}
+
+void ${prefix}_predict(const double *numbers, const char *const *strings, double *out) {
+    ${prefix}_predict_raw(numbers, strings, out);
+$link}
+""")
+
+_EACH = "    for (int k = 0; k < N_OUTPUTS; k++) out[k] = {};\n".format
+_SIGMOID = _EACH("1 / (1 + exp(-out[k]))")
+_SOFTMAX = """\
+    double highest = out[0], total = 0;
+    for (int k = 1; k < N_OUTPUTS; k++) highest = fmax(highest, out[k]);
+    for (int k = 0; k < N_OUTPUTS; k++) total += out[k] = exp(out[k] - highest);
+""" + _EACH("out[k] / total")
+_SORT = """\
+    for (int k = 1; k < N_OUTPUTS; k++) {
+        const double value = out[k];
+        int place = k;
+        for (; place && out[place - 1] > value; place--) out[place] = out[place - 1];
+        out[place] = value;
+    }
+"""
+_LINKS = {  # the statements, and what they give
+    "identity": ("", "the same"),
+    "cox": ("", "the same: a risk, higher for a sooner event"),
+    "aft": ("", "the same: a risk, higher for a sooner event"),
+    "sorted": (_SORT, "them in rising order"),
+    "exp": (_EACH("exp(out[k])"), "their exponentials"),
+    "gaussian": ("    out[1] = exp(out[1]);\n", "the mean and the spread"),
+    "sigmoid": (_SIGMOID, "a probability for each"),
+    "labels": (_SIGMOID, "each label's probability"),
+    "logistic": (_SIGMOID, "the probability of the second class"),
+    "softmax": (_SOFTMAX, "each class's probability"),
+    "softplus": (_EACH("fmax(out[k], 0) + log1p(exp(-fabs(out[k])))"), "their softplus"),
+    "stacked": (
+        _EACH("k ? out[k - 1] + fmax(out[k], 0) + log1p(exp(-fabs(out[k]))) + 1e-6 : out[k]"),
+        "the expectiles",
+    ),
+    "square": (_EACH("out[k] * fabs(out[k])"), "their signed squares"),
+    "step": (_EACH("out[k] > 0"), "1 for a positive score, and else 0"),
+}
+
+
+def to_c(model: Any, *, prefix: str = "fastboost") -> str:
+    """Export a model as one C99 source file, which needs only the C library and libm.
+
+    It defines `void fastboost_predict_raw(const double *numbers, const char *const *strings, double *out)`, and
+    `fastboost_predict`, which applies the link. Its opening comment says how each column is passed.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        The model. One that reads the words of a text column is refused.
+    prefix : str, default="fastboost"
+        The start of the two functions' names.
+
+    Returns
+    -------
+    str
+        The file's text, in ASCII.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> "void price_predict(" in fb.to_c(model, prefix="price")
+    True
+    """
+    if not isinstance(prefix, str) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", prefix):
+        raise ValueError(f"prefix must be a C identifier, such as 'price'; got {prefix!r}")
+    data, source = model_data(model), Source()
+    link, meaning = _LINKS[data.link]
+    return _FILE.substitute(
+        prefix=prefix,
+        n_trees=len(data.forest),
+        n_outputs=len(data.forest.baseline),
+        n_columns=data.schema.n_columns,
+        meaning=meaning,
+        link=link,
+        columns="\n".join(f" * {line}".rstrip() for line in _legend(data)),
+        statements="\n".join(f"    {line}" for line in _statements(source, data)),
+        **_forest_tables(source, data.forest),
+        definitions=source.text(),
+    )
+
+
+def _legend(data: ModelData) -> list[str]:
+    schema = data.schema
+    shown = range(schema.n_columns) if schema.names else sorted(schema.special)
+    lines = [f"{index:4}  {quoted(as_bytes(schema.name(index)))} in {how_to_pass(schema[index])}" for index in shown]
+    lines += ["Any column that is not listed is in numbers."] * (len(lines) < schema.n_columns)
+    lines += ["", "The model was fitted with an offset: add it to the raw score."] * data.record.offset
+    if data.classes is not None:
+        lines += ["", "The classes:", *(f"{place:4}  {quoted(as_bytes(c))}" for place, c in enumerate(data.classes))]
+    return lines
+
+
+def _statements(source: Source, data: ModelData) -> list[str]:
+    statements = list(feature_statements(source, data))
+    if not statements:
+        return ["const double *x = numbers;"]
+    if data.n_features > MAX_FEATURES:
+        raise ValueError(f"to_c takes up to {MAX_FEATURES:,} columns if some are not plain numbers: drop some")
+    copy = f"for (size_t i = 0; i < {data.schema.n_columns}; i++) x[i] = numbers ? numbers[i] : NAN;"
+    return [f"double x[{data.n_features}];", copy, *statements]
+
+
+def _forest_tables(source: Source, forest: Forest) -> dict[str, str]:
+    # Splits that ask the same question share one test, which keeps the file quick to compile.
+    nodes, is_split = forest.nodes, forest.nodes["feature"] >= 0
+    splits = nodes[is_split]
+    first_categories = np.where(splits["set_size"] > 0, forest.category_starts[:-1][is_split], 0)
+    asked = [splits["feature"], splits["threshold"], splits["missing_left"], splits["set_size"], first_categories]
+    questions, test_of_split = np.unique(np.column_stack(asked), axis=0, return_inverse=True)
+
+    has_vector = (forest.outputs == ALL_OUTPUTS)[forest.tree_of_node] & ~is_split
+    has_value = ~has_vector & ~is_split
+    values = np.append(nodes["value"][has_value], forest.vectors)
+    if len(values) >= 2**31:
+        raise ValueError(f"to_c takes up to {2**31 - 1:,} leaf values: fit a smaller model")
+    tests, following = np.full(len(nodes), -1), forest.left_children.copy()
+    tests[is_split] = test_of_split.ravel()
+    following[has_value] = np.arange(np.count_nonzero(has_value))
+    following[has_vector] = np.count_nonzero(has_value) + len(forest.baseline) * np.arange(len(forest.vectors))
+    with np.errstate(over="ignore"):
+        is_narrow = np.array_equal(values.astype(np.float32), values)
+    tables = {
+        "features": (questions[:, 0], "i4"),
+        "thresholds": (questions[:, 1], "f8"),
+        "missing_left": (questions[:, 2], "u1"),
+        "set_sizes": (questions[:, 3], "i4"),
+        "first_categories": (questions[:, 4], "i4"),
+        "categories": (forest.categories, "i4"),
+        "baseline": (forest.baseline, "f8"),
+        "roots": (forest.starts[:-1], "i4"),
+        "outputs": (forest.outputs, "i4"),
+        "tests": (tests, "i4"),
+        "next": (following, "i4"),
+        "values": (values, "f4" if is_narrow else "f8"),
+    }
+    return {name: source.table(*table, name=f"forest_{name}") for name, table in tables.items()}

@@ -1,0 +1,113 @@
+"""A model's schema and derived features as C statements, which fill the array `x` from `numbers` and `strings`."""
+
+from collections.abc import Iterator
+
+from fastboost.data.schema.column import ColumnSpec
+from fastboost.data.schema.schema import Schema
+from fastboost.features.arithmetic import Arithmetic
+from fastboost.features.base import Derived
+from fastboost.features.calendar import CALENDAR_PARTS, Calendar
+from fastboost.features.digits import Digits
+from fastboost.features.directions import Directions
+from fastboost.features.statistics import Lookup
+from fastboost.interop.c import source as c
+from fastboost.interop.c.source import Source
+from fastboost.model.model_data import ModelData
+
+_OPERATORS = {"sum": "+", "difference": "-", "product": "*", "ratio": "/"}
+
+
+def how_to_pass(column: ColumnSpec) -> str:
+    """Return, in words, how the C functions take a column."""
+    if column.reading == "hashed":
+        return "strings: a category; or where that is NULL, numbers: a whole number"
+    if column.has_categories:
+        texts, values = _split_labels(column)
+        if texts and values:
+            return "strings: a category; or where that is NULL, numbers: one that is a number"
+        return "numbers: a category's own value, with 1 for true" if values else "strings: a category"
+    return {
+        "datetime": "numbers: seconds since 1970-01-01 00:00" + (" UTC" if column.zone else ", by its own clock"),
+        "duration": "numbers: seconds",
+        "code": "numbers: a category's code",
+    }.get(column.kind, "numbers" + ": so large that a double may round them" * bool(column.origin))
+
+
+def feature_statements(source: Source, data: ModelData) -> Iterator[str]:
+    """Yield the statements that follow the copy of `numbers` into `x`."""
+    schema, first = data.schema, data.schema.n_columns
+    if schema.missing_range:
+        low, high = map(c.number, schema.missing_range)
+        yield f"for (size_t i = 0; i < {first}; i++) if ({low} <= x[i] && x[i] <= {high}) x[i] = NAN;"
+        yield from (f"x[{index}] = numbers[{index}];" for index in schema.unmarked)
+    for index, column in sorted(schema.special.items()):
+        if expression := _encoded(source, index, column):
+            yield f"x[{index}] = {expression};"
+    for each in data.derived:
+        setup, parts = _derived(source, each, schema)
+        yield "{"
+        yield from (f"    {line}" for line in setup)
+        yield from (f"    x[{place}] = {part};" for place, part in enumerate(parts, first))
+        yield "}"
+        first += len(parts)
+
+
+def _split_labels(column: ColumnSpec) -> tuple[dict[bytes, int], dict[float, int]]:
+    # The codes of those that are passed as strings, and as numbers. A double cannot hold every integer.
+    is_huge = any(type(label) is int and abs(label) > 2**53 for label in column.categories)
+    texts, values = {}, {}
+    for code, label in enumerate(column.categories):
+        if not (isinstance(label, str) or is_huge):
+            values[float(label)] = code
+        elif b"\0" not in (text := c.as_bytes(label)):  # which no C string can hold
+            texts[text] = code
+    return dict(sorted(texts.items())), dict(sorted(values.items()))
+
+
+def _encoded(source: Source, index: int, column: ColumnSpec) -> str | None:
+    own, string = f"x[{index}]", f"strings && strings[{index}]"
+    if not column.has_categories:
+        return f"trunc({own})" if column.kind == "code" else f"{own} - {column.origin}.0" if column.origin else None
+    if column.reading == "hashed":
+        source.use_kernel("city_hash")
+        source.use(c.HASH_OF_CATEGORY)
+        own = f"hash_of({string} ? strings[{index}] : NULL, {own})"
+    (texts, values), expression = _split_labels(column), "NAN"
+    if values:
+        source.use(c.CATEGORY_OF_NUMBER)
+        tables = f"{source.table(list(values), 'f8')}, {source.table(list(values.values()), 'i4')}"
+        expression = f"number_code({own}, {tables}, {len(values)})"
+    if texts:
+        source.use(c.CATEGORY_OF_STRING)
+        tables = f"{source.strings(list(texts))}, {source.table(list(texts.values()), 'i4')}"
+        expression = f"{string} ? string_code(strings[{index}], {tables}, {len(texts)}) : {expression}"
+    return expression
+
+
+def _derived(source: Source, each: Derived, schema: Schema) -> tuple[list[str], list[str]]:
+    # Statements that come first, and an expression for each part.
+    first, table, parts = each.columns[0], source.table, range(len(each.parts))
+    if isinstance(each, Arithmetic):
+        pair = f"const double a = x[{first}] + 0.0, b = x[{each.columns[1]}] + 0.0;"
+        return [pair], [f"(float)(a {_OPERATORS[part]} b)" for part in each.parts]
+    if isinstance(each, Digits):
+        source.use(c.NUMBER_IN_STRING)
+        return [], [f"(float)parse_number(strings ? strings[{first}] : NULL)"]
+    if isinstance(each, Calendar):
+        source.use_kernel("calendar")
+        zone = f"{table(each.changes, 'f8')}, {len(each.changes)}, {table(each.offsets, 'f8')}"
+        setup = ["double parts[4];", f"calendar_parts(x[{first}], {zone}, parts);"]
+        return setup, [f"parts[{CALENDAR_PARTS.index(part)}]" for part in each.parts]
+    if isinstance(each, Lookup):
+        source.use_kernel("lookup")
+        digits = f"{table(each.columns, 'i8')}, {table(each.radices, 'i8')}, {len(each.columns)}"
+        place = f"const size_t place = lookup_place(x, {digits}, {table(each.keys, 'i8')}, {len(each.keys)});"
+        return [place], [f"{table(each.values[part], 'f4')}[place]" for part in parts]
+    if isinstance(each, Directions):
+        source.use_kernel("directions")
+        shared = f"x, {table(each.columns, 'i8')}, {len(each.columns)}, {table(each.scaling, 'f8')}"
+        return [], [f"along_direction({shared}, {table(each.weights[part], 'f8')})" for part in parts]
+    raise ValueError(
+        f"to_c cannot express the {each.kind} features of column {schema.name(first)!r}: fit without that column, or "
+        "list it in categorical_features"
+    )

@@ -1,0 +1,168 @@
+"""Reading CatBoost's models."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastboost.data.schema.column import ColumnSpec
+from fastboost.data.schema.schema import Schema
+from fastboost.interop.rivals import foreign
+from fastboost.interop.rivals.foreign import ForeignTree, Unsupported
+from fastboost.model.forest import Forest, Tree
+from fastboost.model.model import Model
+from fastboost.model.model_data import ModelData
+from fastboost.model.record import TrainingRecord
+
+_LINKS = {  # any other loss predicts its raw scores
+    "Logloss": "logistic",
+    "CrossEntropy": "logistic",
+    "Focal": "logistic",
+    "MultiClass": "softmax",
+    "MultiClassOneVsAll": "sigmoid",
+    "MultiLogloss": "labels",
+    "MultiCrossEntropy": "labels",
+    "Poisson": "exp",
+    "Tweedie": "exp",
+    "RMSEWithUncertainty": "gaussian",
+}
+_REFUSED = {
+    "ctrs": "category statistics (CTRs): train it with one_hot_max_size at least the number of categories",
+    "text_features": "text features",
+    "embedding_features": "embedding features",
+}
+
+
+def from_catboost(model_or_json_path: Any) -> Model:
+    """Import a model of numeric and one-hot features from CatBoost. A file needs no CatBoost installed.
+
+    CatBoost gives its JSON only as a file, so a model object passes through a temporary one.
+
+    Parameters
+    ----------
+    model_or_json_path : CatBoost model or path
+        A fitted model, or the file that its `save_model(path, format="json")` wrote.
+
+    Returns
+    -------
+    Model
+        A model that predicts what CatBoost does.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> import numpy, catboost
+    >>> X = numpy.arange(100.0).reshape(-1, 1)
+    >>> source = catboost.CatBoostRegressor(iterations=3, verbose=False, allow_writing_files=False).fit(X, X[:, 0])
+    >>> fb.from_catboost(source)
+    <fastboost.Model: 3 trees on 1 columns>
+    """
+    source = model_or_json_path
+    if not hasattr(source, "get_cat_feature_indices"):
+        content = foreign.read_file(source, "CatBoost")
+        return foreign.checked("CatBoost", lambda: _read(content))
+    if not source.is_fitted():
+        raise ValueError("this CatBoost model is not fitted: fit it first")
+    if source.get_text_feature_indices() or source.get_embedding_feature_indices():
+        raise Unsupported("a CatBoost model with text features or embedding features cannot be imported")
+    with tempfile.TemporaryDirectory() as folder:
+        source.save_model(str(path := Path(folder) / "model.json"), format="json")
+        return from_catboost(path)
+
+
+def _read(content: bytes) -> ModelData:
+    if content.startswith(b"CBM1"):
+        raise Unsupported('this is CatBoost\'s binary format: pass the loaded model, or save it with format="json"')
+    document = json.loads(content)
+    features, info = document["features_info"], document.get("model_info", {})
+    if refused := [words for name, words in _REFUSED.items() if features.get(name)]:
+        raise Unsupported(f"a CatBoost model cannot be imported if it has {refused[0]}")
+    loss = info.get("params", {}).get("loss_function", {}).get("type", "")
+    scale, bias = document.get("scale_and_bias", (1, 0))
+    reader = _TreeReader(features, float(scale))
+    trees = [reader.read_oblivious(tree) for tree in document.get("oblivious_trees", [])]
+    trees += [reader.read_nested(tree) for tree in document.get("trees", [])]
+    n_outputs = foreign.count_outputs(np.size(bias), *(tree.vectors.shape[1] for tree in trees))
+    link, forest = _LINKS.get(loss, "identity"), Forest.of(np.zeros(n_outputs) + bias, trees)
+    has_classes = link in ("logistic", "softmax", "sigmoid", "labels")
+    classes = _read_classes(info.get("class_params", {}), link, max(n_outputs, 2)) if has_classes else None
+    return ModelData(reader.schema, forest, link, classes, TrainingRecord(loss, source="CatBoost"))
+
+
+def _read_classes(stored: Any, link: str, count: int) -> np.ndarray:
+    names = stored.get("class_names") if link != "labels" else None
+    if not names:
+        return (
+            np.array(stored["class_to_label"], int)
+            if len(stored.get("class_to_label", ())) == count
+            else np.arange(count)
+        )
+    classes = np.array(names)[[int(label) for label in stored.get("class_to_label") or range(count)]]
+    return classes.astype(object) if classes.dtype.kind == "U" else classes
+
+
+class _TreeReader:
+    # A row goes right if its number is above the border, or its category is the one that is named.
+
+    def __init__(self, features: Any, scale: float) -> None:
+        self.numeric = {each["feature_index"]: each for each in features.get("float_features", [])}
+        self.categorical = {each["feature_index"]: each for each in features.get("categorical_features", [])}
+        self.scale, self.schema = scale, self._read_schema()
+
+    def read_oblivious(self, tree: Any) -> Tree:
+        # Its last split decides a leaf's highest bit, and so is the root's.
+        levels, covers = (tree["splits"] or [])[::-1], np.array(tree["leaf_weights"], float)
+        if len(covers) != 2 ** len(levels):
+            raise ValueError("a tree's counts of leaves differ")
+        splits = [split for depth, split in enumerate(levels) for _ in range(2**depth)] + [None] * len(covers)
+        return self._convert(splits, np.array(tree["leaf_values"], float).reshape(len(covers), -1), covers)
+
+    def read_nested(self, root: Any) -> Tree:
+        nodes = [root]
+        for node in nodes:
+            nodes += [node["left"], node["right"]] if "split" in node else []
+        leaves = [node for node in nodes if "split" not in node]
+        values = np.array([leaf["value"] for leaf in leaves], float).reshape(len(leaves), -1)
+        covers = np.array([leaf["weight"] for leaf in leaves], float)
+        return self._convert([node.get("split") for node in nodes], values, covers)
+
+    def _read_schema(self) -> Schema:
+        described = sorted(
+            [*self.numeric.values(), *self.categorical.values()], key=lambda each: each["flat_feature_index"]
+        )
+        if [each["flat_feature_index"] for each in described] != list(range(len(described))):
+            raise ValueError("its columns are not numbered in order")
+        special = {
+            each["flat_feature_index"]: ColumnSpec("category", tuple(sorted(each.get("values", ()))), reading="hashed")
+            for each in self.categorical.values()
+        }
+        names = [each.get("feature_id", "") for each in described]
+        return foreign.make_schema(len(described), names if all(names) else [], special)
+
+    def _convert(self, splits: list[Any], leaf_values: np.ndarray, leaf_covers: np.ndarray) -> Tree:
+        # The nodes come level by level, with None for a leaf.
+        is_split = np.array([split is not None for split in splits])
+        left = np.where(is_split, 2 * np.cumsum(is_split) - 1, -1)
+        right, (feature, borders, missing_left, cover, gain) = left + is_split, np.zeros((5, len(splits)))
+        values, listed = np.zeros((len(splits), leaf_values.shape[1])), {}
+        values[~is_split], cover[~is_split] = self.scale * leaf_values, leaf_covers
+        for node in np.flatnonzero(is_split)[::-1].tolist():
+            split, low, high = splits[node], left[node], right[node]
+            cover[node], step = cover[low] + cover[high], values[high] - values[low]
+            share = cover[high] / (cover[node] or 1)
+            # CatBoost keeps no gains, so a split's is how far it moves the predictions.
+            values[node], gain[node] = values[low] + share * step, cover[low] * share * (step * step).sum()
+            if split["split_type"] == "FloatFeature":
+                column = self.numeric[split["float_feature_index"]]
+                borders[node], missing_left[node] = split["border"], column.get("nan_value_treatment") != "AsTrue"
+            elif split["split_type"] == "OneHotFeature":
+                column, left[node], right[node] = self.categorical[split["cat_feature_index"]], high, low
+                listed[node] = [self.schema[column["flat_feature_index"]].codes[split["value"]]]
+            else:
+                raise Unsupported(f"CatBoost's splits of type {split['split_type']!r} cannot be imported")
+            feature[node] = column["flat_feature_index"]
+        thresholds = foreign.last_below(np.nextafter(borders.astype(np.float32), np.float32(np.inf)))
+        tree = ForeignTree(left, right, feature.astype(np.int64), thresholds, missing_left, cover, gain, listed)
+        return tree.convert_vectors(values, self.schema)

@@ -1,0 +1,76 @@
+"""The loss that learns a spread beside the mean."""
+
+import math
+
+import numpy as np
+
+from fastboost._core.sums import TINY
+from fastboost._kernels import gradients as kernels
+from fastboost.data.target import Target
+from fastboost.losses.compiled import CompiledLoss
+from fastboost.losses.objective import Objective
+
+SPREAD_RATE = 0.2  # of 0.5 for the natural gradient: the spread learns from training errors, and so overfits sooner
+HALF_LOG_TWO_PI = 0.9189385332046727
+
+
+class Gaussian(CompiledLoss):
+    """The negative log likelihood of a normal distribution. The two scores are its mean and the log of its spread.
+
+    The trees follow the natural gradient, by which the mean is learned just as under squared error.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> model = fb.FastBoostRegressor(n_estimators=5, loss=fb.losses.Gaussian()).fit([[1], [2]], [1, 2])
+    >>> mean, spread = model.predict([[1]], return_std=True)
+    """
+
+    name = "gaussian"
+    metric = "gaussian"
+    constant_hessian = True
+
+    def bind(self, target: Target) -> Objective:
+        """Refuse several targets."""
+        if len(target.y) > 1:
+            raise ValueError('loss="gaussian" needs a y of one column: fit a model for each column')
+        return self
+
+    def n_outputs(self, target: Target) -> int:
+        """Return two."""
+        return 2
+
+    def link(self, target: Target) -> str:
+        """Return the link, which predicts the mean."""
+        return "gaussian"
+
+    def baseline(self, target: Target) -> np.ndarray:
+        """Return the mean and the log spread of all rows."""
+        raw = target.start_scores(np.zeros(2))
+        mean = target.rows.mean(target.y[0] - raw[0])
+        return np.array([mean, 0]) + self.calibration(target, raw + [[mean], [0]])
+
+    def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
+        """Return the one formula of both outputs."""
+        return [(kernels.Formula.GAUSSIAN, SPREAD_RATE, target.y[0], 2)]
+
+    def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
+        """Return the weighted mean loss of each of several raw scores."""
+        return target.rows.means(np.array([raw[1] + _squared_z(target, raw) / 2 for raw in stack])) + HALF_LOG_TWO_PI
+
+    def calibration(self, target: Target, raw: np.ndarray) -> np.ndarray:
+        """Return the shift of the log spread that gives the errors a variance of one spread."""
+        return np.array([0, kernels.logs(np.array([max(target.rows.mean(_squared_z(target, raw)), TINY)]))[0] / 2])
+
+    def steady_mean(self, target: Target, raw: np.ndarray) -> float:
+        """Return what the automatic mode stops on: the typical spread once it is calibrated, times the RMSE.
+
+        The first alone would stand for the loss, and stop while the mean still has much to learn.
+        """
+        spread = kernels.exps(np.array([target.rows.mean(raw[1]) + self.calibration(target, raw)[1]]))[0]
+        return math.sqrt(spread * math.sqrt(target.rows.mean((target.y[0] - raw[0]) ** 2)))
+
+
+def _squared_z(target: Target, raw: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return ((target.y[0] - raw[0]) * kernels.exps(-raw[1])).clip(-1e120, 1e120) ** 2

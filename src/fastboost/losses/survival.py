@@ -1,0 +1,178 @@
+"""Losses on durations, some of which were cut short. `y` is each row's duration and event, and a score is a risk."""
+
+import math
+from typing import ClassVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from fastboost._core.rules import NONE, POSITIVE
+from fastboost._kernels import gradients as kernels
+from fastboost._kernels.round import survival
+from fastboost.data.target import Target
+from fastboost.losses.base import Loss
+from fastboost.losses.compiled import CompiledLoss
+from fastboost.losses.objective import Objective
+
+MAX_CURVE_STEPS = 10_000
+LOGISTIC_SPREAD = math.pi / math.sqrt(3)
+
+
+class Timeline:
+    """The rows of all workers in order of duration. Every worker holds it whole, since any row is at risk with any."""
+
+    _known: ClassVar["WeakKeyDictionary[Target, Timeline]"] = WeakKeyDictionary()
+
+    def __init__(self, target: Target, durations: np.ndarray) -> None:
+        rows, self.layout = target.rows, target.rows.layout
+        durations = self.layout.join(durations)
+        self.order = np.argsort(durations, kind="stable")
+        self.own = np.argsort(self.order)[self.layout.numbers]  # the places of this worker's rows
+        self.durations, self.events = durations[self.order], self.arrange(target.y[1])
+        self.weights = np.ones(len(durations)) if rows.weights is None else self.arrange(rows.weights)
+        self.counts = self.weights if rows.repeats else (self.weights > 0) * 1.0
+        self.starts = np.flatnonzero(np.diff(self.durations, prepend=-np.inf, append=np.inf))
+
+    @classmethod
+    def of(cls, target: Target) -> "Timeline":
+        """Return the target's `Timeline`, which is sorted once."""
+        if target not in cls._known:
+            cls._known[target] = cls(target, target.y[0])
+        return cls._known[target]
+
+    def arrange(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each row here, return those of all rows in this order."""
+        return self.layout.join(values).take(self.order)
+
+    def partial_likelihood(self, risks: np.ndarray, *, wants_loss: bool) -> tuple[np.ndarray, float]:
+        """Return the expected number of events of each row here, and the loss of all rows."""
+        scores = self._centred(risks)[0]
+        expected, loss = survival.cox(scores, self.events, self.weights, self.counts, self.starts, wants_loss)
+        return expected.take(self.own), loss
+
+    def concordance(self, risks: np.ndarray) -> float:
+        """Return Harrell's index: the share of comparable pairs in which the sooner event has the higher risk."""
+        ranks = np.unique(self.arrange(risks), return_inverse=True)[1].astype(np.int64)
+        right, pairs = survival.concordant_pairs(ranks, self.events, self.weights, self.starts)
+        if not pairs:
+            raise ValueError("concordance needs an event that another row outlasts, and these rows have none")
+        return right / pairs
+
+    def hazard_curve(self, risks: np.ndarray) -> np.ndarray:
+        """Return (2, steps): the events' durations, and Breslow's log cumulative hazard there at a risk of 0."""
+        (scores, highest), firsts = self._centred(risks), self.starts[:-1]
+        at_risk = np.cumsum((self.weights * kernels.exps(scores))[::-1])[::-1][firsts]
+        ended = np.bincount(np.arange(len(firsts)).repeat(np.diff(self.starts)), self.weights * self.events)
+        steps = np.flatnonzero(ended)
+        curve = np.array(
+            [self.durations[firsts[steps]], kernels.logs(np.cumsum(ended[steps] / at_risk[steps])) - highest]
+        )
+        return curve[:, np.linspace(0, len(steps) - 1, min(len(steps), MAX_CURVE_STEPS)).round().astype(int)]
+
+    def _centred(self, risks: np.ndarray) -> tuple[np.ndarray, float]:
+        scores = self.arrange(risks)
+        return np.maximum(scores - (highest := scores.max()), -300), highest
+
+
+class _Survival(Loss):
+    task = "survival"
+    max_step = 2.0
+
+    def bind(self, target: Target) -> Objective:
+        if n_negative := target.rows.count_where(target.y[0] < 0):
+            raise ValueError(f"y has {n_negative:,} negative durations: count each from its row's start")
+        if not target.rows.total(target.y[1]):
+            raise ValueError("event is false in every row, so there is nothing to learn from: true means it happened")
+        return self
+
+    def n_outputs(self, target: Target) -> int:
+        return 1
+
+    def link(self, target: Target) -> str:
+        return self.name
+
+
+class Cox(_Survival):
+    """Cox's partial likelihood, with Efron's rule for tied durations. A score is the log of a hazard ratio.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> model = fb.FastBoostSurvival(n_estimators=5, loss=fb.losses.Cox())
+    >>> model.fit([[1], [2]], [1, 2], event=[True, False]).predict([[1]]).shape
+    (1,)
+    """
+
+    name = "cox"
+    metric = "cox"
+
+    def baseline(self, target: Target) -> np.ndarray:
+        """Return zero, since only differences between scores count."""
+        return np.zeros(1)
+
+    def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
+        """Write the gradients. A row's expected events bound its Hessian from above, and stand for it."""
+        expected, _ = Timeline.of(target).partial_likelihood(raw[0], wants_loss=False)
+        np.subtract(expected, target.y[1], out=gradients[0])
+        if hessians is not None:
+            hessians[0] = expected
+
+    def mean(self, target: Target, raw: np.ndarray) -> float:
+        """Return the negative log partial likelihood, over the rows' weight."""
+        return Timeline.of(target).partial_likelihood(raw[0], wants_loss=True)[1] / target.rows.total_weight
+
+    def hazard_curve(self, target: Target, raw: np.ndarray) -> np.ndarray:
+        """Return the baseline hazard, by duration."""
+        return Timeline.of(target).hazard_curve(raw[0])
+
+
+class AcceleratedFailureTime(_Survival, CompiledLoss):
+    """The log of a duration is logistic, around minus the score. So `exp(-score)` is the median duration.
+
+    Parameters
+    ----------
+    scale : float, optional
+        That of the logistic distribution. The default matches the spread of the events' log durations.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> model = fb.FastBoostSurvival(n_estimators=5, loss=fb.losses.AcceleratedFailureTime(scale=0.5))
+    >>> model.fit([[1], [2]], [1, 2], event=[True, False]).predict([[1]]).shape
+    (1,)
+    """
+
+    name = "aft"
+    metric = "aft"
+    _shortest = 1e-300  # what a duration of 0, which has no logarithm, counts as
+
+    def __init__(self, scale: float | None = None) -> None:
+        (POSITIVE | NONE).check("scale", scale)
+        self.scale = scale
+
+    def bind(self, target: Target) -> Objective:
+        """Take the scale from the target unless it is set, and count a duration of 0 as half of the shortest."""
+        super().bind(target)
+        durations, rows, bound = target.y[0], target.rows, AcceleratedFailureTime(self.scale)
+        weights = np.ones(rows.count) if rows.weights is None else rows.weights
+        shortest = -rows.comm.max(-durations[(durations > 0) & (weights > 0)].min(initial=np.inf))
+        bound._shortest = shortest / 2 if shortest < np.inf else 1.0
+        events, logs = rows.weighted(weights * target.y[1]), bound._logs(target)
+        bound.scale = self.scale or max(math.sqrt(events.mean((logs - events.mean(logs)) ** 2)) / LOGISTIC_SPREAD, 0.05)
+        return bound
+
+    def first_guess(self, target: Target) -> np.ndarray:
+        """Return the risk of the mean log duration."""
+        return np.array([-target.rows.mean(self._logs(target))])
+
+    def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
+        """Return the one formula, which knows a censored duration by its sign."""
+        signed = np.maximum(target.y[0], self._shortest) * (2 * target.y[1] - 1)
+        return [(kernels.Formula.LOG_LOGISTIC, self.scale or 1.0, signed, 1)]
+
+    def hazard_curve(self, target: Target, raw: np.ndarray) -> np.ndarray:
+        """Return the hazard by log duration plus score. It is read from the rows, and presumes no distribution."""
+        return Timeline(target, self._logs(target) + raw[0]).hazard_curve(np.zeros(target.rows.count))
+
+    def _logs(self, target: Target) -> np.ndarray:
+        return kernels.logs(np.maximum(target.y[0], self._shortest))

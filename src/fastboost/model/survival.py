@@ -1,0 +1,30 @@
+"""Survival curves, from risks and one curve of (2, steps): rising positions, and the log cumulative hazard there.
+
+Under the link "cox" a position is a duration, and a risk adds to the log hazard. Under "aft" it is a log duration plus
+the risk.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastboost.model.model_data import ModelData
+
+
+def read_curve_times(data: ModelData, times: Any) -> np.ndarray:
+    """Check the argument `times`, and that the model has a curve."""
+    if not data.hazard_curve.size:
+        raise ValueError("predict_survival needs a FastBoostSurvival whose fit has ended, and this model is not one")
+    times = np.atleast_1d(times)
+    if times.ndim != 1 or times.dtype.kind not in "iuf" or not np.all(times >= 0):
+        raise ValueError("times must be a list of durations from 0 up, as numbers in the units of y")
+    return times.astype(np.float64)
+
+
+def survival_curves(data: ModelData, risks: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Return (rows, times): the probability of lasting beyond each time."""
+    positions, log_hazards = data.hazard_curve[0], np.append(-np.inf, data.hazard_curve[1])
+    with np.errstate(divide="ignore", over="ignore"):
+        if data.link == "cox":
+            return np.exp(-np.exp(log_hazards[positions.searchsorted(times, "right")] + risks[:, None]))
+        return np.exp(-np.exp(log_hazards[positions.searchsorted(np.log(times) + risks[:, None], "right")]))

@@ -1,0 +1,225 @@
+"""Pictures of how the predictions depend on one column or two. For several outputs, `output` chooses one."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastboost._core.links import LINKS
+from fastboost._core.rules import is_sequence
+from fastboost.data.encoded import EncodedRows
+from fastboost.data.matrix import by_rows, in_memory, to_dense
+from fastboost.data.read.columns import as_labels
+from fastboost.data.read.tables import open_table
+from fastboost.data.schema.selection import find_columns
+from fastboost.data.target import start_scores
+from fastboost.explain.credits import credit_players, paths_of, share_out
+from fastboost.features.base import with_derived
+from fastboost.model.model import Model, as_model, model_data
+from fastboost.plot._axis import ColumnAxis
+from fastboost.plot._canvas import COOL, GREY, axes_for, of_class, one_output, spread_rows
+
+GRID_POINTS = 100
+PAIR_GRID_POINTS = 25
+PAIR_ROWS = 300  # averaged over, for each cell of a grid of two columns
+INTERACTION_ROWS = 200  # by which the strongest interaction is found
+MAX_COLOURS = 8
+
+
+def partial_dependence(
+    model: Any, X: Any, column: Any, *, output: int | None = None, raw: bool = False, ax: Any = None
+) -> Any:
+    """Draw the mean prediction as one column, or a pair, takes each value in turn.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        The model.
+    X : table
+        The rows to average over, of which up to 2,000 are used, or 300 for a pair.
+    column : str, int, or a list of two
+        Its name or position. Two give a heat map.
+    output : int, optional
+        Which output or class to show, for a model with several.
+    raw : bool, default=False
+        Draw the raw score, and not the predicted value or probability.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> ax = fb.plot.partial_dependence(model, X, "size")
+    >>> ax = fb.plot.partial_dependence(model, X, ["size", "city"])
+    """
+    model = as_model(model)
+    indices = _find(model, list(column) if is_sequence(column) else [column])
+    if len(set(indices)) != len(indices) or len(indices) not in (1, 2):
+        raise ValueError(f"column must be one column, or a list of two different ones; got {column!r}")
+    schema, rows = model_data(model).schema, _encoded(model, X)
+    axes = [ColumnAxis(schema, index, rows.matrix) for index in indices]
+    grids = [axis.grid(GRID_POINTS if len(axes) == 1 else PAIR_GRID_POINTS) for axis in axes]
+    rows = rows.take(spread_rows(rows.matrix.shape[0], *[PAIR_ROWS] * (len(axes) - 1)))
+    means = one_output(_mean_predictions(model, rows, indices, grids, raw), 1, output)
+    what = "raw score" if raw else "prediction" if model.classes is None else "probability"
+    title = f"mean {what}{of_class(model.classes, output, model_data(model).link)}"
+    if len(axes) == 2:
+        return _heat_map(axes, grids, means.reshape(len(grids[0]), -1), title, ax)
+    (axis,), (grid,) = axes, grids
+    if axis.is_discrete:
+        ax, order = axes_for(ax, 7, 1.3 + 0.28 * len(grid)), np.argsort(grid if axis.is_ordered else -means)
+        ax.plot(means[order], range(len(grid)), "o", color=COOL)
+        axis.name_ticks(ax.yaxis, grid[order])
+        ax.grid(axis="y", alpha=0.3)
+        ax.set(xlabel=title, ylabel="", title=axis.name, ylim=(len(grid) - 0.4, -0.6))
+        return ax
+    ax = axes_for(ax)
+    ax.plot(axis.shown(grid), means, ".-", color=COOL)
+    axis.name_ticks(ax.xaxis)
+    ax.set_ylabel(title)
+    return ax
+
+
+def shap_dependence(
+    model: Any, X: Any, column: str | int, *, by: str | int | None = None, output: int | None = None, ax: Any = None
+) -> Any:
+    """Draw each row's SHAP value in one column against its value, coloured by the column that it interacts with most.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        The model.
+    X : table
+        The rows to explain, of which up to 2,000 are used.
+    column : str or int
+        Its name or position.
+    by : str or int, optional
+        The column to colour by. The default has the largest mean interaction with this one.
+    output : int, optional
+        Which output or class to show, for a model with several.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> ax = fb.plot.shap_dependence(model, X, "size")
+    """
+    model = as_model(model)
+    data, (index,), rows, paths = model_data(model), _find(model, [column]), _encoded(model, X), paths_of(model)
+    matrix = by_rows(with_derived(rows.take(spread_rows(rows.matrix.shape[0])), data.derived))
+    values = np.zeros((matrix.shape[0], data.schema.n_columns, len(paths.expected)))
+    for chunk, credits in credit_players(model, matrix, None):
+        share_out(credits.swapaxes(1, 2), paths, values[chunk])
+    effects, axis = one_output(values[:, index], 1, output), ColumnAxis(data.schema, index, matrix)
+    other = _strongest_partner(model, matrix, index, output or 0) if by is None else _find(model, [by])[0]
+
+    # Categories go down the side, where long names have room.
+    grid = axis.grid(1) if axis.is_discrete else None
+    is_drawn = np.isfinite(axis.values) if grid is None else np.isin(axis.values, grid)
+    if grid is None:
+        ax, points = axes_for(ax, 8, 4.5), (axis.shown(axis.values[is_drawn]), effects[is_drawn])
+    else:
+        places = grid.searchsorted(axis.values[is_drawn]) + np.random.default_rng(0).uniform(-0.3, 0.3, is_drawn.sum())
+        ax, points = axes_for(ax, 9, 2 + 0.28 * len(grid)), (effects[is_drawn], places)
+    axis.name_ticks(ax.xaxis if grid is None else ax.yaxis, grid)
+    (ax.yaxis if grid is None else ax.xaxis).set_label_text(f"SHAP value{of_class(model.classes, output, data.link)}")
+    (ax.axhline if grid is None else ax.axvline)(0, color=GREY, linewidth=0.8, zorder=0)
+    _scatter(ax, points, None if other is None else ColumnAxis(data.schema, other, matrix[np.flatnonzero(is_drawn)]))
+    return ax
+
+
+def _find(model: Model, columns: Sequence[Any]) -> list[int]:
+    names = model.feature_names
+    return [index for column in columns for index in find_columns([column], len(names), names, "column")]
+
+
+def _encoded(model: Model, X: Any) -> EncodedRows:
+    encoded = model_data(model).schema.encode(open_table(X))
+    return replace(encoded, matrix=by_rows(in_memory(encoded.matrix)))
+
+
+def _mean_predictions(
+    model: Model, rows: EncodedRows, indices: list[int], grids: list[np.ndarray], raw: bool
+) -> np.ndarray:
+    # (points of the grid, outputs)
+    data, strings, means = model_data(model), dict(rows.strings), []
+    link = LINKS["identity" if raw else "sigmoid" if data.link == "logistic" else data.link]
+    matrix = to_dense(in_memory(rows.matrix), data.schema.absent).astype(np.float64)
+    for point in itertools.product(*grids):
+        matrix[:, indices] = point
+        strings |= {
+            index: as_labels(data.schema[index].decode(matrix[:, index])) for index in indices if index in strings
+        }
+        scores = start_scores(data.forest.baseline, len(matrix), None)
+        model._predictor.add_scores(with_derived(EncodedRows(matrix, strings), data.derived), scores, 1)
+        means.append(link(scores).mean(axis=0))
+    return np.array(means)
+
+
+def _heat_map(axes: list[ColumnAxis], grids: list[np.ndarray], means: np.ndarray, title: str, ax: Any) -> Any:
+    if axes[0].is_discrete and not axes[1].is_discrete:  # names read best down the side
+        axes, grids, means = axes[::-1], grids[::-1], means.T
+    ax = axes_for(ax, 9, 4.5 + 0.1 * len(grids[1]) * axes[1].is_discrete + 2 * axes[0].is_discrete)
+    places = [
+        np.arange(len(grid)) if axis.is_discrete else axis.shown(grid) for axis, grid in zip(axes, grids, strict=True)
+    ]
+    ax.figure.colorbar(ax.pcolormesh(*places, means.T, shading="nearest"), ax=ax, label=title)
+    for axis, side, grid in zip(axes, (ax.xaxis, ax.yaxis), grids, strict=True):
+        axis.name_ticks(side, grid if axis.is_discrete else None)
+    return ax
+
+
+def _strongest_partner(model: Model, matrix: Any, index: int, output: int) -> int | None:
+    # By players, so that a table of many columns needs no room for all their pairs.
+    paths, strengths = paths_of(model), np.zeros(model_data(model).schema.n_columns)
+    own = np.array([dict(zip(*player, strict=True)).get(index, 0) for player in paths.players])
+    for _, credits in credit_players(
+        model, matrix[spread_rows(matrix.shape[0], INTERACTION_ROWS)], None, by_pairs=True
+    ):
+        pairs, by_column = credits[:, output], np.zeros((len(credits), len(strengths)))
+        share_out(own @ pairs + pairs @ own, paths, by_column)
+        strengths += np.abs(by_column).sum(axis=0)
+    strengths[index] = 0
+    return int(strengths.argmax()) if strengths.any() else None
+
+
+def _scatter(ax: Any, points: tuple[np.ndarray, np.ndarray], colours: ColumnAxis | None) -> None:
+    def draw(chosen: Any, **style: Any) -> Any:
+        return ax.scatter(points[0][chosen], points[1][chosen], 9, linewidths=0, **style)
+
+    if colours is None or not np.isfinite(colours.values).any():
+        draw(slice(None), color=COOL)
+    elif colours.is_discrete:
+        codes = colours.commonest(MAX_COLOURS)
+        rest = ~np.isin(colours.values, codes)
+        dots = [draw(rest, color=GREY)] * int(rest.any()) if rest.any() else []
+        dots += [draw(colours.values == code, color=f"C{place + (place > 6)}") for place, code in enumerate(codes)]
+        labels = ["other"] * int(rest.any()) + colours.labels(codes)
+        ax.legend(
+            dots, labels, title=colours.name, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, markerscale=2
+        )
+    else:
+        is_known = np.isfinite(colours.values)
+        low, high = np.quantile(colours.values[is_known], [0.02, 0.98], method="nearest")
+        draw(~is_known, color=GREY)
+        dots = draw(is_known, c=colours.values[is_known], cmap="viridis", vmin=low, vmax=high)
+        bar, ticks = ax.figure.colorbar(dots, ax=ax, label=colours.name), np.linspace(low, high, 5)
+        if colours.spec.kind != "number" or colours.spec.origin:
+            bar.set_ticks(ticks, labels=colours.labels(ticks))

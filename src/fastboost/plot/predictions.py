@@ -1,0 +1,139 @@
+"""Pictures of what a model predicts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastboost._core.rules import integer
+from fastboost.data.vectors import as_classes, as_numbers, read_vectors
+from fastboost.model.model import as_model, model_data
+from fastboost.plot._canvas import COOL, GREY, as_text, axes_for, of_class, one_output
+
+MAX_NAMED_CURVES = 10
+MAX_CURVES = 200
+
+
+def calibration(model: Any, y: Any, X: Any = None, *, bins: int = 10, output: int | None = None, ax: Any = None) -> Any:
+    """Draw what happened against what was predicted, on rows that the trees did not see.
+
+    The rows are sorted by prediction into bins of equal size, and each bin gets a 95% interval. For quantiles, it
+    draws the share of the rows that fell at or below each level.
+
+    Parameters
+    ----------
+    model : fitted estimator, or a Model beside `X`
+        A classifier or a regressor.
+    y : array
+        The target that it was fitted on, of which the held-out rows are used; or that of `X`.
+    X : table, optional
+        New rows to predict, in place of `validation_predictions_`.
+    bins : int, default=10
+        The most bins.
+    output : int, optional
+        Which output or class to show, for a model with several.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = [[size] for size in range(100)], [size % 10 < size / 10 for size in range(100)]
+    >>> ax = fb.plot.calibration(fb.FastBoostClassifier(effort="fast").fit(X, y), y)
+    """
+    integer(1, 1000).check("bins", bins)
+    data, predicted = model_data(model), _predictions(model, X)
+    is_held = ~np.isnan(predicted.reshape(len(predicted), -1)[:, 0])
+    if not is_held.any():
+        raise ValueError("this fit held out no rows: fit in the automatic mode or with cv, or pass new rows as X")
+    predicted, happened = predicted[is_held], _outcomes(data.classes, data.link, y, len(predicted))[is_held]
+    if len(levels := data.record.quantiles) and happened.shape[1] == 1:
+        means, groups = np.array(levels), list((happened <= predicted.reshape(len(predicted), -1)).T)
+        names = "quantile level", "share of rows at or below it"
+    else:
+        own = slice(1, 2) if data.link == "logistic" else slice(None)
+        predicted, happened = (
+            one_output(each.reshape(len(each), -1)[:, own], 1, output) for each in (predicted, happened)
+        )
+        edges = np.quantile(predicted, np.linspace(0, 1, bins + 1)[1:-1])
+        members = [edges.searchsorted(predicted) == number for number in np.unique(edges.searchsorted(predicted))]
+        means, groups = np.array([predicted[each].mean() for each in members]), [happened[each] for each in members]
+        what = "value" if data.classes is None else f"probability{of_class(data.classes, output, data.link)}"
+        names = f"mean predicted {what}", "mean observed value" if data.classes is None else "observed share"
+    ax, errors = axes_for(ax, 5.5, 5), [1.96 * group.std() / np.sqrt(len(group)) for group in groups]
+    ax.errorbar(means, [group.mean() for group in groups], errors, fmt="o-", color=COOL, capsize=2)
+    ax.axline((means[0], means[0]), slope=1, color=GREY, linestyle="--", linewidth=1)
+    ax.set(xlabel=names[0], ylabel=names[1], title=f"{len(happened):,} {'held-out' if X is None else 'new'} rows")
+    return ax
+
+
+def survival_curves(
+    model: Any, X: Any, times: Any, *, labels: Sequence[Any] | None = None, offset: Any = None, ax: Any = None
+) -> Any:
+    """Draw each row's probability of lasting beyond each time.
+
+    Parameters
+    ----------
+    model : Model or fitted FastBoostSurvival
+        The model.
+    X : table
+        The rows. Of over 10, none is named, up to 200 are drawn, and the mean of all is added.
+    times : array
+        The durations to draw at.
+    labels : list, optional
+        A name for each row.
+    offset : array or float, optional
+        Added to each risk.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> model = fb.FastBoostSurvival(n_estimators=20).fit([[1], [2], [3]], [30, 24, 5], event=[False, True, True])
+    >>> ax = fb.plot.survival_curves(model, [[1], [3]], range(31), labels=["small", "large"])
+    """
+    curves, times = as_model(model).predict_survival(X, times, offset=offset), np.atleast_1d(times)
+    if not len(curves) or (labels is not None and len(labels) != len(curves)):
+        raise ValueError(f"X must have rows, and labels a name for each; X has {len(curves):,}")
+    ax, order = axes_for(ax, 8, 4.5), np.argsort(times)
+    times, curves = times[order], curves[:, order]
+    if len(curves) <= MAX_NAMED_CURVES:
+        lines = ax.step(times, curves.T, where="post")
+        names = [f"row {row}" for row in range(len(curves))] if labels is None else list(map(as_text, labels))
+    else:
+        ax.step(times, curves[:: -(-len(curves) // MAX_CURVES)].T, where="post", color=GREY, alpha=0.4, linewidth=0.6)
+        lines, names = ax.step(times, curves.mean(axis=0), where="post", color=COOL), [f"mean of {len(curves):,} rows"]
+    ax.legend(lines, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    ax.set(xlabel="duration", ylabel="probability of no event so far", ylim=(0, 1.02))
+    return ax
+
+
+def _predictions(model: Any, X: Any) -> np.ndarray:
+    data = model_data(model)
+    if data.link in ("cox", "aft") or data.record.loss in ("lambdarank", "pairwise"):
+        raise ValueError("calibration needs a classifier or a regressor, and this model's scores only order the rows")
+    if X is not None:
+        return as_model(model).predict(X) if data.classes is None else as_model(model).predict_proba(X)
+    if not hasattr(model, "model_"):
+        raise ValueError("a Model keeps no held-out predictions: pass the fitted estimator, or new rows as X")
+    return model.validation_predictions_
+
+
+def _outcomes(classes: np.ndarray | None, link: str, y: Any, n_rows: int) -> np.ndarray:
+    # (rows, outputs): the target's values, or whether each row is of each class.
+    columns = read_vectors(y, n_rows, "y")
+    if classes is None or link == "labels":
+        return as_numbers(columns, "y").T
+    own, codes = as_classes(columns[0])
+    return np.array([[label == other for other in classes.tolist()] for label in own.tolist()], float)[codes]

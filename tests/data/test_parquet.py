@@ -1,0 +1,89 @@
+"""Folders as Spark, Hive, Dask, Polars and Delta write them."""
+
+import datetime as dt
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow.dataset as ds
+import pytest
+from helpers import fingerprint, numbers, regressor
+
+import fastboost as fb
+
+X, Y = numbers(240, 2)
+TABLE = pd.DataFrame(X, columns=["a", "b"]).assign(y=Y)
+
+
+def write(folder, names, table=TABLE):
+    for name, rows in zip(names, np.array_split(np.arange(len(table)), len(names)), strict=True):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        table.iloc[rows].to_parquet(folder / name)
+
+
+def assert_reads(source, table=TABLE):
+    # A sample makes the model depend on the rows' order.
+    streamed, whole = regressor(3, subsample=0.7), regressor(3, subsample=0.7).fit(table.drop(columns="y"), table.y)
+    assert fingerprint(streamed.fit(fb.Dataset.from_parquet(source, "y"))) == fingerprint(whole)
+    np.testing.assert_array_equal(streamed.predict(table.drop(columns="y")), whole.predict(table.drop(columns="y")))
+
+
+@pytest.mark.parametrize("form", ["{}", "{}/**/*", "{}/*", "file://{}"])
+def test_parts_are_known_by_content_and_come_in_natural_order(form, tmp_path):
+    write(
+        folder := tmp_path / "_my.table",
+        ["2/deep/x.parq", "10/000000_0", "part.02.parquet", "part.2.parquet", "part.10"],
+    )
+    write(folder, ["_temporary/0/part.parquet", ".hidden.parquet", "2/.old/part.parquet", "_metadata"], TABLE * 9)
+    (folder / "README.md").write_text("about")
+    (folder / "SUCCESS").touch()
+    assert_reads(form.format(folder))
+
+
+def test_linked_folders_are_followed_once(tmp_path):
+    write(tmp_path, ["table/a/0.parquet", "elsewhere/0.parquet"])
+    (tmp_path / "table" / "b").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "table" / "latest").symlink_to(tmp_path / "table" / "a")
+    assert_reads(tmp_path / "table")
+
+
+def test_a_part_that_is_cut_short_is_an_error(tmp_path):
+    write(tmp_path, ["0", "1"])
+    (tmp_path / "1").write_bytes((tmp_path / "1").read_bytes()[:-99])
+    with pytest.raises(ValueError, match="/1: "):
+        fb.Dataset.from_parquet(tmp_path, "y")
+
+
+@pytest.mark.parametrize(
+    ("spellings", "values"),
+    [
+        (["02", "9", "10"], [2, 9, 10]),
+        (["007", "07", "7"], ["007", "07", "7"]),
+        (["2024-01-31", "2024-02-01", "__HIVE_DEFAULT_PARTITION__"], [dt.date(2024, 1, 31), dt.date(2024, 2, 1), None]),
+        (["2024-01-31", "2024-02-31", "a%2Fb"], ["2024-01-31", "2024-02-31", "a/b"]),
+    ],
+)
+def test_partition_keys(spellings, values, tmp_path):
+    table = TABLE.assign(y=Y + np.repeat([0, 9, 3], 80))
+    write(tmp_path, [f"_key={text}/part.parquet" for text in spellings], table)
+    assert_reads(tmp_path, table.assign(_key=[value for value in values for _ in range(80)]))
+
+
+def test_a_pyarrow_dataset_with_its_filter(tmp_path):
+    write(tmp_path, ["0.parquet", "1.parquet"])
+    assert_reads(ds.dataset(tmp_path))
+    assert_reads(ds.dataset(tmp_path).filter(ds.field("a") > 0), TABLE[TABLE.a > 0])
+
+
+def test_a_delta_table_is_not_read_as_a_plain_folder(tmp_path):
+    write(tmp_path, ["a b.parquet", "c.parquet"])
+    (log := tmp_path / "_delta_log").mkdir()
+    (log / "0.json").write_text(json.dumps({"add": {"path": "a%20b.parquet"}}))
+    assert_reads(tmp_path)
+    write(log, ["0.checkpoint.parquet"])
+    with pytest.warns(UserWarning, match="Delta"):
+        assert_reads(tmp_path)
+    (log / "1.json").write_text(json.dumps({"remove": {"path": "a%20b.parquet"}}))
+    for source in (tmp_path, tmp_path / "*.parquet"):
+        with pytest.raises(ValueError, match="Delta"):
+            fb.Dataset.from_parquet(source, "y")

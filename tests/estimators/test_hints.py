@@ -1,0 +1,43 @@
+"""The rivals' habits are answered with ours."""
+
+import pytest
+from helpers import regressor
+from lightgbm.basic import _ConfigAliases
+from sklearn.exceptions import NotFittedError
+
+import fastboost as fb
+from fastboost._core import hints
+from fastboost._core.options import DECLARED
+
+MODEL = regressor().fit([[1], [2]], [1, 2])
+
+
+def test_every_alias_of_a_lightgbm_option_that_we_have_leads_to_ours():
+    for names in _ConfigAliases._get_all_param_aliases().values():
+        for ours in set(names) & set(DECLARED):
+            assert all(f"mean {ours!r}" in hints.option_hint(name) for name in names if name != ours), names
+
+
+def test_hints_name_things_that_exist():
+    assert {ours for ours, _, _ in hints._OPTIONS} <= set(DECLARED)
+    fitted = regressor().fit({"a": [1, 2]}, [1, 2])
+    assert all(hasattr(fb if "." in ours else fitted, ours.split(".")[-1]) for ours, _, _ in hints._ATTRIBUTES)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: regressor(border_count=9), TypeError, "mean 'max_bins'.*one more"),
+        (lambda: regressor(device="cuda"), TypeError, "CPUs alone"),
+        (lambda: regressor().set_params(lambda_l1=1), ValueError, "mean 'reg_alpha'"),
+        (lambda: MODEL.best_iteration_, AttributeError, "mean 'n_estimators_'"),
+        (lambda: MODEL.save_model("x"), AttributeError, "mean 'save'"),
+        (lambda: MODEL.predict([[1]], num_iteration=1), TypeError, "mean 'staged_predict'"),
+        (lambda: regressor().fit([[1]], [1], base_margin=[1]), TypeError, "mean 'offset'"),
+        (lambda: regressor().fit([[1]], [1], verbose=0), TypeError, "option of the estimator"),
+        (lambda: regressor().feature_importances_, NotFittedError, "not fitted"),
+    ],
+)
+def test_a_habit_is_answered(call, error, message):
+    with pytest.raises(error, match=message):
+        call()

@@ -1,0 +1,71 @@
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from helpers import classifier, frame, memoriser, notes, numbers, regressor, run_c, thirds, wide_categories
+
+import fastboost as fb
+
+X, Y = numbers(200, missing=0.1)
+
+
+def assert_alike(model, table, folder):
+    raw, linked = run_c(model, table, folder)
+    np.testing.assert_array_equal(raw, model.predict_raw(table).reshape(raw.shape))
+    return linked
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "predict"),
+    [
+        (regressor(gamma=1e9), Y, lambda model: model.predict(X)),
+        (regressor(loss="poisson"), np.exp(Y), lambda model: model.predict(X)),
+        (regressor(50, loss="quantile", quantile=[0.4, 0.5, 0.6]), Y, lambda model: model.predict(X)),
+        (regressor(loss="gaussian"), Y, lambda model: np.column_stack(model.predict(X, return_std=True))),
+        (classifier(), Y > 0, lambda model: model.predict_proba(X)[:, 1]),
+        (classifier(), np.column_stack([Y > 0, Y < 1]), lambda model: model.predict_proba(X)),
+        (classifier(vector_leaves=True), thirds(Y), lambda model: model.predict_proba(X)),
+    ],
+)
+def test_every_link(model, y, predict, tmp_path):
+    linked = assert_alike(model.fit(X, y), X, tmp_path)
+    np.testing.assert_allclose(linked, predict(model).reshape(linked.shape), rtol=1e-12)
+
+
+@pytest.mark.parametrize("make", [frame, wide_categories])
+def test_default_models_of_frames(make, tmp_path):
+    model, fresh = fb.FastBoostRegressor(learning_rate=0.5).fit(*make()), make(300, seed=1)[0]
+    fresh.iloc[::7, 2] = None
+    assert_alike(model, fresh.replace({"s3": "unseen", "city 3": "unseen"}), tmp_path)
+
+
+def test_any_text_stays_text(tmp_path):
+    labels = ['"); exit(1); /*', "*/ #error", "a\\", "??/", "two\nlines", "東京", "$prefix %s", "", "x" * 5000, "\x017"]
+    table = pd.DataFrame({name[:20]: np.roll(labels, shift) for shift, name in enumerate(labels)})
+    model = classifier(5, min_child_weight=0, categorical_features=list(table)).fit(pd.concat([table] * 3), labels * 3)
+    assert len(np.unique(assert_alike(model, table, tmp_path), axis=0)) == len(labels)
+
+
+def test_numbers_as_categories_and_ordered_ones(tmp_path):
+    sizes = pd.Categorical(["S", "L", "M", "S"], ["S", "M", "L"], ordered=True)
+    table = pd.DataFrame({"code": pd.Categorical([2.5, -1, 7, 2.5]), "size": sizes, "mixed": ["a", 3, "b", 4]})
+    assert_alike(
+        memoriser(colsample_bytree=0.4, n_estimators=9, categorical_features=["mixed"]).fit(table, [0.0, 5, 1, 9]),
+        table,
+        tmp_path,
+    )
+
+
+def test_imported_models(tmp_path):
+    rows = np.column_stack([np.arange(200) % 7, X.round()])
+    source = lightgbm.LGBMRegressor(n_estimators=5, zero_as_missing=True, verbose=-1, min_data_per_group=5)
+    assert_alike(fb.from_lightgbm(source.fit(rows, Y + rows[:, 0] % 2, categorical_feature=[0])), rows, tmp_path)
+    assert_alike(fb.from_xgboost(xgboost.XGBRegressor(n_estimators=5, missing=1.0).fit(rows, Y)), rows, tmp_path)
+
+
+def test_what_cannot_be_exported_is_named():
+    with pytest.raises(ValueError, match="column 'note'"):
+        fb.to_c(regressor(derive_features=True).fit(*notes(300)))
+    with pytest.raises(ValueError, match="prefix"):
+        fb.to_c(regressor().fit(X, Y), prefix="a; b")

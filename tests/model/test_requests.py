@@ -1,0 +1,86 @@
+"""A few raw rows take a short way, which must end where the long one does."""
+
+import datetime as dt
+import decimal
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import frame, notes, regressor
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fastboost as fb
+from fastboost.data.read.tables import open_table
+from fastboost.features.base import with_derived
+from fastboost.model.model import model_data
+
+X, Y = frame(900)
+TEXT, WORTH = notes(900)
+X = X.assign(
+    note=TEXT.note,
+    code=TEXT.code,
+    day=X.joined.dt.strftime("%Y-%m-%d"),
+    wait=pd.to_timedelta(X.visits, "h"),
+    size=pd.Categorical(X.visits % 3),
+    big=2**62 + X.visits,
+)
+ODD = [None, np.nan, pd.NA, pd.NaT, "", " ", "nan", "cook", "city 3", "17", " 2.5", "2021-03-04", "2021-03-04T05:06Z"]
+ODD += [0, 1, 17, -0.0, 2.0, 2.5, True, 2**62 + 3, 10**400, np.inf, np.float32(0.1), np.int8(2), decimal.Decimal("1.5")]
+ODD += [dt.date(2021, 3, 4), dt.datetime(2021, 3, 4, 5), dt.datetime(1960, 3, 4, 5, 6, 7, 8, dt.UTC), b"cook", [1], {}]
+ODD += [dt.timedelta(1), pd.Timestamp("2021-03-28 01:00:00.000000300", tz="Asia/Tokyo"), np.datetime64("2021-03-04")]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fb.FastBoostRegressor(learning_rate=0.4).fit(X, Y + WORTH + X.age.fillna(9) * X.visits / 99).model_
+
+
+def the_long_way(model, table):
+    data = model_data(model)
+    return with_derived(data.schema.encode(open_table(table), is_new=True), data.derived)
+
+
+def outcome(read, table):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            return np.asarray(read(table), float), [str(each.message) for each in caught]
+        except (TypeError, ValueError) as error:
+            return str(error), []
+
+
+def test_dicts_and_small_frames_take_the_short_way(model):
+    assert {"calendar", "lookup", "text"} <= {each.kind for each in model_data(model).derived}
+    expected, records = the_long_way(model, X), X.to_dict("records")
+    for table, rows in ((records[7] | {"other": 1}, [7]), (records[:99], range(99)), (X[:99].iloc[:, ::-1], range(99))):
+        np.testing.assert_array_equal(model._requests.features(table), expected[rows])
+
+
+@pytest.mark.parametrize("column", X.columns)
+def test_any_value_gives_the_same_features_warnings_and_errors(model, column):
+    for value in ODD:
+        row = X.iloc[3].to_dict() | {column: value}
+        short, long = outcome(model._features, row), outcome(lambda table: the_long_way(model, table), row)
+        np.testing.assert_equal(short, long, err_msg=repr(value))
+
+
+@given(st.lists(st.floats(-2e14, 2e14) | st.integers(-(10**10), 10**10), min_size=1, max_size=30))
+def test_the_calendar_kernel_agrees_with_numpy(seconds):
+    from fastboost._kernels.predict.requests import RowEncoder
+    from fastboost.data.encoded import EncodedRows
+    from fastboost.features.calendar import Calendar
+
+    calendar = Calendar.of(0, "America/New_York")
+    matrix = RowEncoder([None], None, [(calendar.row_step(), 1)], 5).encode([[each] for each in seconds])
+    np.testing.assert_array_equal(matrix[:, 1:].T, calendar.compute(EncodedRows(matrix)))
+
+
+def test_complaints_are_those_of_any_table():
+    model = regressor().fit(X[["job", "age"]], Y)
+    with pytest.raises(ValueError, match="lacks columns.*'age'"):
+        model.predict({"job": "cook"})
+    with pytest.warns(UserWarning, match="category that training did not"):
+        model.predict([{"job": "Cook", "age": 1}] * 20)
+    assert model.predict({"job": ["cook", "nurse"], "age": [1, 2]}).shape == (2,)
