@@ -15,7 +15,7 @@ PY := $(VENV)/bin/python
 PIP := $(PY) -m pip --quiet --disable-pip-version-check
 EXTRA = $(PY) -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], sep='\n')"
 
-.PHONY: demo test lint sanitize race-check fuzz bench accuracy dist check-wheel oldest dashboard docs clean
+.PHONY: demo test lint sanitize race-check fuzz arm old-onnx bench accuracy dist check-wheel oldest dashboard docs clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.built $(VENV)/.has-demo
@@ -49,6 +49,15 @@ race-check:
 
 fuzz: $(VENV)/.built $(VENV)/.has-test
 	FASTBOOST_MUTANTS=100000 $(PY) -m pytest -q -n auto tests/model/test_mutants.py
+
+arm: $(VENV)/.built
+	sh tests/arm.sh
+
+# The export for the older opset, on the oldest onnxruntime that has wheels for Python 3.11.
+old-onnx: $(VENV)/.built $(VENV)/.has-test
+	$(PYTHON) -m venv .venv-onnx
+	.venv-onnx/bin/pip --quiet install onnxruntime==1.15.1 "numpy<2"
+	FASTBOOST_OLD_RUNTIME=.venv-onnx/bin/python $(PY) -m pytest -q tests/interop/test_onnx.py -k older_runtime
 
 bench: $(VENV)/.built $(VENV)/.has-bench
 	$(PY) -m benchmarks.compare $(if $(DATA),--data $(DATA)) $(ARGS)

@@ -8,6 +8,7 @@ import logging.handlers
 import multiprocessing
 import operator
 import re
+import socket
 import tempfile
 import time
 from collections.abc import Callable
@@ -20,6 +21,7 @@ import numpy as np
 from benchmarks import report
 from benchmarks.suite.tables import dense
 
+ISOLATED = "unshare --map-root-user --net sh -c 'ip link set lo up && python -m benchmarks.scaling dask'"
 FILE_ROWS, STREAM_COLUMNS, DASK_COLUMNS, DEPTH = 100_000, 200, 32, 8
 XGBOOST = {
     "objective": "binary:logistic",
@@ -162,6 +164,9 @@ def compare_clusters(n_rows: int, rounds: int) -> None:
             ),
             "lightgbm.dask": lambda: lightgbm.DaskLGBMClassifier(**shared).fit(X, y).booster_.predict,
         }
+        if [name for _, name in socket.if_nameindex()] != ["lo"]:
+            print(f"\nThe rivals listen on every interface, so they run only where there is no other:\n  {ISOLATED}")
+            fits = {"fastboost": fits["fastboost"]}
         print(f"\n{n_rows:,} × {DASK_COLUMNS}; {rounds} rounds, two workers of one thread")
         report.table(["on Dask", "time", "test loss"], [])
         for title, fit in fits.items():

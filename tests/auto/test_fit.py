@@ -1,3 +1,4 @@
+import dataclasses
 import time
 
 import numpy as np
@@ -140,3 +141,22 @@ def test_progress_gives_the_best_model_so_far_also_when_a_new_racer_starts():
 def test_a_budget_that_allows_few_rounds_gets_one_racer_with_large_steps():
     model = fb.FastBoostRegressor(time_budget=1e-9).fit(X, Y)
     assert [(each["rounds"], each["learning_rate"]) for each in model.settings_] == [(1, presets.MAX_HURRIED_RATE)]
+
+
+def test_a_few_recurring_rows_get_a_longer_refit_and_wholesale_copies_do_not():
+    def rounds_over_best(rows):
+        model = fb.FastBoostRegressor(effort="fast", learning_rate=0.2).fit(table[rows], y[rows])
+        return model.n_estimators_ / model_data(model).record.validation.best_round
+
+    table, y = numbers(800)
+    assert rounds_over_best(np.arange(800)) < 1.3 < 3 < rounds_over_best(np.arange(950) % 800)
+    assert rounds_over_best(np.arange(2400) % 800) < 1.3
+
+
+def test_the_best_effort_spends_spare_time_on_folds_and_a_bag_of_refits(monkeypatch):
+    best = dataclasses.replace(presets.EFFORTS["best"], presets=presets.RACERS[:2], validation_size=1)
+    monkeypatch.setitem(presets.EFFORTS, "best", best)
+    plain, rich = (fb.FastBoostRegressor(effort="best", time_budget=each, **QUICK).fit(X, Y) for each in (None, 1e6))
+    assert "1 fold" in plain.describe() and "5 folds" in rich.describe()
+    assert all(each["rounds"] % presets.MAX_BAG == 0 for each in rich.settings_)
+    assert rich.score(FRESH, TRUTH) > plain.score(FRESH, TRUTH)

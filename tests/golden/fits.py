@@ -55,6 +55,9 @@ FITS = {
     "early stopping": lambda: classifier(learning_rate=1.5, early_stopping_rounds=2).fit(X, Y > 1),
     "sparse": lambda: regressor().fit(sparse.csr_array(np.where(draws.T > 0.9, draws.T, 0)), Y),
     "streamed": lambda: regressor().fit(fb.Dataset.from_batches(lambda: BATCHES, page_bytes=4096)),
+    "cox": lambda: fb.FastBoostSurvival(n_estimators=8).fit(X, GRADES + draws[6], WEIGHTS, event=draws[7] < 0.7),
+    "aft": lambda: fb.FastBoostSurvival(n_estimators=8, loss="aft").fit(X, GRADES + draws[6], event=draws[7] < 0.7),
+    "gaussian": lambda: fb.FastBoostRegressor(loss="gaussian", effort="fast", learning_rate=0.3).fit(X, Y),
     "automatic": lambda: fb.FastBoostRegressor(learning_rate=0.3).fit(TABLE, TABLE_Y),
     "automatic, classes": lambda: fb.FastBoostClassifier(effort="fast").fit(X, GRADES),
 }

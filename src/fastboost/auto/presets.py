@@ -84,6 +84,8 @@ MAX_TIME_FOLDS = 3
 TIME_VALIDATION_SCALE = 20  # neighbouring times are alike, so it takes more of them to judge by
 MIN_FORECAST_STEPS = 5.0  # rounds times the learning rate, however early drift made the validation stop
 REFIT_ROUNDS = 1.2  # times the best round: more rows bear more trees
+MAX_RECURRING_SHARE = 0.25  # of the rows, that repeat another
+RECURRENCE_ROUNDS = 15  # times that share: the further rounds of a refit, as a multiple of the best round
 MIN_REPLAY_ROWS = 5000  # with fewer, the held-out rows change the best splits too much to keep them
 SLOWEST_REFIT = 3  # times smaller steps
 

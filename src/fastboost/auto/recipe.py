@@ -25,6 +25,7 @@ from fastboost.boosting.validation.places import holdout_places
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.features.base import Deriver
 from fastboost.features.statistics import Lookup
+from fastboost.losses.regression import SquaredError
 
 
 class Recipe(Protocol):
@@ -107,14 +108,15 @@ class AutomaticRecipe:
     def refit(self, member: Member) -> Refit:
         """Return the member's refit, which has more rounds, since more rows bear more trees."""
         raced, min_steps = member.candidate.params, presets.MIN_FORECAST_STEPS if self.plan.is_forecast else 0
+        n_best = math.ceil(member.n_rounds * _recurrence_factor(self.data))
         # The latest rows may need splits of their own, and a short sequence is cheap to grow again in smaller steps.
         is_long = member.n_rounds >= presets.effort_of(self.options).replayed_rounds
         is_long &= self.data.n_independent_rows >= presets.MIN_REPLAY_ROWS
         if is_long and not self.plan.is_forecast and raced.tree_method == "hist":
-            n_rounds = math.ceil(member.n_rounds * presets.REFIT_ROUNDS)
+            n_rounds = math.ceil(n_best * presets.REFIT_ROUNDS)
             return Refit(replace(raced, n_estimators=n_rounds, early_stopping_rounds=None), replays=True)
         is_bagged = presets.effort_of(self.options).fills_budget and self.options.time_budget is not None
-        params = presets.refit_params(raced, member.n_rounds, self.options, min_steps)
+        params = presets.refit_params(raced, n_best, self.options, min_steps)
         return Refit(params, max_bag=presets.MAX_BAG if is_bagged else 1)
 
     def _derivers(self, data: TrainingData) -> list[Deriver]:
@@ -187,6 +189,14 @@ def _count_telling_rows(data: TrainingData) -> int:
         return count
     n_positive = target.rows.count_where(target.y[0] == 1)
     return min(count, presets.ROWS_A_RARE_ROW * min(n_positive, n_rows - n_positive) + 1)
+
+
+def _recurrence_factor(data: TrainingData) -> float:
+    # Where a few rows recur, some new rows will be ones that training had, which validation never shows. More rounds
+    # serve those, and under squared error cost the others little. Many copies are more likely a join's doing.
+    share = 1 - data.n_independent_rows / data.target.rows.n_global_rows
+    is_recurring = share < presets.MAX_RECURRING_SHARE and isinstance(data.loss, SquaredError)
+    return 1 + presets.RECURRENCE_ROUNDS * share * is_recurring
 
 
 def _is_hurried(data: TrainingData, clock: Clock) -> bool:
