@@ -8,7 +8,10 @@ nav:
   - validation.md
   - accuracy.md
   - losses.md
+  - intervals.md
+  - survival.md
   - explaining.md
+  - serving.md
   - moving.md
   - scaling.md
   - performance.md
@@ -29,4 +32,4 @@ plugins:
             show_source: false
             show_bases: false
             inherited_members: [fit, predict, predict_raw, staged_predict, apply, describe, save]
-            filters: ["!^_", "!_request$", "!^(bind|n_outputs|link|baseline|gradients_at_baseline|hessian_unit|steady_mean|typical_hessian|first_guess|fill|leaf_steps|mean|means|formulas|parameter)$"]
+            filters: ["!^_", "!_request$", "!^(bind|n_outputs|link|baseline|gradients_at_baseline|hessian_unit|steady_mean|calibration|hazard_curve|typical_hessian|first_guess|fill|leaf_steps|mean|means|formulas|parameter)$"]

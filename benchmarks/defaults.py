@@ -1,6 +1,6 @@
-"""The speed of the one-line fit: beside LightGBM's, on more threads, beside a busy process, and on many classes.
+"""The speed of the one-line fit: on more threads, beside a busy process, and on many classes.
 
-python -m benchmarks.defaults FOLDER [suite] [threads] [busy] [classes]
+python -m benchmarks.defaults FOLDER [threads] [busy] [classes]
 """
 
 import argparse
@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import report
-from benchmarks.accuracy import LOSSES, default_model, run, trial
+from benchmarks.accuracy import LOSSES, default_model, trial
 from benchmarks.suite.tables import Split, many_classes, real, synthetic
 
 MIDDLING = ("cpu_act", "california_housing", "higgs_small", "adult", "magic_telescope", "satellite")
@@ -33,36 +33,6 @@ def seconds(loss: str, data: Split, **options: Any) -> float:
     model, started = default_model("balanced", loss, []).set_params(**options), time.perf_counter()
     model.fit(data.X, data.y)
     return time.perf_counter() - started
-
-
-def suite(folder: Path) -> None:
-    """Losses are over default CatBoost's, as the folder records them for these splits. Times are over LightGBM's."""
-    recorded, names = json.loads((folder / "rival_defaults.json").read_text()), ["fast", "balanced", "LightGBM"]
-    results = run(folder, names, list(recorded), first_seed=0)
-    losses = np.array(
-        [
-            [found[name]["loss"] / recorded[title]["catboost"]["loss"] for name in names]
-            for title, found in results.items()
-        ]
-    )
-    times = np.array(
-        [[found[name]["seconds"] / found["LightGBM"]["seconds"] for name in names] for found in results.values()]
-    )
-    summary = [
-        [
-            name,
-            *(f"{each - 1:+.1%}" for each in (report.geometric_mean(loss), np.median(loss), loss.max())),
-            f"{(loss < 1).sum()} of {len(loss)}",
-            f"{report.geometric_mean(spent):.1f}×",
-        ]
-        for name, loss, spent in zip(names, losses.T, times.T, strict=True)
-    ]
-    report.table(["", "loss", "median", "worst set", "wins", "time over LightGBM's"], summary)
-    cells = [
-        [f"{losses[row, column] - 1:+.1%}, {found[name]['seconds']:.1f} s" for column, name in enumerate(names)]
-        for row, found in enumerate(results.values())
-    ]
-    report.table(["set", *names], [[title, *row] for title, row in zip(results, cells, strict=True)])
 
 
 def threads(folder: Path) -> None:
@@ -106,7 +76,7 @@ def classes(folder: Path) -> None:
 
 
 def main() -> None:
-    sections = {each.__name__: each for each in (suite, threads, busy, classes)}
+    sections = {each.__name__: each for each in (threads, busy, classes)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("sections", nargs="*")

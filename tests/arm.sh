@@ -5,8 +5,12 @@ set -eu
 work=$PWD/build/arm
 python=$work/python
 mkdir -p "$work"
-[ -d "$python" ] || CONDA_OVERRIDE_GLIBC=2.28 micromamba create --quiet --yes --prefix "$python" \
-    --platform linux-aarch64 --no-pyc --channel conda-forge python=3.11 numpy scipy scikit-learn narwhals tqdm
+if [ ! -d "$work/packages" ]; then
+    CONDA_OVERRIDE_GLIBC=2.28 micromamba create --yes --prefix "$python" --platform linux-aarch64 --no-pyc \
+        --channel conda-forge python=3.11
+    python -m pip --quiet install --target "$work/packages" --only-binary :all: --no-compile --python-version 3.11 \
+        --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 scikit-learn narwhals tqdm
+fi
 
 cat > "$work/run-python" <<EOF
 #!/bin/sh
@@ -34,4 +38,4 @@ EOF
 [ -f "$work/objects/build.ninja" ] || meson setup "$work/objects" --cross-file "$work/cross.ini" \
     -Dpython.platlibdir="$work/installed" -Dpython.purelibdir="$work/installed" -Dpython.bytecompile=-1
 meson install --quiet -C "$work/objects"
-PYTHONPATH=$work/installed OPENBLAS_NUM_THREADS=1 "$work/run-python" tests/golden/fits.py
+PYTHONPATH=$work/installed:$work/packages OPENBLAS_NUM_THREADS=1 "$work/run-python" tests/golden/fits.py

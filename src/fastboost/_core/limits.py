@@ -2,6 +2,7 @@
 
 MAX_ROWS = 2**31 - 2  # on one machine
 MAX_COLUMNS = 2**24
+MAX_FEATURES = 2**27  # with the derived ones
 MAX_CATEGORIES = 2**24  # in one column; float32 holds every code
 MAX_CLASSES = 10_000  # and outputs of any other kind
 MAX_BINS = 65_535

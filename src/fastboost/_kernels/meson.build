@@ -38,13 +38,15 @@ checked = get_option('bounds_checks') ? 'True' : 'False'
 cython_args = [
   '-X', f'language_level=3,boundscheck=@checked@,initializedcheck=False',
   '-X', 'wraparound=False,cdivision=True,auto_pickle=False,binding=False',
+  '-X', 'freethreading_compatible=True',  # a kernel's object is either immutable, or one trainer's own
   '-I', meson.project_source_root() / 'src',
   '--shared=fastboost._kernels.runtime.shared',
 ]
 
 # Cython's memoryview support, built once and not into every module.
 shared = custom_target(output: 'shared.c',
-                       command: [meson.get_compiler('cython').cmd_array(), '--generate-shared=@OUTPUT@'])
+                       command: [meson.get_compiler('cython').cmd_array(), '-X', 'freethreading_compatible=True',
+                                 '--generate-shared=@OUTPUT@'])
 py.extension_module('shared', shared, limited_api: '3.11', install: true, subdir: 'fastboost/_kernels/runtime')
 
 modules = []

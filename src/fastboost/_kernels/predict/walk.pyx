@@ -1,13 +1,14 @@
 """Prediction by walking trees: for few rows, sparse rows and very large trees.
 
-Eight (tree, row) pairs step down together without branches, so their loads overlap. Each row's scores are added in
-the order of the trees, as in training. The forest is checked by `model/forest.py`, and the matrix's width by the
-caller. A thread owns a block of rows.
+Many (tree, row) pairs step down together without branches, so their loads overlap, and a pair that has reached its leaf
+drops out. Each row's scores are then added in the order of the trees, as in training. The forest is checked by
+`model/storage/packing.py`, and the matrix's width by the caller. A thread owns a block of rows.
 """
 from cython cimport floating
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
+from fastboost._kernels.runtime.maths cimport bits_of, rounder
 from fastboost._kernels.runtime.matrix cimport MatrixView, view_matrix
 from fastboost._kernels.runtime.memory cimport address_of, allocate
 from fastboost._kernels.runtime.nodes cimport TreeNode
@@ -16,11 +17,19 @@ from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
 import numpy as np
 
 
+cdef extern from "platform.h" nogil:
+    void prefetch "fb_prefetch"(const void* address)
+
+
 cdef enum:
-    LANES = 8
+    LANES = 128
     BLOCK = 128
     MISSING_RIGHT = 1
-    BY_CATEGORY = 2
+    BY_MASK = 2  # a split by category whose codes are all under 63
+    BY_LIST = 4  # any other
+    LEFT_IS_LEAF = 8
+    RIGHT_IS_LEAF = 16
+    N_FLAGS = 5  # features are under 2^27
 
 
 ctypedef struct CategorySet:
@@ -29,11 +38,12 @@ ctypedef struct CategorySet:
 
 ctypedef union Test:
     double threshold
+    uint64_t mask
     CategorySet categories
 
-ctypedef struct PackedNode:  # a leaf leads to itself
+ctypedef struct PackedNode:  # a leaf leads to itself, for the sake of a tree that is one
     Test test
-    uint32_t feature  # times 4, plus the flags
+    uint32_t feature  # and below it the flags
     uint32_t left
 
 ctypedef struct Output:  # for a block of rows: scores by output, or else leaves by tree
@@ -75,13 +85,14 @@ cdef class Walker:
     cdef PackedNode* steps
     cdef double* values
     cdef const int32_t* categories
+    cdef bint has_masks
     cdef const int64_t[::1] starts
     cdef const int32_t[::1] outputs  # -1 for a tree with vector leaves, whose values here are rows of `vectors`
     cdef const double[:, ::1] vectors
 
     def __init__(self, const TreeNode[::1] nodes, const int64_t[::1] starts, const int32_t[::1] outputs,
                  const int32_t[::1] categories, const double[:, ::1] vectors):
-        cdef Py_ssize_t tree, index, n_vectors = 0
+        cdef Py_ssize_t tree, index, listed, n_vectors = 0
         cdef int32_t n_listed = 0
         cdef PackedNode* step
         self.buffers, self.starts, self.outputs, self.vectors = [categories], starts, outputs, vectors
@@ -91,17 +102,24 @@ cdef class Walker:
         for tree in range(outputs.shape[0]):
             for index in range(starts[tree], starts[tree + 1]):
                 step, self.values[index] = &self.steps[index], nodes[index].value
-                step.test.threshold, step.feature, step.left = INFINITY, 0, index
+                step.test.threshold, step.feature, step.left = INFINITY, LEFT_IS_LEAF, index
                 if nodes[index].feature >= 0:
                     step.test.threshold, step.left = nodes[index].threshold, starts[tree] + nodes[index].left
-                    step.feature = 4 * nodes[index].feature + (0 if nodes[index].missing_left else MISSING_RIGHT)
+                    step.feature = ((<uint32_t>nodes[index].feature << N_FLAGS)
+                                    + MISSING_RIGHT * (not nodes[index].missing_left)
+                                    + LEFT_IS_LEAF * (nodes[step.left].feature < 0)
+                                    + RIGHT_IS_LEAF * (nodes[step.left + 1].feature < 0))
                 elif outputs[tree] < 0:
                     self.values[index] = n_vectors
                     n_vectors += 1
-                if nodes[index].set_size >= 0:
+                if nodes[index].set_size > 0 and categories[n_listed + nodes[index].set_size - 1] >= 63:
                     step.test.categories = CategorySet(n_listed, nodes[index].set_size)
-                    step.feature += BY_CATEGORY
-                    n_listed += nodes[index].set_size
+                    step.feature += BY_LIST
+                elif nodes[index].set_size >= 0:
+                    step.test.mask, step.feature, self.has_masks = 0, step.feature + BY_MASK, True
+                    for listed in range(n_listed, n_listed + nodes[index].set_size):
+                        step.test.mask |= <uint64_t>1 << categories[listed]
+                n_listed += max(nodes[index].set_size, 0)
 
     def walk_dense(self, matrix, double[:, ::1] scores, int32_t[:, ::1] leaves, int n_threads):
         """Add to `scores`, (outputs, rows), or if that is None write `leaves`, (trees, rows)."""
@@ -169,24 +187,34 @@ cdef Output output_to(double[:, ::1] scores, int32_t[:, ::1] leaves) noexcept:
 
 
 cdef inline void descend(const PackedNode* steps, const int32_t* categories, const floating** rows, Py_ssize_t stride,
-                         uint32_t* places, const int n_lanes) noexcept nogil:
+                         uint32_t* places, Py_ssize_t n_lanes, const bint has_masks) noexcept nogil:
+    # Takes each lane from its root to its leaf.
+    cdef uint32_t[LANES] moving
     cdef const PackedNode* step
-    cdef uint32_t place, right, moved = True
+    cdef uint32_t lane, right, by_mask, flags
+    cdef Py_ssize_t turn, n_before, n_moving = n_lanes
+    cdef uint64_t code
     cdef double x
-    cdef int lane
-    while moved:
-        moved = False
-        for lane in range(n_lanes):
+    for lane in range(n_lanes):
+        moving[lane] = lane
+    while n_moving:
+        n_before, n_moving = n_moving, 0
+        for turn in range(n_before):
+            lane = moving[turn]
             step = steps + places[lane]
-            x = (<const floating*>(<const char*>rows[lane] + (step.feature >> 2) * stride))[0]
-            if step.feature & BY_CATEGORY:
-                right = (x == x) & (not is_listed(categories + step.test.categories.start, step.test.categories.count,
-                                                  x))
-            else:
-                right = x > step.test.threshold
-            place = step.left + (right | (<uint32_t>(x != x) & step.feature))
-            moved |= place ^ places[lane]
-            places[lane] = place
+            flags = step.feature
+            x = (<const floating*>(<const char*>rows[lane] + (flags >> N_FLAGS) * stride))[0]
+            right = x > step.test.threshold
+            if has_masks:  # a code outside 0 to 62 asks for bit 63, which no mask has
+                code = min(<uint64_t>bits_of(x + rounder()) - <uint64_t>bits_of(rounder()), <uint64_t>63)
+                by_mask = flags // BY_MASK & 1
+                right &= ~by_mask
+                right |= by_mask & (x == x) & <uint32_t>(~step.test.mask >> code)
+            if flags & BY_LIST:
+                right = x == x and not is_listed(categories + step.test.categories.start, step.test.categories.count, x)
+            right |= <uint32_t>(x != x) & flags
+            places[lane], moving[n_moving] = step.left + right, lane
+            n_moving += not flags & (LEFT_IS_LEAF << right)
 
 
 cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride, Py_ssize_t stride, Py_ssize_t n_rows,
@@ -205,10 +233,15 @@ cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride,
             n_lanes, row = n_lanes + 1, row + 1
             if row == n_rows:
                 tree, row = tree + 1, 0
-        if n_lanes == LANES:  # a constant count unrolls the lanes
-            descend(forest.steps, forest.categories, rows, stride, places, LANES)
+        if forest.has_masks:  # a constant leaves their test out of the other loop
+            descend(forest.steps, forest.categories, rows, stride, places, n_lanes, True)
         else:
-            descend(forest.steps, forest.categories, rows, stride, places, n_lanes)
+            descend(forest.steps, forest.categories, rows, stride, places, n_lanes, False)
+        for lane in range(n_lanes if forest.vectors.shape[0] and out.scores else 0):
+            if forest.outputs[lane_tree[lane]] < 0:
+                vector = &forest.vectors[<Py_ssize_t>forest.values[places[lane]], 0]
+                for output in range(0, min(forest.vectors.shape[1] + 7, 64), 8):
+                    prefetch(vector + min(output, forest.vectors.shape[1] - 1))
         for lane in range(n_lanes):
             walked = lane_tree[lane]
             if out.scores and forest.outputs[walked] < 0:

@@ -81,7 +81,7 @@ def unpack(packed: PackedForest, n_features: int, n_categories: Mapping[int, int
     baseline, outputs, nodes = packed.baseline, packed.outputs, _assemble(packed)
     _need(0 < len(baseline) <= limits.MAX_CLASSES, "baseline")
     _need(len(outputs) == len(packed.sizes) and np.all((outputs >= ALL_OUTPUTS) & (outputs < len(baseline))), "outputs")
-    _need(np.all((packed.used >= 0) & (packed.used < n_features)), "features")
+    _need(np.all((packed.used >= 0) & (packed.used < min(n_features, limits.MAX_FEATURES))), "features")
     _need(not np.isnan(packed.edges).any() and packed.missing_left.max(initial=0) <= 1, "splits")
     for name in ("baseline", "gains", "leaf_values", "split_values", "vectors"):
         _need(np.isfinite(getattr(packed, name)).all(), name.replace("_", " "))
