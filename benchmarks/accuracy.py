@@ -102,16 +102,18 @@ def summarise(results: dict[str, Any], out: Path | None) -> None:
         return np.array([found[name].get(key, np.nan) for found in results.values()])
 
     losses = {name: column(name, "loss") / column("CatBoost", "loss") for name in names}
-    times = {name: column(name, "seconds") / column("CatBoost", "seconds") for name in names}
+    times = {name: column(name, "seconds") / column("LightGBM", "seconds") for name in names}
+
+    def against(name: str, yardstick: str) -> list[str]:
+        ratios = column(name, "loss") / column(yardstick, "loss")
+        changes = [f"{each - 1:+.1%}" for each in (report.geometric_mean(ratios), np.median(ratios), ratios.max())]
+        return [", ".join(changes), str(np.count_nonzero(ratios < 1))] if name != yardstick else ["", ""]
+
     summary = [
         [
             name,
-            *(
-                f"{value - 1:+.1%}"
-                for value in (report.geometric_mean(losses[name]), np.median(losses[name]), losses[name].max())
-            ),
-            f"{np.count_nonzero(losses[name] < 1)} of {len(results)}",
-            f"{1 / report.geometric_mean(times[name]):.1f}×",
+            *(cell for yardstick in YARDSTICKS for cell in against(name, yardstick)),
+            f"{report.geometric_mean(times[name]):.1f}×",
             *(
                 f"{report.geometric_mean(column(name, key)):.1f}" if name in EFFORTS else ""
                 for key in ("microseconds a row", "megabytes")
@@ -119,7 +121,8 @@ def summarise(results: dict[str, Any], out: Path | None) -> None:
         ]
         for name in names
     ]
-    report.table(["", "loss", "median", "worst set", "wins", "speed", "predict, µs a row", "file, MB"], summary)
+    header = [cell for each in YARDSTICKS for cell in (f"over {each}: mean, median, worst", f"wins of {len(results)}")]
+    report.table(["", *header, "time over LightGBM's", "predict, µs a row", "file, MB"], summary)
     others = [name for name in names if name != "CatBoost"]
     rows = [
         [title, f"{found['CatBoost']['loss']:.4g}, {found['CatBoost']['seconds']:.1f} s"]
@@ -136,12 +139,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--sets", nargs="+", help="the default is those in the folder's rival_defaults.json")
-    parser.add_argument("--only", nargs="+", default=[*EFFORTS, *RIVALS], help="contestants, beside CatBoost")
+    parser.add_argument("--only", nargs="+", default=[*EFFORTS, *RIVALS], help="contestants, beside the yardsticks")
     parser.add_argument("--seed", type=int, default=REPORTED_SEED, help="of the first split")
     parser.add_argument("--out", type=Path, help="a folder for the chart")
     given = parser.parse_args()
     sets = given.sets or list(json.loads((given.folder / "rival_defaults.json").read_text()))
-    summarise(run(given.folder, list(dict.fromkeys([*given.only, "CatBoost"])), sets, given.seed), given.out)
+    summarise(
+        run(given.folder, list(dict.fromkeys([*given.only, "LightGBM", *YARDSTICKS])), sets, given.seed), given.out
+    )
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def loss_against_time(points: Mapping[str, tuple[float, float]], ours: Sequence[
         axes.scatter(seconds, 100 * (loss - 1), color=OURS if name in ours else THEIRS, s=60)
         label = f'effort="{name}"' if name in ours else name
         axes.annotate(label, (seconds, 100 * (loss - 1)), xytext=(0, 7), textcoords="offset points", ha="center")
-    axes.set(xscale="log", xlabel="fit time, relative to CatBoost", ylabel="test loss against CatBoost, %")
+    axes.set(xscale="log", xlabel="fit time, relative to default LightGBM", ylabel="test loss against CatBoost, %")
     axes.margins(0.15)
     axes.figure.savefig(path, dpi=110)
 

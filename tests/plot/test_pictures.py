@@ -35,6 +35,8 @@ def drawn_text(ax):
         fb.plot.shap_summary,
         lambda model, X: fb.plot.waterfall(fb.shap_values(model, X), row=3),
         lambda model, X: fb.plot.partial_dependence(model, X, NAME),
+        lambda model, X: fb.plot.partial_dependence(model, X[:20], ["job", NAME]),
+        lambda model, X: fb.plot.shap_dependence(model, X, NAME, by="job"),
     ],
 )
 def test_names_stay_text_and_short(fitted, draw):
@@ -74,3 +76,49 @@ def test_partial_dependence_reaches_the_rare_values_of_a_column():
     X = np.where(np.arange(3000) % 100, 0, np.arange(3000))[:, None]
     line = fb.plot.partial_dependence(regressor().fit(X, X[:, 0]), X, 0).lines[0]
     np.testing.assert_array_equal(line.get_xdata(), np.unique(X))
+
+
+def test_partial_dependence_is_on_the_scale_of_the_prediction():
+    X, y = numbers(200)
+    X = X.round()
+    model, grids = classifier().fit(X, y > 0), [np.unique(X[:, 0]), np.unique(X[:, 1])]
+    rows = [np.column_stack([np.full(200, value), X[:, 1:]]) for value in grids[0]]
+    for raw, predict in ((False, lambda each: model.predict_proba(each)[:, 1]), (True, model.predict_raw)):
+        drawn = fb.plot.partial_dependence(model, X, 0, raw=raw).lines[0].get_ydata()
+        np.testing.assert_allclose(drawn, [predict(each).mean() for each in rows])
+    cells = fb.plot.partial_dependence(model, X, [0, 1]).collections[0].get_array()
+    corner = np.column_stack([np.tile([grids[0][0], grids[1][-1]], (200, 1)), X[:, 2:]])
+    assert cells[-1, 0] == pytest.approx(model.predict_proba(corner)[:, 1].mean())
+
+
+def test_shap_dependence_is_coloured_by_the_strongest_interaction():
+    X, y = numbers()  # in which the first two columns multiply
+    model = regressor(30).fit(X, y)
+    ax = fb.plot.shap_dependence(model, X, 0)
+    np.testing.assert_allclose(ax.collections[-1].get_offsets()[:, 1], fb.shap_values(model, X).values[:, 0])
+    assert ax.figure.axes[-1].get_ylabel() == "x1"
+
+
+def test_the_best_round_and_the_held_out_calibration_are_drawn():
+    X, y = numbers(1000)
+    model = classifier(99, learning_rate=0.5, early_stopping_rounds=5).fit(X, labels := np.where(y > 0, "b", "a"))
+    marked = fb.plot.learning_curve(model).collections[0].get_offsets().tolist()
+    assert marked == [[model.n_estimators_, model.validation_score_]]
+    chances = model.validation_predictions_[:, 1]
+    drawn = fb.plot.calibration(model, labels, bins=1).lines[0].get_xydata()
+    np.testing.assert_allclose(drawn, [[np.nanmean(chances), (y > 0)[chances >= 0].mean()]])
+    bands = regressor(loss="quantile", quantile=[0.2, 0.9]).fit(X, y)
+    drawn = fb.plot.calibration(bands, y, X).lines[0].get_ydata()
+    np.testing.assert_allclose(drawn.astype(float), (y[:, None] <= bands.predict(X)).mean(axis=0))
+    with pytest.raises(ValueError, match="held out no rows"):
+        fb.plot.calibration(bands, y)
+
+
+def test_survival_curves_are_the_predicted_ones():
+    X, y = numbers()
+    model = fb.FastBoostSurvival(n_estimators=3).fit(X, np.exp(y), event=y < 1)
+    ax = fb.plot.survival_curves(model, X[:2], [1, 2], labels=["_first", NAME])
+    np.testing.assert_array_equal([line.get_ydata() for line in ax.lines], model.predict_survival(X[:2], [1, 2]))
+    assert drawn_text(ax) and len(ax.get_legend().texts) == 2
+    mean = fb.plot.survival_curves(model, X, [1, 2]).lines[-1].get_ydata()
+    np.testing.assert_allclose(mean, model.predict_survival(X, [1, 2]).mean(axis=0))
