@@ -175,7 +175,7 @@ def _automatic_plan(data: TrainingData, options: Options, min_folds: int = 1, ma
     n_values = _count_telling_rows(data) * (target.n_classes if target.n_classes > 2 else 1)
     wanted = presets.effort_of(options).validation_size / (share * n_values)
     if is_timed:  # a later fold says more of the future, yet one period alone may be unusual
-        wanted = min(wanted * presets.TIME_VALIDATION_SCALE, presets.MAX_TIME_FOLDS, 0.5 / share)
+        wanted = min(presets.TIME_FOLDS if n_rows <= presets.MAX_RACE_ROWS else 1, 0.5 / share)
     count = int(np.clip(np.ceil(wanted), min_folds, min(1 / share + 1e-9, max_folds)))
     plan = plan_folds(data, count, share, options.random_state)
     return replace(plan, is_refitted=n_rows <= presets.MAX_RACE_ROWS or is_timed or data.groups is not None)

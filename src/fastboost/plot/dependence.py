@@ -209,7 +209,7 @@ def _scatter(ax: Any, points: tuple[np.ndarray, np.ndarray], colours: ColumnAxis
     elif colours.is_discrete:
         codes = colours.commonest(MAX_COLOURS)
         rest = ~np.isin(colours.values, codes)
-        dots = [draw(rest, color=GREY)] * int(rest.any()) if rest.any() else []
+        dots = [draw(rest, color=GREY)] if rest.any() else []
         dots += [draw(colours.values == code, color=f"C{place + (place > 6)}") for place, code in enumerate(codes)]
         labels = ["other"] * int(rest.any()) + colours.labels(codes)
         ax.legend(
