@@ -139,3 +139,9 @@ def test_an_error_names_its_evaluation_set():
 @pytest.mark.parametrize(("answer", "n_rounds"), [([1], 5), ("stop", 5), (1, 5), (np.ones(3), 5), (np.True_, 1)])
 def test_only_a_true_boolean_stops_the_fit(answer, n_rounds):
     assert regressor(5, callbacks=lambda progress: answer).fit(X, Y).n_estimators_ == n_rounds
+
+
+def test_a_warm_start_does_not_validate_on_rows_that_it_has_seen():
+    model = regressor(5, warm_start=True, cv=2).fit(*numbers())
+    with pytest.raises(ValueError, match="have seen the rows"):
+        model.set_params(n_estimators=6).fit(*numbers())

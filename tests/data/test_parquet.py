@@ -76,7 +76,7 @@ def test_a_pyarrow_dataset_with_its_filter(tmp_path):
 
 
 def test_a_delta_table_is_not_read_as_a_plain_folder(tmp_path):
-    write(tmp_path, ["a b.parquet", "c.parquet"])
+    write(tmp_path := tmp_path / "table", ["a b.parquet", "c.parquet"])
     (log := tmp_path / "_delta_log").mkdir()
     (log / "0.json").write_text(json.dumps({"add": {"path": "a%20b.parquet"}}))
     assert_reads(tmp_path)
@@ -84,6 +84,6 @@ def test_a_delta_table_is_not_read_as_a_plain_folder(tmp_path):
     with pytest.warns(UserWarning, match="Delta"):
         assert_reads(tmp_path)
     (log / "1.json").write_text(json.dumps({"remove": {"path": "a%20b.parquet"}}))
-    for source in (tmp_path, tmp_path / "*.parquet"):
+    for source in (tmp_path, tmp_path / "*.parquet", tmp_path.parent, [tmp_path / "a b.parquet"]):
         with pytest.raises(ValueError, match="Delta"):
             fb.Dataset.from_parquet(source, "y")

@@ -90,6 +90,9 @@ def test_how_strings_are_read(values, kind, reading):
         list(DAY.strftime("%d/%m/%Y %H:%M")),
         list(DAY.strftime("%b %d, %Y")),
         ["2024-01-01T00:00Z", *DAY.astype(str)],
+        [f"{n / 8} kg" for n in range(60)],
+        [f"−{n / 8}" for n in range(60)],
+        [f"13:{n:02}:07" for n in range(60)],
     ],
     ids=lambda values: values[0],
 )

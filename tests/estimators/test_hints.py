@@ -20,7 +20,7 @@ def test_every_alias_of_a_lightgbm_option_that_we_have_leads_to_ours():
 
 def test_hints_name_things_that_exist():
     assert {ours for ours, _, _ in hints._OPTIONS} <= set(DECLARED)
-    fitted = regressor().fit({"a": [1, 2]}, [1, 2])
+    fitted = fb.FastBoostClassifier(n_estimators=1).fit({"a": [1, 2]}, [1, 2])
     assert all(hasattr(fb if "." in ours else fitted, ours.split(".")[-1]) for ours, _, _ in hints._ATTRIBUTES)
 
 
@@ -32,6 +32,8 @@ def test_hints_name_things_that_exist():
         (lambda: regressor().set_params(lambda_l1=1), ValueError, "mean 'reg_alpha'"),
         (lambda: MODEL.best_iteration_, AttributeError, "mean 'n_estimators_'"),
         (lambda: MODEL.save_model("x"), AttributeError, "mean 'save'"),
+        (lambda: MODEL.model_.save_model("x"), AttributeError, "mean 'save'"),
+        (lambda: regressor(linear_lambda=1), TypeError, "The options are"),
         (lambda: MODEL.predict([[1]], num_iteration=1), TypeError, "mean 'staged_predict'"),
         (lambda: regressor().fit([[1]], [1], base_margin=[1]), TypeError, "mean 'offset'"),
         (lambda: regressor().fit([[1]], [1], verbose=0), TypeError, "option of the estimator"),

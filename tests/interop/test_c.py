@@ -62,6 +62,9 @@ def test_imported_models(tmp_path):
     source = lightgbm.LGBMRegressor(n_estimators=5, zero_as_missing=True, verbose=-1, min_data_per_group=5)
     assert_alike(fb.from_lightgbm(source.fit(rows, Y + rows[:, 0] % 2, categorical_feature=[0])), rows, tmp_path)
     assert_alike(fb.from_xgboost(xgboost.XGBRegressor(n_estimators=5, missing=1.0).fit(rows, Y)), rows, tmp_path)
+    table = pd.DataFrame({"c": pd.Categorical(rows[:, 0].astype(int) - 3)})
+    source = xgboost.XGBRegressor(n_estimators=5, missing=1, enable_categorical=True).fit(table, rows[:, 0] ** 2)
+    assert_alike(fb.from_xgboost(source), table, tmp_path)
 
 
 def test_what_cannot_be_exported_is_named():

@@ -74,6 +74,9 @@ def test_the_rest_is_refused_by_name(tmp_path):
     source = regressor(cat_features=["name"]).fit(table, np.arange(400) % 30)
     with pytest.raises(fb.ModelFileError, match="CTRs"):
         fb.from_catboost(source)
+    (moved := classifier().fit(X, Y > 0)).set_probability_threshold(0.7)
+    with pytest.raises(fb.ModelFileError, match="threshold"):
+        fb.from_catboost(moved)
     source.save_model(str(tmp_path / "model.cbm"))
     with pytest.raises(fb.ModelFileError, match="binary format"):
         fb.from_catboost(tmp_path / "model.cbm")

@@ -61,3 +61,9 @@ def test_shares_give_lightgbms_model():
 def test_mistakes_are_named(model, y, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, y)
+
+
+def test_rare_labels_do_not_stand_in_the_way_of_validation():
+    labels = np.column_stack([LABELS, np.eye(len(X), 8, -492)])
+    model = fb.FastBoostClassifier(effort="fast", learning_rate=0.5).fit(X, labels, time=np.arange(len(X)))
+    assert "3 folds that each hold out the latest rows" in model.describe()

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import sklearn
 from helpers import durations, fingerprint, regressor
 from hypothesis import given
 from hypothesis import strategies as st
@@ -104,3 +105,15 @@ def test_every_way_to_give_the_events():
 def test_mistakes_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_held_out_rows_without_an_event_judge_nothing():
+    with pytest.warns(UserWarning, match="no event"):
+        model = fb.FastBoostSurvival(effort="fast").fit(X, T, event=EVENT & (np.arange(600) < 300), time=np.arange(600))
+    assert model.validation_score_ > 0
+
+
+def test_events_are_routed_unasked():
+    with sklearn.config_context(enable_metadata_routing=True):
+        scores = cross_val_score(survival(), X, T, cv=2, params={"event": EVENT, "groups": np.arange(600) // 3})
+    assert scores.min() > 0.65

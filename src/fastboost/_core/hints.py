@@ -1,7 +1,10 @@
 """Answers to names that belong to other libraries, or are misspelt."""
 
 import difflib
-from typing import NoReturn
+import functools
+import re
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 from fastboost._core.options import DECLARED
 
@@ -62,6 +65,13 @@ _NO_OPTION = {
     "num_class num_classes classes_count class_names": "The classes are read from y.",
     "missing use_missing zero_as_missing nan_mode": "NaN and None are missing: replace any other marker.",
     "base_score boost_from_average": "The best constant is always fitted. To add your own, pass offset= to fit.",
+    "ignored_features ignore_column": "Drop those columns from X.",
+    "random_strength extra_trees extra_tree": "The automatic mode races trees with random thresholds by itself.",
+    "max_delta_step poisson_max_delta_step": "Each loss bounds its own steps.",
+    "subsample_for_bin bin_construct_sample_cnt": "Bins come from up to 200,000 rows.",
+    "pos_bagging_fraction neg_bagging_fraction": "To favour the rows that matter, set sampling='mvs' and subsample.",
+    "early_stopping_min_delta od_pval": "In a plain fit, any gain counts.",
+    "one_hot_max_size max_cat_to_onehot max_cat_threshold cat_smooth cat_l2": "Categories need no settings.",
     "has_time": "Pass time= to fit.",
     "importance_type": "Use fb.importances(model, kind).",
     "deterministic force_row_wise force_col_wise allow_writing_files": "Leave it out: it has nothing to do here.",
@@ -69,6 +79,8 @@ _NO_OPTION = {
 
 _STAGED = "A model keeps only its best rounds, and staged_predict gives each."
 _ARGUMENTS = [  # of fit and predict
+    ("y", "label", ""),
+    ("sample_weight", "weight", ""),
     ("offset", "base_margin init_score baseline", "It adds to the fitted intercept, and does not replace it."),
     ("init_model", "xgb_model", "n_estimators then counts its rounds too."),
     ("qid", "group group_id", "It has each row's query, and not the queries' sizes."),
@@ -93,7 +105,8 @@ _ATTRIBUTES = [
     ("fb.importances", "feature_importance get_feature_importance get_score get_fscore", "It is a function."),
     ("feature_names_in_", "feature_name_ feature_names_ feature_name", ""),
     ("n_features_in_", "n_features_", ""),
-    ("settings_", "get_all_params get_xgb_params", ""),
+    ("settings_", "get_all_params get_xgb_params learning_rate_ objective_", ""),
+    ("classes_", "n_classes_", "Take its length."),
     ("apply", "calc_leaf_indexes", ""),
 ]
 
@@ -101,7 +114,7 @@ _ATTRIBUTES = [
 def option_hint(name: str) -> str:
     """Return what an unknown option is called here, or else which there are."""
     answers = [answer for names, answer in _NO_OPTION.items() if name in names.split()]
-    close = [f"Did you mean {each!r}?" for each in difflib.get_close_matches(name, DECLARED, n=1)]
+    close = [f"Did you mean {each!r}?" for each in difflib.get_close_matches(name, DECLARED, n=1, cutoff=0.8)]
     return _hint(_OPTIONS, name) or next(iter(answers + close), f"The options are {', '.join(DECLARED)}")
 
 
@@ -114,6 +127,26 @@ def argument_hint(name: str) -> str:
     """Return what stands for a rival's argument of `fit` or `predict`, or nothing."""
     option = f"Did you mean {name!r}?" if name in DECLARED else _hint(_OPTIONS, name)
     return _hint(_ARGUMENTS, name) or (option and f"{option} It is an option of the estimator.")
+
+
+def answering(method: Callable[..., Any], title: str) -> Callable[..., Any]:
+    """Return the method under that title, with a hint in its error for an argument that a rival takes."""
+
+    @functools.wraps(method)
+    def answered(*positional: Any, **named: Any) -> Any:
+        try:
+            return method(*positional, **named)
+        except TypeError as error:
+            if not str(error).startswith(method.__qualname__):
+                raise
+            message = title + str(error).removeprefix(method.__qualname__)
+            unexpected = re.search(r"unexpected keyword argument '(\w+)'", message)
+            if unexpected and (hint := argument_hint(unexpected[1])):
+                message = f"{message[: unexpected.end()]}. {hint}"
+            raise TypeError(message) from None
+
+    answered.__qualname__ = title
+    return answered
 
 
 def attribute_hint(name: str) -> str:

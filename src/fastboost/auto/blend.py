@@ -12,13 +12,9 @@ from fastboost.auto.race import Candidate
 from fastboost.boosting.evaluation import Evaluation
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.trainer import Trainer
-from fastboost.data.matrix import AnyMatrix
-from fastboost.data.target import Target
 from fastboost.features.text.scores import TextScores
-from fastboost.losses.objective import Objective
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model_data import ModelData
-from fastboost.model.predictor import Predictor
 from fastboost.model.record import History, ValidationResult
 
 
@@ -80,24 +76,6 @@ class Blend:
     validation: ValidationResult | None
     scores: np.ndarray | None = None  # of the validation rows
     shift: np.ndarray | None = None  # added to each output, by calibration
-
-    def calibrated(self, loss: Objective, evaluation: Evaluation) -> "Blend":
-        """Return the blend with the shift, if any, that the loss finds from the validation rows."""
-        if self.scores is None or self.validation is None:
-            return self
-        target = evaluation.validation_rows.target
-        if (shift := loss.calibration(target, self.scores)) is None:
-            return self
-        scores = self.scores + shift[:, None]
-        validation = replace(self.validation, score=evaluation.metrics[0].score(target, scores))
-        return replace(self, validation=validation, scores=scores, shift=shift)
-
-    def training_scores(self, features: AnyMatrix, target: Target) -> np.ndarray:
-        """Return the raw scores from the features of training, which unlike the model's have not seen the target."""
-        forest = self.forest()
-        scores = target.start_scores(forest.baseline)
-        Predictor(forest).add_to_chunks(features, scores, target.rows.n_threads)
-        return scores
 
     def forest(self) -> Forest:
         """Return the forest whose raw scores are the weighted sum of the members'."""

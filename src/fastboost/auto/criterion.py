@@ -7,8 +7,6 @@ import numpy as np
 
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
-from fastboost.losses.gaussian import Gaussian
-from fastboost.losses.regression import Poisson
 
 MIN_EFFECTIVE_ROWS = 100
 HEAVY_SHARE = 0.02  # of the rows, whose weights are cut down
@@ -19,7 +17,7 @@ def steadier_criterion(data: TrainingData, target: Target) -> Callable[[np.ndarr
     metric, tempered = data.metrics[0], _tempered(target)
     if metric.is_function:
         return None
-    if isinstance(data.loss, Poisson | Gaussian) and metric.name == data.loss.metric:
+    if data.loss.has_steady_mean and metric.name == data.loss.metric:
         return partial(data.loss.steady_mean, tempered)
     return None if tempered is target else lambda raw: metric.as_loss(metric.score(tempered, raw))
 

@@ -25,7 +25,6 @@ from fastboost.boosting.validation.places import holdout_places
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.features.base import Deriver
 from fastboost.features.statistics import Lookup
-from fastboost.losses.regression import SquaredError
 
 
 class Recipe(Protocol):
@@ -39,7 +38,7 @@ class Recipe(Protocol):
         """Return the derivers of the features to add."""
 
     def candidates(self, features: TrainingFeatures, context: FitContext) -> list[Candidate]:
-        """Return the ways to train that are to be raced."""
+        """Return the ways to train that are to be raced. Under a time budget this may change the plan's folds."""
 
     def refit(self, member: Member) -> Refit:
         """Return how a member is trained again on all rows."""
@@ -195,7 +194,7 @@ def _recurrence_factor(data: TrainingData) -> float:
     # Where a few rows recur, some new rows will be ones that training had, which validation never shows. More rounds
     # serve those, and under squared error cost the others little. Many copies are more likely a join's doing.
     share = 1 - data.n_independent_rows / data.target.rows.n_global_rows
-    is_recurring = share < presets.MAX_RECURRING_SHARE and isinstance(data.loss, SquaredError)
+    is_recurring = share < presets.MAX_RECURRING_SHARE and data.loss.overfits_slowly
     return 1 + presets.RECURRENCE_ROUNDS * share * is_recurring
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from fastboost._core.warn import warn
 from fastboost.auto import presets
 from fastboost.auto.blend import Blend, Member, Standing, Weighing, choose_blend
+from fastboost.auto.calibration import anchored, calibrated
 from fastboost.auto.checks.metric import warn_if_metric_is_upside_down
 from fastboost.auto.race import Candidate, FitContext, Refit, bin_folds, race, start_trainers
 from fastboost.boosting.evaluation import HeldOutPredictions, HeldOutRows
@@ -15,7 +16,6 @@ from fastboost.boosting.stopping import Deadline
 from fastboost.boosting.trainer import Trainer
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.data.bins.binned import Binned, Ranked
-from fastboost.losses.gaussian import Gaussian
 from fastboost.model.model import Model
 
 RACE_PROGRESS = 0.65  # of the bar
@@ -70,7 +70,7 @@ class Stages:
                 race([leader()], Deadline(clock, budget), advance)
         warn_if_metric_is_upside_down(leader(), self.features.data.loss)
         blend, evaluation = choose_blend(standings(trainers), weighing, self.plan.method), trainers[0].evaluation
-        blend = blend.calibrated(self.features.data.loss, evaluation) if self.effort else blend
+        blend = calibrated(blend, self.features.data.loss, evaluation) if self.effort else blend
         if blend.scores is not None and isinstance(evaluation.validation_rows, HeldOutRows):
             self.held_out = HeldOutPredictions.of(evaluation.validation_rows, blend.scores)
         return blend
@@ -97,16 +97,7 @@ class Stages:
             else replace(raced, bag=raced.folds[:n_folds])
             for raced, bag in zip(blend.members, bags, strict=True)
         ]
-        return self._with_calibrated_spread(replace(blend, members=members), raced_bins)
-
-    def _with_calibrated_spread(self, blend: Blend, raced_bins: Binned | Ranked) -> Blend:
-        # A spread follows the training errors, which a refit changes. On the held-out rows it must keep its mean.
-        data = self.features.data
-        if not isinstance(data.loss, Gaussian) or blend.scores is None or blend.shift is None:
-            return blend
-        held = HeldOutRows(data.target, self.plan.folds)
-        drift = blend.training_scores(raced_bins.matrix, data.target)[1, held.positions] - blend.scores[1]
-        return replace(blend, shift=blend.shift - [0, held.target.rows.mean(drift)])
+        return anchored(replace(blend, members=members), self.features.data, self.plan, raced_bins.matrix)
 
     def _refit_once(self, blend: Blend, due: dict[int, Refit], raced_bins: Binned | Ranked) -> dict[int, Member]:
         # By their places in the blend, the members that were refitted in time.

@@ -46,12 +46,13 @@ class Target:
     offset: np.ndarray | None = None  # (outputs or 1, rows)
     queries: Queries | None = None
     n_classes: int = 0
+    kind: str = "values"  # or "labels", or "durations"
 
     def take(self, chosen: np.ndarray) -> "Target":
         """Return the target of the rows at those ascending positions."""
         offset = None if self.offset is None else self.offset.take(chosen, axis=1)
         queries = self.queries and Queries.of(self.queries.of_row[chosen])
-        return Target(self.y.take(chosen, axis=1), self.rows.take(chosen), offset, queries, self.n_classes)
+        return replace(self, y=self.y.take(chosen, axis=1), rows=self.rows.take(chosen), offset=offset, queries=queries)
 
     def weighted(self, weights: np.ndarray | None) -> "Target":
         """Return the same target with other weights."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from fastboost._core.threads import Workers
 from fastboost.auto import presets
+from fastboost.auto.calibration import hazard_curve
 from fastboost.auto.checks.eval_sets import warn_if_eval_sets_differ
 from fastboost.auto.checks.independence import warn_if_rows_are_related
 from fastboost.auto.race import FitContext, bin_folds, count_workers, start_trainers
@@ -15,7 +16,6 @@ from fastboost.boosting.monitor import Monitor
 from fastboost.boosting.replay import ReplayLog
 from fastboost.boosting.stopping import Clock, Deadline
 from fastboost.estimators.inputs import FitRequest, read_training_data
-from fastboost.losses.survival import AcceleratedFailureTime, Cox
 from fastboost.model.model_data import ModelData
 
 
@@ -60,7 +60,6 @@ def fit_model(request: FitRequest, n_threads: int, started: float, log: ReplayLo
 
     # Blend them into one forest.
     model = blend.model(features, recipe.effort)
-    if isinstance(data.loss, Cox | AcceleratedFailureTime):
-        scores = blend.training_scores(binned[0].matrix, data.target)
-        model = replace(model, hazard_curve=data.loss.hazard_curve(data.target, scores))
+    if request.task == "survival":
+        model = replace(model, hazard_curve=hazard_curve(blend, data, recipe.plan, binned[0].matrix))
     return FitResult(model, stages.held_out)

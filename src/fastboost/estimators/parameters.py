@@ -2,13 +2,12 @@
 
 import functools
 import inspect
-import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from sklearn.base import BaseEstimator
 
-from fastboost._core.hints import argument_hint, attribute_hint, option_hint, refuse_option
+from fastboost._core.hints import answering, attribute_hint, option_hint, refuse_option
 from fastboost._core.options import DECLARED, Options
 
 _Estimator = TypeVar("_Estimator", bound=type)
@@ -222,22 +221,14 @@ def public_estimator(estimator: _Estimator) -> _Estimator:
 def _as_own(method: Callable[..., Any], owner: str) -> Callable[..., Any]:
     # Python would name the private base class in an error about the arguments. A wrapper can also answer unknown
     # options, for which scikit-learn allows no **options in the signature.
-    inherited, own = method.__qualname__, f"{owner}.{method.__name__}"
+    answered = answering(method, f"{owner}.{method.__name__}")
+    if method.__name__ != "__init__":
+        return answered
 
-    @functools.wraps(method)
-    def renamed(*positional: Any, **named: Any) -> Any:
-        if method.__name__ == "__init__" and (unknown := [name for name in named if name not in DECLARED]):
+    @functools.wraps(answered)
+    def construct(*positional: Any, **named: Any) -> Any:
+        if unknown := [name for name in named if name not in DECLARED]:
             refuse_option(unknown[0])
-        try:
-            return method(*positional, **named)
-        except TypeError as error:
-            if not str(error).startswith(inherited):
-                raise
-            message = own + str(error).removeprefix(inherited)
-            unexpected = re.search(r"unexpected keyword argument '(\w+)'", message)
-            if unexpected and (hint := argument_hint(unexpected[1])):
-                message = f"{message[: unexpected.end()]}. {hint}"
-            raise TypeError(message) from None
+        return answered(*positional, **named)
 
-    renamed.__qualname__ = own
-    return renamed
+    return construct

@@ -1,6 +1,6 @@
 """The estimator of how long things last."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -31,6 +31,8 @@ class FastBoostSurvival(BaseFastBoost):
     """
 
     _task = "survival"
+    __metadata_request__fit: ClassVar = {"event": True}
+    __metadata_request__score: ClassVar = {"event": True}
 
     def fit(
         self,

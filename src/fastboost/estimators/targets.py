@@ -38,7 +38,9 @@ def read_target(task: str, examples: Examples, classes: np.ndarray | None, n_thr
         raise ValueError(f"{title} should be a 1d array of classes, or for several labels a matrix of 0 and 1")
     queries = Queries.of(values.qid.codes) if values.qid else None
     queries = queries.without(values.weights == 0) if queries and values.weights is not None else queries
-    return Target(y if values.event is None else np.vstack([y, values.event]), rows, values.offset, queries)
+    if values.event is not None:
+        return Target(np.vstack([y, values.event]), rows, values.offset, kind="durations")
+    return Target(y, rows, values.offset, queries, kind="values" if classes is None else "labels")
 
 
 def _check_arguments(task: str, values: RowValues, title: str) -> None:

@@ -28,7 +28,8 @@ class Gaussian(CompiledLoss):
 
     name = "gaussian"
     metric = "gaussian"
-    constant_hessian = True
+    constant_hessian = has_steady_mean = True
+    drifting_outputs = (1,)
 
     def bind(self, target: Target) -> Objective:
         """Refuse several targets."""

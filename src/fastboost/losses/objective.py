@@ -20,6 +20,9 @@ class Objective(ABC):
     negligible: ClassVar[float] = 0.0  # gradients are bounded, and those under this may lose their precision
     has_line_search: ClassVar[bool] = False  # `leaf_steps` replaces the Newton step
     max_step: ClassVar[float] = math.inf  # of a leaf, before the learning rate
+    has_steady_mean: ClassVar[bool] = False  # the automatic mode stops and blends on `steady_mean`
+    overfits_slowly: ClassVar[bool] = False  # rounds beyond the best cost new rows little
+    drifting_outputs: ClassVar[tuple[int, ...]] = ()  # they follow the training errors, which a refit changes
 
     @abstractmethod
     def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
@@ -88,6 +91,14 @@ class Objective(ABC):
     def calibration(self, target: Target, raw: np.ndarray) -> np.ndarray | None:
         """From the scores of held-out rows, return what to add to each output so that it means what it says."""
         return None
+
+    def steady_mean(self, target: Target, raw: np.ndarray) -> float:
+        """Return a better guide than `mean` to when to stop, for a loss that `has_steady_mean`."""
+        raise NotImplementedError
+
+    def hazard_curve(self, target: Target, raw: np.ndarray) -> np.ndarray:
+        """Return what `model/survival.py` makes curves from, for a survival loss."""
+        raise NotImplementedError
 
     def leaf_steps(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
         """Return each leaf's best step, for a loss that `has_line_search`. `raw` and `leaves` are (rows,)."""

@@ -25,7 +25,7 @@ class SquaredError(CompiledLoss):
     name = "squared_error"
     metric = "rmse"
     formula = kernels.Formula.SQUARED
-    constant_hessian = True
+    constant_hessian = overfits_slowly = True
 
     def baseline(self, target: Target) -> np.ndarray:
         """Return the mean, taken about a first estimate so that a target far from zero loses nothing."""
@@ -75,6 +75,7 @@ class Poisson(_LogLink):
     name = "poisson"
     metric = "poisson"
     formula = kernels.Formula.POISSON
+    has_steady_mean = True
 
     def steady_mean(self, target: Target, raw: np.ndarray) -> float:
         """Return the mean loss, in which no row counts for more than 300 typical ones.

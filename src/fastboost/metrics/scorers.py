@@ -40,4 +40,10 @@ def run_scorer(scorer: Any, link: str, classes: np.ndarray | None, target: Targe
     if classes is not None:
         y = y.astype(np.int64) if link == "labels" else classes[y.astype(np.intp)]
     extra = {} if weights is None else {"sample_weight": join(weights)}
-    return float(scorer(estimator, join(raw.T.copy()), y, **extra))
+    try:
+        return float(scorer(estimator, join(raw.T.copy()), y, **extra))
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"eval_metric {scorer!r} cannot score the evaluation rows: {error}. They may have weights, or lack a "
+            "class: give the scorer labels=, or use another metric"
+        ) from error

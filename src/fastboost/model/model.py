@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastboost._core.hints import attribute_hint
 from fastboost._core.lazy import is_lazy, map_rows
 from fastboost._core.links import LINKS, by_row
 from fastboost._core.threads import count_threads
@@ -58,6 +59,12 @@ class Model:
 
     def __setstate__(self, content: bytes) -> None:
         Model.__init__(self, file.decode(content))
+
+    if not TYPE_CHECKING:  # to whom it would promise every name
+
+        def __getattr__(self, name: str) -> Any:
+            hint = attribute_hint(name) if "_'?" not in attribute_hint(name) else "See describe()."  # no estimator's
+            raise AttributeError(f"a fastboost Model has no attribute {name!r}. {hint}".rstrip())
 
     def __repr__(self) -> str:
         return f"<fastboost.Model: {len(self._data.forest):,} trees on {self._data.schema.n_columns:,} columns>"

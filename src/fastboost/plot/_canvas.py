@@ -61,6 +61,6 @@ def one_output(array: np.ndarray, n_dimensions: int, output: int | None) -> np.n
     if output is None and array.shape[-1] > 1:
         raise ValueError(f"the model has {array.shape[-1]} outputs or classes: choose one with output=, from 0")
     if output and array.shape[-1] == 1:
-        raise ValueError("the model has one raw score, which for two classes is the second's: leave out output=")
+        raise ValueError("there is one thing to draw, which for two classes is the second's: leave out output=")
     integer(0, array.shape[-1] - 1).check("output", output or 0)
     return array[..., output or 0]

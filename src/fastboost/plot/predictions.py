@@ -14,7 +14,9 @@ MAX_NAMED_CURVES = 10
 MAX_CURVES = 200
 
 
-def calibration(model: Any, y: Any, X: Any = None, *, bins: int = 10, output: int | None = None, ax: Any = None) -> Any:
+def calibration(
+    model: Any, y: Any, X: Any = None, *, offset: Any = None, bins: int = 10, output: int | None = None, ax: Any = None
+) -> Any:
     """Draw what happened against what was predicted, on rows that the trees did not see.
 
     The rows are sorted by prediction into bins of equal size, and each bin gets a 95% interval. For quantiles, it
@@ -28,6 +30,8 @@ def calibration(model: Any, y: Any, X: Any = None, *, bins: int = 10, output: in
         The target that it was fitted on, of which the held-out rows are used; or that of `X`.
     X : table, optional
         New rows to predict, in place of `validation_predictions_`.
+    offset : array or float, optional
+        That of the new rows, if the fit had one.
     bins : int, default=10
         The most bins.
     output : int, optional
@@ -47,12 +51,14 @@ def calibration(model: Any, y: Any, X: Any = None, *, bins: int = 10, output: in
     >>> ax = fb.plot.calibration(fb.FastBoostClassifier(effort="fast").fit(X, y), y)
     """
     integer(1, 1000).check("bins", bins)
-    data, predicted = model_data(model), _predictions(model, X)
+    data, predicted = model_data(model), _predictions(model, X, offset)
     is_held = ~np.isnan(predicted.reshape(len(predicted), -1)[:, 0])
     if not is_held.any():
         raise ValueError("this fit held out no rows: fit in the automatic mode or with cv, or pass new rows as X")
     predicted, happened = predicted[is_held], _outcomes(data.classes, data.link, y, len(predicted))[is_held]
-    if len(levels := data.record.quantiles) and happened.shape[1] == 1:
+    if levels := data.record.quantiles:
+        happened = one_output(happened, 1, output)[:, None]
+        predicted = predicted if len(levels) > 1 else one_output(predicted.reshape(len(predicted), -1), 1, output)
         means, groups = np.array(levels), list((happened <= predicted.reshape(len(predicted), -1)).T)
         names = "quantile level", "share of rows at or below it"
     else:
@@ -119,12 +125,14 @@ def survival_curves(
     return ax
 
 
-def _predictions(model: Any, X: Any) -> np.ndarray:
+def _predictions(model: Any, X: Any, offset: Any) -> np.ndarray:
     data = model_data(model)
     if data.link in ("cox", "aft") or data.record.loss in ("lambdarank", "pairwise"):
         raise ValueError("calibration needs a classifier or a regressor, and this model's scores only order the rows")
+    if (offset is None and data.record.offset) if X is not None else offset is not None:
+        raise ValueError("offset goes with new rows, X, and is needed there if the fit had one")
     if X is not None:
-        return as_model(model).predict(X) if data.classes is None else as_model(model).predict_proba(X)
+        return (as_model(model).predict if data.classes is None else as_model(model).predict_proba)(X, offset=offset)
     if not hasattr(model, "model_"):
         raise ValueError("a Model keeps no held-out predictions: pass the fitted estimator, or new rows as X")
     return model.validation_predictions_

@@ -25,7 +25,10 @@ def plan_folds(data: TrainingData, count: int, share: float, seed: int) -> Valid
             held_out = "the latest rows" if data.groups is None else "the groups that start last"
             return ValidationPlan(folds, _in_words(folds, held_out), is_forecast=True)
         if data.groups is None:
-            warn("time has too few different values to hold out the latest rows, so they are held out at random")
+            warn(
+                "time has too few different values to hold out the latest rows, or one side of them has nothing but "
+                "zeros or no event, so rows are held out at random"
+            )
     if groups := data.relatives:
         if folds := _random_folds(data.target, groups, count, share, seed):
             return ValidationPlan(

@@ -20,7 +20,8 @@ class Fold:
         weights = target.rows.weights
         held = held if weights is None else held & (weights > 0)
         training = target.weighted(np.where(trained, 1.0 if weights is None else weights, 0.0))
-        is_sound = target.rows.count_where(held) and _can_stand_for(training, target)
+        telling = held & (target.y[1] > 0) if target.kind == "durations" else held
+        is_sound = target.rows.count_where(telling) and _can_stand_for(training, target)
         return cls(training, np.flatnonzero(held)) if is_sound else None
 
 
@@ -46,5 +47,6 @@ class ValidationPlan:
 
 def _can_stand_for(training: Target, whole: Target) -> bool:
     """Whether some rows are left to train on, and in each column of y a value other than 0 if the whole has one."""
-    rows, sizes = training.rows, np.abs(whole.y)
+    rows = training.rows
+    sizes = whole.y.max(axis=0)[None] if whole.kind == "labels" else np.abs(whole.y)  # a rare label may well be absent
     return rows.total_weight > 0 and all(rows.total(size) or not whole.rows.total(size) for size in sizes)

@@ -31,9 +31,14 @@ class Part:
 def find_parts(paths: Any) -> list[Part]:
     """Return the parts at some paths or URIs. A list keeps its order, and a folder or a pattern is sorted."""
     parts = [part for path in ([paths] if isinstance(paths, str | os.PathLike) else paths) for part in _parts_at(path)]
+    tables: dict[PurePosixPath, list[Part]] = {}
+    for part in parts:
+        tables.setdefault(next(each for each in part.path.parents if "=" not in each.name), []).append(part)
+    for folder, own in tables.items():
+        _check_delta_log(own[0].filesystem, folder, {part.path for part in own})
     n_shared = len(os.path.commonprefix([part.root.parts for part in parts]))
     keys = _read_keys([part.path.parent.parts[n_shared:] for part in parts])
-    return [replace(part, constants=own) for part, own in zip(parts, keys, strict=True)]
+    return [replace(part, constants=constants) for part, constants in zip(parts, keys, strict=True)]
 
 
 def _parts_at(given: Any) -> list[Part]:
@@ -56,7 +61,6 @@ def _parts_at(given: Any) -> list[Part]:
         found = sorted({os.path.realpath(file): file for file in sorted(found, key=_is_no_link)}.values(), key=_natural)
     if not found:
         raise FileNotFoundError(f"no Parquet file matches {text!r}")
-    _check_delta_log(filesystem, fixed, found)
     return [Part(filesystem, file, root, {}) for file in found]
 
 
@@ -96,12 +100,9 @@ def _natural(file: PurePosixPath) -> list[Any]:
     ]
 
 
-def _check_delta_log(filesystem: Any, folder: PurePosixPath, files: Sequence[PurePosixPath]) -> None:
+def _check_delta_log(filesystem: Any, folder: PurePosixPath, present: set[PurePosixPath]) -> None:
     fs = need("pyarrow.fs", "parquet")
-    while "=" in folder.name:  # one of the table's partitions
-        folder = folder.parent
     log = filesystem.get_file_info(fs.FileSelector(str(folder / "_delta_log"), allow_not_found=True))
-    present = set(files)
     for commit in (entry for entry in log if entry.extension == "json"):
         with filesystem.open_input_file(commit.path) as opened:
             actions = [json.loads(line) for line in opened.read().splitlines() if line.strip()]

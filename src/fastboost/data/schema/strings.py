@@ -25,11 +25,14 @@ MAX_TEXT_CATEGORIES = 1000  # with more, a text column keeps only the values tha
 MAX_CATEGORY_LENGTH = 200
 
 # These only word a warning. Nothing is parsed by them.
-_OTHER_NUMBER = re.compile(r"[-+(]?\s*([$€£¥₹]\s*|[A-Z]{3} )?[-+]?(\d{1,3}([.,'\s]\d{3})+|\d+)([.,]\d+)?\s*[%$€£¥₹)]?")
+_OTHER_NUMBER = re.compile(
+    r"[-−+(]?\s*([$€£¥₹]\s*|[A-Z]{3} )?[-−+]?(\d{1,3}([.,'\s]\d{3})+|\d+)([.,]\d+)?\s*[%$€£¥₹)]?"
+    r"|[-−+]?\d+[.,]\d+ ?[^\d\s]{1,5}"  # with a unit
+)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _OTHER_DATE = re.compile(
     rf"(\d\d?[-./]\d\d?[-./]\d{{4}}|\d\d?/\d\d?/\d\d|\d{{4}}[-./]\d\d?[-./]\d\d?|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}"
-    rf"|{_MONTH} \d\d?,? \d{{4}})([ T,].*)?",
+    rf"|{_MONTH} \d\d?,? \d{{4}}|[a-z]{{3}}, \d\d? {_MONTH} \d{{4}}|\d\d?:\d\d:\d\d)([ T,].*)?",
     re.IGNORECASE,
 )
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")  # scripts that are written without spaces

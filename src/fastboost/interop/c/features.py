@@ -36,13 +36,13 @@ def how_to_pass(column: ColumnSpec) -> str:
 def feature_statements(source: Source, data: ModelData) -> Iterator[str]:
     """Yield the statements that follow the copy of `numbers` into `x`."""
     schema, first = data.schema, data.schema.n_columns
-    if schema.missing_range:
-        low, high = map(c.number, schema.missing_range)
-        yield f"for (size_t i = 0; i < {first}; i++) if ({low} <= x[i] && x[i] <= {high}) x[i] = NAN;"
-        yield from (f"x[{index}] = numbers[{index}];" for index in schema.unmarked)
     for index, column in sorted(schema.special.items()):
         if expression := _encoded(source, index, column):
             yield f"x[{index}] = {expression};"
+    if schema.missing_range and (marked := sorted(set(range(first)) - set(schema.unmarked))):
+        (low, high), value = map(c.number, schema.missing_range), f"x[{source.table(marked, 'i4')}[i]]"
+        yield f"for (int i = 0; i < {len(marked)}; i++) if ({low} <= {value} && {value} <= {high}) {value} = NAN;"
+    yield from (f"x[{index}] = trunc(x[{index}]);" for index, each in schema.special.items() if each.kind == "code")
     for each in data.derived:
         setup, parts = _derived(source, each, schema)
         yield "{"
@@ -67,7 +67,7 @@ def _split_labels(column: ColumnSpec) -> tuple[dict[bytes, int], dict[float, int
 def _encoded(source: Source, index: int, column: ColumnSpec) -> str | None:
     own, string = f"x[{index}]", f"strings && strings[{index}]"
     if not column.has_categories:
-        return f"trunc({own})" if column.kind == "code" else f"{own} - {column.origin}.0" if column.origin else None
+        return f"{own} - {column.origin}.0" if column.origin else None
     if column.reading == "hashed":
         source.use_kernel("city_hash")
         source.use(c.HASH_OF_CATEGORY)

@@ -79,6 +79,8 @@ def _read(content: bytes) -> ModelData:
     features, info = document["features_info"], document.get("model_info", {})
     if refused := [words for name, words in _REFUSED.items() if features.get(name)]:
         raise Unsupported(f"a CatBoost model cannot be imported if it has {refused[0]}")
+    if float(info.get("binclass_probability_threshold", 0.5)) != 0.5:
+        raise Unsupported("CatBoost's probability threshold cannot be imported: set_probability_threshold(0.5) first")
     loss = info.get("params", {}).get("loss_function", {}).get("type", "")
     scale, bias = document.get("scale_and_bias", (1, 0))
     reader = _TreeReader(features, float(scale))

@@ -1,0 +1,58 @@
+"""What the held-out rows settle once the trees are chosen: a loss's shift, and a survival model's hazard curve."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastboost.auto.blend import Blend
+from fastboost.boosting.evaluation import Evaluation, HeldOutRows
+from fastboost.boosting.training_data import TrainingData
+from fastboost.boosting.validation.plan import ValidationPlan
+from fastboost.data.matrix import AnyMatrix
+from fastboost.losses.objective import Objective
+from fastboost.model.predictor import Predictor
+
+
+def calibrated(blend: Blend, loss: Objective, evaluation: Evaluation) -> Blend:
+    """Return the raced blend with the shift, if any, that the loss finds from the validation rows."""
+    if blend.scores is None or blend.validation is None:
+        return blend
+    target = evaluation.validation_rows.target
+    if (shift := loss.calibration(target, blend.scores)) is None:
+        return blend
+    scores = blend.scores + shift[:, None]
+    validation = replace(blend.validation, score=evaluation.metrics[0].score(target, scores))
+    return replace(blend, validation=validation, scores=scores, shift=shift)
+
+
+def anchored(blend: Blend, data: TrainingData, plan: ValidationPlan, features: AnyMatrix) -> Blend:
+    """Return the refitted blend, in which the loss's `drifting_outputs` keep the mean that they were calibrated to."""
+    if blend.scores is None or blend.shift is None or not data.loss.drifting_outputs:
+        return blend
+    drift = _drift(blend.scores, HeldOutRows(data.target, plan.folds), _training_scores(blend, data, features))
+    return replace(blend, shift=blend.shift - drift * np.isin(np.arange(len(drift)), data.loss.drifting_outputs))
+
+
+def hazard_curve(blend: Blend, data: TrainingData, plan: ValidationPlan, features: AnyMatrix) -> np.ndarray:
+    """Return a survival model's curve, from the held-out rows if the automatic mode has some that stand for all.
+
+    The training rows' own risks fit them too well, and give curves that fall too soon.
+    """
+    scores = _training_scores(blend, data, features)
+    if blend.scores is None or blend.members[0].candidate.preset is None or plan.is_whole or plan.is_forecast:
+        return data.loss.hazard_curve(data.target, scores)
+    held = HeldOutRows(data.target, plan.folds)
+    return data.loss.hazard_curve(held.target, blend.scores + _drift(blend.scores, held, scores)[:, None])
+
+
+def _training_scores(blend: Blend, data: TrainingData, features: AnyMatrix) -> np.ndarray:
+    # From the features of training, which unlike the model's own have not seen their row's target.
+    forest = blend.forest()
+    scores = data.target.start_scores(forest.baseline)
+    Predictor(forest).add_to_chunks(features, scores, data.target.rows.n_threads)
+    return scores
+
+
+def _drift(raced: np.ndarray, held: HeldOutRows, final: np.ndarray) -> np.ndarray:
+    # By output, how far the held-out rows' scores have moved since the race.
+    return np.array([held.target.rows.mean(moved) for moved in final.take(held.positions, axis=1) - raced])
