@@ -109,6 +109,6 @@ def test_interactions_are_symmetric_and_sum_to_the_shap_values():
 
 
 def test_too_many_interactions_are_refused_at_once():
-    wide = sparse.random_array((50, 10_000), density=0.001, rng=0, format="csr")
+    wide = sparse.eye_array(50, 10_000, format="csr")
     with pytest.raises(ValueError, match="fewer rows"):
         fb.shap_interaction_values(regressor(1).fit(wide, np.arange(50)), wide)

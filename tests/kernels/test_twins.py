@@ -75,7 +75,7 @@ def test_shuffle_is_a_permutation(key, size):
 def test_rows_hash_alike_just_when_they_are_equal():
     matrix = np.random.default_rng(0).choice([0.0, -0.0, 1.0, 2.5, np.nan, -np.nan], size=(3000, 4))
     hashes = hashing.hash_dense(matrix, 2)
-    kinds = np.unique(np.nan_to_num(matrix, nan=9) + 0.0, axis=0, return_inverse=True)[1]
+    kinds = np.unique(np.nan_to_num(matrix, nan=9) + 0.0, axis=0, return_inverse=True)[1].ravel()
     assert len(set(zip(kinds, hashes, strict=True))) == len(set(kinds)) == len(set(hashes))
     rows = sparse.csr_array(matrix.astype(np.float32))
     np.testing.assert_array_equal(

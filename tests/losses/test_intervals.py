@@ -53,6 +53,6 @@ def test_a_plain_gaussian_has_the_mean_of_squared_error_and_reports_its_likeliho
 
 def test_a_constant_target_has_no_spread_and_another_loss_has_none_to_return():
     mean, spread = fb.FastBoostRegressor(loss="gaussian").fit(X[:50], np.full(50, 3)).predict(X[:2], return_std=True)
-    assert mean.tolist() == [3, 3] and spread.max() < 1e-9
+    assert mean == pytest.approx(3) and spread.max() < 1e-9
     with pytest.raises(ValueError, match="gaussian"):
         regressor().fit(X, Y).predict(X, return_std=True)

@@ -7,6 +7,7 @@ calls a callable with the frame, though, and takes the series that comes back pa
 from collections.abc import Callable
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -31,6 +32,7 @@ class FrameRows(da.Array):
         frame, function, offsets = self._origin
         if self.ndim > 1 or target.npartitions != frame.npartitions:
             raise ValueError("assign one column of the predictions, such as [:, 1], to the frame that they are of")
+        (offsets,) = dask.compute(offsets)  # older Dask would hand them on still delayed
         return frame.map_partitions(_as_series, function, offsets, meta=(None, self.dtype))
 
     def __getitem__(self, key: Any) -> Any:

@@ -35,6 +35,13 @@ def label_rows(ax: Any, labels: Sequence[str]) -> None:
     ax.set_ylim(len(labels) - 0.4, -0.6)
 
 
+def legend_beside(ax: Any, artists: Sequence[Any], labels: Sequence[str], **style: Any) -> None:
+    """Add a legend to the right. It gets its words afterwards, or matplotlib would drop any that start with _."""
+    legend = ax.legend(artists, ["."] * len(labels), loc="upper left", bbox_to_anchor=(1, 1), frameon=False, **style)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(label)
+
+
 def largest(amounts: np.ndarray, top: int) -> list[int]:
     """Return the positions of the largest, in order."""
     integer(1, 2**31).check("top", top)

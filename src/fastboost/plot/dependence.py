@@ -19,7 +19,7 @@ from fastboost.explain.credits import credit_players, paths_of, share_out
 from fastboost.features.base import with_derived
 from fastboost.model.model import Model, as_model, model_data
 from fastboost.plot._axis import ColumnAxis
-from fastboost.plot._canvas import COOL, GREY, axes_for, of_class, one_output, spread_rows
+from fastboost.plot._canvas import COOL, GREY, axes_for, legend_beside, of_class, one_output, spread_rows
 
 GRID_POINTS = 100
 PAIR_GRID_POINTS = 25
@@ -212,9 +212,7 @@ def _scatter(ax: Any, points: tuple[np.ndarray, np.ndarray], colours: ColumnAxis
         dots = [draw(rest, color=GREY)] if rest.any() else []
         dots += [draw(colours.values == code, color=f"C{place + (place > 6)}") for place, code in enumerate(codes)]
         labels = ["other"] * int(rest.any()) + colours.labels(codes)
-        ax.legend(
-            dots, labels, title=colours.name, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, markerscale=2
-        )
+        legend_beside(ax, dots, labels, title=colours.name, markerscale=2)
     else:
         is_known = np.isfinite(colours.values)
         low, high = np.quantile(colours.values[is_known], [0.02, 0.98], method="nearest")

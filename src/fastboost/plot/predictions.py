@@ -8,7 +8,7 @@ import numpy as np
 from fastboost._core.rules import integer
 from fastboost.data.vectors import as_classes, as_numbers, read_vectors
 from fastboost.model.model import as_model, model_data
-from fastboost.plot._canvas import COOL, GREY, as_text, axes_for, of_class, one_output
+from fastboost.plot._canvas import COOL, GREY, as_text, axes_for, legend_beside, of_class, one_output
 
 MAX_NAMED_CURVES = 10
 MAX_CURVES = 200
@@ -120,7 +120,7 @@ def survival_curves(
     else:
         ax.step(times, curves[:: -(-len(curves) // MAX_CURVES)].T, where="post", color=GREY, alpha=0.4, linewidth=0.6)
         lines, names = ax.step(times, curves.mean(axis=0), where="post", color=COOL), [f"mean of {len(curves):,} rows"]
-    ax.legend(lines, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    legend_beside(ax, lines, names)
     ax.set(xlabel="duration", ylabel="probability of no event so far", ylim=(0, 1.02))
     return ax
 

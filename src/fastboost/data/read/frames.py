@@ -56,7 +56,7 @@ def _read_categorical(series: nw.Series) -> LabelColumn:
             nw.from_native(sys.modules["pyarrow"].chunked_array(native.array.__arrow_array__()), series_only=True)
         )
     column = replace(column, positions=native.array.codes) if series.implementation.is_pandas() else column
-    if not nw.is_ordered_categorical(series):
+    if not (series.dtype == nw.Enum if series.implementation.is_polars() else native.dtype.ordered):
         return column
     ordered = list(map(as_label, (native.dtype.categories).to_list()))
     places = {label: place for place, label in enumerate(ordered)}
