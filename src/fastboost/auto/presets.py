@@ -25,6 +25,7 @@ class Preset:
     combinations: bool = True  # it sees the statistics of combined categories
     oblique: bool = False  # it sees the directions and the arithmetic of numeric columns
     native: bool = False  # it splits on the categories of every column itself, and sees no statistics
+    narrows: bool = False  # on a wide table a tree sees a smaller share, so that many weak columns each get a turn
     shares_trees: bool = True  # classes or quantile levels get one tree a round between them
 
 
@@ -45,10 +46,10 @@ class Effort:
 
 # fmt: off
 #                   leaves  by_tree  by_node  penalty  min_rows  subsample  rate
-LEAFY =      Preset(    96,     1.0,     0.5,     3.0,        3,       0.8,  1.0, combinations=False)
+LEAFY =      Preset(    96,     1.0,     0.5,     3.0,        3,       0.8,  1.0, combinations=False, narrows=True)
 RANDOM =     Preset(    48,     0.9,     0.6,     1.0,        0,       0.8,  1.2, random_cuts=True, oblique=True)
 SYMMETRIC =  Preset(    64,     0.8,     0.8,     3.0,        0,       0.8,  1.4, "symmetric")
-OBLIQUE =    Preset(    32,     0.8,     0.4,     2.0,        3,       0.8,  1.0, oblique=True)
+OBLIQUE =    Preset(    32,     0.8,     0.4,     2.0,        3,       0.8,  1.0, oblique=True, narrows=True)
 GREEDY =     Preset(    24,     0.8,     0.6,     0.5,        2,       1.0,  1.0, combinations=False)
 TILTED =     Preset(    64,     0.8,     0.6,     3.0,        0,       0.8,  1.4, "symmetric", oblique=True)
 SMOOTH =     Preset(    12,     0.7,     0.5,     2.0,        0,       0.7,  1.4, random_cuts=True, oblique=True)
@@ -62,8 +63,8 @@ HURRIED =    Preset(    64,     1.0,     1.0,     1.0,        4,       1.0,  1.0
 
 RACERS = (LEAFY, RANDOM, SYMMETRIC, OBLIQUE, GREEDY, TILTED, SMOOTH, SMALL, FINE, BY_CLASS)
 EFFORTS = {  #            presets  rate  rounds   size  combinations  picks  refit  replay
-    "fast":     Effort(  (ALONE,),  1.1,   2500,  1200,           24,     1,   300,    200),
-    "balanced": Effort(RACERS[:4],  1.1,   2500,  1200,           32,     5,   300,    200),
+    "fast":     Effort(  (ALONE,),  1.1,   2500,  1200,           24,     1,   200,    100),
+    "balanced": Effort(RACERS[:4],  1.1,   2500,  1200,           32,     5,   200,    100),
     "best":     Effort(    RACERS, 0.85,   5000,  3000,           64,    10,   700,   9999, fills_budget=True),
 }
 # fmt: on
@@ -73,10 +74,12 @@ MANY_CLASSES_RATE_SCALE = 2.5  # for three classes or more, which get a tree eac
 MAX_RACED_CLASSES = 50  # with more, a round costs too much for a race
 MAX_SEPARATE_LABELS = 10  # with more, the labels share their trees
 MANY_CLASSES_PENALTY = 0.1  # a class's Hessians are small
-PATIENCE = 3.0  # over the learning rate: the rounds without gain after which a racer stops
+PATIENCE = 2.0  # over the learning rate: the rounds without gain after which a racer stops
 MIN_GAIN = 5e-5  # as a share of the validation loss: later rounds that gain less between them are left out
 SMALL_TABLE_ROWS = 3000  # with fewer telling rows, trees are smaller, and all racers near the leader join the blend
 CLOSE_GAP = 0.05  # behind the leader, as a share of its metric
+WIDE_COLUMNS = 100
+MIN_NARROWING = 0.3
 HELD_SHARE = 0.2  # by each fold
 ROWS_A_RARE_ROW = 10  # that a row of the rarer of two classes is worth, in choosing the number of folds
 LATEST_SHARE = 0.15  # by each fold in time
@@ -100,7 +103,7 @@ LARGE_PICKS = 2
 
 MIN_STINT = 40  # rounds in one turn of the race
 STINTS_OF_HOPE = 4
-HOPELESS_GAP = 0.03  # behind the leader, as a share of its metric
+HOPELESS_GAP = 0.015  # behind the leader, as a share of its metric
 RACE_BUDGET = 0.55  # of the time budget, where more follows
 
 SCREEN_BUDGET = 0.15  # for finding combinations, and for looking for undeclared groups
@@ -130,6 +133,7 @@ class TableFacts:
     """All that the presets may know of a table."""
 
     n_rows: int
+    n_columns: int
     n_classes: int
     has_like_outputs: bool  # classes or quantile levels, which can share their trees
     affordable_rounds: float  # within the time budget
@@ -172,10 +176,11 @@ def params_for(preset: Preset, given: Options, facts: TableFacts, place: int) ->
     slowness = min(max(rate / used_rate, 1), 10)
     is_large = facts.n_rows > (HURRIED_SAMPLE_ROWS if preset is HURRIED else MAX_UNSAMPLED_ROWS)
     is_sampled = is_large or given.sampling in ("goss", "mvs")
+    narrowing = min(max(math.sqrt(WIDE_COLUMNS / facts.n_columns), MIN_NARROWING), 1)
     options = options.filled(
         n_estimators=round(effort.max_rounds * slowness / min(max(facts.n_classes / 10, 1), 5)),
         early_stopping_rounds=math.ceil(PATIENCE / min(max(used_rate, 0.003), 0.2)),
-        colsample_bytree=preset.by_tree,
+        colsample_bytree=preset.by_tree * (narrowing if preset.narrows else 1),
         colsample_bynode=preset.by_node,
         reg_lambda=preset.penalty * facts.penalty_unit * (MANY_CLASSES_PENALTY if has_many_classes else 1),
         min_child_weight=0

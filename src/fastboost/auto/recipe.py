@@ -225,6 +225,7 @@ def _facts_of(data: TrainingData, options: Options, affordable: float) -> TableF
         hessian, unit = data.loss.typical_hessian(target, hessians), data.loss.hessian_unit(target, hessians)
     return TableFacts(
         data.n_independent_rows,
+        data.schema.n_columns,
         target.n_classes,
         link in ("softmax", "sorted") or (link == "labels" and len(target.y) > presets.MAX_SEPARATE_LABELS),
         affordable,
