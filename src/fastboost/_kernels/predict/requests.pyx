@@ -1,7 +1,7 @@
 """The features of a few raw rows, as a service gets them: one Python value after another, with no array in between.
 
 A matrix here is (rows, features) of float64, C-ordered. A `Step` writes one derived kind's parts after the input
-columns of a row, by the same C functions that an exported model has. It holds the GIL, and keeps no state between calls.
+columns of a row, by the same C functions that an exported model has. Nothing here keeps state between calls.
 """
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t

@@ -1,6 +1,7 @@
 """Each loss's formulas, written once for one row, and the loop that they share.
 
-`y`, `raw` and the outputs are (rows,); softmax and the Gaussian have (outputs, rows). Threads write disjoint blocks of rows.
+`y`, `raw` and the outputs are (rows,); softmax and the Gaussian have (outputs, rows). Threads write disjoint blocks
+of rows.
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport fabs
