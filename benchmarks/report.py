@@ -37,7 +37,8 @@ def loss_against_time(points: Mapping[str, tuple[float, float]], ours: Sequence[
     for name, (seconds, loss) in points.items():
         axes.scatter(seconds, 100 * (loss - 1), color=OURS if name in ours else THEIRS, s=60)
         label = f'effort="{name}"' if name in ours else name
-        axes.annotate(label, (seconds, 100 * (loss - 1)), xytext=(0, 7), textcoords="offset points", ha="center")
+        rise = -15 if name == "LightGBM" else 7  # it lies close to XGBoost
+        axes.annotate(label, (seconds, 100 * (loss - 1)), xytext=(0, rise), textcoords="offset points", ha="center")
     axes.set(xscale="log", xlabel="fit time, relative to default LightGBM", ylabel="test loss against CatBoost, %")
     axes.margins(0.15)
     axes.figure.savefig(path, dpi=110)
