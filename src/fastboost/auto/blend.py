@@ -1,15 +1,15 @@
 """The blend: which of the raced sequences make up the model, and with what weights."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fastboost._core.params import Setting
+from fastboost.auto.candidates import Candidate
 from fastboost.auto.presets import CLOSE_GAP
-from fastboost.auto.race import Candidate
-from fastboost.boosting.evaluation import Evaluation
+from fastboost.boosting.evaluation import Evaluation, HeldOutPredictions, HeldOutRows
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.trainer import Trainer
 from fastboost.features.text.scores import TextScores
@@ -75,19 +75,32 @@ class Blend:
     history: History  # of the heaviest
     validation: ValidationResult | None
     scores: np.ndarray | None = None  # of the validation rows
+    held_out: HeldOutRows | None = None  # the validation rows, unless they are an eval_set
     shift: np.ndarray | None = None  # added to each output, by calibration
+    seconds_a_round: Mapping[Candidate, float] = field(default_factory=dict)  # in the race, under a time budget
+
+    @property
+    def effort(self) -> str | None:
+        """The automatic mode's effort, or None in a plain fit."""
+        return self.members[0].candidate.effort
+
+    def held_out_predictions(self) -> HeldOutPredictions | None:
+        """Return the raw scores that the race gave the held-out rows of all workers, if there are any."""
+        if self.scores is None or self.held_out is None:
+            return None
+        return HeldOutPredictions.of(self.held_out, self.scores)
 
     def forest(self) -> Forest:
         """Return the forest whose raw scores are the weighted sum of the members'."""
         forest = Forest.concatenate([each.forest() for each in self.members])
         return forest if self.shift is None else replace(forest, baseline=forest.baseline + self.shift)
 
-    def model(self, features: TrainingFeatures, effort: str | None) -> ModelData:
+    def model(self, features: TrainingFeatures) -> ModelData:
         """Return the model. The automatic mode rounds its forest, which halves its file."""
-        data, members, forest = features.data, self.members, self.forest().rounded() if effort else self.forest()
+        data, members, forest = features.data, self.members, self.forest().rounded() if self.effort else self.forest()
         record = replace(
             data.record(),
-            effort=effort,
+            effort=self.effort,
             rounds=sum(each.n_rounds for each in members),
             sequences=[each.settings() for each in members],
             telling_words={
@@ -138,9 +151,11 @@ def choose_blend(standings: Sequence[Standing], weighing: Weighing, method: str)
     ]
     members = [replace(each.member, weight=weight) for each, weight in chosen]
     scores = np.sum([weight * each.scores for each, weight in chosen], axis=0)
-    value = metric.score(first.evaluation.validation_rows.target, scores) if len(chosen) > 1 else chosen[0][0].value
+    rows = first.evaluation.validation_rows
+    value = metric.score(rows.target, scores) if len(chosen) > 1 else chosen[0][0].value
     validation = ValidationResult(metric.name, value, method, members[0].n_rounds)
-    return Blend(members, chosen[0][0].evaluation.history, validation, scores)
+    held_out = rows if isinstance(rows, HeldOutRows) else None
+    return Blend(members, chosen[0][0].evaluation.history, validation, scores, held_out)
 
 
 def _choose_weights(scores: Sequence[np.ndarray], evaluation: Evaluation, weighing: Weighing) -> np.ndarray:

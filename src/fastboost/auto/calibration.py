@@ -25,11 +25,11 @@ def calibrated(blend: Blend, loss: Objective, evaluation: Evaluation) -> Blend:
     return replace(blend, validation=validation, scores=scores, shift=shift)
 
 
-def anchored(blend: Blend, data: TrainingData, plan: ValidationPlan, features: AnyMatrix) -> Blend:
+def anchored(blend: Blend, data: TrainingData, features: AnyMatrix) -> Blend:
     """Return the refitted blend, in which the loss's `drifting_outputs` keep the mean that they were calibrated to."""
-    if blend.scores is None or blend.shift is None or not data.loss.drifting_outputs:
+    if blend.scores is None or blend.held_out is None or blend.shift is None or not data.loss.drifting_outputs:
         return blend
-    drift = _drift(blend.scores, HeldOutRows(data.target, plan.folds), _training_scores(blend, data, features))
+    drift = _drift(blend.scores, blend.held_out, _training_scores(blend, data, features))
     return replace(blend, shift=blend.shift - drift * np.isin(np.arange(len(drift)), data.loss.drifting_outputs))
 
 
@@ -38,10 +38,9 @@ def hazard_curve(blend: Blend, data: TrainingData, plan: ValidationPlan, feature
 
     The training rows' own risks fit them too well, and give curves that fall too soon.
     """
-    scores = _training_scores(blend, data, features)
-    if blend.scores is None or blend.members[0].candidate.preset is None or plan.is_whole or plan.is_forecast:
+    scores, held = _training_scores(blend, data, features), blend.held_out
+    if blend.scores is None or held is None or not blend.effort or plan.is_forecast:
         return data.loss.hazard_curve(data.target, scores)
-    held = HeldOutRows(data.target, plan.folds)
     return data.loss.hazard_curve(held.target, blend.scores + _drift(blend.scores, held, scores)[:, None])
 
 

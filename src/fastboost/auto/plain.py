@@ -8,8 +8,11 @@ from fastboost._core.params import BoosterParams
 from fastboost._core.warn import warn
 from fastboost.auto import presets
 from fastboost.auto.blend import Member, Weighing
+from fastboost.auto.candidates import Candidate
+from fastboost.auto.context import FitContext
 from fastboost.auto.features import choose_derivers, find_combinations, hidden_features
-from fastboost.auto.race import Candidate, FitContext, Refit
+from fastboost.auto.race import Lineup
+from fastboost.auto.refit import Refit
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.stopping import Clock, Deadline
 from fastboost.boosting.training_data import TrainingData
@@ -24,9 +27,6 @@ from fastboost.losses.objective import Objective
 
 class PlainRecipe:
     """Trains up to `n_estimators` rounds. Rows are held out for `cv`, or for early stopping without an `eval_set`."""
-
-    effort: str | None = None
-    weighing = Weighing()
 
     def __init__(self, data: TrainingData, options: Options, clock: Clock) -> None:
         self.data, self.options, self.clock, self.params = data, options, clock, options.resolved()
@@ -44,9 +44,10 @@ class PlainRecipe:
             data, find_combinations(data, self.plan.folds[0].training, max_count, options.random_state, deadline)
         )
 
-    def candidates(self, features: TrainingFeatures, context: FitContext) -> list[Candidate]:
-        """Return the one candidate."""
-        return [Candidate(self.params, hidden=hidden_features(features, presets.ALONE))]
+    def lineup(self, features: TrainingFeatures, context: FitContext) -> Lineup:
+        """Return the one candidate, on the planned folds."""
+        candidate = Candidate(self.params, hidden=hidden_features(features, presets.ALONE))
+        return Lineup(features, self.plan, [candidate], Weighing())
 
     def refit(self, member: Member) -> Refit:
         """Return the same parameters, for the rounds that validation chose."""

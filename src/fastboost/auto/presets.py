@@ -38,7 +38,7 @@ class Effort:
     max_rounds: int
     validation_size: int  # folds are added until they hold so many rows, times outputs
     max_combinations: int
-    picks: int  # the blend's weights are multiples of 1 / picks
+    picks: int  # times that the blend takes in the racer that helps it most
     refit_rounds: int  # a member with fewer is refitted in smaller steps, by up to SLOWEST_REFIT times
     replayed_rounds: int  # a member with so many keeps its splits when it is refitted
     fills_budget: bool = False  # time to spare goes into more folds, and into a bag of refits
@@ -91,9 +91,7 @@ RECURRENCE_ROUNDS = 15  # times that share: the further rounds of a refit, as a 
 MIN_REPLAY_ROWS = 5000  # with fewer, the held-out rows change the best splits too much to keep them
 SLOWEST_REFIT = 3  # times smaller steps
 
-MAX_RACE_ROWS = (
-    500_000  # above this, presets race on a sample, and the winners run once more on all but the held-out rows
-)
+MAX_RACE_ROWS = 500_000  # above this, presets race on a sample, and the winners run once more
 SAMPLE_ROWS = 250_000
 LARGE_HELD_ROWS = 100_000
 MAX_UNSAMPLED_ROWS = 500_000

@@ -2,120 +2,76 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
 
-import numpy as np
-
-from fastboost._core.params import BoosterParams
-from fastboost._core.threads import Workers
 from fastboost.auto import presets
-from fastboost.auto.criterion import steadier_criterion
-from fastboost.auto.presets import Preset
-from fastboost.boosting.booster import Booster, SampleReusingBooster
-from fastboost.boosting.evaluation import EvalSetRows, Evaluation, EvaluationRows, HeldOutRows, TrainingRows
+from fastboost.auto.blend import Blend, Standing, Weighing, choose_blend
+from fastboost.auto.calibration import calibrated
+from fastboost.auto.candidates import Candidate, bin_folds, start_trainers
+from fastboost.auto.checks.metric import warn_if_metric_is_upside_down
+from fastboost.auto.context import FitContext
 from fastboost.boosting.features import TrainingFeatures
-from fastboost.boosting.monitor import Monitor
-from fastboost.boosting.replay import ReplayLog
-from fastboost.boosting.resume import resume
-from fastboost.boosting.stopping import Clock, Deadline
+from fastboost.boosting.stopping import Deadline
 from fastboost.boosting.trainer import Trainer
-from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.data.bins.binned import Binned, Ranked
-from fastboost.data.matrix import StreamedMatrix
-from fastboost.data.target import Target
-from fastboost.model.model_data import ModelData
-from fastboost.tree.cpu import CpuTreeBuilder
-from fastboost.tree.growers import HistogramMemory
+from fastboost.model.model import Model
+
+RACE_PROGRESS = 0.65  # of the bar
+TYPICAL_ROUNDS = 300  # of a racer
 
 
-@dataclass(frozen=True)
-class Candidate:
-    """One way to train, which may become a member of the model."""
+@dataclass(frozen=True, eq=False)
+class Lineup:
+    """Who races, on which features and folds, and how the finishers are weighed."""
 
-    params: BoosterParams
-    preset: Preset | None = None  # in the automatic mode
-    hidden: tuple[int, ...] = ()  # features that its trees may not split on
-    reseeds_folds: bool = False  # it draws other rows and columns on each fold
+    features: TrainingFeatures
+    plan: ValidationPlan
+    candidates: Sequence[Candidate]
+    weighing: Weighing
 
-    def on_fold(self, number: int) -> BoosterParams:
-        """Return its parameters on one fold."""
-        return self.params.reseeded(number) if self.reseeds_folds else self.params
-
-
-class Refit(NamedTuple):
-    """How a member is trained again on all rows."""
-
-    params: BoosterParams
-    replays: bool = False  # its raced rounds keep their splits, and only their leaves are fitted anew
-    max_bag: int = 1  # it is repeated with other random draws, up to so many times, while the time budget lasts
+    def bins(self) -> list[Binned | Ranked]:
+        """Return each fold's features as bins, which all the candidates share."""
+        return bin_folds(self.features, self.plan, self.candidates[0])
 
 
-@dataclass(frozen=True)
-class FitContext:
-    """What all the trainers of one fit share."""
+def race(lineup: Lineup, binned: Sequence[Binned | Ranked], context: FitContext, budget: float = 1) -> Blend:
+    """Race the candidates on the folds' bins within that share of the time budget, and blend the best."""
+    features, plan, candidates, clock = lineup.features, lineup.plan, lineup.candidates, context.clock
+    trainers = start_trainers(features, plan, binned, candidates, context)
+    context.monitor.n_rounds += trainers[0].n_rounds  # of a model to go on from
 
-    clock: Clock
-    monitor: Monitor
-    workers: Workers
-    log: ReplayLog | None  # on a cluster
-    earlier: ModelData | None = None  # to go on from
+    def leader() -> Trainer:
+        return min((each for each in trainers if each.n_rounds), key=lambda each: each.validation_loss)
 
+    def standings(among: Sequence[Trainer]) -> list[Standing]:
+        entrants = zip(candidates, trainers, strict=True)
+        return [Standing.of(each, trainer) for each, trainer in entrants if trainer.n_rounds and trainer in among]
 
-def bin_folds(features: TrainingFeatures, plan: ValidationPlan, candidate: Candidate) -> list[Binned | Ranked]:
-    """Return each fold's features as bins."""
-    return [features.bin(fold.training, candidate.on_fold(number)) for number, fold in enumerate(plan.folds)]
+    def snapshot() -> Callable[[], Model]:
+        # On a cluster one worker runs the callbacks, and it cannot weigh a blend without the others.
+        now = standings(trainers if clock.comm.size == 1 else [leader()])
+        return lambda: Model(choose_blend(now, lineup.weighing, plan.method).model(features))
 
+    def done() -> float:
+        n_rounds = sum(trainer.n_rounds for trainer in trainers)
+        return RACE_PROGRESS * n_rounds / (n_rounds + TYPICAL_ROUNDS * len(trainers))
 
-def start_trainers(
-    features: TrainingFeatures,
-    plan: ValidationPlan,
-    binned: Sequence[Binned | Ranked],
-    candidates: Sequence[Candidate],
-    context: FitContext,
-    memory_share: float = 1,
-) -> list[Trainer]:
-    """Return a trainer for each candidate, with a booster on each fold. They divide that share of histogram memory."""
-    if context.earlier and plan.is_refitted:
-        raise ValueError(
-            "warm_start and init_model go on from trees that have seen the rows which cv or time would hold out: "
-            "pass an eval_set to stop on, or fit afresh"
-        )
-    trainers = []
-    for candidate in candidates:
-        memory, evaluation = (
-            HistogramMemory(memory_share / len(candidates)),
-            Evaluation(_evaluation_rows(features, plan), features.data.metrics),
-        )
-        watched = [
-            np.arange(fold.training.rows.count) if "train" in evaluation.sets else fold.held_out for fold in plan.folds
-        ]
-        boosters = [
-            _booster(
-                features,
-                binned[number],
-                fold.training,
-                watched[number],
-                candidate.hidden,
-                candidate.on_fold(number),
-                memory,
-            )
-            for number, fold in enumerate(plan.folds)
-        ]
-        if candidate.preset and evaluation.sets:
-            evaluation.criterion = steadier_criterion(features.data, evaluation.validation_rows.target)
-            evaluation.min_gain = presets.MIN_GAIN
-        trainers.append(Trainer(candidate.params, boosters, evaluation, Deadline(context.clock), context.log))
-        if context.earlier:
-            resume(trainers[-1], features.data, context.earlier)
-    return trainers
+    advance = partial(context.advance, snapshot=snapshot, done=done)
+    _take_turns(trainers, Deadline(clock, budget * (presets.RACE_BUDGET if plan.is_refitted else 1)), advance)
+    paces: dict[Candidate, float] = {}
+    if clock.budget is not None:
+        paces = {each: trainer.seconds_a_round for each, trainer in zip(candidates, trainers, strict=True)}
+        if not plan.is_forecast:  # more rounds for a leader that still improves are worth more than a refit
+            _take_turns([leader()], Deadline(clock, budget), advance)
+    warn_if_metric_is_upside_down(leader(), features.data.loss)
+    blend = replace(choose_blend(standings(trainers), lineup.weighing, plan.method), seconds_a_round=paces)
+    return calibrated(blend, features.data.loss, trainers[0].evaluation) if blend.effort else blend
 
 
-def race(trainers: Sequence[Trainer], deadline: Deadline, advance: Callable[[dict[Trainer, int]], None]) -> None:
-    """Advance the trainers stint by stint, until each has finished or dropped out, or the time is up.
-
-    Who drops out is decided between stints, at fixed numbers of rounds, so the threads' timing changes nothing.
-    """
+def _take_turns(trainers: Sequence[Trainer], deadline: Deadline, advance: Callable[[dict[Trainer, int]], None]) -> None:
+    # Stint by stint, until each has finished or dropped out, or the time is up. Who drops out is decided between
+    # stints, at fixed numbers of rounds, so the threads' timing changes nothing.
     running = list(trainers)
     trainers[0].min_rounds = 1  # so that there is a model, however late it is
     for trainer in trainers:
@@ -129,35 +85,3 @@ def race(trainers: Sequence[Trainer], deadline: Deadline, advance: Callable[[dic
             hope = trainer.validation_loss - presets.STINTS_OF_HOPE * (earlier - trainer.validation_loss)
             if hope > leader + presets.HOPELESS_GAP * abs(leader):
                 running.remove(trainer)
-
-
-def count_workers(data: TrainingData, log: ReplayLog | None) -> int:
-    """Return how many trainers may run at once: one on a cluster, on pages from disk, or with Python in each round."""
-    is_serial = log is not None or isinstance(data.matrix, StreamedMatrix) or not data.loss.formulas(data.target)
-    return 1 if is_serial or any(metric.is_function for metric in data.metrics) else data.target.rows.n_threads
-
-
-def _booster(
-    features: TrainingFeatures,
-    binned: Binned | Ranked,
-    target: Target,
-    watched: np.ndarray,
-    hidden: Sequence[int],
-    params: BoosterParams,
-    memory: HistogramMemory,
-) -> Booster:
-    usable, loss = binned.bins.usable & ~np.isin(binned.features, hidden), features.data.loss
-    visible = replace(binned, bins=replace(binned.bins, usable=usable))
-    kind = SampleReusingBooster if params.subsample_freq > 1 and params.subsample < 1 else Booster
-    return kind(
-        loss, target, CpuTreeBuilder(visible, target, loss, features.constraints, params, memory), params, watched
-    )
-
-
-def _evaluation_rows(features: TrainingFeatures, plan: ValidationPlan) -> dict[str, EvaluationRows]:
-    data = features.data
-    if features.eval_sets:
-        return {f"eval_{index}": EvalSetRows(*each) for index, each in enumerate(features.eval_sets)}
-    if not plan.is_whole:
-        return {"validation": HeldOutRows(data.target, plan.folds)}
-    return {"train": TrainingRows(data.target)} if plan.scores_training_rows else {}

@@ -10,17 +10,19 @@ import numpy as np
 from fastboost._core.options import Options, value_or
 from fastboost.auto import presets
 from fastboost.auto.blend import Member, Weighing
+from fastboost.auto.candidates import Candidate, bin_folds, start_trainers
+from fastboost.auto.context import FitContext
 from fastboost.auto.features import choose_derivers, find_combinations, hidden_features, oblique_derivers
+from fastboost.auto.folds import automatic_plan, count_telling_rows
 from fastboost.auto.plain import PlainRecipe
 from fastboost.auto.presets import Preset, TableFacts
-from fastboost.auto.race import Candidate, FitContext, Refit, bin_folds, start_trainers
+from fastboost.auto.race import Lineup, race
+from fastboost.auto.refit import Refit
 from fastboost.auto.screening import find_arithmetic
-from fastboost.auto.stages import Stages
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.replay import ReplayLog
 from fastboost.boosting.stopping import Clock, Deadline
 from fastboost.boosting.training_data import TrainingData
-from fastboost.boosting.validation.folds import plan_cv, plan_folds
 from fastboost.boosting.validation.places import holdout_places
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.features.base import Deriver
@@ -30,15 +32,13 @@ from fastboost.features.statistics import Lookup
 class Recipe(Protocol):
     """What `fit_model` asks at each of its steps."""
 
-    effort: str | None  # None in a plain fit
-    plan: ValidationPlan
-    weighing: Weighing
+    plan: ValidationPlan  # before a time budget has had its say
 
     def derivers(self) -> list[Deriver]:
         """Return the derivers of the features to add."""
 
-    def candidates(self, features: TrainingFeatures, context: FitContext) -> list[Candidate]:
-        """Return the ways to train that are to be raced. Under a time budget this may change the plan's folds."""
+    def lineup(self, features: TrainingFeatures, context: FitContext) -> Lineup:
+        """Return the ways to train that are to be raced, and the folds that they race on."""
 
     def refit(self, member: Member) -> Refit:
         """Return how a member is trained again on all rows."""
@@ -48,7 +48,7 @@ def choose_recipe(data: TrainingData, options: Options, clock: Clock) -> Recipe:
     """Return the plain recipe if `n_estimators` is set, or if the rows are too few to hold any out."""
     if options.is_set("n_estimators"):
         return PlainRecipe(data, options, clock)
-    plan = _automatic_plan(data, options)
+    plan = automatic_plan(data, options)
     if plan.folds:
         return AutomaticRecipe(data, options, plan, clock)
     if options.is_set("validation_fraction") or options.is_set("early_stopping_rounds"):
@@ -67,14 +67,13 @@ class AutomaticRecipe:
 
     def __init__(self, data: TrainingData, options: Options, plan: ValidationPlan, clock: Clock) -> None:
         self.data, self.options, self.plan = data, options, plan
-        self.effort: str | None = value_or(options.effort, "balanced")
-        is_small = _count_telling_rows(data) < presets.SMALL_TABLE_ROWS
+        is_small = count_telling_rows(data) < presets.SMALL_TABLE_ROWS
         self.presets = presets.presets_for(options, data.target.n_classes, is_small)
         self.weighing = Weighing(presets.effort_of(options).picks, is_small and len(self.presets) > 1)
         self.sample, self.sample_plan = data, plan
         if data.target.rows.n_global_rows > presets.MAX_RACE_ROWS and not isinstance(options.cv, list):
             self.sample, self.weighing = _take_sample(data, options), Weighing(presets.LARGE_PICKS)
-            self.sample_plan = _automatic_plan(self.sample, options)
+            self.sample_plan = automatic_plan(self.sample, options)
         training = self.sample_plan.folds[0].training if self.sample_plan.folds else self.sample.target
         max_count, deadline = presets.effort_of(options).max_combinations, Deadline(clock, presets.SCREEN_BUDGET)
         max_count = 0 if options.derive_features is False else max_count
@@ -87,22 +86,20 @@ class AutomaticRecipe:
         """Return the derivers of every kind, unless the options say no."""
         return self._derivers(self.data)
 
-    def candidates(self, features: TrainingFeatures, context: FitContext) -> list[Candidate]:
+    def lineup(self, features: TrainingFeatures, context: FitContext) -> Lineup:
         """Return a candidate for each preset, or on a very large table for each that wins on the sample."""
-        racers, affordable = self.presets, math.inf
+        racers, plan, affordable = self.presets, self.plan, math.inf
         if any(isinstance(each, Lookup) for each in features.derived):
             racers = (racers[0], presets.NATIVE, *racers[1:])
         if context.clock.budget is not None:
-            affordable = self._affordable_rounds(features, racers[0], context)
+            n_rounds = self._affordable_rounds(features, racers[0], context)
+            plan = self._plan_within(n_rounds)
+            affordable = n_rounds / len(plan.folds)
             racers = racers[: max(int(affordable / presets.PRESET_ROUNDS), 1)]
             racers = (presets.HURRIED,) if affordable < presets.HURRIED_ROUNDS else racers
         if self.sample is not self.data and len(racers) > 1 and self.sample_plan.folds:
-            sampled = TrainingFeatures(self.sample, self._derivers(self.sample))
-            candidates, plan = self._candidates(sampled, racers), replace(self.sample_plan, is_refitted=True)
-            trainers = start_trainers(sampled, plan, bin_folds(sampled, plan, candidates[0]), candidates, context)
-            winners = Stages(sampled, plan, self.effort, context).race(candidates, trainers, self.weighing, budget=0.5)
-            racers = tuple(member.candidate.preset for member in winners.members if member.candidate.preset)
-        return self._candidates(features, racers, affordable)
+            racers = self._winners_on_sample(racers, context)
+        return Lineup(features, plan, self._candidates(features, racers, affordable), self.weighing)
 
     def refit(self, member: Member) -> Refit:
         """Return the member's refit, which has more rounds, since more rows bear more trees."""
@@ -132,6 +129,7 @@ class AutomaticRecipe:
         return [
             Candidate(
                 presets.params_for(preset, self.options, facts, place),
+                value_or(self.options.effort, "balanced"),
                 preset,
                 hidden_features(features, preset),
                 reseeds_folds=True,
@@ -139,8 +137,15 @@ class AutomaticRecipe:
             for place, preset in enumerate(racers)
         ]
 
+    def _winners_on_sample(self, racers: Sequence[Preset], context: FitContext) -> tuple[Preset, ...]:
+        features = TrainingFeatures(self.sample, self._derivers(self.sample))
+        plan = replace(self.sample_plan, is_refitted=True)
+        heat = Lineup(features, plan, self._candidates(features, racers), self.weighing)
+        members = race(heat, heat.bins(), context, budget=0.5).members
+        return tuple(member.candidate.preset for member in members if member.candidate.preset)
+
     def _affordable_rounds(self, features: TrainingFeatures, preset: Preset, context: FitContext) -> float:
-        # Times a few rounds on one fold. The plan then gets fewer folds if few fit the budget, or more if many do.
+        # How many the time budget allows, from a few that are timed on one fold.
         log, clock = ReplayLog() if context.log is None else context.log, context.clock
         if log.affordable_rounds is None:
             one_fold = replace(self.plan, folds=self.plan.folds[:1])
@@ -152,42 +157,17 @@ class AutomaticRecipe:
             log.affordable_rounds = (
                 max(clock.remaining() / max(probe.seconds_a_round, 1e-6), 1) if probe.n_rounds else 1
             )
-        n_folds, n_runs = len(self.plan.folds), log.affordable_rounds / presets.PRESET_ROUNDS
+        return log.affordable_rounds
+
+    def _plan_within(self, affordable_rounds: float) -> ValidationPlan:
+        # Fewer folds if few fit the budget, or more if many do.
+        n_folds, n_runs = len(self.plan.folds), affordable_rounds / presets.PRESET_ROUNDS
         n_spare = int(min(n_runs / len(self.presets) / 3, presets.MAX_SPARE_FOLDS))
         if 1 < n_folds > n_runs and not self.options.is_set("cv"):
-            self.plan = _automatic_plan(self.data, self.options, max_folds=1)
-        elif n_spare > n_folds and presets.effort_of(self.options).fills_budget and not self.plan.is_forecast:
-            self.plan = _automatic_plan(self.data, self.options, min_folds=n_spare)
-        return log.affordable_rounds / len(self.plan.folds)
-
-
-def _automatic_plan(data: TrainingData, options: Options, min_folds: int = 1, max_folds: int = 10) -> ValidationPlan:
-    target, n_rows = data.target, data.target.rows.n_global_rows
-    if data.eval_sets:
-        return ValidationPlan.whole(target, "the last eval_set")
-    if isinstance(options.cv, int | list):
-        return plan_cv(data, options.cv, options.random_state)
-    is_timed = data.time is not None
-    most_held = presets.LARGE_HELD_ROWS if options.time_budget is None else presets.HURRIED_HELD_ROWS
-    share = min(presets.LATEST_SHARE if is_timed else presets.HELD_SHARE, most_held / n_rows)
-    share = value_or(options.validation_fraction, share)
-    n_values = _count_telling_rows(data) * (target.n_classes if target.n_classes > 2 else 1)
-    wanted = presets.effort_of(options).validation_size / (share * n_values)
-    if is_timed:  # a later fold says more of the future, yet one period alone may be unusual
-        wanted = min(presets.TIME_FOLDS if n_rows <= presets.MAX_RACE_ROWS else 1, 0.5 / share)
-    count = int(np.clip(np.ceil(wanted), min_folds, min(1 / share + 1e-9, max_folds)))
-    plan = plan_folds(data, count, share, options.random_state)
-    return replace(plan, is_refitted=n_rows <= presets.MAX_RACE_ROWS or is_timed or data.groups is not None)
-
-
-def _count_telling_rows(data: TrainingData) -> int:
-    # Relatives count once, and the rows of a rare class tell nearly all that a table of two classes does.
-    target, n_rows = data.target, data.target.rows.n_global_rows
-    count = data.relatives.count if data.relatives else n_rows
-    if target.n_classes != 2:
-        return count
-    n_positive = target.rows.count_where(target.y[0] == 1)
-    return min(count, presets.ROWS_A_RARE_ROW * min(n_positive, n_rows - n_positive) + 1)
+            return automatic_plan(self.data, self.options, max_folds=1)
+        if n_spare > n_folds and presets.effort_of(self.options).fills_budget and not self.plan.is_forecast:
+            return automatic_plan(self.data, self.options, min_folds=n_spare)
+        return self.plan
 
 
 def _recurrence_factor(data: TrainingData) -> float:

@@ -7,9 +7,10 @@ from fastboost.auto import presets
 from fastboost.auto.calibration import hazard_curve
 from fastboost.auto.checks.eval_sets import warn_if_eval_sets_differ
 from fastboost.auto.checks.independence import warn_if_rows_are_related
-from fastboost.auto.race import FitContext, bin_folds, count_workers, start_trainers
+from fastboost.auto.context import FitContext, count_workers
+from fastboost.auto.race import race
 from fastboost.auto.recipe import choose_recipe
-from fastboost.auto.stages import Stages
+from fastboost.auto.refit import refit
 from fastboost.boosting.evaluation import HeldOutPredictions
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.monitor import Monitor
@@ -43,23 +44,20 @@ def fit_model(request: FitRequest, n_threads: int, started: float, log: ReplayLo
     features = TrainingFeatures(data, recipe.derivers())
 
     with Monitor(options, clock) as monitor, Workers(count_workers(data, log)) as workers:
-        # Bin each fold, and give each candidate a trainer. A plain fit has one candidate.
+        # Choose the candidates, of which a plain fit has one, and bin each fold.
         context = FitContext(clock, monitor, workers, log, request.earlier)
-        candidates = recipe.candidates(features, context)
-        binned = bin_folds(features, recipe.plan, candidates[0])
-        trainers = start_trainers(features, recipe.plan, binned, candidates, context)
+        lineup = recipe.lineup(features, context)
+        binned = lineup.bins()
 
-        # Train: the trainers race, and the held-out rows choose each one's rounds and its weight in the blend.
-        stages = Stages(features, recipe.plan, recipe.effort, context)
-        blend = stages.race(candidates, trainers, recipe.weighing)
-        del trainers  # frees their memory
+        # Train: the candidates race, and the held-out rows choose each one's rounds and its weight in the blend.
+        blend = race(lineup, binned, context)
 
         # Train the members again, now on the held-out rows too.
-        if recipe.plan.is_refitted:
-            blend = stages.refit(blend, recipe.refit, binned[0])
+        if lineup.plan.is_refitted:
+            blend = refit(blend, list(map(recipe.refit, blend.members)), lineup, binned[0], context)
 
     # Blend them into one forest.
-    model = blend.model(features, recipe.effort)
+    model = blend.model(features)
     if request.task == "survival":
-        model = replace(model, hazard_curve=hazard_curve(blend, data, recipe.plan, binned[0].matrix))
-    return FitResult(model, stages.held_out)
+        model = replace(model, hazard_curve=hazard_curve(blend, data, lineup.plan, binned[0].matrix))
+    return FitResult(model, blend.held_out_predictions())
