@@ -125,7 +125,7 @@ def summarise(results: dict[str, Any], out: Path | None) -> None:
     report.table(["", *header, "time over LightGBM's", "predict, µs a row", "file, MB"], summary)
     others = [name for name in names if name != "CatBoost"]
     rows = [
-        [title, f"{found['CatBoost']['loss']:.4g}, {found['CatBoost']['seconds']:.1f} s"]
+        [title, f"{report.figure(found['CatBoost']['loss'])}, {found['CatBoost']['seconds']:.1f} s"]
         + [f"{losses[name][index] - 1:+.1%}, {found[name]['seconds']:.1f} s" for name in others]
         for index, (title, found) in enumerate(results.items())
     ]

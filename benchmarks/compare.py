@@ -54,7 +54,7 @@ def compare_fits(workloads: Mapping[str, Workload], threads: int, given: argpars
         if not given.only or title in given.only:
             results = contest(workload, threads, given)
             cells = {
-                name: f"{result.seconds:.3g} s, {result.quality:.4g}, {result.megabytes:.0f} MB"
+                name: f"{result.seconds:.3g} s, {report.figure(result.quality)}, {result.megabytes:.0f} MB"
                 if result
                 else "did not finish"
                 for name, result in results.items()

@@ -39,7 +39,7 @@ def quantiles(folder: Path, seed: int) -> None:
         y, seconds = np.concatenate([data.y_test for data in splits]), (time.process_time() - started) / N_SPLITS
         covered = [f"{np.mean((bounds[low] <= y) & (y <= bounds[-1 - low])):.1%}" for low in (1, 0)]
         pinball = np.mean([metrics.mean_pinball_loss(y, each, alpha=q) for q, each in zip(LEVELS, bounds, strict=True)])
-        report.row([name, *covered, f"{pinball:.4g}", f"{seconds:.1f}"])
+        report.row([name, *covered, report.figure(pinball), f"{seconds:.1f}"])
 
 
 def gaussian(folder: Path, seed: int) -> None:

@@ -13,6 +13,11 @@ def geometric_mean(values: Any) -> float:
     return float(np.exp(np.mean(np.log(values))))
 
 
+def figure(value: float) -> str:
+    """Four significant digits, and no exponent for a large value."""
+    return f"{float(f'{value:.4g}'):,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     print()
     for cells in (header, ["---"] * len(header), *rows):

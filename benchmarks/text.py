@@ -54,7 +54,7 @@ def trial(name: str, loss: str, data: Split) -> str:
     seconds, predicted = time.process_time() - started, np.asarray(predictor(model)(data.X_test))
     is_binary = loss == "log_loss" and predicted.shape[1] == 2
     area = f", AUC {roc_auc_score(data.y_test, predicted[:, 1]):.3f}" if is_binary else ""
-    return f"{test_loss(loss, data, predicted):.4g}{area}, {seconds:.1f} s"
+    return f"{report.figure(test_loss(loss, data, predicted))}{area}, {seconds:.1f} s"
 
 
 def main() -> None:
