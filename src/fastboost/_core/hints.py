@@ -2,11 +2,14 @@
 
 import difflib
 import functools
+import inspect
 import re
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar, cast
 
 from fastboost._core.options import DECLARED
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 # Ours, the rivals' names for it, and how it differs.
 _OPTIONS = [
@@ -123,14 +126,16 @@ def refuse_option(name: str) -> NoReturn:
     raise TypeError(f"fastboost has no option {name!r}. {option_hint(name)}")
 
 
-def argument_hint(name: str) -> str:
-    """Return what stands for a rival's argument of `fit` or `predict`, or nothing."""
+def _argument_hint(name: str, method: Callable[..., Any]) -> str:
+    # What stands for a rival's argument, or nothing. A Dataset takes some of the estimators' options itself.
+    own = [row for row in _OPTIONS if row[0] in inspect.signature(method).parameters]
     option = f"Did you mean {name!r}?" if name in DECLARED else _hint(_OPTIONS, name)
-    return _hint(_ARGUMENTS, name) or (option and f"{option} It is an option of the estimator.")
+    return _hint(_ARGUMENTS + own, name) or (option and f"{option} It is an option of the estimator.")
 
 
-def answering(method: Callable[..., Any], title: str) -> Callable[..., Any]:
-    """Return the method under that title, with a hint in its error for an argument that a rival takes."""
+def answering(method: _Method, title: str = "") -> _Method:
+    """Return the method, perhaps under another title, with a hint in its error for an argument that a rival takes."""
+    title = title or method.__qualname__
 
     @functools.wraps(method)
     def answered(*positional: Any, **named: Any) -> Any:
@@ -141,17 +146,23 @@ def answering(method: Callable[..., Any], title: str) -> Callable[..., Any]:
                 raise
             message = title + str(error).removeprefix(method.__qualname__)
             unexpected = re.search(r"unexpected keyword argument '(\w+)'", message)
-            if unexpected and (hint := argument_hint(unexpected[1])):
+            if unexpected and (hint := _argument_hint(unexpected[1], method)):
                 message = f"{message[: unexpected.end()]}. {hint}"
             raise TypeError(message) from None
 
     answered.__qualname__ = title
-    return answered
+    return cast(_Method, answered)
 
 
 def attribute_hint(name: str) -> str:
-    """Return what stands for an attribute or method of a rival's model, or nothing."""
+    """Return what stands, on an estimator, for an attribute or method of a rival's model, or nothing."""
     return _hint(_ATTRIBUTES, name)
+
+
+def model_attribute_hint(name: str) -> str:
+    """Return the same for a `Model`, which has none of an estimator's fitted attributes."""
+    unfitted = [row for row in _ATTRIBUTES if not row[0].endswith("_")]
+    return _hint(unfitted, name) or (attribute_hint(name) and "See describe().")
 
 
 def _hint(table: list[tuple[str, str, str]], name: str) -> str:

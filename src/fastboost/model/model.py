@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastboost._core.hints import attribute_hint
+from fastboost._core.hints import answering, model_attribute_hint
 from fastboost._core.lazy import is_lazy, map_rows
 from fastboost._core.links import LINKS, by_row
 from fastboost._core.threads import count_threads
@@ -63,8 +63,7 @@ class Model:
     if not TYPE_CHECKING:  # to whom it would promise every name
 
         def __getattr__(self, name: str) -> Any:
-            hint = attribute_hint(name) if "_'?" not in attribute_hint(name) else "See describe()."  # no estimator's
-            raise AttributeError(f"a fastboost Model has no attribute {name!r}. {hint}".rstrip())
+            raise AttributeError(f"a fastboost Model has no attribute {name!r}. {model_attribute_hint(name)}".rstrip())
 
     def __repr__(self) -> str:
         return f"<fastboost.Model: {len(self._data.forest):,} trees on {self._data.schema.n_columns:,} columns>"
@@ -79,6 +78,7 @@ class Model:
         """The input columns: "x0", "x1" and so on if they had no names."""
         return [self._data.schema.name(index) for index in range(self._data.schema.n_columns)]
 
+    @answering
     def predict(self, X: Any, *, offset: Any = None, n_jobs: int | None = None, return_std: bool = False) -> Any:
         """Predict each row's class, labels, value, ranking score or risk.
 
@@ -127,6 +127,7 @@ class Model:
         times = read_curve_times(self._data, times)
         return self._predict(lambda model, scores: survival_curves(model._data, scores[0], times), X, offset, n_jobs)
 
+    @answering
     def predict_proba(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
         """Predict each row's class probabilities.
 
