@@ -70,6 +70,7 @@ CASES = [("plain", layout) for layout in OWNERS] + [
     ("offset", "2 workers"),
     ("ranking", "3 workers"),
     ("combinations", "3 workers"),
+    ("text", "2 workers"),
 ]
 
 

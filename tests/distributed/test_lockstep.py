@@ -51,11 +51,8 @@ def test_workers_keep_step_and_all_reach_the_model_of_one_machine(name, layout):
     def work(rank):
         table = Batches(lambda: [batches[each] for each in shares[rank]], Lockstep(rank, board, barrier), shares[rank])
         options = Options.checked(model.get_params())
-        return fingerprint(
-            Model(
-                train_on_worker(FitRequest(model._task, options, None, []), time.time(), [table], ReplayLog(), 1).model
-            )
-        )
+        result = train_on_worker(FitRequest(model._task, options, None, []), time.time(), [table], ReplayLog(), 1)
+        return fingerprint(Model(pickle.loads(pickle.dumps(result)).model))  # as it travels to the client
 
     with ThreadPoolExecutor(len(shares)) as pool:
         assert list(pool.map(work, range(len(shares)))) == [fingerprint(clone(model).fit(**arguments))] * len(shares)

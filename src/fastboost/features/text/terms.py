@@ -75,6 +75,9 @@ class Vocabulary:
         is_characters = terms[kept] & np.uint64(3) == int(tokens.TermKind.CHARACTERS)
         return cls(terms[kept], (weights * np.where(is_characters, CHARACTER_WEIGHT, 1)).astype(np.float32))
 
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray, np.ndarray]]:
+        return Vocabulary, (self.terms, self.weights)  # a worker sends its model home, and the index is compiled
+
     @cached_property
     def _index(self) -> tokens.TermIndex:
         return tokens.TermIndex(self.terms)
