@@ -56,3 +56,13 @@ def test_a_constant_target_has_no_spread_and_another_loss_has_none_to_return():
     assert mean == pytest.approx(3) and spread.max() < 1e-9
     with pytest.raises(ValueError, match="gaussian"):
         regressor().fit(X, Y).predict(X, return_std=True)
+
+
+@pytest.mark.parametrize("options", [{"effort": "fast"}, {"n_estimators": 150, "max_depth": 2}])
+def test_a_monotone_constraint_binds_the_mean_and_not_the_spread(options):
+    x, noise = np.random.default_rng(0).normal(size=(2, 3000))
+    model = fb.FastBoostRegressor(loss="gaussian", monotone_constraints=[1], **options)
+    model.fit(x[:, None], x + noise * np.exp(-x / 2))
+    mean, spread = model.predict(np.linspace(-1.5, 1.5, 99)[:, None], return_std=True)
+    assert np.all(np.diff(mean) >= 0)
+    np.testing.assert_allclose(spread[[0, -1]], np.exp([0.75, -0.75]), rtol=0.3)

@@ -28,6 +28,7 @@ class Gaussian(CompiledLoss):
 
     name = "gaussian"
     metric = "gaussian"
+    n_monotone_outputs = 1  # a mean that rises says nothing of the spread
     constant_hessian = has_steady_mean = True
     drifting_outputs = (1,)
 

@@ -1,6 +1,7 @@
 """What the booster asks of a loss. `Loss` answers it from a user's methods, and `CompiledLoss` from a kernel."""
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import ClassVar
@@ -22,6 +23,7 @@ class Objective(ABC):
     max_step: ClassVar[float] = math.inf  # of a leaf, before the learning rate
     has_steady_mean: ClassVar[bool] = False  # the automatic mode stops and blends on `steady_mean`
     overfits_slowly: ClassVar[bool] = False  # rounds beyond the best cost new rows little
+    n_monotone_outputs: ClassVar[int] = sys.maxsize  # the first ones, which monotone constraints bind
     drifting_outputs: ClassVar[tuple[int, ...]] = ()  # they follow the training errors, which a refit changes
 
     @abstractmethod

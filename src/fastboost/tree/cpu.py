@@ -110,6 +110,7 @@ class CpuTreeBuilder:
             "min_gain": params.gamma,
             "min_child_weight": params.min_child_weight,
             "min_samples_leaf": params.min_samples_leaf,
+            "n_monotone_outputs": self.loss.n_monotone_outputs,
             "subsample": params.subsample,
             "samples_by_gradient": params.sampling != "uniform",
             "has_line_search": self.loss.has_line_search,

@@ -13,13 +13,15 @@ cdef class FeatureSet:
     cdef const uint8_t[::1] is_flag  # sparse, with two bins, of which the lower is the common one
     cdef const uint8_t[::1] usable
     cdef const int32_t[::1] common_bin
-    cdef const int8_t[::1] direction
+    cdef const int8_t[:, ::1] directions  # (2, features): all 0, and then the monotone constraints
+    cdef const int8_t* direction  # the row that holds for the present tree
     cdef const uint64_t[:, ::1] interaction_sets
     cdef uint64_t[::1] open_sets
     cdef double tree_share, node_share
     cdef uint8_t[::1] in_tree
     cdef bint differ_by_node
 
+    cdef void constrain(self, bint is_monotone) noexcept nogil
     cdef void keep_share(self, uint8_t* picked, double share, uint64_t key) noexcept nogil
     cdef void pick_for_tree(self, uint64_t key) noexcept nogil
     cdef const uint8_t* pick_for_node(self, const Node* node, uint64_t key, uint8_t* room) noexcept nogil

@@ -15,12 +15,17 @@ cdef class FeatureSet:
         self.count, self.numbers = len(bins.n_cells), numbers
         self.first_cell, self.n_cells, self.edges = bins.first_cell, bins.n_cells, bins.edges
         self.is_category, self.usable = bins.is_category.view(np.uint8), bins.usable.view(np.uint8)
-        self.common_bin, self.direction, self.interaction_sets = bins.common_bin, direction, interaction_sets
+        self.common_bin, self.interaction_sets = bins.common_bin, interaction_sets
+        self.directions = np.array([np.zeros_like(direction), direction])
+        self.constrain(True)
         self.is_flag = ((bins.n_cells == 3) & (bins.common_bin == 1) & ~bins.is_category).view(np.uint8)
         self.open_sets = np.zeros(interaction_sets.shape[1], np.uint64)
         self.tree_share, self.node_share = tree_share, node_share
         self.in_tree = np.zeros(self.count, np.uint8)
         self.differ_by_node = node_share < 1 or interaction_sets.shape[1] > 0
+
+    cdef void constrain(self, bint is_monotone) noexcept nogil:
+        self.direction = &self.directions[is_monotone, 0]
 
     cdef void keep_share(self, uint8_t* picked, double share, uint64_t key) noexcept nogil:
         # Selection sampling: exactly that share of those picked, and at least one.

@@ -34,6 +34,7 @@ ctypedef struct RoundRules:  # in the loss's own units
     double min_gain
     double min_child_weight
     int64_t min_samples_leaf
+    int64_t n_monotone_outputs  # the first ones, which the monotone constraints bind
     double subsample
     bint samples_by_gradient
     bint has_line_search
@@ -126,6 +127,7 @@ cdef class RoundLoop:
                 for number in range(n_rounds):
                     self.fill_gradients()
                     for output in range(1 if self.rules.vector_leaves else self.n_outputs):
+                        self.grower.search.features.constrain(output < self.rules.n_monotone_outputs)
                         if replays:
                             self.replay_tree(output, given, trees)
                         else:
@@ -211,7 +213,7 @@ cdef class RoundLoop:
     cdef int fit_output(self, const RowGradients* rows, Py_ssize_t output, TreeNode* nodes,
                         Py_ssize_t n_nodes) except -1 nogil:
         cdef double* values = self.node_scratch + 2 * n_nodes
-        cdef const int8_t* directions = &self.grower.search.features.direction[0]
+        cdef const int8_t* directions = self.grower.search.features.direction
         cdef Py_ssize_t index
         if self.rules.has_line_search:
             with gil:
