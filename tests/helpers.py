@@ -80,6 +80,12 @@ def notes(n_rows=900, seed=0):
     return X, np.sin(np.arange(60))[picks].sum(axis=1) + code / 200
 
 
+def claims(n_rows=400):
+    """Ids, of which only the gaps and a common marker tell the target."""
+    kind = np.minimum(np.arange(n_rows) % 40, 2) * (np.arange(n_rows) % 3 > 0)
+    return pd.DataFrame({"claim": [(None, "n/a", f"c{row}")[each] for row, each in enumerate(kind)]}), kind * 1.0
+
+
 def thirds(y):
     return np.digitize(y, np.quantile(y, [1 / 3, 2 / 3]))
 
@@ -203,6 +209,13 @@ def fits_of_every_kind(n_rows=900):
             {"X": X, "y": np.column_stack([y > 2, X["member"]]) * 1},
         ),
         "copies": (regressor(9, **stop), {"X": pd.concat([X[: n_rows // 3]] * 3), "y": np.tile(y[: n_rows // 3], 3)}),
+        "numbered copies": (
+            regressor(9, **stop),
+            {
+                "X": pd.concat([X[: n_rows // 3]] * 3).assign(row=range(n_rows // 3 * 3)),
+                "y": np.tile(y[: n_rows // 3], 3),
+            },
+        ),
         "combinations": (fb.FastBoostClassifier(effort="fast", **automatic), {"X": pairs, "y": goal > 0}),
     }
 

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from helpers import cut, fingerprint, regressor
+from helpers import claims, cut, fingerprint, memoriser, regressor
 
 import fastboost as fb
 from fastboost.model.model import model_data
@@ -139,6 +139,14 @@ def test_an_ordered_categorical_is_split_by_its_order(convert):
     model = regressor(30, monotone_constraints={"grade": 1}).fit(table, np.array([0, 2, 0, 1, 4])[codes])
     predicted = model.predict({"grade": grades})
     assert np.all(np.diff(predicted) >= 0) and predicted[0] + 1 < predicted[2] < predicted[4] - 1
+
+
+def test_an_id_still_tells_whether_it_is_missing_or_a_marker():
+    model = memoriser().fit(*claims(2000))
+    assert model_data(model).schema[0].categories == ("", "n/a")
+    values, expected = [None, np.nan, "", "n/a", "c2", "new"], [0, 0, 0, 1, 2, 2]
+    for rows in ({"claim": values}, [{"claim": each} for each in values]):
+        np.testing.assert_allclose(model.predict(rows), expected, atol=1e-6)
 
 
 def test_an_id_is_named_and_not_stored_and_a_dataset_keeps_it_for_another_schema():

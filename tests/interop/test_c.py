@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from helpers import classifier, frame, memoriser, notes, numbers, regressor, run_c, thirds, wide_categories
+from helpers import claims, classifier, frame, memoriser, notes, numbers, regressor, run_c, thirds, wide_categories
 
 import fastboost as fb
 
@@ -55,6 +55,18 @@ def test_numbers_as_categories_and_ordered_ones(tmp_path):
         table,
         tmp_path,
     )
+
+
+def test_a_missing_id_is_not_a_new_one(tmp_path):
+    assert_alike(memoriser().fit(*claims(2000)), claims(2100)[0], tmp_path)
+
+
+@pytest.mark.parametrize("export", [fb.to_c, fb.to_onnx])
+@pytest.mark.parametrize("odd", ["\uff15\uff19", "59\u00a0", "inf"])
+def test_digits_that_only_python_reads_are_refused(export, odd):
+    model = regressor(derive_features=True).fit({"size": [*map(str, range(199)), odd]}, np.arange(200))
+    with pytest.raises(ValueError, match="in column 'size' as a number"):
+        export(model)
 
 
 def test_imported_models(tmp_path):

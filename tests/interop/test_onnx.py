@@ -6,7 +6,18 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import classifier, frame, memoriser, numbers, onnx_feeds, regressor, run_onnx, thirds, wide_categories
+from helpers import (
+    claims,
+    classifier,
+    frame,
+    memoriser,
+    numbers,
+    onnx_feeds,
+    regressor,
+    run_onnx,
+    thirds,
+    wide_categories,
+)
 
 import fastboost as fb
 from fastboost.model.model import model_data
@@ -108,6 +119,10 @@ def test_calendar_parts_over_centuries(zone):
     model = fb.FastBoostRegressor(effort="fast", learning_rate=0.5).fit(times.to_frame("at"), y)
     assert len(model_data(model).derived[0].parts) == 4
     assert_alike(model, times.to_frame("at"))
+
+
+def test_a_missing_id_is_not_a_new_one():
+    assert_alike(memoriser().fit(*claims(2000)), claims(2100)[0])
 
 
 def test_huge_integers_and_an_imported_model():

@@ -1,15 +1,19 @@
 """The value of a number that is held as text and read as a category, since it may be a code."""
 
+import re
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
 
 from fastboost.data.encoded import EncodedRows
-from fastboost.data.read.strings import parse_column
+from fastboost.data.read.strings import parse_column, parse_number
 from fastboost.data.schema.column import PLAIN
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import NextArray, Source, expect
+
+# What Python, C and ONNX all read as the same number.
+PORTABLE_NUMBER = r"\s*[-+]?(\d{1,64}\.?\d{0,64}|\.\d{1,64})([eE][-+]?\d{1,2})?\s*"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,16 @@ class Digits:
         numbers, _ = parse_column(rows.strings[self.columns[0]], "number")
         with np.errstate(over="ignore"):
             return PLAIN.encode(numbers).astype(np.float32)[None]
+
+    def check_portable(self, schema: Schema) -> None:
+        """Refuse an export if training read numbers that it would not, such as those in other scripts' digits."""
+        for label in map(str, schema[self.columns[0]].categories):
+            number = parse_number(label)
+            if number is not None and number == number and not re.fullmatch(PORTABLE_NUMBER, label, re.ASCII):
+                raise ValueError(
+                    f"an export cannot read {label!r} in column {schema.name(self.columns[0])!r} as a number: convert "
+                    "the column to numbers, or list it in categorical_features"
+                )
 
     def row_step(self) -> None:
         """Return no kernel, since it reads strings."""

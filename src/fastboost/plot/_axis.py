@@ -30,7 +30,7 @@ class ColumnAxis:
         """Return rising values that stand for the column: its commonest categories, or up to so many numbers."""
         distinct = np.unique(self.values[np.isfinite(self.values)])
         if not len(distinct):
-            raise ValueError(f"column {self.name!r} has no values in these rows")
+            raise ValueError(f"column {self.name!r} has no values in these rows that the model knows")
         if self.is_discrete or len(distinct) <= n_points:
             return self.commonest(MAX_CATEGORIES) if self.is_discrete else distinct
         # Quantiles of the distinct values, since those of the rows would all be 0 in a column that mostly is.

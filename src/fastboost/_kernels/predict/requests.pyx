@@ -156,7 +156,7 @@ cdef class RowEncoder:
 
     cdef double number_of(self, Py_ssize_t column, item) except? -1:
         codes, kind = self.readings[column], type(item)
-        if item is None:
+        if item is None and (codes is None or "" not in <dict>codes):  # which may be the code of what is missing
             return NAN
         if codes is None:
             if kind is float or kind is bool or (kind is int and -1e300 < item < 1e300):

@@ -40,11 +40,12 @@ READINGS = {  # what training found in the column, beyond its kind
     "parsed": "from text",  # numbers or datetimes
     "digits": "may be numbers",  # categories that are numbers as text, but may be codes
     "text": "text",
-    "id": "nearly all unique, so ignored",
+    "id": "nearly all unique, so ignored but for its gaps and common values",
     "unique": "mostly unique",  # categories, of which new rows will bring new ones
     "positions": "or a pandas category's position",  # XGBoost's codes
     "hashed": "known by their hashes",  # CatBoost's categories, whose names its models do not keep
 }
+NO_ID = ""  # the category of a missing id, which must differ from an id that is new
 MIN_NEW_ROWS = 10  # in a batch, for a warning that nearly all of its categories are new
 MIN_NEW_SHARE = 0.9
 
@@ -74,6 +75,11 @@ class ColumnSpec:
         """Each category's code, by its label or, if that is hashed, by its hash."""
         return {category: code for code, category in enumerate(self.categories)}
 
+    @cached_property
+    def missing_code(self) -> float:
+        """What a missing value becomes."""
+        return self.codes.get(NO_ID, math.nan) if self.reading == "id" else math.nan
+
     def encode(self, raw: RawColumn, title: str = "a column") -> np.ndarray:
         """Return the column as numbers, with NaN for what is missing or unseen. The title is for messages."""
         try:
@@ -90,7 +96,7 @@ class ColumnSpec:
     def encode_item(self, item: Any) -> float:
         """Return what `encode` gives for one Python value. Where that would warn or fail, raise `ValueError`."""
         if is_missing(item):
-            return math.nan
+            return self.missing_code
         if type(item) is str and self.has_categories and self._takes_any_string:
             return self._code_of(item)
         if type(item) is str and not self.has_categories:
@@ -158,6 +164,8 @@ class ColumnSpec:
         """Return an encoded value, as a person would write it."""
         if np.isnan(value):
             return "…" if self.keeps_strings else "missing"
+        if value == self.missing_code:
+            return "missing"
         if self.has_categories:
             return str(self.categories[int(np.clip(value, 0, len(self.categories) - 1))])
         if self.kind == "datetime" and abs(value) < 1e14:
@@ -179,8 +187,10 @@ class ColumnSpec:
         return self.keeps_strings or self.reading == "hashed" or isinstance(("", *self.categories[-1:])[-1], str)
 
     def _code_of(self, value: Label | None) -> float:
+        if value is None:
+            return self.missing_code
         if self.reading == "hashed":
-            return np.nan if value is None else self.codes.get(hash_label(value), np.nan)
+            return self.codes.get(hash_label(value), np.nan)
         if self.reading == "digits" and isinstance(value, int | float):  # a file without a blank is read as numbers
             return self._codes_by_number.get(value, np.nan)
         if isinstance(value, float) and value not in self.codes:  # one side may have been stored as float32
@@ -188,7 +198,7 @@ class ColumnSpec:
         return self.codes.get(value, np.nan)
 
     def _encode_labels(self, raw: LabelColumn) -> np.ndarray:
-        codes = np.array([*map(self._code_of, raw.values), np.nan], np.float32)
+        codes = np.array([*map(self._code_of, raw.values), self.missing_code], np.float32)
         is_typed = self.categories and not self.keeps_strings and self.reading != "hashed"
         if is_typed and np.isnan(codes).all() and not is_blank(raw):
             known = {isinstance(self.categories[0], str), isinstance(self.categories[-1], str)}

@@ -13,10 +13,11 @@ from fastboost._core.warn import warn
 from fastboost._kernels.runtime.constants import MAX_SET_SIZE
 from fastboost.data.read.columns import Label, UnreadableColumn, zone_name
 from fastboost.data.read.strings import MAX_LENGTH, is_blank_label, parse_datetime, parse_number
-from fastboost.data.schema.column import ColumnSpec, sort_labels
+from fastboost.data.schema.column import NO_ID, ColumnSpec, sort_labels
 
 MIN_PARSED_SHARE = 0.9  # "nearly all"
 MIN_UNIQUE_SHARE = 0.95  # of an id column's rows
+MIN_MARKER_ROWS = 10  # with the same value in an id column, such as "none", for that value to be kept
 MAX_SAMPLE = 1000  # different values, that are looked at for signs of text and of other spellings
 MIN_TEXT_WORDS = 4  # in the mean; shorter values are text only if many are rare
 MIN_RARE_SHARE = 0.2  # of the different values
@@ -82,7 +83,7 @@ def read_strings(counts: Counts, title: str) -> ColumnSpec:
         if _is_text(sample, counts):
             return read_as_text(counts, title)
         if len(present) >= MIN_UNIQUE_SHARE * sum(counts[label] for label in present):
-            return ColumnSpec("category", reading="id")
+            return _read_as_ids(counts, title)
     return read_as_categories(counts, title)
 
 
@@ -97,6 +98,12 @@ def read_as_text(counts: Counts, title: str) -> ColumnSpec:
     min_rows = 1 if len(counts) <= MAX_TEXT_CATEGORIES else 2
     kept = {label for label, count in counts.items() if count >= min_rows and len(str(label)) <= MAX_CATEGORY_LENGTH}
     return ColumnSpec("category", sort_labels(kept, title), reading="text")
+
+
+def _read_as_ids(counts: Counts, title: str) -> ColumnSpec:
+    # Which id a row has says nothing of new rows. That it has none, or a marker in its place, may say much.
+    markers = {label for label, count in counts.items() if count >= MIN_MARKER_ROWS}
+    return ColumnSpec("category", sort_labels({NO_ID, *markers}, title), reading="id")
 
 
 def _parse_all(counts: Counts, parse: Callable[[Label], Any]) -> dict[Label, Any]:

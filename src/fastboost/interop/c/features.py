@@ -72,7 +72,7 @@ def _encoded(source: Source, index: int, column: ColumnSpec) -> str | None:
         source.use_kernel("city_hash")
         source.use(c.HASH_OF_CATEGORY)
         own = f"hash_of({string} ? strings[{index}] : NULL, {own})"
-    (texts, values), expression = _split_labels(column), "NAN"
+    (texts, values), expression = _split_labels(column), c.number(column.missing_code)
     if values:
         source.use(c.CATEGORY_OF_NUMBER)
         tables = f"{source.table(list(values), 'f8')}, {source.table(list(values.values()), 'i4')}"
@@ -91,6 +91,7 @@ def _derived(source: Source, each: Derived, schema: Schema) -> tuple[list[str], 
         pair = f"const double a = x[{first}] + 0.0, b = x[{each.columns[1]}] + 0.0;"
         return [pair], [f"(float)(a {_OPERATORS[part]} b)" for part in each.parts]
     if isinstance(each, Digits):
+        each.check_portable(schema)
         source.use(c.NUMBER_IN_STRING)
         return [], [f"(float)parse_number(strings ? strings[{first}] : NULL)"]
     if isinstance(each, Calendar):

@@ -87,6 +87,8 @@ class Source:
 
 def number(value: float) -> str:
     """Return the literal of a double."""
+    if math.isnan(value):
+        return "NAN"
     return repr(float(value)) if math.isfinite(value) else "INFINITY" if value > 0 else "-INFINITY"
 
 

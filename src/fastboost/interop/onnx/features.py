@@ -8,7 +8,7 @@ import numpy as np
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.features.arithmetic import Arithmetic
 from fastboost.features.calendar import CALENDAR_SPAN, DAY, Calendar
-from fastboost.features.digits import Digits
+from fastboost.features.digits import PORTABLE_NUMBER, Digits
 from fastboost.features.directions import Directions
 from fastboost.features.statistics import Lookup
 from fastboost.interop.onnx.graph import Graph
@@ -69,6 +69,7 @@ def add_features(graph: Graph, data: ModelData) -> str:
         elif isinstance(each, Directions):
             features.append(_add_directions(graph, each, [features[index] for index in each.columns]))
         elif isinstance(each, Digits):
+            each.check_portable(schema)
             features.append(_add_digits(graph, inputs[each.columns[0]]))
         else:
             raise ValueError(
@@ -111,9 +112,7 @@ def _add_codes(graph: Graph, value: str, column: ColumnSpec) -> str:
 
 def _add_digits(graph: Graph, text: str) -> str:
     # Casting a string that is no number would be an error.
-    is_number = graph.add(
-        "RegexFullMatch", text, pattern=r"\s*[-+]?(\d{1,64}\.?\d{0,64}|\.\d{1,64})([eE][-+]?\d{1,2})?\s*"
-    )
+    is_number = graph.add("RegexFullMatch", text, pattern=PORTABLE_NUMBER)
     number = graph.cast(graph.add("Where", is_number, text, np.array("nan", object)), np.float64)
     return _as_float32(graph, number)
 
