@@ -66,3 +66,14 @@ def test_a_metric_that_runs_the_other_way_gets_a_warning():
         classifier(eval_metric=area, early_stopping_rounds=2).fit(X, Y > 0)
     area.higher_is_better = True
     assert classifier(eval_metric=area, early_stopping_rounds=2).fit(X, Y > 0).n_estimators_ > 5
+
+
+@pytest.mark.parametrize("name", ["Unnamed: 0", "index", "customer_id", "PassengerId"])
+def test_a_row_number_that_gives_the_target_away(name):
+    order = np.argsort(Y)
+    table = pd.DataFrame(X[order], columns=[*"abcde"]).assign(**{name: range(3000)})
+    with pytest.warns(UserWarning, match=f"{name!r} seems to number the rows"):
+        classifier().fit(table.sample(frac=0.8, random_state=0).sort_index(), np.arange(2400) > 1200)
+    regressor().fit(table.assign(**{name: np.random.default_rng(0).permutation(3000)}), Y[order])
+    regressor().fit(table.assign(**{name: np.arange(3000) // 100}), Y[order])
+    regressor().fit(table.rename(columns={name: "paid"}), Y[order])

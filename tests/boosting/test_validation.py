@@ -149,13 +149,26 @@ def test_copies_stay_on_one_side(form):
     assert is_whole(held(model), rows) and "copies" in model.describe()
 
 
+@pytest.mark.parametrize("serial", [np.arange(1800) * 7, pd.date_range("2024-01-01", periods=1800, freq="s")])
+def test_a_row_number_or_a_load_time_does_not_hide_copies(serial):
+    rows = np.random.default_rng(0).permutation(1800) // 3
+    model = regressor(**STOP).fit(pd.DataFrame(X[rows], columns=[*"abcde"]).assign(serial=serial), Y[rows])
+    assert is_whole(held(model), rows) and "copies" in model.describe()
+
+
 def test_an_oversampled_class_stays_on_one_side():
     rows = np.append(np.arange(600), np.flatnonzero(Y > 2.5).repeat(20))
     assert is_whole(held(classifier(**STOP).fit(X[rows], Y[rows] > 2.5))[600:], rows[600:])
 
 
 @pytest.mark.parametrize(
-    "table", [X.round().clip(0, 1), {"item": GROUP.astype(str), "name": [f"n{each}" for each in GROUP]}]
+    "table",
+    [
+        X.round().clip(0, 1),
+        {"item": GROUP.astype(str), "name": [f"n{each}" for each in GROUP]},
+        {"item": GROUP.astype(str), "week": np.arange(600)},
+        {"week": np.arange(600)},
+    ],
 )
 def test_rows_that_are_equal_by_nature_are_no_copies(table):
     assert "copies" not in regressor(**STOP).fit(table, GROUP % 2).describe()

@@ -1,10 +1,11 @@
 """Finding copied rows, as joins and oversampling leave them.
 
 Equal rows are natural where columns have few values. They count as copies only where their values are too rare to
-meet by chance, and where their targets agree as well.
+meet by chance, and where their targets agree as well. A copy may have a row number or a load time of its own.
 """
 
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from fastboost.data.groups import Groups
 from fastboost.data.matrix import AnyMatrix, Matrix, chunks, column_of, is_sparse, to_dense
 from fastboost.data.read.columns import LabelColumn
 from fastboost.data.schema.schema import Schema
+from fastboost.data.serials import find_serials
 from fastboost.data.target import Target
 
 MIN_COPIED_SHARE = 0.01  # of the rows; fewer copies do no harm
@@ -30,21 +32,41 @@ MAX_COLUMNS = 256  # whose frequencies are looked at
 
 def find_copies(encoded: EncodedRows, target: Target, schema: Schema) -> Groups | None:
     """Return groups that each hold a row and its copies, or None if copies are rare."""
-    matrix, rows, n_categories = encoded.matrix, target.rows, schema.n_categories()
+    matrix, rows = encoded.matrix, target.rows
     text_columns = [index for index in encoded.strings if schema[index].reading == "text"]
     hashes = np.concatenate([_hash_rows(chunk, rows.n_threads) for _, chunk in chunks(matrix)])
     texts = [_hash_strings(encoded.strings[index], index) for index in text_columns]
-    hashes = sum((each for each, _ in texts), hashes)
+    hashes, are_long = sum((each for each, _ in texts), hashes), [is_long for _, is_long in texts]
+    if copies := _copies_by_hash(hashes, are_long, matrix, target, schema, ()):
+        return copies
+    if not (serials := find_serials(matrix, rows.layout, schema)):
+        return None
+    for place, chunk in chunks(matrix):  # a row's hash is the sum of its values'
+        hashes[place] -= sum(_hash_column(chunk, index) for index in serials)
+    return _copies_by_hash(hashes, are_long, matrix, target, schema, serials)
+
+
+def _copies_by_hash(
+    hashes: np.ndarray,
+    are_long: Sequence[np.ndarray],
+    matrix: AnyMatrix,
+    target: Target,
+    schema: Schema,
+    ignored: Sequence[int],
+) -> Groups | None:
+    # `are_long` has a mask of the rows for each text column. The hashes leave out the ignored columns.
+    rows, n_categories = target.rows, schema.n_categories()
     is_counted = np.ones(rows.count, bool) if rows.weights is None else rows.weights > 0
     # Chosen by hash, a sample holds all copies of a row or none.
     is_screened = is_counted & (hashes % np.uint64(1 + rows.n_global_rows // SCREENED_ROWS) == 0)
     screened = rows.layout.join_where(is_screened, hashes)
     n_distinct = 1 + np.count_nonzero(np.diff(np.sort(screened)))
-    is_one_column = not texts and len(n_categories) == matrix.shape[1] and n_distinct <= max(n_categories.values()) + 1
+    is_categorical = not are_long and len(n_categories) == matrix.shape[1] - len(ignored)
+    is_one_column = is_categorical and n_distinct <= max(n_categories.values(), default=0) + 1
     if len(screened) - n_distinct <= MIN_COPIED_SHARE * len(screened) or is_one_column:
         return None
 
-    is_rare = np.any([_has_rare_values(matrix, rows), *(is_long for _, is_long in texts)], axis=0)
+    is_rare = np.any([_has_rare_values(matrix, rows, ignored), *are_long], axis=0)
     y = rows.layout.join_where(is_screened & is_rare, target.y[0])
     _, firsts, kinds = np.unique(
         rows.layout.join_where(is_screened & is_rare, hashes), return_index=True, return_inverse=True
@@ -64,6 +86,13 @@ def _hash_rows(chunk: Matrix, n_threads: int) -> np.ndarray:
     return hashing.hash_sparse(rows.data, rows.indices.astype(np.int64), rows.indptr.astype(np.int64))
 
 
+def _hash_column(chunk: Matrix, index: int) -> np.ndarray:
+    values = np.ascontiguousarray(column_of(chunk, index), np.float64)
+    return hashing.hash_sparse(
+        values, np.full(len(values), index, np.int64), np.arange(len(values) + 1, dtype=np.int64)
+    )
+
+
 def _hash_strings(column: LabelColumn, index: int) -> tuple[np.ndarray, np.ndarray]:
     # Each row's hash, and whether its text is long. Most texts have no code in the matrix.
     texts = [*(str(label).encode(errors="surrogatepass") for label in column.values), b"None"]
@@ -71,11 +100,11 @@ def _hash_strings(column: LabelColumn, index: int) -> tuple[np.ndarray, np.ndarr
     return hashes[column.codes], np.array([len(text) >= MIN_RARE_LENGTH for text in texts])[column.codes]
 
 
-def _has_rare_values(matrix: AnyMatrix, rows: WeightedRows) -> np.ndarray:
+def _has_rare_values(matrix: AnyMatrix, rows: WeightedRows, ignored: Sequence[int]) -> np.ndarray:
     # A mask of the rows that chance would hardly repeat, by the frequencies of their values in a sample.
     sample: Any = matrix[rows.layout.spread_sample(key_for(0, Purpose.COPIES), FREQUENCY_ROWS)]
     n_filled = rows.comm.sum(np.asarray((sample != 0).sum(axis=0), np.int64).ravel())
-    columns = np.argsort(-n_filled, kind="stable")[:MAX_COLUMNS]
+    columns = np.setdiff1d(np.argsort(-n_filled, kind="stable"), ignored, assume_unique=True)[:MAX_COLUMNS]
     known = np.sort(rows.comm.join(to_dense(sample[:, columns], 0)).T.astype(np.float64), axis=1)
     chance = np.full(rows.count, float(rows.n_global_rows))
     for place, chunk in chunks(matrix):

@@ -7,6 +7,7 @@ from fastboost.auto import presets
 from fastboost.auto.calibration import hazard_curve
 from fastboost.auto.checks.eval_sets import warn_if_eval_sets_differ
 from fastboost.auto.checks.independence import warn_if_rows_are_related
+from fastboost.auto.checks.row_numbers import warn_if_row_number_decides
 from fastboost.auto.context import FitContext, count_workers
 from fastboost.auto.race import race
 from fastboost.auto.recipe import choose_recipe
@@ -58,6 +59,7 @@ def fit_model(request: FitRequest, n_threads: int, started: float, log: ReplayLo
 
     # Blend them into one forest.
     model = blend.model(features)
+    warn_if_row_number_decides(model, data)
     if request.task == "survival":
         model = replace(model, hazard_curve=hazard_curve(blend, data, lineup.plan, binned[0].matrix))
     return FitResult(model, blend.held_out_predictions())

@@ -1,0 +1,31 @@
+"""Whether a model leans on a row number, which in a sorted file gives the target away."""
+
+import re
+
+from fastboost._core.warn import warn
+from fastboost.boosting.training_data import TrainingData
+from fastboost.data.serials import find_serials
+from fastboost.model.model_data import ModelData
+
+MIN_ROWS = 200
+MIN_GAIN_SHARE = 1 / 3
+# Values alone cannot tell a row number from a day's, so the name must agree. It only decides on a warning.
+_NAMES = re.compile(
+    r"(?i:|unnamed: \d+|index|level_0|__index_level_0__|row[ _.]?(n[a-z]*|id)?|(.*[ _.])?id)|.*[a-z]I[dD]"
+)
+
+
+def warn_if_row_number_decides(model: ModelData, data: TrainingData) -> None:
+    """Warn if a column that numbers the rows has much of the gain, and `time` does not say that their order counts."""
+    schema, layout = data.schema, data.target.rows.layout
+    named = [index for index, name in enumerate(schema.names or ()) if _NAMES.fullmatch(name)]
+    if not named or data.time is not None or layout.n_global_rows < MIN_ROWS:
+        return
+    gains = model.importances("gain")
+    index = max(named, key=gains.__getitem__)
+    if gains[index] > MIN_GAIN_SHARE * gains.sum() and index in find_serials(data.matrix, layout, schema):
+        warn(
+            f"column {schema.name(index)!r} seems to number the rows, and has {gains[index] / gains.sum():.0%} of the "
+            "model's gain. If the file was sorted, that gives the target away, and no score will hold for new rows: "
+            "drop the column"
+        )
