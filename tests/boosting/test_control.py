@@ -1,4 +1,6 @@
+import pickle
 import time
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -145,3 +147,42 @@ def test_a_warm_start_does_not_validate_on_rows_that_it_has_seen():
     model = regressor(5, warm_start=True, cv=2).fit(*numbers())
     with pytest.raises(ValueError, match="have seen the rows"):
         model.set_params(n_estimators=6).fit(*numbers())
+
+
+@pytest.mark.parametrize("earlier", [{}, {"early_stopping_rounds": 9, "random_state": 1}])
+def test_going_on_with_other_held_out_rows_gets_a_warning(earlier):
+    model = regressor(5, **earlier).fit(*numbers())
+    with pytest.warns(UserWarning, match="did not hold out the same rows"):
+        regressor(9, early_stopping_rounds=9).fit(*numbers(), init_model=model)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_going_on_with_the_same_held_out_rows_gets_none():
+    model = regressor(5, early_stopping_rounds=9, random_state=1, warm_start=True).fit(*numbers())
+    assert model.set_params(n_estimators=9).fit(*numbers()).n_estimators_ == 9
+
+
+@pytest.mark.parametrize("change", [{"quantile": 0.9}, {"loss": "huber", "quantile": "auto"}])
+def test_a_warm_start_does_not_pass_off_old_trees_as_those_of_another_loss(change):
+    model = regressor(5, loss="quantile", quantile=0.1, warm_start=True).fit(*numbers())
+    with pytest.raises(ValueError, match="another loss or other quantile levels"):
+        model.set_params(**change).fit(*numbers())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rate", [Fraction(1, 4), np.float32(0.25), np.longdouble(0.25)])
+def test_an_option_may_be_any_kind_of_number(rate):
+    model = pickle.loads(pickle.dumps(regressor(learning_rate=rate).fit(*numbers())))
+    assert fingerprint(model) == fingerprint(regressor(learning_rate=0.25).fit(*numbers()))
+
+
+def test_a_fit_whose_values_overflow_is_refused():
+    X, y = numbers()
+    with pytest.raises(ValueError, match="lower learning_rate"):
+        regressor(1, learning_rate=1e299).fit(X, y * 1e20)
+
+
+def test_a_used_up_generator_of_folds_is_named():
+    model = regressor(cv=iter([(np.arange(400), np.arange(400, 500))])).fit(*numbers())
+    with pytest.raises(ValueError, match="generator is used up"):
+        model.fit(*numbers())

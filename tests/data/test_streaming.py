@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -102,3 +104,10 @@ def test_partitioned_folders_give_their_columns(pattern, tmp_path):
     table.to_parquet(tmp_path / "run=1", partition_cols=["job", "visits"], index=False)
     streamed = regressor().fit(fb.Dataset.from_parquet(tmp_path / "run=1" / pattern, "y"))
     assert fingerprint(streamed) == fingerprint(regressor().fit(table.drop(columns="y"), table["y"]))
+
+
+def test_only_a_dataset_in_memory_can_be_pickled():
+    X, y = {"x": [1.0, 2.0]}, [1.0, 2.0]
+    assert regressor(2).fit(pickle.loads(pickle.dumps(fb.Dataset(X, y)))).n_estimators_ == 2
+    with pytest.raises(TypeError, match="streamed Dataset cannot be pickled"):
+        pickle.dumps(fb.Dataset.from_batches(lambda: [X | {"y": y}], target="y"))

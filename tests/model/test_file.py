@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 import fastboost as fb
 from fastboost.model.model import model_data
+from fastboost.model.record import TrainingRecord, ValidationResult
 from fastboost.model.storage import file
 
 FITS = fits_of_every_kind(300)
@@ -115,3 +116,9 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
         classifier().fit(X, y > 0).save(path)
     assert path.read_bytes() == before
     assert os.listdir(tmp_path) == ["model.fb"]
+
+
+def test_a_record_may_hold_what_only_a_later_release_knows():
+    known = {"loss": "huber", "validation": {"metric": "mae", "score": 1.0}}
+    later = known | {"new": 1, "validation": known["validation"] | {"new": 1}}
+    assert TrainingRecord.from_json(later) == TrainingRecord("huber", validation=ValidationResult("mae", 1.0))

@@ -129,8 +129,9 @@ def refuse_option(name: str) -> NoReturn:
 def _argument_hint(name: str, method: Callable[..., Any]) -> str:
     # What stands for a rival's argument, or nothing. A Dataset takes some of the estimators' options itself.
     own = [row for row in _OPTIONS if row[0] in inspect.signature(method).parameters]
-    option = f"Did you mean {name!r}?" if name in DECLARED else _hint(_OPTIONS, name)
-    return _hint(_ARGUMENTS + own, name) or (option and f"{option} It is an option of the estimator.")
+    option = _hint(_OPTIONS, name)
+    is_option = "It is an option of the estimator: pass it to the constructor." if option or name in DECLARED else ""
+    return _hint(_ARGUMENTS + own, name) or f"{option} {is_option}".strip()
 
 
 def answering(method: _Method, title: str = "") -> _Method:

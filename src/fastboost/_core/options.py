@@ -5,8 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
-import numpy as np
-
 from fastboost._core import limits
 from fastboost._core.params import BoosterParams
 from fastboost._core.rules import (
@@ -27,6 +25,7 @@ from fastboost._core.rules import (
     SPLITTER,
     Auto,
     Rule,
+    as_builtin,
     integer,
     is_auto,
     one_of,
@@ -148,9 +147,7 @@ class Options:
         """Return the options that a user gave, or an error that says what is allowed."""
         for name, value in given.items():
             DECLARED[name]["rule"].check(name, value)
-        options = cls(
-            **{name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
-        )
+        options = cls(**{name: as_builtin(value) for name, value in given.items()})
         for conflicts, message in _CONFLICTS:
             if conflicts(options):
                 raise ValueError(message)

@@ -46,12 +46,18 @@ def number(words: str, test: Callable[[float], bool]) -> Rule:
     """Return the rule that allows a finite number that passes the test."""
     return Rule(
         f"a number {words}",
-        lambda value: _is_real(value) and abs(value) < 1e300 and test(float(value)),
+        lambda value: _is_real(value) and abs(as_builtin(value)) < 1e300 and test(float(value)),
     )
 
 
 def _is_real(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def as_builtin(value: Any) -> Any:
+    """Return a NumPy scalar or a fraction as a bool, int, float or str, which a model file can hold."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return float(value) if isinstance(value, Real) and not isinstance(value, Integral) else value
 
 
 def several(rule: Rule) -> Rule:

@@ -98,9 +98,12 @@ class Blend:
     def model(self, features: TrainingFeatures) -> ModelData:
         """Return the model. The automatic mode rounds its forest, which halves its file."""
         data, members, forest = features.data, self.members, self.forest().rounded() if self.effort else self.forest()
+        if not (np.isfinite(forest.nodes["value"]).all() and np.isfinite(forest.vectors).all()):
+            raise ValueError("the trees' values overflow: lower learning_rate, or scale y down")
         record = replace(
             data.record(),
             effort=self.effort,
+            seed=members[0].candidate.params.random_state if not self.effort else 0,
             rounds=sum(each.n_rounds for each in members),
             sequences=[each.settings() for each in members],
             telling_words={

@@ -52,11 +52,6 @@ def start_trainers(
     memory_share: float = 1,
 ) -> list[Trainer]:
     """Return a trainer for each candidate, with a booster on each fold. They divide that share of histogram memory."""
-    if context.earlier and plan.is_refitted:
-        raise ValueError(
-            "warm_start and init_model go on from trees that have seen the rows which cv or time would hold out: "
-            "pass an eval_set to stop on, or fit afresh"
-        )
     trainers = []
     for candidate in candidates:
         memory, evaluation = (
@@ -83,7 +78,7 @@ def start_trainers(
             evaluation.min_gain = presets.MIN_GAIN
         trainers.append(Trainer(candidate.params, boosters, evaluation, Deadline(context.clock), context.log))
         if context.earlier:
-            resume(trainers[-1], features.data, context.earlier)
+            resume(trainers[-1], features.data, plan, context.earlier)
     return trainers
 
 

@@ -55,6 +55,9 @@ class Checkpoint:
         integer(1, 2**31).check("every", every)
         self.path, self.every = path, every
 
+    def __repr__(self) -> str:
+        return f"Checkpoint({self.path!r}, every={self.every})"
+
     def __call__(self, progress: Progress) -> None:
         """Save, if it is time."""
         if progress.round % self.every == 0:

@@ -1,15 +1,19 @@
 """Going on from an earlier model, for `warm_start` and `init_model`."""
 
 from fastboost._core.params import BoosterParams
+from fastboost._core.warn import warn
 from fastboost.boosting.trainer import Trainer
 from fastboost.boosting.training_data import TrainingData
+from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.model.model_data import ModelData
+from fastboost.model.record import TrainingRecord
 
 
-def resume(trainer: Trainer, data: TrainingData, earlier: ModelData) -> None:
+def resume(trainer: Trainer, data: TrainingData, plan: ValidationPlan, earlier: ModelData) -> None:
     """Give a plain fit's trainer the earlier trees, and the scores that they give its rows."""
     forest = earlier.forest
     _check_continuable(earlier, data, trainer.params)
+    _check_held_out_rows(earlier.record, data, plan, trainer.params.random_state)
     trainer.evaluation.resume(
         trainer.boosters, [booster.resume(forest) for booster in trainer.boosters], earlier.record.history
     )
@@ -38,4 +42,26 @@ def _check_continuable(earlier: ModelData, data: TrainingData, params: BoosterPa
         raise ValueError(
             f"n_estimators={params.n_estimators} counts all rounds, and the model to go on from already has "
             f"{n_rounds}: raise it"
+        )
+    before, now = earlier.record, data.record()
+    is_relabelled = before.loss != now.loss or before.quantiles not in ([], now.quantiles)  # format 1 has no levels
+    if is_relabelled and n_rounds == params.n_estimators:
+        raise ValueError(
+            "the model to go on from has another loss or other quantile levels, and n_estimators leaves no round to "
+            "learn these: fit afresh, without warm_start or init_model"
+        )
+
+
+def _check_held_out_rows(earlier: TrainingRecord, data: TrainingData, plan: ValidationPlan, seed: int) -> None:
+    if plan.is_refitted:
+        raise ValueError(
+            "warm_start and init_model go on from trees that have seen the rows which cv or time would hold out: "
+            "pass an eval_set to stop on, or fit afresh"
+        )
+    method = earlier.validation and earlier.validation.method  # format 1 has neither that nor the seed
+    is_same = method == "" or (method, earlier.seed) == (plan.method, seed)
+    if not plan.is_whole and not (is_same and earlier.n_rows == data.target.rows.n_global_rows):
+        warn(
+            "the model to go on from did not hold out the same rows as early_stopping_rounds now does. If it was "
+            "trained on any of them, the validation score is too good: pass an eval_set of new rows"
         )

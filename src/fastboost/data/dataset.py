@@ -11,7 +11,7 @@ from fastboost._core.rules import FUNCTION, NONE, PATH, integer, is_auto
 from fastboost._core.threads import count_threads
 from fastboost.data.bins.binned import Binned, bin_matrix
 from fastboost.data.examples import Examples, read_examples
-from fastboost.data.matrix import Storage
+from fastboost.data.matrix import Storage, StreamedMatrix
 from fastboost.data.read import sources
 from fastboost.data.read.batches import ROW_ARGUMENTS, Batch, Batches
 from fastboost.data.schema.survey import Declarations
@@ -164,6 +164,13 @@ class Dataset:
         dataset, batches = cls.__new__(cls), Batches(read, storage=Storage(folder, page_bytes))
         dataset._bin(batches, max_bins, Declarations(categorical_features, text_features), n_jobs)
         return dataset
+
+    def __getstate__(self) -> dict[str, Any]:
+        if isinstance(self._examples.encoded.matrix, StreamedMatrix):
+            raise TypeError(
+                "a streamed Dataset cannot be pickled, as its pages are in a file: make it where it is used"
+            )
+        return self.__dict__
 
     def _bin(self, batches: Batches, max_bins: Any, declared: Declarations, n_jobs: int | None) -> None:
         DECLARED["max_bins"]["rule"].check("max_bins", max_bins)

@@ -96,7 +96,9 @@ def read_ids(ids: Any, n_rows: int, name: str) -> LabelColumn:
     places: dict[Any, int] = {}
     known = [-1 if label is None else places.setdefault(label, len(places)) for label in labels.values]
     codes = np.array([*known, -1])[labels.codes]
-    if others or np.any(codes < 0):
+    if others:
+        raise ValueError(f"{name} must have one id for every row, and has several columns: join them into one")
+    if np.any(codes < 0):
         raise ValueError(f"{name} must have one id for every row, with none missing")
     return LabelColumn(codes, list(places))
 

@@ -77,10 +77,11 @@ def _list_splits(cv: Any, table: Batch) -> list[Split]:
             "cv as a splitter or as pairs needs the rows in memory: streamed or on Dask, give a number of folds"
         )
     if hasattr(cv, "split"):
-        cv = cv.split(
-            np.empty((len(y), 0)) if isinstance(X, Mapping) else X, y, groups
-        )  # a dict's length is its columns'
+        rows = np.empty((len(y), 0)) if isinstance(X, Mapping) else X  # a dict's length is its columns'
+        cv = cv.split(rows, y, groups)
     splits = list(itertools.islice(cv, limits.MAX_FOLDS + 1))
+    if not splits:
+        raise ValueError("cv gives no fold. A generator is used up by one fit: pass a list of it, or the splitter")
     if len(splits) > limits.MAX_FOLDS:
         raise ValueError(f"cv has more than {limits.MAX_FOLDS} folds, which all train at once: use fewer")
     return splits

@@ -1,6 +1,6 @@
 """How a model was made. Prediction never reads this."""
 
-from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from types import UnionType
 from typing import Any, get_args, get_origin
 
@@ -28,6 +28,7 @@ class TrainingRecord:
     effort: str | None = None  # of the automatic mode
     n_rows: int | None = None
     rounds: int = 0
+    seed: int = 0  # of a plain fit, which chose its held-out rows
     offset: bool = False  # whether the fit had one
     quantiles: list[float] = field(default_factory=list)  # the levels that the outputs stand for
     monotone_constraints: dict[str, int] = field(default_factory=dict)
@@ -44,12 +45,20 @@ class TrainingRecord:
 
     @classmethod
     def from_json(cls, content: Any) -> "TrainingRecord":
-        """Read the record of a model file, and refuse one whose values are not of their declared types."""
-        validation = content.get("validation") if isinstance(content, dict) else None
-        record = cls(**content | {"validation": None if validation is None else ValidationResult(**validation)})
+        """Read a model file's record. Unknown fields are passed over, and values of the wrong type are refused."""
+        record = _from_known_fields(cls, content)
+        if record.validation is not None:
+            record = replace(record, validation=_from_known_fields(ValidationResult, record.validation))
         if not _conforms(record, cls):
             raise ValueError("its record has a value of the wrong type")
         return record
+
+
+def _from_known_fields(kind: type, content: Any) -> Any:
+    # So that a later release may note more, within the same format.
+    if not isinstance(content, dict):
+        raise ValueError("its record is not a JSON object")
+    return kind(**{each.name: content[each.name] for each in fields(kind) if each.name in content})
 
 
 def _conforms(value: Any, kind: Any) -> bool:

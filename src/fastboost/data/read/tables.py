@@ -109,7 +109,8 @@ def _open_array(X: Any) -> RawTable:
     if array.ndim != 2:
         raise ValueError(
             f"X must be a table of rows and columns, but this {type(X).__name__} has shape {array.shape}. Reshape your "
-            "data with reshape(-1, 1) if it is one column, or reshape(1, -1) if it is one row"
+            "data with reshape(-1, 1) if it is one column, or reshape(1, -1) if it is one row; of a Series, use "
+            "to_frame() or to_dict()"
         )
     array = array if np.ma.is_masked(array) else np.asarray(array)
     table = RawTable(len(array), array.shape[1], None, lambda index: read_array(array[:, index]))
