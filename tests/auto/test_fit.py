@@ -113,6 +113,18 @@ def test_a_large_categorical_that_sets_a_slope_is_seen():
     assert fb.FastBoostRegressor(effort="fast", **QUICK).fit(table[:3000], y[:3000]).score(table[3000:], y[3000:]) > 0.9
 
 
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_slope_for_each_of_many_levels_is_not_lost_among_chance_splits(seed):
+    random, table = np.random.default_rng(seed), pd.DataFrame(numbers(9000, 5, seed)[0], columns=[*"abcde"])
+    shop = random.integers(300, size=9000)
+    table, y = table.assign(shop=pd.Categorical(shop)), random.normal(size=300)[shop] * table["a"]
+    default, plain = (
+        np.std(fb.FastBoostRegressor(**options).fit(table[:6000], y[:6000]).predict(table[6000:]) - y[6000:])
+        for options in ({"effort": "fast"}, {"n_estimators": 150})
+    )
+    assert default < 0.85 * plain
+
+
 def test_small_rates_beside_huge_ones_come_down_all_the_way():
     table, _ = numbers(2000, 3)
     counts = np.random.default_rng(0).poisson(np.where(table[:, 0] > 0, 5000, 1))

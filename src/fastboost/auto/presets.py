@@ -27,6 +27,7 @@ class Preset:
     native: bool = False  # it splits on the categories of every column itself, and sees no statistics
     narrows: bool = False  # on a wide table a tree sees a smaller share, so that many weak columns each get a turn
     shares_trees: bool = True  # classes or quantile levels get one tree a round between them
+    reserve_for: "Preset | None" = None  # it races afterwards, and only if that one has won
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ SMALL =      Preset(     8,     1.0,     0.5,     1.0,        5,       0.8,  1.3
 FINE =       Preset(   160,     1.0,     0.5,     0.5,        0,       0.8,  1.0, random_cuts=True, oblique=True)
 BY_CLASS =   replace(SMOOTH, by_node=0.4, penalty=1.0, learning_rate_scale=1.0, shares_trees=False)
 NATIVE =     Preset(    48,     1.0,     1.0,     1.0,        1,       1.0,  1.0, native=True)
+SUBTLE =     replace(NATIVE, random_cuts=True, reserve_for=NATIVE)  # chance gains of numbers do not drown a category's
 ALONE =      Preset(    31,     0.9,     0.5,     1.0,        4,       0.8,  1.0)
 EXTRA =      Preset(    48,     0.9,     0.9,     1.0,        0,       0.8,  1.2, random_cuts=True)
 HURRIED =    Preset(    64,     1.0,     1.0,     1.0,        4,       1.0,  1.0, "depthwise")

@@ -58,7 +58,11 @@ def race(lineup: Lineup, binned: Sequence[Binned | Ranked], context: FitContext,
         return RACE_PROGRESS * n_rounds / (n_rounds + TYPICAL_ROUNDS * len(trainers))
 
     advance = partial(context.advance, snapshot=snapshot, done=done)
-    _take_turns(trainers, Deadline(clock, budget * (presets.RACE_BUDGET if plan.is_refitted else 1)), advance)
+    deadline = Deadline(clock, budget * (presets.RACE_BUDGET if plan.is_refitted else 1))
+    reserves = _find_reserves(candidates, trainers)
+    _take_turns([each for each in trainers if each not in reserves.values()], deadline, advance)
+    if leader() in reserves:
+        _take_turns([leader(), reserves[leader()]], deadline, advance)
     paces: dict[Candidate, float] = {}
     if clock.budget is not None:
         paces = {each: trainer.seconds_a_round for each, trainer in zip(candidates, trainers, strict=True)}
@@ -67,6 +71,12 @@ def race(lineup: Lineup, binned: Sequence[Binned | Ranked], context: FitContext,
     warn_if_metric_is_upside_down(leader(), features.data.loss)
     blend = replace(choose_blend(standings(trainers), lineup.weighing, plan.method), seconds_a_round=paces)
     return calibrated(blend, features.data.loss, trainers[0].evaluation) if blend.effort else blend
+
+
+def _find_reserves(candidates: Sequence[Candidate], trainers: Sequence[Trainer]) -> dict[Trainer, Trainer]:
+    # Each by the trainer that it waits for.
+    by_preset = {each.preset: trainer for each, trainer in zip(candidates, trainers, strict=True) if each.preset}
+    return {by_preset[each.reserve_for]: by_preset[each] for each in by_preset if each.reserve_for in by_preset}
 
 
 def _take_turns(trainers: Sequence[Trainer], deadline: Deadline, advance: Callable[[dict[Trainer, int]], None]) -> None:

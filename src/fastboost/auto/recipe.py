@@ -90,7 +90,7 @@ class AutomaticRecipe:
         """Return a candidate for each preset, or on a very large table for each that wins on the sample."""
         racers, plan, affordable = self.presets, self.plan, math.inf
         if any(isinstance(each, Lookup) for each in features.derived):
-            racers = (racers[0], presets.NATIVE, *racers[1:])
+            racers = (racers[0], presets.NATIVE, *racers[1:], presets.SUBTLE)
         if context.clock.budget is not None:
             n_rounds = self._affordable_rounds(features, racers[0], context)
             plan = self._plan_within(n_rounds)
