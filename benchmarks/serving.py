@@ -17,8 +17,9 @@ def _line(title: str, ours: Callable[[], Any], rivals: Mapping[str, Callable[[],
     calls = {"fastboost": ours, **rivals}
     turns = [{name: best_time(call)[0] for name, call in calls.items()} for _ in range(REPEATS)]
     best = {name: min(turn[name] for turn in turns) for name in calls}
-    others = ", ".join(f"{name} {best[name] * 1e3:.3g} ms ({best[name] / best['fastboost']:.1f}×)" for name in rivals)
-    report.row([title, f"{best['fastboost'] * 1e3:.3g} ms", others])
+    shown = {name: f"{report.figure(seconds * 1e3)} ms" for name, seconds in best.items()}
+    others = ", ".join(f"{name} {shown[name]} ({best[name] / best['fastboost']:.1f}×)" for name in rivals)
+    report.row([title, shown["fastboost"], others])
 
 
 def compare_predictions() -> None:
