@@ -37,10 +37,10 @@ def contest(workload: Workload, threads: int, given: argparse.Namespace) -> Resu
     return {name: min(results, key=lambda result: result.seconds, default=None) for name, results in found.items()}
 
 
-def speedup(results: Results, timeout: float) -> float | None:
-    """Over the fastest rival. If none finished, the time limit stands in for it."""
-    ours, rivals = results["fastboost"], [result for name, result in results.items() if name != "fastboost"]
-    return min(result.seconds if result else timeout for result in rivals) / ours.seconds if ours and rivals else None
+def speedup(results: Results) -> float | None:
+    """Over the fastest rival. If none finished there is no ratio, since it would measure only the time limit."""
+    ours, rivals = results["fastboost"], [result for name, result in results.items() if result and name != "fastboost"]
+    return min(result.seconds for result in rivals) / ours.seconds if ours and rivals else None
 
 
 def compare_fits(workloads: Mapping[str, Workload], threads: int, given: argparse.Namespace) -> dict[str, float]:
@@ -59,7 +59,7 @@ def compare_fits(workloads: Mapping[str, Workload], threads: int, given: argpars
                 else "did not finish"
                 for name, result in results.items()
             }
-            if ratio := speedup(results, given.timeout):
+            if ratio := speedup(results):
                 ratios[title] = ratio
             report.row([title, *(cells.get(name, "") for name in names), f"{ratio:.1f}×" if ratio else ""])
     if ratios:
