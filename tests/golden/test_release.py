@@ -1,0 +1,43 @@
+"""Estimators that release 0.2.0 pickled open whole, and can be fitted again."""
+
+import gzip
+import pickle
+
+import numpy as np
+import pytest
+from golden.release import FITS, FOLDER, answers
+from sklearn.base import clone
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+def load(name):
+    return pickle.loads(gzip.decompress((FOLDER / "release-0.2.0.pickle.gz").read_bytes()))[name]
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_an_estimator_answers_as_it_did(name):
+    estimator, exact, close = load(name)
+    found_exact, found_close = answers(estimator, FITS[name][1]["X"])
+    np.testing.assert_equal(found_exact, exact)
+    for what, expected in close.items():
+        np.testing.assert_allclose(found_close[what], expected, rtol=1e-9, atol=1e-12, err_msg=what)
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_an_estimator_prints_and_refits_like_a_new_one(name):
+    (estimator, _, _), (new, arguments) = load(name), FITS[name]
+    assert repr(estimator) == repr(new)
+    refitted, expected = (clone(each).fit(**arguments).predict_raw(arguments["X"]) for each in (estimator, new))
+    np.testing.assert_array_equal(refitted, expected)
+
+
+def test_the_sample_has_a_blend_and_a_text_model():
+    assert len(load("blend")[0].settings_) > 1
+    assert "telling words" in load("text")[0].describe()
+
+
+def test_a_warm_start_goes_on_from_the_old_trees():
+    (estimator, _, _), (new, arguments) = load("plain"), FITS["plain"]
+    continued, whole = (each.set_params(n_estimators=7).fit(**arguments) for each in (estimator, clone(new)))
+    np.testing.assert_array_equal(continued.predict(arguments["X"]), whole.predict(arguments["X"]))
