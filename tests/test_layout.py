@@ -7,7 +7,7 @@ SOURCE = Path(__file__).parents[1] / "src" / "fastboost"
 LAYERS = [
     {"_kernels"},
     {"_core"},
-    {"data"},
+    {"data", "links"},
     {"losses", "features"},
     {"model", "metrics"},
     {"tree"},

@@ -15,9 +15,9 @@ import pandas as pd
 from helpers import claims, fits_of_every_kind, frame, notes, numbers, regressor
 
 import fastboost as fb
-from fastboost._core.links import LINKS
 from fastboost.data.schema.column import KINDS_OF_COLUMN, READINGS
 from fastboost.features import KINDS
+from fastboost.links import LINKS
 from fastboost.model.model import as_model, model_data
 
 N_ROWS = 12
@@ -70,7 +70,7 @@ def imported_models():
     with tempfile.TemporaryDirectory() as folder:
         for name in SAMPLES:
             model = imported(name, Path(folder))
-            if model_data(model).link == "stacked" or model_data(model).schema.special:
+            if model_data(model).link.name == "stacked" or model_data(model).schema.special:
                 yield name, model, np.array(SAMPLES[name]["rows"], float)
     X, y = frame(200)
     X = X[["age", "job"]].astype({"job": str})
@@ -95,7 +95,7 @@ def freeze(path):
     models = {name: (model, plain_rows(X)) for name, model, X in (*own_models(), *imported_models())}
     parts = [model_data(model) for model, _ in models.values()]
     columns = [each.schema[index] for each in parts for index in range(each.schema.n_columns)]
-    assert not set(LINKS) - {each.link for each in parts}
+    assert not set(LINKS) - {each.link.name for each in parts}
     assert not set(KINDS) - {derived.kind for each in parts for derived in each.derived}
     assert not {*KINDS_OF_COLUMN, *READINGS} - {word for each in columns for word in (each.kind, each.reading)}
     objects = [fb.Checkpoint("model.fb", 7), *(getattr(fb.losses, name)() for name in fb.losses.__all__)]

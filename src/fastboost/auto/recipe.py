@@ -207,7 +207,7 @@ def _facts_of(data: TrainingData, options: Options, affordable: float) -> TableF
         data.n_independent_rows,
         data.schema.n_columns,
         target.n_classes,
-        link in ("softmax", "sorted") or (link == "labels" and len(target.y) > presets.MAX_SEPARATE_LABELS),
+        link.has_related_outputs or (link.is_multilabel and len(target.y) > presets.MAX_SEPARATE_LABELS),
         affordable,
         unit * row_weight,
         hessian * row_weight,

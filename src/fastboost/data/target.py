@@ -72,13 +72,6 @@ class Target:
         return WeightedRows.of(self.rows.layout.take(self.queries.order[self.queries.starts[:-1]]), weights)
 
 
-def offset_under(link: str, offset: np.ndarray | None) -> np.ndarray | None:
-    """Return the offset as that link takes it: a single column moves a Gaussian's mean, and not its spread."""
-    if link == "gaussian" and offset is not None and len(offset) == 1:
-        return np.vstack([offset, np.zeros_like(offset)])
-    return offset
-
-
 def start_scores(baseline: np.ndarray, n_rows: int, offset: np.ndarray | None) -> np.ndarray:
     """Return (outputs, rows): the baseline plus the offset."""
     scores = baseline[:, None].repeat(n_rows, axis=1)

@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fastboost._core.links import LINKS
 from fastboost._core.options import DECLARED, Options
 from fastboost._core.warn import warn
 from fastboost.data.read.batches import Batch
@@ -49,7 +48,7 @@ class BaseFastBoost(FastBoostParameters):
         """For each training row, the prediction of trees that did not see it; NaN if it was never held out."""
         data, held_out = model_data(self._model()), getattr(self, "_held_out", None)
         numbers, scores = held_out or (np.empty(0, np.intp), np.empty((len(data.forest.baseline), 0)))
-        predicted = LINKS[data.link](scores)
+        predicted = data.link.predict(scores) if data.classes is None else data.link.probabilities(scores)
         sums, counts = np.zeros((2, data.record.n_rows or 0, *predicted.shape[1:]))
         np.add.at(sums, numbers, predicted)
         np.add.at(counts, numbers, 1)

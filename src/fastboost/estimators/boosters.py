@@ -16,6 +16,7 @@ from fastboost.data.vectors import as_numbers, read_ids, read_vectors
 from fastboost.estimators.base import BaseFastBoost
 from fastboost.estimators.inputs import warn_of_column_vector
 from fastboost.estimators.parameters import public_estimator
+from fastboost.links import IDENTITY
 from fastboost.metrics.scores import ndcg
 from fastboost.model.model import model_data
 
@@ -235,6 +236,6 @@ class FastBoostRanker(BaseFastBoost):
         return ndcg(
             Target(grades, WeightedRows.of(len(raw)), None, Queries.of(read_ids(qid, len(raw), "qid").codes)),
             raw[None],
-            "identity",
+            IDENTITY,
             len(raw),
         )

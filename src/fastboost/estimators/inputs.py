@@ -19,7 +19,7 @@ from fastboost.data.read.batches import FIELDS, Batch, Batches, blaming
 from fastboost.data.schema.schema import Schema
 from fastboost.data.schema.selection import find_columns
 from fastboost.data.schema.survey import Declarations
-from fastboost.data.target import Target, offset_under
+from fastboost.data.target import Target
 from fastboost.estimators.targets import find_classes, read_target, weigh_classes, with_class_weights
 from fastboost.losses.names import find_loss
 from fastboost.losses.objective import Objective
@@ -85,7 +85,7 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
 
 
 def _with_checked_offset(target: Target, loss: Objective) -> Target:
-    target = replace(target, offset=offset_under(loss.link(target), target.offset))
+    target = replace(target, offset=loss.link(target).expand_offset(target.offset))
     target.take(np.arange(0)).start_scores(np.zeros(loss.n_outputs(target)))  # refuses an offset of the wrong width
     return target
 

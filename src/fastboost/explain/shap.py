@@ -37,7 +37,7 @@ class Explanation:
     _matrix: Matrix = field(repr=False)
     _schema: Schema = field(repr=False)
     _classes: np.ndarray | None = field(repr=False)
-    _link: str = field(default="", repr=False)
+    _link: str = field(default="identity", repr=False)  # by name, so that no pickle names a link's class
 
     @property
     def data(self) -> np.ndarray:
@@ -100,7 +100,9 @@ def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
     base_values = paths.expected[None].repeat(n_rows, axis=0)
     if n_outputs == 1:
         values, base_values = values[..., 0], base_values[:, 0]
-    return Explanation(values, base_values, model.feature_names, matrix, schema, model.classes, model_data(model).link)
+    return Explanation(
+        values, base_values, model.feature_names, matrix, schema, model.classes, model_data(model).link.name
+    )
 
 
 def _lazily(model: Model, X: Any, n_jobs: int | None) -> Explanation:
@@ -115,4 +117,4 @@ def _lazily(model: Model, X: Any, n_jobs: int | None) -> Explanation:
         lambda model, rows: shap_values(model, rows[:1]).base_values.repeat(len(rows), axis=0), *outputs
     )
     matrix = mapped(lambda model, rows: to_dense(model._features(rows), 0).astype(np.float64), data.n_features)
-    return Explanation(values, base_values, model.feature_names, matrix, data.schema, model.classes, data.link)
+    return Explanation(values, base_values, model.feature_names, matrix, data.schema, model.classes, data.link.name)

@@ -4,9 +4,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastboost._core.links import by_row
 from fastboost._core.rules import is_sequence
 from fastboost.data.target import Target
+from fastboost.links import by_row
 from fastboost.losses.objective import Objective
 
 

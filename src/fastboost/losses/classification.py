@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastboost import links
 from fastboost._kernels import gradients as kernels
 from fastboost.data.target import Target
 from fastboost.losses.compiled import CompiledLoss, require
@@ -77,14 +78,14 @@ class CrossEntropy(CompiledLoss):
         require(target, (target.y >= 0) & (target.y <= 1), self.name, "from 0 to 1")
         return self
 
-    def link(self, target: Target) -> str:
+    def link(self, target: Target) -> links.Link:
         """Return the logistic function."""
-        return "sigmoid"
+        return links.SIGMOID
 
     def first_guess(self, target: Target) -> np.ndarray:
         """Return the log odds of each column's mean."""
         means = np.array([target.rows.mean(y) for y in target.y]).clip(1e-15, 1 - 1e-15)
-        return kernels.logs(means / (1 - means))
+        return self.link(target).inverse(means)
 
     def baseline(self, target: Target) -> np.ndarray:
         """Return the best constant scores."""
@@ -96,5 +97,5 @@ class _LabelsLoss(CrossEntropy):
     formula = LogLoss.formula
     negligible = LogLoss.negligible
 
-    def link(self, target: Target) -> str:
-        return "labels"
+    def link(self, target: Target) -> links.Link:
+        return links.LABELS

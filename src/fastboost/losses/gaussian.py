@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fastboost import links
 from fastboost._core.sums import TINY
 from fastboost._kernels import gradients as kernels
 from fastboost.data.target import Target
@@ -42,9 +43,9 @@ class Gaussian(CompiledLoss):
         """Return two."""
         return 2
 
-    def link(self, target: Target) -> str:
+    def link(self, target: Target) -> links.Link:
         """Return the link, which predicts the mean."""
-        return "gaussian"
+        return links.GAUSSIAN
 
     def baseline(self, target: Target) -> np.ndarray:
         """Return the mean and the log spread of all rows."""

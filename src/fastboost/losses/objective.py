@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from fastboost import links
 from fastboost.data.target import Target
 
 
@@ -50,9 +51,9 @@ class Objective(ABC):
         """Return how many scores a row has."""
         return target.n_classes if target.n_classes > 2 else len(target.y)
 
-    def link(self, target: Target) -> str:
-        """Return the name of the link."""
-        return {0: "identity", 2: "logistic"}.get(target.n_classes, "softmax")
+    def link(self, target: Target) -> links.Link:
+        """Return the link that turns this loss's raw scores into predictions."""
+        return {0: links.IDENTITY, 2: links.LOGISTIC}.get(target.n_classes, links.SOFTMAX)
 
     def baseline(self, target: Target) -> np.ndarray:
         """Return the best constant scores, given the offset."""

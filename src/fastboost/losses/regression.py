@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fastboost import links
 from fastboost._core.rules import number
 from fastboost._kernels import gradients as kernels
 from fastboost.data.target import Target
@@ -41,8 +42,8 @@ class _LogLink(CompiledLoss):
         require(target, target.y >= 0, self.name, "0 or more")
         return self
 
-    def link(self, target: Target) -> str:
-        return "exp"
+    def link(self, target: Target) -> links.Link:
+        return links.EXP
 
     def typical_hessian(self, target: Target, hessians: np.ndarray) -> float:
         # A row's Hessian grows with its mean, and the rows with small means must be able to form leaves too.
@@ -55,7 +56,7 @@ class _LogLink(CompiledLoss):
         if not means.all():
             raise ValueError(f'loss="{self.name}" needs some y above 0, but all are 0')
         offsets = [0.0] if target.offset is None else [target.rows.mean(offset) for offset in target.offset]
-        return kernels.logs(means) - offsets
+        return self.link(target).inverse(means) - offsets
 
     def baseline(self, target: Target) -> np.ndarray:
         return self.first_guess(target) if target.offset is None else super().baseline(target)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from fastboost import links
 from fastboost._core.rules import FRACTION, NONE, POSITIVE, several
 from fastboost._kernels import fixed_point
 from fastboost._kernels import gradients as kernels
@@ -83,9 +84,9 @@ class Quantile(_LineSearched):
         """Return the number of outputs: one for each level or target column."""
         return len(self.quantile) * len(target.y)
 
-    def link(self, target: Target) -> str:
+    def link(self, target: Target) -> links.Link:
         """Return the link, which sorts the predictions for several levels."""
-        return "sorted" if len(self.quantile) > 1 else "identity"
+        return links.SORTED if len(self.quantile) > 1 else links.IDENTITY
 
     def parameter(self, output: int) -> float:
         """Return that output's level."""

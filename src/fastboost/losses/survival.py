@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from fastboost import links
 from fastboost._core.rules import NONE, POSITIVE
 from fastboost._kernels import gradients as kernels
 from fastboost._kernels.round import survival
@@ -88,8 +89,8 @@ class _Survival(Loss):
     def n_outputs(self, target: Target) -> int:
         return 1
 
-    def link(self, target: Target) -> str:
-        return self.name
+    def link(self, target: Target) -> links.Link:
+        return links.LINKS[self.name]
 
 
 class Cox(_Survival):

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from fastboost._core.links import LINKS, by_row
+from fastboost import links
 from fastboost._core.rules import is_sequence
 from fastboost.data.target import Target
+from fastboost.links import Link, by_row
 from fastboost.losses import Gamma, LogLoss, Loss, Pairwise, Poisson, Tweedie
 from fastboost.losses.objective import Objective
 from fastboost.losses.regression import SquaredError
@@ -24,10 +25,10 @@ _SCORES: dict[str, dict[str, Callable[..., float]]] = {
     "survival": {"concordance": scores.concordance},
     "ranking": {"ndcg": partial(scores.ndcg, depth=2**31 - 1)},
 }
-_LOSSES_BY_LINK: dict[str, tuple[type[Loss], ...]] = {
-    "exp": (Poisson, Gamma, Tweedie),
-    "logistic": (LogLoss,),
-    "softmax": (LogLoss,),
+_LOSSES_BY_LINK: dict[Link, tuple[type[Loss], ...]] = {
+    links.EXP: (Poisson, Gamma, Tweedie),
+    links.LOGISTIC: (LogLoss,),
+    links.SOFTMAX: (LogLoss,),
 }
 
 
@@ -52,7 +53,9 @@ class Metric:
         return -value if self.higher_is_better else value
 
 
-def find_metrics(wanted: Any, task: str, loss: Objective, link: str, classes: np.ndarray | None = None) -> list[Metric]:
+def find_metrics(
+    wanted: Any, task: str, loss: Objective, link: Link, classes: np.ndarray | None = None
+) -> list[Metric]:
     """Return the metrics for the option `eval_metric`."""
 
     def find(item: Any) -> Metric:
@@ -67,7 +70,7 @@ def find_metrics(wanted: Any, task: str, loss: Objective, link: str, classes: np
     return found or [_named(loss.metric, task, loss, link)]
 
 
-def _named(name: str, task: str, loss: Objective, link: str) -> Metric:
+def _named(name: str, task: str, loss: Objective, link: Link) -> Metric:
     if name == "rmse" and isinstance(loss, SquaredError):
         return Metric(name, partial(scores.rmse, link=link), score_many=lambda *pair: np.sqrt(2 * loss.means(*pair)))
     if name in _SCORES[task]:
@@ -83,7 +86,7 @@ def _named(name: str, task: str, loss: Objective, link: str) -> Metric:
         raise ValueError(
             f"eval_metric here must be {', '.join(map(repr, known))}, a scorer or a callable; got {name!r}"
         )
-    factor = 2 if link == "exp" and name != "loss" else 1  # the deviance, as scikit-learn has it
+    factor = 2 if link == links.EXP and name != "loss" else 1  # the deviance, as scikit-learn has it
     return Metric(
         name,
         lambda target, raw: factor * losses[name].mean(target, raw),
@@ -99,7 +102,7 @@ def _is_scorer(item: Any, task: str) -> bool:
     return isinstance(item, type(get_scorer("r2")))
 
 
-def _from_scorer(item: Any, task: str, link: str, classes: np.ndarray | None) -> Metric:
+def _from_scorer(item: Any, task: str, link: Link, classes: np.ndarray | None) -> Metric:
     from sklearn.metrics import get_scorer
 
     from fastboost.metrics.scorers import run_scorer
@@ -112,12 +115,12 @@ def _from_scorer(item: Any, task: str, link: str, classes: np.ndarray | None) ->
     return Metric(name, partial(run_scorer, get_scorer(item), link, classes), higher_is_better=True, is_function=True)
 
 
-def _wrapped(function: Callable[..., float], link: str) -> Metric:
+def _wrapped(function: Callable[..., float], link: Link) -> Metric:
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
 
     def score(target: Target, raw: np.ndarray) -> float:
         join, weights = target.rows.layout.join, target.rows.weights
-        predicted = LINKS["sigmoid" if link == "logistic" else link](raw.copy())
+        predicted = link.predict(raw.copy())
         extra = {} if weights is None else {"sample_weight": join(weights)}
         try:
             return float(function(join(by_row(target.y.copy())), join(predicted), **extra))

@@ -5,40 +5,38 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from fastboost._core.links import LINKS, by_row
 from fastboost.data.target import Target
+from fastboost.links import Link, by_row
 
 
 class _Values(RegressorMixin, BaseEstimator):
-    def __init__(self, link: str) -> None:
+    def __init__(self, link: Link) -> None:
         self.link = link
 
     def predict(self, raw: np.ndarray) -> np.ndarray:
-        return LINKS[self.link](np.ascontiguousarray(raw.T))
+        return self.link.predict(np.ascontiguousarray(raw.T))
 
 
 class _Classes(ClassifierMixin, BaseEstimator):
-    def __init__(self, link: str, classes: np.ndarray) -> None:
+    def __init__(self, link: Link, classes: np.ndarray) -> None:
         self.link, self.classes, self.classes_ = link, classes, classes
 
     def predict(self, raw: np.ndarray) -> np.ndarray:
-        if self.link == "labels":
-            return (raw > 0).astype(np.int64)
-        return self.classes.take(raw[:, 0] > 0 if raw.shape[1] == 1 else raw.argmax(axis=1))
+        return self.link.decide(raw.T, self.classes)
 
     def predict_proba(self, raw: np.ndarray) -> np.ndarray:
-        return LINKS[self.link](np.ascontiguousarray(raw.T))
+        return self.link.probabilities(np.ascontiguousarray(raw.T))
 
     def decision_function(self, raw: np.ndarray) -> np.ndarray:
         return by_row(raw.T)
 
 
-def run_scorer(scorer: Any, link: str, classes: np.ndarray | None, target: Target, raw: np.ndarray) -> float:
+def run_scorer(scorer: Any, link: Link, classes: np.ndarray | None, target: Target, raw: np.ndarray) -> float:
     """Return a scorer's value for the rows of all workers. More is better, as with every scorer."""
     join, weights = target.rows.layout.join, target.rows.weights
     y, estimator = join(by_row(target.y.copy())), _Values(link) if classes is None else _Classes(link, classes)
     if classes is not None:
-        y = y.astype(np.int64) if link == "labels" else classes[y.astype(np.intp)]
+        y = y.astype(np.int64) if link.is_multilabel else classes[y.astype(np.intp)]
     extra = {} if weights is None else {"sample_weight": join(weights)}
     try:
         return float(scorer(estimator, join(raw.T.copy()), y, **extra))

@@ -5,48 +5,48 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastboost._core.links import LINKS
 from fastboost.data.target import Target
+from fastboost.links import Link
 from fastboost.losses.ranking import MAX_NDCG_GRADE, Ranking, are_grades
 from fastboost.losses.survival import Timeline
 
 
-def rmse(target: Target, raw: np.ndarray, link: str) -> float:
+def rmse(target: Target, raw: np.ndarray, link: Link) -> float:
     """Return the root of the mean squared error."""
     errors = _errors(target, raw, link)
     return math.sqrt(math.fsum(target.rows.mean(error * error) for error in errors) / len(errors))
 
 
-def mae(target: Target, raw: np.ndarray, link: str) -> float:
+def mae(target: Target, raw: np.ndarray, link: Link) -> float:
     """Return the mean absolute error."""
     errors = _errors(target, raw, link)
     return math.fsum(target.rows.mean(np.abs(error)) for error in errors) / len(errors)
 
 
-def accuracy(target: Target, raw: np.ndarray, link: str) -> float:
+def accuracy(target: Target, raw: np.ndarray, link: Link) -> float:
     """Return the share of rows whose likeliest class is the true one, or whose labels are all right."""
-    if link == "labels":
+    if link.is_multilabel:
         return target.rows.mean(((raw > 0) == target.y).all(axis=0).astype(np.float64))
     predicted = raw[0] > 0 if len(raw) == 1 else raw.argmax(axis=0)
     return target.rows.mean((predicted == target.y[0]).astype(np.float64))
 
 
-def auc(target: Target, raw: np.ndarray, link: str) -> float:
+def auc(target: Target, raw: np.ndarray, link: Link) -> float:
     """Return the area under the ROC curve; for many classes or labels, the mean of each one's against the rest."""
     return _mean_area("auc", _roc_area, target, raw, link)
 
 
-def average_precision(target: Target, raw: np.ndarray, link: str) -> float:
+def average_precision(target: Target, raw: np.ndarray, link: Link) -> float:
     """Return the mean precision at the positive rows' scores; for many classes or labels, the mean of each one's."""
     return _mean_area("average_precision", _precision_area, target, raw, link)
 
 
-def concordance(target: Target, raw: np.ndarray, link: str) -> float:
+def concordance(target: Target, raw: np.ndarray, link: Link) -> float:
     """Return the share of comparable pairs in which the sooner event has the higher risk."""
     return Timeline.of(target).concordance(raw[0])
 
 
-def ndcg(target: Target, raw: np.ndarray, link: str, depth: int) -> float:
+def ndcg(target: Target, raw: np.ndarray, link: Link, depth: int) -> float:
     """Return the mean over queries of the normalised discounted gain, down to that rank."""
     if not are_grades(target):
         raise ValueError(
@@ -55,19 +55,19 @@ def ndcg(target: Target, raw: np.ndarray, link: str, depth: int) -> float:
     return target.query_rows.mean(Ranking.of(target).ndcg(raw[0], depth))
 
 
-def _errors(target: Target, raw: np.ndarray, link: str) -> np.ndarray:
-    return np.ascontiguousarray(np.atleast_2d(LINKS[link](raw).T) - target.y)
+def _errors(target: Target, raw: np.ndarray, link: Link) -> np.ndarray:
+    return np.ascontiguousarray(np.atleast_2d(link.predict(raw).T) - target.y)
 
 
 def _mean_area(
-    name: str, area: Callable[[np.ndarray, np.ndarray], float], target: Target, raw: np.ndarray, link: str
+    name: str, area: Callable[[np.ndarray, np.ndarray], float], target: Target, raw: np.ndarray, link: Link
 ) -> float:
     join, weights = target.rows.comm.join, target.rows.integer_weights
     weights = join(np.ones(target.rows.count, np.int64) if weights is None else weights)
-    if link == "labels" or len(raw) == 1:
+    if link.is_multilabel or len(raw) == 1:
         positives, scores = target.y == 1, raw
     else:
-        positives, scores = target.y == np.arange(len(raw))[:, None], LINKS[link](raw).T
+        positives, scores = target.y == np.arange(len(raw))[:, None], link.predict(raw).T
     tallies = [_tally(join(score), join(own) * weights, weights) for score, own in zip(scores, positives, strict=True)]
     if areas := [area(hits, misses) for hits, misses in tallies if hits.any() and misses.any()]:
         return math.fsum(areas) / len(areas)

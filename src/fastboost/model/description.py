@@ -52,7 +52,7 @@ def _overview(data: ModelData) -> list[list[str]]:
         "effort": record.effort,
         "rows": record.n_rows,
     }
-    facts |= {"link": data.link, "classes": None if data.classes is None else _some(data.classes.tolist())}
+    facts |= {"link": data.link.name, "classes": None if data.classes is None else _some(data.classes.tolist())}
     facts |= {
         "trees": len(forest),
         "leaves": (len(forest.nodes) + len(forest)) // 2,

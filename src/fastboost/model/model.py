@@ -8,13 +8,13 @@ import numpy as np
 
 from fastboost._core.hints import answering, model_attribute_hint
 from fastboost._core.lazy import is_lazy, map_rows
-from fastboost._core.links import LINKS, by_row
 from fastboost._core.threads import count_threads
 from fastboost.data.matrix import Matrix, by_rows
 from fastboost.data.read.tables import open_table
-from fastboost.data.target import offset_under, start_scores
+from fastboost.data.target import start_scores
 from fastboost.data.vectors import read_offset
 from fastboost.features.base import with_derived
+from fastboost.links import by_row
 from fastboost.model.description import describe
 from fastboost.model.forest import ALL_OUTPUTS
 from fastboost.model.model_data import ModelData
@@ -100,7 +100,7 @@ class Model:
         """
         if not return_std:
             return self._predict(Model._decide, X, offset, n_jobs)
-        if self._data.link != "gaussian":
+        if not self._data.link.has_spread:
             raise ValueError('return_std needs a model that has learned a spread: fit with loss="gaussian"')
         raw = self.predict_raw(X, offset=offset, n_jobs=n_jobs)
         return raw[:, 0], np.exp(raw[:, 1])
@@ -232,23 +232,16 @@ class Model:
                 yield scores.copy()
 
     def _offset(self, offset: Any, n_rows: int) -> np.ndarray | None:
-        return offset_under(self._data.link, read_offset(offset, n_rows))
+        return self._data.link.expand_offset(read_offset(offset, n_rows))
 
     def _raw(self, scores: np.ndarray) -> np.ndarray:
         return by_row(scores)
 
     def _decide(self, scores: np.ndarray) -> np.ndarray:
-        classes = self._data.classes
-        if classes is None:
-            return LINKS[self._data.link](scores)
-        if self._data.link == "labels":
-            return by_row(scores > 0).astype(np.int64)
-        return classes.take(scores[0] > 0 if len(scores) == 1 else scores.argmax(axis=0))
+        return self._data.link.decide(scores, self._data.classes)
 
     def _probabilities(self, scores: np.ndarray) -> np.ndarray:
-        if self._data.classes is None and self._data.link != "sigmoid":
-            raise ValueError("predict_proba needs a classifier, and this model is not one: use predict")
-        return LINKS[self._data.link](scores)
+        return self._data.link.probabilities(scores)
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import Derived, Source
+from fastboost.links import Link
 from fastboost.model.forest import Forest
 from fastboost.model.record import TrainingRecord
 
@@ -18,11 +19,11 @@ class ModelData:
 
     schema: Schema
     forest: Forest
-    link: str
+    link: Link
     classes: np.ndarray | None = None
     record: TrainingRecord = field(default_factory=TrainingRecord)
     derived: tuple[Derived, ...] = ()
-    hazard_curve: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))  # as `model/survival.py` reads it
+    hazard_curve: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))  # see `SurvivalLink`
 
     @property
     def n_features(self) -> int:

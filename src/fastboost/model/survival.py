@@ -1,13 +1,10 @@
-"""Survival curves, from risks and one curve of (2, steps): rising positions, and the log cumulative hazard there.
-
-Under the link "cox" a position is a duration, and a risk adds to the log hazard. Under "aft" it is a log duration plus
-the risk.
-"""
+"""Survival curves from a model's risks."""
 
 from typing import Any
 
 import numpy as np
 
+from fastboost.links import SurvivalLink
 from fastboost.model.model_data import ModelData
 
 
@@ -23,8 +20,5 @@ def read_curve_times(data: ModelData, times: Any) -> np.ndarray:
 
 def survival_curves(data: ModelData, risks: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Return (rows, times): the probability of lasting beyond each time."""
-    positions, log_hazards = data.hazard_curve[0], np.append(-np.inf, data.hazard_curve[1])
-    with np.errstate(divide="ignore", over="ignore"):
-        if data.link == "cox":
-            return np.exp(-np.exp(log_hazards[positions.searchsorted(times, "right")] + risks[:, None]))
-        return np.exp(-np.exp(log_hazards[positions.searchsorted(np.log(times) + risks[:, None], "right")]))
+    assert isinstance(data.link, SurvivalLink)
+    return data.link.survival(data.hazard_curve, risks, times)

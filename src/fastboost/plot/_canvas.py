@@ -7,6 +7,7 @@ import numpy as np
 
 from fastboost._core.extras import need
 from fastboost._core.rules import integer
+from fastboost.links import Link
 
 WARM, COOL, GREY = "#d95f02", "#1f78b4", "#9aa5b1"
 LONGEST_LABEL = 40
@@ -55,9 +56,9 @@ def spread_rows(n_rows: int, most: int = MAX_ROWS) -> np.ndarray:
     return np.linspace(0, n_rows - 1, min(n_rows, most)).astype(int)
 
 
-def of_class(classes: np.ndarray | None, output: int | None, link: str = "") -> str:
-    """Return words that say whose score is drawn."""
-    if link == "labels":
+def of_class(classes: np.ndarray | None, output: int | None, link: Link) -> str:
+    """Return the end of an axis label, such as " for setosa", that names the class or label of `output`."""
+    if link.is_multilabel:
         return f" for label {output}"
     return "" if classes is None else f" for {as_text(classes[output if len(classes) > 2 else -1])}"
 

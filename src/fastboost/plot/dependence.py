@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fastboost._core.links import LINKS
 from fastboost._core.rules import is_sequence
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import by_rows, in_memory, to_dense
@@ -17,6 +16,7 @@ from fastboost.data.schema.selection import find_columns
 from fastboost.data.target import start_scores
 from fastboost.explain.credits import credit_players, paths_of, share_out
 from fastboost.features.base import with_derived
+from fastboost.links import IDENTITY
 from fastboost.model.model import Model, as_model, model_data
 from fastboost.plot._axis import ColumnAxis
 from fastboost.plot._canvas import COOL, GREY, axes_for, legend_beside, of_class, one_output, spread_rows
@@ -160,7 +160,7 @@ def _mean_predictions(
 ) -> np.ndarray:
     # (points of the grid, outputs)
     data, strings, means = model_data(model), dict(rows.strings), []
-    link = LINKS["identity" if raw else "sigmoid" if data.link == "logistic" else data.link]
+    link = IDENTITY if raw else data.link
     matrix = to_dense(in_memory(rows.matrix), data.schema.absent).astype(np.float64)
     for point in itertools.product(*grids):
         matrix[:, indices] = point
@@ -169,7 +169,7 @@ def _mean_predictions(
         }
         scores = start_scores(data.forest.baseline, len(matrix), None)
         model._predictor.add_scores(with_derived(EncodedRows(matrix, strings), data.derived), scores, 1)
-        means.append(link(scores).mean(axis=0))
+        means.append(link.predict(scores).mean(axis=0))
     return np.array(means)
 
 

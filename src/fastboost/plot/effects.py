@@ -7,6 +7,7 @@ import numpy as np
 from fastboost._core.rules import integer
 from fastboost.data.matrix import to_dense
 from fastboost.explain.shap import Explanation, shap_values
+from fastboost.links import LINKS
 from fastboost.plot._canvas import (
     COOL,
     GREY,
@@ -71,7 +72,7 @@ def shap_summary(model: Any, X: Any = None, *, output: int | None = None, top: i
     bar.set_ticks([0, 1], labels=["low", "high"])
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
     label_rows(ax, [as_text(explanation.feature_names[index]) for index in shown])
-    ax.set_xlabel(f"SHAP value{of_class(explanation._classes, output, explanation._link)}")
+    ax.set_xlabel(f"SHAP value{of_class(explanation._classes, output, LINKS[explanation._link])}")
     return ax
 
 
@@ -131,7 +132,7 @@ def waterfall(
     ax.margins(x=0.15)
     label_rows(ax, labels)
     ax.set_xlabel(
-        f"raw score{of_class(explanation._classes, output, explanation._link)}, from {base:.4g} to {ends[0]:.4g}"
+        f"raw score{of_class(explanation._classes, output, LINKS[explanation._link])}, from {base:.4g} to {ends[0]:.4g}"
     )
     return ax
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastboost._core.rules import integer
 from fastboost.data.vectors import as_classes, as_numbers, read_vectors
+from fastboost.links import LOGISTIC, Link, SurvivalLink
 from fastboost.model.model import as_model, model_data
 from fastboost.plot._canvas import COOL, GREY, as_text, axes_for, legend_beside, of_class, one_output
 
@@ -62,7 +63,7 @@ def calibration(
         means, groups = np.array(levels), list((happened <= predicted.reshape(len(predicted), -1)).T)
         names = "quantile level", "share of rows at or below it"
     else:
-        own = slice(1, 2) if data.link == "logistic" else slice(None)
+        own = slice(1, 2) if data.link == LOGISTIC else slice(None)
         predicted, happened = (
             one_output(each.reshape(len(each), -1)[:, own], 1, output) for each in (predicted, happened)
         )
@@ -127,7 +128,7 @@ def survival_curves(
 
 def _predictions(model: Any, X: Any, offset: Any) -> np.ndarray:
     data = model_data(model)
-    if data.link in ("cox", "aft") or data.record.loss in ("lambdarank", "pairwise"):
+    if isinstance(data.link, SurvivalLink) or data.record.loss in ("lambdarank", "pairwise"):
         raise ValueError("calibration needs a classifier or a regressor, and this model's scores only order the rows")
     if (offset is None and data.record.offset) if X is not None else offset is not None:
         raise ValueError("offset goes with new rows, X, and is needed there if the fit had one")
@@ -138,10 +139,10 @@ def _predictions(model: Any, X: Any, offset: Any) -> np.ndarray:
     return model.validation_predictions_
 
 
-def _outcomes(classes: np.ndarray | None, link: str, y: Any, n_rows: int) -> np.ndarray:
+def _outcomes(classes: np.ndarray | None, link: Link, y: Any, n_rows: int) -> np.ndarray:
     # (rows, outputs): the target's values, or whether each row is of each class.
     columns = read_vectors(y, n_rows, "y")
-    if classes is None or link == "labels":
+    if classes is None or link.is_multilabel:
         return as_numbers(columns, "y").T
     own, codes = as_classes(columns[0])
     return np.array([[label == other for other in classes.tolist()] for label in own.tolist()], float)[codes]

@@ -117,7 +117,7 @@ class CpuTreeBuilder:
             "has_many_levels": bool(np.any(bins.is_category & bins.usable & (bins.n_cells > MAX_SET_SIZE + 1))),
             "random_cuts": params.random_cuts,
             "vector_leaves": self.has_vectors,
-            "shared_direction": 0.5 if self.loss.link(self.target) == "sorted" else 0,  # quantiles move together
+            "shared_direction": 0.5 if self.loss.link(self.target).has_ordered_outputs else 0,
             "key": key_for(params.random_state, Purpose.TREES),
         }
 

@@ -64,41 +64,6 @@ void ${prefix}_predict(const double *numbers, const char *const *strings, double
 $link}
 """)
 
-_EACH = "    for (int k = 0; k < N_OUTPUTS; k++) out[k] = {};\n".format
-_SIGMOID = _EACH("1 / (1 + exp(-out[k]))")
-_SOFTMAX = """\
-    double highest = out[0], total = 0;
-    for (int k = 1; k < N_OUTPUTS; k++) highest = fmax(highest, out[k]);
-    for (int k = 0; k < N_OUTPUTS; k++) total += out[k] = exp(out[k] - highest);
-""" + _EACH("out[k] / total")
-_SORT = """\
-    for (int k = 1; k < N_OUTPUTS; k++) {
-        const double value = out[k];
-        int place = k;
-        for (; place && out[place - 1] > value; place--) out[place] = out[place - 1];
-        out[place] = value;
-    }
-"""
-_LINKS = {  # the statements, and what they give
-    "identity": ("", "the same"),
-    "cox": ("", "the same: a risk, higher for a sooner event"),
-    "aft": ("", "the same: a risk, higher for a sooner event"),
-    "sorted": (_SORT, "them in rising order"),
-    "exp": (_EACH("exp(out[k])"), "their exponentials"),
-    "gaussian": ("    out[1] = exp(out[1]);\n", "the mean and the spread"),
-    "sigmoid": (_SIGMOID, "a probability for each"),
-    "labels": (_SIGMOID, "each label's probability"),
-    "logistic": (_SIGMOID, "the probability of the second class"),
-    "softmax": (_SOFTMAX, "each class's probability"),
-    "softplus": (_EACH("fmax(out[k], 0) + log1p(exp(-fabs(out[k])))"), "their softplus"),
-    "stacked": (
-        _EACH("k ? out[k - 1] + fmax(out[k], 0) + log1p(exp(-fabs(out[k]))) + 1e-6 : out[k]"),
-        "the expectiles",
-    ),
-    "square": (_EACH("out[k] * fabs(out[k])"), "their signed squares"),
-    "step": (_EACH("out[k] > 0"), "1 for a positive score, and else 0"),
-}
-
 
 def to_c(model: Any, *, prefix: str = "fastboost") -> str:
     """Export a model as one C99 source file, which needs only the C library and libm.
@@ -129,14 +94,13 @@ def to_c(model: Any, *, prefix: str = "fastboost") -> str:
     if not isinstance(prefix, str) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", prefix):
         raise ValueError(f"prefix must be a C identifier, such as 'price'; got {prefix!r}")
     data, source = model_data(model), Source()
-    link, meaning = _LINKS[data.link]
     return _FILE.substitute(
         prefix=prefix,
         n_trees=len(data.forest),
         n_outputs=len(data.forest.baseline),
         n_columns=data.schema.n_columns,
-        meaning=meaning,
-        link=link,
+        meaning=data.link.c_meaning,
+        link=data.link.c_statements,
         columns="\n".join(f" * {line}".rstrip() for line in _legend(data)),
         statements="\n".join(f"    {line}" for line in _statements(source, data)),
         **_forest_tables(source, data.forest),

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from fastboost._core.rules import Rule
 from fastboost.interop.onnx.features import add_features
 from fastboost.interop.onnx.graph import Graph
@@ -43,55 +41,6 @@ def to_onnx(model: Any, *, ml_opset: int = 5) -> Any:
     data = model_data(model)
     graph, n_outputs = Graph(data.feature_names, ml_opset), len(data.forest.baseline)
     raw = add_forest(graph, data.forest, add_features(graph, data))
-    linked = _add_link(graph, data.link, raw, n_outputs)
-
-    def by_row(name: str, scores: str) -> None:
-        if n_outputs == 1:
-            graph.output(name, graph.add("Squeeze", scores, [1]), np.float64)
-        else:
-            graph.output(name, scores, np.float64, n_outputs)
-
-    if data.link == "gaussian":
-        graph.output("prediction", graph.add("Gather", raw, 0, axis=1), np.float64)
-        graph.output("spread", graph.add("Gather", linked, 1, axis=1), np.float64)
-    elif data.classes is None:
-        by_row("prediction", linked)
-    elif data.link == "labels":
-        graph.output("prediction", graph.cast(graph.add("Greater", raw, 0.0), np.int64), np.int64, n_outputs)
-        by_row("probabilities", linked)
-    else:
-        scores = graph.add("Concat", graph.add("Neg", raw), raw, axis=1) if n_outputs == 1 else raw
-        classes = np.array(data.classes.tolist(), object if isinstance(data.classes[0], str) else None)
-        graph.output(
-            "prediction", graph.add("Gather", classes, graph.add("ArgMax", scores, axis=1, keepdims=0)), classes.dtype
-        )
-        graph.output("probabilities", linked, np.float64, len(classes))
-    by_row("raw", raw)
+    data.link.declare_onnx_outputs(graph, raw, n_outputs, data.classes)
+    graph.output_scores("raw", raw, n_outputs)
     return graph.model()
-
-
-def _add_link(graph: Graph, link: str, raw: str, n_outputs: int) -> str:
-    add = graph.add
-
-    def sigmoid(scores: str) -> str:
-        return add("Div", 1.0, add("Add", 1.0, add("Exp", add("Neg", scores))))
-
-    def softplus() -> str:
-        return add("Add", add("Max", raw, 0.0), add("Log", add("Add", 1.0, add("Exp", add("Neg", add("Abs", raw))))))
-
-    return {
-        "identity": lambda: raw,
-        "cox": lambda: raw,
-        "aft": lambda: raw,
-        "gaussian": lambda: add("Exp", raw),
-        "labels": lambda: sigmoid(raw),
-        "sorted": lambda: add("TopK", raw, [n_outputs], n_outputs=2, largest=0),
-        "exp": lambda: add("Exp", raw),
-        "sigmoid": lambda: sigmoid(raw),
-        "logistic": lambda: sigmoid(add("Concat", add("Neg", raw), raw, axis=1)),
-        "softmax": lambda: add("Softmax", raw, axis=1),
-        "softplus": softplus,
-        "stacked": lambda: add("CumSum", add("Where", np.arange(n_outputs) == 0, raw, add("Add", softplus(), 1e-6)), 1),
-        "square": lambda: add("Mul", raw, add("Abs", raw)),
-        "step": lambda: graph.cast(add("Greater", raw, 0.0), np.float64),
-    }[link]()

@@ -42,6 +42,13 @@ class Graph:
         self.nodes.append(self.onnx.helper.make_node("Identity", [value], [name]))
         self.outputs.append(self._declare(name, dtype, ["rows", *width]))
 
+    def output_scores(self, name: str, value: str, n_outputs: int) -> None:
+        """Declare a float64 output of shape (rows, n_outputs), or (rows,) if `n_outputs` is 1."""
+        if n_outputs == 1:
+            self.output(name, self.add("Squeeze", value, [1]), np.float64)
+        else:
+            self.output(name, value, np.float64, n_outputs)
+
     def add(self, operator: str, *operands: Any, n_outputs: int = 1, **attributes: Any) -> str:
         """Return the name of the operator's first output."""
         names = [each if isinstance(each, str) else self.add("Constant", value=np.asarray(each)) for each in operands]

@@ -11,12 +11,13 @@ from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.interop.rivals import foreign
 from fastboost.interop.rivals.foreign import ForeignTree, Unsupported
+from fastboost.links import LINKS
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model import Model
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
 
-_LINKS = {  # any other loss predicts its raw scores
+_LINK_NAMES = {  # any other loss predicts its raw scores
     "Logloss": "logistic",
     "CrossEntropy": "logistic",
     "Focal": "logistic",
@@ -87,10 +88,10 @@ def _read(content: bytes) -> ModelData:
     trees = [reader.read_oblivious(tree) for tree in document.get("oblivious_trees", [])]
     trees += [reader.read_nested(tree) for tree in document.get("trees", [])]
     n_outputs = foreign.count_outputs(np.size(bias), *(tree.vectors.shape[1] for tree in trees))
-    link, forest = _LINKS.get(loss, "identity"), Forest.of(np.zeros(n_outputs) + bias, trees)
+    link, forest = _LINK_NAMES.get(loss, "identity"), Forest.of(np.zeros(n_outputs) + bias, trees)
     has_classes = link in ("logistic", "softmax", "sigmoid", "labels")
     classes = _read_classes(info.get("class_params", {}), link, max(n_outputs, 2)) if has_classes else None
-    return ModelData(reader.schema, forest, link, classes, TrainingRecord(loss, source="CatBoost"))
+    return ModelData(reader.schema, forest, LINKS[link], classes, TrainingRecord(loss, source="CatBoost"))
 
 
 def _read_classes(stored: Any, link: str, count: int) -> np.ndarray:

@@ -11,6 +11,7 @@ from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.interop.rivals import foreign
 from fastboost.interop.rivals.foreign import ForeignTree, Unsupported
+from fastboost.links import LINKS
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model import Model
 from fastboost.model.model_data import ModelData
@@ -27,7 +28,7 @@ _OBJECTIVES = {
     "logistic": "binary",
     "softmax": "multiclass",
 }
-_LINKS = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
+_LINK_NAMES = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
 
 Block = dict[str, str]
 
@@ -71,7 +72,7 @@ def _read(text: str, source: Any) -> ModelData:
     n_outputs = foreign.count_outputs(header["num_tree_per_iteration"])
     if len(blocks) % n_outputs or ("tree_sizes" in header and len(header["tree_sizes"].split()) != len(blocks)):
         raise ValueError("its counts of trees differ")
-    if objective not in _LINKS:
+    if objective not in _LINK_NAMES:
         raise Unsupported(f"LightGBM's objective {objective!r} cannot be imported")
     if any(block.get("is_linear", "0") != "0" for block in blocks):
         raise Unsupported("LightGBM's linear_tree models, whose leaves are not constants, cannot be imported")
@@ -81,11 +82,15 @@ def _read(text: str, source: Any) -> ModelData:
     factor /= len(blocks) // n_outputs if "average_output" in header else 1
     schema = _read_schema(header, blocks, footer)
     trees = [_read_tree(block, index % n_outputs, factor, schema) for index, block in enumerate(blocks)]
-    link = foreign.link_for(source, "square" if "sqrt" in flags else _LINKS[objective], n_outputs)
+    link = foreign.link_for(source, "square" if "sqrt" in flags else _LINK_NAMES[objective], n_outputs)
     has_classes = link == "logistic" or objective.startswith("multiclass")
     classes = foreign.classes_of(source, max(n_outputs, 2)) if has_classes else None
     return ModelData(
-        schema, Forest.of(np.zeros(n_outputs), trees), link, classes, TrainingRecord(objective, source="LightGBM")
+        schema,
+        Forest.of(np.zeros(n_outputs), trees),
+        LINKS[link],
+        classes,
+        TrainingRecord(objective, source="LightGBM"),
     )
 
 

@@ -13,6 +13,7 @@ from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.interop.rivals import foreign, ubjson
 from fastboost.interop.rivals.foreign import ForeignTree, Unsupported
+from fastboost.links import LINKS
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model import Model
 from fastboost.model.model_data import ModelData
@@ -28,7 +29,7 @@ _OBJECTIVES = {
     "step": "binary:hinge",
     "stacked": "reg:expectileerror",
 }
-_LINKS = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
+_LINK_NAMES = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
 
 
 _CODES = ColumnSpec("code", reading="positions")
@@ -80,20 +81,21 @@ def _read(content: bytes, source: Any, has_margin: bool) -> ModelData:
     )
     if booster["name"] not in ("gbtree", "dart"):
         raise Unsupported(f"XGBoost's {booster['name']!r} booster has no trees, and cannot be imported")
-    if objective not in _LINKS:
+    if objective not in _LINK_NAMES:
         raise Unsupported(f"XGBoost's objective {objective!r} cannot be imported")
     model, n_outputs = (
         booster.get("gbtree", booster)["model"],
         foreign.count_outputs(sizes["num_class"], sizes.get("num_target", 1)),
     )
-    link = "sigmoid" if _LINKS[objective] == "logistic" and n_outputs > 1 else _LINKS[objective]
+    link = "sigmoid" if _LINK_NAMES[objective] == "logistic" and n_outputs > 1 else _LINK_NAMES[objective]
     link = "sorted" if objective == "reg:quantileerror" and n_outputs > 1 and version >= (3, 4) else link
     source = source if hasattr(source, "save_raw") or hasattr(source, "get_booster") else _stored_estimator(learner)
     link = foreign.link_for(source, link, n_outputs)
 
     base = np.broadcast_to(np.array(sizes["base_score"].strip("[]").split(","), np.float32).astype(float), n_outputs)
+    # `base_score` is on the scale of the predictions, except under softmax, where it is a raw score.
     base_link = "sigmoid" if objective == "binary:logitraw" and version < (1, 3, 1) else link
-    baseline = np.zeros(n_outputs) if has_margin else _as_raw_scores(base, base_link)
+    baseline = np.zeros(n_outputs) if has_margin else base if link == "softmax" else LINKS[base_link].inverse(base)
     schema, n_trees = _read_schema(learner, model, version, source), _count_trees(learner, model, n_outputs, source)
     weights = booster.get("weight_drop", model.get("weight_drop", []))
     trees = [
@@ -104,7 +106,9 @@ def _read(content: bytes, source: Any, has_margin: bool) -> ModelData:
         )
     ]
     classes = foreign.classes_of(source, max(n_outputs, 2)) if link in ("logistic", "softmax") else None
-    return ModelData(schema, Forest.of(baseline, trees), link, classes, TrainingRecord(objective, source="XGBoost"))
+    return ModelData(
+        schema, Forest.of(baseline, trees), LINKS[link], classes, TrainingRecord(objective, source="XGBoost")
+    )
 
 
 def _stored_estimator(learner: Any) -> SimpleNamespace:
@@ -112,13 +116,6 @@ def _stored_estimator(learner: Any) -> SimpleNamespace:
     stored = json.loads(learner.get("attributes", {}).get("scikit_learn", "{}"))
     kept = {name: stored[name] for name in ("missing", "classes_") if stored.get(name) is not None}
     return SimpleNamespace(**kept)
-
-
-def _as_raw_scores(base: np.ndarray, link: str) -> np.ndarray:
-    if link == "stacked":
-        gaps = np.maximum(np.diff(base) - 1e-6, 1e-6)
-        return np.append(base[0], gaps + np.log(-np.expm1(-gaps)))
-    return np.log(base) if link == "exp" else np.log(base / (1 - base)) if link in ("sigmoid", "logistic") else base
 
 
 def _count_trees(learner: Any, model: Any, n_outputs: int, source: Any) -> int:

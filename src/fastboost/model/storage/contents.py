@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from fastboost._core import limits
-from fastboost._core.links import LINKS
 from fastboost._kernels.runtime.nodes import NODE
 from fastboost.data.schema.column import KINDS_OF_COLUMN, READINGS, ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.features import KINDS
 from fastboost.features.base import Derived, expect
+from fastboost.links import LINKS, Link, SurvivalLink
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
@@ -43,7 +43,7 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
         "absent_is_missing": schema.absent_is_missing,
         "missing_range": schema.missing_range,
         "derived": [{"kind": each.kind, "columns": each.columns, "parts": each.parts} for each in data.derived],
-        "link": data.link,
+        "link": data.link.name,
         "classes": None if classes is None else {"dtype": _class_dtype(classes), "values": classes.tolist()},
         "record": data.record.to_json(),
         "arrays": entries,
@@ -54,15 +54,15 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
 def put_together(header: Any, body: memoryview, version: int = 2) -> ModelData:
     """Return the model, from its header and the bytes of its arrays."""
     packed, arrays = _migrate_from_1(header, body) if version == 1 else _read_forest(header, body)
-    schema, link, classes = _read_schema(header), header["link"], _read_classes(header["classes"])
+    schema, classes = _read_schema(header), _read_classes(header["classes"])
     derived = tuple(_read_derived(entry, schema, arrays) for entry in _typed(header["derived"], list))
     curve = np.empty((2, 0)) if version == 1 else np.array([arrays.next("f8"), arrays.next("f8")])
     expect(np.isfinite(curve).all() and np.all(np.diff(curve[0]) > 0), "its hazard curve is not in order")
-    expect(link in ("cox", "aft") or not curve.size, "it has a hazard curve, and is no survival model")
     expect(arrays.is_at_end, "it has more arrays than a model")
     n_features = schema.n_columns + sum(len(each.parts) for each in derived)
     forest = packing.unpack(packed, n_features, schema.n_categories())
-    _check_link(link, len(forest.baseline), 0 if classes is None else len(classes))
+    link = _read_link(header["link"], len(forest.baseline), 0 if classes is None else len(classes))
+    expect(isinstance(link, SurvivalLink) or not curve.size, "it has a hazard curve, and is no survival model")
     return ModelData(schema, forest, link, classes, TrainingRecord.from_json(header["record"]), derived, curve)
 
 
@@ -82,11 +82,10 @@ def _migrate_from_1(header: Any, body: memoryview) -> tuple[packing.PackedForest
     return packing.pack(Forest(baseline, nodes, sizes, outputs, categories, np.empty((0, len(baseline))))), arrays
 
 
-def _check_link(link: Any, n_outputs: int, n_classes: int) -> None:
-    needed_outputs = {"logistic": 1, "cox": 1, "aft": 1, "gaussian": 2}.get(link, n_outputs)
-    allowed = {"logistic": [2], "softmax": [n_outputs], "labels": [n_outputs], "sigmoid": [0, n_outputs]}
-    expect(link in LINKS and n_outputs == needed_outputs, "its link is unknown, or has other outputs")
-    expect(n_classes in allowed.get(link, [0]), "its link and classes disagree")
+def _read_link(name: Any, n_outputs: int, n_classes: int) -> Link:
+    expect(name in LINKS and LINKS[name].n_outputs in (None, n_outputs), "its link is unknown, or has other outputs")
+    expect(LINKS[name].allows_classes(n_classes, n_outputs), "its link and classes disagree")
+    return LINKS[name]
 
 
 def _read_derived(entry: Any, schema: Schema, arrays: ArrayReader) -> Derived:

@@ -1,0 +1,23 @@
+"""Link functions: how a model's raw scores become predictions, in NumPy, in the C export and in the ONNX export.
+
+To add a link, subclass `Link`, make its one instance below, and add that to `LINKS`. A loss picks it in `link`.
+"""
+
+from fastboost.links.base import Link, by_row
+from fastboost.links.imported import SignedSquareLink, SoftplusLink, StackedLink, StepLink
+from fastboost.links.probabilities import LabelsLink, LogisticLink, SigmoidLink, SoftmaxLink
+from fastboost.links.regression import ExpLink, GaussianLink, IdentityLink, SortedLink
+from fastboost.links.survival import AftLink, CoxLink, SurvivalLink
+
+__all__ = ["LINKS", "Link", "SurvivalLink", "by_row"]
+
+IDENTITY, SORTED, EXP, GAUSSIAN = IdentityLink(), SortedLink(), ExpLink(), GaussianLink()
+SIGMOID, LOGISTIC, SOFTMAX, LABELS = SigmoidLink(), LogisticLink(), SoftmaxLink(), LabelsLink()
+COX, AFT = CoxLink(), AftLink()
+_IMPORTED = SoftplusLink(), StackedLink(), SignedSquareLink(), StepLink()
+
+LINKS: dict[str, Link] = {
+    link.name: link
+    for link in (IDENTITY, SORTED, EXP, GAUSSIAN, SIGMOID, LOGISTIC, SOFTMAX, LABELS, COX, AFT, *_IMPORTED)
+}
+"""Every link, by the name that a model file stores."""

@@ -1,0 +1,119 @@
+"""Links that give probabilities: of two classes, of many, of several labels, or of a share."""
+
+import numpy as np
+
+from fastboost._kernels import gradients as kernels
+from fastboost.links.base import Link, OnnxGraph, by_row, c_for_each_output, elementwise, portable_log
+
+
+class ProbabilityLink(Link):
+    """Base of the links whose values are probabilities. Given class labels, it decides for the likeliest class."""
+
+    def probabilities(self, raw: np.ndarray) -> np.ndarray:
+        return self.predict(raw)
+
+    def decide(self, raw: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+        if classes is None:
+            return self.predict(raw)
+        return classes.take(raw[0] > 0 if len(raw) == 1 else raw.argmax(axis=0))
+
+    def declare_onnx_outputs(self, graph: OnnxGraph, raw: str, n_outputs: int, classes: np.ndarray | None) -> None:
+        if classes is None:
+            super().declare_onnx_outputs(graph, raw, n_outputs, classes)
+            return
+        probabilities = self.onnx_transform(graph, raw, n_outputs)
+        scores = _onnx_both_classes(graph, raw) if n_outputs == 1 else raw
+        labels = np.array(classes.tolist(), object if isinstance(classes[0], str) else None)
+        likeliest = graph.add("ArgMax", scores, axis=1, keepdims=0)
+        graph.output("prediction", graph.add("Gather", labels, likeliest), labels.dtype)
+        graph.output("probabilities", probabilities, np.float64, len(labels))
+
+    def allows_classes(self, n_classes: int, n_outputs: int) -> bool:
+        return n_classes == n_outputs
+
+
+class SigmoidLink(ProbabilityLink):
+    """Applies the logistic function to each score: for shares, and for imported one-versus-rest classifiers."""
+
+    name = "sigmoid"
+    c_statements = c_for_each_output("1 / (1 + exp(-out[k]))")
+    c_meaning = "a probability for each"
+
+    def transform(self, raw: np.ndarray) -> np.ndarray:
+        return elementwise(lambda scores: kernels.logistic(scores)[:, 1].copy(), raw)
+
+    def inverse(self, values: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return portable_log(values / (1 - values))
+
+    def onnx_transform(self, graph: OnnxGraph, raw: str, n_outputs: int) -> str:
+        return graph.add("Div", 1.0, graph.add("Add", 1.0, graph.add("Exp", graph.add("Neg", raw))))
+
+    def allows_classes(self, n_classes: int, n_outputs: int) -> bool:
+        return n_classes in (0, n_outputs)
+
+
+class LogisticLink(SigmoidLink):
+    """Binary classification: the one score is the log odds of the second class."""
+
+    name = "logistic"
+    n_outputs = 1
+    c_meaning = "the probability of the second class"
+
+    def probabilities(self, raw: np.ndarray) -> np.ndarray:
+        return kernels.logistic(raw[0])
+
+    def onnx_transform(self, graph: OnnxGraph, raw: str, n_outputs: int) -> str:
+        """Add nodes that give the probabilities of both classes, shape (rows, 2), and return the result's name."""
+        return super().onnx_transform(graph, _onnx_both_classes(graph, raw), n_outputs)
+
+    def allows_classes(self, n_classes: int, n_outputs: int) -> bool:
+        return n_classes == 2
+
+
+class LabelsLink(SigmoidLink):
+    """Multilabel classification: each score is the log odds of one label, and a row may have any number of labels."""
+
+    name = "labels"
+    is_multilabel = True
+    c_meaning = "each label's probability"
+
+    def decide(self, raw: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+        return by_row(raw > 0).astype(np.int64)
+
+    def declare_onnx_outputs(self, graph: OnnxGraph, raw: str, n_outputs: int, classes: np.ndarray | None) -> None:
+        probabilities = self.onnx_transform(graph, raw, n_outputs)
+        graph.output("prediction", graph.cast(graph.add("Greater", raw, 0.0), np.int64), np.int64, n_outputs)
+        graph.output_scores("probabilities", probabilities, n_outputs)
+
+    def allows_classes(self, n_classes: int, n_outputs: int) -> bool:
+        return n_classes == n_outputs
+
+
+class SoftmaxLink(ProbabilityLink):
+    """Multiclass classification: one score per class, turned into probabilities that sum to 1."""
+
+    name = "softmax"
+    has_related_outputs = True
+    c_statements = """\
+    double highest = out[0], total = 0;
+    for (int k = 1; k < N_OUTPUTS; k++) highest = fmax(highest, out[k]);
+    for (int k = 0; k < N_OUTPUTS; k++) total += out[k] = exp(out[k] - highest);
+""" + c_for_each_output("out[k] / total")
+    c_meaning = "each class's probability"
+
+    def transform(self, raw: np.ndarray) -> np.ndarray:
+        probabilities = np.empty_like(raw)
+        kernels.softmax(raw, probabilities, 1)
+        return probabilities
+
+    def inverse(self, values: np.ndarray) -> np.ndarray:
+        return portable_log(values)
+
+    def onnx_transform(self, graph: OnnxGraph, raw: str, n_outputs: int) -> str:
+        return graph.add("Softmax", raw, axis=1)
+
+
+def _onnx_both_classes(graph: OnnxGraph, raw: str) -> str:
+    """Add nodes that turn the second class's log odds into those of both classes, shape (rows, 2)."""
+    return graph.add("Concat", graph.add("Neg", raw), raw, axis=1)
