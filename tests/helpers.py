@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 import fastboost as fb
-from fastboost.model.model import model_data
+from fastboost.model.access import model_data
 
 
 def regressor(n_estimators=10, **options):

@@ -7,7 +7,7 @@ from helpers import classifier, frame, numbers, regressor, thirds, wide_categori
 from scipy import sparse
 
 import fastboost as fb
-from fastboost.model.model import model_data
+from fastboost.model.access import model_data, scorer_of
 
 
 def expected_value(tree, row, known, index=0):
@@ -63,7 +63,7 @@ def test_a_column_and_what_is_derived_from_it_are_one_player():
     model = regressor(4, derive_features=True, max_depth=4).fit(X, y).model_
     assert len(model_data(model).derived) == 2
     np.testing.assert_allclose(
-        fb.shap_values(model, X[:1]).values[0], brute_force(model, model._features(X)[0]), atol=1e-12
+        fb.shap_values(model, X[:1]).values[0], brute_force(model, scorer_of(model).features(X)[0]), atol=1e-12
     )
 
 

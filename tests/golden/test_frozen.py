@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from golden.frozen import answers
 
-from fastboost.model.model import model_data
+from fastboost.model.access import model_data
 
 SAMPLE = Path(__file__).with_name("pickles") / "format2.pickle.gz"
 FROZEN = pickle.loads(gzip.decompress(SAMPLE.read_bytes()))

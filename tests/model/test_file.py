@@ -12,7 +12,7 @@ from helpers import classifier, fingerprint, fits_of_every_kind, forest_of, fram
 from sklearn.base import clone
 
 import fastboost as fb
-from fastboost.model.model import model_data
+from fastboost.model.access import model_data
 from fastboost.model.record import TrainingRecord, ValidationResult
 from fastboost.model.storage import file
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import fastboost as fb
 from fastboost.data.read.tables import open_table
 from fastboost.features.base import with_derived
-from fastboost.model.model import model_data
+from fastboost.model.access import model_data, scorer_of
 
 X, Y = frame(900)
 TEXT, WORTH = notes(900)
@@ -55,14 +55,14 @@ def test_dicts_and_small_frames_take_the_short_way(model):
     assert {"calendar", "lookup", "text"} <= {each.kind for each in model_data(model).derived}
     expected, records = the_long_way(model, X), X.to_dict("records")
     for table, rows in ((records[7] | {"other": 1}, [7]), (records[:99], range(99)), (X[:99].iloc[:, ::-1], range(99))):
-        np.testing.assert_array_equal(model._requests.features(table), expected[rows])
+        np.testing.assert_array_equal(scorer_of(model).requests.features(table), expected[rows])
 
 
 @pytest.mark.parametrize("column", X.columns)
 def test_any_value_gives_the_same_features_warnings_and_errors(model, column):
     for value in ODD:
         row = X.iloc[3].to_dict() | {column: value}
-        short, long = outcome(model._features, row), outcome(lambda table: the_long_way(model, table), row)
+        short, long = outcome(scorer_of(model).features, row), outcome(lambda table: the_long_way(model, table), row)
         np.testing.assert_equal(short, long, err_msg=repr(value))
 
 

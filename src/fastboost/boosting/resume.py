@@ -27,8 +27,8 @@ def _check_continuable(earlier: ModelData, data: TrainingData, params: BoosterPa
         raise ValueError("the model to go on from has derived features, which are learned anew in each fit: fit afresh")
     if (len(forest.baseline), earlier.link) != (n_outputs, link):
         raise ValueError(
-            f"the model to go on from has {len(forest.baseline)} outputs and the {earlier.link.name} link, but this loss "
-            f"and y need {n_outputs} and {link.name}: fit afresh, without warm_start or init_model"
+            f"the model to go on from has {len(forest.baseline)} outputs and the {earlier.link.name} link, but "
+            f"this loss and y need {n_outputs} and {link.name}: fit afresh, without warm_start or init_model"
         )
     for name in ("monotone_constraints", "interaction_constraints"):
         if (wanted := getattr(data.record(), name)) and wanted != getattr(earlier.record, name):

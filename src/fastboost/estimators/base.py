@@ -16,7 +16,8 @@ from fastboost.estimators.dispatch import train
 from fastboost.estimators.fit import FitResult
 from fastboost.estimators.parameters import FastBoostParameters
 from fastboost.explain.tables import importances
-from fastboost.model.model import Model, load, model_data
+from fastboost.model.access import model_data, scorer_of
+from fastboost.model.model import Model, load
 from fastboost.model.model_data import ModelData
 
 
@@ -90,8 +91,8 @@ class BaseFastBoost(FastBoostParameters):
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield what `predict` gives after each round."""
-        model = self._model()
-        return map(model._decide, model._staged_scores(X, offset, self.n_jobs))
+        data = model_data(self._model())
+        return (data.link.decide(raw, data.classes) for raw in scorer_of(self).staged_scores(X, offset, self.n_jobs))
 
     def apply(self, X: Any) -> np.ndarray:
         """Find the leaf in which each row ends.

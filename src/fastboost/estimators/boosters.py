@@ -18,7 +18,7 @@ from fastboost.estimators.inputs import warn_of_column_vector
 from fastboost.estimators.parameters import public_estimator
 from fastboost.links import IDENTITY
 from fastboost.metrics.scores import ndcg
-from fastboost.model.model import model_data
+from fastboost.model.access import model_data, scorer_of
 
 
 class _RowByRow(BaseFastBoost):
@@ -164,8 +164,8 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield what `predict_proba` gives after each round."""
-        model = self._model()
-        return map(model._probabilities, model._staged_scores(X, offset, self.n_jobs))
+        link = model_data(self._model()).link
+        return map(link.probabilities, scorer_of(self).staged_scores(X, offset, self.n_jobs))
 
 
 @public_estimator

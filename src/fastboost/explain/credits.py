@@ -9,7 +9,8 @@ from fastboost._core.threads import count_threads
 from fastboost._kernels import shapley
 from fastboost.data.matrix import Matrix, to_dense
 from fastboost.explain.paths import Paths, trace_paths
-from fastboost.model.model import Model, model_data
+from fastboost.model.access import model_data, scorer_of
+from fastboost.model.model import Model
 
 CHUNK_CELLS = 2**22  # of the matrix or the result, at a time
 CHUNK_VISITS = 2**27  # rows times edges, between two looks for Ctrl-C
@@ -20,7 +21,7 @@ _prepared: "WeakKeyDictionary[Model, tuple[Paths, shapley.Explainer]]" = WeakKey
 
 def paths_of(model: Model) -> Paths:
     """Return the model's paths, which are traced once."""
-    with model._predictor.lock:
+    with scorer_of(model).predictor.lock:
         if model not in _prepared:
             paths = trace_paths(model_data(model))
             _prepared[model] = paths, shapley.Explainer(paths)

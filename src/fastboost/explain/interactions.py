@@ -9,7 +9,7 @@ from fastboost._core.lazy import is_lazy, map_rows
 from fastboost.data.matrix import by_rows
 from fastboost.explain.credits import credit_players, paths_of, share_out
 from fastboost.explain.shap import shap_values
-from fastboost.model.model import as_model, model_data
+from fastboost.model.access import as_model, model_data, scorer_of
 
 MAX_VALUES = 2**30  # 8 GB
 
@@ -64,7 +64,7 @@ def shap_interaction_values(model: Any, X: Any, n_jobs: int | None = None) -> In
             lambda model, rows, _: shap_interaction_values(model, rows, n_jobs).values, model, X, None, like
         )
         return Interactions(values, shap_values(model, X).base_values, model.feature_names)
-    matrix, paths = by_rows(model._features(X)), paths_of(model)
+    matrix, paths = by_rows(scorer_of(model).features(X)), paths_of(model)
     n_rows, players = matrix.shape[0], np.arange(len(paths.players))
     if (n_values := n_rows * n_columns**2 * n_outputs) > MAX_VALUES:
         raise ValueError(f"these rows have {n_values:,} interactions, and the limit is {MAX_VALUES:,}: pass fewer rows")

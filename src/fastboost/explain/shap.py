@@ -11,7 +11,8 @@ from fastboost._core.lazy import is_lazy, map_rows
 from fastboost.data.matrix import Matrix, by_rows, to_dense
 from fastboost.data.schema.schema import Schema
 from fastboost.explain.credits import credit_players, paths_of, share_out
-from fastboost.model.model import Model, as_model, model_data
+from fastboost.model.access import as_model, model_data, scorer_of
+from fastboost.model.model import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +93,7 @@ def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
     model = as_model(model)
     if is_lazy(X):
         return _lazily(model, X, n_jobs)
-    schema, matrix, paths = model_data(model).schema, by_rows(model._features(X)), paths_of(model)
+    schema, matrix, paths = model_data(model).schema, by_rows(scorer_of(model).features(X)), paths_of(model)
     n_rows, n_outputs = matrix.shape[0], len(paths.expected)
     values = np.zeros((n_rows, schema.n_columns, n_outputs))
     for rows, credits in credit_players(model, matrix, n_jobs):
@@ -116,5 +117,7 @@ def _lazily(model: Model, X: Any, n_jobs: int | None) -> Explanation:
     base_values = mapped(
         lambda model, rows: shap_values(model, rows[:1]).base_values.repeat(len(rows), axis=0), *outputs
     )
-    matrix = mapped(lambda model, rows: to_dense(model._features(rows), 0).astype(np.float64), data.n_features)
+    matrix = mapped(
+        lambda model, rows: to_dense(scorer_of(model).features(rows), 0).astype(np.float64), data.n_features
+    )
     return Explanation(values, base_values, model.feature_names, matrix, data.schema, model.classes, data.link.name)

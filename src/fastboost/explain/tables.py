@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.rules import one_of
+from fastboost.model.access import model_data
 from fastboost.model.forest import ALL_OUTPUTS
-from fastboost.model.model import model_data
 
 
 def importances(model: Any, kind: str = "gain") -> np.ndarray:

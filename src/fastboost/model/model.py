@@ -1,30 +1,19 @@
-"""The model that users hold."""
+"""`Model`, the public face of a fitted model. Pickles name this module, so `Model` and `unpickle` must stay here."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastboost._core.hints import answering, model_attribute_hint
 from fastboost._core.lazy import is_lazy, map_rows
-from fastboost._core.threads import count_threads
-from fastboost.data.matrix import Matrix, by_rows
-from fastboost.data.read.tables import open_table
-from fastboost.data.target import start_scores
-from fastboost.data.vectors import read_offset
-from fastboost.features.base import with_derived
 from fastboost.links import by_row
 from fastboost.model.description import describe
-from fastboost.model.forest import ALL_OUTPUTS
 from fastboost.model.model_data import ModelData
-from fastboost.model.predictor import Predictor, run_walker, walker_of
-from fastboost.model.requests import RequestReader
 from fastboost.model.storage import file
 from fastboost.model.survival import read_curve_times, survival_curves
-
-_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
-_MIN_THREADED_WORK = 200_000  # rows times trees; finding the number of cores takes longer than less
+from fastboost.model.table_scorer import TableScorer
 
 
 class Model:
@@ -43,16 +32,10 @@ class Model:
     ['size', 'city']
     """
 
-    __slots__ = ("__weakref__", "_data", "_plain_shape", "_predictor", "_requests", "_row_start")
+    __slots__ = ("__weakref__", "_data", "_scorer")
 
     def __init__(self, data: ModelData) -> None:
-        self._data = data
-        self._predictor = Predictor(data.forest, data.schema.absent)
-        self._plain_shape = (
-            None if data.schema.special or data.schema.missing_range or data.derived else (data.schema.n_columns,)
-        )
-        self._row_start = data.forest.baseline[:, None]
-        self._requests = RequestReader(data) if RequestReader.suits(data.schema) else None
+        self._data, self._scorer = data, TableScorer(data)
 
     def __getstate__(self) -> bytes:
         return file.encode(self._data)
@@ -60,7 +43,7 @@ class Model:
     def __setstate__(self, content: bytes) -> None:
         Model.__init__(self, file.decode(content))
 
-    if not TYPE_CHECKING:  # to whom it would promise every name
+    if not TYPE_CHECKING:  # a type checker would take `__getattr__` to mean that every name exists
 
         def __getattr__(self, name: str) -> Any:
             raise AttributeError(f"a fastboost Model has no attribute {name!r}. {model_attribute_hint(name)}".rstrip())
@@ -99,7 +82,7 @@ class Model:
             (rows,), or (rows, outputs) for several; or the means and the spreads.
         """
         if not return_std:
-            return self._predict(Model._decide, X, offset, n_jobs)
+            return self._predict(_decisions, X, offset, n_jobs)
         if not self._data.link.has_spread:
             raise ValueError('return_std needs a model that has learned a spread: fit with loss="gaussian"')
         raw = self.predict_raw(X, offset=offset, n_jobs=n_jobs)
@@ -125,7 +108,7 @@ class Model:
             (rows, times).
         """
         times = read_curve_times(self._data, times)
-        return self._predict(lambda model, scores: survival_curves(model._data, scores[0], times), X, offset, n_jobs)
+        return self._predict(lambda data, scores: survival_curves(data, scores[0], times), X, offset, n_jobs)
 
     @answering
     def predict_proba(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
@@ -145,7 +128,7 @@ class Model:
         ndarray
             (rows, classes), in the order of the classes; or (rows, labels).
         """
-        return self._predict(Model._probabilities, X, offset, n_jobs)
+        return self._predict(_probabilities, X, offset, n_jobs)
 
     def predict_raw(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
         """Return the scores before the link, and before quantiles are put in order.
@@ -164,7 +147,7 @@ class Model:
         ndarray
             (rows,), or (rows, outputs) for several.
         """
-        return self._predict(Model._raw, X, offset, n_jobs)
+        return self._predict(_raw_scores, X, offset, n_jobs)
 
     def apply(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
         """Find the leaf in which each row ends.
@@ -181,7 +164,7 @@ class Model:
         ndarray
             (rows, trees): the leaf's number in its tree, as in `tree_table`.
         """
-        return self._predictor.leaves(self._features(X), count_threads(n_jobs)).T
+        return self._scorer.leaves(X, n_jobs)
 
     def describe(self) -> str:
         """A summary of the model's size, settings, validation score and columns. A notebook shows it as tables."""
@@ -192,56 +175,25 @@ class Model:
         file.write(self._data, path)
 
     def _predict(
-        self, finish: Callable[["Model", np.ndarray], np.ndarray], X: Any, offset: Any, n_jobs: int | None
+        self, finish: Callable[[ModelData, np.ndarray], np.ndarray], X: Any, offset: Any, n_jobs: int | None
     ) -> Any:
+        """Return `finish(data, raw scores)` for `X`; for a Dask collection, lazily and partition by partition."""
         if not is_lazy(X):
-            return finish(self, self._scores(X, offset, n_jobs))
-        like = finish(self, np.empty((len(self._data.forest.baseline), 0)))
+            return finish(self._data, self._scorer.scores(X, offset, n_jobs))
+        like = finish(self._data, np.empty((len(self._data.forest.baseline), 0)))
         return map_rows(lambda model, rows, offset: model._predict(finish, rows, offset, n_jobs), self, X, offset, like)
 
-    def _is_ready(self, X: Any) -> bool:
-        # Whether the kernels can read it as it is.
-        return type(X) is np.ndarray and X.shape[1:] == self._plain_shape and X.dtype in _FLOATS and X.flags.aligned
 
-    def _features(self, X: Any) -> Matrix:
-        if self._is_ready(X):
-            return X
-        if self._requests and (matrix := self._requests.features(X)) is not None:
-            return matrix
-        return with_derived(self._data.schema.encode(open_table(X), is_new=True), self._data.derived)
+def _decisions(data: ModelData, scores: np.ndarray) -> np.ndarray:
+    return data.link.decide(scores, data.classes)
 
-    def _scores(self, X: Any, offset: Any, n_jobs: int | None) -> np.ndarray:
-        matrix, forest = self._features(X), self._data.forest
-        n_rows = matrix.shape[0]
-        if n_rows == 1 and type(matrix) is np.ndarray and offset is None and n_jobs in (None, 1):
-            scores = self._row_start.copy()
-            self._predictor.walker.walk_row(matrix, scores)
-            return scores
-        scores = start_scores(forest.baseline, n_rows, self._offset(offset, n_rows))
-        is_small = n_jobs is None and n_rows * len(forest.sizes) < _MIN_THREADED_WORK
-        self._predictor.add_scores(matrix, scores, 1 if is_small else count_threads(n_jobs))
-        return scores
 
-    def _staged_scores(self, X: Any, offset: Any, n_jobs: int | None) -> Iterator[np.ndarray]:
-        matrix, forest, n_threads = self._features(X), self._data.forest, count_threads(n_jobs)
-        matrix = by_rows(matrix)
-        scores = start_scores(forest.baseline, matrix.shape[0], self._offset(offset, matrix.shape[0]))
-        for tree in forest:
-            run_walker(walker_of(tree), matrix, scores, None, n_threads, self._predictor.absent)
-            if tree.output in (len(scores) - 1, ALL_OUTPUTS):
-                yield scores.copy()
+def _probabilities(data: ModelData, scores: np.ndarray) -> np.ndarray:
+    return data.link.probabilities(scores)
 
-    def _offset(self, offset: Any, n_rows: int) -> np.ndarray | None:
-        return self._data.link.expand_offset(read_offset(offset, n_rows))
 
-    def _raw(self, scores: np.ndarray) -> np.ndarray:
-        return by_row(scores)
-
-    def _decide(self, scores: np.ndarray) -> np.ndarray:
-        return self._data.link.decide(scores, self._data.classes)
-
-    def _probabilities(self, scores: np.ndarray) -> np.ndarray:
-        return self._data.link.probabilities(scores)
+def _raw_scores(data: ModelData, scores: np.ndarray) -> np.ndarray:
+    return by_row(scores)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -270,21 +222,5 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 
 def unpickle(content: bytes) -> Model:
-    """Rebuild a model that release 0.1 pickled. Those pickles name this function, so it must stay here."""
+    """Rebuild a model that release 0.1 pickled, from the bytes of its model file."""
     return Model(file.decode(content))
-
-
-def as_model(model: Any) -> Model:
-    """Return a Model itself, or a fitted estimator's."""
-    if isinstance(model, Model):
-        return model
-    if isinstance(getattr(model, "model_", None), Model):
-        return model.model_
-    is_ours = type(model).__module__.startswith("fastboost")
-    cure = "fit it first" if is_ours else "take a pipeline's last step, or import it with from_xgboost or the like"
-    raise TypeError(f"expected a fastboost Model or a fitted estimator, but got a {type(model).__name__}: {cure}")
-
-
-def model_data(model: Any) -> ModelData:
-    """Return what a Model or a fitted estimator is made of."""
-    return as_model(model)._data

@@ -17,7 +17,8 @@ from fastboost.data.target import start_scores
 from fastboost.explain.credits import credit_players, paths_of, share_out
 from fastboost.features.base import with_derived
 from fastboost.links import IDENTITY
-from fastboost.model.model import Model, as_model, model_data
+from fastboost.model.access import as_model, model_data, scorer_of
+from fastboost.model.model import Model
 from fastboost.plot._axis import ColumnAxis
 from fastboost.plot._canvas import COOL, GREY, axes_for, legend_beside, of_class, one_output, spread_rows
 
@@ -168,7 +169,7 @@ def _mean_predictions(
             index: as_labels(data.schema[index].decode(matrix[:, index])) for index in indices if index in strings
         }
         scores = start_scores(data.forest.baseline, len(matrix), None)
-        model._predictor.add_scores(with_derived(EncodedRows(matrix, strings), data.derived), scores, 1)
+        scorer_of(model).predictor.add_scores(with_derived(EncodedRows(matrix, strings), data.derived), scores, 1)
         means.append(link.predict(scores).mean(axis=0))
     return np.array(means)
 

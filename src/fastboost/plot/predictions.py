@@ -8,7 +8,7 @@ import numpy as np
 from fastboost._core.rules import integer
 from fastboost.data.vectors import as_classes, as_numbers, read_vectors
 from fastboost.links import LOGISTIC, Link, SurvivalLink
-from fastboost.model.model import as_model, model_data
+from fastboost.model.access import as_model, model_data
 from fastboost.plot._canvas import COOL, GREY, as_text, axes_for, legend_beside, of_class, one_output
 
 MAX_NAMED_CURVES = 10

@@ -8,8 +8,8 @@ import numpy as np
 
 from fastboost.interop.c.features import feature_statements, how_to_pass
 from fastboost.interop.c.source import Source, as_bytes, quoted
+from fastboost.model.access import model_data
 from fastboost.model.forest import ALL_OUTPUTS, Forest
-from fastboost.model.model import model_data
 from fastboost.model.model_data import ModelData
 
 MAX_FEATURES = 100_000  # they are on the stack

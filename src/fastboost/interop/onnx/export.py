@@ -6,7 +6,7 @@ from fastboost._core.rules import Rule
 from fastboost.interop.onnx.features import add_features
 from fastboost.interop.onnx.graph import Graph
 from fastboost.interop.onnx.trees import add_forest
-from fastboost.model.model import model_data
+from fastboost.model.access import model_data
 
 
 def to_onnx(model: Any, *, ml_opset: int = 5) -> Any:

@@ -1,0 +1,71 @@
+"""From a user's table to raw scores: read the columns, add the derived features, and run the forest."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastboost._core.threads import count_threads
+from fastboost.data.matrix import Matrix, by_rows
+from fastboost.data.read.tables import open_table
+from fastboost.data.target import start_scores
+from fastboost.data.vectors import read_offset
+from fastboost.features.base import with_derived
+from fastboost.model.forest import ALL_OUTPUTS
+from fastboost.model.model_data import ModelData
+from fastboost.model.predictor import Predictor, run_walker, walker_of
+from fastboost.model.requests import RequestReader
+
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+_MIN_THREADED_WORK = 200_000  # rows times trees; below this, counting the cores costs more than threads would save
+
+
+class TableScorer:
+    """Computes one model's features and raw scores for any in-memory table. Safe to share between threads."""
+
+    def __init__(self, data: ModelData) -> None:
+        schema = self.schema = data.schema
+        self.data, self.predictor = data, Predictor(data.forest, schema.absent)
+        self.requests = RequestReader(data) if RequestReader.suits(schema) else None
+        needs_encoding = schema.special or schema.missing_range or data.derived
+        self._ready_row_shape = None if needs_encoding else (schema.n_columns,)
+        self._one_row_baseline = data.forest.baseline[:, None]
+
+    def features(self, X: Any) -> Matrix:
+        """Return the matrix that the trees split on: the encoded columns of `X`, then the derived features."""
+        is_ready = type(X) is np.ndarray and X.shape[1:] == self._ready_row_shape
+        if is_ready and X.dtype in _FLOATS and X.flags.aligned:  # the kernels can read it as it is
+            return X
+        if self.requests and (matrix := self.requests.features(X)) is not None:
+            return matrix
+        return with_derived(self.schema.encode(open_table(X), is_new=True), self.data.derived)
+
+    def scores(self, X: Any, offset: Any, n_jobs: int | None) -> np.ndarray:
+        """Return the raw scores of `X`, offset included, with shape (outputs, rows)."""
+        matrix = self.features(X)
+        n_rows = matrix.shape[0]
+        if n_rows == 1 and type(matrix) is np.ndarray and offset is None and n_jobs in (None, 1):
+            scores = self._one_row_baseline.copy()
+            self.predictor.walker.walk_row(matrix, scores)
+            return scores
+        scores = self._start_scores(n_rows, offset)
+        is_small = n_jobs is None and n_rows * len(self.data.forest.sizes) < _MIN_THREADED_WORK
+        self.predictor.add_scores(matrix, scores, 1 if is_small else count_threads(n_jobs))
+        return scores
+
+    def staged_scores(self, X: Any, offset: Any, n_jobs: int | None) -> Iterator[np.ndarray]:
+        """Yield the raw scores of `X` after each boosting round, with shape (outputs, rows)."""
+        matrix, n_threads = by_rows(self.features(X)), count_threads(n_jobs)
+        scores = self._start_scores(matrix.shape[0], offset)
+        for tree in self.data.forest:
+            run_walker(walker_of(tree), matrix, scores, None, n_threads, self.predictor.absent)
+            if tree.output in (len(scores) - 1, ALL_OUTPUTS):
+                yield scores.copy()
+
+    def leaves(self, X: Any, n_jobs: int | None) -> np.ndarray:
+        """Return the number of the leaf that each row of `X` reaches in each tree, with shape (rows, trees)."""
+        return self.predictor.leaves(self.features(X), count_threads(n_jobs)).T
+
+    def _start_scores(self, n_rows: int, offset: Any) -> np.ndarray:
+        offset = self.data.link.expand_offset(read_offset(offset, n_rows))
+        return start_scores(self.data.forest.baseline, n_rows, offset)
