@@ -118,8 +118,8 @@ class _Screen:
     def _evidence(self, columns: Combination) -> float:
         parts = [self._values(part) for part in combinations(columns, len(columns) - 1) if part]
         return max(
-            _squared_z(pulls.astype(np.float64), [part[output] for part in parts], values, self.rows)
-            for output, (pulls, values) in enumerate(zip(self.signal.pulls, self._values(columns), strict=True))
+            _squared_z(residuals.astype(np.float64), [part[output] for part in parts], values, self.rows)
+            for output, (residuals, values) in enumerate(zip(self.signal.residuals, self._values(columns), strict=True))
         )
 
 

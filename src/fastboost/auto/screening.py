@@ -49,7 +49,8 @@ def find_arithmetic(data: TrainingData, training: Target, seed: int) -> list[Ari
     chosen = rows.layout.spread_sample(key_for(seed, Purpose.SCREEN), MAX_ROWS)
     chosen = chosen if rows.weights is None else chosen[rows.weights[chosen] > 0]
     join, signal = rows.layout.take(chosen).join, target_signal(data, training, seed)
-    matrix, y = join(to_dense(data.matrix[chosen], 0)), join(signal.pulls[:, chosen].T).T / signal.total_pull[:, None]
+    matrix = join(to_dense(data.matrix[chosen], 0))
+    y = join(signal.residuals[:, chosen].T).T / signal.total_abs_residual[:, None]
     if len(matrix) < MIN_ROWS:
         return []
     first = trial_fit(matrix, y, None, data.schema.n_categories(), FIRST_FIT)

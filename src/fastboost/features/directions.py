@@ -101,7 +101,7 @@ class DirectionsDeriver:
         together = replace(
             each[0], weights=np.vstack([*(fold.weights[len(self.components) :] for fold in each), self.components])
         )
-        values, n_outputs = together.compute(self.encoded), len(signal().pulls)
+        values, n_outputs = together.compute(self.encoded), len(signal().residuals)
         scores = np.full((n_outputs, values.shape[1]), np.nan, np.float32)
         for number, (_, predicted) in enumerate(folds):
             np.copyto(scores, values[number * n_outputs : (number + 1) * n_outputs], where=predicted)
@@ -110,11 +110,13 @@ class DirectionsDeriver:
     def _directions(self, signal: TargetSignal, trained: np.ndarray) -> Directions:
         # Each output's Newton step is regressed on the columns. They share the first one's weights of the rows.
         kept = self.join(trained[self.chosen])
-        masses = self.join(signal.masses[0, self.chosen])[kept] * (signal.n_rows / signal.total_mass[0])
-        pulls = self.join(signal.pulls[:, self.chosen].T)[kept] * (signal.n_rows / signal.total_pull)
+        hessians = self.join(signal.hessians[0, self.chosen])[kept] * (signal.n_rows / signal.total_hessian[0])
+        residuals = self.join(signal.residuals[:, self.chosen].T)[kept] * (signal.n_rows / signal.total_abs_residual)
         rows = self.sample[kept]
-        matrix = linear.gram(rows * np.sqrt(masses)[:, None]) + PENALTY * len(self.columns) * np.eye(len(self.columns))
-        weights = linear.solve(matrix, linear.multiply(pulls.T, rows).T).T
+        matrix = linear.gram(rows * np.sqrt(hessians)[:, None]) + PENALTY * len(self.columns) * np.eye(
+            len(self.columns)
+        )
+        weights = linear.solve(matrix, linear.multiply(residuals.T, rows).T).T
         names = [f"component {number}" for number in range(len(self.components))]
         names += ["direction"] if len(weights) == 1 else [f"direction {output}" for output in range(len(weights))]
         return Directions(self.columns, tuple(names), self.scaling, np.vstack([self.components, weights]))

@@ -33,10 +33,10 @@ class TargetSignal:
     ) -> None:
         weights = np.ones(rows.count) if rows.weights is None else rows.weights
         self.rows, self.n_rows = rows, rows.count_where(weights > 0)
-        self.pulls = np.array([_integers(-weights * gradient, rows) for gradient in gradients])
-        self.masses = np.array([_integers(weights * hessian, rows) for hessian in hessians])
-        totals = np.stack([np.abs(self.pulls).sum(axis=1), self.masses.sum(axis=1)])
-        self.total_pull, self.total_mass = rows.comm.sum(totals).clip(1)
+        self.residuals = np.array([_integers(-weights * gradient, rows) for gradient in gradients])
+        self.hessians = np.array([_integers(weights * hessian, rows) for hessian in hessians])
+        totals = np.stack([np.abs(self.residuals).sum(axis=1), self.hessians.sum(axis=1)])
+        self.total_abs_residual, self.total_hessian = rows.comm.sum(totals).clip(1)
 
         self.is_timed = is_timed
         self.readers = _deal(np.where(weights > 0, reads, 1))

@@ -92,8 +92,8 @@ class StatisticsDeriver:
     def fit(self, signal: Callable[[], TargetSignal]) -> Lookup:
         """Return the statistics for new rows, which come after all of these. The counts are those of training."""
         values, target = [self.counts * 1.0], signal()
-        for output, (pulls, masses) in enumerate(zip(target.pulls, target.masses, strict=True)):
-            sums = self._add(np.zeros((2, len(self.counts)), np.int64), self.key_of_row, pulls, masses)
+        for output, (residuals, hessians) in enumerate(zip(target.residuals, target.hessians, strict=True)):
+            sums = self._add(np.zeros((2, len(self.counts)), np.int64), self.key_of_row, residuals, hessians)
             values.append(_step(target, output, sums[0], sums[1]))
         means = ["mean"] if len(values) == 2 else [f"mean {output}" for output in range(len(values) - 1)]
         return Lookup(self.columns, ("count", *means), self.radices, self.keys, np.array(values, np.float32))
@@ -104,25 +104,25 @@ class StatisticsDeriver:
 
     def ordered(self, signal: TargetSignal) -> np.ndarray:
         """Return (outputs, rows): each row's statistic, from the rows of earlier stages."""
-        values = np.empty(signal.pulls.shape, np.float32)
-        for output, (pulls, masses) in enumerate(zip(signal.pulls, signal.masses, strict=True)):
+        values = np.empty(signal.residuals.shape, np.float32)
+        for output, (residuals, hessians) in enumerate(zip(signal.residuals, signal.hessians, strict=True)):
             sums = np.zeros((2, len(self.counts)), np.int64)
             for readers, writers in zip(signal.readers, signal.writers, strict=True):
                 values[output, readers] = _step(signal, output, *sums[:, self.key_of_row[readers]])
-                sums = self._add(sums, self.key_of_row[writers], pulls[writers], masses[writers])
+                sums = self._add(sums, self.key_of_row[writers], residuals[writers], hessians[writers])
         return values
 
-    def _add(self, sums: np.ndarray, places: np.ndarray, pulls: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    def _add(self, sums: np.ndarray, places: np.ndarray, residuals: np.ndarray, hessians: np.ndarray) -> np.ndarray:
         own = sums if self.comm.rank == 0 else np.zeros_like(sums)
-        np.add.at(own[0], places, pulls)
-        np.add.at(own[1], places, masses)
+        np.add.at(own[0], places, residuals)
+        np.add.at(own[1], places, hessians)
         return self.comm.sum(own)
 
 
-def _step(signal: TargetSignal, output: int, pulls: np.ndarray, masses: np.ndarray) -> np.ndarray:
+def _step(signal: TargetSignal, output: int, residuals: np.ndarray, hessians: np.ndarray) -> np.ndarray:
     # Scaled to a typical size of 1, whatever the target's units.
-    prior = PRIOR_ROWS * signal.total_mass[output] / signal.n_rows
-    return pulls / (masses + prior) * (signal.total_mass[output] / signal.total_pull[output])
+    prior = PRIOR_ROWS * signal.total_hessian[output] / signal.n_rows
+    return residuals / (hessians + prior) * (signal.total_hessian[output] / signal.total_abs_residual[output])
 
 
 def _combine(matrix: AnyMatrix, columns: Sequence[int], radices: Sequence[int]) -> np.ndarray:

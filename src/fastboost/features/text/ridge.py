@@ -20,9 +20,9 @@ Folds = Sequence[tuple[np.ndarray, np.ndarray]]  # as `TargetSignal.cross_folds`
 
 
 def fit_ridge(
-    texts: TermMatrix, codes: np.ndarray, pulls: np.ndarray, masses: np.ndarray, folds: Folds, rows: WeightedRows
+    texts: TermMatrix, codes: np.ndarray, residuals: np.ndarray, hessians: np.ndarray, folds: Folds, rows: WeightedRows
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Fit each row's pull over its mass, weighted by its mass. `codes` says which text a row has.
+    """Fit each row's residual over its Hessian, weighted by its Hessian. `codes` says which text a row has.
 
     Return each row's prediction by its fold, and the coefficients of the last fold, which learns from all rows. The
     steps end where the folds predict best, which shrinks the coefficients as much as the noise calls for.
@@ -40,8 +40,8 @@ def fit_ridge(
         sums = incidence.sum_by_column(texts.places, texts.starts, by_text.astype(np.float64), len(texts.term_weights))
         return rows.comm.sum(sums) * (texts.term_weights / unit)
 
-    residual = by_term(pulls[:, None])
-    direction, size, coefficients = residual, _dot(residual, residual), np.zeros_like(residual)
+    remainder = by_term(residuals[:, None])
+    direction, size, coefficients = remainder, _dot(remainder, remainder), np.zeros_like(remainder)
     predictions, best, least_error, n_idle = (
         np.zeros(len(codes)),
         (np.zeros(len(codes)), coefficients[:, -1]),
@@ -50,13 +50,13 @@ def fit_ridge(
     )
     for _ in range(MAX_STEPS):
         moves = texts.times(direction)[codes]
-        curved = by_term(masses[:, None] * moves) + PENALTY * direction
+        curved = by_term(hessians[:, None] * moves) + PENALTY * direction
         steps = size / np.maximum(_dot(direction, curved), TINY)
-        coefficients, residual = coefficients + steps * direction, residual - steps * curved
+        coefficients, remainder = coefficients + steps * direction, remainder - steps * curved
         predictions = predictions + np.append(steps, 0)[lane] * moves[np.arange(len(codes)), lane]
-        earlier, size = size, _dot(residual, residual)
-        direction = residual + size / np.maximum(earlier, TINY) * direction
-        error = rows.total(predictions * (masses * predictions - 2 * pulls))
+        earlier, size = size, _dot(remainder, remainder)
+        direction = remainder + size / np.maximum(earlier, TINY) * direction
+        error = rows.total(predictions * (hessians * predictions - 2 * residuals))
         n_idle = 0 if error < least_error - 1e-3 * abs(error) else n_idle + 1
         if error < least_error:
             best, least_error = (predictions, coefficients[:, -1]), error

@@ -113,12 +113,12 @@ class TextDeriver:
         # Once for each set of training rows: the members of a refit share the model's own.
         if signal.rows not in self.solved:
             folds, fits = signal.cross_folds(N_FOLDS), []
-            for output, (pulls, masses) in enumerate(zip(signal.pulls, signal.masses, strict=True)):
-                pulls, masses = (
-                    pulls * (signal.n_rows / signal.total_pull[output]),
-                    masses * (signal.n_rows / signal.total_mass[output]),
+            for output, (residuals, hessians) in enumerate(zip(signal.residuals, signal.hessians, strict=True)):
+                residuals, hessians = (
+                    residuals * (signal.n_rows / signal.total_abs_residual[output]),
+                    hessians * (signal.n_rows / signal.total_hessian[output]),
                 )
-                fits.append(fit_ridge(self.matrix, self.codes, pulls, masses, folds, self.rows))
+                fits.append(fit_ridge(self.matrix, self.codes, residuals, hessians, folds, self.rows))
             self.solved[signal.rows] = np.array([fit[0] for fit in fits]), np.column_stack([fit[1] for fit in fits])
         return self.solved[signal.rows]
 
