@@ -8,7 +8,7 @@ import numpy as np
 from fastboost._core.params import BoosterParams
 from fastboost.auto import presets
 from fastboost.auto.context import FitContext
-from fastboost.auto.criterion import steadier_criterion
+from fastboost.auto.criterion import robust_criterion
 from fastboost.auto.presets import Preset
 from fastboost.boosting.booster import Booster, SampleReusingBooster
 from fastboost.boosting.evaluation import EvalSetRows, Evaluation, EvaluationRows, HeldOutRows, TrainingRows
@@ -74,7 +74,7 @@ def start_trainers(
             for number, fold in enumerate(plan.folds)
         ]
         if candidate.preset and evaluation.sets:
-            evaluation.criterion = steadier_criterion(features.data, evaluation.validation_rows.target)
+            evaluation.criterion = robust_criterion(features.data, evaluation.validation_rows.target)
             evaluation.min_gain = presets.MIN_GAIN
         trainers.append(Trainer(candidate.params, boosters, evaluation, Deadline(context.clock), context.log))
         if context.earlier:

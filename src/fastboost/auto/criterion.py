@@ -1,34 +1,67 @@
-"""What the automatic mode stops and blends on, where a handful of rows would decide the metric itself."""
+"""The criterion that the automatic mode stops and blends on, where a few extreme rows would dominate the metric."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from fastboost._kernels import gradients as kernels
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
+from fastboost.losses import Gaussian, Poisson
 
-MIN_EFFECTIVE_ROWS = 100
-HEAVY_SHARE = 0.02  # of the rows, whose weights are cut down
+MAX_ROW_DEVIANCE = 300  # in multiples of a typical row's
+MIN_EFFECTIVE_ROWS = 100  # validation weights that leave fewer effective rows are capped
+CAPPED_SHARE = 0.02  # of the validation rows: the heaviest, whose weights are capped
 
 
-def steadier_criterion(data: TrainingData, target: Target) -> Callable[[np.ndarray], float] | None:
-    """Return a measure of the validation rows' raw scores, of which less is better; None if the metric will do."""
-    metric, tempered = data.metrics[0], _tempered(target)
+def robust_criterion(data: TrainingData, target: Target) -> Callable[[np.ndarray], float] | None:
+    """Return a function that scores raw predictions of the validation `target`, lower being better.
+
+    Return None if the first `eval_metric` can serve as it is. A user's own metric is never replaced.
+    """
+    metric, capped = data.metrics[0], _with_capped_weights(target)
     if metric.is_function:
         return None
-    if data.loss.has_steady_mean and metric.name == data.loss.metric:
-        return partial(data.loss.steady_mean, tempered)
-    return None if tempered is target else lambda raw: metric.as_loss(metric.score(tempered, raw))
+    if metric.name == data.loss.metric and isinstance(data.loss, Poisson):
+        return partial(_capped_poisson_loss, capped)
+    if metric.name == data.loss.metric and isinstance(data.loss, Gaussian):
+        return partial(_spread_and_error, data.loss, capped)
+    return None if capped is target else lambda raw: metric.as_loss(metric.score(capped, raw))
 
 
-def _tempered(target: Target) -> Target:
+def _with_capped_weights(target: Target) -> Target:
+    """Cap the largest weights if a handful of rows carry most of the weight, and so would choose the model alone."""
     rows = target.rows
-    if rows.weights is None or target.queries or target.n_classes:  # heavy rows of a class are meant to count so
+    if rows.weights is None or target.queries or target.n_classes:  # a heavy class is meant to dominate
         return target
     heaviest = rows.comm.max(rows.weights.max(initial=0))
-    n_effective = rows.total_weight / heaviest / rows.mean(rows.weights / heaviest)
+    n_effective = rows.total_weight / heaviest / rows.mean(rows.weights / heaviest)  # Kish's effective sample size
     if n_effective >= min(MIN_EFFECTIVE_ROWS, rows.n_global_rows / 10):
         return target
-    cap = rows.weighted((rows.weights > 0) * 1.0).quantile(rows.weights, 1 - HEAVY_SHARE)
+    cap = rows.weighted((rows.weights > 0) * 1.0).quantile(rows.weights, 1 - CAPPED_SHARE)
     return target.weighted(np.minimum(rows.weights, cap))
+
+
+def _capped_poisson_loss(target: Target, raw: np.ndarray) -> float:
+    """Return the mean Poisson loss, with each row's loss capped at `MAX_ROW_DEVIANCE` times a typical row's.
+
+    Without the cap, one large count on the wrong side of a split costs more than all the small rates gain, and
+    training stops while those rates are still far too high.
+    """
+    means = []
+    for y, scores in zip(target.y, raw, strict=True):
+        losses = kernels.losses(Poisson.formula, 0, y, scores[None])[0].clip(0)
+        typical = target.rows.mean(np.sqrt(losses)) ** 2
+        means.append(target.rows.mean(np.minimum(losses, MAX_ROW_DEVIANCE * typical)))
+    return math.fsum(means)
+
+
+def _spread_and_error(loss: Gaussian, target: Target, raw: np.ndarray) -> float:
+    """Return the geometric mean of the typical calibrated spread and the RMSE of the predicted means.
+
+    The spread alone is equivalent to the Gaussian loss, which stops improving while the mean still has much to learn.
+    """
+    spread = kernels.exps(np.array([target.rows.mean(raw[1]) + loss.best_spread_shift(target, raw)]))[0]
+    return math.sqrt(spread * math.sqrt(target.rows.mean((target.y[0] - raw[0]) ** 2)))

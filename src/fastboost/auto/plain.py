@@ -14,6 +14,7 @@ from fastboost.auto.features import choose_derivers, find_combinations, hidden_f
 from fastboost.auto.race import Lineup
 from fastboost.auto.refit import Refit
 from fastboost.boosting.features import TrainingFeatures
+from fastboost.boosting.hessian_scale import penalty_unit
 from fastboost.boosting.stopping import Clock, Deadline
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.folds import plan_cv, plan_folds
@@ -74,8 +75,8 @@ def _plain_plan(data: TrainingData, options: Options) -> ValidationPlan:
 def _warn_if_swamped(loss: Objective, target: Target, params: BoosterParams) -> None:
     rows, unit = target.rows, 1.0
     weight = 1.0 if rows.repeats else rows.total_weight / rows.n_global_rows
-    if params.update == "newton" and not (loss.constant_hessian or loss.negligible):
-        unit = loss.hessian_unit(target, loss.gradients_at_baseline(target)[1])
+    if params.update == "newton" and not (loss.constant_hessian or loss.has_fading_hessians):
+        unit = penalty_unit(loss, target, loss.gradients_at_baseline(target)[1])
     name = max("reg_lambda", "min_child_weight", key=partial(getattr, params))
     if weight * unit < 0.05 and rows.total_weight * unit <= 200 * getattr(params, name):
         cause, cure = ("sample_weight", "the weights to average 1") if weight < unit else ("Hessian", "y up")

@@ -20,6 +20,7 @@ from fastboost.auto.race import Lineup, race
 from fastboost.auto.refit import Refit
 from fastboost.auto.screening import find_arithmetic
 from fastboost.boosting.features import TrainingFeatures
+from fastboost.boosting.hessian_scale import penalty_unit, typical_hessian
 from fastboost.boosting.replay import ReplayLog
 from fastboost.boosting.stopping import Clock, Deadline
 from fastboost.boosting.training_data import TrainingData
@@ -27,6 +28,7 @@ from fastboost.boosting.validation.places import holdout_places
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.features.base import Deriver
 from fastboost.features.statistics import Lookup
+from fastboost.losses import SquaredError
 
 
 class Recipe(Protocol):
@@ -174,7 +176,7 @@ def _recurrence_factor(data: TrainingData) -> float:
     # Where a few rows recur, some new rows will be ones that training had, which validation never shows. More rounds
     # serve those, and under squared error cost the others little. Many copies are more likely a join's doing.
     share = 1 - data.n_independent_rows / data.target.rows.n_global_rows
-    is_recurring = share < presets.MAX_RECURRING_SHARE and data.loss.overfits_slowly
+    is_recurring = share < presets.MAX_RECURRING_SHARE and isinstance(data.loss, SquaredError)
     return 1 + presets.RECURRENCE_ROUNDS * share * is_recurring
 
 
@@ -202,7 +204,7 @@ def _facts_of(data: TrainingData, options: Options, affordable: float) -> TableF
     hessian = unit = 1.0
     if options.update != "gradient" and not data.loss.constant_hessian:
         hessians = data.loss.gradients_at_baseline(target)[1]
-        hessian, unit = data.loss.typical_hessian(target, hessians), data.loss.hessian_unit(target, hessians)
+        hessian, unit = typical_hessian(data.loss, target, hessians), penalty_unit(data.loss, target, hessians)
     return TableFacts(
         data.n_independent_rows,
         data.schema.n_columns,

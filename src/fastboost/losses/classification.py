@@ -24,7 +24,8 @@ class LogLoss(CompiledLoss):
     task = "classification"
     metric = "log_loss"
     formula = kernels.Formula.LOGISTIC
-    negligible = 2.0**-6
+    has_fading_hessians = True
+    negligible_gradient = 2.0**-6
     max_step = 20.0  # reached only without a penalty, in a leaf that is sure and wrong
 
     def bind(self, target: Target) -> Objective:
@@ -95,7 +96,8 @@ class CrossEntropy(CompiledLoss):
 class _LabelsLoss(CrossEntropy):
     name = metric = LogLoss.name
     formula = LogLoss.formula
-    negligible = LogLoss.negligible
+    has_fading_hessians = True
+    negligible_gradient = LogLoss.negligible_gradient
 
     def link(self, target: Target) -> links.Link:
         return links.LABELS

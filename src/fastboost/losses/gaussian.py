@@ -1,7 +1,5 @@
 """The loss that learns a spread beside the mean."""
 
-import math
-
 import numpy as np
 
 from fastboost import links
@@ -30,8 +28,7 @@ class Gaussian(CompiledLoss):
     name = "gaussian"
     metric = "gaussian"
     n_monotone_outputs = 1  # a mean that rises says nothing of the spread
-    constant_hessian = has_steady_mean = True
-    drifting_outputs = (1,)
+    constant_hessian = True
 
     def bind(self, target: Target) -> Objective:
         """Refuse several targets."""
@@ -51,7 +48,7 @@ class Gaussian(CompiledLoss):
         """Return the mean and the log spread of all rows."""
         raw = target.start_scores(np.zeros(2))
         mean = target.rows.mean(target.y[0] - raw[0])
-        return np.array([mean, 0]) + self.calibration(target, raw + [[mean], [0]])
+        return np.array([mean, self.best_spread_shift(target, raw + [[mean], [0]])])
 
     def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
         """Return the one formula of both outputs."""
@@ -61,17 +58,9 @@ class Gaussian(CompiledLoss):
         """Return the weighted mean loss of each of several raw scores."""
         return target.rows.means(np.array([raw[1] + _squared_z(target, raw) / 2 for raw in stack])) + HALF_LOG_TWO_PI
 
-    def calibration(self, target: Target, raw: np.ndarray) -> np.ndarray:
-        """Return the shift of the log spread that gives the errors a variance of one spread."""
-        return np.array([0, kernels.logs(np.array([max(target.rows.mean(_squared_z(target, raw)), TINY)]))[0] / 2])
-
-    def steady_mean(self, target: Target, raw: np.ndarray) -> float:
-        """Return what the automatic mode stops on: the typical spread once it is calibrated, times the RMSE.
-
-        The first alone would stand for the loss, and stop while the mean still has much to learn.
-        """
-        spread = kernels.exps(np.array([target.rows.mean(raw[1]) + self.calibration(target, raw)[1]]))[0]
-        return math.sqrt(spread * math.sqrt(target.rows.mean((target.y[0] - raw[0]) ** 2)))
+    def best_spread_shift(self, target: Target, raw: np.ndarray) -> float:
+        """Return the constant to add to every log spread that minimises the loss: it gives z-scores a variance of 1."""
+        return float(kernels.logs(np.array([max(target.rows.mean(_squared_z(target, raw)), TINY)]))[0] / 2)
 
 
 def _squared_z(target: Target, raw: np.ndarray) -> np.ndarray:

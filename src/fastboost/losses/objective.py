@@ -19,13 +19,11 @@ class Objective(ABC):
     task: ClassVar[str | None] = None
     metric: ClassVar[str] = "loss"  # the default eval_metric
     constant_hessian: ClassVar[bool] = False
-    negligible: ClassVar[float] = 0.0  # gradients are bounded, and those under this may lose their precision
+    has_fading_hessians: ClassVar[bool] = False  # Hessians tend to 0 as the fit improves, as for classes and ranks
+    negligible_gradient: ClassVar[float] = 0.0  # gradients below this may be rounded coarsely in histograms
     has_line_search: ClassVar[bool] = False  # `leaf_steps` replaces the Newton step
-    max_step: ClassVar[float] = math.inf  # of a leaf, before the learning rate
-    has_steady_mean: ClassVar[bool] = False  # the automatic mode stops and blends on `steady_mean`
-    overfits_slowly: ClassVar[bool] = False  # rounds beyond the best cost new rows little
-    n_monotone_outputs: ClassVar[int] = sys.maxsize  # the first ones, which monotone constraints bind
-    drifting_outputs: ClassVar[tuple[int, ...]] = ()  # they follow the training errors, which a refit changes
+    max_step: ClassVar[float] = math.inf  # the largest leaf value, before the learning rate is applied
+    n_monotone_outputs: ClassVar[int] = sys.maxsize  # monotone constraints apply to this many of the first outputs
 
     @abstractmethod
     def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
@@ -77,31 +75,9 @@ class Objective(ABC):
         self.fill(target, raw, gradients, hessians)
         return gradients, hessians
 
-    def hessian_unit(self, target: Target, hessians: np.ndarray) -> float:
-        """Return the Hessian of a typical row whose y is not 0, up to the 1 that penalties presume."""
-        share = 0 if self.negligible else target.rows.mean((target.y[0] != 0).astype(np.float64))
-        return min(target.rows.mean(hessians[0]) / share, 1.0) if share else 1.0
-
-    def typical_hessian(self, target: Target, hessians: np.ndarray) -> float:
-        """From the Hessians at the baseline, return what a row can be counted on to keep once a fit is under way."""
-        fading = 0.02 if self.negligible else 1  # those of classes and ranks shrink as the fit improves
-        return target.rows.mean(hessians[0]) * fading
-
     def first_guess(self, target: Target) -> np.ndarray:
         """Return where the search for the baseline starts."""
         return np.zeros(self.n_outputs(target))
-
-    def calibration(self, target: Target, raw: np.ndarray) -> np.ndarray | None:
-        """From the scores of held-out rows, return what to add to each output so that it means what it says."""
-        return None
-
-    def steady_mean(self, target: Target, raw: np.ndarray) -> float:
-        """Return a better guide than `mean` to when to stop, for a loss that `has_steady_mean`."""
-        raise NotImplementedError
-
-    def hazard_curve(self, target: Target, raw: np.ndarray) -> np.ndarray:
-        """Return what `model/survival.py` makes curves from, for a survival loss."""
-        raise NotImplementedError
 
     def leaf_steps(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
         """Return each leaf's best step, for a loss that `has_line_search`. `raw` and `leaves` are (rows,)."""

@@ -84,7 +84,8 @@ class Pairwise(Loss):
     name = "pairwise"
     task = "ranking"
     metric = "ndcg"
-    negligible = 2.0**-10
+    has_fading_hessians = True
+    negligible_gradient = 2.0**-10
     max_step = 20.0
 
     def bind(self, target: Target) -> Objective:

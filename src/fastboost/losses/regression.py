@@ -1,7 +1,5 @@
 """Losses for the conditional mean."""
 
-import math
-
 import numpy as np
 
 from fastboost import links
@@ -26,7 +24,7 @@ class SquaredError(CompiledLoss):
     name = "squared_error"
     metric = "rmse"
     formula = kernels.Formula.SQUARED
-    constant_hessian = overfits_slowly = True
+    constant_hessian = True
 
     def baseline(self, target: Target) -> np.ndarray:
         """Return the mean, taken about a first estimate so that a target far from zero loses nothing."""
@@ -44,12 +42,6 @@ class _LogLink(CompiledLoss):
 
     def link(self, target: Target) -> links.Link:
         return links.EXP
-
-    def typical_hessian(self, target: Target, hessians: np.ndarray) -> float:
-        # A row's Hessian grows with its mean, and the rows with small means must be able to form leaves too.
-        y, rows = target.y[0], target.rows
-        small = rows.weighted((y > 0) * (1.0 if rows.weights is None else rows.weights)).quantile(y, 0.1)
-        return rows.mean(hessians[0]) * (1 if self.name == "gamma" else min(1, small / rows.mean(y)))
 
     def first_guess(self, target: Target) -> np.ndarray:
         means = np.array([target.rows.mean(y) for y in target.y])
@@ -76,19 +68,6 @@ class Poisson(_LogLink):
     name = "poisson"
     metric = "poisson"
     formula = kernels.Formula.POISSON
-    has_steady_mean = True
-
-    def steady_mean(self, target: Target, raw: np.ndarray) -> float:
-        """Return the mean loss, in which no row counts for more than 300 typical ones.
-
-        One large count on the wrong side of a cut costs more than all the small rates gain, and would stop the fit
-        while those are still far too high.
-        """
-        means = []
-        for y, scores in zip(target.y, raw, strict=True):
-            losses = kernels.losses(self.formula, 0, y, scores[None])[0].clip(0)
-            means.append(target.rows.mean(np.minimum(losses, 300 * target.rows.mean(np.sqrt(losses)) ** 2)))
-        return math.fsum(means)
 
 
 class Gamma(_LogLink):

@@ -13,7 +13,6 @@ from fastboost.losses.compiled import CompiledLoss
 from fastboost.losses.objective import Objective
 
 STEPS_FROM_THE_MEAN = 4
-CALIBRATION_PASSES = 3  # a shift changes which levels cross, and so what they predict once they are sorted
 
 
 class _LineSearched(CompiledLoss):
@@ -95,18 +94,6 @@ class Quantile(_LineSearched):
     def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
         """Return the mean pinball loss of what each of several raw scores predicts."""
         return super().means(target, np.sort(stack, axis=1) if len(self.quantile) > 1 else stack)
-
-    def calibration(self, target: Target, raw: np.ndarray) -> np.ndarray:
-        """Return the shifts that put each level's share of the rows below it: conformal quantile regression."""
-        rows, shifts = target.rows, np.zeros(len(raw))
-        levels = [self.parameter(output) for output in range(len(raw))]
-        # A new row may fall beyond all of these, so the levels move outward by about one rank.
-        levels = [min(max(level + (2 * level - 1) / rows.n_global_rows, 1e-12), 1) for level in levels]
-        for _ in range(CALIBRATION_PASSES if len(self.quantile) > 1 else 1):
-            shifted = raw + shifts[:, None]
-            errors = target.y - (np.sort(shifted, axis=0) if len(self.quantile) > 1 else shifted)
-            shifts += [rows.quantile(*pair) for pair in zip(errors, levels, strict=True)]
-        return shifts
 
 
 class Huber(_LineSearched):

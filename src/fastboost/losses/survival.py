@@ -1,6 +1,7 @@
 """Losses on durations, some of which were cut short. `y` is each row's duration and event, and a score is a risk."""
 
 import math
+from abc import abstractmethod
 from typing import ClassVar
 from weakref import WeakKeyDictionary
 
@@ -75,11 +76,14 @@ class Timeline:
         return np.maximum(scores - (highest := scores.max()), -300), highest
 
 
-class _Survival(Loss):
+class SurvivalLoss(Loss):
+    """Base of the losses on censored durations, whose one raw score is a risk."""
+
     task = "survival"
     max_step = 2.0
 
     def bind(self, target: Target) -> Objective:
+        """Refuse negative durations, and a target without any event."""
         if n_negative := target.rows.count_where(target.y[0] < 0):
             raise ValueError(f"y has {n_negative:,} negative durations: count each from its row's start")
         if not target.rows.total(target.y[1]):
@@ -87,13 +91,19 @@ class _Survival(Loss):
         return self
 
     def n_outputs(self, target: Target) -> int:
+        """Return 1: the risk."""
         return 1
 
     def link(self, target: Target) -> links.Link:
+        """Return the link that has the same name as the loss."""
         return links.LINKS[self.name]
 
+    @abstractmethod
+    def hazard_curve(self, target: Target, raw: np.ndarray) -> np.ndarray:
+        """Estimate the curve that the loss's `SurvivalLink` turns into survival curves, from rows and their scores."""
 
-class Cox(_Survival):
+
+class Cox(SurvivalLoss):
     """Cox's partial likelihood, with Efron's rule for tied durations. A score is the log of a hazard ratio.
 
     Examples
@@ -127,7 +137,7 @@ class Cox(_Survival):
         return Timeline.of(target).hazard_curve(raw[0])
 
 
-class AcceleratedFailureTime(_Survival, CompiledLoss):
+class AcceleratedFailureTime(SurvivalLoss, CompiledLoss):
     """The log of a duration is logistic, around minus the score. So `exp(-score)` is the median duration.
 
     Parameters

@@ -47,7 +47,13 @@ class CpuTreeBuilder:
         self.has_vectors = params.vector_leaves and n_outputs > 1
         grower, max_nodes = make_grower(data, rows, constraints, params, memory)
         quantizer = Quantizer(
-            rows.count, max_nodes, loss.negligible, isinstance(data, Ranked), rows.comm, rows.n_threads, TREE_LOOPS.sums
+            rows.count,
+            max_nodes,
+            loss.negligible_gradient,
+            isinstance(data, Ranked),
+            rows.comm,
+            rows.n_threads,
+            TREE_LOOPS.sums,
         )
         is_curved = params.update == "newton" and not loss.constant_hessian
         self.loop = RoundLoop(
