@@ -12,6 +12,7 @@ LAYERS = [
     {"model", "metrics"},
     {"tree"},
     {"boosting", "explain", "interop", "linear"},
+    {"checks"},
     {"auto", "plot"},
     {"distributed"},
     {"estimators"},

@@ -8,12 +8,12 @@ from fastboost.auto import presets
 from fastboost.auto.blend import Blend, Standing, Weighing, choose_blend
 from fastboost.auto.calibration import calibrated
 from fastboost.auto.candidates import Candidate, bin_folds, start_trainers
-from fastboost.auto.checks.metric import warn_if_metric_is_upside_down
 from fastboost.auto.context import FitContext
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.stopping import Deadline
 from fastboost.boosting.trainer import Trainer
 from fastboost.boosting.validation.plan import ValidationPlan
+from fastboost.checks.metric import warn_if_metric_is_upside_down
 from fastboost.data.bins.binned import Binned, Ranked
 from fastboost.model.model import Model
 

@@ -8,10 +8,10 @@ import numpy as np
 from fastboost._core.options import Options
 from fastboost._core.random import Purpose, key_for
 from fastboost.auto import presets
-from fastboost.auto.trial import trial_fit
 from fastboost.boosting.booster import Booster
 from fastboost.boosting.features import target_signal
 from fastboost.boosting.training_data import TrainingData
+from fastboost.boosting.trial import trial_fit
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import to_dense
 from fastboost.data.target import Target

@@ -5,9 +5,6 @@ from dataclasses import dataclass, replace
 from fastboost._core.threads import Workers
 from fastboost.auto import presets
 from fastboost.auto.calibration import hazard_curve
-from fastboost.auto.checks.eval_sets import warn_if_eval_sets_differ
-from fastboost.auto.checks.independence import warn_if_rows_are_related
-from fastboost.auto.checks.row_numbers import warn_if_row_number_decides
 from fastboost.auto.context import FitContext, count_workers
 from fastboost.auto.race import race
 from fastboost.auto.recipe import choose_recipe
@@ -17,6 +14,9 @@ from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.monitor import Monitor
 from fastboost.boosting.replay import ReplayLog
 from fastboost.boosting.stopping import Clock, Deadline
+from fastboost.checks.eval_sets import warn_if_eval_sets_differ
+from fastboost.checks.independence import warn_if_rows_are_related
+from fastboost.checks.row_numbers import warn_if_row_number_decides
 from fastboost.estimators.inputs import FitRequest, read_training_data
 from fastboost.model.model_data import ModelData
 

@@ -12,9 +12,9 @@ from fastboost._core.options import Options
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.warn import warn
 from fastboost._kernels import sampling
-from fastboost.auto.checks import signs
-from fastboost.auto.trial import trial_fit
 from fastboost.boosting.training_data import TrainingData
+from fastboost.boosting.trial import trial_fit
+from fastboost.checks import signs
 from fastboost.data.matrix import is_sparse
 from fastboost.data.schema.schema import Schema
 
