@@ -9,7 +9,8 @@ from scipy import sparse
 from sklearn.metrics import r2_score
 
 import fastboost as fb
-from fastboost.auto import presets
+from fastboost.auto import folds, params, presets
+from fastboost.boosting import planner
 from fastboost.model.access import model_data
 
 X, Y = frame(900)
@@ -98,9 +99,9 @@ def test_a_time_budget_and_a_callback_end_the_fit_with_a_model():
 
 
 def test_large_tables_race_on_a_sample_and_use_mvs(monkeypatch):
-    monkeypatch.setattr(presets, "MAX_RACE_ROWS", 1500)
-    monkeypatch.setattr(presets, "MAX_UNSAMPLED_ROWS", 1500)
-    monkeypatch.setattr(presets, "SAMPLE_ROWS", 700)
+    monkeypatch.setattr(folds, "MAX_RACE_ROWS", 1500)
+    monkeypatch.setattr(params, "MAX_UNSAMPLED_ROWS", 1500)
+    monkeypatch.setattr(folds, "SAMPLE_ROWS", 700)
     model = fb.FastBoostRegressor(**QUICK).fit(FRESH, TRUTH)
     assert {each["sampling"] for each in model.settings_} == {"mvs"} and len(model.settings_) <= 2
     assert model.score(X, Y) > 0.7
@@ -152,7 +153,7 @@ def test_progress_gives_the_best_model_so_far_also_when_a_new_racer_starts():
 
 def test_a_budget_that_allows_few_rounds_gets_one_racer_with_large_steps():
     model = fb.FastBoostRegressor(time_budget=1e-9).fit(X, Y)
-    assert [(each["rounds"], each["learning_rate"]) for each in model.settings_] == [(1, presets.MAX_HURRIED_RATE)]
+    assert [(each["rounds"], each["learning_rate"]) for each in model.settings_] == [(1, planner.MAX_HURRIED_RATE)]
 
 
 def test_a_few_recurring_rows_get_a_longer_refit_and_wholesale_copies_do_not():
@@ -166,9 +167,9 @@ def test_a_few_recurring_rows_get_a_longer_refit_and_wholesale_copies_do_not():
 
 
 def test_the_best_effort_spends_spare_time_on_folds_and_a_bag_of_refits(monkeypatch):
-    best = dataclasses.replace(presets.EFFORTS["best"], presets=presets.RACERS[:2], validation_size=1)
+    best = dataclasses.replace(presets.EFFORTS["best"], presets=(presets.LEAFY, presets.RANDOM), validation_size=1)
     monkeypatch.setitem(presets.EFFORTS, "best", best)
     plain, rich = (fb.FastBoostRegressor(effort="best", time_budget=each, **QUICK).fit(X, Y) for each in (None, 1e6))
     assert "1 fold" in plain.describe() and "5 folds" in rich.describe()
-    assert all(each["rounds"] % presets.MAX_BAG == 0 for each in rich.settings_)
+    assert all(each["rounds"] % planner.MAX_BAG == 0 for each in rich.settings_)
     assert rich.score(FRESH, TRUTH) > plain.score(FRESH, TRUTH)

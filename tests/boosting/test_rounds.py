@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 import fastboost as fb
-from fastboost.auto import presets
+from fastboost.auto import refit_rule
 from fastboost.boosting import trainer
 from fastboost.data.bins import bundles
 from fastboost.data.dataset import unpack
@@ -72,7 +72,7 @@ def test_an_error_in_one_racer_ends_the_fit():
 
 
 def test_a_refit_keeps_the_raced_splits_and_fits_their_leaves_to_all_rows(monkeypatch):
-    monkeypatch.setattr(presets, "MIN_REPLAY_ROWS", 0)
+    monkeypatch.setattr(refit_rule, "MIN_REPLAYED_ROWS", 0)
     table, raced = pd.DataFrame(X).assign(kind=pd.Categorical(np.arange(2000) % 5)), []
     y = Y + np.arange(2000) % 5
     options = {"effort": "fast", "learning_rate": 0.02, "reg_lambda": 0, "callbacks": raced.append}

@@ -9,7 +9,7 @@ from helpers import cut, fingerprint, fits_of_every_kind, frame, numbers, regres
 from sklearn.base import clone
 
 import fastboost as fb
-from fastboost.auto import presets
+from fastboost.auto import folds
 from fastboost.data.bins import edges
 from fastboost.data.dataset import unpack
 
@@ -30,8 +30,8 @@ def test_a_stream_gives_the_model_of_the_whole_table(model, arguments, sample_ro
 
 
 def test_a_large_automatic_fit_an_eval_set_and_a_warm_start(monkeypatch):
-    monkeypatch.setattr(presets, "MAX_RACE_ROWS", 800)
-    monkeypatch.setattr(presets, "SAMPLE_ROWS", 400)
+    monkeypatch.setattr(folds, "MAX_RACE_ROWS", 800)
+    monkeypatch.setattr(folds, "SAMPLE_ROWS", 400)
     model, arguments = FITS["automatic"]
     assert fingerprint(clone(model).fit(streamed(arguments))) == fingerprint(clone(model).fit(**arguments))
     other = dict(zip("Xy", frame(seed=1), strict=True))

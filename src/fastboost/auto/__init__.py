@@ -1,1 +1,1 @@
-"""What a fit chooses: its recipe, the features that it derives, the race between presets, and their blend."""
+"""The policy of the automatic mode: which folds, features, learners and parameters it uses. `boosting/` runs them."""

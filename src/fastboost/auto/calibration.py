@@ -1,53 +1,44 @@
-"""What the held-out rows settle once the trees are chosen: a loss's shift, and a survival model's hazard curve."""
+"""Calibration on the held-out rows: the shifts of quantiles and spreads, and a survival model's hazard curve."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from fastboost.auto.blend import Blend
-from fastboost.boosting.evaluation import Evaluation, HeldOutRows
-from fastboost.boosting.training_data import TrainingData
-from fastboost.boosting.validation.plan import ValidationPlan
-from fastboost.data.matrix import AnyMatrix
+from fastboost.boosting.blend import Blend
+from fastboost.boosting.evaluation import EvaluationSets, HeldOutRows
 from fastboost.data.target import Target
 from fastboost.losses import Gaussian, Quantile
 from fastboost.losses.objective import Objective
 from fastboost.losses.survival import SurvivalLoss
-from fastboost.model.predictor import Predictor
 
 QUANTILE_PASSES = 3  # a shift changes which levels cross, and so what each predicts once they are sorted
 
 
-def calibrated(blend: Blend, loss: Objective, evaluation: Evaluation) -> Blend:
-    """Return the raced blend with the shift, if any, that the loss finds from the validation rows."""
-    if blend.scores is None or blend.validation is None:
-        return blend
-    target = evaluation.validation_rows.target
-    if (shift := _shift(loss, target, blend.scores)) is None:
+def calibrate(blend: Blend, loss: Objective, sets: EvaluationSets) -> Blend:
+    """Return the blend shifted so that its quantiles, or its spread, hold on the validation rows."""
+    if (shift := _shift(loss, sets.validation_target, blend.scores)) is None:
         return blend
     scores = blend.scores + shift[:, None]
-    validation = replace(blend.validation, score=evaluation.metrics[0].score(target, scores))
-    return replace(blend, validation=validation, scores=scores, shift=shift)
+    return replace(blend, validation=replace(blend.validation, score=sets.score(scores)), scores=scores, shift=shift)
 
 
-def anchored(blend: Blend, data: TrainingData, features: AnyMatrix) -> Blend:
-    """Return the refitted blend, in which a Gaussian's log spread keeps the mean that it was calibrated to."""
-    if blend.scores is None or blend.held_out is None or blend.shift is None or not isinstance(data.loss, Gaussian):
-        return blend
-    drift = _drift(blend.scores, blend.held_out, _training_scores(blend, data, features))
-    return replace(blend, shift=blend.shift - drift * np.isin(np.arange(len(drift)), 1))
+def anchor_spread(blend: Blend, held_out: HeldOutRows, training_scores: np.ndarray) -> Blend:
+    """Shift a refitted Gaussian blend, so that its held-out rows keep the mean log spread that calibration gave them.
 
-
-def hazard_curve(blend: Blend, data: TrainingData, plan: ValidationPlan, features: AnyMatrix) -> np.ndarray:
-    """Return a survival model's curve, from the held-out rows if the automatic mode has some that stand for all.
-
-    The training rows' own risks fit them too well, and give curves that fall too soon.
+    The spread is learned from the training errors, which a refit changes. `training_scores` are the refitted blend's.
     """
-    assert isinstance(data.loss, SurvivalLoss)
-    scores, held = _training_scores(blend, data, features), blend.held_out
-    if blend.scores is None or held is None or not blend.effort or plan.is_forecast:
-        return data.loss.hazard_curve(data.target, scores)
-    return data.loss.hazard_curve(held.target, blend.scores + _drift(blend.scores, held, scores)[:, None])
+    assert blend.shift is not None
+    return replace(blend, shift=blend.shift - [0, _drift(blend, held_out, training_scores)[1]])
+
+
+def held_out_hazard_curve(
+    loss: SurvivalLoss, blend: Blend, held_out: HeldOutRows, training_scores: np.ndarray
+) -> np.ndarray:
+    """Estimate the hazard curve from out-of-fold risks, moved to the mean of the final model's `training_scores`.
+
+    The training rows' own risks fit them too well, and would give survival curves that fall too soon.
+    """
+    return loss.hazard_curve(held_out.target, blend.scores + _drift(blend, held_out, training_scores)[:, None])
 
 
 def _shift(loss: Objective, target: Target, raw: np.ndarray) -> np.ndarray | None:
@@ -69,14 +60,7 @@ def _quantile_shifts(loss: Quantile, target: Target, raw: np.ndarray) -> np.ndar
     return shifts
 
 
-def _training_scores(blend: Blend, data: TrainingData, features: AnyMatrix) -> np.ndarray:
-    # From the features of training, which unlike the model's own have not seen their row's target.
-    forest = blend.forest()
-    scores = data.target.start_scores(forest.baseline)
-    Predictor(forest).add_to_chunks(features, scores, data.target.rows.n_threads)
-    return scores
-
-
-def _drift(raced: np.ndarray, held: HeldOutRows, final: np.ndarray) -> np.ndarray:
-    # By output, how far the held-out rows' scores have moved since the race.
-    return np.array([held.target.rows.mean(moved) for moved in final.take(held.positions, axis=1) - raced])
+def _drift(blend: Blend, held_out: HeldOutRows, training_scores: np.ndarray) -> np.ndarray:
+    """Return, for each output, the mean change of the held-out rows' scores from the race to the final model."""
+    changes = training_scores.take(held_out.positions, axis=1) - blend.scores
+    return np.array([held_out.target.rows.mean(change) for change in changes])

@@ -1,41 +1,68 @@
 """The automatic mode's folds: enough of them that the held-out rows can tell the racers apart."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from fastboost._core.options import Options, value_or
-from fastboost.auto import presets
+from fastboost.auto.presets import effort_of
+from fastboost.boosting.planner import TimePlanner
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.folds import plan_cv, plan_folds
+from fastboost.boosting.validation.places import holdout_places
 from fastboost.boosting.validation.plan import ValidationPlan
 
+HELD_SHARE = 0.2  # of the rows, by each fold
+LATEST_SHARE = 0.15  # of the rows, by each fold of a forecast
+MAX_HELD_ROWS = 100_000  # by each fold
+TIME_FOLDS = 3  # the latest period says the most about the future, but one period alone may be unusual
+ROWS_PER_RARE_ROW = 10  # a rare class gets more folds, so that enough of its rows are held out
 
-def automatic_plan(data: TrainingData, options: Options, min_folds: int = 1, max_folds: int = 10) -> ValidationPlan:
-    """Return the plan that the options ask for, or else one that suits the table's size. It may have no folds."""
+MAX_RACE_ROWS = 500_000  # a larger table races on a sample. Unless it has groups or time, it is not refitted either
+SAMPLE_ROWS = 250_000
+
+
+def automatic_plan(
+    data: TrainingData, options: Options, planner: TimePlanner, min_folds: int = 1, max_folds: int = 10
+) -> ValidationPlan:
+    """Return the folds that `eval_set` or `cv` asks for, or else folds that suit the table. Too few rows give none."""
     target, n_rows = data.target, data.target.rows.n_global_rows
     if data.eval_sets:
         return ValidationPlan.whole(target, "the last eval_set")
     if isinstance(options.cv, int | list):
         return plan_cv(data, options.cv, options.random_state)
-    is_timed = data.time is not None
-    most_held = presets.LARGE_HELD_ROWS if options.time_budget is None else presets.HURRIED_HELD_ROWS
-    share = min(presets.LATEST_SHARE if is_timed else presets.HELD_SHARE, most_held / n_rows)
-    share = value_or(options.validation_fraction, share)
-    n_values = count_telling_rows(data) * (target.n_classes if target.n_classes > 2 else 1)
-    wanted = presets.effort_of(options).validation_size / (share * n_values)
-    if is_timed:  # a later fold says more of the future, yet one period alone may be unusual
-        wanted = min(presets.TIME_FOLDS if n_rows <= presets.MAX_RACE_ROWS else 1, 0.5 / share)
-    count = int(np.clip(np.ceil(wanted), min_folds, min(1 / share + 1e-9, max_folds)))
+    is_timed, is_large = data.time is not None, n_rows > MAX_RACE_ROWS
+    max_share = min(MAX_HELD_ROWS, planner.max_held_out_rows) / n_rows
+    share = value_or(options.validation_fraction, min(LATEST_SHARE if is_timed else HELD_SHARE, max_share))
+    if is_timed:
+        wanted = min(1 if is_large else TIME_FOLDS, 0.5 / share)  # the earliest fold still trains on half the rows
+    else:
+        n_values = effective_rows(data) * (target.n_classes if target.n_classes > 2 else 1)
+        wanted = effort_of(options).validation_size / (share * n_values)
+    count = int(min(max(math.ceil(wanted), min_folds), 1 / share + 1e-9, max_folds))
     plan = plan_folds(data, count, share, options.random_state)
-    return replace(plan, is_refitted=n_rows <= presets.MAX_RACE_ROWS or is_timed or data.groups is not None)
+    return replace(plan, is_refitted=not is_large or is_timed or data.groups is not None)
 
 
-def count_telling_rows(data: TrainingData) -> int:
-    """Return how many rows the table is worth: relatives count once, and a rare class tells nearly all that two do."""
+def effective_rows(data: TrainingData) -> int:
+    """Return the effective sample size, in which a group or a row's copies count once.
+
+    For two classes it is capped at `ROWS_PER_RARE_ROW` times the size of the minority class.
+    """
     target, n_rows = data.target, data.target.rows.n_global_rows
     count = data.relatives.count if data.relatives else n_rows
     if target.n_classes != 2:
         return count
     n_positive = target.rows.count_where(target.y[0] == 1)
-    return min(count, presets.ROWS_A_RARE_ROW * min(n_positive, n_rows - n_positive) + 1)
+    return min(count, ROWS_PER_RARE_ROW * min(n_positive, n_rows - n_positive) + 1)
+
+
+def sample_to_race_on(data: TrainingData, options: Options) -> TrainingData | None:
+    """Return about `SAMPLE_ROWS` rows of a table that is too large to race on, and None for any other table."""
+    n_rows = data.target.rows.n_global_rows
+    if n_rows <= MAX_RACE_ROWS or isinstance(options.cv, list):  # the user's own folds name rows of the whole table
+        return None
+    # Folds hold out the lowest places, so the highest give a sample that has none of the whole table's held-out rows.
+    places = holdout_places(data.target, data.relatives, options.random_state)
+    return data.take(np.flatnonzero(~(places < 1 - SAMPLE_ROWS / n_rows)))

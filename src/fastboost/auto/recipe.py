@@ -1,216 +1,190 @@
-"""Recipes: the choices that a plain fit takes from its options, and that an automatic fit makes from the data."""
+"""The automatic mode from top to bottom: derive features, race several learners, blend the best, and refit them."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Protocol
+from functools import partial
 
-import numpy as np
-
-from fastboost._core.options import Options, value_or
+from fastboost._core.comm import cached_exchange
+from fastboost._core.options import Options
 from fastboost.auto import presets
-from fastboost.auto.blend import Member, Weighing
-from fastboost.auto.candidates import Candidate, bin_folds, start_trainers
-from fastboost.auto.context import FitContext
-from fastboost.auto.features import choose_derivers, find_combinations, hidden_features, oblique_derivers
-from fastboost.auto.folds import automatic_plan, count_telling_rows
-from fastboost.auto.plain import PlainRecipe
-from fastboost.auto.presets import Preset, TableFacts
-from fastboost.auto.race import Lineup, race
-from fastboost.auto.refit import Refit
-from fastboost.auto.screening import find_arithmetic
+from fastboost.auto.calibration import anchor_spread, calibrate, held_out_hazard_curve
+from fastboost.auto.features import FeatureChoice, choose_features
+from fastboost.auto.folds import automatic_plan, effective_rows, sample_to_race_on
+from fastboost.auto.lineup import Lineup
+from fastboost.auto.presets import Preset
+from fastboost.boosting.assembly import FitResult, assemble, training_scores
+from fastboost.boosting.blend import Blend, BlendRule, Standing, choose_blend
+from fastboost.boosting.context import FitContext
 from fastboost.boosting.features import TrainingFeatures
-from fastboost.boosting.hessian_scale import penalty_unit, typical_hessian
-from fastboost.boosting.replay import ReplayLog
-from fastboost.boosting.stopping import Clock, Deadline
+from fastboost.boosting.learner import Learner, RefitPlan
+from fastboost.boosting.monitor import LazyModel
+from fastboost.boosting.planner import RoundBudget, TimePlanner
+from fastboost.boosting.race import Race
+from fastboost.boosting.refit import refit
 from fastboost.boosting.training_data import TrainingData
-from fastboost.boosting.validation.places import holdout_places
 from fastboost.boosting.validation.plan import ValidationPlan
+from fastboost.checks.metric import warn_if_metric_is_upside_down
 from fastboost.features.base import Deriver
 from fastboost.features.statistics import Lookup
-from fastboost.losses import SquaredError
+from fastboost.losses import Gaussian
+from fastboost.losses.survival import SurvivalLoss
+from fastboost.model.model_data import ModelData
 
-
-class Recipe(Protocol):
-    """What `fit_model` asks at each of its steps."""
-
-    plan: ValidationPlan  # before a time budget has had its say
-
-    def derivers(self) -> list[Deriver]:
-        """Return the derivers of the features to add."""
-
-    def lineup(self, features: TrainingFeatures, context: FitContext) -> Lineup:
-        """Return the ways to train that are to be raced, and the folds that they race on."""
-
-    def refit(self, member: Member) -> Refit:
-        """Return how a member is trained again on all rows."""
-
-
-def choose_recipe(data: TrainingData, options: Options, clock: Clock) -> Recipe:
-    """Return the plain recipe if `n_estimators` is set, or if the rows are too few to hold any out."""
-    if options.is_set("n_estimators"):
-        return PlainRecipe(data, options, clock)
-    plan = automatic_plan(data, options)
-    if plan.folds:
-        return AutomaticRecipe(data, options, plan, clock)
-    if options.is_set("validation_fraction") or options.is_set("early_stopping_rounds"):
-        raise ValueError(
-            f"validation_fraction and early_stopping_rounds need rows to hold out and rows to train on, and these "
-            f"{data.target.rows.n_global_rows:,} do not give both: change or remove them, or pass an eval_set"
-        )
-    return PlainRecipe(data, options.filled(n_estimators=presets.FALLBACK_ROUNDS, min_child_weight=0), clock)
+SMALL_TABLE_ROWS = 3000  # effective rows; with fewer, the held-out rows cannot tell close racers apart
+CLOSE_GAP = 0.05  # relative to the leader's loss: on a small table, every racer this close joins the blend
+LARGE_TABLE_PICKS = 2  # of the blend, on a table that races on a sample: each member costs a run on all rows
 
 
 class AutomaticRecipe:
-    """Derives features, races the effort's presets on several folds, and refits the winners on all rows.
+    """The `Recipe` of a fit that has no `n_estimators`.
 
-    On a very large table the presets race on a sample, and the winners run once on all but the held-out rows.
+    On a very large table the features are screened on a sample, the presets race a *heat* on that sample, and only
+    the heat's winners race on all rows.
     """
 
-    def __init__(self, data: TrainingData, options: Options, plan: ValidationPlan, clock: Clock) -> None:
-        self.data, self.options, self.plan = data, options, plan
-        is_small = count_telling_rows(data) < presets.SMALL_TABLE_ROWS
-        self.presets = presets.presets_for(options, data.target.n_classes, is_small)
-        self.weighing = Weighing(presets.effort_of(options).picks, is_small and len(self.presets) > 1)
-        self.sample, self.sample_plan = data, plan
-        if data.target.rows.n_global_rows > presets.MAX_RACE_ROWS and not isinstance(options.cv, list):
-            self.sample, self.weighing = _take_sample(data, options), Weighing(presets.LARGE_PICKS)
-            self.sample_plan = automatic_plan(self.sample, options)
-        training = self.sample_plan.folds[0].training if self.sample_plan.folds else self.sample.target
-        max_count, deadline = presets.effort_of(options).max_combinations, Deadline(clock, presets.SCREEN_BUDGET)
-        max_count = 0 if options.derive_features is False else max_count
-        self.combined = find_combinations(self.sample, training, max_count, options.random_state, deadline)
-        is_oblique = any(preset.oblique for preset in self.presets)
-        self.is_oblique = is_oblique and options.derive_features is not False and not _is_hurried(data, clock)
-        self.arithmetic = find_arithmetic(self.sample, training, options.random_state) if self.is_oblique else []
+    def __init__(self, data: TrainingData, options: Options, plan: ValidationPlan, planner: TimePlanner) -> None:
+        self.data, self.options, self.plan, self.planner = data, options, plan, planner
+        self.effort, is_small = presets.effort_of(options), effective_rows(data) < SMALL_TABLE_ROWS
+        self.presets = presets.presets_for(self.effort, data.target.n_classes, is_small=is_small)
+        self.sample = sample_to_race_on(data, options)
+        if self.sample:
+            self.sample_plan = automatic_plan(self.sample, options, planner)
+            self.blend_rule = BlendRule(LARGE_TABLE_PICKS)
+        else:
+            self.sample_plan = plan
+            self.blend_rule = BlendRule(self.effort.n_picks, CLOSE_GAP if is_small and len(self.presets) > 1 else None)
 
-    def derivers(self) -> list[Deriver]:
-        """Return the derivers of every kind, unless the options say no."""
+    def choose_derivers(self) -> list[Deriver]:
+        """Screen for features to derive, and return their derivers; none if `derive_features` is off."""
         return self._derivers(self.data)
 
-    def lineup(self, features: TrainingFeatures, context: FitContext) -> Lineup:
-        """Return a candidate for each preset, or on a very large table for each that wins on the sample."""
-        racers, plan, affordable = self.presets, self.plan, math.inf
-        if any(isinstance(each, Lookup) for each in features.derived):
-            racers = (racers[0], presets.NATIVE, *racers[1:], presets.SUBTLE)
-        if context.clock.budget is not None:
-            n_rounds = self._affordable_rounds(features, racers[0], context)
-            plan = self._plan_within(n_rounds)
-            affordable = n_rounds / len(plan.folds)
-            racers = racers[: max(int(affordable / presets.PRESET_ROUNDS), 1)]
-            racers = (presets.HURRIED,) if affordable < presets.HURRIED_ROUNDS else racers
-        if self.sample is not self.data and len(racers) > 1 and self.sample_plan.folds:
-            racers = self._winners_on_sample(racers, context)
-        return Lineup(features, plan, self._candidates(features, racers, affordable), self.weighing)
+    def train(self, features: TrainingFeatures, context: FitContext) -> FitResult:
+        """Race the presets on the folds, blend the best, and refit the blend's members on all rows."""
+        lineup = self._choose_lineup(features, context)
+        if self.sample and self.sample_plan.folds and len(lineup.presets) > 1:
+            lineup = replace(lineup, presets=self._run_heat(self.sample, lineup.presets, context))
 
-    def refit(self, member: Member) -> Refit:
-        """Return the member's refit, which has more rounds, since more rows bear more trees."""
-        raced, min_steps = member.candidate.params, presets.MIN_FORECAST_STEPS if self.plan.is_forecast else 0
-        n_best = math.ceil(member.n_rounds * _recurrence_factor(self.data))
-        # The latest rows may need splits of their own, and a short sequence is cheap to grow again in smaller steps.
-        is_long = member.n_rounds >= presets.effort_of(self.options).replayed_rounds
-        is_long &= self.data.n_independent_rows >= presets.MIN_REPLAY_ROWS
-        if is_long and not self.plan.is_forecast and raced.tree_method == "hist":
-            n_rounds = math.ceil(n_best * presets.REFIT_ROUNDS)
-            return Refit(replace(raced, n_estimators=n_rounds, early_stopping_rounds=None), replays=True)
-        is_bagged = presets.effort_of(self.options).fills_budget and self.options.time_budget is not None
-        params = presets.refit_params(raced, n_best, self.options, min_steps)
-        return Refit(params, max_bag=presets.MAX_BAG if is_bagged else 1)
+        blend, refit_plans = self._run_race(lineup, context)
+        blend = calibrate(blend, self.data.loss, lineup.sets)
+        if lineup.plan.is_refitted:
+            blend = self._refit(blend, refit_plans, lineup, context)
+
+        # A refit moves the scores of the held-out rows, on which spreads and hazards are calibrated.
+        loss, held_out = self.data.loss, lineup.sets.held_out
+        score = partial(training_scores, target=self.data.target, matrix=lineup.folds.binned[0].matrix)
+        if isinstance(loss, Gaussian) and held_out and lineup.plan.is_refitted:
+            blend = anchor_spread(blend, held_out, score(self._assemble(blend, features)))
+        model = self._assemble(blend, features)
+        if isinstance(loss, SurvivalLoss):
+            if held_out and not lineup.plan.is_forecast:
+                curve = held_out_hazard_curve(loss, blend, held_out, score(model))
+            else:  # no held-out rows stand for the whole table
+                curve = loss.hazard_curve(self.data.target, score(model))
+            model = replace(model, hazard_curve=curve)
+        return FitResult(_compacted(model), held_out.gather(blend.scores) if held_out else None)
+
+    @cached_exchange
+    def _feature_choice(self) -> FeatureChoice:
+        data, folds, planner = self.sample or self.data, self.sample_plan.folds, self.planner
+        n_values = self.data.target.rows.n_global_rows * self.data.schema.n_columns
+        oblique = any(preset.view.oblique for preset in self.presets) and planner.can_afford_oblique(n_values)
+        training, seed = folds[0].training if folds else data.target, self.options.random_state
+        return choose_features(data, training, seed, planner, self.effort.max_combinations, oblique=oblique)
 
     def _derivers(self, data: TrainingData) -> list[Deriver]:
-        if self.options.derive_features is False:
-            return []
-        return choose_derivers(data, self.combined) + (
-            oblique_derivers(data, self.arithmetic) if self.is_oblique else []
-        )
+        return [] if self.options.derive_features is False else self._feature_choice.derivers(data)
 
-    def _candidates(
-        self, features: TrainingFeatures, racers: Sequence[Preset], affordable: float = math.inf
-    ) -> list[Candidate]:
-        facts = _facts_of(features.data, self.options, affordable)
-        return [
-            Candidate(
-                presets.params_for(preset, self.options, facts, place),
-                value_or(self.options.effort, "balanced"),
-                preset,
-                hidden_features(features, preset),
-                reseeds_folds=True,
-            )
-            for place, preset in enumerate(racers)
-        ]
+    def _choose_lineup(self, features: TrainingFeatures, context: FitContext) -> Lineup:
+        """Return the presets that suit the features, on as many folds and with as many presets as time allows."""
+        wanted = self.presets
+        if any(isinstance(each, Lookup) for each in features.derived):
+            wanted = (wanted[0], presets.NATIVE, *wanted[1:], presets.SUBTLE)
+        probe = Lineup(features, replace(self.plan, folds=self.plan.folds[:1]), self.options, wanted[:1])
+        budget = self.planner.round_budget(lambda: probe.start_learners(replace(context, log=None))[0])
+        plan = self._plan_within(budget)
+        n_folds = len(plan.folds)
+        if budget.is_hurried(n_folds):
+            wanted = (presets.HURRIED,)
+        racing = wanted[: budget.count_learners(len(wanted), n_folds)]
+        return Lineup(features, plan, self.options, racing, budget.min_learning_rate(n_folds))
 
-    def _winners_on_sample(self, racers: Sequence[Preset], context: FitContext) -> tuple[Preset, ...]:
-        features = TrainingFeatures(self.sample, self._derivers(self.sample))
-        plan = replace(self.sample_plan, is_refitted=True)
-        heat = Lineup(features, plan, self._candidates(features, racers), self.weighing)
-        members = race(heat, heat.bins(), context, budget=0.5).members
-        return tuple(member.candidate.preset for member in members if member.candidate.preset)
-
-    def _affordable_rounds(self, features: TrainingFeatures, preset: Preset, context: FitContext) -> float:
-        # How many the time budget allows, from a few that are timed on one fold.
-        log, clock = ReplayLog() if context.log is None else context.log, context.clock
-        if log.affordable_rounds is None:
-            one_fold = replace(self.plan, folds=self.plan.folds[:1])
-            candidates = self._candidates(features, [preset])
-            binned = bin_folds(features, one_fold, candidates[0])
-            (probe,) = start_trainers(features, one_fold, binned, candidates, replace(context, log=None))
-            probe.deadline = Deadline(clock, 1 - 0.9 * clock.remaining() / (clock.budget or 1))
-            probe.advance(presets.PROBE_ROUNDS)
-            log.affordable_rounds = (
-                max(clock.remaining() / max(probe.seconds_a_round, 1e-6), 1) if probe.n_rounds else 1
-            )
-        return log.affordable_rounds
-
-    def _plan_within(self, affordable_rounds: float) -> ValidationPlan:
-        # Fewer folds if few fit the budget, or more if many do.
-        n_folds, n_runs = len(self.plan.folds), affordable_rounds / presets.PRESET_ROUNDS
-        n_spare = int(min(n_runs / len(self.presets) / 3, presets.MAX_SPARE_FOLDS))
-        if 1 < n_folds > n_runs and not self.options.is_set("cv"):
-            return automatic_plan(self.data, self.options, max_folds=1)
-        if n_spare > n_folds and presets.effort_of(self.options).fills_budget and not self.plan.is_forecast:
-            return automatic_plan(self.data, self.options, min_folds=n_spare)
+    def _plan_within(self, budget: RoundBudget) -> ValidationPlan:
+        """Return the planned folds; or one fold if time is short; or more if the effort spends spare time."""
+        n_folds, n_spare = len(self.plan.folds), budget.spare_folds(len(self.presets))
+        if n_folds > 1 and budget.is_short_for(n_folds) and not self.options.is_set("cv"):
+            return automatic_plan(self.data, self.options, self.planner, max_folds=1)
+        if n_spare > n_folds and self.effort.spends_spare_time and not self.plan.is_forecast:
+            return automatic_plan(self.data, self.options, self.planner, min_folds=n_spare)
         return self.plan
 
+    def _run_heat(self, sample: TrainingData, entrants: Sequence[Preset], context: FitContext) -> list[Preset]:
+        """Race the `entrants` on a sample of the table, and return those that make it into the blend."""
+        lineup = Lineup(TrainingFeatures(sample, self._derivers(sample)), self.sample_plan, self.options, entrants)
+        race = self._start_race(lineup, context)
+        race.run(self.planner.heat_deadline())
+        blend = self._blend(_standings(race.learners, race.started()), lineup)
+        return [entrants[member.raced.number] for member in blend.members]
 
-def _recurrence_factor(data: TrainingData) -> float:
-    # Where a few rows recur, some new rows will be ones that training had, which validation never shows. More rounds
-    # serve those, and under squared error cost the others little. Many copies are more likely a join's doing.
-    share = 1 - data.n_independent_rows / data.target.rows.n_global_rows
-    is_recurring = share < presets.MAX_RECURRING_SHARE and isinstance(data.loss, SquaredError)
-    return 1 + presets.RECURRENCE_ROUNDS * share * is_recurring
+    def _run_race(self, lineup: Lineup, context: FitContext) -> tuple[Blend, list[Sequence[RefitPlan]]]:
+        """Return the blend of the race's best learners, and each member's plans for its refit. Frees the learners."""
+        race = self._start_race(lineup, context)
+        race.run(self.planner.race_deadline(lineup.plan))
+        if self.planner.has_budget:
+            race.extend_leader(self.planner.leader_deadline(lineup.plan))
+        warn_if_metric_is_upside_down(race.leader().evaluation, self.data.loss)
+        blend = self._blend(_standings(race.learners, race.started()), lineup)
+        return blend, [race.learners[member.raced.number].refit_plans() for member in blend.members]
 
+    def _start_race(self, lineup: Lineup, context: FitContext) -> Race:
+        learners = lineup.start_learners(context)
 
-def _is_hurried(data: TrainingData, clock: Clock) -> bool:
-    # Whether the time budget is too short for the racer that sees directions ever to get its turn.
-    n_values = data.target.rows.n_global_rows * data.schema.n_columns
-    return clock.remaining() < presets.OBLIQUE_SECONDS * (1 + n_values / 250_000)
+        def snapshot(among: Sequence[Learner]) -> LazyModel:
+            standings = _standings(learners, among)
+            return lambda: _compacted(self._assemble(self._blend(standings, lineup), lineup.features))
 
+        return Race(learners, lineup.reserves(learners), snapshot, context)
 
-def _take_sample(data: TrainingData, options: Options) -> TrainingData:
-    # From the far end of the order, so that it has none of the rows that the whole will hold out.
-    places = holdout_places(data.target, data.relatives, options.random_state)
-    return data.take(np.flatnonzero(~(places < 1 - presets.SAMPLE_ROWS / data.target.rows.n_global_rows)))
+    def _blend(self, standings: Sequence[Standing], lineup: Lineup) -> Blend:
+        return choose_blend(standings, lineup.sets, self.blend_rule, lineup.plan.method)
 
-
-def _facts_of(data: TrainingData, options: Options, affordable: float) -> TableFacts:
-    target, rows = data.target, data.target.rows
-    link, row_weight = data.loss.link(target), 1.0
-    if rows.weights is not None:  # a typical row's, which a few heavy ones must not raise
-        counted = rows.weighted((rows.weights > 0) * 1.0)
-        row_weight = min(
-            counted.mean(rows.weights), math.inf if target.n_classes else 2 * counted.quantile(rows.weights, 0.5)
+    def _refit(self, blend: Blend, plans: Sequence[Sequence[RefitPlan]], lineup: Lineup, context: FitContext) -> Blend:
+        """Return the blend with its members refitted. A member that gets no time becomes the mean of its folds."""
+        is_forecast = lineup.plan.is_forecast
+        bags = refit(
+            plans,
+            context,
+            lambda: _compacted(self._assemble(blend, lineup.features)),
+            is_forecast=is_forecast,
+            max_bag=self.planner.max_bag if self.effort.spends_spare_time else 1,
         )
-    row_weight *= rows.n_global_rows / data.n_independent_rows
-    hessian = unit = 1.0
-    if options.update != "gradient" and not data.loss.constant_hessian:
-        hessians = data.loss.gradients_at_baseline(target)[1]
-        hessian, unit = typical_hessian(data.loss, target, hessians), penalty_unit(data.loss, target, hessians)
-    return TableFacts(
-        data.n_independent_rows,
-        data.schema.n_columns,
-        target.n_classes,
-        link.has_related_outputs or (link.is_multilabel and len(target.y) > presets.MAX_SEPARATE_LABELS),
-        affordable,
-        unit * row_weight,
-        hessian * row_weight,
-    )
+        # A forecast's other folds end too early, and a callback that stopped the fit has seen the first fold's model.
+        n_folds = 1 if is_forecast or self.planner.clock.is_stopped else None
+        members = [
+            replace(member, bag=bag or member.raced.parts[:n_folds])
+            for member, bag in zip(blend.members, bags, strict=True)
+        ]
+        return replace(blend, members=members)
+
+    def _assemble(self, blend: Blend, features: TrainingFeatures) -> ModelData:
+        record = replace(
+            features.record,
+            effort=presets.effort_name(self.options),
+            rounds=sum(member.n_rounds for member in blend.members),
+            sequences=[member.settings() for member in blend.members],
+            history=blend.members[0].raced.history,
+            validation=blend.validation,
+        )
+        model = assemble(features, blend.weighted_parts(), record)
+        if blend.shift is None:
+            return model
+        return replace(model, forest=replace(model.forest, baseline=model.forest.baseline + blend.shift))
+
+
+def _standings(learners: Sequence[Learner], among: Sequence[Learner]) -> list[Standing]:
+    """Return the standings of the learners in `among`, each numbered by its position in `learners`."""
+    return [Standing.of(number, learner) for number, learner in enumerate(learners) if learner in among]
+
+
+def _compacted(model: ModelData) -> ModelData:
+    """Drop the unused derived features, and round the leaves to float32, which halves the model's file."""
+    return replace(model, forest=model.forest.rounded()).pruned()

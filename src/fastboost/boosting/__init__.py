@@ -1,1 +1,1 @@
-"""The round loop, and what plugs into it: validation plans, sampling, stopping rules and callbacks."""
+"""The mechanisms of training: the round loop, evaluation, the race, the blend, the refit and the time budget."""

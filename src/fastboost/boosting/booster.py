@@ -14,36 +14,43 @@ from fastboost.tree.sampling import GradientPair, draw_sample
 
 
 class Booster:
-    """The trees so far, and the training rows' raw scores under them. Its `builder` grows them.
+    """One sequence of trees, which `builder` grows, and the raw scores that it gives the training rows.
 
-    `watched` are the positions of the rows whose scores are wanted after every round.
+    `watched` are the positions of the rows whose scores are wanted after every round; a copy of those scores is a
+    *snapshot*. If `replayed` trees are given, the first rounds take their splits and only fit new leaf values.
     """
 
     def __init__(
-        self, loss: Objective, target: Target, builder: TreeBuilder, params: BoosterParams, watched: np.ndarray
+        self,
+        loss: Objective,
+        target: Target,
+        builder: TreeBuilder,
+        params: BoosterParams,
+        watched: np.ndarray,
+        replayed: Sequence[Tree] = (),
     ) -> None:
         self.loss, self.target, self.builder, self.params, self.watched = loss, target, builder, params, watched
         self.baseline = loss.baseline(target)
         self.trees: list[Tree] = []
-        self.trees_a_round = 1 if params.vector_leaves else len(self.baseline)
-        self.replayed: Sequence[Tree] = ()  # the first rounds, if they are to keep these trees' splits
+        self.trees_per_round = 1 if params.vector_leaves else len(self.baseline)
+        self.replayed = replayed
         self._scores = target.start_scores(self.baseline)
 
     @property
     def n_rounds(self) -> int:
         """Number of finished rounds."""
-        return len(self.trees) // self.trees_a_round
+        return len(self.trees) // self.trees_per_round
 
     def scores(self) -> np.ndarray:
         """Return the training rows' raw scores, (outputs, rows)."""
         return self._scores
 
     def grow_rounds(self, count: int) -> Rounds:
-        """Grow, keep and return that many rounds."""
+        """Grow `count` more rounds, and return their trees and snapshots."""
         goal, parts = self.n_rounds + count, []
         while self.n_rounds < goal:
-            if given := self.replayed[len(self.trees) : goal * self.trees_a_round]:
-                rounds = range(self.n_rounds, self.n_rounds + len(given) // self.trees_a_round)
+            if given := self.replayed[len(self.trees) : goal * self.trees_per_round]:
+                rounds = range(self.n_rounds, self.n_rounds + len(given) // self.trees_per_round)
                 parts.append(self.builder.boost(self.scores(), rounds, self.watched, given))
             else:
                 parts.append(self._grow_some(goal))
@@ -55,7 +62,7 @@ class Booster:
         )
 
     def add_rounds(self, trees: Sequence[Tree]) -> np.ndarray:
-        """Take whole rounds that were grown earlier, and return the one snapshot after the last."""
+        """Append whole rounds of trees that were grown earlier, and return the snapshot after the last of them."""
         self.builder.add_scores(trees, self._scores)
         self.trees += trees
         return self._scores.take(self.watched, axis=1)[None]
@@ -70,10 +77,10 @@ class Booster:
 
 
 class SampleReusingBooster(Booster):
-    """Draws its row sample once in `subsample_freq` rounds, and brings the other rows up to date only then."""
+    """A booster that keeps each row sample for `subsample_freq` rounds, and updates other rows' scores only between."""
 
-    _sample: tuple[TreeBuilder, np.ndarray | None, np.ndarray] | None = None  # its builder, positions and scores
-    _pending: Sequence[Tree] = ()  # that only the sample's scores have
+    _sample: tuple[TreeBuilder, np.ndarray | None, np.ndarray] | None = None  # a builder, its rows and their scores
+    _pending: Sequence[Tree] = ()  # trees that have not yet been added to the scores of rows outside the sample
 
     def scores(self) -> np.ndarray:
         """Bring all rows up to date, and return their raw scores."""
@@ -83,11 +90,10 @@ class SampleReusingBooster(Booster):
         return self._scores
 
     def add_rounds(self, trees: Sequence[Tree]) -> np.ndarray:
-        """Take whole rounds that were grown earlier, and draw the sample that the last of them had."""
-        last = self.n_rounds + len(trees) // self.trees_a_round - 1
-        n_before = last // self.params.subsample_freq * self.params.subsample_freq * self.trees_a_round - len(
-            self.trees
-        )
+        """Append whole rounds that were grown earlier, and restore the row sample that the last of them used."""
+        last = self.n_rounds + len(trees) // self.trees_per_round - 1
+        drawn_at = last // self.params.subsample_freq * self.params.subsample_freq
+        n_before = drawn_at * self.trees_per_round - len(self.trees)
         self.scores()
         if n_before >= 0:
             super().add_rounds(trees[:n_before])
@@ -100,7 +106,7 @@ class SampleReusingBooster(Booster):
     def _grow_some(self, goal: int) -> Rounds:
         first, every = self.n_rounds, self.params.subsample_freq
         if self._sample is None or first % every == 0:
-            self._sample = None  # its memory first
+            self._sample = None  # frees the old sample before the new one is made
             self._sample = self._draw()
         builder, kept, scores = self._sample
         rounds = range(first, min(goal, (first // every + 1) * every))

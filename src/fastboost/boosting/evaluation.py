@@ -1,156 +1,138 @@
-"""Metrics on evaluation rows, kept up to date round by round."""
+"""The rows that a fit is evaluated on, and one learner's record of metrics on them. Nothing here knows of trees."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
-from fastboost.boosting.booster import Booster
-from fastboost.boosting.validation.plan import Fold
-from fastboost.data.matrix import Matrix, by_rows
+from fastboost.boosting.training_data import TrainingData
+from fastboost.boosting.validation.plan import Fold, ValidationPlan
 from fastboost.data.target import Target
 from fastboost.metrics.names import Metric
-from fastboost.model.forest import Forest
-from fastboost.model.predictor import Predictor, run_walker, walker_of
 from fastboost.model.record import History
 
 
-class EvaluationRows(Protocol):
-    """Rows to compute the metrics on."""
-
-    target: Target
-
-    def scores(self, boosters: Sequence[Booster], snapshots: Sequence[np.ndarray]) -> np.ndarray:
-        """Return their raw scores after each of the newest rounds, given each fold's booster and its snapshots."""
-
-
-class TrainingRows:
-    """The rows that are trained on, all of which the one booster watches."""
-
-    def __init__(self, target: Target) -> None:
-        self.target = target
-
-    def scores(self, boosters: Sequence[Booster], snapshots: Sequence[np.ndarray]) -> np.ndarray:
-        """Return the booster's snapshots."""
-        return snapshots[0]
-
-
 class HeldOutRows:
-    """The held-out rows of all folds, in the table's order. Each is watched by the booster that does not see it."""
+    """The held-out rows of all folds, pooled in the table's order."""
 
     def __init__(self, target: Target, folds: Sequence[Fold]) -> None:
         held = np.concatenate([fold.held_out for fold in folds])
-        self.order = np.argsort(held, kind="stable")
-        self.positions = held[self.order]
-        self.target, self.numbers = target.take(self.positions), target.rows.layout.numbers[self.positions]
+        self._order = np.argsort(held, kind="stable")
+        self.positions = held[self._order]  # among this worker's rows
+        self.numbers = target.rows.layout.numbers[self.positions]  # in the whole table
+        self.target = target.take(self.positions)
 
-    def scores(self, boosters: Sequence[Booster], snapshots: Sequence[np.ndarray]) -> np.ndarray:
-        """Return the folds' snapshots, pooled."""
-        return snapshots[0] if len(snapshots) == 1 else np.concatenate(snapshots, axis=2).take(self.order, axis=2)
+    def pool(self, by_fold: Sequence[np.ndarray]) -> np.ndarray:
+        """Join each fold's scores of its own held-out rows, shape (rounds, outputs, rows), in the pooled order."""
+        return by_fold[0] if len(by_fold) == 1 else np.concatenate(by_fold, axis=2).take(self._order, axis=2)
+
+    def gather(self, scores: np.ndarray) -> "HeldOutPredictions":
+        """Collect every worker's `scores` of its held-out rows, shape (outputs, rows), on all workers."""
+        join = self.target.rows.layout.join
+        return HeldOutPredictions(join(self.numbers), np.ascontiguousarray(join(scores.T).T))
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOutPredictions:
-    """The raw scores of the held-out rows of all workers. A row that several folds hold out is there as often."""
+    """Out-of-fold raw scores, from all workers. A row that several folds hold out appears once for each."""
 
-    numbers: np.ndarray  # in the whole table
+    numbers: np.ndarray  # of the rows, in the whole table
     scores: np.ndarray  # (outputs, held-out rows)
 
+
+@dataclass(frozen=True, eq=False)
+class EvaluationSets:
+    """The sets of rows that all learners of a fit are scored on, and the rule by which their scores are compared.
+
+    The last set is the *validation set*, and the first metric on it is the *validation score*.
+    """
+
+    targets: Mapping[str, Target]  # by the names in `history_`: "eval_0" and so on, or "validation", or "train"
+    metrics: Sequence[Metric]
+    held_out: HeldOutRows | None = None  # set if the one set is the folds' held-out rows
+    criterion: Callable[[np.ndarray], float] | None = None  # if set, it compares raw scores in place of the metric
+    min_gain: float = 0.0  # the relative improvement that a round needs to count as the new best
+
     @classmethod
-    def of(cls, rows: HeldOutRows, scores: np.ndarray) -> "HeldOutPredictions":
-        """Gather each worker's scores of its own held-out rows."""
-        join = rows.target.rows.layout.join
-        return cls(join(rows.numbers), np.ascontiguousarray(join(scores.T).T))
+    def of(cls, data: TrainingData, plan: ValidationPlan) -> "EvaluationSets":
+        """Return the user's `eval_set`; or else the plan's held-out rows; or else the training rows, or no set."""
+        if data.eval_sets:
+            return cls({f"eval_{index}": each.target for index, each in enumerate(data.eval_sets)}, data.metrics)
+        if not plan.is_whole:
+            held_out = HeldOutRows(data.target, plan.folds)
+            return cls({"validation": held_out.target}, data.metrics, held_out)
+        return cls({"train": data.target} if plan.scores_training_rows else {}, data.metrics)
 
+    @property
+    def validation_target(self) -> Target:
+        """The target of the validation set."""
+        return list(self.targets.values())[-1]
 
-class EvalSetRows:
-    """The rows of an `eval_set`, which each new tree is run over."""
+    def score(self, raw: np.ndarray) -> float:
+        """Return the first metric's value for raw scores of the validation set."""
+        return self.metrics[0].score(self.validation_target, raw)
 
-    def __init__(self, features: Matrix, target: Target) -> None:
-        self.features, self.target = by_rows(features), target
-        self.n_trees, self.sums = 0, np.empty(0)
-
-    def scores(self, boosters: Sequence[Booster], snapshots: Sequence[np.ndarray]) -> np.ndarray:
-        """Add the one booster's newest trees to the scores, round by round."""
-        (booster,), count = boosters, len(snapshots[0])
-        if self.n_trees == 0:
-            self.sums = self.target.start_scores(booster.baseline)
-        stack = np.empty((count, *self.sums.shape))
-        for number in range(count):
-            end = len(booster.trees) - (count - 1 - number) * booster.trees_a_round
-            fresh, self.n_trees = booster.trees[self.n_trees : end], end
-            walker = walker_of(fresh[0]) if len(fresh) == 1 else Predictor(Forest.of(booster.baseline, fresh)).walker
-            run_walker(walker, self.features, self.sums, None, self.target.rows.n_threads)
-            stack[number] = self.sums
-        return stack
+    def loss(self, raw: np.ndarray) -> float:
+        """Return the number by which raw scores of the validation set are compared. Lower is better."""
+        return self.criterion(raw) if self.criterion else self.metrics[0].as_loss(self.score(raw))
 
 
 class Evaluation:
-    """Records every metric on every set of rows. The first metric on the last set is the *validation score*."""
+    """One learner's history of every metric on every set, and its best round on the validation set.
 
-    def __init__(self, sets: Mapping[str, EvaluationRows], metrics: Sequence[Metric]) -> None:
-        self.sets, self.metrics = sets, metrics
-        self.history: History = {name: {metric.name: [] for metric in metrics} for name in sets}
-        self.best_round, self.best_value, self.latest_value = 0, math.nan, math.nan
-        self.criterion: Callable[[np.ndarray], float] | None = None  # if set, it decides in place of that score
-        self.least_loss = math.nan
-        self.min_gain = 0.0  # the share of that loss which a better round must take off
-        self.keeps_best = False  # else the latest round counts as the best
-        self.best_scores = self.latest_scores = np.empty(0)  # of the validation rows
+    Unless `stops_early` is true, the latest round counts as the best.
+    """
 
-    @property
-    def validation_rows(self) -> EvaluationRows:
-        """The set that decides which round is best."""
-        return list(self.sets.values())[-1]
+    def __init__(self, sets: EvaluationSets, *, stops_early: bool) -> None:
+        self.sets, self.stops_early = sets, stops_early
+        self.history: History = {name: {metric.name: [] for metric in sets.metrics} for name in sets.targets}
+        self.best_round = 0
+        self.best_value = math.nan  # the validation score at the best round
+        self.best_loss = math.nan  # `EvaluationSets.loss` at the best round
+        self.best_scores = self.latest_scores = np.empty(0)  # raw, of the validation set: (outputs, rows)
 
     @property
     def is_validating(self) -> bool:
-        """Whether the validation score is the model's own: it chose the round, or its rows were held out for it."""
-        return self.keeps_best or (bool(self.sets) and isinstance(self.validation_rows, HeldOutRows))
+        """Whether the validation score belongs to the model: it chose the round, or rows were held out for it."""
+        return self.stops_early or self.sets.held_out is not None
 
-    def loss_of(self, scores: np.ndarray) -> float:
-        """Return what decides between scores of the validation rows. Less is better."""
-        metric = self.metrics[0]
-        return (
-            self.criterion(scores)
-            if self.criterion
-            else metric.as_loss(metric.score(self.validation_rows.target, scores))
-        )
+    def record(self, scores: Mapping[str, np.ndarray], n_rounds: int) -> None:
+        """Record the newest rounds, the last of which is round `n_rounds`.
 
-    def update(self, boosters: Sequence[Booster], snapshots: Sequence[np.ndarray]) -> None:
-        """Record the rounds that the boosters have just finished, of which each has given the snapshots."""
-        if not self.sets:
+        `scores` has each set's raw scores after each of those rounds, with shape (rounds, outputs, rows).
+        """
+        if not self.sets.targets:
             return
-        for name, rows in self.sets.items():
-            stack = rows.scores(boosters, snapshots)
-            for metric in self.metrics:
-                self.history[name][metric.name] += metric.scores(rows.target, stack)
-        metric, first = self.metrics[0], boosters[0].n_rounds - len(stack) + 1
+        sets, metric = self.sets, self.sets.metrics[0]
+        for name, target in sets.targets.items():
+            for each in sets.metrics:
+                self.history[name][each.name] += each.scores(target, scores[name])
+        stack = scores[name]  # of the last set, which validates
+        first = n_rounds - len(stack) + 1
         for number, value in enumerate(self.history[name][metric.name][-len(stack) :]):
-            if math.isnan(value) and self.keeps_best:
+            if math.isnan(value) and self.stops_early:
                 raise ValueError(f"eval_metric {metric.name!r} gave NaN, so there is no best round to stop at")
-            loss = self.criterion(stack[number]) if self.criterion else metric.as_loss(value)
-            if not (self.keeps_best and loss >= self.least_loss - self.min_gain * min(abs(self.least_loss), abs(loss))):
-                self.best_round, self.best_value, self.least_loss = first + number, value, loss
-        self.latest_value, self.latest_scores = value, stack[-1].copy()
+            loss = sets.criterion(stack[number]) if sets.criterion else metric.as_loss(value)
+            if not self.stops_early or self._is_improvement(loss):
+                self.best_round, self.best_value, self.best_loss = first + number, value, loss
+        self.latest_scores = stack[-1].copy()
         if self.best_round >= first and self.is_validating:
             self.best_scores = stack[self.best_round - first].copy()
 
-    def resume(self, boosters: Sequence[Booster], snapshots: Sequence[np.ndarray], earlier: History) -> None:
-        """Start from the boosters' rounds, after their history if that has the same sets and metrics."""
-        self.update(boosters, snapshots)
-        booster = boosters[0]
+    def prepend(self, earlier: History, n_rounds: int) -> None:
+        """Put an earlier model's history before round `n_rounds`, the one round recorded so far. Gaps become NaN."""
         for name, record in self.history.items():
             for metric, values in record.items():
                 known = earlier.get(name, {}).get(metric, [])
-                values[:0] = (known if len(known) >= booster.n_rounds else [math.nan] * booster.n_rounds)[
-                    : booster.n_rounds - 1
-                ]
+                values[:0] = (known if len(known) >= n_rounds else [math.nan] * n_rounds)[: n_rounds - 1]
 
     def latest(self) -> dict[str, dict[str, float]]:
         """Return the last round's values, by set and then by metric."""
         return {
             name: {metric: values[-1] for metric, values in record.items()} for name, record in self.history.items()
         }
+
+    def _is_improvement(self, loss: float) -> bool:
+        # Written as a negation, so that the first round, which is compared with NaN, counts.
+        return not loss >= self.best_loss - self.sets.min_gain * min(abs(self.best_loss), abs(loss))

@@ -1,7 +1,8 @@
 """The features that a fit trains on: its input columns, and then those that it derives."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from dataclasses import replace
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -13,13 +14,19 @@ from fastboost.data.matrix import side_by_side
 from fastboost.data.target import Target
 from fastboost.features.base import Deriver, with_derived
 from fastboost.features.signal import TargetSignal, random_places, time_places
+from fastboost.features.text.scores import TextScores
+from fastboost.model.record import TrainingRecord
 
-MAX_SIGNAL_OUTPUTS = 10  # that derived features learn from
-TIME_SAMPLE_ROWS = 10_000
+MAX_SIGNAL_OUTPUTS = 10  # derived features learn from this many outputs at most
+TIME_SAMPLE_ROWS = 10_000  # from which the quantiles of time are estimated
 
 
 class TrainingFeatures:
-    """Fits the derivers once for the model, and again for each fold, whose held-out targets they must not see."""
+    """A fit's data with its derived features.
+
+    `derived` is what goes into the model, fitted on all rows. For training, `bin` cross-fits the features on each fold,
+    so that no row's features have seen its own target or a held-out one.
+    """
 
     def __init__(self, data: TrainingData, derivers: Sequence[Deriver]) -> None:
         self.data, self.derivers = data, derivers
@@ -30,12 +37,19 @@ class TrainingFeatures:
         self._last: tuple[Target, int, Binned | Ranked] | None = None
         self._shared: Binned | Ranked | None = None if derivers else data.binned
 
+    @cached_property
+    def record(self) -> TrainingRecord:
+        """What a model's record says about its data and its derived features."""
+        texts = [each for each in self.derived if isinstance(each, TextScores)]
+        words = {self.data.schema.name(each.columns[0]): list(each.telling_words) for each in texts}
+        return replace(self.data.record(), telling_words=words)
+
     def bin(self, training: Target, params: BoosterParams) -> Binned | Ranked:
-        """Return every row's features as bins, for training on that target with those parameters."""
+        """Return every row's features as bins. Derived features learn only from the rows that `training` weighs."""
         data = self.data
         if self._shared:
             return self._shared
-        if self._last and self._last[:2] == (training, params.random_state):  # as when a budget was planned on it
+        if self._last and self._last[:2] == (training, params.random_state):  # the time budget's probe binned it
             return self._last[2]
         signal = cache(partial(target_signal, data, training, params.random_state))
         matrix = side_by_side(data.matrix, [deriver.cross_fit(signal) for deriver in self.derivers])
@@ -47,14 +61,14 @@ class TrainingFeatures:
 
 
 def target_signal(data: TrainingData, training: Target, seed: int) -> TargetSignal:
-    """Return what derived features may learn from the training rows, in an order that the seed decides."""
+    """Return what derived features learn from: the residuals of `training` at the baseline, in a seeded order."""
     rows = training.rows
     if training.queries is None:
         gradients, hessians = data.loss.gradients_at_baseline(training)
     else:  # pairs have no gradients until the rows have an order
         gradients, hessians = rows.mean(training.y[0]) - training.y, np.ones_like(training.y)
     chosen = np.arange(min(len(gradients), MAX_SIGNAL_OUTPUTS))
-    if training.n_classes > MAX_SIGNAL_OUTPUTS:  # the commonest
+    if training.n_classes > MAX_SIGNAL_OUTPUTS:  # keep the commonest classes
         chosen = np.sort(np.argsort(-data.loss.first_guess(data.target), kind="stable")[:MAX_SIGNAL_OUTPUTS])
     return TargetSignal(
         gradients[chosen], hessians[chosen], rows, *_stage_places(data, training, seed), is_timed=data.time is not None
@@ -62,7 +76,10 @@ def target_signal(data: TrainingData, training: Target, seed: int) -> TargetSign
 
 
 def _stage_places(data: TrainingData, training: Target, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    # When each row reads and writes, so that it never learns from its own group, a copy of it, or a later time.
+    """Return, for ordered statistics, the place at which each row reads the statistic and at which it adds its target.
+
+    A row never learns from its own group, from a copy of itself, or from a later time.
+    """
     rows, key = training.rows, key_for(seed, Purpose.STATISTICS)
     if data.time is not None:
         sample = rows.layout.spread_sample(key, TIME_SAMPLE_ROWS)

@@ -1,31 +1,37 @@
-"""The trees that a fit on a cluster has grown, so that it can be taken up again when a worker is lost."""
+"""A log of the trees that a fit on a cluster has grown, from which the fit restarts when a worker is lost."""
 
 from collections.abc import Callable, Hashable
 
 from fastboost.model.forest import Tree
 
-LoggedRounds = list[list[list[Tree]]]  # by round, then by fold: a tree for each output
+LoggedRounds = list[list[list[Tree]]]  # by round, then by fold, then by output
 
 
 class ReplayLog:
-    """Each trainer's rounds. A fit is deterministic, so one that starts afresh catches up by taking the same trees."""
+    """Every trainer's rounds so far. A fit is deterministic, so a restarted one catches up by taking these trees."""
 
     def __init__(self) -> None:
         self.rounds: dict[Hashable, LoggedRounds] = {}  # by a key that tells the fit's trainers apart
-        self.affordable_rounds: float | None = None  # what the first attempt made of the time budget
-        self.on_record: Callable[[], None] | None = None
+        self.on_record: Callable[[], None] | None = None  # called after each new round, to notice a lost worker
+        self._affordable_rounds: float | None = None
 
     def __len__(self) -> int:
-        """Number of trees."""
+        """Number of trees in the log."""
         return sum(len(trees) for rounds in self.rounds.values() for folds in rounds for trees in folds)
 
     def recall(self, key: Hashable, number: int) -> list[list[Tree]] | None:
-        """Return a trainer's round of that number, counted from 0, if it has been grown before."""
+        """Return each fold's trees of round `number`, counted from 0, of the trainer `key`; None if it is new."""
         rounds = self.rounds.get(key, [])
         return rounds[number] if number < len(rounds) else None
 
     def record(self, key: Hashable, trees: list[list[Tree]]) -> None:
-        """Keep a trainer's newest round."""
+        """Append each fold's trees of the newest round of the trainer `key`."""
         self.rounds.setdefault(key, []).append(trees)
         if self.on_record:
             self.on_record()
+
+    def affordable_rounds(self, measure: Callable[[], float]) -> float:
+        """Return the rounds that the time budget allows: `measure()` at first, and the same value after a restart."""
+        if self._affordable_rounds is None:
+            self._affordable_rounds = measure()
+        return self._affordable_rounds

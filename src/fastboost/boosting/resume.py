@@ -1,25 +1,20 @@
-"""Going on from an earlier model, for `warm_start` and `init_model`."""
+"""Checks that a fit can continue an earlier model, for `warm_start` and `init_model`."""
 
 from fastboost._core.params import BoosterParams
 from fastboost._core.warn import warn
-from fastboost.boosting.trainer import Trainer
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
 
 
-def resume(trainer: Trainer, data: TrainingData, plan: ValidationPlan, earlier: ModelData) -> None:
-    """Give a plain fit's trainer the earlier trees, and the scores that they give its rows."""
-    forest = earlier.forest
-    _check_continuable(earlier, data, trainer.params)
-    _check_held_out_rows(earlier.record, data, plan, trainer.params.random_state)
-    trainer.evaluation.resume(
-        trainer.boosters, [booster.resume(forest) for booster in trainer.boosters], earlier.record.history
-    )
+def check_continuable(earlier: ModelData, data: TrainingData, plan: ValidationPlan, params: BoosterParams) -> None:
+    """Raise ValueError unless a plain fit with these data, folds and parameters can add trees to `earlier`."""
+    _check_same_model(earlier, data, params)
+    _check_held_out_rows(earlier.record, data, plan, params.random_state)
 
 
-def _check_continuable(earlier: ModelData, data: TrainingData, params: BoosterParams) -> None:
+def _check_same_model(earlier: ModelData, data: TrainingData, params: BoosterParams) -> None:
     forest, link, n_outputs = earlier.forest, data.loss.link(data.target), data.loss.n_outputs(data.target)
     if earlier.record.effort or earlier.record.source:
         raise ValueError("only a plain fit can be continued, and this model is automatic or imported: fit afresh")
@@ -58,7 +53,7 @@ def _check_held_out_rows(earlier: TrainingRecord, data: TrainingData, plan: Vali
             "warm_start and init_model go on from trees that have seen the rows which cv or time would hold out: "
             "pass an eval_set to stop on, or fit afresh"
         )
-    method = earlier.validation and earlier.validation.method  # format 1 has neither that nor the seed
+    method = earlier.validation and earlier.validation.method  # format 1 records neither the method nor the seed
     is_same = method == "" or (method, earlier.seed) == (plan.method, seed)
     if not plan.is_whole and not (is_same and earlier.n_rows == data.target.rows.n_global_rows):
         warn(

@@ -5,16 +5,16 @@ import contextlib
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.warn import warn
 from fastboost._kernels import sampling
-from fastboost.boosting.trainer import Trainer
+from fastboost.boosting.evaluation import Evaluation
 from fastboost.losses.objective import Objective
 
 
-def warn_if_metric_is_upside_down(trainer: Trainer, loss: Objective) -> None:
+def warn_if_metric_is_upside_down(evaluation: Evaluation, loss: Objective) -> None:
     """Warn if the metric prefers the validation scores in a random order to the scores as they are."""
-    metric = trainer.evaluation.metrics[0]
-    if not (metric.is_function and trainer.params.early_stopping_rounds):
+    metric = evaluation.sets.metrics[0]
+    if not (metric.is_function and evaluation.stops_early):
         return
-    target, scores = trainer.evaluation.validation_rows.target, trainer.evaluation.latest_scores
+    target, scores = evaluation.sets.validation_target, evaluation.latest_scores
     order = sampling.uniforms(key_for(0, Purpose.DIAGNOSIS), target.rows.layout.numbers).argsort()
     shuffled = scores.take(order, axis=1)
     with contextlib.suppress(NotImplementedError):  # a user's loss with gradients alone

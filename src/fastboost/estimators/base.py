@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastboost._core.options import DECLARED, Options
 from fastboost._core.warn import warn
+from fastboost.boosting.assembly import FitResult
 from fastboost.data.read.batches import Batch
 from fastboost.estimators.dispatch import train
-from fastboost.estimators.fit import FitResult
 from fastboost.estimators.parameters import FastBoostParameters
 from fastboost.explain.tables import importances
 from fastboost.model.access import model_data, scorer_of

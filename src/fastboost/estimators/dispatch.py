@@ -16,13 +16,14 @@ from fastboost._core.options import Options
 from fastboost._core.rules import is_auto
 from fastboost._core.threads import count_threads
 from fastboost._core.warn import warn
+from fastboost.boosting.assembly import FitResult
 from fastboost.boosting.replay import ReplayLog
 from fastboost.boosting.validation.folds import Split
 from fastboost.data.dataset import Dataset, unpack
 from fastboost.data.matrix import StreamedMatrix
 from fastboost.data.read.batches import ROW_ARGUMENTS, Batch, Batches
 from fastboost.data.read.columns import as_labels
-from fastboost.estimators.fit import FitResult, fit_model
+from fastboost.estimators.fit import fit_model
 from fastboost.estimators.inputs import FitRequest, list_eval_sets
 from fastboost.model.model_data import ModelData
 

@@ -1,65 +1,83 @@
 """One fit, from top to bottom. On Dask, every worker runs this same function on its own partitions."""
 
-from dataclasses import dataclass, replace
+import time
+from typing import Protocol
 
 from fastboost._core.threads import Workers
-from fastboost.auto import presets
-from fastboost.auto.calibration import hazard_curve
-from fastboost.auto.context import FitContext, count_workers
-from fastboost.auto.race import race
-from fastboost.auto.recipe import choose_recipe
-from fastboost.auto.refit import refit
-from fastboost.boosting.evaluation import HeldOutPredictions
+from fastboost.auto.folds import automatic_plan
+from fastboost.auto.recipe import AutomaticRecipe
+from fastboost.boosting.assembly import FitResult
+from fastboost.boosting.clock import Clock
+from fastboost.boosting.context import FitContext, count_workers
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.monitor import Monitor
+from fastboost.boosting.planner import TimePlanner
 from fastboost.boosting.replay import ReplayLog
-from fastboost.boosting.stopping import Clock, Deadline
+from fastboost.boosting.training_data import TrainingData
+from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.checks.eval_sets import warn_if_eval_sets_differ
 from fastboost.checks.independence import warn_if_rows_are_related
 from fastboost.checks.row_numbers import warn_if_row_number_decides
 from fastboost.estimators.inputs import FitRequest, read_training_data
-from fastboost.model.model_data import ModelData
+from fastboost.estimators.plain import PlainRecipe, plain_plan
+from fastboost.features.base import Deriver
+
+FALLBACK_ROUNDS = 100  # of the plain fit that stands in for the automatic mode where no rows can be held out
 
 
-@dataclass(frozen=True, eq=False)
-class FitResult:
-    """A model, and what it predicted for the rows that it did not see."""
+class Recipe(Protocol):
+    """The steps in which a plain fit and an automatic fit differ: `PlainRecipe` or `AutomaticRecipe`."""
 
-    model: ModelData
-    held_out: HeldOutPredictions | None
+    @property
+    def plan(self) -> ValidationPlan:
+        """The folds. Under a time budget, the automatic mode may yet race on fewer or more."""
+
+    def choose_derivers(self) -> list[Deriver]:
+        """Decide which features to derive from the input columns, which may take trial fits."""
+
+    def train(self, features: TrainingFeatures, context: FitContext) -> FitResult:
+        """Train the model on those features."""
 
 
 def fit_model(request: FitRequest, n_threads: int, started: float, log: ReplayLog | None = None) -> FitResult:
-    """Learn a model. The time budget counts from `started`, on `time.monotonic`."""
+    """Learn a model. The time budget counts from `started`, a value of `time.monotonic`. A cluster passes `log`."""
     # Read: learn the schema, encode the columns, and check the target against the loss.
     data, options = read_training_data(request, n_threads), request.options
-    clock = Clock(started, options.time_budget, data.target.rows.comm)
+    clock = Clock(time.monotonic, started, options.time_budget, data.target.rows.comm)
+    planner = TimePlanner(clock, log)
 
-    # Choose folds. A plain fit's recipe follows its options, and an automatic fit's follows the data.
-    recipe = choose_recipe(data, options, clock)
+    # Choose the mode and the folds.
+    recipe = choose_recipe(data, request, planner)
+
+    # Choose the features to derive, such as calendar parts and target statistics.
+    derivers = recipe.choose_derivers()
+
+    # Warn if the validation score is going to mislead.
     warn_if_eval_sets_differ(data)
-    if recipe.plan.is_random and not Deadline(clock, presets.SCREEN_BUDGET).out_of_time():
+    if recipe.plan.is_random and not planner.screening_deadline().has_passed():
         warn_if_rows_are_related(data)
 
-    # Derive features, such as calendar parts and category statistics.
-    features = TrainingFeatures(data, recipe.derivers())
-
+    # Derive the features, and train: one sequence of trees, or a race whose winners are blended and refitted.
+    features = TrainingFeatures(data, derivers)
     with Monitor(options, clock) as monitor, Workers(count_workers(data, log)) as workers:
-        # Choose the candidates, of which a plain fit has one, and bin each fold.
-        context = FitContext(clock, monitor, workers, log, request.earlier)
-        lineup = recipe.lineup(features, context)
-        binned = lineup.bins()
+        result = recipe.train(features, FitContext(planner, monitor, workers, log))
 
-        # Train: the candidates race, and the held-out rows choose each one's rounds and its weight in the blend.
-        blend = race(lineup, binned, context)
+    # Warn if the model has learned from a leak.
+    warn_if_row_number_decides(result.model, data)
+    return result
 
-        # Train the members again, now on the held-out rows too.
-        if lineup.plan.is_refitted:
-            blend = refit(blend, list(map(recipe.refit, blend.members)), lineup, binned[0], context)
 
-    # Blend them into one forest.
-    model = blend.model(features)
-    warn_if_row_number_decides(model, data)
-    if request.task == "survival":
-        model = replace(model, hazard_curve=hazard_curve(blend, data, lineup.plan, binned[0].matrix))
-    return FitResult(model, blend.held_out_predictions())
+def choose_recipe(data: TrainingData, request: FitRequest, planner: TimePlanner) -> Recipe:
+    """Return the automatic recipe, unless `n_estimators` is set or the rows are too few to hold any out."""
+    options = request.options
+    if not options.is_set("n_estimators"):
+        plan = automatic_plan(data, options, planner)
+        if plan.folds:
+            return AutomaticRecipe(data, options, plan, planner)
+        if options.is_set("validation_fraction") or options.is_set("early_stopping_rounds"):
+            raise ValueError(
+                f"validation_fraction and early_stopping_rounds need rows to hold out and rows to train on, and these "
+                f"{data.target.rows.n_global_rows:,} do not give both: change or remove them, or pass an eval_set"
+            )
+        options = options.filled(n_estimators=FALLBACK_ROUNDS, min_child_weight=0)
+    return PlainRecipe(data, options, plain_plan(data, options), planner, request.earlier)

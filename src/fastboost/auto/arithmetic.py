@@ -1,4 +1,8 @@
-"""Which arithmetic of columns is worth deriving: that which explains what a small fit on the columns leaves over."""
+"""Screening for sums, differences, products and ratios of numeric columns that are worth deriving.
+
+A small trial fit finds the most useful columns. A second one fits its residuals from arithmetic on pairs of those, and
+the operations with the most gain are kept.
+"""
 
 from dataclasses import replace
 from itertools import combinations
@@ -7,7 +11,6 @@ import numpy as np
 
 from fastboost._core.options import Options
 from fastboost._core.random import Purpose, key_for
-from fastboost.auto import presets
 from fastboost.boosting.booster import Booster
 from fastboost.boosting.features import target_signal
 from fastboost.boosting.training_data import TrainingData
@@ -19,10 +22,11 @@ from fastboost.features.arithmetic import OPERATIONS, Arithmetic
 from fastboost.features.base import with_derived
 from fastboost.model.forest import Forest
 
-MAX_ROWS = 8000
+MAX_WIDTH = 256  # columns; a wider table gets no directions or arithmetic, which would take too long
+MAX_ROWS = 8000  # of the trial fits
 MIN_ROWS = 100
-N_COLUMNS = 8  # the most useful ones, whose pairs are tried
-N_KEPT = 16
+N_COLUMNS = 8  # the most useful columns, whose pairs are tried
+N_KEPT = 16  # operations
 FIRST_FIT = Options(
     n_estimators=12, learning_rate=0.3, max_depth=4, min_samples_leaf=10, max_bins=127, vector_leaves=True
 ).resolved()
@@ -32,7 +36,7 @@ SECOND_FIT = replace(FIRST_FIT, n_estimators=30, max_depth=3, learning_rate=0.2,
 def numeric_columns(data: TrainingData) -> tuple[int, ...]:
     """Return the columns that may be combined: numbers without a monotone constraint. A very wide table has none."""
     schema = data.schema
-    if schema.n_columns > presets.MAX_COMBINED_WIDTH:
+    if schema.n_columns > MAX_WIDTH:
         return ()
     return tuple(
         index
@@ -55,23 +59,21 @@ def find_arithmetic(data: TrainingData, training: Target, seed: int) -> list[Ari
         return []
     first = trial_fit(matrix, y, None, data.schema.n_categories(), FIRST_FIT)
     gains = _gains(first, matrix.shape[1])
-    useful = sorted(
-        sorted((index for index in numeric if gains[index] > 0), key=lambda index: -gains[index])[:N_COLUMNS]
-    )
+    by_gain = sorted((index for index in numeric if gains[index] > 0), key=lambda index: -gains[index])
+    useful = sorted(by_gain[:N_COLUMNS])
     pairs = [Arithmetic(pair) for pair in combinations(useful, 2) if data.constraints.allow(pair)]
     if not pairs:
         return []
     # The columns compete too, so that nothing is kept for merely repeating one of them.
-    offered = with_derived(EncodedRows(matrix), pairs)[
-        :, [*useful, *range(matrix.shape[1], matrix.shape[1] + len(OPERATIONS) * len(pairs))]
-    ]
-    gains = _gains(trial_fit(to_dense(offered, 0), y - first.scores(), None, {}, SECOND_FIT), offered.shape[1])[
-        len(useful) :
-    ]
+    operations = range(matrix.shape[1], matrix.shape[1] + len(OPERATIONS) * len(pairs))
+    offered = to_dense(with_derived(EncodedRows(matrix), pairs)[:, [*useful, *operations]], 0)
+    second = trial_fit(offered, y - first.scores(), None, {}, SECOND_FIT)
+    gains = _gains(second, offered.shape[1])[len(useful) :]
     is_kept = np.isin(np.arange(len(gains)), np.argsort(-gains, kind="stable")[:N_KEPT]) & (gains > 0)
     return [pair.only(kept) for pair, kept in zip(pairs, is_kept.reshape(len(pairs), -1), strict=True) if kept.any()]
 
 
 def _gains(booster: Booster, n_features: int) -> np.ndarray:
+    """Return each feature's total gain in the booster's trees."""
     nodes = Forest.of(booster.baseline, booster.trees).nodes
     return np.bincount(nodes["feature"] + 1, nodes["gain"], n_features + 1)[1:]

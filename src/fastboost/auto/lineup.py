@@ -1,0 +1,68 @@
+"""Who races. `start_learners` is the one place that lists the kinds of `Learner` in the automatic mode."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from fastboost._core.comm import cached_exchange
+from fastboost._core.options import Options
+from fastboost.auto.criterion import robust_criterion
+from fastboost.auto.features import hidden_features
+from fastboost.auto.params import TableFacts, params_for
+from fastboost.auto.presets import Preset
+from fastboost.auto.refit_rule import choose_refit
+from fastboost.boosting.context import FitContext
+from fastboost.boosting.evaluation import EvaluationSets
+from fastboost.boosting.features import TrainingFeatures
+from fastboost.boosting.learner import Learner
+from fastboost.boosting.tree_learner import BinnedFolds, TreeConfig, TreeLearner
+from fastboost.boosting.validation.plan import ValidationPlan
+
+MIN_GAIN = 5e-5  # relative; a tail of rounds that gains less in all would only make the model larger
+
+
+@dataclass(frozen=True, eq=False)
+class Lineup:
+    """The presets that race, with the features, folds and options that they race on."""
+
+    features: TrainingFeatures
+    plan: ValidationPlan
+    options: Options
+    presets: Sequence[Preset]
+    min_learning_rate: float = 0  # which a short time budget raises
+
+    @cached_exchange
+    def configs(self) -> list[TreeConfig]:
+        """Each preset's configuration for this table. Each has a random seed of its own."""
+        data, options = self.features.data, self.options
+        facts = TableFacts.of(data, options)
+        return [
+            TreeConfig(
+                params_for(preset, options, facts, self.min_learning_rate).reseeded(number),
+                hidden_features(self.features, preset.view),
+                reseeds_folds=True,
+                memory_share=1 / len(self.presets),
+                refit_rule=partial(choose_refit, data=data, options=options, is_forecast=self.plan.is_forecast),
+            )
+            for number, preset in enumerate(self.presets)
+        ]
+
+    @cached_exchange
+    def folds(self) -> BinnedFolds:
+        """Each fold's features as bins."""
+        return BinnedFolds.of(self.features, self.plan, self.configs[0])
+
+    @cached_exchange
+    def sets(self) -> EvaluationSets:
+        """The rows that the racers are scored on, and the criterion by which they are compared."""
+        sets = EvaluationSets.of(self.features.data, self.plan)
+        return replace(sets, criterion=robust_criterion(self.features.data, sets.validation_target), min_gain=MIN_GAIN)
+
+    def start_learners(self, context: FitContext) -> list[Learner]:
+        """Return the learners that race: a `TreeLearner` for each preset, in order. Other kinds go after those."""
+        return [TreeLearner(config, self.folds, self.sets, context) for config in self.configs]
+
+    def reserves(self, learners: Sequence[Learner]) -> dict[Learner, Learner]:
+        """Map each of the started `learners` to the reserve, if it has one, that races only if that learner wins."""
+        by_preset = dict(zip(self.presets, learners, strict=False))
+        return {by_preset[each.reserve_for]: by_preset[each] for each in by_preset if each.reserve_for in by_preset}

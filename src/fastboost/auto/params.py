@@ -1,0 +1,140 @@
+"""From a preset to a booster's parameters: scaling it to the table, under whatever options the user has set."""
+
+import math
+from dataclasses import dataclass, replace
+
+from fastboost._core import limits
+from fastboost._core.options import Options, value_or
+from fastboost._core.params import BoosterParams
+from fastboost._core.rules import AUTO
+from fastboost.auto.presets import HURRIED, Preset, effort_of
+from fastboost.boosting.hessian_scale import penalty_unit, typical_hessian
+from fastboost.boosting.training_data import TrainingData
+
+LEARNING_RATES = {0: 0.04, 10_000: 0.06, 100_000: 0.1}  # by the least number of rows: large tables need many more trees
+MAX_LEARNING_RATE = 0.25
+PATIENCE = 2.0  # divided by the learning rate: the rounds without improvement after which a learner stops
+MAX_SLOWDOWN = 10  # the round limit grows by up to this factor if the user sets a low learning rate
+
+# With three classes or more, each class's gradients and Hessians are small, and so are its steps.
+MULTICLASS_RATE_SCALE = 2.5
+MULTICLASS_PENALTY_SCALE = 0.1
+MAX_SEPARATE_LABELS = 10  # with more, the labels share their trees, or a round would be too slow
+
+WIDE_COLUMNS = 100  # beyond this, a preset that `narrows` gives each tree a falling share of the columns
+MIN_NARROWING = 0.3
+
+# On a tall table, each tree is grown on a sample that favours large gradients (MVS) and is reused for some rounds.
+MAX_UNSAMPLED_ROWS = 500_000
+MAX_UNSAMPLED_HURRIED_ROWS = 50_000  # the same limit for the preset `HURRIED`
+TALL_SUBSAMPLE = 0.3
+TALL_SUBSAMPLE_FREQ = 8
+
+
+@dataclass(frozen=True)
+class TableFacts:
+    """All that the presets may know of a table."""
+
+    n_rows: int  # with the copies of a row counted once
+    n_columns: int
+    n_classes: int
+    can_share_trees: bool  # the outputs are classes, quantile levels or many labels
+    penalty_unit: float  # multiplies `reg_lambda`: a typical row's weight, or less for a target in small units
+    row_hessian: float  # a typical row's Hessian late in the fit, weight included
+
+    @classmethod
+    def of(cls, data: TrainingData, options: Options) -> "TableFacts":
+        """Measure the training data."""
+        target, loss, weight = data.target, data.loss, _typical_weight(data)
+        hessian = unit = 1.0
+        if options.update != "gradient" and not loss.constant_hessian:
+            hessians = loss.gradients_at_baseline(target)[1]
+            hessian, unit = typical_hessian(loss, target, hessians), penalty_unit(loss, target, hessians)
+        link = loss.link(target)
+        return cls(
+            n_rows=data.n_independent_rows,
+            n_columns=data.schema.n_columns,
+            n_classes=target.n_classes,
+            can_share_trees=link.has_related_outputs or (link.is_multilabel and len(target.y) > MAX_SEPARATE_LABELS),
+            penalty_unit=unit * weight,
+            row_hessian=hessian * weight,
+        )
+
+
+def params_for(preset: Preset, given: Options, facts: TableFacts, min_learning_rate: float) -> BoosterParams:
+    """Return a racer's parameters: the user's `given` options where they are set, and else the preset's."""
+    options = _with_tree_shape(given, preset)
+    options = _with_rounds(options, preset, facts, min_learning_rate)
+    options = _with_penalties(options, preset, facts)
+    options = _with_sampling(options, preset, facts)
+    shares_trees = facts.can_share_trees and preset.shares_trees and given.monotone_constraints is None
+    params = options.filled(vector_leaves=shares_trees).resolved()
+    return replace(params, random_cuts=preset.random_cuts and params.grow_policy != "symmetric")
+
+
+def _typical_weight(data: TrainingData) -> float:
+    """Return the weight of a typical independent row, which its copies add to, and which penalties are scaled by."""
+    rows, weight = data.target.rows, 1.0
+    if rows.weights is not None:
+        counted = rows.weighted((rows.weights > 0) * 1.0)
+        weight = counted.mean(rows.weights)
+        if not data.target.n_classes:  # a few huge weights must not swamp all other rows; a heavy class is meant to
+            weight = min(weight, 2 * counted.quantile(rows.weights, 0.5))
+    return weight * (rows.n_global_rows / data.n_independent_rows)
+
+
+def _with_tree_shape(given: Options, preset: Preset) -> Options:
+    """Fill in `grow_policy`, `max_depth` and `max_leaves`. Where the user's limits rule out levels, grow leaf-wise."""
+    leaves = value_or(given.max_leaves, None) or preset.max_leaves
+    depth = value_or(given.max_depth, math.ceil(math.log2(leaves)))
+    may_be_by_level = given.tree_method != "exact" and given.max_leaves in (AUTO, None)
+    may_be_by_level &= (depth or math.inf) <= limits.MAX_SYMMETRIC_DEPTH // 2
+    options = given.filled(grow_policy=preset.grow_policy if may_be_by_level else "leafwise")
+    if options.grow_policy == "leafwise" and options.max_leaves is not None:
+        return options.filled(max_depth=None, max_leaves=preset.max_leaves)
+    return options.filled(max_depth=depth, max_leaves=None)
+
+
+def _with_rounds(options: Options, preset: Preset, facts: TableFacts, min_learning_rate: float) -> Options:
+    """Fill in the learning rate, and the round limit and patience that go with it."""
+    effort = effort_of(options)
+    rate = next(rate for min_rows, rate in reversed(LEARNING_RATES.items()) if facts.n_rows >= min_rows)
+    rate = rate * effort.rate_scale * preset.rate_scale
+    if facts.n_classes > 2:
+        rate *= MULTICLASS_RATE_SCALE
+    rate = max(min(rate, MAX_LEARNING_RATE), min_learning_rate)
+    used_rate = value_or(options.learning_rate, rate)
+    slowdown = min(max(rate / used_rate, 1), MAX_SLOWDOWN)
+    return options.filled(
+        learning_rate=rate,
+        n_estimators=round(effort.max_rounds * slowdown / min(max(facts.n_classes / 10, 1), 5)),
+        early_stopping_rounds=math.ceil(PATIENCE / min(max(used_rate, 0.003), 0.2)),
+    )
+
+
+def _with_penalties(options: Options, preset: Preset, facts: TableFacts) -> Options:
+    """Fill in `reg_lambda` and `min_child_weight`, in the units of this table's Hessians."""
+    penalty = preset.reg_lambda * facts.penalty_unit
+    if facts.n_classes > 2:
+        penalty *= MULTICLASS_PENALTY_SCALE
+    min_rows = 0 if options.is_set("min_samples_leaf") else min(preset.min_rows, facts.n_rows / 25)
+    return options.filled(reg_lambda=penalty, min_child_weight=min_rows * facts.row_hessian)
+
+
+def _with_sampling(options: Options, preset: Preset, facts: TableFacts) -> Options:
+    """Fill in the sampling of rows and of columns."""
+    by_tree = preset.colsample_bytree
+    if preset.narrows:
+        by_tree *= min(max(math.sqrt(WIDE_COLUMNS / facts.n_columns), MIN_NARROWING), 1)
+    is_tall = facts.n_rows > (MAX_UNSAMPLED_HURRIED_ROWS if preset is HURRIED else MAX_UNSAMPLED_ROWS)
+    by_gradient = is_tall or options.sampling in ("goss", "mvs")
+    options = options.filled(
+        colsample_bytree=by_tree,
+        colsample_bynode=preset.colsample_bynode,
+        subsample=TALL_SUBSAMPLE if by_gradient else preset.subsample,
+    )
+    is_sampled = options.subsample != 1
+    return options.filled(
+        sampling="mvs" if by_gradient and is_sampled else "uniform",
+        subsample_freq=TALL_SUBSAMPLE_FREQ if is_tall and is_sampled else 1,
+    )

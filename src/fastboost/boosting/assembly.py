@@ -1,0 +1,50 @@
+"""Putting a model together from trained parts."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastboost.boosting.evaluation import HeldOutPredictions
+from fastboost.boosting.features import TrainingFeatures
+from fastboost.boosting.learner import Part
+from fastboost.data.matrix import AnyMatrix
+from fastboost.data.target import Target
+from fastboost.model.forest import Forest
+from fastboost.model.model_data import ModelData
+from fastboost.model.predictor import Predictor
+from fastboost.model.record import TrainingRecord
+
+
+@dataclass(frozen=True, eq=False)
+class FitResult:
+    """A fitted model, and its out-of-fold scores if any rows were held out."""
+
+    model: ModelData
+    held_out: HeldOutPredictions | None
+
+
+def assemble(features: TrainingFeatures, parts: Iterable[tuple[Part, float]], record: TrainingRecord) -> ModelData:
+    """Return the model whose raw scores are the sum of the parts, each times its weight.
+
+    It still has every derived feature, so it can be run on the training matrix. `ModelData.pruned` drops unused ones.
+    """
+    data = features.data
+    no_trees = Forest.of(np.zeros(data.loss.n_outputs(data.target)), [])
+    model = ModelData(data.schema, no_trees, data.loss.link(data.target), data.classes, record, features.derived)
+    for part, weight in parts:
+        model = part.add_to(model, weight)
+    if not (np.isfinite(model.forest.nodes["value"]).all() and np.isfinite(model.forest.vectors).all()):
+        raise ValueError("the trees' values overflow: lower learning_rate, or scale y down")
+    return model
+
+
+def training_scores(model: ModelData, target: Target, matrix: AnyMatrix) -> np.ndarray:
+    """Return the raw scores, shape (outputs, rows), that an assembled model gives the training rows.
+
+    `matrix` holds the cross-fitted features that training used. The model's own derived features would not do, since
+    they have seen each row's target.
+    """
+    scores = target.start_scores(model.forest.baseline)
+    Predictor(model.forest).add_to_chunks(matrix, scores, target.rows.n_threads)
+    return scores

@@ -1,0 +1,69 @@
+"""What all learners of one fit share, and the running of several learners side by side."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from fastboost._core.threads import Workers
+from fastboost.boosting.clock import Deadline
+from fastboost.boosting.learner import Learner
+from fastboost.boosting.monitor import Monitor, Report
+from fastboost.boosting.planner import TimePlanner
+from fastboost.boosting.replay import ReplayLog
+from fastboost.boosting.training_data import TrainingData
+from fastboost.data.matrix import StreamedMatrix
+
+
+@dataclass(frozen=True)
+class FitContext:
+    """One fit's time planner, callbacks and progress bar, threads and, on a cluster, its replay log."""
+
+    planner: TimePlanner
+    monitor: Monitor
+    workers: Workers
+    log: ReplayLog | None
+
+    def advance(self, n_rounds: Mapping[Learner, int], deadline: Deadline, report: Report) -> None:
+        """Train each learner for up to its number of further rounds, side by side, and report their progress."""
+        if self.monitor.callbacks:
+            self._advance_round_by_round(n_rounds, deadline, report)
+            return
+        order = list(n_rounds)
+        if self.workers.n_threads > 1:  # the longest first, so that no thread is left with a long job at the end
+            order.sort(key=lambda learner: -learner.expected_seconds(n_rounds[learner]))
+        self.workers.run([partial(self._advance_one, each, n_rounds[each], deadline, report) for each in order])
+
+    def train_first_round(self, learner: Learner, report: Report) -> None:
+        """Give `learner` one round whatever the time, so that a fit whose budget ran out at once still has a model."""
+        self.advance({learner: 1}, Deadline(self.planner.clock), report)
+
+    def _advance_round_by_round(self, n_rounds: Mapping[Learner, int], deadline: Deadline, report: Report) -> None:
+        """Run the learners in step, so that callbacks hear of every round in an order that no thread's timing moves."""
+        for number in range(max(n_rounds.values(), default=0)):
+            due = {
+                each: each.n_rounds for each in n_rounds if number < n_rounds[each] and not each.should_stop(deadline)
+            }
+            if not due:
+                break
+            self.workers.run([partial(self._advance_one, each, 1, deadline, report) for each in due])
+            for learner, n_before in due.items():
+                if learner.n_rounds > n_before and not self.planner.clock.is_stopped:
+                    self.monitor.call_back(learner, report)
+
+    def _advance_one(self, learner: Learner, n_rounds: int, deadline: Deadline, report: Report) -> None:
+        def may_go_on() -> bool:
+            self.workers.take_share()
+            self.monitor.show(learner, report)
+            return not self.workers.is_cancelled
+
+        learner.advance(n_rounds, deadline, may_go_on)
+
+
+def count_workers(data: TrainingData, log: ReplayLog | None) -> int:
+    """Return how many learners may run at once.
+
+    That is one on a cluster, whose workers must keep in step; on pages from disk; and where each round calls Python,
+    for the loss or for a metric. Otherwise it is the number of threads.
+    """
+    is_serial = log is not None or isinstance(data.matrix, StreamedMatrix) or not data.loss.formulas(data.target)
+    return 1 if is_serial or any(metric.is_function for metric in data.metrics) else data.target.rows.n_threads

@@ -1,0 +1,148 @@
+"""The planner of the time budget: every decision that `time_budget` affects is made here.
+
+A budget is spent in this order: screening for derived features, a probe that times a few rounds, the race, and the
+refit. Without a budget no deadline passes and everything is affordable, so no result depends on the clock.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from fastboost.boosting.clock import Clock, Deadline
+from fastboost.boosting.learner import Learner, RefitPlan
+from fastboost.boosting.replay import ReplayLog
+from fastboost.boosting.validation.plan import ValidationPlan
+
+SCREENING_SHARE = 0.15  # of the budget: for screening combinations of categories, and looking for undeclared groups
+RACE_SHARE = 0.55  # of the budget, if a refit follows
+HEAT_SHARE = 0.5 * RACE_SHARE  # of the budget: for the race on a sample of a very large table
+PROBE_ROUNDS = 4
+PROBE_SHARE = 0.1  # of the remaining time, at most
+
+MAX_HELD_OUT_ROWS = 10_000  # in a fold, under a budget: scoring more rows each round costs more than it tells
+OBLIQUE_SECONDS = 1.0  # that oblique features need, and as much again for every `OBLIQUE_VALUES` cells of the table
+OBLIQUE_VALUES = 250_000
+
+ROUNDS_PER_RUN = 900  # that one learner takes to race on one fold and be refitted, roughly
+HURRIED_ROUNDS = 400  # a fold; with fewer, the one learner gets the settings that learn fastest
+MIN_TOTAL_STEP = 6.0  # rounds times the learning rate that a model needs so as not to be underfitted
+MAX_HURRIED_RATE = 0.3
+
+MAX_SPARE_FOLDS = 5  # that spare time may buy
+SPARE_FOLD_MARGIN = 3  # a fold is added only if the budget would pay for it this many times over
+MAX_BAG = 4  # refits of one member that spare time may buy
+MIN_REFIT_SHARE = 1 / 1.2  # of its rounds; a refit that is cut shorter is worse than the member's folds
+
+
+@dataclass(frozen=True)
+class RoundBudget:
+    """The time budget, expressed as the number of single-fold rounds that it allows. Infinite if there is none."""
+
+    n_rounds: float = math.inf
+
+    def is_short_for(self, n_folds: int) -> bool:
+        """Return whether even one learner could not finish on `n_folds` folds."""
+        return self.n_rounds < n_folds * ROUNDS_PER_RUN
+
+    def spare_folds(self, n_learners: int) -> int:
+        """Return how many folds `n_learners` could easily race on. Without a budget, no time is spare."""
+        if self.n_rounds == math.inf:
+            return 0
+        return int(min(self.n_rounds / ROUNDS_PER_RUN / n_learners / SPARE_FOLD_MARGIN, MAX_SPARE_FOLDS))
+
+    def count_learners(self, n_wanted: int, n_folds: int) -> int:
+        """Return how many of `n_wanted` learners can race on `n_folds` folds: at least one."""
+        return max(int(min(self.n_rounds / n_folds / ROUNDS_PER_RUN, n_wanted)), 1)
+
+    def is_hurried(self, n_folds: int) -> bool:
+        """Return whether so few rounds fit that speed matters more than regularisation."""
+        return self.n_rounds / n_folds < HURRIED_ROUNDS
+
+    def min_learning_rate(self, n_folds: int) -> float:
+        """Return the least learning rate at which the affordable rounds get close to the target."""
+        return min(MIN_TOTAL_STEP / (self.n_rounds / n_folds), MAX_HURRIED_RATE)
+
+
+@dataclass(frozen=True)
+class TimePlanner:
+    """Divides one fit's time budget among its phases. Every worker of a cluster gets the same answers."""
+
+    clock: Clock
+    log: ReplayLog | None = None  # on a cluster, where a restarted fit must plan as its first attempt did
+
+    def screening_deadline(self) -> Deadline:
+        """Return when the search for derived features, and the checks before training, must end."""
+        return self._deadline(SCREENING_SHARE)
+
+    def heat_deadline(self) -> Deadline:
+        """Return when the race on a sample of a very large table must end."""
+        return self._deadline(HEAT_SHARE)
+
+    def race_deadline(self, plan: ValidationPlan) -> Deadline:
+        """Return when the race on the folds of `plan` must end, so that time is left for its refit."""
+        return self._deadline(RACE_SHARE if plan.is_refitted else 1)
+
+    def leader_deadline(self, plan: ValidationPlan) -> Deadline:
+        """Return how long the best learner may go on by itself after the race, if it is still improving.
+
+        More rounds are then worth more than a refit. A forecast is the exception: its refit adds the latest rows.
+        """
+        return self.race_deadline(plan) if plan.is_forecast else self.final_deadline()
+
+    def final_deadline(self) -> Deadline:
+        """Return the end of the whole budget."""
+        return self._deadline(1)
+
+    @property
+    def has_budget(self) -> bool:
+        """Whether the user has set `time_budget`."""
+        return self.clock.budget is not None
+
+    @property
+    def max_held_out_rows(self) -> float:
+        """The most rows that one fold should hold out."""
+        return MAX_HELD_OUT_ROWS if self.has_budget else math.inf
+
+    @property
+    def max_bag(self) -> int:
+        """How often a member may be refitted with other seeds, by an effort that spends spare time."""
+        return MAX_BAG if self.has_budget else 1
+
+    def can_afford_oblique(self, n_values: int) -> bool:
+        """Return whether there is time to derive oblique features from a table of `n_values` cells, and use them."""
+        return self.clock.remaining() >= OBLIQUE_SECONDS * (1 + n_values / OBLIQUE_VALUES)
+
+    def round_budget(self, start_probe: Callable[[], Learner]) -> RoundBudget:
+        """Return the rounds that the remaining time allows, by timing a few of the learner that `start_probe` makes."""
+        if not self.has_budget:
+            return RoundBudget()
+        if self.log is None:
+            return RoundBudget(self._count_affordable_rounds(start_probe()))
+        return RoundBudget(self.log.affordable_rounds(lambda: self._count_affordable_rounds(start_probe())))
+
+    def choose_refits(self, members: Sequence[Sequence[RefitPlan]], n_workers: int) -> Iterator[RefitPlan | None]:
+        """Yield, for each member's plans in turn, the first that still fits the budget, or None.
+
+        The refits will run on `n_workers` threads at once. The clock is read anew for each member, so the time that
+        the caller takes to start one refit is counted against the next.
+        """
+        thread_seconds = self.clock.remaining() * n_workers
+        for plans in members:
+            limit = min(thread_seconds, self.clock.remaining())
+            chosen = next((plan for plan in plans if plan.seconds < limit), None)
+            if chosen is not None:
+                thread_seconds -= chosen.seconds
+            yield chosen
+
+    def is_worth_keeping(self, refitted: Learner) -> bool:
+        """Return whether a refit got far enough before the deadline to replace the raced member."""
+        return refitted.n_rounds >= MIN_REFIT_SHARE * refitted.max_rounds
+
+    def _deadline(self, share: float) -> Deadline:
+        return Deadline(self.clock, math.inf if self.clock.budget is None else share * self.clock.budget)
+
+    def _count_affordable_rounds(self, probe: Learner) -> float:
+        clock = self.clock
+        deadline = Deadline(clock, self.final_deadline().seconds - (1 - PROBE_SHARE) * clock.remaining())
+        probe.advance(PROBE_ROUNDS, deadline, lambda: True)
+        return max(clock.remaining() / max(probe.seconds_per_round(), 1e-6), 1) if probe.n_rounds else 1

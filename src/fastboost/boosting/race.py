@@ -1,0 +1,73 @@
+"""The race: learners train in turns on the same folds, and those that cannot catch up with the leader drop out."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from fastboost.boosting.clock import Deadline
+from fastboost.boosting.context import FitContext
+from fastboost.boosting.learner import Learner
+from fastboost.boosting.monitor import LazyModel, Report, share_raced
+
+MIN_ROUNDS_PER_TURN = 40  # later turns are a quarter of a learner's rounds so far
+PATIENCE_TURNS = 4  # a learner's last improvement is extrapolated over this many turns
+MAX_GAP = 0.015  # relative to the leader's loss: a learner that would still be further behind drops out
+
+
+@dataclass(frozen=True, eq=False)
+class Race:
+    """Trains `learners` until each has finished or dropped out.
+
+    `reserves` maps a learner to another of `learners` that waits, and races only if the first one wins. `snapshot`
+    makes the model that a callback would get, from the learners that have begun.
+    """
+
+    learners: Sequence[Learner]
+    reserves: Mapping[Learner, Learner]
+    snapshot: Callable[[Sequence[Learner]], LazyModel]
+    context: FitContext
+
+    def run(self, deadline: Deadline) -> None:
+        """Race until `deadline` at the latest. Afterwards at least one learner has at least one round."""
+        self._take_turns([each for each in self.learners if each not in self.reserves.values()], deadline)
+        if not self.started():
+            self.context.train_first_round(self.learners[0], self._report())
+        if (leader := self.leader()) in self.reserves:
+            self._take_turns([leader, self.reserves[leader]], deadline)
+
+    def extend_leader(self, deadline: Deadline) -> None:
+        """Let the leader go on by itself until `deadline`, in case the race's deadline cut it short."""
+        self._take_turns([self.leader()], deadline)
+
+    def started(self) -> list[Learner]:
+        """Return the learners that have trained for at least one round."""
+        return [learner for learner in self.learners if learner.n_rounds]
+
+    def leader(self) -> Learner:
+        """Return the learner with the lowest validation loss so far."""
+        return min(self.started(), key=lambda learner: learner.evaluation.best_loss)
+
+    def _take_turns(self, learners: Sequence[Learner], deadline: Deadline) -> None:
+        # Who drops out is decided between turns, at fixed numbers of rounds, so the threads' timing changes nothing.
+        running = list(learners)
+        while running := [learner for learner in running if not learner.should_stop(deadline)]:
+            before = {learner: learner.evaluation.best_loss for learner in running}
+            turn = {learner: max(MIN_ROUNDS_PER_TURN, learner.n_rounds // 4) for learner in running}
+            self.context.advance(turn, deadline, self._report())
+            losses = [learner.evaluation.best_loss for learner in learners if learner.n_rounds]
+            running = [each for each in running if not _is_hopeless(before[each], each.evaluation.best_loss, losses)]
+
+    def _report(self) -> Report:
+        def snapshot() -> LazyModel:
+            # On a cluster one worker runs the callbacks, and it cannot weigh a blend without the others.
+            return self.snapshot(self.started() if self.context.planner.clock.comm.size == 1 else [self.leader()])
+
+        return Report(snapshot, lambda: share_raced(sum(each.n_rounds for each in self.learners), len(self.learners)))
+
+
+def _is_hopeless(before: float, after: float, losses: Sequence[float]) -> bool:
+    """Return whether a loss that went from `before` to `after` in a turn would stay well above the least of `losses`.
+
+    Before a learner's first turn its loss is NaN, so nobody drops out after one turn.
+    """
+    leading = min(losses, default=after)
+    return after - PATIENCE_TURNS * (before - after) > leading + MAX_GAP * abs(leading)

@@ -1,0 +1,52 @@
+"""The refit: once validation has chosen the rounds, members are trained again on all rows, as far as time allows."""
+
+from collections.abc import Mapping, Sequence
+
+from fastboost._core.warn import warn
+from fastboost.boosting.context import FitContext
+from fastboost.boosting.learner import Learner, Part, RefitPlan
+from fastboost.boosting.monitor import LazyModel, Report, share_refitted
+
+
+def refit(
+    members: Sequence[Sequence[RefitPlan]],
+    context: FitContext,
+    raced_model: LazyModel,
+    *,
+    is_forecast: bool,
+    max_bag: int = 1,
+) -> list[list[Part]]:
+    """Train each member on all rows, by the first of its plans that the time budget allows.
+
+    While time lasts, a member is refitted up to `max_bag` times with different seeds. Return each member's refitted
+    parts, of which it has none if time ran out. Meanwhile, callbacks are given `raced_model`.
+    """
+    bags: list[list[Part]] = [[] for _ in members]
+    for repeat in range(max_bag):
+        due = {index: plans for index, plans in enumerate(members) if len(bags[index]) == repeat}
+        for index, part in _refit_once(due, repeat, 1 / len(members), context, raced_model).items():
+            bags[index].append(part)
+    if is_forecast and not all(bags) and not context.planner.clock.is_stopped:
+        warn("time_budget ran out before the model was trained on the latest rows: raise it")
+    return bags
+
+
+def _refit_once(
+    due: Mapping[int, Sequence[RefitPlan]],
+    repeat: int,
+    memory_share: float,
+    context: FitContext,
+    raced_model: LazyModel,
+) -> dict[int, Part]:
+    """Refit the `due` members side by side, and return the parts of those that finished in time, by the same keys."""
+    planner, learners = context.planner, dict[int, Learner]()
+    for index, plan in zip(due, planner.choose_refits(list(due.values()), context.workers.n_threads), strict=True):
+        if plan is not None:
+            learners[index] = plan.start(repeat, memory_share)
+    goals = {learner: learner.max_rounds for learner in learners.values()}
+
+    def share_done() -> float:
+        return share_refitted(sum(learner.n_rounds for learner in goals), sum(goals.values()))
+
+    context.advance(goals, planner.final_deadline(), Report(lambda: raced_model, share_done))
+    return {index: learner.parts()[0] for index, learner in learners.items() if planner.is_worth_keeping(learner)}

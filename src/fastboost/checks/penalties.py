@@ -1,0 +1,28 @@
+"""Check whether a plain fit's regularisation is so large, next to the rows' Hessians, that trees learn nothing."""
+
+from functools import partial
+
+from fastboost._core.params import BoosterParams
+from fastboost._core.warn import warn
+from fastboost.boosting.hessian_scale import penalty_unit
+from fastboost.data.target import Target
+from fastboost.losses.objective import Objective
+
+MAX_SMALL_HESSIAN = 0.05  # of an average row, weight included; the default penalties presume about 1
+MIN_TOTAL_OVER_PENALTY = 200
+
+
+def warn_if_penalty_swamps_rows(loss: Objective, target: Target, params: BoosterParams) -> None:
+    """Warn if tiny weights, or a target in tiny units, leave the total Hessian small next to a penalty."""
+    rows, unit = target.rows, 1.0
+    weight = 1.0 if rows.repeats else rows.total_weight / rows.n_global_rows
+    if params.update == "newton" and not (loss.constant_hessian or loss.has_fading_hessians):
+        unit = penalty_unit(loss, target, loss.gradients_at_baseline(target)[1])
+    name = max("reg_lambda", "min_child_weight", key=partial(getattr, params))
+    penalty = getattr(params, name)
+    if weight * unit < MAX_SMALL_HESSIAN and rows.total_weight * unit <= MIN_TOTAL_OVER_PENALTY * penalty:
+        cause, cure = ("sample_weight", "the weights to average 1") if weight < unit else ("Hessian", "y up")
+        warn(
+            f"a row's {cause} averages {min(weight, unit):.3g}, so {name}={penalty} swamps it: "
+            f"lower that, or scale {cure}"
+        )

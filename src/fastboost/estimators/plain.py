@@ -1,0 +1,141 @@
+"""The recipe of a plain fit: one sequence of trees, with the options as they were given."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from fastboost._core.options import DECLARED, Options, value_or
+from fastboost.auto.features import FeatureView, choose_features, hidden_features
+from fastboost.auto.presets import EFFORTS
+from fastboost.boosting.assembly import FitResult, assemble, training_scores
+from fastboost.boosting.context import FitContext
+from fastboost.boosting.evaluation import EvaluationSets
+from fastboost.boosting.features import TrainingFeatures
+from fastboost.boosting.learner import Part
+from fastboost.boosting.monitor import LazyModel, Report, share_raced
+from fastboost.boosting.planner import TimePlanner
+from fastboost.boosting.refit import refit
+from fastboost.boosting.resume import check_continuable
+from fastboost.boosting.training_data import TrainingData
+from fastboost.boosting.tree_learner import BinnedFolds, TreeConfig, TreeLearner
+from fastboost.boosting.validation.folds import plan_cv, plan_folds
+from fastboost.boosting.validation.plan import ValidationPlan
+from fastboost.checks.metric import warn_if_metric_is_upside_down
+from fastboost.checks.penalties import warn_if_penalty_swamps_rows
+from fastboost.data.schema.selection import find_columns
+from fastboost.features.base import Deriver
+from fastboost.features.text.scores import TextDeriver
+from fastboost.losses.survival import SurvivalLoss
+from fastboost.model.model_data import ModelData
+from fastboost.model.record import TrainingRecord, ValidationResult
+
+
+def plain_plan(data: TrainingData, options: Options) -> ValidationPlan:
+    """Return a plain fit's folds. Rows are held out for `cv`, or for early stopping without an `eval_set`."""
+    if isinstance(options.cv, int | list):
+        return plan_cv(data, options.cv, options.random_state)
+    if data.eval_sets:
+        return ValidationPlan.whole(data.target, "the last eval_set")
+    if not options.resolved().early_stopping_rounds:
+        return ValidationPlan.whole(data.target, scores_training_rows=options.eval_metric is not None)
+    share = value_or(options.validation_fraction, DECLARED["validation_fraction"]["plain"])
+    plan = plan_folds(data, 1, share, options.random_state)
+    if not plan.folds:
+        raise ValueError(
+            f"validation_fraction={share} of these {data.target.rows.n_global_rows:,} rows leaves "
+            "none to evaluate on or none to train on: change it, or pass an eval_set"
+        )
+    return replace(plan, is_refitted=data.time is not None)
+
+
+@dataclass(frozen=True, eq=False)
+class PlainRecipe:
+    """Trains one `TreeLearner` for up to `n_estimators` rounds, perhaps starting from an `earlier` model."""
+
+    data: TrainingData
+    options: Options
+    plan: ValidationPlan
+    planner: TimePlanner
+    earlier: ModelData | None
+
+    def choose_derivers(self) -> list[Deriver]:
+        """Return the automatic mode's derivers, except oblique ones, if `derive_features` is on; else only text's."""
+        data, options = self.data, self.options
+        if options.derive_features is True:
+            training, max_count = self.plan.folds[0].training, EFFORTS["balanced"].max_combinations
+            choice = choose_features(data, training, options.random_state, self.planner, max_count, oblique=False)
+            return choice.derivers(data)
+        named = find_columns(options.text_features, data.schema.n_columns, data.schema.names, "text_features")
+        return [TextDeriver(data.encoded, index, data.target.rows) for index in sorted(set(named))]
+
+    def train(self, features: TrainingFeatures, context: FitContext) -> FitResult:
+        """Grow the trees on the folds and, if the plan says so, again on all rows."""
+        data, plan = self.data, self.plan
+        config = TreeConfig(self.options.resolved(), hidden_features(features, FeatureView()))
+        warn_if_penalty_swamps_rows(data.loss, plan.folds[0].training, config.params)
+        folds, sets = BinnedFolds.of(features, plan, config), EvaluationSets.of(data, plan)
+
+        trainer = TreeLearner(config, folds, sets, context)
+        self._run(trainer, context)
+        warn_if_metric_is_upside_down(trainer.evaluation, data.loss)
+        held_out = sets.held_out.gather(trainer.evaluation.best_scores) if sets.held_out else None
+        part, record = trainer.parts()[0], self._record(trainer)
+
+        refitted: list[Part] = []
+        if plan.is_refitted:
+            plans, raced_model = trainer.refit_plans(), self._snapshot(trainer)
+            del trainer  # its scores and histograms, before the refit makes its own
+            (refitted,) = refit([plans], context, raced_model, is_forecast=plan.is_forecast)
+
+        model = _assemble(features, refitted[0] if refitted else part, record)
+        if isinstance(data.loss, SurvivalLoss):
+            scores = training_scores(model, data.target, folds.binned[0].matrix)
+            model = replace(model, hazard_curve=data.loss.hazard_curve(data.target, scores))
+        return FitResult(model.pruned(), held_out)
+
+    def _run(self, trainer: TreeLearner, context: FitContext) -> None:
+        """Run the trainer to its last round, or until early stopping, the time budget or a callback ends it."""
+        if self.earlier:
+            check_continuable(self.earlier, self.data, self.plan, trainer.params)
+            trainer.resume(self.earlier.forest, self.earlier.record.history)
+        report = Report(
+            snapshot=partial(self._snapshot, trainer),
+            share_done=lambda: share_raced(trainer.n_rounds, 1),
+            training_score=partial(_training_score, trainer),
+            rounds_before=trainer.n_rounds,
+        )
+        context.advance({trainer: trainer.max_rounds}, self.planner.leader_deadline(self.plan), report)
+        if not trainer.n_rounds:
+            context.train_first_round(trainer, report)
+
+    def _snapshot(self, trainer: TreeLearner) -> LazyModel:
+        features, part, record = trainer.folds.features, trainer.parts()[0], self._record(trainer)
+        return lambda: _assemble(features, part, record).pruned()
+
+    def _record(self, trainer: TreeLearner) -> TrainingRecord:
+        """Return what the model will say of its data, its settings and its validation score."""
+        evaluation, params, validation = trainer.evaluation, trainer.params, None
+        if evaluation.is_validating:
+            metric = self.data.metrics[0].name
+            validation = ValidationResult(metric, evaluation.best_value, self.plan.method, trainer.best_round)
+        return replace(
+            trainer.folds.features.record,
+            seed=params.random_state,
+            sequences=[params.settings()],
+            history=evaluation.history,
+            validation=validation,
+        )
+
+
+def _assemble(features: TrainingFeatures, part: Part, record: TrainingRecord) -> ModelData:
+    return assemble(features, [(part, 1.0)], replace(record, rounds=part.n_rounds))
+
+
+def _training_score(trainer: TreeLearner) -> str:
+    """Return the first metric on the training rows, as text for the progress bar; "" if it cannot be computed."""
+    booster, metric = trainer.boosters[0], trainer.evaluation.sets.metrics[0]
+    if trainer.clock.comm.size > 1:  # only one worker draws the bar, and it cannot sum over all rows alone
+        return ""
+    try:
+        return f"train {metric.name}={metric.score(booster.target, booster.scores()):.5g}"
+    except NotImplementedError:  # a user's loss that defines only its gradients
+        return ""
