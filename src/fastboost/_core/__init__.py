@@ -1,1 +1,1 @@
-"""What every layer uses: options, limits, threads, random keys, and sums and exchanges between workers."""
+"""Shared by every layer: options, limits, threads, random keys, reproducible sums and collective operations."""

@@ -1,4 +1,4 @@
-"""Exchanges between the workers that share a fit."""
+"""Collective operations (all-gather, all-reduce) between the workers of a distributed fit."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
@@ -9,9 +9,10 @@ T = TypeVar("T")
 
 
 class cached_exchange(Generic[T]):
-    """A cached property that talks to the other workers.
+    """A lock-free `cached_property`, for properties that run a collective operation.
 
-    Python 3.11's own holds one lock for all instances, so two workers or fits in a process would wait for each other.
+    In Python 3.11, `functools.cached_property` holds one lock for all instances. Two workers or fits in one process
+    would then block each other.
     """
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
@@ -23,29 +24,35 @@ class cached_exchange(Generic[T]):
 
 
 class Communicator:
-    """The workers of one fit. This one is alone, and a subclass has company. All must make the same calls in order."""
+    """Single-process communicator. Subclasses implement the collective operations for several workers.
+
+    Every worker of a fit must make the same calls in the same order.
+    """
 
     rank = 0
     size = 1
 
     def gather(self, item: T) -> list[T]:
-        """Return every worker's item, by rank."""
+        """All-gather: return the list of every worker's `item`, in order of rank."""
         return [item]
 
     def sum(self, integers: Any) -> Any:
-        """Return the sum of every worker's array of whole numbers."""
+        """All-reduce: return the elementwise sum over workers of `integers`, an array of whole numbers."""
         return integers if self.size == 1 else np.sum(self.gather(integers), axis=0)
 
     def max(self, value: float) -> float:
-        """Return the greatest of the workers' values, or NaN if one is."""
+        """All-reduce: return the maximum of `value` over workers, or NaN if any worker's value is NaN."""
         return value if self.size == 1 else float(np.max(self.gather(value)))
 
     def join(self, array: np.ndarray) -> np.ndarray:
-        """Return the workers' arrays, end to end, by rank."""
+        """Return every worker's `array`, concatenated along the first axis in order of rank."""
         return array if self.size == 1 else np.concatenate(self.gather(array))
 
     def in_order(self, partitions: Sequence[int], items: Sequence[T]) -> list[T]:
-        """The items of all workers, from one for each of a worker's partitions, in the order of the partitions."""
+        """All-gather one item per partition, and return the items of all workers sorted by partition number.
+
+        `partitions` holds the numbers of this worker's partitions, and `items` one item for each of them.
+        """
         found = {
             number: item for pairs in self.gather(list(zip(partitions, items, strict=True))) for number, item in pairs
         }

@@ -1,11 +1,11 @@
-"""Packages that only some features need."""
+"""Importing optional dependencies."""
 
 from importlib import import_module
 from typing import Any
 
 
 def need(module: str, extra: str) -> Any:
-    """Return the module, or an error that says how to install it."""
+    """Import and return `module`. If it is not installed, raise an `ImportError` that names the pip `extra`."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:

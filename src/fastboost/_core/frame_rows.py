@@ -1,7 +1,8 @@
-"""Lazy results for the rows of a Dask frame, which can go back into that frame.
+"""Lazy predictions for a Dask frame that can be assigned to that frame as a new column.
 
-Dask assigns an array to a frame through the frame's index, and fails if that was set, shuffled or repartitioned. It
-calls a callable with the frame, though, and takes the series that comes back partition for partition.
+Dask assigns an array to a frame by aligning on the frame's index, which fails if the index was set or the frame was
+shuffled or repartitioned. Given a callable instead, Dask calls it with the frame and assigns the resulting series
+partition by partition. So `FrameRows` is both an array and such a callable.
 """
 
 from collections.abc import Callable
@@ -12,27 +13,31 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 
-RowFunction = Callable[[Any, Any], np.ndarray]  # of a partition and its offset
+RowFunction = Callable[[Any, Any], np.ndarray]  # (a partition of X, its rows' raw-score offset) -> a result per row
 
 
 class FrameRows(da.Array):
-    """A Dask array that remembers the frame and the function that it came from."""
+    """A Dask array of per-row results that remembers the frame and the function that produced it."""
 
     _origin: tuple[Any, RowFunction, Any]
 
     @classmethod
     def of(cls, array: da.Array, frame: Any, function: RowFunction, offsets: Any) -> "FrameRows":
-        """Wrap the array. `offsets` is one for all partitions, or a delayed list with one for each."""
+        """Wrap `array`, the result of applying `function` to each partition of `frame`.
+
+        `offsets` is the `offset` argument of prediction: None or a scalar for all partitions, or a delayed list with an
+        entry per partition.
+        """
         rows = cls(array.dask, array.name, array.chunks, meta=array._meta)
         rows._origin = frame, function, offsets
         return rows
 
     def __call__(self, target: Any) -> Any:
-        """Return the same values as a series with the frame's index. `assign` calls this."""
+        """Return the array's values as a lazy series with the frame's index. `target.assign` calls this."""
         frame, function, offsets = self._origin
         if self.ndim > 1 or target.npartitions != frame.npartitions:
             raise ValueError("assign one column of the predictions, such as [:, 1], to the frame that they are of")
-        (offsets,) = dask.compute(offsets)  # older Dask would hand them on still delayed
+        (offsets,) = dask.compute(offsets)  # older Dask would pass them to `_as_series` uncomputed
         return frame.map_partitions(_as_series, function, offsets, meta=(None, self.dtype))
 
     def __getitem__(self, key: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Answers to names that belong to other libraries, or are misspelt."""
+"""Hints for error messages, when a user passes a misspelt name or one from XGBoost, LightGBM or CatBoost."""
 
 import difflib
 import functools
@@ -11,7 +11,7 @@ from fastboost._core.options import DECLARED
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
-# Ours, the rivals' names for it, and how it differs.
+# Each row: the name in fastboost, other libraries' names for the same thing, and a note on any difference.
 _OPTIONS = [
     ("n_estimators", "iterations num_iterations num_iteration num_boost_round num_round num_rounds nrounds", ""),
     ("n_estimators", "num_tree num_trees n_iter max_iter", ""),
@@ -62,7 +62,7 @@ _OPTIONS = [
     ("n_jobs", "nthread nthreads num_thread num_threads thread_count", ""),
     ("verbose", "verbosity silent logging_level metric_period verbose_eval", "It shows or hides a progress bar."),
 ]
-_NO_OPTION = {
+_NO_OPTION = {  # other libraries' options that have no equivalent here, and what to do instead
     "device device_type task_type devices gpu_id": "It runs on CPUs alone.",
     "booster boosting boosting_type": "It always boosts trees. For GOSS, set sampling='goss' and subsample.",
     "num_class num_classes classes_count class_names": "The classes are read from y.",
@@ -115,19 +115,22 @@ _ATTRIBUTES = [
 
 
 def option_hint(name: str) -> str:
-    """Return what an unknown option is called here, or else which there are."""
+    """Return advice for the unknown option `name`: its equivalent here, a close spelling, or the list of options."""
     answers = [answer for names, answer in _NO_OPTION.items() if name in names.split()]
     close = [f"Did you mean {each!r}?" for each in difflib.get_close_matches(name, DECLARED, n=1, cutoff=0.8)]
     return _hint(_OPTIONS, name) or next(iter(answers + close), f"The options are {', '.join(DECLARED)}")
 
 
 def refuse_option(name: str) -> NoReturn:
-    """Raise the error for an unknown option."""
+    """Raise a `TypeError`, with a hint, for the unknown option `name`."""
     raise TypeError(f"fastboost has no option {name!r}. {option_hint(name)}")
 
 
 def _argument_hint(name: str, method: Callable[..., Any]) -> str:
-    # What stands for a rival's argument, or nothing. A Dataset takes some of the estimators' options itself.
+    """Return advice for the unexpected keyword `name` in a call of `method`, or "" if there is none.
+
+    Options that `method` itself takes count as arguments, because `Dataset` takes some of the estimators' options.
+    """
     own = [row for row in _OPTIONS if row[0] in inspect.signature(method).parameters]
     option = _hint(_OPTIONS, name)
     is_option = "It is an option of the estimator: pass it to the constructor." if option or name in DECLARED else ""
@@ -135,7 +138,10 @@ def _argument_hint(name: str, method: Callable[..., Any]) -> str:
 
 
 def answering(method: _Method, title: str = "") -> _Method:
-    """Return the method, perhaps under another title, with a hint in its error for an argument that a rival takes."""
+    """Wrap `method` so that its `TypeError` for another library's keyword argument names the equivalent here.
+
+    `title`, if given, replaces the method's qualified name, in error messages too.
+    """
     title = title or method.__qualname__
 
     @functools.wraps(method)
@@ -156,12 +162,15 @@ def answering(method: _Method, title: str = "") -> _Method:
 
 
 def attribute_hint(name: str) -> str:
-    """Return what stands, on an estimator, for an attribute or method of a rival's model, or nothing."""
+    """Return a hint at the estimator's equivalent of another library's attribute or method `name`, or ""."""
     return _hint(_ATTRIBUTES, name)
 
 
 def model_attribute_hint(name: str) -> str:
-    """Return the same for a `Model`, which has none of an estimator's fitted attributes."""
+    """Return a hint at `Model`'s equivalent of another library's attribute or method `name`, or "".
+
+    A `Model` lacks the estimators' fitted attributes, so for those the hint points to `describe()`.
+    """
     unfitted = [row for row in _ATTRIBUTES if not row[0].endswith("_")]
     return _hint(unfitted, name) or (attribute_hint(name) and "See describe().")
 

@@ -1,4 +1,4 @@
-"""Dask collections as blocks of rows. Nothing here imports Dask until it is given one."""
+"""Handling Dask arrays and frames as lists of row blocks. Dask is imported only once a Dask collection is passed."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,13 +8,16 @@ import numpy as np
 
 
 def is_lazy(data: Any) -> bool:
-    """Return whether it is a Dask array, frame or series."""
+    """Return whether `data` is a Dask array, frame or series."""
     kind = type(data)
     return kind not in (dict, np.ndarray) and hasattr(kind, "__dask_graph__") and hasattr(kind, "to_delayed")
 
 
 def computed(*values: Any) -> tuple[Any, ...]:
-    """Return the values with each lazy one in memory. They are computed together, and so stay row for row."""
+    """Return `values` with each Dask collection computed as a NumPy array, and the others unchanged.
+
+    The collections are computed in one call, so that their rows stay aligned.
+    """
     if not any(map(is_lazy, values)):
         return values
     import dask
@@ -24,13 +27,19 @@ def computed(*values: Any) -> tuple[Any, ...]:
 
 
 def row_blocks(X: Any, *vectors: Any) -> list[tuple[Any, ...]]:
-    """For each partition of X, it and the same rows of each vector, delayed. A vector may be local, or None."""
+    """Return a tuple of delayed blocks for each partition of `X`: the partition, then the same rows of each vector.
+
+    A vector may be lazy or in memory. None or a scalar is repeated for every partition.
+    """
     blocks = _blocks(X)
     return list(zip(blocks, *(_blocks_like(vector, X, len(blocks)) for vector in vectors), strict=True))
 
 
 def map_rows(function: Callable[..., np.ndarray], model: Any, X: Any, offset: Any, like: np.ndarray) -> Any:
-    """A Dask array of `function(model, rows, offset)`, whose dtype and further dimensions are `like` that one's."""
+    """Apply `function(model, rows, offset)` lazily to each partition of `X`, and return one Dask array.
+
+    The result has the dtype and the trailing dimensions of the array `like`.
+    """
     import dask
     import dask.array as da
 
@@ -51,7 +60,10 @@ def map_rows(function: Callable[..., np.ndarray], model: Any, X: Any, offset: An
 
 
 def _blocks(data: Any) -> list[Any]:
-    # Optimised each by itself, X and y of one frame would be cut at other rows, or shuffled into other orders.
+    """Return a Dask collection's row partitions as delayed objects, each with all columns.
+
+    The graph is not optimised: optimised separately, X and y of one frame could be partitioned or shuffled differently.
+    """
     if not hasattr(data, "chunks"):
         return list(data.to_delayed(optimize_graph=False))
     return list(data.rechunk(dict.fromkeys(range(1, data.ndim), -1)).to_delayed(optimize_graph=False).ravel())
@@ -62,6 +74,7 @@ def _known_lengths(data: Any) -> tuple[int, ...] | None:
 
 
 def _blocks_like(vector: Any, X: Any, count: int) -> list[Any]:
+    """Return `vector` as `count` delayed blocks, whose rows match the partitions of `X`."""
     import dask
     import dask.array as da
 
@@ -71,8 +84,8 @@ def _blocks_like(vector: Any, X: Any, count: int) -> list[Any]:
     if is_lazy(vector):
         own, blocks = _known_lengths(vector), _blocks(vector)
         if len(blocks) == count and (own == lengths or None in (own, lengths)):
-            return blocks  # if their lengths differ after all, reading them says so
-        vector = vector.persist()  # which fixes its partitions
+            return blocks  # a mismatch in unknown lengths raises an error when the blocks are read
+        vector = vector.persist()  # so that its partitions cannot change after their lengths are measured
         vector = vector.compute_chunk_sizes() if hasattr(vector, "chunks") else vector.to_dask_array(lengths=True)
     lengths = lengths or dask.compute(*map(dask.delayed(len), _blocks(X)))
     if len(vector) != sum(lengths):

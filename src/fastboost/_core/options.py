@@ -1,4 +1,8 @@
-"""Every option, declared once: its default, its value in a plain fit, what it allows and what it means."""
+"""Every estimator option, declared once with its default, its allowed values and its description.
+
+A plain fit is one with an integer `n_estimators`. There an option left at "auto" takes a fixed "plain" value, whereas
+the automatic mode chooses a value from the data.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -37,6 +41,7 @@ Columns = Sequence[str | int | bool]  # names, positions or a mask
 
 
 def _option(rule: Rule, meaning: str, *, plain: Any = AUTO, default: Any = AUTO) -> Any:
+    """Declare a field of `Options`. `meaning` is shown to users, and `plain` is what "auto" means in a plain fit."""
     rule = rule | one_of(AUTO) if is_auto(default) else rule
     return field(default=default, metadata={"rule": rule, "meaning": meaning, "plain": plain})
 
@@ -144,7 +149,7 @@ class Options:
 
     @classmethod
     def checked(cls, given: Mapping[str, Any]) -> "Options":
-        """Return the options that a user gave, or an error that says what is allowed."""
+        """Validate the options in `given` and return them. Raise `ValueError` for a bad value or a conflict."""
         for name, value in given.items():
             DECLARED[name]["rule"].check(name, value)
         options = cls(**{name: as_builtin(value) for name, value in given.items()})
@@ -154,15 +159,15 @@ class Options:
         return replace(options, random_state=_seed(options.random_state))
 
     def is_set(self, name: str) -> bool:
-        """Return whether the option has been given a value."""
+        """Return whether the option `name` has a value other than "auto"."""
         return not is_auto(getattr(self, name))
 
     def filled(self, **choices: Any) -> "Options":
-        """Return these options, with the choices in place of those that are not set."""
+        """Return a copy in which each option named in `choices` takes that value if it is still "auto"."""
         return replace(self, **{name: value for name, value in choices.items() if not self.is_set(name)})
 
     def plain(self) -> "Options":
-        """Return these options, with the plain value of each that is not set."""
+        """Return a copy in which each "auto" option takes its value for a plain fit, if it has one."""
         shaped = self.filled(max_depth=None, max_leaves=31) if self.grow_policy == "leafwise" else self
         return shaped.filled(**_PLAIN)
 
@@ -174,7 +179,7 @@ class Options:
         )
 
 
-DECLARED = {option.name: option.metadata for option in fields(Options)}
+DECLARED = {option.name: option.metadata for option in fields(Options)}  # by name: "rule", "meaning" and "plain"
 _PLAIN = {name: declared["plain"] for name, declared in DECLARED.items() if not is_auto(declared["plain"])}
 
 _CONFLICTS: list[tuple[Callable[[Options], bool], str]] = [
@@ -257,6 +262,7 @@ def value_or(option: T | Auto, default: T) -> T:
 
 
 def _seed(random_state: Any) -> int:
+    """Convert `random_state` to an integer seed: None is 0, and a NumPy generator is drawn from."""
     if GENERATOR.allows(random_state):
         return int.from_bytes(random_state.bytes(8), "little")
     return random_state or 0

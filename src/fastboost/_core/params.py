@@ -1,4 +1,4 @@
-"""The parameters of one sequence of trees, with nothing left at "auto"."""
+"""The resolved hyperparameters of one boosting run, with no value left at "auto"."""
 
 from dataclasses import asdict, dataclass, replace
 
@@ -9,7 +9,7 @@ Setting = str | int | float | bool | None
 
 @dataclass(frozen=True)
 class BoosterParams:
-    """What a trainer, its boosters and their tree builders read. `Options` explains the fields that users can set."""
+    """The hyperparameters that trainers, boosters and tree builders read. `Options` describes the public ones."""
 
     n_estimators: int
     early_stopping_rounds: int | None
@@ -32,7 +32,7 @@ class BoosterParams:
     sampling: str
     colsample_bytree: float
     colsample_bynode: float
-    random_cuts: bool = False  # the automatic mode's alone: try one random threshold for each feature in each node
+    random_cuts: bool = False  # set only by the automatic mode: each node tries one random threshold per feature
 
     def settings(self) -> dict[str, Setting]:
         """Return the options that shape each tree, as `settings_` shows them."""
@@ -40,5 +40,5 @@ class BoosterParams:
         return {name: value for name, value in asdict(self).items() if name not in hidden}
 
     def reseeded(self, step: int) -> "BoosterParams":
-        """Return the same parameters with another stream of random draws."""
+        """Return a copy whose `random_state` is a new seed, derived from the current seed and `step`."""
         return replace(self, random_state=key_for(self.random_state, Purpose.RECIPE, step))

@@ -1,4 +1,7 @@
-"""Keys for random draws. A draw depends on the seed, its purpose and a global number, never on a thread or worker."""
+"""Keys for counter-based random draws.
+
+A draw depends on the seed, its purpose and a global index such as a row's, and never on a thread or worker.
+"""
 
 from enum import IntEnum
 
@@ -6,7 +9,7 @@ from fastboost._kernels import sampling
 
 
 class Purpose(IntEnum):
-    """Each use of randomness has a stream of its own."""
+    """The uses of randomness. Each gets an independent stream from the seed."""
 
     BIN_SAMPLE = 0
     TREES = 1
@@ -22,7 +25,7 @@ class Purpose(IntEnum):
 
 
 def key_for(seed: int, *path: int) -> int:
-    """Return the key at the end of a path such as (purpose, round, output)."""
+    """Derive a 64-bit random key by hashing `seed` with each integer of `path`, such as (purpose, round, output)."""
     for step in path:
         seed = sampling.draw(seed, step)
     return seed

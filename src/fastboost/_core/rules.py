@@ -1,4 +1,4 @@
-"""Rules for the values of options and arguments, each in words and as a test."""
+"""Validation rules for the values of options and arguments."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -15,7 +15,7 @@ Auto = Literal["auto"]
 
 
 class Rule(NamedTuple):
-    """What an option allows, in words and as a test."""
+    """The allowed values of an option: a description for messages (`words`) and a predicate. Combine with `|`."""
 
     words: str
     allows: Callable[[Any], bool]
@@ -24,7 +24,7 @@ class Rule(NamedTuple):
         return Rule(f"{self.words}, or {other.words}", lambda value: self.allows(value) or other.allows(value))
 
     def check(self, name: str, value: Any) -> None:
-        """Refuse a value that the rule does not allow."""
+        """Raise a `ValueError` that names the option `name` if the rule does not allow `value`."""
         if not self.allows(value):
             raise ValueError(f"{name} must be {self.words}; got {value!r}")
 
@@ -35,7 +35,7 @@ def one_of(*choices: str) -> Rule:
 
 
 def integer(low: int, high: int) -> Rule:
-    """Return the rule that allows an integer in a closed range."""
+    """Return the rule that allows an integer from `low` to `high`, inclusive."""
     return Rule(
         f"an integer from {low:,} to {high:,}",
         lambda value: isinstance(value, Integral) and not isinstance(value, bool) and low <= int(value) <= high,
@@ -43,7 +43,7 @@ def integer(low: int, high: int) -> Rule:
 
 
 def number(words: str, test: Callable[[float], bool]) -> Rule:
-    """Return the rule that allows a finite number that passes the test."""
+    """Return the rule that allows a finite number for which `test` is true. `words` describes the test."""
     return Rule(
         f"a number {words}",
         lambda value: _is_real(value) and abs(as_builtin(value)) < 1e300 and test(float(value)),
@@ -55,7 +55,7 @@ def _is_real(value: Any) -> bool:
 
 
 def as_builtin(value: Any) -> Any:
-    """Return a NumPy scalar or a fraction as a bool, int, float or str, which a model file can hold."""
+    """Convert a NumPy scalar or a fraction to a Python scalar, which a model file can hold. Other values pass as is."""
     value = value.item() if isinstance(value, np.generic) else value
     return float(value) if isinstance(value, Real) and not isinstance(value, Integral) else value
 
@@ -66,13 +66,13 @@ def several(rule: Rule) -> Rule:
 
 
 def is_sequence(value: Any) -> bool:
-    """Return whether it is a list, an array or the like, and not a string or a mapping."""
+    """Return whether `value` is a list, an array or the like, and not a string or a mapping."""
     sized = hasattr(value, "__len__") and hasattr(value, "__iter__") and getattr(value, "ndim", 1) > 0
     return sized and not isinstance(value, str | bytes | Mapping)
 
 
 def is_auto(value: object) -> "TypeIs[Auto]":
-    """Return whether an option was left to the library."""
+    """Return whether `value` is the string "auto"."""
     return isinstance(value, str) and value == AUTO
 
 

@@ -1,4 +1,4 @@
-"""Warnings that point at the caller's line, also when they arise on a worker."""
+"""Warnings that point at the user's line of code, even when they arise on a Dask worker."""
 
 import sys
 import warnings
@@ -11,7 +11,10 @@ _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn, at the first line outside this library and the scikit-learn tools that call it."""
+    """Issue a warning, attributed to the nearest caller outside fastboost, scikit-learn and joblib.
+
+    Inside `collecting_warnings`, the message is collected instead.
+    """
     if (messages := _collected.get()) is not None:
         messages.append(message)
         return
@@ -23,7 +26,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 @contextmanager
 def collecting_warnings() -> Iterator[list[str]]:
-    """Keep this thread's warnings in a list, to be raised where the user is."""
+    """Collect this thread's `warn` messages in the yielded list, so that a worker can send them to the client."""
     messages: list[str] = []
     token = _collected.set(messages)
     try:
