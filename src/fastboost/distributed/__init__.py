@@ -1,1 +1,1 @@
-"""Training on a Dask cluster: one long task on each worker, over the partitions that it holds."""
+"""Training on a Dask cluster: each worker runs one long task over the partitions that it holds."""

@@ -1,4 +1,4 @@
-"""The client's side of a fit: start a task on each worker, watch them, and start again if one is lost."""
+"""The client's side of a distributed fit: start a task on each worker, monitor them, and restart if one is lost."""
 
 import contextlib
 import logging
@@ -22,26 +22,31 @@ from fastboost.data.read.batches import FIELDS, Batch, Batches
 from fastboost.distributed.peers import Broken, Peers, close_mailbox, open_mailbox
 
 MAX_ATTEMPTS = 4
-SILENT_SECONDS = 40  # after which a worker, or a cluster with none, is given up on
+SILENT_SECONDS = 40  # the fit fails if a worker sends no heartbeat, or the cluster has no workers, for this long
 POLL_SECONDS = 0.25
 
 Result = TypeVar("Result")
-Train = Callable[[list[Batches], ReplayLog, int], Result]  # from a worker's share of each table, and its threads
-Share = list[dict[int, Any]]  # for each table, a worker's partitions by number
+Train = Callable[[list[Batches], ReplayLog, int], Result]  # (a worker's batches of each table, log, n_threads)
+Share = list[dict[int, Any]]  # one worker's data: for each table, its partitions by partition number
 
 logger = logging.getLogger("fastboost")
 
 
 @dataclass(frozen=True)
 class _Outcome:
-    result: Any = None  # from the first worker, if all went well
-    log: ReplayLog | None = None  # if the fit broke off
-    complaint: str = ""
+    """What a worker's task returns: the result of training, or what is needed to resume an interrupted fit."""
+
+    result: Any = None  # set only by rank 0, on success
+    log: ReplayLog | None = None  # the trees grown so far, if the fit was interrupted
+    complaint: str = ""  # why the fit was interrupted
     warnings: Sequence[str] = ()
 
 
 def fit_on_cluster(train: Train[Result], tables: Sequence[Batch]) -> tuple[Result, int]:
-    """Run `train` on every worker that holds some of the tables. Return its result and the number of restarts."""
+    """Run `train` on every worker that holds partitions of `tables`. Return its result and the number of restarts.
+
+    If a worker is lost, the fit restarts and replays the trees grown so far, for up to `MAX_ATTEMPTS` attempts.
+    """
     try:
         client = get_client()
     except ValueError:
@@ -49,7 +54,7 @@ def fit_on_cluster(train: Train[Result], tables: Sequence[Batch]) -> tuple[Resul
     partitions = [client.compute(_batches(table)) for table in tables]
     log, complaint = ReplayLog(), ""
     for n_restarts in range(MAX_ATTEMPTS):
-        outcomes = _attempt(client, train, _place(client, partitions), log)
+        outcomes = _attempt(client, train, _locate_partitions(client, partitions), log)
         for outcome in outcomes:
             if outcome.result:
                 for message in outcome.warnings:
@@ -62,6 +67,7 @@ def fit_on_cluster(train: Train[Result], tables: Sequence[Batch]) -> tuple[Resul
 
 
 def _batches(table: Batch) -> list[Any]:
+    """Return a delayed `Batch` for each partition of `table`. A table in memory is one partition."""
     arguments = [getattr(table, name) for name in FIELDS]
     blocks = (
         row_blocks(*arguments) if is_lazy(table.X) else [[dask.delayed(each, traverse=False) for each in arguments]]
@@ -69,9 +75,9 @@ def _batches(table: Batch) -> list[Any]:
     return [dask.delayed(Batch)(*block, title=f"partition {number}") for number, block in enumerate(blocks)]
 
 
-def _place(client: Any, partitions: list[list[Any]]) -> dict[str, Share]:
-    # Waits until Dask has computed every partition, again if it was lost, and says who holds which.
-    futures, deserted = [future for table in partitions for future in table], time.monotonic()
+def _locate_partitions(client: Any, partitions: list[list[Any]]) -> dict[str, Share]:
+    """Wait until Dask has computed (or recomputed) every partition. Return each worker's share, by its address."""
+    futures, last_had_workers = [future for table in partitions for future in table], time.monotonic()
     while True:
         for future in futures:
             if future.status in ("error", "cancelled"):
@@ -79,8 +85,8 @@ def _place(client: Any, partitions: list[list[Any]]) -> dict[str, Share]:
         holders = client.who_has(futures)
         if all(holders.get(future.key) for future in futures):
             break
-        deserted = time.monotonic() if client.nthreads() else deserted
-        if time.monotonic() - deserted > SILENT_SECONDS:
+        last_had_workers = time.monotonic() if client.nthreads() else last_had_workers
+        if time.monotonic() - last_had_workers > SILENT_SECONDS:
             raise RuntimeError(f"the cluster has had no workers for {SILENT_SECONDS} seconds")
         time.sleep(POLL_SECONDS / 5)
     shares: dict[str, Share] = defaultdict(lambda: [{} for _ in partitions])
@@ -98,6 +104,7 @@ def _raise_lost(future: Any) -> None:
 
 
 def _attempt(client: Any, train: Train, shares: dict[str, Share], log: ReplayLog) -> list[_Outcome]:
+    """Run one attempt at the fit on the workers in `shares`, and return the outcomes of those that survive."""
     job, addresses, tasks = f"fastboost-{uuid.uuid4().hex}", list(shares), {}
     try:
         opened = client.run(open_mailbox, job, len(addresses), workers=addresses, on_error="ignore")
@@ -112,11 +119,14 @@ def _attempt(client: Any, train: Train, shares: dict[str, Share], log: ReplayLog
         return [task.result() for task in _watch(client, job, tasks)]
     finally:
         client.cancel(list(tasks.values()))
-        _call_off(client, job, addresses)
+        _cancel_job(client, job, addresses)
 
 
 def _watch(client: Any, job: str, tasks: dict[str, Any]) -> list[Any]:
-    # Returns the tasks that were not lost, once all of those have ended. Any that failed come first.
+    """Wait until every surviving worker's task has ended, and return those tasks, failed ones first.
+
+    If a worker is lost or a task fails, the job is cancelled on the other workers so that they stop waiting.
+    """
     living = dict(tasks)
     while True:
         with contextlib.suppress(TimeoutError, CancelledError):
@@ -128,22 +138,25 @@ def _watch(client: Any, job: str, tasks: dict[str, Any]) -> list[Any]:
             raise RuntimeError(f"the worker at {silent[0]} has been silent for {SILENT_SECONDS} seconds: restart it")
         living = {address: task for address, task in living.items() if address in silences and not task.cancelled()}
         if len(living) < len(tasks) or any(task.status == "error" for task in living.values()):
-            _call_off(client, job, list(tasks))
+            _cancel_job(client, job, list(tasks))
 
 
 def _silences(dask_scheduler: Any) -> dict[str, float]:
+    """Return the seconds since each worker's last heartbeat, by address. Runs on the scheduler."""
     return {address: time.time() - worker.last_seen for address, worker in dask_scheduler.workers.items()}
 
 
-def _call_off(client: Any, job: str, addresses: list[str]) -> None:
+def _cancel_job(client: Any, job: str, addresses: list[str]) -> None:
+    """Cancel `job` by closing its mailbox on each of the workers that still respond."""
     silences = client.run_on_scheduler(_silences)
     if living := [address for address in addresses if silences.get(address, math.inf) < SILENT_SECONDS]:
         client.run(close_mailbox, job, workers=living, on_error="ignore")
 
 
 def _work(plan: bytes, job: str, key: str, addresses: list[str], share: Share) -> _Outcome:
+    """The task that each worker runs: train on its `share` of the data. `plan` is the pickled `(train, log)`."""
     (train, log), worker = cloudpickle.loads(plan), get_worker()
-    secede()  # so that two fits cannot each wait for a thread that the other holds
+    secede()  # leave the worker's thread pool, or two fits could deadlock, each holding a thread that the other needs
 
     def is_wanted() -> bool:
         return getattr(worker.state.tasks.get(key), "state", None) in ("executing", "long-running")

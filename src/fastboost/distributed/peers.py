@@ -1,4 +1,4 @@
-"""How the workers of one fit talk: over Dask's own comms and the port that each worker already has, so TLS applies."""
+"""The communicator between Dask workers. It uses Dask's comms and each worker's existing port, so TLS applies."""
 
 import asyncio
 import pickle
@@ -15,7 +15,9 @@ from fastboost._core.comm import Communicator
 
 T = TypeVar("T")
 POLL_SECONDS = 0.25
-MIN_SHARED_CELLS = 4096  # a smaller sum is quicker in one step, with every worker adding all
+MIN_REDUCE_SCATTER_SIZE = (
+    4096  # a smaller array is summed faster by one all-gather than by reduce-scatter and all-gather
+)
 
 
 class Broken(ConnectionError):
@@ -23,14 +25,14 @@ class Broken(ConnectionError):
 
 
 class Mailbox:
-    """A worker's incoming messages for one fit, by sender. None marks a closed connection."""
+    """A worker's incoming messages for one fit, in a queue per sender rank. None marks a closed connection."""
 
     def __init__(self, size: int) -> None:
         self.queues: list[queue.SimpleQueue[bytes | None]] = [queue.SimpleQueue() for _ in range(size)]
         self.is_open = True
 
     async def receive(self, comm: Any, sender: int) -> Status:
-        """The worker's handler for a peer's connection."""
+        """Dask handler for the connection from rank `sender`: queue its messages until either side closes."""
         try:
             while self.is_open:
                 self.queues[sender].put((await comm.read())["content"])
@@ -41,18 +43,21 @@ class Mailbox:
 
 
 def open_mailbox(job: str, size: int, dask_worker: Any) -> None:
-    """Run on each worker before any of them starts."""
+    """Register a mailbox for the fit `job` of `size` workers. Must run on every worker before any starts training."""
     dask_worker.handlers[job] = Mailbox(size).receive
 
 
 def close_mailbox(job: str, dask_worker: Any) -> None:
-    """Ends the worker's part in the fit, at its next exchange."""
+    """Remove this worker's mailbox for `job`, so that its task raises `Broken` at the next collective operation."""
     if handler := dask_worker.handlers.pop(job, None):
         handler.__self__.is_open = False
 
 
 class Peers(Communicator):
-    """One worker's end of the connections. Use it as a context, in the thread of a task."""
+    """One worker's communicator in a Dask fit. Use it as a context manager, in the thread of the worker's task.
+
+    `addresses` lists the fit's workers by rank. `is_wanted` returns False once Dask has cancelled this worker's task.
+    """
 
     def __init__(self, worker: Any, job: str, addresses: Sequence[str], is_wanted: Callable[[], bool]) -> None:
         self.rank, self.size = addresses.index(worker.address), len(addresses)
@@ -73,23 +78,27 @@ class Peers(Communicator):
         close_mailbox(self.job, self.worker)
 
     def gather(self, item: T) -> list[T]:
-        """Return every worker's item, by rank."""
-        return self._swap([item] * self.size)
+        """All-gather: return the list of every worker's `item`, in order of rank."""
+        return self._all_to_all([item] * self.size)
 
     def sum(self, integers: Any) -> Any:
-        """Return each worker adds up one share and hands it round, so it sends under twice the array on any cluster."""
-        if self.size == 1 or integers.size < MIN_SHARED_CELLS:
+        """All-reduce: return the elementwise sum over workers of `integers`, an array of whole numbers.
+
+        For a large array, each worker sums one slice and the slices are then all-gathered. A worker thus sends less
+        than twice the array, whatever the number of workers.
+        """
+        if self.size == 1 or integers.size < MIN_REDUCE_SCATTER_SIZE:
             return super().sum(integers)
-        share = sum(self._swap(np.array_split(integers.ravel(), self.size)))
+        share = sum(self._all_to_all(np.array_split(integers.ravel(), self.size)))
         return np.concatenate(self.gather(share)).reshape(integers.shape)
 
     def check(self) -> None:
-        """Raise if the fit has been called off."""
+        """Raise `Broken` if the fit has been cancelled."""
         if not (self.mailbox.is_open and self.is_wanted()):
             raise Broken("the fit was cancelled")
 
-    def _swap(self, items: list[T]) -> list[T]:
-        # Sends each worker its item, and returns what each has sent.
+    def _all_to_all(self, items: list[T]) -> list[T]:
+        """All-to-all: send `items[rank]` to each worker, and return the item received from each, in order of rank."""
         self.check()
         messages = {rank: pickle.dumps(items[rank], pickle.HIGHEST_PROTOCOL) for rank in self.others}
         self.sent += len(messages), sum(map(len, messages.values()))
@@ -117,6 +126,7 @@ class Peers(Communicator):
         return pickle.loads(message)
 
     def _wait(self, take: Callable[..., T]) -> T:
+        """Call the blocking `take(timeout=...)` until it returns, and check for cancellation at each timeout."""
         while True:
             try:
                 return take(timeout=POLL_SECONDS)

@@ -1,1 +1,1 @@
-"""Linear least squares by descent."""
+"""Linear least squares by gradient descent or Newton's method."""

@@ -1,6 +1,7 @@
 """Gradient descent and Newton's method on the squared error of a linear model.
 
-The loss is a quadratic in the coefficients. It is found once, in O(np²), and each step then costs O(p²).
+The loss is a quadratic in the p coefficients. One QR factorisation of the n rows, in O(np²), reduces it to a form in
+which each gradient step costs O(p²).
 """
 
 from dataclasses import dataclass
@@ -10,34 +11,39 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class Quadratic:
-    """loss(θ) = |root @ θ - goal|² / 2, where `root` has at most p + 1 rows."""
+    """A least-squares loss in reduced form: loss(θ) = |root @ θ - goal|² / 2, where `root` is (at most p + 1, p)."""
 
     root: np.ndarray
     goal: np.ndarray
 
     @classmethod
     def of(cls, design: np.ndarray, y: np.ndarray, weights: np.ndarray) -> "Quadratic":
-        """For the loss Σ weight (design @ θ - y)² / 2. QR keeps the precision that XᵀX would lose."""
+        """Reduce the loss Σ weight (design @ θ - y)² / 2. QR keeps the precision that forming XᵀX would lose."""
         weighted = np.column_stack([design, y]) * np.sqrt(weights)[:, None]
         triangle = np.asarray(np.linalg.qr(weighted, mode="r"))
         return cls(triangle[:, :-1], triangle[:, -1])
 
     def stable_rate(self) -> float:
-        """Descent converges at any rate below this: 2 over the greatest curvature."""
+        """Return the learning rate below which gradient descent converges: 2 / the Hessian's largest eigenvalue."""
         steepest = np.linalg.norm(self.root, 2) ** 2
         return 2 / steepest if steepest else np.inf
 
     def newton_step(self, errors: np.ndarray) -> np.ndarray:
-        """The step to the minimum. Columns are scaled alike first, so that only true collinearity counts as such."""
+        """Return the step to subtract from θ to reach the minimum, given `errors` = root @ θ - goal.
+
+        The columns are normalised first, so that a difference of scale is not mistaken for collinearity.
+        """
         lengths = np.linalg.norm(self.root, axis=0)
         lengths[lengths == 0] = 1
         return np.linalg.lstsq(self.root / lengths, errors, rcond=1e-12)[0] / lengths
 
 
 def descend(loss: Quadratic, rate: float | None, tol: float, max_iter: int) -> tuple[dict[str, np.ndarray], bool]:
-    """From zero, by gradient steps at that rate, or Newton's if it is None. Gives the history, and if it converged.
+    """Minimise `loss` from θ = 0, by gradient descent at learning rate `rate`, or by Newton's method if it is None.
 
-    Entry i has θ after i steps, with the loss, the gradient and the step from there. The last step is not taken.
+    Return the history and whether the descent converged, which is when no component of a step exceeds `tol`. The
+    history has the arrays "theta", "loss", "gradient" and "step". Entry i holds θ after i steps, and the loss, gradient
+    and next step at that θ. The last entry's step is not taken.
     """
     theta = np.zeros(loss.root.shape[1])
     entries = []
