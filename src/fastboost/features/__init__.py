@@ -1,6 +1,6 @@
 """Features that a model derives from its input columns: one module for each kind, behind the protocols of `base.py`.
 
-To add a kind, write its module, list it in `KINDS`, and say in `auto/features.py` when it is derived.
+To add a kind, write its module, list it in `KINDS`, and decide in `auto/features.py` when a fit uses it.
 """
 
 from fastboost.features.arithmetic import Arithmetic

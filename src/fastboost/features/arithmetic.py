@@ -1,4 +1,4 @@
-"""Sums, differences, products and ratios of two numeric columns, which trees would need many splits to trace."""
+"""Sums, differences, products and ratios of two numeric columns, which trees need many splits to approximate."""
 
 import itertools
 from dataclasses import dataclass, replace
@@ -17,38 +17,41 @@ OPERATIONS = {"sum": np.add, "difference": np.subtract, "product": np.multiply, 
 
 @dataclass(frozen=True, eq=False)
 class Arithmetic:
-    """Some operations on one pair of columns. A result that is undefined, such as 0 / 0, is missing."""
+    """Features that combine two numeric columns, by each of the `OPERATIONS` named in `parts`.
+
+    An undefined result, such as 0 / 0, is missing.
+    """
 
     kind: ClassVar[str] = "arithmetic"
     columns: tuple[int, ...]
     parts: tuple[str, ...] = tuple(OPERATIONS)
 
     def sources(self) -> list[Source]:
-        """Return a half for each column, in each part."""
+        """Attribute each feature to the two input columns in equal shares."""
         return [Source.equally(self.columns)] * len(self.parts)
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
-        """Return (parts, rows) of float32."""
+        """Return the result of each operation, as (parts, rows) of float32."""
         # Adding 0 turns -0 into 0, so that a ratio's sign does not depend on how a zero was stored.
         return map_columns(
             rows.matrix, self.columns, lambda pair: np.array([OPERATIONS[part](*pair + 0.0) for part in self.parts])
         )
 
     def row_step(self) -> ArithmeticStep:
-        """Return the kernel that computes the same for one row."""
+        """Return the compiled equivalent of `compute` for single-row prediction."""
         return ArithmeticStep(self.columns, list(map(list(OPERATIONS).index, self.parts)))
 
     def only(self, kept: np.ndarray) -> Self:
-        """Return the same with only the parts of that mask."""
+        """Return a copy with only the features where the mask `kept` is true."""
         return replace(self, parts=tuple(itertools.compress(self.parts, kept)))
 
     def arrays(self) -> list[np.ndarray]:
-        """Return none."""
+        """Return no arrays for the model file, as `columns` and `parts` define the features."""
         return []
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        """Read it from a model file."""
+        """Rebuild the features from a model file's entry, and validate them."""
         is_pair = len(set(columns)) == len(columns) == 2 and all(0 <= index < schema.n_columns for index in columns)
         expect(is_pair and set(parts) <= set(OPERATIONS), "arithmetic is not of two columns")
         return cls(columns, parts)

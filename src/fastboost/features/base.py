@@ -1,4 +1,4 @@
-"""What a kind of derived feature implements: a `Deriver` while a model is fitted, and a `Derived` inside the model."""
+"""The protocols of a kind of derived feature: a `Deriver` fits it, and the resulting `Derived` is kept in the model."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,11 +12,11 @@ from fastboost.data.matrix import Matrix, side_by_side
 from fastboost.data.schema.schema import Schema
 from fastboost.features.signal import TargetSignal
 
-NextArray = Callable[[str], np.ndarray]  # reads a model file's next array, of that dtype
+NextArray = Callable[[str], np.ndarray]  # reads a model file's next array, given its dtype, such as "f8"
 
 
 class Source(NamedTuple):
-    """The input columns that a feature comes from, and their shares in it, which sum to 1."""
+    """The input columns that a derived feature is attributed to, and each column's share. The shares sum to 1."""
 
     columns: tuple[int, ...]
     shares: tuple[float, ...]
@@ -28,61 +28,70 @@ class Source(NamedTuple):
 
 
 class Derived(Protocol):
-    """Some fitted features that come from the same input columns. In a model they follow those columns, in order."""
+    """A fitted group of features, called its parts, that are computed from the same input columns.
 
-    kind: ClassVar[str]  # its name in a model file
+    In a model's feature matrix, the derived features come after all input columns, in order.
+    """
+
+    kind: ClassVar[str]  # the name of this kind in a model file
 
     @property
     def columns(self) -> tuple[int, ...]:
-        """The input columns that it reads."""
+        """The indices of the input columns that the features are computed from."""
 
     @property
     def parts(self) -> tuple[str, ...]:
-        """A name for each of its features, such as "hour"."""
+        """The name of each feature, such as "hour"."""
 
     def sources(self) -> list[Source]:
-        """Return, for each part, the input columns that share its SHAP values and its importance."""
+        """Return, for each feature, the input columns that share its SHAP values and its importance."""
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
         """Return the features of encoded rows, as (parts, rows) of float32."""
 
     def row_step(self) -> Step | None:
-        """Return the kernel that computes the same for one row at a time, if there is one."""
+        """Return the compiled equivalent of `compute` for single-row prediction, or None if there is none."""
 
     def only(self, kept: np.ndarray) -> Self:
-        """Return the same with only the parts of that mask."""
+        """Return a copy with only the features where the mask `kept` is true."""
 
     def arrays(self) -> list[np.ndarray]:
-        """Return the flat arrays that a model file holds for it."""
+        """Return the flat arrays to save in a model file, in the order that `load` reads them."""
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        """Read it back. A file is untrusted, so raise `ValueError` at anything that `compute` could trip on."""
+        """Rebuild the features from a model file, whose arrays `next_array` reads in turn.
+
+        The file is untrusted: raise `ValueError` for any content that could make `compute` fail.
+        """
 
 
 class Deriver(Protocol):
-    """Fits one `Derived` to the training rows. It asks for the `signal` only if it learns from the target."""
+    """Fits one `Derived` to the training rows.
+
+    `signal` is a function that returns the `TargetSignal`, so that only a deriver that uses the target pays for it.
+    """
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Derived:
-        """Return the features for new rows, learned from all rows that weigh something."""
+        """Return the `Derived` to use on new rows, fitted on all training rows of positive weight."""
 
     def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
-        """Return the same features of the training rows, (parts, rows), none of which has seen its own target."""
+        """Return the training rows' features as (parts, rows), each computed without that row's own target."""
 
 
 @dataclass(frozen=True, eq=False)
 class Unlearned:
-    """The deriver of features that learn nothing from the rows."""
+    """The `Deriver` for features that need no fitting, such as calendar parts. It wraps a ready `Derived`."""
 
     derived: Derived
     rows: EncodedRows
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Derived:
-        """Return the features as they are."""
+        """Return the wrapped `Derived` unchanged."""
         return self.derived
 
     def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
-        """Return their values for the training rows."""
+        """Return the features of the training rows, as (parts, rows)."""
         return self.derived.compute(self.rows)
 
 
@@ -92,6 +101,6 @@ def with_derived(rows: EncodedRows, derived: Sequence[Derived]) -> Matrix:
 
 
 def expect(holds: object, complaint: str) -> None:
-    """Refuse a model file for which the condition does not hold."""
+    """Validate a model file: raise `ValueError(complaint)` unless `holds` is true."""
     if not holds:
         raise ValueError(complaint)

@@ -19,30 +19,33 @@ from fastboost.features.base import NextArray, Source, expect
 
 DAY = 86_400
 CALENDAR_PARTS = ("hour", "weekday", "day", "month")
-CALENDAR_SPAN = 1e14  # seconds on either side of 1970; a time beyond has no parts
+CALENDAR_SPAN = 1e14  # seconds on either side of 1970; the calendar parts of a time beyond that are missing
 
 
 @dataclass(frozen=True, eq=False)
 class Calendar:
-    """Parts of a datetime column, in local time. The zone's rules are kept, so a model needs no time zone database."""
+    """The calendar parts of a datetime column, in local time.
+
+    The time zone's UTC offsets are stored, so that a model needs no time zone database.
+    """
 
     kind: ClassVar[str] = "calendar"
     columns: tuple[int, ...]
     parts: tuple[str, ...]
-    changes: np.ndarray  # float64, ascending: the instants at which the offset from UTC changes
-    offsets: np.ndarray  # float64: in seconds, before the first change and then after each
+    changes: np.ndarray  # float64, ascending: when the offset from UTC changes, in seconds since 1970
+    offsets: np.ndarray  # float64, (changes + 1,): the UTC offset in seconds before the first change, then after each
 
     @classmethod
     def of(cls, index: int, zone: str | None) -> Self:
-        """Return every part of a datetime column in that zone."""
+        """Return all calendar features of the datetime column `index`, in the time zone `zone`."""
         return cls((index,), CALENDAR_PARTS, *zone_rules(zone))
 
     def sources(self) -> list[Source]:
-        """Return equal shares of its columns, for each part."""
+        """Attribute each feature wholly to the datetime column."""
         return [Source.equally(self.columns)] * len(self.parts)
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
-        """Return (parts, rows) of float32, with NaN where the time is missing."""
+        """Return the calendar parts as (parts, rows) of float32, with NaN where the time is missing."""
         seconds = column_of(rows.matrix, self.columns[0])
         is_known = np.abs(seconds) < CALENDAR_SPAN
         seconds = np.where(is_known, seconds, 0).astype(np.float64)
@@ -58,15 +61,15 @@ class Calendar:
         return np.where(is_known, [found[part] for part in self.parts], np.nan).astype(np.float32)
 
     def row_step(self) -> CalendarStep:
-        """Return the kernel that computes the same for one row."""
+        """Return the compiled equivalent of `compute` for single-row prediction."""
         return CalendarStep(self.columns, list(map(CALENDAR_PARTS.index, self.parts)), self.changes, self.offsets)
 
     def only(self, kept: np.ndarray) -> Self:
-        """Return the same with only the parts of that mask."""
+        """Return a copy with only the features where the mask `kept` is true."""
         return replace(self, parts=tuple(itertools.compress(self.parts, kept)))
 
     def arrays(self) -> list[np.ndarray]:
-        """Return the zone's rules."""
+        """Return the arrays for the model file: the time zone's `changes` and `offsets`."""
         return [self.changes, self.offsets]
 
     @classmethod
@@ -81,7 +84,10 @@ class Calendar:
 
 @cache
 def zone_rules(zone: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """Return a `Calendar`'s changes and offsets, from 1900 to 2100."""
+    """Return when a time zone's UTC offset changes from 1900 to 2100, and the offsets, as `Calendar` stores them.
+
+    `zone` is an IANA name or a fixed offset such as "+01:00". None or "" means an offset of 0.
+    """
     if fixed := re.fullmatch(r"([+-])(\d\d):?(\d\d)", zone or "+00:00"):
         return np.empty(0), np.array([float(f"{fixed[1]}60") * (60 * int(fixed[2]) + int(fixed[3]))])
     rules = dt.UTC if zone == "UTC" else zoneinfo.ZoneInfo(str(zone))

@@ -1,4 +1,4 @@
-"""The value of a number that is held as text and read as a category, since it may be a code."""
+"""The numeric value of strings such as "0042", in a column that is read as categorical because they may be codes."""
 
 import re
 from dataclasses import dataclass
@@ -12,30 +12,33 @@ from fastboost.data.schema.column import PLAIN
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import NextArray, Source, expect
 
-# What Python, C and ONNX all read as the same number.
+# The strings that Python and the C and ONNX exports all parse to the same number.
 PORTABLE_NUMBER = r"\s*[-+]?(\d{1,64}\.?\d{0,64}|\.\d{1,64})([eE][-+]?\d{1,2})?\s*"
 
 
 @dataclass(frozen=True, eq=False)
 class Digits:
-    """A column's strings as numbers, also those that training did not see."""
+    """One feature: a categorical column's strings parsed as numbers, including strings unseen in training."""
 
     kind: ClassVar[str] = "digits"
     columns: tuple[int, ...]
     parts: tuple[str, ...] = ("number",)
 
     def sources(self) -> list[Source]:
-        """Return equal shares of its columns, for each part."""
+        """Attribute the feature wholly to its input column."""
         return [Source.equally(self.columns)] * len(self.parts)
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
-        """Return (1, rows) of float32, with NaN for what is not a number."""
+        """Return the parsed numbers as (1, rows) of float32, with NaN where a string is not a number."""
         numbers, _ = parse_column(rows.strings[self.columns[0]], "number")
         with np.errstate(over="ignore"):
             return PLAIN.encode(numbers).astype(np.float32)[None]
 
     def check_portable(self, schema: Schema) -> None:
-        """Refuse an export if training read numbers that it would not, such as those in other scripts' digits."""
+        """Raise `ValueError` if a training category is a number that the C and ONNX exports cannot parse.
+
+        An example is a number written in non-ASCII digits.
+        """
         for label in map(str, schema[self.columns[0]].categories):
             number = parse_number(label)
             if number is not None and number == number and not re.fullmatch(PORTABLE_NUMBER, label, re.ASCII):
@@ -45,18 +48,18 @@ class Digits:
                 )
 
     def row_step(self) -> None:
-        """Return no kernel, since it reads strings."""
+        """Return None: features of strings have no compiled single-row kernel."""
 
     def only(self, kept: np.ndarray) -> Self:
-        """Return it whole, as it has one part."""
+        """Return `self`, as there is only one feature to keep."""
         return self
 
     def arrays(self) -> list[np.ndarray]:
-        """Return none."""
+        """Return no arrays for the model file, as nothing is fitted."""
         return []
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        """Read it from a model file."""
+        """Rebuild the feature from a model file's entry, and validate it."""
         expect([schema[index].reading for index in columns] == ["digits"] and len(parts) == 1, "digits are misplaced")
         return cls(columns, parts)

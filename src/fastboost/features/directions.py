@@ -1,7 +1,8 @@
-"""Linear combinations of the numeric columns, along which trees can cut obliquely.
+"""Linear combinations of the numeric columns, which let axis-aligned trees make oblique splits.
 
-There is a ridge regression's for each output, and the leading principal components where columns are correlated. They
-are learned from a sample that every worker holds whole, by sums in a fixed order, and so come out alike everywhere.
+The directions are a ridge regression for each output and, if the columns are correlated, the leading principal
+components. They are fitted on a sample of which every worker has a full copy, with sums in a fixed order, so all
+workers get the same bits.
 """
 
 import itertools
@@ -25,51 +26,51 @@ from fastboost.features.signal import TargetSignal
 
 MAX_SAMPLE_ROWS = 30_000
 MIN_SAMPLE_ROWS = 3000
-SAMPLE_WORK = 3e7  # rows times columns squared
-CLIPPED_SHARE = 0.001  # of the values at each end, so that no outlier or infinity decides a direction
-PENALTY = 0.05  # times the number of columns, for rows that weigh 1 and columns of variance 1
+SAMPLE_WORK = 3e7  # the budget for sample rows * columns², which is the cost of a Gram matrix
+CLIPPED_SHARE = 0.001  # the fraction winsorised at each end, so that no outlier or infinity decides a direction
+PENALTY = 0.05  # the ridge penalty per column, for rows of mean weight 1 and columns of variance 1
 N_FOLDS = 5
 MAX_COMPONENTS = 3
-MIN_VARIANCE = 1.3  # of a component, over the most that independent columns would give by chance
+MIN_VARIANCE = 1.3  # of a kept component, as a multiple of the largest that independent columns give by chance
 POWER_STEPS = 40
 
 
 @dataclass(frozen=True, eq=False)
 class Directions:
-    """Each part is a weighted sum of the standardised columns, in which a missing value counts as the mean."""
+    """Features that are each a weighted sum of the clipped, standardised columns. A missing value is the mean."""
 
     kind: ClassVar[str] = "directions"
     columns: tuple[int, ...]
     parts: tuple[str, ...]
-    scaling: np.ndarray  # (4, columns): the least and the greatest value that counts, the mean, and 1 / the spread
+    scaling: np.ndarray  # (4, columns): the lower and upper clipping bounds, the mean, and 1 / standard deviation
     weights: np.ndarray  # (parts, columns)
 
     def sources(self) -> list[Source]:
-        """Return shares in proportion to the squared weights, so that a column of noise gets next to none."""
+        """Attribute each feature to the columns in proportion to their squared weights, so noise gets almost none."""
         squares = self.weights**2 + TINY
         return [Source(self.columns, tuple((row / math.fsum(row)).tolist())) for row in squares]
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
-        """Return (parts, rows) of float32."""
+        """Return the rows' projections on the directions, as (parts, rows) of float32."""
         return map_columns(
             rows.matrix, self.columns, lambda block: linear.multiply(self.weights, _standardise(block, self.scaling))
         )
 
     def row_step(self) -> DirectionsStep:
-        """Return the kernel that computes the same for one row."""
+        """Return the compiled equivalent of `compute` for single-row prediction."""
         return DirectionsStep(self.columns, self.scaling, self.weights)
 
     def only(self, kept: np.ndarray) -> Self:
-        """Return the same with only the parts of that mask."""
+        """Return a copy with only the features where the mask `kept` is true."""
         return replace(self, parts=tuple(itertools.compress(self.parts, kept)), weights=self.weights[kept])
 
     def arrays(self) -> list[np.ndarray]:
-        """Return the scaling and the weights."""
+        """Return the arrays for the model file: `scaling` and `weights`, flattened."""
         return [self.scaling.ravel(), self.weights.ravel()]
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        """Read them from a model file."""
+        """Read the directions from a model file, and validate them."""
         scaling, weights = next_array("f8"), next_array("f8")
         are_known = all(0 <= index < schema.n_columns for index in columns)
         expect(are_known and len(set(columns)) == len(columns) > 1, "directions are not of different columns")
@@ -78,7 +79,7 @@ class Directions:
 
 
 class DirectionsDeriver:
-    """Derives the directions of some numeric columns. Their scaling and components do not depend on the target."""
+    """Fits `Directions` to numeric `columns`. The scaling and principal components do not use the target."""
 
     def __init__(self, encoded: EncodedRows, columns: tuple[int, ...], rows: WeightedRows) -> None:
         size = int(np.clip(SAMPLE_WORK / len(columns) ** 2, MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS))
@@ -91,11 +92,11 @@ class DirectionsDeriver:
         self.components = _leading_components(linear.gram(self.sample) / max(len(self.sample), 1), len(self.sample))
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Directions:
-        """Return the directions of all rows."""
+        """Return the directions for new rows, fitted on the whole sample of training rows."""
         return self._directions(signal(), signal().cross_folds(N_FOLDS)[-1][0])
 
     def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
-        """Return each training row's values along directions that were learned without it."""
+        """Return (components + outputs, rows): the training rows' principal components and out-of-fold ridge scores."""
         folds = signal().cross_folds(N_FOLDS)
         each = [self._directions(signal(), trained) for trained, _ in folds]
         together = replace(
@@ -108,7 +109,11 @@ class DirectionsDeriver:
         return np.vstack([values[len(folds) * n_outputs :], scores])
 
     def _directions(self, signal: TargetSignal, trained: np.ndarray) -> Directions:
-        # Each output's Newton step is regressed on the columns. They share the first one's weights of the rows.
+        """Return the principal components, and ridge directions fitted on the sampled rows in the mask `trained`.
+
+        Each output's Newton step is regressed on the columns. All outputs use the first output's Hessians as row
+        weights, so that they share one Gram matrix.
+        """
         kept = self.join(trained[self.chosen])
         hessians = self.join(signal.hessians[0, self.chosen])[kept] * (signal.n_rows / signal.total_hessian[0])
         residuals = self.join(signal.residuals[:, self.chosen].T)[kept] * (signal.n_rows / signal.total_abs_residual)
@@ -123,6 +128,7 @@ class DirectionsDeriver:
 
 
 def _scaling_of(column: np.ndarray) -> np.ndarray:
+    """Return a column's lower and upper clipping bounds, its mean, and 1 / standard deviation (0 if it is constant)."""
     values = np.sort(column[np.abs(column) < limits.MAX_MAGNITUDE])
     if not len(values):
         return np.zeros(4)
@@ -141,7 +147,10 @@ def _standardise(block: np.ndarray, scaling: np.ndarray) -> np.ndarray:
 
 
 def _leading_components(covariance: np.ndarray, n_rows: int) -> np.ndarray:
-    # By the power method, taking each one out before the next.
+    """Return (components, columns): the top eigenvectors of `covariance`, by power iteration with deflation.
+
+    Only components whose variance clearly exceeds what chance gives in a sample of `n_rows` are returned.
+    """
     size, found = len(covariance), []
     by_chance = (1 + math.sqrt(size / max(n_rows, 1))) ** 2
     for _ in range(MAX_COMPONENTS):

@@ -1,7 +1,7 @@
-"""What derived features may learn from the target, and the order that keeps a row from seeing its own.
+"""The target as derived features see it, and the row order that prevents target leakage.
 
-Rows are dealt into stages. A row's value comes from the rows of earlier stages alone. Sums are integers, so it is the
-same however the rows are spread over workers.
+Rows are divided into `N_STAGES` ordered stages, and a row's target statistics use only rows of earlier stages. Sums are
+of integers, so they do not depend on how the rows are spread over workers.
 """
 
 from itertools import pairwise
@@ -15,10 +15,16 @@ N_STAGES = 32
 
 
 class TargetSignal:
-    """The loss's gradients and Hessians at the baseline, (outputs, rows), weighted and in fixed point.
+    """The weighted negative gradients (`residuals`) and `hessians` of the loss at the baseline, and the rows' stages.
 
-    A row reads what was known before the stage of its place in `reads`, and its own target is known after the stage of
-    its place in `writes`, which is no earlier. Places lie in [0, 1). Rows that weigh nothing read after all others.
+    Both are (outputs, rows) of int64 in fixed point, with a separate scale for each array and output. Normalise them by
+    `total_abs_residual` and `total_hessian`, their sums by output over all workers. `n_rows` is the global number of
+    rows of positive weight.
+
+    The arguments `reads` and `writes` give each row two positions in [0, 1), which decide its read stage and its write
+    stage. A row's features use the stages before its read stage, and its target is available after its write stage,
+    which is never earlier. `readers` and `writers` list the row indices of each stage. Rows of zero weight are in an
+    extra, last stage. `is_timed` says that the stages follow time.
     """
 
     def __init__(
@@ -33,20 +39,20 @@ class TargetSignal:
     ) -> None:
         weights = np.ones(rows.count) if rows.weights is None else rows.weights
         self.rows, self.n_rows = rows, rows.count_where(weights > 0)
-        self.residuals = np.array([_integers(-weights * gradient, rows) for gradient in gradients])
-        self.hessians = np.array([_integers(weights * hessian, rows) for hessian in hessians])
+        self.residuals = np.array([_to_fixed_point(-weights * gradient, rows) for gradient in gradients])
+        self.hessians = np.array([_to_fixed_point(weights * hessian, rows) for hessian in hessians])
         totals = np.stack([np.abs(self.residuals).sum(axis=1), self.hessians.sum(axis=1)])
         self.total_abs_residual, self.total_hessian = rows.comm.sum(totals).clip(1)
 
         self.is_timed = is_timed
-        self.readers = _deal(np.where(weights > 0, reads, 1))
-        self.writers = self.readers if writes is reads else _deal(np.where(weights > 0, writes, 1))
+        self.readers = _rows_by_stage(np.where(weights > 0, reads, 1))
+        self.writers = self.readers if writes is reads else _rows_by_stage(np.where(weights > 0, writes, 1))
 
     def cross_folds(self, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Return masks of the rows to learn from and of the rows to predict, for a feature too costly for every stage.
+        """Return `count` + 1 pairs of row masks (train, predict), for features too costly to refit at every stage.
 
-        The last fold learns from all rows and predicts those that weigh nothing. In time, each fold learns only from
-        earlier stages, and no fold predicts the earliest rows.
+        The last pair trains on all rows of positive weight and predicts those of zero weight. If `is_timed`, each fold
+        trains only on earlier stages, and no fold predicts the earliest rows.
         """
         reads, writes = np.empty((2, self.rows.count), np.int64)
         for stage, (readers, writers) in enumerate(zip(self.readers, self.writers, strict=True)):
@@ -63,22 +69,29 @@ class TargetSignal:
 
 
 def random_places(key: int, units: np.ndarray) -> np.ndarray:
-    """Return a place for each row, the same for rows of one unit. Early stages are short, so few rows see nothing."""
+    """Return a random position in [0, 1) for each row, equal for rows with the same id in `units`.
+
+    The square root makes the early stages small, so that few rows have little to learn from.
+    """
     return np.sqrt(sampling.uniforms(key, units))
 
 
 def time_places(times: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Return a place for each time, given a sorted sample of the training rows' times. Early stages are short."""
+    """Return a position in [0, 1) for each of `times`, from its rank in `known`, a sorted sample of training times.
+
+    The square root makes the early stages small, as in `random_places`.
+    """
     return np.sqrt(known.searchsorted(times) / (len(known) + 1))
 
 
-def _deal(places: np.ndarray) -> list[np.ndarray]:
-    # The positions of each stage's rows.
+def _rows_by_stage(places: np.ndarray) -> list[np.ndarray]:
+    """Return the row indices of each stage, given each row's position. Position 1 is the extra, last stage."""
     stages = (places * N_STAGES).astype(np.uint8)
     order = np.argsort(stages, kind="stable")
     return np.split(order, np.searchsorted(stages[order], np.arange(1, N_STAGES + 1)))
 
 
-def _integers(values: np.ndarray, rows: WeightedRows) -> np.ndarray:
+def _to_fixed_point(values: np.ndarray, rows: WeightedRows) -> np.ndarray:
+    """Round `values` to fixed point, at a scale where their sum over all workers' rows fits an int64."""
     peak = max(rows.comm.max(np.abs(values).max(initial=0)), TINY)
     return np.rint(values / peak * (2.0**61 / rows.n_global_rows)).astype(np.int64)

@@ -1,7 +1,7 @@
-"""Statistics of a category, or of a combination of categories: its count, and its ordered target statistics.
+"""Count encoding and ordered target statistics, of one categorical column or a combination of several.
 
-A target statistic is the Newton step that the category's rows ask for. Under squared error that is their mean, less
-the overall mean.
+A category's target statistic is the Newton step of its rows: the sum of their negative gradients over the sum of their
+Hessians. Under squared error, that is the category's mean target minus the overall mean.
 """
 
 import itertools
@@ -21,39 +21,39 @@ from fastboost.data.schema.schema import Schema
 from fastboost.features.base import NextArray, Source, expect
 from fastboost.features.signal import TargetSignal
 
-PRIOR_ROWS = 2  # each mean is pulled toward the overall one by so many rows' worth
+PRIOR_ROWS = 2  # the weight, in average rows, of the prior that shrinks each statistic toward the overall mean
 
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """The statistics of every combination of categories that the training rows had."""
+    """A table from each combination of categories seen in training to its count and target statistics."""
 
     kind: ClassVar[str] = "lookup"
     columns: tuple[int, ...]
     parts: tuple[str, ...]
-    radices: tuple[int, ...]  # each column's number of categories, and one for the missing
-    keys: np.ndarray  # int64, ascending: the combinations that were seen
-    values: np.ndarray  # float32, (parts, keys + 1): the last is for any other combination
+    radices: tuple[int, ...]  # each column's number of categories, plus one for missing values
+    keys: np.ndarray  # int64, ascending: the combinations seen in training, as mixed-radix numbers
+    values: np.ndarray  # float32, (parts, keys + 1): the last column is for unseen combinations
 
     def sources(self) -> list[Source]:
-        """Return equal shares of its columns, for each part."""
+        """Attribute each feature to the input columns in equal shares."""
         return [Source.equally(self.columns)] * len(self.parts)
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
-        """Return (parts, rows) of float32."""
+        """Return the statistics of each row's combination of categories, as (parts, rows) of float32."""
         keys = _combine(rows.matrix, self.columns, self.radices)
         return self.values.take(self._search(keys) if self._places is None else self._places[keys], axis=1)
 
     def row_step(self) -> LookupStep:
-        """Return the kernel that computes the same for one row."""
+        """Return the compiled equivalent of `compute` for single-row prediction."""
         return LookupStep(self.columns, self.radices, self.keys, self.values)
 
     def only(self, kept: np.ndarray) -> Self:
-        """Return the same with only the parts of that mask."""
+        """Return a copy with only the features where the mask `kept` is true."""
         return replace(self, parts=tuple(itertools.compress(self.parts, kept)), values=self.values[kept])
 
     def arrays(self) -> list[np.ndarray]:
-        """Return the keys and their values."""
+        """Return the arrays for the model file: `keys`, and `values` flattened."""
         return [self.keys, self.values.ravel()]
 
     @classmethod
@@ -72,13 +72,13 @@ class Lookup:
 
     @cached_property
     def _places(self) -> np.ndarray | None:
-        # A place for every possible key, where that is not much more than the keys themselves.
+        """A direct table from every possible key to its column of `values`, or None if it would be too large."""
         size = np.prod(self.radices, dtype=float)
         return self._search(np.arange(int(size))).astype(np.int32) if size <= 16 * len(self.keys) else None
 
 
 class StatisticsDeriver:
-    """Derives the statistics of some categorical columns taken together. Rows that weigh nothing are not counted."""
+    """Fits a `Lookup` for the combination of the categorical `columns`. Rows of zero weight are not counted."""
 
     def __init__(self, matrix: AnyMatrix, columns: tuple[int, ...], schema: Schema, rows: WeightedRows) -> None:
         self.columns, self.comm = columns, rows.comm
@@ -90,43 +90,47 @@ class StatisticsDeriver:
         self.counts = rows.comm.sum(np.bincount(counted, minlength=len(self.keys) + 1))
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Lookup:
-        """Return the statistics for new rows, which come after all of these. The counts are those of training."""
+        """Return the `Lookup` for new rows, with the counts and target statistics of all training rows."""
         values, target = [self.counts * 1.0], signal()
         for output, (residuals, hessians) in enumerate(zip(target.residuals, target.hessians, strict=True)):
             sums = self._add(np.zeros((2, len(self.counts)), np.int64), self.key_of_row, residuals, hessians)
-            values.append(_step(target, output, sums[0], sums[1]))
+            values.append(_newton_step(target, output, sums[0], sums[1]))
         means = ["mean"] if len(values) == 2 else [f"mean {output}" for output in range(len(values) - 1)]
         return Lookup(self.columns, ("count", *means), self.radices, self.keys, np.array(values, np.float32))
 
     def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
-        """Return (1 + outputs, rows): each training row's count and ordered statistics."""
+        """Return (1 + outputs, rows): each training row's category count and its ordered target statistics."""
         return np.vstack([self.counts[self.key_of_row].astype(np.float32), self.ordered(signal())])
 
     def ordered(self, signal: TargetSignal) -> np.ndarray:
-        """Return (outputs, rows): each row's statistic, from the rows of earlier stages."""
+        """Return (outputs, rows): each training row's target statistic, computed from the rows of earlier stages."""
         values = np.empty(signal.residuals.shape, np.float32)
         for output, (residuals, hessians) in enumerate(zip(signal.residuals, signal.hessians, strict=True)):
             sums = np.zeros((2, len(self.counts)), np.int64)
             for readers, writers in zip(signal.readers, signal.writers, strict=True):
-                values[output, readers] = _step(signal, output, *sums[:, self.key_of_row[readers]])
+                values[output, readers] = _newton_step(signal, output, *sums[:, self.key_of_row[readers]])
                 sums = self._add(sums, self.key_of_row[writers], residuals[writers], hessians[writers])
         return values
 
     def _add(self, sums: np.ndarray, places: np.ndarray, residuals: np.ndarray, hessians: np.ndarray) -> np.ndarray:
+        """Return `sums`, (2, keys + 1), plus all workers' `residuals` and `hessians` at their key indices `places`.
+
+        Only rank 0 starts from `sums`, which it changes in place, so that the all-reduce counts them once.
+        """
         own = sums if self.comm.rank == 0 else np.zeros_like(sums)
         np.add.at(own[0], places, residuals)
         np.add.at(own[1], places, hessians)
         return self.comm.sum(own)
 
 
-def _step(signal: TargetSignal, output: int, residuals: np.ndarray, hessians: np.ndarray) -> np.ndarray:
-    # Scaled to a typical size of 1, whatever the target's units.
+def _newton_step(signal: TargetSignal, output: int, residuals: np.ndarray, hessians: np.ndarray) -> np.ndarray:
+    """Return the smoothed Newton step from sums of residuals and Hessians, scaled to about 1 in any target units."""
     prior = PRIOR_ROWS * signal.total_hessian[output] / signal.n_rows
     return residuals / (hessians + prior) * (signal.total_hessian[output] / signal.total_abs_residual[output])
 
 
 def _combine(matrix: AnyMatrix, columns: Sequence[int], radices: Sequence[int]) -> np.ndarray:
-    # One int64 key for each row, with its codes as digits.
+    """Return one int64 key per row: a mixed-radix number whose digits are the row's category codes in `columns`."""
     keys = np.zeros(matrix.shape[0], np.int64)
     for index, radix in zip(columns, radices, strict=True):
         keys = keys * radix + np.fmin(column_of(matrix, index), radix - 1).astype(np.int64)

@@ -1,1 +1,1 @@
-"""Free text as features: a linear model's scores on TF-IDF of words, word pairs and character runs."""
+"""Features of free text: a linear model's scores on the TF-IDF of words, word bigrams and character n-grams."""

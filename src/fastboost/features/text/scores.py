@@ -20,46 +20,46 @@ from fastboost.features.text.ridge import fit_ridge
 from fastboost.features.text.terms import VOCABULARY_ROWS, Vocabulary, code_points, texts_of
 
 N_FOLDS = 5
-N_TELLING_WORDS = 8
+N_TOP_WORDS = 8
 
 
 @dataclass(frozen=True, eq=False)
 class TextScores:
-    """The fitted linear models of one text column."""
+    """The features of one text column: the text's length, and a fitted linear model's score for each output."""
 
     kind: ClassVar[str] = "text"
     columns: tuple[int, ...]
-    parts: tuple[str, ...]  # "length" if it is kept, and then the scores
+    parts: tuple[str, ...]  # "length", unless it was dropped, and then the names of the scores
     vocabulary: Vocabulary
     coefficients: np.ndarray  # float32, (terms, scores)
-    telling_words: tuple[str, ...] = ()  # for the model's record
+    telling_words: tuple[str, ...] = ()  # the words with the largest coefficients, which `describe()` shows
 
     def sources(self) -> list[Source]:
-        """Return equal shares of its columns, for each part."""
+        """Attribute each feature wholly to the text column."""
         return [Source.equally(self.columns)] * len(self.parts)
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
-        """Return (parts, rows) of float32. A missing text is an empty one."""
+        """Return the length and the scores, as (parts, rows) of float32. A missing text counts as empty."""
         column = rows.strings[self.columns[0]]
         texts = texts_of(column)
-        blocks = [np.array([list(map(len, texts))])] * (self.parts[0] == "length")
+        blocks = [np.array([list(map(len, texts))])] if self.parts[0] == "length" else []
         if self.coefficients.shape[1]:
             found = self.vocabulary.find(texts)
             blocks.append((found.text_scales * incidence.sum_by_row(found.places, found.starts, self._weighted)).T)
         return np.vstack(blocks).astype(np.float32)[:, column.codes]
 
     def row_step(self) -> None:
-        """Return no kernel, since it reads strings."""
+        """Return None: features of strings have no compiled single-row kernel."""
 
     def only(self, kept: np.ndarray) -> Self:
-        """Return the same with only the parts of that mask."""
+        """Return a copy with only the features where the mask `kept` is true."""
         scores = kept[len(kept) - self.coefficients.shape[1] :]
         return replace(
             self, parts=tuple(itertools.compress(self.parts, kept)), coefficients=self.coefficients[:, scores]
         )
 
     def arrays(self) -> list[np.ndarray]:
-        """Return the terms, their weights and their coefficients."""
+        """Return the arrays for the model file: the term hashes, their IDF weights and the coefficients."""
         return [self.vocabulary.terms, self.vocabulary.weights, self.coefficients.ravel()]
 
     @classmethod
@@ -80,7 +80,7 @@ class TextScores:
 
 
 class TextDeriver:
-    """Derives the features of one text column. The vocabulary comes from the texts alone, and not from the target."""
+    """Fits `TextScores` to the text column `index`. The vocabulary does not depend on the target."""
 
     def __init__(self, encoded: EncodedRows, index: int, rows: WeightedRows) -> None:
         self.index, self.texts = index, texts_of(encoded.strings[index])
@@ -96,21 +96,24 @@ class TextDeriver:
         self.solved: dict[WeightedRows, tuple[np.ndarray, np.ndarray]] = {}
 
     def fit(self, signal: Callable[[], TargetSignal]) -> TextScores:
-        """Return the linear models of all rows."""
+        """Return the `TextScores` for new rows, fitted on all training rows."""
         coefficients = self._solve(signal())[1].astype(np.float32)
         n_scores = coefficients.shape[1]
         names = ["score"] if n_scores == 1 else [f"score {output}" for output in range(n_scores)]
         return TextScores(
-            (self.index,), ("length", *names), self.vocabulary, coefficients, self._telling_words(coefficients)
+            (self.index,), ("length", *names), self.vocabulary, coefficients, self._top_words(coefficients)
         )
 
     def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
-        """Return (1 + outputs, rows): each training row's length, and its scores by models that did not see it."""
+        """Return (1 + outputs, rows): each training row's text length and its out-of-fold scores."""
         lengths = np.array(list(map(len, self.texts)))[self.codes]
         return np.vstack([lengths, self._solve(signal())[0]]).astype(np.float32)
 
     def _solve(self, signal: TargetSignal) -> tuple[np.ndarray, np.ndarray]:
-        # Once for each set of training rows: the members of a refit share the model's own.
+        """Return the out-of-fold scores, (outputs, rows), and the coefficients fitted on all rows, (terms, outputs).
+
+        The result is cached per set of training rows, so that the members of a refit reuse the final model's solution.
+        """
         if signal.rows not in self.solved:
             folds, fits = signal.cross_folds(N_FOLDS), []
             for output, (residuals, hessians) in enumerate(zip(signal.residuals, signal.hessians, strict=True)):
@@ -122,13 +125,14 @@ class TextDeriver:
             self.solved[signal.rows] = np.array([fit[0] for fit in fits]), np.column_stack([fit[1] for fit in fits])
         return self.solved[signal.rows]
 
-    def _telling_words(self, coefficients: np.ndarray) -> tuple[str, ...]:
+    def _top_words(self, coefficients: np.ndarray) -> tuple[str, ...]:
+        """Return the words with the largest absolute coefficients."""
         terms = self.vocabulary.terms
         words = np.flatnonzero(terms & np.uint64(3) == int(tokens.TermKind.WORD))
         sizes = np.abs(coefficients[words]).max(axis=1, initial=0)
-        best = words[np.argsort(-sizes, kind="stable")[:N_TELLING_WORDS]]
+        best = words[np.argsort(-sizes, kind="stable")[:N_TOP_WORDS]]
         spellings: dict[int, str] = {}
-        for place in best.tolist():  # from the first text here that has it
+        for place in best.tolist():  # terms are hashes, so recover the spelling from a local text that has the word
             if len(entries := np.flatnonzero(self.matrix.places == place)):
                 text = self.texts[int(self.matrix.starts.searchsorted(entries[0], "right")) - 1]
                 spellings |= dict(tokens.words_of(code_points(text)))

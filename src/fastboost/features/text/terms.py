@@ -1,4 +1,4 @@
-"""Texts as TF-IDF vectors of their terms."""
+"""Texts as TF-IDF vectors of hashed terms: words, word bigrams and character n-grams."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,18 +12,18 @@ from fastboost._kernels import gradients
 from fastboost._kernels.ingest import incidence, tokens
 from fastboost.data.read.columns import LabelColumn
 
-VOCABULARY_ROWS = 50_000  # that the vocabulary is taken from
-CHARACTER_WEIGHT = 0.5  # of a run of characters beside a word's, since each word has many
-CHUNK_TEXTS = 2000  # tokenised at a time
+VOCABULARY_ROWS = 50_000  # the size of the row sample that the vocabulary is built from
+CHARACTER_WEIGHT = 0.5  # the weight of a character n-gram relative to a word, since each word has many n-grams
+CHUNK_TEXTS = 2000  # the number of texts tokenised at a time
 
 
 def texts_of(column: LabelColumn) -> list[str]:
-    """Return a column's different values as strings of limited length, and last an empty one for the code -1."""
+    """Return a column's distinct values as truncated strings, followed by "" for the missing code -1."""
     return [*("" if label is None else str(label)[: limits.MAX_TEXT_LENGTH] for label in column.values), ""]
 
 
 def code_points(text: str) -> np.ndarray:
-    """Return a string as the tokeniser takes it."""
+    """Return the Unicode code points of `text` as uint32, which is the tokeniser's input."""
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4").astype(np.uint32)
 
 
@@ -35,20 +35,23 @@ def _tokenise(texts: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 @dataclass(frozen=True, eq=False)
 class TermMatrix:
-    """Which terms each text has. As a vector, a text has each one's weight, scaled to a length of 1."""
+    """The TF-IDF matrix of some texts, stored as the CSR pattern of which terms each text contains.
 
-    places: np.ndarray  # int32, in the vocabulary
-    starts: np.ndarray
-    term_weights: np.ndarray  # (terms, 1)
+    A text's vector has the IDF weight of each of its terms, and is scaled to unit L2 norm.
+    """
+
+    places: np.ndarray  # int32: the vocabulary indices of each text's terms, concatenated
+    starts: np.ndarray  # int64, (texts + 1,): text i has the terms places[starts[i]:starts[i + 1]]
+    term_weights: np.ndarray  # (terms, 1): the IDF weights
 
     @cached_property
     def text_scales(self) -> np.ndarray:
-        """(texts, 1): one over each text's length, or 0 if it has no known term."""
+        """(texts, 1): 1 / the L2 norm of each text's unscaled vector, or 0 if the text has no known term."""
         squares = incidence.sum_by_row(self.places, self.starts, self.term_weights**2)
         return np.divide(1, np.sqrt(squares), out=np.zeros_like(squares), where=squares > 0)
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
-        """Return (texts, lanes): the texts' vectors times the (terms, lanes) coefficients."""
+        """Multiply the TF-IDF matrix by `coefficients`, (terms, k), and return (texts, k)."""
         return self.text_scales * incidence.sum_by_row(self.places, self.starts, self.term_weights * coefficients)
 
 
@@ -56,12 +59,12 @@ class TermMatrix:
 class Vocabulary:
     """The terms that a model knows, each with its inverse document frequency."""
 
-    terms: np.ndarray  # uint64, ascending
-    weights: np.ndarray  # float32
+    terms: np.ndarray  # uint64, ascending: the terms' hashes
+    weights: np.ndarray  # float32: the IDF, times `CHARACTER_WEIGHT` for a character n-gram
 
     @classmethod
     def of(cls, texts: Sequence[str], comm: Communicator) -> "Vocabulary":
-        """Take the commonest terms that occur twice or more in all workers' texts."""
+        """Build the vocabulary from the most frequent terms that occur in at least two of all workers' `texts`."""
         own = np.unique(
             np.concatenate([np.empty(0, np.uint64), *(terms for terms, _ in _tokenise(texts))]), return_counts=True
         )
@@ -76,7 +79,10 @@ class Vocabulary:
         return cls(terms[kept], (weights * np.where(is_characters, CHARACTER_WEIGHT, 1)).astype(np.float32))
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, np.ndarray]]:
-        return Vocabulary, (self.terms, self.weights)  # a worker sends its model home, and the index is compiled
+        return Vocabulary, (
+            self.terms,
+            self.weights,
+        )  # workers pickle models, and the compiled `_index` cannot be pickled
 
     @cached_property
     def _index(self) -> tokens.TermIndex:
@@ -87,7 +93,7 @@ class Vocabulary:
         return self.weights.astype(np.float64)[:, None]
 
     def find(self, texts: Sequence[str]) -> TermMatrix:
-        """Return the known terms of each text."""
+        """Tokenise `texts` and return their TF-IDF matrix. Terms outside the vocabulary are ignored."""
         places, bounds = zip(*(self._index.find(*pair) for pair in _tokenise(texts)), strict=True)
         starts = np.cumsum(np.concatenate([[0], *map(np.diff, bounds)]), dtype=np.int64)
         return TermMatrix(np.concatenate(places), starts, self._term_weights)
