@@ -1,1 +1,1 @@
-"""A matrix as bins: their edges, their cells in a histogram, and the pages that hold them."""
+"""Binning a matrix: finding bin edges, laying out histogram cells, and storing the binned rows in pages."""

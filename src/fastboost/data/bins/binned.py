@@ -1,4 +1,4 @@
-"""A matrix made ready for a split search."""
+"""Preparing a matrix for split finding: binned for histogram search, or presorted for exact search."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,34 +21,37 @@ class Binned:
     bins: Bins
     pages: list[Page]
     matrix: AnyMatrix
-    features: np.ndarray  # the matrix's columns that have bins: all, but for a sparse one's empty columns
+    features: np.ndarray  # the indices of the binned columns: all, except the empty columns of a sparse matrix
 
 
 @dataclass(frozen=True, eq=False)
 class Ranked:
-    """For exact search: every value has a bin, labelled with that value, and each column's rows are in order."""
+    """A presorted matrix, for exact search. Each distinct number has its own bin, whose edge is that number."""
 
     bins: Bins
-    entries: np.ndarray  # (features, rows, 2) of uint32: a row, and its bin
+    entries: np.ndarray  # uint32, (features, rows, 2): each feature's (row, bin) pairs, sorted by bin
     matrix: np.ndarray
 
     @property
     def features(self) -> np.ndarray:
-        """The matrix's columns that have bins: all of them."""
+        """The indices of the binned columns, which here are all columns."""
         return np.arange(self.matrix.shape[1])
 
 
 def prepare(
     matrix: AnyMatrix, n_categories: Mapping[int, int], rows: WeightedRows, params: BoosterParams
 ) -> Binned | Ranked:
-    """Return the matrix, ready for the split search that the parameters ask for."""
+    """Bin or presort `matrix`, as `params.tree_method` requires.
+
+    `n_categories` maps the index of each categorical column to its number of categories.
+    """
     if params.tree_method == "exact":
         return rank_matrix(matrix, n_categories, rows)
     return bin_matrix(matrix, n_categories, rows, params.max_bins)
 
 
 def bin_matrix(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: WeightedRows, max_bins: int) -> Binned:
-    """Bin a matrix: as one page if it is in memory, and else as many on disk."""
+    """Bin `matrix`: into one page if it is in memory, or into pages on disk if it is streamed."""
     features = np.arange(matrix.shape[1])
     if isinstance(matrix, StreamedMatrix):
         bins = find_bins(matrix, n_categories, rows, max_bins)
@@ -64,7 +67,7 @@ def bin_matrix(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: Weighte
 
 
 def rank_matrix(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: WeightedRows) -> Ranked:
-    """Sort every column of a matrix."""
+    """Presort every column of a dense `matrix` for exact split search."""
     if not isinstance(matrix, np.ndarray):
         raise ValueError('tree_method="exact" does not take sparse X: use "hist", or pass X.toarray()')
     entries = np.empty((*matrix.shape[::-1], 2), np.uint32)
@@ -89,6 +92,10 @@ def rank_matrix(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: Weight
 
 
 def _rank_numbers(feature: int, ordered: np.ndarray, counted: np.ndarray) -> tuple[FeatureSummary, np.ndarray]:
+    """Return a numeric feature's summary, and the bin of each value in `ordered`, which is sorted with NaN first.
+
+    `counted` holds the values of the rows of positive weight, which decide whether the feature is constant.
+    """
     is_new = ~np.isnan(ordered)
     is_new[1:] &= ordered[1:] != ordered[:-1]
     edges = ordered[is_new].astype(np.float64) + 0.0 if is_new.any() else np.zeros(1)

@@ -1,4 +1,4 @@
-"""Bins: which values of each feature the trees can tell apart."""
+"""The bins of all features, and the layout of their cells in a histogram."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,14 +10,14 @@ from fastboost._kernels.runtime.constants import MAX_CELLS, MAX_SET_SIZE, MIN_LE
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """Each feature has a run of cells in a histogram: one for the missing values, then one for each bin."""
+    """The bins of all features. A feature has consecutive histogram cells: one for missing values, then one per bin."""
 
     n_cells: np.ndarray  # int32, by feature
     first_cell: np.ndarray  # int64, by feature
     edges: np.ndarray  # float64, by cell: a bin's upper edge, or its category's code
-    is_category: np.ndarray
-    usable: np.ndarray  # its rows are not all alike
-    common_bin: np.ndarray  # int32: the bin that a sparse feature does not store, or -1
+    is_category: np.ndarray  # bool, by feature
+    usable: np.ndarray  # bool, by feature: it is not constant, and so can be split on
+    common_bin: np.ndarray  # int32, by feature: the most frequent bin, which sparse storage omits; -1 if stored densely
 
     def edges_of(self, feature: int) -> np.ndarray:
         """Return the edges of one feature's bins."""
@@ -27,22 +27,26 @@ class Bins:
 
 @dataclass(frozen=True, eq=False)
 class FeatureSummary:
-    """What is known of some features' values, before their cells are laid out."""
+    """The bins and the most frequent value of some features, before their histogram cells are laid out."""
 
-    features: np.ndarray
-    edges: np.ndarray  # of each one's bins, end to end
+    features: np.ndarray  # the features' indices
+    edges: np.ndarray  # the bin edges of all these features, concatenated
     n_bins: np.ndarray
-    commonest: np.ndarray  # its commonest value
-    share: np.ndarray  # of the weight, that this value has
+    commonest: np.ndarray  # by feature: its most frequent value, which may be NaN
+    share: np.ndarray  # by feature: the fraction of the total weight that has the most frequent value
 
     def only(self, kept: np.ndarray) -> "FeatureSummary":
-        """Return the same for some of the features, by mask."""
+        """Return the summary of the features where the mask `kept` is true."""
         edges = self.edges[kept.repeat(self.n_bins)]
         return FeatureSummary(self.features[kept], edges, self.n_bins[kept], self.commonest[kept], self.share[kept])
 
 
 def summarise_categories(feature: int, weights: np.ndarray, missing: float, row_weight: float) -> FeatureSummary:
-    """Find a categorical feature's bins from the weight of each code. Of many levels, the rarest share the last bin."""
+    """Return the bins of a categorical feature: one per category, but of many, the rarest share a last bin.
+
+    `weights` is the total weight of each category, `missing` that of the missing values, and `row_weight` the weight
+    that counts as one row. "Many" is more than `MAX_SET_SIZE`, and the shared bin's edge is infinity.
+    """
     codes = np.arange(len(weights), dtype=np.float64)
     if len(weights) > MAX_SET_SIZE:
         n_kept = np.clip(np.count_nonzero(weights > (MIN_LEVEL_ROWS - 0.5) * row_weight), MAX_SET_SIZE, MAX_CELLS - 2)
@@ -60,7 +64,11 @@ def summarise_categories(feature: int, weights: np.ndarray, missing: float, row_
 
 
 def lay_out(summaries: Sequence[FeatureSummary], n_categories: Mapping[int, int], sparse_share: float = 2) -> Bins:
-    """Give every feature its cells. One whose commonest value has `sparse_share` of the weight may be kept sparse."""
+    """Assign histogram cells to the features in `summaries`, and return their `Bins`.
+
+    A feature may be stored sparsely if its most frequent value has at least `sparse_share` of the weight. The default
+    of 2 keeps every feature dense.
+    """
     features, edges, n_bins, commonest, share = (
         np.concatenate([getattr(summary, name) for summary in summaries])
         for name in ("features", "edges", "n_bins", "commonest", "share")
@@ -68,11 +76,11 @@ def lay_out(summaries: Sequence[FeatureSummary], n_categories: Mapping[int, int]
     first_edge = np.cumsum(n_bins) - n_bins
     below = np.add.reduceat(edges < commonest.repeat(n_bins), first_edge, dtype=np.int32)
     is_sparse = share >= sparse_share
-    if np.count_nonzero(is_sparse) < 8:  # too few to pay for a second way through the rows
+    if np.count_nonzero(is_sparse) < 8:  # too few to pay for a separate pass over sparse entries
         is_sparse[:] = False
     common_bin = np.where(is_sparse, np.where(np.isnan(commonest), 0, below + 1), -1)
 
-    # Long runs come first and start on a cache line.
+    # Features with many bins come first, and each starts on a cache line (8 cells).
     is_long = n_bins >= 16
     room = np.where(is_long, (n_bins + 8) // 8 * 8, n_bins + 1).astype(np.int64)
     order = np.lexsort((features, ~is_long))

@@ -1,4 +1,4 @@
-"""Finding the bins of a matrix: weighted quantiles of a sample, and every value of a column that has few."""
+"""Finding bin edges: weighted quantiles of a row sample, or one bin per value for a column with few values."""
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -13,14 +13,18 @@ from fastboost.data.bins.cells import Bins, FeatureSummary, lay_out, summarise_c
 from fastboost.data.matrix import AnyMatrix, Matrix, SparseMatrix, StreamedMatrix, chunks, column_of, is_sparse
 
 SAMPLE_ROWS = 200_000
-SPARSE_SHARE = 0.8  # a stored entry costs about as much as four or five cells of a dense column
-CHUNK_VALUES = 2**19  # sorted at a time
+SPARSE_SHARE = 0.8  # store sparsely if one value has this share: a sparse entry costs as much as 4 or 5 dense values
+CHUNK_VALUES = 2**19  # about how many values are sorted at a time
 
-Sorted = tuple[np.ndarray, np.ndarray | None, np.ndarray]  # values and their weights, and where each column starts
+# Several columns' sorted values, concatenated; the values' weights (None for ones); and each column's start offset.
+Sorted = tuple[np.ndarray, np.ndarray | None, np.ndarray]
 
 
 def find_bins(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: WeightedRows, max_bins: int) -> Bins:
-    """Return the bins of every column. They depend on the data alone: not on a seed, or on how its rows are stored."""
+    """Return the bins of every column. They depend only on the data, not on a seed or on how the rows are stored.
+
+    `n_categories` maps the index of each categorical column to its number of categories.
+    """
     numeric = np.setdiff1d(np.arange(matrix.shape[1]), list(n_categories))
     summaries = [
         count_categories(column_of(matrix, index), index, count, rows) for index, count in n_categories.items()
@@ -30,7 +34,7 @@ def find_bins(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: Weighted
 
 
 def count_categories(codes: np.ndarray, feature: int, n_categories: int, rows: WeightedRows) -> FeatureSummary:
-    """Return the bins of a categorical column."""
+    """Return the bins of the categorical `feature` from its rows' `codes`, weighted and counted over all workers."""
     cells = np.fmin(codes, n_categories).astype(np.intp)
     weights = rows.comm.sum(np.bincount(cells, rows.integer_weights, n_categories + 1).astype(np.int64))
     return summarise_categories(feature, weights[:-1], weights[-1], weights.sum() / rows.terms)
@@ -39,7 +43,10 @@ def count_categories(codes: np.ndarray, feature: int, n_categories: int, rows: W
 def summarise_numbers(
     matrix: AnyMatrix, columns: np.ndarray, rows: WeightedRows, max_bins: int
 ) -> list[FeatureSummary]:
-    """Return the bins of some numeric columns."""
+    """Return the bins of the numeric `columns`, from the weighted quantiles of a row sample.
+
+    A column with at most `max_bins` distinct values in the sample is counted over all rows, to find its rare values.
+    """
     weights, size = rows.integer_weights, max(SAMPLE_ROWS, 20 * max_bins)
     chosen = rows.layout.spread_sample(key_for(0, Purpose.BIN_SAMPLE), size)
     if weights is not None:
@@ -68,7 +75,10 @@ def summarise_numbers(
 def _summarise(
     matrix: Matrix, columns: np.ndarray, weights: np.ndarray | None, max_bins: int, n_threads: int
 ) -> list[tuple[FeatureSummary, np.ndarray]]:
-    # From rows of positive weight, in memory.
+    """Sort and bin `columns` of a matrix in memory, whose rows all have positive weight.
+
+    The columns are processed in groups, and the result of `_cut` is returned for each group.
+    """
     total = matrix.shape[0] if weights is None else int(weights.sum())
     weights = None if total == matrix.shape[0] else weights
     width = len(columns) if is_sparse(matrix) else max(CHUNK_VALUES // matrix.shape[0], 1)
@@ -85,7 +95,10 @@ def _summarise(
 
 
 def _cut(columns: np.ndarray, values: Sorted, total: int, max_bins: int) -> tuple[FeatureSummary, np.ndarray]:
-    # With a mask of the columns that have few values.
+    """Return the bins of sorted columns, and a mask of the columns with at most `max_bins` distinct values.
+
+    `total` is the weight of all rows, including the zeros that a sparse matrix does not store.
+    """
     upper_edges, n_bins, n_distinct, commonest, share = edges.summarise(*values, total, max_bins)
     return FeatureSummary(columns, upper_edges, n_bins, commonest, share), n_distinct <= max_bins
 
@@ -113,7 +126,7 @@ def _sort_sparse(matrix: SparseMatrix, columns: np.ndarray, weights: np.ndarray 
 
 
 def _count_values(matrix: AnyMatrix, columns: np.ndarray, rows: WeightedRows) -> Sorted:
-    # The weight of every different value, in all chunks on all workers.
+    """Return the distinct values of each of `columns` and their total weights, over all chunks and workers."""
     weights = rows.integer_weights
     found = [np.empty((2, 0)) for _ in columns]
     for place, chunk in chunks(matrix):
@@ -126,7 +139,10 @@ def _count_values(matrix: AnyMatrix, columns: np.ndarray, rows: WeightedRows) ->
 
 
 def _tally(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    # (2, different values): each, and its weight if that is above 0. Whole weights sum exactly as floats.
+    """Return (2, distinct values): each distinct value of positive weight, and its total weight.
+
+    The weights are integers, so their sums are exact as floats.
+    """
     if weights is None:
         return np.array(np.unique(values, return_counts=True), np.float64)
     distinct = np.unique(values)

@@ -1,4 +1,7 @@
-"""Pages on disk. They share one file without a name, which the system removes once they are gone, or after a crash."""
+"""Pages of binned rows on disk.
+
+The pages share one unnamed temporary file, which the system removes once they are freed, or after a crash.
+"""
 
 import errno
 import mmap
@@ -22,7 +25,7 @@ class _Stored(NamedTuple):
 
 
 def store_pages(pages: Iterable[Page], storage: Storage) -> list[Page]:
-    """Write each page as it comes, and return them all, mapped from the file."""
+    """Write `pages` to disk one at a time, and return them with their arrays memory-mapped from the file."""
     try:
         with tempfile.TemporaryFile(dir=storage.folder, prefix="fastboost") as file:
             written = []
@@ -51,6 +54,7 @@ def store_pages(pages: Iterable[Page], storage: Storage) -> list[Page]:
 
 
 def _with_arrays(page: Page, convert: Callable[[Any], Any]) -> Page:
+    """Return a copy of `page` with `convert` applied to each array of its tiles and sparse entries."""
     tiles = [Tile(*map(convert, tile)) for tile in page.tiles]
     return replace(
         page, tiles=tiles, by_row=Entries(*map(convert, page.by_row)), by_column=Entries(*map(convert, page.by_column))

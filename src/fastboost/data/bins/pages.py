@@ -1,8 +1,8 @@
-"""Pages: consecutive rows as bins, laid out for the kernels.
+"""Pages: the binned values of consecutive rows, laid out for the kernels.
 
-A dense feature has a column of 8 or 16 bits, and a bundle of sparse features shares one. Up to 64 columns make a tile,
-which is kept both row by row, for histograms, and column by column, for dividing rows. The other sparse features are
-kept as entries, also both ways.
+A dense feature has a column of 8 or 16 bits, and a bundle of sparse features shares one column. Up to 64 columns make a
+tile, which is stored both row-major, for building histograms, and column-major, for partitioning rows. The other sparse
+features are stored as entries, in both CSR and CSC form.
 """
 
 import math
@@ -19,7 +19,7 @@ from fastboost.data.bins.bundles import find_bundles, share_bytes
 from fastboost.data.bins.cells import Bins
 from fastboost.data.matrix import Matrix, SparseMatrix, is_sparse
 
-CHUNK_VALUES = 2**22  # binned at a time on the way to entries
+CHUNK_VALUES = 2**22  # about how many values are binned at a time when dense columns become sparse entries
 
 
 class Tile(NamedTuple):
@@ -30,37 +30,40 @@ class Tile(NamedTuple):
 
 
 class Entries(NamedTuple):
-    """Compressed rows or columns of the bins that differ from their feature's common bin."""
+    """Sparse bins in CSR or CSC form. Only bins that differ from their feature's `common_bin` are stored."""
 
-    starts: np.ndarray  # int64
-    places: np.ndarray  # uint32
+    starts: np.ndarray  # int64: the offset of each row's (CSR) or feature's (CSC) first entry, then the end
+    places: np.ndarray  # uint32: each entry's feature (CSR) or row (CSC)
     bins: np.ndarray  # uint16
 
 
 class Places(NamedTuple):
-    """Where each feature is, in int32. One that is kept as entries, or not at all, has the tile after the last."""
+    """Where each feature is stored in a page, as int32 arrays.
 
-    tile: np.ndarray
-    column: np.ndarray
-    shift: np.ndarray  # its column stores shift + bin
-    features: np.ndarray  # in order of tile
-    tile_starts: np.ndarray
-    digits: np.ndarray  # (features, 5): its place in the tile's rows, as `share_bytes` gives it
+    A feature that is stored as sparse entries, or not at all, has the tile number `len(page.tiles)`.
+    """
+
+    tile: np.ndarray  # by feature
+    column: np.ndarray  # by feature: its column in the tile's `by_column`
+    shift: np.ndarray  # by feature: its column stores shift + bin
+    features: np.ndarray  # the feature indices, sorted by tile
+    tile_starts: np.ndarray  # (tiles + 1,): where each tile's features start in `features`
+    digits: np.ndarray  # (features, 5): its position in the tile's `by_row`, as `share_bytes` returns it
 
 
 @dataclass(frozen=True, eq=False)
 class Page:
-    """The bins of some consecutive rows."""
+    """The binned values of consecutive rows: dense tiles, and sparse entries by row (CSR) and by column (CSC)."""
 
     n_rows: int
     tiles: list[Tile]
     places: Places
     by_row: Entries
     by_column: Entries
-    release: Callable[[], None] | None = None  # lets a page on disk leave this process's memory
+    release: Callable[[], None] | None = None  # for a page on disk: drops it from this process's resident memory
 
     def take(self, chosen: np.ndarray) -> "Page":
-        """Return a page in memory of the rows at those ascending positions."""
+        """Return an in-memory page of the rows at the ascending indices `chosen`."""
         tiles = []
         for by_row, by_column in self.tiles:
             rows = by_row.take(chosen, axis=0, out=_padded((len(chosen), by_row.shape[1]), by_row.dtype), mode="clip")
@@ -81,18 +84,18 @@ def make_page(matrix: Matrix, bins: Bins, n_threads: int) -> Page:
     entries = _make_entries(matrix, bins, n_threads)
     bundles = find_bundles(entries.starts, entries.places, bins.n_cells, n_rows)
     dense = np.flatnonzero(bins.usable & (bins.common_bin < 0))
-    is_short = bins.n_cells[dense] > 256
+    is_uint16 = bins.n_cells[dense] > 256
 
     tile_of, place_of, shift_of = np.full(n_features, -1, np.int32), *np.zeros((2, n_features), np.int32)
     tiles: list[Tile] = []
     digits = np.zeros((n_features, 5), np.int32)
-    byte_columns = [[feature] for feature in dense[~is_short].tolist()] + bundles
-    for columns in _byte_tiles(byte_columns) + _short_tiles(dense[is_short].tolist(), bins):
+    byte_columns = [[feature] for feature in dense[~is_uint16].tolist()] + bundles
+    for columns in _byte_tiles(byte_columns) + _uint16_tiles(dense[is_uint16].tolist(), bins):
         singles = np.array([members[0] for members in columns if bins.common_bin[members[0]] < 0], np.int32)
         dtype = np.uint16 if bins.n_cells[columns[0][0]] > 256 else np.uint8
         by_column: np.ndarray = np.zeros((len(columns), n_rows), dtype)
         _bin_dense(matrix, singles, bins, by_column[: len(singles)], n_threads)
-        if by_column.dtype == np.uint16:  # so that a value is its own cell in the tile's tally
+        if by_column.dtype == np.uint16:  # shift, so that a stored value directly indexes the tile's histogram
             shift_of[singles] = np.cumsum(bins.n_cells[singles]) - bins.n_cells[singles]
             by_column += shift_of[singles, None].astype(np.uint16)
         for column, members in enumerate(columns):
@@ -115,7 +118,7 @@ def make_page(matrix: Matrix, bins: Bins, n_threads: int) -> Page:
 
 
 def _padded(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    # The kernels read a whole TILE_WIDTH from the start of any row.
+    """Return zeros of `shape`, with spare memory after them: the kernels read `TILE_WIDTH` from any row's start."""
     return np.zeros(math.prod(shape) + TILE_WIDTH, dtype)[: math.prod(shape)].reshape(shape)
 
 
@@ -123,7 +126,8 @@ def _byte_tiles(columns: list[list[int]]) -> list[list[list[int]]]:
     return [columns[start : start + TILE_WIDTH] for start in range(0, len(columns), TILE_WIDTH)]
 
 
-def _short_tiles(features: list[int], bins: Bins) -> list[list[list[int]]]:
+def _uint16_tiles(features: list[int], bins: Bins) -> list[list[list[int]]]:
+    """Group 16-bit features into tiles of at most `MAX_CELLS` cells. A tile is a list of one-feature columns."""
     tiles: list[list[list[int]]] = []
     room = 0
     for feature in features:
@@ -136,6 +140,7 @@ def _short_tiles(features: list[int], bins: Bins) -> list[list[list[int]]]:
 
 
 def _fill_bundle(column: np.ndarray, members: list[int], entries: Entries, bins: Bins) -> np.ndarray:
+    """Write the entries of the bundled features `members` into `column`, and return each member's shift."""
     shifts = 1 + np.cumsum(bins.n_cells[members]) - bins.n_cells[members]
     for feature, shift in zip(members, shifts, strict=True):
         own = slice(entries.starts[feature], entries.starts[feature + 1])
@@ -144,6 +149,7 @@ def _fill_bundle(column: np.ndarray, members: list[int], entries: Entries, bins:
 
 
 def _bin_dense(matrix: Matrix, features: np.ndarray, bins: Bins, out: np.ndarray, n_threads: int) -> None:
+    """Write the bin of every row for each of `features` into `out`, (features, rows). A sparse `matrix` is CSC."""
     if is_sparse(matrix):
         for row, feature in zip(out, features.tolist(), strict=True):
             own = slice(matrix.indptr[feature], matrix.indptr[feature + 1])
@@ -158,19 +164,24 @@ def _bin_dense(matrix: Matrix, features: np.ndarray, bins: Bins, out: np.ndarray
 
 
 def bin_categories(codes: np.ndarray, edges: np.ndarray, found: np.ndarray) -> np.ndarray:
-    """Mend bins that were `found` by order among the edges: a code that is not one of them is in the last bin."""
+    """Correct `found`, the bins that a sorted search of `edges` gave for the category `codes`.
+
+    A rare category, whose code is not among the edges, goes to the shared last bin.
+    """
     if edges[-1] < np.inf:
         return found
     return np.where((np.append(0, edges)[found] == codes) | (found == 0), found, len(edges))
 
 
 def _bin_runs(values: np.ndarray, starts: object, features: object, bins: Bins) -> np.ndarray:
+    """Return the bins of `values`, where `values[starts[i]:starts[i + 1]]` belong to `features[i]`."""
     chosen = np.asarray(features, np.intp)
     first_edges, n_edges = bins.first_cell[chosen] + 1, bins.n_cells[chosen] - 1
     return binning.bin_entries(values, np.asarray(starts, np.int64), bins.edges, first_edges, n_edges)
 
 
 def _make_entries(matrix: Matrix, bins: Bins, n_threads: int) -> Entries:
+    """Return the CSC entries of the features that `bins` marks for sparse storage."""
     n_rows, n_features = matrix.shape
     wanted = bins.usable & (bins.common_bin >= 0)
     parts = [(np.empty(0, np.uint32), np.empty(0, np.uint32), np.empty(0, np.uint16))]  # features, rows, bins
@@ -195,7 +206,10 @@ def _make_entries(matrix: Matrix, bins: Bins, n_threads: int) -> Entries:
 
 
 def _bin_stored(matrix: SparseMatrix, bins: Bins, wanted: np.ndarray) -> Entries:
-    """For features whose common bin is that of zero, so that only their stored values can be entries."""
+    """Return the entries of the features in the mask `wanted`, from the stored values of a CSC `matrix`.
+
+    Zero must fall in these features' common bin, so that the unstored values need no entries.
+    """
     lengths = np.diff(matrix.indptr)
     found = _bin_runs(matrix.data, matrix.indptr, np.arange(len(lengths)), bins)
     kept = wanted.repeat(lengths) & (found != bins.common_bin.astype(np.uint16).repeat(lengths))
@@ -208,6 +222,7 @@ def _keep_entries(entries: Entries, kept: np.ndarray) -> Entries:
 
 
 def _by_row(entries: Entries, n_rows: int) -> Entries:
+    """Convert CSC `entries` to CSR."""
     if not len(entries.bins):
         return Entries(np.zeros(1, np.int64), entries.places, entries.bins)
     from scipy import sparse
