@@ -1,1 +1,1 @@
-"""From the user's table to pages of bins."""
+"""Data ingestion: reading the user's table, encoding its columns as numbers, and binning them."""

@@ -1,7 +1,8 @@
-"""Finding copied rows, as joins and oversampling leave them.
+"""Detecting duplicated rows, such as joins and oversampling produce.
 
-Equal rows are natural where columns have few values. They count as copies only where their values are too rare to
-meet by chance, and where their targets agree as well. A copy may have a row number or a load time of its own.
+Equal rows are natural where columns have few distinct values. They count as copies only if their values are too rare to
+coincide by chance, and their targets mostly agree too. Copies may differ in a serial column, such as a row number or a
+load timestamp.
 """
 
 import zlib
@@ -21,17 +22,17 @@ from fastboost.data.schema.schema import Schema
 from fastboost.data.serials import find_serials
 from fastboost.data.target import Target
 
-MIN_COPIED_SHARE = 0.01  # of the rows; fewer copies do no harm
-MAX_CHANCE_ROWS = 0.05  # equal to a copied row, if the columns were independent
-MAX_DISAGREEMENT = 0.25  # between the targets of equal rows, as a share of that between any two
-SCREENED_ROWS = 100_000
-FREQUENCY_ROWS = 10_000
-MIN_RARE_LENGTH = 60  # of a text that chance would not repeat
-MAX_COLUMNS = 256  # whose frequencies are looked at
+MIN_COPIED_SHARE = 0.01  # copies are ignored up to this fraction of the rows, as so few do no harm
+MAX_CHANCE_ROWS = 0.05  # a row is rare if, with independent columns, fewer rows than this are expected to equal it
+MAX_DISAGREEMENT = 0.25  # how often copies' targets may differ, relative to those of two random rows
+SCREENED_ROWS = 100_000  # the approximate size of the sample that is tested for copies
+FREQUENCY_ROWS = 10_000  # the size of the sample that estimates how frequent each value is
+MIN_RARE_LENGTH = 60  # a text of this many bytes is assumed not to repeat by chance
+MAX_COLUMNS = 256  # the most columns used to judge whether a row is rare
 
 
 def find_copies(encoded: EncodedRows, target: Target, schema: Schema) -> Groups | None:
-    """Return groups that each hold a row and its copies, or None if copies are rare."""
+    """Return `Groups` that put each row together with its duplicates, or None if the table has too few duplicates."""
     matrix, rows = encoded.matrix, target.rows
     text_columns = [index for index in encoded.strings if schema[index].reading == "text"]
     hashes = np.concatenate([_hash_rows(chunk, rows.n_threads) for _, chunk in chunks(matrix)])
@@ -41,7 +42,7 @@ def find_copies(encoded: EncodedRows, target: Target, schema: Schema) -> Groups 
         return copies
     if not (serials := find_serials(matrix, rows.layout, schema)):
         return None
-    for place, chunk in chunks(matrix):  # a row's hash is the sum of its values'
+    for place, chunk in chunks(matrix):  # a row's hash is the sum of its values' hashes, so columns can be subtracted
         hashes[place] -= sum(_hash_column(chunk, index) for index in serials)
     return _copies_by_hash(hashes, are_long, matrix, target, schema, serials)
 
@@ -54,10 +55,14 @@ def _copies_by_hash(
     schema: Schema,
     ignored: Sequence[int],
 ) -> Groups | None:
-    # `are_long` has a mask of the rows for each text column. The hashes leave out the ignored columns.
+    """Group the rare rows that have equal `hashes`, or return None if copies are few or their targets disagree.
+
+    `are_long` has, for each text column, a mask of the rows with a long text. `ignored` lists the columns that the
+    hashes leave out.
+    """
     rows, n_categories = target.rows, schema.n_categories()
     is_counted = np.ones(rows.count, bool) if rows.weights is None else rows.weights > 0
-    # Chosen by hash, a sample holds all copies of a row or none.
+    # Sampling by hash keeps either all copies of a row or none.
     is_screened = is_counted & (hashes % np.uint64(1 + rows.n_global_rows // SCREENED_ROWS) == 0)
     screened = rows.layout.join_where(is_screened, hashes)
     n_distinct = 1 + np.count_nonzero(np.diff(np.sort(screened)))
@@ -94,14 +99,17 @@ def _hash_column(chunk: Matrix, index: int) -> np.ndarray:
 
 
 def _hash_strings(column: LabelColumn, index: int) -> tuple[np.ndarray, np.ndarray]:
-    # Each row's hash, and whether its text is long. Most texts have no code in the matrix.
+    """Return the hash of each row's text in column `index`, and a mask of the rows whose text is long.
+
+    The strings are hashed because most texts have no category code in the matrix.
+    """
     texts = [*(str(label).encode(errors="surrogatepass") for label in column.values), b"None"]
     hashes = np.array([zlib.crc32(text, index) << 32 | zlib.adler32(text) for text in texts], np.uint64)
     return hashes[column.codes], np.array([len(text) >= MIN_RARE_LENGTH for text in texts])[column.codes]
 
 
 def _has_rare_values(matrix: AnyMatrix, rows: WeightedRows, ignored: Sequence[int]) -> np.ndarray:
-    # A mask of the rows that chance would hardly repeat, by the frequencies of their values in a sample.
+    """Return a mask of the rows that are unlikely to repeat by chance, judged by their values' sample frequencies."""
     sample: Any = matrix[rows.layout.spread_sample(key_for(0, Purpose.COPIES), FREQUENCY_ROWS)]
     n_filled = rows.comm.sum(np.asarray((sample != 0).sum(axis=0), np.int64).ravel())
     columns = np.setdiff1d(np.argsort(-n_filled, kind="stable"), ignored, assume_unique=True)[:MAX_COLUMNS]

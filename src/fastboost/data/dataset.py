@@ -1,4 +1,4 @@
-"""A table with its targets, read once and binned once."""
+"""`Dataset`: a table and its targets, read and binned once for use in many fits."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -77,7 +77,7 @@ class Dataset:
         event: str | None = None,
         **options: Any,
     ) -> "Dataset":
-        """Stream Parquet files. The rows are never all in memory.
+        """Build a Dataset by streaming Parquet files. The rows are never all in memory.
 
         Parameters
         ----------
@@ -88,7 +88,7 @@ class Dataset:
         columns : list of str, optional
             The features. The default is every column that has no other role.
         sample_weight, offset, qid, groups, time, event : str, optional
-            The columns that stand for these arguments of `fit`. Only that of `time` stays a feature.
+            The columns to use as these arguments of `fit`. Of these, only the `time` column is also a feature.
         **options
             As for `from_batches`.
 
@@ -114,19 +114,20 @@ class Dataset:
         event: str | None = None,
         **options: Any,
     ) -> "Dataset":
-        """Stream batches of rows.
+        """Build a Dataset by streaming batches of rows from an iterator.
 
         Parameters
         ----------
         make_iterator : callable
-            Called once for each pass, and must repeat its batches. A batch is `(X, y)`, `(X, y, sample_weight)` or
-            a dict of `fit`'s arguments; or, if `target` names a column, a frame.
+            Returns an iterator of batches. It is called once for each pass over the data, and must give the same
+            batches every time. A batch is `(X, y)`, `(X, y, sample_weight)` or a dict of `fit`'s arguments; or, if
+            `target` names a column, a frame.
         target, sample_weight, offset, qid, groups, time, event : str, optional
-            The frames' columns that stand for these arguments of `fit`. Only that of `time` stays a feature.
+            The frames' columns to use as these arguments of `fit`. Of these, only the `time` column is also a feature.
         **options
             `max_bins`, `categorical_features`, `text_features` and `n_jobs` as for a Dataset; `folder`, where the
-            binned rows are kept, by default the system's temporary one; and `page_bytes`, how much of
-            them is in memory.
+            binned rows are stored, by default the system's temporary folder; and `page_bytes`, the size of one page
+            of binned rows, which is how much of them is in memory at a time.
 
         Returns
         -------
@@ -185,7 +186,7 @@ class Dataset:
 
 
 def unpack(dataset: Dataset) -> tuple[Examples, Binned, int]:
-    """Return a dataset's rows, their bins, and its `max_bins`."""
+    """Return a dataset's encoded table, its binned matrix and its `max_bins`."""
     return dataset._examples, dataset._binned, dataset._max_bins
 
 

@@ -1,6 +1,7 @@
-"""The one way in for data: in memory, streamed or on Dask, a table is a source of batches.
+"""The single entry point for training data. In memory, streamed or on Dask, a table is read as a series of batches.
 
-A first pass surveys the columns and reads what goes with the rows. A second encodes the rows by the schema.
+The first pass collects column statistics to infer the schema, and reads `y` and the other per-row arguments. The second
+pass encodes the rows by that schema.
 """
 
 import functools
@@ -26,7 +27,7 @@ from fastboost.data.schema.survey import Declarations, Survey, declare_categorie
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """A table encoded as numbers, with what goes with its rows."""
+    """A table encoded as numbers, with its schema, its per-row arguments (`y`, weights, ...) and its row layout."""
 
     schema: Schema
     encoded: EncodedRows
@@ -38,13 +39,17 @@ class Examples:
         return WeightedRows.of(self.layout, self.values.weights, n_threads)
 
     def under(self, schema: Schema) -> "Examples":
-        """Return the same rows, encoded by another schema."""
+        """Return the same examples, re-encoded by `schema`."""
         return replace(self, schema=schema, encoded=recode(self.encoded, self.schema, schema))
 
 
 @dataclass(frozen=True)
 class _Findings:
-    # What the batches of all workers must agree on.
+    """What the first pass found in some batches: their columns, and the width of each per-row argument.
+
+    Merging checks that all batches, on all workers, agree on both.
+    """
+
     survey: Survey
     widths: dict[str, int]
 
@@ -56,10 +61,13 @@ class _Findings:
 
 
 def read_examples(batches: Batches, declared: Declarations | None = None, schema: Schema | None = None) -> Examples:
-    """Read a table by the given schema, or else by one that is learned from it."""
+    """Read and encode `batches` by `schema` or, if that is None, by a schema inferred from them.
+
+    `declared` lists the columns that the user marked as categorical or text, for the inference.
+    """
     comm, sizes, values = batches.comm, [], []
     is_new, declared = schema is not None, declared or Declarations()
-    found: list[_Findings | None] = []  # on a cluster, one for each partition; alone, they merge as they come
+    found: list[_Findings | None] = []  # one per partition on a cluster; in a single process, one running merge
     for batch in batches.read():
         with blaming(batch.title):
             table = _open(batch, batches.is_whole)
@@ -113,6 +121,11 @@ def _merged(found: list[_Findings | None]) -> _Findings | None:
 
 
 def _encode(batches: Batches, schema: Schema, sizes: list[int]) -> EncodedRows:
+    """The second pass: encode the batches, whose row counts must match `sizes` from the first pass.
+
+    The matrix is streamed if `batches` has a `storage`, and else concatenated in memory.
+    """
+
     def read() -> Iterator[EncodedRows]:
         for batch, size in itertools.zip_longest(batches.read(), sizes):
             table = batch and batch.table()

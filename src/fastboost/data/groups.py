@@ -1,4 +1,4 @@
-"""Rows that belong together, on however many workers they lie."""
+"""Groups of rows, numbered consistently across workers."""
 
 import itertools
 from dataclasses import dataclass, replace
@@ -12,10 +12,10 @@ from fastboost.data.read.columns import LabelColumn
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """Each row's group. Groups are numbered in order of first appearance in the whole table."""
+    """An assignment of rows to groups, which are numbered in order of first appearance in the whole table."""
 
-    of_row: np.ndarray  # int64
-    count: int  # on all workers
+    of_row: np.ndarray  # int64: each local row's group number
+    count: int  # the number of groups over all workers
     comm: Communicator
 
     @classmethod
@@ -34,17 +34,17 @@ class Groups:
         return cls.of_keys(np.array([keys[label] for label in labels.values], np.int64)[labels.codes], layout)
 
     def take(self, chosen: np.ndarray) -> "Groups":
-        """Return the groups of the rows at those positions. Some groups may then have none."""
+        """Return the groups of the rows at the indices `chosen`. Groups keep their numbers, so some may be empty."""
         return replace(self, of_row=self.of_row[chosen])
 
     def least(self, values: np.ndarray) -> np.ndarray:
-        """Return each group's least value; infinity for a group without rows."""
+        """Return each group's minimum of the per-row `values` over all workers; infinity for an empty group."""
         found = np.full(self.count, np.inf)
         np.minimum.at(found, self.of_row, values)
         return np.min(self.comm.gather(found), axis=0)
 
     def greatest(self, values: np.ndarray) -> np.ndarray:
-        """Return each group's greatest value."""
+        """Return each group's maximum of the per-row `values` over all workers; -infinity for an empty group."""
         return -self.least(-values)
 
 

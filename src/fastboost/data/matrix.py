@@ -1,4 +1,4 @@
-"""Encoded rows, in float32 or float64: a dense array, a sparse one, or a matrix that is never whole in memory."""
+"""The encoded feature matrix, in float32 or float64: dense, sparse, or streamed and never whole in memory."""
 
 import os
 import sys
@@ -12,11 +12,11 @@ import numpy as np
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
-BLOCK_VALUES = 2**16
+BLOCK_VALUES = 2**16  # about how many values `map_columns` processes at a time
 
 
 class SparseMatrix(Protocol):
-    """What the library uses of a SciPy CSR or CSC array, which has no duplicate entries."""
+    """The part of SciPy's CSR and CSC interface that fastboost uses. The matrix has no duplicate entries."""
 
     shape: tuple[int, int]
     dtype: np.dtype
@@ -27,13 +27,13 @@ class SparseMatrix(Protocol):
     def __getitem__(self, key: Any) -> Self: ...
 
     def tocsr(self, copy: bool = False) -> Self:
-        """Return the matrix with its rows compressed."""
+        """Return the matrix in CSR format."""
 
     def tocsc(self, copy: bool = False) -> Self:
-        """Return the matrix with its columns compressed."""
+        """Return the matrix in CSC format."""
 
     def tocoo(self) -> Any:
-        """Return the matrix as a list of entries."""
+        """Return the matrix in COO format."""
 
 
 Matrix = np.ndarray | SparseMatrix  # in memory
@@ -41,7 +41,7 @@ Matrix = np.ndarray | SparseMatrix  # in memory
 
 @dataclass(frozen=True)
 class Storage:
-    """Where pages of bins go, and how large each may be."""
+    """Settings for out-of-core data: the folder for pages of binned rows, and the size of a page in bytes."""
 
     folder: str | os.PathLike[str] | None
     page_bytes: int
@@ -49,15 +49,15 @@ class Storage:
 
 @dataclass(frozen=True, eq=False)
 class StreamedMatrix:
-    """Encoded rows that are read anew, in batches, whenever they are needed."""
+    """An encoded matrix that is re-read from its source, in chunks of rows, on every pass."""
 
     shape: tuple[int, int]
     read: Callable[[], Iterator[np.ndarray]]
-    kept: Sequence[int]  # columns that stay in memory once one is asked for
+    kept: Sequence[int]  # the columns that `[:, column]` can return; the first such access caches them all
     storage: Storage
 
     def __getitem__(self, key: Any) -> np.ndarray:
-        """`[:, column]` for a kept column, or `[rows]` for ascending positions."""
+        """Support `[:, column]` for a column in `kept`, and `[rows]` for an array of ascending row indices."""
         if isinstance(key, tuple):
             return self._columns[key[1]]
         return np.concatenate(
@@ -65,11 +65,14 @@ class StreamedMatrix:
         )
 
     def mapped(self, n_columns: int, function: Callable[[slice, np.ndarray], Any]) -> "StreamedMatrix":
-        """Return the matrix that the function makes of each chunk, given its place."""
+        """Return a streamed matrix of `n_columns` columns whose chunks are `function(row_slice, chunk)`."""
         return replace(self, shape=(self.shape[0], n_columns), read=lambda: (function(*pair) for pair in chunks(self)))
 
     def pages(self) -> Iterator[np.ndarray]:
-        """Yield the rows, in as many at a time as a page holds. Each bin is kept twice."""
+        """Yield the unbinned rows in blocks that each fill one page once binned.
+
+        A value is budgeted at 2 bytes, because a page stores each bin both by row and by column.
+        """
         size, page = max(self.storage.page_bytes // (2 * self.shape[1]), 1), np.empty((0, 0))
         for rows, chunk in chunks(self):
             for start in range(rows.start // size * size, rows.stop, size):
@@ -91,7 +94,7 @@ AnyMatrix = Matrix | StreamedMatrix
 
 
 def chunks(matrix: AnyMatrix) -> Iterator[tuple[slice, Any]]:
-    """Yield the rows of any matrix in runs, each with its slice. A matrix in memory is one run."""
+    """Yield (row slice, chunk) for consecutive chunks of the matrix's rows. A matrix in memory is one chunk."""
     start = 0
     for chunk in matrix.read() if isinstance(matrix, StreamedMatrix) else [matrix]:
         yield slice(start, start + chunk.shape[0]), chunk
@@ -104,7 +107,7 @@ def in_memory(matrix: AnyMatrix) -> Matrix:
 
 
 def is_sparse(data: object) -> "TypeIs[SparseMatrix]":
-    """Return whether it is a SciPy sparse array or matrix, without importing SciPy to ask."""
+    """Return whether `data` is a SciPy sparse array or matrix, without importing SciPy."""
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data)
 
 
@@ -118,7 +121,7 @@ def to_dense(matrix: Matrix, absent: float) -> np.ndarray:
 
 
 def float_type(dtype: np.dtype, values: np.ndarray) -> type | None:
-    """Return the smaller float type that holds these values exactly, or None for integers too large for either."""
+    """Return float32 if it holds `values` of `dtype` exactly, else float64, or None for integers beyond 2**53."""
     if dtype.kind == "f" or dtype.itemsize <= 2:
         return np.float32 if dtype.itemsize <= 4 else np.float64
     largest = max(int(values.max(initial=0)), -int(values.min(initial=0)))
@@ -126,7 +129,7 @@ def float_type(dtype: np.dtype, values: np.ndarray) -> type | None:
 
 
 def stack(columns: Sequence[np.ndarray]) -> np.ndarray:
-    """Return columns side by side, as float32 if that loses nothing."""
+    """Stack 1-D `columns` into a column-major matrix: float32 if that loses nothing, and else float64."""
     narrow = all(float_type(column.dtype, column) is np.float32 for column in columns)
     matrix = np.empty((len(columns[0]), len(columns)), np.float32 if narrow else np.float64, order="F")
     for index, column in enumerate(columns):
@@ -135,12 +138,12 @@ def stack(columns: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def by_rows(matrix: Matrix) -> Matrix:
-    """Return the matrix in a form whose rows are quick to read."""
+    """Return a sparse matrix as CSR, for fast access to rows, and a dense one unchanged."""
     return matrix.tocsr() if is_sparse(matrix) else matrix
 
 
 def column_of(matrix: AnyMatrix, index: int) -> np.ndarray:
-    """Return one column as an array. Of a streamed matrix, it must be one of those that are kept."""
+    """Return column `index` as a dense 1-D array. For a `StreamedMatrix`, the column must be in `kept`."""
     return to_dense(matrix[:, [index]], 0)[:, 0] if is_sparse(matrix) else matrix[:, index]
 
 
@@ -150,7 +153,10 @@ def columns_of(chunk: Matrix, indices: Sequence[int]) -> np.ndarray:
 
 
 def map_columns(matrix: AnyMatrix, indices: Sequence[int], function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """Apply a function from those (columns, rows) to (features, rows), a few rows at a time, and return float32."""
+    """Apply `function` to the columns `indices`, a block of rows at a time, and return (features, rows) of float32.
+
+    `function` maps (columns, rows) of float64 to (features, rows). Its floating-point warnings are silenced.
+    """
     size, blocks = max(BLOCK_VALUES // len(indices), 256), []
     for _, chunk in chunks(matrix):
         chunk = by_rows(chunk)
@@ -161,7 +167,7 @@ def map_columns(matrix: AnyMatrix, indices: Sequence[int], function: Callable[[n
 
 
 def side_by_side(matrix: AnyMatrix, blocks: Sequence[np.ndarray]) -> Any:
-    """Return the matrix with each block of (features, rows) as further columns."""
+    """Return `matrix` with the features in `blocks`, each of shape (features, rows), appended as columns."""
     if blocks and isinstance(matrix, StreamedMatrix):
         width = matrix.shape[1] + sum(map(len, blocks))
         return matrix.mapped(width, lambda rows, chunk: side_by_side(chunk, [block[:, rows] for block in blocks]))

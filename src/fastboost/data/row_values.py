@@ -1,4 +1,4 @@
-"""What goes with the rows of a table, read batch by batch and joined."""
+"""The per-row arguments of `fit` (`y`, `sample_weight`, `qid`, ...), read batch by batch and concatenated."""
 
 import copy
 import math
@@ -26,7 +26,7 @@ from fastboost.data.vectors import (
 
 @dataclass(frozen=True, eq=False)
 class RowValues:
-    """The arguments of `fit` that have a value for each row, checked. The task decides later how `y` is read."""
+    """The validated per-row arguments of `fit`. `y` stays raw, because each estimator interprets it differently."""
 
     y: list[RawColumn]
     weights: np.ndarray | None
@@ -38,7 +38,7 @@ class RowValues:
 
     @classmethod
     def read(cls, batch: Batch, n_rows: int) -> "RowValues":
-        """Read those of one batch."""
+        """Read and validate the per-row arguments of `batch`, which has `n_rows` rows."""
         if batch.y is None:
             raise ValueError("fit requires y to be passed, but the target y is None")
         y, event = split_outcome(batch.y, batch.event)
@@ -54,7 +54,10 @@ class RowValues:
 
     @classmethod
     def join(cls, parts: Sequence["RowValues"], widths: Mapping[str, int], comm: Communicator) -> "RowValues":
-        """Put a worker's batches end to end. It may have none, so the `widths` say which arguments there are."""
+        """Concatenate the values of a worker's batches.
+
+        A worker may have no batches, so `widths` (see that property) says which arguments were given.
+        """
 
         def each(name: str) -> list[Any]:
             return [getattr(part, name) for part in parts]
@@ -87,10 +90,11 @@ class RowValues:
 
 
 def _usable_weights(weights: np.ndarray, comm: Communicator) -> np.ndarray:
+    """Return `weights`, scaled up if all are tiny. Raise `ValueError` if they are zero on all workers."""
     peak = comm.max(weights.max(initial=0))
     if not peak:
         raise ValueError("sample_weight is all zero: give some row a weight above zero")
-    # Products of such tiny weights would vanish. A power of two keeps their ratios exact.
+    # Products of such tiny weights would underflow. Scaling by a power of two keeps their ratios exact.
     return np.ldexp(weights, 1 - math.frexp(peak)[1]) if peak < 1 / limits.MAX_MAGNITUDE else weights
 
 

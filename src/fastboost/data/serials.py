@@ -1,4 +1,4 @@
-"""Finding columns that number or stamp the rows, as a saved index, a key or a load time does."""
+"""Detecting serial columns, which identify a row: a saved index, a primary key or a load timestamp."""
 
 import numpy as np
 
@@ -8,11 +8,11 @@ from fastboost.data.matrix import AnyMatrix, is_sparse, to_dense
 from fastboost.data.schema.schema import Schema
 
 SAMPLE_ROWS = 2000
-END_COLUMNS = 128  # at each end of a wide table, that are looked at
+END_COLUMNS = 128  # in a wide table, only this many columns at each end are checked
 
 
 def find_serials(matrix: AnyMatrix, layout: RowLayout, schema: Schema) -> list[int]:
-    """Return the columns of whole numbers or datetimes in which no value is missing or repeats, in a sample."""
+    """Return the indices of the integer and datetime columns that have no missing or repeated value in a row sample."""
     if is_sparse(matrix):
         return []
     every = range(schema.n_columns)

@@ -13,7 +13,7 @@ from fastboost.data.schema.column import PLAIN, ColumnSpec, sort_labels
 
 
 def read_vectors(values: Any, n_rows: int, name: str) -> list[Any]:
-    """Return the columns of a 1-D or 2-D container, which must have a value for every row."""
+    """Return the argument `name`, a 1-D or 2-D container with `n_rows` rows, as a list of raw columns."""
     if is_sparse(values):
         raise TypeError(f"{name} is sparse: pass a dense array")
     if not (hasattr(values, "columns") or is_series(values) or hasattr(values, "to_pylist")):
@@ -71,7 +71,7 @@ def read_weights(weights: Any, n_rows: int) -> np.ndarray | None:
 
 
 def split_outcome(y: Any, event: Any) -> tuple[Any, Any]:
-    """Return the arguments `y` and `event`. scikit-survival holds both in `y`, as two fields."""
+    """Return `(y, event)`. If `y` is a scikit-survival structured array, split it into durations and event flags."""
     names = list(getattr(getattr(y, "dtype", None), "names", None) or ())
     flags = [name for name in names if y.dtype[name].kind == "b"]
     if len(names) != 2 or len(flags) != 1:
@@ -90,7 +90,7 @@ def read_events(event: Any, n_rows: int) -> np.ndarray:
 
 
 def read_ids(ids: Any, n_rows: int, name: str) -> LabelColumn:
-    """Read an argument such as `qid`, with one code for each id."""
+    """Read an id argument such as `qid` or `groups` as labels, with one code per distinct id and none missing."""
     first, *others = read_vectors(ids, n_rows, name)
     labels = as_labels(first)
     places: dict[Any, int] = {}
@@ -104,7 +104,7 @@ def read_ids(ids: Any, n_rows: int, name: str) -> LabelColumn:
 
 
 def as_classes(column: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sorted classes of a target column, and each row's place among them."""
+    """Return the sorted classes of a raw target column, and each row's index into them."""
     if isinstance(column, NumberColumn):
         as_numbers([column], "y")
         classes, codes = np.unique(column.values, return_inverse=True)

@@ -1,1 +1,1 @@
-"""Users' containers and files, opened as raw columns."""
+"""Reading the user's arrays, frames and files as raw columns."""

@@ -1,4 +1,4 @@
-"""A table as batches of rows. One in memory is a single batch; on Dask, each of a worker's partitions is one."""
+"""A table as batches of rows. A table in memory is a single batch, and on Dask each partition is a batch."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from fastboost.data.matrix import Storage
 from fastboost.data.read.columns import UnreadableColumn
 from fastboost.data.read.tables import RawTable, open_table
 
-ROW_ARGUMENTS = ("y", "sample_weight", "offset", "qid", "groups", "time", "event")  # of `fit`, with a value a row
+ROW_ARGUMENTS = ("y", "sample_weight", "offset", "qid", "groups", "time", "event")  # `fit`'s per-row arguments
 FIELDS = ("X", *ROW_ARGUMENTS)
 
 
@@ -27,10 +27,10 @@ class Batch:
     time: Any = None
     event: Any = None
     title: str = ""  # for messages: "batch 3", or a file's name
-    hidden: tuple[str, ...] = ()  # columns of X that are no features
+    hidden: tuple[str, ...] = ()  # columns of X that are not features, such as the target
 
     def table(self) -> RawTable:
-        """Open the batch's features."""
+        """Return `X` as a `RawTable`, without the `hidden` columns."""
         table = open_table(self.X)
         if not self.hidden:
             return table
@@ -43,23 +43,23 @@ class Batch:
 
 @dataclass(frozen=True, eq=False)
 class Batches:
-    """A source of rows, which gives the same batches on every pass."""
+    """A re-readable source of rows: every call of `read` yields the same batches."""
 
     read: Callable[[], Iterable[Batch]]
     comm: Communicator = ALONE
-    partitions: Sequence[int] = ()  # on a cluster, the number of each batch
-    storage: Storage | None = None  # if given, the rows stay out of memory
-    is_whole: bool = False  # it is one batch, in memory
+    partitions: Sequence[int] = ()  # on a cluster, the partition number of each batch
+    storage: Storage | None = None  # if given, the rows are streamed and their bins are stored on disk
+    is_whole: bool = False  # the table is a single batch in memory
 
     @classmethod
     def whole(cls, batch: Batch) -> "Batches":
-        """Return the source of a table in memory."""
+        """Return the source for a table in memory, which is the single `batch`."""
         return cls(lambda: [batch], is_whole=True)
 
 
 @contextmanager
 def blaming(title: str) -> Iterator[None]:
-    """Put the title, if there is one, before the message of an error."""
+    """Prefix `title`, unless it is empty, to the message of a `ValueError` or `TypeError` raised in the block."""
     try:
         yield
     except (ValueError, TypeError) as error:

@@ -1,4 +1,4 @@
-"""Reading one column of any container as numbers, labels or times, before any schema has a say."""
+"""Reading one column of any container as a raw column of numbers, labels or times, independently of any schema."""
 
 import datetime as dt
 import enum
@@ -27,29 +27,32 @@ class NumberColumn:
     missing: np.ndarray | None = None
 
     def floats(self) -> np.ndarray:
-        """Return the values with NaN for the missing; in their own dtype if there are none."""
+        """Return the values with NaN where `missing` is true. Without that mask, they keep their dtype."""
         return self.values if self.missing is None else np.where(self.missing, np.nan, self.values)
 
 
 @dataclass(frozen=True)
 class LabelColumn:
-    """A column of categories: each row's place among `values`, which may repeat or hold None. -1 is missing too."""
+    """A dictionary-encoded column: `codes` is each row's index into `values`, or -1 if it is missing.
+
+    `values` may have repeats, and may hold None, which also means missing.
+    """
 
     codes: np.ndarray
     values: Sequence[Label | None]
-    declared: bool = False  # its type says that it is categorical
-    converted: str | None = None  # the name of a type whose items do not equal their labels
-    is_ordered: bool = False  # its type puts `values` in order, used or not
-    positions: np.ndarray | None = None  # of a pandas categorical: each row's place among the type's categories, or -1
+    declared: bool = False  # its dtype or `categorical_features` marks it as categorical
+    converted: str | None = None  # the name of a type, such as UUID, whose items changed when they became labels
+    is_ordered: bool = False  # an ordered categorical: `values` has all its categories in order, used or not
+    positions: np.ndarray | None = None  # for a pandas categorical: pandas' own code of each row, or -1
 
     def take(self, chosen: np.ndarray) -> "LabelColumn":
-        """Return the rows at those positions, with only the values that they use."""
+        """Return the rows at the indices `chosen`, with `values` reduced to those that these rows use."""
         used, codes = np.unique(self.codes[chosen], return_inverse=True)
         return LabelColumn(codes, [None if code < 0 else self.values[code] for code in used.tolist()])
 
     @classmethod
     def of(cls, codes: np.ndarray, distinct: list[Any], *, declared: bool = False) -> "LabelColumn":
-        """Build the column from its distinct Python objects, which become plain labels."""
+        """Build a column from `codes` into `distinct`, a list of Python objects that are converted to plain labels."""
         values = [as_label(item) for item in distinct]
         pairs = zip(distinct, values, strict=True)
         odd = (item for item, value in pairs if not (value is item or value is None or value == item))
@@ -62,7 +65,7 @@ class TimeColumn:
 
     seconds: np.ndarray
     kind: str  # "datetime" or "duration"
-    zone: str | None = None  # None for local time, and "" where the container cannot tell
+    zone: str | None = None  # the time zone; None for naive local times, and "" if the container cannot tell
 
 
 RawColumn = NumberColumn | LabelColumn | TimeColumn
@@ -116,7 +119,7 @@ def read_numbers(items: list[Any]) -> NumberColumn:
 
 
 def read_distinct(codes: np.ndarray, distinct: list[Any]) -> RawColumn:
-    """Read a column that is given as its distinct objects, with every row's place among them or -1."""
+    """Read a dictionary-encoded column as times or labels. `codes` is each row's index into `distinct`, or -1."""
     present = [item for item in distinct if not is_missing(item)]
     kinds = set(map(_time_kind, present))
     if not kinds or None in kinds:
@@ -171,7 +174,7 @@ def _unreadable(item: Any) -> UnreadableColumn:
 
 
 def is_missing(item: Any) -> bool:
-    """Return whether a Python value stands for a gap."""
+    """Return whether `item` is a missing value: None, NaN, NaT, pandas' NA or a masked element."""
     if type(item).__name__ in _MISSING_TYPES:
         return True
     if isinstance(item, Decimal):
@@ -195,7 +198,7 @@ def object_seconds(item: Any) -> float:
     """Return a duration in seconds, or a date or datetime in seconds since 1970."""
     if type(item).__name__ == "Period":
         item = item.start_time
-    if type(item).__name__ == "Timestamp" and 1700 < item.year < 2200:  # as `_seconds` has it, but far faster
+    if type(item).__name__ == "Timestamp" and 1700 < item.year < 2200:  # same result as `_seconds`, far faster
         whole, rest = divmod(item.value, 10**9)
         return whole + rest / 1e9
     if hasattr(item, "to_numpy"):  # pandas' own types, which keep nanoseconds
@@ -212,7 +215,10 @@ def object_seconds(item: Any) -> float:
 
 
 def _seconds(times: np.ndarray) -> np.ndarray:
-    # Whole seconds and their fraction apart, so that an instant is the same float in every unit.
+    """Convert datetime64 or timedelta64 values to float seconds, with NaN for NaT.
+
+    Whole seconds and the fraction are converted separately, so that an instant gives the same float in every unit.
+    """
     second = np.timedelta64(1, "s")
     whole = times.astype(f"{times.dtype.kind}8[s]")
     fraction = (times - whole) / second if np.datetime_data(times.dtype)[0] not in "YM" else 0.0
@@ -220,7 +226,7 @@ def _seconds(times: np.ndarray) -> np.ndarray:
 
 
 def as_labels(raw: RawColumn, *, declared: bool = False) -> LabelColumn:
-    """Return any column as categories, with one for each distinct value."""
+    """Return any raw column as a `LabelColumn`, with a category for each distinct value."""
     if isinstance(raw, LabelColumn):
         return LabelColumn(raw.codes, raw.values, raw.declared or declared)
     values, codes = np.unique(raw.seconds if isinstance(raw, TimeColumn) else raw.values, return_inverse=True)
@@ -230,14 +236,14 @@ def as_labels(raw: RawColumn, *, declared: bool = False) -> LabelColumn:
 
 
 def is_blank(raw: RawColumn) -> bool:
-    """Return whether every value is missing, so that the column's type says nothing."""
+    """Return whether every value is missing, in which case the column's type carries no information."""
     if isinstance(raw, LabelColumn):
         return not np.array([value is not None for value in raw.values] + [False])[raw.codes].any()
     return bool(np.isnan(raw.seconds if isinstance(raw, TimeColumn) else raw.floats()).all())
 
 
 def join_columns(parts: Sequence[RawColumn]) -> RawColumn:
-    """Return the parts of one column end to end."""
+    """Concatenate the `parts` of one column: as numbers if all parts are numeric, and else as labels."""
     if len(parts) == 1:
         return parts[0]
     numbers = [part for part in parts if isinstance(part, NumberColumn)]

@@ -22,14 +22,14 @@ from fastboost.data.read.columns import (
 
 
 def read_series(native: Any) -> RawColumn:
-    """Return one column of a frame, in its library's own type."""
+    """Read a pandas or Polars series, or a PyArrow chunked array, as a raw column."""
     if isinstance(getattr(native, "dtype", None), np.dtype) and native.dtype.kind in "biuf":
         return NumberColumn(native.to_numpy())
     if str(getattr(native, "dtype", "")).startswith("Sparse"):
         return read_array(np.asarray(native))
     series = nw.from_native(native, series_only=True)
     if series.implementation.is_polars():
-        series = series.alias("values")  # Polars takes a name such as "^a.*$" for a pattern
+        series = series.alias("values")  # Polars would treat a name such as "^a.*$" as a regular expression
     dtype = series.dtype
     if dtype.is_nested():
         raise UnreadableColumn(f"its type is {dtype}: expand it into plain columns, or drop it")
@@ -50,7 +50,7 @@ def read_series(native: Any) -> RawColumn:
 def _read_categorical(series: nw.Series) -> LabelColumn:
     column, native = LabelColumn.of(*_factorise(series), declared=True), series.to_native()
     if series.implementation.is_pyarrow():
-        return replace(column, is_ordered=native.type.ordered)  # its values are whole dictionaries already
+        return replace(column, is_ordered=native.type.ordered)  # `values` already has every category, in order
     if hasattr(native.dtype, "pyarrow_dtype"):
         return _read_categorical(
             nw.from_native(sys.modules["pyarrow"].chunked_array(native.array.__arrow_array__()), series_only=True)
@@ -75,7 +75,10 @@ def _read_times(series: nw.Series) -> RawColumn:
 
 
 def _factorise(series: nw.Series) -> tuple[np.ndarray, list[Any]]:
-    # narwhals has no such operation, and each library's own is many times faster than one made of its others.
+    """Return each row's code (-1 if missing), and the values that the codes index, which may repeat.
+
+    narwhals has no factorize, and each library's own is many times faster than one built from narwhals' operations.
+    """
     native = series.to_native()
     if series.implementation.is_polars():
         distinct = native.drop_nulls().unique()

@@ -1,4 +1,4 @@
-"""Which Parquet files are a table's parts, in what order, and what their folders' names add to them."""
+"""Finding and ordering the Parquet files of a table, and reading Hive partition columns from their folder names."""
 
 import datetime as dt
 import glob
@@ -24,12 +24,15 @@ class Part:
 
     filesystem: Any  # PyArrow's
     path: PurePosixPath
-    root: PurePosixPath  # the folder that it was found under
-    constants: Mapping[str, Any]  # the columns that its folders give, as in year=2024/
+    root: PurePosixPath  # the folder that the file was found under
+    constants: Mapping[str, Any]  # Hive partition columns and their values, from folders such as year=2024/
 
 
 def find_parts(paths: Any) -> list[Part]:
-    """Return the parts at some paths or URIs. A list keeps its order, and a folder or a pattern is sorted."""
+    """Return the Parquet files at `paths`: a file, folder, glob pattern or URI, or a list of those.
+
+    A list keeps its order. The files of a folder or a pattern are in natural sort order.
+    """
     parts = [part for path in ([paths] if isinstance(paths, str | os.PathLike) else paths) for part in _parts_at(path)]
     tables: dict[PurePosixPath, list[Part]] = {}
     for part in parts:
@@ -57,7 +60,7 @@ def _parts_at(given: Any) -> list[Part]:
     fixed = PurePosixPath(re.split(r"[*?[]", path)[0] + "_").parent if matches != [path] else root
     found = sorted({file for match in matches for file in _list_files(filesystem, match)}, key=_natural)
     found = [file for file in found if not _is_hidden(file.parts[len(fixed.parts) :]) and _is_part(filesystem, file)]
-    if is_local:  # a link may lead to a file a second time
+    if is_local:  # drop files that are reached a second time through a symbolic link
         found = sorted({os.path.realpath(file): file for file in sorted(found, key=_is_no_link)}.values(), key=_natural)
     if not found:
         raise FileNotFoundError(f"no Parquet file matches {text!r}")
@@ -73,19 +76,22 @@ def _is_no_link(file: PurePosixPath) -> bool:
 
 
 def _list_files(filesystem: Any, path: str) -> list[PurePosixPath]:
-    # With a schema given, no file is opened.
+    # Passing an empty schema stops PyArrow from opening any file.
     arrow, dataset = need("pyarrow", "parquet"), need("pyarrow.dataset", "parquet")
     listed = dataset.dataset(path, arrow.schema([]), "parquet", filesystem, ignore_prefixes=["."])
     return list(map(PurePosixPath, listed.files))
 
 
 def _is_hidden(names: Sequence[str]) -> bool:
-    # As Spark has it: _temporary and _metadata are no data, but _year=2024 is.
+    """Return whether any path component is hidden by Spark's rule: _temporary and _metadata are, _year=2024 is not."""
     return any(name.startswith("_") and "=" not in name for name in names)
 
 
 def _is_part(filesystem: Any, file: PurePosixPath) -> bool:
-    # By its start, so that a part that was cut short is an error later, and is not passed over.
+    """Return whether `file` is Parquet, by its suffix or its leading magic bytes.
+
+    The footer is not checked, so that a truncated file raises an error later instead of being skipped.
+    """
     if file.suffix == ".parquet":
         return True
     with filesystem.open_input_file(str(file)) as opened:
@@ -93,7 +99,7 @@ def _is_part(filesystem: Any, file: PurePosixPath) -> bool:
 
 
 def _natural(file: PurePosixPath) -> list[Any]:
-    # Runs of digits count as numbers, and ties go by spelling.
+    """Return the key for natural sort order: runs of digits compare as numbers, and ties are broken by spelling."""
     return [
         ([int(run) if place % 2 else run for place, run in enumerate(re.split("([0-9]+)", name))], name)
         for name in file.parts
@@ -101,6 +107,10 @@ def _natural(file: PurePosixPath) -> list[Any]:
 
 
 def _check_delta_log(filesystem: Any, folder: PurePosixPath, present: set[PurePosixPath]) -> None:
+    """If `folder` is a Delta table, raise `ValueError` if its log has removed one of the files in `present`.
+
+    Warn if the log has checkpoints, because it may then no longer list older removals.
+    """
     fs = need("pyarrow.fs", "parquet")
     log = filesystem.get_file_info(fs.FileSelector(str(folder / "_delta_log"), allow_not_found=True))
     for commit in (entry for entry in log if entry.extension == "json"):
@@ -113,6 +123,7 @@ def _check_delta_log(filesystem: Any, folder: PurePosixPath, present: set[PurePo
 
 
 def _read_keys(folders: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
+    """Return each file's Hive partition values by column name, given the names of the folders above each file."""
     splits = [[name.split("=", 1) for name in names if "=" in name] for names in folders]
     pairs = [{unquote(key): unquote(text) for key, text in each} for each in splits]
     spellings: dict[str, set[str]] = {}
@@ -123,7 +134,7 @@ def _read_keys(folders: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
 
 
 def _read_values(texts: set[str]) -> dict[str, Any]:
-    # Integers or dates if all are, and no two spellings give the same; and else text.
+    """Map a partition column's strings to values: integers or dates if all parse to distinct ones, and else text."""
     for pattern, parse in ((r"-?[0-9]{1,18}", int), (r"[0-9]{4}-[0-9]{2}-[0-9]{2}", dt.date.fromisoformat)):
         try:
             values = {text: parse(text) for text in texts if re.fullmatch(pattern, text)}

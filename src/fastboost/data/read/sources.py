@@ -13,12 +13,15 @@ from fastboost.data.read.batches import FIELDS, Batch, blaming
 from fastboost.data.read.parquet import Part, find_parts
 from fastboost.data.read.tables import open_table
 
-BATCH_CELLS = 2**21  # read from a file at a time
-Roles = Mapping[str, Any]  # the columns that are y, sample_weight and the like
+BATCH_CELLS = 2**21  # about how many values (rows * columns) are read from a file at a time
+Roles = Mapping[str, Any]  # from an argument of `fit`, such as "y" or "sample_weight", to its column name or names
 
 
 def parquet_reader(source: Any, roles: Roles, columns: list[str] | None) -> Callable[[], Iterator[Batch]]:
-    """Return the function that yields the rows of paths or a PyArrow dataset. A stored pandas index is left out."""
+    """Return a function that yields the batches of `source`, which is Parquet paths or a PyArrow dataset.
+
+    `columns` lists the features. If it is None, all columns are read except a stored pandas index.
+    """
     is_dataset = isinstance(source, need("pyarrow.dataset", "parquet").Dataset)
     parts, others = [] if is_dataset else find_parts(source), _role_columns(roles)
     split = partial(_split, roles=roles, is_time_a_feature=columns is None or roles.get("time") in columns)
@@ -39,7 +42,11 @@ def parquet_reader(source: Any, roles: Roles, columns: list[str] | None) -> Call
 
 
 def read_iterator(make_iterator: Callable[[], Iterable[Any]], roles: Roles) -> Iterator[Batch]:
-    """Yield the user's batches: frames if `roles` names their columns, and else the arguments of `fit`."""
+    """Yield each item of `make_iterator()` as a `Batch`.
+
+    If `roles` is not empty, the items are frames that hold its columns. Otherwise they are tuples or dicts of the
+    arguments of `fit`.
+    """
     for number, item in enumerate(make_iterator()):
         title = f"batch {number}"
         if roles:
@@ -92,6 +99,7 @@ def _role_columns(roles: Roles) -> list[str]:
 
 
 def _split(title: str, frame: Any, roles: Roles, *, is_time_a_feature: bool) -> Batch:
+    """Split `frame` into a `Batch`: the columns in `roles` become per-row arguments, and the others features."""
     hidden = tuple(
         _role_columns({role: names for role, names in roles.items() if not (role == "time" and is_time_a_feature)})
     )

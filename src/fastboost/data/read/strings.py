@@ -1,4 +1,4 @@
-"""Numbers and dates that are held as text. Each is parsed by one call of the standard library."""
+"""Parsing numbers and dates that are stored as strings, with the standard library's parsers."""
 
 import datetime as dt
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from fastboost.data.read.columns import Label, LabelColumn, NumberColumn, RawColumn, read_distinct, read_numbers
 
-MAX_LENGTH = 64  # of a string that may be a number or a date
+MAX_LENGTH = 64  # the longest string that may be a number or a date
 
 
 def is_blank_label(label: Label | None) -> bool:
@@ -15,7 +15,7 @@ def is_blank_label(label: Label | None) -> bool:
 
 
 def parse_number(label: Label) -> int | float | None:
-    """Return a value as a number, or None if it is not one. Python alone allows underscores, so they don't count."""
+    """Return `label` as a number, or None if it is not one. Underscores, which only Python allows, are rejected."""
     if not isinstance(label, str):
         return label
     try:
@@ -34,7 +34,10 @@ def parse_datetime(label: Label) -> dt.datetime | None:
 
 
 def parse_column(raw: LabelColumn, kind: str) -> tuple[RawColumn, list[Label]]:
-    """Read labels as "number"s or "datetime"s. Blanks are missing, and so are the values that are also returned."""
+    """Parse a label column as `kind`: "number" or "datetime". Return the column and the labels that failed to parse.
+
+    Blank labels and failed labels become missing values.
+    """
     parse = parse_datetime if kind == "datetime" else parse_number
     present = [None if is_blank_label(label) else label for label in raw.values]
     parsed = [None if label is None else parse(label) for label in present]

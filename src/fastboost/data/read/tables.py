@@ -1,4 +1,4 @@
-"""One face for every container that users hold a table in."""
+"""`RawTable`: a common interface to every supported kind of array, frame and sparse matrix."""
 
 import sys
 from collections import Counter
@@ -20,13 +20,14 @@ def _no_numbers() -> None:  # not a lambda, so that workers can pickle a table
 
 @dataclass(frozen=True)
 class RawTable:
-    """The user's table, as yet unread."""
+    """The user's table in any container, whose columns are read on demand."""
 
     n_rows: int
     n_columns: int
-    labels: Sequence[Any] | None  # of the columns
-    reader: Callable[[int], RawColumn]
-    numbers: Callable[[], Matrix | None] = _no_numbers  # the whole table at once, if it is plain numbers
+    labels: Sequence[Any] | None  # the column labels, if the container has any
+    reader: Callable[[int], RawColumn]  # reads the column at an index
+    # The whole table as a float matrix, or None if it is not plain numbers.
+    numbers: Callable[[], Matrix | None] = _no_numbers
     is_sparse: bool = False
 
     @property
@@ -51,7 +52,7 @@ class RawTable:
 
 
 def is_series(data: Any) -> bool:
-    """Return whether it is one column of a pandas, Polars or PyArrow frame."""
+    """Return whether `data` is a pandas or Polars series, or a PyArrow chunked array."""
     return type(data).__name__ in ("Series", "ChunkedArray") and hasattr(data, "to_numpy")
 
 
@@ -69,7 +70,7 @@ def read_column(data: Any) -> RawColumn:
 
 
 def open_table(X: Any) -> RawTable:
-    """Wrap any supported container, and refuse what is not a table."""
+    """Wrap any supported container as a `RawTable`. Raise an error if `X` is not a table or exceeds the limits."""
     if is_sparse(X):
         table = _open_sparse(X)
     elif hasattr(X, "collect") or hasattr(X, "columns"):

@@ -1,1 +1,1 @@
-"""What each column is, and how it becomes numbers."""
+"""The schema: inferring the type of each column, and encoding its values as numbers."""

@@ -1,4 +1,4 @@
-"""How one input column becomes numbers."""
+"""`ColumnSpec`: how one input column is encoded as numbers."""
 
 import datetime as dt
 import math
@@ -33,41 +33,41 @@ KINDS_OF_COLUMN = (
     "ordinal",  # ordered categories, whose codes the trees split as numbers
     "datetime",
     "duration",
-    "code",  # a rival's category, given by its number
+    "code",  # a categorical feature of an imported model, whose input is already integer codes
 )
-READINGS = {  # what training found in the column, beyond its kind
+READINGS = {  # refinements of a column's kind, each with its description for users
     "": "",
-    "parsed": "from text",  # numbers or datetimes
-    "digits": "may be numbers",  # categories that are numbers as text, but may be codes
+    "parsed": "from text",  # numbers or datetimes that are parsed from strings
+    "digits": "may be numbers",  # numeric strings, kept as categories because they may be codes
     "text": "text",
     "id": "nearly all unique, so ignored but for its gaps and common values",
-    "unique": "mostly unique",  # categories, of which new rows will bring new ones
+    "unique": "mostly unique",  # categories that seldom repeat, so unseen ones are expected
     "positions": "or a pandas category's position",  # XGBoost's codes
     "hashed": "known by their hashes",  # CatBoost's categories, whose names its models do not keep
 }
-NO_ID = ""  # the category of a missing id, which must differ from an id that is new
-MIN_NEW_ROWS = 10  # in a batch, for a warning that nearly all of its categories are new
-MIN_NEW_SHARE = 0.9
+NO_ID = ""  # the category for a missing value in an id column, to tell it from an unseen id, which becomes NaN
+MIN_NEW_ROWS = 10  # a warning about unseen categories needs this many rows with one in a batch
+MIN_NEW_SHARE = 0.9  # and they must be this fraction of the batch's non-missing rows
 
 
 @dataclass(frozen=True)
 class ColumnSpec:
-    """How one column is read. The default is a number, taken as it is."""
+    """How one input column is encoded as numbers. The default is a numeric column, used as it is."""
 
     kind: str = "number"  # one of KINDS_OF_COLUMN
     categories: tuple[Label, ...] = ()  # in order of their codes
-    origin: int = 0  # taken from integers that are too large for a float to tell apart
+    origin: int = 0  # subtracted from integers that are too large for a float64 to tell apart
     zone: str | None = None  # of a datetime, as in `TimeColumn`
     reading: str = ""  # one of READINGS
 
     @property
     def has_categories(self) -> bool:
-        """Whether its values become codes."""
+        """Whether the column's values are encoded as category codes."""
         return self.kind in ("category", "ordinal")
 
     @property
     def keeps_strings(self) -> bool:
-        """Whether its codes leave out something that a derived feature or another schema may want."""
+        """Whether the raw strings are kept beside the codes, because derived features or re-encoding need them."""
         return self.reading in ("digits", "text", "id")
 
     @cached_property
@@ -77,7 +77,7 @@ class ColumnSpec:
 
     @cached_property
     def missing_code(self) -> float:
-        """What a missing value becomes."""
+        """The encoding of a missing value: NaN, except in an id column, where it is a category."""
         return self.codes.get(NO_ID, math.nan) if self.reading == "id" else math.nan
 
     def encode(self, raw: RawColumn, title: str = "a column") -> np.ndarray:
@@ -94,7 +94,7 @@ class ColumnSpec:
             raise UnreadableColumn(f"{title} cannot be read: {error}") from None
 
     def encode_item(self, item: Any) -> float:
-        """Return what `encode` gives for one Python value. Where that would warn or fail, raise `ValueError`."""
+        """Encode one Python value as `encode` would. Where `encode` would warn or fail, raise `ValueError`."""
         if is_missing(item):
             return self.missing_code
         if type(item) is str and self.has_categories and self._takes_any_string:
@@ -114,7 +114,10 @@ class ColumnSpec:
         return float(self.encode(raw)[0])
 
     def warn_if_new(self, raw: RawColumn, codes: np.ndarray, title: str) -> None:
-        """Warn if nearly all of a batch's categories are unseen, where that was not to be expected."""
+        """Warn if nearly all rows of `raw` have a category unseen in training. `codes` is `encode(raw)`.
+
+        Columns with a `reading`, such as ids and text, never warn. `title` names the column in the message.
+        """
         if not self.has_categories or self.reading or len(codes) < MIN_NEW_ROWS or not self.categories:
             return
         if (n_unknown := np.count_nonzero(np.isnan(codes))) < MIN_NEW_ROWS:
@@ -150,7 +153,7 @@ class ColumnSpec:
         raise UnreadableColumn(f"it holds {_contents(raw)}, but held {self.kind}s in training: convert it")
 
     def decode(self, values: np.ndarray) -> RawColumn:
-        """Return the reverse of `encode`."""
+        """Convert encoded `values` back to a raw column: the inverse of `encode`."""
         if self.has_categories:
             return LabelColumn(np.nan_to_num(values, nan=-1).astype(np.intp), self.categories, declared=True)
         if self.kind not in ("number", "code"):
@@ -161,7 +164,7 @@ class ColumnSpec:
         return NumberColumn(np.nan_to_num(values).astype(np.int64).astype(origin.dtype) + origin, np.isnan(values))
 
     def show(self, value: float) -> str:
-        """Return an encoded value, as a person would write it."""
+        """Format the encoded `value` for display, as the category, date or number that it stands for."""
         if np.isnan(value):
             return "…" if self.keeps_strings else "missing"
         if value == self.missing_code:
@@ -172,7 +175,7 @@ class ColumnSpec:
             return str(np.datetime64(round(value), "s")).replace("T", " ") + (" UTC" if self.zone else "")
         if self.origin and abs(value) < np.inf:
             return str(self.origin + math.floor(value))
-        return f"{value:.6g}{' s' * (self.kind == 'duration')}"
+        return f"{value:.6g} s" if self.kind == "duration" else f"{value:.6g}"
 
     @cached_property
     def _rounded_codes(self) -> dict[np.float32, int]:
@@ -184,14 +187,16 @@ class ColumnSpec:
 
     @property
     def _takes_any_string(self) -> bool:
-        return self.keeps_strings or self.reading == "hashed" or isinstance(("", *self.categories[-1:])[-1], str)
+        if self.keeps_strings or self.reading == "hashed":
+            return True
+        return not self.categories or isinstance(self.categories[-1], str)
 
     def _code_of(self, value: Label | None) -> float:
         if value is None:
             return self.missing_code
         if self.reading == "hashed":
             return self.codes.get(hash_label(value), np.nan)
-        if self.reading == "digits" and isinstance(value, int | float):  # a file without a blank is read as numbers
+        if self.reading == "digits" and isinstance(value, int | float):  # CSV readers may have parsed the digits
             return self._codes_by_number.get(value, np.nan)
         if isinstance(value, float) and value not in self.codes:  # one side may have been stored as float32
             return self._rounded_codes.get(np.float32(value), np.nan)
@@ -215,7 +220,7 @@ class ColumnSpec:
             return raw.floats()
         if raw.values.dtype.kind == "f":
             return raw.floats().astype(np.float64) - self.origin
-        # In halves, each exact as a float.
+        # Subtract the origin in 32-bit halves, each of which is exact as a float64.
         high, low = np.divmod(raw.values.astype(np.uint64 if raw.values.dtype.kind == "u" else np.int64), 2**32)
         shifted = (high - float(self.origin >> 32)) * 2.0**32 + (low - float(self.origin % 2**32))
         return NumberColumn(shifted, raw.missing).floats()
@@ -231,7 +236,7 @@ PLAIN = ColumnSpec()
 
 
 def hash_label(label: Label) -> int:
-    """Return the number by which CatBoost knows a category: the hash of its text, in which true is 1."""
+    """Return CatBoost's hash of a category, computed from its text. Booleans are hashed as "1" and "0"."""
     return hash_category(str(int(label) if isinstance(label, bool) else label).encode(errors="surrogatepass"))
 
 

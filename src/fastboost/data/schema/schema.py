@@ -1,4 +1,4 @@
-"""The schema: how each input column becomes numbers. Learned once, kept in the model, the same for any container."""
+"""The schema: how each input column is encoded. It is inferred once, saved in the model, and fits any container."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -25,14 +25,14 @@ from fastboost.data.schema.column import PLAIN, ColumnSpec
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """The input columns of a model."""
+    """The input columns of a model: their names, and the `ColumnSpec` of each, which is `schema[index]`."""
 
     n_columns: int
     names: tuple[str, ...] | None = None
-    special: Mapping[int, ColumnSpec] = field(default_factory=dict)  # those that are not plain numbers
-    named: bool = False  # the names were strings, and not positions or the like
-    absent_is_missing: bool = False  # in a sparse matrix; like the next, a rule that an imported model may bring
-    missing_range: tuple[float, ...] = ()  # if given, the least and the greatest number that count as missing
+    special: Mapping[int, ColumnSpec] = field(default_factory=dict)  # by index, the columns that are not plain numbers
+    named: bool = False  # the training table's column labels were all strings
+    absent_is_missing: bool = False  # for imported models: a sparse matrix's unstored entries are missing, not 0
+    missing_range: tuple[float, ...] = ()  # for imported models: numbers in this closed (low, high) range are missing
 
     @property
     def absent(self) -> float:
@@ -41,12 +41,12 @@ class Schema:
 
     @property
     def unmarked(self) -> list[int]:
-        """The columns that `missing_range` leaves alone: XGBoost's holds for codes too, and LightGBM's does not."""
+        """The columns exempt from `missing_range`. XGBoost applies it to category codes too, and LightGBM does not."""
         return [] if self.absent_is_missing else list(self.special)
 
     @property
     def has_foreign_rules(self) -> bool:
-        """Whether some numbers are read as a rival reads them: as codes, or as missing."""
+        """Whether an imported model's rules apply: some numbers are category codes, or count as missing."""
         return bool(self._coded or self.missing_range)
 
     @property
@@ -61,7 +61,7 @@ class Schema:
         return self.names[index] if self.names else f"x{index}"
 
     def n_categories(self) -> dict[int, int]:
-        """Return the number of levels of each categorical column."""
+        """Return the number of categories of each unordered categorical column, by column index."""
         counts = {index: len(column.categories) for index, column in self.special.items() if column.kind == "category"}
         return counts | dict.fromkeys(self._coded, 2**31 - 1)
 
@@ -70,7 +70,10 @@ class Schema:
         return [index for index, column in self.special.items() if column.kind == "code"]
 
     def encode(self, table: RawTable, *, is_new: bool = False) -> EncodedRows:
-        """Encode a table, in the order of training. Plain floats are not copied. Odd rows that are new get warnings."""
+        """Encode `table` as numbers, with its columns in training order. An array of plain floats is not copied.
+
+        `is_new` marks data other than the training table, and turns on the warning about unseen categories.
+        """
         order, strings = self._align(table), {}
         matrix = table.numbers() if order is None and len(self.special) == len(self._coded) else None
         if matrix is None:
@@ -83,10 +86,11 @@ class Schema:
                 elif is_new:
                     column.warn_if_new(raw, columns[-1], table.title(place))
             matrix = stack(columns)
-        return EncodedRows(self._as_its_source_reads(matrix) if self.has_foreign_rules else matrix, strings)
+        return EncodedRows(self._apply_foreign_rules(matrix) if self.has_foreign_rules else matrix, strings)
 
-    def _as_its_source_reads(self, matrix: Matrix) -> Matrix:
-        if self._coded and self._zero_is_missing and not self.absent_is_missing:  # yet 0 is a code like any other
+    def _apply_foreign_rules(self, matrix: Matrix) -> Matrix:
+        """Return a copy of `matrix` with `missing_range` set to NaN and category codes truncated to integers."""
+        if self._coded and self._zero_is_missing and not self.absent_is_missing:  # an unstored 0 is still a valid code
             matrix = to_dense(matrix, 0)
         matrix = matrix.tocsr(copy=True) if is_sparse(matrix) else matrix.copy()
         values, columns = (matrix.data, matrix.indices) if is_sparse(matrix) else (matrix, np.arange(self.n_columns))
@@ -97,7 +101,7 @@ class Schema:
         return matrix
 
     def _align(self, table: RawTable) -> list[int] | None:
-        # Where each of the model's columns is in the table, or None if in the same place.
+        """Return the index in `table` of each of the model's columns, or None if the columns match by position."""
         names, labels = table.names, list(table.labels or ())
         if self.names and names and names != self.names:
             places = {spelling: place for place, label in enumerate(labels) for spelling in _rivals_spellings(label)}
@@ -118,7 +122,7 @@ class Schema:
 
 
 def recode(rows: EncodedRows, own: Schema, other: Schema) -> EncodedRows:
-    """Return rows that the schema `own` encoded, as the `other` would have encoded them."""
+    """Convert `rows`, which the schema `own` encoded, to the encoding of the schema `other`."""
     matrix = rows.matrix
     if (own.n_columns, own.names, own.special) == (other.n_columns, other.names, other.special):
         return rows
@@ -143,12 +147,12 @@ def recode(rows: EncodedRows, own: Schema, other: Schema) -> EncodedRows:
 
 
 def join_strings(schema: Schema, batches: Iterable[EncodedRows]) -> dict[int, LabelColumn]:
-    """Return the batches' strings end to end. The batches are not read if the schema keeps none."""
+    """Concatenate the batches' raw strings, by column index. `batches` is not read if the schema keeps no strings."""
     kept = [index for index, column in schema.special.items() if column.keeps_strings]
     parts = [batch.strings for batch in batches] if kept else []
     return {index: as_labels(join_columns([part[index] for part in parts])) for index in kept}
 
 
 def _rivals_spellings(label: Any) -> tuple[str, str]:
-    # How LightGBM stores a column's label, and how XGBoost does.
+    """Return a column label as LightGBM stores it, and as XGBoost does."""
     return str(label).replace(" ", "_"), " ".join(map(str, label if isinstance(label, tuple) else [label]))

@@ -1,4 +1,4 @@
-"""Columns that an option chooses."""
+"""Resolving an option's column names, positions or mask to column indices."""
 
 from collections.abc import Iterable, Sequence
 from numbers import Integral
@@ -8,7 +8,10 @@ import numpy as np
 
 
 def find_columns(chosen: Iterable[Any] | None, n_columns: int, names: Sequence[str] | None, option: str) -> list[int]:
-    """Return the positions of columns that an option gives by name, by position or as a mask."""
+    """Return the indices of the columns in `chosen`, which holds names, positions or a mask.
+
+    `n_columns` and `names` describe the table, and `option` is the option's name for error messages.
+    """
     items = [] if chosen is None else list(chosen)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != n_columns:

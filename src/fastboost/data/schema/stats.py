@@ -1,4 +1,4 @@
-"""What has been seen of a column, in one batch of rows or many, and how such a column is to be read."""
+"""Statistics of one column that merge across batches, and from which the column's encoding is inferred."""
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -22,18 +22,18 @@ from fastboost.data.schema.strings import read_as_categories, read_as_text, read
 
 @dataclass(frozen=True)
 class ColumnStats:
-    """What some consecutive rows show of one column. Those of adjacent rows merge."""
+    """Statistics of one column over consecutive rows. `merge` combines those of adjacent batches."""
 
-    column: ColumnSpec  # as yet without its categories
+    column: ColumnSpec  # the provisional encoding, without its categories
     is_blank: bool = False  # every value was missing, so the type says little
-    counts: Counter[Label] = field(default_factory=Counter)  # of the rows with each label
-    declared: str = ""  # "category" or "text", by its type or by an option
-    order: tuple[Label, ...] = ()  # of an ordered categorical
-    small: tuple[int, ...] = ()  # the least and the greatest of the integers that a float can hold
+    counts: Counter[Label] = field(default_factory=Counter)  # the number of rows with each label
+    declared: str = ""  # "category" or "text", if the dtype or an option says so
+    order: tuple[Label, ...] = ()  # the categories of an ordered categorical
+    small: tuple[int, ...] = ()  # the minimum and maximum of the integers within ±2**53, which a float64 holds exactly
 
     @classmethod
     def of(cls, raw: RawColumn, counted: np.ndarray | None = None, *, is_text: bool = False) -> "ColumnStats":
-        """Survey one batch's column. Labels come from the `counted` rows alone, if that mask is given."""
+        """Collect the statistics of one batch's column. Only rows in the mask `counted`, if given, count for labels."""
         if is_text:
             raw = as_labels(raw)
         if isinstance(raw, TimeColumn):
@@ -47,12 +47,13 @@ class ColumnStats:
             if count and label is not None:
                 counts[label] += count
         order = tuple(label for label in dict.fromkeys(raw.values) if label is not None) if raw.is_ordered else ()
-        return cls(
-            ColumnSpec("category"), is_blank(raw), counts, "text" if is_text else "category" * raw.declared, order
-        )
+        declared = "category" if raw.declared else ""
+        if is_text:
+            declared = "text"
+        return cls(ColumnSpec("category"), is_blank(raw), counts, declared, order)
 
     def merge(self, later: "ColumnStats") -> "ColumnStats":
-        """Return the statistics of these rows and the later ones together. It uses up this one's `counts`."""
+        """Return the combined statistics of these rows and the `later` rows. Changes `self.counts` in place."""
         if self.is_blank or later.is_blank:
             return self if later.is_blank else later
         if self.contents != later.contents:
@@ -79,7 +80,7 @@ class ColumnStats:
         return {"category": "categories"}.get(self.column.kind, f"{self.column.kind}s")
 
     def conclude(self, title: str) -> ColumnSpec:
-        """Decide how the column is read, now that all rows have been seen."""
+        """Infer the column's encoding, once all batches are merged. `title` names the column in messages."""
         if self.column.kind != "category":
             would_merge = len(set(self.small)) > 1 and any(abs(end - self.column.origin) > 2**53 for end in self.small)
             return replace(self.column, origin=0) if would_merge else self.column
@@ -90,7 +91,10 @@ class ColumnStats:
         return read_as_categories(self.counts, title) if self.declared else read_strings(self.counts, title)
 
     def _merge_with_text(self, later: "ColumnStats") -> "ColumnStats":
-        # A reader of CSV files gives strings for just those batches that have a blank cell.
+        """Merge batches of strings with batches of numbers or datetimes, if all the strings parse as such.
+
+        A CSV reader gives strings for just those batches that have a blank cell.
+        """
         text, typed = (self, later) if self.column.kind == "category" else (later, self)
         if text.column.kind == "category" and not text.declared and typed.column.kind in ("number", "datetime"):
             labels = LabelColumn(np.arange(len(text.counts)), list(text.counts))
@@ -100,7 +104,10 @@ class ColumnStats:
 
 
 def _survey_integers(raw: NumberColumn) -> tuple[int, tuple[int, ...]]:
-    # The first that a float cannot hold, or 0; and the ends of those that it can. The type's own limits are markers.
+    """Return the column's first integer beyond ±2**53 (or 0), and the (min, max) of those within that range (or ()).
+
+    The dtype's own minimum and maximum are taken for sentinels, and are never returned as the first.
+    """
     if raw.values.dtype.kind not in "iu":
         return 0, ()
     values, extremes = raw.values if raw.missing is None else raw.values[~raw.missing], np.iinfo(raw.values.dtype)

@@ -1,4 +1,4 @@
-"""What a column of strings holds. The order of asking is: numbers, dates, text, ids, categories."""
+"""Inferring what a column of strings holds. The tests run in this order: numbers, dates, text, ids, categories."""
 
 import difflib
 import itertools
@@ -15,17 +15,17 @@ from fastboost.data.read.columns import Label, UnreadableColumn, zone_name
 from fastboost.data.read.strings import MAX_LENGTH, is_blank_label, parse_datetime, parse_number
 from fastboost.data.schema.column import NO_ID, ColumnSpec, sort_labels
 
-MIN_PARSED_SHARE = 0.9  # "nearly all"
-MIN_UNIQUE_SHARE = 0.95  # of an id column's rows
-MIN_MARKER_ROWS = 10  # with the same value in an id column, such as "none", for that value to be kept
-MAX_SAMPLE = 1000  # different values, that are looked at for signs of text and of other spellings
-MIN_TEXT_WORDS = 4  # in the mean; shorter values are text only if many are rare
-MIN_RARE_SHARE = 0.2  # of the different values
-MAX_RARE_ROWS = 3
-MAX_TEXT_CATEGORIES = 1000  # with more, a text column keeps only the values that repeat
+MIN_PARSED_SHARE = 0.9  # warn if this fraction of the rows, or of the distinct values, looks like numbers or dates
+MIN_UNIQUE_SHARE = 0.95  # the distinct values per row from which a column counts as ids
+MIN_MARKER_ROWS = 10  # in an id column, a value such as "none" stays a category if this many rows have it
+MAX_SAMPLE = 1000  # the most distinct values that are checked for free text, and for unsupported number or date formats
+MIN_TEXT_WORDS = 4  # the mean words per value from which a column is text; with fewer, many values must be rare
+MIN_RARE_SHARE = 0.2  # the fraction of the distinct values that must then be rare
+MAX_RARE_ROWS = 3  # a value is rare if at most this many rows have it
+MAX_TEXT_CATEGORIES = 1000  # with more distinct values, a text column keeps only the repeated ones as categories
 MAX_CATEGORY_LENGTH = 200
 
-# These only word a warning. Nothing is parsed by them.
+# Number and date formats that are not parsed. These patterns only detect them, for a warning.
 _OTHER_NUMBER = re.compile(
     r"[-−+(]?\s*([$€£¥₹]\s*|[A-Z]{3} )?[-−+]?(\d{1,3}([.,'\s]\d{3})+|\d+)([.,]\d+)?\s*[%$€£¥₹)]?"
     r"|[-−+]?\d+[.,]\d+ ?[^\d\s]{1,5}"  # with a unit
@@ -38,11 +38,14 @@ _OTHER_DATE = re.compile(
 )
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")  # scripts that are written without spaces
 
-Counts = Mapping[Label, int]  # of the rows that have each value
+Counts = Mapping[Label, int]  # the number of rows with each distinct value
 
 
 def read_as_numbers(counts: Counts) -> ColumnSpec | None:
-    """Return how to read values that are all numbers, blanks aside; None if they are not, or may be codes."""
+    """Return a numeric `ColumnSpec` if all non-blank values parse as numbers, and else None.
+
+    Strings that may be codes also give None: all are integers, or two are different spellings of one number.
+    """
     numbers = _parse_all(counts, parse_number)
     if not any(math.isfinite(number) for number in numbers.values()):
         return None
@@ -54,7 +57,10 @@ def read_as_numbers(counts: Counts) -> ColumnSpec | None:
 
 
 def read_as_datetimes(counts: Counts) -> ColumnSpec | None:
-    """Return how to read values that are all ISO 8601, blanks aside, and either all or none with an offset."""
+    """Return a datetime `ColumnSpec` if all non-blank values are ISO 8601, and else None.
+
+    Either all of the values or none must have a UTC offset.
+    """
     zones = {moment.tzinfo and zone_name(moment.tzinfo) for moment in _parse_all(counts, parse_datetime).values()}
     if not zones or (None in zones and len(zones) > 1):
         return None
@@ -62,7 +68,7 @@ def read_as_datetimes(counts: Counts) -> ColumnSpec | None:
 
 
 def read_strings(counts: Counts, title: str) -> ColumnSpec:
-    """Decide how a column is read, from its different values."""
+    """Infer the `ColumnSpec` of a column of strings from its value counts. `title` names it in messages."""
     if column := read_as_numbers(counts):
         return column
     has_numbers = any(math.isfinite(number) for number in _parse_all(counts, parse_number).values())
@@ -88,26 +94,29 @@ def read_strings(counts: Counts, title: str) -> ColumnSpec:
 
 
 def read_as_categories(counts: Counts, title: str) -> ColumnSpec:
-    """Return a column of categories, noting whether new rows will mostly bring new ones."""
+    """Return a categorical `ColumnSpec`, marked "unique" if at least half the rows have a value that occurs once."""
     is_open = 2 * sum(count == 1 for count in counts.values()) >= sum(counts.values())
     return ColumnSpec("category", sort_labels(set(counts), title), reading="unique" if is_open else "")
 
 
 def read_as_text(counts: Counts, title: str) -> ColumnSpec:
-    """Return a column of text, whose short values serve as categories too."""
+    """Return the `ColumnSpec` of a free-text column, whose short values also serve as categories."""
     min_rows = 1 if len(counts) <= MAX_TEXT_CATEGORIES else 2
     kept = {label for label, count in counts.items() if count >= min_rows and len(str(label)) <= MAX_CATEGORY_LENGTH}
     return ColumnSpec("category", sort_labels(kept, title), reading="text")
 
 
 def _read_as_ids(counts: Counts, title: str) -> ColumnSpec:
-    # Which id a row has says nothing of new rows. That it has none, or a marker in its place, may say much.
+    """Return the `ColumnSpec` of an id column, whose only categories are "missing" and any frequent values.
+
+    An id says nothing about new rows, but a missing id or a placeholder may be informative.
+    """
     markers = {label for label, count in counts.items() if count >= MIN_MARKER_ROWS}
     return ColumnSpec("category", sort_labels({NO_ID, *markers}, title), reading="id")
 
 
 def _parse_all(counts: Counts, parse: Callable[[Label], Any]) -> dict[Label, Any]:
-    # Each value that is not blank, parsed; or nothing, as soon as one does not parse.
+    """Map each non-blank value to its parsed form. Return an empty dict as soon as one fails to parse."""
     parsed = {}
     for label in itertools.filterfalse(is_blank_label, counts):
         parsed[label] = parse(label)
@@ -117,6 +126,7 @@ def _parse_all(counts: Counts, parse: Callable[[Label], Any]) -> dict[Label, Any
 
 
 def _warn_of_other_spelling(labels: Sequence[str], counts: Counts, title: str) -> bool:
+    """Warn, and return True, if nearly all `labels` look like numbers or dates although the column does not parse."""
     sample = labels[:: 1 + len(labels) // MAX_SAMPLE]
     if not any(map(str.isdigit, "".join(label[:MAX_LENGTH] for label in sample))):
         return False
@@ -141,6 +151,7 @@ def _warn_of_other_spelling(labels: Sequence[str], counts: Counts, title: str) -
 
 
 def _is_text(sample: Mapping[str, int], counts: Counts) -> bool:
+    """Return whether a column is free text, from the row `counts` of all its distinct values and of a `sample`."""
     n_words = np.array([_count_words(label) for label in sample])
     rare = [label for label, count in sample.items() if count <= MAX_RARE_ROWS]
     if n_words.mean() >= MIN_TEXT_WORDS:
@@ -149,7 +160,7 @@ def _is_text(sample: Mapping[str, int], counts: Counts) -> bool:
         return False
     if np.mean(n_words > 1) >= 0.3:
         return True
-    # Single words are typed answers if the rare ones are misspellings of common ones.
+    # Single words count as hand-typed text if the rare values are misspellings of the common ones.
     common = sorted(
         (str(label) for label, count in counts.items() if count > 3 * MAX_RARE_ROWS),
         key=lambda label: (-counts[label], label),

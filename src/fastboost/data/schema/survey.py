@@ -1,4 +1,4 @@
-"""Learning a schema from a table's batches."""
+"""Inferring a schema from a table's batches."""
 
 from dataclasses import dataclass, replace
 
@@ -15,19 +15,19 @@ from fastboost.data.schema.stats import ColumnStats
 
 @dataclass(frozen=True)
 class Survey:
-    """What one pass has learned of the columns of some consecutive batches."""
+    """The column labels and column statistics of some consecutive batches, from which a schema is inferred."""
 
-    title: str  # of the first batch
-    header: RawTable  # without its rows
+    title: str  # the first batch's name in messages
+    header: RawTable  # an empty table with the same column labels
     columns: list[ColumnStats]  # empty if the table is known to be plain numbers, or the schema is given
 
     @classmethod
     def of(cls, title: str, table: RawTable, columns: list[ColumnStats]) -> "Survey":
-        """Survey one batch."""
+        """Return the survey of one batch, given its `title`, its `table` and the statistics of its `columns`."""
         return cls(title, RawTable(0, table.n_columns, table.labels, _no_rows), columns)
 
     def merge(self, later: "Survey") -> "Survey":
-        """Return the survey of these batches and the later ones, whose named columns may come in another order."""
+        """Combine this survey with that of the `later` batches, whose named columns may come in another order."""
         names, others = self.header.names, later.header.names
         if odd := sorted(set(names or ()) ^ set(others or ())):
             raise ValueError(f"{later.title} and {self.title} differ in their columns: only one has {odd[0]!r}")
@@ -43,7 +43,7 @@ class Survey:
         return replace(self, columns=columns)
 
     def conclude(self) -> Schema:
-        """Decide how each column is read."""
+        """Infer each column's encoding from its statistics, and return the schema."""
         header = self.header
         columns = {index: stats.conclude(header.title(index)) for index, stats in enumerate(self.columns)}
         is_named = header.labels is not None and all(isinstance(label, str) for label in header.labels)
@@ -59,7 +59,10 @@ class Declarations:
     text: Columns | None = None
 
     def by_name(self, table: RawTable) -> "Declarations":
-        """Turn positions in this batch into names, since later batches may have their columns in another order."""
+        """Validate the declarations against `table`, and return them as column names if it has any.
+
+        Names are needed because later batches may have their columns in another order.
+        """
         categorical = _by_name(table, self.categorical, "categorical_features")
         text = _by_name(table, self.text, "text_features")
         if both := [column for column in text if column in categorical]:
