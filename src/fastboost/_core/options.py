@@ -52,99 +52,153 @@ class Options:
 
     n_estimators: int | Auto = _option(
         integer(1, limits.MAX_ROUNDS),
-        'Boosting rounds. With "auto", every option left at "auto" is chosen from the data, for the best accuracy.',
+        'The number of boosting rounds. "auto" selects the automatic mode, which chooses every option left at "auto" '
+        "from the data, for the best accuracy. An integer gives a plain fit: one sequence of trees with fixed "
+        "defaults.",
     )
     effort: str = _option(
-        one_of("fast", "balanced", "best"), 'How hard the automatic mode tries; "auto" is "balanced".'
+        one_of("fast", "balanced", "best"),
+        'How much training time the automatic mode spends on accuracy; "auto" is "balanced".',
     )
-    loss: object = _option(NAME | LOSS, "What to minimise.")
-    learning_rate: float | Auto = _option(POSITIVE, "The share of each tree's step that is taken.", plain=0.1)
+    loss: object = _option(NAME | LOSS, "The loss function to minimise.")
+    learning_rate: float | Auto = _option(
+        POSITIVE, "The shrinkage factor that multiplies each tree's leaf values.", plain=0.1
+    )
     update: str = _option(
-        one_of("newton", "gradient"), "Second-order steps, or classic first-order ones.", plain="newton"
+        one_of("newton", "gradient"),
+        "Fit trees to gradients and Hessians (Newton boosting), or to gradients alone (classic gradient boosting).",
+        plain="newton",
     )
-    tree_method: str = _option(one_of("hist", "exact"), "Try the edges of bins, or every threshold.", plain="hist")
-    max_bins: int | Auto = _option(integer(2, limits.MAX_BINS), "The most bins for a numeric column.", plain=255)
+    tree_method: str = _option(
+        one_of("hist", "exact"),
+        "Search for splits among the edges of histogram bins, or among all thresholds.",
+        plain="hist",
+    )
+    max_bins: int | Auto = _option(
+        integer(2, limits.MAX_BINS), "The maximum number of bins for a numeric column.", plain=255
+    )
     grow_policy: str = _option(
         one_of("depthwise", "leafwise", "symmetric"),
-        "Split level by level, the best leaf first, or a whole level by one cut.",
+        "How a tree grows: level by level, best leaf first, or with one split for a whole level (oblivious trees).",
         plain="depthwise",
     )
     max_depth: int | Auto | None = _option(
-        integer(1, limits.MAX_DEPTH) | NONE, "The most levels of splits; None if leafwise.", plain=6
+        integer(1, limits.MAX_DEPTH) | NONE,
+        'The maximum depth of a tree; None is no limit. With grow_policy="leafwise", "auto" is None.',
+        plain=6,
     )
     max_leaves: int | Auto | None = _option(
-        integer(2, limits.MAX_LEAVES) | NONE, "The most leaves; 31 if leafwise.", plain=None
+        integer(2, limits.MAX_LEAVES) | NONE,
+        'The maximum number of leaves in a tree; None is no limit. With grow_policy="leafwise", "auto" is 31.',
+        plain=None,
     )
     vector_leaves: bool | Auto = _option(
-        BOOLEAN, "For several outputs: one tree a round, with a value for every output in each leaf.", plain=False
+        BOOLEAN,
+        "With several outputs, grow one tree per round whose leaves hold a value for every output, instead of one "
+        "tree per output.",
+        plain=False,
     )
     reg_lambda: float | Auto = _option(NOT_NEGATIVE, "The L2 penalty on leaf values.", plain=1.0)
     reg_alpha: float | Auto = _option(NOT_NEGATIVE, "The L1 penalty on leaf values.", plain=0.0)
-    gamma: float | Auto = _option(NOT_NEGATIVE, "The gain that a split must exceed, on XGBoost's scale.", plain=0.0)
-    min_child_weight: float | Auto = _option(NOT_NEGATIVE, "The least Hessian sum in a leaf.", plain=1e-3)
-    min_samples_leaf: int | Auto = _option(integer(1, 2**62), "The least rows in a leaf.", plain=1)
-    subsample: float | Auto = _option(SHARE, "The share of rows that each tree sees.", plain=1.0)
+    gamma: float | Auto = _option(
+        NOT_NEGATIVE, "The minimum gain that a split must exceed, on the same scale as XGBoost's gamma.", plain=0.0
+    )
+    min_child_weight: float | Auto = _option(NOT_NEGATIVE, "The minimum sum of Hessians in a leaf.", plain=1e-3)
+    min_samples_leaf: int | Auto = _option(integer(1, 2**62), "The minimum number of rows in a leaf.", plain=1)
+    subsample: float | Auto = _option(SHARE, "The fraction of rows sampled for each tree.", plain=1.0)
     subsample_freq: int | Auto = _option(
-        integer(1, limits.MAX_ROUNDS), "Draw the row sample once in so many rounds, which is faster.", plain=1
+        integer(1, limits.MAX_ROUNDS),
+        "The number of rounds that reuse one row sample. A larger value is faster.",
+        plain=1,
     )
     sampling: str = _option(
-        one_of("uniform", "goss", "mvs"), "Sample rows evenly, or by the size of their gradients.", plain="uniform"
+        one_of("uniform", "goss", "mvs"),
+        "How rows are sampled when subsample is below 1: uniformly, or favouring large gradients by gradient-based "
+        "one-side sampling (GOSS) or minimal variance sampling (MVS).",
+        plain="uniform",
     )
-    colsample_bytree: float | Auto = _option(SHARE, "The share of columns that each tree sees.", plain=1.0)
-    colsample_bynode: float | Auto = _option(SHARE, "The share of a tree's columns that each node sees.", plain=1.0)
+    colsample_bytree: float | Auto = _option(SHARE, "The fraction of columns sampled for each tree.", plain=1.0)
+    colsample_bynode: float | Auto = _option(
+        SHARE, "The fraction of a tree's columns sampled for each node.", plain=1.0
+    )
     categorical_features: Columns | None = _option(
-        SEQUENCE | NONE, "Names, positions or a mask of categorical columns, beyond those known by type.", default=None
+        SEQUENCE | NONE,
+        "Names, positions or a mask of columns to treat as categorical, in addition to those detected by type.",
+        default=None,
     )
     text_features: Columns | None = _option(
         SEQUENCE | NONE,
-        "Names, positions or a mask of columns of free text, beyond those that are found.",
+        "Names, positions or a mask of columns to treat as free text, in addition to those detected automatically.",
         default=None,
     )
     derive_features: bool | Auto = _option(
-        BOOLEAN, "Add calendar parts, category statistics and text scores. The automatic mode does.", plain=False
+        BOOLEAN,
+        "Whether to add derived features, such as calendar parts, target statistics of categories and text scores. "
+        "The automatic mode adds them by default.",
+        plain=False,
     )
     monotone_constraints: Sequence[int] | Mapping[str | int, int] | None = _option(
-        SEQUENCE | MAPPING | NONE, "1, -1 or 0 for each column, in order or by name.", default=None
+        SEQUENCE | MAPPING | NONE,
+        "Makes the prediction increasing (1), decreasing (-1) or unconstrained (0) in each column, given in column "
+        "order or by name.",
+        default=None,
     )
     interaction_constraints: Sequence[Columns] | None = _option(
-        SEQUENCE | NONE, "Groups of columns that may share a path. A column in no group stands alone.", default=None
+        SEQUENCE | NONE,
+        "Groups of columns that may interact, by appearing on the same path of a tree. A column in no group interacts "
+        "with no other.",
+        default=None,
     )
     early_stopping_rounds: int | Auto | None = _option(
-        integer(1, limits.MAX_ROUNDS) | NONE, "Stop after so many rounds without gain, and keep the best.", plain=None
+        integer(1, limits.MAX_ROUNDS) | NONE,
+        "Stop after this many rounds without improvement in the validation metric, and keep the best round.",
+        plain=None,
     )
     validation_fraction: float | Auto = _option(
-        FRACTION, "The share of rows held out where there is no eval_set.", plain=0.1
+        FRACTION, "The fraction of rows held out for validation when there is no eval_set.", plain=0.1
     )
     cv: object = _option(
         integer(2, limits.MAX_FOLDS) | SPLITTER | PAIRS,
-        "The folds to validate on. A number of folds obeys the groups and time given to fit; the others decide alone.",
+        "The cross-validation folds. A number of folds respects the groups and time given to fit; a splitter or pairs "
+        "of row positions are used as they are.",
     )
     eval_metric: object = _option(
         NAME | FUNCTION | several(NAME | FUNCTION) | NONE,
-        "What to record in history_. The first decides early stopping. The default is the loss's own.",
+        "The metrics to record in history_. The first decides early stopping. The default is the loss's own metric.",
         default=None,
     )
     quantile: float | Sequence[float] | Auto = _option(
-        FRACTION | several(FRACTION), 'The level or levels for loss="quantile".', plain=0.5
+        FRACTION | several(FRACTION), 'The quantile level or levels to predict with loss="quantile".', plain=0.5
     )
     class_weight: Mapping[object, float] | str | None = _option(
         MAPPING | one_of("balanced") | NONE, "A weight for each class.", default=None
     )
-    warm_start: bool = _option(BOOLEAN, "Keep the fitted trees, and go on up to n_estimators rounds.", default=False)
+    warm_start: bool = _option(
+        BOOLEAN,
+        "Keep the trees of the previous fit, and add rounds until there are n_estimators in all.",
+        default=False,
+    )
     callbacks: Callable[..., object] | Sequence[Callable[..., object]] | None = _option(
         FUNCTION | several(FUNCTION) | NONE,
-        "Called with a Progress after each round; True stops the fit.",
+        "Functions that are called with a Progress after each round. Returning True stops the fit.",
         default=None,
     )
     time_budget: float | None = _option(
-        POSITIVE | NONE, "Seconds after which the fit ends with what it has.", default=None
+        POSITIVE | NONE,
+        "A time limit in seconds, after which the fit ends and keeps the trees grown so far.",
+        default=None,
     )
-    random_state: int = _option(integer(0, 2**64 - 1) | GENERATOR | NONE, "The seed. None is 0 too.", default=0)
+    random_state: int = _option(
+        integer(0, 2**64 - 1) | GENERATOR | NONE, "The random seed. None is the same as 0.", default=0
+    )
     n_jobs: int | None = _option(
-        integer(-(2**31), 2**31) | NONE, "Threads. None is every core that may be used.", default=None
+        integer(-(2**31), 2**31) | NONE,
+        "The number of threads. None uses every core available to the process.",
+        default=None,
     )
     verbose: bool | Auto = _option(
-        BOOLEAN | integer(0, 100), 'Show a progress bar. "auto" does on a terminal or notebook, once a fit runs long.'
+        BOOLEAN | integer(0, 100),
+        'Whether to show a progress bar. "auto" shows one on a terminal or in a notebook, once a fit runs long.',
     )
 
     @classmethod

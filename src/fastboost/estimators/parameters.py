@@ -82,108 +82,119 @@ class FastBoostParameters(BaseEstimator):
         Parameters
         ----------
         n_estimators : default='auto'
-            Boosting rounds. With "auto", every option left at "auto" is chosen from the data, for the best accuracy.
-            It takes an integer from 1 to 10,000,000, or 'auto'.
+            The number of boosting rounds. "auto" selects the automatic mode, which chooses every option left at
+            "auto" from the data, for the best accuracy. An integer gives a plain fit: one sequence of trees with
+            fixed defaults. It takes an integer from 1 to 10,000,000, or 'auto'.
         effort : default='auto'
-            How hard the automatic mode tries; "auto" is "balanced". It takes 'fast', 'balanced', 'best', or 'auto'.
+            How much training time the automatic mode spends on accuracy; "auto" is "balanced". It takes 'fast',
+            'balanced', 'best', or 'auto'.
         loss : default='auto'
-            What to minimise. It takes a name, or a fastboost.Loss object, or 'auto'.
+            The loss function to minimise. It takes a name, or a fastboost.Loss object, or 'auto'.
         learning_rate : default='auto'
-            The share of each tree's step that is taken. In a plain fit, 'auto' is 0.1. It takes a number above 0, or
-            'auto'.
+            The shrinkage factor that multiplies each tree's leaf values. In a plain fit, 'auto' is 0.1. It takes a
+            number above 0, or 'auto'.
         update : default='auto'
-            Second-order steps, or classic first-order ones. In a plain fit, 'auto' is 'newton'. It takes 'newton',
-            'gradient', or 'auto'.
+            Fit trees to gradients and Hessians (Newton boosting), or to gradients alone (classic gradient boosting).
+            In a plain fit, 'auto' is 'newton'. It takes 'newton', 'gradient', or 'auto'.
         tree_method : default='auto'
-            Try the edges of bins, or every threshold. In a plain fit, 'auto' is 'hist'. It takes 'hist', 'exact', or
-            'auto'.
+            Search for splits among the edges of histogram bins, or among all thresholds. In a plain fit, 'auto' is
+            'hist'. It takes 'hist', 'exact', or 'auto'.
         max_bins : default='auto'
-            The most bins for a numeric column. In a plain fit, 'auto' is 255. It takes an integer from 2 to 65,535,
-            or 'auto'.
+            The maximum number of bins for a numeric column. In a plain fit, 'auto' is 255. It takes an integer from 2
+            to 65,535, or 'auto'.
         grow_policy : default='auto'
-            Split level by level, the best leaf first, or a whole level by one cut. In a plain fit, 'auto' is
-            'depthwise'. It takes 'depthwise', 'leafwise', 'symmetric', or 'auto'.
+            How a tree grows: level by level, best leaf first, or with one split for a whole level (oblivious trees).
+            In a plain fit, 'auto' is 'depthwise'. It takes 'depthwise', 'leafwise', 'symmetric', or 'auto'.
         max_depth : default='auto'
-            The most levels of splits; None if leafwise. In a plain fit, 'auto' is 6. It takes an integer from 1 to
-            1,048,576, or None, or 'auto'.
+            The maximum depth of a tree; None is no limit. With grow_policy="leafwise", "auto" is None. In a plain
+            fit, 'auto' is 6. It takes an integer from 1 to 1,048,576, or None, or 'auto'.
         max_leaves : default='auto'
-            The most leaves; 31 if leafwise. In a plain fit, 'auto' is None. It takes an integer from 2 to 1,048,576,
-            or None, or 'auto'.
+            The maximum number of leaves in a tree; None is no limit. With grow_policy="leafwise", "auto" is 31. In a
+            plain fit, 'auto' is None. It takes an integer from 2 to 1,048,576, or None, or 'auto'.
         vector_leaves : default='auto'
-            For several outputs: one tree a round, with a value for every output in each leaf. In a plain fit, 'auto'
-            is False. It takes True or False, or 'auto'.
+            With several outputs, grow one tree per round whose leaves hold a value for every output, instead of one
+            tree per output. In a plain fit, 'auto' is False. It takes True or False, or 'auto'.
         reg_lambda : default='auto'
             The L2 penalty on leaf values. In a plain fit, 'auto' is 1.0. It takes a number from 0 up, or 'auto'.
         reg_alpha : default='auto'
             The L1 penalty on leaf values. In a plain fit, 'auto' is 0.0. It takes a number from 0 up, or 'auto'.
         gamma : default='auto'
-            The gain that a split must exceed, on XGBoost's scale. In a plain fit, 'auto' is 0.0. It takes a number
-            from 0 up, or 'auto'.
+            The minimum gain that a split must exceed, on the same scale as XGBoost's gamma. In a plain fit, 'auto' is
+            0.0. It takes a number from 0 up, or 'auto'.
         min_child_weight : default='auto'
-            The least Hessian sum in a leaf. In a plain fit, 'auto' is 0.001. It takes a number from 0 up, or 'auto'.
+            The minimum sum of Hessians in a leaf. In a plain fit, 'auto' is 0.001. It takes a number from 0 up, or
+            'auto'.
         min_samples_leaf : default='auto'
-            The least rows in a leaf. In a plain fit, 'auto' is 1. It takes an integer from 1 to
+            The minimum number of rows in a leaf. In a plain fit, 'auto' is 1. It takes an integer from 1 to
             4,611,686,018,427,387,904, or 'auto'.
         subsample : default='auto'
-            The share of rows that each tree sees. In a plain fit, 'auto' is 1.0. It takes a number above 0 and at
-            most 1, or 'auto'.
+            The fraction of rows sampled for each tree. In a plain fit, 'auto' is 1.0. It takes a number above 0 and
+            at most 1, or 'auto'.
         subsample_freq : default='auto'
-            Draw the row sample once in so many rounds, which is faster. In a plain fit, 'auto' is 1. It takes an
-            integer from 1 to 10,000,000, or 'auto'.
+            The number of rounds that reuse one row sample. A larger value is faster. In a plain fit, 'auto' is 1. It
+            takes an integer from 1 to 10,000,000, or 'auto'.
         sampling : default='auto'
-            Sample rows evenly, or by the size of their gradients. In a plain fit, 'auto' is 'uniform'. It takes
+            How rows are sampled when subsample is below 1: uniformly, or favouring large gradients by gradient-based
+            one-side sampling (GOSS) or minimal variance sampling (MVS). In a plain fit, 'auto' is 'uniform'. It takes
             'uniform', 'goss', 'mvs', or 'auto'.
         colsample_bytree : default='auto'
-            The share of columns that each tree sees. In a plain fit, 'auto' is 1.0. It takes a number above 0 and at
-            most 1, or 'auto'.
+            The fraction of columns sampled for each tree. In a plain fit, 'auto' is 1.0. It takes a number above 0
+            and at most 1, or 'auto'.
         colsample_bynode : default='auto'
-            The share of a tree's columns that each node sees. In a plain fit, 'auto' is 1.0. It takes a number above
-            0 and at most 1, or 'auto'.
+            The fraction of a tree's columns sampled for each node. In a plain fit, 'auto' is 1.0. It takes a number
+            above 0 and at most 1, or 'auto'.
         categorical_features : default=None
-            Names, positions or a mask of categorical columns, beyond those known by type. It takes a list, or None.
+            Names, positions or a mask of columns to treat as categorical, in addition to those detected by type. It
+            takes a list, or None.
         text_features : default=None
-            Names, positions or a mask of columns of free text, beyond those that are found. It takes a list, or None.
+            Names, positions or a mask of columns to treat as free text, in addition to those detected automatically.
+            It takes a list, or None.
         derive_features : default='auto'
-            Add calendar parts, category statistics and text scores. The automatic mode does. In a plain fit, 'auto'
-            is False. It takes True or False, or 'auto'.
-        monotone_constraints : default=None
-            1, -1 or 0 for each column, in order or by name. It takes a list, or a dict, or None.
-        interaction_constraints : default=None
-            Groups of columns that may share a path. A column in no group stands alone. It takes a list, or None.
-        early_stopping_rounds : default='auto'
-            Stop after so many rounds without gain, and keep the best. In a plain fit, 'auto' is None. It takes an
-            integer from 1 to 10,000,000, or None, or 'auto'.
-        validation_fraction : default='auto'
-            The share of rows held out where there is no eval_set. In a plain fit, 'auto' is 0.1. It takes a number
-            between 0 and 1, or 'auto'.
-        cv : default='auto'
-            The folds to validate on. A number of folds obeys the groups and time given to fit; the others decide
-            alone. It takes an integer from 2 to 100, or a scikit-learn splitter, or pairs of row positions, or
+            Whether to add derived features, such as calendar parts, target statistics of categories and text scores.
+            The automatic mode adds them by default. In a plain fit, 'auto' is False. It takes True or False, or
             'auto'.
+        monotone_constraints : default=None
+            Makes the prediction increasing (1), decreasing (-1) or unconstrained (0) in each column, given in column
+            order or by name. It takes a list, or a dict, or None.
+        interaction_constraints : default=None
+            Groups of columns that may interact, by appearing on the same path of a tree. A column in no group
+            interacts with no other. It takes a list, or None.
+        early_stopping_rounds : default='auto'
+            Stop after this many rounds without improvement in the validation metric, and keep the best round. In a
+            plain fit, 'auto' is None. It takes an integer from 1 to 10,000,000, or None, or 'auto'.
+        validation_fraction : default='auto'
+            The fraction of rows held out for validation when there is no eval_set. In a plain fit, 'auto' is 0.1. It
+            takes a number between 0 and 1, or 'auto'.
+        cv : default='auto'
+            The cross-validation folds. A number of folds respects the groups and time given to fit; a splitter or
+            pairs of row positions are used as they are. It takes an integer from 2 to 100, or a scikit-learn
+            splitter, or pairs of row positions, or 'auto'.
         eval_metric : default=None
-            What to record in history_. The first decides early stopping. The default is the loss's own. It takes a
-            name, or a callable, or a list of those, or None.
+            The metrics to record in history_. The first decides early stopping. The default is the loss's own metric.
+            It takes a name, or a callable, or a list of those, or None.
         quantile : default='auto'
-            The level or levels for loss="quantile". In a plain fit, 'auto' is 0.5. It takes a number between 0 and 1,
-            or a list of those, or 'auto'.
+            The quantile level or levels to predict with loss="quantile". In a plain fit, 'auto' is 0.5. It takes a
+            number between 0 and 1, or a list of those, or 'auto'.
         class_weight : default=None
             A weight for each class. It takes a dict, or 'balanced', or None.
         warm_start : default=False
-            Keep the fitted trees, and go on up to n_estimators rounds. It takes True or False.
+            Keep the trees of the previous fit, and add rounds until there are n_estimators in all. It takes True or
+            False.
         callbacks : default=None
-            Called with a Progress after each round; True stops the fit. It takes a callable, or a list of those, or
-            None.
+            Functions that are called with a Progress after each round. Returning True stops the fit. It takes a
+            callable, or a list of those, or None.
         time_budget : default=None
-            Seconds after which the fit ends with what it has. It takes a number above 0, or None.
+            A time limit in seconds, after which the fit ends and keeps the trees grown so far. It takes a number
+            above 0, or None.
         random_state : default=0
-            The seed. None is 0 too. It takes an integer from 0 to 18,446,744,073,709,551,615, or a NumPy generator,
-            or None.
+            The random seed. None is the same as 0. It takes an integer from 0 to 18,446,744,073,709,551,615, or a
+            NumPy generator, or None.
         n_jobs : default=None
-            Threads. None is every core that may be used. It takes an integer from -2,147,483,648 to 2,147,483,648, or
-            None.
+            The number of threads. None uses every core available to the process. It takes an integer from
+            -2,147,483,648 to 2,147,483,648, or None.
         verbose : default='auto'
-            Show a progress bar. "auto" does on a terminal or notebook, once a fit runs long. It takes True or False,
-            or an integer from 0 to 100, or 'auto'.
+            Whether to show a progress bar. "auto" shows one on a terminal or in a notebook, once a fit runs long. It
+            takes True or False, or an integer from 0 to 100, or 'auto'.
         """
         given = locals()
         self.__dict__.update({name: given[name] for name in DECLARED})
