@@ -186,3 +186,12 @@ def test_a_used_up_generator_of_folds_is_named():
     model = regressor(cv=iter([(np.arange(400), np.arange(400, 500))])).fit(*numbers())
     with pytest.raises(ValueError, match="generator is used up"):
         model.fit(*numbers())
+
+
+@pytest.mark.parametrize("cv", ["auto", 3])
+def test_without_early_stopping_a_worsening_score_ends_nothing(cv):
+    noise = np.random.default_rng(1).normal(size=600)
+    eval_set = [(X[400:], noise[400:])] if cv == "auto" else None
+    model = regressor(200, cv=cv).fit(X[:400], noise[:400], eval_set=eval_set)
+    (history,) = (each["rmse"] for each in model.history_.values())
+    assert model.n_estimators_ == len(history) == 200 and history[79] > 1.01 * history[39]

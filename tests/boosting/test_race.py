@@ -1,0 +1,73 @@
+"""The race, the blend and the refit, on learners that are not trees."""
+
+import numpy as np
+import pytest
+from boosting.stand_ins import ConstantLearner, FalseTime, context_of
+from helpers import numbers
+
+import fastboost as fb
+from fastboost._core.sums import WeightedRows
+from fastboost.auto.lineup import Lineup
+from fastboost.boosting.evaluation import EvaluationSets
+from fastboost.boosting.race import Race
+from fastboost.data.target import Target
+from fastboost.links import IDENTITY
+from fastboost.metrics import find_metrics
+
+# The target is 0, so a learner's RMSE is the value that it predicts.
+METRICS = find_metrics("rmse", "regression", fb.losses.SquaredError(), IDENTITY)
+SETS = EvaluationSets({"eval_0": Target(np.zeros((1, 3)), WeightedRows.of(3))}, METRICS)
+
+
+def rounds_raced(curves, reserves=None, budget=None):
+    time = FalseTime()
+    learners = [ConstantLearner(SETS, curve, 400, time, pace=1) for curve in curves]
+    with context_of(time.planner(budget)) as context:
+        waiting = {learners[first]: learners[second] for first, second in (reserves or {}).items()}
+        Race(learners, waiting, None, context).run(context.planner.final_deadline())
+    return [learner.n_rounds for learner in learners]
+
+
+def test_only_a_learner_that_cannot_catch_up_drops_out():
+    leader, close, stalled, catching_up = lambda _: 1, lambda _: 1.01, lambda _: 1.1, lambda n: max(2 - n / 200, 1)
+    assert rounds_raced([stalled, leader, close, catching_up]) == [80, 400, 400, 400]
+
+
+def test_a_reserve_races_only_if_its_learner_wins():
+    curves = [lambda _: 1, lambda _: 2, lambda _: 0.5]
+    assert rounds_raced(curves, {0: 2}) == [400, 80, 400]
+    assert rounds_raced(curves, {1: 2}) == [400, 80, 0]
+
+
+def test_the_deadline_ends_the_race_and_a_missed_one_leaves_one_round():
+    assert rounds_raced([lambda _: 1] * 3, budget=49.5) == [40, 10, 0]
+    assert rounds_raced([lambda _: 1] * 3, budget=-1) == [1, 0, 0]
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_learner_that_is_not_trees_joins_the_model_from_the_lineup_alone(monkeypatch, n_jobs):
+    X, y = numbers(300)
+    start_trees, models = Lineup.start_learners, []
+
+    def start_learners(lineup, context):
+        return [*start_trees(lineup, context), ConstantLearner(lineup.sets, lambda n: 100 * min(n / 3, 1), 5)]
+
+    monkeypatch.setattr(Lineup, "start_learners", start_learners)
+    model = fb.FastBoostRegressor(
+        effort="fast", n_jobs=n_jobs, callbacks=lambda progress: models.append(progress.model())
+    ).fit(X, y, eval_set=[(X, np.full(300, 100))])
+    assert model.settings_ == [{"value": 100, "rounds": 3, "weight": 1}] and model.validation_score_ == 0
+    assert model.predict(X[:2]).tolist() == models[-1].predict(X[:2]).tolist() == [100, 100]
+
+
+def test_a_learner_that_is_not_trees_is_refitted_beside_them(monkeypatch):
+    X, noise = numbers(400)[0], np.random.default_rng(5).normal(size=400)
+    start_trees = Lineup.start_learners
+    monkeypatch.setattr(
+        Lineup,
+        "start_learners",
+        lambda lineup, context: [*start_trees(lineup, context), ConstantLearner(lineup.sets, lambda _: 50, 2)],
+    )
+    model = fb.FastBoostRegressor(learning_rate=0.3).fit(X, 50 + noise)
+    assert {"value" in each for each in model.settings_} == {True, False}
+    assert model.predict(X).mean() == pytest.approx(50, abs=0.2)
