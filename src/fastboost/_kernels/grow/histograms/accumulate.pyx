@@ -1,7 +1,23 @@
 """Histogram accumulation.
 
 Rows are added into a *tally*: a thread's own scratch of (cells, n_words), all zero between uses. `cumulate` then
-moves each feature's tally into a histogram, as running sums. No sum overflows: see `tree/quantize.py`.
+moves each feature's tally into a histogram, as running sums.
+
+No sum overflows, so the loops do not check. The bound comes from the scales that `round/quantizer.pyx` chooses:
+
+1. Let S be the sum of weight * |gradient| over the rows of all workers. `Quantizer.mass` returns M >= S, and
+   the scale is at most 2^B / M, where B is 30 for narrow words and 61 for wide ones. So the scaled magnitudes sum to at
+   most 2^B. Floating-point error adds a few parts in 2^53, which the margins below absorb.
+2. Rounding adds at most 1/2 to each of T terms. T is `RowGradients.terms`: the number of rows, or their total weight
+   where whole weights act as repeated rows. So the rounded gradients of any subset of the rows sum to a G with
+   |G| <= 2^B + T / 2. Hessians are scaled in the same way and are never negative, so 0 <= H <= 2^B + T / 2.
+3. Narrow words are used only if T <= 2^28, so |G| and H are at most 2^30 + 2^27 < 2^31. A row's word is g * 2^32 + h,
+   and a sum of words is G * 2^32 + H. That fits an int64, and H never carries into G: `word >> 32` is G, and the low 31
+   bits are H.
+4. Wide words hold G and H separately, and 2^61 + T / 2 < 2^62. The optional last word counts rows, at most 2^24
+   where they are repeated.
+5. Every value here is the sum over some subset of the rows: a tally, a running sum, a parent minus its child, a node's
+   total minus its stored bins, and an all-reduce over workers. The bounds hold for each, in any order of addition.
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
