@@ -1,6 +1,6 @@
 """The compiled kernels. The hot loops come from the highest CPU level that this machine runs.
 
-Kernels check nothing: their callers validate shapes and indices first.
+Kernels check the rank and element type of a dense matrix, but not sizes or indices: callers validate those first.
 """
 
 import os

@@ -41,8 +41,9 @@ cdef void hash_block(void* shared, Py_ssize_t start, Py_ssize_t count, int threa
 
 def hash_dense(matrix, int n_threads):
     """Return the hash of each row of an array."""
-    hashes = np.zeros(len(matrix), np.uint64)
-    cdef HashJob job = HashJob(view_matrix(matrix), <uint64_t*>address_of(hashes))
+    cdef MatrixView view = view_matrix(matrix)
+    hashes = np.zeros(view.n_rows, np.uint64)
+    cdef HashJob job = HashJob(view, <uint64_t*>address_of(hashes))
     n_threads = threads_for(n_threads, matrix.size)
     with nogil:
         run_blocks(hash_block, &job, job.matrix.n_rows, BLOCK, n_threads)

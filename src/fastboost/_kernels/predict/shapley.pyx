@@ -250,15 +250,15 @@ cdef class Explainer:
         `by_pairs`, it is (rows, outputs × players × players): a pair's two places sum to twice its interaction, and the
         diagonal has the Shapley values.
         """
-        cdef Py_ssize_t n_rows = matrix.shape[0], n_credits = out.shape[1]
+        cdef MatrixView view = view_matrix(matrix)
+        cdef Py_ssize_t n_rows = view.n_rows, n_credits = out.shape[1]
         cdef Py_ssize_t lanes = LANES if n_rows >= MIN_BLOCK else 1, level_size = lanes * (1 + 4 * self.max_points)
-        cdef Py_ssize_t room = self.n_levels * level_size + lanes * (matrix.shape[1] + n_credits)
+        cdef Py_ssize_t room = self.n_levels * level_size + lanes * (view.n_columns + n_credits)
         n_threads = threads_for(n_threads, 3.0 * n_rows * self.n_edges) if n_rows > lanes else 1
         owner = []
         cdef Level* levels = <Level*>allocate(owner, n_threads * self.n_levels, sizeof(Level))
         cdef double* workspace = <double*>allocate(owner, n_threads * room, 8)
-        cdef Job job = Job(<void*>self, view_matrix(matrix), lanes, by_pairs, n_credits, levels, workspace, room,
-                           &out[0, 0])
+        cdef Job job = Job(<void*>self, view, lanes, by_pairs, n_credits, levels, workspace, room, &out[0, 0])
         with nogil:
             run_blocks(explain_task, &job, n_rows, lanes, n_threads)
 

@@ -138,11 +138,12 @@ cdef class Slicer:
 
     def add_scores(self, matrix, double[:, ::1] scores, int n_threads):
         """Add the trees' values to `scores`, (outputs, rows)."""
+        cdef MatrixView view = view_matrix(matrix)
         cdef Py_ssize_t size = self.n_masks + self.max_leaves + 17
-        n_threads = n_threads if len(matrix) > ROWS else 1
+        n_threads = n_threads if view.n_rows > ROWS else 1
         owner = []
-        cdef Job job = Job(<void*>self, view_matrix(matrix), &scores[0, 0],
-                           <Mask*>allocate(owner, n_threads * size, sizeof(Mask)), size)
+        cdef Job job = Job(<void*>self, view, &scores[0, 0], <Mask*>allocate(owner, n_threads * size, sizeof(Mask)),
+                           size)
         with nogil:
             run_blocks(score_block, &job, job.matrix.n_rows, ROWS, n_threads)
 

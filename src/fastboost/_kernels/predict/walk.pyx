@@ -123,17 +123,20 @@ cdef class Walker:
 
     def walk_dense(self, matrix, double[:, ::1] scores, int32_t[:, ::1] leaves, int n_threads):
         """Add to `scores`, (outputs, rows), or if that is None write `leaves`, (trees, rows)."""
-        if len(matrix) == 0 or self.outputs.shape[0] == 0:
+        cdef MatrixView view = view_matrix(matrix)
+        if view.n_rows == 0 or self.outputs.shape[0] == 0:
             return
-        cdef DenseJob job = DenseJob(<void*>self, view_matrix(matrix), output_to(scores, leaves))
+        cdef DenseJob job = DenseJob(<void*>self, view, output_to(scores, leaves))
         n_threads = threads_for(n_threads, 8.0 * job.matrix.n_rows * self.outputs.shape[0])
         with nogil:
             run_blocks(dense_block, &job, job.matrix.n_rows, BLOCK, n_threads)
 
     def walk_row(self, row, scores):
         """Add to the scores of one row, (1, features). Making memoryviews would take as long as the walk."""
-        cdef Output out = Output(<double*>view_matrix(scores).data, NULL, 1)
-        cdef DenseJob job = DenseJob(<void*>self, view_matrix(row), out)
+        cdef MatrixView out = view_matrix(scores)
+        if out.is_float32:
+            raise TypeError("the kernels need scores of float64, not float32")
+        cdef DenseJob job = DenseJob(<void*>self, view_matrix(row), Output(<double*>out.data, NULL, 1))
         dense_block(&job, 0, 1, 0)
 
     def walk_sparse(self, data, indices, indptr, Py_ssize_t n_features, double absent,
