@@ -33,18 +33,24 @@ except KeyboardInterrupt:
 
 
 @linux
-def test_a_child_can_fit_after_a_threaded_parent():
+def test_a_forked_child_fits_the_same_model_with_helpers_of_its_own():
+    # A child that counted on its parent's helper threads would also finish the fit, but on one thread.
     code = """
 import os, signal
 from helpers import *
-X, y = numbers(50_000)
-parent = fingerprint(regressor(3, n_jobs=2).fit(X, y))
+from kernels.pool_calls import *
+def fit_and_count_threads():
+    model = regressor(3, n_jobs=2).fit(*numbers(50_000))
+    return fingerprint(model), len(system_threads(calls_on_threads(2, run_tasks, 2, 2)))
+parent, n_parent_threads = fit_and_count_threads()
 if os.fork() == 0:
-    signal.alarm(60)
-    os._exit(7 if fingerprint(regressor(3, n_jobs=2).fit(X, y)) == parent else 1)
+    signal.alarm(150)
+    child, n_child_threads = fit_and_count_threads()
+    print(child == parent, n_parent_threads, n_child_threads, flush=True)
+    os._exit(0)
 print(os.waitstatus_to_exitcode(os.wait()[1]))
 """
-    assert run_python(code) == "7"
+    assert run_python(code, timeout=300).splitlines() == ["True 2 2", "0"]
 
 
 def test_threads_share_a_model_and_fit_their_own():
