@@ -14,7 +14,7 @@ cpdef enum GrowthOrder:
 cdef class Grower:
     cdef SplitSearch search
     cdef GrowthOrder order
-    cdef Py_ssize_t batch_size, max_depth, max_leaves, room
+    cdef Py_ssize_t batch_size, max_depth, max_leaves, leaf_limit
     cdef list buffers
     cdef Node* nodes
     cdef Node** waiting  # a heap
@@ -28,12 +28,12 @@ cdef class Grower:
     cdef void adopt(self, const TreeNode* nodes, Py_ssize_t n_nodes, const int32_t* categories) noexcept nogil
     cdef int32_t bin_of(self, int feature, double edge) noexcept nogil
     cdef Py_ssize_t n_leaves(self) noexcept nogil
-    cdef int plant(self, GradientSums total, const double* weights, uint64_t key) except -1 nogil
+    cdef int make_root(self, GradientSums total, const double* weights, uint64_t key) except -1 nogil
     cdef void set_up(self, Node* node, Node* parent, GradientSums total, uint64_t key) noexcept nogil
     cdef Py_ssize_t take_batch(self) except -1 nogil
     cdef int split_batch(self, Py_ssize_t count) except -1 nogil
     cdef void make_children(self, Node* node, Node* children) noexcept nogil
-    cdef void offer(self, Node* node) noexcept nogil
+    cdef void push_or_retire(self, Node* node) noexcept nogil
     cdef Node* pop(self) noexcept nogil
     cdef Py_ssize_t export(self, TreeNode* out, int32_t* categories) noexcept nogil
     cdef void describe(self, const Split* split, TreeNode* out) noexcept nogil

@@ -9,5 +9,5 @@ class GrowthOrder(IntEnum):
 
 class Grower:
     def __init__(
-        self, search: SplitSearch, order: GrowthOrder, batch_size: int, max_depth: int, max_leaves: int, room: int
+        self, search: SplitSearch, order: GrowthOrder, batch_size: int, max_depth: int, max_leaves: int, leaf_limit: int
     ) -> None: ...

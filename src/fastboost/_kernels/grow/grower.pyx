@@ -25,23 +25,23 @@ cdef inline bint precedes(const Node* a, const Node* b, GrowthOrder order) noexc
 
 
 cdef class Grower:
-    """A tree that would pass `room` leaves is an error; one that reaches `max_leaves` is finished."""
+    """A tree that would pass `leaf_limit` leaves is an error; one that reaches `max_leaves` is finished."""
 
     def __init__(self, SplitSearch search, GrowthOrder order, Py_ssize_t batch_size, Py_ssize_t max_depth,
-                 Py_ssize_t max_leaves, Py_ssize_t room):
+                 Py_ssize_t max_leaves, Py_ssize_t leaf_limit):
         self.search, self.order, self.batch_size = search, order, batch_size
-        self.max_depth, self.max_leaves, self.room = max_depth, max_leaves, room
+        self.max_depth, self.max_leaves, self.leaf_limit = max_depth, max_leaves, leaf_limit
         self.buffers = []
-        self.nodes = search.root = <Node*>allocate(self.buffers, 2 * room, sizeof(Node))
-        self.waiting = <Node**>allocate(self.buffers, room, sizeof(void*))
-        self.batch = <Node**>allocate(self.buffers, room, sizeof(void*))
-        self.opened = <Node**>allocate(self.buffers, 2 * room, sizeof(void*))
+        self.nodes = search.root = <Node*>allocate(self.buffers, 2 * leaf_limit, sizeof(Node))
+        self.waiting = <Node**>allocate(self.buffers, leaf_limit, sizeof(void*))
+        self.batch = <Node**>allocate(self.buffers, leaf_limit, sizeof(void*))
+        self.opened = <Node**>allocate(self.buffers, 2 * leaf_limit, sizeof(void*))
 
     cdef int grow(self, const int64_t* words, const double* weights, GradientSums total, SplitRules rules,
                   uint64_t key) except -1 nogil:
         # `words` holds the rows' gradients and `total` their sums over all workers. Rows of weight 0 take no part.
         self.search.rules, self.search.words = rules, words
-        self.plant(total, weights, key)
+        self.make_root(total, weights, key)
         while self.n_waiting and self.n_leaves() < self.max_leaves:
             self.split_batch(self.take_batch())
         return 0
@@ -78,7 +78,7 @@ cdef class Grower:
     cdef Py_ssize_t n_leaves(self) noexcept nogil:
         return (self.search.n_nodes + 1) // 2
 
-    cdef int plant(self, GradientSums total, const double* weights, uint64_t key) except -1 nogil:
+    cdef int make_root(self, GradientSums total, const double* weights, uint64_t key) except -1 nogil:
         cdef Node* root = self.nodes
         self.search.features.pick_for_tree(key)
         self.search.n_nodes, self.n_waiting = 1, 0
@@ -86,7 +86,7 @@ cdef class Grower:
         root.begin, root.end = 0, self.search.start_tree(weights)
         if root.is_open:
             self.search.evaluate(&root, 1)
-            self.offer(root)
+            self.push_or_retire(root)
         return 0
 
     cdef void set_up(self, Node* node, Node* parent, GradientSums total, uint64_t key) noexcept nogil:
@@ -106,8 +106,8 @@ cdef class Grower:
                 break
             self.batch[count] = self.pop()
             count += 1
-        if self.n_leaves() + count > self.room:
-            raise ValueError(f"a tree would have more than {self.room:,} leaves: set max_depth or max_leaves")
+        if self.n_leaves() + count > self.leaf_limit:
+            raise ValueError(f"a tree would have more than {self.leaf_limit:,} leaves: set max_depth or max_leaves")
         return count
 
     cdef int split_batch(self, Py_ssize_t count) except -1 nogil:
@@ -126,7 +126,7 @@ cdef class Grower:
             self.search.retire(self.batch[index])
             self.work += (self.batch[index].end - self.batch[index].begin + 256.0) * self.search.features.count
         for index in range(2 * count):
-            self.offer(children + index)
+            self.push_or_retire(children + index)
         if self.work > SIGNAL_WORK:
             self.work = 0
             with gil:
@@ -146,7 +146,7 @@ cdef class Grower:
                 middle = node_value(node, node.total, rules)
             children[direction < 0].upper = children[direction > 0].lower = middle
 
-    cdef void offer(self, Node* node) noexcept nogil:
+    cdef void push_or_retire(self, Node* node) noexcept nogil:
         cdef Py_ssize_t place = self.n_waiting
         if node.split.feature < 0:
             self.search.retire(node)

@@ -15,7 +15,7 @@ ctypedef struct Distinct:  # a column's different values, ascending, and the wei
     int64_t total
 
 
-cdef inline void note(Distinct* column, double value, int64_t weight) noexcept nogil:
+cdef inline void add_value(Distinct* column, double value, int64_t weight) noexcept nogil:
     if column.count and column.values[column.count - 1] == value:
         column.weights[column.count - 1] += weight
     else:
@@ -34,13 +34,13 @@ cdef void collect(const floating* values, const int64_t* weights, Py_ssize_t cou
     column.count = column.total = 0
     for i in range(count):
         if zeros and not values[i] < 0:
-            note(column, 0, zeros)
+            add_value(column, 0, zeros)
             zeros = 0
         if values[i] != values[i]:
             break
-        note(column, values[i], weights[i] if weights else 1)
+        add_value(column, values[i], weights[i] if weights else 1)
     if zeros:
-        note(column, 0, zeros)
+        add_value(column, 0, zeros)
 
 
 cdef Py_ssize_t cut(const Distinct* column, Py_ssize_t max_bins, double* edges) noexcept nogil:

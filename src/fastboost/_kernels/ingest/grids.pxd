@@ -11,18 +11,18 @@ ctypedef struct Grid:
     # Finds a number among sorted edges. An even grid gives the first edge that it may lie at, and a few steps of
     # binary search do the rest: mostly one, where a whole search takes eight.
     const double* edges  # the last is infinite
-    const int32_t* first_edge  # by square
+    const int32_t* first_edge  # by bucket
     double origin
     double scale
-    double last_square
+    double last_bucket
     int32_t last_edge
     int32_t first_step
 
 
-cdef inline int32_t square_of(const Grid* grid, double x) noexcept nogil:
-    # Never falls as x rises, which is all that the search relies on. NaN lands in square 0.
+cdef inline int32_t bucket_of(const Grid* grid, double x) noexcept nogil:
+    # Never falls as x rises, which is all that the search relies on. NaN lands in bucket 0.
     cdef double place = (x - grid.origin) * grid.scale
-    return <int32_t>clip(place if place > 0 else 0, 0, grid.last_square)
+    return <int32_t>clip(place if place > 0 else 0, 0, grid.last_bucket)
 
 
 cdef inline void locate(const Grid* shared, const double* values, Py_ssize_t count, int32_t* bins) noexcept nogil:
@@ -32,7 +32,7 @@ cdef inline void locate(const Grid* shared, const double* values, Py_ssize_t cou
     cdef int32_t step = grid.first_step
     cdef int32_t[MAX_VALUES] places
     for i in range(count):
-        places[i] = square_of(&grid, values[i])
+        places[i] = bucket_of(&grid, values[i])
     for i in range(count):
         places[i] = grid.first_edge[places[i]]
     while step:

@@ -15,7 +15,7 @@ from fastboost._kernels.grow.structs cimport GradientSums, Penalty, SplitRules
 from fastboost._kernels.round.leaves cimport LeafRules, fit_values
 from fastboost._kernels.round.loops cimport (
     MASKED, REPEATED, SCALED, GradientJob, GradientLoops, Operand, RowGradients, SampleJob, SamplingLoops,
-    SamplingRule, Weighing,
+    SamplingRule, Weighting,
 )
 from fastboost._kernels.round.quantizer cimport Quantizer
 from fastboost._kernels.round.tree_list cimport TreeList
@@ -92,16 +92,16 @@ cdef class RoundLoop:
         self.leaves = <int32_t*>address_of(self.leaf_of_row)
         self.direction = <double*>allocate(self.buffers, n_outputs, 8)
         self.squares = <double*>allocate(self.buffers, self.n_rows * rules.has_many_levels, 8)
-        self.node_scratch = <double*>allocate(self.buffers, 2 * grower.room, 4 * 8)
+        self.node_scratch = <double*>allocate(self.buffers, 2 * grower.leaf_limit, 4 * 8)
         self.everything = GradientJob(0, 0, NULL, NULL, <double*>address_of(self.gradients), NULL, n_outputs,
                                       self.n_rows)
         if has_hessians:
             self.everything.h = <double*>address_of(self.hessians)
 
-        cdef Weighing weighing = SCALED
+        cdef Weighting weighting = SCALED
         if rows.repeats:
-            weighing = MASKED if rows.weights is None or rows.weights.max(initial=0) <= 1 else REPEATED
-        cdef Operand ones = Operand(NULL, NULL, 1, weighing)
+            weighting = MASKED if rows.weights is None or rows.weights.max(initial=0) <= 1 else REPEATED
+        cdef Operand ones = Operand(NULL, NULL, 1, weighting)
         if rows.weights is not None:  # also on a worker without rows, which must take the same steps
             ones.weights = <const double*>address_of(rows.weights)
         self.weighted = RowGradients(ones, ones, start_of(copies), self.n_rows, rows.terms)
@@ -163,7 +163,7 @@ cdef class RoundLoop:
         if self.rules.subsample < 1:
             self.draw_sample(&rows, output, key)
         # Where every row has a Hessian of 1, their sum is the count.
-        cdef bint counted = self.rules.min_samples_leaf > 1 and (rows.h.values != NULL or rows.h.weighing == SCALED)
+        cdef bint counted = self.rules.min_samples_leaf > 1 and (rows.h.values != NULL or rows.h.weighting == SCALED)
         self.quantizer.quantize(&rows, counted)
         cdef GradientSums total = GradientSums(self.quantizer.totals.g, self.quantizer.totals.h,
                                                self.quantizer.totals.n if counted else 0)
@@ -252,7 +252,7 @@ cdef class RoundLoop:
         if self.rules.samples_by_gradient:
             with gil:
                 job.rule = self.hooks.sampling_rule(output, key)
-            rows.g.weighing = rows.h.weighing = SCALED
+            rows.g.weighting = rows.h.weighting = SCALED
             rows.terms = self.n_global_rows
         for part in range(self.firsts.shape[0]):
             start, job.first_row = self.bounds[part], self.firsts[part]
@@ -290,4 +290,4 @@ cdef class RoundLoop:
         source.values = squares
         cdef double variance = self.quantizer.total(source, rows) / n_seen
         source.values = NULL
-        return variance * (self.quantizer.total(source, rows) / n_seen if source.weighing == SCALED else 1)
+        return variance * (self.quantizer.total(source, rows) / n_seen if source.weighting == SCALED else 1)

@@ -58,25 +58,25 @@ cdef inline void round_block(Operand source, Py_ssize_t start, Py_ssize_t count,
     cdef double scale = source.scale
     cdef int64_t unit
     cdef Py_ssize_t i
-    if source.values == NULL and (source.weights == NULL or source.weighing == MASKED):
+    if source.values == NULL and (source.weights == NULL or source.weighting == MASKED):
         unit = nearest(scale)
         for i in range(count):
             out[i] = unit if weights[i] else 0
     elif source.weights == NULL:
         for i in range(count):
             out[i] = nearest(values[i] * scale)
-    elif source.weighing == MASKED:
+    elif source.weighting == MASKED:
         for i in range(count):
-            out[i] = nearest(kept(values[i], weights[i]) * scale)
-    elif source.weighing == REPEATED:
+            out[i] = nearest(zero_if_unweighted(values[i], weights[i]) * scale)
+    elif source.weighting == REPEATED:
         for i in range(count):
-            out[i] = nearest(kept(values[i], weights[i]) * scale) * <int32_t>weights[i]
+            out[i] = nearest(zero_if_unweighted(values[i], weights[i]) * scale) * <int32_t>weights[i]
     else:
         for i in range(count):
             out[i] = nearest(values[i] * weights[i] * scale)
 
 
-cdef inline double kept(double value, double weight) noexcept nogil:
+cdef inline double zero_if_unweighted(double value, double weight) noexcept nogil:
     # A row that weighs nothing may have any value, even one that is not finite.
     return value if weight else 0
 
@@ -86,7 +86,7 @@ cdef void peak_block(void* shared, Py_ssize_t start, Py_ssize_t count, int threa
     cdef const ReduceJob* job = <const ReduceJob*>shared
     cdef const double* values = block_of(job.source.values, start)
     cdef const double* weights = block_of(job.source.weights, start)
-    cdef bint is_scaled = job.source.weighing == SCALED
+    cdef bint is_scaled = job.source.weighting == SCALED
     cdef int64_t[BLOCK] sizes
     cdef int64_t a = 0, b = 0, c = 0, d = 0
     cdef Py_ssize_t i, quarter = (count + 3) // 4
@@ -141,7 +141,7 @@ cdef void add_up(int64_t* scratch, Py_ssize_t stride, int n_threads) noexcept no
             scratch[place] += scratch[thread * stride + place]
 
 
-cdef inline int64_t whole(double x) noexcept nogil:
+cdef inline int64_t nearest_small(double x) noexcept nogil:
     # `nearest`, for |x| < 2^51.
     return bits_of(x + rounder()) - bits_of(rounder())
 
@@ -154,17 +154,17 @@ cdef inline int64_t round_narrow(Operand source, double floor, Py_ssize_t start,
     cdef double size, weight, scale = source.scale
     cdef int64_t lost = 0
     cdef Py_ssize_t i
-    if source.weighing == SCALED:
+    if source.weighting == SCALED:
         for i in range(count):
-            out[i] = whole(values[i] * weights[i] * scale)
+            out[i] = nearest_small(values[i] * weights[i] * scale)
             size = max(fabs(values[i]), floor) * (scale * weights[i])
             lost += (size > 0) & (size < 1)
         return lost
     for i in range(count):
         weight = weights[i]
-        out[i] = whole((kept(values[i], weight) * scale + rounder() - rounder()) * weight)
+        out[i] = nearest_small((zero_if_unweighted(values[i], weight) * scale + rounder() - rounder()) * weight)
         size = max(fabs(values[i]), floor) * scale
-        lost += whole(weight if (size > 0) & (size < 1) else 0)
+        lost += nearest_small(weight if (size > 0) & (size < 1) else 0)
     return lost
 
 
@@ -184,7 +184,7 @@ cdef void pack_block(void* shared, Py_ssize_t start, Py_ssize_t count, int threa
         totals.lost_g += round_narrow(job.rows.g, job.floor, start, count, gs)
         totals.lost_h += round_narrow(job.rows.h, job.floor, start, count, hs)
     for i in range(count):
-        ns[i] = whole(kept(copies[i], weights[i]))
+        ns[i] = nearest_small(zero_if_unweighted(copies[i], weights[i]))
         sum_g, sum_h, sum_n = sum_g + gs[i], sum_h + hs[i], sum_n + ns[i]
     totals.g, totals.h, totals.n = totals.g + sum_g, totals.h + sum_h, totals.n + sum_n
     if n_words == 1:

@@ -14,7 +14,7 @@ cdef void fit_values(TreeNode* nodes, Py_ssize_t n_nodes, int64_t* sums, double 
     # Parents come before their children. Monotone constraints hold by construction: a constrained split hands its
     # children disjoint ranges, and every value is clipped to its own.
     cdef Py_ssize_t index, left, child
-    cdef int way
+    cdef int sign
     for index in range(n_nodes - 1, -1, -1):
         left = nodes[index].left
         if left:
@@ -38,10 +38,10 @@ cdef void fit_values(TreeNode* nodes, Py_ssize_t n_nodes, int64_t* sums, double 
             for child in range(left, left + 2):
                 ranges[2 * child], ranges[2 * child + 1] = ranges[2 * index], ranges[2 * index + 1]
                 nodes[child].value = clip(nodes[child].value, ranges[2 * child], ranges[2 * child + 1])
-            way = direction[nodes[index].feature]
-            if nodes[index].gain == 0 or way * (nodes[left + 1].value - nodes[left].value) < 0:
+            sign = direction[nodes[index].feature]
+            if nodes[index].gain == 0 or sign * (nodes[left + 1].value - nodes[left].value) < 0:
                 nodes[left].value = nodes[left + 1].value = nodes[index].value
-            if way:
-                ranges[2 * (left + (way < 0)) + 1] = ranges[2 * (left + (way > 0))] = (
+            if sign:
+                ranges[2 * (left + (sign < 0)) + 1] = ranges[2 * (left + (sign > 0))] = (
                     nodes[left].value + nodes[left + 1].value) / 2
         nodes[index].value *= rules.learning_rate

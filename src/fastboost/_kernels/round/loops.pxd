@@ -6,7 +6,7 @@ cdef enum:
     LINE = 8  # words in a cache line, which keeps the threads' results apart
 
 
-cdef enum Weighing:
+cdef enum Weighting:
     SCALED  # a value is multiplied by its weight, and then rounded
     REPEATED  # it is rounded first, so that a weight of 3 gives just what three rows would
     MASKED  # the same, where all weights are 0 or 1
@@ -16,7 +16,7 @@ ctypedef struct Operand:  # (rows,) each; NULL is all ones
     const double* values
     const double* weights
     double scale
-    Weighing weighing
+    Weighting weighting
 
 
 ctypedef struct RowGradients:  # what one tree is fitted to

@@ -18,12 +18,12 @@ cdef class Quantizer:
     cdef bint wide
 
     cdef int quantize(self, RowGradients* rows, bint counted) except -1 nogil
-    cdef int pack(self, RowGradients* rows, double g_mass, double h_mass, bint wide, bint counted) except -1 nogil
+    cdef int pack(self, RowGradients* rows, double g_bound, double h_bound, bint wide, bint counted) except -1 nogil
     cdef int widen(self, RowGradients* rows) except -1 nogil
     cdef int scale_by_peaks(self, RowGradients* rows) except -1 nogil
     cdef int64_t* sum_by_leaf(self, const RowGradients* rows, const int32_t* leaf_of_row,
                               Py_ssize_t n_nodes) except NULL nogil
     cdef double total(self, Operand source, const RowGradients* rows) except? -1 nogil
     cdef double peak(self, Operand source, Py_ssize_t n_rows) except -1 nogil
-    cdef double mass(self, Operand source, const RowGradients* rows) except -1 nogil
-    cdef int add_across(self, int64_t* integers, Py_ssize_t count) except -1 nogil
+    cdef double abs_sum_bound(self, Operand source, const RowGradients* rows) except -1 nogil
+    cdef int all_reduce(self, int64_t* integers, Py_ssize_t count) except -1 nogil

@@ -47,20 +47,20 @@ cdef class Quantizer:
 
     cdef int quantize(self, RowGradients* rows, bint counted) except -1 nogil:
         # Sets the rows' scales, and fills the words: narrow ones if they will do, and one for the count if `counted`.
-        cdef double g_mass = self.mass(rows.g, rows), h_mass = self.mass(rows.h, rows)
-        self.pack(rows, g_mass, h_mass, self.always_wide or rows.terms > MAX_NARROW_TERMS, counted)
+        cdef double g_bound = self.abs_sum_bound(rows.g, rows), h_bound = self.abs_sum_bound(rows.h, rows)
+        self.pack(rows, g_bound, h_bound, self.always_wide or rows.terms > MAX_NARROW_TERMS, counted)
         if LOST_SHARE * max(self.totals.lost_g, self.totals.lost_h) > self.totals.n:
-            self.pack(rows, g_mass, h_mass, True, counted)
+            self.pack(rows, g_bound, h_bound, True, counted)
         return 0
 
-    cdef int pack(self, RowGradients* rows, double g_mass, double h_mass, bint wide, bint counted) except -1 nogil:
+    cdef int pack(self, RowGradients* rows, double g_bound, double h_bound, bint wide, bint counted) except -1 nogil:
         # The gradients' scale follows the target's exactly. The Hessians' is a power of two, so that ones stay whole.
         cdef int bits = WIDE_BITS if wide else NARROW_BITS
-        rows.g.scale = ldexp(1, bits) / (g_mass if g_mass else 1)
-        rows.h.scale = ldexp(1, bits - exponent_of(h_mass if h_mass else 1))
+        rows.g.scale = ldexp(1, bits) / (g_bound if g_bound else 1)
+        rows.h.scale = ldexp(1, bits - exponent_of(h_bound if h_bound else 1))
         self.wide = wide
         self.totals = self.loops.pack(rows, self.negligible, wide, counted, self.words, self.scratch, self.n_threads)
-        return self.add_across(<int64_t*>&self.totals, sizeof(PackTotals) // 8)
+        return self.all_reduce(<int64_t*>&self.totals, sizeof(PackTotals) // 8)
 
     cdef int widen(self, RowGradients* rows) except -1 nogil:
         # Turns the scales of the words into those of wide ones, from which leaf values always come.
@@ -79,18 +79,18 @@ cdef class Quantizer:
                               Py_ssize_t n_nodes) except NULL nogil:
         # Returns (n_nodes, 2) of G and H, which hold until the next call of any method.
         self.loops.sum_groups(rows, leaf_of_row, n_nodes, self.scratch, self.n_threads)
-        self.add_across(self.scratch, 2 * n_nodes)
+        self.all_reduce(self.scratch, 2 * n_nodes)
         return self.scratch
 
     cdef double total(self, Operand source, const RowGradients* rows) except? -1 nogil:
         source.scale = scale_for(self.peak(source, rows.n_rows), rows.terms)
         cdef int64_t total = self.loops.total(source, False, rows.n_rows, self.scratch, self.n_threads)
-        self.add_across(&total, 1)
+        self.all_reduce(&total, 1)
         return total / source.scale
 
     cdef double peak(self, Operand source, Py_ssize_t n_rows) except -1 nogil:
         # The greatest magnitude that a sum has to round, on any worker.
-        if source.values == NULL and source.weighing != SCALED:
+        if source.values == NULL and source.weighting != SCALED:
             return 1
         cdef double peak = self.loops.peak(source, n_rows, self.scratch, self.n_threads)
         if not self.is_alone:
@@ -101,27 +101,27 @@ cdef class Quantizer:
                 "the loss's gradients are no longer finite: lower learning_rate, or check the loss and the offset")
         return peak
 
-    cdef double mass(self, Operand source, const RowGradients* rows) except -1 nogil:
+    cdef double abs_sum_bound(self, Operand source, const RowGradients* rows) except -1 nogil:
         # A close upper bound on the sum of weight * |value|.
-        if source.values == NULL and source.weighing != SCALED and source.weights == NULL:
+        if source.values == NULL and source.weighting != SCALED and source.weights == NULL:
             return rows.terms
         cdef double peak = self.peak(source, rows.n_rows)
         if peak <= TINY:
             return 0
         source.scale = ldexp(1, WIDE_BITS - exponent_of(rows.terms)) / peak
         cdef int64_t total = self.loops.total(source, True, rows.n_rows, self.scratch, self.n_threads)
-        self.add_across(&total, 1)
+        self.all_reduce(&total, 1)
         return (total + rows.terms) / source.scale
 
-    cdef int add_across(self, int64_t* integers, Py_ssize_t count) except -1 nogil:
+    cdef int all_reduce(self, int64_t* integers, Py_ssize_t count) except -1 nogil:
         # Replaces each with its sum over the workers.
         if not self.is_alone:
             with gil:
-                add_across_workers(self.communicator, <int64_t[:count]>integers)
+                all_reduce_array(self.communicator, <int64_t[:count]>integers)
         return 0
 
 
-cdef int add_across_workers(communicator, int64_t[::1] integers) except -1:
+cdef int all_reduce_array(communicator, int64_t[::1] integers) except -1:
     own = np.asarray(integers)
     own[:] = communicator.sum(own.copy())
     return 0

@@ -6,7 +6,7 @@ def fill_pair_gradients(
     starts: ndarray,
     gains: ndarray,
     raw: ndarray,
-    worths: ndarray,
+    inverse_dcgs: ndarray,
     discounts: ndarray,
     depth: int,
     gradients: ndarray,

@@ -20,7 +20,7 @@ ctypedef struct Query:  # its rows in order of rank
     double* odds
     double* g
     double* h
-    double* pull
+    double* pair_terms
 
 
 ctypedef struct QueryJob:
@@ -29,7 +29,7 @@ ctypedef struct QueryJob:
     const double* raw
     # For gradients alone:
     const double* gains
-    const double* worths
+    const double* inverse_dcgs
     const double* discounts
     Py_ssize_t depth
     double* scratch  # (threads, scratch_size)
@@ -71,37 +71,39 @@ def sort_queries(order, starts, const double[::1] raw, int n_threads):
         run_blocks(sort_block, &job, n_queries, 16, threads_for(n_threads, 10 * raw.shape[0]))
 
 
-cdef inline void pull_pairs(Query q, Py_ssize_t top, const double* discounts, double worth, bint spread) noexcept nogil:
-    # The row at rank `top` against all below it. Their shares wait in `pull`, to be summed in a fixed order.
+cdef inline void add_pairs(Query q, Py_ssize_t top, const double* discounts, double inverse_dcg,
+                           bint by_score_gap) noexcept nogil:
+    # The row at rank `top` against all below it. Their shares wait in `pair_terms`, to be summed in a fixed order.
     cdef Py_ssize_t low
-    cdef double gap, weight, upset
+    cdef double gap, weight, p_swapped
     cdef double gain = q.gain[top], odds = q.odds[top], score = q.score[top], discount = discounts[top]
-    cdef double* pulls = q.pull
-    cdef double* curves = q.pull + q.count
+    cdef double* pair_g = q.pair_terms
+    cdef double* pair_h = q.pair_terms + q.count
     for low in range(top + 1, q.count):
         gap = gain - q.gain[low]
-        weight = fabs(gap) * (discount - discounts[low]) * worth if worth else (1.0 if gap else 0.0)
-        weight = weight / (0.01 + score - q.score[low]) if spread else weight
-        upset = (q.odds[low] if gap > 0 else odds) / (odds + q.odds[low])
-        pulls[low] = weight * upset if gap > 0 else -weight * upset
-        curves[low] = weight * upset * (1 - upset)
+        weight = fabs(gap) * (discount - discounts[low]) * inverse_dcg if inverse_dcg else (1.0 if gap else 0.0)
+        weight = weight / (0.01 + score - q.score[low]) if by_score_gap else weight
+        p_swapped = (q.odds[low] if gap > 0 else odds) / (odds + q.odds[low])
+        pair_g[low] = weight * p_swapped if gap > 0 else -weight * p_swapped
+        pair_h[low] = weight * p_swapped * (1 - p_swapped)
     for low in range(top + 1, q.count):
-        q.g[low] += pulls[low]
-        q.h[low] += curves[low]
+        q.g[low] += pair_g[low]
+        q.h[low] += pair_h[low]
 
 
-cdef double query_gradients(Query q, Py_ssize_t depth, const double* discounts, double worth) noexcept nogil:
-    # Returns the total pull. `worth` is 1 / ideal DCG, or 0 to weigh all pairs alike.
+cdef double query_gradients(Query q, Py_ssize_t depth, const double* discounts, double inverse_dcg) noexcept nogil:
+    # Returns the total pair_terms. `inverse_dcg` is 1 / ideal DCG, or 0 to weigh all pairs alike.
     cdef Py_ssize_t top, low
     cdef double g, h, total = 0
     for low in range(q.count):
         q.odds[low] = exp(q.score[low] - q.score[0])
         q.g[low] = q.h[low] = 0
     for top in range(min(depth, q.count - 1)):
-        pull_pairs(q, top, discounts, worth, worth > 0 and q.score[0] > q.score[q.count - 1])
+        add_pairs(q, top, discounts, inverse_dcg, inverse_dcg > 0 and q.score[0] > q.score[q.count - 1])
         g = h = 0
         for low in range(top + 1, q.count):
-            g, h, total = g + q.pull[low], h + q.pull[q.count + low], total + fabs(q.pull[low])
+            g, h = g + q.pair_terms[low], h + q.pair_terms[q.count + low]
+            total += fabs(q.pair_terms[low])
         q.g[top] -= g
         q.h[top] += h
     return 2 * total
@@ -116,27 +118,27 @@ cdef void query_task(void* shared, Py_ssize_t query, Py_ssize_t one, int thread)
                          room + 5 * count)
     for i in range(count):
         q.score[i], q.gain[i] = job.raw[rows[i]], job.gains[rows[i]]
-    cdef double total = query_gradients(q, job.depth, job.discounts, job.worths[query])
+    cdef double total = query_gradients(q, job.depth, job.discounts, job.inverse_dcgs[query])
     cdef double factor = log(1 + total) * 1.4426950408889634 / total if total > 1e-9 else 1
     for i in range(count):
         job.g[rows[i]], job.h[rows[i]] = factor * q.g[i], factor * q.h[i]
 
 
-def fill_pair_gradients(order, starts, const double[::1] gains, const double[::1] raw, const double[::1] worths,
-                        const double[::1] discounts, Py_ssize_t depth, double[::1] gradients, double[::1] hessians,
-                        int n_threads):
+def fill_pair_gradients(order, starts, const double[::1] gains, const double[::1] raw,
+                        const double[::1] inverse_dcgs, const double[::1] discounts, Py_ssize_t depth,
+                        double[::1] gradients, double[::1] hessians, int n_threads):
     """Write the derivatives of the logistic loss on pairs with a row in the first `depth` ranks, for sorted queries.
 
-    `worths` gives each query's 1 / ideal DCG for LambdaRank, or 0 for plain pairs. A query's total pull t is brought
+    `inverse_dcgs` gives each query's 1 / ideal DCG for LambdaRank, or 0 for plain pairs. A query's total pair_terms t is brought
     down to log2(1 + t), so that a few long queries don't drown the rest.
     """
     cdef double[::1] scratch = np.empty(n_threads * 7 * discounts.shape[0])
     cdef QueryJob job = QueryJob(
         <int64_t*>address_of(order), <const int64_t*>address_of(starts), start_of(raw), start_of(gains),
-        start_of(worths), start_of(discounts), depth, <double*>start_of(scratch), 7 * discounts.shape[0],
+        start_of(inverse_dcgs), start_of(discounts), depth, <double*>start_of(scratch), 7 * discounts.shape[0],
         <double*>start_of(gradients), <double*>start_of(hessians))
     with nogil:
-        run_blocks(query_task, &job, worths.shape[0], 1, threads_for(n_threads, 50 * raw.shape[0]))
+        run_blocks(query_task, &job, inverse_dcgs.shape[0], 1, threads_for(n_threads, 50 * raw.shape[0]))
 
 
 def dcg(const int64_t[::1] order, const int64_t[::1] starts, const double[::1] gains, const double[::1] discounts):

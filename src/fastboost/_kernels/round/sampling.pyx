@@ -36,7 +36,7 @@ cdef void reweigh_block(void* shared, Py_ssize_t start, Py_ssize_t count, int th
     cdef SampleJob job = (<const SampleJob*>shared)[0]
     cdef SamplingRule rule = job.rule
     cdef Py_ssize_t i
-    cdef double weight, slope, curve, size, chance
+    cdef double weight, g_term, h_term, size, chance
     if rule.g_factor == 0:
         for i in range(start, start + count):
             weight = job.weights[i] if job.weights else 1
@@ -44,8 +44,8 @@ cdef void reweigh_block(void* shared, Py_ssize_t start, Py_ssize_t count, int th
         return
     for i in range(start, start + count):
         weight = job.weights[i] if job.weights else 1
-        slope, curve = rule.g_factor * job.g[i], rule.h_factor * (job.h[i] if job.h else 1)
-        size = weight * sqrt(slope * slope + curve * curve)
+        g_term, h_term = rule.g_factor * job.g[i], rule.h_factor * (job.h[i] if job.h else 1)
+        size = weight * sqrt(g_term * g_term + h_term * h_term)
         chance = 1 if size > 1 else rule.flat + rule.slope * size
         job.out[i] = weight / chance if uniform(job.key, job.first_row + i) < chance else 0
 

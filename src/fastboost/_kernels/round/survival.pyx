@@ -20,27 +20,27 @@ def cox(const double[::1] raw, const double[::1] events, const double[::1] weigh
     result = np.empty(raw.shape[0])
     cdef double[::1] risks = result
     cdef double[:, ::1] steps = np.zeros((starts.shape[0], 2))  # of the hazard, for those who outlive a run and not
-    cdef double at_risk = 0, total = 0, hazard = 0, ending, weight, n_events, left, share
+    cdef double at_risk = 0, total = 0, hazard = 0, event_risk, weight, n_events, denominator, share
     cdef Py_ssize_t run, row, tie
     with nogil:
         for row in range(raw.shape[0]):
             risks[row] = exp(raw[row])
         for run in range(starts.shape[0] - 2, -1, -1):
-            ending = weight = n_events = 0
+            event_risk = weight = n_events = 0
             for row in range(starts[run], starts[run + 1]):
                 at_risk += weights[row] * risks[row] * (1 - events[row])
-                ending += weights[row] * risks[row] * events[row]
+                event_risk += weights[row] * risks[row] * events[row]
                 weight += weights[row] * events[row]
                 n_events += counts[row] * events[row]
                 total -= weights[row] * events[row] * raw[row]
             for tie in range(<Py_ssize_t>n_events):
                 share = 1 - tie / n_events
-                left = at_risk + share * ending
-                steps[run, 0] += weight / (n_events * left)
-                steps[run, 1] += weight / (n_events * left) * share
+                denominator = at_risk + share * event_risk
+                steps[run, 0] += weight / (n_events * denominator)
+                steps[run, 1] += weight / (n_events * denominator) * share
                 if wants_loss:
-                    total += weight / n_events * log(left)
-            at_risk += ending
+                    total += weight / n_events * log(denominator)
+            at_risk += event_risk
         for run in range(starts.shape[0] - 1):
             for row in range(starts[run], starts[run + 1]):
                 risks[row] *= hazard + steps[run, <Py_ssize_t>events[row]]

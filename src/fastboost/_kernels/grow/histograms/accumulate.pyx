@@ -5,7 +5,7 @@ moves each feature's tally into a histogram, as running sums.
 
 No sum overflows, so the loops do not check. The bound comes from the scales that `round/quantizer.pyx` chooses:
 
-1. Let S be the sum of weight * |gradient| over the rows of all workers. `Quantizer.mass` returns M >= S, and
+1. Let S be the sum of weight * |gradient| over the rows of all workers. `Quantizer.abs_sum_bound` returns M >= S, and
    the scale is at most 2^B / M, where B is 30 for narrow words and 61 for wide ones. So the scaled magnitudes sum to at
    most 2^B. Floating-point error adds a few parts in 2^53, which the margins below absorb.
 2. Rounding adds at most 1/2 to each of T terms. T is `RowGradients.terms`: the number of rows, or their total weight

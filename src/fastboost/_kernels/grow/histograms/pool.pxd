@@ -9,7 +9,7 @@ ctypedef struct Slot:
     Node* owner
     int64_t size  # of the owner: the smallest is the cheapest to lose
     int64_t batch  # it cannot be taken away while this batch is in hand
-    bint owes_sibling  # it still holds the parent's sums
+    bint needs_subtraction  # it still holds the parent's sums
 
 
 cdef class HistogramPool:
@@ -24,6 +24,6 @@ cdef class HistogramPool:
     cdef int64_t batch
 
     cdef void clear(self, int n_words) noexcept nogil
-    cdef void give_blank(self, Node* node, int64_t size) noexcept nogil
-    cdef void hand_down(self, Node* child, int64_t size) noexcept nogil
-    cdef void take_back(self, Node* node) noexcept nogil
+    cdef void assign_empty(self, Node* node, int64_t size) noexcept nogil
+    cdef void inherit(self, Node* child, int64_t size) noexcept nogil
+    cdef void release(self, Node* node) noexcept nogil

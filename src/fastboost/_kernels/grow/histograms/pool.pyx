@@ -31,27 +31,27 @@ cdef class HistogramPool:
                                     NULL, 0, 0, False)
             self.vacant[slot] = self.capacity - 1 - slot
 
-    cdef void give_blank(self, Node* node, int64_t size) noexcept nogil:
+    cdef void assign_empty(self, Node* node, int64_t size) noexcept nogil:
         # The slot that was freed last, which is the likeliest to be in cache. A batch never needs more than there are.
-        cdef int slot, weakest = -1
+        cdef int slot, evicted = -1
         if self.n_vacant == 0:
             for slot in range(self.capacity):
                 if self.slots[slot].batch != self.batch and (
-                        weakest < 0 or self.slots[slot].size < self.slots[weakest].size):
-                    weakest = slot
-            self.take_back(self.slots[weakest].owner)
+                        evicted < 0 or self.slots[slot].size < self.slots[evicted].size):
+                    evicted = slot
+            self.release(self.slots[evicted].owner)
         self.n_vacant -= 1
         node.slot = self.vacant[self.n_vacant]
         cdef Slot* given = &self.slots[node.slot]
-        given.owner, given.size, given.batch, given.owes_sibling = node, size, self.batch, False
+        given.owner, given.size, given.batch, given.needs_subtraction = node, size, self.batch, False
         memset(given.filled, 0, self.n_features)
 
-    cdef void hand_down(self, Node* child, int64_t size) noexcept nogil:
+    cdef void inherit(self, Node* child, int64_t size) noexcept nogil:
         child.slot, child.parent.slot = child.parent.slot, -1
         cdef Slot* given = &self.slots[child.slot]
-        given.owner, given.size, given.batch, given.owes_sibling = child, size, self.batch, True
+        given.owner, given.size, given.batch, given.needs_subtraction = child, size, self.batch, True
 
-    cdef void take_back(self, Node* node) noexcept nogil:
+    cdef void release(self, Node* node) noexcept nogil:
         if node.slot >= 0:
             self.vacant[self.n_vacant] = node.slot
             self.n_vacant += 1

@@ -62,16 +62,16 @@ cdef Py_ssize_t separate_sparse(const BinColumn* column, const uint8_t* goes_lef
     cdef const uint32_t* numbers = rows.numbers
     cdef Py_ssize_t count = rows.count, done = 0, n_left = 0, place, k
     cdef Py_ssize_t entry = rows_below(column.entry_rows, column.n_entries, numbers[0] - rows.page_start)
-    cdef uint8_t common_way = goes_left[column.common_bin]
+    cdef uint8_t common_goes_left = goes_left[column.common_bin]
     while done < count:
-        while entry < column.n_entries and (goes_left[column.entry_bins[entry]] == common_way
+        while entry < column.n_entries and (goes_left[column.entry_bins[entry]] == common_goes_left
                                             or column.entry_rows[entry] + rows.page_start < numbers[done]):
             entry += 1
         place = count
         if entry < column.n_entries:
             k = column.entry_rows[entry] + rows.page_start
             place = done + rows_below(numbers + done, min(count - done, k - numbers[done]), k)
-        if common_way:
+        if common_goes_left:
             memcpy(out + n_left, numbers + done, (place - done) * 4)
             n_left += place - done
         else:
@@ -79,8 +79,8 @@ cdef Py_ssize_t separate_sparse(const BinColumn* column, const uint8_t* goes_lef
                 out[count - 1 - k + n_left] = numbers[k]
         done = place
         if place < count and numbers[place] == column.entry_rows[entry] + rows.page_start:
-            out[count - 1 - place + n_left if common_way else n_left] = numbers[place]
-            n_left += not common_way
+            out[count - 1 - place + n_left if common_goes_left else n_left] = numbers[place]
+            n_left += not common_goes_left
             done += 1
     return n_left
 

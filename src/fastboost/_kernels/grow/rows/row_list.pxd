@@ -28,7 +28,7 @@ cdef class RowList:
     cdef Py_ssize_t n_rows, n_sampled
     cdef uint32_t* rows
     cdef uint32_t* spare
-    cdef uint8_t* ways
+    cdef uint8_t* goes_left
     cdef RowRun* runs
     cdef Py_ssize_t first_run
 

@@ -51,7 +51,7 @@ cdef class RowList:
         self.buffers = []
         self.rows = <uint32_t*>allocate(self.buffers, n_rows, 4)
         self.spare = <uint32_t*>allocate(self.buffers, n_rows, 4)
-        self.ways = <uint8_t*>allocate(self.buffers, n_threads, MAX_CELLS)
+        self.goes_left = <uint8_t*>allocate(self.buffers, n_threads, MAX_CELLS)
         self.runs = <RowRun*>allocate(self.buffers, n_rows // RUN + MAX_NODES * pages.count + 1, sizeof(RowRun))
 
     cdef Py_ssize_t reset(self, const double* weights) noexcept nogil:
@@ -77,20 +77,20 @@ cdef class RowList:
         # Spells the split out as a way for each value that the column stores, and sends a run of rows by it.
         cdef int index, feature = split.feature
         cdef int n_cells = self.features.n_cells[feature], shift = self.page.shift_of[feature]
-        cdef uint8_t* table = self.ways + thread * <Py_ssize_t>MAX_CELLS
-        cdef uint8_t* ways = table + shift
+        cdef uint8_t* table = self.goes_left + thread * <Py_ssize_t>MAX_CELLS
+        cdef uint8_t* goes_left = table + shift
         cdef BinColumn column = column_of(self.page, feature, self.features.common_bin[feature])
         cdef RowSlice rows = RowSlice(self.rows + begin, count, self.page.start, NULL, 0)
-        memset(ways, False, n_cells)
+        memset(goes_left, False, n_cells)
         if self.features.is_category[feature]:
             for index in range(split.cut):
-                ways[split.left_bins[index]] = True
+                goes_left[split.left_bins[index]] = True
         else:
-            memset(ways, True, split.cut + 1)
-        ways[0] = split.missing_left
+            memset(goes_left, True, split.cut + 1)
+        goes_left[0] = split.missing_left
         if column.bytes and column.common_bin >= 0:  # in a bundle, the other values are this feature's common bin
-            memset(table, ways[column.common_bin], shift)
-            memset(ways + n_cells, ways[column.common_bin], 256 - shift - n_cells)
+            memset(table, goes_left[column.common_bin], shift)
+            memset(goes_left + n_cells, goes_left[column.common_bin], 256 - shift - n_cells)
         return self.loops.separate(&column, table, &rows, self.spare + begin)
 
     cdef int partition(self, Node** nodes, Py_ssize_t count) except -1 nogil:

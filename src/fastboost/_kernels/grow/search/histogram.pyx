@@ -44,7 +44,7 @@ cdef class HistogramSearch(SplitSearch):
         return 0
 
     cdef void retire(self, Node* node) noexcept nogil:
-        self.pool.take_back(node)
+        self.pool.release(node)
 
     cdef int evaluate(self, Node** nodes, Py_ssize_t count) except -1 nogil:
         cdef int ready
@@ -76,10 +76,10 @@ cdef class HistogramSearch(SplitSearch):
             if self.size_of(large) < self.size_of(small):
                 small, large = large, small
             if large.is_open and large.parent.slot >= 0:
-                self.pool.hand_down(large, self.size_of(large))
+                self.pool.inherit(large, self.size_of(large))
                 self.plan_build(small)
             else:
-                self.pool.take_back(large.parent)
+                self.pool.release(large.parent)
                 if small.is_open:
                     self.plan_build(small)
                 if large.is_open:
@@ -89,7 +89,7 @@ cdef class HistogramSearch(SplitSearch):
         return ready
 
     cdef void plan_build(self, Node* node) noexcept nogil:
-        self.pool.give_blank(node, self.size_of(node))
+        self.pool.assign_empty(node, self.size_of(node))
         self.built[self.n_built] = node
         self.n_built += 1
 
@@ -97,17 +97,17 @@ cdef class HistogramSearch(SplitSearch):
         # After the prepared nodes have had all their cells read.
         cdef int index
         for index in range(count):
-            self.pool.slots[nodes[index].slot].owes_sibling = False
+            self.pool.slots[nodes[index].slot].needs_subtraction = False
         for index in range(self.n_built):
             if not self.built[index].is_open:
-                self.pool.take_back(self.built[index])
+                self.pool.release(self.built[index])
 
     cdef int skip_hopeless(self, const Node* node, int feature, int end, double best_gain) noexcept nogil:
         # Sparse data is mostly features that a node lacks, and flags, whose one cut is quicker judged than scanned.
         cdef const Slot* slot = &self.pool.slots[node.slot]
         if feature == end or (slot.filled[feature] and not self.features.is_flag[feature]):
             return feature
-        cdef const Slot* sibling = &self.pool.slots[sibling_of(node).slot] if slot.owes_sibling else NULL
+        cdef const Slot* sibling = &self.pool.slots[sibling_of(node).slot] if slot.needs_subtraction else NULL
         cdef const int64_t* first_cell = &self.features.first_cell[0]
         cdef const uint8_t* is_flag = &self.features.is_flag[0]
         cdef const uint8_t* in_tree = &self.features.in_tree[0]
@@ -115,23 +115,23 @@ cdef class HistogramSearch(SplitSearch):
         cdef double goal = (best_gain + contrast_cost(node, &self.rules)) / contrast_slope(node, &self.rules) * 0.9999
         cdef double g, h, l2 = self.rules.penalty.l2
         cdef int64_t* cells
-        cdef int64_t raised
+        cdef int64_t upper_bin
         for feature in range(feature, end):
             if not (slot.filled[feature] & in_tree[feature]):
                 continue
             cells = slot.words + first_cell[feature]
             if not is_flag[feature] or self.pool.n_words > 1 or cells[1]:
                 return feature
-            raised = cells[2]
+            upper_bin = cells[2]
             if sibling and sibling.filled[feature]:
                 if sibling.words[first_cell[feature] + 1]:
                     return feature
-                raised -= sibling.words[first_cell[feature] + 2]
-            g, h = raised >> 32, raised & 0x7FFFFFFF
+                upper_bin -= sibling.words[first_cell[feature] + 2]
+            g, h = upper_bin >> 32, upper_bin & 0x7FFFFFFF
             if contrast(g, h + l2, node.total.g - g, node.total.h - h + l2) > goal:
                 return feature
             if sibling:
-                cells[2], slot.filled[feature] = raised, raised != 0
+                cells[2], slot.filled[feature] = upper_bin, upper_bin != 0
         return end
 
     cdef bint cells_of(self, const Node* node, int feature, int thread, FeatureHistogram* cells) noexcept nogil:
@@ -146,7 +146,7 @@ cdef class HistogramSearch(SplitSearch):
         cdef int64_t first_cell = self.features.first_cell[feature]
         cells.words, cells.stride = slot.words + first_cell, self.pool.stride
         cells.count = self.features.n_cells[feature]
-        if slot.owes_sibling:
+        if slot.needs_subtraction:
             sibling = &self.pool.slots[sibling_of(node).slot]
             if sibling.filled[feature]:
                 other.words, other.stride = sibling.words + first_cell, self.pool.stride

@@ -105,7 +105,7 @@ cdef inline Cuts allowed_cuts(const SplitContext* at, bint missing_left, bint re
     return cuts
 
 
-cdef int32_t first_weighing(const SplitContext* at, int32_t first, int32_t last, int64_t goal) noexcept nogil:
+cdef int32_t first_reaching_hessian(const SplitContext* at, int32_t first, int32_t last, int64_t goal) noexcept nogil:
     # The first cell whose running Hessian sum reaches the goal, or `last`.
     cdef const int64_t* words = at.cells.words + at.rules.wide * at.cells.stride
     return first_reaching(words, -1 if at.rules.wide else 0x7FFFFFFF, first, last, goal)
@@ -114,8 +114,8 @@ cdef int32_t first_weighing(const SplitContext* at, int32_t first, int32_t last,
 cdef void keep_random_cut(const SplitContext* at, Cuts* cuts) noexcept nogil:
     # One of those that leave enough on both sides.
     cdef int64_t least = at.rules.min_hessian
-    cuts.first = first_weighing(at, cuts.first, cuts.last, cuts.withheld.h + least)
-    cuts.last = first_weighing(at, cuts.first, cuts.last, cuts.withheld.h + at.node.total.h - least + 1)
+    cuts.first = first_reaching_hessian(at, cuts.first, cuts.last, cuts.withheld.h + least)
+    cuts.last = first_reaching_hessian(at, cuts.first, cuts.last, cuts.withheld.h + at.node.total.h - least + 1)
     if cuts.first < cuts.last:
         cuts.first += ((mix(~at.node.key, at.numbers[at.feature]) >> 32) * (cuts.last - cuts.first)) >> 32
         cuts.last = cuts.first + 1
@@ -180,7 +180,7 @@ cdef void scan_numbers(const SplitContext* at, Split* best) noexcept nogil:
 
 # ---- Categories
 
-cdef inline void enter(CategoryOrder* order, double* keys, double key, int32_t bin) noexcept nogil:
+cdef inline void insert_sorted(CategoryOrder* order, double* keys, double key, int32_t bin) noexcept nogil:
     # Keeps the keys in order. Where there is no room, the highest is dropped.
     cdef int32_t place = min(order.count, MAX_SET_SIZE - 1)
     order.count = place + 1
@@ -216,17 +216,17 @@ cdef void rank_categories(const SplitContext* at, CategoryOrder* orders) noexcep
     # under three rows' worth of Hessian stay out, and ten rows' worth pulls the others' means toward the node's.
     cdef bint many = has_many_levels(at)
     cdef double[MAX_SET_SIZE] lowest, highest
-    cdef double key, below = 0 if many else INFINITY, above = 0 if many else INFINITY  # what it takes to enter
+    cdef double key, below = 0 if many else INFINITY, above = 0 if many else INFINITY  # what it takes to insert_sorted
     cdef int32_t bin
     fill_keys(at, (<int>MIN_LEVEL_ROWS - 0.5) * at.rules.row_hessian * many, 10 * at.rules.row_hessian * many)
     orders[0].count = orders[1].count = 0
     for bin in range(1, at.cells.count - many):  # the last of many bins pools the rarest levels
         key = at.scratch[bin]
         if key < below:
-            enter(&orders[0], lowest, key, bin)
+            insert_sorted(&orders[0], lowest, key, bin)
             below = lowest[MAX_SET_SIZE - 1] if orders[0].count == MAX_SET_SIZE else below
         elif key > above:
-            enter(&orders[1], highest, -key, bin)
+            insert_sorted(&orders[1], highest, -key, bin)
             above = -highest[MAX_SET_SIZE - 1] if orders[1].count == MAX_SET_SIZE else above
 
 

@@ -135,7 +135,7 @@ cdef class SymmetricSearch(HistogramSearch):
         cdef SplitContext context = self.context(node, split.feature, 0)
         if node.slot < 0:  # it lost its histogram to a later node of the level
             self.pool.batch += 1
-            self.pool.give_blank(node, self.size_of(node))
+            self.pool.assign_empty(node, self.size_of(node))
             self.builder.build(&node, 1, self.words)
         node.split = split[0]
         if self.cells_of(node, split.feature, 0, &context.cells):
