@@ -28,9 +28,9 @@ cdef void collect(const floating* values, const int64_t* weights, Py_ssize_t cou
                   Distinct* column) noexcept nogil:
     # Whatever weight the listed values lack of the total belongs to zeros that were not stored.
     cdef Py_ssize_t i
-    cdef int64_t zeros = total if weights else total - count
-    for i in range(count if weights else 0):
-        zeros -= weights[i]
+    cdef int64_t zeros = total
+    for i in range(count):
+        zeros -= weights[i] if weights else 1
     column.count = column.total = 0
     for i in range(count):
         if zeros and not values[i] < 0:

@@ -7,8 +7,10 @@ def multiply(const double[:, :] left, const double[:, ::1] right):
     result = np.zeros((left.shape[0], right.shape[1]))
     cdef double[:, ::1] out = result
     cdef Py_ssize_t row, inner
+    if right.shape[1] == 0:
+        return result
     with nogil:
-        for row in range(left.shape[0] if right.shape[1] else 0):
+        for row in range(left.shape[0]):
             for inner in range(left.shape[1]):
                 add_multiple(&out[row, 0], &right[inner, 0], left[row, inner], right.shape[1])
     return result

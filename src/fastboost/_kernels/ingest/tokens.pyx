@@ -119,8 +119,10 @@ def tokenise(const uint32_t[::1] codes, const int64_t[::1] starts):
     cdef uint64_t[::1] terms = found
     cdef int64_t[::1] ends = bounds
     cdef uint64_t[::1] seen = np.zeros(4 * TERMS_A_CHARACTER * np.diff(starts).max(initial=0) + 2, np.uint64)
+    if codes.shape[0] == 0:
+        return found[:0], bounds
     with nogil:
-        for text in range(n_texts if codes.shape[0] else 0):
+        for text in range(n_texts):
             first, mask = total, 1
             count = list_terms(&codes[0], starts[text], starts[text + 1], &terms[first])
             while mask < <uint64_t>(2 * count):

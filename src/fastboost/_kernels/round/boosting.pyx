@@ -91,7 +91,7 @@ cdef class RoundLoop:
         self.projection, self.sample = <double*>address_of(self.projected), <double*>address_of(self.sample_weights)
         self.leaves = <int32_t*>address_of(self.leaf_of_row)
         self.direction = <double*>allocate(self.buffers, n_outputs, 8)
-        self.squares = <double*>allocate(self.buffers, self.n_rows * rules.has_many_levels, 8)
+        self.squares = <double*>allocate(self.buffers, self.n_rows if rules.has_many_levels else 0, 8)
         self.node_scratch = <double*>allocate(self.buffers, 2 * grower.leaf_limit, 4 * 8)
         self.everything = GradientJob(0, 0, NULL, NULL, <double*>address_of(self.gradients), NULL, n_outputs,
                                       self.n_rows)

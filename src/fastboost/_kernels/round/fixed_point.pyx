@@ -272,8 +272,10 @@ def totals(const double[:, ::1] values, const double[::1] weights, bint repeats,
     cdef Py_ssize_t index
     cdef double highest
     cdef int exponent
+    if values.shape[1] == 0:
+        return result
     with nogil:
-        for index in range(values.shape[0] if values.shape[1] else 0):
+        for index in range(values.shape[0]):
             source.values = &values[index, 0]
             highest = find_peak(source, values.shape[1], scratch, 1)
             if not isfinite(highest):

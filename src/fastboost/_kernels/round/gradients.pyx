@@ -209,8 +209,10 @@ def losses(Formula formula, double parameter, const double[::1] y, const double[
     result = np.empty((raw.shape[0], y.shape[0]))
     cdef double[:, ::1] out = result
     cdef Py_ssize_t index
+    if y.shape[0] == 0:
+        return result
     with nogil:
-        for index in range(raw.shape[0] if y.shape[0] else 0):
+        for index in range(raw.shape[0]):
             losses_loop(formula, parameter, &y[0], &raw[index, 0], y.shape[0], &out[index, 0])
     return result
 
@@ -221,8 +223,10 @@ def softmax_losses(const double[::1] y, const double[:, :, ::1] raw):
     cdef double[:, ::1] out = result, probabilities = np.empty((raw.shape[1], raw.shape[2]))
     cdef GradientJob job = GradientJob(SOFTMAX, 0, NULL, NULL, NULL, NULL, raw.shape[1], raw.shape[2])
     cdef Py_ssize_t index, row
+    if y.shape[0] == 0:
+        return result
     with nogil:
-        for index in range(raw.shape[0] if y.shape[0] else 0):
+        for index in range(raw.shape[0]):
             job.raw, job.g = &raw[index, 0, 0], &probabilities[0, 0]
             run_blocks(softmax_block, &job, job.n_rows, BLOCK, 1)
             for row in range(job.n_rows):

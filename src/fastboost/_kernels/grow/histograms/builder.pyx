@@ -108,7 +108,9 @@ cdef class HistogramBuilder:
             total += self.rows.on_page(nodes[index].begin, nodes[index].end, self.page).count
         cdef Py_ssize_t wanted = 1 if self.page.n_tiles >= 4 * n_threads else n_threads * (1 + (count > 1))
         cdef Py_ssize_t size = total if n_threads == 1 else max(<Py_ssize_t>MIN_PART, ceil_div(total, wanted))
-        for index in range(count if total else 0):
+        if total == 0:
+            return 0
+        for index in range(count):
             rows = self.rows.on_page(nodes[index].begin, nodes[index].end, self.page)
             pieces = ceil_div(rows.count, size)
             for part in range(pieces):
@@ -188,8 +190,10 @@ cdef class HistogramBuilder:
         for index in range(count):
             slot = &self.pool.slots[nodes[index].slot]
             for feature in range(self.features.count):
+                if slot.filled[feature]:
+                    continue
                 cells = self.cells(slot, feature)
-                for w in range(0 if slot.filled[feature] else self.pool.n_words):
+                for w in range(self.pool.n_words):
                     memset(cells.words + w * cells.stride, 0, 8 * cells.count)
                 slot.filled[feature] = True
         size = self.pool.n_words * self.pool.stride

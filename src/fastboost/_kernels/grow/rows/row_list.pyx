@@ -141,7 +141,9 @@ cdef class RowList:
         cdef int page
         self.root, self.n_nodes, self.leaf_of_row = root, n_nodes, leaf_of_row
         run_tasks(label_task, <void*>self, ceil_div(self.n_rows, SPAN), threads_for(self.n_threads, self.n_sampled))
-        for page in range(self.pages.count if self.n_sampled < self.n_rows else 0):
+        if self.n_sampled == self.n_rows:
+            return 0
+        for page in range(self.pages.count):
             self.page = &self.pages.views[page]
             self.left_out = self.on_page(self.n_sampled, self.n_rows, self.page)
             run_tasks(route_task, <void*>self, ceil_div(self.left_out.count, RUN), self.n_threads)

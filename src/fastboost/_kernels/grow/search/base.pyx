@@ -38,7 +38,7 @@ cdef class SplitSearch:
             self.range_starts[index] = np.searchsorted(cost, cost[features.count - 1] * index // self.n_ranges, "right")
         self.range_bests = <Split*>allocate(self.buffers, max_nodes * self.n_ranges, sizeof(Split))
         self.picked = <const uint8_t**>allocate(self.buffers, max_nodes, sizeof(void*))
-        self.picked_room = <uint8_t*>allocate(self.buffers, max_nodes * features.differ_by_node, features.count)
+        self.picked_room = <uint8_t*>allocate(self.buffers, max_nodes if features.differ_by_node else 0, features.count)
 
     cdef Py_ssize_t start_tree(self, const double* weights) except -1 nogil:
         # Lists the rows of positive weight, all if `weights` is NULL, and returns how many there are.

@@ -68,7 +68,9 @@ cdef class ExactSearch(SplitSearch):
         cdef const RankedRow* ranked = <const RankedRow*>&self.ranked[feature, 0, 0]
         cdef RankedRow* entries = self.entries_of(feature)
         cdef Py_ssize_t index, count = 0
-        for index in range(self.n_rows if self.features.in_tree[feature] else 0):
+        if not self.features.in_tree[feature]:
+            return
+        for index in range(self.n_rows):
             entries[count] = ranked[index]
             count += self.weights == NULL or self.weights[ranked[index].row] > 0
 
@@ -141,7 +143,9 @@ cdef class ExactSearch(SplitSearch):
         cdef Py_ssize_t number, index, next_left
         cdef const Node* node
         cdef RankedRow entry
-        for number in range(self.n_dividing if self.features.in_tree[feature] else 0):
+        if not self.features.in_tree[feature]:
+            return
+        for number in range(self.n_dividing):
             node = self.dividing[number]
             if node.children[0].is_open or node.children[1].is_open:
                 next_left = node.begin

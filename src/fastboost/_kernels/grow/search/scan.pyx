@@ -218,7 +218,10 @@ cdef void rank_categories(const SplitContext* at, CategoryOrder* orders) noexcep
     cdef double[MAX_SET_SIZE] lowest, highest
     cdef double key, below = 0 if many else INFINITY, above = 0 if many else INFINITY  # what it takes to insert_sorted
     cdef int32_t bin
-    fill_keys(at, (<int>MIN_LEVEL_ROWS - 0.5) * at.rules.row_hessian * many, 10 * at.rules.row_hessian * many)
+    if many:
+        fill_keys(at, (<int>MIN_LEVEL_ROWS - 0.5) * at.rules.row_hessian, 10 * at.rules.row_hessian)
+    else:
+        fill_keys(at, 0, 0)
     orders[0].count = orders[1].count = 0
     for bin in range(1, at.cells.count - many):  # the last of many bins pools the rarest levels
         key = at.scratch[bin]

@@ -83,7 +83,9 @@ cdef class SymmetricSearch(HistogramSearch):
         cdef int index, feature, end
         cdef SplitContext context
         for feature in range(self.range_starts[part], self.range_starts[part + 1]):
-            for index in range(self.n_scanned if self.features.in_tree[feature] else 0):
+            if not self.features.in_tree[feature]:
+                continue
+            for index in range(self.n_scanned):
                 context = self.context(self.scanned[index], feature, thread)
                 if not self.cells_of(context.node, feature, thread, &context.cells):
                     continue
@@ -91,7 +93,9 @@ cdef class SymmetricSearch(HistogramSearch):
                     self.has_missing[feature] = not is_empty(sums_at(&context.cells, 0, &self.rules))
                     if self.features.is_category[feature]:
                         self.scan.rank_categories(&context, self.order_of(feature, 0))
-                for end in range(self.n_lists(feature) if self.level_picked[feature] else 0):
+                if not self.level_picked[feature]:
+                    continue
+                for end in range(self.n_lists(feature)):
                     self.scan.add_gains(&context, self.order_of(feature, end), self.gains_of(feature, end, False),
                                         self.gains_of(feature, end, True) if self.has_missing[feature] else NULL)
 
