@@ -5,21 +5,22 @@ from fastboost._kernels.grow.structs cimport Node
 
 cdef class FeatureSet:
     cdef Py_ssize_t count
-    cdef const int64_t[::1] numbers  # in the matrix, whose empty columns may be left out here; they key random draws
-    cdef const int64_t[::1] first_cell
+    # each feature's column in the full matrix, which keys its random draws; empty columns may be missing here
+    cdef const int64_t[::1] numbers
+    cdef const int64_t[::1] first_cell  # this and the other arrays of the same names are those of `Bins`
     cdef const int32_t[::1] n_cells
     cdef const double[::1] edges
     cdef const uint8_t[::1] is_category
-    cdef const uint8_t[::1] is_flag  # sparse, with two bins, of which the lower is the common one
+    cdef const uint8_t[::1] is_flag  # a sparse numeric feature with two bins, of which the lower is the common bin
     cdef const uint8_t[::1] usable
     cdef const int32_t[::1] common_bin
-    cdef const int8_t[:, ::1] directions  # (2, features): all 0, and then the monotone constraints
-    cdef const int8_t* direction  # the row that holds for the present tree
+    cdef const int8_t[:, ::1] directions  # (2, features): a row of zeros, then the monotone constraints
+    cdef const int8_t* direction  # the row of `directions` that applies to the current tree
     cdef const uint64_t[:, ::1] interaction_sets
-    cdef uint64_t[::1] open_sets
-    cdef double tree_share, node_share
-    cdef uint8_t[::1] in_tree
-    cdef bint differ_by_node
+    cdef uint64_t[::1] open_sets  # scratch: a bit mask of the interaction sets that contain a node's whole path
+    cdef double tree_share, node_share  # colsample_bytree and colsample_bynode
+    cdef uint8_t[::1] in_tree  # mask of the features sampled for the current tree
+    cdef bint differ_by_node  # whether a node may be limited to fewer features than `in_tree`
 
     cdef void constrain(self, bint is_monotone) noexcept nogil
     cdef void keep_share(self, uint8_t* picked, double share, uint64_t key) noexcept nogil

@@ -1,4 +1,4 @@
-"""What the grower knows of each feature, and which ones a tree or a node may split on."""
+"""The features as the grower sees them, with column sampling and interaction constraints."""
 from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -9,7 +9,12 @@ import numpy as np
 
 
 cdef class FeatureSet:
-    """`bins` is a `Bins`. `interaction_sets` has, for each feature, a bit for each set that holds it."""
+    """The bin layout and constraints of all features, and which of them a tree or a node may split on.
+
+    `bins` is a `Bins`, `numbers` holds each feature's column in the full matrix, and `direction` its monotone
+    constraint. `interaction_sets` is (features, words) of uint64, with one bit for each interaction set that contains
+    the feature. `tree_share` and `node_share` are the fractions of features sampled for a tree and for a node.
+    """
 
     def __init__(self, bins, numbers, direction, interaction_sets, double tree_share, double node_share):
         self.count, self.numbers = len(bins.n_cells), numbers
@@ -25,10 +30,12 @@ cdef class FeatureSet:
         self.differ_by_node = node_share < 1 or interaction_sets.shape[1] > 0
 
     cdef void constrain(self, bint is_monotone) noexcept nogil:
+        # Turns the monotone constraints on or off for the next trees.
         self.direction = &self.directions[is_monotone, 0]
 
     cdef void keep_share(self, uint8_t* picked, double share, uint64_t key) noexcept nogil:
-        # Selection sampling: exactly that share of those picked, and at least one.
+        # Thins the mask `picked` in place to a random fraction `share` of its features, rounded, and at least one. It
+        # uses selection sampling, so the count is exact.
         cdef Py_ssize_t feature, wanted, left = 0
         if share >= 1:
             return
@@ -42,10 +49,12 @@ cdef class FeatureSet:
                 left -= 1
 
     cdef void pick_for_tree(self, uint64_t key) noexcept nogil:
+        # Samples the features of a new tree into `in_tree`.
         memcpy(&self.in_tree[0], &self.usable[0], self.count)
         self.keep_share(&self.in_tree[0], self.tree_share, mix(key, 2))
 
     cdef const uint8_t* pick_for_node(self, const Node* node, uint64_t key, uint8_t* room) noexcept nogil:
+        # Returns the mask of features that `node` may split on: `in_tree` itself, or a subset written to `room`.
         if not self.differ_by_node:
             return &self.in_tree[0]
         memcpy(room, &self.in_tree[0], self.count)
@@ -55,7 +64,8 @@ cdef class FeatureSet:
         return room
 
     cdef void keep_interacting(self, const Node* node, uint8_t* picked) noexcept nogil:
-        # A feature stays if one set holds it and the whole path. One in no set follows only itself.
+        # Applies the interaction constraints to the mask `picked`. A feature stays if one interaction set contains both
+        # it and every feature on the path to `node`, or if the parent split on it.
         cdef Py_ssize_t feature, w, width = self.interaction_sets.shape[1]
         cdef const Node* ancestor = node.parent
         cdef uint64_t shared

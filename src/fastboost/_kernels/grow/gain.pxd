@@ -1,4 +1,7 @@
-"""The value of a leaf and the gain of a split, which every split search shares. `docs/mathematics.md` derives them."""
+"""The formulas for leaf values and split gains, which all split searches share. `docs/mathematics.md` derives them.
+
+`g` and `h` are sums of gradients and Hessians over a node's rows.
+"""
 from cython cimport floating
 from libc.math cimport fabs
 
@@ -7,25 +10,29 @@ from fastboost._kernels.runtime.maths cimport clip
 
 
 cdef inline double leaf_value(double g, double h, Penalty penalty, double lower, double upper) noexcept nogil:
+    # The Newton step -g / (h + l2), with g soft-thresholded by l1, and clipped to [lower, upper].
     return clip((clip(g, -penalty.l1, penalty.l1) - g) / (h + penalty.l2), lower, upper)
 
 
 cdef inline double leaf_score(double g, double h, Penalty penalty, double value) noexcept nogil:
-    # Twice the fall in the second-order loss, if rows with these sums take that value.
+    # Twice the decrease in the penalised second-order loss, if rows with sums `g` and `h` get the leaf value `value`.
     return -(2 * (g * value + penalty.l1 * fabs(value)) + (h + penalty.l2) * value * value)
 
 
 cdef inline double node_value(const Node* node, GradientSums sums, const SplitRules* rules) noexcept nogil:
+    # The leaf value of rows with `sums`, within the monotone bounds of `node`.
     return leaf_value(sums.g, max(sums.h, 1), rules.penalty, node.lower, node.upper)
 
 
 cdef inline double node_score(const Node* node, const SplitRules* rules) noexcept nogil:
+    # The `leaf_score` of `node` if it stays a leaf.
     return leaf_score(node.total.g, node.total.h, rules.penalty, node_value(node, node.total, rules))
 
 
 cdef inline double split_gain(double g, double h, double rest_g, double rest_h, Penalty penalty, double lower,
                               double upper, double direction, double unsplit) noexcept nogil:
-    # The children's scores less the parent's, `unsplit`; 0 if that is negative or breaks a monotone constraint.
+    # The gain of a split into a left child (g, h) and a right child (rest_g, rest_h): their scores minus the parent's,
+    # `unsplit`. It is 0 if that is negative, or if the split breaks the monotone constraint `direction` (-1, 0 or 1).
     cdef double left = leaf_value(g, h, penalty, lower, upper)
     cdef double right = leaf_value(rest_g, rest_h, penalty, lower, upper)
     cdef double gain = leaf_score(g, h, penalty, left) + leaf_score(rest_g, rest_h, penalty, right) - unsplit
@@ -46,6 +53,6 @@ cdef inline double contrast_slope(const Node* node, const SplitRules* rules) noe
 
 
 cdef inline double contrast_cost(const Node* node, const SplitRules* rules) noexcept nogil:
-    # What a second leaf pays to the penalty.
+    # The gain that a split loses because two leaves pay the L2 penalty instead of one.
     cdef double g = node.total.g, l2 = rules.penalty.l2
     return g * g * l2 * contrast_slope(node, rules) / (node.total.h + l2)

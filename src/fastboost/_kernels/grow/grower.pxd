@@ -6,9 +6,9 @@ from fastboost._kernels.runtime.nodes cimport TreeNode
 
 
 cpdef enum GrowthOrder:
-    DEEPEST_FIRST  # the same tree as level by level, with few histograms alive and the rows still in cache
+    DEEPEST_FIRST  # gives the same tree as LEVEL_BY_LEVEL, with few histograms alive and the rows still in cache
     LEVEL_BY_LEVEL
-    BEST_FIRST
+    BEST_FIRST  # the leaf with the highest gain first
 
 
 cdef class Grower:
@@ -17,11 +17,11 @@ cdef class Grower:
     cdef Py_ssize_t batch_size, max_depth, max_leaves, leaf_limit
     cdef list buffers
     cdef Node* nodes
-    cdef Node** waiting  # a heap
+    cdef Node** waiting  # a binary heap of the leaves that have a split, ordered by `precedes`
     cdef Py_ssize_t n_waiting
-    cdef Node** batch
-    cdef Node** opened
-    cdef double work
+    cdef Node** batch  # the nodes being split
+    cdef Node** opened  # scratch: the batch's open children, or the queue of `export`
+    cdef double work  # bins and cells visited since the last check for Ctrl-C
 
     cdef int grow(self, const int64_t* words, const double* weights, GradientSums total, SplitRules rules,
                   uint64_t key) except -1 nogil

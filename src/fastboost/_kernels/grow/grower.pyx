@@ -1,6 +1,6 @@
-"""The grower: one call grows one tree, whatever the growth policy and the split search.
+"""The grower: one call grows one tree, for any growth policy and split search.
 
-    while nodes wait:  take a batch, in the policy's order  ->  divide their rows  ->  find their children's splits
+    while leaves can be split:  take a batch, in the policy's order -> partition its rows -> find the children's splits
 """
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
@@ -15,17 +15,22 @@ from fastboost._kernels.runtime.nodes cimport TreeNode
 
 
 cdef enum:
-    SIGNAL_WORK = 50_000_000  # cells and bins visited between two looks for Ctrl-C
+    SIGNAL_WORK = 50_000_000  # bins and histogram cells visited between two checks for Ctrl-C
 
 
 cdef inline bint precedes(const Node* a, const Node* b, GrowthOrder order) noexcept nogil:
+    # Whether node `a` is split before node `b`: by depth if `order` says so, then by gain, then by order of creation.
     if order != BEST_FIRST and a.depth != b.depth:
         return (a.depth > b.depth) == (order == DEEPEST_FIRST)
     return a.split.gain > b.split.gain if a.split.gain != b.split.gain else a < b
 
 
 cdef class Grower:
-    """A tree that would pass `leaf_limit` leaves is an error; one that reaches `max_leaves` is finished."""
+    """Grows one tree after another with the split search `search`, splitting up to `batch_size` nodes at a time.
+
+    Growth ends normally at `max_depth` or `max_leaves`. `leaf_limit` is the number of leaves that memory is reserved
+    for: a tree that would exceed it raises ValueError.
+    """
 
     def __init__(self, SplitSearch search, GrowthOrder order, Py_ssize_t batch_size, Py_ssize_t max_depth,
                  Py_ssize_t max_leaves, Py_ssize_t leaf_limit):
@@ -39,7 +44,8 @@ cdef class Grower:
 
     cdef int grow(self, const int64_t* words, const double* weights, GradientSums total, SplitRules rules,
                   uint64_t key) except -1 nogil:
-        # `words` holds the rows' gradients and `total` their sums over all workers. Rows of weight 0 take no part.
+        # Grows a tree into `self.nodes`. `words` is (rows, n_words) of packed gradients, and `total` is their sum over
+        # all workers. Rows of weight 0 take no part; NULL `weights` include all rows. `key` seeds the random draws.
         self.search.rules, self.search.words = rules, words
         self.make_root(total, weights, key)
         while self.n_waiting and self.n_leaves() < self.max_leaves:
@@ -47,7 +53,8 @@ cdef class Grower:
         return 0
 
     cdef void adopt(self, const TreeNode* nodes, Py_ssize_t n_nodes, const int32_t* categories) noexcept nogil:
-        # Takes the splits of a tree that was grown on the same bins, in place of growing one.
+        # Loads the splits of a finished tree instead of growing one, so that the search can assign the rows to its
+        # leaves. The tree must have been grown on the same bins.
         cdef Py_ssize_t index, place
         cdef Node* node
         self.search.n_nodes = n_nodes
@@ -65,6 +72,7 @@ cdef class Grower:
         self.search.forget_rows()
 
     cdef int32_t bin_of(self, int feature, double edge) noexcept nogil:
+        # Returns the bin of `feature` whose upper edge, or category code, is `edge`.
         cdef const double* edges = &self.search.features.edges[self.search.features.first_cell[feature]]
         cdef int32_t middle, low = 1, high = self.search.features.n_cells[feature] - 1
         while low < high:
@@ -79,6 +87,7 @@ cdef class Grower:
         return (self.search.n_nodes + 1) // 2
 
     cdef int make_root(self, GradientSums total, const double* weights, uint64_t key) except -1 nogil:
+        # Starts a tree: samples its features, lists its rows, and finds the root's split.
         cdef Node* root = self.nodes
         self.search.features.pick_for_tree(key)
         self.search.n_nodes, self.n_waiting = 1, 0
@@ -90,6 +99,7 @@ cdef class Grower:
         return 0
 
     cdef void set_up(self, Node* node, Node* parent, GradientSums total, uint64_t key) noexcept nogil:
+        # Initialises `node` as a leaf under `parent` (NULL for the root), and decides whether it may be split.
         cdef const SplitRules* rules = &self.search.rules
         node.parent, node.children, node.total, node.key, node.slot = parent, NULL, total, key, -1
         node.depth = parent.depth + 1 if parent else 0
@@ -100,6 +110,7 @@ cdef class Grower:
                         and total.h // 2 >= rules.min_hessian and total.n // 2 >= rules.min_rows)
 
     cdef Py_ssize_t take_batch(self) except -1 nogil:
+        # Moves the next nodes to split from the heap to `self.batch`, and returns how many there are.
         cdef Py_ssize_t count = 0, most = min(self.batch_size, self.max_leaves - self.n_leaves())
         while self.n_waiting and count < most:
             if count and self.order == LEVEL_BY_LEVEL and self.waiting[0].depth != self.batch[0].depth:
@@ -111,6 +122,7 @@ cdef class Grower:
         return count
 
     cdef int split_batch(self, Py_ssize_t count) except -1 nogil:
+        # Splits the first `count` nodes of `self.batch`, finds their children's best splits, and queues the children.
         cdef Py_ssize_t index, n_opened = 0
         cdef Node* children = self.nodes + self.search.n_nodes
         self.search.n_nodes += 2 * count
@@ -134,6 +146,8 @@ cdef class Grower:
         return 0
 
     cdef void make_children(self, Node* node, Node* children) noexcept nogil:
+        # Initialises the two `children` of `node`. A monotone split bounds them on either side of their values'
+        # midpoint.
         cdef const SplitRules* rules = &self.search.rules
         cdef int direction = self.search.features.direction[node.split.feature]
         cdef double middle
@@ -147,6 +161,8 @@ cdef class Grower:
             children[direction < 0].upper = children[direction > 0].lower = middle
 
     cdef void push_or_retire(self, Node* node) noexcept nogil:
+        # Pushes `node` on the heap if a split was found for it. Otherwise it stays a leaf, and its histogram is
+        # released.
         cdef Py_ssize_t place = self.n_waiting
         if node.split.feature < 0:
             self.search.retire(node)
@@ -158,6 +174,7 @@ cdef class Grower:
         self.waiting[place] = node
 
     cdef Node* pop(self) noexcept nogil:
+        # Removes and returns the first node of the heap.
         cdef Node* first = self.waiting[0]
         cdef Py_ssize_t place = 0, child = 1
         self.n_waiting -= 1
@@ -172,8 +189,9 @@ cdef class Grower:
         return first
 
     cdef Py_ssize_t export(self, TreeNode* out, int32_t* categories) noexcept nogil:
-        # Writes the nodes level by level, which hides the order of growth, and the categories that the splits list.
-        # Returns how many those are. Gains are in fixed-point units; values and covers are left for `fit_values`.
+        # Writes the tree to `out` in breadth-first order, whatever the order of growth, and the codes that its
+        # categorical splits send left to `categories`. Returns the number of codes. Gains are still in fixed-point
+        # units, and values and covers are left for `fit_values`.
         cdef Py_ssize_t index, n_numbered = 1, n_listed = 0
         cdef Node** queue = self.opened
         cdef Node* node
@@ -193,6 +211,7 @@ cdef class Grower:
         return n_listed
 
     cdef void describe(self, const Split* split, TreeNode* out) noexcept nogil:
+        # Copies `split` to the finished node `out`, with its bin converted to a threshold.
         out.feature, out.gain, out.missing_left = split.feature, split.gain, split.missing_left
         if self.search.features.is_category[split.feature]:
             out.set_size = split.cut
@@ -200,7 +219,8 @@ cdef class Grower:
             out.threshold = self.search.threshold(split)
 
     cdef void list_categories(self, const Split* split, int32_t* codes) noexcept nogil:
-        # In ascending order, which the bins share with the codes.
+        # Writes the codes of the categories that go left, ascending. Bins are in the order of the codes, so it ranks
+        # bins.
         cdef const double* edges = &self.search.features.edges[self.search.features.first_cell[split.feature]]
         cdef int index, other, place
         for index in range(split.cut):

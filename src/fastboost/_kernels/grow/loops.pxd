@@ -1,4 +1,8 @@
-"""How the grower, compiled once, calls the loops that are compiled for each CPU level: by tables of pointers."""
+"""Tables of function pointers, through which the grower (compiled once) calls the loops compiled for each CPU level.
+
+The functions are documented where they are defined: `grow/histograms/accumulate.pyx`, `grow/search/scan.pyx` and
+`grow/rows/partition.pyx`.
+"""
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, Split, SplitRules
@@ -6,49 +10,49 @@ from fastboost._kernels.runtime.constants cimport MAX_SET_SIZE
 
 
 cdef enum:
-    BYTE_CELLS = 264  # cells between the tallies of byte columns: 256, and 8 that keep them off each other's cache sets
+    BYTE_CELLS = 264  # cells for each 8-bit column of a tally: 256, plus 8 so that columns use different cache sets
 
 
 ctypedef struct RowSlice:  # some of a page's rows, with their gradients
-    const uint32_t* numbers  # ascending
+    const uint32_t* numbers  # the rows' indices, ascending
     Py_ssize_t count
-    Py_ssize_t page_start  # the number of the page's first row
-    const int64_t* words  # (all rows, n_words)
+    Py_ssize_t page_start  # the index of the page's first row
+    const int64_t* words  # (all rows, n_words): packed gradients, indexed by `numbers`
     int n_words
 
 
-ctypedef struct Tile:  # bins of a few columns, row by row
-    const void* bins  # (rows, width), of 8 or 16 bits; a row is at most TILE_WIDTH bytes, and as many follow the last
-    int32_t width
-    bint is_short
+ctypedef struct Tile:  # a row-major block of bin columns
+    const void* bins  # (rows, width); a row is at most TILE_WIDTH bytes, and TILE_WIDTH bytes of padding follow
+    int32_t width  # the number of columns
+    bint is_short  # bins are uint16, and else uint8
 
 
-ctypedef struct SparseBins:  # compressed rows or columns
-    const int64_t* starts
-    const uint32_t* places
+ctypedef struct SparseBins:  # bins in CSR or CSC form
+    const int64_t* starts  # indptr
+    const uint32_t* places  # indices: features in CSR, rows of the page in CSC
     const uint16_t* bins
 
 
-ctypedef struct BinColumn:  # the bins of one feature on a page: one of three
+ctypedef struct BinColumn:  # the bins of one feature on a page; only one of bytes, shorts and entry_rows is set
     const uint8_t* bytes
     const uint16_t* shorts
-    const uint32_t* entry_rows  # where the bin is not `common_bin`
+    const uint32_t* entry_rows  # sparse: the page's rows whose bin is not `common_bin`, ascending
     const uint16_t* entry_bins
     Py_ssize_t n_entries
     int32_t common_bin
 
 
-ctypedef struct SplitContext:  # one feature in one node
+ctypedef struct SplitContext:  # the inputs for scanning one feature in one node
     const Node* node
     const SplitRules* rules
     FeatureHistogram cells
     int32_t feature
-    int8_t direction  # its monotone constraint
-    double* scratch  # room for the cells and 16 more
-    const int64_t* numbers  # of the features, which key random cuts
+    int8_t direction  # the feature's monotone constraint: -1, 0 or 1
+    double* scratch  # the calling thread's own; one value for each cell, plus 16
+    const int64_t* numbers  # `FeatureSet.numbers`, which seed the random cuts
 
 
-ctypedef struct CategoryOrder:  # categories in the order in which they join the left side
+ctypedef struct CategoryOrder:  # categories in scan order: a cut sends a prefix of `bins` left
     int32_t count
     uint16_t bins[MAX_SET_SIZE]
 

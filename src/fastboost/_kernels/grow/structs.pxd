@@ -1,10 +1,14 @@
-"""The records of a growing tree, and how gradients are packed into words."""
+"""The structs of a growing tree, and how fixed-point gradients are packed into 64-bit words.
+
+A row, or a sum over rows, takes one to three words. With *narrow* words the first is gradient * 2^32 + Hessian. With
+*wide* words the gradient and the Hessian have a word each. If rows are counted, one more word holds the count.
+"""
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
 from fastboost._kernels.runtime.constants cimport MAX_SET_SIZE
 
 
-ctypedef struct GradientSums:  # gradient, Hessian and row count, in fixed point
+ctypedef struct GradientSums:  # sums of fixed-point gradients and Hessians, and the row count (0 if not counted)
     int64_t g
     int64_t h
     int64_t n
@@ -15,56 +19,58 @@ ctypedef struct Penalty:
     double l2
 
 
-ctypedef struct SplitRules:  # what holds for one tree, in fixed-point units
+ctypedef struct SplitRules:  # the regularisation and limits of one tree, in fixed-point units
     Penalty penalty
     double min_gain
-    int64_t min_hessian  # at least 1, so that no side is empty
-    int64_t min_rows  # 0 where rows are not counted, and then there is no word for them
-    double row_hessian  # of an average row
-    double row_noise  # the gain that a row gives by chance
-    bint wide  # g and h have a word each, and not half of one
-    bint random_cuts
+    int64_t min_hessian  # the least Hessian sum of a child; at least 1, so that no child is empty
+    int64_t min_rows  # the fewest rows in a child; 0 if rows are not counted, and then there is no count word
+    double row_hessian  # the mean Hessian of a row
+    double row_noise  # taken off the gain for each listed category, if a feature has over MAX_SET_SIZE of them
+    bint wide  # the gradient and the Hessian have a word each
+    bint random_cuts  # try one random threshold of each numeric feature, as in extremely randomised trees
 
 
 ctypedef struct Split:
     double gain
-    GradientSums left
-    int32_t feature  # -1 for none
-    int32_t cut  # the last bin that goes left, or how many of `left_bins` do
-    int32_t above  # in exact search, the first bin that goes right
+    GradientSums left  # of the rows that go left
+    int32_t feature  # -1 if no split was found
+    int32_t cut  # numeric: the last bin that goes left; categorical: the number of `left_bins` in use
+    int32_t above  # exact search only: the node's first bin that goes right, or 0 if only missing values do
     bint missing_left
-    uint16_t left_bins[MAX_SET_SIZE]
+    uint16_t left_bins[MAX_SET_SIZE]  # the bins of the categories that go left
 
 
 ctypedef struct Node:  # a node of a growing tree
     GradientSums total
-    double lower  # monotone constraints keep its value in [lower, upper]
+    double lower  # monotone constraints keep the node's value in [lower, upper]
     double upper
-    uint64_t key  # names its path, so that its random draws don't depend on the order of growth
-    Py_ssize_t begin  # its rows, as a range of the search's row list
+    uint64_t key  # a random key derived from the node's path, so that draws don't depend on the order of growth
+    Py_ssize_t begin  # the node's rows are [begin, end) of the search's row list
     Py_ssize_t end
     Node* parent
-    Node* children  # two, side by side
+    Node* children  # the left child, followed by the right one; NULL in a leaf
     int32_t depth
-    int32_t slot  # its histogram in the pool, or -1
-    int32_t number  # its place in the finished tree
-    bint is_open  # it may be split
+    int32_t slot  # index of the node's histogram in the pool, or -1
+    int32_t number  # the node's index in the finished tree
+    bint is_open  # the limits on depth, leaves and child size allow it to be split
     Split split
 
 
 ctypedef struct FeatureHistogram:
-    # Running sums over the bins of one feature in one node: cell b holds bins 0 to b, and bin 0 is the missing values.
+    # The cumulative histogram of one feature in one node: cell b sums bins 0 to b, and bin 0 is the missing values.
     # Word w of cell b is words[w * stride + b]. Up to 15 cells past the end may be read, and are ignored.
     int64_t* words
     Py_ssize_t stride
-    int32_t count
+    int32_t count  # of cells
 
 
 cdef inline int word_count(const SplitRules* rules) noexcept nogil:
+    # Returns the number of 64-bit words, 1 to 3, in a row's gradients or a histogram cell.
     return 1 + rules.wide + (rules.min_rows > 0)
 
 
 cdef inline GradientSums unpack(const int64_t* words, Py_ssize_t stride, const SplitRules* rules) noexcept nogil:
+    # Decodes the words of one cell, which lie `stride` apart.
     cdef int64_t n = words[(1 + rules.wide) * stride] if rules.min_rows else 0
     if rules.wide:
         return GradientSums(words[0], words[stride], n)
@@ -73,6 +79,7 @@ cdef inline GradientSums unpack(const int64_t* words, Py_ssize_t stride, const S
 
 cdef inline GradientSums sums_at(const FeatureHistogram* cells, Py_ssize_t cell,
                                  const SplitRules* rules) noexcept nogil:
+    # Returns the sums over bins 0 to `cell`.
     return unpack(cells.words + cell, cells.stride, rules)
 
 

@@ -1,1 +1,1 @@
-"""Summing a node's gradients by bin."""
+"""Gradient histograms: building them, and the pool that stores them."""

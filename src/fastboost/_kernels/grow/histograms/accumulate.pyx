@@ -1,12 +1,12 @@
-"""Histogram accumulation.
+"""The inner loops of histogram building.
 
-Rows are added into a *tally*: a thread's own scratch of (cells, n_words), all zero between uses. `cumulate` then
-moves each feature's tally into a histogram, as running sums.
+Rows' gradients are added into a *tally*: a thread's private, non-cumulative histogram of shape (cells, n_words), which
+is all zero between uses. `cumulate` then moves each feature's tally into the node's histogram, as prefix sums.
 
 No sum overflows, so the loops do not check. The bound comes from the scales that `round/quantizer.pyx` chooses:
 
-1. Let S be the sum of weight * |gradient| over the rows of all workers. `Quantizer.abs_sum_bound` returns M >= S, and
-   the scale is at most 2^B / M, where B is 30 for narrow words and 61 for wide ones. So the scaled magnitudes sum to at
+1. Let S be the sum of weight * |gradient| over all workers' rows. `Quantizer.abs_sum_bound` returns M >= S, and the
+   scale is at most 2^B / M, where B is 30 for narrow words and 61 for wide ones. So the scaled magnitudes sum to at
    most 2^B. Floating-point error adds a few parts in 2^53, which the margins below absorb.
 2. Rounding adds at most 1/2 to each of T terms. T is `RowGradients.terms`: the number of rows, or their total weight
    where whole weights act as repeated rows. So the rounded gradients of any subset of the rows sum to a G with
@@ -14,8 +14,7 @@ No sum overflows, so the loops do not check. The bound comes from the scales tha
 3. Narrow words are used only if T <= 2^28, so |G| and H are at most 2^30 + 2^27 < 2^31. A row's word is g * 2^32 + h,
    and a sum of words is G * 2^32 + H. That fits an int64, and H never carries into G: `word >> 32` is G, and the low 31
    bits are H.
-4. Wide words hold G and H separately, and 2^61 + T / 2 < 2^62. The optional last word counts rows, at most 2^24
-   where they are repeated.
+4. Wide words hold G and H separately, and 2^61 + T / 2 < 2^62. The optional last word only counts rows.
 5. Every value here is the sum over some subset of the rows: a tally, a running sum, a parent minus its child, a node's
    total minus its stored bins, and an all-reduce over workers. The bounds hold for each, in any order of addition.
 """
@@ -34,12 +33,12 @@ cdef extern from "vectors.h" nogil:
 
 
 cdef enum:
-    BLOCK = 1024  # rows that are gathered at a time, for each group of columns to pass over
-    GROUP = 8  # columns at a time: their tallies stay in the L1 cache
+    BLOCK = 1024  # rows gathered into a contiguous buffer at a time; each group of columns then passes over it
+    GROUP = 8  # columns added in one pass, so that their tallies stay in the L1 cache
     BURST = 16  # rows that are added between two bursts of prefetches
 
 
-ctypedef struct Prefetch:  # the next block's rows, which come from memory while this one's are added
+ctypedef struct Prefetch:  # a cursor over the next block's rows, which are prefetched while this block is added
     const uint32_t* row
     const uint32_t* end
     Py_ssize_t per_burst
@@ -49,6 +48,7 @@ ctypedef struct Prefetch:  # the next block's rows, which come from memory while
     Py_ssize_t n_words
 
 
+# A cell, or a row's packed gradients, of one, two or three words. Each size gets its own specialised loops.
 ctypedef struct One:
     int64_t words[1]
 
@@ -75,6 +75,7 @@ cdef inline void add(cell_t* cell, cell_t row) noexcept nogil:
 
 
 cdef inline void fetch_burst(Prefetch* ahead) noexcept nogil:
+    # Prefetches the bins and gradients of the next `ahead.per_burst` rows.
     cdef Py_ssize_t i, count = min(ahead.per_burst, ahead.end - ahead.row)
     for i in range(count):
         prefetch(ahead.bins + ahead.row[i] * ahead.row_bytes)
@@ -84,7 +85,8 @@ cdef inline void fetch_burst(Prefetch* ahead) noexcept nogil:
 
 cdef inline void tally_group(const bin_t* row, Py_ssize_t width, const int32_t* columns, const int n_columns,
                              const cell_t* gradients, Py_ssize_t count, Prefetch* ahead, cell_t* tally) noexcept nogil:
-    # A 16-bit bin is stored as its cell in the tally, so those columns need no spacing.
+    # The innermost loop: adds `count` rows' gradients to the tally of `n_columns` (at most GROUP) columns. `row` points
+    # to (count, width) bins. A 16-bit bin already includes its column's offset in the tally, so it needs no spacing.
     cdef Py_ssize_t k, spacing = BYTE_CELLS if bin_t is uint8_t else 0
     cdef Py_ssize_t[GROUP] places
     cdef const cell_t* end = gradients + count
@@ -104,7 +106,7 @@ cdef inline void tally_group(const bin_t* row, Py_ssize_t width, const int32_t* 
 
 cdef void tally_columns(const bin_t* bins, Py_ssize_t width, const int32_t* columns, int n_columns,
                         const cell_t* gradients, Py_ssize_t count, Prefetch* ahead, cell_t* tally) noexcept nogil:
-    # A constant count unrolls the inner loop.
+    # Calls `tally_group` with `n_columns` as a constant, so that the compiler unrolls the loop over columns.
     if n_columns == 8:
         tally_group(bins, width, columns, 8, gradients, count, ahead, tally)
     elif n_columns == 7:
@@ -125,7 +127,8 @@ cdef void tally_columns(const bin_t* bins, Py_ssize_t width, const int32_t* colu
 
 cdef inline void gather(const uint8_t* bins, Py_ssize_t row_bytes, const cell_t* gradients, const uint32_t* rows,
                         Py_ssize_t count, const Py_ssize_t copied, uint8_t* out_bins, cell_t* out) noexcept nogil:
-    # Copying a constant size is one instruction. It overshoots the row, which a tile's padding allows for.
+    # Copies the bins and gradients of `rows` to the contiguous buffers `out_bins` and `out`. It copies `copied` bytes a
+    # row, a constant that compiles to one instruction. That may overshoot the row, which a tile's padding allows for.
     cdef Py_ssize_t i
     for i in range(count):
         memcpy(out_bins + i * row_bytes, bins + rows[i] * row_bytes, copied)
@@ -134,6 +137,7 @@ cdef inline void gather(const uint8_t* bins, Py_ssize_t row_bytes, const cell_t*
 
 cdef void tally_blocks(const bin_t* bins, Py_ssize_t width, const int32_t* columns, int n_columns, const RowSlice* rows,
                        cell_t* tally) noexcept nogil:
+    # Adds `rows` to the tally of `columns`, a BLOCK at a time. A block of scattered rows is gathered first.
     cdef uint16_t[(BLOCK + 1) * TILE_WIDTH >> 1] room_for_bins
     cdef cell_t[BLOCK] room
     cdef const cell_t* gradients = <const cell_t*>rows.words
@@ -167,6 +171,7 @@ cdef void tally_blocks(const bin_t* bins, Py_ssize_t width, const int32_t* colum
 
 cdef void tally_either(const Tile* tile, const int32_t* columns, int n_columns, const RowSlice* rows,
                        cell_t* tally) noexcept nogil:
+    # Calls `tally_blocks` for the tile's type of bin, uint8 or uint16.
     if tile.is_short:
         tally_blocks(<const uint16_t*>tile.bins, tile.width, columns, n_columns, rows, tally)
     else:
@@ -175,7 +180,8 @@ cdef void tally_either(const Tile* tile, const int32_t* columns, int n_columns, 
 
 cdef void tally_tile(const Tile* tile, const int32_t* columns, int n_columns, const RowSlice* rows,
                      int64_t* tally) noexcept nogil:
-    # The k-th of the given byte columns lands at cell k * BYTE_CELLS.
+    # Adds the gradients of `rows` to `tally`, for the listed `columns` of a dense tile. The k-th listed 8-bit column
+    # starts at cell k * BYTE_CELLS. A 16-bit column's stored value is its cell.
     if rows.n_words == 1:
         tally_either(tile, columns, n_columns, rows, <One*>tally)
     elif rows.n_words == 2:
@@ -186,6 +192,7 @@ cdef void tally_tile(const Tile* tile, const int32_t* columns, int n_columns, co
 
 cdef void tally_stored(const SparseBins* entries, const int64_t* first_cell, const RowSlice* rows, cell_t* tally,
                        uint8_t* touched) noexcept nogil:
+    # `tally_entries` for one size of cell.
     cdef const int64_t* starts = entries.starts - rows.page_start
     cdef const uint32_t* features = entries.places
     cdef const uint16_t* bins = entries.bins
@@ -201,6 +208,8 @@ cdef void tally_stored(const SparseBins* entries, const int64_t* first_cell, con
 
 cdef void tally_entries(const SparseBins* entries, const int64_t* first_cell, const RowSlice* rows, int64_t* tally,
                         uint8_t* touched) noexcept nogil:
+    # Adds the gradients of `rows` to `tally` for each of their sparse (CSR) entries, at cell first_cell[feature] + bin.
+    # Sets touched[feature] for every feature that had an entry.
     if rows.n_words == 1:
         tally_stored(entries, first_cell, rows, <One*>tally, touched)
     elif rows.n_words == 2:
@@ -210,7 +219,7 @@ cdef void tally_entries(const SparseBins* entries, const int64_t* first_cell, co
 
 
 cdef void cumulate(int64_t* tally, int n_words, const FeatureHistogram* cells, bint add) noexcept nogil:
-    # Writes the tally's running sums to the cells, or adds them, and clears it.
+    # Writes the prefix sums of one feature's `tally` to `cells`, or adds them to `cells` if `add`. Zeroes the tally.
     cdef Py_ssize_t w, cell, count = cells.count
     cdef int64_t total
     cdef int64_t* sums
@@ -230,6 +239,7 @@ cdef void cumulate(int64_t* tally, int n_words, const FeatureHistogram* cells, b
 
 
 cdef void subtract(const FeatureHistogram* whole, const FeatureHistogram* part, int n_words) noexcept nogil:
+    # Histogram subtraction, in place: whole -= part.
     cdef Py_ssize_t w, cell, count = whole.count
     cdef int64_t* rest
     cdef const int64_t* taken
@@ -241,7 +251,8 @@ cdef void subtract(const FeatureHistogram* whole, const FeatureHistogram* part, 
 
 cdef void restore_bin(const FeatureHistogram* cells, int common_bin, const int64_t* total, int n_words,
                       const FeatureHistogram* out) noexcept nogil:
-    # A sparse feature's commonest bin is never tallied: it holds whatever the other bins lack of the node's total.
+    # Copies a sparse feature's cumulative histogram `cells` to `out`, and fills in `common_bin`. That bin is never
+    # tallied: it holds the node's `total` minus all other bins.
     cdef Py_ssize_t w, cell, count = cells.count
     cdef int64_t rest
     cdef const int64_t* sums

@@ -13,7 +13,7 @@ cdef enum:
     N_LOCKS = 64
 
 
-ctypedef struct BuildPart:  # rows of one node on one page: a task for each tile
+ctypedef struct BuildPart:  # some rows of one node on one page; it makes one task for each tile
     Slot* slot
     RowSlice rows
 
@@ -24,14 +24,14 @@ cdef class HistogramBuilder:
     cdef HistogramPool pool
     cdef const HistogramLoops* loops
     cdef object communicator
-    cdef bint is_alone
+    cdef bint is_alone  # there is one worker, so no all-reduce
     cdef list buffers
     cdef int n_threads
-    cdef int64_t** tallies
-    cdef uint8_t** touched
-    cdef Lock[N_LOCKS] locks
+    cdef int64_t** tallies  # each thread's tally
+    cdef uint8_t** touched  # each thread's mask of the sparse features in its tally
+    cdef Lock[N_LOCKS] locks  # each guards the (slot, tile) pairs that `lock_of` maps to it
     cdef BuildPart* parts
-    cdef const PageView* page
+    cdef const PageView* page  # the page being read
 
     cdef FeatureHistogram cells(self, const Slot* slot, int feature) noexcept nogil
     cdef int build(self, Node** nodes, int count, const int64_t* words) except -1 nogil

@@ -1,8 +1,8 @@
-"""Building the histograms of a batch of nodes, over threads, pages and workers.
+"""Builds the histograms of a batch of nodes, over threads, pages and workers.
 
-A task is one tile of features for one part of a node's rows: wide data is shared out by tiles, and tall data by parts.
-It tallies into its thread's own scratch, and then adds that to the node's slot under a lock. Sums are integers, so the
-order of the tasks does not matter.
+A task covers one tile of features for one part of a node's rows, so threads divide wide data by tiles and tall data by
+parts. It sums into its thread's private tally, and then adds the tally to the node's histogram under a lock. Sums are
+integers, so the order of the tasks does not matter.
 """
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t, uint8_t
@@ -21,10 +21,11 @@ from fastboost._kernels.runtime.threads cimport (
 
 
 cdef enum:
-    MIN_PART = 512  # rows; for fewer, depositing the tally costs more than a thread saves
+    MIN_PART = 512  # rows; with fewer, merging the tally into the histogram costs more than another thread saves
 
 
 cdef void build_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
+    # Runs one (part, tile) pair of the `HistogramBuilder` `owner`. The page's sparse entries count as one more tile.
     cdef const PageView* page = (<HistogramBuilder>owner).page
     cdef int n_stores = page.n_tiles + page.has_entries
     cdef const BuildPart* part = (<HistogramBuilder>owner).parts + task // n_stores
@@ -35,7 +36,8 @@ cdef void build_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
 
 
 cdef void sum_digit(const int64_t* shared, const Digit* digit, int n_cells, int n_words, int64_t* own) noexcept nogil:
-    # From the tally of a shared byte to that of one of its features.
+    # Marginalises `shared`, the tally of a byte that packs several features, to the one feature that `digit` describes.
+    # Writes that feature's tally, (n_cells, n_words), to `own`.
     cdef Py_ssize_t _, value, low, w, span = digit.step * digit.radix
     cdef int64_t total
     memset(own, 0, 8 * n_cells * n_words)
@@ -58,6 +60,8 @@ cdef void sum_digit(const int64_t* shared, const Digit* digit, int n_cells, int 
 
 
 cdef class HistogramBuilder:
+    """Builds the histograms of up to `max_nodes` nodes at a time, from their `rows`, into their slots of `pool`."""
+
     def __cinit__(self):
         for index in range(N_LOCKS):
             init_lock(&self.locks[index])
@@ -79,11 +83,13 @@ cdef class HistogramBuilder:
             self.touched[thread] = <uint8_t*>allocate(self.buffers, self.features.count, 1)
 
     cdef FeatureHistogram cells(self, const Slot* slot, int feature) noexcept nogil:
+        # Returns the part of the histogram in `slot` that belongs to `feature`.
         return FeatureHistogram(slot.words + self.features.first_cell[feature], self.pool.stride,
                                 self.features.n_cells[feature])
 
     cdef int build(self, Node** nodes, int count, const int64_t* words) except -1 nogil:
-        # The nodes hold blank slots.
+        # Builds the histograms of `count` nodes from the packed gradients `words`, summed over all pages and workers.
+        # Each node must already own an empty slot.
         cdef int index, n_threads
         cdef Py_ssize_t n_parts
         cdef double work = 0
@@ -101,7 +107,8 @@ cdef class HistogramBuilder:
         return 0
 
     cdef Py_ssize_t plan(self, Node** nodes, int count, const int64_t* words, int n_threads) noexcept nogil:
-        # Cuts the nodes into parts, only as far as it takes to give every thread a share.
+        # Divides the nodes' rows on the current page into `self.parts`, only as finely as it takes to keep `n_threads`
+        # busy. Returns the number of parts.
         cdef Py_ssize_t index, part, pieces, begin, n_parts = 0, total = 0
         cdef RowSlice rows
         for index in range(count):
@@ -122,6 +129,7 @@ cdef class HistogramBuilder:
         return n_parts
 
     cdef void add_tile(self, const BuildPart* part, int tile, int thread) noexcept nogil:
+        # Adds the rows of `part` to its node's histogram, for the features of one dense tile that the tree uses.
         cdef const PageView* page = self.page
         cdef const int32_t* features = page.features + page.tile_starts[tile]
         cdef int index, column, n_columns = 0, n_features = page.tile_starts[tile + 1] - page.tile_starts[tile]
@@ -154,12 +162,14 @@ cdef class HistogramBuilder:
                 sum_digit(source, digit, self.features.n_cells[features[index]], n_words, own)
                 self.deposit(part.slot, features[index], own)
         unlock(self.lock_of(part.slot, tile))
-        for index in range(n_features):  # a bundle's cell 0 belongs to no feature, and a shared byte's cells to several
+        # Zero what `deposit` did not: a bundle's cell 0, which belongs to no feature, and the cells of a shared byte.
+        for index in range(n_features):
             digit = &page.digits[features[index]]
             if place_of[digit.column] >= 0 and digit.step == 1:
                 memset(tally + place_of[digit.column] * spacing, 0, 8 * n_words * digit.n_values)
 
     cdef void add_entries(self, const BuildPart* part, int thread) noexcept nogil:
+        # Adds the rows of `part` to its node's histogram, for the features that are stored as sparse entries.
         cdef const PageView* page = self.page
         cdef uint8_t* touched = self.touched[thread]
         cdef int feature
@@ -173,6 +183,7 @@ cdef class HistogramBuilder:
         unlock(self.lock_of(part.slot, page.n_tiles))
 
     cdef void deposit(self, Slot* slot, int feature, int64_t* tally) noexcept nogil:
+        # Adds one feature's tally to the histogram in `slot`, and zeroes the tally. The caller holds the lock.
         cdef FeatureHistogram cells
         cells.words, cells.stride = slot.words + self.features.first_cell[feature], self.pool.stride
         cells.count = self.features.n_cells[feature]
@@ -183,7 +194,8 @@ cdef class HistogramBuilder:
         return &self.locks[(7 * (slot - self.pool.slots) + tile) % N_LOCKS]
 
     cdef int exchange(self, Node** nodes, int count) except -1:
-        # One all-reduce for the whole batch.
+        # Sums the nodes' histograms over all workers, in one all-reduce. Features that are unfilled here are zeroed
+        # first.
         cdef Slot* slot
         cdef FeatureHistogram cells
         cdef int index, feature, w

@@ -1,4 +1,4 @@
-"""A bounded store of node histograms. A node that loses its own has both of its children built from their rows."""
+"""A bounded cache of node histograms. If a node's histogram is evicted, both its children's are built from rows."""
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
@@ -9,7 +9,10 @@ import numpy as np
 
 
 cdef class HistogramPool:
-    """Takes about `budget` bytes at most, but always has room for two histograms."""
+    """Up to `max_slots` histograms, each of `n_cells` cells over all `n_features` features.
+
+    It takes about `budget` bytes at most, but always has room for two histograms.
+    """
 
     def __init__(self, Py_ssize_t n_features, Py_ssize_t n_cells, Py_ssize_t budget, Py_ssize_t max_slots):
         self.n_features, self.stride = n_features, (n_cells + 23) // 8 * 8
@@ -23,6 +26,7 @@ cdef class HistogramPool:
         self.flags = <uint8_t*>allocate(self.buffers, self.max_slots, n_features)
 
     cdef void clear(self, int n_words) noexcept nogil:
+        # Frees all slots, and lays them out for a tree whose cells have `n_words` words.
         cdef int slot
         self.n_words = n_words
         self.capacity = self.n_vacant = min(self.max_slots, self.room // (n_words * self.stride))
@@ -32,7 +36,8 @@ cdef class HistogramPool:
             self.vacant[slot] = self.capacity - 1 - slot
 
     cdef void assign_empty(self, Node* node, int64_t size) noexcept nogil:
-        # The slot that was freed last, which is the likeliest to be in cache. A batch never needs more than there are.
+        # Gives `node` an empty histogram, in the slot that was freed last and so is likeliest to be in cache. If none
+        # is free, it evicts the smallest node outside the current batch. A batch never needs more slots than exist.
         cdef int slot, evicted = -1
         if self.n_vacant == 0:
             for slot in range(self.capacity):
@@ -47,11 +52,13 @@ cdef class HistogramPool:
         memset(given.filled, 0, self.n_features)
 
     cdef void inherit(self, Node* child, int64_t size) noexcept nogil:
+        # Moves the parent's histogram to `child`, and marks that the sibling's is still to be subtracted from it.
         child.slot, child.parent.slot = child.parent.slot, -1
         cdef Slot* given = &self.slots[child.slot]
         given.owner, given.size, given.batch, given.needs_subtraction = child, size, self.batch, True
 
     cdef void release(self, Node* node) noexcept nogil:
+        # Frees the slot of `node`, if it has one.
         if node.slot >= 0:
             self.vacant[self.n_vacant] = node.slot
             self.n_vacant += 1

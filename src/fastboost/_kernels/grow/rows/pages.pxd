@@ -4,7 +4,7 @@ from fastboost._kernels.grow.loops cimport BinColumn, SparseBins, Tile
 
 
 cdef inline Py_ssize_t rows_below(const uint32_t* rows, Py_ssize_t count, Py_ssize_t limit) noexcept nogil:
-    # How many of these ascending numbers are under the limit.
+    # Returns how many of the `count` ascending `rows` are less than `limit`, by binary search.
     cdef Py_ssize_t half, first = 0
     if count == 0 or rows[0] >= limit:
         return 0
@@ -17,29 +17,30 @@ cdef inline Py_ssize_t rows_below(const uint32_t* rows, Py_ssize_t count, Py_ssi
     return first + 1
 
 
-ctypedef struct Digit:  # where a feature is in its tile's rows, in which features with few bins share a byte
-    int32_t column
+# where a feature is in a row-major tile; features with few bins are packed as digits of one byte
+ctypedef struct Digit:
+    int32_t column  # in the row-major tile
     int32_t lowest  # the bin that the digit 0 stands for
-    int32_t radix  # 0 if the column is not shared in this way
+    int32_t radix  # the number of values of the digit; 0 if the column is not packed in this way
     int32_t step  # the digit is byte // step % radix
-    int32_t n_values  # of the byte
+    int32_t n_values  # the number of values of the whole byte
 
 
-ctypedef struct PageView:
+ctypedef struct PageView:  # pointers into one `Page`, which holds the bins of rows [start, end)
     Py_ssize_t start
     Py_ssize_t end
     int n_tiles
     Tile* tiles
-    const void** tile_columns  # each tile again, column by column
-    const int32_t* tile_of  # by feature; n_tiles for one that is stored as entries
-    const int32_t* column_of
-    const int32_t* shift_of  # a column stores shift + bin
-    const Digit* digits
-    const int32_t* features  # in order of tile and column
-    const int32_t* tile_starts  # where each tile's begin among those, then where the entries' do
+    const void** tile_columns  # each tile again, in column-major order and without packed digits
+    const int32_t* tile_of  # by feature: its tile, or n_tiles if it is stored as sparse entries
+    const int32_t* column_of  # by feature: its column in the column-major tile
+    const int32_t* shift_of  # by feature: its column stores shift + bin
+    const Digit* digits  # by feature
+    const int32_t* features  # all features, grouped by tile
+    const int32_t* tile_starts  # where each tile's group begins in `features`, and then where the sparse features begin
     bint has_entries
-    SparseBins by_row
-    SparseBins by_column
+    SparseBins by_row  # the sparse entries as CSR
+    SparseBins by_column  # the same entries as CSC
 
 
 cdef BinColumn column_of(const PageView* page, int feature, int common_bin) noexcept nogil

@@ -1,4 +1,4 @@
-"""The grower's view of a dataset's pages, which `data/bins/pages.py` lays out."""
+"""The grower's C view of the pages of bins that `data/bins/pages.py` lays out."""
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 from fastboost._kernels.grow.loops cimport BinColumn, SparseBins, Tile
@@ -6,6 +6,7 @@ from fastboost._kernels.runtime.memory cimport address_of, allocate
 
 
 cdef BinColumn column_of(const PageView* page, int feature, int common_bin) noexcept nogil:
+    # Returns the bins of `feature` on `page`: a dense column of 8 or 16 bits, or its sparse entries.
     cdef BinColumn column = BinColumn(NULL, NULL, NULL, NULL, 0, common_bin)
     cdef int tile = page.tile_of[feature]
     cdef Py_ssize_t offset = page.column_of[feature] * (page.end - page.start)
@@ -27,7 +28,7 @@ cdef SparseBins view_entries(entries) except *:
 
 
 cdef class PageSource:
-    """Pages of consecutive rows. One that is mapped from disk is told when it may leave memory."""
+    """C views of a sequence of `Page` objects, which hold consecutive rows. It keeps the pages alive."""
 
     def __init__(self, pages):
         cdef PageView* view
@@ -56,6 +57,7 @@ cdef class PageSource:
             view.by_row, view.by_column = view_entries(page.by_row), view_entries(page.by_column)
 
     cdef int done_with(self, int page) except -1 nogil:
+        # Lets page number `page` leave memory, if the pages are mapped from disk.
         if self.on_disk:
             with gil:
                 self.pages[page].release()

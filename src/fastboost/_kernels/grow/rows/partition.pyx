@@ -1,8 +1,8 @@
-"""Dividing a node's rows between its children, in two steps that keep them ascending.
+"""A stable partition of a node's row indices between its children, in two steps.
 
-    rows        3 4 6 7 9           `separate` works on any run of rows by itself, so threads can share a node;
-    separated   3 7 9 | 6 4         the left ones go forward from the start, and the right ones back from the end
-    rows        3 7 9 | 4 6         `rejoin` copies each run to its place, once all the counts are known
+    rows        3 4 6 7 9       `separate` works on any run of rows independently, so threads can share a node:
+    separated   3 7 9 | 6 4     left rows are written forward from the start, and right rows backward from the end.
+    rows        3 7 9 | 4 6     `rejoin` copies each run to its final place, once all runs' counts are known.
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport uint8_t, uint16_t, uint32_t
@@ -21,22 +21,22 @@ ctypedef fused bin_t:
     uint16_t
 
 
-ctypedef struct Deal:  # of eight rows: the left ones in order, then the right ones in reverse
+ctypedef struct Deal:  # a permutation of eight rows: those that go left in order, then the others in reverse
     uint8_t order[8]
     uint8_t n_left
 
 
-cdef Deal[256] deals  # by a mask of the rows that go left
-for ways in range(256):
-    lefts = [lane for lane in range(8) if ways >> lane & 1]
-    deals[ways].order = lefts + [lane for lane in range(7, -1, -1) if lane not in lefts]
-    deals[ways].n_left = len(lefts)
+cdef Deal[256] deals  # indexed by the bit mask of the rows that go left
+for left_mask in range(256):
+    lefts = [lane for lane in range(8) if left_mask >> lane & 1]
+    deals[left_mask].order = lefts + [lane for lane in range(7, -1, -1) if lane not in lefts]
+    deals[left_mask].n_left = len(lefts)
 
 
 cdef Py_ssize_t separate_dense(const bin_t* bins, const uint8_t* goes_left, const uint32_t* rows, Py_ssize_t count,
                                uint32_t* out) noexcept nogil:
-    # Every row is written to both ends, and only one end moves on: no branch to mispredict.
-    # Looking the ways up in a loop of their own lets those loads overlap.
+    # `separate` for a dense column. Every row is written to both ends of `out`, and only one end advances, so there is
+    # no branch to mispredict. The rows' sides are looked up in a loop of their own, so that those loads overlap.
     cdef Py_ssize_t i = 0, eight, n_eights, lane, n_left = 0
     cdef uint8_t[128] masks
     cdef unsigned mask
@@ -58,7 +58,7 @@ cdef Py_ssize_t separate_dense(const bin_t* bins, const uint8_t* goes_left, cons
 
 cdef Py_ssize_t separate_sparse(const BinColumn* column, const uint8_t* goes_left, const RowSlice* rows,
                                 uint32_t* out) noexcept nogil:
-    # Rows between two stored entries all go the common way, and are copied as a run.
+    # `separate` for a sparse column. The rows between two entries all follow the common bin, and are copied as a run.
     cdef const uint32_t* numbers = rows.numbers
     cdef Py_ssize_t count = rows.count, done = 0, n_left = 0, place, k
     cdef Py_ssize_t entry = rows_below(column.entry_rows, column.n_entries, numbers[0] - rows.page_start)
@@ -87,7 +87,8 @@ cdef Py_ssize_t separate_sparse(const BinColumn* column, const uint8_t* goes_lef
 
 cdef Py_ssize_t separate(const BinColumn* column, const uint8_t* goes_left, const RowSlice* rows,
                          uint32_t* out) noexcept nogil:
-    # goes_left has 0 or 1 for each stored value. Takes at least one row, and returns how many go left.
+    # Writes the rows that go left to the start of `out`, and the others in reverse to its end. Returns the number that
+    # go left. `goes_left` holds 0 or 1 for each value that `column` can store. `rows` must not be empty.
     if column.bytes:
         return separate_dense(column.bytes - rows.page_start, goes_left, rows.numbers, rows.count, out)
     if column.shorts:
@@ -97,6 +98,7 @@ cdef Py_ssize_t separate(const BinColumn* column, const uint8_t* goes_left, cons
 
 cdef void rejoin(const uint32_t* separated, Py_ssize_t count, Py_ssize_t n_left, uint32_t* left,
                  uint32_t* right) noexcept nogil:
+    # Copies the output of `separate` to `left` and `right`, both in ascending order.
     cdef Py_ssize_t i
     memcpy(left, separated, n_left * 4)
     for i in range(count - n_left):

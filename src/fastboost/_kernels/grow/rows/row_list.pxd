@@ -7,16 +7,16 @@ from fastboost._kernels.grow.structs cimport Node, Split
 
 
 cdef enum:
-    MAX_NODES = 256  # in one call of `partition`
+    MAX_NODES = 256  # the most nodes in one call of `partition`
 
 
-ctypedef struct RowRun:  # a part of a node's rows that lies in one page
+ctypedef struct RowRun:  # one task of `partition`: a range of the row list, within one node and one page
     Node* node
     Py_ssize_t begin
     Py_ssize_t count
     Py_ssize_t n_left
-    Py_ssize_t left_to
-    Py_ssize_t right_to
+    Py_ssize_t left_to  # where the run's left rows go in the row list
+    Py_ssize_t right_to  # where its right rows go
 
 
 cdef class RowList:
@@ -26,13 +26,13 @@ cdef class RowList:
     cdef list buffers
     cdef int n_threads
     cdef Py_ssize_t n_rows, n_sampled
-    cdef uint32_t* rows
-    cdef uint32_t* spare
-    cdef uint8_t* goes_left
+    cdef uint32_t* rows  # (n_rows,): the row list
+    cdef uint32_t* spare  # (n_rows,): the output of `separate`, at the same positions
+    cdef uint8_t* goes_left  # (threads, MAX_CELLS): each thread's lookup table from stored value to side
     cdef RowRun* runs
-    cdef Py_ssize_t first_run
+    cdef Py_ssize_t first_run  # the current page's first entry of `runs`
 
-    # The work in hand.
+    # The arguments of the current call, for its tasks.
     cdef const PageView* page
     cdef const Node* root
     cdef Py_ssize_t n_nodes

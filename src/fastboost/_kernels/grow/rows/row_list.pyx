@@ -1,7 +1,8 @@
-"""Which rows are in which node, for histogram search.
+"""Tracks which rows are in which node, for histogram search.
 
-One list holds the sampled rows, then those left out. A node owns a range of it, in ascending order. Each task writes
-only its own run of the list and of the spare list.
+One list of row indices holds the sampled rows, followed by the rows left out of the sample. Each node owns a range of
+the list, in ascending order. Each task writes only its own range of the list and of the spare list, or the leaves of
+its own rows.
 """
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, uint8_t, uint32_t
@@ -18,7 +19,7 @@ from fastboost._kernels.runtime.threads cimport ceil_div, run_tasks, threads_for
 
 cdef enum:
     RUN = 16384  # rows that one thread takes at a time
-    SPAN = 131072  # row numbers whose leaves fit the L2 cache
+    SPAN = 131072  # consecutive rows whose part of `leaf_of_row` fits the L2 cache
 
 
 cdef void separate_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
@@ -45,6 +46,8 @@ cdef void route_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
 
 
 cdef class RowList:
+    """The indices of `n_rows` rows, partitioned by node as a tree grows."""
+
     def __init__(self, FeatureSet features, PageSource pages, Py_ssize_t n_rows, int n_threads, loops):
         self.features, self.pages, self.n_rows, self.n_threads = features, pages, n_rows, n_threads
         self.loops = <const PartitionLoops*>PyCapsule_GetPointer(loops, b"PartitionLoops")
@@ -55,6 +58,7 @@ cdef class RowList:
         self.runs = <RowRun*>allocate(self.buffers, n_rows // RUN + MAX_NODES * pages.count + 1, sizeof(RowRun))
 
     cdef Py_ssize_t reset(self, const double* weights) noexcept nogil:
+        # Lists the rows of positive weight first (all rows if `weights` is NULL), and returns how many those are.
         cdef Py_ssize_t row, n_sampled = 0, n_rows = self.n_rows
         cdef uint32_t* out = self.spare if weights else self.rows
         if weights:
@@ -69,12 +73,14 @@ cdef class RowList:
         return self.n_sampled
 
     cdef RowSlice on_page(self, Py_ssize_t begin, Py_ssize_t end, const PageView* page) noexcept nogil:
+        # Returns the part of the list's ascending range [begin, end) whose rows lie on `page`, without gradients.
         cdef const uint32_t* rows = self.rows + begin
         cdef Py_ssize_t first = rows_below(rows, end - begin, page.start)
         return RowSlice(rows + first, rows_below(rows, end - begin, page.end) - first, page.start, NULL, 0)
 
     cdef Py_ssize_t separate(self, const Split* split, Py_ssize_t begin, Py_ssize_t count, int thread) noexcept nogil:
-        # Spells the split out as a way for each value that the column stores, and sends a run of rows by it.
+        # Partitions `count` rows of the list from `begin`, all on the current page, by `split` into `spare`. Returns
+        # how many go left. It first expands the split into a table of the side of each value that the column can store.
         cdef int index, feature = split.feature
         cdef int n_cells = self.features.n_cells[feature], shift = self.page.shift_of[feature]
         cdef uint8_t* table = self.goes_left + thread * <Py_ssize_t>MAX_CELLS
@@ -88,13 +94,13 @@ cdef class RowList:
         else:
             memset(goes_left, True, split.cut + 1)
         goes_left[0] = split.missing_left
-        if column.bytes and column.common_bin >= 0:  # in a bundle, the other values are this feature's common bin
+        if column.bytes and column.common_bin >= 0:  # in a bundle, other features' values mean this one's common bin
             memset(table, goes_left[column.common_bin], shift)
             memset(goes_left + n_cells, goes_left[column.common_bin], 256 - shift - n_cells)
         return self.loops.separate(&column, table, &rows, self.spare + begin)
 
     cdef int partition(self, Node** nodes, Py_ssize_t count) except -1 nogil:
-        # At most MAX_NODES.
+        # Partitions the rows of `count` nodes, at most MAX_NODES, by their splits, and sets their children's ranges.
         cdef Py_ssize_t index, part, n_parts, begin, n_runs = 0, total = 0
         cdef int page
         cdef RowSlice rows
@@ -118,7 +124,8 @@ cdef class RowList:
         return 0
 
     cdef void place_runs(self, Node** nodes, Py_ssize_t count, Py_ssize_t n_runs) noexcept nogil:
-        # Each child's range grows by one run after another: the left children first, as the right ones follow them.
+        # Sets the children's ranges and each run's destinations, by prefix sums over the runs. Left children are done
+        # first, because a right child begins where its sibling ends.
         cdef Py_ssize_t index
         cdef Node* children
         cdef RowRun* run
@@ -138,6 +145,8 @@ cdef class RowList:
             run.node.children[1].end += run.count - run.n_left
 
     cdef int label(self, const Node* root, Py_ssize_t n_nodes, int32_t* leaf_of_row) except -1 nogil:
+        # Writes each row's leaf, as `Node.number`, to `leaf_of_row`. Sampled rows are already in their leaves' ranges;
+        # the others are routed down the tree.
         cdef int page
         self.root, self.n_nodes, self.leaf_of_row = root, n_nodes, leaf_of_row
         run_tasks(label_task, <void*>self, ceil_div(self.n_rows, SPAN), threads_for(self.n_threads, self.n_sampled))
@@ -151,6 +160,7 @@ cdef class RowList:
         return 0
 
     cdef void label_span(self, Py_ssize_t first_row, Py_ssize_t last_row) noexcept nogil:
+        # Writes the leaves of the sampled rows whose index is in [first_row, last_row).
         cdef const Node* node
         cdef const uint32_t* rows
         cdef Py_ssize_t index, count
@@ -162,6 +172,7 @@ cdef class RowList:
                                  node.begin + rows_below(rows, count, last_row))
 
     cdef void label_range(self, const Node* leaf, Py_ssize_t begin, Py_ssize_t end) noexcept nogil:
+        # Assigns the rows at [begin, end) of the list to `leaf`.
         cdef Py_ssize_t index
         cdef int32_t number = leaf.number
         cdef int32_t* leaf_of_row = self.leaf_of_row
@@ -170,7 +181,8 @@ cdef class RowList:
             leaf_of_row[rows[index]] = number
 
     cdef void route(self, const Node* node, Py_ssize_t begin, Py_ssize_t end, int thread) noexcept nogil:
-        # Takes a run of left-out rows down the finished tree. Only the smaller side recurses, so the stack stays short.
+        # Routes the left-out rows at [begin, end) of the list from `node` down to their leaves, and labels them. Only
+        # the smaller side recurses, so the stack stays shallow.
         cdef Py_ssize_t middle
         while node.children and begin < end:
             middle = begin + self.separate(&node.split, begin, end - begin, thread)

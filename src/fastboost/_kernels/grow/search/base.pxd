@@ -5,9 +5,9 @@ from fastboost._kernels.grow.loops cimport ScanLoops, SplitContext
 from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, Split, SplitRules
 
 
-ctypedef struct Workspace:  # one thread's
-    int64_t* words  # three rows of `SplitSearch.widest` cells
-    double* gains
+ctypedef struct Workspace:  # one thread's scratch
+    int64_t* words  # (3, SplitSearch.widest): a cumulative histogram of one feature
+    double* gains  # (SplitSearch.widest,)
 
 
 cdef class SplitSearch:
@@ -16,23 +16,23 @@ cdef class SplitSearch:
     cdef list buffers
     cdef int n_threads
     cdef Workspace* workspaces
-    cdef Py_ssize_t widest
+    cdef Py_ssize_t widest  # the most cells of any feature, plus padding for vector loads
     cdef Py_ssize_t n_rows
     cdef int n_ranges
-    cdef int32_t* range_starts
+    cdef int32_t* range_starts  # (n_ranges + 1,): bounds of the ranges of features that tasks scan
 
-    # The tree in hand.
+    # The tree being grown.
     cdef SplitRules rules
     cdef const int64_t* words
     cdef Node* root
     cdef Py_ssize_t n_nodes
 
-    # The nodes in hand.
+    # The batch of nodes being scanned.
     cdef int max_nodes
     cdef Node** scanned
-    cdef const uint8_t** picked
-    cdef uint8_t* picked_room
-    cdef Split* range_bests
+    cdef const uint8_t** picked  # each node's mask of allowed features
+    cdef uint8_t* picked_room  # storage for those masks
+    cdef Split* range_bests  # (max_nodes, n_ranges): each task's best split
 
     cdef Py_ssize_t start_tree(self, const double* weights) except -1 nogil
     cdef int evaluate(self, Node** nodes, Py_ssize_t count) except -1 nogil

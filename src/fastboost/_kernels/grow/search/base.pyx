@@ -1,4 +1,4 @@
-"""What every split search does: find the best split of a batch of nodes, and divide their rows."""
+"""The base class of split searches, which find the best splits of a batch of nodes and partition their rows."""
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
@@ -17,7 +17,10 @@ cdef void scan_task(void* search, Py_ssize_t task, int thread) noexcept nogil:
 
 
 cdef class SplitSearch:
-    """Scans features for splits. A subclass says where a node's cells come from, and keeps its rows."""
+    """Scans the features of up to `max_nodes` nodes at a time for their best splits.
+
+    A subclass supplies the nodes' cumulative histograms (`cells_of`), and tracks which rows are in which node.
+    """
 
     def __init__(self, FeatureSet features, Py_ssize_t n_rows, int max_nodes, int n_threads, scan_loops):
         cdef int index
@@ -30,7 +33,7 @@ cdef class SplitSearch:
             self.workspaces[index].words = <int64_t*>allocate(self.buffers, 4 * self.widest, 8)
             self.workspaces[index].gains = <double*>allocate(self.buffers, self.widest, 8)
 
-        # Threads share a node by ranges of features, of about equal cost.
+        # Threads divide a node's features into ranges of about equal cost.
         cost = np.cumsum(np.asarray(features.n_cells) + 32)
         self.n_ranges = min(features.count, n_threads)
         self.range_starts = <int32_t*>allocate(self.buffers, self.n_ranges + 1, 4)
@@ -41,50 +44,58 @@ cdef class SplitSearch:
         self.picked_room = <uint8_t*>allocate(self.buffers, max_nodes if features.differ_by_node else 0, features.count)
 
     cdef Py_ssize_t start_tree(self, const double* weights) except -1 nogil:
-        # Lists the rows of positive weight, all if `weights` is NULL, and returns how many there are.
+        # Puts the rows of positive weight (all rows if `weights` is NULL) in the root, and returns how many there are.
         raise NotImplementedError
 
     cdef int evaluate(self, Node** nodes, Py_ssize_t count) except -1 nogil:
-        # Sets each node's split. Siblings are adjacent.
+        # Sets `split` of each of `count` nodes to its best split; its feature is -1 if none. Siblings must be adjacent.
         raise NotImplementedError
 
     cdef int partition(self, Node** nodes, Py_ssize_t count) except -1 nogil:
-        # Sets the row ranges of each node's children.
+        # Divides the rows of each of `count` nodes by its split, and sets its children's row ranges.
         raise NotImplementedError
 
     cdef int label(self, int32_t* leaf_of_row) except -1 nogil:
-        # Writes each row's leaf in the tree in hand, for the rows left out of it too. Returns False if it cannot.
+        # Writes each row's leaf in the current tree to `leaf_of_row`, including rows that the sample left out. Returns
+        # False, and writes nothing, if this search does not support that.
         return False
 
     cdef void forget_rows(self) noexcept nogil:
-        # The tree in hand was grown on none of the rows.
+        # Marks all rows as left out of the current tree, which was loaded and not grown, so that `label` routes them.
         pass
 
     cdef void retire(self, Node* node) noexcept nogil:
-        # Nothing more will be scanned of this node.
+        # Releases the histogram of `node`, which will not be scanned again.
         pass
 
     cdef double threshold(self, const Split* split) noexcept nogil:
+        # Returns the threshold of a numeric `split`, in the feature's own units.
         return self.features.edges[self.features.first_cell[split.feature] + split.cut]
 
     cdef bint cells_of(self, const Node* node, int feature, int thread, FeatureHistogram* cells) noexcept nogil:
-        # Called once for each of the tree's features. False if all rows share a bin.
+        # Points `cells` at the cumulative histogram of `feature` in `node`. It may return False instead if all the
+        # node's rows share a bin. A scan must call it exactly once for each of the tree's features, as it may subtract
+        # in place.
         return False
 
     cdef int skip_hopeless(self, const Node* node, int feature, int end, double best_gain) noexcept nogil:
-        # The first feature from this one on that may gain more, or `end`. For the others this replaces `cells_of`.
+        # Returns the first feature in [feature, end) that may gain more than `best_gain`, or `end` if none may. For the
+        # features that it skips, it does any subtraction that `cells_of` would have done.
         return feature
 
     cdef void note_cut(self, Split* split, int thread) noexcept nogil:
-        # A number's cells, the last that this thread scanned for, gave a new best split.
+        # Lets a subclass convert `split.cut` from a cell to a bin. It is called when the numeric feature that `thread`
+        # has just scanned gives a new best split.
         pass
 
     cdef SplitContext context(self, const Node* node, int feature, int thread) noexcept nogil:
+        # Returns the inputs for scanning `feature` in `node` on `thread`. The caller fills in the histogram.
         return SplitContext(node, &self.rules, FeatureHistogram(NULL, 0, 0), feature, self.features.direction[feature],
                             self.workspaces[thread].gains, &self.features.numbers[0])
 
     cdef void choose_splits(self, Node** nodes, int count, double work) noexcept nogil:
-        # At most `max_nodes`. Each task writes its own entry of range_bests.
+        # Sets the best split of each of `count` nodes, at most `max_nodes`. `work` estimates the cost in nanoseconds.
+        # Each task scans one range of features in one node, and writes only its own entry of `range_bests`.
         cdef int index, part
         cdef Split* bests
         self.scanned = nodes
@@ -100,13 +111,15 @@ cdef class SplitSearch:
                     nodes[index].split = bests[part]
 
     cdef void scan_range(self, Py_ssize_t task, int thread) noexcept nogil:
+        # Finds the best split of one node among one range of features, and writes it to range_bests[task].
         cdef int part = task % self.n_ranges, feature = self.range_starts[part], end = self.range_starts[part + 1]
         cdef const Node* node = self.scanned[task // self.n_ranges]
         cdef const uint8_t* picked = self.picked[task // self.n_ranges]
         cdef SplitContext context = self.context(node, 0, thread)
         cdef Split* best = &self.range_bests[task]
         best.feature = -1
-        best.gain = max(self.rules.min_gain, 1e-12 * abs(node_score(node, &self.rules)))  # less is rounding error
+        # A gain under 1e-12 of the node's score is rounding error.
+        best.gain = max(self.rules.min_gain, 1e-12 * abs(node_score(node, &self.rules)))
         while True:
             feature = self.skip_hopeless(node, feature, end, best.gain)
             if feature == end:

@@ -1,7 +1,8 @@
-"""Split search that tries every threshold.
+"""Exact split search, which tries every threshold.
 
-Each feature keeps its rows in order of value, sorted once per fit, and a node owns the same range in every feature's
-list. The scan is given one cell for each value that occurs in the node. A task owns one feature of one node.
+Each feature keeps a list of the rows in order of value, sorted once per fit, and a node owns the same range in every
+feature's list. The scan is given a histogram with one cell for each distinct value in the node. When rows are listed or
+partitioned, each task owns one feature's list.
 """
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
@@ -21,7 +22,7 @@ cdef enum:
 
 ctypedef struct RankedRow:
     uint32_t row
-    int32_t bin  # the rank of its value, from 1; 0 if it is missing
+    int32_t bin  # the rank of the row's value among the distinct values, from 1; 0 if it is missing
 
 
 cdef void sample_task(void* search, Py_ssize_t feature, int thread) noexcept nogil:
@@ -33,15 +34,15 @@ cdef void divide_task(void* search, Py_ssize_t feature, int thread) noexcept nog
 
 
 cdef class ExactSearch(SplitSearch):
-    """`ranked` is (features, rows, 2): row numbers and bins, by ascending bin."""
+    """Split search over presorted rows. `ranked` is (features, rows, 2) of (row index, bin), by ascending bin."""
 
     cdef const uint32_t[:, :, ::1] ranked
-    cdef RankedRow* entries
+    cdef RankedRow* entries  # (features, rows + 1): the sampled rows, by node and then by value
     cdef RankedRow* spare  # (threads, rows)
-    cdef int32_t* cell_bins  # (threads, widest): the bin of each cell that was handed out last
-    cdef uint8_t* goes_left
+    cdef int32_t* cell_bins  # (threads, widest): the bin of each cell in the thread's latest histogram
+    cdef uint8_t* goes_left  # (rows,)
     cdef const double* weights
-    cdef Node** dividing
+    cdef Node** dividing  # the nodes being partitioned
     cdef Py_ssize_t n_dividing
 
     def __init__(self, FeatureSet features, ranked, int n_threads, loops):
@@ -65,6 +66,7 @@ cdef class ExactSearch(SplitSearch):
         return n_sampled
 
     cdef void sample(self, Py_ssize_t feature) noexcept nogil:
+        # Fills the list of `feature` with the rows of positive weight, in sorted order.
         cdef const RankedRow* ranked = <const RankedRow*>&self.ranked[feature, 0, 0]
         cdef RankedRow* entries = self.entries_of(feature)
         cdef Py_ssize_t index, count = 0
@@ -117,6 +119,7 @@ cdef class ExactSearch(SplitSearch):
         return 0
 
     cdef void mark_left(self, Node* node) noexcept nogil:
+        # Records in `goes_left` the side of each row of `node`, and sets its children's row ranges.
         cdef const Split* split = &node.split
         cdef const RankedRow* entries = self.entries_of(split.feature)
         cdef Py_ssize_t index, member, middle = node.begin
@@ -136,7 +139,8 @@ cdef class ExactSearch(SplitSearch):
         node.children[1].begin, node.children[1].end = middle, node.end
 
     cdef void divide(self, Py_ssize_t feature, int thread) noexcept nogil:
-        # A stable partition, so that both children stay in order.
+        # Partitions the list of `feature` by `goes_left`, in each node being split that has an open child. The
+        # partition is stable, so both children stay sorted.
         cdef RankedRow* entries = self.entries_of(feature)
         cdef RankedRow* right = self.spare + thread * self.n_rows
         cdef const uint8_t* goes_left = self.goes_left
@@ -158,7 +162,9 @@ cdef class ExactSearch(SplitSearch):
 
 cdef inline void sum_by_value(const RankedRow* entries, Py_ssize_t count, const int64_t* words, const int n_words,
                               FeatureHistogram* cells, int32_t* cell_bins) noexcept nogil:
-    # Every row writes the running sums to its value's cell, and a new value moves on by one.
+    # Builds the cumulative histogram `cells` from `count` sorted entries: cell 0 for missing values, then one cell for
+    # each distinct value. `cell_bins` gets each cell's bin, followed by a 0. To avoid a branch, every row overwrites
+    # its value's cell with the running sums.
     cdef int64_t[3] totals
     cdef int64_t* sums = cells.words
     cdef Py_ssize_t index, w, cell = 0, stride = cells.stride
@@ -176,6 +182,7 @@ cdef inline void sum_by_value(const RankedRow* entries, Py_ssize_t count, const 
 
 cdef void sum_by_category(const RankedRow* entries, Py_ssize_t count, const int64_t* words, int n_words,
                           FeatureHistogram* cells) noexcept nogil:
+    # Builds the cumulative histogram `cells` from `count` entries, with one cell for each bin of a categorical feature.
     cdef Py_ssize_t index, w
     cdef int64_t* sums
     for w in range(n_words):

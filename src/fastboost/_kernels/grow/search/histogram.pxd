@@ -11,7 +11,7 @@ cdef class HistogramSearch(SplitSearch):
     cdef RowList rows
     cdef HistogramPool pool
     cdef HistogramBuilder builder
-    cdef Node** built
+    cdef Node** built  # the nodes whose histograms the current batch builds from their rows
     cdef int n_built
 
     cdef int64_t size_of(self, const Node* node) noexcept nogil

@@ -1,4 +1,4 @@
-"""Split search over binned features. Of two siblings only the smaller is built: the other is its parent less that."""
+"""Histogram split search. Only the smaller sibling's histogram is built; the larger's is the parent's minus that."""
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from fastboost._kernels.grow.feature_set cimport FeatureSet
@@ -17,6 +17,9 @@ cdef inline Node* sibling_of(const Node* node) noexcept nogil:
 
 
 cdef class HistogramSearch(SplitSearch):
+    """Split search over `pages` of bins, with histograms kept in `pool` and summed over the `communicator`'s workers.
+    """
+
     def __init__(self, FeatureSet features, pages, HistogramPool pool, communicator, int n_threads, loops):
         cdef Py_ssize_t n_rows = sum([page.n_rows for page in pages])
         super().__init__(features, n_rows, min(pool.max_slots, MAX_NODES), n_threads, loops.scan)
@@ -56,11 +59,13 @@ cdef class HistogramSearch(SplitSearch):
         return 0
 
     cdef int64_t size_of(self, const Node* node) noexcept nogil:
-        # Workers must agree on it, and only the sums are common to them.
+        # Returns the row count of `node`. With several workers it returns the Hessian sum, because all workers must
+        # agree on which sibling is smaller, and their row counts differ.
         return node.end - node.begin if self.builder.is_alone else node.total.h
 
     cdef int prepare(self, Node** nodes, Py_ssize_t count) except -1 nogil:
-        # Gives histograms to as many of the nodes as the pool has room for, and returns how many that is.
+        # Gives histograms to as many of the first `count` nodes as the pool has room for, and returns that number. A
+        # larger sibling inherits its parent's histogram, and the subtraction is left for `cells_of`.
         cdef int ready = 0, room = min(self.pool.capacity, self.max_nodes)
         cdef Node* small
         cdef Node* large
@@ -89,12 +94,14 @@ cdef class HistogramSearch(SplitSearch):
         return ready
 
     cdef void plan_build(self, Node* node) noexcept nogil:
+        # Gives `node` an empty histogram, and adds it to the nodes to build.
         self.pool.assign_empty(node, self.size_of(node))
         self.built[self.n_built] = node
         self.n_built += 1
 
     cdef void settle(self, Node** nodes, int count) noexcept nogil:
-        # After the prepared nodes have had all their cells read.
+        # Ends a batch, once all features of its `count` nodes have been read: marks their subtractions as done, and
+        # frees the histograms that were built only to be subtracted.
         cdef int index
         for index in range(count):
             self.pool.slots[nodes[index].slot].needs_subtraction = False
@@ -103,7 +110,8 @@ cdef class HistogramSearch(SplitSearch):
                 self.pool.release(self.built[index])
 
     cdef int skip_hopeless(self, const Node* node, int feature, int end, double best_gain) noexcept nogil:
-        # Sparse data is mostly features that a node lacks, and flags, whose one cut is quicker judged than scanned.
+        # Skips the two commonest cases in sparse data: features with no entries in the node, and two-bin features
+        # (flags) whose only cut cannot beat `best_gain`. Bounding that cut here is cheaper than calling the scan.
         cdef const Slot* slot = &self.pool.slots[node.slot]
         if feature == end or (slot.filled[feature] and not self.features.is_flag[feature]):
             return feature
@@ -111,7 +119,7 @@ cdef class HistogramSearch(SplitSearch):
         cdef const int64_t* first_cell = &self.features.first_cell[0]
         cdef const uint8_t* is_flag = &self.features.is_flag[0]
         cdef const uint8_t* in_tree = &self.features.in_tree[0]
-        # The contrast that a flag must pass to beat the best gain, with room for the scan's rounding.
+        # The contrast that a flag must exceed to beat the best gain, with a margin for the scan's float32 rounding.
         cdef double goal = (best_gain + contrast_cost(node, &self.rules)) / contrast_slope(node, &self.rules) * 0.9999
         cdef double g, h, l2 = self.rules.penalty.l2
         cdef int64_t* cells
@@ -135,7 +143,8 @@ cdef class HistogramSearch(SplitSearch):
         return end
 
     cdef bint cells_of(self, const Node* node, int feature, int thread, FeatureHistogram* cells) noexcept nogil:
-        # Subtracts here, a feature at a time, so that the scan finds the result in the L1 cache.
+        # The sibling's histogram is subtracted here, a feature at a time, so that the scan finds the result in the L1
+        # cache. A sparse feature's common bin is then restored, into the thread's workspace.
         cdef const Slot* slot = &self.pool.slots[node.slot]
         cdef const Slot* sibling
         cdef FeatureHistogram other

@@ -1,7 +1,9 @@
-"""The split scan: the best cut of one feature in one node.
+"""The split scan: finds the best cut of one feature in one node.
 
-Cells hold running sums, so every cut is judged on its own and the loops vectorise across cuts. Cut b sends bins 1 to b
-left. Categories are first put in order, and then cut as numbers are. Only the caller's own scratch is written.
+Histograms are cumulative, so every cut is evaluated independently and the loops vectorise across cuts. Cut b sends bins
+1 to b left, and the missing values (bin 0) are tried on each side. Categories are first sorted by mean gradient, and
+then cut like a numeric feature; `reordered` says that this has been done. `at` is the feature and node being scanned.
+Nothing is written but the calling thread's scratch and the output arguments.
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport INFINITY, NAN
@@ -18,21 +20,21 @@ from fastboost._kernels.runtime.maths cimport bits_of, from_bits, mix
 
 
 cdef enum:
-    LANES = 16
+    LANES = 16  # cuts in the widest vector of float32
     ORDER_CELLS = MAX_SET_SIZE + 2 + LANES
 
 
 ctypedef struct Cuts:  # the cuts first <= b < last, with the missing values on one side
     int32_t first
     int32_t last
-    GradientSums withheld  # the missing values if they go right, else nothing
+    GradientSums withheld  # subtracted from a cell to get the left sums: the missing values if they go right, else 0
     bint missing_left
 
 
 # ---- Gains
 
 cdef double fill_gains(const SplitContext* at, const Cuts* cuts) noexcept nogil:
-    # Leaves each cut's gain in the scratch, 0 for one that is not allowed, and returns the greatest.
+    # Writes the gain of each of `cuts` to at.scratch[cut], or 0 if the cut is not allowed. Returns the greatest gain.
     cdef const int64_t* words = at.cells.words
     cdef const int64_t* hessians = words + at.cells.stride
     cdef GradientSums total = at.node.total, withheld = cuts.withheld
@@ -49,17 +51,20 @@ cdef double fill_gains(const SplitContext* at, const Cuts* cuts) noexcept nogil:
         gain = split_gain(g, h, total.g - g, total.h - h, penalty, lower, upper, direction, unsplit)
         gain = gain if (h >= least) & (total.h - h >= least) else 0
         gains[b] = gain
-        best = max(best, bits_of(gain))  # floats from 0 up are ordered as their bits, and this maximum vectorises
+        best = max(best, bits_of(gain))  # non-negative floats order like their bits, and this maximum vectorises
     return from_bits(best)
 
 
 cdef inline bint is_plain(const SplitContext* at) noexcept nogil:
+    # Whether gains can be computed from contrasts (`grow/gain.pxd`): narrow words, no L1 penalty, no monotone
+    # constraint or bound, and an L2 penalty small enough for float32.
     return (not at.rules.wide and at.direction == 0 and at.rules.penalty.l1 == 0 and at.rules.penalty.l2 < 1e18
             and at.node.lower == -INFINITY and at.node.upper == INFINITY)
 
 
 cdef float fill_contrasts(const SplitContext* at, const Cuts* cuts) noexcept nogil:
-    # The same as `fill_gains` where `is_plain`, but by contrasts, which is five times as fast.
+    # Like `fill_gains`, but writes float32 contrasts to the scratch and returns the greatest contrast. It is five times
+    # as fast, and valid only if `is_plain`.
     cdef const uint64_t* words = <const uint64_t*>at.cells.words
     cdef int32_t total_g = at.node.total.g, total_h = at.node.total.h, least = at.rules.min_hessian
     cdef int32_t withheld_g = cuts.withheld.g, withheld_h = cuts.withheld.h
@@ -85,6 +90,7 @@ cdef float fill_contrasts(const SplitContext* at, const Cuts* cuts) noexcept nog
 
 cdef int32_t first_reaching(const int64_t* sums, int64_t mask, int32_t first, int32_t last,
                             int64_t goal) noexcept nogil:
+    # Returns the first index in [first, last) at which the ascending sums[index] & mask reach `goal`, or `last`.
     cdef int32_t half, count = last - first
     while count > 1:
         half = count // 2
@@ -94,7 +100,8 @@ cdef int32_t first_reaching(const int64_t* sums, int64_t mask, int32_t first, in
 
 
 cdef inline Cuts allowed_cuts(const SplitContext* at, bint missing_left, bint reordered) noexcept nogil:
-    # Missing values against all the rest is the last cut of a number, and the empty set of ordered categories.
+    # Returns the range of cuts that leave `min_rows` on both sides, with missing values on the given side. The split of
+    # missing against all other values is a numeric feature's last cut, and cut 0 of reordered categories.
     cdef Cuts cuts = Cuts(not (reordered and missing_left), at.cells.count - (reordered or missing_left),
                           GradientSums(0, 0, 0) if missing_left else sums_at(&at.cells, 0, at.rules), missing_left)
     cdef int64_t least = at.rules.min_rows
@@ -106,13 +113,13 @@ cdef inline Cuts allowed_cuts(const SplitContext* at, bint missing_left, bint re
 
 
 cdef int32_t first_reaching_hessian(const SplitContext* at, int32_t first, int32_t last, int64_t goal) noexcept nogil:
-    # The first cell whose running Hessian sum reaches the goal, or `last`.
+    # Returns the first cell in [first, last) whose cumulative Hessian reaches `goal`, or `last`.
     cdef const int64_t* words = at.cells.words + at.rules.wide * at.cells.stride
     return first_reaching(words, -1 if at.rules.wide else 0x7FFFFFFF, first, last, goal)
 
 
 cdef void keep_random_cut(const SplitContext* at, Cuts* cuts) noexcept nogil:
-    # One of those that leave enough on both sides.
+    # Narrows `cuts` to one cut, drawn uniformly from those that leave `min_hessian` on both sides.
     cdef int64_t least = at.rules.min_hessian
     cuts.first = first_reaching_hessian(at, cuts.first, cuts.last, cuts.withheld.h + least)
     cuts.last = first_reaching_hessian(at, cuts.first, cuts.last, cuts.withheld.h + at.node.total.h - least + 1)
@@ -122,7 +129,8 @@ cdef void keep_random_cut(const SplitContext* at, Cuts* cuts) noexcept nogil:
 
 
 cdef inline int32_t first_equal(const int32_t* values, int32_t start, int32_t wanted) noexcept nogil:
-    # It is among them, and they go on to a whole number of LANES.
+    # Returns the first index from `start` at which `values` equals `wanted`. There must be one, and `values` must be
+    # readable to the end of its group of LANES.
     cdef int32_t lane, found
     while True:
         found = LANES
@@ -134,7 +142,8 @@ cdef inline int32_t first_equal(const int32_t* values, int32_t start, int32_t wa
 
 
 cdef void try_cuts(const SplitContext* at, bint missing_left, bint reordered, Split* best) noexcept nogil:
-    # Replaces `best` if a cut gains more, so that a tie goes to the earlier feature and bin.
+    # Scans the cuts with missing values on the given side, and replaces `best` if one gains strictly more. So a tie
+    # goes to the earlier feature and bin.
     cdef Cuts cuts = allowed_cuts(at, missing_left, reordered)
     cdef double gain
     cdef float highest
@@ -162,6 +171,8 @@ cdef void try_cuts(const SplitContext* at, bint missing_left, bint reordered, Sp
 
 
 cdef void scan_cells(const SplitContext* at, bint reordered, Split* best) noexcept nogil:
+    # Updates `best` with the best cut, trying missing values on both sides. If the node has no missing values, they are
+    # sent to the child with the larger Hessian sum.
     cdef GradientSums missing = sums_at(&at.cells, 0, at.rules)
     cdef double before = best.gain
     try_cuts(at, False, reordered, best)
@@ -170,18 +181,19 @@ cdef void scan_cells(const SplitContext* at, bint reordered, Split* best) noexce
             best.missing_left = 2 * best.left.h >= at.node.total.h
         return
     if best.gain > before and not reordered and is_empty(minus(minus(at.node.total, missing), best.left)):
-        best.cut = at.cells.count - 1  # so that values above this node's go with the values too
+        best.cut = at.cells.count - 1  # a split on missingness: values larger than any in this node go left too
     try_cuts(at, True, reordered, best)
 
 
 cdef void scan_numbers(const SplitContext* at, Split* best) noexcept nogil:
+    # Replaces `best` if a cut of this numeric feature gains more.
     scan_cells(at, False, best)
 
 
 # ---- Categories
 
 cdef inline void insert_sorted(CategoryOrder* order, double* keys, double key, int32_t bin) noexcept nogil:
-    # Keeps the keys in order. Where there is no room, the highest is dropped.
+    # Inserts `bin` into `order`, keeping `keys` ascending. If `order` is full, its highest key is dropped.
     cdef int32_t place = min(order.count, MAX_SET_SIZE - 1)
     order.count = place + 1
     while place > 0 and key < keys[place - 1]:
@@ -191,11 +203,13 @@ cdef inline void insert_sorted(CategoryOrder* order, double* keys, double key, i
 
 
 cdef inline bint has_many_levels(const SplitContext* at) noexcept nogil:
+    # Whether the feature has more categories than the MAX_SET_SIZE that a split can list.
     return at.cells.count > MAX_SET_SIZE + 1
 
 
 cdef void fill_keys(const SplitContext* at, double least, double prior) noexcept nogil:
-    # Leaves in the scratch how far each category's mean gradient is from the node's, or NaN if it is too light.
+    # Writes each category's sort key to at.scratch[bin]: its G / H minus the node's, shrunk toward 0 by adding `prior`
+    # to its Hessian sum. A category whose Hessian sum is at most `least` gets NaN.
     cdef const int64_t* words = at.cells.words
     cdef const int64_t* hessians = words + at.cells.stride
     cdef double g, h, mean = at.node.total.g / <double>at.node.total.h
@@ -211,19 +225,22 @@ cdef void fill_keys(const SplitContext* at, double least, double prior) noexcept
 
 
 cdef void rank_categories(const SplitContext* at, CategoryOrder* orders) noexcept nogil:
-    # Fills two orders: from the lowest mean gradient up, and from the highest down. With few levels the first holds
-    # the best of all subsets, and the second is left empty. With many, the order of rare levels is mostly chance: those
-    # under three rows' worth of Hessian stay out, and ten rows' worth pulls the others' means toward the node's.
+    # Fills orders[0] with categories from the lowest mean gradient up, and orders[1] from the highest down. With few
+    # categories, the best subset is a prefix of orders[0], and orders[1] stays empty. With many, the rank of a rare
+    # category is mostly noise: those with under three rows' worth of Hessian are left out, and the others' means are
+    # shrunk toward the node's by a prior of ten rows.
     cdef bint many = has_many_levels(at)
     cdef double[MAX_SET_SIZE] lowest, highest
-    cdef double key, below = 0 if many else INFINITY, above = 0 if many else INFINITY  # what it takes to insert_sorted
+    # a key must pass one of these to be listed
+    cdef double key, below = 0 if many else INFINITY, above = 0 if many else INFINITY
     cdef int32_t bin
     if many:
         fill_keys(at, (<int>MIN_LEVEL_ROWS - 0.5) * at.rules.row_hessian, 10 * at.rules.row_hessian)
     else:
         fill_keys(at, 0, 0)
     orders[0].count = orders[1].count = 0
-    for bin in range(1, at.cells.count - many):  # the last of many bins pools the rarest levels
+    # with many categories, the last bin pools the rarest and is never listed
+    for bin in range(1, at.cells.count - many):
         key = at.scratch[bin]
         if key < below:
             insert_sorted(&orders[0], lowest, key, bin)
@@ -234,7 +251,8 @@ cdef void rank_categories(const SplitContext* at, CategoryOrder* orders) noexcep
 
 
 cdef SplitContext reorder_categories(const SplitContext* at, const CategoryOrder* order, int64_t* words) noexcept nogil:
-    # The same search, over these bins: the missing values, each category of the order, and all the others.
+    # Returns a copy of `at` whose histogram has these cells: the missing values, each category of `order`, and all
+    # other categories together. The histogram is stored in `words`, (3, ORDER_CELLS).
     cdef SplitContext reordered = at[0]
     cdef const int64_t* source
     cdef int64_t* sums
@@ -250,11 +268,13 @@ cdef SplitContext reorder_categories(const SplitContext* at, const CategoryOrder
 
 
 cdef inline double chance_gain(const SplitContext* at, int32_t set_size) noexcept nogil:
-    # Picking the extremes of many levels gains something even from noise.
+    # Returns the penalty on a split that lists `set_size` categories. Picking the extremes of many categories gains
+    # something even from pure noise.
     return set_size * at.rules.row_noise if has_many_levels(at) else 0
 
 
 cdef void scan_categories(const SplitContext* at, Split* best) noexcept nogil:
+    # Replaces `best` if a split of this categorical feature gains more, after its `chance_gain` is taken off.
     cdef CategoryOrder[2] orders
     cdef int64_t[3 * ORDER_CELLS] words
     cdef SplitContext reordered
@@ -271,9 +291,10 @@ cdef void scan_categories(const SplitContext* at, Split* best) noexcept nogil:
             best[0] = split
 
 
-# ---- For symmetric trees, where all nodes of a level share a cut. `order` is NULL for a number.
+# ---- For symmetric trees, where all nodes of a level share a cut. `order` is NULL for a numeric feature.
 
 cdef void add_side(const SplitContext* at, bint missing_left, bint reordered, double* totals) noexcept nogil:
+    # Adds this node's gain for each allowed cut to totals[cut], with missing values on the given side.
     cdef Cuts cuts = allowed_cuts(at, missing_left, reordered)
     cdef double slope = contrast_slope(at.node, at.rules), cost = contrast_cost(at.node, at.rules)
     cdef const double* gains = at.scratch
@@ -290,6 +311,8 @@ cdef void add_side(const SplitContext* at, bint missing_left, bint reordered, do
 
 cdef void add_gains(const SplitContext* at, const CategoryOrder* order, double* missing_right,
                     double* missing_left) noexcept nogil:
+    # Adds this node's gain for each cut to two arrays, one for each side that missing values can take. `missing_left`
+    # may be NULL.
     cdef int64_t[3 * ORDER_CELLS] words
     cdef SplitContext scanned = reorder_categories(at, order, words) if order else at[0]
     add_side(&scanned, False, order != NULL, missing_right)
@@ -298,7 +321,7 @@ cdef void add_gains(const SplitContext* at, const CategoryOrder* order, double* 
 
 
 cdef void apply_cut(const SplitContext* at, const CategoryOrder* order, Split* split) noexcept nogil:
-    # Fills in this node's gain and left sums.
+    # Sets the gain and the left sums of `split`, whose cut is given, for this node. A cut that is not allowed gains 0.
     cdef int64_t[3 * ORDER_CELLS] words
     cdef SplitContext scanned = reorder_categories(at, order, words) if order else at[0]
     cdef Cuts cuts = allowed_cuts(&scanned, split.missing_left, order != NULL)

@@ -1,8 +1,8 @@
-"""Split search for symmetric trees: all the nodes of a level take the one cut whose gains sum highest.
+"""Split search for symmetric (oblivious) trees: all nodes of a level take the cut with the highest total gain.
 
-A node in which that cut gains nothing, or breaks a rule, is split all the same with a gain of 0, and its children
-keep its value. Categories are put in order once, at the root. Each task owns a range of features, and adds up their
-gains node by node, so the sums do not depend on the threads.
+A node in which that cut gains nothing, or breaks a constraint, is still split, with a gain of 0, and its children keep
+its value. Categories are sorted once, at the root. Each task owns a range of features and adds up their gains in node
+order, so the sums do not depend on the number of threads.
 """
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy, memset
@@ -27,12 +27,14 @@ cdef void sum_task(void* search, Py_ssize_t task, int thread) noexcept nogil:
 
 
 cdef class SymmetricSearch(HistogramSearch):
-    cdef double* gains  # by feature: (orders, or 1 for a number; side of the missing values; cut)
-    cdef Py_ssize_t* first_gain
+    """A `HistogramSearch`, with the same arguments, that gives all nodes of a level the same split."""
+
+    cdef double* gains  # the level's total gains; for each feature, (n_lists, side of missing values, n_cuts)
+    cdef Py_ssize_t* first_gain  # where each feature begins in `gains`
     cdef CategoryOrder* orders  # two for each categorical feature
-    cdef Py_ssize_t* first_order
-    cdef uint8_t* has_missing
-    cdef const uint8_t* level_picked
+    cdef Py_ssize_t* first_order  # where each feature begins in `orders`
+    cdef uint8_t* has_missing  # by feature: whether the root has missing values
+    cdef const uint8_t* level_picked  # mask of the features that this level may split on
     cdef int n_scanned
 
     def __init__(self, FeatureSet features, *arguments):
@@ -48,19 +50,22 @@ cdef class SymmetricSearch(HistogramSearch):
         self.has_missing = <uint8_t*>allocate(self.buffers, count, 1)
 
     cdef inline int n_lists(self, int feature) noexcept nogil:
+        # The number of orders in which the bins of `feature` are scanned: two for categories, one for numbers.
         return 1 + self.features.is_category[feature]
 
     cdef inline int n_cuts(self, int feature) noexcept nogil:
         return ORDER_CUTS if self.features.is_category[feature] else self.features.n_cells[feature]
 
     cdef inline CategoryOrder* order_of(self, int feature, int end) noexcept nogil:
+        # Returns the categories from the low (`end` 0) or high (1) end of the mean gradient; NULL for a numeric
+        # feature.
         return self.orders + self.first_order[feature] + end if self.features.is_category[feature] else NULL
 
     cdef inline double* gains_of(self, int feature, int end, bint missing_left) noexcept nogil:
         return self.gains + self.first_gain[feature] + (2 * end + missing_left) * self.n_cuts(feature)
 
     cdef int evaluate(self, Node** nodes, Py_ssize_t count) except -1 nogil:
-        # `nodes` are the open ones of a whole level.
+        # `nodes` must be all the open nodes of one level.
         cdef Py_ssize_t done = 0
         cdef Split split
         cdef const CategoryOrder* order
@@ -80,6 +85,7 @@ cdef class SymmetricSearch(HistogramSearch):
         return 0
 
     cdef void sum_range(self, Py_ssize_t part, int thread) noexcept nogil:
+        # Adds the gains of the current batch of nodes to `gains`, for range number `part` of the features.
         cdef int index, feature, end
         cdef SplitContext context
         for feature in range(self.range_starts[part], self.range_starts[part + 1]):
@@ -100,6 +106,8 @@ cdef class SymmetricSearch(HistogramSearch):
                                         self.gains_of(feature, end, True) if self.has_missing[feature] else NULL)
 
     cdef const CategoryOrder* choose_cut(self, Split* best) noexcept nogil:
+        # Writes the cut with the highest total gain to `best`; its feature is -1 if none gains enough. Returns the
+        # order of categories that it cuts, or NULL for a numeric feature.
         cdef int feature, end, side, cut
         cdef const double* gains
         cdef const CategoryOrder* order = NULL
@@ -118,6 +126,7 @@ cdef class SymmetricSearch(HistogramSearch):
 
     cdef int split_level(self, Node** nodes, Py_ssize_t count, Split* split,
                          const CategoryOrder* order) except -1 nogil:
+        # Gives `split` to every node of the level, of which `nodes` are the open ones.
         cdef Py_ssize_t index
         cdef double left = 0, total = 0
         for index in range(count):
@@ -136,8 +145,9 @@ cdef class SymmetricSearch(HistogramSearch):
         return 0
 
     cdef int apply(self, Node* node, const Split* split, const CategoryOrder* order) except -1 nogil:
+        # Copies `split` to `node`, with that node's own gain and left sums.
         cdef SplitContext context = self.context(node, split.feature, 0)
-        if node.slot < 0:  # it lost its histogram to a later node of the level
+        if node.slot < 0:  # its histogram was evicted for a later node of the level
             self.pool.batch += 1
             self.pool.assign_empty(node, self.size_of(node))
             self.builder.build(&node, 1, self.words)
@@ -150,6 +160,7 @@ cdef class SymmetricSearch(HistogramSearch):
         return 0
 
     cdef bint common_bin_goes_left(self, const Split* split) noexcept nogil:
+        # Whether `split` sends the common bin of its sparse feature left.
         cdef int index, common_bin = self.features.common_bin[split.feature]
         if common_bin == 0:
             return split.missing_left
