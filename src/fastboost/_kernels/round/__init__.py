@@ -1,1 +1,1 @@
-"""The passes over the rows that a boosting round makes before and after its tree is grown."""
+"""The boosting round, and its passes over the rows: gradients, sampling, quantization and leaf values."""

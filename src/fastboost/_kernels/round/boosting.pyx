@@ -1,9 +1,10 @@
-"""The round, many times in one call and without the GIL.
+"""The boosting loop: runs many rounds in one call, without the GIL.
 
     gradients  ->  for each output, or for all at once:  sample  ->  quantize  ->  grow  ->  leaf values  ->  scores
 
-What cannot be compiled is asked of `hooks`, a Python object: a user's gradients, the thresholds of a sample by
-gradient, a line search, and the leaves of an exact search. Arrays are (outputs, rows). The passes bring their threads.
+It calls back to `hooks`, a Python object, for what is not compiled: a custom loss's gradients, the thresholds of
+gradient-based sampling, a line search, and the rows' leaves after exact search. Arrays are (outputs, rows). The loop
+itself is serial, and each pass over the rows runs its own threads.
 """
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport ceil, sqrt
@@ -26,29 +27,32 @@ from fastboost._kernels.runtime.nodes cimport TreeNode
 import numpy as np
 
 
-cdef double CHANCE_GAIN = 2.5  # what each listed one of many categories must gain, in units of what pure noise does
+# A split on many categories pays this, for each that it lists, in multiples of the gain expected from pure noise.
+cdef double CHANCE_GAIN = 2.5
 
 
-ctypedef struct RoundRules:  # in the loss's own units
+ctypedef struct RoundRules:  # the hyperparameters, in the loss's own units and not in fixed point
     LeafRules leaves
     double min_gain
     double min_child_weight
     int64_t min_samples_leaf
-    int64_t n_monotone_outputs  # the first ones, which the monotone constraints bind
+    int64_t n_monotone_outputs  # monotone constraints apply to outputs 0 to n_monotone_outputs - 1
     double subsample
-    bint samples_by_gradient
+    bint samples_by_gradient  # GOSS or MVS, and not uniform sampling
     bint has_line_search
-    bint has_many_levels
+    bint has_many_levels  # some feature has more than MAX_SET_SIZE categories
     bint random_cuts
     bint vector_leaves
-    double shared_direction  # how far the outputs are known to move together, which a projection should keep
+    double shared_direction  # added to each component of the random projection, for outputs that move together
     uint64_t key
 
 
 cdef class RoundLoop:
-    """Boosts one set of rows. `formulas` lists the compiled gradients as (formula, parameter, y, outputs), or is None.
+    """Runs boosting rounds on one set of training rows.
 
-    `rows` is a `WeightedRows`, and `copies` says how many rows each counts as.
+    `rows` is a `WeightedRows`. `copies` says how many rows each counts as for min_samples_leaf, or is None for 1.
+    `formulas` lists the compiled gradients as (formula, parameter, y, number of outputs), or is None if `hooks`
+    computes them. Without `has_hessians`, all Hessians are 1.
     """
 
     cdef Grower grower
@@ -62,10 +66,10 @@ cdef class RoundLoop:
     cdef Py_ssize_t n_rows, n_outputs, n_jobs, n_global_rows
     cdef GradientJob* jobs
     cdef GradientJob everything  # the gradients and Hessians of all outputs
-    cdef RowGradients weighted  # the rows before any sample
-    cdef const int64_t[::1] bounds, firsts  # of the worker's partitions
+    cdef RowGradients weighted  # the rows' weights before sampling
+    cdef const int64_t[::1] bounds, firsts  # this worker's partitions: their local bounds, and their first global rows
     cdef double* scores
-    cdef double* direction
+    cdef double* direction  # (outputs,): the random projection for vector leaves
     cdef double* node_scratch
     cdef double* squares
 
@@ -83,7 +87,7 @@ cdef class RoundLoop:
         self.bounds, self.firsts = rows.layout.bounds.astype(np.int64), rows.layout.firsts
         self.buffers = [rows, copies, formulas]
 
-        # What is never written takes no memory.
+        # Pages that are never written take no memory, so the buffers of unused options cost nothing.
         self.gradients = np.empty((n_outputs, self.n_rows))
         self.hessians = np.empty_like(self.gradients) if has_hessians else None
         self.projected, self.sample_weights = np.empty((2, self.n_rows)), np.empty(self.n_rows)
@@ -112,9 +116,10 @@ cdef class RoundLoop:
 
     def run(self, scores, Py_ssize_t first_round, Py_ssize_t n_rounds, const Py_ssize_t[::1] watched, hooks,
             TreeList given=None):
-        """Grow rounds, and add them to the scores. With `given` trees, keep their splits and fit only their leaves.
+        """Grow `n_rounds` rounds, numbered from `first_round`, and add them to `scores`, (outputs, rows), in place.
 
-        Return a `TreeList`, and the scores of the `watched` rows after each round: (rounds, outputs, watched).
+        With `given` trees, keep their splits and refit only their leaves. Return the new trees as a `TreeList`, and the
+        scores after each round of the rows whose indices are `watched`: (rounds, outputs, watched rows).
         """
         cdef TreeList trees = TreeList()
         snapshots = np.empty((n_rounds, self.n_outputs, watched.shape[0]))
@@ -140,6 +145,7 @@ cdef class RoundLoop:
         return trees, snapshots
 
     cdef int fill_gradients(self) except -1 nogil:
+        # Computes the gradients and Hessians of all outputs from the current scores.
         cdef Py_ssize_t index, start
         if self.n_jobs == 0:
             with gil:
@@ -152,17 +158,20 @@ cdef class RoundLoop:
         return 0
 
     cdef void point_at(self, RowGradients* rows, Py_ssize_t output) noexcept nogil:
+        # Points `rows` at the gradients and Hessians of `output`.
         rows.g.values = self.everything.g + output * self.n_rows
         rows.h.values = self.everything.h + output * self.n_rows if self.everything.h else NULL
 
     cdef int grow_tree(self, Py_ssize_t output, uint64_t key, TreeList trees) except -1 nogil:
+        # Grows one tree for `output` (for all outputs with vector leaves), appends it to `trees`, and updates the
+        # scores.
         cdef RowGradients rows = self.weighted
         self.point_at(&rows, output)
         if self.rules.vector_leaves:
             self.project(&rows, key)
         if self.rules.subsample < 1:
             self.draw_sample(&rows, output, key)
-        # Where every row has a Hessian of 1, their sum is the count.
+        # min_samples_leaf needs a count word, unless every row's Hessian is 1 and so the Hessian sum is the count.
         cdef bint counted = self.rules.min_samples_leaf > 1 and (rows.h.values != NULL or rows.h.weighting == SCALED)
         self.quantizer.quantize(&rows, counted)
         cdef GradientSums total = GradientSums(self.quantizer.totals.g, self.quantizer.totals.h,
@@ -178,6 +187,7 @@ cdef class RoundLoop:
         return self.finish_tree(&rows, output, trees)
 
     cdef int replay_tree(self, Py_ssize_t output, TreeList given, TreeList trees) except -1 nogil:
+        # Appends the next tree of `given` to `trees`, refits its leaves for `output`, and updates the scores.
         cdef RowGradients rows = self.weighted
         trees.copy_next(given)
         self.grower.adopt(trees.newest, trees.newest_size, trees.newest_categories)
@@ -186,7 +196,7 @@ cdef class RoundLoop:
         return self.finish_tree(&rows, output, trees)
 
     cdef int finish_tree(self, RowGradients* rows, Py_ssize_t output, TreeList trees) except -1 nogil:
-        # Gives the newest tree its values, and the rows their scores.
+        # Finds each row's leaf in the newest tree, fits the tree's values, and adds them to the scores.
         cdef TreeNode* nodes = trees.newest
         cdef Py_ssize_t index, place, n_nodes = trees.newest_size
         if not self.grower.search.label(self.leaves):
@@ -212,6 +222,7 @@ cdef class RoundLoop:
 
     cdef int fit_output(self, const RowGradients* rows, Py_ssize_t output, TreeNode* nodes,
                         Py_ssize_t n_nodes) except -1 nogil:
+        # Fits the values and covers of `nodes` for one output, and adds each row's leaf value to its score.
         cdef double* values = self.node_scratch + 2 * n_nodes
         cdef const int8_t* directions = self.grower.search.features.direction
         cdef Py_ssize_t index
@@ -227,12 +238,14 @@ cdef class RoundLoop:
         return 0
 
     cdef int search_lines(self, Py_ssize_t output, Py_ssize_t n_nodes, double* out) except -1:
+        # Writes the loss's line-search step for each leaf to `out`, (n_nodes,).
         cdef const double[::1] steps = self.hooks.leaf_steps(output, n_nodes)
         memcpy(out, &steps[0], 8 * n_nodes)
         return 0
 
     cdef void project(self, RowGradients* rows, uint64_t key) noexcept nogil:
-        # Splits are searched along one random direction of length 1, and another in each round.
+        # For vector leaves: projects all outputs' gradients and Hessians on a random unit vector, and points `rows` at
+        # the result. The tree's splits are searched on this projection, which is drawn anew in each round.
         cdef Py_ssize_t output
         cdef double length = 0
         for output in range(self.n_outputs):
@@ -245,6 +258,7 @@ cdef class RoundLoop:
         rows.g.values, rows.h.values = self.projection, self.projection + self.n_rows if self.everything.h else NULL
 
     cdef int draw_sample(self, RowGradients* rows, Py_ssize_t output, uint64_t key) except -1 nogil:
+        # Draws the row sample of one tree, and points `rows` at the sample's weights, which are 0 for rows left out.
         cdef SampleJob job
         cdef Py_ssize_t part, start
         key = mix(mix(key, 2), 1ULL << 32)
@@ -263,6 +277,8 @@ cdef class RoundLoop:
         return 0
 
     cdef SplitRules split_rules(self, const RowGradients* rows, bint counted) except * nogil:
+        # Converts the hyperparameters to the fixed-point units of `rows`. Unless rows are `counted`, min_samples_leaf
+        # becomes a minimum Hessian sum.
         cdef const RoundRules* own = &self.rules
         cdef double g_scale = rows.g.scale, h_scale = rows.h.scale, n_seen = max(self.quantizer.totals.n, 1)
         cdef double as_hessian = 0 if counted or own.min_samples_leaf == 1 else own.min_samples_leaf
@@ -281,7 +297,7 @@ cdef class RoundLoop:
         return rules
 
     cdef double row_variance(self, const RowGradients* rows, double n_seen) except -1 nogil:
-        # The mean square of the weighted gradient of a row that the tree sees, in fixed-point units.
+        # Estimates the mean squared weighted gradient of the `n_seen` rows in the tree's sample, in fixed-point units.
         cdef double* squares = self.squares
         cdef Operand source = rows.g
         cdef Py_ssize_t row

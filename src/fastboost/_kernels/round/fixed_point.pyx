@@ -1,7 +1,8 @@
-"""Sums over rows that don't depend on their order: numbers are scaled, rounded to integers, and added as such.
+"""Sums over rows that don't depend on the rows' order: values are scaled, rounded to integers, and added exactly.
 
-Arrays are (rows,), and None is all ones. The caller picks scales that keep every sum under 2^62. Threads take blocks of
-rows, and each adds into its own part of the scratch.
+Arrays are (rows,), and None or NULL stands for all ones. `repeats` means that the weights are whole numbers, which
+multiply a value after it is rounded and not before. The caller picks scales that keep every sum under 2^62. Threads
+take blocks of rows, and each adds into its own part of the scratch.
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport fabs, frexp, isfinite, ldexp
@@ -49,10 +50,12 @@ ctypedef struct GroupJob:
 
 
 cdef inline const double* block_of(const double* array, Py_ssize_t start) noexcept nogil:
+    # Returns `array` from index `start` on, or a BLOCK of ones if it is NULL.
     return array + start if array else &ONES[0]
 
 
 cdef inline void round_block(Operand source, Py_ssize_t start, Py_ssize_t count, int64_t* out) noexcept nogil:
+    # Writes the weighted, scaled and rounded values of `count` rows from `start`, at most a BLOCK, to `out`.
     cdef const double* values = block_of(source.values, start)
     cdef const double* weights = block_of(source.weights, start)
     cdef double scale = source.scale
@@ -77,12 +80,12 @@ cdef inline void round_block(Operand source, Py_ssize_t start, Py_ssize_t count,
 
 
 cdef inline double zero_if_unweighted(double value, double weight) noexcept nogil:
-    # A row that weighs nothing may have any value, even one that is not finite.
+    # The scale ignores rows of weight 0, so their values could overflow the rounding.
     return value if weight else 0
 
 
 cdef void peak_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
-    # Magnitudes are ordered as their bits, with NaN above infinity. Four running maxima hide the comparison's latency.
+    # Magnitudes order like their bits, with NaN above infinity. Four running maxima hide the comparison's latency.
     cdef const ReduceJob* job = <const ReduceJob*>shared
     cdef const double* values = block_of(job.source.values, start)
     cdef const double* weights = block_of(job.source.weights, start)
@@ -101,6 +104,7 @@ cdef void peak_block(void* shared, Py_ssize_t start, Py_ssize_t count, int threa
 
 
 cdef double find_peak(Operand source, Py_ssize_t n_rows, int64_t* scratch, int n_threads) noexcept nogil:
+    # Returns the largest magnitude that a sum of `source` has to round, before scaling; NaN if any is NaN.
     cdef ReduceJob job = ReduceJob(source, False, scratch)
     cdef int thread
     n_threads = threads_for(n_threads, 0.3 * n_rows)
@@ -125,6 +129,7 @@ cdef void total_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thre
 
 cdef int64_t find_total(Operand source, bint absolute, Py_ssize_t n_rows, int64_t* scratch,
                         int n_threads) noexcept nogil:
+    # Returns the fixed-point sum of `source`, or of its magnitudes if `absolute`.
     cdef ReduceJob job = ReduceJob(source, absolute, scratch)
     n_threads = threads_for(n_threads, 0.5 * n_rows)
     memset(scratch, 0, 8 * LINE * n_threads)
@@ -134,7 +139,7 @@ cdef int64_t find_total(Operand source, bint absolute, Py_ssize_t n_rows, int64_
 
 
 cdef void add_up(int64_t* scratch, Py_ssize_t stride, int n_threads) noexcept nogil:
-    # Adds the other threads' parts to the first one's.
+    # Adds the other threads' rows of `scratch`, (n_threads, stride), to the first row.
     cdef Py_ssize_t thread, place
     for thread in range(1, n_threads):
         for place in range(stride):
@@ -142,13 +147,14 @@ cdef void add_up(int64_t* scratch, Py_ssize_t stride, int n_threads) noexcept no
 
 
 cdef inline int64_t nearest_small(double x) noexcept nogil:
-    # `nearest`, for |x| < 2^51.
+    # A faster `nearest`, for |x| < 2^51.
     return bits_of(x + rounder()) - bits_of(rounder())
 
 
 cdef inline int64_t round_narrow(Operand source, double floor, Py_ssize_t start, Py_ssize_t count,
                                  int64_t* out) noexcept nogil:
-    # `round_block` for values under 2^31. Returns the number of rows whose value is not zero, yet under one unit.
+    # `round_block` for results under 2^31. Returns the number of rows whose scaled value is non-zero but under one
+    # unit, where a magnitude under `floor` counts as `floor`.
     cdef const double* values = block_of(source.values, start)
     cdef const double* weights = block_of(source.weights, start)
     cdef double size, weight, scale = source.scale
@@ -202,8 +208,8 @@ cdef void pack_block(void* shared, Py_ssize_t start, Py_ssize_t count, int threa
 
 cdef PackTotals pack(const RowGradients* rows, double floor, bint wide, bint counted, int64_t* words, int64_t* scratch,
                      int n_threads) noexcept nogil:
-    # Fills (rows, 1 to 3) words: g and h in one or two, and then the row's count if `counted`.
-    # In counting the rows that are lost to rounding, no value is taken as smaller than `floor`.
+    # Quantizes `rows` into `words`, (rows, 1 to 3), and returns this worker's totals. The gradient and the Hessian take
+    # two words if `wide` and else one, and the row's count follows if `counted`. `floor` is as in `round_narrow`.
     cdef PackJob job = PackJob(rows[0], floor, wide, counted, words, scratch)
     n_threads = threads_for(n_threads, rows.n_rows)
     memset(scratch, 0, 8 * LINE * n_threads)
@@ -227,7 +233,8 @@ cdef void add_by_group(void* shared, Py_ssize_t start, Py_ssize_t count, int thr
 
 cdef void sum_groups(const RowGradients* rows, const int32_t* groups, Py_ssize_t n_groups, int64_t* scratch,
                      int n_threads) noexcept nogil:
-    # Leaves (n_groups, 2) at the start of the scratch: the sums of g and of h in each group, such as a leaf.
+    # Sums the fixed-point gradients and Hessians by `groups`, which gives each row's group, such as its leaf. The
+    # result is (n_groups, 2), at the start of `scratch`.
     cdef GroupJob job = GroupJob(rows[0], groups, scratch, 2 * n_groups + LINE)
     n_threads = threads_for(n_threads, 1.5 * rows.n_rows - 2 * n_groups * n_threads)
     memset(scratch, 0, 8 * job.stride * n_threads)
@@ -244,7 +251,10 @@ cdef inline Operand operand(const double[::1] values, const double[::1] weights,
 
 
 def peak(const double[::1] values, const double[::1] weights, Py_ssize_t n_rows, bint repeats, int n_threads):
-    """Return the greatest magnitude that will be rounded; NaN if there is one."""
+    """Return the largest magnitude that `total` would round, before scaling, or NaN if any is NaN.
+
+    That is the maximum of |value * weight|, or with `repeats`, of |value| among the rows of non-zero weight.
+    """
     cdef int64_t[::1] scratch = np.empty(LINE * n_threads, np.int64)
     cdef Operand source = operand(values, weights, 1, repeats)
     cdef double found
@@ -255,7 +265,7 @@ def peak(const double[::1] values, const double[::1] weights, Py_ssize_t n_rows,
 
 def total(const double[::1] values, const double[::1] weights, Py_ssize_t n_rows, double scale, bint repeats,
           int n_threads):
-    """Return the sum of the rounded values."""
+    """Return the weighted sum of `values` in fixed point: an integer, about `scale` times the true sum."""
     cdef int64_t[::1] scratch = np.empty(LINE * n_threads, np.int64)
     cdef Operand source = operand(values, weights, scale, repeats)
     with nogil:
@@ -264,7 +274,10 @@ def total(const double[::1] values, const double[::1] weights, Py_ssize_t n_rows
 
 
 def totals(const double[:, ::1] values, const double[::1] weights, bint repeats, int spare_bits, double tiny):
-    """Return the weighted sum of each of several vectors, as `WeightedRows.total` finds it on one worker."""
+    """Return the weighted sum of each vector in `values`, (vectors, rows), as `WeightedRows.total` would on one worker.
+
+    Each vector is scaled so that its largest term is under 2^spare_bits. If that term is at most `tiny`, the sum is 0.
+    """
     result = np.zeros(values.shape[0])
     cdef double[::1] out = result
     cdef Operand source = operand(None, weights, 1, repeats)
@@ -289,7 +302,10 @@ def totals(const double[:, ::1] values, const double[::1] weights, bint repeats,
 
 def group_sums(const double[::1] values, const double[::1] others, const double[::1] weights, double scale,
                double other_scale, bint repeats, const int32_t[::1] groups, Py_ssize_t n_groups, int n_threads):
-    """Return (n_groups, 2): the rounded sums of the values and of the others in each group."""
+    """Return (n_groups, 2): each group's weighted fixed-point sums of `values` and of `others`.
+
+    `groups` gives each row's group. `scale` and `other_scale` are the two columns' fixed-point scales.
+    """
     cdef RowGradients rows = RowGradients(operand(values, weights, scale, repeats),
                                           operand(others, weights, other_scale, repeats), NULL, groups.shape[0], 0)
     cdef const int32_t* first_group = &groups[0] if rows.n_rows else NULL
@@ -301,7 +317,10 @@ def group_sums(const double[::1] values, const double[::1] others, const double[
 
 
 def clipped_errors(const double[::1] residuals, const double[::1] steps, const int32_t[::1] groups, double limit):
-    """Return (2, rows): each residual less its group's step, clipped to the limit; and 1 where it was within that."""
+    """Return (2, rows) for the errors residuals - steps[groups], as the Huber line search needs them.
+
+    Row 0 is each error clipped to [-limit, limit]. Row 1 is 1 where the error was within those limits, and else 0.
+    """
     result = np.empty((2, residuals.shape[0]))
     cdef double[:, ::1] out = result
     cdef Py_ssize_t row

@@ -1,7 +1,7 @@
-"""Each loss's formulas, written once for one row, and the loop that they share.
+"""The compiled losses: each one's gradient, Hessian and value for one row, and the loops over rows that they share.
 
-`y`, `raw` and the outputs are (rows,); softmax and the Gaussian have (outputs, rows). Threads write disjoint blocks
-of rows.
+`y` is (rows,). Raw scores, gradients and Hessians are (outputs, rows), with one output for all formulas but softmax and
+the Gaussian. Threads write disjoint blocks of rows.
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport fabs
@@ -18,15 +18,15 @@ import numpy as np
 cpdef enum Formula:
     SQUARED
     LOGISTIC
-    PINBALL  # `parameter` is the level
+    PINBALL  # `parameter` is the quantile level
     HUBER  # `parameter` is delta
     POISSON
     GAMMA
     TWEEDIE  # `parameter` is the power, between 1 and 2
     SOFTMAX  # of all outputs at once; `parameter` multiplies the Hessians
-    SHARES  # logistic, for any `y` from 0 to 1
+    SHARES  # the logistic loss for a fractional `y` in [0, 1]
     LOG_LOGISTIC  # `y` is a duration, negated if it is censored; `parameter` is the scale of its logarithm
-    GAUSSIAN  # of a mean and a log spread at once; `parameter` multiplies the spread's gradient
+    GAUSSIAN  # two outputs, the mean and the log standard deviation; `parameter` multiplies the latter's gradient
 
 
 cdef enum:
@@ -52,7 +52,7 @@ ctypedef struct UpdateJob:
 
 
 cdef inline GradientPair logistic_gradients(double y, double raw) noexcept nogil:
-    # From the smaller of p and 1 - p, which keeps its precision on both sides.
+    # Works from the smaller of p and 1 - p, so that precision is kept in both tails.
     cdef double odds = exp(-fabs(raw))
     cdef double larger = 1 / (1 + odds), smaller = odds * larger
     return GradientPair((1 - y) - smaller if raw > 0 else smaller - y, smaller * larger)
@@ -64,12 +64,14 @@ cdef inline GradientPair tweedie_gradients(double y, double raw, double power) n
 
 
 cdef inline GradientPair duration_gradients(double y, double raw, double scale) noexcept nogil:
+    # The log-logistic accelerated failure time loss. `y` is negative if censored, and a higher `raw` is a shorter time.
     cdef GradientPair odds = logistic_gradients(0, (log(fabs(y)) + raw) / scale)
     cdef double is_event = y > 0
     return GradientPair(((1 + is_event) * odds.g - is_event) / scale, (1 + is_event) * odds.h / (scale * scale))
 
 
 cdef inline GradientPair gradient_pair(Formula formula, double y, double raw, double parameter) noexcept nogil:
+    # Returns one row's gradient and Hessian. The pinball and Huber losses are given a Hessian of 1.
     if formula == SQUARED:
         return GradientPair(raw - y, 1)
     if formula == LOGISTIC:
@@ -93,7 +95,7 @@ cdef inline double tweedie_loss(double y, double raw, double power) noexcept nog
 
 
 cdef inline double loss(Formula formula, double y, double raw, double parameter) noexcept nogil:
-    # The log-link losses are half deviances.
+    # Returns one row's loss. The Poisson, gamma and Tweedie losses are half the deviance.
     cdef double error = fabs(raw - y)
     if formula == SQUARED:
         return error * error / 2
@@ -125,7 +127,7 @@ cdef inline void gradients_loop(const Formula formula, const double* y, const do
 
 
 cdef void gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
-    # A constant formula leaves a loop without branches, which vectorises.
+    # Passing the formula as a constant gives each one a loop without branches, which vectorises.
     cdef const GradientJob* job = <const GradientJob*>shared
     cdef double[BLOCK] unwanted
     cdef Formula formula = <Formula>job.formula
@@ -153,7 +155,7 @@ cdef void gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int 
 
 
 cdef void gaussian_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
-    # Natural gradients, whose Hessians are 1. A row counts as at most 5 spreads off, so that no outlier runs away.
+    # Natural gradients, with Hessians of 1. The standardised error is clipped to 5, so that no outlier dominates.
     cdef GradientJob job = (<const GradientJob*>shared)[0]
     cdef Py_ssize_t i
     cdef double error, z
@@ -166,6 +168,7 @@ cdef void gaussian_block(void* shared, Py_ssize_t start, Py_ssize_t count, int t
 
 
 cdef void fill(GradientJob* job, int n_threads) noexcept nogil:
+    # Computes `job.g`, and `job.h` unless it is NULL, from `job.y` and `job.raw`.
     n_threads = threads_for(n_threads, (1 + 2 * (job.formula != SQUARED)) * job.n_rows * job.n_outputs)
     if job.formula == SOFTMAX:
         run_blocks(softmax_gradients_block, job, job.n_rows, BLOCK, n_threads)
@@ -177,7 +180,10 @@ cdef void fill(GradientJob* job, int n_threads) noexcept nogil:
 
 def fill_gradients(Formula formula, double parameter, const double[::1] y, const double[:, ::1] raw,
                    double[:, ::1] gradients, double[:, ::1] hessians, int n_threads):
-    """Write the gradients, and the Hessians unless that buffer is None: of as many outputs as the formula has."""
+    """Write the gradients of the loss `formula` to `gradients`, and its Hessians to `hessians` unless that is None.
+
+    `y` is (rows,). `raw`, `gradients` and `hessians` are (outputs of the formula, rows).
+    """
     cdef GradientJob job = GradientJob(formula, parameter, start_of(y), start_of(raw[0]),
                                        <double*>start_of(gradients[0]), NULL, raw.shape[0], raw.shape[1])
     if hessians is not None:
@@ -188,7 +194,7 @@ def fill_gradients(Formula formula, double parameter, const double[::1] y, const
 
 cdef void losses_loop(Formula formula, double parameter, const double* y, const double* raw, Py_ssize_t count,
                       double* out) noexcept nogil:
-    # The common ones get loops that vectorise.
+    # Writes the loss of each of `count` rows to `out`. The common formulas get their own loops, which vectorise.
     cdef Py_ssize_t i
     if formula == SQUARED:
         for i in range(count):
@@ -205,7 +211,10 @@ cdef void losses_loop(Formula formula, double parameter, const double* y, const 
 
 
 def losses(Formula formula, double parameter, const double[::1] y, const double[:, :] raw):
-    """Return each row's loss under each of several scores, as (scores, rows). Each one's rows are adjacent."""
+    """Return each row's loss under each of k sets of raw scores, as (k, rows).
+
+    `raw` is (k, rows), and must be contiguous along its last axis. The formula must have a single output.
+    """
     result = np.empty((raw.shape[0], y.shape[0]))
     cdef double[:, ::1] out = result
     cdef Py_ssize_t index
@@ -218,7 +227,10 @@ def losses(Formula formula, double parameter, const double[::1] y, const double[
 
 
 def softmax_losses(const double[::1] y, const double[:, :, ::1] raw):
-    """The same for scores of (classes, rows) each."""
+    """Return each row's log loss under each of k sets of raw scores, as (k, rows).
+
+    `raw` is (k, classes, rows), and `y` holds class indices.
+    """
     result = np.empty((raw.shape[0], y.shape[0]))
     cdef double[:, ::1] out = result, probabilities = np.empty((raw.shape[1], raw.shape[2]))
     cdef GradientJob job = GradientJob(SOFTMAX, 0, NULL, NULL, NULL, NULL, raw.shape[1], raw.shape[2])
@@ -235,7 +247,7 @@ def softmax_losses(const double[::1] y, const double[:, :, ::1] raw):
 
 
 cdef void softmax_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
-    # Writes the probabilities to `g`.
+    # Writes the class probabilities of a block of rows to `job.g`.
     cdef const GradientJob* job = <const GradientJob*>shared
     cdef const double* raw = job.raw + start
     cdef double* out = job.g + start
@@ -274,7 +286,7 @@ cdef void softmax_gradients_block(void* shared, Py_ssize_t start, Py_ssize_t cou
 
 
 def softmax(const double[:, ::1] raw, double[:, ::1] out, int n_threads):
-    """Write each row's class probabilities."""
+    """Write the class probabilities of the scores `raw`, (classes, rows), to `out`, which has the same shape."""
     cdef GradientJob job = GradientJob(SOFTMAX, 0, NULL, start_of(raw[0]), <double*>start_of(out[0]), NULL,
                                        raw.shape[0], raw.shape[1])
     with nogil:
@@ -282,7 +294,7 @@ def softmax(const double[:, ::1] raw, double[:, ::1] out, int n_threads):
 
 
 def logistic(const double[::1] raw):
-    """(rows, 2): the probabilities of the two classes."""
+    """Return (rows, 2): the probabilities of the negative and the positive class, from the log-odds `raw`."""
     result = np.empty((raw.shape[0], 2))
     cdef double[:, ::1] out = result
     for i in range(raw.shape[0]):
@@ -291,7 +303,7 @@ def logistic(const double[::1] raw):
 
 
 def exps(const double[::1] values):
-    """e^x, with the same bits on every CPU, which NumPy's does not promise."""
+    """Return exp(values), with the same bits on every CPU, which NumPy does not promise."""
     result = np.empty(values.shape[0])
     cdef double[::1] out = result
     for i in range(values.shape[0]):
@@ -300,7 +312,7 @@ def exps(const double[::1] values):
 
 
 def logs(const double[::1] values):
-    """ln x, likewise."""
+    """Return log(values), with the same bits on every CPU. Values must be finite, and count as at least 1e-300."""
     result = np.empty(values.shape[0])
     cdef double[::1] out = result
     for i in range(values.shape[0]):
@@ -330,7 +342,8 @@ cdef void project_block(void* shared, Py_ssize_t start, Py_ssize_t count, int th
 
 cdef void project(const GradientJob* source, const double* direction, double* g, double* h,
                   int n_threads) noexcept nogil:
-    # Writes each row's first and second derivative along one direction in the space of the outputs.
+    # Writes each row's first and second derivative along `direction`, (outputs,), to `g` and `h`, (rows,) each. The
+    # Hessian is taken to be diagonal.
     cdef ProjectJob job = ProjectJob(source, direction, g, h)
     run_blocks(project_block, &job, source.n_rows, BLOCK, threads_for(n_threads, source.n_rows * source.n_outputs))
 
@@ -344,6 +357,7 @@ cdef void update_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thr
 
 cdef void add_values(const double* values, const int32_t* leaf_of_row, double* raw, Py_ssize_t n_rows,
                      int n_threads) noexcept nogil:
+    # Adds each row's leaf value to its score: raw[row] += values[leaf_of_row[row]].
     cdef UpdateJob job = UpdateJob(values, leaf_of_row, raw)
     run_blocks(update_block, &job, n_rows, 16 * BLOCK, threads_for(n_threads, 0.7 * n_rows))
 

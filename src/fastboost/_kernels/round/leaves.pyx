@@ -1,4 +1,4 @@
-"""The values of a grown tree's nodes."""
+"""Computes the values of a grown tree's nodes."""
 from libc.math cimport INFINITY
 from libc.stdint cimport int8_t, int64_t
 
@@ -9,10 +9,11 @@ from fastboost._kernels.runtime.nodes cimport TreeNode
 
 cdef void fit_values(TreeNode* nodes, Py_ssize_t n_nodes, int64_t* sums, double g_scale, double h_scale,
                      const double* steps, LeafRules rules, const int8_t* direction, double* ranges) noexcept nogil:
-    # Sets covers and values from the leaves' fixed-point (G, H) in `sums`, (nodes, 2), which gets the splits' too.
-    # `steps`, unless NULL, overrides the leaves' Newton steps. `ranges` is scratch of (nodes, 2).
-    # Parents come before their children. Monotone constraints hold by construction: a constrained split hands its
-    # children disjoint ranges, and every value is clipped to its own.
+    # Sets the cover and value of every node, including the learning rate. Parents must precede their children.
+    # `sums` is (nodes, 2): the leaves' gradient and Hessian sums at `g_scale` and `h_scale`. The split nodes' sums are
+    # filled in. `steps`, unless NULL, replaces the leaves' Newton steps. `ranges` is scratch of (nodes, 2).
+    # `direction` holds each feature's monotone constraint. Constraints hold by construction: a constrained split gives
+    # its children ranges that do not overlap, and every value is clipped to its node's range.
     cdef Py_ssize_t index, left, child
     cdef int sign
     for index in range(n_nodes - 1, -1, -1):

@@ -1,4 +1,4 @@
-"""Weighted quantiles within groups of rows, such as leaves. Weights are integers, so the rows' order is moot."""
+"""Weighted quantiles within groups of rows, such as leaves. Weights are integers, so row order does not matter."""
 from libc.stdint cimport int32_t, int64_t
 
 from fastboost._kernels.runtime.maths cimport mix
@@ -14,7 +14,8 @@ ctypedef struct Item:
 
 cdef inline Py_ssize_t move_forward(Item* items, Py_ssize_t count, double pivot, const bint with_equal,
                                     int64_t* weight) noexcept nogil:
-    # Lomuto's partition without a branch. Returns how many are below the pivot, and their weight.
+    # Moves the items below `pivot` (or equal to it too, if `with_equal`) to the front, by a branchless Lomuto
+    # partition. Returns their number, and writes their total weight to `weight`.
     cdef Py_ssize_t i, n_below = 0
     cdef int64_t below, total = 0
     cdef Item item
@@ -30,7 +31,7 @@ cdef inline Py_ssize_t move_forward(Item* items, Py_ssize_t count, double pivot,
 
 
 cdef double select(Item* items, Py_ssize_t count, int64_t goal) noexcept nogil:
-    # The least value with at least `goal` of the weight at or below it.
+    # Weighted quickselect: returns the smallest value with at least `goal` weight at or below it. Reorders `items`.
     cdef double a, b, c, pivot
     cdef int64_t weight
     cdef Py_ssize_t n_below
@@ -51,7 +52,7 @@ cdef double select(Item* items, Py_ssize_t count, int64_t goal) noexcept nogil:
 
 ctypedef struct SelectJob:
     Item* items
-    const int64_t* starts  # of each group's items, and then their end
+    const int64_t* starts  # (groups + 1,): the bounds of each group in `items`
     const int64_t* goals
     double* out
 
@@ -64,7 +65,7 @@ cdef void select_task(void* shared, Py_ssize_t group, int thread) noexcept nogil
 
 
 def group_weights(const int64_t[::1] weights, const int32_t[::1] groups, Py_ssize_t n_groups):
-    """Return the sum of each group's weights, which are ones if None."""
+    """Return the sum of `weights` in each of `n_groups` groups. `groups` gives each row's group; None weights are 1."""
     result = np.zeros(n_groups, np.int64)
     cdef int64_t[::1] sums = result
     cdef bint weighted = weights is not None
@@ -77,9 +78,10 @@ def group_weights(const int64_t[::1] weights, const int32_t[::1] groups, Py_ssiz
 
 def group_quantiles(const double[::1] values, const int64_t[::1] weights, const int32_t[::1] groups,
                     const int64_t[::1] goals, int n_threads):
-    """For each group, the least value with at least its goal of weight at or below it, or 0 if the goal is 0.
+    """Return, for each group g, the smallest of its `values` with a weight of at least goals[g] at or below it.
 
-    Values are finite, a goal is at most its group's weight, and `weights` of None are ones. A thread owns whole groups.
+    `groups` gives each row's group. The result is 0 where the goal is 0. Values must be finite, a goal must be at most
+    its group's weight, and `weights` of None are ones. A thread owns whole groups.
     """
     cdef Py_ssize_t row, group, n_groups = goals.shape[0]
     cdef int64_t[::1] ends = np.zeros(n_groups + 2, np.int64)

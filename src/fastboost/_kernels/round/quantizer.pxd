@@ -6,14 +6,14 @@ from fastboost._kernels.round.loops cimport Operand, PackTotals, RowGradients, S
 cdef class Quantizer:
     cdef const SumLoops* loops
     cdef object communicator
-    cdef bint is_alone, always_wide
+    cdef bint is_alone, always_wide  # `is_alone`: there is one worker, so no all-reduce
     cdef double negligible
     cdef int n_threads
     cdef list buffers
     cdef int64_t* scratch
 
-    # The tree in hand.
-    cdef int64_t* words
+    # The result of the last `quantize`.
+    cdef int64_t* words  # (rows, 1 to 3)
     cdef PackTotals totals
     cdef bint wide
 

@@ -1,8 +1,8 @@
-"""Gradients and Hessians as integers.
+"""Quantizes gradients and Hessians to integers, so that their sums are exact and independent of order.
 
-Scales come from the sums of |g| and h over all workers, so no sum over any rows can overflow. In one *narrow* word g
-and h have 32 bits each, and those sums are at most 2^30 plus half a unit a row. Where that leaves too many rows under
-one unit, each gets a *wide* word, and the sums are at most 2^61.
+With *narrow* words a row's gradient and Hessian share one int64, with 32 bits each. If that leaves too many rows under
+one unit, each gets a *wide* word of its own. The scales make the sums of |g| and of h over all workers at most 2^30
+(narrow) or 2^61 (wide) before rounding. `grow/histograms/accumulate.pyx` proves that no sum then overflows.
 """
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport frexp, ldexp
@@ -18,24 +18,29 @@ cdef enum:
     NARROW_BITS = 30
     WIDE_BITS = 61
     MAX_NARROW_TERMS = 1 << 28
-    LOST_SHARE = 16  # narrow words may lose one in so many of the rows that the tree sees
+    LOST_SHARE = 16  # use wide words if narrow ones leave more than 1 in 16 of the sampled rows under one unit
 
 cdef double TINY = 1e-250  # anything smaller counts as zero, so that no scale overflows
 
 
 cdef inline int exponent_of(double x) noexcept nogil:
+    # Returns the e with 2^(e - 1) <= |x| < 2^e, or 0 for 0.
     cdef int exponent
     frexp(x, &exponent)
     return exponent
 
 
 cdef inline double scale_for(double peak, int64_t terms) noexcept nogil:
-    # The greatest power of two at which any sum of values up to that peak fits a word.
+    # Returns a power of two that scales any sum of `terms` values, each at most `peak` in magnitude, to under 2^61.
     return ldexp(1, WIDE_BITS - exponent_of(terms) - exponent_of(max(peak, TINY)))
 
 
 cdef class Quantizer:
-    """Rounds each tree's gradients in turn, into the same words. Those under `negligible` may lose their precision."""
+    """Quantizes the gradients of `n_rows` rows for one tree at a time, and sums them by leaf.
+
+    `max_nodes` bounds a tree's size. In deciding whether narrow words are precise enough, values under `negligible`
+    count as if they were that large. `always_wide` rules narrow words out.
+    """
 
     def __init__(self, Py_ssize_t n_rows, Py_ssize_t max_nodes, double negligible, bint always_wide, communicator,
                  int n_threads, loops):
@@ -46,7 +51,8 @@ cdef class Quantizer:
         self.scratch = <int64_t*>allocate(self.buffers, (2 * max_nodes + LINE) * n_threads, 8)
 
     cdef int quantize(self, RowGradients* rows, bint counted) except -1 nogil:
-        # Sets the rows' scales, and fills the words: narrow ones if they will do, and one for the count if `counted`.
+        # Sets the scales in `rows`, and fills `words`, `totals` and `wide`. It uses narrow words if they are precise
+        # enough. If `counted`, each row gets one more word for its count.
         cdef double g_bound = self.abs_sum_bound(rows.g, rows), h_bound = self.abs_sum_bound(rows.h, rows)
         self.pack(rows, g_bound, h_bound, self.always_wide or rows.terms > MAX_NARROW_TERMS, counted)
         if LOST_SHARE * max(self.totals.lost_g, self.totals.lost_h) > self.totals.n:
@@ -54,7 +60,9 @@ cdef class Quantizer:
         return 0
 
     cdef int pack(self, RowGradients* rows, double g_bound, double h_bound, bint wide, bint counted) except -1 nogil:
-        # The gradients' scale follows the target's exactly. The Hessians' is a power of two, so that ones stay whole.
+        # Scales and rounds the rows into `words`, given upper bounds on the sums of |g| and h. The gradients' scale is
+        # exactly inverse to their bound, so rescaling the target gives the same integers. The Hessians' scale is a
+        # power of two, so that Hessians of 1 are exact.
         cdef int bits = WIDE_BITS if wide else NARROW_BITS
         rows.g.scale = ldexp(1, bits) / (g_bound if g_bound else 1)
         rows.h.scale = ldexp(1, bits - exponent_of(h_bound if h_bound else 1))
@@ -63,33 +71,36 @@ cdef class Quantizer:
         return self.all_reduce(<int64_t*>&self.totals, sizeof(PackTotals) // 8)
 
     cdef int widen(self, RowGradients* rows) except -1 nogil:
-        # Turns the scales of the words into those of wide ones, from which leaf values always come.
+        # Raises the scales in `rows` from those of narrow words to those of wide ones, which leaf values always use.
         if not self.wide:
             rows.g.scale = ldexp(rows.g.scale, WIDE_BITS - NARROW_BITS)
             rows.h.scale = ldexp(rows.h.scale, WIDE_BITS - NARROW_BITS)
         return 0
 
     cdef int scale_by_peaks(self, RowGradients* rows) except -1 nogil:
-        # Sets wide scales, for gradients that no split was searched on.
+        # Sets wide scales in `rows` from the largest magnitudes, for gradients that `quantize` has not seen.
         rows.g.scale = scale_for(self.peak(rows.g, rows.n_rows), rows.terms)
         rows.h.scale = scale_for(self.peak(rows.h, rows.n_rows), rows.terms)
         return 0
 
     cdef int64_t* sum_by_leaf(self, const RowGradients* rows, const int32_t* leaf_of_row,
                               Py_ssize_t n_nodes) except NULL nogil:
-        # Returns (n_nodes, 2) of G and H, which hold until the next call of any method.
+        # Returns (n_nodes, 2): each leaf's fixed-point gradient and Hessian sums over all workers. The result is in the
+        # scratch, so it is valid only until the next call of any method.
         self.loops.sum_groups(rows, leaf_of_row, n_nodes, self.scratch, self.n_threads)
         self.all_reduce(self.scratch, 2 * n_nodes)
         return self.scratch
 
     cdef double total(self, Operand source, const RowGradients* rows) except? -1 nogil:
+        # Returns the weighted sum of `source` over all workers, in the values' own units.
         source.scale = scale_for(self.peak(source, rows.n_rows), rows.terms)
         cdef int64_t total = self.loops.total(source, False, rows.n_rows, self.scratch, self.n_threads)
         self.all_reduce(&total, 1)
         return total / source.scale
 
     cdef double peak(self, Operand source, Py_ssize_t n_rows) except -1 nogil:
-        # The greatest magnitude that a sum has to round, on any worker.
+        # Returns the largest magnitude on any worker that a sum of `source` has to round. Raises if the loss has
+        # diverged.
         if source.values == NULL and source.weighting != SCALED:
             return 1
         cdef double peak = self.loops.peak(source, n_rows, self.scratch, self.n_threads)
@@ -102,7 +113,8 @@ cdef class Quantizer:
         return peak
 
     cdef double abs_sum_bound(self, Operand source, const RowGradients* rows) except -1 nogil:
-        # A close upper bound on the sum of weight * |value|.
+        # Returns a tight upper bound on the sum of weight * |value| over all workers; 0 if all values are under TINY.
+        # Adding `terms` to the rounded total covers the rounding error of half a unit a term.
         if source.values == NULL and source.weighting != SCALED and source.weights == NULL:
             return rows.terms
         cdef double peak = self.peak(source, rows.n_rows)
@@ -114,7 +126,7 @@ cdef class Quantizer:
         return (total + rows.terms) / source.scale
 
     cdef int all_reduce(self, int64_t* integers, Py_ssize_t count) except -1 nogil:
-        # Replaces each with its sum over the workers.
+        # Replaces each of `count` integers with its sum over all workers.
         if not self.is_alone:
             with gil:
                 all_reduce_array(self.communicator, <int64_t[:count]>integers)

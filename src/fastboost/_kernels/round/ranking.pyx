@@ -1,7 +1,8 @@
-"""Gradients of the pairwise ranking losses, and NDCG.
+"""Gradients of the pairwise ranking losses, and DCG.
 
-`order` lists the rows query by query, from `starts`. Each call sorts every query's part by falling score, in place, so
-that the next finds it nearly sorted. Ties go to the earlier row. A thread owns whole queries.
+The rows of query q are order[starts[q]:starts[q + 1]]. `sort_queries` sorts those ranges in place, so that the next
+round finds them nearly sorted. `raw` (the scores) and `gains` (the relevance) are indexed by row, and `discounts` by
+rank. A thread owns whole queries.
 """
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
@@ -13,14 +14,14 @@ from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
 import numpy as np
 
 
-ctypedef struct Query:  # its rows in order of rank
+ctypedef struct Query:  # scratch for one query; each array has `count` entries, in order of rank
     Py_ssize_t count
     double* score
     double* gain
-    double* odds
+    double* odds  # exp(score - the query's highest score)
     double* g
     double* h
-    double* pair_terms
+    double* pair_terms  # (2, count): the gradients and Hessians of the pairs that one row forms with lower ranks
 
 
 ctypedef struct QueryJob:
@@ -39,7 +40,8 @@ ctypedef struct QueryJob:
 
 
 cdef void rank(int64_t* rows, Py_ssize_t count, const double* raw) noexcept nogil:
-    # Shell sort: insertion sort for the short lists that most queries are.
+    # Sorts `rows` by descending `raw`, with ties by row index. It is a Shell sort, which reduces to insertion sort for
+    # short queries.
     cdef Py_ssize_t i, place, gap = 1
     cdef int64_t row
     while gap < count // 24:
@@ -63,7 +65,7 @@ cdef void sort_block(void* shared, Py_ssize_t start, Py_ssize_t count, int threa
 
 
 def sort_queries(order, starts, const double[::1] raw, int n_threads):
-    """Put each query's rows in order of falling score."""
+    """Sort each query's range of `order` in place by descending score `raw`. Ties go to the earlier row."""
     cdef Py_ssize_t n_queries = len(starts) - 1
     cdef QueryJob job
     job.order, job.starts, job.raw = <int64_t*>address_of(order), <const int64_t*>address_of(starts), start_of(raw)
@@ -73,7 +75,9 @@ def sort_queries(order, starts, const double[::1] raw, int n_threads):
 
 cdef inline void add_pairs(Query q, Py_ssize_t top, const double* discounts, double inverse_dcg,
                            bint by_score_gap) noexcept nogil:
-    # The row at rank `top` against all below it. Their shares wait in `pair_terms`, to be summed in a fixed order.
+    # Pairs the row at rank `top` with every row below it, and adds the pairs' derivatives to the lower rows. They are
+    # also left in `q.pair_terms`, for the caller to sum for the top row in a fixed order. If `by_score_gap`, a pair's
+    # weight is divided by 0.01 plus the difference of its scores.
     cdef Py_ssize_t low
     cdef double gap, weight, p_swapped
     cdef double gain = q.gain[top], odds = q.odds[top], score = q.score[top], discount = discounts[top]
@@ -92,7 +96,8 @@ cdef inline void add_pairs(Query q, Py_ssize_t top, const double* discounts, dou
 
 
 cdef double query_gradients(Query q, Py_ssize_t depth, const double* discounts, double inverse_dcg) noexcept nogil:
-    # Returns the total pair_terms. `inverse_dcg` is 1 / ideal DCG, or 0 to weigh all pairs alike.
+    # Fills `q.g` and `q.h`, and returns the sum of the pairs' absolute gradients, counted for both rows. `inverse_dcg`
+    # is 1 / ideal DCG, or 0 to weight all pairs of unequal gain alike.
     cdef Py_ssize_t top, low
     cdef double g, h, total = 0
     for low in range(q.count):
@@ -127,10 +132,11 @@ cdef void query_task(void* shared, Py_ssize_t query, Py_ssize_t one, int thread)
 def fill_pair_gradients(order, starts, const double[::1] gains, const double[::1] raw,
                         const double[::1] inverse_dcgs, const double[::1] discounts, Py_ssize_t depth,
                         double[::1] gradients, double[::1] hessians, int n_threads):
-    """Write the derivatives of the logistic loss on pairs with a row in the first `depth` ranks, for sorted queries.
+    """Write each row's gradient and Hessian of the pairwise logistic loss. Queries must already be sorted by score.
 
-    `inverse_dcgs` gives each query's 1 / ideal DCG for LambdaRank, or 0 for plain pairs. A query's total pair_terms t is brought
-    down to log2(1 + t), so that a few long queries don't drown the rest.
+    Only pairs with a row in the top `depth` ranks count. `inverse_dcgs` gives each query's 1 / ideal DCG for
+    LambdaRank, or 0 for unweighted pairs. `discounts` must cover the longest query. A query whose pairs' absolute
+    gradients sum to t is scaled by log2(1 + t) / t, so that a few long queries do not dominate.
     """
     cdef double[::1] scratch = np.empty(n_threads * 7 * discounts.shape[0])
     cdef QueryJob job = QueryJob(
@@ -142,7 +148,7 @@ def fill_pair_gradients(order, starts, const double[::1] gains, const double[::1
 
 
 def dcg(const int64_t[::1] order, const int64_t[::1] starts, const double[::1] gains, const double[::1] discounts):
-    """Each sorted query's discounted gain, over as many ranks as there are discounts."""
+    """Return each query's discounted cumulative gain over its first len(discounts) rows in `order`."""
     result = np.zeros(starts.shape[0] - 1)
     cdef double[::1] out = result
     cdef Py_ssize_t query, place
@@ -153,7 +159,7 @@ def dcg(const int64_t[::1] order, const int64_t[::1] starts, const double[::1] g
 
 
 def pair_losses(const int64_t[::1] order, const int64_t[::1] starts, const double[::1] gains, const double[::1] raw):
-    """Each query's logistic loss, summed over its pairs of unequal gain."""
+    """Return each query's logistic loss, summed over its pairs of rows with unequal gains."""
     result = np.zeros(starts.shape[0] - 1)
     cdef double[::1] out = result
     cdef Py_ssize_t query, i, j

@@ -1,4 +1,4 @@
-"""Random draws for rows, keyed by the row's global number and so the same on any thread, page or worker.
+"""Random draws for rows, keyed by a row's global index, so that they are the same on any thread, page or worker.
 
 Arrays are (rows,), and None stands for all ones. Threads write disjoint blocks of rows.
 """
@@ -19,12 +19,15 @@ cdef enum:
 
 
 def draw(uint64_t key, uint64_t index):
-    """One 64-bit number, which can key further draws."""
+    """Return the random 64-bit integer number `index` of the stream `key`.
+
+    It can serve as the key of another stream.
+    """
     return mix(key, index)
 
 
 def uniforms(uint64_t key, const int64_t[::1] indices):
-    """A number in [0, 1) for each index."""
+    """Return a uniform random number in [0, 1) for each of `indices`, which depends only on `key` and that index."""
     result = np.empty(indices.shape[0])
     cdef double[::1] out = result
     for i in range(indices.shape[0]):
@@ -51,6 +54,7 @@ cdef void reweigh_block(void* shared, Py_ssize_t start, Py_ssize_t count, int th
 
 
 cdef void reweigh_rows(SampleJob* job, Py_ssize_t n_rows, int n_threads) noexcept nogil:
+    # Writes the sample weights of `n_rows` rows to `job.out`, as `reweigh` describes.
     run_blocks(reweigh_block, job, n_rows, BLOCK, threads_for(n_threads, 2 * n_rows))
 
 
@@ -60,7 +64,11 @@ LOOPS = PyCapsule_New(&loops, b"SamplingLoops", NULL)
 
 def reweigh(const double[::1] gradients, const double[::1] hessians, const double[::1] weights, SamplingRule rule,
             uint64_t key, Py_ssize_t first_row, double[::1] out, int n_threads):
-    """Write each row's weight in the sample: 0 if it is left out, else its own, over its chance where that varies."""
+    """Draw a row sample by `rule`, and write each row's weight in the sample to `out`: 0 if it is left out.
+
+    Under uniform sampling a kept row keeps its weight. Under gradient-based sampling its weight is divided by its
+    probability of being kept. `first_row` is the global index of the first row.
+    """
     cdef SampleJob job = SampleJob(start_of(gradients), start_of(hessians), start_of(weights), rule, key, first_row,
                                    <double*>start_of(out))
     with nogil:
@@ -68,7 +76,8 @@ def reweigh(const double[::1] gradients, const double[::1] hessians, const doubl
 
 
 cdef int64_t shuffled(uint64_t key, int64_t number, int64_t size) noexcept nogil:
-    # A Feistel network permutes the numbers of 2 * half bits. Going round until one is in range permutes the range.
+    # Returns the image of `number` under a random permutation of range(size). A Feistel network permutes the integers
+    # of 2 * half bits, and it is applied again until the result is in range (cycle walking).
     cdef int turn, half = 1
     cdef uint64_t high, low
     while (1LL << 2 * half) < size:
@@ -83,7 +92,10 @@ cdef int64_t shuffled(uint64_t key, int64_t number, int64_t size) noexcept nogil
 
 
 def shuffle(uint64_t key, const int64_t[::1] numbers, const int64_t[::1] sizes):
-    """Where each number goes in a random permutation of 0 to its size, which no one has to hold whole."""
+    """Return the image of each numbers[i] under a random permutation of range(sizes[i]).
+
+    The permutation depends only on `key` and the size, and is never stored, so workers can evaluate parts of it.
+    """
     result = np.empty(numbers.shape[0], np.int64)
     cdef int64_t[::1] out = result
     for i in range(numbers.shape[0]):

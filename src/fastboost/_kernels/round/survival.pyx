@@ -1,7 +1,8 @@
-"""Cox's partial likelihood with Efron's ties, and the concordance index.
+"""Cox's partial likelihood with Efron's correction for ties, and the concordance index.
 
-All arrays are (rows,), in order of rising duration, and `starts` is where each run of equal durations begins, and then
-where the last ends. Sums run over all rows in that order on one thread, so they are the same on any cluster.
+All arrays are (rows,), sorted by ascending duration, and `events` is 1 for an event and 0 for a censored row. `starts`
+holds the bounds of the runs of equal durations, (runs + 1,). Sums run over all rows in that order on one thread, so
+they are the same on any cluster.
 """
 from libc.stdint cimport int64_t
 
@@ -12,14 +13,16 @@ import numpy as np
 
 def cox(const double[::1] raw, const double[::1] events, const double[::1] weights, const double[::1] counts,
         const int64_t[::1] starts, bint wants_loss):
-    """Return each row's expected number of events, and the negative log partial likelihood if it is wanted.
+    """Return each row's expected number of events, and the negative log partial likelihood.
 
-    A row's gradient is that number less its event. Scores lie from -300 to 0, so no sum overflows or vanishes. A row
-    stands for `counts` tied rows, and the tied events share their mean weight.
+    The latter is valid only if `wants_loss`. A row's gradient is its expected number of events minus its event. The log
+    hazards `raw` must lie in [-300, 0], so that no sum overflows or underflows. For Efron's correction a row counts as
+    `counts` tied rows, and tied events share their mean weight.
     """
     result = np.empty(raw.shape[0])
     cdef double[::1] risks = result
-    cdef double[:, ::1] steps = np.zeros((starts.shape[0], 2))  # of the hazard, for those who outlive a run and not
+    # Each run's step of the cumulative hazard: [0] for rows at risk throughout it, [1] for rows with an event in it.
+    cdef double[:, ::1] steps = np.zeros((starts.shape[0], 2))
     cdef double at_risk = 0, total = 0, hazard = 0, event_risk, weight, n_events, denominator, share
     cdef Py_ssize_t run, row, tie
     with nogil:
@@ -50,9 +53,11 @@ def cox(const double[::1] raw, const double[::1] events, const double[::1] weigh
 
 def concordant_pairs(const int64_t[::1] ranks, const double[::1] events, const double[::1] weights,
                      const int64_t[::1] starts):
-    """Return the weight of the pairs in which the sooner event has the higher rank, ties by half, and of all pairs.
+    """Return the weight of the concordant pairs, and the weight of all comparable pairs. Their ratio is Harrell's C.
 
-    Ranks count from 0, and are under the number of rows. A Fenwick tree holds the rows that are known to last longer.
+    A pair is comparable if one row's event precedes the other row's end, or coincides with its censoring. It is
+    concordant if that row has the higher risk, and counts half if the risks tie. `ranks` are the ranks of the risks,
+    from 0 and under the number of rows. A Fenwick tree holds the weights of the rows known to last longer, by rank.
     """
     cdef double[::1] tree = np.zeros(ranks.shape[0] + 1)
     cdef double right = 0, pairs = 0, later = 0
@@ -71,6 +76,7 @@ def concordant_pairs(const int64_t[::1] ranks, const double[::1] events, const d
 
 
 cdef inline double insert(double[::1] tree, Py_ssize_t rank, double weight) noexcept nogil:
+    # Adds `weight` at `rank` to the Fenwick tree, and returns `weight`.
     rank += 1
     while weight and rank < tree.shape[0]:
         tree[rank] += weight
@@ -79,6 +85,7 @@ cdef inline double insert(double[::1] tree, Py_ssize_t rank, double weight) noex
 
 
 cdef inline double below(double[::1] tree, Py_ssize_t rank) noexcept nogil:
+    # Returns the total weight in the Fenwick tree at ranks under `rank`.
     cdef double total = 0
     while rank:
         total += tree[rank]

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t
 from fastboost._kernels.runtime.nodes cimport TreeNode
 
 
-ctypedef struct Store:  # bytes that grow without the GIL
+ctypedef struct Store:  # a byte buffer that can grow without the GIL
     char* data
     Py_ssize_t size
     Py_ssize_t capacity
@@ -11,9 +11,9 @@ ctypedef struct Store:  # bytes that grow without the GIL
 
 cdef class TreeList:
     cdef Store nodes, categories, vectors, ends
-    cdef Py_ssize_t n_read
+    cdef Py_ssize_t n_read  # trees that `copy_next` has taken from this list
 
-    # These hold until the next tree is opened.
+    # The last tree. The pointers are valid until the next call of `open`.
     cdef TreeNode* newest
     cdef Py_ssize_t newest_size
     cdef int32_t* newest_categories
