@@ -1,1 +1,1 @@
-"""From values to bins."""
+"""Kernels that prepare the input: binning, row hashes, tokenising text, and linear algebra in a fixed order."""

@@ -1,4 +1,4 @@
-"""Turning values into bins, and laying bins out. Bin 0 is NaN. Threads write disjoint blocks of rows."""
+"""Converts values to bin numbers, and transposes bins. Bin 0 is NaN. Threads write disjoint blocks of rows."""
 from cython cimport floating
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
 
@@ -32,6 +32,7 @@ ctypedef struct TransposeJob:
 
 
 cdef inline void narrow(const int32_t* bins, Py_ssize_t count, bin_t* out) noexcept nogil:
+    # Copies `count` int32 bins to `out`, as uint8 or uint16.
     for i in range(count):
         out[i] = bins[i]
 
@@ -51,7 +52,10 @@ cdef void bin_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread
 
 
 def bin_columns(matrix, features, Grids grids, out, int n_threads):
-    """Fill `out`, (features, rows) of uint8 or uint16, from those columns of the matrix, each by its own grid."""
+    """Write the bins of matrix[:, features] to `out`, which is (features, rows) of uint8 or uint16.
+
+    `features` is int32, and the i-th of them is binned by the i-th of `grids`.
+    """
     cdef BinJob job = BinJob(view_matrix(matrix), <const int32_t*>address_of(features), len(features), grids.grids,
                              <void*>address_of(out), out.itemsize == 2)
     n_threads = threads_for(n_threads, 2 * out.size)
@@ -61,7 +65,10 @@ def bin_columns(matrix, features, Grids grids, out, int n_threads):
 
 def bin_entries(const floating[::1] values, const int64_t[::1] starts, const double[::1] edges,
                 const int64_t[::1] first_edge, const int32_t[::1] n_edges):
-    """The bins of compressed columns' values, by a binary search without branches. A column's last edge is infinite."""
+    """Return the uint16 bin of each stored value of a CSC matrix, whose data is `values` and indptr is `starts`.
+
+    Column j has `n_edges[j]` ascending `edges` from `first_edge[j]`, and the last of them is infinite.
+    """
     result = np.empty(values.shape[0], np.uint16)
     cdef uint16_t[::1] out = result
     cdef Py_ssize_t column, entry, place, count, half
@@ -94,7 +101,7 @@ cdef void transpose_block(void* shared, Py_ssize_t start, Py_ssize_t count, int 
 
 
 def transpose(columns, rows, int n_threads):
-    """Copy bins from (columns, rows) to (rows, columns), a cache-sized block at a time."""
+    """Write the transpose of the bins `columns`, (columns, rows), to `rows`, a cache-sized block at a time."""
     cdef TransposeJob job = TransposeJob(address_of(columns), <void*>address_of(rows), len(rows), len(columns),
                                          rows.itemsize == 2)
     with nogil:

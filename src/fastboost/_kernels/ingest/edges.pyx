@@ -1,4 +1,4 @@
-"""Bin edges from sorted values."""
+"""Chooses bin edges from sorted values, so that the bins have about equal weight."""
 from cython cimport floating
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
@@ -8,7 +8,7 @@ from fastboost._kernels.runtime.maths cimport between
 import numpy as np
 
 
-ctypedef struct Distinct:  # a column's different values, ascending, and the weight of each
+ctypedef struct Distinct:  # a column's distinct values, ascending, and the total weight of each
     double* values
     int64_t* weights
     Py_ssize_t count
@@ -16,6 +16,7 @@ ctypedef struct Distinct:  # a column's different values, ascending, and the wei
 
 
 cdef inline void add_value(Distinct* column, double value, int64_t weight) noexcept nogil:
+    # Appends `value` to `column`, or adds `weight` to the last value if they are equal.
     if column.count and column.values[column.count - 1] == value:
         column.weights[column.count - 1] += weight
     else:
@@ -26,7 +27,8 @@ cdef inline void add_value(Distinct* column, double value, int64_t weight) noexc
 
 cdef void collect(const floating* values, const int64_t* weights, Py_ssize_t count, int64_t total,
                   Distinct* column) noexcept nogil:
-    # Whatever weight the listed values lack of the total belongs to zeros that were not stored.
+    # Fills `column` with the distinct values among `count` sorted `values`, leaving out NaN. NULL `weights` are ones.
+    # Any part of the weight `total` that `values` lack belongs to the implicit zeros of a sparse column.
     cdef Py_ssize_t i
     cdef int64_t zeros = total
     for i in range(count):
@@ -44,7 +46,8 @@ cdef void collect(const floating* values, const int64_t* weights, Py_ssize_t cou
 
 
 cdef Py_ssize_t cut(const Distinct* column, Py_ssize_t max_bins, double* edges) noexcept nogil:
-    # A value heavier than a bin's share gets a bin to itself, and the others share the remaining bins evenly.
+    # Writes at most `max_bins` upper bin edges to `edges`, the last infinite, and returns their number. A value that
+    # outweighs an average bin gets a bin to itself, and the other (light) values share the remaining bins evenly.
     cdef Py_ssize_t i, n_edges = 0, light_bins = max_bins
     cdef int64_t light = column.total, held = 0, heavy = column.total // max_bins + 1
     cdef const int64_t* weights = column.weights
@@ -69,11 +72,12 @@ cdef Py_ssize_t cut(const Distinct* column, Py_ssize_t max_bins, double* edges) 
 
 def summarise(const floating[::1] values, const int64_t[::1] weights, const int64_t[::1] starts, int64_t total,
               Py_ssize_t max_bins):
-    """Bin columns whose values are sorted, with NaN last, and lie from `starts[j]` to `starts[j + 1]`.
+    """Choose up to `max_bins` bins for each column j, from its sorted values[starts[j]:starts[j + 1]], with NaN last.
 
-    `weights` are positive, or None for ones, and `total` is the weight of all rows, unstored zeros included. Returns
-    each column's upper edges, the last of them infinite, end to end; then for each column its number of bins, its
-    number of different values, its commonest value (NaN included) and that value's share of the weight.
+    `weights` are positive, or None for ones. `total` is the weight of all rows, including a sparse column's implicit
+    zeros. Return five arrays: all columns' upper edges, concatenated, each column's ending in infinity; and by column,
+    the number of bins, the number of distinct values, the commonest value (which may be NaN), and that value's share of
+    the weight.
     """
     cdef Py_ssize_t j, i, top, used = 0, n_columns = starts.shape[0] - 1
     lengths = np.diff(starts) + 1

@@ -4,23 +4,23 @@ from fastboost._kernels.runtime.maths cimport clip
 
 
 cdef enum:
-    MAX_VALUES = 512  # in one call of `locate`
+    MAX_VALUES = 512  # the most values in one call of `locate`
 
 
 ctypedef struct Grid:
-    # Finds a number among sorted edges. An even grid gives the first edge that it may lie at, and a few steps of
-    # binary search do the rest: mostly one, where a whole search takes eight.
-    const double* edges  # the last is infinite
-    const int32_t* first_edge  # by bucket
+    # An index for finding a value among sorted bin edges. Equal-width buckets give the first candidate edge, and a
+    # short binary search does the rest: usually one step, where searching 255 edges takes eight.
+    const double* edges  # ascending; the last is infinite
+    const int32_t* first_edge  # by bucket: the index of the first edge in that bucket or a later one
     double origin
-    double scale
+    double scale  # buckets per unit of value
     double last_bucket
     int32_t last_edge
-    int32_t first_step
+    int32_t first_step  # of the binary search: a power of two that suffices for the fullest bucket, or 0
 
 
 cdef inline int32_t bucket_of(const Grid* grid, double x) noexcept nogil:
-    # Never falls as x rises, which is all that the search relies on. NaN lands in bucket 0.
+    # Returns the bucket of `x`; 0 for NaN. The search relies only on this being non-decreasing in `x`.
     cdef double place = (x - grid.origin) * grid.scale
     return <int32_t>clip(place if place > 0 else 0, 0, grid.last_bucket)
 

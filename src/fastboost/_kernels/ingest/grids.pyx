@@ -1,4 +1,4 @@
-"""Search grids over sorted edges, for binning at fit and at predict."""
+"""Bucket indexes over sorted bin edges, which speed up binning in fitting and in prediction."""
 from libc.math cimport isfinite
 from libc.stdint cimport int32_t, int64_t
 
@@ -12,7 +12,8 @@ cdef enum:
 
 
 cdef void lay_out(Grid* grid, const double* edges, int32_t count, int32_t* first_edge) noexcept nogil:
-    # The grid spans all but the outermost edges, which are often far out or infinite.
+    # Builds `grid` over `count` edges, with its buckets stored in `first_edge`. The buckets span all but the outermost
+    # edges, which are often outliers or infinite.
     cdef int32_t edge, bucket = 0, max_in_bucket = 0, n_buckets = BUCKETS_PER_EDGE * count
     cdef int32_t margin = (count + 120) // 128 if count > 3 else 0
     cdef double low = edges[margin], high = edges[max(count - 2 - margin, 0)]
@@ -32,7 +33,7 @@ cdef void lay_out(Grid* grid, const double* edges, int32_t count, int32_t* first
 
 
 cdef class Grids:
-    """One for each run of `edges`, from a start and of a count. A run ascends, and ends in infinity."""
+    """One `Grid` for each feature i, over edges[starts[i]:starts[i] + counts[i]], which ascend and end in infinity."""
 
     def __init__(self, const double[::1] edges, const int64_t[::1] starts, const int32_t[::1] counts):
         cdef Py_ssize_t index

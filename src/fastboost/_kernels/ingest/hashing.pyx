@@ -1,6 +1,6 @@
-"""A 64-bit hash of each row, the same whether it is dense or sparse, float32 or float64.
+"""A 64-bit hash of each row of a matrix, which is the same for dense and sparse, float32 and float64.
 
-It is the sum, modulo 2^64, of a hash of each value that is not zero. Threads write disjoint blocks of rows.
+A row's hash is the sum, modulo 2^64, of a hash of each non-zero (column, value). Threads write disjoint blocks of rows.
 """
 from cython cimport floating
 from libc.stdint cimport int64_t, uint64_t
@@ -23,7 +23,7 @@ ctypedef struct HashJob:
 
 
 cdef inline uint64_t hash_value(uint64_t column_key, double value) noexcept nogil:
-    # NaN has many spellings in bits, so all count as one.
+    # Zero hashes to 0, so that a sparse row need not store it. All bit patterns of NaN hash alike.
     return mix(column_key, bits_of(value) if value == value else 1) if value != 0 else 0
 
 
@@ -40,7 +40,7 @@ cdef void hash_block(void* shared, Py_ssize_t start, Py_ssize_t count, int threa
 
 
 def hash_dense(matrix, int n_threads):
-    """Return the hash of each row of an array."""
+    """Return the uint64 hash of each row of a 2-D float array."""
     cdef MatrixView view = view_matrix(matrix)
     hashes = np.zeros(view.n_rows, np.uint64)
     cdef HashJob job = HashJob(view, <uint64_t*>address_of(hashes))
@@ -51,7 +51,7 @@ def hash_dense(matrix, int n_threads):
 
 
 def hash_sparse(const floating[::1] values, const int64_t[::1] columns, const int64_t[::1] starts):
-    """Return the hash of each compressed row."""
+    """Return the uint64 hash of each row of a CSR matrix, given its data, indices and indptr."""
     result = np.zeros(starts.shape[0] - 1, np.uint64)
     cdef uint64_t[::1] hashes = result
     cdef Py_ssize_t row, entry

@@ -1,6 +1,6 @@
-"""Products with a sparse matrix of ones, whose row r has the columns places[starts[r]:starts[r + 1]].
+"""Products with a 0/1 matrix A in CSR form: row r has ones in the columns places[starts[r]:starts[r + 1]].
 
-Each multiplies several vectors at once, as the lanes of its operand. Everything runs on one thread, in a fixed order.
+Each function multiplies several vectors at once. It runs on one thread, and adds in a fixed order.
 """
 from libc.stdint cimport int32_t, int64_t
 
@@ -8,7 +8,7 @@ import numpy as np
 
 
 def sum_by_row(const int32_t[::1] places, const int64_t[::1] starts, const double[:, ::1] values):
-    """Return (rows, lanes): the sums of each row's columns' `values`, which are (columns, lanes)."""
+    """Return A @ values, (rows, k), for `values` of (columns, k)."""
     result = np.zeros((starts.shape[0] - 1, values.shape[1]))
     cdef double[:, ::1] sums = result
     cdef Py_ssize_t row, entry
@@ -21,7 +21,7 @@ def sum_by_row(const int32_t[::1] places, const int64_t[::1] starts, const doubl
 
 def sum_by_column(const int32_t[::1] places, const int64_t[::1] starts, const double[:, ::1] values,
                   Py_ssize_t n_columns):
-    """Return (columns, lanes): the sums of each column's rows' `values`. Whole numbers sum exactly below 2^53."""
+    """Return A.T @ values, (n_columns, k), for `values` of (rows, k). Sums of integers are exact below 2^53."""
     result = np.zeros((n_columns, values.shape[1]))
     cdef double[:, ::1] sums = result
     cdef Py_ssize_t row, entry

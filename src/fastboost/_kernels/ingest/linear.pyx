@@ -1,9 +1,9 @@
-"""A little dense linear algebra that adds in a fixed order, as BLAS does not promise to. It runs on one thread."""
+"""Dense linear algebra on one thread. It adds in a fixed order, which BLAS does not, so results are reproducible."""
 import numpy as np
 
 
 def multiply(const double[:, :] left, const double[:, ::1] right):
-    """Return the matrix product. It is quickest where `right` has long rows."""
+    """Return left @ right. It is fastest when `right` has many columns."""
     result = np.zeros((left.shape[0], right.shape[1]))
     cdef double[:, ::1] out = result
     cdef Py_ssize_t row, inner
@@ -17,7 +17,7 @@ def multiply(const double[:, :] left, const double[:, ::1] right):
 
 
 def gram(const double[:, ::1] rows):
-    """Return the sum of each row's outer product with itself."""
+    """Return the Gram matrix rows.T @ rows."""
     result = np.zeros((rows.shape[1], rows.shape[1]))
     cdef double[:, ::1] out = result
     cdef Py_ssize_t row, column
@@ -29,7 +29,10 @@ def gram(const double[:, ::1] rows):
 
 
 def solve(matrix, goals):
-    """Return x with matrix @ x = goals, by elimination without pivots. The matrix is positive definite."""
+    """Return x with matrix @ x = goals, by Gauss-Jordan elimination without pivoting.
+
+    `matrix` is (n, n) and positive definite, and `goals` is (n, k).
+    """
     both = np.ascontiguousarray(np.hstack([matrix, goals]), np.float64)
     cdef double[:, ::1] rows = both
     cdef Py_ssize_t pivot, row, size = rows.shape[0], width = rows.shape[1]

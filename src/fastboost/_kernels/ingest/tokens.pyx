@@ -1,7 +1,8 @@
-"""Text as hashed terms: words, pairs of adjacent words, and runs of three and four characters within a word.
+"""Tokenises text into *terms*: 64-bit hashes of words, word bigrams, and character 3- and 4-grams within words.
 
 The rules are arithmetic on code points and use no Unicode table, so they give the same terms on every platform and
-Python. Saved models depend on them: a change needs a new kind of derived feature. Everything runs on one thread.
+Python version. Saved models depend on them: a change needs a new kind of derived feature. Everything runs on one
+thread.
 """
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
@@ -10,7 +11,7 @@ from fastboost._kernels.runtime.maths cimport mix
 import numpy as np
 
 
-cpdef enum TermKind:  # the lowest two bits of a term, which is never 0
+cpdef enum TermKind:  # stored in the lowest two bits of a term, so that no term is 0
     WORD = 1
     PAIR = 2
     CHARACTERS = 3
@@ -19,15 +20,16 @@ cpdef enum TermKind:  # the lowest two bits of a term, which is never 0
 cdef enum Role:
     SPACE
     LETTER
-    ALONE  # a word by itself: a sign, or a character of a script that is written without spaces
+    ALONE  # a one-character word: a symbol, or a character of a script that is written without spaces
 
 
 cdef enum:
-    TERMS_A_CHARACTER = 4  # at most: a word of n > 1 characters has 2n - 1 runs, itself and one pair
+    TERMS_A_CHARACTER = 4  # an upper bound: a word of n > 1 characters gives 2n - 1 n-grams, itself and one bigram
 
 
 cdef inline uint32_t fold(uint32_t code) noexcept nogil:
-    # Lower case in Latin, Greek and Cyrillic, and ASCII for its full-width forms.
+    # Normalises a code point: lower-cases Latin, Greek and Cyrillic, and maps full-width forms and the curly apostrophe
+    # to ASCII.
     if 0xFF01 <= code <= 0xFF5E:
         code -= 0xFEE0
     if (0x41 <= code <= 0x5A or (0xC0 <= code <= 0xDE and code != 0xD7) or 0x391 <= code <= 0x3AB
@@ -43,13 +45,14 @@ cdef inline uint32_t fold(uint32_t code) noexcept nogil:
 
 
 cdef inline Role role_of(uint32_t code) noexcept nogil:
+    # Classifies a code point that `fold` has normalised.
     if code < 0x80:
         if 0x61 <= code <= 0x7A or 0x30 <= code <= 0x39 or code == 0x27:
             return LETTER
         return ALONE if code in (0x21, 0x24, 0x25, 0x2B, 0x3F, 0x40) else SPACE  # ! $ % + ? @
     if code < 0xC0 or 0x2000 <= code <= 0x206F or 0x3000 <= code <= 0x3004 or 0x3008 <= code <= 0x301F:
         return SPACE
-    if code in (0x60C, 0x61B, 0x964, 0x965, 0xFE0F, 0xFEFF):  # Arabic and Indic stops, and marks that show nothing
+    if code in (0x60C, 0x61B, 0x964, 0x965, 0xFE0F, 0xFEFF):  # Arabic and Indic punctuation, and invisible marks
         return SPACE
     if 0xE00 <= code <= 0x109F or 0x1780 <= code <= 0x17FF or 0x2070 <= code <= 0x9FFF or code >= 0x1F000:
         return ALONE
@@ -61,7 +64,8 @@ cdef inline uint64_t as_term(uint64_t hash, TermKind kind) noexcept nogil:
 
 
 cdef Py_ssize_t next_word(const uint32_t* codes, Py_ssize_t* start, Py_ssize_t end) noexcept nogil:
-    # Moves `start` to the next word, and returns where that ends; `start` itself if there is none.
+    # Advances start[0] to the next word before `end`, and returns the word's end. That equals start[0] if there is
+    # none.
     while start[0] < end and role_of(fold(codes[start[0]])) == SPACE:
         start[0] += 1
     cdef Py_ssize_t stop = start[0]
@@ -79,6 +83,7 @@ cdef inline uint64_t hash_word(const uint32_t* codes, Py_ssize_t start, Py_ssize
 
 
 cdef Py_ssize_t list_terms(const uint32_t* codes, Py_ssize_t start, Py_ssize_t end, uint64_t* terms) noexcept nogil:
+    # Writes all terms of the text codes[start:end] to `terms`, with repeats, and returns their number.
     cdef Py_ssize_t place, count = 0, stop = next_word(codes, &start, end)
     cdef uint64_t word, previous = 0, window, code
     while stop > start:
@@ -101,7 +106,7 @@ cdef Py_ssize_t list_terms(const uint32_t* codes, Py_ssize_t start, Py_ssize_t e
 
 
 cdef inline Py_ssize_t slot_of(const uint64_t* table, uint64_t mask, uint64_t term) noexcept nogil:
-    # Where the term is in an open hash table, or else the empty slot where it belongs.
+    # Returns the slot of `term` in a linear-probing hash table of mask + 1 slots, or the empty slot where it belongs.
     cdef uint64_t slot = term >> 8 & mask
     while table[slot] and table[slot] != term:
         slot = slot + 1 & mask
@@ -109,9 +114,9 @@ cdef inline Py_ssize_t slot_of(const uint64_t* table, uint64_t mask, uint64_t te
 
 
 def tokenise(const uint32_t[::1] codes, const int64_t[::1] starts):
-    """Return the different terms of each text, end to end in order of appearance, and where each text's begin.
+    """Return the distinct terms of each text, concatenated in order of appearance, and the texts' offsets among them.
 
-    `codes` are the texts' code points, and `starts` says where each begins and the last ends.
+    Text i is the code points codes[starts[i]:starts[i + 1]]. The returned offsets are (texts + 1,) too.
     """
     cdef Py_ssize_t n_texts = starts.shape[0] - 1, text, index, first, count, slot, total = 0
     cdef uint64_t mask
@@ -139,7 +144,7 @@ def tokenise(const uint32_t[::1] codes, const int64_t[::1] starts):
 
 
 def words_of(const uint32_t[::1] codes):
-    """Return each word of one text as its term and its spelling."""
+    """Return (term, normalised spelling) for each word of one text, which is given as code points."""
     cdef Py_ssize_t start = 0, stop = next_word(&codes[0], &start, codes.shape[0]) if codes.shape[0] else 0
     words = []
     while stop > start:
@@ -151,7 +156,7 @@ def words_of(const uint32_t[::1] codes):
 
 
 cdef class TermIndex:
-    """Finds the place of a term in a vocabulary of different terms."""
+    """A hash table from a term to its index in `vocabulary`, which holds distinct terms."""
 
     cdef uint64_t[::1] table
     cdef int32_t[::1] places
@@ -166,7 +171,10 @@ cdef class TermIndex:
             self.table[slot], self.places[slot] = vocabulary[place], place
 
     def find(self, const uint64_t[::1] terms, const int64_t[::1] starts):
-        """Return the places of each text's known terms, end to end, and where each text's begin."""
+        """Return the vocabulary indices of `terms`, without the unknown ones, and the texts' offsets among them.
+
+        `terms` and `starts` are as `tokenise` returns them.
+        """
         found, bounds = np.empty(terms.shape[0] + 1, np.int32), np.zeros(starts.shape[0], np.int64)
         cdef int32_t[::1] places = found
         cdef int64_t[::1] ends = bounds

@@ -1,6 +1,7 @@
-"""A forest's nodes from the arrays that a model file holds. These come from outside, so every index is checked here.
+"""Rebuilds a forest's nodes from the arrays of a model file. The file is untrusted, so every index is checked here.
 
-Within a tree, level by level, the k-th split's children are nodes 2k + 1 and 2k + 2. It runs on one thread.
+A tree's nodes are in breadth-first order, so the children of its k-th split are nodes 2k + 1 and 2k + 2. Everything
+runs on one thread.
 """
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
@@ -8,9 +9,10 @@ from fastboost._kernels.runtime.nodes cimport TreeNode
 
 
 def assemble(packed, TreeNode[::1] nodes):
-    """Fill the nodes, whose splits get what `sum_up` gives them. Return whether the arrays describe trees.
+    """Fill `nodes` from the `PackedForest` `packed`, and return False if its arrays do not describe valid trees.
 
-    The caller has checked that the arrays by split, by leaf and by used feature are as long as they must be.
+    Split nodes get their covers and values as in `sum_up`. The caller must have checked the lengths of the arrays that
+    are indexed by split, by leaf and by used feature.
     """
     cdef const int32_t[::1] sizes = packed.sizes, used = packed.used, n_edges = packed.n_edges
     cdef const int32_t[::1] features = packed.features, tests = packed.tests
@@ -24,7 +26,7 @@ def assemble(packed, TreeNode[::1] nodes):
         left = 1
         for index in range(first, first + sizes[tree]):
             place = features[index] - 1
-            if index - first >= left:  # no split leads here
+            if index - first >= left:  # the node has no parent
                 return False
             if place < 0:
                 nodes[index] = TreeNode(0, values[leaf], covers[leaf], 0, -1, 0, -1, 0)
@@ -45,7 +47,10 @@ def assemble(packed, TreeNode[::1] nodes):
 
 
 def sum_up(TreeNode[::1] nodes, const int64_t[::1] starts):
-    """Give each split of a sound forest the sum of its children's covers, and the mean of their values by cover."""
+    """Set each split node's cover to the sum of its children's, and its value to their cover-weighted mean.
+
+    Tree t is nodes[starts[t]:starts[t + 1]]. The trees must be valid.
+    """
     cdef Py_ssize_t tree
     for tree in range(starts.shape[0] - 1):
         sum_up_tree(&nodes[starts[tree]], starts[tree + 1] - starts[tree])

@@ -1,7 +1,8 @@
-"""The features of a few raw rows, as a service gets them: one Python value after another, with no array in between.
+"""The fast path from a few raw rows of Python values, as a service receives them, to a feature matrix.
 
-A matrix here is (rows, features) of float64, C-ordered. A `Step` writes one derived kind's parts after the input
-columns of a row, by the same C functions that an exported model has. Nothing here keeps state between calls.
+The matrix is (rows, features) of float64, C-ordered: the input columns, followed by the derived features. Each `Step`
+computes some derived features, its *parts*, by the same C functions as an exported model. Nothing keeps state between
+calls.
 """
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t
@@ -28,12 +29,12 @@ cdef extern from "city_hash.h":
 
 
 def hash_category(bytes text):
-    """Return the number by which CatBoost knows a category."""
+    """Return CatBoost's signed 32-bit hash of a category's text."""
     return category_hash(text, len(text))
 
 
 cdef class Step:
-    """Derives some parts from some columns of a row."""
+    """Base class: computes `n_parts` derived features of one row from the row's values in `columns`."""
 
     cdef list arrays
     cdef const int64_t* columns
@@ -44,15 +45,20 @@ cdef class Step:
         self.columns = <const int64_t*>self.keep(columns, np.int64)
 
     cdef const void* keep(self, values, dtype) except? NULL:
+        # Converts `values` to a contiguous array of `dtype` that lives as long as this step, and returns its address.
         self.arrays.append(np.ascontiguousarray(values, dtype))
         return address_of(self.arrays[len(self.arrays) - 1])
 
     cdef void run(self, const double* row, double* out) noexcept:
+        # Writes the `n_parts` derived features of `row` to `out`.
         pass
 
 
 cdef class CalendarStep(Step):
-    """`parts` are places among the hour, weekday, day and month."""
+    """Calendar features of one column of Unix times. `parts` are indices into (hour, weekday, day, month).
+
+    `changes` are the instants at which the time zone's UTC offset changes, and `offsets` are the offsets around them.
+    """
 
     cdef const int64_t* parts
     cdef const double* changes
@@ -73,7 +79,7 @@ cdef class CalendarStep(Step):
 
 
 cdef class ArithmeticStep(Step):
-    """`parts` are places among the sum, difference, product and ratio."""
+    """Arithmetic on two columns, rounded to float32. `parts` are indices into (sum, difference, product, ratio)."""
 
     cdef const int64_t* parts
 
@@ -90,7 +96,11 @@ cdef class ArithmeticStep(Step):
 
 
 cdef class LookupStep(Step):
-    """`values` is (parts, keys + 1), and there is at least one key."""
+    """Looks up features, such as target statistics, by the combination of categories in `columns`.
+
+    `keys` are the known combinations, ascending and at least one, as mixed-radix numbers by `radices`. `values` is
+    (parts, keys + 1), and its last column is for unknown combinations.
+    """
 
     cdef const int64_t* radices
     cdef const int64_t* keys
@@ -110,7 +120,10 @@ cdef class LookupStep(Step):
 
 
 cdef class DirectionsStep(Step):
-    """`scaling` is (4, columns), and `weights` is (parts, columns)."""
+    """Oblique features: weighted sums of the clipped and standardised `columns`.
+
+    `weights` is (parts, columns). `scaling` is (4, columns): lower limits, upper limits, means and scale factors.
+    """
 
     cdef const double* scaling
     cdef const double* weights
@@ -126,10 +139,11 @@ cdef class DirectionsStep(Step):
 
 
 cdef class RowEncoder:
-    """Turns lists of Python values into features.
+    """Converts rows of Python values to rows of `n_features` features.
 
-    For each column, `readings` has None if its numbers are taken as they are, and else a dict of codes, perhaps empty.
-    Any other value goes to `encode_item(column, value)`. `steps` pairs each step with the place of its first part.
+    `readings` has an entry for each input column: None if numbers are taken as they are, or else a dict, perhaps empty,
+    from category to code. A value that neither covers goes to `encode_item(column, value)`. `steps` pairs each `Step`
+    with the index of the first feature that it writes.
     """
 
     cdef list readings, steps
@@ -140,7 +154,10 @@ cdef class RowEncoder:
         self.readings, self.encode_item, self.steps, self.n_features = readings, encode_item, steps, n_features
 
     def encode(self, list rows):
-        """Return the matrix of rows that each have a value for every column. Parts that have no step are left unset."""
+        """Return the (rows, n_features) matrix of `rows`, each of which has a value for every input column.
+
+        Derived features that no step writes are left uninitialised.
+        """
         matrix = np.empty((len(rows), self.n_features))
         cdef MatrixView view = view_matrix(matrix)
         cdef double* out = <double*>view.data
@@ -155,8 +172,9 @@ cdef class RowEncoder:
         return matrix
 
     cdef double number_of(self, Py_ssize_t column, item) except? -1:
+        # Returns the feature value of `item` in input column `column`: a number, a category's code, or NaN.
         codes, kind = self.readings[column], type(item)
-        if item is None and (codes is None or "" not in <dict>codes):  # which may be the code of what is missing
+        if item is None and (codes is None or "" not in <dict>codes):  # the category "" may stand for missing values
             return NAN
         if codes is None:
             if kind is float or kind is bool or (kind is int and -1e300 < item < 1e300):

@@ -27,43 +27,43 @@ import numpy as np
 
 cdef enum:
     LANES = 32  # rows in a block
-    MIN_BLOCK = 5  # fewer rows are quicker one by one
+    MIN_BLOCK = 5  # fewer rows than this are faster one at a time
 
 
 ctypedef struct Edge:  # from a split to one of its children
     double threshold
-    double fraction  # of the split's cover
-    double z
-    double value  # the child's, if it is a leaf
+    double fraction  # the child's share of the split's cover
+    double z  # the product of `fraction` over this player's edges on the path, including this one
+    double value  # the child's value if it is a leaf, else 0
     int32_t feature
     int32_t player
-    int32_t depth  # the child's
-    int32_t previous  # the depth of this player's last edge on the path, or 0
+    int32_t depth  # of the child
+    int32_t previous  # the depth of the same player's previous edge on the path, or 0
     int32_t first_category
     int32_t set_size
     int32_t is_left
     int32_t takes_missing
-    int32_t next_depth  # that of the edge after it, or 1 at the end of a tree
-    int32_t is_leaf  # the child
+    int32_t next_depth  # the depth of the next edge in depth-first order, or 1 at the end of a tree
+    int32_t is_leaf  # whether the child is a leaf
 
 ctypedef struct TreeEdges:
-    int64_t first_edge  # its edges come depth first
+    int64_t first_edge  # the tree's edges are [first_edge, end_edge), in depth-first order
     int64_t end_edge
     int64_t output
     int64_t first_point
     int64_t n_points
 
-ctypedef struct Point:
+ctypedef struct Point:  # a Gauss-Legendre quadrature point on [0, 1]
     double t
     double weight
     double off  # (o - z) / f where o is 0, which is -1 / (1 - t)
 
-ctypedef struct Level:  # the edge at one depth of the path in hand
+ctypedef struct Level:  # the state at one depth of the current path; a lane is one row of the block
     const Edge* edge
     double* follows  # (lanes,): o
     double* inverse  # (points,): 1 / f where o is 1
-    double* product  # (points, lanes)
-    double* below  # (points, lanes)
+    double* product  # (points, lanes): the product of every player's f, down to this edge
+    double* below  # (points, lanes): the sum of value * product over the leaves below that have been visited
     double* change  # (points, lanes), for interactions: (o - z) / f, less that of the player's previous edge
 
 
@@ -71,8 +71,8 @@ ctypedef struct Job:
     void* explainer
     MatrixView matrix
     Py_ssize_t lanes
-    bint by_pairs
-    Py_ssize_t n_credits  # of a row, over all outputs
+    bint by_pairs  # compute interaction values
+    Py_ssize_t n_credits  # the number of results for one row, over all outputs
     Level* levels  # (threads, n_levels)
     double* workspace  # (threads, workspace_size)
     Py_ssize_t workspace_size
@@ -85,12 +85,13 @@ EDGE = np.asarray(<Edge[:1]>&example).dtype
 
 cdef inline void follow(const Edge* edge, const int32_t* categories, const double* x, const double* before, double* out,
                         const int lanes) noexcept nogil:
+    # Computes o for `edge`: out[i] is before[i] if the feature value x[i] takes the edge, and else 0.
     cdef double[LANES] taken
     cdef double code, threshold = edge.threshold, if_missing = edge.takes_missing
     cdef double if_left = edge.is_left, if_right = 1 - if_left
     cdef int i, k
     for i in range(lanes):
-        taken[i] = if_left if x[i] <= threshold else if_right  # a set's threshold is NaN
+        taken[i] = if_left if x[i] <= threshold else if_right  # a categorical split's threshold is NaN
         taken[i] = taken[i] if x[i] == x[i] else if_missing
     for k in range(edge.set_size):
         code = categories[edge.first_category + k]
@@ -103,7 +104,9 @@ cdef inline void follow(const Edge* edge, const int32_t* categories, const doubl
 
 cdef inline void descend(Level* path, const Edge* edge, const Point* points, Py_ssize_t n_points,
                          const int lanes) noexcept nogil:
-    # A row has stayed with this player's splits so far, strays at this one, or was gone before: one of three is 1.
+    # Extends the path by `edge`: updates the product for the player's new f, and zeroes `below`. For each row exactly
+    # one of three indicators is 1: it has followed all this player's edges (stayed), it leaves them at this edge
+    # (strays), or it left at an earlier one (gone).
     cdef Level* level = path + edge.depth
     cdef const Level* earlier = path + edge.previous
     cdef const double* above = path[edge.depth - 1].product
@@ -127,6 +130,8 @@ cdef inline void descend(Level* path, const Edge* edge, const Point* points, Py_
 
 cdef inline void ascend(Level* path, int depth, const Point* points, Py_ssize_t n_points, double* credits,
                         const int lanes) noexcept nogil:
+    # Leaves the edge at `depth`, once all leaves below it have been visited: adds its contribution to its player's
+    # `credits`, (players, lanes), and adds its `below` to its parent's.
     cdef const Level* level = path + depth
     cdef const Level* earlier = path + level.edge.previous
     cdef const double* below = level.below
@@ -153,7 +158,8 @@ cdef inline void ascend(Level* path, int depth, const Point* points, Py_ssize_t 
 
 cdef inline void visit_leaf(const Level* path, const Edge* edge, const Point* points, Py_ssize_t n_points,
                             double* credits, const int lanes) noexcept nogil:
-    # `descend` and `ascend` in one, since half of all edges end in a leaf, which has nothing to keep.
+    # `descend` and `ascend` fused, for an edge to a leaf. Half of all edges are such, and their state need not be
+    # stored.
     cdef const Level* earlier = path + edge.previous
     cdef const double* follows = path[edge.depth].follows
     cdef const double* product = path[edge.depth - 1].product
@@ -170,7 +176,7 @@ cdef inline void visit_leaf(const Level* path, const Edge* edge, const Point* po
         if_stayed, if_strays = edge.value * present * earlier.inverse[q], edge.value * absent * earlier.inverse[q]
         credit_stayed = points[q].weight * ((1 - edge.z) / present - counted)
         credit_strays = points[q].weight * (points[q].off - counted)
-        if edge.previous == 0:  # no row was gone before, as is usual
+        if edge.previous == 0:  # the usual case: the player's first edge, so no row left at an earlier one
             for i in range(lanes):
                 below = product[q * lanes + i] * (if_stayed if follows[i] else if_strays)
                 credit[i] += below * (credit_stayed if follows[i] else credit_strays)
@@ -187,6 +193,7 @@ cdef inline void visit_leaf(const Level* path, const Edge* edge, const Point* po
 
 cdef inline void note_change(Level* path, const Edge* edge, const Point* points, Py_ssize_t n_points,
                              const int lanes) noexcept nogil:
+    # Computes `Level.change` for `edge`, after `descend`.
     cdef Level* level = path + edge.depth
     cdef const Level* earlier = path + edge.previous
     cdef double[LANES] change
@@ -202,7 +209,8 @@ cdef inline void note_change(Level* path, const Edge* edge, const Point* points,
 
 cdef inline void ascend_by_pairs(Level* path, int depth, const Point* points, Py_ssize_t n_points, double* credits,
                                  const int lanes) noexcept nogil:
-    # `credits` is this edge's player's row of (players, lanes). Its own place gets its plain Shapley value.
+    # `ascend` for interaction values. `credits` is (players, lanes), and pairs this edge's player with every player.
+    # The player's own entry gets its plain Shapley value.
     cdef Level* level = path + depth
     cdef double* pair
     cdef double[LANES] total
@@ -225,7 +233,7 @@ cdef inline void ascend_by_pairs(Level* path, int depth, const Point* points, Py
 
 
 cdef class Explainer:
-    """A forest's `explain.paths.Paths`, ready to run."""
+    """Computes SHAP values for a forest that is given as an `explain.paths.Paths`."""
 
     cdef object paths
     cdef const Edge* edges
@@ -245,10 +253,10 @@ cdef class Explainer:
         self.root.z = 1
 
     def explain(self, matrix, double[:, ::1] out, bint by_pairs, int n_threads):
-        """Fill `out`, (rows, outputs × players), from the matrix of the features that the paths use.
+        """Write the SHAP values of the rows of `matrix` to `out`, (rows, outputs × players).
 
-        `by_pairs`, it is (rows, outputs × players × players): a pair's two places sum to twice its interaction, and the
-        diagonal has the Shapley values.
+        `matrix` holds only the columns `paths.features`. If `by_pairs`, `out` is (rows, outputs × players × players):
+        entries (i, j) and (j, i) sum to twice the pair's interaction value, and the diagonal holds the SHAP values.
         """
         cdef MatrixView view = view_matrix(matrix)
         cdef Py_ssize_t n_rows = view.n_rows, n_credits = out.shape[1]
@@ -263,7 +271,8 @@ cdef class Explainer:
             run_blocks(explain_task, &job, n_rows, lanes, n_threads)
 
     cdef double* lay_out(self, Level* path, double* room, Py_ssize_t lanes) noexcept nogil:
-        # Returns the room that is left. Above the root, o, f, the product and the change are all 1.
+        # Points the arrays of each level of `path` into the workspace `room`, and returns its unused rest. At depth 0,
+        # o, f, the product and the change are all 1.
         cdef Py_ssize_t depth, i, size = lanes * self.max_points
         cdef double* rest
         for i in range(lanes + 4 * size):
@@ -281,6 +290,7 @@ cdef void explain_task(void* job, Py_ssize_t start, Py_ssize_t count, int thread
 
 cdef void explain_block(Explainer forest, const Job* job, Py_ssize_t start, Py_ssize_t count,
                         int thread) noexcept nogil:
+    # Explains `count` rows from `start` with all trees, and writes those rows of `job.out`.
     cdef Py_ssize_t index, i, lanes = job.lanes, n_credits = job.n_credits
     cdef Level* path = job.levels + thread * forest.n_levels
     cdef double* values = forest.lay_out(path, job.workspace + thread * job.workspace_size, lanes)
@@ -289,7 +299,7 @@ cdef void explain_block(Explainer forest, const Job* job, Py_ssize_t start, Py_s
         read_column(&job.matrix, index, start, count, values + index * lanes)
     memset(credits, 0, 8 * lanes * n_credits)
     for index in range(forest.n_trees):
-        if job.by_pairs and lanes == 1:  # a constant count makes each loop a few vector operations, or none
+        if job.by_pairs and lanes == 1:  # a constant `lanes` compiles each loop to a few vector or scalar operations
             explain_pairs(forest, &forest.trees[index], path, values, credits, 1)
         elif job.by_pairs:
             explain_pairs(forest, &forest.trees[index], path, values, credits, LANES)
@@ -304,6 +314,7 @@ cdef void explain_block(Explainer forest, const Job* job, Py_ssize_t start, Py_s
 
 cdef inline void explain_tree(Explainer forest, const TreeEdges* tree, Level* path, const double* values,
                               double* credits, const int lanes) noexcept nogil:
+    # Adds one tree's SHAP values to `credits`, (outputs, players, lanes). `values` is (features, lanes).
     cdef const Point* points = forest.points + tree.first_point
     cdef const Edge* edge
     cdef Py_ssize_t index
@@ -323,6 +334,7 @@ cdef inline void explain_tree(Explainer forest, const TreeEdges* tree, Level* pa
 
 cdef inline void explain_pairs(Explainer forest, const TreeEdges* tree, Level* path, const double* values,
                                double* credits, const int lanes) noexcept nogil:
+    # Adds one tree's interaction values to `credits`, (outputs, players, players, lanes).
     cdef const Point* points = forest.points + tree.first_point
     cdef const Edge* edge
     cdef Py_ssize_t index, row_size = forest.n_players * lanes

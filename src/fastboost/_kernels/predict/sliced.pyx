@@ -1,4 +1,4 @@
-"""Prediction for batches, with one bit for each row: a *mask* is 512 rows, and one operation takes them all.
+"""Bit-sliced prediction for batches. A *mask* has one bit for each of 512 rows, so one operation handles them all.
 
 For a block of rows:
 1. Each value sets its row's bit in the mask of its bin. Running ORs make that the mask of "x > threshold", for every
@@ -9,7 +9,8 @@ For a block of rows:
    In a symmetric tree the bits of the leaf's number are simply the masks of its levels.
 4. Transposing those bits gives each row an index into the tree's values.
 
-`model/slices.py` prepares the plan. A thread owns its blocks of rows and its workspace.
+`model/slices.py` prepares the plan, which is the forest as tables of the structs below.
+A thread owns its blocks of rows and its workspace.
 """
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memset
@@ -31,18 +32,18 @@ ctypedef struct Mask:  # row r is bit r // 64 of byte r % 64, which is the order
 
 ctypedef struct SlicedFeature:
     int32_t column
-    int32_t first_mask  # NaN's, then one for each bin
+    int32_t first_mask  # the mask of the rows with NaN, followed by one mask for each bin
     int32_t n_bins
-    int32_t is_category  # then its edges are the listed codes, and the last bin is every other code
+    int32_t is_category  # if so, its edges are the codes that splits list, and its last bin is all other codes
 
-ctypedef struct SlicedSplit:  # goes right = masks[test] | masks[missing]
+ctypedef struct SlicedSplit:  # the rows that go right are masks[test] | masks[missing]
     int32_t test
     int32_t missing
-    int32_t low
+    int32_t low  # the node is over leaves [low, high), and its right child over [middle, high)
     int32_t middle
     int32_t high
 
-ctypedef struct Subset:  # masks[target] = the rows in none of these masks
+ctypedef struct Subset:  # a categorical split: masks[target] = the rows in none of subset_masks[first:first + count]
     int32_t target
     int32_t first
     int32_t count
@@ -54,8 +55,8 @@ ctypedef struct SlicedTree:
     int32_t first_subset
     int32_t n_subsets
     int32_t first_value
-    int32_t n_bits
-    int32_t is_symmetric  # then it has one split for each level, the deepest first
+    int32_t n_bits  # in a leaf's index
+    int32_t is_symmetric  # if so, it has one split for each level, the deepest first
 
 
 ctypedef struct Job:
@@ -92,13 +93,14 @@ cdef inline Mask filled(uint64_t word) noexcept nogil:
 
 
 cdef inline void swap_bits(uint64_t* a, uint64_t* b, const int distance, const uint64_t keep) noexcept nogil:
+    # Swaps the bits of b[0] under the mask `keep` with the bits of a[0] that lie `distance` higher.
     cdef uint64_t moved = ((a[0] >> distance) ^ b[0]) & keep
     b[0] ^= moved
     a[0] ^= moved << distance
 
 
 cdef inline void transpose(Mask* planes) noexcept nogil:
-    # Eight masks become 512 bytes: bit k of byte r is row r's bit in mask k.
+    # Transposes eight masks in place into 512 bytes: bit k of byte r is row r's bit in mask k.
     cdef uint64_t[8] x
     cdef int w, k
     for w in range(WORDS):
@@ -115,7 +117,7 @@ cdef inline void transpose(Mask* planes) noexcept nogil:
 
 
 cdef class Slicer:
-    """A forest's plan, ready to run."""
+    """Predicts for batches of dense rows from a forest's `Plan`."""
 
     cdef object plan
     cdef Grids grids
@@ -137,8 +139,9 @@ cdef class Slicer:
         self.n_masks, self.max_leaves = plan.n_masks, plan.max_leaves
 
     def add_scores(self, matrix, double[:, ::1] scores, int n_threads):
-        """Add the trees' values to `scores`, (outputs, rows)."""
+        """Add the trees' values for the rows of `matrix` to `scores`, (outputs, rows)."""
         cdef MatrixView view = view_matrix(matrix)
+        # plus 16 bit planes, and from[0] to from[max_leaves]
         cdef Py_ssize_t size = self.n_masks + self.max_leaves + 17
         n_threads = n_threads if view.n_rows > ROWS else 1
         owner = []
@@ -148,6 +151,8 @@ cdef class Slicer:
             run_blocks(score_block, &job, job.matrix.n_rows, ROWS, n_threads)
 
     cdef void add_tree(self, const SlicedTree* tree, Mask* masks, Py_ssize_t count, double* scores) noexcept nogil:
+        # Adds the leaf values of `tree` to `scores` for the `count` rows of a block, given their `masks` (steps 2 to
+        # 4).
         cdef Mask* planes = masks + self.n_masks
         cdef const SlicedSplit* splits = self.splits + tree.first_split
         cdef const double* values = self.values + tree.first_value
@@ -184,6 +189,8 @@ cdef void score_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thre
 
 cdef void fill_masks(Slicer plan, const MatrixView* matrix, Py_ssize_t start, Py_ssize_t count,
                      Mask* masks) noexcept nogil:
+    # Fills the features' `masks` for `count` rows of `matrix` from `start` (step 1). A numeric bin's mask gets the rows
+    # above that bin, and a categorical bin's mask the rows in it.
     cdef double[ROWS] values
     cdef int32_t[ROWS] bins
     cdef Py_ssize_t index, row, bit
@@ -216,6 +223,7 @@ cdef inline void fill_subset(const Subset* subset, const int32_t* listed, Mask* 
 
 cdef inline void fill_gray_code(const SlicedSplit* splits, Py_ssize_t n_splits, int n_bits, const Mask* masks,
                                 Mask* reach, Mask* planes) noexcept nogil:
+    # Writes bit k of the Gray code of each row's leaf to planes[k] (steps 2 and 3). `reach` is scratch for from[].
     cdef Py_ssize_t k, leaf
     cdef SlicedSplit split
     cdef Mask plane

@@ -1,8 +1,8 @@
-"""Prediction by walking trees: for few rows, sparse rows and very large trees.
+"""Prediction by walking down the trees: used for few rows, sparse rows and very large trees.
 
-Many (tree, row) pairs step down together without branches, so their loads overlap, and a pair that has reached its leaf
-drops out. Each row's scores are then added in the order of the trees, as in training. The forest is checked by
-`model/storage/packing.py`, and the matrix's width by the caller. A thread owns a block of rows.
+Up to LANES (tree, row) pairs step down together without branches, so that their memory loads overlap, and a pair drops
+out when it reaches a leaf. Each row's leaf values are then added in the order of the trees, as in training.
+`model/storage/packing.py` validates the forest, and the caller the matrix's width. A thread owns a block of rows.
 """
 from cython cimport floating
 from libc.math cimport INFINITY
@@ -22,17 +22,17 @@ cdef extern from "platform.h" nogil:
 
 
 cdef enum:
-    LANES = 128
-    BLOCK = 128
-    MISSING_RIGHT = 1
-    BY_MASK = 2  # a split by category whose codes are all under 63
-    BY_LIST = 4  # any other
+    LANES = 128  # (tree, row) pairs that are walked together
+    BLOCK = 128  # rows
+    MISSING_RIGHT = 1  # this and the next four are the flags of a node
+    BY_MASK = 2  # a categorical split whose codes are all under 63, stored as a bit mask
+    BY_LIST = 4  # any other categorical split, stored as a sorted list
     LEFT_IS_LEAF = 8
     RIGHT_IS_LEAF = 16
-    N_FLAGS = 5  # features are under 2^27
+    N_FLAGS = 5  # leaves 27 bits for the feature
 
 
-ctypedef struct CategorySet:
+ctypedef struct CategorySet:  # a range of `Walker.categories`
     int32_t start
     int32_t count
 
@@ -41,12 +41,12 @@ ctypedef union Test:
     uint64_t mask
     CategorySet categories
 
-ctypedef struct PackedNode:  # a leaf leads to itself, for the sake of a tree that is one
+ctypedef struct PackedNode:  # a leaf's left child is itself, so that a tree of a single leaf can be walked too
     Test test
-    uint32_t feature  # and below it the flags
-    uint32_t left
+    uint32_t feature  # feature << N_FLAGS | flags
+    uint32_t left  # index of the left child in the whole forest
 
-ctypedef struct Output:  # for a block of rows: scores by output, or else leaves by tree
+ctypedef struct Output:  # either scores, (outputs, rows), or leaves, (trees, rows); the other is NULL
     double* scores
     int32_t* leaves
     Py_ssize_t stride
@@ -63,13 +63,14 @@ ctypedef struct SparseJob:
     const void* indptr
     bint is_float32
     bint is_int32
-    double absent
-    double* dense  # (threads, width): a row of `absent` for each
+    double absent  # the value of an entry that is not stored
+    double* dense  # (threads, width): each thread's dense row, filled with `absent` between uses
     Py_ssize_t width
     Output out
 
 
 cdef inline bint is_listed(const int32_t* categories, int32_t count, double code) noexcept nogil:
+    # Whether `code` is among the `count` ascending `categories`.
     cdef int32_t half
     while count > 1:
         half = count // 2
@@ -79,7 +80,7 @@ cdef inline bint is_listed(const int32_t* categories, int32_t count, double code
 
 
 cdef class Walker:
-    """The trees of a forest, packed for walking."""
+    """Predicts by walking the trees of a forest. The arguments are the `Forest` arrays of the same names."""
 
     cdef list buffers
     cdef PackedNode* steps
@@ -87,7 +88,7 @@ cdef class Walker:
     cdef const int32_t* categories
     cdef bint has_masks
     cdef const int64_t[::1] starts
-    cdef const int32_t[::1] outputs  # -1 for a tree with vector leaves, whose values here are rows of `vectors`
+    cdef const int32_t[::1] outputs  # by tree; -1 for vector leaves, whose `values` are then row indices of `vectors`
     cdef const double[:, ::1] vectors
 
     def __init__(self, const TreeNode[::1] nodes, const int64_t[::1] starts, const int32_t[::1] outputs,
@@ -122,7 +123,10 @@ cdef class Walker:
                 n_listed += max(nodes[index].set_size, 0)
 
     def walk_dense(self, matrix, double[:, ::1] scores, int32_t[:, ::1] leaves, int n_threads):
-        """Add to `scores`, (outputs, rows), or if that is None write `leaves`, (trees, rows)."""
+        """Add the trees' values for the rows of `matrix` to `scores`, (outputs, rows).
+
+        If `scores` is None, write each row's leaf to `leaves`, (trees, rows), as a node index within its tree.
+        """
         cdef MatrixView view = view_matrix(matrix)
         if view.n_rows == 0 or self.outputs.shape[0] == 0:
             return
@@ -132,7 +136,10 @@ cdef class Walker:
             run_blocks(dense_block, &job, job.matrix.n_rows, BLOCK, n_threads)
 
     def walk_row(self, row, scores):
-        """Add to the scores of one row, (1, features). Making memoryviews would take as long as the walk."""
+        """Add the trees' values for `row`, (1, features), to `scores`, which is (outputs, 1) and contiguous.
+
+        It avoids typed memoryviews, because making them would take as long as the walk.
+        """
         cdef MatrixView out = view_matrix(scores)
         if out.is_float32:
             raise TypeError("the kernels need scores of float64, not float32")
@@ -141,7 +148,10 @@ cdef class Walker:
 
     def walk_sparse(self, data, indices, indptr, Py_ssize_t n_features, double absent,
                     double[:, ::1] scores, int32_t[:, ::1] leaves, int n_threads):
-        """As `walk_dense`, for compressed rows without duplicates."""
+        """Like `walk_dense`, for a CSR matrix without duplicates.
+
+        Entries that are not stored have the value `absent`.
+        """
         cdef Py_ssize_t n_rows = len(indptr) - 1
         if n_rows == 0 or self.outputs.shape[0] == 0:
             return
@@ -165,11 +175,12 @@ cdef void dense_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thre
 
 
 cdef inline Py_ssize_t index_at(const SparseJob* job, const void* array, Py_ssize_t place) noexcept nogil:
+    # Returns array[place] of the job's `indices` or `indptr`, which may be int32 or int64.
     return (<const int32_t*>array)[place] if job.is_int32 else (<const int64_t*>array)[place]
 
 
 cdef void sparse_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
-    # Each row is spread over its thread's dense row, which is then wiped.
+    # Scatters each sparse row into the thread's dense row, walks the trees, and resets the dense row.
     cdef const SparseJob* job = <const SparseJob*>shared
     cdef double* dense = job.dense + thread * job.width
     cdef Py_ssize_t row, entry, first, end
@@ -191,7 +202,8 @@ cdef Output output_to(double[:, ::1] scores, int32_t[:, ::1] leaves) noexcept:
 
 cdef inline void descend(const PackedNode* steps, const int32_t* categories, const floating** rows, Py_ssize_t stride,
                          uint32_t* places, Py_ssize_t n_lanes, const bint has_masks) noexcept nogil:
-    # Takes each lane from its root to its leaf.
+    # Moves each lane's node index in `places` from a root to its leaf. rows[lane] points to the lane's row, whose
+    # columns are `stride` bytes apart.
     cdef uint32_t[LANES] moving
     cdef const PackedNode* step
     cdef uint32_t lane, right, by_mask, flags
@@ -208,7 +220,7 @@ cdef inline void descend(const PackedNode* steps, const int32_t* categories, con
             flags = step.feature
             x = (<const floating*>(<const char*>rows[lane] + (flags >> N_FLAGS) * stride))[0]
             right = x > step.test.threshold
-            if has_masks:  # a code outside 0 to 62 asks for bit 63, which no mask has
+            if has_masks:  # a code outside 0 to 62 tests bit 63, which no mask sets
                 code = min(<uint64_t>bits_of(x + rounder()) - <uint64_t>bits_of(rounder()), <uint64_t>63)
                 by_mask = flags // BY_MASK & 1
                 right &= ~by_mask
@@ -222,6 +234,8 @@ cdef inline void descend(const PackedNode* steps, const int32_t* categories, con
 
 cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride, Py_ssize_t stride, Py_ssize_t n_rows,
                     Output out, Py_ssize_t first_row) noexcept nogil:
+    # Walks all trees for `n_rows` rows that start at `first`, and writes to `out` from row `first_row` on. `row_stride`
+    # and `stride` are the bytes between rows and between columns.
     cdef const floating* rows[LANES]
     cdef uint32_t[LANES] places
     cdef Py_ssize_t[LANES] lane_tree, lane_row
@@ -236,7 +250,7 @@ cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride,
             n_lanes, row = n_lanes + 1, row + 1
             if row == n_rows:
                 tree, row = tree + 1, 0
-        if forest.has_masks:  # a constant leaves their test out of the other loop
+        if forest.has_masks:  # passing a constant compiles the mask test out of the second call
             descend(forest.steps, forest.categories, rows, stride, places, n_lanes, True)
         else:
             descend(forest.steps, forest.categories, rows, stride, places, n_lanes, False)

@@ -1,4 +1,6 @@
-/* The hour, weekday, day and month of an instant, in the zone that has those offsets between those changes. */
+/* Writes the local hour, weekday (Monday is 0), day of the month and month of a Unix time to parts[0..3], or NaN if the
+ * time is missing or out of range. The time zone's UTC offset, in seconds, is offsets[i] before the instant changes[i],
+ * and offsets[n_changes] after the last change. */
 static void calendar_parts(double seconds, const double *changes, size_t n_changes, const double *offsets,
                            double *parts) {
     size_t low = 0, high = n_changes;
@@ -17,7 +19,7 @@ static void calendar_parts(double seconds, const double *changes, size_t n_chang
     days = floor(local / 86400);
     parts[0] = floor((local - 86400 * days) / 3600);
     parts[1] = (double)((((int64_t)days + 3) % 7 + 7) % 7);
-    /* Counted from 1 March 2000, a leap day is the last of its year, of its 4 years and of its 400. */
+    /* Days are counted from 1 March 2000, so that a leap day ends its year, its 4-year and its 400-year cycle. */
     day = (((int64_t)days - 11017) % 146097 + 146097) % 146097;
     span = day / 36524;
     day = (day - 36524 * (span < 3 ? span : 3)) % 1461;

@@ -1,4 +1,4 @@
-/* The number by which CatBoost knows a category: the low half of the first CityHash64 (Pike and Alakuijala, 2011). */
+/* CatBoost's hash of a category: the low 32 bits of the first version of CityHash64 (Pike and Alakuijala, 2011). */
 #define CITY_0 UINT64_C(0xc3a5c85c97cb3127)
 #define CITY_1 UINT64_C(0xb492b66fbe98f273)
 #define CITY_2 UINT64_C(0x9ae16a3b2f90404f)
@@ -6,6 +6,7 @@
 
 typedef struct { uint64_t low, high; } CityPair;
 
+/* Reads `width` bytes as a little-endian integer. */
 static uint64_t city_word(const unsigned char *bytes, int width) {
     uint64_t word = 0;
     while (width--) word = word << 8 | bytes[width];
@@ -31,7 +32,7 @@ static CityPair city_block(const unsigned char *bytes, uint64_t a, uint64_t b) {
     return mixed;
 }
 
-/* One half of a text of 33 to 64 bytes. */
+/* Mixes one half of a text of 33 to 64 bytes. */
 static CityPair city_half(uint64_t seed, const unsigned char *bytes, uint64_t last) {
     uint64_t some = seed + city_word(bytes, 8), all = some + city_word(bytes + 8, 8);
     CityPair mixed;
@@ -40,6 +41,7 @@ static CityPair city_half(uint64_t seed, const unsigned char *bytes, uint64_t la
     return mixed;
 }
 
+/* Hashes a text of more than 64 bytes. */
 static uint64_t city_long(const unsigned char *s, size_t n) {
     uint64_t x = city_word(s, 8), y = city_word(s + n - 16, 8) ^ CITY_1, z = city_word(s + n - 56, 8) ^ CITY_0;
     CityPair v = city_block(s + n - 64, n, y), w = city_block(s + n - 32, n * CITY_1, CITY_0);

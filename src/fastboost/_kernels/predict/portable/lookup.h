@@ -1,4 +1,5 @@
-/* The place of a row's combination of categories among the ascending keys, or n_keys if it is not there. */
+/* Returns the index of a row's combination of categories among the ascending `keys`, or n_keys if it is absent. The key
+ * is the codes in `columns` read as a mixed-radix number, with radix - 1 for a missing value. */
 static size_t lookup_place(const double *row, const int64_t *columns, const int64_t *radices, size_t n_columns,
                            const int64_t *keys, size_t n_keys) {
     int64_t key = 0;
