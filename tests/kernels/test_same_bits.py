@@ -25,7 +25,8 @@ for model, rows in [
 
 
 def test_models_are_the_same_on_every_cpu_level_and_thread_count():
-    settings = [("baseline", 1)] * ("baseline" in available_levels()) + [(available_levels()[-1], 1)]
+    settings = [("baseline", 1)] if "baseline" in available_levels() else []
+    settings += [(available_levels()[-1], 1)]
     settings += [(level, 2 + index) for index, level in enumerate(available_levels()[::-1][:2])]
     outputs = {
         run_python(FITS.replace("THREADS", str(threads)), FASTBOOST_CPU_LEVEL=level) for level, threads in settings

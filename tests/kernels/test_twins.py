@@ -1,4 +1,4 @@
-"""Kernels against NumPy. The grower's are in `tree/test_growth.py`, and prediction's in `model/`."""
+"""Each kernel against a slow NumPy twin. Growth is tested in `tests/tree/`, and prediction in `tests/model/`."""
 
 import math
 
@@ -52,9 +52,9 @@ def test_sums_are_close_and_free_of_order(seed, count, kind):
     assert total == pytest.approx(math.fsum(values * weights), abs=1e-11 * np.abs(values).max(), rel=0)
     assert total == rows.take(order).total(values[order])
     groups = random.integers(5, size=count, dtype=np.int32)
-    sums, masses = rows.group_totals(values, groups, 5)
+    sums, group_weights = rows.group_totals(values, groups, 5)
     np.testing.assert_allclose(sums, np.bincount(groups, values * weights, 5), atol=1e-11 * np.abs(values).max())
-    np.testing.assert_allclose(masses, np.bincount(groups, weights, 5))
+    np.testing.assert_allclose(group_weights, np.bincount(groups, weights, 5))
 
 
 @given(seed=st.integers(0, 10**6), count=st.integers(1, 500), level=st.sampled_from([0.03, 0.5, 0.875]))

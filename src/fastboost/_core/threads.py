@@ -1,4 +1,4 @@
-"""How many threads to use, and running Python functions on them."""
+"""Choosing the number of threads, and running Python jobs in parallel."""
 
 import contextlib
 import ctypes
@@ -24,7 +24,11 @@ _BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY")
 
 
 class _Limit(threadpoolctl.LibController):
-    # The default thread count, as threadpoolctl sees it. It passes for OpenMP, which is what programs limit.
+    """Lets threadpoolctl read and limit the default thread count.
+
+    It registers under the "openmp" API, because that is the one that programs usually limit.
+    """
+
     user_api, internal_api = "openmp", "fastboost"
     filename_prefixes, check_symbols = ("threads.",), ("fastboost_pool",)
     chosen: ClassVar[int | None] = None
@@ -43,12 +47,16 @@ threadpoolctl.register(_Limit)
 
 
 def count_threads(n_jobs: int | None) -> int:
-    """Turn `n_jobs` into a thread count. None and -1 are every core that the process may use, -2 all but one."""
+    """Return the number of threads for `n_jobs`: None and -1 mean all usable cores, -2 all but one, and so on.
+
+    Usable cores respect CPU affinity, cgroup quotas, threadpoolctl and OMP_NUM_THREADS. A positive `n_jobs` is taken as
+    it is, up to 16 or twice the cores that affinity and quotas allow, whichever is more.
+    """
     if n_jobs is not None and (isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}")
     if n_jobs == 1:
         return 1
-    from joblib import cpu_count  # slow to import; it knows about affinity and container quotas
+    from joblib import cpu_count  # imported late, as it is slow; it respects affinity and container quotas
 
     cores = min(len(_unbound_cores()) or cpu_count(), _quota(Path("/")))
     if n_jobs is not None and n_jobs > 0:
@@ -59,12 +67,15 @@ def count_threads(n_jobs: int | None) -> int:
 
 
 class Workers:
-    """Python threads for coarse jobs, which share the kernels' threads between them. Use it as a context."""
+    """A pool of Python threads for coarse jobs. Use it as a context manager.
+
+    The unfinished jobs divide `n_threads` between them, as caps on the threads of the kernels that they call.
+    """
 
     def __init__(self, n_threads: int) -> None:
         self.n_threads = n_threads
         self.executor = ThreadPoolExecutor(n_threads, "fastboost", _leave_binding)
-        self.is_cancelled = False  # a long job should look at this
+        self.is_cancelled = False  # set by an error or Ctrl-C; long jobs should poll it and return early
         self.n_unfinished, self.lock = 0, threading.Lock()
 
     def __enter__(self) -> "Workers":
@@ -74,7 +85,12 @@ class Workers:
         self.executor.shutdown()
 
     def run(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
-        """Run the jobs, the first ones first, and return their results. An error or Ctrl-C cancels the others."""
+        """Run `jobs` in parallel, starting them in order, and return their results in the same order.
+
+        An error in a parallel job, or Ctrl-C, sets `is_cancelled`; the other jobs still start, and must stop
+        themselves. A job's error is raised once all jobs have ended. With one thread or one job, the caller runs the
+        jobs itself.
+        """
         if self.n_threads == 1 or len(jobs) < 2:
             return [job() for job in jobs]
         self.n_unfinished = len(jobs)
@@ -87,7 +103,10 @@ class Workers:
         return [future.result() for future in futures]
 
     def take_share(self) -> None:
-        """Give the calling job its share of the kernels' threads, which grows as the other jobs end."""
+        """Cap the calling job's kernel threads at `n_threads` divided by the number of unfinished jobs.
+
+        A long job calls this repeatedly, so that its share grows as other jobs end.
+        """
         threads.cap_threads(max(self.n_threads // self.n_unfinished, 1) if self.n_unfinished else 0)
 
     def _run_one(self, job: Callable[[], T]) -> T:
@@ -103,20 +122,27 @@ class Workers:
 
 
 def _leave_binding() -> None:
+    """Undo, for the calling thread, the pinning to one core that it may have inherited from OpenMP."""
     if cores := _unbound_cores():
         os.sched_setaffinity(0, cores)
 
 
 def _unbound_cores() -> set[int]:
-    # Told to bind threads, an OpenMP runtime pins the thread that loads it to one core. Its places are all the cores
-    # that the process had before.
+    """Return the cores that the process had before OpenMP pinned its thread, or an empty set if binding is off.
+
+    With thread binding on, an OpenMP runtime pins the thread that loads it to one core. The runtime's "places" still
+    list all the original cores.
+    """
     is_bound = any(os.environ.get(name, "false").lower() != "false" for name in _BINDING_VARIABLES)
     return _openmp_places(len(sys.modules)) if is_bound and sys.platform == "linux" else set()
 
 
 @functools.lru_cache(maxsize=1)
 def _openmp_places(n_modules: int) -> set[int]:
-    # Asked again after an import, which may have loaded a runtime.
+    """Return the cores in the places of all loaded OpenMP runtimes, and let the kernels' helper threads use them.
+
+    `n_modules` is only the cache key: any import may have loaded another runtime.
+    """
     cores: set[int] = set()
     for library in threadpoolctl.ThreadpoolController().select(internal_api="openmp").lib_controllers:
         for place in range(library.dynlib.omp_get_num_places()):
@@ -129,7 +155,10 @@ def _openmp_places(n_modules: int) -> set[int]:
 
 @cache
 def _quota(root: Path) -> int:
-    # The cores that this process's control group and all above it allow. joblib looks only at the topmost.
+    """Return the tightest CPU quota, in cores, of this process's cgroup and its ancestors; 2**20 if there is none.
+
+    joblib reads only the topmost cgroup. `root` is the root of the file system, which tests replace.
+    """
     allowed, listing = [2**20], root / "proc/self/cgroup"
     for line in listing.read_text().splitlines() if listing.exists() else []:
         _, controllers, path = line.split(":", 2)

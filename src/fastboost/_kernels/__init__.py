@@ -1,4 +1,4 @@
-"""The compiled kernels. The hot loops come from the highest CPU level that this machine runs.
+"""The compiled kernels. The hot loops are loaded for the highest CPU level (instruction set) of this machine.
 
 Kernels check the rank and element type of a dense matrix, but not sizes or indices: callers validate those first.
 """
@@ -15,11 +15,12 @@ LEVELS = ("baseline", "avx2", "avx512")
 
 
 def available_levels() -> list[str]:
-    """Return the levels that were built and that this CPU runs, lowest first."""
+    """Return the names of the CPU levels that were built and that this CPU supports, lowest first."""
     return [level for level in LEVELS[: cpu.highest_level() + 1] if find_spec(f"{__name__}.grow.search.scan_{level}")]
 
 
 def _choose_level() -> str:
+    """Return the CPU level that FASTBOOST_CPU_LEVEL names, or else the highest available one."""
     available = available_levels()
     level = os.environ.get("FASTBOOST_CPU_LEVEL") or available[-1]
     if level not in available:
@@ -31,7 +32,7 @@ CPU_LEVEL = _choose_level()
 
 
 class TreeLoops(NamedTuple):
-    """The hot loops of a round, as capsules of function pointers."""
+    """The hot loops of a boosting round at the chosen CPU level. Each field is a capsule of C function pointers."""
 
     histogram: object
     scan: object
@@ -42,6 +43,7 @@ class TreeLoops(NamedTuple):
 
 
 def _load(name: str) -> ModuleType:
+    """Import the kernel module `name` as it was compiled for the chosen CPU level."""
     return import_module(f"{__name__}.{name}_{CPU_LEVEL}")
 
 

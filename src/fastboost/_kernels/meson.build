@@ -81,7 +81,7 @@ foreach name : common + hot
     py.install_sources(name + '.pyi', subdir: 'fastboost/_kernels', preserve_path: true)
   endif
 endforeach
-# The C export pastes these into its files.
+# The C export pastes these headers into the files that it writes.
 foreach name : ['calendar', 'city_hash', 'directions', 'lookup']
   py.install_sources(f'predict/portable/@name@.h', subdir: 'fastboost/_kernels', preserve_path: true)
 endforeach

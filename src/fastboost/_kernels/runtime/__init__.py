@@ -1,1 +1,1 @@
-"""What all kernels share: threads, memory, arithmetic, constants and the record of a node."""
+"""What all kernels share: the thread pool, memory, arithmetic, constants and the struct of a tree node."""

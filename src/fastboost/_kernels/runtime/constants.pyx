@@ -1,1 +1,1 @@
-"""Gives Python the constants that `constants.pxd` declares."""
+"""Exposes the constants of `constants.pxd` to Python."""

@@ -1,4 +1,4 @@
-"""Scalar functions that vectorise, and give the same bits on every CPU."""
+"""Scalar maths functions that compilers can vectorise, and that give the same bits on every CPU."""
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t, uint64_t
@@ -6,6 +6,7 @@ from libc.string cimport memcpy
 
 
 cdef inline int64_t bits_of(double x) noexcept nogil:
+    # Reinterprets a double as an int64. `from_bits` is the inverse.
     cdef int64_t bits
     memcpy(&bits, &x, 8)
     return bits
@@ -23,12 +24,13 @@ cdef inline double clip(double x, double low, double high) noexcept nogil:
 
 
 cdef inline double rounder() noexcept nogil:
-    # Adding 1.5 * 2^52 rounds a number under 2^51 to a whole one, and leaves that in the low bits.
+    # Returns 1.5 * 2^52. Adding it to x, |x| < 2^51, rounds x to an integer, which the sum holds in its low bits.
     return 6755399441055744.0
 
 
 cdef inline int64_t nearest(double x) noexcept nogil:
-    # For |x| < 2^62, in two halves, as only AVX-512 has an instruction for it.
+    # Rounds x, |x| < 2^62, to the nearest int64. It converts two 32-bit halves, because only AVX-512 has a vector
+    # instruction for the direct conversion.
     cdef double high = x * (1.0 / 4294967296.0) + rounder()
     cdef double low = x - (high - rounder()) * 4294967296.0 + rounder()
     return <int64_t>(<uint64_t>bits_of(high) << 32) + (bits_of(low) - bits_of(rounder()))
@@ -49,7 +51,8 @@ cdef inline double exp(double x) noexcept nogil:
 
 
 cdef inline double log(double x) noexcept nogil:
-    # x = 2^k m with m near 1, and ln m = 2 atanh((m - 1) / (m + 1)). For finite x, taken as at least 1e-300.
+    # The natural logarithm of a finite x, which is first raised to at least 1e-300.
+    # With x = 2^k m and m near 1, it sums the series of ln m = 2 atanh((m - 1) / (m + 1)).
     x = 1e-300 if x < 1e-300 else x
     cdef uint64_t biased = <uint64_t>(bits_of(x) - bits_of(0.7071067811865476) + bits_of(1.0)) >> 52
     cdef double m = from_bits(bits_of(x) - <int64_t>((biased - 1023) << 52))
@@ -62,13 +65,13 @@ cdef inline double log(double x) noexcept nogil:
 
 
 cdef inline double softplus(double x) noexcept nogil:
-    # ln(1 + e^x). The last term restores what rounding took from 1 + small.
+    # ln(1 + e^x), without overflow. The last term corrects for the rounding error of 1 + small.
     cdef double small = exp(-fabs(x))
     return (x if x > 0 else 0) + (log(1 + small) + (small - ((1 + small) - 1)))
 
 
 cdef inline uint64_t mix(uint64_t key, uint64_t index) noexcept nogil:
-    # Draw number `index` of the SplitMix64 stream that starts at `key`.
+    # Returns random number `index` of the SplitMix64 stream seeded with `key`. It also serves as a hash of the pair.
     cdef uint64_t z = key + (index + 1) * 0x9E3779B97F4A7C15ULL
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
     z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL
@@ -76,11 +79,13 @@ cdef inline uint64_t mix(uint64_t key, uint64_t index) noexcept nogil:
 
 
 cdef inline double uniform(uint64_t key, uint64_t index) noexcept nogil:
+    # Returns random number `index` of the stream seeded with `key`, uniform in [0, 1).
     return from_bits(bits_of(1.0) | <int64_t>(mix(key, index) >> 12)) - 1
 
 
 cdef inline double between(double low, double high) noexcept nogil:
-    # A threshold t with low <= t < high. An infinity gets its side to itself.
+    # Returns a split threshold t with low <= t < high: the midpoint if possible. If `high` is +inf or `low` is -inf,
+    # only that infinity falls on its side of t.
     if high == INFINITY:
         return DBL_MAX
     cdef double middle = low / 2 + high / 2

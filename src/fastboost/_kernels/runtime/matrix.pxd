@@ -1,4 +1,4 @@
-"""A view of a 2-D array of float32 or float64, in any layout, that a task can carry without the GIL."""
+"""A view of a 2-D float32 or float64 array with any strides, which threads can read without the GIL."""
 from cpython.buffer cimport PyBUF_FORMAT, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 
 
@@ -11,7 +11,7 @@ ctypedef struct MatrixView:
     Py_ssize_t n_rows
     Py_ssize_t n_columns
     Py_ssize_t row_stride  # in bytes
-    Py_ssize_t column_stride
+    Py_ssize_t column_stride  # in bytes
     bint is_float32
 
 
@@ -40,6 +40,7 @@ cdef inline MatrixView view_matrix(array) except *:
 
 cdef inline void read_column(const MatrixView* matrix, Py_ssize_t column, Py_ssize_t start, Py_ssize_t count,
                              double* out) noexcept nogil:
+    # Copies matrix[start:start + count, column] to `out`, as float64.
     cdef Py_ssize_t i, stride = matrix.row_stride
     cdef const char* first = matrix.data + start * stride + column * matrix.column_stride
     if matrix.is_float32:

@@ -1,4 +1,4 @@
-"""NumPy's view of `TreeNode`."""
+"""Defines `NODE`, the NumPy structured dtype with the memory layout of `TreeNode`."""
 import numpy as np
 
 cdef TreeNode example

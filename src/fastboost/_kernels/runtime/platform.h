@@ -13,7 +13,8 @@
 #define fb_prefetch(address) ((void)(address))
 #endif
 
-/* 0 for the baseline, 1 for AVX2, 2 for AVX-512. The builtin also checks that the system saves the registers. */
+/* Returns 0 for the baseline, 1 for AVX2, 2 for AVX-512. The builtin also checks that the operating system saves the
+ * wide registers. */
 static inline int fb_cpu_level(void) {
 #if defined(__GNUC__) && defined(__x86_64__)
     if (!(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2")))
@@ -95,7 +96,7 @@ typedef pthread_cond_t fb_signal_t;
 #define fb_pause() ((void)0)
 #endif
 
-/* Locks are held for microseconds, so a few tries usually save the sleep. */
+/* Locks are held for microseconds, so spinning briefly usually avoids going to sleep. */
 static inline void fb_lock(fb_lock_t *lock) {
     for (int attempt = 0; attempt < 200; attempt++) {
         if (pthread_mutex_trylock(lock) == 0)
@@ -105,7 +106,8 @@ static inline void fb_lock(fb_lock_t *lock) {
     pthread_mutex_lock(lock);
 }
 
-/* The thread takes no signals, and has a stack for the kernels' blocks even where the default is small. */
+/* Starts a detached thread, and returns whether that succeeded. The thread blocks all signals, and gets a 2 MB stack
+ * because the kernels keep buffers there and some platforms' default is small. */
 static inline int fb_start_thread(void *(*run)(void *), void *argument) {
     pthread_t thread;
     pthread_attr_t attributes;

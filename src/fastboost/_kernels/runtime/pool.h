@@ -1,8 +1,9 @@
-/* A pool of threads that shares a machine. Only threads.pyx includes this.
+/* A thread pool that stays efficient when other processes compete for the cores. Only threads.pyx includes this.
  *
- * A caller borrows a team, posts its tasks, and works on them itself. Helpers claim tasks one at a time, so the caller
- * waits only for tasks that have been claimed, and never for a helper that is not running. Nobody spins for long.
- * If a helper loses its core in the middle of a task, the team's callers work alone for a while.
+ * A team is a set of helper threads that serves one caller at a time. The caller borrows a team, posts its tasks, and
+ * works on them too. Threads claim tasks one at a time from a counter, so the caller waits only for tasks in progress,
+ * and never for a helper that has not started one. Waiting threads spin briefly and then sleep. If a helper is
+ * descheduled in the middle of a task, the team's callers run their tasks serially for a while.
  */
 #ifndef FASTBOOST_POOL_H
 #define FASTBOOST_POOL_H
@@ -16,12 +17,12 @@
 #endif
 
 enum {
-    FB_TEAMS = 16,            /* further callers at the same time work alone */
+    FB_TEAMS = 16, /* any further concurrent callers run their tasks serially */
     FB_MAX_THREADS = 1024,
-    FB_IDLE_NANOSECONDS = 150000,  /* that a helper looks for work before it sleeps */
-    FB_WAIT_NANOSECONDS = 100000,  /* that a caller looks for the last tasks' end before it sleeps */
-    FB_STALL_NANOSECONDS = 700000, /* a wait beyond this and the caller's own work means that a helper lost its core */
-    FB_ALONE_FACTOR = 20,          /* times the stall, for which the caller then works alone */
+    FB_IDLE_NANOSECONDS = 150000, /* how long an idle helper spins before it sleeps */
+    FB_WAIT_NANOSECONDS = 100000, /* how long a caller spins on unfinished tasks before it sleeps */
+    FB_STALL_NANOSECONDS = 700000, /* a wait longer than this plus the caller's own work is a stall */
+    FB_ALONE_FACTOR = 20, /* after a stall, callers run serially for this multiple of its length */
     FB_MAX_ALONE_NANOSECONDS = 200000000,
     FB_COUNT_BITS = 48,
 };
@@ -29,29 +30,29 @@ enum {
 typedef void (*fb_task_t)(void *job, ptrdiff_t index, int thread);
 
 typedef struct {
-    int64_t ticket; /* the threads that may take part, above FB_COUNT_BITS of the tasks that are not yet claimed */
-    int64_t unfinished;
+    int64_t ticket; /* low FB_COUNT_BITS bits: the number of unclaimed tasks; high bits: n_threads */
+    int64_t unfinished; /* tasks that are unclaimed or still running */
     /* Written by the caller before it posts the ticket, and read by a helper only once it has claimed a task. */
     fb_task_t task;
     void *job;
     ptrdiff_t count;
 
-    char apart[64];
+    char apart[64]; /* keeps the fields below off the cache line of the counters */
     int64_t is_borrowed, n_numbered, has_sleepers, is_caller_sleeping;
-    int64_t alone_until; /* this and the next belong to whoever has borrowed the team */
+    int64_t alone_until; /* end of the serial period; only the borrower touches this and the next line */
     int n_helpers, is_ready;
     fb_lock_t lock;
     fb_signal_t posted, finished;
 } fb_team_t;
 
 static fb_team_t fb_teams[FB_TEAMS];
-static FB_THREAD_LOCAL int fb_thread_cap; /* on the threads that this one's kernels use; 0 for none */
+static FB_THREAD_LOCAL int fb_thread_cap; /* the most threads that this thread's kernels may use; 0 for no limit */
 
-/* threadpoolctl knows the library by this symbol. */
+/* threadpoolctl recognises the library by this symbol. */
 FB_EXPORT const int fastboost_pool = 1;
 
 #ifdef __linux__
-static cpu_set_t fb_cores; /* if any are set, where helpers run instead of wherever their first caller may */
+static cpu_set_t fb_cores; /* the helpers' CPU affinity; if empty, they inherit that of their creator */
 #endif
 
 static inline void fb_allow_core(int core) {
@@ -60,11 +61,12 @@ static inline void fb_allow_core(int core) {
 #endif
 }
 
+/* Whether the ticket has an unclaimed task, and allows helper number `thread` to take part. */
 static inline int fb_has_work(int64_t ticket, int thread) {
     return ticket & ((INT64_C(1) << FB_COUNT_BITS) - 1) && thread < ticket >> FB_COUNT_BITS;
 }
 
-/* Runs tasks until none is left to claim. */
+/* Claims and runs tasks until none is left. Whichever thread finishes the last one wakes the caller. */
 static void fb_work(fb_team_t *team, int thread) {
     for (int64_t ticket; fb_has_work(ticket = fb_load(&team->ticket), thread);) {
         if (!fb_swap_if(&team->ticket, ticket, ticket - 1))
@@ -78,6 +80,7 @@ static void fb_work(fb_team_t *team, int thread) {
     }
 }
 
+/* The main loop of a helper thread, which never exits. Helpers are numbered from 1; the caller is thread 0. */
 static FB_THREAD_RESULT fb_help(void *argument) {
     fb_team_t *team = argument;
     int thread = (int)fb_add(&team->n_numbered, 1);
@@ -103,6 +106,7 @@ static FB_THREAD_RESULT fb_help(void *argument) {
     return 0;
 }
 
+/* Reserves a free team and starts helpers until it has n_threads - 1. Returns NULL if all teams are in use. */
 static fb_team_t *fb_borrow_team(int n_threads) {
     for (fb_team_t *team = fb_teams; team < fb_teams + FB_TEAMS; team++) {
         if (fb_load(&team->is_borrowed) || !fb_swap_if(&team->is_borrowed, 0, 1))
@@ -120,13 +124,14 @@ static fb_team_t *fb_borrow_team(int n_threads) {
     return NULL;
 }
 
+/* Waits until all tasks have finished, and records a stall. `started` is the time at which they were posted. */
 static void fb_wait_for_helpers(fb_team_t *team, int64_t started) {
     int64_t waiting_since = fb_nanoseconds();
     for (unsigned turn = 1; fb_load(&team->unfinished); turn++) {
         fb_pause();
         if (turn % 64 || fb_nanoseconds() - waiting_since < FB_WAIT_NANOSECONDS)
             continue;
-        /* Sleeping frees this core for the helper, if it has none. */
+        /* Sleeping frees this core for a helper that has been descheduled. */
         fb_lock(&team->lock);
         fb_store(&team->is_caller_sleeping, 1);
         while (fb_load(&team->unfinished))
@@ -139,7 +144,8 @@ static void fb_wait_for_helpers(fb_team_t *team, int64_t started) {
     }
 }
 
-/* Calls the task once for each index below `count`, with a `thread` below `n_threads` that no other has meanwhile. */
+/* Calls task(job, index, thread) once for each index below `count`, and returns when all calls have finished. `thread`
+ * is below `n_threads`, and no two calls that run at the same time share it. */
 static void fb_run(fb_task_t task, void *job, ptrdiff_t count, int n_threads) {
     n_threads = n_threads < FB_MAX_THREADS ? n_threads : FB_MAX_THREADS;
     fb_team_t *team = n_threads > 1 && count > 1 ? fb_borrow_team(n_threads) : NULL;
@@ -165,7 +171,7 @@ static void fb_run(fb_task_t task, void *job, ptrdiff_t count, int n_threads) {
         fb_store(&team->is_borrowed, 0);
 }
 
-/* A forked child has none of the helpers. */
+/* The fork handler. A child process inherits no helper threads, so its teams must start anew. */
 static void fb_forget_teams(void) { memset(fb_teams, 0, sizeof fb_teams); }
 
 static inline void fb_survive_forks(void) {

@@ -1,4 +1,8 @@
-"""The one way in which a kernel goes parallel. A task is told its `thread`, so that it can use that one's scratch."""
+"""Parallel loops and locks: all kernels use threads through these functions.
+
+A task receives `thread`, a number below `n_threads` that no other running task of the same call has, so that it can
+index per-thread scratch memory.
+"""
 
 cdef extern from "platform.h" nogil:
     ctypedef struct Lock "fb_lock_t":

@@ -1,4 +1,4 @@
-"""Running independent tasks on the threads of `pool.h`."""
+"""Runs independent tasks in parallel on the thread pool of `pool.h`."""
 
 cdef extern from "pool.h" nogil:
     int fb_thread_cap
@@ -10,45 +10,51 @@ fb_survive_forks()
 
 
 cdef enum:
-    MIN_WORK = 6000  # nanoseconds for each thread, which pay for handing it over
-    CHUNKS_PER_THREAD = 8  # enough to even out the load, and few enough to cost nothing
+    MIN_WORK = 6000  # nanoseconds of work for each thread, below which handing it over costs more than it saves
+    CHUNKS_PER_THREAD = 8  # enough to balance the load, and few enough that claiming them costs nothing
 
 
-ctypedef struct Blocks:
+ctypedef struct Blocks:  # the arguments of `run_blocks`
     BlockTask task
     void* job
     Py_ssize_t n_items
     Py_ssize_t block_size
-    Py_ssize_t chunk_size  # a whole number of blocks
+    Py_ssize_t chunk_size  # items that a thread claims at a time: a multiple of block_size
 
 
 cdef void run_tasks(Task task, void* job, Py_ssize_t count, int n_threads) noexcept nogil:
-    # Calls the task once for each index below `count`, in any order.
+    # Calls task(job, index, thread) once for each index below `count`, in any order, on at most `n_threads` threads
+    # including the caller. Returns when all calls have finished.
     fb_run(task, job, count, capped(n_threads))
 
 
 cdef inline int capped(int n_threads) noexcept nogil:
+    # Returns `n_threads`, lowered to the calling thread's cap if `cap_threads` has set one.
     return min(n_threads, fb_thread_cap) if n_threads > 1 and fb_thread_cap else n_threads
 
 
 cdef int threads_for(int n_threads, double work) noexcept nogil:
-    # As many as have enough to do. `work` is in nanoseconds, roughly.
+    # Returns how many threads, from 1 to `n_threads`, are worth using for roughly `work` nanoseconds of serial work.
     return capped(<int>max(1.0, min(<double>n_threads, work / MIN_WORK)))
 
 
 def cap_threads(int count):
-    """Let the kernels that this thread calls use at most that many threads; 0 lifts the cap."""
+    """Limit each kernel that the calling thread runs to `count` threads. A `count` of 0 removes the limit."""
     global fb_thread_cap
     fb_thread_cap = count
 
 
 def allow_cores(cores):
-    """Let helpers that start from now on run on these cores, whatever their caller is bound to."""
+    """Add the CPU numbers `cores` to the affinity of helper threads that start from now on (Linux only).
+
+    Without this, a helper inherits the affinity of the thread that starts it.
+    """
     for core in cores:
         fb_allow_core(core)
 
 
 cdef void run_chunk(void* job, Py_ssize_t chunk, int thread) noexcept nogil:
+    # Runs the blocks of chunk number `chunk`, in order. `job` points to a `Blocks`.
     cdef const Blocks* blocks = <const Blocks*>job
     cdef Py_ssize_t start = chunk * blocks.chunk_size, end = min(start + blocks.chunk_size, blocks.n_items)
     while start < end:
@@ -58,7 +64,8 @@ cdef void run_chunk(void* job, Py_ssize_t chunk, int thread) noexcept nogil:
 
 cdef void run_blocks(BlockTask task, void* job, Py_ssize_t n_items, Py_ssize_t block_size,
                      int n_threads) noexcept nogil:
-    # Calls the task once for each block of consecutive items. Only the last block may be short.
+    # Divides `n_items` into blocks of `block_size` consecutive items, and calls task(job, start, count, thread) once
+    # for each block, in parallel. Only the last block may be short.
     cdef Py_ssize_t per_chunk = max(1, ceil_div(n_items, block_size * CHUNKS_PER_THREAD * n_threads))
     cdef Blocks blocks = Blocks(task, job, n_items, block_size, per_chunk * block_size)
     run_tasks(run_chunk, &blocks, ceil_div(n_items, blocks.chunk_size), n_threads)

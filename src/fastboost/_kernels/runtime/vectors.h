@@ -1,4 +1,4 @@
-/* The few loops that compilers don't vectorise well, each with a portable twin. */
+/* Hand-written SIMD for the few loops that compilers vectorise badly, each with a portable fallback. */
 #ifndef FASTBOOST_VECTORS_H
 #define FASTBOOST_VECTORS_H
 
@@ -11,7 +11,7 @@
 #include <arm_neon.h>
 #endif
 
-/* sums[i] = values[0] + ... + values[i]. They may be one array. */
+/* Prefix sum: sums[i] = values[0] + ... + values[i]. `values` and `sums` may be the same array. */
 static inline void fb_running_sum(const int64_t *values, int64_t *sums, ptrdiff_t count) {
     ptrdiff_t i = 0;
 #if defined(__AVX512F__)
@@ -38,7 +38,7 @@ static inline void fb_running_sum(const int64_t *values, int64_t *sums, ptrdiff_
 #elif defined(FB_NEON)
     const int64x2_t zero = vdupq_n_s64(0);
     int64x2_t before = zero;
-    for (; i + 4 <= count; i += 4) { /* one addition in four values waits for the ones before */
+    for (; i + 4 <= count; i += 4) { /* only one addition for each four values depends on earlier ones */
         int64x2_t low = vld1q_s64(values + i), high = vld1q_s64(values + i + 2);
         low = vaddq_s64(low, vextq_s64(zero, low, 1));
         high = vaddq_s64(vaddq_s64(high, vextq_s64(zero, high, 1)), vdupq_laneq_s64(low, 1));
@@ -51,7 +51,7 @@ static inline void fb_running_sum(const int64_t *values, int64_t *sums, ptrdiff_
         sums[i] = total += values[i];
 }
 
-/* Writes rows[order[k]], for k from 0 to 7, to both places, which do not overlap. */
+/* Permutes eight rows: front[k] = back[k] = rows[order[k]]. `front` and `back` must not overlap. */
 static inline void fb_deal_eight(const uint32_t *rows, const uint8_t *order, uint32_t *front, uint32_t *back) {
 #if defined(__AVX2__)
     __m256i lanes = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)order));
@@ -59,7 +59,7 @@ static inline void fb_deal_eight(const uint32_t *rows, const uint8_t *order, uin
     _mm256_storeu_si256((__m256i *)front, dealt);
     _mm256_storeu_si256((__m256i *)back, dealt);
 #elif defined(FB_NEON)
-    /* A table lookup moves bytes, and row k's are 4k to 4k + 3. */
+    /* The table lookup permutes bytes, and row k occupies bytes 4k to 4k + 3. */
     const uint8x16x2_t table = {{vld1q_u8((const uint8_t *)rows), vld1q_u8((const uint8_t *)(rows + 4))}};
     const uint16x8_t lanes = vmovl_u8(vld1_u8(order));
     const uint32x4_t halves[2] = {vmovl_u16(vget_low_u16(lanes)), vmovl_high_u16(lanes)};
