@@ -11,15 +11,15 @@ from fastboost._core.sums import WeightedRows
 
 @dataclass(frozen=True, eq=False)
 class Queries:
-    """Rows grouped for ranking."""
+    """The grouping of rows into queries, for ranking."""
 
-    of_row: np.ndarray  # int32, numbered in order of first appearance
-    order: np.ndarray  # the rows, query by query
-    starts: np.ndarray
+    of_row: np.ndarray  # (rows,) of int32: each row's query, numbered in order of first appearance
+    order: np.ndarray  # (rows,): the row indices, sorted by query
+    starts: np.ndarray  # (queries + 1,): query q has the rows order[starts[q]:starts[q + 1]]
 
     @classmethod
     def of(cls, ids: np.ndarray) -> "Queries":
-        """Group rows by any ids."""
+        """Group rows by `ids`, which has each row's query id."""
         _, first_rows, codes = np.unique(ids, return_index=True, return_inverse=True)
         of_row = np.argsort(np.argsort(first_rows))[codes].astype(np.int32)
         sizes = np.bincount(of_row)
@@ -33,7 +33,7 @@ class Queries:
         return len(self.starts) - 1
 
     def without(self, dropped: np.ndarray) -> "Queries":
-        """Return the same queries, but with each row of that mask in a query of its own, and so in no pair."""
+        """Return a copy in which each row of the mask `dropped` is a query of its own, and so is in no ranked pair."""
         return Queries.of(np.where(dropped, -1 - np.arange(len(dropped)), self.of_row)) if dropped.any() else self
 
 
@@ -41,15 +41,15 @@ class Queries:
 class Target:
     """What a loss is computed from: `y`, and the rows' weights, offsets and queries."""
 
-    y: np.ndarray  # (columns, rows) of float64; classes are their codes, and survival has durations, events
-    rows: WeightedRows
-    offset: np.ndarray | None = None  # (outputs or 1, rows)
-    queries: Queries | None = None
-    n_classes: int = 0
-    kind: str = "values"  # or "labels", or "durations"
+    y: np.ndarray  # (columns, rows) of float64: values, class codes, or for survival the durations and then the events
+    rows: WeightedRows  # the rows' sample weights, and sums over them
+    offset: np.ndarray | None = None  # (outputs or 1, rows): added to the raw scores
+    queries: Queries | None = None  # for ranking only
+    n_classes: int = 0  # 0 unless `y` is one column of class codes
+    kind: str = "values"  # or "labels" for multilabel classification, or "durations" for survival
 
     def take(self, chosen: np.ndarray) -> "Target":
-        """Return the target of the rows at those ascending positions."""
+        """Return the target of the rows at the ascending indices `chosen`."""
         offset = None if self.offset is None else self.offset.take(chosen, axis=1)
         queries = self.queries and Queries.of(self.queries.of_row[chosen])
         return replace(self, y=self.y.take(chosen, axis=1), rows=self.rows.take(chosen), offset=offset, queries=queries)
@@ -59,12 +59,12 @@ class Target:
         return replace(self, rows=self.rows.weighted(weights))
 
     def start_scores(self, baseline: np.ndarray) -> np.ndarray:
-        """Return (outputs, rows): the scores before the first tree."""
+        """Return the raw scores before the first tree, (outputs, rows): `baseline`, (outputs,), plus the offset."""
         return start_scores(baseline, self.rows.count, self.offset)
 
     @cached_exchange
     def query_rows(self) -> WeightedRows:
-        """The queries, as rows to sum over. Each has the mean weight of its own rows."""
+        """A `WeightedRows` with one entry per query, whose weight is the mean weight of the query's rows."""
         assert self.queries is not None
         weights = self.rows.weights
         if weights is not None:
@@ -73,7 +73,7 @@ class Target:
 
 
 def start_scores(baseline: np.ndarray, n_rows: int, offset: np.ndarray | None) -> np.ndarray:
-    """Return (outputs, rows): the baseline plus the offset."""
+    """Return the raw scores before the first tree, (outputs, rows): `baseline`, (outputs,), plus any `offset`."""
     scores = baseline[:, None].repeat(n_rows, axis=1)
     if offset is not None:
         if len(offset) not in (1, len(baseline)):

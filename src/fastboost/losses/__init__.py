@@ -1,4 +1,4 @@
-"""The losses. Pass one by name, or as an object to set its parameter."""
+"""The loss functions. Give the option `loss` a name, or one of these objects if the loss has a parameter to set."""
 
 from fastboost.losses.base import Loss
 from fastboost.losses.classification import CrossEntropy, LogLoss

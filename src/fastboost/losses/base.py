@@ -1,4 +1,4 @@
-"""The base class of users' own losses, which turns their two methods into an `Objective`."""
+"""`Loss`, the base class of custom losses, which implements `Objective` from a user's `gradients` and `loss`."""
 
 from typing import ClassVar
 
@@ -11,11 +11,12 @@ from fastboost.losses.objective import Objective
 
 
 class Loss(Objective):
-    """A twice-differentiable loss. For your own, subclass this and write `gradients`, and `loss` for early stopping.
+    """A twice-differentiable loss function. Subclass it to define a custom loss.
 
-    Both take `y` and `raw`, the scores before any link: each (rows,), or (rows, outputs) where there are several.
-    A classifier's `y` holds class numbers. Weights and offsets are applied for you. The other methods are those of
-    `Objective`, and may change between releases.
+    Write `gradients`, and also `loss` if the loss is to be evaluated, as for early stopping. Both take the target `y`
+    and the scores before any link, `raw`: each (rows,), or (rows, outputs) where there are several. A classifier's `y`
+    holds class numbers. Weights and offsets are applied for you. The other methods are those of `Objective`, and may
+    change between releases.
 
     Examples
     --------
@@ -34,7 +35,7 @@ class Loss(Objective):
             raise TypeError(f"a built-in loss is compiled, and would ignore {cls.__name__}'s methods: subclass fb.Loss")
 
     def gradients(self, y: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's first and second derivative of the loss by `raw`. The second must not be negative."""
+        """Return each row's gradient and Hessian of the loss with respect to `raw`. No Hessian may be negative."""
         raise NotImplementedError(f"{type(self).__name__} must define gradients(y, raw)")
 
     def loss(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray:
@@ -47,7 +48,7 @@ class Loss(Objective):
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
 
     def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
-        """Write the unweighted derivatives. All are (outputs, rows)."""
+        """Call the user's `gradients` method, check its results, and copy them into `gradients` and `hessians`."""
         scores = _read_only(raw)
         derivatives = self.gradients(_read_only(target.y), scores)
         if not is_sequence(derivatives) or len(derivatives) != 2:
@@ -63,7 +64,7 @@ class Loss(Objective):
             raise ValueError(f'{self!r}.gradients gave a negative Hessian: clip it at 0, or set update="gradient"')
 
     def mean(self, target: Target, raw: np.ndarray) -> float:
-        """Return the weighted mean loss."""
+        """Return the weighted mean of the user's `loss` over the rows, and over the outputs if there are several."""
         losses = np.asarray(self.loss(_read_only(target.y), _read_only(raw)), np.float64)
         if losses.shape[:1] != (target.rows.count,):
             raise ValueError(f"{self!r}.loss must return a value for each row, not shape {losses.shape}")
@@ -71,6 +72,7 @@ class Loss(Objective):
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
+    """Transpose (outputs, rows) to the rows-first shape that users see, and protect it from their writes."""
     view = by_row(array).view()
     view.flags.writeable = False
     return view

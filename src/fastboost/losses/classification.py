@@ -1,4 +1,4 @@
-"""Log loss: for two classes or more, for several labels, and for shares."""
+"""Log loss: for binary, multiclass and multilabel classification, and for regression on proportions."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from fastboost.losses.objective import Objective
 
 
 class LogLoss(CompiledLoss):
-    """The negative log of the probability given to the true class: one score for two classes, else one for each.
+    """The negative log probability of the true class. A row has one raw score for two classes, else one per class.
 
     Examples
     --------
@@ -26,24 +26,28 @@ class LogLoss(CompiledLoss):
     formula = kernels.Formula.LOGISTIC
     has_fading_hessians = True
     negligible_gradient = 2.0**-6
-    max_step = 20.0  # reached only without a penalty, in a leaf that is sure and wrong
+    max_step = 20.0  # reached only without regularisation, in a leaf whose rows are confidently wrong
 
     def bind(self, target: Target) -> Objective:
-        """Return, for several labels, the loss of each one by itself."""
+        """Return this loss or, for a multilabel target, the binary log loss of each label."""
         return self if target.n_classes else _LabelsLoss()
 
     def first_guess(self, target: Target) -> np.ndarray:
-        """Return the log of each class's share."""
+        """Return the log of each class's weighted frequency or, for two classes, the log odds of the second."""
         _, weights = target.rows.group_totals(target.y[0], target.y[0].astype(np.int32), target.n_classes)
         scores = kernels.logs(np.maximum(weights / target.rows.total_weight, 1e-15))
         return scores if target.n_classes > 2 else scores[1:] - scores[0]
 
     def baseline(self, target: Target) -> np.ndarray:
-        """Return the best constant scores."""
+        """Return the best constant scores. Without an offset, `first_guess` is exact."""
         return self.first_guess(target) if target.offset is None else super().baseline(target)
 
     def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
-        """Return the softmax for K > 2 classes. All scores move at once, and Friedman's K / (K - 1) damps that."""
+        """Return the logistic formula for two classes, and the softmax for K > 2.
+
+        The K scores of a softmax all move at once, so its Hessians are scaled by Friedman's K / (K - 1) to damp the
+        step.
+        """
         count = target.n_classes
         return (
             [(kernels.Formula.SOFTMAX, count / (count - 1), target.y[0], count)]
@@ -52,14 +56,14 @@ class LogLoss(CompiledLoss):
         )
 
     def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
-        """Return the weighted mean loss of each of several raw scores."""
+        """Return the weighted mean loss of each set of raw scores in `stack`, (sets, outputs, rows)."""
         if target.n_classes > 2:
             return target.rows.means(kernels.softmax_losses(target.y[0], stack))
         return super().means(target, stack)
 
 
 class CrossEntropy(CompiledLoss):
-    """The log loss of a share from 0 to 1, with a logistic link: for rates and proportions.
+    """The log loss of a target from 0 to 1, with a logistic link: for regression on rates and proportions.
 
     Examples
     --------
@@ -75,7 +79,7 @@ class CrossEntropy(CompiledLoss):
     max_step = LogLoss.max_step
 
     def bind(self, target: Target) -> Objective:
-        """Refuse a target that is no share."""
+        """Raise `ValueError` unless all of `y` is from 0 to 1, and return this loss."""
         require(target, (target.y >= 0) & (target.y <= 1), self.name, "from 0 to 1")
         return self
 
@@ -89,11 +93,13 @@ class CrossEntropy(CompiledLoss):
         return self.link(target).inverse(means)
 
     def baseline(self, target: Target) -> np.ndarray:
-        """Return the best constant scores."""
+        """Return the best constant scores. Without an offset, `first_guess` is exact."""
         return self.first_guess(target) if target.offset is None else super().baseline(target)
 
 
 class _LabelsLoss(CrossEntropy):
+    """`LogLoss` for a multilabel target: each column of `y` is a separate binary problem."""
+
     name = metric = LogLoss.name
     formula = LogLoss.formula
     has_fading_hessians = True

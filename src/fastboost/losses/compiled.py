@@ -11,33 +11,33 @@ from fastboost.losses.base import Loss
 
 
 class CompiledLoss(Loss):
-    """A loss that acts on each output by itself, with its formulas in `gradients.pyx`."""
+    """A loss whose per-row formulas are in `gradients.pyx`. By default, `formula` applies to each output separately."""
 
     task = "regression"
-    formula: ClassVar[kernels.Formula]
+    formula: ClassVar[kernels.Formula]  # selects the kernel's formulas for the loss, the gradient and the Hessian
 
     def parameter(self, output: int) -> float:
-        """Return what the formula takes besides the row."""
+        """Return the formula's scalar parameter for `output`, such as a quantile level; 0 if the formula has none."""
         return 0.0
 
     def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
-        """Return one formula for each output."""
+        """Return (formula, parameter, y, 1) for each output. Outputs share `y` if the target has one column."""
         outputs = range(self.n_outputs(target))
         return [(self.formula, self.parameter(output), target.y[output % len(target.y)], 1) for output in outputs]
 
     def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
-        """Write the unweighted derivatives."""
+        """Write the unweighted gradients and Hessians at `raw`, by running the kernel on each of `formulas`."""
         for first, (formula, parameter, y, count) in enumerate(self.formulas(target)):
             own = slice(first, first + count)
-            curves = None if hessians is None else hessians[own]
-            kernels.fill_gradients(formula, parameter, y, raw[own], gradients[own], curves, target.rows.n_threads)
+            own_hessians = None if hessians is None else hessians[own]
+            kernels.fill_gradients(formula, parameter, y, raw[own], gradients[own], own_hessians, target.rows.n_threads)
 
     def mean(self, target: Target, raw: np.ndarray) -> float:
         """Return the weighted mean loss, over rows and outputs."""
         return float(self.means(target, np.ascontiguousarray(raw)[None])[0])
 
     def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
-        """Return the same for each of several raw scores."""
+        """Return the weighted mean loss of each set of raw scores in `stack`, (sets, outputs, rows)."""
         by_output = [
             target.rows.means(kernels.losses(formula, parameter, y, stack[:, output]))
             for output, (formula, parameter, y, _) in enumerate(self.formulas(target))
@@ -50,7 +50,10 @@ class CompiledLoss(Loss):
 
 
 def require(target: Target, holds: np.ndarray, loss: str, domain: str) -> None:
-    """Refuse a target for which the condition, (columns, rows), does not hold in every row."""
+    """Raise `ValueError` unless the mask `holds`, (columns, rows), is true everywhere, on every worker.
+
+    The message names the `loss`, and says that `y` must be `domain`, such as "above 0".
+    """
     n_bad = target.rows.count_where(~np.logical_and.reduce(holds))
     if n_bad:
         raise ValueError(

@@ -1,4 +1,4 @@
-"""The loss that learns a spread beside the mean."""
+"""The Gaussian loss, which learns each row's standard deviation (its spread) as well as its mean."""
 
 import numpy as np
 
@@ -9,14 +9,16 @@ from fastboost.data.target import Target
 from fastboost.losses.compiled import CompiledLoss
 from fastboost.losses.objective import Objective
 
-SPREAD_RATE = 0.2  # of 0.5 for the natural gradient: the spread learns from training errors, and so overfits sooner
+# Scales the gradient of the log spread. The natural gradient has 0.5, but the spread is learned from training
+# residuals, and so overfits sooner than the mean.
+SPREAD_RATE = 0.2
 HALF_LOG_TWO_PI = 0.9189385332046727
 
 
 class Gaussian(CompiledLoss):
-    """The negative log likelihood of a normal distribution. The two scores are its mean and the log of its spread.
+    """The negative log likelihood of a normal distribution. The raw scores are its mean and log standard deviation.
 
-    The trees follow the natural gradient, by which the mean is learned just as under squared error.
+    The trees follow the natural gradient, so the mean is learned just as under squared error.
 
     Examples
     --------
@@ -27,17 +29,17 @@ class Gaussian(CompiledLoss):
 
     name = "gaussian"
     metric = "gaussian"
-    n_monotone_outputs = 1  # a mean that rises says nothing of the spread
+    n_monotone_outputs = 1  # monotone constraints apply to the mean, and not to the spread
     constant_hessian = True
 
     def bind(self, target: Target) -> Objective:
-        """Refuse several targets."""
+        """Raise `ValueError` if `y` has several columns, and return this loss."""
         if len(target.y) > 1:
             raise ValueError('loss="gaussian" needs a y of one column: fit a model for each column')
         return self
 
     def n_outputs(self, target: Target) -> int:
-        """Return two."""
+        """Return 2: the mean and the log spread."""
         return 2
 
     def link(self, target: Target) -> links.Link:
@@ -51,18 +53,22 @@ class Gaussian(CompiledLoss):
         return np.array([mean, self.best_spread_shift(target, raw + [[mean], [0]])])
 
     def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
-        """Return the one formula of both outputs."""
+        """Return the single formula that computes the gradients of both outputs."""
         return [(kernels.Formula.GAUSSIAN, SPREAD_RATE, target.y[0], 2)]
 
     def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
-        """Return the weighted mean loss of each of several raw scores."""
+        """Return the weighted mean loss of each set of raw scores in `stack`, (sets, 2, rows)."""
         return target.rows.means(np.array([raw[1] + _squared_z(target, raw) / 2 for raw in stack])) + HALF_LOG_TWO_PI
 
     def best_spread_shift(self, target: Target, raw: np.ndarray) -> float:
-        """Return the constant to add to every log spread that minimises the loss: it gives z-scores a variance of 1."""
+        """Return the constant to add to every log spread, `raw[1]`, that minimises the loss.
+
+        After the shift, the mean squared z-score is 1.
+        """
         return float(kernels.logs(np.array([max(target.rows.mean(_squared_z(target, raw)), TINY)]))[0] / 2)
 
 
 def _squared_z(target: Target, raw: np.ndarray) -> np.ndarray:
+    """Return each row's squared z-score, ((y - mean) / spread)², clipped so that it cannot overflow."""
     with np.errstate(over="ignore"):
         return ((target.y[0] - raw[0]) * kernels.exps(-raw[1])).clip(-1e120, 1e120) ** 2

@@ -1,4 +1,4 @@
-"""Finding the loss that an option asks for."""
+"""Looking up a built-in loss by name and task."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from fastboost.losses.regression import Gamma, Poisson, SquaredError, Tweedie
 from fastboost.losses.robust import AbsoluteError, Huber, Quantile
 from fastboost.losses.survival import AcceleratedFailureTime, Cox
 
-# The first of each task is its default.
+# The first loss listed for a task is that task's default.
 _BUILT_IN: tuple[type[Loss], ...] = (
     *(SquaredError, AbsoluteError, Huber, Quantile, Poisson, Gamma, Tweedie, Gaussian, CrossEntropy),
     *(LogLoss, LambdaRank, Pairwise, Cox, AcceleratedFailureTime),
@@ -24,7 +24,10 @@ def losses_for(task: str) -> dict[str, type[Loss]]:
 
 
 def find_loss(wanted: Any, task: str, quantile: Any) -> Loss:
-    """Return the loss for the options `loss` and `quantile`."""
+    """Return the loss object for `task`, where `wanted` is the option `loss`: a name, a `Loss` or "auto".
+
+    `quantile` is the option of that name, which is "auto" unless the loss is the quantile loss.
+    """
     known = losses_for(task)
     if isinstance(wanted, Loss) and wanted.task is None and task == "survival":
         raise ValueError("loss for survival must be 'cox' or 'aft': a loss of your own would give no survival curves")

@@ -1,4 +1,7 @@
-"""What the booster asks of a loss. `Loss` answers it from a user's methods, and `CompiledLoss` from a kernel."""
+"""`Objective`, the interface between a loss function and the training code.
+
+`Loss` implements it from a user's Python methods, and `CompiledLoss` from a formula in a kernel.
+"""
 
 import math
 import sys
@@ -13,40 +16,70 @@ from fastboost.data.target import Target
 
 
 class Objective(ABC):
-    """A loss as the booster sees it: a baseline, gradients, a link and a few traits. Arrays are (outputs, rows)."""
+    """A loss function as training sees it: a baseline, gradients and Hessians, a link, and a few traits.
 
+    A fit first calls `bind` to check the target. Each sequence of trees starts from `baseline`, and every round takes
+    its derivatives from `formulas` or else from `fill`. A subclass must write `fill` and `mean`.
+
+    Raw scores (`raw`), gradients and Hessians are float64 arrays of shape (outputs, rows), for this worker's rows. Raw
+    scores are taken before the link, and include any offset.
+    """
+
+    # The value of the option `loss` that selects this loss, such as "poisson". A model's record keeps it.
     name: ClassVar[str]
+    # The task that the loss is for: "regression", "classification", "ranking" or "survival". None marks a user's custom
+    # loss, which any task but survival accepts.
     task: ClassVar[str | None] = None
-    metric: ClassVar[str] = "loss"  # the default eval_metric
+    # The name of the default `eval_metric`. "loss" stands for this loss's own `mean`.
+    metric: ClassVar[str] = "loss"
+    # True if every row's Hessian is taken to be 1. Tree growth then neither computes nor stores Hessians.
     constant_hessian: ClassVar[bool] = False
-    has_fading_hessians: ClassVar[bool] = False  # Hessians tend to 0 as the fit improves, as for classes and ranks
-    negligible_gradient: ClassVar[float] = 0.0  # gradients below this may be rounded coarsely in histograms
-    has_line_search: ClassVar[bool] = False  # `leaf_steps` replaces the Newton step
-    max_step: ClassVar[float] = math.inf  # the largest leaf value, before the learning rate is applied
-    n_monotone_outputs: ClassVar[int] = sys.maxsize  # monotone constraints apply to this many of the first outputs
+    # True if Hessians tend to 0 as the fit improves, as in classification and ranking, and do not depend on the units
+    # of `y`. `boosting/hessian_scale.py` reads this to scale the default regularisation.
+    has_fading_hessians: ClassVar[bool] = False
+    # The size below which a gradient or Hessian needs no precision, because its row is already fitted well. Histograms
+    # sum rounded integers, and switch to wider ones if too many rows would round to under one unit. That test takes
+    # any smaller value to be `negligible_gradient`.
+    negligible_gradient: ClassVar[float] = 0.0
+    # True if leaf values come from `leaf_steps` instead of the Newton step, -gradient sum / Hessian sum.
+    has_line_search: ClassVar[bool] = False
+    # The largest absolute value of a leaf's Newton step, before the learning rate: XGBoost's `max_delta_step`.
+    max_step: ClassVar[float] = math.inf
+    # Monotone constraints apply only to the first `n_monotone_outputs` outputs. The default means all of them.
+    n_monotone_outputs: ClassVar[int] = sys.maxsize
 
     @abstractmethod
     def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
-        """Write the unweighted derivatives at the raw scores. The Hessians are None where they are not wanted."""
+        """Write the loss's first and second derivatives at `raw` into `gradients` and `hessians`.
+
+        Sample weights are not applied. `hessians` is None if the caller does not need them.
+        """
 
     @abstractmethod
     def mean(self, target: Target, raw: np.ndarray) -> float:
-        """Return the weighted mean loss."""
+        """Return the weighted mean loss of the raw scores `raw`, over the rows of all workers."""
 
     def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
-        """Return the mean loss of each of several raw scores, (scores, outputs, rows)."""
+        """Return `mean` for each set of raw scores in `stack`, (sets, outputs, rows), such as one set per round."""
         return np.array([self.mean(target, raw) for raw in stack])
 
     def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]] | None:
-        """Return the kernels that `fill` amounts to, as (formula, parameter, y, outputs); None if it needs Python."""
+        """Describe `fill` as compiled formulas, so that rounds run without the GIL; None if `fill` needs Python.
+
+        Each item is (a `Formula` of `_kernels/round/gradients.pyx`, its scalar parameter, `y` of shape (rows,), the
+        number of outputs that it fills). The list has one item for each output, or a single item for all outputs.
+        """
         return None
 
     def bind(self, target: Target) -> "Objective":
-        """Refuse a target outside the domain, and return the loss with anything that it takes from the data set."""
+        """Check `target`, raising `ValueError` if it is outside the loss's domain, and return the loss to train with.
+
+        The result is `self`, or a new object with settings taken from the data, such as Huber's default delta.
+        """
         return self
 
     def n_outputs(self, target: Target) -> int:
-        """Return how many scores a row has."""
+        """Return the number of raw scores per row: one per class for over two classes, else one per column of `y`."""
         return target.n_classes if target.n_classes > 2 else len(target.y)
 
     def link(self, target: Target) -> links.Link:
@@ -54,7 +87,11 @@ class Objective(ABC):
         return {0: links.IDENTITY, 2: links.LOGISTIC}.get(target.n_classes, links.SOFTMAX)
 
     def baseline(self, target: Target) -> np.ndarray:
-        """Return the best constant scores, given the offset."""
+        """Return the constant raw scores, (outputs,), that minimise the loss when added to the target's offset.
+
+        This default starts from `first_guess` and, for one output after another, finds where the weighted sum of the
+        gradients is zero.
+        """
         baseline = self.first_guess(target)
         buffers = np.empty((2, len(baseline), target.rows.count))
         for output in range(len(baseline)):
@@ -69,23 +106,31 @@ class Objective(ABC):
         return baseline
 
     def gradients_at_baseline(self, target: Target) -> tuple[np.ndarray, np.ndarray]:
-        """Return the gradients and Hessians before the first tree."""
+        """Return the unweighted gradients and Hessians at the baseline plus the offset: those of the first round."""
         raw = target.start_scores(self.baseline(target))
         gradients, hessians = np.empty_like(raw), np.empty_like(raw)
         self.fill(target, raw, gradients, hessians)
         return gradients, hessians
 
     def first_guess(self, target: Target) -> np.ndarray:
-        """Return where the search for the baseline starts."""
+        """Return the raw scores, (outputs,), from which `baseline` starts its search."""
         return np.zeros(self.n_outputs(target))
 
     def leaf_steps(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
-        """Return each leaf's best step, for a loss that `has_line_search`. `raw` and `leaves` are (rows,)."""
+        """Line search: return, for each leaf of a tree, the value to add to its rows' scores that minimises the loss.
+
+        Called only if `has_line_search`. `raw` is the current scores of the output numbered `output`, and `leaves` is
+        each row's leaf as a node index; both are (rows,). The result is (n_nodes,), before the learning rate, and its
+        entries for split nodes are ignored.
+        """
         raise NotImplementedError
 
 
 def _root_near(slope: Callable[[float], float], start: float) -> float:
-    # Walks downhill in growing steps until the slope turns. If it never does, the start is as good as any.
+    """Return a zero of `slope`, a loss's derivative, searching downhill from `start`; or `start` if none is found.
+
+    Steps of growing length bracket a change of sign, and Brent's method then finds the root.
+    """
     from scipy.optimize import brentq
 
     first, near, step = slope(start), start, 0.5

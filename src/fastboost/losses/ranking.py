@@ -1,4 +1,4 @@
-"""Losses on the order of rows within a query."""
+"""Learning-to-rank losses, which depend only on how the scores within a query compare."""
 
 from typing import ClassVar
 from weakref import WeakKeyDictionary
@@ -12,17 +12,20 @@ from fastboost.losses.base import Loss
 from fastboost.losses.compiled import require
 from fastboost.losses.objective import Objective
 
-MAX_RELEVANCE = 60
-MAX_NDCG_GRADE = 1000  # above which its gain would overflow
+MAX_RELEVANCE = 60  # the highest relevance grade that LambdaRank accepts
+MAX_NDCG_GRADE = 1000  # the highest grade that NDCG accepts: the gain, 2^grade - 1, overflows soon after
 
 
 def are_grades(target: Target) -> bool:
-    """Return whether NDCG can be computed from `y`."""
+    """Return whether all of `y` is relevance grades from 0 to `MAX_NDCG_GRADE`, as NDCG requires."""
     return not target.rows.count_where((target.y < 0) | (target.y > MAX_NDCG_GRADE))
 
 
 class Ranking:
-    """A target's queries, with what ranking them needs again and again."""
+    """What ranking losses and NDCG reuse between rounds for one target: gains, discounts and the rows' last order.
+
+    `gains` has each row's 2^grade - 1, and `discounts` has 1 / log2(1 + rank) for ranks from 1.
+    """
 
     _known: ClassVar["WeakKeyDictionary[Target, Ranking]"] = WeakKeyDictionary()
 
@@ -45,24 +48,24 @@ class Ranking:
 
     @classmethod
     def of(cls, target: Target) -> "Ranking":
-        """Return the target's `Ranking`, which is made once."""
+        """Return the cached `Ranking` of `target`, creating it on first use."""
         if target not in cls._known:
             cls._known[target] = cls(target)
         return cls._known[target]
 
     def sort(self, scores: np.ndarray) -> np.ndarray:
-        """Return the rows, query by query, by falling score."""
+        """Sort each query's rows by descending `scores`, and return the row indices. The next call overwrites them."""
         ranking.sort_queries(self.order, self.starts, scores, self.n_threads)
         return self.order
 
     def ideal(self, depth: int) -> np.ndarray:
-        """Return each query's best DCG over that many ranks."""
+        """Return each query's ideal DCG over the top `depth` ranks."""
         if depth not in self._ideals:
             self._ideals[depth] = ranking.dcg(self._ideal_order, self.starts, self.gains, self.discounts[:depth])
         return self._ideals[depth]
 
     def ndcg(self, scores: np.ndarray, depth: int) -> np.ndarray:
-        """Return each query's NDCG; 1 if none of its rows is relevant."""
+        """Return each query's NDCG over the top `depth` ranks by `scores`; 1 for a query with no relevant row."""
         found, ideal = (
             ranking.dcg(self.sort(scores), self.starts, self.gains, self.discounts[:depth]),
             self.ideal(depth),
@@ -89,7 +92,7 @@ class Pairwise(Loss):
     max_step = 20.0
 
     def bind(self, target: Target) -> Objective:
-        """Return where `y` is not grades, there is no NDCG, and the loss is its own metric."""
+        """Return this loss or, if NDCG cannot be computed from `y`, a variant whose default metric is the loss."""
         return self if are_grades(target) else _Ungraded()
 
     def baseline(self, target: Target) -> np.ndarray:
@@ -97,40 +100,46 @@ class Pairwise(Loss):
         return np.zeros(1)
 
     def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
-        """Write the derivatives, with long queries damped."""
+        """Write each row's derivatives, summed over its pairs and scaled down in long queries, lest those dominate."""
         queries = Ranking.of(target)
-        gains, worths, depth = self._pairs(target, queries)
-        curves = np.empty_like(raw[0]) if hessians is None else hessians[0]
+        gains, inverse_ideal_dcg, depth = self._pairs(target, queries)
+        row_hessians = np.empty_like(raw[0]) if hessians is None else hessians[0]
         ranking.fill_pair_gradients(
             queries.sort(raw[0]),
             queries.starts,
             gains,
             raw[0],
-            worths,
+            inverse_ideal_dcg,
             queries.discounts,
             depth,
             gradients[0],
-            curves,
+            row_hessians,
             queries.n_threads,
         )
 
     def mean(self, target: Target, raw: np.ndarray) -> float:
-        """Return the loss of a query's pairs, in the mean over queries."""
+        """Return the weighted mean, over queries, of the sum of the logistic losses of a query's pairs."""
         assert target.queries is not None
         return target.query_rows.mean(
             ranking.pair_losses(target.queries.order, target.queries.starts, target.y[0], raw[0])
         )
 
     def _pairs(self, target: Target, queries: Ranking) -> tuple[np.ndarray, np.ndarray, int]:
+        """Return how pairs are weighted: each row's gain, each query's 1 / ideal DCG, and the number of top ranks used.
+
+        A query whose 1 / ideal DCG is given as 0 weights all of its pairs equally.
+        """
         return target.y[0], np.zeros(len(queries.starts) - 1), len(queries.discounts)
 
 
 class _Ungraded(Pairwise):
+    """`Pairwise` for a `y` outside the range of NDCG's grades. Its default metric is the loss itself."""
+
     metric = "pairwise"
 
 
 class LambdaRank(Pairwise):
-    """The pairwise loss, with each pair weighted by what swapping it does to NDCG. Relevance r has gain 2^r - 1.
+    """The pairwise loss, with each pair weighted by the change in NDCG if swapped. Relevance r has gain 2^r - 1.
 
     Examples
     --------
@@ -141,10 +150,10 @@ class LambdaRank(Pairwise):
     """
 
     name = "lambdarank"
-    depth: ClassVar[int] = 30  # a pair counts if one of its rows is ranked this high
+    depth: ClassVar[int] = 30  # a pair counts only if one of its rows is in the top `depth` ranks
 
     def bind(self, target: Target) -> Objective:
-        """Refuse relevance for which the gain makes no sense."""
+        """Raise `ValueError` unless all of `y` is from 0 to `MAX_RELEVANCE`, and return this loss."""
         require(target, (target.y >= 0) & (target.y <= MAX_RELEVANCE), self.name, f"a grade from 0 to {MAX_RELEVANCE}")
         return self
 

@@ -27,14 +27,16 @@ class SquaredError(CompiledLoss):
     constant_hessian = True
 
     def baseline(self, target: Target) -> np.ndarray:
-        """Return the mean, taken about a first estimate so that a target far from zero loses nothing."""
-        rests = target.y if target.offset is None else target.y - target.offset
-        rough = [target.rows.mean(rest) for rest in rests]
-        return np.array([mean + target.rows.mean(rest - mean) for rest, mean in zip(rests, rough, strict=True)])
+        """Return the weighted mean of `y` less the offset. A second pass keeps the precision of a mean far from 0."""
+        residuals = target.y if target.offset is None else target.y - target.offset
+        rough = [target.rows.mean(column) for column in residuals]
+        return np.array([mean + target.rows.mean(each - mean) for each, mean in zip(residuals, rough, strict=True)])
 
 
 class _LogLink(CompiledLoss):
-    max_step = 2.0  # a leaf whose mean is far too low would otherwise leap by about y / mean
+    """Base of the losses for a non-negative target, whose raw score is the log of the predicted mean."""
+
+    max_step = 2.0  # the Newton step is about y / mean, which is huge in a leaf whose predicted mean is far too low
 
     def bind(self, target: Target) -> Objective:
         require(target, target.y >= 0, self.name, "0 or more")
@@ -86,7 +88,7 @@ class Gamma(_LogLink):
     formula = kernels.Formula.GAMMA
 
     def bind(self, target: Target) -> Objective:
-        """Refuse a target that is not positive."""
+        """Raise `ValueError` unless all of `y` is positive, and return this loss."""
         require(target, target.y > 0, self.name, "above 0")
         return self
 
@@ -97,7 +99,7 @@ class Tweedie(_LogLink):
     Parameters
     ----------
     power : float, default=1.5
-        Between 1, which is Poisson, and 2, which is gamma.
+        The variance power, strictly between 1, which is Poisson, and 2, which is gamma.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Losses without a useful Hessian. The tree fits the gradients, and a line search then gives each leaf its step."""
+"""Losses without a useful Hessian. Splits are chosen from the gradients, and a line search sets each leaf's value."""
 
 from collections.abc import Iterable, Sequence
 
@@ -12,13 +12,16 @@ from fastboost.data.target import Target
 from fastboost.losses.compiled import CompiledLoss
 from fastboost.losses.objective import Objective
 
-STEPS_FROM_THE_MEAN = 4
+STEPS_FROM_THE_MEAN = 4  # Newton iterations of Huber's line search before it restarts from the median
 
 
 class _LineSearched(CompiledLoss):
+    """Base of the losses with a line search. By default, a leaf's step is the `parameter` quantile of its residuals."""
+
     constant_hessian = has_line_search = True
 
     def baseline(self, target: Target) -> np.ndarray:
+        """Return the line search's result for a tree that has all rows in one leaf."""
         scores, root = target.start_scores(np.zeros(self.n_outputs(target))), np.zeros(target.rows.count, np.int32)
         return np.concatenate([self.leaf_steps(target, raw, output, root, 1) for output, raw in enumerate(scores)])
 
@@ -28,7 +31,7 @@ class _LineSearched(CompiledLoss):
 
 
 class AbsoluteError(_LineSearched):
-    """Half the absolute error: the conditional median.
+    """Half the absolute error, which makes the model predict the conditional median.
 
     Examples
     --------
@@ -43,17 +46,17 @@ class AbsoluteError(_LineSearched):
     formula = kernels.Formula.PINBALL
 
     def parameter(self, output: int) -> float:
-        """Return the median's level."""
+        """Return 0.5, the quantile level at which the pinball loss is half the absolute error."""
         return 0.5
 
 
 class Quantile(_LineSearched):
-    """The pinball loss at one level or several. Predictions for several never cross.
+    """The pinball loss, for one quantile level or several. The predicted quantiles never cross.
 
     Parameters
     ----------
     quantile : float or list of float, default=0.5
-        The levels, rising, between 0 and 1.
+        The quantile levels, between 0 and 1, in increasing order.
 
     Examples
     --------
@@ -74,7 +77,7 @@ class Quantile(_LineSearched):
             raise ValueError(f"quantile must list different levels in rising order; got {quantile!r}")
 
     def bind(self, target: Target) -> Objective:
-        """Refuse several levels of several targets."""
+        """Raise `ValueError` if there are several levels and `y` has several columns too, and return this loss."""
         if len(self.quantile) > 1 and len(target.y) > 1:
             raise ValueError("several quantile levels need a y of one column: fit a model for each column")
         return self
@@ -88,11 +91,11 @@ class Quantile(_LineSearched):
         return links.SORTED if len(self.quantile) > 1 else links.IDENTITY
 
     def parameter(self, output: int) -> float:
-        """Return that output's level."""
+        """Return the quantile level that `output` predicts."""
         return self.quantile[output % len(self.quantile)]
 
     def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
-        """Return the mean pinball loss of what each of several raw scores predicts."""
+        """Return the mean pinball loss of each set of raw scores in `stack`, with each row's quantiles sorted first."""
         return super().means(target, np.sort(stack, axis=1) if len(self.quantile) > 1 else stack)
 
 
@@ -102,7 +105,7 @@ class Huber(_LineSearched):
     Parameters
     ----------
     delta : float, optional
-        Where the loss turns linear. The default is 1.345 robust standard deviations of the target.
+        The absolute error at which the loss turns linear. The default is 1.345 robust standard deviations of `y`.
 
     Examples
     --------
@@ -121,11 +124,12 @@ class Huber(_LineSearched):
         self.delta = delta
 
     def bind(self, target: Target) -> Objective:
-        """Take `delta` from the target, unless it is set."""
+        """Return this loss if `delta` is set, and else one with a delta per column of `y`, from the column's MAD."""
         if self.delta is not None:
             return self
-        rests = target.y if target.offset is None else target.y - target.offset
-        deviations = [np.abs(rest - target.rows.quantile(rest, 0.5)) for rest in rests]
+        residuals = target.y if target.offset is None else target.y - target.offset
+        deviations = [np.abs(column - target.rows.quantile(column, 0.5)) for column in residuals]
+        # 1.4826 times the median absolute deviation (MAD) estimates the standard deviation of normal data.
         return _HuberByOutput(
             [1.345 * 1.4826 * (target.rows.quantile(each, 0.5) or target.rows.mean(each)) or 1.0 for each in deviations]
         )
@@ -136,9 +140,11 @@ class Huber(_LineSearched):
         return self.delta
 
     def leaf_steps(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
-        """Return each leaf's best step. The slope is piecewise linear, so Newton's method ends exactly.
+        """Return the step that minimises each leaf's Huber loss, as (n_nodes,), by Newton's method.
 
-        It starts from the mean. Where outliers make that fail, it starts again from the median, in a bracket.
+        The derivative is piecewise linear, so the iteration ends at the exact minimum. It starts from the leaf's mean
+        residual. If outliers keep it from converging, it restarts from the median, and bisects whenever a Newton step
+        would leave the bracket around the minimum.
         """
         rows, delta, residuals = target.rows, self.parameter(output), target.y[output] - raw
         totals, weights = rows.group_totals(residuals, leaves, n_nodes)
@@ -149,27 +155,30 @@ class Huber(_LineSearched):
             sums = fixed_point.group_sums(
                 errors, is_within, rows.weights, *scales, repeats, leaves, n_nodes, rows.n_threads
             )
-            pulls, curves = (rows.comm.sum(sums) / scales).T
-            is_off = np.abs(pulls) > 1e-9 * delta * weights
-            if not is_off.any():
+            # By leaf: the sum of the clipped errors, which is minus the gradient, and the weight within delta.
+            error_sums, hessians = (rows.comm.sum(sums) / scales).T
+            is_unsolved = np.abs(error_sums) > 1e-9 * delta * weights
+            if not is_unsolved.any():
                 break
-            if attempt == 1:  # most leaves are done, and need their rows no more
-                kept = np.flatnonzero(is_off.take(leaves))
+            if attempt == 1:  # most leaves have converged by now, so drop their rows
+                kept = np.flatnonzero(is_unsolved.take(leaves))
                 rows, residuals, leaves = rows.take(kept), residuals.take(kept), leaves.take(kept)
             if attempt == STEPS_FROM_THE_MEAN:
-                steps = np.where(is_off, rows.group_quantiles(residuals, 0.5, leaves, n_nodes), steps)
+                steps = np.where(is_unsolved, rows.group_quantiles(residuals, 0.5, leaves, n_nodes), steps)
                 low, high = steps - delta, steps + delta
                 continue
             with np.errstate(all="ignore"):
-                newton = steps + np.where(curves > 0, pulls / curves, np.sign(pulls) * delta)
+                newton = steps + np.where(hessians > 0, error_sums / hessians, np.sign(error_sums) * delta)
             if attempt > STEPS_FROM_THE_MEAN:
-                low, high = np.where(pulls > 0, steps, low), np.where(pulls < 0, steps, high)
+                low, high = np.where(error_sums > 0, steps, low), np.where(error_sums < 0, steps, high)
                 newton = np.where((low < newton) & (newton < high), newton, (low + high) / 2)
-            steps = np.where(is_off, newton, steps)
+            steps = np.where(is_unsolved, newton, steps)
         return steps
 
 
 class _HuberByOutput(Huber):
+    """The Huber loss with a separate delta for each column of `y`, as `Huber.bind` estimates them."""
+
     def __init__(self, deltas: list[float]) -> None:
         self.deltas = deltas
 

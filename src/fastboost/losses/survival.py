@@ -1,4 +1,8 @@
-"""Losses on durations, some of which were cut short. `y` is each row's duration and event, and a score is a risk."""
+"""Survival losses, for right-censored durations.
+
+`y[0]` is each row's duration, and `y[1]` is 1 if the duration ended in the event and 0 if it was censored. The raw
+score is a risk: the higher it is, the sooner the event.
+"""
 
 import math
 from abc import abstractmethod
@@ -16,12 +20,16 @@ from fastboost.losses.base import Loss
 from fastboost.losses.compiled import CompiledLoss
 from fastboost.losses.objective import Objective
 
-MAX_CURVE_STEPS = 10_000
-LOGISTIC_SPREAD = math.pi / math.sqrt(3)
+MAX_CURVE_STEPS = 10_000  # a model's hazard curve is thinned to this many steps
+LOGISTIC_SPREAD = math.pi / math.sqrt(3)  # the standard deviation of a logistic distribution of scale 1
 
 
 class Timeline:
-    """The rows of all workers in order of duration. Every worker holds it whole, since any row is at risk with any."""
+    """The rows of all workers sorted by duration, for sums over risk sets.
+
+    Every worker holds all of it, because a risk set spans the workers. `durations`, `events` and `weights` are in
+    sorted order, and `starts` has the start of each run of equal durations, then the end of the last.
+    """
 
     _known: ClassVar["WeakKeyDictionary[Target, Timeline]"] = WeakKeyDictionary()
 
@@ -29,31 +37,34 @@ class Timeline:
         rows, self.layout = target.rows, target.rows.layout
         durations = self.layout.join(durations)
         self.order = np.argsort(durations, kind="stable")
-        self.own = np.argsort(self.order)[self.layout.numbers]  # the places of this worker's rows
+        self.own = np.argsort(self.order)[self.layout.numbers]  # the sorted position of each local row
         self.durations, self.events = durations[self.order], self.arrange(target.y[1])
         self.weights = np.ones(len(durations)) if rows.weights is None else self.arrange(rows.weights)
-        self.counts = self.weights if rows.repeats else (self.weights > 0) * 1.0
+        self.counts = self.weights if rows.repeats else (self.weights > 0) * 1.0  # how many tied rows each stands for
         self.starts = np.flatnonzero(np.diff(self.durations, prepend=-np.inf, append=np.inf))
 
     @classmethod
     def of(cls, target: Target) -> "Timeline":
-        """Return the target's `Timeline`, which is sorted once."""
+        """Return the cached `Timeline` of `target`, creating it on first use."""
         if target not in cls._known:
             cls._known[target] = cls(target, target.y[0])
         return cls._known[target]
 
     def arrange(self, values: np.ndarray) -> np.ndarray:
-        """From a value for each row here, return those of all rows in this order."""
+        """All-gather `values`, which has an entry per local row, and return all rows' entries sorted by duration."""
         return self.layout.join(values).take(self.order)
 
     def partial_likelihood(self, risks: np.ndarray, *, wants_loss: bool) -> tuple[np.ndarray, float]:
-        """Return the expected number of events of each row here, and the loss of all rows."""
+        """Return each local row's expected number of events, and Cox's negative log partial likelihood of all rows.
+
+        `risks` is the local rows' raw scores. The second result is valid only if `wants_loss`.
+        """
         scores = self._centred(risks)[0]
         expected, loss = survival.cox(scores, self.events, self.weights, self.counts, self.starts, wants_loss)
         return expected.take(self.own), loss
 
     def concordance(self, risks: np.ndarray) -> float:
-        """Return Harrell's index: the share of comparable pairs in which the sooner event has the higher risk."""
+        """Return Harrell's C-index: the share of comparable pairs in which the earlier event has the higher risk."""
         ranks = np.unique(self.arrange(risks), return_inverse=True)[1].astype(np.int64)
         right, pairs = survival.concordant_pairs(ranks, self.events, self.weights, self.starts)
         if not pairs:
@@ -61,7 +72,10 @@ class Timeline:
         return right / pairs
 
     def hazard_curve(self, risks: np.ndarray) -> np.ndarray:
-        """Return (2, steps): the events' durations, and Breslow's log cumulative hazard there at a risk of 0."""
+        """Return Breslow's estimate of the baseline hazard, given the local rows' raw scores `risks`.
+
+        The result is (2, steps): the distinct event times, and the log cumulative hazard at each for a risk of 0.
+        """
         (scores, highest), firsts = self._centred(risks), self.starts[:-1]
         at_risk = np.cumsum((self.weights * kernels.exps(scores))[::-1])[::-1][firsts]
         ended = np.bincount(np.arange(len(firsts)).repeat(np.diff(self.starts)), self.weights * self.events)
@@ -72,6 +86,7 @@ class Timeline:
         return curve[:, np.linspace(0, len(steps) - 1, min(len(steps), MAX_CURVE_STEPS)).round().astype(int)]
 
     def _centred(self, risks: np.ndarray) -> tuple[np.ndarray, float]:
+        """Return all rows' risks by duration, less their maximum so that `exp` cannot overflow; and that maximum."""
         scores = self.arrange(risks)
         return np.maximum(scores - (highest := scores.max()), -300), highest
 
@@ -83,7 +98,7 @@ class SurvivalLoss(Loss):
     max_step = 2.0
 
     def bind(self, target: Target) -> Objective:
-        """Refuse negative durations, and a target without any event."""
+        """Raise `ValueError` if a duration is negative or no row has an event, and return this loss."""
         if n_negative := target.rows.count_where(target.y[0] < 0):
             raise ValueError(f"y has {n_negative:,} negative durations: count each from its row's start")
         if not target.rows.total(target.y[1]):
@@ -100,7 +115,10 @@ class SurvivalLoss(Loss):
 
     @abstractmethod
     def hazard_curve(self, target: Target, raw: np.ndarray) -> np.ndarray:
-        """Estimate the curve that the loss's `SurvivalLink` turns into survival curves, from rows and their scores."""
+        """Estimate the baseline hazard curve, (2, steps), from the training rows and their final raw scores `raw`.
+
+        The model stores the curve, and its `SurvivalLink` computes survival probabilities from it.
+        """
 
 
 class Cox(SurvivalLoss):
@@ -122,28 +140,31 @@ class Cox(SurvivalLoss):
         return np.zeros(1)
 
     def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
-        """Write the gradients. A row's expected events bound its Hessian from above, and stand for it."""
+        """Write the gradients, and as each row's Hessian its expected number of events, which is an upper bound."""
         expected, _ = Timeline.of(target).partial_likelihood(raw[0], wants_loss=False)
         np.subtract(expected, target.y[1], out=gradients[0])
         if hessians is not None:
             hessians[0] = expected
 
     def mean(self, target: Target, raw: np.ndarray) -> float:
-        """Return the negative log partial likelihood, over the rows' weight."""
+        """Return the negative log partial likelihood, divided by the total weight of the rows."""
         return Timeline.of(target).partial_likelihood(raw[0], wants_loss=True)[1] / target.rows.total_weight
 
     def hazard_curve(self, target: Target, raw: np.ndarray) -> np.ndarray:
-        """Return the baseline hazard, by duration."""
+        """Return Breslow's log cumulative baseline hazard as a function of duration, (2, steps)."""
         return Timeline.of(target).hazard_curve(raw[0])
 
 
 class AcceleratedFailureTime(SurvivalLoss, CompiledLoss):
-    """The log of a duration is logistic, around minus the score. So `exp(-score)` is the median duration.
+    """The log-logistic accelerated failure time (AFT) loss.
+
+    The log of a duration has a logistic distribution centred on minus the score, so `exp(-score)` is the median
+    duration.
 
     Parameters
     ----------
     scale : float, optional
-        That of the logistic distribution. The default matches the spread of the events' log durations.
+        The scale of the logistic distribution. The default matches the standard deviation of the events' log durations.
 
     Examples
     --------
@@ -155,14 +176,17 @@ class AcceleratedFailureTime(SurvivalLoss, CompiledLoss):
 
     name = "aft"
     metric = "aft"
-    _shortest = 1e-300  # what a duration of 0, which has no logarithm, counts as
+    _shortest = 1e-300  # replaces a duration of 0, which has no logarithm
 
     def __init__(self, scale: float | None = None) -> None:
         (POSITIVE | NONE).check("scale", scale)
         self.scale = scale
 
     def bind(self, target: Target) -> Objective:
-        """Take the scale from the target unless it is set, and count a duration of 0 as half of the shortest."""
+        """Check `target`, and return a copy of this loss whose `scale`, unless it was set, is estimated from the data.
+
+        The copy treats a duration of 0 as half the shortest positive duration.
+        """
         super().bind(target)
         durations, rows, bound = target.y[0], target.rows, AcceleratedFailureTime(self.scale)
         weights = np.ones(rows.count) if rows.weights is None else rows.weights
@@ -173,16 +197,19 @@ class AcceleratedFailureTime(SurvivalLoss, CompiledLoss):
         return bound
 
     def first_guess(self, target: Target) -> np.ndarray:
-        """Return the risk of the mean log duration."""
+        """Return minus the mean log duration, ignoring censoring."""
         return np.array([-target.rows.mean(self._logs(target))])
 
     def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
-        """Return the one formula, which knows a censored duration by its sign."""
+        """Return the log-logistic formula, whose `y` is the durations, negated where they are censored."""
         signed = np.maximum(target.y[0], self._shortest) * (2 * target.y[1] - 1)
         return [(kernels.Formula.LOG_LOGISTIC, self.scale or 1.0, signed, 1)]
 
     def hazard_curve(self, target: Target, raw: np.ndarray) -> np.ndarray:
-        """Return the hazard by log duration plus score. It is read from the rows, and presumes no distribution."""
+        """Return the log cumulative hazard, (2, steps), as a function of the residual: log duration plus raw score.
+
+        The estimate is non-parametric, so survival curves do not assume that the residuals are logistic.
+        """
         return Timeline(target, self._logs(target) + raw[0]).hazard_curve(np.zeros(target.rows.count))
 
     def _logs(self, target: Target) -> np.ndarray:

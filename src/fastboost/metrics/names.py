@@ -1,4 +1,4 @@
-"""Finding the metrics that an option asks for."""
+"""`Metric`, and the parsing of the option `eval_metric`."""
 
 import re
 from collections.abc import Callable
@@ -34,29 +34,29 @@ _LOSSES_BY_LINK: dict[Link, tuple[type[Loss], ...]] = {
 
 @dataclass(frozen=True)
 class Metric:
-    """A number that says how well raw scores, (outputs, rows), fit a target."""
+    """An evaluation metric, whose `score(target, raw)` measures how well raw scores, (outputs, rows), fit a target."""
 
     name: str
     score: Score
     higher_is_better: bool = False
-    is_function: bool = False  # the user's own
-    score_many: Callable[[Target, np.ndarray], np.ndarray] | None = None  # a quicker way to `scores`
+    is_function: bool = False  # it wraps a user's callable or a scikit-learn scorer
+    score_many: Callable[[Target, np.ndarray], np.ndarray] | None = None  # a faster implementation of `scores`
 
     def scores(self, target: Target, stack: np.ndarray) -> list[float]:
-        """Return the value for each of several raw scores, (scores, outputs, rows)."""
+        """Return the metric for each set of raw scores in `stack`, (sets, outputs, rows)."""
         return (
             self.score_many(target, stack).tolist() if self.score_many else [self.score(target, raw) for raw in stack]
         )
 
     def as_loss(self, value: float) -> float:
-        """Return the value, turned so that less is better."""
+        """Return the metric's `value`, negated if higher is better, so that lower is always better."""
         return -value if self.higher_is_better else value
 
 
 def find_metrics(
     wanted: Any, task: str, loss: Objective, link: Link, classes: np.ndarray | None = None
 ) -> list[Metric]:
-    """Return the metrics for the option `eval_metric`."""
+    """Return the metrics for `wanted`, the option `eval_metric`. If that is None or empty, use the loss's default."""
 
     def find(item: Any) -> Metric:
         if _is_scorer(item, task):
@@ -71,6 +71,7 @@ def find_metrics(
 
 
 def _named(name: str, task: str, loss: Objective, link: Link) -> Metric:
+    """Return the built-in metric called `name`, which may be the name of a loss, or raise `ValueError`."""
     if name == "rmse" and isinstance(loss, SquaredError):
         return Metric(name, partial(scores.rmse, link=link), score_many=lambda *pair: np.sqrt(2 * loss.means(*pair)))
     if name in _SCORES[task]:
@@ -86,7 +87,7 @@ def _named(name: str, task: str, loss: Objective, link: Link) -> Metric:
         raise ValueError(
             f"eval_metric here must be {', '.join(map(repr, known))}, a scorer or a callable; got {name!r}"
         )
-    factor = 2 if link == links.EXP and name != "loss" else 1  # the deviance, as scikit-learn has it
+    factor = 2 if link == links.EXP and name != "loss" else 1  # the losses are half of scikit-learn's deviances
     return Metric(
         name,
         lambda target, raw: factor * losses[name].mean(target, raw),
@@ -95,9 +96,10 @@ def _named(name: str, task: str, loss: Objective, link: Link) -> Metric:
 
 
 def _is_scorer(item: Any, task: str) -> bool:
+    """Return whether `item` is a scikit-learn scorer, or the name of one."""
     from sklearn.metrics import get_scorer, get_scorer_names
 
-    if isinstance(item, str):  # where one of ours has the same name, it gives the same value sooner
+    if isinstance(item, str):  # a built-in metric of the same name gives the same value, and is faster
         return item not in _SCORES[task] and item in get_scorer_names()
     return isinstance(item, type(get_scorer("r2")))
 
@@ -109,13 +111,14 @@ def _from_scorer(item: Any, task: str, link: Link, classes: np.ndarray | None) -
 
     if task == "survival":
         raise ValueError(f'eval_metric {item!r} knows nothing of censoring: use "concordance", or a callable')
-    # A scorer shows as make_scorer(f1_score, ...).
+    # A scorer object is named after its function, which its repr shows: "make_scorer(f1_score, ...)".
     name = item if isinstance(item, str) else re.split(r"[(,)]", repr(item))[1]
     name = f"neg_{name}" if "greater_is_better=False" in repr(item) else name
     return Metric(name, partial(run_scorer, get_scorer(item), link, classes), higher_is_better=True, is_function=True)
 
 
 def _wrapped(function: Callable[..., float], link: Link) -> Metric:
+    """Return a metric that calls a user's `function(y, predictions)` on the rows of all workers."""
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
 
     def score(target: Target, raw: np.ndarray) -> float:

@@ -1,4 +1,7 @@
-"""scikit-learn's scorers as metrics. A scorer asks an estimator for its predictions, so raw scores pose as one."""
+"""scikit-learn's scorers as metrics.
+
+A scorer needs an estimator and an `X`. It is given the raw scores as `X`, and a stub estimator that applies the link.
+"""
 
 from typing import Any
 
@@ -10,6 +13,8 @@ from fastboost.links import Link, by_row
 
 
 class _Values(RegressorMixin, BaseEstimator):
+    """A stub regressor whose input is raw scores, (rows, outputs)."""
+
     def __init__(self, link: Link) -> None:
         self.link = link
 
@@ -18,6 +23,8 @@ class _Values(RegressorMixin, BaseEstimator):
 
 
 class _Classes(ClassifierMixin, BaseEstimator):
+    """A stub classifier whose input is raw scores, (rows, outputs)."""
+
     def __init__(self, link: Link, classes: np.ndarray) -> None:
         self.link, self.classes, self.classes_ = link, classes, classes
 
@@ -32,7 +39,7 @@ class _Classes(ClassifierMixin, BaseEstimator):
 
 
 def run_scorer(scorer: Any, link: Link, classes: np.ndarray | None, target: Target, raw: np.ndarray) -> float:
-    """Return a scorer's value for the rows of all workers. More is better, as with every scorer."""
+    """Return the value of `scorer` for the raw scores `raw`, over the rows of all workers. Higher is better."""
     join, weights = target.rows.layout.join, target.rows.weights
     y, estimator = join(by_row(target.y.copy())), _Values(link) if classes is None else _Classes(link, classes)
     if classes is not None:

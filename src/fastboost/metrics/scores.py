@@ -32,22 +32,22 @@ def accuracy(target: Target, raw: np.ndarray, link: Link) -> float:
 
 
 def auc(target: Target, raw: np.ndarray, link: Link) -> float:
-    """Return the area under the ROC curve; for many classes or labels, the mean of each one's against the rest."""
+    """Return the area under the ROC curve; for several classes or labels, the macro average of one against the rest."""
     return _mean_area("auc", _roc_area, target, raw, link)
 
 
 def average_precision(target: Target, raw: np.ndarray, link: Link) -> float:
-    """Return the mean precision at the positive rows' scores; for many classes or labels, the mean of each one's."""
+    """Return the average precision; for several classes or labels, the macro average of one against the rest."""
     return _mean_area("average_precision", _precision_area, target, raw, link)
 
 
 def concordance(target: Target, raw: np.ndarray, link: Link) -> float:
-    """Return the share of comparable pairs in which the sooner event has the higher risk."""
+    """Return Harrell's C-index: the share of comparable pairs in which the earlier event has the higher risk."""
     return Timeline.of(target).concordance(raw[0])
 
 
 def ndcg(target: Target, raw: np.ndarray, link: Link, depth: int) -> float:
-    """Return the mean over queries of the normalised discounted gain, down to that rank."""
+    """Return the weighted mean over queries of the NDCG in the top `depth` ranks."""
     if not are_grades(target):
         raise ValueError(
             f'NDCG needs y to be grades from 0 to {MAX_NDCG_GRADE}: mend it, or set eval_metric="pairwise"'
@@ -56,12 +56,17 @@ def ndcg(target: Target, raw: np.ndarray, link: Link, depth: int) -> float:
 
 
 def _errors(target: Target, raw: np.ndarray, link: Link) -> np.ndarray:
+    """Return the predictions less `y`, as (outputs, rows)."""
     return np.ascontiguousarray(np.atleast_2d(link.predict(raw).T) - target.y)
 
 
 def _mean_area(
     name: str, area: Callable[[np.ndarray, np.ndarray], float], target: Target, raw: np.ndarray, link: Link
 ) -> float:
+    """Return the mean of `area` over the classes or labels that have both positive and negative rows.
+
+    `area` takes the two results of `_tally`. `name` is the metric's name, for the error message.
+    """
     join, weights = target.rows.comm.join, target.rows.integer_weights
     weights = join(np.ones(target.rows.count, np.int64) if weights is None else weights)
     if link.is_multilabel or len(raw) == 1:
@@ -69,22 +74,26 @@ def _mean_area(
     else:
         positives, scores = target.y == np.arange(len(raw))[:, None], link.predict(raw).T
     tallies = [_tally(join(score), join(own) * weights, weights) for score, own in zip(scores, positives, strict=True)]
-    if areas := [area(hits, misses) for hits, misses in tallies if hits.any() and misses.any()]:
+    if areas := [area(positive, negative) for positive, negative in tallies if positive.any() and negative.any()]:
         return math.fsum(areas) / len(areas)
     raise ValueError(f'eval_metric="{name}" needs two classes in the rows that it scores: use another metric')
 
 
 def _tally(scores: np.ndarray, positives: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    # The weights of the positive and of the negative rows at each distinct score, from the lowest up.
+    """Return the total weight of the positive rows, and of the negative rows, at each distinct score, ascending.
+
+    `positives` is a row's weight if the row is positive, and else 0.
+    """
     order = scores.argsort()
     ties = np.flatnonzero(np.diff(scores[order], prepend=-np.inf))
     return np.add.reduceat(positives[order], ties), np.add.reduceat((weights - positives)[order], ties)
 
 
-def _roc_area(hits: np.ndarray, misses: np.ndarray) -> float:
-    return float(np.cumsum(hits * (np.cumsum(misses) - misses / 2))[-1]) / (float(hits.sum()) * float(misses.sum()))
+def _roc_area(positives: np.ndarray, negatives: np.ndarray) -> float:
+    concordant = float(np.cumsum(positives * (np.cumsum(negatives) - negatives / 2))[-1])  # a tie counts as half
+    return concordant / (float(positives.sum()) * float(negatives.sum()))
 
 
-def _precision_area(hits: np.ndarray, misses: np.ndarray) -> float:
-    precisions = np.cumsum(hits[::-1]) / np.maximum(np.cumsum((hits + misses)[::-1]), 1)
-    return float(np.cumsum(hits[::-1] * precisions)[-1]) / float(hits.sum())
+def _precision_area(positives: np.ndarray, negatives: np.ndarray) -> float:
+    precisions = np.cumsum(positives[::-1]) / np.maximum(np.cumsum((positives + negatives)[::-1]), 1)
+    return float(np.cumsum(positives[::-1] * precisions)[-1]) / float(positives.sum())
