@@ -1,1 +1,1 @@
-"""Gradients in, one tree out."""
+"""Growing trees from gradients: the `TreeBuilder` interface, its CPU implementation, row sampling and constraints."""

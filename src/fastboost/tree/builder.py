@@ -1,4 +1,8 @@
-"""The seam between boosting and a device: raw scores in, trees out."""
+"""`TreeBuilder`, the interface between the boosting loop and the device that grows the trees.
+
+A `Booster` owns the raw scores and the list of trees. Its builder owns the training data, and runs whole rounds:
+gradients, row sampling, tree growth and the update of the scores.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -10,27 +14,33 @@ from fastboost.model.forest import Tree
 
 
 class Rounds(NamedTuple):
-    """Some consecutive rounds of one sequence."""
+    """The result of some consecutive boosting rounds."""
 
-    trees: list[Tree]
-    snapshots: np.ndarray  # (rounds, outputs, watched rows): their raw scores after each round
+    trees: list[Tree]  # round by round: one tree for each output, or a single tree with vector leaves
+    snapshots: np.ndarray  # (rounds, outputs, watched rows): the watched rows' raw scores after each round
 
 
 class TreeBuilder(Protocol):
-    """Grows trees for one loss on one set of training rows. `CpuTreeBuilder` is the one that exists."""
+    """Grows trees for one loss on one set of training rows. `CpuTreeBuilder` is the only implementation."""
 
     def boost(self, scores: np.ndarray, rounds: range, watched: np.ndarray, given: Sequence[Tree] = ()) -> Rounds:
-        """Grow the rounds of those numbers, and add them to the rows' `scores`, (outputs, rows).
+        """Run the boosting rounds numbered `rounds`, add their trees to `scores` in place, and return the trees.
 
-        `watched` are the positions of the rows to take snapshots of. If trees are `given`, for all of these rounds and
-        from the same features, they keep their splits and only their leaves are fitted.
+        `scores` is the current raw scores of the builder's rows, (outputs, rows). A round's number keys its random
+        draws. `watched` has the indices of the rows, usually the held-out ones, whose scores are also returned after
+        every round.
+
+        If `given` is not empty, no splits are searched: its trees keep their splits, and only their leaf values are
+        fitted. It must have the trees of all of `rounds`, grown on the same features.
         """
 
     def add_scores(self, trees: Sequence[Tree], scores: np.ndarray) -> None:
-        """Add the values of trees that were grown earlier to the rows' `scores`."""
+        """Predict the builder's rows with existing `trees`, and add the result to `scores`, (outputs, rows)."""
 
     def on_sample(self, sample: WeightedRows, watched: np.ndarray) -> tuple["TreeBuilder", np.ndarray | None]:
-        """Return a builder that sees just that sample, and the positions of the rows that it keeps; None for all.
+        """Return a builder that trains on one fixed row subsample, and the indices of the rows that it holds.
 
-        It keeps the watched rows too.
+        `sample` has a weight for each of this builder's rows, which is 0 for rows left out. The new builder may copy
+        out just the sampled rows and those at the indices `watched`; its `scores` and `watched` then refer to that
+        subset. The indices are None if it holds all rows.
         """

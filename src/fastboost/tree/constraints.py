@@ -1,4 +1,4 @@
-"""Monotone and interaction constraints, from the user's words to the grower's."""
+"""Monotone and interaction constraints: parsing the user's options into the arrays that the grower takes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,8 +16,8 @@ from fastboost.data.schema.selection import find_columns
 class Constraints:
     """The monotone direction and the interaction groups of each feature."""
 
-    direction: np.ndarray  # int8: 1 rising, -1 falling, 0 free
-    groups: np.ndarray  # bool, (features, groups): features may share a path if one group holds them all
+    direction: np.ndarray  # (features,) of int8: 1 increasing, -1 decreasing, 0 unconstrained
+    groups: np.ndarray  # (features, groups) of bool: a path's features must all be in one group; no groups, no limit
 
     @classmethod
     def read(cls, schema: Schema, monotone: Any, interaction: Any) -> "Constraints":
@@ -25,29 +25,33 @@ class Constraints:
         return cls(_read_directions(schema, monotone), _read_groups(schema, interaction))
 
     def allow(self, columns: Sequence[int]) -> bool:
-        """Return whether these columns may meet in one derived feature."""
+        """Return whether the interaction constraints let one derived feature combine the input `columns`."""
         return len(columns) == 1 or not self.groups.shape[1] or bool(self.groups[list(columns)].all(axis=0).any())
 
     def extended(self, sources: Sequence[Sequence[int]]) -> "Constraints":
-        """Return the constraints with a derived feature for each list of columns, in the groups that hold them all."""
+        """Return the constraints with derived features appended. `sources` lists the input columns of each.
+
+        A derived feature has no monotone constraint, and belongs to the groups that contain all of its columns.
+        """
         groups = self.groups
-        if groups.shape[1]:  # a column in no group needs one of its own, to share with what is derived from it
+        if groups.shape[1]:  # a column in no group gets its own, so that it may interact with its derived features
             alone = sorted({columns[0] for columns in sources if not groups[columns[0]].any()})
             groups = np.hstack([groups, np.arange(len(groups))[:, None] == np.array(alone, int)])
         derived = [groups[list(columns)].all(axis=0) for columns in sources]
         return Constraints(np.pad(self.direction, (0, len(sources))), np.vstack([groups, *derived]))
 
     def of_features(self, features: np.ndarray) -> "Constraints":
-        """Return the constraints of those features alone."""
+        """Return the constraints of only the features at the indices `features`."""
         return Constraints(self.direction[features], self.groups[features])
 
     def group_bits(self) -> np.ndarray:
-        """Return the groups as (features, words) of uint64."""
+        """Return each feature's groups as a bit set, (features, words) of uint64."""
         padded = np.pad(self.groups, ((0, 0), (0, -self.groups.shape[1] % 64)))
         return np.packbits(padded, axis=1).view(np.uint64).reshape(len(padded), padded.shape[1] // 64)
 
 
 def _read_directions(schema: Schema, given: Any) -> np.ndarray:
+    """Parse `monotone_constraints`, a list or a mapping by column, into (columns,) of 1, -1 or 0."""
     direction = np.zeros(schema.n_columns, np.int8)
     if given is None:
         return direction
@@ -71,6 +75,7 @@ def _read_directions(schema: Schema, given: Any) -> np.ndarray:
 
 
 def _read_groups(schema: Schema, given: Any) -> np.ndarray:
+    """Parse `interaction_constraints` into a membership mask, (columns, groups). None gives no groups."""
     listed = [] if given is None else list(given)
     groups = np.zeros((schema.n_columns, 0 if given is None else max(1, len(listed))), bool)
     for index, group in enumerate(listed):

@@ -1,4 +1,4 @@
-"""The `TreeBuilder` of the CPU: sets the compiled round up once, and answers what it asks of Python."""
+"""The CPU's `TreeBuilder`: it configures the compiled `RoundLoop`, and serves the loop's callbacks into Python."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,11 +24,15 @@ from fastboost.model.predictor import Predictor, run_walker, walker_of
 from fastboost.tree.builder import Rounds
 from fastboost.tree.constraints import Constraints
 from fastboost.tree.growers import HistogramMemory, make_grower
-from fastboost.tree.sampling import Chances, GradientPair, sampling_rule
+from fastboost.tree.sampling import GradientPair, SamplingRule, sampling_rule
 
 
 class CpuTreeBuilder:
-    """Grows one round after another on the same rows. `copies` are the rows' whole weights before any sample."""
+    """Runs boosting rounds on the CPU, on binned data or, for the exact split search, on presorted data.
+
+    `copies` is the number of rows that each row counts as: its integer sample weight before any subsampling. Only
+    `on_sample` passes it; by default it comes from the target's weights.
+    """
 
     def __init__(
         self,
@@ -55,13 +59,21 @@ class CpuTreeBuilder:
             rows.n_threads,
             TREE_LOOPS.sums,
         )
-        is_curved = params.update == "newton" and not loss.constant_hessian
+        uses_hessians = params.update == "newton" and not loss.constant_hessian
         self.loop = RoundLoop(
-            grower, quantizer, self._rules(), rows, self.copies, loss.formulas(target), n_outputs, is_curved, TREE_LOOPS
+            grower,
+            quantizer,
+            self._rules(),
+            rows,
+            self.copies,
+            loss.formulas(target),
+            n_outputs,
+            uses_hessians,
+            TREE_LOOPS,
         )
 
     def boost(self, scores: np.ndarray, rounds: range, watched: np.ndarray, given: Sequence[Tree] = ()) -> Rounds:
-        """Grow those rounds in one compiled call, and add them to the scores."""
+        """Run `rounds` in one compiled call, update `scores` in place, and return the trees. See `TreeBuilder`."""
         hooks = _Hooks(self, scores, is_sampled=self.params.subsample < 1 and not given)
         structure = TreeList(map(self._in_own_features, given)) if given else None
         grown, snapshots = self.loop.run(scores, rounds.start, len(rounds), watched, hooks, structure)
@@ -78,20 +90,24 @@ class CpuTreeBuilder:
         return Rounds(trees, snapshots)
 
     def add_scores(self, trees: Sequence[Tree], scores: np.ndarray) -> None:
-        """Add the values of trees that were grown earlier to the rows' scores."""
+        """Predict the builder's rows with existing `trees`, and add the result to `scores`, (outputs, rows)."""
         Predictor(Forest.of(np.zeros(len(scores)), trees)).add_to_chunks(
             self.data.matrix, scores, self.target.rows.n_threads
         )
 
     def on_sample(self, sample: WeightedRows, watched: np.ndarray) -> tuple["CpuTreeBuilder", np.ndarray | None]:
-        """Return a builder on a compact page of the sample's rows; or where that cannot be, on all rows."""
+        """Return a builder for the subsample `sample`, and the indices of the rows that it holds. See `TreeBuilder`.
+
+        With binned data in memory and a compiled loss, the sampled and `watched` rows are copied into a compact page.
+        Otherwise the new builder holds all rows, with the sample's weights, and the indices are None.
+        """
         data, target, copies, kept = self.data, replace(self.target, rows=sample), self.copies, None
         if isinstance(data, Binned) and not isinstance(data.matrix, StreamedMatrix) and self.loss.formulas(target):
             is_kept = np.asarray(sample.weights) > 0
             is_kept[watched] = True
             kept = np.flatnonzero(is_kept)
             data, target = replace(data, pages=[data.pages[0].take(kept)]), target.take(kept)
-            # With the scales of the whole, the trees are those that all rows would give.
+            # Keep the fixed-point scales of the full table, so that compacting the rows does not change the trees.
             target = replace(target, rows=replace(target.rows, repeats=sample.repeats, terms=sample.terms))
             copies = None if copies is None else copies[kept]
         params = replace(self.params, subsample=1)
@@ -99,9 +115,11 @@ class CpuTreeBuilder:
 
     @property
     def _skips_columns(self) -> bool:
+        """Whether the grower sees only some of the matrix's columns, and so numbers its features differently."""
         return len(self.data.features) < self.data.matrix.shape[1]
 
     def _in_own_features(self, tree: Tree) -> Tree:
+        """Return `tree` with its splits' features renumbered from the matrix's columns to the grower's features."""
         if not self._skips_columns:
             return tree
         nodes = tree.nodes.copy()
@@ -109,6 +127,7 @@ class CpuTreeBuilder:
         return tree._replace(nodes=nodes)
 
     def _rules(self) -> dict[str, Any]:
+        """Return the fields of the struct `RoundRules` in `_kernels/round/boosting.pyx`."""
         params, bins = self.params, self.data.bins
         penalty = {"l1": params.reg_alpha, "l2": params.reg_lambda}
         return {
@@ -130,17 +149,19 @@ class CpuTreeBuilder:
 
 @dataclass(frozen=True)
 class _Hooks:
-    # What the compiled round calls back for.
+    """The callbacks that the compiled `RoundLoop` makes, during one call of `boost`, for steps that need Python."""
 
     builder: CpuTreeBuilder
-    scores: np.ndarray
-    is_sampled: bool
+    scores: np.ndarray  # (outputs, rows), which the loop updates in place
+    is_sampled: bool  # each tree is grown on a row subsample, whose weights are in `loop.sample_weights`
 
     def fill_gradients(self) -> None:
+        """Fill the loop's gradients and Hessians, for a loss that has no compiled formula."""
         builder = self.builder
         builder.loss.fill(builder.target, self.scores, builder.loop.gradients, builder.loop.hessians)
 
-    def sampling_rule(self, output: int, key: int) -> Chances:
+    def sampling_rule(self, output: int, key: int) -> SamplingRule:
+        """Return the GOSS or MVS rule for the next tree of `output`. `key` seeds the rule's random draws."""
         loop, params = self.builder.loop, self.builder.params
         gradients, hessians = loop.projected if self.builder.has_vectors else (loop.gradients[output], None)
         if not self.builder.has_vectors or loop.hessians is None:
@@ -150,6 +171,7 @@ class _Hooks:
         )
 
     def leaf_steps(self, output: int, n_nodes: int) -> np.ndarray:
+        """Run the loss's line search for the newest tree, on the rows that the tree was grown on."""
         builder, target = self.builder, self.builder.target
         if self.is_sampled:
             rows = target.rows.sampled(builder.loop.sample_weights, rescaled=builder.params.sampling != "uniform")
@@ -157,6 +179,7 @@ class _Hooks:
         return builder.loss.leaf_steps(target, self.scores[output], output, builder.loop.leaf_of_row, n_nodes)
 
     def label(self, arrays: tuple[np.ndarray, np.ndarray]) -> None:
+        """Write each row's leaf to `loop.leaf_of_row`, for the tree whose (nodes, categories) are `arrays`."""
         builder = self.builder
         run_walker(
             walker_of(Tree(*arrays, 0)),

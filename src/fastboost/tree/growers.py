@@ -15,12 +15,15 @@ from fastboost.data.bins.binned import Binned, Ranked
 from fastboost.data.bins.cells import Bins
 from fastboost.tree.constraints import Constraints
 
-POOL_BYTES = 2**28  # for the histograms of a whole fit
-MARGIN_CELLS = 64  # derived features have a few more bins on some folds than on others
+POOL_BYTES = 2**28  # the memory budget for the histograms of a whole fit
+MARGIN_CELLS = 64  # spare histogram cells, because derived features have a few more bins on some folds than on others
 
 
 class HistogramMemory:
-    """The histograms of builders that never run at the same time, such as those of one trainer's folds."""
+    """A histogram pool shared by builders that never run at the same time, such as those of one trainer's folds.
+
+    The pool may use the fraction `share` of `POOL_BYTES`.
+    """
 
     def __init__(self, share: float = 1.0) -> None:
         self.budget = int(share * POOL_BYTES)
@@ -28,7 +31,7 @@ class HistogramMemory:
         self.n_cells = 0
 
     def pool_for(self, bins: Bins, max_slots: int) -> HistogramPool:
-        """Return the pool, which is made anew only if the bins have more cells than it was made for."""
+        """Return a pool of up to `max_slots` histograms for `bins`. The last pool is reused if it has enough cells."""
         if self.pool is None or len(bins.edges) > self.n_cells:
             self.n_cells = len(bins.edges) + MARGIN_CELLS
             self.pool = HistogramPool(len(bins.n_cells), self.n_cells, self.budget, max_slots)
@@ -38,10 +41,10 @@ class HistogramMemory:
 def make_grower(
     data: Binned | Ranked, rows: WeightedRows, constraints: Constraints, params: BoosterParams, memory: HistogramMemory
 ) -> tuple[Grower, int]:
-    """Return a grower for those rows, and the most nodes that its trees can have."""
+    """Return the compiled grower for `data`, and an upper bound on the number of nodes in one of its trees."""
     max_depth, max_leaves = params.max_depth or limits.MAX_DEPTH, params.max_leaves or 2**62
-    room = min(max_leaves, 2 ** min(max_depth, 62), limits.MAX_LEAVES)
-    room = room if params.grow_policy == "symmetric" else min(room, rows.n_global_rows + 1)
+    leaf_capacity = min(max_leaves, 2 ** min(max_depth, 62), limits.MAX_LEAVES)
+    leaf_capacity = leaf_capacity if params.grow_policy == "symmetric" else min(leaf_capacity, rows.n_global_rows + 1)
     own = constraints.of_features(data.features)
     features = FeatureSet(
         data.bins, data.features, own.direction, own.group_bits(), params.colsample_bytree, params.colsample_bynode
@@ -52,16 +55,28 @@ def make_grower(
     else:
         kind = SymmetricSearch if params.grow_policy == "symmetric" else HistogramSearch
         search = kind(
-            features, data.pages, memory.pool_for(data.bins, min(room + 2, 4096)), rows.comm, rows.n_threads, TREE_LOOPS
+            features,
+            data.pages,
+            memory.pool_for(data.bins, min(leaf_capacity + 2, 4096)),
+            rows.comm,
+            rows.n_threads,
+            TREE_LOOPS,
         )
-    return Grower(search, *_schedule(data, rows, params, room), max_depth, max_leaves, room), 2 * room
+    return Grower(
+        search, *_schedule(data, rows, params, leaf_capacity), max_depth, max_leaves, leaf_capacity
+    ), 2 * leaf_capacity
 
 
-def _schedule(data: Binned | Ranked, rows: WeightedRows, params: BoosterParams, room: int) -> tuple[GrowthOrder, int]:
-    # The order of growth, and how many nodes are split at once. Only the policy bears on the tree that results.
+def _schedule(
+    data: Binned | Ranked, rows: WeightedRows, params: BoosterParams, leaf_capacity: int
+) -> tuple[GrowthOrder, int]:
+    """Return the order in which nodes are split, and how many are split in one batch.
+
+    The tree that results depends on the grow policy only, and not on the choices made here for speed.
+    """
     if params.grow_policy == "leafwise" and params.max_leaves:
         return GrowthOrder.BEST_FIRST, 1
     is_paged = isinstance(data, Binned) and len(data.pages) > 1
     if params.grow_policy == "symmetric" or params.max_leaves or is_paged or rows.comm.size > 1:
-        return GrowthOrder.LEVEL_BY_LEVEL, room
+        return GrowthOrder.LEVEL_BY_LEVEL, leaf_capacity
     return GrowthOrder.DEEPEST_FIRST, 1 if rows.n_threads == 1 else 4 * rows.n_threads

@@ -9,26 +9,29 @@ from fastboost._core.random import key_for
 from fastboost._core.sums import WeightedRows
 from fastboost._kernels import sampling
 
-PROBE_ROWS = 4096  # the thresholds are estimated from these; whatever they come to, the sample is unbiased
+PROBE_ROWS = 4096  # rows used to estimate the GOSS and MVS thresholds; an inexact threshold does not bias the sample
 
-Chances = dict[str, float]  # as in `sampling.pyx`
+# The fields of the struct that `_kernels/round/sampling.pyx` takes. A row's size is
+# weight * sqrt((g_factor * gradient)^2 + (h_factor * Hessian)^2). The row is kept for certain if its size is above 1,
+# and else with probability flat + slope * size. Its weight is divided by that probability, unless g_factor is 0.
+SamplingRule = dict[str, float]
 
 
 @dataclass(frozen=True, eq=False)
 class GradientPair:
-    """One output's derivatives, and the weighted rows that a tree is to see. Hessians of None are ones."""
+    """One output's gradients and Hessians, each (rows,), and the rows' weights. `hessians=None` means all ones."""
 
     gradients: np.ndarray
     hessians: np.ndarray | None
     rows: WeightedRows
 
 
-def _uniform(pair: GradientPair, rate: float, key: int) -> Chances:
+def _uniform(pair: GradientPair, rate: float, key: int) -> SamplingRule:
     return {"g_factor": 0, "h_factor": 0, "flat": rate, "slope": 0}
 
 
-def _goss(pair: GradientPair, rate: float, key: int) -> Chances:
-    # Half of the sample is the rows with the largest gradients, and half is drawn evenly from the others.
+def _goss(pair: GradientPair, rate: float, key: int) -> SamplingRule:
+    """Gradient-based one-side sampling: half the sample is the largest gradients, and half is drawn from the rest."""
     sizes = np.sort(_probe(pair, key)[0])
     cutoff = sizes[min(int(len(sizes) * (1 - rate / 2)), len(sizes) - 1)] * (1 + 1e-12)
     large = np.count_nonzero(sizes > cutoff) / len(sizes)
@@ -40,21 +43,26 @@ def _goss(pair: GradientPair, rate: float, key: int) -> Chances:
     }
 
 
-def _mvs(pair: GradientPair, rate: float, key: int) -> Chances:
-    # A row is kept with p = min(1, sqrt(g^2 + (c h)^2) / mu), where c is a typical step and mu makes p average `rate`.
+def _mvs(pair: GradientPair, rate: float, key: int) -> SamplingRule:
+    """Minimal variance sampling: keep a row with probability p = min(1, sqrt(g^2 + (c h)^2) / mu).
+
+    c is half of a typical leaf value, sum |g| / sum h, and mu is chosen so that p averages `rate`.
+    """
     gradients, hessians = _probe(pair, key)
-    unit, curve = (np.cumsum(np.sort(each))[-1] for each in (gradients, hessians))  # in order, so that all round alike
-    if not (1e-140 < unit < 1e140 and curve > 1e-140):
+    # Summed one by one in sorted order, so that the rounding is the same on any CPU and any number of workers.
+    g_sum, h_sum = (np.cumsum(np.sort(each))[-1] for each in (gradients, hessians))
+    if not (1e-140 < g_sum < 1e140 and h_sum > 1e-140):
         return {"g_factor": 1e-300, "h_factor": 0, "flat": rate, "slope": 0}
-    g_factor, h_factor = 1 / unit, 0.5 / curve
+    g_factor, h_factor = 1 / g_sum, 0.5 / h_sum
     sizes = np.sort(np.sqrt((g_factor * gradients) ** 2 + (h_factor * hessians) ** 2))
-    room = rate * len(sizes) - np.arange(len(sizes))[::-1]  # what is left to share once the larger rows are certain
-    mu = max(np.min(np.cumsum(sizes)[room > 0] / room[room > 0]), 1e-6 / len(sizes))
+    # For each row, the expected sample size that remains if all larger rows are kept for certain.
+    remaining = rate * len(sizes) - np.arange(len(sizes))[::-1]
+    mu = max(np.min(np.cumsum(sizes)[remaining > 0] / remaining[remaining > 0]), 1e-6 / len(sizes))
     return {"g_factor": g_factor / mu, "h_factor": h_factor / mu, "flat": 0, "slope": 1}
 
 
 def _probe(pair: GradientPair, key: int) -> tuple[np.ndarray, np.ndarray]:
-    # The weighted |g| and h of a few rows of positive weight.
+    """Return the weighted |gradient| and Hessian of up to `PROBE_ROWS` rows of positive weight, from all workers."""
     rows = pair.rows
     chosen = rows.layout.spread_sample(key_for(key, 0), PROBE_ROWS)
     weights = np.ones(len(chosen)) if rows.weights is None else rows.weights[chosen]
@@ -63,16 +71,23 @@ def _probe(pair: GradientPair, key: int) -> tuple[np.ndarray, np.ndarray]:
     return (probe[:, 0], probe[:, 1]) if len(probe) else (np.zeros(1), np.zeros(1))
 
 
-_METHODS: dict[str, Callable[[GradientPair, float, int], Chances]] = {"uniform": _uniform, "goss": _goss, "mvs": _mvs}
+_METHODS: dict[str, Callable[[GradientPair, float, int], SamplingRule]] = {
+    "uniform": _uniform,
+    "goss": _goss,
+    "mvs": _mvs,
+}
 
 
-def sampling_rule(method: str, pair: GradientPair, rate: float, key: int) -> Chances:
-    """Return the chances that keep a share `rate` of the rows."""
+def sampling_rule(method: str, pair: GradientPair, rate: float, key: int) -> SamplingRule:
+    """Return the rule by which `method` ("uniform", "goss" or "mvs") keeps about a fraction `rate` of the rows."""
     return _METHODS[method](pair, rate, key)
 
 
 def draw_sample(method: str, pair: GradientPair, rate: float, key: int) -> WeightedRows:
-    """Return the rows with the weights of a sample, as the compiled round draws one for a tree."""
+    """Draw a row subsample from the random `key`, just as the compiled round does for a tree.
+
+    The result has all of `pair.rows`, with the sample's weights: 0 for a row that is left out.
+    """
     rows, rule, drawn = pair.rows, sampling_rule(method, pair, rate, key), np.empty(pair.rows.count)
     for part, first in zip(rows.layout.slices, rows.layout.firsts.tolist(), strict=True):
         hessians, weights = (None if each is None else each[part] for each in (pair.hessians, rows.weights))
