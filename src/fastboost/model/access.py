@@ -1,4 +1,4 @@
-"""How the library's own functions, such as exports, SHAP and plots, get at the inside of a user's model."""
+"""Internal access to the contents of a user's model or fitted estimator, for exports, SHAP and plots."""
 
 from typing import Any
 

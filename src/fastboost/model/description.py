@@ -1,4 +1,4 @@
-"""A readable summary of a model."""
+"""The summary of a model that `describe()` returns."""
 
 import html
 from collections.abc import Sequence
@@ -10,13 +10,13 @@ from fastboost.data.schema.column import READINGS
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
 
-MAX_ROWS = 30  # in one table
+MAX_ROWS = 30  # the "Columns" table lists this many columns by gain, and also any other id, text or parsed column
 CONSTRAINTS = ("monotone_constraints", "interaction_constraints")
-Section = tuple[str, list[list[str]]]
+Section = tuple[str, list[list[str]]]  # a title, and the rows of its table
 
 
 class Description(str):
-    """Text, which a notebook shows as tables."""
+    """A plain-text summary that a notebook displays as HTML tables."""
 
     sections: Sequence[Section] = ()
 
@@ -32,7 +32,7 @@ class Description(str):
 
 
 def describe(data: ModelData) -> Description:
-    """Return the model's size, origin, settings and columns."""
+    """Return a summary of the model in three tables: its size and origin, its settings, and its input columns."""
     sections = [("Model", _overview(data)), ("Settings", _settings(data.record)), ("Columns", _columns(data))]
     sections = [(title, [list(map(_printable, row)) for row in rows]) for title, rows in sections if rows]
     lines = []
@@ -52,7 +52,7 @@ def _overview(data: ModelData) -> list[list[str]]:
         "effort": record.effort,
         "rows": record.n_rows,
     }
-    facts |= {"link": data.link.name, "classes": None if data.classes is None else _some(data.classes.tolist())}
+    facts |= {"link": data.link.name, "classes": None if data.classes is None else _short_list(data.classes.tolist())}
     facts |= {
         "trees": len(forest),
         "leaves": (len(forest.nodes) + len(forest)) // 2,
@@ -60,7 +60,7 @@ def _overview(data: ModelData) -> list[list[str]]:
     }
     facts["offset"] = "used in the fit: pass one to predict" if record.offset else None
     facts |= {name: f"{getattr(record, name)!s:.200}" for name in CONSTRAINTS if getattr(record, name)}
-    facts["derived"] = _some(data.feature_names[data.schema.n_columns :]) if data.derived else None
+    facts["derived"] = _short_list(data.feature_names[data.schema.n_columns :]) if data.derived else None
     if record.validation:
         facts[f"validation {record.validation.metric}"] = record.validation.score
         facts["validated on"] = record.validation.method or None
@@ -70,6 +70,7 @@ def _overview(data: ModelData) -> list[list[str]]:
 
 
 def _settings(record: TrainingRecord) -> list[list[str]]:
+    """Return the "Settings" table: a row for each option, and a column for each of the first eight blend members."""
     sequences = record.sequences[:8]
     return [[name, *(_text(each.get(name)) for each in sequences)] for name in (sequences[0] if sequences else ())]
 
@@ -83,10 +84,13 @@ def _columns(data: ModelData) -> list[list[str]]:
     ]
     for index in shown:
         rows.append([schema.name(index), f"{gains[index] / (gains.sum() or 1):.1%}", _reading(data, index)])
-    return rows + [[f"and {schema.n_columns - len(shown):,} more", "", ""]] * (schema.n_columns > len(shown))
+    if schema.n_columns > len(shown):
+        rows.append([f"and {schema.n_columns - len(shown):,} more", "", ""])
+    return rows
 
 
 def _reading(data: ModelData, index: int) -> str:
+    """Describe how the input column `index` is interpreted, such as "category: a, b, c"."""
     column = data.schema[index]
     if column.reading == "id":
         return f"id: {READINGS['id']}"
@@ -96,12 +100,14 @@ def _reading(data: ModelData, index: int) -> str:
         return "text, used only as categories: set derive_features=True to use its words"
     kind = " ".join(filter(None, ["ordered category" if column.kind == "ordinal" else column.kind, column.zone]))
     kind += f" ({READINGS[column.reading]})" if column.reading else ""
-    return f"{kind}: {_some(column.categories)}" if column.has_categories else kind
+    return f"{kind}: {_short_list(column.categories)}" if column.has_categories else kind
 
 
-def _some(items: Sequence[Any]) -> str:
-    shown = items if len(items) <= 5 else items[:4]
-    return ", ".join(f"{item!s:.30}" for item in shown) + f" and {len(items) - 4:,} more" * (len(items) > 5)
+def _short_list(items: Sequence[Any]) -> str:
+    """Join up to five `items` with commas. Of more than five, list four and count the rest."""
+    if len(items) > 5:
+        return f"{_short_list(items[:4])} and {len(items) - 4:,} more"
+    return ", ".join(f"{item!s:.30}" for item in items)
 
 
 def _text(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""Trees as flat arrays, with thresholds in the data's own units."""
+"""`Tree` and `Forest`: trees as flat arrays, with thresholds in the features' own units instead of bins."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,29 +11,33 @@ from fastboost._core import limits
 from fastboost._kernels.predict import packing
 from fastboost._kernels.runtime.nodes import NODE
 
-ALL_OUTPUTS = -1  # the output of a tree with vector leaves
+ALL_OUTPUTS = -1  # the `output` of a tree with vector leaves, which adds to every output
 NO_VECTORS = np.empty((0, 0))
 
 
 class Tree(NamedTuple):
-    """One tree: its nodes level by level, and the sorted codes of each categorical split in turn."""
+    """One decision tree."""
 
-    nodes: np.ndarray
-    categories: np.ndarray
-    output: int
-    vectors: np.ndarray = NO_VECTORS  # (leaves, outputs) if the output is ALL_OUTPUTS; its nodes' values are then 0
+    nodes: np.ndarray  # of dtype NODE (see `_kernels/runtime/nodes.pxd`), level by level from the root
+    categories: np.ndarray  # int32: for each categorical split in node order, the sorted codes that go left
+    output: int  # the index of the raw score that the tree adds to, or ALL_OUTPUTS
+    vectors: np.ndarray = NO_VECTORS  # (leaves, outputs) if `output` is ALL_OUTPUTS; the nodes' values are then 0
 
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """An output's raw score is its baseline plus one leaf of each of its trees, added in order."""
+    """An immutable ensemble of trees, with the arrays of all trees concatenated.
 
-    baseline: np.ndarray  # float64, by output
-    nodes: np.ndarray  # NODE
-    sizes: np.ndarray  # int32, by tree
-    outputs: np.ndarray  # int32, by tree
-    categories: np.ndarray  # int32
-    vectors: np.ndarray  # float64, (leaves of the trees that have vectors, outputs)
+    A row's raw score for an output is the baseline plus the row's leaf value in each tree of that output, added in
+    order.
+    """
+
+    baseline: np.ndarray  # (outputs,) of float64: the raw scores before the first tree
+    nodes: np.ndarray  # of dtype NODE, tree after tree; a node's `left` counts from its own tree's root
+    sizes: np.ndarray  # (trees,) of int32: each tree's number of nodes
+    outputs: np.ndarray  # (trees,) of int32: each tree's `Tree.output`
+    categories: np.ndarray  # int32: each tree's `Tree.categories` in turn
+    vectors: np.ndarray  # (leaves, outputs) of float64: the leaf values of only the trees with vector leaves
 
     def __post_init__(self) -> None:
         for array in vars(self).values():
@@ -41,7 +45,7 @@ class Forest:
 
     @classmethod
     def of(cls, baseline: np.ndarray, trees: Sequence[Tree]) -> "Forest":
-        """Join trees into one forest with that baseline."""
+        """Join `trees` into one forest that starts from `baseline`."""
         sizes = np.array([len(tree.nodes) for tree in trees], np.int32)
         _check_size(int(sizes.sum()))
         nodes = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), NODE)  # far faster than concatenating
@@ -52,7 +56,7 @@ class Forest:
 
     @classmethod
     def concatenate(cls, forests: Sequence["Forest"]) -> "Forest":
-        """Return the forest whose raw scores are the sum of theirs."""
+        """Return one forest whose raw scores are the sum of the raw scores of `forests`."""
         if len(forests) == 1:
             return forests[0]
         _check_size(sum(len(forest.nodes) for forest in forests))
@@ -64,14 +68,17 @@ class Forest:
         return cls(np.sum([forest.baseline for forest in forests], axis=0), nodes, sizes, outputs, categories, vectors)
 
     def scaled(self, factor: float) -> "Forest":
-        """Return the forest whose raw scores and gains are that many times this one's."""
+        """Return a copy whose baseline, node values and gains are multiplied by `factor`."""
         nodes = self.nodes.copy()
         nodes["value"] *= factor
         nodes["gain"] *= factor
         return replace(self, baseline=factor * self.baseline, nodes=nodes, vectors=factor * self.vectors)
 
     def rounded(self) -> "Forest":
-        """Return the forest at the precision of float32, in which a split's cover and value follow from its leaves."""
+        """Return a copy whose leaf values, covers and gains are rounded to float32's precision, for a smaller file.
+
+        Each split's cover and value are recomputed from its leaves, so that the file need not store them.
+        """
         nodes = self.nodes.copy()
         for name in ("value", "cover", "gain"):
             nodes[name] = _rounded(nodes[name])
@@ -79,7 +86,7 @@ class Forest:
         return replace(self, nodes=nodes, vectors=_rounded(self.vectors))
 
     def with_scalar_leaves(self) -> "Forest":
-        """Return the same predictions from a forest in which a tree with vector leaves is one for each output."""
+        """Return an equivalent forest in which each tree with vector leaves is replaced by one tree per output."""
         if not len(self.vectors):
             return self
         trees = []
@@ -106,31 +113,31 @@ class Forest:
 
     @cached_property
     def vector_starts(self) -> np.ndarray:
-        """Where each tree's vectors begin, and then where the last one's end."""
+        """The index in `vectors` of each tree's first leaf, followed by the total: (trees + 1,)."""
         return np.append(0, np.cumsum((self.sizes.astype(np.int64) + 1) // 2 * (self.outputs == ALL_OUTPUTS)))
 
     @cached_property
     def starts(self) -> np.ndarray:
-        """Where each tree's nodes begin, and then where the last one's end."""
+        """The index in `nodes` of each tree's root, followed by the total: (trees + 1,)."""
         return np.append(0, np.cumsum(self.sizes, dtype=np.int64))
 
     @cached_property
     def category_starts(self) -> np.ndarray:
-        """Where each node's categories begin, and then where the last one's end."""
+        """The index in `categories` of each node's first code, followed by the total: (nodes + 1,)."""
         return np.append(0, np.cumsum(self.nodes["set_size"].clip(0), dtype=np.int64))
 
     @cached_property
     def tree_of_node(self) -> np.ndarray:
-        """Each node's tree."""
+        """The index of the tree that each node belongs to."""
         return np.arange(len(self)).repeat(self.sizes)
 
     @cached_property
     def left_children(self) -> np.ndarray:
-        """Each split's left child, counted from the forest's start."""
+        """The index in `nodes` of each node's left child, which the right child follows. Meaningless for a leaf."""
         return self.nodes["left"] + self.starts[self.tree_of_node]
 
     def levels(self) -> Iterator[np.ndarray]:
-        """Yield the splits of all trees, one depth after another."""
+        """Yield, for each depth from 0, the indices in `nodes` of all trees' splits at that depth."""
         level = self.starts[:-1]
         while len(level := level[self.nodes["feature"][level] >= 0]):
             yield level
@@ -145,7 +152,10 @@ class Forest:
         return depths
 
     def leaf_ranges(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return where each node's leaves begin and end, if a tree's are numbered from left to right."""
+        """Return (low, high), each (nodes,): the leaves under a node are numbered from low to high - 1.
+
+        Each tree's leaves are numbered from 0, left to right.
+        """
         levels, left = list(self.levels()), self.left_children
         low, count = np.zeros(len(left), np.int64), np.ones(len(left), np.int64)
         for splits in reversed(levels):
@@ -161,6 +171,6 @@ def _check_size(n_nodes: int) -> None:
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:
-    # To the digits of a float32, but in any range.
+    """Round float64 `values` to the 24 significant bits of a float32, but keep float64's range of exponents."""
     fractions, exponents = np.frexp(values)
     return np.ldexp(fractions.astype(np.float32).astype(np.float64), exponents)

@@ -1,4 +1,4 @@
-"""`Model`, the public face of a fitted model. Pickles name this module, so `Model` and `unpickle` must stay here."""
+"""`Model`, the public class of a fitted model. Pickles name this module, so `Model` and `unpickle` must stay here."""
 
 import os
 from collections.abc import Callable
@@ -53,12 +53,12 @@ class Model:
 
     @property
     def classes(self) -> np.ndarray | None:
-        """A classifier's labels, in the order of `predict_proba`'s columns."""
+        """A classifier's labels, in the order of `predict_proba`'s columns; None for other models."""
         return None if self._data.classes is None else self._data.classes.copy()
 
     @property
     def feature_names(self) -> list[str]:
-        """The input columns: "x0", "x1" and so on if they had no names."""
+        """The names of the input columns: "x0", "x1" and so on if the training table had none."""
         return [self._data.schema.name(index) for index in range(self._data.schema.n_columns)]
 
     @answering
@@ -89,7 +89,7 @@ class Model:
         return raw[:, 0], np.exp(raw[:, 1])
 
     def predict_survival(self, X: Any, times: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
-        """Predict each row's probability of lasting beyond each of some times.
+        """Predict each row's survival function: the probability that its event comes after each of `times`.
 
         Parameters
         ----------
@@ -131,7 +131,7 @@ class Model:
         return self._predict(_probabilities, X, offset, n_jobs)
 
     def predict_raw(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
-        """Return the scores before the link, and before quantiles are put in order.
+        """Return the raw scores: the sum of the trees, before the link function and before quantiles are sorted.
 
         Parameters
         ----------
@@ -150,7 +150,7 @@ class Model:
         return self._predict(_raw_scores, X, offset, n_jobs)
 
     def apply(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
-        """Find the leaf in which each row ends.
+        """Return the leaf that each row reaches in each tree.
 
         Parameters
         ----------
@@ -167,7 +167,7 @@ class Model:
         return self._scorer.leaves(X, n_jobs)
 
     def describe(self) -> str:
-        """A summary of the model's size, settings, validation score and columns. A notebook shows it as tables."""
+        """Summarise the model's size, settings, validation score and columns as text. A notebook shows it as tables."""
         return describe(self._data)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -202,7 +202,7 @@ def load(path: str | os.PathLike[str]) -> Model:
     Parameters
     ----------
     path : str or path
-        The file. One that is damaged or foreign raises `ModelFileError`.
+        The model file. If it is damaged, or is not a fastboost model, `ModelFileError` is raised.
 
     Returns
     -------

@@ -1,4 +1,4 @@
-"""What a model consists of, apart from what it can do."""
+"""`ModelData`, the contents of a fitted model. `Model` wraps it with methods to predict, describe and save."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,15 +15,21 @@ from fastboost.model.record import TrainingRecord
 
 @dataclass(frozen=True, eq=False)
 class ModelData:
-    """Everything that a model file holds. The forest's features are the schema's columns, then the derived parts."""
+    """The immutable contents of a fitted model: everything that a model file holds.
 
-    schema: Schema
-    forest: Forest
-    link: Link
-    classes: np.ndarray | None = None
-    record: TrainingRecord = field(default_factory=TrainingRecord)
-    derived: tuple[Derived, ...] = ()
-    hazard_curve: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))  # see `SurvivalLink`
+    To predict, `schema` encodes the input columns as numbers, `derived` appends further features, `forest` turns the
+    features into raw scores, and `link` turns those into predictions. A split's feature index counts the input columns
+    first, and then the features of each item of `derived` in order.
+    """
+
+    schema: Schema  # the input columns' names, kinds and categories
+    forest: Forest  # the baseline and all trees; those of a blend are already scaled by their member's weight
+    link: Link  # the function from raw scores to predictions
+    classes: np.ndarray | None = None  # a classifier's labels, in the order of their probabilities; else None
+    record: TrainingRecord = field(default_factory=TrainingRecord)  # how the model was trained
+    derived: tuple[Derived, ...] = ()  # groups of derived features, such as the calendar parts of one date column
+    # A survival model's baseline hazard, (2, steps), as `SurvivalLink` describes it. Other models have no steps.
+    hazard_curve: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))
 
     @property
     def n_features(self) -> int:
@@ -32,7 +38,7 @@ class ModelData:
 
     @cached_property
     def sources(self) -> list[Source]:
-        """For each feature, the input columns that it comes from."""
+        """For each feature, the input columns that it is computed from, and their shares of its importance."""
         own = [Source((index,), (1.0,)) for index in range(self.schema.n_columns)]
         return own + [source for each in self.derived for source in each.sources()]
 
@@ -44,7 +50,10 @@ class ModelData:
         return [*map(name, range(self.schema.n_columns)), *derived]
 
     def importances(self, kind: str) -> np.ndarray:
-        """By input column, the "gain" or "count" of splits. Those of a derived feature are shared by its sources."""
+        """Return each input column's total split gain, or with `kind="count"` its number of splits, as (columns,).
+
+        The splits on a derived feature are credited to its input columns, in the shares that `sources` gives.
+        """
         splits, n_columns = self.forest.nodes[self.forest.nodes["feature"] >= 0], self.schema.n_columns
         amounts = np.bincount(splits["feature"], splits["gain"] if kind == "gain" else None, self.n_features)
         totals = amounts[:n_columns].astype(np.float64)
@@ -54,18 +63,20 @@ class ModelData:
         return totals
 
     def pruned(self) -> "ModelData":
-        """Return the same, without the derived features that no tree uses."""
+        """Return an equivalent model without the derived features that no tree splits on; the rest are renumbered."""
         if not self.derived:
             return self
         nodes, first = self.forest.nodes.copy(), self.schema.n_columns
         is_kept = np.isin(np.arange(self.n_features), nodes["feature"]) | (np.arange(self.n_features) < first)
-        nodes["feature"] = np.append(np.cumsum(is_kept) - 1, -1)[nodes["feature"]]
+        nodes["feature"] = np.append(np.cumsum(is_kept) - 1, -1)[nodes["feature"]]  # a leaf's -1 stays -1
         derived = []
         for each in self.derived:
             kept, first = is_kept[first : first + len(each.parts)], first + len(each.parts)
-            derived += [each.only(kept)] if kept.any() else []
+            if kept.any():
+                derived.append(each.only(kept))
         return replace(self, forest=replace(self.forest, nodes=nodes), derived=tuple(derived))
 
 
 def _listed(columns: Sequence[int], name: Callable[[int], str]) -> str:
+    """Return the names of `columns` joined by commas, or just their number if there are more than three."""
     return ", ".join(map(name, columns)) if len(columns) <= 3 else f"{len(columns)} columns"

@@ -1,4 +1,8 @@
-"""Running a forest over a matrix of its features, by whichever kernel is faster. All give the same bits."""
+"""Predicting raw scores from a feature matrix.
+
+The walker follows each row down each tree, and takes any input. The bit-sliced kernel is faster on large dense batches.
+Both give the same bits.
+"""
 
 import threading
 
@@ -10,21 +14,21 @@ from fastboost.data.matrix import AnyMatrix, Matrix, chunks
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.slices import make_plan
 
-MIN_SLICED_ROWS = 256
+MIN_SLICED_ROWS = 256  # smaller batches go to the walker
 
 
 class Predictor:
-    """A forest, prepared on first use. `absent` is what a sparse matrix's missing entries stand for."""
+    """Runs a forest with the faster kernel for each input. `absent` is the value of unstored sparse entries."""
 
     def __init__(self, forest: Forest, absent: float = 0.0) -> None:
         self.forest, self.absent = forest, absent
         self.walker = walk.Walker(forest.nodes, forest.starts, forest.outputs, forest.categories, forest.vectors)
-        self._slicers: list[sliced.Slicer | None] = []
-        self.lock = threading.Lock()  # held while anything large is prepared for the forest
+        self._slicers: list[sliced.Slicer | None] = []  # empty until `slicer` is first read, and then its one result
+        self.lock = threading.Lock()  # held while the slicer's plan or SHAP's paths are built
 
     @property
     def slicer(self) -> "sliced.Slicer | None":
-        """The batch kernel, if it suits the forest. Threads that first ask together wait for one to plan it."""
+        """The bit-sliced kernel, or None if it does not suit the forest. One thread builds it, on first use."""
         if not self._slicers:
             with self.lock:
                 if not self._slicers:
@@ -33,28 +37,28 @@ class Predictor:
         return self._slicers[0]
 
     def add_scores(self, matrix: Matrix, scores: np.ndarray, n_threads: int) -> None:
-        """Add the trees' values to `scores`, (outputs, rows)."""
+        """Add the leaf values for the rows of `matrix`, but not the baseline, to `scores`, (outputs, rows)."""
         if isinstance(matrix, np.ndarray) and len(matrix) >= MIN_SLICED_ROWS and self.slicer:
             self.slicer.add_scores(matrix, scores, n_threads)
         else:
             run_walker(self.walker, matrix, scores, None, n_threads, self.absent)
 
     def add_to_chunks(self, matrix: AnyMatrix, scores: np.ndarray, n_threads: int) -> None:
-        """The same for a matrix that may be streamed."""
+        """Do as `add_scores` does, a chunk of rows at a time, so that `matrix` may be streamed."""
         for rows, chunk in chunks(matrix):
             part = np.ascontiguousarray(scores[:, rows])
             self.add_scores(chunk, part, n_threads)
             scores[:, rows] = part
 
     def leaves(self, matrix: Matrix, n_threads: int) -> np.ndarray:
-        """Return (trees, rows): the node in which each row ends."""
+        """Return the leaf that each row reaches in each tree, (trees, rows), as a node index within the tree."""
         leaves = np.empty((len(self.forest), matrix.shape[0]), np.int32)
         run_walker(self.walker, matrix, None, leaves, n_threads, self.absent)
         return leaves
 
 
 def walker_of(tree: Tree) -> walk.Walker:
-    """Return the kernel that runs one tree over rows."""
+    """Return a walker kernel for the single `tree`."""
     return walk.Walker(
         tree.nodes, np.array([0, len(tree.nodes)]), np.array([tree.output], np.int32), tree.categories, tree.vectors
     )
@@ -68,7 +72,11 @@ def run_walker(
     n_threads: int,
     absent: float = 0.0,
 ) -> None:
-    """Run trees over a matrix, and add their values to `scores`, or else write each row's `leaves`."""
+    """Run `walker` on a dense or sparse `matrix`, whose unstored entries have the value `absent`.
+
+    Give either `scores`, (outputs, rows), to have the leaf values added to it, or `leaves`, (trees, rows), to have each
+    row's leaf written to it.
+    """
     if isinstance(matrix, np.ndarray):
         walker.walk_dense(matrix, scores, leaves, n_threads)
     else:

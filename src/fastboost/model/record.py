@@ -1,4 +1,4 @@
-"""How a model was made. Prediction never reads this."""
+"""`TrainingRecord`: metadata about how a model was trained. Prediction never reads it."""
 
 from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from types import UnionType
@@ -11,41 +11,44 @@ History = dict[str, dict[str, list[float]]]  # by evaluation set, then by metric
 
 @dataclass(frozen=True)
 class ValidationResult:
-    """The score on the rows that decided when to stop."""
+    """A model's score on its validation rows, which are the rows that early stopping watched."""
 
-    metric: str
+    metric: str  # the name of the first `eval_metric`
     score: float
-    method: str = ""  # how those rows were chosen, in words
-    best_round: int = 0  # of the sequence whose history is kept
+    method: str = ""  # how the validation rows were chosen, in words
+    best_round: int = 0  # the number of rounds with the best score, for the member whose `history` is recorded
 
 
 @dataclass(frozen=True)
 class TrainingRecord:
-    """What `describe()` and an estimator's fitted attributes show, and what a fit that goes on must agree with."""
+    """How a model was trained, for `describe()`, an estimator's fitted attributes, and the checks of a warm start.
 
-    loss: str = ""
+    The names of the fields are keys in the model file.
+    """
+
+    loss: str = ""  # the name of the loss, or of an imported model's objective
     source: str | None = None  # the library that an imported model came from
-    effort: str | None = None  # of the automatic mode
-    n_rows: int | None = None
-    rounds: int = 0
-    seed: int = 0  # of a plain fit, which chose its held-out rows
-    offset: bool = False  # whether the fit had one
-    quantiles: list[float] = field(default_factory=list)  # the levels that the outputs stand for
-    monotone_constraints: dict[str, int] = field(default_factory=dict)
-    interaction_constraints: list[list[str]] = field(default_factory=list)
+    effort: str | None = None  # the automatic mode's effort; None for a plain fit
+    n_rows: int | None = None  # the number of rows given to `fit`, on all workers
+    rounds: int = 0  # the boosting rounds in the model, summed over the members of a blend
+    seed: int = 0  # a plain fit's `random_state`, so that a warm start can check that it holds out the same rows
+    offset: bool = False  # whether `fit` was given an offset
+    quantiles: list[float] = field(default_factory=list)  # the levels of the quantile loss
+    monotone_constraints: dict[str, int] = field(default_factory=dict)  # 1 or -1, by column name
+    interaction_constraints: list[list[str]] = field(default_factory=list)  # groups of column names
     sequences: list[dict[str, Setting]] = field(default_factory=list)  # the settings of each member of the blend
-    telling_words: dict[str, list[str]] = field(default_factory=dict)  # of each text column
-    history: History = field(default_factory=dict)
+    telling_words: dict[str, list[str]] = field(default_factory=dict)  # each text column's most predictive words
+    history: History = field(default_factory=dict)  # the metrics by round; of a blend, its heaviest member's
     validation: ValidationResult | None = None
 
     def to_json(self) -> dict[str, Any]:
-        """Return the fields that differ from their defaults, as plain values."""
+        """Return the fields as plain values for JSON, leaving out those that are empty, zero or None."""
         values = vars(self) | {"validation": self.validation and asdict(self.validation)}
         return {name: value for name, value in values.items() if value}
 
     @classmethod
     def from_json(cls, content: Any) -> "TrainingRecord":
-        """Read a model file's record. Unknown fields are passed over, and values of the wrong type are refused."""
+        """Build a record from a model file's JSON. Ignore unknown fields, and raise `ValueError` for a wrong type."""
         record = _from_known_fields(cls, content)
         if record.validation is not None:
             record = replace(record, validation=_from_known_fields(ValidationResult, record.validation))
@@ -55,13 +58,14 @@ class TrainingRecord:
 
 
 def _from_known_fields(kind: type, content: Any) -> Any:
-    # So that a later release may note more, within the same format.
+    """Build the dataclass `kind` from a JSON object, ignoring unknown keys so that later releases can add fields."""
     if not isinstance(content, dict):
         raise ValueError("its record is not a JSON object")
     return kind(**{each.name: content[each.name] for each in fields(kind) if each.name in content})
 
 
 def _conforms(value: Any, kind: Any) -> bool:
+    """Return whether `value` has exactly the type that the annotation `kind` states, checking nested values too."""
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is UnionType:
         return any(_conforms(value, each) for each in arguments)

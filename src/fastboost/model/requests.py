@@ -1,4 +1,4 @@
-"""A short way from a few raw rows to their features. It gives what the long way through `RawTable` would."""
+"""The low-latency path from a few raw rows to their features. The result equals the general path's, via `RawTable`."""
 
 from operator import itemgetter
 from typing import Any
@@ -12,17 +12,20 @@ from fastboost.data.schema.column import MIN_NEW_ROWS
 from fastboost.data.schema.schema import Schema
 from fastboost.model.model_data import ModelData
 
-MAX_ROWS = 128
-MAX_COLUMNS = 10_000
+MAX_ROWS = 128  # larger inputs take the general path
+MAX_COLUMNS = 10_000  # and so does every input to a model with more columns
 
 
 class RequestReader:
-    """Reads a dict, a short list of dicts, or a short pandas frame. It leaves every complaint to the long way."""
+    """Encodes a dict, a short list of dicts or a short pandas frame for one model.
+
+    Input that would need an error or a warning is declined, so that the general path reports it.
+    """
 
     def __init__(self, data: ModelData) -> None:
         schema, self.names = data.schema, list(data.schema.names or ())
-        self.values_of = itemgetter(*self.names, self.names[0])  # one more, so that it always gives a tuple
-        self.watched = [index for index, each in schema.special.items() if each.has_categories and not each.reading]
+        self.values_of = itemgetter(*self.names, self.names[0])  # the extra key makes even one column give a tuple
+        self.categorical = [index for index, each in schema.special.items() if each.has_categories and not each.reading]
         columns = [schema[index] for index in range(schema.n_columns)]
         readings = [None if each.kind == "number" and not each.origin else each.codes for each in columns]
         steps, self.uncompiled, first = [], [], schema.n_columns
@@ -36,11 +39,11 @@ class RequestReader:
 
     @staticmethod
     def suits(schema: Schema) -> bool:
-        """Return whether a schema's rows can be read this way: by name, and by no rival's rules."""
+        """Return whether this path can serve `schema`: named columns, not too many, and no imported model's rules."""
         return schema.named and schema.n_columns <= MAX_COLUMNS and not schema.has_foreign_rules
 
     def features(self, X: Any) -> np.ndarray | None:
-        """Return (rows, features), or None for anything that must go the long way."""
+        """Return the features of `X`, derived ones included, as (rows, features); None if it needs the general path."""
         try:
             rows = [self.values_of(X)] if type(X) is dict else self._rows_of(X)
             matrix = self.encoder.encode(rows) if rows else None
@@ -54,6 +57,7 @@ class RequestReader:
         return matrix
 
     def _rows_of(self, X: Any) -> list[Any]:
+        """Return the values of each row of `X`, in the schema's column order; an empty list if `X` is not supported."""
         if type(X) is list and len(X) <= MAX_ROWS and all(type(row) is dict for row in X):
             return list(map(self.values_of, X))
         if type(X).__name__ != "DataFrame" or not hasattr(type(X), "iloc") or len(X) > MAX_ROWS:
@@ -61,9 +65,9 @@ class RequestReader:
         labels, rows = X.columns.tolist(), X.to_numpy(object).tolist()
         if labels == self.names:
             return rows
-        is_clear = len(set(labels)) == len(labels)
-        return [self.values_of(dict(zip(labels, row, strict=True))) for row in rows] if is_clear else []
+        has_unique_labels = len(set(labels)) == len(labels)
+        return [self.values_of(dict(zip(labels, row, strict=True))) for row in rows] if has_unique_labels else []
 
     def _may_deserve_a_warning(self, matrix: np.ndarray) -> bool:
-        # That nearly all of a column's categories are new.
-        return bool(np.isnan(matrix[:, self.watched]).sum(axis=0).max(initial=0) >= MIN_NEW_ROWS)
+        """Return whether a categorical column has enough NaN codes that the general path might warn of unseen ones."""
+        return bool(np.isnan(matrix[:, self.categorical]).sum(axis=0).max(initial=0) >= MIN_NEW_ROWS)

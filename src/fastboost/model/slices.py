@@ -1,4 +1,4 @@
-"""The plan by which `_kernels/predict/sliced.pyx` predicts for batches. Its docstring explains the method."""
+"""Builds the tables for bit-sliced batch prediction. `_kernels/predict/sliced.pyx` explains the method."""
 
 from dataclasses import dataclass
 
@@ -8,26 +8,26 @@ from fastboost._kernels.ingest import grids
 from fastboost.model.forest import Forest
 
 MAX_LEAVES = 2**13  # beyond this, walking a tree is faster than visiting all of its nodes
-MAX_MASKS = 2**19  # 32 MB a thread
+MAX_MASKS = 2**19  # at 64 bytes a mask, 32 MB for each thread
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Tables of int32, whose rows are the kernel's records of the same names."""
+    """A forest, prepared for the bit-sliced kernel. Each row of an int32 table is one of the kernel's structs."""
 
-    grids: grids.Grids
-    features: np.ndarray
-    trees: np.ndarray
-    splits: np.ndarray
-    subsets: np.ndarray
-    subset_masks: np.ndarray
-    values: np.ndarray
-    n_masks: int  # mask 0 is empty; then come the features', then room for one tree's subsets
-    max_leaves: int
+    grids: grids.Grids  # each used feature's sorted thresholds or category codes, to find a value's bin
+    features: np.ndarray  # a `SlicedFeature` for each used feature
+    trees: np.ndarray  # a `SlicedTree` for each tree
+    splits: np.ndarray  # a `SlicedSplit` for each split; in a symmetric tree, for each level
+    subsets: np.ndarray  # a `Subset` for each categorical split
+    subset_masks: np.ndarray  # for each subset in turn, the indices of its missing-value mask and its categories' masks
+    values: np.ndarray  # float64: each tree's leaf values, by the leaf number's Gray code, or the number if symmetric
+    n_masks: int  # mask 0 is always empty; then come the features' masks, then room for one tree's subsets
+    max_leaves: int  # the number of leaves in the largest tree
 
 
 def make_plan(forest: Forest) -> Plan | None:
-    """Return the plan, or None for a forest that is better walked."""
+    """Return the plan for `forest`; None if it is empty, has vector leaves, or is too large to gain from slicing."""
     if not len(forest) or len(forest.vectors) or forest.sizes.max() > 2 * MAX_LEAVES:
         return None
     nodes, n_trees = forest.nodes, len(forest)
@@ -45,7 +45,7 @@ def make_plan(forest: Forest) -> Plan | None:
     test[by_number] = found[: len(by_number)]
     missing[splits] = missing_of[nodes["feature"][splits]]
 
-    # A set's rows go right unless they are listed or missing.
+    # A categorical split's test mask has the rows that are neither in its category set nor missing: those go right.
     first_subset = np.searchsorted(by_set, forest.starts)
     test[by_set] = n_masks + np.arange(len(by_set)) - first_subset[forest.tree_of_node[by_set]]
     listed = found[len(by_number) : len(by_number) + len(forest.categories)]
@@ -99,7 +99,12 @@ def _table(*columns: np.ndarray) -> np.ndarray:
 def _index_features(
     owners: np.ndarray, points: np.ndarray, categorical: np.ndarray
 ) -> tuple[np.ndarray, grids.Grids, np.ndarray, np.ndarray]:
-    # From thresholds or codes and their features: the features, their grids, their NaN masks, and each point's mask.
+    """Give a mask index to each distinct threshold or category code, and to each feature's missing values.
+
+    `points` has the thresholds and codes, `owners` the feature of each, and `categorical` the features that are split
+    by category. Return the `SlicedFeature` table, the search grids, the missing-value mask by feature, and the mask of
+    each point.
+    """
     used = np.unique(owners)
     owners, points = np.append(owners, used), np.append(points, np.full(len(used), np.inf))
     order = np.lexsort((points, owners))
@@ -119,7 +124,11 @@ def _index_features(
 def _choose_splits(
     forest: Forest, splits: np.ndarray, n_bits: np.ndarray, test: np.ndarray, missing: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    # Which trees are symmetric, and the splits to run: of those, the first of each level, the deepest first.
+    """Return which trees are symmetric (oblivious), and the node indices of the splits that the kernel evaluates.
+
+    A symmetric tree needs only the first split of each level, listed deepest first. Other trees need all splits. `test`
+    and `missing` are each node's mask indices, and `n_bits` is the bits in each tree's leaf numbers.
+    """
     owner, depths = forest.tree_of_node[splits], forest.depths[splits]
     leaders = np.minimum(forest.starts[owner] + (1 << depths.clip(max=20)) - 1, splits)
     agrees = (test[splits] == test[leaders]) & (missing[splits] == missing[leaders]) & (depths < n_bits[owner])

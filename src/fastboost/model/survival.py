@@ -9,7 +9,7 @@ from fastboost.model.model_data import ModelData
 
 
 def read_curve_times(data: ModelData, times: Any) -> np.ndarray:
-    """Check the argument `times`, and that the model has a curve."""
+    """Validate the `times` of `predict_survival` and return them as float64. The model must have a hazard curve."""
     if not data.hazard_curve.size:
         raise ValueError("predict_survival needs a FastBoostSurvival whose fit has ended, and this model is not one")
     times = np.atleast_1d(times)
@@ -19,6 +19,6 @@ def read_curve_times(data: ModelData, times: Any) -> np.ndarray:
 
 
 def survival_curves(data: ModelData, risks: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Return (rows, times): the probability of lasting beyond each time."""
+    """Return the probability of no event up to each of `times`, (rows, times), for the rows' raw scores `risks`."""
     assert isinstance(data.link, SurvivalLink)
     return data.link.survival(data.hazard_curve, risks, times)

@@ -28,6 +28,7 @@ class TableScorer:
         self.data, self.predictor = data, Predictor(data.forest, schema.absent)
         self.requests = RequestReader(data) if RequestReader.suits(schema) else None
         needs_encoding = schema.special or schema.missing_range or data.derived
+        # A float array whose rows have this shape needs no encoding.
         self._ready_row_shape = None if needs_encoding else (schema.n_columns,)
         self._one_row_baseline = data.forest.baseline[:, None]
 

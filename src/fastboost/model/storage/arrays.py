@@ -1,4 +1,4 @@
-"""The arrays after a model file's header. Each is read from bytes that are really there."""
+"""Writing and reading the arrays that follow a model file's header. Lengths are checked before memory is allocated."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,10 +11,10 @@ _STORED = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8")
 
 
 def write_arrays(arrays: Sequence[np.ndarray]) -> tuple[list[list[Any]], bytes]:
-    """Return each array's stored type and length, and the bytes of all.
+    """Serialise flat `arrays`. Return a [stored dtype, length] entry for each, and all their bytes concatenated.
 
-    An array gets the narrowest type that loses nothing. All of its first bytes come first, then all of its second, and
-    so on, since bytes of one place are alike and compress well.
+    Each array is stored in the narrowest dtype that loses nothing, and byte-shuffled: the first bytes of all items come
+    first, then all second bytes, and so on, because bytes of equal significance are alike and compress well.
     """
     stored = list(map(_narrowed, arrays))
     planes = (array.view(np.uint8).reshape(-1, array.itemsize).T.tobytes() for array in stored)
@@ -22,7 +22,7 @@ def write_arrays(arrays: Sequence[np.ndarray]) -> tuple[list[list[Any]], bytes]:
 
 
 class ArrayReader:
-    """Reads in turn what `write_arrays` wrote."""
+    """Reads arrays one after another from the `entries` and the bytes, `body`, that `write_arrays` returned."""
 
     def __init__(self, body: memoryview, entries: Sequence[Any]) -> None:
         self.body, self.entries = body, list(reversed(entries))
@@ -33,7 +33,7 @@ class ArrayReader:
         return not self.body and not self.entries
 
     def next(self, dtype: Any) -> np.ndarray:
-        """Return the next array, as that type."""
+        """Read the next array, and return it widened to `dtype`. Raise `ValueError` if its entry is invalid."""
         name, length = self.entries.pop()
         expect(name in _STORED and _widens(name, dtype), "an array is of the wrong type")
         stored = np.dtype(f"<{name}")
@@ -51,19 +51,21 @@ class ArrayReader:
 
 
 class Format1Reader(ArrayReader):
-    """Reads arrays that lie end to end as they are. Its entries are their lengths."""
+    """Reads the arrays of file format 1, which are neither narrowed nor shuffled. An entry is just a length."""
 
     def next(self, dtype: Any) -> np.ndarray:
-        """Return the next array, which is of that type."""
+        """Read the next array, which was stored as little-endian `dtype`."""
         stored = np.dtype(dtype).newbyteorder("<")
         return self._take(self.entries.pop(), stored.itemsize).view(stored).astype(dtype)
 
 
 def _widens(stored: str, dtype: Any) -> bool:
+    """Return whether the dtype `stored` casts safely to `dtype`, and both are floats or both are integers."""
     return np.can_cast(stored, dtype) and (stored[0] == "f") == (np.dtype(dtype).kind == "f")
 
 
 def _narrowed(array: np.ndarray) -> np.ndarray:
+    """Return `array` in the narrowest dtype that holds all of its values exactly."""
     with np.errstate(over="ignore"):
         candidates = (array.astype(f"<{name}") for name in _STORED if _widens(name, array.dtype))
         return next((each for each in candidates if np.array_equal(each, array)), array)

@@ -1,4 +1,4 @@
-"""A model as a JSON header and a list of arrays, and back. What is read is untrusted: everything in it is checked."""
+"""Converting `ModelData` to a JSON header and arrays, and back. A file is untrusted, so all of it is validated."""
 
 import math
 from typing import Any
@@ -52,7 +52,7 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
 
 
 def put_together(header: Any, body: memoryview, version: int = 2) -> ModelData:
-    """Return the model, from its header and the bytes of its arrays."""
+    """Validate and rebuild a model from its parsed JSON `header` and its arrays' bytes, in file format `version`."""
     packed, arrays = _migrate_from_1(header, body) if version == 1 else _read_forest(header, body)
     schema, classes = _read_schema(header), _read_classes(header["classes"])
     derived = tuple(_read_derived(entry, schema, arrays) for entry in _typed(header["derived"], list))
@@ -72,6 +72,7 @@ def _read_forest(header: Any, body: memoryview) -> tuple[packing.PackedForest, A
 
 
 def _migrate_from_1(header: Any, body: memoryview) -> tuple[packing.PackedForest, ArrayReader]:
+    """Read the forest of a format 1 file, and add to `header` each column's "reading", which format 1 lacks."""
     n_rows = _typed(header["record"], dict).get("n_rows", math.inf)
     for entry in _typed(header["columns"], list):
         entry["reading"] = "unique" if 2 * len(entry["categories"]) >= n_rows else ""
@@ -141,9 +142,8 @@ def _read_classes(entry: Any) -> np.ndarray | None:
     expect(entry["dtype"] in ("str", "object", "bool", *numeric), "its classes are of an unknown type")
     labels = [_typed(label, str, int, float, bool) for label in _typed(entry["values"], list)]
     expect(2 <= len(labels) <= limits.MAX_CLASSES, "its number of classes is out of range")
-    is_padded = (
-        max(len(str(label)) for label in labels) * len(labels) > 2**22
-    )  # every string would take the longest's room
+    # NumPy pads every string to the longest, so one long label among many could claim a lot of memory.
+    is_padded = max(len(str(label)) for label in labels) * len(labels) > 2**22
     with np.errstate(all="ignore"):
         classes = np.array(labels, object if is_padded else entry["dtype"])
     expect(classes.tolist() == labels, "its classes are not of their stated type")
@@ -151,5 +151,6 @@ def _read_classes(entry: Any) -> np.ndarray | None:
 
 
 def _typed(value: Any, *types: type) -> Any:
+    """Return `value` if its type is exactly one of `types`, and else raise `ValueError`."""
     expect(type(value) in types, f"a {type(value).__name__} stands where a {types[0].__name__} belongs")
     return value

@@ -13,14 +13,16 @@ from fastboost.model.storage import contents
 
 VERSION = 2
 MAGIC = b"\x89FASTBOOST\r\n"
-PREAMBLE = struct.Struct("<12sIQ")  # the magic, the version, the length of what is compressed
+PREAMBLE = struct.Struct("<12sIQ")  # the magic bytes, the format version, and the uncompressed size of the contents
 CHECKSUM = struct.Struct("<I")
-MAX_EXPANSION = 32  # of a file's bytes, beyond the allowance, so that a small file cannot claim much memory
+# Contents may decompress to at most MAX_EXPANSION times their size plus ALLOWANCE bytes, so that a small file cannot
+# claim much memory.
+MAX_EXPANSION = 32
 ALLOWANCE = 2**20
 
 
 class ModelFileError(ValueError):
-    """A model file is damaged, foreign, or from a newer release.
+    """A model file is damaged, is in another format, or was written by a newer release.
 
     Examples
     --------
@@ -59,11 +61,15 @@ def decode(content: bytes) -> ModelData:
 
 
 def _may_expand(n_compressed: int, n_plain: int) -> bool:
+    """Return whether a reader accepts `n_compressed` bytes that decompress to `n_plain` bytes."""
     return 0 < n_plain <= MAX_EXPANSION * n_compressed + ALLOWANCE
 
 
 def _split(body: memoryview, size: int, version: int) -> tuple[bytes, memoryview]:
-    # Into the header's text and the arrays' bytes. In format 1 nothing is compressed, and the size is the header's.
+    """Decompress `body`, and return the header's JSON text and the arrays' bytes.
+
+    `size` is the uncompressed size. In format 1 nothing is compressed, and `size` is the length of the header.
+    """
     if version == 1:
         return bytes(body[:size]), body[size:]
     if not _may_expand(len(body), size):
@@ -77,7 +83,7 @@ def _split(body: memoryview, size: int, version: int) -> tuple[bytes, memoryview
 
 
 def write(data: ModelData, path: str | os.PathLike[str]) -> None:
-    """Replace the file in one step, so that a failure leaves the old one whole."""
+    """Save the model to `path` atomically, through a temporary file, so that a failure leaves any old file intact."""
     content, target = encode(data), Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save to {os.fspath(path)!r}: its folder does not exist")

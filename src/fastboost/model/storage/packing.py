@@ -1,6 +1,7 @@
-"""A forest as a file holds it: thresholds as places in a table, and nothing that can be derived.
+"""The compact form of a forest in a model file: thresholds are indices into a table, and derivable fields are dropped.
 
-Unpacking is the one check of a forest from outside, and refuses anything that a kernel could trip on.
+`unpack` is the only validation that a loaded or imported forest gets, so it rejects anything that is unsafe for a
+kernel.
 """
 
 from collections.abc import Mapping
@@ -15,7 +16,7 @@ from fastboost.model.forest import ALL_OUTPUTS, Forest
 
 
 class PackedForest(NamedTuple):
-    """Flat arrays, in the order of the file. `docs/model-format.md` explains each."""
+    """A forest as flat arrays, in the order of the file. `docs/model-format.md` explains each."""
 
     baseline: np.ndarray
     sizes: np.ndarray
@@ -35,11 +36,12 @@ class PackedForest(NamedTuple):
     split_covers: np.ndarray = np.empty(0)
 
 
+# The dtype in memory of each field of `PackedForest`.
 DTYPES = ("f8", "i4", "i4", "i4", "i4", "f8", "i4", "i4", "u1", "i4", "f8", "f8", "f8", "f8", "f8", "f8")
 
 
 def pack(forest: Forest) -> PackedForest:
-    """Return the forest's arrays, with nothing lost. Its nodes need not have been checked."""
+    """Return the compact, lossless form of `forest`. Raise `ValueError` if its nodes do not form valid trees."""
     nodes, is_split = forest.nodes, forest.nodes["feature"] >= 0
 
     def of_splits(name: str) -> np.ndarray:
@@ -77,7 +79,10 @@ def pack(forest: Forest) -> PackedForest:
 
 
 def unpack(packed: PackedForest, n_features: int, n_categories: Mapping[int, int]) -> Forest:
-    """Return the forest, or raise `ValueError`."""
+    """Validate `packed` and rebuild the forest, or raise `ValueError`.
+
+    The model has `n_features` features, and `n_categories` maps each categorical feature to its number of categories.
+    """
     baseline, outputs, nodes = packed.baseline, packed.outputs, _assemble(packed)
     _need(0 < len(baseline) <= limits.MAX_CLASSES, "baseline")
     _need(len(outputs) == len(packed.sizes) and np.all((outputs >= ALL_OUTPUTS) & (outputs < len(baseline))), "outputs")
@@ -100,6 +105,7 @@ def unpack(packed: PackedForest, n_features: int, n_categories: Mapping[int, int
 
 
 def _assemble(packed: PackedForest) -> np.ndarray:
+    """Check the lengths of the packed arrays, and build the array of nodes from them."""
     sizes, n_nodes, n_splits = packed.sizes, len(packed.features), np.count_nonzero(packed.features > 0)
     _need(np.all((sizes > 0) & (sizes < 2 * limits.MAX_LEAVES)), "tree sizes")
     _need(sizes.sum(dtype=np.int64) == n_nodes <= limits.MAX_NODES and packed.features.min(initial=0) >= 0, "nodes")
@@ -113,6 +119,7 @@ def _assemble(packed: PackedForest) -> np.ndarray:
 
 
 def _check_categories(packed: PackedForest, n_categories: Mapping[int, int]) -> None:
+    """Check that exactly the categorical features are split by category, with codes that are sorted and in range."""
     counts = np.array([n_categories.get(feature, -1) for feature in packed.used.tolist()], np.int64)
     _need(np.array_equal(counts >= 0, packed.n_edges == 0), "kinds of split")
     places = packed.features.compress(packed.features > 0) - 1
@@ -124,5 +131,6 @@ def _check_categories(packed: PackedForest, n_categories: Mapping[int, int]) -> 
 
 
 def _need(holds: object, what: str) -> None:
+    """Raise `ValueError`, naming `what` as the invalid part of the forest, unless `holds` is true."""
     if not holds:
         raise ValueError(f"its forest has invalid {what}")
