@@ -1,1 +1,1 @@
-"""Models from XGBoost and LightGBM, and to ONNX."""
+"""Importing models from XGBoost, LightGBM and CatBoost, and exporting models to ONNX and C."""

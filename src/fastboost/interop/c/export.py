@@ -12,7 +12,7 @@ from fastboost.model.access import model_data
 from fastboost.model.forest import ALL_OUTPUTS, Forest
 from fastboost.model.model_data import ModelData
 
-MAX_FEATURES = 100_000  # they are on the stack
+MAX_FEATURES = 100_000  # the exported code keeps a row's features on the stack
 
 _FILE = Template("""\
 /* A model of $n_trees trees, written by fastboost. It is C99, and needs only the C library and libm.
@@ -74,9 +74,9 @@ def to_c(model: Any, *, prefix: str = "fastboost") -> str:
     Parameters
     ----------
     model : Model or fitted estimator
-        The model. One that reads the words of a text column is refused.
+        The model. A model with features derived from the words of a text column cannot be exported.
     prefix : str, default="fastboost"
-        The start of the two functions' names.
+        The prefix of the two functions' names.
 
     Returns
     -------
@@ -109,17 +109,21 @@ def to_c(model: Any, *, prefix: str = "fastboost") -> str:
 
 
 def _legend(data: ModelData) -> list[str]:
+    """Return the lines of the C file's opening comment that say how to pass each column, and list the classes."""
     schema = data.schema
     shown = range(schema.n_columns) if schema.names else sorted(schema.special)
     lines = [f"{index:4}  {quoted(as_bytes(schema.name(index)))} in {how_to_pass(schema[index])}" for index in shown]
-    lines += ["Any column that is not listed is in numbers."] * (len(lines) < schema.n_columns)
-    lines += ["", "The model was fitted with an offset: add it to the raw score."] * data.record.offset
+    if len(lines) < schema.n_columns:
+        lines.append("Any column that is not listed is in numbers.")
+    if data.record.offset:
+        lines += ["", "The model was fitted with an offset: add it to the raw score."]
     if data.classes is not None:
         lines += ["", "The classes:", *(f"{place:4}  {quoted(as_bytes(c))}" for place, c in enumerate(data.classes))]
     return lines
 
 
 def _statements(source: Source, data: ModelData) -> list[str]:
+    """Return the C statements that define `x`, a row's features, from the arguments `numbers` and `strings`."""
     statements = list(feature_statements(source, data))
     if not statements:
         return ["const double *x = numbers;"]
@@ -130,12 +134,15 @@ def _statements(source: Source, data: ModelData) -> list[str]:
 
 
 def _forest_tables(source: Source, forest: Forest) -> dict[str, str]:
-    # Splits that ask the same question share one test, which keeps the file quick to compile.
+    """Define the forest's C arrays in `source`, and return their names by their placeholders in `_FILE`.
+
+    Splits with the same condition share one entry in the tables of tests, which keeps the file quick to compile.
+    """
     nodes, is_split = forest.nodes, forest.nodes["feature"] >= 0
     splits = nodes[is_split]
     first_categories = np.where(splits["set_size"] > 0, forest.category_starts[:-1][is_split], 0)
-    asked = [splits["feature"], splits["threshold"], splits["missing_left"], splits["set_size"], first_categories]
-    questions, test_of_split = np.unique(np.column_stack(asked), axis=0, return_inverse=True)
+    fields = [splits["feature"], splits["threshold"], splits["missing_left"], splits["set_size"], first_categories]
+    conditions, test_of_split = np.unique(np.column_stack(fields), axis=0, return_inverse=True)
 
     has_vector = (forest.outputs == ALL_OUTPUTS)[forest.tree_of_node] & ~is_split
     has_value = ~has_vector & ~is_split
@@ -149,11 +156,11 @@ def _forest_tables(source: Source, forest: Forest) -> dict[str, str]:
     with np.errstate(over="ignore"):
         is_narrow = np.array_equal(values.astype(np.float32), values)
     tables = {
-        "features": (questions[:, 0], "i4"),
-        "thresholds": (questions[:, 1], "f8"),
-        "missing_left": (questions[:, 2], "u1"),
-        "set_sizes": (questions[:, 3], "i4"),
-        "first_categories": (questions[:, 4], "i4"),
+        "features": (conditions[:, 0], "i4"),
+        "thresholds": (conditions[:, 1], "f8"),
+        "missing_left": (conditions[:, 2], "u1"),
+        "set_sizes": (conditions[:, 3], "i4"),
+        "first_categories": (conditions[:, 4], "i4"),
         "categories": (forest.categories, "i4"),
         "baseline": (forest.baseline, "f8"),
         "roots": (forest.starts[:-1], "i4"),

@@ -18,7 +18,7 @@ _OPERATORS = {"sum": "+", "difference": "-", "product": "*", "ratio": "/"}
 
 
 def how_to_pass(column: ColumnSpec) -> str:
-    """Return, in words, how the C functions take a column."""
+    """Return the text that tells a C caller whether `column` goes in `numbers` or `strings`, and in what form."""
     if column.reading == "hashed":
         return "strings: a category; or where that is NULL, numbers: a whole number"
     if column.has_categories:
@@ -26,15 +26,19 @@ def how_to_pass(column: ColumnSpec) -> str:
         if texts and values:
             return "strings: a category; or where that is NULL, numbers: one that is a number"
         return "numbers: a category's own value, with 1 for true" if values else "strings: a category"
+    plain = "numbers: so large that a double may round them" if column.origin else "numbers"
     return {
         "datetime": "numbers: seconds since 1970-01-01 00:00" + (" UTC" if column.zone else ", by its own clock"),
         "duration": "numbers: seconds",
         "code": "numbers: a category's code",
-    }.get(column.kind, "numbers" + ": so large that a double may round them" * bool(column.origin))
+    }.get(column.kind, plain)
 
 
 def feature_statements(source: Source, data: ModelData) -> Iterator[str]:
-    """Yield the statements that follow the copy of `numbers` into `x`."""
+    """Yield the C statements that encode the columns in `x`, a copy of `numbers`, and append the derived features.
+
+    The tables and helper functions that they need are added to `source`.
+    """
     schema, first = data.schema, data.schema.n_columns
     for index, column in sorted(schema.special.items()):
         if expression := _encoded(source, index, column):
@@ -53,18 +57,22 @@ def feature_statements(source: Source, data: ModelData) -> Iterator[str]:
 
 
 def _split_labels(column: ColumnSpec) -> tuple[dict[bytes, int], dict[float, int]]:
-    # The codes of those that are passed as strings, and as numbers. A double cannot hold every integer.
+    """Return the column's category codes by label, sorted: for labels passed as strings, and for those as numbers.
+
+    If any integer label is too large for a double, all labels are passed as strings.
+    """
     is_huge = any(type(label) is int and abs(label) > 2**53 for label in column.categories)
     texts, values = {}, {}
     for code, label in enumerate(column.categories):
         if not (isinstance(label, str) or is_huge):
             values[float(label)] = code
-        elif b"\0" not in (text := c.as_bytes(label)):  # which no C string can hold
+        elif b"\0" not in (text := c.as_bytes(label)):  # a C string cannot hold a NUL byte
             texts[text] = code
     return dict(sorted(texts.items())), dict(sorted(values.items()))
 
 
 def _encoded(source: Source, index: int, column: ColumnSpec) -> str | None:
+    """Return the C expression that encodes the input column `index`, or None if `x[index]` is right as it is."""
     own, string = f"x[{index}]", f"strings && strings[{index}]"
     if not column.has_categories:
         return f"{own} - {column.origin}.0" if column.origin else None
@@ -85,7 +93,7 @@ def _encoded(source: Source, index: int, column: ColumnSpec) -> str | None:
 
 
 def _derived(source: Source, each: Derived, schema: Schema) -> tuple[list[str], list[str]]:
-    # Statements that come first, and an expression for each part.
+    """Return the C code for one group of derived features: setup statements, and an expression for each feature."""
     first, table, parts = each.columns[0], source.table, range(len(each.parts))
     if isinstance(each, Arithmetic):
         pair = f"const double a = x[{first}] + 0.0, b = x[{each.columns[1]}] + 0.0;"

@@ -1,4 +1,4 @@
-"""Writing a C file: constants as tables, and users' text as literals that stay text."""
+"""Helpers for writing C source: constant arrays, shared functions, and safely escaped string literals."""
 
 import math
 import re
@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-MAX_LITERAL = 4095  # bytes of a string literal that C99 promises
-PER_LINE = 32
+MAX_LITERAL = 4095  # the longest string literal, in bytes, that every C99 compiler must accept
+PER_LINE = 32  # array items on each line
 _TYPES = {"f8": "double", "f4": "float", "i8": "int64_t", "i4": "int32_t", "u1": "uint8_t"}
-_UNSAFE = re.compile(rb"[^A-Za-z0-9 _.,:;=+()<>!#$%&'@|~^{}\[\]-]")  # all that could end a literal or a comment
+_UNSAFE = re.compile(rb"[^A-Za-z0-9 _.,:;=+()<>!#$%&'@|~^{}\[\]-]")  # bytes that might end a literal or comment
 
 CATEGORY_OF_NUMBER = """
 /* The code of a number among ascending labels, or NaN. */
@@ -51,23 +51,26 @@ static double parse_number(const char *text) {
 
 
 class Source:
-    """The definitions that come before a file's functions. Only what is used is there, or compilers would warn."""
+    """Collects the helper functions and constant arrays that precede the exported functions.
+
+    Only the helpers in use are included, because compilers warn of unused ones.
+    """
 
     def __init__(self) -> None:
         self.helpers: dict[str, None] = {}
         self.tables: list[str] = []
 
     def use(self, helper: str) -> None:
-        """Add some functions, once."""
+        """Include `helper`, the C text of some functions, unless it is included already."""
         self.helpers[helper] = None
 
     def use_kernel(self, name: str) -> None:
-        """Add the functions of one of the headers that the library's own kernels are built from."""
+        """Include the header `name` from `_kernels/predict/portable/`, which the library's own kernels use too."""
         self.use("\n" + (files("fastboost._kernels") / "predict" / "portable" / f"{name}.h").read_text("ascii"))
 
     def table(self, values: Any, dtype: str, name: str = "") -> str:
-        """Define an array of numbers, and return its name."""
-        literal: Any = {"f8": number, "f4": "{:.8e}f".format}.get(dtype, str)  # nine digits give back every float
+        """Define a C array of `values` with a `dtype` such as "f8" or "i4". Return its name: `name`, or a new one."""
+        literal: Any = {"f8": number, "f4": "{:.8e}f".format}.get(dtype, str)  # nine digits round-trip any float32
         return self._define(_TYPES[dtype], list(map(literal, np.asarray(values, dtype).ravel().tolist())), name)
 
     def strings(self, values: Sequence[bytes]) -> str:
@@ -75,7 +78,7 @@ class Source:
         return self._define("char *const", list(map(_string, values)))
 
     def text(self) -> str:
-        """Return all of the definitions."""
+        """Return the C text of all the helpers and arrays."""
         return "".join([*self.helpers, "\n", *self.tables])
 
     def _define(self, kind: str, items: list[str], name: str = "") -> str:
@@ -86,7 +89,7 @@ class Source:
 
 
 def number(value: float) -> str:
-    """Return the literal of a double."""
+    """Return `value` as a C expression of type double, which may be NAN or INFINITY."""
     if math.isnan(value):
         return "NAN"
     return repr(float(value)) if math.isfinite(value) else "INFINITY" if value > 0 else "-INFINITY"
@@ -98,11 +101,12 @@ def as_bytes(label: Any) -> bytes:
 
 
 def quoted(text: bytes) -> str:
-    """Return text in quotes, for code or a comment, with every byte that could mean more written in octal."""
+    """Return `text` as a C string literal that is also safe inside a comment: unsafe bytes are escaped in octal."""
     return '"' + _UNSAFE.sub(lambda match: b"\\%03o" % ord(match[0]), text).decode() + '"'
 
 
 def _string(text: bytes) -> str:
+    """Return a C expression for the string `text`: a literal, or an array of bytes if it is too long for one."""
     if len(text) <= MAX_LITERAL:
         return quoted(text)
     return "(const char *)(const unsigned char[]){" + ",".join(map(str, text)) + ",0}"

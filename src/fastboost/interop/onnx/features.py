@@ -1,4 +1,7 @@
-"""A model's schema and derived features as ONNX nodes. Every value is (rows, 1) unless it says otherwise."""
+"""A model's column encoding and derived features as ONNX nodes.
+
+Tensors are passed by name, and have shape (rows, 1) unless stated otherwise.
+"""
 
 import functools
 from functools import partial
@@ -18,7 +21,10 @@ _OPERATORS = {"sum": "Add", "difference": "Sub", "product": "Mul", "ratio": "Div
 
 
 def add_features(graph: Graph, data: ModelData) -> str:
-    """Declare the inputs, and return (rows, features) of float64."""
+    """Declare the graph's inputs, add the nodes that compute the features, and return the feature tensor's name.
+
+    That tensor is (rows, features) of float64.
+    """
     schema = data.schema
     for index, column in schema.special.items():
         if column.reading == "hashed":
@@ -80,6 +86,7 @@ def add_features(graph: Graph, data: ModelData) -> str:
 
 
 def _takes_text(column: ColumnSpec) -> bool:
+    """Return whether the graph's input for `column` is a string tensor."""
     return column.has_categories and (
         not column.categories or any(isinstance(label, str) for label in column.categories)
     )
@@ -93,7 +100,7 @@ def _input_type(column: ColumnSpec) -> type:
 
 
 def _add_codes(graph: Graph, value: str, column: ColumnSpec) -> str:
-    # int64, where what is missing or unseen has the code after the last.
+    """Map the input tensor `value` to int64 category codes. A missing or unseen value gets the code after the last."""
     count = len(column.categories)
     if _takes_text(column):
         labels = [str(label).encode(errors="backslashreplace") for label in column.categories] or [b""]
@@ -111,19 +118,19 @@ def _add_codes(graph: Graph, value: str, column: ColumnSpec) -> str:
 
 
 def _add_digits(graph: Graph, text: str) -> str:
-    # Casting a string that is no number would be an error.
+    """Parse the string tensor `text` as numbers. Other strings are replaced by "nan", on which Cast does not fail."""
     is_number = graph.add("RegexFullMatch", text, pattern=PORTABLE_NUMBER)
     number = graph.cast(graph.add("Where", is_number, text, np.array("nan", object)), np.float64)
     return _as_float32(graph, number)
 
 
 def _as_float32(graph: Graph, value: str) -> str:
-    # Rounded as derived features are.
+    """Round a float64 tensor to float32's precision, as all derived features are rounded."""
     return graph.cast(graph.cast(value, np.float32), np.float64)
 
 
 def _add_directions(graph: Graph, directions: Directions, columns: list[str]) -> str:
-    # (rows, parts), added column by column as in training.
+    """Return the oblique projections of `columns`, (rows, parts), summed column by column to round as in training."""
     terms = []
     for column, (low, high, mean, factor), weights in zip(
         columns, directions.scaling.T, directions.weights.T, strict=True
@@ -134,7 +141,7 @@ def _add_directions(graph: Graph, directions: Directions, columns: list[str]) ->
 
 
 def _add_lookup(graph: Graph, lookup: Lookup, codes: list[str]) -> str:
-    # (rows, data)
+    """Return the features, (rows, parts), that `lookup` stores for the combination of the columns' category `codes`."""
     key = codes[0]
     for code, radix in zip(codes[1:], lookup.radices[1:], strict=True):
         key = graph.add("Add", graph.add("Mul", key, radix), code)
@@ -145,29 +152,32 @@ def _add_lookup(graph: Graph, lookup: Lookup, codes: list[str]) -> str:
 
 
 def _add_calendar(graph: Graph, calendar: Calendar, seconds: str) -> list[str]:
-    # Whole numbers in float64, so that a missing time stays NaN throughout.
+    """Return a tensor for each part of `calendar`, such as the hour, from times in `seconds` since 1970.
+
+    The integer arithmetic is done in float64, so that a missing time stays NaN throughout.
+    """
     plus, minus, times = (partial(graph.add, name) for name in ("Add", "Sub", "Mul"))
 
-    def whole(value: str, divisor: float) -> str:
+    def floor_div(value: str, divisor: float) -> str:
         return graph.add("Floor", graph.add("Div", value, float(divisor)))
 
-    def rest(value: str, divisor: float) -> str:
-        return minus(value, times(whole(value, divisor), float(divisor)))
+    def modulo(value: str, divisor: float) -> str:
+        return minus(value, times(floor_div(value, divisor), float(divisor)))
 
     seconds = graph.add("Where", graph.add("Less", graph.add("Abs", seconds), CALENDAR_SPAN), seconds, np.nan)
     has_passed = graph.cast(graph.add("GreaterOrEqual", seconds, np.append(-np.inf, calendar.changes)), np.float64)
-    local = whole(plus(seconds, graph.add("MatMul", has_passed, np.diff(calendar.offsets, prepend=0)[:, None])), 1)
-    days = whole(local, DAY)
+    local = floor_div(plus(seconds, graph.add("MatMul", has_passed, np.diff(calendar.offsets, prepend=0)[:, None])), 1)
+    days = floor_div(local, DAY)
 
-    # Counted from 1 March 2000, a leap day is the last of its year, of its 4 years and of its 400.
-    day = rest(minus(days, 11_017.0), 146_097)
+    # Counted from 1 March 2000, a leap day is the last day of its year, of its 4-year and of its 400-year cycle.
+    day = modulo(minus(days, 11_017.0), 146_097)
     for span, most in ((36_524, 3.0), (1461, 24.0), (365, 3.0)):
-        day = minus(day, times(graph.add("Min", whole(day, span), most), float(span)))
-    month = whole(plus(times(day, 5.0), 2.0), 153)  # from March on, five months have 153 days
+        day = minus(day, times(graph.add("Min", floor_div(day, span), most), float(span)))
+    month = floor_div(plus(times(day, 5.0), 2.0), 153)  # from March on, five months have 153 days
     found = {
-        "hour": whole(rest(local, DAY), 3600),
-        "weekday": rest(plus(days, 3.0), 7),
-        "day": plus(minus(day, whole(plus(times(month, 153.0), 2.0), 5)), 1.0),
-        "month": plus(rest(plus(month, 2.0), 12), 1.0),
+        "hour": floor_div(modulo(local, DAY), 3600),
+        "weekday": modulo(plus(days, 3.0), 7),
+        "day": plus(minus(day, floor_div(plus(times(month, 153.0), 2.0), 5)), 1.0),
+        "month": plus(modulo(plus(month, 2.0), 12), 1.0),
     }
     return [found[part] for part in calendar.parts]

@@ -1,4 +1,4 @@
-"""Writing an ONNX graph as expressions."""
+"""`Graph`, a small builder of ONNX graphs."""
 
 from typing import Any
 
@@ -6,14 +6,14 @@ import numpy as np
 
 from fastboost._core.extras import need
 
-OPSETS = {5: 21, 3: 15}  # of the main domain, by that of `ai.onnx.ml`
-MAX_BYTES = 2**31 - 1  # of a protobuf message
+OPSETS = {5: 21, 3: 15}  # the main domain's opset, for each supported opset of `ai.onnx.ml`
+MAX_BYTES = 2**31 - 1  # the size limit of a protobuf message
 _ML_OPERATORS = ("LabelEncoder", "TreeEnsemble", "TreeEnsembleRegressor")
-_SINCE = {"RegexFullMatch": 20}  # the opset that an operator came with
+_SINCE = {"RegexFullMatch": 20}  # operators that need a later opset than OPSETS may give, and the opset of each
 
 
 def check_size(n_bytes: int) -> None:
-    """Refuse a graph that protobuf cannot hold."""
+    """Raise `ValueError` if a graph of `n_bytes` is too large for protobuf."""
     if n_bytes > MAX_BYTES:
         raise ValueError(
             f"this model's ONNX graph would take over {n_bytes / 2**30:.1f} GB, and protobuf's limit is 2 GB: use "
@@ -22,7 +22,11 @@ def check_size(n_bytes: int) -> None:
 
 
 class Graph:
-    """`graph.add("Sub", x, 1.0)` adds a node and returns its output's name. Arrays and numbers become constants."""
+    """Builds an ONNX graph, in which tensors are passed by name.
+
+    `graph.add("Sub", x, 1.0)` adds a node and returns its output's name. No node or output is given a name in
+    `reserved`, which has the names that the inputs may take.
+    """
 
     def __init__(self, reserved: list[str], ml_opset: int) -> None:
         self.onnx, self.ml_opset, self.opset = need("onnx", "onnx"), ml_opset, OPSETS[ml_opset]
@@ -32,12 +36,12 @@ class Graph:
         self.reserved = set(reserved)
 
     def input(self, name: str, dtype: Any, width: int) -> str:
-        """Declare an input of (rows, width)."""
+        """Declare a graph input of shape (rows, width), and return its name."""
         self.inputs.append(self._declare(name, dtype, ["rows", width]))
         return name
 
     def output(self, name: str, value: str, dtype: Any, *width: int) -> None:
-        """Declare an output of (rows,) or (rows, width)."""
+        """Declare the tensor `value` as the graph output `name`, of shape (rows,) or (rows, width)."""
         name = self._unreserved(name)
         self.nodes.append(self.onnx.helper.make_node("Identity", [value], [name]))
         self.outputs.append(self._declare(name, dtype, ["rows", *width]))
@@ -50,7 +54,7 @@ class Graph:
             self.output(name, value, np.float64, n_outputs)
 
     def add(self, operator: str, *operands: Any, n_outputs: int = 1, **attributes: Any) -> str:
-        """Return the name of the operator's first output."""
+        """Add a node, and return its first output's name. An operand is a tensor's name, or else becomes a constant."""
         names = [each if isinstance(each, str) else self.add("Constant", value=np.asarray(each)) for each in operands]
         outputs = [self._unreserved(f"{operator}_{len(self.nodes)}_{index}") for index in range(n_outputs)]
         for key, value in attributes.items():
@@ -61,11 +65,14 @@ class Graph:
         return outputs[0]
 
     def cast(self, value: str, dtype: Any) -> str:
-        """Return the value as another type."""
+        """Add a node that converts the tensor `value` to `dtype`, and return the name of its output."""
         return self.add("Cast", value, to=self._type(dtype))
 
     def places(self, value: str, keys: np.ndarray, other: int) -> str:
-        """Return each value's place among the keys, or else `other`. Before opset 4, float keys are float32."""
+        """Add a node that maps each item of the tensor `value` to its index in `keys`, or to `other` if it is absent.
+
+        Return the name of its output. With `ml_opset` 3, float keys are compared as float32.
+        """
         if self.ml_opset == 5 and keys.dtype != object:
             return self.add(
                 "LabelEncoder",
@@ -93,4 +100,5 @@ class Graph:
         return self.onnx.helper.make_tensor_value_info(name, self._type(dtype), shape)
 
     def _unreserved(self, name: str) -> str:
+        """Return `name`, with underscores appended until it is not a reserved name."""
         return self._unreserved(f"{name}_") if name in self.reserved else name

@@ -1,30 +1,33 @@
-"""A forest as one ONNX node, in the terms of either `ai.onnx.ml` opset."""
+"""A forest as one ONNX node: TreeEnsemble in opset 5 of `ai.onnx.ml`, or TreeEnsembleRegressor in opset 3."""
 
 import numpy as np
 
 from fastboost.interop.onnx.graph import Graph, check_size
 from fastboost.model.forest import ALL_OUTPUTS, Forest
 
-AT_MOST, BELOW, AMONG = 0, 1, 6  # TreeEnsemble's modes
+AT_MOST, BELOW, AMONG = 0, 1, 6  # TreeEnsemble's modes BRANCH_LEQ, BRANCH_LT and BRANCH_MEMBER
 
 
 def add_forest(graph: Graph, forest: Forest, features: str) -> str:
-    """Return the raw scores, (rows, outputs) of float64."""
+    """Add nodes that run `forest` on the tensor `features`. Return the raw scores' name: (rows, outputs) of float64."""
     if (forest.sizes > 1).any():
         return (_add_ensemble if graph.ml_opset == 5 else _add_regressor)(graph, forest, features)
     shape = graph.add("Concat", graph.add("Shape", features, end=1), [len(forest.baseline)], axis=0)
-    return graph.add("Expand", _with_bare_trees(forest.with_scalar_leaves()), shape)
+    return graph.add("Expand", _constant_scores(forest.with_scalar_leaves()), shape)
 
 
-def _with_bare_trees(forest: Forest) -> np.ndarray:
-    # The baseline, plus the trees that have no split.
+def _constant_scores(forest: Forest) -> np.ndarray:
+    """Return the constant part of the raw scores, (outputs,): the baseline plus the trees that are a single leaf."""
     is_bare = forest.sizes == 1
     values = forest.nodes["value"][forest.starts[:-1][is_bare]]
     return forest.baseline + np.bincount(forest.outputs[is_bare], values, len(forest.baseline))
 
 
 def _add_ensemble(graph: Graph, forest: Forest, features: str) -> str:
-    # TreeEnsemble numbers splits and leaves apart, gives a leaf one value, and has no tree without a split.
+    """Add the forest as a TreeEnsemble node, and return the name of the raw scores.
+
+    That operator numbers splits and leaves separately, has only scalar leaves, and allows no tree without a split.
+    """
     check_size(16 * (len(forest.nodes) + 2 * forest.vectors.size))
     forest = forest.with_scalar_leaves()
     nodes, is_split = forest.nodes, forest.nodes["feature"] >= 0
@@ -39,7 +42,7 @@ def _add_ensemble(graph: Graph, forest: Forest, features: str) -> str:
         tree_roots=numbers[forest.starts[:-1][forest.sizes > 1]].tolist(),
         nodes_featureids=splits["feature"].tolist(),
         nodes_modes=np.select([sizes < 0, sizes == 0], [AT_MOST, BELOW], AMONG).astype(np.uint8),
-        nodes_splits=splits["threshold"].copy(),  # an empty set's is 0, which no code is below
+        nodes_splits=splits["threshold"].copy(),  # an empty category set becomes "code < 0", which is never true
         nodes_missing_value_tracks_true=splits["missing_left"].tolist(),
         nodes_truenodeids=numbers[left].tolist(),
         nodes_trueleafs=(1 - is_split[left]).tolist(),
@@ -49,12 +52,15 @@ def _add_ensemble(graph: Graph, forest: Forest, features: str) -> str:
         leaf_weights=nodes["value"][~is_split],
         membership_values=sets if len(sets) else None,
     )
-    return graph.add("Add", trees, _with_bare_trees(forest))
+    return graph.add("Add", trees, _constant_scores(forest))
 
 
 def _add_regressor(graph: Graph, forest: Forest, features: str) -> str:
-    # TreeEnsembleRegressor has no sets, so a split by category is a chain of tests that all lead to one left child.
-    # Its result is float32, so the baseline is added afterwards.
+    """Add the forest as a TreeEnsembleRegressor node, and return the name of the raw scores.
+
+    That operator cannot test membership of a set, so a categorical split becomes a chain of equality tests that all
+    lead to the same left child. Its result is float32, so the baseline is added afterwards, in float64.
+    """
     n_links = forest.nodes["set_size"].clip(1)
     check_size(30 * int(n_links.sum()) + 14 * forest.vectors.size)
     firsts, owner = np.append(0, np.cumsum(n_links)), np.arange(len(n_links)).repeat(n_links)

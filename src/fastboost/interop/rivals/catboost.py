@@ -29,7 +29,7 @@ _LINK_NAMES = {  # any other loss predicts its raw scores
     "Tweedie": "exp",
     "RMSEWithUncertainty": "gaussian",
 }
-_REFUSED = {
+_REFUSED = {  # keys of "features_info" that cannot be imported, each with its words for the error message
     "ctrs": "category statistics (CTRs): train it with one_hot_max_size at least the number of categories",
     "text_features": "text features",
     "embedding_features": "embedding features",
@@ -37,9 +37,9 @@ _REFUSED = {
 
 
 def from_catboost(model_or_json_path: Any) -> Model:
-    """Import a model of numeric and one-hot features from CatBoost. A file needs no CatBoost installed.
+    """Import a model of numeric and one-hot features from CatBoost. Reading a file does not need CatBoost installed.
 
-    CatBoost gives its JSON only as a file, so a model object passes through a temporary one.
+    CatBoost can only write its JSON to a file, so a model object is first saved to a temporary file.
 
     Parameters
     ----------
@@ -95,6 +95,7 @@ def _read(content: bytes) -> ModelData:
 
 
 def _read_classes(stored: Any, link: str, count: int) -> np.ndarray:
+    """Return the `count` class labels from `stored`, the model's "class_params"; by default the numbers from 0."""
     names = stored.get("class_names") if link != "labels" else None
     if not names:
         return (
@@ -107,7 +108,10 @@ def _read_classes(stored: Any, link: str, count: int) -> np.ndarray:
 
 
 class _TreeReader:
-    # A row goes right if its number is above the border, or its category is the one that is named.
+    """Converts the trees of CatBoost's JSON, multiplying their leaf values by `scale`.
+
+    In CatBoost a row goes right if its value is above the split's border, or its category equals the split's value.
+    """
 
     def __init__(self, features: Any, scale: float) -> None:
         self.numeric = {each["feature_index"]: each for each in features.get("float_features", [])}
@@ -115,7 +119,7 @@ class _TreeReader:
         self.scale, self.schema = scale, self._read_schema()
 
     def read_oblivious(self, tree: Any) -> Tree:
-        # Its last split decides a leaf's highest bit, and so is the root's.
+        """Convert a symmetric tree. Its last split sets the highest bit of the leaf index, and so becomes the root."""
         levels, covers = (tree["splits"] or [])[::-1], np.array(tree["leaf_weights"], float)
         if len(covers) != 2 ** len(levels):
             raise ValueError("a tree's counts of leaves differ")
@@ -123,6 +127,7 @@ class _TreeReader:
         return self._convert(splits, np.array(tree["leaf_values"], float).reshape(len(covers), -1), covers)
 
     def read_nested(self, root: Any) -> Tree:
+        """Convert a non-symmetric tree, which the JSON stores as nested objects."""
         nodes = [root]
         for node in nodes:
             nodes += [node["left"], node["right"]] if "split" in node else []
@@ -145,7 +150,10 @@ class _TreeReader:
         return foreign.make_schema(len(described), names if all(names) else [], special)
 
     def _convert(self, splits: list[Any], leaf_values: np.ndarray, leaf_covers: np.ndarray) -> Tree:
-        # The nodes come level by level, with None for a leaf.
+        """Build a `Tree` from `splits`, which lists the nodes level by level, with None for a leaf.
+
+        `leaf_values`, (leaves, outputs), and `leaf_covers` are in the same order.
+        """
         is_split = np.array([split is not None for split in splits])
         left = np.where(is_split, 2 * np.cumsum(is_split) - 1, -1)
         right, (feature, borders, missing_left, cover, gain) = left + is_split, np.zeros((5, len(splits)))
@@ -155,7 +163,7 @@ class _TreeReader:
             split, low, high = splits[node], left[node], right[node]
             cover[node], step = cover[low] + cover[high], values[high] - values[low]
             share = cover[high] / (cover[node] or 1)
-            # CatBoost keeps no gains, so a split's is how far it moves the predictions.
+            # CatBoost stores no gains, so use the weighted variance between the children's values, times the cover.
             values[node], gain[node] = values[low] + share * step, cover[low] * share * (step * step).sum()
             if split["split_type"] == "FloatFeature":
                 column = self.numeric[split["float_feature_index"]]

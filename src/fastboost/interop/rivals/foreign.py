@@ -1,4 +1,4 @@
-"""What reading any other library's model takes."""
+"""Helpers shared by the importers of XGBoost, LightGBM and CatBoost models."""
 
 import json
 import os
@@ -23,24 +23,27 @@ from fastboost.model.storage.file import ModelFileError
 
 
 class Unsupported(ModelFileError):
-    """A sound model has something that a `Model` cannot represent."""
+    """Another library's model is valid, but uses a feature that a `Model` cannot represent."""
 
 
 @dataclass(frozen=True)
 class ForeignTree:
-    """Arrays by node, in any order with the root first. A row goes left if it is at most the threshold, or listed."""
+    """The splits of an imported tree, as arrays with an entry per node, in any order that has the root first.
 
-    left: np.ndarray  # negative in a leaf
+    A row goes left if its value is at most the node's threshold, or its category code is in the node's `listed`.
+    """
+
+    left: np.ndarray  # the index of the left child; negative for a leaf
     right: np.ndarray
     feature: np.ndarray
     threshold: np.ndarray
     missing_left: np.ndarray
     cover: np.ndarray
     gain: np.ndarray
-    listed: Mapping[int, Sequence[int]]  # for each split by category, the codes
+    listed: Mapping[int, Sequence[int]]  # maps each categorical split's node index to the codes that go left
 
     def convert(self, values: np.ndarray, output: int, schema: Schema) -> Tree:
-        """Return it as a `Tree`, given the value of each node."""
+        """Validate the arrays, and return a `Tree` that adds to `output`. `values`, (nodes,), has the leaf values."""
         if {len(array) for array in vars(self).values() if isinstance(array, np.ndarray)} != {len(values)}:
             raise ValueError("a tree's arrays differ in length")
         order = self._level_order()
@@ -63,13 +66,14 @@ class ForeignTree:
         return Tree(nodes, np.array(categories, np.int32), output)
 
     def convert_vectors(self, values: np.ndarray, schema: Schema) -> Tree:
-        """Return it as a `Tree` that adds to every output, given (nodes, outputs) of values."""
+        """Return a `Tree` with the leaf values in `values`, (nodes, outputs). Several outputs give vector leaves."""
         if values.shape[1] == 1:
             return self.convert(values[:, 0], 0, schema)
         order, tree = self._level_order(), self.convert(np.zeros(len(values)), ALL_OUTPUTS, schema)
         return tree._replace(vectors=values[order[self.left[order] < 0]])
 
     def _level_order(self) -> np.ndarray:
+        """Return the node indices in breadth-first order, or raise `ValueError` if they do not form a tree."""
         order, left, right = [0], self.left.tolist(), self.right.tolist()
         for node in order:
             order += [left[node], right[node]] if left[node] >= 0 else []
@@ -80,24 +84,32 @@ class ForeignTree:
         return np.array(order)
 
     def _codes(self, node: int, column: ColumnSpec) -> list[int]:
+        """Return the sorted category codes that go left at `node`, which splits on the categorical `column`."""
         if node in self.listed:
             return sorted(
                 {code for code in self.listed[node] if column.kind == "code" or code < len(column.categories)}
             )
         if column.kind == "code":
             raise Unsupported("a column that is split both as a number and as a category cannot be imported")
-        return np.flatnonzero(np.arange(len(column.categories)) <= self.threshold[node]).tolist()  # an ordered one
+        # The other library split an ordered categorical column by a threshold on its codes.
+        return np.flatnonzero(np.arange(len(column.categories)) <= self.threshold[node]).tolist()
 
 
 def last_below(limits: np.ndarray) -> np.ndarray:
-    """Return the greatest float64 that is under each limit once it is cast to float32, as some rivals compare."""
+    """Return, for each of the float32 `limits`, the greatest float64 x for which float32(x) < limit.
+
+    XGBoost and CatBoost compare features as float32. With this threshold, `x <= threshold` in float64 decides alike.
+    """
     below = np.nextafter(limits, np.float32(-np.inf))
     middle = below.astype(float).clip(min=-(2.0**128)) / 2 + limits.astype(float).clip(max=2.0**128) / 2
     return np.where(middle.astype(np.float32) < limits, middle, np.nextafter(middle, -np.inf))
 
 
 def make_schema(n_columns: int, names: Sequence[str], special: dict[int, ColumnSpec], **rules: Any) -> Schema:
-    """Return an imported model's schema. With no names, columns are taken by position."""
+    """Return an imported model's schema. `special` has the non-numeric columns, and `rules` further `Schema` fields.
+
+    If `names` is empty, or just "0", "1" and so on, columns are matched by position.
+    """
     if not 0 < n_columns <= limits.MAX_COLUMNS or len(names) not in (0, n_columns):
         raise ValueError("its number of columns is wrong")
     is_named = bool(names) and list(names) != list(map(str, range(len(names))))
@@ -105,40 +117,47 @@ def make_schema(n_columns: int, names: Sequence[str], special: dict[int, ColumnS
 
 
 def named_categories(labels: Sequence[Any]) -> ColumnSpec:
-    """Return a column whose codes are places among those labels."""
+    """Return the spec of a categorical column in which each category's code is its index in `labels`."""
     return ColumnSpec(
         "category", tuple(str(label) if (plain := as_label(label)) is None else plain for label in labels)
     )
 
 
 def count_outputs(*counts: Any) -> int:
-    """Return the greatest of a file's counts of classes or targets."""
+    """Return the number of outputs: the largest of a file's `counts` of classes or targets, and at least 1."""
     if (count := max(1, *map(int, counts))) > limits.MAX_CLASSES:
         raise ValueError(f"it has {count:,} outputs, and the limit is {limits.MAX_CLASSES:,}")
     return count
 
 
 def link_for(source: Any, link: str, n_outputs: int) -> str:
-    """With a logistic objective, the kind of estimator decides whether `predict` gives a class or a probability."""
+    """Return the name of the link to import, given `link`, the name that the model's objective implies.
+
+    The two differ only for a single logistic output where `source` is a scikit-learn estimator: a classifier gets
+    "logistic", which predicts classes, and a regressor gets "sigmoid", which predicts probabilities.
+    """
     if link in ("logistic", "sigmoid") and n_outputs == 1 and hasattr(source, "get_params"):
         return "logistic" if hasattr(source, "classes_") else "sigmoid"
     return link
 
 
 def classes_of(source: Any, count: int) -> np.ndarray:
-    """Return an estimator's own labels, or else the numbers from 0."""
+    """Return `source.classes_` if `source` has it, and else the labels 0 to `count` - 1."""
     return np.array(getattr(source, "classes_", np.arange(count)))
 
 
 def read_file(path: Any, library: str) -> bytes:
-    """Return the file's bytes, if `path` is one."""
+    """Return the bytes of the file at `path`. If `path` is not a path, raise a `TypeError` that names `library`."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"expected a fitted {library} model or the path of one, but got a {type(path).__name__}")
     return Path(path).read_bytes()
 
 
 def checked(library: str, read: Callable[[], ModelData]) -> Model:
-    """Return the model that `read` finds, held to all that one of our own files is."""
+    """Call `read` to parse a model from `library`, validate the result as a fastboost file is, and return a `Model`.
+
+    Errors from malformed input are raised as `ModelFileError`.
+    """
     try:
         with np.errstate(all="ignore"):
             header, body = contents.take_apart(read())

@@ -18,7 +18,7 @@ from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
 
 ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as 0
-AS_ZERO, ZERO_TOO, NAN_ALONE = 0, 1, 2  # how a split treats missing values
+AS_ZERO, ZERO_TOO, NAN_ALONE = 0, 1, 2  # a split's missing type, in LightGBM's words None, Zero and NaN
 
 _OBJECTIVES = {
     "identity": "regression regression_l2 regression_l1 huber fair quantile mape lambdarank rank_xendcg custom",
@@ -30,11 +30,11 @@ _OBJECTIVES = {
 }
 _LINK_NAMES = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
 
-Block = dict[str, str]
+Block = dict[str, str]  # the key=value lines of the file's header, or of one tree
 
 
 def from_lightgbm(model_or_path: Any) -> Model:
-    """Import a model from LightGBM. A file needs no LightGBM installed.
+    """Import a model from LightGBM. Reading a file does not need LightGBM installed.
 
     Parameters
     ----------
@@ -62,7 +62,7 @@ def from_lightgbm(model_or_path: Any) -> Model:
 
 
 def _read(text: str, source: Any) -> ModelData:
-    is_old = "\nend of trees" not in text  # up to LightGBM 2.1, the importances follow the trees at once
+    is_old = "\nend of trees" not in text  # up to LightGBM 2.1, the importances directly follow the trees
     body, end, footer = text.partition("\nfeature importances:" if is_old else "\nend of trees")
     is_whole = "\nversion=v2\n" in body or "pandas_categorical:" in footer or "end of parameters" in footer
     if not (end and is_whole) or "\0" in text:
@@ -77,7 +77,7 @@ def _read(text: str, source: Any) -> ModelData:
     if any(block.get("is_linear", "0") != "0" for block in blocks):
         raise Unsupported("LightGBM's linear_tree models, whose leaves are not constants, cannot be imported")
 
-    # A sigmoid's slope and a forest's mean go into the leaves.
+    # The sigmoid's slope, and the averaging of a random forest, are folded into the leaf values.
     factor = next((float(flag.removeprefix("sigmoid:")) for flag in flags if flag.startswith("sigmoid:")), 1.0)
     factor /= len(blocks) // n_outputs if "average_output" in header else 1
     schema = _read_schema(header, blocks, footer)
@@ -122,8 +122,13 @@ def _read_schema(header: Block, blocks: list[Block], footer: str) -> Schema:
 
 
 def _place_lists(lists: list[list[Any]], ranges: list[str], coded: list[int]) -> list[int]:
-    # The file lists a frame's categories in order, but not their columns. Ordered ones were trained on as numbers.
-    # Each list's candidates widen until there is just one way to place them all.
+    """Return the column that each of `lists`, the file's `pandas_categorical` category lists, belongs to.
+
+    The file has the lists in column order, but does not name their columns. `coded` has the columns that LightGBM
+    treated as categorical, but it trains on ordered categories as numbers, so other columns may have a list too.
+    `ranges` is each column's `feature_infos` text. Ever wider sets of candidate columns are tried, until there is
+    exactly one assignment that keeps the order.
+    """
     held = [[] if text == "none" else list(map(float, text.strip("[]").split(":"))) for text in ranges]
     for candidates in zip(*(_candidates(labels, held, set(coded)) for labels in lists), strict=True):
         earliest = _first_places(range(len(held)), candidates)
@@ -139,7 +144,11 @@ def _place_lists(lists: list[list[Any]], ranges: list[str], coded: list[int]) ->
 
 
 def _candidates(labels: list[Any], held: list[list[float]], coded: set[int]) -> list[set[int]]:
-    # From the likeliest to all that could be. A wrong guess for text fails at predict, but one for numbers would not.
+    """Return three sets of columns that the category list `labels` may belong to, from likeliest to all possible.
+
+    `held` has each column's codes, or its minimum and maximum. Numeric labels are guessed more cautiously, because a
+    wrong guess for text labels raises an error at prediction, while one for numbers would go unnoticed.
+    """
     possible = {
         index
         for index, values in enumerate(held)
@@ -152,11 +161,13 @@ def _candidates(labels: list[Any], held: list[list[float]], coded: set[int]) -> 
 
 
 def _first_places(columns: Iterable[int], candidates: Iterable[set[int]]) -> list[int]:
+    """Greedily pick from each set of `candidates` the first of `columns` after the previous pick, or else -1."""
     remaining = iter(columns)
     return [next((index for index in remaining if index in allowed), -1) for allowed in candidates]
 
 
 def _read_tree(block: Block, output: int, factor: float, schema: Schema) -> Tree:
+    """Convert one tree's `block` to a `Tree` that adds to `output`, with its leaf values multiplied by `factor`."""
     values = _numbers(block, "leaf_value") * factor
     n_splits, kinds, threshold = (
         len(values) - 1,

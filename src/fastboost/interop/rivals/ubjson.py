@@ -9,7 +9,7 @@ _CONSTANTS = {b"Z": None, b"T": True, b"F": False}
 
 
 def loads(content: bytes) -> Any:
-    """Return the one value in those bytes. Typed arrays come as NumPy's."""
+    """Parse `content`, which must be exactly one UBJSON value. Typed arrays are returned as NumPy arrays."""
     reader = _Reader(content)
     value = reader.value(reader.take(1))
     if reader.place != len(content):
@@ -28,6 +28,7 @@ class _Reader:
         return self.content[self.place - count : self.place]
 
     def skip(self, marker: bytes) -> bool:
+        """Consume the one-byte `marker` if it comes next, and return whether it did."""
         is_next = self.content.startswith(marker, self.place)
         self.place += is_next
         return is_next
@@ -59,6 +60,7 @@ class _Reader:
         return self.numbers(marker, self.size())
 
     def items(self, end: bytes, read: Any) -> list[Any]:
+        """Read a container's items by calling `read`: as many as its count says, or else up to the marker `end`."""
         if self.skip(b"#"):
             return [read() for _ in range(self.size())]
         items = []

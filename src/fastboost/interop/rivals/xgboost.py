@@ -32,11 +32,11 @@ _OBJECTIVES = {
 _LINK_NAMES = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
 
 
-_CODES = ColumnSpec("code", reading="positions")
+_CODES = ColumnSpec("code", reading="positions")  # a categorical column whose category names the model lacks
 
 
 def from_xgboost(model_or_path: Any, *, base_margin: bool = False) -> Model:
-    """Import a model from XGBoost. A file needs no XGBoost installed.
+    """Import a model from XGBoost. Reading a file does not need XGBoost installed.
 
     As in XGBoost, an estimator that stopped early, or its file, predicts with its best round; a Booster uses them all.
 
@@ -112,13 +112,14 @@ def _read(content: bytes, source: Any, has_margin: bool) -> ModelData:
 
 
 def _stored_estimator(learner: Any) -> SimpleNamespace:
-    # What the file of an estimator keeps of it, which in XGBoost 1.x includes `missing` and the labels.
+    """Return a stand-in for the estimator that saved the file, with any `missing` and `classes_` from XGBoost 1.x."""
     stored = json.loads(learner.get("attributes", {}).get("scikit_learn", "{}"))
     kept = {name: stored[name] for name in ("missing", "classes_") if stored.get(name) is not None}
     return SimpleNamespace(**kept)
 
 
 def _count_trees(learner: Any, model: Any, n_outputs: int, source: Any) -> int:
+    """Return how many trees to import: up to the best round for an estimator that stopped early, and else all."""
     attributes, sizes = learner.get("attributes", {}), model["gbtree_model_param"]
     if not int(sizes["num_trees"]) == len(model["trees"]) == len(model["tree_info"]):
         raise ValueError("its counts of trees differ")
@@ -141,7 +142,7 @@ def _read_schema(learner: Any, model: Any, version: tuple[int, ...], source: Any
         index: _read_categories(stored[index], index, version) if len(stored) else _CODES
         for index in sorted(categorical)
     }
-    marker = np.array([getattr(source, "missing", np.nan)], np.float32)  # an estimator's stand-in for NaN
+    marker = np.array([getattr(source, "missing", np.nan)], np.float32)  # the value that an estimator treats as missing
     low, high = (
         np.nextafter(foreign.last_below(marker), np.inf),
         foreign.last_below(np.nextafter(marker, np.float32(np.inf))),
@@ -152,12 +153,13 @@ def _read_schema(learner: Any, model: Any, version: tuple[int, ...], source: Any
 
 
 def _read_categories(stored: Any, index: int, version: tuple[int, ...]) -> ColumnSpec:
+    """Return the spec of the categorical column `index`, from `stored`, its entry in the model's category encoder."""
     if not len(stored["values"]):
         return _CODES
     if "offsets" not in stored:
         return foreign.named_categories(np.asarray(stored["values"]).tolist())
     text, offsets = np.asarray(stored["values"]).astype(np.uint8).tobytes(), list(stored["offsets"])
-    if version < (3, 4) and not text.isascii():  # it counted characters as bytes, and cut the names short
+    if version < (3, 4) and not text.isascii():  # XGBoost counted characters as bytes, and cut the names short
         raise Unsupported(
             f"XGBoost before 3.4 garbles category names that are not ASCII, as in column {index}: use a newer one"
         )
@@ -165,6 +167,7 @@ def _read_categories(stored: Any, index: int, version: tuple[int, ...]) -> Colum
 
 
 def _read_tree(tree: Any, output: int, weight: float, schema: Schema) -> Iterator[Tree]:
+    """Yield XGBoost's `tree` with its leaves scaled by `weight`; for vector leaves, one `Tree` for each output."""
     left, right, features = (
         np.array(tree[name], np.int64) for name in ("left_children", "right_children", "split_indices")
     )
@@ -172,12 +175,12 @@ def _read_tree(tree: Any, output: int, weight: float, schema: Schema) -> Iterato
         np.array(tree[name], np.float32) for name in ("split_conditions", "sum_hessian", "loss_changes")
     )
     values, width = conditions[None], int(tree["tree_param"].get("size_leaf_vector", 1))
-    if width > 1 and "leaf_weights" in tree:  # then a leaf's right child is its place among the leaves
+    if width > 1 and "leaf_weights" in tree:  # a leaf's "right child" is then its index in `leaf_weights`
         values = np.array(tree["leaf_weights"], np.float32).reshape(-1, width)[np.where(left < 0, right, 0)].T
     elif width > 1:
         raise Unsupported("vector leaves from XGBoost before 3.2 have no covers: save the model with a newer XGBoost")
 
-    # XGBoost sends listed categories right.
+    # XGBoost sends a split's listed categories right, and fastboost sends them left, so the children are swapped.
     sets = zip(*(tree.get(f"categories_{name}", []) for name in ("nodes", "segments", "sizes")), strict=True)
     listed = {int(node): list(map(int, tree["categories"][start : start + size])) for node, start, size in sets}
     is_swapped = np.isin(np.arange(len(left)), list(listed)) & (left >= 0)
