@@ -1,1 +1,1 @@
-"""Why a model predicts what it does."""
+"""Model explanations: SHAP values, SHAP interaction values, feature importances, and the trees as a table."""

@@ -1,4 +1,4 @@
-"""SHAP interaction values: each pair of input columns' part in each prediction."""
+"""SHAP interaction values: the contribution of each pair of input columns to each prediction."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,27 +11,27 @@ from fastboost.explain.credits import credit_players, paths_of, share_out
 from fastboost.explain.shap import shap_values
 from fastboost.model.access import as_model, model_data, scorer_of
 
-MAX_VALUES = 2**30  # 8 GB
+MAX_VALUES = 2**30  # the size limit of a result: 8 GB of float64
 
 
 @dataclass(frozen=True, eq=False)
 class Interactions:
-    """What `shap_interaction_values` returns. Summed over one axis of columns, its values are the SHAP values."""
+    """The result of `shap_interaction_values`. Summing `values` over one of its column axes gives the SHAP values."""
 
     values: np.ndarray
-    """(rows, input columns, input columns), with a last axis of outputs for several."""
+    """(rows, input columns, input columns), with a last axis of outputs if the model has several."""
     base_values: np.ndarray
-    """(rows,) or (rows, outputs): the raw score where no column is known."""
+    """(rows,) or (rows, outputs): the expected raw score, before any column is known."""
     feature_names: list[str]
-    """The input columns."""
+    """The names of the input columns."""
 
 
 def shap_interaction_values(model: Any, X: Any, n_jobs: int | None = None) -> Interactions:
     """Compute exact path-dependent SHAP interaction values.
 
-    A pair's interaction is split equally between its two places, and the diagonal has what is left of each column's
-    SHAP value. A derived combination's value is spread over the pairs of its columns, by the product of their shares.
-    For a Dask array or frame, the arrays in the result are lazy.
+    The interaction of columns i and j is split equally between the entries (i, j) and (j, i), and the diagonal has the
+    rest of each column's SHAP value. The value of a feature derived from several columns is spread over the pairs of
+    those columns, by the product of their shares. For a Dask array or frame, the arrays in the result are lazy.
 
     Parameters
     ----------
@@ -45,7 +45,7 @@ def shap_interaction_values(model: Any, X: Any, n_jobs: int | None = None) -> In
     Returns
     -------
     Interactions
-        Its `values` are (rows, columns, columns), with a last axis of outputs for several.
+        Its `values` are (rows, columns, columns), with a last axis of outputs if the model has several.
 
     Examples
     --------
@@ -57,7 +57,7 @@ def shap_interaction_values(model: Any, X: Any, n_jobs: int | None = None) -> In
     """
     model = as_model(model)
     n_columns, n_outputs = model_data(model).schema.n_columns, len(model_data(model).forest.baseline)
-    shape = (n_columns, n_columns, *[n_outputs] * (n_outputs > 1))
+    shape = (n_columns, n_columns, n_outputs) if n_outputs > 1 else (n_columns, n_columns)
     if is_lazy(X):
         like = np.empty((0, *shape))
         values = map_rows(

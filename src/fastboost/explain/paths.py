@@ -1,4 +1,4 @@
-"""A forest as the edges that `_kernels/predict/shapley.pyx` visits. Its docstring explains the method."""
+"""Builds the tables of tree edges for TreeSHAP. `_kernels/predict/shapley.pyx` explains the method and its terms."""
 
 from dataclasses import dataclass
 
@@ -12,19 +12,19 @@ from fastboost.model.model_data import ModelData
 
 @dataclass(frozen=True, eq=False)
 class Paths:
-    """Tables whose rows are the kernel's records of the same names."""
+    """A model, prepared for the TreeSHAP kernel."""
 
-    features: np.ndarray  # those that the forest uses; an edge has a place among these
-    players: list[Source]  # each one's input columns
-    edges: np.ndarray
-    trees: np.ndarray
-    points: np.ndarray
-    categories: np.ndarray
-    expected: np.ndarray  # by output: the raw score where nothing is known
+    features: np.ndarray  # the features that the forest splits on; an edge's `feature` indexes this array
+    players: list[Source]  # each player's input columns, and their shares of its value
+    edges: np.ndarray  # the kernel's `Edge` for each node but the roots, tree by tree and depth first
+    trees: np.ndarray  # its `TreeEdges` for each tree
+    points: np.ndarray  # its `Point` for each Gauss-Legendre point
+    categories: np.ndarray  # `Forest.categories`
+    expected: np.ndarray  # (outputs,): the cover-weighted mean raw score, which is SHAP's base value
 
 
 def trace_paths(data: ModelData) -> Paths:
-    """Prepare all that SHAP needs of a model, apart from the rows to explain."""
+    """Build the `Paths` of a model: all that TreeSHAP needs, apart from the rows to explain."""
     forest = data.forest.with_scalar_leaves()
     nodes = forest.nodes
     splits = np.flatnonzero(nodes["feature"] >= 0)
@@ -32,7 +32,7 @@ def trace_paths(data: ModelData) -> Paths:
     sources = [data.sources[feature] for feature in features.tolist()]
     players = {columns: player for player, columns in enumerate(dict.fromkeys(sources))}
 
-    # Each node gets the edge that leads to it. A root's is dropped at the end.
+    # Each node gets the edge that leads to it from its parent. The roots' dummy edges are dropped at the end.
     edges, parents = np.zeros(len(nodes), shapley.EDGE), np.arange(len(nodes))
     edges["player"], edges["z"], edges["depth"] = -1, 1, forest.depths
     edges["value"] = np.where(nodes["feature"] < 0, nodes["value"], 0)
@@ -64,7 +64,10 @@ def trace_paths(data: ModelData) -> Paths:
 
 
 def _link_players(forest: Forest, edges: np.ndarray, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    # Fills in `previous` and `z`. Returns each node's share of its tree's cover, and the players on its path.
+    """Fill in the fields `previous` and `z` of `edges`, which has an entry per node, as has `parents`.
+
+    Return each node's fraction of its tree's cover, and the number of distinct players on the path to each node.
+    """
     player, reach, n_players = edges["player"].copy(), np.ones(len(edges)), np.zeros(len(edges), np.int64)
     for splits in forest.levels():
         earlier, own = splits.copy(), player[forest.left_children[splits]]
@@ -82,10 +85,12 @@ def _link_players(forest: Forest, edges: np.ndarray, parents: np.ndarray) -> tup
 
 
 def _depth_first(forest: Forest) -> np.ndarray:
+    """Return the indices of the forest's nodes, tree by tree in depth-first preorder."""
     return np.lexsort((forest.depths, forest.leaf_ranges()[0], forest.tree_of_node))
 
 
 def _list_trees(forest: Forest, n_players: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return `Paths.trees` and `Paths.points`. `n_players` is the number of distinct players on each node's path."""
     n_points = np.ones(len(forest), np.int64)
     np.maximum.at(n_points, forest.tree_of_node, (n_players + 1) // 2)
     counts, places = np.unique(n_points, return_inverse=True)

@@ -1,4 +1,4 @@
-"""SHAP values: each input column's part in each prediction."""
+"""SHAP values: the contribution of each input column to each prediction."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -30,11 +30,11 @@ class Explanation:
     """
 
     values: np.ndarray
-    """(rows, input columns), or (rows, input columns, outputs) for several."""
+    """(rows, input columns), or (rows, input columns, outputs) if the model has several outputs."""
     base_values: np.ndarray
-    """(rows,) or (rows, outputs): the raw score where no column is known."""
+    """(rows,) or (rows, outputs): the expected raw score, before any column is known."""
     feature_names: list[str]
-    """The input columns."""
+    """The names of the input columns."""
     _matrix: Matrix = field(repr=False)
     _schema: Schema = field(repr=False)
     _classes: np.ndarray | None = field(repr=False)
@@ -46,7 +46,7 @@ class Explanation:
         return to_dense(self._matrix[:, : self._schema.n_columns], self._schema.absent)
 
     def to_shap(self) -> Any:
-        """Return the same as a `shap.Explanation`, for that package's plots."""
+        """Convert this explanation to a `shap.Explanation`, for the plots of the `shap` package."""
         data = self.data
         shown = data.astype(object)
         for index, column in self._schema.special.items():
@@ -64,9 +64,9 @@ class Explanation:
 def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
     """Compute exact path-dependent TreeSHAP values.
 
-    A column and all that is derived from it alone are one player. A derived combination of columns is a player of its
-    own, whose value they share: equally, or for a direction by their squared weights in it.
-    For a Dask array or frame, the arrays in the result are lazy.
+    A column and the features derived from it alone count as one player in the Shapley game. A feature derived from
+    several columns is a separate player, whose value is divided among those columns: equally or, for a linear
+    combination, by their squared weights. For a Dask array or frame, the arrays in the result are lazy.
 
     Parameters
     ----------
@@ -80,7 +80,7 @@ def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
     Returns
     -------
     Explanation
-        Each input column's part in each row's raw score.
+        Each input column's contribution to each row's raw score.
 
     Examples
     --------
@@ -107,6 +107,7 @@ def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
 
 
 def _lazily(model: Model, X: Any, n_jobs: int | None) -> Explanation:
+    """Return the `Explanation` of the Dask collection `X`, with lazy arrays that are computed by partition."""
     data = model_data(model)
     outputs = data.forest.baseline.shape if len(data.forest.baseline) > 1 else ()
 

@@ -12,7 +12,8 @@ from fastboost.model.forest import ALL_OUTPUTS
 def importances(model: Any, kind: str = "gain") -> np.ndarray:
     """Measure how much the trees use each input column.
 
-    Splits on what is derived from a column count as its own, and the columns of a combination share theirs as in SHAP.
+    Splits on a derived feature are credited to the columns that it is derived from, in the same shares as in
+    `shap_values`.
 
     Parameters
     ----------
@@ -54,7 +55,7 @@ def tree_table(model: Any) -> dict[str, Any]:
     Returns
     -------
     dict
-        Columns with a value for each node, to pass to `pandas.DataFrame` or the like.
+        The table's columns by name, each with a value for every node, to pass to `pandas.DataFrame` or the like.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Pictures of models. Each takes `ax` to draw on, makes a figure if there is none, and returns the matplotlib axes."""
+"""Plots of models. Each function draws on the matplotlib axes `ax`, or on a new figure, and returns the axes."""
 
 from fastboost.plot.dependence import partial_dependence, shap_dependence
 from fastboost.plot.effects import shap_summary, waterfall

@@ -1,4 +1,4 @@
-"""One input column along one side of a picture."""
+"""`ColumnAxis`: showing an input column's values along an axis of a plot."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ MAX_CATEGORIES = 25
 
 
 class ColumnAxis:
-    """A column's encoded values in some rows, and how a person reads them."""
+    """The encoded values of the input column `index` in `matrix`, with methods to choose and label ticks for them."""
 
     def __init__(self, schema: Schema, index: int, matrix: Any) -> None:
         self.spec, self.name = schema[index], as_text(schema.name(index))
@@ -22,22 +22,22 @@ class ColumnAxis:
         self.is_ordered = self.spec.kind == "ordinal"
 
     def commonest(self, count: int) -> np.ndarray:
-        """Return the commonest values, in rising order."""
+        """Return the `count` most frequent finite values, in ascending order."""
         distinct, counts = np.unique(self.values[np.isfinite(self.values)], return_counts=True)
         return np.sort(distinct[largest(counts, count)])
 
     def grid(self, n_points: int) -> np.ndarray:
-        """Return rising values that stand for the column: its commonest categories, or up to so many numbers."""
+        """Return ascending values to plot at: the most frequent categories, or up to `n_points` of a numeric column."""
         distinct = np.unique(self.values[np.isfinite(self.values)])
         if not len(distinct):
             raise ValueError(f"column {self.name!r} has no values in these rows that the model knows")
         if self.is_discrete or len(distinct) <= n_points:
             return self.commonest(MAX_CATEGORIES) if self.is_discrete else distinct
-        # Quantiles of the distinct values, since those of the rows would all be 0 in a column that mostly is.
+        # Take quantiles of the distinct values: in a column that is mostly 0, those of the rows would all be 0.
         return np.unique(np.quantile(distinct, np.linspace(0.005, 0.995, n_points), method="nearest"))
 
     def shown(self, values: np.ndarray) -> np.ndarray:
-        """Return encoded numbers or times as matplotlib takes them."""
+        """Convert encoded `values` to plot coordinates: datetimes for a datetime column, else the original numbers."""
         return values.astype("M8[s]") if self.spec.kind == "datetime" else values + float(self.spec.origin)
 
     def labels(self, values: np.ndarray) -> list[str]:
@@ -45,9 +45,12 @@ class ColumnAxis:
         return [as_text(self.spec.show(value), 30) for value in values.tolist()]
 
     def name_ticks(self, side: Any, codes: np.ndarray | None = None) -> None:
-        """Name a matplotlib axis, and its places 0, 1, 2 and so on if they stand for those codes."""
+        """Label the matplotlib axis `side` with the column's name.
+
+        If category `codes` are given, put their labels at the ticks 0, 1, 2 and so on.
+        """
         side.set_label_text(self.name)
         if codes is not None:
-            side.set_ticks(range(len(codes)), self.labels(codes), rotation=90 * (side.axis_name == "x"))
+            side.set_ticks(range(len(codes)), self.labels(codes), rotation=90 if side.axis_name == "x" else 0)
         elif self.spec.kind == "datetime":
             side.set_major_formatter(need("matplotlib.dates", "plot").ConciseDateFormatter(side.get_major_locator()))

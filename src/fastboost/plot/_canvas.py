@@ -1,4 +1,4 @@
-"""What the pictures share."""
+"""Colours and helpers that the plots share."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,12 +10,12 @@ from fastboost._core.rules import integer
 from fastboost.links import Link
 
 WARM, COOL, GREY = "#d95f02", "#1f78b4", "#9aa5b1"
-LONGEST_LABEL = 40
-MAX_ROWS = 2000  # drawn, or averaged over
+LONGEST_LABEL = 40  # in characters
+MAX_ROWS = 2000  # the most rows that a plot draws, or averages over
 
 
 def axes_for(ax: Any, width: float = 7, height: float = 4) -> Any:
-    """Return the user's axes, or new ones of that size in inches."""
+    """Return `ax` or, if it is None, the axes of a new figure of `width` by `height` inches."""
     if ax is None:
         ax = need("matplotlib.pyplot", "plot").subplots(figsize=(width, height), layout="constrained")[1]
         ax.spines[["top", "right"]].set_visible(False)
@@ -23,7 +23,7 @@ def axes_for(ax: Any, width: float = 7, height: float = 4) -> Any:
 
 
 def as_text(label: Any, longest: int = LONGEST_LABEL) -> str:
-    """Return a user's words, shortened in the middle, on one line, and safe from being read as mathematics."""
+    """Return `label` as one line of at most `longest` characters, cut in the middle, with `$` escaped from mathtext."""
     text = "".join(character if character.isprintable() else " " for character in str(label))
     if len(text) > longest:
         text = f"{text[: longest * 2 // 3]}…{text[-(longest // 3 - 1) :]}"
@@ -31,26 +31,26 @@ def as_text(label: Any, longest: int = LONGEST_LABEL) -> str:
 
 
 def label_rows(ax: Any, labels: Sequence[str]) -> None:
-    """Name the rows 0, 1, 2 and so on, from the top down."""
+    """Put `labels` at the y ticks 0, 1, 2 and so on, with the first at the top."""
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(len(labels) - 0.4, -0.6)
 
 
 def legend_beside(ax: Any, artists: Sequence[Any], labels: Sequence[str], **style: Any) -> None:
-    """Add a legend to the right. It gets its words afterwards, or matplotlib would drop any that start with _."""
+    """Add a legend to the right of `ax`. Its text is set afterwards, as matplotlib drops labels that start with _."""
     legend = ax.legend(artists, ["."] * len(labels), loc="upper left", bbox_to_anchor=(1, 1), frameon=False, **style)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(label)
 
 
 def largest(amounts: np.ndarray, top: int) -> list[int]:
-    """Return the positions of the largest, in order."""
+    """Return the indices of the `top` largest `amounts`, largest first."""
     integer(1, 2**31).check("top", top)
     return list(map(int, np.argsort(-amounts, kind="stable")[:top]))
 
 
 def spread_rows(n_rows: int, most: int = MAX_ROWS) -> np.ndarray:
-    """Return the positions of up to so many rows, evenly spaced."""
+    """Return up to `most` evenly spaced indices into `n_rows` rows."""
     if not n_rows:
         raise ValueError("X has no rows to draw")
     return np.linspace(0, n_rows - 1, min(n_rows, most)).astype(int)
@@ -64,7 +64,10 @@ def of_class(classes: np.ndarray | None, output: int | None, link: Link) -> str:
 
 
 def one_output(array: np.ndarray, n_dimensions: int, output: int | None) -> np.ndarray:
-    """Return the array for one output, where a last axis beyond that many dimensions holds several."""
+    """Select the output numbered `output` from `array`, and raise `ValueError` if that choice is missing or invalid.
+
+    `array` has `n_dimensions` axes for a model with one output, and an extra last axis for a model with several.
+    """
     array = array[..., None] if array.ndim == n_dimensions else array
     if output is None and array.shape[-1] > 1:
         raise ValueError(f"the model has {array.shape[-1]} outputs or classes: choose one with output=, from 0")

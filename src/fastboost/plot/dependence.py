@@ -1,4 +1,4 @@
-"""Pictures of how the predictions depend on one column or two. For several outputs, `output` chooses one."""
+"""Plots of how the predictions depend on one column or two. For a model with several outputs, `output` chooses one."""
 
 import itertools
 from collections.abc import Sequence
@@ -20,19 +20,19 @@ from fastboost.links import IDENTITY
 from fastboost.model.access import as_model, model_data, scorer_of
 from fastboost.model.model import Model
 from fastboost.plot._axis import ColumnAxis
-from fastboost.plot._canvas import COOL, GREY, axes_for, legend_beside, of_class, one_output, spread_rows
+from fastboost.plot._canvas import COOL, GREY, MAX_ROWS, axes_for, legend_beside, of_class, one_output, spread_rows
 
-GRID_POINTS = 100
-PAIR_GRID_POINTS = 25
-PAIR_ROWS = 300  # averaged over, for each cell of a grid of two columns
-INTERACTION_ROWS = 200  # by which the strongest interaction is found
-MAX_COLOURS = 8
+GRID_POINTS = 100  # values at which one numeric column is evaluated
+PAIR_GRID_POINTS = 25  # the same for each column of a pair
+PAIR_ROWS = 300  # rows averaged over, for each cell of a grid of two columns
+INTERACTION_ROWS = 200  # rows used to find the column with the strongest interaction
+MAX_COLOURS = 8  # categories that get their own colour; the rest are grey
 
 
 def partial_dependence(
     model: Any, X: Any, column: Any, *, output: int | None = None, raw: bool = False, ax: Any = None
 ) -> Any:
-    """Draw the mean prediction as one column, or a pair, takes each value in turn.
+    """Plot partial dependence: the mean prediction as one column, or a pair, is set to each value of a grid.
 
     Parameters
     ----------
@@ -41,7 +41,7 @@ def partial_dependence(
     X : table
         The rows to average over, of which up to 2,000 are used, or 300 for a pair.
     column : str, int, or a list of two
-        Its name or position. Two give a heat map.
+        The column's name or position. Two columns give a heat map.
     output : int, optional
         Which output or class to show, for a model with several.
     raw : bool, default=False
@@ -69,7 +69,7 @@ def partial_dependence(
     schema, rows = model_data(model).schema, _encoded(model, X)
     axes = [ColumnAxis(schema, index, rows.matrix) for index in indices]
     grids = [axis.grid(GRID_POINTS if len(axes) == 1 else PAIR_GRID_POINTS) for axis in axes]
-    rows = rows.take(spread_rows(rows.matrix.shape[0], *[PAIR_ROWS] * (len(axes) - 1)))
+    rows = rows.take(spread_rows(rows.matrix.shape[0], MAX_ROWS if len(axes) == 1 else PAIR_ROWS))
     means = one_output(_mean_predictions(model, rows, indices, grids, raw), 1, output)
     what = "raw score" if raw else "prediction" if model.classes is None else "probability"
     title = f"mean {what}{of_class(model.classes, output, model_data(model).link)}"
@@ -93,7 +93,7 @@ def partial_dependence(
 def shap_dependence(
     model: Any, X: Any, column: str | int, *, by: str | int | None = None, output: int | None = None, ax: Any = None
 ) -> Any:
-    """Draw each row's SHAP value in one column against its value, coloured by the column that it interacts with most.
+    """Plot a column's SHAP values against its values, with a dot for each row, coloured by another column.
 
     Parameters
     ----------
@@ -102,9 +102,9 @@ def shap_dependence(
     X : table
         The rows to explain, of which up to 2,000 are used.
     column : str or int
-        Its name or position.
+        The column's name or position.
     by : str or int, optional
-        The column to colour by. The default has the largest mean interaction with this one.
+        The column to colour by. The default is the one that interacts most strongly with `column`.
     output : int, optional
         Which output or class to show, for a model with several.
     ax : matplotlib Axes, optional
@@ -159,7 +159,10 @@ def _encoded(model: Model, X: Any) -> EncodedRows:
 def _mean_predictions(
     model: Model, rows: EncodedRows, indices: list[int], grids: list[np.ndarray], raw: bool
 ) -> np.ndarray:
-    # (points of the grid, outputs)
+    """Return the mean prediction for `rows` with the columns `indices` set to each point of the product of `grids`.
+
+    The result is (points,), or (points, outputs) for several outputs. With `raw`, the link is not applied.
+    """
     data, strings, means = model_data(model), dict(rows.strings), []
     link = IDENTITY if raw else data.link
     matrix = to_dense(in_memory(rows.matrix), data.schema.absent).astype(np.float64)
@@ -177,7 +180,8 @@ def _mean_predictions(
 def _heat_map(axes: list[ColumnAxis], grids: list[np.ndarray], means: np.ndarray, title: str, ax: Any) -> Any:
     if axes[0].is_discrete and not axes[1].is_discrete:  # names read best down the side
         axes, grids, means = axes[::-1], grids[::-1], means.T
-    ax = axes_for(ax, 9, 4.5 + 0.1 * len(grids[1]) * axes[1].is_discrete + 2 * axes[0].is_discrete)
+    height = 4.5 + (0.1 * len(grids[1]) if axes[1].is_discrete else 0) + (2 if axes[0].is_discrete else 0)
+    ax = axes_for(ax, 9, height)
     places = [
         np.arange(len(grid)) if axis.is_discrete else axis.shown(grid) for axis, grid in zip(axes, grids, strict=True)
     ]
@@ -188,7 +192,10 @@ def _heat_map(axes: list[ColumnAxis], grids: list[np.ndarray], means: np.ndarray
 
 
 def _strongest_partner(model: Model, matrix: Any, index: int, output: int) -> int | None:
-    # By players, so that a table of many columns needs no room for all their pairs.
+    """Return the column with the largest absolute SHAP interactions with column `index`; None if none interacts.
+
+    Interactions are kept by player and reduced at once, so that a wide table needs no (columns, columns) array.
+    """
     paths, strengths = paths_of(model), np.zeros(model_data(model).schema.n_columns)
     own = np.array([dict(zip(*player, strict=True)).get(index, 0) for player in paths.players])
     for _, credits in credit_players(
@@ -202,6 +209,8 @@ def _strongest_partner(model: Model, matrix: Any, index: int, output: int) -> in
 
 
 def _scatter(ax: Any, points: tuple[np.ndarray, np.ndarray], colours: ColumnAxis | None) -> None:
+    """Draw `points`, (x, y), coloured by the values of the column `colours` if it is given."""
+
     def draw(chosen: Any, **style: Any) -> Any:
         return ax.scatter(points[0][chosen], points[1][chosen], 9, linewidths=0, **style)
 
@@ -211,8 +220,9 @@ def _scatter(ax: Any, points: tuple[np.ndarray, np.ndarray], colours: ColumnAxis
         codes = colours.commonest(MAX_COLOURS)
         rest = ~np.isin(colours.values, codes)
         dots = [draw(rest, color=GREY)] if rest.any() else []
+        # The colour C7 is skipped, because it is grey.
         dots += [draw(colours.values == code, color=f"C{place + (place > 6)}") for place, code in enumerate(codes)]
-        labels = ["other"] * int(rest.any()) + colours.labels(codes)
+        labels = ["other", *colours.labels(codes)] if rest.any() else colours.labels(codes)
         legend_beside(ax, dots, labels, title=colours.name, markerscale=2)
     else:
         is_known = np.isfinite(colours.values)

@@ -1,4 +1,4 @@
-"""Pictures of what the columns do to the raw score. For a model with several outputs, `output` chooses one."""
+"""Plots of SHAP values. For a model with several outputs, `output` chooses one."""
 
 from typing import Any
 
@@ -23,18 +23,18 @@ from fastboost.plot._canvas import (
 
 
 def shap_summary(model: Any, X: Any = None, *, output: int | None = None, top: int = 20, ax: Any = None) -> Any:
-    """Draw each row's SHAP value in the columns that matter most.
+    """Draw a beeswarm plot of SHAP values, with a dot for each row, for the columns of largest mean absolute value.
 
     Parameters
     ----------
     model : Model, fitted estimator or Explanation
         The model, or what `shap_values` returned.
     X : table, optional
-        The rows to explain, beside a model.
+        The rows to explain. Needed with a model, and not allowed with an `Explanation`.
     output : int, optional
         Which output or class to show, for a model with several.
-    top : int
-        The most columns to show.
+    top : int, default=20
+        The maximum number of columns to show.
     ax : matplotlib Axes, optional
         Where to draw. The default is a new figure.
 
@@ -79,20 +79,20 @@ def shap_summary(model: Any, X: Any = None, *, output: int | None = None, top: i
 def waterfall(
     model: Any, X: Any = None, *, row: int = 0, output: int | None = None, top: int = 12, ax: Any = None
 ) -> Any:
-    """Draw one row's way from the base value to its raw score.
+    """Draw a waterfall plot of one row's SHAP values, which lead from the base value to the row's raw score.
 
     Parameters
     ----------
     model : Model, fitted estimator or Explanation
         The model, or what `shap_values` returned.
     X : table, optional
-        The rows to explain, beside a model.
+        The rows to explain. Needed with a model, and not allowed with an `Explanation`.
     row : int, default=0
-        The row's position.
+        The position of the row to draw, among the explained rows.
     output : int, optional
         Which output or class to show, for a model with several.
-    top : int
-        The most columns to show.
+    top : int, default=12
+        The maximum number of columns to show.
     ax : matplotlib Axes, optional
         Where to draw. The default is a new figure.
 

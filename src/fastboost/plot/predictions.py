@@ -1,4 +1,4 @@
-"""Pictures of what a model predicts."""
+"""Plots of a model's predictions: calibration and survival curves."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,23 +18,23 @@ MAX_CURVES = 200
 def calibration(
     model: Any, y: Any, X: Any = None, *, offset: Any = None, bins: int = 10, output: int | None = None, ax: Any = None
 ) -> Any:
-    """Draw what happened against what was predicted, on rows that the trees did not see.
+    """Draw a calibration plot: the observed outcome against the prediction, on rows that the trees did not see.
 
-    The rows are sorted by prediction into bins of equal size, and each bin gets a 95% interval. For quantiles, it
-    draws the share of the rows that fell at or below each level.
+    The rows are sorted by prediction into bins of equal size, and each bin's mean outcome gets a 95% confidence
+    interval. For a quantile model, the plot shows the share of rows at or below each predicted quantile.
 
     Parameters
     ----------
-    model : fitted estimator, or a Model beside `X`
-        A classifier or a regressor.
+    model : fitted estimator or Model
+        A classifier or a regressor. A `Model` keeps no held-out predictions, and so needs `X`.
     y : array
-        The target that it was fitted on, of which the held-out rows are used; or that of `X`.
+        The target of `X`. Without `X`, the whole training target, of which the held-out rows are used.
     X : table, optional
         New rows to predict, in place of `validation_predictions_`.
     offset : array or float, optional
-        That of the new rows, if the fit had one.
+        The offset of the rows of `X`, if the model was fitted with an offset.
     bins : int, default=10
-        The most bins.
+        The maximum number of bins.
     output : int, optional
         Which output or class to show, for a model with several.
     ax : matplotlib Axes, optional
@@ -82,14 +82,14 @@ def calibration(
 def survival_curves(
     model: Any, X: Any, times: Any, *, labels: Sequence[Any] | None = None, offset: Any = None, ax: Any = None
 ) -> Any:
-    """Draw each row's probability of lasting beyond each time.
+    """Draw each row's survival curve: the probability that its event comes after each of `times`.
 
     Parameters
     ----------
     model : Model or fitted FastBoostSurvival
         The model.
     X : table
-        The rows. Of over 10, none is named, up to 200 are drawn, and the mean of all is added.
+        The rows to predict. With more than 10 rows, up to 200 curves are drawn without labels, plus the mean of all.
     times : array
         The durations to draw at.
     labels : list, optional
@@ -127,6 +127,7 @@ def survival_curves(
 
 
 def _predictions(model: Any, X: Any, offset: Any) -> np.ndarray:
+    """Return the predicted values or probabilities for `X` or, if it is None, the estimator's held-out predictions."""
     data = model_data(model)
     if isinstance(data.link, SurvivalLink) or data.record.loss in ("lambdarank", "pairwise"):
         raise ValueError("calibration needs a classifier or a regressor, and this model's scores only order the rows")
@@ -140,7 +141,7 @@ def _predictions(model: Any, X: Any, offset: Any) -> np.ndarray:
 
 
 def _outcomes(classes: np.ndarray | None, link: Link, y: Any, n_rows: int) -> np.ndarray:
-    # (rows, outputs): the target's values, or whether each row is of each class.
+    """Return `y` as (rows, columns): its values or, for a single-label classifier, a one-hot encoding by `classes`."""
     columns = read_vectors(y, n_rows, "y")
     if classes is None or link.is_multilabel:
         return as_numbers(columns, "y").T

@@ -1,4 +1,4 @@
-"""Pictures of what a fit did."""
+"""Plots of a fit: learning curves, feature importances, and the path of gradient descent."""
 
 from typing import Any
 
@@ -10,14 +10,16 @@ from fastboost.plot._canvas import COOL, GREY, WARM, as_text, axes_for, label_ro
 
 
 def learning_curve(model: Any, metric: str | None = None, *, ax: Any = None) -> Any:
-    """Draw a metric by round, on each evaluation set, and mark the best round. For a blend, its heaviest member's.
+    """Plot a metric against the boosting round for each evaluation set, and mark the best round.
+
+    For a blend from the automatic mode, the curves are those of the member with the largest weight.
 
     Parameters
     ----------
     model : Model or fitted estimator
         The model.
     metric : str, optional
-        One of those in `history_`. The default is the first.
+        The name of a metric in `history_`. The default is the first.
     ax : matplotlib Axes, optional
         Where to draw. The default is a new figure.
 
@@ -50,16 +52,16 @@ def learning_curve(model: Any, metric: str | None = None, *, ax: Any = None) -> 
 
 
 def importance(model: Any, kind: str = "gain", *, top: int = 20, ax: Any = None) -> Any:
-    """Draw the columns that the trees use most.
+    """Draw a bar chart of the most important columns, as percentages of the total importance.
 
     Parameters
     ----------
     model : Model or fitted estimator
         The model.
     kind : "gain" or "count", default="gain"
-        As for `importances`.
-    top : int
-        The most columns to show.
+        Whether a column's importance is the total gain of its splits or their number, as in `importances`.
+    top : int, default=20
+        The maximum number of columns to show.
     ax : matplotlib Axes, optional
         Where to draw. The default is a new figure.
 
@@ -80,7 +82,7 @@ def importance(model: Any, kind: str = "gain", *, top: int = 20, ax: Any = None)
     ax, shares = axes_for(ax, 7, 1 + 0.28 * len(shown)), 100 * amounts[shown] / (amounts.sum() or 1)
     ax.bar_label(ax.barh(range(len(shown)), shares, color=COOL), fmt="%.1f", padding=3)
     label_rows(ax, [as_text(names[index]) for index in shown])
-    others = f" ({len(shown)} of {len(names):,} columns)" * (len(shown) < len(names))
+    others = f" ({len(shown)} of {len(names):,} columns)" if len(shown) < len(names) else ""
     ax.set_xlabel(f"% of {'gain' if kind == 'gain' else 'splits'}{others}")
     return ax
 
@@ -91,7 +93,7 @@ def descent(estimator: Any, coefficients: tuple[int, int] = (0, 1), *, ax: Any =
     Parameters
     ----------
     estimator : GradientDescentRegressor
-        A fitted one.
+        The fitted estimator.
     coefficients : pair of int, default=(0, 1)
         The two components of θ to draw.
     ax : matplotlib Axes, optional

@@ -1,4 +1,4 @@
-"""A picture of one tree."""
+"""Drawing one tree of a model."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 4, ax: Any = None) -> A
     index : int, default=0
         The tree's number.
     max_depth : int, default=4
-        The most levels to draw.
+        The maximum number of levels of splits to draw. A deeper subtree is shown as its number of leaves.
     ax : matplotlib Axes, optional
         Where to draw. The default is a new figure.
 
@@ -43,9 +43,10 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 4, ax: Any = None) -> A
     integer(1, 8).check("max_depth", max_depth)
     low, high = forest.leaf_ranges()
     boxes: list[tuple[int, float, str, bool]] = []  # depth, row, text, whether it is a split
-    branches: list[tuple[int, float, float, str]] = []
+    branches: list[tuple[int, float, float, str]] = []  # the parent's depth and row, the child's row, "yes" or "no"
 
     def place(node: int, depth: int) -> float:
+        """Lay out the subtree under `node` in `boxes` and `branches`, and return the node's vertical position."""
         is_split = forest.nodes["feature"][node] >= 0
         if not is_split or depth == max_depth:
             text = f"{high[node] - low[node]} leaves" if is_split else _leaf_text(forest, index, node)
@@ -80,6 +81,7 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 4, ax: Any = None) -> A
 
 
 def _condition(data: ModelData, node: int) -> str:
+    """Return the text for the split `node`: its feature's name, and the condition under which a row goes left."""
     forest, split = data.forest, data.forest.nodes[node]
     column = data.schema[int(split["feature"])]
     if split["set_size"] < 0:
@@ -87,11 +89,15 @@ def _condition(data: ModelData, node: int) -> str:
     else:
         codes = forest.categories[forest.category_starts[node] : forest.category_starts[node + 1]].tolist()
         listed = ",\n".join(as_text(column.show(code), 18) for code in codes[:2])
-        test = f"in {{{listed}{f' and {len(codes) - 2} more' * (len(codes) > 2)}}}"
-    return f"{as_text(data.feature_names[split['feature']], 26)}\n{test}" + "\nor missing" * bool(split["missing_left"])
+        more = f" and {len(codes) - 2} more" if len(codes) > 2 else ""
+        test = f"in {{{listed}{more}}}"
+    if split["missing_left"]:
+        test += "\nor missing"
+    return f"{as_text(data.feature_names[split['feature']], 26)}\n{test}"
 
 
 def _leaf_text(forest: Forest, index: int, node: int) -> str:
+    """Return the text for the leaf `node` of tree `index`: its value, or a vector leaf's largest component."""
     if forest.outputs[index] != ALL_OUTPUTS:
         return f"{forest.nodes['value'][node]:+.4g}"
     rank = np.count_nonzero(forest.nodes["feature"][forest.starts[index] : node] < 0)
