@@ -1,1 +1,1 @@
-"""Signs that a validation score will mislead. Each gives a warning, and none changes the model."""
+"""Checks for mistakes that make a fit or its validation score misleading. They warn, and never change the model."""

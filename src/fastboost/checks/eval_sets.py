@@ -1,4 +1,4 @@
-"""Whether an `eval_set` is in the units of the training rows."""
+"""Check whether an `eval_set` is on another scale than the training rows, as when a Pipeline did not transform it."""
 
 import numpy as np
 
@@ -8,23 +8,23 @@ from fastboost._core.warn import warn
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import AnyMatrix, to_dense
 
-SAMPLE_ROWS = 2000
-MIN_ROWS = 20
-MAX_COLUMNS = 64
-MAX_SPREAD_RATIO = 8
+SAMPLE_ROWS = 2000  # sampled from each table
+MIN_ROWS = 20  # finite values that a column needs in both samples to be compared
+MAX_COLUMNS = 64  # only the first columns are compared
+MAX_SPREAD_RATIO = 8  # a column differs if its interdecile range is this many times larger or smaller
 
 
 def warn_if_eval_sets_differ(data: TrainingData) -> None:
-    """Warn of an item in which most numeric columns lie outside the training rows' range, or on another scale."""
+    """Warn of each eval set in which most numeric columns lie outside the training range, or have another scale."""
     columns = [index for index in range(min(data.schema.n_columns, MAX_COLUMNS)) if data.schema[index].kind == "number"]
     if not (data.eval_sets and columns):
         return
     training = _sample(data.matrix, data.target.rows, columns)
     for number, item in enumerate(data.eval_sets):
         pairs = zip(columns, training, _sample(item.encoded.matrix, item.target.rows, columns), strict=True)
-        judged = {index: _differs(known, seen) for index, known, seen in pairs if _is_telling(known, seen)}
+        judged = {index: _differs(trained, other) for index, trained, other in pairs if _is_comparable(trained, other)}
         odd = [index for index, differs in judged.items() if differs]
-        # One column alone may be a day or a counter, which moves on in a forecast.
+        # At least two columns must differ, because a single one may be a date or a counter that moves on.
         if len(odd) > max(len(judged) / 2, 1):
             warn(
                 f"eval_set[{number}] looks nothing like the training rows in {len(odd)} of {len(judged)} columns, such "
@@ -34,22 +34,23 @@ def warn_if_eval_sets_differ(data: TrainingData) -> None:
 
 
 def _sample(matrix: AnyMatrix, rows: WeightedRows, columns: list[int]) -> list[np.ndarray]:
+    """Return, for each of `columns`, its sorted finite values in a sample of the rows of all workers."""
     chosen = rows.layout.spread_sample(key_for(0, Purpose.DIAGNOSIS), SAMPLE_ROWS)
     values = rows.comm.join(to_dense(matrix[chosen][:, columns], 0)).astype(np.float64)
     return [np.sort(column[np.isfinite(column)]) for column in values.T]
 
 
-def _is_telling(known: np.ndarray, seen: np.ndarray) -> bool:
-    return min(len(known), len(seen)) >= MIN_ROWS and _spread(known) > 0
+def _is_comparable(trained: np.ndarray, other: np.ndarray) -> bool:
+    return min(len(trained), len(other)) >= MIN_ROWS and _spread(trained) > 0
 
 
-def _differs(known: np.ndarray, seen: np.ndarray) -> bool:
-    is_outside = np.mean((seen < known[0]) | (seen > known[-1])) > 0.5
-    return bool(
-        is_outside
-        or (_spread(seen) > 0 and not 1 / MAX_SPREAD_RATIO < _spread(seen) / _spread(known) < MAX_SPREAD_RATIO)
-    )
+def _differs(trained: np.ndarray, other: np.ndarray) -> bool:
+    """Return whether the sorted sample `other` lies mostly outside the range of `trained`, or has another scale."""
+    if np.mean((other < trained[0]) | (other > trained[-1])) > 0.5:
+        return True
+    return _spread(other) > 0 and not 1 / MAX_SPREAD_RATIO < _spread(other) / _spread(trained) < MAX_SPREAD_RATIO
 
 
 def _spread(ordered: np.ndarray) -> float:
+    """Return half the interdecile range of the sorted values `ordered`. Halving first avoids overflow."""
     return float(ordered[-1 - len(ordered) // 10] / 2 - ordered[len(ordered) // 10] / 2)

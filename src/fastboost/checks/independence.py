@@ -1,7 +1,8 @@
-"""Whether rows that are held out at random have relatives in training, and so give a score that is too good.
+"""Check for leakage between related rows, such as groups or a time series, which flatters a random validation split.
 
-Where one of the `signs` shows, one small fit decides. It holds out both random rows and rows without relatives, and
-the warning comes only if it predicts the latter clearly worse.
+If a heuristic in `checks/signs.py` suspects related rows, a small trial fit decides. The trial holds out both random
+rows and rows that have no related row in training, and the warning is given only if it predicts the latter clearly
+worse.
 """
 
 import math
@@ -18,18 +19,19 @@ from fastboost.checks import signs
 from fastboost.data.matrix import is_sparse
 from fastboost.data.schema.schema import Schema
 
-MIN_ROWS = 200
-MAX_ROWS = 20_000  # the last ones of the table
-MAX_CELLS = 1_000_000
-MAX_COLUMNS = 32  # that may show a sign
+MIN_ROWS = 200  # smaller tables are not checked
+MAX_ROWS = 20_000  # at most this many rows are examined: the last ones of the table
+MAX_CELLS = 1_000_000  # and at most this many rows times columns
+MAX_COLUMNS = 32  # only the first columns are searched for signs, and used in the trial
 PROBE = Options(n_estimators=25, learning_rate=0.35, grow_policy="leafwise", max_leaves=48, max_bins=127).resolved()
+# To warn, the trial's mean squared error on unrelated rows must exceed that on random rows by all three margins.
 MIN_ERROR_RATIO = 1.3
 MIN_ERROR_GAP = 0.03  # as a share of the target's variance
-MIN_Z_SCORE = 4
+MIN_Z_SCORE = 4  # in standard errors of the difference
 
 
 def warn_if_rows_are_related(data: TrainingData) -> None:
-    """Warn, naming `groups` and `time`, if the table shows either and the user declared neither."""
+    """Warn if the rows seem to be grouped or in time order. Call this only if `groups` and `time` were not given."""
     rows, schema = data.target.rows, data.schema
     if rows.n_global_rows < MIN_ROWS or is_sparse(data.matrix) or data.target.queries:
         return
@@ -59,18 +61,21 @@ def warn_if_rows_are_related(data: TrainingData) -> None:
 
 
 def _probe_target(y: np.ndarray, n_classes: int) -> np.ndarray:
-    # Ranks, which no outlier can dominate; or whether a row is of every second class.
+    """Return the trial's target: the ranks of `y` in [0, 1), which resist outliers, or a class code's parity."""
     return y % 2 if n_classes else np.sort(y).searchsorted(y) / len(y)
 
 
-def _error_ratio(matrix: np.ndarray, y: np.ndarray, strangers: np.ndarray, schema: Schema) -> float | None:
-    # Of the rows without relatives to random ones, if it is clearly above 1.
-    familiar = ~strangers & (sampling.uniforms(key_for(1, Purpose.DIAGNOSIS), np.arange(len(y))) < 0.15)
-    if min(strangers.sum(), familiar.sum()) < 20:
+def _error_ratio(matrix: np.ndarray, y: np.ndarray, unrelated: np.ndarray, schema: Schema) -> float | None:
+    """Run the trial fit, and return its mean squared error on the mask `unrelated` over that on random held-out rows.
+
+    Return None if the ratio is not clearly above 1, or if either set of rows is too small.
+    """
+    at_random = ~unrelated & (sampling.uniforms(key_for(1, Purpose.DIAGNOSIS), np.arange(len(y))) < 0.15)
+    if min(unrelated.sum(), at_random.sum()) < 20:
         return None
     levels = {index: count for index, count in schema.n_categories().items() if index < matrix.shape[1]}
-    booster = trial_fit(matrix, y[None], 1.0 * ~(strangers | familiar), levels, PROBE)
-    far, near = ((booster.scores()[0] - y)[mask] ** 2 for mask in (strangers, familiar))
+    booster = trial_fit(matrix, y[None], 1.0 * ~(unrelated | at_random), levels, PROBE)
+    far, near = ((booster.scores()[0] - y)[mask] ** 2 for mask in (unrelated, at_random))
     noise = math.sqrt(far.var() / len(far) + near.var() / len(near))
     least_gap = max((MIN_ERROR_RATIO - 1) * near.mean(), MIN_ERROR_GAP * y.var(), MIN_Z_SCORE * noise, 1e-9)
     return float(far.mean() / max(near.mean(), far.mean() / 999)) if far.mean() - near.mean() > least_gap else None

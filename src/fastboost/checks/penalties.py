@@ -8,8 +8,8 @@ from fastboost.boosting.hessian_scale import penalty_unit
 from fastboost.data.target import Target
 from fastboost.losses.objective import Objective
 
-MAX_SMALL_HESSIAN = 0.05  # of an average row, weight included; the default penalties presume about 1
-MIN_TOTAL_OVER_PENALTY = 200
+MAX_SMALL_HESSIAN = 0.05  # warn only below this mean weighted Hessian per row; the default penalties assume about 1
+MIN_TOTAL_OVER_PENALTY = 200  # and only if the total Hessian is at most this many times the penalty
 
 
 def warn_if_penalty_swamps_rows(loss: Objective, target: Target, params: BoosterParams) -> None:

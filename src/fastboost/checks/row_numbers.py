@@ -1,4 +1,4 @@
-"""Whether a model leans on a row number, which in a sorted file gives the target away."""
+"""Check whether a model relies on a row-number column, which leaks the target if the file was sorted by it."""
 
 import re
 
@@ -7,16 +7,17 @@ from fastboost.boosting.training_data import TrainingData
 from fastboost.data.serials import find_serials
 from fastboost.model.model_data import ModelData
 
-MIN_ROWS = 200
-MIN_GAIN_SHARE = 1 / 3
-# Values alone cannot tell a row number from a day's, so the name must agree. It only decides on a warning.
+MIN_ROWS = 200  # smaller tables are not checked
+MIN_GAIN_SHARE = 1 / 3  # of the model's total gain, that the column must exceed
+# Column names that suggest a row number. The values alone cannot tell a row number from a day number, so the name must
+# match too. A match can only cause a warning, and never changes the model.
 _NAMES = re.compile(
     r"(?i:|unnamed: \d+|index|level_0|__index_level_0__|row[ _.]?(n[a-z]*|id)?|(.*[ _.])?id)|.*[a-z]I[dD]"
 )
 
 
 def warn_if_row_number_decides(model: ModelData, data: TrainingData) -> None:
-    """Warn if a column that numbers the rows has much of the gain, and `time` does not say that their order counts."""
+    """Warn if a column that numbers the rows has a large share of the model's gain, unless the fit was given `time`."""
     schema, layout = data.schema, data.target.rows.layout
     named = [index for index, name in enumerate(schema.names or ()) if _NAMES.fullmatch(name)]
     if not named or data.time is not None or layout.n_global_rows < MIN_ROWS:

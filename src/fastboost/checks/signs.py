@@ -1,6 +1,7 @@
-"""Cheap signs that rows are not independent. Each proposes rows to hold out that would have no relative in training.
+"""Cheap heuristics that suspect rows of not being independent, for `checks/independence.py` to confirm.
 
-Columns are (columns, rows) of float64, in the table's order.
+Each returns a `Suspicion`, with rows to hold out that would have no related row in training. The argument `columns` is
+(columns, rows) of float64, with the rows in the table's order.
 """
 
 from collections.abc import Sequence
@@ -12,23 +13,28 @@ import numpy as np
 from fastboost._core.random import Purpose, key_for
 from fastboost._kernels import sampling
 
-HELD_SHARE = 0.2
-MIN_VALUES = 10  # a column with fewer cannot tell groups apart
-MIN_GROUPS = 20
-MAX_KEY_COLUMNS = 6
-MIN_EXCESS = 3  # times as often as by chance, that two columns repeat together
-MIN_LIKENESS = 0.3  # of neighbours, beyond that of rows further apart, as a share of all the variation
+HELD_SHARE = 0.2  # the fraction of the groups, or of the latest rows, to hold out
+MIN_VALUES = 10  # a column with effectively fewer distinct values cannot identify groups
+MIN_GROUPS = 20  # nor can a pair of columns with effectively fewer distinct combinations
+MAX_KEY_COLUMNS = 6  # the number of candidate columns whose pairs are examined
+MIN_EXCESS = 3  # two rows must match in both columns of a pair this many times as often as under independence
+# How much less often adjacent rows must fall on opposite sides of a column's median than distant rows do, as a fraction
+# of how often independent rows would.
+MIN_LIKENESS = 0.3
 
 
 class Suspicion(NamedTuple):
-    """What was seen, in words, and a mask of the rows that would put it to the test."""
+    """A sign that rows are related, and the held-out rows that would test it."""
 
-    sign: str
-    held: np.ndarray
+    sign: str  # what was observed, in words for the warning
+    held: np.ndarray  # (rows,) mask of the rows to hold out
 
 
 def repeating_columns(columns: np.ndarray, names: Sequence[str]) -> Suspicion | None:
-    """Suspect groups where two numeric columns repeat together far more than chance allows."""
+    """Suspect groups if the values of two `columns` repeat together far more often than by chance; else return None.
+
+    The suspicion holds out whole groups, where a group is a combination of the two values. `names` names the columns.
+    """
     n_rows = columns.shape[1]
     chances = {index: _collision_chance(column) for index, column in enumerate(columns)}
     keys = sorted(
@@ -49,13 +55,15 @@ def repeating_columns(columns: np.ndarray, names: Sequence[str]) -> Suspicion | 
 
 
 def alike_neighbours(columns: np.ndarray, y: np.ndarray, n_compared: int) -> Suspicion | None:
-    """Suspect groups or time where adjacent rows are alike in a way that no sorting explains.
+    """Suspect groups or time order if adjacent rows are more alike than distant ones, beyond what sorting explains.
 
-    Any column may explain it, and the first `n_compared` may show it, as may the target.
+    The likeness must show in the target `y`, or in two of the first `n_compared` columns. Any column by which the table
+    is sorted may explain it away. The suspicion holds out blocks of consecutive rows. Return None if there is no sign.
     """
     n_rows = columns.shape[1]
     runs = [numbers for column in (*columns, y) if (numbers := _runs_if_sorted(column)) is not None]
-    # Sorting makes near rows alike too, but over longer stretches than this, or within a run of equal values.
+    # Adjacent rows are compared with rows `lag` apart. Sorting also makes nearby rows alike, so the lag is short, and
+    # both rows must be in the same run of equal values of each sorted column that has many ties.
     tied = [numbers for numbers in runs if numbers[-1] < n_rows / 2]
     lag = min([n_rows // (40 if runs else 3), *(n_rows // (2 * numbers[-1] + 2) for numbers in tied)])
     compared = np.all(
@@ -78,20 +86,24 @@ def alike_neighbours(columns: np.ndarray, y: np.ndarray, n_compared: int) -> Sus
 
 
 def latest_rows(seconds: np.ndarray, name: str) -> Suspicion:
-    """Suspect time wherever there is a datetime column."""
+    """Suspect time order, given the datetime column `name` as `seconds`. The suspicion holds out the latest rows."""
     return Suspicion(
         f"{name!r} holds dates", seconds > np.sort(seconds)[int((1 - HELD_SHARE) * np.isfinite(seconds).sum())]
     )
 
 
 def _collision_chance(column: np.ndarray) -> float:
-    # That two rows have the same value.
+    """Return the probability that two random rows have the same value in `column`."""
     counts = np.unique(column, return_counts=True)[1]
     return int(counts @ (counts - 1)) / len(column) ** 2
 
 
 def _runs_if_sorted(column: np.ndarray) -> np.ndarray | None:
-    # Each row's run of equal values, if the column is monotone or no value has two runs.
+    """If the table looks sorted or grouped by `column`, return the number of each row's run of equal values.
+
+    That is so if the column is monotone, or if its values repeat and each forms a single run. Return None otherwise,
+    and for a constant column.
+    """
     filled = np.nan_to_num(column, nan=np.inf)
     numbers, present = np.append(0, np.cumsum(filled[1:] != filled[:-1])), column[~np.isnan(column)]
     is_monotone = np.all(present[1:] >= present[:-1]) or np.all(present[1:] <= present[:-1])

@@ -1,1 +1,1 @@
-"""Validation plans: `groups`, `time`, `qid`, `cv` and copied rows, turned into folds."""
+"""Validation plans: dividing the rows into folds that respect `groups`, `time`, `qid`, `cv` and duplicate rows."""

@@ -1,4 +1,4 @@
-"""Making folds: by time if it is given, else by whole groups or copies, else at random. Or as the user's `cv` says."""
+"""Making validation folds: by time if it is given, else by whole groups or duplicates, else at random; or from `cv`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,11 +14,14 @@ from fastboost.boosting.validation.plan import Fold, ValidationPlan
 from fastboost.data.groups import Groups
 from fastboost.data.target import Target
 
-Split = tuple[Any, Any]  # the positions to train on, and those to hold out
+Split = tuple[Any, Any]  # the indices, or masks, of the training rows and of the held-out rows
 
 
 def plan_folds(data: TrainingData, count: int, share: float, seed: int) -> ValidationPlan:
-    """Plan up to `count` folds, which each hold out another `share` of the rows. Too few rows give none."""
+    """Plan up to `count` folds, each holding out a different fraction `share` of the rows.
+
+    The plan has no folds if the rows are too few.
+    """
     if data.time is not None:
         times = data.time if data.groups is None else data.groups.least(data.time)[data.groups.of_row]
         if folds := _latest_folds(data.target, times, count, share):
@@ -42,7 +45,7 @@ def plan_folds(data: TrainingData, count: int, share: float, seed: int) -> Valid
 
 
 def plan_cv(data: TrainingData, cv: int | Sequence[Split], seed: int) -> ValidationPlan:
-    """Plan the folds that the option `cv` asks for: a number of them, or pairs of row positions."""
+    """Plan the folds for the option `cv`: a number of folds, or a list of (training, held-out) row indices."""
     if isinstance(cv, int):
         plan = plan_folds(data, cv, 1 / (cv + (data.time is not None)), seed)
     else:
@@ -54,12 +57,16 @@ def plan_cv(data: TrainingData, cv: int | Sequence[Split], seed: int) -> Validat
 
 
 def _random_folds(target: Target, groups: Groups | None, count: int, share: float, seed: int) -> list[Fold]:
+    """Return up to `count` stratified random folds that each hold out `share` of the rows, keeping `groups` whole."""
     numbers = np.floor(holdout_places(target, groups, seed) / share)
     return [fold for number in range(count) if (fold := Fold.of(target, numbers != number, numbers == number))]
 
 
 def _latest_folds(target: Target, times: np.ndarray, count: int, share: float) -> list[Fold]:
-    # The latest first. Each trains on all that is earlier than its held-out rows, and equal times stay together.
+    """Return up to `count` forward-chaining folds that each hold out `share` of the rows, the latest fold first.
+
+    Each fold trains on all rows that are earlier than its held-out rows. Rows with equal `times` stay together.
+    """
     rows = target.rows
     is_counted = np.ones(rows.count, bool) if rows.weights is None else rows.weights > 0
     counted, folds = rows.weighted(is_counted * 1.0), []
@@ -73,6 +80,7 @@ def _latest_folds(target: Target, times: np.ndarray, count: int, share: float) -
 
 
 def _given_fold(target: Target, split: Split, number: int) -> Fold:
+    """Validate `split`, the item at index `number` of the user's `cv`, and return it as a fold."""
     n_rows = target.rows.count
     if not is_sequence(split) or len(split) != 2:
         raise ValueError(
@@ -96,6 +104,7 @@ def _given_fold(target: Target, split: Split, number: int) -> Fold:
 
 
 def _in_words(folds: Sequence[Fold], held_out: str) -> str:
+    """Describe `folds` for `describe()`, as in "1 fold that holds out random rows (10%)". `held_out` names the rows."""
     if not folds:
         return ""
     rows = folds[0].training.rows

@@ -1,4 +1,4 @@
-"""A random order of the rows, in which classes are spread evenly and related rows stay together."""
+"""A stratified random order of the rows, in which related rows stay together. Random folds are cut from it."""
 
 import numpy as np
 
@@ -9,15 +9,17 @@ from fastboost.data.target import Target
 
 
 def holdout_places(target: Target, groups: Groups | None, seed: int) -> np.ndarray:
-    """Return a place in [0, 1) for each row, so that any range of places is a fair sample. NaN is never held out.
+    """Return each row's random position in [0, 1), such that the rows in any interval are a stratified sample.
 
-    The rows of a group or a query share one place.
+    The rows of a group or a query share one position. A row that must never be held out gets NaN: one with a weight of
+    zero, or one without which a class would be missing from training.
     """
     key = key_for(seed, Purpose.HOLDOUT)
     return _row_places(target, key) if groups is None else _group_places(target, groups, key)
 
 
 def _row_places(target: Target, key: int) -> np.ndarray:
+    """Return `holdout_places` without groups. The units that are shuffled are the queries if any, and else the rows."""
     if target.queries is not None:
         units = target.query_rows
         strata = np.zeros(units.count, np.int32)
@@ -37,12 +39,15 @@ def _row_places(target: Target, key: int) -> np.ndarray:
         numbers[span] += (before - (np.cumsum(own) - own))[strata[span]]
 
     places = (sampling.shuffle(key, numbers, sizes) + 0.5) / sizes
-    places[(sizes < 2) | (strata == n_strata)] = np.nan  # a lone row of its class is needed for training
+    places[(sizes < 2) | (strata == n_strata)] = np.nan  # the only row of a class is needed for training
     return places if target.queries is None else places[target.queries.of_row]
 
 
 def _group_places(target: Target, groups: Groups, key: int) -> np.ndarray:
-    # A group's stratum is its rarest class. Every worker orders all the groups.
+    """Return `holdout_places` for whole `groups`, stratified by each group's rarest class.
+
+    Every worker computes the positions of all groups.
+    """
     rows, ranks = target.rows, np.zeros(target.rows.count)
     is_counted = np.ones(rows.count, bool) if rows.weights is None else rows.weights > 0
     is_needed = np.zeros(groups.count, bool)
@@ -52,7 +57,7 @@ def _group_places(target: Target, groups: Groups, key: int) -> np.ndarray:
         ranks = np.argsort(np.argsort(sizes, kind="stable"))[labels].astype(np.float64)
         classes = Groups(labels[is_counted], target.n_classes, rows.comm)
         first, last = (find(groups.of_row[is_counted] * 1.0) for find in (classes.least, classes.greatest))
-        is_needed[first[first == last].astype(np.intp)] = True  # the only group that has some class
+        is_needed[first[first == last].astype(np.intp)] = True  # a class's only group is needed for training
     strata = groups.least(np.where(is_counted, ranks, np.inf))
     free = np.flatnonzero(np.isfinite(strata) & ~is_needed)
     free = free[np.lexsort((sampling.uniforms(key, free), strata[free]))]

@@ -1,4 +1,4 @@
-"""Which rows each booster trains on, and which judge it."""
+"""`Fold` and `ValidationPlan`: which rows each booster trains on, and which rows it is validated on."""
 
 from dataclasses import dataclass
 
@@ -11,31 +11,34 @@ from fastboost.data.target import Target
 class Fold:
     """One division of the table into training rows and held-out rows."""
 
-    training: Target  # the whole table's, in which the rows that are not trained on weigh nothing
-    held_out: np.ndarray  # positions, ascending
+    training: Target  # the target of all rows, with a weight of 0 for the rows that are not trained on
+    held_out: np.ndarray  # the ascending indices of the held-out rows
 
     @classmethod
     def of(cls, target: Target, trained: np.ndarray, held: np.ndarray) -> "Fold | None":
-        """Make a fold from two masks, or None if it has nothing to train on or nothing to judge by."""
+        """Make a fold from the row masks `trained` and `held`; None if either side has no usable rows.
+
+        Rows with a weight of zero are not held out. For survival, the held-out rows must include an event.
+        """
         weights = target.rows.weights
         held = held if weights is None else held & (weights > 0)
         training = target.weighted(np.where(trained, 1.0 if weights is None else weights, 0.0))
-        telling = held & (target.y[1] > 0) if target.kind == "durations" else held
-        is_sound = target.rows.count_where(telling) and _can_stand_for(training, target)
-        return cls(training, np.flatnonzero(held)) if is_sound else None
+        informative = held & (target.y[1] > 0) if target.kind == "durations" else held
+        is_usable = target.rows.count_where(informative) and _can_stand_for(training, target)
+        return cls(training, np.flatnonzero(held)) if is_usable else None
 
 
 @dataclass(frozen=True, eq=False)
 class ValidationPlan:
-    """The folds of a fit. Where an `eval_set` validates, or nothing does, there is one, and it holds nothing out."""
+    """The folds of a fit. With an `eval_set`, or without validation, there is a single fold that holds out no rows."""
 
     folds: list[Fold]
-    method: str = ""  # in words, for `describe()`
-    is_whole: bool = False  # it holds nothing out
-    is_random: bool = False  # it presumes that the rows are independent
-    is_forecast: bool = False  # it holds out the latest rows
-    is_refitted: bool = False  # once the folds have chosen the rounds, the model is trained again on all rows
-    scores_training_rows: bool = False  # the metrics are wanted although nothing is held out
+    method: str = ""  # how the validation rows are chosen, in words for `describe()`
+    is_whole: bool = False  # the only fold trains on every row
+    is_random: bool = False  # rows are held out at random, which assumes that they are independent
+    is_forecast: bool = False  # the folds hold out the latest rows
+    is_refitted: bool = False  # after the folds have chosen the number of rounds, the model is refitted on all rows
+    scores_training_rows: bool = False  # with no validation rows, the metrics are computed on the training rows
 
     @classmethod
     def whole(cls, target: Target, method: str = "", *, scores_training_rows: bool = False) -> "ValidationPlan":
@@ -46,7 +49,8 @@ class ValidationPlan:
 
 
 def _can_stand_for(training: Target, whole: Target) -> bool:
-    """Whether some rows are left to train on, and in each column of y a value other than 0 if the whole has one."""
+    """Return whether `training` has any weight, and a nonzero value in each column of `y` in which `whole` has one."""
     rows = training.rows
-    sizes = whole.y.max(axis=0)[None] if whole.kind == "labels" else np.abs(whole.y)  # a rare label may well be absent
+    # A rare label may well be absent from a fold, so a multilabel target needs only one of its labels.
+    sizes = whole.y.max(axis=0)[None] if whole.kind == "labels" else np.abs(whole.y)
     return rows.total_weight > 0 and all(rows.total(size) or not whole.rows.total(size) for size in sizes)
