@@ -1,4 +1,4 @@
-"""What a callback is told, and the callback that saves checkpoints."""
+"""`Progress`, the argument of a callback, and `Checkpoint`, a callback that saves the model."""
 
 import os
 from collections.abc import Callable
@@ -10,7 +10,9 @@ from fastboost.model.model import Model
 
 @dataclass(frozen=True)
 class Progress:
-    """What a callback is told after each round. It returns True to stop the fit, which keeps the rounds so far.
+    """The state of a fit, which is passed to each callback after every round.
+
+    A callback returns True to stop the fit, which then keeps the rounds so far.
 
     Examples
     --------
@@ -22,17 +24,20 @@ class Progress:
     """
 
     round: int
-    """How many rounds are finished; in the automatic mode, over all of its sequences."""
+    """The number of finished rounds; in the automatic mode, the total over all sequences of trees that it trains."""
     elapsed: float
     """Seconds since the fit began."""
     metrics: dict[str, dict[str, float]]
-    """The latest values, by evaluation set and then by metric."""
+    """The latest metric values, by evaluation set and then by metric."""
     model: Callable[[], Model]
-    """Call it for the best model so far: the leader of the race at its best round, or the blend once it is chosen."""
+    """A function that returns the best model so far.
+
+    In the automatic mode, that is the leading candidate at its best round, or the blend once it has been chosen.
+    """
 
 
 class Checkpoint:
-    """A callback that saves the model so far. A plain fit goes on from it with `fit(..., init_model=path)`.
+    """A callback that periodically saves the model so far. Resume a plain fit with `fit(..., init_model=path)`.
 
     Parameters
     ----------
@@ -59,6 +64,6 @@ class Checkpoint:
         return f"Checkpoint({self.path!r}, every={self.every})"
 
     def __call__(self, progress: Progress) -> None:
-        """Save, if it is time."""
+        """Save the model if the number of finished rounds is a multiple of `every`."""
         if progress.round % self.every == 0:
             progress.model().save(self.path)

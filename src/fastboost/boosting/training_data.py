@@ -1,4 +1,4 @@
-"""A fit's fixed inputs."""
+"""`TrainingData`: the inputs of a fit, which are fixed once they have been read and validated."""
 
 from dataclasses import dataclass, replace
 
@@ -23,25 +23,25 @@ from fastboost.tree.constraints import Constraints
 class EvalSet:
     """One item of `eval_set`, encoded by the training schema."""
 
-    encoded: EncodedRows  # in memory
+    encoded: EncodedRows  # always in memory, even if the training rows are streamed
     target: Target
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
-    """The encoded table and its target, with the loss, metrics and constraints that were checked against them."""
+    """The encoded training table and its target, with the validated loss, metrics, constraints and evaluation sets."""
 
     schema: Schema
     encoded: EncodedRows
-    binned: Binned | None  # the matrix's bins, if a Dataset brought them
+    binned: Binned | None  # the binned matrix, if a `Dataset` supplied one that can be reused
     target: Target
-    classes: np.ndarray | None
-    loss: Objective
-    metrics: list[Metric]
+    classes: np.ndarray | None  # a classifier's labels; else None
+    loss: Objective  # already bound to the target
+    metrics: list[Metric]  # the first decides early stopping
     constraints: Constraints
     eval_sets: list[EvalSet]
-    groups: Groups | None = None  # as declared
-    time: np.ndarray | None = None
+    groups: Groups | None = None  # the argument `groups` of `fit`
+    time: np.ndarray | None = None  # the argument `time` of `fit`, as a number for each row
 
     @property
     def matrix(self) -> AnyMatrix:
@@ -50,20 +50,23 @@ class TrainingData:
 
     @cached_exchange
     def relatives(self) -> Groups | None:
-        """Rows that must not learn from each other's targets: the declared groups, or else copies of a row."""
+        """Groups of rows between which the target could leak: the user's `groups`, or else sets of duplicate rows.
+
+        None if there are neither. Duplicates are not searched for if the fit has `time` or queries.
+        """
         if self.groups or self.time is not None or self.target.queries:
             return self.groups
         return find_copies(self.encoded, self.target, self.schema)
 
     @cached_exchange
     def n_independent_rows(self) -> int:
-        """Number of rows, with the copies of a row counted once."""
+        """The number of rows on all workers. Duplicates count once, unless there are `groups`, `time` or queries."""
         if self.groups or not self.relatives:
             return self.target.rows.n_global_rows
         return self.relatives.count
 
     def take(self, chosen: np.ndarray) -> "TrainingData":
-        """Return the same for the rows at those ascending positions."""
+        """Return the training data of only the rows at the ascending indices `chosen`, without any prebuilt bins."""
         groups, time = self.groups and self.groups.take(chosen), None if self.time is None else self.time[chosen]
         return replace(
             self,
@@ -75,7 +78,7 @@ class TrainingData:
         )
 
     def record(self) -> TrainingRecord:
-        """Return what a model's record says about its data."""
+        """Return a `TrainingRecord` with the fields that are known before training, such as the loss and row count."""
         name, direction, groups = self.schema.name, self.constraints.direction, self.constraints.groups
         return TrainingRecord(
             loss=self.loss.name,

@@ -1,4 +1,4 @@
-"""Small, quick fits on rows in memory, by which a fit tries an idea before it spends time on it."""
+"""Small, quick trial fits on rows in memory, which test an idea, such as a derived feature, before the real fit."""
 
 from collections.abc import Mapping
 
@@ -23,13 +23,17 @@ def trial_fit(
     n_categories: Mapping[int, int],
     params: BoosterParams,
 ) -> Booster:
-    """Return a booster of squared error, on this worker alone and one thread."""
+    """Fit `params.n_estimators` rounds of squared error, on one thread of this worker alone, and return the booster.
+
+    `matrix` is (rows, features), `y` is (outputs, rows), and `n_categories` maps each categorical feature to its number
+    of categories. Rows with a weight of 0 are not trained on, but the booster's `scores` predict them too.
+    """
     target, loss = Target(np.ascontiguousarray(y), WeightedRows.of(len(matrix), weights)), SquaredError()
-    binned, free = (
+    binned, unconstrained = (
         bin_matrix(matrix, n_categories, target.rows, params.max_bins),
         Constraints.read(Schema(matrix.shape[1]), None, None),
     )
-    builder = CpuTreeBuilder(binned, target, loss, free, params, HistogramMemory())
+    builder = CpuTreeBuilder(binned, target, loss, unconstrained, params, HistogramMemory())
     booster = Booster(loss, target, builder, params, np.empty(0, np.intp))
     booster.grow_rounds(params.n_estimators)
     return booster

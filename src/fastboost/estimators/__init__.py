@@ -1,1 +1,1 @@
-"""The scikit-learn face."""
+"""The scikit-learn estimators, and the top-level steps of a fit."""

@@ -1,4 +1,4 @@
-"""What the boosting estimators share."""
+"""`BaseFastBoost`, the base class of the boosting estimators."""
 
 import copy
 import os
@@ -22,10 +22,11 @@ from fastboost.model.model_data import ModelData
 
 
 class BaseFastBoost(FastBoostParameters):
-    """The options, the fit, and the predictions that every task has."""
+    """The fitting, prediction and fitted attributes that the estimators of all tasks share."""
 
-    _task: ClassVar[str]
-    # Asked for by default, so that a routed program that passes these for another purpose keeps working.
+    _task: ClassVar[str]  # "regression", "classification", "ranking" or "survival"
+    # Under scikit-learn's metadata routing these are requested by default, so that code that passes them for another
+    # consumer, such as `groups` for a splitter, keeps working.
     __metadata_request__fit: ClassVar = {"groups": True, "time": True}
     __metadata_request__score: ClassVar = {"offset": True}
 
@@ -73,7 +74,7 @@ class BaseFastBoost(FastBoostParameters):
         return self._model().predict(X, offset=offset, n_jobs=self.n_jobs)
 
     def predict_raw(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """Return the scores before the link, and before quantiles are put in order.
+        """Return the raw scores: the sum of the trees, before the link function and before quantiles are sorted.
 
         Parameters
         ----------
@@ -90,12 +91,12 @@ class BaseFastBoost(FastBoostParameters):
         return self._model().predict_raw(X, offset=offset, n_jobs=self.n_jobs)
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
-        """Yield what `predict` gives after each round."""
+        """Yield the predictions for `X` after each boosting round."""
         data = model_data(self._model())
         return (data.link.decide(raw, data.classes) for raw in scorer_of(self).staged_scores(X, offset, self.n_jobs))
 
     def apply(self, X: Any) -> np.ndarray:
-        """Find the leaf in which each row ends.
+        """Return the leaf that each row reaches in each tree.
 
         Parameters
         ----------
@@ -128,6 +129,7 @@ class BaseFastBoost(FastBoostParameters):
         return self
 
     def _earlier_model(self, init_model: Any, options: Options) -> ModelData | None:
+        """Return the model to continue from: `init_model`, or the last fit's under `warm_start`, or else None."""
         if init_model is None:
             return model_data(self) if options.warm_start and hasattr(self, "model_") else None
         if not options.is_set("n_estimators"):
@@ -142,7 +144,7 @@ class BaseFastBoost(FastBoostParameters):
             )
 
     def _adopt(self, result: FitResult) -> None:
-        # All at once and last, so that a fit that fails or is interrupted leaves the estimator as it was.
+        """Set the fitted attributes from `result`, all at once, so that a failed or interrupted fit changes nothing."""
         data, record, schema = result.model, result.model.record, result.model.schema
         fitted = {
             "model_": Model(data),
@@ -150,7 +152,8 @@ class BaseFastBoost(FastBoostParameters):
             "history_": copy.deepcopy(record.history),
             "settings_": copy.deepcopy(record.sequences),
             "validation_score_": record.validation and record.validation.score,
-            "_held_out": result.held_out and (result.held_out.numbers, result.held_out.scores),  # so no pickle names it
+            # A plain tuple, so that pickles do not depend on the name of an internal class.
+            "_held_out": result.held_out and (result.held_out.numbers, result.held_out.scores),
             "n_features_in_": schema.n_columns,
         }
         if schema.named:

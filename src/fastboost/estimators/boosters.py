@@ -22,6 +22,8 @@ from fastboost.model.access import model_data, scorer_of
 
 
 class _RowByRow(BaseFastBoost):
+    """Base of the regressor and the classifier, whose `fit` takes neither queries nor events."""
+
     def fit(
         self,
         X: Any,
@@ -34,7 +36,7 @@ class _RowByRow(BaseFastBoost):
         eval_set: Any = None,
         init_model: Any = None,
     ) -> Self:
-        """Learn from a table.
+        """Fit the model to the table `X` and the target `y`.
 
         Parameters
         ----------
@@ -44,17 +46,17 @@ class _RowByRow(BaseFastBoost):
         y : array
             The target.
         sample_weight : array, optional
-            A weight from 0 up for each row.
+            A non-negative weight for each row.
         groups : array, optional
             Each row's group, such as a patient. Validation holds out whole groups.
         time : array, optional
             Each row's time, as numbers or datetimes. Validation holds out the latest rows.
         offset : array or float, optional
-            A fixed part of each row's raw score.
+            A fixed amount that is added to each row's raw score, such as a log exposure.
         eval_set : list, optional
             Tuples of (X, y), dicts of these arguments, or Datasets. Early stopping watches the last.
         init_model : Model or path, optional
-            A plain model to go on from. `n_estimators` counts its rounds too.
+            A model from a plain fit to continue training. `n_estimators` is the total, including that model's rounds.
 
         Returns
         -------
@@ -88,7 +90,7 @@ class FastBoostRegressor(RegressorMixin, _RowByRow):
         return tags
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """Return the R² of the predictions, or for several quantiles the mean share of pinball loss that they save."""
+        """Return the R² of the predictions or, for several quantiles, the mean of their D² pinball scores."""
         self._warn_of_absent_offset(offset)
         predicted, y, weights = computed(self.predict(X, offset=offset), y, sample_weight)
         if len(levels := model_data(self).record.quantiles) < 2:
@@ -118,7 +120,7 @@ class FastBoostRegressor(RegressorMixin, _RowByRow):
 
 @public_estimator
 class FastBoostClassifier(ClassifierMixin, _RowByRow):
-    """Gradient-boosted trees for two classes or more; or, where `y` is a matrix of 0 and 1, for several labels.
+    """Gradient-boosted trees for binary or multiclass classification; or multilabel, if `y` is a matrix of 0 and 1.
 
     Examples
     --------
@@ -153,24 +155,24 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
         return self._model().predict_proba(X, offset=offset, n_jobs=self.n_jobs)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """Return the accuracy of the predictions, to which the `offset` applies as in `predict`."""
+        """Return the accuracy of `predict(X, offset=offset)` against `y`."""
         self._warn_of_absent_offset(offset)
         predicted, y, weights = computed(self.predict(X, offset=offset), y, sample_weight)
         return float(accuracy_score(y, predicted, sample_weight=weights))
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """Return `predict_raw`, by the name that scikit-learn looks for."""
+        """Return the raw scores. This is `predict_raw` under the name that scikit-learn uses."""
         return self.predict_raw(X, offset=offset)
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
-        """Yield what `predict_proba` gives after each round."""
+        """Yield the class probabilities for `X` after each boosting round."""
         link = model_data(self._model()).link
         return map(link.probabilities, scorer_of(self).staged_scores(X, offset, self.n_jobs))
 
 
 @public_estimator
 class FastBoostRanker(BaseFastBoost):
-    """Gradient-boosted trees that order the rows of each query. `y` is relevance, and more is better.
+    """Gradient-boosted trees for learning to rank. `y` is each row's relevance to its query, and higher is better.
 
     Examples
     --------
@@ -195,7 +197,7 @@ class FastBoostRanker(BaseFastBoost):
         eval_set: Any = None,
         init_model: Any = None,
     ) -> Self:
-        """Learn from a table of queries.
+        """Fit the model to rank the rows of each query by their relevance `y`.
 
         Parameters
         ----------
@@ -205,7 +207,7 @@ class FastBoostRanker(BaseFastBoost):
         y : array
             The target.
         sample_weight : array, optional
-            A weight from 0 up for each row.
+            A non-negative weight for each row.
         qid : array
             Each row's query. The rows of a query need not be adjacent.
         groups : array, optional
@@ -213,11 +215,11 @@ class FastBoostRanker(BaseFastBoost):
         time : array, optional
             Each row's time, as numbers or datetimes. Validation holds out the latest rows.
         offset : array or float, optional
-            A fixed part of each row's raw score.
+            A fixed amount that is added to each row's raw score, such as a log exposure.
         eval_set : list, optional
             Tuples of (X, y, qid), dicts of these arguments, or Datasets. Early stopping watches the last.
         init_model : Model or path, optional
-            A plain model to go on from. `n_estimators` counts its rounds too.
+            A model from a plain fit to continue training. `n_estimators` is the total, including that model's rounds.
 
         Returns
         -------

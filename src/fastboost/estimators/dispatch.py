@@ -29,7 +29,10 @@ from fastboost.model.model_data import ModelData
 
 
 def train(task: str, given: Batch, eval_set: Any, options: Options, earlier: ModelData | None) -> FitResult:
-    """Run `fit_model` on the arguments of `fit`, going on from an earlier model if there is one."""
+    """Run `fit_model` in this process, or on a Dask cluster if the table is a Dask collection.
+
+    `given` holds the table and the per-row arguments of `fit`. `earlier` is a model to continue from, or None.
+    """
     tables = [given, *list_eval_sets(eval_set, task, options)]
     if not (is_auto(options.cv) or isinstance(options.cv, int)):
         options = replace(options, cv=_list_splits(options.cv, given))
@@ -58,13 +61,18 @@ def train(task: str, given: Batch, eval_set: Any, options: Options, earlier: Mod
 def train_on_worker(
     request: FitRequest, began: float, sources: list[Batches], log: ReplayLog, n_threads: int
 ) -> FitResult:
-    """Run `fit_model` on one worker's share of each table. The fit `began` at that `time.time`."""
+    """Run `fit_model` on one Dask worker, whose partitions of the training table and each eval set are `sources`.
+
+    `began` is the client's `time.time()` at the start of the fit. The worker's `n_threads` applies unless `n_jobs` is
+    positive.
+    """
     n_jobs = request.options.n_jobs
     n_threads = count_threads(n_jobs if (n_jobs or 0) > 0 else n_threads)  # Dask sets OMP_NUM_THREADS=1
     return fit_model(replace(request, sources=sources), n_threads, time.monotonic() - (time.time() - began), log)
 
 
 def _list_splits(cv: Any, table: Batch) -> list[Split]:
+    """Expand `cv`, a scikit-learn splitter or an iterable, into a list of (training, held-out) row indices."""
     X, y, groups = table.X, table.y, table.groups
     if isinstance(X, Dataset):
         examples = unpack(X)[0]
@@ -78,7 +86,7 @@ def _list_splits(cv: Any, table: Batch) -> list[Split]:
             "cv as a splitter or as pairs needs the rows in memory: streamed or on Dask, give a number of folds"
         )
     if hasattr(cv, "split"):
-        rows = np.empty((len(y), 0)) if isinstance(X, Mapping) else X  # a dict's length is its columns'
+        rows = np.empty((len(y), 0)) if isinstance(X, Mapping) else X  # `len` of a dict would count its columns
         cv = cv.split(rows, y, groups)
     splits = list(itertools.islice(cv, limits.MAX_FOLDS + 1))
     if not splits:
@@ -98,6 +106,7 @@ def _source(table: Batch) -> Batches | Dataset:
 
 
 def _with_bins_of(dataset: Dataset, options: Options) -> Options:
+    """Return `options` with the `max_bins` that `dataset` was binned with. Raise `ValueError` if they conflict."""
     max_bins = unpack(dataset)[2]
     if options.tree_method == "exact":
         raise ValueError('tree_method="exact" cannot use a Dataset, which is binned: pass the table itself')

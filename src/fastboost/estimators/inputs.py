@@ -30,16 +30,16 @@ from fastboost.tree.constraints import Constraints
 
 @dataclass(frozen=True)
 class FitRequest:
-    """What `fit` was asked for."""
+    """The arguments of one call of `fit`, in a uniform form."""
 
     task: str  # "regression", "classification", "ranking" or "survival"
     options: Options
-    earlier: ModelData | None  # a model to go on from, whose schema and classes then hold
+    earlier: ModelData | None  # a model to continue from, whose schema and classes are then reused
     sources: Sequence[Batches | Dataset]  # the training rows, and then each item of `eval_set`
 
 
 def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
-    """Read and check the rows, their target and the options that refer to them."""
+    """Read and encode the tables, and validate the target and the options that refer to the data."""
     task, options, earlier = request.task, request.options, request.earlier
     loss: Objective = find_loss(options.loss, task, options.quantile)
     examples, binned = _read(
@@ -48,7 +48,7 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
         earlier.schema if earlier else None,
     )
     _check_declared(examples.schema, options)
-    binned = binned if options.class_weight is None else None  # bins are weighted
+    binned = binned if options.class_weight is None else None  # bin edges depend on the rows' weights
     classes = find_classes(examples, earlier) if task == "classification" else None
     target = read_target(task, examples, classes, n_threads, "y")
     class_weights = weigh_classes(target, classes, options.class_weight)
@@ -85,14 +85,16 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
 
 
 def _with_checked_offset(target: Target, loss: Objective) -> Target:
+    """Return `target` with its offset expanded as the link requires. Raise `ValueError` if it has the wrong width."""
     target = replace(target, offset=loss.link(target).expand_offset(target.offset))
     target.take(np.arange(0)).start_scores(np.zeros(loss.n_outputs(target)))  # refuses an offset of the wrong width
     return target
 
 
 def _read_structure(examples: Examples, target: Target) -> tuple[Groups | None, np.ndarray | None]:
+    """Return the rows' `groups` and `time`, each of which is None if `fit` was not given it."""
     labels, time, queries = examples.values.groups, examples.values.time, target.queries
-    if queries:  # a query is never cut, so all of its rows take the group and the time of its first
+    if queries:  # folds never split a query, so all of its rows take the group and the time of its first row
         firsts = queries.order[queries.starts[:-1]][queries.of_row]
         labels, time = labels and replace(labels, codes=labels.codes[firsts]), None if time is None else time[firsts]
     return Groups.of_labels(labels, examples.layout) if labels else None, time
@@ -101,6 +103,7 @@ def _read_structure(examples: Examples, target: Target) -> tuple[Groups | None, 
 def _read(
     source: Batches | Dataset, declared: Declarations | None, schema: Schema | None
 ) -> tuple[Examples, Binned | None]:
+    """Return the rows of `source`, encoded by `schema` if one is given, and a Dataset's bins if they still apply."""
     if isinstance(source, Batches):
         return read_examples(source, declared, schema), None
     examples, binned, _ = unpack(source)
@@ -109,7 +112,10 @@ def _read(
 
 
 def _check_declared(schema: Schema, options: Options) -> None:
-    # A Dataset or an earlier model brings its own schema.
+    """Raise `ValueError` if `schema` disagrees with the options `categorical_features` or `text_features`.
+
+    That can happen when a Dataset or an earlier model brings its own schema.
+    """
     for option, is_read_so in (
         ("categorical_features", lambda column: column.kind == "category" and not column.keeps_strings),
         ("text_features", lambda column: column.reading == "text"),
@@ -123,7 +129,7 @@ def _check_declared(schema: Schema, options: Options) -> None:
 
 
 def list_eval_sets(eval_set: Any, task: str, options: Options) -> list[Batch]:
-    """Return each item of `eval_set` in one form."""
+    """Validate `eval_set`, and return each of its items, whether a tuple, a dict or a Dataset, as a `Batch`."""
     names = ["X", "y", *{"ranking": ["qid"], "survival": ["event"]}.get(task, [])]
     form = f"({', '.join(names)})"
     if eval_set is None:
@@ -150,6 +156,7 @@ def list_eval_sets(eval_set: Any, task: str, options: Options) -> list[Batch]:
 
 
 def _read_evaluation(source: Batches | Dataset, training: Examples, title: str) -> Examples:
+    """Read one evaluation set with the schema of `training`. `title` names the set in error messages."""
     with blaming(title):
         examples, _ = _read(source, None, training.schema)
     if training.values.offset is not None and examples.values.offset is None:

@@ -1,4 +1,4 @@
-"""Linear regression by descent."""
+"""`GradientDescentRegressor`: linear regression by gradient descent or Newton's method."""
 
 import warnings
 from typing import Any, Self
@@ -23,29 +23,30 @@ _RULES = {
 
 
 class GradientDescentRegressor(RegressorMixin, BaseEstimator):
-    """Least squares by batch descent from zero: θ ← θ - α Xᵀ(Xθ - y) / n.
+    """Linear least squares by batch gradient descent from θ = 0, with the update θ ← θ - α Xᵀ(Xθ - y) / n.
 
     Parameters
     ----------
     solver : "gradient" or "newton"
         First-order steps, or one second-order step to the minimum.
     learning_rate : float or "auto"
-        α. "auto" is 1 over the greatest curvature, which always converges: slowly, if the columns differ in scale.
+        The step size α. "auto" is 1 over the Hessian's largest eigenvalue, which always converges, though slowly if
+        the columns differ in scale.
     tol : float
-        Stop once every component of a step is within this.
+        Stop once no component of a step is larger than `tol` in absolute value.
     average : bool
-        False drops the 1/n.
+        Whether the gradient is averaged over the rows. False drops the 1/n from the update.
     max_iter : int
-        The most steps. Running out of them warns.
+        The maximum number of steps. Reaching it gives a `ConvergenceWarning`.
     fit_intercept : bool
-        Whether θ starts with a constant term.
+        Whether to fit an intercept, which is then the first component of θ.
 
     Attributes
     ----------
     coef_, intercept_
-        The fitted line.
+        The fitted coefficients and intercept.
     n_iter_ : int
-        The steps taken, before the one that was within `tol`.
+        The number of steps taken, not counting the final one that was within `tol`.
     history_ : dict
         "theta", "loss", "gradient" and "step", at the start and after each step.
 
@@ -74,7 +75,7 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):
         self.fit_intercept = fit_intercept
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from a table of finite numbers."""
+        """Fit the coefficients to `X`, a table of finite numbers, and the target `y`."""
         for name, rule in _RULES.items():
             rule.check(name, getattr(self, name))
         if self.solver == "newton" and not is_auto(self.learning_rate):
@@ -98,11 +99,12 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the fitted line's value for each row."""
+        """Return `X @ coef_ + intercept_`."""
         check_is_fitted(self)
         return validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_ + self.intercept_
 
     def _rate(self, loss: Quadratic) -> float | None:
+        """Return the learning rate for `loss`, or None for Newton's method. Raise `ValueError` if it would diverge."""
         if self.solver == "newton":
             return None
         limit = loss.stable_rate()

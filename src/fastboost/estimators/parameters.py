@@ -17,13 +17,13 @@ Attributes
 model_ : Model
     The fitted model, which needs no scikit-learn.
 n_estimators_ : int
-    The rounds that it keeps.
+    The number of boosting rounds in the model.
 history_ : dict
     The metrics of each round, by evaluation set and then by metric.
 settings_ : list of dict
     The options of each sequence of trees in the model: one, unless the automatic mode blended several.
 validation_score_ : float or None
-    The first metric on the rows that decided when to stop.
+    The first metric on the validation rows, which early stopping watched.
 validation_predictions_ : ndarray
     For each training row, what `predict` or `predict_proba` gives from trees that did not see it; NaN if it was
     never held out.
@@ -33,7 +33,7 @@ feature_importances_ : ndarray
 
 
 class FastBoostParameters(BaseEstimator):
-    """Holds the options as they were given. `fit` checks them."""
+    """Stores the constructor's options unchanged, as scikit-learn requires. `fit` validates them."""
 
     def __init__(
         self,
@@ -205,12 +205,12 @@ class FastBoostParameters(BaseEstimator):
             raise ValueError(f"Invalid parameter {unknown[0]!r} for {type(self).__name__}. {option_hint(unknown[0])}")
         return super().set_params(**params)
 
-    if not TYPE_CHECKING:  # to whom it would promise every name
+    if not TYPE_CHECKING:  # a type checker would take `__getattr__` to mean that every name exists
 
         def __getattr__(self, name: str) -> Any:
             if hint := attribute_hint(name):
                 raise AttributeError(f"{type(self).__name__} has no attribute {name!r}. {hint}")
-            return object.__getattribute__(self, name)  # which fails again, with the first error
+            return object.__getattribute__(self, name)  # fails again, and so raises the original error
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A pickle from an earlier release lacks the options that came after it.
@@ -218,7 +218,11 @@ class FastBoostParameters(BaseEstimator):
 
 
 def public_estimator(estimator: _Estimator) -> _Estimator:
-    """Finish an estimator's class: its docstring gets the options and attributes, and its errors get its own name."""
+    """Class decorator for a public estimator.
+
+    It adds the options and the fitted attributes to the class's docstring, and wraps the constructor and the public
+    methods so that errors about their arguments name this class.
+    """
     for name, method in inspect.getmembers(estimator, inspect.isfunction):
         is_ours = method.__module__.startswith("fastboost")
         if is_ours and (name == "__init__" or not name.startswith("_")) and not name.endswith("_request"):
@@ -230,8 +234,11 @@ def public_estimator(estimator: _Estimator) -> _Estimator:
 
 
 def _as_own(method: Callable[..., Any], owner: str) -> Callable[..., Any]:
-    # Python would name the private base class in an error about the arguments. A wrapper can also answer unknown
-    # options, for which scikit-learn allows no **options in the signature.
+    """Wrap `method` so that errors about its arguments name the class `owner` instead of a private base class.
+
+    The constructor's wrapper also gives hints for unknown options. The constructor cannot do that itself, because
+    scikit-learn forbids `**kwargs` in its signature.
+    """
     answered = answering(method, f"{owner}.{method.__name__}")
     if method.__name__ != "__init__":
         return answered

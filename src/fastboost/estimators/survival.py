@@ -1,4 +1,4 @@
-"""The estimator of how long things last."""
+"""`FastBoostSurvival`, the estimator for survival analysis."""
 
 from typing import Any, ClassVar, Self
 
@@ -17,9 +17,9 @@ from fastboost.losses.survival import Timeline
 
 @public_estimator
 class FastBoostSurvival(BaseFastBoost):
-    """Gradient-boosted trees for durations, of which some are censored. `predict` is a risk: higher means sooner.
+    """Gradient-boosted trees for survival analysis of right-censored durations.
 
-    `loss` is "cox", the default, or "aft".
+    `predict` returns a risk score: the higher it is, the sooner the event. `loss` is "cox", the default, or "aft".
 
     Examples
     --------
@@ -47,7 +47,7 @@ class FastBoostSurvival(BaseFastBoost):
         eval_set: Any = None,
         init_model: Any = None,
     ) -> Self:
-        """Learn from a table of durations.
+        """Fit the model to the durations `y`, of which those with a false `event` are censored.
 
         Parameters
         ----------
@@ -57,19 +57,19 @@ class FastBoostSurvival(BaseFastBoost):
         y : array
             Each row's duration, from 0 up; or scikit-survival's structured array of events and durations.
         sample_weight : array, optional
-            A weight from 0 up for each row.
+            A non-negative weight for each row.
         event : array
-            True where the duration ended in the event, and false where the row was only watched for so long.
+            True where the duration ended in the event, and false where it was censored.
         groups : array, optional
             Each row's group, such as a hospital. Validation holds out whole groups.
         time : array, optional
-            Each row's place in calendar time, which is not its duration. Validation holds out the latest rows.
+            Each row's calendar time, which is not its duration. Validation holds out the latest rows.
         offset : array or float, optional
-            A fixed part of each row's risk.
+            A fixed amount that is added to each row's risk score.
         eval_set : list, optional
             Tuples of (X, y, event) or of (X, structured y), dicts of these arguments, or Datasets.
         init_model : Model or path, optional
-            A plain model to go on from. `n_estimators` counts its rounds too.
+            A model from a plain fit to continue training. `n_estimators` is the total, including that model's rounds.
 
         Returns
         -------
@@ -79,7 +79,7 @@ class FastBoostSurvival(BaseFastBoost):
         return self._fit(Batch(X, y, sample_weight, offset, None, groups, time, event), eval_set, init_model)
 
     def predict_survival(self, X: Any, times: Any, *, offset: Any = None) -> np.ndarray:
-        """Predict each row's probability of lasting beyond each of some times.
+        """Predict each row's survival function: the probability that its event comes after each of `times`.
 
         Parameters
         ----------

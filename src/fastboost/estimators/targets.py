@@ -1,4 +1,4 @@
-"""What each task makes of `y`: numbers, classes, labels, grades in queries, or durations with their events."""
+"""Converting `y` to each task's `Target`: numbers, class codes, labels, relevance grades, or durations and events."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,10 @@ from fastboost.model.model_data import ModelData
 
 
 def find_classes(examples: Examples, earlier: ModelData | None) -> np.ndarray:
-    """Return a classifier's classes in order, or the numbers of its labels."""
+    """Return the sorted classes in `y` on all workers, or those of the `earlier` model if a fit continues from one.
+
+    For a multilabel `y`, return the indices of its columns.
+    """
     if len(examples.values.y) > 1:
         return np.arange(len(examples.values.y))
     if earlier and earlier.classes is not None:
@@ -28,7 +31,7 @@ def find_classes(examples: Examples, earlier: ModelData | None) -> np.ndarray:
 
 
 def read_target(task: str, examples: Examples, classes: np.ndarray | None, n_threads: int, title: str) -> Target:
-    """Return the target of a table's rows. The title is what messages call `y`."""
+    """Validate the `y` of `examples` for `task`, and return it as a `Target`. `title` names `y` in error messages."""
     values, rows = examples.values, examples.rows(n_threads)
     _check_arguments(task, values, title)
     if classes is not None and len(values.y) == 1:
@@ -44,6 +47,7 @@ def read_target(task: str, examples: Examples, classes: np.ndarray | None, n_thr
 
 
 def _check_arguments(task: str, values: RowValues, title: str) -> None:
+    """Check that `qid` and `event` are given exactly when `task` needs them, and that `y` then has one column."""
     if task in ("ranking", "survival") and len(values.y) > 1:
         raise ValueError(f"{title} should be a 1d array for {task}, but has {len(values.y)} columns")
     if (task == "ranking") != (values.qid is not None):
@@ -56,6 +60,7 @@ def _check_arguments(task: str, values: RowValues, title: str) -> None:
 
 
 def _class_codes(values: RowValues, classes: np.ndarray, title: str) -> np.ndarray:
+    """Return each row's index in `classes`, as (1, rows) of float64. Raise `ValueError` for an unknown class."""
     own, codes = as_classes(values.y[0])
     places = {label: place for place, label in enumerate(classes.tolist())}
     if unknown := [label for label in own.tolist() if label not in places]:
@@ -64,7 +69,7 @@ def _class_codes(values: RowValues, classes: np.ndarray, title: str) -> np.ndarr
 
 
 def weigh_classes(target: Target, classes: np.ndarray | None, class_weight: Any) -> np.ndarray | None:
-    """Return each class's weight, by the option `class_weight`."""
+    """Return a weight for each of `classes`, from the option `class_weight`: a dict or "balanced". None gives None."""
     if class_weight is None:
         return None
     if classes is None or not target.n_classes:
@@ -74,7 +79,7 @@ def weigh_classes(target: Target, classes: np.ndarray | None, class_weight: Any)
         return np.divide(target.rows.total_weight / len(classes), weights, out=np.ones_like(weights), where=weights > 0)
     labels = classes.tolist()
     for label, weight in class_weight.items():
-        # A fold of a cross-validation may lack a class; then all of the others have their weights.
+        # A cross-validation fold may lack a class, so an unknown label is allowed if every class here has a weight.
         if label not in labels and not set(labels) <= set(class_weight):
             raise ValueError(f"class_weight has {label!r}, which is not one of the classes {labels[:20]}")
         if not isinstance(weight, int | float | np.number) or not 0 <= weight < 1e100:
@@ -83,7 +88,7 @@ def weigh_classes(target: Target, classes: np.ndarray | None, class_weight: Any)
 
 
 def with_class_weights(target: Target, class_weights: np.ndarray | None) -> Target:
-    """Return the target with each row's weight times that of its class."""
+    """Return `target` with each row's weight multiplied by its class's entry in `class_weights`, if those are given."""
     if class_weights is None:
         return target
     weights = target.rows.weights
