@@ -56,3 +56,15 @@ def test_workers_keep_step_and_all_reach_the_model_of_one_machine(name, layout):
 
     with ThreadPoolExecutor(len(shares)) as pool:
         assert list(pool.map(work, range(len(shares)))) == [fingerprint(clone(model).fit(**arguments))] * len(shares)
+
+
+def test_a_late_restart_under_a_time_budget_derives_the_same_features():
+    model, arguments = FITS["combinations"]
+    options = Options.checked(model.get_params() | {"time_budget": 10_000})
+    request, log = FitRequest("classification", options, None, []), ReplayLog()
+    first, resumed = (
+        train_on_worker(request, time.time() - lost, [Batches.whole(Batch(**arguments))], log, 1).model
+        for lost in (0, 2000)
+    )
+    assert "mean(shop, item)" in first.feature_names
+    assert fingerprint(Model(resumed)) == fingerprint(Model(first))

@@ -1,6 +1,6 @@
 """Which features a fit derives from its input columns, and which of them each learner may see."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,7 +25,11 @@ MAX_NATIVE_LEVELS = 32  # with more, splits on its sets of categories overfit, s
 
 @dataclass(frozen=True)
 class FeatureChoice:
-    """What screening has found worth deriving. *Oblique* features are learned directions, and arithmetic of pairs."""
+    """The features of several columns that a fit derives.
+
+    They are target statistics of the categorical `combinations`, the `arithmetic` of pairs of numeric columns and, if
+    `has_directions`, learned weighted sums of all numeric columns. The last two kinds are called *oblique*.
+    """
 
     combinations: Sequence[Combination]
     arithmetic: Sequence[Arithmetic] = ()
@@ -52,13 +56,25 @@ class FeatureChoice:
 
 
 def choose_features(
-    data: TrainingData, training: Target, seed: int, planner: TimePlanner, max_combinations: int, *, oblique: bool
+    data: TrainingData,
+    training: Target,
+    seed: int,
+    planner: TimePlanner,
+    max_combinations: int,
+    wants_oblique: Callable[[], bool] = lambda: False,
 ) -> FeatureChoice:
-    """Screen candidate features on the targets of `training`, which leaves out the first fold's held-out rows."""
-    combinations = find_combinations(data, training, max_combinations, seed, planner.screening_deadline())
-    if not oblique:
-        return FeatureChoice(combinations)
-    return FeatureChoice(combinations, find_arithmetic(data, training, seed), has_directions=True)
+    """Screen candidate features on the targets of `training`, in which the first fold's held-out rows weigh nothing.
+
+    `wants_oblique` is asked once the combinations have been screened, since it may depend on the time that is left.
+    """
+
+    def screen() -> FeatureChoice:
+        combinations = find_combinations(data, training, max_combinations, seed, planner.screening_deadline())
+        if not wants_oblique():
+            return FeatureChoice(combinations)
+        return FeatureChoice(combinations, find_arithmetic(data, training, seed), has_directions=True)
+
+    return planner.decide_once("features", screen)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -87,9 +87,12 @@ class AutomaticRecipe:
     def _feature_choice(self) -> FeatureChoice:
         data, folds, planner = self.sample or self.data, self.sample_plan.folds, self.planner
         n_values = self.data.target.rows.n_global_rows * self.data.schema.n_columns
-        oblique = any(preset.view.oblique for preset in self.presets) and planner.can_afford_oblique(n_values)
         training, seed = folds[0].training if folds else data.target, self.options.random_state
-        return choose_features(data, training, seed, planner, self.effort.max_combinations, oblique=oblique)
+
+        def wants_oblique() -> bool:
+            return any(preset.view.oblique for preset in self.presets) and planner.can_afford_oblique(n_values)
+
+        return choose_features(data, training, seed, planner, self.effort.max_combinations, wants_oblique)
 
     def _derivers(self, data: TrainingData) -> list[Deriver]:
         return [] if self.options.derive_features is False else self._feature_choice.derivers(data)

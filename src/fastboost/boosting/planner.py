@@ -1,4 +1,4 @@
-"""The planner of the time budget: every decision that `time_budget` affects is made here.
+"""The planner of the time budget: the one place that turns `time_budget` into deadlines and allowances.
 
 A budget is spent in this order: screening for derived features, a probe that times a few rounds, the race, and the
 refit. Without a budget no deadline passes and everything is affordable, so no result depends on the clock.
@@ -7,11 +7,14 @@ refit. Without a budget no deadline passes and everything is affordable, so no r
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from fastboost.boosting.clock import Clock, Deadline
 from fastboost.boosting.learner import Learner, RefitPlan
 from fastboost.boosting.replay import ReplayLog
 from fastboost.boosting.validation.plan import ValidationPlan
+
+T = TypeVar("T")
 
 SCREENING_SHARE = 0.15  # of the budget: for screening combinations of categories, and looking for undeclared groups
 RACE_SHARE = 0.55  # of the budget, if a refit follows
@@ -116,9 +119,14 @@ class TimePlanner:
         """Return the rounds that the remaining time allows, by timing a few of the learner that `start_probe` makes."""
         if not self.has_budget:
             return RoundBudget()
-        if self.log is None:
-            return RoundBudget(self._count_affordable_rounds(start_probe()))
-        return RoundBudget(self.log.affordable_rounds(lambda: self._count_affordable_rounds(start_probe())))
+        return RoundBudget(self.decide_once("rounds", lambda: self._count_affordable_rounds(start_probe())))
+
+    def decide_once(self, name: str, decide: Callable[[], T]) -> T:
+        """Return `decide()`, a choice that depends on the clock. A restarted fit gets its first attempt's result.
+
+        It has less time left, but replays the first attempt's trees, which hold only for the same features and plan.
+        """
+        return decide() if self.log is None else self.log.remember(name, decide)
 
     def choose_refits(self, members: Sequence[Sequence[RefitPlan]], n_workers: int) -> Iterator[RefitPlan | None]:
         """Yield, for each member's plans in turn, the first that still fits the budget, or None.

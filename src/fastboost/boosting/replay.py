@@ -1,9 +1,11 @@
 """A log of the trees that a fit on a cluster has grown, from which the fit restarts when a worker is lost."""
 
 from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
 from fastboost.model.forest import Tree
 
+T = TypeVar("T")
 LoggedRounds = list[list[list[Tree]]]  # by round, then by fold, then by output
 
 
@@ -13,7 +15,7 @@ class ReplayLog:
     def __init__(self) -> None:
         self.rounds: dict[Hashable, LoggedRounds] = {}  # by a key that tells the fit's trainers apart
         self.on_record: Callable[[], None] | None = None  # called after each new round, to notice a lost worker
-        self._affordable_rounds: float | None = None
+        self._decisions: dict[str, Any] = {}
 
     def __len__(self) -> int:
         """Number of trees in the log."""
@@ -30,8 +32,8 @@ class ReplayLog:
         if self.on_record:
             self.on_record()
 
-    def affordable_rounds(self, measure: Callable[[], float]) -> float:
-        """Return the rounds that the time budget allows: `measure()` at first, and the same value after a restart."""
-        if self._affordable_rounds is None:
-            self._affordable_rounds = measure()
-        return self._affordable_rounds
+    def remember(self, name: str, decide: Callable[[], T]) -> T:
+        """Return the decision called `name`: the result of `decide()` at first, and the same value after a restart."""
+        if name not in self._decisions:
+            self._decisions[name] = decide()
+        return self._decisions[name]

@@ -62,7 +62,7 @@ class PlainRecipe:
         data, options = self.data, self.options
         if options.derive_features is True:
             training, max_count = self.plan.folds[0].training, EFFORTS["balanced"].max_combinations
-            choice = choose_features(data, training, options.random_state, self.planner, max_count, oblique=False)
+            choice = choose_features(data, training, options.random_state, self.planner, max_count)
             return choice.derivers(data)
         named = find_columns(options.text_features, data.schema.n_columns, data.schema.names, "text_features")
         return [TextDeriver(data.encoded, index, data.target.rows) for index in sorted(set(named))]
