@@ -54,6 +54,9 @@ class AutomaticRecipe:
             self.sample_plan = plan
             self.blend_rule = BlendRule(self.effort.n_picks, CLOSE_GAP if is_small and len(self.presets) > 1 else None)
 
+    def check_options(self) -> None:
+        """Do nothing: the automatic mode scales its penalties to the data."""
+
     def choose_derivers(self) -> list[Deriver]:
         """Screen for features to derive, and return their derivers; none if `derive_features` is off."""
         return self._derivers(self.data)

@@ -32,6 +32,9 @@ class Recipe(Protocol):
     def plan(self) -> ValidationPlan:
         """The folds. Under a time budget, the automatic mode may yet race on fewer or more."""
 
+    def check_options(self) -> None:
+        """Warn of options that do not suit the data."""
+
     def choose_derivers(self) -> list[Deriver]:
         """Decide which features to derive from the input columns, which may take trial fits."""
 
@@ -49,16 +52,16 @@ def fit_model(request: FitRequest, n_threads: int, started: float, log: ReplayLo
     # Choose the mode and the folds.
     recipe = choose_recipe(data, request, planner)
 
-    # Choose the features to derive, such as calendar parts and target statistics.
-    derivers = recipe.choose_derivers()
-
-    # Warn if the validation score is going to mislead.
+    # Warn if the options do not suit the data, or if the validation score is going to mislead.
+    recipe.check_options()
     warn_if_eval_sets_differ(data)
     if recipe.plan.is_random and not planner.screening_deadline().has_passed():
         warn_if_rows_are_related(data)
 
-    # Derive the features, and train: one sequence of trees, or a race whose winners are blended and refitted.
-    features = TrainingFeatures(data, derivers)
+    # Choose features, such as calendar parts and target statistics, and derive them.
+    features = TrainingFeatures(data, recipe.choose_derivers())
+
+    # Train: one sequence of trees, or a race whose winners are blended and refitted.
     with Monitor(options, clock) as monitor, Workers(count_workers(data, log)) as workers:
         result = recipe.train(features, FitContext(planner, monitor, workers, log))
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from fastboost._core.options import DECLARED, Options, value_or
+from fastboost._core.params import BoosterParams
 from fastboost.auto.features import FeatureView, choose_features, hidden_features
 from fastboost.auto.presets import EFFORTS
 from fastboost.boosting.assembly import FitResult, assemble, training_scores
@@ -11,7 +12,7 @@ from fastboost.boosting.context import FitContext
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.learner import Part
-from fastboost.boosting.monitor import LazyModel, Report, share_raced
+from fastboost.boosting.monitor import Report, share_raced
 from fastboost.boosting.planner import TimePlanner
 from fastboost.boosting.refit import refit
 from fastboost.boosting.resume import check_continuable
@@ -26,7 +27,7 @@ from fastboost.features.base import Deriver
 from fastboost.features.text.scores import TextDeriver
 from fastboost.losses.survival import SurvivalLoss
 from fastboost.model.model_data import ModelData
-from fastboost.model.record import TrainingRecord, ValidationResult
+from fastboost.model.record import History, ValidationResult
 
 
 def plain_plan(data: TrainingData, options: Options) -> ValidationPlan:
@@ -67,26 +68,27 @@ class PlainRecipe:
         named = find_columns(options.text_features, data.schema.n_columns, data.schema.names, "text_features")
         return [TextDeriver(data.encoded, index, data.target.rows) for index in sorted(set(named))]
 
+    def check_options(self) -> None:
+        """Warn if the user's penalties are too large for this table."""
+        warn_if_penalty_swamps_rows(self.data.loss, self.plan.folds[0].training, self.options.resolved())
+
     def train(self, features: TrainingFeatures, context: FitContext) -> FitResult:
         """Grow the trees on the folds and, if the plan says so, again on all rows."""
         data, plan = self.data, self.plan
         config = TreeConfig(self.options.resolved(), hidden_features(features, FeatureView()))
-        warn_if_penalty_swamps_rows(data.loss, plan.folds[0].training, config.params)
         folds, sets = BinnedFolds.of(features, plan, config), EvaluationSets.of(data, plan)
 
         trainer = TreeLearner(config, folds, sets, context)
         self._run(trainer, context)
         warn_if_metric_is_upside_down(trainer.evaluation, data.loss)
         held_out = sets.held_out.gather(trainer.evaluation.best_scores) if sets.held_out else None
-        part, record = trainer.parts()[0], self._record(trainer)
+        trained, refit_plans = self._trained(trainer), trainer.refit_plans() if plan.is_refitted else []
+        del trainer  # frees its scores and histograms, which would otherwise raise the peak of what follows
 
-        refitted: list[Part] = []
         if plan.is_refitted:
-            plans, raced_model = trainer.refit_plans(), self._snapshot(trainer)
-            del trainer  # its scores and histograms, before the refit makes its own
-            (refitted,) = refit([plans], context, raced_model, is_forecast=plan.is_forecast)
-
-        model = _assemble(features, refitted[0] if refitted else part, record)
+            (bag,) = refit([refit_plans], context, trained.pruned_model, is_forecast=plan.is_forecast)
+            trained = replace(trained, part=bag[0]) if bag else trained
+        model = trained.model()
         if isinstance(data.loss, SurvivalLoss):
             scores = training_scores(model, data.target, folds.binned[0].matrix)
             model = replace(model, hazard_curve=data.loss.hazard_curve(data.target, scores))
@@ -98,7 +100,7 @@ class PlainRecipe:
             check_continuable(self.earlier, self.data, self.plan, trainer.params)
             trainer.resume(self.earlier.forest, self.earlier.record.history)
         report = Report(
-            snapshot=partial(self._snapshot, trainer),
+            snapshot=lambda: self._trained(trainer).pruned_model,
             share_done=lambda: share_raced(trainer.n_rounds, 1),
             training_score=partial(_training_score, trainer),
             rounds_before=trainer.n_rounds,
@@ -107,27 +109,38 @@ class PlainRecipe:
         if not trainer.n_rounds:
             context.train_first_round(trainer, report)
 
-    def _snapshot(self, trainer: TreeLearner) -> LazyModel:
-        features, part, record = trainer.folds.features, trainer.parts()[0], self._record(trainer)
-        return lambda: _assemble(features, part, record).pruned()
-
-    def _record(self, trainer: TreeLearner) -> TrainingRecord:
-        """Return what the model will say of its data, its settings and its validation score."""
-        evaluation, params, validation = trainer.evaluation, trainer.params, None
+    def _trained(self, trainer: TreeLearner) -> "_Trained":
+        """Note what the trainer has learned so far."""
+        evaluation, validation = trainer.evaluation, None
         if evaluation.is_validating:
             metric = self.data.metrics[0].name
             validation = ValidationResult(metric, evaluation.best_value, self.plan.method, trainer.best_round)
-        return replace(
-            trainer.folds.features.record,
-            seed=params.random_state,
-            sequences=[params.settings()],
-            history=evaluation.history,
-            validation=validation,
+        return _Trained(trainer.folds.features, trainer.params, trainer.parts()[0], evaluation.history, validation)
+
+
+@dataclass(frozen=True, eq=False)
+class _Trained:
+    """All that a plain fit's model is made from, without the trainer. It is cheap to make after every round."""
+
+    features: TrainingFeatures
+    params: BoosterParams
+    part: Part
+    history: History
+    validation: ValidationResult | None
+
+    def model(self) -> ModelData:
+        record = replace(
+            self.features.record,
+            rounds=self.part.n_rounds,
+            seed=self.params.random_state,
+            sequences=[self.params.settings()],
+            history=self.history,
+            validation=self.validation,
         )
+        return assemble(self.features, [(self.part, 1.0)], record)
 
-
-def _assemble(features: TrainingFeatures, part: Part, record: TrainingRecord) -> ModelData:
-    return assemble(features, [(part, 1.0)], replace(record, rounds=part.n_rounds))
+    def pruned_model(self) -> ModelData:
+        return self.model().pruned()
 
 
 def _training_score(trainer: TreeLearner) -> str:
