@@ -7,6 +7,7 @@ from helpers import numbers
 
 import fastboost as fb
 from fastboost._core.sums import WeightedRows
+from fastboost.auto import folds
 from fastboost.auto.lineup import Lineup
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.race import Race
@@ -44,8 +45,10 @@ def test_the_deadline_ends_the_race_and_a_missed_one_leaves_one_round():
     assert rounds_raced([lambda _: 1] * 3, budget=-1) == [1, 0, 0]
 
 
-@pytest.mark.parametrize("n_jobs", [1, 2])
-def test_a_learner_that_is_not_trees_joins_the_model_from_the_lineup_alone(monkeypatch, n_jobs):
+@pytest.mark.parametrize(("n_jobs", "effort", "max_race_rows"), [(1, "fast", 999), (2, "balanced", 200)])
+def test_a_learner_that_is_not_trees_joins_the_model_from_the_lineup_alone(monkeypatch, n_jobs, effort, max_race_rows):
+    monkeypatch.setattr(folds, "MAX_RACE_ROWS", max_race_rows)
+    monkeypatch.setattr(folds, "SAMPLE_ROWS", 100)
     X, y = numbers(300)
     start_trees, models = Lineup.start_learners, []
 
@@ -54,7 +57,7 @@ def test_a_learner_that_is_not_trees_joins_the_model_from_the_lineup_alone(monke
 
     monkeypatch.setattr(Lineup, "start_learners", start_learners)
     model = fb.FastBoostRegressor(
-        effort="fast", n_jobs=n_jobs, callbacks=lambda progress: models.append(progress.model())
+        effort=effort, n_jobs=n_jobs, callbacks=lambda progress: models.append(progress.model())
     ).fit(X, y, eval_set=[(X, np.full(300, 100))])
     assert model.settings_ == [{"value": 100, "rounds": 3, "weight": 1}] and model.validation_score_ == 0
     assert model.predict(X[:2]).tolist() == models[-1].predict(X[:2]).tolist() == [100, 100]

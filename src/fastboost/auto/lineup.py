@@ -23,7 +23,10 @@ MIN_GAIN = 5e-5  # relative; a tail of rounds that gains less in all would only 
 
 @dataclass(frozen=True, eq=False)
 class Lineup:
-    """The presets that race, with the features, folds and options that they race on."""
+    """The presets that race, with the features, folds and options that they race on.
+
+    `configs`, `folds` and `sets` are computed on first use, by all workers together. That is in `start_learners`.
+    """
 
     features: TrainingFeatures
     plan: ValidationPlan

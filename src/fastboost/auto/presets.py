@@ -1,5 +1,6 @@
 """The tree configurations that the automatic mode races, and which of them each `effort` tries."""
 
+import math
 from dataclasses import dataclass, replace
 
 from fastboost._core.options import Options, value_or
@@ -118,7 +119,7 @@ class Effort:
     max_combinations: int  # pairs of categorical columns that may get target statistics
     n_picks: int  # steps of the blend's greedy selection
     min_refit_rounds: int = 200  # a member with fewer rounds is refitted with more, at a lower learning rate
-    min_replayed_rounds: int = 100  # a member with this many rounds keeps its splits in the refit
+    min_replayed_rounds: float = 100  # a member with this many rounds keeps its splits in the refit
     spends_spare_time: bool = False  # on more folds, and on a bag of refits, if there is a time budget
 
 
@@ -133,7 +134,7 @@ EFFORTS = {
         max_combinations=64,
         n_picks=10,
         min_refit_rounds=700,
-        min_replayed_rounds=9999,
+        min_replayed_rounds=math.inf,
         spends_spare_time=True,
     ),
 }

@@ -124,12 +124,16 @@ class AutomaticRecipe:
         return self.plan
 
     def _run_heat(self, sample: TrainingData, entrants: Sequence[Preset], context: FitContext) -> list[Preset]:
-        """Race the `entrants` on a sample of the table, and return those that make it into the blend."""
+        """Race on a sample of the table, and return the `entrants` that make it into the blend, or else the first.
+
+        Learners that are not trees race again on all rows, however they did here.
+        """
         lineup = Lineup(TrainingFeatures(sample, self._derivers(sample)), self.sample_plan, self.options, entrants)
         race = self._start_race(lineup, context)
         race.run(self.planner.heat_deadline())
         blend = self._blend(_standings(race.learners, race.started()), lineup)
-        return [entrants[member.raced.number] for member in blend.members]
+        numbers = [member.raced.number for member in blend.members]
+        return [entrants[number] for number in numbers if number < len(entrants)] or [entrants[0]]
 
     def _run_race(self, lineup: Lineup, context: FitContext) -> tuple[Blend, list[Sequence[RefitPlan]]]:
         """Return the blend of the race's best learners, and each member's plans for its refit. Frees the learners."""

@@ -63,7 +63,8 @@ def count_workers(data: TrainingData, log: ReplayLog | None) -> int:
     """Return how many learners may run at once.
 
     That is one on a cluster, whose workers must keep in step; on pages from disk; and where each round calls Python,
-    for the loss or for a metric. Otherwise it is the number of threads.
+    for the loss or for a metric. Otherwise it is the number of threads. The ranking losses rely on being among the
+    serial ones: learners share their validation `Target`, whose `Ranking` sorts in place.
     """
     is_serial = log is not None or isinstance(data.matrix, StreamedMatrix) or not data.loss.formulas(data.target)
     return 1 if is_serial or any(metric.is_function for metric in data.metrics) else data.target.rows.n_threads

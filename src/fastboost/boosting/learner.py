@@ -44,7 +44,10 @@ class Learner(Protocol):
 
     @property
     def evaluation(self) -> Evaluation:
-        """The record of its scores on the held-out rows or the `eval_set`, which `advance` keeps up to date."""
+        """The record of its scores on the held-out rows or the `eval_set`, which `advance` keeps up to date.
+
+        A learner that races makes it with `stops_early=True`, so that it keeps the scores of its best round.
+        """
 
     @property
     def n_rounds(self) -> int:

@@ -29,7 +29,7 @@ class Report:
 
     snapshot: Callable[[], LazyModel]  # notes the state cheaply; its model is built only if a callback asks for it
     share_done: Callable[[], float]  # of the whole fit, roughly
-    training_score: Callable[[], str] = str  # the bar's text where no rows are evaluated; "" keeps the earlier text
+    training_score: Callable[[], str] | None = None  # the bar's text where no rows are evaluated
     rounds_before: int = 0  # of a model that this fit continues
 
 
@@ -82,7 +82,8 @@ class Monitor:
             position = learner.n_rounds if self._counts_rounds else report.share_done()
             is_drawn = self._bar.update(max(position - self._bar.n, 0))
             if is_drawn or learner.is_finished:
-                self._status = _validation_score(learner) or report.training_score() or self._status
+                fallback = report.training_score or (lambda: self._status)
+                self._status = _validation_score(learner) or fallback()
                 self._bar.set_postfix_str(self._status, refresh=bool(is_drawn))
 
 

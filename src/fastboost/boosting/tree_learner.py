@@ -138,10 +138,8 @@ def _start_refit(
 ) -> Learner:
     """Return a learner on all rows, with the bins `binned` or, if that is None, new ones."""
     params = config.params.reseeded(repeat) if repeat else config.params
-    config, whole = (
-        replace(config, params=params, memory_share=memory_share),
-        ValidationPlan.whole(features.data.target),
-    )
+    config = replace(config, params=params, memory_share=memory_share)
+    whole = ValidationPlan.whole(features.data.target)
     folds = BinnedFolds.of(features, whole, config) if binned is None else BinnedFolds(features, whole, [binned])
     return TreeLearner(config, folds, EvaluationSets.of(features.data, whole), context)
 
