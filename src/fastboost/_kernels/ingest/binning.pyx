@@ -67,7 +67,8 @@ def bin_entries(const floating[::1] values, const int64_t[::1] starts, const dou
                 const int64_t[::1] first_edge, const int32_t[::1] n_edges):
     """Return the uint16 bin of each stored value of a CSC matrix, whose data is `values` and indptr is `starts`.
 
-    Column j has `n_edges[j]` ascending `edges` from `first_edge[j]`, and the last of them is infinite.
+    Column j has `n_edges[j]` ascending `edges` from `first_edge[j]`. A value's bin is 1 + the number of those edges
+    below it, not counting the last edge, or 0 for NaN.
     """
     result = np.empty(values.shape[0], np.uint16)
     cdef uint16_t[::1] out = result

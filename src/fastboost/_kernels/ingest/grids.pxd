@@ -10,7 +10,7 @@ cdef enum:
 ctypedef struct Grid:
     # An index for finding a value among sorted bin edges. Equal-width buckets give the first candidate edge, and a
     # short binary search does the rest: usually one step, where searching 255 edges takes eight.
-    const double* edges  # ascending; the last is infinite
+    const double* edges  # ascending; the last is infinite, except that a categorical feature's may be a category code
     const int32_t* first_edge  # by bucket: the index of the first edge in that bucket or a later one
     double origin
     double scale  # buckets per unit of value

@@ -33,7 +33,11 @@ cdef void lay_out(Grid* grid, const double* edges, int32_t count, int32_t* first
 
 
 cdef class Grids:
-    """One `Grid` for each feature i, over edges[starts[i]:starts[i] + counts[i]], which ascend and end in infinity."""
+    """Search indexes that find a value's bin quickly: one `Grid` (see `grids.pxd`) for each feature.
+
+    Feature i has the ascending bin edges edges[starts[i]:starts[i] + counts[i]]. A numeric feature's edges end in
+    infinity. A categorical feature's edges are category codes, and need not end in infinity.
+    """
 
     def __init__(self, const double[::1] edges, const int64_t[::1] starts, const int32_t[::1] counts):
         cdef Py_ssize_t index
