@@ -33,7 +33,10 @@ class FrameRows(da.Array):
         return rows
 
     def __call__(self, target: Any) -> Any:
-        """Return the array's values as a lazy series with the frame's index. `target.assign` calls this."""
+        """Return the array's values as a lazy series with the index of the frame that they were computed from.
+
+        `frame.assign(name=self)` calls this, and passes the frame being assigned to as `target`.
+        """
         frame, function, offsets = self._origin
         if self.ndim > 1 or target.npartitions != frame.npartitions:
             raise ValueError("assign one column of the predictions, such as [:, 1], to the frame that they are of")

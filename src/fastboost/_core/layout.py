@@ -27,7 +27,11 @@ class RowLayout:
 
     @classmethod
     def of(cls, partitions: Sequence[int], bounds: np.ndarray, comm: Communicator) -> "RowLayout":
-        """Build the layout of this worker's `partitions` from their local `bounds`. All workers must call this."""
+        """Build the layout of this worker's rows. All workers must call this.
+
+        `partitions` has the numbers of this worker's partitions, and the i-th is the local rows bounds[i]:bounds[i +
+        1].
+        """
         firsts, total = _sums_before(partitions, np.diff(bounds).tolist(), comm)
         return cls(partitions, bounds, firsts, int(total), comm)
 

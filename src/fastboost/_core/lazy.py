@@ -74,7 +74,7 @@ def _known_lengths(data: Any) -> tuple[int, ...] | None:
 
 
 def _blocks_like(vector: Any, X: Any, count: int) -> list[Any]:
-    """Return `vector` as `count` delayed blocks, whose rows match the partitions of `X`."""
+    """Return `vector`, a per-row argument such as `y`, as delayed blocks that match the `count` partitions of `X`."""
     import dask
     import dask.array as da
 

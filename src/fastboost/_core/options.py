@@ -41,7 +41,11 @@ Columns = Sequence[str | int | bool]  # names, positions or a mask
 
 
 def _option(rule: Rule, meaning: str, *, plain: Any = AUTO, default: Any = AUTO) -> Any:
-    """Declare a field of `Options`. `meaning` is shown to users, and `plain` is what "auto" means in a plain fit."""
+    """Declare a field of `Options`, whose values must follow `rule`.
+
+    `meaning` is the description shown to users. `plain` is the value that "auto" stands for in a plain fit, which is
+    one with an integer `n_estimators`.
+    """
     rule = rule | one_of(AUTO) if is_auto(default) else rule
     return field(default=default, metadata={"rule": rule, "meaning": meaning, "plain": plain})
 
@@ -221,12 +225,15 @@ class Options:
         return replace(self, **{name: value for name, value in choices.items() if not self.is_set(name)})
 
     def plain(self) -> "Options":
-        """Return a copy in which each "auto" option takes its value for a plain fit, if it has one."""
+        """Return a copy in which each "auto" option takes its fixed default, if it has one.
+
+        These are the values for a plain fit, which is one with an integer `n_estimators`.
+        """
         shaped = self.filled(max_depth=None, max_leaves=31) if self.grow_policy == "leafwise" else self
         return shaped.filled(**_PLAIN)
 
     def resolved(self) -> "BoosterParams":
-        """Return the parameters of a plain fit with these options. `n_estimators` must be set."""
+        """Return these options as `BoosterParams`, with fixed defaults for "auto". `n_estimators` must be set."""
         plain = self.plain()
         return BoosterParams(
             **{each.name: getattr(plain, each.name) for each in fields(BoosterParams) if each.name in DECLARED}

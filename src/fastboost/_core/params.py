@@ -35,7 +35,10 @@ class BoosterParams:
     random_cuts: bool = False  # set only by the automatic mode: each node tries one random threshold per feature
 
     def settings(self) -> dict[str, Setting]:
-        """Return the options that shape each tree, as `settings_` shows them."""
+        """Return the hyperparameters by name for the estimator's `settings_`.
+
+        The number of rounds, early stopping, the seed and `random_cuts` are left out.
+        """
         hidden = ("n_estimators", "early_stopping_rounds", "random_state", "random_cuts")
         return {name: value for name, value in asdict(self).items() if name not in hidden}
 

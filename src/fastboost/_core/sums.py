@@ -21,7 +21,11 @@ TINY = 1e-250  # anything smaller counts as zero, so that no scale overflows
 
 @dataclass(frozen=True, eq=False)
 class WeightedRows:
-    """A worker's rows and their sample weights, with fixed-point reductions over the rows of all workers."""
+    """A worker's rows and their sample weights, with fixed-point reductions over the rows of all workers.
+
+    `layout` places the rows in the whole table. `repeats` says that the weights are small integers, which act exactly
+    like repeated rows, and `terms` is then their total, or else the row count, over all workers.
+    """
 
     layout: RowLayout
     weights: np.ndarray | None  # (rows,); None means all ones
@@ -61,8 +65,8 @@ class WeightedRows:
     def sampled(self, weights: np.ndarray, *, rescaled: bool) -> "WeightedRows":
         """Return the same rows with the `weights` of a row subsample, which are 0 for rows that were left out.
 
-        `rescaled` says that the kept rows were reweighted too, as by GOSS or MVS, so their weights are no longer
-        repeats.
+        `rescaled` says that the kept rows were reweighted too, as by GOSS or MVS, so that their weights no longer count
+        as whole numbers of repeated rows.
         """
         if rescaled:
             return replace(self, weights=weights, repeats=False, terms=self.n_global_rows)
@@ -75,7 +79,7 @@ class WeightedRows:
 
     @cached_exchange
     def total_weight(self) -> float:
-        """The sum of all the weights."""
+        """The sum of the weights of all workers' rows."""
         return self.total(None)
 
     @cached_exchange
@@ -89,9 +93,10 @@ class WeightedRows:
         return np.ceil(self.weights * (2.0**52 / self.terms / self.peak(None))).astype(np.int64)
 
     def peak(self, values: np.ndarray | None) -> float:
-        """Return the largest magnitude, on any worker, of a term that a weighted sum of `values` rounds.
+        """Return the largest magnitude, on any worker, of a term in the weighted sum of `values`, for `scale_for`.
 
-        The terms are `values` if the weights are repeats, and else weight * value. `values=None` means all ones.
+        The terms are `values` if the weights are small integers (`repeats`), and else weight * value. `values=None`
+        means all ones.
         """
         if values is None and self.repeats:
             return 1.0

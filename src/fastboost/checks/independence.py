@@ -61,14 +61,18 @@ def warn_if_rows_are_related(data: TrainingData) -> None:
 
 
 def _probe_target(y: np.ndarray, n_classes: int) -> np.ndarray:
-    """Return the trial's target: the ranks of `y` in [0, 1), which resist outliers, or a class code's parity."""
+    """Return `y` as a regression target for the trial fit that tests for related rows.
+
+    With `n_classes` of 0 that is the ranks of `y` in [0, 1), which resist outliers, and else the class code's parity.
+    """
     return y % 2 if n_classes else np.sort(y).searchsorted(y) / len(y)
 
 
 def _error_ratio(matrix: np.ndarray, y: np.ndarray, unrelated: np.ndarray, schema: Schema) -> float | None:
-    """Run the trial fit, and return its mean squared error on the mask `unrelated` over that on random held-out rows.
+    """Fit a small model, and return its mean squared error on the `unrelated` rows over that on random held-out rows.
 
-    Return None if the ratio is not clearly above 1, or if either set of rows is too small.
+    `unrelated` masks rows that have no related row, such as one of the same group, in training. Neither set is trained
+    on. Return None if the ratio is not clearly above 1, or if either set of rows is too small.
     """
     at_random = ~unrelated & (sampling.uniforms(key_for(1, Purpose.DIAGNOSIS), np.arange(len(y))) < 0.15)
     if min(unrelated.sum(), at_random.sum()) < 20:

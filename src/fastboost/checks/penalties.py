@@ -1,4 +1,7 @@
-"""Check whether a plain fit's regularisation is so large, next to the rows' Hessians, that trees learn nothing."""
+"""Check whether regularisation is so large, next to the rows' Hessians, that trees learn nothing.
+
+The check is for a plain fit, which is one with an integer `n_estimators`.
+"""
 
 from functools import partial
 
@@ -13,7 +16,10 @@ MIN_TOTAL_OVER_PENALTY = 200  # and only if the total Hessian is at most this ma
 
 
 def warn_if_penalty_swamps_rows(loss: Objective, target: Target, params: BoosterParams) -> None:
-    """Warn if tiny weights, or a target in tiny units, leave the total Hessian small next to a penalty."""
+    """Warn if the total Hessian is small next to `reg_lambda` or `min_child_weight`, so that trees learn little.
+
+    The cause is tiny sample weights, or a target in tiny units.
+    """
     rows, unit = target.rows, 1.0
     weight = 1.0 if rows.repeats else rows.total_weight / rows.n_global_rows
     if params.update == "newton" and not (loss.constant_hessian or loss.has_fading_hessians):

@@ -24,7 +24,7 @@ MIN_LIKENESS = 0.3
 
 
 class Suspicion(NamedTuple):
-    """A sign that rows are related, and the held-out rows that would test it."""
+    """Evidence that rows are not independent: `sign` describes it, and `held` masks the rows to hold out to test it."""
 
     sign: str  # what was observed, in words for the warning
     held: np.ndarray  # (rows,) mask of the rows to hold out
@@ -86,7 +86,10 @@ def alike_neighbours(columns: np.ndarray, y: np.ndarray, n_compared: int) -> Sus
 
 
 def latest_rows(seconds: np.ndarray, name: str) -> Suspicion:
-    """Suspect time order, given the datetime column `name` as `seconds`. The suspicion holds out the latest rows."""
+    """Return a `Suspicion` that the rows form a time series, which holds out the latest rows to test for leakage.
+
+    `seconds` is the values of the datetime column called `name`.
+    """
     return Suspicion(
         f"{name!r} holds dates", seconds > np.sort(seconds)[int((1 - HELD_SHARE) * np.isfinite(seconds).sum())]
     )

@@ -45,7 +45,8 @@ class _Outcome:
 def fit_on_cluster(train: Train[Result], tables: Sequence[Batch]) -> tuple[Result, int]:
     """Run `train` on every worker that holds partitions of `tables`. Return its result and the number of restarts.
 
-    If a worker is lost, the fit restarts and replays the trees grown so far, for up to `MAX_ATTEMPTS` attempts.
+    `train` is called with a worker's batches of each table, the log of trees grown so far, and a thread count. If a
+    worker is lost, the fit restarts and replays that log, for up to `MAX_ATTEMPTS` attempts.
     """
     try:
         client = get_client()
@@ -76,7 +77,10 @@ def _batches(table: Batch) -> list[Any]:
 
 
 def _locate_partitions(client: Any, partitions: list[list[Any]]) -> dict[str, Share]:
-    """Wait until Dask has computed (or recomputed) every partition. Return each worker's share, by its address."""
+    """Wait until Dask has computed (or recomputed) `partitions`, a list of futures for each table.
+
+    Return, by worker address, the partitions that the worker holds: for each table, a dict by partition number.
+    """
     futures, last_had_workers = [future for table in partitions for future in table], time.monotonic()
     while True:
         for future in futures:
@@ -104,7 +108,10 @@ def _raise_lost(future: Any) -> None:
 
 
 def _attempt(client: Any, train: Train, shares: dict[str, Share], log: ReplayLog) -> list[_Outcome]:
-    """Run one attempt at the fit on the workers in `shares`, and return the outcomes of those that survive."""
+    """Run one attempt at the fit on the workers in `shares`, and return the outcomes of those that survive.
+
+    `shares` maps a worker's address to its partitions. `log` has the trees of earlier attempts, to be replayed.
+    """
     job, addresses, tasks = f"fastboost-{uuid.uuid4().hex}", list(shares), {}
     try:
         opened = client.run(open_mailbox, job, len(addresses), workers=addresses, on_error="ignore")
@@ -125,7 +132,8 @@ def _attempt(client: Any, train: Train, shares: dict[str, Share], log: ReplayLog
 def _watch(client: Any, job: str, tasks: dict[str, Any]) -> list[Any]:
     """Wait until every surviving worker's task has ended, and return those tasks, failed ones first.
 
-    If a worker is lost or a task fails, the job is cancelled on the other workers so that they stop waiting.
+    If a worker is lost or a task fails, the job is cancelled on the other workers so that they stop waiting. `job` is
+    the fit's id, and `tasks` maps a worker's address to its future.
     """
     living = dict(tasks)
     while True:
@@ -147,14 +155,18 @@ def _silences(dask_scheduler: Any) -> dict[str, float]:
 
 
 def _cancel_job(client: Any, job: str, addresses: list[str]) -> None:
-    """Cancel `job` by closing its mailbox on each of the workers that still respond."""
+    """Cancel the fit whose id is `job`, by closing its mailbox on each worker in `addresses` that still responds."""
     silences = client.run_on_scheduler(_silences)
     if living := [address for address in addresses if silences.get(address, math.inf) < SILENT_SECONDS]:
         client.run(close_mailbox, job, workers=living, on_error="ignore")
 
 
 def _work(plan: bytes, job: str, key: str, addresses: list[str], share: Share) -> _Outcome:
-    """The task that each worker runs: train on its `share` of the data. `plan` is the pickled `(train, log)`."""
+    """The task that each worker runs: train on `share`, its partitions of the data.
+
+    `plan` is the pickled pair (training function, log of trees to replay). `job` is the fit's id, `key` is this task's
+    Dask key, and `addresses` lists the fit's workers by rank.
+    """
     (train, log), worker = cloudpickle.loads(plan), get_worker()
     secede()  # leave the worker's thread pool, or two fits could deadlock, each holding a thread that the other needs
 

@@ -24,7 +24,7 @@ _prepared: "WeakKeyDictionary[Model, tuple[Paths, shapley.Explainer]]" = WeakKey
 
 
 def paths_of(model: Model) -> Paths:
-    """Return the cached `Paths` of `model`, building them and their kernel on first use."""
+    """Return `model` as the tables that the TreeSHAP kernel reads. They and the kernel are built once, and cached."""
     with scorer_of(model).predictor.lock:
         if model not in _prepared:
             paths = trace_paths(model_data(model))
@@ -38,7 +38,8 @@ def credit_players(
     """Yield, for each chunk of the feature `matrix`, its slice of rows and its Shapley values by player.
 
     The values are (rows, outputs, players). With `by_pairs` they are (rows, outputs, players, players): the diagonal
-    has the Shapley values, and the entries (i, j) and (j, i) sum to twice the pair's interaction value.
+    has the Shapley values, and the entries (i, j) and (j, i) sum to twice the pair's interaction value. A player is a
+    set of features that get one Shapley value: those attributed to the same input columns in the same shares.
     """
     paths, n_rows = paths_of(model), matrix.shape[0]
     n_outputs, n_players = len(paths.expected), len(paths.players)
@@ -56,9 +57,10 @@ def credit_players(
 
 
 def share_out(credits: np.ndarray, paths: Paths, values: np.ndarray) -> None:
-    """Distribute the players' `credits`, (rows, players, ...), to their input columns in `values`.
+    """Distribute Shapley values by player, `credits`, (rows, players, ...), to the input columns in `values`.
 
-    `values` is (rows, columns, ...), and must be zero on entry. A player of several columns is divided by their shares.
+    `values` is (rows, columns, ...), and must be zero on entry. A player is a group of features, and `paths.players`
+    gives its input columns and each column's share of its value.
     """
     alone = [player for player, source in enumerate(paths.players) if len(source.columns) == 1]
     values[:, [paths.players[player].columns[0] for player in alone]] = credits[:, alone]

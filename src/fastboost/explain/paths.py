@@ -12,7 +12,11 @@ from fastboost.model.model_data import ModelData
 
 @dataclass(frozen=True, eq=False)
 class Paths:
-    """A model, prepared for the TreeSHAP kernel."""
+    """A model as the tables that the TreeSHAP kernel reads: its trees' edges, and Gauss-Legendre quadrature points.
+
+    Each of `players` is a set of features that get one Shapley value: those attributed to the same input columns in the
+    same shares. `expected` is SHAP's base value.
+    """
 
     features: np.ndarray  # the features that the forest splits on; an edge's `feature` indexes this array
     players: list[Source]  # each player's input columns, and their shares of its value
@@ -64,7 +68,10 @@ def trace_paths(data: ModelData) -> Paths:
 
 
 def _link_players(forest: Forest, edges: np.ndarray, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Fill in the fields `previous` and `z` of `edges`, which has an entry per node, as has `parents`.
+    """Fill in the fields `previous` and `z` of `edges`, the edge into each node. `parents` is each node's parent.
+
+    An edge's player is the group of features that its split belongs to. `previous` is the depth of the nearest edge
+    above with the same player, or 0, and `z` is the product of that player's cover fractions down to this edge.
 
     Return each node's fraction of its tree's cover, and the number of distinct players on the path to each node.
     """
@@ -90,7 +97,11 @@ def _depth_first(forest: Forest) -> np.ndarray:
 
 
 def _list_trees(forest: Forest, n_players: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return `Paths.trees` and `Paths.points`. `n_players` is the number of distinct players on each node's path."""
+    """Return the TreeSHAP kernel's table of trees and its table of Gauss-Legendre quadrature points.
+
+    A tree's row is (first edge, end of edges, output, first point, number of points). `n_players` is the number of
+    distinct Shapley players on the path to each node, which decides how many points a tree needs.
+    """
     n_points = np.ones(len(forest), np.int64)
     np.maximum.at(n_points, forest.tree_of_node, (n_players + 1) // 2)
     counts, places = np.unique(n_points, return_inverse=True)

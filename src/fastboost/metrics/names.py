@@ -56,7 +56,10 @@ class Metric:
 def find_metrics(
     wanted: Any, task: str, loss: Objective, link: Link, classes: np.ndarray | None = None
 ) -> list[Metric]:
-    """Return the metrics for `wanted`, the option `eval_metric`. If that is None or empty, use the loss's default."""
+    """Return the metrics for `wanted`, the option `eval_metric`. If that is None or empty, use the loss's default.
+
+    `task` is "regression", "classification", "survival" or "ranking". `classes` holds a classifier's labels.
+    """
 
     def find(item: Any) -> Metric:
         if _is_scorer(item, task):
@@ -71,7 +74,10 @@ def find_metrics(
 
 
 def _named(name: str, task: str, loss: Objective, link: Link) -> Metric:
-    """Return the built-in metric called `name`, which may be the name of a loss, or raise `ValueError`."""
+    """Return the built-in metric called `name`, which may be the name of a loss, or raise `ValueError`.
+
+    `task` is "regression", "classification", "survival" or "ranking". `loss` and `link` are the model's.
+    """
     if name == "rmse" and isinstance(loss, SquaredError):
         return Metric(name, partial(scores.rmse, link=link), score_many=lambda *pair: np.sqrt(2 * loss.means(*pair)))
     if name in _SCORES[task]:
@@ -96,7 +102,7 @@ def _named(name: str, task: str, loss: Objective, link: Link) -> Metric:
 
 
 def _is_scorer(item: Any, task: str) -> bool:
-    """Return whether `item` is a scikit-learn scorer, or the name of one."""
+    """Return whether `item` is a scikit-learn scorer, or a scorer's name that no built-in metric of `task` has."""
     from sklearn.metrics import get_scorer, get_scorer_names
 
     if isinstance(item, str):  # a built-in metric of the same name gives the same value, and is faster

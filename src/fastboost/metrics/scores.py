@@ -12,13 +12,13 @@ from fastboost.losses.survival import Timeline
 
 
 def rmse(target: Target, raw: np.ndarray, link: Link) -> float:
-    """Return the root of the mean squared error."""
+    """Return the weighted root mean squared error of the predictions `link.predict(raw)`, over all outputs."""
     errors = _errors(target, raw, link)
     return math.sqrt(math.fsum(target.rows.mean(error * error) for error in errors) / len(errors))
 
 
 def mae(target: Target, raw: np.ndarray, link: Link) -> float:
-    """Return the mean absolute error."""
+    """Return the weighted mean absolute error of the predictions `link.predict(raw)`, over all outputs."""
     errors = _errors(target, raw, link)
     return math.fsum(target.rows.mean(np.abs(error)) for error in errors) / len(errors)
 
@@ -65,7 +65,8 @@ def _mean_area(
 ) -> float:
     """Return the mean of `area` over the classes or labels that have both positive and negative rows.
 
-    `area` takes the two results of `_tally`. `name` is the metric's name, for the error message.
+    `area` computes the area under a curve from the weights of the positive and of the negative rows at each distinct
+    score, ascending. `name` is the metric's name, for the error message.
     """
     join, weights = target.rows.comm.join, target.rows.integer_weights
     weights = join(np.ones(target.rows.count, np.int64) if weights is None else weights)

@@ -41,7 +41,7 @@ class ColumnAxis:
         return values.astype("M8[s]") if self.spec.kind == "datetime" else values + float(self.spec.origin)
 
     def labels(self, values: np.ndarray) -> list[str]:
-        """Return encoded values as text."""
+        """Return a tick label for each of the column's encoded `values`, such as a category's name for its code."""
         return [as_text(self.spec.show(value), 30) for value in values.tolist()]
 
     def name_ticks(self, side: Any, codes: np.ndarray | None = None) -> None:

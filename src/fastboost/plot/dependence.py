@@ -194,7 +194,8 @@ def _heat_map(axes: list[ColumnAxis], grids: list[np.ndarray], means: np.ndarray
 def _strongest_partner(model: Model, matrix: Any, index: int, output: int) -> int | None:
     """Return the column with the largest absolute SHAP interactions with column `index`; None if none interacts.
 
-    Interactions are kept by player and reduced at once, so that a wide table needs no (columns, columns) array.
+    `matrix` holds the rows' features, and `output` is the model output to explain. Interactions are summed chunk by
+    chunk, so that a wide table needs no (columns, columns) array.
     """
     paths, strengths = paths_of(model), np.zeros(model_data(model).schema.n_columns)
     own = np.array([dict(zip(*player, strict=True)).get(index, 0) for player in paths.players])

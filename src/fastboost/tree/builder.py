@@ -14,7 +14,7 @@ from fastboost.model.forest import Tree
 
 
 class Rounds(NamedTuple):
-    """The result of some consecutive boosting rounds."""
+    """The `trees` of consecutive boosting rounds, and `snapshots`: chosen rows' raw scores after each round."""
 
     trees: list[Tree]  # round by round: one tree for each output, or a single tree with vector leaves
     snapshots: np.ndarray  # (rounds, outputs, watched rows): the watched rows' raw scores after each round

@@ -73,7 +73,11 @@ class CpuTreeBuilder:
         )
 
     def boost(self, scores: np.ndarray, rounds: range, watched: np.ndarray, given: Sequence[Tree] = ()) -> Rounds:
-        """Run `rounds` in one compiled call, update `scores` in place, and return the trees. See `TreeBuilder`."""
+        """Run the boosting rounds numbered `rounds`, add their trees to the raw `scores` in place, and return them.
+
+        The result also has the scores after each round of the rows at the indices `watched`. Trees that are `given`
+        keep their splits, and only their leaves are refitted. See `TreeBuilder.boost`.
+        """
         hooks = _Hooks(self, scores, is_sampled=self.params.subsample < 1 and not given)
         structure = TreeList(map(self._in_own_features, given)) if given else None
         grown, snapshots = self.loop.run(scores, rounds.start, len(rounds), watched, hooks, structure)
@@ -98,8 +102,9 @@ class CpuTreeBuilder:
     def on_sample(self, sample: WeightedRows, watched: np.ndarray) -> tuple["CpuTreeBuilder", np.ndarray | None]:
         """Return a builder for the subsample `sample`, and the indices of the rows that it holds. See `TreeBuilder`.
 
-        With binned data in memory and a compiled loss, the sampled and `watched` rows are copied into a compact page.
-        Otherwise the new builder holds all rows, with the sample's weights, and the indices are None.
+        `sample` has weight 0 for rows left out, and `watched` indexes rows whose scores are still needed. With binned
+        data in memory and a compiled loss, the new builder holds a copy of just the sampled and `watched` rows.
+        Otherwise it holds all rows, with the sample's weights, and the indices are None.
         """
         data, target, copies, kept = self.data, replace(self.target, rows=sample), self.copies, None
         if isinstance(data, Binned) and not isinstance(data.matrix, StreamedMatrix) and self.loss.formulas(target):
@@ -127,7 +132,7 @@ class CpuTreeBuilder:
         return tree._replace(nodes=nodes)
 
     def _rules(self) -> dict[str, Any]:
-        """Return the fields of the struct `RoundRules` in `_kernels/round/boosting.pyx`."""
+        """Return the tree hyperparameters as the fields of the struct `RoundRules` in `_kernels/round/boosting.pyx`."""
         params, bins = self.params, self.data.bins
         penalty = {"l1": params.reg_alpha, "l2": params.reg_lambda}
         return {
@@ -149,7 +154,10 @@ class CpuTreeBuilder:
 
 @dataclass(frozen=True)
 class _Hooks:
-    """The callbacks that the compiled `RoundLoop` makes, during one call of `boost`, for steps that need Python."""
+    """The callbacks that the compiled `RoundLoop` makes, during one call of `boost`, for steps that need Python.
+
+    `scores` is the raw scores that the loop updates, and `is_sampled` says that each tree sees a row subsample.
+    """
 
     builder: CpuTreeBuilder
     scores: np.ndarray  # (outputs, rows), which the loop updates in place
@@ -171,7 +179,10 @@ class _Hooks:
         )
 
     def leaf_steps(self, output: int, n_nodes: int) -> np.ndarray:
-        """Run the loss's line search for the newest tree, on the rows that the tree was grown on."""
+        """Return the line-searched step of each leaf of the newest tree of `output`, indexed by node, (n_nodes,).
+
+        The loss searches on the rows that the tree was grown on. The learning rate is not yet applied.
+        """
         builder, target = self.builder, self.builder.target
         if self.is_sampled:
             rows = target.rows.sampled(builder.loop.sample_weights, rescaled=builder.params.sampling != "uniform")

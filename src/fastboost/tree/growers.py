@@ -22,7 +22,7 @@ MARGIN_CELLS = 64  # spare histogram cells, because derived features have a few 
 class HistogramMemory:
     """A histogram pool shared by builders that never run at the same time, such as those of one trainer's folds.
 
-    The pool may use the fraction `share` of `POOL_BYTES`.
+    The pool may use the fraction `share` of `POOL_BYTES`, the memory budget for node histograms.
     """
 
     def __init__(self, share: float = 1.0) -> None:
@@ -72,7 +72,8 @@ def _schedule(
 ) -> tuple[GrowthOrder, int]:
     """Return the order in which nodes are split, and how many are split in one batch.
 
-    The tree that results depends on the grow policy only, and not on the choices made here for speed.
+    The tree that results depends on the grow policy only, and not on the choices made here for speed. `leaf_capacity`
+    is the most leaves that a tree can have.
     """
     if params.grow_policy == "leafwise" and params.max_leaves:
         return GrowthOrder.BEST_FIRST, 1

@@ -31,7 +31,11 @@ def _uniform(pair: GradientPair, rate: float, key: int) -> SamplingRule:
 
 
 def _goss(pair: GradientPair, rate: float, key: int) -> SamplingRule:
-    """Gradient-based one-side sampling: half the sample is the largest gradients, and half is drawn from the rest."""
+    """Return the rule for gradient-based one-side sampling (GOSS) of about a fraction `rate` of the rows.
+
+    Half the sample is the largest gradients, and half is drawn from the rest. The random `key` picks the rows from
+    which the cutoff is estimated.
+    """
     sizes = np.sort(_probe(pair, key)[0])
     cutoff = sizes[min(int(len(sizes) * (1 - rate / 2)), len(sizes) - 1)] * (1 + 1e-12)
     large = np.count_nonzero(sizes > cutoff) / len(sizes)
@@ -46,7 +50,8 @@ def _goss(pair: GradientPair, rate: float, key: int) -> SamplingRule:
 def _mvs(pair: GradientPair, rate: float, key: int) -> SamplingRule:
     """Minimal variance sampling: keep a row with probability p = min(1, sqrt(g^2 + (c h)^2) / mu).
 
-    c is half of a typical leaf value, sum |g| / sum h, and mu is chosen so that p averages `rate`.
+    c is half of a typical leaf value, sum |g| / sum h, and mu is chosen so that p averages `rate`. The random `key`
+    picks the rows from which both are estimated.
     """
     gradients, hessians = _probe(pair, key)
     # Summed one by one in sorted order, so that the rounding is the same on any CPU and any number of workers.
@@ -62,7 +67,10 @@ def _mvs(pair: GradientPair, rate: float, key: int) -> SamplingRule:
 
 
 def _probe(pair: GradientPair, key: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the weighted |gradient| and Hessian of up to `PROBE_ROWS` rows of positive weight, from all workers."""
+    """Return the weighted |gradient| and Hessian of up to `PROBE_ROWS` rows of positive weight, from all workers.
+
+    The rows are a sample, drawn by the random `key`, from which a sampling rule's thresholds are estimated.
+    """
     rows = pair.rows
     chosen = rows.layout.spread_sample(key_for(key, 0), PROBE_ROWS)
     weights = np.ones(len(chosen)) if rows.weights is None else rows.weights[chosen]
@@ -79,14 +87,18 @@ _METHODS: dict[str, Callable[[GradientPair, float, int], SamplingRule]] = {
 
 
 def sampling_rule(method: str, pair: GradientPair, rate: float, key: int) -> SamplingRule:
-    """Return the rule by which `method` ("uniform", "goss" or "mvs") keeps about a fraction `rate` of the rows."""
+    """Return the rule by which `method` ("uniform", "goss" or "mvs") keeps about a fraction `rate` of the rows.
+
+    The rule gives a row's chance of being kept from its gradient and Hessian. `key` is a random seed.
+    """
     return _METHODS[method](pair, rate, key)
 
 
 def draw_sample(method: str, pair: GradientPair, rate: float, key: int) -> WeightedRows:
-    """Draw a row subsample from the random `key`, just as the compiled round does for a tree.
+    """Draw about a fraction `rate` of the rows by `method` ("uniform", "goss" or "mvs"), from the random `key`.
 
-    The result has all of `pair.rows`, with the sample's weights: 0 for a row that is left out.
+    The draw is the one that the compiled round makes for a tree. The result has all of `pair.rows`, with the sample's
+    weights: 0 for a row that is left out.
     """
     rows, rule, drawn = pair.rows, sampling_rule(method, pair, rate, key), np.empty(pair.rows.count)
     for part, first in zip(rows.layout.slices, rows.layout.firsts.tolist(), strict=True):

@@ -8,7 +8,10 @@ import numpy as np
 
 
 def sum_by_row(const int32_t[::1] places, const int64_t[::1] starts, const double[:, ::1] values):
-    """Return A @ values, (rows, k), for `values` of (columns, k)."""
+    """Return A @ values, (rows, k), for `values` of (columns, k).
+
+    A is the 0/1 matrix whose row r has ones in the columns places[starts[r]:starts[r + 1]].
+    """
     result = np.zeros((starts.shape[0] - 1, values.shape[1]))
     cdef double[:, ::1] sums = result
     cdef Py_ssize_t row, entry
@@ -21,7 +24,10 @@ def sum_by_row(const int32_t[::1] places, const int64_t[::1] starts, const doubl
 
 def sum_by_column(const int32_t[::1] places, const int64_t[::1] starts, const double[:, ::1] values,
                   Py_ssize_t n_columns):
-    """Return A.T @ values, (n_columns, k), for `values` of (rows, k). Sums of integers are exact below 2^53."""
+    """Return A.T @ values, (n_columns, k), for `values` of (rows, k). Sums of integers are exact below 2^53.
+
+    A is the 0/1 matrix whose row r has ones in the columns places[starts[r]:starts[r + 1]].
+    """
     result = np.zeros((n_columns, values.shape[1]))
     cdef double[:, ::1] sums = result
     cdef Py_ssize_t row, entry

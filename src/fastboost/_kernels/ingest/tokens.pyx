@@ -116,7 +116,8 @@ cdef inline Py_ssize_t slot_of(const uint64_t* table, uint64_t mask, uint64_t te
 def tokenise(const uint32_t[::1] codes, const int64_t[::1] starts):
     """Return the distinct terms of each text, concatenated in order of appearance, and the texts' offsets among them.
 
-    Text i is the code points codes[starts[i]:starts[i + 1]]. The returned offsets are (texts + 1,) too.
+    Text i is the code points codes[starts[i]:starts[i + 1]]. The returned offsets are (texts + 1,) too. A term is the
+    64-bit hash of a word, a word bigram or a character n-gram.
     """
     cdef Py_ssize_t n_texts = starts.shape[0] - 1, text, index, first, count, slot, total = 0
     cdef uint64_t mask
@@ -144,7 +145,7 @@ def tokenise(const uint32_t[::1] codes, const int64_t[::1] starts):
 
 
 def words_of(const uint32_t[::1] codes):
-    """Return (term, normalised spelling) for each word of one text, which is given as code points."""
+    """Return (64-bit hash, normalised spelling) for each word of one text, whose code points are `codes`."""
     cdef Py_ssize_t start = 0, stop = next_word(&codes[0], &start, codes.shape[0]) if codes.shape[0] else 0
     words = []
     while stop > start:
@@ -156,7 +157,7 @@ def words_of(const uint32_t[::1] codes):
 
 
 cdef class TermIndex:
-    """A hash table from a term to its index in `vocabulary`, which holds distinct terms."""
+    """A hash table from a term (a token's 64-bit hash) to its index in `vocabulary`, an array of distinct terms."""
 
     cdef uint64_t[::1] table
     cdef int32_t[::1] places
@@ -173,7 +174,7 @@ cdef class TermIndex:
     def find(self, const uint64_t[::1] terms, const int64_t[::1] starts):
         """Return the vocabulary indices of `terms`, without the unknown ones, and the texts' offsets among them.
 
-        `terms` and `starts` are as `tokenise` returns them.
+        Text i has the token hashes terms[starts[i]:starts[i + 1]], as `tokenise` returns them.
         """
         found, bounds = np.empty(terms.shape[0] + 1, np.int32), np.zeros(starts.shape[0], np.int64)
         cdef int32_t[::1] places = found

@@ -57,7 +57,8 @@ cdef class Step:
 cdef class CalendarStep(Step):
     """Calendar features of one column of Unix times. `parts` are indices into (hour, weekday, day, month).
 
-    `changes` are the instants at which the time zone's UTC offset changes, and `offsets` are the offsets around them.
+    `changes` are the instants at which the time zone's UTC offset changes. `offsets` are the UTC offsets, in seconds,
+    before each change and after the last.
     """
 
     cdef const int64_t* parts
@@ -98,8 +99,9 @@ cdef class ArithmeticStep(Step):
 cdef class LookupStep(Step):
     """Looks up features, such as target statistics, by the combination of categories in `columns`.
 
-    `keys` are the known combinations, ascending and at least one, as mixed-radix numbers by `radices`. `values` is
-    (parts, keys + 1), and its last column is for unknown combinations.
+    `keys` are the known combinations, ascending and at least one, each a mixed-radix number whose digits are the
+    category codes and whose bases are `radices`. `values` is (derived features, keys + 1), and its last column is for
+    unknown combinations.
     """
 
     cdef const int64_t* radices
@@ -122,7 +124,8 @@ cdef class LookupStep(Step):
 cdef class DirectionsStep(Step):
     """Oblique features: weighted sums of the clipped and standardised `columns`.
 
-    `weights` is (parts, columns). `scaling` is (4, columns): lower limits, upper limits, means and scale factors.
+    `weights` is (derived features, columns). `scaling` is (4, columns): lower limits, upper limits, means and scale
+    factors.
     """
 
     cdef const double* scaling

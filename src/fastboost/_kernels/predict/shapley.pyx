@@ -256,7 +256,8 @@ cdef class Explainer:
         """Write the SHAP values of the rows of `matrix` to `out`, (rows, outputs × players).
 
         `matrix` holds only the columns `paths.features`. If `by_pairs`, `out` is (rows, outputs × players × players):
-        entries (i, j) and (j, i) sum to twice the pair's interaction value, and the diagonal holds the SHAP values.
+        entries (i, j) and (j, i) sum to twice the pair's interaction value, and the diagonal holds the SHAP values. A
+        player is a feature, or several that count as one, as listed in `paths.players`.
         """
         cdef MatrixView view = view_matrix(matrix)
         cdef Py_ssize_t n_rows = view.n_rows, n_credits = out.shape[1]

@@ -117,7 +117,10 @@ cdef inline void transpose(Mask* planes) noexcept nogil:
 
 
 cdef class Slicer:
-    """Predicts for batches of dense rows from a forest's `Plan`."""
+    """Predicts for batches of dense rows, 512 rows at a time, with one bit for each row.
+
+    `plan` is the forest as lookup tables: a `Plan` of `model/slices.py`.
+    """
 
     cdef object plan
     cdef Grids grids

@@ -51,8 +51,8 @@ cdef class RoundLoop:
     """Runs boosting rounds on one set of training rows.
 
     `rows` is a `WeightedRows`. `copies` says how many rows each counts as for min_samples_leaf, or is None for 1.
-    `formulas` lists the compiled gradients as (formula, parameter, y, number of outputs), or is None if `hooks`
-    computes them. Without `has_hessians`, all Hessians are 1.
+    `formulas` lists the compiled gradients as (formula, parameter, y, number of outputs), or is None if the Python
+    callbacks given to `run` compute them. Without `has_hessians`, all Hessians are 1. `loops` is `_kernels.TREE_LOOPS`.
     """
 
     cdef Grower grower
@@ -119,7 +119,8 @@ cdef class RoundLoop:
         """Grow `n_rounds` rounds, numbered from `first_round`, and add them to `scores`, (outputs, rows), in place.
 
         With `given` trees, keep their splits and refit only their leaves. Return the new trees as a `TreeList`, and the
-        scores after each round of the rows whose indices are `watched`: (rounds, outputs, watched rows).
+        scores after each round of the rows whose indices are `watched`: (rounds, outputs, watched rows). `hooks` has
+        the Python callbacks for steps that are not compiled: see `_Hooks` in `tree/cpu.py`.
         """
         cdef TreeList trees = TreeList()
         snapshots = np.empty((n_rounds, self.n_outputs, watched.shape[0]))

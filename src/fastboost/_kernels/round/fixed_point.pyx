@@ -251,9 +251,10 @@ cdef inline Operand operand(const double[::1] values, const double[::1] weights,
 
 
 def peak(const double[::1] values, const double[::1] weights, Py_ssize_t n_rows, bint repeats, int n_threads):
-    """Return the largest magnitude that `total` would round, before scaling, or NaN if any is NaN.
+    """Return the largest magnitude among the terms of a weighted sum, or NaN if any is NaN, to choose its scale.
 
-    That is the maximum of |value * weight|, or with `repeats`, of |value| among the rows of non-zero weight.
+    That is the maximum of |value * weight| or, with `repeats` (whole weights, applied after rounding), of |value| among
+    the rows of non-zero weight. None stands for all ones.
     """
     cdef int64_t[::1] scratch = np.empty(LINE * n_threads, np.int64)
     cdef Operand source = operand(values, weights, 1, repeats)
@@ -265,7 +266,11 @@ def peak(const double[::1] values, const double[::1] weights, Py_ssize_t n_rows,
 
 def total(const double[::1] values, const double[::1] weights, Py_ssize_t n_rows, double scale, bint repeats,
           int n_threads):
-    """Return the weighted sum of `values` in fixed point: an integer, about `scale` times the true sum."""
+    """Return the weighted sum of `values` in fixed point: an integer, about `scale` times the true sum.
+
+    `repeats` says that the weights are whole numbers, which multiply a value after it is rounded. None stands for all
+    ones.
+    """
     cdef int64_t[::1] scratch = np.empty(LINE * n_threads, np.int64)
     cdef Operand source = operand(values, weights, scale, repeats)
     with nogil:
@@ -277,6 +282,7 @@ def totals(const double[:, ::1] values, const double[::1] weights, bint repeats,
     """Return the weighted sum of each vector in `values`, (vectors, rows), as `WeightedRows.total` would on one worker.
 
     Each vector is scaled so that its largest term is under 2^spare_bits. If that term is at most `tiny`, the sum is 0.
+    `repeats` says that the weights are whole numbers, which multiply a value after it is rounded.
     """
     result = np.zeros(values.shape[0])
     cdef double[::1] out = result
@@ -304,7 +310,8 @@ def group_sums(const double[::1] values, const double[::1] others, const double[
                double other_scale, bint repeats, const int32_t[::1] groups, Py_ssize_t n_groups, int n_threads):
     """Return (n_groups, 2): each group's weighted fixed-point sums of `values` and of `others`.
 
-    `groups` gives each row's group. `scale` and `other_scale` are the two columns' fixed-point scales.
+    `groups` gives each row's group. `scale` and `other_scale` are the two columns' fixed-point scales. `repeats` says
+    that the weights are whole numbers, which multiply a value after it is rounded.
     """
     cdef RowGradients rows = RowGradients(operand(values, weights, scale, repeats),
                                           operand(others, weights, other_scale, repeats), NULL, groups.shape[0], 0)

@@ -182,7 +182,8 @@ def fill_gradients(Formula formula, double parameter, const double[::1] y, const
                    double[:, ::1] gradients, double[:, ::1] hessians, int n_threads):
     """Write the gradients of the loss `formula` to `gradients`, and its Hessians to `hessians` unless that is None.
 
-    `y` is (rows,). `raw`, `gradients` and `hessians` are (outputs of the formula, rows).
+    `y` is (rows,). `raw`, `gradients` and `hessians` are (outputs of the formula, rows). `parameter` is the loss's
+    constant, such as a quantile level or Huber's delta: see `Formula`.
     """
     cdef GradientJob job = GradientJob(formula, parameter, start_of(y), start_of(raw[0]),
                                        <double*>start_of(gradients[0]), NULL, raw.shape[0], raw.shape[1])
@@ -213,7 +214,8 @@ cdef void losses_loop(Formula formula, double parameter, const double* y, const 
 def losses(Formula formula, double parameter, const double[::1] y, const double[:, :] raw):
     """Return each row's loss under each of k sets of raw scores, as (k, rows).
 
-    `raw` is (k, rows), and must be contiguous along its last axis. The formula must have a single output.
+    `raw` is (k, rows), and must be contiguous along its last axis. The formula must have a single output. `parameter`
+    is the loss's constant, such as a quantile level or Huber's delta: see `Formula`.
     """
     result = np.empty((raw.shape[0], y.shape[0]))
     cdef double[:, ::1] out = result

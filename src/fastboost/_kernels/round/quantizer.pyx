@@ -36,10 +36,11 @@ cdef inline double scale_for(double peak, int64_t terms) noexcept nogil:
 
 
 cdef class Quantizer:
-    """Quantizes the gradients of `n_rows` rows for one tree at a time, and sums them by leaf.
+    """Rounds the gradients and Hessians of `n_rows` rows to integers, one tree at a time, and sums them by leaf.
 
-    `max_nodes` bounds a tree's size. In deciding whether narrow words are precise enough, values under `negligible`
-    count as if they were that large. `always_wide` rules narrow words out.
+    `max_nodes` bounds a tree's size. A row's gradient and Hessian get 32 bits each if that is precise enough, and 64
+    bits each otherwise or if `always_wide`. In judging the precision, values under `negligible` count as if they were
+    that large.
     """
 
     def __init__(self, Py_ssize_t n_rows, Py_ssize_t max_nodes, double negligible, bint always_wide, communicator,

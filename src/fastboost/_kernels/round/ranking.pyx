@@ -65,7 +65,10 @@ cdef void sort_block(void* shared, Py_ssize_t start, Py_ssize_t count, int threa
 
 
 def sort_queries(order, starts, const double[::1] raw, int n_threads):
-    """Sort each query's range of `order` in place by descending score `raw`. Ties go to the earlier row."""
+    """Sort each query's range of `order` in place by descending score `raw`. Ties go to the earlier row.
+
+    The rows of query q are order[starts[q]:starts[q + 1]].
+    """
     cdef Py_ssize_t n_queries = len(starts) - 1
     cdef QueryJob job
     job.order, job.starts, job.raw = <int64_t*>address_of(order), <const int64_t*>address_of(starts), start_of(raw)
@@ -136,7 +139,8 @@ def fill_pair_gradients(order, starts, const double[::1] gains, const double[::1
 
     Only pairs with a row in the top `depth` ranks count. `inverse_dcgs` gives each query's 1 / ideal DCG for
     LambdaRank, or 0 for unweighted pairs. `discounts` must cover the longest query. A query whose pairs' absolute
-    gradients sum to t is scaled by log2(1 + t) / t, so that a few long queries do not dominate.
+    gradients sum to t is scaled by log2(1 + t) / t, so that a few long queries do not dominate. The rows of query q are
+    order[starts[q]:starts[q + 1]]. `raw` is their scores and `gains` their relevance, by row.
     """
     cdef double[::1] scratch = np.empty(n_threads * 7 * discounts.shape[0])
     cdef QueryJob job = QueryJob(
@@ -148,7 +152,10 @@ def fill_pair_gradients(order, starts, const double[::1] gains, const double[::1
 
 
 def dcg(const int64_t[::1] order, const int64_t[::1] starts, const double[::1] gains, const double[::1] discounts):
-    """Return each query's discounted cumulative gain over its first len(discounts) rows in `order`."""
+    """Return each query's discounted cumulative gain over its first len(discounts) rows in `order`.
+
+    The rows of query q are order[starts[q]:starts[q + 1]]. `gains` is indexed by row, and `discounts` by rank.
+    """
     result = np.zeros(starts.shape[0] - 1)
     cdef double[::1] out = result
     cdef Py_ssize_t query, place
@@ -159,7 +166,10 @@ def dcg(const int64_t[::1] order, const int64_t[::1] starts, const double[::1] g
 
 
 def pair_losses(const int64_t[::1] order, const int64_t[::1] starts, const double[::1] gains, const double[::1] raw):
-    """Return each query's logistic loss, summed over its pairs of rows with unequal gains."""
+    """Return each query's pairwise logistic loss, summed over its pairs of rows with unequal relevance `gains`.
+
+    The rows of query q are order[starts[q]:starts[q + 1]]. `gains` and the scores `raw` are indexed by row.
+    """
     result = np.zeros(starts.shape[0] - 1)
     cdef double[::1] out = result
     cdef Py_ssize_t query, i, j

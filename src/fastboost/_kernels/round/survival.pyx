@@ -18,6 +18,9 @@ def cox(const double[::1] raw, const double[::1] events, const double[::1] weigh
     The latter is valid only if `wants_loss`. A row's gradient is its expected number of events minus its event. The log
     hazards `raw` must lie in [-300, 0], so that no sum overflows or underflows. For Efron's correction a row counts as
     `counts` tied rows, and tied events share their mean weight.
+
+    Rows are sorted by ascending duration, `starts` bounds the runs of equal durations, and `events` is 1 for an event
+    and 0 if censored.
     """
     result = np.empty(raw.shape[0])
     cdef double[::1] risks = result
@@ -58,6 +61,9 @@ def concordant_pairs(const int64_t[::1] ranks, const double[::1] events, const d
     A pair is comparable if one row's event precedes the other row's end, or coincides with its censoring. It is
     concordant if that row has the higher risk, and counts half if the risks tie. `ranks` are the ranks of the risks,
     from 0 and under the number of rows. A Fenwick tree holds the weights of the rows known to last longer, by rank.
+
+    Rows are sorted by ascending duration, `starts` bounds the runs of equal durations, and `events` is 1 for an event
+    and 0 if censored.
     """
     cdef double[::1] tree = np.zeros(ranks.shape[0] + 1)
     cdef double right = 0, pairs = 0, later = 0

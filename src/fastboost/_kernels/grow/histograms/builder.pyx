@@ -60,7 +60,10 @@ cdef void sum_digit(const int64_t* shared, const Digit* digit, int n_cells, int 
 
 
 cdef class HistogramBuilder:
-    """Builds the histograms of up to `max_nodes` nodes at a time, from their `rows`, into their slots of `pool`."""
+    """Builds the gradient histograms of up to `max_nodes` nodes at a time from their `rows`, and stores them in `pool`.
+
+    The histograms are summed over the `communicator`'s workers.
+    """
 
     def __cinit__(self):
         for index in range(N_LOCKS):

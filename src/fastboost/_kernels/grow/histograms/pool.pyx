@@ -9,7 +9,7 @@ import numpy as np
 
 
 cdef class HistogramPool:
-    """Up to `max_slots` histograms, each of `n_cells` cells over all `n_features` features.
+    """A cache of up to `max_slots` node histograms, each with `n_cells` bins in total over `n_features` features.
 
     It takes about `budget` bytes at most, but always has room for two histograms.
     """

@@ -28,7 +28,7 @@ cdef SparseBins view_entries(entries) except *:
 
 
 cdef class PageSource:
-    """C views of a sequence of `Page` objects, which hold consecutive rows. It keeps the pages alive."""
+    """C views of a sequence of `Page` objects, each the binned values of consecutive rows. It keeps them alive."""
 
     def __init__(self, pages):
         cdef PageView* view

@@ -17,7 +17,9 @@ cdef inline Node* sibling_of(const Node* node) noexcept nogil:
 
 
 cdef class HistogramSearch(SplitSearch):
-    """Split search over `pages` of bins, with histograms kept in `pool` and summed over the `communicator`'s workers.
+    """Finds nodes' best splits from gradient histograms, which are kept in `pool` and summed over all workers.
+
+    `pages` holds the binned rows, in blocks of consecutive rows. `loops` is `_kernels.TREE_LOOPS`.
     """
 
     def __init__(self, FeatureSet features, pages, HistogramPool pool, communicator, int n_threads, loops):
