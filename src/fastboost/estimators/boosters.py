@@ -44,7 +44,8 @@ class _RowByRow(BaseFastBoost):
             A frame, an array, a sparse matrix, a dict of columns, a Dask collection, or a `Dataset`, which holds
             its own `y`.
         y : array
-            The target.
+            For regression, numbers: (rows,) or (rows, targets). For classification, each row's class, or for several
+            labels a (rows, labels) matrix of 0 and 1.
         sample_weight : array, optional
             A non-negative weight for each row.
         groups : array, optional
@@ -56,7 +57,8 @@ class _RowByRow(BaseFastBoost):
         eval_set : list, optional
             Tuples of (X, y), dicts of these arguments, or Datasets. Early stopping watches the last.
         init_model : Model or path, optional
-            A model from a plain fit to continue training. `n_estimators` is the total, including that model's rounds.
+            A model to continue training, from a plain fit: one with an integer `n_estimators`. This estimator's
+            `n_estimators` is then the total, including that model's rounds.
 
         Returns
         -------
@@ -205,21 +207,25 @@ class FastBoostRanker(BaseFastBoost):
             A frame, an array, a sparse matrix, a dict of columns, a Dask collection, or a `Dataset`, which holds
             its own `y`.
         y : array
-            The target.
+            Each row's relevance to its query; higher is better. `loss="lambdarank"` takes grades from 0 to 60.
         sample_weight : array, optional
-            A non-negative weight for each row.
+            A non-negative weight for each row, which multiplies its gradient. In metrics, a query weighs the mean of
+            its rows' weights. A row of weight 0 is in no pair.
         qid : array
-            Each row's query. The rows of a query need not be adjacent.
+            Each row's query id. The rows of a query need not be adjacent. Validation never splits a query.
         groups : array, optional
-            Each row's group, such as a patient. Validation holds out whole groups.
+            Each row's group, such as a user. A query takes the group of its first row, and validation holds out whole
+            groups.
         time : array, optional
-            Each row's time, as numbers or datetimes. Validation holds out the latest rows.
+            Each row's time, as numbers or datetimes. A query takes the time of its first row, and validation holds
+            out the latest queries.
         offset : array or float, optional
-            A fixed amount that is added to each row's raw score, such as a log exposure.
+            A fixed amount that is added to each row's ranking score, such as another ranker's score.
         eval_set : list, optional
             Tuples of (X, y, qid), dicts of these arguments, or Datasets. Early stopping watches the last.
         init_model : Model or path, optional
-            A model from a plain fit to continue training. `n_estimators` is the total, including that model's rounds.
+            A model to continue training, from a plain fit: one with an integer `n_estimators`. This estimator's
+            `n_estimators` is then the total, including that model's rounds.
 
         Returns
         -------

@@ -30,7 +30,10 @@ from fastboost.tree.constraints import Constraints
 
 @dataclass(frozen=True)
 class FitRequest:
-    """The arguments of one call of `fit`, in a uniform form."""
+    """The arguments of one call of `fit`, in a uniform form.
+
+    `earlier` is a model to continue from, or None. `sources` has the training table, then each item of `eval_set`.
+    """
 
     task: str  # "regression", "classification", "ranking" or "survival"
     options: Options
@@ -92,7 +95,10 @@ def _with_checked_offset(target: Target, loss: Objective) -> Target:
 
 
 def _read_structure(examples: Examples, target: Target) -> tuple[Groups | None, np.ndarray | None]:
-    """Return the rows' `groups` and `time`, each of which is None if `fit` was not given it."""
+    """Return the rows' `groups` and `time`, each of which is None if `fit` was not given it.
+
+    For ranking, all rows of a query take the group and the time of its first row.
+    """
     labels, time, queries = examples.values.groups, examples.values.time, target.queries
     if queries:  # folds never split a query, so all of its rows take the group and the time of its first row
         firsts = queries.order[queries.starts[:-1]][queries.of_row]

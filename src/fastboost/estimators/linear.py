@@ -75,7 +75,10 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):
         self.fit_intercept = fit_intercept
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the coefficients to `X`, a table of finite numbers, and the target `y`."""
+        """Fit the coefficients to `X`, a table of finite numbers, and the target `y`, and return the estimator.
+
+        `sample_weight` multiplies each row's squared error.
+        """
         for name, rule in _RULES.items():
             rule.check(name, getattr(self, name))
         if self.solver == "newton" and not is_auto(self.learning_rate):

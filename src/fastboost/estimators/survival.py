@@ -59,7 +59,7 @@ class FastBoostSurvival(BaseFastBoost):
         sample_weight : array, optional
             A non-negative weight for each row.
         event : array
-            True where the duration ended in the event, and false where it was censored.
+            True where the duration ended in the event, and false where it was censored. Omit it for a structured `y`.
         groups : array, optional
             Each row's group, such as a hospital. Validation holds out whole groups.
         time : array, optional
@@ -67,9 +67,11 @@ class FastBoostSurvival(BaseFastBoost):
         offset : array or float, optional
             A fixed amount that is added to each row's risk score.
         eval_set : list, optional
-            Tuples of (X, y, event) or of (X, structured y), dicts of these arguments, or Datasets.
+            Tuples of (X, y, event) or of (X, structured y), dicts of these arguments, or Datasets. Early stopping
+            watches the last.
         init_model : Model or path, optional
-            A model from a plain fit to continue training. `n_estimators` is the total, including that model's rounds.
+            A model to continue training, from a plain fit: one with an integer `n_estimators`. This estimator's
+            `n_estimators` is then the total, including that model's rounds.
 
         Returns
         -------
