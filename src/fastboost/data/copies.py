@@ -55,10 +55,12 @@ def _copies_by_hash(
     schema: Schema,
     ignored: Sequence[int],
 ) -> Groups | None:
-    """Group the rare rows that have equal `hashes`, or return None if copies are few or their targets disagree.
+    """Group the duplicate rows, by their `hashes`; None if duplicates are few or their targets disagree.
 
     `are_long` has, for each text column, a mask of the rows with a long text. `ignored` lists the columns that the
     hashes leave out.
+
+    Only rows with rare values or a long text are grouped, as other rows may be equal by chance.
     """
     rows, n_categories = target.rows, schema.n_categories()
     is_counted = np.ones(rows.count, bool) if rows.weights is None else rows.weights > 0

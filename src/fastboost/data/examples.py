@@ -27,7 +27,10 @@ from fastboost.data.schema.survey import Declarations, Survey, declare_categorie
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """A table encoded as numbers, with its schema, its per-row arguments (`y`, weights, ...) and its row layout."""
+    """A table encoded as numbers, with its schema, its per-row arguments (`y`, weights, ...) and its row layout.
+
+    `layout` says where this worker's rows lie in the whole table.
+    """
 
     schema: Schema
     encoded: EncodedRows
@@ -35,7 +38,7 @@ class Examples:
     layout: RowLayout
 
     def rows(self, n_threads: int) -> WeightedRows:
-        """Return the rows with their sample weights."""
+        """Return the rows' sample weights as `WeightedRows`, which computes weighted sums on `n_threads` threads."""
         return WeightedRows.of(self.layout, self.values.weights, n_threads)
 
     def under(self, schema: Schema) -> "Examples":

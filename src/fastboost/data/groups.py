@@ -12,7 +12,10 @@ from fastboost.data.read.columns import LabelColumn
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """An assignment of rows to groups, which are numbered in order of first appearance in the whole table."""
+    """An assignment of rows to groups, which are numbered in order of first appearance in the whole table.
+
+    `of_row` is the group number of each of this worker's rows, and `count` the number of groups on all workers.
+    """
 
     of_row: np.ndarray  # int64: each local row's group number
     count: int  # the number of groups over all workers

@@ -49,7 +49,10 @@ class Storage:
 
 @dataclass(frozen=True, eq=False)
 class StreamedMatrix:
-    """An encoded matrix that is re-read from its source, in chunks of rows, on every pass."""
+    """An encoded matrix that is re-read from its source, in chunks of rows, on every pass.
+
+    `read()` yields the chunks. `kept` lists the columns that can also be read whole, as `matrix[:, column]`.
+    """
 
     shape: tuple[int, int]
     read: Callable[[], Iterator[np.ndarray]]

@@ -54,9 +54,10 @@ class RowValues:
 
     @classmethod
     def join(cls, parts: Sequence["RowValues"], widths: Mapping[str, int], comm: Communicator) -> "RowValues":
-        """Concatenate the values of a worker's batches.
+        """Concatenate `parts`, the per-row arguments (`y`, weights, ...) of each of this worker's batches.
 
-        A worker may have no batches, so `widths` (see that property) says which arguments were given.
+        `widths` has each argument's number of columns, or 0 if it was not given: a worker may have no batch to tell
+        from.
         """
 
         def each(name: str) -> list[Any]:
@@ -77,7 +78,7 @@ class RowValues:
 
     @property
     def widths(self) -> dict[str, int]:
-        """Number of columns of each argument: 0 if it was not given."""
+        """The number of columns of each per-row argument of `fit`, by its name: 0 if it was not given."""
         return {
             "y": len(self.y),
             "sample_weight": int(self.weights is not None),

@@ -12,7 +12,10 @@ END_COLUMNS = 128  # in a wide table, only this many columns at each end are che
 
 
 def find_serials(matrix: AnyMatrix, layout: RowLayout, schema: Schema) -> list[int]:
-    """Return the indices of the integer and datetime columns that have no missing or repeated value in a row sample."""
+    """Return the indices of the integer and datetime columns that have no missing or repeated value in a row sample.
+
+    Such columns may be row ids. Only the first and last `END_COLUMNS` columns are tried, and none of a sparse matrix.
+    """
     if is_sparse(matrix):
         return []
     every = range(schema.n_columns)

@@ -11,7 +11,10 @@ from fastboost._core.sums import WeightedRows
 
 @dataclass(frozen=True, eq=False)
 class Queries:
-    """The grouping of rows into queries, for ranking."""
+    """The grouping of rows into queries, for ranking.
+
+    `of_row` is each row's query number, and query q has the rows `order[starts[q]:starts[q + 1]]`.
+    """
 
     of_row: np.ndarray  # (rows,) of int32: each row's query, numbered in order of first appearance
     order: np.ndarray  # (rows,): the row indices, sorted by query
@@ -39,7 +42,11 @@ class Queries:
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """What a loss is computed from: `y`, and the rows' weights, offsets and queries."""
+    """What a loss is computed from: `y`, and the rows' weights, offsets and queries.
+
+    `y` is (columns, rows), and `rows` holds the weights. `kind` is "labels" for multilabel classification, "durations"
+    for survival, and else "values". `n_classes` is 0 unless `y` is one column of class codes.
+    """
 
     y: np.ndarray  # (columns, rows) of float64: values, class codes, or for survival the durations and then the events
     rows: WeightedRows  # the rows' sample weights, and sums over them

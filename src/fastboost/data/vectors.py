@@ -50,7 +50,7 @@ def as_numbers(columns: list[Any], name: str) -> np.ndarray:
 
 
 def read_offset(offset: Any, n_rows: int) -> np.ndarray | None:
-    """Read the argument `offset` as (columns, rows)."""
+    """Read the argument `offset` as (columns, rows) of float64. A scalar applies to every row; None stays None."""
     if isinstance(offset, int | float | np.number):
         offset = np.full(n_rows, offset)
     return None if offset is None else as_numbers(read_vectors(offset, n_rows, "offset"), "offset")

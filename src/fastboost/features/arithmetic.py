@@ -31,7 +31,7 @@ class Arithmetic:
         return [Source.equally(self.columns)] * len(self.parts)
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
-        """Return the result of each operation, as (parts, rows) of float32."""
+        """Return each operation's result on the two columns, such as their ratio, as (features, rows) of float32."""
         # Adding 0 turns -0 into 0, so that a ratio's sign does not depend on how a zero was stored.
         return map_columns(
             rows.matrix, self.columns, lambda pair: np.array([OPERATIONS[part](*pair + 0.0) for part in self.parts])
@@ -51,7 +51,7 @@ class Arithmetic:
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        """Rebuild the features from a model file's entry, and validate them."""
+        """Rebuild and validate a model file's features: the operations named in `parts`, on the two `columns`."""
         is_pair = len(set(columns)) == len(columns) == 2 and all(0 <= index < schema.n_columns for index in columns)
         expect(is_pair and set(parts) <= set(OPERATIONS), "arithmetic is not of two columns")
         return cls(columns, parts)

@@ -60,23 +60,31 @@ class Derived(Protocol):
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        """Rebuild the features from a model file, whose arrays `next_array` reads in turn.
+        """Rebuild the features named `parts`, of the input `columns`, from a model file.
 
-        The file is untrusted: raise `ValueError` for any content that could make `compute` fail.
+        `next_array` reads the file's arrays in turn. The file is untrusted: raise `ValueError` for any content that
+        could make `compute` fail.
         """
 
 
 class Deriver(Protocol):
-    """Fits one `Derived` to the training rows.
+    """Fits one `Derived`, a group of derived features, to the training rows.
 
-    `signal` is a function that returns the `TargetSignal`, so that only a deriver that uses the target pays for it.
+    Its methods take `signal`, a function that returns the loss's gradients and Hessians as a `TargetSignal`, so that
+    only a deriver that uses the target pays for them.
     """
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Derived:
-        """Return the `Derived` to use on new rows, fitted on all training rows of positive weight."""
+        """Return the `Derived` to use on new rows, fitted on all training rows of positive weight.
+
+        `signal()` returns the target, in the form of the loss's gradients and Hessians.
+        """
 
     def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
-        """Return the training rows' features as (parts, rows), each computed without that row's own target."""
+        """Return the training rows' features as (features, rows), each computed without that row's own target.
+
+        `signal()` returns the target, in the form of the loss's gradients and Hessians.
+        """
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,11 +95,11 @@ class Unlearned:
     rows: EncodedRows
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Derived:
-        """Return the wrapped `Derived` unchanged."""
+        """Return the wrapped `Derived` features unchanged. They need no target, so `signal` is not called."""
         return self.derived
 
     def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
-        """Return the features of the training rows, as (parts, rows)."""
+        """Return the training rows' features, as (features, rows). They need no target, so `signal` is not called."""
         return self.derived.compute(self.rows)
 
 

@@ -24,9 +24,10 @@ CALENDAR_SPAN = 1e14  # seconds on either side of 1970; the calendar parts of a 
 
 @dataclass(frozen=True, eq=False)
 class Calendar:
-    """The calendar parts of a datetime column, in local time.
+    """Features of one datetime column, in local time. `parts` names them, such as "hour".
 
-    The time zone's UTC offsets are stored, so that a model needs no time zone database.
+    So that a model needs no time zone database, `changes` has the instants at which the zone's UTC offset changes, and
+    `offsets` the offset before the first change and after each. Both are in seconds.
     """
 
     kind: ClassVar[str] = "calendar"
@@ -45,7 +46,7 @@ class Calendar:
         return [Source.equally(self.columns)] * len(self.parts)
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
-        """Return the calendar parts as (parts, rows) of float32, with NaN where the time is missing."""
+        """Return the calendar features, such as the hour, as (features, rows) of float32; NaN for a missing time."""
         seconds = column_of(rows.matrix, self.columns[0])
         is_known = np.abs(seconds) < CALENDAR_SPAN
         seconds = np.where(is_known, seconds, 0).astype(np.float64)
@@ -69,12 +70,15 @@ class Calendar:
         return replace(self, parts=tuple(itertools.compress(self.parts, kept)))
 
     def arrays(self) -> list[np.ndarray]:
-        """Return the arrays for the model file: the time zone's `changes` and `offsets`."""
+        """Return the arrays for the model file: the instants at which the UTC offset changes, and the offsets."""
         return [self.changes, self.offsets]
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        """Read a calendar from a model file."""
+        """Rebuild and validate a model file's calendar features, named `parts`, of the one column in `columns`.
+
+        `next_array` reads the file's next arrays, which hold the time zone's UTC offsets and when they change.
+        """
         changes, offsets, kinds = next_array("f8"), next_array("f8"), [schema[index].kind for index in columns]
         expect(kinds == ["datetime"] and set(parts) <= set(CALENDAR_PARTS), "a calendar is not of a datetime's parts")
         expect(len(offsets) == len(changes) + 1 and np.all(np.abs(offsets) <= DAY), "a calendar's offsets are wrong")
@@ -84,9 +88,10 @@ class Calendar:
 
 @cache
 def zone_rules(zone: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """Return when a time zone's UTC offset changes from 1900 to 2100, and the offsets, as `Calendar` stores them.
+    """Return the instants from 1900 to 2100 at which a time zone's UTC offset changes, and the offsets.
 
-    `zone` is an IANA name or a fixed offset such as "+01:00". None or "" means an offset of 0.
+    Both are in seconds, the instants since 1970. The offsets start with the one before the first change. `zone` is an
+    IANA name or a fixed offset such as "+01:00". None or "" means an offset of 0.
     """
     if fixed := re.fullmatch(r"([+-])(\d\d):?(\d\d)", zone or "+00:00"):
         return np.empty(0), np.array([float(f"{fixed[1]}60") * (60 * int(fixed[2]) + int(fixed[3]))])

@@ -60,6 +60,6 @@ class Digits:
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        """Rebuild the feature from a model file's entry, and validate it."""
+        """Rebuild and validate a model file's feature that parses the strings of `columns[0]` as numbers."""
         expect([schema[index].reading for index in columns] == ["digits"] and len(parts) == 1, "digits are misplaced")
         return cls(columns, parts)

@@ -37,7 +37,11 @@ POWER_STEPS = 40
 
 @dataclass(frozen=True, eq=False)
 class Directions:
-    """Features that are each a weighted sum of the clipped, standardised columns. A missing value is the mean."""
+    """Features that are each a weighted sum of the clipped, standardised columns. A missing value is the mean.
+
+    `parts` names the features, and `weights` is (features, columns). `scaling`, (4, columns), has the lower and upper
+    clipping bounds, the mean, and 1 / standard deviation.
+    """
 
     kind: ClassVar[str] = "directions"
     columns: tuple[int, ...]
@@ -51,7 +55,7 @@ class Directions:
         return [Source(self.columns, tuple((row / math.fsum(row)).tolist())) for row in squares]
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
-        """Return the rows' projections on the directions, as (parts, rows) of float32."""
+        """Return the features, each a weighted sum of the standardised columns, as (features, rows) of float32."""
         return map_columns(
             rows.matrix, self.columns, lambda block: linear.multiply(self.weights, _standardise(block, self.scaling))
         )
@@ -70,7 +74,10 @@ class Directions:
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        """Read the directions from a model file, and validate them."""
+        """Rebuild and validate a model file's features, named `parts`, that are weighted sums of `columns`.
+
+        `next_array` reads the file's next arrays, which hold the columns' scaling and the weights.
+        """
         scaling, weights = next_array("f8"), next_array("f8")
         are_known = all(0 <= index < schema.n_columns for index in columns)
         expect(are_known and len(set(columns)) == len(columns) > 1, "directions are not of different columns")
@@ -79,7 +86,10 @@ class Directions:
 
 
 class DirectionsDeriver:
-    """Fits `Directions` to numeric `columns`. The scaling and principal components do not use the target."""
+    """Fits `Directions`, weighted sums of the numeric `columns`: principal components and ridge regressions.
+
+    The scaling and principal components do not use the target.
+    """
 
     def __init__(self, encoded: EncodedRows, columns: tuple[int, ...], rows: WeightedRows) -> None:
         size = int(np.clip(SAMPLE_WORK / len(columns) ** 2, MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS))
@@ -92,7 +102,10 @@ class DirectionsDeriver:
         self.components = _leading_components(linear.gram(self.sample) / max(len(self.sample), 1), len(self.sample))
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Directions:
-        """Return the directions for new rows, fitted on the whole sample of training rows."""
+        """Return the features for new rows: principal components, and ridge regressions on the target `signal()`.
+
+        They are fitted on the whole sample of training rows, with no fold held out.
+        """
         return self._directions(signal(), signal().cross_folds(N_FOLDS)[-1][0])
 
     def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:

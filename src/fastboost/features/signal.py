@@ -15,9 +15,12 @@ N_STAGES = 32
 
 
 class TargetSignal:
-    """The weighted negative gradients (`residuals`) and `hessians` of the loss at the baseline, and the rows' stages.
+    """The target as derived features learn it: the loss's gradients and Hessians, and an order of the rows.
 
-    Both are (outputs, rows) of int64 in fixed point, with a separate scale for each array and output. Normalise them by
+    The rows are split into consecutive *stages*, and learn only from earlier ones, so that no row sees its own target.
+
+    `residuals` is the weighted negative gradients at the baseline, and `hessians` the weighted Hessians. Both are
+    (outputs, rows) of int64 in fixed point, with a separate scale for each array and output. Normalise them by
     `total_abs_residual` and `total_hessian`, their sums by output over all workers. `n_rows` is the global number of
     rows of positive weight.
 
@@ -49,10 +52,11 @@ class TargetSignal:
         self.writers = self.readers if writes is reads else _rows_by_stage(np.where(weights > 0, writes, 1))
 
     def cross_folds(self, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Return `count` + 1 pairs of row masks (train, predict), for features too costly to refit at every stage.
+        """Return `count` + 1 pairs of row masks (train, predict): `count` folds for cross-fitting, and a final fit.
 
-        The last pair trains on all rows of positive weight and predicts those of zero weight. If `is_timed`, each fold
-        trains only on earlier stages, and no fold predicts the earliest rows.
+        The last pair trains on all rows of positive weight and predicts those of zero weight. If the rows are ordered
+        by time (`is_timed`), each fold trains only on earlier rows, and no fold predicts the earliest. Folds serve the
+        features that are too costly to refit at every stage.
         """
         reads, writes = np.empty((2, self.rows.count), np.int64)
         for stage, (readers, writers) in enumerate(zip(self.readers, self.writers, strict=True)):
@@ -69,9 +73,10 @@ class TargetSignal:
 
 
 def random_places(key: int, units: np.ndarray) -> np.ndarray:
-    """Return a random position in [0, 1) for each row, equal for rows with the same id in `units`.
+    """Return a position in [0, 1) for each row, drawn with the seed `key`; equal for equal ids in `units`.
 
-    The square root makes the early stages small, so that few rows have little to learn from.
+    Positions order the rows into the stages of `TargetSignal`, where a row learns only from earlier stages. The square
+    root makes the early stages small, so that few rows have little to learn from.
     """
     return np.sqrt(sampling.uniforms(key, units))
 
@@ -79,13 +84,17 @@ def random_places(key: int, units: np.ndarray) -> np.ndarray:
 def time_places(times: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Return a position in [0, 1) for each of `times`, from its rank in `known`, a sorted sample of training times.
 
-    The square root makes the early stages small, as in `random_places`.
+    Positions order the rows into the stages of `TargetSignal`. The square root makes the early stages small, as in
+    `random_places`.
     """
     return np.sqrt(known.searchsorted(times) / (len(known) + 1))
 
 
 def _rows_by_stage(places: np.ndarray) -> list[np.ndarray]:
-    """Return the row indices of each stage, given each row's position. Position 1 is the extra, last stage."""
+    """Return the row indices in each of `N_STAGES` equal intervals of `places`, the rows' positions in [0, 1).
+
+    One more array follows, with the rows at position 1.
+    """
     stages = (places * N_STAGES).astype(np.uint8)
     order = np.argsort(stages, kind="stable")
     return np.split(order, np.searchsorted(stages[order], np.arange(1, N_STAGES + 1)))

@@ -26,7 +26,11 @@ PRIOR_ROWS = 2  # the weight, in average rows, of the prior that shrinks each st
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """A table from each combination of categories seen in training to its count and target statistics."""
+    """A table from each combination of categories seen in training to its count and target statistics.
+
+    `parts` names the features. `keys` has the combinations of the codes in `columns`, as mixed-radix numbers with the
+    bases `radices`. `values` is (features, keys + 1), and its last column serves unseen combinations.
+    """
 
     kind: ClassVar[str] = "lookup"
     columns: tuple[int, ...]
@@ -40,7 +44,7 @@ class Lookup:
         return [Source.equally(self.columns)] * len(self.parts)
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
-        """Return the statistics of each row's combination of categories, as (parts, rows) of float32."""
+        """Return the count and target statistics of each row's combination of categories, as (features, rows)."""
         keys = _combine(rows.matrix, self.columns, self.radices)
         return self.values.take(self._search(keys) if self._places is None else self._places[keys], axis=1)
 
@@ -58,7 +62,10 @@ class Lookup:
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        """Read a lookup from a model file."""
+        """Rebuild and validate a model file's table of statistics, named `parts`, of the categorical `columns`.
+
+        `next_array` reads the file's next arrays, which hold the combinations of categories and their statistics.
+        """
         keys, values = next_array("i8"), next_array("f4")
         expect(columns and all(schema[index].has_categories for index in columns), "a lookup is not of categories")
         radices = tuple(len(schema[index].categories) + 1 for index in columns)
@@ -103,7 +110,11 @@ class StatisticsDeriver:
         return np.vstack([self.counts[self.key_of_row].astype(np.float32), self.ordered(signal())])
 
     def ordered(self, signal: TargetSignal) -> np.ndarray:
-        """Return (outputs, rows): each training row's target statistic, computed from the rows of earlier stages."""
+        """Return (outputs, rows): each training row's ordered target statistic, as in CatBoost.
+
+        The statistic is a smoothed Newton step over the rows with the same categories that are in earlier stages of
+        `signal`, so it never uses the row's own target.
+        """
         values = np.empty(signal.residuals.shape, np.float32)
         for output, (residuals, hessians) in enumerate(zip(signal.residuals, signal.hessians, strict=True)):
             sums = np.zeros((2, len(self.counts)), np.int64)
@@ -124,13 +135,20 @@ class StatisticsDeriver:
 
 
 def _newton_step(signal: TargetSignal, output: int, residuals: np.ndarray, hessians: np.ndarray) -> np.ndarray:
-    """Return the smoothed Newton step from sums of residuals and Hessians, scaled to about 1 in any target units."""
+    """Return the smoothed Newton step from sums of residuals and Hessians, scaled to about 1 in any target units.
+
+    `residuals` (negative gradients) and `hessians` are sums over each category's rows, for the raw score numbered
+    `output`. `signal` has the totals over all rows, which set the smoothing and the scale.
+    """
     prior = PRIOR_ROWS * signal.total_hessian[output] / signal.n_rows
     return residuals / (hessians + prior) * (signal.total_hessian[output] / signal.total_abs_residual[output])
 
 
 def _combine(matrix: AnyMatrix, columns: Sequence[int], radices: Sequence[int]) -> np.ndarray:
-    """Return one int64 key per row: a mixed-radix number whose digits are the row's category codes in `columns`."""
+    """Return one int64 key per row: a mixed-radix number whose digits are the row's category codes in `columns`.
+
+    `radices` is each column's number of categories plus one: a missing value takes the highest digit.
+    """
     keys = np.zeros(matrix.shape[0], np.int64)
     for index, radix in zip(columns, radices, strict=True):
         keys = keys * radix + np.fmin(column_of(matrix, index), radix - 1).astype(np.int64)

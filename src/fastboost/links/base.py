@@ -14,16 +14,16 @@ class OnnxGraph(Protocol):
     """The methods of the ONNX exporter's `Graph` that a link uses. Tensors are passed by name."""
 
     def add(self, operator: str, *operands: Any, n_outputs: int = 1, **attributes: Any) -> str:
-        """Add a node, and return the name of its first output."""
+        """Add an ONNX `operator` node, and return its first output's name. Operands are tensor names or constants."""
 
     def cast(self, value: str, dtype: Any) -> str:
         """Add a node that converts a tensor to `dtype`, and return the name of its output."""
 
     def output(self, name: str, value: str, dtype: Any, *width: int) -> None:
-        """Declare a graph output of shape (rows,) or (rows, width)."""
+        """Declare the tensor `value` as the graph output `name`, of shape (rows,) or (rows, width)."""
 
     def output_scores(self, name: str, value: str, n_outputs: int) -> None:
-        """Declare a float64 graph output of shape (rows, n_outputs), or (rows,) if `n_outputs` is 1."""
+        """Declare the float64 tensor `value`, (rows, n_outputs), as the output `name`: (rows,) for one output."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,10 @@ class Link(ABC):
         return self.predict(raw)
 
     def declare_onnx_outputs(self, graph: OnnxGraph, raw: str, n_outputs: int, classes: np.ndarray | None) -> None:
-        """Declare the graph's output "prediction", and any others that this link gives."""
+        """Declare the graph's output "prediction", and any others that this link gives.
+
+        `raw` names the tensor of raw scores, (rows, n_outputs). `classes` is a classifier's labels, or None.
+        """
         graph.output_scores("prediction", self.onnx_transform(graph, raw, n_outputs), n_outputs)
 
     def allows_classes(self, n_classes: int, n_outputs: int) -> bool:

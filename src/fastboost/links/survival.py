@@ -18,17 +18,23 @@ class SurvivalLink(IdentityLink):
     c_meaning = "the same: a risk, higher for a sooner event"
 
     def survival(self, curve: np.ndarray, risks: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Return each row's probability of having no event up to each of `times`, with shape (rows, times)."""
+        """Return each row's probability of having no event up to each of `times`, with shape (rows, times).
+
+        `curve` is the model's baseline hazard curve, (2, steps), and `risks` is the raw scores, (rows,).
+        """
         with np.errstate(divide="ignore", over="ignore"):
             return np.exp(-np.exp(self.log_hazards(curve, risks[:, None], times)))
 
     @abstractmethod
     def log_hazards(self, curve: np.ndarray, risks: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Return the log cumulative hazard, shape (rows, times), for `risks` of shape (rows, 1)."""
+        """Return each row's log cumulative hazard at the durations `times`, as (rows, times).
+
+        `curve` is the model's baseline hazard curve, (2, steps), and `risks` is the raw scores, (rows, 1).
+        """
 
 
 class CoxLink(SurvivalLink):
-    """Proportional hazards: the curve's positions are durations, and a row's risk adds to the log hazard."""
+    """Cox's proportional hazards: a row's raw score adds to the log baseline hazard, a function of duration."""
 
     name = "cox"
 
@@ -37,7 +43,7 @@ class CoxLink(SurvivalLink):
 
 
 class AftLink(SurvivalLink):
-    """Accelerated failure time: the curve's positions are a log duration plus the row's risk."""
+    """Accelerated failure time: the log cumulative hazard is a function of log duration plus the raw score."""
 
     name = "aft"
 
@@ -46,5 +52,9 @@ class AftLink(SurvivalLink):
 
 
 def _evaluate_curve(curve: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """Return the hazard curve's step function at `positions`. Before its first step it is -inf: no hazard yet."""
+    """Return the log cumulative hazard at each of `positions`, or -inf before the first step of `curve`.
+
+    `curve` is a step function, (2, steps): ascending positions, and the log cumulative hazard from each on. A position
+    is a duration under Cox, and a log duration plus the row's raw score under AFT.
+    """
     return np.append(-np.inf, curve[1])[curve[0].searchsorted(positions, "right")]

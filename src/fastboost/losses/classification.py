@@ -43,7 +43,7 @@ class LogLoss(CompiledLoss):
         return self.first_guess(target) if target.offset is None else super().baseline(target)
 
     def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
-        """Return the logistic formula for two classes, and the softmax for K > 2.
+        """Return the gradient kernel's arguments (see `Objective.formulas`): logistic, or softmax for K > 2 classes.
 
         The K scores of a softmax all move at once, so its Hessians are scaled by Friedman's K / (K - 1) to damp the
         step.

@@ -21,7 +21,10 @@ class CompiledLoss(Loss):
         return 0.0
 
     def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
-        """Return (formula, parameter, y, 1) for each output. Outputs share `y` if the target has one column."""
+        """Return the gradient kernel's arguments for each output: (formula id, its parameter, `y`, 1 output filled).
+
+        Outputs share `y` if the target has one column.
+        """
         outputs = range(self.n_outputs(target))
         return [(self.formula, self.parameter(output), target.y[output % len(target.y)], 1) for output in outputs]
 

@@ -39,7 +39,7 @@ class Gaussian(CompiledLoss):
         return self
 
     def n_outputs(self, target: Target) -> int:
-        """Return 2: the mean and the log spread."""
+        """Return 2, the number of raw scores per row: the mean and the log standard deviation."""
         return 2
 
     def link(self, target: Target) -> links.Link:
@@ -47,13 +47,13 @@ class Gaussian(CompiledLoss):
         return links.GAUSSIAN
 
     def baseline(self, target: Target) -> np.ndarray:
-        """Return the mean and the log spread of all rows."""
+        """Return the starting raw scores, (2,): the mean and the log standard deviation over all rows."""
         raw = target.start_scores(np.zeros(2))
         mean = target.rows.mean(target.y[0] - raw[0])
         return np.array([mean, self.best_spread_shift(target, raw + [[mean], [0]])])
 
     def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
-        """Return the single formula that computes the gradients of both outputs."""
+        """Return the gradient kernel's arguments, as one item: (formula id, `SPREAD_RATE`, `y`, 2 outputs filled)."""
         return [(kernels.Formula.GAUSSIAN, SPREAD_RATE, target.y[0], 2)]
 
     def means(self, target: Target, stack: np.ndarray) -> np.ndarray:

@@ -201,7 +201,10 @@ class AcceleratedFailureTime(SurvivalLoss, CompiledLoss):
         return np.array([-target.rows.mean(self._logs(target))])
 
     def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
-        """Return the log-logistic formula, whose `y` is the durations, negated where they are censored."""
+        """Return the gradient kernel's arguments (see `Objective.formulas`) for the log-logistic loss.
+
+        Their `y` is the durations, negated where they are censored.
+        """
         signed = np.maximum(target.y[0], self._shortest) * (2 * target.y[1] - 1)
         return [(kernels.Formula.LOG_LOGISTIC, self.scale or 1.0, signed, 1)]
 

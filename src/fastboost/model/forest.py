@@ -16,7 +16,11 @@ NO_VECTORS = np.empty((0, 0))
 
 
 class Tree(NamedTuple):
-    """One decision tree."""
+    """One decision tree, with its `nodes` level by level, that adds to the raw score numbered `output`.
+
+    `categories` has the codes that go left at each categorical split in turn. If `output` is `ALL_OUTPUTS`, the leaf
+    values are in `vectors`, (leaves, outputs).
+    """
 
     nodes: np.ndarray  # of dtype NODE (see `_kernels/runtime/nodes.pxd`), level by level from the root
     categories: np.ndarray  # int32: for each categorical split in node order, the sorted codes that go left
@@ -30,6 +34,8 @@ class Forest:
 
     A row's raw score for an output is the baseline plus the row's leaf value in each tree of that output, added in
     order.
+
+    `sizes` is each tree's number of nodes. `nodes`, `outputs`, `categories` and `vectors` join the fields of `Tree`.
     """
 
     baseline: np.ndarray  # (outputs,) of float64: the raw scores before the first tree
@@ -113,7 +119,7 @@ class Forest:
 
     @cached_property
     def vector_starts(self) -> np.ndarray:
-        """The index in `vectors` of each tree's first leaf, followed by the total: (trees + 1,)."""
+        """The row in `vectors`, the values of vector leaves, at which each tree starts, then the end: (trees + 1,)."""
         return np.append(0, np.cumsum((self.sizes.astype(np.int64) + 1) // 2 * (self.outputs == ALL_OUTPUTS)))
 
     @cached_property

@@ -11,7 +11,10 @@ History = dict[str, dict[str, list[float]]]  # by evaluation set, then by metric
 
 @dataclass(frozen=True)
 class ValidationResult:
-    """A model's score on its validation rows, which are the rows that early stopping watched."""
+    """A model's score on its validation rows, which are the rows that early stopping watched.
+
+    `method` says in words how those rows were chosen, and `best_round` is the number of rounds that scored best.
+    """
 
     metric: str  # the name of the first `eval_metric`
     score: float

@@ -17,9 +17,9 @@ MAX_COLUMNS = 10_000  # and so does every input to a model with more columns
 
 
 class RequestReader:
-    """Encodes a dict, a short list of dicts or a short pandas frame for one model.
+    """A fast path that encodes a dict, a short list of dicts or a short pandas frame as one model's features.
 
-    Input that would need an error or a warning is declined, so that the general path reports it.
+    Input that would need an error or a warning is declined, so that the general path, `Schema.encode`, reports it.
     """
 
     def __init__(self, data: ModelData) -> None:
@@ -39,7 +39,10 @@ class RequestReader:
 
     @staticmethod
     def suits(schema: Schema) -> bool:
-        """Return whether this path can serve `schema`: named columns, not too many, and no imported model's rules."""
+        """Return whether the fast reader of a few rows can serve a model with `schema`.
+
+        It needs named columns, at most `MAX_COLUMNS`, and no imported model's rules for codes or missing values.
+        """
         return schema.named and schema.n_columns <= MAX_COLUMNS and not schema.has_foreign_rules
 
     def features(self, X: Any) -> np.ndarray | None:

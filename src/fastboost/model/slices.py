@@ -13,7 +13,10 @@ MAX_MASKS = 2**19  # at 64 bytes a mask, 32 MB for each thread
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """A forest, prepared for the bit-sliced kernel. Each row of an int32 table is one of the kernel's structs."""
+    """A forest as tables for the bit-sliced prediction kernel, which tests many rows at once, one bit per row.
+
+    A *mask* holds the bits of one test. Each row of an int32 table is one of the kernel's structs.
+    """
 
     grids: grids.Grids  # each used feature's sorted thresholds or category codes, to find a value's bin
     features: np.ndarray  # a `SlicedFeature` for each used feature

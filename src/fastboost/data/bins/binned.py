@@ -16,7 +16,10 @@ from fastboost.data.matrix import AnyMatrix, StreamedMatrix, is_sparse
 
 @dataclass(frozen=True, eq=False)
 class Binned:
-    """A matrix as pages of bins, for histogram search."""
+    """A matrix binned for histogram split search: each of `pages` holds the bins of some consecutive rows.
+
+    `bins` has the bin edges, `matrix` is the unbinned source, and `features` lists the columns that were binned.
+    """
 
     bins: Bins
     pages: list[Page]
@@ -26,7 +29,10 @@ class Binned:
 
 @dataclass(frozen=True, eq=False)
 class Ranked:
-    """A presorted matrix, for exact search. Each distinct number has its own bin, whose edge is that number."""
+    """A presorted matrix, for exact search. Each distinct number has its own bin, whose edge is that number.
+
+    `entries` has each feature's (row, bin) pairs, sorted by bin, and `matrix` is the unsorted source.
+    """
 
     bins: Bins
     entries: np.ndarray  # uint32, (features, rows, 2): each feature's (row, bin) pairs, sorted by bin

@@ -10,7 +10,12 @@ from fastboost._kernels.runtime.constants import MAX_CELLS, MAX_SET_SIZE, MIN_LE
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """The bins of all features. A feature has consecutive histogram cells: one for missing values, then one per bin."""
+    """The bin edges of all features, and where each feature's cells lie in a histogram.
+
+    A feature has `n_cells` consecutive cells from `first_cell`: one for missing values, then one per bin. It is
+    `usable` unless it is constant. Its `common_bin` is the bin that sparse storage omits, or -1 if it is stored
+    densely.
+    """
 
     n_cells: np.ndarray  # int32, by feature
     first_cell: np.ndarray  # int64, by feature
@@ -27,7 +32,10 @@ class Bins:
 
 @dataclass(frozen=True, eq=False)
 class FeatureSummary:
-    """The bins and the most frequent value of some features, before their histogram cells are laid out."""
+    """The bins and the most frequent value of some features, before their histogram cells are laid out.
+
+    `commonest` is each feature's most frequent value, and `share` the fraction of the total weight with that value.
+    """
 
     features: np.ndarray  # the features' indices
     edges: np.ndarray  # the bin edges of all these features, concatenated

@@ -30,7 +30,10 @@ class Tile(NamedTuple):
 
 
 class Entries(NamedTuple):
-    """Sparse bins in CSR or CSC form. Only bins that differ from their feature's `common_bin` are stored."""
+    """Sparse bins in CSR or CSC form: each feature's most frequent bin is left out.
+
+    `starts`, `places` and `bins` correspond to SciPy's `indptr`, `indices` and `data`.
+    """
 
     starts: np.ndarray  # int64: the offset of each row's (CSR) or feature's (CSC) first entry, then the end
     places: np.ndarray  # uint32: each entry's feature (CSR) or row (CSC)
@@ -38,7 +41,7 @@ class Entries(NamedTuple):
 
 
 class Places(NamedTuple):
-    """Where each feature is stored in a page, as int32 arrays.
+    """Where each feature is stored among a page's tiles, the dense blocks of bins. All arrays are int32.
 
     A feature that is stored as sparse entries, or not at all, has the tile number `len(page.tiles)`.
     """
@@ -53,7 +56,10 @@ class Places(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Page:
-    """The binned values of consecutive rows: dense tiles, and sparse entries by row (CSR) and by column (CSC)."""
+    """The binned values of consecutive rows: dense tiles, and sparse entries by row (CSR) and by column (CSC).
+
+    `places` locates each feature among the tiles. For a page on disk, `release()` drops it from resident memory.
+    """
 
     n_rows: int
     tiles: list[Tile]
@@ -140,7 +146,11 @@ def _uint16_tiles(features: list[int], bins: Bins) -> list[list[list[int]]]:
 
 
 def _fill_bundle(column: np.ndarray, members: list[int], entries: Entries, bins: Bins) -> np.ndarray:
-    """Write the entries of the bundled features `members` into `column`, and return each member's shift."""
+    """Write the sparse features `members`, which share no row, into one dense `column`, and return their shifts.
+
+    `entries` is CSC. Each entry is stored as its bin plus its member's shift, so that the members' values do not
+    overlap and 0 means no entry.
+    """
     shifts = 1 + np.cumsum(bins.n_cells[members]) - bins.n_cells[members]
     for feature, shift in zip(members, shifts, strict=True):
         own = slice(entries.starts[feature], entries.starts[feature + 1])

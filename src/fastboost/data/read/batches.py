@@ -16,7 +16,10 @@ FIELDS = ("X", *ROW_ARGUMENTS)
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Some consecutive rows, in the user's containers. The first fields are named as the arguments of `fit`."""
+    """Some consecutive rows, in the user's containers. The first fields are named as the arguments of `fit`.
+
+    `title` names the batch in messages, and `hidden` lists the columns of `X` that are not features.
+    """
 
     X: Any
     y: Any = None
@@ -30,7 +33,7 @@ class Batch:
     hidden: tuple[str, ...] = ()  # columns of X that are not features, such as the target
 
     def table(self) -> RawTable:
-        """Return `X` as a `RawTable`, without the `hidden` columns."""
+        """Return `X` as a `RawTable`, without the `hidden` columns: those that are not features, such as the target."""
         table = open_table(self.X)
         if not self.hidden:
             return table
@@ -43,7 +46,11 @@ class Batch:
 
 @dataclass(frozen=True, eq=False)
 class Batches:
-    """A re-readable source of rows: every call of `read` yields the same batches."""
+    """A re-readable source of rows: every call of `read` yields the same batches.
+
+    On a cluster, `partitions` has each batch's partition number. With a `storage`, the rows are streamed and their bins
+    are kept on disk. `is_whole` says that the table is a single batch in memory.
+    """
 
     read: Callable[[], Iterable[Batch]]
     comm: Communicator = ALONE

@@ -52,7 +52,10 @@ class LabelColumn:
 
     @classmethod
     def of(cls, codes: np.ndarray, distinct: list[Any], *, declared: bool = False) -> "LabelColumn":
-        """Build a column from `codes` into `distinct`, a list of Python objects that are converted to plain labels."""
+        """Build a column from `codes` into `distinct`, a list of Python objects that are converted to plain labels.
+
+        `declared` says that the column's dtype or the option `categorical_features` marks it as categorical.
+        """
         values = [as_label(item) for item in distinct]
         pairs = zip(distinct, values, strict=True)
         odd = (item for item, value in pairs if not (value is item or value is None or value == item))
@@ -61,7 +64,10 @@ class LabelColumn:
 
 @dataclass(frozen=True)
 class TimeColumn:
-    """A column of durations or datetimes, in seconds (since 1970), with NaN for the missing."""
+    """A column of durations or datetimes, in seconds (since 1970), with NaN for the missing.
+
+    `kind` is "datetime" or "duration". `zone` is the time zone: None for naive times, and "" if it is unknown.
+    """
 
     seconds: np.ndarray
     kind: str  # "datetime" or "duration"

@@ -20,7 +20,10 @@ DELTA_CURE = "pass deltalake.DeltaTable(path).to_pyarrow_dataset() in place of t
 
 @dataclass(frozen=True)
 class Part:
-    """One Parquet file."""
+    """One Parquet file, at `path` in a PyArrow `filesystem`, that was found under the folder `root`.
+
+    `constants` maps each Hive partition column to its value in this file, from folders such as year=2024/.
+    """
 
     filesystem: Any  # PyArrow's
     path: PurePosixPath

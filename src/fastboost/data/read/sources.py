@@ -21,6 +21,8 @@ def parquet_reader(source: Any, roles: Roles, columns: list[str] | None) -> Call
     """Return a function that yields the batches of `source`, which is Parquet paths or a PyArrow dataset.
 
     `columns` lists the features. If it is None, all columns are read except a stored pandas index.
+
+    `roles` maps arguments of `fit`, such as "y", to the names of the columns that hold them.
     """
     is_dataset = isinstance(source, need("pyarrow.dataset", "parquet").Dataset)
     parts, others = [] if is_dataset else find_parts(source), _role_columns(roles)
@@ -44,8 +46,8 @@ def parquet_reader(source: Any, roles: Roles, columns: list[str] | None) -> Call
 def read_iterator(make_iterator: Callable[[], Iterable[Any]], roles: Roles) -> Iterator[Batch]:
     """Yield each item of `make_iterator()` as a `Batch`.
 
-    If `roles` is not empty, the items are frames that hold its columns. Otherwise they are tuples or dicts of the
-    arguments of `fit`.
+    `roles` maps arguments of `fit`, such as "y", to column names, and the items are frames with those columns. If
+    `roles` is empty, the items are tuples or dicts of the arguments of `fit`.
     """
     for number, item in enumerate(make_iterator()):
         title = f"batch {number}"
@@ -99,7 +101,11 @@ def _role_columns(roles: Roles) -> list[str]:
 
 
 def _split(title: str, frame: Any, roles: Roles, *, is_time_a_feature: bool) -> Batch:
-    """Split `frame` into a `Batch`: the columns in `roles` become per-row arguments, and the others features."""
+    """Split `frame` into a `Batch`: the columns in `roles` become per-row arguments, and the others features.
+
+    `roles` maps arguments of `fit`, such as "y", to column names. If `is_time_a_feature`, the "time" column is a
+    feature too. `title` names the batch in messages.
+    """
     hidden = tuple(
         _role_columns({role: names for role, names in roles.items() if not (role == "time" and is_time_a_feature)})
     )

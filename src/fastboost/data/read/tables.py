@@ -20,7 +20,11 @@ def _no_numbers() -> None:  # not a lambda, so that workers can pickle a table
 
 @dataclass(frozen=True)
 class RawTable:
-    """The user's table in any container, whose columns are read on demand."""
+    """The user's table in any container, whose columns are read on demand.
+
+    `labels` is the column labels, if any. `reader(index)` reads one column, and `numbers()` returns the whole table as
+    a float matrix, or None if it is not plain numbers.
+    """
 
     n_rows: int
     n_columns: int

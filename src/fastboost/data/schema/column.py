@@ -52,7 +52,11 @@ MIN_NEW_SHARE = 0.9  # and they must be this fraction of the batch's non-missing
 
 @dataclass(frozen=True)
 class ColumnSpec:
-    """How one input column is encoded as numbers. The default is a numeric column, used as it is."""
+    """How one input column is encoded as numbers. The default is a numeric column, used as it is.
+
+    `categories` has the labels in order of their codes. `origin` is subtracted from integers too large for a float64,
+    and `zone` is a datetime's time zone. `KINDS_OF_COLUMN` and `READINGS` explain `kind` and `reading`.
+    """
 
     kind: str = "number"  # one of KINDS_OF_COLUMN
     categories: tuple[Label, ...] = ()  # in order of their codes
@@ -241,7 +245,10 @@ def hash_label(label: Label) -> int:
 
 
 def sort_labels(labels: Collection[Label | None], title: str) -> tuple[Label, ...]:
-    """Return categories in the order of their codes: numbers, then text."""
+    """Return `labels` in the order of their category codes: sorted numbers, then sorted strings. None is dropped.
+
+    Raise `ValueError`, naming the column by `title`, if there are more than `MAX_CATEGORIES`.
+    """
     if len(labels) > limits.MAX_CATEGORIES:
         raise ValueError(f"{title} has {len(labels):,} categories, and the limit is {limits.MAX_CATEGORIES:,}: drop it")
     text = [label for label in labels if isinstance(label, str)]

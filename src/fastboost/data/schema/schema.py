@@ -25,7 +25,12 @@ from fastboost.data.schema.column import PLAIN, ColumnSpec
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """The input columns of a model: their names, and the `ColumnSpec` of each, which is `schema[index]`."""
+    """The input columns of a model: their names, and the `ColumnSpec` of each, which is `schema[index]`.
+
+    `special` has the specs of the columns that are not plain numbers. `named` says that the training table's column
+    labels were all strings. An imported model may also count as missing a sparse matrix's unstored entries
+    (`absent_is_missing`), or the numbers in the closed interval `missing_range`.
+    """
 
     n_columns: int
     names: tuple[str, ...] | None = None
@@ -36,12 +41,15 @@ class Schema:
 
     @property
     def absent(self) -> float:
-        """What a sparse matrix's unstored entries stand for."""
+        """The value of a sparse matrix's unstored entries: 0, or NaN for an imported model that treats them so."""
         return np.nan if self.absent_is_missing or self._zero_is_missing else 0.0
 
     @property
     def unmarked(self) -> list[int]:
-        """The columns exempt from `missing_range`. XGBoost applies it to category codes too, and LightGBM does not."""
+        """The indices of the columns exempt from `missing_range`, the numbers that an imported model calls missing.
+
+        XGBoost applies that range to category codes too, and LightGBM does not.
+        """
         return [] if self.absent_is_missing else list(self.special)
 
     @property
@@ -89,7 +97,10 @@ class Schema:
         return EncodedRows(self._apply_foreign_rules(matrix) if self.has_foreign_rules else matrix, strings)
 
     def _apply_foreign_rules(self, matrix: Matrix) -> Matrix:
-        """Return a copy of `matrix` with `missing_range` set to NaN and category codes truncated to integers."""
+        """Return a copy of `matrix` as an imported model reads it.
+
+        Numbers in `missing_range` become NaN, and category codes are truncated to integers.
+        """
         if self._coded and self._zero_is_missing and not self.absent_is_missing:  # an unstored 0 is still a valid code
             matrix = to_dense(matrix, 0)
         matrix = matrix.tocsr(copy=True) if is_sparse(matrix) else matrix.copy()

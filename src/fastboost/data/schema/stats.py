@@ -22,7 +22,10 @@ from fastboost.data.schema.strings import read_as_categories, read_as_text, read
 
 @dataclass(frozen=True)
 class ColumnStats:
-    """Statistics of one column over consecutive rows. `merge` combines those of adjacent batches."""
+    """Statistics of one column over consecutive rows. `merge` combines those of adjacent batches.
+
+    `column` is the provisional encoding, and `counts` has the number of rows with each label.
+    """
 
     column: ColumnSpec  # the provisional encoding, without its categories
     is_blank: bool = False  # every value was missing, so the type says little
@@ -33,7 +36,10 @@ class ColumnStats:
 
     @classmethod
     def of(cls, raw: RawColumn, counted: np.ndarray | None = None, *, is_text: bool = False) -> "ColumnStats":
-        """Collect the statistics of one batch's column. Only rows in the mask `counted`, if given, count for labels."""
+        """Collect the statistics of `raw`, one column of one batch. `is_text` says that it was declared as text.
+
+        If the row mask `counted` is given, labels are counted only in those rows.
+        """
         if is_text:
             raw = as_labels(raw)
         if isinstance(raw, TimeColumn):

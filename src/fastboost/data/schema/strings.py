@@ -94,13 +94,19 @@ def read_strings(counts: Counts, title: str) -> ColumnSpec:
 
 
 def read_as_categories(counts: Counts, title: str) -> ColumnSpec:
-    """Return a categorical `ColumnSpec`, marked "unique" if at least half the rows have a value that occurs once."""
+    """Return a categorical `ColumnSpec` for the labels in `counts`. `title` names the column in messages.
+
+    Its `reading` is "unique" if at least half the rows have a value that occurs once.
+    """
     is_open = 2 * sum(count == 1 for count in counts.values()) >= sum(counts.values())
     return ColumnSpec("category", sort_labels(set(counts), title), reading="unique" if is_open else "")
 
 
 def read_as_text(counts: Counts, title: str) -> ColumnSpec:
-    """Return the `ColumnSpec` of a free-text column, whose short values also serve as categories."""
+    """Return the `ColumnSpec` of a free-text column, whose short values also serve as categories.
+
+    `counts` has the number of rows with each value, and `title` names the column in messages.
+    """
     min_rows = 1 if len(counts) <= MAX_TEXT_CATEGORIES else 2
     kept = {label for label, count in counts.items() if count >= min_rows and len(str(label)) <= MAX_CATEGORY_LENGTH}
     return ColumnSpec("category", sort_labels(kept, title), reading="text")

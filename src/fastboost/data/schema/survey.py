@@ -15,7 +15,10 @@ from fastboost.data.schema.stats import ColumnStats
 
 @dataclass(frozen=True)
 class Survey:
-    """The column labels and column statistics of some consecutive batches, from which a schema is inferred."""
+    """The column labels and column statistics of some consecutive batches, from which a schema is inferred.
+
+    `title` names the first batch in messages, and `header` is an empty table with the same column labels.
+    """
 
     title: str  # the first batch's name in messages
     header: RawTable  # an empty table with the same column labels

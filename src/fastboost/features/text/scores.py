@@ -25,7 +25,11 @@ N_TOP_WORDS = 8
 
 @dataclass(frozen=True, eq=False)
 class TextScores:
-    """The features of one text column: the text's length, and a fitted linear model's score for each output."""
+    """The features of one text column: the text's length, and a fitted linear model's score for each output.
+
+    `parts` names the features. The models weight the TF-IDF terms of `vocabulary` by `coefficients`, (terms, scores).
+    `telling_words` has the words with the largest coefficients.
+    """
 
     kind: ClassVar[str] = "text"
     columns: tuple[int, ...]
@@ -39,7 +43,7 @@ class TextScores:
         return [Source.equally(self.columns)] * len(self.parts)
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
-        """Return the length and the scores, as (parts, rows) of float32. A missing text counts as empty."""
+        """Return each text's length and linear-model scores, as (features, rows) of float32. Missing counts as ""."""
         column = rows.strings[self.columns[0]]
         texts = texts_of(column)
         blocks = [np.array([list(map(len, texts))])] if self.parts[0] == "length" else []
@@ -64,7 +68,10 @@ class TextScores:
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        """Read the models from a model file."""
+        """Rebuild and validate a model file's features, named `parts`, of the one text column in `columns`.
+
+        `next_array` reads the file's next arrays: the term hashes, their IDF weights and the linear coefficients.
+        """
         terms, weights, coefficients = next_array("u8"), next_array("f4"), next_array("f4")
         expect([schema[index].reading for index in columns] == ["text"], "text scores are not of a text column")
         expect(
@@ -96,7 +103,7 @@ class TextDeriver:
         self.solved: dict[WeightedRows, tuple[np.ndarray, np.ndarray]] = {}
 
     def fit(self, signal: Callable[[], TargetSignal]) -> TextScores:
-        """Return the `TextScores` for new rows, fitted on all training rows."""
+        """Return the text features for new rows: linear models of the target `signal()`, fitted on all rows."""
         coefficients = self._solve(signal())[1].astype(np.float32)
         n_scores = coefficients.shape[1]
         names = ["score"] if n_scores == 1 else [f"score {output}" for output in range(n_scores)]

@@ -38,6 +38,8 @@ class TermMatrix:
     """The TF-IDF matrix of some texts, stored as the CSR pattern of which terms each text contains.
 
     A text's vector has the IDF weight of each of its terms, and is scaled to unit L2 norm.
+
+    Text i has the vocabulary indices `places[starts[i]:starts[i + 1]]`, and `term_weights` is the IDF weights.
     """
 
     places: np.ndarray  # int32: the vocabulary indices of each text's terms, concatenated
@@ -57,7 +59,7 @@ class TermMatrix:
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """The terms that a model knows, each with its inverse document frequency."""
+    """The words and character n-grams that a model knows: sorted hashes in `terms`, and their IDF `weights`."""
 
     terms: np.ndarray  # uint64, ascending: the terms' hashes
     weights: np.ndarray  # float32: the IDF, times `CHARACTER_WEIGHT` for a character n-gram

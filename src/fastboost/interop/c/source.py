@@ -61,11 +61,14 @@ class Source:
         self.tables: list[str] = []
 
     def use(self, helper: str) -> None:
-        """Include `helper`, the C text of some functions, unless it is included already."""
+        """Add `helper`, the C text of some functions, to the exported C file, unless it is there already."""
         self.helpers[helper] = None
 
     def use_kernel(self, name: str) -> None:
-        """Include the header `name` from `_kernels/predict/portable/`, which the library's own kernels use too."""
+        """Paste the text of `_kernels/predict/portable/{name}.h` into the exported C file, at most once.
+
+        `name` has no extension. The library's own kernels are compiled from the same header.
+        """
         self.use("\n" + (files("fastboost._kernels") / "predict" / "portable" / f"{name}.h").read_text("ascii"))
 
     def table(self, values: Any, dtype: str, name: str = "") -> str:
@@ -74,7 +77,7 @@ class Source:
         return self._define(_TYPES[dtype], list(map(literal, np.asarray(values, dtype).ravel().tolist())), name)
 
     def strings(self, values: Sequence[bytes]) -> str:
-        """Define an array of strings, and return its name."""
+        """Add a constant C array of the strings `values` to the exported file, and return the array's name."""
         return self._define("char *const", list(map(_string, values)))
 
     def text(self) -> str:

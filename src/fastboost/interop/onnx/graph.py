@@ -47,7 +47,7 @@ class Graph:
         self.outputs.append(self._declare(name, dtype, ["rows", *width]))
 
     def output_scores(self, name: str, value: str, n_outputs: int) -> None:
-        """Declare a float64 output of shape (rows, n_outputs), or (rows,) if `n_outputs` is 1."""
+        """Declare the float64 tensor `value`, (rows, n_outputs), as the output `name`: (rows,) for one output."""
         if n_outputs == 1:
             self.output(name, self.add("Squeeze", value, [1]), np.float64)
         else:

@@ -95,7 +95,10 @@ def _read(content: bytes) -> ModelData:
 
 
 def _read_classes(stored: Any, link: str, count: int) -> np.ndarray:
-    """Return the `count` class labels from `stored`, the model's "class_params"; by default the numbers from 0."""
+    """Return the `count` class labels from `stored`, the model's "class_params"; by default the numbers from 0.
+
+    `link` is the link's name. For "labels", a multilabel model, the stored class names are ignored.
+    """
     names = stored.get("class_names") if link != "labels" else None
     if not names:
         return (

@@ -31,6 +31,9 @@ class ForeignTree:
     """The splits of an imported tree, as arrays with an entry per node, in any order that has the root first.
 
     A row goes left if its value is at most the node's threshold, or its category code is in the node's `listed`.
+
+    `left` and `right` are the children's indices, and `left` is negative for a leaf. `missing_left` says whether a
+    missing value goes left, and `cover` is the weight of the training rows in the node.
     """
 
     left: np.ndarray  # the index of the left child; negative for a leaf
