@@ -156,16 +156,6 @@ def test_a_budget_that_allows_few_rounds_gets_one_racer_with_large_steps():
     assert [(each["rounds"], each["learning_rate"]) for each in model.settings_] == [(1, planner.MAX_HURRIED_RATE)]
 
 
-def test_a_few_recurring_rows_get_a_longer_refit_and_wholesale_copies_do_not():
-    def rounds_over_best(rows):
-        model = fb.FastBoostRegressor(effort="fast", learning_rate=0.2).fit(table[rows], y[rows])
-        return model.n_estimators_ / model_data(model).record.validation.best_round
-
-    table, y = numbers(800)
-    assert rounds_over_best(np.arange(800)) < 1.3 < 3 < rounds_over_best(np.arange(950) % 800)
-    assert rounds_over_best(np.arange(2400) % 800) < 1.3
-
-
 def test_the_best_effort_spends_spare_time_on_folds_and_a_bag_of_refits(monkeypatch):
     best = dataclasses.replace(presets.EFFORTS["best"], presets=(presets.LEAFY, presets.RANDOM), validation_size=1)
     monkeypatch.setitem(presets.EFFORTS, "best", best)

@@ -8,14 +8,11 @@ from fastboost._core.params import BoosterParams
 from fastboost.auto.presets import effort_of
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.tree_learner import TreeRefit
-from fastboost.losses import SquaredError
 
 EXTRA_ROUNDS = 1.2  # times the best round: with more rows, more trees can be grown before overfitting
 MAX_SLOWDOWN = 3  # a short sequence is cheap to grow again, with up to this many times as many smaller steps
 MIN_REPLAYED_ROWS = 5000  # with fewer, the held-out rows change the best splits too much for those to be kept
 MIN_FORECAST_STEP = 5.0  # rounds times the learning rate, since drift can stop a forecast's validation far too early
-MAX_RECURRING_SHARE = 0.25  # of the rows, that repeat another
-RECURRENCE_ROUNDS = 15  # times that share: the further rounds of a refit, as a multiple of the best round
 
 
 def choose_refit(
@@ -27,7 +24,7 @@ def choose_refit(
     because its held-out rows are the latest, and may need splits of their own.
     """
     effort, unstopped = effort_of(options), replace(raced, early_stopping_rounds=None)
-    n_rounds = math.ceil(best_round * _recurrence_factor(data))
+    n_rounds = best_round
     is_long = best_round >= effort.min_replayed_rounds and data.n_independent_rows >= MIN_REPLAYED_ROWS
     if is_long and not is_forecast and raced.tree_method == "hist":
         return TreeRefit(replace(unstopped, n_estimators=math.ceil(n_rounds * EXTRA_ROUNDS)), keeps_splits=True)
@@ -36,12 +33,3 @@ def choose_refit(
     slowdown = 1 if options.is_set("learning_rate") else min(max(effort.min_refit_rounds / n_rounds, 1), MAX_SLOWDOWN)
     n_rounds = math.ceil(n_rounds * EXTRA_ROUNDS * slowdown)
     return TreeRefit(replace(unstopped, learning_rate=raced.learning_rate / slowdown, n_estimators=n_rounds))
-
-
-def _recurrence_factor(data: TrainingData) -> float:
-    # Where a few rows recur, some new rows will be ones that training had, which validation never shows. More rounds
-    # serve those, and under squared error cost the others little. Many copies are more likely a join's doing.
-    share = 1 - data.n_independent_rows / data.target.rows.n_global_rows
-    if share < MAX_RECURRING_SHARE and isinstance(data.loss, SquaredError):
-        return 1 + RECURRENCE_ROUNDS * share
-    return 1
