@@ -73,14 +73,14 @@ def params_for(preset: Preset, given: Options, facts: TableFacts, min_learning_r
 
 
 def _typical_weight(data: TrainingData) -> float:
-    """Return the weight of a typical independent row, which its copies add to, and which penalties are scaled by."""
+    """Return the sample weight of a typical row, by which the penalties are scaled."""
     rows, weight = data.target.rows, 1.0
     if rows.weights is not None:
         counted = rows.weighted((rows.weights > 0) * 1.0)
         weight = counted.mean(rows.weights)
         if not data.target.n_classes:  # a few huge weights must not swamp all other rows; a heavy class is meant to
             weight = min(weight, 2 * counted.quantile(rows.weights, 0.5))
-    return weight * (rows.n_global_rows / data.n_independent_rows)
+    return weight
 
 
 def _with_tree_shape(given: Options, preset: Preset) -> Options:
