@@ -1,4 +1,4 @@
-"""Screening for combinations of categorical columns that are worth target statistics of their own."""
+"""Screening for pairs of categorical columns that are worth target statistics of their own."""
 
 import math
 from itertools import combinations
@@ -23,7 +23,7 @@ MIN_EVIDENCE = 16.0  # a squared z-score, high enough that chance passes almost 
 def find_combinations(
     data: TrainingData, training: Target, max_count: int, seed: int, deadline: Deadline
 ) -> list[Combination]:
-    """Return up to `max_count` pairs of columns, and a third as many triples, that say more than their parts do.
+    """Return up to `max_count` pairs of categorical columns that say more together than each does alone.
 
     Only the targets of `training` are used. Candidates that are not reached by `deadline` are left out.
     """
@@ -32,11 +32,7 @@ def find_combinations(
         return []
     screen = _Screen(data, target_signal(data, training, seed), deadline)
     columns = screen.best([(index,) for index in candidates], MAX_COLUMNS, min_evidence=-1)
-    pairs = screen.best([(a, b) for (a,), (b,) in combinations(sorted(columns), 2)], max_count)
-    triples = {
-        tuple(sorted({*pair, index})) for pair in pairs[: max_count // 8] for (index,) in columns if index not in pair
-    }
-    return pairs + screen.best(sorted(triples), max_count // 3)
+    return screen.best([(a, b) for (a,), (b,) in combinations(sorted(columns), 2)], max_count)
 
 
 class _Screen:
