@@ -81,14 +81,13 @@ def choose_features(
 class FeatureView:
     """Which features a learner's trees may split on. Learners that see different ones make a better blend."""
 
-    combinations: bool = True  # the target statistics of combined categorical columns
     oblique: bool = False  # the directions and the arithmetic of numeric columns
     native: bool = False  # every categorical column itself, however many levels it has, and no target statistics
 
     def hides(self, derived: Derived) -> bool:
         """Return whether a derived feature is out of this view."""
         if isinstance(derived, Lookup):
-            return self.native or (len(derived.columns) > 1 and not self.combinations)
+            return self.native
         return isinstance(derived, Arithmetic | Directions) and not self.oblique
 
 

@@ -28,18 +28,10 @@ class Preset:
     reserve_for: "Preset | None" = None  # if set, this preset races only after that one has won
 
 
-_NO_COMBINATIONS, _OBLIQUE = FeatureView(combinations=False), FeatureView(oblique=True)
+_OBLIQUE = FeatureView(oblique=True)
 
-# Deep leaf-wise trees on the plainest features: the all-rounder, and the only racer if time is short.
-LEAFY = Preset(
-    max_leaves=96,
-    colsample_bytree=1.0,
-    colsample_bynode=0.5,
-    reg_lambda=3.0,
-    min_rows=3,
-    narrows=True,
-    view=_NO_COMBINATIONS,
-)
+# Deep leaf-wise trees: the all-rounder, and the only racer if time is short.
+LEAFY = Preset(max_leaves=96, colsample_bytree=1.0, colsample_bynode=0.5, reg_lambda=3.0, min_rows=3, narrows=True)
 # Random thresholds, whose many small steps add up to a smooth function.
 RANDOM = Preset(
     max_leaves=48,
@@ -59,15 +51,7 @@ OBLIQUE = Preset(
     max_leaves=32, colsample_bytree=0.8, colsample_bynode=0.4, reg_lambda=2.0, min_rows=3, narrows=True, view=_OBLIQUE
 )
 # Every row and almost no penalty, for targets with little noise.
-GREEDY = Preset(
-    max_leaves=24,
-    colsample_bytree=0.8,
-    colsample_bynode=0.6,
-    reg_lambda=0.5,
-    min_rows=2,
-    subsample=1.0,
-    view=_NO_COMBINATIONS,
-)
+GREEDY = Preset(max_leaves=24, colsample_bytree=0.8, colsample_bynode=0.6, reg_lambda=0.5, min_rows=2, subsample=1.0)
 # Symmetric trees on directions and arithmetic.
 TILTED = replace(SYMMETRIC, colsample_bynode=0.6, view=_OBLIQUE)
 # Small trees with random thresholds, for small tables.
