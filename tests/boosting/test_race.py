@@ -64,13 +64,13 @@ def test_a_learner_that_is_not_trees_joins_the_model_from_the_lineup_alone(monke
 
 
 def test_a_learner_that_is_not_trees_is_refitted_beside_them(monkeypatch):
-    X, noise = numbers(400)[0], np.random.default_rng(5).normal(size=400)
+    X, y = numbers(400)
     start_trees = Lineup.start_learners
     monkeypatch.setattr(
         Lineup,
         "start_learners",
         lambda lineup, context: [*start_trees(lineup, context), ConstantLearner(lineup.sets, lambda _: 50, 2)],
     )
-    model = fb.FastBoostRegressor(learning_rate=0.3).fit(X, 50 + noise)
+    model = fb.FastBoostRegressor(learning_rate=1.8, reg_lambda=0).fit(X, 50 + y)  # steps that overshoot
     assert {"value" in each for each in model.settings_} == {True, False}
-    assert model.predict(X).mean() == pytest.approx(50, abs=0.2)
+    assert model.predict(X).mean() == pytest.approx(50 + y.mean(), abs=0.2)

@@ -13,7 +13,7 @@ from fastboost.auto.folds import automatic_plan, effective_rows, sample_to_race_
 from fastboost.auto.lineup import Lineup
 from fastboost.auto.presets import Preset
 from fastboost.boosting.assembly import FitResult, assemble, training_scores
-from fastboost.boosting.blend import Blend, BlendRule, Standing, choose_blend
+from fastboost.boosting.blend import Blend, Standing, choose_blend
 from fastboost.boosting.context import FitContext
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.learner import Learner, RefitPlan
@@ -30,8 +30,7 @@ from fastboost.losses import Gaussian
 from fastboost.losses.survival import SurvivalLoss
 from fastboost.model.model_data import ModelData
 
-SMALL_TABLE_ROWS = 3000  # effective rows; with fewer, the held-out rows cannot tell close racers apart
-CLOSE_GAP = 0.05  # relative to the leader's loss: on a small table, every racer this close joins the blend
+SMALL_TABLE_ROWS = 3000  # effective rows; with fewer, small trees do better
 LARGE_TABLE_PICKS = 2  # of the blend, on a table that races on a sample: each member costs a run on all rows
 
 
@@ -47,12 +46,8 @@ class AutomaticRecipe:
         self.effort, is_small = presets.effort_of(options), effective_rows(data) < SMALL_TABLE_ROWS
         self.presets = presets.presets_for(self.effort, data.target.n_classes, is_small=is_small)
         self.sample = sample_to_race_on(data, options)
-        if self.sample:
-            self.sample_plan = automatic_plan(self.sample, options, planner)
-            self.blend_rule = BlendRule(LARGE_TABLE_PICKS)
-        else:
-            self.sample_plan = plan
-            self.blend_rule = BlendRule(self.effort.n_picks, CLOSE_GAP if is_small and len(self.presets) > 1 else None)
+        self.sample_plan = automatic_plan(self.sample, options, planner) if self.sample else plan
+        self.n_picks = LARGE_TABLE_PICKS if self.sample else self.effort.n_picks
 
     def check_options(self) -> None:
         """Do nothing: the automatic mode scales its penalties to the data."""
@@ -155,7 +150,7 @@ class AutomaticRecipe:
         return Race(learners, lineup.reserves(learners), snapshot, context)
 
     def _blend(self, standings: Sequence[Standing], lineup: Lineup) -> Blend:
-        return choose_blend(standings, lineup.sets, self.blend_rule, lineup.plan.method)
+        return choose_blend(standings, lineup.sets, self.n_picks, lineup.plan.method)
 
     def _refit(self, blend: Blend, plans: Sequence[Sequence[RefitPlan]], lineup: Lineup, context: FitContext) -> Blend:
         """Return the blend with its members refitted. A member that gets no time becomes the mean of its folds."""

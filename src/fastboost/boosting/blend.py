@@ -60,17 +60,9 @@ class Blend:
         return [(part, member.weight / len(member.bag)) for member in self.members for part in member.bag]
 
 
-class BlendRule(NamedTuple):
-    """The settings of `choose_weights`."""
-
-    n_picks: int = 1  # steps of greedy selection
-    # If set, each learner whose loss is within this relative gap of the best starts with one pick, and stays in.
-    close_gap: float | None = None
-
-
-def choose_blend(standings: Sequence[Standing], sets: EvaluationSets, rule: BlendRule, method: str) -> Blend:
-    """Weigh the learners by their scores for the validation rows. `method` says in words how those were chosen."""
-    weights = choose_weights([each.scores for each in standings], sets.loss, rule)
+def choose_blend(standings: Sequence[Standing], sets: EvaluationSets, n_picks: int, method: str) -> Blend:
+    """Weigh the learners by `choose_weights` on the validation rows. `method` says in words how those were chosen."""
+    weights = choose_weights([each.scores for each in standings], sets.loss, n_picks)
     members = [
         Member(standings[index], float(weights[index]), standings[index].parts[:1])
         for index in np.argsort(-weights, kind="stable")
@@ -81,11 +73,11 @@ def choose_blend(standings: Sequence[Standing], sets: EvaluationSets, rule: Blen
     return Blend(members, ValidationResult(sets.metrics[0].name, value, method, members[0].n_rounds), scores)
 
 
-def choose_weights(scores: Sequence[np.ndarray], loss: Callable[[np.ndarray], float], rule: BlendRule) -> np.ndarray:
+def choose_weights(scores: Sequence[np.ndarray], loss: Callable[[np.ndarray], float], n_picks: int) -> np.ndarray:
     """Return a weight for each array of `scores`, summing to 1, so that the weighted sum has a low `loss`.
 
-    This is greedy ensemble selection with replacement: each pick adds the learner that lowers the loss of the mean
-    the most, and a weight is a learner's share of the picks. A few picks overfit less than fitted weights would.
+    This is greedy ensemble selection with replacement: each of `n_picks` picks adds the learner that lowers the loss
+    of the mean the most, and a weight is a learner's share of the picks. This overfits less than fitted weights would.
     """
 
     def loss_of(counts: np.ndarray) -> float:
@@ -95,13 +87,6 @@ def choose_weights(scores: Sequence[np.ndarray], loss: Callable[[np.ndarray], fl
     if len(scores) == 1:
         return np.ones(1)
     picks, counts = np.eye(len(scores)), np.zeros(len(scores))
-    if rule.close_gap is not None:
-        losses = np.array([loss_of(pick) for pick in picks])
-        counts += losses <= losses.min() + rule.close_gap * abs(losses.min())
-    for _ in range(rule.n_picks):
+    for _ in range(n_picks):
         counts += min(picks, key=lambda pick: loss_of(counts + pick))
-    if rule.close_gap is None:  # a member that does not lower the loss would only make the model larger and slower
-        for pick in picks[counts > 0]:
-            if (others := counts * (1 - pick)).any() and loss_of(others) <= loss_of(counts):
-                counts = others
-    return counts / counts.sum()
+    return counts / n_picks
