@@ -18,8 +18,6 @@ from fastboost.boosting.learner import Learner
 from fastboost.boosting.tree_learner import BinnedFolds, TreeConfig, TreeLearner
 from fastboost.boosting.validation.plan import ValidationPlan
 
-MIN_GAIN = 5e-5  # relative; a tail of rounds that gains less in all would only make the model larger
-
 
 @dataclass(frozen=True, eq=False)
 class Lineup:
@@ -59,7 +57,7 @@ class Lineup:
     def sets(self) -> EvaluationSets:
         """The rows that the racers are scored on, and the criterion by which they are compared."""
         sets = EvaluationSets.of(self.features.data, self.plan)
-        return replace(sets, criterion=robust_criterion(self.features.data, sets.validation_target), min_gain=MIN_GAIN)
+        return replace(sets, criterion=robust_criterion(self.features.data, sets.validation_target))
 
     def start_learners(self, context: FitContext) -> list[Learner]:
         """Return the learners that race: a `TreeLearner` for each preset, in order. Other kinds go after those."""

@@ -52,7 +52,6 @@ class EvaluationSets:
     metrics: Sequence[Metric]
     held_out: HeldOutRows | None = None  # set if the one set is the folds' held-out rows
     criterion: Callable[[np.ndarray], float] | None = None  # if set, it compares raw scores in place of the metric
-    min_gain: float = 0.0  # the relative improvement that a round needs to count as the new best
 
     @classmethod
     def of(cls, data: TrainingData, plan: ValidationPlan) -> "EvaluationSets":
@@ -114,7 +113,7 @@ class Evaluation:
             if math.isnan(value) and self.stops_early:
                 raise ValueError(f"eval_metric {metric.name!r} gave NaN, so there is no best round to stop at")
             loss = sets.criterion(stack[number]) if sets.criterion else metric.as_loss(value)
-            if not self.stops_early or self._is_improvement(loss):
+            if not self.stops_early or loss < self.best_loss or math.isnan(self.best_loss):
                 self.best_round, self.best_value, self.best_loss = first + number, value, loss
         self.latest_scores = stack[-1].copy()
         if self.best_round >= first and self.is_validating:
@@ -132,7 +131,3 @@ class Evaluation:
         return {
             name: {metric: values[-1] for metric, values in record.items()} for name, record in self.history.items()
         }
-
-    def _is_improvement(self, loss: float) -> bool:
-        # Written as a negation, so that the first round, which is compared with NaN, counts.
-        return not loss >= self.best_loss - self.sets.min_gain * min(abs(self.best_loss), abs(loss))
