@@ -12,7 +12,6 @@ from fastboost.boosting.hessian_scale import penalty_unit, typical_hessian
 from fastboost.boosting.training_data import TrainingData
 
 LEARNING_RATES = {0: 0.04, 10_000: 0.06, 100_000: 0.1}  # by the least number of rows: large tables need many more trees
-MAX_LEARNING_RATE = 0.25
 PATIENCE = 2.0  # divided by the learning rate: the rounds without improvement after which a learner stops
 MAX_SLOWDOWN = 10  # the round limit grows by up to this factor if the user sets a low learning rate
 
@@ -102,12 +101,12 @@ def _with_rounds(options: Options, preset: Preset, facts: TableFacts, min_learni
     rate = rate * effort.rate_scale * preset.rate_scale
     if facts.n_classes > 2:
         rate *= MULTICLASS_RATE_SCALE
-    rate = max(min(rate, MAX_LEARNING_RATE), min_learning_rate)
+    rate = max(rate, min_learning_rate)
     used_rate = value_or(options.learning_rate, rate)
     slowdown = min(max(rate / used_rate, 1), MAX_SLOWDOWN)
     return options.filled(
         learning_rate=rate,
-        n_estimators=round(effort.max_rounds * slowdown / min(max(facts.n_classes / 10, 1), 5)),
+        n_estimators=round(effort.max_rounds * slowdown),
         early_stopping_rounds=math.ceil(PATIENCE / min(max(used_rate, 0.003), 0.2)),
     )
 
@@ -117,7 +116,7 @@ def _with_penalties(options: Options, preset: Preset, facts: TableFacts) -> Opti
     penalty = preset.reg_lambda * facts.penalty_unit
     if facts.n_classes > 2:
         penalty *= MULTICLASS_PENALTY_SCALE
-    min_rows = 0 if options.is_set("min_samples_leaf") else min(preset.min_rows, facts.n_rows / 25)
+    min_rows = 0 if options.is_set("min_samples_leaf") else preset.min_rows
     return options.filled(reg_lambda=penalty, min_child_weight=min_rows * facts.row_hessian)
 
 
