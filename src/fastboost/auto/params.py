@@ -7,7 +7,7 @@ from fastboost._core import limits
 from fastboost._core.options import Options, value_or
 from fastboost._core.params import BoosterParams
 from fastboost._core.rules import AUTO
-from fastboost.auto.presets import HURRIED, Preset, effort_of
+from fastboost.auto.presets import Preset, effort_of
 from fastboost.boosting.hessian_scale import penalty_unit, typical_hessian
 from fastboost.boosting.training_data import TrainingData
 
@@ -25,7 +25,6 @@ MIN_NARROWING = 0.3
 
 # On a tall table, each tree is grown on a sample that favours large gradients (MVS) and is reused for some rounds.
 MAX_UNSAMPLED_ROWS = 500_000
-MAX_UNSAMPLED_HURRIED_ROWS = 50_000  # the same limit for the preset `HURRIED`
 TALL_SUBSAMPLE = 0.3
 TALL_SUBSAMPLE_FREQ = 8
 
@@ -125,7 +124,7 @@ def _with_sampling(options: Options, preset: Preset, facts: TableFacts) -> Optio
     by_tree = preset.colsample_bytree
     if preset.narrows:
         by_tree *= min(max(math.sqrt(WIDE_COLUMNS / facts.n_columns), MIN_NARROWING), 1)
-    is_tall = facts.n_rows > (MAX_UNSAMPLED_HURRIED_ROWS if preset is HURRIED else MAX_UNSAMPLED_ROWS)
+    is_tall = facts.n_rows > MAX_UNSAMPLED_ROWS
     by_gradient = is_tall or options.sampling in ("goss", "mvs")
     options = options.filled(
         colsample_bytree=by_tree,
