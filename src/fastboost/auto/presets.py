@@ -76,10 +76,8 @@ NATIVE = Preset(
 )
 # The same with random thresholds, so that chance splits on numbers do not crowd out a category's small gains.
 SUBTLE = replace(NATIVE, random_cuts=True, reserve_for=NATIVE)
-# The one racer of `effort="fast"`.
+# The one racer of `effort="fast"`, and of any effort on very many classes.
 ALONE = Preset(max_leaves=31, colsample_bytree=0.9, colsample_bynode=0.5, reg_lambda=1.0, min_rows=4)
-# The one racer for many classes, where each has few rows and the best thresholds overfit.
-EXTRA = replace(RANDOM, colsample_bynode=0.9, view=FeatureView())
 # The one racer under a very short time budget: no sampling of rows or columns, so each round learns the most.
 HURRIED = Preset(
     max_leaves=64,
@@ -137,8 +135,8 @@ def effort_of(options: Options) -> Effort:
 def presets_for(effort: Effort, n_classes: int, *, is_small: bool) -> tuple[Preset, ...]:
     """Return the presets that `effort` races on a table with `n_classes` classes, which is 0 for regression."""
     presets = effort.presets
-    if n_classes > (2 if len(presets) == 1 else MAX_RACED_CLASSES):
-        return (EXTRA,)
+    if n_classes > MAX_RACED_CLASSES:
+        return (ALONE,)
     if is_small and SMOOTH not in presets:
         return tuple(SMOOTH if preset is RANDOM else preset for preset in presets)
     return tuple(preset for preset in presets if preset.shares_trees or n_classes > 2)
