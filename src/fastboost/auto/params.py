@@ -62,7 +62,7 @@ class TableFacts:
 def params_for(preset: Preset, given: Options, facts: TableFacts, min_learning_rate: float) -> BoosterParams:
     """Return a racer's parameters: the user's `given` options where they are set, and else the preset's."""
     options = _with_tree_shape(given, preset)
-    options = _with_rounds(options, preset, facts, min_learning_rate)
+    options = _with_rounds(options, facts, min_learning_rate)
     options = _with_penalties(options, preset, facts)
     options = _with_sampling(options, preset, facts)
     shares_trees = facts.can_share_trees and preset.shares_trees and given.monotone_constraints is None
@@ -93,11 +93,11 @@ def _with_tree_shape(given: Options, preset: Preset) -> Options:
     return options.filled(max_depth=depth, max_leaves=None)
 
 
-def _with_rounds(options: Options, preset: Preset, facts: TableFacts, min_learning_rate: float) -> Options:
+def _with_rounds(options: Options, facts: TableFacts, min_learning_rate: float) -> Options:
     """Fill in the learning rate, and the round limit and patience that go with it."""
     effort = effort_of(options)
     rate = next(rate for min_rows, rate in reversed(LEARNING_RATES.items()) if facts.n_rows >= min_rows)
-    rate = rate * effort.rate_scale * preset.rate_scale
+    rate *= effort.rate_scale
     if facts.n_classes > 2:
         rate *= MULTICLASS_RATE_SCALE
     rate = max(rate, min_learning_rate)

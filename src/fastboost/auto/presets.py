@@ -19,7 +19,6 @@ class Preset:
     reg_lambda: float  # for rows of weight 1
     min_rows: float = 0  # in a leaf; it is enforced as a Hessian sum, through `min_child_weight`
     subsample: float = 0.8
-    rate_scale: float = 1  # multiplies the learning rate
     grow_policy: str = "leafwise"
     random_cuts: bool = False  # each node tries one random threshold per feature, as in extremely randomised trees
     narrows: bool = False  # on a wide table `colsample_bytree` shrinks, so that many weak columns each get used
@@ -38,14 +37,11 @@ RANDOM = Preset(
     colsample_bytree=0.9,
     colsample_bynode=0.6,
     reg_lambda=1.0,
-    rate_scale=1.2,
     random_cuts=True,
     view=_OBLIQUE,
 )
 # Symmetric trees, which overfit least on noisy tables and on target statistics.
-SYMMETRIC = Preset(
-    max_leaves=64, colsample_bytree=0.8, colsample_bynode=0.8, reg_lambda=3.0, rate_scale=1.4, grow_policy="symmetric"
-)
+SYMMETRIC = Preset(max_leaves=64, colsample_bytree=0.8, colsample_bynode=0.8, reg_lambda=3.0, grow_policy="symmetric")
 # Best thresholds on directions and arithmetic, for targets that depend on sums or ratios of columns.
 OBLIQUE = Preset(
     max_leaves=32, colsample_bytree=0.8, colsample_bynode=0.4, reg_lambda=2.0, min_rows=3, narrows=True, view=_OBLIQUE
@@ -55,15 +51,13 @@ GREEDY = Preset(max_leaves=24, colsample_bytree=0.8, colsample_bynode=0.6, reg_l
 # Symmetric trees on directions and arithmetic.
 TILTED = replace(SYMMETRIC, colsample_bynode=0.6, view=_OBLIQUE)
 # Small trees with random thresholds, for small tables.
-SMOOTH = replace(
-    RANDOM, max_leaves=12, colsample_bytree=0.7, colsample_bynode=0.5, reg_lambda=2.0, subsample=0.7, rate_scale=1.4
-)
+SMOOTH = replace(RANDOM, max_leaves=12, colsample_bytree=0.7, colsample_bynode=0.5, reg_lambda=2.0, subsample=0.7)
 # Small trees, for targets that are nearly additive.
-SMALL = Preset(max_leaves=8, colsample_bytree=1.0, colsample_bynode=0.5, reg_lambda=1.0, min_rows=5, rate_scale=1.3)
+SMALL = Preset(max_leaves=8, colsample_bytree=1.0, colsample_bynode=0.5, reg_lambda=1.0, min_rows=5)
 # Very large trees with random thresholds, for fine detail in a target with little noise.
-FINE = replace(RANDOM, max_leaves=160, colsample_bytree=1.0, colsample_bynode=0.5, reg_lambda=0.5, rate_scale=1.0)
+FINE = replace(RANDOM, max_leaves=160, colsample_bytree=1.0, colsample_bynode=0.5, reg_lambda=0.5)
 # A tree for each class, for classes that depend on different columns.
-BY_CLASS = replace(SMOOTH, colsample_bynode=0.4, reg_lambda=1.0, rate_scale=1.0, shares_trees=False)
+BY_CLASS = replace(SMOOTH, colsample_bynode=0.4, reg_lambda=1.0, shares_trees=False)
 # Splits on sets of categories, for a category that changes another column's effect, which no statistic shows.
 NATIVE = Preset(
     max_leaves=48,
@@ -95,7 +89,7 @@ class Effort:
     """What one value of the option `effort` tries."""
 
     presets: tuple[Preset, ...]  # in the order in which a time budget admits them
-    rate_scale: float = 1.1  # multiplies the learning rate
+    rate_scale: float  # multiplies the learning rate
     max_rounds: int = 2500
     validation_size: int = 1200  # folds are added until they hold out this many rows, times classes
     max_combinations: int  # pairs of categorical columns that may get target statistics
@@ -106,11 +100,11 @@ class Effort:
 
 
 EFFORTS = {
-    "fast": Effort(presets=(ALONE,), max_combinations=24, n_picks=1),
-    "balanced": Effort(presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE), max_combinations=32, n_picks=5),
+    "fast": Effort(presets=(ALONE,), rate_scale=1.1, max_combinations=24, n_picks=1),
+    "balanced": Effort(presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE), rate_scale=1.25, max_combinations=32, n_picks=5),
     "best": Effort(
         presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE, GREEDY, TILTED, SMOOTH, SMALL, FINE, BY_CLASS),
-        rate_scale=0.85,
+        rate_scale=1.0,
         max_rounds=5000,
         validation_size=3000,
         max_combinations=64,
