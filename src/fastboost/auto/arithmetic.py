@@ -34,7 +34,7 @@ SECOND_FIT = replace(FIRST_FIT, n_estimators=30, max_depth=3, learning_rate=0.2,
 
 
 def numeric_columns(data: TrainingData) -> tuple[int, ...]:
-    """Return the columns that may be combined: numbers without a monotone constraint. A very wide table has none."""
+    """Return the indices of the numeric columns with no monotone constraint; none beyond `MAX_WIDTH` columns in all."""
     schema = data.schema
     if schema.n_columns > MAX_WIDTH:
         return ()
@@ -46,7 +46,10 @@ def numeric_columns(data: TrainingData) -> tuple[int, ...]:
 
 
 def find_arithmetic(data: TrainingData, training: Target, seed: int) -> list[Arithmetic]:
-    """Return the most promising operations on pairs of columns, judged on a sample of the training rows."""
+    """Return an `Arithmetic` for each promising pair of numeric columns, with at most `N_KEPT` operations in all.
+
+    They are judged on a sample of the rows with a positive weight in `training`. Too few such rows give none.
+    """
     rows, numeric = training.rows, numeric_columns(data)
     if len(numeric) < 2:
         return []

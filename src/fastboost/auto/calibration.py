@@ -15,7 +15,10 @@ QUANTILE_PASSES = 3  # a shift changes which levels cross, and so what each pred
 
 
 def calibrate(blend: Blend, loss: Objective, sets: EvaluationSets) -> Blend:
-    """Return the blend shifted so that its quantiles, or its spread, hold on the validation rows."""
+    """Return the blend shifted so that its quantiles, or its Gaussian spread, hold on the validation rows.
+
+    Its validation score is computed anew. With any other loss, `blend` is returned as it is.
+    """
     if (shift := _shift(loss, sets.validation_target, blend.scores)) is None:
         return blend
     scores = blend.scores + shift[:, None]
@@ -34,9 +37,10 @@ def anchor_spread(blend: Blend, held_out: HeldOutRows, training_scores: np.ndarr
 def held_out_hazard_curve(
     loss: SurvivalLoss, blend: Blend, held_out: HeldOutRows, training_scores: np.ndarray
 ) -> np.ndarray:
-    """Estimate the hazard curve from out-of-fold risks, moved to the mean of the final model's `training_scores`.
+    """Return the hazard curve, (2, steps), estimated from the held-out rows' out-of-fold scores, `blend.scores`.
 
-    The training rows' own risks fit them too well, and would give survival curves that fall too soon.
+    Those are first shifted to the mean that the final model gives the same rows. `training_scores`, (outputs, rows),
+    has that model's scores of all rows, which fit them too well and would give survival curves that fall too soon.
     """
     return loss.hazard_curve(held_out.target, blend.scores + _drift(blend, held_out, training_scores)[:, None])
 

@@ -23,9 +23,10 @@ MIN_EVIDENCE = 16.0  # a squared z-score, high enough that chance passes almost 
 def find_combinations(
     data: TrainingData, training: Target, max_count: int, seed: int, deadline: Deadline
 ) -> list[Combination]:
-    """Return up to `max_count` pairs of categorical columns that say more together than each does alone.
+    """Return up to `max_count` pairs of categorical columns that predict more together than alone, the best first.
 
-    Only the targets of `training` are used. Candidates that are not reached by `deadline` are left out.
+    A pair needs at least `MIN_LEVELS` possible combinations of levels, and must be allowed by the constraints. Only the
+    targets of `training` are used. Candidates that are not reached by `deadline` are left out.
     """
     candidates = [index for index, count in data.schema.n_categories().items() if count > 1]
     if len(candidates) < 2 or not max_count:
@@ -36,7 +37,7 @@ def find_combinations(
 
 
 class _Screen:
-    """Ranks combinations by the squared z-score of their statistic, in a regression that has their parts' as well."""
+    """Ranks combinations of columns by how well their target statistic predicts the residuals at the baseline."""
 
     def __init__(self, data: TrainingData, signal: TargetSignal, deadline: Deadline) -> None:
         self.data, self.signal, self.deadline, self.levels = data, signal, deadline, data.schema.n_categories()
@@ -45,7 +46,10 @@ class _Screen:
         self.statistics: dict[Combination, np.ndarray] = {}
 
     def best(self, candidates: list[Combination], count: int, min_evidence: float = MIN_EVIDENCE) -> list[Combination]:
-        """Return up to `count` candidates whose evidence is above `min_evidence`, the strongest first."""
+        """Return up to `count` candidates whose `_evidence` is above `min_evidence`, the strongest first.
+
+        Candidates that are not eligible, or are not reached by the deadline, are left out.
+        """
         evidence = {
             columns: self._evidence(columns)
             for columns in candidates
@@ -55,16 +59,19 @@ class _Screen:
         return sorted(passed, key=lambda columns: -evidence[columns])[:count]
 
     def _is_eligible(self, columns: Combination) -> bool:
+        """Return whether the constraints allow `columns` together and, for a pair, its number of levels is in range."""
         n_keys = math.prod(self.levels[index] + 1 for index in columns)  # a key must fit an int64
         return self.data.constraints.allow(columns) and (len(columns) == 1 or MIN_LEVELS <= n_keys < 2**62)
 
     def _statistic(self, columns: Combination) -> np.ndarray:
+        """Return the ordered target statistic of `columns` for each output and row. It is cached."""
         if columns not in self.statistics:
             deriver = StatisticsDeriver(self.data.matrix, columns, self.data.schema, self.data.target.rows)
             self.statistics[columns] = deriver.ordered(self.signal)
         return self.statistics[columns]
 
     def _evidence(self, columns: Combination) -> float:
+        """Return the outputs' largest squared z-score of the statistic of `columns`, given each column's own."""
         parts = [self._statistic(part) for part in combinations(columns, len(columns) - 1) if part]
         by_output = enumerate(zip(self.signal.residuals, self._statistic(columns), strict=True))
         return max(

@@ -17,9 +17,11 @@ CAPPED_SHARE = 0.02  # of the validation rows: the heaviest, whose weights are c
 
 
 def robust_criterion(data: TrainingData, target: Target) -> Callable[[np.ndarray], float] | None:
-    """Return a function that scores raw predictions of the validation `target`, lower being better.
+    """Return a function that scores raw predictions of the validation `target`, lower being better; or None.
 
-    Return None if the first `eval_metric` can serve as it is. A user's own metric is never replaced.
+    A Poisson or Gaussian loss's default metric is replaced by a robust form. Any other is kept, with capped weights if
+    a few rows carry most of the weight. None means that the first metric serves as it is, as a user's function always
+    does.
     """
     metric, capped = data.metrics[0], _with_capped_weights(target)
     if metric.is_function:
@@ -32,7 +34,10 @@ def robust_criterion(data: TrainingData, target: Target) -> Callable[[np.ndarray
 
 
 def _with_capped_weights(target: Target) -> Target:
-    """Cap the largest weights if a handful of rows carry most of the weight, and so would choose the model alone."""
+    """Return `target` with its largest weights capped if a handful of rows carry most of the weight.
+
+    Otherwise, and always for classes or queries, return the same object.
+    """
     rows = target.rows
     if rows.weights is None or target.queries or target.n_classes:  # a heavy class is meant to dominate
         return target
@@ -45,10 +50,10 @@ def _with_capped_weights(target: Target) -> Target:
 
 
 def _capped_poisson_loss(target: Target, raw: np.ndarray) -> float:
-    """Return the mean Poisson loss, with each row's loss capped at `MAX_ROW_DEVIANCE` times a typical row's.
+    """Return the mean Poisson loss, summed over outputs, with each row's capped at `MAX_ROW_DEVIANCE` typical rows'.
 
-    Without the cap, one large count on the wrong side of a split costs more than all the small rates gain, and
-    training stops while those rates are still far too high.
+    Without the cap, one large count on the wrong side of a split costs more than all the small rates gain, and training
+    stops while those rates are still far too high.
     """
     means = []
     for y, scores in zip(target.y, raw, strict=True):

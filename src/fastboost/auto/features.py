@@ -36,7 +36,12 @@ class FeatureChoice:
     has_directions: bool = False
 
     def derivers(self, data: TrainingData) -> list[Deriver]:
-        """Return derivers for `data`: of these features, and of all that single columns offer without screening."""
+        """Return derivers for `data`: of these features, and of those that single columns get without screening.
+
+        The latter are calendar parts, digits, text scores and, above `MAX_PLAIN_LEVELS` levels, target statistics. A
+        column with a monotone constraint gets none. Directions need two numeric columns, and constraints that let all
+        numeric columns interact.
+        """
         schema, rows = data.schema, data.target.rows
         # A derived feature could not keep its column's monotone constraint.
         free = {index: column for index, column in schema.special.items() if not data.constraints.direction[index]}
@@ -65,7 +70,8 @@ def choose_features(
 ) -> FeatureChoice:
     """Screen candidate features on the targets of `training`, in which the first fold's held-out rows weigh nothing.
 
-    `wants_oblique` is asked once the combinations have been screened, since it may depend on the time that is left.
+    Arithmetic and directions are chosen only if `wants_oblique()` is true. It is asked once the combinations have been
+    screened, since it may depend on the time that is left.
     """
 
     def screen() -> FeatureChoice:
@@ -92,7 +98,10 @@ class FeatureView:
 
 
 def hidden_features(features: TrainingFeatures, view: FeatureView) -> tuple[int, ...]:
-    """Return the indices of the features, input or derived, that are out of `view`."""
+    """Return the indices of the features, input or derived, that a learner with `view` may not split on.
+
+    Unless `view.native`, they include each column of over `MAX_NATIVE_LEVELS` levels that has target statistics.
+    """
     schema, levels = features.data.schema, features.data.schema.n_categories()
     encoded = [each.columns[0] for each in features.derived if isinstance(each, Lookup) and len(each.columns) == 1]
     columns = [] if view.native else [index for index in encoded if levels.get(index, 0) > MAX_NATIVE_LEVELS]

@@ -26,7 +26,11 @@ SAMPLE_ROWS = 250_000
 def automatic_plan(
     data: TrainingData, options: Options, planner: TimePlanner, min_folds: int = 1, max_folds: int = 10
 ) -> ValidationPlan:
-    """Return the folds that `eval_set` or `cv` asks for, or else folds that suit the table. Too few rows give none."""
+    """Return the plan that `eval_set` or else `cv` asks for; without either, folds that suit the table's size.
+
+    Only in the last case do `min_folds` and `max_folds` apply, as far as the held-out rows of the folds need not
+    overlap. Too few rows then give a plan without folds.
+    """
     target, n_rows = data.target, data.target.rows.n_global_rows
     if data.eval_sets:
         return ValidationPlan.whole(target, "the last eval_set")
@@ -46,9 +50,9 @@ def automatic_plan(
 
 
 def effective_rows(data: TrainingData) -> int:
-    """Return the effective sample size, in which a group or a row's copies count once.
+    """Return the effective sample size, in which a group or a row's copies count once. Weights are ignored.
 
-    For two classes it is capped at `ROWS_PER_RARE_ROW` times the size of the minority class.
+    For two classes it is capped at `ROWS_PER_RARE_ROW` times the size of the minority class, plus 1.
     """
     target, n_rows = data.target, data.target.rows.n_global_rows
     count = data.relatives.count if data.relatives else n_rows
@@ -59,7 +63,10 @@ def effective_rows(data: TrainingData) -> int:
 
 
 def sample_to_race_on(data: TrainingData, options: Options) -> TrainingData | None:
-    """Return about `SAMPLE_ROWS` rows of a table that is too large to race on, and None for any other table."""
+    """Return about `SAMPLE_ROWS` random rows of a table of over `MAX_RACE_ROWS`, keeping groups and copies whole.
+
+    Return None for a smaller table, or if `cv` lists the user's own folds.
+    """
     n_rows = data.target.rows.n_global_rows
     if n_rows <= MAX_RACE_ROWS or isinstance(options.cv, list):  # the user's own folds name rows of the whole table
         return None

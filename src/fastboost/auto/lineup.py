@@ -64,6 +64,9 @@ class Lineup:
         return [TreeLearner(config, self.folds, self.sets, context) for config in self.configs]
 
     def reserves(self, learners: Sequence[Learner]) -> dict[Learner, Learner]:
-        """Map each of the started `learners` to the reserve, if it has one, that races only if that learner wins."""
+        """Map each learner that has a reserve to that reserve: a learner that races only if the first one wins.
+
+        `learners` is the result of `start_learners`.
+        """
         by_preset = dict(zip(self.presets, learners, strict=False))
         return {by_preset[each.reserve_for]: by_preset[each] for each in by_preset if each.reserve_for in by_preset}

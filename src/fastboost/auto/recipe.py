@@ -57,7 +57,7 @@ class AutomaticRecipe:
         return self._derivers(self.data)
 
     def train(self, features: TrainingFeatures, context: FitContext) -> FitResult:
-        """Race the presets on the folds, blend the best, and refit the blend's members on all rows."""
+        """Race the presets, blend the best and calibrate. If the plan `is_refitted`, refit the members on all rows."""
         lineup = self._choose_lineup(features, context)
         if self.sample and self.sample_plan.folds and len(lineup.presets) > 1:
             lineup = replace(lineup, presets=self._run_heat(self.sample, lineup.presets, context))
@@ -83,6 +83,7 @@ class AutomaticRecipe:
 
     @cached_exchange
     def _feature_choice(self) -> FeatureChoice:
+        """The features that screening chose, on the first fold's training rows (of the sample, if there is one)."""
         data, folds, planner = self.sample or self.data, self.sample_plan.folds, self.planner
         n_values = self.data.target.rows.n_global_rows * self.data.schema.n_columns
         training, seed = folds[0].training if folds else data.target, self.options.random_state
@@ -96,7 +97,10 @@ class AutomaticRecipe:
         return [] if self.options.derive_features is False else self._feature_choice.derivers(data)
 
     def _choose_lineup(self, features: TrainingFeatures, context: FitContext) -> Lineup:
-        """Return the presets that suit the features, on as many folds and with as many presets as time allows."""
+        """Return the presets that suit the features, on as many folds and with as many presets as time allows.
+
+        Under a time budget, this first times a few rounds. If very few are affordable, only `presets.HURRIED` trains.
+        """
         wanted = self.presets
         if any(isinstance(each, Lookup) for each in features.derived):
             wanted = (wanted[0], presets.NATIVE, *wanted[1:], presets.SUBTLE)
@@ -110,7 +114,11 @@ class AutomaticRecipe:
         return Lineup(features, plan, self.options, racing, budget.min_learning_rate(n_folds))
 
     def _plan_within(self, budget: RoundBudget) -> ValidationPlan:
-        """Return the planned folds; or one fold if time is short; or more if the effort spends spare time."""
+        """Return `self.plan`, or a plan with as many folds as the time `budget` calls for.
+
+        That is one fold if even one learner could not finish on all. It is more folds if time is left over and the
+        effort has `spends_spare_time`, except for a forecast. The plan for a user's `cv` or `eval_set` never changes.
+        """
         n_folds, n_spare = len(self.plan.folds), budget.spare_folds(len(self.presets))
         if n_folds > 1 and budget.is_short_for(n_folds) and not self.options.is_set("cv"):
             return automatic_plan(self.data, self.options, self.planner, max_folds=1)
@@ -119,9 +127,9 @@ class AutomaticRecipe:
         return self.plan
 
     def _run_heat(self, sample: TrainingData, entrants: Sequence[Preset], context: FitContext) -> list[Preset]:
-        """Race on a sample of the table, and return the `entrants` that make it into the blend, or else the first.
+        """Race the `entrants` on `sample`, and return those that make it into the blend, the heaviest first.
 
-        Learners that are not trees race again on all rows, however they did here.
+        If none does, return the first entrant. Learners that are not trees race again on all rows, however they did.
         """
         lineup = Lineup(TrainingFeatures(sample, self._derivers(sample)), self.sample_plan, self.options, entrants)
         race = self._start_race(lineup, context)
@@ -153,7 +161,11 @@ class AutomaticRecipe:
         return choose_blend(standings, lineup.sets, self.n_picks, lineup.plan.method)
 
     def _refit(self, blend: Blend, plans: Sequence[Sequence[RefitPlan]], lineup: Lineup, context: FitContext) -> Blend:
-        """Return the blend with its members refitted. A member that gets no time becomes the mean of its folds."""
+        """Return the blend with its members refitted on all rows. `plans` has each member's refit plans.
+
+        A member whose refit does not finish in time becomes the mean of its folds' parts; or its first fold's part, in
+        a forecast or after a callback has stopped the fit.
+        """
         is_forecast = lineup.plan.is_forecast
         bags = refit(
             plans,
@@ -171,6 +183,7 @@ class AutomaticRecipe:
         return replace(blend, members=members)
 
     def _assemble(self, blend: Blend, features: TrainingFeatures) -> ModelData:
+        """Return the blend as one unpruned model, with the calibration's shift added to its baseline."""
         record = replace(
             features.record,
             effort=presets.effort_name(self.options),
@@ -191,5 +204,5 @@ def _standings(learners: Sequence[Learner], among: Sequence[Learner]) -> list[St
 
 
 def _compacted(model: ModelData) -> ModelData:
-    """Drop the unused derived features, and round the leaves to float32, which halves the model's file."""
+    """Drop unused derived features, and round leaf values, covers and gains to float32, for a smaller file."""
     return replace(model, forest=model.forest.rounded()).pruned()

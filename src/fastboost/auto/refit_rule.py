@@ -20,8 +20,9 @@ def choose_refit(
 ) -> TreeRefit:
     """Return the refit of trees that were raced with the parameters `raced`, and did best after `best_round` rounds.
 
-    A long sequence keeps its splits, which costs under half as much as growing it again. A forecast never does,
-    because its held-out rows are the latest, and may need splits of their own.
+    It runs at least `EXTRA_ROUNDS` times as many rounds. A long "hist" sequence on enough rows keeps its splits, which
+    costs under half as much as growing it again. A forecast never does, because its held-out rows are the latest, and
+    may need splits of their own. A short sequence gets more rounds at a lower learning rate, unless the user set that.
     """
     effort, unstopped = effort_of(options), replace(raced, early_stopping_rounds=None)
     n_rounds = best_round

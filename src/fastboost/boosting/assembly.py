@@ -28,6 +28,7 @@ def assemble(features: TrainingFeatures, parts: Iterable[tuple[Part, float]], re
     """Return the model whose raw scores are the sum of the parts, each times its weight.
 
     It still has every derived feature, so it can be run on the training matrix. `ModelData.pruned` drops unused ones.
+    Raise ValueError if a tree has a value that is not finite.
     """
     data = features.data
     no_trees = Forest.of(np.zeros(data.loss.n_outputs(data.target)), [])

@@ -23,7 +23,7 @@ class Standing(NamedTuple):
 
     @classmethod
     def of(cls, number: int, learner: Learner) -> "Standing":
-        """Note where `learner` stands now."""
+        """Return `learner`'s state at its best round so far. `number` is its index in the race."""
         evaluation = learner.evaluation
         return cls(number, learner.parts(), evaluation.history, evaluation.best_value, evaluation.best_scores)
 
@@ -61,7 +61,10 @@ class Blend:
 
 
 def choose_blend(standings: Sequence[Standing], sets: EvaluationSets, n_picks: int, method: str) -> Blend:
-    """Weigh the learners by `choose_weights` on the validation rows. `method` says in words how those were chosen."""
+    """Weigh the learners by `choose_weights` on the validation rows, and leave out those with a weight of 0.
+
+    `method` says in words how the validation rows were chosen.
+    """
     weights = choose_weights([each.scores for each in standings], sets.loss, n_picks)
     members = [
         Member(standings[index], float(weights[index]), standings[index].parts[:1])

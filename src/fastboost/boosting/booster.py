@@ -42,7 +42,7 @@ class Booster:
         return len(self.trees) // self.trees_per_round
 
     def scores(self) -> np.ndarray:
-        """Return the training rows' raw scores, (outputs, rows)."""
+        """Return the training rows' raw scores, (outputs, rows): the booster's own array, not a copy."""
         return self._scores
 
     def grow_rounds(self, count: int) -> Rounds:
@@ -62,7 +62,7 @@ class Booster:
         )
 
     def add_rounds(self, trees: Sequence[Tree]) -> np.ndarray:
-        """Append whole rounds of trees that were grown earlier, and return the snapshot after the last of them."""
+        """Append whole rounds grown earlier, and return the snapshot after them: (1, outputs, watched rows)."""
         self.builder.add_scores(trees, self._scores)
         self.trees += trees
         return self._scores.take(self.watched, axis=1)[None]
@@ -73,11 +73,15 @@ class Booster:
         return self.add_rounds(list(forest))
 
     def _grow_some(self, goal: int) -> Rounds:
+        """Grow rounds until there are `goal` in all, or fewer in a subclass. The caller appends the trees."""
         return self.builder.boost(self._scores, range(self.n_rounds, goal), self.watched)
 
 
 class SampleReusingBooster(Booster):
-    """A booster that keeps each row sample for `subsample_freq` rounds, and updates other rows' scores only between."""
+    """A booster that keeps each row sample for `subsample_freq` rounds.
+
+    The scores of rows outside the sample are updated only when the next sample is drawn, or `scores` is called.
+    """
 
     _sample: tuple[TreeBuilder, np.ndarray | None, np.ndarray] | None = None  # a builder, its rows and their scores
     _pending: Sequence[Tree] = ()  # trees that have not yet been added to the scores of rows outside the sample
@@ -90,7 +94,7 @@ class SampleReusingBooster(Booster):
         return self._scores
 
     def add_rounds(self, trees: Sequence[Tree]) -> np.ndarray:
-        """Append whole rounds that were grown earlier, and restore the row sample that the last of them used."""
+        """Do as `Booster.add_rounds`, and restore the row sample that the last of the rounds used."""
         last = self.n_rounds + len(trees) // self.trees_per_round - 1
         drawn_at = last // self.params.subsample_freq * self.params.subsample_freq
         n_before = drawn_at * self.trees_per_round - len(self.trees)
@@ -115,6 +119,7 @@ class SampleReusingBooster(Booster):
         return grown
 
     def _draw(self) -> tuple[TreeBuilder, np.ndarray | None, np.ndarray]:
+        """Draw this round's row sample. Return its builder, the indices of its rows (None for all) and their scores."""
         params, scores = self.params, self.scores()
         gradients, hessians = np.empty((2, *scores.shape))
         is_curved = params.update == "newton" and not self.loss.constant_hessian

@@ -24,11 +24,11 @@ class Progress:
     """
 
     round: int
-    """The number of finished rounds; in the automatic mode, the total over all sequences of trees that it trains."""
+    """The number of finished rounds, over all sequences of trees in the fit: raced, refitted or continued."""
     elapsed: float
     """Seconds since the fit began."""
     metrics: dict[str, dict[str, float]]
-    """The latest metric values, by evaluation set and then by metric."""
+    """The latest metric values, by evaluation set and then by metric. Empty while no rows are evaluated."""
     model: Callable[[], Model]
     """A function that returns the best model so far.
 

@@ -23,7 +23,10 @@ class Clock:
         return self.now() - self.started
 
     def remaining(self) -> float:
-        """Return the seconds left of the budget: infinite without a budget, and 0 once the fit is stopped."""
+        """Return the seconds left of the budget on the slowest worker, which are negative once it is overrun.
+
+        Once the fit is stopped the result is 0. Otherwise, without a budget, it is infinite.
+        """
         if self.is_stopped:
             return 0.0
         return math.inf if self.budget is None else self.budget - self.comm.max(self.elapsed)

@@ -24,7 +24,10 @@ class FitContext:
     log: ReplayLog | None
 
     def advance(self, n_rounds: Mapping[Learner, int], deadline: Deadline, report: Report) -> None:
-        """Train each learner for up to its number of further rounds, side by side, and report their progress."""
+        """Train each learner for up to its number of further rounds, side by side, and report their progress.
+
+        A learner ends sooner if it finishes, `deadline` passes or a callback stops the fit.
+        """
         if self.monitor.callbacks:
             self._advance_round_by_round(n_rounds, deadline, report)
             return
@@ -62,9 +65,9 @@ class FitContext:
 def count_workers(data: TrainingData, log: ReplayLog | None) -> int:
     """Return how many learners may run at once.
 
-    That is one on a cluster, whose workers must keep in step; on pages from disk; and where each round calls Python,
-    for the loss or for a metric. Otherwise it is the number of threads. The ranking losses rely on being among the
-    serial ones: learners share their validation `Target`, whose `Ranking` sorts in place.
+    That is one on a cluster, whose workers must keep in step; on pages from disk; where the loss has no compiled
+    formula; and where a metric is a user's function. Otherwise it is the number of threads. The ranking losses rely on
+    being among the serial ones: learners share their validation `Target`, whose `Ranking` sorts in place.
     """
     is_serial = log is not None or isinstance(data.matrix, StreamedMatrix) or not data.loss.formulas(data.target)
     return 1 if is_serial or any(metric.is_function for metric in data.metrics) else data.target.rows.n_threads

@@ -55,7 +55,10 @@ class EvaluationSets:
 
     @classmethod
     def of(cls, data: TrainingData, plan: ValidationPlan) -> "EvaluationSets":
-        """Return the user's `eval_set`; or else the plan's held-out rows; or else the training rows, or no set."""
+        """Return the sets of the user's `eval_set`; or else one set of the rows that `plan` holds out.
+
+        With neither, the one set is the training rows if `plan.scores_training_rows`, and otherwise there is no set.
+        """
         if data.eval_sets:
             return cls({f"eval_{index}": each.target for index, each in enumerate(data.eval_sets)}, data.metrics)
         if not plan.is_whole:
@@ -73,7 +76,10 @@ class EvaluationSets:
         return self.metrics[0].score(self.validation_target, raw)
 
     def loss(self, raw: np.ndarray) -> float:
-        """Return the number by which raw scores of the validation set are compared. Lower is better."""
+        """Return `criterion(raw)` if it is set, and else the first metric, turned so that lower is better.
+
+        `raw` is scores of the validation set, (outputs, rows).
+        """
         return self.criterion(raw) if self.criterion else self.metrics[0].as_loss(self.score(raw))
 
 
@@ -93,13 +99,14 @@ class Evaluation:
 
     @property
     def is_validating(self) -> bool:
-        """Whether the validation score belongs to the model: it chose the round, or rows were held out for it."""
+        """Whether the model gets a validation score: early stopping is on, or rows are held out."""
         return self.stops_early or self.sets.held_out is not None
 
     def record(self, scores: Mapping[str, np.ndarray], n_rounds: int) -> None:
-        """Record the newest rounds, the last of which is round `n_rounds`.
+        """Append the newest rounds' metrics to `history`, and update the best round. The newest is round `n_rounds`.
 
-        `scores` has each set's raw scores after each of those rounds, with shape (rounds, outputs, rows).
+        `scores` has each set's raw scores after each of those rounds, with shape (rounds, outputs, rows). With early
+        stopping, a validation score of NaN raises ValueError.
         """
         if not self.sets.targets:
             return
@@ -120,7 +127,10 @@ class Evaluation:
             self.best_scores = stack[self.best_round - first].copy()
 
     def prepend(self, earlier: History, n_rounds: int) -> None:
-        """Put an earlier model's history before round `n_rounds`, the one round recorded so far. Gaps become NaN."""
+        """Put rounds 1 to `n_rounds - 1` of an earlier model's history before the one round recorded so far.
+
+        A metric for which `earlier` has fewer than `n_rounds` values gets NaN for all of those rounds.
+        """
         for name, record in self.history.items():
             for metric, values in record.items():
                 known = earlier.get(name, {}).get(metric, [])

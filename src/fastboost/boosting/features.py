@@ -45,7 +45,10 @@ class TrainingFeatures:
         return replace(self.data.record(), telling_words=words)
 
     def bin(self, training: Target, params: BoosterParams) -> Binned | Ranked:
-        """Return every row's features as bins. Derived features learn only from the rows that `training` weighs."""
+        """Return every row's input and derived features, binned or ranked as `params` asks. The result may be cached.
+
+        Derived features learn only from the rows with a positive weight in `training`.
+        """
         data = self.data
         if self._shared:
             return self._shared
@@ -61,7 +64,11 @@ class TrainingFeatures:
 
 
 def target_signal(data: TrainingData, training: Target, seed: int) -> TargetSignal:
-    """Return what derived features learn from: the residuals of `training` at the baseline, in a seeded order."""
+    """Return what derived features learn from: the gradients and Hessians of `training` at the baseline.
+
+    For ranking, those of squared error stand in. Only `MAX_SIGNAL_OUTPUTS` outputs are kept: the commonest classes, or
+    else the first outputs. The rows are ordered by time if there is one, and else at random by `seed`.
+    """
     rows = training.rows
     if training.queries is None:
         gradients, hessians = data.loss.gradients_at_baseline(training)
@@ -76,9 +83,10 @@ def target_signal(data: TrainingData, training: Target, seed: int) -> TargetSign
 
 
 def _stage_places(data: TrainingData, training: Target, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return, for ordered statistics, the place at which each row reads the statistic and at which it adds its target.
+    """Return two positions in [0, 1) for each row: where it reads ordered statistics, and where it adds its target.
 
-    A row never learns from its own group, from a copy of itself, or from a later time.
+    They follow the time if there is one, and are otherwise random and equal. A row never learns from its own group,
+    from a copy of itself, or from a later time.
     """
     rows, key = training.rows, key_for(seed, Purpose.STATISTICS)
     if data.time is not None:

@@ -12,7 +12,8 @@ FADED_SHARE = 0.02  # of its first Hessian, that a well-predicted row keeps unde
 def penalty_unit(loss: Objective, target: Target, hessians: np.ndarray) -> float:
     """Return the factor, at most 1, that fits `reg_lambda` to a target in small units, such as a rate per second.
 
-    It is the mean of `hessians`, taken at the baseline, per row whose target is not 0.
+    It is the first output's weighted sum of `hessians`, taken at the baseline, over the weight of the rows whose target
+    is not 0. It is 1 if there are no such rows, or if the loss `has_fading_hessians`, as for classes and ranks.
     """
     if loss.has_fading_hessians:  # classes and ranks have no units
         return 1.0
@@ -21,7 +22,11 @@ def penalty_unit(loss: Objective, target: Target, hessians: np.ndarray) -> float
 
 
 def typical_hessian(loss: Objective, target: Target, hessians: np.ndarray) -> float:
-    """Estimate one row's Hessian late in a fit from `hessians` at the baseline, to turn a row count into a cover."""
+    """Estimate one row's Hessian late in a fit, to turn a row count into a cover.
+
+    That is the first output's mean of `hessians`, taken at the baseline. It is scaled by `FADED_SHARE` if the loss
+    `has_fading_hessians`, and for Poisson and Tweedie down to a row with a small positive target.
+    """
     y, rows = target.y[0], target.rows
     mean = rows.mean(hessians[0])
     if loss.has_fading_hessians:

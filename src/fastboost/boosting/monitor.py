@@ -66,7 +66,10 @@ class Monitor:
             self._bar.close()
 
     def call_back(self, learner: Learner, report: Report) -> None:
-        """Tell the callbacks of a learner's newest round, and stop the fit on every worker if one returns True."""
+        """Tell the callbacks of a learner's newest round, and stop the fit on every worker if one returns True.
+
+        Every worker must call this, but only the first runs the callbacks. Other truthy results do not stop the fit.
+        """
         self._n_reported += 1
         comm, model, number = self.clock.comm, report.snapshot(), report.rounds_before + self._n_reported
         progress = Progress(number, self.clock.elapsed, learner.evaluation.latest(), lambda: Model(model()))

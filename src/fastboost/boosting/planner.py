@@ -48,7 +48,7 @@ class RoundBudget:
         return self.n_rounds < n_folds * ROUNDS_PER_RUN
 
     def spare_folds(self, n_learners: int) -> int:
-        """Return how many folds `n_learners` could easily race on. Without a budget, no time is spare."""
+        """Return how many folds in all `n_learners` could easily race on: up to `MAX_SPARE_FOLDS`; 0 if no budget."""
         if self.n_rounds == math.inf:
             return 0
         return int(min(self.n_rounds / ROUNDS_PER_RUN / n_learners / SPARE_FOLD_MARGIN, MAX_SPARE_FOLDS))
@@ -58,11 +58,14 @@ class RoundBudget:
         return max(int(min(self.n_rounds / n_folds / ROUNDS_PER_RUN, n_wanted)), 1)
 
     def is_hurried(self, n_folds: int) -> bool:
-        """Return whether so few rounds fit that speed matters more than regularisation."""
+        """Return whether each fold gets under `HURRIED_ROUNDS`, so that speed matters more than regularisation."""
         return self.n_rounds / n_folds < HURRIED_ROUNDS
 
     def min_learning_rate(self, n_folds: int) -> float:
-        """Return the least learning rate at which the affordable rounds get close to the target."""
+        """Return the rate at which one fold's affordable rounds add up to `MIN_TOTAL_STEP`.
+
+        It is at most `MAX_HURRIED_RATE`, and 0 without a budget.
+        """
         return min(MIN_TOTAL_STEP / (self.n_rounds / n_folds), MAX_HURRIED_RATE)
 
 
@@ -82,13 +85,13 @@ class TimePlanner:
         return self._deadline(HEAT_SHARE)
 
     def race_deadline(self, plan: ValidationPlan) -> Deadline:
-        """Return when the race on the folds of `plan` must end, so that time is left for its refit."""
+        """Return when the race must end: after `RACE_SHARE` of the budget if `plan` is refitted, else at its end."""
         return self._deadline(RACE_SHARE if plan.is_refitted else 1)
 
     def leader_deadline(self, plan: ValidationPlan) -> Deadline:
-        """Return how long the best learner may go on by itself after the race, if it is still improving.
+        """Return until when the best learner may go on by itself after the race: the end of the budget.
 
-        More rounds are then worth more than a refit. A forecast is the exception: its refit adds the latest rows.
+        More rounds are then worth more than a refit. A forecast gets `race_deadline`: its refit adds the latest rows.
         """
         return self.race_deadline(plan) if plan.is_forecast else self.final_deadline()
 
@@ -103,12 +106,12 @@ class TimePlanner:
 
     @property
     def max_held_out_rows(self) -> float:
-        """The most rows that one fold should hold out."""
+        """The most rows that one fold should hold out; infinite without a budget."""
         return MAX_HELD_OUT_ROWS if self.has_budget else math.inf
 
     @property
     def max_bag(self) -> int:
-        """How often a member may be refitted with other seeds, by an effort that spends spare time."""
+        """The most refits of one member, each with its own seed, if the effort allows several; 1 without a budget."""
         return MAX_BAG if self.has_budget else 1
 
     def can_afford_oblique(self, n_values: int) -> bool:
@@ -116,7 +119,10 @@ class TimePlanner:
         return self.clock.remaining() >= OBLIQUE_SECONDS * (1 + n_values / OBLIQUE_VALUES)
 
     def round_budget(self, start_probe: Callable[[], Learner]) -> RoundBudget:
-        """Return the rounds that the remaining time allows, by timing a few of the learner that `start_probe` makes."""
+        """Return the rounds that the remaining time allows, by timing a few of the learner that `start_probe` makes.
+
+        They are at least 1. Without a budget they are infinite, and `start_probe` is not called.
+        """
         if not self.has_budget:
             return RoundBudget()
         return RoundBudget(self.decide_once("rounds", lambda: self._count_affordable_rounds(start_probe())))
@@ -143,10 +149,11 @@ class TimePlanner:
             yield chosen
 
     def is_worth_keeping(self, refitted: Learner) -> bool:
-        """Return whether a refit got far enough before the deadline to replace the raced member."""
+        """Return whether a refit ran at least `MIN_REFIT_SHARE` of its rounds, and so may replace the raced member."""
         return refitted.n_rounds >= MIN_REFIT_SHARE * refitted.max_rounds
 
     def _deadline(self, share: float) -> Deadline:
+        """Return the moment at which `share` of the whole budget is spent; never, without a budget."""
         return Deadline(self.clock, math.inf if self.clock.budget is None else share * self.clock.budget)
 
     def _count_affordable_rounds(self, probe: Learner) -> float:

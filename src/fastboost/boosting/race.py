@@ -27,7 +27,7 @@ class Race:
     context: FitContext
 
     def run(self, deadline: Deadline) -> None:
-        """Race until `deadline` at the latest. Afterwards at least one learner has at least one round."""
+        """Race until `deadline`. If no learner has a round by then, the first is given one regardless."""
         self._take_turns([each for each in self.learners if each not in self.reserves.values()], deadline)
         if not self.started():
             self.context.train_first_round(self.learners[0], self._report())
@@ -48,6 +48,7 @@ class Race:
 
     def _take_turns(self, learners: Sequence[Learner], deadline: Deadline) -> None:
         # Who drops out is decided between turns, at fixed numbers of rounds, so the threads' timing changes nothing.
+        """Train `learners` a turn of rounds at a time, until each has finished or dropped out, or time is up."""
         running = list(learners)
         while running := [learner for learner in running if not learner.should_stop(deadline)]:
             before = {learner: learner.evaluation.best_loss for learner in running}
@@ -67,7 +68,8 @@ class Race:
 def _is_hopeless(before: float, after: float, losses: Sequence[float]) -> bool:
     """Return whether a loss that went from `before` to `after` in a turn would stay well above the least of `losses`.
 
-    Before a learner's first turn its loss is NaN, so nobody drops out after one turn.
+    That is, by over the share `MAX_GAP`, after `PATIENCE_TURNS` more such turns. Before a learner's first turn its loss
+    is NaN, so nobody drops out after one turn.
     """
     leading = min(losses, default=after)
     return after - PATIENCE_TURNS * (before - after) > leading + MAX_GAP * abs(leading)

@@ -19,7 +19,8 @@ def refit(
     """Train each member on all rows, by the first of its plans that the time budget allows.
 
     While time lasts, a member is refitted up to `max_bag` times with different seeds. Return each member's refitted
-    parts, of which it has none if time ran out. Meanwhile, callbacks are given `raced_model`.
+    parts, of which it has none if time ran out; if `is_forecast`, that gives a warning, unless a callback stopped the
+    fit. Meanwhile, callbacks are given `raced_model`.
     """
     bags: list[list[Part]] = [[] for _ in members]
     for repeat in range(max_bag):
@@ -38,7 +39,10 @@ def _refit_once(
     context: FitContext,
     raced_model: LazyModel,
 ) -> dict[int, Part]:
-    """Refit the `due` members side by side, and return the parts of those that finished in time, by the same keys."""
+    """Refit the `due` members side by side, and return the parts of those that got far enough, by the same keys.
+
+    `repeat` and `memory_share` are passed to `RefitPlan.start`.
+    """
     planner, learners = context.planner, dict[int, Learner]()
     for index, plan in zip(due, planner.choose_refits(list(due.values()), context.workers.n_threads), strict=True):
         if plan is not None:

@@ -22,7 +22,7 @@ class ReplayLog:
         return sum(len(trees) for rounds in self.rounds.values() for folds in rounds for trees in folds)
 
     def recall(self, key: Hashable, number: int) -> list[list[Tree]] | None:
-        """Return each fold's trees of round `number`, counted from 0, of the trainer `key`; None if it is new."""
+        """Return each fold's trees of round `number`, counted from 0, of the trainer `key`; None if not logged."""
         rounds = self.rounds.get(key, [])
         return rounds[number] if number < len(rounds) else None
 

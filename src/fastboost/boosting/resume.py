@@ -9,12 +9,16 @@ from fastboost.model.record import TrainingRecord
 
 
 def check_continuable(earlier: ModelData, data: TrainingData, plan: ValidationPlan, params: BoosterParams) -> None:
-    """Raise ValueError unless a plain fit with these data, folds and parameters can add trees to `earlier`."""
+    """Raise ValueError unless a plain fit with these data, folds and parameters can add trees to `earlier`.
+
+    Warn if `earlier` may have been trained on rows that `plan` holds out.
+    """
     _check_same_model(earlier, data, params)
     _check_held_out_rows(earlier.record, data, plan, params.random_state)
 
 
 def _check_same_model(earlier: ModelData, data: TrainingData, params: BoosterParams) -> None:
+    """Raise ValueError unless `earlier` is a plain model that suits this loss, these constraints and `params`."""
     forest, link, n_outputs = earlier.forest, data.loss.link(data.target), data.loss.n_outputs(data.target)
     if earlier.record.effort or earlier.record.source:
         raise ValueError("only a plain fit can be continued, and this model is automatic or imported: fit afresh")
@@ -48,6 +52,7 @@ def _check_same_model(earlier: ModelData, data: TrainingData, params: BoosterPar
 
 
 def _check_held_out_rows(earlier: TrainingRecord, data: TrainingData, plan: ValidationPlan, seed: int) -> None:
+    """Raise ValueError if `plan` has a refit, and warn if it holds out other rows than the `earlier` fit did."""
     if plan.is_refitted:
         raise ValueError(
             "warm_start and init_model go on from trees that have seen the rows which cv or time would hold out: "

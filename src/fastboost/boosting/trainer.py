@@ -64,7 +64,7 @@ class Trainer:
         return self._rounds_left() <= 0
 
     def should_stop(self, deadline: Deadline) -> bool:
-        """Return whether it is finished or out of time. Rounds taken from the replay log ignore the deadline."""
+        """Return whether it is finished or `deadline` has passed. The latter is ignored while logged rounds remain."""
         return self.is_finished or (not self._recall() and deadline.has_passed())
 
     def advance(self, n_rounds: int, deadline: Deadline, may_go_on: Callable[[], bool]) -> None:
@@ -109,7 +109,10 @@ class Trainer:
         return None if self.log is None else self.log.recall(self._log_key, self._n_advanced)
 
     def _boost(self, n_rounds: int) -> list[np.ndarray]:
-        """Grow `n_rounds` rounds on every fold, and return each fold's snapshots of its watched rows."""
+        """Grow `n_rounds` rounds on every fold, and return each fold's snapshots of its watched rows.
+
+        With a replay log `n_rounds` is 1, and the round is taken from the log, or else added to it.
+        """
         known = self._recall()
         self._n_advanced += n_rounds
         if known:

@@ -50,7 +50,7 @@ class TreeConfig:
     replayed: Sequence[Tree] = ()  # the first rounds take these trees' splits
 
     def params_on_fold(self, number: int) -> BoosterParams:
-        """Return the parameters for the fold with that number."""
+        """Return the parameters for fold `number`: `params`, with that fold's own seed if `reseeds_folds`."""
         return self.params.reseeded(number) if self.reseeds_folds else self.params
 
 
@@ -136,7 +136,10 @@ def _start_refit(
     repeat: int,
     memory_share: float,
 ) -> Learner:
-    """Return a learner on all rows, with the bins `binned` or, if that is None, new ones."""
+    """Return an untrained learner on all rows, with the bins `binned` or, if that is None, new ones.
+
+    `repeat` is the refit's number in its bag: any but 0 changes the seed. `memory_share` is as in `TreeConfig`.
+    """
     params = config.params.reseeded(repeat) if repeat else config.params
     config = replace(config, params=params, memory_share=memory_share)
     whole = ValidationPlan.whole(features.data.target)

@@ -71,7 +71,11 @@ def fit_model(request: FitRequest, n_threads: int, started: float, log: ReplayLo
 
 
 def choose_recipe(data: TrainingData, request: FitRequest, planner: TimePlanner) -> Recipe:
-    """Return the automatic recipe, unless `n_estimators` is set or the rows are too few to hold any out."""
+    """Return the automatic recipe, or the plain one if `n_estimators` is set or no rows can be held out.
+
+    In the last case the fit has `FALLBACK_ROUNDS` rounds, or raises ValueError if the user set `validation_fraction` or
+    `early_stopping_rounds`.
+    """
     options = request.options
     if not options.is_set("n_estimators"):
         plan = automatic_plan(data, options, planner)

@@ -31,7 +31,11 @@ from fastboost.model.record import History, ValidationResult
 
 
 def plain_plan(data: TrainingData, options: Options) -> ValidationPlan:
-    """Return a plain fit's folds. Rows are held out for `cv`, or for early stopping without an `eval_set`."""
+    """Return a plain fit's folds. Rows are held out for `cv`, or for early stopping without an `eval_set`.
+
+    A refit on all rows follows with `cv`, or if rows are held out and there is `time`. Raise ValueError if rows must be
+    held out and are too few.
+    """
     if isinstance(options.cv, int | list):
         return plan_cv(data, options.cv, options.random_state)
     if data.eval_sets:
@@ -59,7 +63,10 @@ class PlainRecipe:
     earlier: ModelData | None
 
     def choose_derivers(self) -> list[Deriver]:
-        """Return the automatic mode's derivers, except oblique ones, if `derive_features` is on; else only text's."""
+        """Return the derivers of the columns in `text_features`, unless `derive_features` is True.
+
+        In that case return the automatic mode's derivers, without arithmetic or directions of numeric columns.
+        """
         data, options = self.data, self.options
         if options.derive_features is True:
             training, max_count = self.plan.folds[0].training, EFFORTS["balanced"].max_combinations
@@ -95,7 +102,10 @@ class PlainRecipe:
         return FitResult(model.pruned(), held_out)
 
     def _run(self, trainer: TreeLearner, context: FitContext) -> None:
-        """Run the trainer to its last round, or until early stopping, the time budget or a callback ends it."""
+        """Run the trainer to its last round, or until early stopping, the time budget or a callback ends it.
+
+        It starts from the trees of `earlier`, if there is one, and ends with at least one round.
+        """
         if self.earlier:
             check_continuable(self.earlier, self.data, self.plan, trainer.params)
             trainer.resume(self.earlier.forest, self.earlier.record.history)
@@ -110,7 +120,7 @@ class PlainRecipe:
             context.train_first_round(trainer, report)
 
     def _trained(self, trainer: TreeLearner) -> "_Trained":
-        """Note what the trainer has learned so far."""
+        """Return what the trainer has learned on its first fold, up to its best round so far."""
         evaluation, validation = trainer.evaluation, None
         if evaluation.is_validating:
             metric = self.data.metrics[0].name

@@ -20,7 +20,9 @@ Split = tuple[Any, Any]  # the indices, or masks, of the training rows and of th
 def plan_folds(data: TrainingData, count: int, share: float, seed: int) -> ValidationPlan:
     """Plan up to `count` folds, each holding out a different fraction `share` of the rows.
 
-    The plan has no folds if the rows are too few.
+    With `time` the folds are forward-chaining. Otherwise they are random, stratified by class, and keep groups, queries
+    and duplicate rows whole. If `time` or `groups` allows no fold, random ones are the fallback. The plan has no folds
+    if the rows are too few.
     """
     if data.time is not None:
         times = data.time if data.groups is None else data.groups.least(data.time)[data.groups.of_row]
@@ -45,7 +47,12 @@ def plan_folds(data: TrainingData, count: int, share: float, seed: int) -> Valid
 
 
 def plan_cv(data: TrainingData, cv: int | Sequence[Split], seed: int) -> ValidationPlan:
-    """Plan the folds for the option `cv`: a number of folds, or a list of (training, held-out) row indices."""
+    """Plan the folds for the option `cv`, and mark the plan for a refit on all rows.
+
+    A number k gives up to k folds by `plan_folds`, each holding out 1/k of the rows; with `time` they are
+    forward-chaining, and hold out 1/(k + 1). A list has (training, held-out) pairs of row indices or masks. Raise
+    ValueError if no fold is usable, or if any listed one is not.
+    """
     if isinstance(cv, int):
         plan = plan_folds(data, cv, 1 / (cv + (data.time is not None)), seed)
     else:
@@ -104,7 +111,10 @@ def _given_fold(target: Target, split: Split, number: int) -> Fold:
 
 
 def _in_words(folds: Sequence[Fold], held_out: str) -> str:
-    """Describe `folds` for `describe()`, as in "1 fold that holds out random rows (10%)". `held_out` names the rows."""
+    """Describe `folds` for `describe()`, as in "1 fold that holds out random rows (10%)"; "" if there are none.
+
+    `held_out` names the rows, here "random rows".
+    """
     if not folds:
         return ""
     rows = folds[0].training.rows

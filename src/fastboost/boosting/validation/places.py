@@ -9,7 +9,7 @@ from fastboost.data.target import Target
 
 
 def holdout_places(target: Target, groups: Groups | None, seed: int) -> np.ndarray:
-    """Return each row's random position in [0, 1), such that the rows in any interval are a stratified sample.
+    """Return each row's random position in [0, 1), such that the rows in any interval are a sample stratified by class.
 
     The rows of a group or a query share one position. A row that must never be held out gets NaN: one with a weight of
     zero, or one without which a class would be missing from training.

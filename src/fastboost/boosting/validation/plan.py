@@ -18,7 +18,8 @@ class Fold:
     def of(cls, target: Target, trained: np.ndarray, held: np.ndarray) -> "Fold | None":
         """Make a fold from the row masks `trained` and `held`; None if either side has no usable rows.
 
-        Rows with a weight of zero are not held out. For survival, the held-out rows must include an event.
+        Rows with a weight of zero are not held out. For survival, the held-out rows must include an event. The training
+        rows' target must not be all zeros, unless the whole `target` is.
         """
         weights = target.rows.weights
         held = held if weights is None else held & (weights > 0)
@@ -49,7 +50,10 @@ class ValidationPlan:
 
 
 def _can_stand_for(training: Target, whole: Target) -> bool:
-    """Return whether `training` has any weight, and a nonzero value in each column of `y` in which `whole` has one."""
+    """Return whether `training` has any weight, and a nonzero value in each column of `y` in which `whole` has one.
+
+    For a multilabel target, one positive label in any column is enough.
+    """
     rows = training.rows
     # A rare label may well be absent from a fold, so a multilabel target needs only one of its labels.
     sizes = whole.y.max(axis=0)[None] if whole.kind == "labels" else np.abs(whole.y)

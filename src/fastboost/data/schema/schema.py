@@ -99,7 +99,9 @@ class Schema:
     def _apply_foreign_rules(self, matrix: Matrix) -> Matrix:
         """Return a copy of `matrix` as an imported model reads it.
 
-        Numbers in `missing_range` become NaN, and category codes are truncated to integers.
+        Numbers in `missing_range` become NaN, except in the `unmarked` columns, and category codes are truncated to
+        integers. A sparse matrix comes back as CSR, or dense if an unstored 0 is missing as a number but valid as a
+        code.
         """
         if self._coded and self._zero_is_missing and not self.absent_is_missing:  # an unstored 0 is still a valid code
             matrix = to_dense(matrix, 0)

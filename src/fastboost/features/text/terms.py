@@ -95,7 +95,10 @@ class Vocabulary:
         return self.weights.astype(np.float64)[:, None]
 
     def find(self, texts: Sequence[str]) -> TermMatrix:
-        """Tokenise `texts` and return their TF-IDF matrix. Terms outside the vocabulary are ignored."""
+        """Tokenise `texts` and return their TF-IDF matrix, in which a term counts once per text, even if it recurs.
+
+        Terms outside the vocabulary are ignored.
+        """
         places, bounds = zip(*(self._index.find(*pair) for pair in _tokenise(texts)), strict=True)
         starts = np.cumsum(np.concatenate([[0], *map(np.diff, bounds)]), dtype=np.int64)
         return TermMatrix(np.concatenate(places), starts, self._term_weights)
