@@ -65,7 +65,7 @@ def params_for(preset: Preset, given: Options, facts: TableFacts, min_learning_r
     options = _with_rounds(options, facts, min_learning_rate)
     options = _with_penalties(options, preset, facts)
     options = _with_sampling(options, preset, facts)
-    shares_trees = facts.can_share_trees and preset.shares_trees and given.monotone_constraints is None
+    shares_trees = facts.can_share_trees and given.monotone_constraints is None
     params = options.filled(vector_leaves=shares_trees).resolved()
     return replace(params, random_cuts=preset.random_cuts and params.grow_policy != "symmetric")
 

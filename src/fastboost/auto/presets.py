@@ -17,19 +17,18 @@ class Preset:
     colsample_bytree: float
     colsample_bynode: float
     reg_lambda: float  # for rows of weight 1
-    min_rows: float = 0  # in a leaf; it is enforced as a Hessian sum, through `min_child_weight`
+    min_rows: float = 0  # in a leaf, as a Hessian sum, so that no leaf memorises a row, such as a forecast's last
     subsample: float = 0.8
     grow_policy: str = "leafwise"
     random_cuts: bool = False  # each node tries one random threshold per feature, as in extremely randomised trees
     narrows: bool = False  # on a wide table `colsample_bytree` shrinks, so that many weak columns each get used
-    shares_trees: bool = True  # classes or quantile levels share one tree per round, with vector leaves
     view: FeatureView = FeatureView()
     reserve_for: "Preset | None" = None  # if set, this preset races only after that one has won
 
 
 _OBLIQUE = FeatureView(oblique=True)
 
-# Deep leaf-wise trees: the all-rounder, and the only racer if time is short.
+# Deep leaf-wise trees: the all-rounder, and the first to race if time is short.
 LEAFY = Preset(max_leaves=96, colsample_bytree=1.0, colsample_bynode=0.5, reg_lambda=3.0, min_rows=3, narrows=True)
 # Random thresholds, whose many small steps add up to a smooth function.
 RANDOM = Preset(
@@ -46,18 +45,12 @@ SYMMETRIC = Preset(max_leaves=64, colsample_bytree=0.8, colsample_bynode=0.8, re
 OBLIQUE = Preset(
     max_leaves=32, colsample_bytree=0.8, colsample_bynode=0.4, reg_lambda=2.0, min_rows=3, narrows=True, view=_OBLIQUE
 )
-# Every row and almost no penalty, for targets with little noise.
-GREEDY = Preset(max_leaves=24, colsample_bytree=0.8, colsample_bynode=0.6, reg_lambda=0.5, min_rows=2, subsample=1.0)
 # Symmetric trees on directions and arithmetic.
 TILTED = replace(SYMMETRIC, colsample_bynode=0.6, view=_OBLIQUE)
 # Small trees with random thresholds, for small tables.
 SMOOTH = replace(RANDOM, max_leaves=12, colsample_bytree=0.7, colsample_bynode=0.5, reg_lambda=2.0, subsample=0.7)
-# Small trees, for targets that are nearly additive.
-SMALL = Preset(max_leaves=8, colsample_bytree=1.0, colsample_bynode=0.5, reg_lambda=1.0, min_rows=5)
 # Very large trees with random thresholds, for fine detail in a target with little noise.
 FINE = replace(RANDOM, max_leaves=160, colsample_bytree=1.0, colsample_bynode=0.5, reg_lambda=0.5)
-# A tree for each class, for classes that depend on different columns.
-BY_CLASS = replace(SMOOTH, colsample_bynode=0.4, reg_lambda=1.0, shares_trees=False)
 # Splits on sets of categories, for a category that changes another column's effect, which no statistic shows.
 NATIVE = Preset(
     max_leaves=48,
@@ -103,7 +96,7 @@ EFFORTS = {
     "fast": Effort(presets=(ALONE,), rate_scale=1.1, max_combinations=24, n_picks=1),
     "balanced": Effort(presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE), rate_scale=1.25, max_combinations=32, n_picks=5),
     "best": Effort(
-        presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE, GREEDY, TILTED, SMOOTH, SMALL, FINE, BY_CLASS),
+        presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE, TILTED, SMOOTH, FINE),
         rate_scale=1.0,
         max_rounds=5000,
         validation_size=3000,
@@ -127,10 +120,13 @@ def effort_of(options: Options) -> Effort:
 
 
 def presets_for(effort: Effort, n_classes: int, *, is_small: bool) -> tuple[Preset, ...]:
-    """Return the presets that `effort` races on a table with `n_classes` classes, which is 0 for regression."""
+    """Return the presets that `effort` races on a table with `n_classes` classes, which is 0 for regression.
+
+    Very many classes get only `ALONE`. If the table `is_small`, `SMOOTH` takes the place of `RANDOM`.
+    """
     presets = effort.presets
     if n_classes > MAX_RACED_CLASSES:
         return (ALONE,)
     if is_small and SMOOTH not in presets:
         return tuple(SMOOTH if preset is RANDOM else preset for preset in presets)
-    return tuple(preset for preset in presets if preset.shares_trees or n_classes > 2)
+    return presets
