@@ -41,7 +41,7 @@ def automatic_plan(
     share = value_or(options.validation_fraction, min(LATEST_SHARE if is_timed else HELD_SHARE, max_share))
     if is_timed:
         wanted = min(1 if is_large else TIME_FOLDS, 0.5 / share)  # the earliest fold still trains on half the rows
-    else:
+    else:  # a row of many classes tells more, and fewer folds save time
         n_values = effective_rows(data) * (target.n_classes if target.n_classes > 2 else 1)
         wanted = effort_of(options).validation_size / (share * n_values)
     count = int(min(max(math.ceil(wanted), min_folds), 1 / share + 1e-9, max_folds))
