@@ -28,6 +28,8 @@ else
   # No fused multiply-add, so that every level rounds alike. The other two let loops vectorise and change no result.
   c_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math']
   c_args += cc.get_supported_arguments('-Wno-unused-function', '-Wno-discarded-qualifiers')  # for Cython's own code
+  # Without these, an edit elsewhere in a module can move a hot loop across a cache line, and its speed by a fifth.
+  c_args += cc.get_supported_arguments('-falign-functions=64', '-falign-loops=32')
   avx2 = ['-mavx2', '-mbmi', '-mbmi2', '-mpopcnt', '-mtune=haswell']
   avx512 = ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mtune=skylake-avx512', '-mprefer-vector-width=512']
   level_args = {'baseline': [], 'avx2': avx2, 'avx512': avx2 + avx512}
