@@ -26,6 +26,7 @@ MAX_WIDTH = 256  # columns; a wider table gets no directions or arithmetic, whic
 MAX_ROWS = 8000  # of the trial fits
 MIN_ROWS = 100
 N_COLUMNS = 8  # the most useful columns, whose pairs are tried
+NOISE_SHARE = 2.0**-20  # of a column's typical size: a smaller value is taken for a rounded 0
 N_KEPT = 16  # operations
 FIRST_FIT = Options(
     n_estimators=12, learning_rate=0.3, max_depth=4, min_samples_leaf=10, max_bins=127, vector_leaves=True
@@ -72,8 +73,16 @@ def find_arithmetic(data: TrainingData, training: Target, seed: int) -> list[Ari
     offered = to_dense(with_derived(EncodedRows(matrix), pairs)[:, [*useful, *operations]], 0)
     second = trial_fit(offered, y - first.scores(), None, {}, SECOND_FIT)
     gains = _gains(second, offered.shape[1])[len(useful) :]
+    is_noisy = {index: _has_noisy_zeros(matrix[:, index]) for index in useful}
+    gains *= [not (part == "ratio" and any(map(is_noisy.get, pair.columns))) for pair in pairs for part in pair.parts]
     is_kept = np.isin(np.arange(len(gains)), np.argsort(-gains, kind="stable")[:N_KEPT]) & (gains > 0)
     return [pair.only(kept) for pair, kept in zip(pairs, is_kept.reshape(len(pairs), -1), strict=True) if kept.any()]
+
+
+def _has_noisy_zeros(column: np.ndarray) -> bool:
+    """Return whether a column has values, such as sin(pi), that are 0 but for rounding, which would decide a ratio."""
+    sizes = np.abs(column[np.isfinite(column) & (column != 0)])
+    return bool(len(sizes) and sizes.min() < NOISE_SHARE * np.median(sizes))
 
 
 def _gains(booster: Booster, n_features: int) -> np.ndarray:
