@@ -163,3 +163,11 @@ def test_the_best_effort_spends_spare_time_on_folds_and_a_bag_of_refits(monkeypa
     assert "1 fold" in plain.describe() and "5 folds" in rich.describe()
     assert all(each["rounds"] % planner.MAX_BAG == 0 for each in rich.settings_)
     assert rich.score(FRESH, TRUTH) > plain.score(FRESH, TRUTH)
+
+
+def test_the_lone_racer_is_never_denied_the_one_useful_feature_of_a_narrow_table():
+    table = numbers(2000)[0].round(1)
+    y = np.isin(table[:, 0], [-1, 0, 0.5])
+    assert (
+        fb.FastBoostRegressor(effort="fast", **QUICK).fit(table[:1500], y[:1500]).score(table[1500:], y[1500:]) > 0.9999
+    )

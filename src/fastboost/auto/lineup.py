@@ -37,16 +37,18 @@ class Lineup:
         """Each preset's configuration for this table. Each has a random seed of its own."""
         data, options = self.features.data, self.options
         facts = TableFacts.of(data, options)
-        return [
-            TreeConfig(
-                params_for(preset, options, facts, self.min_learning_rate).reseeded(number),
-                hidden_features(self.features, preset.view),
-                reseeds_folds=True,
-                memory_share=1 / len(self.presets),
-                refit_rule=partial(choose_refit, data=data, options=options, is_forecast=self.plan.is_forecast),
+        refit_rule = partial(choose_refit, data=data, options=options, is_forecast=self.plan.is_forecast)
+        n_features, configs = data.schema.n_columns + sum(len(each.parts) for each in self.features.derived), []
+        for number, preset in enumerate(self.presets):
+            hidden = hidden_features(self.features, preset.view)
+            params = params_for(preset, options, facts, n_features - len(hidden), self.min_learning_rate)
+            share = 1 / len(self.presets)
+            configs.append(
+                TreeConfig(
+                    params.reseeded(number), hidden, reseeds_folds=True, memory_share=share, refit_rule=refit_rule
+                )
             )
-            for number, preset in enumerate(self.presets)
-        ]
+        return configs
 
     @cached_exchange
     def folds(self) -> BinnedFolds:

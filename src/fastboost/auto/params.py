@@ -61,12 +61,17 @@ class TableFacts:
         )
 
 
-def params_for(preset: Preset, given: Options, facts: TableFacts, min_learning_rate: float) -> BoosterParams:
-    """Return a racer's parameters: the user's `given` options where they are set, and else the preset's."""
+def params_for(
+    preset: Preset, given: Options, facts: TableFacts, n_features: int, min_learning_rate: float
+) -> BoosterParams:
+    """Return a racer's parameters: the user's `given` options where they are set, and else the preset's.
+
+    The racer sees `n_features` input and derived features.
+    """
     options = _with_tree_shape(given, preset)
     options = _with_rounds(options, facts, min_learning_rate)
     options = _with_penalties(options, preset, facts)
-    options = _with_sampling(options, preset, facts)
+    options = _with_sampling(options, preset, facts, n_features)
     shares_trees = facts.can_share_trees and given.monotone_constraints is None
     params = options.filled(vector_leaves=shares_trees).resolved()
     return replace(params, random_cuts=preset.random_cuts and params.grow_policy != "symmetric")
@@ -121,16 +126,16 @@ def _with_penalties(options: Options, preset: Preset, facts: TableFacts) -> Opti
     return options.filled(reg_lambda=penalty, min_child_weight=min_rows * facts.row_hessian)
 
 
-def _with_sampling(options: Options, preset: Preset, facts: TableFacts) -> Options:
+def _with_sampling(options: Options, preset: Preset, facts: TableFacts, n_features: int) -> Options:
     """Fill in the sampling of rows and of columns."""
-    by_tree = preset.colsample_bytree
+    by_tree, least_share = preset.colsample_bytree, min(preset.min_features / max(n_features, 1), 1.0)
     if preset.narrows:
         by_tree *= min(max(math.sqrt(WIDE_COLUMNS / facts.n_columns), MIN_NARROWING), 1)
     is_tall = facts.n_rows > MAX_UNSAMPLED_ROWS
     by_gradient = is_tall or options.sampling in ("goss", "mvs")
     options = options.filled(
-        colsample_bytree=by_tree,
-        colsample_bynode=preset.colsample_bynode,
+        colsample_bytree=max(by_tree, least_share),
+        colsample_bynode=max(preset.colsample_bynode, least_share),
         subsample=TALL_SUBSAMPLE if by_gradient else preset.subsample,
     )
     is_sampled = options.subsample != 1

@@ -19,6 +19,7 @@ class Preset:
     reg_lambda: float  # for rows of weight 1
     min_rows: float = 0  # in a leaf, as a Hessian sum, so that no leaf memorises a row, such as a forecast's last
     subsample: float = 0.8
+    min_features: int = 0  # that column sampling leaves a node, if the table has as many
     grow_policy: str = "leafwise"
     random_cuts: bool = False  # each node tries one random threshold per feature, as in extremely randomised trees
     narrows: bool = False  # on a wide table `colsample_bytree` shrinks, so that many weak columns each get used
@@ -63,8 +64,9 @@ NATIVE = Preset(
 )
 # The same with random thresholds, so that chance splits on numbers do not crowd out a category's small gains.
 SUBTLE = replace(NATIVE, random_cuts=True, reserve_for=NATIVE)
-# The one racer of `effort="fast"`, and of any effort on very many classes.
-ALONE = Preset(max_leaves=31, colsample_bytree=0.9, colsample_bynode=0.5, reg_lambda=1.0, min_rows=4)
+# The one racer of `effort="fast"`, and of any effort on very many classes. With no blend to make up for it, a node
+# that is denied the one useful feature of a narrow table would split on noise for good.
+ALONE = Preset(max_leaves=31, colsample_bytree=0.9, colsample_bynode=0.5, reg_lambda=1.0, min_rows=4, min_features=5)
 # The one racer under a very short time budget: no sampling of rows or columns, so each round learns the most.
 HURRIED = Preset(
     max_leaves=64,
