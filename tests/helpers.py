@@ -277,3 +277,10 @@ def durations(n_rows=600, seed=0):
     risks = X[:, 0] + (X[:, 1] > 0)
     ends, watched = 10 * np.sqrt(random.exponential(size=n_rows) / np.exp(risks)), random.uniform(0, 25, n_rows)
     return X, np.minimum(ends, watched).round(1), ends <= watched, risks
+
+
+def assert_exports_agree(model, table, folder):
+    expected = model.predict_raw(table)
+    np.testing.assert_array_equal(run_c(model, table, folder)[0, :, 0], expected)
+    for opset in (5, 3):
+        np.testing.assert_allclose(run_onnx(model, table, ml_opset=opset)[-1], expected, atol=1e-5)

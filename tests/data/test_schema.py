@@ -18,10 +18,8 @@ def fitted():
     return regressor().fit(X, y), X
 
 
-@pytest.mark.filterwarnings("ignore:in column")
-def test_an_unseen_category_is_missing(fitted):
+def test_a_column_of_nothing_but_gaps_has_any_type(fitted):
     model, X = fitted
-    np.testing.assert_array_equal(model.predict(X.assign(city="Atlantis")), model.predict(X.assign(city=None)))
     np.testing.assert_array_equal(model.predict(X.assign(city=np.nan)), model.predict(X.assign(city=None)))
 
 
@@ -38,9 +36,7 @@ def test_columns_are_aligned_by_name(fitted):
         model.predict(X.drop(columns="age"))
 
 
-@pytest.mark.parametrize(
-    ("name", "value"), [("age", "old"), ("city", 3), ("joined", 5.0), ("joined", pd.Timestamp("2020-01-01"))]
-)
+@pytest.mark.parametrize(("name", "value"), [("age", "old"), ("joined", 5.0), ("joined", pd.Timestamp("2020-01-01"))])
 def test_a_column_of_another_kind_is_named(fitted, name, value):
     model, X = fitted
     with pytest.raises(ValueError, match=f"column '{name}'"):

@@ -65,6 +65,14 @@ def test_a_blank_cell_that_turns_one_batch_or_some_cells_to_text():
         (["1.10", "1.1", "1.2"], "category", "digits"),
         (["20240101", "20240102"], "category", "digits"),
         (["2024-01-01", "2024-01-02T10:00"], "datetime", "parsed"),
+        (["2022-01", "2022-12"], "datetime", "parsed"),
+        (["2012-13", "0001-02", "18-25"] * 2, "category", ""),
+        (["18-25", "26-35", "65+"] * 2, "category", ""),
+        *(
+            ([form.format(n * 7919) for n in range(1, 99)], "category", "id")
+            for form in ("INV-{:06}", "2019-{:06}", "SKU{}", "A{}/B", "555-{:07}", "{:09}Z", "{}-VHVEG")
+        ),
+        ([f"shop {n}" for n in range(99)] * 3, "category", ""),
         (["nan", "Infinity"] * 2, "category", ""),
         (["1_0.5", "2_0.5"] * 2, "category", ""),
         ([f"10.0.{each}.1" for each in range(40)] * 2, "category", ""),
@@ -86,13 +94,19 @@ def test_how_strings_are_read(values, kind, reading):
     [
         ["?", *map(str, AMOUNT)],
         [f"{each:.2f}".replace(".", ",") for each in AMOUNT],
-        [f"${50 * each:,.2f}" for each in AMOUNT],
+        [f"{50 * each:,.2f}" for each in AMOUNT],
         list(DAY.strftime("%d/%m/%Y %H:%M")),
         list(DAY.strftime("%b %d, %Y")),
         ["2024-01-01T00:00Z", *DAY.astype(str)],
-        [f"{n / 8} kg" for n in range(60)],
+        [f"{n / 8} {'kg' if n % 2 else 'lb'}" for n in range(60)],
         [f"−{n / 8}" for n in range(60)],
         [f"13:{n:02}:07" for n in range(60)],
+        *(
+            list(DAY.strftime(form))
+            for form in ("%d%b%Y:%H:%M:%S", "%d.%m.%y", "%m/%Y", "%b-%Y", "%G-W%V %Hh", "%d%b%y")
+        ),
+        [f"{n / 7:.2f},{n / 3:.2f}" for n in range(60)],
+        [f"{90 + n}/{60 + n // 2}" for n in range(60)],
     ],
     ids=lambda values: values[0],
 )
@@ -121,8 +135,8 @@ def test_a_batch_of_new_categories_gets_a_warning_unless_that_is_their_nature():
     model = regressor().fit({"city": cities, "order": pd.Categorical(orders)}, Y)
     model.predict({"city": cities, "order": orders + 1000})
     model.predict({"city": "Pune", "order": 1})
-    with pytest.warns(UserWarning, match="column 'city'.*'OSLO'"):
-        model.predict({"city": np.char.upper(cities), "order": orders})
+    with pytest.warns(UserWarning, match="column 'city'.*'Oslo city'"):
+        model.predict({"city": np.char.add(cities, " city"), "order": orders})
 
 
 @pytest.mark.parametrize(
@@ -143,7 +157,7 @@ def test_an_ordered_categorical_is_split_by_its_order(convert):
 
 def test_an_id_still_tells_whether_it_is_missing_or_a_marker():
     model = memoriser().fit(*claims(2000))
-    assert model_data(model).schema[0].categories == ("", "n/a")
+    assert model_data(model).schema[0].categories == ("n/a",)
     values, expected = [None, np.nan, "", "n/a", "c2", "new"], [0, 0, 0, 1, 2, 2]
     for rows in ({"claim": values}, [{"claim": each} for each in values]):
         np.testing.assert_allclose(model.predict(rows), expected, atol=1e-6)

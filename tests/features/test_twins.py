@@ -40,4 +40,4 @@ def test_a_statistic_is_the_smoothed_mean_of_earlier_rows_that_weigh_something()
     np.testing.assert_allclose(deriver.ordered(signal)[0], seen @ y / (seen.sum(axis=1) + 2) / unit, atol=1e-6)
 
     looked_up = deriver.fit(lambda: signal).compute(EncodedRows(np.array([[codes[0]], [np.nan]])))
-    np.testing.assert_allclose(looked_up, [[np.sum(codes == codes[0]), 0], [deriver.ordered(signal)[0, 0], 0]])
+    np.testing.assert_allclose(looked_up, [[np.sum(codes == codes[0]), 1], [deriver.ordered(signal)[0, 0], 0]])

@@ -122,3 +122,14 @@ def test_a_record_may_hold_what_only_a_later_release_knows():
     known = {"loss": "huber", "validation": {"metric": "mae", "score": 1.0}}
     later = known | {"new": 1, "validation": known["validation"] | {"new": 1}}
     assert TrainingRecord.from_json(later) == TrainingRecord("huber", validation=ValidationResult("mae", 1.0))
+
+
+@pytest.mark.filterwarnings("ignore:in column")
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_older_model_still_takes_a_new_category_for_a_gap_and_now_ignores_case(version):
+    rows = pd.read_json(SAMPLES / f"format{version}.json", orient="table")
+    model = pickle.loads(pickle.dumps(fb.load(SAMPLES / f"format{version}.fb")))
+    expected, as_gaps = model.predict_raw(rows), model.predict_raw(rows.assign(city=None))
+    np.testing.assert_array_equal(model.predict_raw(rows.assign(city="Atlantis")), as_gaps)
+    np.testing.assert_array_equal(model.predict_raw(rows.assign(city=rows["city"].str.upper() + " ")), expected)
+    assert np.any(expected != as_gaps)

@@ -102,17 +102,20 @@ def exercise(content, X):
 @pytest.fixture(scope="module")
 def originals():
     (X, y), (table, target) = numbers(300, missing=0.1), frame(300)
-    tables = table.assign(note=notes(300)[0].note, code=notes(300)[0].code)
+    tables = table.assign(note=notes(300)[0].note, code=notes(300)[0].code, nothing=np.nan)
+    tables = tables.assign(price=table.visits.map("{} €".format), at=table.joined.map(pd.Timestamp.isoformat))
     survival = fb.FastBoostSurvival(n_estimators=2, max_depth=3).fit(X, np.exp(y), event=y < 1)
     derived = classifier(3, max_depth=4, derive_features=True, vector_leaves=True, colsample_bynode=0.3)
     oblique = fb.FastBoostRegressor(max_leaves=4, learning_rate=1, early_stopping_rounds=1).fit(X, np.nansum(X, axis=1))
     derived.fit(tables, thirds(target))
     assert len({each.kind for model in (derived, oblique) for each in model_data(model).derived}) > 3
     files = [(file.encode(model_data(model)), rows) for model, rows in ((survival, X), (derived, tables), (oblique, X))]
-    files.append(((SAMPLES / "format1.fb").read_bytes(), pd.read_json(SAMPLES / "format1.json", orient="table")))
+    for name in ("format1", "format2"):
+        files.append(((SAMPLES / f"{name}.fb").read_bytes(), pd.read_json(SAMPLES / f"{name}.json", orient="table")))
     return [(*unseal(content), rows) for content, rows in files]
 
 
+@pytest.mark.filterwarnings("ignore:column .price.")
 @pytest.mark.parametrize("part", range(N_PARTS))
 def test_mutants(originals, part):
     random = np.random.default_rng(part)

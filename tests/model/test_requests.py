@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import fastboost as fb
 from fastboost.data.read.tables import open_table
+from fastboost.data.schema.column import ColumnSpec
 from fastboost.features.base import with_derived
 from fastboost.model.access import model_data, scorer_of
 
@@ -24,9 +25,12 @@ X = X.assign(
     day=X.joined.dt.strftime("%Y-%m-%d"),
     wait=pd.to_timedelta(X.visits, "h"),
     size=pd.Categorical(X.visits % 3),
+    local=X.joined.map(pd.Timestamp.isoformat),
+    price=X.visits.map("{:.2f} €".format),
     big=2**62 + X.visits,
 )
 ODD = [None, np.nan, pd.NA, pd.NaT, "", " ", "nan", "cook", "city 3", "17", " 2.5", "2021-03-04", "2021-03-04T05:06Z"]
+ODD += [" COOK", "017", "True", "NA", "3.50 €", "3 $", "2021-03", "2021-03-04T05:06-05:00", "2021-07-04T05:06+02:00"]
 ODD += [0, 1, 17, -0.0, 2.0, 2.5, True, 2**62 + 3, 10**400, np.inf, np.float32(0.1), np.int8(2), decimal.Decimal("1.5")]
 ODD += [dt.date(2021, 3, 4), dt.datetime(2021, 3, 4, 5), dt.datetime(1960, 3, 4, 5, 6, 7, 8, dt.UTC), b"cook", [1], {}]
 ODD += [dt.timedelta(1), pd.Timestamp("2021-03-28 01:00:00.000000300", tz="Asia/Tokyo"), np.datetime64("2021-03-04")]
@@ -72,7 +76,7 @@ def test_the_calendar_kernel_agrees_with_numpy(seconds):
     from fastboost.data.encoded import EncodedRows
     from fastboost.features.calendar import Calendar
 
-    calendar = Calendar.of(0, "America/New_York")
+    calendar = Calendar.of(0, ColumnSpec("datetime", zone="America/New_York"))
     matrix = RowEncoder([None], None, [(calendar.row_step(), 1)], 5).encode([[each] for each in seconds])
     np.testing.assert_array_equal(matrix[:, 1:].T, calendar.compute(EncodedRows(matrix)))
 
@@ -82,5 +86,5 @@ def test_complaints_are_those_of_any_table():
     with pytest.raises(ValueError, match="lacks columns.*'age'"):
         model.predict({"job": "cook"})
     with pytest.warns(UserWarning, match="category that training did not"):
-        model.predict([{"job": "Cook", "age": 1}] * 20)
+        model.predict([{"job": "baker", "age": 1}] * 20)
     assert model.predict({"job": ["cook", "nurse"], "age": [1, 2]}).shape == (2,)

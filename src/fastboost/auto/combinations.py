@@ -40,9 +40,10 @@ class _Screen:
     """Ranks combinations of columns by how well their target statistic predicts the residuals at the baseline."""
 
     def __init__(self, data: TrainingData, signal: TargetSignal, deadline: Deadline) -> None:
-        self.data, self.signal, self.deadline, self.levels = data, signal, deadline, data.schema.n_categories()
+        self.data, self.signal, self.deadline = data, signal, deadline
         weights = signal.rows.weights
-        self.rows = signal.rows.weighted(None if weights is None else (weights > 0).astype(np.float64))
+        is_counted = data.is_original if weights is None else data.is_original & (weights > 0)  # copies add no evidence
+        self.rows = signal.rows.weighted(None if weights is None and not data.copies else is_counted.astype(np.float64))
         self.statistics: dict[Combination, np.ndarray] = {}
 
     def best(self, candidates: list[Combination], count: int, min_evidence: float = MIN_EVIDENCE) -> list[Combination]:
@@ -60,7 +61,7 @@ class _Screen:
 
     def _is_eligible(self, columns: Combination) -> bool:
         """Return whether the constraints allow `columns` together and, for a pair, its number of levels is in range."""
-        n_keys = math.prod(self.levels[index] + 1 for index in columns)  # a key must fit an int64
+        n_keys = math.prod(self.data.schema[index].n_codes + 1 for index in columns)  # a key must fit an int64
         return self.data.constraints.allow(columns) and (len(columns) == 1 or MIN_LEVELS <= n_keys < 2**62)
 
     def _statistic(self, columns: Combination) -> np.ndarray:

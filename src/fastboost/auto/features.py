@@ -45,14 +45,21 @@ class FeatureChoice:
         schema, rows = data.schema, data.target.rows
         # A derived feature could not keep its column's monotone constraint.
         free = {index: column for index, column in schema.special.items() if not data.constraints.direction[index]}
-        calendars = [Calendar.of(index, column.zone) for index, column in free.items() if column.kind == "datetime"]
+        calendars = [Calendar.of(index, column) for index, column in free.items() if column.kind == "datetime"]
         digits = [Digits((index,)) for index, column in free.items() if column.reading == "digits"]
         singles = [(index,) for index, column in free.items() if len(column.categories) > MAX_PLAIN_LEVELS]
         derivers: list[Deriver] = [
             *(Unlearned(each, data.encoded) for each in calendars),
             *(Unlearned(each, data.encoded) for each in digits),
-            *(StatisticsDeriver(data.matrix, columns, schema, rows) for columns in (*singles, *self.combinations)),
-            *(TextDeriver(data.encoded, index, rows) for index, column in free.items() if column.reading == "text"),
+            *(
+                StatisticsDeriver(data.matrix, columns, schema, rows, data.groups or data.copies)
+                for columns in (*singles, *self.combinations)
+            ),
+            *(
+                TextDeriver(data.encoded, index, rows, data.is_original)
+                for index, column in free.items()
+                if column.reading == "text"
+            ),
             *(Unlearned(each, data.encoded) for each in self.arithmetic),
         ]
         if self.has_directions and len(numeric := numeric_columns(data)) > 1 and data.constraints.allow(numeric):

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastboost._core.params import BoosterParams
 from fastboost._core.random import Purpose, key_for
+from fastboost.boosting.new_levels import Recoding, find_new_levels, recoded
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.bins.binned import Binned, Ranked, prepare
 from fastboost.data.matrix import side_by_side
@@ -44,20 +45,29 @@ class TrainingFeatures:
         words = {self.data.schema.name(each.columns[0]): list(each.telling_words) for each in texts}
         return replace(self.data.record(), telling_words=words)
 
+    def new_levels(self, training: Target) -> Recoding:
+        """Return how `bin` recodes the categories that only rows held out from `training` have, so they are unseen."""
+        return (
+            {} if training is self.data.target else find_new_levels(self.data.matrix, self.data.schema, training.rows)
+        )
+
     def bin(self, training: Target, params: BoosterParams) -> Binned | Ranked:
         """Return every row's input and derived features, binned or ranked as `params` asks. The result may be cached.
 
         Derived features learn only from the rows with a positive weight in `training`.
         """
         data = self.data
-        if self._shared:
+        recoding = self.new_levels(training)
+        if self._shared and not recoding:
             return self._shared
         if self._last and self._last[:2] == (training, params.random_state):  # the time budget's probe binned it
             return self._last[2]
         signal = cache(partial(target_signal, data, training, params.random_state))
-        matrix = side_by_side(data.matrix, [deriver.cross_fit(signal) for deriver in self.derivers])
+        matrix = side_by_side(recoded(data.matrix, recoding), [deriver.cross_fit(signal) for deriver in self.derivers])
         binned = prepare(matrix, data.schema.n_categories(), data.target.rows, params)
-        if not signal.cache_info().misses:  # nothing was learned from the target, so every fold has the same
+        if not (
+            recoding or signal.cache_info().misses
+        ):  # nothing was learned from the target, so every fold has the same
             self._shared = binned
         self._last = training, params.random_state, binned
         return binned

@@ -56,7 +56,22 @@ class TrainingData:
         """
         if self.groups or self.time is not None or self.target.queries:
             return self.groups
-        return find_copies(self.encoded, self.target, self.schema)
+        return self.copies
+
+    @cached_exchange
+    def copies(self) -> Groups | None:
+        """Each row grouped with its copies, or None if the table has too few of them, or has queries."""
+        return None if self.target.queries else find_copies(self.encoded, self.target, self.schema)
+
+    @cached_exchange
+    def is_original(self) -> np.ndarray:
+        """A mask of the rows of positive weight that are no copy of an earlier such row."""
+        rows = self.target.rows
+        is_counted = np.ones(rows.count, bool) if rows.weights is None else rows.weights > 0
+        if not self.copies:
+            return is_counted
+        numbers = np.where(is_counted, rows.layout.numbers, np.inf)
+        return is_counted & (numbers == self.copies.least(numbers)[self.copies.of_row])
 
     @cached_exchange
     def n_independent_rows(self) -> int:

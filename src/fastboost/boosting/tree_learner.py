@@ -115,6 +115,8 @@ class TreeLearner(Trainer):
     def refit_plans(self) -> list[RefitPlan]:
         """Return the refit that the config's rule asks for, and then one with only the raced rounds."""
         wanted = self.config.refit_rule(self.params, self.best_round)
+        if wanted.keeps_splits and self.folds.features.new_levels(self.folds.plan.folds[0].training):
+            wanted = wanted._replace(keeps_splits=False)  # the fold's bins lack categories that the refit must learn
         shorter = same_rounds(self.params, self.best_round)._replace(keeps_splits=wanted.keeps_splits)
         seconds_per_round = REFIT_ROUND_COST * self.seconds_per_round()
         return [self._plan_refit(refit, seconds_per_round) for refit in (wanted, shorter)]

@@ -1,7 +1,7 @@
 """The single entry point for training data. In memory, streamed or on Dask, a table is read as a series of batches.
 
 The first pass collects column statistics to infer the schema, and reads `y` and the other per-row arguments. The second
-pass encodes the rows by that schema.
+pass encodes the rows by that schema. The first is repeated if a column is numbers in some batches and words in others.
 """
 
 import functools
@@ -15,11 +15,12 @@ from fastboost._core import limits
 from fastboost._core.layout import RowLayout
 from fastboost._core.sums import WeightedRows
 from fastboost.data.encoded import EncodedRows
-from fastboost.data.matrix import StreamedMatrix, in_memory, to_dense
+from fastboost.data.matrix import Matrix, StreamedMatrix, in_memory, to_dense
 from fastboost.data.read.batches import Batch, Batches, blaming
+from fastboost.data.read.columns import as_labels
 from fastboost.data.read.tables import RawTable
 from fastboost.data.row_values import RowValues
-from fastboost.data.schema.schema import Schema, join_strings, recode
+from fastboost.data.schema.schema import Schema, join_batches, recode
 from fastboost.data.schema.selection import find_columns
 from fastboost.data.schema.stats import ColumnStats
 from fastboost.data.schema.survey import Declarations, Survey, declare_categories
@@ -90,7 +91,15 @@ def read_examples(batches: Batches, declared: Declarations | None = None, schema
     if not whole or not whole.survey.header.n_columns or sum(sizes) > limits.MAX_ROWS:
         raise ValueError(f"the batches must have a feature, and from 1 to {limits.MAX_ROWS:,} rows on one machine")
 
-    joined, schema = RowValues.join(values, whole.widths, comm), schema or whole.survey.conclude()
+    names = whole.survey.header.names
+    if mixed := [index for index, stats in enumerate(whole.survey.columns) if stats.needs_labels]:
+        return read_examples(batches, replace(declared, labelled=[names[index] if names else index for index in mixed]))
+
+    joined = RowValues.join(values, whole.widths, comm)
+    if schema is None:
+        schema = whole.survey.conclude()
+        if not whole.survey.columns and (numbers := table.numbers()) is not None:
+            schema = replace(schema, empty=_empty_columns(numbers))
     encoded = schema.encode(table, is_new=is_new) if batches.is_whole else _encode(batches, schema, sizes)
     layout = (
         RowLayout.of(batches.partitions, np.cumsum([0, *sizes]), comm) if comm.size > 1 else RowLayout.whole(sum(sizes))
@@ -115,7 +124,19 @@ def _survey_columns(
         return []
     counted = None if weights is None else weights > 0
     text = find_columns(declared.text, table.n_columns, table.names, "text_features")
-    return [ColumnStats.of(table.read(index), counted, is_text=index in text) for index in range(table.n_columns)]
+    labelled = find_columns(declared.labelled, table.n_columns, table.names, "the batches")
+    columns = (
+        as_labels(table.read(index)) if index in labelled else table.read(index) for index in range(table.n_columns)
+    )
+    return [ColumnStats.of(raw, counted, is_text=index in text, is_whole=is_whole) for index, raw in enumerate(columns)]
+
+
+def _empty_columns(numbers: Matrix) -> frozenset[int]:
+    """Return the indices of the columns of a dense matrix that are NaN in every row."""
+    if not isinstance(numbers, np.ndarray):
+        return frozenset()
+    suspects = np.flatnonzero(np.isnan(numbers[:: 1 + len(numbers) // 100]).all(axis=0)).tolist()
+    return frozenset(index for index in suspects if np.isnan(numbers[:, index]).all())
 
 
 def _merged(found: list[_Findings | None]) -> _Findings | None:
@@ -148,8 +169,6 @@ def _encode(batches: Batches, schema: Schema, sizes: list[int]) -> EncodedRows:
         matrix = StreamedMatrix(
             (sum(sizes), schema.n_columns), lambda: arrays(read()), list(schema.special), batches.storage
         )
-        return EncodedRows(matrix, join_strings(schema, read()))
+        return join_batches(matrix, schema, read())
     parts = list(read())
-    return EncodedRows(
-        np.concatenate([np.empty((0, schema.n_columns), np.float32), *arrays(parts)]), join_strings(schema, parts)
-    )
+    return join_batches(np.concatenate([np.empty((0, schema.n_columns), np.float32), *arrays(parts)]), schema, parts)

@@ -7,9 +7,9 @@ import numpy as np
 from fastboost._core import limits
 from fastboost.data.matrix import is_sparse
 from fastboost.data.read.columns import LabelColumn, NumberColumn, TimeColumn, UnreadableColumn, as_labels
-from fastboost.data.read.strings import parse_column
+from fastboost.data.read.strings import parse_times
 from fastboost.data.read.tables import is_series, open_table, read_column
-from fastboost.data.schema.column import PLAIN, ColumnSpec, sort_labels
+from fastboost.data.schema.column import PLAIN, sort_labels
 
 
 def read_vectors(values: Any, n_rows: int, name: str) -> list[Any]:
@@ -115,7 +115,8 @@ def as_classes(column: Any) -> tuple[np.ndarray, np.ndarray]:
         labels = sort_labels({column.values[place] for place in used}, "y")
         if len({isinstance(label, str) for label in labels}) > 1:
             raise ValueError(f"y mixes numbers and text, such as {labels[0]!r} and {labels[-1]!r}: convert it to one")
-        codes = ColumnSpec("category", labels).encode(column, "y")
+        places: dict[Any, int] = {label: place for place, label in enumerate(labels)}
+        codes = np.array([*(places.get(label, np.nan) for label in column.values), np.nan])[column.codes]
         if np.isnan(codes).any():
             raise ValueError(
                 f"y is missing (None or NaN) in {np.isnan(codes).sum():,} of {len(codes):,} rows: drop them"
@@ -133,7 +134,7 @@ def as_classes(column: Any) -> tuple[np.ndarray, np.ndarray]:
 def read_times(time: Any, n_rows: int) -> np.ndarray:
     """Read the argument `time` as (rows,) of float64: numbers as they are, and datetimes as seconds."""
     first, *others = read_vectors(time, n_rows, "time")
-    if isinstance(first, LabelColumn) and not (dates := parse_column(first, "datetime"))[1]:
+    if isinstance(first, LabelColumn) and not (dates := parse_times(first))[1]:
         first = dates[0]
     try:
         times = first.seconds if isinstance(first, TimeColumn) else PLAIN.encode(first).astype(np.float64)

@@ -48,7 +48,7 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
     examples, binned = _read(
         request.sources[0],
         Declarations(options.categorical_features, options.text_features),
-        earlier.schema if earlier else None,
+        replace(earlier.schema, empty=frozenset()) if earlier else None,  # so that no text is dropped unseen
     )
     _check_declared(examples.schema, options)
     binned = binned if options.class_weight is None else None  # bin edges depend on the rows' weights

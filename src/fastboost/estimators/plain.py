@@ -73,7 +73,7 @@ class PlainRecipe:
             choice = choose_features(data, training, options.random_state, self.planner, max_count)
             return choice.derivers(data)
         named = find_columns(options.text_features, data.schema.n_columns, data.schema.names, "text_features")
-        return [TextDeriver(data.encoded, index, data.target.rows) for index in sorted(set(named))]
+        return [TextDeriver(data.encoded, index, data.target.rows, data.is_original) for index in sorted(set(named))]
 
     def check_options(self) -> None:
         """Warn if the user's penalties are too large for this table."""

@@ -8,6 +8,7 @@ import numpy as np
 from fastboost.data.examples import Examples
 from fastboost.data.read.columns import read_array
 from fastboost.data.row_values import RowValues
+from fastboost.data.schema.doubts import warn_if_spelt_twice
 from fastboost.data.target import Queries, Target
 from fastboost.data.vectors import as_classes, as_numbers
 from fastboost.model.model_data import ModelData
@@ -27,6 +28,7 @@ def find_classes(examples: Examples, earlier: ModelData | None) -> np.ndarray:
         found = [as_classes(read_array(np.concatenate([each for each in found if len(each)])))[0]]
     if len(found[0]) < 2:
         raise ValueError(f"y has one class, {found[0].tolist()[0]!r}, and a classifier needs at least two")
+    warn_if_spelt_twice(found[0].tolist(), "y", "classes")
     return found[0]
 
 

@@ -102,7 +102,13 @@ def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
     if n_outputs == 1:
         values, base_values = values[..., 0], base_values[:, 0]
     return Explanation(
-        values, base_values, model.feature_names, matrix, schema, model.classes, model_data(model).link.name
+        values,
+        base_values,
+        model.feature_names,
+        schema.with_unseen_shown(matrix, X),
+        schema,
+        model.classes,
+        model_data(model).link.name,
     )
 
 
@@ -118,7 +124,10 @@ def _lazily(model: Model, X: Any, n_jobs: int | None) -> Explanation:
     base_values = mapped(
         lambda model, rows: shap_values(model, rows[:1]).base_values.repeat(len(rows), axis=0), *outputs
     )
-    matrix = mapped(
-        lambda model, rows: to_dense(scorer_of(model).features(rows), 0).astype(np.float64), data.n_features
-    )
+
+    def shown_rows(model: Model, rows: Any) -> np.ndarray:
+        matrix = model_data(model).schema.with_unseen_shown(scorer_of(model).features(rows), rows)
+        return to_dense(matrix, 0).astype(np.float64)
+
+    matrix = mapped(shown_rows, data.n_features)
     return Explanation(values, base_values, model.feature_names, matrix, data.schema, model.classes, data.link.name)

@@ -1,12 +1,7 @@
 """Calendar parts of a datetime column: the hour, the weekday, the day and the month."""
 
-import bisect
-import datetime as dt
 import itertools
-import re
-import zoneinfo
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import ClassVar, Self
 
 import numpy as np
@@ -14,10 +9,11 @@ import numpy as np
 from fastboost._kernels.predict.requests import CalendarStep
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import column_of
+from fastboost.data.read.zones import DAY, zone_rules
+from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import NextArray, Source, expect
 
-DAY = 86_400
 CALENDAR_PARTS = ("hour", "weekday", "day", "month")
 CALENDAR_SPAN = 1e14  # seconds on either side of 1970; the calendar parts of a time beyond that are missing
 
@@ -28,6 +24,8 @@ class Calendar:
 
     So that a model needs no time zone database, `changes` has the instants at which the zone's UTC offset changes, and
     `offsets` the offset before the first change and after each. Both are in seconds.
+
+    Where training had mixed offsets, a row's own offset comes first.
     """
 
     kind: ClassVar[str] = "calendar"
@@ -37,9 +35,13 @@ class Calendar:
     offsets: np.ndarray  # float64, (changes + 1,): the UTC offset in seconds before the first change, then after each
 
     @classmethod
-    def of(cls, index: int, zone: str | None) -> Self:
-        """Return all calendar features of the datetime column `index`, in the time zone `zone`."""
-        return cls((index,), CALENDAR_PARTS, *zone_rules(zone))
+    def of(cls, index: int, column: ColumnSpec) -> Self:
+        """Return all calendar features of the datetime `column` at `index`, in its zone or by its mixed offsets."""
+        if not column.offsets:
+            return cls((index,), CALENDAR_PARTS, *zone_rules(column.zone))
+        return cls(
+            (index,), CALENDAR_PARTS, np.array(column.offsets.changes, float), np.array(column.offsets.offsets, float)
+        )
 
     def sources(self) -> list[Source]:
         """Attribute each feature wholly to the datetime column."""
@@ -50,7 +52,10 @@ class Calendar:
         seconds = column_of(rows.matrix, self.columns[0])
         is_known = np.abs(seconds) < CALENDAR_SPAN
         seconds = np.where(is_known, seconds, 0).astype(np.float64)
-        local = np.floor(seconds + self.offsets[self.changes.searchsorted(seconds, "right")]).astype(np.int64)
+        offsets = self.offsets[self.changes.searchsorted(seconds, "right")]
+        if (own := rows.offsets.get(self.columns[0])) is not None:
+            offsets = np.where(np.isnan(own), offsets, own)
+        local = np.floor(seconds + offsets).astype(np.int64)
         days, time = np.divmod(local, DAY)
         months = days.astype("M8[D]").astype("M8[M]")
         found = {
@@ -84,28 +89,3 @@ class Calendar:
         expect(len(offsets) == len(changes) + 1 and np.all(np.abs(offsets) <= DAY), "a calendar's offsets are wrong")
         expect(np.isfinite(changes).all() and np.all(changes[1:] > changes[:-1]), "a calendar's changes are unsorted")
         return cls(columns, parts, changes, offsets)
-
-
-@cache
-def zone_rules(zone: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """Return the instants from 1900 to 2100 at which a time zone's UTC offset changes, and the offsets.
-
-    Both are in seconds, the instants since 1970. The offsets start with the one before the first change. `zone` is an
-    IANA name or a fixed offset such as "+01:00". None or "" means an offset of 0.
-    """
-    if fixed := re.fullmatch(r"([+-])(\d\d):?(\d\d)", zone or "+00:00"):
-        return np.empty(0), np.array([float(f"{fixed[1]}60") * (60 * int(fixed[2]) + int(fixed[3]))])
-    rules = dt.UTC if zone == "UTC" else zoneinfo.ZoneInfo(str(zone))
-
-    def offset(instant: int) -> float:
-        moment = dt.datetime(1970, 1, 1, tzinfo=dt.UTC) + dt.timedelta(seconds=instant)
-        return (moment.astimezone(rules).utcoffset() or dt.timedelta()).total_seconds()
-
-    weeks = range(-70 * 365 * DAY, 131 * 365 * DAY, 7 * DAY)
-    changes, offsets = [], [offset(weeks[0])]
-    for week in weeks:
-        if offset(week) != offsets[-1]:
-            seconds = range(week - weeks.step, week + 1)
-            changes.append(seconds[bisect.bisect(seconds, False, key=lambda second: offset(second) != offsets[-1])])
-            offsets.append(offset(week))
-    return np.array(changes, np.float64), np.array(offsets)

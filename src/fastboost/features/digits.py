@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from fastboost.data.encoded import EncodedRows
-from fastboost.data.read.strings import parse_column, parse_number
+from fastboost.data.read.strings import parse_number, parse_numbers
 from fastboost.data.schema.column import PLAIN
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import NextArray, Source, expect
@@ -30,7 +30,7 @@ class Digits:
 
     def compute(self, rows: EncodedRows) -> np.ndarray:
         """Return the parsed numbers as (1, rows) of float32, with NaN where a string is not a number."""
-        numbers, _ = parse_column(rows.strings[self.columns[0]], "number")
+        numbers, _ = parse_numbers(rows.strings[self.columns[0]])
         with np.errstate(over="ignore"):
             return PLAIN.encode(numbers).astype(np.float32)[None]
 

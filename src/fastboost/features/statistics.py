@@ -13,9 +13,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from fastboost._core.comm import cached_exchange
 from fastboost._core.sums import WeightedRows
 from fastboost._kernels.predict.requests import LookupStep
 from fastboost.data.encoded import EncodedRows
+from fastboost.data.groups import Groups
 from fastboost.data.matrix import AnyMatrix, column_of
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import NextArray, Source, expect
@@ -35,7 +37,7 @@ class Lookup:
     kind: ClassVar[str] = "lookup"
     columns: tuple[int, ...]
     parts: tuple[str, ...]
-    radices: tuple[int, ...]  # each column's number of categories, plus one for missing values
+    radices: tuple[int, ...]  # each column's number of codes, plus one for missing values
     keys: np.ndarray  # int64, ascending: the combinations seen in training, as mixed-radix numbers
     values: np.ndarray  # float32, (parts, keys + 1): the last column is for unseen combinations
 
@@ -68,7 +70,7 @@ class Lookup:
         """
         keys, values = next_array("i8"), next_array("f4")
         expect(columns and all(schema[index].has_categories for index in columns), "a lookup is not of categories")
-        radices = tuple(len(schema[index].categories) + 1 for index in columns)
+        radices = tuple(schema[index].n_codes + 1 for index in columns)
         expect(len(set(columns)) == len(columns) < 64 and math.prod(radices) < 2**62, "a lookup has too many columns")
         expect(len(keys) and np.all(keys[1:] > keys[:-1]) and np.isfinite(values).all(), "a lookup's table is wrong")
         return cls(columns, parts, radices, keys, values.reshape(len(parts), len(keys) + 1))
@@ -85,29 +87,65 @@ class Lookup:
 
 
 class StatisticsDeriver:
-    """Fits a `Lookup` for the combination of the categorical `columns`. Rows of zero weight are not counted."""
+    """Fits a `Lookup` for the combination of the categorical `columns` of `matrix`. Rows of zero weight are ignored.
 
-    def __init__(self, matrix: AnyMatrix, columns: tuple[int, ...], schema: Schema, rows: WeightedRows) -> None:
-        self.columns, self.comm = columns, rows.comm
-        self.radices = tuple(len(schema[index].categories) + 1 for index in columns)
+    A count is of rows or, if `related` is given, of its groups. Otherwise the copies of an oversampled row would raise
+    its own count, and so give its class away.
+    """
+
+    def __init__(
+        self,
+        matrix: AnyMatrix,
+        columns: tuple[int, ...],
+        schema: Schema,
+        rows: WeightedRows,
+        related: Groups | None = None,
+    ) -> None:
+        self.columns, self.rows, self.comm, self.related = columns, rows, rows.comm, related
+        self.radices = tuple(schema[index].n_codes + 1 for index in columns)
         own, places = np.unique(_combine(matrix, columns, self.radices), return_inverse=True)
         self.keys = own if rows.comm.size == 1 else np.unique(rows.comm.join(own))
-        self.key_of_row = self.keys.searchsorted(own).astype(np.int32)[places]
-        counted = self.key_of_row if rows.weights is None else self.key_of_row[rows.weights > 0]
-        self.counts = rows.comm.sum(np.bincount(counted, minlength=len(self.keys) + 1))
+        # Values without a category of their own are not one category, so each is treated as the only one of its kind.
+        digits = zip(np.unravel_index(own, self.radices), (schema[index] for index in columns), strict=True)
+        is_unseen = np.any(
+            [(codes == len(column.categories)) & column.has_unseen_code for codes, column in digits], axis=0
+        )
+        self.key_of_row = np.where(is_unseen, len(self.keys), self.keys.searchsorted(own)).astype(np.int32)[places]
+        self.n_places = len(self.keys) + 1  # the last is for unseen combinations
+        has_gaps = len(columns) == 1 and self.keys[-1] == self.radices[0] - 1
+        self.gap_place = len(self.keys) - 1 if has_gaps else None
+
+    @cached_exchange
+    def counts(self) -> np.ndarray:
+        """The count at each place. An unseen combination has 1, like one that a single training row has."""
+        is_counted = self.key_of_row < len(self.keys)
+        if self.rows.weights is not None:
+            is_counted &= self.rows.weights > 0
+        places = self.key_of_row[is_counted]
+        if self.related is None:
+            return self.comm.sum(np.bincount(places, minlength=self.n_places)).clip(1)
+        pairs = np.unique(self.comm.join(np.unique(self.related.of_row[is_counted] * self.n_places + places)))
+        return np.bincount(pairs % self.n_places, minlength=self.n_places).clip(1)
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Lookup:
         """Return the `Lookup` for new rows, with the counts and target statistics of all training rows."""
         values, target = [self.counts * 1.0], signal()
         for output, (residuals, hessians) in enumerate(zip(target.residuals, target.hessians, strict=True)):
-            sums = self._add(np.zeros((2, len(self.counts)), np.int64), self.key_of_row, residuals, hessians)
-            values.append(_newton_step(target, output, sums[0], sums[1]))
+            sums = self._add(np.zeros((2, self.n_places), np.int64), self.key_of_row, residuals, hessians)
+            values.append(_newton_step(target, output, sums[0], sums[1], self._priors(residuals, hessians)))
         means = ["mean"] if len(values) == 2 else [f"mean {output}" for output in range(len(values) - 1)]
         return Lookup(self.columns, ("count", *means), self.radices, self.keys, np.array(values, np.float32))
 
     def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
-        """Return (1 + outputs, rows): each training row's category count and its ordered target statistics."""
-        return np.vstack([self.counts[self.key_of_row].astype(np.float32), self.ordered(signal())])
+        """Return (1 + outputs, rows): each training row's category count and its ordered target statistics.
+
+        A combination that only held-out rows have gets the count of an unseen one, as it would at prediction.
+        """
+        target, counts = signal(), self.counts
+        if (weights := target.rows.weights) is not None:
+            n_trained = self.comm.sum(np.bincount(self.key_of_row[weights > 0], minlength=self.n_places))
+            counts = np.where(n_trained > 0, counts, 1)
+        return np.vstack([counts[self.key_of_row].astype(np.float32), self.ordered(target)])
 
     def ordered(self, signal: TargetSignal) -> np.ndarray:
         """Return (outputs, rows): each training row's ordered target statistic, as in CatBoost.
@@ -117,11 +155,26 @@ class StatisticsDeriver:
         """
         values = np.empty(signal.residuals.shape, np.float32)
         for output, (residuals, hessians) in enumerate(zip(signal.residuals, signal.hessians, strict=True)):
-            sums = np.zeros((2, len(self.counts)), np.int64)
+            sums, priors = np.zeros((2, self.n_places), np.int64), self._priors(residuals, hessians)
             for readers, writers in zip(signal.readers, signal.writers, strict=True):
-                values[output, readers] = _newton_step(signal, output, *sums[:, self.key_of_row[readers]])
+                places = self.key_of_row[readers]
+                values[output, readers] = _newton_step(signal, output, sums[0, places], sums[1, places], priors[places])
                 sums = self._add(sums, self.key_of_row[writers], residuals[writers], hessians[writers])
         return values
+
+    def _priors(self, residuals: np.ndarray, hessians: np.ndarray) -> np.ndarray:
+        """Return the step that each place's statistic is shrunk toward: that of all rows that have a category.
+
+        It is 0 unless the column has gaps. Those may say something, which a rare or unseen category must not inherit.
+        """
+        priors = np.zeros(self.n_places)
+        if self.gap_place is not None:
+            is_present = self.key_of_row != self.gap_place
+            sums = [residuals[is_present].sum(), hessians[is_present].sum(), hessians[~is_present].sum()]
+            residual, hessian, gaps_hessian = self.comm.sum(np.array(sums))
+            if hessian and gaps_hessian:
+                priors[np.arange(self.n_places) != self.gap_place] = residual / hessian
+        return priors
 
     def _add(self, sums: np.ndarray, places: np.ndarray, residuals: np.ndarray, hessians: np.ndarray) -> np.ndarray:
         """Return `sums`, (2, keys + 1), plus all workers' `residuals` and `hessians` at their key indices `places`.
@@ -131,17 +184,20 @@ class StatisticsDeriver:
         own = sums if self.comm.rank == 0 else np.zeros_like(sums)
         np.add.at(own[0], places, residuals)
         np.add.at(own[1], places, hessians)
+        own[:, -1] = 0  # unseen values share a place, but not their targets
         return self.comm.sum(own)
 
 
-def _newton_step(signal: TargetSignal, output: int, residuals: np.ndarray, hessians: np.ndarray) -> np.ndarray:
-    """Return the smoothed Newton step from sums of residuals and Hessians, scaled to about 1 in any target units.
+def _newton_step(
+    signal: TargetSignal, output: int, residuals: np.ndarray, hessians: np.ndarray, priors: np.ndarray
+) -> np.ndarray:
+    """Return the Newton steps of one `output` from sums of `signal`'s residuals and Hessians, shrunk toward `priors`.
 
-    `residuals` (negative gradients) and `hessians` are sums over each category's rows, for the raw score numbered
-    `output`. `signal` has the totals over all rows, which set the smoothing and the scale.
+    The result is scaled to be about 1, whatever the units of the target.
     """
-    prior = PRIOR_ROWS * signal.total_hessian[output] / signal.n_rows
-    return residuals / (hessians + prior) * (signal.total_hessian[output] / signal.total_abs_residual[output])
+    weight = PRIOR_ROWS * signal.total_hessian[output] / signal.n_rows
+    scale = signal.total_hessian[output] / signal.total_abs_residual[output]
+    return (residuals + weight * priors) / (hessians + weight) * scale
 
 
 def _combine(matrix: AnyMatrix, columns: Sequence[int], radices: Sequence[int]) -> np.ndarray:

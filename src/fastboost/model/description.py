@@ -99,6 +99,7 @@ def _reading(data: ModelData, index: int) -> str:
     if column.reading == "text":
         return "text, used only as categories: set derive_features=True to use its words"
     kind = " ".join(filter(None, ["ordered category" if column.kind == "ordinal" else column.kind, column.zone]))
+    kind += ", with mixed offsets" if column.offsets else f" in {column.unit}" if column.unit else ""
     kind += f" ({READINGS[column.reading]})" if column.reading else ""
     return f"{kind}: {_short_list(column.categories)}" if column.has_categories else kind
 

@@ -1,19 +1,22 @@
 """The low-latency path from a few raw rows to their features. The result equals the general path's, via `RawTable`."""
 
+import datetime as dt
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from fastboost._kernels.predict.requests import RowEncoder
+from fastboost._kernels.predict.requests import CalendarStep, RowEncoder
 from fastboost.data.encoded import EncodedRows
-from fastboost.data.read.columns import as_labels, read_objects
-from fastboost.data.schema.column import MIN_NEW_ROWS
+from fastboost.data.read.columns import as_labels, is_missing, object_offset, read_objects
+from fastboost.data.read.strings import parse_datetime
+from fastboost.data.schema.new_values import MIN_NEW_ROWS, MIN_NEW_SHARE
 from fastboost.data.schema.schema import Schema
 from fastboost.model.model_data import ModelData
 
 MAX_ROWS = 128  # larger inputs take the general path
 MAX_COLUMNS = 10_000  # and so does every input to a model with more columns
+_CELL_TYPES = (str, int, float, np.number, np.bool_, dt.date, dt.timedelta)
 
 
 class RequestReader:
@@ -25,17 +28,29 @@ class RequestReader:
     def __init__(self, data: ModelData) -> None:
         schema, self.names = data.schema, list(data.schema.names or ())
         self.values_of = itemgetter(*self.names, self.names[0])  # the extra key makes even one column give a tuple
-        self.categorical = [index for index, each in schema.special.items() if each.has_categories and not each.reading]
+        self.categorical = {
+            index: each for index, each in schema.special.items() if each.has_categories and not each.reading
+        }
         columns = [schema[index] for index in range(schema.n_columns)]
         readings = [None if each.kind == "number" and not each.origin else each.codes for each in columns]
-        steps, self.uncompiled, first = [], [], schema.n_columns
+        steps, self.uncompiled, self.local_calendars, first = [], [], [], schema.n_columns
         for each in data.derived:
             if step := each.row_step():
                 steps.append((step, first))
             else:
                 self.uncompiled.append((each, first))
+            if isinstance(step, CalendarStep) and (mixed := columns[each.columns[0]].offsets):
+                self.local_calendars.append((step, first, each.columns[0], mixed.has_zero))
             first += len(each.parts)
+
+        def encode_cell(index: int, item: Any) -> float:
+            # A frame hands over a value of any other type, such as an Arrow UUID, unlike its column would.
+            if not isinstance(item, _CELL_TYPES) and not is_missing(item):
+                raise TypeError("it must be read with its column")
+            return columns[index].encode_item(item)
+
         self.encoder = RowEncoder(list(readings), lambda index, item: columns[index].encode_item(item), steps, first)
+        self.frame_encoder = RowEncoder(list(readings), encode_cell, steps, first)
 
     @staticmethod
     def suits(schema: Schema) -> bool:
@@ -49,11 +64,17 @@ class RequestReader:
         """Return the features of `X`, derived ones included, as (rows, features); None if it needs the general path."""
         try:
             rows = [self.values_of(X)] if type(X) is dict else self._rows_of(X)
-            matrix = self.encoder.encode(rows) if rows else None
-        except (KeyError, TypeError, ValueError):
+            encoder = self.encoder if type(X) in (dict, list) else self.frame_encoder
+            matrix = encoder.encode(rows) if rows else None
+        except (KeyError, TypeError, ValueError, OverflowError, NotImplementedError):
             return None
         if matrix is None or (len(rows) >= MIN_NEW_ROWS and self._may_deserve_a_warning(matrix)):
             return None
+        for step, first, index, has_zero in self.local_calendars:
+            for number, row in enumerate(rows):
+                offset = object_offset(parse_datetime(row[index]) or row[index])
+                if offset == offset and (offset or has_zero):  # as in `MixedOffsets.own`
+                    step.redo_at_offset(matrix, number, first, offset)
         for derived, first in self.uncompiled:
             strings = {index: as_labels(read_objects([row[index] for row in rows])) for index in derived.columns}
             matrix[:, first : first + len(derived.parts)] = derived.compute(EncodedRows(matrix, strings)).T
@@ -72,5 +93,10 @@ class RequestReader:
         return [self.values_of(dict(zip(labels, row, strict=True))) for row in rows] if has_unique_labels else []
 
     def _may_deserve_a_warning(self, matrix: np.ndarray) -> bool:
-        """Return whether a categorical column has enough NaN codes that the general path might warn of unseen ones."""
-        return bool(np.isnan(matrix[:, self.categorical]).sum(axis=0).max(initial=0) >= MIN_NEW_ROWS)
+        """Return whether so many rows have a column's code for unseen categories that the general path might warn."""
+        codes = matrix[:, list(self.categorical)]
+        unseen = np.array([column.unseen_code for column in self.categorical.values()])
+        n_missing = np.isnan(codes).sum(axis=0)
+        n_new = np.where(np.isnan(unseen), n_missing, (codes == unseen).sum(axis=0))
+        is_mostly_new = np.isnan(unseen) | (n_new >= MIN_NEW_SHARE * (len(codes) - n_missing))
+        return bool(np.any(is_mostly_new & (n_new >= MIN_NEW_ROWS)))

@@ -172,7 +172,9 @@ def _mean_predictions(
             index: as_labels(data.schema[index].decode(matrix[:, index])) for index in indices if index in strings
         }
         scores = start_scores(data.forest.baseline, len(matrix), None)
-        scorer_of(model).predictor.add_scores(with_derived(EncodedRows(matrix, strings), data.derived), scores, 1)
+        scorer_of(model).predictor.add_scores(
+            with_derived(EncodedRows(matrix, strings, rows.offsets), data.derived), scores, 1
+        )
         means.append(link.predict(scores).mean(axis=0))
     return np.array(means)
 

@@ -78,6 +78,19 @@ cdef class CalendarStep(Step):
         for part in range(self.n_parts):
             out[part] = found[self.parts[part]]
 
+    def redo_at_offset(self, matrix, Py_ssize_t row, Py_ssize_t first, double offset):
+        """Compute the features of one `row` of an encoder's `matrix` again, at that UTC `offset` in seconds.
+
+        They start at the feature `first`.
+        """
+        cdef MatrixView view = view_matrix(matrix)
+        cdef double* values = <double*>view.data + row * view.n_columns
+        cdef double[4] found
+        cdef Py_ssize_t part
+        calendar_parts(values[self.columns[0]], NULL, 0, &offset, found)
+        for part in range(self.n_parts):
+            values[first + part] = found[self.parts[part]]
+
 
 cdef class ArithmeticStep(Step):
     """Arithmetic on two columns, rounded to float32. `parts` are indices into (sum, difference, product, ratio)."""
@@ -177,7 +190,7 @@ cdef class RowEncoder:
     cdef double number_of(self, Py_ssize_t column, item) except? -1:
         # Returns the feature value of `item` in input column `column`: a number, a category's code, or NaN.
         codes, kind = self.readings[column], type(item)
-        if item is None and (codes is None or "" not in <dict>codes):  # the category "" may stand for missing values
+        if item is None and (codes is None or "" not in <dict>codes):  # in an id column, "" may stand for missing values
             return NAN
         if codes is None:
             if kind is float or kind is bool or (kind is int and -1e300 < item < 1e300):

@@ -49,17 +49,20 @@ class FeatureSummary:
         return FeatureSummary(self.features[kept], edges, self.n_bins[kept], self.commonest[kept], self.share[kept])
 
 
-def summarise_categories(feature: int, weights: np.ndarray, missing: float, row_weight: float) -> FeatureSummary:
+def summarise_categories(
+    feature: int, weights: np.ndarray, unseen: float, missing: float, row_weight: float
+) -> FeatureSummary:
     """Return the bins of a categorical feature: one per category, but of many, the rarest share a last bin.
 
     `weights` is the total weight of each category, `missing` that of the missing values, and `row_weight` the weight
-    that counts as one row. "Many" is more than `MAX_SET_SIZE`, and the shared bin's edge is infinity.
+    that counts as one row. "Many" is more than `MAX_SET_SIZE`, and the shared bin's edge is infinity. That bin also
+    takes the code after the last, whose weight is `unseen`.
     """
     codes = np.arange(len(weights), dtype=np.float64)
     if len(weights) > MAX_SET_SIZE:
         n_kept = np.clip(np.count_nonzero(weights > (MIN_LEVEL_ROWS - 0.5) * row_weight), MAX_SET_SIZE, MAX_CELLS - 2)
         codes = np.append(np.sort(np.argsort(-weights, kind="stable")[:n_kept]), np.inf)
-    weights = np.append(weights, missing)
+    weights = np.append(weights, [unseen, missing])
     commonest = np.nan if weights.argmax() == len(weights) - 1 else weights.argmax()
     codes = codes if len(codes) else np.zeros(1)
     return FeatureSummary(

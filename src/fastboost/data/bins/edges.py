@@ -35,9 +35,9 @@ def find_bins(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: Weighted
 
 def count_categories(codes: np.ndarray, feature: int, n_categories: int, rows: WeightedRows) -> FeatureSummary:
     """Return the bins of the categorical `feature` from its rows' `codes`, weighted and counted over all workers."""
-    cells = np.fmin(codes, n_categories).astype(np.intp)
-    weights = rows.comm.sum(np.bincount(cells, rows.integer_weights, n_categories + 1).astype(np.int64))
-    return summarise_categories(feature, weights[:-1], weights[-1], weights.sum() / rows.terms)
+    cells = np.fmin(codes, n_categories + 1).astype(np.intp)  # the last two are for unseen and for missing values
+    weights = rows.comm.sum(np.bincount(cells, rows.integer_weights, n_categories + 2).astype(np.int64))
+    return summarise_categories(feature, weights[:-2], weights[-2], weights[-1], weights.sum() / rows.terms)
 
 
 def summarise_numbers(

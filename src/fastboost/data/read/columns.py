@@ -13,9 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from fastboost.data.read.zones import zone_rules
+
 Label = str | int | float | bool
 _EPOCH = dt.datetime(1970, 1, 1)
+_EPOCH_IN_UTC = _EPOCH.replace(tzinfo=dt.UTC)
 _MISSING_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
+_BOOLEANS = {bool, np.bool_}
 _NAMED_TYPES = (uuid.UUID, pathlib.PurePath, ipaddress.IPv4Address, ipaddress.IPv6Address)
 
 
@@ -72,6 +76,16 @@ class TimeColumn:
     seconds: np.ndarray
     kind: str  # "datetime" or "duration"
     zone: str | None = None  # the time zone; None for naive local times, and "" if the container cannot tell
+    offsets: np.ndarray | None = (
+        None  # each row's offset from UTC in seconds, if they differ and `zone` is "UTC" for that
+    )
+
+    def utc_offsets(self) -> np.ndarray:
+        """Return each row's offset from UTC, in seconds. It is NaN where the times have no zone."""
+        if self.offsets is not None or not self.zone:
+            return np.full(len(self.seconds), np.nan) if self.offsets is None else self.offsets
+        changes, offsets = zone_rules(self.zone)
+        return offsets[changes.searchsorted(self.seconds, "right")]
 
 
 RawColumn = NumberColumn | LabelColumn | TimeColumn
@@ -100,14 +114,19 @@ def read_array(array: np.ndarray) -> RawColumn:
 def read_objects(items: list[Any]) -> RawColumn:
     """Read a list of Python objects, such as a database driver returns."""
     types = {kind for kind in set(map(type, items)) if kind.__name__ not in _MISSING_TYPES}
+    mixes_booleans = not types.isdisjoint(_BOOLEANS) and not types.issubset(_BOOLEANS)
     if all(issubclass(kind, Real | Decimal | np.bool_) and kind is not np.timedelta64 for kind in types):
         return read_numbers(items)
+    keys = items
+    if mixes_booleans or any(issubclass(kind, dt.datetime) for kind in types):
+        # Python takes True for 1, and one instant for the same whatever its offset.
+        keys = [(item, type(item) in _BOOLEANS, getattr(item, "tzinfo", None) and item.utcoffset()) for item in items]
     places: dict[Any, int] = {}
     try:
-        codes = np.array([places.setdefault(item, len(places)) for item in items], np.intp)
+        codes = np.array([places.setdefault(key, len(places)) for key in keys], np.intp)
     except TypeError:
         raise _unreadable(next(item for item in items if item.__hash__ is None or isinstance(item, tuple))) from None
-    return read_distinct(codes, list(places))
+    return read_distinct(codes, list(places) if keys is items else [key[0] for key in places])
 
 
 def read_numbers(items: list[Any]) -> NumberColumn:
@@ -116,7 +135,7 @@ def read_numbers(items: list[Any]) -> NumberColumn:
     values = np.array([0 if gone else item for item, gone in zip(items, missing.tolist(), strict=True)], object)
     present = values[~missing].tolist()
     dtypes: list[type] = [np.int64, np.uint64, np.float64] if items and all(map(_is_whole, present)) else [np.float64]
-    for dtype in [np.bool_] if present and set(map(type, present)) <= {bool, np.bool_} else dtypes:
+    for dtype in [np.bool_] if present and set(map(type, present)) <= _BOOLEANS else dtypes:
         try:
             return NumberColumn(values.astype(dtype), missing if missing.any() else None)
         except OverflowError:
@@ -134,7 +153,10 @@ def read_distinct(codes: np.ndarray, distinct: list[Any]) -> RawColumn:
     if len(kinds) > 1 or (None in zones and len(zones) > 1):
         raise UnreadableColumn("it mixes durations, local times or times with a zone: convert them to one kind")
     seconds = np.array([np.nan if is_missing(item) else object_seconds(item) for item in distinct] + [np.nan])
-    return TimeColumn(seconds[codes], str(kinds.pop()), "UTC" if len(zones) > 1 else next(iter(zones), None))
+    if len(zones) < 2:
+        return TimeColumn(seconds[codes], str(kinds.pop()), next(iter(zones), None))
+    offsets = np.array([*map(object_offset, distinct), np.nan])
+    return TimeColumn(seconds[codes], str(kinds.pop()), "UTC", offsets[codes])
 
 
 def as_label(item: Any) -> Label | None:
@@ -200,6 +222,12 @@ def _time_kind(item: Any) -> str | None:
     return "duration" if isinstance(item, dt.timedelta | dt.time | np.timedelta64) else None
 
 
+def object_offset(item: Any) -> float:
+    """Return a datetime's offset from UTC in seconds, or NaN if it has none or is anything else."""
+    offset = item.utcoffset() if isinstance(item, dt.datetime) and item.tzinfo else None
+    return np.nan if offset is None else offset.total_seconds()
+
+
 def object_seconds(item: Any) -> float:
     """Return a duration in seconds, or a date or datetime in seconds since 1970."""
     if type(item).__name__ == "Period":
@@ -214,10 +242,16 @@ def object_seconds(item: Any) -> float:
     if isinstance(item, dt.time):
         item = dt.datetime.combine(_EPOCH, item.replace(tzinfo=None))
     if isinstance(item, dt.datetime):
-        item = item.replace(tzinfo=None) - _EPOCH - (item.utcoffset() or dt.timedelta())
-    elif isinstance(item, dt.date):
+        return datetime_seconds(item)
+    if isinstance(item, dt.date):
         item = item - _EPOCH.date()
     return item.days * 86400 + item.seconds + item.microseconds / 1e6
+
+
+def datetime_seconds(item: dt.datetime) -> float:
+    """Return a standard datetime in seconds since 1970: in UTC if it has a zone, and else by its own clock."""
+    since = item - (_EPOCH if item.tzinfo is None else _EPOCH_IN_UTC)
+    return since.days * 86400 + since.seconds + since.microseconds / 1e6
 
 
 def _seconds(times: np.ndarray) -> np.ndarray:

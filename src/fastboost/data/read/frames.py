@@ -27,6 +27,8 @@ def read_series(native: Any) -> RawColumn:
         return NumberColumn(native.to_numpy())
     if str(getattr(native, "dtype", "")).startswith("Sparse"):
         return read_array(np.asarray(native))
+    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):  # pandas fails on some Arrow types that it only wraps
+        native = sys.modules["pyarrow"].chunked_array(native.array.__arrow_array__())
     series = nw.from_native(native, series_only=True)
     if series.implementation.is_polars():
         series = series.alias("values")  # Polars would treat a name such as "^a.*$" as a regular expression
@@ -51,10 +53,6 @@ def _read_categorical(series: nw.Series) -> LabelColumn:
     column, native = LabelColumn.of(*_factorise(series), declared=True), series.to_native()
     if series.implementation.is_pyarrow():
         return replace(column, is_ordered=native.type.ordered)  # `values` already has every category, in order
-    if hasattr(native.dtype, "pyarrow_dtype"):
-        return _read_categorical(
-            nw.from_native(sys.modules["pyarrow"].chunked_array(native.array.__arrow_array__()), series_only=True)
-        )
     column = replace(column, positions=native.array.codes) if series.implementation.is_pandas() else column
     if not (series.dtype == nw.Enum if series.implementation.is_polars() else native.dtype.ordered):
         return column

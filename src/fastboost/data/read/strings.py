@@ -1,12 +1,30 @@
 """Parsing numbers and dates that are stored as strings, with the standard library's parsers."""
 
 import datetime as dt
+import re
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from fastboost.data.read.columns import Label, LabelColumn, NumberColumn, RawColumn, read_distinct, read_numbers
 
 MAX_LENGTH = 64  # the longest string that may be a number or a date
+SPACES = " \t\n\v\f\r\xa0"  # that `fold` strips
+TRUTH_WORDS = {"true": 1, "false": 0}
+GAP_WORDS = frozenset({"", "na", "n/a", "nan", "null", "none", "<na>", "#n/a"})  # folded; pandas reads them as missing
+_YEAR_AND_MONTH = re.compile(r"(19|20)[0-9][0-9]-[01][0-9]")
+
+
+def fold(text: str) -> str:
+    """Return `text` without case or outer spaces. Each character maps to one, so that exports can do the same."""
+    text = text.strip(SPACES)
+    folded = text.casefold()
+    return folded if len(folded) == len(text) else "".join(map(_fold_character, text))
+
+
+def _fold_character(character: str) -> str:
+    return next(each for each in (character.casefold(), character.lower(), character) if len(each) == 1)
 
 
 def is_blank_label(label: Label | None) -> bool:
@@ -14,35 +32,47 @@ def is_blank_label(label: Label | None) -> bool:
     return label is None or (isinstance(label, str) and (not label or label.isspace()))
 
 
-def parse_number(label: Label) -> int | float | None:
-    """Return `label` as a number, or None if it is not one. Underscores, which only Python allows, are rejected."""
+def parse_number(label: Label, *, words: bool = False) -> int | float | None:
+    """Return `label` as a number, or None if it is not one. With `words`, "true" and "false" in any case are 1 and 0.
+
+    Underscores, which only Python allows, are rejected.
+    """
     if not isinstance(label, str):
         return label
     try:
         number = float(label) if len(label) <= MAX_LENGTH and "_" not in label else None
         return int(label) if number and abs(number) > 2**53 and label.strip().lstrip("+-").isdecimal() else number
     except ValueError:
-        return None
+        return TRUTH_WORDS.get(fold(label)) if words else None
 
 
 def parse_datetime(label: Label) -> dt.datetime | None:
-    """Return an ISO 8601 date or datetime, or None if the value is not one."""
+    """Return an ISO 8601 date or datetime, or None if the value is not one. A year and month is its first day."""
+    if not isinstance(label, str):
+        return None
+    text = label.strip()
     try:
-        return dt.datetime.fromisoformat(label.strip()) if isinstance(label, str) else None
+        return dt.datetime.fromisoformat(f"{text}-01" if len(text) == 7 and _YEAR_AND_MONTH.fullmatch(text) else text)
     except ValueError:
         return None
 
 
-def parse_column(raw: LabelColumn, kind: str) -> tuple[RawColumn, list[Label]]:
-    """Parse a label column as `kind`: "number" or "datetime". Return the column and the labels that failed to parse.
+def parse_times(raw: LabelColumn) -> tuple[RawColumn, list[Label]]:
+    """Parse a column of ISO 8601 strings. Return it, and the labels that failed, which like blank ones are missing."""
+    parsed, failed = _parse_each(raw, parse_datetime)
+    return read_distinct(raw.codes, parsed), failed
 
-    Blank labels and failed labels become missing values.
-    """
-    parse = parse_datetime if kind == "datetime" else parse_number
-    present = [None if is_blank_label(label) else label for label in raw.values]
-    parsed = [None if label is None else parse(label) for label in present]
-    failed = [label for label, value in zip(present, parsed, strict=True) if label is not None and value is None]
-    if kind == "datetime":
-        return read_distinct(raw.codes, parsed), failed
+
+def parse_numbers(
+    raw: LabelColumn, parse: Callable[[Label], float | None] = parse_number
+) -> tuple[NumberColumn, list[Label]]:
+    """Turn each label into a number by `parse`. Return the column, and the labels that failed and so are missing."""
+    parsed, failed = _parse_each(raw, parse)
     numbers = read_numbers([*parsed, None])
     return NumberColumn(numbers.values[raw.codes], np.asarray(numbers.missing)[raw.codes]), failed
+
+
+def _parse_each(raw: LabelColumn, parse: Callable[[Label], Any]) -> tuple[list[Any], list[Label]]:
+    present = [None if is_blank_label(label) else label for label in raw.values]
+    parsed = [None if label is None else parse(label) for label in present]
+    return parsed, [label for label, value in zip(present, parsed, strict=True) if label is not None and value is None]

@@ -12,6 +12,8 @@ import numpy as np
 from fastboost._core import limits
 from fastboost._core.warn import warn
 from fastboost._kernels.predict.requests import hash_category
+from fastboost._kernels.runtime.constants import MAX_SET_SIZE
+from fastboost.data.read.amounts import Unit
 from fastboost.data.read.columns import (
     Label,
     LabelColumn,
@@ -19,13 +21,26 @@ from fastboost.data.read.columns import (
     RawColumn,
     TimeColumn,
     UnreadableColumn,
+    as_label,
     as_labels,
+    datetime_seconds,
     is_blank,
     is_missing,
     object_seconds,
     read_objects,
 )
-from fastboost.data.read.strings import is_blank_label, parse_column, parse_datetime, parse_number
+from fastboost.data.read.strings import (
+    GAP_WORDS,
+    fold,
+    is_blank_label,
+    parse_datetime,
+    parse_number,
+    parse_numbers,
+    parse_times,
+)
+from fastboost.data.schema.matching import CategoryMatcher
+from fastboost.data.schema.new_values import is_ambiguous, is_mistyped, warn_if_ambiguous, warn_if_unseen
+from fastboost.data.schema.offsets import MixedOffsets
 
 KINDS_OF_COLUMN = (
     "number",
@@ -45,9 +60,9 @@ READINGS = {  # refinements of a column's kind, each with its description for us
     "positions": "or a pandas category's position",  # XGBoost's codes
     "hashed": "known by their hashes",  # CatBoost's categories, whose names its models do not keep
 }
-NO_ID = ""  # the category for a missing value in an id column, to tell it from an unseen id, which becomes NaN
-MIN_NEW_ROWS = 10  # a warning about unseen categories needs this many rows with one in a batch
-MIN_NEW_SHARE = 0.9  # and they must be this fraction of the batch's non-missing rows
+NO_ID = ""  # in an id column of format 2, the category of a missing value; there, an unseen id is NaN
+UNSEEN_LABEL = "(unseen)"  # how tables and plots show the code of unseen values
+UNSEEN = -1  # marks a value that matches no category, until it gets the column's `unseen` code
 
 
 @dataclass(frozen=True)
@@ -56,6 +71,10 @@ class ColumnSpec:
 
     `categories` has the labels in order of their codes. `origin` is subtracted from integers too large for a float64,
     and `zone` is a datetime's time zone. `KINDS_OF_COLUMN` and `READINGS` explain `kind` and `reading`.
+
+    `unseen` is the code of a value that matches no category: one past the last category's, or that of a category which
+    stands in for it, or None for NaN. `unit` is how a column of amounts writes them. `offsets` is set for datetimes
+    that had several offsets from UTC in training.
     """
 
     kind: str = "number"  # one of KINDS_OF_COLUMN
@@ -63,6 +82,9 @@ class ColumnSpec:
     origin: int = 0  # subtracted from integers that are too large for a float64 to tell apart
     zone: str | None = None  # of a datetime, as in `TimeColumn`
     reading: str = ""  # one of READINGS
+    unseen: int | None = None
+    unit: Unit | None = None
+    offsets: MixedOffsets | None = None
 
     @property
     def has_categories(self) -> bool:
@@ -74,78 +96,105 @@ class ColumnSpec:
         """Whether the raw strings are kept beside the codes, because derived features or re-encoding need them."""
         return self.reading in ("digits", "text", "id")
 
+    @property
+    def has_unseen_code(self) -> bool:
+        """Whether unseen values have a code of their own, which is one past the last category's."""
+        return self.unseen == len(self.categories)
+
+    @property
+    def n_codes(self) -> int:
+        """The number of codes that encoding may give: one for each category, and perhaps one for unseen values."""
+        return len(self.categories) + self.has_unseen_code
+
+    @property
+    def n_listable_codes(self) -> int:
+        """The number of codes that a split may list. Among many, unseen values go with the rarest, which none lists."""
+        return self.n_codes if len(self.categories) <= MAX_SET_SIZE else len(self.categories)
+
     @cached_property
+    def matcher(self) -> CategoryMatcher:
+        """Finds the category that a value stands for."""
+        return CategoryMatcher(self.categories)
+
+    @property
     def codes(self) -> dict[Label | None, int]:
-        """Each category's code, by its label or, if that is hashed, by its hash."""
-        return {category: code for code, category in enumerate(self.categories)}
+        """Each category's code, by its exact label or, if that is hashed, by its hash."""
+        return self.matcher.codes
 
     @cached_property
     def missing_code(self) -> float:
-        """The encoding of a missing value: NaN, except in an id column, where it is a category."""
+        """The encoding of a missing value: NaN, except in an id column of format 2, where it is a category."""
         return self.codes.get(NO_ID, math.nan) if self.reading == "id" else math.nan
 
-    def encode(self, raw: RawColumn, title: str = "a column") -> np.ndarray:
-        """Return the column as numbers, with NaN for what is missing or unseen. The title is for messages."""
+    @cached_property
+    def unseen_code(self) -> float:
+        """The encoding of a value that matches no category."""
+        return math.nan if self.unseen is None else self.unseen
+
+    def encode(self, raw: RawColumn, title: str = "a column", *, is_new: bool = False) -> np.ndarray:
+        """Return the column as numbers, with NaN for what is missing. `title` names it in messages.
+
+        `is_new` says that these are not the training rows, and turns on the warnings about their categories.
+        """
         try:
             if self.has_categories:
-                return self._encode_labels(as_labels(raw))
+                return self._encode_labels(as_labels(raw), title, is_new)
             if self.reading == "positions" and isinstance(raw, LabelColumn) and raw.declared:
                 if raw.positions is None:
                     raise UnreadableColumn("its model kept no names of categories: pass their codes, as integers")
                 return np.where(raw.positions < 0, np.nan, raw.positions)
-            return self._encode_values(self._parsed(raw, title) if isinstance(raw, LabelColumn) else raw)
+            return self._encode_values(self.parsed(raw, title))
         except UnreadableColumn as error:
             raise UnreadableColumn(f"{title} cannot be read: {error}") from None
 
     def encode_item(self, item: Any) -> float:
         """Encode one Python value as `encode` would. Where `encode` would warn or fail, raise `ValueError`."""
-        if is_missing(item):
-            return self.missing_code
-        if type(item) is str and self.has_categories and self._takes_any_string:
-            return self._code_of(item)
         if type(item) is str and not self.has_categories:
             if is_blank_label(item):
                 return math.nan
-            item = parse_datetime(item) if self.kind == "datetime" else parse_number(item)
+            item = parse_datetime(item) if self.kind == "datetime" else self._parse_number(item)
             if item is None:
                 raise ValueError(f"it is no {self.kind}")
+        elif self.has_categories:
+            if isinstance(label := as_label(item), int) and abs(label) > 1e300:
+                raise ValueError("it may be too large for a float")
+            code = self.code_of(label)
+            if label is not None and (is_ambiguous(self, label) or (code == UNSEEN and is_mistyped(self, label))):
+                raise ValueError("it needs a warning")
+            return self.unseen_code if code == UNSEEN else code
+        if self.kind == "datetime" and type(item) is dt.datetime and (item.tzinfo is None) == (self.zone is None):
+            return datetime_seconds(item)
+        if is_missing(item):
+            return math.nan
         if self.kind == "datetime" and isinstance(item, dt.datetime) and (item.tzinfo is None) == (self.zone is None):
             return object_seconds(item)
         if self.kind == "number" and not self.origin and isinstance(item, float | np.float32 | np.integer):
             return float(item)
-        if isinstance(raw := read_objects([item]), LabelColumn) and not self.has_categories:
+        if isinstance(raw := read_objects([item]), LabelColumn):
             raise ValueError(f"it is no {self.kind}")
         return float(self.encode(raw)[0])
 
-    def warn_if_new(self, raw: RawColumn, codes: np.ndarray, title: str) -> None:
-        """Warn if nearly all rows of `raw` have a category unseen in training. `codes` is `encode(raw)`.
+    def parsed(self, raw: RawColumn, title: str) -> RawColumn:
+        """Return `raw` with its strings, if it has any, parsed as this column's numbers or times.
 
-        Columns with a `reading`, such as ids and text, never warn. `title` names the column in the message.
+        A string that does not parse is missing, with a warning, if the column was text in training, and else an error.
         """
-        if not self.has_categories or self.reading or len(codes) < MIN_NEW_ROWS or not self.categories:
-            return
-        if (n_unknown := np.count_nonzero(np.isnan(codes))) < MIN_NEW_ROWS:
-            return
-        labels = as_labels(raw)
-        new = np.flatnonzero(
-            np.isnan(codes) & np.array([*(each is not None for each in labels.values), False])[labels.codes]
-        )
-        if len(new) >= max(MIN_NEW_ROWS, MIN_NEW_SHARE * (len(new) + len(codes) - n_unknown)):
-            warn(
-                f"in {title}, {len(new):,} of {len(codes):,} rows have a category that training did not, and count as "
-                f"missing: they have {labels.values[labels.codes[new[0]]]!r:.40} where it had "
-                f"{self.categories[0]!r:.40}. Check their spelling, or fit again"
-            )
-
-    def _parsed(self, raw: LabelColumn, title: str) -> RawColumn:
-        parsed, failed = parse_column(raw, self.kind)
+        if not isinstance(raw, LabelColumn):
+            return raw
+        parsed, failed = parse_times(raw) if self.kind == "datetime" else parse_numbers(raw, self._parse_number)
         if failed and self.reading != "parsed":
             raise UnreadableColumn(
                 f"it holds text such as {failed[0]!r:.40}, but held {self.kind}s in training: convert it"
             )
         if failed:
-            warn(f"{title} has values such as {failed[0]!r:.40} that are no {self.kind}s, and count as missing")
+            what = f"clear amounts in {self.unit}" if self.unit else f"{self.kind}s"
+            warn(f"{title} has values such as {failed[0]!r:.40} that are no {what}, and count as missing")
         return parsed
+
+    def _parse_number(self, label: Label) -> float | None:
+        if self.unit and isinstance(label, str) and (amount := self.unit.parse(label)) is not None:
+            return amount
+        return parse_number(label, words=self.kind == "number")
 
     def _encode_values(self, raw: RawColumn) -> np.ndarray:
         if isinstance(raw, NumberColumn) and self.kind in ("number", "code"):
@@ -159,7 +208,8 @@ class ColumnSpec:
     def decode(self, values: np.ndarray) -> RawColumn:
         """Convert encoded `values` back to a raw column: the inverse of `encode`."""
         if self.has_categories:
-            return LabelColumn(np.nan_to_num(values, nan=-1).astype(np.intp), self.categories, declared=True)
+            labels = [*self.categories, UNSEEN_LABEL] if self.has_unseen_code else self.categories
+            return LabelColumn(np.nan_to_num(values, nan=-1).astype(np.intp), labels, declared=True)
         if self.kind not in ("number", "code"):
             return TimeColumn(values.astype(np.float64), self.kind, self.zone)
         if not self.origin:
@@ -170,9 +220,11 @@ class ColumnSpec:
     def show(self, value: float) -> str:
         """Format the encoded `value` for display, as the category, date or number that it stands for."""
         if np.isnan(value):
-            return "…" if self.keeps_strings else "missing"
+            return "…" if self.keeps_strings and not self.has_unseen_code else "missing"
         if value == self.missing_code:
             return "missing"
+        if self.has_categories and self.unseen is not None and value == len(self.categories):
+            return UNSEEN_LABEL
         if self.has_categories:
             return str(self.categories[int(np.clip(value, 0, len(self.categories) - 1))])
         if self.kind == "datetime" and abs(value) < 1e14:
@@ -181,42 +233,27 @@ class ColumnSpec:
             return str(self.origin + math.floor(value))
         return f"{value:.6g} s" if self.kind == "duration" else f"{value:.6g}"
 
-    @cached_property
-    def _rounded_codes(self) -> dict[np.float32, int]:
-        return {np.float32(value): code for value, code in self.codes.items() if isinstance(value, float)}
-
-    @cached_property
-    def _codes_by_number(self) -> dict[float | None, int]:
-        return {parse_number(label): code for code, label in enumerate(self.categories) if not is_blank_label(label)}
-
-    @property
-    def _takes_any_string(self) -> bool:
-        if self.keeps_strings or self.reading == "hashed":
-            return True
-        return not self.categories or isinstance(self.categories[-1], str)
-
-    def _code_of(self, value: Label | None) -> float:
-        if value is None:
+    def code_of(self, label: Label | None, *, exactly: bool = True) -> float:
+        """Return the code of `label`, or `missing_code`, or `UNSEEN`. Without `exactly`, no exact match is tried."""
+        if label is None:
             return self.missing_code
         if self.reading == "hashed":
-            return self.codes.get(hash_label(value), np.nan)
-        if self.reading == "digits" and isinstance(value, int | float):  # CSV readers may have parsed the digits
-            return self._codes_by_number.get(value, np.nan)
-        if isinstance(value, float) and value not in self.codes:  # one side may have been stored as float32
-            return self._rounded_codes.get(np.float32(value), np.nan)
-        return self.codes.get(value, np.nan)
+            return self.codes.get(hash_label(label), UNSEEN)
+        code = self.codes.get(label) if exactly else None
+        code = self.matcher.find_loosely(label) if code is None else code
+        if code is not None:
+            return code
+        # What pandas would have read as missing. Where unseen values are NaN, there is no need to look.
+        return self.missing_code if self.unseen is not None and fold(str(label)) in GAP_WORDS else UNSEEN
 
-    def _encode_labels(self, raw: LabelColumn) -> np.ndarray:
-        codes = np.array([*map(self._code_of, raw.values), self.missing_code], np.float32)
-        is_typed = self.categories and not self.keeps_strings and self.reading != "hashed"
-        if is_typed and np.isnan(codes).all() and not is_blank(raw):
-            known = {isinstance(self.categories[0], str), isinstance(self.categories[-1], str)}
-            example = next(value for value in raw.values if value is not None)
-            if isinstance(example, str) not in known:
-                raise UnreadableColumn(
-                    f"it holds values like {example!r}, but its categories in training were like "
-                    f"{self.categories[0]!r}: convert it to their type"
-                )
+    def _encode_labels(self, raw: LabelColumn, title: str, is_new: bool) -> np.ndarray:
+        codes = np.array([*map(self.code_of, raw.values), self.missing_code], np.float32)
+        is_unseen = codes == UNSEEN
+        if is_new:
+            warn_if_ambiguous(self, raw, title)
+        if is_new and is_unseen.any():
+            warn_if_unseen(self, raw, is_unseen, title)
+        codes[is_unseen] = self.unseen_code
         return codes[raw.codes]
 
     def _encode_numbers(self, raw: NumberColumn) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import (
+    AnyMatrix,
     Matrix,
     StreamedMatrix,
     chunks,
@@ -18,7 +19,7 @@ from fastboost.data.matrix import (
     stack,
     to_dense,
 )
-from fastboost.data.read.columns import LabelColumn, RawColumn, as_labels, join_columns
+from fastboost.data.read.columns import NumberColumn, RawColumn, TimeColumn, UnreadableColumn, as_labels, join_columns
 from fastboost.data.read.tables import RawTable, open_table
 from fastboost.data.schema.column import PLAIN, ColumnSpec
 
@@ -29,7 +30,8 @@ class Schema:
 
     `special` has the specs of the columns that are not plain numbers. `named` says that the training table's column
     labels were all strings. An imported model may also count as missing a sparse matrix's unstored entries
-    (`absent_is_missing`), or the numbers in the closed interval `missing_range`.
+    (`absent_is_missing`), or the numbers in the closed interval `missing_range`. The columns in `empty` had no value in
+    training, so their type is unknown, and they take anything.
     """
 
     n_columns: int
@@ -38,6 +40,7 @@ class Schema:
     named: bool = False  # the training table's column labels were all strings
     absent_is_missing: bool = False  # for imported models: a sparse matrix's unstored entries are missing, not 0
     missing_range: tuple[float, ...] = ()  # for imported models: numbers in this closed (low, high) range are missing
+    empty: frozenset[int] = frozenset()
 
     @property
     def absent(self) -> float:
@@ -69,8 +72,8 @@ class Schema:
         return self.names[index] if self.names else f"x{index}"
 
     def n_categories(self) -> dict[int, int]:
-        """Return the number of categories of each unordered categorical column, by column index."""
-        counts = {index: len(column.categories) for index, column in self.special.items() if column.kind == "category"}
+        """Return, for each unordered categorical column by its index, the number of codes that a split may list."""
+        counts = {index: column.n_listable_codes for index, column in self.special.items() if column.kind == "category"}
         return counts | dict.fromkeys(self._coded, 2**31 - 1)
 
     @cached_property
@@ -80,21 +83,47 @@ class Schema:
     def encode(self, table: RawTable, *, is_new: bool = False) -> EncodedRows:
         """Encode `table` as numbers, with its columns in training order. An array of plain floats is not copied.
 
-        `is_new` marks data other than the training table, and turns on the warning about unseen categories.
+        `is_new` marks data other than the training table, and turns on the warnings about its categories.
         """
-        order, strings = self._align(table), {}
+        order, strings, offsets = self._align(table), {}, {}
         matrix = table.numbers() if order is None and len(self.special) == len(self._coded) else None
         if matrix is None:
             columns = []
             for index, place in enumerate(range(self.n_columns) if order is None else order):
-                column, raw = self[index], table.read(place)
-                columns.append(column.encode(raw, table.title(place)))
+                column, title = self[index], table.title(place)
+                try:
+                    raw = column.parsed(table.read(place), title) if column.offsets else table.read(place)
+                    columns.append(column.encode(raw, title, is_new=is_new))
+                except UnreadableColumn:
+                    if index not in self.empty:
+                        raise
+                    raw = NumberColumn(np.full(table.n_rows, np.nan, np.float32))
+                    columns.append(raw.values)
                 if column.keeps_strings:
                     strings[index] = as_labels(raw)
-                elif is_new:
-                    column.warn_if_new(raw, columns[-1], table.title(place))
+                if column.offsets:
+                    own = raw.utc_offsets() if isinstance(raw, TimeColumn) else np.full(table.n_rows, np.nan)
+                    offsets[index] = column.offsets.own(own)
             matrix = stack(columns)
-        return EncodedRows(self._apply_foreign_rules(matrix) if self.has_foreign_rules else matrix, strings)
+        return EncodedRows(self._apply_foreign_rules(matrix) if self.has_foreign_rules else matrix, strings, offsets)
+
+    def with_unseen_shown(self, matrix: Matrix, X: Any) -> Matrix:
+        """Return the encoding `matrix` of the table `X` for display, with no category standing in for an unseen one.
+
+        Such values get the code after the last category's. The matrix is copied only if a column has a stand-in.
+        """
+        shown = {
+            index: replace(column, unseen=len(column.categories))
+            for index, column in self.special.items()
+            if column.unseen is not None and not column.has_unseen_code
+        }
+        if not shown:
+            return matrix
+        table, matrix = open_table(X), np.array(to_dense(matrix, self.absent))
+        order = self._align(table) or range(self.n_columns)
+        for index, column in shown.items():
+            matrix[:, index] = column.encode(table.read(order[index]))
+        return matrix
 
     def _apply_foreign_rules(self, matrix: Matrix) -> Matrix:
         """Return a copy of `matrix` as an imported model reads it.
@@ -142,28 +171,31 @@ def recode(rows: EncodedRows, own: Schema, other: Schema) -> EncodedRows:
     if isinstance(matrix, StreamedMatrix):
 
         def recode_chunk(place: slice, chunk: np.ndarray) -> EncodedRows:
-            chosen = np.arange(place.start, place.stop)
-            return recode(
-                EncodedRows(chunk, {index: each.take(chosen) for index, each in rows.strings.items()}), own, other
-            )
+            return recode(rows.for_chunk(chunk, np.arange(place.start, place.stop)), own, other)
 
         recoded = matrix.mapped(other.n_columns, lambda place, chunk: in_memory(recode_chunk(place, chunk).matrix))
-        strings = join_strings(other, (recode_chunk(*pair) for pair in chunks(matrix)))
-        return EncodedRows(replace(recoded, kept=list(other.special)), strings)
+        batches = (recode_chunk(*pair) for pair in chunks(matrix))
+        return join_batches(replace(recoded, kept=list(other.special)), other, batches)
     if not own.special and own.names is None:
         return other.encode(open_table(matrix))
 
     def read(index: int) -> RawColumn:
-        return rows.strings.get(index) or own[index].decode(column_of(matrix, index))
+        raw = rows.strings.get(index) or own[index].decode(column_of(matrix, index))
+        return replace(raw, offsets=rows.offsets.get(index)) if isinstance(raw, TimeColumn) else raw
 
     return other.encode(RawTable(matrix.shape[0], own.n_columns, own.names, read))
 
 
-def join_strings(schema: Schema, batches: Iterable[EncodedRows]) -> dict[int, LabelColumn]:
-    """Concatenate the batches' raw strings, by column index. `batches` is not read if the schema keeps no strings."""
-    kept = [index for index, column in schema.special.items() if column.keeps_strings]
-    parts = [batch.strings for batch in batches] if kept else []
-    return {index: as_labels(join_columns([part[index] for part in parts])) for index in kept}
+def join_batches(matrix: AnyMatrix, schema: Schema, batches: Iterable[EncodedRows]) -> EncodedRows:
+    """Return the whole table's `matrix` with the strings and offsets of its `batches`, read only if needed."""
+    with_strings = [index for index, column in schema.special.items() if column.keeps_strings]
+    with_offsets = [index for index, column in schema.special.items() if column.offsets]
+    parts = [(batch.strings, batch.offsets) for batch in batches] if with_strings or with_offsets else []
+    return EncodedRows(
+        matrix,
+        {index: as_labels(join_columns([strings[index] for strings, _ in parts])) for index in with_strings},
+        {index: np.concatenate([np.empty(0), *(offsets[index] for _, offsets in parts)]) for index in with_offsets},
+    )
 
 
 def _rivals_spellings(label: Any) -> tuple[str, str]:

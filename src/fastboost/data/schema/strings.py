@@ -1,41 +1,34 @@
-"""Inferring what a column of strings holds. The tests run in this order: numbers, dates, text, ids, categories."""
+"""Inferring what a column of strings holds. In order: numbers, dates, amounts, text, ids, categories."""
 
 import difflib
 import itertools
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fastboost._core.warn import warn
 from fastboost._kernels.runtime.constants import MAX_SET_SIZE
-from fastboost.data.read.columns import Label, UnreadableColumn, zone_name
+from fastboost.data.read.amounts import find_unit
+from fastboost.data.read.columns import Label, TimeColumn, read_distinct
 from fastboost.data.read.strings import MAX_LENGTH, is_blank_label, parse_datetime, parse_number
-from fastboost.data.schema.column import NO_ID, ColumnSpec, sort_labels
+from fastboost.data.schema.column import ColumnSpec, sort_labels
+from fastboost.data.schema.doubts import warn_if_mostly_digits, warn_if_spelt_twice
+from fastboost.data.schema.matching import spelt_as_text
+from fastboost.data.schema.offsets import MixedOffsets, sightings
 
-MIN_PARSED_SHARE = 0.9  # warn if this fraction of the rows, or of the distinct values, looks like numbers or dates
 MIN_UNIQUE_SHARE = 0.95  # the distinct values per row from which a column counts as ids
 MIN_MARKER_ROWS = 10  # in an id column, a value such as "none" stays a category if this many rows have it
-MAX_SAMPLE = 1000  # the most distinct values that are checked for free text, and for unsupported number or date formats
+MAX_SAMPLE = 1000  # the most distinct values that are checked for free text
 MIN_TEXT_WORDS = 4  # the mean words per value from which a column is text; with fewer, many values must be rare
 MIN_RARE_SHARE = 0.2  # the fraction of the distinct values that must then be rare
 MAX_RARE_ROWS = 3  # a value is rare if at most this many rows have it
 MAX_TEXT_CATEGORIES = 1000  # with more distinct values, a text column keeps only the repeated ones as categories
 MAX_CATEGORY_LENGTH = 200
 
-# Number and date formats that are not parsed. These patterns only detect them, for a warning.
-_OTHER_NUMBER = re.compile(
-    r"[-−+(]?\s*([$€£¥₹]\s*|[A-Z]{3} )?[-−+]?(\d{1,3}([.,'\s]\d{3})+|\d+)([.,]\d+)?\s*[%$€£¥₹)]?"
-    r"|[-−+]?\d+[.,]\d+ ?[^\d\s]{1,5}"  # with a unit
-)
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_OTHER_DATE = re.compile(
-    rf"(\d\d?[-./]\d\d?[-./]\d{{4}}|\d\d?/\d\d?/\d\d|\d{{4}}[-./]\d\d?[-./]\d\d?|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}"
-    rf"|{_MONTH} \d\d?,? \d{{4}}|[a-z]{{3}}, \d\d? {_MONTH} \d{{4}}|\d\d?:\d\d:\d\d)([ T,].*)?",
-    re.IGNORECASE,
-)
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")  # scripts that are written without spaces
 
 Counts = Mapping[Label, int]  # the number of rows with each distinct value
@@ -61,64 +54,123 @@ def read_as_datetimes(counts: Counts) -> ColumnSpec | None:
 
     Either all of the values or none must have a UTC offset.
     """
-    zones = {moment.tzinfo and zone_name(moment.tzinfo) for moment in _parse_all(counts, parse_datetime).values()}
-    if not zones or (None in zones and len(zones) > 1):
+    moments = list(_parse_all(counts, parse_datetime).values())
+    if len({moment.tzinfo is None for moment in moments}) != 1:
         return None
-    return ColumnSpec("datetime", zone="UTC" if len(zones) > 1 else zones.pop(), reading="parsed")
+    times = read_distinct(np.arange(len(moments)), moments)
+    assert isinstance(times, TimeColumn)
+    offsets = None if times.offsets is None else MixedOffsets.of(sightings(times.seconds, times.offsets))
+    return ColumnSpec("datetime", zone=times.zone, reading="parsed", offsets=offsets)
 
 
-def read_strings(counts: Counts, title: str) -> ColumnSpec:
-    """Infer the `ColumnSpec` of a column of strings from its value counts. `title` names it in messages."""
+def read_as_amounts(labels: Sequence[str], title: str) -> ColumnSpec | None:
+    """Return a numeric `ColumnSpec` if the distinct `labels` are all numbers with the same unit, and else None."""
+    unit, is_guess = find_unit(labels)
+    if unit and is_guess:
+        warn(
+            f"{title} does not show whether it marks decimals or thousands, and {labels[-1]!r} is read as "
+            f"{unit.parse(labels[-1]):g}: if that is wrong, convert it with read_csv's decimal and thousands"
+        )
+    return ColumnSpec(reading="parsed", unit=unit) if unit else None
+
+
+def read_strings(counts: Counts, has_gaps: bool, title: str) -> ColumnSpec:
+    """Infer the `ColumnSpec` of a column of strings, among which a reader may have left numbers or booleans.
+
+    `counts` has the rows of each value, `has_gaps` says that some rows have none, and `title` names the column.
+    """
     if column := read_as_numbers(counts):
         return column
     has_numbers = any(math.isfinite(number) for number in _parse_all(counts, parse_number).values())
     if not has_numbers and (column := read_as_datetimes(counts)):
         return column
-    categories = sort_labels(set(counts), title)
-    if categories and isinstance(categories[0], str) != isinstance(categories[-1], str):
-        odd = next((label for label in categories[::-1] if parse_number(label) is None), categories[-1])
-        raise UnreadableColumn(
-            f"{title} mixes numbers such as {categories[0]!r} with text such as {odd!r}: "
-            "convert it to numbers, or list it in categorical_features"
-        )
+    counts = _as_text(counts, title)
     if has_numbers:
-        return ColumnSpec("category", categories, reading="digits")
-    present = [label for label in categories if isinstance(label, str) and not is_blank_label(label)]
+        return replace(_categories(counts, has_gaps, title), reading="digits")
+    present = sorted(label for label in counts if isinstance(label, str) and not is_blank_label(label))
+    if column := read_as_amounts(present, title):
+        return column
     sample = {label[:MAX_CATEGORY_LENGTH]: counts[label] for label in present[:: 1 + len(present) // MAX_SAMPLE]}
-    if not _warn_of_other_spelling(present, counts, title) and len(present) > MAX_SET_SIZE:
+    if not warn_if_mostly_digits(present, counts, title) and len(present) > MAX_SET_SIZE:
         if _is_text(sample, counts):
-            return read_as_text(counts, title)
+            return read_as_text(counts, has_gaps, title)
         if len(present) >= MIN_UNIQUE_SHARE * sum(counts[label] for label in present):
             return _read_as_ids(counts, title)
-    return read_as_categories(counts, title)
+    return read_as_categories(counts, has_gaps, title)
 
 
-def read_as_categories(counts: Counts, title: str) -> ColumnSpec:
-    """Return a categorical `ColumnSpec` for the labels in `counts`. `title` names the column in messages.
+def read_as_categories(counts: Counts, has_gaps: bool, title: str) -> ColumnSpec:
+    """Return a categorical `ColumnSpec`, marked "unique" if at least half the rows have a value that occurs once.
 
-    Its `reading` is "unique" if at least half the rows have a value that occurs once.
+    The arguments are those of `read_strings`.
     """
-    is_open = 2 * sum(count == 1 for count in counts.values()) >= sum(counts.values())
-    return ColumnSpec("category", sort_labels(set(counts), title), reading="unique" if is_open else "")
+    counts = _as_text(counts, title)
+    column = _categories(counts, has_gaps, title)
+    if 2 * sum(count == 1 for count in counts.values()) >= sum(counts.values()):
+        return replace(column, reading="unique")
+    warn_if_spelt_twice(column.categories, title, "categories")
+    return column
 
 
-def read_as_text(counts: Counts, title: str) -> ColumnSpec:
+def read_as_text(counts: Counts, has_gaps: bool, title: str) -> ColumnSpec:
     """Return the `ColumnSpec` of a free-text column, whose short values also serve as categories.
 
-    `counts` has the number of rows with each value, and `title` names the column in messages.
+    The arguments are those of `read_strings`.
     """
-    min_rows = 1 if len(counts) <= MAX_TEXT_CATEGORIES else 2
-    kept = {label for label, count in counts.items() if count >= min_rows and len(str(label)) <= MAX_CATEGORY_LENGTH}
-    return ColumnSpec("category", sort_labels(kept, title), reading="text")
+    counts, min_rows = _as_text(counts, title), 1 if len(counts) <= MAX_TEXT_CATEGORIES else 2
+    kept = {label: n for label, n in counts.items() if n >= min_rows and len(str(label)) <= MAX_CATEGORY_LENGTH}
+    column = replace(_categories(kept, has_gaps, title), reading="text")
+    return column if len(kept) == len(counts) else replace(column, unseen=len(column.categories))
+
+
+def unseen_code(categories: Sequence[Label], counts: Counts, has_gaps: bool) -> int | None:
+    """Return what `ColumnSpec.unseen` should be for unordered `categories`, whose rows are in `counts`.
+
+    Among many categories an unseen one has its own code, and trees treat it as they do the rarest. Among few, none is
+    rare enough to stand for it. It is then NaN, which follows the heavier side of every split, unless the column
+    `has_gaps`, which have taught the trees a meaning for NaN. There the commonest category stands in.
+    """
+    return len(categories) if len(categories) > MAX_SET_SIZE else stand_in(categories, counts, has_gaps)
+
+
+def stand_in(categories: Sequence[Label], counts: Counts, has_gaps: bool) -> int | None:
+    """Return the code of the category with the most rows in `counts`, if the column `has_gaps`; else None."""
+    if not (has_gaps and categories):
+        return None
+    return max(range(len(categories)), key=lambda code: counts.get(categories[code], 0))
+
+
+def _categories(counts: Counts, has_gaps: bool, title: str) -> ColumnSpec:
+    """Return the `ColumnSpec` in which each value of `counts` is a category.
+
+    A blank string is the column's gap, as the next reader may make it, unless there is another kind of gap beside it.
+    """
+    blanks = set(filter(is_blank_label, counts))
+    labels = set(counts) if has_gaps or len(blanks) > 1 else set(counts) - blanks
+    categories = sort_labels(labels, title)
+    return ColumnSpec(
+        "category", categories, unseen=unseen_code(categories, counts, has_gaps or len(labels) < len(counts))
+    )
 
 
 def _read_as_ids(counts: Counts, title: str) -> ColumnSpec:
-    """Return the `ColumnSpec` of an id column, whose only categories are "missing" and any frequent values.
+    """Return the `ColumnSpec` of an id column, in which every value is unseen except any frequent ones.
 
     An id says nothing about new rows, but a missing id or a placeholder may be informative.
     """
-    markers = {label for label, count in counts.items() if count >= MIN_MARKER_ROWS}
-    return ColumnSpec("category", sort_labels({NO_ID, *markers}, title), reading="id")
+    markers = {label for label, count in counts.items() if count >= MIN_MARKER_ROWS and not is_blank_label(label)}
+    return ColumnSpec("category", sort_labels(markers, title), reading="id", unseen=len(markers))
+
+
+def _as_text(counts: Counts, title: str) -> Counts:
+    """Return `counts` with numbers and booleans merged into the strings that spell them. Warn if one fits several."""
+    merged, ambiguous = spelt_as_text(counts)
+    if ambiguous:
+        warn(
+            f"{title} has the value {ambiguous[0]!r} beside several ways to write it, so its reader has lost the "
+            "difference in some rows: read the column as text, as with dtype=str"
+        )
+    return merged
 
 
 def _parse_all(counts: Counts, parse: Callable[[Label], Any]) -> dict[Label, Any]:
@@ -129,31 +181,6 @@ def _parse_all(counts: Counts, parse: Callable[[Label], Any]) -> dict[Label, Any
         if parsed[label] is None:
             return {}
     return parsed
-
-
-def _warn_of_other_spelling(labels: Sequence[str], counts: Counts, title: str) -> bool:
-    """Warn, and return True, if nearly all `labels` look like numbers or dates although the column does not parse."""
-    sample = labels[:: 1 + len(labels) // MAX_SAMPLE]
-    if not any(map(str.isdigit, "".join(label[:MAX_LENGTH] for label in sample))):
-        return False
-    for what, pattern, parse, cure in (
-        ("numbers", _OTHER_NUMBER, parse_number, "pandas.to_numeric, or read_csv's na_values, decimal and thousands"),
-        ("dates", _OTHER_DATE, parse_datetime, "pandas.to_datetime and its format"),
-    ):
-        alike = [
-            label
-            for label in sample
-            if len(label) <= MAX_LENGTH and (parse(label) is not None or pattern.fullmatch(label.strip()))
-        ]
-        by_rows = sum(map(counts.__getitem__, alike)) / max(sum(map(counts.__getitem__, sample)), 1)
-        if len(alike) > 1 and max(by_rows, len(alike) / len(sample)) >= MIN_PARSED_SHARE:
-            odd = next((label for label in labels if parse(label) is None), labels[0])
-            warn(
-                f"{title} looks like {what}, but is read as categories because of values such as {odd[:MAX_LENGTH]!r}: "
-                f"convert it with {cure}; or list it in categorical_features"
-            )
-            return True
-    return False
 
 
 def _is_text(sample: Mapping[str, int], counts: Counts) -> bool:

@@ -51,7 +51,8 @@ class Survey:
         columns = {index: stats.conclude(header.title(index)) for index, stats in enumerate(self.columns)}
         is_named = header.labels is not None and all(isinstance(label, str) for label in header.labels)
         special = {index: column for index, column in columns.items() if column != PLAIN}
-        return Schema(header.n_columns, header.names, special, is_named)
+        empty = frozenset(index for index, stats in enumerate(self.columns) if stats.is_blank)
+        return Schema(header.n_columns, header.names, special, is_named, empty=empty)
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Declarations:
 
     categorical: Columns | None = None
     text: Columns | None = None
+    labelled: Columns | None = None  # not the user's: columns whose numbers are counted as labels, like their words
 
     def by_name(self, table: RawTable) -> "Declarations":
         """Validate the declarations against `table`, and return them as column names if it has any.
@@ -72,7 +74,7 @@ class Declarations:
             raise ValueError(f"categorical_features and text_features both have {both[0]!r}: remove it from one")
         if text and table.is_sparse:
             raise ValueError("text_features cannot be used with sparse X: pass a frame")
-        return Declarations(categorical, text)
+        return Declarations(categorical, text, self.labelled)
 
 
 def declare_categories(table: RawTable, categorical: Columns | None) -> RawTable:

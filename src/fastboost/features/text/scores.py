@@ -87,17 +87,18 @@ class TextScores:
 
 
 class TextDeriver:
-    """Fits `TextScores` to the text column `index`. The vocabulary does not depend on the target."""
+    """Fits `TextScores` to the text column `index`.
 
-    def __init__(self, encoded: EncodedRows, index: int, rows: WeightedRows) -> None:
+    The vocabulary comes from the rows in the mask `is_original`, and not from their copies: it would otherwise know
+    more of the words of an oversampled class, and so give that class away.
+    """
+
+    def __init__(self, encoded: EncodedRows, index: int, rows: WeightedRows, is_original: np.ndarray) -> None:
         self.index, self.texts = index, texts_of(encoded.strings[index])
         self.codes = encoded.strings[index].codes % len(self.texts)
         self.rows = WeightedRows.of(rows.layout, None, rows.n_threads)
         chosen = rows.layout.spread_sample(key_for(0, Purpose.VOCABULARY), VOCABULARY_ROWS)
-        sample = [
-            self.texts[code]
-            for code in self.codes[chosen if rows.weights is None else chosen[rows.weights[chosen] > 0]].tolist()
-        ]
+        sample = [self.texts[code] for code in self.codes[chosen[is_original[chosen]]].tolist()]
         self.vocabulary = Vocabulary.of(sample, rows.comm)
         self.matrix = self.vocabulary.find(self.texts)
         self.solved: dict[WeightedRows, tuple[np.ndarray, np.ndarray]] = {}

@@ -11,6 +11,7 @@ from fastboost.features.digits import Digits
 from fastboost.features.directions import Directions
 from fastboost.features.statistics import Lookup
 from fastboost.interop.c import source as c
+from fastboost.interop.c.categories import category_statements
 from fastboost.interop.c.source import Source
 from fastboost.model.model_data import ModelData
 
@@ -22,10 +23,11 @@ def how_to_pass(column: ColumnSpec) -> str:
     if column.reading == "hashed":
         return "strings: a category; or where that is NULL, numbers: a whole number"
     if column.has_categories:
-        texts, values = _split_labels(column)
-        if texts and values:
-            return "strings: a category; or where that is NULL, numbers: one that is a number"
-        return "numbers: a category's own value, with 1 for true" if values else "strings: a category"
+        if not column.matcher.by_number:
+            return "strings: a category"
+        return "strings: a category; or where that is NULL, numbers: a category's own value, with 1 for true"
+    if column.unit:
+        return f"numbers: without its unit, {c.quoted(c.as_bytes(column.unit))}"
     plain = "numbers: so large that a double may round them" if column.origin else "numbers"
     return {
         "datetime": "numbers: seconds since 1970-01-01 00:00" + (" UTC" if column.zone else ", by its own clock"),
@@ -41,55 +43,22 @@ def feature_statements(source: Source, data: ModelData) -> Iterator[str]:
     """
     schema, first = data.schema, data.schema.n_columns
     for index, column in sorted(schema.special.items()):
-        if expression := _encoded(source, index, column):
-            yield f"x[{index}] = {expression};"
+        if column.has_categories:
+            yield from _block(category_statements(source, index, column))
+        elif column.origin:
+            yield f"x[{index}] -= {column.origin}.0;"
     if schema.missing_range and (marked := sorted(set(range(first)) - set(schema.unmarked))):
         (low, high), value = map(c.number, schema.missing_range), f"x[{source.table(marked, 'i4')}[i]]"
         yield f"for (int i = 0; i < {len(marked)}; i++) if ({low} <= {value} && {value} <= {high}) {value} = NAN;"
     yield from (f"x[{index}] = trunc(x[{index}]);" for index, each in schema.special.items() if each.kind == "code")
     for each in data.derived:
         setup, parts = _derived(source, each, schema)
-        yield "{"
-        yield from (f"    {line}" for line in setup)
-        yield from (f"    x[{place}] = {part};" for place, part in enumerate(parts, first))
-        yield "}"
+        yield from _block([*setup, *(f"x[{place}] = {part};" for place, part in enumerate(parts, first))])
         first += len(parts)
 
 
-def _split_labels(column: ColumnSpec) -> tuple[dict[bytes, int], dict[float, int]]:
-    """Return the column's category codes by label, sorted: for labels passed as strings, and for those as numbers.
-
-    If any integer label is too large for a double, all labels are passed as strings.
-    """
-    is_huge = any(type(label) is int and abs(label) > 2**53 for label in column.categories)
-    texts, values = {}, {}
-    for code, label in enumerate(column.categories):
-        if not (isinstance(label, str) or is_huge):
-            values[float(label)] = code
-        elif b"\0" not in (text := c.as_bytes(label)):  # a C string cannot hold a NUL byte
-            texts[text] = code
-    return dict(sorted(texts.items())), dict(sorted(values.items()))
-
-
-def _encoded(source: Source, index: int, column: ColumnSpec) -> str | None:
-    """Return the C expression that encodes the input column `index`, or None if `x[index]` is right as it is."""
-    own, string = f"x[{index}]", f"strings && strings[{index}]"
-    if not column.has_categories:
-        return f"{own} - {column.origin}.0" if column.origin else None
-    if column.reading == "hashed":
-        source.use_kernel("city_hash")
-        source.use(c.HASH_OF_CATEGORY)
-        own = f"hash_of({string} ? strings[{index}] : NULL, {own})"
-    (texts, values), expression = _split_labels(column), c.number(column.missing_code)
-    if values:
-        source.use(c.CATEGORY_OF_NUMBER)
-        tables = f"{source.table(list(values), 'f8')}, {source.table(list(values.values()), 'i4')}"
-        expression = f"number_code({own}, {tables}, {len(values)})"
-    if texts:
-        source.use(c.CATEGORY_OF_STRING)
-        tables = f"{source.strings(list(texts))}, {source.table(list(texts.values()), 'i4')}"
-        expression = f"{string} ? string_code(strings[{index}], {tables}, {len(texts)}) : {expression}"
-    return expression
+def _block(statements: list[str]) -> list[str]:
+    return ["{", *(f"    {line}" for line in statements), "}"]
 
 
 def _derived(source: Source, each: Derived, schema: Schema) -> tuple[list[str], list[str]]:
@@ -101,7 +70,9 @@ def _derived(source: Source, each: Derived, schema: Schema) -> tuple[list[str], 
     if isinstance(each, Digits):
         each.check_portable(schema)
         source.use(c.NUMBER_IN_STRING)
-        return [], [f"(float)parse_number(strings ? strings[{first}] : NULL)"]
+        return [], [
+            f"(float)(strings && strings[{first}] ? parse_number(strings[{first}]) : numbers ? numbers[{first}] : NAN)"
+        ]
     if isinstance(each, Calendar):
         source.use_kernel("calendar")
         zone = f"{table(each.changes, 'f8')}, {len(each.changes)}, {table(each.offsets, 'f8')}"

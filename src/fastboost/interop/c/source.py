@@ -13,22 +13,6 @@ PER_LINE = 32  # array items on each line
 _TYPES = {"f8": "double", "f4": "float", "i8": "int64_t", "i4": "int32_t", "u1": "uint8_t"}
 _UNSAFE = re.compile(rb"[^A-Za-z0-9 _.,:;=+()<>!#$%&'@|~^{}\[\]-]")  # bytes that might end a literal or comment
 
-CATEGORY_OF_NUMBER = """
-/* The code of a number among ascending labels, or NaN. */
-static double number_code(double value, const double *labels, const int32_t *codes, size_t count) {
-    size_t place = 0;
-    for (; count > 1; count -= count / 2) place += labels[place + count / 2] <= value ? count / 2 : 0;
-    return labels[place] == value ? (double)codes[place] : NAN;
-}
-"""
-CATEGORY_OF_STRING = """
-/* The code of a string among ascending labels, or NaN. */
-static double string_code(const char *value, const char *const *labels, const int32_t *codes, size_t count) {
-    size_t place = 0;
-    for (; count > 1; count -= count / 2) place += strcmp(labels[place + count / 2], value) <= 0 ? count / 2 : 0;
-    return strcmp(labels[place], value) == 0 ? (double)codes[place] : NAN;
-}
-"""
 HASH_OF_CATEGORY = """
 /* The hash of a string or, if there is none, of a whole number's digits. */
 static double hash_of(const char *text, double number) {

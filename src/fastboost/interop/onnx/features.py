@@ -8,12 +8,13 @@ from functools import partial
 
 import numpy as np
 
-from fastboost.data.schema.column import ColumnSpec
+from fastboost.data.read.zones import DAY
 from fastboost.features.arithmetic import Arithmetic
-from fastboost.features.calendar import CALENDAR_SPAN, DAY, Calendar
-from fastboost.features.digits import PORTABLE_NUMBER, Digits
+from fastboost.features.calendar import CALENDAR_SPAN, Calendar
+from fastboost.features.digits import Digits
 from fastboost.features.directions import Directions
 from fastboost.features.statistics import Lookup
+from fastboost.interop.onnx.categories import add_codes, add_parsed, input_type, takes_text
 from fastboost.interop.onnx.graph import Graph
 from fastboost.model.model_data import ModelData
 
@@ -30,21 +31,21 @@ def add_features(graph: Graph, data: ModelData) -> str:
         if column.reading == "hashed":
             raise ValueError(f"ONNX cannot hash column {schema.name(index)!r} as CatBoost does: use to_c")
         integers = [column.origin, *(label for label in column.categories if isinstance(label, int))]
-        if not _takes_text(column) and not -(2**63) <= min(integers) <= max(integers) < 2**63:
+        if not takes_text(column) and not -(2**63) <= min(integers) <= max(integers) < 2**63:
             raise ValueError(f"column {schema.name(index)!r} has integers beyond ONNX's int64: fit on smaller ones")
-    if schema.names is None and not any(map(_takes_text, schema.special.values())):
+    if schema.names is None and not any(map(takes_text, schema.special.values())):
         matrix = graph.input("X", np.float64, schema.n_columns)
         if not schema.special and not schema.missing_range and not data.derived:
             return matrix
         inputs = [graph.add("Gather", matrix, [index], axis=1) for index in range(schema.n_columns)]
     else:
         inputs = [
-            graph.input(schema.name(index) or f"x{index}", _input_type(schema[index]), 1)
+            graph.input(schema.name(index) or f"x{index}", input_type(schema[index]), 1)
             for index in range(schema.n_columns)
         ]
 
     codes = {
-        index: _add_codes(graph, inputs[index], column)
+        index: add_codes(graph, inputs[index], column)
         for index, column in schema.special.items()
         if column.has_categories
     }
@@ -52,7 +53,7 @@ def add_features(graph: Graph, data: ModelData) -> str:
     for index, value in enumerate(inputs):
         column = schema[index]
         if column.has_categories:
-            value = graph.add("Gather", np.append(np.arange(len(column.categories)), np.nan), codes[index])
+            value = graph.add("Gather", np.append(np.arange(column.n_codes), np.nan), codes[index])
         if schema.missing_range and index not in schema.unmarked:
             is_missing = graph.add("Equal", value, graph.add("Clip", value, *schema.missing_range))
             value = graph.add("Where", is_missing, np.nan, value)
@@ -60,7 +61,7 @@ def add_features(graph: Graph, data: ModelData) -> str:
             value = graph.add("Mul", graph.add("Sign", value), graph.add("Floor", graph.add("Abs", value)))
         elif column.origin:
             value = graph.cast(
-                graph.add("Sub", value, np.array(column.origin, _input_type(column) if schema.names else float)),
+                graph.add("Sub", value, np.array(column.origin, input_type(column) if schema.names else float)),
                 np.float64,
             )
         features.append(value)
@@ -76,52 +77,13 @@ def add_features(graph: Graph, data: ModelData) -> str:
             features.append(_add_directions(graph, each, [features[index] for index in each.columns]))
         elif isinstance(each, Digits):
             each.check_portable(schema)
-            features.append(_add_digits(graph, inputs[each.columns[0]]))
+            features.append(_as_float32(graph, add_parsed(graph, inputs[each.columns[0]])))
         else:
             raise ValueError(
                 f"ONNX cannot express the {each.kind} features of column {schema.name(each.columns[0])!r}: fit without "
                 "that column, or list it in categorical_features"
             )
     return graph.add("Concat", *features, axis=1)
-
-
-def _takes_text(column: ColumnSpec) -> bool:
-    """Return whether the graph's input for `column` is a string tensor."""
-    return column.has_categories and (
-        not column.categories or any(isinstance(label, str) for label in column.categories)
-    )
-
-
-def _input_type(column: ColumnSpec) -> type:
-    has_large_integers = any(
-        not isinstance(label, str) and abs(label) > 2**53 and type(label) is int for label in column.categories
-    )
-    return object if _takes_text(column) else np.int64 if column.origin or has_large_integers else np.float64
-
-
-def _add_codes(graph: Graph, value: str, column: ColumnSpec) -> str:
-    """Map the input tensor `value` to int64 category codes. A missing or unseen value gets the code after the last."""
-    count = len(column.categories)
-    if _takes_text(column):
-        labels = [str(label).encode(errors="backslashreplace") for label in column.categories] or [b""]
-        return graph.places(value, np.array(labels, object), count)
-    keys: np.ndarray = np.array(column.categories, _input_type(column))
-    value = graph.add("Add", value, np.zeros((), keys.dtype))  # -0 becomes 0
-    if graph.ml_opset == 5 or keys.dtype.kind == "i":
-        return graph.places(value, keys, count)
-    if np.any(keys != np.floor(keys)) or np.abs(keys).max() > 2**53:
-        return graph.places(graph.cast(value, np.float32), keys, count)
-    whole = graph.add("Where", graph.add("Equal", value, graph.add("Floor", value)), value, 2.0**54)
-    return graph.places(
-        graph.cast(graph.add("Clip", whole, -(2.0**54), 2.0**54), np.int64), keys.astype(np.int64), count
-    )
-
-
-def _add_digits(graph: Graph, text: str) -> str:
-    """Parse the string tensor `text` as numbers. Other strings are replaced by "nan", on which Cast does not fail."""
-    is_number = graph.add("RegexFullMatch", text, pattern=PORTABLE_NUMBER)
-    number = graph.cast(graph.add("Where", is_number, text, np.array("nan", object)), np.float64)
-    return _as_float32(graph, number)
 
 
 def _as_float32(graph: Graph, value: str) -> str:

@@ -1,13 +1,17 @@
 """Converting `ModelData` to a JSON header and arrays, and back. A file is untrusted, so all of it is validated."""
 
 import math
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from fastboost._core import limits
 from fastboost._kernels.runtime.nodes import NODE
+from fastboost.data.read.amounts import Unit
+from fastboost.data.read.zones import DAY
 from fastboost.data.schema.column import KINDS_OF_COLUMN, READINGS, ColumnSpec
+from fastboost.data.schema.offsets import MixedOffsets
 from fastboost.data.schema.schema import Schema
 from fastboost.features import KINDS
 from fastboost.features.base import Derived, expect
@@ -37,11 +41,15 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
                 "origin": column.origin,
                 "zone": column.zone,
                 "reading": column.reading,
+                "unseen": column.unseen,
+                "unit": column.unit and asdict(column.unit),
+                "offsets": column.offsets and asdict(column.offsets),
             }
             for index, column in sorted(schema.special.items())
         ],
         "absent_is_missing": schema.absent_is_missing,
         "missing_range": schema.missing_range,
+        "empty": sorted(schema.empty),
         "derived": [{"kind": each.kind, "columns": each.columns, "parts": each.parts} for each in data.derived],
         "link": data.link.name,
         "classes": None if classes is None else {"dtype": _class_dtype(classes), "values": classes.tolist()},
@@ -51,9 +59,11 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
     return header, body
 
 
-def put_together(header: Any, body: memoryview, version: int = 2) -> ModelData:
+def put_together(header: Any, body: memoryview, version: int = 3) -> ModelData:
     """Validate and rebuild a model from its parsed JSON `header` and its arrays' bytes, in file format `version`."""
     packed, arrays = _migrate_from_1(header, body) if version == 1 else _read_forest(header, body)
+    if version < 3:
+        _migrate_from_2(header)
     schema, classes = _read_schema(header), _read_classes(header["classes"])
     derived = tuple(_read_derived(entry, schema, arrays) for entry in _typed(header["derived"], list))
     curve = np.empty((2, 0)) if version == 1 else np.array([arrays.next("f8"), arrays.next("f8")])
@@ -81,6 +91,13 @@ def _migrate_from_1(header: Any, body: memoryview) -> tuple[packing.PackedForest
     arrays = Format1Reader(body, _typed(header["lengths"], list))
     baseline, nodes, sizes, outputs, categories = map(arrays.next, ("f8", NODE, "i4", "i4", "i4"))
     return packing.pack(Forest(baseline, nodes, sizes, outputs, categories, np.empty((0, len(baseline))))), arrays
+
+
+def _migrate_from_2(header: Any) -> None:
+    """Add to `header` what format 3 says of columns, with the values that leave predictions as they were."""
+    header["empty"] = []
+    for entry in _typed(header["columns"], list):
+        _typed(entry, dict).update(unseen=None, unit=None, offsets=None)
 
 
 def _read_link(name: Any, n_outputs: int, n_classes: int) -> Link:
@@ -111,7 +128,8 @@ def _read_schema(header: Any) -> Schema:
     )
     missing_range = tuple(_typed(limit, float) for limit in _typed(header["missing_range"], list))
     expect(len(missing_range) in (0, 2), "its range of missing values has not two ends")
-    return Schema(n_columns, names, special, named, absent_is_missing, missing_range)
+    empty = frozenset(_typed(index, int) for index in _typed(header["empty"], list))
+    return Schema(n_columns, names, special, named, absent_is_missing, missing_range, empty)
 
 
 def _read_column(entry: Any) -> ColumnSpec:
@@ -122,13 +140,35 @@ def _read_column(entry: Any) -> ColumnSpec:
         _typed(entry["origin"], int),
         _typed(entry["zone"], str, type(None)),
         _typed(entry["reading"], str),
+        _typed(entry["unseen"], int, type(None)),
+        None if entry["unit"] is None else _read_unit(entry["unit"]),
+        None if entry["offsets"] is None else _read_offsets(entry["offsets"]),
     )
     expect(column.kind in KINDS_OF_COLUMN and column.reading in READINGS, "a column is of an unknown kind")
     expect(column.reading != "hashed" or column.kind == "category", "a hashed column is not of categories")
     expect(len(column.codes) == len(categories) <= limits.MAX_CATEGORIES, "a column's categories repeat")
     expect(column.kind == "category" or not column.keeps_strings, "a column of strings is not of categories")
     expect(abs(column.origin) <= 2**64, "a column's origin is out of range")
+    if column.unseen is not None:
+        has_code = column.has_categories and 0 <= column.unseen < len(categories) + (column.kind == "category")
+        expect(has_code and column.reading != "hashed", "a column's code for unseen values is out of range")
+    expect(column.unit is None or column.kind == "number", "a column with a unit is not of numbers")
+    expect(column.offsets is None or column.kind == "datetime", "a column with offsets is not of datetimes")
     return column
+
+
+def _read_unit(entry: Any) -> Unit:
+    unit = Unit(*(_typed(entry[name], str) for name in ("prefix", "suffix", "decimal_mark")))
+    expect(unit.decimal_mark in ("", ".", ","), "a unit's decimal mark is unknown")
+    return unit
+
+
+def _read_offsets(entry: Any) -> MixedOffsets:
+    changes, offsets = (
+        tuple(_typed(each, int) for each in _typed(entry[name], list)) for name in ("changes", "offsets")
+    )
+    expect(len(offsets) == len(changes) + 1 and max(map(abs, offsets)) <= DAY, "a column's offsets are wrong")
+    return MixedOffsets(changes, offsets, _typed(entry["has_zero"], bool))
 
 
 def _class_dtype(classes: np.ndarray) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from fastboost.model.model_data import ModelData
 from fastboost.model.storage import contents
 
-VERSION = 2
+VERSION = 3
 MAGIC = b"\x89FASTBOOST\r\n"
 PREAMBLE = struct.Struct("<12sIQ")  # the magic bytes, the format version, and the uncompressed size of the contents
 CHECKSUM = struct.Struct("<I")

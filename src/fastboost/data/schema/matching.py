@@ -1,0 +1,112 @@
+"""Matching a value to a category, whichever reader typed it: 7, 7.0 and "7" are one, as are True and "true"."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from fastboost.data.read.columns import Label, object_seconds
+from fastboost.data.read.strings import TRUTH_WORDS, fold, parse_datetime, parse_number
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class CategoryMatcher:
+    """Finds a value's code among `categories`, which are in the order of their codes.
+
+    The first of these that finds exactly one category decides: the value itself; its text without case or outer spaces;
+    the number that it stands for. A number or boolean that fits several, as 7 fits "007" and "7", takes the last.
+    """
+
+    def __init__(self, categories: Sequence[Label]) -> None:
+        self.categories = categories
+        self.codes: dict[Label | None, int] = {category: code for code, category in enumerate(categories)}
+
+    def find_loosely(self, label: Label) -> int | None:
+        """Return the code of the category that `label`, which is none itself, stands for; None if there is none."""
+        candidates = self.candidates(label)
+        return candidates[-1] if len(candidates) == 1 or (candidates and not isinstance(label, str)) else None
+
+    def candidates(self, label: Label) -> Sequence[int]:
+        """Return the codes of all categories that `label` may stand for, if it is not a category itself."""
+        if isinstance(label, str | bool) and (found := self.by_text.get(fold(str(label)))):
+            return found
+        if not isinstance(label, str):
+            return self._numbered(label) or self._by_time.get(label, ())
+        number = parse_number(label, words=True) if self.by_number else None
+        return () if number is None else self._numbered(number)
+
+    def has_type_of(self, label: Label) -> bool:
+        """Return whether any category is text, if `label` is, or else whether any stands for a number or a time."""
+        if isinstance(label, str):
+            return self._has_text or parse_number(label, words=True) is not None
+        return bool(self.by_number or self._by_time)
+
+    @cached_property
+    def by_text(self) -> Mapping[str, list[int]]:
+        """The codes of the text and boolean categories, by their text without case or outer spaces."""
+        labels = enumerate(self.categories)
+        return _grouped((fold(str(label)), code) for code, label in labels if isinstance(label, str | bool))
+
+    @cached_property
+    def by_number(self) -> Mapping[float, list[int]]:
+        """The codes of the categories that stand for numbers. "true" and "false" serve 1 and 0 if nothing else does."""
+        numbers = ((parse_number(label), code) for code, label in enumerate(self.categories))
+        words: dict[float, list[int]] = {
+            number: self.by_text[word] for word, number in TRUTH_WORDS.items() if word in self.by_text
+        }
+        return {
+            **words,
+            **_grouped((number, code) for number, code in numbers if number is not None and number == number),
+        }
+
+    def _numbered(self, number: float) -> Sequence[int]:
+        """Return the codes for `number`, or else for numbers that are the same once a float has rounded them."""
+        return self.by_number.get(number) or self._by_rounded.get(_rounded(number), ())
+
+    @cached_property
+    def _by_rounded(self) -> Mapping[float, list[int]]:
+        return _grouped((_rounded(number), code) for number, codes in self.by_number.items() for code in codes)
+
+    @cached_property
+    def _by_time(self) -> Mapping[float, list[int]]:
+        """The codes of the categories that are ISO dates, by their seconds: the label of a date that a reader typed."""
+        moments = ((parse_datetime(label), code) for code, label in enumerate(self.categories))
+        return _grouped((object_seconds(moment), code) for moment, code in moments if moment)
+
+    @cached_property
+    def _has_text(self) -> bool:
+        return any(isinstance(label, str) for label in self.categories)
+
+
+def spelt_as_text(counts: Mapping[Label, int]) -> tuple[Mapping[Label, int], list[Label]]:
+    """Merge the numbers and booleans among `counts` into the strings that spell them, if there are any strings.
+
+    `counts` has the rows of each label. pandas leaves such a mix in a long file, whose chunks it types one by one. Also
+    return the labels that fit several strings.
+    """
+    texts = sorted(label for label in counts if isinstance(label, str))
+    if len(texts) in (0, len(counts)):
+        return counts, []
+    matcher, merged = CategoryMatcher(texts), Counter[Label]()
+    for label, count in counts.items():
+        code = None if isinstance(label, str) else matcher.find_loosely(label)
+        merged[str(label) if code is None else texts[code]] += count
+    return merged, [label for label in counts if not isinstance(label, str) and len(matcher.candidates(label)) > 1]
+
+
+def _grouped(pairs: Iterable[tuple[Key, int]]) -> dict[Key, list[int]]:
+    groups = defaultdict(list)
+    for key, code in pairs:
+        groups[key].append(code)
+    return dict(groups)
+
+
+def _rounded(number: float) -> float:
+    """Return a fraction as a float32 would hold it, and a whole number as a float64 would."""
+    if isinstance(number, int) or number % 1 == 0 or math.isinf(number):
+        return float(max(min(number, 1e308), -1e308))
+    return float(np.float32(number))

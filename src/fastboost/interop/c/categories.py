@@ -1,0 +1,117 @@
+"""Finding a value's category in exported C, by the same rules as `CategoryMatcher`."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from functools import cache
+
+from fastboost.data.read.strings import fold
+from fastboost.data.schema.column import UNSEEN, ColumnSpec
+from fastboost.interop.c import source as c
+from fastboost.interop.c.source import Source
+from fastboost.interop.spellings import MISSING, Spellings
+
+_CODE_OF_NUMBER = """
+/* The code of a number among ascending labels, or -1. */
+static int32_t number_code(double value, const double *labels, const int32_t *codes, size_t count) {
+    size_t place = 0;
+    for (; count > 1; count -= count / 2) place += labels[place + count / 2] <= value ? count / 2 : 0;
+    return labels[place] == value ? codes[place] : -1;
+}
+"""
+_CODE_OF_STRING = """
+/* The code of a string among ascending labels, or `otherwise`. */
+static int32_t string_code(const char *value, const char *const *labels, const int32_t *codes, size_t count,
+                           int32_t otherwise) {
+    size_t place = 0;
+    if (!value) return otherwise;
+    for (; count > 1; count -= count / 2) place += strcmp(labels[place + count / 2], value) <= 0 ? count / 2 : 0;
+    return strcmp(labels[place], value) == 0 ? codes[place] : otherwise;
+}
+"""
+_FOLD = """
+/* Writes text in lower case and without outer spaces to `out`, and returns that; or NULL if `size` bytes are too few.
+ * `cases` has `count` pairs of a character beyond ASCII and its lower case. */
+static const char *fold(const char *text, char *out, size_t size, const char *const *cases, size_t count) {
+    const char *end = text + strlen(text), *spaces = " \\t\\n\\v\\f\\r", *no_break = "\\302\\240";
+    size_t used = 0, i;
+    while (text < end && (strchr(spaces, *text) || !strncmp(text, no_break, 2))) text += *text == *no_break ? 2 : 1;
+    while (text < end && (strchr(spaces, end[-1]) || (end - text > 1 && !strncmp(end - 2, no_break, 2))))
+        end -= strchr(spaces, end[-1]) ? 1 : 2;
+    while (text < end) {
+        char own[2] = {0, 0};
+        const char *lower = own;
+        own[0] = (char)(*text >= 'A' && *text <= 'Z' ? *text - 'A' + 'a' : *text);
+        for (i = *text & 0x80 ? 0 : count; i < count && strncmp(text, cases[2 * i], strlen(cases[2 * i])); i++) {}
+        if (i < count) lower = cases[2 * i + 1];
+        text += i < count ? strlen(cases[2 * i]) : 1;
+        if (used + strlen(lower) >= size) return NULL;
+        while (*lower) out[used++] = *lower++;
+    }
+    out[used] = 0;
+    return out;
+}
+"""
+_NOT_FOUND = -3  # by a table, so that the next is tried
+
+
+def category_statements(source: Source, index: int, column: ColumnSpec) -> list[str]:
+    """Return the C statements that turn `x[index]` into a category's code, from `strings[index]` if it is set."""
+    spellings, own = Spellings.of(column), f"x[{index}]"
+    lines = [f"const char *text = strings ? strings[{index}] : NULL;"]
+    if column.reading == "hashed":
+        source.use_kernel("city_hash")
+        source.use(c.HASH_OF_CATEGORY)
+        lines += [f"const int32_t code = {_number_code(source, f'hash_of(text, {own})', spellings.numbers)};"]
+        return [*lines, f"{own} = code < 0 ? NAN : (double)code;", "(void)text;"]
+
+    # Where no category is a number, `numbers[index]` is not read, and so need not be NaN.
+    by_number = f"{own} != {own} ? {MISSING} : {_number_code(source, own, spellings.numbers)}"
+    lines += [f"int32_t code = text ? {_NOT_FOUND} : {by_number if spellings.numbers else MISSING};"]
+    if exact := _in_bytes(spellings.exact):
+        lines += [f"if (text) code = {_string_code(source, 'text', exact)};"]
+    if folded := _in_bytes(spellings.folded):
+        source.use(_FOLD)
+        cases = _other_cases(spellings.folded)
+        text = f"fold(text, folded, sizeof folded, {source.strings(cases)}, {len(cases) // 2})"
+        lines.insert(0, f"char folded[{max(map(len, folded)) + 1}];")
+        lines += [f"if (code == {_NOT_FOUND}) code = {_string_code(source, text, folded)};"]
+    if spellings.parsed:
+        source.use(c.NUMBER_IN_STRING)
+        lines += [f"if (code == {_NOT_FOUND}) code = {_number_code(source, 'parse_number(text)', spellings.parsed)};"]
+    missing, unseen = c.number(column.missing_code), c.number(column.unseen_code)
+    return [*lines, f"{own} = code >= 0 ? (double)code : code == {MISSING} ? {missing} : {unseen};"]
+
+
+def _number_code(source: Source, value: str, codes: Mapping[float, int]) -> str:
+    """Return the C expression that looks the expression `value` up in `codes`, and gives `UNSEEN` otherwise."""
+    if not codes:
+        return f"((void){value}, {UNSEEN})"
+    source.use(_CODE_OF_NUMBER)
+    labels = sorted(codes)
+    tables = f"{source.table(labels, 'f8')}, {source.table([codes[label] for label in labels], 'i4')}"
+    return f"number_code({value}, {tables}, {len(labels)})"
+
+
+def _string_code(source: Source, value: str, codes: Mapping[bytes, int]) -> str:
+    """Return the C expression that looks the expression `value` up in `codes`, and gives `_NOT_FOUND` otherwise."""
+    source.use(_CODE_OF_STRING)
+    labels = sorted(codes)
+    tables = f"{source.strings(labels)}, {source.table([codes[label] for label in labels], 'i4')}"
+    return f"string_code({value}, {tables}, {len(labels)}, {_NOT_FOUND})"
+
+
+def _in_bytes(codes: Mapping[str, int]) -> dict[bytes, int]:
+    return {c.as_bytes(text): code for text, code in codes.items() if "\0" not in text}  # which no C string can hold
+
+
+def _other_cases(texts: Iterable[str]) -> list[bytes]:
+    """Return the characters beyond ASCII that fold to a character of `texts`, each followed by that character."""
+    used = set("".join(texts))
+    return [c.as_bytes(each) for upper, lower in _case_pairs() if lower in used for each in (upper, lower)]
+
+
+@cache
+def _case_pairs() -> list[tuple[str, str]]:
+    """Return every character beyond ASCII that `fold` changes, with what it becomes."""
+    cased = (each for each in map(chr, range(128, min(sys.maxunicode, 0x1FFFF))) if each.casefold() != each)
+    return [(each, fold(each)) for each in cased if fold(each) != each]

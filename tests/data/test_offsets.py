@@ -1,0 +1,86 @@
+"""Local hours in a column whose timestamps have different offsets from UTC."""
+
+import datetime as dt
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import cut, fingerprint, regressor, run_c, run_onnx
+
+import fastboost as fb
+from fastboost.model.access import model_data
+
+HOURS = np.random.default_rng(0).integers(500 * 24, size=1500)
+
+
+def local(zone, hours=HOURS):
+    return pd.Series(pd.Timestamp("2023-01-01", tz="UTC") + pd.to_timedelta(hours, "h")).dt.tz_convert(zone)
+
+
+def as_text(times):
+    return pd.DataFrame({"at": [time.isoformat() for time in times]})
+
+
+def hour_teller(table, hours):
+    return regressor(5, learning_rate=1, reg_lambda=0, derive_features=True).fit(table, hours)
+
+
+@pytest.fixture(scope="module")
+def berlin():
+    times = local("Europe/Berlin")
+    return pickle.loads(pickle.dumps(hour_teller(as_text(times), times.dt.hour)))
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "Europe/London", "Australia/Adelaide"])
+def test_text_objects_and_batches_give_the_model_of_the_zoned_column(zone):
+    times = local(zone, np.sort(HOURS))
+    y, objects = times.dt.hour.to_numpy(), list(map(dt.datetime.fromisoformat, as_text(times)["at"]))
+    models = [hour_teller(table, y) for table in (as_text(times), {"at": objects})]
+    for table in (as_text(times), pd.DataFrame({"at": pd.Series(objects, dtype=object)})):
+        batches = cut({"X": table, "y": y}, [100, 400, 800])
+        models.append(hour_teller(fb.Dataset.from_batches(lambda batches=batches: batches), None))
+    for model in models:
+        assert fingerprint(model) == fingerprint(hour_teller(times.to_frame("at"), y))
+        assert model_data(model).schema[0].offsets == model_data(models[0]).schema[0].offsets is not None
+
+
+def test_a_timestamp_s_own_offset_gives_its_hour(berlin):
+    times = local("America/New_York")
+    one_instant = ["2023-06-01T12:00+02:00", "2023-06-01T05:00-05:00"]
+    for rows in (as_text(times), times.to_frame("at"), as_text(times)[:9], as_text(times)[:9].to_dict("records")):
+        np.testing.assert_allclose(berlin.predict(rows)[:9], times.dt.hour[:9], atol=1e-6)
+    for values in (one_instant, list(map(dt.datetime.fromisoformat, one_instant))):
+        np.testing.assert_allclose(berlin.predict({"at": values}), [12, 5], atol=1e-6)
+
+
+def test_times_without_an_offset_get_those_of_training_also_in_later_years(berlin, tmp_path):
+    times = local("Europe/Berlin", np.r_[HOURS[:200], 24 * np.array([600, 720, 900, 1100])])
+    table = times.dt.tz_convert("UTC").to_frame("at")
+    found = (
+        berlin.predict(table),
+        berlin.predict(table[-9:]),
+        run_c(berlin, table, tmp_path)[0, :, 0],
+        run_onnx(berlin, table)[0],
+    )
+    for hours in found:
+        np.testing.assert_allclose(hours, times.dt.hour[-len(hours) :], atol=1e-6)
+
+
+def test_rows_from_several_places_keep_their_own_hours_and_others_get_the_commonest():
+    times = [*local("Asia/Tokyo")[:900], *local("America/Lima")[900:]]
+    model = hour_teller(as_text(times), [time.hour for time in times])
+    np.testing.assert_allclose(model.predict(as_text(times)), [time.hour for time in times], atol=1e-6)
+    assert model.predict({"at": "2023-06-01T00:00Z"}) == pytest.approx(9)
+
+
+def test_with_one_offset_in_training_any_other_is_converted():
+    times = local("+01:00")
+    assert hour_teller(as_text(times), times.dt.hour).predict({"at": "2023-06-01T05:00-05:00"}) == pytest.approx(11)
+
+
+def test_a_dataset_as_eval_set_keeps_its_own_offsets():
+    times, others = local("Europe/Berlin"), local("America/New_York")
+    model = regressor(5, learning_rate=1, reg_lambda=0, derive_features=True)
+    model.fit(as_text(times), times.dt.hour, eval_set=[fb.Dataset(as_text(others), others.dt.hour)])
+    assert model.history_["eval_0"]["rmse"][-1] < 1e-6
