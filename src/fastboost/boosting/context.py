@@ -63,11 +63,11 @@ class FitContext:
 
 
 def count_workers(data: TrainingData, log: ReplayLog | None) -> int:
-    """Return how many learners may run at once.
+    """Return how many learners may run at once: the number of threads, or 1 if they must run in turn.
 
-    That is one on a cluster, whose workers must keep in step; on pages from disk; where the loss has no compiled
-    formula; and where a metric is a user's function. Otherwise it is the number of threads. The ranking losses rely on
-    being among the serial ones: learners share their validation `Target`, whose `Ranking` sorts in place.
+    They run in turn on a cluster, which alone has a `log`; on pages from disk; where the loss has no compiled formula;
+    and where a metric is a user's function. The ranking losses rely on that: learners share their validation `Target`,
+    whose `Ranking` sorts in place.
     """
     is_serial = log is not None or isinstance(data.matrix, StreamedMatrix) or not data.loss.formulas(data.target)
     return 1 if is_serial or any(metric.is_function for metric in data.metrics) else data.target.rows.n_threads

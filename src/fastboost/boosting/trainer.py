@@ -64,7 +64,10 @@ class Trainer:
         return self._rounds_left() <= 0
 
     def should_stop(self, deadline: Deadline) -> bool:
-        """Return whether it is finished or `deadline` has passed. The latter is ignored while logged rounds remain."""
+        """Return whether training is finished or `deadline` has passed.
+
+        A cluster's restarted fit ignores the deadline until it has replayed this trainer's rounds from the `ReplayLog`.
+        """
         return self.is_finished or (not self._recall() and deadline.has_passed())
 
     def advance(self, n_rounds: int, deadline: Deadline, may_go_on: Callable[[], bool]) -> None:

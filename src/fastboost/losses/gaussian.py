@@ -18,7 +18,8 @@ HALF_LOG_TWO_PI = 0.9189385332046727
 class Gaussian(CompiledLoss):
     """The negative log likelihood of a normal distribution. The raw scores are its mean and log standard deviation.
 
-    The trees follow the natural gradient, so the mean is learned just as under squared error.
+    The mean follows the natural gradient, so it is learned just as under squared error. The log standard deviation
+    takes shorter steps, because it overfits sooner.
 
     Examples
     --------

@@ -64,7 +64,10 @@ class Timeline:
         return expected.take(self.own), loss
 
     def concordance(self, risks: np.ndarray) -> float:
-        """Return Harrell's C-index: the share of comparable pairs in which the earlier event has the higher risk."""
+        """Return Harrell's C-index: the weighted share of comparable pairs whose earlier event has the higher risk.
+
+        `risks` are the raw scores of this worker's rows. Raise `ValueError` if no pair is comparable.
+        """
         ranks = np.unique(self.arrange(risks), return_inverse=True)[1].astype(np.int64)
         right, pairs = survival.concordant_pairs(ranks, self.events, self.weights, self.starts)
         if not pairs:

@@ -174,9 +174,10 @@ def _bin_dense(matrix: Matrix, features: np.ndarray, bins: Bins, out: np.ndarray
 
 
 def bin_categories(codes: np.ndarray, edges: np.ndarray, found: np.ndarray) -> np.ndarray:
-    """Correct `found`, the bins that a sorted search of `edges` gave for the category `codes`.
+    """Return the bins of the category `codes`, given `found`, the bins from a sorted search of `edges`.
 
-    A rare category, whose code is not among the edges, goes to the shared last bin.
+    A rare or unseen category, whose code is not among the edges, goes to the shared last bin, if there is one. Missing
+    values stay in bin 0.
     """
     if edges[-1] < np.inf:
         return found
