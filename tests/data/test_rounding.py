@@ -36,11 +36,24 @@ def test_roundings_of_one_value_share_a_bin(values, n_values, hold):
         np.arange(50) * 1e-20,
         [*np.arange(50) * 1e-20, -999],
         10.0 ** np.arange(-30, 1),
+        [*10.0 ** np.arange(-40, -12, 3), *np.linspace(0.1, 1, 30)],
+        np.float32([0, 1e-8, 5e-8, 1e-7, -1]),
+        [0, 1e6, 1e6 + 0.25, 2e6],
         [0, *2.0**52 + np.arange(9)],
         [0, *1e6 + np.arange(9) / 1000],
         1.7e9 + np.arange(50) / 1e6,
     ],
-    ids=["tiny units", "tiny units and a marker", "many decades", "large integers", "ten digits", "microseconds"],
+    ids=[
+        "tiny units",
+        "tiny units and a marker",
+        "many decades",
+        "p-values",
+        "doses",
+        "quarters",
+        "large integers",
+        "ten digits",
+        "microseconds",
+    ],
 )
 def test_real_differences_are_kept_however_small(values):
     assert n_told_apart(values) == len(values)

@@ -48,9 +48,9 @@ cdef void collect(const floating* values, const int64_t* weights, Py_ssize_t cou
 
 cdef inline bint may_be_one(double low, double high) noexcept nogil:
     # Whether two values are as close as one number that was computed in two ways: within 2^-38 of their size, or of 1
-    # if they are smaller, as for sin(pi) and 0. For values that a float32 holds it is 2^-21. Integers are exact.
+    # if they are smaller, as for sin(pi) and 0. Small values that a float32 holds get 2^-20. Integers are exact.
     cdef double gap = high - low, size = max(-low, high, 1.0)
-    cdef double tolerance = 2.0 ** -21 if (<float>low == low) & (<float>high == high) else 2.0 ** -38
+    cdef double tolerance = 2.0 ** -20 if (<float>low == low) & (<float>high == high) & (size < 1024) else 2.0 ** -38
     return gap < tolerance * size and not (low == floor(low) and high == floor(high))
 
 
@@ -62,6 +62,8 @@ cdef inline bint is_one_value(const Distinct* column, Py_ssize_t first, Py_ssize
     cdef double distance = min(low - below, above - high)
     if distance == INFINITY:
         return high - low <= 2.0 ** -50 * fabs(high)
+    if last - first > 1 and (high - low) * 2.0 ** 14 > max(-low, high) and not low < 0 < high:
+        return False  # the roundings of 0 fall on both of its sides, and these are small values such as p-values
     return (high - low) * 2.0 ** 14 <= distance and (last - first < 16 or 2 * (last - first) < column.count)
 
 
