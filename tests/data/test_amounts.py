@@ -95,6 +95,18 @@ def test_another_unit_or_a_doubtful_mark_is_missing_with_a_warning(value):
         assert np.isnan(scorer.features({"c": value})).all()
 
 
+def test_a_bare_number_is_read_by_the_column_s_marks_or_not_at_all():
+    assert [Unit("", "€", ",").parse(text) for text in ("12", "1,5", "1.5", "1e3", "10.000")] == [
+        12,
+        1.5,
+        1.5,
+        1000,
+        None,
+    ]
+    assert Unit("$", "", ".").parse("10,000") == find_unit(["$12", "$900"])[0].parse("$10,000") == 10_000
+    assert find_unit(["€ 1,459", "€ 1,759"])[1]
+
+
 @given(st.text("0123456789.,' -−($€k)٣\xa0", max_size=12), st.sampled_from(["", ".", ","]))
 def test_any_text_is_a_finite_amount_or_none(text, mark):
     number = Unit("", "€", mark).parse(text + "€")

@@ -84,3 +84,11 @@ def test_a_dataset_as_eval_set_keeps_its_own_offsets():
     model = regressor(5, learning_rate=1, reg_lambda=0, derive_features=True)
     model.fit(as_text(times), times.dt.hour, eval_set=[fb.Dataset(as_text(others), others.dt.hour)])
     assert model.history_["eval_0"]["rmse"][-1] < 1e-6
+
+
+def test_london_keeps_its_summer_hours_through_a_reader_that_converts_to_utc():
+    times = local("Europe/London")
+    model, converted = hour_teller(as_text(times), times.dt.hour), times.dt.tz_convert("UTC").to_frame("at")
+    for rows in (converted, converted[:20], as_text(times)):
+        np.testing.assert_allclose(model.predict(rows)[:20], times.dt.hour[:20], atol=1e-6)
+    assert model.predict({"at": "2023-07-01T05:00+00:00"}) == pytest.approx(5)

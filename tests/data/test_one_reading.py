@@ -144,7 +144,7 @@ def test_numbers_for_a_column_of_words_get_a_warning_and_an_answer():
 
 
 def test_a_long_file_gives_one_model_in_memory_and_in_chunks():
-    codes = ["7", "8", "7", "8", "7", "X", "8", "", "7", "8"] * 3
+    codes = ["7", "8", "7", "8", "X", "X", "8", "", "7", "8"] * 3
     text, y = as_csv([[code, "1"] for code in codes]), np.arange(30) % 10
     expected = regressor().fit(READERS["pandas"](text), y)
     chunks = list(pd.read_csv(io.StringIO(text), chunksize=2))
@@ -176,6 +176,25 @@ def test_a_boolean_column_takes_its_words_and_a_typed_date_finds_its_text():
     model = memoriser().fit({"paid": [True, False], "since": ["2024-01-31", "never"]}, [1, 2])
     features = scorer_of(model).features({"paid": ["true", " FALSE"], "since": [dt.date(2024, 1, 31), None]})
     np.testing.assert_array_equal(features, [[1, 0], [0, np.nan]])
+
+
+def test_a_gap_s_marker_is_a_gap_whichever_reader_kept_it():
+    text, y = "region,price\n" + "EU,1.5\nEU,NA\nAS,2.5\nNA,2.5\n" * 3, [1, 2, 3, 9] * 3
+    for first in READERS.values():
+        model = memoriser().fit(first(text), y)
+        np.testing.assert_allclose([model.predict(reader(text)) for reader in READERS.values()], [y] * 3)
+
+
+def test_a_long_id_is_not_taken_for_its_neighbour_unless_a_float_has_rounded_it():
+    model = memoriser().fit({"c": [str(10**18 + 1), "x", "x"]}, [9, 1, 1])
+    found = [model.predict({"c": value})[0] for value in (str(10**18), str(10**18 + 2), 10**18 + 2, 1e18)]
+    np.testing.assert_allclose(found, [1, 1, 1, 9])
+
+
+def test_a_time_of_day_is_the_same_as_text_and_typed():
+    typed, texts = {"c": [dt.time(9), dt.time(11, 30)]}, {"c": ["09:00:00", "11:30:00"]}
+    for first, second in ((typed, texts), (texts, typed)):
+        np.testing.assert_allclose(memoriser().fit(first, [1, 2]).predict(second), [1, 2])
 
 
 def test_classes_that_differ_only_in_case_get_a_warning():

@@ -72,7 +72,22 @@ def test_a_blank_cell_that_turns_one_batch_or_some_cells_to_text():
             ([form.format(n * 7919) for n in range(1, 99)], "category", "id")
             for form in ("INV-{:06}", "2019-{:06}", "SKU{}", "A{}/B", "555-{:07}", "{:09}Z", "{}-VHVEG")
         ),
-        ([f"shop {n}" for n in range(99)] * 3, "category", ""),
+        *(
+            ([form.format(n, n % 7, "ABCDEF"[n % 6]) for n in range(10, 99)] * 4, "category", "")
+            for form in (
+                "shop {}",
+                "M{} {}{}Y",
+                "K{}.{}",
+                "v1.{}.{}",
+                "1.{}.{}",
+                "{}-30{}",
+                "06 {} 44 57 12",
+                "{}.jpg",
+                "{0}{2}",
+            )
+        ),
+        (["2", "3", "4", "5more"] * 2, "category", ""),
+        (["1.5", "NA", "2"], "number", "parsed"),
         (["nan", "Infinity"] * 2, "category", ""),
         (["1_0.5", "2_0.5"] * 2, "category", ""),
         ([f"10.0.{each}.1" for each in range(40)] * 2, "category", ""),
@@ -103,9 +118,20 @@ def test_how_strings_are_read(values, kind, reading):
         [f"13:{n:02}:07" for n in range(60)],
         *(
             list(DAY.strftime(form))
-            for form in ("%d%b%Y:%H:%M:%S", "%d.%m.%y", "%m/%Y", "%b-%Y", "%G-W%V %Hh", "%d%b%y")
+            for form in (
+                "%d%b%Y:%H:%M:%S",
+                "%d.%m.%y",
+                "%m/%Y",
+                "%b-%Y",
+                "%G-W%V %Hh",
+                "%d%b%y",
+                "%d/%m/%Y %H:%M +0100",
+                "%a, %d %b %Y %H:%M +0000",
+            )
         ),
         [f"{n / 7:.2f},{n / 3:.2f}" for n in range(60)],
+        ["2009-10", "2010-11", "2011-12"],
+        [f"Ksh {round(1000 * each)}" for each in AMOUNT],
         [f"{90 + n}/{60 + n // 2}" for n in range(60)],
     ],
     ids=lambda values: values[0],

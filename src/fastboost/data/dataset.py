@@ -98,7 +98,7 @@ class Dataset:
             The table, binned on disk.
         """
         roles = _roles(target, sample_weight, offset, qid, groups, time, event)
-        return cls._stream(sources.parquet_reader(paths, roles, columns), **options)
+        return cls._stream(sources.parquet_reader(paths, roles, columns), True, **options)
 
     @classmethod
     def from_batches(
@@ -136,7 +136,7 @@ class Dataset:
         """
         FUNCTION.check("make_iterator", make_iterator)
         roles = _roles(target, sample_weight, offset, qid, groups, time, event)
-        return cls._stream(partial(sources.read_iterator, make_iterator, roles), **options)
+        return cls._stream(partial(sources.read_iterator, make_iterator, roles), False, **options)
 
     def __repr__(self) -> str:
         return f"<fastboost.Dataset: {self.shape[0]:,} rows, {self.shape[1]:,} columns>"
@@ -150,6 +150,8 @@ class Dataset:
     def _stream(
         cls,
         read: Callable[[], Iterable[Batch]],
+        is_typed: bool,
+        /,
         *,
         max_bins: Any = "auto",
         categorical_features: Any = None,
@@ -162,7 +164,7 @@ class Dataset:
         integer(1024, 2**40).check("page_bytes", page_bytes)
         if folder is not None and not os.path.isdir(folder):
             raise FileNotFoundError(f"folder={os.fspath(folder)!r} does not exist: create it")
-        dataset, batches = cls.__new__(cls), Batches(read, storage=Storage(folder, page_bytes))
+        dataset, batches = cls.__new__(cls), Batches(read, storage=Storage(folder, page_bytes), is_typed=is_typed)
         dataset._bin(batches, max_bins, Declarations(categorical_features, text_features), n_jobs)
         return dataset
 

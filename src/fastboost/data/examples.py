@@ -17,7 +17,7 @@ from fastboost._core.sums import WeightedRows
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import Matrix, StreamedMatrix, in_memory, to_dense
 from fastboost.data.read.batches import Batch, Batches, blaming
-from fastboost.data.read.columns import as_labels
+from fastboost.data.read.columns import UnreadableColumn, as_labels
 from fastboost.data.read.tables import RawTable
 from fastboost.data.row_values import RowValues
 from fastboost.data.schema.schema import Schema, join_batches, recode
@@ -93,6 +93,8 @@ def read_examples(batches: Batches, declared: Declarations | None = None, schema
 
     names = whole.survey.header.names
     if mixed := [index for index, stats in enumerate(whole.survey.columns) if stats.needs_labels]:
+        if batches.is_typed:
+            raise UnreadableColumn(f"{whole.survey.conflict} is numbers in some parts and words in others: convert one")
         return read_examples(batches, replace(declared, labelled=[names[index] if names else index for index in mixed]))
 
     joined = RowValues.join(values, whole.widths, comm)

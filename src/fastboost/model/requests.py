@@ -40,7 +40,7 @@ class RequestReader:
             else:
                 self.uncompiled.append((each, first))
             if isinstance(step, CalendarStep) and (mixed := columns[each.columns[0]].offsets):
-                self.local_calendars.append((step, first, each.columns[0], mixed.has_zero))
+                self.local_calendars.append((step, first, each.columns[0], mixed))
             first += len(each.parts)
 
         def encode_cell(index: int, item: Any) -> float:
@@ -70,10 +70,10 @@ class RequestReader:
             return None
         if matrix is None or (len(rows) >= MIN_NEW_ROWS and self._may_deserve_a_warning(matrix)):
             return None
-        for step, first, index, has_zero in self.local_calendars:
+        for step, first, index, mixed in self.local_calendars:
             for number, row in enumerate(rows):
                 offset = object_offset(parse_datetime(row[index]) or row[index])
-                if offset == offset and (offset or has_zero):  # as in `MixedOffsets.own`
+                if offset == offset and (offset or mixed.trusts_zero(is_text=type(row[index]) is str)):
                     step.redo_at_offset(matrix, number, first, offset)
         for derived, first in self.uncompiled:
             strings = {index: as_labels(read_objects([row[index] for row in rows])) for index in derived.columns}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fastboost.data.read.strings import MAX_LENGTH
+from fastboost.data.read.strings import MAX_LENGTH, parse_number
 
 # Any letters may follow a number as its unit. Before it they more often make a code, such as "SKU 4711", so only a
 # currency's sign or one of these counts there.
@@ -14,6 +14,7 @@ CURRENCY_NAMES = frozenset(
     "AED ARS AUD BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP HKD HUF IDR ILS INR JPY KES KRW MXN MYR NGN NOK NZD PHP "  # noqa: SIM905
     "PKR PLN RON RUB SAR SEK SGD THB TRY TWD UAH USD VND ZAR Fr. kr kr. RM Rp Rs Rs.".split()
 )
+POINT_CURRENCIES = ("$", "US$", "USD", "£", "GBP", "¥", "₩", "₹")  # before a number, these go with a decimal point
 MIN_GROUPED_VALUES = 20  # so many that all end in three digits after a mark are no decimals, if others have no mark
 
 _AMOUNT = re.compile(
@@ -77,9 +78,16 @@ class Unit:
         return f"{self.prefix} {self.suffix}".strip()
 
     def parse(self, label: str) -> float | None:
-        """Return the number in `label`, or None if it has another unit or its separators leave doubt."""
-        if not (amount := Amount.of(label)) or (amount.prefix, amount.suffix) != (self.prefix, self.suffix):
-            return None
+        """Return the number in `label`, or None if it has another unit or its separators leave doubt.
+
+        A bare number counts too, unless it reads otherwise by this column's marks than as a plain number.
+        """
+        amount, plain = Amount.of(label), parse_number(label)
+        if not amount or not any(amount[:2]):
+            own = amount.value(self.decimal_mark) if amount and self.decimal_mark else None
+            return plain if own is None else own if plain in (None, own) else None
+        if amount[:2] != (self.prefix, self.suffix):  # in case too, which tells mW from MW
+            return plain
         values = {amount.value(mark) for mark in self.decimal_mark or ".,"} - {None}
         return values.pop() if len(values) == 1 else None
 
@@ -106,11 +114,11 @@ def find_unit(labels: Sequence[str]) -> tuple[Unit | None, bool]:
     # Both marks fit, so a value has at most one, and three digits after it.
     marked = [amount.digits[-4] for amount in amounts if amount.value(".") != amount.value(",")]
     if not marked:
-        return Unit(prefix, suffix, ""), False
+        return Unit(prefix, suffix, "." if prefix in POINT_CURRENCIES else ""), False
     if len(set(marked)) > 1:
         return None, False
     has_unmarked = sum(bool(amount.value(".")) for amount in amounts) > len(marked)
-    is_money = bool(prefix) and marked[0] == ","  # where a currency comes first, "$1,200" has no three decimals
+    is_money = prefix in POINT_CURRENCIES and marked[0] == ","
     if is_money or (has_unmarked and len(marked) >= MIN_GROUPED_VALUES):
         return Unit(prefix, suffix, "." if marked[0] == "," else ","), False
     return (None, False) if has_unmarked else (Unit(prefix, suffix, "."), True)

@@ -57,6 +57,7 @@ class Batches:
     partitions: Sequence[int] = ()  # on a cluster, the partition number of each batch
     storage: Storage | None = None  # if given, the rows are streamed and their bins are stored on disk
     is_whole: bool = False  # the table is a single batch in memory
+    is_typed: bool = False  # the columns' types were stored, as in Parquet, and not guessed batch by batch
 
     @classmethod
     def whole(cls, batch: Batch) -> "Batches":

@@ -13,6 +13,8 @@ MAX_LENGTH = 64  # the longest string that may be a number or a date
 SPACES = " \t\n\v\f\r\xa0"  # that `fold` strips
 TRUTH_WORDS = {"true": 1, "false": 0}
 GAP_WORDS = frozenset({"", "na", "n/a", "nan", "null", "none", "<na>", "#n/a"})  # folded; pandas reads them as missing
+# What programs write for a missing number or time.
+GAP_MARKERS = frozenset({"NA", "NaN", "nan", "NaT", "None", "NULL", "null", "<NA>", "#N/A"})
 _YEAR_AND_MONTH = re.compile(r"(19|20)[0-9][0-9]-[01][0-9]")
 
 
@@ -32,6 +34,11 @@ def is_blank_label(label: Label | None) -> bool:
     return label is None or (isinstance(label, str) and (not label or label.isspace()))
 
 
+def is_gap(label: Label | None) -> bool:
+    """Return whether a value is missing in a column of numbers or times: it is blank, or a marker such as "NA"."""
+    return label in GAP_MARKERS or is_blank_label(label)
+
+
 def parse_number(label: Label, *, words: bool = False) -> int | float | None:
     """Return `label` as a number, or None if it is not one. With `words`, "true" and "false" in any case are 1 and 0.
 
@@ -41,7 +48,7 @@ def parse_number(label: Label, *, words: bool = False) -> int | float | None:
         return label
     try:
         number = float(label) if len(label) <= MAX_LENGTH and "_" not in label else None
-        return int(label) if number and abs(number) > 2**53 and label.strip().lstrip("+-").isdecimal() else number
+        return int(label) if number and abs(number) >= 2**53 and label.strip().lstrip("+-").isdecimal() else number
     except ValueError:
         return TRUTH_WORDS.get(fold(label)) if words else None
 
@@ -57,9 +64,17 @@ def parse_datetime(label: Label) -> dt.datetime | None:
         return None
 
 
-def parse_times(raw: LabelColumn) -> tuple[RawColumn, list[Label]]:
-    """Parse a column of ISO 8601 strings. Return it, and the labels that failed, which like blank ones are missing."""
-    parsed, failed = _parse_each(raw, parse_datetime)
+def parse_time_of_day(label: Label) -> dt.time | None:
+    """Return an ISO 8601 time of day with its colons, such as "11:00:00", or None if the value is not one."""
+    try:
+        return dt.time.fromisoformat(label.strip()) if isinstance(label, str) and ":" in label else None
+    except ValueError:
+        return None
+
+
+def parse_times(raw: LabelColumn, parse: Callable[[Label], Any] = parse_datetime) -> tuple[RawColumn, list[Label]]:
+    """Turn each label into a time by `parse`. Return the column, and the labels that failed and so are missing."""
+    parsed, failed = _parse_each(raw, parse)
     return read_distinct(raw.codes, parsed), failed
 
 
@@ -73,6 +88,6 @@ def parse_numbers(
 
 
 def _parse_each(raw: LabelColumn, parse: Callable[[Label], Any]) -> tuple[list[Any], list[Label]]:
-    present = [None if is_blank_label(label) else label for label in raw.values]
+    present = [None if is_gap(label) else label for label in raw.values]
     parsed = [None if label is None else parse(label) for label in present]
     return parsed, [label for label, value in zip(present, parsed, strict=True) if label is not None and value is None]

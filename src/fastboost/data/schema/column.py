@@ -2,7 +2,7 @@
 
 import datetime as dt
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -32,10 +32,11 @@ from fastboost.data.read.columns import (
 from fastboost.data.read.strings import (
     GAP_WORDS,
     fold,
-    is_blank_label,
+    is_gap,
     parse_datetime,
     parse_number,
     parse_numbers,
+    parse_time_of_day,
     parse_times,
 )
 from fastboost.data.schema.matching import CategoryMatcher
@@ -61,6 +62,7 @@ READINGS = {  # refinements of a column's kind, each with its description for us
     "hashed": "known by their hashes",  # CatBoost's categories, whose names its models do not keep
 }
 NO_ID = ""  # in an id column of format 2, the category of a missing value; there, an unseen id is NaN
+_TIME_PARSERS: dict[str, Callable[[Label], Any]] = {"datetime": parse_datetime, "duration": parse_time_of_day}
 UNSEEN_LABEL = "(unseen)"  # how tables and plots show the code of unseen values
 UNSEEN = -1  # marks a value that matches no category, until it gets the column's `unseen` code
 
@@ -150,9 +152,9 @@ class ColumnSpec:
     def encode_item(self, item: Any) -> float:
         """Encode one Python value as `encode` would. Where `encode` would warn or fail, raise `ValueError`."""
         if type(item) is str and not self.has_categories:
-            if is_blank_label(item):
+            if is_gap(item):
                 return math.nan
-            item = parse_datetime(item) if self.kind == "datetime" else self._parse_number(item)
+            item = _TIME_PARSERS.get(self.kind, self._parse_number)(item)
             if item is None:
                 raise ValueError(f"it is no {self.kind}")
         elif self.has_categories:
@@ -181,7 +183,10 @@ class ColumnSpec:
         """
         if not isinstance(raw, LabelColumn):
             return raw
-        parsed, failed = parse_times(raw) if self.kind == "datetime" else parse_numbers(raw, self._parse_number)
+        if self.kind in _TIME_PARSERS:
+            parsed, failed = parse_times(raw, _TIME_PARSERS[self.kind])
+        else:
+            parsed, failed = parse_numbers(raw, self._parse_number)
         if failed and self.reading != "parsed":
             raise UnreadableColumn(
                 f"it holds text such as {failed[0]!r:.40}, but held {self.kind}s in training: convert it"
@@ -192,8 +197,8 @@ class ColumnSpec:
         return parsed
 
     def _parse_number(self, label: Label) -> float | None:
-        if self.unit and isinstance(label, str) and (amount := self.unit.parse(label)) is not None:
-            return amount
+        if self.unit and isinstance(label, str):
+            return self.unit.parse(label)
         return parse_number(label, words=self.kind == "number")
 
     def _encode_values(self, raw: RawColumn) -> np.ndarray:

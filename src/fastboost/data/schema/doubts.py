@@ -1,6 +1,7 @@
 """Warnings about a column of strings that is read as categories, but may mean something else."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from fastboost._core.warn import warn
@@ -11,12 +12,23 @@ from fastboost.data.read.strings import MAX_LENGTH, fold, parse_datetime, parse_
 
 MAX_SAMPLE = 1000  # distinct values that are looked at
 MIN_SHARE = 0.9  # of the rows, or of the distinct values, that must be mostly digits
+MAX_CHOICES = 5  # so few values are plain choices, such as "2", "3" and "5more", unless they move on with time
+MIN_SPARSENESS = 100  # the largest number over the count of numbers, above which they are no running ids
 MAX_WORDS = 30  # distinct runs of letters: enough for months, weekdays and units, and too few for names or hashes
 
 _FIELD = re.compile(r"\d+|[^\W\d_]+")  # a run of digits or of letters
 _YEAR = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)")
 _SERIAL = re.compile(r"(?<![\d.,:])(?!(19|20)\d\d(?!\d))\d{4,}(?![\d.,:])|\d{3}-\d{3}")  # a long run that is no year
-_ADDRESS = re.compile(r"\d+(\.\d+){3}")  # an IP address, or a version
+_TIME_OF_DAY = re.compile(r"\d:\d\d")
+_CODE = re.compile(
+    r"""[^\W\d_]+ [-_ ]? \d .*  # letters first, as in a postcode or a part number
+    | \d+ (\.\d+){3} (/\d+)?  # an IP address
+    | \d+ \. (\d+\.\d | \d\.\d+)  # a version: a date has two digits there
+    | .* \.[a-z]{2,4}  # a file
+    | (\d+[- ])* \d{3} ([- ]\d+)* | \d+ (\ \d+){4,}  # groups of digits that are too long, or too many, for a date
+    """,
+    re.VERBOSE,
+)
 
 
 def warn_if_mostly_digits(labels: Sequence[str], counts: Mapping[Label, int], title: str) -> bool:
@@ -32,13 +44,18 @@ def warn_if_mostly_digits(labels: Sequence[str], counts: Mapping[Label, int], ti
     if len(labels) <= MAX_SET_SIZE:  # the trees learn each of a few values, such as "18-25", as well as a number
         numeric = [label for label in numeric if _is_measurement(label) or _is_number(label)]
         numeric = numeric if 2 * sum(map(_is_measurement, numeric)) >= len(numeric) else []
-    if len(numeric) < 2 or len(words) > MAX_WORDS or 2 * sum(map(_is_id, numeric)) >= len(numeric):
+    if len(labels) <= MAX_CHOICES and not any(_YEAR.search(label) or _has_unit_and_mark(label) for label in numeric):
+        return False
+    is_lettered = len(words) > 3 and all(len(word) == 1 for word in words)  # as seats are
+    if len(numeric) < 2 or len(words) > MAX_WORDS or is_lettered:
+        return False
+    if 2 * sum(map(_is_id, numeric)) >= len(numeric) and not _are_amounts(numeric):
         return False
     by_rows = sum(counts[label] for label in numeric) / sum(counts[label] for label in sample)
     if max(by_rows, len(numeric) / len(sample)) < MIN_SHARE:
         return False
 
-    if 2 * sum(map(_is_number, numeric)) >= len(numeric):
+    if 2 * sum(map(_is_number, numeric)) >= len(numeric) or _are_amounts(numeric):
         what, cure = "numbers", "pandas.to_numeric, or read_csv's na_values, decimal and thousands"
     else:
         what, cure = "times or measurements", "pandas.to_datetime and its format, or split it into numbers"
@@ -71,17 +88,33 @@ def _is_number(label: str) -> bool:
 
 def _is_measurement(label: str) -> bool:
     """Return whether `label` is a plain number, or has a year, a time of day, three numbers or a decimal mark."""
-    if parse_number(label) is not None or _YEAR.search(label) or re.search(r"\d:\d\d|\d([-/])\d\d?\1\d", label):
+    if parse_number(label) is not None or _YEAR.search(label) or re.search(r"\d:\d\d|\d([-/.])\d\d?\1\d", label):
         return True
     amount = Amount.of(label)
     return bool(amount and not amount.may_be_code and (amount.prefix or not amount.digits.isdigit()))
 
 
+def _has_unit_and_mark(label: str) -> bool:
+    """Return whether `label` is like "1,234 kg"."""
+    amount = Amount.of(label)
+    return bool(amount and any(amount[:2]) and not amount.digits.isdigit())
+
+
 def _is_id(label: str) -> bool:
-    """Return whether `label` is a code like "shop 12", has a serial number like "2019-000123", or is an address."""
-    if _ADDRESS.fullmatch(label):
-        return True
-    if _is_number(label):
+    """Return whether `label` is a code such as "shop 12", or has a serial number such as "2019-000123"."""
+    if _is_number(label) or _TIME_OF_DAY.search(label):
         return False
-    is_code = label[0].isalpha() and len(re.findall(r"\d+", label)) == 1 and not _YEAR.search(label)
-    return is_code or bool(_SERIAL.search(label))
+    return bool(_SERIAL.search(label) or (_CODE.fullmatch(label) and not _YEAR.search(label)))
+
+
+def _are_amounts(labels: Sequence[str]) -> bool:
+    """Return whether `labels`, such as "Ksh 250890", are amounts in a currency that has no known sign, and not codes.
+
+    The numbers in codes have one width, or else run through most of their range.
+    """
+    amounts = [Amount.of(label) for label in labels if not re.match(r"[^\W\d]+[-_]?\d", label)]
+    digits = [amount.digits for amount in amounts if amount and amount.digits.isdigit()]
+    if len(digits) < MIN_SHARE * len(labels):
+        return False
+    widths = Counter(map(len, digits))
+    return max(widths.values()) < MIN_SHARE * len(digits) and max(map(int, digits)) > MIN_SPARSENESS * len(digits)

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from fastboost.data.read.columns import Label, object_seconds
-from fastboost.data.read.strings import TRUTH_WORDS, fold, parse_datetime, parse_number
+from fastboost.data.read.strings import TRUTH_WORDS, fold, parse_datetime, parse_number, parse_time_of_day
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -37,7 +37,9 @@ class CategoryMatcher:
         if not isinstance(label, str):
             return self._numbered(label) or self._by_time.get(label, ())
         number = parse_number(label, words=True) if self.by_number else None
-        return () if number is None else self._numbered(number)
+        if number is None:
+            return ()
+        return self.by_number.get(number, ()) if abs(number) > 2**53 else self._numbered(number)  # text loses no digit
 
     def has_type_of(self, label: Label) -> bool:
         """Return whether any category is text, if `label` is, or else whether any stands for a number or a time."""
@@ -65,7 +67,8 @@ class CategoryMatcher:
 
     def _numbered(self, number: float) -> Sequence[int]:
         """Return the codes for `number`, or else for numbers that are the same once a float has rounded them."""
-        return self.by_number.get(number) or self._by_rounded.get(_rounded(number), ())
+        is_exact = isinstance(number, int) and _rounded(number) != number  # no float has held it
+        return self.by_number.get(number) or (() if is_exact else self._by_rounded.get(_rounded(number), ()))
 
     @cached_property
     def _by_rounded(self) -> Mapping[float, list[int]]:
@@ -73,8 +76,10 @@ class CategoryMatcher:
 
     @cached_property
     def _by_time(self) -> Mapping[float, list[int]]:
-        """The codes of the categories that are ISO dates, by their seconds: the label of a date that a reader typed."""
-        moments = ((parse_datetime(label), code) for code, label in enumerate(self.categories))
+        """The codes of the categories that are ISO dates or times of day, by the seconds that they are typed as."""
+        moments = (
+            (parse_datetime(label) or parse_time_of_day(label), code) for code, label in enumerate(self.categories)
+        )
         return _grouped((object_seconds(moment), code) for moment, code in moments if moment)
 
     @cached_property

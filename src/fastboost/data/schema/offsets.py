@@ -54,12 +54,16 @@ class MixedOffsets:
             changes |= _repeated_yearly(changes, int(times[-1]))
         return cls(tuple(changes), (int(offsets[0]), *changes.values()), 0 in distinct)
 
-    def own(self, offsets: np.ndarray) -> np.ndarray:
-        """Return new rows' `offsets`, with NaN where a row's own offset has been lost.
+    def trusts_zero(self, *, is_text: bool) -> bool:
+        """Return whether an offset of 0 is a new row's own, and not the work of a reader that converts to UTC.
 
-        Many readers convert to UTC, so an offset of 0 is taken for that, unless training had it too.
+        Training must have had it too. If that was in one place, such as London, only text shows what was written.
         """
-        return offsets if self.has_zero else np.where(offsets == 0, np.nan, offsets)
+        return self.has_zero and (is_text or not self.changes)
+
+    def own(self, offsets: np.ndarray, *, is_text: bool) -> np.ndarray:
+        """Return new rows' `offsets`, with NaN where one has been lost. `is_text` says that the times were strings."""
+        return offsets if self.trusts_zero(is_text=is_text) else np.where(offsets == 0, np.nan, offsets)
 
 
 def _repeated_yearly(changes: dict[int, int], end: int) -> dict[int, int]:

@@ -19,7 +19,15 @@ from fastboost.data.matrix import (
     stack,
     to_dense,
 )
-from fastboost.data.read.columns import NumberColumn, RawColumn, TimeColumn, UnreadableColumn, as_labels, join_columns
+from fastboost.data.read.columns import (
+    LabelColumn,
+    NumberColumn,
+    RawColumn,
+    TimeColumn,
+    UnreadableColumn,
+    as_labels,
+    join_columns,
+)
 from fastboost.data.read.tables import RawTable, open_table
 from fastboost.data.schema.column import PLAIN, ColumnSpec
 
@@ -92,18 +100,19 @@ class Schema:
             for index, place in enumerate(range(self.n_columns) if order is None else order):
                 column, title = self[index], table.title(place)
                 try:
-                    raw = column.parsed(table.read(place), title) if column.offsets else table.read(place)
+                    given = table.read(place)
+                    raw = column.parsed(given, title) if column.offsets else given
                     columns.append(column.encode(raw, title, is_new=is_new))
                 except UnreadableColumn:
                     if index not in self.empty:
                         raise
-                    raw = NumberColumn(np.full(table.n_rows, np.nan, np.float32))
+                    given = raw = NumberColumn(np.full(table.n_rows, np.nan, np.float32))
                     columns.append(raw.values)
                 if column.keeps_strings:
                     strings[index] = as_labels(raw)
                 if column.offsets:
                     own = raw.utc_offsets() if isinstance(raw, TimeColumn) else np.full(table.n_rows, np.nan)
-                    offsets[index] = column.offsets.own(own)
+                    offsets[index] = column.offsets.own(own, is_text=isinstance(given, LabelColumn))
             matrix = stack(columns)
         return EncodedRows(self._apply_foreign_rules(matrix) if self.has_foreign_rules else matrix, strings, offsets)
 

@@ -116,8 +116,7 @@ class ColumnStats:
     def _merge_with_text(self, later: "ColumnStats") -> "ColumnStats":
         """Merge batches of strings with batches that a CSV reader has typed as numbers or datetimes.
 
-        If all the strings parse as such, that is the column's type. If only some are numbers, the result
-        `needs_labels`. If none are, the batches really differ, and `UnreadableColumn` is raised.
+        If all the strings parse as such, that is the column's type. If numbers meet words, the result `needs_labels`.
         """
         text, typed = (self, later) if self.column.kind == "category" else (later, self)
         if text.column.kind == "category" and not text.declared and typed.column.kind in ("number", "datetime"):
@@ -126,7 +125,7 @@ class ColumnStats:
             if not failed:
                 merged = typed.merge(ColumnStats.of(parsed))
                 return replace(merged, column=replace(merged.column, reading="parsed"))
-            if typed.column.kind == "number" and len(failed) < len(text.counts):
+            if typed.column.kind == "number":
                 return replace(text, needs_labels=True)
         raise UnreadableColumn(f"it holds {later.contents} here, and {self.contents} in earlier rows: convert one")
 

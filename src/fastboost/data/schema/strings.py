@@ -14,7 +14,15 @@ from fastboost._core.warn import warn
 from fastboost._kernels.runtime.constants import MAX_SET_SIZE
 from fastboost.data.read.amounts import find_unit
 from fastboost.data.read.columns import Label, TimeColumn, read_distinct
-from fastboost.data.read.strings import MAX_LENGTH, is_blank_label, parse_datetime, parse_number
+from fastboost.data.read.strings import (
+    GAP_WORDS,
+    MAX_LENGTH,
+    fold,
+    is_blank_label,
+    is_gap,
+    parse_datetime,
+    parse_number,
+)
 from fastboost.data.schema.column import ColumnSpec, sort_labels
 from fastboost.data.schema.doubts import warn_if_mostly_digits, warn_if_spelt_twice
 from fastboost.data.schema.matching import spelt_as_text
@@ -52,10 +60,14 @@ def read_as_numbers(counts: Counts) -> ColumnSpec | None:
 def read_as_datetimes(counts: Counts) -> ColumnSpec | None:
     """Return a datetime `ColumnSpec` if all non-blank values are ISO 8601, and else None.
 
-    Either all of the values or none must have a UTC offset.
+    Either all of the values or none must have a UTC offset. Seasons, such as "2009-10" and "2010-11", are no months.
     """
-    moments = list(_parse_all(counts, parse_datetime).values())
-    if len({moment.tzinfo is None for moment in moments}) != 1:
+    parsed = _parse_all(counts, parse_datetime)
+    moments = list(parsed.values())
+    are_seasons = len(parsed) > 1 and all(
+        label == f"{each.year}-{(each.year + 1) % 100:02}" for label, each in parsed.items()
+    )
+    if len({moment.tzinfo is None for moment in moments}) != 1 or are_seasons:
         return None
     times = read_distinct(np.arange(len(moments)), moments)
     assert isinstance(times, TimeColumn)
@@ -85,10 +97,14 @@ def read_strings(counts: Counts, has_gaps: bool, title: str) -> ColumnSpec:
     if not has_numbers and (column := read_as_datetimes(counts)):
         return column
     counts = _as_text(counts, title)
+    gaps = [label for label in counts if fold(str(label)) in GAP_WORDS]
+    if len(gaps) == 1 and not has_gaps and (is_gap(gaps[0]) or gaps[0] in ("N/A", "n/a")):
+        # pandas would have read it as missing, and may next month.
+        counts, has_gaps = {label: count for label, count in counts.items() if label != gaps[0]}, True
     if has_numbers:
         return replace(_categories(counts, has_gaps, title), reading="digits")
     present = sorted(label for label in counts if isinstance(label, str) and not is_blank_label(label))
-    if column := read_as_amounts(present, title):
+    if column := read_as_amounts([label for label in present if not is_gap(label)], title):
         return column
     sample = {label[:MAX_CATEGORY_LENGTH]: counts[label] for label in present[:: 1 + len(present) // MAX_SAMPLE]}
     if not warn_if_mostly_digits(present, counts, title) and len(present) > MAX_SET_SIZE:
@@ -176,7 +192,7 @@ def _as_text(counts: Counts, title: str) -> Counts:
 def _parse_all(counts: Counts, parse: Callable[[Label], Any]) -> dict[Label, Any]:
     """Map each non-blank value to its parsed form. Return an empty dict as soon as one fails to parse."""
     parsed = {}
-    for label in itertools.filterfalse(is_blank_label, counts):
+    for label in itertools.filterfalse(is_gap, counts):
         parsed[label] = parse(label)
         if parsed[label] is None:
             return {}

@@ -23,6 +23,7 @@ class Survey:
     title: str  # the first batch's name in messages
     header: RawTable  # an empty table with the same column labels
     columns: list[ColumnStats]  # empty if the table is known to be plain numbers, or the schema is given
+    conflict: str = ""  # names the first batch and column in which numbers met words
 
     @classmethod
     def of(cls, title: str, table: RawTable, columns: list[ColumnStats]) -> "Survey":
@@ -43,7 +44,9 @@ class Survey:
                 columns.append(stats.merge(later.columns[places[names[index]] if names and others else index]))
             except UnreadableColumn as error:
                 raise UnreadableColumn(f"{later.title}: {self.header.title(index)} cannot be read: {error}") from None
-        return replace(self, columns=columns)
+        mixed = next((index for index, stats in enumerate(columns) if stats.needs_labels), None)
+        conflict = "" if mixed is None else f"{later.title}: {self.header.title(mixed)}"
+        return replace(self, columns=columns, conflict=self.conflict or later.conflict or conflict)
 
     def conclude(self) -> Schema:
         """Infer each column's encoding from its statistics, and return the schema."""
