@@ -10,7 +10,7 @@ import numpy as np
 
 ctypedef struct Distinct:  # a column's distinct values, ascending, and the total weight of each
     double* values
-    double* lows  # after `merge_roundings`, the least of the values that were merged into each; `values` has the greatest
+    double* lows  # after `merge_roundings`, the least of each merged run, of which `values` has the greatest
     int64_t* weights
     Py_ssize_t count
     int64_t total

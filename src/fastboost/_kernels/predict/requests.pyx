@@ -190,7 +190,7 @@ cdef class RowEncoder:
     cdef double number_of(self, Py_ssize_t column, item) except? -1:
         # Returns the feature value of `item` in input column `column`: a number, a category's code, or NaN.
         codes, kind = self.readings[column], type(item)
-        if item is None and (codes is None or "" not in <dict>codes):  # in an id column, "" may stand for missing values
+        if item is None and (codes is None or "" not in <dict>codes):  # an id column may code missing values as ""
             return NAN
         if codes is None:
             if kind is float or kind is bool or (kind is int and -1e300 < item < 1e300):
