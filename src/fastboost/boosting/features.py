@@ -57,17 +57,15 @@ class TrainingFeatures:
         Derived features learn only from the rows with a positive weight in `training`.
         """
         data = self.data
+        if self._last and self._last[:2] == (training, params.random_state):  # the time budget's probe binned it
+            return self._last[2]
         recoding = self.new_levels(training)
         if self._shared and not recoding:
             return self._shared
-        if self._last and self._last[:2] == (training, params.random_state):  # the time budget's probe binned it
-            return self._last[2]
         signal = cache(partial(target_signal, data, training, params.random_state))
         matrix = side_by_side(recoded(data.matrix, recoding), [deriver.cross_fit(signal) for deriver in self.derivers])
         binned = prepare(matrix, data.schema.n_categories(), data.target.rows, params)
-        if not (
-            recoding or signal.cache_info().misses
-        ):  # nothing was learned from the target, so every fold has the same
+        if not (recoding or signal.cache_info().misses):  # then every fold has the same bins
             self._shared = binned
         self._last = training, params.random_state, binned
         return binned

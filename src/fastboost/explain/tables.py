@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.rules import one_of
-from fastboost.data.read.columns import as_labels
 from fastboost.model.access import model_data
 from fastboost.model.forest import ALL_OUTPUTS
 
@@ -74,8 +73,7 @@ def tree_table(model: Any) -> dict[str, Any]:
     for index in np.flatnonzero(nodes["set_size"] >= 0).tolist():
         column = data.schema[int(nodes["feature"][index])]
         codes = forest.categories[forest.category_starts[index] : forest.category_starts[index + 1]].tolist()
-        labels = as_labels(column.decode(np.empty(0))).values  # the categories, and perhaps a name for unseen values
-        categories[index] = codes if column.kind == "code" else [labels[code] for code in codes]
+        categories[index] = codes if column.kind == "code" else [column.labels[code] for code in codes]
     origins = np.array([float(data.schema[index].origin) for index in range(data.n_features)])
     return {
         "tree": np.arange(len(data.forest)).repeat(n_copies)[forest.tree_of_node],

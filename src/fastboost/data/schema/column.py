@@ -114,6 +114,11 @@ class ColumnSpec:
         return self.n_codes if len(self.categories) <= MAX_SET_SIZE else len(self.categories)
 
     @cached_property
+    def labels(self) -> tuple[Label, ...]:
+        """The label of each code: the categories, and then `UNSEEN_LABEL` if unseen values have a code of their own."""
+        return (*self.categories, UNSEEN_LABEL) if self.has_unseen_code else self.categories
+
+    @cached_property
     def matcher(self) -> CategoryMatcher:
         """Finds the category that a value stands for."""
         return CategoryMatcher(self.categories)
@@ -213,8 +218,7 @@ class ColumnSpec:
     def decode(self, values: np.ndarray) -> RawColumn:
         """Convert encoded `values` back to a raw column: the inverse of `encode`."""
         if self.has_categories:
-            labels = [*self.categories, UNSEEN_LABEL] if self.has_unseen_code else self.categories
-            return LabelColumn(np.nan_to_num(values, nan=-1).astype(np.intp), labels, declared=True)
+            return LabelColumn(np.nan_to_num(values, nan=-1).astype(np.intp), self.labels, declared=True)
         if self.kind not in ("number", "code"):
             return TimeColumn(values.astype(np.float64), self.kind, self.zone)
         if not self.origin:

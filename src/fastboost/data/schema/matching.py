@@ -93,9 +93,10 @@ def spelt_as_text(counts: Mapping[Label, int]) -> tuple[Mapping[Label, int], lis
     `counts` has the rows of each label. pandas leaves such a mix in a long file, whose chunks it types one by one. Also
     return the labels that fit several strings.
     """
-    texts = sorted(label for label in counts if isinstance(label, str))
+    texts = [label for label in counts if isinstance(label, str)]
     if len(texts) in (0, len(counts)):
         return counts, []
+    texts.sort()
     matcher, merged = CategoryMatcher(texts), Counter[Label]()
     for label, count in counts.items():
         code = None if isinstance(label, str) else matcher.find_loosely(label)
