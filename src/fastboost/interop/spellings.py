@@ -7,6 +7,7 @@ from fastboost.data.read.strings import GAP_WORDS, TRUTH_WORDS, fold
 from fastboost.data.schema.column import UNSEEN, ColumnSpec
 
 MISSING = -2  # in a table, beside category codes and `UNSEEN`
+NOT_FOUND = -3  # by one table, so that the next is tried
 MAX_FOLDED_LENGTH = 200  # characters; a longer category is matched only exactly
 
 

@@ -169,12 +169,10 @@ class ColumnSpec:
             if label is not None and (is_ambiguous(self, label) or (code == UNSEEN and is_mistyped(self, label))):
                 raise ValueError("it needs a warning")
             return self.unseen_code if code == UNSEEN else code
-        if self.kind == "datetime" and type(item) is dt.datetime and (item.tzinfo is None) == (self.zone is None):
-            return datetime_seconds(item)
         if is_missing(item):
             return math.nan
         if self.kind == "datetime" and isinstance(item, dt.datetime) and (item.tzinfo is None) == (self.zone is None):
-            return object_seconds(item)
+            return datetime_seconds(item) if type(item) is dt.datetime else object_seconds(item)
         if self.kind == "number" and not self.origin and isinstance(item, float | np.float32 | np.integer):
             return float(item)
         if isinstance(raw := read_objects([item]), LabelColumn):

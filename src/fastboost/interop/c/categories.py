@@ -1,6 +1,5 @@
 """Finding a value's category in exported C, by the same rules as `CategoryMatcher`."""
 
-import sys
 from collections.abc import Iterable, Mapping
 from functools import cache
 
@@ -8,7 +7,7 @@ from fastboost.data.read.strings import fold
 from fastboost.data.schema.column import UNSEEN, ColumnSpec
 from fastboost.interop.c import source as c
 from fastboost.interop.c.source import Source
-from fastboost.interop.spellings import MISSING, Spellings
+from fastboost.interop.spellings import MISSING, NOT_FOUND, Spellings
 
 _CODE_OF_NUMBER = """
 /* The code of a number among ascending labels, or -1. */
@@ -51,7 +50,6 @@ static const char *fold(const char *text, char *out, size_t size, const char *co
     return out;
 }
 """
-_NOT_FOUND = -3  # by a table, so that the next is tried
 
 
 def category_statements(source: Source, index: int, column: ColumnSpec) -> list[str]:
@@ -62,11 +60,11 @@ def category_statements(source: Source, index: int, column: ColumnSpec) -> list[
         source.use_kernel("city_hash")
         source.use(c.HASH_OF_CATEGORY)
         lines += [f"const int32_t code = {_number_code(source, f'hash_of(text, {own})', spellings.numbers)};"]
-        return [*lines, f"{own} = code < 0 ? NAN : (double)code;", "(void)text;"]
+        return [*lines, f"{own} = code < 0 ? NAN : (double)code;"]
 
     # Where no category is a number, `numbers[index]` is not read, and so need not be NaN.
     by_number = f"{own} != {own} ? {MISSING} : {_number_code(source, own, spellings.numbers)}"
-    lines += [f"int32_t code = text ? {_NOT_FOUND} : {by_number if spellings.numbers else MISSING};"]
+    lines += [f"int32_t code = text ? {NOT_FOUND} : {by_number if spellings.numbers else MISSING};"]
     if exact := _in_bytes(spellings.exact):
         lines += [f"if (text) code = {_string_code(source, 'text', exact)};"]
     if folded := _in_bytes(spellings.folded):
@@ -74,10 +72,10 @@ def category_statements(source: Source, index: int, column: ColumnSpec) -> list[
         cases = _other_cases(spellings.folded)
         text = f"fold(text, folded, sizeof folded, {source.strings(cases)}, {len(cases) // 2})"
         lines.insert(0, f"char folded[{max(map(len, folded)) + 1}];")
-        lines += [f"if (code == {_NOT_FOUND}) code = {_string_code(source, text, folded)};"]
+        lines += [f"if (code == {NOT_FOUND}) code = {_string_code(source, text, folded)};"]
     if spellings.parsed:
         source.use(c.NUMBER_IN_STRING)
-        lines += [f"if (code == {_NOT_FOUND}) code = {_number_code(source, 'parse_number(text)', spellings.parsed)};"]
+        lines += [f"if (code == {NOT_FOUND}) code = {_number_code(source, 'parse_number(text)', spellings.parsed)};"]
     missing, unseen = c.number(column.missing_code), c.number(column.unseen_code)
     return [*lines, f"{own} = code >= 0 ? (double)code : code == {MISSING} ? {missing} : {unseen};"]
 
@@ -93,11 +91,11 @@ def _number_code(source: Source, value: str, codes: Mapping[float, int]) -> str:
 
 
 def _string_code(source: Source, value: str, codes: Mapping[bytes, int]) -> str:
-    """Return the C expression that looks the expression `value` up in `codes`, and gives `_NOT_FOUND` otherwise."""
+    """Return the C expression that looks the expression `value` up in `codes`, and gives `NOT_FOUND` otherwise."""
     source.use(_CODE_OF_STRING)
     labels = sorted(codes)
     tables = f"{source.strings(labels)}, {source.table([codes[label] for label in labels], 'i4')}"
-    return f"string_code({value}, {tables}, {len(labels)}, {_NOT_FOUND})"
+    return f"string_code({value}, {tables}, {len(labels)}, {NOT_FOUND})"
 
 
 def _in_bytes(codes: Mapping[str, int]) -> dict[bytes, int]:
@@ -113,5 +111,5 @@ def _other_cases(texts: Iterable[str]) -> list[bytes]:
 @cache
 def _case_pairs() -> list[tuple[str, str]]:
     """Return every character beyond ASCII that `fold` changes, with what it becomes."""
-    cased = (each for each in map(chr, range(128, min(sys.maxunicode, 0x1FFFF))) if each.casefold() != each)
+    cased = (each for each in map(chr, range(128, 0x1FFFF)) if each.casefold() != each)
     return [(each, fold(each)) for each in cased if fold(each) != each]

@@ -9,10 +9,9 @@ from fastboost.data.read.strings import fold
 from fastboost.data.schema.column import UNSEEN, ColumnSpec
 from fastboost.features.digits import PORTABLE_NUMBER
 from fastboost.interop.onnx.graph import Graph
-from fastboost.interop.spellings import MISSING, Spellings
+from fastboost.interop.spellings import MISSING, NOT_FOUND, Spellings
 
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
-_NOT_FOUND = -3  # by a table, so that the next is tried
 
 
 def takes_text(column: ColumnSpec) -> bool:
@@ -86,12 +85,12 @@ def _find_number(graph: Graph, value: str, column: ColumnSpec) -> str:
 def _look_up(graph: Graph, text: str, codes: Mapping[str, int]) -> str:
     keys = [label.encode(errors="backslashreplace") for label in codes]
     return graph.add(
-        "LabelEncoder", text, keys_strings=keys, values_int64s=list(codes.values()), default_int64=_NOT_FOUND
+        "LabelEncoder", text, keys_strings=keys, values_int64s=list(codes.values()), default_int64=NOT_FOUND
     )
 
 
 def _first_found(graph: Graph, first: str, second: str) -> str:
-    return graph.add("Where", graph.add("Equal", first, _NOT_FOUND), second, first)
+    return graph.add("Where", graph.add("Equal", first, NOT_FOUND), second, first)
 
 
 def _with_other_cases(folded: Mapping[str, int]) -> dict[str, int]:
