@@ -7,7 +7,6 @@ import numpy as np
 
 from fastboost._core.comm import Communicator
 from fastboost._core.options import Options
-from fastboost._core.threads import Workers
 from fastboost.boosting.clock import Clock
 from fastboost.boosting.context import FitContext
 from fastboost.boosting.evaluation import Evaluation
@@ -29,8 +28,8 @@ class FalseTime:
 
 @contextlib.contextmanager
 def context_of(planner):
-    with Monitor(Options(), planner.clock) as monitor, Workers(1) as workers:
-        yield FitContext(planner, monitor, workers, None)
+    with Monitor(Options(), planner.clock) as monitor:
+        yield FitContext(planner, monitor, 1, None)
 
 
 @dataclass(frozen=True)

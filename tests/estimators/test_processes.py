@@ -72,6 +72,34 @@ def test_the_default_thread_count_respects_limits(monkeypatch):
         assert (count_threads(None), count_threads(-1), count_threads(-2), count_threads(3)) == (2, 2, 1, 3)
 
 
+def test_a_threadpoolctl_limit_binds_only_its_own_thread(monkeypatch):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 2)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        unlimited = second.submit(count_threads, None).result()
+        first.submit(threadpool_limits, 1, "openmp").result()
+        assert [each.submit(count_threads, None).result() for each in (first, second)] == [1, unlimited]
+
+
+@linux
+@pytest.mark.unsanitized
+def test_a_fit_goes_on_when_no_thread_can_start():
+    code = """
+import resource
+from helpers import *
+X, y = numbers(300)
+expected = fingerprint(fb.FastBoostRegressor(n_jobs=1).fit(X, y))
+fb.FastBoostRegressor(n_estimators=1, n_jobs=2).fit(X[:5, :1], y[:5])
+if os.getuid() == 0:  # whom no limit on threads binds
+    os.setuid(65534)
+resource.setrlimit(resource.RLIMIT_NPROC, (1, 1))
+n_threads = len(os.listdir("/proc/self/task"))
+found = fingerprint(fb.FastBoostRegressor(n_jobs=4).fit(X, y))
+print(found == expected, len(os.listdir("/proc/self/task")) <= n_threads)
+"""
+    assert run_python(code) == "True True"
+
+
 @linux
 def test_binding_openmp_threads_leaves_us_all_cores():
     code = "import sklearn.ensemble; from fastboost._core.threads import *; print(count_threads(None))"

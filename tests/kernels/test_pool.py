@@ -1,5 +1,7 @@
-"""The kernels' thread pool and `Workers`. Time limits only keep a failure from hanging: no test measures speed."""
+"""The thread pool, its tasks and its jobs. Time limits only keep a failure from hanging: no test measures speed."""
 
+import itertools
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,20 +9,16 @@ from contextvars import ContextVar
 from functools import partial
 
 import pytest
+from helpers import run_python
 from kernels.pool_calls import calls_on_threads, run_blocks, run_tasks, system_threads, threads_for
 
-from fastboost._core.threads import Workers
-from fastboost._kernels.runtime.threads import cap_threads
+from fastboost._core.jobs import is_cancelled, map_jobs, run_jobs
+from fastboost._core.warn import warn
 
 PATIENCE = 60  # seconds
 MUCH_WORK = 1e12  # nanoseconds
 
-
-@pytest.fixture(autouse=True)
-def no_cap():
-    cap_threads(0)
-    yield
-    cap_threads(0)
+linux = pytest.mark.skipif(sys.platform != "linux", reason="uses signals or /proc")
 
 
 def comes_true(condition):
@@ -79,79 +77,137 @@ def test_every_task_runs_exactly_once_with_more_callers_than_teams():
         assert list(callers.map(call, counts)) == [list(range(count)) for count in counts]
 
 
-@pytest.mark.parametrize(("cap", "n_threads", "expected"), [(1, 4, 1), (2, 4, 2), (4, 2, 2), (0, 2, 2), (0, 1, 1)])
-def test_spare_helpers_stay_out_of_a_capped_or_smaller_run(cap, n_threads, expected):
+@pytest.mark.parametrize("n_threads", [1, 2, 3])
+def test_spare_helpers_stay_out_of_a_smaller_run(n_threads):
     assert len(system_threads(calls_on_threads(4, run_tasks, 4, 4))) == 4
-    cap_threads(cap)
-    calls = calls_on_threads(expected, run_tasks, 100, n_threads)
-    assert {thread for _, thread, _ in calls} == set(range(expected))
-    assert len(system_threads(calls)) == threads_for(n_threads, MUCH_WORK) == expected
+    calls = calls_on_threads(n_threads, run_tasks, 100, n_threads)
+    assert {thread for _, thread, _ in calls} == set(range(n_threads))
+    assert len(system_threads(calls)) == n_threads
 
 
-def test_a_cap_binds_only_its_own_thread_until_it_is_lifted():
-    cap_threads(2)
-    with ThreadPoolExecutor(1) as other:
-        assert (threads_for(8, MUCH_WORK), other.submit(threads_for, 8, MUCH_WORK).result()) == (2, 8)
-    cap_threads(0)
-    assert threads_for(8, MUCH_WORK) == 8
+@linux
+def test_spare_helpers_are_not_woken_and_all_helpers_exit():
+    code = """
+import os, time
+from helpers import run_python
+from kernels.pool_calls import *
+def switches():
+    status = {name: open(f"/proc/self/task/{name}/status").read().split() for name in os.listdir("/proc/self/task")}
+    return {name: int(words[words.index("voluntary_ctxt_switches:") + 1]) for name, words in status.items()}
+others = set(switches())
+calls_on_threads(8, run_tasks, 8, 8)
+before, n_woken = switches(), 0
+for _ in range(30):
+    time.sleep(0.002)
+    run_tasks(lambda *_: time.sleep(0.001), 2, 2)
+print(len(set(before) - others), sum(count - before[name] > 10 for name, count in switches().items() if name in before))
+for _ in range(600):
+    time.sleep(0.1 * (len(os.listdir("/proc/self/task")) > len(others)))
+print(set(switches()) == others, len(system_threads(calls_on_threads(3, run_tasks, 3, 3))))
+"""
+    assert run_python(code, timeout=300).splitlines() == ["7 2", "True 3"]
 
 
 def test_little_work_gets_one_thread():
     assert [threads_for(8, work) for work in (-1, 0, 1000)] == [1, 1, 1]
 
 
-def test_workers_run_jobs_together_in_the_callers_context_and_keep_their_order():
+def test_jobs_run_together_in_the_callers_context_and_keep_their_order():
     together, setting = threading.Barrier(3, timeout=PATIENCE), ContextVar("setting")
     setting.set("the caller's")
 
     def job(number):
         together.wait()
-        return number, setting.get(), threading.get_ident()
+        return number, setting.get(), threading.get_ident(), is_cancelled()
 
-    with Workers(3) as workers:
-        results = workers.run([partial(job, number) for number in range(6)])
-    assert [result[:2] for result in results] == [(number, "the caller's") for number in range(6)]
-    assert len(system_threads(results)) == 3 and not workers.is_cancelled
+    results = map_jobs(job, range(6), 3)
+    assert [(*result[:2], result[3]) for result in results] == [(number, "the caller's", False) for number in range(6)]
+    assert len({result[2] for result in results} | {threading.get_ident()}) == 3
 
 
-def test_a_jobs_share_of_the_threads_grows_as_the_others_end():
-    together = threading.Barrier(2, timeout=PATIENCE)
+@pytest.mark.parametrize("long_one", [0, 1])
+def test_a_thread_whose_job_has_ended_helps_the_kernels_of_another(long_one):
+    together, job_threads = threading.Barrier(2, timeout=PATIENCE), set()
 
-    def short_job():
+    def job(number):
+        together.wait()
+        job_threads.add(threading.get_ident())
         share = threads_for(99, MUCH_WORK)
         together.wait()
+        if number == long_one:
+            assert comes_true(lambda: threads_for(99, MUCH_WORK) == 2)
+            assert system_threads(calls_on_threads(2, run_tasks, 20, 99)) == job_threads
         return share
 
-    def long_job():
-        first_share = short_job()
-        comes_true(lambda: workers.n_unfinished == 1)
-        workers.take_share()
-        return first_share, threads_for(99, MUCH_WORK)
-
-    with Workers(6) as workers:
-        assert workers.run([long_job, short_job]) == [(3, 6), 3]
+    assert map_jobs(job, range(2), 2) == [1, 1]
     assert threads_for(99, MUCH_WORK) == 99
 
 
-def test_an_error_cancels_running_and_waiting_jobs():
+def test_nested_jobs_and_their_kernels_stay_on_the_threads_that_were_asked_for():
+    seen, done = set(), []
+
+    def task(path, seats, index, seat):
+        assert seat < 3 and seats[seat].acquire(blocking=False)
+        seen.add(threading.get_ident())
+        time.sleep(0.0002)
+        done.append((*path, index))
+        seats[seat].release()
+
+    def job(path):
+        if len(path) == 2:
+            return run_tasks(partial(task, path, [threading.Lock() for _ in range(3)]), 7, 3)
+        return map_jobs(job, [(*path, index) for index in range(3)], 5)
+
+    for _ in range(20):
+        seen.clear(), done.clear()
+        job(())
+        assert sorted(done) == list(itertools.product(range(3), range(3), range(7))) and len(seen) <= 5
+
+
+def test_an_error_cancels_running_jobs_and_no_more_start():
     has_started, saw_cancellation = threading.Event(), []
 
     def long_job():
         has_started.set()
-        saw_cancellation.append(comes_true(lambda: workers.is_cancelled))
+        saw_cancellation.append(comes_true(is_cancelled))
 
     def failing_job():
         has_started.wait(PATIENCE)
         fail()
 
-    with Workers(2) as workers:
-        with pytest.raises(LookupError, match="a job failed"):
-            workers.run([long_job, failing_job, long_job])
-        assert saw_cancellation == [True, True]  # and both had ended before the error was raised
+    with pytest.raises(LookupError, match="a job failed"):
+        run_jobs([long_job, failing_job, long_job], 2)
+    assert saw_cancellation == [True] and not is_cancelled()
 
 
-def test_on_one_thread_no_job_starts_after_an_error():
-    started = []
-    with Workers(1) as workers, pytest.raises(LookupError, match="a job failed"):
-        workers.run([lambda: started.append(threading.get_ident()), fail, lambda: started.append("too late")])
-    assert started == [threading.get_ident()]
+@linux
+def test_ctrl_c_is_heard_while_the_caller_waits_for_another_threads_kernel():
+    code = """
+import os, signal, threading, time
+import numpy as np
+import fastboost as fb
+from fastboost._core.jobs import run_jobs
+signal.signal(signal.SIGINT, signal.default_int_handler)
+X, has_started = np.random.default_rng(0).normal(size=(60_000, 2)), threading.Event()
+def endless():
+    has_started.set()
+    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+    fb.FastBoostRanker(loss="pairwise", n_estimators=10**6, n_jobs=1).fit(X, X[:, 0], qid=np.zeros(len(X), int))
+try:
+    run_jobs([has_started.wait, endless], 2)
+except KeyboardInterrupt:
+    print("heard")
+"""
+    assert run_python(code, timeout=120) == "heard"
+
+
+def test_warnings_of_jobs_come_in_order_and_point_at_the_caller():
+    second_has_warned = threading.Event()
+    jobs = [
+        lambda: second_has_warned.wait(PATIENCE) and warn("first"),
+        lambda: (warn("second", RuntimeWarning), second_has_warned.set()),
+    ]
+    with pytest.warns(Warning) as caught:
+        run_jobs(jobs, 2)
+    found = [(str(each.message), each.category, each.filename) for each in caught]
+    assert found == [("first", UserWarning, __file__), ("second", RuntimeWarning, __file__)]

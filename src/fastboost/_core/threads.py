@@ -1,4 +1,4 @@
-"""Choosing the number of threads, and running Python jobs in parallel."""
+"""Choosing the number of threads, within what the process and the calling thread may use."""
 
 import contextlib
 import ctypes
@@ -7,37 +7,32 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextvars import copy_context
 from functools import cache
 from numbers import Integral
 from pathlib import Path
-from typing import ClassVar, TypeVar
 
 import threadpoolctl
 
 from fastboost._kernels.runtime import threads
 
-T = TypeVar("T")
 _BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY")
+_this_thread = threading.local()  # its `limit` is what threadpoolctl last set
 
 
 class _Limit(threadpoolctl.LibController):
-    """Lets threadpoolctl read and limit the default thread count.
+    """Lets threadpoolctl read and limit the default thread count. As with OpenMP, a limit binds only its own thread.
 
     It registers under the "openmp" API, because that is the one that programs usually limit.
     """
 
     user_api, internal_api = "openmp", "fastboost"
     filename_prefixes, check_symbols = ("threads.",), ("fastboost_pool",)
-    chosen: ClassVar[int | None] = None
 
     def get_num_threads(self) -> int:
         return count_threads(None)
 
     def set_num_threads(self, num_threads: int) -> None:
-        _Limit.chosen = num_threads
+        _this_thread.limit = num_threads
 
     def get_version(self) -> None:
         return None
@@ -62,69 +57,8 @@ def count_threads(n_jobs: int | None) -> int:
     if n_jobs is not None and n_jobs > 0:
         return min(int(n_jobs), max(16, 2 * cores))
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    limit = _Limit.chosen or (int(asked) if asked.isdecimal() else 0) or cores
+    limit = getattr(_this_thread, "limit", 0) or (int(asked) if asked.isdecimal() else 0) or cores
     return max(1, min(cores, limit) + 1 + int(n_jobs or -1))
-
-
-class Workers:
-    """A pool of Python threads for coarse jobs. Use it as a context manager.
-
-    The unfinished jobs divide `n_threads` between them, as caps on the threads of the kernels that they call.
-    """
-
-    def __init__(self, n_threads: int) -> None:
-        self.n_threads = n_threads
-        self.executor = ThreadPoolExecutor(n_threads, "fastboost", _leave_binding)
-        self.is_cancelled = False  # set by an error or Ctrl-C; long jobs should poll it and return early
-        self.n_unfinished, self.lock = 0, threading.Lock()
-
-    def __enter__(self) -> "Workers":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.executor.shutdown()
-
-    def run(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
-        """Run `jobs` in parallel, starting them in order, and return their results in the same order.
-
-        An error in a parallel job, or Ctrl-C, sets `is_cancelled`; the other jobs still start, and must stop
-        themselves. A job's error is raised once all jobs have ended. With one thread or one job, the caller runs the
-        jobs itself.
-        """
-        if self.n_threads == 1 or len(jobs) < 2:
-            return [job() for job in jobs]
-        self.n_unfinished = len(jobs)
-        futures = [self.executor.submit(copy_context().run, self._run_one, job) for job in jobs]
-        try:
-            wait(futures)
-        except BaseException:
-            self.is_cancelled = True
-            raise
-        return [future.result() for future in futures]
-
-    def take_share(self) -> None:
-        """Cap the calling job's kernel threads at `n_threads` divided by the number of unfinished jobs.
-
-        A long job calls this repeatedly, so that its share grows as other jobs end.
-        """
-        threads.cap_threads(max(self.n_threads // self.n_unfinished, 1) if self.n_unfinished else 0)
-
-    def _run_one(self, job: Callable[[], T]) -> T:
-        try:
-            self.take_share()
-            return job()
-        except BaseException:
-            self.is_cancelled = True
-            raise
-        finally:
-            with self.lock:
-                self.n_unfinished -= 1
-
-
-def _leave_binding() -> None:
-    """Undo, for the calling thread, the pinning to one core that it may have inherited from OpenMP."""
-    if cores := _unbound_cores():
-        os.sched_setaffinity(0, cores)
 
 
 def _unbound_cores() -> set[int]:

@@ -8,13 +8,17 @@ from contextvars import ContextVar
 
 _LIBRARIES = ("fastboost", "sklearn", "joblib", "contextlib")
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+_deferred: ContextVar[list[tuple[str, type[Warning]]] | None] = ContextVar("deferred", default=None)
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Issue a warning, attributed to the nearest caller outside fastboost, scikit-learn and joblib.
 
-    Inside `collecting_warnings`, the message is collected instead.
+    Inside `deferring_warnings` or `collecting_warnings`, it is added to their list instead.
     """
+    if (deferred := _deferred.get()) is not None:
+        deferred.append((message, category))
+        return
     if (messages := _collected.get()) is not None:
         messages.append(message)
         return
@@ -33,3 +37,13 @@ def collecting_warnings() -> Iterator[list[str]]:
         yield messages
     finally:
         _collected.reset(token)
+
+
+@contextmanager
+def deferring_warnings(deferred: list[tuple[str, type[Warning]]]) -> Iterator[None]:
+    """Append the arguments of `warn` to `deferred`, for a thread whose stack does not lead to the user's line."""
+    token = _deferred.set(deferred)
+    try:
+        yield
+    finally:
+        _deferred.reset(token)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from fastboost._core.threads import Workers
+from fastboost._core.jobs import is_cancelled, run_jobs
 from fastboost.boosting.clock import Deadline
 from fastboost.boosting.learner import Learner
 from fastboost.boosting.monitor import Monitor, Report
@@ -20,7 +20,7 @@ class FitContext:
 
     planner: TimePlanner
     monitor: Monitor
-    workers: Workers
+    n_workers: int  # how many learners may train at once
     log: ReplayLog | None
 
     def advance(self, n_rounds: Mapping[Learner, int], deadline: Deadline, report: Report) -> None:
@@ -32,9 +32,9 @@ class FitContext:
             self._advance_round_by_round(n_rounds, deadline, report)
             return
         order = list(n_rounds)
-        if self.workers.n_threads > 1:  # the longest first, so that no thread is left with a long job at the end
+        if self.n_workers > 1:  # the longest first, so that no thread is left with a long job at the end
             order.sort(key=lambda learner: -learner.expected_seconds(n_rounds[learner]))
-        self.workers.run([partial(self._advance_one, each, n_rounds[each], deadline, report) for each in order])
+        run_jobs([partial(self._advance_one, each, n_rounds[each], deadline, report) for each in order], self.n_workers)
 
     def train_first_round(self, learner: Learner, report: Report) -> None:
         """Give `learner` one round whatever the time, so that a fit whose budget ran out at once still has a model."""
@@ -48,16 +48,15 @@ class FitContext:
             }
             if not due:
                 break
-            self.workers.run([partial(self._advance_one, each, 1, deadline, report) for each in due])
+            run_jobs([partial(self._advance_one, each, 1, deadline, report) for each in due], self.n_workers)
             for learner, n_before in due.items():
                 if learner.n_rounds > n_before and not self.planner.clock.is_stopped:
                     self.monitor.call_back(learner, report)
 
     def _advance_one(self, learner: Learner, n_rounds: int, deadline: Deadline, report: Report) -> None:
         def may_go_on() -> bool:
-            self.workers.take_share()
             self.monitor.show(learner, report)
-            return not self.workers.is_cancelled
+            return not is_cancelled()
 
         learner.advance(n_rounds, deadline, may_go_on)
 

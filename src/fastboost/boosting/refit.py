@@ -44,7 +44,7 @@ def _refit_once(
     `repeat` and `memory_share` are passed to `RefitPlan.start`.
     """
     planner, learners = context.planner, dict[int, Learner]()
-    for index, plan in zip(due, planner.choose_refits(list(due.values()), context.workers.n_threads), strict=True):
+    for index, plan in zip(due, planner.choose_refits(list(due.values()), context.n_workers), strict=True):
         if plan is not None:
             learners[index] = plan.start(repeat, memory_share)
     goals = {learner: learner.max_rounds for learner in learners.values()}

@@ -3,7 +3,6 @@
 import time
 from typing import Protocol
 
-from fastboost._core.threads import Workers
 from fastboost.auto.folds import automatic_plan
 from fastboost.auto.recipe import AutomaticRecipe
 from fastboost.boosting.assembly import FitResult
@@ -62,8 +61,8 @@ def fit_model(request: FitRequest, n_threads: int, started: float, log: ReplayLo
     features = TrainingFeatures(data, recipe.choose_derivers())
 
     # Train: one sequence of trees, or a race whose winners are blended and refitted.
-    with Monitor(options, clock) as monitor, Workers(count_workers(data, log)) as workers:
-        result = recipe.train(features, FitContext(planner, monitor, workers, log))
+    with Monitor(options, clock) as monitor:
+        result = recipe.train(features, FitContext(planner, monitor, count_workers(data, log), log))
 
     # Warn if the model has learned from a leak.
     warn_if_row_number_decides(result.model, data)

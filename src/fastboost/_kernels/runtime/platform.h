@@ -7,6 +7,9 @@
 #include <intrin.h>
 #endif
 
+#define FB_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define FB_MAX(a, b) ((a) > (b) ? (a) : (b))
+
 #if defined(__GNUC__)
 #define fb_prefetch(address) __builtin_prefetch((address), 0, 2)
 #else
@@ -49,8 +52,8 @@ typedef CONDITION_VARIABLE fb_signal_t;
 #define fb_lock AcquireSRWLockExclusive
 #define fb_unlock ReleaseSRWLockExclusive
 #define fb_init_signal InitializeConditionVariable
-#define fb_wait(signal, lock) SleepConditionVariableSRW(signal, lock, INFINITE, 0)
-#define fb_wake_all WakeAllConditionVariable
+#define fb_wait(signal, lock, milliseconds) (!SleepConditionVariableSRW(signal, lock, milliseconds, 0))
+#define fb_wake WakeConditionVariable
 #define fb_load(address) InterlockedOr64(address, 0)
 #define fb_store(address, value) InterlockedExchange64(address, value)
 #define fb_add(address, value) (InterlockedExchangeAdd64(address, value) + (value))
@@ -81,8 +84,7 @@ typedef pthread_cond_t fb_signal_t;
 #define fb_destroy_lock pthread_mutex_destroy
 #define fb_unlock pthread_mutex_unlock
 #define fb_init_signal(signal) pthread_cond_init(signal, NULL)
-#define fb_wait pthread_cond_wait
-#define fb_wake_all pthread_cond_broadcast
+#define fb_wake pthread_cond_signal
 #define fb_load(address) __atomic_load_n(address, __ATOMIC_SEQ_CST)
 #define fb_store(address, value) __atomic_store_n(address, value, __ATOMIC_SEQ_CST)
 #define fb_add(address, value) __atomic_add_fetch(address, value, __ATOMIC_SEQ_CST)
@@ -104,6 +106,15 @@ static inline void fb_lock(fb_lock_t *lock) {
         fb_pause();
     }
     pthread_mutex_lock(lock);
+}
+
+/* Releases `lock` until `signal` is woken, or for `milliseconds`. Returns whether the time ran out. */
+static inline int fb_wait(fb_signal_t *signal, fb_lock_t *lock, int milliseconds) {
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    int64_t nanoseconds = until.tv_nsec + milliseconds * INT64_C(1000000);
+    until.tv_sec += nanoseconds / 1000000000, until.tv_nsec = nanoseconds % 1000000000;
+    return pthread_cond_timedwait(signal, lock, &until) != 0;
 }
 
 /* Starts a detached thread, and returns whether that succeeded. The thread blocks all signals, and gets a 2 MB stack

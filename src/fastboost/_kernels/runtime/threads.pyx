@@ -1,8 +1,17 @@
-"""Runs independent tasks in parallel on the thread pool of `pool.h`."""
+"""Runs independent tasks, or Python jobs, in parallel on the thread pool of `pool.h`."""
+from cpython.exc cimport PyErr_CheckSignals
+
 
 cdef extern from "pool.h" nogil:
-    int fb_thread_cap
-    void fb_run(Task task, void* job, Py_ssize_t count, int n_threads)
+    ctypedef struct Tasks "fb_tasks_t":
+        Task task
+        void* job
+        Py_ssize_t count
+        int n_threads
+        void (*poll)(void* job) noexcept nogil
+
+    void fb_run "fastboost_pool.run"(Tasks)
+    int fb_available "fastboost_pool.available"(int n_threads)
     void fb_allow_core(int core)
     void fb_survive_forks()
 
@@ -25,23 +34,56 @@ ctypedef struct Blocks:  # the arguments of `run_blocks`
 cdef void run_tasks(Task task, void* job, Py_ssize_t count, int n_threads) noexcept nogil:
     # Calls task(job, index, thread) once for each index below `count`, in any order, on at most `n_threads` threads
     # including the caller. Returns when all calls have finished.
-    fb_run(task, job, count, capped(n_threads))
+    fb_run(Tasks(task, job, count, threads_available(n_threads), NULL))
 
 
-cdef inline int capped(int n_threads) noexcept nogil:
-    # Returns `n_threads`, lowered to the calling thread's cap if `cap_threads` has set one.
-    return min(n_threads, fb_thread_cap) if n_threads > 1 and fb_thread_cap else n_threads
+cdef int threads_available(int n_threads) noexcept nogil:
+    # Returns `n_threads`, less those that are running other jobs of the caller's `Jobs`. It changes as those end.
+    return fb_available(n_threads)
 
 
 cdef int threads_for(int n_threads, double work) noexcept nogil:
     # Returns how many threads, from 1 to `n_threads`, are worth using for roughly `work` nanoseconds of serial work.
-    return capped(<int>max(1.0, min(<double>n_threads, work / MIN_WORK)))
+    return threads_available(<int>max(1.0, min(<double>n_threads, work / MIN_WORK)))
 
 
-def cap_threads(int count):
-    """Limit each kernel that the calling thread runs to `count` threads. A `count` of 0 removes the limit."""
-    global fb_thread_cap
-    fb_thread_cap = count
+cdef class Jobs:
+    """Python functions to call in parallel, on the same threads that help the kernels which they call."""
+
+    cdef list functions, results
+    cdef readonly dict errors  # by job number; -1 is for a signal handler's error, raised while the caller waited
+
+    def __init__(self, functions):
+        self.functions, self.results, self.errors = list(functions), [None] * len(functions), {}
+
+    def run(self, int n_threads):
+        """Start the jobs in order on up to `n_threads` threads, the caller's included, and return their results.
+
+        Once there are `errors`, no further job starts.
+        """
+        cdef Tasks tasks = Tasks(run_job, <void*>self, len(self.functions), n_threads, check_signals)
+        with nogil:
+            fb_run(tasks)
+        results, self.results, self.functions = self.results, [], []  # the functions may refer to this object
+        return results
+
+
+cdef void run_job(void* owner, Py_ssize_t index, int thread) noexcept nogil:
+    with gil:
+        jobs = <Jobs>owner
+        try:
+            if not jobs.errors:
+                jobs.results[index] = jobs.functions[index]()
+        except BaseException as error:
+            jobs.errors[index] = error
+
+
+cdef void check_signals(void* owner) noexcept nogil:
+    with gil:
+        try:
+            PyErr_CheckSignals()
+        except BaseException as error:
+            (<Jobs>owner).errors.setdefault(-1, error)
 
 
 def allow_cores(cores):

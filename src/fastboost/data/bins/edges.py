@@ -1,11 +1,11 @@
 """Finding bin edges: weighted quantiles of a row sample, or one bin per value for a column with few values."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
+from fastboost._core.jobs import map_jobs
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.sums import WeightedRows
 from fastboost._kernels.ingest import edges
@@ -88,10 +88,7 @@ def _summarise(
         values = _sort_sparse(matrix, group, weights) if is_sparse(matrix) else _sort_dense(matrix, group, weights)
         return _cut(group, values, total, max_bins)
 
-    if n_threads == 1 or len(groups) < 2:
-        return list(map(summarise, groups))
-    with ThreadPoolExecutor(n_threads) as pool:
-        return list(pool.map(summarise, groups))
+    return map_jobs(summarise, groups, n_threads)
 
 
 def _cut(columns: np.ndarray, values: Sorted, total: int, max_bins: int) -> tuple[FeatureSummary, np.ndarray]:

@@ -1,0 +1,57 @@
+"""Running coarse Python jobs side by side, on the threads that the kernels use.
+
+A job's kernels get help from the threads that have no job, and a job may run jobs of its own. Only NumPy and the
+kernels release the GIL, so a job gains nothing unless it spends its time in those.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar, copy_context
+from functools import partial
+from typing import TypeVar
+
+from fastboost._core.warn import deferring_warnings, warn
+from fastboost._kernels.runtime.threads import Jobs
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+_enclosing: ContextVar[tuple[Jobs, ...]] = ContextVar("enclosing", default=())
+
+
+def run_jobs(jobs: Sequence[Callable[[], T]], n_threads: int) -> list[T]:
+    """Call `jobs` on up to `n_threads` threads, the caller's among them, and return their results in order.
+
+    They start in order, in copies of the caller's context. After an error or Ctrl-C no more start, and once the running
+    ones have ended, the error of the earliest job is raised. Warnings are given at the end, in the jobs' order. Jobs
+    must not exchange anything between Dask workers, since their timing differs from worker to worker.
+    """
+    if n_threads == 1 or len(jobs) < 2:
+        return [job() for job in jobs]
+    warned: list[list[tuple[str, type[Warning]]]] = [[] for _ in jobs]
+
+    def run(index: int) -> T:
+        _enclosing.set((*_enclosing.get(), batch))
+        with deferring_warnings(warned[index]):
+            return jobs[index]()
+
+    batch = Jobs([partial(copy_context().run, run, index) for index in range(len(jobs))])
+    results = batch.run(n_threads)
+    interrupts = [index for index, error in batch.errors.items() if not isinstance(error, Exception)]
+    failed = min(interrupts or batch.errors, default=len(jobs))
+    for message, category in (each for own in warned[: failed + 1] for each in own):
+        warn(message, category)
+    if batch.errors:
+        raise batch.errors[failed]
+    return results
+
+
+def map_jobs(function: Callable[[Item], T], items: Iterable[Item], n_threads: int) -> list[T]:
+    """Return `function` of each of `items`, each computed as one job of `run_jobs`."""
+    return run_jobs([partial(function, item) for item in items], n_threads)
+
+
+def is_cancelled() -> bool:
+    """Return whether the calling job's result is no longer wanted, after Ctrl-C or another job's error.
+
+    A long job asks this several times a second, and then returns anything.
+    """
+    return any(batch.errors for batch in _enclosing.get())
