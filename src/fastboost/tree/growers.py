@@ -70,14 +70,15 @@ def make_grower(
 def _schedule(
     data: Binned | Ranked, rows: WeightedRows, params: BoosterParams, leaf_capacity: int
 ) -> tuple[GrowthOrder, int]:
-    """Return the order in which nodes are split, and how many are split in one batch.
+    """Return the order in which nodes are split, and the most that may be split in one batch.
 
     The tree that results depends on the grow policy only, and not on the choices made here for speed. `leaf_capacity`
     is the most leaves that a tree can have.
     """
     if params.grow_policy == "leafwise" and params.max_leaves:
-        return GrowthOrder.BEST_FIRST, 1
+        # Splitting ahead depends on the threads that are free, in which the workers of a cluster may differ.
+        return GrowthOrder.BEST_FIRST, leaf_capacity if rows.n_threads > 1 and rows.comm.size == 1 else 1
     is_paged = isinstance(data, Binned) and len(data.pages) > 1
     if params.grow_policy == "symmetric" or params.max_leaves or is_paged or rows.comm.size > 1:
         return GrowthOrder.LEVEL_BY_LEVEL, leaf_capacity
-    return GrowthOrder.DEEPEST_FIRST, 1 if rows.n_threads == 1 else 4 * rows.n_threads
+    return GrowthOrder.DEEPEST_FIRST, leaf_capacity

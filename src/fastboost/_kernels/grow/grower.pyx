@@ -7,22 +7,20 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from fastboost._kernels.grow.gain cimport node_value
+from fastboost._kernels.grow.node_heap cimport NodeHeap, pop, push
 from fastboost._kernels.grow.search.base cimport SplitSearch
 from fastboost._kernels.grow.structs cimport GradientSums, Node, Split, SplitRules, minus
 from fastboost._kernels.runtime.maths cimport mix
 from fastboost._kernels.runtime.memory cimport allocate
 from fastboost._kernels.runtime.nodes cimport TreeNode
+from fastboost._kernels.runtime.threads cimport threads_available
 
 
 cdef enum:
     SIGNAL_WORK = 50_000_000  # bins and histogram cells visited between two checks for Ctrl-C
+    NODES_PER_THREAD = 4  # in a batch
 
-
-cdef inline bint precedes(const Node* a, const Node* b, GrowthOrder order) noexcept nogil:
-    # Whether node `a` is split before node `b`: by depth if `order` says so, then by gain, then by order of creation.
-    if order != BEST_FIRST and a.depth != b.depth:
-        return (a.depth > b.depth) == (order == DEEPEST_FIRST)
-    return a.split.gain > b.split.gain if a.split.gain != b.split.gain else a < b
+cdef double LIKELY_SHARE = 0.8  # of the best node's gain
 
 
 cdef class Grower:
@@ -37,8 +35,13 @@ cdef class Grower:
         self.search, self.order, self.batch_size = search, order, batch_size
         self.max_depth, self.max_leaves, self.leaf_limit = max_depth, max_leaves, leaf_limit
         self.buffers = []
-        self.nodes = search.root = <Node*>allocate(self.buffers, 2 * leaf_limit, sizeof(Node))
-        self.waiting = <Node**>allocate(self.buffers, leaf_limit, sizeof(void*))
+        # Fewer than `leaf_limit` splits are accepted, and fewer than as many again are grown ahead and dropped.
+        cdef Py_ssize_t max_nodes = (4 if order == BEST_FIRST and batch_size > 1 else 2) * leaf_limit
+        cdef int depth_sign = {DEEPEST_FIRST: 1, LEVEL_BY_LEVEL: -1, BEST_FIRST: 0}[order]
+        self.nodes = search.root = <Node*>allocate(self.buffers, max_nodes, sizeof(Node))
+        self.waiting = NodeHeap(<Node**>allocate(self.buffers, max_nodes, sizeof(void*)), 0, depth_sign)
+        self.contenders = NodeHeap(<Node**>allocate(self.buffers, leaf_limit, sizeof(void*)), 0, depth_sign)
+        self.last_gain = INFINITY
         self.batch = <Node**>allocate(self.buffers, leaf_limit, sizeof(void*))
         self.opened = <Node**>allocate(self.buffers, 2 * leaf_limit, sizeof(void*))
 
@@ -48,7 +51,9 @@ cdef class Grower:
         # all workers. Rows of weight 0 take no part; NULL `weights` include all rows. `key` seeds the random draws.
         self.search.rules, self.search.words = rules, words
         self.make_root(total, weights, key)
-        while self.n_waiting and self.n_leaves() < self.max_leaves:
+        if self.order == BEST_FIRST:
+            return self.grow_best_first()
+        while self.waiting.count and self.n_leaves < self.max_leaves:
             self.split_batch(self.take_batch())
         return 0
 
@@ -83,14 +88,11 @@ cdef class Grower:
                 high = middle
         return low
 
-    cdef Py_ssize_t n_leaves(self) noexcept nogil:
-        return (self.search.n_nodes + 1) // 2
-
     cdef int make_root(self, GradientSums total, const double* weights, uint64_t key) except -1 nogil:
         # Starts a tree: samples its features, lists its rows, and finds the root's split.
         cdef Node* root = self.nodes
         self.search.features.pick_for_tree(key)
-        self.search.n_nodes, self.n_waiting = 1, 0
+        self.search.n_nodes, self.n_leaves, self.waiting.count = 1, 1, 0
         self.set_up(root, NULL, total, key)
         root.begin, root.end = 0, self.search.start_tree(weights)
         if root.is_open:
@@ -105,20 +107,70 @@ cdef class Grower:
         node.depth = parent.depth + 1 if parent else 0
         node.lower = parent.lower if parent else -INFINITY
         node.upper = parent.upper if parent else INFINITY
-        node.split.feature = -1
-        node.is_open = (node.depth < self.max_depth and self.n_leaves() < self.max_leaves
+        node.split.feature, node.number, node.is_accepted = -1, node - self.nodes, False
+        node.is_open = (node.depth < self.max_depth and self.n_leaves < self.max_leaves
                         and total.h // 2 >= rules.min_hessian and total.n // 2 >= rules.min_rows)
 
-    cdef Py_ssize_t take_batch(self) except -1 nogil:
-        # Moves the next nodes to split from the heap to `self.batch`, and returns how many there are.
-        cdef Py_ssize_t count = 0, most = min(self.batch_size, self.max_leaves - self.n_leaves())
-        while self.n_waiting and count < most:
-            if count and self.order == LEVEL_BY_LEVEL and self.waiting[0].depth != self.batch[0].depth:
-                break
-            self.batch[count] = self.pop()
-            count += 1
-        if self.n_leaves() + count > self.leaf_limit:
+    cdef Py_ssize_t batch_limit(self) noexcept nogil:
+        # Returns the most nodes to split at once. Single nodes keep their rows in cache, but leave other threads idle.
+        if self.order == LEVEL_BY_LEVEL:
+            return self.batch_size
+        cdef int n_threads = threads_available(self.search.n_threads)
+        return min(self.batch_size, NODES_PER_THREAD * n_threads if n_threads > 1 else 1)
+
+    cdef int accept(self, Node* node) except -1 nogil:
+        # Makes the split of `node` part of the tree.
+        node.is_accepted = True
+        self.n_leaves += 1
+        if self.n_leaves > self.leaf_limit:
             raise ValueError(f"a tree would have more than {self.leaf_limit:,} leaves: set max_depth or max_leaves")
+        return 0
+
+    cdef Py_ssize_t take_batch(self) except -1 nogil:
+        # Accepts the next waiting nodes, moves them to `self.batch`, and returns how many there are.
+        cdef Py_ssize_t count = 0, most = min(self.batch_limit(), self.max_leaves - self.n_leaves)
+        while self.waiting.count and count < most:
+            if count and self.order == LEVEL_BY_LEVEL and self.waiting.nodes[0].depth != self.batch[0].depth:
+                break
+            self.batch[count] = pop(&self.waiting)
+            self.accept(self.batch[count])
+            count += 1
+        return count
+
+    cdef int grow_best_first(self) except -1 nogil:
+        # Accepts one split at a time, always the best. So that threads have enough work, nodes that are likely to be
+        # accepted later are split ahead of their turn, in the same batch. That never changes the tree.
+        cdef Node* node = self.nodes
+        cdef int side
+        self.contenders.count = self.n_ahead = 0
+        if self.waiting.count:
+            push(&self.contenders, node)
+        while self.contenders.count and self.n_leaves < self.max_leaves:
+            node = pop(&self.contenders)
+            self.accept(node)
+            if node.children:
+                self.n_ahead -= 1
+            else:
+                self.batch[0] = node
+                self.split_batch(self.add_likely_nodes())
+            for side in range(2):
+                node.children[side].number = 2 * self.n_leaves + side
+                if node.children[side].split.feature >= 0:
+                    push(&self.contenders, node.children + side)
+        self.last_gain = node.split.gain if self.n_leaves == self.max_leaves else 0
+        return 0
+
+    cdef Py_ssize_t add_likely_nodes(self) noexcept nogil:
+        # Fills up `self.batch`, which holds the best node, and returns its size. A node is likely to be accepted if it
+        # gains nearly as much as the best, or more than the previous tree's last split.
+        cdef double least_gain = min(self.last_gain, LIKELY_SHARE * self.batch[0].split.gain)
+        cdef Py_ssize_t count = 1, most = self.batch_limit(), n_left = self.leaf_limit - self.n_leaves
+        while count < most and self.n_ahead < n_left and self.waiting.count:
+            if self.waiting.nodes[0].split.gain < least_gain:
+                break
+            self.batch[count] = pop(&self.waiting)
+            if not self.batch[count].is_accepted:  # else it has had its turn as the best node
+                count, self.n_ahead = count + 1, self.n_ahead + 1
         return count
 
     cdef int split_batch(self, Py_ssize_t count) except -1 nogil:
@@ -163,30 +215,10 @@ cdef class Grower:
     cdef void push_or_retire(self, Node* node) noexcept nogil:
         # Pushes `node` on the heap if a split was found for it. Otherwise it stays a leaf, and its histogram is
         # released.
-        cdef Py_ssize_t place = self.n_waiting
         if node.split.feature < 0:
             self.search.retire(node)
-            return
-        self.n_waiting += 1
-        while place and precedes(node, self.waiting[(place - 1) // 2], self.order):
-            self.waiting[place] = self.waiting[(place - 1) // 2]
-            place = (place - 1) // 2
-        self.waiting[place] = node
-
-    cdef Node* pop(self) noexcept nogil:
-        # Removes and returns the first node of the heap.
-        cdef Node* first = self.waiting[0]
-        cdef Py_ssize_t place = 0, child = 1
-        self.n_waiting -= 1
-        cdef Node* last = self.waiting[self.n_waiting]
-        while child < self.n_waiting:
-            child += child + 1 < self.n_waiting and precedes(self.waiting[child + 1], self.waiting[child], self.order)
-            if precedes(last, self.waiting[child], self.order):
-                break
-            self.waiting[place] = self.waiting[child]
-            place, child = child, 2 * child + 1
-        self.waiting[place] = last
-        return first
+        else:
+            push(&self.waiting, node)
 
     cdef Py_ssize_t export(self, TreeNode* out, int32_t* categories) noexcept nogil:
         # Writes the tree to `out` in breadth-first order, whatever the order of growth, and the codes that its
@@ -196,11 +228,11 @@ cdef class Grower:
         cdef Node** queue = self.opened
         cdef Node* node
         queue[0] = self.nodes
-        for index in range(self.search.n_nodes):
+        for index in range(2 * self.n_leaves - 1):
             node = queue[index]
             node.number = index
             out[index] = TreeNode(0, 0, 0, 0, -1, 0, -1, False)
-            if node.children:
+            if node.is_accepted:
                 self.describe(&node.split, &out[index])
                 out[index].left = n_numbered
                 queue[n_numbered], queue[n_numbered + 1] = node.children, node.children + 1
@@ -208,6 +240,10 @@ cdef class Grower:
             if out[index].set_size > 0:
                 self.list_categories(&node.split, categories + n_listed)
                 n_listed += out[index].set_size
+        for index in range(1, self.search.n_nodes):  # the rows of a dropped node belong to the leaf above it
+            node = self.nodes + index
+            if not node.parent.is_accepted:
+                node.number = node.parent.number
         return n_listed
 
     cdef void describe(self, const Split* split, TreeNode* out) noexcept nogil:

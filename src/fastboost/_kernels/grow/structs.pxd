@@ -51,8 +51,9 @@ ctypedef struct Node:  # a node of a growing tree
     Node* children  # the left child, followed by the right one; NULL in a leaf
     int32_t depth
     int32_t slot  # index of the node's histogram in the pool, or -1
-    int32_t number  # the node's index in the finished tree
+    int32_t number  # the order of creation while the tree grows, and then the node's index in the finished tree
     bint is_open  # the limits on depth, leaves and child size allow it to be split
+    bint is_accepted  # its split is part of the tree; children without this were grown ahead, and may be dropped
     Split split
 
 

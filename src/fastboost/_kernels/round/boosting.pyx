@@ -23,9 +23,13 @@ from fastboost._kernels.round.tree_list cimport TreeList
 from fastboost._kernels.runtime.maths cimport mix, uniform
 from fastboost._kernels.runtime.memory cimport address_of, allocate, start_of
 from fastboost._kernels.runtime.nodes cimport TreeNode
+from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
 
 import numpy as np
 
+
+cdef enum:
+    BLOCK = 1024
 
 # A split on many categories pays this, for each that it lists, in multiples of the gain expected from pure noise.
 cdef double CHANCE_GAIN = 2.5
@@ -45,6 +49,36 @@ ctypedef struct RoundRules:  # the hyperparameters, in the loss's own units and 
     bint vector_leaves
     double shared_direction  # added to each component of the random projection, for outputs that move together
     uint64_t key
+
+
+ctypedef struct SquareJob:
+    const double* values
+    double scale
+    double* out
+
+
+ctypedef struct SnapshotJob:
+    const double* scores  # (n_outputs, n_rows)
+    Py_ssize_t n_outputs
+    Py_ssize_t n_rows
+    const Py_ssize_t* watched
+    Py_ssize_t n_watched
+    double* out  # (n_outputs, n_watched)
+
+
+cdef void square_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    cdef SquareJob job = (<const SquareJob*>shared)[0]
+    cdef Py_ssize_t row
+    for row in range(start, start + count):
+        job.out[row] = (job.values[row] * job.scale) * (job.values[row] * job.scale)
+
+
+cdef void snapshot_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    cdef SnapshotJob job = (<const SnapshotJob*>shared)[0]
+    cdef Py_ssize_t output, place
+    for output in range(job.n_outputs):
+        for place in range(start, start + count):
+            job.out[output * job.n_watched + place] = job.scores[output * job.n_rows + job.watched[place]]
 
 
 cdef class RoundLoop:
@@ -125,7 +159,7 @@ cdef class RoundLoop:
         cdef TreeList trees = TreeList()
         snapshots = np.empty((n_rounds, self.n_outputs, watched.shape[0]))
         cdef double[:, :, ::1] seen = snapshots
-        cdef Py_ssize_t number, output, place
+        cdef Py_ssize_t number, output
         cdef bint replays = given is not None
         self.scores, self.hooks = <double*>address_of(scores), hooks
         try:
@@ -138,12 +172,16 @@ cdef class RoundLoop:
                             self.replay_tree(output, given, trees)
                         else:
                             self.grow_tree(output, mix(mix(self.rules.key, first_round + number), output), trees)
-                    for output in range(self.n_outputs):
-                        for place in range(watched.shape[0]):
-                            seen[number, output, place] = self.scores[output * self.n_rows + watched[place]]
+                    if watched.shape[0]:
+                        self.take_snapshot(&watched[0], watched.shape[0], &seen[number, 0, 0])
         finally:
             self.hooks = None
         return trees, snapshots
+
+    cdef void take_snapshot(self, const Py_ssize_t* watched, Py_ssize_t count, double* out) noexcept nogil:
+        # Copies the scores of the `count` rows `watched` to `out`, (outputs, count).
+        cdef SnapshotJob job = SnapshotJob(self.scores, self.n_outputs, self.n_rows, watched, count, out)
+        run_blocks(snapshot_block, &job, count, BLOCK, threads_for(self.n_threads, 2 * count * self.n_outputs))
 
     cdef int fill_gradients(self) except -1 nogil:
         # Computes the gradients and Hessians of all outputs from the current scores.
@@ -177,9 +215,12 @@ cdef class RoundLoop:
         self.quantizer.quantize(&rows, counted)
         cdef GradientSums total = GradientSums(self.quantizer.totals.g, self.quantizer.totals.h,
                                                self.quantizer.totals.n if counted else 0)
-        self.grower.grow(self.quantizer.words, rows.g.weights, total, self.split_rules(&rows, counted), key)
+        cdef SplitRules rules = self.split_rules(&rows, counted)
+        if self.rules.has_many_levels:
+            rules.row_noise = CHANCE_GAIN * self.row_variance(&rows) / rules.row_hessian
+        self.grower.grow(self.quantizer.words, rows.g.weights, total, rules, key)
 
-        cdef Py_ssize_t index, n_nodes = self.grower.search.n_nodes
+        cdef Py_ssize_t index, n_nodes = 2 * self.grower.n_leaves - 1
         trees.open(n_nodes)
         trees.close(self.grower.export(trees.newest, trees.newest_categories))
         for index in range(n_nodes):
@@ -277,7 +318,7 @@ cdef class RoundLoop:
         rows.g.weights = rows.h.weights = self.sample
         return 0
 
-    cdef SplitRules split_rules(self, const RowGradients* rows, bint counted) except * nogil:
+    cdef SplitRules split_rules(self, const RowGradients* rows, bint counted) noexcept nogil:
         # Converts the hyperparameters to the fixed-point units of `rows`. Unless rows are `counted`, min_samples_leaf
         # becomes a minimum Hessian sum.
         cdef const RoundRules* own = &self.rules
@@ -292,19 +333,16 @@ cdef class RoundLoop:
         rules.min_rows = own.min_samples_leaf if counted else 0
         rules.row_hessian = max(self.quantizer.totals.h, 1) / n_seen
         rules.row_noise = 0
-        if own.has_many_levels:
-            rules.row_noise = CHANCE_GAIN * self.row_variance(rows, n_seen) / rules.row_hessian
         rules.wide, rules.random_cuts = self.quantizer.wide, own.random_cuts
         return rules
 
-    cdef double row_variance(self, const RowGradients* rows, double n_seen) except -1 nogil:
-        # Estimates the mean squared weighted gradient of the `n_seen` rows in the tree's sample, in fixed-point units.
-        cdef double* squares = self.squares
+    cdef double row_variance(self, const RowGradients* rows) except -1 nogil:
+        # Estimates the mean squared weighted gradient of the rows in the tree's sample, in fixed-point units.
+        cdef double n_seen = max(self.quantizer.totals.n, 1)
         cdef Operand source = rows.g
-        cdef Py_ssize_t row
-        for row in range(self.n_rows):
-            squares[row] = (source.values[row] * source.scale) * (source.values[row] * source.scale)
-        source.values = squares
+        cdef SquareJob job = SquareJob(source.values, source.scale, self.squares)
+        run_blocks(square_block, &job, self.n_rows, BLOCK, threads_for(self.n_threads, 0.5 * self.n_rows))
+        source.values = self.squares
         cdef double variance = self.quantizer.total(source, rows) / n_seen
         source.values = NULL
         return variance * (self.quantizer.total(source, rows) / n_seen if source.weighting == SCALED else 1)
