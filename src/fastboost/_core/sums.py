@@ -119,10 +119,9 @@ class WeightedRows:
         """Return the weighted mean of each vector in `vectors`, which has shape (vectors, rows)."""
         if self.comm.size > 1:
             return np.array([self.mean(values) for values in vectors])
-        return (
-            fixed_point.totals(vectors, self.weights, self.repeats, 61 - self.terms.bit_length(), TINY)
-            / self.total_weight
-        )
+        spare_bits = 61 - self.terms.bit_length()
+        totals = fixed_point.totals(vectors, self.weights, self.repeats, spare_bits, TINY, self.n_threads)
+        return totals / self.total_weight
 
     def scale_for(self, peak: float) -> float:
         """Return the power-of-two fixed-point scale at which any sum of terms of magnitude <= `peak` fits an int64."""

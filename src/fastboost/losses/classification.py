@@ -58,7 +58,7 @@ class LogLoss(CompiledLoss):
     def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
         """Return the weighted mean loss of each set of raw scores in `stack`, (sets, outputs, rows)."""
         if target.n_classes > 2:
-            return target.rows.means(kernels.softmax_losses(target.y[0], stack))
+            return target.rows.means(kernels.softmax_losses(target.y[0], stack, target.rows.n_threads))
         return super().means(target, stack)
 
 

@@ -42,7 +42,7 @@ class CompiledLoss(Loss):
     def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
         """Return the weighted mean loss of each set of raw scores in `stack`, (sets, outputs, rows)."""
         by_output = [
-            target.rows.means(kernels.losses(formula, parameter, y, stack[:, output]))
+            target.rows.means(kernels.losses(formula, parameter, y, stack[:, output], target.rows.n_threads))
             for output, (formula, parameter, y, _) in enumerate(self.formulas(target))
         ]
         return (

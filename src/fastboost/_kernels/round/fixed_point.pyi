@@ -6,7 +6,9 @@ def peak(values: ndarray | None, weights: ndarray | None, n_rows: int, repeats: 
 def total(
     values: ndarray | None, weights: ndarray | None, n_rows: int, scale: float, repeats: bool, n_threads: int
 ) -> int: ...
-def totals(values: ndarray, weights: ndarray | None, repeats: bool, spare_bits: int, tiny: float) -> ndarray: ...
+def totals(
+    values: ndarray, weights: ndarray | None, repeats: bool, spare_bits: int, tiny: float, n_threads: int
+) -> ndarray: ...
 def group_sums(
     values: ndarray,
     others: ndarray | None,

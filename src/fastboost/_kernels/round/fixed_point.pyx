@@ -14,7 +14,7 @@ from fastboost._kernels.round.loops cimport (
 )
 from fastboost._kernels.runtime.maths cimport bits_of, clip, from_bits, nearest, rounder
 from fastboost._kernels.runtime.memory cimport start_of
-from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
+from fastboost._kernels.runtime.threads cimport run_blocks, run_tasks, threads_for
 
 import numpy as np
 
@@ -31,6 +31,14 @@ ctypedef struct ReduceJob:
     Operand source
     bint absolute
     int64_t* results
+
+
+ctypedef struct TotalsJob:  # a task sums one vector; they lie end to end, from that of `first`
+    Operand first
+    Py_ssize_t n_rows
+    int spare_bits
+    double tiny
+    double* out
 
 
 ctypedef struct PackJob:
@@ -278,31 +286,35 @@ def total(const double[::1] values, const double[::1] weights, Py_ssize_t n_rows
     return scratch[0]
 
 
-def totals(const double[:, ::1] values, const double[::1] weights, bint repeats, int spare_bits, double tiny):
+cdef void total_vector(void* shared, Py_ssize_t index, int thread) noexcept nogil:
+    cdef const TotalsJob* job = <const TotalsJob*>shared
+    cdef Operand source = job.first
+    cdef int64_t[LINE] scratch
+    cdef int exponent
+    source.values += index * job.n_rows
+    cdef double highest = find_peak(source, job.n_rows, scratch, 1)
+    if not isfinite(highest):
+        job.out[index] = highest
+    elif highest > job.tiny:
+        frexp(highest, &exponent)
+        source.scale = ldexp(1, job.spare_bits - exponent)
+        job.out[index] = find_total(source, False, job.n_rows, scratch, 1) / source.scale
+
+
+def totals(const double[:, ::1] values, const double[::1] weights, bint repeats, int spare_bits, double tiny,
+           int n_threads):
     """Return the weighted sum of each vector in `values`, (vectors, rows), as `WeightedRows.total` would on one worker.
 
     Each vector is scaled so that its largest term is under 2^spare_bits. If that term is at most `tiny`, the sum is 0.
     `repeats` says that the weights are whole numbers, which multiply a value after it is rounded.
     """
     result = np.zeros(values.shape[0])
-    cdef double[::1] out = result
-    cdef Operand source = operand(None, weights, 1, repeats)
-    cdef int64_t[LINE] scratch
-    cdef Py_ssize_t index
-    cdef double highest
-    cdef int exponent
-    if values.shape[1] == 0:
+    if values.shape[0] == 0 or values.shape[1] == 0:
         return result
+    cdef TotalsJob job = TotalsJob(operand(values[0], weights, 1, repeats), values.shape[1], spare_bits, tiny,
+                                   <double*>start_of(result))
     with nogil:
-        for index in range(values.shape[0]):
-            source.values = &values[index, 0]
-            highest = find_peak(source, values.shape[1], scratch, 1)
-            if not isfinite(highest):
-                out[index] = highest
-            elif highest > tiny:
-                frexp(highest, &exponent)
-                source.scale = ldexp(1, spare_bits - exponent)
-                out[index] = find_total(source, False, values.shape[1], scratch, 1) / source.scale
+        run_tasks(total_vector, &job, values.shape[0], threads_for(n_threads, values.shape[0] * job.n_rows))
     return result
 
 

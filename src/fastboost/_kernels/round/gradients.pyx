@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t
 
 from fastboost._kernels.round.loops cimport GradientJob, GradientLoops
 from fastboost._kernels.runtime.maths cimport clip, exp, log, softplus
-from fastboost._kernels.runtime.memory cimport start_of
+from fastboost._kernels.runtime.memory cimport address_of, start_of
 from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
 
 import numpy as np
@@ -43,6 +43,19 @@ ctypedef struct ProjectJob:
     const double* direction  # (outputs,)
     double* g
     double* h
+
+
+ctypedef struct LossJob:
+    Formula formula
+    double parameter
+    const double* y
+    const double* raw  # `n_sets` sets of (n_outputs, n_rows), which lie `stride` apart
+    Py_ssize_t stride
+    Py_ssize_t n_sets
+    Py_ssize_t n_outputs
+    Py_ssize_t n_rows
+    double* out  # (n_sets, n_rows)
+    double* scratch  # (n_outputs, n_rows), for softmax
 
 
 ctypedef struct UpdateJob:
@@ -211,40 +224,53 @@ cdef void losses_loop(Formula formula, double parameter, const double* y, const 
             out[i] = loss(formula, y[i], raw[i], parameter)
 
 
-def losses(Formula formula, double parameter, const double[::1] y, const double[:, :] raw):
+cdef void losses_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    cdef const LossJob* job = <const LossJob*>shared
+    cdef Py_ssize_t index
+    for index in range(job.n_sets):
+        losses_loop(job.formula, job.parameter, job.y + start, job.raw + index * job.stride + start, count,
+                    job.out + index * job.n_rows + start)
+
+
+def losses(Formula formula, double parameter, const double[::1] y, const double[:, :] raw, int n_threads=1):
     """Return each row's loss under each of k sets of raw scores, as (k, rows).
 
     `raw` is (k, rows), and must be contiguous along its last axis. The formula must have a single output. `parameter`
     is the loss's constant, such as a quantile level or Huber's delta: see `Formula`.
     """
     result = np.empty((raw.shape[0], y.shape[0]))
-    cdef double[:, ::1] out = result
-    cdef Py_ssize_t index
-    if y.shape[0] == 0:
+    if result.size == 0:
         return result
+    cdef LossJob job = LossJob(formula, parameter, &y[0], &raw[0, 0], raw.strides[0] // 8, raw.shape[0], 1, y.shape[0],
+                               <double*>address_of(result), NULL)
     with nogil:
-        for index in range(raw.shape[0]):
-            losses_loop(formula, parameter, &y[0], &raw[index, 0], y.shape[0], &out[index, 0])
+        run_blocks(losses_block, &job, job.n_rows, BLOCK, threads_for(n_threads, 3 * job.n_sets * job.n_rows))
     return result
 
 
-def softmax_losses(const double[::1] y, const double[:, :, ::1] raw):
+cdef void softmax_losses_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    cdef const LossJob* job = <const LossJob*>shared
+    cdef GradientJob one_set = GradientJob(SOFTMAX, 0, NULL, NULL, job.scratch, NULL, job.n_outputs, job.n_rows)
+    cdef Py_ssize_t index, row
+    for index in range(job.n_sets):
+        one_set.raw = job.raw + index * job.stride
+        softmax_block(&one_set, start, count, thread)
+        for row in range(start, start + count):
+            job.out[index * job.n_rows + row] = -log(job.scratch[<Py_ssize_t>job.y[row] * job.n_rows + row])
+
+
+def softmax_losses(const double[::1] y, const double[:, :, ::1] raw, int n_threads=1):
     """Return each row's log loss under each of k sets of raw scores, as (k, rows).
 
     `raw` is (k, classes, rows), and `y` holds class indices.
     """
-    result = np.empty((raw.shape[0], y.shape[0]))
-    cdef double[:, ::1] out = result, probabilities = np.empty((raw.shape[1], raw.shape[2]))
-    cdef GradientJob job = GradientJob(SOFTMAX, 0, NULL, NULL, NULL, NULL, raw.shape[1], raw.shape[2])
-    cdef Py_ssize_t index, row
-    if y.shape[0] == 0:
+    result, probabilities = np.empty((raw.shape[0], y.shape[0])), np.empty((raw.shape[1], raw.shape[2]))
+    if result.size == 0:
         return result
+    cdef LossJob job = LossJob(SOFTMAX, 0, &y[0], &raw[0, 0, 0], probabilities.size, raw.shape[0], raw.shape[1],
+                               y.shape[0], <double*>address_of(result), <double*>address_of(probabilities))
     with nogil:
-        for index in range(raw.shape[0]):
-            job.raw, job.g = &raw[index, 0, 0], &probabilities[0, 0]
-            run_blocks(softmax_block, &job, job.n_rows, BLOCK, 1)
-            for row in range(job.n_rows):
-                out[index, row] = -log(probabilities[<Py_ssize_t>y[row], row])
+        run_blocks(softmax_losses_block, &job, job.n_rows, BLOCK, threads_for(n_threads, 3 * job.n_sets * job.stride))
     return result
 
 

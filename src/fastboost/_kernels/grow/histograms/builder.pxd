@@ -10,12 +10,13 @@ from fastboost._kernels.runtime.threads cimport Lock
 
 
 cdef enum:
-    N_LOCKS = 64
+    N_LOCKS = 128
 
 
 ctypedef struct BuildPart:  # some rows of one node on one page; it makes one task for each tile
     Slot* slot
     RowSlice rows
+    bint is_shared  # other threads may be adding other parts to the same slot
 
 
 cdef class HistogramBuilder:
@@ -29,7 +30,7 @@ cdef class HistogramBuilder:
     cdef int n_threads
     cdef int64_t** tallies  # each thread's tally
     cdef uint8_t** touched  # each thread's mask of the sparse features in its tally
-    cdef Lock[N_LOCKS] locks  # each guards the (slot, tile) pairs that `lock_of` maps to it
+    cdef Lock[N_LOCKS] locks  # each guards the (slot, group of features) pairs that `lock_of` maps to it
     cdef BuildPart* parts
     cdef const PageView* page  # the page being read
 
@@ -37,7 +38,8 @@ cdef class HistogramBuilder:
     cdef int build(self, Node** nodes, int count, const int64_t* words) except -1 nogil
     cdef Py_ssize_t plan(self, Node** nodes, int count, const int64_t* words, int n_threads) noexcept nogil
     cdef void add_tile(self, const BuildPart* part, int tile, int thread) noexcept nogil
+    cdef void deposit_column(self, Slot* slot, int feature, int64_t* source) noexcept nogil
     cdef void add_entries(self, const BuildPart* part, int thread) noexcept nogil
     cdef void deposit(self, Slot* slot, int feature, int64_t* tally) noexcept nogil
-    cdef Lock* lock_of(self, const Slot* slot, int tile) noexcept nogil
+    cdef Lock* lock_of(self, const Slot* slot, int group) noexcept nogil
     cdef int exchange(self, Node** nodes, int count) except -1

@@ -1,8 +1,8 @@
 """Builds the histograms of a batch of nodes, over threads, pages and workers.
 
 A task covers one tile of features for one part of a node's rows, so threads divide wide data by tiles and tall data by
-parts. It sums into its thread's private tally, and then adds the tally to the node's histogram under a lock. Sums are
-integers, so the order of the tasks does not matter.
+parts. It sums into its thread's private tally, and then adds the tally to the node's histogram, under locks if the node
+has several parts. Sums are integers, so the order of the tasks does not matter.
 """
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t, uint8_t
@@ -22,6 +22,9 @@ from fastboost._kernels.runtime.threads cimport (
 
 cdef enum:
     MIN_PART = 512  # rows; with fewer, merging the tally into the histogram costs more than another thread saves
+    AMPLE_PART = 8192  # rows; with as many, merging costs next to nothing, and more parts balance the threads better
+    PARTS_PER_THREAD = 8
+    LOCKED_FEATURES = 4  # under one lock
 
 
 cdef void build_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
@@ -78,7 +81,8 @@ cdef class HistogramBuilder:
         self.communicator, self.is_alone = communicator, communicator.size == 1
         self.loops = <const HistogramLoops*>PyCapsule_GetPointer(loops, b"HistogramLoops")
         self.buffers = []
-        self.parts = <BuildPart*>allocate(self.buffers, max_nodes + 2 * self.n_threads + 1, sizeof(BuildPart))
+        self.parts = <BuildPart*>allocate(self.buffers, max_nodes + PARTS_PER_THREAD * self.n_threads + 1,
+                                          sizeof(BuildPart))
         self.tallies = <int64_t**>allocate(self.buffers, self.n_threads, sizeof(void*))
         self.touched = <uint8_t**>allocate(self.buffers, self.n_threads, sizeof(void*))
         for thread in range(self.n_threads):
@@ -117,6 +121,8 @@ cdef class HistogramBuilder:
         for index in range(count):
             total += self.rows.on_page(nodes[index].begin, nodes[index].end, self.page).count
         cdef Py_ssize_t wanted = 1 if self.page.n_tiles >= 4 * n_threads else n_threads * (1 + (count > 1))
+        if wanted > 1:
+            wanted = max(wanted, n_threads * min(total // (AMPLE_PART * n_threads), <Py_ssize_t>PARTS_PER_THREAD))
         cdef Py_ssize_t size = total if n_threads == 1 else max(<Py_ssize_t>MIN_PART, ceil_div(total, wanted))
         if total == 0:
             return 0
@@ -127,7 +133,7 @@ cdef class HistogramBuilder:
                 begin = part * rows.count // pieces
                 self.parts[n_parts] = BuildPart(&self.pool.slots[nodes[index].slot], RowSlice(
                     rows.numbers + begin, (part + 1) * rows.count // pieces - begin, rows.page_start, words,
-                    self.pool.n_words))
+                    self.pool.n_words), pieces > 1)
                 n_parts += 1
         return n_parts
 
@@ -139,8 +145,6 @@ cdef class HistogramBuilder:
         cdef int32_t[TILE_WIDTH] columns, place_of
         cdef Py_ssize_t spacing = 0 if page.tiles[tile].is_short else BYTE_CELLS * part.rows.n_words
         cdef int64_t* tally = self.tallies[thread]
-        cdef int64_t[3 * BYTE_CELLS] own
-        cdef int64_t* source
         cdef const Digit* digit
         cdef int n_words = part.rows.n_words
         memset(place_of, -1, sizeof(place_of))
@@ -153,23 +157,33 @@ cdef class HistogramBuilder:
             return
         self.loops.tally_tile(&page.tiles[tile], columns, n_columns, &part.rows, tally)
 
-        lock(self.lock_of(part.slot, tile))
-        for index in range(n_features):
-            digit = &page.digits[features[index]]
-            if place_of[digit.column] < 0:
-                continue
-            source = tally + place_of[digit.column] * spacing
-            if digit.radix == 0:
-                self.deposit(part.slot, features[index], source + page.shift_of[features[index]] * n_words)
-            elif self.features.in_tree[features[index]]:
-                sum_digit(source, digit, self.features.n_cells[features[index]], n_words, own)
-                self.deposit(part.slot, features[index], own)
-        unlock(self.lock_of(part.slot, tile))
+        # Threads that share a node start at different groups of features, so that they seldom wait for a lock.
+        cdef int turn, first, n_groups = ceil_div(n_features, LOCKED_FEATURES)
+        for turn in range(n_groups):
+            first = (turn + thread) % n_groups * LOCKED_FEATURES
+            if part.is_shared:
+                lock(self.lock_of(part.slot, tile + first // LOCKED_FEATURES))
+            for index in range(first, min(first + LOCKED_FEATURES, n_features)):
+                column = place_of[page.digits[features[index]].column]
+                if column >= 0:
+                    self.deposit_column(part.slot, features[index], tally + column * spacing)
+            if part.is_shared:
+                unlock(self.lock_of(part.slot, tile + first // LOCKED_FEATURES))
         # Zero what `deposit` did not: a bundle's cell 0, which belongs to no feature, and the cells of a shared byte.
         for index in range(n_features):
             digit = &page.digits[features[index]]
             if place_of[digit.column] >= 0 and digit.step == 1:
                 memset(tally + place_of[digit.column] * spacing, 0, 8 * n_words * digit.n_values)
+
+    cdef void deposit_column(self, Slot* slot, int feature, int64_t* source) noexcept nogil:
+        # Calls `deposit` with the part of `source`, the tally of a tile's column, that belongs to `feature`.
+        cdef const Digit* digit = &self.page.digits[feature]
+        cdef int64_t[3 * BYTE_CELLS] own
+        if digit.radix == 0:
+            self.deposit(slot, feature, source + self.page.shift_of[feature] * self.pool.n_words)
+        elif self.features.in_tree[feature]:
+            sum_digit(source, digit, self.features.n_cells[feature], self.pool.n_words, own)
+            self.deposit(slot, feature, own)
 
     cdef void add_entries(self, const BuildPart* part, int thread) noexcept nogil:
         # Adds the rows of `part` to its node's histogram, for the features that are stored as sparse entries.
@@ -193,8 +207,8 @@ cdef class HistogramBuilder:
         self.loops.cumulate(tally, self.pool.n_words, &cells, slot.filled[feature])
         slot.filled[feature] = True
 
-    cdef Lock* lock_of(self, const Slot* slot, int tile) noexcept nogil:
-        return &self.locks[(7 * (slot - self.pool.slots) + tile) % N_LOCKS]
+    cdef Lock* lock_of(self, const Slot* slot, int group) noexcept nogil:
+        return &self.locks[(17 * (slot - self.pool.slots) + group) % N_LOCKS]
 
     cdef int exchange(self, Node** nodes, int count) except -1:
         # Sums the nodes' histograms over all workers, in one all-reduce. Features that are unfilled here are zeroed

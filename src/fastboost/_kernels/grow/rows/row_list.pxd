@@ -33,6 +33,7 @@ cdef class RowList:
     cdef Py_ssize_t first_run  # the current page's first entry of `runs`
 
     # The arguments of the current call, for its tasks.
+    cdef const double* weights
     cdef const PageView* page
     cdef const Node* root
     cdef Py_ssize_t n_nodes
@@ -40,6 +41,7 @@ cdef class RowList:
     cdef int32_t* leaf_of_row
 
     cdef Py_ssize_t reset(self, const double* weights) noexcept nogil
+    cdef void list_run(self, RowRun* run) noexcept nogil
     cdef RowSlice on_page(self, Py_ssize_t begin, Py_ssize_t end, const PageView* page) noexcept nogil
     cdef Py_ssize_t separate(self, const Split* split, Py_ssize_t begin, Py_ssize_t count, int thread) noexcept nogil
     cdef int partition(self, Node** nodes, Py_ssize_t count) except -1 nogil

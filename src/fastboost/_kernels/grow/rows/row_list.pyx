@@ -14,11 +14,11 @@ from fastboost._kernels.grow.rows.pages cimport PageSource, PageView, column_of,
 from fastboost._kernels.grow.structs cimport Node, Split
 from fastboost._kernels.runtime.constants cimport MAX_CELLS
 from fastboost._kernels.runtime.memory cimport allocate
-from fastboost._kernels.runtime.threads cimport ceil_div, run_tasks, threads_for
+from fastboost._kernels.runtime.threads cimport ceil_div, run_blocks, run_tasks, threads_for
 
 
 cdef enum:
-    RUN = 16384  # rows that one thread takes at a time
+    RUN = 16384  # the most rows that one thread takes at a time
     SPAN = 131072  # consecutive rows whose part of `leaf_of_row` fits the L2 cache
 
 
@@ -34,15 +34,22 @@ cdef void rejoin_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
                                   rows + run.right_to)
 
 
-cdef void label_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
-    (<RowList>owner).label_span(task * SPAN, (task + 1) * SPAN)
+cdef void list_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
+    (<RowList>owner).list_run((<RowList>owner).runs + task)
 
 
-cdef void route_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
-    cdef RowSlice* left_out = &(<RowList>owner).left_out
-    cdef Py_ssize_t first = left_out.numbers - (<RowList>owner).rows
-    (<RowList>owner).route((<RowList>owner).root, first + task * RUN, first + min(left_out.count, (task + 1) * RUN),
-                           thread)
+cdef void label_task(void* owner, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    (<RowList>owner).label_span(start, start + count)
+
+
+cdef void route_task(void* owner, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    start += (<RowList>owner).left_out.numbers - (<RowList>owner).rows
+    (<RowList>owner).route((<RowList>owner).root, start, start + count, thread)
+
+
+cdef inline Py_ssize_t even_share(Py_ssize_t count, Py_ssize_t most, int n_threads) noexcept nogil:
+    # Returns a task size of up to `most` rows, at which `count` rows give all threads the same number of tasks.
+    return max(1, ceil_div(count, n_threads * max(1, ceil_div(count, most * n_threads))))
 
 
 cdef class RowList:
@@ -55,22 +62,39 @@ cdef class RowList:
         self.rows = <uint32_t*>allocate(self.buffers, n_rows, 4)
         self.spare = <uint32_t*>allocate(self.buffers, n_rows, 4)
         self.goes_left = <uint8_t*>allocate(self.buffers, n_threads, MAX_CELLS)
-        self.runs = <RowRun*>allocate(self.buffers, n_rows // RUN + MAX_NODES * pages.count + 1, sizeof(RowRun))
+        max_runs = n_rows // RUN + 2 * n_threads + MAX_NODES * pages.count + 1
+        self.runs = <RowRun*>allocate(self.buffers, max_runs, sizeof(RowRun))
 
     cdef Py_ssize_t reset(self, const double* weights) noexcept nogil:
         # Lists the rows of positive weight first (all rows if `weights` is NULL), and returns how many those are.
-        cdef Py_ssize_t row, n_sampled = 0, n_rows = self.n_rows
-        cdef uint32_t* out = self.spare if weights else self.rows
+        cdef int n_threads = threads_for(self.n_threads, self.n_rows * (1.5 if weights else 0.3))
+        cdef Py_ssize_t index, size = even_share(self.n_rows, RUN, n_threads), n_runs = ceil_div(self.n_rows, size)
+        cdef Node[3] family  # as if the whole list were a node, split between the sampled rows and the others
+        cdef Node* whole = family
+        whole.begin, whole.children, self.weights = 0, whole + 1, weights
+        for index in range(n_runs):
+            self.runs[index] = RowRun(whole, index * size, min(size, self.n_rows - index * size), 0, 0, 0)
+        run_tasks(list_task, <void*>self, n_runs, n_threads)
+        self.n_sampled = self.n_rows
         if weights:
-            for row in range(n_rows):
-                out[n_sampled] = out[n_rows - 1 - row + n_sampled] = row
-                n_sampled += weights[row] > 0
-            self.loops.rejoin(out, n_rows, n_sampled, self.rows, self.rows + n_sampled)
-        else:
-            for row in range(n_rows):
-                out[row] = row
-        self.n_sampled = n_sampled if weights else n_rows
+            self.place_runs(&whole, 1, n_runs)
+            run_tasks(rejoin_task, <void*>self, n_runs, n_threads)
+            self.n_sampled = whole.children[0].end
         return self.n_sampled
+
+    cdef void list_run(self, RowRun* run) noexcept nogil:
+        # Writes the indices of the rows in `run` to the list or, with weights, to `spare` as `separate` would.
+        cdef Py_ssize_t i, n_left = 0, begin = run.begin, count = run.count
+        cdef const double* weights = self.weights
+        cdef uint32_t* out = (self.spare if weights else self.rows) + begin
+        if weights:
+            for i in range(count):
+                out[n_left] = out[count - 1 - i + n_left] = begin + i
+                n_left += weights[begin + i] > 0
+        else:
+            for i in range(count):
+                out[i] = begin + i
+        run.n_left = n_left
 
     cdef RowSlice on_page(self, Py_ssize_t begin, Py_ssize_t end, const PageView* page) noexcept nogil:
         # Returns the part of the list's ascending range [begin, end) whose rows lie on `page`, without gradients.
@@ -106,12 +130,13 @@ cdef class RowList:
         cdef RowSlice rows
         for index in range(count):
             total += nodes[index].end - nodes[index].begin
-        cdef int n_threads = threads_for(self.n_threads, 1.5 * total)
+        cdef int n_threads = threads_for(self.n_threads, 1.5 * total + 100 * count)
+        cdef Py_ssize_t size = even_share(total, RUN, n_threads * (1 + (count > 1)) if n_threads > 1 else 1)
         for page in range(self.pages.count):
             self.page, self.first_run = &self.pages.views[page], n_runs
             for index in range(count):
                 rows = self.on_page(nodes[index].begin, nodes[index].end, self.page)
-                n_parts = ceil_div(rows.count, RUN)
+                n_parts = ceil_div(rows.count, size)
                 for part in range(n_parts):
                     begin = part * rows.count // n_parts
                     self.runs[n_runs] = RowRun(nodes[index], rows.numbers - self.rows + begin,
@@ -147,15 +172,17 @@ cdef class RowList:
     cdef int label(self, const Node* root, Py_ssize_t n_nodes, int32_t* leaf_of_row) except -1 nogil:
         # Writes each row's leaf, as `Node.number`, to `leaf_of_row`. Sampled rows are already in their leaves' ranges;
         # the others are routed down the tree.
-        cdef int page
+        cdef int page, n_threads = threads_for(self.n_threads, self.n_sampled)
         self.root, self.n_nodes, self.leaf_of_row = root, n_nodes, leaf_of_row
-        run_tasks(label_task, <void*>self, ceil_div(self.n_rows, SPAN), threads_for(self.n_threads, self.n_sampled))
+        run_blocks(label_task, <void*>self, self.n_rows, even_share(self.n_rows, SPAN, n_threads), n_threads)
         if self.n_sampled == self.n_rows:
             return 0
         for page in range(self.pages.count):
             self.page = &self.pages.views[page]
             self.left_out = self.on_page(self.n_sampled, self.n_rows, self.page)
-            run_tasks(route_task, <void*>self, ceil_div(self.left_out.count, RUN), self.n_threads)
+            n_threads = threads_for(self.n_threads, 5 * self.left_out.count)
+            run_blocks(route_task, <void*>self, self.left_out.count, even_share(self.left_out.count, RUN, n_threads),
+                       n_threads)
             self.pages.done_with(page)
         return 0
 

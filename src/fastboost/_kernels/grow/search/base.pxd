@@ -32,7 +32,8 @@ cdef class SplitSearch:
     cdef Node** scanned
     cdef const uint8_t** picked  # each node's mask of allowed features
     cdef uint8_t* picked_room  # storage for those masks
-    cdef Split* range_bests  # (max_nodes, n_ranges): each task's best split
+    cdef int n_parts  # the tasks of a node, which each scan some consecutive ranges
+    cdef Split* range_bests  # (max_nodes, n_parts): each task's best split
 
     cdef Py_ssize_t start_tree(self, const double* weights) except -1 nogil
     cdef int evaluate(self, Node** nodes, Py_ssize_t count) except -1 nogil

@@ -7,7 +7,7 @@ from fastboost._kernels.grow.gain cimport node_score
 from fastboost._kernels.grow.loops cimport ScanLoops, SplitContext
 from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, Split
 from fastboost._kernels.runtime.memory cimport allocate
-from fastboost._kernels.runtime.threads cimport run_tasks, threads_for
+from fastboost._kernels.runtime.threads cimport ceil_div, run_tasks, threads_for
 
 import numpy as np
 
@@ -95,26 +95,28 @@ cdef class SplitSearch:
 
     cdef void choose_splits(self, Node** nodes, int count, double work) noexcept nogil:
         # Sets the best split of each of `count` nodes, at most `max_nodes`. `work` estimates the cost in nanoseconds.
-        # Each task scans one range of features in one node, and writes only its own entry of `range_bests`.
-        cdef int index, part
+        # Each task scans some ranges of features in one node, and writes only its own entry of `range_bests`.
+        cdef int index, part, n_threads = threads_for(self.n_threads, work)
         cdef Split* bests
         self.scanned = nodes
+        self.n_parts = min(self.n_ranges, n_threads, ceil_div(2 * n_threads, count))
         for index in range(count):
             self.picked[index] = self.features.pick_for_node(nodes[index], nodes[index].key,
                                                              self.picked_room + index * self.features.count)
-        run_tasks(scan_task, <void*>self, count * self.n_ranges, threads_for(self.n_threads, work))
+        run_tasks(scan_task, <void*>self, count * self.n_parts, n_threads)
         for index in range(count):
-            bests = self.range_bests + index * self.n_ranges
+            bests = self.range_bests + index * self.n_parts
             nodes[index].split = bests[0]
-            for part in range(1, self.n_ranges):
+            for part in range(1, self.n_parts):
                 if bests[part].gain > nodes[index].split.gain:
                     nodes[index].split = bests[part]
 
     cdef void scan_range(self, Py_ssize_t task, int thread) noexcept nogil:
-        # Finds the best split of one node among one range of features, and writes it to range_bests[task].
-        cdef int part = task % self.n_ranges, feature = self.range_starts[part], end = self.range_starts[part + 1]
-        cdef const Node* node = self.scanned[task // self.n_ranges]
-        cdef const uint8_t* picked = self.picked[task // self.n_ranges]
+        # Finds the best split of one node among one task's features, and writes it to range_bests[task].
+        cdef int part = task % self.n_parts, feature = self.range_starts[part * self.n_ranges // self.n_parts]
+        cdef int end = self.range_starts[(part + 1) * self.n_ranges // self.n_parts]
+        cdef const Node* node = self.scanned[task // self.n_parts]
+        cdef const uint8_t* picked = self.picked[task // self.n_parts]
         cdef SplitContext context = self.context(node, 0, thread)
         cdef Split* best = &self.range_bests[task]
         best.feature = -1

@@ -1,7 +1,7 @@
 """Split search for symmetric (oblivious) trees: all nodes of a level take the cut with the highest total gain.
 
 A node in which that cut gains nothing, or breaks a constraint, is still split, with a gain of 0, and its children keep
-its value. Categories are sorted once, at the root. Each task owns a range of features and adds up their gains in node
+its value. Categories are sorted once, at the root. Each task owns some features and adds up their gains in node
 order, so the sums do not depend on the number of threads.
 """
 from libc.stdint cimport uint8_t
@@ -15,15 +15,15 @@ from fastboost._kernels.grow.structs cimport GradientSums, Node, Split, is_empty
 from fastboost._kernels.runtime.constants cimport MAX_SET_SIZE
 from fastboost._kernels.runtime.maths cimport mix
 from fastboost._kernels.runtime.memory cimport allocate
-from fastboost._kernels.runtime.threads cimport run_tasks, threads_for
+from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
 
 
 cdef enum:
     ORDER_CUTS = MAX_SET_SIZE + 2
 
 
-cdef void sum_task(void* search, Py_ssize_t task, int thread) noexcept nogil:
-    (<SymmetricSearch>search).sum_range(task, thread)
+cdef void sum_task(void* search, Py_ssize_t feature, Py_ssize_t one, int thread) noexcept nogil:
+    (<SymmetricSearch>search).sum_feature(feature, thread)
 
 
 cdef class SymmetricSearch(HistogramSearch):
@@ -35,7 +35,9 @@ cdef class SymmetricSearch(HistogramSearch):
     cdef Py_ssize_t* first_order  # where each feature begins in `orders`
     cdef uint8_t* has_missing  # by feature: whether the root has missing values
     cdef const uint8_t* level_picked  # mask of the features that this level may split on
+    cdef double* best_gains  # by feature: the highest of its `gains`
     cdef int n_scanned
+    cdef bint is_first_batch, is_last_batch  # of the level
 
     def __init__(self, FeatureSet features, *arguments):
         cdef Py_ssize_t feature, count = features.count
@@ -48,6 +50,7 @@ cdef class SymmetricSearch(HistogramSearch):
         self.gains = <double*>allocate(self.buffers, self.first_gain[count], 8)
         self.orders = <CategoryOrder*>allocate(self.buffers, self.first_order[count], sizeof(CategoryOrder))
         self.has_missing = <uint8_t*>allocate(self.buffers, count, 1)
+        self.best_gains = <double*>allocate(self.buffers, count, 8)
 
     cdef inline int n_lists(self, int feature) noexcept nogil:
         # The number of orders in which the bins of `feature` are scanned: two for categories, one for numbers.
@@ -67,16 +70,17 @@ cdef class SymmetricSearch(HistogramSearch):
     cdef int evaluate(self, Node** nodes, Py_ssize_t count) except -1 nogil:
         # `nodes` must be all the open nodes of one level.
         cdef Py_ssize_t done = 0
+        cdef int n_threads
         cdef Split split
         cdef const CategoryOrder* order
         self.level_picked = self.features.pick_for_node(nodes[0], mix(self.root.key, 8 + nodes[0].depth),
                                                         self.picked_room)
-        memset(self.gains, 0, 8 * self.first_gain[self.features.count])
         while done < count:
             self.scanned = nodes + done
             self.n_scanned = self.prepare(self.scanned, count - done)
-            run_tasks(sum_task, <void*>self, self.n_ranges, threads_for(self.n_threads,
-                                                                        self.n_scanned * self.pool.stride))
+            self.is_first_batch, self.is_last_batch = done == 0, done + self.n_scanned == count
+            n_threads = threads_for(self.n_threads, (self.n_scanned + 2) * self.pool.stride)
+            run_blocks(sum_task, <void*>self, self.features.count, 1, n_threads)
             self.settle(self.scanned, self.n_scanned)
             done += self.n_scanned
         order = self.choose_cut(&split)
@@ -84,42 +88,57 @@ cdef class SymmetricSearch(HistogramSearch):
             self.split_level(nodes, count, &split, order)
         return 0
 
-    cdef void sum_range(self, Py_ssize_t part, int thread) noexcept nogil:
-        # Adds the gains of the current batch of nodes to `gains`, for range number `part` of the features.
-        cdef int index, feature, end
+    cdef void sum_feature(self, int feature, int thread) noexcept nogil:
+        # Adds the current batch of nodes to the `gains` of `feature`. After the last batch, sets its `best_gains`.
+        cdef int index, end
         cdef SplitContext context
-        for feature in range(self.range_starts[part], self.range_starts[part + 1]):
-            if not self.features.in_tree[feature]:
+        cdef Split best
+        self.best_gains[feature] = 0
+        if not self.features.in_tree[feature]:
+            return
+        if self.is_first_batch and self.level_picked[feature]:
+            memset(self.gains_of(feature, 0, False), 0, 8 * (self.first_gain[feature + 1] - self.first_gain[feature]))
+        for index in range(self.n_scanned):
+            context = self.context(self.scanned[index], feature, thread)
+            if not self.cells_of(context.node, feature, thread, &context.cells):
                 continue
-            for index in range(self.n_scanned):
-                context = self.context(self.scanned[index], feature, thread)
-                if not self.cells_of(context.node, feature, thread, &context.cells):
-                    continue
-                if not context.node.parent:
-                    self.has_missing[feature] = not is_empty(sums_at(&context.cells, 0, &self.rules))
-                    if self.features.is_category[feature]:
-                        self.scan.rank_categories(&context, self.order_of(feature, 0))
-                if not self.level_picked[feature]:
-                    continue
-                for end in range(self.n_lists(feature)):
-                    self.scan.add_gains(&context, self.order_of(feature, end), self.gains_of(feature, end, False),
-                                        self.gains_of(feature, end, True) if self.has_missing[feature] else NULL)
+            if not context.node.parent:
+                self.has_missing[feature] = not is_empty(sums_at(&context.cells, 0, &self.rules))
+                if self.features.is_category[feature]:
+                    self.scan.rank_categories(&context, self.order_of(feature, 0))
+            if not self.level_picked[feature]:
+                continue
+            for end in range(self.n_lists(feature)):
+                self.scan.add_gains(&context, self.order_of(feature, end), self.gains_of(feature, end, False),
+                                    self.gains_of(feature, end, True) if self.has_missing[feature] else NULL)
+        if self.is_last_batch and self.level_picked[feature]:
+            self.best_cut_of(feature, &best)
+            self.best_gains[feature] = best.gain
 
-    cdef const CategoryOrder* choose_cut(self, Split* best) noexcept nogil:
-        # Writes the cut with the highest total gain to `best`; its feature is -1 if none gains enough. Returns the
-        # order of categories that it cuts, or NULL for a numeric feature.
-        cdef int feature, end, side, cut
+    cdef const CategoryOrder* best_cut_of(self, int feature, Split* best) noexcept nogil:
+        # Writes the cut of `feature` with the highest total gain to `best`, or only a gain of 0 if none has more.
+        # Returns the order of categories that it cuts, or NULL for a numeric feature.
+        cdef int end, side, cut
         cdef const double* gains
         cdef const CategoryOrder* order = NULL
+        best.gain = 0
+        for end in range(self.n_lists(feature)):
+            for side in range(1 + self.has_missing[feature]):
+                gains = self.gains_of(feature, end, side)
+                for cut in range(self.n_cuts(feature)):
+                    if gains[cut] > best.gain:
+                        best.gain, best.cut, best.missing_left = gains[cut], cut, side
+                        order = self.order_of(feature, end)
+        return order
+
+    cdef const CategoryOrder* choose_cut(self, Split* best) noexcept nogil:
+        # Does as `best_cut_of` for the best of all features. The feature of `best` is -1 if none gains enough.
+        cdef int feature
         best.feature, best.gain = -1, max(self.rules.min_gain, 1e-12 * abs(node_score(self.root, &self.rules)))
         for feature in range(self.features.count):
-            for end in range(self.n_lists(feature)):
-                for side in range(1 + self.has_missing[feature]):
-                    gains = self.gains_of(feature, end, side)
-                    for cut in range(self.n_cuts(feature)):
-                        if gains[cut] > best.gain:
-                            best.gain, best.feature, best.cut, best.missing_left = gains[cut], feature, cut, side
-                            order = self.order_of(feature, end)
+            if self.best_gains[feature] > best.gain:
+                best.feature, best.gain = feature, self.best_gains[feature]
+        cdef const CategoryOrder* order = self.best_cut_of(best.feature, best) if best.feature >= 0 else NULL
         if order:
             memcpy(best.left_bins, order.bins, sizeof(best.left_bins))
         return order
