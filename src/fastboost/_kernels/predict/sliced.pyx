@@ -18,7 +18,7 @@ from libc.string cimport memset
 from fastboost._kernels.ingest.grids cimport Grids, locate
 from fastboost._kernels.runtime.matrix cimport MatrixView, read_column, view_matrix
 from fastboost._kernels.runtime.memory cimport address_of, allocate
-from fastboost._kernels.runtime.threads cimport run_blocks
+from fastboost._kernels.waves cimport run_in_waves
 
 
 cdef enum:
@@ -131,6 +131,7 @@ cdef class Slicer:
     cdef const int32_t* subset_masks
     cdef const double* values
     cdef Py_ssize_t n_features, n_trees, n_masks, max_leaves
+    cdef double row_cost  # estimated nanoseconds for one row
 
     def __init__(self, plan):
         self.plan, self.grids = plan, plan.grids
@@ -140,6 +141,8 @@ cdef class Slicer:
         self.subsets = <const Subset*>address_of(plan.subsets)
         self.subset_masks = <const int32_t*>address_of(plan.subset_masks)
         self.n_masks, self.max_leaves = plan.n_masks, plan.max_leaves
+        n_mask_steps = plan.n_masks + len(plan.splits) + len(plan.subset_masks)
+        self.row_cost = 4 * self.n_features + 0.5 * self.n_trees + 4.0 * n_mask_steps / <double>ROWS
 
     def add_scores(self, matrix, double[:, ::1] scores, int n_threads):
         """Add the trees' values for the rows of `matrix` to `scores`, (outputs, rows)."""
@@ -150,8 +153,7 @@ cdef class Slicer:
         owner = []
         cdef Job job = Job(<void*>self, view, &scores[0, 0], <Mask*>allocate(owner, n_threads * size, sizeof(Mask)),
                            size)
-        with nogil:
-            run_blocks(score_block, &job, job.matrix.n_rows, ROWS, n_threads)
+        run_in_waves(score_block, &job, view.n_rows, ROWS, self.row_cost, n_threads)
 
     cdef void add_tree(self, const SlicedTree* tree, Mask* masks, Py_ssize_t count, double* scores) noexcept nogil:
         # Adds the leaf values of `tree` to `scores` for the `count` rows of a block, given their `masks` (steps 2 to

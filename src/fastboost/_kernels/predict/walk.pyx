@@ -5,14 +5,15 @@ out when it reaches a leaf. Each row's leaf values are then added in the order o
 `model/storage/packing.py` validates the forest, and the caller the matrix's width. A thread owns a block of rows.
 """
 from cython cimport floating
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, log2
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from fastboost._kernels.runtime.maths cimport bits_of, rounder
 from fastboost._kernels.runtime.matrix cimport MatrixView, view_matrix
 from fastboost._kernels.runtime.memory cimport address_of, allocate
 from fastboost._kernels.runtime.nodes cimport TreeNode
-from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
+from fastboost._kernels.runtime.threads cimport threads_for
+from fastboost._kernels.waves cimport count_in_wave, run_in_waves
 
 import numpy as np
 
@@ -23,7 +24,7 @@ cdef extern from "platform.h" nogil:
 
 cdef enum:
     LANES = 128  # (tree, row) pairs that are walked together
-    BLOCK = 128  # rows
+    BLOCK = 128  # rows, or fewer if so many would take more than a wave
     MISSING_RIGHT = 1  # this and the next four are the flags of a node
     BY_MASK = 2  # a categorical split whose codes are all under 63, stored as a bit mask
     BY_LIST = 4  # any other categorical split, stored as a sorted list
@@ -87,6 +88,7 @@ cdef class Walker:
     cdef double* values
     cdef const int32_t* categories
     cdef bint has_masks
+    cdef double row_cost  # estimated nanoseconds to walk all trees for one row
     cdef const int64_t[::1] starts
     cdef const int32_t[::1] outputs  # by tree; -1 for vector leaves, whose `values` are then row indices of `vectors`
     cdef const double[:, ::1] vectors
@@ -101,6 +103,7 @@ cdef class Walker:
         self.steps = <PackedNode*>allocate(self.buffers, nodes.shape[0], sizeof(PackedNode) + 8)
         self.values = <double*>(self.steps + nodes.shape[0])
         for tree in range(outputs.shape[0]):
+            self.row_cost += 4 * log2(starts[tree + 1] - starts[tree] + 1) + vectors.shape[1] * (outputs[tree] < 0)
             for index in range(starts[tree], starts[tree + 1]):
                 step, self.values[index] = &self.steps[index], nodes[index].value
                 step.test.threshold, step.feature, step.left = INFINITY, LEFT_IS_LEAF, index
@@ -132,8 +135,7 @@ cdef class Walker:
             return
         cdef DenseJob job = DenseJob(<void*>self, view, output_to(scores, leaves))
         n_threads = threads_for(n_threads, 8.0 * job.matrix.n_rows * self.outputs.shape[0])
-        with nogil:
-            run_blocks(dense_block, &job, job.matrix.n_rows, BLOCK, n_threads)
+        run_in_waves(dense_block, &job, view.n_rows, min(BLOCK, count_in_wave(self.row_cost)), self.row_cost, n_threads)
 
     def walk_row(self, row, scores):
         """Add the trees' values for `row`, (1, features), to `scores`, which is (outputs, 1) and contiguous.
@@ -160,8 +162,8 @@ cdef class Walker:
         cdef SparseJob job = SparseJob(
             <void*>self, address_of(data), address_of(indices), address_of(indptr), data.itemsize == 4,
             indices.itemsize == 4, absent, &dense[0, 0], dense.shape[1], output_to(scores, leaves))
-        with nogil:
-            run_blocks(sparse_block, &job, n_rows, BLOCK, n_threads)
+        cdef double row_cost = self.row_cost + 2.0 * len(data) / n_rows
+        run_in_waves(sparse_block, &job, n_rows, min(BLOCK, count_in_wave(row_cost)), row_cost, n_threads)
 
 
 cdef void dense_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:

@@ -7,8 +7,14 @@ they are the same on any cluster.
 from libc.stdint cimport int64_t
 
 from fastboost._kernels.runtime.maths cimport exp, log
+from fastboost._kernels.waves cimport count_work
 
 import numpy as np
+
+
+cdef enum:  # estimated nanoseconds, which space out the checks for Ctrl-C
+    TERM_COST = 10  # of a row's or a tie's terms in the likelihood
+    TREE_COST = 100  # of one use of a large Fenwick tree
 
 
 def cox(const double[::1] raw, const double[::1] events, const double[::1] weights, const double[::1] counts,
@@ -27,7 +33,7 @@ def cox(const double[::1] raw, const double[::1] events, const double[::1] weigh
     # Each run's step of the cumulative hazard: [0] for rows at risk throughout it, [1] for rows with an event in it.
     cdef double[:, ::1] steps = np.zeros((starts.shape[0], 2))
     cdef double at_risk = 0, total = 0, hazard = 0, event_risk, weight, n_events, denominator, share
-    cdef Py_ssize_t run, row, tie
+    cdef Py_ssize_t run, row, tie, work = 0
     with nogil:
         for row in range(raw.shape[0]):
             risks[row] = exp(raw[row])
@@ -39,6 +45,7 @@ def cox(const double[::1] raw, const double[::1] events, const double[::1] weigh
                 weight += weights[row] * events[row]
                 n_events += counts[row] * events[row]
                 total -= weights[row] * events[row] * raw[row]
+                count_work(&work, TERM_COST)
             for tie in range(<Py_ssize_t>n_events):
                 share = 1 - tie / n_events
                 denominator = at_risk + share * event_risk
@@ -46,6 +53,7 @@ def cox(const double[::1] raw, const double[::1] events, const double[::1] weigh
                 steps[run, 1] += weight / (n_events * denominator) * share
                 if wants_loss:
                     total += weight / n_events * log(denominator)
+                count_work(&work, TERM_COST)
             at_risk += event_risk
         for run in range(starts.shape[0] - 1):
             for row in range(starts[run], starts[run + 1]):
@@ -67,17 +75,20 @@ def concordant_pairs(const int64_t[::1] ranks, const double[::1] events, const d
     """
     cdef double[::1] tree = np.zeros(ranks.shape[0] + 1)
     cdef double right = 0, pairs = 0, later = 0
-    cdef Py_ssize_t run, row
+    cdef Py_ssize_t run, row, work = 0
     with nogil:
         for run in range(starts.shape[0] - 2, -1, -1):
             for row in range(starts[run], starts[run + 1]):
                 later += insert(tree, ranks[row], weights[row] * (1 - events[row]))
+                count_work(&work, TREE_COST)
             for row in range(starts[run], starts[run + 1]):
                 if events[row]:
                     right += weights[row] * (below(tree, ranks[row]) + below(tree, ranks[row] + 1)) / 2
                     pairs += weights[row] * later
+                    count_work(&work, TREE_COST)
             for row in range(starts[run], starts[run + 1]):
                 later += insert(tree, ranks[row], weights[row] * events[row])
+                count_work(&work, TREE_COST)
     return right, pairs
 
 
