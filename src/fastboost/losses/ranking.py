@@ -121,7 +121,7 @@ class Pairwise(Loss):
         """Return the weighted mean, over queries, of the sum of the logistic losses of a query's pairs."""
         assert target.queries is not None
         return target.query_rows.mean(
-            ranking.pair_losses(target.queries.order, target.queries.starts, target.y[0], raw[0])
+            ranking.pair_losses(target.queries.order, target.queries.starts, target.y[0], raw[0], target.rows.n_threads)
         )
 
     def _pairs(self, target: Target, queries: Ranking) -> tuple[np.ndarray, np.ndarray, int]:

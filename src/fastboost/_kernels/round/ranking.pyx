@@ -2,16 +2,23 @@
 
 The rows of query q are order[starts[q]:starts[q + 1]]. `sort_queries` sorts those ranges in place, so that the next
 round finds them nearly sorted. `raw` (the scores) and `gains` (the relevance) are indexed by row, and `discounts` by
-rank. A thread owns whole queries.
+rank. One thread at a time works on a query, in steps that `queries.pxd` schedules.
 """
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
+from fastboost._kernels.round.queries cimport QueryWork, run_queries
 from fastboost._kernels.runtime.maths cimport exp, log, softplus
 from fastboost._kernels.runtime.memory cimport address_of, start_of
-from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
+from fastboost._kernels.runtime.threads cimport threads_for
 
 import numpy as np
+
+
+cdef enum:  # estimated nanoseconds of a step, for each row of the query
+    SORT_COST = 30
+    GRADIENT_COST = 2
+    LOSS_COST = 8
 
 
 ctypedef struct Query:  # scratch for one query; each array has `count` entries, in order of rank
@@ -21,6 +28,7 @@ ctypedef struct Query:  # scratch for one query; each array has `count` entries,
     double* odds  # exp(score - the query's highest score)
     double* g
     double* h
+    double* total  # one entry: the sum so far of the pairs' absolute gradients
     double* pair_terms  # (2, count): the gradients and Hessians of the pairs that one row forms with lower ranks
 
 
@@ -28,25 +36,37 @@ ctypedef struct QueryJob:
     int64_t* order
     const int64_t* starts
     const double* raw
-    # For gradients alone:
     const double* gains
+    double* losses  # (queries,), for `pair_losses` alone
+    # For gradients alone:
     const double* inverse_dcgs
     const double* discounts
     Py_ssize_t depth
-    double* scratch  # (threads, scratch_size)
+    double* scratch  # (rooms, scratch_size)
     Py_ssize_t scratch_size
     double* g
     double* h
 
 
-cdef void rank(int64_t* rows, Py_ssize_t count, const double* raw) noexcept nogil:
-    # Sorts `rows` by descending `raw`, with ties by row index. It is a Shell sort, which reduces to insertion sort for
-    # short queries.
-    cdef Py_ssize_t i, place, gap = 1
-    cdef int64_t row
+cdef inline Py_ssize_t count_gaps(Py_ssize_t count) noexcept nogil:
+    # Returns the number of passes of the Shell sort for `count` rows. Their gaps are ..., 40, 13, 4, 1.
+    cdef Py_ssize_t gap = 1, n_gaps = 1
     while gap < count // 24:
+        gap, n_gaps = 3 * gap + 1, n_gaps + 1
+    return n_gaps
+
+
+cdef void sort_steps(void* shared, Py_ssize_t query, Py_ssize_t first, Py_ssize_t end, int room) noexcept nogil:
+    # Sorts a query's rows by descending `raw`, with ties by row index. A step is a pass of a Shell sort, which reduces
+    # to insertion sort for short queries.
+    cdef const QueryJob* job = <const QueryJob*>shared
+    cdef const double* raw = job.raw
+    cdef int64_t* rows = job.order + job.starts[query]
+    cdef Py_ssize_t i, place, gap = 0, count = job.starts[query + 1] - job.starts[query], n_gaps = count_gaps(count)
+    cdef int64_t row
+    for _ in range(first, n_gaps):
         gap = 3 * gap + 1
-    while gap:
+    for _ in range(first, min(end, n_gaps)):
         for i in range(gap, count):
             row, place = rows[i], i
             while place >= gap and (raw[rows[place - gap]] < raw[row]
@@ -57,23 +77,18 @@ cdef void rank(int64_t* rows, Py_ssize_t count, const double* raw) noexcept nogi
         gap //= 3
 
 
-cdef void sort_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
-    cdef const QueryJob* job = <const QueryJob*>shared
-    cdef Py_ssize_t query
-    for query in range(start, start + count):
-        rank(job.order + job.starts[query], job.starts[query + 1] - job.starts[query], job.raw)
-
-
 def sort_queries(order, starts, const double[::1] raw, int n_threads):
     """Sort each query's range of `order` in place by descending score `raw`. Ties go to the earlier row.
 
     The rows of query q are order[starts[q]:starts[q + 1]].
     """
-    cdef Py_ssize_t n_queries = len(starts) - 1
+    cdef Py_ssize_t query, longest = 0, n_queries = len(starts) - 1
     cdef QueryJob job
     job.order, job.starts, job.raw = <int64_t*>address_of(order), <const int64_t*>address_of(starts), start_of(raw)
-    with nogil:
-        run_blocks(sort_block, &job, n_queries, 16, threads_for(n_threads, 10 * raw.shape[0]))
+    for query in range(n_queries):
+        longest = max(longest, job.starts[query + 1] - job.starts[query])
+    run_queries(QueryWork(sort_steps, &job, job.starts, n_queries, count_gaps(longest), SORT_COST),
+                threads_for(n_threads, 10 * raw.shape[0]))
 
 
 cdef inline void add_pairs(Query q, Py_ssize_t top, const double* discounts, double inverse_dcg,
@@ -98,15 +113,13 @@ cdef inline void add_pairs(Query q, Py_ssize_t top, const double* discounts, dou
         q.h[low] += pair_h[low]
 
 
-cdef double query_gradients(Query q, Py_ssize_t depth, const double* discounts, double inverse_dcg) noexcept nogil:
-    # Fills `q.g` and `q.h`, and returns the sum of the pairs' absolute gradients, counted for both rows. `inverse_dcg`
-    # is 1 / ideal DCG, or 0 to weight all pairs of unequal gain alike.
+cdef void add_tops(Query q, Py_ssize_t first, Py_ssize_t end, const double* discounts,
+                   double inverse_dcg) noexcept nogil:
+    # Adds the pairs whose higher row has a rank in [first, end) to `q.g`, `q.h` and `q.total`. `inverse_dcg` is
+    # 1 / ideal DCG, or 0 to weight all pairs of unequal gain alike.
     cdef Py_ssize_t top, low
-    cdef double g, h, total = 0
-    for low in range(q.count):
-        q.odds[low] = exp(q.score[low] - q.score[0])
-        q.g[low] = q.h[low] = 0
-    for top in range(min(depth, q.count - 1)):
+    cdef double g, h, total = q.total[0]
+    for top in range(first, min(end, q.count - 1)):
         add_pairs(q, top, discounts, inverse_dcg, inverse_dcg > 0 and q.score[0] > q.score[q.count - 1])
         g = h = 0
         for low in range(top + 1, q.count):
@@ -114,19 +127,28 @@ cdef double query_gradients(Query q, Py_ssize_t depth, const double* discounts, 
             total += fabs(q.pair_terms[low])
         q.g[top] -= g
         q.h[top] += h
-    return 2 * total
+    q.total[0] = total
 
 
-cdef void query_task(void* shared, Py_ssize_t query, Py_ssize_t one, int thread) noexcept nogil:
+cdef void gradient_steps(void* shared, Py_ssize_t query, Py_ssize_t first, Py_ssize_t end, int room) noexcept nogil:
+    # Step k pairs the row at rank k with those below it. The last step writes the query's gradients and Hessians.
     cdef const QueryJob* job = <const QueryJob*>shared
     cdef const int64_t* rows = job.order + job.starts[query]
     cdef Py_ssize_t i, count = job.starts[query + 1] - job.starts[query]
-    cdef double* room = job.scratch + thread * job.scratch_size
-    cdef Query q = Query(count, room, room + count, room + 2 * count, room + 3 * count, room + 4 * count,
-                         room + 5 * count)
-    for i in range(count):
-        q.score[i], q.gain[i] = job.raw[rows[i]], job.gains[rows[i]]
-    cdef double total = query_gradients(q, job.depth, job.discounts, job.inverse_dcgs[query])
+    cdef double* own = job.scratch + room * job.scratch_size
+    cdef Query q = Query(count, own, own + count, own + 2 * count, own + 3 * count, own + 4 * count, own + 7 * count,
+                         own + 5 * count)
+    if first == 0:
+        q.total[0] = 0
+        for i in range(count):
+            q.score[i], q.gain[i] = job.raw[rows[i]], job.gains[rows[i]]
+        for i in range(count):
+            q.odds[i] = exp(q.score[i] - q.score[0])
+            q.g[i] = q.h[i] = 0
+    add_tops(q, first, end, job.discounts, job.inverse_dcgs[query])
+    if end < min(job.depth, count):
+        return
+    cdef double total = 2 * q.total[0]  # a pair counts for both of its rows
     cdef double factor = log(1 + total) * 1.4426950408889634 / total if total > 1e-9 else 1
     for i in range(count):
         job.g[rows[i]], job.h[rows[i]] = factor * q.g[i], factor * q.h[i]
@@ -142,13 +164,14 @@ def fill_pair_gradients(order, starts, const double[::1] gains, const double[::1
     gradients sum to t is scaled by log2(1 + t) / t, so that a few long queries do not dominate. The rows of query q are
     order[starts[q]:starts[q + 1]]. `raw` is their scores and `gains` their relevance, by row.
     """
-    cdef double[::1] scratch = np.empty(n_threads * 7 * discounts.shape[0])
+    cdef Py_ssize_t scratch_size = 7 * discounts.shape[0] + 8
+    cdef double[::1] scratch = np.empty(n_threads * scratch_size)
     cdef QueryJob job = QueryJob(
-        <int64_t*>address_of(order), <const int64_t*>address_of(starts), start_of(raw), start_of(gains),
-        start_of(inverse_dcgs), start_of(discounts), depth, <double*>start_of(scratch), 7 * discounts.shape[0],
+        <int64_t*>address_of(order), <const int64_t*>address_of(starts), start_of(raw), start_of(gains), NULL,
+        start_of(inverse_dcgs), start_of(discounts), depth, <double*>start_of(scratch), scratch_size,
         <double*>start_of(gradients), <double*>start_of(hessians))
-    with nogil:
-        run_blocks(query_task, &job, inverse_dcgs.shape[0], 1, threads_for(n_threads, 50 * raw.shape[0]))
+    run_queries(QueryWork(gradient_steps, &job, job.starts, inverse_dcgs.shape[0], depth, GRADIENT_COST),
+                threads_for(n_threads, 50 * raw.shape[0]))
 
 
 def dcg(const int64_t[::1] order, const int64_t[::1] starts, const double[::1] gains, const double[::1] discounts):
@@ -165,17 +188,28 @@ def dcg(const int64_t[::1] order, const int64_t[::1] starts, const double[::1] g
     return result
 
 
-def pair_losses(const int64_t[::1] order, const int64_t[::1] starts, const double[::1] gains, const double[::1] raw):
+cdef void loss_steps(void* shared, Py_ssize_t query, Py_ssize_t first, Py_ssize_t end, int room) noexcept nogil:
+    # Step k adds the losses of the pairs in which the query's row k is the more relevant.
+    cdef const QueryJob* job = <const QueryJob*>shared
+    cdef const int64_t* rows = job.order + job.starts[query]
+    cdef double total = job.losses[query]
+    cdef Py_ssize_t i, j
+    for i in range(first, end):
+        for j in range(job.starts[query + 1] - job.starts[query]):
+            if job.gains[rows[i]] > job.gains[rows[j]]:
+                total += softplus(job.raw[rows[j]] - job.raw[rows[i]])
+    job.losses[query] = total
+
+
+def pair_losses(order, starts, const double[::1] gains, const double[::1] raw, int n_threads):
     """Return each query's pairwise logistic loss, summed over its pairs of rows with unequal relevance `gains`.
 
     The rows of query q are order[starts[q]:starts[q + 1]]. `gains` and the scores `raw` are indexed by row.
     """
-    result = np.zeros(starts.shape[0] - 1)
-    cdef double[::1] out = result
-    cdef Py_ssize_t query, i, j
-    for query in range(out.shape[0]):
-        for i in range(starts[query], starts[query + 1]):
-            for j in range(starts[query], starts[query + 1]):
-                if gains[order[i]] > gains[order[j]]:
-                    out[query] += softplus(raw[order[j]] - raw[order[i]])
-    return result
+    losses = np.zeros(len(starts) - 1)
+    cdef QueryJob job
+    job.order, job.starts = <int64_t*>address_of(order), <const int64_t*>address_of(starts)
+    job.raw, job.gains, job.losses = start_of(raw), start_of(gains), <double*>address_of(losses)
+    run_queries(QueryWork(loss_steps, &job, job.starts, len(losses), raw.shape[0], LOSS_COST),
+                threads_for(n_threads, 50 * raw.shape[0]))
+    return losses
