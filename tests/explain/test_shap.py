@@ -1,13 +1,18 @@
 import math
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pytest
-from helpers import classifier, frame, numbers, regressor, thirds, wide_categories
+from helpers import classifier, forest_of, frame, numbers, regressor, thirds, wide_categories
 from scipy import sparse
 
 import fastboost as fb
+from fastboost.explain import credits, paths
+from fastboost.explain.credits import paths_of
 from fastboost.model.access import model_data, scorer_of
+from fastboost.model.forest import Forest
+from fastboost.model.model import Model
 
 
 def expected_value(tree, row, known, index=0):
@@ -112,3 +117,49 @@ def test_too_many_interactions_are_refused_at_once():
     wide = sparse.eye_array(50, 10_000, format="csr")
     with pytest.raises(ValueError, match="fewer rows"):
         fb.shap_interaction_values(regressor(1).fit(wide, np.arange(50)), wide)
+
+
+def with_forest(model, forest):
+    return Model(replace(model_data(model), forest=forest))
+
+
+@pytest.mark.parametrize("n_outputs", [3, 11])  # additions to 11 outputs are queued
+def test_vector_leaves_are_explained_as_one_tree_for_each_output(n_outputs):
+    X, y = numbers(300, 12, missing=0.1)
+    X[:, 1] = np.arange(300) % 6
+    Y = y[:, None] + np.nan_to_num(X[:, :n_outputs]) ** 2
+    models = [
+        regressor(3, vector_leaves=vector_leaves, categorical_features=[1], **shape).fit(X, Y)
+        for vector_leaves, shape in [(True, {"max_depth": 9}), (False, {}), (True, {"gamma": 1e9}), (True, {})]
+    ]
+    forest = Forest.concatenate([forest_of(model) for model in models])
+    mixed, twin = with_forest(models[0], forest), with_forest(models[0], forest.with_scalar_leaves())
+    assert len(paths_of(mixed).edges) == len(forest.nodes) - len(forest)
+    for explain in (fb.shap_values, fb.shap_interaction_values):
+        found, expected = explain(mixed, X[:70], n_jobs=1), explain(twin, X[:70])
+        np.testing.assert_allclose(found.values, expected.values, atol=1e-12)
+        np.testing.assert_allclose(found.base_values, expected.base_values, atol=1e-12)
+        np.testing.assert_array_equal(explain(mixed, X[:2]).values, found.values[:2])
+        np.testing.assert_array_equal(explain(mixed, X[:70], n_jobs=3).values, found.values)
+
+
+@pytest.mark.parametrize("vector_leaves", [False, True])
+def test_the_tables_are_the_same_when_built_in_parts(vector_leaves, monkeypatch):
+    X, y = frame()
+    data = model_data(classifier(vector_leaves=vector_leaves).fit(X, thirds(y)))
+    whole = paths.trace_paths(data)
+    monkeypatch.setattr(paths, "PART_NODES", 100)
+    parted = paths.trace_paths(data)
+    assert len(data.forest.categories) and len(list(data.forest.parts(100))) > 2
+    for name in ("edges", "trees", "costs"):
+        assert getattr(parted, name).tobytes() == getattr(whole, name).tobytes()
+    np.testing.assert_allclose(parted.expected, whole.expected, atol=1e-12)
+
+
+def test_sparse_rows_are_explained_in_chunks_as_dense_rows_are(monkeypatch):
+    X, y = numbers(200, 30)
+    X = np.where(X > 0.5, X, 0)
+    model = regressor(2, max_depth=3).fit(X, y)
+    monkeypatch.setattr(credits, "CHUNK_CELLS", 100)
+    found = fb.shap_values(model, sparse.csr_array(X), n_jobs=1)
+    np.testing.assert_array_equal(found.values, fb.shap_values(model, X).values)

@@ -11,13 +11,12 @@ import numpy as np
 
 from fastboost._core.threads import count_threads
 from fastboost._kernels import shapley
-from fastboost.data.matrix import Matrix, to_dense
+from fastboost.data.matrix import Matrix, is_sparse, to_dense
 from fastboost.explain.paths import Paths, trace_paths
 from fastboost.model.access import model_data, scorer_of
 from fastboost.model.model import Model
 
 CHUNK_CELLS = 2**22  # the cells of input and result in one chunk, which bounds the memory
-CHUNK_VISITS = 2**27  # rows times tree edges for each thread in one chunk, which bounds the wait after Ctrl-C
 BLOCK_ROWS = 32  # the kernel works on this many rows at once
 
 _prepared: "WeakKeyDictionary[Model, tuple[Paths, shapley.Explainer]]" = WeakKeyDictionary()
@@ -32,6 +31,19 @@ def paths_of(model: Model) -> Paths:
     return _prepared[model][0]
 
 
+def credit_columns(model: Model, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
+    """Return the SHAP values of the rows of the feature `matrix`, (rows, input columns, outputs)."""
+    paths, schema, n_rows = paths_of(model), model_data(model).schema, matrix.shape[0]
+    explainer, n_threads = _prepared[model][1], _count_threads(n_jobs, n_rows)
+    values = np.empty((n_rows, schema.n_columns * len(paths.expected)))
+    if is_sparse(matrix):
+        for rows, chunk in _dense_chunks(model, matrix, _chunk_rows(len(paths.features), n_threads)):
+            explainer.explain_columns(chunk, None, values[rows], n_threads)
+    else:
+        explainer.explain_columns(matrix, paths.features, values, n_threads)
+    return values.reshape(n_rows, schema.n_columns, len(paths.expected))
+
+
 def credit_players(
     model: Model, matrix: Matrix, n_jobs: int | None, *, by_pairs: bool = False
 ) -> Iterator[tuple[slice, np.ndarray]]:
@@ -44,16 +56,14 @@ def credit_players(
     paths, n_rows = paths_of(model), matrix.shape[0]
     n_outputs, n_players = len(paths.expected), len(paths.players)
     shape = (n_outputs, n_players, n_players) if by_pairs else (n_outputs, n_players)
-    n_threads, n_credits = 1 if n_jobs is None and n_rows == 1 else count_threads(n_jobs), int(np.prod(shape))
-    size = min(CHUNK_CELLS // (len(paths.features) + n_credits + 1), CHUNK_VISITS * n_threads // (len(paths.edges) + 1))
-    size = 1 if n_credits > CHUNK_CELLS else BLOCK_ROWS * max(size // BLOCK_ROWS, n_threads)
+    n_threads, n_credits = _count_threads(n_jobs, n_rows), int(np.prod(shape))
+    size = 1 if n_credits > CHUNK_CELLS else _chunk_rows(len(paths.features) + n_credits, n_threads)
     if not n_players:  # no tree has a split
         return
-    for start in range(0, n_rows, size):
-        chunk = to_dense(matrix[start : start + size][:, paths.features], model_data(model).schema.absent)
+    for rows, chunk in _dense_chunks(model, matrix, size):
         credits = np.empty((len(chunk), n_credits))
         _prepared[model][1].explain(chunk, credits, by_pairs, n_threads)
-        yield slice(start, start + size), credits.reshape(len(chunk), *shape)
+        yield rows, credits.reshape(len(chunk), *shape)
 
 
 def share_out(credits: np.ndarray, paths: Paths, values: np.ndarray) -> None:
@@ -67,3 +77,20 @@ def share_out(credits: np.ndarray, paths: Paths, values: np.ndarray) -> None:
     for player, (columns, shares) in enumerate(paths.players):
         if len(columns) > 1:
             values[:, columns] += credits[:, [player]] * np.reshape(shares, (-1, *[1] * (credits.ndim - 2)))
+
+
+def _count_threads(n_jobs: int | None, n_rows: int) -> int:
+    """Return the number of threads. One row uses one thread, and is spared counting the cores."""
+    return 1 if n_jobs is None and n_rows == 1 else count_threads(n_jobs)
+
+
+def _chunk_rows(row_cells: int, n_threads: int) -> int:
+    """Return the rows in a chunk if each takes `row_cells` cells: whole blocks, and at least one for each thread."""
+    return BLOCK_ROWS * max(CHUNK_CELLS // (row_cells + 1) // BLOCK_ROWS, n_threads)
+
+
+def _dense_chunks(model: Model, matrix: Matrix, size: int) -> Iterator[tuple[slice, np.ndarray]]:
+    """Yield the slice of each `size` rows of `matrix`, and an array of their features that the forest splits on."""
+    features, absent = paths_of(model).features, model_data(model).schema.absent
+    for start in range(0, matrix.shape[0], size):
+        yield slice(start, start + size), to_dense(matrix[start : start + size][:, features], absent)

@@ -6,8 +6,10 @@ import numpy as np
 
 from fastboost._kernels import shapley
 from fastboost.features.base import Source
-from fastboost.model.forest import Forest
+from fastboost.model.forest import ALL_OUTPUTS, Forest
 from fastboost.model.model_data import ModelData
+
+PART_NODES = 2**15  # traced at a time, so that the temporary arrays fit the cache and no NumPy call delays Ctrl-C
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,23 +22,69 @@ class Paths:
 
     features: np.ndarray  # the features that the forest splits on; an edge's `feature` indexes this array
     players: list[Source]  # each player's input columns, and their shares of its value
+    shares: np.ndarray  # the same as the kernel's `Share`s
     edges: np.ndarray  # the kernel's `Edge` for each node but the roots, tree by tree and depth first
     trees: np.ndarray  # its `TreeEdges` for each tree
     points: np.ndarray  # its `Point` for each Gauss-Legendre point
     categories: np.ndarray  # `Forest.categories`
+    vectors: np.ndarray  # `Forest.vectors`
+    costs: np.ndarray  # (2, trees + 1): running totals of `_estimate_costs`, from 0
     expected: np.ndarray  # (outputs,): the cover-weighted mean raw score, which is SHAP's base value
 
 
 def trace_paths(data: ModelData) -> Paths:
     """Build the `Paths` of a model: all that TreeSHAP needs, apart from the rows to explain."""
-    forest = data.forest.with_scalar_leaves()
-    nodes = forest.nodes
-    splits = np.flatnonzero(nodes["feature"] >= 0)
-    features, places = np.unique(nodes["feature"][splits], return_inverse=True)
+    forest, is_used = data.forest, np.zeros(data.n_features + 1, bool)
+    is_used[forest.nodes["feature"]] = True  # leaves mark the spare last entry
+    features = np.flatnonzero(is_used[:-1])
     sources = [data.sources[feature] for feature in features.tolist()]
     players = {columns: player for player, columns in enumerate(dict.fromkeys(sources))}
+    player_of = np.array([players[columns] for columns in sources], int)
 
-    # Each node gets the edge that leads to it from its parent. The roots' dummy edges are dropped at the end.
+    edges, means = np.empty(len(forest.nodes) - len(forest), shapley.EDGE), np.zeros(len(forest.baseline))
+    n_players, costs = np.zeros(len(forest), np.int64), np.zeros((2, len(forest) + 1))
+    first = n_edges = n_listed = 0
+    for part in forest.parts(PART_NODES):
+        end = first + len(part)
+        found, parents = _edges_into_nodes(part, features, player_of)
+        reach, players_above = _link_players(part, found, parents)
+        n_players[first:end] = np.maximum.reduceat(players_above, part.starts[:-1])
+        costs[:, first + 1 : end + 1] = _estimate_costs(part, n_players[first:end])
+
+        has_vector = (part.outputs[part.tree_of_node] == ALL_OUTPUTS) & (part.nodes["feature"] < 0)
+        np.add.at(means, part.outputs[part.tree_of_node[~has_vector]], (reach * found["value"])[~has_vector])
+        means += (reach[has_vector, None] * part.vectors).sum(axis=0)
+        found["value"][has_vector] = np.arange(forest.vector_starts[first], forest.vector_starts[end])
+        found["first_category"] += n_listed
+
+        found = found.take(_depth_first(part))
+        found["next_depth"] = np.roll(found["depth"], -1)
+        edges[n_edges : n_edges + len(found)] = found
+        first, n_edges, n_listed = end, n_edges + len(found), n_listed + len(part.categories)
+
+    trees, points = _list_trees(forest, n_players)
+    return Paths(
+        features=features,
+        players=list(players),
+        shares=_list_shares(list(players)),
+        edges=edges,
+        trees=trees,
+        points=points,
+        categories=forest.categories,
+        vectors=np.ascontiguousarray(forest.vectors),
+        costs=costs.cumsum(axis=1),
+        expected=forest.baseline + means,
+    )
+
+
+def _edges_into_nodes(forest: Forest, features: np.ndarray, player_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the edge that leads to each node, which for a root is a dummy, and each node's parent.
+
+    `features` has all that the forest splits on, in ascending order, and `player_of` the player of each.
+    """
+    nodes = forest.nodes
+    splits = np.flatnonzero(nodes["feature"] >= 0)
+    places = np.searchsorted(features, nodes["feature"][splits])
     edges, parents = np.zeros(len(nodes), shapley.EDGE), np.arange(len(nodes))
     edges["player"], edges["z"], edges["depth"] = -1, 1, forest.depths
     edges["value"] = np.where(nodes["feature"] < 0, nodes["value"], 0)
@@ -49,22 +97,14 @@ def trace_paths(data: ModelData) -> Paths:
             "threshold": np.where(nodes["set_size"][splits] < 0, nodes["threshold"][splits], np.nan),
             "fraction": np.divide(nodes["cover"][child] / 2, covers, out=np.full(len(splits), 0.5), where=covers > 0),
             "feature": places,
-            "player": np.array([players[columns] for columns in sources], int)[places],
+            "player": player_of[places],
             "first_category": forest.category_starts[splits],
             "set_size": nodes["set_size"][splits],
             "is_left": is_left,
             "takes_missing": nodes["missing_left"][splits] == is_left,
         }.items():
             edges[name][child] = values
-
-    reach, n_players = _link_players(forest, edges, parents)
-    outputs = forest.outputs[forest.tree_of_node]
-    expected = forest.baseline + np.bincount(outputs, reach * edges["value"], len(forest.baseline))
-    edges = edges[_depth_first(forest)]
-    edges = edges[edges["depth"] > 0]
-    edges["next_depth"] = np.roll(edges["depth"], -1)
-    trees, points = _list_trees(forest, n_players)
-    return Paths(features, list(players), edges, trees, points, forest.categories, expected)
+    return edges, parents
 
 
 def _link_players(forest: Forest, edges: np.ndarray, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -92,18 +132,45 @@ def _link_players(forest: Forest, edges: np.ndarray, parents: np.ndarray) -> tup
 
 
 def _depth_first(forest: Forest) -> np.ndarray:
-    """Return the indices of the forest's nodes, tree by tree in depth-first preorder."""
-    return np.lexsort((forest.depths, forest.leaf_ranges()[0], forest.tree_of_node))
+    """Return the indices of the forest's nodes but the roots, tree by tree in depth-first preorder."""
+    low, high = forest.leaf_ranges()
+    places = forest.starts[forest.tree_of_node]
+    for splits in forest.levels():
+        left = forest.left_children[splits]
+        places[left], places[left + 1] = places[splits] + 1, places[splits] + 2 * (high[left] - low[left])
+    order = np.empty_like(places)
+    order[places] = np.arange(len(places))
+    return np.delete(order, forest.starts[:-1])
+
+
+def _estimate_costs(forest: Forest, n_players: np.ndarray) -> np.ndarray:
+    """Return the nanoseconds that each tree takes for a block of rows, (2, trees): for SHAP values, then interactions.
+
+    `n_players` is the most players on a path of each tree. The estimates only space out the checks for Ctrl-C.
+    """
+    n_edges, n_points = forest.sizes - 1, (n_players + 1) // 2
+    depth = np.add.reduceat(forest.depths, forest.starts[:-1], dtype=np.int64) / forest.sizes
+    n_credits = np.minimum(depth, n_players) ** [[1], [2]] / [[1], [2]]  # that a vector leaf adds
+    of_scalars = n_points * np.array([np.full(len(forest), 10), 20 + 3 * depth])
+    of_vectors = 10 * n_points + 1.5 * n_credits * (n_points + len(forest.baseline))
+    return n_edges * (20 + np.where(forest.outputs == ALL_OUTPUTS, of_vectors, of_scalars))
+
+
+def _list_shares(players: list[Source]) -> np.ndarray:
+    """Return the kernel's table of (player, column, fraction). Players of one column come first, as in `share_out`."""
+    order = sorted(range(len(players)), key=lambda player: len(players[player].columns) > 1)
+    return np.array(
+        [(player, *share) for player in order for share in zip(*players[player], strict=True)], shapley.SHARE
+    )
 
 
 def _list_trees(forest: Forest, n_players: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the TreeSHAP kernel's table of trees and its table of Gauss-Legendre quadrature points.
 
-    A tree's row is (first edge, end of edges, output, first point, number of points). `n_players` is the number of
-    distinct Shapley players on the path to each node, which decides how many points a tree needs.
+    A tree's row is (first edge, end of edges, output, first point, number of points). `n_players` is the most
+    distinct Shapley players on a path of each tree, which decides how many points the tree needs.
     """
-    n_points = np.ones(len(forest), np.int64)
-    np.maximum.at(n_points, forest.tree_of_node, (n_players + 1) // 2)
+    n_points = np.maximum((n_players + 1) // 2, 1)
     counts, places = np.unique(n_points, return_inverse=True)
     roots, weights = np.hstack(
         [np.empty((2, 0)), *(np.polynomial.legendre.leggauss(count) for count in counts.tolist())]

@@ -10,7 +10,7 @@ from fastboost._core.extras import need
 from fastboost._core.lazy import is_lazy, map_rows
 from fastboost.data.matrix import Matrix, by_rows, to_dense
 from fastboost.data.schema.schema import Schema
-from fastboost.explain.credits import credit_players, paths_of, share_out
+from fastboost.explain.credits import credit_columns, paths_of
 from fastboost.model.access import as_model, model_data, scorer_of
 from fastboost.model.model import Model
 
@@ -94,12 +94,9 @@ def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
     if is_lazy(X):
         return _lazily(model, X, n_jobs)
     schema, matrix, paths = model_data(model).schema, by_rows(scorer_of(model).features(X)), paths_of(model)
-    n_rows, n_outputs = matrix.shape[0], len(paths.expected)
-    values = np.zeros((n_rows, schema.n_columns, n_outputs))
-    for rows, credits in credit_players(model, matrix, n_jobs):
-        share_out(credits.swapaxes(1, 2), paths, values[rows])
-    base_values = paths.expected[None].repeat(n_rows, axis=0)
-    if n_outputs == 1:
+    values = credit_columns(model, matrix, n_jobs)
+    base_values = paths.expected[None].repeat(len(values), axis=0)
+    if len(paths.expected) == 1:
         values, base_values = values[..., 0], base_values[:, 0]
     return Explanation(
         values,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -105,6 +106,17 @@ class Forest:
             copies["gain"] /= len(copies)
             trees += [Tree(nodes, tree.categories, output) for output, nodes in enumerate(copies)]
         return Forest.of(self.baseline, trees)
+
+    def parts(self, n_nodes: int) -> Iterator["Forest"]:
+        """Yield consecutive runs of whole trees, of about `n_nodes` nodes each, as forests that view these arrays."""
+        firsts = np.flatnonzero(np.diff(self.starts[:-1] // n_nodes, prepend=-1)).tolist()
+        n_listed = 0
+        for first, end in pairwise([*firsts, len(self)]):
+            nodes = self.nodes[self.starts[first] : self.starts[end]]
+            categories = self.categories[n_listed : n_listed + nodes["set_size"].clip(0).sum()]
+            vectors = self.vectors[self.vector_starts[first] : self.vector_starts[end]]
+            n_listed += len(categories)
+            yield Forest(self.baseline, nodes, self.sizes[first:end], self.outputs[first:end], categories, vectors)
 
     def __len__(self) -> int:
         return len(self.sizes)

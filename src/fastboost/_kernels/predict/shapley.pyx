@@ -13,223 +13,71 @@ product; coming up sums it over the leaves below each edge. An edge then credits
 The interaction of two players is half of the same integral with both of their (o - z) / f. So an edge credits the pair
 of its own player and that of each edge above it, with the sum below it times what both edges change.
 
-A thread owns its blocks of rows and its workspace.
-"""
-from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy, memset
+`path.pxd` has these steps, and `vector_credits.pxd` those for trees with vector leaves.
 
+A task owns its block of rows and one workspace. Usually it visits all edges, in the workspace of its thread. If that
+would take more than a wave (see `waves.pxd`), the edges are visited in *stages*. A wave then takes one block for each
+thread through one stage, and each block keeps its workspace from stage to stage.
+"""
+from libc.math cimport ceil
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
+
+from fastboost._kernels.predict.path cimport (
+    LANES, Edge, Level, Point, ascend, ascend_by_pairs, descend, follow, note_change, visit_leaf)
+from fastboost._kernels.predict.vector_credits cimport (
+    N_QUEUES, Ledger, Queue, credit_pairs, credit_players, empty_queues, mark_last_edges, note_ratio)
 from fastboost._kernels.runtime.matrix cimport MatrixView, read_column, view_matrix
 from fastboost._kernels.runtime.memory cimport address_of, allocate
-from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
+from fastboost._kernels.runtime.threads cimport ceil_div, threads_for
+from fastboost._kernels.waves cimport WAVE_WORK, count_in_wave, run_wave
 
 import numpy as np
 
 
 cdef enum:
-    LANES = 32  # rows in a block
-    MIN_BLOCK = 5  # fewer rows than this are faster one at a time
+    MIN_BLOCK = 5  # a block takes about as long as this many rows one at a time
 
-
-ctypedef struct Edge:  # from a split to one of its children
-    double threshold
-    double fraction  # the child's share of the split's cover
-    double z  # the product of `fraction` over this player's edges on the path, including this one
-    double value  # the child's value if it is a leaf, else 0
-    int32_t feature
-    int32_t player
-    int32_t depth  # of the child
-    int32_t previous  # the depth of the same player's previous edge on the path, or 0
-    int32_t first_category
-    int32_t set_size
-    int32_t is_left
-    int32_t takes_missing
-    int32_t next_depth  # the depth of the next edge in depth-first order, or 1 at the end of a tree
-    int32_t is_leaf  # whether the child is a leaf
 
 ctypedef struct TreeEdges:
     int64_t first_edge  # the tree's edges are [first_edge, end_edge), in depth-first order
     int64_t end_edge
-    int64_t output
+    int64_t output  # -1 for vector leaves
     int64_t first_point
     int64_t n_points
 
-ctypedef struct Point:  # a Gauss-Legendre quadrature point on [0, 1]
-    double t
-    double weight
-    double off  # (o - z) / f where o is 0, which is -1 / (1 - t)
-
-ctypedef struct Level:  # the state at one depth of the current path; a lane is one row of the block
-    const Edge* edge
-    double* follows  # (lanes,): o
-    double* inverse  # (points,): 1 / f where o is 1
-    double* product  # (points, lanes): the product of every player's f, down to this edge
-    double* below  # (points, lanes): the sum of value * product over the leaves below that have been visited
-    double* change  # (points, lanes), for interactions: (o - z) / f, less that of the player's previous edge
-
+ctypedef struct Share:  # the part of a player's value that goes to one input column
+    int64_t player
+    int64_t column
+    double fraction
 
 ctypedef struct Job:
     void* explainer
     MatrixView matrix
-    Py_ssize_t lanes
+    const int64_t* columns  # the column of `matrix` for each of `Paths.features`, or NULL if it has just those
     bint by_pairs  # compute interaction values
-    Py_ssize_t n_credits  # the number of results for one row, over all outputs
+    bint by_columns  # share the players' values among the input columns
+    double* out  # (rows, out_size)
+    Py_ssize_t out_size
+    Py_ssize_t lanes
+    # A block's credits are (outputs, slots, lanes), or (slots, outputs, lanes) if any tree has vector leaves, so that
+    # what one tree adds to is contiguous. A slot is a player, or a pair of players.
+    Py_ssize_t n_slots
+    Py_ssize_t slot_stride
+    Py_ssize_t output_stride
     Level* levels  # (threads, n_levels)
+    Queue* queues  # (threads, N_QUEUES), if any tree has vector leaves
     double* workspace  # (threads, workspace_size)
     Py_ssize_t workspace_size
-    double* out
+    Py_ssize_t n_workspaces  # one for each thread
+    Py_ssize_t first_edge  # the current stage is the edges [first_edge, end_edge)
+    Py_ssize_t end_edge
 
 
-cdef Edge example
-EDGE = np.asarray(<Edge[:1]>&example).dtype
-
-
-cdef inline void follow(const Edge* edge, const int32_t* categories, const double* x, const double* before, double* out,
-                        const int lanes) noexcept nogil:
-    # Computes o for `edge`: out[i] is before[i] if the feature value x[i] takes the edge, and else 0.
-    cdef double[LANES] taken
-    cdef double code, threshold = edge.threshold, if_missing = edge.takes_missing
-    cdef double if_left = edge.is_left, if_right = 1 - if_left
-    cdef int i, k
-    for i in range(lanes):
-        taken[i] = if_left if x[i] <= threshold else if_right  # a categorical split's threshold is NaN
-        taken[i] = taken[i] if x[i] == x[i] else if_missing
-    for k in range(edge.set_size):
-        code = categories[edge.first_category + k]
-        for i in range(lanes):
-            taken[i] = if_left if x[i] == code else taken[i]
-    for i in range(lanes):
-        taken[i] *= before[i]
-    memcpy(out, taken, 8 * lanes)
-
-
-cdef inline void descend(Level* path, const Edge* edge, const Point* points, Py_ssize_t n_points,
-                         const int lanes) noexcept nogil:
-    # Extends the path by `edge`: updates the product for the player's new f, and zeroes `below`. For each row exactly
-    # one of three indicators is 1: it has followed all this player's edges (stayed), it leaves them at this edge
-    # (strays), or it left at an earlier one (gone).
-    cdef Level* level = path + edge.depth
-    cdef const Level* earlier = path + edge.previous
-    cdef const double* above = path[edge.depth - 1].product
-    cdef double[LANES] stayed, strays, gone, product
-    cdef double absent, present, if_stayed, if_strays, fraction = edge.fraction
-    cdef Py_ssize_t q, i
-    level.edge = edge
-    for i in range(lanes):
-        stayed[i], strays[i] = level.follows[i], earlier.follows[i] - level.follows[i]
-        gone[i] = fraction * (1 - earlier.follows[i])
-    for q in range(n_points):
-        absent = edge.z * (1 - points[q].t)
-        present = absent + points[q].t
-        level.inverse[q] = 1 / present
-        if_stayed, if_strays = present * earlier.inverse[q], absent * earlier.inverse[q]
-        for i in range(lanes):
-            product[i] = above[q * lanes + i] * (stayed[i] * if_stayed + strays[i] * if_strays + gone[i])
-        memcpy(level.product + q * lanes, product, 8 * lanes)
-        memset(level.below + q * lanes, 0, 8 * lanes)
-
-
-cdef inline void ascend(Level* path, int depth, const Point* points, Py_ssize_t n_points, double* credits,
-                        const int lanes) noexcept nogil:
-    # Leaves the edge at `depth`, once all leaves below it have been visited: adds its contribution to its player's
-    # `credits`, (players, lanes), and adds its `below` to its parent's.
-    cdef const Level* level = path + depth
-    cdef const Level* earlier = path + level.edge.previous
-    cdef const double* below = level.below
-    cdef double* above = path[depth - 1].below
-    cdef double[LANES] stayed, strays, total
-    cdef double counted, if_stayed, if_strays
-    cdef Py_ssize_t q, i
-    for i in range(lanes):
-        stayed[i] = strays[i] = 0
-    for q in range(n_points):
-        counted = (1 - earlier.edge.z) * earlier.inverse[q]
-        if_stayed = points[q].weight * ((1 - level.edge.z) * level.inverse[q] - counted)
-        if_strays = points[q].weight * (points[q].off - counted)
-        for i in range(lanes):
-            stayed[i] += if_stayed * below[q * lanes + i]
-            strays[i] += if_strays * below[q * lanes + i]
-            total[i] = above[q * lanes + i] + below[q * lanes + i]
-        memcpy(above + q * lanes, total, 8 * lanes)
-    credits += level.edge.player * <Py_ssize_t>lanes
-    for i in range(lanes):
-        total[i] = credits[i] + (stayed[i] * level.follows[i] + strays[i] * (earlier.follows[i] - level.follows[i]))
-    memcpy(credits, total, 8 * lanes)
-
-
-cdef inline void visit_leaf(const Level* path, const Edge* edge, const Point* points, Py_ssize_t n_points,
-                            double* credits, const int lanes) noexcept nogil:
-    # `descend` and `ascend` fused, for an edge to a leaf. Half of all edges are such, and their state need not be
-    # stored.
-    cdef const Level* earlier = path + edge.previous
-    cdef const double* follows = path[edge.depth].follows
-    cdef const double* product = path[edge.depth - 1].product
-    cdef double* above = path[edge.depth - 1].below
-    cdef double[LANES] gone, total, credit
-    cdef double absent, present, counted, if_stayed, if_strays, credit_stayed, credit_strays, below
-    cdef Py_ssize_t q, i
-    credits += edge.player * <Py_ssize_t>lanes
-    for i in range(lanes):
-        gone[i], credit[i] = edge.value * edge.fraction * (1 - earlier.follows[i]), credits[i]
-    for q in range(n_points):
-        absent = edge.z * (1 - points[q].t)
-        present, counted = absent + points[q].t, (1 - earlier.edge.z) * earlier.inverse[q]
-        if_stayed, if_strays = edge.value * present * earlier.inverse[q], edge.value * absent * earlier.inverse[q]
-        credit_stayed = points[q].weight * ((1 - edge.z) / present - counted)
-        credit_strays = points[q].weight * (points[q].off - counted)
-        if edge.previous == 0:  # the usual case: the player's first edge, so no row left at an earlier one
-            for i in range(lanes):
-                below = product[q * lanes + i] * (if_stayed if follows[i] else if_strays)
-                credit[i] += below * (credit_stayed if follows[i] else credit_strays)
-                total[i] = above[q * lanes + i] + below
-        else:
-            for i in range(lanes):
-                below = product[q * lanes + i] * (
-                    (if_stayed if follows[i] else if_strays) * earlier.follows[i] + gone[i])
-                credit[i] += below * (credit_stayed if follows[i] else credit_strays) * earlier.follows[i]
-                total[i] = above[q * lanes + i] + below
-        memcpy(above + q * lanes, total, 8 * lanes)
-    memcpy(credits, credit, 8 * lanes)
-
-
-cdef inline void note_change(Level* path, const Edge* edge, const Point* points, Py_ssize_t n_points,
-                             const int lanes) noexcept nogil:
-    # Computes `Level.change` for `edge`, after `descend`.
-    cdef Level* level = path + edge.depth
-    cdef const Level* earlier = path + edge.previous
-    cdef double[LANES] change
-    cdef double counted, if_stayed, if_strays
-    cdef Py_ssize_t q, i
-    for q in range(n_points):
-        counted = (1 - earlier.edge.z) * earlier.inverse[q]
-        if_stayed, if_strays = (1 - edge.z) * level.inverse[q] - counted, points[q].off - counted
-        for i in range(lanes):
-            change[i] = if_stayed * level.follows[i] + if_strays * (earlier.follows[i] - level.follows[i])
-        memcpy(level.change + q * lanes, change, 8 * lanes)
-
-
-cdef inline void ascend_by_pairs(Level* path, int depth, const Point* points, Py_ssize_t n_points, double* credits,
-                                 const int lanes) noexcept nogil:
-    # `ascend` for interaction values. `credits` is (players, lanes), and pairs this edge's player with every player.
-    # The player's own entry gets its plain Shapley value.
-    cdef Level* level = path + depth
-    cdef double* pair
-    cdef double[LANES] total
-    cdef double below, value = level.edge.value
-    cdef Py_ssize_t q, i, above
-    for q in range(n_points):
-        for i in range(lanes):
-            below = level.below[q * lanes + i] + value * level.product[q * lanes + i]
-            path[depth - 1].below[q * lanes + i] += below
-            level.change[q * lanes + i] *= points[q].weight * below
-    for above in range(depth):  # the root's change is 1
-        if above and path[above].edge.player == level.edge.player:
-            continue
-        pair = credits + <Py_ssize_t>lanes * (path[above].edge.player if above else level.edge.player)
-        memcpy(total, pair, 8 * lanes)
-        for q in range(n_points):
-            for i in range(lanes):
-                total[i] += level.change[q * lanes + i] * path[above].change[q * lanes + i]
-        memcpy(pair, total, 8 * lanes)
+cdef Edge example_edge
+cdef Share example_share
+EDGE = np.asarray(<Edge[:1]>&example_edge).dtype
+SHARE = np.asarray(<Share[:1]>&example_share).dtype
 
 
 cdef class Explainer:
@@ -239,16 +87,22 @@ cdef class Explainer:
     cdef const Edge* edges
     cdef const TreeEdges* trees
     cdef const Point* points
+    cdef const Share* shares
     cdef const int32_t* categories
-    cdef Py_ssize_t n_edges, n_trees, n_players, n_outputs, n_levels, max_points
+    cdef const double* vectors  # NULL if no tree has vector leaves
+    cdef const double[:, ::1] costs
+    cdef Py_ssize_t n_edges, n_trees, n_shares, n_features, n_players, n_outputs, n_levels, max_points
     cdef Edge root
 
     def __init__(self, paths):
         self.paths, self.n_players, self.n_outputs = paths, len(paths.players), len(paths.expected)
         self.edges, self.n_edges = <const Edge*>address_of(paths.edges), len(paths.edges)
         self.trees, self.n_trees = <const TreeEdges*>address_of(paths.trees), len(paths.trees)
+        self.shares, self.n_shares = <const Share*>address_of(paths.shares), len(paths.shares)
         self.points = <const Point*>address_of(paths.points)
         self.categories = <const int32_t*>address_of(paths.categories)
+        self.vectors = <const double*>address_of(paths.vectors) if len(paths.vectors) else NULL
+        self.costs, self.n_features = paths.costs, len(paths.features)
         self.n_levels, self.max_points = paths.edges["depth"].max(initial=0) + 1, paths.trees[:, 4].max(initial=1)
         self.root.z = 1
 
@@ -259,30 +113,73 @@ cdef class Explainer:
         entries (i, j) and (j, i) sum to twice the pair's interaction value, and the diagonal holds the SHAP values. A
         player is a feature, or several that count as one, as listed in `paths.players`.
         """
-        cdef MatrixView view = view_matrix(matrix)
-        cdef Py_ssize_t n_rows = view.n_rows, n_credits = out.shape[1]
-        cdef Py_ssize_t lanes = LANES if n_rows >= MIN_BLOCK else 1, level_size = lanes * (1 + 4 * self.max_points)
-        cdef Py_ssize_t room = self.n_levels * level_size + lanes * (view.n_columns + n_credits)
-        n_threads = threads_for(n_threads, 3.0 * n_rows * self.n_edges) if n_rows > lanes else 1
-        owner = []
-        cdef Level* levels = <Level*>allocate(owner, n_threads * self.n_levels, sizeof(Level))
-        cdef double* workspace = <double*>allocate(owner, n_threads * room, 8)
-        cdef Job job = Job(<void*>self, view, lanes, by_pairs, n_credits, levels, workspace, room, &out[0, 0])
-        with nogil:
-            run_blocks(explain_task, &job, n_rows, lanes, n_threads)
+        cdef Job job
+        job.matrix, job.columns, job.by_pairs, job.by_columns = view_matrix(matrix), NULL, by_pairs, False
+        self.run(&job, out, n_threads)
 
-    cdef double* lay_out(self, Level* path, double* room, Py_ssize_t lanes) noexcept nogil:
-        # Points the arrays of each level of `path` into the workspace `room`, and returns its unused rest. At depth 0,
-        # o, f, the product and the change are all 1.
+    def explain_columns(self, matrix, const int64_t[::1] columns, double[:, ::1] out, int n_threads):
+        """Write the SHAP values of the rows of `matrix` to all of `out`, (rows, input columns × outputs).
+
+        `columns` is the column of `matrix` for each of `paths.features`, or None if `matrix` holds only those.
+        """
+        cdef Job job
+        job.matrix, job.by_pairs, job.by_columns = view_matrix(matrix), False, True
+        job.columns = &columns[0] if columns is not None and columns.shape[0] else NULL
+        self.run(&job, out, n_threads)
+
+    cdef run(self, Job* job, double[:, ::1] out, int n_threads):
+        # Completes `job`, whose first fields say what is wanted, and runs it in waves.
+        cdef Py_ssize_t n_rows = job.matrix.n_rows
+        if n_rows == 0:
+            return
+        job.explainer, job.out, job.out_size = <void*>self, &out[0, 0], out.shape[1]
+        job.n_slots = self.n_players * (self.n_players if job.by_pairs else 1)
+        cdef double row_cost = self.costs[job.by_pairs, self.n_trees] / MIN_BLOCK
+        n_threads = threads_for(n_threads, n_rows * (row_cost + job.out_size))
+        job.lanes = LANES if ceil_div(n_rows, n_threads) >= MIN_BLOCK else 1  # both give the same bits
+        n_threads = min(n_threads, ceil_div(n_rows, job.lanes))
+        owner = []
+        self.make_room(job, owner, n_threads)
+
+        cdef double edges_cost = row_cost * min(job.lanes, MIN_BLOCK)
+        cdef double copying_cost = 2.0 * job.lanes * (self.n_features + job.n_slots * self.n_outputs + job.out_size)
+        cdef Py_ssize_t wave_rows = count_in_wave(edges_cost + copying_cost) * job.lanes * n_threads
+        stages = self.stages(job.by_pairs, <Py_ssize_t>ceil(edges_cost / <double>WAVE_WORK))
+        for first in range(0, n_rows, wave_rows):
+            for job.first_edge, job.end_edge in stages:
+                run_wave(explain_task, job, first, min(first + wave_rows, n_rows), job.lanes, n_threads)
+
+    cdef make_room(self, Job* job, list owner, int n_threads):
+        # Allocates a workspace for each thread. The memory lives as long as `owner`.
+        cdef Py_ssize_t lanes = job.lanes, level_size = 1 + 4 * self.max_points
+        cdef Py_ssize_t size = lanes * (self.n_levels * level_size + self.n_features + job.n_slots * self.n_outputs)
+        job.slot_stride = lanes * (self.n_outputs if self.vectors else 1)
+        job.output_stride = lanes * (1 if self.vectors else job.n_slots)
+        job.levels = <Level*>allocate(owner, n_threads * self.n_levels, sizeof(Level))
+        job.queues = <Queue*>allocate(owner, n_threads * N_QUEUES, sizeof(Queue)) if self.vectors else NULL
+        job.workspace_size = 8 * ceil_div(size, 8)  # whole cache lines
+        job.workspace = <double*>allocate(owner, n_threads * job.workspace_size, 8)
+        job.n_workspaces = n_threads
+
+    cdef list stages(self, bint by_pairs, Py_ssize_t count):
+        # Divides the edges into at most `count` stages of about equal cost, and returns each one's (first, end).
+        if count <= 1:
+            return [(0, self.n_edges)]
+        costs, starts = self.paths.costs[<int>by_pairs], np.append(self.paths.trees[:, 0], self.n_edges)
+        cuts = np.interp(np.linspace(0, costs[self.n_trees], count + 1)[1:count], costs, starts)
+        bounds = sorted({0, *cuts.astype(np.int64).tolist(), self.n_edges})
+        return list(zip(bounds, bounds[1:]))
+
+    cdef void lay_out(self, Level* path, double* room, Py_ssize_t lanes) noexcept nogil:
+        # Points the arrays of each level of `path` into `room`. At depth 0, o, f, the product and the change are all 1.
         cdef Py_ssize_t depth, i, size = lanes * self.max_points
         cdef double* rest
         for i in range(lanes + 4 * size):
             room[i] = 1
         for depth in range(self.n_levels):
             rest = room + lanes
-            path[depth] = Level(&self.root, room, rest, rest + size, rest + 2 * size, rest + 3 * size)
+            path[depth] = Level(&self.root, room, rest, rest + size, rest + 2 * size, rest + 3 * size, False)
             room = rest + 4 * size
-        return room
 
 
 cdef void explain_task(void* job, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
@@ -291,56 +188,88 @@ cdef void explain_task(void* job, Py_ssize_t start, Py_ssize_t count, int thread
 
 cdef void explain_block(Explainer forest, const Job* job, Py_ssize_t start, Py_ssize_t count,
                         int thread) noexcept nogil:
-    # Explains `count` rows from `start` with all trees, and writes those rows of `job.out`.
-    cdef Py_ssize_t index, i, lanes = job.lanes, n_credits = job.n_credits
-    cdef Level* path = job.levels + thread * forest.n_levels
-    cdef double* values = forest.lay_out(path, job.workspace + thread * job.workspace_size, lanes)
-    cdef double* credits = values + lanes * job.matrix.n_columns
-    for index in range(job.matrix.n_columns):
-        read_column(&job.matrix, index, start, count, values + index * lanes)
-    memset(credits, 0, 8 * lanes * n_credits)
+    # Takes `count` rows from `start` through the current stage. The last stage writes those rows of `job.out`.
+    cdef bint is_first = job.first_edge == 0, is_last = job.end_edge == forest.n_edges
+    cdef Py_ssize_t index, lanes = job.lanes, n_credits = job.n_slots * forest.n_outputs
+    cdef Py_ssize_t own = thread if is_first and is_last else start // lanes % job.n_workspaces
+    cdef Level* path = job.levels + own * forest.n_levels
+    cdef double* values = job.workspace + own * job.workspace_size
+    cdef Queue* queues = &job.queues[own * <int>N_QUEUES] if job.queues else NULL
+    cdef Ledger ledger = Ledger(values + lanes * forest.n_features, queues, forest.n_players, forest.n_outputs)
+    cdef TreeEdges tree
+    cdef double* credits
+    if is_first:
+        forest.lay_out(path, ledger.credits + lanes * n_credits, lanes)
+        for index in range(forest.n_features):
+            read_column(&job.matrix, job.columns[index] if job.columns else index, start, count, values + index * lanes)
+        memset(ledger.credits, 0, 8 * lanes * n_credits)
     for index in range(forest.n_trees):
-        if job.by_pairs and lanes == 1:  # a constant `lanes` compiles each loop to a few vector or scalar operations
-            explain_pairs(forest, &forest.trees[index], path, values, credits, 1)
+        tree = forest.trees[index]
+        tree.first_edge, tree.end_edge = max(tree.first_edge, job.first_edge), min(tree.end_edge, job.end_edge)
+        if tree.first_edge >= tree.end_edge:
+            continue
+        credits = ledger.credits + max(tree.output, 0) * job.output_stride
+        # A constant `lanes` compiles each loop to a few vector or scalar operations.
+        if tree.output < 0 and lanes == 1:
+            explain_vectors(forest, &tree, path, values, &ledger, job.by_pairs, 1)
+        elif tree.output < 0:
+            explain_vectors(forest, &tree, path, values, &ledger, job.by_pairs, LANES)
+        elif job.by_pairs and lanes == 1:
+            explain_pairs(forest, &tree, path, values, credits, job.slot_stride, 1)
         elif job.by_pairs:
-            explain_pairs(forest, &forest.trees[index], path, values, credits, LANES)
+            explain_pairs(forest, &tree, path, values, credits, job.slot_stride, LANES)
         elif lanes == 1:
-            explain_tree(forest, &forest.trees[index], path, values, credits, 1)
+            explain_tree(forest, &tree, path, values, credits, job.slot_stride, 1)
         else:
-            explain_tree(forest, &forest.trees[index], path, values, credits, LANES)
-    for i in range(count):
-        for index in range(n_credits):
-            job.out[(start + i) * n_credits + index] = credits[index * lanes + i]
+            explain_tree(forest, &tree, path, values, credits, job.slot_stride, LANES)
+    if is_last:
+        for index in range(count):
+            write_row(forest, job, ledger.credits + index, job.out + (start + index) * job.out_size)
+
+
+cdef void write_row(Explainer forest, const Job* job, const double* credits, double* out) noexcept nogil:
+    # Writes one row's result to `out`. `credits` starts at the row's lane.
+    cdef Py_ssize_t index, output
+    cdef Share share
+    if job.by_columns:
+        memset(out, 0, 8 * job.out_size)
+        for index in range(forest.n_shares):
+            share = forest.shares[index]
+            for output in range(forest.n_outputs):
+                out[share.column * forest.n_outputs + output] += (
+                    share.fraction * credits[share.player * job.slot_stride + output * job.output_stride])
+    else:
+        for output in range(forest.n_outputs):
+            for index in range(job.n_slots):
+                out[output * job.n_slots + index] = credits[index * job.slot_stride + output * job.output_stride]
 
 
 cdef inline void explain_tree(Explainer forest, const TreeEdges* tree, Level* path, const double* values,
-                              double* credits, const int lanes) noexcept nogil:
-    # Adds one tree's SHAP values to `credits`, (outputs, players, lanes). `values` is (features, lanes).
+                              double* credits, Py_ssize_t stride, const int lanes) noexcept nogil:
+    # Adds one tree's SHAP values to its output's `credits`, (players, lanes). `values` is (features, lanes).
     cdef const Point* points = forest.points + tree.first_point
     cdef const Edge* edge
     cdef Py_ssize_t index
     cdef int depth
-    credits += tree.output * forest.n_players * lanes
     for index in range(tree.first_edge, tree.end_edge):
         edge = forest.edges + index
         follow(edge, forest.categories, values + edge.feature * <Py_ssize_t>lanes, path[edge.previous].follows,
                path[edge.depth].follows, lanes)
         if edge.is_leaf:
-            visit_leaf(path, edge, points, tree.n_points, credits, lanes)
+            visit_leaf(path, edge, points, tree.n_points, credits, stride, lanes)
         else:
             descend(path, edge, points, tree.n_points, lanes)
         for depth in range(edge.depth - 1, edge.next_depth - 1, -1):
-            ascend(path, depth, points, tree.n_points, credits, lanes)
+            ascend(path, depth, points, tree.n_points, credits, stride, lanes)
 
 
 cdef inline void explain_pairs(Explainer forest, const TreeEdges* tree, Level* path, const double* values,
-                               double* credits, const int lanes) noexcept nogil:
-    # Adds one tree's interaction values to `credits`, (outputs, players, players, lanes).
+                               double* credits, Py_ssize_t stride, const int lanes) noexcept nogil:
+    # Adds one tree's interaction values to its output's `credits`, (players, players, lanes).
     cdef const Point* points = forest.points + tree.first_point
     cdef const Edge* edge
-    cdef Py_ssize_t index, row_size = forest.n_players * lanes
+    cdef Py_ssize_t index, row_size = forest.n_players * stride
     cdef int depth
-    credits += tree.output * forest.n_players * row_size
     for index in range(tree.first_edge, tree.end_edge):
         edge = forest.edges + index
         follow(edge, forest.categories, values + edge.feature * <Py_ssize_t>lanes, path[edge.previous].follows,
@@ -348,4 +277,29 @@ cdef inline void explain_pairs(Explainer forest, const TreeEdges* tree, Level* p
         descend(path, edge, points, tree.n_points, lanes)
         note_change(path, edge, points, tree.n_points, lanes)
         for depth in range(edge.depth - (not edge.is_leaf), edge.next_depth - 1, -1):
-            ascend_by_pairs(path, depth, points, tree.n_points, credits + path[depth].edge.player * row_size, lanes)
+            ascend_by_pairs(path, depth, points, tree.n_points, credits + path[depth].edge.player * row_size, stride,
+                            lanes)
+
+
+cdef inline void explain_vectors(Explainer forest, const TreeEdges* tree, Level* path, const double* values,
+                                 const Ledger* ledger, bint by_pairs, const int lanes) noexcept nogil:
+    # Adds the SHAP values, or the interaction values, of one tree with vector leaves to the credits of all outputs.
+    cdef const Point* points = forest.points + tree.first_point
+    cdef const Edge* edge
+    cdef const double* vector
+    cdef Py_ssize_t index, slot_step = forest.n_players + 1 if by_pairs else 1  # SHAP values go on the diagonal
+    for index in range(tree.first_edge, tree.end_edge):
+        edge = forest.edges + index
+        follow(edge, forest.categories, values + edge.feature * <Py_ssize_t>lanes, path[edge.previous].follows,
+               path[edge.depth].follows, lanes)
+        descend(path, edge, points, tree.n_points, lanes)
+        if by_pairs:
+            note_ratio(path + edge.depth, points, tree.n_points, lanes)
+        if edge.is_leaf:
+            vector = forest.vectors + <Py_ssize_t>edge.value * forest.n_outputs
+            mark_last_edges(path, edge.depth)
+            credit_players(ledger, path, edge.depth, points, tree.n_points, vector, slot_step, lanes)
+            if by_pairs:
+                credit_pairs(ledger, path, edge.depth, points, tree.n_points, vector, lanes)
+    if lanes > 1:
+        empty_queues(ledger)
