@@ -57,7 +57,8 @@ cdef inline void follow(const Edge* edge, const int32_t* categories, const doubl
             taken[i] = if_left if x[i] == code else taken[i]
     for i in range(lanes):
         taken[i] *= before[i]
-    memcpy(out, taken, 8 * lanes)
+    for i in range(lanes):
+        out[i] = taken[i]  # faster than `memcpy`, whose narrower stores stall the loads that come next
 
 
 cdef inline void descend(Level* path, const Edge* edge, const Point* points, Py_ssize_t n_points,
