@@ -12,9 +12,9 @@ from sklearn.linear_model import Ridge
 from fastboost._core import limits
 from fastboost._core.comm import ALONE
 from fastboost._core.sums import WeightedRows
-from fastboost._kernels.ingest import tokens
+from fastboost._kernels.ingest import incidence, tokens
 from fastboost.features.text import ridge
-from fastboost.features.text.terms import Vocabulary, code_points
+from fastboost.features.text.terms import Vocabulary, code_points, kinds_of, tokenise
 
 X, Y = notes()
 FRESH, TRUTH = notes(seed=1)
@@ -43,18 +43,42 @@ def test_texts_have_and_share_as_many_terms_as_a_slow_tokeniser_finds(first, sec
     assert (len(one), len(other), len(one & other)) == (len(slow_one), len(slow_other), len(slow_one & slow_other))
 
 
+@pytest.mark.parametrize("n_threads", [1, 3])
+@pytest.mark.parametrize("last_kind", tokens.TermKind)
+def test_fewer_kinds_and_more_threads_give_the_same_terms_in_the_same_order(last_kind, n_threads):
+    texts = ["", *X.note, "", "!" * 9000, ""]
+    ((every, _),), ((terms, starts),) = tokenise(texts, max(tokens.TermKind)), tokenise(texts, last_kind, n_threads)
+    np.testing.assert_array_equal(terms, every[kinds_of(every) <= last_kind])
+    assert np.diff(starts).tolist() == [len(next(tokenise([text], last_kind))[0]) for text in texts]
+    vocabulary = Vocabulary.of(texts[:9], ALONE, last_kind)
+    found = vocabulary.find(texts, n_threads)
+    np.testing.assert_array_equal(vocabulary.terms[found.places], terms[np.isin(terms, vocabulary.terms)])
+
+
+@pytest.mark.parametrize("n_threads", [1, 3])
+@pytest.mark.parametrize("n_lanes", [0, 1, 4, 6, 17])
+def test_sparse_products_equal_dense_ones(n_lanes, n_threads):
+    random = np.random.default_rng(0)
+    dense = (random.random((2000, 50)) < 0.3) & (random.random((2000, 1)) < 0.9)
+    places, bounds = np.nonzero(dense)[1].astype(np.int32), np.cumsum([0, *dense.sum(axis=1)])
+    dense, matrix = dense[::2], (places, bounds[:-1:2].copy(), bounds[1::2].copy())
+    by_column, by_row = random.normal(size=(50, n_lanes)), np.rint(random.normal(size=(1000, n_lanes)) * 2**40)
+    in_order = (dense[:, :, None] * by_column).cumsum(axis=1)[:, -1]
+    np.testing.assert_array_equal(incidence.sum_by_row(*matrix, by_column, n_threads), in_order)
+    np.testing.assert_array_equal(incidence.sum_by_column(*matrix, by_row, 50, n_threads), dense.T @ by_row)
+
+
 def test_other_scripts_are_folded_and_cut():
     words = [word for _, word in tokens.words_of(code_points("ÉTÉ, Łódź—ПРИВЕТ ΑΒΓ Ａb 很好。\ud800x"))]
     assert words == ["été", "łódź", "привет", "αβγ", "ab", "很", "好", "\ud800x"]
 
 
-def test_the_solver_finds_ridge_regression_without_each_fold(monkeypatch):
-    monkeypatch.setattr(ridge, "MAX_STEPS", 60)
+def test_the_solver_finds_ridge_regression_without_each_fold():
     texts, y, rows = list(X.note[:300]), Y[:300] - X.code[:300].astype(int).to_numpy() / 200, WeightedRows.of(300)
     found, is_held = Vocabulary.of(texts, ALONE).find(texts), np.arange(300) % 3 == 0
     vectors = found.times(np.eye(len(found.term_weights)))
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1)
-    predicted, _ = ridge.fit_ridge(found, np.arange(300), y, np.ones(300), [(~is_held, is_held)], rows)
+    predicted, _ = ridge.fit_ridge(found, np.arange(300), y, np.ones(300), [(~is_held, is_held)], rows, 60)
     expected = Ridge(ridge.PENALTY, fit_intercept=False).fit(vectors[~is_held], y[~is_held]).predict(vectors[is_held])
     np.testing.assert_allclose(predicted[is_held], expected, atol=0.15)
     assert np.isnan(predicted[~is_held]).all()

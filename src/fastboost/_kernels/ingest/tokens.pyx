@@ -1,12 +1,13 @@
 """Tokenises text into *terms*: 64-bit hashes of words, word bigrams, and character 3- and 4-grams within words.
 
 The rules are arithmetic on code points and use no Unicode table, so they give the same terms on every platform and
-Python version. Saved models depend on them: a change needs a new kind of derived feature. Everything runs on one
-thread.
+Python version. Saved models depend on them: a change needs a new kind of derived feature.
 """
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memmove, memset
 
 from fastboost._kernels.runtime.maths cimport mix
+from fastboost._kernels.runtime.threads cimport run_blocks, run_tasks, threads_for
 
 import numpy as np
 
@@ -25,6 +26,28 @@ cdef enum Role:
 
 cdef enum:
     TERMS_A_CHARACTER = 4  # an upper bound: a word of n > 1 characters gives 2n - 1 n-grams, itself and one bigram
+    LOOKUP_BLOCK = 4096  # terms
+
+
+ctypedef struct Tokenising:
+    # The texts are cut into runs, one for each task. A run's terms go to `terms` from TERMS_A_CHARACTER times the
+    # offset of its first character, so that no two runs overlap.
+    const uint32_t* codes
+    const int64_t* starts  # (texts + 1,): offsets in `codes`
+    const int64_t* runs  # (runs + 1,): run i is the texts runs[i]:runs[i + 1]
+    TermKind last_kind
+    uint64_t* terms
+    int64_t* counts  # (texts,): of distinct terms
+    uint64_t* seen  # (runs, n_slots): a hash table for each run, which is empty between texts
+    Py_ssize_t n_slots
+
+
+ctypedef struct Lookup:
+    const uint64_t* table  # (mask + 1,)
+    const int32_t* place_of_slot  # (mask + 1,)
+    uint64_t mask
+    const uint64_t* terms
+    int32_t* places  # one for each of `terms`, or -1
 
 
 cdef inline uint32_t fold(uint32_t code) noexcept nogil:
@@ -82,26 +105,40 @@ cdef inline uint64_t hash_word(const uint32_t* codes, Py_ssize_t start, Py_ssize
     return hash
 
 
-cdef Py_ssize_t list_terms(const uint32_t* codes, Py_ssize_t start, Py_ssize_t end, uint64_t* terms) noexcept nogil:
-    # Writes all terms of the text codes[start:end] to `terms`, with repeats, and returns their number.
-    cdef Py_ssize_t place, count = 0, stop = next_word(codes, &start, end)
-    cdef uint64_t word, previous = 0, window, code
+cdef Py_ssize_t list_terms(const uint32_t* codes, Py_ssize_t start, Py_ssize_t end, TermKind last_kind,
+                           uint64_t* terms) noexcept nogil:
+    # Writes the terms of the text codes[start:end], of the kinds up to `last_kind`, to `terms`, with repeats. Returns
+    # their number.
+    cdef Py_ssize_t count = 0, stop = next_word(codes, &start, end)
+    cdef uint64_t word, previous = 0
     while stop > start:
         word = hash_word(codes, start, stop)
-        terms[count], terms[count + 1] = as_term(word, WORD), as_term(mix(previous, word), PAIR)
-        count += 2
-        window = 0x20  # the last three characters, of 21 bits each, with a space on either side of the word
-        for place in range(start, stop + 1 if stop - start > 1 else start):
-            code = fold(codes[place]) if place < stop else 0x20
-            if place > start + 1:
-                terms[count] = as_term(mix(mix(4, window), code), CHARACTERS)
-                count += 1
-            window = (window << 21 | code) & 0x7FFFFFFFFFFFFFFFULL
-            if place > start:
-                terms[count] = as_term(mix(3, window), CHARACTERS)
-                count += 1
+        terms[count] = as_term(word, WORD)
+        count += 1
+        if last_kind >= PAIR:
+            terms[count] = as_term(mix(previous, word), PAIR)
+            count += 1
+        if last_kind >= CHARACTERS and stop - start > 1:
+            count += list_ngrams(codes, start, stop, terms + count)
         previous, start = word, stop
         stop = next_word(codes, &start, end)
+    return count
+
+
+cdef inline Py_ssize_t list_ngrams(const uint32_t* codes, Py_ssize_t start, Py_ssize_t stop,
+                                   uint64_t* terms) noexcept nogil:
+    # Writes the character 3- and 4-grams of the word codes[start:stop] to `terms`, and returns their number.
+    cdef Py_ssize_t place, count = 0
+    cdef uint64_t code, window = 0x20  # the last three characters, of 21 bits each, with a space around the word
+    for place in range(start, stop + 1):
+        code = fold(codes[place]) if place < stop else 0x20
+        if place > start + 1:
+            terms[count] = as_term(mix(mix(4, window), code), CHARACTERS)
+            count += 1
+        window = (window << 21 | code) & 0x7FFFFFFFFFFFFFFFULL
+        if place > start:
+            terms[count] = as_term(mix(3, window), CHARACTERS)
+            count += 1
     return count
 
 
@@ -113,35 +150,56 @@ cdef inline Py_ssize_t slot_of(const uint64_t* table, uint64_t mask, uint64_t te
     return slot
 
 
-def tokenise(const uint32_t[::1] codes, const int64_t[::1] starts):
+cdef Py_ssize_t drop_repeats(uint64_t* terms, Py_ssize_t count, uint64_t* seen) noexcept nogil:
+    # Moves the first occurrence of each of `count` terms to the front, and returns their number. `seen` is all zeros
+    # before and after, and has at least 4 * count + 2 slots.
+    cdef Py_ssize_t index, slot, n_distinct = 0
+    cdef uint64_t mask = 1
+    while mask < <uint64_t>(2 * count):
+        mask = 2 * mask + 1
+    for index in range(count):
+        slot = slot_of(seen, mask, terms[index])
+        if not seen[slot]:
+            seen[slot] = terms[n_distinct] = terms[index]
+            n_distinct += 1
+    memset(seen, 0, (mask + 1) * sizeof(uint64_t))
+    return n_distinct
+
+
+cdef void tokenise_run(void* job, Py_ssize_t run, int thread) noexcept nogil:
+    cdef const Tokenising* texts = <const Tokenising*>job
+    cdef uint64_t* terms = texts.terms + TERMS_A_CHARACTER * texts.starts[texts.runs[run]]
+    cdef Py_ssize_t text, count
+    for text in range(texts.runs[run], texts.runs[run + 1]):
+        count = list_terms(texts.codes, texts.starts[text], texts.starts[text + 1], texts.last_kind, terms)
+        texts.counts[text] = drop_repeats(terms, count, texts.seen + run * texts.n_slots)
+        terms += texts.counts[text]
+
+
+def tokenise(const uint32_t[::1] codes, const int64_t[::1] starts, TermKind last_kind=CHARACTERS, int n_threads=1):
     """Return the distinct terms of each text, concatenated in order of appearance, and the texts' offsets among them.
 
     Text i is the code points codes[starts[i]:starts[i + 1]]. The returned offsets are (texts + 1,) too. A term is the
-    64-bit hash of a word, a word bigram or a character n-gram.
+    64-bit hash of a word, a word bigram or a character n-gram; the kinds after `last_kind` are left out.
     """
-    cdef Py_ssize_t n_texts = starts.shape[0] - 1, text, index, first, count, slot, total = 0
-    cdef uint64_t mask
-    found, bounds = np.empty(TERMS_A_CHARACTER * codes.shape[0] + 1, np.uint64), np.zeros(n_texts + 1, np.int64)
-    cdef uint64_t[::1] terms = found
-    cdef int64_t[::1] ends = bounds
-    cdef uint64_t[::1] seen = np.zeros(4 * TERMS_A_CHARACTER * np.diff(starts).max(initial=0) + 2, np.uint64)
+    found, bounds = np.empty(TERMS_A_CHARACTER * codes.shape[0] + 1, np.uint64), np.zeros(starts.shape[0], np.int64)
     if codes.shape[0] == 0:
         return found[:0], bounds
+    cdef Py_ssize_t run, text, n_texts = starts.shape[0] - 1
+    cdef int n_runs = threads_for(<int>min(n_threads, n_texts), 10.0 * codes.shape[0])
+    cdef uint64_t[::1] terms = found
+    cdef int64_t[::1] ends = bounds, runs = np.arange(n_runs + 1, dtype=np.int64) * n_texts // n_runs
+    cdef uint64_t[:, ::1] seen = np.zeros((n_runs, 4 * TERMS_A_CHARACTER * np.diff(starts).max() + 2), np.uint64)
+    cdef Tokenising job = Tokenising(&codes[0], &starts[0], &runs[0], last_kind, &terms[0], &ends[1], &seen[0, 0],
+                                     seen.shape[1])
     with nogil:
+        run_tasks(tokenise_run, &job, n_runs, n_runs)
         for text in range(n_texts):
-            first, mask = total, 1
-            count = list_terms(&codes[0], starts[text], starts[text + 1], &terms[first])
-            while mask < <uint64_t>(2 * count):
-                mask = 2 * mask + 1
-            for index in range(first, first + count):
-                slot = slot_of(&seen[0], mask, terms[index])
-                if not seen[slot]:
-                    seen[slot] = terms[total] = terms[index]
-                    total += 1
-            for slot in range(<Py_ssize_t>mask + 1):
-                seen[slot] = 0
-            ends[text + 1] = total
-    return found[:total], bounds
+            ends[text + 1] += ends[text]
+        for run in range(1, n_runs):  # close the gaps between the runs
+            memmove(&terms[ends[runs[run]]], &terms[TERMS_A_CHARACTER * starts[runs[run]]],
+                    (ends[runs[run + 1]] - ends[runs[run]]) * sizeof(uint64_t))
+    return found[:ends[n_texts]], bounds
 
 
 def words_of(const uint32_t[::1] codes):
@@ -154,6 +212,13 @@ def words_of(const uint32_t[::1] codes):
         start = stop
         stop = next_word(&codes[0], &start, codes.shape[0])
     return words
+
+
+cdef void look_up(void* job, Py_ssize_t first, Py_ssize_t count, int thread) noexcept nogil:
+    cdef const Lookup* lookup = <const Lookup*>job
+    cdef Py_ssize_t index
+    for index in range(first, first + count):
+        lookup.places[index] = lookup.place_of_slot[slot_of(lookup.table, lookup.mask, lookup.terms[index])]
 
 
 cdef class TermIndex:
@@ -171,19 +236,23 @@ cdef class TermIndex:
             slot = slot_of(&self.table[0], self.mask, vocabulary[place])
             self.table[slot], self.places[slot] = vocabulary[place], place
 
-    def find(self, const uint64_t[::1] terms, const int64_t[::1] starts):
+    def find(self, const uint64_t[::1] terms, const int64_t[::1] starts, int n_threads=1):
         """Return the vocabulary indices of `terms`, without the unknown ones, and the texts' offsets among them.
 
         Text i has the token hashes terms[starts[i]:starts[i + 1]], as `tokenise` returns them.
         """
-        found, bounds = np.empty(terms.shape[0] + 1, np.int32), np.zeros(starts.shape[0], np.int64)
+        found, bounds = np.empty(terms.shape[0], np.int32), np.zeros(starts.shape[0], np.int64)
+        if terms.shape[0] == 0:
+            return found, bounds
         cdef int32_t[::1] places = found
         cdef int64_t[::1] ends = bounds
         cdef Py_ssize_t text, index, total = 0
+        cdef Lookup job = Lookup(&self.table[0], &self.places[0], self.mask, &terms[0], &places[0])
         with nogil:
+            run_blocks(look_up, &job, terms.shape[0], LOOKUP_BLOCK, threads_for(n_threads, 5.0 * terms.shape[0]))
             for text in range(starts.shape[0] - 1):
                 for index in range(starts[text], starts[text + 1]):
-                    places[total] = self.places[slot_of(&self.table[0], self.mask, terms[index])]
+                    places[total] = places[index]
                     total += places[total] >= 0
                 ends[text + 1] = total
         return found[:total].copy(), bounds

@@ -13,20 +13,25 @@ from fastboost._kernels.ingest import incidence
 from fastboost.features.text.terms import TermMatrix
 
 PENALTY = 0.5  # the ridge penalty, for rows of mean weight 1 and TF-IDF vectors of unit norm
-MAX_STEPS = 30
 PATIENCE = 3  # stop after this many steps in which the out-of-fold error does not improve
 
 Folds = Sequence[tuple[np.ndarray, np.ndarray]]  # (train, predict) row masks, from `TargetSignal.cross_folds`
 
 
 def fit_ridge(
-    texts: TermMatrix, codes: np.ndarray, residuals: np.ndarray, hessians: np.ndarray, folds: Folds, rows: WeightedRows
+    texts: TermMatrix,
+    codes: np.ndarray,
+    residuals: np.ndarray,
+    hessians: np.ndarray,
+    folds: Folds,
+    rows: WeightedRows,
+    max_steps: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Regress each row's residual / Hessian on its TF-IDF vector, with the Hessians as weights.
 
     `texts` holds the distinct texts, and `codes` each row's index among them. Return the rows' out-of-fold predictions
-    (NaN where no fold predicts a row), and the coefficients of the last fold, which trains on all rows. Both come from
-    the step with the lowest out-of-fold error: this early stopping adds as much shrinkage as the noise calls for.
+    (NaN where no fold predicts a row), and the coefficients, (terms, folds). Both come from the step, of up to
+    `max_steps`, with the lowest out-of-fold error: this early stopping adds as much shrinkage as the noise calls for.
     """
     is_trained = np.column_stack([trained for trained, _ in folds])
     fold_of_row = np.select([predicted for _, predicted in folds], range(len(folds)), -1)
@@ -39,14 +44,14 @@ def fit_ridge(
         by_text = np.column_stack(
             [np.bincount(codes, each, len(texts.text_scales)) for each in np.rint(values * unit).T]
         )
-        sums = incidence.sum_by_column(texts.places, texts.starts, by_text.astype(np.float64), len(texts.term_weights))
+        sums = texts.sum_by_term(by_text.astype(np.float64, copy=False))
         return rows.comm.sum(sums) * (texts.term_weights / unit)
 
     remainder = by_term(residuals[:, None])
     direction, squared_norm, coefficients = remainder, _dot(remainder, remainder), np.zeros_like(remainder)
     predictions = np.zeros(len(codes))
-    best, least_error, n_idle = (np.zeros(len(codes)), coefficients[:, -1]), math.inf, 0
-    for _ in range(MAX_STEPS):
+    best, least_error, n_idle = (predictions, coefficients), math.inf, 0
+    for _ in range(max_steps):
         moves = texts.times(direction)[codes]
         hessian_product = by_term(hessians[:, None] * moves) + PENALTY * direction
         steps = squared_norm / np.maximum(_dot(direction, hessian_product), TINY)
@@ -57,7 +62,7 @@ def fit_ridge(
         error = rows.total(predictions * (hessians * predictions - 2 * residuals))
         n_idle = 0 if error < least_error - 1e-3 * abs(error) else n_idle + 1
         if error < least_error:
-            best, least_error = (predictions, coefficients[:, -1]), error
+            best, least_error = (predictions, coefficients), error
         if n_idle == PATIENCE:
             break
     return np.where(fold_of_row < 0, np.nan, best[0]), best[1]
@@ -65,5 +70,5 @@ def fit_ridge(
 
 def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the dot product of each pair of columns of two (terms, folds) arrays, summed in a fixed order."""
-    n_terms = len(first)
-    return incidence.sum_by_row(np.arange(n_terms, dtype=np.int32), np.array([0, n_terms]), first * second)[0]
+    everything = np.arange(len(first), dtype=np.int32)
+    return incidence.sum_by_row(everything, np.array([0]), np.array([len(first)]), first * second)[0]

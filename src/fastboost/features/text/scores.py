@@ -1,7 +1,7 @@
 """The features of a text column: its length, and for each output the score of a linear model on its terms."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -11,15 +11,15 @@ import numpy as np
 from fastboost._core import limits
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.sums import WeightedRows
-from fastboost._kernels.ingest import incidence, tokens
+from fastboost._kernels.ingest import tokens
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import NextArray, Source, expect
 from fastboost.features.signal import TargetSignal
-from fastboost.features.text.ridge import fit_ridge
-from fastboost.features.text.terms import VOCABULARY_ROWS, Vocabulary, code_points, texts_of
+from fastboost.features.text.effort import FULL_EFFORT, TextEffort
+from fastboost.features.text.ridge import Folds, fit_ridge
+from fastboost.features.text.terms import Vocabulary, code_points, kinds_of, texts_of
 
-N_FOLDS = 5
 N_TOP_WORDS = 8
 
 
@@ -49,7 +49,7 @@ class TextScores:
         blocks = [np.array([list(map(len, texts))])] if self.parts[0] == "length" else []
         if self.coefficients.shape[1]:
             found = self.vocabulary.find(texts)
-            blocks.append((found.text_scales * incidence.sum_by_row(found.places, found.starts, self._weighted)).T)
+            blocks.append((found.text_scales * found.sum_by_text(self._weighted)).T)
         return np.vstack(blocks).astype(np.float32)[:, column.codes]
 
     def row_step(self) -> None:
@@ -87,20 +87,29 @@ class TextScores:
 
 
 class TextDeriver:
-    """Fits `TextScores` to the text column `index`.
+    """Fits `TextScores` to the text column `index`, as thoroughly as `effort` says.
 
     The vocabulary comes from the rows in the mask `is_original`, and not from their copies: it would otherwise know
     more of the words of an oversampled class, and so give that class away.
+
+    Several threads may call `fit` and `cross_fit` at once, with different signals.
     """
 
-    def __init__(self, encoded: EncodedRows, index: int, rows: WeightedRows, is_original: np.ndarray) -> None:
-        self.index, self.texts = index, texts_of(encoded.strings[index])
+    def __init__(
+        self,
+        encoded: EncodedRows,
+        index: int,
+        rows: WeightedRows,
+        is_original: np.ndarray,
+        effort: TextEffort = FULL_EFFORT,
+    ) -> None:
+        self.index, self.effort, self.texts = index, effort, texts_of(encoded.strings[index])
         self.codes = encoded.strings[index].codes % len(self.texts)
         self.rows = WeightedRows.of(rows.layout, None, rows.n_threads)
-        chosen = rows.layout.spread_sample(key_for(0, Purpose.VOCABULARY), VOCABULARY_ROWS)
+        chosen = rows.layout.spread_sample(key_for(0, Purpose.VOCABULARY), effort.vocabulary_rows)
         sample = [self.texts[code] for code in self.codes[chosen[is_original[chosen]]].tolist()]
-        self.vocabulary = Vocabulary.of(sample, rows.comm)
-        self.matrix = self.vocabulary.find(self.texts)
+        self.vocabulary = Vocabulary.of(sample, rows.comm, effort.last_kind, rows.n_threads)
+        self.matrix = self.vocabulary.find(self.texts, rows.n_threads)
         self.solved: dict[WeightedRows, tuple[np.ndarray, np.ndarray]] = {}
 
     def fit(self, signal: Callable[[], TargetSignal]) -> TextScores:
@@ -123,20 +132,42 @@ class TextDeriver:
         The result is cached per set of training rows, so that the members of a refit reuse the final model's solution.
         """
         if signal.rows not in self.solved:
-            folds, fits = signal.cross_folds(N_FOLDS), []
-            for output, (residuals, hessians) in enumerate(zip(signal.residuals, signal.hessians, strict=True)):
-                residuals, hessians = (
-                    residuals * (signal.n_rows / signal.total_abs_residual[output]),
-                    hessians * (signal.n_rows / signal.total_hessian[output]),
-                )
-                fits.append(fit_ridge(self.matrix, self.codes, residuals, hessians, folds, self.rows))
-            self.solved[signal.rows] = np.array([fit[0] for fit in fits]), np.column_stack([fit[1] for fit in fits])
+            is_sampled = self.effort.max_rows < self.rows.n_global_rows
+            solve = self._solve_on_sample if is_sampled else self._solve_on_all
+            self.solved[signal.rows] = solve(signal, signal.cross_folds(self.effort.n_folds))
         return self.solved[signal.rows]
+
+    def _solve_on_all(self, signal: TargetSignal, folds: Folds) -> tuple[np.ndarray, np.ndarray]:
+        scores, coefficients = [], []
+        for goal in _goals(signal):
+            predicted, by_fold = fit_ridge(self.matrix, self.codes, *goal, folds, self.rows, self.effort.max_steps)
+            scores.append(predicted)
+            coefficients.append(by_fold[:, -1].copy())  # a view would keep the other folds in memory
+        return np.array(scores), np.column_stack(coefficients)
+
+    def _solve_on_sample(self, signal: TargetSignal, folds: Folds) -> tuple[np.ndarray, np.ndarray]:
+        """Fit each fold's model to a sample of its training rows, and then score all the rows that the fold predicts.
+
+        A row outside the sample is scored by its own fold too, which has seen neither its group nor a later time.
+        """
+        chosen = self.rows.layout.spread_sample(key_for(0, Purpose.VOCABULARY), int(self.effort.max_rows))
+        rows, (matrix, codes) = self.rows.take(chosen), self.matrix.take(self.codes[chosen])
+        sampled_folds = [(trained[chosen], predicted[chosen]) for trained, predicted in folds]
+        by_output = [
+            fit_ridge(matrix, codes, residuals[chosen], hessians[chosen], sampled_folds, rows, self.effort.max_steps)[1]
+            for residuals, hessians in _goals(signal)
+        ]
+        coefficients = np.stack(by_output, axis=2)  # (terms, folds, outputs)
+        scores = np.full((len(by_output), self.rows.count), np.nan)
+        for fold, (_, predicted) in enumerate(folds):
+            matrix, codes = self.matrix.take(self.codes[predicted])
+            scores[:, predicted] = matrix.times(coefficients[:, fold])[codes].T
+        return scores, coefficients[:, -1].copy()
 
     def _top_words(self, coefficients: np.ndarray) -> tuple[str, ...]:
         """Return the words with the largest absolute coefficients."""
         terms = self.vocabulary.terms
-        words = np.flatnonzero(terms & np.uint64(3) == int(tokens.TermKind.WORD))
+        words = np.flatnonzero(kinds_of(terms) == tokens.TermKind.WORD)
         sizes = np.abs(coefficients[words]).max(axis=1, initial=0)
         best = words[np.argsort(-sizes, kind="stable")[:N_TOP_WORDS]]
         spellings: dict[int, str] = {}
@@ -146,3 +177,12 @@ class TextDeriver:
                 spellings |= dict(tokens.words_of(code_points(text)))
         everyone = {term: word for own in self.rows.comm.gather(spellings) for term, word in own.items()}
         return tuple(everyone[term] for term in terms[best].tolist() if term in everyone)
+
+
+def _goals(signal: TargetSignal) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield each output's residuals and Hessians, both scaled to a mean magnitude of 1 over the training rows."""
+    for output, (residuals, hessians) in enumerate(zip(signal.residuals, signal.hessians, strict=True)):
+        yield (
+            residuals * (signal.n_rows / signal.total_abs_residual[output]),
+            hessians * (signal.n_rows / signal.total_hessian[output]),
+        )

@@ -1,7 +1,7 @@
 """Texts as TF-IDF vectors of hashed terms: words, word bigrams and character n-grams."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,16 +10,21 @@ from fastboost._core import limits
 from fastboost._core.comm import Communicator
 from fastboost._kernels import gradients
 from fastboost._kernels.ingest import incidence, tokens
+from fastboost._kernels.ingest.tokens import TermKind
 from fastboost.data.read.columns import LabelColumn
 
-VOCABULARY_ROWS = 50_000  # the size of the row sample that the vocabulary is built from
 CHARACTER_WEIGHT = 0.5  # the weight of a character n-gram relative to a word, since each word has many n-grams
 CHUNK_TEXTS = 2000  # the number of texts tokenised at a time
 
 
+def text_of(label: object) -> str:
+    """Return a column's value as a truncated string, which is empty for None."""
+    return "" if label is None else str(label)[: limits.MAX_TEXT_LENGTH]
+
+
 def texts_of(column: LabelColumn) -> list[str]:
     """Return a column's distinct values as truncated strings, followed by "" for the missing code -1."""
-    return [*("" if label is None else str(label)[: limits.MAX_TEXT_LENGTH] for label in column.values), ""]
+    return [*map(text_of, column.values), ""]
 
 
 def code_points(text: str) -> np.ndarray:
@@ -27,34 +32,57 @@ def code_points(text: str) -> np.ndarray:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4").astype(np.uint32)
 
 
-def _tokenise(texts: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def kinds_of(terms: np.ndarray) -> np.ndarray:
+    """Return the `TermKind` of each of the hashed `terms`, as integers."""
+    return (terms & np.uint64(3)).astype(np.int8)
+
+
+def tokenise(texts: Sequence[str], last_kind: TermKind, n_threads: int = 1) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield, for each chunk of `texts`, their distinct terms of the kinds up to `last_kind`, and the texts' offsets."""
     for first in range(0, len(texts), CHUNK_TEXTS):
         chunk = texts[first : first + CHUNK_TEXTS]
-        yield tokens.tokenise(code_points("".join(chunk)), np.cumsum([0, *map(len, chunk)], dtype=np.int64))
+        starts = np.cumsum([0, *map(len, chunk)], dtype=np.int64)
+        yield tokens.tokenise(code_points("".join(chunk)), starts, last_kind, n_threads)
 
 
 @dataclass(frozen=True, eq=False)
 class TermMatrix:
-    """The TF-IDF matrix of some texts, stored as the CSR pattern of which terms each text contains.
+    """The TF-IDF matrix of some texts, stored as the sparse pattern of which terms each text contains.
 
     A text's vector has the IDF weight of each of its terms, and is scaled to unit L2 norm.
 
-    Text i has the vocabulary indices `places[starts[i]:starts[i + 1]]`, and `term_weights` is the IDF weights.
+    Text i has the vocabulary indices `places[starts[i]:ends[i]]`, and `term_weights` is the IDF weights.
     """
 
     places: np.ndarray  # int32: the vocabulary indices of each text's terms, concatenated
-    starts: np.ndarray  # int64, (texts + 1,): text i has the terms places[starts[i]:starts[i + 1]]
+    starts: np.ndarray  # int64, (texts,)
+    ends: np.ndarray  # int64, (texts,)
     term_weights: np.ndarray  # (terms, 1): the IDF weights
+    n_threads: int = 1
 
     @cached_property
     def text_scales(self) -> np.ndarray:
         """(texts, 1): 1 / the L2 norm of each text's unscaled vector, or 0 if the text has no known term."""
-        squares = incidence.sum_by_row(self.places, self.starts, self.term_weights**2)
+        squares = self.sum_by_text(self.term_weights**2)
         return np.divide(1, np.sqrt(squares), out=np.zeros_like(squares), where=squares > 0)
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """Multiply the TF-IDF matrix by `coefficients`, (terms, k), and return (texts, k)."""
-        return self.text_scales * incidence.sum_by_row(self.places, self.starts, self.term_weights * coefficients)
+        return self.text_scales * self.sum_by_text(np.multiply(self.term_weights, coefficients, order="C"))
+
+    def sum_by_text(self, values: np.ndarray) -> np.ndarray:
+        """Return (texts, k): for each text, the sum of `values`, (terms, k), over its terms."""
+        return incidence.sum_by_row(self.places, self.starts, self.ends, values, self.n_threads)
+
+    def sum_by_term(self, values: np.ndarray) -> np.ndarray:
+        """Return (terms, k): for each term, the sum of the whole numbers `values`, (texts, k), over its texts."""
+        n_terms = len(self.term_weights)
+        return incidence.sum_by_column(self.places, self.starts, self.ends, values, n_terms, self.n_threads)
+
+    def take(self, codes: np.ndarray) -> tuple["TermMatrix", np.ndarray]:
+        """Return the matrix of the distinct texts among the indices `codes`, and the index of each code in it."""
+        distinct, new_codes = np.unique(codes, return_inverse=True)
+        return replace(self, starts=self.starts[distinct], ends=self.ends[distinct]), new_codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +93,15 @@ class Vocabulary:
     weights: np.ndarray  # float32: the IDF, times `CHARACTER_WEIGHT` for a character n-gram
 
     @classmethod
-    def of(cls, texts: Sequence[str], comm: Communicator) -> "Vocabulary":
-        """Build the vocabulary from the most frequent terms that occur in at least two of all workers' `texts`."""
-        own = np.unique(
-            np.concatenate([np.empty(0, np.uint64), *(terms for terms, _ in _tokenise(texts))]), return_counts=True
-        )
+    def of(
+        cls, texts: Sequence[str], comm: Communicator, last_kind: TermKind = TermKind.CHARACTERS, n_threads: int = 1
+    ) -> "Vocabulary":
+        """Build the vocabulary from the most frequent terms that occur in at least two of all workers' `texts`.
+
+        It has only the kinds of term up to `last_kind`.
+        """
+        chunks = (terms for terms, _ in tokenise(texts, last_kind, n_threads))
+        own = np.unique(np.concatenate([np.empty(0, np.uint64), *chunks]), return_counts=True)
         terms, counts = own
         if comm.size > 1:
             terms, places = np.unique(comm.join(own[0]), return_inverse=True)
@@ -77,7 +109,7 @@ class Vocabulary:
         repeated = np.flatnonzero(counts > 1)
         kept = np.sort(repeated[np.argsort(-counts[repeated], kind="stable")[: limits.MAX_TERMS]])
         weights = 1 + gradients.logs((1.0 + sum(comm.gather(len(texts)))) / (1 + counts[kept]))
-        is_characters = terms[kept] & np.uint64(3) == int(tokens.TermKind.CHARACTERS)
+        is_characters = kinds_of(terms[kept]) == TermKind.CHARACTERS
         return cls(terms[kept], (weights * np.where(is_characters, CHARACTER_WEIGHT, 1)).astype(np.float32))
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, np.ndarray]]:
@@ -94,11 +126,17 @@ class Vocabulary:
     def _term_weights(self) -> np.ndarray:
         return self.weights.astype(np.float64)[:, None]
 
-    def find(self, texts: Sequence[str]) -> TermMatrix:
+    @cached_property
+    def _last_kind(self) -> TermKind:
+        """The last kind that any term has. Texts need not be searched for the later, costlier kinds."""
+        return TermKind(kinds_of(self.terms).max(initial=TermKind.WORD))
+
+    def find(self, texts: Sequence[str], n_threads: int = 1) -> TermMatrix:
         """Tokenise `texts` and return their TF-IDF matrix, in which a term counts once per text, even if it recurs.
 
         Terms outside the vocabulary are ignored.
         """
-        places, bounds = zip(*(self._index.find(*pair) for pair in _tokenise(texts)), strict=True)
+        chunks = tokenise(texts, self._last_kind, n_threads)
+        places, bounds = zip(*(self._index.find(*chunk, n_threads) for chunk in chunks), strict=True)
         starts = np.cumsum(np.concatenate([[0], *map(np.diff, bounds)]), dtype=np.int64)
-        return TermMatrix(np.concatenate(places), starts, self._term_weights)
+        return TermMatrix(np.concatenate(places), starts[:-1], starts[1:], self._term_weights, n_threads)
