@@ -11,6 +11,8 @@ from fastboost.boosting.planner import RoundBudget
 from fastboost.boosting.refit import refit
 from fastboost.boosting.replay import ReplayLog
 from fastboost.boosting.validation.plan import ValidationPlan
+from fastboost.features.text.cost import BENCHMARK_SECONDS
+from fastboost.features.text.effort import FULL_EFFORT, TextEffort
 
 NO_SETS = EvaluationSets({}, [])
 ONCE, REFITTED = ValidationPlan([]), ValidationPlan([], is_refitted=True)
@@ -75,10 +77,34 @@ def test_a_slow_probe_is_cut_short_and_a_late_one_never_runs():
     assert planner.round_budget(lambda: late).n_rounds == 1 and late.n_rounds == 0
 
 
+def test_folds_whose_features_take_too_long_are_not_afforded():
+    def start_probe():
+        time.seconds += 10
+        return learner(time, 1e-4)
+
+    budget = (time := FalseTime()).planner(100).round_budget(start_probe)  # half of the race's other 45 s buys two more
+    assert not budget.is_short_for(3) and budget.is_short_for(4) and budget.spare_folds(1) == 3
+
+
+@pytest.mark.parametrize(
+    ("budget", "slowdown", "plan", "seconds"),
+    [(101, 1, ONCE, 60), (99, 1, ONCE, 30), (101, 3, ONCE, 11), (101, 1, FORECAST, 30), (1e-9, 1, ONCE, 11)],
+)
+def test_text_gets_the_greatest_effort_that_leaves_time_to_train(monkeypatch, budget, slowdown, plan, seconds):
+    def run_benchmark():
+        time.seconds += slowdown * BENCHMARK_SECONDS
+
+    monkeypatch.setattr("fastboost.boosting.planner.run_benchmark", run_benchmark)
+    time, log, costs = FalseTime(), ReplayLog(), {TextEffort(max_steps=each): each for each in (60, 30, 11, 10)}
+    assert time.planner(budget, log).text_effort(lambda: costs, plan).max_steps == seconds
+    assert time.planner(1e6, log).text_effort(lambda: costs, plan).max_steps == seconds  # after a restart
+    assert time.planner(None).text_effort(lambda: pytest.fail("no estimate is needed"), plan) == FULL_EFFORT
+
+
 def test_a_restarted_fit_keeps_its_first_plan():
     time, log = FalseTime(), ReplayLog()
     first, second = (time.planner(100, log).round_budget(lambda pace=pace: learner(time, pace)) for pace in (0.5, 5))
-    assert first == second == RoundBudget(196)
+    assert first == second and first.n_rounds == 196
 
 
 def test_fewer_rounds_buy_fewer_learners_and_larger_steps():

@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import cut, fingerprint, fits_of_every_kind
+from helpers import cut, fingerprint, fits_of_every_kind, notes, regressor
 from sklearn.base import clone
 
 from fastboost._core.comm import Communicator
@@ -56,6 +56,15 @@ def test_workers_keep_step_and_all_reach_the_model_of_one_machine(name, layout):
 
     with ThreadPoolExecutor(len(shares)) as pool:
         assert list(pool.map(work, range(len(shares)))) == [fingerprint(clone(model).fit(**arguments))] * len(shares)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_workers_learn_text_from_the_same_sample_when_time_is_short(monkeypatch, layout):
+    monkeypatch.setattr("fastboost.boosting.planner.TEXT_SHARE", 0)
+    monkeypatch.setattr("fastboost.boosting.planner.TEXT_LEEWAY", 1)
+    table, y = notes()
+    monkeypatch.setitem(FITS, "short", (regressor(text_features=["note"], time_budget=1e6), {"X": table, "y": y}))
+    test_workers_keep_step_and_all_reach_the_model_of_one_machine("short", layout)
 
 
 def test_a_late_restart_under_a_time_budget_derives_the_same_features():

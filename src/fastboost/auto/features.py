@@ -7,6 +7,7 @@ import numpy as np
 
 from fastboost.auto.arithmetic import find_arithmetic, numeric_columns
 from fastboost.auto.combinations import Combination, find_combinations
+from fastboost.auto.text import text_columns, text_derivers
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.planner import TimePlanner
 from fastboost.boosting.training_data import TrainingData
@@ -17,7 +18,7 @@ from fastboost.features.calendar import Calendar
 from fastboost.features.digits import Digits
 from fastboost.features.directions import Directions, DirectionsDeriver
 from fastboost.features.statistics import Lookup, StatisticsDeriver
-from fastboost.features.text.scores import TextDeriver
+from fastboost.features.text.effort import TextEffort
 
 MAX_PLAIN_LEVELS = 16  # a categorical column with more levels also gets target statistics
 MAX_NATIVE_LEVELS = 32  # with more, splits on its sets of categories overfit, so most presets see only its statistics
@@ -35,7 +36,7 @@ class FeatureChoice:
     arithmetic: Sequence[Arithmetic] = ()
     has_directions: bool = False
 
-    def derivers(self, data: TrainingData) -> list[Deriver]:
+    def derivers(self, data: TrainingData, text_effort: TextEffort) -> list[Deriver]:
         """Return derivers for `data`: of these features, and of those that single columns get without screening.
 
         The latter are calendar parts, digits, text scores and, above `MAX_PLAIN_LEVELS` levels, target statistics. A
@@ -55,11 +56,7 @@ class FeatureChoice:
                 StatisticsDeriver(data.matrix, columns, schema, rows, data.groups or data.copies)
                 for columns in (*singles, *self.combinations)
             ),
-            *(
-                TextDeriver(data.encoded, index, rows, data.is_original)
-                for index, column in free.items()
-                if column.reading == "text"
-            ),
+            *text_derivers(data, text_columns(data), text_effort),
             *(Unlearned(each, data.encoded) for each in self.arithmetic),
         ]
         if self.has_directions and len(numeric := numeric_columns(data)) > 1 and data.constraints.allow(numeric):

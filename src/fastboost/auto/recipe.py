@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from fastboost._core.comm import cached_exchange
 from fastboost._core.options import Options
 from fastboost.auto import presets
@@ -12,6 +14,7 @@ from fastboost.auto.features import FeatureChoice, choose_features
 from fastboost.auto.folds import automatic_plan, effective_rows, sample_to_race_on
 from fastboost.auto.lineup import Lineup
 from fastboost.auto.presets import Preset
+from fastboost.auto.text import choose_text_effort, count_fits, text_columns
 from fastboost.boosting.assembly import FitResult, assemble, training_scores
 from fastboost.boosting.blend import Blend, Standing, choose_blend
 from fastboost.boosting.context import FitContext
@@ -26,6 +29,7 @@ from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.checks.metric import warn_if_metric_is_upside_down
 from fastboost.features.base import Deriver
 from fastboost.features.statistics import Lookup
+from fastboost.features.text.effort import TextEffort
 from fastboost.losses import Gaussian
 from fastboost.losses.survival import SurvivalLoss
 from fastboost.model.model_data import ModelData
@@ -93,8 +97,18 @@ class AutomaticRecipe:
 
         return choose_features(data, training, seed, planner, self.effort.max_combinations, wants_oblique)
 
+    @cached_exchange
+    def _text_effort(self) -> TextEffort:
+        """The effort that the time allows for text on one fold, or on those of `cv`. More folds need time to spare."""
+        data, folds = self.data, self.plan.folds
+        n_fits: float = count_fits(data, folds if self.options.is_set("cv") else folds[:1])
+        if self.sample:
+            share = self.sample.target.rows.n_global_rows / data.target.rows.n_global_rows
+            n_fits += share * count_fits(self.sample, self.sample_plan.folds)
+        return choose_text_effort(data, text_columns(data), n_fits, self.plan, self.planner)
+
     def _derivers(self, data: TrainingData) -> list[Deriver]:
-        return [] if self.options.derive_features is False else self._feature_choice.derivers(data)
+        return [] if self.options.derive_features is False else self._feature_choice.derivers(data, self._text_effort)
 
     def _choose_lineup(self, features: TrainingFeatures, context: FitContext) -> Lineup:
         """Return the presets that suit the features, on as many folds and with as many presets as time allows.
@@ -121,10 +135,17 @@ class AutomaticRecipe:
         """
         n_folds, n_spare = len(self.plan.folds), budget.spare_folds(len(self.presets))
         if n_folds > 1 and budget.is_short_for(n_folds) and not self.options.is_set("cv"):
-            return automatic_plan(self.data, self.options, self.planner, max_folds=1)
+            return self._with_probed_fold(automatic_plan(self.data, self.options, self.planner, max_folds=1))
         if n_spare > n_folds and self.effort.spends_spare_time and not self.plan.is_forecast:
-            return automatic_plan(self.data, self.options, self.planner, min_folds=n_spare)
+            return self._with_probed_fold(automatic_plan(self.data, self.options, self.planner, min_folds=n_spare))
         return self.plan
+
+    def _with_probed_fold(self, plan: ValidationPlan) -> ValidationPlan:
+        """Return `plan` with the probe's fold in place of an equal first fold, so its features are not derived anew."""
+        probed = self.plan.folds[0]
+        is_equal = bool(plan.folds) and np.array_equal(plan.folds[0].held_out, probed.held_out)
+        is_equal = all(self.data.target.rows.comm.gather(is_equal))
+        return replace(plan, folds=[probed, *plan.folds[1:]]) if is_equal else plan
 
     def _run_heat(self, sample: TrainingData, entrants: Sequence[Preset], context: FitContext) -> list[Preset]:
         """Race the `entrants` on `sample`, and return those that make it into the blend, the heaviest first.

@@ -1,11 +1,11 @@
 """The planner of the time budget: the one place that turns `time_budget` into deadlines and allowances.
 
-A budget is spent in this order: screening for derived features, a probe that times a few rounds, the race, and the
-refit. Without a budget no deadline passes and everything is affordable, so no result depends on the clock.
+A budget is spent in this order: screening for derived features, text scores, a probe that times a few rounds, the race,
+and the refit. Without a budget no deadline passes and everything is affordable, so no result depends on the clock.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -13,6 +13,8 @@ from fastboost.boosting.clock import Clock, Deadline
 from fastboost.boosting.learner import Learner, RefitPlan
 from fastboost.boosting.replay import ReplayLog
 from fastboost.boosting.validation.plan import ValidationPlan
+from fastboost.features.text.cost import BENCHMARK_SECONDS, run_benchmark
+from fastboost.features.text.effort import FULL_EFFORT, TextEffort
 
 T = TypeVar("T")
 
@@ -21,6 +23,11 @@ RACE_SHARE = 0.55  # of the budget, if a refit follows
 HEAT_SHARE = 0.5 * RACE_SHARE  # of the budget: for the race on a sample of a very large table
 PROBE_ROUNDS = 4
 PROBE_SHARE = 0.1  # of the remaining time, at most
+FOLDS_SHARE = 0.5  # of the race's remaining time, at most: for deriving and binning the folds after the first
+
+TEXT_SHARE = 0.6  # of the leader's remaining time, at most: for text scores, if their solver needs all its steps
+TEXT_LEEWAY = 1.2  # text may always take this multiple of its least time, most of which goes into reading it
+BENCHMARK_RUNS = 3  # of which the fastest counts, since one may be interrupted
 
 MAX_HELD_OUT_ROWS = 10_000  # in a fold, under a budget: scoring more rows each round costs more than it tells
 OBLIQUE_SECONDS = 1.0  # that oblique features need, and as much again for every `OBLIQUE_VALUES` cells of the table
@@ -42,16 +49,19 @@ class RoundBudget:
     """The time budget, expressed as the number of single-fold rounds that it allows. Infinite if there is none."""
 
     n_rounds: float = math.inf
+    max_folds: float = math.inf  # whose features there is time to derive and bin
 
     def is_short_for(self, n_folds: int) -> bool:
         """Return whether even one learner could not finish on `n_folds` folds."""
-        return self.n_rounds < n_folds * ROUNDS_PER_RUN
+        return self.n_rounds < n_folds * ROUNDS_PER_RUN or n_folds > self.max_folds
 
     def spare_folds(self, n_learners: int) -> int:
         """Return how many folds in all `n_learners` could easily race on: up to `MAX_SPARE_FOLDS`; 0 if no budget."""
         if self.n_rounds == math.inf:
             return 0
-        return int(min(self.n_rounds / ROUNDS_PER_RUN / n_learners / SPARE_FOLD_MARGIN, MAX_SPARE_FOLDS))
+        return int(
+            min(self.n_rounds / ROUNDS_PER_RUN / n_learners / SPARE_FOLD_MARGIN, self.max_folds, MAX_SPARE_FOLDS)
+        )
 
     def count_learners(self, n_wanted: int, n_folds: int) -> int:
         """Return how many of `n_wanted` learners can race on `n_folds` folds: at least one."""
@@ -118,6 +128,23 @@ class TimePlanner:
         """Return whether there is time to derive oblique features from a table of `n_values` cells, and use them."""
         return self.clock.remaining() >= OBLIQUE_SECONDS * (1 + n_values / OBLIQUE_VALUES)
 
+    def text_effort(
+        self, estimate_seconds: Callable[[], Mapping[TextEffort, float]], plan: ValidationPlan
+    ) -> TextEffort:
+        """Return the greatest effort at which text scores leave time to train on `plan`; the full one without a budget.
+
+        `estimate_seconds` returns the efforts, the greatest first, and what each takes on the reference machine. A
+        deadline would not do: scores that it cut short on one fold would be on another scale than those in the model.
+        """
+
+        def choose() -> TextEffort:
+            seconds, slowdown = estimate_seconds(), self._measure_slowdown()
+            allowed = TEXT_SHARE * self._seconds_until(self.leader_deadline(plan)) / slowdown
+            allowed = max(allowed, TEXT_LEEWAY * min(seconds.values()))
+            return next(effort for effort in seconds if seconds[effort] <= allowed)
+
+        return self.decide_once("text", choose) if self.has_budget else FULL_EFFORT
+
     def round_budget(self, start_probe: Callable[[], Learner]) -> RoundBudget:
         """Return the rounds that the remaining time allows, by timing a few of the learner that `start_probe` makes.
 
@@ -125,7 +152,7 @@ class TimePlanner:
         """
         if not self.has_budget:
             return RoundBudget()
-        return RoundBudget(self.decide_once("rounds", lambda: self._count_affordable_rounds(start_probe())))
+        return self.decide_once("rounds", lambda: self._run_probe(start_probe))
 
     def decide_once(self, name: str, decide: Callable[[], T]) -> T:
         """Return `decide()`, a choice that depends on the clock. A restarted fit gets its first attempt's result.
@@ -155,6 +182,27 @@ class TimePlanner:
     def _deadline(self, share: float) -> Deadline:
         """Return the moment at which `share` of the whole budget is spent; never, without a budget."""
         return Deadline(self.clock, math.inf if self.clock.budget is None else share * self.clock.budget)
+
+    def _seconds_until(self, deadline: Deadline) -> float:
+        """Return the seconds that the slowest worker has until `deadline`: 0 once it has passed."""
+        return max(deadline.seconds - self.clock.comm.max(self.clock.elapsed), 0)
+
+    def _measure_slowdown(self) -> float:
+        """Return how many times as long as the reference machine the slowest worker takes: at least a half."""
+        fastest = math.inf
+        for _ in range(BENCHMARK_RUNS):
+            before = self.clock.elapsed
+            run_benchmark()
+            fastest = min(fastest, self.clock.elapsed - before)
+        return max(self.clock.comm.max(fastest) / BENCHMARK_SECONDS, 0.5)
+
+    def _run_probe(self, start_probe: Callable[[], Learner]) -> RoundBudget:
+        """Return what the budget allows, from the times that the probe takes to start on one fold and to train."""
+        before = self.clock.remaining()
+        probe = start_probe()
+        seconds_per_fold = max(before - self.clock.remaining(), 1e-6)
+        n_more_folds = FOLDS_SHARE * self._seconds_until(self._deadline(RACE_SHARE)) / seconds_per_fold
+        return RoundBudget(self._count_affordable_rounds(probe), 1 + n_more_folds)
 
     def _count_affordable_rounds(self, probe: Learner) -> float:
         clock = self.clock

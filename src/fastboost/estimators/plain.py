@@ -7,6 +7,7 @@ from fastboost._core.options import DECLARED, Options, value_or
 from fastboost._core.params import BoosterParams
 from fastboost.auto.features import FeatureView, choose_features, hidden_features
 from fastboost.auto.presets import EFFORTS
+from fastboost.auto.text import choose_text_effort, count_fits, text_columns, text_derivers
 from fastboost.boosting.assembly import FitResult, assemble, training_scores
 from fastboost.boosting.context import FitContext
 from fastboost.boosting.evaluation import EvaluationSets
@@ -24,7 +25,7 @@ from fastboost.checks.metric import warn_if_metric_is_upside_down
 from fastboost.checks.penalties import warn_if_penalty_swamps_rows
 from fastboost.data.schema.selection import find_columns
 from fastboost.features.base import Deriver
-from fastboost.features.text.scores import TextDeriver
+from fastboost.features.text.effort import TextEffort
 from fastboost.losses.survival import SurvivalLoss
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import History, ValidationResult
@@ -71,9 +72,10 @@ class PlainRecipe:
         if options.derive_features is True:
             training, max_count = self.plan.folds[0].training, EFFORTS["balanced"].max_combinations
             choice = choose_features(data, training, options.random_state, self.planner, max_count)
-            return choice.derivers(data)
+            return choice.derivers(data, self._text_effort(text_columns(data)))
         named = find_columns(options.text_features, data.schema.n_columns, data.schema.names, "text_features")
-        return [TextDeriver(data.encoded, index, data.target.rows, data.is_original) for index in sorted(set(named))]
+        columns = sorted(set(named))
+        return text_derivers(data, columns, self._text_effort(columns))
 
     def check_options(self) -> None:
         """Warn if the user's penalties are too large for this table."""
@@ -100,6 +102,9 @@ class PlainRecipe:
             scores = training_scores(model, data.target, folds.binned[0].matrix)
             model = replace(model, hazard_curve=data.loss.hazard_curve(data.target, scores))
         return FitResult(model.pruned(), held_out)
+
+    def _text_effort(self, columns: list[int]) -> TextEffort:
+        return choose_text_effort(self.data, columns, count_fits(self.data, self.plan.folds), self.plan, self.planner)
 
     def _run(self, trainer: TreeLearner, context: FitContext) -> None:
         """Run the trainer to its last round, or until early stopping, the time budget or a callback ends it.

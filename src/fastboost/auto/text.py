@@ -1,0 +1,45 @@
+"""The derivers of text columns, and the effort that the time budget allows them."""
+
+from collections.abc import Sequence
+
+from fastboost.boosting.features import MAX_SIGNAL_OUTPUTS
+from fastboost.boosting.planner import TimePlanner
+from fastboost.boosting.training_data import TrainingData
+from fastboost.boosting.validation.plan import Fold, ValidationPlan
+from fastboost.features.base import Deriver
+from fastboost.features.text.cost import TextSize
+from fastboost.features.text.effort import FULL_EFFORT, TextEffort, efforts_for
+from fastboost.features.text.scores import TextDeriver
+
+
+def text_columns(data: TrainingData) -> list[int]:
+    """Return the indices of the text columns, but for those with a monotone constraint, which no score could keep."""
+    special = data.schema.special.items()
+    return [index for index, column in special if column.reading == "text" and not data.constraints.direction[index]]
+
+
+def count_fits(data: TrainingData, folds: Sequence[Fold]) -> int:
+    """Return how often text scores are fitted: once on all rows, which serves a refit too, and once for each fold."""
+    return 1 + sum(fold.training.rows is not data.target.rows for fold in folds)
+
+
+def choose_text_effort(
+    data: TrainingData, columns: Sequence[int], n_fits: float, plan: ValidationPlan, planner: TimePlanner
+) -> TextEffort:
+    """Return the greatest effort at which there is time to fit the scores of all the text `columns` `n_fits` times."""
+
+    def estimate_seconds() -> dict[TextEffort, float]:
+        rows, n_outputs = data.target.rows, min(data.loss.n_outputs(data.target), MAX_SIGNAL_OUTPUTS)
+        sizes = [TextSize.of(data.encoded.strings[index], rows) for index in columns]
+        n_new_rows = int(rows.comm.max(sum(each.target.rows.count for each in data.eval_sets)))
+        return {
+            effort: sum(size.seconds(effort, n_outputs, n_fits, n_new_rows) for size in sizes)
+            for effort in efforts_for(rows.n_global_rows)
+        }
+
+    return planner.text_effort(estimate_seconds, plan) if columns else FULL_EFFORT
+
+
+def text_derivers(data: TrainingData, columns: Sequence[int], effort: TextEffort) -> list[Deriver]:
+    """Return a deriver for each of the text `columns`."""
+    return [TextDeriver(data.encoded, index, data.target.rows, data.is_original, effort) for index in columns]
