@@ -59,7 +59,7 @@ class ConstantLearner:
     def should_stop(self, deadline):
         return self.is_finished or deadline.has_passed()
 
-    def advance(self, n_rounds, deadline, may_go_on):
+    def advance(self, n_rounds, deadline, on_progress):
         for _ in range(n_rounds):
             if self.should_stop(deadline):
                 return
@@ -68,8 +68,7 @@ class ConstantLearner:
             targets, value = self.evaluation.sets.targets, self.value_at(self.n_rounds)
             scores = {name: np.full((1, *target.y.shape), value, float) for name, target in targets.items()}
             self.evaluation.record(scores, self.n_rounds)
-            if not may_go_on():
-                return
+            on_progress()
 
     def expected_seconds(self, n_rounds):
         return n_rounds * self.pace

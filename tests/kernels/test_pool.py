@@ -12,8 +12,9 @@ import pytest
 from helpers import run_python
 from kernels.pool_calls import calls_on_threads, run_blocks, run_tasks, system_threads, threads_for
 
-from fastboost._core.jobs import is_cancelled, map_jobs, run_jobs
+from fastboost._core.jobs import map_jobs, run_jobs
 from fastboost._core.warn import warn
+from fastboost._kernels.runtime.threads import Cancelled, check_interrupts
 
 PATIENCE = 60  # seconds
 MUCH_WORK = 1e12  # nanoseconds
@@ -26,6 +27,13 @@ def comes_true(condition):
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.001)
     return condition()
+
+
+def is_cancelled():
+    try:
+        return bool(check_interrupts())
+    except Cancelled:
+        return True
 
 
 def fail():
@@ -170,6 +178,7 @@ def test_an_error_cancels_running_jobs_and_no_more_start():
     def long_job():
         has_started.set()
         saw_cancellation.append(comes_true(is_cancelled))
+        check_interrupts()
 
     def failing_job():
         has_started.wait(PATIENCE)

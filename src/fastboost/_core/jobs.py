@@ -5,38 +5,36 @@ kernels release the GIL, so a job gains nothing unless it spends its time in tho
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from functools import partial
 from typing import TypeVar
 
 from fastboost._core.warn import deferring_warnings, warn
-from fastboost._kernels.runtime.threads import Jobs
+from fastboost._kernels.runtime.threads import Cancelled, Jobs, enclosing_jobs
 
 T = TypeVar("T")
 Item = TypeVar("Item")
-_enclosing: ContextVar[tuple[Jobs, ...]] = ContextVar("enclosing", default=())
 
 
 def run_jobs(jobs: Sequence[Callable[[], T]], n_threads: int) -> list[T]:
     """Call `jobs` on up to `n_threads` threads, the caller's among them, and return their results in order.
 
-    They start in order, in copies of the caller's context. After an error or Ctrl-C no more start, and once the running
-    ones have ended, the error of the earliest job is raised. Warnings are given at the end, in the jobs' order. Jobs
-    must not exchange anything between Dask workers, since their timing differs from worker to worker.
+    They start in order, in copies of the caller's context. After an error or Ctrl-C no more start, the running ones end
+    when they or their kernels next call `check_interrupts`, and the earliest job's error is raised. Warnings are given
+    at the end, in the jobs' order. Jobs must not exchange anything between Dask workers, whose timing differs.
     """
     if n_threads == 1 or len(jobs) < 2:
         return [job() for job in jobs]
     warned: list[list[tuple[str, type[Warning]]]] = [[] for _ in jobs]
 
     def run(index: int) -> T:
-        _enclosing.set((*_enclosing.get(), batch))
+        enclosing_jobs.set((*enclosing_jobs.get(), batch))
         with deferring_warnings(warned[index]):
             return jobs[index]()
 
     batch = Jobs([partial(copy_context().run, run, index) for index in range(len(jobs))])
     results = batch.run(n_threads)
-    interrupts = [index for index, error in batch.errors.items() if not isinstance(error, Exception)]
-    failed = min(interrupts or batch.errors, default=len(jobs))
+    failed = min(batch.errors, key=lambda index: (_rank(batch.errors[index]), index), default=len(jobs))
     for message, category in (each for own in warned[: failed + 1] for each in own):
         warn(message, category)
     if batch.errors:
@@ -49,9 +47,6 @@ def map_jobs(function: Callable[[Item], T], items: Iterable[Item], n_threads: in
     return run_jobs([partial(function, item) for item in items], n_threads)
 
 
-def is_cancelled() -> bool:
-    """Return whether the calling job's result is no longer wanted, after Ctrl-C or another job's error.
-
-    A long job asks this several times a second, and then returns anything.
-    """
-    return any(batch.errors for batch in _enclosing.get())
+def _rank(error: BaseException) -> int:
+    """Order errors by which to raise: Ctrl-C and exits, then ordinary errors, then the cancellations that they caused."""
+    return 2 if isinstance(error, Cancelled) else int(isinstance(error, Exception))

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from fastboost._core.jobs import is_cancelled, run_jobs
+from fastboost._core.jobs import run_jobs
+from fastboost._kernels.runtime.threads import check_interrupts
 from fastboost.boosting.clock import Deadline
 from fastboost.boosting.learner import Learner
 from fastboost.boosting.monitor import Monitor, Report
@@ -54,11 +55,11 @@ class FitContext:
                     self.monitor.call_back(learner, report)
 
     def _advance_one(self, learner: Learner, n_rounds: int, deadline: Deadline, report: Report) -> None:
-        def may_go_on() -> bool:
+        def on_progress() -> None:
             self.monitor.show(learner, report)
-            return not is_cancelled()
+            check_interrupts()
 
-        learner.advance(n_rounds, deadline, may_go_on)
+        learner.advance(n_rounds, deadline, on_progress)
 
 
 def count_workers(data: TrainingData, log: ReplayLog | None) -> int:

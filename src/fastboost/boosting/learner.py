@@ -64,8 +64,8 @@ class Learner(Protocol):
     def should_stop(self, deadline: Deadline) -> bool:
         """Return whether `advance` with this deadline would do nothing."""
 
-    def advance(self, n_rounds: int, deadline: Deadline, may_go_on: Callable[[], bool]) -> None:
-        """Train up to `n_rounds` more rounds. Call `may_go_on` several times a second, and return if it says no."""
+    def advance(self, n_rounds: int, deadline: Deadline, on_progress: Callable[[], None]) -> None:
+        """Train up to `n_rounds` more rounds. Call `on_progress`, which may raise, several times a second."""
 
     def expected_seconds(self, n_rounds: int) -> float:
         """Estimate this worker's time for `n_rounds` more rounds, so that the longest job can be started first."""

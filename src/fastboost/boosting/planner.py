@@ -207,5 +207,5 @@ class TimePlanner:
     def _count_affordable_rounds(self, probe: Learner) -> float:
         clock = self.clock
         deadline = Deadline(clock, self.final_deadline().seconds - (1 - PROBE_SHARE) * clock.remaining())
-        probe.advance(PROBE_ROUNDS, deadline, lambda: True)
+        probe.advance(PROBE_ROUNDS, deadline, lambda: None)
         return max(clock.remaining() / max(probe.seconds_per_round(), 1e-6), 1) if probe.n_rounds else 1

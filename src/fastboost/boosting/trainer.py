@@ -70,15 +70,14 @@ class Trainer:
         """
         return self.is_finished or (not self._recall() and deadline.has_passed())
 
-    def advance(self, n_rounds: int, deadline: Deadline, may_go_on: Callable[[], bool]) -> None:
-        """Grow and evaluate up to `n_rounds` more rounds. After each stride, return unless `may_go_on()` is true."""
+    def advance(self, n_rounds: int, deadline: Deadline, on_progress: Callable[[], None]) -> None:
+        """Grow and evaluate up to `n_rounds` more rounds. Call `on_progress` after each stride."""
         goal = self.n_rounds + n_rounds
         while self.n_rounds < goal and not self.should_stop(deadline):
             started = self.clock.now()
             self._evaluate(self._boost(min(goal - self.n_rounds, self._rounds_left(), self._stride())))
             self._seconds += self.clock.now() - started
-            if not may_go_on():
-                break
+            on_progress()
 
     def resume(self, forest: Forest, history: History) -> None:
         """Start from an earlier model's trees and their history of metrics, before any call of `advance`."""

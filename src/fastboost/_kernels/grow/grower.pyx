@@ -2,7 +2,6 @@
 
     while leaves can be split:  take a batch, in the policy's order -> partition its rows -> find the children's splits
 """
-from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
@@ -13,7 +12,7 @@ from fastboost._kernels.grow.structs cimport GradientSums, Node, Split, SplitRul
 from fastboost._kernels.runtime.maths cimport mix
 from fastboost._kernels.runtime.memory cimport allocate
 from fastboost._kernels.runtime.nodes cimport TreeNode
-from fastboost._kernels.runtime.threads cimport threads_available
+from fastboost._kernels.runtime.threads cimport check_interrupts, threads_available
 
 
 cdef enum:
@@ -194,7 +193,7 @@ cdef class Grower:
         if self.work > SIGNAL_WORK:
             self.work = 0
             with gil:
-                PyErr_CheckSignals()
+                check_interrupts()
         return 0
 
     cdef void make_children(self, Node* node, Node* children) noexcept nogil:

@@ -16,7 +16,7 @@ of its own player and that of each edge above it, with the sum below it times wh
 `path.pxd` has these steps, and `vector_credits.pxd` those for trees with vector leaves.
 
 A task owns its block of rows and one workspace. Usually it visits all edges, in the workspace of its thread. If that
-would take more than a wave (see `waves.pxd`), the edges are visited in *stages*. A wave then takes one block for each
+would take more than a wave (see `runtime/waves.pxd`), the edges are visited in *stages*. A wave then takes one block for each
 thread through one stage, and each block keeps its workspace from stage to stage.
 """
 from libc.math cimport ceil
@@ -30,7 +30,7 @@ from fastboost._kernels.predict.vector_credits cimport (
 from fastboost._kernels.runtime.matrix cimport MatrixView, read_column, view_matrix
 from fastboost._kernels.runtime.memory cimport address_of, allocate
 from fastboost._kernels.runtime.threads cimport ceil_div, threads_for
-from fastboost._kernels.waves cimport WAVE_WORK, count_in_wave, run_wave
+from fastboost._kernels.runtime.waves cimport WAVE_WORK, count_in_wave, run_wave
 
 import numpy as np
 

@@ -18,7 +18,7 @@ from libc.string cimport memset
 from fastboost._kernels.ingest.grids cimport Grids, locate
 from fastboost._kernels.runtime.matrix cimport MatrixView, read_column, view_matrix
 from fastboost._kernels.runtime.memory cimport address_of, allocate
-from fastboost._kernels.waves cimport run_in_waves
+from fastboost._kernels.runtime.waves cimport run_in_waves
 
 
 cdef enum:

@@ -13,7 +13,7 @@ from fastboost._kernels.runtime.matrix cimport MatrixView, view_matrix
 from fastboost._kernels.runtime.memory cimport address_of, allocate
 from fastboost._kernels.runtime.nodes cimport TreeNode
 from fastboost._kernels.runtime.threads cimport threads_for
-from fastboost._kernels.waves cimport count_in_wave, run_in_waves
+from fastboost._kernels.runtime.waves cimport count_in_wave, run_in_waves
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Runs work on ranking queries in waves (see `waves.pxd`), however long a query is.
+"""Runs work on ranking queries in waves (see `runtime/waves.pxd`), however long a query is.
 
 The work on a query is a sequence of *steps*, each linear in its rows. A short query does all of its steps in one task.
 A long one does a wave's worth at a time, and keeps its state in one *room* of scratch memory until it ends. There are
@@ -7,7 +7,7 @@ as many rooms as threads, and no two tasks that run together share a room.
 from libc.stdint cimport int64_t
 
 from fastboost._kernels.runtime.memory cimport allocate
-from fastboost._kernels.waves cimport WAVE_WORK, count_in_wave, run_wave
+from fastboost._kernels.runtime.waves cimport WAVE_WORK, count_in_wave, run_wave
 
 
 # Does the steps [first, end) of `query`.

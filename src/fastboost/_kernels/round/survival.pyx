@@ -7,7 +7,7 @@ they are the same on any cluster.
 from libc.stdint cimport int64_t
 
 from fastboost._kernels.runtime.maths cimport exp, log
-from fastboost._kernels.waves cimport count_work
+from fastboost._kernels.runtime.waves cimport count_work
 
 import numpy as np
 

@@ -20,6 +20,7 @@ ctypedef void (*BlockTask)(void* job, Py_ssize_t start, Py_ssize_t count, int th
 cdef void run_tasks(Task task, void* job, Py_ssize_t count, int n_threads) noexcept nogil
 cdef void run_blocks(BlockTask task, void* job, Py_ssize_t n_items, Py_ssize_t block_size,
                      int n_threads) noexcept nogil
+cpdef int check_interrupts() except -1
 cdef int threads_available(int n_threads) noexcept nogil
 cdef int threads_for(int n_threads, double work) noexcept nogil
 

@@ -1,6 +1,8 @@
 """Runs independent tasks, or Python jobs, in parallel on the thread pool of `pool.h`."""
 from cpython.exc cimport PyErr_CheckSignals
 
+from contextvars import ContextVar
+
 
 cdef extern from "pool.h" nogil:
     ctypedef struct Tasks "fb_tasks_t":
@@ -16,6 +18,7 @@ cdef extern from "pool.h" nogil:
     void fb_survive_forks()
 
 fb_survive_forks()
+enclosing_jobs = ContextVar("enclosing_jobs", default=())  # the `Jobs` that the running code is part of
 
 
 cdef enum:
@@ -45,6 +48,17 @@ cdef int threads_available(int n_threads) noexcept nogil:
 cdef int threads_for(int n_threads, double work) noexcept nogil:
     # Returns how many threads, from 1 to `n_threads`, are worth using for roughly `work` nanoseconds of serial work.
     return threads_available(<int>max(1.0, min(<double>n_threads, work / MIN_WORK)))
+
+
+class Cancelled(BaseException):
+    """Ends a job whose result is no longer wanted, after Ctrl-C or another job's error."""
+
+
+cpdef int check_interrupts() except -1:
+    """Raise what a signal's handler raises, which only the main thread can do, or `Cancelled` in a cancelled job."""
+    if any([jobs.errors for jobs in enclosing_jobs.get()]):
+        raise Cancelled
+    return PyErr_CheckSignals()
 
 
 cdef class Jobs:

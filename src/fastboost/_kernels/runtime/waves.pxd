@@ -2,9 +2,7 @@
 
 A wave is sized from an estimate of its cost. Where it ends changes no result.
 """
-from cpython.exc cimport PyErr_CheckSignals
-
-from fastboost._kernels.runtime.threads cimport BlockTask, run_blocks
+from fastboost._kernels.runtime.threads cimport BlockTask, check_interrupts, run_blocks
 
 
 cdef enum:
@@ -29,11 +27,11 @@ cdef inline void run_block_of_wave(void* shared, Py_ssize_t start, Py_ssize_t co
 
 cdef inline int run_wave(BlockTask task, void* job, Py_ssize_t first, Py_ssize_t end, Py_ssize_t block_size,
                          int n_threads) except -1:
-    # Does `run_blocks` on the items [first, end) without the GIL. Then raises what a signal's handler raises.
+    # Does `run_blocks` on the items [first, end) without the GIL. Then checks for interrupts.
     cdef Wave wave = Wave(task, job, first)
     with nogil:
         run_blocks(run_block_of_wave, &wave, end - first, block_size, n_threads)
-    return PyErr_CheckSignals()
+    return check_interrupts()
 
 
 cdef inline int run_in_waves(BlockTask task, void* job, Py_ssize_t n_items, Py_ssize_t block_size, double item_cost,
@@ -47,10 +45,10 @@ cdef inline int run_in_waves(BlockTask task, void* job, Py_ssize_t n_items, Py_s
 
 
 cdef inline int count_work(Py_ssize_t* work, Py_ssize_t cost) except -1 nogil:
-    # For a serial loop: adds `cost` nanoseconds to work[0], and handles signals whenever that makes a wave.
+    # For a serial loop: adds `cost` nanoseconds to work[0], and checks for interrupts whenever that makes a wave.
     work[0] += cost
     if work[0] > WAVE_WORK:
         work[0] = 0
         with gil:
-            PyErr_CheckSignals()
+            check_interrupts()
     return 0
