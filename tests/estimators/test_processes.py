@@ -53,6 +53,36 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))
     assert run_python(code, timeout=300).splitlines() == ["True 2 2", "0"]
 
 
+@linux
+@pytest.mark.parametrize(
+    ("paused", "call"),
+    [
+        ("fastboost.model.predictor.make_plan", "model.predict(X)"),
+        ("fastboost.explain.credits.trace_paths", "fb.shap_values(model, X[:9]).values"),
+        ("fastboost.model.forest.Forest.depths.compute", "model.predict(X)"),
+    ],
+)
+def test_a_child_can_use_a_model_that_another_thread_was_preparing_at_the_fork(paused, call):
+    code = f"""
+import os, signal, threading, time
+from helpers import *
+import fastboost
+X, y = numbers(1000)
+model, is_inside, original = regressor().fit(X, y), threading.Event(), {paused}
+def pause(*arguments):
+    is_inside.set(), time.sleep(0.3)
+    return original(*arguments)
+{paused} = pause
+threading.Thread(target=lambda: {call}).start()
+assert is_inside.wait(60)
+if os.fork() == 0:
+    signal.alarm(20)
+    os._exit(int(not np.isfinite({call}).all()))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert run_python(code) == "0"
+
+
 def test_threads_share_a_model_and_fit_their_own():
     X, y = numbers(5000)
     model = regressor().fit(X, y)

@@ -1,26 +1,11 @@
 """Collective operations (all-gather, all-reduce) between the workers of a distributed fit."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 T = TypeVar("T")
-
-
-class cached_exchange(Generic[T]):
-    """A lock-free `cached_property`, for properties that run a collective operation.
-
-    In Python 3.11, `functools.cached_property` holds one lock for all instances. Two workers or fits in one process
-    would then block each other.
-    """
-
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        self.compute = compute
-
-    def __get__(self, instance: Any, owner: type) -> T:
-        value = vars(instance)[self.compute.__name__] = self.compute(instance)
-        return value
 
 
 class Communicator:

@@ -48,5 +48,5 @@ def map_jobs(function: Callable[[Item], T], items: Iterable[Item], n_threads: in
 
 
 def _rank(error: BaseException) -> int:
-    """Order errors by which to raise: Ctrl-C and exits, then ordinary errors, then the cancellations that they caused."""
+    """Order errors by which to raise: Ctrl-C and exits, then ordinary errors, then the cancellations they caused."""
     return 2 if isinstance(error, Cancelled) else int(isinstance(error, Exception))

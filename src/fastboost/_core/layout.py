@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from fastboost._core.caching import cached_property
 from fastboost._core.comm import ALONE, Communicator
 from fastboost._kernels import sampling
 

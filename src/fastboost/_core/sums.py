@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastboost._core.comm import Communicator, cached_exchange
+from fastboost._core.caching import cached_property
+from fastboost._core.comm import Communicator
 from fastboost._core.layout import RowLayout
 from fastboost._kernels import fixed_point
 from fastboost._kernels.round import quantiles
@@ -77,12 +78,12 @@ class WeightedRows:
         weights = None if self.weights is None else self.weights[chosen]
         return WeightedRows.of(self.layout.take(chosen), weights, self.n_threads)
 
-    @cached_exchange
+    @cached_property
     def total_weight(self) -> float:
         """The sum of the weights of all workers' rows."""
         return self.total(None)
 
-    @cached_exchange
+    @cached_property
     def integer_weights(self) -> np.ndarray | None:
         """The weights in fixed point as int64, or None for all ones.
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import threadpoolctl
 
+from fastboost._core.caching import import_late
 from fastboost._kernels.runtime import threads
 
 _BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY")
@@ -51,8 +52,7 @@ def count_threads(n_jobs: int | None) -> int:
         raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}")
     if n_jobs == 1:
         return 1
-    from joblib import cpu_count  # imported late, as it is slow; it respects affinity and container quotas
-
+    cpu_count = import_late("joblib").cpu_count  # which respects affinity and container quotas
     cores = min(len(_unbound_cores()) or cpu_count(), _quota(Path("/")))
     if n_jobs is not None and n_jobs > 0:
         return min(int(n_jobs), max(16, 2 * cores))

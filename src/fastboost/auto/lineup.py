@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from fastboost._core.comm import cached_exchange
+from fastboost._core.caching import cached_property
 from fastboost._core.options import Options
 from fastboost.auto.criterion import robust_criterion
 from fastboost.auto.features import hidden_features
@@ -32,7 +32,7 @@ class Lineup:
     presets: Sequence[Preset]
     min_learning_rate: float = 0  # which a short time budget raises
 
-    @cached_exchange
+    @cached_property
     def configs(self) -> list[TreeConfig]:
         """Each preset's configuration for this table. Each has a random seed of its own."""
         data, options = self.features.data, self.options
@@ -50,12 +50,12 @@ class Lineup:
             )
         return configs
 
-    @cached_exchange
+    @cached_property
     def folds(self) -> BinnedFolds:
         """Each fold's features as bins."""
         return BinnedFolds.of(self.features, self.plan, self.configs[0])
 
-    @cached_exchange
+    @cached_property
     def sets(self) -> EvaluationSets:
         """The rows that the racers are scored on, and the criterion by which they are compared."""
         sets = EvaluationSets.of(self.features.data, self.plan)

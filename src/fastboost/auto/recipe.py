@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from fastboost._core.comm import cached_exchange
+from fastboost._core.caching import cached_property
 from fastboost._core.options import Options
 from fastboost.auto import presets
 from fastboost.auto.calibration import anchor_spread, calibrate, held_out_hazard_curve
@@ -85,7 +85,7 @@ class AutomaticRecipe:
             model = replace(model, hazard_curve=curve)
         return FitResult(_compacted(model), held_out.gather(blend.scores) if held_out else None)
 
-    @cached_exchange
+    @cached_property
     def _feature_choice(self) -> FeatureChoice:
         """The features that screening chose, on the first fold's training rows (of the sample, if there is one)."""
         data, folds, planner = self.sample or self.data, self.sample_plan.folds, self.planner
@@ -97,7 +97,7 @@ class AutomaticRecipe:
 
         return choose_features(data, training, seed, planner, self.effort.max_combinations, wants_oblique)
 
-    @cached_exchange
+    @cached_property
     def _text_effort(self) -> TextEffort:
         """The effort that the time allows for text on one fold, or on those of `cv`. More folds need time to spare."""
         data, folds = self.data, self.plan.folds

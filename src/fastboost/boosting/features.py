@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from fastboost._core.caching import Once, cached_property
 from fastboost._core.params import BoosterParams
 from fastboost._core.random import Purpose, key_for
 from fastboost.boosting.new_levels import Recoding, find_new_levels, recoded
@@ -31,7 +32,7 @@ class TrainingFeatures:
 
     def __init__(self, data: TrainingData, derivers: Sequence[Deriver]) -> None:
         self.data, self.derivers = data, derivers
-        signal = cache(partial(target_signal, data, data.target, 0))
+        signal = Once(partial(target_signal, data, data.target, 0))
         self.derived = tuple(deriver.fit(signal) for deriver in derivers)
         self.constraints = data.constraints.extended([each.columns for each in self.derived for _ in each.parts])
         self.eval_sets = [(with_derived(each.encoded, self.derived), each.target) for each in data.eval_sets]
@@ -62,10 +63,10 @@ class TrainingFeatures:
         recoding = self.new_levels(training)
         if self._shared and not recoding:
             return self._shared
-        signal = cache(partial(target_signal, data, training, params.random_state))
+        signal = Once(partial(target_signal, data, training, params.random_state))
         matrix = side_by_side(recoded(data.matrix, recoding), [deriver.cross_fit(signal) for deriver in self.derivers])
         binned = prepare(matrix, data.schema.n_categories(), data.target.rows, params)
-        if not (recoding or signal.cache_info().misses):  # then every fold has the same bins
+        if not (recoding or signal.was_called):  # then every fold has the same bins
             self._shared = binned
         self._last = training, params.random_state, binned
         return binned

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastboost._core.comm import cached_exchange
+from fastboost._core.caching import cached_property
 from fastboost.data.bins.binned import Binned
 from fastboost.data.copies import find_copies
 from fastboost.data.encoded import EncodedRows
@@ -48,7 +48,7 @@ class TrainingData:
         """The input columns as numbers."""
         return self.encoded.matrix
 
-    @cached_exchange
+    @cached_property
     def relatives(self) -> Groups | None:
         """Groups of rows between which the target could leak: the user's `groups`, or else sets of duplicate rows.
 
@@ -58,12 +58,12 @@ class TrainingData:
             return self.groups
         return self.copies
 
-    @cached_exchange
+    @cached_property
     def copies(self) -> Groups | None:
         """Each row grouped with its copies, or None if the table has too few of them, or has queries."""
         return None if self.target.queries else find_copies(self.encoded, self.target, self.schema)
 
-    @cached_exchange
+    @cached_property
     def is_original(self) -> np.ndarray:
         """A mask of the rows of positive weight that are no copy of an earlier such row."""
         rows = self.target.rows
@@ -73,7 +73,7 @@ class TrainingData:
         numbers = np.where(is_counted, rows.layout.numbers, np.inf)
         return is_counted & (numbers == self.copies.least(numbers)[self.copies.of_row])
 
-    @cached_exchange
+    @cached_property
     def n_independent_rows(self) -> int:
         """The number of rows on all workers. Duplicates count once, unless there are `groups`, `time` or queries."""
         if self.groups or not self.relatives:

@@ -4,10 +4,11 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
+
+from fastboost._core.caching import cached_property
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs

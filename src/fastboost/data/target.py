@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastboost._core import limits
-from fastboost._core.comm import cached_exchange
+from fastboost._core.caching import cached_property
 from fastboost._core.sums import WeightedRows
 
 
@@ -69,7 +69,7 @@ class Target:
         """Return the raw scores before the first tree, (outputs, rows): `baseline`, (outputs,), plus the offset."""
         return start_scores(baseline, self.rows.count, self.offset)
 
-    @cached_exchange
+    @cached_property
     def query_rows(self) -> WeightedRows:
         """A `WeightedRows` with one entry per query, whose weight is the mean weight of the query's rows."""
         assert self.queries is not None

@@ -9,11 +9,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from fastboost._core.caching import FIRST_USE
 from fastboost._core.threads import count_threads
 from fastboost._kernels import shapley
 from fastboost.data.matrix import Matrix, is_sparse, to_dense
 from fastboost.explain.paths import Paths, trace_paths
-from fastboost.model.access import model_data, scorer_of
+from fastboost.model.access import model_data
 from fastboost.model.model import Model
 
 CHUNK_CELLS = 2**22  # the cells of input and result in one chunk, which bounds the memory
@@ -24,10 +25,11 @@ _prepared: "WeakKeyDictionary[Model, tuple[Paths, shapley.Explainer]]" = WeakKey
 
 def paths_of(model: Model) -> Paths:
     """Return `model` as the tables that the TreeSHAP kernel reads. They and the kernel are built once, and cached."""
-    with scorer_of(model).predictor.lock:
-        if model not in _prepared:
-            paths = trace_paths(model_data(model))
-            _prepared[model] = paths, shapley.Explainer(paths)
+    if model not in _prepared:
+        with FIRST_USE:
+            if model not in _prepared:
+                paths = trace_paths(model_data(model))
+                _prepared[model] = paths, shapley.Explainer(paths)
     return _prepared[model][0]
 
 

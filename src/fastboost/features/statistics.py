@@ -8,12 +8,11 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 
-from fastboost._core.comm import cached_exchange
+from fastboost._core.caching import cached_property
 from fastboost._core.sums import WeightedRows
 from fastboost._kernels.predict.requests import LookupStep
 from fastboost.data.encoded import EncodedRows
@@ -115,7 +114,7 @@ class StatisticsDeriver:
         has_gaps = len(columns) == 1 and self.keys[-1] == self.radices[0] - 1
         self.gap_place = len(self.keys) - 1 if has_gaps else None
 
-    @cached_exchange
+    @cached_property
     def counts(self) -> np.ndarray:
         """The count at each place. An unseen combination has 1, like one that a single training row has."""
         is_counted = self.key_of_row < len(self.keys)

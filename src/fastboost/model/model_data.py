@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
+from fastboost._core.caching import cached_property
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import Derived, Source
 from fastboost.links import Link

@@ -4,10 +4,9 @@ The walker follows each row down each tree, and takes any input. The bit-sliced 
 Both give the same bits.
 """
 
-import threading
-
 import numpy as np
 
+from fastboost._core.caching import FIRST_USE
 from fastboost._kernels import sliced
 from fastboost._kernels.predict import walk
 from fastboost.data.matrix import AnyMatrix, Matrix, chunks
@@ -24,13 +23,12 @@ class Predictor:
         self.forest, self.absent = forest, absent
         self.walker = walk.Walker(forest.nodes, forest.starts, forest.outputs, forest.categories, forest.vectors)
         self._slicers: list[sliced.Slicer | None] = []  # empty until `slicer` is first read, and then its one result
-        self.lock = threading.Lock()  # held while the slicer's plan or SHAP's paths are built
 
     @property
     def slicer(self) -> "sliced.Slicer | None":
         """The bit-sliced kernel, or None if it does not suit the forest. One thread builds it, on first use."""
         if not self._slicers:
-            with self.lock:
+            with FIRST_USE:
                 if not self._slicers:
                     plan = make_plan(self.forest)
                     self._slicers.append(sliced.Slicer(plan) if plan else None)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastboost._core import limits
+from fastboost._core.caching import import_late
 from fastboost.data.matrix import Matrix, float_type, is_sparse
 from fastboost.data.read.columns import RawColumn, UnreadableColumn, read_array, read_objects
 
@@ -67,9 +68,7 @@ def read_column(data: Any) -> RawColumn:
     if hasattr(data, "factorize") and not is_series(data):  # nor does it take pandas' arrays and indexes
         data = sys.modules["pandas"].Series(data)
     if is_series(data):
-        from fastboost.data.read.frames import read_series
-
-        return read_series(data)
+        return import_late("fastboost.data.read.frames").read_series(data)
     return read_objects(list(data)) if isinstance(data, list | tuple) else read_array(np.asanyarray(data))
 
 

@@ -4,12 +4,12 @@ import datetime as dt
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastboost._core import limits
+from fastboost._core.caching import cached_property
 from fastboost._core.warn import warn
 from fastboost._kernels.predict.requests import hash_category
 from fastboost._kernels.runtime.constants import MAX_SET_SIZE

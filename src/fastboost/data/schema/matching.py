@@ -3,11 +3,11 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
+from fastboost._core.caching import cached_property
 from fastboost.data.read.columns import Label, object_seconds
 from fastboost.data.read.strings import TRUTH_WORDS, fold, parse_datetime, parse_number, parse_time_of_day
 

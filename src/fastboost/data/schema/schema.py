@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from fastboost._core.caching import cached_property
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import (
     AnyMatrix,

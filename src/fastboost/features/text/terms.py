@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from fastboost._core import limits
+from fastboost._core.caching import cached_property
 from fastboost._core.comm import Communicator
 from fastboost._kernels import gradients
 from fastboost._kernels.ingest import incidence, tokens
