@@ -1,7 +1,10 @@
 """Real workers in processes of their own, on loopback."""
 
 import os
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from pathlib import Path
 
 import dask
@@ -15,6 +18,10 @@ from helpers import classifier, cut, fingerprint, fits_of_every_kind, frame, num
 from sklearn.base import clone
 
 import fastboost as fb
+from fastboost.data.read.batches import Batch
+from fastboost.distributed.cluster import fit_on_cluster
+from fastboost.distributed.footprint import Workload
+from fastboost.distributed.placement import LIMIT_KEY
 
 FITS = fits_of_every_kind()
 BOUNDS = [10, 10, 200, 230, 700]
@@ -39,6 +46,26 @@ def client(shared_client):
         shared_client.as_current(),
     ):
         yield shared_client
+
+
+@pytest.fixture(autouse=True)
+def rows_stay_in_place():
+    """Without this, tables as small as these would never train on several workers."""
+    with dask.config.set({LIMIT_KEY: 0}):
+        yield
+
+
+@pytest.fixture
+def small_tables_move(rows_stay_in_place):
+    with dask.config.set(fastboost={}):  # the defaults
+        yield
+
+
+@pytest.fixture
+def attempts(caplog):
+    """A function that returns the number of workers of each attempt at a fit so far."""
+    caplog.set_level("INFO", "fastboost")
+    return lambda: [record.args[0] for record in caplog.records if record.msg.startswith("training on")]
 
 
 def spread(client, arguments, owners):
@@ -75,11 +102,12 @@ CASES = [("plain", layout) for layout in OWNERS] + [
 
 
 @pytest.mark.parametrize(("name", "layout"), CASES)
-def test_any_cluster_gives_the_model_of_one_machine(client, name, layout):
+def test_any_cluster_gives_the_model_of_one_machine(client, attempts, name, layout):
     (model, arguments), owners = FITS[name], OWNERS[layout]
     alone, together = clone(model).fit(**arguments), clone(model).fit(**spread(client, arguments, owners))
     assert fingerprint(together) == fingerprint(alone)
     assert together.history_ == alone.history_
+    assert attempts()[0] >= min(len(set(owners)), 2)  # Dask may spread the partitions further
 
 
 def test_sampled_edges_an_eval_set_and_vectors_in_other_chunks(client):
@@ -167,16 +195,17 @@ def test_what_cannot_be_distributed_is_refused_and_one_workers_error_is_raised(c
     assert is_idle(client)
 
 
-@pytest.mark.parametrize("owners", [(0,) * 6, (0, 0, 1, 1, 2, 2)])
-def test_cancelling_frees_the_workers(client, owners, monkeypatch):
+@pytest.mark.parametrize(("limit", "n_workers"), [("1 MB", 1), (0, 3)])
+def test_cancelling_frees_the_workers(client, attempts, limit, n_workers, monkeypatch):
     def interrupt(*arguments, **options):
         time.sleep(0.5)
         raise KeyboardInterrupt
 
     monkeypatch.setattr("fastboost.distributed.cluster.wait", interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        regressor(10**7).fit(**spread(client, dict(zip("Xy", numbers(900), strict=True)), owners))
+    with pytest.raises(KeyboardInterrupt), dask.config.set({LIMIT_KEY: limit}):
+        regressor(10**7).fit(**spread(client, dict(zip("Xy", numbers(900), strict=True)), OWNERS["3 workers"]))
     assert is_idle(client)
+    assert attempts() == [n_workers]
 
 
 def test_a_fit_survives_a_killed_worker_and_data_that_is_gone_is_an_error(tmp_path, caplog):
@@ -208,3 +237,76 @@ def test_a_cluster_with_tls():
         assert fingerprint(regressor().fit(**spread(client, {"X": X, "y": y}, (0, 1) * 3))) == fingerprint(
             regressor().fit(X, y)
         )
+
+
+@pytest.mark.usefixtures("small_tables_move")
+class TestSmallTables:
+    @pytest.mark.parametrize("name", ["plain", "classes", "ranking", "automatic", "groups", "text", "cox"])
+    def test_one_worker_gives_the_model_of_one_machine(self, client, attempts, name):
+        model, arguments = FITS[name]
+        moved = clone(model).set_params(n_jobs=2).fit(**spread(client, arguments, OWNERS["3 workers"]))
+        alone = clone(model).fit(**arguments)
+        assert (fingerprint(moved), moved.history_, attempts()) == (fingerprint(alone), alone.history_, [1])
+
+    def test_the_worker_gets_every_partition_in_order_and_no_log(self, client):
+        def describe(tables, log, n_threads, check_cancelled):
+            return [[int(batch.X[0, 0]) for batch in table.read()] for table in tables], tables[0].comm.size, log
+
+        X = da.from_array(np.arange(24.0).reshape(-1, 1), chunks=2)
+        described, _ = fit_on_cluster(describe, [Batch(X), Batch(X[20:])], Workload(False, False))
+        assert described == ([list(range(0, 24, 2)), [20, 22]], 1, None)
+
+    def test_the_limit_counts_eval_sets(self, client, attempts):
+        X, y = numbers(900)  # 43 kB
+        with dask.config.set({LIMIT_KEY: "60 kB"}):
+            for eval_set in (None, [(X, y)]):
+                regressor(1).fit(**spread(client, {"X": X, "y": y}, OWNERS["3 workers"]), eval_set=eval_set)
+        assert attempts() == [1, 3]
+
+    def test_rows_stay_if_no_worker_has_room(self, client, attempts, monkeypatch):
+        monkeypatch.setattr("fastboost.distributed.placement.MAX_SHARE_OF_ROOM", 1e-9)
+        regressor(1).fit(**spread(client, dict(zip("Xy", numbers(900), strict=True)), OWNERS["3 workers"]))
+        assert attempts() == [3]
+
+    def test_warnings_errors_callbacks_and_budgets_reach_the_client(self, client, attempts):
+        (X, y), owners = numbers(900), OWNERS["3 workers"]
+        table = spread(client, {"X": X, "y": y}, owners)
+        stopped = regressor(50, callbacks=lambda progress: progress.round == 3).fit(**table)
+        assert fingerprint(stopped) == fingerprint(regressor(3).fit(X, y))
+        assert fingerprint(regressor(50, time_budget=1e-6).fit(**table)) == fingerprint(regressor(1).fit(X, y))
+        with pytest.warns(UserWarning, match="looks nothing like"):
+            regressor(2).fit(**table, eval_set=[(X + 100, y)])
+        odd = X.astype(object)
+        odd[220, 0] = {}
+        with pytest.raises(TypeError, match="partition 2"):
+            regressor(2).fit(**spread(client, {"X": odd, "y": y}, owners))
+        assert set(attempts()) == {1}
+        assert is_idle(client)
+
+    def test_more_fits_at_once_than_the_workers_have_threads(self, client, attempts, tmp_path):
+        def await_the_others(progress):
+            (tmp_path / str(threading.get_native_id())).touch()
+            deadline = time.monotonic() + 30
+            while len(list(tmp_path.iterdir())) < 4:
+                assert time.monotonic() < deadline
+                time.sleep(0.01)
+
+        X, y = numbers(900)
+        table, model = spread(client, {"X": X, "y": y}, OWNERS["2 workers"]), regressor(2, callbacks=await_the_others)
+        with ThreadPoolExecutor(4) as pool:
+            fits = [pool.submit(copy_context().run, clone(model).fit, **table) for _ in range(4)]
+        assert [fingerprint(fit.result()) for fit in fits] == [fingerprint(regressor(2).fit(X, y))] * 4
+        assert attempts() == [1] * 4
+
+    def test_a_lost_worker_is_replaced_and_after_two_the_rows_stay(self, attempts, tmp_path):
+        def die_twice(progress):
+            if progress.round == 2 and len(list(tmp_path.iterdir())) < 2:
+                (tmp_path / str(os.getpid())).touch()
+                os._exit(1)
+
+        X, y = numbers(1200)
+        with start(4) as cluster, Client(cluster):
+            survivor = regressor(3, max_depth=2, callbacks=die_twice).fit(da.from_array(X, chunks=(50, 5)), y)
+        assert fingerprint(survivor) == fingerprint(regressor(3, max_depth=2).fit(X, y))
+        first, second, third = attempts()
+        assert first == second == 1 < third

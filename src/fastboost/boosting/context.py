@@ -1,6 +1,6 @@
 """What all learners of one fit share, and the running of several learners side by side."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,12 +17,13 @@ from fastboost.data.matrix import StreamedMatrix
 
 @dataclass(frozen=True)
 class FitContext:
-    """One fit's time planner, callbacks and progress bar, threads and, on a cluster, its replay log."""
+    """One fit's time planner, callbacks and progress bar, threads and, on several workers, its replay log."""
 
     planner: TimePlanner
     monitor: Monitor
     n_workers: int  # how many learners may train at once
     log: ReplayLog | None
+    check_cancelled: Callable[[], None] | None = None  # on a cluster: raises once the client has given the fit up
 
     def advance(self, n_rounds: Mapping[Learner, int], deadline: Deadline, report: Report) -> None:
         """Train each learner for up to its number of further rounds, side by side, and report their progress.
@@ -56,6 +57,8 @@ class FitContext:
 
     def _advance_one(self, learner: Learner, n_rounds: int, deadline: Deadline, report: Report) -> None:
         def on_progress() -> None:
+            if self.check_cancelled:
+                self.check_cancelled()
             self.monitor.show(learner, report)
             check_interrupts()
 
@@ -65,7 +68,7 @@ class FitContext:
 def count_workers(data: TrainingData, log: ReplayLog | None) -> int:
     """Return how many learners may run at once: the number of threads, or 1 if they must run in turn.
 
-    They run in turn on a cluster, which alone has a `log`; on pages from disk; where the loss has no compiled formula;
+    They run in turn on several workers, which keep a `log`; on pages from disk; where the loss has no compiled formula;
     and where a metric is a user's function. The ranking losses rely on that: learners share their validation `Target`,
     whose `Ranking` sorts in place.
     """

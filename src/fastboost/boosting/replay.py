@@ -14,7 +14,6 @@ class ReplayLog:
 
     def __init__(self) -> None:
         self.rounds: dict[Hashable, LoggedRounds] = {}  # by a key that tells the fit's trainers apart
-        self.on_record: Callable[[], None] | None = None  # called after each new round, to notice a lost worker
         self._decisions: dict[str, Any] = {}
 
     def __len__(self) -> int:
@@ -29,8 +28,6 @@ class ReplayLog:
     def record(self, key: Hashable, trees: list[list[Tree]]) -> None:
         """Append each fold's trees of the newest round of the trainer `key`."""
         self.rounds.setdefault(key, []).append(trees)
-        if self.on_record:
-            self.on_record()
 
     def remember(self, name: str, decide: Callable[[], T]) -> T:
         """Return the decision called `name`: the result of `decide()` at first, and the same value after a restart."""

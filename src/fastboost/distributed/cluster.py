@@ -19,14 +19,17 @@ from fastboost._core.lazy import is_lazy, row_blocks
 from fastboost._core.warn import collecting_warnings, warn
 from fastboost.boosting.replay import ReplayLog
 from fastboost.data.read.batches import FIELDS, Batch, Batches
+from fastboost.distributed.footprint import Footprint, Workload
 from fastboost.distributed.peers import Broken, Peers, close_mailbox, open_mailbox
+from fastboost.distributed.placement import choose_worker, read_capacity, single_worker_limit
 
 MAX_ATTEMPTS = 4
+MAX_SINGLE_ATTEMPTS = 2  # later ones leave the rows where they are, in case moving them is what kills the workers
 SILENT_SECONDS = 40  # the fit fails if a worker sends no heartbeat, or the cluster has no workers, for this long
 POLL_SECONDS = 0.25
 
 Result = TypeVar("Result")
-Train = Callable[[list[Batches], ReplayLog, int], Result]  # (a worker's batches of each table, log, n_threads)
+Train = Callable[[list[Batches], ReplayLog | None, int, Callable[[], None]], Result]  # see `fit_on_cluster`
 Share = list[dict[int, Any]]  # one worker's data: for each table, its partitions by partition number
 
 logger = logging.getLogger("fastboost")
@@ -42,20 +45,30 @@ class _Outcome:
     warnings: Sequence[str] = ()
 
 
-def fit_on_cluster(train: Train[Result], tables: Sequence[Batch]) -> tuple[Result, int]:
-    """Run `train` on every worker that holds partitions of `tables`. Return its result and the number of restarts.
+def fit_on_cluster(train: Train[Result], tables: Sequence[Batch], workload: Workload) -> tuple[Result, int]:
+    """Run `train` on the partitions of `tables`, and return its result and the number of restarts.
 
-    `train` is called with a worker's batches of each table, the log of trees grown so far, and a thread count. If a
-    worker is lost, the fit restarts and replays that log, for up to `MAX_ATTEMPTS` attempts.
+    Small tables move to one worker. Otherwise `train` runs on every worker that holds partitions. It is called with the
+    worker's batches of each table, the log of trees grown so far (None on a single worker), a thread count, and a
+    function that raises if the fit is cancelled. If a worker is lost, the fit restarts and replays the survivors' log,
+    for up to `MAX_ATTEMPTS` attempts.
     """
     try:
         client = get_client()
     except ValueError:
         raise RuntimeError("a fit on Dask collections needs a cluster: create a distributed.Client first") from None
+    limit = single_worker_limit(is_automatic=workload.is_automatic)
     partitions = [client.compute(_batches(table)) for table in tables]
+    footprints = _measure(client, partitions, workload) if limit else {}
+    is_small = limit > 0 and sum(each.n_bytes for each in footprints.values()) <= limit
     log, complaint = ReplayLog(), ""
     for n_restarts in range(MAX_ATTEMPTS):
-        outcomes = _attempt(client, train, _locate_partitions(client, partitions), log)
+        shares = _locate_partitions(client, partitions)
+        may_move = is_small and len(shares) > 1 and not len(log) and n_restarts < MAX_SINGLE_ATTEMPTS
+        if may_move and (address := _find_single_worker(client, shares, footprints, workload)):
+            shares = {address: [dict(enumerate(table)) for table in partitions]}
+        logger.info("training on %d worker(s)", len(shares))
+        outcomes = _attempt(client, train, shares, log)
         for outcome in outcomes:
             if outcome.result:
                 for message in outcome.warnings:
@@ -76,28 +89,53 @@ def _batches(table: Batch) -> list[Any]:
     return [dask.delayed(Batch)(*block, title=f"partition {number}") for number, block in enumerate(blocks)]
 
 
+def _measure(client: Any, partitions: list[list[Any]], workload: Workload) -> dict[str, Footprint]:
+    """Return the footprint of each of `partitions`, a list of futures for each table, by its future's key."""
+    futures = [future for table in partitions for future in table]
+    footprints = client.map(workload.measure, futures, pure=False)
+    _await_holders(client, futures + footprints)
+    return {future.key: each for future, each in zip(futures, client.gather(footprints), strict=True)}
+
+
+def _find_single_worker(
+    client: Any, shares: dict[str, Share], footprints: dict[str, Footprint], workload: Workload
+) -> str | None:
+    """Return the address of the worker in `shares` that should train on all partitions, or None if none has room."""
+    held_bytes = {
+        address: sum(footprints[future.key].n_bytes for table in share for future in table.values())
+        for address, share in shares.items()
+    }
+    capacities = client.run(read_capacity, workers=list(shares), on_error="ignore")
+    return choose_worker(capacities, held_bytes, workload.peak_bytes(list(footprints.values())))
+
+
 def _locate_partitions(client: Any, partitions: list[list[Any]]) -> dict[str, Share]:
     """Wait until Dask has computed (or recomputed) `partitions`, a list of futures for each table.
 
     Return, by worker address, the partitions that the worker holds: for each table, a dict by partition number.
     """
-    futures, last_had_workers = [future for table in partitions for future in table], time.monotonic()
+    holders = _await_holders(client, [future for table in partitions for future in table])
+    shares: dict[str, Share] = defaultdict(lambda: [{} for _ in partitions])
+    for index, table in enumerate(partitions):
+        for number, future in enumerate(table):
+            shares[min(holders[future.key])][index][number] = future
+    return shares
+
+
+def _await_holders(client: Any, futures: list[Any]) -> dict[str, Sequence[str]]:
+    """Wait until all `futures` are computed, and return the addresses of the workers that hold each, by its key."""
+    last_had_workers = time.monotonic()
     while True:
         for future in futures:
             if future.status in ("error", "cancelled"):
                 _raise_lost(future)
         holders = client.who_has(futures)
         if all(holders.get(future.key) for future in futures):
-            break
+            return holders
         last_had_workers = time.monotonic() if client.nthreads() else last_had_workers
         if time.monotonic() - last_had_workers > SILENT_SECONDS:
             raise RuntimeError(f"the cluster has had no workers for {SILENT_SECONDS} seconds")
         time.sleep(POLL_SECONDS / 5)
-    shares: dict[str, Share] = defaultdict(lambda: [{} for _ in partitions])
-    for index, table in enumerate(partitions):
-        for number, future in enumerate(table):
-            shares[min(holders[future.key])][index][number] = future
-    return shares
 
 
 def _raise_lost(future: Any) -> None:
@@ -117,7 +155,8 @@ def _attempt(client: Any, train: Train, shares: dict[str, Share], log: ReplayLog
         opened = client.run(open_mailbox, job, len(addresses), workers=addresses, on_error="ignore")
         if len(opened) < len(addresses):
             return [_Outcome(complaint="a worker could not be reached, or lacks fastboost")]
-        plan = cloudpickle.dumps((train, log))
+        # A log slows training down, and one that only a single worker keeps would be lost with that worker.
+        plan = cloudpickle.dumps((train, log if len(addresses) > 1 or len(log) else None))
         for rank, address in enumerate(addresses):
             key = f"{job}-{rank}"
             tasks[address] = client.submit(
@@ -164,8 +203,8 @@ def _cancel_job(client: Any, job: str, addresses: list[str]) -> None:
 def _work(plan: bytes, job: str, key: str, addresses: list[str], share: Share) -> _Outcome:
     """The task that each worker runs: train on `share`, its partitions of the data.
 
-    `plan` is the pickled pair (training function, log of trees to replay). `job` is the fit's id, `key` is this task's
-    Dask key, and `addresses` lists the fit's workers by rank.
+    `plan` is the pickled pair (training function, log of trees to replay or None). `job` is the fit's id, `key` is this
+    task's Dask key, and `addresses` lists the fit's workers by rank.
     """
     (train, log), worker = cloudpickle.loads(plan), get_worker()
     secede()  # leave the worker's thread pool, or two fits could deadlock, each holding a thread that the other needs
@@ -175,11 +214,10 @@ def _work(plan: bytes, job: str, key: str, addresses: list[str], share: Share) -
 
     try:
         with Peers(worker, job, addresses, is_wanted) as peers, collecting_warnings() as messages:
-            log.on_record = peers.check
             tables = [Batches(table.values, peers, list(table)) for table in share]
-            result = train(tables, log, worker.state.nthreads)
+            result = train(tables, log, worker.state.nthreads, peers.check)
     except Broken as error:
-        log.on_record = None
         return _Outcome(log=log, complaint=str(error))
-    logger.info("sent %d messages and %d bytes for %d trees", *peers.sent, len(log))
+    if log is not None:
+        logger.info("sent %d messages and %d bytes for %d trees", *peers.sent, len(log))
     return _Outcome(result if peers.rank == 0 else None, warnings=messages)

@@ -100,6 +100,8 @@ class Peers(Communicator):
     def _all_to_all(self, items: list[T]) -> list[T]:
         """All-to-all: send `items[rank]` to each worker, and return the item received from each, in order of rank."""
         self.check()
+        if self.size == 1:  # no trip through the event loop, and so safe for learners on several threads
+            return items
         messages = {rank: pickle.dumps(items[rank], pickle.HIGHEST_PROTOCOL) for rank in self.others}
         self.sent += len(messages), sum(map(len, messages.values()))
         sending = asyncio.run_coroutine_threadsafe(self._send(messages), self.worker.loop.asyncio_loop)

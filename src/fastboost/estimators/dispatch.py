@@ -1,8 +1,8 @@
-"""Where a fit runs: in this process, or on the Dask workers that hold its rows."""
+"""Where a fit runs: in this process, or on the workers of a Dask cluster."""
 
 import itertools
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -47,9 +47,11 @@ def train(task: str, given: Batch, eval_set: Any, options: Options, earlier: Mod
         raise ValueError("a Dataset lives in this process: in a fit on Dask, give eval_set tuples or dicts instead")
     need("distributed", "dask")
     from fastboost.distributed.cluster import fit_on_cluster
+    from fastboost.distributed.footprint import Workload
 
     on_worker = partial(train_on_worker, FitRequest(task, options, earlier, []), time.time())
-    result, n_restarts = fit_on_cluster(on_worker, tables)
+    workload = Workload(is_automatic=not options.is_set("n_estimators"), has_classes=task == "classification")
+    result, n_restarts = fit_on_cluster(on_worker, tables, workload)
     if n_restarts and options.time_budget is not None:
         warn(
             "a worker was lost, and starting again used some of the time_budget, so the model has only "
@@ -59,16 +61,22 @@ def train(task: str, given: Batch, eval_set: Any, options: Options, earlier: Mod
 
 
 def train_on_worker(
-    request: FitRequest, began: float, sources: list[Batches], log: ReplayLog, n_threads: int
+    request: FitRequest,
+    began: float,
+    sources: list[Batches],
+    log: ReplayLog | None,
+    n_threads: int,
+    check_cancelled: Callable[[], None] | None = None,
 ) -> FitResult:
     """Run `fit_model` on one Dask worker, whose partitions of the training table and each eval set are `sources`.
 
     `began` is the client's `time.time()` at the start of the fit. The worker's `n_threads` applies unless `n_jobs` is
-    positive.
+    positive. `check_cancelled` is called between rounds, and raises to end the fit.
     """
     n_jobs = request.options.n_jobs
     n_threads = count_threads(n_jobs if (n_jobs or 0) > 0 else n_threads)  # Dask sets OMP_NUM_THREADS=1
-    return fit_model(replace(request, sources=sources), n_threads, time.monotonic() - (time.time() - began), log)
+    started = time.monotonic() - (time.time() - began)
+    return fit_model(replace(request, sources=sources), n_threads, started, log, check_cancelled)
 
 
 def _list_splits(cv: Any, table: Batch) -> list[Split]:

@@ -1,6 +1,7 @@
 """One fit, from top to bottom. On Dask, every worker runs this same function on its own partitions."""
 
 import time
+from collections.abc import Callable
 from typing import Protocol
 
 from fastboost.auto.folds import automatic_plan
@@ -41,8 +42,14 @@ class Recipe(Protocol):
         """Train the model on those features."""
 
 
-def fit_model(request: FitRequest, n_threads: int, started: float, log: ReplayLog | None = None) -> FitResult:
-    """Learn a model. The time budget counts from `started`, a value of `time.monotonic`. A cluster passes `log`."""
+def fit_model(
+    request: FitRequest,
+    n_threads: int,
+    started: float,
+    log: ReplayLog | None = None,
+    check_cancelled: Callable[[], None] | None = None,
+) -> FitResult:
+    """Learn a model. The time budget counts from `started`, a value of `time.monotonic`. A cluster passes the rest."""
     # Read: learn the schema, encode the columns, and check the target against the loss.
     data, options = read_training_data(request, n_threads), request.options
     clock = Clock(time.monotonic, started, options.time_budget, data.target.rows.comm)
@@ -62,7 +69,7 @@ def fit_model(request: FitRequest, n_threads: int, started: float, log: ReplayLo
 
     # Train: one sequence of trees, or a race whose winners are blended and refitted.
     with Monitor(options, clock) as monitor:
-        result = recipe.train(features, FitContext(planner, monitor, count_workers(data, log), log))
+        result = recipe.train(features, FitContext(planner, monitor, count_workers(data, log), log, check_cancelled))
 
     # Warn if the model has learned from a leak.
     warn_if_row_number_decides(result.model, data)
