@@ -1,6 +1,6 @@
 """Training from Parquet files, and on Dask, beside the rivals. Needs Linux.
 
-python -m benchmarks.scaling [stream] [dask] [--folder FOLDER]
+python -m benchmarks.scaling [stream] [dask] [small] [--folder FOLDER]
 """
 
 import argparse
@@ -23,6 +23,19 @@ from benchmarks.suite.tables import dense
 
 ISOLATED = "unshare --map-root-user --net sh -c 'ip link set lo up && python -m benchmarks.scaling dask'"
 FILE_ROWS, STREAM_COLUMNS, DASK_COLUMNS, DEPTH = 100_000, 200, 32, 8
+SINGLE_WORKER_BYTES = "fastboost.single-worker-bytes"
+PLACEMENTS = {  # each kind of fit's options and numbers of rows
+    "plain": ({"n_estimators": 100}, (300, 100_000, 1_000_000, 2_000_000)),
+    "automatic": ({"learning_rate": 0.7, "early_stopping_rounds": 3}, (200_000, 1_000_000, 4_000_000)),
+}
+TWO_WORKERS = {
+    "n_workers": 2,
+    "threads_per_worker": 1,
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "worker_dashboard_address": "127.0.0.1:0",
+    "memory_limit": 0,
+}
 XGBOOST = {
     "objective": "binary:logistic",
     "max_depth": DEPTH,
@@ -119,18 +132,13 @@ def compare_streams(parent: Path | None, n_rows: int, rounds: int) -> None:
 
 
 def compare_clusters(n_rows: int, rounds: int) -> None:
+    import dask
     import dask.array as da
     import lightgbm
     import xgboost.dask
     from distributed import Client, LocalCluster
 
-    local = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "worker_dashboard_address": "127.0.0.1:0",
-        "memory_limit": 0,
-    }
-    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
+    with LocalCluster(**TWO_WORKERS) as cluster, Client(cluster) as client, dask.config.set({SINGLE_WORKER_BYTES: 0}):
         parts = [
             client.submit(dense, n_rows // 2, DASK_COLUMNS, seed, workers=[worker])
             for seed, worker in enumerate(client.nthreads())
@@ -180,6 +188,45 @@ def compare_clusters(n_rows: int, rounds: int) -> None:
         )
 
 
+def compare_placements() -> None:
+    """Time fits in memory, moved to one worker and left on two, to find the size at which two draw level."""
+    import dask
+    import dask.array as da
+    from distributed import Client, LocalCluster, wait
+
+    import fastboost as fb
+
+    def clocks() -> np.ndarray:
+        return np.array([time.process_time(), *client.run(_cpu_seconds).values()])
+
+    def seconds(options: dict[str, Any], X: Any, y: Any, limit: int = 0) -> str:
+        started = clocks()
+        with dask.config.set({SINGLE_WORKER_BYTES: limit}):
+            fb.FastBoostClassifier(n_jobs=1, verbose=False, **options).fit(X, y)
+        return f"{max(clocks() - started):.2f} s"
+
+    def in_halves(array: np.ndarray) -> Any:
+        halves = zip(np.array_split(array, 2), client.nthreads(), strict=True)
+        held = [(client.scatter(half, workers=[worker], hash=False), half.shape) for half, worker in halves]
+        return da.concatenate([da.from_delayed(future, shape, array.dtype) for future, shape in held])
+
+    print(f"\n{DASK_COLUMNS} columns of float32, workers of one thread; CPU time of the busiest process")
+    report.table(["fit", "rows", "size", "in memory", "on one worker", "on two workers"], [])
+    with LocalCluster(**TWO_WORKERS) as cluster, Client(cluster) as client:
+        seconds({"n_estimators": 1}, *map(in_halves, dense(100, DASK_COLUMNS, seed=0)))  # not to time the imports
+        cases = [(name, options, n_rows) for name, (options, sizes) in PLACEMENTS.items() for n_rows in sizes]
+        for name, options, n_rows in cases:
+            X, y = dense(n_rows, DASK_COLUMNS, seed=0)
+            lazy = client.persist([in_halves(X), in_halves(y)])
+            wait(lazy)
+            times = [seconds(options, X, y), seconds(options, *lazy, limit=2**40), seconds(options, *lazy)]
+            report.row([name, f"{n_rows:,}", f"{(X.nbytes + y.nbytes) / 1e6:,.2f} MB", *times])
+
+
+def _cpu_seconds() -> float:
+    return time.process_time()
+
+
 def _keep_log() -> None:
     logging.getLogger("fastboost").addHandler(logging.handlers.BufferingHandler(100))
     logging.getLogger("fastboost").setLevel(logging.INFO)
@@ -200,6 +247,8 @@ def main() -> None:
         compare_streams(given.folder, given.rows, given.rounds)
     if "dask" in given.sections:
         compare_clusters(given.rows, given.rounds)
+    if "small" in given.sections:
+        compare_placements()
 
 
 if __name__ == "__main__":
