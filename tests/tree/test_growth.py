@@ -128,6 +128,16 @@ def test_a_pool_of_two_histograms_gives_the_same_model(policy, monkeypatch):
     assert fingerprint(regressor(4, grow_policy=policy).fit(X, y)) == fingerprint(roomy)
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"colsample_bynode": 0.5}, {"subsample": 0.5}, {"interaction_constraints": [[0, 1, 2], [2, 3, 4]]}]
+)
+@pytest.mark.parametrize("max_leaves", [3, 40, 300])
+def test_splitting_ahead_of_turn_gives_the_same_leafwise_trees(max_leaves, options):
+    X, y = numbers(20_000, 6, missing=0.1)
+    fits = [regressor(5, grow_policy="leafwise", max_leaves=max_leaves, n_jobs=n, **options) for n in (1, 2, 8)]
+    assert len({tuple(fingerprint(each.fit(X, y))) for each in fits}) == 1
+
+
 def test_column_sampling_limits_each_tree():
     model = regressor(20, colsample_bytree=0.3).fit(*numbers(500, 10))
     used = [set(tree.nodes["feature"].tolist()) - {-1} for tree in forest_of(model)]

@@ -17,7 +17,6 @@ cdef class FeatureSet:
     cdef const int8_t[:, ::1] directions  # (2, features): a row of zeros, then the monotone constraints
     cdef const int8_t* direction  # the row of `directions` that applies to the current tree
     cdef const uint64_t[:, ::1] interaction_sets
-    cdef uint64_t[::1] open_sets  # scratch: a bit mask of the interaction sets that contain a node's whole path
     cdef double tree_share, node_share  # colsample_bytree and colsample_bynode
     cdef uint8_t[::1] in_tree  # mask of the features sampled for the current tree
     cdef bint differ_by_node  # whether a node may be limited to fewer features than `in_tree`

@@ -1,11 +1,15 @@
 """The features as the grower sees them, with column sampling and interaction constraints."""
 from libc.stdint cimport uint8_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from fastboost._kernels.grow.structs cimport Node
 from fastboost._kernels.runtime.maths cimport mix, uniform
 
 import numpy as np
+
+
+cdef enum:
+    ALLOWED = 2  # a mark that `keep_interacting` adds to a mask of 0 and 1 while it works
 
 
 cdef class FeatureSet:
@@ -24,7 +28,6 @@ cdef class FeatureSet:
         self.directions = np.array([np.zeros_like(direction), direction])
         self.constrain(True)
         self.is_flag = ((bins.n_cells == 3) & (bins.common_bin == 1) & ~bins.is_category).view(np.uint8)
-        self.open_sets = np.zeros(interaction_sets.shape[1], np.uint64)
         self.tree_share, self.node_share = tree_share, node_share
         self.in_tree = np.zeros(self.count, np.uint8)
         self.differ_by_node = node_share < 1 or interaction_sets.shape[1] > 0
@@ -67,15 +70,15 @@ cdef class FeatureSet:
         # Applies the interaction constraints to the mask `picked`. A feature stays if one interaction set contains both
         # it and every feature on the path to `node`, or if the parent split on it.
         cdef Py_ssize_t feature, w, width = self.interaction_sets.shape[1]
-        cdef const Node* ancestor = node.parent
-        cdef uint64_t shared
-        memset(&self.open_sets[0], 0xFF, 8 * width)
-        while ancestor:
-            for w in range(width):
-                self.open_sets[w] &= self.interaction_sets[ancestor.split.feature, w]
-            ancestor = ancestor.parent
+        cdef const Node* ancestor
+        cdef uint64_t open_sets
+        picked[node.parent.split.feature] |= ALLOWED
+        for w in range(width):
+            open_sets, ancestor = ~0ULL, node.parent
+            while ancestor:
+                open_sets &= self.interaction_sets[ancestor.split.feature, w]
+                ancestor = ancestor.parent
+            for feature in range(self.count):
+                picked[feature] |= ALLOWED if open_sets & self.interaction_sets[feature, w] else 0
         for feature in range(self.count):
-            shared = feature == node.parent.split.feature
-            for w in range(width):
-                shared |= self.open_sets[w] & self.interaction_sets[feature, w]
-            picked[feature] &= shared != 0
+            picked[feature] = picked[feature] == (ALLOWED | 1)

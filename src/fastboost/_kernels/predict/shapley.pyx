@@ -16,8 +16,8 @@ of its own player and that of each edge above it, with the sum below it times wh
 `path.pxd` has these steps, and `vector_credits.pxd` those for trees with vector leaves.
 
 A task owns its block of rows and one workspace. Usually it visits all edges, in the workspace of its thread. If that
-would take more than a wave (see `runtime/waves.pxd`), the edges are visited in *stages*. A wave then takes one block for each
-thread through one stage, and each block keeps its workspace from stage to stage.
+would take more than a wave (see `runtime/waves.pxd`), the edges are visited in *stages*. A wave then takes one block
+for each thread through one stage, and each block keeps its workspace from stage to stage.
 """
 from libc.math cimport ceil
 from libc.stdint cimport int32_t, int64_t

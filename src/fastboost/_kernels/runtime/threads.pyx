@@ -22,7 +22,7 @@ enclosing_jobs = ContextVar("enclosing_jobs", default=())  # the `Jobs` that the
 
 
 cdef enum:
-    MIN_WORK = 6000  # nanoseconds of work for each thread, below which handing it over costs more than it saves
+    MIN_WORK = 2000  # nanoseconds of work for each thread, below which handing it over costs more than it saves
     CHUNKS_PER_THREAD = 8  # enough to balance the load, and few enough that claiming them costs nothing
 
 

@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from fastboost._kernels.grow.feature_set cimport FeatureSet
 from fastboost._kernels.grow.histograms.pool cimport HistogramPool, Slot
@@ -13,7 +13,7 @@ cdef enum:
     N_LOCKS = 128
 
 
-ctypedef struct BuildPart:  # some rows of one node on one page; it makes one task for each tile
+ctypedef struct BuildPart:  # some rows of one node on one page; it makes one task for each slice of each tile
     Slot* slot
     RowSlice rows
     bint is_shared  # other threads may be adding other parts to the same slot
@@ -33,12 +33,15 @@ cdef class HistogramBuilder:
     cdef Lock[N_LOCKS] locks  # each guards the (slot, group of features) pairs that `lock_of` maps to it
     cdef BuildPart* parts
     cdef const PageView* page  # the page being read
+    cdef Py_ssize_t n_parts
+    cdef int n_slices  # into which the tasks divide each tile's columns
 
     cdef FeatureHistogram cells(self, const Slot* slot, int feature) noexcept nogil
     cdef int build(self, Node** nodes, int count, const int64_t* words) except -1 nogil
-    cdef Py_ssize_t plan(self, Node** nodes, int count, const int64_t* words, int n_threads) noexcept nogil
-    cdef void add_tile(self, const BuildPart* part, int tile, int thread) noexcept nogil
-    cdef void deposit_column(self, Slot* slot, int feature, int64_t* source) noexcept nogil
+    cdef void plan(self, Node** nodes, int count, const int64_t* words, int n_threads) noexcept nogil
+    cdef void add_tile(self, const BuildPart* part, int tile, int slice, int thread) noexcept nogil
+    cdef void deposit_group(self, Slot* slot, const int32_t* features, int count, const int32_t* place_of,
+                            Py_ssize_t spacing, int64_t* tally) noexcept nogil
     cdef void add_entries(self, const BuildPart* part, int thread) noexcept nogil
     cdef void deposit(self, Slot* slot, int feature, int64_t* tally) noexcept nogil
     cdef Lock* lock_of(self, const Slot* slot, int group) noexcept nogil

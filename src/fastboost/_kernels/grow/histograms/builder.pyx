@@ -1,8 +1,9 @@
 """Builds the histograms of a batch of nodes, over threads, pages and workers.
 
-A task covers one tile of features for one part of a node's rows, so threads divide wide data by tiles and tall data by
-parts. It sums into its thread's private tally, and then adds the tally to the node's histogram, under locks if the node
-has several parts. Sums are integers, so the order of the tasks does not matter.
+A task covers one tile of features, or a slice of one, for one part of a node's rows. So threads divide wide data by
+tiles, tall data by parts, and small nodes by slices. Tasks are numbered by features first, as the scan's are, so a core
+scans the histograms that it has built. A task sums into its thread's private tally, and then adds the tally to the
+node's histogram, under locks if the node has several parts. Sums are integers, so their order does not matter.
 """
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t, uint8_t
@@ -22,18 +23,20 @@ from fastboost._kernels.runtime.threads cimport (
 
 cdef enum:
     MIN_PART = 512  # rows; with fewer, merging the tally into the histogram costs more than another thread saves
+    SMALL_NODE = 8192  # rows; with fewer, moving a histogram between cores costs more than gathering the rows on each
+    MAX_SLICES = 4
+    MIN_SLICE = 3  # columns
     AMPLE_PART = 8192  # rows; with as many, merging costs next to nothing, and more parts balance the threads better
     PARTS_PER_THREAD = 8
     LOCKED_FEATURES = 4  # under one lock
 
 
 cdef void build_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
-    # Runs one (part, tile) pair of the `HistogramBuilder` `owner`. The page's sparse entries count as one more tile.
-    cdef const PageView* page = (<HistogramBuilder>owner).page
-    cdef int n_stores = page.n_tiles + page.has_entries
-    cdef const BuildPart* part = (<HistogramBuilder>owner).parts + task // n_stores
-    if task % n_stores < page.n_tiles:
-        (<HistogramBuilder>owner).add_tile(part, task % n_stores, thread)
+    # Runs one slice of a tile for one part, or the part's sparse entries. `owner` is the `HistogramBuilder`.
+    cdef int n_slices = (<HistogramBuilder>owner).n_slices, place = task // (<HistogramBuilder>owner).n_parts
+    cdef const BuildPart* part = (<HistogramBuilder>owner).parts + task % (<HistogramBuilder>owner).n_parts
+    if place < (<HistogramBuilder>owner).page.n_tiles * n_slices:
+        (<HistogramBuilder>owner).add_tile(part, place // n_slices, place % n_slices, thread)
     else:
         (<HistogramBuilder>owner).add_entries(part, thread)
 
@@ -98,47 +101,51 @@ cdef class HistogramBuilder:
         # Builds the histograms of `count` nodes from the packed gradients `words`, summed over all pages and workers.
         # Each node must already own an empty slot.
         cdef int index, n_threads
-        cdef Py_ssize_t n_parts
+        cdef Py_ssize_t n_tasks
         cdef double work = 0
         for index in range(count):
-            work += (nodes[index].end - nodes[index].begin) * self.features.count * 0.6 + self.pool.stride * 0.3
+            work += (nodes[index].end - nodes[index].begin) * self.features.count * 0.6 + self.pool.stride * 0.6
         n_threads = threads_for(self.n_threads, work)
         for index in range(self.rows.pages.count):
             self.page = &self.rows.pages.views[index]
-            n_parts = self.plan(nodes, count, words, n_threads)
-            run_tasks(build_task, <void*>self, n_parts * (self.page.n_tiles + self.page.has_entries), n_threads)
+            self.plan(nodes, count, words, n_threads)
+            n_tasks = self.n_parts * (self.page.n_tiles * self.n_slices + self.page.has_entries)
+            run_tasks(build_task, <void*>self, n_tasks, n_threads)
             self.rows.pages.done_with(index)
         if not self.is_alone:
             with gil:
                 self.exchange(nodes, count)
         return 0
 
-    cdef Py_ssize_t plan(self, Node** nodes, int count, const int64_t* words, int n_threads) noexcept nogil:
+    cdef void plan(self, Node** nodes, int count, const int64_t* words, int n_threads) noexcept nogil:
         # Divides the nodes' rows on the current page into `self.parts`, only as finely as it takes to keep `n_threads`
-        # busy. Returns the number of parts.
-        cdef Py_ssize_t index, part, pieces, begin, n_parts = 0, total = 0
+        # busy. Sets `n_parts` and `n_slices`.
+        cdef Py_ssize_t index, part, pieces, begin, total = 0
         cdef RowSlice rows
         for index in range(count):
             total += self.rows.on_page(nodes[index].begin, nodes[index].end, self.page).count
         cdef Py_ssize_t wanted = 1 if self.page.n_tiles >= 4 * n_threads else n_threads * (1 + (count > 1))
-        if wanted > 1:
+        self.n_parts, self.n_slices = 0, 1
+        if total == 0:
+            return
+        if (n_threads <= MAX_SLICES and total < SMALL_NODE * count and self.page.n_tiles == 1
+                and self.page.tiles[0].width >= MIN_SLICE * n_threads):
+            self.n_slices, wanted = n_threads, 1
+        elif wanted > 1:
             wanted = max(wanted, n_threads * min(total // (AMPLE_PART * n_threads), <Py_ssize_t>PARTS_PER_THREAD))
         cdef Py_ssize_t size = total if n_threads == 1 else max(<Py_ssize_t>MIN_PART, ceil_div(total, wanted))
-        if total == 0:
-            return 0
         for index in range(count):
             rows = self.rows.on_page(nodes[index].begin, nodes[index].end, self.page)
             pieces = ceil_div(rows.count, size)
             for part in range(pieces):
                 begin = part * rows.count // pieces
-                self.parts[n_parts] = BuildPart(&self.pool.slots[nodes[index].slot], RowSlice(
+                self.parts[self.n_parts] = BuildPart(&self.pool.slots[nodes[index].slot], RowSlice(
                     rows.numbers + begin, (part + 1) * rows.count // pieces - begin, rows.page_start, words,
                     self.pool.n_words), pieces > 1)
-                n_parts += 1
-        return n_parts
+                self.n_parts += 1
 
-    cdef void add_tile(self, const BuildPart* part, int tile, int thread) noexcept nogil:
-        # Adds the rows of `part` to its node's histogram, for the features of one dense tile that the tree uses.
+    cdef void add_tile(self, const BuildPart* part, int tile, int slice, int thread) noexcept nogil:
+        # Adds the rows of `part` to its node's histogram, for the features of one slice of a tile that the tree uses.
         cdef const PageView* page = self.page
         cdef const int32_t* features = page.features + page.tile_starts[tile]
         cdef int index, column, n_columns = 0, n_features = page.tile_starts[tile + 1] - page.tile_starts[tile]
@@ -147,10 +154,12 @@ cdef class HistogramBuilder:
         cdef int64_t* tally = self.tallies[thread]
         cdef const Digit* digit
         cdef int n_words = part.rows.n_words
+        cdef int low = page.tiles[tile].width * slice // self.n_slices
+        cdef int high = page.tiles[tile].width * (slice + 1) // self.n_slices
         memset(place_of, -1, sizeof(place_of))
         for index in range(n_features):
             column = page.digits[features[index]].column
-            if self.features.in_tree[features[index]] and place_of[column] < 0:
+            if self.features.in_tree[features[index]] and low <= column < high and place_of[column] < 0:
                 columns[n_columns], place_of[column] = column, n_columns
                 n_columns += 1
         if n_columns == 0:
@@ -158,32 +167,43 @@ cdef class HistogramBuilder:
         self.loops.tally_tile(&page.tiles[tile], columns, n_columns, &part.rows, tally)
 
         # Threads that share a node start at different groups of features, so that they seldom wait for a lock.
-        cdef int turn, first, n_groups = ceil_div(n_features, LOCKED_FEATURES)
+        cdef int turn, first, size = LOCKED_FEATURES if part.is_shared else n_features
+        cdef int n_groups = ceil_div(n_features, size)
         for turn in range(n_groups):
-            first = (turn + thread) % n_groups * LOCKED_FEATURES
+            first = (turn + thread) % n_groups * size
             if part.is_shared:
-                lock(self.lock_of(part.slot, tile + first // LOCKED_FEATURES))
-            for index in range(first, min(first + LOCKED_FEATURES, n_features)):
-                column = place_of[page.digits[features[index]].column]
-                if column >= 0:
-                    self.deposit_column(part.slot, features[index], tally + column * spacing)
+                lock(self.lock_of(part.slot, tile + first // size))
+            self.deposit_group(part.slot, features + first, min(size, n_features - first), place_of, spacing, tally)
             if part.is_shared:
-                unlock(self.lock_of(part.slot, tile + first // LOCKED_FEATURES))
+                unlock(self.lock_of(part.slot, tile + first // size))
         # Zero what `deposit` did not: a bundle's cell 0, which belongs to no feature, and the cells of a shared byte.
         for index in range(n_features):
             digit = &page.digits[features[index]]
             if place_of[digit.column] >= 0 and digit.step == 1:
                 memset(tally + place_of[digit.column] * spacing, 0, 8 * n_words * digit.n_values)
 
-    cdef void deposit_column(self, Slot* slot, int feature, int64_t* source) noexcept nogil:
-        # Calls `deposit` with the part of `source`, the tally of a tile's column, that belongs to `feature`.
-        cdef const Digit* digit = &self.page.digits[feature]
+    cdef void deposit_group(self, Slot* slot, const int32_t* features, int count, const int32_t* place_of,
+                            Py_ssize_t spacing, int64_t* tally) noexcept nogil:
+        # Deposits `count` of a tile's `features`. Column c has its tally at place_of[c] * spacing, or none if that is
+        # negative. The features are marked as filled last, all at once, since other threads' marks share a cache line.
         cdef int64_t[3 * BYTE_CELLS] own
-        if digit.radix == 0:
-            self.deposit(slot, feature, source + self.page.shift_of[feature] * self.pool.n_words)
-        elif self.features.in_tree[feature]:
-            sum_digit(source, digit, self.features.n_cells[feature], self.pool.n_words, own)
-            self.deposit(slot, feature, own)
+        cdef int64_t* source
+        cdef const Digit* digit
+        cdef int index, feature
+        for index in range(count):
+            feature, digit = features[index], &self.page.digits[features[index]]
+            if place_of[digit.column] < 0:
+                continue
+            source = tally + place_of[digit.column] * spacing
+            if digit.radix == 0:
+                self.deposit(slot, feature, source + self.page.shift_of[feature] * self.pool.n_words)
+            elif self.features.in_tree[feature]:
+                sum_digit(source, digit, self.features.n_cells[feature], self.pool.n_words, own)
+                self.deposit(slot, feature, own)
+        for index in range(count):
+            feature, digit = features[index], &self.page.digits[features[index]]
+            if place_of[digit.column] >= 0 and (digit.radix == 0 or self.features.in_tree[feature]):
+                slot.filled[feature] = True
 
     cdef void add_entries(self, const BuildPart* part, int thread) noexcept nogil:
         # Adds the rows of `part` to its node's histogram, for the features that are stored as sparse entries.
@@ -197,15 +217,15 @@ cdef class HistogramBuilder:
                 touched[feature] = False
                 self.deposit(part.slot, feature,
                              self.tallies[thread] + self.features.first_cell[feature] * part.rows.n_words)
+                part.slot.filled[feature] = True
         unlock(self.lock_of(part.slot, page.n_tiles))
 
     cdef void deposit(self, Slot* slot, int feature, int64_t* tally) noexcept nogil:
-        # Adds one feature's tally to the histogram in `slot`, and zeroes the tally. The caller holds the lock.
+        # Adds one feature's tally to the histogram in `slot`, and zeroes the tally. The caller marks it as filled.
         cdef FeatureHistogram cells
         cells.words, cells.stride = slot.words + self.features.first_cell[feature], self.pool.stride
         cells.count = self.features.n_cells[feature]
         self.loops.cumulate(tally, self.pool.n_words, &cells, slot.filled[feature])
-        slot.filled[feature] = True
 
     cdef Lock* lock_of(self, const Slot* slot, int group) noexcept nogil:
         return &self.locks[(17 * (slot - self.pool.slots) + group) % N_LOCKS]

@@ -8,6 +8,7 @@ from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, Split, Spli
 ctypedef struct Workspace:  # one thread's scratch
     int64_t* words  # (3, SplitSearch.widest): a cumulative histogram of one feature
     double* gains  # (SplitSearch.widest,)
+    uint8_t* picked  # (features,): room for the mask of the features that a node may split on
 
 
 cdef class SplitSearch:
@@ -30,10 +31,9 @@ cdef class SplitSearch:
     # The batch of nodes being scanned.
     cdef int max_nodes
     cdef Node** scanned
-    cdef const uint8_t** picked  # each node's mask of allowed features
-    cdef uint8_t* picked_room  # storage for those masks
+    cdef int n_scanned
     cdef int n_parts  # the tasks of a node, which each scan some consecutive ranges
-    cdef Split* range_bests  # (max_nodes, n_parts): each task's best split
+    cdef Split* range_bests  # (n_parts, n_scanned): each task's best split
 
     cdef Py_ssize_t start_tree(self, const double* weights) except -1 nogil
     cdef int evaluate(self, Node** nodes, Py_ssize_t count) except -1 nogil

@@ -32,6 +32,7 @@ cdef class SplitSearch:
         for index in range(n_threads):
             self.workspaces[index].words = <int64_t*>allocate(self.buffers, 4 * self.widest, 8)
             self.workspaces[index].gains = <double*>allocate(self.buffers, self.widest, 8)
+            self.workspaces[index].picked = <uint8_t*>allocate(self.buffers, features.count, 1)
 
         # Threads divide a node's features into ranges of about equal cost.
         cost = np.cumsum(np.asarray(features.n_cells) + 32)
@@ -40,8 +41,6 @@ cdef class SplitSearch:
         for index in range(1, self.n_ranges + 1):
             self.range_starts[index] = np.searchsorted(cost, cost[features.count - 1] * index // self.n_ranges, "right")
         self.range_bests = <Split*>allocate(self.buffers, max_nodes * self.n_ranges, sizeof(Split))
-        self.picked = <const uint8_t**>allocate(self.buffers, max_nodes, sizeof(void*))
-        self.picked_room = <uint8_t*>allocate(self.buffers, max_nodes if features.differ_by_node else 0, features.count)
 
     cdef Py_ssize_t start_tree(self, const double* weights) except -1 nogil:
         # Puts the rows of positive weight (all rows if `weights` is NULL) in the root, and returns how many there are.
@@ -97,34 +96,33 @@ cdef class SplitSearch:
         # Sets the best split of each of `count` nodes, at most `max_nodes`. `work` estimates the cost in nanoseconds.
         # Each task scans some ranges of features in one node, and writes only its own entry of `range_bests`.
         cdef int index, part, n_threads = threads_for(self.n_threads, work)
-        cdef Split* bests
-        self.scanned = nodes
-        self.n_parts = min(self.n_ranges, n_threads, ceil_div(2 * n_threads, count))
-        for index in range(count):
-            self.picked[index] = self.features.pick_for_node(nodes[index], nodes[index].key,
-                                                             self.picked_room + index * self.features.count)
+        cdef Split* best
+        self.scanned, self.n_scanned = nodes, count
+        self.n_parts = min(self.n_ranges, n_threads, max(4, ceil_div(2 * n_threads, count)))
         run_tasks(scan_task, <void*>self, count * self.n_parts, n_threads)
         for index in range(count):
-            bests = self.range_bests + index * self.n_parts
-            nodes[index].split = bests[0]
+            best = self.range_bests + index
             for part in range(1, self.n_parts):
-                if bests[part].gain > nodes[index].split.gain:
-                    nodes[index].split = bests[part]
+                if self.range_bests[part * count + index].gain > best.gain:
+                    best = self.range_bests + part * count + index
+            nodes[index].split = best[0]
 
     cdef void scan_range(self, Py_ssize_t task, int thread) noexcept nogil:
         # Finds the best split of one node among one task's features, and writes it to range_bests[task].
-        cdef int part = task % self.n_parts, feature = self.range_starts[part * self.n_ranges // self.n_parts]
+        cdef int part = task // self.n_scanned, feature = self.range_starts[part * self.n_ranges // self.n_parts]
         cdef int end = self.range_starts[(part + 1) * self.n_ranges // self.n_parts]
-        cdef const Node* node = self.scanned[task // self.n_parts]
-        cdef const uint8_t* picked = self.picked[task // self.n_parts]
+        cdef const Node* node = self.scanned[task % self.n_scanned]
+        cdef const uint8_t* picked = self.features.pick_for_node(node, node.key, self.workspaces[thread].picked)
         cdef SplitContext context = self.context(node, 0, thread)
-        cdef Split* best = &self.range_bests[task]
+        cdef Split found  # on the stack until the end, since neighbouring tasks' results share cache lines
+        cdef Split* best = &found
         best.feature = -1
         # A gain under 1e-12 of the node's score is rounding error.
         best.gain = max(self.rules.min_gain, 1e-12 * abs(node_score(node, &self.rules)))
         while True:
             feature = self.skip_hopeless(node, feature, end, best.gain)
             if feature == end:
+                self.range_bests[task] = found
                 return
             if self.features.in_tree[feature] and self.cells_of(node, feature, thread, &context.cells) \
                     and picked[feature]:

@@ -36,7 +36,6 @@ cdef class SymmetricSearch(HistogramSearch):
     cdef uint8_t* has_missing  # by feature: whether the root has missing values
     cdef const uint8_t* level_picked  # mask of the features that this level may split on
     cdef double* best_gains  # by feature: the highest of its `gains`
-    cdef int n_scanned
     cdef bint is_first_batch, is_last_batch  # of the level
 
     def __init__(self, FeatureSet features, *arguments):
@@ -74,7 +73,7 @@ cdef class SymmetricSearch(HistogramSearch):
         cdef Split split
         cdef const CategoryOrder* order
         self.level_picked = self.features.pick_for_node(nodes[0], mix(self.root.key, 8 + nodes[0].depth),
-                                                        self.picked_room)
+                                                        self.workspaces[0].picked)
         while done < count:
             self.scanned = nodes + done
             self.n_scanned = self.prepare(self.scanned, count - done)
