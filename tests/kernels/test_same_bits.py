@@ -1,6 +1,8 @@
 import pytest
-from helpers import run_python
+from helpers import fingerprint, frame, hash_of, notes, run_python, thirds
 
+import fastboost as fb
+from fastboost._core.jobs import MIN_JOB_ROWS
 from fastboost._kernels import available_levels
 
 FITS = """
@@ -32,6 +34,16 @@ def test_models_are_the_same_on_every_cpu_level_and_thread_count():
         run_python(FITS.replace("THREADS", str(threads)), FASTBOOST_CPU_LEVEL=level) for level, threads in settings
     }
     assert len(outputs) == 1
+
+
+def test_a_frame_that_is_read_and_derived_on_many_threads_gives_the_same_bits():
+    X, y = frame(2 * MIN_JOB_ROWS + 7)
+    X = X.join(notes(len(X))[0])
+    found = []
+    for n_jobs in (1, 3):
+        model = fb.FastBoostClassifier(learning_rate=0.8, early_stopping_rounds=2, n_jobs=n_jobs).fit(X, thirds(y))
+        found.append([*fingerprint(model), hash_of(model.predict_raw(X))])
+    assert found[0] == found[1]
 
 
 def test_an_unknown_level_is_refused():

@@ -23,6 +23,10 @@ fb.FastBoostRegressor(n_estimators=3, n_jobs=4).fit(sparse.csr_array(np.where(X 
 fb.FastBoostClassifier(n_estimators=3, n_jobs=4, vector_leaves=True).fit(X, classes)
 fb.FastBoostRanker(n_estimators=2, n_jobs=4).fit(X, classes, qid=np.arange(len(X)) // 20)
 fb.FastBoostRegressor(n_jobs=8, learning_rate=0.7).fit(X[:9000], y[:9000])
+table = {"a": X[:, 0], "b": X[:, 1], "kind": X[:, 7].astype(str), "shop": (40 * X[:, 2]).astype(int).astype(str)}
+fb.FastBoostRegressor(n_jobs=4, learning_rate=0.8, categorical_features=["kind", "shop"]).fit(table, y).predict(table)
+regressor = fb.FastBoostRegressor(n_estimators=3, n_jobs=3, grow_policy="leafwise", colsample_bynode=0.5)
+regressor.fit(X[:6000], y[:6000])
 with ThreadPoolExecutor(4) as pool:
     list(pool.map(lambda rows: (model.predict(rows), fb.shap_values(model, rows[:999], n_jobs=3)), [X] * 8))
 print("done")

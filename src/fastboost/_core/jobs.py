@@ -4,6 +4,7 @@ A job's kernels get help from the threads that have no job, and a job may run jo
 kernels release the GIL, so a job gains nothing unless it spends its time in those.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import copy_context
 from functools import partial
@@ -14,6 +15,9 @@ from fastboost._kernels.runtime.threads import Cancelled, Jobs, enclosing_jobs
 
 T = TypeVar("T")
 Item = TypeVar("Item")
+
+MIN_JOB_ROWS = 10_000  # with fewer, NumPy's calls are so short that threads would only queue for the GIL
+MAX_BLOCK_ROWS = 2**16
 
 
 def run_jobs(jobs: Sequence[Callable[[], T]], n_threads: int) -> list[T]:
@@ -45,6 +49,20 @@ def run_jobs(jobs: Sequence[Callable[[], T]], n_threads: int) -> list[T]:
 def map_jobs(function: Callable[[Item], T], items: Iterable[Item], n_threads: int) -> list[T]:
     """Return `function` of each of `items`, each computed as one job of `run_jobs`."""
     return run_jobs([partial(function, item) for item in items], n_threads)
+
+
+def threads_for_rows(n_rows: int, n_threads: int) -> int:
+    """Return how many of `n_threads` are worth using for NumPy's work on arrays of `n_rows`."""
+    return n_threads if n_rows >= MIN_JOB_ROWS else 1
+
+
+def map_row_blocks(function: Callable[[slice], T], n_rows: int, n_threads: int) -> list[T]:
+    """Return `function` of each of some slices that divide `n_rows` among the threads. One thread gets one slice."""
+    if n_threads == 1 or n_rows < 2 * MIN_JOB_ROWS:
+        return [function(slice(0, n_rows))]
+    count = min(n_threads * math.ceil(n_rows / MAX_BLOCK_ROWS / n_threads), n_rows // MIN_JOB_ROWS)
+    blocks = [slice(n_rows * index // count, n_rows * (index + 1) // count) for index in range(count)]
+    return map_jobs(function, blocks, n_threads)
 
 
 def _rank(error: BaseException) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastboost._core.caching import cached_property
 from fastboost._core.comm import Communicator
+from fastboost._core.jobs import threads_for_rows
 from fastboost._core.layout import RowLayout
 from fastboost._kernels import fixed_point
 from fastboost._kernels.round import quantiles
@@ -58,6 +59,11 @@ class WeightedRows:
     def comm(self) -> Communicator:
         """The communicator between the workers that hold the rows."""
         return self.layout.comm
+
+    @property
+    def n_job_threads(self) -> int:
+        """The threads for Python jobs: 1 if the rows are few, or on a cluster, where jobs would exchange sums."""
+        return threads_for_rows(self.count, self.n_threads) if self.comm.size == 1 else 1
 
     def weighted(self, weights: np.ndarray | None) -> "WeightedRows":
         """Return the same rows with other weights."""

@@ -61,7 +61,7 @@ def find_arithmetic(data: TrainingData, training: Target, seed: int) -> list[Ari
     y = join(signal.residuals[:, chosen].T).T / signal.total_abs_residual[:, None]
     if len(matrix) < MIN_ROWS:
         return []
-    first = trial_fit(matrix, y, None, data.schema.n_categories(), FIRST_FIT)
+    first = trial_fit(matrix, y, None, data.schema.n_categories(), FIRST_FIT, rows.n_threads)
     gains = _gains(first, matrix.shape[1])
     by_gain = sorted((index for index in numeric if gains[index] > 0), key=lambda index: -gains[index])
     useful = sorted(by_gain[:N_COLUMNS])
@@ -71,7 +71,7 @@ def find_arithmetic(data: TrainingData, training: Target, seed: int) -> list[Ari
     # The columns compete too, so that nothing is kept for merely repeating one of them.
     operations = range(matrix.shape[1], matrix.shape[1] + len(OPERATIONS) * len(pairs))
     offered = to_dense(with_derived(EncodedRows(matrix), pairs)[:, [*useful, *operations]], 0)
-    second = trial_fit(offered, y - first.scores(), None, {}, SECOND_FIT)
+    second = trial_fit(offered, y - first.scores(), None, {}, SECOND_FIT, rows.n_threads)
     gains = _gains(second, offered.shape[1])[len(useful) :]
     is_noisy = {index: _has_noisy_zeros(matrix[:, index]) for index in useful}
     gains *= [not (part == "ratio" and any(map(is_noisy.get, pair.columns))) for pair in pairs for part in pair.parts]

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from fastboost._core.jobs import map_jobs
 from fastboost._core.sums import WeightedRows
 from fastboost.boosting.clock import Deadline
 from fastboost.boosting.features import target_signal
@@ -51,11 +52,12 @@ class _Screen:
 
         Candidates that are not eligible, or are not reached by the deadline, are left out.
         """
-        evidence = {
-            columns: self._evidence(columns)
-            for columns in candidates
-            if self._is_eligible(columns) and not self.deadline.has_passed()
-        }
+
+        def judge(columns: Combination) -> float:
+            return -math.inf if self.deadline.has_passed() else self._evidence(columns)
+
+        eligible = list(filter(self._is_eligible, candidates))
+        evidence = dict(zip(eligible, map_jobs(judge, eligible, self.data.n_job_threads), strict=True))
         passed = [columns for columns in evidence if evidence[columns] > min_evidence]
         return sorted(passed, key=lambda columns: -evidence[columns])[:count]
 

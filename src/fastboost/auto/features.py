@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from fastboost._core.jobs import run_jobs
 from fastboost.auto.arithmetic import find_arithmetic, numeric_columns
 from fastboost.auto.combinations import Combination, find_combinations
-from fastboost.auto.text import text_columns, text_derivers
+from fastboost.auto.text import text_columns, text_deriver
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.planner import TimePlanner
 from fastboost.boosting.training_data import TrainingData
@@ -49,19 +52,18 @@ class FeatureChoice:
         calendars = [Calendar.of(index, column) for index, column in free.items() if column.kind == "datetime"]
         digits = [Digits((index,)) for index, column in free.items() if column.reading == "digits"]
         singles = [(index,) for index, column in free.items() if len(column.categories) > MAX_PLAIN_LEVELS]
-        derivers: list[Deriver] = [
-            *(Unlearned(each, data.encoded) for each in calendars),
-            *(Unlearned(each, data.encoded) for each in digits),
-            *(
-                StatisticsDeriver(data.matrix, columns, schema, rows, data.groups or data.copies)
-                for columns in (*singles, *self.combinations)
-            ),
-            *text_derivers(data, text_columns(data), text_effort),
-            *(Unlearned(each, data.encoded) for each in self.arithmetic),
+        n_threads, statistics = data.n_job_threads, (*singles, *self.combinations)
+        related = (data.groups or data.copies) if statistics else None
+        jobs: list[Callable[[], Deriver]] = [
+            *(partial(Unlearned, each, data.encoded, n_threads) for each in calendars),
+            *(partial(Unlearned, each, data.encoded) for each in digits),
+            *(partial(StatisticsDeriver, data.matrix, columns, schema, rows, related) for columns in statistics),
+            *(partial(text_deriver, data, index, text_effort) for index in text_columns(data)),
+            *(partial(Unlearned, each, data.encoded) for each in self.arithmetic),
         ]
         if self.has_directions and len(numeric := numeric_columns(data)) > 1 and data.constraints.allow(numeric):
-            derivers.append(DirectionsDeriver(data.encoded, numeric, rows))
-        return derivers
+            jobs.append(partial(DirectionsDeriver, data.encoded, numeric, rows))
+        return run_jobs(jobs, n_threads)
 
 
 def choose_features(
@@ -74,15 +76,17 @@ def choose_features(
 ) -> FeatureChoice:
     """Screen candidate features on the targets of `training`, in which the first fold's held-out rows weigh nothing.
 
-    Arithmetic and directions are chosen only if `wants_oblique()` is true. It is asked once the combinations have been
-    screened, since it may depend on the time that is left.
+    Arithmetic and directions are chosen only if `wants_oblique()` is true. It is asked only when their screening is
+    about to start, since it may depend on the time that is left.
     """
 
     def screen() -> FeatureChoice:
-        combinations = find_combinations(data, training, max_combinations, seed, planner.screening_deadline())
-        if not wants_oblique():
-            return FeatureChoice(combinations)
-        return FeatureChoice(combinations, find_arithmetic(data, training, seed), has_directions=True)
+        jobs: list[Callable[[], Any]] = [
+            lambda: find_combinations(data, training, max_combinations, seed, planner.screening_deadline()),
+            lambda: find_arithmetic(data, training, seed) if wants_oblique() else None,
+        ]
+        combinations, arithmetic = run_jobs(jobs, data.n_job_threads)
+        return FeatureChoice(combinations, arithmetic or (), has_directions=arithmetic is not None)
 
     return planner.decide_once("features", screen)
 

@@ -40,6 +40,6 @@ def choose_text_effort(
     return planner.text_effort(estimate_seconds, plan) if columns else FULL_EFFORT
 
 
-def text_derivers(data: TrainingData, columns: Sequence[int], effort: TextEffort) -> list[Deriver]:
-    """Return a deriver for each of the text `columns`."""
-    return [TextDeriver(data.encoded, index, data.target.rows, data.is_original, effort) for index in columns]
+def text_deriver(data: TrainingData, index: int, effort: TextEffort) -> Deriver:
+    """Return the deriver of the text column `index`."""
+    return TextDeriver(data.encoded, index, data.target.rows, data.is_original, effort)

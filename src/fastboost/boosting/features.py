@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from fastboost._core.caching import Once, cached_property
+from fastboost._core.jobs import map_jobs
 from fastboost._core.params import BoosterParams
 from fastboost._core.random import Purpose, key_for
 from fastboost.boosting.new_levels import Recoding, find_new_levels, recoded
@@ -33,9 +34,12 @@ class TrainingFeatures:
     def __init__(self, data: TrainingData, derivers: Sequence[Deriver]) -> None:
         self.data, self.derivers = data, derivers
         signal = Once(partial(target_signal, data, data.target, 0))
-        self.derived = tuple(deriver.fit(signal) for deriver in derivers)
+        self.derived = tuple(map_jobs(lambda deriver: deriver.fit(signal), derivers, data.n_job_threads))
         self.constraints = data.constraints.extended([each.columns for each in self.derived for _ in each.parts])
-        self.eval_sets = [(with_derived(each.encoded, self.derived), each.target) for each in data.eval_sets]
+        self.eval_sets = [
+            (with_derived(each.encoded, self.derived, each.target.rows.n_job_threads), each.target)
+            for each in data.eval_sets
+        ]
         self._last: tuple[Target, int, Binned | Ranked] | None = None
         self._shared: Binned | Ranked | None = None if derivers else data.binned
 
@@ -58,13 +62,15 @@ class TrainingFeatures:
         Derived features learn only from the rows with a positive weight in `training`.
         """
         data = self.data
-        if self._last and self._last[:2] == (training, params.random_state):  # the time budget's probe binned it
-            return self._last[2]
+        if (last := self._last) and last[:2] == (training, params.random_state):  # the time budget's probe binned it
+            return last[2]
         recoding = self.new_levels(training)
         if self._shared and not recoding:
             return self._shared
         signal = Once(partial(target_signal, data, training, params.random_state))
-        matrix = side_by_side(recoded(data.matrix, recoding), [deriver.cross_fit(signal) for deriver in self.derivers])
+        # The last derivers, of text and of directions, take longest, and so start first.
+        blocks = map_jobs(lambda deriver: deriver.cross_fit(signal), self.derivers[::-1], data.n_job_threads)[::-1]
+        matrix = side_by_side(recoded(data.matrix, recoding), blocks, data.n_job_threads)
         binned = prepare(matrix, data.schema.n_categories(), data.target.rows, params)
         if not (recoding or signal.was_called):  # then every fold has the same bins
             self._shared = binned

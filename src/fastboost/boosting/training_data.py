@@ -9,7 +9,7 @@ from fastboost.data.bins.binned import Binned
 from fastboost.data.copies import find_copies
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.groups import Groups
-from fastboost.data.matrix import AnyMatrix
+from fastboost.data.matrix import AnyMatrix, StreamedMatrix
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
 from fastboost.losses.objective import Objective
@@ -47,6 +47,11 @@ class TrainingData:
     def matrix(self) -> AnyMatrix:
         """The input columns as numbers."""
         return self.encoded.matrix
+
+    @property
+    def n_job_threads(self) -> int:
+        """The threads for Python jobs that may read the matrix. A streamed one is read by one job at a time."""
+        return 1 if isinstance(self.matrix, StreamedMatrix) else self.target.rows.n_job_threads
 
     @cached_property
     def relatives(self) -> Groups | None:

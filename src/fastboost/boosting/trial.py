@@ -22,13 +22,14 @@ def trial_fit(
     weights: np.ndarray | None,
     n_categories: Mapping[int, int],
     params: BoosterParams,
+    n_threads: int,
 ) -> Booster:
-    """Fit `params.n_estimators` rounds of squared error, on one thread of this worker alone, and return the booster.
+    """Fit `params.n_estimators` rounds of squared error, on this worker alone, and return the booster.
 
     `matrix` is (rows, features), `y` is (outputs, rows), and `n_categories` maps each categorical feature to its number
     of categories. Rows with a weight of 0 are not trained on, but the booster's `scores` predict them too.
     """
-    target, loss = Target(np.ascontiguousarray(y), WeightedRows.of(len(matrix), weights)), SquaredError()
+    target, loss = Target(np.ascontiguousarray(y), WeightedRows.of(len(matrix), weights, n_threads)), SquaredError()
     binned, unconstrained = (
         bin_matrix(matrix, n_categories, target.rows, params.max_bins),
         Constraints.read(Schema(matrix.shape[1]), None, None),

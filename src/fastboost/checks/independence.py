@@ -50,7 +50,8 @@ def warn_if_rows_are_related(data: TrainingData) -> None:
         *(signs.latest_rows(columns[index], schema.name(index)) for index in dates),
     ]
     for sign, held in filter(None, suspicions):
-        if ratio := _error_ratio(columns[: len(shown)].T, _probe_target(y, data.target.n_classes), held, schema):
+        probed = _probe_target(y, data.target.n_classes)
+        if ratio := _error_ratio(columns[: len(shown)].T, probed, held, schema, rows.n_threads):
             warn(
                 f"the rows seem to come in groups or in time order: {sign}, and a small trial's squared error is "
                 f"{ratio:.1f} times as large on rows without a relative in training. Rows held out at random then give "
@@ -68,7 +69,9 @@ def _probe_target(y: np.ndarray, n_classes: int) -> np.ndarray:
     return y % 2 if n_classes else np.sort(y).searchsorted(y) / len(y)
 
 
-def _error_ratio(matrix: np.ndarray, y: np.ndarray, unrelated: np.ndarray, schema: Schema) -> float | None:
+def _error_ratio(
+    matrix: np.ndarray, y: np.ndarray, unrelated: np.ndarray, schema: Schema, n_threads: int
+) -> float | None:
     """Fit a small model, and return its mean squared error on the `unrelated` rows over that on random held-out rows.
 
     `unrelated` masks rows that have no related row, such as one of the same group, in training. Neither set is trained
@@ -78,7 +81,7 @@ def _error_ratio(matrix: np.ndarray, y: np.ndarray, unrelated: np.ndarray, schem
     if min(unrelated.sum(), at_random.sum()) < 20:
         return None
     levels = {index: count for index, count in schema.n_categories().items() if index < matrix.shape[1]}
-    booster = trial_fit(matrix, y[None], 1.0 * ~(unrelated | at_random), levels, PROBE)
+    booster = trial_fit(matrix, y[None], 1.0 * ~(unrelated | at_random), levels, PROBE, n_threads)
     far, near = ((booster.scores()[0] - y)[mask] ** 2 for mask in (unrelated, at_random))
     noise = math.sqrt(far.var() / len(far) + near.var() / len(near))
     least_gap = max((MIN_ERROR_RATIO - 1) * near.mean(), MIN_ERROR_GAP * y.var(), MIN_Z_SCORE * noise, 1e-9)

@@ -181,7 +181,7 @@ class Dataset:
         DECLARED["text_features"]["rule"].check("text_features", declared.text)
         self._max_bins = DECLARED["max_bins"]["plain"] if is_auto(max_bins) else int(max_bins)
         n_threads = count_threads(n_jobs)
-        self._examples = examples = read_examples(batches, declared)
+        self._examples = examples = read_examples(batches, declared, None, n_threads)
         self._binned = bin_matrix(
             examples.encoded.matrix, examples.schema.n_categories(), examples.rows(n_threads), self._max_bins
         )

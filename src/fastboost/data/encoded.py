@@ -1,10 +1,11 @@
 """A table's rows after a schema has encoded them as numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from fastboost._core.jobs import map_row_blocks
 from fastboost.data.matrix import AnyMatrix
 from fastboost.data.read.columns import LabelColumn
 
@@ -24,6 +25,21 @@ class EncodedRows:
     def take(self, chosen: np.ndarray) -> "EncodedRows":
         """Return the subset of rows at the ascending indices `chosen`."""
         return self.for_chunk(self.matrix[chosen], chosen)
+
+    def map_blocks(self, function: Callable[["EncodedRows"], np.ndarray], n_threads: int) -> np.ndarray:
+        """Return `function(self)`, (features, rows), computed on several threads if the matrix is dense.
+
+        `function` must treat each row by itself, and may be given blocks of rows without their `strings`.
+        """
+        matrix = self.matrix
+        if n_threads == 1 or not isinstance(matrix, np.ndarray):
+            return function(self)
+
+        def of_block(rows: slice) -> np.ndarray:
+            return function(EncodedRows(matrix[rows], {}, {index: each[rows] for index, each in self.offsets.items()}))
+
+        blocks = map_row_blocks(of_block, len(matrix), n_threads)
+        return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
 
     def for_chunk(self, chunk: AnyMatrix, chosen: np.ndarray) -> "EncodedRows":
         """Return the rows at the indices `chosen`, whose part of the matrix the caller has at hand as `chunk`."""

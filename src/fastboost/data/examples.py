@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastboost._core import limits
+from fastboost._core.jobs import map_jobs, threads_for_rows
 from fastboost._core.layout import RowLayout
 from fastboost._core.sums import WeightedRows
 from fastboost.data.encoded import EncodedRows
@@ -64,7 +65,9 @@ class _Findings:
         return _Findings(survey, self.widths)
 
 
-def read_examples(batches: Batches, declared: Declarations | None = None, schema: Schema | None = None) -> Examples:
+def read_examples(
+    batches: Batches, declared: Declarations | None = None, schema: Schema | None = None, n_threads: int = 1
+) -> Examples:
     """Read and encode `batches` by `schema` or, if that is None, by a schema inferred from them.
 
     `declared` lists the columns that the user marked as categorical or text, for the inference.
@@ -84,7 +87,7 @@ def read_examples(batches: Batches, declared: Declarations | None = None, schema
                     declared = declared.by_name(table) if len(values) == 1 else declared
                     table = declare_categories(table, declared.categorical)
                     table = table.cached() if batches.is_whole else table
-                    columns = _survey_columns(table, declared, values[-1].weights, batches.is_whole)
+                    columns = _survey_columns(table, declared, values[-1].weights, batches.is_whole, n_threads)
                 found[-1] = _Findings(Survey.of(batch.title, table, columns), values[-1].widths)
         found = found if comm.size > 1 else [_merged(found)]
     whole = _merged(comm.in_order(batches.partitions, found) if comm.size > 1 else found)
@@ -95,14 +98,18 @@ def read_examples(batches: Batches, declared: Declarations | None = None, schema
     if mixed := [index for index, stats in enumerate(whole.survey.columns) if stats.needs_labels]:
         if batches.is_typed:
             raise UnreadableColumn(f"{whole.survey.conflict} is numbers in some parts and words in others: convert one")
-        return read_examples(batches, replace(declared, labelled=[names[index] if names else index for index in mixed]))
+        labelled = [names[index] if names else index for index in mixed]
+        return read_examples(batches, replace(declared, labelled=labelled), None, n_threads)
 
     joined = RowValues.join(values, whole.widths, comm)
     if schema is None:
         schema = whole.survey.conclude()
         if not whole.survey.columns and (numbers := table.numbers()) is not None:
             schema = replace(schema, empty=_empty_columns(numbers))
-    encoded = schema.encode(table, is_new=is_new) if batches.is_whole else _encode(batches, schema, sizes)
+    if batches.is_whole:
+        encoded = schema.encode(table, is_new=is_new, n_threads=n_threads)
+    else:
+        encoded = _encode(batches, schema, sizes, n_threads)
     layout = (
         RowLayout.of(batches.partitions, np.cumsum([0, *sizes]), comm) if comm.size > 1 else RowLayout.whole(sum(sizes))
     )
@@ -120,17 +127,19 @@ def _open(batch: Batch, is_whole: bool) -> RawTable:
 
 
 def _survey_columns(
-    table: RawTable, declared: Declarations, weights: np.ndarray | None, is_whole: bool
+    table: RawTable, declared: Declarations, weights: np.ndarray | None, is_whole: bool, n_threads: int
 ) -> list[ColumnStats]:
     if is_whole and not declared.text and table.numbers() is not None:
         return []
     counted = None if weights is None else weights > 0
     text = find_columns(declared.text, table.n_columns, table.names, "text_features")
     labelled = find_columns(declared.labelled, table.n_columns, table.names, "the batches")
-    columns = (
-        as_labels(table.read(index)) if index in labelled else table.read(index) for index in range(table.n_columns)
-    )
-    return [ColumnStats.of(raw, counted, is_text=index in text, is_whole=is_whole) for index, raw in enumerate(columns)]
+
+    def survey(index: int) -> ColumnStats:
+        raw = as_labels(table.read(index)) if index in labelled else table.read(index)
+        return ColumnStats.of(raw, counted, is_text=index in text, is_whole=is_whole)
+
+    return map_jobs(survey, range(table.n_columns), threads_for_rows(table.n_rows, n_threads))
 
 
 def _empty_columns(numbers: Matrix) -> frozenset[int]:
@@ -146,7 +155,7 @@ def _merged(found: list[_Findings | None]) -> _Findings | None:
     return functools.reduce(_Findings.merge, present) if present else None
 
 
-def _encode(batches: Batches, schema: Schema, sizes: list[int]) -> EncodedRows:
+def _encode(batches: Batches, schema: Schema, sizes: list[int], n_threads: int) -> EncodedRows:
     """The second pass: encode the batches, whose row counts must match `sizes` from the first pass.
 
     The matrix is streamed if `batches` has a `storage`, and else concatenated in memory.
@@ -161,7 +170,7 @@ def _encode(batches: Batches, schema: Schema, sizes: list[int]) -> EncodedRows:
                 )
             if size:
                 with blaming(batch.title):
-                    encoded = schema.encode(table)
+                    encoded = schema.encode(table, n_threads=n_threads)
                 yield encoded
 
     def arrays(parts: Iterable[EncodedRows]) -> Iterator[np.ndarray]:

@@ -3,17 +3,18 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
-from fastboost._core.caching import cached_property
+from fastboost._core.jobs import map_jobs, map_row_blocks
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
 BLOCK_VALUES = 2**16  # about how many values `map_columns` processes at a time
+COPIED_ROWS = 8192  # at a time, so that a row-major matrix stays in cache while its columns are copied
 
 
 class SparseMatrix(Protocol):
@@ -59,18 +60,22 @@ class StreamedMatrix:
     read: Callable[[], Iterator[np.ndarray]]
     kept: Sequence[int]  # the columns that `[:, column]` can return; the first such access caches them all
     storage: Storage
+    cache: dict[int, np.ndarray] = field(default_factory=dict)  # the `kept` columns, once they have been read
 
     def __getitem__(self, key: Any) -> np.ndarray:
         """Support `[:, column]` for a column in `kept`, and `[rows]` for an array of ascending row indices."""
         if isinstance(key, tuple):
-            return self._columns[key[1]]
+            if not self.cache:
+                self.keep([self.kept_of(chunk) for _, chunk in chunks(self)])
+            return self.cache[key[1]]
         return np.concatenate(
             [chunk[key[slice(*key.searchsorted([rows.start, rows.stop]))] - rows.start] for rows, chunk in chunks(self)]
         )
 
     def mapped(self, n_columns: int, function: Callable[[slice, np.ndarray], Any]) -> "StreamedMatrix":
         """Return a streamed matrix of `n_columns` columns whose chunks are `function(row_slice, chunk)`."""
-        return replace(self, shape=(self.shape[0], n_columns), read=lambda: (function(*pair) for pair in chunks(self)))
+        shape = self.shape[0], n_columns
+        return replace(self, shape=shape, read=lambda: (function(*pair) for pair in chunks(self)), cache={})
 
     def pages(self) -> Iterator[np.ndarray]:
         """Yield the unbinned rows in blocks that each fill one page once binned.
@@ -88,10 +93,13 @@ class StreamedMatrix:
                 if end - start == len(page):
                     yield page
 
-    @cached_property
-    def _columns(self) -> dict[int, np.ndarray]:
-        parts = [[chunk[:, index].copy() for index in self.kept] for _, chunk in chunks(self)]
-        return dict(zip(self.kept, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+    def kept_of(self, chunk: np.ndarray) -> list[np.ndarray]:
+        """Return copies of the `kept` columns of one chunk."""
+        return [chunk[:, index].copy() for index in self.kept]
+
+    def keep(self, parts: Sequence[list[np.ndarray]]) -> None:
+        """Fill `cache` from `kept_of` each chunk. A caller who reads all chunks anyway thereby saves a pass."""
+        self.cache.update(zip(self.kept, map(np.concatenate, zip(*parts, strict=True)), strict=True))
 
 
 AnyMatrix = Matrix | StreamedMatrix
@@ -132,18 +140,26 @@ def float_type(dtype: np.dtype, values: np.ndarray) -> type | None:
     return np.float32 if largest <= 2**24 else np.float64 if largest <= 2**53 else None
 
 
-def stack(columns: Sequence[np.ndarray]) -> np.ndarray:
+def stack(columns: Sequence[np.ndarray], n_threads: int = 1) -> np.ndarray:
     """Stack 1-D `columns` into a column-major matrix: float32 if that loses nothing, and else float64."""
     narrow = all(float_type(column.dtype, column) is np.float32 for column in columns)
     matrix = np.empty((len(columns[0]), len(columns)), np.float32 if narrow else np.float64, order="F")
-    for index, column in enumerate(columns):
-        matrix[:, index] = column
+    map_jobs(lambda index: np.copyto(matrix[:, index], columns[index], "unsafe"), range(len(columns)), n_threads)
     return matrix
 
 
 def by_rows(matrix: Matrix) -> Matrix:
     """Return a sparse matrix as CSR, for fast access to rows, and a dense one unchanged."""
     return matrix.tocsr() if is_sparse(matrix) else matrix
+
+
+def take_rows(matrix: AnyMatrix, chosen: np.ndarray, n_threads: int) -> Any:
+    """Return `matrix[chosen]` for the ascending row indices `chosen`. A dense matrix is copied on several threads."""
+    if n_threads == 1 or not isinstance(matrix, np.ndarray):
+        return matrix[chosen]
+    taken = np.empty_like(matrix, shape=(len(chosen), matrix.shape[1]))
+    map_row_blocks(lambda rows: np.copyto(taken[rows], matrix[chosen[rows]]), len(chosen), n_threads)
+    return taken
 
 
 def column_of(matrix: AnyMatrix, index: int) -> np.ndarray:
@@ -170,7 +186,7 @@ def map_columns(matrix: AnyMatrix, indices: Sequence[int], function: Callable[[n
     return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
 
 
-def side_by_side(matrix: AnyMatrix, blocks: Sequence[np.ndarray]) -> Any:
+def side_by_side(matrix: AnyMatrix, blocks: Sequence[np.ndarray], n_threads: int = 1) -> Any:
     """Return `matrix` with the features in `blocks`, each of shape (features, rows), appended as columns."""
     if blocks and isinstance(matrix, StreamedMatrix):
         width = matrix.shape[1] + sum(map(len, blocks))
@@ -182,4 +198,13 @@ def side_by_side(matrix: AnyMatrix, blocks: Sequence[np.ndarray]) -> Any:
 
         return sparse.hstack([matrix, sparse.csr_array(np.vstack(blocks).T)], "csr")
     assert isinstance(matrix, np.ndarray)
-    return np.concatenate([matrix.T, *blocks]).T
+    parts = [matrix.T, *blocks]
+    joined = np.empty((sum(map(len, parts)), len(matrix)), np.result_type(*{part.dtype for part in parts}))
+
+    def copy(rows: slice) -> None:
+        for start in range(rows.start, rows.stop, COPIED_ROWS):
+            piece = slice(start, min(start + COPIED_ROWS, rows.stop))
+            np.concatenate([part[:, piece] for part in parts], out=joined[:, piece])
+
+    map_row_blocks(copy, len(matrix), n_threads)
+    return joined.T

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastboost._core import limits
+from fastboost._core.jobs import map_row_blocks
 from fastboost.data.matrix import is_sparse
 from fastboost.data.read.columns import LabelColumn, NumberColumn, TimeColumn, UnreadableColumn, as_labels
 from fastboost.data.read.strings import parse_times
@@ -103,11 +104,15 @@ def read_ids(ids: Any, n_rows: int, name: str) -> LabelColumn:
     return LabelColumn(codes, list(places))
 
 
-def as_classes(column: Any) -> tuple[np.ndarray, np.ndarray]:
+def as_classes(column: Any, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted classes of a raw target column, and each row's index into them."""
     if isinstance(column, NumberColumn):
-        as_numbers([column], "y")
-        classes, codes = np.unique(column.values, return_inverse=True)
+        values, n_rows = column.values, len(column.values)
+        if values.dtype.kind == "f" or column.missing is not None:
+            as_numbers([column], "y")
+        classes = np.unique(np.concatenate(map_row_blocks(lambda rows: np.unique(values[rows]), n_rows, n_threads)))
+        codes = np.empty(n_rows, np.intp)
+        map_row_blocks(lambda rows: np.copyto(codes[rows], classes.searchsorted(values[rows])), n_rows, n_threads)
     elif isinstance(column, LabelColumn):
         if column.converted:
             raise ValueError(f"y holds {column.converted} labels, which a model cannot return: convert them to text")
@@ -128,7 +133,7 @@ def as_classes(column: Any) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError("Unknown label type: y is continuous. Use FastBoostRegressor, or convert the classes to text")
     if len(classes) > limits.MAX_CLASSES:
         raise ValueError(f"y has {len(classes):,} classes, and the limit is {limits.MAX_CLASSES:,}: use a regressor")
-    return classes, codes.astype(np.intp)
+    return classes, codes.astype(np.intp, copy=False)
 
 
 def read_times(time: Any, n_rows: int) -> np.ndarray:

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
+from fastboost._core.jobs import run_jobs
 from fastboost.auto.folds import automatic_plan
 from fastboost.auto.recipe import AutomaticRecipe
 from fastboost.boosting.assembly import FitResult
@@ -61,11 +62,14 @@ def fit_model(
     # Warn if the options do not suit the data, or if the validation score is going to mislead.
     recipe.check_options()
     warn_if_eval_sets_differ(data)
-    if recipe.plan.is_random and not planner.screening_deadline().has_passed():
-        warn_if_rows_are_related(data)
 
-    # Choose features, such as calendar parts and target statistics, and derive them.
-    features = TrainingFeatures(data, recipe.choose_derivers())
+    def check_folds() -> None:
+        if recipe.plan.is_random and not planner.screening_deadline().has_passed():
+            warn_if_rows_are_related(data)
+
+    # Choose features, such as calendar parts and target statistics, and derive them. That check runs meanwhile.
+    jobs: list[Callable[[], Any]] = [check_folds, lambda: TrainingFeatures(data, recipe.choose_derivers())]
+    _, features = run_jobs(jobs, data.n_job_threads)
 
     # Train: one sequence of trees, or a race whose winners are blended and refitted.
     with Monitor(options, clock) as monitor:

@@ -49,10 +49,11 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
         request.sources[0],
         Declarations(options.categorical_features, options.text_features),
         replace(earlier.schema, empty=frozenset()) if earlier else None,  # so that no text is dropped unseen
+        n_threads,
     )
     _check_declared(examples.schema, options)
     binned = binned if options.class_weight is None else None  # bin edges depend on the rows' weights
-    classes = find_classes(examples, earlier) if task == "classification" else None
+    classes = find_classes(examples, earlier, n_threads) if task == "classification" else None
     target = read_target(task, examples, classes, n_threads, "y")
     class_weights = weigh_classes(target, classes, options.class_weight)
     target = with_class_weights(target, class_weights)
@@ -63,7 +64,7 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
 
     eval_sets = []
     for index, item in enumerate(request.sources[1:]):
-        other = _read_evaluation(item, examples, f"eval_set[{index}]")
+        other = _read_evaluation(item, examples, f"eval_set[{index}]", n_threads)
         other_target = read_target(task, other, classes, n_threads, f"y of eval_set[{index}]")
         if len(other_target.y) != len(target.y):
             raise ValueError(f"y of eval_set[{index}] has {len(other_target.y)} columns, and y has {len(target.y)}")
@@ -107,11 +108,11 @@ def _read_structure(examples: Examples, target: Target) -> tuple[Groups | None, 
 
 
 def _read(
-    source: Batches | Dataset, declared: Declarations | None, schema: Schema | None
+    source: Batches | Dataset, declared: Declarations | None, schema: Schema | None, n_threads: int
 ) -> tuple[Examples, Binned | None]:
     """Return the rows of `source`, encoded by `schema` if one is given, and a Dataset's bins if they still apply."""
     if isinstance(source, Batches):
-        return read_examples(source, declared, schema), None
+        return read_examples(source, declared, schema, n_threads), None
     examples, binned, _ = unpack(source)
     recoded = examples.under(schema) if schema else examples
     return recoded, binned if recoded.encoded is examples.encoded else None
@@ -161,10 +162,10 @@ def list_eval_sets(eval_set: Any, task: str, options: Options) -> list[Batch]:
     return listed
 
 
-def _read_evaluation(source: Batches | Dataset, training: Examples, title: str) -> Examples:
+def _read_evaluation(source: Batches | Dataset, training: Examples, title: str, n_threads: int) -> Examples:
     """Read one evaluation set with the schema of `training`. `title` names the set in error messages."""
     with blaming(title):
-        examples, _ = _read(source, None, training.schema)
+        examples, _ = _read(source, None, training.schema, n_threads)
     if training.values.offset is not None and examples.values.offset is None:
         raise ValueError(f"the fit has an offset, so {title} needs one too: pass dict(X=..., y=..., offset=...)")
     return examples

@@ -7,7 +7,7 @@ from fastboost._core.options import DECLARED, Options, value_or
 from fastboost._core.params import BoosterParams
 from fastboost.auto.features import FeatureView, choose_features, hidden_features
 from fastboost.auto.presets import EFFORTS
-from fastboost.auto.text import choose_text_effort, count_fits, text_columns, text_derivers
+from fastboost.auto.text import choose_text_effort, count_fits, text_columns, text_deriver
 from fastboost.boosting.assembly import FitResult, assemble, training_scores
 from fastboost.boosting.context import FitContext
 from fastboost.boosting.evaluation import EvaluationSets
@@ -75,7 +75,8 @@ class PlainRecipe:
             return choice.derivers(data, self._text_effort(text_columns(data)))
         named = find_columns(options.text_features, data.schema.n_columns, data.schema.names, "text_features")
         columns = sorted(set(named))
-        return text_derivers(data, columns, self._text_effort(columns))
+        effort = self._text_effort(columns)
+        return [text_deriver(data, index, effort) for index in columns]
 
     def check_options(self) -> None:
         """Warn if the user's penalties are too large for this table."""

@@ -14,7 +14,7 @@ from fastboost.data.vectors import as_classes, as_numbers
 from fastboost.model.model_data import ModelData
 
 
-def find_classes(examples: Examples, earlier: ModelData | None) -> np.ndarray:
+def find_classes(examples: Examples, earlier: ModelData | None, n_threads: int) -> np.ndarray:
     """Return the sorted classes in `y` on all workers, or those of the `earlier` model if a fit continues from one.
 
     For a multilabel `y`, return the indices of its columns.
@@ -23,7 +23,7 @@ def find_classes(examples: Examples, earlier: ModelData | None) -> np.ndarray:
         return np.arange(len(examples.values.y))
     if earlier and earlier.classes is not None:
         return earlier.classes
-    found = examples.layout.comm.gather(as_classes(examples.values.y[0])[0])
+    found = examples.layout.comm.gather(as_classes(examples.values.y[0], n_threads)[0])
     if len(found) > 1:
         found = [as_classes(read_array(np.concatenate([each for each in found if len(each)])))[0]]
     if len(found[0]) < 2:
@@ -37,7 +37,7 @@ def read_target(task: str, examples: Examples, classes: np.ndarray | None, n_thr
     values, rows = examples.values, examples.rows(n_threads)
     _check_arguments(task, values, title)
     if classes is not None and len(values.y) == 1:
-        return Target(_class_codes(values, classes, title), rows, values.offset, n_classes=len(classes))
+        return Target(_class_codes(values, classes, title, n_threads), rows, values.offset, n_classes=len(classes))
     y = as_numbers(values.y, title)
     if classes is not None and rows.count_where((y != 0) & (y != 1)):
         raise ValueError(f"{title} should be a 1d array of classes, or for several labels a matrix of 0 and 1")
@@ -61,9 +61,9 @@ def _check_arguments(task: str, values: RowValues, title: str) -> None:
         )
 
 
-def _class_codes(values: RowValues, classes: np.ndarray, title: str) -> np.ndarray:
+def _class_codes(values: RowValues, classes: np.ndarray, title: str, n_threads: int) -> np.ndarray:
     """Return each row's index in `classes`, as (1, rows) of float64. Raise `ValueError` for an unknown class."""
-    own, codes = as_classes(values.y[0])
+    own, codes = as_classes(values.y[0], n_threads)
     places = {label: place for place, label in enumerate(classes.tolist())}
     if unknown := [label for label in own.tolist() if label not in places]:
         raise ValueError(f"{title} has the class {unknown[0]!r}, which is not among those of the model")

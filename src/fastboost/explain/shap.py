@@ -93,7 +93,7 @@ def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
     model = as_model(model)
     if is_lazy(X):
         return _lazily(model, X, n_jobs)
-    schema, matrix, paths = model_data(model).schema, by_rows(scorer_of(model).features(X)), paths_of(model)
+    schema, matrix, paths = model_data(model).schema, by_rows(scorer_of(model).features(X, n_jobs)), paths_of(model)
     values = credit_columns(model, matrix, n_jobs)
     base_values = paths.expected[None].repeat(len(values), axis=0)
     if len(paths.expected) == 1:

@@ -30,8 +30,11 @@ class Arithmetic:
         """Attribute each feature to the two input columns in equal shares."""
         return [Source.equally(self.columns)] * len(self.parts)
 
-    def compute(self, rows: EncodedRows) -> np.ndarray:
+    def compute(self, rows: EncodedRows, n_threads: int = 1) -> np.ndarray:
         """Return each operation's result on the two columns, such as their ratio, as (features, rows) of float32."""
+        return rows.map_blocks(self._compute_block, n_threads)
+
+    def _compute_block(self, rows: EncodedRows) -> np.ndarray:
         # Adding 0 turns -0 into 0, so that a ratio's sign does not depend on how a zero was stored.
         return map_columns(
             rows.matrix, self.columns, lambda pair: np.array([OPERATIONS[part](*pair + 0.0) for part in self.parts])

@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from fastboost._core.jobs import map_jobs
 from fastboost._kernels.predict.requests import Step
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import Matrix, side_by_side
@@ -46,7 +47,7 @@ class Derived(Protocol):
     def sources(self) -> list[Source]:
         """Return, for each feature, the input columns that share its SHAP values and its importance."""
 
-    def compute(self, rows: EncodedRows) -> np.ndarray:
+    def compute(self, rows: EncodedRows, n_threads: int = 1) -> np.ndarray:
         """Return the features of encoded rows, as (parts, rows) of float32."""
 
     def row_step(self) -> Step | None:
@@ -93,6 +94,7 @@ class Unlearned:
 
     derived: Derived
     rows: EncodedRows
+    n_threads: int = 1
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Derived:
         """Return the wrapped `Derived` features unchanged. They need no target, so `signal` is not called."""
@@ -100,12 +102,13 @@ class Unlearned:
 
     def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
         """Return the training rows' features, as (features, rows). They need no target, so `signal` is not called."""
-        return self.derived.compute(self.rows)
+        return self.derived.compute(self.rows, self.n_threads)
 
 
-def with_derived(rows: EncodedRows, derived: Sequence[Derived]) -> Matrix:
+def with_derived(rows: EncodedRows, derived: Sequence[Derived], n_threads: int = 1) -> Matrix:
     """Return the rows' matrix with the derived features after its own columns."""
-    return side_by_side(rows.matrix, [each.compute(rows) for each in derived])
+    blocks = map_jobs(lambda each: each.compute(rows, n_threads), derived, n_threads)
+    return side_by_side(rows.matrix, blocks, n_threads)
 
 
 def expect(holds: object, complaint: str) -> None:

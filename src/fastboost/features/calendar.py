@@ -47,8 +47,11 @@ class Calendar:
         """Attribute each feature wholly to the datetime column."""
         return [Source.equally(self.columns)] * len(self.parts)
 
-    def compute(self, rows: EncodedRows) -> np.ndarray:
+    def compute(self, rows: EncodedRows, n_threads: int = 1) -> np.ndarray:
         """Return the calendar features, such as the hour, as (features, rows) of float32; NaN for a missing time."""
+        return rows.map_blocks(self._compute_block, n_threads)
+
+    def _compute_block(self, rows: EncodedRows) -> np.ndarray:
         seconds = column_of(rows.matrix, self.columns[0])
         is_known = np.abs(seconds) < CALENDAR_SPAN
         seconds = np.where(is_known, seconds, 0).astype(np.float64)

@@ -28,7 +28,7 @@ class Digits:
         """Attribute the feature wholly to its input column."""
         return [Source.equally(self.columns)] * len(self.parts)
 
-    def compute(self, rows: EncodedRows) -> np.ndarray:
+    def compute(self, rows: EncodedRows, n_threads: int = 1) -> np.ndarray:
         """Return the parsed numbers as (1, rows) of float32, with NaN where a string is not a number."""
         numbers, _ = parse_numbers(rows.strings[self.columns[0]])
         with np.errstate(over="ignore"):

@@ -14,6 +14,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from fastboost._core import limits
+from fastboost._core.jobs import map_jobs
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.sums import TINY, WeightedRows
 from fastboost._kernels.ingest import linear
@@ -54,8 +55,11 @@ class Directions:
         squares = self.weights**2 + TINY
         return [Source(self.columns, tuple((row / math.fsum(row)).tolist())) for row in squares]
 
-    def compute(self, rows: EncodedRows) -> np.ndarray:
+    def compute(self, rows: EncodedRows, n_threads: int = 1) -> np.ndarray:
         """Return the features, each a weighted sum of the standardised columns, as (features, rows) of float32."""
+        return rows.map_blocks(self._compute_block, n_threads)
+
+    def _compute_block(self, rows: EncodedRows) -> np.ndarray:
         return map_columns(
             rows.matrix, self.columns, lambda block: linear.multiply(self.weights, _standardise(block, self.scaling))
         )
@@ -97,7 +101,8 @@ class DirectionsDeriver:
         self.chosen = chosen if rows.weights is None else chosen[rows.weights[chosen] > 0]
         self.encoded, self.columns, self.join = encoded, columns, rows.layout.take(self.chosen).join
         sample = self.join(columns_of(encoded.matrix[self.chosen], columns).T).T
-        self.scaling = np.column_stack([_scaling_of(column) for column in sample])
+        self.n_threads = rows.n_job_threads
+        self.scaling = np.column_stack(map_jobs(_scaling_of, sample, self.n_threads))
         self.sample = np.ascontiguousarray(_standardise(sample, self.scaling).T)
         self.components = _leading_components(linear.gram(self.sample) / max(len(self.sample), 1), len(self.sample))
 
@@ -111,11 +116,11 @@ class DirectionsDeriver:
     def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
         """Return (components + outputs, rows): the training rows' principal components and out-of-fold ridge scores."""
         folds = signal().cross_folds(N_FOLDS)
-        each = [self._directions(signal(), trained) for trained, _ in folds]
+        each = map_jobs(lambda fold: self._directions(signal(), fold[0]), folds, self.n_threads)
         together = replace(
             each[0], weights=np.vstack([*(fold.weights[len(self.components) :] for fold in each), self.components])
         )
-        values, n_outputs = together.compute(self.encoded), len(signal().residuals)
+        values, n_outputs = together.compute(self.encoded, self.n_threads), len(signal().residuals)
         scores = np.full((n_outputs, values.shape[1]), np.nan, np.float32)
         for number, (_, predicted) in enumerate(folds):
             np.copyto(scores, values[number * n_outputs : (number + 1) * n_outputs], where=predicted)

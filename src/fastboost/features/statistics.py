@@ -44,8 +44,11 @@ class Lookup:
         """Attribute each feature to the input columns in equal shares."""
         return [Source.equally(self.columns)] * len(self.parts)
 
-    def compute(self, rows: EncodedRows) -> np.ndarray:
+    def compute(self, rows: EncodedRows, n_threads: int = 1) -> np.ndarray:
         """Return the count and target statistics of each row's combination of categories, as (features, rows)."""
+        return rows.map_blocks(self._compute_block, n_threads)
+
+    def _compute_block(self, rows: EncodedRows) -> np.ndarray:
         keys = _combine(rows.matrix, self.columns, self.radices)
         return self.values.take(self._search(keys) if self._places is None else self._places[keys], axis=1)
 

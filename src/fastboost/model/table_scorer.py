@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastboost._core.jobs import MIN_JOB_ROWS
 from fastboost._core.threads import count_threads
 from fastboost.data.matrix import Matrix, by_rows
 from fastboost.data.read.tables import open_table
@@ -32,18 +33,20 @@ class TableScorer:
         self._ready_row_shape = None if needs_encoding else (schema.n_columns,)
         self._one_row_baseline = data.forest.baseline[:, None]
 
-    def features(self, X: Any) -> Matrix:
+    def features(self, X: Any, n_jobs: int | None = 1) -> Matrix:
         """Return the matrix that the trees split on: the encoded columns of `X`, then the derived features."""
         is_ready = type(X) is np.ndarray and X.shape[1:] == self._ready_row_shape
         if is_ready and X.dtype in _FLOATS and X.flags.aligned:  # the kernels can read it as it is
             return X
         if self.requests and (matrix := self.requests.features(X)) is not None:
             return matrix
-        return with_derived(self.schema.encode(open_table(X), is_new=True), self.data.derived)
+        table = open_table(X)
+        n_threads = count_threads(n_jobs) if table.n_rows >= MIN_JOB_ROWS else 1
+        return with_derived(self.schema.encode(table, is_new=True, n_threads=n_threads), self.data.derived, n_threads)
 
     def scores(self, X: Any, offset: Any, n_jobs: int | None) -> np.ndarray:
         """Return the raw scores of `X`, offset included, with shape (outputs, rows)."""
-        matrix = self.features(X)
+        matrix = self.features(X, n_jobs)
         n_rows = matrix.shape[0]
         if n_rows == 1 and type(matrix) is np.ndarray and offset is None and n_jobs in (None, 1):
             scores = self._one_row_baseline.copy()
@@ -56,7 +59,7 @@ class TableScorer:
 
     def staged_scores(self, X: Any, offset: Any, n_jobs: int | None) -> Iterator[np.ndarray]:
         """Yield the raw scores of `X` after each boosting round, with shape (outputs, rows)."""
-        matrix, n_threads = by_rows(self.features(X)), count_threads(n_jobs)
+        matrix, n_threads = by_rows(self.features(X, n_jobs)), count_threads(n_jobs)
         scores = self._start_scores(matrix.shape[0], offset)
         for tree in self.data.forest:
             run_walker(walker_of(tree), matrix, scores, None, n_threads, self.predictor.absent)
@@ -65,7 +68,7 @@ class TableScorer:
 
     def leaves(self, X: Any, n_jobs: int | None) -> np.ndarray:
         """Return the number of the leaf that each row of `X` reaches in each tree, with shape (rows, trees)."""
-        return self.predictor.leaves(self.features(X), count_threads(n_jobs)).T
+        return self.predictor.leaves(self.features(X, n_jobs), count_threads(n_jobs)).T
 
     def _start_scores(self, n_rows: int, offset: Any) -> np.ndarray:
         offset = self.data.link.expand_offset(read_offset(offset, n_rows))

@@ -1,7 +1,8 @@
 """Finding bin edges: weighted quantiles of a row sample, or one bin per value for a column with few values."""
 
 from collections.abc import Mapping
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,11 +11,21 @@ from fastboost._core.random import Purpose, key_for
 from fastboost._core.sums import WeightedRows
 from fastboost._kernels.ingest import edges
 from fastboost.data.bins.cells import Bins, FeatureSummary, lay_out, summarise_categories
-from fastboost.data.matrix import AnyMatrix, Matrix, SparseMatrix, StreamedMatrix, chunks, column_of, is_sparse
+from fastboost.data.matrix import (
+    AnyMatrix,
+    Matrix,
+    SparseMatrix,
+    StreamedMatrix,
+    chunks,
+    column_of,
+    is_sparse,
+    take_rows,
+)
 
 SAMPLE_ROWS = 200_000
 SPARSE_SHARE = 0.8  # store sparsely if one value has this share: a sparse entry costs as much as 4 or 5 dense values
 CHUNK_VALUES = 2**19  # about how many values are sorted at a time
+MIN_CHUNK_VALUES = 2**15  # if that would leave threads idle
 
 # Several columns' sorted values, concatenated; the values' weights (None for ones); and each column's start offset.
 Sorted = tuple[np.ndarray, np.ndarray | None, np.ndarray]
@@ -26,9 +37,8 @@ def find_bins(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: Weighted
     `n_categories` maps the index of each categorical column to its number of categories.
     """
     numeric = np.setdiff1d(np.arange(matrix.shape[1]), list(n_categories))
-    summaries = [
-        count_categories(column_of(matrix, index), index, count, rows) for index, count in n_categories.items()
-    ]
+    codes = ((column_of(matrix, index), index, count, rows) for index, count in n_categories.items())
+    summaries = map_jobs(lambda arguments: count_categories(*arguments), codes, rows.n_job_threads)
     summaries += summarise_numbers(matrix, numeric, rows, max_bins) if len(numeric) else []
     return lay_out(summaries, n_categories, SPARSE_SHARE)
 
@@ -51,8 +61,8 @@ def summarise_numbers(
     chosen = rows.layout.spread_sample(key_for(0, Purpose.BIN_SAMPLE), size)
     if weights is not None:
         chosen = chosen[weights[chosen] > 0] if rows.count_where(weights[chosen] > 0) else np.flatnonzero(weights)
-    sample: Any = matrix if len(chosen) == rows.count and not isinstance(matrix, StreamedMatrix) else matrix[chosen]
-    sample = rows.comm.join(sample)
+    is_whole = len(chosen) == rows.count and not isinstance(matrix, StreamedMatrix)
+    sample: Any = rows.comm.join(cast(Any, matrix) if is_whole else take_rows(matrix, chosen, rows.n_threads))
     sampled = _summarise(
         sample, columns, None if weights is None else rows.comm.join(weights[chosen]), max_bins, rows.n_threads
     )
@@ -81,7 +91,8 @@ def _summarise(
     """
     total = matrix.shape[0] if weights is None else int(weights.sum())
     weights = None if total == matrix.shape[0] else weights
-    width = len(columns) if is_sparse(matrix) else max(CHUNK_VALUES // matrix.shape[0], 1)
+    n_values = np.clip(matrix.shape[0] * len(columns) // (2 * n_threads), MIN_CHUNK_VALUES, CHUNK_VALUES)
+    width = len(columns) if is_sparse(matrix) else max(n_values // matrix.shape[0], 1)
     groups = [columns[start : start + width] for start in range(0, len(columns), width)]
 
     def summarise(group: np.ndarray) -> tuple[FeatureSummary, np.ndarray]:
@@ -127,9 +138,9 @@ def _count_values(matrix: AnyMatrix, columns: np.ndarray, rows: WeightedRows) ->
     weights = rows.integer_weights
     found = [np.empty((2, 0)) for _ in columns]
     for place, chunk in chunks(matrix):
-        for index, column in enumerate(columns.tolist()):
-            counted = _tally(chunk[:, column], None if weights is None else weights[place])
-            found[index] = _tally(*np.hstack([found[index], counted]))
+        count = partial(_tally, weights=None if weights is None else weights[place])
+        counted = map_jobs(count, [chunk[:, column] for column in columns.tolist()], rows.n_threads)
+        found = [_tally(*np.hstack(parts)) for parts in zip(found, counted, strict=True)]
     found = [_tally(*np.hstack(parts)) for parts in zip(*rows.comm.gather(found), strict=True)]
     values, totals = np.hstack(found)
     return values.copy(), totals.astype(np.int64), np.cumsum([0, *(each.shape[1] for each in found)])

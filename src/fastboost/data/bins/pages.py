@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastboost._core.jobs import map_jobs, threads_for_rows
 from fastboost._kernels import binning
 from fastboost._kernels.ingest import grids
 from fastboost._kernels.runtime.constants import MAX_CELLS, TILE_WIDTH
@@ -169,8 +170,11 @@ def _bin_dense(matrix: Matrix, features: np.ndarray, bins: Bins, out: np.ndarray
         return
     searches = grids.Grids(bins.edges, bins.first_cell[features] + 1, bins.n_cells[features] - 1)
     binning.bin_columns(matrix, features.astype(np.int32), searches, out, n_threads)
-    for place in np.flatnonzero(bins.is_category[features]).tolist():
+
+    def merge_rare(place: int) -> None:
         out[place] = bin_categories(matrix[:, features[place]], bins.edges_of(features[place]), out[place])
+
+    map_jobs(merge_rare, np.flatnonzero(bins.is_category[features]).tolist(), threads_for_rows(len(matrix), n_threads))
 
 
 def bin_categories(codes: np.ndarray, edges: np.ndarray, found: np.ndarray) -> np.ndarray:

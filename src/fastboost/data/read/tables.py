@@ -1,6 +1,7 @@
 """`RawTable`: a common interface to every supported kind of array, frame and sparse matrix."""
 
 import sys
+import threading
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -153,7 +154,12 @@ def _open_frame(X: Any) -> RawTable:
         plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
         return _as_floats(X.to_numpy()) if plain and len(dtypes) == 1 else None
 
-    table = RawTable(len(X), len(labels), labels, lambda index: read_column(X[labels[index]]))
+    def read(index: int) -> RawColumn:
+        with lock:  # pandas fills its caches of labels and columns in ways that are not safe for threads
+            series = X[labels[index]]
+        return read_column(series)
+
+    table, lock = RawTable(len(X), len(labels), labels, read), threading.Lock()
     return replace(table, numbers=numbers) if hasattr(type(X), "iloc") else table
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastboost._core.caching import cached_property
+from fastboost._core.jobs import run_jobs, threads_for_rows
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import (
     AnyMatrix,
@@ -88,7 +90,7 @@ class Schema:
     def _coded(self) -> list[int]:
         return [index for index, column in self.special.items() if column.kind == "code"]
 
-    def encode(self, table: RawTable, *, is_new: bool = False) -> EncodedRows:
+    def encode(self, table: RawTable, *, is_new: bool = False, n_threads: int = 1) -> EncodedRows:
         """Encode `table` as numbers, with its columns in training order. An array of plain floats is not copied.
 
         `is_new` marks data other than the training table, and turns on the warnings about its categories.
@@ -96,25 +98,32 @@ class Schema:
         order, strings, offsets = self._align(table), {}, {}
         matrix = table.numbers() if order is None and len(self.special) == len(self._coded) else None
         if matrix is None:
-            columns = []
-            for index, place in enumerate(range(self.n_columns) if order is None else order):
-                column, title = self[index], table.title(place)
-                try:
-                    given = table.read(place)
-                    raw = column.parsed(given, title) if column.offsets else given
-                    columns.append(column.encode(raw, title, is_new=is_new))
-                except UnreadableColumn:
-                    if index not in self.empty:
-                        raise
-                    given = raw = NumberColumn(np.full(table.n_rows, np.nan, np.float32))
-                    columns.append(raw.values)
-                if column.keeps_strings:
-                    strings[index] = as_labels(raw)
-                if column.offsets:
-                    own = raw.utc_offsets() if isinstance(raw, TimeColumn) else np.full(table.n_rows, np.nan)
-                    offsets[index] = column.offsets.own(own, is_text=isinstance(given, LabelColumn))
-            matrix = stack(columns)
+            places, n_threads = order or range(self.n_columns), threads_for_rows(table.n_rows, n_threads)
+            jobs = [partial(self._encode_column, table, index, place, is_new) for index, place in enumerate(places)]
+            columns = run_jobs(jobs, n_threads)
+            matrix = stack([values for values, _, _ in columns], n_threads)
+            strings = {index: own for index, (_, own, _) in enumerate(columns) if own is not None}
+            offsets = {index: own for index, (_, _, own) in enumerate(columns) if own is not None}
         return EncodedRows(self._apply_foreign_rules(matrix) if self.has_foreign_rules else matrix, strings, offsets)
+
+    def _encode_column(
+        self, table: RawTable, index: int, place: int, is_new: bool
+    ) -> tuple[np.ndarray, LabelColumn | None, np.ndarray | None]:
+        """Return column `index`, which `table` has at `place`: its numbers, and any strings and offsets from UTC."""
+        column, title, offsets = self[index], table.title(place), None
+        try:
+            given = table.read(place)
+            raw = column.parsed(given, title) if column.offsets else given
+            values = column.encode(raw, title, is_new=is_new)
+        except UnreadableColumn:
+            if index not in self.empty:
+                raise
+            given = raw = NumberColumn(np.full(table.n_rows, np.nan, np.float32))
+            values = raw.values
+        if column.offsets:
+            own = raw.utc_offsets() if isinstance(raw, TimeColumn) else np.full(table.n_rows, np.nan)
+            offsets = column.offsets.own(own, is_text=isinstance(given, LabelColumn))
+        return values, as_labels(raw) if column.keeps_strings else None, offsets
 
     def with_unseen_shown(self, matrix: Matrix, X: Any) -> Matrix:
         """Return the encoding `matrix` of the table `X` for display, with no category standing in for an unseen one.
@@ -199,7 +208,13 @@ def join_batches(matrix: AnyMatrix, schema: Schema, batches: Iterable[EncodedRow
     """Return the whole table's `matrix` with the strings and offsets of its `batches`, read only if needed."""
     with_strings = [index for index, column in schema.special.items() if column.keeps_strings]
     with_offsets = [index for index, column in schema.special.items() if column.offsets]
-    parts = [(batch.strings, batch.offsets) for batch in batches] if with_strings or with_offsets else []
+    parts, kept = [], []
+    for batch in batches if with_strings or with_offsets else ():
+        parts.append((batch.strings, batch.offsets))
+        if isinstance(matrix, StreamedMatrix):
+            kept.append(matrix.kept_of(to_dense(in_memory(batch.matrix), schema.absent)))
+    if kept and isinstance(matrix, StreamedMatrix):
+        matrix.keep(kept)
     return EncodedRows(
         matrix,
         {index: as_labels(join_columns([strings[index] for strings, _ in parts])) for index in with_strings},

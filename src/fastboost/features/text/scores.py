@@ -42,13 +42,13 @@ class TextScores:
         """Attribute each feature wholly to the text column."""
         return [Source.equally(self.columns)] * len(self.parts)
 
-    def compute(self, rows: EncodedRows) -> np.ndarray:
+    def compute(self, rows: EncodedRows, n_threads: int = 1) -> np.ndarray:
         """Return each text's length and linear-model scores, as (features, rows) of float32. Missing counts as ""."""
         column = rows.strings[self.columns[0]]
         texts = texts_of(column)
         blocks = [np.array([list(map(len, texts))])] if self.parts[0] == "length" else []
         if self.coefficients.shape[1]:
-            found = self.vocabulary.find(texts)
+            found = self.vocabulary.find(texts, n_threads)
             blocks.append((found.text_scales * found.sum_by_text(self._weighted)).T)
         return np.vstack(blocks).astype(np.float32)[:, column.codes]
 
