@@ -5,11 +5,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import cut, fingerprint, fits_of_every_kind, frame, numbers, regressor, run_python
+from helpers import cut, fingerprint, fits_of_every_kind, frame, notes, numbers, regressor, run_python
 from sklearn.base import clone
 
 import fastboost as fb
 from fastboost.auto import folds
+from fastboost.data import spool
 from fastboost.data.bins import edges
 from fastboost.data.dataset import unpack
 
@@ -41,6 +42,20 @@ def test_a_large_automatic_fit_an_eval_set_and_a_warm_start(monkeypatch):
     whole = regressor(6).fit(**arguments, eval_set=[other])
     assert fingerprint(resumed) == fingerprint(whole)
     assert resumed.history_["eval_0"]["rmse"][-1] == whole.history_["eval_0"]["rmse"][-1]
+
+
+@pytest.mark.parametrize("table", [numbers, frame, notes])
+def test_a_default_fit_reads_its_source_once_unless_the_disk_is_short(table, monkeypatch):
+    arguments, passes = dict(zip("Xy", table(900), strict=True)), []
+    dataset = fb.Dataset.from_batches(lambda: passes.append(1) or cut(arguments, [400]))
+    assert len(passes) <= 4
+    passes.clear()
+    model = fb.FastBoostRegressor(learning_rate=0.7)
+    expected = fingerprint(model.fit(dataset))
+    assert len(passes) == 1
+    monkeypatch.setattr(spool, "MAX_DISK_SHARE", 0)
+    assert fingerprint(model.fit(dataset)) == expected
+    assert len(passes) > 2
 
 
 def test_files_that_differ_in_form_read_as_one_table(tmp_path):

@@ -19,6 +19,7 @@ from fastboost.data.read.batches import FIELDS, Batch, Batches, blaming
 from fastboost.data.schema.schema import Schema
 from fastboost.data.schema.selection import find_columns
 from fastboost.data.schema.survey import Declarations
+from fastboost.data.spool import spooled
 from fastboost.data.target import Target
 from fastboost.estimators.targets import find_classes, read_target, weigh_classes, with_class_weights
 from fastboost.losses.names import find_loss
@@ -51,6 +52,8 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
         replace(earlier.schema, empty=frozenset()) if earlier else None,  # so that no text is dropped unseen
         n_threads,
     )
+    examples = replace(examples, encoded=replace(examples.encoded, matrix=spooled(examples.encoded.matrix)))
+    binned = binned and replace(binned, matrix=examples.encoded.matrix)
     _check_declared(examples.schema, options)
     binned = binned if options.class_weight is None else None  # bin edges depend on the rows' weights
     classes = find_classes(examples, earlier, n_threads) if task == "classification" else None

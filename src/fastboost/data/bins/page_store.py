@@ -6,7 +6,8 @@ The pages share one unnamed temporary file, which the system removes once they a
 import errno
 import mmap
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import IO, Any, NamedTuple
@@ -24,25 +25,32 @@ class _Stored(NamedTuple):
     dtype: np.dtype
 
 
-def store_pages(pages: Iterable[Page], storage: Storage) -> list[Page]:
-    """Write `pages` to disk one at a time, and return them with their arrays memory-mapped from the file."""
+@contextmanager
+def explaining_full_disk(storage: Storage, need: str) -> Iterator[None]:
+    """Turn the error of a full disk into one that names the folder, the `need` for room, and the cure."""
     try:
-        with tempfile.TemporaryFile(dir=storage.folder, prefix="fastboost") as file:
-            written = []
-            for page in pages:
-                start = file.tell()
-                stored = _with_arrays(page, partial(_write, file))
-                file.write(bytes(-file.tell() % mmap.PAGESIZE))
-                written.append((stored, start, file.tell() - start))
-            file.flush()
-            mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        yield
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         where = storage.folder or tempfile.gettempdir()
-        raise OSError(
-            error.errno, f"the disk of {where} is full: the binned rows need 2 bytes a value, so pass another folder="
-        ) from None
+        raise OSError(error.errno, f"the disk of {where} is full: {need}, so pass another folder=") from None
+
+
+def store_pages(pages: Iterable[Page], storage: Storage) -> list[Page]:
+    """Write `pages` to disk one at a time, and return them with their arrays memory-mapped from the file."""
+    with (
+        explaining_full_disk(storage, "the binned rows need 2 bytes a value"),
+        tempfile.TemporaryFile(dir=storage.folder, prefix="fastboost") as file,
+    ):
+        written = []
+        for page in pages:
+            start = file.tell()
+            stored = _with_arrays(page, partial(_write, file))
+            file.write(bytes(-file.tell() % mmap.PAGESIZE))
+            written.append((stored, start, file.tell() - start))
+        file.flush()
+        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
     def view(array: _Stored) -> np.ndarray:
         return np.ndarray(array.shape, array.dtype, mapping, array.offset)
