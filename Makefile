@@ -15,7 +15,7 @@ PY := $(VENV)/bin/python
 PIP := $(PY) -m pip --quiet --disable-pip-version-check
 EXTRA = $(PY) -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], sep='\n')"
 
-.PHONY: demo test lint sanitize race-check fuzz arm old-onnx bench accuracy dist check-wheel oldest dashboard docs clean
+.PHONY: demo test lint sanitize race-check fuzz arm old-onnx bench accuracy cores dist check-wheel oldest dashboard docs clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.built $(VENV)/.has-demo
@@ -64,6 +64,10 @@ bench: $(VENV)/.built $(VENV)/.has-bench
 
 accuracy: $(VENV)/.built $(VENV)/.has-bench
 	$(PY) -m benchmarks.accuracy $(DATA) $(ARGS)
+
+# The use of two cores, measured, and of 16, projected from a trace.
+cores: $(VENV)/.built $(VENV)/.has-demo
+	$(PY) -m benchmarks.cores $(ARGS)
 
 # An sdist of what is committed, and from it a wheel, which auditwheel makes a manylinux one.
 dist: $(VENV)/.has-dist

@@ -1,6 +1,6 @@
-"""The speed of the one-line fit: on more threads, beside a busy process, and on many classes.
+"""The speed of the one-line fit: beside a busy process, and on many classes.
 
-python -m benchmarks.defaults FOLDER [threads] [busy] [classes]
+python -m benchmarks.defaults FOLDER [busy] [classes]
 """
 
 import argparse
@@ -20,8 +20,6 @@ from benchmarks import report
 from benchmarks.accuracy import LOSSES, default_model, trial
 from benchmarks.suite.tables import Split, many_classes, real, synthetic
 
-MIDDLING = ("cpu_act", "california_housing", "higgs_small", "adult", "magic_telescope", "satellite")
-
 
 def load(folder: Path, names: Any) -> Iterator[tuple[str, str, Split]]:
     for entry in json.loads((folder / "index.json").read_text()):
@@ -33,18 +31,6 @@ def seconds(loss: str, data: Split, **options: Any) -> float:
     model, started = default_model("balanced", loss, []).set_params(**options), time.perf_counter()
     model.fit(data.X, data.y)
     return time.perf_counter() - started
-
-
-def threads(folder: Path) -> None:
-    """By Amdahl's law, from the gain on two threads."""
-    rows = []
-    for name, loss, data in load(folder, MIDDLING):
-        one, two = np.min([[seconds(loss, data, n_jobs=count) for count in (1, 2)] for _ in range(2)], axis=0)
-        serial = np.clip(2 * two / one - 1, 0, 1)
-        rows.append(
-            [name, f"{one:.2f} s", f"{one / two:.2f}×", f"{serial:.0%}", f"{1 / (serial + (1 - serial) / 16):.1f}×"]
-        )
-    report.table(["set", "one thread", "gain on two", "serial share", "which allows on 16"], rows)
 
 
 @contextmanager
@@ -61,7 +47,8 @@ def busy(folder: Path) -> None:
     with busy_process():
         for name, loss, data in load(folder, ("california_housing", "adult")):
             for title, options in {"default": {}, "plain": {"n_estimators": 500, "effort": "auto"}}.items():
-                one, every = (seconds(loss, data, n_jobs=count, **options) for count in (1, None))
+                runs = [[seconds(loss, data, n_jobs=count, **options) for count in (1, None)] for _ in range(5)]
+                one, every = np.median(runs, axis=0)
                 rows.append([f"{name}, {title}", f"{every / one:.2f}×"])
     report.table(["beside a busy process", "time over n_jobs=1"], rows)
 
@@ -76,7 +63,7 @@ def classes(folder: Path) -> None:
 
 
 def main() -> None:
-    sections = {each.__name__: each for each in (threads, busy, classes)}
+    sections = {each.__name__: each for each in (busy, classes)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("sections", nargs="*")

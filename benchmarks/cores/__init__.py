@@ -1,0 +1,1 @@
+"""How a fit would use more cores than this machine has: a trace, and its replay."""
