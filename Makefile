@@ -44,7 +44,8 @@ sanitize:
 # Threaded fits, on a build with ThreadSanitizer. Needs GCC on Linux.
 race-check:
 	$(MAKE) VENV=.venv-threads SETUP_ARGS="-Db_sanitize=thread -Db_lundef=false -Doptimization=1 -Dcpu_levels=baseline" .venv-threads/.built
-	PATH="$(abspath .venv-threads)/bin:$$PATH" TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 \
+	PATH="$(abspath .venv-threads)/bin:$$PATH" ninja --quiet -C build/.venv-threads
+	PATH="$(abspath .venv-threads)/bin:$$PATH" TSAN_OPTIONS=halt_on_error=1:suppressions=$(CURDIR)/tests/kernels/benign_races.txt OPENBLAS_NUM_THREADS=1 \
 	setarch -R env LD_PRELOAD="$$($(CC) -print-file-name=libtsan.so)" .venv-threads/bin/python tests/kernels/threaded_fits.py
 
 fuzz: $(VENV)/.built $(VENV)/.has-test

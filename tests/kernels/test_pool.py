@@ -148,7 +148,7 @@ def test_a_thread_whose_job_has_ended_helps_the_kernels_of_another(long_one):
         return share
 
     assert map_jobs(job, range(2), 2) == [1, 1]
-    assert threads_for(99, MUCH_WORK) == 99
+    assert comes_true(lambda: threads_for(99, MUCH_WORK) == 99)
 
 
 def test_nested_jobs_and_their_kernels_stay_on_the_threads_that_were_asked_for():

@@ -59,6 +59,7 @@ typedef CONDITION_VARIABLE fb_signal_t;
 #define fb_add(address, value) (InterlockedExchangeAdd64(address, value) + (value))
 #define fb_swap_if(address, expected, value) (InterlockedCompareExchange64(address, value, expected) == (expected))
 #define fb_pause YieldProcessor
+#define fb_yield SwitchToThread
 #define FB_THREAD_RESULT unsigned __stdcall
 
 static inline int fb_start_thread(unsigned(__stdcall *run)(void *), void *argument) {
@@ -74,6 +75,7 @@ static inline int64_t fb_nanoseconds(void) {
 }
 #else
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <time.h>
 #define FB_EXPORT __attribute__((visibility("default")))
@@ -85,6 +87,7 @@ typedef pthread_cond_t fb_signal_t;
 #define fb_unlock pthread_mutex_unlock
 #define fb_init_signal(signal) pthread_cond_init(signal, NULL)
 #define fb_wake pthread_cond_signal
+#define fb_yield sched_yield
 #define fb_load(address) __atomic_load_n(address, __ATOMIC_SEQ_CST)
 #define fb_store(address, value) __atomic_store_n(address, value, __ATOMIC_SEQ_CST)
 #define fb_add(address, value) __atomic_add_fetch(address, value, __ATOMIC_SEQ_CST)

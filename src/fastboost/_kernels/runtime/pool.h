@@ -6,7 +6,7 @@
  *
  * A member without work spins briefly and then sleeps. Only the members that a region can use are woken, a helper is
  * started when it is first wanted, and it exits after a long sleep. If helpers keep losing their cores to other
- * processes in the middle of a task, kernels use fewer of them for a while.
+ * processes, kernels use fewer of them for a while.
  */
 #ifndef FASTBOOST_POOL_H
 #define FASTBOOST_POOL_H
@@ -15,9 +15,6 @@
 #include <string.h>
 
 #include "region.h"
-#ifdef __linux__
-#include <sched.h>
-#endif
 
 enum {
     FB_TEAMS = 16, /* any further concurrent callers run their tasks serially */
@@ -47,8 +44,7 @@ struct fb_team {
     int64_t size; /* the members that the borrower allows */
     int64_t n_regions; /* that have ever been used at once */
     int64_t n_in_jobs; /* members that are running a coarse job, and not waiting for one */
-    int64_t n_resting, rest_until; /* kernels leave out that many members until that time */
-    int64_t rest_length, no_starts_until; /* under the lock */
+    int64_t no_starts_until; /* under the lock */
     char apart[64];
     fb_region_t regions[FB_REGIONS];
     fb_lock_t lock;
@@ -63,6 +59,10 @@ typedef struct {
 static fb_team_t *fb_teams[FB_TEAMS];
 static fb_counter_t fb_is_borrowed[FB_TEAMS];
 static FB_THREAD_LOCAL fb_place_t fb_place;
+/* Kernels use at most `n_threads` until the time `until`. Updates may interleave, which changes only the speed. */
+static struct {
+    int64_t n_threads, until, length;
+} fb_rest;
 
 #ifdef __linux__
 static cpu_set_t fb_cores; /* the helpers' CPU affinity; if empty, they inherit that of their creator */
@@ -98,6 +98,43 @@ static void fb_wake_member(fb_team_t *team, int number) {
     fb_unlock(&team->lock);
     if (was_asleep)
         fb_wake(&member->alarm);
+}
+
+/* ---- Sharing the machine ---- */
+
+static inline int64_t fb_most_threads(int64_t now) {
+    return now < fb_load(&fb_rest.until) ? fb_load(&fb_rest.n_threads) : FB_MAX_THREADS;
+}
+
+/* Notes that a member lost its core for `length`. Frequent stalls rest a quarter of the team's threads, each time for
+ * longer, and a stall during the rest adds a quarter of the others. */
+static void fb_note_stall(fb_team_t *team, int64_t length) {
+    int64_t now = fb_nanoseconds(), n_threads = 0;
+    for (int member = 0; member < FB_MAX_THREADS; member++)
+        n_threads += fb_load(&team->members[member].state) != FB_ABSENT;
+    int64_t longer = FB_MIN(FB_REST_GROWTH * FB_MAX(fb_load(&fb_rest.length), length), FB_MAX_REST_NANOSECONDS);
+    int64_t rest = now - fb_load(&fb_rest.until) > FB_STALL_SPACING * length ? 0 : longer;
+    fb_store(&fb_rest.n_threads, FB_MIN(n_threads, fb_most_threads(now)) * 3 / 4);
+    fb_store(&fb_rest.length, rest);
+    fb_store(&fb_rest.until, now + rest);
+}
+
+/* Lets an idle helper give up a core that it shares now, and not in the middle of a task. A long absence is a stall. */
+static void fb_offer_core(fb_team_t *team) {
+    int64_t started = fb_nanoseconds();
+    fb_yield();
+    int64_t absence = fb_nanoseconds() - started;
+    if (absence > FB_STALL_NANOSECONDS)
+        fb_note_stall(team, absence);
+}
+
+/* Returns how many of `n_threads` a kernel should plan for: not those that rest, or that other coarse jobs occupy. */
+static int fb_pool_available(int n_threads) {
+    fb_team_t *team = fb_place.team;
+    if (n_threads == 1)
+        return 1;
+    int64_t n_free = team ? fb_load(&team->size) - fb_load(&team->n_in_jobs) + 1 : n_threads;
+    return (int)FB_MAX(1, FB_MIN(FB_MIN(n_threads, n_free), fb_most_threads(fb_nanoseconds())));
 }
 
 /* ---- Working and waiting ---- */
@@ -155,6 +192,8 @@ static int fb_serve(fb_team_t *team, int member, int min_depth, fb_region_t *awa
             idle_since = fb_nanoseconds();
         else if (fb_nanoseconds() - idle_since > FB_SPIN_NANOSECONDS)
             return 0;
+        else if (!awaited)
+            fb_offer_core(team);
     }
     return 1;
 }
@@ -189,28 +228,6 @@ static FB_THREAD_RESULT fb_help(void *member) {
     return 0;
 }
 
-/* ---- Sharing the machine ---- */
-
-/* Notes that a region on `n_threads` waited for `length` for a helper that had lost its core. Frequent stalls rest a
- * quarter of those threads, each time for longer, and a stall during the rest adds another quarter. */
-static void fb_note_stall(fb_team_t *team, int n_threads, int64_t length) {
-    fb_lock(&team->lock);
-    int64_t now = fb_nanoseconds(), until = fb_load(&team->rest_until);
-    int64_t longer = FB_MIN(FB_REST_GROWTH * FB_MAX(team->rest_length, length), FB_MAX_REST_NANOSECONDS);
-    team->rest_length = now - until > FB_STALL_SPACING * length ? 0 : longer;
-    fb_store(&team->n_resting, (now < until ? fb_load(&team->n_resting) : 0) + (n_threads + 3) / 4);
-    fb_store(&team->rest_until, now + team->rest_length);
-    fb_unlock(&team->lock);
-}
-
-/* Returns how many of `n_threads` a kernel should plan for. Inside a coarse job, other jobs occupy some of them. */
-static int fb_pool_available(int n_threads) {
-    fb_team_t *team = fb_place.team;
-    if (!team || n_threads == 1)
-        return n_threads;
-    return (int)FB_MAX(1, FB_MIN(n_threads, fb_load(&team->size) - fb_load(&team->n_in_jobs) + 1));
-}
-
 /* ---- Posting ---- */
 
 static inline void fb_run_serially(fb_tasks_t tasks) {
@@ -241,7 +258,7 @@ static void fb_await_kernel(fb_place_t place, fb_region_t *region, int64_t start
         fb_sleep(place.team, place.member, FB_NO_DEPTH, region);
     int64_t waited = fb_nanoseconds() - since;
     if (waited > FB_STALL_NANOSECONDS + (since - started))
-        fb_note_stall(place.team, region->tasks.n_threads, waited);
+        fb_note_stall(place.team, waited);
 }
 
 /* Waits for the coarse jobs of a region, and meanwhile helps with the regions that jobs post. */
@@ -257,8 +274,6 @@ static void fb_await_jobs(fb_place_t place, fb_region_t *region) {
 static void fb_run_in_team(fb_place_t place, fb_tasks_t tasks) {
     fb_team_t *team = place.team;
     int64_t started = fb_nanoseconds(), size = fb_load(&team->size);
-    if (!tasks.poll && started < fb_load(&team->rest_until))
-        size -= fb_load(&team->n_resting);
     tasks.n_threads = (int)FB_MIN(FB_MIN(tasks.n_threads, tasks.count), size);
     fb_region_t *region = tasks.n_threads > 1 ? fb_take_region(team) : NULL;
     if (!region) {

@@ -41,7 +41,7 @@ cdef void run_tasks(Task task, void* job, Py_ssize_t count, int n_threads) noexc
 
 
 cdef int threads_available(int n_threads) noexcept nogil:
-    # Returns `n_threads`, less those that are running other jobs of the caller's `Jobs`. It changes as those end.
+    # Returns `n_threads`, less those that run other jobs of the caller's `Jobs`, or that rest on a busy machine.
     return fb_available(n_threads)
 
 
