@@ -3,9 +3,9 @@
 `g` and `h` are sums of gradients and Hessians over a node's rows.
 """
 from cython cimport floating
-from libc.math cimport fabs
+from libc.math cimport INFINITY, fabs
 
-from fastboost._kernels.grow.structs cimport GradientSums, Node, Penalty, SplitRules
+from fastboost._kernels.grow.structs cimport ContrastTerms, GradientSums, Node, Penalty, SplitRules
 from fastboost._kernels.runtime.maths cimport clip
 
 
@@ -48,11 +48,9 @@ cdef inline floating contrast(floating g, floating a, floating rest_g, floating 
     return difference / (a * b) * difference
 
 
-cdef inline double contrast_slope(const Node* node, const SplitRules* rules) noexcept nogil:
-    return 1 / (node.total.h + 2 * rules.penalty.l2)
-
-
-cdef inline double contrast_cost(const Node* node, const SplitRules* rules) noexcept nogil:
-    # The gain that a split loses because two leaves pay the L2 penalty instead of one.
-    cdef double g = node.total.g, l2 = rules.penalty.l2
-    return g * g * l2 * contrast_slope(node, rules) / (node.total.h + l2)
+cdef inline ContrastTerms contrast_terms(const Node* node, const SplitRules* rules) noexcept nogil:
+    # The cost is the gain that a split loses because two leaves pay the L2 penalty instead of one.
+    cdef double g = node.total.g, l2 = rules.penalty.l2, slope = 1 / (node.total.h + 2 * l2)
+    cdef bint is_unbounded = node.lower == -INFINITY and node.upper == INFINITY
+    return ContrastTerms(not rules.wide and rules.penalty.l1 == 0 and l2 < 1e18 and is_unbounded, slope,
+                         g * g * l2 * slope / (node.total.h + l2))

@@ -5,7 +5,7 @@ The functions are documented where they are defined: `grow/histograms/accumulate
 """
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
-from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, Split, SplitRules
+from fastboost._kernels.grow.structs cimport ContrastTerms, FeatureHistogram, Node, Split, SplitRules
 from fastboost._kernels.runtime.constants cimport MAX_SET_SIZE
 
 
@@ -50,6 +50,7 @@ ctypedef struct SplitContext:  # the inputs for scanning one feature in one node
     int8_t direction  # the feature's monotone constraint: -1, 0 or 1
     double* scratch  # the calling thread's own; one value for each cell, plus 16
     const int64_t* numbers  # `FeatureSet.numbers`, which seed the random cuts
+    ContrastTerms terms
 
 
 ctypedef struct CategoryOrder:  # categories in scan order: a cut sends a prefix of `bins` left

@@ -57,6 +57,12 @@ ctypedef struct Node:  # a node of a growing tree
     Split split
 
 
+ctypedef struct ContrastTerms:  # what all cuts of a node share, where gain = contrast * slope - cost; see `gain.pxd`
+    bint apply  # words are narrow, there is no L1 penalty or monotone bound, and the L2 penalty fits float32
+    double slope
+    double cost
+
+
 ctypedef struct FeatureHistogram:
     # The cumulative histogram of one feature in one node: cell b sums bins 0 to b, and bin 0 is the missing values.
     # Word w of cell b is words[w * stride + b]. Up to 15 cells past the end may be read, and are ignored.

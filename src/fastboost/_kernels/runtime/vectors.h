@@ -2,6 +2,7 @@
 #ifndef FASTBOOST_VECTORS_H
 #define FASTBOOST_VECTORS_H
 
+#include <math.h>
 #include <stddef.h>
 #include <stdint.h>
 #if defined(__AVX2__)
@@ -11,9 +12,11 @@
 #include <arm_neon.h>
 #endif
 
-/* Prefix sum: sums[i] = values[0] + ... + values[i]. `values` and `sums` may be the same array. */
-static inline void fb_running_sum(const int64_t *values, int64_t *sums, ptrdiff_t count) {
+/* Moves `values` into their prefix sums: sums[i] = values[0] + ... + values[i], plus what sums[i] held if `add`. Leaves
+ * `values` all zero. */
+static inline void fb_drain_into_sums(int64_t *values, int64_t *sums, ptrdiff_t count, const int add) {
     ptrdiff_t i = 0;
+    int64_t total = 0;
 #if defined(__AVX512F__)
     const __m512i zero = _mm512_setzero_si512();
     __m512i before = zero;
@@ -23,18 +26,25 @@ static inline void fb_running_sum(const int64_t *values, int64_t *sums, ptrdiff_
         x = _mm512_add_epi64(x, _mm512_alignr_epi64(x, zero, 6));
         x = _mm512_add_epi64(x, _mm512_alignr_epi64(x, zero, 4));
         x = _mm512_add_epi64(x, before);
-        _mm512_storeu_si512(sums + i, x);
+        _mm512_storeu_si512(sums + i, add ? _mm512_add_epi64(x, _mm512_loadu_si512(sums + i)) : x);
+        _mm512_storeu_si512(values + i, zero);
         before = _mm512_permutexvar_epi64(_mm512_set1_epi64(7), x);
     }
+    total = _mm_cvtsi128_si64(_mm512_castsi512_si128(before));
 #elif defined(__AVX2__)
-    __m256i before = _mm256_setzero_si256();
+    /* Each lane adds a window of four values to the sum four places back, so no permutation waits for another step. */
+    const __m256i zero = _mm256_setzero_si256();
+    __m256i ones = zero, pairs = zero, running = zero;
     for (; i + 4 <= count; i += 4) {
-        __m256i x = _mm256_loadu_si256((const __m256i *)(values + i));
-        x = _mm256_add_epi64(x, _mm256_slli_si256(x, 8));
-        x = _mm256_add_epi64(x, _mm256_blend_epi32(_mm256_permute4x64_epi64(x, 0x55), _mm256_setzero_si256(), 0x0F));
-        _mm256_storeu_si256((__m256i *)(sums + i), _mm256_add_epi64(x, before));
-        before = _mm256_add_epi64(before, _mm256_permute4x64_epi64(x, 0xFF));
+        __m256i *out = (__m256i *)(sums + i), next = _mm256_loadu_si256((const __m256i *)(values + i));
+        __m256i one_back = _mm256_alignr_epi8(next, _mm256_permute2x128_si256(ones, next, 0x21), 8);
+        __m256i next_pairs = _mm256_add_epi64(next, one_back);
+        __m256i fours = _mm256_add_epi64(next_pairs, _mm256_permute2x128_si256(pairs, next_pairs, 0x21));
+        ones = next, pairs = next_pairs, running = _mm256_add_epi64(running, fours);
+        _mm256_storeu_si256(out, add ? _mm256_add_epi64(running, _mm256_loadu_si256(out)) : running);
+        _mm256_storeu_si256((__m256i *)(values + i), zero);
     }
+    total = _mm256_extract_epi64(running, 3);
 #elif defined(FB_NEON)
     const int64x2_t zero = vdupq_n_s64(0);
     int64x2_t before = zero;
@@ -42,13 +52,43 @@ static inline void fb_running_sum(const int64_t *values, int64_t *sums, ptrdiff_
         int64x2_t low = vld1q_s64(values + i), high = vld1q_s64(values + i + 2);
         low = vaddq_s64(low, vextq_s64(zero, low, 1));
         high = vaddq_s64(vaddq_s64(high, vextq_s64(zero, high, 1)), vdupq_laneq_s64(low, 1));
-        vst1q_s64(sums + i, vaddq_s64(low, before));
-        vst1q_s64(sums + i + 2, vaddq_s64(high, before));
+        vst1q_s64(sums + i, vaddq_s64(low, add ? vaddq_s64(before, vld1q_s64(sums + i)) : before));
+        vst1q_s64(sums + i + 2, vaddq_s64(high, add ? vaddq_s64(before, vld1q_s64(sums + i + 2)) : before));
+        vst1q_s64(values + i, zero), vst1q_s64(values + i + 2, zero);
         before = vaddq_s64(before, vdupq_laneq_s64(high, 1));
     }
+    total = vgetq_lane_s64(before, 0);
 #endif
-    for (int64_t total = i ? sums[i - 1] : 0; i < count; i++)
-        sums[i] = total += values[i];
+    for (; i < count; i++) {
+        total += values[i], values[i] = 0;
+        sums[i] = total + (add ? sums[i] : 0);
+    }
+}
+
+/* Returns the largest (g - mean a)^2 - goal a (whole - a) over `count` packed words, each less `withheld`, where g is a
+ * word's high half, and a its low half plus `l2`. `count` is at least 8. Returns infinity where the scan itself is about
+ * as fast as this bound. See `may_beat` in grow/search/scan.pyx. */
+static inline float fb_largest_excess(const int64_t *words, ptrdiff_t count, const int64_t withheld, float l2, float mean,
+                                      float whole, float goal) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    __m256 largest = _mm256_set1_ps(-INFINITY);
+    for (ptrdiff_t start = 0; start < count; start += 8) {
+        const __m256i *eight = (const __m256i *)(words + (start + 8 <= count ? start : count - 8));
+        __m256 low = _mm256_castsi256_ps(_mm256_sub_epi64(_mm256_loadu_si256(eight), _mm256_set1_epi64x(withheld)));
+        __m256 high = _mm256_castsi256_ps(_mm256_sub_epi64(_mm256_loadu_si256(eight + 1), _mm256_set1_epi64x(withheld)));
+        __m256 g = _mm256_cvtepi32_ps(_mm256_castps_si256(_mm256_shuffle_ps(low, high, 0xDD)));
+        __m256 h = _mm256_cvtepi32_ps(_mm256_castps_si256(_mm256_shuffle_ps(low, high, 0x88)));
+        __m256 a = _mm256_add_ps(h, _mm256_set1_ps(l2)), b = _mm256_sub_ps(_mm256_set1_ps(whole), a);
+        __m256 difference = _mm256_sub_ps(g, _mm256_mul_ps(a, _mm256_set1_ps(mean)));
+        __m256 needed = _mm256_mul_ps(_mm256_mul_ps(a, _mm256_set1_ps(goal)), b);
+        largest = _mm256_max_ps(largest, _mm256_sub_ps(_mm256_mul_ps(difference, difference), needed));
+    }
+    __m128 four = _mm_max_ps(_mm256_castps256_ps128(largest), _mm256_extractf128_ps(largest, 1));
+    __m128 two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+    return _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)));
+#else
+    return INFINITY;
+#endif
 }
 
 /* Permutes eight rows: front[k] = back[k] = rows[order[k]]. `front` and `back` must not overlap. */

@@ -29,7 +29,7 @@ from fastboost._kernels.runtime.threads cimport ceil_div, prefetch
 
 
 cdef extern from "vectors.h" nogil:
-    void running_sum "fb_running_sum"(const int64_t* values, int64_t* sums, Py_ssize_t count)
+    void drain_into_sums "fb_drain_into_sums"(int64_t* values, int64_t* sums, Py_ssize_t count, bint add)
 
 
 cdef enum:
@@ -223,11 +223,10 @@ cdef void cumulate(int64_t* tally, int n_words, const FeatureHistogram* cells, b
     cdef Py_ssize_t w, cell, count = cells.count
     cdef int64_t total
     cdef int64_t* sums
-    if n_words == 1:
-        sums = cells.words
-        running_sum(tally, tally if add else sums, count)
-        for cell in range(count if add else 0):
-            sums[cell] += tally[cell]
+    if n_words == 1 and add:
+        drain_into_sums(tally, cells.words, count, True)
+    elif n_words == 1:
+        drain_into_sums(tally, cells.words, count, False)
     else:
         for w in range(n_words):
             sums = cells.words + w * cells.stride
@@ -235,7 +234,7 @@ cdef void cumulate(int64_t* tally, int n_words, const FeatureHistogram* cells, b
             for cell in range(count):
                 total += tally[cell * n_words + w]
                 sums[cell] = total + (sums[cell] if add else 0)
-    memset(tally, 0, count * n_words * 8)
+        memset(tally, 0, count * n_words * 8)
 
 
 cdef void subtract(const FeatureHistogram* whole, const FeatureHistogram* part, int n_words) noexcept nogil:

@@ -3,7 +3,7 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from fastboost._kernels.grow.feature_set cimport FeatureSet
-from fastboost._kernels.grow.gain cimport node_score
+from fastboost._kernels.grow.gain cimport contrast_terms, node_score
 from fastboost._kernels.grow.loops cimport ScanLoops, SplitContext
 from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, Split
 from fastboost._kernels.runtime.memory cimport allocate
@@ -90,7 +90,7 @@ cdef class SplitSearch:
     cdef SplitContext context(self, const Node* node, int feature, int thread) noexcept nogil:
         # Returns the inputs for scanning `feature` in `node` on `thread`. The caller fills in the histogram.
         return SplitContext(node, &self.rules, FeatureHistogram(NULL, 0, 0), feature, self.features.direction[feature],
-                            self.workspaces[thread].gains, &self.features.numbers[0])
+                            self.workspaces[thread].gains, &self.features.numbers[0], contrast_terms(node, &self.rules))
 
     cdef void choose_splits(self, Node** nodes, int count, double work) noexcept nogil:
         # Sets the best split of each of `count` nodes, at most `max_nodes`. `work` estimates the cost in nanoseconds.

@@ -2,13 +2,13 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from fastboost._kernels.grow.feature_set cimport FeatureSet
-from fastboost._kernels.grow.gain cimport contrast, contrast_cost, contrast_slope
+from fastboost._kernels.grow.gain cimport contrast, contrast_terms
 from fastboost._kernels.grow.histograms.builder cimport HistogramBuilder
 from fastboost._kernels.grow.histograms.pool cimport HistogramPool, Slot
 from fastboost._kernels.grow.rows.pages cimport PageSource
 from fastboost._kernels.grow.rows.row_list cimport MAX_NODES, RowList
 from fastboost._kernels.grow.search.base cimport SplitSearch
-from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, word_count
+from fastboost._kernels.grow.structs cimport ContrastTerms, FeatureHistogram, Node, word_count
 from fastboost._kernels.runtime.memory cimport allocate
 
 
@@ -122,7 +122,8 @@ cdef class HistogramSearch(SplitSearch):
         cdef const uint8_t* is_flag = &self.features.is_flag[0]
         cdef const uint8_t* in_tree = &self.features.in_tree[0]
         # The contrast that a flag must exceed to beat the best gain, with a margin for the scan's float32 rounding.
-        cdef double goal = (best_gain + contrast_cost(node, &self.rules)) / contrast_slope(node, &self.rules) * 0.9999
+        cdef ContrastTerms terms = contrast_terms(node, &self.rules)
+        cdef double goal = (best_gain + terms.cost) / terms.slope * 0.9999
         cdef double g, h, l2 = self.rules.penalty.l2
         cdef int64_t* cells
         cdef int64_t upper_bin

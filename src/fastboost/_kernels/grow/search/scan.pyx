@@ -10,13 +10,18 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
-from fastboost._kernels.grow.gain cimport contrast, contrast_cost, contrast_slope, node_score, split_gain
+from fastboost._kernels.grow.gain cimport contrast, node_score, split_gain
 from fastboost._kernels.grow.loops cimport CategoryOrder, ScanLoops, SplitContext
 from fastboost._kernels.grow.structs cimport (
     FeatureHistogram, GradientSums, Penalty, Split, is_empty, minus, sums_at, word_count,
 )
 from fastboost._kernels.runtime.constants cimport MAX_SET_SIZE, MIN_LEVEL_ROWS
 from fastboost._kernels.runtime.maths cimport bits_of, from_bits, mix
+
+
+cdef extern from "vectors.h" nogil:
+    float largest_excess "fb_largest_excess"(const int64_t* words, Py_ssize_t count, int64_t withheld, float l2,
+                                             float mean, float whole, float goal)
 
 
 cdef enum:
@@ -56,10 +61,32 @@ cdef double fill_gains(const SplitContext* at, const Cuts* cuts) noexcept nogil:
 
 
 cdef inline bint is_plain(const SplitContext* at) noexcept nogil:
-    # Whether gains can be computed from contrasts (`grow/gain.pxd`): narrow words, no L1 penalty, no monotone
-    # constraint or bound, and an L2 penalty small enough for float32.
-    return (not at.rules.wide and at.direction == 0 and at.rules.penalty.l1 == 0 and at.rules.penalty.l2 < 1e18
-            and at.node.lower == -INFINITY and at.node.upper == INFINITY)
+    # Whether gains can be computed from contrasts (`grow/gain.pxd`).
+    return at.terms.apply and at.direction == 0
+
+
+cdef inline bint may_beat(const SplitContext* at, const Cuts* cuts, double gain) noexcept nogil:
+    # Returns False only if none of `cuts` gains more than `gain`. Most features lose, and this shows it without a
+    # division. With S = a + b, a contrast is S^2 (G_left - a G / S)^2 / (a b), so a cut must have
+    #     (G_left - a G / S)^2 > goal a b,    where goal = (gain + cost) / S.
+    # The margins exceed the float32 rounding of both this test and `fill_contrasts`. Valid only if `is_plain`.
+    cdef double l2 = at.rules.penalty.l2, total_g = at.node.total.g
+    cdef float mean = total_g * at.terms.slope, whole = (at.node.total.h + 2 * l2) * (1 - 1e-6)
+    cdef float excess, goal = (gain + at.terms.cost) * at.terms.slope * 0.998
+    cdef int64_t withheld = cuts.withheld.g * 4294967296LL + cuts.withheld.h
+    cdef const int64_t* words = at.cells.words + cuts.first
+    if withheld:
+        excess = largest_excess(words, cuts.last - cuts.first, withheld, l2, mean, whole, goal)
+    else:  # a constant compiles the subtraction out
+        excess = largest_excess(words, cuts.last - cuts.first, 0, l2, mean, whole, goal)
+    return not excess < -1e-9 * total_g * total_g
+
+
+cdef inline float contrast_at(const SplitContext* at, const Cuts* cuts, int32_t cut) noexcept nogil:
+    # Returns what `fill_contrasts` would for the single `cut`, such as a random one or a flag's.
+    cdef GradientSums left = minus(sums_at(&at.cells, cut, at.rules), cuts.withheld), right = minus(at.node.total, left)
+    cdef float l2 = at.rules.penalty.l2, a = <float>left.h + l2, b = <float>right.h + l2
+    return contrast(<float>left.g, a, <float>right.g, b) if min(left.h, right.h) >= at.rules.min_hessian else 0
 
 
 cdef float fill_contrasts(const SplitContext* at, const Cuts* cuts) noexcept nogil:
@@ -88,15 +115,19 @@ cdef float fill_contrasts(const SplitContext* at, const Cuts* cuts) noexcept nog
 
 # ---- Cuts
 
-cdef int32_t first_reaching(const int64_t* sums, int64_t mask, int32_t first, int32_t last,
-                            int64_t goal) noexcept nogil:
-    # Returns the first index in [first, last) at which the ascending sums[index] & mask reach `goal`, or `last`.
-    cdef int32_t half, count = last - first
+cdef inline void narrow_cuts(Cuts* cuts, const int64_t* sums, int64_t mask, int64_t lowest,
+                             int64_t highest) noexcept nogil:
+    # Keeps those of `cuts` at which the ascending sums[cut] & mask are in [lowest, highest]. The binary searches for
+    # the two ends run side by side, so that their loads overlap.
+    cdef int32_t half, first = cuts.first, last = cuts.first, count = cuts.last - cuts.first
+    if count <= 0:
+        return
     while count > 1:
         half = count // 2
-        first += half * (sums[first + half - 1] & mask < goal)
+        first += half * (sums[first + half - 1] & mask < lowest)
+        last += half * (sums[last + half - 1] & mask <= highest)
         count -= half
-    return first + (count == 1 and sums[first] & mask < goal)
+    cuts.first, cuts.last = first + (sums[first] & mask < lowest), last + (sums[last] & mask <= highest)
 
 
 cdef inline Cuts allowed_cuts(const SplitContext* at, bint missing_left, bint reordered) noexcept nogil:
@@ -107,22 +138,15 @@ cdef inline Cuts allowed_cuts(const SplitContext* at, bint missing_left, bint re
     cdef int64_t least = at.rules.min_rows
     cdef const int64_t* counts = at.cells.words + (1 + at.rules.wide) * at.cells.stride
     if least:
-        cuts.first = first_reaching(counts, -1, cuts.first, cuts.last, cuts.withheld.n + least)
-        cuts.last = first_reaching(counts, -1, cuts.first, cuts.last, cuts.withheld.n + at.node.total.n - least + 1)
+        narrow_cuts(&cuts, counts, -1, cuts.withheld.n + least, cuts.withheld.n + at.node.total.n - least)
     return cuts
 
 
-cdef int32_t first_reaching_hessian(const SplitContext* at, int32_t first, int32_t last, int64_t goal) noexcept nogil:
-    # Returns the first cell in [first, last) whose cumulative Hessian reaches `goal`, or `last`.
-    cdef const int64_t* words = at.cells.words + at.rules.wide * at.cells.stride
-    return first_reaching(words, -1 if at.rules.wide else 0x7FFFFFFF, first, last, goal)
-
-
-cdef void keep_random_cut(const SplitContext* at, Cuts* cuts) noexcept nogil:
+cdef inline void keep_random_cut(const SplitContext* at, Cuts* cuts) noexcept nogil:
     # Narrows `cuts` to one cut, drawn uniformly from those that leave `min_hessian` on both sides.
     cdef int64_t least = at.rules.min_hessian
-    cuts.first = first_reaching_hessian(at, cuts.first, cuts.last, cuts.withheld.h + least)
-    cuts.last = first_reaching_hessian(at, cuts.first, cuts.last, cuts.withheld.h + at.node.total.h - least + 1)
+    narrow_cuts(cuts, at.cells.words + at.rules.wide * at.cells.stride, -1 if at.rules.wide else 0x7FFFFFFF,
+                cuts.withheld.h + least, cuts.withheld.h + at.node.total.h - least)
     if cuts.first < cuts.last:
         cuts.first += ((mix(~at.node.key, at.numbers[at.feature]) >> 32) * (cuts.last - cuts.first)) >> 32
         cuts.last = cuts.first + 1
@@ -153,9 +177,15 @@ cdef void try_cuts(const SplitContext* at, bint missing_left, bint reordered, Sp
     if cuts.first >= cuts.last:
         return
     cut = cuts.first
-    if is_plain(at):
+    if is_plain(at) and cuts.last == cut + 1:
+        gain = contrast_at(at, &cuts, cut) * at.terms.slope - at.terms.cost
+        if gain <= best.gain:
+            return
+    elif is_plain(at):
+        if cuts.last - cuts.first > LANES and at.rules.penalty.l2 and not may_beat(at, &cuts, best.gain):
+            return
         highest = fill_contrasts(at, &cuts)
-        gain = highest * contrast_slope(at.node, at.rules) - contrast_cost(at.node, at.rules)
+        gain = highest * at.terms.slope - at.terms.cost
         if gain <= best.gain:
             return
         memcpy(&bits, &highest, 4)
@@ -296,7 +326,7 @@ cdef void scan_categories(const SplitContext* at, Split* best) noexcept nogil:
 cdef void add_side(const SplitContext* at, bint missing_left, bint reordered, double* totals) noexcept nogil:
     # Adds this node's gain for each allowed cut to totals[cut], with missing values on the given side.
     cdef Cuts cuts = allowed_cuts(at, missing_left, reordered)
-    cdef double slope = contrast_slope(at.node, at.rules), cost = contrast_cost(at.node, at.rules)
+    cdef double slope = at.terms.slope, cost = at.terms.cost
     cdef const double* gains = at.scratch
     cdef Py_ssize_t cut
     if is_plain(at):
