@@ -6,6 +6,12 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 
+cdef extern from *:
+    # The lanes of a block, which overlap no other argument. Without that promise the loops over them do not vectorise.
+    ctypedef const double* Lanes "const double* __restrict"
+    ctypedef double* OutLanes "double* __restrict"
+
+
 cdef enum:
     LANES = 32  # rows in a block
 
@@ -41,123 +47,152 @@ ctypedef struct Level:  # the state at one depth of the current path; a lane is 
     bint is_last  # at a vector leaf: whether no edge further down has the same player
 
 
-cdef inline void follow(const Edge* edge, const int32_t* categories, const double* x, const double* before, double* out,
+cdef inline void follow(const Edge* edge, const int32_t* categories, Lanes x, Lanes before, OutLanes out,
                         const int lanes) noexcept nogil:
-    # Computes o for `edge`: out[i] is before[i] if the feature value x[i] takes the edge, and else 0.
-    cdef double[LANES] taken
-    cdef double code, threshold = edge.threshold, if_missing = edge.takes_missing
-    cdef double if_left = edge.is_left, if_right = 1 - if_left
+    # Computes o for `edge`: out[i] is before[i] if the feature value x[i] takes the edge, and else 0. A right edge
+    # comes after its left sibling, whose o is still in `out`.
+    cdef double code, taken, threshold = edge.threshold
     cdef int i, k
-    for i in range(lanes):
-        taken[i] = if_left if x[i] <= threshold else if_right  # a categorical split's threshold is NaN
-        taken[i] = taken[i] if x[i] == x[i] else if_missing
+    if not edge.is_left:
+        for i in range(lanes):
+            out[i] = before[i] - out[i]
+        return
+    if edge.takes_missing and edge.set_size < 0:
+        for i in range(lanes):
+            taken = before[i]
+            out[i] = 0 if x[i] > threshold else taken
+    elif edge.takes_missing:
+        for i in range(lanes):
+            taken = before[i]
+            out[i] = 0 if x[i] == x[i] else taken
+    else:
+        for i in range(lanes):
+            taken = before[i]
+            out[i] = taken if x[i] <= threshold else 0  # a categorical split's threshold is NaN
     for k in range(edge.set_size):
         code = categories[edge.first_category + k]
         for i in range(lanes):
-            taken[i] = if_left if x[i] == code else taken[i]
-    for i in range(lanes):
-        taken[i] *= before[i]
-    for i in range(lanes):
-        out[i] = taken[i]  # faster than `memcpy`, whose narrower stores stall the loads that come next
+            taken = before[i]
+            out[i] = taken if x[i] == code else out[i]
 
 
-cdef inline void descend(Level* path, const Edge* edge, const Point* points, Py_ssize_t n_points,
-                         const int lanes) noexcept nogil:
-    # Extends the path by `edge`: updates the product for the player's new f, and zeroes `below`. For each row exactly
-    # one of three indicators is 1: it has followed all this player's edges (stayed), it leaves them at this edge
-    # (strays), or it left at an earlier one (gone).
+cdef inline void scale_by_state(Lanes values, Lanes follows, Lanes earlier, double if_stayed, double if_strays,
+                                double if_gone, OutLanes out, const int lanes) noexcept nogil:
+    # Multiplies each row's value by one of three factors: it has followed all this player's edges (stayed), it leaves
+    # them at this edge (strays), or it left at an earlier one (gone). `earlier` is NULL at a player's first edge.
+    cdef double factor
+    cdef int i
+    if not earlier:
+        for i in range(lanes):
+            out[i] = values[i] * (if_stayed if follows[i] else if_strays)
+        return
+    for i in range(lanes):
+        factor = if_strays if earlier[i] else if_gone
+        out[i] = values[i] * (if_stayed if follows[i] else factor)
+
+
+cdef inline void credit_by_state(Lanes below, Lanes follows, Lanes earlier, double if_stayed, double if_strays,
+                                 OutLanes credits, const int lanes) noexcept nogil:
+    # Adds what `scale_by_state` gives to `credits`. A row that is gone gets nothing.
+    cdef double factor
+    cdef int i
+    if not earlier:
+        for i in range(lanes):
+            credits[i] += below[i] * (if_stayed if follows[i] else if_strays)
+        return
+    for i in range(lanes):
+        factor = if_strays if earlier[i] else 0
+        credits[i] += below[i] * (if_stayed if follows[i] else factor)
+
+
+cdef inline void add_lanes(Lanes values, OutLanes sums, const int lanes) noexcept nogil:
+    cdef int i
+    for i in range(lanes):
+        sums[i] += values[i]
+
+
+cdef inline const double* earlier_follows(const Level* path, const Edge* edge) noexcept nogil:
+    return path[edge.previous].follows if edge.previous else NULL
+
+
+cdef inline void descend(Level* path, const Edge* edge, const Point* points, Py_ssize_t n_points, double factor,
+                         double* out, const int lanes) noexcept nogil:
+    # Extends the path by `edge`. Writes the product with the player's new f, times `factor`, to `out`, (points, lanes).
     cdef Level* level = path + edge.depth
-    cdef const Level* earlier = path + edge.previous
-    cdef const double* above = path[edge.depth - 1].product
-    cdef double[LANES] stayed, strays, gone, product
-    cdef double absent, present, if_stayed, if_strays, fraction = edge.fraction
-    cdef Py_ssize_t q, i
+    cdef const double* undone = path[edge.previous].inverse
+    cdef double absent, present
+    cdef Py_ssize_t q
     level.edge = edge
-    for i in range(lanes):
-        stayed[i], strays[i] = level.follows[i], earlier.follows[i] - level.follows[i]
-        gone[i] = fraction * (1 - earlier.follows[i])
     for q in range(n_points):
         absent = edge.z * (1 - points[q].t)
         present = absent + points[q].t
         level.inverse[q] = 1 / present
-        if_stayed, if_strays = present * earlier.inverse[q], absent * earlier.inverse[q]
-        for i in range(lanes):
-            product[i] = above[q * lanes + i] * (stayed[i] * if_stayed + strays[i] * if_strays + gone[i])
-        memcpy(level.product + q * lanes, product, 8 * lanes)
-        memset(level.below + q * lanes, 0, 8 * lanes)
+        scale_by_state(level[-1].product + q * lanes, level.follows, earlier_follows(path, edge),
+                       factor * present * undone[q], factor * absent * undone[q], factor * edge.fraction,
+                       out + q * lanes, lanes)
 
 
 cdef inline void ascend(Level* path, int depth, const Point* points, Py_ssize_t n_points, double* credits,
                         Py_ssize_t stride, const int lanes) noexcept nogil:
     # Leaves the edge at `depth`, once all leaves below it have been visited: adds its contribution to its player's
-    # `credits`, (players, lanes), and adds its `below` to its parent's.
-    cdef const Level* level = path + depth
-    cdef const Level* earlier = path + level.edge.previous
-    cdef const double* below = level.below
-    cdef double* above = path[depth - 1].below
-    cdef double[LANES] stayed, strays, total
-    cdef double counted, if_stayed, if_strays
-    cdef Py_ssize_t q, i
-    for i in range(lanes):
-        stayed[i] = strays[i] = 0
+    # `credits`, (players, lanes), and its `below` to its parent's. A left edge is first, and so just hands over its array.
+    cdef Level* level = path + depth
+    cdef const Edge* edge = level.edge
+    cdef const Level* earlier = path + edge.previous
+    cdef double counted
+    cdef Py_ssize_t q
     for q in range(n_points):
         counted = (1 - earlier.edge.z) * earlier.inverse[q]
-        if_stayed = points[q].weight * ((1 - level.edge.z) * level.inverse[q] - counted)
-        if_strays = points[q].weight * (points[q].off - counted)
-        for i in range(lanes):
-            stayed[i] += if_stayed * below[q * lanes + i]
-            strays[i] += if_strays * below[q * lanes + i]
-            total[i] = above[q * lanes + i] + below[q * lanes + i]
-        memcpy(above + q * lanes, total, 8 * lanes)
-    credits += level.edge.player * stride
-    for i in range(lanes):
-        total[i] = credits[i] + (stayed[i] * level.follows[i] + strays[i] * (earlier.follows[i] - level.follows[i]))
-    memcpy(credits, total, 8 * lanes)
+        credit_by_state(level.below + q * lanes, level.follows, earlier_follows(path, edge),
+                        points[q].weight * ((1 - edge.z) * level.inverse[q] - counted),
+                        points[q].weight * (points[q].off - counted), credits + edge.player * stride, lanes)
+        if not edge.is_left:
+            add_lanes(level.below + q * lanes, level[-1].below + q * lanes, lanes)
+    if edge.is_left:
+        level.below, level[-1].below = level[-1].below, level.below
 
 
-cdef inline void visit_leaf(const Level* path, const Edge* edge, const Point* points, Py_ssize_t n_points,
-                            double* credits, Py_ssize_t stride, const int lanes) noexcept nogil:
-    # `descend` and `ascend` fused, for an edge to a leaf. Half of all edges are such, and their state need not be
-    # stored.
-    cdef const Level* earlier = path + edge.previous
-    cdef const double* follows = path[edge.depth].follows
-    cdef const double* product = path[edge.depth - 1].product
-    cdef double* above = path[edge.depth - 1].below
-    cdef double[LANES] gone, total, credit
-    cdef double absent, present, counted, if_stayed, if_strays, credit_stayed, credit_strays, below
-    cdef Py_ssize_t q, i
-    credits += edge.player * stride
-    for i in range(lanes):
-        gone[i], credit[i] = edge.value * edge.fraction * (1 - earlier.follows[i]), credits[i]
+cdef inline void visit_leaf(Level* path, const Edge* edge, const Point* points, Py_ssize_t n_points, double* credits,
+                            Py_ssize_t stride, const int lanes) noexcept nogil:
+    # `descend` and `ascend` for an edge to a leaf, whose `below` is its value times the product.
+    descend(path, edge, points, n_points, edge.value, path[edge.depth].below, lanes)
+    ascend(path, edge.depth, points, n_points, credits, stride, lanes)
+
+
+cdef inline void visit_twins(Level* path, const Edge* left, const Point* points, Py_ssize_t n_points, double* credits,
+                             Py_ssize_t stride, const int lanes) noexcept nogil:
+    # `visit_leaf` for both edges of a split into two leaves, at once: a row that strays from one stays on the other.
+    cdef const Edge* right = left + 1
+    cdef const Level* earlier = path + left.previous
+    cdef Level* level = path + left.depth
+    cdef const double* product
+    cdef double t, undone, counted, off, on_left, on_right, off_left, off_right, to_left, to_right
+    cdef double if_gone = left.value * left.fraction + right.value * right.fraction
+    cdef Py_ssize_t q
     for q in range(n_points):
-        absent = edge.z * (1 - points[q].t)
-        present, counted = absent + points[q].t, (1 - earlier.edge.z) * earlier.inverse[q]
-        if_stayed, if_strays = edge.value * present * earlier.inverse[q], edge.value * absent * earlier.inverse[q]
-        credit_stayed = points[q].weight * ((1 - edge.z) / present - counted)
-        credit_strays = points[q].weight * (points[q].off - counted)
-        if edge.previous == 0:  # the usual case: the player's first edge, so no row left at an earlier one
-            for i in range(lanes):
-                below = product[q * lanes + i] * (if_stayed if follows[i] else if_strays)
-                credit[i] += below * (credit_stayed if follows[i] else credit_strays)
-                total[i] = above[q * lanes + i] + below
-        else:
-            for i in range(lanes):
-                below = product[q * lanes + i] * (
-                    (if_stayed if follows[i] else if_strays) * earlier.follows[i] + gone[i])
-                credit[i] += below * (credit_stayed if follows[i] else credit_strays) * earlier.follows[i]
-                total[i] = above[q * lanes + i] + below
-        memcpy(above + q * lanes, total, 8 * lanes)
-    memcpy(credits, credit, 8 * lanes)
+        t, undone, product = points[q].t, earlier.inverse[q], level[-1].product + q * lanes
+        counted = (1 - earlier.edge.z) * undone
+        off = points[q].off - counted
+        # Each leaf's value times f, for a row that is off its edge and for one that is on it.
+        off_left, off_right = left.value * left.z * (1 - t), right.value * right.z * (1 - t)
+        on_left, on_right = off_left + left.value * t, off_right + right.value * t
+        to_left = left.value * (1 - left.z) - on_left * counted + off_right * off
+        to_right = right.value * (1 - right.z) - on_right * counted + off_left * off
+        scale_by_state(product, level.follows, earlier_follows(path, left), (on_left + off_right) * undone,
+                       (on_right + off_left) * undone, if_gone, level[-1].below + q * lanes, lanes)
+        credit_by_state(product, level.follows, earlier_follows(path, left), points[q].weight * undone * to_left,
+                        points[q].weight * undone * to_right, credits + left.player * stride, lanes)
 
 
 cdef inline void note_change(Level* path, const Edge* edge, const Point* points, Py_ssize_t n_points,
                              const int lanes) noexcept nogil:
-    # Computes `Level.change` for `edge`, after `descend`.
+    # Computes `Level.change` for `edge`, after `descend`, and zeroes `below`.
     cdef Level* level = path + edge.depth
     cdef const Level* earlier = path + edge.previous
     cdef double[LANES] change
     cdef double counted, if_stayed, if_strays
     cdef Py_ssize_t q, i
+    memset(level.below, 0, 8 * lanes * n_points)
     for q in range(n_points):
         counted = (1 - earlier.edge.z) * earlier.inverse[q]
         if_stayed, if_strays = (1 - edge.z) * level.inverse[q] - counted, points[q].off - counted

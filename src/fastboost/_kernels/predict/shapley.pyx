@@ -24,7 +24,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from fastboost._kernels.predict.path cimport (
-    LANES, Edge, Level, Point, ascend, ascend_by_pairs, descend, follow, note_change, visit_leaf)
+    LANES, Edge, Level, Point, ascend, ascend_by_pairs, descend, follow, note_change, visit_leaf, visit_twins)
 from fastboost._kernels.predict.vector_credits cimport (
     N_QUEUES, Ledger, Queue, credit_pairs, credit_players, empty_queues, mark_last_edges, note_ratio)
 from fastboost._kernels.runtime.matrix cimport MatrixView, read_column, view_matrix
@@ -251,14 +251,20 @@ cdef inline void explain_tree(Explainer forest, const TreeEdges* tree, Level* pa
     cdef const Edge* edge
     cdef Py_ssize_t index
     cdef int depth
+    cdef bint has_twin
     for index in range(tree.first_edge, tree.end_edge):
         edge = forest.edges + index
-        follow(edge, forest.categories, values + edge.feature * <Py_ssize_t>lanes, path[edge.previous].follows,
-               path[edge.depth].follows, lanes)
-        if edge.is_leaf:
+        if edge.is_leaf and edge.is_left and edge[1].is_leaf:  # it is visited with its twin
+            continue
+        has_twin = edge.is_leaf and not edge.is_left and edge[-1].is_left
+        follow(edge - has_twin, forest.categories, values + edge.feature * <Py_ssize_t>lanes,
+               path[edge.previous].follows, path[edge.depth].follows, lanes)
+        if has_twin:
+            visit_twins(path, edge - 1, points, tree.n_points, credits, stride, lanes)
+        elif edge.is_leaf:
             visit_leaf(path, edge, points, tree.n_points, credits, stride, lanes)
         else:
-            descend(path, edge, points, tree.n_points, lanes)
+            descend(path, edge, points, tree.n_points, 1, path[edge.depth].product, lanes)
         for depth in range(edge.depth - 1, edge.next_depth - 1, -1):
             ascend(path, depth, points, tree.n_points, credits, stride, lanes)
 
@@ -274,7 +280,7 @@ cdef inline void explain_pairs(Explainer forest, const TreeEdges* tree, Level* p
         edge = forest.edges + index
         follow(edge, forest.categories, values + edge.feature * <Py_ssize_t>lanes, path[edge.previous].follows,
                path[edge.depth].follows, lanes)
-        descend(path, edge, points, tree.n_points, lanes)
+        descend(path, edge, points, tree.n_points, 1, path[edge.depth].product, lanes)
         note_change(path, edge, points, tree.n_points, lanes)
         for depth in range(edge.depth - (not edge.is_leaf), edge.next_depth - 1, -1):
             ascend_by_pairs(path, depth, points, tree.n_points, credits + path[depth].edge.player * row_size, stride,
@@ -292,7 +298,7 @@ cdef inline void explain_vectors(Explainer forest, const TreeEdges* tree, Level*
         edge = forest.edges + index
         follow(edge, forest.categories, values + edge.feature * <Py_ssize_t>lanes, path[edge.previous].follows,
                path[edge.depth].follows, lanes)
-        descend(path, edge, points, tree.n_points, lanes)
+        descend(path, edge, points, tree.n_points, 1, path[edge.depth].product, lanes)
         if by_pairs:
             note_ratio(path + edge.depth, points, tree.n_points, lanes)
         if edge.is_leaf:
