@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastboost._kernels import sliced
 from fastboost._kernels.ingest import grids
 from fastboost.model.forest import Forest
 
@@ -21,17 +22,19 @@ class Plan:
     grids: grids.Grids  # each used feature's sorted thresholds or category codes, to find a value's bin
     features: np.ndarray  # a `SlicedFeature` for each used feature
     trees: np.ndarray  # a `SlicedTree` for each tree
-    splits: np.ndarray  # a `SlicedSplit` for each split; in a symmetric tree, for each level
+    splits: np.ndarray  # a `SlicedSplit` for each split; in a symmetric tree, for each level; then `AHEAD` of zeros
     subsets: np.ndarray  # a `Subset` for each categorical split
     subset_masks: np.ndarray  # for each subset in turn, the indices of its missing-value mask and its categories' masks
     values: np.ndarray  # float64: each tree's leaf values, by the leaf number's Gray code, or the number if symmetric
+    vectors: np.ndarray  # `Forest.vectors`; if there are any, `values` holds their row numbers
     n_masks: int  # mask 0 is always empty; then come the features' masks, then room for one tree's subsets
     max_leaves: int  # the number of leaves in the largest tree
 
 
 def make_plan(forest: Forest) -> Plan | None:
-    """Return the plan for `forest`; None if it is empty, has vector leaves, or is too large to gain from slicing."""
-    if not len(forest) or len(forest.vectors) or forest.sizes.max() > 2 * MAX_LEAVES:
+    """Return the plan for `forest`; None if it is empty, mixes kinds of leaves, or is too large to gain from it."""
+    has_vectors = len(forest.vectors) > 0
+    if not len(forest) or forest.sizes.max() > 2 * MAX_LEAVES or (has_vectors and forest.outputs.max() >= 0):
         return None
     nodes, n_trees = forest.nodes, len(forest)
     splits = np.flatnonzero(nodes["feature"] >= 0)
@@ -68,9 +71,8 @@ def make_plan(forest: Forest) -> Plan | None:
     leaves = np.flatnonzero(nodes["feature"] < 0)
     first_value, owner = np.append(0, np.cumsum(1 << n_bits)), forest.tree_of_node[leaves]
     values = np.zeros(first_value[-1])
-    values[first_value[owner] + np.where(is_symmetric[owner], low[leaves], low[leaves] ^ low[leaves] >> 1)] = nodes[
-        "value"
-    ][leaves]
+    places = first_value[owner] + np.where(is_symmetric[owner], low[leaves], low[leaves] ^ low[leaves] >> 1)
+    values[places] = np.arange(len(leaves)) if has_vectors else nodes["value"][leaves]
     trees = _table(
         forest.outputs,
         first_split[:-1],
@@ -86,10 +88,11 @@ def make_plan(forest: Forest) -> Plan | None:
         searches,
         features,
         trees,
-        split_table,
+        np.pad(split_table, [(0, sliced.AHEAD), (0, 0)]),
         subsets,
         subset_masks.astype(np.int32),
         values,
+        np.ascontiguousarray(forest.vectors) if has_vectors else np.empty((0, 0)),
         n_masks,
         int(n_leaves.max()),
     )

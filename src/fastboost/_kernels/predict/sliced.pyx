@@ -18,12 +18,18 @@ from libc.string cimport memset
 from fastboost._kernels.ingest.grids cimport Grids, locate
 from fastboost._kernels.runtime.matrix cimport MatrixView, read_column, view_matrix
 from fastboost._kernels.runtime.memory cimport address_of, allocate
+from fastboost._kernels.runtime.threads cimport prefetch
 from fastboost._kernels.runtime.waves cimport run_in_waves
 
+
+cpdef enum:
+    AHEAD = 24  # splits by which masks are prefetched, since they may not fit the L2 cache
 
 cdef enum:
     WORDS = 8
     ROWS = 512
+    TOGETHER = 4  # trees whose values are added in one pass over the scores
+    N_PLANES = 8 * TOGETHER
 
 
 ctypedef struct Mask:  # row r is bit r // 64 of byte r % 64, which is the order that `transpose` undoes
@@ -129,12 +135,13 @@ cdef class Slicer:
     cdef const SlicedSplit* splits
     cdef const Subset* subsets
     cdef const int32_t* subset_masks
-    cdef const double* values
+    cdef const double* values  # for vector leaves, rows of `vectors`
+    cdef const double[:, ::1] vectors
     cdef Py_ssize_t n_features, n_trees, n_masks, max_leaves
     cdef double row_cost  # estimated nanoseconds for one row
 
     def __init__(self, plan):
-        self.plan, self.grids = plan, plan.grids
+        self.plan, self.grids, self.vectors = plan, plan.grids, plan.vectors
         self.features, self.n_features = <const SlicedFeature*>address_of(plan.features), len(plan.features)
         self.trees, self.n_trees = <const SlicedTree*>address_of(plan.trees), len(plan.trees)
         self.splits, self.values = <const SlicedSplit*>address_of(plan.splits), <const double*>address_of(plan.values)
@@ -142,27 +149,25 @@ cdef class Slicer:
         self.subset_masks = <const int32_t*>address_of(plan.subset_masks)
         self.n_masks, self.max_leaves = plan.n_masks, plan.max_leaves
         n_mask_steps = plan.n_masks + len(plan.splits) + len(plan.subset_masks)
-        self.row_cost = 4 * self.n_features + 0.5 * self.n_trees + 4.0 * n_mask_steps / <double>ROWS
+        self.row_cost = 4 * self.n_features + 4.0 * n_mask_steps / <double>ROWS
+        self.row_cost += self.n_trees * (0.5 + 0.2 * self.vectors.shape[1])
 
     def add_scores(self, matrix, double[:, ::1] scores, int n_threads):
         """Add the trees' values for the rows of `matrix` to `scores`, (outputs, rows)."""
         cdef MatrixView view = view_matrix(matrix)
-        # plus 16 bit planes, and from[0] to from[max_leaves]
-        cdef Py_ssize_t size = self.n_masks + self.max_leaves + 17
+        # After the masks come the bit planes, from[0] to from[max_leaves], and the rows' sums of vector leaves.
+        cdef Py_ssize_t size = self.n_masks + N_PLANES + self.max_leaves + 1 + ROWS // WORDS * self.vectors.shape[1]
         n_threads = n_threads if view.n_rows > ROWS else 1
         owner = []
         cdef Job job = Job(<void*>self, view, &scores[0, 0], <Mask*>allocate(owner, n_threads * size, sizeof(Mask)),
                            size)
         run_in_waves(score_block, &job, view.n_rows, ROWS, self.row_cost, n_threads)
 
-    cdef void add_tree(self, const SlicedTree* tree, Mask* masks, Py_ssize_t count, double* scores) noexcept nogil:
-        # Adds the leaf values of `tree` to `scores` for the `count` rows of a block, given their `masks` (steps 2 to
-        # 4).
-        cdef Mask* planes = masks + self.n_masks
+    cdef void find_leaves(self, const SlicedTree* tree, Mask* masks, Mask* planes) noexcept nogil:
+        # Writes each row's index into the values of `tree` to `planes`, given the block's `masks` (steps 2 to 4): ROWS
+        # low bytes and, if the index has more than 8 bits, ROWS high bytes.
         cdef const SlicedSplit* splits = self.splits + tree.first_split
-        cdef const double* values = self.values + tree.first_value
-        cdef const uint8_t* index = <const uint8_t*>planes
-        cdef Py_ssize_t k, row
+        cdef Py_ssize_t k
         for k in range(tree.first_subset, tree.first_subset + tree.n_subsets):
             fill_subset(&self.subsets[k], self.subset_masks, masks)
         for k in range(tree.n_bits, 8 if tree.n_bits <= 8 else 16):
@@ -171,25 +176,83 @@ cdef class Slicer:
             for k in range(tree.n_bits):
                 planes[k] = either(masks[splits[k].test], masks[splits[k].missing])
         else:
-            fill_gray_code(splits, tree.n_splits, tree.n_bits, masks, planes + 16, planes)
+            fill_gray_code(splits, tree.n_splits, tree.n_bits, masks, masks + self.n_masks + N_PLANES, planes)
         transpose(planes)
-        if tree.n_bits <= 8:
-            for row in range(count):
-                scores[row] += values[index[row]]
-        else:
+        if tree.n_bits > 8:
             transpose(planes + 8)
+
+    cdef void add_trees(self, Mask* masks, Py_ssize_t count, double* scores, Py_ssize_t stride) noexcept nogil:
+        # Adds all trees' values for the `count` rows of a block to `scores`, whose outputs lie `stride` apart.
+        cdef const SlicedTree* tree = self.trees
+        cdef const SlicedTree* end = tree + self.n_trees
+        cdef Mask* planes = masks + self.n_masks
+        cdef const uint8_t* index = <const uint8_t*>planes
+        cdef const double* values[TOGETHER]
+        cdef double* own
+        cdef double total
+        cdef Py_ssize_t k, row
+        while tree < end:
+            own = scores + tree.output * stride
+            if end - tree >= TOGETHER and can_add_together(tree):
+                for k in range(TOGETHER):
+                    self.find_leaves(tree + k, masks, planes + 8 * k)
+                    values[k] = self.values + tree[k].first_value
+                for row in range(count):
+                    total = own[row]
+                    for k in range(TOGETHER):
+                        total += values[k][index[k * ROWS + row]]
+                    own[row] = total
+                tree += <int>TOGETHER
+            else:
+                self.find_leaves(tree, masks, planes)
+                for row in range(count):
+                    own[row] += self.values[tree.first_value + index_of(tree, index, row)]
+                tree += 1
+
+    cdef void add_vector_trees(self, Mask* masks, Py_ssize_t count, double* scores, Py_ssize_t stride) noexcept nogil:
+        # `add_trees` for vector leaves. The sums are kept row by row, so that adding a leaf's vector vectorises.
+        cdef Mask* planes = masks + self.n_masks
+        cdef double* sums = <double*>(planes + <int>N_PLANES + self.max_leaves + 1)
+        cdef const SlicedTree* tree
+        cdef const double* vector
+        cdef Py_ssize_t number, row, output, width = self.vectors.shape[1]
+        for output in range(width):
             for row in range(count):
-                scores[row] += values[index[row] + 256 * index[ROWS + row]]
+                sums[row * width + output] = scores[output * stride + row]
+        for number in range(self.n_trees):
+            tree = self.trees + number
+            self.find_leaves(tree, masks, planes)
+            for row in range(count):
+                vector = &self.vectors[
+                    <Py_ssize_t>self.values[tree.first_value + index_of(tree, <const uint8_t*>planes, row)], 0]
+                for output in range(width):
+                    sums[row * width + output] += vector[output]
+        for output in range(width):
+            for row in range(count):
+                scores[output * stride + row] = sums[row * width + output]
+
+
+cdef inline Py_ssize_t index_of(const SlicedTree* tree, const uint8_t* index, Py_ssize_t row) noexcept nogil:
+    # Reads one row's result of `find_leaves`.
+    return index[row] if tree.n_bits <= 8 else index[row] + 256 * index[ROWS + row]
+
+
+cdef inline bint can_add_together(const SlicedTree* trees) noexcept nogil:
+    # Whether the first TOGETHER `trees` have the same output, and indices of one byte.
+    for k in range(TOGETHER):
+        if trees[k].output != trees[0].output or trees[k].n_bits > 8:
+            return False
+    return True
 
 
 cdef void score_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
     cdef const Job* job = <const Job*>shared
     cdef Mask* masks = job.workspace + thread * job.workspace_size
-    cdef const SlicedTree* trees = (<Slicer>job.slicer).trees
     fill_masks(<Slicer>job.slicer, &job.matrix, start, count, masks)
-    for tree in range((<Slicer>job.slicer).n_trees):
-        (<Slicer>job.slicer).add_tree(&trees[tree], masks, count,
-                                      job.scores + trees[tree].output * job.matrix.n_rows + start)
+    if (<Slicer>job.slicer).vectors.shape[0]:
+        (<Slicer>job.slicer).add_vector_trees(masks, count, job.scores + start, job.matrix.n_rows)
+    else:
+        (<Slicer>job.slicer).add_trees(masks, count, job.scores + start, job.matrix.n_rows)
 
 
 cdef void fill_masks(Slicer plan, const MatrixView* matrix, Py_ssize_t start, Py_ssize_t count,
@@ -231,15 +294,19 @@ cdef inline void fill_gray_code(const SlicedSplit* splits, Py_ssize_t n_splits, 
     # Writes bit k of the Gray code of each row's leaf to planes[k] (steps 2 and 3). `reach` is scratch for from[].
     cdef Py_ssize_t k, leaf
     cdef SlicedSplit split
-    cdef Mask plane
+    cdef uint64_t[WORDS] plane
+    cdef int w
     reach[0], reach[n_splits + 1] = filled(~0ULL), filled(0)
     for k in range(n_splits):
         split = splits[k]
+        prefetch(masks + splits[k + AHEAD].test)
         reach[split.middle] = either(both(reach[split.low], either(masks[split.test], masks[split.missing])),
                                      reach[split.high])
     for k in range(n_bits):
-        plane, leaf = filled(0), 1 << k
-        while leaf <= n_splits:
-            plane = differ(plane, reach[leaf])
-            leaf += 2 << k
-        planes[k] = plane
+        for w in range(WORDS):
+            plane[w] = 0
+        for leaf in range(((n_splits >> k) + 1) >> 1):
+            for w in range(WORDS):
+                plane[w] ^= reach[(2 * leaf + 1) << k].words[w]
+        for w in range(WORDS):
+            planes[k].words[w] = plane[w]
