@@ -11,6 +11,8 @@ from fastboost._kernels.runtime.constants cimport MAX_SET_SIZE
 
 cdef enum:
     BYTE_CELLS = 264  # cells for each 8-bit column of a tally: 256, plus 8 so that columns use different cache sets
+    MAX_SWEPT_LEAVES = 256  # so that a byte numbers them
+    SWEPT_ROWS = 1024  # at a time
 
 
 ctypedef struct RowSlice:  # some of a page's rows, with their gradients
@@ -40,6 +42,14 @@ ctypedef struct BinColumn:  # the bins of one feature on a page; only one of byt
     const uint16_t* entry_bins
     Py_ssize_t n_entries
     int32_t common_bin
+
+
+ctypedef struct Move:  # the rows of group `source` whose bin is in [first, first + span] go to group `target`
+    const uint8_t* bins
+    uint8_t source
+    uint8_t target
+    uint8_t first
+    uint8_t span
 
 
 ctypedef struct SplitContext:  # the inputs for scanning one feature in one node
@@ -82,3 +92,5 @@ ctypedef struct PartitionLoops:
     Py_ssize_t (*separate)(const BinColumn*, const uint8_t* goes_left, const RowSlice*, uint32_t* out) noexcept nogil
     void (*rejoin)(const uint32_t* separated, Py_ssize_t count, Py_ssize_t n_left, uint32_t* left,
                    uint32_t* right) noexcept nogil
+    void (*sweep)(const Move* moves, const int32_t* leaf_of_group, Py_ssize_t start, Py_ssize_t count,
+                  int32_t* leaves) noexcept nogil

@@ -3,12 +3,14 @@
     rows        3 4 6 7 9       `separate` works on any run of rows independently, so threads can share a node:
     separated   3 7 9 | 6 4     left rows are written forward from the start, and right rows backward from the end.
     rows        3 7 9 | 4 6     `rejoin` copies each run to its final place, once all runs' counts are known.
+
+`sweep` divides rows among all the leaves of a tree at once, for `labels.pyx`.
 """
 from cpython.pycapsule cimport PyCapsule_New
-from libc.stdint cimport uint8_t, uint16_t, uint32_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
+from libc.string cimport memcpy, memset
 
-from fastboost._kernels.grow.loops cimport BinColumn, PartitionLoops, RowSlice
+from fastboost._kernels.grow.loops cimport SWEPT_ROWS, BinColumn, Move, PartitionLoops, RowSlice
 from fastboost._kernels.grow.rows.pages cimport rows_below
 
 
@@ -105,5 +107,26 @@ cdef void rejoin(const uint32_t* separated, Py_ssize_t count, Py_ssize_t n_left,
         right[i] = separated[count - 1 - i]
 
 
-cdef PartitionLoops loops = PartitionLoops(separate, rejoin)
+cdef void sweep(const Move* moves, const int32_t* leaf_of_group, Py_ssize_t start, Py_ssize_t count,
+                int32_t* leaves) noexcept nogil:
+    # Puts `count` rows from `start`, at most SWEPT_ROWS, in group 0, makes the `moves` in order, and writes each row's
+    # leaf to `leaves`. The inner loop is on bytes and has no branch, so it vectorises. A move without bins ends the
+    # list: given a count, GCC merges two moves' loops, and then fails to vectorise them.
+    cdef uint8_t[SWEPT_ROWS] groups
+    cdef const uint8_t* bins
+    cdef Move move
+    cdef Py_ssize_t row
+    cdef uint8_t change
+    memset(groups, 0, count)
+    while moves.bins:
+        move, moves = moves[0], moves + 1
+        bins, change = move.bins + start, move.source ^ move.target
+        for row in range(count):
+            groups[row] ^= (change if groups[row] == move.source else 0) & (
+                0xFF if <uint8_t>(bins[row] - move.first) <= move.span else 0)
+    for row in range(count):
+        leaves[row] = leaf_of_group[groups[row]]
+
+
+cdef PartitionLoops loops = PartitionLoops(separate, rejoin, sweep)
 LOOPS = PyCapsule_New(&loops, b"PartitionLoops", NULL)

@@ -1,11 +1,10 @@
 """Tracks which rows are in which node, for histogram search.
 
 One list of row indices holds the sampled rows, followed by the rows left out of the sample. Each node owns a range of
-the list, in ascending order. Each task writes only its own range of the list and of the spare list, or the leaves of
-its own rows.
+the list, in ascending order. Each task writes only its own range of the list and of the spare list.
 """
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memset
 
 from fastboost._kernels.grow.feature_set cimport FeatureSet
@@ -14,12 +13,7 @@ from fastboost._kernels.grow.rows.pages cimport PageSource, PageView, column_of,
 from fastboost._kernels.grow.structs cimport Node, Split
 from fastboost._kernels.runtime.constants cimport MAX_CELLS
 from fastboost._kernels.runtime.memory cimport allocate
-from fastboost._kernels.runtime.threads cimport ceil_div, run_blocks, run_tasks, threads_for
-
-
-cdef enum:
-    RUN = 16384  # the most rows that one thread takes at a time
-    SPAN = 131072  # consecutive rows whose part of `leaf_of_row` fits the L2 cache
+from fastboost._kernels.runtime.threads cimport ceil_div, run_tasks, threads_for
 
 
 cdef void separate_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
@@ -36,20 +30,6 @@ cdef void rejoin_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
 
 cdef void list_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
     (<RowList>owner).list_run((<RowList>owner).runs + task)
-
-
-cdef void label_task(void* owner, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
-    (<RowList>owner).label_span(start, start + count)
-
-
-cdef void route_task(void* owner, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
-    start += (<RowList>owner).left_out.numbers - (<RowList>owner).rows
-    (<RowList>owner).route((<RowList>owner).root, start, start + count, thread)
-
-
-cdef inline Py_ssize_t even_share(Py_ssize_t count, Py_ssize_t most, int n_threads) noexcept nogil:
-    # Returns a task size of up to `most` rows, at which `count` rows give all threads the same number of tasks.
-    return max(1, ceil_div(count, n_threads * max(1, ceil_div(count, most * n_threads))))
 
 
 cdef class RowList:
@@ -104,13 +84,17 @@ cdef class RowList:
 
     cdef Py_ssize_t separate(self, const Split* split, Py_ssize_t begin, Py_ssize_t count, int thread) noexcept nogil:
         # Partitions `count` rows of the list from `begin`, all on the current page, by `split` into `spare`. Returns
-        # how many go left. It first expands the split into a table of the side of each value that the column can store.
+        # how many go left.
+        cdef BinColumn column = column_of(self.page, split.feature, self.features.common_bin[split.feature])
+        cdef RowSlice rows = RowSlice(self.rows + begin, count, self.page.start, NULL, 0)
+        return self.loops.separate(&column, self.fill_sides(split, &column, thread), &rows, self.spare + begin)
+
+    cdef const uint8_t* fill_sides(self, const Split* split, const BinColumn* column, int thread) noexcept nogil:
+        # Returns the table of `thread`, filled with whether `split` sends each value that `column` can store left.
         cdef int index, feature = split.feature
         cdef int n_cells = self.features.n_cells[feature], shift = self.page.shift_of[feature]
         cdef uint8_t* table = self.goes_left + thread * <Py_ssize_t>MAX_CELLS
         cdef uint8_t* goes_left = table + shift
-        cdef BinColumn column = column_of(self.page, feature, self.features.common_bin[feature])
-        cdef RowSlice rows = RowSlice(self.rows + begin, count, self.page.start, NULL, 0)
         memset(goes_left, False, n_cells)
         if self.features.is_category[feature]:
             for index in range(split.cut):
@@ -121,7 +105,7 @@ cdef class RowList:
         if column.bytes and column.common_bin >= 0:  # in a bundle, other features' values mean this one's common bin
             memset(table, goes_left[column.common_bin], shift)
             memset(goes_left + n_cells, goes_left[column.common_bin], 256 - shift - n_cells)
-        return self.loops.separate(&column, table, &rows, self.spare + begin)
+        return table
 
     cdef int partition(self, Node** nodes, Py_ssize_t count) except -1 nogil:
         # Partitions the rows of `count` nodes, at most MAX_NODES, by their splits, and sets their children's ranges.
@@ -168,56 +152,3 @@ cdef class RowList:
             run = &self.runs[index]
             run.right_to = run.node.children[1].end
             run.node.children[1].end += run.count - run.n_left
-
-    cdef int label(self, const Node* root, Py_ssize_t n_nodes, int32_t* leaf_of_row) except -1 nogil:
-        # Writes each row's leaf, as `Node.number`, to `leaf_of_row`. Sampled rows are already in their leaves' ranges;
-        # the others are routed down the tree.
-        cdef int page, n_threads = threads_for(self.n_threads, self.n_sampled)
-        self.root, self.n_nodes, self.leaf_of_row = root, n_nodes, leaf_of_row
-        run_blocks(label_task, <void*>self, self.n_rows, even_share(self.n_rows, SPAN, n_threads), n_threads)
-        if self.n_sampled == self.n_rows:
-            return 0
-        for page in range(self.pages.count):
-            self.page = &self.pages.views[page]
-            self.left_out = self.on_page(self.n_sampled, self.n_rows, self.page)
-            n_threads = threads_for(self.n_threads, 5 * self.left_out.count)
-            run_blocks(route_task, <void*>self, self.left_out.count, even_share(self.left_out.count, RUN, n_threads),
-                       n_threads)
-            self.pages.done_with(page)
-        return 0
-
-    cdef void label_span(self, Py_ssize_t first_row, Py_ssize_t last_row) noexcept nogil:
-        # Writes the leaves of the sampled rows whose index is in [first_row, last_row).
-        cdef const Node* node
-        cdef const uint32_t* rows
-        cdef Py_ssize_t index, count
-        for index in range(self.n_nodes):
-            node = self.root + index
-            if not node.children:
-                rows, count = self.rows + node.begin, node.end - node.begin
-                self.label_range(node, node.begin + rows_below(rows, count, first_row),
-                                 node.begin + rows_below(rows, count, last_row))
-
-    cdef void label_range(self, const Node* leaf, Py_ssize_t begin, Py_ssize_t end) noexcept nogil:
-        # Assigns the rows at [begin, end) of the list to `leaf`.
-        cdef Py_ssize_t index
-        cdef int32_t number = leaf.number
-        cdef int32_t* leaf_of_row = self.leaf_of_row
-        cdef const uint32_t* rows = self.rows
-        for index in range(begin, end):
-            leaf_of_row[rows[index]] = number
-
-    cdef void route(self, const Node* node, Py_ssize_t begin, Py_ssize_t end, int thread) noexcept nogil:
-        # Routes the left-out rows at [begin, end) of the list from `node` down to their leaves, and labels them. Only
-        # the smaller side recurses, so the stack stays shallow.
-        cdef Py_ssize_t middle
-        while node.children and begin < end:
-            middle = begin + self.separate(&node.split, begin, end - begin, thread)
-            self.loops.rejoin(self.spare + begin, end - begin, middle - begin, self.rows + begin, self.rows + middle)
-            if middle - begin < end - middle:
-                self.route(node.children, begin, middle, thread)
-                node, begin = node.children + 1, middle
-            else:
-                self.route(node.children + 1, middle, end, thread)
-                node, end = node.children, middle
-        self.label_range(node, begin, end)

@@ -2,6 +2,7 @@ from libc.stdint cimport int64_t
 
 from fastboost._kernels.grow.histograms.builder cimport HistogramBuilder
 from fastboost._kernels.grow.histograms.pool cimport HistogramPool
+from fastboost._kernels.grow.rows.labels cimport LeafLabeller
 from fastboost._kernels.grow.rows.row_list cimport RowList
 from fastboost._kernels.grow.search.base cimport SplitSearch
 from fastboost._kernels.grow.structs cimport Node
@@ -9,6 +10,7 @@ from fastboost._kernels.grow.structs cimport Node
 
 cdef class HistogramSearch(SplitSearch):
     cdef RowList rows
+    cdef LeafLabeller labeller
     cdef HistogramPool pool
     cdef HistogramBuilder builder
     cdef Node** built  # the nodes whose histograms the current batch builds from their rows

@@ -5,6 +5,7 @@ from fastboost._kernels.grow.feature_set cimport FeatureSet
 from fastboost._kernels.grow.gain cimport contrast, contrast_terms
 from fastboost._kernels.grow.histograms.builder cimport HistogramBuilder
 from fastboost._kernels.grow.histograms.pool cimport HistogramPool, Slot
+from fastboost._kernels.grow.rows.labels cimport LeafLabeller
 from fastboost._kernels.grow.rows.pages cimport PageSource
 from fastboost._kernels.grow.rows.row_list cimport MAX_NODES, RowList
 from fastboost._kernels.grow.search.base cimport SplitSearch
@@ -27,11 +28,12 @@ cdef class HistogramSearch(SplitSearch):
         super().__init__(features, n_rows, min(pool.max_slots, MAX_NODES), n_threads, loops.scan)
         self.pool = pool
         self.rows = RowList(features, PageSource(pages), n_rows, n_threads, loops.partition)
+        self.labeller = LeafLabeller(self.rows)
         self.builder = HistogramBuilder(self.rows, pool, self.max_nodes, communicator, loops.histogram)
         self.built = <Node**>allocate(self.buffers, self.max_nodes, sizeof(void*))
 
     cdef int label(self, int32_t* leaf_of_row) except -1 nogil:
-        self.rows.label(self.root, self.n_nodes, leaf_of_row)
+        self.labeller.label(self.root, self.n_nodes, leaf_of_row)
         return True
 
     cdef void forget_rows(self) noexcept nogil:
