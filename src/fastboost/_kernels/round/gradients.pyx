@@ -8,7 +8,7 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t
 
 from fastboost._kernels.round.loops cimport GradientJob, GradientLoops
-from fastboost._kernels.runtime.maths cimport clip, exp, log, softplus
+from fastboost._kernels.runtime.maths cimport clip, exp, exp_in_place, log, softplus
 from fastboost._kernels.runtime.memory cimport address_of, start_of
 from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
 
@@ -64,9 +64,8 @@ ctypedef struct UpdateJob:
     double* raw
 
 
-cdef inline GradientPair logistic_gradients(double y, double raw) noexcept nogil:
-    # Works from the smaller of p and 1 - p, so that precision is kept in both tails.
-    cdef double odds = exp(-fabs(raw))
+cdef inline GradientPair logistic_gradients(double y, double raw, double odds) noexcept nogil:
+    # `odds` is exp(-|raw|). It works from the smaller of p and 1 - p, so that precision is kept in both tails.
     cdef double larger = 1 / (1 + odds), smaller = odds * larger
     return GradientPair((1 - y) - smaller if raw > 0 else smaller - y, smaller * larger)
 
@@ -78,17 +77,16 @@ cdef inline GradientPair tweedie_gradients(double y, double raw, double power) n
 
 cdef inline GradientPair duration_gradients(double y, double raw, double scale) noexcept nogil:
     # The log-logistic accelerated failure time loss. `y` is negative if censored, and a higher `raw` is a shorter time.
-    cdef GradientPair odds = logistic_gradients(0, (log(fabs(y)) + raw) / scale)
+    cdef double error = (log(fabs(y)) + raw) / scale
+    cdef GradientPair odds = logistic_gradients(0, error, exp(-fabs(error)))
     cdef double is_event = y > 0
     return GradientPair(((1 + is_event) * odds.g - is_event) / scale, (1 + is_event) * odds.h / (scale * scale))
 
 
 cdef inline GradientPair gradient_pair(Formula formula, double y, double raw, double parameter) noexcept nogil:
-    # Returns one row's gradient and Hessian. The pinball and Huber losses are given a Hessian of 1.
+    # Returns one row's gradient and Hessian, but not for LOGISTIC. The pinball and Huber losses get a Hessian of 1.
     if formula == SQUARED:
         return GradientPair(raw - y, 1)
-    if formula == LOGISTIC:
-        return logistic_gradients(y, raw)
     if formula == PINBALL:
         return GradientPair(1 - parameter if raw > y else -parameter if raw < y else 0, 1)
     if formula == HUBER:
@@ -139,6 +137,19 @@ cdef inline void gradients_loop(const Formula formula, const double* y, const do
         g[i], h[i] = row.g, row.h
 
 
+cdef inline void logistic_loop(const double* y, const double* raw, Py_ssize_t count, double* g,
+                               double* h) noexcept nogil:
+    cdef double[BLOCK] odds, scratch
+    cdef Py_ssize_t i
+    cdef GradientPair row
+    for i in range(count):
+        odds[i] = -fabs(raw[i])
+    exp_in_place(odds, scratch, count)
+    for i in range(count):
+        row = logistic_gradients(y[i], raw[i], odds[i])
+        g[i], h[i] = row.g, row.h
+
+
 cdef void gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
     # Passing the formula as a constant gives each one a loop without branches, which vectorises.
     cdef const GradientJob* job = <const GradientJob*>shared
@@ -152,7 +163,7 @@ cdef void gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int 
     if formula == SQUARED:
         gradients_loop(SQUARED, y, raw, parameter, count, g, h)
     elif formula == LOGISTIC or formula == SHARES:
-        gradients_loop(LOGISTIC, y, raw, parameter, count, g, h)
+        logistic_loop(y, raw, count, g, h)
     elif formula == PINBALL:
         gradients_loop(PINBALL, y, raw, parameter, count, g, h)
     elif formula == HUBER:
@@ -279,7 +290,7 @@ cdef void softmax_block(void* shared, Py_ssize_t start, Py_ssize_t count, int th
     cdef const GradientJob* job = <const GradientJob*>shared
     cdef const double* raw = job.raw + start
     cdef double* out = job.g + start
-    cdef double[BLOCK] highest, total
+    cdef double[BLOCK] highest, total, powers, scratch
     cdef Py_ssize_t k, i, stride = job.n_rows
     for i in range(count):
         highest[i], total[i] = raw[i], 0
@@ -288,8 +299,10 @@ cdef void softmax_block(void* shared, Py_ssize_t start, Py_ssize_t count, int th
             highest[i] = max(highest[i], raw[k * stride + i])
     for k in range(job.n_outputs):
         for i in range(count):
-            out[k * stride + i] = exp(raw[k * stride + i] - highest[i])
-            total[i] += out[k * stride + i]
+            powers[i] = raw[k * stride + i] - highest[i]
+        exp_in_place(powers, scratch, count)
+        for i in range(count):
+            out[k * stride + i], total[i] = powers[i], total[i] + powers[i]
     for i in range(count):
         total[i] = 1 / total[i]
     for k in range(job.n_outputs):

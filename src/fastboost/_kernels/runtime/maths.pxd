@@ -36,18 +36,44 @@ cdef inline int64_t nearest(double x) noexcept nogil:
     return <int64_t>(<uint64_t>bits_of(high) << 32) + (bits_of(low) - bits_of(rounder()))
 
 
-cdef inline double exp(double x) noexcept nogil:
-    # x = k ln 2 + r, then Taylor's series in r. Good to 2 ulp; saturates outside [-700, 700].
+ctypedef struct Reduced:  # e^x = e^rest * power
+    double rest
+    double power
+
+
+cdef inline Reduced reduce_exponent(double x) noexcept nogil:
+    # Writes x as k ln 2 + rest, with |rest| <= ln 2 / 2. Saturates outside [-700, 700].
     x = clip(x, -700, 700)
     cdef double shifted = x * 1.4426950408889634 + rounder()
     cdef double k = shifted - rounder()
-    cdef double r = x - k * 0.6931471803691238 - k * 1.9082149292705877e-10
+    return Reduced(x - k * 0.6931471803691238 - k * 1.9082149292705877e-10,
+                   from_bits(<int64_t>((<uint64_t>bits_of(shifted) + 1023) << 52)))
+
+
+cdef inline double exp_near_zero(double r) noexcept nogil:
+    # Taylor's series, for the rest of `reduce_exponent`.
     cdef double r2 = r * r, r4 = r2 * r2
     cdef double low = (1.0 / 2 + r * (1.0 / 6)) + r2 * (1.0 / 24 + r * (1.0 / 120))
     cdef double middle = (1.0 / 720 + r * (1.0 / 5040)) + r2 * (1.0 / 40320 + r * (1.0 / 362880))
     cdef double high = (1.0 / 3628800 + r * (1.0 / 39916800)) + r2 * (1.0 / 479001600)
-    cdef double series = 1 + (r + r2 * (low + r4 * (middle + r4 * high)))
-    return series * from_bits(<int64_t>((<uint64_t>bits_of(shifted) + 1023) << 52))
+    return 1 + (r + r2 * (low + r4 * (middle + r4 * high)))
+
+
+cdef inline double exp(double x) noexcept nogil:
+    # Good to 2 ulp.
+    cdef Reduced reduced = reduce_exponent(x)
+    return exp_near_zero(reduced.rest) * reduced.power
+
+
+cdef inline void exp_in_place(double* values, double* scratch, Py_ssize_t count) noexcept nogil:
+    # Gives the bits of `exp`. In one loop its chain of dependent steps is too long for a CPU to overlap the iterations.
+    cdef Py_ssize_t i
+    cdef Reduced reduced
+    for i in range(count):
+        reduced = reduce_exponent(values[i])
+        values[i], scratch[i] = reduced.rest, reduced.power
+    for i in range(count):
+        values[i] = exp_near_zero(values[i]) * scratch[i]
 
 
 cdef inline double log(double x) noexcept nogil:
