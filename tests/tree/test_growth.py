@@ -8,6 +8,7 @@ from helpers import fingerprint, forest_of, numbers, regressor
 from hypothesis import given
 from hypothesis import strategies as st
 
+import fastboost as fb
 from fastboost.tree import growers
 
 
@@ -143,3 +144,46 @@ def test_column_sampling_limits_each_tree():
     used = [set(tree.nodes["feature"].tolist()) - {-1} for tree in forest_of(model)]
     assert max(map(len, used)) == 3
     assert len(set().union(*used)) > 7
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    options=st.fixed_dictionaries(
+        {},
+        optional={
+            "grow_policy": st.sampled_from(["leafwise", "symmetric"]),
+            "subsample": st.just(0.3),
+            "subsample_freq": st.just(2),
+            "colsample_bynode": st.just(0.5),
+            "monotone_constraints": st.just([1, -1, 0, 0, 0]),
+            "reg_lambda": st.sampled_from([0, 30]),
+            "loss": st.just("poisson"),
+        },
+    ),
+)
+def test_the_shortcuts_for_one_page_grow_the_trees_of_many_pages(seed, options):
+    """Direct histograms of small nodes, and sweeps for the rows' leaves, need all rows on one page."""
+    X, y = numbers(400, seed=seed, missing=0.2 * (seed % 2))
+    X[:, 3] = np.arange(400) % 13
+    y = np.abs(y + np.isnan(X[:, 0]) - 2 * np.isnan(X[:, 1]) + X[:, 3] % 3)
+    options |= {"subsample": 0.5} if "subsample_freq" in options else {}
+    paged = fb.Dataset.from_batches(lambda: [(X, y)], categorical_features=[3], page_bytes=1500)
+    whole = regressor(4, categorical_features=[3], **options).fit(X, y)
+    assert fingerprint(whole) == fingerprint(regressor(4, **options).fit(paged))
+
+
+@given(seed=st.integers(0, 10**6), l2=st.sampled_from([1e-9, 1, 1e4]), shift=st.sampled_from([0, 30]))
+def test_no_feature_is_ruled_out_that_wins_by_a_hair(seed, l2, shift):
+    X, y = numbers(200, 1, seed=seed, missing=0.1)
+    X = X + np.random.default_rng(seed).normal(size=(200, 12)) / 50
+
+    class Shifted(fb.Loss):  # a large mean gradient, from which the bound must subtract without losing the rest
+        def gradients(self, y, raw):
+            return raw - y - shift, 1.0
+
+        def baseline(self, target):
+            return np.zeros(1)
+
+    stump = regressor(1, max_depth=1, reg_lambda=l2, loss=Shifted())
+    alone = [forest_of(stump.fit(X[:, [index]], y)).nodes["gain"][0] for index in range(12)]
+    assert forest_of(stump.fit(X, y)).nodes["gain"][0] == max(alone)

@@ -8,7 +8,7 @@ common = [
   'ingest/edges', 'ingest/grids', 'ingest/hashing', 'ingest/incidence', 'ingest/linear', 'ingest/tokens',
   'round/boosting', 'round/leaves', 'round/quantizer', 'round/tree_list', 'round/quantiles', 'round/survival',
   'grow/feature_set', 'grow/grower',
-  'grow/histograms/builder', 'grow/histograms/pool',
+  'grow/histograms/builder', 'grow/histograms/direct', 'grow/histograms/pool',
   'grow/rows/labels', 'grow/rows/pages', 'grow/rows/row_list',
   'grow/search/base', 'grow/search/exact', 'grow/search/histogram', 'grow/search/symmetric',
   'predict/packing', 'predict/requests', 'predict/walk',

@@ -135,7 +135,7 @@ cdef inline void descend(Level* path, const Edge* edge, const Point* points, Py_
 cdef inline void ascend(Level* path, int depth, const Point* points, Py_ssize_t n_points, double* credits,
                         Py_ssize_t stride, const int lanes) noexcept nogil:
     # Leaves the edge at `depth`, once all leaves below it have been visited: adds its contribution to its player's
-    # `credits`, (players, lanes), and its `below` to its parent's. A left edge is first, and so just hands over its array.
+    # `credits`, (players, lanes), and its `below` to its parent's. A left edge is first, and hands its array over.
     cdef Level* level = path + depth
     cdef const Edge* edge = level.edge
     cdef const Level* earlier = path + edge.previous

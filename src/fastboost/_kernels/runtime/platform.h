@@ -12,8 +12,15 @@
 
 #if defined(__GNUC__)
 #define fb_prefetch(address) __builtin_prefetch((address), 0, 2)
+#define fb_trailing_zeros __builtin_ctzll
 #else
+#include <intrin.h>
 #define fb_prefetch(address) ((void)(address))
+static inline int fb_trailing_zeros(uint64_t bits) {
+    unsigned long count;
+    _BitScanForward64(&count, bits);
+    return (int)count;
+}
 #endif
 
 /* Returns 0 for the baseline, 1 for AVX2, 2 for AVX-512. The builtin also checks that the operating system saves the

@@ -1,8 +1,8 @@
 """Finds every row's leaf in a finished tree, in the cheaper of two ways.
 
-*Routing* reads the sampled rows' leaves from the row list, and partitions the other rows down the tree. A *sweep* ignores
-the list: it applies every split to every row, a vector of bytes at a time, which is faster for a small tree on which many
-rows were not trained. Each task writes only the leaves of its own rows.
+*Routing* reads the sampled rows' leaves from the row list, and partitions the other rows down the tree. A *sweep*
+ignores the list: it applies every split to every row, a vector of bytes at a time, which is faster for a small tree on
+which many rows were not trained. Each task writes only the leaves of its own rows.
 """
 from libc.math cimport log2
 from libc.stdint cimport int32_t, uint8_t, uint32_t

@@ -44,7 +44,7 @@ cdef class SplitSearch:
     cdef double threshold(self, const Split* split) noexcept nogil
     cdef bint cells_of(self, const Node* node, int feature, int thread, FeatureHistogram* cells) noexcept nogil
     cdef int skip_hopeless(self, const Node* node, int feature, int end, double best_gain) noexcept nogil
-    cdef void note_cut(self, Split* split, int thread) noexcept nogil
+    cdef void note_cut(self, const Node* node, Split* split, int thread) noexcept nogil
 
     cdef SplitContext context(self, const Node* node, int feature, int thread) noexcept nogil
     cdef void choose_splits(self, Node** nodes, int count, double work) noexcept nogil

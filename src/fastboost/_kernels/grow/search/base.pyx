@@ -73,8 +73,8 @@ cdef class SplitSearch:
 
     cdef bint cells_of(self, const Node* node, int feature, int thread, FeatureHistogram* cells) noexcept nogil:
         # Points `cells` at the cumulative histogram of `feature` in `node`. It may return False instead if all the
-        # node's rows share a bin. A scan must call it exactly once for each of the tree's features, as it may subtract
-        # in place.
+        # node's rows share a bin. If the node has a slot, a scan must call it exactly once for each of the tree's
+        # features, as it may subtract in place.
         return False
 
     cdef int skip_hopeless(self, const Node* node, int feature, int end, double best_gain) noexcept nogil:
@@ -82,7 +82,7 @@ cdef class SplitSearch:
         # features that it skips, it does any subtraction that `cells_of` would have done.
         return feature
 
-    cdef void note_cut(self, Split* split, int thread) noexcept nogil:
+    cdef void note_cut(self, const Node* node, Split* split, int thread) noexcept nogil:
         # Lets a subclass convert `split.cut` from a cell to a bin. It is called when the numeric feature that `thread`
         # has just scanned gives a new best split.
         pass
@@ -113,6 +113,7 @@ cdef class SplitSearch:
         cdef int end = self.range_starts[(part + 1) * self.n_ranges // self.n_parts]
         cdef const Node* node = self.scanned[task % self.n_scanned]
         cdef const uint8_t* picked = self.features.pick_for_node(node, node.key, self.workspaces[thread].picked)
+        cdef const uint8_t* needed = &self.features.in_tree[0] if node.slot >= 0 else picked
         cdef SplitContext context = self.context(node, 0, thread)
         cdef Split found  # on the stack until the end, since neighbouring tasks' results share cache lines
         cdef Split* best = &found
@@ -124,13 +125,12 @@ cdef class SplitSearch:
             if feature == end:
                 self.range_bests[task] = found
                 return
-            if self.features.in_tree[feature] and self.cells_of(node, feature, thread, &context.cells) \
-                    and picked[feature]:
+            if needed[feature] and self.cells_of(node, feature, thread, &context.cells) and picked[feature]:
                 context.feature, context.direction = feature, self.features.direction[feature]
                 if self.features.is_category[feature]:
                     self.scan.scan_categories(&context, best)
                 else:
                     self.scan.scan_numbers(&context, best)
                     if best.feature == feature:
-                        self.note_cut(best, thread)
+                        self.note_cut(node, best, thread)
             feature += 1

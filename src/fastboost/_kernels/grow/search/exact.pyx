@@ -100,7 +100,7 @@ cdef class ExactSearch(SplitSearch):
             sum_by_value(entries, count, self.words, 3, cells, self.cell_bins + thread * self.widest)
         return True
 
-    cdef void note_cut(self, Split* split, int thread) noexcept nogil:
+    cdef void note_cut(self, const Node* node, Split* split, int thread) noexcept nogil:
         cdef const int32_t* bins = self.cell_bins + thread * self.widest
         split.cut, split.above = bins[split.cut], bins[split.cut + 1]
 

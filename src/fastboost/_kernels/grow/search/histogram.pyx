@@ -4,12 +4,13 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from fastboost._kernels.grow.feature_set cimport FeatureSet
 from fastboost._kernels.grow.gain cimport contrast, contrast_terms
 from fastboost._kernels.grow.histograms.builder cimport HistogramBuilder
+from fastboost._kernels.grow.histograms.direct cimport DirectHistograms
 from fastboost._kernels.grow.histograms.pool cimport HistogramPool, Slot
 from fastboost._kernels.grow.rows.labels cimport LeafLabeller
 from fastboost._kernels.grow.rows.pages cimport PageSource
 from fastboost._kernels.grow.rows.row_list cimport MAX_NODES, RowList
 from fastboost._kernels.grow.search.base cimport SplitSearch
-from fastboost._kernels.grow.structs cimport ContrastTerms, FeatureHistogram, Node, word_count
+from fastboost._kernels.grow.structs cimport ContrastTerms, FeatureHistogram, Node, Split, word_count
 from fastboost._kernels.runtime.memory cimport allocate
 
 
@@ -30,6 +31,7 @@ cdef class HistogramSearch(SplitSearch):
         self.rows = RowList(features, PageSource(pages), n_rows, n_threads, loops.partition)
         self.labeller = LeafLabeller(self.rows)
         self.builder = HistogramBuilder(self.rows, pool, self.max_nodes, communicator, loops.histogram)
+        self.direct = DirectHistograms(self.rows, communicator.size == 1)
         self.built = <Node**>allocate(self.buffers, self.max_nodes, sizeof(void*))
 
     cdef int label(self, int32_t* leaf_of_row) except -1 nogil:
@@ -82,6 +84,10 @@ cdef class HistogramSearch(SplitSearch):
                 ready += 1
                 continue
             small, large = small.parent.children, small.parent.children + 1
+            if self.goes_direct(small.parent):
+                self.pool.release(small.parent)
+                ready, room = ready + small.is_open + large.is_open, room - 2
+                continue
             if self.size_of(large) < self.size_of(small):
                 small, large = large, small
             if large.is_open and large.parent.slot >= 0:
@@ -97,6 +103,15 @@ cdef class HistogramSearch(SplitSearch):
         self.builder.build(self.built, self.n_built, self.words)
         return ready
 
+    cdef bint goes_direct(self, const Node* parent) noexcept nogil:
+        # Whether the children of `parent` get no slot, and their histograms from `direct`. A random cut is drawn among
+        # all bins, and so needs the empty ones too.
+        return self.direct.suits(parent) and self.pool.n_words == 1 and not self.rules.random_cuts
+
+    cdef void note_cut(self, const Node* node, Split* split, int thread) noexcept nogil:
+        if node.slot < 0:
+            split.cut = self.direct.scratch[thread].bin_of_cell[split.cut]
+
     cdef void plan_build(self, Node* node) noexcept nogil:
         # Gives `node` an empty histogram, and adds it to the nodes to build.
         self.pool.assign_empty(node, self.size_of(node))
@@ -108,7 +123,8 @@ cdef class HistogramSearch(SplitSearch):
         # frees the histograms that were built only to be subtracted.
         cdef int index
         for index in range(count):
-            self.pool.slots[nodes[index].slot].needs_subtraction = False
+            if nodes[index].slot >= 0:
+                self.pool.slots[nodes[index].slot].needs_subtraction = False
         for index in range(self.n_built):
             if not self.built[index].is_open:
                 self.pool.release(self.built[index])
@@ -116,6 +132,8 @@ cdef class HistogramSearch(SplitSearch):
     cdef int skip_hopeless(self, const Node* node, int feature, int end, double best_gain) noexcept nogil:
         # Skips the two commonest cases in sparse data: features with no entries in the node, and two-bin features
         # (flags) whose only cut cannot beat `best_gain`. Bounding that cut here is cheaper than calling the scan.
+        if node.slot < 0:
+            return feature
         cdef const Slot* slot = &self.pool.slots[node.slot]
         if feature == end or (slot.filled[feature] and not self.features.is_flag[feature]):
             return feature
@@ -150,6 +168,10 @@ cdef class HistogramSearch(SplitSearch):
     cdef bint cells_of(self, const Node* node, int feature, int thread, FeatureHistogram* cells) noexcept nogil:
         # The sibling's histogram is subtracted here, a feature at a time, so that the scan finds the result in the L1
         # cache. A sparse feature's common bin is then restored, into the thread's workspace.
+        if node.slot < 0:
+            cells.words, cells.stride = self.workspaces[thread].words, self.widest
+            self.direct.fill(node, feature, self.words, thread, cells)
+            return True
         cdef const Slot* slot = &self.pool.slots[node.slot]
         cdef const Slot* sibling
         cdef FeatureHistogram other

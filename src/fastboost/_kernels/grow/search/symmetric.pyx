@@ -51,6 +51,9 @@ cdef class SymmetricSearch(HistogramSearch):
         self.has_missing = <uint8_t*>allocate(self.buffers, count, 1)
         self.best_gains = <double*>allocate(self.buffers, count, 8)
 
+    cdef bint goes_direct(self, const Node* parent) noexcept nogil:
+        return False  # a level's gains are summed bin by bin
+
     cdef inline int n_lists(self, int feature) noexcept nogil:
         # The number of orders in which the bins of `feature` are scanned: two for categories, one for numbers.
         return 1 + self.features.is_category[feature]
