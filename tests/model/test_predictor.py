@@ -8,6 +8,8 @@ import pytest
 from helpers import classifier, forest_of, numbers, regressor, thirds
 from scipy import sparse
 
+from fastboost.model.predictor import Predictor
+
 
 def twin_leaves(forest, row):
     for tree in forest:
@@ -37,7 +39,7 @@ SHAPES = [
 def test_batches_and_single_rows_match_the_twin(shape, dtype):
     X, y = numbers(3000, missing=0.1)
     X[:, 2] = np.arange(3000) % 50
-    model = regressor(4, categorical_features=[2], **shape).fit(X, y + X[:, 2] % 3)
+    model = regressor(6, categorical_features=[2], **shape).fit(X, y + X[:, 2] % 3)
     forest = forest_of(model)
     splits = forest.nodes[(forest.nodes["feature"] >= 0) & (forest.nodes["set_size"] < 0)][:500]
     X[np.arange(len(splits)), splits["feature"]] = splits["threshold"]
@@ -50,6 +52,21 @@ def test_batches_and_single_rows_match_the_twin(shape, dtype):
     np.testing.assert_array_equal(model.apply(X), leaves)
     np.testing.assert_array_equal(model.predict(X), twin)
     np.testing.assert_array_equal([model.predict(row[None])[0] for row in X[::20]], twin[::20])
+
+
+@pytest.mark.parametrize("is_rounded", [False, True])
+@pytest.mark.parametrize(("n_rounds", "max_depth"), [(130, 2), (3, 12)])
+def test_vector_leaves_in_batches_and_single_rows_match_the_twin(n_rounds, max_depth, is_rounded):
+    X, y = numbers(1500, missing=0.1)
+    forest = forest_of(classifier(n_rounds, max_depth=max_depth, vector_leaves=True, reg_lambda=0).fit(X, thirds(y)))
+    predictor = Predictor(forest := forest.rounded() if is_rounded else forest)
+    twin = np.zeros((600, 3))
+    for tree, leaves in zip(forest, predictor.leaves(X[:600], 1), strict=True):
+        twin += tree.vectors[np.cumsum(tree.nodes["feature"] < 0)[leaves] - 1]
+    for n_rows in (1, 7, 600):
+        predictor.add_scores(X[:n_rows], scores := np.zeros((3, n_rows)), 2)
+        np.testing.assert_array_equal(scores.T, twin[:n_rows])
+    assert predictor.slicer
 
 
 def test_stages_are_the_shorter_fits():

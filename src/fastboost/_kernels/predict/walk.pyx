@@ -5,7 +5,7 @@ out when it reaches a leaf. Each row's leaf values are then added in the order o
 `model/storage/packing.py` validates the forest, and the caller the matrix's width. A thread owns a block of rows.
 """
 from cython cimport floating
-from libc.math cimport INFINITY, log2
+from libc.math cimport log2
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from fastboost._kernels.runtime.maths cimport bits_of, rounder
@@ -25,6 +25,8 @@ cdef extern from "platform.h" nogil:
 cdef enum:
     LANES = 128  # (tree, row) pairs that are walked together
     BLOCK = 128  # rows, or fewer if so many would take more than a wave
+    MAX_CACHED_NODES = 50_000  # in a larger forest, a few rows miss the L2 cache at most steps
+    MAX_PREFETCHED = 64  # values of a leaf's vector
     MISSING_RIGHT = 1  # this and the next four are the flags of a node
     BY_MASK = 2  # a categorical split whose codes are all under 63, stored as a bit mask
     BY_LIST = 4  # any other categorical split, stored as a sorted list
@@ -41,8 +43,10 @@ ctypedef union Test:
     double threshold
     uint64_t mask
     CategorySet categories
+    double value  # of a leaf
+    int64_t vector  # of a vector leaf: its row of `Walker.vectors`
 
-ctypedef struct PackedNode:  # a leaf's left child is itself, so that a tree of a single leaf can be walked too
+ctypedef struct PackedNode:  # a leaf's left child is 0
     Test test
     uint32_t feature  # feature << N_FLAGS | flags
     uint32_t left  # index of the left child in the whole forest
@@ -85,13 +89,13 @@ cdef class Walker:
 
     cdef list buffers
     cdef PackedNode* steps
-    cdef double* values
     cdef const int32_t* categories
-    cdef bint has_masks
+    cdef bint has_masks, has_one_output
     cdef double row_cost  # estimated nanoseconds to walk all trees for one row
     cdef const int64_t[::1] starts
-    cdef const int32_t[::1] outputs  # by tree; -1 for vector leaves, whose `values` are then row indices of `vectors`
+    cdef const int32_t[::1] outputs  # by tree; -1 for vector leaves
     cdef const double[:, ::1] vectors
+    cdef const float[:, ::1] short_vectors  # the same as float32, if that is exact, to halve the memory traffic
 
     def __init__(self, const TreeNode[::1] nodes, const int64_t[::1] starts, const int32_t[::1] outputs,
                  const int32_t[::1] categories, const double[:, ::1] vectors):
@@ -100,13 +104,17 @@ cdef class Walker:
         cdef PackedNode* step
         self.buffers, self.starts, self.outputs, self.vectors = [categories], starts, outputs, vectors
         self.categories = &categories[0] if categories.shape[0] else NULL
-        self.steps = <PackedNode*>allocate(self.buffers, nodes.shape[0], sizeof(PackedNode) + 8)
-        self.values = <double*>(self.steps + nodes.shape[0])
+        self.steps = <PackedNode*>allocate(self.buffers, nodes.shape[0], sizeof(PackedNode))
+        self.has_one_output, self.short_vectors = not np.any(outputs), None
+        if outputs.shape[0] >= LANES and vectors.shape[0]:  # fewer trees stay in cache
+            with np.errstate(over="ignore"):
+                rounded = np.asarray(vectors).astype(np.float32)
+            self.short_vectors = rounded if np.array_equal(rounded, vectors) else None
         for tree in range(outputs.shape[0]):
             self.row_cost += 4 * log2(starts[tree + 1] - starts[tree] + 1) + vectors.shape[1] * (outputs[tree] < 0)
             for index in range(starts[tree], starts[tree + 1]):
-                step, self.values[index] = &self.steps[index], nodes[index].value
-                step.test.threshold, step.feature, step.left = INFINITY, LEFT_IS_LEAF, index
+                step = &self.steps[index]
+                step.test.value = nodes[index].value
                 if nodes[index].feature >= 0:
                     step.test.threshold, step.left = nodes[index].threshold, starts[tree] + nodes[index].left
                     step.feature = ((<uint32_t>nodes[index].feature << N_FLAGS)
@@ -114,7 +122,7 @@ cdef class Walker:
                                     + LEFT_IS_LEAF * (nodes[step.left].feature < 0)
                                     + RIGHT_IS_LEAF * (nodes[step.left + 1].feature < 0))
                 elif outputs[tree] < 0:
-                    self.values[index] = n_vectors
+                    step.test.vector = n_vectors
                     n_vectors += 1
                 if nodes[index].set_size > 0 and categories[n_listed + nodes[index].set_size - 1] >= 63:
                     step.test.categories = CategorySet(n_listed, nodes[index].set_size)
@@ -203,17 +211,19 @@ cdef Output output_to(double[:, ::1] scores, int32_t[:, ::1] leaves) noexcept:
 
 
 cdef inline void descend(const PackedNode* steps, const int32_t* categories, const floating** rows, Py_ssize_t stride,
-                         uint32_t* places, Py_ssize_t n_lanes, const bint has_masks) noexcept nogil:
+                         uint32_t* places, Py_ssize_t n_lanes, const bint has_masks,
+                         const bint is_large) noexcept nogil:
     # Moves each lane's node index in `places` from a root to its leaf. rows[lane] points to the lane's row, whose
-    # columns are `stride` bytes apart.
+    # columns are `stride` bytes apart. If the forest `is_large`, it prefetches each lane's next node.
     cdef uint32_t[LANES] moving
     cdef const PackedNode* step
     cdef uint32_t lane, right, by_mask, flags
-    cdef Py_ssize_t turn, n_before, n_moving = n_lanes
+    cdef Py_ssize_t turn, n_before, n_moving = 0
     cdef uint64_t code
     cdef double x
     for lane in range(n_lanes):
-        moving[lane] = lane
+        moving[n_moving] = lane
+        n_moving += steps[places[lane]].left > 0
     while n_moving:
         n_before, n_moving = n_moving, 0
         for turn in range(n_before):
@@ -232,6 +242,8 @@ cdef inline void descend(const PackedNode* steps, const int32_t* categories, con
             right |= <uint32_t>(x != x) & flags
             places[lane], moving[n_moving] = step.left + right, lane
             n_moving += not flags & (LEFT_IS_LEAF << right)
+            if is_large:
+                prefetch(steps + step.left + right)
 
 
 cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride, Py_ssize_t stride, Py_ssize_t n_rows,
@@ -241,9 +253,10 @@ cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride,
     cdef const floating* rows[LANES]
     cdef uint32_t[LANES] places
     cdef Py_ssize_t[LANES] lane_tree, lane_row
-    cdef const double* vector
-    cdef Py_ssize_t walked, output, tree = 0, row = 0, n_trees = forest.outputs.shape[0]
+    cdef Py_ssize_t walked, tree = 0, row = 0, n_trees = forest.outputs.shape[0]
     cdef int lane, n_lanes
+    cdef double total
+    cdef bint is_large = forest.starts[n_trees] > MAX_CACHED_NODES and n_rows < LANES // 8
     while tree < n_trees:
         n_lanes = 0
         while n_lanes < LANES and tree < n_trees:
@@ -252,22 +265,46 @@ cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride,
             n_lanes, row = n_lanes + 1, row + 1
             if row == n_rows:
                 tree, row = tree + 1, 0
-        if forest.has_masks:  # passing a constant compiles the mask test out of the second call
-            descend(forest.steps, forest.categories, rows, stride, places, n_lanes, True)
+        if forest.has_masks:  # constants compile the steps that are not needed out
+            descend(forest.steps, forest.categories, rows, stride, places, n_lanes, True, is_large)
+        elif is_large:
+            descend(forest.steps, forest.categories, rows, stride, places, n_lanes, False, True)
         else:
-            descend(forest.steps, forest.categories, rows, stride, places, n_lanes, False)
-        for lane in range(n_lanes if forest.vectors.shape[0] and out.scores else 0):
-            if forest.outputs[lane_tree[lane]] < 0:
-                vector = &forest.vectors[<Py_ssize_t>forest.values[places[lane]], 0]
-                for output in range(0, min(forest.vectors.shape[1] + 7, 64), 8):
-                    prefetch(vector + min(output, forest.vectors.shape[1] - 1))
-        for lane in range(n_lanes):
-            walked = lane_tree[lane]
-            if out.scores and forest.outputs[walked] < 0:
-                vector = &forest.vectors[<Py_ssize_t>forest.values[places[lane]], 0]
-                for output in range(forest.vectors.shape[1]):
-                    out.scores[output * out.stride + lane_row[lane]] += vector[output]
-            elif out.scores:
-                out.scores[forest.outputs[walked] * out.stride + lane_row[lane]] += forest.values[places[lane]]
-            else:
+            descend(forest.steps, forest.categories, rows, stride, places, n_lanes, False, False)
+        if not out.scores:
+            for lane in range(n_lanes):
+                walked = lane_tree[lane]
                 out.leaves[walked * out.stride + lane_row[lane]] = places[lane] - forest.starts[walked]
+        elif n_rows == 1 and forest.has_one_output:  # a sum in a register need not wait for the last store
+            total = out.scores[first_row]
+            for lane in range(n_lanes):
+                total += forest.steps[places[lane]].test.value
+            out.scores[first_row] = total
+        elif forest.short_vectors is not None:
+            add_leaves(forest, &forest.short_vectors[0, 0], places, lane_tree, lane_row, n_lanes, out)
+        else:
+            add_leaves(forest, &forest.vectors[0, 0] if forest.vectors.shape[0] else <const double*>NULL, places,
+                       lane_tree, lane_row, n_lanes, out)
+
+
+cdef void add_leaves(Walker forest, const floating* vectors, const uint32_t* places, const Py_ssize_t* trees,
+                     const Py_ssize_t* rows, int n_lanes, Output out) noexcept nogil:
+    # Adds the leaf at each lane's place, in its tree, to its row's scores. `vectors` is NULL if no tree has any.
+    cdef const floating* vector
+    cdef double* scores
+    cdef Py_ssize_t lane, output, width = forest.vectors.shape[1]
+    for lane in range(n_lanes if vectors else 0):
+        if forest.outputs[trees[lane]] < 0:
+            vector, output = vectors + forest.steps[places[lane]].test.vector * width, 0
+            while output < min(width, <Py_ssize_t>MAX_PREFETCHED):
+                prefetch(vector + output)
+                output += 64 // sizeof(floating)
+            prefetch(vector + width - 1)
+    for lane in range(n_lanes):
+        scores, output = out.scores + rows[lane], forest.outputs[trees[lane]]
+        if output >= 0:
+            scores[output * out.stride] += forest.steps[places[lane]].test.value
+        else:
+            vector = vectors + forest.steps[places[lane]].test.vector * width
+            for output in range(width):
+                scores[output * out.stride] += vector[output]
