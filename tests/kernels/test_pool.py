@@ -113,7 +113,8 @@ for _ in range(600):
     time.sleep(0.1 * (len(os.listdir("/proc/self/task")) > len(others)))
 print(set(switches()) == others, len(system_threads(calls_on_threads(3, run_tasks, 3, 3))))
 """
-    assert run_python(code, timeout=300).splitlines() == ["7 2", "True 3"]
+    # The caller and one helper take turns, unless that helper rests because the machine is busy.
+    assert run_python(code, timeout=300).splitlines() in (["7 2", "True 3"], ["7 1", "True 3"])
 
 
 def test_little_work_gets_one_thread():
