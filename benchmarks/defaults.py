@@ -1,6 +1,6 @@
-"""The speed of the one-line fit: beside a busy process, and on many classes.
+"""The speed of the one-line fit: on large tables, beside a busy process, and on many classes.
 
-python -m benchmarks.defaults FOLDER [busy] [classes]
+python -m benchmarks.defaults FOLDER [large] [busy] [classes]
 """
 
 import argparse
@@ -18,7 +18,8 @@ import numpy as np
 
 from benchmarks import report
 from benchmarks.accuracy import LOSSES, default_model, trial
-from benchmarks.suite.tables import Split, many_classes, real, synthetic
+from benchmarks.contestants import predictor, test_loss
+from benchmarks.suite.tables import Split, dense, many_classes, mostly_noise, real, synthetic
 
 
 def load(folder: Path, names: Any) -> Iterator[tuple[str, str, Split]]:
@@ -31,6 +32,20 @@ def seconds(loss: str, data: Split, **options: Any) -> float:
     model, started = default_model("balanced", loss, []).set_params(**options), time.perf_counter()
     model.fit(data.X, data.y)
     return time.perf_counter() - started
+
+
+def large(folder: Path) -> None:
+    """Each default on two threads."""
+    report.table(["table", "fit", "time", "over LightGBM's", "test loss"], [])
+    for make, *shape in ((dense, 600_000, 45), (mostly_noise, 18_000, 600)):
+        data, times = synthetic(make, *shape), {}
+        for name in ("LightGBM", "fast", "balanced"):
+            model, started = default_model(name, "log_loss", []).set_params(n_jobs=2), time.perf_counter()
+            model.fit(data.X, data.y)
+            times[name] = time.perf_counter() - started
+            loss = test_loss("log_loss", data, predictor(model)(data.X_test))
+            cells = f"{times[name]:.1f} s", f"{times[name] / times['LightGBM']:.2f}×", f"{loss:.4f}"
+            report.row([f"{shape[0]:,} × {shape[1]}", name, *cells])
 
 
 @contextmanager
@@ -63,7 +78,7 @@ def classes(folder: Path) -> None:
 
 
 def main() -> None:
-    sections = {each.__name__: each for each in (busy, classes)}
+    sections = {each.__name__: each for each in (large, busy, classes)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("sections", nargs="*")

@@ -21,7 +21,7 @@ from benchmarks.accuracy import LOSSES, REPORTED_SEED, default_model
 from benchmarks.contestants import catboost_frame
 from benchmarks.suite.tables import real
 
-SETS = ("flights_delay", "adult", "diamonds", "letter")
+SETS = ("flights_delay", "adult", "diamonds", "beijing_pm25", "letter")
 N_REQUESTS = 300
 COLD_START = """
 import json, sys, time, fastboost

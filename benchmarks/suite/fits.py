@@ -5,7 +5,7 @@ import sys
 
 import fastboost as fb
 
-from .tables import dense, many_classes, one_hot, scattered
+from .tables import dense, many_classes, mostly_noise, one_hot, scattered
 
 WORKLOADS = {
     "tall": (dense, (1_000_000, 32), {}),
@@ -63,6 +63,15 @@ class Defaults(_Fit):
         if self.busy:
             self.busy.kill()
             self.busy.wait()
+
+
+class LargeDefaults(_Fit):
+    TABLES = {"tall": (dense, 600_000, 45), "wide": (mostly_noise, 18_000, 600)}
+    params, param_names = [["fast", "balanced"], list(TABLES)], ["effort", "table"]
+
+    def setup(self, effort, table):
+        make, *shape = self.TABLES[table]
+        self.table, self.model = make(*shape), fb.FastBoostClassifier(effort=effort, n_jobs=2, verbose=False)
 
 
 class Losses(_Fit):

@@ -21,12 +21,14 @@ def raw_table():
 
 
 class Shipping:
-    params, param_names, timeout = ["default", "plain"], ["model"], 300
+    params, param_names, timeout = ["default", "plain", "little noise"], ["model"], 300
 
     def setup_cache(self):
         table, y = raw_table()
         for name, rounds in (("default", "auto"), ("plain", 100)):
             fb.FastBoostClassifier(n_estimators=rounds, verbose=False).fit(table, y).save(f"{name}.fb")
+        smooth = np.sin(3 * table["x0"] * table["x1"]) + table["x2"]  # on which the default grows its largest forest
+        fb.FastBoostRegressor(verbose=False).fit(table, smooth).save("little noise.fb")
         return [{name: np.asarray(values[row]).item() for name, values in table.items()} for row in range(100)]
 
     def setup(self, requests, name):

@@ -28,6 +28,15 @@ def dense(n_rows, n_columns, seed=0):
     return X, (score + random.logistic(size=n_rows) / 2 > 0).astype(np.int32)
 
 
+def mostly_noise(n_rows, n_columns, seed=0):
+    """Normal columns, of which every tenth bears on the binary label: half by its value, and half by its size."""
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((n_rows, n_columns), np.float32)
+    effects = np.hstack([X[:, ::20], np.abs(X[:, 10::20]) - 0.8])
+    score = effects @ np.random.default_rng(n_columns).normal(size=effects.shape[1]) * 2 / effects.shape[1] ** 0.5
+    return X, (score + X[:, 0] * X[:, 10] + random.logistic(size=n_rows) / 2 > 0).astype(np.int32)
+
+
 def many_classes(n_rows, n_classes, seed=0):
     """Each class is two blobs in 20 columns."""
     random = np.random.default_rng(seed + 1)
