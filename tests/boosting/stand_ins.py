@@ -37,7 +37,7 @@ class Constant:
     value: float
     n_rounds: int
 
-    def settings(self):
+    def settings(self, bag_size=1):
         return {"value": self.value}
 
     def add_to(self, model, weight):

@@ -30,18 +30,18 @@ def rounds_raced(curves, reserves=None, budget=None):
 
 
 def test_only_a_learner_that_cannot_catch_up_drops_out():
-    leader, close, stalled, catching_up = lambda _: 1, lambda _: 1.01, lambda _: 1.1, lambda n: max(2 - n / 200, 1)
-    assert rounds_raced([stalled, leader, close, catching_up]) == [80, 400, 400, 400]
+    leader, close, stalled, catching_up = lambda _: 1, lambda _: 1.005, lambda _: 1.1, lambda n: max(2 - n / 130, 1)
+    assert rounds_raced([stalled, leader, close, catching_up]) == [50, 400, 400, 400]
 
 
 def test_a_reserve_races_only_if_its_learner_wins():
     curves = [lambda _: 1, lambda _: 2, lambda _: 0.5]
-    assert rounds_raced(curves, {0: 2}) == [400, 80, 400]
-    assert rounds_raced(curves, {1: 2}) == [400, 80, 0]
+    assert rounds_raced(curves, {0: 2}) == [400, 50, 400]
+    assert rounds_raced(curves, {1: 2}) == [400, 50, 0]
 
 
 def test_the_deadline_ends_the_race_and_a_missed_one_leaves_one_round():
-    assert rounds_raced([lambda _: 1] * 3, budget=49.5) == [40, 10, 0]
+    assert rounds_raced([lambda _: 1] * 3, budget=34.5) == [25, 10, 0]
     assert rounds_raced([lambda _: 1] * 3, budget=-1) == [1, 0, 0]
 
 

@@ -1,5 +1,7 @@
 """Ways of running rounds that must change nothing, or only what they say."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 import fastboost as fb
+from fastboost._core.options import Options
 from fastboost.auto import refit_rule
 from fastboost.boosting import trainer
 from fastboost.data.bins import bundles
@@ -95,3 +98,25 @@ def test_features_that_share_a_byte_give_the_same_trees(options, monkeypatch):
     shared = fingerprint(classifier(**options).fit(table, Y > 0))
     monkeypatch.setattr(bundles, "ROWS_A_SHARED_VALUE", 10**9)
     assert page.tiles[0].by_row.shape[1] < 11 and fingerprint(classifier(**options).fit(table, Y > 0)) == shared
+
+
+def test_a_small_tables_folds_are_bagged_and_the_settings_give_a_plain_fit_like_them():
+    X, y = numbers(400)
+    model = fb.FastBoostRegressor(effort="fast").fit(X, y)
+    options = dict(model.settings_[0])
+    rounds, _, _ = options.pop("rounds"), options.pop("weight"), options.pop("random_cuts")
+    first_splits = forest_of(model).nodes["gain"][forest_of(model).starts[:-1]]
+    assert rounds % 3 == 0 and options["learning_rate"] < 0.03  # a fold's own steps start at 0.052
+    assert first_splits[rounds // 3] > 10 * first_splits[rounds // 3 - 1]  # the second fold starts anew
+    new = numbers(2000, seed=1)
+    assert regressor(rounds, **options).fit(X, y).score(*new) == pytest.approx(model.score(*new), abs=0.06)
+
+
+def test_steps_grow_while_the_loss_keeps_falling_unless_the_user_has_set_them():
+    X = numbers(7000, 3)[0]
+    y = np.sin(3 * X[:, 0] * X[:, 1]) + X[:, 2]
+    chosen = fb.FastBoostRegressor(effort="fast").fit(X, y).settings_[0]
+    given = fb.FastBoostRegressor(effort="fast", learning_rate=0.052).fit(X, y).settings_[0]
+    assert given["learning_rate"] == 0.052 and chosen["learning_rate"] > 0.08 and chosen["rounds"] > 400
+    params = replace(Options(n_estimators=1, learning_rate=0.5).resolved(), ramp_rounds=2)
+    assert params.learning_rates(range(1, 11)).tolist() == [0.5, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2, 2]

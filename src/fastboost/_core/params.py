@@ -2,9 +2,13 @@
 
 from dataclasses import asdict, dataclass, replace
 
+import numpy as np
+
 from fastboost._core.random import Purpose, key_for
 
 Setting = str | int | float | bool | None
+
+MAX_RAMP = 4  # the most that `ramp_rounds` multiplies the learning rate by
 
 
 @dataclass(frozen=True)
@@ -32,15 +36,25 @@ class BoosterParams:
     sampling: str
     colsample_bytree: float
     colsample_bynode: float
-    random_cuts: bool = False  # set only by the automatic mode: each node tries one random threshold per feature
+    # Only the automatic mode sets the rest.
+    random_cuts: bool = False  # each node tries one random threshold per feature
+    screened_features: int = 0  # if not 0, most trees see only this many features, those that have lately gained most
+    ramp_rounds: int = 0  # if not 0, the learning rate grows in proportion to the rounds after this many
 
     def settings(self) -> dict[str, Setting]:
         """Return the hyperparameters by name for the estimator's `settings_`.
 
-        The number of rounds, early stopping, the seed and `random_cuts` are left out.
+        The number of rounds, early stopping, the seed and what is not an option are left out.
         """
-        hidden = ("n_estimators", "early_stopping_rounds", "random_state", "random_cuts")
+        hidden: tuple[str, ...] = ("n_estimators", "early_stopping_rounds", "random_state")
+        hidden += ("random_cuts", "screened_features", "ramp_rounds")
         return {name: value for name, value in asdict(self).items() if name not in hidden}
+
+    def learning_rates(self, rounds: range) -> np.ndarray:
+        """Return the learning rate of each of `rounds`, which are numbered from 0."""
+        if not self.ramp_rounds:
+            return np.full(len(rounds), float(self.learning_rate))
+        return self.learning_rate * np.clip(np.arange(rounds.start, rounds.stop) / self.ramp_rounds, 1, MAX_RAMP)
 
     def reseeded(self, step: int) -> "BoosterParams":
         """Return a copy whose `random_state` is a new seed, derived from the current seed and `step`."""

@@ -31,12 +31,14 @@ class Lineup:
     options: Options
     presets: Sequence[Preset]
     min_learning_rate: float = 0  # which a short time budget raises
+    is_heat: bool = False  # the rows are a sample of a tall table, and are sampled again as that table will be
 
     @cached_property
     def configs(self) -> list[TreeConfig]:
         """Each preset's configuration for this table. Each has a random seed of its own."""
         data, options = self.features.data, self.options
         facts = TableFacts.of(data, options)
+        facts = replace(facts, is_tall=True) if self.is_heat else facts
         refit_rule = partial(choose_refit, data=data, options=options, is_forecast=self.plan.is_forecast)
         n_features, configs = data.schema.n_columns + sum(len(each.parts) for each in self.features.derived), []
         for number, preset in enumerate(self.presets):

@@ -11,23 +11,26 @@ from fastboost.auto.presets import Preset, effort_of
 from fastboost.boosting.hessian_scale import penalty_unit, typical_hessian
 from fastboost.boosting.training_data import TrainingData
 
-LEARNING_RATES = {0: 0.04, 10_000: 0.06, 100_000: 0.1}  # by rows: small steps gain most, and cost least, if few
-PATIENCE = 2.0  # divided by the learning rate: the rounds without improvement after which a learner stops
+LEARNING_RATES = {0: 0.04, 10_000: 0.06, 100_000: 0.085}  # by rows: small steps gain most, and cost least, if few
+PATIENCE = 1.5  # divided by the learning rate: the rounds without improvement after which a learner stops
 MAX_SLOWDOWN = 10  # the round limit grows by up to this factor if the user sets a low learning rate
 
 # With three classes or more, each class's Hessians are small, so the usual penalty would swamp them. The larger rate
 # costs a little loss, and saves a third of the time.
-MULTICLASS_RATE_SCALE = 2.5
+MULTICLASS_RATE_SCALE = 1.8
 MULTICLASS_PENALTY_SCALE = 0.1
 MAX_SEPARATE_LABELS = 10  # with more, the labels share their trees, or a round would be too slow
 
 WIDE_COLUMNS = 100  # beyond this, a preset that `narrows` gives each tree a falling share of the columns
 MIN_NARROWING = 0.3
+SCREENED_SHARE = 0.25  # of a wide table's features, that most trees are limited to
+MIN_SCREENED_FEATURES = 50  # a table with under twice as many is not screened
 
 # On a tall table, each tree is grown on a sample that favours large gradients (MVS) and is reused for some rounds.
 # That halves the time, at nearly the same loss.
 MAX_UNSAMPLED_ROWS = 500_000
-TALL_SUBSAMPLE = 0.3
+TALL_SAMPLE_ROWS = 150_000
+MIN_TALL_SUBSAMPLE, MAX_TALL_SUBSAMPLE = 0.12, 0.3
 TALL_SUBSAMPLE_FREQ = 8
 
 
@@ -36,6 +39,7 @@ class TableFacts:
     """All that the presets may know of a table."""
 
     n_rows: int  # with the copies of a row counted once
+    is_tall: bool  # trees are grown on reused samples
     n_columns: int
     n_classes: int
     can_share_trees: bool  # the outputs are classes, quantile levels or many labels
@@ -53,6 +57,7 @@ class TableFacts:
         link = loss.link(target)
         return cls(
             n_rows=data.n_independent_rows,
+            is_tall=data.n_independent_rows > MAX_UNSAMPLED_ROWS,
             n_columns=data.schema.n_columns,
             n_classes=target.n_classes,
             can_share_trees=link.has_related_outputs or (link.is_multilabel and len(target.y) > MAX_SEPARATE_LABELS),
@@ -74,7 +79,14 @@ def params_for(
     options = _with_sampling(options, preset, facts, n_features)
     shares_trees = facts.can_share_trees and given.monotone_constraints is None
     params = options.filled(vector_leaves=shares_trees).resolved()
-    return replace(params, random_cuts=preset.random_cuts and params.grow_policy != "symmetric")
+    n_screened = max(MIN_SCREENED_FEATURES, round(SCREENED_SHARE * n_features))
+    is_screened = n_features > 2 * MIN_SCREENED_FEATURES and not given.is_set("colsample_bytree")
+    return replace(
+        params,
+        random_cuts=preset.random_cuts and params.grow_policy != "symmetric",
+        screened_features=n_screened if is_screened else 0,
+        ramp_rounds=0 if given.is_set("learning_rate") else effort_of(given).ramp_rounds,
+    )
 
 
 def _typical_weight(data: TrainingData) -> float:
@@ -131,15 +143,15 @@ def _with_sampling(options: Options, preset: Preset, facts: TableFacts, n_featur
     by_tree, least_share = preset.colsample_bytree, min(preset.min_features / max(n_features, 1), 1.0)
     if preset.narrows:
         by_tree *= min(max(math.sqrt(WIDE_COLUMNS / facts.n_columns), MIN_NARROWING), 1)
-    is_tall = facts.n_rows > MAX_UNSAMPLED_ROWS
-    by_gradient = is_tall or options.sampling in ("goss", "mvs")
+    by_gradient = facts.is_tall or options.sampling in ("goss", "mvs")
+    tall_share = min(max(TALL_SAMPLE_ROWS / facts.n_rows, MIN_TALL_SUBSAMPLE), MAX_TALL_SUBSAMPLE)
     options = options.filled(
         colsample_bytree=max(by_tree, least_share),
         colsample_bynode=max(preset.colsample_bynode, least_share),
-        subsample=TALL_SUBSAMPLE if by_gradient else preset.subsample,
+        subsample=tall_share if by_gradient else preset.subsample,
     )
     is_sampled = options.subsample != 1
     return options.filled(
         sampling="mvs" if by_gradient and is_sampled else "uniform",
-        subsample_freq=TALL_SUBSAMPLE_FREQ if is_tall and is_sampled else 1,
+        subsample_freq=TALL_SUBSAMPLE_FREQ if facts.is_tall and is_sampled else 1,
     )

@@ -1,6 +1,5 @@
 """The tree configurations that the automatic mode races, and which of them each `effort` tries."""
 
-import math
 from dataclasses import dataclass, replace
 
 from fastboost._core.options import Options, value_or
@@ -85,27 +84,29 @@ class Effort:
 
     presets: tuple[Preset, ...]  # in the order in which a time budget admits them
     rate_scale: float  # multiplies the learning rate
-    max_rounds: int = 2500
+    max_rounds: int = 1200
+    ramp_rounds: int = 200  # a loss that is still falling by then has little noise, and allows larger steps; or 0
     validation_size: int = 1200  # folds are added until they hold out this many rows, times classes
     max_combinations: int  # pairs of categorical columns that may get target statistics
     n_picks: int  # steps of the blend's greedy selection
     min_refit_rounds: int = 200  # a member with fewer rounds is refitted with more, at a lower learning rate
-    min_replayed_rounds: float = 100  # a member with this many rounds keeps its splits in the refit
+    keeps_splits: bool = True  # a member's refit keeps the raced splits
     spends_spare_time: bool = False  # on more folds, and on a bag of refits, if there is a time budget
 
 
 EFFORTS = {
-    "fast": Effort(presets=(ALONE,), rate_scale=1.1, max_combinations=24, n_picks=1),
-    "balanced": Effort(presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE), rate_scale=1.25, max_combinations=32, n_picks=5),
+    "fast": Effort(presets=(ALONE,), rate_scale=1.3, max_combinations=24, n_picks=1),
+    "balanced": Effort(presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE), rate_scale=1.5, max_combinations=32, n_picks=5),
     "best": Effort(
         presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE, TILTED, SMOOTH, FINE),
         rate_scale=1.0,
         max_rounds=5000,
+        ramp_rounds=0,
         validation_size=3000,
         max_combinations=64,
         n_picks=10,
         min_refit_rounds=700,
-        min_replayed_rounds=math.inf,
+        keeps_splits=False,
         spends_spare_time=True,
     ),
 }

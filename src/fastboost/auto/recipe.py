@@ -35,6 +35,7 @@ from fastboost.losses.survival import SurvivalLoss
 from fastboost.model.model_data import ModelData
 
 SMALL_TABLE_ROWS = 3000  # effective rows; with fewer, small trees do better
+HEAT_LEARNING_RATE = 0.25  # a heat only ranks the presets, for which large steps suffice
 LARGE_TABLE_PICKS = 2  # of the blend, on a table that races on a sample: each member costs a run on all rows
 
 
@@ -152,7 +153,8 @@ class AutomaticRecipe:
 
         If none does, return the first entrant. Learners that are not trees race again on all rows, however they did.
         """
-        lineup = Lineup(TrainingFeatures(sample, self._derivers(sample)), self.sample_plan, self.options, entrants)
+        features = TrainingFeatures(sample, self._derivers(sample))
+        lineup = Lineup(features, self.sample_plan, self.options, entrants, HEAT_LEARNING_RATE, is_heat=True)
         race = self._start_race(lineup, context)
         race.run(self.planner.heat_deadline())
         blend = self._blend(_standings(race.learners, race.started()), lineup)

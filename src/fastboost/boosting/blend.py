@@ -43,7 +43,7 @@ class Member:
 
     def settings(self) -> dict[str, Setting]:
         """Return its entry in the estimator's `settings_`."""
-        return self.bag[0].settings() | {"rounds": self.n_rounds, "weight": self.weight}
+        return self.bag[0].settings(len(self.bag)) | {"rounds": self.n_rounds, "weight": self.weight}
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,11 +1,13 @@
 """One sequence of trees on one set of training rows."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fastboost._core.params import BoosterParams
 from fastboost._core.random import Purpose, key_for
+from fastboost.boosting.screening import FeatureScreen
 from fastboost.data.target import Target
 from fastboost.losses.objective import Objective
 from fastboost.model.forest import Forest, Tree
@@ -34,6 +36,8 @@ class Booster:
         self.trees: list[Tree] = []
         self.trees_per_round = 1 if params.vector_leaves else len(self.baseline)
         self.replayed = replayed
+        n_kept = params.screened_features
+        self._screen = FeatureScreen(builder.n_features, n_kept, self.trees_per_round) if n_kept else None
         self._scores = target.start_scores(self.baseline)
 
     @property
@@ -73,8 +77,25 @@ class Booster:
         return self.add_rounds(list(forest))
 
     def _grow_some(self, goal: int) -> Rounds:
-        """Grow rounds until there are `goal` in all, or fewer in a subclass. The caller appends the trees."""
-        return self.builder.boost(self._scores, range(self.n_rounds, goal), self.watched)
+        """Grow rounds until there are `goal` in all, or fewer. The caller appends the trees."""
+        return self._grow_with(self.builder, self._scores, self.watched, goal)
+
+    def _grow_with(self, builder: TreeBuilder, scores: np.ndarray, watched: np.ndarray, goal: int) -> Rounds:
+        """Do as `_grow_some` on the rows of `builder`, for as long as the screen allows the same features."""
+        if self._screen:
+            is_allowed, end = self._screen.choose(self.trees, self.n_rounds)
+            builder.allow_features(is_allowed)
+            goal = min(goal, end)
+        return builder.boost(scores, range(self.n_rounds, goal), watched)
+
+
+class _Sample(NamedTuple):
+    """A row sample that is kept for some rounds."""
+
+    builder: TreeBuilder
+    kept: np.ndarray | None  # the indices of the rows that `builder` holds, or None for all
+    scores: np.ndarray  # of those rows
+    watched: np.ndarray  # the positions of the booster's watched rows among them
 
 
 class SampleReusingBooster(Booster):
@@ -83,13 +104,13 @@ class SampleReusingBooster(Booster):
     The scores of rows outside the sample are updated only when the next sample is drawn, or `scores` is called.
     """
 
-    _sample: tuple[TreeBuilder, np.ndarray | None, np.ndarray] | None = None  # a builder, its rows and their scores
+    _sample: _Sample | None = None
     _pending: Sequence[Tree] = ()  # trees that have not yet been added to the scores of rows outside the sample
 
     def scores(self) -> np.ndarray:
         """Bring all rows up to date, and return their raw scores."""
         if self._pending:
-            self.builder.add_scores(self._pending, self._scores)
+            self.builder.add_own_scores(self._pending, self._scores)
             self._pending = ()
         return self._scores
 
@@ -103,8 +124,8 @@ class SampleReusingBooster(Booster):
             super().add_rounds(trees[:n_before])
             self._sample, trees = self._draw(), trees[n_before:]
         snapshot = super().add_rounds(trees)
-        if self._sample and (kept := self._sample[1]) is not None:
-            self._sample[2][...] = self._scores[:, kept]
+        if self._sample and self._sample.kept is not None:
+            self._sample.scores[...] = self._scores[:, self._sample.kept]
         return snapshot
 
     def _grow_some(self, goal: int) -> Rounds:
@@ -112,14 +133,13 @@ class SampleReusingBooster(Booster):
         if self._sample is None or first % every == 0:
             self._sample = None  # frees the old sample before the new one is made
             self._sample = self._draw()
-        builder, kept, scores = self._sample
-        rounds = range(first, min(goal, (first // every + 1) * every))
-        grown = builder.boost(scores, rounds, self.watched if kept is None else kept.searchsorted(self.watched))
+        builder, kept, scores, watched = self._sample
+        grown = self._grow_with(builder, scores, watched, min(goal, (first // every + 1) * every))
         self._pending = () if kept is None else [*self._pending, *grown.trees]
         return grown
 
-    def _draw(self) -> tuple[TreeBuilder, np.ndarray | None, np.ndarray]:
-        """Draw this round's row sample. Return its builder, the indices of its rows (None for all) and their scores."""
+    def _draw(self) -> _Sample:
+        """Draw this round's row sample."""
         params, scores = self.params, self.scores()
         gradients, hessians = np.empty((2, *scores.shape))
         is_curved = params.update == "newton" and not self.loss.constant_hessian
@@ -130,4 +150,8 @@ class SampleReusingBooster(Booster):
         pair = GradientPair(gradients[0], hessians[0] if is_curved else None, self.target.rows)
         key = key_for(params.random_state, Purpose.ROW_SAMPLE, self.n_rounds)
         builder, kept = self.builder.on_sample(draw_sample(params.sampling, pair, params.subsample, key), self.watched)
-        return builder, kept, scores if kept is None else scores.take(kept, axis=1)
+        if kept is None:
+            return _Sample(builder, None, scores, self.watched)
+        places = np.empty(scores.shape[1], np.intp)
+        places[kept] = np.arange(len(kept))
+        return _Sample(builder, kept, scores.take(kept, axis=1), places[self.watched])

@@ -20,8 +20,8 @@ class Part(Protocol):
     def n_rounds(self) -> int:
         """Number of training rounds that it contains."""
 
-    def settings(self) -> dict[str, Setting]:
-        """Return the hyperparameters that it was trained with, for the estimator's `settings_`."""
+    def settings(self, bag_size: int = 1) -> dict[str, Setting]:
+        """Return the hyperparameters of a member that is the mean of `bag_size` such parts, for `settings_`."""
 
     def add_to(self, model: ModelData, weight: float) -> ModelData:
         """Return a model whose raw scores are those of `model` plus `weight` times this part's."""
@@ -34,6 +34,7 @@ class RefitPlan(NamedTuple):
     # Makes the new learner. Its arguments are the repeat's number in a bag, from 0, which picks the random seed, and
     # the learner's share of the fit's working memory.
     start: Callable[[int, float], "Learner"]
+    n_repeats: int = 1  # that are cheap enough to be bagged even without time to spare
 
 
 class Learner(Protocol):

@@ -8,9 +8,9 @@ from fastboost.boosting.context import FitContext
 from fastboost.boosting.learner import Learner
 from fastboost.boosting.monitor import LazyModel, Report, share_raced
 
-MIN_ROUNDS_PER_TURN = 40  # later turns are a quarter of a learner's rounds so far
+MIN_ROUNDS_PER_TURN = 25  # later turns are a quarter of a learner's rounds so far
 PATIENCE_TURNS = 4  # a learner's last improvement is extrapolated over this many turns
-MAX_GAP = 0.015  # relative to the leader's loss: a learner that would still be further behind drops out
+MAX_GAP = 0.01  # relative to the leader's loss: a learner that would still be further behind drops out
 
 
 @dataclass(frozen=True, eq=False)

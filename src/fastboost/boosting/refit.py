@@ -18,13 +18,14 @@ def refit(
 ) -> list[list[Part]]:
     """Train each member on all rows, by the first of its plans that the time budget allows.
 
-    While time lasts, a member is refitted up to `max_bag` times with different seeds. Return each member's refitted
-    parts, of which it has none if time ran out; if `is_forecast`, that gives a warning, unless a callback stopped the
-    fit. Meanwhile, callbacks are given `raced_model`.
+    While time lasts, a member is refitted up to `max_bag` times, or as often as its best plan asks. Return each
+    member's refitted parts, of which it has none if time ran out; if `is_forecast`, that gives a warning, unless a
+    callback stopped the fit. Meanwhile, callbacks are given `raced_model`.
     """
     bags: list[list[Part]] = [[] for _ in members]
-    for repeat in range(max_bag):
-        due = {index: plans for index, plans in enumerate(members) if len(bags[index]) == repeat}
+    sizes = [max(max_bag, plans[0].n_repeats) for plans in members]
+    for repeat in range(max(sizes)):
+        due = {index: plans for index, plans in enumerate(members) if len(bags[index]) == repeat < sizes[index]}
         for index, part in _refit_once(due, repeat, 1 / len(members), context, raced_model).items():
             bags[index].append(part)
     if is_forecast and not all(bags) and not context.planner.clock.is_stopped:

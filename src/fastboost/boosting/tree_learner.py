@@ -1,5 +1,6 @@
 """Boosted trees as a `Learner`: making their boosters, handing over their trees, and planning their refit."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,14 +24,14 @@ from fastboost.tree.cpu import CpuTreeBuilder
 from fastboost.tree.growers import HistogramMemory
 
 REFIT_ROUND_COST = 1.3  # in multiples of a raced round's time, since a refit has more rows
-REPLAYED_ROUND_COST = 0.4  # of a round whose splits are given, in multiples of a grown round's time
+REPLAYED_ROUND_COST = 0.3  # of a round whose splits are given, in multiples of a grown round's time
 
 
 class TreeRefit(NamedTuple):
     """How a raced sequence of trees is trained again on all rows."""
 
     params: BoosterParams
-    keeps_splits: bool = False  # the raced rounds keep their splits, and only their leaf values are fitted anew
+    n_kept_folds: int = 0  # up to so many folds keep their raced splits, get new leaf values, and are bagged
 
 
 def same_rounds(params: BoosterParams, best_round: int) -> TreeRefit:
@@ -84,9 +85,13 @@ class TreePart:
         """The trees of the rounds that it keeps."""
         return self.grown[: self.n_rounds * self.trees_per_round]
 
-    def settings(self) -> dict[str, Setting]:
-        """Return the parameters that shaped its trees."""
-        return self.params.settings() | {"random_cuts": self.params.random_cuts}
+    def settings(self, bag_size: int = 1) -> dict[str, Setting]:
+        """Return the parameters that shaped its trees. A ramped learning rate is given as the mean step in the bag."""
+        params = self.params
+        if params.ramp_rounds:
+            total = math.fsum(params.learning_rates(range(self.n_rounds)))
+            params = replace(params, learning_rate=total / (self.n_rounds * bag_size))
+        return params.settings() | {"random_cuts": params.random_cuts}
 
     def add_to(self, model: ModelData, weight: float) -> ModelData:
         """Return `model` with these trees, scaled by `weight`, appended to its forest."""
@@ -115,37 +120,43 @@ class TreeLearner(Trainer):
     def refit_plans(self) -> list[RefitPlan]:
         """Return the refit that the config's rule asks for, and then one with only the raced rounds."""
         wanted = self.config.refit_rule(self.params, self.best_round)
-        if wanted.keeps_splits and self.folds.features.new_levels(self.folds.plan.folds[0].training):
-            wanted = wanted._replace(keeps_splits=False)  # the fold's bins lack categories that the refit must learn
-        shorter = same_rounds(self.params, self.best_round)._replace(keeps_splits=wanted.keeps_splits)
+        if any(self.folds.features.new_levels(fold.training) for fold in self.folds.plan.folds[: wanted.n_kept_folds]):
+            wanted = wanted._replace(n_kept_folds=0)  # a fold's bins lack categories that the refit must learn
+        shorter = same_rounds(self.params, self.best_round)._replace(n_kept_folds=wanted.n_kept_folds)
         seconds_per_round = REFIT_ROUND_COST * self.seconds_per_round()
         return [self._plan_refit(refit, seconds_per_round) for refit in (wanted, shorter)]
 
     def _plan_refit(self, refit: TreeRefit, seconds_per_round: float) -> RefitPlan:
-        config, n_rounds, binned = TreeConfig(refit.params, self.config.hidden), float(refit.params.n_estimators), None
-        if refit.keeps_splits:  # the splits are the first fold's, and so hold for its bins only
-            config, binned = replace(config, replayed=self.parts()[0].trees), self.folds.binned[0]
+        config, n_rounds = TreeConfig(refit.params, self.config.hidden), float(refit.params.n_estimators)
+        # A fold's splits hold for its own bins only.
+        kept = [(part.trees, binned) for part, binned in zip(self.parts(), self.folds.binned, strict=True)]
+        if kept := kept[: refit.n_kept_folds]:
             n_rounds -= (1 - REPLAYED_ROUND_COST) * self.best_round
-        start = partial(_start_refit, config, self.folds.features, binned, self.context)
-        return RefitPlan(seconds_per_round * n_rounds, start)
+        start = partial(_start_refit, config, self.folds.features, kept, self.context)
+        return RefitPlan(seconds_per_round * n_rounds, start, max(len(kept), 1))
 
 
 def _start_refit(
     config: TreeConfig,
     features: TrainingFeatures,
-    binned: Binned | Ranked | None,
+    kept: Sequence[tuple[Sequence[Tree], Binned | Ranked]],
     context: FitContext,
     repeat: int,
     memory_share: float,
 ) -> Learner:
-    """Return an untrained learner on all rows, with the bins `binned` or, if that is None, new ones.
+    """Return an untrained learner on all rows, which starts with the splits and bins of a `kept` fold if there is one.
 
-    `repeat` is the refit's number in its bag: any but 0 changes the seed. `memory_share` is as in `TreeConfig`.
+    `repeat` is the refit's number in its bag: it picks the fold, and any but 0 changes the seed.
+    `memory_share` is as in `TreeConfig`.
     """
     params = config.params.reseeded(repeat) if repeat else config.params
     config = replace(config, params=params, memory_share=memory_share)
     whole = ValidationPlan.whole(features.data.target)
-    folds = BinnedFolds.of(features, whole, config) if binned is None else BinnedFolds(features, whole, [binned])
+    if kept:
+        trees, binned = kept[repeat % len(kept)]
+        config, folds = replace(config, replayed=trees), BinnedFolds(features, whole, [binned])
+    else:
+        folds = BinnedFolds.of(features, whole, config)
     return TreeLearner(config, folds, EvaluationSets.of(features.data, whole), context)
 
 

@@ -37,6 +37,16 @@ class TreeBuilder(Protocol):
     def add_scores(self, trees: Sequence[Tree], scores: np.ndarray) -> None:
         """Predict the builder's rows with existing `trees`, and add the result to `scores`, (outputs, rows)."""
 
+    def add_own_scores(self, trees: Sequence[Tree], scores: np.ndarray) -> None:
+        """Do as `add_scores`, but faster, for whole rounds that this builder or one from `on_sample` has grown."""
+
+    @property
+    def n_features(self) -> int:
+        """Number of columns of the training matrix, by which trees number their features."""
+
+    def allow_features(self, is_allowed: np.ndarray | None) -> None:
+        """Limit the next trees to the features in the mask `is_allowed`, or lift the limit if that is None."""
+
     def on_sample(self, sample: WeightedRows, watched: np.ndarray) -> tuple["TreeBuilder", np.ndarray | None]:
         """Return a builder that trains on one fixed row subsample, and the indices of the rows that it holds.
 

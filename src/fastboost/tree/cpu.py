@@ -80,7 +80,8 @@ class CpuTreeBuilder:
         """
         hooks = _Hooks(self, scores, is_sampled=self.params.subsample < 1 and not given)
         structure = TreeList(map(self._in_own_features, given)) if given else None
-        grown, snapshots = self.loop.run(scores, rounds.start, len(rounds), watched, hooks, structure)
+        rates = self.params.learning_rates(rounds)
+        grown, snapshots = self.loop.run(scores, rounds.start, rates, watched, hooks, structure)
         nodes, categories, vectors, ends = grown.arrays()
         if self._skips_columns:
             nodes["feature"] = np.where(nodes["left"], self.data.features[nodes["feature"]], -1)
@@ -98,6 +99,23 @@ class CpuTreeBuilder:
         Predictor(Forest.of(np.zeros(len(scores)), trees)).add_to_chunks(
             self.data.matrix, scores, self.target.rows.n_threads
         )
+
+    def add_own_scores(self, trees: Sequence[Tree], scores: np.ndarray) -> None:
+        """Do as `add_scores`, from the bins where that is possible. See `TreeBuilder`."""
+        if self.has_vectors or isinstance(self.data, Ranked):
+            self.add_scores(trees, scores)
+        else:
+            self.loop.add_trees(scores, TreeList(map(self._in_own_features, trees)), len(trees) // len(scores))
+
+    @property
+    def n_features(self) -> int:
+        """Number of columns of the training matrix, by which trees number their features."""
+        return self.data.matrix.shape[1]
+
+    def allow_features(self, is_allowed: np.ndarray | None) -> None:
+        """Limit the next trees to the features in the mask `is_allowed`, or lift the limit if that is None."""
+        usable = self.data.bins.usable
+        self.loop.allow_features(usable if is_allowed is None else usable & is_allowed[self.data.features])
 
     def on_sample(self, sample: WeightedRows, watched: np.ndarray) -> tuple["CpuTreeBuilder", np.ndarray | None]:
         """Return a builder for the subsample `sample`, and the indices of the rows that it holds. See `TreeBuilder`.

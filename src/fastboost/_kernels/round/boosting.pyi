@@ -25,11 +25,13 @@ class RoundLoop:
         has_hessians: bool,
         loops: Any,
     ) -> None: ...
+    def add_trees(self, scores: ndarray, given: TreeList, n_rounds: int) -> None: ...
+    def allow_features(self, is_allowed: ndarray) -> None: ...
     def run(
         self,
         scores: ndarray,
         first_round: int,
-        n_rounds: int,
+        rates: ndarray,
         watched: ndarray,
         hooks: Any,
         given: TreeList | None = None,

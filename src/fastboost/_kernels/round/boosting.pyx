@@ -148,15 +148,16 @@ cdef class RoundLoop:
         for index, (formula, parameter, y, count) in enumerate(formulas or ()):
             self.jobs[index] = GradientJob(formula, parameter, start_of(y), NULL, NULL, NULL, count, self.n_rows)
 
-    def run(self, scores, Py_ssize_t first_round, Py_ssize_t n_rounds, const Py_ssize_t[::1] watched, hooks,
+    def run(self, scores, Py_ssize_t first_round, const double[::1] rates, const Py_ssize_t[::1] watched, hooks,
             TreeList given=None):
-        """Grow `n_rounds` rounds, numbered from `first_round`, and add them to `scores`, (outputs, rows), in place.
+        """Grow a round at each of the learning `rates`, numbered from `first_round`, and add them to `scores` in place.
 
         With `given` trees, keep their splits and refit only their leaves. Return the new trees as a `TreeList`, and the
         scores after each round of the rows whose indices are `watched`: (rounds, outputs, watched rows). `hooks` has
         the Python callbacks for steps that are not compiled: see `_Hooks` in `tree/cpu.py`.
         """
         cdef TreeList trees = TreeList()
+        cdef Py_ssize_t n_rounds = rates.shape[0]
         snapshots = np.empty((n_rounds, self.n_outputs, watched.shape[0]))
         cdef double[:, :, ::1] seen = snapshots
         cdef Py_ssize_t number, output
@@ -165,6 +166,7 @@ cdef class RoundLoop:
         try:
             with nogil:
                 for number in range(n_rounds):
+                    self.rules.leaves.learning_rate = rates[number]
                     self.fill_gradients()
                     for output in range(1 if self.rules.vector_leaves else self.n_outputs):
                         self.grower.search.features.constrain(output < self.rules.n_monotone_outputs)
@@ -177,6 +179,25 @@ cdef class RoundLoop:
         finally:
             self.hooks = None
         return trees, snapshots
+
+    def add_trees(self, scores, TreeList given, Py_ssize_t n_rounds):
+        """Add the leaf values of `n_rounds` rounds of `given` trees to `scores`, (outputs, rows), in place.
+
+        The trees must have been grown on the same bins by histogram search, and have no vector leaves.
+        """
+        cdef TreeList trees = TreeList()
+        cdef Py_ssize_t number
+        self.scores = <double*>address_of(scores)
+        with nogil:
+            for number in range(n_rounds * self.n_outputs):
+                trees.copy_next(given)
+                self.grower.adopt(trees.newest, trees.newest_size, trees.newest_categories)
+                self.grower.search.label(self.leaves)
+                self.add_values(trees.newest, trees.newest_size, number % self.n_outputs)
+
+    def allow_features(self, is_allowed):
+        """Limit the next trees to the features in the mask `is_allowed`, which must all be usable."""
+        self.grower.search.features.usable = is_allowed.view(np.uint8)
 
     cdef void take_snapshot(self, const Py_ssize_t* watched, Py_ssize_t count, double* out) noexcept nogil:
         # Copies the scores of the `count` rows `watched` to `out`, (outputs, count).
@@ -267,17 +288,22 @@ cdef class RoundLoop:
         # Fits the values and covers of `nodes` for one output, and adds each row's leaf value to its score.
         cdef double* values = self.node_scratch + 2 * n_nodes
         cdef const int8_t* directions = self.grower.search.features.direction
-        cdef Py_ssize_t index
         if self.rules.has_line_search:
             with gil:
                 self.search_lines(output, n_nodes, values)
         fit_values(nodes, n_nodes, self.quantizer.sum_by_leaf(rows, self.leaves, n_nodes), rows.g.scale, rows.h.scale,
                    values if self.rules.has_line_search else NULL, self.rules.leaves, directions, self.node_scratch)
+        self.add_values(nodes, n_nodes, output)
+        return 0
+
+    cdef void add_values(self, const TreeNode* nodes, Py_ssize_t n_nodes, Py_ssize_t output) noexcept nogil:
+        # Adds the value of each row's leaf among `nodes` to its score of `output`.
+        cdef double* values = self.node_scratch + 2 * n_nodes
+        cdef Py_ssize_t index
         for index in range(n_nodes):
             values[index] = nodes[index].value
         self.gradient_loops.add_values(values, self.leaves, self.scores + output * self.n_rows, self.n_rows,
                                        self.n_threads)
-        return 0
 
     cdef int search_lines(self, Py_ssize_t output, Py_ssize_t n_nodes, double* out) except -1:
         # Writes the loss's line-search step for each leaf to `out`, (n_nodes,).
