@@ -4,12 +4,15 @@ import itertools
 import sys
 import threading
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import partial
 
+import numpy as np
+import pandas as pd
 import pytest
-from helpers import run_python
+from helpers import regressor, run_python
 from kernels.pool_calls import calls_on_threads, run_blocks, run_tasks, system_threads, threads_for
 
 from fastboost._core.jobs import map_jobs, run_jobs
@@ -221,3 +224,18 @@ def test_warnings_of_jobs_come_in_order_and_point_at_the_caller():
         run_jobs(jobs, 2)
     found = [(str(each.message), each.category, each.filename) for each in caught]
     assert found == [("first", UserWarning, __file__), ("second", RuntimeWarning, __file__)]
+
+
+def test_the_first_of_many_failing_jobs_gives_the_error():
+    for _ in range(300):
+        with pytest.raises(KeyError, match="0"):
+            map_jobs({}.__getitem__, range(8), 4)
+
+
+def test_reading_a_frame_on_threads_leaves_the_filters_of_warnings_alone():
+    X = pd.DataFrame(np.arange(240_000).reshape(-1, 20) % 7).astype("Int64").mask(lambda each: each == 0)
+    model = regressor(1, n_jobs=4).fit(X, np.arange(len(X)))
+    before = list(warnings.filters)
+    for _ in range(15):
+        model.predict(X)
+    assert warnings.filters == before

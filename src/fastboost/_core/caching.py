@@ -10,8 +10,8 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
-# Hold this while building what later calls will share, such as a model's tables. A fork waits for it, since the child
-# would otherwise inherit locks, this one or an import's, from a thread that it does not have.
+# Hold this while building or changing what all threads share, such as a model's tables. A fork waits for it, since the
+# child would otherwise inherit locks, this one or an import's, from a thread that it does not have.
 FIRST_USE = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=FIRST_USE.acquire, after_in_parent=FIRST_USE.release, after_in_child=FIRST_USE.release)
@@ -35,7 +35,7 @@ class cached_property(Generic[T]):
 
 
 class Once(Generic[T]):
-    """A function of no arguments that calls `compute` at most once, however many of a fit's jobs ask for its result."""
+    """A function of no arguments that keeps the first result of `compute`, for all of a fit's jobs that ask for it."""
 
     def __init__(self, compute: Callable[[], T]) -> None:
         self._compute, self._lock, self._results = compute, threading.Lock(), list[T]()
@@ -48,7 +48,7 @@ class Once(Generic[T]):
 
     @property
     def was_called(self) -> bool:
-        """Whether anything has asked for the result."""
+        """Whether the result has been computed."""
         return bool(self._results)
 
 

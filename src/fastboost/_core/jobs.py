@@ -11,7 +11,7 @@ from functools import partial
 from typing import TypeVar
 
 from fastboost._core.warn import deferring_warnings, warn
-from fastboost._kernels.runtime.threads import Cancelled, Jobs, enclosing_jobs
+from fastboost._kernels.runtime.threads import Cancelled, Jobs, check_interrupts, enclosing_jobs
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -28,10 +28,11 @@ def run_jobs(jobs: Sequence[Callable[[], T]], n_threads: int) -> list[T]:
     at the end, in the jobs' order. Jobs must not exchange anything between Dask workers, whose timing differs.
     """
     if n_threads == 1 or len(jobs) < 2:
-        return [job() for job in jobs]
+        return [_unless_cancelled(job) for job in jobs]
     warned: list[list[tuple[str, type[Warning]]]] = [[] for _ in jobs]
 
     def run(index: int) -> T:
+        check_interrupts()
         enclosing_jobs.set((*enclosing_jobs.get(), batch))
         with deferring_warnings(warned[index]):
             return jobs[index]()
@@ -63,6 +64,11 @@ def map_row_blocks(function: Callable[[slice], T], n_rows: int, n_threads: int) 
     count = min(n_threads * math.ceil(n_rows / MAX_BLOCK_ROWS / n_threads), n_rows // MIN_JOB_ROWS)
     blocks = [slice(n_rows * index // count, n_rows * (index + 1) // count) for index in range(count)]
     return map_jobs(function, blocks, n_threads)
+
+
+def _unless_cancelled(job: Callable[[], T]) -> T:
+    check_interrupts()
+    return job()
 
 
 def _rank(error: BaseException) -> int:

@@ -12,6 +12,7 @@ from fastboost.data.groups import Groups
 from fastboost.data.matrix import AnyMatrix, StreamedMatrix
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
+from fastboost.losses.base import Loss
 from fastboost.losses.objective import Objective
 from fastboost.losses.robust import Quantile
 from fastboost.metrics.names import Metric
@@ -50,8 +51,9 @@ class TrainingData:
 
     @property
     def n_job_threads(self) -> int:
-        """The threads for Python jobs that may read the matrix. A streamed one is read by one job at a time."""
-        return 1 if isinstance(self.matrix, StreamedMatrix) else self.target.rows.n_job_threads
+        """The threads for Python jobs on this data: 1 if the matrix is streamed, or the loss may be a user's code."""
+        is_serial = isinstance(self.matrix, StreamedMatrix) or isinstance(self.loss, Loss)
+        return 1 if is_serial else self.target.rows.n_job_threads
 
     @cached_property
     def relatives(self) -> Groups | None:

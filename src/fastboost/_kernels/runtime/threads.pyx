@@ -73,7 +73,7 @@ cdef class Jobs:
     def run(self, int n_threads):
         """Start the jobs in order on up to `n_threads` threads, the caller's included, and return their results.
 
-        Once there are `errors`, no further job starts.
+        Once there are `errors`, no later job starts.
         """
         cdef Tasks tasks = Tasks(run_job, <void*>self, len(self.functions), n_threads, check_signals)
         with nogil:
@@ -86,7 +86,7 @@ cdef void run_job(void* owner, Py_ssize_t index, int thread) noexcept nogil:
     with gil:
         jobs = <Jobs>owner
         try:
-            if not jobs.errors:
+            if min(list(jobs.errors) + [index]) == index:  # a later job may have got the GIL first, and failed
                 jobs.results[index] = jobs.functions[index]()
         except BaseException as error:
             jobs.errors[index] = error

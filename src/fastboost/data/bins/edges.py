@@ -37,8 +37,11 @@ def find_bins(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: Weighted
     `n_categories` maps the index of each categorical column to its number of categories.
     """
     numeric = np.setdiff1d(np.arange(matrix.shape[1]), list(n_categories))
-    codes = ((column_of(matrix, index), index, count, rows) for index, count in n_categories.items())
-    summaries = map_jobs(lambda arguments: count_categories(*arguments), codes, rows.n_job_threads)
+
+    def count(index: int) -> FeatureSummary:
+        return count_categories(column_of(matrix, index), index, n_categories[index], rows)
+
+    summaries = map_jobs(count, n_categories, rows.n_job_threads)
     summaries += summarise_numbers(matrix, numeric, rows, max_bins) if len(numeric) else []
     return lay_out(summaries, n_categories, SPARSE_SHARE)
 

@@ -1,12 +1,14 @@
 """Reading the columns of pandas, Polars and PyArrow frames, through narwhals."""
 
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from fastboost._core.caching import FIRST_USE
 from fastboost.data.read.columns import (
     LabelColumn,
     NumberColumn,
@@ -35,11 +37,10 @@ def read_series(native: Any) -> RawColumn:
     dtype = series.dtype
     if dtype.is_nested():
         raise UnreadableColumn(f"its type is {dtype}: expand it into plain columns, or drop it")
-    if dtype.is_float():
-        return NumberColumn(series.cast(nw.Float32 if dtype == nw.Float32 else nw.Float64).to_numpy())
-    if (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)) or dtype == nw.Boolean:
-        missing = series.is_null().to_numpy() if series.null_count() else None
-        return NumberColumn(series.fill_null(False if dtype == nw.Boolean else 0).to_numpy(), missing)
+    if dtype.is_float() or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)) or dtype == nw.Boolean:
+        # For pandas these calls swap the process's filters of warnings, which two threads at once would leave changed.
+        with FIRST_USE if series.implementation.is_pandas() else nullcontext():
+            return _read_numbers(series)
     if dtype in (nw.Datetime, nw.Duration):
         return _read_times(series)
     if dtype in (nw.Categorical, nw.Enum):
@@ -47,6 +48,13 @@ def read_series(native: Any) -> RawColumn:
     if dtype in (nw.String, nw.Date) and str(getattr(native, "dtype", "")) != "object":
         return read_distinct(*_factorise(series))
     return read_objects(series.to_list())
+
+
+def _read_numbers(series: nw.Series) -> NumberColumn:
+    if series.dtype.is_float():
+        return NumberColumn(series.cast(nw.Float32 if series.dtype == nw.Float32 else nw.Float64).to_numpy())
+    missing = series.is_null().to_numpy() if series.null_count() else None
+    return NumberColumn(series.fill_null(False if series.dtype == nw.Boolean else 0).to_numpy(), missing)
 
 
 def _read_categorical(series: nw.Series) -> LabelColumn:

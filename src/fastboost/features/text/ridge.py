@@ -10,6 +10,7 @@ import numpy as np
 
 from fastboost._core.sums import TINY, WeightedRows
 from fastboost._kernels.ingest import incidence
+from fastboost._kernels.runtime.threads import check_interrupts
 from fastboost.features.text.terms import TermMatrix
 
 PENALTY = 0.5  # the ridge penalty, for rows of mean weight 1 and TF-IDF vectors of unit norm
@@ -52,6 +53,7 @@ def fit_ridge(
     predictions = np.zeros(len(codes))
     best, least_error, n_idle = (predictions, coefficients), math.inf, 0
     for _ in range(max_steps):
+        check_interrupts()
         moves = texts.times(direction)[codes]
         hessian_product = by_term(hessians[:, None] * moves) + PENALTY * direction
         steps = squared_norm / np.maximum(_dot(direction, hessian_product), TINY)
