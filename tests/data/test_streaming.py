@@ -13,6 +13,7 @@ from fastboost.auto import folds
 from fastboost.data import spool
 from fastboost.data.bins import edges
 from fastboost.data.dataset import unpack
+from fastboost.data.matrix import Storage, StreamedMatrix
 
 FITS = fits_of_every_kind()
 
@@ -56,6 +57,21 @@ def test_a_default_fit_reads_its_source_once_unless_the_disk_is_short(table, mon
     monkeypatch.setattr(spool, "MAX_DISK_SHARE", 0)
     assert fingerprint(model.fit(dataset)) == expected
     assert len(passes) > 2
+
+
+def test_a_pass_after_a_failed_one_has_all_rows():
+    failures = [OSError("a lost connection")]
+
+    def read():
+        yield np.zeros((2, 1))
+        if failures:
+            raise failures.pop()
+        yield np.ones((1, 1))
+
+    matrix = spool.spooled(StreamedMatrix((3, 1), read, [], Storage(None, 100)))
+    with pytest.raises(OSError, match="lost connection"):
+        list(matrix.read())
+    assert np.vstack(list(matrix.read())).tolist() == [[0], [0], [1]]
 
 
 def test_files_that_differ_in_form_read_as_one_table(tmp_path):

@@ -31,23 +31,27 @@ class _Spool:
     """The chunks of `source` that any pass has reached so far, in an unnamed file. One thread's passes may overlap."""
 
     def __init__(self, source: StreamedMatrix) -> None:
-        self.file = tempfile.TemporaryFile(dir=source.storage.folder, prefix="fastboost")  # noqa: SIM115
+        self.file = tempfile.TemporaryFile(buffering=0, dir=source.storage.folder, prefix="fastboost")  # noqa: SIM115
         weakref.finalize(self, self.file.close)
         self.source = source
-        self.unread: Iterator[np.ndarray] | None = None
+        self.unread: Iterator[np.ndarray] | None = None  # the source's chunks after the stored ones
         self.starts = [0]  # of each stored chunk in the file, and then of the next
 
     def read(self) -> Iterator[np.ndarray]:
-        self.unread = self.unread or self.source.read()
         for number in itertools.count():
-            if number + 1 < len(self.starts):
-                self.file.seek(self.starts[number])
-                yield np.load(self.file)
-            elif (chunk := next(self.unread, None)) is not None:
-                self.file.seek(self.starts[number])
-                with explaining_full_disk(self.source.storage, "a fit's copy of the rows needs up to 8 bytes a value"):
-                    np.save(self.file, chunk)
-                self.starts.append(self.file.tell())
-                yield chunk
-            else:
+            if number + 1 == len(self.starts) and not self._store_next():
                 return
+            self.file.seek(self.starts[number])
+            yield np.load(self.file)
+
+    def _store_next(self) -> bool:
+        """Append the source's next chunk to the file, and return whether there was one."""
+        # An error ends an iterator, which must not pass for the end of the rows. So it is put back only on success.
+        unread, self.unread = self.unread or itertools.islice(self.source.read(), len(self.starts) - 1, None), None
+        if (chunk := next(unread, None)) is not None:
+            self.file.seek(self.starts[-1])
+            with explaining_full_disk(self.source.storage, "a fit's copy of the rows needs up to 8 bytes a value"):
+                np.save(self.file, chunk)
+            self.starts.append(self.file.tell())
+        self.unread = unread
+        return chunk is not None
