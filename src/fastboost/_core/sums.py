@@ -97,7 +97,7 @@ class WeightedRows:
         """
         if self.weights is None or self.repeats:
             return None if self.weights is None else self.weights.astype(np.int64)
-        return np.ceil(self.weights * (2.0**52 / self.terms / self.peak(None))).astype(np.int64)
+        return np.ceil(self.weights * (2.0**52 / self.terms / (self.peak(None) or 1))).astype(np.int64)
 
     def peak(self, values: np.ndarray | None) -> float:
         """Return the largest magnitude, on any worker, of a term in the weighted sum of `values`, for `scale_for`.
