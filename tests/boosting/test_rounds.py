@@ -9,6 +9,7 @@ from helpers import classifier, fingerprint, forest_of, frame, memoriser, number
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import log_loss
+from sklearn.model_selection import TimeSeriesSplit
 
 import fastboost as fb
 from fastboost._core.options import Options
@@ -106,8 +107,8 @@ def test_a_small_tables_folds_are_bagged_and_the_settings_give_a_plain_fit_like_
     options = dict(model.settings_[0])
     rounds, _, _ = options.pop("rounds"), options.pop("weight"), options.pop("random_cuts")
     first_splits = forest_of(model).nodes["gain"][forest_of(model).starts[:-1]]
-    assert rounds % 3 == 0 and options["learning_rate"] < 0.03  # a fold's own steps start at 0.052
-    assert first_splits[rounds // 3] > 10 * first_splits[rounds // 3 - 1]  # the second fold starts anew
+    assert rounds % 2 == 0 and options["learning_rate"] < 0.052  # a fold's own steps start at 0.052
+    assert first_splits[rounds // 2] > 10 * first_splits[rounds // 2 - 1]  # the second fold starts anew
     new = numbers(2000, seed=1)
     assert regressor(rounds, **options).fit(X, y).score(*new) == pytest.approx(model.score(*new), abs=0.06)
 
@@ -118,5 +119,19 @@ def test_steps_grow_while_the_loss_keeps_falling_unless_the_user_has_set_them():
     chosen = fb.FastBoostRegressor(effort="fast").fit(X, y).settings_[0]
     given = fb.FastBoostRegressor(effort="fast", learning_rate=0.052).fit(X, y).settings_[0]
     assert given["learning_rate"] == 0.052 and chosen["learning_rate"] > 0.08 and chosen["rounds"] > 400
-    params = replace(Options(n_estimators=1, learning_rate=0.5).resolved(), ramp_rounds=2)
-    assert params.learning_rates(range(1, 11)).tolist() == [0.5, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2, 2]
+    params = replace(Options(n_estimators=1, learning_rate=1 / 16).resolved(), ramp_rounds=2)
+    assert (16 * params.learning_rates(range(1, 11))).tolist() == [1, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4, 4]
+    assert replace(params, learning_rate=0.25).learning_rates(range(99)).max() == 0.5
+
+
+def test_the_refit_after_a_users_folds_learns_what_their_training_rows_lack():
+    X, y = numbers(2000)
+    X[:1000, 4], y[:1000] = 0, y[:1000] - X[:1000, 4]  # a column that starts halfway
+    model = fb.FastBoostRegressor(effort="fast", cv=TimeSeriesSplit(5)).fit(X, y)
+    assert model.score(*numbers(2000, seed=1)) > 0.85
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "quantile"])
+def test_a_line_search_survives_an_empty_sample(loss):
+    model = regressor(60, loss=loss, subsample=0.02, sampling="mvs").fit(X[:30], Y[:30], np.linspace(0.5, 2, 30))
+    assert np.isfinite(model.predict(X)).all()

@@ -9,6 +9,7 @@ from fastboost._core.random import Purpose, key_for
 Setting = str | int | float | bool | None
 
 MAX_RAMP = 4  # the most that `ramp_rounds` multiplies the learning rate by
+MAX_RAMPED_RATE = 0.5
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ class BoosterParams:
         """Return the learning rate of each of `rounds`, which are numbered from 0."""
         if not self.ramp_rounds:
             return np.full(len(rounds), float(self.learning_rate))
-        return self.learning_rate * np.clip(np.arange(rounds.start, rounds.stop) / self.ramp_rounds, 1, MAX_RAMP)
+        most = max(min(MAX_RAMP, MAX_RAMPED_RATE / self.learning_rate), 1)
+        return self.learning_rate * np.clip(np.arange(rounds.start, rounds.stop) / self.ramp_rounds, 1, most)
 
     def reseeded(self, step: int) -> "BoosterParams":
         """Return a copy whose `random_state` is a new seed, derived from the current seed and `step`."""

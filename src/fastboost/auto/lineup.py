@@ -39,7 +39,7 @@ class Lineup:
         data, options = self.features.data, self.options
         facts = TableFacts.of(data, options)
         facts = replace(facts, is_tall=True) if self.is_heat else facts
-        refit_rule = partial(choose_refit, data=data, options=options, is_forecast=self.plan.is_forecast)
+        refit_rule = partial(choose_refit, data=data, options=options, plan=self.plan)
         n_features, configs = data.schema.n_columns + sum(len(each.parts) for each in self.features.derived), []
         for number, preset in enumerate(self.presets):
             hidden = hidden_features(self.features, preset.view)

@@ -41,7 +41,7 @@ MAX_HURRIED_RATE = 0.3
 MAX_SPARE_FOLDS = 5  # that spare time may buy
 SPARE_FOLD_MARGIN = 3  # a fold is added only if the budget would pay for it this many times over
 MAX_BAG = 4  # refits of one member that spare time may buy
-MIN_REFIT_SHARE = 1 / 1.2  # of its rounds; a refit that is cut shorter is worse than the member's folds
+MIN_REFIT_SHARE = 1 / 1.3  # of its rounds; a refit that is cut shorter is worse than the member's folds
 
 
 @dataclass(frozen=True)

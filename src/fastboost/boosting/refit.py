@@ -26,7 +26,7 @@ def refit(
     sizes = [max(max_bag, plans[0].n_repeats) for plans in members]
     for repeat in range(max(sizes)):
         due = {index: plans for index, plans in enumerate(members) if len(bags[index]) == repeat < sizes[index]}
-        for index, part in _refit_once(due, repeat, 1 / len(members), context, raced_model).items():
+        for index, part in _refit_once(due, repeat, max(sizes), 1 / len(members), context, raced_model).items():
             bags[index].append(part)
     if is_forecast and not all(bags) and not context.planner.clock.is_stopped:
         warn("time_budget ran out before the model was trained on the latest rows: raise it")
@@ -36,13 +36,14 @@ def refit(
 def _refit_once(
     due: Mapping[int, Sequence[RefitPlan]],
     repeat: int,
+    n_repeats: int,
     memory_share: float,
     context: FitContext,
     raced_model: LazyModel,
 ) -> dict[int, Part]:
     """Refit the `due` members side by side, and return the parts of those that got far enough, by the same keys.
 
-    `repeat` and `memory_share` are passed to `RefitPlan.start`.
+    `repeat` and `memory_share` are passed to `RefitPlan.start`. The progress bar allows for `n_repeats` in all.
     """
     planner, learners = context.planner, dict[int, Learner]()
     for index, plan in zip(due, planner.choose_refits(list(due.values()), context.n_workers), strict=True):
@@ -51,7 +52,8 @@ def _refit_once(
     goals = {learner: learner.max_rounds for learner in learners.values()}
 
     def share_done() -> float:
-        return share_refitted(sum(learner.n_rounds for learner in goals), sum(goals.values()))
+        each = sum(goals.values())
+        return share_refitted(repeat * each + sum(learner.n_rounds for learner in goals), n_repeats * each)
 
     context.advance(goals, planner.final_deadline(), Report(lambda: raced_model, share_done))
     return {index: learner.parts()[0] for index, learner in learners.items() if planner.is_worth_keeping(learner)}

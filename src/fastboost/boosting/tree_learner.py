@@ -86,7 +86,7 @@ class TreePart:
         return self.grown[: self.n_rounds * self.trees_per_round]
 
     def settings(self, bag_size: int = 1) -> dict[str, Setting]:
-        """Return the parameters that shaped its trees. A ramped learning rate is given as the mean step in the bag."""
+        """Return the parameters that shaped its trees. A ramped learning rate is its mean, over `bag_size`."""
         params = self.params
         if params.ramp_rounds:
             total = math.fsum(params.learning_rates(range(self.n_rounds)))

@@ -152,9 +152,9 @@ cdef class RoundLoop:
             TreeList given=None):
         """Grow a round at each of the learning `rates`, numbered from `first_round`, and add them to `scores` in place.
 
-        With `given` trees, keep their splits and refit only their leaves. Return the new trees as a `TreeList`, and the
-        scores after each round of the rows whose indices are `watched`: (rounds, outputs, watched rows). `hooks` has
-        the Python callbacks for steps that are not compiled: see `_Hooks` in `tree/cpu.py`.
+        `scores` is (outputs, rows). With `given` trees, keep their splits and refit only their leaves. Return the new
+        trees as a `TreeList`, and the scores after each round of the rows whose indices are `watched`: (rounds,
+        outputs, watched rows). `hooks` has the Python callbacks for steps that are not compiled: see `tree/cpu.py`.
         """
         cdef TreeList trees = TreeList()
         cdef Py_ssize_t n_rounds = rates.shape[0]
