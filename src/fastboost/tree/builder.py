@@ -45,7 +45,7 @@ class TreeBuilder(Protocol):
         """Number of columns of the training matrix, by which trees number their features."""
 
     def allow_features(self, is_allowed: np.ndarray | None) -> None:
-        """Limit the next trees to the features in the mask `is_allowed`, or lift the limit if that is None."""
+        """Limit the next trees to sparse features and those in the mask `is_allowed`, or to all if that is None."""
 
     def on_sample(self, sample: WeightedRows, watched: np.ndarray) -> tuple["TreeBuilder", np.ndarray | None]:
         """Return a builder that trains on one fixed row subsample, and the indices of the rows that it holds.

@@ -113,9 +113,13 @@ class CpuTreeBuilder:
         return self.data.matrix.shape[1]
 
     def allow_features(self, is_allowed: np.ndarray | None) -> None:
-        """Limit the next trees to the features in the mask `is_allowed`, or lift the limit if that is None."""
-        usable = self.data.bins.usable
-        self.loop.allow_features(usable if is_allowed is None else usable & is_allowed[self.data.features])
+        """Limit the next trees to the features in the mask `is_allowed`, or lift the limit if that is None.
+
+        Sparse features stay: leaving one out saves little, and a rare one may have had no chance to gain yet.
+        """
+        bins = self.data.bins
+        is_seen = True if is_allowed is None else is_allowed[self.data.features] | (bins.common_bin >= 0)
+        self.loop.allow_features(bins.usable & is_seen)
 
     def on_sample(self, sample: WeightedRows, watched: np.ndarray) -> tuple["CpuTreeBuilder", np.ndarray | None]:
         """Return a builder for the subsample `sample`, and the indices of the rows that it holds. See `TreeBuilder`.
