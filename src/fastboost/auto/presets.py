@@ -96,7 +96,7 @@ class Effort:
 
 EFFORTS = {
     "fast": Effort(presets=(ALONE,), rate_scale=1.3, max_combinations=24, n_picks=1),
-    "balanced": Effort(presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE), rate_scale=1.5, max_combinations=32, n_picks=5),
+    "balanced": Effort(presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE), rate_scale=1.7, max_combinations=32, n_picks=5),
     "best": Effort(
         presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE, TILTED, SMOOTH, FINE),
         rate_scale=1.0,

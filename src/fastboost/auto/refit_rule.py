@@ -12,7 +12,7 @@ from fastboost.boosting.validation.plan import ValidationPlan
 
 EXTRA_ROUNDS = 1.3  # times the best round: with more rows, more trees can be grown before overfitting
 MAX_SLOWDOWN = 3  # a short sequence is cheap to grow again, with up to this many times as many smaller steps
-MIN_REPLAYED_ROWS = 5000  # with fewer, the splits of one fold alone are worse than those grown on all rows
+MIN_REPLAYED_ROWS = 5000  # times classes; with fewer, one fold's splits are worse than those grown on all rows
 MIN_TRAINED_SHARE = 0.6  # of the rows, in a fold whose splits are kept
 MAX_TRIPLED_ROUNDS = 300  # up to here three folds are bagged, and beyond it two, since each adds to a prediction's time
 MIN_FORECAST_STEP = 5.0  # rounds times the learning rate, since drift can stop a forecast's validation far too early
@@ -28,11 +28,8 @@ def choose_refit(
     """
     effort, unstopped = effort_of(options), replace(raced, early_stopping_rounds=None)
     n_rounds = best_round
-    if (
-        effort.keeps_splits
-        and raced.tree_method == "hist"
-        and (n_folds := _count_kept(best_round, data, options, plan))
-    ):
+    may_keep_splits = effort.keeps_splits and raced.tree_method == "hist"
+    if may_keep_splits and (n_folds := _count_kept(best_round, data, options, plan)):
         return TreeRefit(replace(unstopped, n_estimators=math.ceil(n_rounds * EXTRA_ROUNDS)), n_folds)
     if plan.is_forecast:
         n_rounds = max(n_rounds, min(math.ceil(MIN_FORECAST_STEP / raced.learning_rate), raced.n_estimators))
@@ -49,4 +46,5 @@ def _count_kept(best_round: int, data: TrainingData, options: Options, plan: Val
         return 0
     if len(plan.folds) > 1 and not options.is_set("learning_rate"):  # a bag amounts to a lower rate
         return 3 if best_round <= MAX_TRIPLED_ROUNDS else 2
-    return int(data.n_independent_rows >= MIN_REPLAYED_ROWS)
+    n_classes = data.target.n_classes
+    return int(data.n_independent_rows * (n_classes if n_classes > 2 else 1) >= MIN_REPLAYED_ROWS)
