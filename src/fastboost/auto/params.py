@@ -11,7 +11,8 @@ from fastboost.auto.presets import Preset, effort_of
 from fastboost.boosting.hessian_scale import penalty_unit, typical_hessian
 from fastboost.boosting.training_data import TrainingData
 
-LEARNING_RATES = {0: 0.04, 10_000: 0.06, 100_000: 0.085}  # by rows: small steps gain most, and cost least, if few
+# By rows. Small steps gain most, and cost least, if rows are few. The samples of a tall table add noise to each step.
+LEARNING_RATES = {0: 0.04, 10_000: 0.06, 100_000: 0.085, 500_000: 0.07}
 PATIENCE = 1.5  # divided by the learning rate: the rounds without improvement after which a learner stops
 MAX_SLOWDOWN = 10  # the round limit grows by up to this factor if the user sets a low learning rate
 
@@ -122,10 +123,13 @@ def _with_rounds(options: Options, facts: TableFacts, min_learning_rate: float) 
     rate = max(rate, min_learning_rate)
     used_rate = value_or(options.learning_rate, rate)
     slowdown = min(max(rate / used_rate, 1), MAX_SLOWDOWN)
+    patience = math.ceil(PATIENCE / min(max(used_rate, 0.003), 0.2))
+    if facts.is_tall:  # one unlucky sample must not end the training
+        patience = max(patience, 3 * TALL_SUBSAMPLE_FREQ)
     return options.filled(
         learning_rate=rate,
         n_estimators=round(effort.max_rounds * slowdown),
-        early_stopping_rounds=math.ceil(PATIENCE / min(max(used_rate, 0.003), 0.2)),
+        early_stopping_rounds=patience,
     )
 
 
