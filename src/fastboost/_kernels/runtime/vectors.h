@@ -66,16 +66,17 @@ static inline void fb_drain_into_sums(int64_t *values, int64_t *sums, ptrdiff_t 
 }
 
 /* Returns the largest (g - mean a)^2 - goal a (whole - a) over `count` packed words, each less `withheld`, where g is a
- * word's high half, and a its low half plus `l2`. `count` is at least 8. Returns infinity where the scan itself is about
- * as fast as this bound. See `may_beat` in grow/search/scan.pyx. */
-static inline float fb_largest_excess(const int64_t *words, ptrdiff_t count, const int64_t withheld, float l2, float mean,
-                                      float whole, float goal) {
+ * word's high half, and a its low half plus `l2`. `count` is at least 8. Returns infinity where the scan itself is
+ * about as fast as this bound. See `may_beat` in grow/search/scan.pyx. */
+static inline float fb_largest_excess(const int64_t *words, ptrdiff_t count, const int64_t withheld, float l2,
+                                      float mean, float whole, float goal) {
 #if defined(__AVX2__) && !defined(__AVX512F__)
+    const __m256i taken = _mm256_set1_epi64x(withheld);
     __m256 largest = _mm256_set1_ps(-INFINITY);
     for (ptrdiff_t start = 0; start < count; start += 8) {
         const __m256i *eight = (const __m256i *)(words + (start + 8 <= count ? start : count - 8));
-        __m256 low = _mm256_castsi256_ps(_mm256_sub_epi64(_mm256_loadu_si256(eight), _mm256_set1_epi64x(withheld)));
-        __m256 high = _mm256_castsi256_ps(_mm256_sub_epi64(_mm256_loadu_si256(eight + 1), _mm256_set1_epi64x(withheld)));
+        __m256 low = _mm256_castsi256_ps(_mm256_sub_epi64(_mm256_loadu_si256(eight), taken));
+        __m256 high = _mm256_castsi256_ps(_mm256_sub_epi64(_mm256_loadu_si256(eight + 1), taken));
         __m256 g = _mm256_cvtepi32_ps(_mm256_castps_si256(_mm256_shuffle_ps(low, high, 0xDD)));
         __m256 h = _mm256_cvtepi32_ps(_mm256_castps_si256(_mm256_shuffle_ps(low, high, 0x88)));
         __m256 a = _mm256_add_ps(h, _mm256_set1_ps(l2)), b = _mm256_sub_ps(_mm256_set1_ps(whole), a);
