@@ -89,6 +89,8 @@ ctypedef struct ScanLoops:
 
 
 ctypedef struct PartitionLoops:
+    Py_ssize_t (*separate_weighted)(const double* weights, Py_ssize_t first, Py_ssize_t count,
+                                    uint32_t* out) noexcept nogil
     Py_ssize_t (*separate)(const BinColumn*, const uint8_t* goes_left, const RowSlice*, uint32_t* out) noexcept nogil
     void (*rejoin)(const uint32_t* separated, Py_ssize_t count, Py_ssize_t n_left, uint32_t* left,
                    uint32_t* right) noexcept nogil

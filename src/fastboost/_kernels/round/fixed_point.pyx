@@ -6,11 +6,11 @@ take blocks of rows, and each adds into its own part of the scratch.
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport fabs, frexp, isfinite, ldexp
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memset
 
 from fastboost._kernels.round.loops cimport (
-    LINE, MASKED, REPEATED, SCALED, Operand, PackTotals, RowGradients, SumLoops,
+    LINE, MASKED, N_TALLIES, REPEATED, SCALED, Operand, PackTotals, RowGradients, SumLoops,
 )
 from fastboost._kernels.runtime.maths cimport bits_of, clip, from_bits, nearest, rounder
 from fastboost._kernels.runtime.memory cimport start_of
@@ -53,7 +53,8 @@ ctypedef struct PackJob:
 ctypedef struct GroupJob:
     RowGradients rows
     const int32_t* groups
-    int64_t* sums
+    int64_t* sums  # (threads, n_tallies, stride)
+    Py_ssize_t n_tallies  # a power of two
     Py_ssize_t stride
 
 
@@ -227,27 +228,33 @@ cdef PackTotals pack(const RowGradients* rows, double floor, bint wide, bint cou
 
 
 cdef void add_by_group(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    # Consecutive rows add to different tallies. They are often in one group, and each would wait for the last's store.
     cdef const GroupJob* job = <const GroupJob*>shared
-    cdef const int32_t* groups = job.groups
-    cdef int64_t* sums = job.sums + thread * job.stride
+    cdef const int32_t* groups = job.groups + start
+    cdef int64_t* sums = job.sums + thread * job.n_tallies * job.stride
     cdef int64_t[BLOCK] gs, hs
-    cdef Py_ssize_t i, place
+    cdef uint32_t[BLOCK] places
+    cdef uint32_t i, last_tally = job.n_tallies - 1, stride = job.stride
+    cdef int64_t* pair
     round_block(job.rows.g, start, count, gs)
     round_block(job.rows.h, start, count, hs)
-    for i in range(count):
-        place = 2 * <Py_ssize_t>groups[start + i]
-        sums[place], sums[place + 1] = sums[place] + gs[i], sums[place + 1] + hs[i]
+    for i in range(<uint32_t>count):
+        places[i] = 2 * <uint32_t>groups[i] + (i & last_tally) * stride
+    for i in range(<uint32_t>count):
+        pair = sums + places[i]
+        pair[0], pair[1] = pair[0] + gs[i], pair[1] + hs[i]
 
 
 cdef void sum_groups(const RowGradients* rows, const int32_t* groups, Py_ssize_t n_groups, int64_t* scratch,
                      int n_threads) noexcept nogil:
     # Sums the fixed-point gradients and Hessians by `groups`, which gives each row's group, such as its leaf. The
     # result is (n_groups, 2), at the start of `scratch`.
-    cdef GroupJob job = GroupJob(rows[0], groups, scratch, 2 * n_groups + LINE)
+    cdef int n_tallies = N_TALLIES if rows.n_rows > 32 * n_groups * n_threads else 1
+    cdef GroupJob job = GroupJob(rows[0], groups, scratch, n_tallies, 2 * n_groups + LINE)
     n_threads = threads_for(n_threads, 1.5 * rows.n_rows - 2 * n_groups * n_threads)
-    memset(scratch, 0, 8 * job.stride * n_threads)
+    memset(scratch, 0, 8 * job.stride * n_tallies * n_threads)
     run_blocks(add_by_group, &job, rows.n_rows, BLOCK, n_threads)
-    add_up(scratch, job.stride, n_threads)
+    add_up(scratch, job.stride, n_tallies * n_threads)
 
 
 cdef SumLoops loops = SumLoops(find_peak, find_total, pack, sum_groups)
@@ -328,7 +335,7 @@ def group_sums(const double[::1] values, const double[::1] others, const double[
     cdef RowGradients rows = RowGradients(operand(values, weights, scale, repeats),
                                           operand(others, weights, other_scale, repeats), NULL, groups.shape[0], 0)
     cdef const int32_t* first_group = &groups[0] if rows.n_rows else NULL
-    result = np.empty((2 * n_groups + LINE) * n_threads, np.int64)
+    result = np.empty((2 * n_groups + LINE) * N_TALLIES * n_threads, np.int64)
     cdef int64_t[::1] sums = result
     with nogil:
         sum_groups(&rows, first_group, n_groups, &sums[0], n_threads)

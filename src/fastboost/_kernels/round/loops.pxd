@@ -8,6 +8,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 cdef enum:
     LINE = 8  # 64-bit words in a cache line; threads' results lie this far apart to avoid false sharing
+    N_TALLIES = 4  # the most copies of its sums that a thread keeps in `sum_groups`
 
 
 cdef enum Weighting:  # how a row's weight enters a fixed-point sum
@@ -69,7 +70,7 @@ ctypedef struct GradientJob:  # `y` is (n_rows,), and the other arrays (n_output
     Py_ssize_t n_rows
 
 
-# `scratch` has LINE words for each thread; for `sum_groups`, 2 * n_groups + LINE.
+# `scratch` has LINE words for each thread; for `sum_groups`, N_TALLIES * (2 * n_groups + LINE).
 ctypedef struct SumLoops:
     double (*peak)(Operand, Py_ssize_t n_rows, int64_t* scratch, int n_threads) noexcept nogil
     int64_t (*total)(Operand, bint absolute, Py_ssize_t n_rows, int64_t* scratch, int n_threads) noexcept nogil

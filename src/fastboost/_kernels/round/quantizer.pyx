@@ -8,7 +8,7 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport frexp, ldexp
 from libc.stdint cimport int32_t, int64_t
 
-from fastboost._kernels.round.loops cimport LINE, SCALED, Operand, PackTotals, RowGradients, SumLoops
+from fastboost._kernels.round.loops cimport LINE, N_TALLIES, SCALED, Operand, PackTotals, RowGradients, SumLoops
 from fastboost._kernels.runtime.memory cimport allocate
 
 import numpy as np
@@ -49,7 +49,7 @@ cdef class Quantizer:
         self.communicator, self.is_alone, self.n_threads = communicator, communicator.size == 1, n_threads
         self.negligible, self.always_wide, self.buffers = negligible, always_wide, []
         self.words = <int64_t*>allocate(self.buffers, 3 * n_rows, 8)
-        self.scratch = <int64_t*>allocate(self.buffers, (2 * max_nodes + LINE) * n_threads, 8)
+        self.scratch = <int64_t*>allocate(self.buffers, (2 * max_nodes + LINE) * N_TALLIES * n_threads, 8)
 
     cdef int quantize(self, RowGradients* rows, bint counted) except -1 nogil:
         # Sets the scales in `rows`, and fills `words`, `totals` and `wide`. It uses narrow words if they are precise

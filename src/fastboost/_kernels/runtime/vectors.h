@@ -92,6 +92,20 @@ static inline float fb_largest_excess(const int64_t *words, ptrdiff_t count, con
 #endif
 }
 
+/* Returns a mask whose bit k says whether values[k] > 0, for eight values. */
+static inline unsigned fb_positive_eight(const double *values) {
+#if defined(__AVX2__)
+    const __m256d zero = _mm256_setzero_pd();
+    return _mm256_movemask_pd(_mm256_cmp_pd(_mm256_loadu_pd(values), zero, _CMP_GT_OQ))
+           | _mm256_movemask_pd(_mm256_cmp_pd(_mm256_loadu_pd(values + 4), zero, _CMP_GT_OQ)) << 4;
+#else
+    unsigned mask = 0;
+    for (int k = 7; k >= 0; k--)
+        mask = 2 * mask + (values[k] > 0);
+    return mask;
+#endif
+}
+
 /* Permutes eight rows: front[k] = back[k] = rows[order[k]]. `front` and `back` must not overlap. */
 static inline void fb_deal_eight(const uint32_t *rows, const uint8_t *order, uint32_t *front, uint32_t *back) {
 #if defined(__AVX2__)

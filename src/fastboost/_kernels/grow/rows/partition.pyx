@@ -16,6 +16,7 @@ from fastboost._kernels.grow.rows.pages cimport rows_below
 
 cdef extern from "vectors.h" nogil:
     void deal_eight "fb_deal_eight"(const uint32_t* rows, const uint8_t* order, uint32_t* front, uint32_t* back)
+    unsigned positive_eight "fb_positive_eight"(const double* values)
 
 
 ctypedef fused bin_t:
@@ -98,6 +99,24 @@ cdef Py_ssize_t separate(const BinColumn* column, const uint8_t* goes_left, cons
     return separate_sparse(column, goes_left, rows, out)
 
 
+cdef Py_ssize_t separate_weighted(const double* weights, Py_ssize_t first, Py_ssize_t count,
+                                  uint32_t* out) noexcept nogil:
+    # `separate` for the `count` consecutive rows from `first`, where those of positive weight go left.
+    cdef Py_ssize_t i = 0, n_left = 0
+    cdef uint32_t lane, mask
+    cdef uint32_t[8] rows
+    while i + 16 <= count:
+        mask = positive_eight(weights + first + i)
+        for lane in range(8):
+            rows[lane] = <uint32_t>(first + i) + lane
+        deal_eight(rows, deals[mask].order, out + n_left, out + count - 8 - i + n_left)
+        i, n_left = i + 8, n_left + deals[mask].n_left
+    for i in range(i, count):
+        out[n_left] = out[count - 1 - i + n_left] = first + i
+        n_left += weights[first + i] > 0
+    return n_left
+
+
 cdef void rejoin(const uint32_t* separated, Py_ssize_t count, Py_ssize_t n_left, uint32_t* left,
                  uint32_t* right) noexcept nogil:
     # Copies the output of `separate` to `left` and `right`, both in ascending order.
@@ -128,5 +147,5 @@ cdef void sweep(const Move* moves, const int32_t* leaf_of_group, Py_ssize_t star
         leaves[row] = leaf_of_group[groups[row]]
 
 
-cdef PartitionLoops loops = PartitionLoops(separate, rejoin, sweep)
+cdef PartitionLoops loops = PartitionLoops(separate_weighted, separate, rejoin, sweep)
 LOOPS = PyCapsule_New(&loops, b"PartitionLoops", NULL)

@@ -64,17 +64,13 @@ cdef class RowList:
 
     cdef void list_run(self, RowRun* run) noexcept nogil:
         # Writes the indices of the rows in `run` to the list or, with weights, to `spare` as `separate` would.
-        cdef Py_ssize_t i, n_left = 0, begin = run.begin, count = run.count
-        cdef const double* weights = self.weights
-        cdef uint32_t* out = (self.spare if weights else self.rows) + begin
-        if weights:
-            for i in range(count):
-                out[n_left] = out[count - 1 - i + n_left] = begin + i
-                n_left += weights[begin + i] > 0
+        cdef Py_ssize_t row
+        cdef uint32_t* rows = self.rows
+        if self.weights:
+            run.n_left = self.loops.separate_weighted(self.weights, run.begin, run.count, self.spare + run.begin)
         else:
-            for i in range(count):
-                out[i] = begin + i
-        run.n_left = n_left
+            for row in range(run.begin, run.begin + run.count):
+                rows[row] = row
 
     cdef RowSlice on_page(self, Py_ssize_t begin, Py_ssize_t end, const PageView* page) noexcept nogil:
         # Returns the part of the list's ascending range [begin, end) whose rows lie on `page`, without gradients.
