@@ -1,6 +1,6 @@
 """What it takes to serve a default model, beside default CatBoost: its file, one request, and a cold start.
 
-python -m benchmarks.shipping FOLDER
+python -m benchmarks.shipping FOLDER [SET ...]
 """
 
 import json

@@ -42,7 +42,7 @@ def automatic_plan(
     if is_timed:
         wanted = min(1 if is_large else TIME_FOLDS, 0.5 / share)  # the earliest fold still trains on half the rows
     else:  # a row of many classes tells more, and fewer folds save time
-        n_values = effective_rows(data) * (target.n_classes if target.n_classes > 2 else 1)
+        n_values = effective_rows(data) * target.values_per_row
         wanted = effort_of(options).validation_size / (share * n_values)
     count = int(min(max(math.ceil(wanted), min_folds), 1 / share + 1e-9, max_folds))
     plan = plan_folds(data, count, share, options.random_state)

@@ -17,7 +17,7 @@ PATIENCE = 1.5  # divided by the learning rate: the rounds without improvement a
 MAX_SLOWDOWN = 10  # the round limit grows by up to this factor if the user sets a low learning rate
 
 # With three classes or more, each class's Hessians are small, so the usual penalty would swamp them. The larger rate
-# costs a little loss, and saves a third of the time.
+# costs a little loss, and saves time.
 MULTICLASS_RATE_SCALE = 1.8
 MULTICLASS_PENALTY_SCALE = 0.1
 MAX_SEPARATE_LABELS = 10  # with more, the labels share their trees, or a round would be too slow

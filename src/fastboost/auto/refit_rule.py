@@ -46,5 +46,4 @@ def _count_kept(best_round: int, data: TrainingData, options: Options, plan: Val
         return 0
     if len(plan.folds) > 1 and not options.is_set("learning_rate"):  # a bag amounts to a lower rate
         return 3 if best_round <= MAX_TRIPLED_ROUNDS else 2
-    n_classes = data.target.n_classes
-    return int(data.n_independent_rows * (n_classes if n_classes > 2 else 1) >= MIN_REPLAYED_ROWS)
+    return int(data.n_independent_rows * data.target.values_per_row >= MIN_REPLAYED_ROWS)

@@ -129,8 +129,8 @@ class TreeLearner(Trainer):
     def _plan_refit(self, refit: TreeRefit, seconds_per_round: float) -> RefitPlan:
         config, n_rounds = TreeConfig(refit.params, self.config.hidden), float(refit.params.n_estimators)
         # A fold's splits hold for its own bins only.
-        kept = [(part.trees, binned) for part, binned in zip(self.parts(), self.folds.binned, strict=True)]
-        if kept := kept[: refit.n_kept_folds]:
+        folds = zip(self.parts()[: refit.n_kept_folds], self.folds.binned, strict=False)
+        if kept := [(part.trees, binned) for part, binned in folds]:
             n_rounds -= (1 - REPLAYED_ROUND_COST) * self.best_round
         start = partial(_start_refit, config, self.folds.features, kept, self.context)
         return RefitPlan(seconds_per_round * n_rounds, start, max(len(kept), 1))

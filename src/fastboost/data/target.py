@@ -55,6 +55,11 @@ class Target:
     n_classes: int = 0  # 0 unless `y` is one column of class codes
     kind: str = "values"  # or "labels" for multilabel classification, or "durations" for survival
 
+    @property
+    def values_per_row(self) -> int:
+        """How many rows of regression one row is worth in validation: its classes if there are over two, or else 1."""
+        return self.n_classes if self.n_classes > 2 else 1
+
     def take(self, chosen: np.ndarray) -> "Target":
         """Return the target of the rows at the ascending indices `chosen`."""
         offset = None if self.offset is None else self.offset.take(chosen, axis=1)
