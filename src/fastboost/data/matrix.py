@@ -172,6 +172,27 @@ def columns_of(chunk: Matrix, indices: Sequence[int]) -> np.ndarray:
     return np.ascontiguousarray(to_dense(chunk[:, list(indices)], 0).T, np.float64)
 
 
+def take_columns(matrix: AnyMatrix, indices: np.ndarray, chosen: np.ndarray | None = None) -> np.ndarray:
+    """Return the columns `indices` as a dense array: of the rows at the ascending indices `chosen`, or of all."""
+    parts = []
+    for rows, chunk in chunks(matrix):
+        if chosen is not None:
+            own = chosen[slice(*chosen.searchsorted([rows.start, rows.stop]))] - rows.start
+            chunk = by_rows(chunk)[own] if is_sparse(chunk) else chunk
+        is_indexed = chosen is not None and not is_sparse(chunk)
+        parts.append(chunk[np.ix_(own, indices)] if is_indexed else to_dense(chunk[:, indices], 0))
+    return parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, len(indices)), np.float32), *parts])
+
+
+def dense_blocks(
+    matrix: Matrix, indices: Sequence[int] | np.ndarray, size: int = 4096
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Yield the slice of each `size` rows, and their columns `indices` as a dense array. There is at least one."""
+    matrix = by_rows(matrix)
+    for start in range(0, max(matrix.shape[0], 1), size):
+        yield slice(start, start + size), to_dense(matrix[start : start + size][:, indices], 0)
+
+
 def map_columns(matrix: AnyMatrix, indices: Sequence[int], function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """Apply `function` to the columns `indices`, a block of rows at a time, and return (features, rows) of float32.
 

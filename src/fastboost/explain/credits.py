@@ -12,7 +12,7 @@ import numpy as np
 from fastboost._core.caching import FIRST_USE
 from fastboost._core.threads import count_threads
 from fastboost._kernels import shapley
-from fastboost.data.matrix import Matrix, is_sparse, to_dense
+from fastboost.data.matrix import Matrix, dense_blocks, is_sparse, to_dense
 from fastboost.explain.paths import Paths, trace_paths
 from fastboost.model.access import model_data
 from fastboost.model.model import Model
@@ -34,16 +34,32 @@ def paths_of(model: Model) -> Paths:
 
 
 def credit_columns(model: Model, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
-    """Return the SHAP values of the rows of the feature `matrix`, (rows, input columns, outputs)."""
+    """Return the forest's SHAP values for the rows of the feature `matrix`, (rows, input columns, outputs)."""
     paths, schema, n_rows = paths_of(model), model_data(model).schema, matrix.shape[0]
     explainer, n_threads = _prepared[model][1], _count_threads(n_jobs, n_rows)
-    values = np.empty((n_rows, schema.n_columns * len(paths.expected)))
+    width = schema.n_columns + paths.n_spare_columns
+    values = np.empty((n_rows, width * len(paths.expected)))
     if is_sparse(matrix):
         for rows, chunk in _dense_chunks(model, matrix, _chunk_rows(len(paths.features), n_threads)):
             explainer.explain_columns(chunk, None, values[rows], n_threads)
     else:
         explainer.explain_columns(matrix, paths.features, values, n_threads)
-    return values.reshape(n_rows, schema.n_columns, len(paths.expected))
+    return _share_directions(values.reshape(n_rows, width, len(paths.expected)), paths, matrix)
+
+
+def credit_pairs(model: Model, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
+    """Return the forest's interaction values, (rows, input columns, input columns, outputs)."""
+    paths, n_columns = paths_of(model), model_data(model).schema.n_columns
+    values, players = (
+        np.zeros((matrix.shape[0], n_columns, n_columns, len(paths.expected))),
+        np.arange(len(paths.players)),
+    )
+    for rows, credits in credit_players(model, matrix, n_jobs, by_pairs=True):
+        pairs = (credits + credits.swapaxes(2, 3)) / 2
+        pairs[..., players, players] = 2 * pairs[..., players, players] - pairs.sum(axis=3)
+        halfway = share_out(np.moveaxis(pairs, 1, 3), model, matrix[rows])
+        values[rows] = share_out(halfway.swapaxes(1, 2), model, matrix[rows])
+    return values
 
 
 def credit_players(
@@ -68,17 +84,37 @@ def credit_players(
         yield rows, credits.reshape(len(chunk), *shape)
 
 
-def share_out(credits: np.ndarray, paths: Paths, values: np.ndarray) -> None:
-    """Distribute Shapley values by player, `credits`, (rows, players, ...), to the input columns in `values`.
+def share_out(credits: np.ndarray, model: Model, matrix: Matrix) -> np.ndarray:
+    """Return the values by player, `credits`, (rows, players, ...), as values by input column: (rows, columns, ...).
 
-    `values` is (rows, columns, ...), and must be zero on entry. A player is a group of features, and `paths.players`
-    gives its input columns and each column's share of its value.
+    `matrix` has the rows' features. `Paths.players` gives each player's columns, and their shares of its value.
     """
+    paths = paths_of(model)
+    values = np.zeros((len(credits), model_data(model).schema.n_columns + paths.n_spare_columns, *credits.shape[2:]))
     alone = [player for player, source in enumerate(paths.players) if len(source.columns) == 1]
     values[:, [paths.players[player].columns[0] for player in alone]] = credits[:, alone]
     for player, (columns, shares) in enumerate(paths.players):
         if len(columns) > 1:
             values[:, columns] += credits[:, [player]] * np.reshape(shares, (-1, *[1] * (credits.ndim - 2)))
+    return _share_directions(values, paths, matrix)
+
+
+def _share_directions(values: np.ndarray, paths: Paths, matrix: Matrix) -> np.ndarray:
+    """Return `values`, (rows, columns, ...), with the directions' spare columns shared among the input columns."""
+    if not paths.directions:
+        return values
+    n_columns = values.shape[1] - paths.n_spare_columns
+    shared = np.ascontiguousarray(values[:, :n_columns])
+    for group in paths.directions:
+        columns = list(group.directions.columns)
+        for rows, block in dense_blocks(matrix, columns, max(CHUNK_CELLS // 16 // (values[:1].size + 1), 1)):
+            total = np.zeros((len(block), len(columns), *values.shape[2:]))
+            for player, shares in zip(group.players, group.shares(block), strict=True):
+                total += values[rows, paths.players[player].columns] * shares.reshape(
+                    *shares.shape, *[1] * (values.ndim - 2)
+                )
+            shared[rows, columns] += total
+    return shared
 
 
 def _count_threads(n_jobs: int | None, n_rows: int) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastboost._core.lazy import is_lazy, map_rows
 from fastboost.data.matrix import by_rows
-from fastboost.explain.credits import credit_players, paths_of, share_out
+from fastboost.explain.credits import credit_pairs, paths_of
 from fastboost.explain.shap import shap_values
 from fastboost.model.access import as_model, model_data, scorer_of
 
@@ -65,15 +65,9 @@ def shap_interaction_values(model: Any, X: Any, n_jobs: int | None = None) -> In
         )
         return Interactions(values, shap_values(model, X).base_values, model.feature_names)
     matrix, paths = by_rows(scorer_of(model).features(X)), paths_of(model)
-    n_rows, players = matrix.shape[0], np.arange(len(paths.players))
+    n_rows = matrix.shape[0]
     if (n_values := n_rows * n_columns**2 * n_outputs) > MAX_VALUES:
         raise ValueError(f"these rows have {n_values:,} interactions, and the limit is {MAX_VALUES:,}: pass fewer rows")
-    values = np.zeros((n_rows, n_columns, n_columns, n_outputs))
-    for rows, credits in credit_players(model, matrix, n_jobs, by_pairs=True):
-        pairs = (credits + credits.swapaxes(2, 3)) / 2
-        pairs[..., players, players] = 2 * pairs[..., players, players] - pairs.sum(axis=3)
-        halfway = np.zeros((len(pairs), n_columns, len(players), n_outputs))
-        share_out(np.moveaxis(pairs, 1, 3), paths, halfway)
-        share_out(halfway.swapaxes(1, 2), paths, values[rows])
+    values = credit_pairs(model, matrix, n_jobs)
     base_values = paths.expected[None].repeat(n_rows, axis=0)
     return Interactions(values.reshape(n_rows, *shape), base_values.reshape(n_rows, *shape[2:]), model.feature_names)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastboost._kernels import shapley
+from fastboost.explain.directions import DirectionPlayers, direction_features, group_players
 from fastboost.features.base import Source
 from fastboost.model.forest import ALL_OUTPUTS, Forest
 from fastboost.model.model_data import ModelData
@@ -21,7 +22,10 @@ class Paths:
     """
 
     features: np.ndarray  # the features that the forest splits on; an edge's `feature` indexes this array
-    players: list[Source]  # each player's input columns, and their shares of its value
+    # Each player's input columns, and their shares of its value. A direction's shares vary by row, so it has a spare
+    # column instead: the k-th of all the players in `directions` has the k-th after the input columns.
+    players: list[Source]
+    directions: list[DirectionPlayers]
     shares: np.ndarray  # the same as the kernel's `Share`s
     edges: np.ndarray  # the kernel's `Edge` for each node but the roots, tree by tree and depth first
     trees: np.ndarray  # its `TreeEdges` for each tree
@@ -31,15 +35,18 @@ class Paths:
     costs: np.ndarray  # (2, trees + 1): running totals of `_estimate_costs`, from 0
     expected: np.ndarray  # (outputs,): the cover-weighted mean raw score, which is SHAP's base value
 
+    @property
+    def n_spare_columns(self) -> int:
+        """The number of players that are directions."""
+        return sum(len(each.players) for each in self.directions)
+
 
 def trace_paths(data: ModelData) -> Paths:
     """Build the `Paths` of a model: all that TreeSHAP needs, apart from the rows to explain."""
     forest, is_used = data.forest, np.zeros(data.n_features + 1, bool)
     is_used[forest.nodes["feature"]] = True  # leaves mark the spare last entry
     features = np.flatnonzero(is_used[:-1])
-    sources = [data.sources[feature] for feature in features.tolist()]
-    players = {columns: player for player, columns in enumerate(dict.fromkeys(sources))}
-    player_of = np.array([players[columns] for columns in sources], int)
+    players, player_of, directions = _find_players(data, features)
 
     edges, means = np.empty(len(forest.nodes) - len(forest), shapley.EDGE), np.zeros(len(forest.baseline))
     n_players, costs = np.zeros(len(forest), np.int64), np.zeros((2, len(forest) + 1))
@@ -65,8 +72,9 @@ def trace_paths(data: ModelData) -> Paths:
     trees, points = _list_trees(forest, n_players)
     return Paths(
         features=features,
-        players=list(players),
-        shares=_list_shares(list(players)),
+        players=players,
+        directions=directions,
+        shares=_list_shares(players),
         edges=edges,
         trees=trees,
         points=points,
@@ -75,6 +83,17 @@ def trace_paths(data: ModelData) -> Paths:
         costs=costs.cumsum(axis=1),
         expected=forest.baseline + means,
     )
+
+
+def _find_players(data: ModelData, features: np.ndarray) -> tuple[list[Source], np.ndarray, list[DirectionPlayers]]:
+    """Return `Paths.players`, the player of each of `features`, and `Paths.directions`."""
+    known = direction_features(data)
+    used = [feature for feature in features.tolist() if feature in known]
+    spare = {feature: Source((data.schema.n_columns + place,), (1.0,)) for place, feature in enumerate(used)}
+    sources = [spare.get(feature) or data.sources[feature] for feature in features.tolist()]
+    players = {source: player for player, source in enumerate(dict.fromkeys(sources))}
+    directions = group_players([(players[spare[feature]], known[feature]) for feature in used])
+    return list(players), np.array([players[source] for source in sources], int), directions
 
 
 def _edges_into_nodes(forest: Forest, features: np.ndarray, player_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -51,7 +51,7 @@ class Directions:
     weights: np.ndarray  # (parts, columns)
 
     def sources(self) -> list[Source]:
-        """Attribute each feature to the columns in proportion to their squared weights, so noise gets almost none."""
+        """Share each feature's importance by the columns' squared weights, so that noise gets almost none."""
         squares = self.weights**2 + TINY
         return [Source(self.columns, tuple((row / math.fsum(row)).tolist())) for row in squares]
 
@@ -63,6 +63,11 @@ class Directions:
         return map_columns(
             rows.matrix, self.columns, lambda block: linear.multiply(self.weights, _standardise(block, self.scaling))
         )
+
+    def standardise(self, block: np.ndarray) -> np.ndarray:
+        """Return `block`, the (columns, rows) values of its columns, clipped and standardised."""
+        with np.errstate(all="ignore"):
+            return _standardise(block, self.scaling)
 
     def row_step(self) -> DirectionsStep:
         """Return the compiled equivalent of `compute` for single-row prediction."""
