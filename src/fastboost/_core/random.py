@@ -3,7 +3,10 @@
 A draw depends on the seed, its purpose and a global index such as a row's, and never on a thread or worker.
 """
 
+import math
 from enum import IntEnum
+
+import numpy as np
 
 from fastboost._kernels import sampling
 
@@ -22,6 +25,7 @@ class Purpose(IntEnum):
     VOCABULARY = 8
     DIRECTIONS = 9
     SCREEN = 10
+    SMOOTH = 11
 
 
 def key_for(seed: int, *path: int) -> int:
@@ -29,3 +33,14 @@ def key_for(seed: int, *path: int) -> int:
     for step in path:
         seed = sampling.draw(seed, step)
     return seed
+
+
+def uniforms(key: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Return an array of uniform random numbers in [0, 1)."""
+    return sampling.uniforms(key, np.arange(math.prod(shape), dtype=np.int64)).reshape(shape)
+
+
+def normals(key: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Return nearly normal random numbers of variance 1: sums of four uniform ones, which every CPU rounds alike."""
+    a, b, c, d = uniforms(key, (4, *shape))
+    return (a + b + c + d - 2) * math.sqrt(3)

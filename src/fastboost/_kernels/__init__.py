@@ -51,10 +51,12 @@ if TYPE_CHECKING:
     from fastboost._kernels.ingest import binning
     from fastboost._kernels.predict import shapley, sliced
     from fastboost._kernels.round import fixed_point, gradients, ranking, sampling
+    from fastboost._kernels.smooth import adam, layers, ridge
 else:
     binning, shapley, sliced = _load("ingest.binning"), _load("predict.shapley"), _load("predict.sliced")
     fixed_point, gradients = _load("round.fixed_point"), _load("round.gradients")
     ranking, sampling = _load("round.ranking"), _load("round.sampling")
+    adam, layers, ridge = _load("smooth.adam"), _load("smooth.layers"), _load("smooth.ridge")
 
 TREE_LOOPS = TreeLoops(
     _load("grow.histograms.accumulate").LOOPS,
@@ -66,4 +68,17 @@ TREE_LOOPS = TreeLoops(
 )
 
 
-__all__ = ["CPU_LEVEL", "TREE_LOOPS", "binning", "fixed_point", "gradients", "ranking", "sampling", "shapley", "sliced"]
+__all__ = [
+    "CPU_LEVEL",
+    "TREE_LOOPS",
+    "adam",
+    "binning",
+    "fixed_point",
+    "gradients",
+    "layers",
+    "ranking",
+    "ridge",
+    "sampling",
+    "shapley",
+    "sliced",
+]

@@ -11,7 +11,7 @@ common = [
   'grow/histograms/builder', 'grow/histograms/direct', 'grow/histograms/pool',
   'grow/rows/labels', 'grow/rows/pages', 'grow/rows/row_list',
   'grow/search/base', 'grow/search/exact', 'grow/search/histogram', 'grow/search/symmetric',
-  'predict/packing', 'predict/requests', 'predict/walk',
+  'predict/lines', 'predict/packing', 'predict/requests', 'predict/walk',
 ]
 # Compiled for each CPU level, as `name_level`: the hot loops.
 hot = [
@@ -19,6 +19,7 @@ hot = [
   'round/fixed_point', 'round/gradients', 'round/ranking', 'round/sampling',
   'grow/histograms/accumulate', 'grow/rows/partition', 'grow/search/scan',
   'predict/shapley', 'predict/sliced',
+  'smooth/adam', 'smooth/layers', 'smooth/ridge',
 ]
 
 if cc.get_argument_syntax() == 'msvc'
@@ -66,7 +67,7 @@ foreach module : modules
     fs.name(module[0]), module[1] + '.pyx',
     c_args: c_args + module[2],
     cython_args: cython_args + ['--module-name', 'fastboost._kernels.' + module[0].replace('/', '.')],
-    include_directories: ['runtime', 'predict/portable'],
+    include_directories: ['runtime', 'predict/portable', 'smooth'],
     dependencies: dependencies,
     limited_api: '3.11',
     install: true,
@@ -74,7 +75,7 @@ foreach module : modules
   )
 endforeach
 
-folders = ['.', 'runtime', 'ingest', 'round', 'grow', 'grow/histograms', 'grow/rows', 'grow/search', 'predict']
+folders = ['.', 'runtime', 'ingest', 'round', 'grow', 'grow/histograms', 'grow/rows', 'grow/search', 'predict', 'smooth']
 foreach folder : folders
   py.install_sources(folder / '__init__.py', subdir: 'fastboost/_kernels', preserve_path: true)
 endforeach
@@ -84,6 +85,6 @@ foreach name : common + hot
   endif
 endforeach
 # The C export pastes these headers into the files that it writes.
-foreach name : ['calendar', 'city_hash', 'directions', 'lookup']
+foreach name : ['calendar', 'city_hash', 'directions', 'layers', 'lookup']
   py.install_sources(f'predict/portable/@name@.h', subdir: 'fastboost/_kernels', preserve_path: true)
 endforeach

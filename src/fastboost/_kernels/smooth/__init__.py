@@ -1,0 +1,1 @@
+"""Kernels of the members that are not trees: dense layers, and fitting them."""
