@@ -17,6 +17,7 @@ import pytest
 
 import fastboost as fb
 from fastboost.model.access import model_data
+from fastboost.model.storage.terms import take_apart
 
 
 def regressor(n_estimators=10, **options):
@@ -62,6 +63,15 @@ def frame(n_rows=600, seed=0):
     return X, y.to_numpy() + random.normal(size=n_rows) / 4
 
 
+def sales(n_rows=900, seed=0, growth=1.0):
+    """Three shops of very different sizes, whose daily sales grow by `growth` in 300 days and rise at weekends."""
+    random, (day, shop) = np.random.default_rng(seed), np.divmod(np.arange(n_rows), 3)
+    dates = pd.Timestamp("2022-01-03") + pd.to_timedelta(day, "D")
+    X = pd.DataFrame({"day": dates, "shop": np.array(["a", "b", "c"])[shop], "price": random.uniform(1, 2, n_rows)})
+    logs = 1.5 * shop + growth * day / 300 * (1 - shop / 4) + 0.3 * (day % 7 > 4) - 0.2 * X.price.to_numpy()
+    return X, 30 * np.exp(logs + 0.05 * random.normal(size=n_rows))
+
+
 def patients(n_patients, seed=0):
     """Six visits each, with columns that tell the patients apart and explain little."""
     random, patient = np.random.default_rng(seed), np.arange(n_patients).repeat(6)
@@ -99,6 +109,7 @@ def fingerprint(model):
     parts = model_data(model)
     arrays = [parts.forest.baseline, parts.forest.nodes, parts.forest.categories, parts.forest.vectors]
     arrays += [parts.hazard_curve] + [each.values for each in parts.derived if hasattr(each, "values")]
+    arrays += [array for term in parts.terms for array in take_apart(term)[1]]
     return [hash_of(array) for array in arrays]
 
 
@@ -215,6 +226,22 @@ def fits_of_every_kind(n_rows=900):
                 "X": pd.concat([X[: n_rows // 3]] * 3).assign(row=range(n_rows // 3 * 3)),
                 "y": np.tile(y[: n_rows // 3], 3),
             },
+        ),
+        "trend": (
+            fb.FastBoostRegressor(loss="quantile", quantile=[0.1, 0.9], **automatic),
+            dict(zip("Xy", sales(n_rows), strict=True)) | {"time": sales(n_rows)[0].day, "sample_weight": weights},
+        ),
+        "log trend": (
+            fb.FastBoostRegressor(effort="fast", **automatic),
+            dict(zip("Xy", sales(n_rows), strict=True)) | {"time": sales(n_rows)[0].day},
+        ),
+        "trend of counts": (
+            fb.FastBoostRegressor(loss="poisson", effort="fast", **automatic),
+            dict(zip("Xy", sales(n_rows), strict=True)) | {"time": sales(n_rows)[0].day, "offset": weights},
+        ),
+        "smooth": (
+            fb.FastBoostRegressor(**automatic),
+            {"X": X, "y": np.sin(X.visits / 3) * 9 + X.age.fillna(9) / 4 + y / 9, "sample_weight": weights},
         ),
         "combinations": (fb.FastBoostClassifier(effort="fast", **automatic), {"X": pairs, "y": goal > 0}),
     }

@@ -8,7 +8,7 @@ from helpers import numbers
 import fastboost as fb
 
 X, Y = numbers(600, 6)
-QUICK = {"early_stopping_rounds": 2, "learning_rate": 0.5}
+QUICK = {"learners": ["trees"], "early_stopping_rounds": 2, "learning_rate": 0.5}
 MODES = {"plain": {"n_estimators": 6}, "automatic": QUICK | {"derive_features": False}}  # features are then columns
 
 

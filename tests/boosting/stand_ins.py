@@ -36,6 +36,10 @@ def context_of(planner):
 class Constant:
     value: float
     n_rounds: int
+    learner = "constant"
+
+    def entry(self):
+        return {"learner": self.learner, "method": str(self.value)}
 
     def settings(self, bag_size=1):
         return {"value": self.value}

@@ -139,3 +139,12 @@ def test_a_bag_grows_while_time_lasts_and_an_unfinished_refit_is_dropped():
     assert refits(14, 1, is_forecast=False) == [[10], []]
     with pytest.warns(UserWarning, match="latest rows"):
         refits(14, 1, is_forecast=True)
+
+
+def test_challengers_get_time_after_a_race_that_uses_all_of_its_own():
+    time = FalseTime()
+    planner, plan = time.planner(100), ValidationPlan([])
+    end = planner.before_challengers(planner.leader_deadline(plan), trend=False, smooth=True).seconds
+    time.seconds += end
+    assert 80 < end < planner.smooth_deadline(plan).seconds <= 100
+    assert planner.before_challengers(planner.race_deadline(plan), trend=True, smooth=True).seconds < 0.8 * end

@@ -1,14 +1,12 @@
 """The race, the blend and the refit, on learners that are not trees."""
 
 import numpy as np
-import pytest
 from boosting.stand_ins import ConstantLearner, FalseTime, context_of
 from helpers import numbers
 
 import fastboost as fb
 from fastboost._core.sums import WeightedRows
-from fastboost.auto import folds
-from fastboost.auto.lineup import Lineup
+from fastboost.auto import smooth
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.race import Race
 from fastboost.data.target import Target
@@ -45,32 +43,13 @@ def test_the_deadline_ends_the_race_and_a_missed_one_leaves_one_round():
     assert rounds_raced([lambda _: 1] * 3, budget=-1) == [1, 0, 0]
 
 
-@pytest.mark.parametrize(("n_jobs", "effort", "max_race_rows"), [(1, "fast", 999), (2, "balanced", 200)])
-def test_a_learner_that_is_not_trees_joins_the_model_from_the_lineup_alone(monkeypatch, n_jobs, effort, max_race_rows):
-    monkeypatch.setattr(folds, "MAX_RACE_ROWS", max_race_rows)
-    monkeypatch.setattr(folds, "SAMPLE_ROWS", 100)
+def test_a_challenger_that_is_not_trees_joins_the_model_by_the_learner_protocol_alone(monkeypatch):
     X, y = numbers(300)
-    start_trees, models = Lineup.start_learners, []
 
-    def start_learners(lineup, context):
-        return [*start_trees(lineup, context), ConstantLearner(lineup.sets, lambda n: 100 * min(n / 3, 1), 5)]
+    def start_ridges(table, *_):
+        return [ConstantLearner(table.sets, lambda n: 100 * min(n / 3, 1), 5)]
 
-    monkeypatch.setattr(Lineup, "start_learners", start_learners)
-    model = fb.FastBoostRegressor(
-        effort=effort, n_jobs=n_jobs, callbacks=lambda progress: models.append(progress.model())
-    ).fit(X, y, eval_set=[(X, np.full(300, 100))])
-    assert model.settings_ == [{"value": 100, "rounds": 3, "weight": 1}] and model.validation_score_ == 0
-    assert model.predict(X[:2]).tolist() == models[-1].predict(X[:2]).tolist() == [100, 100]
-
-
-def test_a_learner_that_is_not_trees_is_refitted_beside_them(monkeypatch):
-    X, y = numbers(400)
-    start_trees = Lineup.start_learners
-    monkeypatch.setattr(
-        Lineup,
-        "start_learners",
-        lambda lineup, context: [*start_trees(lineup, context), ConstantLearner(lineup.sets, lambda _: 50, 2)],
-    )
-    model = fb.FastBoostRegressor(learning_rate=1.8, reg_lambda=0).fit(X, 50 + y)  # steps that overshoot
-    assert {"value" in each for each in model.settings_} == {True, False}
-    assert model.predict(X).mean() == pytest.approx(50 + y.mean(), abs=0.2)
+    monkeypatch.setattr(smooth, "start_ridges", start_ridges)
+    model = fb.FastBoostRegressor(effort="fast").fit(X, y, eval_set=[(X, np.full(300, 100))])
+    assert [each["learner"] for each in model.members_] == ["constant", "trees"] and len(model.settings_) == 1
+    np.testing.assert_allclose(model.predict(X), 100, rtol=0.02)

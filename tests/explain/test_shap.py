@@ -163,3 +163,12 @@ def test_sparse_rows_are_explained_in_chunks_as_dense_rows_are(monkeypatch):
     monkeypatch.setattr(credits, "CHUNK_CELLS", 100)
     found = fb.shap_values(model, sparse.csr_array(X), n_jobs=1)
     np.testing.assert_array_equal(found.values, fb.shap_values(model, X).values)
+
+
+def test_a_direction_is_shared_by_each_rows_own_contributions():
+    random = np.random.default_rng(0)
+    table = np.column_stack([random.normal(size=(3000, 6)), random.random(3000) < 0.03])
+    model = fb.FastBoostRegressor(n_estimators=60, max_depth=3, derive_features="all")
+    model.fit(table, table[:, :6].sum(axis=1) + 6 * table[:, 6] + random.normal(size=3000) / 4)
+    values, truth = fb.shap_values(model, table).values, (table - table.mean(axis=0)) * [1, 1, 1, 1, 1, 1, 6]
+    assert values[table[:, 6] == 0, 6].max() < 0.1 and np.abs(values - truth).mean() < 0.2

@@ -26,8 +26,7 @@ TABLES = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_kind_is_saved_explained_streamed_and_exported(kind, tmp_path):
     table, y = TABLES[kind]
-    is_raced = kind in ("arithmetic", "directions")
-    model = fb.FastBoostRegressor(learning_rate=0.5) if is_raced else regressor(derive_features=True)
+    model = regressor(40, derive_features="all" if kind in ("arithmetic", "directions") else True)
     model.fit(table[:400], y[:400])
     assert kind in [each.kind for each in model_data(model).derived]
     expected = model.predict(table)

@@ -37,9 +37,10 @@ def test_an_oblique_boundary_is_found_and_noise_gets_no_credit():
 
 
 def test_a_ratio_is_found():
+    trees = QUICK | {"learners": ["trees"]}
     table = np.exp(X)
-    model = fb.FastBoostRegressor(**QUICK).fit(table, np.sin(3 * (X[:, 0] - X[:, 1])))
-    plain = fb.FastBoostRegressor(**QUICK, derive_features=False).fit(table, np.sin(3 * (X[:, 0] - X[:, 1])))
+    model = fb.FastBoostRegressor(**trees).fit(table, np.sin(3 * (X[:, 0] - X[:, 1])))
+    plain = fb.FastBoostRegressor(**trees, derive_features=False).fit(table, np.sin(3 * (X[:, 0] - X[:, 1])))
     assert "ratio(x0, x1)" in model_data(model).feature_names
     assert model.validation_score_ < 0.7 * plain.validation_score_
 

@@ -12,6 +12,8 @@ import numpy as np
 from scipy import sparse
 
 import fastboost as fb
+from fastboost.model.access import model_data
+from fastboost.model.storage.terms import take_apart
 
 PINNED = Path(__file__).with_name("fingerprints.json")
 N_ROWS = 1500
@@ -60,15 +62,21 @@ FITS = {
     "gaussian": lambda: fb.FastBoostRegressor(loss="gaussian", effort="fast", learning_rate=0.3).fit(X, Y),
     "automatic": lambda: fb.FastBoostRegressor(learning_rate=0.3).fit(TABLE, TABLE_Y),
     "automatic, classes": lambda: fb.FastBoostClassifier(effort="fast").fit(X, GRADES),
+    "smooth": lambda: fb.FastBoostRegressor(learning_rate=0.3).fit(draws[:4].T, Y),
+    "trend": lambda: fb.FastBoostRegressor(loss="quantile", quantile=[0.1, 0.9], learning_rate=0.3).fit(
+        TABLE, (5 + TABLE_Y) * (1 + 3 * draws[9]), time=TABLE["day"]
+    ),
 }
 
 
 def fingerprint(model):
-    """A hash of every node of every tree."""
+    """A hash of every node of every tree, and of every number of the other members."""
     digest, table = hashlib.sha256(), fb.tree_table(model)
     for name in ("tree", "output", "feature", "categories", "threshold", "missing_left", "value", "cover", "gain"):
         column = table[name]
         digest.update(repr(column.tolist() if isinstance(column, np.ndarray) else column).encode())
+    for term in model_data(model).terms:
+        digest.update(repr([array.tolist() for array in take_apart(term)[1]]).encode())
     return digest.hexdigest()[:16]
 
 

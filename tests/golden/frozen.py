@@ -32,6 +32,16 @@ def answers(model, rows):
     return found | {"shap": fb.shap_values(model, rows).values}
 
 
+def settled(model, what, values):
+    """The part of an answer that may never change. Directions' SHAP values are shared by another rule than at first."""
+    shared = sorted(
+        {index for each in model_data(model).derived if each.kind == "directions" for index in each.columns}
+    )
+    if what != "shap" or not shared:
+        return values
+    return np.concatenate([np.delete(values, shared, axis=1), values[:, shared].sum(axis=1, keepdims=True)], axis=1)
+
+
 def own_models():
     for name, (estimator, arguments) in fits_of_every_kind(300).items():
         yield name, estimator.fit(**arguments), arguments["X"]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from golden.frozen import answers
+from golden.frozen import answers, settled
 
 from fastboost.model.access import model_data
 
@@ -19,7 +19,8 @@ def test_a_model_gives_what_it_gave(name):
     model, rows, expected, record = FROZEN["models"][name]
     for what, found in answers(model, rows).items():
         if found.dtype.kind == "f":
-            np.testing.assert_allclose(found, expected[what], rtol=1e-9, atol=1e-12, err_msg=what)
+            pair = (settled(model, what, each) for each in (found, expected[what]))
+            np.testing.assert_allclose(*pair, rtol=1e-9, atol=1e-12, err_msg=what)
         else:
             np.testing.assert_array_equal(found, expected[what], err_msg=what)
     np.testing.assert_equal({key: model_data(model).record.to_json()[key] for key in record}, record)

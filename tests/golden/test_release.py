@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+from golden.frozen import settled
 from golden.release import FITS, FOLDER, answers
 from sklearn.base import clone
 
@@ -21,7 +22,8 @@ def test_an_estimator_answers_as_it_did(name):
     found_exact, found_close = answers(estimator, FITS[name][1]["X"])
     np.testing.assert_equal(found_exact, exact)
     for what, expected in close.items():
-        np.testing.assert_allclose(found_close[what], expected, rtol=1e-9, atol=1e-12, err_msg=what)
+        pair = (settled(estimator, what, each) for each in (found_close[what], expected))
+        np.testing.assert_allclose(*pair, rtol=1e-9, atol=1e-12, err_msg=what)
 
 
 @pytest.mark.parametrize("name", FITS)

@@ -25,6 +25,8 @@ fb.FastBoostRanker(n_estimators=2, n_jobs=4).fit(X, classes, qid=np.arange(len(X
 fb.FastBoostRegressor(n_jobs=8, learning_rate=0.7).fit(X[:9000], y[:9000])
 table = {"a": X[:, 0], "b": X[:, 1], "kind": X[:, 7].astype(str), "shop": (40 * X[:, 2]).astype(int).astype(str)}
 fb.FastBoostRegressor(n_jobs=4, learning_rate=0.8, categorical_features=["kind", "shop"]).fit(table, y).predict(table)
+fb.FastBoostRegressor(n_jobs=4, learning_rate=0.8).fit(X[:2000], np.sin(X[:2000, :3].sum(axis=1))).predict(X)
+fb.FastBoostRegressor(n_jobs=4, learning_rate=0.8).fit(X[:2000], np.exp(X[:2000, 0]), time=X[:2000, 0])
 regressor = fb.FastBoostRegressor(n_estimators=3, n_jobs=3, grow_policy="leafwise", colsample_bynode=0.5)
 regressor.fit(X[:6000], y[:6000])
 with ThreadPoolExecutor(4) as pool:

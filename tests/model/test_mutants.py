@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import classifier, frame, notes, numbers, thirds
+from helpers import classifier, frame, notes, numbers, regressor, sales, thirds
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -48,7 +48,10 @@ def seal(header, body):
     if "lengths" in header:
         content = file.PREAMBLE.pack(file.MAGIC, 1, len(text)) + text + body
     else:
-        content = file.PREAMBLE.pack(file.MAGIC, 2, len(text) + 1 + len(body)) + zlib.compress(text + b"\n" + body, 0)
+        version = 3 if "horizon" in header else 2
+        content = file.PREAMBLE.pack(file.MAGIC, version, len(text) + 1 + len(body)) + zlib.compress(
+            text + b"\n" + body, 0
+        )
     return content + file.CHECKSUM.pack(zlib.crc32(content))
 
 
@@ -108,18 +111,24 @@ def originals():
     derived = classifier(3, max_depth=4, derive_features=True, vector_leaves=True, colsample_bynode=0.3)
     oblique = fb.FastBoostRegressor(max_leaves=4, learning_rate=1, early_stopping_rounds=1).fit(X, np.nansum(X, axis=1))
     derived.fit(tables, thirds(target))
-    assert len({each.kind for model in (derived, oblique) for each in model_data(model).derived}) > 3
+    directed = regressor(3, derive_features="all").fit(X, np.nansum(X, axis=1))
+    assert len({each.kind for model in (derived, directed) for each in model_data(model).derived}) > 3
     files = [(file.encode(model_data(model)), rows) for model, rows in ((survival, X), (derived, tables), (oblique, X))]
+    files.append((file.encode(model_data(directed)), X))
+    shops, sold = sales(300)
+    forecast = fb.FastBoostRegressor(effort="fast", max_leaves=3, learning_rate=1).fit(shops, sold, time=shops.day)
+    assert model_data(oblique).terms and len(model_data(forecast).forests) > 1
+    files.append((file.encode(model_data(forecast)), shops))
     for name in ("format1", "format2"):
         files.append(((SAMPLES / f"{name}.fb").read_bytes(), pd.read_json(SAMPLES / f"{name}.json", orient="table")))
     return [(*unseal(content), rows) for content, rows in files]
 
 
-@pytest.mark.filterwarnings("ignore:column .price.")
+@pytest.mark.filterwarnings("ignore:column .price.", "ignore:.*far ahead")
 @pytest.mark.parametrize("part", range(N_PARTS))
 def test_mutants(originals, part):
     random = np.random.default_rng(part)
-    header, body, X = originals[part % 4]
+    header, body, X = originals[part % len(originals)]
     loaded = [exercise(mutate(header, body, random), X) for _ in range(N_MUTANTS // N_PARTS)]
     assert 0 < sum(loaded) < len(loaded)
 

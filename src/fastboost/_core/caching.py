@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable
+from dataclasses import fields
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -32,6 +33,13 @@ class cached_property(Generic[T]):
             return self  # type: ignore[return-value]
         value: T = vars(instance).setdefault(self.compute.__name__, self.compute(instance))
         return value
+
+
+class PickledByFields:
+    """A base for a dataclass that is pickled without its cached properties, such as kernels, which cannot be."""
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), tuple(getattr(self, each.name) for each in fields(self))  # type: ignore[arg-type]
 
 
 class Once(Generic[T]):

@@ -64,6 +64,14 @@ class Options:
         one_of("fast", "balanced", "best"),
         'How much training time the automatic mode spends on accuracy; "auto" is "balanced".',
     )
+    learners: Sequence[str] | Auto = _option(
+        Rule(
+            'a list of "trees", "smooth" and "trend" that includes "trees"',
+            lambda value: several(one_of("trees", "smooth", "trend")).allows(value) and "trees" in list(value),
+        ),
+        'The kinds of member that the model may have beside trees: "smooth" is ridge regression or a small network, '
+        'and "trend" follows the time. "auto" is all that apply in the automatic mode, and trees alone in a plain fit.',
+    )
     loss: object = _option(NAME | LOSS, "The loss function to minimise.")
     learning_rate: float | Auto = _option(
         POSITIVE, "The shrinkage factor that multiplies each tree's leaf values.", plain=0.1
@@ -102,6 +110,11 @@ class Options:
         "tree per output.",
         plain=False,
     )
+    random_cuts: bool | Auto = _option(
+        BOOLEAN,
+        "Each node tries one random threshold of each feature, as in extremely randomised trees, for a smoother model.",
+        plain=False,
+    )
     reg_lambda: float | Auto = _option(NOT_NEGATIVE, "The L2 penalty on leaf values.", plain=1.0)
     reg_alpha: float | Auto = _option(NOT_NEGATIVE, "The L1 penalty on leaf values.", plain=0.0)
     gamma: float | Auto = _option(
@@ -135,10 +148,11 @@ class Options:
         "Names, positions or a mask of columns to treat as free text, in addition to those detected automatically.",
         default=None,
     )
-    derive_features: bool | Auto = _option(
-        BOOLEAN,
+    derive_features: bool | str = _option(
+        BOOLEAN | one_of("all"),
         "Whether to add derived features, such as calendar parts, target statistics of categories and text scores. "
-        "The automatic mode adds them by default.",
+        '"all" also gives a plain fit directions and arithmetic of numeric columns, as the automatic mode has by '
+        "default.",
         plain=False,
     )
     monotone_constraints: Sequence[int] | Mapping[str | int, int] | None = _option(
@@ -220,6 +234,10 @@ class Options:
         """Return whether the option `name` has a value other than "auto"."""
         return not is_auto(getattr(self, name))
 
+    def asks_for(self, learner: str) -> bool:
+        """Return whether the option `learners` is a list that has `learner`."""
+        return self.is_set("learners") and learner in list(self.learners)
+
     def filled(self, **choices: Any) -> "Options":
         """Return a copy in which each option named in `choices` takes that value if it is still "auto"."""
         return replace(self, **{name: value for name, value in choices.items() if not self.is_set(name)})
@@ -247,6 +265,18 @@ _CONFLICTS: list[tuple[Callable[[Options], bool], str]] = [
     (
         lambda o: o.is_set("effort") and o.is_set("n_estimators"),
         'effort applies to the automatic mode alone: remove it, or leave n_estimators="auto"',
+    ),
+    (
+        lambda o: o.is_set("n_estimators") and o.asks_for("smooth"),
+        'learners has "smooth", which only the automatic mode can blend: take it off, or leave n_estimators="auto"',
+    ),
+    (
+        lambda o: o.warm_start and o.asks_for("trend"),
+        'warm_start cannot go on from a trend, which is fitted anew each time: take "trend" off learners',
+    ),
+    (
+        lambda o: o.random_cuts is True and o.grow_policy == "symmetric",
+        'random_cuts has no effect with grow_policy="symmetric": remove one of them',
     ),
     (
         lambda o: o.warm_start and not o.is_set("n_estimators"),
@@ -303,7 +333,7 @@ _CONFLICTS: list[tuple[Callable[[Options], bool], str]] = [
         "text_features has no effect with derive_features=False: remove one of them",
     ),
     (
-        lambda o: o.warm_start and o.derive_features is True,
+        lambda o: o.warm_start and o.derive_features in (True, "all"),
         "warm_start cannot go on from derived features, which are learned anew in each fit: remove derive_features",
     ),
     (

@@ -27,6 +27,7 @@ class BoosterParams:
     max_depth: int | None
     max_leaves: int | None
     vector_leaves: bool
+    random_cuts: bool
     reg_lambda: float
     reg_alpha: float
     gamma: float
@@ -38,14 +39,13 @@ class BoosterParams:
     colsample_bytree: float
     colsample_bynode: float
     # Only the automatic mode sets the rest.
-    random_cuts: bool = False  # each node tries one random threshold per feature
     screened_features: int = 0  # if not 0, most trees see only this many features, those that have lately gained most
     ramp_rounds: int = 0  # if not 0, the learning rate grows in proportion to the rounds after this many
 
     def settings(self) -> dict[str, Setting]:
         """Return the hyperparameters by name for the estimator's `settings_`.
 
-        The number of rounds, early stopping, the seed and what is not an option are left out.
+        The number of rounds, early stopping, the seed, `random_cuts` and what is not an option are left out.
         """
         hidden: tuple[str, ...] = ("n_estimators", "early_stopping_rounds", "random_state")
         hidden += ("random_cuts", "screened_features", "ramp_rounds")

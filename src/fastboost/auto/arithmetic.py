@@ -4,6 +4,7 @@ A small trial fit finds the most useful columns. A second one fits its residuals
 the operations with the most gain are kept.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -11,16 +12,14 @@ import numpy as np
 
 from fastboost._core.options import Options
 from fastboost._core.random import Purpose, key_for
-from fastboost.boosting.booster import Booster
 from fastboost.boosting.features import target_signal
 from fastboost.boosting.training_data import TrainingData
-from fastboost.boosting.trial import trial_fit
+from fastboost.boosting.trial import feature_gains, trial_fit
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import to_dense
 from fastboost.data.target import Target
 from fastboost.features.arithmetic import OPERATIONS, Arithmetic
 from fastboost.features.base import with_derived
-from fastboost.model.forest import Forest
 
 MAX_WIDTH = 256  # columns; a wider table gets no directions or arithmetic, which would take too long
 MAX_ROWS = 8000  # of the trial fits
@@ -34,24 +33,24 @@ FIRST_FIT = Options(
 SECOND_FIT = replace(FIRST_FIT, n_estimators=30, max_depth=3, learning_rate=0.2, colsample_bytree=0.4, max_bins=31)
 
 
-def numeric_columns(data: TrainingData) -> tuple[int, ...]:
-    """Return the indices of the numeric columns with no monotone constraint; none beyond `MAX_WIDTH` columns in all."""
+def numeric_columns(data: TrainingData, noise: Sequence[int]) -> tuple[int, ...]:
+    """Return the numeric columns, but for `noise` and those with a monotone constraint; none beyond `MAX_WIDTH`."""
     schema = data.schema
-    if schema.n_columns > MAX_WIDTH:
+    if schema.n_columns - len(noise) > MAX_WIDTH:
         return ()
     return tuple(
         index
         for index in range(schema.n_columns)
-        if schema[index].kind == "number" and not data.constraints.direction[index]
+        if schema[index].kind == "number" and not data.constraints.direction[index] and index not in noise
     )
 
 
-def find_arithmetic(data: TrainingData, training: Target, seed: int) -> list[Arithmetic]:
+def find_arithmetic(data: TrainingData, training: Target, seed: int, noise: Sequence[int] = ()) -> list[Arithmetic]:
     """Return an `Arithmetic` for each promising pair of numeric columns, with at most `N_KEPT` operations in all.
 
     They are judged on a sample of the rows with a positive weight in `training`. Too few such rows give none.
     """
-    rows, numeric = training.rows, numeric_columns(data)
+    rows, numeric = training.rows, numeric_columns(data, noise)
     if len(numeric) < 2:
         return []
     chosen = rows.layout.spread_sample(key_for(seed, Purpose.SCREEN), MAX_ROWS)
@@ -62,7 +61,7 @@ def find_arithmetic(data: TrainingData, training: Target, seed: int) -> list[Ari
     if len(matrix) < MIN_ROWS:
         return []
     first = trial_fit(matrix, y, None, data.schema.n_categories(), FIRST_FIT, rows.n_threads)
-    gains = _gains(first, matrix.shape[1])
+    gains = feature_gains(first, matrix.shape[1])
     by_gain = sorted((index for index in numeric if gains[index] > 0), key=lambda index: -gains[index])
     useful = sorted(by_gain[:N_COLUMNS])
     pairs = [Arithmetic(pair) for pair in combinations(useful, 2) if data.constraints.allow(pair)]
@@ -72,7 +71,7 @@ def find_arithmetic(data: TrainingData, training: Target, seed: int) -> list[Ari
     operations = range(matrix.shape[1], matrix.shape[1] + len(OPERATIONS) * len(pairs))
     offered = to_dense(with_derived(EncodedRows(matrix), pairs)[:, [*useful, *operations]], 0)
     second = trial_fit(offered, y - first.scores(), None, {}, SECOND_FIT, rows.n_threads)
-    gains = _gains(second, offered.shape[1])[len(useful) :]
+    gains = feature_gains(second, offered.shape[1])[len(useful) :]
     is_noisy = {index: _has_noisy_zeros(matrix[:, index]) for index in useful}
     gains *= [not (part == "ratio" and any(map(is_noisy.get, pair.columns))) for pair in pairs for part in pair.parts]
     is_kept = np.isin(np.arange(len(gains)), np.argsort(-gains, kind="stable")[:N_KEPT]) & (gains > 0)
@@ -83,9 +82,3 @@ def _has_noisy_zeros(column: np.ndarray) -> bool:
     """Return whether a column has values, such as sin(pi), that are 0 but for rounding, which would decide a ratio."""
     sizes = np.abs(column[np.isfinite(column) & (column != 0)])
     return bool(len(sizes) and sizes.min() < NOISE_SHARE * np.median(sizes))
-
-
-def _gains(booster: Booster, n_features: int) -> np.ndarray:
-    """Return each feature's total gain in the booster's trees."""
-    nodes = Forest.of(booster.baseline, booster.trees).nodes
-    return np.bincount(nodes["feature"] + 1, nodes["gain"], n_features + 1)[1:]

@@ -1,5 +1,6 @@
 """Calibration on the held-out rows: the shifts of quantiles and spreads, and a survival model's hazard curve."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,8 @@ def calibrate(blend: Blend, loss: Objective, sets: EvaluationSets) -> Blend:
     """
     if (shift := _shift(loss, sets.validation_target, blend.scores)) is None:
         return blend
+    # A trend's quantiles are calibrated already, on its own scale and by how far ahead a row lies.
+    shift = shift * (1 - math.fsum(member.weight for member in blend.members if member.learner == "trend"))
     scores = blend.scores + shift[:, None]
     return replace(blend, validation=replace(blend.validation, score=sets.score(scores)), scores=scores, shift=shift)
 

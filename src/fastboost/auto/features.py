@@ -38,6 +38,7 @@ class FeatureChoice:
     combinations: Sequence[Combination]
     arithmetic: Sequence[Arithmetic] = ()
     has_directions: bool = False
+    noise: Sequence[int] = ()  # the columns that oblique features leave out
 
     def derivers(self, data: TrainingData, text_effort: TextEffort) -> list[Deriver]:
         """Return derivers for `data`: of these features, and of those that single columns get without screening.
@@ -61,7 +62,11 @@ class FeatureChoice:
             *(partial(text_deriver, data, index, text_effort) for index in text_columns(data)),
             *(partial(Unlearned, each, data.encoded) for each in self.arithmetic),
         ]
-        if self.has_directions and len(numeric := numeric_columns(data)) > 1 and data.constraints.allow(numeric):
+        if (
+            self.has_directions
+            and len(numeric := numeric_columns(data, self.noise)) > 1
+            and data.constraints.allow(numeric)
+        ):
             jobs.append(partial(DirectionsDeriver, data.encoded, numeric, rows))
         return run_jobs(jobs, n_threads)
 
@@ -73,20 +78,21 @@ def choose_features(
     planner: TimePlanner,
     max_combinations: int,
     wants_oblique: Callable[[], bool] = lambda: False,
+    noise: Sequence[int] = (),
 ) -> FeatureChoice:
     """Screen candidate features on the targets of `training`, in which the first fold's held-out rows weigh nothing.
 
     Arithmetic and directions are chosen only if `wants_oblique()` is true. It is asked only when their screening is
-    about to start, since it may depend on the time that is left.
+    about to start, since it may depend on the time that is left. They leave out the columns `noise`.
     """
 
     def screen() -> FeatureChoice:
         jobs: list[Callable[[], Any]] = [
             lambda: find_combinations(data, training, max_combinations, seed, planner.screening_deadline()),
-            lambda: find_arithmetic(data, training, seed) if wants_oblique() else None,
+            lambda: find_arithmetic(data, training, seed, noise) if wants_oblique() else None,
         ]
         combinations, arithmetic = run_jobs(jobs, data.n_job_threads)
-        return FeatureChoice(combinations, arithmetic or (), has_directions=arithmetic is not None)
+        return FeatureChoice(combinations, arithmetic or (), has_directions=arithmetic is not None, noise=noise)
 
     return planner.decide_once("features", screen)
 
@@ -97,6 +103,12 @@ class FeatureView:
 
     oblique: bool = False  # the directions and the arithmetic of numeric columns
     native: bool = False  # every categorical column itself, however many levels it has, and no target statistics
+    noise: bool = False  # also the columns that screening took for noise
+
+    @property
+    def as_option(self) -> bool | str:
+        """The value of `derive_features` that comes nearest to this view in a plain fit."""
+        return "all" if self.oblique else not self.native
 
     def hides(self, derived: Derived) -> bool:
         """Return whether a derived feature is out of this view."""
@@ -115,3 +127,13 @@ def hidden_features(features: TrainingFeatures, view: FeatureView) -> tuple[int,
     columns = [] if view.native else [index for index in encoded if levels.get(index, 0) > MAX_NATIVE_LEVELS]
     is_hidden = [view.hides(each) for each in features.derived for _ in each.parts]
     return (*columns, *(schema.n_columns + np.flatnonzero(is_hidden)).tolist())
+
+
+def calendar_features(features: TrainingFeatures, column: int, parts: Sequence[str]) -> tuple[int, ...]:
+    """Return the indices of the features that are those calendar `parts` of `column`."""
+    is_chosen = [
+        isinstance(each, Calendar) and each.columns == (column,) and part in parts
+        for each in features.derived
+        for part in each.parts
+    ]
+    return tuple((features.data.schema.n_columns + np.flatnonzero(is_chosen)).tolist())

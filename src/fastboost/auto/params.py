@@ -79,12 +79,12 @@ def params_for(
     options = _with_penalties(options, preset, facts)
     options = _with_sampling(options, preset, facts, n_features)
     shares_trees = facts.can_share_trees and given.monotone_constraints is None
-    params = options.filled(vector_leaves=shares_trees).resolved()
+    random_cuts = preset.random_cuts and options.grow_policy != "symmetric"
+    params = options.filled(vector_leaves=shares_trees, random_cuts=random_cuts).resolved()
     n_screened = max(MIN_SCREENED_FEATURES, round(SCREENED_SHARE * n_features))
     is_screened = n_features > 2 * MIN_SCREENED_FEATURES and not given.is_set("colsample_bytree")
     return replace(
         params,
-        random_cuts=preset.random_cuts and params.grow_policy != "symmetric",
         screened_features=n_screened if is_screened else 0,
         ramp_rounds=0 if given.is_set("learning_rate") else effort_of(given).ramp_rounds,
     )
@@ -106,6 +106,7 @@ def _with_tree_shape(given: Options, preset: Preset) -> Options:
     leaves = value_or(given.max_leaves, None) or preset.max_leaves
     depth = value_or(given.max_depth, math.ceil(math.log2(leaves)))
     may_be_by_level = given.tree_method != "exact" and given.max_leaves in (AUTO, None)
+    may_be_by_level &= given.random_cuts is not True
     may_be_by_level &= (depth or math.inf) <= limits.MAX_SYMMETRIC_DEPTH // 2
     options = given.filled(grow_policy=preset.grow_policy if may_be_by_level else "leafwise")
     if options.grow_policy == "leafwise" and options.max_leaves is not None:

@@ -63,6 +63,12 @@ NATIVE = Preset(
 )
 # The same with random thresholds, so that chance splits on numbers do not crowd out a category's small gains.
 SUBTLE = replace(NATIVE, random_cuts=True, reserve_for=NATIVE)
+# The one racer that sees the columns which seem to be noise, in case they are not.
+UNSCREENED = replace(LEAFY, view=FeatureView(noise=True))
+# For what a trend leaves over. Target statistics would tell it nothing, since they are of the target itself.
+DETRENDED = replace(NATIVE, max_leaves=32, colsample_bynode=0.8, min_rows=3, subsample=0.8)
+# A forecast's member that cannot see the time, and so takes no passing turn at the end for a lasting one.
+TIMELESS = replace(LEAFY, max_leaves=48, colsample_bynode=0.7)
 # The one racer of `effort="fast"`, and of any effort on very many classes. With no blend to make up for it, a node
 # that is denied the one useful feature of a narrow table would split on noise for good.
 ALONE = Preset(max_leaves=31, colsample_bytree=0.9, colsample_bynode=0.5, reg_lambda=1.0, min_rows=4, min_features=5)
@@ -91,11 +97,17 @@ class Effort:
     n_picks: int  # steps of the blend's greedy selection
     min_refit_rounds: int = 200  # a member with fewer rounds is refitted with more, at a lower learning rate
     keeps_splits: bool = True  # a member's refit keeps the raced splits
+    network_width: int = 96  # or 0 for neither a network nor random features
+    network_length: int = 1  # multiplies its steps
+    has_ramps: bool = False  # its inputs include ramps, for regression
+    has_all_forecasters: bool = True  # and not just one trend
     spends_spare_time: bool = False  # on more folds, and on a bag of refits, if there is a time budget
 
 
 EFFORTS = {
-    "fast": Effort(presets=(ALONE,), rate_scale=1.3, max_combinations=24, n_picks=1),
+    "fast": Effort(
+        presets=(ALONE,), rate_scale=1.3, max_combinations=24, n_picks=1, network_width=0, has_all_forecasters=False
+    ),
     "balanced": Effort(presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE), rate_scale=1.7, max_combinations=32, n_picks=5),
     "best": Effort(
         presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE, TILTED, SMOOTH, FINE),
@@ -107,6 +119,9 @@ EFFORTS = {
         n_picks=10,
         min_refit_rounds=700,
         keeps_splits=False,
+        network_width=160,
+        network_length=2,
+        has_ramps=True,
         spends_spare_time=True,
     ),
 }

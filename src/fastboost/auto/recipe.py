@@ -10,12 +10,16 @@ from fastboost._core.caching import cached_property
 from fastboost._core.options import Options
 from fastboost.auto import presets
 from fastboost.auto.calibration import anchor_spread, calibrate, held_out_hazard_curve
+from fastboost.auto.challengers import Challengers
 from fastboost.auto.features import FeatureChoice, choose_features
 from fastboost.auto.folds import automatic_plan, effective_rows, sample_to_race_on
+from fastboost.auto.kinds import Kinds
 from fastboost.auto.lineup import Lineup
+from fastboost.auto.noise import find_noise
 from fastboost.auto.presets import Preset
 from fastboost.auto.text import choose_text_effort, count_fits, text_columns
-from fastboost.boosting.assembly import FitResult, assemble, training_scores
+from fastboost.auto.trend import find_horizon
+from fastboost.boosting.assembly import FitResult, assemble, compacted, training_scores
 from fastboost.boosting.blend import Blend, Standing, choose_blend
 from fastboost.boosting.context import FitContext
 from fastboost.boosting.features import TrainingFeatures
@@ -52,6 +56,7 @@ class AutomaticRecipe:
         self.presets = presets.presets_for(self.effort, data.target.n_classes, is_small=is_small)
         self.sample = sample_to_race_on(data, options)
         self.sample_plan = automatic_plan(self.sample, options, planner) if self.sample else plan
+        self.kinds = Kinds.of(data, options)
         self.n_picks = LARGE_TABLE_PICKS if self.sample else self.effort.n_picks
 
     def check_options(self) -> None:
@@ -84,7 +89,9 @@ class AutomaticRecipe:
             else:  # no held-out rows stand for the whole table
                 curve = loss.hazard_curve(self.data.target, score(model))
             model = replace(model, hazard_curve=curve)
-        return FitResult(_compacted(model), held_out.gather(blend.scores) if held_out else None)
+        if self.kinds.time is not None:
+            model = replace(model, horizon=find_horizon(self.data, lineup.plan, self.kinds.time))
+        return FitResult(compacted(model), held_out.gather(blend.scores) if held_out else None)
 
     @cached_property
     def _feature_choice(self) -> FeatureChoice:
@@ -96,7 +103,21 @@ class AutomaticRecipe:
         def wants_oblique() -> bool:
             return any(preset.view.oblique for preset in self.presets) and planner.can_afford_oblique(n_values)
 
-        return choose_features(data, training, seed, planner, self.effort.max_combinations, wants_oblique)
+        return choose_features(data, training, seed, planner, self.effort.max_combinations, wants_oblique, self._noise)
+
+    @cached_property
+    def _noise(self) -> tuple[int, ...]:
+        """The columns that seem to be noise on the first fold's training rows. A forecast's time is never one."""
+        data, planner = self.data, self.planner
+
+        def screen() -> tuple[int, ...]:
+            n_values = data.target.rows.n_global_rows * data.schema.n_columns
+            if len(self.presets) == 1 or not planner.can_afford_oblique(n_values):
+                return ()
+            found = find_noise(data, self.plan.folds[0].training, self.options.random_state)
+            return tuple(index for index in found if index != self.kinds.time)
+
+        return planner.decide_once("noise", screen)
 
     @cached_property
     def _text_effort(self) -> TextEffort:
@@ -119,6 +140,8 @@ class AutomaticRecipe:
         wanted = self.presets
         if any(isinstance(each, Lookup) for each in features.derived):
             wanted = (wanted[0], presets.NATIVE, *wanted[1:], presets.SUBTLE)
+        if self._noise:
+            wanted = (*wanted, presets.UNSCREENED)
         probe = Lineup(features, replace(self.plan, folds=self.plan.folds[:1]), self.options, wanted[:1])
         budget = self.planner.round_budget(lambda: probe.start_learners(replace(context, log=None))[0])
         plan = self._plan_within(budget)
@@ -126,7 +149,7 @@ class AutomaticRecipe:
         if budget.is_hurried(n_folds):
             wanted = (presets.HURRIED,)
         racing = wanted[: budget.count_learners(len(wanted), n_folds)]
-        return Lineup(features, plan, self.options, racing, budget.min_learning_rate(n_folds))
+        return Lineup(features, plan, self.options, racing, budget.min_learning_rate(n_folds), self._noise)
 
     def _plan_within(self, budget: RoundBudget) -> ValidationPlan:
         """Return `self.plan`, or a plan with as many folds as the time `budget` calls for.
@@ -149,34 +172,41 @@ class AutomaticRecipe:
         return replace(plan, folds=[probed, *plan.folds[1:]]) if is_equal else plan
 
     def _run_heat(self, sample: TrainingData, entrants: Sequence[Preset], context: FitContext) -> list[Preset]:
-        """Race the `entrants` on `sample`, and return those that make it into the blend, the heaviest first.
-
-        If none does, return the first entrant. Learners that are not trees race again on all rows, however they did.
-        """
+        """Race the `entrants` on `sample`, and return those that make it into the blend, the heaviest first."""
         features = TrainingFeatures(sample, self._derivers(sample))
         lineup = Lineup(features, self.sample_plan, self.options, entrants, HEAT_LEARNING_RATE, is_heat=True)
         race = self._start_race(lineup, context)
         race.run(self.planner.heat_deadline())
         blend = self._blend(_standings(race.learners, race.started()), lineup)
-        numbers = [member.raced.number for member in blend.members]
-        return [entrants[number] for number in numbers if number < len(entrants)] or [entrants[0]]
+        return [entrants[member.raced.number] for member in blend.members]
 
     def _run_race(self, lineup: Lineup, context: FitContext) -> tuple[Blend, list[Sequence[RefitPlan]]]:
         """Return the blend of the race's best learners, and each member's plans for its refit. Frees the learners."""
         race = self._start_race(lineup, context)
-        race.run(self.planner.race_deadline(lineup.plan))
-        if self.planner.has_budget:
-            race.extend_leader(self.planner.leader_deadline(lineup.plan))
+        planner, kinds = self.planner, self.kinds
+        sooner = partial(planner.before_challengers, trend=kinds.trend, smooth=kinds.smooth)
+        race.run(sooner(planner.race_deadline(lineup.plan)))
+        if planner.has_budget:
+            race.extend_leader(sooner(planner.leader_deadline(lineup.plan)))
         warn_if_metric_is_upside_down(race.leader().evaluation, self.data.loss)
         blend = self._blend(_standings(race.learners, race.started()), lineup)
-        return blend, [race.learners[member.raced.number].refit_plans() for member in blend.members]
+
+        challengers = Challengers(
+            blend, race.learners, lineup, context, partial(self._assemble, features=lineup.features)
+        )
+        if kinds.trend and kinds.time is not None:
+            challengers.add_forecasters(kinds.time)
+        if kinds.smooth:
+            challengers.add_smooth(self._noise if kinds.time is None else (*self._noise, kinds.time))
+        blend = challengers.blend
+        return blend, [challengers.learners[member.raced.number].refit_plans() for member in blend.members]
 
     def _start_race(self, lineup: Lineup, context: FitContext) -> Race:
         learners = lineup.start_learners(context)
 
         def snapshot(among: Sequence[Learner]) -> LazyModel:
             standings = _standings(learners, among)
-            return lambda: _compacted(self._assemble(self._blend(standings, lineup), lineup.features))
+            return lambda: compacted(self._assemble(self._blend(standings, lineup), lineup.features))
 
         return Race(learners, lineup.reserves(learners), snapshot, context)
 
@@ -193,7 +223,7 @@ class AutomaticRecipe:
         bags = refit(
             plans,
             context,
-            lambda: _compacted(self._assemble(blend, lineup.features)),
+            lambda: compacted(self._assemble(blend, lineup.features)),
             is_forecast=is_forecast,
             max_bag=self.planner.max_bag if self.effort.spends_spare_time else 1,
         )
@@ -211,8 +241,10 @@ class AutomaticRecipe:
             features.record,
             effort=presets.effort_name(self.options),
             rounds=sum(member.n_rounds for member in blend.members),
-            sequences=[member.settings() for member in blend.members],
-            history=blend.members[0].raced.history,
+            sequences=[member.settings() for member in blend.trees],
+            members=[member.entry() for member in blend.members],
+            noise=[self.data.schema.name(index) for index in self._noise],
+            history=blend.trees[0].raced.history,
             validation=blend.validation,
         )
         model = assemble(features, blend.weighted_parts(), record)
@@ -224,8 +256,3 @@ class AutomaticRecipe:
 def _standings(learners: Sequence[Learner], among: Sequence[Learner]) -> list[Standing]:
     """Return the standings of the learners in `among`, each numbered by its position in `learners`."""
     return [Standing.of(number, learner) for number, learner in enumerate(learners) if learner in among]
-
-
-def _compacted(model: ModelData) -> ModelData:
-    """Drop unused derived features, and round leaf values, covers and gains to float32, for a smaller file."""
-    return replace(model, forest=model.forest.rounded()).pruned()

@@ -35,9 +35,14 @@ def assemble(features: TrainingFeatures, parts: Iterable[tuple[Part, float]], re
     model = ModelData(data.schema, no_trees, data.loss.link(data.target), data.classes, record, features.derived)
     for part, weight in parts:
         model = part.add_to(model, weight)
-    if not (np.isfinite(model.forest.nodes["value"]).all() and np.isfinite(model.forest.vectors).all()):
+    if not all(np.isfinite(each.nodes["value"]).all() and np.isfinite(each.vectors).all() for each in model.forests):
         raise ValueError("the trees' values overflow: lower learning_rate, or scale y down")
     return model
+
+
+def compacted(model: ModelData) -> ModelData:
+    """Drop unused derived features, and round leaf values, covers and gains to float32, for a smaller file."""
+    return model.with_forests(Forest.rounded).pruned()
 
 
 def training_scores(model: ModelData, target: Target, matrix: AnyMatrix) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The blend: which raced learners become members of the model, and with what weights."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,6 +12,9 @@ from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.learner import Learner, Part
 from fastboost.model.record import History, ValidationResult
 
+MIN_WEIGHT = 0.01  # a model always has a member that is trees, for `settings_`, `apply` and the importances
+JOINING_WEIGHTS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
+
 
 class Standing(NamedTuple):
     """A learner's state at its best round so far. It stays as it is while the learner trains on."""
@@ -20,6 +24,7 @@ class Standing(NamedTuple):
     history: History  # the learner's own, which goes on growing
     value: float  # of the validation metric
     scores: np.ndarray  # raw, of the validation rows: (outputs, rows)
+    scale: float = 1  # by which `scores` have been multiplied, to temper a classifier that is too sure
 
     @classmethod
     def of(cls, number: int, learner: Learner) -> "Standing":
@@ -37,9 +42,18 @@ class Member:
     bag: Sequence[Part]  # its first fold's part, until a refit replaces that
 
     @property
+    def learner(self) -> str:
+        """Its kind, as the option `learners` names it."""
+        return self.bag[0].learner
+
+    @property
     def n_rounds(self) -> int:
         """Number of rounds that it adds to the model."""
         return sum(part.n_rounds for part in self.bag)
+
+    def entry(self) -> dict[str, Setting]:
+        """Return its entry in the `members` of the model's record."""
+        return self.bag[0].entry() | {"weight": self.weight}
 
     def settings(self) -> dict[str, Setting]:
         """Return its entry in the estimator's `settings_`."""
@@ -55,9 +69,32 @@ class Blend:
     scores: np.ndarray  # raw, of the validation rows, as the folds predicted them
     shift: np.ndarray | None = None  # added to each output, by calibration
 
+    @property
+    def trees(self) -> list[Member]:
+        """The members that are trees alone, the heaviest first. There is always one."""
+        return [member for member in self.members if member.learner == "trees"]
+
+    def joined_by(self, standings: Sequence[Standing], weights: np.ndarray, sets: EvaluationSets) -> "Blend":
+        """Return the blend with `standings` as further members. `weights` has this blend's own, and then theirs.
+
+        A member that falls under `MIN_WEIGHT` leaves, except that the heaviest trees keep that much.
+        """
+        if weights[0] == 1:
+            return self
+        own = np.array([weights[0] * member.weight for member in self.members])
+        own[own < MIN_WEIGHT] = 0
+        first = self.members.index(self.trees[0])
+        own[first] = max(own[first], MIN_WEIGHT)
+        joined, everyone = np.append(own, weights[1:]), [*(member.raced for member in self.members), *standings]
+        return blend_of(everyone, joined / math.fsum(joined), sets, self.validation.method)
+
     def weighted_parts(self) -> list[tuple[Part, float]]:
         """Return every part of every member, with its weight in the model."""
-        return [(part, member.weight / len(member.bag)) for member in self.members for part in member.bag]
+        return [
+            (part, member.raced.scale * member.weight / len(member.bag))
+            for member in self.members
+            for part in member.bag
+        ]
 
 
 def choose_blend(standings: Sequence[Standing], sets: EvaluationSets, n_picks: int, method: str) -> Blend:
@@ -65,7 +102,11 @@ def choose_blend(standings: Sequence[Standing], sets: EvaluationSets, n_picks: i
 
     `method` says in words how the validation rows were chosen.
     """
-    weights = choose_weights([each.scores for each in standings], sets.loss, n_picks)
+    return blend_of(standings, choose_weights([each.scores for each in standings], sets.loss, n_picks), sets, method)
+
+
+def blend_of(standings: Sequence[Standing], weights: np.ndarray, sets: EvaluationSets, method: str) -> Blend:
+    """Return the blend of those `standings` whose `weights` are not 0, of which one must be trees."""
     members = [
         Member(standings[index], float(weights[index]), standings[index].parts[:1])
         for index in np.argsort(-weights, kind="stable")
@@ -73,7 +114,8 @@ def choose_blend(standings: Sequence[Standing], sets: EvaluationSets, n_picks: i
     ]
     scores = np.sum([member.weight * member.raced.scores for member in members], axis=0)
     value = sets.score(scores) if len(members) > 1 else members[0].raced.value
-    return Blend(members, ValidationResult(sets.metrics[0].name, value, method, members[0].n_rounds), scores)
+    best_round = next(member.n_rounds for member in members if member.learner == "trees")
+    return Blend(members, ValidationResult(sets.metrics[0].name, value, method, best_round), scores)
 
 
 def choose_weights(scores: Sequence[np.ndarray], loss: Callable[[np.ndarray], float], n_picks: int) -> np.ndarray:
@@ -93,3 +135,14 @@ def choose_weights(scores: Sequence[np.ndarray], loss: Callable[[np.ndarray], fl
     for _ in range(n_picks):
         counts += min(picks, key=lambda pick: loss_of(counts + pick))
     return counts / n_picks
+
+
+def best_mixture(blend: Blend, scores: np.ndarray, loss: Callable[[np.ndarray], float]) -> tuple[float, float]:
+    """Return the weight at which `scores` lower the blend's `loss` most, and by what share. Both may be 0."""
+    before = lowest = loss(blend.scores)
+    best = 0.0
+    for weight in JOINING_WEIGHTS:
+        if not (mixed := loss((1 - weight) * blend.scores + weight * scores)) < lowest:
+            break
+        best, lowest = weight, mixed
+    return best, (before - lowest) / max(abs(before), abs(lowest)) if best else 0.0

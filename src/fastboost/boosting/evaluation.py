@@ -92,6 +92,7 @@ class Evaluation:
     def __init__(self, sets: EvaluationSets, *, stops_early: bool) -> None:
         self.sets, self.stops_early = sets, stops_early
         self.history: History = {name: {metric.name: [] for metric in sets.metrics} for name in sets.targets}
+        self.losses: list[float] = []  # `EvaluationSets.loss` after each round
         self.best_round = 0
         self.best_value = math.nan  # the validation score at the best round
         self.best_loss = math.nan  # `EvaluationSets.loss` at the best round
@@ -120,6 +121,7 @@ class Evaluation:
             if math.isnan(value) and self.stops_early:
                 raise ValueError(f"eval_metric {metric.name!r} gave NaN, so there is no best round to stop at")
             loss = sets.criterion(stack[number]) if sets.criterion else metric.as_loss(value)
+            self.losses.append(loss)
             if not self.stops_early or loss < self.best_loss or math.isnan(self.best_loss):
                 self.best_round, self.best_value, self.best_loss = first + number, value, loss
         self.latest_scores = stack[-1].copy()

@@ -1,7 +1,6 @@
 """The seam between the race and what it trains. The race, the blend and the refit know a member only through this.
 
-`TreeLearner` is the implementation for boosted trees. A member of another kind implements `Learner` and `Part`, and
-is listed in `start_learners` (`auto/lineup.py`).
+`TreeLearner` is the implementation for boosted trees. The others are in `trend/` and `smooth/`.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,8 +16,15 @@ class Part(Protocol):
     """What a learner has learned from one fold's training rows, fixed at one round and ready to go into a model."""
 
     @property
+    def learner(self) -> str:
+        """Its kind, as the option `learners` names it."""
+
+    @property
     def n_rounds(self) -> int:
-        """Number of training rounds that it contains."""
+        """Number of boosting rounds that it contains."""
+
+    def entry(self) -> dict[str, Setting]:
+        """Return what a model's record says of a member like it, but for the weight: see `TrainingRecord.members`."""
 
     def settings(self, bag_size: int = 1) -> dict[str, Setting]:
         """Return the hyperparameters of a member that is the mean of `bag_size` such parts, for `settings_`."""
@@ -35,6 +41,7 @@ class RefitPlan(NamedTuple):
     # the learner's share of the fit's working memory.
     start: Callable[[int, float], "Learner"]
     n_repeats: int = 1  # that are cheap enough to be bagged even without time to spare
+    is_random: bool = True  # if not, a repeat would give the same part again
 
 
 class Learner(Protocol):

@@ -92,7 +92,7 @@ class Monitor:
 
 def _validation_score(learner: Learner) -> str:
     """Return the latest value of the first metric on the last set, as text; "" if no rows are evaluated."""
-    if not (latest := learner.evaluation.latest()):
+    if not learner.n_rounds or not (latest := learner.evaluation.latest()):
         return ""
     name, metric = list(latest)[-1], learner.evaluation.sets.metrics[0].name
     return f"{name} {metric}={latest[name][metric]:.5g}"

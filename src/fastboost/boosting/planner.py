@@ -1,7 +1,8 @@
 """The planner of the time budget: the one place that turns `time_budget` into deadlines and allowances.
 
 A budget is spent in this order: screening for derived features, text scores, a probe that times a few rounds, the race,
-and the refit. Without a budget no deadline passes and everything is affordable, so no result depends on the clock.
+the challengers, and the refit. Without a budget no deadline passes and everything is affordable, so no result depends
+on the clock.
 """
 
 import math
@@ -21,6 +22,8 @@ T = TypeVar("T")
 SCREENING_SHARE = 0.15  # of the budget: for screening combinations of categories, and looking for undeclared groups
 RACE_SHARE = 0.55  # of the budget, if a refit follows
 HEAT_SHARE = 0.5 * RACE_SHARE  # of the budget: for the race on a sample of a very large table
+TREND_SHARE = 0.3  # of the race's time: for a forecast's other members
+SMOOTH_SHARE = 0.12  # of the budget: for smooth members, after the race
 PROBE_ROUNDS = 4
 PROBE_SHARE = 0.1  # of the remaining time, at most
 FOLDS_SHARE = 0.5  # of the race's remaining time, at most: for deriving and binning the folds after the first
@@ -105,6 +108,20 @@ class TimePlanner:
         """
         return self.race_deadline(plan) if plan.is_forecast else self.final_deadline()
 
+    def before_challengers(self, deadline: Deadline, *, trend: bool, smooth: bool) -> Deadline:
+        """Return the race's `deadline`, brought forward as far as trends and smooth members need time after it."""
+        if (budget := self.clock.budget) is None:
+            return deadline
+        latest = budget * (1 - SMOOTH_SHARE * smooth)
+        return Deadline(self.clock, min(deadline.seconds, latest) - TREND_SHARE * trend * deadline.seconds)
+
+    def smooth_deadline(self, plan: ValidationPlan) -> Deadline:
+        """Return when the smooth members that start now must end: with the race, or else after their own share."""
+        if (budget := self.clock.budget) is None:
+            return self.final_deadline()
+        own = self.clock.comm.max(self.clock.elapsed) + SMOOTH_SHARE * budget
+        return Deadline(self.clock, min(max(self.race_deadline(plan).seconds, own), budget))
+
     def final_deadline(self) -> Deadline:
         """Return the end of the whole budget."""
         return self._deadline(1)
@@ -125,7 +142,7 @@ class TimePlanner:
         return MAX_BAG if self.has_budget else 1
 
     def can_afford_oblique(self, n_values: int) -> bool:
-        """Return whether there is time to derive oblique features from a table of `n_values` cells, and use them."""
+        """Return whether there is time for oblique features, or to screen out noise, in a table of `n_values` cells."""
         return self.clock.remaining() >= OBLIQUE_SECONDS * (1 + n_values / OBLIQUE_VALUES)
 
     def text_effort(

@@ -23,7 +23,7 @@ def refit(
     callback stopped the fit. Meanwhile, callbacks are given `raced_model`.
     """
     bags: list[list[Part]] = [[] for _ in members]
-    sizes = [max(max_bag, plans[0].n_repeats) for plans in members]
+    sizes = [max(max_bag, plans[0].n_repeats) if plans[0].is_random else 1 for plans in members]
     for repeat in range(max(sizes)):
         due = {index: plans for index, plans in enumerate(members) if len(bags[index]) == repeat < sizes[index]}
         for index, part in _refit_once(due, repeat, max(sizes), 1 / len(members), context, raced_model).items():

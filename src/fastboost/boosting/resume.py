@@ -22,6 +22,8 @@ def _check_same_model(earlier: ModelData, data: TrainingData, params: BoosterPar
     forest, link, n_outputs = earlier.forest, data.loss.link(data.target), data.loss.n_outputs(data.target)
     if earlier.record.effort or earlier.record.source:
         raise ValueError("only a plain fit can be continued, and this model is automatic or imported: fit afresh")
+    if earlier.terms:
+        raise ValueError("the model to go on from has a trend, which is fitted anew in each fit: fit afresh")
     if earlier.derived:
         raise ValueError("the model to go on from has derived features, which are learned anew in each fit: fit afresh")
     if (len(forest.baseline), earlier.link) != (n_outputs, link):

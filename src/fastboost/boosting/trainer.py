@@ -133,4 +133,8 @@ class Trainer:
             stacks = [sets.held_out.pool(snapshots)]
         else:  # the one booster watches its own training rows, if any metric is wanted
             stacks = [snapshots[0]] if sets.targets else []
-        self.evaluation.record(dict(zip(sets.targets, stacks, strict=True)), self.n_rounds)
+        self.evaluation.record(dict(zip(sets.targets, map(self._as_raw, stacks), strict=True)), self.n_rounds)
+
+    def _as_raw(self, stack: np.ndarray) -> np.ndarray:
+        """Return the model's raw scores for the boosters' own. A subclass may grow its trees on another scale."""
+        return stack

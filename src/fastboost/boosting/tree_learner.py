@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from fastboost.boosting.learner import Learner, RefitPlan
 from fastboost.boosting.trainer import Trainer
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.data.bins.binned import Binned, Ranked
+from fastboost.losses.objective import Objective
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model_data import ModelData
 from fastboost.tree.cpu import CpuTreeBuilder
@@ -48,7 +49,17 @@ class TreeConfig:
     reseeds_folds: bool = False  # each fold draws its own samples of rows and columns
     memory_share: float = 1  # of the fit's memory for histograms
     refit_rule: Callable[[BoosterParams, int], TreeRefit] = same_rounds  # takes `params` and the best round
+    derive_features: bool | str = False  # that option of a plain fit which sees the same kinds of features
+    loss: Objective | None = None  # in place of the fit's own
     replayed: Sequence[Tree] = ()  # the first rounds take these trees' splits
+
+    def for_refit(self, params: BoosterParams) -> "TreeConfig":
+        """Return the configuration of a refit with `params`, which sees the same features."""
+        return TreeConfig(params, self.hidden, derive_features=self.derive_features)
+
+    def as_repeat(self, repeat: int, memory_share: float) -> "TreeConfig":
+        """Return the configuration of the refit numbered `repeat` in its bag. Any but 0 has a seed of its own."""
+        return replace(self, params=self.params.reseeded(repeat) if repeat else self.params, memory_share=memory_share)
 
     def params_on_fold(self, number: int) -> BoosterParams:
         """Return the parameters for fold `number`: `params`, with that fold's own seed if `reseeds_folds`."""
@@ -74,16 +85,25 @@ class BinnedFolds:
 class TreePart:
     """The `Part` of a `TreeLearner`: the first `n_rounds` rounds of one fold's booster."""
 
+    learner: ClassVar[str] = "trees"
     params: BoosterParams
     baseline: np.ndarray
     grown: Sequence[Tree]  # the booster's own list, which may go on growing; not copied, since callbacks ask each round
     n_rounds: int
     trees_per_round: int
+    derive_features: bool | str
 
     @property
     def trees(self) -> Sequence[Tree]:
         """The trees of the rounds that it keeps."""
         return self.grown[: self.n_rounds * self.trees_per_round]
+
+    def entry(self) -> dict[str, Setting]:
+        """Return its learner, its shape in words, and the derived features that it could see."""
+        params = self.params
+        size = f"up to {params.max_leaves} leaves" if params.max_leaves else f"depth {params.max_depth or 'unlimited'}"
+        method = f"{params.grow_policy}, {size}" + (", random cuts" if params.random_cuts else "")
+        return {"learner": self.learner, "method": method, "derive_features": self.derive_features}
 
     def settings(self, bag_size: int = 1) -> dict[str, Setting]:
         """Return the parameters that shaped its trees. A ramped learning rate is its mean, over `bag_size`."""
@@ -112,8 +132,9 @@ class TreeLearner(Trainer):
 
     def parts(self) -> list[TreePart]:
         """Return each fold's trees up to the best round."""
+        derived = self.config.derive_features
         return [
-            TreePart(self.params, booster.baseline, booster.trees, self.best_round, booster.trees_per_round)
+            TreePart(self.params, booster.baseline, booster.trees, self.best_round, booster.trees_per_round, derived)
             for booster in self.boosters
         ]
 
@@ -127,7 +148,7 @@ class TreeLearner(Trainer):
         return [self._plan_refit(refit, seconds_per_round) for refit in (wanted, shorter)]
 
     def _plan_refit(self, refit: TreeRefit, seconds_per_round: float) -> RefitPlan:
-        config, n_rounds = TreeConfig(refit.params, self.config.hidden), float(refit.params.n_estimators)
+        config, n_rounds = self.config.for_refit(refit.params), float(refit.params.n_estimators)
         # A fold's splits hold for its own bins only.
         folds = zip(self.parts()[: refit.n_kept_folds], self.folds.binned, strict=False)
         if kept := [(part.trees, binned) for part, binned in folds]:
@@ -149,9 +170,7 @@ def _start_refit(
     `repeat` is the refit's number in its bag: it picks the fold, and any but 0 changes the seed.
     `memory_share` is as in `TreeConfig`.
     """
-    params = config.params.reseeded(repeat) if repeat else config.params
-    config = replace(config, params=params, memory_share=memory_share)
-    whole = ValidationPlan.whole(features.data.target)
+    config, whole = config.as_repeat(repeat, memory_share), ValidationPlan.whole(features.data.target)
     if kept:
         trees, binned = kept[repeat % len(kept)]
         config, folds = replace(config, replayed=trees), BinnedFolds(features, whole, [binned])
@@ -163,7 +182,7 @@ def _start_refit(
 def _start_booster(config: TreeConfig, folds: BinnedFolds, number: int, memory: HistogramMemory) -> Booster:
     """Return the booster for the fold with that number."""
     fold, binned, params = folds.plan.folds[number], folds.binned[number], config.params_on_fold(number)
-    features, target, loss = folds.features, fold.training, folds.features.data.loss
+    features, target, loss = folds.features, fold.training, config.loss or folds.features.data.loss
     usable = binned.bins.usable & ~np.isin(binned.features, config.hidden)
     visible = replace(binned, bins=replace(binned.bins, usable=usable))
     builder = CpuTreeBuilder(visible, target, loss, features.constraints, params, memory)

@@ -11,6 +11,7 @@ from fastboost.data.bins.binned import bin_matrix
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
 from fastboost.losses.regression import SquaredError
+from fastboost.model.forest import Forest
 from fastboost.tree.constraints import Constraints
 from fastboost.tree.cpu import CpuTreeBuilder
 from fastboost.tree.growers import HistogramMemory
@@ -38,3 +39,9 @@ def trial_fit(
     booster = Booster(loss, target, builder, params, np.empty(0, np.intp))
     booster.grow_rounds(params.n_estimators)
     return booster
+
+
+def feature_gains(booster: Booster, n_features: int) -> np.ndarray:
+    """Return each feature's total gain in the booster's trees."""
+    nodes = Forest.of(booster.baseline, booster.trees).nodes
+    return np.bincount(nodes["feature"] + 1, nodes["gain"], n_features + 1)[1:]

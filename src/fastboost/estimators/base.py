@@ -14,6 +14,7 @@ from fastboost._core.warn import warn
 from fastboost.boosting.assembly import FitResult
 from fastboost.data.read.batches import Batch
 from fastboost.estimators.dispatch import train
+from fastboost.estimators.members import list_members
 from fastboost.estimators.parameters import FastBoostParameters
 from fastboost.explain.tables import importances
 from fastboost.model.access import model_data, scorer_of
@@ -125,7 +126,7 @@ class BaseFastBoost(FastBoostParameters):
 
     def _fit(self, given: Batch, eval_set: Any, init_model: Any) -> Self:
         options = Options.checked({name: getattr(self, name) for name in DECLARED})
-        self._adopt(train(self._task, given, eval_set, options, self._earlier_model(init_model, options)))
+        self._adopt(train(self._task, given, eval_set, options, self._earlier_model(init_model, options)), options)
         return self
 
     def _earlier_model(self, init_model: Any, options: Options) -> ModelData | None:
@@ -143,13 +144,14 @@ class BaseFastBoost(FastBoostParameters):
                 "takes sklearn.set_config(enable_metadata_routing=True)"
             )
 
-    def _adopt(self, result: FitResult) -> None:
+    def _adopt(self, result: FitResult, options: Options) -> None:
         """Set the fitted attributes from `result`, all at once, so that a failed or interrupted fit changes nothing."""
         data, record, schema = result.model, result.model.record, result.model.schema
         fitted = {
             "model_": Model(data),
             "n_estimators_": record.rounds,
             "history_": copy.deepcopy(record.history),
+            "members_": list_members(record, options),
             "settings_": copy.deepcopy(record.sequences),
             "validation_score_": record.validation and record.validation.score,
             # A plain tuple, so that pickles do not depend on the name of an internal class.

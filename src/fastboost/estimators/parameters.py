@@ -20,8 +20,11 @@ n_estimators_ : int
     The number of boosting rounds in the model.
 history_ : dict
     The metrics of each round, by evaluation set and then by metric.
+members_ : list of dict
+    Each member of the model, the heaviest first: its "learner", "weight" and "method". One that is trees also has
+    the "options" of a plain fit like it.
 settings_ : list of dict
-    The options of each sequence of trees in the model: one, unless the automatic mode blended several.
+    The options of each member that is trees: one, unless the automatic mode blended several.
 validation_score_ : float or None
     The first metric on the validation rows, which early stopping watched.
 validation_predictions_ : ndarray
@@ -40,6 +43,7 @@ class FastBoostParameters(BaseEstimator):
         *,
         n_estimators: int | str = "auto",
         effort: str = "auto",
+        learners: Any = "auto",
         loss: Any = "auto",
         learning_rate: float | str = "auto",
         update: str = "auto",
@@ -49,6 +53,7 @@ class FastBoostParameters(BaseEstimator):
         max_depth: int | str | None = "auto",
         max_leaves: int | str | None = "auto",
         vector_leaves: bool | str = "auto",
+        random_cuts: bool | str = "auto",
         reg_lambda: float | str = "auto",
         reg_alpha: float | str = "auto",
         gamma: float | str = "auto",
@@ -88,6 +93,10 @@ class FastBoostParameters(BaseEstimator):
         effort : default='auto'
             How much training time the automatic mode spends on accuracy; "auto" is "balanced". It takes 'fast',
             'balanced', 'best', or 'auto'.
+        learners : default='auto'
+            The kinds of member that the model may have beside trees: "smooth" is ridge regression or a small network,
+            and "trend" follows the time. "auto" is all that apply in the automatic mode, and trees alone in a plain
+            fit. It takes a list of "trees", "smooth" and "trend" that includes "trees", or 'auto'.
         loss : default='auto'
             The loss function to minimise. It takes a name, or a fastboost.Loss object, or 'auto'.
         learning_rate : default='auto'
@@ -114,6 +123,9 @@ class FastBoostParameters(BaseEstimator):
         vector_leaves : default='auto'
             With several outputs, grow one tree per round whose leaves hold a value for every output, instead of one
             tree per output. In a plain fit, 'auto' is False. It takes True or False, or 'auto'.
+        random_cuts : default='auto'
+            Each node tries one random threshold of each feature, as in extremely randomised trees, for a smoother
+            model. In a plain fit, 'auto' is False. It takes True or False, or 'auto'.
         reg_lambda : default='auto'
             The L2 penalty on leaf values. In a plain fit, 'auto' is 1.0. It takes a number from 0 up, or 'auto'.
         reg_alpha : default='auto'
@@ -151,8 +163,8 @@ class FastBoostParameters(BaseEstimator):
             It takes a list, or None.
         derive_features : default='auto'
             Whether to add derived features, such as calendar parts, target statistics of categories and text scores.
-            The automatic mode adds them by default. In a plain fit, 'auto' is False. It takes True or False, or
-            'auto'.
+            "all" also gives a plain fit directions and arithmetic of numeric columns, as the automatic mode has by
+            default. In a plain fit, 'auto' is False. It takes True or False, or 'all', or 'auto'.
         monotone_constraints : default=None
             Makes the prediction increasing (1), decreasing (-1) or unconstrained (0) in each column, given in column
             order or by name. It takes a list, or a dict, or None.

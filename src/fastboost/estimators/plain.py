@@ -6,8 +6,10 @@ from functools import partial
 from fastboost._core.options import DECLARED, Options, value_or
 from fastboost._core.params import BoosterParams
 from fastboost.auto.features import FeatureView, choose_features, hidden_features
+from fastboost.auto.kinds import Kinds
 from fastboost.auto.presets import EFFORTS
 from fastboost.auto.text import choose_text_effort, count_fits, text_columns, text_deriver
+from fastboost.auto.trend import MIDDLING, find_horizon
 from fastboost.boosting.assembly import FitResult, assemble, training_scores
 from fastboost.boosting.context import FitContext
 from fastboost.boosting.evaluation import EvaluationSets
@@ -19,6 +21,8 @@ from fastboost.boosting.refit import refit
 from fastboost.boosting.resume import check_continuable
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.tree_learner import BinnedFolds, TreeConfig, TreeLearner
+from fastboost.boosting.trend.learner import TrendConfig, TrendLearner, TrendPart
+from fastboost.boosting.trend.series import find_series
 from fastboost.boosting.validation.folds import plan_cv, plan_folds
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.checks.metric import warn_if_metric_is_upside_down
@@ -64,14 +68,16 @@ class PlainRecipe:
     earlier: ModelData | None
 
     def choose_derivers(self) -> list[Deriver]:
-        """Return the derivers of the columns in `text_features`, unless `derive_features` is True.
+        """Return the derivers of the columns in `text_features`, unless `derive_features` is on.
 
-        In that case return the automatic mode's derivers, without arithmetic or directions of numeric columns.
+        In that case return the automatic mode's derivers: for "all", with arithmetic and directions of numeric columns.
         """
         data, options = self.data, self.options
-        if options.derive_features is True:
+        if options.derive_features in (True, "all"):
             training, max_count = self.plan.folds[0].training, EFFORTS["balanced"].max_combinations
-            choice = choose_features(data, training, options.random_state, self.planner, max_count)
+            choice = choose_features(
+                data, training, options.random_state, self.planner, max_count, lambda: options.derive_features == "all"
+            )
             return choice.derivers(data, self._text_effort(text_columns(data)))
         named = find_columns(options.text_features, data.schema.n_columns, data.schema.names, "text_features")
         columns = sorted(set(named))
@@ -85,10 +91,14 @@ class PlainRecipe:
     def train(self, features: TrainingFeatures, context: FitContext) -> FitResult:
         """Grow the trees on the folds and, if the plan says so, again on all rows."""
         data, plan = self.data, self.plan
-        config = TreeConfig(self.options.resolved(), hidden_features(features, FeatureView()))
+        hidden, derive_features = (
+            hidden_features(features, FeatureView(oblique=True)),
+            self.options.plain().derive_features,
+        )
+        config = TreeConfig(self.options.resolved(), hidden, derive_features=derive_features)
         folds, sets = BinnedFolds.of(features, plan, config), EvaluationSets.of(data, plan)
 
-        trainer = TreeLearner(config, folds, sets, context)
+        trainer = self._start(config, folds, sets, context)
         self._run(trainer, context)
         warn_if_metric_is_upside_down(trainer.evaluation, data.loss)
         held_out = sets.held_out.gather(trainer.evaluation.best_scores) if sets.held_out else None
@@ -102,7 +112,21 @@ class PlainRecipe:
         if isinstance(data.loss, SurvivalLoss):
             scores = training_scores(model, data.target, folds.binned[0].matrix)
             model = replace(model, hazard_curve=data.loss.hazard_curve(data.target, scores))
+        if isinstance(trained.part, TrendPart):
+            model = replace(model, horizon=find_horizon(data, plan, trained.part.lines.time))
         return FitResult(model.pruned(), held_out)
+
+    def _start(self, config: TreeConfig, folds: BinnedFolds, sets: EvaluationSets, context: FitContext) -> TreeLearner:
+        """Return the trees' learner. If `learners` asks for a trend, they start from one."""
+        if not self.options.asks_for("trend"):
+            return TreeLearner(config, folds, sets, context)
+        time = Kinds.of(self.data, self.options).time
+        assert time is not None
+        if self.earlier:
+            raise ValueError('init_model cannot go on with a trend, which is fitted anew: take "trend" off learners')
+        return TrendLearner(
+            TrendConfig(find_series(self.data, time), MIDDLING, widens=False), config, folds, sets, context
+        )
 
     def _text_effort(self, columns: list[int]) -> TextEffort:
         return choose_text_effort(self.data, columns, count_fits(self.data, self.plan.folds), self.plan, self.planner)
@@ -145,11 +169,13 @@ class _Trained:
     validation: ValidationResult | None
 
     def model(self) -> ModelData:
+        parts: list[Part] = [self.part.trees, self.part] if isinstance(self.part, TrendPart) else [self.part]
         record = replace(
             self.features.record,
             rounds=self.part.n_rounds,
             seed=self.params.random_state,
             sequences=[self.params.settings()],
+            members=[part.entry() | {"weight": 1.0} for part in parts],
             history=self.history,
             validation=self.validation,
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastboost._core.lazy import is_lazy, map_rows
 from fastboost.data.matrix import by_rows
-from fastboost.explain.credits import credit_pairs, paths_of
+from fastboost.explain.attribution import attribute_pairs, expected_scores
 from fastboost.explain.shap import shap_values
 from fastboost.model.access import as_model, model_data, scorer_of
 
@@ -27,11 +27,12 @@ class Interactions:
 
 
 def shap_interaction_values(model: Any, X: Any, n_jobs: int | None = None) -> Interactions:
-    """Compute exact path-dependent SHAP interaction values.
+    """Compute SHAP interaction values: for trees, exactly and path-dependent.
 
     The interaction of columns i and j is split equally between the entries (i, j) and (j, i), and the diagonal has the
     rest of each column's SHAP value. The value of a feature derived from several columns is spread over the pairs of
-    those columns, by the product of their shares. For a Dask array or frame, the arrays in the result are lazy.
+    those columns, by the product of their shares. Networks and a trend's lines add only to the diagonal. For a Dask
+    array or frame, the arrays in the result are lazy.
 
     Parameters
     ----------
@@ -64,10 +65,9 @@ def shap_interaction_values(model: Any, X: Any, n_jobs: int | None = None) -> In
             lambda model, rows, _: shap_interaction_values(model, rows, n_jobs).values, model, X, None, like
         )
         return Interactions(values, shap_values(model, X).base_values, model.feature_names)
-    matrix, paths = by_rows(scorer_of(model).features(X)), paths_of(model)
+    matrix = by_rows(scorer_of(model).features(X))
     n_rows = matrix.shape[0]
     if (n_values := n_rows * n_columns**2 * n_outputs) > MAX_VALUES:
         raise ValueError(f"these rows have {n_values:,} interactions, and the limit is {MAX_VALUES:,}: pass fewer rows")
-    values = credit_pairs(model, matrix, n_jobs)
-    base_values = paths.expected[None].repeat(n_rows, axis=0)
+    values, base_values = attribute_pairs(model, matrix, n_jobs), expected_scores(model)[None].repeat(n_rows, axis=0)
     return Interactions(values.reshape(n_rows, *shape), base_values.reshape(n_rows, *shape[2:]), model.feature_names)

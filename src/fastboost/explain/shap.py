@@ -10,7 +10,7 @@ from fastboost._core.extras import need
 from fastboost._core.lazy import is_lazy, map_rows
 from fastboost.data.matrix import Matrix, by_rows, to_dense
 from fastboost.data.schema.schema import Schema
-from fastboost.explain.credits import credit_columns, paths_of
+from fastboost.explain.attribution import attribute_columns, expected_scores
 from fastboost.model.access import as_model, model_data, scorer_of
 from fastboost.model.model import Model
 
@@ -62,11 +62,12 @@ class Explanation:
 
 
 def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
-    """Compute exact path-dependent TreeSHAP values.
+    """Compute SHAP values: for trees, exactly, by path-dependent TreeSHAP.
 
     A column and the features derived from it alone count as one player in the Shapley game. A feature derived from
-    several columns is a separate player, whose value is divided among those columns: equally or, for a linear
-    combination, by their squared weights. For a Dask array or frame, the arrays in the result are lazy.
+    several columns is a separate player, whose value is divided among those columns: equally or, for a direction, by
+    what each adds to it in that row. A network, or a trend on the log scale, is explained by DeepLIFT's rescale rule,
+    which approximates SHAP and keeps its sum. For a Dask array or frame, the arrays in the result are lazy.
 
     Parameters
     ----------
@@ -93,10 +94,10 @@ def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
     model = as_model(model)
     if is_lazy(X):
         return _lazily(model, X, n_jobs)
-    schema, matrix, paths = model_data(model).schema, by_rows(scorer_of(model).features(X, n_jobs)), paths_of(model)
-    values = credit_columns(model, matrix, n_jobs)
-    base_values = paths.expected[None].repeat(len(values), axis=0)
-    if len(paths.expected) == 1:
+    schema, matrix = model_data(model).schema, by_rows(scorer_of(model).features(X, n_jobs))
+    values = attribute_columns(model, matrix, n_jobs)
+    base_values = expected_scores(model)[None].repeat(len(values), axis=0)
+    if base_values.shape[1] == 1:
         values, base_values = values[..., 0], base_values[:, 0]
     return Explanation(
         values,

@@ -6,14 +6,14 @@ import numpy as np
 
 from fastboost._core.rules import one_of
 from fastboost.model.access import model_data
-from fastboost.model.forest import ALL_OUTPUTS
+from fastboost.model.forest import ALL_OUTPUTS, Forest
 
 
 def importances(model: Any, kind: str = "gain") -> np.ndarray:
     """Measure how much the trees use each input column.
 
-    Splits on a derived feature are credited to the columns that it is derived from, in the same shares as in
-    `shap_values`.
+    Splits on a derived feature are credited to the columns that it is derived from: equally or, for a direction, by
+    their squared weights. Members that are not trees do not count.
 
     Parameters
     ----------
@@ -45,7 +45,7 @@ def tree_table(model: Any) -> dict[str, Any]:
     A row goes to node `left` if its `feature` is at most `threshold` or is among `categories`, and else to `right`;
     where it is missing, `missing_left` decides. A leaf has no `feature`, and adds its `value` to the raw score of its
     `output`. `cover` is the Hessian sum of a node's training rows. A tree with vector leaves is listed once for
-    each output.
+    each output. The trees of a trend on the log scale come last, with outputs of their own beyond the model's.
 
     Parameters
     ----------
@@ -66,8 +66,9 @@ def tree_table(model: Any) -> dict[str, Any]:
     'size'
     """
     data = model_data(model)
-    forest, names = data.forest.with_scalar_leaves(), data.feature_names
-    nodes, n_copies = forest.nodes, np.where(data.forest.outputs == ALL_OUTPUTS, len(forest.baseline), 1)
+    joined, names = Forest.concatenate(data.forests), data.feature_names
+    forest, owners = joined.with_scalar_leaves(), np.arange(len(data.forests)).repeat(list(map(len, data.forests)))
+    nodes, n_copies = forest.nodes, np.where(joined.outputs == ALL_OUTPUTS, len(forest.baseline), 1)
     is_split = nodes["feature"] >= 0
     categories: list[Any] = [None] * len(nodes)
     for index in np.flatnonzero(nodes["set_size"] >= 0).tolist():
@@ -76,8 +77,10 @@ def tree_table(model: Any) -> dict[str, Any]:
         categories[index] = codes if column.kind == "code" else [column.labels[code] for code in codes]
     origins = np.array([float(data.schema[index].origin) for index in range(data.n_features)])
     return {
-        "tree": np.arange(len(data.forest)).repeat(n_copies)[forest.tree_of_node],
-        "output": forest.outputs[forest.tree_of_node],
+        "tree": np.arange(len(joined)).repeat(n_copies)[forest.tree_of_node],
+        "output": (forest.outputs + len(forest.baseline) * owners.repeat(n_copies).astype(np.int32))[
+            forest.tree_of_node
+        ],
         "node": np.arange(len(nodes)) - forest.starts[forest.tree_of_node],
         "depth": forest.depths.copy(),
         "feature": [names[feature] if feature >= 0 else None for feature in nodes["feature"].tolist()],

@@ -49,7 +49,7 @@ class Lookup:
         return rows.map_blocks(self._compute_block, n_threads)
 
     def _compute_block(self, rows: EncodedRows) -> np.ndarray:
-        keys = _combine(rows.matrix, self.columns, self.radices)
+        keys = combine_codes(rows.matrix, self.columns, self.radices)
         return self.values.take(self._search(keys) if self._places is None else self._places[keys], axis=1)
 
     def row_step(self) -> LookupStep:
@@ -105,7 +105,7 @@ class StatisticsDeriver:
     ) -> None:
         self.columns, self.rows, self.comm, self.related = columns, rows, rows.comm, related
         self.radices = tuple(schema[index].n_codes + 1 for index in columns)
-        own, places = np.unique(_combine(matrix, columns, self.radices), return_inverse=True)
+        own, places = np.unique(combine_codes(matrix, columns, self.radices), return_inverse=True)
         self.keys = own if rows.comm.size == 1 else np.unique(rows.comm.join(own))
         # Values without a category of their own are not one category, so each is treated as the only one of its kind.
         digits = zip(np.unravel_index(own, self.radices), (schema[index] for index in columns), strict=True)
@@ -202,7 +202,7 @@ def _newton_step(
     return (residuals + weight * priors) / (hessians + weight) * scale
 
 
-def _combine(matrix: AnyMatrix, columns: Sequence[int], radices: Sequence[int]) -> np.ndarray:
+def combine_codes(matrix: AnyMatrix, columns: Sequence[int], radices: Sequence[int]) -> np.ndarray:
     """Return one int64 key per row: a mixed-radix number whose digits are the row's category codes in `columns`.
 
     `radices` is each column's number of categories plus one: a missing value takes the highest digit.

@@ -1,8 +1,10 @@
 """`Metric`, and the parsing of the option `eval_metric`."""
 
+import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -47,6 +49,20 @@ class Metric:
         return (
             self.score_many(target, stack).tolist() if self.score_many else [self.score(target, raw) for raw in stack]
         )
+
+    def forgiving(self) -> "Metric":
+        """Return the metric for a learner that a fit can do without. Where a user's function fails, it scores worst.
+
+        A ridge regression may predict below 0, for instance, which a logarithmic error refuses.
+        """
+
+        def score(target: Target, raw: np.ndarray) -> float:
+            with suppress(ValueError), np.errstate(all="ignore"):
+                if not math.isnan(value := self.score(target, raw)):
+                    return value
+            return self.as_loss(math.inf)
+
+        return replace(self, score=score) if self.is_function else self
 
     def as_loss(self, value: float) -> float:
         """Return the metric's `value`, negated if higher is better, so that lower is always better."""

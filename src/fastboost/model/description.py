@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastboost.data.schema.column import READINGS
+from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
 
@@ -32,8 +33,9 @@ class Description(str):
 
 
 def describe(data: ModelData) -> Description:
-    """Return a summary of the model in three tables: its size and origin, its settings, and its input columns."""
-    sections = [("Model", _overview(data)), ("Settings", _settings(data.record)), ("Columns", _columns(data))]
+    """Return a summary of the model in tables: its size and origin, its members, their settings, and its columns."""
+    sections = [("Model", _overview(data)), ("Members", _members(data.record)), ("Settings", _settings(data.record))]
+    sections.append(("Columns", _columns(data)))
     sections = [(title, [list(map(_printable, row)) for row in rows]) for title, rows in sections if rows]
     lines = []
     for title, rows in sections:
@@ -45,7 +47,7 @@ def describe(data: ModelData) -> Description:
 
 
 def _overview(data: ModelData) -> list[list[str]]:
-    forest, record = data.forest, data.record
+    forest, record = Forest.concatenate(data.forests), data.record
     facts: dict[str, object] = {
         "source": record.source,
         "loss": record.loss,
@@ -61,6 +63,7 @@ def _overview(data: ModelData) -> list[list[str]]:
     facts["offset"] = "used in the fit: pass one to predict" if record.offset else None
     facts |= {name: f"{getattr(record, name)!s:.200}" for name in CONSTRAINTS if getattr(record, name)}
     facts["derived"] = _short_list(data.feature_names[data.schema.n_columns :]) if data.derived else None
+    facts["taken for noise"] = _short_list(record.noise) if record.noise else None
     if record.validation:
         facts[f"validation {record.validation.metric}"] = record.validation.score
         facts["validated on"] = record.validation.method or None
@@ -69,8 +72,16 @@ def _overview(data: ModelData) -> list[list[str]]:
     return [[name, _text(value)] for name, value in facts.items() if value is not None]
 
 
+def _members(record: TrainingRecord) -> list[list[str]]:
+    """Return the "Members" table, unless the model is one plain sequence of trees."""
+    if not record.effort and len(record.members) < 2:
+        return []
+    names = ["learner", "weight", "method"]
+    return [names, *([_text(each.get(name)) for name in names] for each in record.members)] if record.members else []
+
+
 def _settings(record: TrainingRecord) -> list[list[str]]:
-    """Return the "Settings" table: a row for each option, and a column for each of the first eight blend members."""
+    """Return the "Settings" table: a row for each option, and a column for each of the first eight members of trees."""
     sequences = record.sequences[:8]
     return [[name, *(_text(each.get(name)) for each in sequences)] for name in (sequences[0] if sequences else ())]
 

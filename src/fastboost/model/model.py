@@ -49,7 +49,8 @@ class Model:
             raise AttributeError(f"a fastboost Model has no attribute {name!r}. {model_attribute_hint(name)}".rstrip())
 
     def __repr__(self) -> str:
-        return f"<fastboost.Model: {len(self._data.forest):,} trees on {self._data.schema.n_columns:,} columns>"
+        n_trees = sum(map(len, self._data.forests))
+        return f"<fastboost.Model: {n_trees:,} trees on {self._data.schema.n_columns:,} columns>"
 
     @property
     def classes(self) -> np.ndarray | None:

@@ -10,16 +10,18 @@ from fastboost.data.schema.schema import Schema
 from fastboost.features.base import Derived, Source
 from fastboost.links import Link
 from fastboost.model.forest import Forest
+from fastboost.model.horizon import Horizon
 from fastboost.model.record import TrainingRecord
+from fastboost.model.terms import Term, Trend
 
 
 @dataclass(frozen=True, eq=False)
 class ModelData:
     """The immutable contents of a fitted model: everything that a model file holds.
 
-    To predict, `schema` encodes the input columns as numbers, `derived` appends further features, `forest` turns the
-    features into raw scores, and `link` turns those into predictions. A split's feature index counts the input columns
-    first, and then the features of each item of `derived` in order.
+    To predict, `schema` encodes the input columns as numbers, `derived` appends further features, `forest` and
+    `terms` turn the features into raw scores, and `link` turns those into predictions. A split's feature index
+    counts the input columns first, and then the features of each item of `derived` in order.
     """
 
     schema: Schema  # the input columns' names, kinds and categories
@@ -30,6 +32,21 @@ class ModelData:
     derived: tuple[Derived, ...] = ()  # groups of derived features, such as the calendar parts of one date column
     # A survival model's baseline hazard, (2, steps), as `SurvivalLink` describes it. Other models have no steps.
     hazard_curve: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))
+    terms: tuple[Term, ...] = ()  # networks and trends, which are added to the baseline in order, before the trees
+    horizon: Horizon | None = None  # of a forecast whose time is a column
+
+    @cached_property
+    def forests(self) -> list[Forest]:
+        """All its trees: `forest`, and then the forest of each trend on the log scale."""
+        return [self.forest, *(each.forest for each in self.terms if isinstance(each, Trend) and each.forest)]
+
+    def with_forests(self, change: Callable[[Forest], Forest]) -> "ModelData":
+        """Return a copy in which `change` has been applied to each of `forests`."""
+        terms = tuple(
+            replace(each, forest=change(each.forest)) if isinstance(each, Trend) and each.forest else each
+            for each in self.terms
+        )
+        return replace(self, forest=change(self.forest), terms=terms)
 
     @property
     def n_features(self) -> int:
@@ -54,9 +71,12 @@ class ModelData:
 
         The splits on a derived feature are credited to its input columns, in the shares that `sources` gives.
         """
-        splits, n_columns = self.forest.nodes[self.forest.nodes["feature"] >= 0], self.schema.n_columns
-        amounts = np.bincount(splits["feature"], splits["gain"] if kind == "gain" else None, self.n_features)
-        totals = amounts[:n_columns].astype(np.float64)
+        amounts, n_columns = np.zeros(self.n_features), self.schema.n_columns
+        for forest in self.forests:
+            is_split = forest.nodes["feature"] >= 0
+            weights = forest.nodes["gain"][is_split] if kind == "gain" else None
+            amounts += np.bincount(forest.nodes["feature"][is_split], weights, self.n_features)
+        totals = amounts[:n_columns].copy()
         sources = [source for each in self.derived for source in each.sources()]
         for amount, (columns, shares) in zip(amounts[n_columns:], sources, strict=True):
             totals[list(columns)] += amount * np.array(shares)
@@ -66,15 +86,20 @@ class ModelData:
         """Return an equivalent model without the derived features that no tree splits on; the rest are renumbered."""
         if not self.derived:
             return self
-        nodes, first = self.forest.nodes.copy(), self.schema.n_columns
-        is_kept = np.isin(np.arange(self.n_features), nodes["feature"]) | (np.arange(self.n_features) < first)
-        nodes["feature"] = np.append(np.cumsum(is_kept) - 1, -1)[nodes["feature"]]  # a leaf's -1 stays -1
+        first, used = self.schema.n_columns, np.concatenate([forest.nodes["feature"] for forest in self.forests])
+        is_kept = np.isin(np.arange(self.n_features), used) | (np.arange(self.n_features) < first)
+
+        def renumbered(forest: Forest) -> Forest:
+            nodes = forest.nodes.copy()
+            nodes["feature"] = np.append(np.cumsum(is_kept) - 1, -1)[nodes["feature"]]  # a leaf's -1 stays -1
+            return replace(forest, nodes=nodes)
+
         derived = []
         for each in self.derived:
             kept, first = is_kept[first : first + len(each.parts)], first + len(each.parts)
             if kept.any():
                 derived.append(each.only(kept))
-        return replace(self, forest=replace(self.forest, nodes=nodes), derived=tuple(derived))
+        return replace(self.with_forests(renumbered), derived=tuple(derived))
 
 
 def _listed(columns: Sequence[int], name: Callable[[int], str]) -> str:

@@ -4,13 +4,15 @@ The walker follows each row down each tree, and takes any input. The bit-sliced 
 Both give the same bits.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from fastboost._core.caching import FIRST_USE
 from fastboost._kernels import sliced
 from fastboost._kernels.predict import walk
 from fastboost.data.matrix import AnyMatrix, Matrix, chunks
-from fastboost.model.forest import Forest, Tree
+from fastboost.model.forest import ALL_OUTPUTS, Forest, Tree
 from fastboost.model.slices import make_plan
 
 MIN_SLICED_ROWS = 256  # smaller batches go to the walker
@@ -53,6 +55,16 @@ class Predictor:
         leaves = np.empty((len(self.forest), matrix.shape[0]), np.int32)
         run_walker(self.walker, matrix, None, leaves, n_threads, self.absent)
         return leaves
+
+
+def add_by_round(
+    forest: Forest, matrix: Matrix, scores: np.ndarray, n_threads: int, absent: float = 0.0
+) -> Iterator[np.ndarray]:
+    """Add the trees of `forest` to `scores`, (outputs, rows), and yield a copy after each boosting round."""
+    for tree in forest:
+        run_walker(walker_of(tree), matrix, scores, None, n_threads, absent)
+        if tree.output in (len(scores) - 1, ALL_OUTPUTS):
+            yield scores.copy()
 
 
 def walker_of(tree: Tree) -> walk.Walker:

@@ -39,9 +39,14 @@ class TrainingRecord:
     quantiles: list[float] = field(default_factory=list)  # the levels of the quantile loss
     monotone_constraints: dict[str, int] = field(default_factory=dict)  # 1 or -1, by column name
     interaction_constraints: list[list[str]] = field(default_factory=list)  # groups of column names
-    sequences: list[dict[str, Setting]] = field(default_factory=list)  # the settings of each member of the blend
+    sequences: list[dict[str, Setting]] = field(default_factory=list)  # the settings of each member that is trees
+    # Each member's "learner", "weight" and "method" in words; and for trees, the "derive_features" of a fit like it.
+    members: list[dict[str, Setting]] = field(default_factory=list)
+    noise: list[str] = field(
+        default_factory=list
+    )  # the columns that screening took for noise, and hid from most members
     telling_words: dict[str, list[str]] = field(default_factory=dict)  # each text column's most predictive words
-    history: History = field(default_factory=dict)  # the metrics by round; of a blend, its heaviest member's
+    history: History = field(default_factory=dict)  # the metrics by round; of a blend, its heaviest trees'
     validation: ValidationResult | None = None
 
     def to_json(self) -> dict[str, Any]:

@@ -12,13 +12,14 @@ from fastboost.data.read.tables import open_table
 from fastboost.data.target import start_scores
 from fastboost.data.vectors import read_offset
 from fastboost.features.base import with_derived
-from fastboost.model.forest import ALL_OUTPUTS
 from fastboost.model.model_data import ModelData
-from fastboost.model.predictor import Predictor, run_walker, walker_of
+from fastboost.model.predictor import Predictor, add_by_round
 from fastboost.model.requests import RequestReader
+from fastboost.model.terms import Trend
 
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _MIN_THREADED_WORK = 200_000  # rows times trees; below this, counting the cores costs more than threads would save
+_TERM_WORK = 200  # a term costs about as much as this many trees
 
 
 class TableScorer:
@@ -32,6 +33,7 @@ class TableScorer:
         # A float array whose rows have this shape needs no encoding.
         self._ready_row_shape = None if needs_encoding else (schema.n_columns,)
         self._one_row_baseline = data.forest.baseline[:, None]
+        self._row_work = sum(map(len, data.forests)) + _TERM_WORK * len(data.terms)
 
     def features(self, X: Any, n_jobs: int | None = 1) -> Matrix:
         """Return the matrix that the trees split on: the encoded columns of `X`, then the derived features."""
@@ -48,27 +50,44 @@ class TableScorer:
         """Return the raw scores of `X`, offset included, with shape (outputs, rows)."""
         matrix = self.features(X, n_jobs)
         n_rows = matrix.shape[0]
+        if self.data.horizon:
+            self.data.horizon.warn_if_beyond(matrix, self.schema)
         if n_rows == 1 and type(matrix) is np.ndarray and offset is None and n_jobs in (None, 1):
             scores = self._one_row_baseline.copy()
+            for term in self.data.terms:
+                term.add_scores(matrix, scores, 1)
             self.predictor.walker.walk_row(matrix, scores)
             return scores
         scores = self._start_scores(n_rows, offset)
-        is_small = n_jobs is None and n_rows * len(self.data.forest.sizes) < _MIN_THREADED_WORK
-        self.predictor.add_scores(matrix, scores, 1 if is_small else count_threads(n_jobs))
+        is_small = n_jobs is None and n_rows * self._row_work < _MIN_THREADED_WORK
+        self.add_scores(matrix, scores, 1 if is_small else count_threads(n_jobs))
         return scores
 
+    def add_scores(self, matrix: Matrix, scores: np.ndarray, n_threads: int) -> None:
+        """Add the terms and the trees for the rows of the feature `matrix` to `scores`, (outputs, rows)."""
+        for term in self.data.terms:
+            term.add_scores(matrix, scores, n_threads)
+        self.predictor.add_scores(matrix, scores, n_threads)
+
     def staged_scores(self, X: Any, offset: Any, n_jobs: int | None) -> Iterator[np.ndarray]:
-        """Yield the raw scores of `X` after each boosting round, with shape (outputs, rows)."""
+        """Yield the raw scores of `X` after each boosting round, with shape (outputs, rows).
+
+        Terms count from the first round. The rounds of a trend's own trees come before those of the model's forest.
+        """
         matrix, n_threads = by_rows(self.features(X, n_jobs)), count_threads(n_jobs)
         scores = self._start_scores(matrix.shape[0], offset)
-        for tree in self.data.forest:
-            run_walker(walker_of(tree), matrix, scores, None, n_threads, self.predictor.absent)
-            if tree.output in (len(scores) - 1, ALL_OUTPUTS):
-                yield scores.copy()
+        for term in self.data.terms:
+            if isinstance(term, Trend) and term.forest:
+                yield from (scores + values for values in term.stages(matrix, n_threads))
+            term.add_scores(matrix, scores, n_threads)
+        yield from add_by_round(self.data.forest, matrix, scores, n_threads, self.predictor.absent)
 
     def leaves(self, X: Any, n_jobs: int | None) -> np.ndarray:
         """Return the number of the leaf that each row of `X` reaches in each tree, with shape (rows, trees)."""
-        return self.predictor.leaves(self.features(X, n_jobs), count_threads(n_jobs)).T
+        matrix, n_threads = self.features(X, n_jobs), count_threads(n_jobs)
+        inner = [term.predictor for term in self.data.terms if isinstance(term, Trend) and term.forest]
+        leaves = [predictor.leaves(matrix, n_threads) for predictor in (self.predictor, *inner)]
+        return (np.vstack(leaves) if inner else leaves[0]).T
 
     def _start_scores(self, n_rows: int, offset: Any) -> np.ndarray:
         offset = self.data.link.expand_offset(read_offset(offset, n_rows))

@@ -14,7 +14,8 @@ from fastboost.data.read.columns import as_labels
 from fastboost.data.read.tables import open_table
 from fastboost.data.schema.selection import find_columns
 from fastboost.data.target import start_scores
-from fastboost.explain.credits import credit_players, paths_of, share_out
+from fastboost.explain.attribution import attribute_columns
+from fastboost.explain.credits import credit_players, share_out
 from fastboost.features.base import with_derived
 from fastboost.links import IDENTITY
 from fastboost.model.access import as_model, model_data, scorer_of
@@ -123,11 +124,9 @@ def shap_dependence(
     >>> ax = fb.plot.shap_dependence(model, X, "size")
     """
     model = as_model(model)
-    data, (index,), rows, paths = model_data(model), _find(model, [column]), _encoded(model, X), paths_of(model)
+    data, (index,), rows = model_data(model), _find(model, [column]), _encoded(model, X)
     matrix = by_rows(with_derived(rows.take(spread_rows(rows.matrix.shape[0])), data.derived))
-    values = np.zeros((matrix.shape[0], data.schema.n_columns, len(paths.expected)))
-    for chunk, credits in credit_players(model, matrix, None):
-        share_out(credits.swapaxes(1, 2), paths, values[chunk])
+    values = attribute_columns(model, matrix, None)
     effects, axis = one_output(values[:, index], 1, output), ColumnAxis(data.schema, index, matrix)
     other = _strongest_partner(model, matrix, index, output or 0) if by is None else _find(model, [by])[0]
 
@@ -172,9 +171,7 @@ def _mean_predictions(
             index: as_labels(data.schema[index].decode(matrix[:, index])) for index in indices if index in strings
         }
         scores = start_scores(data.forest.baseline, len(matrix), None)
-        scorer_of(model).predictor.add_scores(
-            with_derived(EncodedRows(matrix, strings, rows.offsets), data.derived), scores, 1
-        )
+        scorer_of(model).add_scores(with_derived(EncodedRows(matrix, strings, rows.offsets), data.derived), scores, 1)
         means.append(link.predict(scores).mean(axis=0))
     return np.array(means)
 
@@ -199,14 +196,11 @@ def _strongest_partner(model: Model, matrix: Any, index: int, output: int) -> in
     `matrix` holds the rows' features, and `output` is the model output to explain. Interactions are summed chunk by
     chunk, so that a wide table needs no (columns, columns) array.
     """
-    paths, strengths = paths_of(model), np.zeros(model_data(model).schema.n_columns)
-    own = np.array([dict(zip(*player, strict=True)).get(index, 0) for player in paths.players])
-    for _, credits in credit_players(
-        model, matrix[spread_rows(matrix.shape[0], INTERACTION_ROWS)], None, by_pairs=True
-    ):
-        pairs, by_column = credits[:, output], np.zeros((len(credits), len(strengths)))
-        share_out(own @ pairs + pairs @ own, paths, by_column)
-        strengths += np.abs(by_column).sum(axis=0)
+    matrix, strengths = matrix[spread_rows(matrix.shape[0], INTERACTION_ROWS)], np.zeros(len(model.feature_names))
+    for rows, credits in credit_players(model, matrix, None, by_pairs=True):
+        pairs = credits[:, output] + credits[:, output].swapaxes(1, 2)
+        with_players = share_out(pairs, model, matrix[rows])[:, index]
+        strengths += np.abs(share_out(with_players, model, matrix[rows])).sum(axis=0)
     strengths[index] = 0
     return int(strengths.argmax()) if strengths.any() else None
 

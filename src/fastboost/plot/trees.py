@@ -1,5 +1,6 @@
 """Drawing one tree of a model."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 4, ax: Any = None) -> A
     >>> ax = fb.plot.tree(model)
     """
     data = model_data(model)
+    data = replace(data, forest=Forest.concatenate(data.forests), terms=())  # numbered as in `tree_table`
     forest = data.forest
     integer(0, len(forest) - 1).check("index", index)
     integer(1, 8).check("max_depth", max_depth)

@@ -1,13 +1,16 @@
 """A model as one C file: its trees as tables, and a short loop that walks them."""
 
 import re
+from dataclasses import replace
+from itertools import accumulate, chain
 from string import Template
 from typing import Any
 
 import numpy as np
 
-from fastboost.interop.c.features import feature_statements, how_to_pass
+from fastboost.interop.c.features import block, feature_statements, how_to_pass
 from fastboost.interop.c.source import Source, as_bytes, quoted
+from fastboost.interop.c.terms import term_statements
 from fastboost.model.access import model_data
 from fastboost.model.forest import ALL_OUTPUTS, Forest
 from fastboost.model.model_data import ModelData
@@ -46,17 +49,22 @@ static int goes_left(int32_t test, const double *x) {
     return count && *codes == value;
 }
 
-void ${prefix}_predict_raw(const double *numbers, const char *const *strings, double *out) {
-$statements
-    (void)strings;
-    memcpy(out, $baseline, N_OUTPUTS * sizeof *out);
-    for (int32_t tree = 0; tree < $n_trees; tree++) {
+/* Adds the trees from `first` to `end` to `out`. */
+static void add_trees(int32_t first, int32_t end, const double *x, double *out) {
+    for (int32_t tree = first; tree < end; tree++) {
         /* A split leads to its left child, and a leaf, whose test is -1, to its first value. */
         int32_t node = $roots[tree];
         while ($tests[node] >= 0) node = $next[node] + !goes_left($tests[node], x);
         if ($outputs[tree] >= 0) out[$outputs[tree]] += $values[$next[node]];
         else for (int k = 0; k < N_OUTPUTS; k++) out[k] += $values[$next[node] + k];
     }
+}
+
+void ${prefix}_predict_raw(const double *numbers, const char *const *strings, double *out) {
+$statements
+    (void)strings;
+    memcpy(out, $baseline, N_OUTPUTS * sizeof *out);
+$members
 }
 
 void ${prefix}_predict(const double *numbers, const char *const *strings, double *out) {
@@ -96,14 +104,15 @@ def to_c(model: Any, *, prefix: str = "fastboost") -> str:
     data, source = model_data(model), Source()
     return _FILE.substitute(
         prefix=prefix,
-        n_trees=len(data.forest),
+        n_trees=sum(map(len, data.forests)),
         n_outputs=len(data.forest.baseline),
         n_columns=data.schema.n_columns,
         meaning=data.link.c_meaning,
         link=data.link.c_statements,
         columns="\n".join(f" * {line}".rstrip() for line in _legend(data)),
         statements="\n".join(f"    {line}" for line in _statements(source, data)),
-        **_forest_tables(source, data.forest),
+        members="\n".join(f"    {line}" for line in _member_statements(source, data)),
+        **_forest_tables(source, replace(Forest.concatenate(data.forests), baseline=data.forest.baseline)),
         definitions=source.text(),
     )
 
@@ -131,6 +140,17 @@ def _statements(source: Source, data: ModelData) -> list[str]:
         raise ValueError(f"to_c takes up to {MAX_FEATURES:,} columns if some are not plain numbers: drop some")
     copy = f"for (size_t i = 0; i < {data.schema.n_columns}; i++) x[i] = numbers ? numbers[i] : NAN;"
     return [f"double x[{data.n_features}];", copy, *statements]
+
+
+def _member_statements(source: Source, data: ModelData) -> list[str]:
+    """Return the C statements that add the terms and then the trees to `out`."""
+    ends = dict(zip(data.forests, accumulate(map(len, data.forests)), strict=True))
+
+    def add_forest(forest: Forest, scores: str) -> list[str]:
+        return [f"add_trees({ends[forest] - len(forest)}, {ends[forest]}, x, {scores});"]
+
+    blocks = [block(term_statements(source, term, add_forest)) for term in data.terms]
+    return [*chain.from_iterable(blocks), *add_forest(data.forest, "out")]
 
 
 def _forest_tables(source: Source, forest: Forest) -> dict[str, str]:

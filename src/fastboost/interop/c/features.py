@@ -44,7 +44,7 @@ def feature_statements(source: Source, data: ModelData) -> Iterator[str]:
     schema, first = data.schema, data.schema.n_columns
     for index, column in sorted(schema.special.items()):
         if column.has_categories:
-            yield from _block(category_statements(source, index, column))
+            yield from block(category_statements(source, index, column))
         elif column.origin:
             yield f"x[{index}] -= {column.origin}.0;"
     if schema.missing_range and (marked := sorted(set(range(first)) - set(schema.unmarked))):
@@ -53,11 +53,12 @@ def feature_statements(source: Source, data: ModelData) -> Iterator[str]:
     yield from (f"x[{index}] = trunc(x[{index}]);" for index, each in schema.special.items() if each.kind == "code")
     for each in data.derived:
         setup, parts = _derived(source, each, schema)
-        yield from _block([*setup, *(f"x[{place}] = {part};" for place, part in enumerate(parts, first))])
+        yield from block([*setup, *(f"x[{place}] = {part};" for place, part in enumerate(parts, first))])
         first += len(parts)
 
 
-def _block(statements: list[str]) -> list[str]:
+def block(statements: list[str]) -> list[str]:
+    """Return `statements` in braces, so that their variables are their own."""
     return ["{", *(f"    {line}" for line in statements), "}"]
 
 

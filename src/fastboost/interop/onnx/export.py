@@ -5,6 +5,7 @@ from typing import Any
 from fastboost._core.rules import Rule
 from fastboost.interop.onnx.features import add_features
 from fastboost.interop.onnx.graph import Graph
+from fastboost.interop.onnx.terms import add_term
 from fastboost.interop.onnx.trees import add_forest
 from fastboost.model.access import model_data
 
@@ -21,8 +22,8 @@ def to_onnx(model: Any, *, ml_opset: int = 5) -> Any:
     model : Model or fitted estimator
         The model.
     ml_opset : 5 or 3, default=5
-        The version of `ai.onnx.ml`. 5 is exact, and needs onnxruntime 1.24. 3 runs on 1.15, and rounds the sum of the
-        trees to float32, which is seven digits.
+        The version of `ai.onnx.ml`. 5 keeps float64, and needs onnxruntime 1.24. 3 runs on 1.15, and rounds the sum
+        of the trees to float32, which is seven digits.
 
     Returns
     -------
@@ -40,7 +41,10 @@ def to_onnx(model: Any, *, ml_opset: int = 5) -> Any:
     Rule("5 or 3", lambda value: type(value) is int and value in (5, 3)).check("ml_opset", ml_opset)
     data = model_data(model)
     graph, n_outputs = Graph(data.feature_names, ml_opset), len(data.forest.baseline)
-    raw = add_forest(graph, data.forest, add_features(graph, data))
+    features = add_features(graph, data)
+    raw = add_forest(graph, data.forest, features)
+    for term in data.terms:
+        raw = graph.add("Add", raw, add_term(graph, term, features))
     data.link.declare_onnx_outputs(graph, raw, n_outputs, data.classes)
     graph.output_scores("raw", raw, n_outputs)
     return graph.model()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,16 +20,16 @@ from fastboost.links import LINKS, Link, SurvivalLink
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
-from fastboost.model.storage import packing
+from fastboost.model.storage import packing, terms
 from fastboost.model.storage.arrays import ArrayReader, Format1Reader, write_arrays
 
 
 def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
     """Return a model's JSON header, and the bytes of its arrays."""
     schema, classes = data.schema, data.classes
-    entries, body = write_arrays(
-        [*packing.pack(data.forest), *(array for each in data.derived for array in each.arrays()), *data.hazard_curve]
-    )
+    parts = list(map(terms.take_apart, data.terms))
+    arrays = [*packing.pack(data.forest), *(array for each in data.derived for array in each.arrays())]
+    entries, body = write_arrays([*arrays, *data.hazard_curve, *(array for _, own in parts for array in own)])
     header = {
         "n_columns": schema.n_columns,
         "names": schema.names,
@@ -51,6 +52,8 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
         "missing_range": schema.missing_range,
         "empty": sorted(schema.empty),
         "derived": [{"kind": each.kind, "columns": each.columns, "parts": each.parts} for each in data.derived],
+        "terms": [entry for entry, _ in parts],
+        "horizon": data.horizon and asdict(data.horizon),
         "link": data.link.name,
         "classes": None if classes is None else {"dtype": _class_dtype(classes), "values": classes.tolist()},
         "record": data.record.to_json(),
@@ -68,12 +71,16 @@ def put_together(header: Any, body: memoryview, version: int = 3) -> ModelData:
     derived = tuple(_read_derived(entry, schema, arrays) for entry in _typed(header["derived"], list))
     curve = np.empty((2, 0)) if version == 1 else np.array([arrays.next("f8"), arrays.next("f8")])
     expect(np.isfinite(curve).all() and np.all(np.diff(curve[0]) > 0), "its hazard curve is not in order")
-    expect(arrays.is_at_end, "it has more arrays than a model")
     n_features = schema.n_columns + sum(len(each.parts) for each in derived)
-    forest = packing.unpack(packed, n_features, schema.n_categories())
+    unpack = partial(packing.unpack, n_features=n_features, n_categories=schema.n_categories())
+    forest = unpack(packed)
+    read_term = partial(terms.put_together, arrays=arrays, schema=schema, n_outputs=len(forest.baseline), unpack=unpack)
+    added = tuple(map(read_term, _typed(header["terms"], list)))
+    expect(arrays.is_at_end, "it has more arrays than a model")
     link = _read_link(header["link"], len(forest.baseline), 0 if classes is None else len(classes))
     expect(isinstance(link, SurvivalLink) or not curve.size, "it has a hazard curve, and is no survival model")
-    return ModelData(schema, forest, link, classes, TrainingRecord.from_json(header["record"]), derived, curve)
+    record, horizon = TrainingRecord.from_json(header["record"]), terms.read_horizon(header["horizon"], schema)
+    return ModelData(schema, forest, link, classes, record, derived, curve, added, horizon)
 
 
 def _read_forest(header: Any, body: memoryview) -> tuple[packing.PackedForest, ArrayReader]:
@@ -94,8 +101,8 @@ def _migrate_from_1(header: Any, body: memoryview) -> tuple[packing.PackedForest
 
 
 def _migrate_from_2(header: Any) -> None:
-    """Add to `header` what format 3 says of columns, with the values that leave predictions as they were."""
-    header["empty"] = []
+    """Add to `header` what format 3 has added, with the values that leave predictions as they were."""
+    header.update(empty=[], terms=[], horizon=None)
     for entry in _typed(header["columns"], list):
         _typed(entry, dict).update(unseen=None, unit=None, offsets=None)
 

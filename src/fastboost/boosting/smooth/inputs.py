@@ -1,0 +1,84 @@
+"""Choosing a smooth member's `Inputs` from a sample of the rows. The target plays no part."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from fastboost._core import limits
+from fastboost.data.schema.column import ColumnSpec
+from fastboost.model.terms.network import IS_MISSING, IS_NUMBER, Inputs
+
+MAX_LEVELS = 24  # of a categorical column, the commonest, that each get an input
+MIN_FLAGGED_ROWS = 3  # that must have a category or a gap, and as many that must not, for it to get an input
+CLIPPED_SHARE = 0.002  # of a column's values at each end, which set neither its scale nor its bounds
+MIN_CLIPPED_ROWS = 50  # with so many, one more value at each end does not count
+MARGIN = 1.0  # standard deviations beyond those values, up to which a ridge regression extrapolates
+SOFTNESS = 1 / 9  # a network's inputs level off at 3 interquartile ranges
+RAMP_HEIGHT = 0.6
+MAX_SOFT_INPUT = 1e6  # before it is softened, so that its square is finite
+
+Rule = tuple[float, float, float, float, float, float]  # as `Inputs` describes it
+
+
+def choose_inputs(sample: np.ndarray, specs: Sequence[ColumnSpec], n_ramps: Sequence[int], *, is_soft: bool) -> Inputs:
+    """Return the inputs for the columns of `sample`, (rows, columns), which `specs` describe. There may be none.
+
+    Numbers are standardised, so that a linear target stays linear. If `is_soft`, they are scaled by their quartiles and
+    squashed instead, so that the tail of a skewed column does not crowd the rest together. `n_ramps` gives each column
+    so many more inputs, with which a network can bend sharply along it.
+    """
+    found = [
+        (index, rule)
+        for index, (values, spec) in enumerate(zip(np.asarray(sample.T, np.float64), specs, strict=True))
+        for rule in _rules_for(values, spec, n_ramps[index], is_soft)
+    ]
+    rules = np.array([rule for _, rule in found], np.float64).reshape(len(found), 6) + 0.0
+    return Inputs(np.array([index for index, _ in found], np.int64), rules)
+
+
+def _rules_for(values: np.ndarray, spec: ColumnSpec, n_ramps: int, is_soft: bool) -> Iterator[Rule]:
+    is_missing = np.isnan(values)
+    yield from _flag(IS_MISSING, int(is_missing.sum()), len(values))
+    if spec.has_categories:
+        counts = np.bincount(values[~is_missing].astype(np.intp))
+        for code in np.argsort(-counts, kind="stable")[: MAX_LEVELS if len(counts) > 2 else 1].tolist():
+            yield from _flag(code, counts[code], len(values))
+    if spec.kind != "category":
+        ordered = np.sort(values[np.abs(values) < limits.MAX_MAGNITUDE])
+        yield from _number(ordered, is_soft)
+        yield from _ramps(ordered, n_ramps) if n_ramps else ()
+
+
+def _flag(test: int, count: int, n_rows: int) -> Iterator[Rule]:
+    if min(count, n_rows - count) >= MIN_FLAGGED_ROWS:
+        yield test, count / n_rows, 1, -1, 1, 0
+
+
+def _number(ordered: np.ndarray, is_soft: bool) -> Iterator[Rule]:
+    """Yield the rule for a column's finite values in ascending order, unless they are all but constant."""
+    if not len(ordered):
+        return
+    cut = int(CLIPPED_SHARE * len(ordered)) + (len(ordered) >= MIN_CLIPPED_ROWS)
+    first, median, third = ordered[np.array([1, 2, 3]) * len(ordered) // 4].tolist()
+    low, high = ordered[cut], ordered[-1 - cut]
+    kept = ordered.clip(low, high) - median
+    mean = np.cumsum(kept)[-1] / len(kept)
+    spread = math.sqrt(np.cumsum((kept - mean) ** 2)[-1] / len(kept))
+    if low == high or spread < 1 / limits.MAX_MAGNITUDE:
+        return
+    if not is_soft:
+        centre = median + mean
+        yield IS_NUMBER, centre, 1 / spread, (low - centre) / spread - MARGIN, (high - centre) / spread + MARGIN, 0
+    else:
+        width = third - first if third - first > 1e-6 * spread else (high - low) / 2
+        yield IS_NUMBER, median, 1 / width, -MAX_SOFT_INPUT, MAX_SOFT_INPUT, SOFTNESS
+
+
+def _ramps(ordered: np.ndarray, count: int) -> Iterator[Rule]:
+    """Yield inputs that each rise across one of `count` equal shares of a column's `ordered` finite values."""
+    knots = np.unique(ordered[np.arange(1, count + 2) * len(ordered) // (count + 2)]) if len(ordered) else ordered
+    for low, high in pairwise(knots.tolist() if len(knots) > 3 else ()):
+        if high - low > 1 / limits.MAX_MAGNITUDE:
+            yield IS_NUMBER, (low + high) / 2, RAMP_HEIGHT / (high - low), -RAMP_HEIGHT / 2, RAMP_HEIGHT / 2, 0

@@ -1,0 +1,23 @@
+import numpy as np
+
+import fastboost as fb
+from fastboost.model.access import model_data
+
+RANDOM = np.random.default_rng(0)
+X, ERRORS = RANDOM.normal(size=(4000, 30)), RANDOM.normal(size=4000) / 5
+
+
+def fitted(y, columns=30):
+    return fb.FastBoostRegressor(learners=["trees"], learning_rate=0.2).fit(X[:2000, :columns], y[:2000])
+
+
+def test_columns_of_noise_cost_next_to_nothing_and_an_interaction_is_not_taken_for_them():
+    y = np.sin(2 * X[:, 0]) + np.abs(X[:, 1]) + X[:, 3] * X[:, 2] / 2 + ERRORS
+    model, clean = fitted(y), fitted(y, 4)
+    noise = set(model_data(model).record.noise)
+    assert len(noise) > 22 and not noise & {"x0", "x1", "x2", "x3"} and "taken for noise" in model.describe()
+    assert 1 - model.score(X[2000:], y[2000:]) < 1.25 * (1 - clean.score(X[2000:, :4], y[2000:]))
+
+
+def test_many_weak_effects_are_not_noise():
+    assert not model_data(fitted(X[:, 0] + X[:, 1:].sum(axis=1) / 22 + 5 * ERRORS)).record.noise

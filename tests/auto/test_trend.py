@@ -1,0 +1,152 @@
+"""Forecasts that follow a trend, and that a blend with one is a whole model."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import regressor, run_c, run_onnx, sales
+from scipy import sparse
+
+import fastboost as fb
+from fastboost.model.access import model_data, scorer_of
+
+X, Y = sales(1080)
+PAST, LATER = slice(900), slice(900, None)
+BAND = {"loss": "quantile", "quantile": [0.05, 0.95]}
+
+
+def forecaster(y=Y, **options):
+    return fb.FastBoostRegressor(**options).fit(X[PAST], y[PAST], time=X.day[PAST])
+
+
+def relative_error(model):
+    return np.abs(model.predict(X[LATER]) / Y[LATER] - 1).mean()
+
+
+@pytest.fixture(scope="module")
+def models():
+    return {"mean": forecaster(), "band": forecaster(**BAND), "counts": forecaster(loss="poisson")}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"effort": "fast"}, {"loss": "poisson"}, {"loss": "tweedie", "effort": "fast"}, {"loss": "absolute_error"}],
+    ids=str,
+)
+def test_growth_is_followed(options):
+    assert (
+        relative_error(forecaster(**options)) < 0.06
+        and relative_error(forecaster(learners=["trees"], **options)) > 0.08
+    )
+
+
+def test_a_falling_line_is_followed_below_zero_from_an_array_or_a_sparse_matrix():
+    random, step = np.random.default_rng(0), np.arange(600.0)
+    table, y = np.column_stack([random.normal(size=600), step]), 100 - 0.3 * step + random.normal(size=600)
+    for convert in (np.asarray, sparse.csr_array):
+        model = fb.FastBoostRegressor().fit(convert(table[:500]), y[:500], time=step[:500])
+        assert np.abs(model.predict(convert(table[500:])) - y[500:]).mean() < 1.5
+
+
+def test_seasons_alone_make_no_slope():
+    months = pd.DataFrame({"month": pd.date_range("2010-01-01", periods=150, freq="MS")})
+    y = 50 + 20 * np.sin(np.arange(150) * np.pi / 6) + np.random.default_rng(0).normal(size=150)
+    model = fb.FastBoostRegressor().fit(months[:124], y[:124], time=months.month[:124])
+    assert np.abs(model.predict(months[124:]) - y[124:]).mean() < 1.5
+
+
+def test_bands_cover_scale_with_the_series_and_widen(models):
+    low, high = models["band"].predict(X[LATER]).T
+    assert 0.82 < np.mean((low <= Y[LATER]) & (high >= Y[LATER])) < 0.99
+    assert (high - low)[2::3].mean() > 5 * (high - low)[::3].mean()
+    shares = ((high - low) / (high + low)).reshape(-1, 3).mean(axis=1)
+    assert shares[-14:].mean() > 1.03 * shares[4:18].mean()
+
+
+@pytest.mark.parametrize("name", ["mean", "band", "counts"])
+def test_a_blend_with_a_trend_is_a_whole_model(models, name, tmp_path):
+    model, rows = models[name], X[::4].reset_index(drop=True)
+    rows.loc[:2, "shop"], rows.loc[2:4, "day"] = ["new", None, "b"], pd.NaT
+    raw = model.predict_raw(rows)
+    assert model.members_[0]["learner"] == "trend" and model.settings_ and np.isfinite(raw).all()
+    model.save(tmp_path / "model.fb")
+    np.testing.assert_array_equal(fb.load(tmp_path / "model.fb").predict_raw(rows), raw)
+    np.testing.assert_array_equal([model.predict_raw(row)[0] for row in rows.to_dict("records")], raw)
+    stages = list(model.staged_predict(rows))
+    np.testing.assert_array_equal(stages[-1], model.predict(rows))
+    assert len(stages) == model.n_estimators_ == model.apply(rows).shape[1] == fb.tree_table(model)["tree"].max() + 1
+    np.testing.assert_array_equal(run_c(model, rows, tmp_path)[0].reshape(raw.shape), raw)
+    for opset, rtol in ((5, 1e-12), (3, 1e-5)):
+        np.testing.assert_allclose(run_onnx(model, rows, ml_opset=opset)[-1], raw, rtol=rtol)
+
+    explanation, pairs = fb.shap_values(model, rows), fb.shap_interaction_values(model, rows)
+    np.testing.assert_allclose(explanation.values.sum(axis=1) + explanation.base_values, raw, rtol=1e-9)
+    np.testing.assert_allclose(pairs.values.sum(axis=2), explanation.values, atol=1e-8)
+    assert np.all(explanation.values[-10:, 0] > 0) and np.all(explanation.values[6::3, 1] < 0)  # late; the small shop
+
+
+def test_rows_far_ahead_get_a_warning(models, tmp_path):
+    models["mean"].save(tmp_path / "model.fb")
+    far = X[-3:].assign(day=pd.Timestamp("2222-01-01"))
+    for model in (fb.load(tmp_path / "model.fb"), forecaster(learners=["trees"], effort="fast")):
+        with warnings.catch_warnings(action="error"):
+            model.predict(X)
+            model.predict(X[:0])
+        for rows in (far, far.iloc[0].to_dict()):
+            with pytest.warns(UserWarning, match="'day' has times that lie over 2 times as far ahead"):
+                assert np.isfinite(model.predict(rows)).all()
+
+
+def test_a_plain_fit_starts_from_a_trend_only_if_asked():
+    options = {"n_estimators": 80, "derive_features": True, "loss": "gamma"}
+    model = forecaster(learners=["trees", "trend"], **options)
+    assert relative_error(model) < 0.06 < 0.08 < relative_error(forecaster(**options))
+    assert [each["learner"] for each in model.members_] == ["trees", "trend"]
+    with pytest.raises(ValueError, match="has a trend"):
+        regressor(20).fit(X, Y, init_model=forecaster(n_estimators=5, learners=["trees", "trend"]))
+
+
+def test_an_eval_set_of_later_rows_validates_a_trend():
+    model = fb.FastBoostRegressor(**BAND).fit(X[:800], Y[:800], time=X.day[:800], eval_set=[(X[800:900], Y[800:900])])
+    assert np.abs(model.predict(X[LATER]).mean(axis=1) / Y[LATER] - 1).mean() < 0.08
+
+
+def test_zeros_and_several_targets():
+    counts = np.random.default_rng(0).poisson(Y / 40)
+    model = forecaster(np.column_stack([counts, Y]))
+    assert not counts.all() and any("log" in each["method"] for each in model.members_)
+    np.testing.assert_allclose(model.predict(X[LATER]).mean(axis=0), [Y[LATER].mean() / 40, Y[LATER].mean()], rtol=0.1)
+
+
+def test_a_trend_needs_the_time_in_a_column_and_keeps_constraints():
+    assert not model_data(fb.FastBoostRegressor(effort="fast").fit(X, Y, time=np.arange(1080))).horizon
+    with pytest.raises(ValueError, match="same values in a column"):
+        fb.FastBoostRegressor(learners=["trees", "trend"]).fit(X, Y, time=np.arange(1080))
+    assert not model_data(forecaster(monotone_constraints={"day": -1}, effort="fast")).terms
+    model = forecaster(monotone_constraints={"price": 1}, effort="fast")
+    assert model_data(model).terms and np.all(model.predict(X.assign(price=2.0)) >= model.predict(X.assign(price=1.0)))
+
+
+def test_the_log_scale_predicts_the_mean_and_not_the_median():
+    noisy = Y * np.random.default_rng(0).lognormal(-0.32, 0.8, len(Y))
+    model = forecaster(noisy, effort="fast")
+    (trend,) = model_data(model).terms
+    trend.add_scores(scorer_of(model).features(X[PAST]), own := np.zeros((1, 900)), 1)
+    assert np.mean(noisy[PAST] / (own[0] / trend.weight)) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("factors", "loss"),
+    [
+        (np.where(np.arange(1080) > 840, 0.3, 1), "squared_error"),
+        (np.arange(1080) % 3 < 2 + (np.arange(1080) > 840), "squared_error"),
+        (np.where(np.arange(1080) == 896, 1000, 1), "huber"),
+        (np.where(np.arange(1080) == 890, 1e-100, 1), "squared_error"),
+    ],
+    ids=["step", "launch", "spike", "speck"],
+)
+def test_a_late_surprise_is_not_taken_for_a_trend(factors, loss):
+    y = Y * factors
+    ours, trees = (forecaster(y, loss=loss, learners=each).predict(X[LATER]) for each in ("auto", ["trees"]))
+    assert np.abs(ours - y[LATER]).mean() < 1.5 * np.abs(trees - y[LATER]).mean()
