@@ -74,6 +74,25 @@ class LargeDefaults(_Fit):
         self.table, self.model = make(*shape), fb.FastBoostClassifier(effort=effort, n_jobs=2, verbose=False)
 
 
+class Learners(_Fit):
+    """Default fits whose models are mostly not trees."""
+
+    params, param_names = ["ridge", "network", "trend"], ["member"]
+
+    def setup(self, member):
+        X, _ = dense(500 if member == "ridge" else 10_000, 8)
+        total = X[:, :4].sum(axis=1)
+        y = {"ridge": total, "network": total / (1 + total**2), "trend": 2 ** X[:, 0] * (3 + abs(X[:, 1]))}[member]
+        self.table = X, y
+        self.arguments = {"time": X[:, 0]} if member == "trend" else {}
+        self.model = fb.FastBoostRegressor(n_jobs=1, verbose=False)
+
+    def time_fit(self, member):
+        self.model.fit(*self.table, **self.arguments)
+
+    peakmem_fit = time_fit
+
+
 class Losses(_Fit):
     params, param_names = (
         ["squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"],
