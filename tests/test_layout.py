@@ -5,7 +5,7 @@ from helpers import numbers, regressor, run_python
 
 SOURCE = Path(__file__).parents[1] / "src" / "fastboost"
 LAYERS = [
-    {"_kernels"},
+    {"_kernels", "warnings"},
     {"_core"},
     {"data", "links"},
     {"losses", "features"},

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fastboost import losses, plot
+from fastboost import losses, plot, warnings
 from fastboost._kernels import CPU_LEVEL
 from fastboost.boosting.callbacks import Checkpoint, Progress
 from fastboost.data.dataset import Dataset
@@ -18,6 +18,7 @@ from fastboost.interop.rivals.xgboost import from_xgboost
 from fastboost.losses import Loss
 from fastboost.model.model import Model, load
 from fastboost.model.storage.file import ModelFileError
+from fastboost.warnings import FastBoostWarning
 
 if TYPE_CHECKING:
     from fastboost.estimators.boosters import FastBoostClassifier, FastBoostRanker, FastBoostRegressor
@@ -44,6 +45,7 @@ __all__ = [
     "FastBoostRanker",
     "FastBoostRegressor",
     "FastBoostSurvival",
+    "FastBoostWarning",
     "GradientDescentRegressor",
     "Loss",
     "Model",
@@ -61,6 +63,7 @@ __all__ = [
     "to_c",
     "to_onnx",
     "tree_table",
+    "warnings",
 ]
 
 

@@ -10,8 +10,9 @@ from contextvars import copy_context
 from functools import partial
 from typing import TypeVar
 
-from fastboost._core.warn import deferring_warnings, warn
+from fastboost._core.warn import handling_warnings, warn
 from fastboost._kernels.runtime.threads import Cancelled, Jobs, check_interrupts, enclosing_jobs
+from fastboost.warnings import FastBoostWarning
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -29,19 +30,19 @@ def run_jobs(jobs: Sequence[Callable[[], T]], n_threads: int) -> list[T]:
     """
     if n_threads == 1 or len(jobs) < 2:
         return [_unless_cancelled(job) for job in jobs]
-    warned: list[list[tuple[str, type[Warning]]]] = [[] for _ in jobs]
+    warned: list[list[FastBoostWarning]] = [[] for _ in jobs]
 
     def run(index: int) -> T:
         check_interrupts()
         enclosing_jobs.set((*enclosing_jobs.get(), batch))
-        with deferring_warnings(warned[index]):
+        with handling_warnings(warned[index].append):
             return jobs[index]()
 
     batch = Jobs([partial(copy_context().run, run, index) for index in range(len(jobs))])
     results = batch.run(n_threads)
     failed = min(batch.errors, key=lambda index: (_rank(batch.errors[index]), index), default=len(jobs))
-    for message, category in (each for own in warned[: failed + 1] for each in own):
-        warn(message, category)
+    for warning in (each for own in warned[: failed + 1] for each in own):
+        warn(warning)
     if batch.errors:
         raise batch.errors[failed]
     return results

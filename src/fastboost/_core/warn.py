@@ -1,49 +1,50 @@
-"""Warnings that point at the user's line of code, even when they arise on a Dask worker."""
+"""Warnings that point at the user's line of code, even when they arise on another thread or on a Dask worker."""
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from fastboost.warnings import FastBoostWarning
+
 _LIBRARIES = ("fastboost", "sklearn", "joblib", "contextlib")
-_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
-_deferred: ContextVar[list[tuple[str, type[Warning]]] | None] = ContextVar("deferred", default=None)
 
 
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Issue a warning, attributed to the nearest caller outside fastboost, scikit-learn and joblib.
-
-    Inside `deferring_warnings` or `collecting_warnings`, it is added to their list instead.
-    """
-    if (deferred := _deferred.get()) is not None:
-        deferred.append((message, category))
-        return
-    if (messages := _collected.get()) is not None:
-        messages.append(message)
-        return
+def _issue(warning: FastBoostWarning) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(warning, stacklevel=level)
+
+
+_handler: ContextVar[Callable[[FastBoostWarning], None]] = ContextVar("handler", default=_issue)
+
+
+def warn(warning: FastBoostWarning) -> None:
+    """Issue `warning`, attributed to the nearest caller outside fastboost, scikit-learn and joblib."""
+    _handler.get()(warning)
 
 
 @contextmanager
-def collecting_warnings() -> Iterator[list[str]]:
-    """Collect this thread's `warn` messages in the yielded list, so that a worker can send them to the client."""
-    messages: list[str] = []
-    token = _collected.set(messages)
-    try:
-        yield messages
-    finally:
-        _collected.reset(token)
-
-
-@contextmanager
-def deferring_warnings(deferred: list[tuple[str, type[Warning]]]) -> Iterator[None]:
-    """Append the arguments of `warn` to `deferred`, for a thread whose stack does not lead to the user's line."""
-    token = _deferred.set(deferred)
+def handling_warnings(handle: Callable[[FastBoostWarning], None]) -> Iterator[None]:
+    """Pass this thread's warnings to `handle` and do not issue them, as when the stack leads to no user's line."""
+    token = _handler.set(handle)
     try:
         yield
     finally:
-        _deferred.reset(token)
+        _handler.reset(token)
+
+
+@contextmanager
+def recording_warnings() -> Iterator[list[str]]:
+    """Issue this thread's warnings as usual, and also keep each distinct message in the yielded list."""
+    messages, issue = list[str](), _handler.get()
+
+    def record(warning: FastBoostWarning) -> None:
+        if str(warning) not in messages:
+            messages.append(str(warning))
+        issue(warning)
+
+    with handling_warnings(record):
+        yield messages

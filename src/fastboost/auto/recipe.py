@@ -19,7 +19,7 @@ from fastboost.auto.noise import find_noise
 from fastboost.auto.presets import Preset
 from fastboost.auto.text import choose_text_effort, count_fits, text_columns
 from fastboost.auto.trend import find_horizon
-from fastboost.boosting.assembly import FitResult, assemble, compacted, training_scores
+from fastboost.boosting.assembly import FitResult, Validated, assemble, compacted, training_scores
 from fastboost.boosting.blend import Blend, Standing, choose_blend
 from fastboost.boosting.context import FitContext
 from fastboost.boosting.features import TrainingFeatures
@@ -30,7 +30,6 @@ from fastboost.boosting.race import Race
 from fastboost.boosting.refit import refit
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.plan import ValidationPlan
-from fastboost.checks.metric import warn_if_metric_is_upside_down
 from fastboost.features.base import Deriver
 from fastboost.features.statistics import Lookup
 from fastboost.features.text.effort import TextEffort
@@ -50,6 +49,8 @@ class AutomaticRecipe:
     the heat's winners race on all rows.
     """
 
+    fixed_params = None
+
     def __init__(self, data: TrainingData, options: Options, plan: ValidationPlan, planner: TimePlanner) -> None:
         self.data, self.options, self.plan, self.planner = data, options, plan, planner
         self.effort, is_small = presets.effort_of(options), effective_rows(data) < SMALL_TABLE_ROWS
@@ -59,20 +60,17 @@ class AutomaticRecipe:
         self.kinds = Kinds.of(data, options)
         self.n_picks = LARGE_TABLE_PICKS if self.sample else self.effort.n_picks
 
-    def check_options(self) -> None:
-        """Do nothing: the automatic mode scales its penalties to the data."""
-
     def choose_derivers(self) -> list[Deriver]:
         """Screen for features to derive, and return their derivers; none if `derive_features` is off."""
         return self._derivers(self.data)
 
-    def train(self, features: TrainingFeatures, context: FitContext) -> FitResult:
+    def train(self, features: TrainingFeatures, context: FitContext) -> tuple[FitResult, Validated]:
         """Race the presets, blend the best and calibrate. If the plan `is_refitted`, refit the members on all rows."""
         lineup = self._choose_lineup(features, context)
         if self.sample and self.sample_plan.folds and len(lineup.presets) > 1:
             lineup = replace(lineup, presets=self._run_heat(self.sample, lineup.presets, context))
 
-        blend, refit_plans = self._run_race(lineup, context)
+        blend, refit_plans, last_scores = self._run_race(lineup, context)
         blend = calibrate(blend, self.data.loss, lineup.sets)
         if lineup.plan.is_refitted:
             blend = self._refit(blend, refit_plans, lineup, context)
@@ -91,7 +89,8 @@ class AutomaticRecipe:
             model = replace(model, hazard_curve=curve)
         if self.kinds.time is not None:
             model = replace(model, horizon=find_horizon(self.data, lineup.plan, self.kinds.time))
-        return FitResult(compacted(model), held_out.gather(blend.scores) if held_out else None)
+        result = FitResult(compacted(model), held_out.gather(blend.scores) if held_out else None)
+        return result, Validated(lineup.sets.validation_target, blend.scores, last_scores)
 
     @cached_property
     def _feature_choice(self) -> FeatureChoice:
@@ -180,15 +179,17 @@ class AutomaticRecipe:
         blend = self._blend(_standings(race.learners, race.started()), lineup)
         return [entrants[member.raced.number] for member in blend.members]
 
-    def _run_race(self, lineup: Lineup, context: FitContext) -> tuple[Blend, list[Sequence[RefitPlan]]]:
-        """Return the blend of the race's best learners, and each member's plans for its refit. Frees the learners."""
+    def _run_race(self, lineup: Lineup, context: FitContext) -> tuple[Blend, list[Sequence[RefitPlan]], np.ndarray]:
+        """Return the blend of the best learners, each member's plans for its refit, and the leader's last scores.
+
+        The learners themselves are freed.
+        """
         race = self._start_race(lineup, context)
         planner, kinds = self.planner, self.kinds
         sooner = partial(planner.before_challengers, trend=kinds.trend, smooth=kinds.smooth)
         race.run(sooner(planner.race_deadline(lineup.plan)))
         if planner.has_budget:
             race.extend_leader(sooner(planner.leader_deadline(lineup.plan)))
-        warn_if_metric_is_upside_down(race.leader().evaluation, self.data.loss)
         blend = self._blend(_standings(race.learners, race.started()), lineup)
 
         challengers = Challengers(
@@ -199,7 +200,8 @@ class AutomaticRecipe:
         if kinds.smooth:
             challengers.add_smooth(self._noise if kinds.time is None else (*self._noise, kinds.time))
         blend = challengers.blend
-        return blend, [challengers.learners[member.raced.number].refit_plans() for member in blend.members]
+        refit_plans = [challengers.learners[member.raced.number].refit_plans() for member in blend.members]
+        return blend, refit_plans, race.leader().evaluation.latest_scores
 
     def _start_race(self, lineup: Lineup, context: FitContext) -> Race:
         learners = lineup.start_learners(context)

@@ -17,6 +17,15 @@ from fastboost.model.record import TrainingRecord
 
 
 @dataclass(frozen=True, eq=False)
+class Validated:
+    """This worker's validation rows, and the raw scores, (outputs, rows), of a model that had not seen them."""
+
+    target: Target
+    scores: np.ndarray
+    last_scores: np.ndarray | None  # if the metric stopped training: those of the last round, which is past the best
+
+
+@dataclass(frozen=True, eq=False)
 class FitResult:
     """A fitted model, and its out-of-fold scores if any rows were held out."""
 

@@ -6,6 +6,7 @@ from fastboost._core.warn import warn
 from fastboost.boosting.context import FitContext
 from fastboost.boosting.learner import Learner, Part, RefitPlan
 from fastboost.boosting.monitor import LazyModel, Report, share_refitted
+from fastboost.warnings import TimeBudgetWarning
 
 
 def refit(
@@ -29,7 +30,7 @@ def refit(
         for index, part in _refit_once(due, repeat, max(sizes), 1 / len(members), context, raced_model).items():
             bags[index].append(part)
     if is_forecast and not all(bags) and not context.planner.clock.is_stopped:
-        warn("time_budget ran out before the model was trained on the latest rows: raise it")
+        warn(TimeBudgetWarning("time_budget ran out before the model was trained on the latest rows: raise it"))
     return bags
 
 

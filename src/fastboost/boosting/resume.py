@@ -6,6 +6,7 @@ from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
+from fastboost.warnings import ValidationWarning
 
 
 def check_continuable(earlier: ModelData, data: TrainingData, plan: ValidationPlan, params: BoosterParams) -> None:
@@ -64,6 +65,8 @@ def _check_held_out_rows(earlier: TrainingRecord, data: TrainingData, plan: Vali
     is_same = method == "" or (method, earlier.seed) == (plan.method, seed)
     if not plan.is_whole and not (is_same and earlier.n_rows == data.target.rows.n_global_rows):
         warn(
-            "the model to go on from did not hold out the same rows as early_stopping_rounds now does. If it was "
-            "trained on any of them, the validation score is too good: pass an eval_set of new rows"
+            ValidationWarning(
+                "the model to go on from did not hold out the same rows as early_stopping_rounds now does. If it was "
+                "trained on any of them, the validation score is too good: pass an eval_set of new rows"
+            )
         )

@@ -1,12 +1,14 @@
 """Check whether an `eval_set` is on another scale than the training rows, as when a Pipeline did not transform it."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.sums import WeightedRows
-from fastboost._core.warn import warn
-from fastboost.boosting.training_data import TrainingData
+from fastboost.checks.evidence import Setup
 from fastboost.data.matrix import AnyMatrix, to_dense
+from fastboost.warnings import EvalSetWarning
 
 SAMPLE_ROWS = 2000  # sampled from each table
 MIN_ROWS = 20  # finite values that a column needs in both samples to be compared
@@ -14,8 +16,9 @@ MAX_COLUMNS = 64  # only the first columns are compared
 MAX_SPREAD_RATIO = 8  # a column differs if its interdecile range is this many times larger or smaller
 
 
-def warn_if_eval_sets_differ(data: TrainingData) -> None:
+def check_eval_sets(setup: Setup) -> Iterator[EvalSetWarning]:
     """Warn of each eval set in which most numeric columns lie outside the training range, or have another scale."""
+    data = setup.data
     columns = [index for index in range(min(data.schema.n_columns, MAX_COLUMNS)) if data.schema[index].kind == "number"]
     if not (data.eval_sets and columns):
         return
@@ -26,7 +29,7 @@ def warn_if_eval_sets_differ(data: TrainingData) -> None:
         odd = [index for index, differs in judged.items() if differs]
         # At least two columns must differ, because a single one may be a date or a counter that moves on.
         if len(odd) > max(len(judged) / 2, 1):
-            warn(
+            yield EvalSetWarning(
                 f"eval_set[{number}] looks nothing like the training rows in {len(odd)} of {len(judged)} columns, such "
                 f"as {data.schema.name(odd[0])!r}. A Pipeline does not transform an eval_set: transform it yourself, "
                 "or leave it out and let fit hold out rows"

@@ -6,18 +6,19 @@ worse.
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from fastboost._core.options import Options
 from fastboost._core.random import Purpose, key_for
-from fastboost._core.warn import warn
 from fastboost._kernels import sampling
-from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.trial import trial_fit
 from fastboost.checks import signs
+from fastboost.checks.evidence import Setup
 from fastboost.data.matrix import is_sparse
 from fastboost.data.schema.schema import Schema
+from fastboost.warnings import RelatedRowsWarning
 
 MIN_ROWS = 200  # smaller tables are not checked
 MAX_ROWS = 20_000  # at most this many rows are examined: the last ones of the table
@@ -30,8 +31,11 @@ MIN_ERROR_GAP = 0.03  # as a share of the target's variance
 MIN_Z_SCORE = 4  # in standard errors of the difference
 
 
-def warn_if_rows_are_related(data: TrainingData) -> None:
-    """Warn if the rows seem to be grouped or in time order. Call this only if `groups` and `time` were not given."""
+def check_independence(setup: Setup) -> Iterator[RelatedRowsWarning]:
+    """Warn if rows are held out at random, and seem to be grouped or in time order."""
+    if not setup.plan.is_random or setup.planner.screening_deadline().has_passed():
+        return
+    data = setup.data
     rows, schema = data.target.rows, data.schema
     if rows.n_global_rows < MIN_ROWS or is_sparse(data.matrix) or data.target.queries:
         return
@@ -52,7 +56,7 @@ def warn_if_rows_are_related(data: TrainingData) -> None:
     for sign, held in filter(None, suspicions):
         probed = _probe_target(y, data.target.n_classes)
         if ratio := _error_ratio(columns[: len(shown)].T, probed, held, schema, rows.n_threads):
-            warn(
+            yield RelatedRowsWarning(
                 f"the rows seem to come in groups or in time order: {sign}, and a small trial's squared error is "
                 f"{ratio:.1f} times as large on rows without a relative in training. Rows held out at random then give "
                 "a validation score that is too good. If you will predict for new groups or later times, pass "

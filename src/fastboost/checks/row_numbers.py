@@ -1,11 +1,11 @@
 """Check whether a model relies on a row-number column, which leaks the target if the file was sorted by it."""
 
 import re
+from collections.abc import Iterator
 
-from fastboost._core.warn import warn
-from fastboost.boosting.training_data import TrainingData
+from fastboost.checks.evidence import Outcome
 from fastboost.data.serials import find_serials
-from fastboost.model.model_data import ModelData
+from fastboost.warnings import RowNumberWarning
 
 MIN_ROWS = 200  # smaller tables are not checked
 MIN_GAIN_SHARE = 1 / 3  # of the model's total gain, that the column must exceed
@@ -16,8 +16,9 @@ _NAMES = re.compile(
 )
 
 
-def warn_if_row_number_decides(model: ModelData, data: TrainingData) -> None:
+def check_row_numbers(outcome: Outcome) -> Iterator[RowNumberWarning]:
     """Warn if a column that numbers the rows has a large share of the model's gain, unless the fit was given `time`."""
+    data, model = outcome.data, outcome.model
     schema, layout = data.schema, data.target.rows.layout
     named = [index for index, name in enumerate(schema.names or ()) if _NAMES.fullmatch(name)]
     if not named or data.time is not None or layout.n_global_rows < MIN_ROWS:
@@ -25,7 +26,7 @@ def warn_if_row_number_decides(model: ModelData, data: TrainingData) -> None:
     gains = model.importances("gain")
     index = max(named, key=gains.__getitem__)
     if gains[index] > MIN_GAIN_SHARE * gains.sum() and index in find_serials(data.matrix, layout, schema):
-        warn(
+        yield RowNumberWarning(
             f"column {schema.name(index)!r} seems to number the rows, and has {gains[index] / gains.sum():.0%} of the "
             "model's gain. If the file was sorted, that gives the target away, and no score will hold for new rows: "
             "drop the column"

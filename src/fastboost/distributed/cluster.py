@@ -16,12 +16,13 @@ import dask
 from distributed import get_client, get_worker, secede, wait
 
 from fastboost._core.lazy import is_lazy, row_blocks
-from fastboost._core.warn import collecting_warnings, warn
+from fastboost._core.warn import handling_warnings, warn
 from fastboost.boosting.replay import ReplayLog
 from fastboost.data.read.batches import FIELDS, Batch, Batches
 from fastboost.distributed.footprint import Footprint, Workload
 from fastboost.distributed.peers import Broken, Peers, close_mailbox, open_mailbox
 from fastboost.distributed.placement import choose_worker, read_capacity, single_worker_limit
+from fastboost.warnings import FastBoostWarning
 
 MAX_ATTEMPTS = 4
 MAX_SINGLE_ATTEMPTS = 2  # later ones leave the rows where they are, in case moving them is what kills the workers
@@ -42,7 +43,7 @@ class _Outcome:
     result: Any = None  # set only by rank 0, on success
     log: ReplayLog | None = None  # the trees grown so far, if the fit was interrupted
     complaint: str = ""  # why the fit was interrupted
-    warnings: Sequence[str] = ()
+    warnings: Sequence[FastBoostWarning] = ()
 
 
 def fit_on_cluster(train: Train[Result], tables: Sequence[Batch], workload: Workload) -> tuple[Result, int]:
@@ -71,8 +72,8 @@ def fit_on_cluster(train: Train[Result], tables: Sequence[Batch], workload: Work
         outcomes = _attempt(client, train, shares, log)
         for outcome in outcomes:
             if outcome.result:
-                for message in outcome.warnings:
-                    warn(message)
+                for warning in outcome.warnings:
+                    warn(warning)
                 return outcome.result, n_restarts
         log = max([log, *(outcome.log for outcome in outcomes if outcome.log)], key=len)
         complaint = next((outcome.complaint for outcome in outcomes), "every worker was lost")
@@ -212,12 +213,13 @@ def _work(plan: bytes, job: str, key: str, addresses: list[str], share: Share) -
     def is_wanted() -> bool:
         return getattr(worker.state.tasks.get(key), "state", None) in ("executing", "long-running")
 
+    warned: list[FastBoostWarning] = []
     try:
-        with Peers(worker, job, addresses, is_wanted) as peers, collecting_warnings() as messages:
+        with Peers(worker, job, addresses, is_wanted) as peers, handling_warnings(warned.append):
             tables = [Batches(table.values, peers, list(table)) for table in share]
             result = train(tables, log, worker.state.nthreads, peers.check)
     except Broken as error:
         return _Outcome(log=log, complaint=str(error))
     if log is not None:
         logger.info("sent %d messages and %d bytes for %d trees", *peers.sent, len(log))
-    return _Outcome(result if peers.rank == 0 else None, warnings=messages)
+    return _Outcome(result if peers.rank == 0 else None, warnings=warned)

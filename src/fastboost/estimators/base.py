@@ -20,6 +20,7 @@ from fastboost.explain.tables import importances
 from fastboost.model.access import model_data, scorer_of
 from fastboost.model.model import Model, load
 from fastboost.model.model_data import ModelData
+from fastboost.warnings import OffsetWarning
 
 
 class BaseFastBoost(FastBoostParameters):
@@ -140,8 +141,10 @@ class BaseFastBoost(FastBoostParameters):
     def _warn_of_absent_offset(self, offset: Any) -> None:
         if offset is None and model_data(self._model()).record.offset:
             warn(
-                "the model was fitted with an offset, and score got none: pass offset=. In cross-validation, that "
-                "takes sklearn.set_config(enable_metadata_routing=True)"
+                OffsetWarning(
+                    "the model was fitted with an offset, and score got none: pass offset=. In cross-validation, that "
+                    "takes sklearn.set_config(enable_metadata_routing=True)"
+                )
             )
 
     def _adopt(self, result: FitResult, options: Options) -> None:

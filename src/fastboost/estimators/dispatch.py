@@ -26,6 +26,7 @@ from fastboost.data.read.columns import as_labels
 from fastboost.estimators.fit import fit_model
 from fastboost.estimators.inputs import FitRequest, list_eval_sets
 from fastboost.model.model_data import ModelData
+from fastboost.warnings import TimeBudgetWarning
 
 
 def train(task: str, given: Batch, eval_set: Any, options: Options, earlier: ModelData | None) -> FitResult:
@@ -54,8 +55,10 @@ def train(task: str, given: Batch, eval_set: Any, options: Options, earlier: Mod
     result, n_restarts = fit_on_cluster(on_worker, tables, workload)
     if n_restarts and options.time_budget is not None:
         warn(
-            "a worker was lost, and starting again used some of the time_budget, so the model has only "
-            f"{result.model.record.rounds:,} rounds: fit again for a full one"
+            TimeBudgetWarning(
+                "a worker was lost, and starting again used some of the time_budget, so the model has only "
+                f"{result.model.record.rounds:,} rounds: fit again for a full one"
+            )
         )
     return result
 

@@ -2,12 +2,15 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Protocol
 
 from fastboost._core.jobs import run_jobs
+from fastboost._core.params import BoosterParams
+from fastboost._core.warn import recording_warnings
 from fastboost.auto.folds import automatic_plan
 from fastboost.auto.recipe import AutomaticRecipe
-from fastboost.boosting.assembly import FitResult
+from fastboost.boosting.assembly import FitResult, Validated
 from fastboost.boosting.clock import Clock
 from fastboost.boosting.context import FitContext, count_workers
 from fastboost.boosting.features import TrainingFeatures
@@ -16,9 +19,8 @@ from fastboost.boosting.planner import TimePlanner
 from fastboost.boosting.replay import ReplayLog
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.plan import ValidationPlan
-from fastboost.checks.eval_sets import warn_if_eval_sets_differ
-from fastboost.checks.independence import warn_if_rows_are_related
-from fastboost.checks.row_numbers import warn_if_row_number_decides
+from fastboost.checks.evidence import Outcome, Setup
+from fastboost.checks.schedule import AFTER_TRAINING, BEFORE_TRAINING, run_checks
 from fastboost.estimators.inputs import FitRequest, read_training_data
 from fastboost.estimators.plain import PlainRecipe, plain_plan
 from fastboost.features.base import Deriver
@@ -33,14 +35,15 @@ class Recipe(Protocol):
     def plan(self) -> ValidationPlan:
         """The folds. Under a time budget, the automatic mode may yet race on fewer or more."""
 
-    def check_options(self) -> None:
-        """Warn of options that do not suit the data."""
+    @property
+    def fixed_params(self) -> BoosterParams | None:
+        """A plain fit's parameters; None in the automatic mode."""
 
     def choose_derivers(self) -> list[Deriver]:
         """Decide which features to derive from the input columns, which may take trial fits."""
 
-    def train(self, features: TrainingFeatures, context: FitContext) -> FitResult:
-        """Train the model on those features."""
+    def train(self, features: TrainingFeatures, context: FitContext) -> tuple[FitResult, Validated | None]:
+        """Train the model on those features. Also return how it scored the validation rows, if there are any."""
 
 
 def fit_model(
@@ -51,33 +54,32 @@ def fit_model(
     check_cancelled: Callable[[], None] | None = None,
 ) -> FitResult:
     """Learn a model. The time budget counts from `started`, a value of `time.monotonic`. A cluster passes the rest."""
-    # Read: learn the schema, encode the columns, and check the target against the loss.
-    data, options = read_training_data(request, n_threads), request.options
-    clock = Clock(time.monotonic, started, options.time_budget, data.target.rows.comm)
-    planner = TimePlanner(clock, log)
+    with recording_warnings() as findings:
+        # Read: learn the schema, encode the columns, and check the target against the loss.
+        data, options = read_training_data(request, n_threads), request.options
+        clock = Clock(time.monotonic, started, options.time_budget, data.target.rows.comm)
+        planner = TimePlanner(clock, log)
 
-    # Choose the mode and the folds.
-    recipe = choose_recipe(data, request, planner)
+        # Choose the mode and the folds.
+        recipe = choose_recipe(data, request, planner)
 
-    # Warn if the options do not suit the data, or if the validation score is going to mislead.
-    recipe.check_options()
-    warn_if_eval_sets_differ(data)
+        # Choose features, such as calendar parts and target statistics, and derive them. Meanwhile, warn if the options
+        # do not suit the data, or if the validation score is going to mislead.
+        jobs: list[Callable[[], Any]] = [
+            lambda: run_checks(BEFORE_TRAINING, Setup(data, recipe.plan, planner, recipe.fixed_params)),
+            lambda: TrainingFeatures(data, recipe.choose_derivers()),
+        ]
+        _, features = run_jobs(jobs, data.n_job_threads)
 
-    def check_folds() -> None:
-        if recipe.plan.is_random and not planner.screening_deadline().has_passed():
-            warn_if_rows_are_related(data)
+        # Train: one sequence of trees, or a race whose winners are blended and refitted.
+        with Monitor(options, clock) as monitor:
+            context = FitContext(planner, monitor, count_workers(data, log), log, check_cancelled)
+            result, validated = recipe.train(features, context)
+        model = result.model
 
-    # Choose features, such as calendar parts and target statistics, and derive them. That check runs meanwhile.
-    jobs: list[Callable[[], Any]] = [check_folds, lambda: TrainingFeatures(data, recipe.choose_derivers())]
-    _, features = run_jobs(jobs, data.n_job_threads)
-
-    # Train: one sequence of trees, or a race whose winners are blended and refitted.
-    with Monitor(options, clock) as monitor:
-        result = recipe.train(features, FitContext(planner, monitor, count_workers(data, log), log, check_cancelled))
-
-    # Warn if the model has learned from a leak.
-    warn_if_row_number_decides(result.model, data)
-    return result
+        # Warn if the model has learned from a leak, or has learned nothing.
+        run_checks(AFTER_TRAINING, Outcome(data, model, validated))
+    return replace(result, model=replace(model, record=replace(model.record, findings=findings)))
 
 
 def choose_recipe(data: TrainingData, request: FitRequest, planner: TimePlanner) -> Recipe:

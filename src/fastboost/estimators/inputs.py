@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import DataConversionWarning
 
 from fastboost._core.options import Options
 from fastboost._core.warn import warn
@@ -27,6 +26,7 @@ from fastboost.losses.objective import Objective
 from fastboost.metrics import find_metrics
 from fastboost.model.model_data import ModelData
 from fastboost.tree.constraints import Constraints
+from fastboost.warnings import DataConversionWarning
 
 
 @dataclass(frozen=True)
@@ -178,4 +178,4 @@ def warn_of_column_vector(y: Any) -> None:
     """Warn of a `y` of shape (rows, 1), as scikit-learn does for an estimator with one target."""
     if getattr(y, "shape", ())[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected. It is read as one: pass y.ravel()"
-        warn(message, DataConversionWarning)
+        warn(DataConversionWarning(message))

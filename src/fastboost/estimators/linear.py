@@ -1,16 +1,16 @@
 """`GradientDescentRegressor`: linear regression by gradient descent or Newton's method."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastboost._core.rules import BOOLEAN, NOT_NEGATIVE, POSITIVE, integer, is_auto, one_of
+from fastboost._core.warn import warn
 from fastboost.data.vectors import read_weights
 from fastboost.linear.descent import Quadratic, descend
+from fastboost.warnings import ConvergenceWarning
 
 _RULES = {
     "solver": one_of("gradient", "newton"),
@@ -98,7 +98,7 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):
         self.n_iter_ = len(self.history_["loss"]) - 1
         if not converged:
             message = f'no convergence in max_iter={self.max_iter} steps: raise it, scale X, or use solver="newton"'
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn(ConvergenceWarning(message))
         return self
 
     def predict(self, X: Any) -> np.ndarray:

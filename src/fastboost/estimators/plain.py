@@ -10,9 +10,9 @@ from fastboost.auto.kinds import Kinds
 from fastboost.auto.presets import EFFORTS
 from fastboost.auto.text import choose_text_effort, count_fits, text_columns, text_deriver
 from fastboost.auto.trend import MIDDLING, find_horizon
-from fastboost.boosting.assembly import FitResult, assemble, training_scores
+from fastboost.boosting.assembly import FitResult, Validated, assemble, training_scores
 from fastboost.boosting.context import FitContext
-from fastboost.boosting.evaluation import EvaluationSets
+from fastboost.boosting.evaluation import Evaluation, EvaluationSets
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.learner import Part
 from fastboost.boosting.monitor import Report, share_raced
@@ -25,8 +25,6 @@ from fastboost.boosting.trend.learner import TrendConfig, TrendLearner, TrendPar
 from fastboost.boosting.trend.series import find_series
 from fastboost.boosting.validation.folds import plan_cv, plan_folds
 from fastboost.boosting.validation.plan import ValidationPlan
-from fastboost.checks.metric import warn_if_metric_is_upside_down
-from fastboost.checks.penalties import warn_if_penalty_swamps_rows
 from fastboost.data.schema.selection import find_columns
 from fastboost.features.base import Deriver
 from fastboost.features.text.effort import TextEffort
@@ -84,23 +82,24 @@ class PlainRecipe:
         effort = self._text_effort(columns)
         return [text_deriver(data, index, effort) for index in columns]
 
-    def check_options(self) -> None:
-        """Warn if the user's penalties are too large for this table."""
-        warn_if_penalty_swamps_rows(self.data.loss, self.plan.folds[0].training, self.options.resolved())
+    @property
+    def fixed_params(self) -> BoosterParams:
+        """The options, with their fixed defaults."""
+        return self.options.resolved()
 
-    def train(self, features: TrainingFeatures, context: FitContext) -> FitResult:
+    def train(self, features: TrainingFeatures, context: FitContext) -> tuple[FitResult, Validated | None]:
         """Grow the trees on the folds and, if the plan says so, again on all rows."""
         data, plan = self.data, self.plan
         hidden, derive_features = (
             hidden_features(features, FeatureView(oblique=True)),
             self.options.plain().derive_features,
         )
-        config = TreeConfig(self.options.resolved(), hidden, derive_features=derive_features)
+        config = TreeConfig(self.fixed_params, hidden, derive_features=derive_features)
         folds, sets = BinnedFolds.of(features, plan, config), EvaluationSets.of(data, plan)
 
         trainer = self._start(config, folds, sets, context)
         self._run(trainer, context)
-        warn_if_metric_is_upside_down(trainer.evaluation, data.loss)
+        validated = _validated(trainer.evaluation) if sets.held_out or data.eval_sets else None
         held_out = sets.held_out.gather(trainer.evaluation.best_scores) if sets.held_out else None
         trained, refit_plans = self._trained(trainer), trainer.refit_plans() if plan.is_refitted else []
         del trainer  # frees its scores and histograms, which would otherwise raise the peak of what follows
@@ -114,7 +113,7 @@ class PlainRecipe:
             model = replace(model, hazard_curve=data.loss.hazard_curve(data.target, scores))
         if isinstance(trained.part, TrendPart):
             model = replace(model, horizon=find_horizon(data, plan, trained.part.lines.time))
-        return FitResult(model.pruned(), held_out)
+        return FitResult(model.pruned(), held_out), validated
 
     def _start(self, config: TreeConfig, folds: BinnedFolds, sets: EvaluationSets, context: FitContext) -> TreeLearner:
         """Return the trees' learner. If `learners` asks for a trend, they start from one."""
@@ -183,6 +182,11 @@ class _Trained:
 
     def pruned_model(self) -> ModelData:
         return self.model().pruned()
+
+
+def _validated(evaluation: Evaluation) -> Validated:
+    target, last = evaluation.sets.validation_target, evaluation.latest_scores
+    return Validated(target, evaluation.best_scores, last) if evaluation.stops_early else Validated(target, last, None)
 
 
 def _training_score(trainer: TreeLearner) -> str:

@@ -33,9 +33,14 @@ class Description(str):
 
 
 def describe(data: ModelData) -> Description:
-    """Return a summary of the model in tables: its size and origin, its members, their settings, and its columns."""
-    sections = [("Model", _overview(data)), ("Members", _members(data.record)), ("Settings", _settings(data.record))]
-    sections.append(("Columns", _columns(data)))
+    """Return a summary of the model in tables: its size and origin, warnings, members, settings and columns."""
+    sections = [
+        ("Model", _overview(data)),
+        ("Warnings of the fit", [[finding] for finding in data.record.findings]),
+        ("Members", _members(data.record)),
+        ("Settings", _settings(data.record)),
+        ("Columns", _columns(data)),
+    ]
     sections = [(title, [list(map(_printable, row)) for row in rows]) for title, rows in sections if rows]
     lines = []
     for title, rows in sections:

@@ -8,6 +8,7 @@ import numpy as np
 from fastboost._core.warn import warn
 from fastboost.data.matrix import Matrix, column_of
 from fastboost.data.schema.schema import Schema
+from fastboost.warnings import HorizonWarning
 
 MAX_REACHES = 2  # a row may lie this many times as far ahead as validation looked, without a warning
 
@@ -26,7 +27,9 @@ class Horizon:
         latest = float(times[0] if len(times) == 1 else np.fmax.reduce(times, initial=-math.inf))
         if latest - self.end > MAX_REACHES * self.reach:
             warn(
-                f"column {schema.name(self.column)!r} has times that lie over {MAX_REACHES} times as far ahead of the "
-                "training rows as validation looked, so the validation score and any quantiles say little about "
-                "those rows: fit again with later rows"
+                HorizonWarning(
+                    f"column {schema.name(self.column)!r} has times that lie over {MAX_REACHES} times as far ahead "
+                    "of the training rows as validation looked, so the validation score and any quantiles say little "
+                    "about those rows: fit again with later rows"
+                )
             )

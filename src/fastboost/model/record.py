@@ -42,12 +42,11 @@ class TrainingRecord:
     sequences: list[dict[str, Setting]] = field(default_factory=list)  # the settings of each member that is trees
     # Each member's "learner", "weight" and "method" in words; and for trees, the "derive_features" of a fit like it.
     members: list[dict[str, Setting]] = field(default_factory=list)
-    noise: list[str] = field(
-        default_factory=list
-    )  # the columns that screening took for noise, and hid from most members
+    noise: list[str] = field(default_factory=list)  # the columns taken for noise, and hidden from most members
     telling_words: dict[str, list[str]] = field(default_factory=dict)  # each text column's most predictive words
     history: History = field(default_factory=dict)  # the metrics by round; of a blend, its heaviest trees'
     validation: ValidationResult | None = None
+    findings: list[str] = field(default_factory=list)  # the messages of the fit's warnings
 
     def to_json(self) -> dict[str, Any]:
         """Return the fields as plain values for JSON, leaving out those that are empty, zero or None."""

@@ -13,6 +13,7 @@ from fastboost.boosting.validation.places import holdout_places
 from fastboost.boosting.validation.plan import Fold, ValidationPlan
 from fastboost.data.groups import Groups
 from fastboost.data.target import Target
+from fastboost.warnings import ValidationWarning
 
 Split = tuple[Any, Any]  # the indices, or masks, of the training rows and of the held-out rows
 
@@ -31,8 +32,10 @@ def plan_folds(data: TrainingData, count: int, share: float, seed: int) -> Valid
             return ValidationPlan(folds, _in_words(folds, held_out), is_forecast=True)
         if data.groups is None:
             warn(
-                "time has too few different values to hold out the latest rows, or one side of them has nothing but "
-                "zeros or no event, so rows are held out at random"
+                ValidationWarning(
+                    "time has too few different values to hold out the latest rows, or one side of them has nothing "
+                    "but zeros or no event, so rows are held out at random"
+                )
             )
     if groups := data.relatives:
         if folds := _random_folds(data.target, groups, count, share, seed):
@@ -40,7 +43,9 @@ def plan_folds(data: TrainingData, count: int, share: float, seed: int) -> Valid
                 folds, _in_words(folds, "whole groups" if data.groups else "random rows with their copies")
             )
         if data.groups:
-            warn("groups has too few different values to hold any out, so rows are held out at random")
+            warn(
+                ValidationWarning("groups has too few different values to hold any out, so rows are held out at random")
+            )
     folds = _random_folds(data.target, None, count, share, seed)
     method = _in_words(folds, "whole queries" if data.target.queries else "random rows")
     return ValidationPlan(folds, method, is_random=data.groups is None and data.time is None)

@@ -13,6 +13,7 @@ from urllib.parse import unquote
 
 from fastboost._core.extras import need
 from fastboost._core.warn import warn
+from fastboost.warnings import TableFormatWarning
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 DELTA_CURE = "pass deltalake.DeltaTable(path).to_pyarrow_dataset() in place of the path"
@@ -122,7 +123,11 @@ def _check_delta_log(filesystem: Any, folder: PurePosixPath, present: set[PurePo
         if any(folder / unquote(each["remove"]["path"]) in present for each in actions if each.get("remove")):
             raise ValueError(f"{folder} is a Delta table, whose log has removed rows that its files hold: {DELTA_CURE}")
     if any("checkpoint" in entry.base_name for entry in log):
-        warn(f"{folder} is a Delta table, and its files may hold rows that it removed long ago: {DELTA_CURE}")
+        warn(
+            TableFormatWarning(
+                f"{folder} is a Delta table, and its files may hold rows that it removed long ago: {DELTA_CURE}"
+            )
+        )
 
 
 def _read_keys(folders: Sequence[Sequence[str]]) -> list[dict[str, Any]]:

@@ -42,6 +42,7 @@ from fastboost.data.read.strings import (
 from fastboost.data.schema.matching import CategoryMatcher
 from fastboost.data.schema.new_values import is_ambiguous, is_mistyped, warn_if_ambiguous, warn_if_unseen
 from fastboost.data.schema.offsets import MixedOffsets
+from fastboost.warnings import ReadingWarning
 
 KINDS_OF_COLUMN = (
     "number",
@@ -196,7 +197,9 @@ class ColumnSpec:
             )
         if failed:
             what = f"clear amounts in {self.unit}" if self.unit else f"{self.kind}s"
-            warn(f"{title} has values such as {failed[0]!r:.40} that are no {what}, and count as missing")
+            warn(
+                ReadingWarning(f"{title} has values such as {failed[0]!r:.40} that are no {what}, and count as missing")
+            )
         return parsed
 
     def _parse_number(self, label: Label) -> float | None:

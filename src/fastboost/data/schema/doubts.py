@@ -9,6 +9,7 @@ from fastboost._kernels.runtime.constants import MAX_SET_SIZE
 from fastboost.data.read.amounts import Amount
 from fastboost.data.read.columns import Label
 from fastboost.data.read.strings import MAX_LENGTH, fold, parse_datetime, parse_number
+from fastboost.warnings import ReadingWarning
 
 MAX_SAMPLE = 1000  # distinct values that are looked at
 MIN_SHARE = 0.9  # of the rows, or of the distinct values, that must be mostly digits
@@ -61,8 +62,10 @@ def warn_if_mostly_digits(labels: Sequence[str], counts: Mapping[Label, int], ti
         what, cure = "times or measurements", "pandas.to_datetime and its format, or split it into numbers"
     odd = next((label for label in labels if parse_number(label) is None and not parse_datetime(label)), labels[0])
     warn(
-        f"{title} looks like {what}, but is read as categories because of values such as {odd[:MAX_LENGTH]!r}: "
-        f"convert it with {cure}; or list it in categorical_features"
+        ReadingWarning(
+            f"{title} looks like {what}, but is read as categories because of values such as {odd[:MAX_LENGTH]!r}: "
+            f"convert it with {cure}; or list it in categorical_features"
+        )
     )
     return True
 
@@ -73,8 +76,10 @@ def warn_if_spelt_twice(labels: Iterable[object], title: str, what: str) -> None
     for label in labels:
         if isinstance(label, str) and (first := firsts.setdefault(fold(label), label)) != label:
             warn(
-                f"{title} has the {what} {first!r:.40} and {label!r:.40}, which differ only in case or spaces, and are "
-                "kept apart: if they mean the same, strip them and put them in one case"
+                ReadingWarning(
+                    f"{title} has the {what} {first!r:.40} and {label!r:.40}, which differ only in case or spaces, "
+                    "and are kept apart: if they mean the same, strip them and put them in one case"
+                )
             )
             return
 

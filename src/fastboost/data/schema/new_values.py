@@ -7,6 +7,7 @@ import numpy as np
 from fastboost._core.warn import warn
 from fastboost.data.read.columns import Label, LabelColumn
 from fastboost.data.read.strings import is_blank_label
+from fastboost.warnings import ReadingWarning, UnseenCategoryWarning
 
 if TYPE_CHECKING:
     from fastboost.data.schema.column import ColumnSpec
@@ -35,8 +36,10 @@ def warn_if_ambiguous(column: "ColumnSpec", raw: LabelColumn, title: str) -> Non
         if type(label) is not str and label is not None and is_ambiguous(column, label):
             *_, other, chosen = (column.categories[code] for code in column.matcher.candidates(label))
             warn(
-                f"{title} has the value {label!r}, which in training was either {other!r:.40} or {chosen!r:.40}, and "
-                "is taken for the latter: read the column as text, as with dtype=str"
+                ReadingWarning(
+                    f"{title} has the value {label!r}, which in training was either {other!r:.40} or {chosen!r:.40}, "
+                    "and is taken for the latter: read the column as text, as with dtype=str"
+                )
             )
             return
 
@@ -55,6 +58,9 @@ def warn_if_unseen(column: "ColumnSpec", raw: LabelColumn, is_unseen: np.ndarray
     is_mostly_new = not column.reading and len(new) >= max(MIN_NEW_ROWS, MIN_NEW_SHARE * n_present)
     if is_mostly_new or (len(new) == n_present and is_mistyped(column, example)):
         warn(
-            f"in {title}, {len(new):,} of {len(raw.codes):,} rows have a category that training did not: they have "
-            f"{example!r:.40} where it had {column.categories[0]!r:.40}. Check their type and spelling, or fit again"
+            UnseenCategoryWarning(
+                f"in {title}, {len(new):,} of {len(raw.codes):,} rows have a category that training did not: they "
+                f"have {example!r:.40} where it had {column.categories[0]!r:.40}. Check their type and spelling, or "
+                "fit again"
+            )
         )

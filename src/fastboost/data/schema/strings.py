@@ -27,6 +27,7 @@ from fastboost.data.schema.column import ColumnSpec, sort_labels
 from fastboost.data.schema.doubts import warn_if_mostly_digits, warn_if_spelt_twice
 from fastboost.data.schema.matching import spelt_as_text
 from fastboost.data.schema.offsets import MixedOffsets, sightings
+from fastboost.warnings import ReadingWarning
 
 MIN_UNIQUE_SHARE = 0.95  # the distinct values per row from which a column counts as ids
 MIN_MARKER_ROWS = 10  # in an id column, a value such as "none" stays a category if this many rows have it
@@ -80,8 +81,10 @@ def read_as_amounts(labels: Sequence[str], title: str) -> ColumnSpec | None:
     unit, is_guess = find_unit(labels)
     if unit and is_guess:
         warn(
-            f"{title} does not show whether it marks decimals or thousands, and {labels[-1]!r} is read as "
-            f"{unit.parse(labels[-1]):g}: if that is wrong, convert it with read_csv's decimal and thousands"
+            ReadingWarning(
+                f"{title} does not show whether it marks decimals or thousands, and {labels[-1]!r} is read as "
+                f"{unit.parse(labels[-1]):g}: if that is wrong, convert it with read_csv's decimal and thousands"
+            )
         )
     return ColumnSpec(reading="parsed", unit=unit) if unit else None
 
@@ -183,8 +186,10 @@ def _as_text(counts: Counts, title: str) -> Counts:
     merged, ambiguous = spelt_as_text(counts)
     if ambiguous:
         warn(
-            f"{title} has the value {ambiguous[0]!r} beside several ways to write it, so its reader has lost the "
-            "difference in some rows: read the column as text, as with dtype=str"
+            ReadingWarning(
+                f"{title} has the value {ambiguous[0]!r} beside several ways to write it, so its reader has lost the "
+                "difference in some rows: read the column as text, as with dtype=str"
+            )
         )
     return merged
 

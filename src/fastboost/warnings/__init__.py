@@ -1,0 +1,119 @@
+"""The kinds of warning that fastboost gives. Each is a `FastBoostWarning`, and can be silenced alone.
+
+For example: `warnings.simplefilter("ignore", fastboost.warnings.DriftWarning)`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fastboost.warnings._scikit_learn import ConvergenceWarning, DataConversionWarning
+
+
+class FastBoostWarning(UserWarning):
+    """The base class of every warning that fastboost gives.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> issubclass(fb.warnings.LeakageWarning, fb.FastBoostWarning)
+    True
+    """
+
+
+class ReadingWarning(FastBoostWarning):
+    """A column's values are ambiguous, or may not be read as they were meant."""
+
+
+class UnseenCategoryWarning(FastBoostWarning):
+    """Nearly all new rows have a category that training did not."""
+
+
+class TableFormatWarning(FastBoostWarning):
+    """A folder of Parquet files may hold rows that its table format has deleted."""
+
+
+class IndexOrderWarning(FastBoostWarning):
+    """`X` and an argument such as `y` have the same pandas index in different orders."""
+
+
+class WildTargetWarning(FastBoostWarning):
+    """A few extreme targets make up most of the loss."""
+
+
+class LeakageWarning(FastBoostWarning):
+    """One column nearly determines the target."""
+
+
+class RowNumberWarning(FastBoostWarning):
+    """The model relies on a column that numbers the rows."""
+
+
+class RelatedRowsWarning(FastBoostWarning):
+    """The rows seem to come in groups or in time order, which flatters a random validation split."""
+
+
+class ValidationWarning(FastBoostWarning):
+    """Rows could not be held out in the way that was asked for."""
+
+
+class EvalSetWarning(FastBoostWarning):
+    """An `eval_set` is on another scale than the training rows."""
+
+
+class MetricDirectionWarning(FastBoostWarning):
+    """Early stopping seems to optimise a metric in the wrong direction."""
+
+
+class PenaltyWarning(FastBoostWarning):
+    """Regularisation is so large, beside the rows' weights, that the trees learn little."""
+
+
+class NoSkillWarning(FastBoostWarning):
+    """The model does no better on the validation rows than a constant."""
+
+
+class TimeBudgetWarning(FastBoostWarning):
+    """The `time_budget` ran out before an important step."""
+
+
+class HorizonWarning(FastBoostWarning):
+    """Rows to forecast lie much further ahead than validation looked."""
+
+
+class OffsetWarning(FastBoostWarning):
+    """A model that was fitted with an offset is used without one."""
+
+
+def __getattr__(name: str) -> Any:
+    # These two are scikit-learn's classes as well, and serving a model has no need to import it.
+    if name not in ("ConvergenceWarning", "DataConversionWarning"):
+        raise AttributeError(f"module 'fastboost.warnings' has no attribute {name!r}")
+    return getattr(import_module("fastboost.warnings._scikit_learn"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+__all__ = [
+    "ConvergenceWarning",
+    "DataConversionWarning",
+    "EvalSetWarning",
+    "FastBoostWarning",
+    "HorizonWarning",
+    "IndexOrderWarning",
+    "LeakageWarning",
+    "MetricDirectionWarning",
+    "NoSkillWarning",
+    "OffsetWarning",
+    "PenaltyWarning",
+    "ReadingWarning",
+    "RelatedRowsWarning",
+    "RowNumberWarning",
+    "TableFormatWarning",
+    "TimeBudgetWarning",
+    "UnseenCategoryWarning",
+    "ValidationWarning",
+    "WildTargetWarning",
+]
