@@ -57,6 +57,7 @@ _OPTIONS = [
     ("class_weight", "class_weights", "It takes a dict, from class to weight."),
     ("class_weight", "scale_pos_weight", "Pass {0: 1, 1: weight}."),
     ("class_weight", "is_unbalance unbalance unbalanced_sets auto_class_weights", "Pass 'balanced'."),
+    ("threshold", "decision_threshold probability_threshold cutoff", ""),
     ("callbacks", "callback", ""),
     ("callbacks", "snapshot_freq save_period save_snapshot snapshot_file snapshot_interval", "Pass an fb.Checkpoint."),
     ("random_state", "seed random_seed bagging_seed feature_fraction_seed data_random_seed", "It seeds every draw."),

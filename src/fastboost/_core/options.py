@@ -191,6 +191,12 @@ class Options:
     class_weight: Mapping[object, float] | str | None = _option(
         MAPPING | one_of("balanced") | NONE, "A weight for each class.", default=None
     )
+    threshold: object = _option(
+        FRACTION | NAME | FUNCTION,
+        "For two classes, the probability of the second above which predict gives it; or a metric's name or a scorer "
+        'to tune that for on the held-out rows. "auto" is 0.5, but the automatic mode tunes it for an eval_metric of '
+        'predicted labels, such as "f1".',
+    )
     warm_start: bool = _option(
         BOOLEAN,
         "Keep the trees of the previous fit, and add rounds until there are n_estimators in all.",

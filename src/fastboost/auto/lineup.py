@@ -52,7 +52,7 @@ class Lineup:
     def sets(self) -> EvaluationSets:
         """The rows that the racers are scored on, and the criterion by which they are compared."""
         sets = EvaluationSets.of(self.features.data, self.plan)
-        return replace(sets, criterion=robust_criterion(self.features.data, sets.validation_target))
+        return replace(sets, criterion=sets.criterion or robust_criterion(self.features.data, sets.validation_target))
 
     def start_learners(self, context: FitContext) -> list[Learner]:
         """Return the learners that race: a `TreeLearner` for each preset, in order."""

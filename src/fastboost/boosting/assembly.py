@@ -41,7 +41,7 @@ def assemble(features: TrainingFeatures, parts: Iterable[tuple[Part, float]], re
     """
     data = features.data
     no_trees = Forest.of(np.zeros(data.loss.n_outputs(data.target)), [])
-    model = ModelData(data.schema, no_trees, data.loss.link(data.target), data.classes, record, features.derived)
+    model = ModelData(data.schema, no_trees, data.link, data.classes, record, features.derived)
     for part, weight in parts:
         model = part.add_to(model, weight)
     if not all(np.isfinite(each.nodes["value"]).all() and np.isfinite(each.vectors).all() for each in model.forests):

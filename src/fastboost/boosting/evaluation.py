@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.plan import Fold, ValidationPlan
 from fastboost.data.target import Target
+from fastboost.losses.classification import LogLoss
 from fastboost.metrics.names import Metric
 from fastboost.model.record import History
 
@@ -60,11 +62,17 @@ class EvaluationSets:
         With neither, the one set is the training rows if `plan.scores_training_rows`, and otherwise there is no set.
         """
         if data.eval_sets:
-            return cls({f"eval_{index}": each.target for index, each in enumerate(data.eval_sets)}, data.metrics)
-        if not plan.is_whole:
+            sets = cls({f"eval_{index}": each.target for index, each in enumerate(data.eval_sets)}, data.metrics)
+        elif not plan.is_whole:
             held_out = HeldOutRows(data.target, plan.folds)
-            return cls({"validation": held_out.target}, data.metrics, held_out)
-        return cls({"train": data.target} if plan.scores_training_rows else {}, data.metrics)
+            sets = cls({"validation": held_out.target}, data.metrics, held_out)
+        else:
+            return cls({"train": data.target} if plan.scores_training_rows else {}, data.metrics)
+        return (
+            replace(sets, criterion=partial(LogLoss().mean, sets.validation_target))
+            if data.tuning.stops_on_loss
+            else sets
+        )
 
     @property
     def validation_target(self) -> Target:

@@ -12,10 +12,12 @@ from fastboost.data.groups import Groups
 from fastboost.data.matrix import AnyMatrix, StreamedMatrix
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
+from fastboost.links import Link, LogisticLink
 from fastboost.losses.base import Loss
 from fastboost.losses.objective import Objective
 from fastboost.losses.robust import Quantile
 from fastboost.metrics.names import Metric
+from fastboost.metrics.threshold import Tuning
 from fastboost.model.record import TrainingRecord
 from fastboost.tree.constraints import Constraints
 
@@ -43,6 +45,14 @@ class TrainingData:
     eval_sets: list[EvalSet]
     groups: Groups | None = None  # the argument `groups` of `fit`
     time: np.ndarray | None = None  # the argument `time` of `fit`, as a number for each row
+    class_weights: np.ndarray | None = None  # by which the weights of each class's rows have been multiplied
+    threshold: float | None = None  # the option of that name, if it is a probability
+    tuning: Tuning = Tuning()
+
+    @property
+    def link(self) -> Link:
+        """The model's link, with any fixed decision threshold."""
+        return LogisticLink(self.threshold) if self.threshold else self.loss.link(self.target)
 
     @property
     def matrix(self) -> AnyMatrix:
@@ -104,6 +114,8 @@ class TrainingData:
         name, direction, groups = self.schema.name, self.constraints.direction, self.constraints.groups
         return TrainingRecord(
             loss=self.loss.name,
+            loss_parameters=self.loss.arguments(),
+            class_weights=[] if self.class_weights is None else self.class_weights.tolist(),
             n_rows=self.target.rows.n_global_rows,
             offset=self.target.offset is not None,
             quantiles=list(self.loss.quantile) if isinstance(self.loss, Quantile) else [],

@@ -139,6 +139,13 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
         tags.classifier_tags.multi_label = True
         return tags
 
+    @property
+    def threshold_(self) -> float:
+        """The probability of the second of two classes above which `predict` gives that class."""
+        if (threshold := self._model().threshold) is None:
+            raise AttributeError("threshold_ belongs to a classifier of two classes")
+        return threshold
+
     def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Predict each row's class probabilities.
 

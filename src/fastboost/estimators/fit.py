@@ -23,6 +23,7 @@ from fastboost.checks.evidence import Outcome, Setup
 from fastboost.checks.schedule import AFTER_TRAINING, BEFORE_TRAINING, run_checks
 from fastboost.estimators.inputs import FitRequest, read_training_data
 from fastboost.estimators.plain import PlainRecipe, plain_plan
+from fastboost.estimators.threshold import check_tunable, with_tuned_threshold
 from fastboost.features.base import Deriver
 
 FALLBACK_ROUNDS = 100  # of the plain fit that stands in for the automatic mode where no rows can be held out
@@ -62,6 +63,7 @@ def fit_model(
 
         # Choose the mode and the folds.
         recipe = choose_recipe(data, request, planner)
+        check_tunable(data, recipe.plan)
 
         # Choose features, such as calendar parts and target statistics, and derive them. Meanwhile, warn if the options
         # do not suit the data, or if the validation score is going to mislead.
@@ -76,6 +78,8 @@ def fit_model(
             context = FitContext(planner, monitor, count_workers(data, log), log, check_cancelled)
             result, validated = recipe.train(features, context)
         model = result.model
+        if data.tuning.scorer is not None and validated:
+            model = with_tuned_threshold(model, data, validated, options.eval_metric)
 
         # Warn if the model has learned from a leak, or has learned nothing.
         run_checks(AFTER_TRAINING, Outcome(data, model, validated))

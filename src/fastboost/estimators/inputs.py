@@ -21,9 +21,11 @@ from fastboost.data.schema.survey import Declarations
 from fastboost.data.spool import spooled
 from fastboost.data.target import Target
 from fastboost.estimators.targets import find_classes, read_target, weigh_classes, with_class_weights
+from fastboost.links import LogisticLink
 from fastboost.losses.names import find_loss
 from fastboost.losses.objective import Objective
 from fastboost.metrics import find_metrics
+from fastboost.metrics.threshold import read_tuning
 from fastboost.model.model_data import ModelData
 from fastboost.tree.constraints import Constraints
 from fastboost.warnings import DataConversionWarning
@@ -84,10 +86,27 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
         raise ValueError("monotone_constraints have no meaning with more than two classes: remove them")
     if constraints.direction.any() and options.vector_leaves is True and loss.n_outputs(target) > 1:
         raise ValueError("monotone_constraints cannot be used with vector_leaves: remove one of them")
-    metrics = find_metrics(options.eval_metric, task, loss, loss.link(target), classes)
+    threshold = options.threshold if isinstance(options.threshold, float) else None
+    link = loss.link(target)
+    deciding = LogisticLink(threshold) if threshold and link.threshold else link
+    metrics = find_metrics(options.eval_metric, task, loss, deciding, classes)
+    tuning = read_tuning(options.threshold, metrics[0], link, is_automatic=not options.is_set("n_estimators"))
     groups, time = _read_structure(examples, target)
     return TrainingData(
-        examples.schema, examples.encoded, binned, target, classes, loss, metrics, constraints, eval_sets, groups, time
+        schema=examples.schema,
+        encoded=examples.encoded,
+        binned=binned,
+        target=target,
+        classes=classes,
+        loss=loss,
+        metrics=metrics,
+        constraints=constraints,
+        eval_sets=eval_sets,
+        groups=groups,
+        time=time,
+        class_weights=class_weights,
+        threshold=threshold,
+        tuning=tuning,
     )
 
 

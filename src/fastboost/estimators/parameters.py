@@ -30,6 +30,8 @@ validation_score_ : float or None
 validation_predictions_ : ndarray
     For each training row, what `predict` or `predict_proba` gives from trees that did not see it; NaN if it was
     never held out.
+threshold_ : float
+    For a classifier of two classes, the probability of the second above which `predict` gives it.
 feature_importances_ : ndarray
     Each column's share of the total gain.
 """
@@ -75,6 +77,7 @@ class FastBoostParameters(BaseEstimator):
         eval_metric: Any = None,
         quantile: Any = "auto",
         class_weight: Any = None,
+        threshold: Any = "auto",
         warm_start: bool = False,
         callbacks: Any = None,
         time_budget: float | None = None,
@@ -189,6 +192,11 @@ class FastBoostParameters(BaseEstimator):
             number between 0 and 1, or a list of those, or 'auto'.
         class_weight : default=None
             A weight for each class. It takes a dict, or 'balanced', or None.
+        threshold : default='auto'
+            For two classes, the probability of the second above which predict gives it; or a metric's name or a
+            scorer to tune that for on the held-out rows. "auto" is 0.5, but the automatic mode tunes it for an
+            eval_metric of predicted labels, such as "f1". It takes a number between 0 and 1, or a name, or a
+            callable, or 'auto'.
         warm_start : default=False
             Keep the trees of the previous fit, and add rounds until there are n_estimators in all. It takes True or
             False.

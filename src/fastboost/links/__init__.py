@@ -9,7 +9,7 @@ from fastboost.links.probabilities import LabelsLink, LogisticLink, SigmoidLink,
 from fastboost.links.regression import ExpLink, GaussianLink, IdentityLink, SortedLink
 from fastboost.links.survival import AftLink, CoxLink, SurvivalLink
 
-__all__ = ["LINKS", "Link", "SurvivalLink", "by_row"]
+__all__ = ["LINKS", "Link", "LogisticLink", "SurvivalLink", "by_row"]
 
 IDENTITY, SORTED, EXP, GAUSSIAN = IdentityLink(), SortedLink(), ExpLink(), GaussianLink()
 SIGMOID, LOGISTIC, SOFTMAX, LABELS = SigmoidLink(), LogisticLink(), SoftmaxLink(), LabelsLink()

@@ -30,8 +30,8 @@ class OnnxGraph(Protocol):
 class Link(ABC):
     """A function from raw scores to predictions, with its inverse and its forms in C and ONNX.
 
-    Raw scores have shape (outputs, rows). What users see has the rows first. Links hold no state, so two instances of
-    one class are equal.
+    Raw scores have shape (outputs, rows). What users see has the rows first. Two instances of one class are equal,
+    whatever their decision threshold.
     """
 
     name: ClassVar[str]  # stored in model files, so it may never change
@@ -43,6 +43,11 @@ class Link(ABC):
 
     c_statements: ClassVar[str]  # C99 that applies `transform` in place to one row's `double out[N_OUTPUTS]`
     c_meaning: ClassVar[str]  # ends the exported comment "predict_raw writes raw scores, and predict writes ..."
+
+    @property
+    def threshold(self) -> float | None:
+        """The probability above which a binary classifier decides for its second class; None for other models."""
+        return None
 
     @abstractmethod
     def transform(self, raw: np.ndarray) -> np.ndarray:

@@ -1,7 +1,10 @@
 """Links that give probabilities: of two classes, of many, of several labels, or of a share."""
 
+from dataclasses import dataclass, field
+
 import numpy as np
 
+from fastboost._core.caching import cached_property
 from fastboost._kernels import gradients as kernels
 from fastboost.links.base import Link, OnnxGraph, by_row, c_for_each_output, elementwise, portable_log
 
@@ -9,20 +12,25 @@ from fastboost.links.base import Link, OnnxGraph, by_row, c_for_each_output, ele
 class ProbabilityLink(Link):
     """Base of the links whose values are probabilities. Given class labels, it decides for the likeliest class."""
 
+    @property
+    def cutoff(self) -> float:
+        """With one raw score for two classes, the score above which it decides for the second."""
+        return 0.0
+
     def probabilities(self, raw: np.ndarray) -> np.ndarray:
         return self.predict(raw)
 
     def decide(self, raw: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
         if classes is None:
             return self.predict(raw)
-        return classes.take(raw[0] > 0 if len(raw) == 1 else raw.argmax(axis=0))
+        return classes.take(raw[0] > self.cutoff if len(raw) == 1 else raw.argmax(axis=0))
 
     def declare_onnx_outputs(self, graph: OnnxGraph, raw: str, n_outputs: int, classes: np.ndarray | None) -> None:
         if classes is None:
             super().declare_onnx_outputs(graph, raw, n_outputs, classes)
             return
         probabilities = self.onnx_transform(graph, raw, n_outputs)
-        scores = _onnx_both_classes(graph, raw) if n_outputs == 1 else raw
+        scores = _onnx_both_classes(graph, graph.add("Sub", raw, self.cutoff)) if n_outputs == 1 else raw
         labels = np.array(classes.tolist(), object if isinstance(classes[0], str) else None)
         likeliest = graph.add("ArgMax", scores, axis=1, keepdims=0)
         graph.output("prediction", graph.add("Gather", labels, likeliest), labels.dtype)
@@ -53,12 +61,23 @@ class SigmoidLink(ProbabilityLink):
         return n_classes in (0, n_outputs)
 
 
+@dataclass(frozen=True)
 class LogisticLink(SigmoidLink):
     """Binary classification: the one score is the log odds of the second class."""
 
     name = "logistic"
     n_outputs = 1
     c_meaning = "the probability of the second class"
+
+    decision_threshold: float = field(default=0.5, compare=False)
+
+    @property
+    def threshold(self) -> float:
+        return self.decision_threshold
+
+    @cached_property
+    def cutoff(self) -> float:
+        return float(self.inverse(np.array([self.threshold]))[0])
 
     def probabilities(self, raw: np.ndarray) -> np.ndarray:
         return kernels.logistic(raw[0])

@@ -78,6 +78,10 @@ class Objective(ABC):
         """
         return self
 
+    def arguments(self) -> dict[str, float]:
+        """Return the numbers that the class takes to make this bound loss again, for the model's record."""
+        return {}
+
     def n_outputs(self, target: Target) -> int:
         """Return the number of raw scores per row: one per class for over two classes, else one per column of `y`."""
         return target.n_classes if target.n_classes > 2 else len(target.y)

@@ -122,3 +122,7 @@ class Tweedie(_LogLink):
     def parameter(self, output: int) -> float:
         """Return the power, which the compiled formula takes."""
         return self.power
+
+    def arguments(self) -> dict[str, float]:
+        """Return the power."""
+        return {"power": self.power}

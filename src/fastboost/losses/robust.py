@@ -139,6 +139,10 @@ class Huber(_LineSearched):
         assert self.delta is not None
         return self.delta
 
+    def arguments(self) -> dict[str, float]:
+        """Return delta."""
+        return {"delta": float(self.parameter(0))}
+
     def leaf_steps(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
         """Return the step that minimises each leaf's Huber loss, as (n_nodes,), by Newton's method.
 
@@ -187,3 +191,6 @@ class _HuberByOutput(Huber):
 
     def parameter(self, output: int) -> float:
         return self.deltas[output]
+
+    def arguments(self) -> dict[str, float]:
+        return super().arguments() if len(self.deltas) == 1 else {}

@@ -199,6 +199,10 @@ class AcceleratedFailureTime(SurvivalLoss, CompiledLoss):
         bound.scale = self.scale or max(math.sqrt(events.mean((logs - events.mean(logs)) ** 2)) / LOGISTIC_SPREAD, 0.05)
         return bound
 
+    def arguments(self) -> dict[str, float]:
+        """Return the scale."""
+        return {"scale": float(self.scale)} if self.scale else {}
+
     def first_guess(self, target: Target) -> np.ndarray:
         """Return minus the mean log duration, ignoring censoring."""
         return np.array([-target.rows.mean(self._logs(target))])

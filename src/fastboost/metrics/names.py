@@ -43,6 +43,7 @@ class Metric:
     higher_is_better: bool = False
     is_function: bool = False  # it wraps a user's callable or a scikit-learn scorer
     score_many: Callable[[Target, np.ndarray], np.ndarray] | None = None  # a faster implementation of `scores`
+    scorer: Any = None  # the scikit-learn scorer that it wraps, or that scorer's name
 
     def scores(self, target: Target, stack: np.ndarray) -> list[float]:
         """Return the metric for each set of raw scores in `stack`, (sets, outputs, rows)."""
@@ -129,14 +130,15 @@ def _is_scorer(item: Any, task: str) -> bool:
 def _from_scorer(item: Any, task: str, link: Link, classes: np.ndarray | None) -> Metric:
     from sklearn.metrics import get_scorer
 
-    from fastboost.metrics.scorers import run_scorer
+    from fastboost.metrics.scorers import labels_for, run_scorer
 
     if task == "survival":
         raise ValueError(f'eval_metric {item!r} knows nothing of censoring: use "concordance", or a callable')
     # A scorer object is named after its function, which its repr shows: "make_scorer(f1_score, ...)".
     name = item if isinstance(item, str) else re.split(r"[(,)]", repr(item))[1]
     name = f"neg_{name}" if "greater_is_better=False" in repr(item) else name
-    return Metric(name, partial(run_scorer, get_scorer(item), link, classes), higher_is_better=True, is_function=True)
+    score = partial(run_scorer, get_scorer(item), link, labels_for(item, classes))
+    return Metric(name, score, higher_is_better=True, is_function=True, scorer=item)
 
 
 def _wrapped(function: Callable[..., float], link: Link) -> Metric:

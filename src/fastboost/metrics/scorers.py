@@ -3,10 +3,13 @@
 A scorer needs an estimator and an `X`. It is given the raw scores as `X`, and a stub estimator that applies the link.
 """
 
+import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.metrics import get_scorer
 
 from fastboost.data.target import Target
 from fastboost.links import Link, by_row
@@ -38,6 +41,25 @@ class _Classes(ClassifierMixin, BaseEstimator):
         return by_row(raw.T)
 
 
+class _Decided(ClassifierMixin, BaseEstimator):
+    """A stub classifier that has made its `decisions` already, and ignores its input."""
+
+    def __init__(self, classes: np.ndarray, decisions: np.ndarray) -> None:
+        self.classes, self.classes_, self.decisions = classes, classes, decisions
+
+    def predict(self, X: None) -> np.ndarray:
+        return self.decisions
+
+
+def labels_for(scorer: Any, classes: Any) -> Any:
+    """Return the class labels to show to `scorer`, which is a scorer or its name.
+
+    A named scorer such as "f1" takes the label 1 for the positive class. Without such a label, that is the second.
+    """
+    is_binary = classes is not None and len(classes) == 2
+    return np.arange(2) if isinstance(scorer, str) and is_binary and 1 not in classes.tolist() else classes
+
+
 def run_scorer(scorer: Any, link: Link, classes: np.ndarray | None, target: Target, raw: np.ndarray) -> float:
     """Return the value of `scorer` for the raw scores `raw`, over the rows of all workers. Higher is better."""
     join, weights = target.rows.layout.join, target.rows.weights
@@ -51,4 +73,25 @@ def run_scorer(scorer: Any, link: Link, classes: np.ndarray | None, target: Targ
         raise ValueError(
             f"eval_metric {scorer!r} cannot score the evaluation rows: {error}. They may have weights, or lack a "
             "class: give the scorer labels=, or use another metric"
+        ) from error
+
+
+def score_decisions(
+    scorer: Any, classes: np.ndarray, truths: np.ndarray, decisions: np.ndarray, weights: np.ndarray | None
+) -> float:
+    """Return the value of `scorer`, or of the scorer of that name, for two masks of the second of two `classes`."""
+    classes = labels_for(scorer, classes)
+    if isinstance(scorer, str):  # all named scorers take weights, so a row for each kind of outcome will do
+        weights = np.bincount(2 * truths + decisions, weights, minlength=4)
+        truths, decisions = np.divmod(np.arange(4), 2)
+    extra = {} if weights is None else {"sample_weight": weights}
+    try:
+        with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):  # where no row is flagged
+            return float(
+                get_scorer(scorer)(_Decided(classes, classes.take(decisions)), None, classes.take(truths), **extra)
+            )
+    except (TypeError, ValueError, AttributeError) as error:
+        raise ValueError(
+            f"threshold {scorer!r} cannot score the held-out rows: {error}. It may use only the true and the predicted "
+            "labels, and must take sample_weight= if rows have weights"
         ) from error

@@ -24,10 +24,10 @@ def mae(target: Target, raw: np.ndarray, link: Link) -> float:
 
 
 def accuracy(target: Target, raw: np.ndarray, link: Link) -> float:
-    """Return the share of rows whose likeliest class is the true one, or whose labels are all right."""
+    """Return the share of rows whose predicted class is the true one, or whose labels are all right."""
     if link.is_multilabel:
         return target.rows.mean(((raw > 0) == target.y).all(axis=0).astype(np.float64))
-    predicted = raw[0] > 0 if len(raw) == 1 else raw.argmax(axis=0)
+    predicted = link.decide(raw, np.arange(max(len(raw), 2)))
     return target.rows.mean((predicted == target.y[0]).astype(np.float64))
 
 

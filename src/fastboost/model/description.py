@@ -55,18 +55,19 @@ def _overview(data: ModelData) -> list[list[str]]:
     forest, record = Forest.concatenate(data.forests), data.record
     facts: dict[str, object] = {
         "source": record.source,
-        "loss": record.loss,
+        "loss": ", ".join([record.loss, *(f"{name} {value:.5g}" for name, value in record.loss_parameters.items())]),
         "effort": record.effort,
         "rows": record.n_rows,
     }
     facts |= {"link": data.link.name, "classes": None if data.classes is None else _short_list(data.classes.tolist())}
+    facts |= {"threshold": data.link.threshold, "class_weight": _class_weights(data)}
     facts |= {
         "trees": len(forest),
         "leaves": (len(forest.nodes) + len(forest)) // 2,
         "depth": int(forest.depths.max(initial=0)),
     }
     facts["offset"] = "used in the fit: pass one to predict" if record.offset else None
-    facts |= {name: f"{getattr(record, name)!s:.200}" for name in CONSTRAINTS if getattr(record, name)}
+    facts |= {name: shortened(getattr(record, name), 200) for name in CONSTRAINTS if getattr(record, name)}
     facts["derived"] = _short_list(data.feature_names[data.schema.n_columns :]) if data.derived else None
     facts["taken for noise"] = _short_list(record.noise) if record.noise else None
     if record.validation:
@@ -75,6 +76,17 @@ def _overview(data: ModelData) -> list[list[str]]:
     elif not record.source:
         facts["validated on"] = "nothing"
     return [[name, _text(value)] for name, value in facts.items() if value is not None]
+
+
+def _class_weights(data: ModelData) -> str | None:
+    """Return the class weights of the fit in words, with their effect on the probabilities; None if there were none."""
+    if data.classes is None or not data.record.class_weights:
+        return None
+    pairs = [
+        f"{shortened(label, 40)}: {weight:.4g}"
+        for label, weight in zip(data.classes, data.record.class_weights, strict=False)
+    ]
+    return f"{_short_list(pairs)} (the probabilities are those of the weighted rows)"
 
 
 def _members(record: TrainingRecord) -> list[list[str]]:
@@ -99,19 +111,19 @@ def _columns(data: ModelData) -> list[list[str]]:
         index for index in order[MAX_ROWS:] if schema[index].reading in ("id", "text", "parsed")
     ]
     for index in shown:
-        rows.append([schema.name(index), f"{gains[index] / (gains.sum() or 1):.1%}", _reading(data, index)])
+        rows.append([schema.name(index), f"{gains[index] / (gains.sum() or 1):.1%}", describe_reading(data, index)])
     if schema.n_columns > len(shown):
         rows.append([f"and {schema.n_columns - len(shown):,} more", "", ""])
     return rows
 
 
-def _reading(data: ModelData, index: int) -> str:
+def describe_reading(data: ModelData, index: int) -> str:
     """Describe how the input column `index` is interpreted, such as "category: a, b, c"."""
     column = data.schema[index]
     if column.reading == "id":
         return f"id: {READINGS['id']}"
     if words := data.record.telling_words.get(data.schema.name(index)):
-        return f"text; telling words: {', '.join(word[:30] for word in words)}"
+        return f"text; telling words: {', '.join(map(shortened, words))}"
     if column.reading == "text":
         return "text, used only as categories: set derive_features=True to use its words"
     kind = " ".join(filter(None, ["ordered category" if column.kind == "ordinal" else column.kind, column.zone]))
@@ -124,7 +136,12 @@ def _short_list(items: Sequence[Any]) -> str:
     """Join up to five `items` with commas. Of more than five, list four and count the rest."""
     if len(items) > 5:
         return f"{_short_list(items[:4])} and {len(items) - 4:,} more"
-    return ", ".join(f"{item!s:.30}" for item in items)
+    return ", ".join(map(shortened, items))
+
+
+def shortened(item: Any, length: int = 60) -> str:
+    """Return `item` as text of at most `length` characters, which ends in an ellipsis if it was cut."""
+    return text if len(text := str(item)) <= length else text[: length - 1] + "…"
 
 
 def _text(value: Any) -> str:

@@ -58,6 +58,11 @@ class Model:
         return None if self._data.classes is None else self._data.classes.copy()
 
     @property
+    def threshold(self) -> float | None:
+        """The probability of the second of two classes above which `predict` gives it; None for other models."""
+        return self._data.link.threshold
+
+    @property
     def feature_names(self) -> list[str]:
         """The names of the input columns: "x0", "x1" and so on if the training table had none."""
         return [self._data.schema.name(index) for index in range(self._data.schema.n_columns)]

@@ -30,6 +30,8 @@ class TrainingRecord:
     """
 
     loss: str = ""  # the name of the loss, or of an imported model's objective
+    loss_parameters: dict[str, float] = field(default_factory=dict)  # of a built-in loss, such as Tweedie's power
+    class_weights: list[float] = field(default_factory=list)  # from `class_weight`, in the order of the classes
     source: str | None = None  # the library that an imported model came from
     effort: str | None = None  # the automatic mode's effort; None for a plain fit
     n_rows: int | None = None  # the number of rows given to `fit`, on all workers

@@ -73,6 +73,10 @@ class NoSkillWarning(FastBoostWarning):
     """The model does no better on the validation rows than a constant."""
 
 
+class ThresholdWarning(FastBoostWarning):
+    """The tuned decision threshold gives every held-out row the same class."""
+
+
 class TimeBudgetWarning(FastBoostWarning):
     """The `time_budget` ran out before an important step."""
 
@@ -112,6 +116,7 @@ __all__ = [
     "RelatedRowsWarning",
     "RowNumberWarning",
     "TableFormatWarning",
+    "ThresholdWarning",
     "TimeBudgetWarning",
     "UnseenCategoryWarning",
     "ValidationWarning",

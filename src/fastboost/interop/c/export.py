@@ -11,6 +11,7 @@ import numpy as np
 from fastboost.interop.c.features import block, feature_statements, how_to_pass
 from fastboost.interop.c.source import Source, as_bytes, quoted
 from fastboost.interop.c.terms import term_statements
+from fastboost.links import Link, LogisticLink
 from fastboost.model.access import model_data
 from fastboost.model.forest import ALL_OUTPUTS, Forest
 from fastboost.model.model_data import ModelData
@@ -70,6 +71,15 @@ $members
 void ${prefix}_predict(const double *numbers, const char *const *strings, double *out) {
     ${prefix}_predict_raw(numbers, strings, out);
 $link}
+$decision""")
+_DECISION = Template("""
+/* The decision of a classifier of two classes: 1 for the second, if its probability is above $threshold. */
+int ${prefix}_predict_class(const double *numbers, const char *const *strings);
+int ${prefix}_predict_class(const double *numbers, const char *const *strings) {
+    double raw;
+    ${prefix}_predict_raw(numbers, strings, &raw);
+    return raw > $cutoff;
+}
 """)
 
 
@@ -77,14 +87,15 @@ def to_c(model: Any, *, prefix: str = "fastboost") -> str:
     """Export a model as one C99 source file, which needs only the C library and libm.
 
     It defines `void fastboost_predict_raw(const double *numbers, const char *const *strings, double *out)`, and
-    `fastboost_predict`, which applies the link. Its opening comment says how each column is passed.
+    `fastboost_predict`, which applies the link. For two classes, `int fastboost_predict_class(numbers, strings)`
+    applies the model's threshold too. The file's opening comment says how each column is passed.
 
     Parameters
     ----------
     model : Model or fitted estimator
         The model. A model with features derived from the words of a text column cannot be exported.
     prefix : str, default="fastboost"
-        The prefix of the two functions' names.
+        The prefix of the functions' names.
 
     Returns
     -------
@@ -109,12 +120,20 @@ def to_c(model: Any, *, prefix: str = "fastboost") -> str:
         n_columns=data.schema.n_columns,
         meaning=data.link.c_meaning,
         link=data.link.c_statements,
+        decision=_decision(data.link, prefix),
         columns="\n".join(f" * {line}".rstrip() for line in _legend(data)),
         statements="\n".join(f"    {line}" for line in _statements(source, data)),
         members="\n".join(f"    {line}" for line in _member_statements(source, data)),
         **_forest_tables(source, replace(Forest.concatenate(data.forests), baseline=data.forest.baseline)),
         definitions=source.text(),
     )
+
+
+def _decision(link: Link, prefix: str) -> str:
+    """Return the C function that applies a binary classifier's threshold, or "" for another model."""
+    if not isinstance(link, LogisticLink):
+        return ""
+    return _DECISION.substitute(prefix=prefix, threshold=link.threshold, cutoff=link.cutoff.hex())
 
 
 def _legend(data: ModelData) -> list[str]:

@@ -16,7 +16,7 @@ from fastboost.data.schema.offsets import MixedOffsets
 from fastboost.data.schema.schema import Schema
 from fastboost.features import KINDS
 from fastboost.features.base import Derived, expect
-from fastboost.links import LINKS, Link, SurvivalLink
+from fastboost.links import LINKS, Link, LogisticLink, SurvivalLink
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
@@ -55,6 +55,7 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
         "terms": [entry for entry, _ in parts],
         "horizon": data.horizon and asdict(data.horizon),
         "link": data.link.name,
+        "threshold": data.link.threshold,
         "classes": None if classes is None else {"dtype": _class_dtype(classes), "values": classes.tolist()},
         "record": data.record.to_json(),
         "arrays": entries,
@@ -78,6 +79,9 @@ def put_together(header: Any, body: memoryview, version: int = 3) -> ModelData:
     added = tuple(map(read_term, _typed(header["terms"], list)))
     expect(arrays.is_at_end, "it has more arrays than a model")
     link = _read_link(header["link"], len(forest.baseline), 0 if classes is None else len(classes))
+    if (threshold := header["threshold"]) is not None:
+        expect(link.threshold and 0 < _typed(threshold, float) < 1, "its threshold is no probability of two classes")
+        link = LogisticLink(threshold)
     expect(isinstance(link, SurvivalLink) or not curve.size, "it has a hazard curve, and is no survival model")
     record, horizon = TrainingRecord.from_json(header["record"]), terms.read_horizon(header["horizon"], schema)
     return ModelData(schema, forest, link, classes, record, derived, curve, added, horizon)
@@ -102,7 +106,7 @@ def _migrate_from_1(header: Any, body: memoryview) -> tuple[packing.PackedForest
 
 def _migrate_from_2(header: Any) -> None:
     """Add to `header` what format 3 has added, with the values that leave predictions as they were."""
-    header.update(empty=[], terms=[], horizon=None)
+    header.update(empty=[], terms=[], horizon=None, threshold=None)
     for entry in _typed(header["columns"], list):
         _typed(entry, dict).update(unseen=None, unit=None, offsets=None)
 
