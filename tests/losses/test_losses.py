@@ -183,3 +183,13 @@ def test_pairs_need_no_grades():
 def test_a_compiled_loss_cannot_be_overridden():
     with pytest.raises(TypeError, match="subclass fb.Loss"):
         type("Mine", (fb.losses.SquaredError,), {"gradients": lambda self, y, raw: (raw - y, 1)})
+
+
+@pytest.mark.parametrize("loss", ["tweedie", "gamma"])
+def test_the_automatic_mode_balances_the_total_of_heavy_tailed_amounts(loss):
+    random = np.random.default_rng(0)
+    X, exposure = random.normal(size=(4000, 4)), random.uniform(0.5, 1, 4000)
+    counts = random.poisson(np.exp(-2 + 0.5 * X[:, 0])) if loss == "tweedie" else 1
+    y = counts * exposure * np.exp(0.3 * X[:, 2]) * random.lognormal(0, 1.5, 4000)
+    model = fb.FastBoostRegressor(loss=loss, derive_features=False).fit(X, y, 1 / exposure, offset=np.log(exposure))
+    assert np.sum(model.predict(X, offset=np.log(exposure)) / exposure) == pytest.approx(np.sum(y / exposure), rel=1e-4)

@@ -1,4 +1,4 @@
-"""Calibration on the held-out rows: the shifts of quantiles and spreads, and a survival model's hazard curve."""
+"""Calibration of a blend: the shifts of quantiles, spreads and totals, and a survival model's hazard curve."""
 
 import math
 from dataclasses import replace
@@ -8,6 +8,7 @@ import numpy as np
 from fastboost.boosting.blend import Blend
 from fastboost.boosting.evaluation import EvaluationSets, HeldOutRows
 from fastboost.data.target import Target
+from fastboost.links import EXP
 from fastboost.losses import Gaussian, Quantile
 from fastboost.losses.objective import Objective
 from fastboost.losses.survival import SurvivalLoss
@@ -23,9 +24,8 @@ def calibrate(blend: Blend, loss: Objective, sets: EvaluationSets) -> Blend:
     if (shift := _shift(loss, sets.validation_target, blend.scores)) is None:
         return blend
     # A trend's quantiles are calibrated already, on its own scale and by how far ahead a row lies.
-    shift = shift * (1 - math.fsum(member.weight for member in blend.members if member.learner == "trend"))
-    scores = blend.scores + shift[:, None]
-    return replace(blend, validation=replace(blend.validation, score=sets.score(scores)), scores=scores, shift=shift)
+    trends = math.fsum(member.weight for member in blend.members if member.learner == "trend")
+    return _shifted(blend, shift * (1 - trends), sets)
 
 
 def anchor_spread(blend: Blend, held_out: HeldOutRows, training_scores: np.ndarray) -> Blend:
@@ -37,6 +37,19 @@ def anchor_spread(blend: Blend, held_out: HeldOutRows, training_scores: np.ndarr
     return replace(blend, shift=blend.shift - [0, _drift(blend, held_out, training_scores)[1]])
 
 
+def balance_totals(blend: Blend, target: Target, training_scores: np.ndarray, sets: EvaluationSets) -> Blend:
+    """Shift a blend with a log link so that its predictions of the training rows sum to their targets.
+
+    The Tweedie and gamma losses balance relative errors, and with heavy tails that leaves the total too low. A few
+    large amounts make up the total, so the held-out rows alone are too few to set it.
+    """
+    ratios = [
+        target.rows.total(y) / target.rows.total(means)
+        for y, means in zip(target.y, EXP.transform(training_scores), strict=True)
+    ]
+    return _shifted(blend, EXP.inverse(np.array(ratios)), sets)
+
+
 def held_out_hazard_curve(
     loss: SurvivalLoss, blend: Blend, held_out: HeldOutRows, training_scores: np.ndarray
 ) -> np.ndarray:
@@ -46,6 +59,11 @@ def held_out_hazard_curve(
     has that model's scores of all rows, which fit them too well and would give survival curves that fall too soon.
     """
     return loss.hazard_curve(held_out.target, blend.scores + _drift(blend, held_out, training_scores)[:, None])
+
+
+def _shifted(blend: Blend, shift: np.ndarray, sets: EvaluationSets) -> Blend:
+    scores = blend.scores + shift[:, None]
+    return replace(blend, validation=replace(blend.validation, score=sets.score(scores)), scores=scores, shift=shift)
 
 
 def _shift(loss: Objective, target: Target, raw: np.ndarray) -> np.ndarray | None:

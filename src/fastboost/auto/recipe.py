@@ -9,7 +9,7 @@ import numpy as np
 from fastboost._core.caching import cached_property
 from fastboost._core.options import Options
 from fastboost.auto import presets
-from fastboost.auto.calibration import anchor_spread, calibrate, held_out_hazard_curve
+from fastboost.auto.calibration import anchor_spread, balance_totals, calibrate, held_out_hazard_curve
 from fastboost.auto.challengers import Challengers
 from fastboost.auto.features import FeatureChoice, choose_features
 from fastboost.auto.folds import automatic_plan, effective_rows, sample_to_race_on
@@ -33,7 +33,7 @@ from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.features.base import Deriver
 from fastboost.features.statistics import Lookup
 from fastboost.features.text.effort import TextEffort
-from fastboost.losses import Gaussian
+from fastboost.losses import Gamma, Gaussian, Tweedie
 from fastboost.losses.survival import SurvivalLoss
 from fastboost.model.model_data import ModelData
 
@@ -80,6 +80,8 @@ class AutomaticRecipe:
         score = partial(training_scores, target=self.data.target, matrix=lineup.folds.binned[0].matrix)
         if isinstance(loss, Gaussian) and held_out and lineup.plan.is_refitted:
             blend = anchor_spread(blend, held_out, score(self._assemble(blend, features)))
+        if isinstance(loss, Tweedie | Gamma):
+            blend = balance_totals(blend, self.data.target, score(self._assemble(blend, features)), lineup.sets)
         model = self._assemble(blend, features)
         if isinstance(loss, SurvivalLoss):
             if held_out and not lineup.plan.is_forecast:

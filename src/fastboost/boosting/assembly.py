@@ -8,7 +8,7 @@ import numpy as np
 from fastboost.boosting.evaluation import HeldOutPredictions
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.learner import Part
-from fastboost.data.matrix import AnyMatrix
+from fastboost.data.matrix import AnyMatrix, chunks
 from fastboost.data.target import Target
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
@@ -61,5 +61,10 @@ def training_scores(model: ModelData, target: Target, matrix: AnyMatrix) -> np.n
     they have seen each row's target.
     """
     scores = target.start_scores(model.forest.baseline)
-    Predictor(model.forest).add_to_chunks(matrix, scores, target.rows.n_threads)
+    predictor = Predictor(model.forest)
+    for rows, chunk in chunks(matrix):
+        own = np.ascontiguousarray(scores[:, rows])
+        for adder in (*model.terms, predictor):
+            adder.add_scores(chunk, own, target.rows.n_threads)
+        scores[:, rows] = own
     return scores
