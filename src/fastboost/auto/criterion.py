@@ -14,6 +14,16 @@ from fastboost.losses import Gaussian, Poisson
 MAX_ROW_DEVIANCE = 300  # in multiples of a typical row's
 MIN_EFFECTIVE_ROWS = 100  # validation weights that leave fewer effective rows are capped
 CAPPED_SHARE = 0.02  # of the validation rows: the heaviest, whose weights are capped
+MIN_LOG_LOSS = 1e-4
+
+
+def loss_floor(data: TrainingData) -> float:
+    """Return the validation loss below which training has nothing left to learn; -infinity if there is none.
+
+    Where the classes can be separated, as by a leaked target, the log loss would fall for thousands of rounds.
+    """
+    is_log_loss = data.metrics[0].name == "log_loss" and not data.metrics[0].is_function
+    return MIN_LOG_LOSS if is_log_loss or data.tuning.stops_on_loss else -math.inf
 
 
 def robust_criterion(data: TrainingData, target: Target) -> Callable[[np.ndarray], float] | None:

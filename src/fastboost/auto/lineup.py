@@ -7,7 +7,7 @@ from functools import partial
 from fastboost._core.caching import cached_property
 from fastboost._core.options import Options
 from fastboost.auto import presets
-from fastboost.auto.criterion import robust_criterion
+from fastboost.auto.criterion import loss_floor, robust_criterion
 from fastboost.auto.features import calendar_features, hidden_features
 from fastboost.auto.params import TableFacts, params_for
 from fastboost.auto.presets import Preset
@@ -52,7 +52,8 @@ class Lineup:
     def sets(self) -> EvaluationSets:
         """The rows that the racers are scored on, and the criterion by which they are compared."""
         sets = EvaluationSets.of(self.features.data, self.plan)
-        return replace(sets, criterion=sets.criterion or robust_criterion(self.features.data, sets.validation_target))
+        criterion = sets.criterion or robust_criterion(self.features.data, sets.validation_target)
+        return replace(sets, criterion=criterion, floor=loss_floor(self.features.data))
 
     def start_learners(self, context: FitContext) -> list[Learner]:
         """Return the learners that race: a `TreeLearner` for each preset, in order."""

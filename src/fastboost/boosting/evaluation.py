@@ -54,6 +54,7 @@ class EvaluationSets:
     metrics: Sequence[Metric]
     held_out: HeldOutRows | None = None  # set if the one set is the folds' held-out rows
     criterion: Callable[[np.ndarray], float] | None = None  # if set, it compares raw scores in place of the metric
+    floor: float = -math.inf  # a lower loss is no improvement
 
     @classmethod
     def of(cls, data: TrainingData, plan: ValidationPlan) -> "EvaluationSets":
@@ -88,7 +89,7 @@ class EvaluationSets:
 
         `raw` is scores of the validation set, (outputs, rows).
         """
-        return self.criterion(raw) if self.criterion else self.metrics[0].as_loss(self.score(raw))
+        return max(self.criterion(raw) if self.criterion else self.metrics[0].as_loss(self.score(raw)), self.floor)
 
 
 class Evaluation:
@@ -128,7 +129,7 @@ class Evaluation:
         for number, value in enumerate(self.history[name][metric.name][-len(stack) :]):
             if math.isnan(value) and self.stops_early:
                 raise ValueError(f"eval_metric {metric.name!r} gave NaN, so there is no best round to stop at")
-            loss = sets.criterion(stack[number]) if sets.criterion else metric.as_loss(value)
+            loss = max(sets.criterion(stack[number]) if sets.criterion else metric.as_loss(value), sets.floor)
             self.losses.append(loss)
             if not self.stops_early or loss < self.best_loss or math.isnan(self.best_loss):
                 self.best_round, self.best_value, self.best_loss = first + number, value, loss
