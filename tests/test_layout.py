@@ -13,6 +13,7 @@ LAYERS = [
     {"tree"},
     {"boosting", "explain", "interop", "linear"},
     {"checks"},
+    {"review"},
     {"auto", "plot"},
     {"distributed"},
     {"estimators"},

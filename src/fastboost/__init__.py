@@ -18,6 +18,7 @@ from fastboost.interop.rivals.xgboost import from_xgboost
 from fastboost.losses import Loss
 from fastboost.model.model import Model, load
 from fastboost.model.storage.file import ModelFileError
+from fastboost.review.drift import drift
 from fastboost.warnings import FastBoostWarning
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ __all__ = [
     "Model",
     "ModelFileError",
     "Progress",
+    "drift",
     "from_catboost",
     "from_lightgbm",
     "from_xgboost",

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from fastboost._core.params import BoosterParams
 from fastboost.boosting.assembly import Validated
 from fastboost.boosting.planner import TimePlanner
@@ -27,3 +29,4 @@ class Outcome:
     data: TrainingData
     model: ModelData
     validated: Validated | None  # None without validation rows
+    gain_shares: np.ndarray  # each input column's share of the model's gain

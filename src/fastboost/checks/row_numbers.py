@@ -18,16 +18,15 @@ _NAMES = re.compile(
 
 def check_row_numbers(outcome: Outcome) -> Iterator[RowNumberWarning]:
     """Warn if a column that numbers the rows has a large share of the model's gain, unless the fit was given `time`."""
-    data, model = outcome.data, outcome.model
+    data, gains = outcome.data, outcome.gain_shares
     schema, layout = data.schema, data.target.rows.layout
     named = [index for index, name in enumerate(schema.names or ()) if _NAMES.fullmatch(name)]
     if not named or data.time is not None or layout.n_global_rows < MIN_ROWS:
         return
-    gains = model.importances("gain")
     index = max(named, key=gains.__getitem__)
-    if gains[index] > MIN_GAIN_SHARE * gains.sum() and index in find_serials(data.matrix, layout, schema):
+    if gains[index] > MIN_GAIN_SHARE and index in find_serials(data.matrix, layout, schema):
         yield RowNumberWarning(
-            f"column {schema.name(index)!r} seems to number the rows, and has {gains[index] / gains.sum():.0%} of the "
+            f"column {schema.name(index)!r} seems to number the rows, and has {gains[index]:.0%} of the "
             "model's gain. If the file was sorted, that gives the target away, and no score will hold for new rows: "
             "drop the column"
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastboost._core import limits
 from fastboost._core.comm import Communicator
-from fastboost.data.read.batches import Batch
+from fastboost.data.read.batches import ROW_ARGUMENTS, Batch
 from fastboost.data.read.columns import LabelColumn, RawColumn, as_labels, join_columns
 from fastboost.data.vectors import (
     read_events,
@@ -21,6 +21,7 @@ from fastboost.data.vectors import (
     read_vectors,
     read_weights,
     split_outcome,
+    warn_if_index_differs,
 )
 
 
@@ -41,6 +42,7 @@ class RowValues:
         """Read and validate the per-row arguments of `batch`, which has `n_rows` rows."""
         if batch.y is None:
             raise ValueError("fit requires y to be passed, but the target y is None")
+        warn_if_index_differs(batch.X, **{name: getattr(batch, name) for name in ROW_ARGUMENTS})
         y, event = split_outcome(batch.y, batch.event)
         return cls(
             copy.deepcopy(read_vectors(y, n_rows, "y")),  # a view would hold on to the whole batch

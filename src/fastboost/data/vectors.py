@@ -6,11 +6,13 @@ import numpy as np
 
 from fastboost._core import limits
 from fastboost._core.jobs import map_row_blocks
+from fastboost._core.warn import warn
 from fastboost.data.matrix import is_sparse
 from fastboost.data.read.columns import LabelColumn, NumberColumn, TimeColumn, UnreadableColumn, as_labels
 from fastboost.data.read.strings import parse_times
 from fastboost.data.read.tables import is_series, open_table, read_column
 from fastboost.data.schema.column import PLAIN, sort_labels
+from fastboost.warnings import IndexOrderWarning
 
 
 def read_vectors(values: Any, n_rows: int, name: str) -> list[Any]:
@@ -32,6 +34,26 @@ def read_vectors(values: Any, n_rows: int, name: str) -> list[Any]:
         return [table.read(index) for index in range(table.n_columns)]
     except UnreadableColumn as error:
         raise UnreadableColumn(f"Unknown label type: {name} cannot be read: {error}") from None
+
+
+def warn_if_index_differs(X: Any, **arguments: Any) -> None:
+    """Warn if one of `arguments`, such as `y`, has the pandas index of `X` in another order."""
+    index = getattr(X, "index", None)
+    for name, values in arguments.items() if hasattr(index, "nlevels") else ():
+        other = getattr(values, "index", None)
+        if hasattr(other, "nlevels") and _is_reordering(index, other):
+            warn(
+                IndexOrderWarning(
+                    f"X and {name} have the same index in different orders, and rows are matched by position: pass "
+                    f"{name}.loc[X.index] to match them by index, or {name}.to_numpy() if the positions are right"
+                )
+            )
+
+
+def _is_reordering(index: Any, other: Any) -> bool:
+    if len(index) != len(other) or index.nlevels != other.nlevels or index.equals(other):
+        return False
+    return bool(index.isin(other).all() and other.isin(index).all())
 
 
 def as_numbers(columns: list[Any], name: str) -> np.ndarray:

@@ -9,14 +9,15 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from fastboost._core.lazy import is_lazy
 from fastboost._core.options import DECLARED, Options
 from fastboost._core.warn import warn
 from fastboost.boosting.assembly import FitResult
 from fastboost.data.read.batches import Batch
+from fastboost.data.vectors import warn_if_index_differs
 from fastboost.estimators.dispatch import train
 from fastboost.estimators.members import list_members
 from fastboost.estimators.parameters import FastBoostParameters
-from fastboost.explain.tables import importances
 from fastboost.model.access import model_data, scorer_of
 from fastboost.model.model import Model, load
 from fastboost.model.model_data import ModelData
@@ -44,8 +45,7 @@ class BaseFastBoost(FastBoostParameters):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the total gain."""
-        gains = importances(self._model(), "gain")
-        return gains / (gains.sum() or 1)
+        return model_data(self._model()).gain_shares()
 
     @property
     def validation_predictions_(self) -> np.ndarray:
@@ -138,14 +138,19 @@ class BaseFastBoost(FastBoostParameters):
             raise ValueError("init_model continues one plain sequence of trees: set n_estimators to the total wanted")
         return model_data(load(init_model) if isinstance(init_model, str | os.PathLike) else init_model)
 
-    def _warn_of_absent_offset(self, offset: Any) -> None:
-        if offset is None and model_data(self._model()).record.offset:
-            warn(
-                OffsetWarning(
-                    "the model was fitted with an offset, and score got none: pass offset=. In cross-validation, that "
-                    "takes sklearn.set_config(enable_metadata_routing=True)"
-                )
+    def _offset_to_score(self, X: Any, y: Any, offset: Any) -> Any:
+        """Warn of what would make `score` misleading, and return the offset to predict with."""
+        if not is_lazy(X):
+            warn_if_index_differs(X, y=y)
+        if offset is not None or not model_data(self._model()).record.offset:
+            return offset
+        warn(
+            OffsetWarning(
+                "the model was fitted with an offset, and score got none: pass offset=. In cross-validation, that "
+                "takes sklearn.set_config(enable_metadata_routing=True)"
             )
+        )
+        return 0.0  # so that predict does not warn again
 
     def _adopt(self, result: FitResult, options: Options) -> None:
         """Set the fitted attributes from `result`, all at once, so that a failed or interrupted fit changes nothing."""

@@ -93,7 +93,7 @@ class FastBoostRegressor(RegressorMixin, _RowByRow):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the R² of the predictions or, for several quantiles, the mean of their D² pinball scores."""
-        self._warn_of_absent_offset(offset)
+        offset = self._offset_to_score(X, y, offset)
         predicted, y, weights = computed(self.predict(X, offset=offset), y, sample_weight)
         if len(levels := model_data(self).record.quantiles) < 2:
             return float(r2_score(y, predicted, sample_weight=weights))
@@ -165,7 +165,7 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the accuracy of `predict(X, offset=offset)` against `y`."""
-        self._warn_of_absent_offset(offset)
+        offset = self._offset_to_score(X, y, offset)
         predicted, y, weights = computed(self.predict(X, offset=offset), y, sample_weight)
         return float(accuracy_score(y, predicted, sample_weight=weights))
 
@@ -243,7 +243,7 @@ class FastBoostRanker(BaseFastBoost):
 
     def score(self, X: Any, y: Any, qid: Any, *, offset: Any = None) -> float:
         """Return the mean NDCG of the queries, given the relevance `y` and the query `qid` of each row."""
-        self._warn_of_absent_offset(offset)
+        offset = self._offset_to_score(X, y, offset)
         raw, y, qid = computed(self.predict_raw(X, offset=offset), y, qid)
         grades = as_numbers(read_vectors(y, len(raw), "y"), "y")
         if qid is None or len(grades) > 1:

@@ -16,6 +16,7 @@ from fastboost.boosting.context import FitContext, count_workers
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.monitor import Monitor
 from fastboost.boosting.planner import TimePlanner
+from fastboost.boosting.profiling import profile_of
 from fastboost.boosting.replay import ReplayLog
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.plan import ValidationPlan
@@ -81,9 +82,11 @@ def fit_model(
         if data.tuning.scorer is not None and validated:
             model = with_tuned_threshold(model, data, validated, options.eval_metric)
 
-        # Warn if the model has learned from a leak, or has learned nothing.
-        run_checks(AFTER_TRAINING, Outcome(data, model, validated))
-    return replace(result, model=replace(model, record=replace(model.record, findings=findings)))
+        # Warn if the model has learned from a leak, or has learned nothing. Profile the columns, to compare new rows.
+        gain_shares = model.gain_shares()
+        run_checks(AFTER_TRAINING, Outcome(data, model, validated, gain_shares))
+        profile = profile_of(data, gain_shares)
+    return replace(result, model=replace(model, profile=profile, record=replace(model.record, findings=findings)))
 
 
 def choose_recipe(data: TrainingData, request: FitRequest, planner: TimePlanner) -> Recipe:

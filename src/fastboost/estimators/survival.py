@@ -101,7 +101,7 @@ class FastBoostSurvival(BaseFastBoost):
 
     def score(self, X: Any, y: Any, event: Any = None, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the concordance index: the share of comparable pairs in which the sooner event has the higher risk."""
-        self._warn_of_absent_offset(offset)
+        offset = self._offset_to_score(X, y, offset)
         risks, y, event, sample_weight = computed(self.predict(X, offset=offset), y, event, sample_weight)
         values = RowValues.read(Batch(None, y, sample_weight, event=event), len(risks))
         if values.event is None or len(values.y) > 1:

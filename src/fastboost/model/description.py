@@ -104,14 +104,14 @@ def _settings(record: TrainingRecord) -> list[list[str]]:
 
 
 def _columns(data: ModelData) -> list[list[str]]:
-    gains, schema = data.importances("gain"), data.schema
+    gains, schema = data.gain_shares(), data.schema
     rows = [["name", "share of gain", "read as"]]
     order = np.argsort(-gains, kind="stable").tolist()
     shown = order[:MAX_ROWS] + [
         index for index in order[MAX_ROWS:] if schema[index].reading in ("id", "text", "parsed")
     ]
     for index in shown:
-        rows.append([schema.name(index), f"{gains[index] / (gains.sum() or 1):.1%}", describe_reading(data, index)])
+        rows.append([schema.name(index), f"{gains[index]:.1%}", describe_reading(data, index)])
     if schema.n_columns > len(shown):
         rows.append([f"and {schema.n_columns - len(shown):,} more", "", ""])
     return rows

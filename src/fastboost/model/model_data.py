@@ -11,6 +11,7 @@ from fastboost.features.base import Derived, Source
 from fastboost.links import Link
 from fastboost.model.forest import Forest
 from fastboost.model.horizon import Horizon
+from fastboost.model.profile import Profile
 from fastboost.model.record import TrainingRecord
 from fastboost.model.terms import Term, Trend
 
@@ -34,6 +35,7 @@ class ModelData:
     hazard_curve: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))
     terms: tuple[Term, ...] = ()  # networks and trends, which are added to the baseline in order, before the trees
     horizon: Horizon | None = None  # of a forecast whose time is a column
+    profile: Profile | None = None  # of the training columns; None if imported, or saved in format 1 or 2
 
     @cached_property
     def forests(self) -> list[Forest]:
@@ -81,6 +83,11 @@ class ModelData:
         for amount, (columns, shares) in zip(amounts[n_columns:], sources, strict=True):
             totals[list(columns)] += amount * np.array(shares)
         return totals
+
+    def gain_shares(self) -> np.ndarray:
+        """Return each input column's share of the total gain; all 0 if no tree splits."""
+        gains = self.importances("gain")
+        return gains / (gains.sum() or 1)
 
     def pruned(self) -> "ModelData":
         """Return an equivalent model without the derived features that no tree splits on; the rest are renumbered."""

@@ -5,17 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from fastboost._core.caching import cached_property
 from fastboost._core.jobs import MIN_JOB_ROWS
 from fastboost._core.threads import count_threads
+from fastboost._core.warn import warn
 from fastboost.data.matrix import Matrix, by_rows
 from fastboost.data.read.tables import open_table
 from fastboost.data.target import start_scores
 from fastboost.data.vectors import read_offset
 from fastboost.features.base import with_derived
+from fastboost.model import watch
 from fastboost.model.model_data import ModelData
 from fastboost.model.predictor import Predictor, add_by_round
 from fastboost.model.requests import RequestReader
 from fastboost.model.terms import Trend
+from fastboost.warnings import OffsetWarning
 
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _MIN_THREADED_WORK = 200_000  # rows times trees; below this, counting the cores costs more than threads would save
@@ -58,6 +62,8 @@ class TableScorer:
                 term.add_scores(matrix, scores, 1)
             self.predictor.walker.walk_row(matrix, scores)
             return scores
+        if n_rows >= watch.MIN_ROWS:
+            self._check_batch(matrix, offset)
         scores = self._start_scores(n_rows, offset)
         is_small = n_jobs is None and n_rows * self._row_work < _MIN_THREADED_WORK
         self.add_scores(matrix, scores, 1 if is_small else count_threads(n_jobs))
@@ -88,6 +94,21 @@ class TableScorer:
         inner = [term.predictor for term in self.data.terms if isinstance(term, Trend) and term.forest]
         leaves = [predictor.leaves(matrix, n_threads) for predictor in (self.predictor, *inner)]
         return (np.vstack(leaves) if inner else leaves[0]).T
+
+    @cached_property
+    def _watch(self) -> watch.ColumnWatch | None:
+        return watch.ColumnWatch(self.data.profile, self.schema) if self.data.profile else None
+
+    def _check_batch(self, matrix: Matrix, offset: Any) -> None:
+        """Warn if a batch lacks something that the model relies on. Reading a sparse matrix would cost too much."""
+        if offset is None and self.data.record.offset:
+            warn(
+                OffsetWarning(
+                    "the model was fitted with an offset, and got none: pass offset=, or offset=0 to do without"
+                )
+            )
+        if self._watch and isinstance(matrix, np.ndarray):
+            self._watch.warn_if_changed(matrix)
 
     def _start_scores(self, n_rows: int, offset: Any) -> np.ndarray:
         offset = self.data.link.expand_offset(read_offset(offset, n_rows))

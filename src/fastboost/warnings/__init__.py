@@ -81,6 +81,10 @@ class TimeBudgetWarning(FastBoostWarning):
     """The `time_budget` ran out before an important step."""
 
 
+class DriftWarning(FastBoostWarning):
+    """In rows to predict, a column that matters is lost, or is on another scale than in training."""
+
+
 class HorizonWarning(FastBoostWarning):
     """Rows to forecast lie much further ahead than validation looked."""
 
@@ -103,6 +107,7 @@ def __dir__() -> list[str]:
 __all__ = [
     "ConvergenceWarning",
     "DataConversionWarning",
+    "DriftWarning",
     "EvalSetWarning",
     "FastBoostWarning",
     "HorizonWarning",

@@ -125,6 +125,14 @@ class Schema:
             offsets = column.offsets.own(own, is_text=isinstance(given, LabelColumn))
         return values, as_labels(raw) if column.keeps_strings else None, offsets
 
+    def with_unseen_apart(self) -> "Schema":
+        """Return the schema in which unseen values are neither gaps nor stand-ins, but get the code after the last."""
+        special = {
+            index: replace(column, unseen=len(column.categories)) if column.has_categories else column
+            for index, column in self.special.items()
+        }
+        return replace(self, special=special)
+
     def with_unseen_shown(self, matrix: Matrix, X: Any) -> Matrix:
         """Return the encoding `matrix` of the table `X` for display, with no category standing in for an unseen one.
 

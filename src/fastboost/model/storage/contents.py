@@ -19,6 +19,7 @@ from fastboost.features.base import Derived, expect
 from fastboost.links import LINKS, Link, LogisticLink, SurvivalLink
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
+from fastboost.model.profile import N_BINS, N_MARKS, Profile
 from fastboost.model.record import TrainingRecord
 from fastboost.model.storage import packing, terms
 from fastboost.model.storage.arrays import ArrayReader, Format1Reader, write_arrays
@@ -29,7 +30,8 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
     schema, classes = data.schema, data.classes
     parts = list(map(terms.take_apart, data.terms))
     arrays = [*packing.pack(data.forest), *(array for each in data.derived for array in each.arrays())]
-    entries, body = write_arrays([*arrays, *data.hazard_curve, *(array for _, own in parts for array in own)])
+    arrays += [*data.hazard_curve, *(array for _, own in parts for array in own)]
+    entries, body = write_arrays(arrays + (data.profile.arrays() if data.profile else []))
     header = {
         "n_columns": schema.n_columns,
         "names": schema.names,
@@ -54,6 +56,7 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
         "derived": [{"kind": each.kind, "columns": each.columns, "parts": each.parts} for each in data.derived],
         "terms": [entry for entry, _ in parts],
         "horizon": data.horizon and asdict(data.horizon),
+        "profile": data.profile is not None,
         "link": data.link.name,
         "threshold": data.link.threshold,
         "classes": None if classes is None else {"dtype": _class_dtype(classes), "values": classes.tolist()},
@@ -77,6 +80,7 @@ def put_together(header: Any, body: memoryview, version: int = 3) -> ModelData:
     forest = unpack(packed)
     read_term = partial(terms.put_together, arrays=arrays, schema=schema, n_outputs=len(forest.baseline), unpack=unpack)
     added = tuple(map(read_term, _typed(header["terms"], list)))
+    profile = _read_profile(arrays, schema) if _typed(header["profile"], bool) else None
     expect(arrays.is_at_end, "it has more arrays than a model")
     link = _read_link(header["link"], len(forest.baseline), 0 if classes is None else len(classes))
     if (threshold := header["threshold"]) is not None:
@@ -84,7 +88,7 @@ def put_together(header: Any, body: memoryview, version: int = 3) -> ModelData:
         link = LogisticLink(threshold)
     expect(isinstance(link, SurvivalLink) or not curve.size, "it has a hazard curve, and is no survival model")
     record, horizon = TrainingRecord.from_json(header["record"]), terms.read_horizon(header["horizon"], schema)
-    return ModelData(schema, forest, link, classes, record, derived, curve, added, horizon)
+    return ModelData(schema, forest, link, classes, record, derived, curve, added, horizon, profile)
 
 
 def _read_forest(header: Any, body: memoryview) -> tuple[packing.PackedForest, ArrayReader]:
@@ -106,9 +110,20 @@ def _migrate_from_1(header: Any, body: memoryview) -> tuple[packing.PackedForest
 
 def _migrate_from_2(header: Any) -> None:
     """Add to `header` what format 3 has added, with the values that leave predictions as they were."""
-    header.update(empty=[], terms=[], horizon=None, threshold=None)
+    header.update(empty=[], terms=[], horizon=None, threshold=None, profile=False)
     for entry in _typed(header["columns"], list):
         _typed(entry, dict).update(unseen=None, unit=None, offsets=None)
+
+
+def _read_profile(arrays: ArrayReader, schema: Schema) -> Profile:
+    columns = arrays.next("i8")
+    expect(len(columns) and np.all(columns[1:] > columns[:-1]), "its profile's columns are not in order")
+    expect(columns[0] >= 0 and columns[-1] < schema.n_columns, "its profile has a column that is not there")
+    marks, shares = (arrays.next("f8").reshape(len(columns), width) for width in (N_MARKS, N_BINS))
+    lows, highs, magnitudes, is_whole, gains = facts = [arrays.next("f8").reshape(len(columns)) for _ in range(5)]
+    expect(np.all(marks[:, 1:] >= marks[:, :-1]) and not np.isnan(facts).any(), "its profile has a wrong number")
+    expect(np.all((shares >= 0) & (shares <= 1)), "its profile has a wrong share")
+    return Profile(columns, marks, shares, lows, highs, magnitudes, is_whole, gains)
 
 
 def _read_link(name: Any, n_outputs: int, n_classes: int) -> Link:

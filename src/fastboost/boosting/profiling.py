@@ -1,0 +1,121 @@
+"""Summarising the training columns as a model's `Profile`, alike in memory, streamed and on a cluster."""
+
+import numpy as np
+
+from fastboost._core.jobs import map_row_blocks
+from fastboost._core.random import Purpose, key_for
+from fastboost._kernels.predict.ranges import find_ranges
+from fastboost.boosting.training_data import TrainingData
+from fastboost.data.matrix import Matrix, chunks, column_of, is_sparse, take_columns
+from fastboost.model.profile import MISSING, N_BINS, N_MARKS, OTHER, UNSEEN, Profile
+
+MAX_COLUMNS = 2000
+SAMPLE_CELLS = 200_000  # quantiles come from a sample of about this many values
+SAMPLE_ROWS = 1000, 4000  # at least, and at most
+MIN_CATEGORY_ROWS = 5  # a rarer category gets no bin of its own
+MIN_TIME_CORRELATION = 0.9
+
+
+def profile_of(data: TrainingData, gain_shares: np.ndarray) -> Profile:
+    """Return the profile of the training table. `gain_shares` has each input column's share of the model's gain."""
+    columns = np.sort(np.argsort(-gain_shares, kind="stable")[:MAX_COLUMNS]).astype(np.int64)
+    layout, schema = data.target.rows.layout, data.schema
+    size = min(max(SAMPLE_CELLS // len(columns), SAMPLE_ROWS[0]), SAMPLE_ROWS[1])
+    chosen = layout.spread_sample(key_for(5, Purpose.DIAGNOSIS), size)
+    join = layout.take(chosen).join
+    sample = np.ascontiguousarray(join(take_columns(data.matrix, columns, chosen)).T) + 0.0  # -0 becomes 0
+
+    lows, highs, n_missing = _ranges(data, columns)
+    marks, shares = _deciles(sample)
+    shares *= 1 - n_missing[:, None] / layout.n_global_rows
+    shares[:, MISSING] = n_missing / layout.n_global_rows
+    is_whole = ~np.any(sample > np.floor(sample), axis=1)
+    is_time = _follows_time(sample, is_whole, None if data.time is None else join(data.time[chosen]))
+    magnitudes = np.where(is_time, 0, _magnitudes(sample))
+    for index, column in schema.special.items():
+        if (place := int(columns.searchsorted(index))) == len(columns) or columns[place] != index:
+            continue
+        if column.has_categories:
+            marks[place], shares[place, :MISSING] = _commonest(data, index)
+        if column.has_categories or column.kind == "datetime":
+            magnitudes[place] = 0
+    shares = shares.astype(np.float32).astype(np.float64)  # for a smaller file
+    return Profile(columns, marks, shares, lows, highs, magnitudes, 1.0 * is_whole, gain_shares[columns])
+
+
+def _ranges(data: TrainingData, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the least value, the greatest and the number of gaps in each of `columns`, over all rows."""
+    rows, found = data.target.rows, [find_ranges(np.empty((0, 0)), columns)]
+    for _, chunk in chunks(data.matrix):
+        if is_sparse(chunk):
+            found.append(_sparse_ranges(chunk, columns))
+        else:
+            found += _dense_ranges(chunk, columns, rows.n_threads)
+    lows, highs, n_missing = rows.comm.join(np.array(found)).transpose(1, 0, 2)
+    return lows.min(axis=0) + 0.0, highs.max(axis=0) + 0.0, n_missing.sum(axis=0)
+
+
+def _dense_ranges(matrix: np.ndarray, columns: np.ndarray, n_threads: int) -> list[np.ndarray]:
+    return map_row_blocks(lambda block: find_ranges(matrix[block], columns), len(matrix), n_threads)
+
+
+def _sparse_ranges(matrix: Matrix, columns: np.ndarray) -> np.ndarray:
+    """Do as `find_ranges` does, for a sparse matrix."""
+    assert is_sparse(matrix)
+    stored = matrix[:, columns].tocsc()
+    counts = np.diff(stored.indptr)
+    found = np.where(counts < matrix.shape[0], 0, np.array([[np.inf], [-np.inf], [0]]))  # an absent entry is 0
+    filled, starts = counts > 0, stored.indptr[:-1][counts > 0]
+    found[0, filled] = np.fmin(found[0, filled], np.fmin.reduceat(stored.data, starts))
+    found[1, filled] = np.fmax(found[1, filled], np.fmax.reduceat(stored.data, starts))
+    found[2, filled] = np.add.reduceat(np.isnan(stored.data), starts, dtype=np.int64)
+    return found
+
+
+def _deciles(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the marks of each numeric column of `sample`, (columns, rows), and its shares in their bins."""
+    ordered, counts = np.sort(sample), np.count_nonzero(sample == sample, axis=1)
+    deciles = np.take_along_axis(ordered, counts[:, None] * np.arange(1, 10) // 10, axis=1).astype(np.float64)
+    deciles[counts == 0] = np.inf
+    # A value that is several deciles gets a bin to itself, so that a shift to lower values shows.
+    is_repeated = deciles[:, :-1] == deciles[:, 1:]
+    deciles[:, :-1][is_repeated] = np.nextafter(deciles[:, :-1][is_repeated], -np.inf)
+    marks, shares = np.full((len(sample), N_MARKS), np.inf), np.zeros((len(sample), N_BINS))
+    marks[:, :9] = deciles
+    at_most = np.array([values.searchsorted(own, "right") for values, own in zip(ordered, deciles, strict=True)])
+    shares[:, :10] = np.diff(at_most, prepend=0, append=counts[:, None]) / np.maximum(counts, 1)[:, None]
+    return marks, shares
+
+
+def _magnitudes(sample: np.ndarray) -> np.ndarray:
+    """Return `typical_magnitude` of each column of `sample`, (columns, rows)."""
+    sizes = np.sort(np.abs(sample))
+    n_zeros, n_finite = np.count_nonzero(sizes == 0, axis=1), np.count_nonzero(sizes < np.inf, axis=1)
+    middles = sizes[np.arange(len(sizes)), np.minimum((n_zeros + n_finite) // 2, sizes.shape[1] - 1)]
+    return np.where(n_finite > n_zeros, middles, 0).astype(np.float64)
+
+
+def _follows_time(sample: np.ndarray, is_whole: np.ndarray, times: np.ndarray | None) -> np.ndarray:
+    """Return a mask of the columns that later rows will outgrow: those that move with `times`, or else counters."""
+    if times is None:
+        return is_whole & np.all(sample[:, 1:] >= sample[:, :-1], axis=1) & (sample[:, -1] > sample[:, 0])
+    with np.errstate(all="ignore"):
+        values = np.nan_to_num(sample.astype(np.float64), nan=0, posinf=0, neginf=0)
+        values, times = values - values.mean(axis=1, keepdims=True), times - times.mean()
+        correlations = np.mean(values * times, axis=1) / values.std(axis=1) / times.std()
+    return np.abs(correlations) > MIN_TIME_CORRELATION
+
+
+def _commonest(data: TrainingData, index: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the marks of the categorical column `index`, and its shares of all rows in the bins before `MISSING`."""
+    rows, n_categories = data.target.rows, len(data.schema[index].categories)
+    codes = np.fmin(column_of(data.matrix, index), n_categories + 1).astype(np.intp)  # gaps come last
+    counts = rows.comm.sum(np.bincount(codes, minlength=n_categories + 2))
+    known, n_unseen = counts[:-2], counts[-2]
+    common = np.argsort(-known, kind="stable")[:N_MARKS]
+    common = np.sort(common[known[common] >= MIN_CATEGORY_ROWS])
+    marks, bins = np.full(N_MARKS, np.inf), np.zeros(MISSING)
+    marks[: len(common)], bins[: len(common)] = common, known[common]
+    bins[OTHER] = known.sum() - known[common].sum() + n_unseen
+    bins[UNSEEN] = n_unseen + np.count_nonzero(known == 1)  # Good and Turing: as many rows will be new as were unique
+    return marks, bins / rows.n_global_rows

@@ -1,0 +1,85 @@
+"""The warning of `predict` about a column that matters and is lost, or is on another scale than in training."""
+
+import numpy as np
+
+from fastboost._core.warn import warn
+from fastboost._kernels.predict.ranges import Screen
+from fastboost.data.schema.schema import Schema
+from fastboost.model.profile import MISSING, Profile, typical_magnitude
+from fastboost.warnings import DriftWarning
+
+MIN_ROWS = 200  # a smaller batch is not checked
+MAX_ROWS = 1000  # of a suspect column are examined
+MIN_GAIN_SHARE = 0.01  # a column with less does not matter
+MAX_COLUMNS = 32
+# A batch may be any slice of a table, such as one month or the top of a sorted file, so the limits are wide.
+MIN_GROWTH = 4  # of the typical magnitude, along with values beyond the training range
+MIN_SHRINKAGE = 8  # of the typical magnitude, which may stay within the range
+
+
+class ColumnWatch:
+    """Compares batches with a model's `Profile`. A kernel reads a few values, and NumPy judges its suspects."""
+
+    def __init__(self, profile: Profile, schema: Schema) -> None:
+        self.profile, self.schema = profile, schema
+        by_gain = np.argsort(-profile.gains, kind="stable")[:MAX_COLUMNS]
+        self.places = by_gain[profile.gains[by_gain] >= MIN_GAIN_SHARE]
+        limits = np.array([self._limits(place) for place in self.places]).reshape(-1, 5)
+        self.screen = Screen(profile.columns[self.places], limits)
+
+    def warn_if_changed(self, matrix: np.ndarray) -> None:
+        """Warn once about all the watched columns that have changed in the feature `matrix`."""
+        changes = []
+        for suspect in self.screen.suspects(matrix):
+            place = self.places[suspect]
+            index = int(self.profile.columns[place])
+            values = matrix[:: -(-len(matrix) // MAX_ROWS), index].astype(np.float64)
+            if change := self._loss(place, values) or self._rescaling(place, values[~np.isnan(values)]):
+                changes.append(f"column {self.schema.name(index)!r} {change}")
+        if changes:
+            more = f"; and {len(changes) - 4} more have changed" if len(changes) > 4 else ""
+            warn(
+                DriftWarning(
+                    f"{'; '.join(changes[:4])}{more}. The model relies on this, so check the units and the source. "
+                    "fastboost.drift(model, X) compares every column with training"
+                )
+            )
+
+    def _limits(self, place: int) -> list[float]:
+        """Return the screen's limits for a column, which let through all that `_loss` and `_rescaling` would find."""
+        profile, max_gaps = self.profile, 0.8 * self._lost_share(place)
+        if not (magnitude := float(profile.magnitudes[place])):
+            return [-np.inf, np.inf, 0, np.inf, max_gaps]
+        return [profile.lows[place], profile.highs[place], magnitude / MIN_SHRINKAGE, magnitude * MIN_GROWTH, max_gaps]
+
+    def _lost_share(self, place: int) -> float:
+        """Return the share of gaps from which a column counts as lost. One that was mostly gaps never does."""
+        usual = self.profile.shares[place, MISSING]
+        return 0.5 if usual <= 0.05 else 0.98 if usual <= 0.4 else np.inf
+
+    def _loss(self, place: int, values: np.ndarray) -> str:
+        """Describe how a column has been lost, or return ""."""
+        profile, missing = self.profile, np.isnan(values).mean()
+        if missing >= self._lost_share(place):
+            return (
+                f"is missing in {missing:.0%} of the rows, and was in {profile.shares[place, MISSING]:.0%} in training"
+            )
+        zeros, had_zero = np.mean(values == 0), profile.lows[place] <= 0 <= profile.highs[place]
+        is_filled = profile.magnitudes[place] and zeros >= 0.5 and not had_zero
+        return f"is 0 in {zeros:.0%} of the rows, and never was in training" if is_filled else ""
+
+    def _rescaling(self, place: int, values: np.ndarray) -> str:
+        """Describe how a column's `values`, which have no gaps, are on another scale, or return ""."""
+        profile = self.profile
+        low, high, usual = (float(each[place]) for each in (profile.lows, profile.highs, profile.magnitudes))
+        if not usual or np.count_nonzero(values) < 10 or not (magnitude := typical_magnitude(values)):
+            return ""
+        ratio, is_outside = magnitude / usual, np.mean((values < low) | (values > high)) >= 0.05
+        is_whole = profile.is_whole[place] and np.all(values == np.floor(values))  # like the first of twelve months
+        if (is_outside and not 1 / MIN_GROWTH < ratio < MIN_GROWTH) or (ratio <= 1 / MIN_SHRINKAGE and not is_whole):
+            return f"is on another scale: its typical size is {magnitude:.4g}, and was {usual:.4g} in training"
+        median = float(np.partition(values, len(values) // 2)[len(values) // 2])
+        is_beyond = max(low - median, median - high) > (high - low) / 2 and not 2 / 3 < ratio < 3 / 2
+        if is_beyond or (median < 0 <= low and median < -usual / 2):
+            return f"is on another scale: its median is {median:.4g}, and training had {low:.4g} to {high:.4g}"
+        return ""
