@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastboost._core.sums import WeightedRows
+from fastboost._core.wording import format_number
 from fastboost.checks.evidence import Setup
 from fastboost.losses import Gaussian, SquaredError
 from fastboost.warnings import WildTargetWarning
@@ -28,7 +29,8 @@ def check_wild_targets(setup: Setup) -> Iterator[WildTargetWarning]:
             is_wild = np.isin(target.rows.layout.numbers, numbers[:5])
             values = target.rows.layout.join_where(is_wild, y)
             listed = ", ".join(
-                f"{number} ({value:.6g})" for number, value in zip(sorted(numbers[:5]), values, strict=True)
+                f"{number} ({format_number(value, 6)})"
+                for number, value in zip(sorted(numbers[:5]), values, strict=True)
             )
             more = f" and {len(numbers) - 5} more" if len(numbers) > 5 else ""
             yield WildTargetWarning(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastboost._core.wording import printable, shortened
 from fastboost.data.schema.column import READINGS
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
@@ -41,7 +42,7 @@ def describe(data: ModelData) -> Description:
         ("Settings", _settings(data.record)),
         ("Columns", _columns(data)),
     ]
-    sections = [(title, [list(map(_printable, row)) for row in rows]) for title, rows in sections if rows]
+    sections = [(title, [list(map(printable, row)) for row in rows]) for title, rows in sections if rows]
     lines = []
     for title, rows in sections:
         widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
@@ -139,14 +140,5 @@ def _short_list(items: Sequence[Any]) -> str:
     return ", ".join(map(shortened, items))
 
 
-def shortened(item: Any, length: int = 60) -> str:
-    """Return `item` as text of at most `length` characters, which ends in an ellipsis if it was cut."""
-    return text if len(text := str(item)) <= length else text[: length - 1] + "…"
-
-
 def _text(value: Any) -> str:
     return f"{value:.5g}" if isinstance(value, float) else f"{value:,}" if type(value) is int else str(value)
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)[1:-1]

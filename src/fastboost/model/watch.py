@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastboost._core.warn import warn
+from fastboost._core.wording import format_number as show
 from fastboost._kernels.predict.ranges import Screen
 from fastboost.data.schema.schema import Schema
 from fastboost.model.profile import MISSING, Profile, typical_magnitude
@@ -77,9 +78,9 @@ class ColumnWatch:
         ratio, is_outside = magnitude / usual, np.mean((values < low) | (values > high)) >= 0.05
         is_whole = profile.is_whole[place] and np.all(values == np.floor(values))  # like the first of twelve months
         if (is_outside and not 1 / MIN_GROWTH < ratio < MIN_GROWTH) or (ratio <= 1 / MIN_SHRINKAGE and not is_whole):
-            return f"is on another scale: its typical size is {magnitude:.4g}, and was {usual:.4g} in training"
+            return f"is on another scale: its typical size is {show(magnitude)}, and was {show(usual)} in training"
         median = float(np.partition(values, len(values) // 2)[len(values) // 2])
         is_beyond = max(low - median, median - high) > (high - low) / 2 and not 2 / 3 < ratio < 3 / 2
         if is_beyond or (median < 0 <= low and median < -usual / 2):
-            return f"is on another scale: its median is {median:.4g}, and training had {low:.4g} to {high:.4g}"
+            return f"is on another scale: its median is {show(median)}, and training had {show(low)} to {show(high)}"
         return ""

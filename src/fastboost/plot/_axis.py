@@ -7,6 +7,7 @@ import numpy as np
 from fastboost._core.extras import need
 from fastboost.data.matrix import to_dense
 from fastboost.data.schema.schema import Schema
+from fastboost.explain.dependence import numeric_grid
 from fastboost.plot._canvas import as_text, largest
 
 MAX_CATEGORIES = 25
@@ -28,13 +29,9 @@ class ColumnAxis:
 
     def grid(self, n_points: int) -> np.ndarray:
         """Return ascending values to plot at: the most frequent categories, or up to `n_points` of a numeric column."""
-        distinct = np.unique(self.values[np.isfinite(self.values)])
-        if not len(distinct):
+        if not np.isfinite(self.values).any():
             raise ValueError(f"column {self.name!r} has no values in these rows that the model knows")
-        if self.is_discrete or len(distinct) <= n_points:
-            return self.commonest(MAX_CATEGORIES) if self.is_discrete else distinct
-        # Take quantiles of the distinct values: in a column that is mostly 0, those of the rows would all be 0.
-        return np.unique(np.quantile(distinct, np.linspace(0.005, 0.995, n_points), method="nearest"))
+        return self.commonest(MAX_CATEGORIES) if self.is_discrete else numeric_grid(self.values, n_points)
 
     def shown(self, values: np.ndarray) -> np.ndarray:
         """Convert encoded `values` to plot coordinates: datetimes for a datetime column, else the original numbers."""

@@ -1,6 +1,5 @@
 """Plots of how the predictions depend on one column or two. For a model with several outputs, `output` chooses one."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,13 +8,12 @@ import numpy as np
 
 from fastboost._core.rules import is_sequence
 from fastboost.data.encoded import EncodedRows
-from fastboost.data.matrix import by_rows, in_memory, to_dense
-from fastboost.data.read.columns import as_labels
+from fastboost.data.matrix import by_rows, in_memory
 from fastboost.data.read.tables import open_table
 from fastboost.data.schema.selection import find_columns
-from fastboost.data.target import start_scores
 from fastboost.explain.attribution import attribute_columns
 from fastboost.explain.credits import credit_players, share_out
+from fastboost.explain.dependence import mean_predictions, usual_range
 from fastboost.features.base import with_derived
 from fastboost.links import IDENTITY
 from fastboost.model.access import as_model, model_data, scorer_of
@@ -34,6 +32,8 @@ def partial_dependence(
     model: Any, X: Any, column: Any, *, output: int | None = None, raw: bool = False, ax: Any = None
 ) -> Any:
     """Plot partial dependence: the mean prediction as one column, or a pair, is set to each value of a grid.
+
+    A grey histogram at the foot shows where the rows are, and dots do so on a heat map. Far outliers are left out.
 
     Parameters
     ----------
@@ -71,7 +71,8 @@ def partial_dependence(
     axes = [ColumnAxis(schema, index, rows.matrix) for index in indices]
     grids = [axis.grid(GRID_POINTS if len(axes) == 1 else PAIR_GRID_POINTS) for axis in axes]
     rows = rows.take(spread_rows(rows.matrix.shape[0], MAX_ROWS if len(axes) == 1 else PAIR_ROWS))
-    means = one_output(_mean_predictions(model, rows, indices, grids, raw), 1, output)
+    link = IDENTITY if raw else model_data(model).link
+    means = one_output(mean_predictions(scorer_of(model), rows, indices, grids, link.predict), 1, output)
     what = "raw score" if raw else "prediction" if model.classes is None else "probability"
     title = f"mean {what}{of_class(model.classes, output, model_data(model).link)}"
     if len(axes) == 2:
@@ -81,11 +82,14 @@ def partial_dependence(
         ax, order = axes_for(ax, 7, 1.3 + 0.28 * len(grid)), np.argsort(grid if axis.is_ordered else -means)
         ax.plot(means[order], range(len(grid)), "o", color=COOL)
         axis.name_ticks(ax.yaxis, grid[order])
+        shares = [f"{np.mean(axis.values == code):.1%}" for code in grid[order]]
+        ax.secondary_yaxis("right", ylabel="share of rows").set_yticks(range(len(grid)), shares)
         ax.grid(axis="y", alpha=0.3)
         ax.set(xlabel=title, ylabel="", title=axis.name, ylim=(len(grid) - 0.4, -0.6))
         return ax
     ax = axes_for(ax)
     ax.plot(axis.shown(grid), means, ".-", color=COOL)
+    _show_rows(ax, axis, grid)
     axis.name_ticks(ax.xaxis)
     ax.set_ylabel(title)
     return ax
@@ -132,9 +136,12 @@ def shap_dependence(
 
     # Categories go down the side, where long names have room.
     grid = axis.grid(1) if axis.is_discrete else None
-    is_drawn = np.isfinite(axis.values) if grid is None else np.isin(axis.values, grid)
+    low, high = usual_range(axis.values)
+    is_drawn = (low <= axis.values) & (axis.values <= high) if grid is None else np.isin(axis.values, grid)
     if grid is None:
         ax, points = axes_for(ax, 8, 4.5), (axis.shown(axis.values[is_drawn]), effects[is_drawn])
+        if n_far := int(np.count_nonzero(~np.isnan(axis.values) & ~is_drawn)):
+            ax.set_title(f"{n_far:,} far outlier{'s' * (n_far > 1)} not shown", loc="right", fontsize=9)
     else:
         places = grid.searchsorted(axis.values[is_drawn]) + np.random.default_rng(0).uniform(-0.3, 0.3, is_drawn.sum())
         ax, points = axes_for(ax, 9, 2 + 0.28 * len(grid)), (effects[is_drawn], places)
@@ -155,25 +162,14 @@ def _encoded(model: Model, X: Any) -> EncodedRows:
     return replace(encoded, matrix=by_rows(in_memory(encoded.matrix)))
 
 
-def _mean_predictions(
-    model: Model, rows: EncodedRows, indices: list[int], grids: list[np.ndarray], raw: bool
-) -> np.ndarray:
-    """Return the mean prediction for `rows` with the columns `indices` set to each point of the product of `grids`.
-
-    The result is (points,), or (points, outputs) for several outputs. With `raw`, the link is not applied.
-    """
-    data, strings, means = model_data(model), dict(rows.strings), []
-    link = IDENTITY if raw else data.link
-    matrix = to_dense(in_memory(rows.matrix), data.schema.absent).astype(np.float64)
-    for point in itertools.product(*grids):
-        matrix[:, indices] = point
-        strings |= {
-            index: as_labels(data.schema[index].decode(matrix[:, index])) for index in indices if index in strings
-        }
-        scores = start_scores(data.forest.baseline, len(matrix), None)
-        scorer_of(model).add_scores(with_derived(EncodedRows(matrix, strings, rows.offsets), data.derived), scores, 1)
-        means.append(link.predict(scores).mean(axis=0))
-    return np.array(means)
+def _show_rows(ax: Any, axis: ColumnAxis, grid: np.ndarray) -> None:
+    """Draw a histogram of the rows along the foot of `ax`, so that a stretch of the curve without rows shows."""
+    if len(grid) > 1:
+        counts, edges = np.histogram(axis.values[np.isfinite(axis.values)], np.linspace(grid[0], grid[-1], 41))
+        heights = np.append(0.12 * np.sqrt(counts / counts.max()), 0)  # as a share of the axes' height
+        style = {"step": "post", "color": GREY, "alpha": 0.5, "linewidth": 0}
+        ax.fill_between(axis.shown(edges), heights, transform=ax.get_xaxis_transform(), **style)
+        ax.margins(y=0.2)
 
 
 def _heat_map(axes: list[ColumnAxis], grids: list[np.ndarray], means: np.ndarray, title: str, ax: Any) -> Any:
@@ -185,9 +181,27 @@ def _heat_map(axes: list[ColumnAxis], grids: list[np.ndarray], means: np.ndarray
         np.arange(len(grid)) if axis.is_discrete else axis.shown(grid) for axis, grid in zip(axes, grids, strict=True)
     ]
     ax.figure.colorbar(ax.pcolormesh(*places, means.T, shading="nearest"), ax=ax, label=title)
+    _dot_rows(ax, axes, grids)
     for axis, side, grid in zip(axes, (ax.xaxis, ax.yaxis), grids, strict=True):
         axis.name_ticks(side, grid if axis.is_discrete else None)
     return ax
+
+
+def _dot_rows(ax: Any, axes: list[ColumnAxis], grids: list[np.ndarray]) -> None:
+    """Put a dot on the heat map for each of a sample of the rows that lie on it."""
+    is_shown = np.ones(len(axes[0].values), bool)
+    for axis, grid in zip(axes, grids, strict=True):
+        is_shown &= (
+            np.isin(axis.values, grid) if axis.is_discrete else (grid[0] <= axis.values) & (axis.values <= grid[-1])
+        )
+    rows, random = np.flatnonzero(is_shown)[:: 1 + is_shown.sum() // 500], np.random.default_rng(0)
+    places = [
+        grid.searchsorted(axis.values[rows]) + random.uniform(-0.3, 0.3, len(rows))
+        if axis.is_discrete
+        else axis.shown(axis.values[rows])
+        for axis, grid in zip(axes, grids, strict=True)
+    ]
+    ax.scatter(*places, 5, "white", edgecolors="black", linewidths=0.3)
 
 
 def _strongest_partner(model: Model, matrix: Any, index: int, output: int) -> int | None:

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.rules import integer
+from fastboost._core.wording import format_number
 from fastboost.data.matrix import to_dense
 from fastboost.explain.shap import Explanation, shap_values
 from fastboost.links import LINKS
+from fastboost.links.probabilities import ProbabilityLink
 from fastboost.plot._canvas import (
     COOL,
     GREY,
@@ -125,16 +127,32 @@ def waterfall(
         )
     ax, ends = axes_for(ax, 8, 1.3 + 0.32 * len(steps)), base + np.cumsum(steps[::-1])[::-1]
     bars = ax.barh(range(len(steps)), steps, left=ends - steps, color=np.where(steps > 0, WARM, COOL))
-    ax.bar_label(bars, [f"{step:+.3g}" for step in steps], padding=3, fontsize=9)
+    ax.bar_label(bars, ["+" * bool(step >= 0) + format_number(step, 3) for step in steps], padding=3, fontsize=9)
     for score in (base, ends[0]):
         ax.axvline(score, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
     ax.use_sticky_edges = False
     ax.margins(x=0.15)
     label_rows(ax, labels)
-    ax.set_xlabel(
-        f"raw score{of_class(explanation._classes, output, LINKS[explanation._link])}, from {base:.4g} to {ends[0]:.4g}"
-    )
+    link = LINKS[explanation._link]
+    title = f"raw score{of_class(explanation._classes, output, link)}"
+    title += f", from {format_number(base)} to {format_number(ends[0])}"
+    ax.set_xlabel(title + _in_predictions(explanation, row, output or 0))
+    ax.xaxis.set_major_formatter(lambda value, _: format_number(value, 6))
     return ax
+
+
+def _in_predictions(explanation: Explanation, row: int, output: int) -> str:
+    """Return a line that gives a row's base value and raw score as probabilities or predictions, if those differ."""
+    link, base = LINKS[explanation._link], np.atleast_1d(explanation.base_values[row])
+    raw = np.column_stack([base, base + explanation.values[row].sum(axis=0)])
+    start, end = link.transform(raw)[output]
+    if isinstance(link, ProbabilityLink):
+        return f"\nprobability from {format_number(100 * start, 3)}% to {format_number(100 * end, 3)}%"
+    return (
+        ""
+        if np.array_equal([start, end], raw[output])
+        else f"\nprediction from {format_number(start)} to {format_number(end)}"
+    )
 
 
 def _explained(model: Any, X: Any) -> Explanation:

@@ -11,6 +11,7 @@ import numpy as np
 from fastboost._core import limits
 from fastboost._core.caching import cached_property
 from fastboost._core.warn import warn
+from fastboost._core.wording import format_number
 from fastboost._kernels.predict.requests import hash_category
 from fastboost._kernels.runtime.constants import MAX_SET_SIZE
 from fastboost.data.read.amounts import Unit
@@ -241,7 +242,7 @@ class ColumnSpec:
             return str(np.datetime64(round(value), "s")).replace("T", " ") + (" UTC" if self.zone else "")
         if self.origin and abs(value) < np.inf:
             return str(self.origin + math.floor(value))
-        return f"{value:.6g} s" if self.kind == "duration" else f"{value:.6g}"
+        return format_number(float(value), 6) + " s" * (self.kind == "duration")
 
     def code_of(self, label: Label | None, *, exactly: bool = True) -> float:
         """Return the code of `label`, or `missing_code`, or `UNSEEN`. Without `exactly`, no exact match is tried."""
