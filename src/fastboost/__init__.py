@@ -9,7 +9,7 @@ from fastboost.boosting.callbacks import Checkpoint, Progress
 from fastboost.data.dataset import Dataset
 from fastboost.explain.interactions import shap_interaction_values
 from fastboost.explain.shap import Explanation, shap_values
-from fastboost.explain.tables import importances, tree_table
+from fastboost.explain.tables import tree_table
 from fastboost.interop.c.export import to_c
 from fastboost.interop.onnx.export import to_onnx
 from fastboost.interop.rivals.catboost import from_catboost
@@ -19,6 +19,8 @@ from fastboost.losses import Loss
 from fastboost.model.model import Model, load
 from fastboost.model.storage.file import ModelFileError
 from fastboost.review.drift import drift
+from fastboost.review.importances import importances
+from fastboost.review.report import Report, report
 from fastboost.warnings import FastBoostWarning
 
 if TYPE_CHECKING:
@@ -52,6 +54,7 @@ __all__ = [
     "Model",
     "ModelFileError",
     "Progress",
+    "Report",
     "drift",
     "from_catboost",
     "from_lightgbm",
@@ -60,6 +63,7 @@ __all__ = [
     "load",
     "losses",
     "plot",
+    "report",
     "shap_interaction_values",
     "shap_values",
     "to_c",

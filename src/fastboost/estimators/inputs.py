@@ -20,7 +20,7 @@ from fastboost.data.schema.selection import find_columns
 from fastboost.data.schema.survey import Declarations
 from fastboost.data.spool import spooled
 from fastboost.data.target import Target
-from fastboost.estimators.targets import find_classes, read_target, weigh_classes, with_class_weights
+from fastboost.data.task_targets import find_classes, read_target, weigh_classes, with_class_weights
 from fastboost.links import LogisticLink
 from fastboost.losses.names import find_loss
 from fastboost.losses.objective import Objective
@@ -58,7 +58,9 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
     binned = binned and replace(binned, matrix=examples.encoded.matrix)
     _check_declared(examples.schema, options)
     binned = binned if options.class_weight is None else None  # bin edges depend on the rows' weights
-    classes = find_classes(examples, earlier, n_threads) if task == "classification" else None
+    classes = (
+        find_classes(examples, earlier.classes if earlier else None, n_threads) if task == "classification" else None
+    )
     target = read_target(task, examples, classes, n_threads, "y")
     class_weights = weigh_classes(target, classes, options.class_weight)
     target = with_class_weights(target, class_weights)

@@ -8,8 +8,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastboost._core.rules import BOOLEAN, NOT_NEGATIVE, POSITIVE, integer, is_auto, one_of
 from fastboost._core.warn import warn
+from fastboost.data.schema.schema import Schema
 from fastboost.data.vectors import read_weights
 from fastboost.linear.descent import Quadratic, descend
+from fastboost.links import IDENTITY
+from fastboost.losses import SquaredError
+from fastboost.model.forest import Forest
+from fastboost.model.model import Model
+from fastboost.model.model_data import ModelData
+from fastboost.model.record import TrainingRecord
+from fastboost.model.terms.network import IS_NUMBER, Activation, Inputs, Network
 from fastboost.warnings import ConvergenceWarning
 
 _RULES = {
@@ -105,6 +113,16 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):
         """Return `X @ coef_ + intercept_`."""
         check_is_fitted(self)
         return validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_ + self.intercept_
+
+    def _as_model(self) -> Model:
+        """Return the fitted line as a `Model` without trees, for `report` and permutation importance."""
+        check_is_fitted(self)
+        n_columns, names = len(self.coef_), getattr(self, "feature_names_in_", None)
+        inputs = Inputs(np.arange(n_columns), np.tile([IS_NUMBER, 0, 1, -np.inf, np.inf, 0], (n_columns, 1)))
+        line = Network(inputs, (np.append(self.intercept_, self.coef_)[:, None],), (Activation.LINEAR,))
+        schema = Schema(n_columns, None if names is None else tuple(names))
+        record = TrainingRecord(SquaredError.name)
+        return Model(ModelData(schema, Forest.of(np.zeros(1), []), IDENTITY, record=record, terms=(line,)))
 
     def _rate(self, loss: Quadratic) -> float | None:
         """Return the learning rate for `loss`, or None for Newton's method. Raise `ValueError` if it would diverge."""

@@ -1,42 +1,11 @@
-"""A model's importances and trees, as plain arrays."""
+"""A model's trees, as a table of plain arrays."""
 
 from typing import Any
 
 import numpy as np
 
-from fastboost._core.rules import one_of
 from fastboost.model.access import model_data
 from fastboost.model.forest import ALL_OUTPUTS, Forest
-
-
-def importances(model: Any, kind: str = "gain") -> np.ndarray:
-    """Measure how much the trees use each input column.
-
-    Splits on a derived feature are credited to the columns that it is derived from: equally or, for a direction, by
-    their squared weights. Members that are not trees do not count.
-
-    Parameters
-    ----------
-    model : Model or fitted estimator
-        The model.
-    kind : "gain" or "count", default="gain"
-        The total gain of a column's splits, or their number.
-
-    Returns
-    -------
-    ndarray
-        A value for each input column.
-
-    Examples
-    --------
-    >>> import fastboost as fb
-    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
-    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
-    >>> int(fb.importances(model).argmax())
-    0
-    """
-    one_of("gain", "count").check("kind", kind)
-    return model_data(model).importances(kind)
 
 
 def tree_table(model: Any) -> dict[str, Any]:

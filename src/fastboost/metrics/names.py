@@ -90,6 +90,22 @@ def find_metrics(
     return found or [_named(loss.metric, task, loss, link)]
 
 
+def built_in_metrics(task: str, loss: Objective, link: Link) -> list[Metric]:
+    """Return every built-in metric that suits a model of `task` with this `loss` and `link`."""
+    return [_named(name, task, loss, link) for name in _known_names(task, loss, link)]
+
+
+def _losses(task: str, loss: Objective, link: Link) -> dict[str, Objective]:
+    """Return the losses that can serve as metrics, by name."""
+    kinds = (Pairwise,) if task == "ranking" else _LOSSES_BY_LINK.get(link, ())
+    others: dict[str, Objective] = {kind.name: kind() for kind in kinds}
+    return others | {loss.name: loss, "loss": loss}
+
+
+def _known_names(task: str, loss: Objective, link: Link) -> list[str]:
+    return [*_SCORES[task], *(["ndcg@10"] if task == "ranking" else []), *_losses(task, loss, link)]
+
+
 def _named(name: str, task: str, loss: Objective, link: Link) -> Metric:
     """Return the built-in metric called `name`, which may be the name of a loss, or raise `ValueError`.
 
@@ -101,12 +117,8 @@ def _named(name: str, task: str, loss: Objective, link: Link) -> Metric:
         return Metric(name, partial(_SCORES[task][name], link=link), higher_is_better=task != "regression")
     if task == "ranking" and (depth := re.fullmatch(r"ndcg@([1-9][0-9]{0,8})", name)):
         return Metric(name, partial(scores.ndcg, link=link, depth=int(depth[1])), higher_is_better=True)
-    losses: dict[str, Objective] = {
-        kind.name: kind() for kind in ((Pairwise,) if task == "ranking" else _LOSSES_BY_LINK.get(link, ()))
-    }
-    losses |= {loss.name: loss, "loss": loss}
-    if name not in losses:
-        known = dict.fromkeys([*_SCORES[task], *(["ndcg@10"] if task == "ranking" else []), *losses])
+    if name not in (losses := _losses(task, loss, link)):
+        known = _known_names(task, loss, link)
         raise ValueError(
             f"eval_metric here must be {', '.join(map(repr, known))}, a scorer or a callable; got {name!r}"
         )

@@ -54,16 +54,14 @@ class TableScorer:
         """Return the raw scores of `X`, offset included, with shape (outputs, rows)."""
         matrix = self.features(X, n_jobs)
         n_rows = matrix.shape[0]
-        if self.data.horizon:
-            self.data.horizon.warn_if_beyond(matrix, self.schema)
+        if self.data.horizon or n_rows >= watch.MIN_ROWS:  # a request is spared even the call
+            self.check_rows(matrix, offset)
         if n_rows == 1 and type(matrix) is np.ndarray and offset is None and n_jobs in (None, 1):
             scores = self._one_row_baseline.copy()
             for term in self.data.terms:
                 term.add_scores(matrix, scores, 1)
             self.predictor.walker.walk_row(matrix, scores)
             return scores
-        if n_rows >= watch.MIN_ROWS:
-            self._check_batch(matrix, offset)
         scores = self._start_scores(n_rows, offset)
         is_small = n_jobs is None and n_rows * self._row_work < _MIN_THREADED_WORK
         self.add_scores(matrix, scores, 1 if is_small else count_threads(n_jobs))
@@ -99,15 +97,19 @@ class TableScorer:
     def _watch(self) -> watch.ColumnWatch | None:
         return watch.ColumnWatch(self.data.profile, self.schema) if self.data.profile else None
 
-    def _check_batch(self, matrix: Matrix, offset: Any) -> None:
-        """Warn if a batch lacks something that the model relies on. Reading a sparse matrix would cost too much."""
+    def check_rows(self, matrix: Matrix, offset: Any) -> None:
+        """Warn if the encoded rows `matrix` lie too far ahead, or are a batch that lacks something the model needs."""
+        if self.data.horizon:
+            self.data.horizon.warn_if_beyond(matrix, self.schema)
+        if matrix.shape[0] < watch.MIN_ROWS:
+            return
         if offset is None and self.data.record.offset:
             warn(
                 OffsetWarning(
                     "the model was fitted with an offset, and got none: pass offset=, or offset=0 to do without"
                 )
             )
-        if self._watch and isinstance(matrix, np.ndarray):
+        if self._watch and isinstance(matrix, np.ndarray):  # picking values from a sparse one would cost too much
             self._watch.warn_if_changed(matrix)
 
     def _start_scores(self, n_rows: int, offset: Any) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastboost.explain.tables import importances
+from fastboost._core.rules import one_of
 from fastboost.model.access import as_model, model_data
 from fastboost.plot._canvas import COOL, GREY, WARM, as_text, axes_for, label_rows, largest
 
@@ -77,7 +77,8 @@ def importance(model: Any, kind: str = "gain", *, top: int = 20, ax: Any = None)
     >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
     >>> ax = fb.plot.importance(model)
     """
-    amounts, names = importances(model, kind), as_model(model).feature_names
+    one_of("gain", "count").check("kind", kind)
+    amounts, names = model_data(model).importances(kind), as_model(model).feature_names
     shown = largest(amounts, top)
     ax, shares = axes_for(ax, 7, 1 + 0.28 * len(shown)), 100 * amounts[shown] / (amounts.sum() or 1)
     ax.bar_label(ax.barh(range(len(shown)), shares, color=COOL), fmt="%.1f", padding=3)

@@ -2,12 +2,11 @@
 
 import json
 import os
-import secrets
-import shutil
 import struct
 import zlib
 from pathlib import Path
 
+from fastboost._core.files import replacing
 from fastboost.model.model_data import ModelData
 from fastboost.model.storage import contents
 
@@ -84,22 +83,8 @@ def _split(body: memoryview, size: int, version: int) -> tuple[bytes, memoryview
 
 def write(data: ModelData, path: str | os.PathLike[str]) -> None:
     """Save the model to `path` atomically, through a temporary file, so that a failure leaves any old file intact."""
-    content, target = encode(data), Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot save to {os.fspath(path)!r}: its folder does not exist")
-    if target.exists() and not target.is_file():
-        raise OSError(f"cannot save to {os.fspath(path)!r}: it is not a regular file")
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        file.write(encode(data))
 
 
 def read(path: str | os.PathLike[str]) -> ModelData:

@@ -11,18 +11,17 @@ from fastboost.data.row_values import RowValues
 from fastboost.data.schema.doubts import warn_if_spelt_twice
 from fastboost.data.target import Queries, Target
 from fastboost.data.vectors import as_classes, as_numbers
-from fastboost.model.model_data import ModelData
 
 
-def find_classes(examples: Examples, earlier: ModelData | None, n_threads: int) -> np.ndarray:
-    """Return the sorted classes in `y` on all workers, or those of the `earlier` model if a fit continues from one.
+def find_classes(examples: Examples, known: np.ndarray | None, n_threads: int) -> np.ndarray:
+    """Return the sorted classes in `y` on all workers, or the `known` ones of a model that a fit continues from.
 
     For a multilabel `y`, return the indices of its columns.
     """
     if len(examples.values.y) > 1:
         return np.arange(len(examples.values.y))
-    if earlier and earlier.classes is not None:
-        return earlier.classes
+    if known is not None:
+        return known
     found = examples.layout.comm.gather(as_classes(examples.values.y[0], n_threads)[0])
     if len(found) > 1:
         found = [as_classes(read_array(np.concatenate([each for each in found if len(each)])))[0]]

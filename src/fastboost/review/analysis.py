@@ -1,0 +1,60 @@
+"""`Analysis`: all that a report is written from."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastboost._core.caching import cached_property
+from fastboost.data.target import Target
+from fastboost.review.importances import permutation_importances, used_columns
+from fastboost.review.rows import Rows
+from fastboost.review.scores import Scores
+from fastboost.review.segments import Segments
+
+MAX_PERMUTED = 30  # columns: those with the most gain
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """A model's raw scores of some rows, and what follows from them."""
+
+    rows: Rows
+    raw: np.ndarray  # (outputs, rows), as the task judges them
+    drift: dict[str, Any] | None  # None without a profile, and for the training rows
+    by: Segments | None  # the user's choice
+    is_held_out: bool = False  # these are training rows, each scored by a model that had not seen it
+
+    @property
+    def target(self) -> Target:
+        """The rows' target, which there must be."""
+        assert self.rows.target is not None
+        return self.rows.target
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Each row's weight."""
+        weights = self.rows.target.rows.weights if self.rows.target else None
+        return np.ones(self.rows.count) if weights is None else weights
+
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        """The predictions after the link, as (outputs, rows). For two classes, the second's probability."""
+        return self.rows.task.link.transform(self.raw)
+
+    @cached_property
+    def scores(self) -> Scores | None:
+        """The metrics, if the rows have a target."""
+        return Scores.of(self.rows, self.raw) if self.rows.target else None
+
+    @property
+    def is_permuted(self) -> bool:
+        """Whether `importances` are by permutation. On training rows that would reward what a model memorised."""
+        return self.rows.target is not None and not self.is_held_out
+
+    @cached_property
+    def importances(self) -> dict[int, float]:
+        """By falling importance, some columns' rise in the loss if `is_permuted`, and else their share of the gain."""
+        columns = used_columns(self.rows.data)[:MAX_PERMUTED]
+        amounts = permutation_importances(self.rows, columns) if self.is_permuted else self.rows.data.gain_shares()
+        return {index: float(amounts[index]) for index in sorted(columns, key=lambda index: -amounts[index])}

@@ -1,0 +1,113 @@
+"""`report`: one HTML page about a model on a table, for people who must decide whether to trust it."""
+
+import html
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fastboost._core.files import replacing
+from fastboost._core.warn import handling_warnings, recording_warnings
+from fastboost.data.matrix import in_memory
+from fastboost.data.read.batches import Batch
+from fastboost.review.analysis import Analysis
+from fastboost.review.drift import drift
+from fastboost.review.findings import find
+from fastboost.review.page.document import as_sentence, write_page
+from fastboost.review.rows import Rows
+from fastboost.review.segments import segments_by
+
+MAX_SEGMENTS = 30  # of the user's column `by`
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """What `report` returns. A notebook shows it as a page.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = [[size] for size in range(100)], [size % 10 < size / 10 for size in range(100)]
+    >>> review = fb.report(fb.FastBoostClassifier(n_estimators=20).fit(X, y), X, y)
+    >>> review.metrics["auc"] > 0.9
+    True
+    >>> review.save("review.html")
+    """
+
+    metrics: dict[str, float]
+    """Every built-in metric that suits the task, on all the rows; empty without `y`."""
+    findings: list[str]
+    """What the checks found, in the fit and on these rows, as sentences."""
+    _page: str = field(repr=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page to one HTML file, atomically. It needs no network and runs no script."""
+        with replacing(path) as file:
+            file.write(self._page.encode())
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and the notebook's apart, and keeps its text from being typeset as formulas.
+        style = "width:100%;height:800px;border:0"
+        return f'<iframe sandbox title="Model report" style="{style}" srcdoc="{html.escape(self._page)}"></iframe>'
+
+
+def report(
+    model: Any, X: Any, y: Any = None, *, sample_weight: Any = None, offset: Any = None, by: Any = None, qid: Any = None
+) -> Report:
+    """Review a model on a table: its scores, its errors, what it relies on, and how the rows differ from training.
+
+    The metrics use every row. Intervals, importances and dependence curves use samples.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        The model, which may be an imported one.
+    X : table
+        Rows in memory that the model was not fitted on. They may have further columns, such as one for `by`.
+    y : array, optional
+        Their target; for a survival model, a structured array of events and durations. Without it there are no scores.
+    sample_weight, offset, qid : array, optional
+        As for `fit`.
+    by : str or int, optional
+        A column of `X` to break the scores down by. The default is the three that matter most.
+
+    Returns
+    -------
+    Report
+        The page, with its `metrics` and `findings`.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> round(fb.report(model, X, y, by="city").metrics["rmse"], 1)
+    0.1
+    """
+    if y is None and (sample_weight is not None or qid is not None):
+        raise ValueError("sample_weight and qid apply to the scores, which need y: pass it, or remove them")
+    with recording_warnings() as warned:
+        rows = Rows.read(model, Batch(X, y, sample_weight, offset, qid))
+        segments = None if by is None else segments_by(X, by, rows, MAX_SEGMENTS)
+        rows.scorer.check_rows(in_memory(rows.encoded.matrix), offset)
+    moved = drift(model, X) if rows.data.profile else None
+    return _report_of(Analysis(rows, rows.scores(), moved, segments), warned)
+
+
+def validation_report(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Report:
+    """Return the report of a fitted estimator on those of its own training rows, `X` and `y`, that it held out."""
+    if not estimator._held_out:
+        raise ValueError("the table is too small to hold out rows for a report: make one on other rows")
+    numbers, scores = estimator._held_out
+    chosen, firsts = np.unique(numbers, return_index=True)
+    with handling_warnings(lambda warning: None):  # the fit has given them
+        rows = Rows.read(estimator, Batch(X, y, sample_weight)).take(chosen)
+    return _report_of(Analysis(rows, scores.take(firsts, axis=1), None, None, is_held_out=True), [])
+
+
+def _report_of(analysis: Analysis, warned: list[str]) -> Report:
+    fit = [f"in the fit, {finding}" for finding in analysis.rows.data.record.findings]
+    findings = list(map(as_sentence, [*fit, *warned, *find(analysis)]))
+    scores = analysis.scores.by_name if analysis.scores else {}
+    return Report({name: score.value for name, score in scores.items()}, findings, write_page(analysis, findings))
