@@ -87,7 +87,7 @@ check-wheel:
 oldest:
 	$(MAKE) VENV=.venv-oldest .venv-oldest/.built
 	$(PYTHON) -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
-	extras = [p['optional-dependencies'][name] for name in ('plot', 'onnx', 'parquet', 'dask')]; \
+	extras = [p['optional-dependencies'][name] for name in ('cli', 'plot', 'onnx', 'parquet', 'dask')]; \
 	print(*(each.split('[')[0] + '==' + each.split('>=')[1] if '[' in each else each.replace('>=', '==') \
 	for each in sum(extras, p['dependencies'])), sep='\n')" > .venv-oldest/oldest.txt
 	PIP_CONSTRAINT=.venv-oldest/oldest.txt $(MAKE) VENV=.venv-oldest .venv-oldest/.has-test

@@ -17,7 +17,8 @@ LAYERS = [
     {"auto", "plot"},
     {"distributed"},
     {"estimators"},
-    {"__init__"},
+    {"cli"},
+    {"__init__", "__main__"},
 ]
 HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer}
 

@@ -12,7 +12,7 @@ MIN_GAIN_SHARE = 1 / 3  # of the model's total gain, that the column must exceed
 # Column names that suggest a row number. The values alone cannot tell a row number from a day number, so the name must
 # match too. A match can only cause a warning, and never changes the model.
 _NAMES = re.compile(
-    r"(?i:|unnamed: \d+|index|level_0|__index_level_0__|row[ _.]?(n[a-z]*|id)?|(.*[ _.])?id)|.*[a-z]I[dD]"
+    r"(?i:|unnamed: \d+|column0+|index|level_0|__index_level_0__|row[ _.]?(n[a-z]*|id)?|(.*[ _.])?id)|.*[a-z]I[dD]"
 )
 
 

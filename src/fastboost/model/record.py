@@ -49,6 +49,7 @@ class TrainingRecord:
     history: History = field(default_factory=dict)  # the metrics by round; of a blend, its heaviest trees'
     validation: ValidationResult | None = None
     findings: list[str] = field(default_factory=list)  # the messages of the fit's warnings
+    notation: dict[str, str] = field(default_factory=dict)  # how the command's CSV file wrote decimals and dates
 
     def to_json(self) -> dict[str, Any]:
         """Return the fields as plain values for JSON, leaving out those that are empty, zero or None."""

@@ -1,0 +1,1 @@
+"""The command `fastboost`: a thin layer that reads and writes files for the library."""

@@ -1,0 +1,88 @@
+"""The columns that `fastboost predict` writes, and writing them to a CSV or Parquet file."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from fastboost._core.files import replacing
+from fastboost.cli.reading import is_parquet
+from fastboost.explain.shap import shap_values
+from fastboost.model.access import model_data
+from fastboost.model.model import Model
+
+_FORMULA = r"^([\t\r\n]|[\s\p{Z}]*[=+\-@＝＋－＠])"  # how a spreadsheet tells that a cell is one
+_NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
+
+
+def predictions(model: Model, raw: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the output's columns by name, for the raw scores `raw`, which is (outputs, rows)."""
+    data = model_data(model)
+    link, levels = data.link, data.record.quantiles
+    if link.has_spread:
+        return dict(zip(("prediction", "spread"), link.transform(raw), strict=True))
+    decisions = link.decide(raw, data.classes)
+    if decisions.ndim == 1:
+        columns = {"prediction": decisions}
+    else:
+        names = (
+            [f"quantile_{level}" for level in levels]
+            if len(levels) > 1
+            else [f"prediction_{k}" for k in range(len(raw))]
+        )
+        columns = dict(zip(names, decisions.T, strict=True))
+    if data.classes is None:
+        return columns
+    return columns | {
+        f"probability_{label}": each for label, each in zip(data.classes, link.probabilities(raw).T, strict=True)
+    }
+
+
+def reasons(model: Model, X: pa.Table, shown: pa.Table, raw: np.ndarray, count: int) -> dict[str, Any]:
+    """Return the name, the value and the SHAP value of each row's `count` strongest columns.
+
+    `shown` has the model's columns as the file writes them. Of many classes, a row's likeliest is explained.
+    """
+    data, effects, rows = model_data(model), shap_values(model, X).values, np.arange(len(X))
+    if effects.ndim == 3:
+        middle = len(raw) // 2 if len(data.record.quantiles) > 1 else 0
+        effects = effects[rows, :, middle if data.classes is None else raw.argmax(axis=0)]
+    texts = pa.chunked_array(
+        [chunk for column in shown.columns for chunk in column.cast(pa.string()).chunks], pa.string()
+    )
+    columns = {}
+    for rank, strongest in enumerate(np.argsort(-np.abs(effects), kind="stable").T[:count], 1):
+        effect = effects[rows, strongest]
+        places = pa.array(strongest, mask=effect == 0)  # a column without any effect is no reason
+        columns[f"reason_{rank}"] = pa.array(shown.column_names).take(places)
+        columns[f"reason_{rank}_value"] = texts.take(pa.array(strongest * len(X) + rows, mask=effect == 0))
+        columns[f"reason_{rank}_effect"] = pa.array(effect, mask=effect == 0)
+    return columns
+
+
+def write_tables(tables: Iterable[pa.Table], path: str) -> None:
+    """Write `tables` one after another to one file, atomically. There must be at least one."""
+    with replacing(path) as file, ExitStack() as stack:
+        writer = None
+        for table in tables if is_parquet(path) else map(_without_formulas, tables):
+            kind = pyarrow.parquet.ParquetWriter if is_parquet(path) else pyarrow.csv.CSVWriter
+            writer = writer or stack.enter_context(kind(file, table.schema))
+            writer.write_table(table)
+
+
+def _without_formulas(table: pa.Table) -> pa.Table:
+    """Return `table` with an apostrophe before any name or text that a spreadsheet would run as a formula."""
+
+    def defused(column: Any) -> Any:
+        if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
+            return column
+        text = column.cast(pa.string())
+        is_formula = pc.and_not(pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER))
+        return pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
+
+    return pa.table(list(map(defused, table.columns)), defused(pa.array(table.column_names)).to_pylist())

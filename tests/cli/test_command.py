@@ -1,0 +1,200 @@
+"""The command `fastboost`."""
+
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import classifier, numbers, regressor
+
+import fastboost as fb
+from fastboost.cli import commands
+from fastboost.cli.main import main
+
+
+def houses(n_rows=400, seed=0):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "id": [f"{row:05}" for row in range(n_rows)],
+            "area": random.uniform(30, 200, n_rows).round(1),
+            "rooms": pd.array(np.where(random.random(n_rows) < 0.1, None, random.integers(1, 6, n_rows)), "Int64"),
+            "town": random.choice(["Köln", "'s-Hertogenbosch", "#1 Bay, East", "007"], n_rows),
+            "sold": pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(300, size=n_rows), "D"),
+        }
+    )
+    worth = table.area + 40 * (table.town == "Köln") + 8 * table.sold.dt.month + random.normal(0, 9, n_rows)
+    return table.assign(price=worth.round(2))
+
+
+TABLE = houses()
+FIT = "fit train.csv --target price --drop id --effort fast -o model.fb"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    TABLE.to_csv("train.csv", index=False)
+
+    def run(line, *more, status=0):
+        code, said = main([*line.split(), *more]), capsys.readouterr()
+        assert code == status, said.err
+        assert not list(tmp_path.glob(".*.tmp")) and (not status or said.err.count("\n") == 1)
+        return said.out + said.err
+
+    return run
+
+
+def predicted(run, options=""):
+    run(f"predict model.fb train.csv -o out.csv {options}")
+    return pd.read_csv("out.csv", float_precision="round_trip")
+
+
+def test_fit_predict_and_report_agree_with_the_library(run):
+    said = run(f"{FIT} --report fit.html")
+    assert "numbers" in said and "400 rows" in said and "held-out rows" in Path("fit.html").read_text("utf-8")
+    model = fb.FastBoostRegressor(effort="fast").fit(TABLE.drop(columns=["id", "price"]), TABLE.price)
+    np.testing.assert_array_equal(predicted(run).prediction, model.predict(TABLE))
+    houses(seed=1).to_csv("test.csv", index=False)
+    rmse = fb.report(model, houses(seed=1), houses(seed=1).price).metrics["rmse"]
+    assert f"rmse: {rmse:.4g}" in run("report model.fb test.csv --target price --by town -o test.html")
+    assert "Köln" in Path("test.html").read_text("utf-8")
+
+
+def as_text(table=TABLE, **options):
+    return table.to_csv(index=False, **{"lineterminator": "\n"} | options)
+
+
+SAVED = {
+    "semicolons and a mark": (as_text(sep=";", lineterminator="\r\n").encode("utf-8-sig"), ""),
+    "tabs and old line ends": (as_text(sep="\t", lineterminator="\r").encode(), ""),
+    "a title": (f"Sales of 2024\n\n{as_text()}".encode(), ""),
+    "empty rows": (f"{as_text(TABLE[:9])},,,,,\n\n{as_text(TABLE[9:], header=False)},,,,,\n".encode(), ""),
+    "spare separators": (as_text(lineterminator=",,\n", quoting=csv.QUOTE_NONNUMERIC).encode(), ""),
+    "day first, and NA": (as_text(date_format="%d/%m/%Y", na_rep="NA").encode(), ""),
+    "a decimal comma": (as_text(sep=";", decimal=",").encode(), "--decimal ,"),
+    "a padded title": (f"Sales,,,,,\n,,,,,\n{as_text()}".encode(), "--skip 2"),
+    "latin-1": (as_text().encode("latin-1"), "--encoding latin-1"),
+    "utf-16": (as_text(sep="\t").encode("utf-16"), "--encoding utf-16"),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_file_as_a_spreadsheet_saves_it(run, name):
+    run(FIT)
+    expected, (content, option) = predicted(run), SAVED[name]
+    Path("train.csv").write_bytes(content)
+    if option:
+        assert option.split()[0] in run(FIT, status=1)
+    run(f"{FIT} {option}")
+    pd.testing.assert_frame_equal(predicted(run, option), expected)
+
+
+def test_predict_types_its_columns_as_fit_did(run):
+    TABLE.to_csv("train.csv", index=False, date_format="%m/%d/%Y")
+    assert "%m/%d/%Y" in run(FIT)
+    is_ambiguous = (TABLE.sold.dt.day <= 12) & (TABLE.town == "007")
+    expected = predicted(run, "--keep id").prediction[is_ambiguous].to_numpy()
+    for date_format in ("%m/%d/%Y", None):
+        TABLE[is_ambiguous].iloc[:, ::-1].to_csv("train.csv", index=False, date_format=date_format)
+        np.testing.assert_array_equal(predicted(run, "--keep id").prediction, expected)
+    assert pd.read_csv("out.csv", dtype=str).id.tolist() == TABLE.id[is_ambiguous].tolist()
+
+
+@pytest.mark.parametrize("labels", [("no", "yes"), (0, 1), ("False", "True")])
+def test_classes_keep_their_labels_and_their_threshold(run, labels):
+    y = pd.Series(np.array(labels, object)[1 * (TABLE.price > 250)]).mask(TABLE.index < 3)
+    TABLE.assign(price=y).to_csv("train.csv", index=False)
+    said = run(f"{FIT} --threshold 0.2 --time sold")
+    assert "2 classes" in said and "Left out 3 rows" in said
+    chances = predicted(run)[f"probability_{labels[1]}"]
+    assert pd.read_csv("out.csv", dtype=str).prediction.tolist() == [str(labels[int(each > 0.2)]) for each in chances]
+    assert "auc: " in run("report model.fb train.csv --target price -o report.html")
+
+
+def test_parquet_in_batches_gives_what_csv_does(run, monkeypatch):
+    run(FIT)
+    expected = predicted(run, "--reasons 2")
+    TABLE.set_axis(TABLE.index[::-1].to_numpy() ** 2).to_parquet("train.parquet")
+    run(FIT.replace(".csv", ".parquet"))
+    monkeypatch.setattr(commands, "BATCH_VALUES", 1)
+    run("predict model.fb train.parquet -o out.parquet --reasons 2")
+    same = ["prediction", "reason_1", "reason_2_effect"]
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet")[same], expected[same])
+    pd.testing.assert_frame_equal(predicted(run, "--reasons 2"), expected)
+
+
+def test_reasons_are_the_strongest_shap_values_of_the_predicted_class(run):
+    X = TABLE[["area", "rooms", "town"]]
+    model = classifier().fit(X, pd.qcut(TABLE.price, 3, labels=False))
+    model.save("model.fb")
+    out, effects = predicted(run, "--reasons 9"), fb.shap_values(model, X).values[range(400), :, model.predict(X)]
+    strongest = np.abs(effects).argmax(axis=1)
+    assert out.reason_1.tolist() == X.columns[strongest].tolist() and "reason_4" not in out
+    np.testing.assert_array_equal(out.reason_1_effect, effects[range(400), strongest])
+    assert out.reason_1_value[strongest == 0].astype(float).tolist() == X.area[strongest == 0].tolist()
+
+
+def test_no_text_becomes_a_formula(run):
+    texts = np.array(["=1+1", "+cmd", "-2+3", "@SUM(A1)", " =x", "-4.5"])[np.arange(400) % 6]
+    table = TABLE.assign(**{"=name": texts, "price": np.where(np.arange(400) % 6 < 2, "=yes", "@no")})
+    table.to_csv("train.csv", index=False)
+    assert "warning: column '=name'" in run(FIT)
+    run("predict model.fb train.csv -o out.csv --keep =name --reasons 1")
+    out = pd.read_csv("out.csv", dtype=str)
+    assert (
+        out["'=name"][:6].tolist() == out.reason_1_value[:6].tolist() == [*("'" + text for text in texts[:5]), "-4.5"]
+    )
+    assert set(out.prediction) == {"'=yes", "'@no"} and set(out.reason_1) == {"'=name"}
+
+
+def test_a_model_of_an_array_with_several_outputs(run):
+    X, y = numbers(50)
+    model = regressor(loss="quantile", quantile=[0.1, 0.9]).fit(X, y)
+    model.save("model.fb")
+    pd.DataFrame(X, columns=[*"abcde"]).assign(row=range(50)).to_csv("train.csv", index=False)
+    np.testing.assert_array_equal(predicted(run, "--keep row")[["quantile_0.1", "quantile_0.9"]], model.predict(X))
+
+
+@pytest.mark.parametrize(
+    "line, content, words",
+    [
+        (FIT.replace("price", "prise"), None, "Did you mean 'price'"),
+        (FIT.replace("train", "absent"), None, "no file"),
+        (FIT.replace("price", "id").replace("--drop id", ""), None, "looks like numbers"),
+        (FIT.replace("model.fb", "train.csv"), None, "would replace"),
+        (FIT.replace("model.fb", "absent/model.fb"), None, "folder"),
+        (f"{FIT} --weight town", None, "numbers"),
+        (FIT, b"", "empty"),
+        (FIT, b"id,price\n", "no rows"),
+        (FIT, bytes(range(256)) * 9, "train.csv"),
+        (FIT, as_text().encode() + b"1,2,3,4,5,6,7,8\n" + as_text(header=False).encode(), "fields"),
+        ("predict train.csv train.csv -o out.csv", None, "not a fastboost model"),
+        ("predict model.fb train.csv -o out.csv", as_text(TABLE.drop(columns="area")).encode(), "no column 'area'"),
+        ("predict model.fb train.csv -o out.csv", as_text().encode() + b"1,big,,,,\n", "'area' has the value 'big'"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_bad_input_gets_one_line_and_leaves_old_outputs(run, line, content, words):
+    regressor(2).fit(TABLE[["area", "town"]], TABLE.price).save("model.fb")
+    Path("out.csv").write_text("old")
+    old = Path("model.fb").read_bytes()
+    if content is not None:
+        Path("train.csv").write_bytes(content)
+    assert words in run(line, status=1)
+    assert Path("out.csv").read_text() == "old" and Path("model.fb").read_bytes() == old
+
+
+def test_a_path_is_no_pattern_and_its_folders_are_no_columns(run):
+    Path("year=2024").mkdir()
+    TABLE.to_csv("year=2024/it's [1].csv", index=False)
+    TABLE[:5].to_csv("year=2024/it's 1.csv", index=False)
+    assert "400 rows and 4 columns" in run(FIT.replace("train.csv", ""), "year=2024/it's [1].csv")
+
+
+def test_it_runs_as_a_module():
+    done = subprocess.run([sys.executable, "-m", "fastboost", "fit"], capture_output=True, text=True)
+    assert done.returncode == 2 and done.stderr.count("\n") == 1 and "--target" in done.stderr
