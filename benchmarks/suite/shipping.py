@@ -45,3 +45,19 @@ class Shipping:
         return os.path.getsize(f"{name}.fb")
 
     track_bytes.unit = "bytes"
+
+
+class Review:
+    """Judging a model on new rows."""
+
+    timeout = 300
+
+    def setup(self):
+        self.table, self.y = raw_table()
+        self.model = fb.FastBoostClassifier(effort="fast", verbose=False).fit(self.table, self.y)
+
+    def time_report(self):
+        fb.report(self.model, self.table, self.y)
+
+    def time_drift(self):
+        fb.drift(self.model, self.table)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 import pytest
 from helpers import classifier, numbers, regressor
 
@@ -50,7 +51,9 @@ def run(tmp_path, monkeypatch, capsys):
 
 def predicted(run, options=""):
     run(f"predict model.fb train.csv -o out.csv {options}")
-    return pd.read_csv("out.csv", float_precision="round_trip")
+    return pyarrow.csv.read_csv(
+        "out.csv", convert_options=pyarrow.csv.ConvertOptions(strings_can_be_null=True)
+    ).to_pandas()
 
 
 def test_fit_predict_and_report_agree_with_the_library(run):

@@ -122,3 +122,25 @@ def test_survival_curves_are_the_predicted_ones():
     assert drawn_text(ax) and len(ax.get_legend().texts) == 2
     mean = fb.plot.survival_curves(model, X, [1, 2]).lines[-1].get_ydata()
     np.testing.assert_allclose(mean, model.predict_survival(X, [1, 2]).mean(axis=0))
+
+
+def test_waterfalls_write_amounts_in_full_and_risks_as_probabilities():
+    table, y = numbers()
+    prices = fb.plot.waterfall(regressor().fit(table, 189_000 + 40_000 * y), table[:1])
+    assert "from 1" in prices.get_xlabel() and not any(
+        "e+" in each.get_text() for each in [*prices.texts, prices.xaxis.label]
+    )
+    model = classifier().fit(table, y > 1)
+    chance = 100 * model.predict_proba(table[:1])[0, 1]
+    assert fb.plot.waterfall(model, table[:1]).get_xlabel().endswith(f" to {chance:.3g}%")
+
+
+def test_one_outlier_does_not_squash_a_dependence_plot_and_empty_stretches_show():
+    table, y = numbers(90)
+    table[:, 4] += 20 * (table[:, 4] > 0)
+    table[0, 4] = 1e9
+    model = regressor().fit(table, y)
+    dots, curve = fb.plot.shap_dependence(model, table, 4), fb.plot.partial_dependence(model, table, 4)
+    assert dots.get_xlim()[1] < 30 > curve.get_xlim()[1] and "1 far outlier" in dots.get_title("right")
+    xs, heights = curve.collections[0].get_paths()[0].vertices.T
+    assert heights.max() > 0 and not heights[(xs > 3) & (xs < 17)].any()

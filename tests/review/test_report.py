@@ -130,7 +130,14 @@ def test_findings_come_from_the_fit_and_from_the_rows():
     with pytest.warns(fb.warnings.DriftWarning):
         findings = fb.report(model, LATER.assign(leak=np.nan), TRUTH).findings
     expected = ["In the fit, column 'leak'", "is missing in 100%", "have shifted", "than a constant", "in validation"]
+    findings = [each for each in findings if "on the whole" not in each]
     assert all(words in finding for words, finding in zip(expected, findings, strict=True))
+
+
+def test_a_level_that_has_moved_is_a_finding():
+    model = regressor(40, loss="poisson").fit(X, Y + 2)
+    assert not fb.report(model, LATER, TRUTH + 2).findings
+    assert "too low" in " ".join(fb.report(model, LATER, 1.3 * (TRUTH + 2)).findings)
 
 
 def test_a_report_on_the_training_rows_says_so(tmp_path):

@@ -9,7 +9,7 @@ def format_number(value: float, digits: int = 4) -> str:
 
     No digit before the point is rounded away. Thousands are separated from 10,000 on, so that years stay years.
     """
-    if not math.isfinite(value) or not 1e-6 <= abs(value) < 1e15:
+    if not math.isfinite(value := float(value)) or not 1e-6 <= abs(value) < 1e15:
         return f"{value + 0:.{digits}g}"
     n_decimals = max(digits - 1 - math.floor(math.log10(abs(value))), 0)
     text = f"{value:{',' * (abs(value) >= 10_000)}.{n_decimals}f}"

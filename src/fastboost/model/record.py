@@ -1,4 +1,4 @@
-"""`TrainingRecord`: metadata about how a model was trained. Prediction never reads it."""
+"""`TrainingRecord`: metadata about how a model was trained. No raw score depends on it."""
 
 from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from types import UnionType

@@ -127,7 +127,7 @@ def waterfall(
         )
     ax, ends = axes_for(ax, 8, 1.3 + 0.32 * len(steps)), base + np.cumsum(steps[::-1])[::-1]
     bars = ax.barh(range(len(steps)), steps, left=ends - steps, color=np.where(steps > 0, WARM, COOL))
-    ax.bar_label(bars, ["+" * bool(step >= 0) + format_number(step, 3) for step in steps], padding=3, fontsize=9)
+    ax.bar_label(bars, ["+" * (step >= 0) + format_number(step, 3) for step in steps.tolist()], padding=3, fontsize=9)
     for score in (base, ends[0]):
         ax.axvline(score, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
     ax.use_sticky_edges = False

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from fastboost._core.wording import format_number
 from fastboost.review.analysis import Analysis
 
 MIN_ROWS = 200  # for a finding about drift, or about a fall in the score
 MIN_SHIFT = 0.25  # the customary limit of the population stability index
 MIN_GAIN_SHARE = 0.01
+MIN_BIAS = 0.15  # of the observed mean
+_LOSSES_OF_MEANS = ("log_loss", "cross_entropy", "squared_error", "poisson", "gamma", "tweedie")
 MIN_FALL = 0.25  # of the validation score, which is itself an estimate
 
 
@@ -20,6 +24,7 @@ def find(analysis: Analysis) -> Iterator[str]:
         return
     if not analysis.scores.is_skilful:
         yield f"on these rows the model is not clearly better than {rival_of(analysis)}"
+    yield from _level(analysis)
     record = analysis.rows.data.record
     score = record.validation and analysis.scores.by_name.get(record.validation.metric)
     if record.validation and score and analysis.rows.count >= MIN_ROWS and not record.class_weights:
@@ -30,6 +35,21 @@ def find(analysis: Analysis) -> Iterator[str]:
                 f"{format_number(record.validation.score)} in validation: the rows have changed, or validation was "
                 "too easy"
             )
+
+
+def _level(analysis: Analysis) -> Iterator[str]:
+    """Yield a finding if a model of a probability, or of a mean that is never negative, is clearly off in total."""
+    y, predicted, weights = analysis.target.y[0], analysis.predicted[0], analysis.weights
+    is_mean = len(analysis.raw) == 1 and analysis.rows.loss.name in _LOSSES_OF_MEANS
+    if not is_mean or y.min() < 0 or analysis.rows.count < MIN_ROWS or analysis.rows.data.record.class_weights:
+        return
+    observed, expected = (float(np.average(each, weights=weights)) for each in (y, predicted))
+    noise = np.sqrt(np.sum((weights * (y - predicted)) ** 2)) / weights.sum()
+    if abs(expected - observed) > max(MIN_BIAS * observed, 4 * noise):
+        yield (
+            f"the predictions are too {'high' if expected > observed else 'low'} on the whole: their mean is "
+            f"{format_number(expected, 3)}, and the observed one is {format_number(observed, 3)}"
+        )
 
 
 def rival_of(analysis: Analysis) -> str:

@@ -242,7 +242,7 @@ class ColumnSpec:
             return str(np.datetime64(round(value), "s")).replace("T", " ") + (" UTC" if self.zone else "")
         if self.origin and abs(value) < np.inf:
             return str(self.origin + math.floor(value))
-        return format_number(float(value), 6) + " s" * (self.kind == "duration")
+        return format_number(value, 6) + " s" * (self.kind == "duration")
 
     def code_of(self, label: Label | None, *, exactly: bool = True) -> float:
         """Return the code of `label`, or `missing_code`, or `UNSEEN`. Without `exactly`, no exact match is tried."""

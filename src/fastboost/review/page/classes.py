@@ -13,6 +13,7 @@ from fastboost.review.page.markup import (
     name_of,
     number,
     percent,
+    quoted,
     ratio,
     side_by_side,
     table,
@@ -36,11 +37,13 @@ def class_details(analysis: Analysis) -> Html:
     confusion = np.bincount(truths * len(names) + decisions, analysis.weights, len(names) ** 2).reshape(len(names), -1)
     by_class = _precision_and_recall("class", names, confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0))
     if len(analysis.raw) == 1:
-        return joined([side_by_side(_confusion(confusion, names), by_class), _ranking_of_two(analysis, names[1])])
+        return joined(
+            [side_by_side(_confusion(confusion, names), by_class), _ranking_of_two(analysis, quoted(classes[1]))]
+        )
     chart = calibration_chart(analysis.predicted.max(axis=0), truths == decisions, analysis.weights, of_shares=True)
     calibration = figure("Calibration of the likeliest class", chart, CALIBRATION)
-    matrix = _confusion(confusion, names) if len(names) <= MAX_CONFUSION else ""
-    return joined([by_class, matrix, side_by_side(_mistakes(confusion, names), calibration)])
+    matrix = _confusion(confusion, names) if len(names) <= MAX_CONFUSION else _mistakes(confusion, names)
+    return joined([by_class, matrix, side_by_side(calibration)])
 
 
 def _labels(analysis: Analysis) -> Html:
@@ -88,11 +91,9 @@ def _confusion(confusion: np.ndarray, names: list[str]) -> Html:
 
 def _mistakes(confusion: np.ndarray, names: list[str]) -> Html:
     wrong = confusion - np.diag(confusion.diagonal())
-    pairs = [divmod(place, len(names)) for place in np.argsort(-wrong, axis=None, kind="stable")[:8].tolist()]
-    rows = [
-        [f"{shortened(names[a], 50)} → {shortened(names[b], 50)}", count(wrong[a, b])] for a, b in pairs if wrong[a, b]
-    ]
-    return figure("The commonest confusions", table(["true → predicted", "rows"], rows)) if rows else Html()
+    pairs = [divmod(place, len(names)) for place in np.argsort(-wrong, axis=None, kind="stable")[:15].tolist()]
+    rows = [[names[true], names[given], count(wrong[true, given])] for true, given in pairs if wrong[true, given]]
+    return figure("The commonest confusions", table(["true class", "predicted", "rows"], rows, "words"))
 
 
 def _ranking_of_two(analysis: Analysis, positive: str) -> Html:

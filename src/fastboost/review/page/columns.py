@@ -18,6 +18,7 @@ from fastboost.review.page.markup import (
     name_of,
     number,
     percent,
+    quoted,
     ratio,
     side_by_side,
     table,
@@ -157,7 +158,7 @@ def _about_output(analysis: Analysis, output: int) -> str:
     """Return a caption that says which of a model's outputs a curve is of."""
     classes, link = analysis.rows.data.classes, analysis.rows.task.link
     if len(analysis.raw) == 1 or link.has_spread:
-        return "" if classes is None else f"The probability of {name_of(classes[1])}."
+        return "" if classes is None else f"The probability of {quoted(classes[1])}."
     if classes is None:
         levels = analysis.rows.data.record.quantiles
         return (
@@ -165,7 +166,7 @@ def _about_output(analysis: Analysis, output: int) -> str:
             if output < len(levels) > 1
             else f"Output {output}, which moves most."
         )
-    return f"The probability of {'label ' * link.is_multilabel}{name_of(classes[output])}, which moves most."
+    return f"The probability of {'label ' * link.is_multilabel}{quoted(classes[output])}, which moves most."
 
 
 def _by_category(labels: list[str], means: np.ndarray, shares: np.ndarray, show: Callable[[float], str]) -> Html:

@@ -10,7 +10,19 @@ from fastboost.review.analysis import Analysis
 from fastboost.review.findings import rival_of
 from fastboost.review.page.classes import class_details
 from fastboost.review.page.columns import drift_details, importance_details, segment_details
-from fastboost.review.page.markup import Html, figure, joined, name_of, number, percent, ratio, section, table, tag
+from fastboost.review.page.markup import (
+    Html,
+    figure,
+    joined,
+    name_of,
+    number,
+    percent,
+    quoted,
+    ratio,
+    section,
+    table,
+    tag,
+)
 from fastboost.review.page.values import prediction_details, ranking_details, regression_details, survival_details
 from fastboost.review.scores import Scores
 
@@ -123,11 +135,11 @@ def _decisions(analysis: Analysis, scores: Scores) -> Iterator[str]:
     flagged, y = link.decide(analysis.raw, np.arange(2)), analysis.target.y[0]
     opening = f"At its threshold of {number(link.threshold, 3)} it flags"
     if not weights @ flagged:
-        yield f"{opening} no row as “{name_of(classes[1])}”, so decisions need a lower threshold."
+        yield f"{opening} no row as {quoted(classes[1])}, so decisions need a lower threshold."
         return
     hits = weights @ (flagged * y)
     yield (
-        f"{opening} {percent(weights @ flagged / weights.sum())} of the rows as “{name_of(classes[1])}”. Of those, "
+        f"{opening} {percent(weights @ flagged / weights.sum())} of the rows as {quoted(classes[1])}. Of those, "
         f"{percent(hits / (weights @ flagged))} are right, and they include {percent(ratio(hits, weights @ y))} of "
         "all such rows."
     )

@@ -29,6 +29,11 @@ def name_of(label: object) -> str:
     return shortened(label, MAX_NAME)
 
 
+def quoted(label: object) -> str:
+    """Return a class's label as it stands in a sentence."""
+    return f"“{name_of(label)}”"
+
+
 def table(head: Sequence[str], rows: Iterable[Sequence[str]], kind: str = "figures") -> Html:
     """Return a table of the style `kind`: "figures" aligns all but the first column to the right, and "words" none."""
     heading = tag("thead", tag("tr", *(tag("th", cell) for cell in head))) if head else ""
@@ -60,7 +65,7 @@ def bar(start: float, end: float) -> Html:
 
 def number(value: float, digits: int = 4) -> str:
     """Return `value` for a table, with a dash for what could not be computed."""
-    return format_number(float(value), digits) if math.isfinite(value) else "–"
+    return format_number(value, digits) if math.isfinite(value) else "–"
 
 
 def count(value: float) -> str:
@@ -70,7 +75,9 @@ def count(value: float) -> str:
 
 def percent(share: float) -> str:
     """Return `share` as a percentage."""
-    return "–" if not math.isfinite(share) else f"{share:.2%}" if 0 < abs(share) < 0.01 else f"{share:.1%}"
+    if not math.isfinite(share):
+        return "–"
+    return f"{number(100 * share, 2)}%" if 0 < share < 0.001 else f"{share:.1%}"
 
 
 def ratio(part: float, whole: float) -> float:

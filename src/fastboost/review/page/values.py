@@ -9,7 +9,18 @@ from fastboost.explain.dependence import usual_range
 from fastboost.model.survival import survival_curves
 from fastboost.review.analysis import Analysis
 from fastboost.review.page.charts import Axis, Chart, calibration_chart, histogram_chart, share_axis, span_of
-from fastboost.review.page.markup import Html, count, figure, name_of, number, percent, ratio, side_by_side, table
+from fastboost.review.page.markup import (
+    Html,
+    count,
+    figure,
+    name_of,
+    number,
+    percent,
+    quoted,
+    ratio,
+    side_by_side,
+    table,
+)
 
 MAX_TARGETS = 4  # that get figures
 N_DOTS = 1000
@@ -148,5 +159,5 @@ def prediction_details(analysis: Analysis) -> Html:
         [name_of(classes[k]), count(totals[k]), percent(totals[k] / totals.sum())] for k in np.argsort(-totals)[:20]
     )
     chart = histogram_chart(analysis.predicted.max(axis=0), weights, "probability", (0, 1))
-    title = f"Probability of {name_of(classes[1]) if len(analysis.raw) == 1 else 'the likeliest class'}"
+    title = f"Probability of {quoted(classes[1]) if len(analysis.raw) == 1 else 'the likeliest class'}"
     return side_by_side(figure("Predicted classes", table(["class", "rows", "share"], rows)), figure(title, chart))
