@@ -6,6 +6,10 @@ nav:
   - index.md
   - data.md
   - validation.md
+  - forecasting.md
+  - decisions.md
+  - warnings.md
+  - command.md
   - accuracy.md
   - losses.md
   - intervals.md
@@ -32,4 +36,4 @@ plugins:
             show_source: false
             show_bases: false
             inherited_members: [fit, predict, predict_raw, staged_predict, apply, describe, save]
-            filters: ["!^_", "!_request$", "!^(bind|n_outputs|link|baseline|gradients_at_baseline|hessian_unit|steady_mean|calibration|hazard_curve|typical_hessian|first_guess|fill|leaf_steps|mean|means|formulas|parameter)$"]
+            filters: ["!^_", "!_request$", "!^(bind|n_outputs|link|baseline|gradients_at_baseline|hessian_unit|steady_mean|calibration|hazard_curve|typical_hessian|first_guess|fill|leaf_steps|mean|means|formulas|parameter|arguments)$"]
