@@ -203,6 +203,10 @@ def fits_of_every_kind(n_rows=900):
             fb.FastBoostSurvival(n_estimators=5, subsample=0.7, eval_metric=["cox", "concordance"], **stop),
             {"X": X, "y": amounts.round(1), "event": X["visits"].to_numpy() > 2, "sample_weight": weights},
         ),
+        "late entry": (
+            fb.FastBoostSurvival(n_estimators=5, eval_metric=["cox", "concordance"], **stop),
+            {"X": X, "y": amounts, "event": X["visits"].to_numpy() > 2, "entry": amounts * weights / 4},
+        ),
         "aft": (
             fb.FastBoostSurvival(loss="aft", effort="fast", **automatic),
             {"X": X, "y": amounts, "event": X["visits"].to_numpy() > 2},

@@ -117,3 +117,56 @@ def test_events_are_routed_unasked():
     with sklearn.config_context(enable_metadata_routing=True):
         scores = cross_val_score(survival(), X, T, cv=2, params={"event": EVENT, "groups": np.arange(600) // 3})
     assert scores.min() > 0.65
+
+
+def late_target(seed):
+    target, raw = small_target(seed, np.linspace(0.5, 3, 20))
+    durations = target.y[0] + np.arange(1, 21) / 50  # without ties, so that the likelihood is simple to write down
+    entries = np.maximum(durations - np.random.default_rng(seed).uniform(0.1, 6, 20), 0)
+    return Target(np.array([durations, target.y[1], entries]), target.rows, kind="durations"), raw
+
+
+@given(st.integers(0, 10_000))
+def test_late_entry_limits_the_risk_sets_and_the_comparable_pairs(seed):
+    target, (risks,) = late_target(seed)
+    (durations, events, entries), weights = target.y, target.rows.weights
+    is_at_risk = (entries < durations[:, None]) & (durations[:, None] <= durations)
+    likelihood = (weights * events) @ (risks - np.log(is_at_risk @ (weights * np.exp(risks))))
+    assert fb.losses.Cox().mean(target, risks[None]) == pytest.approx(-likelihood / weights.sum())
+    pairs = np.outer(weights * events, weights) * (is_at_risk & ~np.eye(20, dtype=bool))
+    expected = (pairs * (risks[:, None] > risks)).sum() / pairs.sum()
+    assert Timeline.of(target).concordance(risks) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("loss", [fb.losses.Cox(), fb.losses.AcceleratedFailureTime()], ids=repr)
+def test_gradients_with_late_entry_are_the_numerical_ones(loss):
+    target, raw = late_target(1)
+    loss, gradients = loss.bind(target), np.empty((1, 20))
+    loss.fill(target, raw, gradients, None)
+    low, high = np.array([[loss.mean(target, raw + step * row) for row in np.eye(20)] for step in (-1e-4, 1e-4)])
+    np.testing.assert_allclose(
+        gradients[0] * target.rows.weights, (high - low) / 2e-4 * target.rows.total_weight, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("loss", ["cox", "aft"])
+@pytest.mark.parametrize("options", [{"n_estimators": 60, "max_depth": 2}, {"effort": "fast"}], ids=["plain", "auto"])
+def test_survival_with_late_entry_is_the_true_one(loss, options):
+    random = np.random.default_rng(0)
+    table, entries = random.integers(2, size=(20_000, 2)), random.uniform(0, 2, 20_000)
+    ends = random.exponential(size=20_000) / (1 + table[:, 0])
+    table, ends, entries = (each[ends > entries] for each in (table, ends, entries))
+    model = fb.FastBoostSurvival(loss=loss, **options).fit(table, ends, event=np.ones(len(ends)), entry=entries)
+    np.testing.assert_allclose(model.predict_survival([[0, 0], [1, 0]], [1])[:, 0], np.exp([-1, -2]), atol=0.05)
+    outcome = np.rec.fromarrays([ends > 0, ends, entries], names=["event", "time", "entry"])
+    assert fb.report(model, table, outcome).metrics["concordance"] == model.score(table, ends, ends > 0, entry=entries)
+
+
+@pytest.mark.parametrize("loss", ["cox", "aft"])
+def test_entry_at_zero_changes_nothing_and_after_the_end_is_refused(loss):
+    model = survival(loss=loss)
+    assert fingerprint(model.fit(X, T, event=EVENT, entry=0 * T)) == fingerprint(model.fit(X, T, event=EVENT))
+    with pytest.raises(ValueError, match="same origin"):
+        model.fit(X, T, event=EVENT, entry=T + 1)
+    with pytest.raises(ValueError, match="needs it too"):
+        model.fit(X, T, event=EVENT, entry=T / 2, eval_set=[(X, T, EVENT)])

@@ -11,6 +11,9 @@ from scipy import sparse
 from sklearn import metrics
 
 import fastboost as fb
+from fastboost._core.sums import WeightedRows
+from fastboost.data.target import Target
+from fastboost.losses.survival import Timeline
 from fastboost.review.page.values import _kaplan_meier
 from fastboost.review.rows import Batch, Rows
 from fastboost.review.scores import Scores
@@ -202,9 +205,12 @@ def test_imported_models(tmp_path):
     assert fb.report(fb.from_xgboost(ranker), table, thirds(y), qid=qid).metrics["ndcg"] > 0.85
 
 
-def test_kaplan_meier_matches_scikit_survival():
+@pytest.mark.parametrize("share", [0, 0.4])
+def test_kaplan_meier_matches_scikit_survival(share):
     from sksurv.nonparametric import kaplan_meier_estimator
 
     _, months, has_event, _ = durations()
-    times, expected = kaplan_meier_estimator(has_event, months)
-    np.testing.assert_allclose(_kaplan_meier(months, has_event, np.ones(600), times), expected)
+    months, entries = months + 1, share * months * (np.arange(600) % 2)
+    times, expected = kaplan_meier_estimator(has_event, months, time_enter=entries)
+    target = Target(np.array([months, has_event, entries]), WeightedRows.of(600), kind="durations")
+    np.testing.assert_allclose(_kaplan_meier(Timeline.of(target), times), expected)

@@ -84,7 +84,8 @@ class AutomaticRecipe:
             blend = balance_totals(blend, self.data.target, score(self._assemble(blend, features)), lineup.sets)
         model = self._assemble(blend, features)
         if isinstance(loss, SurvivalLoss):
-            if held_out and not lineup.plan.is_forecast:
+            # With late entry the first risk sets are small, and in a fifth of the rows they are too small.
+            if held_out and not lineup.plan.is_forecast and self.data.target.entries is None:
                 curve = held_out_hazard_curve(loss, blend, held_out, score(model))
             else:  # no held-out rows stand for the whole table
                 curve = loss.hazard_curve(self.data.target, score(model))

@@ -68,7 +68,9 @@ def _find_leaks(data: TrainingData, columns: np.ndarray, chosen: np.ndarray) -> 
         return []
     shuffle = uniforms(key_for(3, Purpose.DIAGNOSIS), (len(y),)).argsort()  # ties must not follow a sorted file
     kind = "classes" if data.classes is not None else "values"
-    outcomes = [each if kind == "classes" else _ranks(each) for each in y[shuffle, :8].T]
+    outcomes = [
+        each if kind == "classes" else _ranks(each) for each in y[shuffle, : 2 if target.kind == "durations" else 8].T
+    ]
     leaks = []
     for index, column in zip(columns.tolist(), table.T, strict=True):
         order = column[shuffle].argsort(kind="stable")

@@ -24,7 +24,7 @@ class Dataset:
 
     Parameters
     ----------
-    X, y, sample_weight, offset, qid, groups, time, event : table and arrays
+    X, y, sample_weight, offset, qid, groups, time, event, entry : table and arrays
         As for `fit`. An array of floats is not copied, so leave it unchanged.
     max_bins, categorical_features, text_features, n_jobs : optional
         As for the estimators.
@@ -50,13 +50,14 @@ class Dataset:
         groups: Any = None,
         time: Any = None,
         event: Any = None,
+        entry: Any = None,
         max_bins: Any = "auto",
         categorical_features: Any = None,
         text_features: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self._bin(
-            Batches.whole(Batch(X, y, sample_weight, offset, qid, groups, time, event)),
+            Batches.whole(Batch(X, y, sample_weight, offset, qid, groups, time, event, entry)),
             max_bins,
             Declarations(categorical_features, text_features),
             n_jobs,
@@ -75,6 +76,7 @@ class Dataset:
         groups: str | None = None,
         time: str | None = None,
         event: str | None = None,
+        entry: str | None = None,
         **options: Any,
     ) -> "Dataset":
         """Build a Dataset by streaming Parquet files. The rows are never all in memory.
@@ -87,7 +89,7 @@ class Dataset:
             The column or columns to predict.
         columns : list of str, optional
             The features. The default is every column that has no other role.
-        sample_weight, offset, qid, groups, time, event : str, optional
+        sample_weight, offset, qid, groups, time, event, entry : str, optional
             The columns to use as these arguments of `fit`. Of these, only the `time` column is also a feature.
         **options
             As for `from_batches`.
@@ -97,7 +99,7 @@ class Dataset:
         Dataset
             The table, binned on disk.
         """
-        roles = _roles(target, sample_weight, offset, qid, groups, time, event)
+        roles = _roles(target, sample_weight, offset, qid, groups, time, event, entry)
         return cls._stream(sources.parquet_reader(paths, roles, columns), True, **options)
 
     @classmethod
@@ -112,6 +114,7 @@ class Dataset:
         groups: str | None = None,
         time: str | None = None,
         event: str | None = None,
+        entry: str | None = None,
         **options: Any,
     ) -> "Dataset":
         """Build a Dataset by streaming batches of rows from an iterator.
@@ -122,7 +125,7 @@ class Dataset:
             Returns an iterator of batches. It is called once for each pass over the data, and must give the same
             batches every time. A batch is `(X, y)`, `(X, y, sample_weight)` or a dict of `fit`'s arguments; or, if
             `target` names a column, a frame.
-        target, sample_weight, offset, qid, groups, time, event : str, optional
+        target, sample_weight, offset, qid, groups, time, event, entry : str, optional
             The frames' columns to use as these arguments of `fit`. Of these, only the `time` column is also a feature.
         **options
             `max_bins`, `categorical_features`, `text_features` and `n_jobs` as for a Dataset; `folder`, where the
@@ -135,7 +138,7 @@ class Dataset:
             The table, binned on disk.
         """
         FUNCTION.check("make_iterator", make_iterator)
-        roles = _roles(target, sample_weight, offset, qid, groups, time, event)
+        roles = _roles(target, sample_weight, offset, qid, groups, time, event, entry)
         return cls._stream(partial(sources.read_iterator, make_iterator, roles), False, **options)
 
     def __repr__(self) -> str:

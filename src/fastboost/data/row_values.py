@@ -14,6 +14,7 @@ from fastboost._core.comm import Communicator
 from fastboost.data.read.batches import ROW_ARGUMENTS, Batch
 from fastboost.data.read.columns import LabelColumn, RawColumn, as_labels, join_columns
 from fastboost.data.vectors import (
+    read_entries,
     read_events,
     read_ids,
     read_offset,
@@ -36,6 +37,7 @@ class RowValues:
     groups: LabelColumn | None
     time: np.ndarray | None
     event: np.ndarray | None
+    entry: np.ndarray | None = None
 
     @classmethod
     def read(cls, batch: Batch, n_rows: int) -> "RowValues":
@@ -43,7 +45,7 @@ class RowValues:
         if batch.y is None:
             raise ValueError("fit requires y to be passed, but the target y is None")
         warn_if_index_differs(batch.X, **{name: getattr(batch, name) for name in ROW_ARGUMENTS})
-        y, event = split_outcome(batch.y, batch.event)
+        y, event, entry = split_outcome(batch.y, batch.event, batch.entry)
         return cls(
             copy.deepcopy(read_vectors(y, n_rows, "y")),  # a view would hold on to the whole batch
             read_weights(batch.sample_weight, n_rows),
@@ -52,6 +54,7 @@ class RowValues:
             None if batch.groups is None else read_ids(batch.groups, n_rows, "groups"),
             None if batch.time is None else read_times(batch.time, n_rows),
             None if event is None else read_events(event, n_rows),
+            None if entry is None else read_entries(entry, n_rows),
         )
 
     @classmethod
@@ -76,6 +79,7 @@ class RowValues:
             as_labels(join_columns(each("groups"))) if widths["groups"] else None,
             np.concatenate([np.empty(0), *each("time")]) if widths["time"] else None,
             np.concatenate([np.empty(0), *each("event")]) if widths["event"] else None,
+            np.concatenate([np.empty(0), *each("entry")]) if widths["entry"] else None,
         )
 
     @property
@@ -89,6 +93,7 @@ class RowValues:
             "groups": int(self.groups is not None),
             "time": int(self.time is not None),
             "event": int(self.event is not None),
+            "entry": int(self.entry is not None),
         }
 
 

@@ -48,7 +48,9 @@ class Target:
     for survival, and else "values". `n_classes` is 0 unless `y` is one column of class codes.
     """
 
-    y: np.ndarray  # (columns, rows) of float64: values, class codes, or for survival the durations and then the events
+    y: (
+        np.ndarray
+    )  # (columns, rows) of float64: values, class codes, or for survival durations, events and any entry times
     rows: WeightedRows  # the rows' sample weights, and sums over them
     offset: np.ndarray | None = None  # (outputs or 1, rows): added to the raw scores
     queries: Queries | None = None  # for ranking only
@@ -59,6 +61,11 @@ class Target:
     def values_per_row(self) -> int:
         """How many rows of regression one row is worth in validation: its classes if there are over two, or else 1."""
         return self.n_classes if self.n_classes > 2 else 1
+
+    @property
+    def entries(self) -> np.ndarray | None:
+        """For survival, the time at which each row came under observation; None if all were observed from 0."""
+        return self.y[2] if self.kind == "durations" and len(self.y) > 2 else None
 
     def take(self, chosen: np.ndarray) -> "Target":
         """Return the target of the rows at the ascending indices `chosen`."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastboost._core.sums import WeightedRows
 from fastboost.data.examples import Examples
 from fastboost.data.read.columns import read_array
 from fastboost.data.row_values import RowValues
@@ -43,8 +44,22 @@ def read_target(task: str, examples: Examples, classes: np.ndarray | None, n_thr
     queries = Queries.of(values.qid.codes) if values.qid else None
     queries = queries.without(values.weights == 0) if queries and values.weights is not None else queries
     if values.event is not None:
-        return Target(np.vstack([y, values.event]), rows, values.offset, kind="durations")
+        return survival_target(y, values, rows, title)
     return Target(y, rows, values.offset, queries, kind="values" if classes is None else "labels")
+
+
+def survival_target(durations: np.ndarray, values: RowValues, rows: WeightedRows, title: str) -> Target:
+    """Return the target of `durations`, (1, rows), with the events of `values`, and their entries if any is late."""
+    assert values.event is not None
+    y = np.vstack([durations, values.event])
+    if values.entry is not None and rows.count_where(values.entry > 0):
+        if n_late := rows.count_where(values.entry > y[0]):
+            raise ValueError(
+                f"entry is later than {title} in {n_late:,} rows: count both from the same origin, such as birth, so "
+                f"that {title} is the time of the event or of censoring, and not the time since entry"
+            )
+        y = np.vstack([y, values.entry])
+    return Target(y, rows, values.offset, kind="durations")
 
 
 def _check_arguments(task: str, values: RowValues, title: str) -> None:
@@ -53,6 +68,8 @@ def _check_arguments(task: str, values: RowValues, title: str) -> None:
         raise ValueError(f"{title} should be a 1d array for {task}, but has {len(values.y)} columns")
     if (task == "ranking") != (values.qid is not None):
         raise ValueError("qid, each row's query, is needed by FastBoostRanker and taken by no other estimator")
+    if values.entry is not None and task != "survival":
+        raise ValueError("entry is taken by FastBoostSurvival alone: remove it")
     if (task == "survival") != (values.event is not None):
         raise ValueError(
             f"event, whether each duration in {title} ended in the event, is needed by FastBoostSurvival and taken by "

@@ -93,15 +93,27 @@ def read_weights(weights: Any, n_rows: int) -> np.ndarray | None:
     return columns[0]
 
 
-def split_outcome(y: Any, event: Any) -> tuple[Any, Any]:
-    """Return `(y, event)`. If `y` is a scikit-survival structured array, split it into durations and event flags."""
+def split_outcome(y: Any, event: Any, entry: Any) -> tuple[Any, Any, Any]:
+    """Return `(y, event, entry)`. A scikit-survival structured `y`, which may have a field "entry" too, is split."""
     names = list(getattr(getattr(y, "dtype", None), "names", None) or ())
+    has_entry = len(names) == 3 and "entry" in names
+    names = [name for name in names if not (has_entry and name == "entry")]
     flags = [name for name in names if y.dtype[name].kind == "b"]
     if len(names) != 2 or len(flags) != 1:
-        return y, event
+        return y, event, entry
     if event is not None:
         raise ValueError(f"y already holds the events, in its field {flags[0]!r}: leave out event")
-    return y[names[names[0] == flags[0]]], y[flags[0]]
+    if has_entry and entry is not None:
+        raise ValueError("y already has a field 'entry': leave out the argument")
+    return y[names[names[0] == flags[0]]], y[flags[0]], y["entry"] if has_entry else entry
+
+
+def read_entries(entry: Any, n_rows: int) -> np.ndarray:
+    """Read the argument `entry` as (rows,)."""
+    columns = as_numbers(read_vectors(entry, n_rows, "entry"), "entry")
+    if len(columns) != 1 or np.any(columns < 0):
+        raise ValueError("entry must have one time for each row, from 0 up, on the same clock as y")
+    return columns[0]
 
 
 def read_events(event: Any, n_rows: int) -> np.ndarray:

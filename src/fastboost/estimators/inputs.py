@@ -73,7 +73,7 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
     for index, item in enumerate(request.sources[1:]):
         other = _read_evaluation(item, examples, f"eval_set[{index}]", n_threads)
         other_target = read_target(task, other, classes, n_threads, f"y of eval_set[{index}]")
-        if len(other_target.y) != len(target.y):
+        if len(other_target.y) != len(target.y) and task != "survival":
             raise ValueError(f"y of eval_set[{index}] has {len(other_target.y)} columns, and y has {len(target.y)}")
         loss.bind(other_target)
         eval_sets.append(
@@ -192,6 +192,8 @@ def _read_evaluation(source: Batches | Dataset, training: Examples, title: str, 
         examples, _ = _read(source, None, training.schema, n_threads)
     if training.values.offset is not None and examples.values.offset is None:
         raise ValueError(f"the fit has an offset, so {title} needs one too: pass dict(X=..., y=..., offset=...)")
+    if training.values.entry is not None and examples.values.entry is None:
+        raise ValueError(f"the fit has entry, so {title} needs it too: pass dict(X=..., y=..., event=..., entry=...)")
     return examples
 
 

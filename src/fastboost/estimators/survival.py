@@ -8,7 +8,7 @@ from fastboost._core.lazy import computed
 from fastboost._core.sums import WeightedRows
 from fastboost.data.read.batches import Batch
 from fastboost.data.row_values import RowValues
-from fastboost.data.target import Target
+from fastboost.data.task_targets import survival_target
 from fastboost.data.vectors import as_numbers
 from fastboost.estimators.base import BaseFastBoost
 from fastboost.estimators.parameters import public_estimator
@@ -31,8 +31,8 @@ class FastBoostSurvival(BaseFastBoost):
     """
 
     _task = "survival"
-    __metadata_request__fit: ClassVar = {"event": True}
-    __metadata_request__score: ClassVar = {"event": True}
+    __metadata_request__fit: ClassVar = {"event": True, "entry": True}
+    __metadata_request__score: ClassVar = {"event": True, "entry": True}
 
     def fit(
         self,
@@ -41,6 +41,7 @@ class FastBoostSurvival(BaseFastBoost):
         sample_weight: Any = None,
         *,
         event: Any = None,
+        entry: Any = None,
         groups: Any = None,
         time: Any = None,
         offset: Any = None,
@@ -60,6 +61,9 @@ class FastBoostSurvival(BaseFastBoost):
             A non-negative weight for each row.
         event : array
             True where the duration ended in the event, and false where it was censored. Omit it for a structured `y`.
+        entry : array, optional
+            For late entry, the time at which each row came under observation, on the same clock as `y`. A row is at
+            risk only after it.
         groups : array, optional
             Each row's group, such as a hospital. Validation holds out whole groups.
         time : array, optional
@@ -78,7 +82,7 @@ class FastBoostSurvival(BaseFastBoost):
         self
             The fitted estimator.
         """
-        return self._fit(Batch(X, y, sample_weight, offset, None, groups, time, event), eval_set, init_model)
+        return self._fit(Batch(X, y, sample_weight, offset, None, groups, time, event, entry), eval_set, init_model)
 
     def predict_survival(self, X: Any, times: Any, *, offset: Any = None) -> np.ndarray:
         """Predict each row's survival function: the probability that its event comes after each of `times`.
@@ -99,14 +103,14 @@ class FastBoostSurvival(BaseFastBoost):
         """
         return self._model().predict_survival(X, times, offset=offset, n_jobs=self.n_jobs)
 
-    def score(self, X: Any, y: Any, event: Any = None, sample_weight: Any = None, *, offset: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any, event: Any = None, sample_weight: Any = None, *, offset: Any = None, entry: Any = None
+    ) -> float:
         """Return the concordance index: the share of comparable pairs in which the sooner event has the higher risk."""
         offset = self._offset_to_score(X, y, offset)
-        risks, y, event, sample_weight = computed(self.predict(X, offset=offset), y, event, sample_weight)
-        values = RowValues.read(Batch(None, y, sample_weight, event=event), len(risks))
+        risks, y, event, entry, weights = computed(self.predict(X, offset=offset), y, event, entry, sample_weight)
+        values = RowValues.read(Batch(None, y, weights, event=event, entry=entry), len(risks))
         if values.event is None or len(values.y) > 1:
             raise ValueError("score needs a y of one column of durations, and event; or a structured y with both")
-        target = Target(
-            np.vstack([as_numbers(values.y, "y"), values.event]), WeightedRows.of(len(risks), values.weights)
-        )
+        target = survival_target(as_numbers(values.y, "y"), values, WeightedRows.of(len(risks), values.weights), "y")
         return Timeline.of(target).concordance(risks)

@@ -1,11 +1,12 @@
 """Survival losses, for right-censored durations.
 
-`y[0]` is each row's duration, and `y[1]` is 1 if the duration ended in the event and 0 if it was censored. The raw
-score is a risk: the higher it is, the sooner the event.
+`y[0]` is each row's duration, and `y[1]` is 1 if the duration ended in the event and 0 if it was censored. With
+late entry, `y[2]` is the time after which a row was at risk. The raw score is a risk: the higher, the sooner the event.
 """
 
 import math
 from abc import abstractmethod
+from functools import partial
 from typing import ClassVar
 from weakref import WeakKeyDictionary
 
@@ -13,11 +14,11 @@ import numpy as np
 
 from fastboost import links
 from fastboost._core.rules import NONE, POSITIVE
+from fastboost._core.sums import WeightedRows
 from fastboost._kernels import gradients as kernels
 from fastboost._kernels.round import survival
 from fastboost.data.target import Target
 from fastboost.losses.base import Loss
-from fastboost.losses.compiled import CompiledLoss
 from fastboost.losses.objective import Objective
 
 MAX_CURVE_STEPS = 10_000  # a model's hazard curve is thinned to this many steps
@@ -28,12 +29,13 @@ class Timeline:
     """The rows of all workers sorted by duration, for sums over risk sets.
 
     Every worker holds all of it, because a risk set spans the workers. `durations`, `events` and `weights` are in
-    sorted order, and `starts` has the start of each run of equal durations, then the end of the last.
+    sorted order, and `starts` has the start of each run of equal durations, then the end of the last. `firsts` is the
+    first run in which each row is at risk: the one after its time in `entries`, or its own if that is sooner.
     """
 
     _known: ClassVar["WeakKeyDictionary[Target, Timeline]"] = WeakKeyDictionary()
 
-    def __init__(self, target: Target, durations: np.ndarray) -> None:
+    def __init__(self, target: Target, durations: np.ndarray, entries: np.ndarray | None) -> None:
         rows, self.layout = target.rows, target.rows.layout
         durations = self.layout.join(durations)
         self.order = np.argsort(durations, kind="stable")
@@ -42,12 +44,17 @@ class Timeline:
         self.weights = np.ones(len(durations)) if rows.weights is None else self.arrange(rows.weights)
         self.counts = self.weights if rows.repeats else (self.weights > 0) * 1.0  # how many tied rows each stands for
         self.starts = np.flatnonzero(np.diff(self.durations, prepend=-np.inf, append=np.inf))
+        self.runs = np.arange(len(self.starts) - 1).repeat(np.diff(self.starts))
+        self.firsts = np.zeros(len(durations), np.int64)
+        if entries is not None:
+            after = self.durations[self.starts[:-1]].searchsorted(self.arrange(entries), "right")
+            self.firsts = np.where(self.arrange(target.y[2]) > 0, np.minimum(after, self.runs), 0)
 
     @classmethod
     def of(cls, target: Target) -> "Timeline":
         """Return the cached `Timeline` of `target`, creating it on first use."""
         if target not in cls._known:
-            cls._known[target] = cls(target, target.y[0])
+            cls._known[target] = cls(target, target.y[0], target.entries)
         return cls._known[target]
 
     def arrange(self, values: np.ndarray) -> np.ndarray:
@@ -60,7 +67,9 @@ class Timeline:
         `risks` is the local rows' raw scores. The second result is valid only if `wants_loss`.
         """
         scores = self._centred(risks)[0]
-        expected, loss = survival.cox(scores, self.events, self.weights, self.counts, self.starts, wants_loss)
+        expected, loss = survival.cox(
+            scores, self.events, self.weights, self.counts, self.starts, self.firsts, wants_loss
+        )
         return expected.take(self.own), loss
 
     def concordance(self, risks: np.ndarray) -> float:
@@ -69,8 +78,9 @@ class Timeline:
         `risks` are the raw scores of this worker's rows. Raise `ValueError` if no pair is comparable.
         """
         ranks = np.unique(self.arrange(risks), return_inverse=True)[1].astype(np.int64)
-        right, pairs = survival.concordant_pairs(ranks, self.events, self.weights, self.starts)
-        if not pairs:
+        entrants = self.firsts.argsort(kind="stable")[np.count_nonzero(self.firsts == 0) :]
+        right, pairs = survival.concordant_pairs(ranks, self.events, self.weights, self.starts, self.firsts, entrants)
+        if not pairs > 0:
             raise ValueError("concordance needs an event that another row outlasts, and these rows have none")
         return right / pairs
 
@@ -79,14 +89,25 @@ class Timeline:
 
         The result is (2, steps): the distinct event times, and the log cumulative hazard at each for a risk of 0.
         """
-        (scores, highest), firsts = self._centred(risks), self.starts[:-1]
-        at_risk = np.cumsum((self.weights * kernels.exps(scores))[::-1])[::-1][firsts]
-        ended = np.bincount(np.arange(len(firsts)).repeat(np.diff(self.starts)), self.weights * self.events)
+        scores, highest = self._centred(risks)
+        at_risk, ended = self.at_risk(self.weights * kernels.exps(scores)), self.ended()
         steps = np.flatnonzero(ended)
         curve = np.array(
-            [self.durations[firsts[steps]], kernels.logs(np.cumsum(ended[steps] / at_risk[steps])) - highest]
+            [self.durations[self.starts[steps]], kernels.logs(np.cumsum(ended[steps] / at_risk[steps])) - highest]
         )
         return curve[:, np.linspace(0, len(steps) - 1, min(len(steps), MAX_CURVE_STEPS)).round().astype(int)]
+
+    def at_risk(self, amounts: np.ndarray) -> np.ndarray:
+        """Return, for each run, the sum of the sorted rows' `amounts` over the rows that are at risk in it."""
+        lasting = np.cumsum(amounts[::-1])[::-1][self.starts[:-1]]
+        if not self.firsts.any():
+            return lasting
+        not_entered = np.cumsum(np.bincount(self.firsts, amounts, len(self.starts))[::-1])[::-1][1:]
+        return np.maximum(lasting - not_entered, np.bincount(self.runs, amounts))  # whatever the rounding, a run's own
+
+    def ended(self) -> np.ndarray:
+        """Return the weight of the events in each run."""
+        return np.bincount(self.runs, self.weights * self.events)
 
     def _centred(self, risks: np.ndarray) -> tuple[np.ndarray, float]:
         """Return all rows' risks by duration, less their maximum so that `exp` cannot overflow; and that maximum."""
@@ -158,7 +179,7 @@ class Cox(SurvivalLoss):
         return Timeline.of(target).hazard_curve(raw[0])
 
 
-class AcceleratedFailureTime(SurvivalLoss, CompiledLoss):
+class AcceleratedFailureTime(SurvivalLoss):
     """The log-logistic accelerated failure time (AFT) loss.
 
     The log of a duration has a logistic distribution centred on minus the score, so `exp(-score)` is the median
@@ -196,6 +217,10 @@ class AcceleratedFailureTime(SurvivalLoss, CompiledLoss):
         shortest = -rows.comm.max(-durations[(durations > 0) & (weights > 0)].min(initial=np.inf))
         bound._shortest = shortest / 2 if shortest < np.inf else 1.0
         events, logs = rows.weighted(weights * target.y[1]), bound._logs(target)
+        if target.entries is not None:  # early events are mostly unobserved, so weigh the times by the hazard curve
+            times, log_hazards = np.ascontiguousarray(Timeline.of(target).hazard_curve(np.zeros(rows.count)))
+            events = WeightedRows.of(len(times), -np.diff(kernels.exps(-kernels.exps(log_hazards)), prepend=1))
+            logs = kernels.logs(np.maximum(times, bound._shortest))
         bound.scale = self.scale or max(math.sqrt(events.mean((logs - events.mean(logs)) ** 2)) / LOGISTIC_SPREAD, 0.05)
         return bound
 
@@ -207,20 +232,49 @@ class AcceleratedFailureTime(SurvivalLoss, CompiledLoss):
         """Return minus the mean log duration, ignoring censoring."""
         return np.array([-target.rows.mean(self._logs(target))])
 
-    def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
-        """Return the gradient kernel's arguments (see `Objective.formulas`) for the log-logistic loss.
+    def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]] | None:
+        """Return the gradient kernel's arguments (see `Objective.formulas`). Late entry needs two calls of it."""
+        return (
+            [(kernels.Formula.LOG_LOGISTIC, self.scale or 1.0, self._signed(target), 1)]
+            if target.entries is None
+            else None
+        )
 
-        Their `y` is the durations, negated where they are censored.
+    def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
+        """Write the gradients. A late entrant's loss is less that of surviving until its entry, which is given.
+
+        Its Hessian is left as it is, an upper bound, since the true one may be negative.
         """
-        signed = np.maximum(target.y[0], self._shortest) * (2 * target.y[1] - 1)
-        return [(kernels.Formula.LOG_LOGISTIC, self.scale or 1.0, signed, 1)]
+        formula, scale, n_threads = kernels.Formula.LOG_LOGISTIC, self.scale or 1.0, target.rows.n_threads
+        kernels.fill_gradients(formula, scale, self._signed(target), raw, gradients, hessians, n_threads)
+        if target.entries is not None:
+            given = np.empty_like(gradients)
+            kernels.fill_gradients(formula, scale, -target.entries, raw, given, None, n_threads)
+            gradients -= np.where(target.entries > 0, given, 0)
+
+    def mean(self, target: Target, raw: np.ndarray) -> float:
+        """Return `means` for one set of raw scores."""
+        return float(self.means(target, np.ascontiguousarray(raw)[None])[0])
+
+    def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
+        """Return the mean negative log likelihood of each set of raw scores in `stack`, up to a constant."""
+        losses_at = partial(kernels.losses, kernels.Formula.LOG_LOGISTIC, self.scale or 1.0)
+        losses = losses_at(self._signed(target), stack[:, 0], target.rows.n_threads)
+        if target.entries is not None:
+            losses -= np.where(target.entries > 0, losses_at(-target.entries, stack[:, 0], target.rows.n_threads), 0)
+        return target.rows.means(losses)
 
     def hazard_curve(self, target: Target, raw: np.ndarray) -> np.ndarray:
         """Return the log cumulative hazard, (2, steps), as a function of the residual: log duration plus raw score.
 
         The estimate is non-parametric, so survival curves do not assume that the residuals are logistic.
         """
-        return Timeline(target, self._logs(target) + raw[0]).hazard_curve(np.zeros(target.rows.count))
+        entries = None if target.entries is None else kernels.logs(target.entries) + raw[0]
+        return Timeline(target, self._logs(target) + raw[0], entries).hazard_curve(np.zeros(target.rows.count))
+
+    def _signed(self, target: Target) -> np.ndarray:
+        """Return the kernel's `y`: the durations, negated where they are censored."""
+        return np.maximum(target.y[0], self._shortest) * (2 * target.y[1] - 1)
 
     def _logs(self, target: Target) -> np.ndarray:
         return kernels.logs(np.maximum(target.y[0], self._shortest))

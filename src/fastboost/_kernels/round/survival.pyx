@@ -1,8 +1,9 @@
 """Cox's partial likelihood with Efron's correction for ties, and the concordance index.
 
 All arrays are (rows,), sorted by ascending duration, and `events` is 1 for an event and 0 for a censored row. `starts`
-holds the bounds of the runs of equal durations, (runs + 1,). Sums run over all rows in that order on one thread, so
-they are the same on any cluster.
+holds the bounds of the runs of equal durations, (runs + 1,). `firsts` is the first run in which each row is at risk,
+which is later than 0 if it entered late, and never later than its own. Sums run over all rows in that order on one
+thread, so they are the same on any cluster.
 """
 from libc.stdint cimport int64_t
 
@@ -18,25 +19,25 @@ cdef enum:  # estimated nanoseconds, which space out the checks for Ctrl-C
 
 
 def cox(const double[::1] raw, const double[::1] events, const double[::1] weights, const double[::1] counts,
-        const int64_t[::1] starts, bint wants_loss):
+        const int64_t[::1] starts, const int64_t[::1] firsts, bint wants_loss):
     """Return each row's expected number of events, and the negative log partial likelihood.
 
     The latter is valid only if `wants_loss`. A row's gradient is its expected number of events minus its event. The log
     hazards `raw` must lie in [-300, 0], so that no sum overflows or underflows. For Efron's correction a row counts as
     `counts` tied rows, and tied events share their mean weight.
-
-    Rows are sorted by ascending duration, `starts` bounds the runs of equal durations, and `events` is 1 for an event
-    and 0 if censored.
     """
     result = np.empty(raw.shape[0])
     cdef double[::1] risks = result
     # Each run's step of the cumulative hazard: [0] for rows at risk throughout it, [1] for rows with an event in it.
     cdef double[:, ::1] steps = np.zeros((starts.shape[0], 2))
+    cdef double[::1] entering = np.zeros(starts.shape[0])  # the summed risk of the rows that enter at each run
+    cdef double[::1] before = np.zeros(starts.shape[0])  # the cumulative hazard before each run
     cdef double at_risk = 0, total = 0, hazard = 0, event_risk, weight, n_events, denominator, share
     cdef Py_ssize_t run, row, tie, work = 0
     with nogil:
         for row in range(raw.shape[0]):
             risks[row] = exp(raw[row])
+            entering[firsts[row]] += weights[row] * risks[row]
         for run in range(starts.shape[0] - 2, -1, -1):
             event_risk = weight = n_events = 0
             for row in range(starts[run], starts[run + 1]):
@@ -54,28 +55,27 @@ def cox(const double[::1] raw, const double[::1] events, const double[::1] weigh
                 if wants_loss:
                     total += weight / n_events * log(denominator)
                 count_work(&work, TERM_COST)
-            at_risk += event_risk
+            at_risk = max(at_risk + event_risk - entering[run], 0)  # rounding could leave a little under 0
         for run in range(starts.shape[0] - 1):
+            before[run] = hazard
             for row in range(starts[run], starts[run + 1]):
-                risks[row] *= hazard + steps[run, <Py_ssize_t>events[row]]
+                risks[row] *= (hazard - before[firsts[row]]) + steps[run, <Py_ssize_t>events[row]]
             hazard += steps[run, 0]
     return result, total
 
 
 def concordant_pairs(const int64_t[::1] ranks, const double[::1] events, const double[::1] weights,
-                     const int64_t[::1] starts):
+                     const int64_t[::1] starts, const int64_t[::1] firsts, const int64_t[::1] entrants):
     """Return the weight of the concordant pairs, and the weight of all comparable pairs. Their ratio is Harrell's C.
 
-    A pair is comparable if one row's event precedes the other row's end, or coincides with its censoring. It is
+    A pair is comparable if one row's event precedes the other row's end, or coincides with its censoring, and the
+    other row had entered by then. `entrants` lists the rows that enter late, by ascending `firsts`. A pair is
     concordant if that row has the higher risk, and counts half if the risks tie. `ranks` are the ranks of the risks,
     from 0 and under the number of rows. A Fenwick tree holds the weights of the rows known to last longer, by rank.
-
-    Rows are sorted by ascending duration, `starts` bounds the runs of equal durations, and `events` is 1 for an event
-    and 0 if censored.
     """
     cdef double[::1] tree = np.zeros(ranks.shape[0] + 1)
     cdef double right = 0, pairs = 0, later = 0
-    cdef Py_ssize_t run, row, work = 0
+    cdef Py_ssize_t run, row, work = 0, n_entered = entrants.shape[0]
     with nogil:
         for run in range(starts.shape[0] - 2, -1, -1):
             for row in range(starts[run], starts[run + 1]):
@@ -88,6 +88,10 @@ def concordant_pairs(const int64_t[::1] ranks, const double[::1] events, const d
                     count_work(&work, TREE_COST)
             for row in range(starts[run], starts[run + 1]):
                 later += insert(tree, ranks[row], weights[row] * events[row])
+                count_work(&work, TREE_COST)
+            while n_entered and firsts[entrants[n_entered - 1]] == run:
+                n_entered -= 1
+                later += insert(tree, ranks[entrants[n_entered]], -weights[entrants[n_entered]])
                 count_work(&work, TREE_COST)
     return right, pairs
 

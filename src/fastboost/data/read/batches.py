@@ -10,7 +10,7 @@ from fastboost.data.matrix import Storage
 from fastboost.data.read.columns import UnreadableColumn
 from fastboost.data.read.tables import RawTable, open_table
 
-ROW_ARGUMENTS = ("y", "sample_weight", "offset", "qid", "groups", "time", "event")  # `fit`'s per-row arguments
+ROW_ARGUMENTS = ("y", "sample_weight", "offset", "qid", "groups", "time", "event", "entry")  # of `fit`
 FIELDS = ("X", *ROW_ARGUMENTS)
 
 
@@ -29,6 +29,7 @@ class Batch:
     groups: Any = None
     time: Any = None
     event: Any = None
+    entry: Any = None
     title: str = ""  # for messages: "batch 3", or a file's name
     hidden: tuple[str, ...] = ()  # columns of X that are not features, such as the target
 

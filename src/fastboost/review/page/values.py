@@ -6,6 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from fastboost.explain.dependence import usual_range
+from fastboost.losses.survival import Timeline
 from fastboost.model.survival import survival_curves
 from fastboost.review.analysis import Analysis
 from fastboost.review.page.charts import Axis, Chart, calibration_chart, histogram_chart, share_axis, span_of
@@ -96,7 +97,7 @@ def _coverage(analysis: Analysis, levels: list[float], quantiles: np.ndarray) ->
 
 def survival_details(analysis: Analysis) -> Html:
     """Return Kaplan-Meier curves for three groups by risk, beside the predicted ones if the model has any."""
-    (durations, events), risks, data = analysis.target.y, analysis.raw[0], analysis.rows.data
+    (durations, events), risks, data = analysis.target.y[:2], analysis.raw[0], analysis.rows.data
     thirds = np.quantile(risks, [1 / 3, 2 / 3]).searchsorted(risks)
     times = np.linspace(0, np.quantile(durations, 0.98), 100)
     chart, rows = Chart(Axis("duration", (0, times[-1])), share_axis("no event so far")), []
@@ -107,7 +108,7 @@ def survival_details(analysis: Analysis) -> Html:
         if not len(own):
             continue
         weights, drawn = analysis.weights[own], own[:: 1 + len(own) // N_DOTS]
-        chart.line(times, _kaplan_meier(durations[own], events[own], weights, times), style)
+        chart.line(times, _kaplan_meier(Timeline.of(analysis.target.take(own)), times), style)
         if data.hazard_curve.size:
             curves = survival_curves(data, risks[drawn], times)
             chart.line(times, np.average(curves, axis=0, weights=analysis.weights[drawn]), f"{style} dashed thin")
@@ -119,11 +120,9 @@ def survival_details(analysis: Analysis) -> Html:
     )
 
 
-def _kaplan_meier(durations: np.ndarray, events: np.ndarray, weights: np.ndarray, times: np.ndarray) -> np.ndarray:
-    distinct, places = np.unique(durations, return_inverse=True)
-    at_risk = np.cumsum(np.bincount(places, weights)[::-1])[::-1]
-    survival = np.cumprod(1 - np.bincount(places, weights * events) / at_risk)
-    return np.append(1, survival)[distinct.searchsorted(times, "right")]
+def _kaplan_meier(timeline: Timeline, times: np.ndarray) -> np.ndarray:
+    survival = np.cumprod(1 - timeline.ended() / timeline.at_risk(timeline.weights))
+    return np.append(1, survival)[timeline.durations[timeline.starts[:-1]].searchsorted(times, "right")]
 
 
 def ranking_details(analysis: Analysis) -> Html:
