@@ -223,6 +223,14 @@ def fits_of_every_kind(n_rows=900):
             classifier(4, eval_metric=["average_precision", "f1_macro"], **stop),
             {"X": X, "y": np.column_stack([y > 2, X["member"]]) * 1},
         ),
+        "gaps": (
+            fb.FastBoostRegressor(effort="fast", eval_metric=["rmse", "mae"], **automatic),
+            {
+                "X": X,
+                "y": np.column_stack([y, X["age"], np.where(X["member"], amounts, np.nan)]),
+                "sample_weight": weights,
+            },
+        ),
         "copies": (regressor(9, **stop), {"X": pd.concat([X[: n_rows // 3]] * 3), "y": np.tile(y[: n_rows // 3], 3)}),
         "numbered copies": (
             regressor(9, **stop),

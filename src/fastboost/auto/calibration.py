@@ -43,11 +43,7 @@ def balance_totals(blend: Blend, target: Target, training_scores: np.ndarray, se
     The Tweedie and gamma losses balance relative errors, and with heavy tails that leaves the total too low. A few
     large amounts make up the total, so the held-out rows alone are too few to set it.
     """
-    ratios = [
-        target.rows.total(y) / target.rows.total(means)
-        for y, means in zip(target.y, EXP.transform(training_scores), strict=True)
-    ]
-    return _shifted(blend, EXP.inverse(np.array(ratios)), sets)
+    return _shifted(blend, EXP.inverse(target.means(target.y) / target.means(EXP.transform(training_scores))), sets)
 
 
 def held_out_hazard_curve(
@@ -81,7 +77,7 @@ def _quantile_shifts(loss: Quantile, target: Target, raw: np.ndarray) -> np.ndar
     levels = [min(max(level + (2 * level - 1) / rows.n_global_rows, 1e-12), 1) for level in levels]
     for _ in range(QUANTILE_PASSES if len(loss.quantile) > 1 else 1):
         errors = target.y - loss.link(target).transform(raw + shifts[:, None])
-        shifts += [rows.quantile(*pair) for pair in zip(errors, levels, strict=True)]
+        shifts += [target.rows_of(k).quantile(errors[k], level) for k, level in enumerate(levels)]
     return shifts
 
 

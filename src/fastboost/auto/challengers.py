@@ -109,7 +109,7 @@ class Challengers:
     def _mixture(self, standing: Standing) -> _Mixture:
         """Return how `standing` would help the blend most."""
         target, mixtures = self.sets.validation_target, []
-        for scale in TEMPERINGS if target.n_classes and target.offset is None else (1,):
+        for scale in TEMPERINGS if self.lineup.features.data.classes is not None and target.offset is None else (1,):
             tempered = standing._replace(scores=scale * standing.scores, scale=scale)
             weight, gain = best_mixture(self.blend, tempered.scores, self.sets.loss)
             mixtures.append(_Mixture(gain, weight, tempered))

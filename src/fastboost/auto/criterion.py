@@ -66,10 +66,12 @@ def _capped_poisson_loss(target: Target, raw: np.ndarray) -> float:
     stops while those rates are still far too high.
     """
     means = []
-    for y, scores in zip(target.y, raw, strict=True):
+    for output, (y, scores) in enumerate(zip(target.y, raw, strict=True)):
+        if not (rows := target.rows_of(output)).total_weight:
+            continue
         losses = kernels.losses(Poisson.formula, 0, y, scores[None])[0].clip(0)
-        typical = target.rows.mean(np.sqrt(losses)) ** 2
-        means.append(target.rows.mean(np.minimum(losses, MAX_ROW_DEVIANCE * typical)))
+        typical = rows.mean(np.sqrt(losses)) ** 2
+        means.append(rows.mean(np.minimum(losses, MAX_ROW_DEVIANCE * typical)))
     return math.fsum(means)
 
 

@@ -43,7 +43,9 @@ class TableFacts:
     is_tall: bool  # trees are grown on reused samples
     n_columns: int
     n_classes: int
-    can_share_trees: bool  # the outputs are classes, quantile levels or many labels
+    can_share_trees: (
+        bool  # the outputs are classes, quantile levels or many labels, or have gaps to fill for each other
+    )
     penalty_unit: float  # multiplies `reg_lambda`: a typical row's weight, or less for a target in small units
     row_hessian: float  # a typical row's Hessian late in the fit, weight included
 
@@ -56,12 +58,13 @@ class TableFacts:
             hessians = loss.gradients_at_baseline(target)[1]
             hessian, unit = typical_hessian(loss, target, hessians), penalty_unit(loss, target, hessians)
         link = loss.link(target)
+        has_many_labels = link.is_multilabel and len(target.y) > MAX_SEPARATE_LABELS
         return cls(
             n_rows=data.n_independent_rows,
             is_tall=data.n_independent_rows > MAX_UNSAMPLED_ROWS,
             n_columns=data.schema.n_columns,
             n_classes=target.n_classes,
-            can_share_trees=link.has_related_outputs or (link.is_multilabel and len(target.y) > MAX_SEPARATE_LABELS),
+            can_share_trees=link.has_related_outputs or has_many_labels or target.known is not None,
             penalty_unit=unit * weight,
             row_hessian=hessian * weight,
         )

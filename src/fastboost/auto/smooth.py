@@ -17,8 +17,9 @@ from fastboost.boosting.smooth.ridge import RidgeConfig, RidgeLearner
 from fastboost.boosting.smooth.table import SmoothTable
 from fastboost.boosting.training_data import TrainingData
 from fastboost.losses import AbsoluteError, Gamma, Huber, LogLoss, Poisson, Quantile, SquaredError, Tweedie
+from fastboost.losses.classification import LabelsLoss
 
-LOSSES = (SquaredError, LogLoss, Poisson, Gamma, Tweedie, Quantile, AbsoluteError, Huber)
+LOSSES = (SquaredError, LogLoss, LabelsLoss, Poisson, Gamma, Tweedie, Quantile, AbsoluteError, Huber)
 MAX_OUTPUTS = 100
 MAX_COLUMNS = 256  # those in which the trees gained most
 MAX_INPUTS = 600  # that those columns may give, counting each category
@@ -76,7 +77,7 @@ def start_ridges(table: SmoothTable, effort: Effort, seed: int, clock: Clock) ->
         return []
     loss, target = table.data.loss, table.sample.target
     n_outputs = loss.n_outputs(target)
-    row_work = len(inputs) * (len(inputs) + (2 if loss.constant_hessian else 40) * n_outputs)
+    row_work = len(inputs) * (len(inputs) + (2 if loss.has_unit_hessians(target) else 40) * n_outputs)
     table = table.thinned(int(np.clip(RIDGE_WORK / row_work, MIN_RIDGE_ROWS, MAX_RIDGE_ROWS)))
     if not table.can_train:
         return []
@@ -98,7 +99,7 @@ def start_network(
         return None
     n_rows, key = min(effective_rows(table.data), MAX_NETWORK_ROWS), key_for(seed, Purpose.SMOOTH, 2)
     is_large = n_rows >= LARGE_NETWORK_ROWS
-    n_ramps = N_RAMPS if effort.has_ramps and is_large and not isinstance(table.data.loss, LogLoss) else 0
+    n_ramps = N_RAMPS if effort.has_ramps and is_large and table.data.classes is None else 0
     if not len(inputs := table.choose_inputs(is_soft=True, n_ramps=n_ramps)):
         return None
     if n_rows < SMALL_NETWORK_ROWS:

@@ -43,6 +43,8 @@ def obstacle_to_trend(data: TrainingData, time: int | None) -> str | None:
         return "it needs time= in fit, with the same values in a column of X"
     if not isinstance(data.loss, LOSSES):
         return f'it is for regression, counts and quantiles, and not for loss="{data.loss.name}"'
+    if data.target.known is not None:
+        return "it cannot be fitted to a y with gaps"
     if data.constraints.direction[time] or data.constraints.groups.shape[1]:
         return "it could not keep interaction_constraints, or a monotone constraint on the time"
     return None

@@ -142,7 +142,7 @@ class SampleReusingBooster(Booster):
         """Draw this round's row sample."""
         params, scores = self.params, self.scores()
         gradients, hessians = np.empty((2, *scores.shape))
-        is_curved = params.update == "newton" and not self.loss.constant_hessian
+        is_curved = params.update == "newton" and not self.loss.has_unit_hessians(self.target)
         if params.sampling != "uniform":
             self.loss.fill(self.target, scores, gradients, hessians)
         if params.sampling != "uniform" and len(scores) > 1:  # one sample serves all outputs

@@ -56,6 +56,7 @@ class Target:
     queries: Queries | None = None  # for ranking only
     n_classes: int = 0  # 0 unless `y` is one column of class codes
     kind: str = "values"  # or "labels" for multilabel classification, or "durations" for survival
+    known: np.ndarray | None = None  # (columns, rows): false where a target is unknown and `y` has a stand-in
 
     @property
     def values_per_row(self) -> int:
@@ -71,7 +72,34 @@ class Target:
         """Return the target of the rows at the ascending indices `chosen`."""
         offset = None if self.offset is None else self.offset.take(chosen, axis=1)
         queries = self.queries and Queries.of(self.queries.of_row[chosen])
-        return replace(self, y=self.y.take(chosen, axis=1), rows=self.rows.take(chosen), offset=offset, queries=queries)
+        y, known = self.y.take(chosen, axis=1), None if self.known is None else self.known.take(chosen, axis=1)
+        return replace(self, y=y, rows=self.rows.take(chosen), offset=offset, queries=queries, known=known)
+
+    def rows_of(self, output: int) -> WeightedRows:
+        """Return the rows that count for `output`: those whose target is unknown have a weight of 0."""
+        return self.rows if self.known is None else self._known_rows[output]
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """Return the weighted mean of each output's `values`, (outputs, rows), over the rows that count for it.
+
+        An output with no known target in these rows takes the mean over all of them, and so of its stand-ins.
+        """
+        counted = (self.rows_of(output) for output in range(len(values)))
+        return np.array(
+            [(rows if rows.total_weight else self.rows).mean(each) for rows, each in zip(counted, values, strict=True)]
+        )
+
+    @cached_property
+    def y_with_gaps(self) -> np.ndarray:
+        """`y` with NaN where it is unknown."""
+        return self.y if self.known is None else np.where(self.known, self.y, np.nan)
+
+    @cached_property
+    def _known_rows(self) -> list[WeightedRows]:
+        assert self.known is not None
+        return [
+            self.rows.weighted(each * (1.0 if self.rows.weights is None else self.rows.weights)) for each in self.known
+        ]
 
     def weighted(self, weights: np.ndarray | None) -> "Target":
         """Return the same target with other weights."""

@@ -38,14 +38,24 @@ def read_target(task: str, examples: Examples, classes: np.ndarray | None, n_thr
     _check_arguments(task, values, title)
     if classes is not None and len(values.y) == 1:
         return Target(_class_codes(values, classes, title, n_threads), rows, values.offset, n_classes=len(classes))
-    y = as_numbers(values.y, title)
+    y, known = as_numbers(values.y, title, allows_gaps=len(values.y) > 1), None
+    if len(y) > 1 and rows.count_where(np.isnan(y)):
+        y, known = _with_stand_ins(y, rows, is_labels=classes is not None), ~np.isnan(y)
     if classes is not None and rows.count_where((y != 0) & (y != 1)):
         raise ValueError(f"{title} should be a 1d array of classes, or for several labels a matrix of 0 and 1")
     queries = Queries.of(values.qid.codes) if values.qid else None
     queries = queries.without(values.weights == 0) if queries and values.weights is not None else queries
     if values.event is not None:
         return survival_target(y, values, rows, title)
-    return Target(y, rows, values.offset, queries, kind="values" if classes is None else "labels")
+    return Target(y, rows, values.offset, queries, kind="values" if classes is None else "labels", known=known)
+
+
+def _with_stand_ins(y: np.ndarray, rows: WeightedRows, *, is_labels: bool) -> np.ndarray:
+    """Return `y` with each NaN replaced by a value that any loss allows: 0 for a label, or its column's median."""
+    filled = np.nan_to_num(y)
+    for column, is_known in zip(() if is_labels else filled, ~np.isnan(y), strict=False):
+        column[~is_known] = rows.weighted(1.0 * is_known).quantile(column, 0.5) if rows.count_where(is_known) else 1
+    return filled
 
 
 def survival_target(durations: np.ndarray, values: RowValues, rows: WeightedRows, title: str) -> Target:

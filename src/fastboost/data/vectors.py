@@ -56,17 +56,19 @@ def _is_reordering(index: Any, other: Any) -> bool:
     return bool(index.isin(other).all() and other.isin(index).all())
 
 
-def as_numbers(columns: list[Any], name: str) -> np.ndarray:
-    """Return raw columns as (columns, rows) of float64, and refuse any value that is not a finite number."""
+def as_numbers(columns: list[Any], name: str, *, allows_gaps: bool = False) -> np.ndarray:
+    """Return raw columns as (columns, rows) of float64. Each value must be finite, or NaN if `allows_gaps`."""
     try:
         numbers = np.array([PLAIN.encode(column) for column in columns], np.float64)
     except UnreadableColumn:
         raise ValueError(f"{name} must hold numbers, but holds text or times: convert it") from None
-    if not np.abs(numbers).max(initial=0) <= limits.MAX_MAGNITUDE:
-        n_bad = np.count_nonzero(~np.isfinite(numbers).all(axis=0))
+    checked = np.where(np.isnan(numbers), 0, numbers) if allows_gaps else numbers
+    if not np.abs(checked).max(initial=0) <= limits.MAX_MAGNITUDE:
+        n_bad = np.count_nonzero(~np.isfinite(checked).all(axis=0))
         if n_bad:
             raise ValueError(
-                f"{name} contains NaN or infinity in {n_bad:,} of {numbers.shape[1]:,} rows: drop or fill them"
+                f"{name} contains {'' if allows_gaps else 'NaN or '}infinity in {n_bad:,} of "
+                f"{numbers.shape[1]:,} rows: drop or fill them"
             )
         raise ValueError(f"{name} has values beyond {limits.MAX_MAGNITUDE:g}: rescale it")
     return numbers

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 
 from fastboost._core.lazy import computed
 from fastboost._core.sums import WeightedRows
+from fastboost.data.matrix import is_sparse
 from fastboost.data.read.batches import Batch
 from fastboost.data.target import Queries, Target
 from fastboost.data.vectors import as_numbers, read_ids, read_vectors
@@ -45,7 +46,7 @@ class _RowByRow(BaseFastBoost):
             its own `y`.
         y : array
             For regression, numbers: (rows,) or (rows, targets). For classification, each row's class, or for several
-            labels a (rows, labels) matrix of 0 and 1.
+            labels a (rows, labels) matrix of 0 and 1. Among several targets or labels, NaN means unknown.
         sample_weight : array, optional
             A non-negative weight for each row.
         groups : array, optional
@@ -68,6 +69,14 @@ class _RowByRow(BaseFastBoost):
         if self._task == "classification":
             warn_of_column_vector(y)
         return self._fit(Batch(X, y, sample_weight, offset, None, groups, time), eval_set, init_model)
+
+
+def _with_gaps(y: Any) -> np.ndarray | None:
+    """Return a `y` of several columns as an array with NaN where it is unknown; None unless it has such gaps."""
+    if np.ndim(y) != 2 or np.shape(y)[1] < 2 or is_sparse(y):
+        return None
+    numbers = as_numbers(read_vectors(y, len(y), "y"), "y", allows_gaps=True).T
+    return numbers if np.isnan(numbers).any() else None
 
 
 @public_estimator
@@ -95,6 +104,12 @@ class FastBoostRegressor(RegressorMixin, _RowByRow):
         """Return the R² of the predictions or, for several quantiles, the mean of their D² pinball scores."""
         offset = self._offset_to_score(X, y, offset)
         predicted, y, weights = computed(self.predict(X, offset=offset), y, sample_weight)
+        if (gappy := _with_gaps(y)) is not None:
+            weights = np.ones(len(gappy)) if weights is None else np.asarray(weights)
+            columns = zip(gappy.T, predicted.T, ~np.isnan(gappy.T), strict=True)
+            return float(
+                np.mean([r2_score(a[own], b[own], sample_weight=weights[own]) for a, b, own in columns if own.any()])
+            )
         if len(levels := model_data(self).record.quantiles) < 2:
             return float(r2_score(y, predicted, sample_weight=weights))
         pairs = zip(levels, predicted.T, strict=True)
@@ -167,6 +182,9 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
         """Return the accuracy of `predict(X, offset=offset)` against `y`."""
         offset = self._offset_to_score(X, y, offset)
         predicted, y, weights = computed(self.predict(X, offset=offset), y, sample_weight)
+        if (gappy := _with_gaps(y)) is not None:
+            y = np.where(np.isnan(gappy), predicted, gappy)
+            weights = ~np.isnan(gappy).all(axis=1) * (1 if weights is None else np.asarray(weights))
         return float(accuracy_score(y, predicted, sample_weight=weights))
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:

@@ -62,6 +62,8 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
         find_classes(examples, earlier.classes if earlier else None, n_threads) if task == "classification" else None
     )
     target = read_target(task, examples, classes, n_threads, "y")
+    if empty := [index for index in range(len(target.y)) if not target.rows_of(index).total_weight]:
+        raise ValueError(f"column {empty[0]} of y is NaN in every row that has weight: leave it out")
     class_weights = weigh_classes(target, classes, options.class_weight)
     target = with_class_weights(target, class_weights)
     if classes is not None and not target.n_classes and loss.task is None:

@@ -15,8 +15,8 @@ class Loss(Objective):
 
     Write `gradients`, and also `loss` if the loss is to be evaluated, as for early stopping. Both take the target `y`
     and the scores before any link, `raw`: each (rows,), or (rows, outputs) where there are several. A classifier's `y`
-    holds class numbers. Weights and offsets are applied for you. The other methods are those of `Objective`, and may
-    change between releases.
+    holds class numbers. Weights and offsets are applied, and unknown targets left out, for you. The other methods are
+    those of `Objective`, and may change between releases.
 
     Examples
     --------
@@ -59,7 +59,7 @@ class Loss(Objective):
                     f"{self!r}.gradients must return two arrays of shape {scores.shape}, not {np.shape(values)}"
                 )
             if buffer is not None:
-                buffer[...] = np.transpose(values)
+                buffer[...] = np.transpose(values) if target.known is None else np.transpose(values) * target.known
         if hessians is not None and np.any(hessians < 0):
             raise ValueError(f'{self!r}.gradients gave a negative Hessian: clip it at 0, or set update="gradient"')
 
@@ -68,6 +68,10 @@ class Loss(Objective):
         losses = np.asarray(self.loss(_read_only(target.y), _read_only(raw)), np.float64)
         if losses.shape[:1] != (target.rows.count,):
             raise ValueError(f"{self!r}.loss must return a value for each row, not shape {losses.shape}")
+        if target.known is not None:
+            if losses.shape != target.known.T.shape:
+                raise ValueError(f"y has gaps, so {self!r}.loss must return a value for each row and target")
+            return float(target.means(np.ascontiguousarray(losses.T * target.known)).mean())
         return target.rows.mean(np.ascontiguousarray(losses if losses.ndim == 1 else sum(losses.T) / len(raw)))
 
 

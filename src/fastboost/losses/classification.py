@@ -30,7 +30,7 @@ class LogLoss(CompiledLoss):
 
     def bind(self, target: Target) -> Objective:
         """Return this loss or, for a multilabel target, the binary log loss of each label."""
-        return self if target.n_classes else _LabelsLoss()
+        return self if target.n_classes else LabelsLoss()
 
     def first_guess(self, target: Target) -> np.ndarray:
         """Return the log of each class's weighted frequency or, for two classes, the log odds of the second."""
@@ -89,7 +89,7 @@ class CrossEntropy(CompiledLoss):
 
     def first_guess(self, target: Target) -> np.ndarray:
         """Return the log odds of each column's mean."""
-        means = np.array([target.rows.mean(y) for y in target.y]).clip(1e-15, 1 - 1e-15)
+        means = target.means(target.y).clip(1e-15, 1 - 1e-15)
         return self.link(target).inverse(means)
 
     def baseline(self, target: Target) -> np.ndarray:
@@ -97,7 +97,7 @@ class CrossEntropy(CompiledLoss):
         return self.first_guess(target) if target.offset is None else super().baseline(target)
 
 
-class _LabelsLoss(CrossEntropy):
+class LabelsLoss(CrossEntropy):
     """`LogLoss` for a multilabel target: each column of `y` is a separate binary problem."""
 
     name = metric = LogLoss.name
@@ -106,4 +106,5 @@ class _LabelsLoss(CrossEntropy):
     negligible_gradient = LogLoss.negligible_gradient
 
     def link(self, target: Target) -> links.Link:
+        """Return the logistic function of each label's score."""
         return links.LABELS

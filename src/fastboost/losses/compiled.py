@@ -25,8 +25,8 @@ class CompiledLoss(Loss):
 
         Outputs share `y` if the target has one column.
         """
-        outputs = range(self.n_outputs(target))
-        return [(self.formula, self.parameter(output), target.y[output % len(target.y)], 1) for output in outputs]
+        formula, y = self.formula + kernels.HAS_GAPS * (target.known is not None), target.y_with_gaps
+        return [(formula, self.parameter(output), y[output % len(y)], 1) for output in range(self.n_outputs(target))]
 
     def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
         """Write the unweighted gradients and Hessians at `raw`, by running the kernel on each of `formulas`."""
@@ -41,15 +41,15 @@ class CompiledLoss(Loss):
 
     def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
         """Return the weighted mean loss of each set of raw scores in `stack`, (sets, outputs, rows)."""
-        by_output = [
-            target.rows.means(kernels.losses(formula, parameter, y, stack[:, output], target.rows.n_threads))
-            for output, (formula, parameter, y, _) in enumerate(self.formulas(target))
-        ]
-        return (
-            by_output[0]
-            if len(by_output) == 1
-            else np.array(list(map(math.fsum, zip(*by_output, strict=True)))) / len(by_output)
-        )
+        by_output = []
+        for output in range(self.n_outputs(target)):
+            rows, y = target.rows_of(output), target.y[output % len(target.y)]
+            if target.known is None or rows.total_weight:
+                losses = kernels.losses(self.formula, self.parameter(output), y, stack[:, output], rows.n_threads)
+                by_output.append(rows.means(losses))
+        if len(by_output) < 2:
+            return by_output[0] if by_output else np.zeros(len(stack))
+        return np.array(list(map(math.fsum, zip(*by_output, strict=True)))) / len(by_output)
 
 
 def require(target: Target, holds: np.ndarray, loss: str, domain: str) -> None:

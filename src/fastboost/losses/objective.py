@@ -78,6 +78,10 @@ class Objective(ABC):
         """
         return self
 
+    def has_unit_hessians(self, target: Target) -> bool:
+        """Return whether every Hessian is 1. Even with `constant_hessian`, that of an unknown target is 0."""
+        return self.constant_hessian and target.known is None
+
     def arguments(self) -> dict[str, float]:
         """Return the numbers that the class takes to make this bound loss again, for the model's record."""
         return {}

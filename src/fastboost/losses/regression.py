@@ -29,8 +29,8 @@ class SquaredError(CompiledLoss):
     def baseline(self, target: Target) -> np.ndarray:
         """Return the weighted mean of `y` less the offset. A second pass keeps the precision of a mean far from 0."""
         residuals = target.y if target.offset is None else target.y - target.offset
-        rough = [target.rows.mean(column) for column in residuals]
-        return np.array([mean + target.rows.mean(each - mean) for each, mean in zip(residuals, rough, strict=True)])
+        rough = target.means(residuals)
+        return rough + target.means(residuals - rough[:, None])
 
 
 class _LogLink(CompiledLoss):
@@ -46,7 +46,7 @@ class _LogLink(CompiledLoss):
         return links.EXP
 
     def first_guess(self, target: Target) -> np.ndarray:
-        means = np.array([target.rows.mean(y) for y in target.y])
+        means = target.means(target.y)
         if not means.all():
             raise ValueError(f'loss="{self.name}" needs some y above 0, but all are 0')
         offsets = [0.0] if target.offset is None else [target.rows.mean(offset) for offset in target.offset]

@@ -1,6 +1,7 @@
 """Losses without a useful Hessian. Splits are chosen from the gradients, and a line search sets each leaf's value."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,11 +24,13 @@ class _LineSearched(CompiledLoss):
     def baseline(self, target: Target) -> np.ndarray:
         """Return the line search's result for a tree that has all rows in one leaf."""
         scores, root = target.start_scores(np.zeros(self.n_outputs(target))), np.zeros(target.rows.count, np.int32)
-        return np.concatenate([self.leaf_steps(target, raw, output, root, 1) for output, raw in enumerate(scores)])
+        filled = replace(target, known=None)  # for an output that has no known target in these rows
+        targets = [target if target.rows_of(output).total_weight else filled for output in range(len(scores))]
+        return np.concatenate([self.leaf_steps(targets[k], raw, k, root, 1) for k, raw in enumerate(scores)])
 
     def leaf_steps(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
         residuals = target.y[output % len(target.y)] - raw
-        return target.rows.group_quantiles(residuals, self.parameter(output), leaves, n_nodes)
+        return target.rows_of(output).group_quantiles(residuals, self.parameter(output), leaves, n_nodes)
 
 
 class AbsoluteError(_LineSearched):
@@ -128,11 +131,13 @@ class Huber(_LineSearched):
         if self.delta is not None:
             return self
         residuals = target.y if target.offset is None else target.y - target.offset
-        deviations = [np.abs(column - target.rows.quantile(column, 0.5)) for column in residuals]
-        # 1.4826 times the median absolute deviation (MAD) estimates the standard deviation of normal data.
-        return _HuberByOutput(
-            [1.345 * 1.4826 * (target.rows.quantile(each, 0.5) or target.rows.mean(each)) or 1.0 for each in deviations]
-        )
+        deltas = []
+        for output, column in enumerate(residuals):
+            rows = target.rows_of(output) if target.rows_of(output).total_weight else target.rows
+            deviations = np.abs(column - rows.quantile(column, 0.5))
+            # 1.4826 times the median absolute deviation (MAD) estimates the standard deviation of normal data.
+            deltas.append(1.345 * 1.4826 * (rows.quantile(deviations, 0.5) or rows.mean(deviations)) or 1.0)
+        return _HuberByOutput(deltas)
 
     def parameter(self, output: int) -> float:
         """Return delta, which the compiled formula takes."""
@@ -150,7 +155,7 @@ class Huber(_LineSearched):
         residual. If outliers keep it from converging, it restarts from the median, and bisects whenever a Newton step
         would leave the bracket around the minimum.
         """
-        rows, delta, residuals = target.rows, self.parameter(output), target.y[output] - raw
+        rows, delta, residuals = target.rows_of(output), self.parameter(output), target.y[output] - raw
         totals, weights = rows.group_totals(residuals, leaves, n_nodes)
         steps = low = high = np.divide(totals, weights, out=np.zeros(n_nodes), where=weights > 0)
         repeats, scales = rows.repeats, (rows.scale_for(delta * rows.peak(None)), rows.scale_for(rows.peak(None)))

@@ -62,6 +62,8 @@ def labels_for(scorer: Any, classes: Any) -> Any:
 
 def run_scorer(scorer: Any, link: Link, classes: np.ndarray | None, target: Target, raw: np.ndarray) -> float:
     """Return the value of `scorer` for the raw scores `raw`, over the rows of all workers. Higher is better."""
+    if target.known is not None:
+        raise ValueError(f"eval_metric {scorer!r} cannot leave out the gaps in y: use a built-in metric, or a function")
     join, weights = target.rows.layout.join, target.rows.weights
     y, estimator = join(by_row(target.y.copy())), _Values(link) if classes is None else _Classes(link, classes)
     if classes is not None:

@@ -13,20 +13,22 @@ from fastboost.losses.survival import Timeline
 
 def rmse(target: Target, raw: np.ndarray, link: Link) -> float:
     """Return the weighted root mean squared error of the predictions `link.predict(raw)`, over all outputs."""
-    errors = _errors(target, raw, link)
-    return math.sqrt(math.fsum(target.rows.mean(error * error) for error in errors) / len(errors))
+    return math.sqrt(_mean_over_outputs(target, _errors(target, raw, link) ** 2))
 
 
 def mae(target: Target, raw: np.ndarray, link: Link) -> float:
     """Return the weighted mean absolute error of the predictions `link.predict(raw)`, over all outputs."""
-    errors = _errors(target, raw, link)
-    return math.fsum(target.rows.mean(np.abs(error)) for error in errors) / len(errors)
+    return _mean_over_outputs(target, np.abs(_errors(target, raw, link)))
 
 
 def accuracy(target: Target, raw: np.ndarray, link: Link) -> float:
-    """Return the share of rows whose predicted class is the true one, or whose labels are all right."""
+    """Return the share of rows whose predicted class is the true one, or whose known labels are all right."""
     if link.is_multilabel:
-        return target.rows.mean(((raw > 0) == target.y).all(axis=0).astype(np.float64))
+        is_right, rows = (raw > 0) == target.y, target.rows
+        if target.known is not None:  # a row without any known label does not count
+            is_right |= ~target.known
+            rows = rows.weighted(np.where(target.known.any(axis=0), 1.0 if rows.weights is None else rows.weights, 0))
+        return rows.mean(is_right.all(axis=0).astype(np.float64))
     predicted = link.decide(raw, np.arange(max(len(raw), 2)))
     return target.rows.mean((predicted == target.y[0]).astype(np.float64))
 
@@ -55,6 +57,13 @@ def ndcg(target: Target, raw: np.ndarray, link: Link, depth: int) -> float:
     return target.query_rows.mean(Ranking.of(target).ndcg(raw[0], depth))
 
 
+def _mean_over_outputs(target: Target, values: np.ndarray) -> float:
+    """Return the mean, over the outputs with a known target, of each one's mean of `values`, (outputs, rows)."""
+    counted = [(target.rows_of(output), each) for output, each in enumerate(values)]
+    means = [rows.mean(each) for rows, each in counted if rows.total_weight]
+    return math.fsum(means) / max(len(means), 1)
+
+
 def _errors(target: Target, raw: np.ndarray, link: Link) -> np.ndarray:
     """Return the predictions less `y`, as (outputs, rows)."""
     return np.ascontiguousarray(np.atleast_2d(link.predict(raw).T) - target.y)
@@ -74,7 +83,10 @@ def _mean_area(
         positives, scores = target.y == 1, raw
     else:
         positives, scores = target.y == np.arange(len(raw))[:, None], link.predict(raw).T
-    tallies = [_tally(join(score), join(own) * weights, weights) for score, own in zip(scores, positives, strict=True)]
+    tallies = []
+    for output, (score, own) in enumerate(zip(scores, positives, strict=True)):
+        counted = weights if target.known is None else weights * join(target.known[output])
+        tallies.append(_tally(join(score), join(own) * counted, counted))
     if areas := [area(positive, negative) for positive, negative in tallies if positive.any() and negative.any()]:
         return math.fsum(areas) / len(areas)
     raise ValueError(f'eval_metric="{name}" needs two classes in the rows that it scores: use another metric')

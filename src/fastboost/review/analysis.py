@@ -1,6 +1,6 @@
 """`Analysis`: all that a report is written from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,18 @@ class Analysis:
         """Each row's weight."""
         weights = self.rows.target.rows.weights if self.rows.target else None
         return np.ones(self.rows.count) if weights is None else weights
+
+    @cached_property
+    def weights_by_output(self) -> np.ndarray:
+        """Each row's weight for each column of the target, (columns, rows): 0 where that is unknown."""
+        return self.weights * (np.ones(self.target.y.shape) if self.target.known is None else self.target.known)
+
+    def of_known(self, output: int) -> "Analysis":
+        """Return the analysis of only those rows whose target for `output` is known."""
+        if self.target.known is None:
+            return self
+        chosen = np.flatnonzero(self.weights_by_output[output])
+        return replace(self, rows=self.rows.take(chosen), raw=self.raw.take(chosen, axis=1), by=None)
 
     @cached_property
     def predicted(self) -> np.ndarray:

@@ -59,7 +59,7 @@ class CpuTreeBuilder:
             rows.n_threads,
             TREE_LOOPS.sums,
         )
-        uses_hessians = params.update == "newton" and not loss.constant_hessian
+        uses_hessians = params.update == "newton" and not loss.has_unit_hessians(target)
         self.loop = RoundLoop(
             grower,
             quantizer,

@@ -1,7 +1,8 @@
 """The compiled losses: each one's gradient, Hessian and value for one row, and the loops over rows that they share.
 
 `y` is (rows,). Raw scores, gradients and Hessians are (outputs, rows), with one output for all formulas but softmax and
-the Gaussian. Threads write disjoint blocks of rows.
+the Gaussian. With `HAS_GAPS` added to such a formula, a `y` of NaN is unknown, and its gradient and Hessian are 0.
+Threads write disjoint blocks of rows.
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport fabs
@@ -27,6 +28,10 @@ cpdef enum Formula:
     SHARES  # the logistic loss for a fractional `y` in [0, 1]
     LOG_LOGISTIC  # `y` is a duration, negated if it is censored; `parameter` is the scale of its logarithm
     GAUSSIAN  # two outputs, the mean and the log standard deviation; `parameter` multiplies the latter's gradient
+
+
+cpdef enum:
+    HAS_GAPS = 64  # a flag
 
 
 cdef enum:
@@ -154,7 +159,8 @@ cdef void gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int 
     # Passing the formula as a constant gives each one a loop without branches, which vectorises.
     cdef const GradientJob* job = <const GradientJob*>shared
     cdef double[BLOCK] unwanted
-    cdef Formula formula = <Formula>job.formula
+    cdef Formula formula = <Formula>(job.formula & ~HAS_GAPS)
+    cdef Py_ssize_t i
     cdef double parameter = job.parameter
     cdef const double* y = job.y + start
     cdef const double* raw = job.raw + start
@@ -176,6 +182,9 @@ cdef void gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int 
         gradients_loop(LOG_LOGISTIC, y, raw, parameter, count, g, h)
     else:
         gradients_loop(TWEEDIE, y, raw, parameter, count, g, h)
+    if job.formula & HAS_GAPS:
+        for i in range(count):
+            g[i], h[i] = g[i] if y[i] == y[i] else 0, h[i] if y[i] == y[i] else 0
 
 
 cdef void gaussian_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
@@ -202,7 +211,7 @@ cdef void fill(GradientJob* job, int n_threads) noexcept nogil:
         run_blocks(gradients_block, job, job.n_rows, BLOCK, n_threads)
 
 
-def fill_gradients(Formula formula, double parameter, const double[::1] y, const double[:, ::1] raw,
+def fill_gradients(int formula, double parameter, const double[::1] y, const double[:, ::1] raw,
                    double[:, ::1] gradients, double[:, ::1] hessians, int n_threads):
     """Write the gradients of the loss `formula` to `gradients`, and its Hessians to `hessians` unless that is None.
 

@@ -59,7 +59,7 @@ class RidgeLearner(SmoothLearner):
     def refit_plans(self) -> list[RefitPlan]:
         """Return the refit that follows the path down to the best penalty on the whole sample."""
         config = replace(self.config, penalties=self.config.penalties[: self.evaluation.best_round])
-        if self.table.data.loss.constant_hessian:  # one step is exact from any start
+        if self.table.data.loss.has_unit_hessians(self.table.sample.target):  # one step is exact from any start
             config = replace(config, penalties=config.penalties[-1:])
         start = partial(_start_refit, config, self.table.whole(), self.clock)
         return [RefitPlan(self.seconds_per_round() * (1 + len(config.penalties)), start, is_random=False)]
@@ -156,7 +156,8 @@ class _FoldSolver:
             self.units = gradient_sizes(target, gradients)
             target, start = replace(target, y=-gradients / self.units[:, None]), np.zeros_like(start)
         self.hessian = max(math.fsum(target.rows.means(hessians)) / n_outputs, 1e-100)
-        self.is_quadratic, formulas = fitted.constant_hessian, fitted.formulas(target)
+        n_steps = 1 if fitted.has_unit_hessians(target) else MAX_STEPS
+        self.limits, formulas = (n_steps, math.inf if fitted.constant_hessian else MAX_MOVE), fitted.formulas(target)
         assert formulas is not None
         self.solver = ridge.RidgeSolver(design, relative_weights(target), start, formulas, TREE_LOOPS)
 
@@ -164,8 +165,7 @@ class _FoldSolver:
         """Return the coefficients at `penalty`, as (columns of the design, outputs)."""
         penalties = np.full(self.design.shape[1], penalty * self.hessian)
         penalties[0] *= BIAS_PENALTY
-        limits = (1, math.inf) if self.is_quadratic else (MAX_STEPS, MAX_MOVE)
-        coefficients = np.ascontiguousarray(self.solver.solve(penalties, *limits).T * self.units)
+        coefficients = np.ascontiguousarray(self.solver.solve(penalties, *self.limits).T * self.units)
         if not self.loss.has_line_search:
             coefficients[0] += self.baseline
             return coefficients

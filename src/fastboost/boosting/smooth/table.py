@@ -61,10 +61,11 @@ class SmoothTable:
         counted = np.flatnonzero(_has_weight(target))
         chosen = counted[target.rows.layout.take(counted).spread_sample(key_for(seed, Purpose.SMOOTH), n_rows)]
         join = target.rows.layout.take(chosen).join
-        y, offset = (None if each is None else join(each[:, chosen].T).T.copy() for each in (target.y, target.offset))
+        arrays = target.y, target.offset, target.known
+        y, offset, known = (None if each is None else join(each[:, chosen].T).T.copy() for each in arrays)
         assert y is not None
         weights = None if target.rows.weights is None else join(target.rows.weights[chosen])
-        sampled = replace(target, y=y, offset=offset, rows=WeightedRows.of(y.shape[1], weights))
+        sampled = replace(target, y=y, offset=offset, known=known, rows=WeightedRows.of(y.shape[1], weights))
         sample = Rows(join(take_columns(data.matrix, columns, chosen)), sampled)
         trained = [np.flatnonzero(join(_has_weight(fold.training)[chosen])) for fold in plan.folds]
         evaluated = [Rows(take_columns(each.encoded.matrix, columns), each.target) for each in data.eval_sets] or [

@@ -47,9 +47,9 @@ def class_details(analysis: Analysis) -> Html:
 
 
 def _labels(analysis: Analysis) -> Html:
-    y, weights, decisions = analysis.target.y, analysis.weights, analysis.raw > 0
-    totals = [each @ weights for each in (y * decisions, y, decisions)]
-    chart = calibration_chart(analysis.predicted.ravel(), y.ravel(), np.tile(weights, len(y)), of_shares=True)
+    y, weights, decisions = analysis.target.y, analysis.weights_by_output, analysis.raw > 0
+    totals = [np.sum(each * weights, axis=1) for each in (y * decisions, y, decisions)]
+    chart = calibration_chart(analysis.predicted.ravel(), y.ravel(), weights.ravel(), of_shares=True)
     by_label = _precision_and_recall("label", list(map(str, range(len(y)))), *totals)
     return side_by_side(by_label, figure("Calibration of all labels", chart, CALIBRATION))
 

@@ -37,14 +37,15 @@ def regression_details(analysis: Analysis) -> Html:
         return side_by_side(_coverage(analysis, levels, analysis.predicted), *errors)
     figures: list[Html] = []
     for output in range(min(len(y), MAX_TARGETS)):
-        suffix, predicted = f" of target {output}" * (len(y) > 1), analysis.predicted[output]
-        figures += _errors(analysis, y[output], predicted, suffix)
-        figures += [] if levels else _means(analysis, y[output], predicted, suffix)
+        if analysis.weights_by_output[output].any():
+            own, suffix = analysis.of_known(output), f" of target {output}" * (len(y) > 1)
+            figures += _errors(own, own.target.y[output], own.predicted[output], suffix)
+            figures += [] if levels else _means(own, own.target.y[output], own.predicted[output], suffix)
     if analysis.rows.task.link.has_spread:
         levels = [0.05, 0.25, 0.5, 0.75, 0.95]
         quantiles = analysis.predicted[0] + np.outer(list(map(NormalDist().inv_cdf, levels)), analysis.predicted[1])
         figures.append(_coverage(analysis, levels, quantiles))
-    elif levels:
+    elif levels and analysis.weights_by_output[0].any():
         figures.append(_coverage(analysis, levels, analysis.predicted[:1]))
     return side_by_side(*figures)
 
@@ -90,7 +91,7 @@ def _means(analysis: Analysis, y: np.ndarray, predicted: np.ndarray, suffix: str
 
 
 def _coverage(analysis: Analysis, levels: list[float], quantiles: np.ndarray) -> Html:
-    shares = np.average(analysis.target.y[0] <= quantiles, axis=1, weights=analysis.weights)
+    shares = np.average(analysis.target.y[0] <= quantiles, axis=1, weights=analysis.weights_by_output[0])
     rows = ([percent(level), percent(share)] for level, share in zip(levels, shares, strict=False))
     return figure("Coverage", table(["quantile", "rows at or below it"], rows), "The two should agree.")
 
