@@ -96,12 +96,34 @@ def test_a_file_as_a_spreadsheet_saves_it(run, name):
     pd.testing.assert_frame_equal(predicted(run, option), expected)
 
 
+@pytest.mark.parametrize("marks, option", [(",.", "--thousands ,"), (".,", "--decimal ,")])
+def test_thousands_and_markers_of_gaps(run, marks, option):
+    table = TABLE.assign(area=(10 * TABLE.area).round().astype(int), price=10 * TABLE.price.round(1) + 0.5)
+    table.to_csv("train.csv", index=False)
+    run(FIT)
+    expected = predicted(run)
+    written = {
+        name: table[name].map("{:,}".format).str.translate(str.maketrans(",.", marks)) for name in ("area", "price")
+    }
+    table.assign(**written).to_csv("train.csv", index=False, sep=";", na_rep="-")
+    run(f"{FIT} {option} --missing -")
+    pd.testing.assert_frame_equal(predicted(run), expected)
+
+
+def test_dates_that_a_spreadsheet_has_rewritten(run):
+    run(FIT)
+    expected = predicted(run)
+    TABLE.to_csv("train.csv", index=False, date_format="%d.%m.%y")
+    pd.testing.assert_frame_equal(predicted(run, "--date-format %d.%m.%y"), expected)
+    assert "--date-format" in run(f"{FIT} --date-format %Y/%m/%d", status=1)
+
+
 def test_predict_types_its_columns_as_fit_did(run):
     TABLE.to_csv("train.csv", index=False, date_format="%m/%d/%Y")
     assert "%m/%d/%Y" in run(FIT)
     is_ambiguous = (TABLE.sold.dt.day <= 12) & (TABLE.town == "007")
     expected = predicted(run, "--keep id").prediction[is_ambiguous].to_numpy()
-    for date_format in ("%m/%d/%Y", None):
+    for date_format in ("%m/%d/%Y", "%m/%d/%y", None):
         TABLE[is_ambiguous].iloc[:, ::-1].to_csv("train.csv", index=False, date_format=date_format)
         np.testing.assert_array_equal(predicted(run, "--keep id").prediction, expected)
     assert pd.read_csv("out.csv", dtype=str).id.tolist() == TABLE.id[is_ambiguous].tolist()

@@ -144,7 +144,7 @@ def _with_target(table: pa.Table, name: str) -> pa.Table:
         raise ValueError(f"the target {name!r} is empty in every row")
     if is_known.all():
         return table
-    _say(f"Left out {np.count_nonzero(~is_known):,} rows in which {name!r} is empty.")
+    _say(f"Left out {np.count_nonzero(~is_known):,} rows in which {name!r} is empty. Row numbers below skip them.")
     return table.filter(is_known)
 
 
@@ -199,5 +199,5 @@ def _types(model: Model, file: TableFile, names: Sequence[str]) -> Types:
         if column.kind == "number" and not column.reading and index not in schema.empty:
             types[name] = "BIGINT" if column.origin else "DOUBLE"
         elif column.kind == "datetime" and not column.zone and {"DATE", "TIMESTAMP"} & set(file.notation):
-            types |= {} if column.reading else {name: "TIMESTAMP"}
+            types[name] = "TIMESTAMP"
     return types

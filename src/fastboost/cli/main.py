@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from fastboost._core.extras import need
 from fastboost._core.wording import printable
+from fastboost.warnings import ReadingWarning
 
 
 class _Parser(argparse.ArgumentParser):
@@ -24,7 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     def show(message: Any, *_: Any, **__: Any) -> None:
         if (kind := re.sub(r"[\d.,]+", "", str(message))) not in said:  # each batch of a file may repeat it
             said.add(kind)
-            _complain("warning", message)
+            hint = ". For a CSV file, see --decimal, --thousands, --missing and --date-format"
+            _complain("warning", f"{message}{hint * isinstance(message, ReadingWarning)}")
 
     try:
         with warnings.catch_warnings(action="always", category=UserWarning):
@@ -86,6 +88,8 @@ def _parser() -> argparse.ArgumentParser:
         csv = command.add_argument_group("reading a CSV file")
         csv.add_argument("--separator", metavar="CHARACTER", help="between the fields, if it is not found")
         csv.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="',' for a decimal comma")
+        csv.add_argument("--thousands", metavar="MARK", help="as in 1,200; with --decimal ',' it is '.' unless set")
+        csv.add_argument("--missing", action="append", metavar="TEXT", help="a gap among numbers, such as '-'")
         csv.add_argument("--skip", type=int, metavar="N", help="lines above the column names, such as a title")
         csv.add_argument("--encoding", choices=["utf-8", "utf-16", "latin-1"], help="the default is utf-8")
         csv.add_argument("--date-format", metavar="FORMAT", help="such as %%m/%%d/%%Y, if dates are ambiguous")

@@ -49,7 +49,7 @@ def open_file(given: Any, notation: Mapping[str, str]) -> TableFile:
         raise ValueError(f"{given.table} is a workbook: save its sheet as CSV")
     if not Path(given.table).stat().st_size:
         raise ValueError(f"{given.table} is empty")
-    options = {name: getattr(given, name) for name in (*_OPTIONS, "decimal", "date_format")}
+    options = {name: getattr(given, name) for name in (*_OPTIONS, "decimal", "thousands", "missing", "date_format")}
     options = {name: value for name, value in options.items() if value is not None}
     if not is_parquet(given.table):
         return CsvFile(given.table, options, notation)
@@ -108,7 +108,16 @@ class CsvFile:
     def __init__(self, path: str, options: Mapping[str, Any], notation: Mapping[str, str]) -> None:
         self.path, self.notation = path, dict(notation)
         if "decimal" in options:
-            self.notation["decimal"] = options["decimal"]
+            self.notation |= {"decimal": options["decimal"], "thousands": "." * (options["decimal"] == ",")}
+        if "thousands" in options:
+            if len(options["thousands"]) != 1 or options["thousands"] in "0123456789" + self.notation.get(
+                "decimal", "."
+            ):
+                raise ValueError("--thousands must be one character, and not the decimal mark")
+            self.notation["thousands"] = options["thousands"]
+        if "missing" in options:
+            self.notation["missing"] = "\n".join(options["missing"])
+        self.gaps, self.options = GAPS + self.notation.get("missing", "").splitlines(), options
         if "date_format" in options:
             self.notation |= dict.fromkeys(("DATE", "TIMESTAMP"), options["date_format"])
         self.connection = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
@@ -123,16 +132,27 @@ class CsvFile:
 
     def find_types(self) -> Types:
         """Return the types that fit all of each column. Words, booleans and ISO dates are left to the library."""
-        wanted = {"sample_size": -1, "auto_type_candidates": [*_NUMBERS, "DATE", "TIMESTAMP"], "nullstr": GAPS}
-        names = {"decimal": "decimal_separator", "DATE": "dateformat", "TIMESTAMP": "timestampformat"}
-        wanted |= {names[key]: value for key, value in self.notation.items()}
+        wanted = {"sample_size": -1, "auto_type_candidates": [*_NUMBERS, "DATE", "TIMESTAMP"], "nullstr": self.gaps}
+        names = {
+            "decimal": "decimal_separator",
+            "thousands": "thousands",
+            "DATE": "dateformat",
+            "TIMESTAMP": "timestampformat",
+        }
+        wanted |= {names[key]: value for key, value in self.notation.items() if key in names and value}
         query = f"SELECT Columns, DateFormat, TimestampFormat FROM sniff_csv({self.source}, {_arguments(wanted)})"
         with self._explaining():
             ((columns, *formats),) = self.connection.sql(query).fetchall()
         types = dict(zip(self.names, (column["type"] for column in columns), strict=True))
         for kind, found in zip(("DATE", "TIMESTAMP"), formats, strict=True):
             if found and kind in types.values() and not found.startswith("%Y-%m-%d"):
+                if found.startswith("%y") and "date_format" not in self.options:
+                    raise ValueError(f"the dates in {self.path} have an unclear year: pass --date-format, as %d.%m.%y")
                 self.notation[kind] = found
+        if "date_format" in self.options and not {"DATE", "TIMESTAMP"} & set(types.values()):
+            raise ValueError(
+                f"no column of {self.path} has dates like {self.options['date_format']}: mend --date-format"
+            )
         return {name: kind for name, kind in types.items() if kind in _NUMBERS or kind in self.notation}
 
     def batches(self, types: Types, texts: Sequence[str], n_rows: int) -> Iterator[tuple[pa.Table, pa.Table]]:
@@ -153,19 +173,25 @@ class CsvFile:
         """Return the SQL that reads the column `name` as the type `kind`, and fails with a message if it cannot."""
         text = f"trim({_identifier(name)})"
         if kind in _NUMBERS:
-            mark = self.notation.get("decimal", ".")
-            plain = text if mark == "." else f"translate({text}, ',.', '.,')"
+            mark, plain = self.notation.get("decimal", "."), text
+            if thousands := self.notation.get("thousands"):  # only where it stands between groups of three
+                grouped = _literal(rf"[+-]?\d{{1,3}}(\Q{thousands}\E\d{{3}})+([{mark}]\d*)?")
+                plain = f"if(regexp_full_match({text}, {grouped}), replace({text}, {_literal(thousands)}, ''), {text})"
+            plain = plain if mark == "." else f"translate({plain}, ',.', '.,')"
             value = f"try_cast({plain} AS {kind})"
-            complaint = f"no number with the decimal mark '{mark}': mend it, or see --decimal"
+            complaint = f"no number with the decimal mark '{mark}': see --decimal, --thousands and --missing"
         elif kind:
             formats = [self.notation[key] for key in ("DATE", "TIMESTAMP") if key in self.notation]
-            value = f"try_strptime({text}, {_literal([*formats, '%Y-%m-%d', '%Y-%m-%d %H:%M:%S'])})"
-            complaint = f"no date like {formats[0]}: mend it, or see --date-format"
+            # %Y would take 23 for the year 23. A spreadsheet may also have saved the dates in ISO's form.
+            tried = [*(each.replace("%Y", "%y") for each in formats), *formats]
+            iso = f"if({text} LIKE '____-__%', try_cast({text} || if(len({text}) = 7, '-01', '') AS TIMESTAMP), NULL)"
+            value = f"coalesce(try_strptime({text}, {_literal(tried)}), {iso})"
+            complaint = f"no date like {formats[0]}: see --date-format and --missing"
         else:
             return _identifier(name)
         before, after = _literal(f"column {name!r} has the value '"), _literal(f"', which is {complaint}")
         failure = f"error({before} || {text}[:40] || {after})"
-        return f"CASE WHEN {text} IS NULL OR {text} IN {_literal(GAPS)} THEN NULL ELSE coalesce({value}, {failure}) END"
+        return f"CASE WHEN {text} IS NULL OR {text} IN {_literal(self.gaps)} THEN NULL ELSE coalesce({value}, {failure}) END"
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -180,7 +206,7 @@ def _cause(message: str) -> str:
     if own := re.search(r"column .* has the value .*", message, re.DOTALL):
         return own[0].partition("\n\n")[0]
     if re.search("unicode|encoded|encoding", message.partition("Possible")[0], re.IGNORECASE):
-        return "it is not in the expected encoding: save it as UTF-8, or pass --encoding latin-1 or utf-16"
+        return "it has another encoding: save it as CSV UTF-8. --encoding takes utf-16, or latin-1, which has no €"
     if line := re.search(r"Error on Line: (\d+)", message):
         return f"line {line[1]} has another number of fields than the header, or a stray quote: mend it"
     if "sniffing" in message:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastboost.data.read.columns import LabelColumn, NumberColumn, as_labels
-from fastboost.data.read.strings import parse_number
+from fastboost.data.read.strings import GAP_MARKERS, parse_number
 from fastboost.data.read.tables import read_column
 from fastboost.data.schema.column import ColumnSpec
 
@@ -18,7 +18,10 @@ _AMOUNT = re.compile(r"\W{0,3}\d[\d.,' \xa0]*\W{0,3}")  # such as "1,5", "$1,200
 def has_target(column: pa.ChunkedArray) -> np.ndarray:
     """Return a mask of the rows whose target is not missing."""
     labels = as_labels(read_column(column))
-    is_known = [label is not None and str(label).strip() != "" for label in labels.values]
+    texts = ["" if label is None else str(label).strip() for label in labels.values]
+    # Beside two classes, "NA" is a gap. Beside more, it may be a region.
+    gaps = {"", "#N/A", *(GAP_MARKERS - {"None"} if len(set(texts) - GAP_MARKERS - {""}) == 2 else ())}
+    is_known = [text not in gaps for text in texts]
     return np.array([*is_known, False])[labels.codes]
 
 
@@ -35,8 +38,8 @@ def guess_task(column: pa.ChunkedArray, name: str) -> str:
     if len(texts) > MAX_WHOLE_CLASSES and 2 * sum(bool(_AMOUNT.fullmatch(text)) for text in texts) > len(texts):
         odd = next((text for text in texts if parse_number(text) is None), texts[0])
         raise ValueError(
-            f"the target {name!r} looks like numbers, but has text such as {odd!r:.40}. For a decimal comma pass "
-            "--decimal ','; else mend it, or pass --task classes"
+            f"the target {name!r} looks like numbers, but has text such as {odd!r:.40}. Pass --thousands ',' for "
+            "1,200.5, or --decimal ',' for 1.200,5, or --missing for a gap; else mend it, or pass --task classes"
         )
     if len(texts) > max(len(column) // 2, MAX_WHOLE_CLASSES):
         raise ValueError(
