@@ -90,6 +90,7 @@ def test_a_row_number_that_gives_the_target_away(name):
 LEAKS = {
     "a copy in other units": (regressor, Y, 3 * Y + 7),
     "a curved one with an outlier": (regressor, Y, np.where(Y.max() == Y, 1e9, np.exp(Y))),
+    "a copy with gaps": (regressor, Y, np.where(X[:, 3] > 1.7, np.nan, Y)),
     "a category": (classifier, thirds(Y), np.array(["low", "middle", "high"])[thirds(Y)]),
     "gaps": (classifier, Y > 1, np.where(Y > 1, X[:, 3], np.nan)),
     "a rare class": (classifier, Y > 4, np.where(Y > 4, X[:, 3] ** 2, 0)),
@@ -141,6 +142,13 @@ def test_wild_targets_are_named(wild):
 def test_a_heavy_tail_or_a_rare_event_is_not_wild(seed):
     regressor().fit(X, np.random.default_rng(seed).lognormal(size=3000))
     regressor().fit(X, np.random.default_rng(seed).random(3000) < 0.003)
+
+
+def test_a_row_of_totals_among_amounts():
+    y = np.random.default_rng(0).lognormal(0, 1.5, 3000)
+    regressor(loss="gamma").fit(X, y)
+    with pytest.warns(kinds.WildTargetWarning, match="of the total, in row 3000"):
+        regressor(loss="gamma").fit(np.vstack([X, X[:1]]), np.append(y, y.sum()))
 
 
 def test_an_index_in_another_order():

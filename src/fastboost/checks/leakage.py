@@ -13,7 +13,7 @@ from fastboost.warnings import LeakageWarning
 MIN_ROWS = 200  # smaller tables are not checked
 SAMPLE_ROWS = 2000  # more for a rare class, up to MAX_SAMPLE_ROWS
 MAX_SAMPLE_ROWS = 100_000
-MIN_GAIN_SHARE = 0.15  # a column with less of the model's gain raises no suspicion
+N_SUSPECTS = 3  # the columns with the most gain, which are always tested
 MAX_COLUMNS = 200  # once one column is found, so many are searched for others, which the trees had no need of
 MIN_EXPLAINED = {"values": 0.99, "classes": 0.95}
 
@@ -24,8 +24,7 @@ def check_leakage(outcome: Outcome) -> Iterator[LeakageWarning]:
     if data.schema.n_columns < 2 or data.target.rows.n_global_rows < MIN_ROWS:
         return
     by_gain = np.argsort(-gains, kind="stable")
-    suspects = by_gain[gains[by_gain] >= MIN_GAIN_SHARE]
-    if not len(suspects) or not _find_leaks(data, suspects, _sample(data)):
+    if not _find_leaks(data, by_gain[:N_SUSPECTS], _sample(data)):
         return
     # Related rows share a target, so any column that identifies them would seem to determine it.
     if leaks := _find_leaks(data, by_gain[:MAX_COLUMNS], _one_of_each_group(data, _sample(data))):
@@ -74,7 +73,9 @@ def _find_leaks(data: TrainingData, columns: np.ndarray, chosen: np.ndarray) -> 
     leaks = []
     for index, column in zip(columns.tolist(), table.T, strict=True):
         order = column[shuffle].argsort(kind="stable")
-        best = max(explained(each[order], is_class=kind == "classes") for each in outcomes)
+        n_present = int(np.count_nonzero(column == column))  # gaps sort last, and may tell the target or hide it
+        ends = {len(order), n_present if n_present > 0.8 * len(order) else len(order)}
+        best = max(explained(each[order[:end]], is_class=kind == "classes") for each in outcomes for end in ends)
         if best >= MIN_EXPLAINED[kind] and (times is None or not np.array_equal(_ranks(column), _ranks(times))):
             leaks.append(index)
     return leaks
