@@ -71,6 +71,15 @@ def test_the_second_class_is_the_positive_one_whatever_its_label():
     assert words.threshold_ == fast(threshold="f1").fit(X, Y).threshold_
 
 
+def test_a_rare_first_word_is_the_positive_class(tmp_path):
+    words = fast(eval_metric="f1").fit(X, np.where(Y, "default", "paid"))
+    assert f1_score(TRUTH, words.predict(LATER) == "default") > 0.15 and words.validation_score_ < 0.5
+    fb.report(words, LATER, np.where(TRUTH, "default", "paid")).save(tmp_path / "report.html")
+    assert f"flags {np.mean(words.predict(LATER) == 'default'):.1%} of the rows as “default”" in (
+        tmp_path / "report.html"
+    ).read_text("utf-8")
+
+
 def test_class_weights_do_not_count_in_the_tuning():
     model = fast(threshold="f1", class_weight="balanced").fit(X, Y)
     assert model.threshold_ > 0.6 and re.search("class_weight +False: 0.5", model.describe())

@@ -140,16 +140,15 @@ def _is_scorer(item: Any, task: str) -> bool:
 
 
 def _from_scorer(item: Any, task: str, link: Link, classes: np.ndarray | None) -> Metric:
-    from sklearn.metrics import get_scorer
 
-    from fastboost.metrics.scorers import labels_for, run_scorer
+    from fastboost.metrics.scorers import run_scorer
 
     if task == "survival":
         raise ValueError(f'eval_metric {item!r} knows nothing of censoring: use "concordance", or a callable')
     # A scorer object is named after its function, which its repr shows: "make_scorer(f1_score, ...)".
     name = item if isinstance(item, str) else re.split(r"[(,)]", repr(item))[1]
     name = f"neg_{name}" if "greater_is_better=False" in repr(item) else name
-    score = partial(run_scorer, get_scorer(item), link, labels_for(item, classes))
+    score = partial(run_scorer, item, link, classes)
     return Metric(name, score, higher_is_better=True, is_function=True, scorer=item)
 
 

@@ -13,6 +13,7 @@ from sklearn.metrics import get_scorer
 
 from fastboost.data.target import Target
 from fastboost.links import Link, by_row
+from fastboost.metrics.threshold import positive_class
 
 
 class _Values(RegressorMixin, BaseEstimator):
@@ -51,26 +52,32 @@ class _Decided(ClassifierMixin, BaseEstimator):
         return self.decisions
 
 
-def labels_for(scorer: Any, classes: Any) -> Any:
-    """Return the class labels to show to `scorer`, which is a scorer or its name.
+def labels_for(scorer: Any, classes: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return the class labels to show to `scorer`, which is a scorer or its name. `y` has each row's class number.
 
-    A named scorer such as "f1" takes the label 1 for the positive class. Without such a label, that is the second.
+    A named scorer of a positive class, such as "f1", looks for the label 1. Without one, it gets the `positive_class`.
     """
-    is_binary = classes is not None and len(classes) == 2
-    return np.arange(2) if isinstance(scorer, str) and is_binary and 1 not in classes.tolist() else classes
+    if not isinstance(scorer, str) or (len(classes) == 2 and 1 in classes.tolist()):
+        return classes
+    is_first = (
+        len(classes) == 2 and scorer in ("f1", "precision", "recall", "jaccard") and not positive_class(classes, y)
+    )
+    return np.array([1, 0]) if is_first else np.arange(len(classes))
 
 
 def run_scorer(scorer: Any, link: Link, classes: np.ndarray | None, target: Target, raw: np.ndarray) -> float:
-    """Return the value of `scorer` for the raw scores `raw`, over the rows of all workers. Higher is better."""
+    """Return the value of `scorer`, or of the one of that name, for the scores `raw` of all workers' rows."""
     if target.known is not None:
         raise ValueError(f"eval_metric {scorer!r} cannot leave out the gaps in y: use a built-in metric, or a function")
     join, weights = target.rows.layout.join, target.rows.weights
-    y, estimator = join(by_row(target.y.copy())), _Values(link) if classes is None else _Classes(link, classes)
+    y = join(by_row(target.y.copy()))
     if classes is not None:
+        classes = classes if link.is_multilabel else labels_for(scorer, classes, y)
         y = y.astype(np.int64) if link.is_multilabel else classes[y.astype(np.intp)]
+    estimator = _Values(link) if classes is None else _Classes(link, classes)
     extra = {} if weights is None else {"sample_weight": join(weights)}
     try:
-        return float(scorer(estimator, join(raw.T.copy()), y, **extra))
+        return float(get_scorer(scorer)(estimator, join(raw.T.copy()), y, **extra))
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"eval_metric {scorer!r} cannot score the evaluation rows: {error}. They may have weights, or lack a "
@@ -82,7 +89,7 @@ def score_decisions(
     scorer: Any, classes: np.ndarray, truths: np.ndarray, decisions: np.ndarray, weights: np.ndarray | None
 ) -> float:
     """Return the value of `scorer`, or of the scorer of that name, for two masks of the second of two `classes`."""
-    classes = labels_for(scorer, classes)
+    classes = labels_for(scorer, classes, truths)
     if isinstance(scorer, str):  # all named scorers take weights, so a row for each kind of outcome will do
         weights = np.bincount(2 * truths + decisions, weights, minlength=4)
         truths, decisions = np.divmod(np.arange(4), 2)

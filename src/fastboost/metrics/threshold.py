@@ -44,6 +44,14 @@ def read_tuning(threshold: Any, metric: Metric, link: Link, *, is_automatic: boo
     return Tuning(threshold, is_asked=True, stops_on_loss=needs_labels or metric.name == "accuracy")
 
 
+def positive_class(classes: np.ndarray, y: np.ndarray) -> int:
+    """Return which of two `classes` is the one to find, given each row's class number `y`.
+
+    That is the second, unless they are words and the first is under a third of the rows, as "default" is beside "paid".
+    """
+    return int(not (isinstance(classes[0], str) and 3 * np.count_nonzero(y == 0) < len(y)))
+
+
 def best_threshold(
     scorer: Any, classes: np.ndarray, is_second: np.ndarray, raw: np.ndarray, weights: np.ndarray | None
 ) -> float:

@@ -1,18 +1,29 @@
 """`Analysis`: all that a report is written from."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastboost._core.caching import cached_property
 from fastboost.data.target import Target
+from fastboost.metrics.threshold import positive_class
 from fastboost.review.importances import permutation_importances, used_columns
 from fastboost.review.rows import Rows
 from fastboost.review.scores import Scores
 from fastboost.review.segments import Segments
 
 MAX_PERMUTED = 30  # columns: those with the most gain
+
+
+class Binary(NamedTuple):
+    """The class of two that is to be found, with its threshold, and each row's probability of it and decision."""
+
+    number: int
+    label: Any
+    threshold: float
+    chances: np.ndarray
+    is_flagged: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +64,17 @@ class Analysis:
     def predicted(self) -> np.ndarray:
         """The predictions after the link, as (outputs, rows). For two classes, the second's probability."""
         return self.rows.task.link.transform(self.raw)
+
+    @cached_property
+    def binary(self) -> "Binary | None":
+        """For two classes, the rows as seen from the class that is to be found; else None."""
+        classes, link, target = self.rows.data.classes, self.rows.task.link, self.rows.target
+        if classes is None or link.threshold is None:
+            return None
+        positive = positive_class(classes, target.y[0]) if target else 1
+        chances, is_flagged = link.probabilities(self.raw)[:, positive], link.decide(self.raw, np.arange(2)) == positive
+        threshold = link.threshold if positive else 1 - link.threshold
+        return Binary(positive, classes[positive], threshold, chances, is_flagged)
 
     @cached_property
     def scores(self) -> Scores | None:

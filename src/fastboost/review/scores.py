@@ -50,6 +50,8 @@ class Scores:
         plain = built_in_metrics(task.name, rows.loss, LINKS[task.link.name])
         scores = {}
         for metric, unthresholded in zip(built_in_metrics(task.name, rows.loss, task.link), plain, strict=True):
+            if metric.name == "gamma" and target.y.min() <= 0:
+                continue
             if math.isfinite(value := score_or_nan(metric, target, raw)):
                 margin = jackknife.margin(partial(_score_at, metric, raw))
                 scores[metric.name] = Score(metric, value, margin, score_or_nan(unthresholded, target, constant))

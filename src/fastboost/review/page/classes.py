@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastboost._core.wording import shortened
-from fastboost.review.analysis import Analysis
+from fastboost.review.analysis import Analysis, Binary
 from fastboost.review.page.charts import Chart, calibration_chart, share_axis
 from fastboost.review.page.markup import (
     Html,
@@ -36,9 +36,9 @@ def class_details(analysis: Analysis) -> Html:
     decisions = analysis.rows.task.link.decide(analysis.raw, np.arange(len(names)))
     confusion = np.bincount(truths * len(names) + decisions, analysis.weights, len(names) ** 2).reshape(len(names), -1)
     by_class = _precision_and_recall("class", names, confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0))
-    if len(analysis.raw) == 1:
+    if analysis.binary:
         return joined(
-            [side_by_side(_confusion(confusion, names), by_class), _ranking_of_two(analysis, quoted(classes[1]))]
+            [side_by_side(_confusion(confusion, names), by_class), _ranking_of_two(analysis, analysis.binary)]
         )
     chart = calibration_chart(analysis.predicted.max(axis=0), truths == decisions, analysis.weights, of_shares=True)
     calibration = figure("Calibration of the likeliest class", chart, CALIBRATION)
@@ -96,12 +96,13 @@ def _mistakes(confusion: np.ndarray, names: list[str]) -> Html:
     return figure("The commonest confusions", table(["true class", "predicted", "rows"], rows, "words"))
 
 
-def _ranking_of_two(analysis: Analysis, positive: str) -> Html:
+def _ranking_of_two(analysis: Analysis, binary: Binary) -> Html:
     """Return what other thresholds would give: curves of precision and recall, lift, and calibration."""
-    chances, y, weights = analysis.predicted[0], analysis.target.y[0], analysis.weights
+    chances, y, weights = binary.chances, analysis.target.y[0] == binary.number, analysis.weights
+    positive = quoted(binary.label)
     calibration = figure("Calibration", calibration_chart(chances, y, weights, of_shares=True), CALIBRATION)
-    order = np.flatnonzero(weights)[np.argsort(-analysis.raw[0, weights > 0], kind="stable")]
-    ends = np.flatnonzero(np.diff(analysis.raw[0, order], append=-np.inf))  # rows of one score are flagged together
+    order = np.flatnonzero(weights)[np.argsort(-chances[weights > 0], kind="stable")]
+    ends = np.flatnonzero(np.diff(chances[order], append=-np.inf))  # rows of one score are flagged together
     flagged, found, cuts = np.cumsum(weights[order])[ends], np.cumsum((weights * y)[order])[ends], chances[order[ends]]
     if not 0 < found[-1] < flagged[-1]:
         return side_by_side(calibration)
@@ -109,7 +110,7 @@ def _ranking_of_two(analysis: Analysis, positive: str) -> Html:
     base = float(precisions[-1])
     steps = np.linspace(0, 1, 101)
     drawn = np.union1d(shares.searchsorted(steps), recalls.searchsorted(steps))
-    own = np.flatnonzero(cuts > (analysis.rows.task.link.threshold or 0.5))[-1:]
+    own = np.flatnonzero(cuts > binary.threshold)[-1:]
 
     curve = Chart(share_axis("recall"), share_axis("precision")).line([0, 1], [base, base], "guide")
     curve.line(recalls[drawn], precisions[drawn]).dots(recalls[own], precisions[own], "second")

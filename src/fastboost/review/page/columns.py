@@ -70,10 +70,9 @@ def _segment_table(analysis: Analysis, segments: Segments) -> Html:
 def _segment_means(analysis: Analysis) -> dict[str, tuple[np.ndarray, Callable[[float], str]]]:
     """Return, by their headings, the per-row values whose means a segment shows, and how to write those."""
     task, target, predicted = analysis.rows.task, analysis.rows.target, analysis.predicted
-    if task.name == "classification" and len(predicted) == 1:
-        flagged = task.link.decide(analysis.raw, np.arange(2))
-        observed = {"observed": (target.y[0], percent)} if target else {}
-        return {**observed, "predicted": (predicted[0], percent), "flagged": (flagged, percent)}
+    if binary := analysis.binary:
+        observed = {"observed": (target.y[0] == binary.number, percent)} if target else {}
+        return {**observed, "predicted": (binary.chances, percent), "flagged": (binary.is_flagged, percent)}
     if task.name == "classification" and not task.link.is_multilabel:
         right = {"accuracy": (predicted.argmax(axis=0) == target.y[0], percent)} if target else {}
         return {**right, "mean confidence": (predicted.max(axis=0), percent)}
@@ -129,7 +128,8 @@ def _curves(analysis: Analysis) -> Iterator[Html]:
 
     def predict(raw: np.ndarray) -> np.ndarray:
         raw = raw if sample.offset is None else raw + sample.offset
-        return rows.task.link.transform(np.ascontiguousarray(rows.task.adapt(raw))).T
+        raw, link = np.ascontiguousarray(rows.task.adapt(raw)), rows.task.link
+        return link.probabilities(raw)[:, [analysis.binary.number]] if analysis.binary else link.transform(raw).T
 
     for index in _plain_columns(analysis)[:N_CURVES]:
         values, column = rows.column(index), data.schema[index]
@@ -157,8 +157,8 @@ def _curves(analysis: Analysis) -> Iterator[Html]:
 def _about_output(analysis: Analysis, output: int) -> str:
     """Return a caption that says which of a model's outputs a curve is of."""
     classes, link = analysis.rows.data.classes, analysis.rows.task.link
-    if len(analysis.raw) == 1 or link.has_spread:
-        return "" if classes is None else f"The probability of {quoted(classes[1])}."
+    if len(analysis.predicted) == 1 or link.has_spread:
+        return f"The probability of {quoted(analysis.binary.label)}." if analysis.binary else ""
     if classes is None:
         levels = analysis.rows.data.record.quantiles
         return (

@@ -127,19 +127,19 @@ def _decisions(analysis: Analysis, scores: Scores) -> Iterator[str]:
     link, classes, weights = analysis.rows.task.link, analysis.rows.data.classes, analysis.weights
     if classes is None or link.is_multilabel:
         return
-    if link.threshold is None:
+    if not (binary := analysis.binary):
         accuracy = scores.by_name["accuracy"]
         right, commonest = percent(accuracy.value), percent(accuracy.constant)
         yield f"It gives {right} of the rows the right class, and the commonest class has {commonest}."
         return
-    flagged, y = link.decide(analysis.raw, np.arange(2)), analysis.target.y[0]
-    opening = f"At its threshold of {number(link.threshold, 3)} it flags"
+    flagged, y = binary.is_flagged, analysis.target.y[0] == binary.number
+    opening = f"At its threshold of {number(binary.threshold, 3)} it flags"
     if not weights @ flagged:
-        yield f"{opening} no row as {quoted(classes[1])}, so decisions need a lower threshold."
+        yield f"{opening} no row as {quoted(binary.label)}, so decisions need a lower threshold."
         return
     hits = weights @ (flagged * y)
     yield (
-        f"{opening} {percent(weights @ flagged / weights.sum())} of the rows as {quoted(classes[1])}. Of those, "
+        f"{opening} {percent(weights @ flagged / weights.sum())} of the rows as {quoted(binary.label)}. Of those, "
         f"{percent(hits / (weights @ flagged))} are right, and they include {percent(ratio(hits, weights @ y))} of "
         "all such rows."
     )

@@ -159,5 +159,5 @@ def prediction_details(analysis: Analysis) -> Html:
         [name_of(classes[k]), count(totals[k]), percent(totals[k] / totals.sum())] for k in np.argsort(-totals)[:20]
     )
     chart = histogram_chart(analysis.predicted.max(axis=0), weights, "probability", (0, 1))
-    title = f"Probability of {quoted(classes[1]) if len(analysis.raw) == 1 else 'the likeliest class'}"
+    title = f"Probability of {quoted(classes[1]) if analysis.binary else 'the likeliest class'}"
     return side_by_side(figure("Predicted classes", table(["class", "rows", "share"], rows)), figure(title, chart))
