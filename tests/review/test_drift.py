@@ -76,6 +76,23 @@ def test_a_column_that_is_nearly_always_its_greatest_value():
     assert drift(model, {"paid": np.arange(3000) % 2 > 0, "x": Y})["shift"]["paid"] > 1
 
 
+def test_a_column_that_is_nearly_always_zero():
+    flag, amount = 1 * (np.arange(3000) % 25 == 0), np.where(np.arange(3000) % 12 == 1, np.exp(Y / 3), 0)
+    model = regressor().fit({"flag": flag, "amount": amount, "x": Y}, 9 * flag + amount + Y)
+    assert drift(model, {"flag": 100 * flag, "amount": 3 * amount, "x": Y})["shift"][["flag", "amount"]].min() > 0.25
+    with pytest.warns(DriftWarning, match="'flag' is on another scale"):
+        model.predict({"flag": 100 * flag, "amount": amount, "x": Y})
+
+
+def test_a_column_that_is_filled_with_zeros_or_that_the_file_was_sorted_by():
+    area, balance = np.sort(np.exp(Y).round()), numbers(3000)[1]
+    model = regressor().fit({"area": area, "balance": balance}, np.log(area + 1) + balance)
+    with pytest.warns(DriftWarning, match="'balance' is 0 in 100%"):
+        model.predict({"area": area, "balance": 0 * balance})
+    with pytest.warns(DriftWarning, match="'area' is on another scale"):
+        model.predict({"area": 100 * area, "balance": balance})
+
+
 def test_every_container_gives_the_same():
     table, y = numbers(5000, missing=0.05)
     table[table < 0.3] = 0
@@ -114,10 +131,11 @@ WATCHED, NEXT = regressor(30).fit(*customers(0)), customers(1)[0]
         ("income", np.nan, "missing in 100%"),
         ("income", NEXT.income.mask(NEXT.warmth > 13), "missing in"),
         ("income", 0, "is 0 in"),
+        ("income", np.inf, "is infinite"),
         ("income", -NEXT.income, "another scale"),
         ("gains", NEXT.gains * 100, "another scale"),
         ("warmth", NEXT.warmth * 1.8 + 32, "another scale"),
-        ("plan", None, "missing in"),
+        ("plan", None, "missing or new in"),
     ],
 )
 @pytest.mark.parametrize("n_rows", [200, 2000])
@@ -133,7 +151,7 @@ def test_predict_is_quiet_about_slices_and_about_what_does_not_matter():
     for name in ("month", "warmth", "gains", "plan"):
         for start in range(0, 2000, 200):
             WATCHED.predict(NEXT.sort_values(name)[start : start + 200])
-    WATCHED.predict(NEXT.assign(idle=np.nan, income=1.3 * NEXT.income))
+    WATCHED.predict(NEXT.assign(idle=np.nan, plan=NEXT.plan.replace({"a": "d", "b": "e"}), income=1.3 * NEXT.income))
 
 
 @pytest.mark.filterwarnings("ignore::fastboost.warnings.LeakageWarning")

@@ -13,7 +13,7 @@ MAX_COLUMNS = 2000
 SAMPLE_CELLS = 200_000  # quantiles come from a sample of about this many values
 SAMPLE_ROWS = 1000, 4000  # at least, and at most
 MIN_CATEGORY_ROWS = 5  # a rarer category gets no bin of its own
-MIN_TIME_CORRELATION = 0.9
+MIN_TIME_CORRELATION, MIN_COUNTER_CORRELATION = 0.9, 0.995
 
 
 def profile_of(data: TrainingData, gain_shares: np.ndarray) -> Profile:
@@ -26,10 +26,11 @@ def profile_of(data: TrainingData, gain_shares: np.ndarray) -> Profile:
     sample = np.ascontiguousarray(join(take_columns(data.matrix, columns, chosen)).T) + 0.0  # -0 becomes 0
 
     lows, highs, n_missing = _ranges(data, columns)
-    marks, shares = _deciles(sample)
+    marks, shares = _bins(sample, highs)
     shares *= 1 - n_missing[:, None] / layout.n_global_rows
     shares[:, MISSING] = n_missing / layout.n_global_rows
     is_whole = ~np.any(sample > np.floor(sample), axis=1)
+    zeros = np.count_nonzero(sample == 0, axis=1) / sample.shape[1]
     is_time = _follows_time(sample, is_whole, None if data.time is None else join(data.time[chosen]))
     magnitudes = np.where(is_time, 0, _magnitudes(sample))
     for index, column in schema.special.items():
@@ -40,7 +41,7 @@ def profile_of(data: TrainingData, gain_shares: np.ndarray) -> Profile:
         if column.has_categories or column.kind == "datetime":
             magnitudes[place] = 0
     shares = shares.astype(np.float32).astype(np.float64)  # for a smaller file
-    return Profile(columns, marks, shares, lows, highs, magnitudes, 1.0 * is_whole, gain_shares[columns])
+    return Profile(columns, marks, shares, lows, highs, magnitudes, 1.0 * is_whole, zeros, gain_shares[columns])
 
 
 def _ranges(data: TrainingData, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -72,19 +73,29 @@ def _sparse_ranges(matrix: Matrix, columns: np.ndarray) -> np.ndarray:
     return found
 
 
-def _deciles(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _bins(sample: np.ndarray, highs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the marks of each numeric column of `sample`, (columns, rows), and its shares in their bins."""
     ordered, counts = np.sort(sample), np.count_nonzero(sample == sample, axis=1)
-    deciles = np.take_along_axis(ordered, counts[:, None] * np.arange(1, 10) // 10, axis=1).astype(np.float64)
-    deciles[counts == 0] = np.inf
-    # A value that is several deciles gets a bin to itself, so that a shift to lower values shows.
-    is_repeated = deciles[:, :-1] == deciles[:, 1:]
-    deciles[:, :-1][is_repeated] = np.nextafter(deciles[:, :-1][is_repeated], -np.inf)
     marks, shares = np.full((len(sample), N_MARKS), np.inf), np.zeros((len(sample), N_BINS))
-    marks[:, :9] = deciles
-    at_most = np.array([values.searchsorted(own, "right") for values, own in zip(ordered, deciles, strict=True)])
-    shares[:, :10] = np.diff(at_most, prepend=0, append=counts[:, None]) / np.maximum(counts, 1)[:, None]
+    marks[:, :9] = np.take_along_axis(ordered, counts[:, None] * np.arange(1, 10) // 10, axis=1)
+    marks[counts == 0] = np.inf
+    for place in np.flatnonzero(np.any(marks[:, 1:9] == marks[:, :8], axis=1) & (counts > 0)):
+        marks[place] = _marks_around_ties(ordered[place, : counts[place]], marks[place, :9], highs[place])
+    at_most = np.array([values.searchsorted(own, "right") for values, own in zip(ordered, marks, strict=True)])
+    shares[:, :N_MARKS] = np.diff(at_most, prepend=0) / np.maximum(counts, 1)[:, None]
     return marks, shares
+
+
+def _marks_around_ties(ordered: np.ndarray, deciles: np.ndarray, high: float) -> np.ndarray:
+    """Return the marks of a column in which some value, such as 0, is several `deciles`, and would hide the others.
+
+    Each such value gets a bin to itself, the others are cut into quarters, and what exceeds `high` has a bin too.
+    """
+    tied = deciles[1:][deciles[1:] == deciles[:-1]]
+    others = ordered[~np.any(ordered == tied[:, None], axis=0)]
+    quartiles = others[len(others) * np.arange(1, 4) // 4] if len(others) else others
+    found = np.unique(np.concatenate([deciles, np.nextafter(tied, -np.inf), quartiles, [high]]))
+    return np.append(found, np.full(N_MARKS - len(found), np.inf))
 
 
 def _magnitudes(sample: np.ndarray) -> np.ndarray:
@@ -97,13 +108,19 @@ def _magnitudes(sample: np.ndarray) -> np.ndarray:
 
 def _follows_time(sample: np.ndarray, is_whole: np.ndarray, times: np.ndarray | None) -> np.ndarray:
     """Return a mask of the columns that later rows will outgrow: those that move with `times`, or else counters."""
-    if times is None:
-        return is_whole & np.all(sample[:, 1:] >= sample[:, :-1], axis=1) & (sample[:, -1] > sample[:, 0])
+    if times is not None:
+        return np.abs(_correlations(sample, times)) > MIN_TIME_CORRELATION
+    is_counter = is_whole & np.all(sample[:, 1:] >= sample[:, :-1], axis=1)
+    if is_counter.any():  # a counter rises evenly, unlike most columns that a file may be sorted by
+        is_counter[is_counter] = _correlations(sample[is_counter], np.arange(sample.shape[1])) > MIN_COUNTER_CORRELATION
+    return is_counter
+
+
+def _correlations(sample: np.ndarray, times: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         values = np.nan_to_num(sample.astype(np.float64), nan=0, posinf=0, neginf=0)
         values, times = values - values.mean(axis=1, keepdims=True), times - times.mean()
-        correlations = np.mean(values * times, axis=1) / values.std(axis=1) / times.std()
-    return np.abs(correlations) > MIN_TIME_CORRELATION
+        return np.mean(values * times, axis=1) / values.std(axis=1) / times.std()
 
 
 def _commonest(data: TrainingData, index: int) -> tuple[np.ndarray, np.ndarray]:

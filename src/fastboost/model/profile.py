@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-N_MARKS = 24  # the commonest categories of a column that get a bin each; a numeric column has nine deciles
+N_MARKS = 24  # the commonest categories of a column that get a bin each; a numeric column has nine deciles or so
 OTHER, UNSEEN, MISSING = N_MARKS, N_MARKS + 1, N_MARKS + 2  # the bins after those of the marks
 N_BINS = N_MARKS + 3
 
@@ -25,6 +25,7 @@ class Profile:
     highs: np.ndarray  # the greatest
     magnitudes: np.ndarray  # the median size of the values other than 0; 0 for categories and for what follows time
     is_whole: np.ndarray  # 1 for a column of whole numbers, and else 0
+    zeros: np.ndarray  # the share of the rows that are 0
     gains: np.ndarray  # the column's share of the model's gain
 
     def arrays(self) -> list[np.ndarray]:

@@ -25,7 +25,7 @@ class ColumnWatch:
         self.profile, self.schema = profile, schema
         by_gain = np.argsort(-profile.gains, kind="stable")[:MAX_COLUMNS]
         self.places = by_gain[profile.gains[by_gain] >= MIN_GAIN_SHARE]
-        limits = np.array([self._limits(place) for place in self.places]).reshape(-1, 5)
+        limits = np.array([self._limits(place) for place in self.places]).reshape(-1, 6)
         self.screen = Screen(profile.columns[self.places], limits)
 
     def warn_if_changed(self, matrix: np.ndarray) -> None:
@@ -50,34 +50,55 @@ class ColumnWatch:
         """Return the screen's limits for a column, which let through all that `_loss` and `_rescaling` would find."""
         profile, max_gaps = self.profile, 0.8 * self._lost_share(place)
         if not (magnitude := float(profile.magnitudes[place])):
-            return [-np.inf, np.inf, 0, np.inf, max_gaps]
-        return [profile.lows[place], profile.highs[place], magnitude / MIN_SHRINKAGE, magnitude * MIN_GROWTH, max_gaps]
+            return [-np.inf, np.inf, 0, np.inf, max_gaps, 0]
+        sizes, min_values = (magnitude / MIN_SHRINKAGE, magnitude * MIN_GROWTH), 10 * self._is_seldom_zero(place)
+        return [profile.lows[place], profile.highs[place], *sizes, max_gaps, min_values]
+
+    def _is_seldom_zero(self, place: int) -> bool:
+        """Return whether a batch of zeros is odd for a column. Of a few whole numbers, such as hours, it is not."""
+        profile = self.profile
+        is_few = profile.is_whole[place] and profile.highs[place] - profile.lows[place] < 100
+        return bool(profile.zeros[place] <= (0.02 if is_few else 0.2) and profile.shares[place, MISSING] < 0.5)
 
     def _lost_share(self, place: int) -> float:
         """Return the share of gaps from which a column counts as lost. One that was mostly gaps never does."""
         usual = self.profile.shares[place, MISSING]
-        return 0.5 if usual <= 0.05 else 0.98 if usual <= 0.4 else np.inf
+        return 0.5 if usual <= 0.05 and not self._hides_unseen(place) else 0.98 if usual <= 0.4 else np.inf
+
+    def _hides_unseen(self, place: int) -> bool:
+        """Return whether a column's new categories, such as next year's months, are encoded like its gaps."""
+        column = self.schema[int(self.profile.columns[place])]
+        return column.has_categories and column.unseen is None
 
     def _loss(self, place: int, values: np.ndarray) -> str:
         """Describe how a column has been lost, or return ""."""
         profile, missing = self.profile, np.isnan(values).mean()
         if missing >= self._lost_share(place):
-            return (
-                f"is missing in {missing:.0%} of the rows, and was in {profile.shares[place, MISSING]:.0%} in training"
-            )
+            what, usual = "missing or new" if self._hides_unseen(place) else "missing", profile.shares[place, MISSING]
+            return f"is {what} in {missing:.0%} of the rows, and was in {usual:.0%} in training"
+        if not profile.magnitudes[place]:
+            return ""
+        if (infinite := np.isinf(values).mean()) >= 0.5 and np.isfinite(
+            [profile.lows[place], profile.highs[place]]
+        ).all():
+            return f"is infinite in {infinite:.0%} of the rows"
         zeros, had_zero = np.mean(values == 0), profile.lows[place] <= 0 <= profile.highs[place]
-        is_filled = profile.magnitudes[place] and zeros >= 0.5 and not had_zero
-        return f"is 0 in {zeros:.0%} of the rows, and never was in training" if is_filled else ""
+        is_filled = (zeros >= 0.98 and self._is_seldom_zero(place)) or (zeros >= 0.5 and not had_zero)
+        return (
+            f"is 0 in {zeros:.0%} of the rows, and was in {profile.zeros[place]:.0%} in training" if is_filled else ""
+        )
 
     def _rescaling(self, place: int, values: np.ndarray) -> str:
         """Describe how a column's `values`, which have no gaps, are on another scale, or return ""."""
         profile = self.profile
         low, high, usual = (float(each[place]) for each in (profile.lows, profile.highs, profile.magnitudes))
-        if not usual or np.count_nonzero(values) < 10 or not (magnitude := typical_magnitude(values)):
+        if not usual or np.count_nonzero(values) < 5 or not (magnitude := typical_magnitude(values)):
             return ""
-        ratio, is_outside = magnitude / usual, np.mean((values < low) | (values > high)) >= 0.05
+        ratio = magnitude / usual
+        is_outside = np.sum((values < low) | (values > high)) >= max(0.05 * np.count_nonzero(values), 4)
         is_whole = profile.is_whole[place] and np.all(values == np.floor(values))  # like the first of twelve months
-        if (is_outside and not 1 / MIN_GROWTH < ratio < MIN_GROWTH) or (ratio <= 1 / MIN_SHRINKAGE and not is_whole):
+        has_shrunk = ratio <= 1 / MIN_SHRINKAGE and not is_whole and np.count_nonzero(values) >= 20
+        if has_shrunk or (is_outside and not 1 / MIN_GROWTH < ratio < MIN_GROWTH):
             return f"is on another scale: its typical size is {show(magnitude)}, and was {show(usual)} in training"
         median = float(np.partition(values, len(values) // 2)[len(values) // 2])
         is_beyond = max(low - median, median - high) > (high - low) / 2 and not 2 / 3 < ratio < 3 / 2

@@ -60,7 +60,8 @@ cdef class Screen:
     """Picks out the columns of new rows that deserve a closer look, by reading a few values of each.
 
     `limits` has a row for each of `columns`: the lowest and the highest usual value, the smallest and the largest
-    usual magnitude, and the share of gaps from which the column is suspect.
+    usual magnitude, the share of gaps from which the column is suspect, and the fewest nonzero values that it usually
+    shows in `MAX_LOOKS` rows.
     """
 
     cdef const int64_t[::1] columns
@@ -95,4 +96,6 @@ cdef bint is_suspect(const MatrixView* matrix, Py_ssize_t column, const double* 
             if n_values % GLANCE == 0 and 3 * n_gaps < max_gaps * look:
                 if 6 * max(n_outside, n_small, n_large) <= n_values:
                     return False
-    return n_gaps >= max_gaps * MAX_LOOKS or 5 * max(n_outside, n_small, n_large) > 2 * n_values
+    if n_gaps >= max_gaps * MAX_LOOKS or n_values < limits[5]:
+        return True
+    return 5 * max(n_outside, n_small, n_large) > 2 * n_values

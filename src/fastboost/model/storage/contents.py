@@ -120,10 +120,10 @@ def _read_profile(arrays: ArrayReader, schema: Schema) -> Profile:
     expect(len(columns) and np.all(columns[1:] > columns[:-1]), "its profile's columns are not in order")
     expect(columns[0] >= 0 and columns[-1] < schema.n_columns, "its profile has a column that is not there")
     marks, shares = (arrays.next("f8").reshape(len(columns), width) for width in (N_MARKS, N_BINS))
-    lows, highs, magnitudes, is_whole, gains = facts = [arrays.next("f8").reshape(len(columns)) for _ in range(5)]
+    facts = [arrays.next("f8").reshape(len(columns)) for _ in range(6)]
     expect(np.all(marks[:, 1:] >= marks[:, :-1]) and not np.isnan(facts).any(), "its profile has a wrong number")
     expect(np.all((shares >= 0) & (shares <= 1)), "its profile has a wrong share")
-    return Profile(columns, marks, shares, lows, highs, magnitudes, is_whole, gains)
+    return Profile(columns, marks, shares, *facts)
 
 
 def _read_link(name: Any, n_outputs: int, n_classes: int) -> Link:
