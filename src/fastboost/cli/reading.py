@@ -191,7 +191,8 @@ class CsvFile:
             return _identifier(name)
         before, after = _literal(f"column {name!r} has the value '"), _literal(f"', which is {complaint}")
         failure = f"error({before} || {text}[:40] || {after})"
-        return f"CASE WHEN {text} IS NULL OR {text} IN {_literal(self.gaps)} THEN NULL ELSE coalesce({value}, {failure}) END"
+        is_gap = f"{text} IS NULL OR {text} IN {_literal(self.gaps)}"
+        return f"CASE WHEN {is_gap} THEN NULL ELSE coalesce({value}, {failure}) END"
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
