@@ -223,6 +223,10 @@ def fits_of_every_kind(n_rows=900):
             classifier(4, eval_metric=["average_precision", "f1_macro"], **stop),
             {"X": X, "y": np.column_stack([y > 2, X["member"]]) * 1},
         ),
+        "ordinal": (
+            fb.FastBoostClassifier(loss="ordinal", effort="fast", **automatic),
+            {"X": X, "y": np.digitize(y, [1, 2, 3, 3.5]), "sample_weight": weights},
+        ),
         "gaps": (
             fb.FastBoostRegressor(effort="fast", eval_metric=["rmse", "mae"], **automatic),
             {
@@ -300,7 +304,8 @@ def run_c(model, table, folder):
     subprocess.run(["cc", *flags, source, "-o", library, "-lm"], check=True)
     functions, table = ctypes.CDLL(str(library)), pd.DataFrame(table)
     table = table.apply(lambda column: as_seconds(column) if column.dtype.kind == "M" else column.astype(object))
-    results = np.empty((2, len(table), len(forest_of(model).baseline)))
+    link = model_data(model).link
+    results = np.zeros((2, len(table), len(link.transform(forest_of(model).baseline[:, None]))))
     for number, row in enumerate(table.to_numpy(object).tolist()):
         values = np.array([np.nan if item is None or isinstance(item, str) else item for item in row], float)
         texts = [item.encode() if isinstance(item, str) else None for item in row]

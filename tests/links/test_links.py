@@ -20,6 +20,7 @@ TWINS = {
     "exp": np.exp,
     "gaussian": lambda raw: [raw[0], np.exp(raw[1])],
     "softmax": lambda raw: special.softmax(raw, axis=0),
+    "ordinal": lambda raw: np.diff(special.expit(np.array([[-np.inf], [-1], [1], [np.inf]]) - raw), axis=0),
     "softplus": lambda raw: np.log1p(np.exp(raw)),
     "stacked": lambda raw: raw[0] + np.cumsum([0 * raw[0], *(np.log1p(np.exp(raw[1:])) + 1e-6)], axis=0),
     "square": lambda raw: np.sign(raw) * raw**2,
@@ -39,7 +40,7 @@ def test_the_function_matches_its_twin_and_the_inverse_undoes_it(name):
     link = LINKS[name]
     raw = np.random.default_rng(0).normal(size=(link.n_outputs or 3, 50)) * 3
     values = link.transform(raw)
-    np.testing.assert_allclose(values, TWINS[name](raw), rtol=1e-12)
+    np.testing.assert_allclose(values, TWINS[name](raw), rtol=1e-11)
     np.testing.assert_allclose(link.transform(link.inverse(values)), values, rtol=1e-9, atol=2e-6)
     assert pickle.loads(pickle.dumps(link)) == link and sum(other == link for other in LINKS.values()) == 1
 

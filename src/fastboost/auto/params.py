@@ -42,7 +42,7 @@ class TableFacts:
     n_rows: int  # with the copies of a row counted once
     is_tall: bool  # trees are grown on reused samples
     n_columns: int
-    n_classes: int
+    n_classes: int  # that each have an output
     can_share_trees: (
         bool  # the outputs are classes, quantile levels or many labels, or have gaps to fill for each other
     )
@@ -63,7 +63,7 @@ class TableFacts:
             n_rows=data.n_independent_rows,
             is_tall=data.n_independent_rows > MAX_UNSAMPLED_ROWS,
             n_columns=data.schema.n_columns,
-            n_classes=target.n_classes,
+            n_classes=target.n_classes if loss.n_outputs(target) > 2 else 0,
             can_share_trees=link.has_related_outputs or has_many_labels or target.known is not None,
             penalty_unit=unit * weight,
             row_hessian=hessian * weight,

@@ -54,7 +54,9 @@ class AutomaticRecipe:
     def __init__(self, data: TrainingData, options: Options, plan: ValidationPlan, planner: TimePlanner) -> None:
         self.data, self.options, self.plan, self.planner = data, options, plan, planner
         self.effort, is_small = presets.effort_of(options), effective_rows(data) < SMALL_TABLE_ROWS
-        self.presets = presets.presets_for(self.effort, data.target.n_classes, is_small=is_small)
+        self.presets = presets.presets_for(
+            self.effort, min(data.target.n_classes, data.loss.n_outputs(data.target)), is_small=is_small
+        )
         self.sample = sample_to_race_on(data, options)
         self.sample_plan = automatic_plan(self.sample, options, planner) if self.sample else plan
         self.kinds = Kinds.of(data, options)

@@ -16,10 +16,10 @@ from fastboost.boosting.smooth.network import NetworkConfig, NetworkLearner
 from fastboost.boosting.smooth.ridge import RidgeConfig, RidgeLearner
 from fastboost.boosting.smooth.table import SmoothTable
 from fastboost.boosting.training_data import TrainingData
-from fastboost.losses import AbsoluteError, Gamma, Huber, LogLoss, Poisson, Quantile, SquaredError, Tweedie
+from fastboost.losses import AbsoluteError, Gamma, Huber, LogLoss, Ordinal, Poisson, Quantile, SquaredError, Tweedie
 from fastboost.losses.classification import LabelsLoss
 
-LOSSES = (SquaredError, LogLoss, LabelsLoss, Poisson, Gamma, Tweedie, Quantile, AbsoluteError, Huber)
+LOSSES = (SquaredError, LogLoss, LabelsLoss, Ordinal, Poisson, Gamma, Tweedie, Quantile, AbsoluteError, Huber)
 MAX_OUTPUTS = 100
 MAX_COLUMNS = 256  # those in which the trees gained most
 MAX_INPUTS = 600  # that those columns may give, counting each category

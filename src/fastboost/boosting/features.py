@@ -90,7 +90,7 @@ def target_signal(data: TrainingData, training: Target, seed: int) -> TargetSign
     else:  # pairs have no gradients until the rows have an order
         gradients, hessians = rows.mean(training.y[0]) - training.y, np.ones_like(training.y)
     chosen = np.arange(min(len(gradients), MAX_SIGNAL_OUTPUTS))
-    if training.n_classes > MAX_SIGNAL_OUTPUTS:  # keep the commonest classes
+    if training.n_classes and len(gradients) > MAX_SIGNAL_OUTPUTS:  # keep the commonest classes
         chosen = np.sort(np.argsort(-data.loss.first_guess(data.target), kind="stable")[:MAX_SIGNAL_OUTPUTS])
     return TargetSignal(
         gradients[chosen], hessians[chosen], rows, *_stage_places(data, training, seed), is_timed=data.time is not None

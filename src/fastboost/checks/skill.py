@@ -17,7 +17,7 @@ N_BLOCKS = 20  # the rows are dealt into blocks, whose gains give a standard err
 CLEAR_GAIN = 0.1  # a model that lowers the constant's loss by this share needs no test
 MIN_Z_SCORE = 2.0
 
-Measure = Callable[[Target, np.ndarray], float]
+Contestant = tuple[Callable[[Target, np.ndarray], float], np.ndarray]  # a loss, and the raw scores that it takes
 
 
 def check_skill(outcome: Outcome) -> Iterator[NoSkillWarning]:
@@ -26,14 +26,18 @@ def check_skill(outcome: Outcome) -> Iterator[NoSkillWarning]:
     if not validated or validated.target.rows.n_global_rows < MIN_ROWS:
         return
     target, metric = validated.target, data.metrics[0]
+
+    def ranking_loss(target: Target, raw: np.ndarray) -> float:
+        return metric.as_loss(metric.score(target, raw))
+
     with contextlib.suppress(NotImplementedError):  # a custom loss may define only its gradients
         if target.queries:
             rival = sampling.uniforms(key_for(4, Purpose.DIAGNOSIS), target.rows.layout.numbers)[None]
-            is_better = _beats(lambda *pair: metric.as_loss(metric.score(*pair)), target, validated.scores, rival)
+            is_better = _beats(target, (ranking_loss, validated.scores), (ranking_loss, rival))
         else:
-            is_better = _beats(
-                data.loss.mean, target, validated.scores, target.start_scores(data.loss.baseline(data.target))
-            )
+            plain = data.loss.for_constant(data.target)
+            rival = target.start_scores(plain.baseline(data.target))
+            is_better = _beats(target, (data.loss.mean, validated.scores), (plain.mean, rival))
         if not is_better:
             yield NoSkillWarning(
                 f"on the {target.rows.n_global_rows:,} validation rows, the model is not clearly better than "
@@ -42,9 +46,9 @@ def check_skill(outcome: Outcome) -> Iterator[NoSkillWarning]:
             )
 
 
-def _beats(loss: Measure, target: Target, scores: np.ndarray, rival: np.ndarray) -> bool:
-    """Return whether `scores` have a lower `loss` than `rival` by more than chance would explain."""
-    own, other = loss(target, scores), loss(target, rival)
+def _beats(target: Target, model: Contestant, rival: Contestant) -> bool:
+    """Return whether `model` has a lower loss than `rival` by more than chance would explain."""
+    own, other = (loss(target, raw) for loss, raw in (model, rival))
     if not other - own < CLEAR_GAIN * abs(other):
         return True
     if own >= other:
@@ -55,5 +59,6 @@ def _beats(loss: Measure, target: Target, scores: np.ndarray, rival: np.ndarray)
         chosen = np.flatnonzero(units % N_BLOCKS == block)
         if (part := target.take(chosen)).rows.total_weight:
             with contextlib.suppress(ValueError, ZeroDivisionError):  # a block may have no event, or no pair
-                gains.append(loss(part, rival.take(chosen, axis=1)) - loss(part, scores.take(chosen, axis=1)))
+                own, other = (loss(part, raw.take(chosen, axis=1)) for loss, raw in (model, rival))
+                gains.append(other - own)
     return len(gains) < 5 or not np.mean(gains) <= MIN_Z_SCORE * np.std(gains, ddof=1) / math.sqrt(len(gains))

@@ -38,6 +38,7 @@ class RowValues:
     time: np.ndarray | None
     event: np.ndarray | None
     entry: np.ndarray | None = None
+    orders: Sequence[tuple[Any, ...]] = ()  # once joined: the distinct category lists of a `y` that is ordered
 
     @classmethod
     def read(cls, batch: Batch, n_rows: int) -> "RowValues":
@@ -68,6 +69,7 @@ class RowValues:
         def each(name: str) -> list[Any]:
             return [getattr(part, name) for part in parts]
 
+        orders = [tuple(y.values) for y, *_ in each("y") if isinstance(y, LabelColumn) and y.is_ordered]
         weights = np.concatenate([np.empty(0), *each("weights")]) if widths["sample_weight"] else None
         if widths["qid"] and comm.size > 1:
             _refuse_split_queries(each("qid"), comm)
@@ -80,6 +82,7 @@ class RowValues:
             np.concatenate([np.empty(0), *each("time")]) if widths["time"] else None,
             np.concatenate([np.empty(0), *each("event")]) if widths["event"] else None,
             np.concatenate([np.empty(0), *each("entry")]) if widths["entry"] else None,
+            list(dict.fromkeys(order for own in comm.gather(orders) for order in own)),
         )
 
     @property

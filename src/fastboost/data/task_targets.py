@@ -14,10 +14,10 @@ from fastboost.data.target import Queries, Target
 from fastboost.data.vectors import as_classes, as_numbers
 
 
-def find_classes(examples: Examples, known: np.ndarray | None, n_threads: int) -> np.ndarray:
+def find_classes(examples: Examples, known: np.ndarray | None, n_threads: int, *, is_ordered: bool) -> np.ndarray:
     """Return the sorted classes in `y` on all workers, or the `known` ones of a model that a fit continues from.
 
-    For a multilabel `y`, return the indices of its columns.
+    For a multilabel `y`, return the indices of its columns. If `is_ordered`, an ordered categorical sorts them.
     """
     if len(examples.values.y) > 1:
         return np.arange(len(examples.values.y))
@@ -29,7 +29,13 @@ def find_classes(examples: Examples, known: np.ndarray | None, n_threads: int) -
     if len(found[0]) < 2:
         raise ValueError(f"y has one class, {found[0].tolist()[0]!r}, and a classifier needs at least two")
     warn_if_spelt_twice(found[0].tolist(), "y", "classes")
-    return found[0]
+    if not is_ordered or not (orders := examples.values.orders):
+        return found[0]
+    if len(orders) > 1:
+        raise ValueError(
+            "y is an ordered categorical whose order differs between batches: give all the same categories"
+        )
+    return found[0][np.argsort(list(map(orders[0].index, found[0].tolist())))]
 
 
 def read_target(task: str, examples: Examples, classes: np.ndarray | None, n_threads: int, title: str) -> Target:

@@ -17,7 +17,7 @@ from fastboost.data.vectors import as_numbers, read_ids, read_vectors
 from fastboost.estimators.base import BaseFastBoost
 from fastboost.estimators.inputs import warn_of_column_vector
 from fastboost.estimators.parameters import public_estimator
-from fastboost.links import IDENTITY
+from fastboost.links import IDENTITY, ORDINAL
 from fastboost.metrics.scores import ndcg
 from fastboost.model.access import model_data, scorer_of
 
@@ -188,7 +188,12 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
         return float(accuracy_score(y, predicted, sample_weight=weights))
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """Return the raw scores. This is `predict_raw` under the name that scikit-learn uses."""
+        """Return the raw scores. This is `predict_raw` under the name that scikit-learn uses.
+
+        scikit-learn expects a score for each class, so for ordered classes these are their log probabilities.
+        """
+        if model_data(self._model()).link == ORDINAL:
+            return np.log(self.predict_proba(X, offset=offset) + 1e-300)
         return self.predict_raw(X, offset=offset)
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:

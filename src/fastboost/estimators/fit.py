@@ -22,9 +22,9 @@ from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.checks.evidence import Outcome, Setup
 from fastboost.checks.schedule import AFTER_TRAINING, BEFORE_TRAINING, run_checks
+from fastboost.estimators.decisions import check_tunable, with_tuned_link
 from fastboost.estimators.inputs import FitRequest, read_training_data
 from fastboost.estimators.plain import PlainRecipe, plain_plan
-from fastboost.estimators.threshold import check_tunable, with_tuned_threshold
 from fastboost.features.base import Deriver
 
 FALLBACK_ROUNDS = 100  # of the plain fit that stands in for the automatic mode where no rows can be held out
@@ -78,9 +78,7 @@ def fit_model(
         with Monitor(options, clock) as monitor:
             context = FitContext(planner, monitor, count_workers(data, log), log, check_cancelled)
             result, validated = recipe.train(features, context)
-        model = result.model
-        if data.tuning.scorer is not None and validated:
-            model = with_tuned_threshold(model, data, validated, options.eval_metric)
+        model = with_tuned_link(result.model, data, validated, options.eval_metric) if validated else result.model
 
         # Warn if the model has learned from a leak, or has learned nothing. Profile the columns, to compare new rows.
         gain_shares = model.gain_shares()

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastboost._core.options import Options
 from fastboost._core.warn import warn
+from fastboost.boosting.cuts import pilot_link
 from fastboost.boosting.training_data import EvalSet, TrainingData
 from fastboost.data.bins.binned import Binned
 from fastboost.data.dataset import Dataset, unpack
@@ -21,7 +22,8 @@ from fastboost.data.schema.survey import Declarations
 from fastboost.data.spool import spooled
 from fastboost.data.target import Target
 from fastboost.data.task_targets import find_classes, read_target, weigh_classes, with_class_weights
-from fastboost.links import LogisticLink
+from fastboost.links import LogisticLink, OrdinalLink
+from fastboost.losses import Ordinal
 from fastboost.losses.names import find_loss
 from fastboost.losses.objective import Objective
 from fastboost.metrics import find_metrics
@@ -59,7 +61,9 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
     _check_declared(examples.schema, options)
     binned = binned if options.class_weight is None else None  # bin edges depend on the rows' weights
     classes = (
-        find_classes(examples, earlier.classes if earlier else None, n_threads) if task == "classification" else None
+        find_classes(examples, earlier.classes if earlier else None, n_threads, is_ordered=isinstance(loss, Ordinal))
+        if task == "classification"
+        else None
     )
     target = read_target(task, examples, classes, n_threads, "y")
     if empty := [index for index in range(len(target.y)) if not target.rows_of(index).total_weight]:
@@ -69,6 +73,11 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
     if classes is not None and not target.n_classes and loss.task is None:
         raise ValueError('several labels need loss="log_loss": for a loss of your own, use FastBoostRegressor')
     loss = loss.bind(target)
+    if isinstance(loss, Ordinal):
+        known = earlier and earlier.link
+        loss = Ordinal.of(
+            known if isinstance(known, OrdinalLink) else pilot_link(examples.encoded.matrix, examples.schema, target)
+        )
     target = _with_checked_offset(target, loss)
 
     eval_sets = []
@@ -86,8 +95,11 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
         )
 
     constraints = Constraints.read(examples.schema, options.monotone_constraints, options.interaction_constraints)
-    if constraints.direction.any() and target.n_classes > 2:
-        raise ValueError("monotone_constraints have no meaning with more than two classes: remove them")
+    if constraints.direction.any() and target.n_classes and loss.n_outputs(target) > 1:
+        raise ValueError(
+            "monotone_constraints have no meaning with more than two classes: remove them, or if the classes "
+            'are in order, set loss="ordinal"'
+        )
     if constraints.direction.any() and options.vector_leaves is True and loss.n_outputs(target) > 1:
         raise ValueError("monotone_constraints cannot be used with vector_leaves: remove one of them")
     threshold = options.threshold if isinstance(options.threshold, float) else None

@@ -5,19 +5,20 @@ To add a link, subclass `Link`, make its one instance below, and add that to `LI
 
 from fastboost.links.base import Link, by_row
 from fastboost.links.imported import SignedSquareLink, SoftplusLink, StackedLink, StepLink
+from fastboost.links.ordinal import OrdinalLink
 from fastboost.links.probabilities import LabelsLink, LogisticLink, SigmoidLink, SoftmaxLink
 from fastboost.links.regression import ExpLink, GaussianLink, IdentityLink, SortedLink
 from fastboost.links.survival import AftLink, CoxLink, SurvivalLink
 
-__all__ = ["LINKS", "Link", "LogisticLink", "SurvivalLink", "by_row"]
+__all__ = ["LINKS", "Link", "LogisticLink", "OrdinalLink", "SurvivalLink", "by_row"]
 
 IDENTITY, SORTED, EXP, GAUSSIAN = IdentityLink(), SortedLink(), ExpLink(), GaussianLink()
 SIGMOID, LOGISTIC, SOFTMAX, LABELS = SigmoidLink(), LogisticLink(), SoftmaxLink(), LabelsLink()
-COX, AFT = CoxLink(), AftLink()
+COX, AFT, ORDINAL = CoxLink(), AftLink(), OrdinalLink()
 _IMPORTED = SoftplusLink(), StackedLink(), SignedSquareLink(), StepLink()
 
 LINKS: dict[str, Link] = {
     link.name: link
-    for link in (IDENTITY, SORTED, EXP, GAUSSIAN, SIGMOID, LOGISTIC, SOFTMAX, LABELS, COX, AFT, *_IMPORTED)
+    for link in (IDENTITY, SORTED, EXP, GAUSSIAN, SIGMOID, LOGISTIC, SOFTMAX, LABELS, COX, AFT, ORDINAL, *_IMPORTED)
 }
 """Every link, by the name that a model file stores."""

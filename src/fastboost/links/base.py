@@ -31,7 +31,7 @@ class Link(ABC):
     """A function from raw scores to predictions, with its inverse and its forms in C and ONNX.
 
     Raw scores have shape (outputs, rows). What users see has the rows first. Two instances of one class are equal,
-    whatever their decision threshold.
+    whatever their threshold or cuts.
     """
 
     name: ClassVar[str]  # stored in model files, so it may never change

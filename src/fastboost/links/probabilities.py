@@ -31,10 +31,7 @@ class ProbabilityLink(Link):
             return
         probabilities = self.onnx_transform(graph, raw, n_outputs)
         scores = _onnx_both_classes(graph, graph.add("Sub", raw, self.cutoff)) if n_outputs == 1 else raw
-        labels = np.array(classes.tolist(), object if isinstance(classes[0], str) else None)
-        likeliest = graph.add("ArgMax", scores, axis=1, keepdims=0)
-        graph.output("prediction", graph.add("Gather", labels, likeliest), labels.dtype)
-        graph.output("probabilities", probabilities, np.float64, len(labels))
+        declare_classes(graph, classes, scores, probabilities)
 
     def allows_classes(self, n_classes: int, n_outputs: int) -> bool:
         return n_classes == n_outputs
@@ -131,6 +128,14 @@ class SoftmaxLink(ProbabilityLink):
 
     def onnx_transform(self, graph: OnnxGraph, raw: str, n_outputs: int) -> str:
         return graph.add("Softmax", raw, axis=1)
+
+
+def declare_classes(graph: OnnxGraph, classes: np.ndarray, scores: str, probabilities: str) -> None:
+    """Declare a classifier's outputs: the one of `classes` with the highest of `scores`, and the `probabilities`."""
+    labels = np.array(classes.tolist(), object if isinstance(classes[0], str) else None)
+    likeliest = graph.add("ArgMax", scores, axis=1, keepdims=0)
+    graph.output("prediction", graph.add("Gather", labels, likeliest), labels.dtype)
+    graph.output("probabilities", probabilities, np.float64, len(labels))
 
 
 def _onnx_both_classes(graph: OnnxGraph, raw: str) -> str:

@@ -3,6 +3,7 @@
 from fastboost.losses.base import Loss
 from fastboost.losses.classification import CrossEntropy, LogLoss
 from fastboost.losses.gaussian import Gaussian
+from fastboost.losses.ordinal import Ordinal
 from fastboost.losses.ranking import LambdaRank, Pairwise
 from fastboost.losses.regression import Gamma, Poisson, SquaredError, Tweedie
 from fastboost.losses.robust import AbsoluteError, Huber, Quantile
@@ -19,6 +20,7 @@ __all__ = [
     "LambdaRank",
     "LogLoss",
     "Loss",
+    "Ordinal",
     "Pairwise",
     "Poisson",
     "Quantile",

@@ -6,6 +6,7 @@ from fastboost._core.rules import is_auto
 from fastboost.losses.base import Loss
 from fastboost.losses.classification import CrossEntropy, LogLoss
 from fastboost.losses.gaussian import Gaussian
+from fastboost.losses.ordinal import Ordinal
 from fastboost.losses.ranking import LambdaRank, Pairwise
 from fastboost.losses.regression import Gamma, Poisson, SquaredError, Tweedie
 from fastboost.losses.robust import AbsoluteError, Huber, Quantile
@@ -14,7 +15,7 @@ from fastboost.losses.survival import AcceleratedFailureTime, Cox
 # The first loss listed for a task is that task's default.
 _BUILT_IN: tuple[type[Loss], ...] = (
     *(SquaredError, AbsoluteError, Huber, Quantile, Poisson, Gamma, Tweedie, Gaussian, CrossEntropy),
-    *(LogLoss, LambdaRank, Pairwise, Cox, AcceleratedFailureTime),
+    *(LogLoss, Ordinal, LambdaRank, Pairwise, Cox, AcceleratedFailureTime),
 )
 
 

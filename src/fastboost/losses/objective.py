@@ -78,6 +78,10 @@ class Objective(ABC):
         """
         return self
 
+    def for_constant(self, target: Target) -> "Objective":
+        """Return the loss under which `baseline` is the best model that uses no column: usually this one."""
+        return self
+
     def has_unit_hessians(self, target: Target) -> bool:
         """Return whether every Hessian is 1. Even with `constant_hessian`, that of an unknown target is 0."""
         return self.constant_hessian and target.known is None

@@ -14,7 +14,7 @@ from fastboost import links
 from fastboost._core.rules import is_sequence
 from fastboost.data.target import Target
 from fastboost.links import Link, by_row
-from fastboost.losses import Gamma, LogLoss, Loss, Pairwise, Poisson, Tweedie
+from fastboost.losses import Gamma, LogLoss, Loss, Ordinal, Pairwise, Poisson, Tweedie
 from fastboost.losses.objective import Objective
 from fastboost.losses.regression import SquaredError
 from fastboost.metrics import scores
@@ -99,6 +99,8 @@ def _losses(task: str, loss: Objective, link: Link) -> dict[str, Objective]:
     """Return the losses that can serve as metrics, by name."""
     kinds = (Pairwise,) if task == "ranking" else _LOSSES_BY_LINK.get(link, ())
     others: dict[str, Objective] = {kind.name: kind() for kind in kinds}
+    if isinstance(loss, Ordinal):
+        others[LogLoss.name] = loss
     return others | {loss.name: loss, "loss": loss}
 
 

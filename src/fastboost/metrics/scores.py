@@ -29,7 +29,7 @@ def accuracy(target: Target, raw: np.ndarray, link: Link) -> float:
             is_right |= ~target.known
             rows = rows.weighted(np.where(target.known.any(axis=0), 1.0 if rows.weights is None else rows.weights, 0))
         return rows.mean(is_right.all(axis=0).astype(np.float64))
-    predicted = link.decide(raw, np.arange(max(len(raw), 2)))
+    predicted = link.decide(raw, np.arange(target.n_classes))
     return target.rows.mean((predicted == target.y[0]).astype(np.float64))
 
 
@@ -79,10 +79,10 @@ def _mean_area(
     """
     join, weights = target.rows.comm.join, target.rows.integer_weights
     weights = join(np.ones(target.rows.count, np.int64) if weights is None else weights)
-    if link.is_multilabel or len(raw) == 1:
+    if link.is_multilabel or target.n_classes == 2 and len(raw) == 1:
         positives, scores = target.y == 1, raw
     else:
-        positives, scores = target.y == np.arange(len(raw))[:, None], link.predict(raw).T
+        positives, scores = target.y == np.arange(target.n_classes)[:, None], link.predict(raw).T
     tallies = []
     for output, (score, own) in enumerate(zip(scores, positives, strict=True)):
         counted = weights if target.known is None else weights * join(target.known[output])

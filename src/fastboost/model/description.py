@@ -8,6 +8,7 @@ import numpy as np
 
 from fastboost._core.wording import printable, shortened
 from fastboost.data.schema.column import READINGS
+from fastboost.links import OrdinalLink
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
@@ -62,6 +63,10 @@ def _overview(data: ModelData) -> list[list[str]]:
     }
     facts |= {"link": data.link.name, "classes": None if data.classes is None else _short_list(data.classes.tolist())}
     facts |= {"threshold": data.link.threshold, "class_weight": _class_weights(data)}
+    if isinstance(data.link, OrdinalLink):
+        facts["cuts of the raw score"] = shortened(
+            ", ".join(f"{cut / data.link.scale:.3g}" for cut in data.link.cuts), 200
+        )
     facts |= {
         "trees": len(forest),
         "leaves": (len(forest.nodes) + len(forest)) // 2,

@@ -60,7 +60,9 @@ def of_class(classes: np.ndarray | None, output: int | None, link: Link) -> str:
     """Return the end of an axis label, such as " for setosa", that names the class or label of `output`."""
     if link.is_multilabel:
         return f" for label {output}"
-    return "" if classes is None else f" for {as_text(classes[output if len(classes) > 2 else -1])}"
+    if classes is None or (output is None and len(classes) > 2):  # ordered classes have one score
+        return ""
+    return f" for {as_text(classes[output if len(classes) > 2 else -1])}"
 
 
 def one_output(array: np.ndarray, n_dimensions: int, output: int | None) -> np.ndarray:

@@ -8,7 +8,7 @@ from fastboost._core.rules import integer
 from fastboost._core.wording import format_number
 from fastboost.data.matrix import to_dense
 from fastboost.explain.shap import Explanation, shap_values
-from fastboost.links import LINKS
+from fastboost.links import LINKS, ORDINAL
 from fastboost.links.probabilities import ProbabilityLink
 from fastboost.plot._canvas import (
     COOL,
@@ -145,6 +145,8 @@ def _in_predictions(explanation: Explanation, row: int, output: int) -> str:
     """Return a line that gives a row's base value and raw score as probabilities or predictions, if those differ."""
     link, base = LINKS[explanation._link], np.atleast_1d(explanation.base_values[row])
     raw = np.column_stack([base, base + explanation.values[row].sum(axis=0)])
+    if link == ORDINAL:  # an explanation does not keep the cuts
+        return ""
     start, end = link.transform(raw)[output]
     if isinstance(link, ProbabilityLink):
         return f"\nprobability from {format_number(100 * start, 3)}% to {format_number(100 * end, 3)}%"

@@ -47,21 +47,23 @@ class Scores:
         constant, sample = _constant_scores(rows, target), rows.sample(max(MAX_VALUES // len(raw), 2000))
         jackknife = _Jackknife(target, sample)
         # A constant decides for the commonest class, whatever the model's threshold.
-        plain = built_in_metrics(task.name, rows.loss, LINKS[task.link.name])
+        loss = rows.loss.for_constant(target)
+        link = LINKS[task.link.name] if loss is rows.loss else loss.link(target)
+        plain = {metric.name: metric for metric in built_in_metrics(task.name, loss, link)}
         scores = {}
-        for metric, unthresholded in zip(built_in_metrics(task.name, rows.loss, task.link), plain, strict=True):
+        for metric in built_in_metrics(task.name, rows.loss, task.link):
             if metric.name == "gamma" and target.y.min() <= 0:
                 continue
             if math.isfinite(value := score_or_nan(metric, target, raw)):
                 margin = jackknife.margin(partial(_score_at, metric, raw))
-                scores[metric.name] = Score(metric, value, margin, score_or_nan(unthresholded, target, constant))
+                scores[metric.name] = Score(metric, value, margin, score_or_nan(plain[metric.name], target, constant))
         if not scores:
             raise ValueError("no metric can be computed from these rows: pass more of them, or leave out y")
         wanted = "concordance" if task.name == "survival" else rows.loss.metric
         lead = scores.get(wanted) or scores.get("loss") or next(iter(scores.values()))
         gain = lead.metric.as_loss(lead.constant) - lead.metric.as_loss(lead.value)
         margin = jackknife.margin(
-            lambda *part: _score_at(lead.metric, raw, *part) - _score_at(lead.metric, constant, *part)
+            lambda *part: _score_at(lead.metric, raw, *part) - _score_at(plain[lead.metric.name], constant, *part)
         )
         return cls(scores, lead, is_skilful=gain > 0 and not gain <= margin)
 
@@ -81,7 +83,7 @@ def _constant_scores(rows: Rows, target: Target) -> np.ndarray:
     """Return the raw scores of the constant that fits these very rows best; for ranking, of a random order."""
     if target.queries:
         return uniforms(key_for(4, Purpose.DIAGNOSIS), (1, rows.count))
-    return target.start_scores(rows.loss.baseline(target))
+    return target.start_scores(rows.loss.for_constant(target).baseline(target))
 
 
 class _Jackknife:

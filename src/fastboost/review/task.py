@@ -47,6 +47,8 @@ class Task:
             and type(given_loss).loss is not losses.Loss.loss
         ):
             return cls(name, given_loss, link)
+        if isinstance(link, links.OrdinalLink):
+            return cls(name, losses.Ordinal.of(link), link)
         if not record.source and (kind := losses_for(name).get(record.loss)):
             return cls(
                 name, losses.Quantile(record.quantiles) if record.quantiles else kind(**record.loss_parameters), link

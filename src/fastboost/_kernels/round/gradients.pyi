@@ -14,6 +14,7 @@ class Formula(IntEnum):
     SHARES = 8
     LOG_LOGISTIC = 9
     GAUSSIAN = 10
+    ORDINAL = 11
 
 LOOPS: object
 
@@ -34,3 +35,5 @@ def exps(values: ndarray) -> ndarray: ...
 def logs(values: ndarray) -> ndarray: ...
 
 HAS_GAPS: int
+
+def pack_cuts(lows: ndarray, highs: ndarray) -> ndarray: ...

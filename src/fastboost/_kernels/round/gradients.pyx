@@ -5,7 +5,7 @@ the Gaussian. With `HAS_GAPS` added to such a formula, a `y` of NaN is unknown, 
 Threads write disjoint blocks of rows.
 """
 from cpython.pycapsule cimport PyCapsule_New
-from libc.math cimport fabs
+from libc.math cimport fabs, floor
 from libc.stdint cimport int32_t
 
 from fastboost._kernels.round.loops cimport GradientJob, GradientLoops
@@ -28,6 +28,7 @@ cpdef enum Formula:
     SHARES  # the logistic loss for a fractional `y` in [0, 1]
     LOG_LOGISTIC  # `y` is a duration, negated if it is censored; `parameter` is the scale of its logarithm
     GAUSSIAN  # two outputs, the mean and the log standard deviation; `parameter` multiplies the latter's gradient
+    ORDINAL  # `y` is the two cuts around a row's class, as `pack_cuts` joins them; `parameter` multiplies the score
 
 
 cpdef enum:
@@ -36,6 +37,8 @@ cpdef enum:
 
 cdef enum:
     BLOCK = 256
+    CUT_LIMIT = 512  # stands for an open end
+    CUT_UNITS = 65536  # to a cut of 1, so that a cut takes 26 bits and two fit a double exactly
 
 
 ctypedef struct GradientPair:
@@ -88,6 +91,28 @@ cdef inline GradientPair duration_gradients(double y, double raw, double scale) 
     return GradientPair(((1 + is_event) * odds.g - is_event) / scale, (1 + is_event) * odds.h / (scale * scale))
 
 
+def pack_cuts(lows, highs):
+    """Return each pair of cuts as one number. They are rounded to 2**-16, and clipped to ±512."""
+    low, high = np.round((np.clip([lows, highs], -CUT_LIMIT, CUT_LIMIT - 1) + CUT_LIMIT) * CUT_UNITS)
+    return low * (2 * CUT_LIMIT * CUT_UNITS) + high
+
+
+cdef inline double low_cut(double packed) noexcept nogil:
+    return floor(packed / (2.0 * CUT_LIMIT * CUT_UNITS)) / CUT_UNITS - CUT_LIMIT
+
+
+cdef inline double high_cut(double packed) noexcept nogil:
+    return packed / CUT_UNITS - (low_cut(packed) + CUT_LIMIT) * (2.0 * CUT_LIMIT * CUT_UNITS) - CUT_LIMIT
+
+
+cdef inline GradientPair ordinal_gradients(double y, double raw, double scale) noexcept nogil:
+    # Up to a constant, the loss is that of two logistic events: being above the low cut, and not above the high one.
+    cdef double over_low = scale * raw - low_cut(y), over_high = scale * raw - high_cut(y)
+    cdef GradientPair low = logistic_gradients(1, over_low, exp(-fabs(over_low)))
+    cdef GradientPair high = logistic_gradients(0, over_high, exp(-fabs(over_high)))
+    return GradientPair(scale * (low.g + high.g), scale * scale * (low.h + high.h))
+
+
 cdef inline GradientPair gradient_pair(Formula formula, double y, double raw, double parameter) noexcept nogil:
     # Returns one row's gradient and Hessian, but not for LOGISTIC. The pinball and Huber losses get a Hessian of 1.
     if formula == SQUARED:
@@ -102,6 +127,8 @@ cdef inline GradientPair gradient_pair(Formula formula, double y, double raw, do
         return GradientPair(1 - y * exp(-raw), y * exp(-raw))
     if formula == LOG_LOGISTIC:
         return duration_gradients(y, raw, parameter)
+    if formula == ORDINAL:
+        return ordinal_gradients(y, raw, parameter)
     return tweedie_gradients(y, raw, parameter)
 
 
@@ -130,6 +157,9 @@ cdef inline double loss(Formula formula, double y, double raw, double parameter)
     if formula == LOG_LOGISTIC:
         error = (log(fabs(y)) + raw) / parameter
         return softplus(error) + (softplus(-error) if y > 0 else 0)
+    if formula == ORDINAL:
+        return (softplus(low_cut(y) - parameter * raw) + softplus(parameter * raw - high_cut(y))
+                - log(1 - exp(low_cut(y) - high_cut(y))))
     return tweedie_loss(y, raw, parameter)
 
 
@@ -180,6 +210,8 @@ cdef void gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int 
         gradients_loop(GAMMA, y, raw, parameter, count, g, h)
     elif formula == LOG_LOGISTIC:
         gradients_loop(LOG_LOGISTIC, y, raw, parameter, count, g, h)
+    elif formula == ORDINAL:
+        gradients_loop(ORDINAL, y, raw, parameter, count, g, h)
     else:
         gradients_loop(TWEEDIE, y, raw, parameter, count, g, h)
     if job.formula & HAS_GAPS:

@@ -16,7 +16,7 @@ from fastboost.data.schema.offsets import MixedOffsets
 from fastboost.data.schema.schema import Schema
 from fastboost.features import KINDS
 from fastboost.features.base import Derived, expect
-from fastboost.links import LINKS, Link, LogisticLink, SurvivalLink
+from fastboost.links import LINKS, Link, LogisticLink, OrdinalLink, SurvivalLink
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
 from fastboost.model.profile import N_BINS, N_MARKS, Profile
@@ -59,6 +59,7 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
         "profile": data.profile is not None,
         "link": data.link.name,
         "threshold": data.link.threshold,
+        "ordinal": asdict(data.link) if isinstance(data.link, OrdinalLink) else None,
         "classes": None if classes is None else {"dtype": _class_dtype(classes), "values": classes.tolist()},
         "record": data.record.to_json(),
         "arrays": entries,
@@ -82,10 +83,7 @@ def put_together(header: Any, body: memoryview, version: int = 3) -> ModelData:
     added = tuple(map(read_term, _typed(header["terms"], list)))
     profile = _read_profile(arrays, schema) if _typed(header["profile"], bool) else None
     expect(arrays.is_at_end, "it has more arrays than a model")
-    link = _read_link(header["link"], len(forest.baseline), 0 if classes is None else len(classes))
-    if (threshold := header["threshold"]) is not None:
-        expect(link.threshold and 0 < _typed(threshold, float) < 1, "its threshold is no probability of two classes")
-        link = LogisticLink(threshold)
+    link = _read_link(header, len(forest.baseline), 0 if classes is None else len(classes))
     expect(isinstance(link, SurvivalLink) or not curve.size, "it has a hazard curve, and is no survival model")
     record, horizon = TrainingRecord.from_json(header["record"]), terms.read_horizon(header["horizon"], schema)
     return ModelData(schema, forest, link, classes, record, derived, curve, added, horizon, profile)
@@ -110,7 +108,7 @@ def _migrate_from_1(header: Any, body: memoryview) -> tuple[packing.PackedForest
 
 def _migrate_from_2(header: Any) -> None:
     """Add to `header` what format 3 has added, with the values that leave predictions as they were."""
-    header.update(empty=[], terms=[], horizon=None, threshold=None, profile=False)
+    header.update(empty=[], terms=[], horizon=None, threshold=None, ordinal=None, profile=False)
     for entry in _typed(header["columns"], list):
         _typed(entry, dict).update(unseen=None, unit=None, offsets=None)
 
@@ -126,10 +124,22 @@ def _read_profile(arrays: ArrayReader, schema: Schema) -> Profile:
     return Profile(columns, marks, shares, *facts)
 
 
-def _read_link(name: Any, n_outputs: int, n_classes: int) -> Link:
+def _read_link(header: Any, n_outputs: int, n_classes: int) -> Link:
+    name, threshold, ordinal = (header[key] for key in ("link", "threshold", "ordinal"))
     expect(name in LINKS and LINKS[name].n_outputs in (None, n_outputs), "its link is unknown, or has other outputs")
-    expect(LINKS[name].allows_classes(n_classes, n_outputs), "its link and classes disagree")
-    return LINKS[name]
+    link = LINKS[name]
+    if threshold is not None:
+        expect(link.threshold and 0 < _typed(threshold, float) < 1, "its threshold is no probability of two classes")
+        link = LogisticLink(threshold)
+    if isinstance(link, OrdinalLink):
+        cuts, scale = (
+            tuple(_typed(cut, float) for cut in _typed(ordinal["cuts"], list)),
+            _typed(ordinal["scale"], float),
+        )
+        expect(np.isfinite([*cuts, scale]).all() and np.all(np.diff(cuts) > 0), "its cuts are not in order")
+        link = OrdinalLink(cuts, scale)
+    expect(link.allows_classes(n_classes, n_outputs), "its link and classes disagree")
+    return link
 
 
 def _read_derived(entry: Any, schema: Schema, arrays: ArrayReader) -> Derived:

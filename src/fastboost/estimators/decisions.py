@@ -1,4 +1,4 @@
-"""The step of a fit that tunes a binary classifier's decision threshold on the validation rows."""
+"""The step of a fit that tunes a classifier's link on the validation rows: its threshold, or its ordinal cuts."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,9 +7,11 @@ import numpy as np
 
 from fastboost._core.warn import warn
 from fastboost.boosting.assembly import Validated
+from fastboost.boosting.cuts import validated_link
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.plan import ValidationPlan
-from fastboost.links import LogisticLink
+from fastboost.links import Link, LogisticLink
+from fastboost.losses import Ordinal
 from fastboost.metrics import find_metrics
 from fastboost.metrics.threshold import best_threshold
 from fastboost.model.model_data import ModelData
@@ -25,8 +27,23 @@ def check_tunable(data: TrainingData, plan: ValidationPlan) -> None:
         )
 
 
-def with_tuned_threshold(model: ModelData, data: TrainingData, validated: Validated, eval_metric: Any) -> ModelData:
-    """Return `model` with the best threshold for `data.tuning`, and with its validation score at that threshold."""
+def with_tuned_link(model: ModelData, data: TrainingData, validated: Validated, eval_metric: Any) -> ModelData:
+    """Return `model` with its link tuned, if it has anything to tune, and with its validation score under that link."""
+    target, loss, record = validated.target, data.loss, model.record
+    link: Link
+    if data.tuning.scorer is not None:
+        link = _tune_threshold(data, validated)
+    elif isinstance(loss, Ordinal) and (cuts := validated_link(target, validated.scores)):
+        link, loss = cuts, Ordinal.of(cuts)
+    else:
+        return model
+    if record.validation:
+        metric = find_metrics(eval_metric, "classification", loss, link, data.classes)[0]
+        record = replace(record, validation=replace(record.validation, score=metric.score(target, validated.scores)))
+    return replace(model, link=link, record=record)
+
+
+def _tune_threshold(data: TrainingData, validated: Validated) -> LogisticLink:
     assert data.classes is not None
     target, join = validated.target, validated.target.rows.layout.join
     is_second, raw = join(target.y[0] == 1), join(validated.scores[0])
@@ -44,8 +61,4 @@ def with_tuned_threshold(model: ModelData, data: TrainingData, validated: Valida
                 'as "f1", or give the threshold as a probability'
             )
         )
-    record = model.record
-    if record.validation:
-        metric = find_metrics(eval_metric, "classification", data.loss, link, data.classes)[0]
-        record = replace(record, validation=replace(record.validation, score=metric.score(target, validated.scores)))
-    return replace(model, link=link, record=record)
+    return link

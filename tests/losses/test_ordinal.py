@@ -1,0 +1,96 @@
+"""Ordered classes, by a cumulative link."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import classifier, fingerprint, run_c, run_onnx
+from scipy import optimize, special
+from sklearn.metrics import log_loss, roc_auc_score
+
+import fastboost as fb
+from fastboost._core.sums import WeightedRows
+from fastboost.data.target import Target
+from fastboost.links import OrdinalLink
+from fastboost.losses.ordinal import fit_link
+
+CUTS = np.array([-4, -1, 0.5, 5])
+
+
+def grades(n_rows, seed=0):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(n_rows, 3))
+    scores = 3 * X[:, 0] + 2 * (X[:, 1] > 0)
+    return X, np.digitize(scores + random.logistic(size=n_rows), CUTS), scores
+
+
+def chances(cuts, scores):
+    return np.diff(special.expit(np.array([-np.inf, *cuts, np.inf]) - scores[:, None]))
+
+
+(X, Y, SCORES), (LATER, TRUTH, BEST) = grades(1500), grades(5000, seed=1)
+
+
+def test_the_loss_and_its_derivatives():
+    loss, target = (
+        fb.losses.Ordinal.of(OrdinalLink(tuple(CUTS), 0.7)),
+        Target(Y[None] * 1.0, WeightedRows.of(1500), n_classes=5),
+    )
+    low, at, high = (-np.log(chances(CUTS, 0.7 * (SCORES + step))[range(1500), Y]) for step in (-1e-3, 0, 1e-3))
+    gradients, hessians = np.empty((2, 1, 1500))
+    loss.fill(target, SCORES[None], gradients, hessians)
+    assert loss.mean(target, SCORES[None]) == pytest.approx(at.mean())
+    np.testing.assert_allclose(
+        [gradients[0], hessians[0]], [(high - low) / 2e-3, (high + low - 2 * at) / 1e-6], atol=1e-4
+    )
+
+
+def test_the_cuts_have_the_highest_likelihood():
+    def loss(point):
+        return -np.log(chances(point[:-1], point[-1] * BEST / 4)[range(5000), TRUTH]).sum()
+
+    link = fit_link(TRUTH, BEST / 4, np.ones(5000), 5, fits_scale=True)
+    np.testing.assert_allclose([*link.cuts, link.scale], optimize.minimize(loss, [*CUTS, 4]).x, atol=0.02)
+
+
+@pytest.mark.parametrize("options", [{"effort": "fast"}, {"n_estimators": 150, "max_depth": 2}], ids=["auto", "plain"])
+def test_it_comes_near_the_truth_and_beats_unordered_classes(options):
+    ordered, unordered = (
+        fb.FastBoostClassifier(loss=loss, **options).fit(X[:400], Y[:400]) for loss in ("ordinal", "log_loss")
+    )
+    found = log_loss(TRUTH, ordered.predict_proba(LATER))
+    assert found < min(1.15 * log_loss(TRUTH, chances(CUTS, BEST)), log_loss(TRUTH, unordered.predict_proba(LATER)))
+    metrics = fb.report(ordered, LATER, TRUTH).metrics
+    assert metrics["log_loss"] == pytest.approx(found)
+    assert metrics["auc"] == pytest.approx(roc_auc_score(TRUTH, ordered.predict_proba(LATER), multi_class="ovr"))
+
+
+def test_it_is_a_whole_model(tmp_path):
+    model, rows = pickle.loads(pickle.dumps(classifier(loss="ordinal", cv=2).fit(X, Y))), 9 * LATER[:50]
+    probabilities, explanation = (
+        model.predict_proba(rows, offset=np.linspace(-900, 900, 50)),
+        fb.shap_values(model, rows),
+    )
+    assert probabilities.min() >= 0 and probabilities.sum(axis=1) == pytest.approx(1)
+    np.testing.assert_allclose(run_c(model, rows, tmp_path)[1], model.predict_proba(rows), rtol=1e-9)
+    np.testing.assert_allclose(run_onnx(model, rows)[1], model.predict_proba(rows), rtol=1e-9)
+    np.testing.assert_allclose(explanation.values.sum(axis=1) + explanation.base_values, model.predict_raw(rows))
+    assert model.validation_score_ == pytest.approx(log_loss(Y, model.validation_predictions_))
+    assert fb.plot.waterfall(explanation).get_xlabel().startswith("raw score, from")
+    assert fb.plot.partial_dependence(model, rows, 0, output=4).get_ylabel() == "mean probability for 4"
+
+
+def test_the_order_is_that_of_an_ordered_categorical():
+    names = ["never", "none of these", "rarely", "sometimes", "often", "always"]
+    y = pd.Series(pd.Categorical.from_codes(Y + (Y > 0), names, ordered=True))
+    model, coded = (classifier(loss="ordinal", monotone_constraints=[1, 0, 0]).fit(X, each) for each in (y, Y))
+    assert model.classes_.tolist() == [names[0], *names[2:]] and fingerprint(model) == fingerprint(coded)
+    batches = fb.Dataset.from_batches(lambda: [(X[:700], y[:700]), (X[700:], y[700:])])
+    assert classifier(loss="ordinal").fit(batches).classes_.tolist() == model.classes_.tolist()
+
+
+def test_two_classes_and_several_labels():
+    assert fingerprint(classifier(loss="ordinal").fit(X, Y > 2)) == fingerprint(classifier().fit(X, Y > 2))
+    with pytest.raises(ValueError, match="one column"):
+        classifier(loss="ordinal").fit(X, X > 0)
