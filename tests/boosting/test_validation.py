@@ -23,7 +23,7 @@ X, Y = numbers(600)
 GROUP, TIME = np.random.default_rng(0).permutation(600) // 10, np.random.default_rng(1).permutation(600) // 3
 STOP = {"n_estimators": 60, "learning_rate": 0.4, "early_stopping_rounds": 3}
 QUICK = {"effort": "fast", "learning_rate": 0.3}
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore::fastboost.warnings.NoSkillWarning")
 
 
 def held(model):

@@ -161,7 +161,7 @@ def test_a_batch_of_new_categories_gets_a_warning_unless_that_is_their_nature():
     model = regressor().fit({"city": cities, "order": pd.Categorical(orders)}, Y)
     model.predict({"city": cities, "order": orders + 1000})
     model.predict({"city": "Pune", "order": 1})
-    with pytest.warns(UserWarning, match="column 'city'.*'Oslo city'"):
+    with pytest.warns(fb.warnings.DriftWarning), pytest.warns(UserWarning, match="column 'city'.*'Oslo city'"):
         model.predict({"city": np.char.add(cities, " city"), "order": orders})
 
 

@@ -134,8 +134,9 @@ def test_sorting_pauses_within_a_query():
 
 def test_survival_pauses():
     ones = np.ones(700_000)
-    listening(survival.concordant_pairs, np.arange(len(ones)), ones, ones, np.arange(len(ones) + 1))
-    listening(survival.cox, -ones[:1], ones[:1], ones[:1], np.array([2e7]), np.arange(2), True)
+    starts, firsts = np.arange(len(ones) + 1), np.zeros(len(ones), np.int64)
+    listening(survival.concordant_pairs, starts[:-1], ones, ones, starts, firsts, firsts[:0])
+    listening(survival.cox, -ones[:1], ones[:1], ones[:1], np.array([2e7]), np.arange(2), firsts[:1], True)
 
 
 def test_what_a_handler_raises_ends_the_call():
