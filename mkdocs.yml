@@ -10,6 +10,7 @@ nav:
   - decisions.md
   - warnings.md
   - command.md
+  - updating.md
   - accuracy.md
   - losses.md
   - intervals.md

@@ -62,7 +62,7 @@ class Options:
     )
     effort: str = _option(
         one_of("fast", "balanced", "best"),
-        'How much training time the automatic mode spends on accuracy; "auto" is "balanced".',
+        'How much training time the automatic mode spends on accuracy; "auto" is "balanced", or "fast" for an update.',
     )
     learners: Sequence[str] | Auto = _option(
         Rule(

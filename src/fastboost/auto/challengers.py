@@ -15,7 +15,7 @@ from fastboost.auto import smooth, trend
 from fastboost.auto.folds import effective_rows
 from fastboost.auto.lineup import Lineup
 from fastboost.auto.presets import effort_of
-from fastboost.boosting.assembly import compacted
+from fastboost.boosting.assembly import finished
 from fastboost.boosting.blend import Blend, Standing, best_mixture
 from fastboost.boosting.clock import Deadline
 from fastboost.boosting.context import FitContext
@@ -121,7 +121,9 @@ class Challengers:
         """Train each learner for up to so many more rounds. Meanwhile, callbacks are given the blend so far."""
         self.learners += [each for each in n_rounds if each not in self.learners]
         blend = self.blend
-        report = Report(lambda: lambda: compacted(self.assemble(blend)), lambda: RACE_SHARE_OF_BAR)
+        report = Report(
+            lambda: lambda: finished(self.assemble(blend), self.lineup.features.data), lambda: RACE_SHARE_OF_BAR
+        )
         self.context.advance(n_rounds, deadline, report)
 
     def _standings(self, learners: Iterable[Learner]) -> dict[Learner, Standing]:

@@ -19,7 +19,7 @@ from fastboost.auto.noise import find_noise
 from fastboost.auto.presets import Preset
 from fastboost.auto.text import choose_text_effort, count_fits, text_columns
 from fastboost.auto.trend import find_horizon
-from fastboost.boosting.assembly import FitResult, Validated, assemble, compacted, training_scores
+from fastboost.boosting.assembly import FitResult, Validated, assemble, finished, training_scores
 from fastboost.boosting.blend import Blend, Standing, choose_blend
 from fastboost.boosting.context import FitContext
 from fastboost.boosting.features import TrainingFeatures
@@ -29,6 +29,7 @@ from fastboost.boosting.planner import RoundBudget, TimePlanner
 from fastboost.boosting.race import Race
 from fastboost.boosting.refit import refit
 from fastboost.boosting.training_data import TrainingData
+from fastboost.boosting.update import only_what_helps
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.features.base import Deriver
 from fastboost.features.statistics import Lookup
@@ -73,8 +74,10 @@ class AutomaticRecipe:
             lineup = replace(lineup, presets=self._run_heat(self.sample, lineup.presets, context))
 
         blend, refit_plans, last_scores = self._run_race(lineup, context)
+        if self.data.updated:
+            blend = only_what_helps(blend, lineup.sets)
         blend = calibrate(blend, self.data.loss, lineup.sets)
-        if lineup.plan.is_refitted:
+        if lineup.plan.is_refitted and not blend.is_empty:
             blend = self._refit(blend, refit_plans, lineup, context)
 
         # A refit moves the scores of the held-out rows, on which spreads and hazards are calibrated.
@@ -82,7 +85,7 @@ class AutomaticRecipe:
         score = partial(training_scores, target=self.data.target, matrix=lineup.folds.binned[0].matrix)
         if isinstance(loss, Gaussian) and held_out and lineup.plan.is_refitted:
             blend = anchor_spread(blend, held_out, score(self._assemble(blend, features)))
-        if isinstance(loss, Tweedie | Gamma):
+        if isinstance(loss, Tweedie | Gamma) and not blend.is_empty:
             blend = balance_totals(blend, self.data.target, score(self._assemble(blend, features)), lineup.sets)
         model = self._assemble(blend, features)
         if isinstance(loss, SurvivalLoss):
@@ -94,7 +97,7 @@ class AutomaticRecipe:
             model = replace(model, hazard_curve=curve)
         if self.kinds.time is not None:
             model = replace(model, horizon=find_horizon(self.data, lineup.plan, self.kinds.time))
-        result = FitResult(compacted(model), held_out.gather(blend.scores) if held_out else None)
+        result = FitResult(finished(model, self.data), held_out.gather(blend.scores) if held_out else None)
         return result, Validated(lineup.sets.validation_target, blend.scores, last_scores)
 
     @cached_property
@@ -213,7 +216,7 @@ class AutomaticRecipe:
 
         def snapshot(among: Sequence[Learner]) -> LazyModel:
             standings = _standings(learners, among)
-            return lambda: compacted(self._assemble(self._blend(standings, lineup), lineup.features))
+            return lambda: finished(self._assemble(self._blend(standings, lineup), lineup.features), self.data)
 
         return Race(learners, lineup.reserves(learners), snapshot, context)
 
@@ -230,7 +233,7 @@ class AutomaticRecipe:
         bags = refit(
             plans,
             context,
-            lambda: compacted(self._assemble(blend, lineup.features)),
+            lambda: finished(self._assemble(blend, lineup.features), self.data),
             is_forecast=is_forecast,
             max_bag=self.planner.max_bag if self.effort.spends_spare_time else 1,
         )
@@ -247,7 +250,7 @@ class AutomaticRecipe:
         record = replace(
             features.record,
             effort=presets.effort_name(self.options),
-            rounds=sum(member.n_rounds for member in blend.members),
+            rounds=sum(member.n_rounds for member in blend.members if member.weight),
             sequences=[member.settings() for member in blend.trees],
             members=[member.entry() for member in blend.members],
             noise=[self.data.schema.name(index) for index in self._noise],

@@ -48,6 +48,8 @@ def obstacle_to_smooth(data: TrainingData) -> str | None:
         return f'it cannot be fitted with loss="{data.loss.name}"'
     if data.loss.n_outputs(data.target) > MAX_OUTPUTS:
         return f"it takes up to {MAX_OUTPUTS} classes or targets"
+    if data.schema.has_foreign_rules or data.schema.absent_is_missing:
+        return "it cannot be added to this imported model"
     if data.constraints.direction.any() or data.constraints.groups.shape[1]:
         return "it could not keep monotone_constraints or interaction_constraints"
     return None

@@ -43,6 +43,8 @@ def obstacle_to_trend(data: TrainingData, time: int | None) -> str | None:
         return "it needs time= in fit, with the same values in a column of X"
     if not isinstance(data.loss, LOSSES):
         return f'it is for regression, counts and quantiles, and not for loss="{data.loss.name}"'
+    if data.schema.has_foreign_rules or data.schema.absent_is_missing:
+        return "it cannot be added to this imported model"
     if data.target.known is not None:
         return "it cannot be fitted to a y with gaps"
     if data.constraints.direction[time] or data.constraints.groups.shape[1]:

@@ -8,8 +8,10 @@ import numpy as np
 from fastboost.boosting.evaluation import HeldOutPredictions
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.learner import Part
+from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import AnyMatrix, chunks
 from fastboost.data.target import Target
+from fastboost.model.extension import added_to
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
 from fastboost.model.predictor import Predictor
@@ -49,9 +51,13 @@ def assemble(features: TrainingFeatures, parts: Iterable[tuple[Part, float]], re
     return model
 
 
-def compacted(model: ModelData) -> ModelData:
-    """Drop unused derived features, and round leaf values, covers and gains to float32, for a smaller file."""
-    return model.with_forests(Forest.rounded).pruned()
+def finished(model: ModelData, data: TrainingData) -> ModelData:
+    """Return an assembled model of the automatic mode as it is handed over, and added to any model that it updates.
+
+    For a smaller file, unused derived features are dropped, and leaf values, covers and gains are rounded to float32.
+    """
+    compact = model.with_forests(Forest.rounded).pruned()
+    return added_to(data.updated, compact) if data.updated else compact
 
 
 def training_scores(model: ModelData, target: Target, matrix: AnyMatrix) -> np.ndarray:

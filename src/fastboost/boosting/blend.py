@@ -74,6 +74,11 @@ class Blend:
         """The members that are trees alone, the heaviest first. There is always one."""
         return [member for member in self.members if member.learner == "trees"]
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether it adds nothing, as an update may."""
+        return not any(member.weight for member in self.members)
+
     def joined_by(self, standings: Sequence[Standing], weights: np.ndarray, sets: EvaluationSets) -> "Blend":
         """Return the blend with `standings` as further members. `weights` has this blend's own, and then theirs.
 
@@ -93,6 +98,7 @@ class Blend:
         return [
             (part, member.raced.scale * member.weight / len(member.bag))
             for member in self.members
+            if member.weight
             for part in member.bag
         ]
 

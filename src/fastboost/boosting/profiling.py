@@ -1,5 +1,7 @@
 """Summarising the training columns as a model's `Profile`, alike in memory, streamed and on a cluster."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fastboost._core.jobs import map_row_blocks
@@ -7,6 +9,7 @@ from fastboost._core.random import Purpose, key_for
 from fastboost._kernels.predict.ranges import find_ranges
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import Matrix, chunks, column_of, is_sparse, take_columns
+from fastboost.model.model_data import ModelData
 from fastboost.model.profile import MISSING, N_BINS, N_MARKS, OTHER, UNSEEN, Profile
 
 MAX_COLUMNS = 2000
@@ -41,7 +44,27 @@ def profile_of(data: TrainingData, gain_shares: np.ndarray) -> Profile:
         if column.has_categories or column.kind == "datetime":
             magnitudes[place] = 0
     shares = shares.astype(np.float32).astype(np.float64)  # for a smaller file
-    return Profile(columns, marks, shares, lows, highs, magnitudes, 1.0 * is_whole, zeros, gain_shares[columns])
+    return Profile(
+        columns,
+        marks,
+        shares,
+        lows,
+        highs,
+        magnitudes,
+        1.0 * is_whole,
+        zeros,
+        gain_shares[columns],
+        layout.n_global_rows,
+    )
+
+
+def joint_profile(own: Profile, earlier: ModelData | None) -> Profile:
+    """Return the profile of a model that went on from `earlier`: that of the larger table, with both tables' ranges."""
+    old = earlier.profile if earlier else None
+    if not old or not np.array_equal(old.columns, own.columns):
+        return own
+    larger = old if old.n_rows > own.n_rows else own
+    return replace(larger, lows=np.minimum(old.lows, own.lows), highs=np.maximum(old.highs, own.highs), gains=own.gains)
 
 
 def _ranges(data: TrainingData, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

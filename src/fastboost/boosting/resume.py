@@ -6,7 +6,7 @@ from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
-from fastboost.warnings import ValidationWarning
+from fastboost.warnings import NoRoundsLeftWarning, ValidationWarning
 
 
 def check_continuable(earlier: ModelData, data: TrainingData, plan: ValidationPlan, params: BoosterParams) -> None:
@@ -18,25 +18,32 @@ def check_continuable(earlier: ModelData, data: TrainingData, plan: ValidationPl
     _check_held_out_rows(earlier.record, data, plan, params.random_state)
 
 
-def _check_same_model(earlier: ModelData, data: TrainingData, params: BoosterParams) -> None:
-    """Raise ValueError unless `earlier` is a plain model that suits this loss, these constraints and `params`."""
-    forest, link, n_outputs = earlier.forest, data.loss.link(data.target), data.loss.n_outputs(data.target)
-    if earlier.record.effort or earlier.record.source:
-        raise ValueError("only a plain fit can be continued, and this model is automatic or imported: fit afresh")
-    if earlier.terms:
-        raise ValueError("the model to go on from has a trend, which is fitted anew in each fit: fit afresh")
-    if earlier.derived:
-        raise ValueError("the model to go on from has derived features, which are learned anew in each fit: fit afresh")
-    if (len(forest.baseline), earlier.link) != (n_outputs, link):
+def check_same_task(earlier: ModelData, data: TrainingData) -> None:
+    """Raise ValueError unless the raw scores of `earlier` mean the same as those of a fit to `data`."""
+    link, n_outputs, n_before = data.link, data.loss.n_outputs(data.target), len(earlier.forest.baseline)
+    if (n_before, earlier.link) != (n_outputs, link):
         raise ValueError(
-            f"the model to go on from has {len(forest.baseline)} outputs and the {earlier.link.name} link, but "
-            f"this loss and y need {n_outputs} and {link.name}: fit afresh, without warm_start or init_model"
+            f"the model to go on from has {n_before} outputs and the {earlier.link.name} link, but this loss and y "
+            f"need {n_outputs} and {link.name}: set its loss, {earlier.record.loss!r}, or fit afresh"
         )
     for name in ("monotone_constraints", "interaction_constraints"):
         if (wanted := getattr(data.record(), name)) and wanted != getattr(earlier.record, name):
             raise ValueError(f"{name} cannot hold for trees that were fitted without the same: fit afresh")
     if earlier.record.offset and data.target.offset is None:
         raise ValueError("the model to go on from was fitted with an offset: pass one here too")
+
+
+def _check_same_model(earlier: ModelData, data: TrainingData, params: BoosterParams) -> None:
+    """Raise ValueError unless `earlier` is a plain model that suits this loss, these constraints and `params`."""
+    forest, n_outputs = earlier.forest, data.loss.n_outputs(data.target)
+    cure = 'leave n_estimators="auto" to update it, or fit afresh'
+    if earlier.record.effort or earlier.record.source:
+        raise ValueError(f"only a plain fit can be continued by one, and this model is automatic or imported: {cure}")
+    if earlier.terms:
+        raise ValueError(f"the model to go on from has a trend, which is fitted anew in each fit: {cure}")
+    if earlier.derived:
+        raise ValueError(f"the model to go on from has derived features, which are learned anew in each fit: {cure}")
+    check_same_task(earlier, data)
     if bool(len(forest.vectors)) != (params.vector_leaves and n_outputs > 1):
         raise ValueError(f"the model to go on from has vector_leaves={not params.vector_leaves}: set the same")
     n_rounds, n_left_over = divmod(len(forest), 1 if params.vector_leaves else n_outputs)
@@ -51,6 +58,13 @@ def _check_same_model(earlier: ModelData, data: TrainingData, params: BoosterPar
         raise ValueError(
             "the model to go on from has another loss or other quantile levels, and n_estimators leaves no round to "
             "learn these: fit afresh, without warm_start or init_model"
+        )
+    if n_rounds == params.n_estimators:
+        warn(
+            NoRoundsLeftWarning(
+                f"nothing was learned: n_estimators is the total, and the model to go on from has its {n_rounds:,} "
+                'rounds already. Raise it, or leave it at "auto" to update the model'
+            )
         )
 
 

@@ -18,6 +18,7 @@ from fastboost.losses.objective import Objective
 from fastboost.losses.robust import Quantile
 from fastboost.metrics.names import Metric
 from fastboost.metrics.threshold import Tuning
+from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
 from fastboost.tree.constraints import Constraints
 
@@ -48,6 +49,8 @@ class TrainingData:
     class_weights: np.ndarray | None = None  # by which the weights of each class's rows have been multiplied
     threshold: float | None = None  # the option of that name, if it is a probability
     tuning: Tuning = Tuning()
+    updated: ModelData | None = None  # a model that the automatic mode adds to; its scores are in the targets' offsets
+    has_offset: bool = False  # the user gave one
 
     @property
     def link(self) -> Link:
@@ -117,7 +120,7 @@ class TrainingData:
             loss_parameters=self.loss.arguments(),
             class_weights=[] if self.class_weights is None else self.class_weights.tolist(),
             n_rows=self.target.rows.n_global_rows,
-            offset=self.target.offset is not None,
+            offset=self.has_offset,
             quantiles=list(self.loss.quantile) if isinstance(self.loss, Quantile) else [],
             monotone_constraints={name(index): int(direction[index]) for index in np.flatnonzero(direction).tolist()},
             interaction_constraints=sorted(list(map(name, np.flatnonzero(group).tolist())) for group in groups.T),

@@ -23,7 +23,7 @@ Contestant = tuple[Callable[[Target, np.ndarray], float], np.ndarray]  # a loss,
 def check_skill(outcome: Outcome) -> Iterator[NoSkillWarning]:
     """Warn if the model's validation loss is not clearly below a constant's; for a ranker, a random order's."""
     data, validated = outcome.data, outcome.validated
-    if not validated or validated.target.rows.n_global_rows < MIN_ROWS:
+    if not validated or data.updated or validated.target.rows.n_global_rows < MIN_ROWS:
         return
     target, metric = validated.target, data.metrics[0]
 

@@ -134,8 +134,6 @@ class BaseFastBoost(FastBoostParameters):
         """Return the model to continue from: `init_model`, or the last fit's under `warm_start`, or else None."""
         if init_model is None:
             return model_data(self) if options.warm_start and hasattr(self, "model_") else None
-        if not options.is_set("n_estimators"):
-            raise ValueError("init_model continues one plain sequence of trees: set n_estimators to the total wanted")
         return model_data(load(init_model) if isinstance(init_model, str | os.PathLike) else init_model)
 
     def _offset_to_score(self, X: Any, y: Any, offset: Any) -> Any:

@@ -58,8 +58,8 @@ class _RowByRow(BaseFastBoost):
         eval_set : list, optional
             Tuples of (X, y), dicts of these arguments, or Datasets. Early stopping watches the last.
         init_model : Model or path, optional
-            A model to continue training, from a plain fit: one with an integer `n_estimators`. This estimator's
-            `n_estimators` is then the total, including that model's rounds.
+            A model to update with these rows. The automatic mode starts from its scores, and adds what helps. A plain
+            fit goes on from a plain model, and its `n_estimators` is then the total, including that model's rounds.
 
         Returns
         -------
@@ -254,8 +254,8 @@ class FastBoostRanker(BaseFastBoost):
         eval_set : list, optional
             Tuples of (X, y, qid), dicts of these arguments, or Datasets. Early stopping watches the last.
         init_model : Model or path, optional
-            A model to continue training, from a plain fit: one with an integer `n_estimators`. This estimator's
-            `n_estimators` is then the total, including that model's rounds.
+            A model to update with these rows. The automatic mode starts from its scores, and adds what helps. A plain
+            fit goes on from a plain model, and its `n_estimators` is then the total, including that model's rounds.
 
         Returns
         -------

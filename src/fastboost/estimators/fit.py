@@ -16,14 +16,15 @@ from fastboost.boosting.context import FitContext, count_workers
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.monitor import Monitor
 from fastboost.boosting.planner import TimePlanner
-from fastboost.boosting.profiling import profile_of
+from fastboost.boosting.profiling import joint_profile, profile_of
 from fastboost.boosting.replay import ReplayLog
 from fastboost.boosting.training_data import TrainingData
+from fastboost.boosting.update import starting_from
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.checks.evidence import Outcome, Setup
 from fastboost.checks.schedule import AFTER_TRAINING, BEFORE_TRAINING, run_checks
 from fastboost.estimators.decisions import check_tunable, with_tuned_link
-from fastboost.estimators.inputs import FitRequest, read_training_data
+from fastboost.estimators.inputs import FitRequest, read_training_data, with_new_categories
 from fastboost.estimators.plain import PlainRecipe, plain_plan
 from fastboost.features.base import Deriver
 
@@ -58,7 +59,10 @@ def fit_model(
     """Learn a model. The time budget counts from `started`, a value of `time.monotonic`. A cluster passes the rest."""
     with recording_warnings() as findings:
         # Read: learn the schema, encode the columns, and check the target against the loss.
+        request = with_new_categories(request)
         data, options = read_training_data(request, n_threads), request.options
+        if request.earlier and not options.is_set("n_estimators"):
+            data = starting_from(request.earlier, data)
         clock = Clock(time.monotonic, started, options.time_budget, data.target.rows.comm)
         planner = TimePlanner(clock, log)
 
@@ -83,7 +87,7 @@ def fit_model(
         # Warn if the model has learned from a leak, or has learned nothing. Profile the columns, to compare new rows.
         gain_shares = model.gain_shares()
         run_checks(AFTER_TRAINING, Outcome(data, model, validated, gain_shares))
-        profile = profile_of(data, gain_shares)
+        profile = joint_profile(profile_of(data, gain_shares), request.earlier)
     return replace(result, model=replace(model, profile=profile, record=replace(model.record, findings=findings)))
 
 
@@ -95,9 +99,15 @@ def choose_recipe(data: TrainingData, request: FitRequest, planner: TimePlanner)
     """
     options = request.options
     if not options.is_set("n_estimators"):
+        if data.updated:  # what is left to learn is little, and more racers gain nothing
+            options = options.filled(effort="fast")
         plan = automatic_plan(data, options, planner)
         if plan.folds:
             return AutomaticRecipe(data, options, plan, planner)
+        if data.updated:
+            raise ValueError(
+                "an update is judged on held-out new rows, and these are too few: pass more, or an eval_set"
+            )
         if options.is_set("validation_fraction") or options.is_set("early_stopping_rounds"):
             raise ValueError(
                 f"validation_fraction and early_stopping_rounds need rows to hold out and rows to train on, and these "

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastboost._core.comm import ALONE
 from fastboost._core.options import Options
 from fastboost._core.warn import warn
 from fastboost.boosting.cuts import pilot_link
@@ -16,7 +17,8 @@ from fastboost.data.examples import Examples, read_examples
 from fastboost.data.groups import Groups
 from fastboost.data.matrix import in_memory
 from fastboost.data.read.batches import FIELDS, Batch, Batches, blaming
-from fastboost.data.schema.schema import Schema
+from fastboost.data.schema.additions import find_additions
+from fastboost.data.schema.schema import Schema, categories_as_table
 from fastboost.data.schema.selection import find_columns
 from fastboost.data.schema.survey import Declarations
 from fastboost.data.spool import spooled
@@ -28,6 +30,7 @@ from fastboost.losses.names import find_loss
 from fastboost.losses.objective import Objective
 from fastboost.metrics import find_metrics
 from fastboost.metrics.threshold import read_tuning
+from fastboost.model.extension import with_categories
 from fastboost.model.model_data import ModelData
 from fastboost.tree.constraints import Constraints
 from fastboost.warnings import DataConversionWarning
@@ -44,6 +47,18 @@ class FitRequest:
     options: Options
     earlier: ModelData | None  # a model to continue from, whose schema and classes are then reused
     sources: Sequence[Batches | Dataset]  # the training rows, and then each item of `eval_set`
+
+
+def with_new_categories(request: FitRequest) -> FitRequest:
+    """Return `request` with its earlier model, if it has one, extended by the categories of the new training rows."""
+    if not request.earlier:
+        return request
+    source = request.sources[0]
+    if isinstance(source, Batches):
+        additions = find_additions(request.earlier.schema, (batch.table() for batch in source.read()), source.comm)
+    else:
+        additions = find_additions(request.earlier.schema, [categories_as_table(unpack(source)[0].schema)], ALONE)
+    return replace(request, earlier=with_categories(request.earlier, additions))
 
 
 def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
@@ -103,6 +118,8 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
     if constraints.direction.any() and options.vector_leaves is True and loss.n_outputs(target) > 1:
         raise ValueError("monotone_constraints cannot be used with vector_leaves: remove one of them")
     threshold = options.threshold if isinstance(options.threshold, float) else None
+    if earlier and not options.is_set("threshold"):
+        threshold = earlier.link.threshold
     link = loss.link(target)
     deciding = LogisticLink(threshold) if threshold and link.threshold else link
     metrics = find_metrics(options.eval_metric, task, loss, deciding, classes)
@@ -121,8 +138,9 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
         groups=groups,
         time=time,
         class_weights=class_weights,
-        threshold=threshold,
+        threshold=deciding.threshold,
         tuning=tuning,
+        has_offset=target.offset is not None,
     )
 
 

@@ -94,8 +94,8 @@ class FastBoostParameters(BaseEstimator):
             "auto" from the data, for the best accuracy. An integer gives a plain fit: one sequence of trees with
             fixed defaults. It takes an integer from 1 to 10,000,000, or 'auto'.
         effort : default='auto'
-            How much training time the automatic mode spends on accuracy; "auto" is "balanced". It takes 'fast',
-            'balanced', 'best', or 'auto'.
+            How much training time the automatic mode spends on accuracy; "auto" is "balanced", or "fast" for an
+            update. It takes 'fast', 'balanced', 'best', or 'auto'.
         learners : default='auto'
             The kinds of member that the model may have beside trees: "smooth" is ridge regression or a small network,
             and "trend" follows the time. "auto" is all that apply in the automatic mode, and trees alone in a plain

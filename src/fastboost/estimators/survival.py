@@ -74,8 +74,8 @@ class FastBoostSurvival(BaseFastBoost):
             Tuples of (X, y, event) or of (X, structured y), dicts of these arguments, or Datasets. Early stopping
             watches the last.
         init_model : Model or path, optional
-            A model to continue training, from a plain fit: one with an integer `n_estimators`. This estimator's
-            `n_estimators` is then the total, including that model's rounds.
+            A model to update with these rows. The automatic mode starts from its scores, and adds what helps. A plain
+            fit goes on from a plain model, and its `n_estimators` is then the total, including that model's rounds.
 
         Returns
         -------

@@ -35,6 +35,10 @@ class LogLoss(CompiledLoss):
     def first_guess(self, target: Target) -> np.ndarray:
         """Return the log of each class's weighted frequency or, for two classes, the log odds of the second."""
         _, weights = target.rows.group_totals(target.y[0], target.y[0].astype(np.int32), target.n_classes)
+        if (
+            target.offset is not None and not weights.all()
+        ):  # a class that these rows lack keeps what the offset gives it
+            return np.zeros(self.n_outputs(target))
         scores = kernels.logs(np.maximum(weights / target.rows.total_weight, 1e-15))
         return scores if target.n_classes > 2 else scores[1:] - scores[0]
 
@@ -89,8 +93,10 @@ class CrossEntropy(CompiledLoss):
 
     def first_guess(self, target: Target) -> np.ndarray:
         """Return the log odds of each column's mean."""
-        means = target.means(target.y).clip(1e-15, 1 - 1e-15)
-        return self.link(target).inverse(means)
+        means = target.means(target.y)
+        if target.offset is not None:  # a label that these rows lack keeps what the offset gives it
+            means = np.where((means > 0) & (means < 1), means, 0.5)
+        return self.link(target).inverse(means.clip(1e-15, 1 - 1e-15))
 
     def baseline(self, target: Target) -> np.ndarray:
         """Return the best constant scores. Without an offset, `first_guess` is exact."""

@@ -27,10 +27,11 @@ class Profile:
     is_whole: np.ndarray  # 1 for a column of whole numbers, and else 0
     zeros: np.ndarray  # the share of the rows that are 0
     gains: np.ndarray  # the column's share of the model's gain
+    n_rows: int  # of the table
 
     def arrays(self) -> list[np.ndarray]:
-        """Return the fields as flat arrays, in the order in which a file stores them."""
-        return [getattr(self, each.name).ravel() for each in fields(self)]
+        """Return its arrays, flat and in the order in which a file stores them."""
+        return [getattr(self, each.name).ravel() for each in fields(self)[:-1]]
 
 
 def count_bins(values: np.ndarray, marks: np.ndarray, n_categories: int | None) -> np.ndarray:

@@ -64,7 +64,7 @@ def moved_columns(analysis: Analysis) -> list[str]:
     drift, data = analysis.drift, analysis.rows.data
     if not drift or not data.profile or analysis.rows.count < MIN_ROWS:
         return []
-    chance = 30 * (1 / analysis.rows.count + 1 / (data.record.n_rows or 1))  # about three times the index's mean
+    chance = 30 * (1 / analysis.rows.count + 1 / data.profile.n_rows)  # about three times the index's mean
     sizes = zip(data.profile.columns.tolist(), data.profile.magnitudes, strict=True)
     timeless = {data.schema.name(index) for index, size in sizes if size or data.schema[index].has_categories}
     return [

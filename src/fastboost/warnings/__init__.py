@@ -73,6 +73,10 @@ class NoSkillWarning(FastBoostWarning):
     """The model does no better on the validation rows than a constant."""
 
 
+class NoRoundsLeftWarning(FastBoostWarning):
+    """A fit that goes on from an earlier model has no rounds left to learn in."""
+
+
 class ThresholdWarning(FastBoostWarning):
     """The tuned decision threshold gives every held-out row the same class."""
 
@@ -114,6 +118,7 @@ __all__ = [
     "IndexOrderWarning",
     "LeakageWarning",
     "MetricDirectionWarning",
+    "NoRoundsLeftWarning",
     "NoSkillWarning",
     "OffsetWarning",
     "PenaltyWarning",

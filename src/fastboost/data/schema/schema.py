@@ -1,6 +1,6 @@
 """The schema: how each input column is encoded. It is inferred once, saved in the model, and fits any container."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -146,10 +146,14 @@ class Schema:
         if not shown:
             return matrix
         table, matrix = open_table(X), np.array(to_dense(matrix, self.absent))
-        order = self._align(table) or range(self.n_columns)
+        order = self.places_in(table)
         for index, column in shown.items():
             matrix[:, index] = column.encode(table.read(order[index]))
         return matrix
+
+    def places_in(self, table: RawTable) -> Sequence[int]:
+        """Return the index in `table` of each of the model's columns."""
+        return self._align(table) or range(self.n_columns)
 
     def _apply_foreign_rules(self, matrix: Matrix) -> Matrix:
         """Return a copy of `matrix` as an imported model reads it.
@@ -210,6 +214,15 @@ def recode(rows: EncodedRows, own: Schema, other: Schema) -> EncodedRows:
         return replace(raw, offsets=rows.offsets.get(index)) if isinstance(raw, TimeColumn) else raw
 
     return other.encode(RawTable(matrix.shape[0], own.n_columns, own.names, read))
+
+
+def categories_as_table(schema: Schema) -> RawTable:
+    """Return a table whose categorical columns each hold the categories of `schema` once. The others are empty."""
+
+    def read(index: int) -> RawColumn:
+        return LabelColumn(np.arange(len(schema[index].categories)), schema[index].categories)
+
+    return RawTable(1, schema.n_columns, schema.names, read)
 
 
 def join_batches(matrix: AnyMatrix, schema: Schema, batches: Iterable[EncodedRows]) -> EncodedRows:

@@ -56,7 +56,7 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
         "derived": [{"kind": each.kind, "columns": each.columns, "parts": each.parts} for each in data.derived],
         "terms": [entry for entry, _ in parts],
         "horizon": data.horizon and asdict(data.horizon),
-        "profile": data.profile is not None,
+        "profile": data.profile and {"n_rows": data.profile.n_rows},
         "link": data.link.name,
         "threshold": data.link.threshold,
         "ordinal": asdict(data.link) if isinstance(data.link, OrdinalLink) else None,
@@ -81,7 +81,7 @@ def put_together(header: Any, body: memoryview, version: int = 3) -> ModelData:
     forest = unpack(packed)
     read_term = partial(terms.put_together, arrays=arrays, schema=schema, n_outputs=len(forest.baseline), unpack=unpack)
     added = tuple(map(read_term, _typed(header["terms"], list)))
-    profile = _read_profile(arrays, schema) if _typed(header["profile"], bool) else None
+    profile = None if header["profile"] is None else _read_profile(header["profile"], arrays, schema)
     expect(arrays.is_at_end, "it has more arrays than a model")
     link = _read_link(header, len(forest.baseline), 0 if classes is None else len(classes))
     expect(isinstance(link, SurvivalLink) or not curve.size, "it has a hazard curve, and is no survival model")
@@ -108,12 +108,12 @@ def _migrate_from_1(header: Any, body: memoryview) -> tuple[packing.PackedForest
 
 def _migrate_from_2(header: Any) -> None:
     """Add to `header` what format 3 has added, with the values that leave predictions as they were."""
-    header.update(empty=[], terms=[], horizon=None, threshold=None, ordinal=None, profile=False)
+    header.update(empty=[], terms=[], horizon=None, threshold=None, ordinal=None, profile=None)
     for entry in _typed(header["columns"], list):
         _typed(entry, dict).update(unseen=None, unit=None, offsets=None)
 
 
-def _read_profile(arrays: ArrayReader, schema: Schema) -> Profile:
+def _read_profile(entry: Any, arrays: ArrayReader, schema: Schema) -> Profile:
     columns = arrays.next("i8")
     expect(len(columns) and np.all(columns[1:] > columns[:-1]), "its profile's columns are not in order")
     expect(columns[0] >= 0 and columns[-1] < schema.n_columns, "its profile has a column that is not there")
@@ -121,7 +121,9 @@ def _read_profile(arrays: ArrayReader, schema: Schema) -> Profile:
     facts = [arrays.next("f8").reshape(len(columns)) for _ in range(6)]
     expect(np.all(marks[:, 1:] >= marks[:, :-1]) and not np.isnan(facts).any(), "its profile has a wrong number")
     expect(np.all((shares >= 0) & (shares <= 1)), "its profile has a wrong share")
-    return Profile(columns, marks, shares, *facts)
+    expect(_typed(entry["n_rows"], int) > 0, "its profile is of no rows")
+    lows, highs, magnitudes, is_whole, zeros, gains = facts
+    return Profile(columns, marks, shares, lows, highs, magnitudes, is_whole, zeros, gains, entry["n_rows"])
 
 
 def _read_link(header: Any, n_outputs: int, n_classes: int) -> Link:

@@ -1,0 +1,100 @@
+"""Extending a fitted model: by new categories, and by the members of an update."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastboost._core.params import Setting
+from fastboost.data.schema.additions import Additions
+from fastboost.data.schema.column import ColumnSpec
+from fastboost.data.schema.schema import Schema
+from fastboost.features.statistics import Lookup
+from fastboost.model.forest import Forest
+from fastboost.model.model_data import ModelData
+from fastboost.model.terms import Trend
+
+
+def with_categories(model: ModelData, additions: Additions) -> ModelData:
+    """Return a model that has a code for each of the categories `additions`, and knows nothing about them yet.
+
+    Its trees treat them as they did while they were unseen. It predicts all other rows as before.
+    """
+    if not additions:
+        return model
+    old, special = model.schema, dict(model.schema.special)
+    for index, labels in additions.items():
+        column = replace(old[index], categories=(*old[index].categories, *labels))
+        special[index] = replace(column, unseen=len(column.categories)) if old[index].has_unseen_code else column
+    new = replace(old, special=special)
+
+    derived = tuple(
+        replace(each, **_rekeyed(each.keys, each.columns, old, new)) if isinstance(each, Lookup) else each
+        for each in model.derived
+    )
+    terms = tuple(
+        replace(each, lines=replace(each.lines, **_rekeyed(each.lines.keys, each.lines.series, old, new)))
+        if isinstance(each, Trend)
+        else each
+        for each in model.terms
+    )
+    model = replace(model, schema=new, derived=derived, terms=terms)
+    return model.with_forests(lambda forest: _listing(forest, {index: (old[index], new[index]) for index in additions}))
+
+
+def _rekeyed(keys: np.ndarray, columns: Sequence[int], old: Schema, new: Schema) -> dict[str, Any]:
+    """Return the `keys` and `radices` of a table by combinations of categories, once `columns` have more of those."""
+    radices, result = tuple(new[index].n_codes + 1 for index in columns), np.zeros_like(keys)
+    if math.prod(radices) >= 2**62:
+        raise ValueError("the new rows bring too many new categories to add to this model: fit afresh")
+    digits = np.unravel_index(keys, [old[index].n_codes + 1 for index in columns]) if columns else ()
+    for index, radix, digit in zip(columns, radices, digits, strict=True):
+        n_added = len(new[index].categories) - len(old[index].categories)
+        result = result * radix + np.where(digit < len(old[index].categories), digit, digit + n_added)
+    return {"keys": result if columns else keys, "radices": radices}
+
+
+def _listing(forest: Forest, changed: dict[int, tuple[ColumnSpec, ColumnSpec]]) -> Forest:
+    """Return `forest` with the new codes of the `changed` columns listed in each split that sent unseen values left."""
+    nodes, splits = forest.nodes.copy(), np.flatnonzero(forest.nodes["set_size"] >= 0)
+    lists = [forest.categories[forest.category_starts[node] : forest.category_starts[node + 1]] for node in splits]
+    for place, node in enumerate(splits.tolist()):
+        if (feature := int(nodes["feature"][node])) in changed:
+            old, new = changed[feature]
+            if nodes["missing_left"][node] if old.unseen is None else old.unseen in lists[place]:
+                lists[place] = np.union1d(lists[place], np.arange(len(old.categories), new.n_listable_codes))
+                nodes["set_size"][node] = len(lists[place])
+    return replace(forest, nodes=nodes, categories=np.concatenate([np.empty(0), *lists]).astype(np.int32))
+
+
+def added_to(earlier: ModelData, update: ModelData) -> ModelData:
+    """Return the model whose raw scores are the sum of both, with the link and record of `update`, of one schema."""
+    n_columns, n_before = earlier.schema.n_columns, earlier.n_features - earlier.schema.n_columns
+
+    def renumbered(forest: Forest) -> Forest:
+        nodes = forest.nodes.copy()
+        nodes["feature"][nodes["feature"] >= n_columns] += n_before
+        return replace(forest, nodes=nodes)
+
+    update, n_trees = update.with_forests(renumbered), sum(map(len, earlier.forests))
+    entry: dict[str, Setting] = {
+        "learner": "earlier",
+        "weight": 1.0,
+        "method": f"the model that it updates, of {n_trees:,} trees",
+    }
+    record = replace(
+        update.record,
+        rounds=earlier.record.rounds + update.record.rounds,
+        members=[entry, *update.record.members],
+        telling_words=update.record.telling_words | earlier.record.telling_words,
+        notation=earlier.record.notation,
+    )
+    return replace(
+        update,
+        forest=Forest.concatenate([earlier.forest, update.forest]),
+        derived=(*earlier.derived, *update.derived),
+        terms=(*earlier.terms, *update.terms),
+        record=record,
+    )
