@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers import numbers, regressor
 from scipy import stats
-from sklearn.metrics import d2_pinball_score
+from sklearn.metrics import d2_pinball_score, mean_pinball_loss
 
 import fastboost as fb
 
@@ -66,3 +66,14 @@ def test_a_monotone_constraint_binds_the_mean_and_not_the_spread(options):
     mean, spread = model.predict(np.linspace(-1.5, 1.5, 99)[:, None], return_std=True)
     assert np.all(np.diff(mean) >= 0)
     np.testing.assert_allclose(spread[[0, -1]], np.exp([0.75, -0.75]), rtol=0.3)
+
+
+@pytest.mark.parametrize("options", [{"effort": "fast"}, {"n_estimators": 100}], ids=["auto", "plain"])
+def test_a_low_quantile_of_a_target_that_is_mostly_zero_beats_a_constant(options):
+    random = np.random.default_rng(0)
+    table = random.normal(size=(16_000, 6))
+    y = np.exp(2 + 0.5 * table[:, 1] + 0.3 * random.normal(size=16_000)) * (
+        random.logistic(size=16_000) < 4 * table[:, 0] - 3
+    )
+    model = fb.FastBoostRegressor(loss="quantile", quantile=0.1, **options).fit(table[:8000], y[:8000])
+    assert mean_pinball_loss(y[8000:], model.predict(table[8000:]), alpha=0.1) < 0.92 * 0.1 * y[8000:].mean()

@@ -18,6 +18,7 @@ from fastboost.boosting.monitor import Monitor
 from fastboost.boosting.planner import TimePlanner
 from fastboost.boosting.profiling import joint_profile, profile_of
 from fastboost.boosting.replay import ReplayLog
+from fastboost.boosting.ties import min_leaf_for_ties
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.update import starting_from
 from fastboost.boosting.validation.plan import ValidationPlan
@@ -98,6 +99,8 @@ def choose_recipe(data: TrainingData, request: FitRequest, planner: TimePlanner)
     `early_stopping_rounds`.
     """
     options = request.options
+    if (min_leaf := min_leaf_for_ties(data.loss, data.target)) > 1:
+        options = options.filled(min_samples_leaf=min_leaf)
     if not options.is_set("n_estimators"):
         if data.updated:  # what is left to learn is little, and more racers gain nothing
             options = options.filled(effort="fast")
