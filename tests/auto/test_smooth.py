@@ -188,3 +188,16 @@ def test_a_callback_that_stops_the_smooth_members_gets_the_model_that_it_saw():
     n_raced = next(each.round for each in seen if not each.metrics) - 1
     model = fb.FastBoostRegressor(effort="fast", callbacks=lambda each: seen.append(each) or each.round > n_raced + 2)
     np.testing.assert_array_equal(model.fit(X, y).predict(X), seen[-1].model().predict(X))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"effort": "fast"}, {"n_estimators": 30, "max_depth": 2, "derive_features": "all"}],
+    ids=["ridge", "directions"],
+)
+def test_a_wide_table_loses_no_column(options):
+    random = np.random.default_rng(0)
+    table = random.normal(size=(2000, 300))
+    y = table @ random.choice([-1, 1], 300)
+    model = fb.FastBoostRegressor(learning_rate=0.4, max_bins=15, **options).fit(table[:1500], y[:1500])
+    assert model.score(table[1500:], y[1500:]) > 0.93

@@ -133,7 +133,7 @@ def test_sorting_pauses_within_a_query():
 
 
 def test_survival_pauses():
-    ones = np.ones(700_000)
+    ones = np.ones(1_500_000)
     starts, firsts = np.arange(len(ones) + 1), np.zeros(len(ones), np.int64)
     listening(survival.concordant_pairs, starts[:-1], ones, ones, starts, firsts, firsts[:0])
     listening(survival.cox, -ones[:1], ones[:1], ones[:1], np.array([2e7]), np.arange(2), firsts[:1], True)

@@ -21,7 +21,7 @@ from fastboost.data.target import Target
 from fastboost.features.arithmetic import OPERATIONS, Arithmetic
 from fastboost.features.base import with_derived
 
-MAX_WIDTH = 256  # columns; a wider table gets no directions or arithmetic, which would take too long
+MAX_WIDTH = 1600  # columns; a wider table gets no directions or arithmetic, which would take too long
 MAX_ROWS = 8000  # of the trial fits
 MIN_ROWS = 100
 N_COLUMNS = 8  # the most useful columns, whose pairs are tried

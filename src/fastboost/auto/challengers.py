@@ -88,7 +88,8 @@ class Challengers:
             return
         if not (columns := smooth.choose_columns(data, self.assemble(self.blend).importances("gain"), hidden)):
             return
-        table = SmoothTable.of(data, lineup.plan, self.sets, columns, smooth.count_sampled_rows(effort), seed)
+        n_rows = smooth.count_sampled_rows(effort, max(len(columns), data.loss.n_outputs(data.target)))
+        table = SmoothTable.of(data, lineup.plan, self.sets, columns, n_rows, seed)
         ridges, network = (
             smooth.start_ridges(table, effort, seed, clock),
             smooth.start_network(table, effort, self.blend.validation.best_round, seed, clock),

@@ -16,19 +16,24 @@ from fastboost.boosting.smooth.network import NetworkConfig, NetworkLearner
 from fastboost.boosting.smooth.ridge import RidgeConfig, RidgeLearner
 from fastboost.boosting.smooth.table import SmoothTable
 from fastboost.boosting.training_data import TrainingData
+from fastboost.data.matrix import is_sparse
 from fastboost.losses import AbsoluteError, Gamma, Huber, LogLoss, Ordinal, Poisson, Quantile, SquaredError, Tweedie
 from fastboost.losses.classification import LabelsLoss
+from fastboost.model.terms import Inputs
 
 LOSSES = (SquaredError, LogLoss, LabelsLoss, Ordinal, Poisson, Gamma, Tweedie, Quantile, AbsoluteError, Huber)
-MAX_OUTPUTS = 100
-MAX_COLUMNS = 256  # those in which the trees gained most
-MAX_INPUTS = 600  # that those columns may give, counting each category
+MAX_OUTPUTS = 1000
+MAX_COLUMNS, MAX_SPARSE_COLUMNS = 1600, 256  # those in which the trees gained most
+MAX_INPUTS = 1600  # that those columns may give, counting each category
+MAX_NETWORK_INPUTS = 600
+MAX_SAMPLED_VALUES = 15_000_000  # rows, times columns or outputs
 MIN_RELEVANCE = 1e-3
 MIN_ROWS = 30  # effective ones; with fewer, the held-out rows cannot weigh another member
 
 PENALTIES = (30, 5, 1, 0.2, 0.04, 0.008, 1e-3, 1e-4, 1e-5, 1e-6)
 RIDGE_WORK = 2e6  # sampled rows, times inputs, times the sum of inputs and the solver's work for the outputs
 MIN_RIDGE_ROWS, MAX_RIDGE_ROWS = 2000, 8000
+RIDGE_ROWS_PER_INPUT = 15  # at least, whatever the work, since a wide regression gains much from each row
 ROWS_TO_SKIP_PENALTIES = 50  # for each input; with so many, only a small penalty can be the best
 MAX_RANDOM_FEATURE_VALUES = 3000  # rows times outputs
 N_RANDOM_FEATURES = 256
@@ -58,19 +63,20 @@ def obstacle_to_smooth(data: TrainingData) -> str | None:
 def choose_columns(data: TrainingData, gains: np.ndarray, hidden: Sequence[int]) -> dict[int, float]:
     """Return the columns that smooth members read, each with its relevance: its share of the trees' highest gain."""
     order, chosen, n_inputs = np.argsort(-gains, kind="stable")[: 2 * MAX_COLUMNS].tolist(), list[int](), 0
+    max_columns = MAX_SPARSE_COLUMNS if is_sparse(data.matrix) else MAX_COLUMNS
     for index in order:
         column = data.schema[index]
         if index not in hidden and column.reading not in ("id", "text"):
             n_inputs += 1 + min(column.n_codes, MAX_LEVELS)
-            if n_inputs > MAX_INPUTS or len(chosen) == MAX_COLUMNS:
+            if n_inputs > MAX_INPUTS or len(chosen) == max_columns:
                 break
             chosen.append(index)
     return {index: max(gains[index] / (gains[chosen[0]] or 1), MIN_RELEVANCE) for index in sorted(chosen)}
 
 
-def count_sampled_rows(effort: Effort) -> int:
-    """Return the most rows that any smooth member of `effort` learns from."""
-    return MAX_NETWORK_ROWS if effort.network_width else MAX_RIDGE_ROWS
+def count_sampled_rows(effort: Effort, width: int) -> int:
+    """Return the most rows that any smooth member of `effort` learns from, with `width` columns or outputs."""
+    return min(MAX_NETWORK_ROWS if effort.network_width else MAX_RIDGE_ROWS, MAX_SAMPLED_VALUES // width)
 
 
 def start_ridges(table: SmoothTable, effort: Effort, seed: int, clock: Clock) -> list[SmoothLearner]:
@@ -80,7 +86,9 @@ def start_ridges(table: SmoothTable, effort: Effort, seed: int, clock: Clock) ->
     loss, target = table.data.loss, table.sample.target
     n_outputs = loss.n_outputs(target)
     row_work = len(inputs) * (len(inputs) + (2 if loss.has_unit_hessians(target) else 40) * n_outputs)
-    table = table.thinned(int(np.clip(RIDGE_WORK / row_work, MIN_RIDGE_ROWS, MAX_RIDGE_ROWS)))
+    table = table.thinned(
+        int(np.clip(max(RIDGE_WORK / row_work, RIDGE_ROWS_PER_INPUT * len(inputs)), MIN_RIDGE_ROWS, MAX_RIDGE_ROWS))
+    )
     if not table.can_train:
         return []
     is_ample = min(len(table.sample.matrix), effective_rows(table.data)) > ROWS_TO_SKIP_PENALTIES * len(inputs)
@@ -104,6 +112,9 @@ def start_network(
     n_ramps = N_RAMPS if effort.has_ramps and is_large and table.data.classes is None else 0
     if not len(inputs := table.choose_inputs(is_soft=True, n_ramps=n_ramps)):
         return None
+    if len(inputs) > MAX_NETWORK_INPUTS:
+        kept = np.sort(np.argsort(-table.emphasis(inputs), kind="stable")[:MAX_NETWORK_INPUTS])
+        inputs = Inputs(inputs.columns[kept], inputs.rules[kept])
     if n_rows < SMALL_NETWORK_ROWS:
         widths = (effort.network_width // 2,) * 2
         return NetworkLearner(

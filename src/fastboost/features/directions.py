@@ -27,6 +27,7 @@ from fastboost.features.signal import TargetSignal
 
 MAX_SAMPLE_ROWS = 30_000
 MIN_SAMPLE_ROWS = 3000
+ROWS_PER_COLUMN, WIDE_SAMPLE_ROWS = 12, 6000  # a wide table gets so many, whatever the work
 SAMPLE_WORK = 3e7  # the budget for sample rows * columns², which is the cost of a Gram matrix
 CLIPPED_SHARE = 0.001  # the fraction winsorised at each end, so that no outlier or infinity decides a direction
 PENALTY = 0.05  # the ridge penalty per column, for rows of mean weight 1 and columns of variance 1
@@ -101,7 +102,8 @@ class DirectionsDeriver:
     """
 
     def __init__(self, encoded: EncodedRows, columns: tuple[int, ...], rows: WeightedRows) -> None:
-        size = int(np.clip(SAMPLE_WORK / len(columns) ** 2, MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS))
+        wanted = max(SAMPLE_WORK / len(columns) ** 2, min(ROWS_PER_COLUMN * len(columns), WIDE_SAMPLE_ROWS))
+        size = int(np.clip(wanted, MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS))
         chosen = rows.layout.spread_sample(key_for(0, Purpose.DIRECTIONS), size)
         self.chosen = chosen if rows.weights is None else chosen[rows.weights[chosen] > 0]
         self.encoded, self.columns, self.join = encoded, columns, rows.layout.take(self.chosen).join
