@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import log_loss, mean_poisson_deviance, root_mean_squared_error
 
 import fastboost as fb
@@ -84,7 +85,39 @@ def compare_gaps(folder: Path) -> None:
     report.table(["rows", "log loss of one model with gaps", "of a model for each label"], rows)
 
 
-SECTIONS = {"update": compare_updates, "ordinal": compare_ordinal, "gaps": compare_gaps}
+def compare_embeddings(folder: Path) -> None:
+    """Correlated vectors of length 1 in 384 dimensions, whose label is linear in them."""
+    import catboost
+
+    random = np.random.default_rng(0)
+    vectors = (
+        random.normal(size=(15_000, 384)) / np.sqrt(np.arange(1, 385)) @ np.linalg.qr(random.normal(size=(384, 384)))[0]
+    )
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    scores = vectors @ random.normal(size=384)
+    y, X = 3 * scores / scores.std() > random.logistic(size=15_000), pd.DataFrame({"text": list(vectors)})
+    rival = catboost.CatBoostClassifier(embedding_features=["text"], verbose=False, allow_writing_files=False)
+    contestants = {
+        "the default": (fb.FastBoostClassifier(), X),
+        '`"fast"`': (fb.FastBoostClassifier(effort="fast"), X),
+        "logistic regression, tuned": (LogisticRegressionCV(Cs=20, scoring="neg_log_loss", max_iter=1000), vectors),
+        "CatBoost's `embedding_features`": (rival, X),
+    }
+    rows = []
+    for name, (model, table) in contestants.items():
+        started = time.perf_counter()
+        model.fit(table[:5000], y[:5000])
+        seconds = time.perf_counter() - started
+        rows.append([name, report.figure(log_loss(y[5000:], model.predict_proba(table[5000:]))), f"{seconds:.1f} s"])
+    report.table(["5,000 embeddings", "log loss", "fit time"], rows)
+
+
+SECTIONS = {
+    "update": compare_updates,
+    "ordinal": compare_ordinal,
+    "gaps": compare_gaps,
+    "embeddings": compare_embeddings,
+}
 
 if __name__ == "__main__":
     for section in sys.argv[2:] or SECTIONS:

@@ -223,6 +223,13 @@ def fits_of_every_kind(n_rows=900):
             classifier(4, eval_metric=["average_precision", "f1_macro"], **stop),
             {"X": X, "y": np.column_stack([y > 2, X["member"]]) * 1},
         ),
+        "embeddings": (
+            fb.FastBoostRegressor(effort="fast", **automatic),
+            {
+                "X": X[["age", "job"]].assign(vector=list(numbers(n_rows, 40)[0])),
+                "y": y + numbers(n_rows, 40)[0].sum(axis=1),
+            },
+        ),
         "ordinal": (
             fb.FastBoostClassifier(loss="ordinal", effort="fast", **automatic),
             {"X": X, "y": np.digitize(y, [1, 2, 3, 3.5]), "sample_weight": weights},

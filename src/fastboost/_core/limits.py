@@ -4,6 +4,7 @@ MAX_ROWS = 2**31 - 2  # on one machine
 MAX_COLUMNS = 2**24
 MAX_FEATURES = 2**27  # input columns plus derived features
 MAX_CATEGORIES = 2**24  # in one column; float32 holds every code
+MAX_VECTOR_WIDTH = 16_384
 MAX_CLASSES = 10_000  # also the limit for other outputs, such as target columns
 MAX_BINS = 65_535
 MAX_LEAVES = 2**20

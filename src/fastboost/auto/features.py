@@ -22,8 +22,10 @@ from fastboost.features.digits import Digits
 from fastboost.features.directions import Directions, DirectionsDeriver
 from fastboost.features.statistics import Lookup, StatisticsDeriver
 from fastboost.features.text.effort import TextEffort
+from fastboost.features.vectors import Coordinates, Projections, ProjectionsDeriver
 
 MAX_PLAIN_LEVELS = 16  # a categorical column with more levels also gets target statistics
+MAX_PLAIN_COORDINATES = 32  # of longer vectors, most presets see only directions
 MAX_NATIVE_LEVELS = 32  # with more, splits on its sets of categories overfit, so most presets see only its statistics
 
 
@@ -61,6 +63,11 @@ class FeatureChoice:
             *(partial(StatisticsDeriver, data.matrix, columns, schema, rows, related) for columns in statistics),
             *(partial(text_deriver, data, index, text_effort) for index in text_columns(data)),
             *(partial(Unlearned, each, data.encoded) for each in self.arithmetic),
+            *(
+                partial(ProjectionsDeriver, data.encoded, index, rows)
+                for index in schema.vector_columns
+                if schema[index].width > 1
+            ),
         ]
         if (
             self.has_directions
@@ -68,7 +75,13 @@ class FeatureChoice:
             and data.constraints.allow(numeric)
         ):
             jobs.append(partial(DirectionsDeriver, data.encoded, numeric, rows))
-        return run_jobs(jobs, n_threads)
+        return coordinate_derivers(data) + run_jobs(jobs, n_threads)
+
+
+def coordinate_derivers(data: TrainingData) -> list[Deriver]:
+    """Return the derivers that spread out each column of vectors. They are how it is read, so every fit has them."""
+    widths = {index: data.schema[index].width for index in data.schema.vector_columns}
+    return [Unlearned(Coordinates((index,), np.arange(width)), data.encoded) for index, width in widths.items()]
 
 
 def choose_features(
@@ -104,6 +117,7 @@ class FeatureView:
     oblique: bool = False  # the directions and the arithmetic of numeric columns
     native: bool = False  # every categorical column itself, however many levels it has, and no target statistics
     noise: bool = False  # also the columns that screening took for noise
+    coordinates: bool = False  # also the coordinates of long vectors, beside their directions
 
     @property
     def as_option(self) -> bool | str:
@@ -125,7 +139,13 @@ def hidden_features(features: TrainingFeatures, view: FeatureView) -> tuple[int,
     schema, levels = features.data.schema, features.data.schema.n_categories()
     encoded = [each.columns[0] for each in features.derived if isinstance(each, Lookup) and len(each.columns) == 1]
     columns = [] if view.native else [index for index in encoded if levels.get(index, 0) > MAX_NATIVE_LEVELS]
-    is_hidden = [view.hides(each) for each in features.derived for _ in each.parts]
+    projected = {each.columns for each in features.derived if isinstance(each, Projections)}
+
+    def hides(each: Derived) -> bool:
+        is_long = isinstance(each, Coordinates) and len(each.places) > MAX_PLAIN_COORDINATES
+        return view.hides(each) or (is_long and each.columns in projected and not view.coordinates)
+
+    is_hidden = np.repeat(list(map(hides, features.derived)), [len(each.parts) for each in features.derived])
     return (*columns, *(schema.n_columns + np.flatnonzero(is_hidden)).tolist())
 
 

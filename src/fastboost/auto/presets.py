@@ -43,7 +43,13 @@ RANDOM = Preset(
 SYMMETRIC = Preset(max_leaves=64, colsample_bytree=0.8, colsample_bynode=0.8, reg_lambda=3.0, grow_policy="symmetric")
 # Best thresholds on directions and arithmetic, for targets that depend on sums or ratios of columns.
 OBLIQUE = Preset(
-    max_leaves=32, colsample_bytree=0.8, colsample_bynode=0.4, reg_lambda=2.0, min_rows=3, narrows=True, view=_OBLIQUE
+    max_leaves=32,
+    colsample_bytree=0.8,
+    colsample_bynode=0.4,
+    reg_lambda=2.0,
+    min_rows=3,
+    narrows=True,
+    view=replace(_OBLIQUE, coordinates=True),
 )
 # Symmetric trees on directions and arithmetic.
 TILTED = replace(SYMMETRIC, colsample_bynode=0.6, view=_OBLIQUE)

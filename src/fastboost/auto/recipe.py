@@ -11,7 +11,7 @@ from fastboost._core.options import Options
 from fastboost.auto import presets
 from fastboost.auto.calibration import anchor_spread, balance_totals, calibrate, held_out_hazard_curve
 from fastboost.auto.challengers import Challengers
-from fastboost.auto.features import FeatureChoice, choose_features
+from fastboost.auto.features import FeatureChoice, choose_features, coordinate_derivers
 from fastboost.auto.folds import automatic_plan, effective_rows, sample_to_race_on
 from fastboost.auto.kinds import Kinds
 from fastboost.auto.lineup import Lineup
@@ -137,7 +137,9 @@ class AutomaticRecipe:
         return choose_text_effort(data, text_columns(data), n_fits, self.plan, self.planner)
 
     def _derivers(self, data: TrainingData) -> list[Deriver]:
-        return [] if self.options.derive_features is False else self._feature_choice.derivers(data, self._text_effort)
+        if self.options.derive_features is False:
+            return coordinate_derivers(data)
+        return self._feature_choice.derivers(data, self._text_effort)
 
     def _choose_lineup(self, features: TrainingFeatures, context: FitContext) -> Lineup:
         """Return the presets that suit the features, on as many folds and with as many presets as time allows.

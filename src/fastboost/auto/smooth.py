@@ -67,11 +67,18 @@ def choose_columns(data: TrainingData, gains: np.ndarray, hidden: Sequence[int])
     for index in order:
         column = data.schema[index]
         if index not in hidden and column.reading not in ("id", "text"):
-            n_inputs += 1 + min(column.n_codes, MAX_LEVELS)
+            n_inputs += min(column.width, MAX_INPUTS // 2) or 1 + min(column.n_codes, MAX_LEVELS)
             if n_inputs > MAX_INPUTS or len(chosen) == max_columns:
                 break
             chosen.append(index)
-    return {index: max(gains[index] / (gains[chosen[0]] or 1), MIN_RELEVANCE) for index in sorted(chosen)}
+    relevance = {index: max(gains[index] / (gains[chosen[0]] or 1), MIN_RELEVANCE) for index in sorted(chosen)}
+    # A vector is read through its coordinates, which are the first derived features.
+    first = data.schema.n_columns
+    for index in data.schema.vector_columns:
+        if share := relevance.pop(index, 0):
+            relevance |= dict.fromkeys(range(first, first + min(data.schema[index].width, MAX_INPUTS)), share)
+        first += data.schema[index].width
+    return relevance
 
 
 def count_sampled_rows(effort: Effort, width: int) -> int:

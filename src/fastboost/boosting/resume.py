@@ -42,7 +42,9 @@ def _check_same_model(earlier: ModelData, data: TrainingData, params: BoosterPar
     if earlier.terms:
         raise ValueError(f"the model to go on from has a trend, which is fitted anew in each fit: {cure}")
     if earlier.derived:
-        raise ValueError(f"the model to go on from has derived features, which are learned anew in each fit: {cure}")
+        raise ValueError(
+            f"the model to go on from has derived features or vectors, which a plain fit reads anew: {cure}"
+        )
     check_same_task(earlier, data)
     if bool(len(forest.vectors)) != (params.vector_leaves and n_outputs > 1):
         raise ValueError(f"the model to go on from has vector_leaves={not params.vector_leaves}: set the same")

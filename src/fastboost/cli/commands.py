@@ -72,7 +72,8 @@ def predict(given: Namespace) -> None:
     file = open_file(given, model_data(model).record.notation)
     require_columns(file, given.keep)
     names, n_outputs = _input_names(model, file, given.keep), len(model_data(model).forest.baseline)
-    n_rows = max(BATCH_VALUES // (len(file.names) * (n_outputs if given.reasons else 1) + n_outputs), MIN_BATCH_ROWS)
+    width = max(len(file.names), model_data(model).n_features) * (n_outputs if given.reasons else 1) + n_outputs
+    n_rows = max(BATCH_VALUES // width, MIN_BATCH_ROWS)
     texts = list(dict.fromkeys([*given.keep, *(names if given.reasons else ())]))
     n_done = 0
 

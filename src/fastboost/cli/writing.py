@@ -52,9 +52,7 @@ def reasons(model: Model, X: pa.Table, shown: pa.Table, raw: np.ndarray, count: 
     if effects.ndim == 3:
         middle = len(raw) // 2 if len(data.record.quantiles) > 1 else 0
         effects = effects[rows, :, middle if data.classes is None else raw.argmax(axis=0)]
-    texts = pa.chunked_array(
-        [chunk for column in shown.columns for chunk in column.cast(pa.string()).chunks], pa.string()
-    )
+    texts = pa.chunked_array([chunk for column in shown.columns for chunk in _as_text(column).chunks], pa.string())
     columns = {}
     for rank, strongest in enumerate(np.argsort(-np.abs(effects), kind="stable").T[:count], 1):
         effect = effects[rows, strongest]
@@ -63,6 +61,15 @@ def reasons(model: Model, X: pa.Table, shown: pa.Table, raw: np.ndarray, count: 
         columns[f"reason_{rank}_value"] = texts.take(pa.array(strongest * len(X) + rows, mask=effect == 0))
         columns[f"reason_{rank}_effect"] = pa.array(effect, mask=effect == 0)
     return columns
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return a column's values as text. A vector is too long to show."""
+    return (
+        pa.chunked_array([pa.nulls(len(column), pa.string())])
+        if pa.types.is_nested(column.type)
+        else column.cast(pa.string())
+    )
 
 
 def write_tables(tables: Iterable[pa.Table], path: str) -> None:

@@ -110,6 +110,10 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
         )
 
     constraints = Constraints.read(examples.schema, options.monotone_constraints, options.interaction_constraints)
+    if constrained := [index for index in examples.schema.vector_columns if constraints.direction[index]]:
+        raise ValueError(
+            f"monotone_constraints has {examples.schema.name(constrained[0])!r}, whose vectors have no order"
+        )
     if constraints.direction.any() and target.n_classes and loss.n_outputs(target) > 1:
         raise ValueError(
             "monotone_constraints have no meaning with more than two classes: remove them, or if the classes "

@@ -5,7 +5,7 @@ from functools import partial
 
 from fastboost._core.options import DECLARED, Options, value_or
 from fastboost._core.params import BoosterParams
-from fastboost.auto.features import FeatureView, choose_features, hidden_features
+from fastboost.auto.features import FeatureView, choose_features, coordinate_derivers, hidden_features
 from fastboost.auto.kinds import Kinds
 from fastboost.auto.presets import EFFORTS
 from fastboost.auto.text import choose_text_effort, count_fits, text_columns, text_deriver
@@ -80,7 +80,7 @@ class PlainRecipe:
         named = find_columns(options.text_features, data.schema.n_columns, data.schema.names, "text_features")
         columns = sorted(set(named))
         effort = self._text_effort(columns)
-        return [text_deriver(data, index, effort) for index in columns]
+        return coordinate_derivers(data) + [text_deriver(data, index, effort) for index in columns]
 
     @property
     def fixed_params(self) -> BoosterParams:
@@ -91,7 +91,7 @@ class PlainRecipe:
         """Grow the trees on the folds and, if the plan says so, again on all rows."""
         data, plan = self.data, self.plan
         hidden, derive_features = (
-            hidden_features(features, FeatureView(oblique=True)),
+            hidden_features(features, FeatureView(oblique=True, coordinates=True)),
             self.options.plain().derive_features,
         )
         config = TreeConfig(self.fixed_params, hidden, derive_features=derive_features)

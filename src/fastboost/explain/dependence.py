@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def mean_predictions(
             index: as_labels(data.schema[index].decode(matrix[:, index])) for index in indices if index in strings
         }
         scores = start_scores(data.forest.baseline, len(matrix), None)
-        scorer.add_scores(with_derived(EncodedRows(matrix, strings, rows.offsets), data.derived), scores, 1)
+        scorer.add_scores(with_derived(replace(rows, matrix=matrix, strings=strings), data.derived), scores, 1)
         means.append(predict(scores).mean(axis=0))
     return np.array(means)
 

@@ -20,13 +20,16 @@ def typical_outputs(network: Network) -> np.ndarray:
     return outputs[0]
 
 
-def add_network_values(network: Network, matrix: Matrix, values: np.ndarray) -> None:
-    """Add the network's attributions for the rows of `matrix` to `values`: (rows, input columns, outputs)."""
+def add_network_values(network: Network, owners: np.ndarray, matrix: Matrix, values: np.ndarray) -> None:
+    """Add the network's attributions for the rows of `matrix` to `values`: (rows, input columns, outputs).
+
+    `owners` has the input column that each of the network's inputs comes from.
+    """
     inputs, n_outputs = network.inputs, values.shape[2]
     typical = list(network.trace(np.zeros((1, len(inputs)))))
     backward = [np.pad(each[1:].T.copy(), ((1, 0), (0, 0))) for each in network.weights]  # with biases of 0
-    order = np.argsort(inputs.columns, kind="stable")
-    firsts = inputs.columns[order].searchsorted(inputs.used_columns)
+    order = np.argsort(owners, kind="stable")
+    columns, firsts = np.unique(owners[order], return_index=True)
     size = max(BLOCK_VALUES // (n_outputs * max(map(len, network.weights))), 1)
     for rows, block in dense_blocks(matrix, inputs.used_columns, size):
         encoded = inputs.compact.encode(block)
@@ -38,7 +41,7 @@ def add_network_values(network: Network, matrix: Matrix, values: np.ndarray) -> 
             slopes = layers.weighted_sums(np.ascontiguousarray(slopes).reshape(-1, len(weights) - 1), weights)
             slopes = slopes.reshape(len(block), n_outputs, weights.shape[1])
         by_input = (slopes * encoded[:, None])[..., order]
-        values[rows, inputs.used_columns] += np.add.reduceat(by_input, firsts, axis=2).swapaxes(1, 2)
+        values[rows, columns] += np.add.reduceat(by_input, firsts, axis=2).swapaxes(1, 2)
 
 
 def typical_level(lines: Lines) -> np.ndarray:

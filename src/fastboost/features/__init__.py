@@ -10,7 +10,8 @@ from fastboost.features.digits import Digits
 from fastboost.features.directions import Directions
 from fastboost.features.statistics import Lookup
 from fastboost.features.text.scores import TextScores
+from fastboost.features.vectors import Coordinates, Projections
 
 KINDS: dict[str, type[Derived]] = {
-    each.kind: each for each in (Arithmetic, Calendar, Digits, Directions, Lookup, TextScores)
+    each.kind: each for each in (Arithmetic, Calendar, Coordinates, Digits, Directions, Lookup, Projections, TextScores)
 }

@@ -101,7 +101,9 @@ class DirectionsDeriver:
     The scaling and principal components do not use the target.
     """
 
-    def __init__(self, encoded: EncodedRows, columns: tuple[int, ...], rows: WeightedRows) -> None:
+    def __init__(
+        self, encoded: EncodedRows, columns: tuple[int, ...], rows: WeightedRows, max_components: int = MAX_COMPONENTS
+    ) -> None:
         wanted = max(SAMPLE_WORK / len(columns) ** 2, min(ROWS_PER_COLUMN * len(columns), WIDE_SAMPLE_ROWS))
         size = int(np.clip(wanted, MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS))
         chosen = rows.layout.spread_sample(key_for(0, Purpose.DIRECTIONS), size)
@@ -111,7 +113,9 @@ class DirectionsDeriver:
         self.n_threads = rows.n_job_threads
         self.scaling = np.column_stack(map_jobs(_scaling_of, sample, self.n_threads))
         self.sample = np.ascontiguousarray(_standardise(sample, self.scaling).T)
-        self.components = _leading_components(linear.gram(self.sample) / max(len(self.sample), 1), len(self.sample))
+        self.components = _leading_components(
+            linear.gram(self.sample) / max(len(self.sample), 1), len(self.sample), max_components
+        )
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Directions:
         """Return the features for new rows: principal components, and ridge regressions on the target `signal()`.
@@ -171,14 +175,14 @@ def _standardise(block: np.ndarray, scaling: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.where(np.isnan(values), 0, values))
 
 
-def _leading_components(covariance: np.ndarray, n_rows: int) -> np.ndarray:
+def _leading_components(covariance: np.ndarray, n_rows: int, count: int) -> np.ndarray:
     """Return (components, columns): the top eigenvectors of `covariance`, by power iteration with deflation.
 
     Only components whose variance clearly exceeds what chance gives in a sample of `n_rows` are returned.
     """
     size, found = len(covariance), []
     by_chance = (1 + math.sqrt(size / max(n_rows, 1))) ** 2
-    for _ in range(MAX_COMPONENTS):
+    for _ in range(count):
         vector, variance = np.sqrt(np.arange(1.0, size + 1))[None] * covariance[[np.diag(covariance).argmax()]], 0.0
         for _ in range(POWER_STEPS):
             vector = linear.multiply(vector, covariance)

@@ -126,6 +126,8 @@ def _columns(data: ModelData) -> list[list[str]]:
 def describe_reading(data: ModelData, index: int) -> str:
     """Describe how the input column `index` is interpreted, such as "category: a, b, c"."""
     column = data.schema[index]
+    if column.kind == "vector":
+        return f"vector of {column.width:,} numbers"
     if column.reading == "id":
         return f"id: {READINGS['id']}"
     if words := data.record.telling_words.get(data.schema.name(index)):

@@ -71,14 +71,9 @@ def _listing(forest: Forest, changed: dict[int, tuple[ColumnSpec, ColumnSpec]]) 
 
 def added_to(earlier: ModelData, update: ModelData) -> ModelData:
     """Return the model whose raw scores are the sum of both, with the link and record of `update`, of one schema."""
-    n_columns, n_before = earlier.schema.n_columns, earlier.n_features - earlier.schema.n_columns
-
-    def renumbered(forest: Forest) -> Forest:
-        nodes = forest.nodes.copy()
-        nodes["feature"][nodes["feature"] >= n_columns] += n_before
-        return replace(forest, nodes=nodes)
-
-    update, n_trees = update.with_forests(renumbered), sum(map(len, earlier.forests))
+    numbers = np.arange(update.n_features)
+    numbers[update.schema.n_columns :] += earlier.n_features - earlier.schema.n_columns
+    update, n_trees = update.renumbered(numbers), sum(map(len, earlier.forests))
     entry: dict[str, Setting] = {
         "learner": "earlier",
         "weight": 1.0,

@@ -13,7 +13,7 @@ from fastboost.model.forest import Forest
 from fastboost.model.horizon import Horizon
 from fastboost.model.profile import Profile
 from fastboost.model.record import TrainingRecord
-from fastboost.model.terms import Term, Trend
+from fastboost.model.terms import Network, Term, Trend
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,23 +90,35 @@ class ModelData:
         return gains / (gains.sum() or 1)
 
     def pruned(self) -> "ModelData":
-        """Return an equivalent model without the derived features that no tree splits on; the rest are renumbered."""
+        """Return an equivalent model without the derived features that nothing reads; the rest are renumbered."""
         if not self.derived:
             return self
-        first, used = self.schema.n_columns, np.concatenate([forest.nodes["feature"] for forest in self.forests])
-        is_kept = np.isin(np.arange(self.n_features), used) | (np.arange(self.n_features) < first)
-
-        def renumbered(forest: Forest) -> Forest:
-            nodes = forest.nodes.copy()
-            nodes["feature"] = np.append(np.cumsum(is_kept) - 1, -1)[nodes["feature"]]  # a leaf's -1 stays -1
-            return replace(forest, nodes=nodes)
-
+        used = [forest.nodes["feature"] for forest in self.forests]
+        used += [each.inputs.columns for each in self.terms if isinstance(each, Network)]
+        first = self.schema.n_columns
+        is_kept = np.isin(np.arange(self.n_features), np.concatenate(used)) | (np.arange(self.n_features) < first)
         derived = []
         for each in self.derived:
             kept, first = is_kept[first : first + len(each.parts)], first + len(each.parts)
             if kept.any():
                 derived.append(each.only(kept))
-        return replace(self.with_forests(renumbered), derived=tuple(derived))
+        return replace(self.renumbered(np.cumsum(is_kept) - 1), derived=tuple(derived))
+
+    def renumbered(self, numbers: np.ndarray) -> "ModelData":
+        """Return a copy whose trees and networks read the feature `numbers[k]` where they read the feature k."""
+
+        def of_forest(forest: Forest) -> Forest:
+            nodes = forest.nodes.copy()
+            nodes["feature"] = np.append(numbers, -1)[nodes["feature"]]  # a leaf's -1 stays -1
+            return replace(forest, nodes=nodes)
+
+        terms = tuple(
+            replace(each, inputs=replace(each.inputs, columns=numbers[each.inputs.columns].astype(np.int64)))
+            if isinstance(each, Network)
+            else each
+            for each in self.terms
+        )
+        return replace(self, terms=terms).with_forests(of_forest)
 
 
 def _listed(columns: Sequence[int], name: Callable[[int], str]) -> str:

@@ -56,9 +56,10 @@ class RequestReader:
     def suits(schema: Schema) -> bool:
         """Return whether the fast reader of a few rows can serve a model with `schema`.
 
-        It needs named columns, at most `MAX_COLUMNS`, and no imported model's rules for codes or missing values.
+        It needs named columns, at most `MAX_COLUMNS`, no vectors, and no imported model's rules for codes or gaps.
         """
-        return schema.named and schema.n_columns <= MAX_COLUMNS and not schema.has_foreign_rules
+        is_plain = not schema.has_foreign_rules and not schema.vector_columns
+        return schema.named and schema.n_columns <= MAX_COLUMNS and is_plain
 
     def features(self, X: Any) -> np.ndarray | None:
         """Return the features of `X`, derived ones included, as (rows, features); None if it needs the general path."""

@@ -9,7 +9,6 @@ import numpy as np
 from fastboost._core.rules import is_sequence
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import by_rows, in_memory
-from fastboost.data.read.tables import open_table
 from fastboost.data.schema.selection import find_columns
 from fastboost.explain.attribution import attribute_columns
 from fastboost.explain.credits import credit_players, share_out
@@ -154,11 +153,15 @@ def shap_dependence(
 
 def _find(model: Model, columns: Sequence[Any]) -> list[int]:
     names = model.feature_names
-    return [index for column in columns for index in find_columns([column], len(names), names, "column")]
+    found = [index for column in columns for index in find_columns([column], len(names), names, "column")]
+    if vectors := set(found) & set(model_data(model).schema.vector_columns):
+        raise ValueError(f"column {names[min(vectors)]!r} holds vectors, which have no axis: choose another")
+    return found
 
 
 def _encoded(model: Model, X: Any) -> EncodedRows:
-    encoded = model_data(model).schema.encode(open_table(X))
+    schema = model_data(model).schema
+    encoded = schema.encode(schema.open(X))
     return replace(encoded, matrix=by_rows(in_memory(encoded.matrix)))
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from fastboost._core.lazy import is_lazy, row_blocks
 from fastboost._core.threads import count_threads
 from fastboost.data.matrix import dense_blocks, in_memory
-from fastboost.data.read.tables import open_table
 from fastboost.data.schema.schema import Schema
 from fastboost.model.access import model_data
 from fastboost.model.profile import MISSING, N_BINS, OTHER, UNSEEN, Profile, count_bins
@@ -69,7 +68,7 @@ def drift(model: Any, X: Any) -> dict[str, Any]:
 
 def _count(profile: Profile, schema: Schema, X: Any) -> np.ndarray:
     """Return, for each column of `profile`, the rows of `X` in each of its bins, and then those out of its range."""
-    matrix = schema.with_unseen_apart().encode(open_table(X), n_threads=count_threads(None)).matrix
+    matrix = schema.with_unseen_apart().encode(schema.open(X), n_threads=count_threads(None)).matrix
     counts = np.zeros((len(profile.columns), N_BINS + 1), np.int64)
     for _, block in dense_blocks(in_memory(matrix), profile.columns, BLOCK_VALUES // len(profile.columns)):
         for place, values in enumerate(np.ascontiguousarray(block.T, np.float64)):

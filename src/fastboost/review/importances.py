@@ -84,7 +84,9 @@ def used_columns(data: ModelData) -> list[int]:
     }
     for term in data.terms:
         used.update(
-            term.inputs.used_columns.tolist() if isinstance(term, Network) else (term.lines.time, *term.lines.series)
+            term.inputs.used_columns[term.inputs.used_columns < data.schema.n_columns].tolist()
+            if isinstance(term, Network)
+            else (term.lines.time, *term.lines.series)
         )
     gains = data.gain_shares()
     return sorted(used, key=lambda index: (-gains[index], index))
@@ -118,6 +120,7 @@ def _permute(features: np.ndarray, rows: Rows, index: int, order: np.ndarray) ->
         features[:, : data.schema.n_columns],
         {place: each.take(order) if place == index else each for place, each in encoded.strings.items()},
         {place: each[order] if place == index else each for place, each in encoded.offsets.items()},
+        {place: each[order] if place == index else each for place, each in encoded.vectors.items()},
     )
     first = data.schema.n_columns
     for derived in data.derived:

@@ -11,6 +11,7 @@ from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.smooth.inputs import choose_inputs
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.plan import ValidationPlan
+from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import take_columns
 from fastboost.data.target import Target
 from fastboost.model.terms.network import Inputs, Network
@@ -39,7 +40,7 @@ class SmoothTable:
     """What the smooth learners of a fit share. Their networks number only these `columns`, until they join a model."""
 
     data: TrainingData
-    columns: np.ndarray  # of the table
+    columns: np.ndarray  # of the table, or beyond those the features that are the coordinates of its vectors
     relevance: np.ndarray  # of each of `columns`, from 0 to 1
     sample: Rows  # all of positive weight, and the same on every worker
     trained: Sequence[np.ndarray]  # for each fold, the positions in `sample` of its training rows
@@ -66,10 +67,10 @@ class SmoothTable:
         assert y is not None
         weights = None if target.rows.weights is None else join(target.rows.weights[chosen])
         sampled = replace(target, y=y, offset=offset, known=known, rows=WeightedRows.of(y.shape[1], weights))
-        sample = Rows(join(take_columns(data.matrix, columns, chosen)), sampled)
+        sample = Rows(join(_take(data.encoded, columns, chosen)), sampled)
         trained = [np.flatnonzero(join(_has_weight(fold.training)[chosen])) for fold in plan.folds]
-        evaluated = [Rows(take_columns(each.encoded.matrix, columns), each.target) for each in data.eval_sets] or [
-            Rows(take_columns(data.matrix, columns, fold.held_out), target.take(fold.held_out)) for fold in plan.folds
+        evaluated = [Rows(_take(each.encoded, columns, None), each.target) for each in data.eval_sets] or [
+            Rows(_take(data.encoded, columns, fold.held_out), target.take(fold.held_out)) for fold in plan.folds
         ]
         return cls(data, columns, np.array(list(relevance.values())), sample, trained, sets, evaluated)
 
@@ -113,6 +114,18 @@ class SmoothTable:
     def on_all_columns(self, network: Network) -> Network:
         """Return `network` as a model holds it, reading the columns by their numbers in the whole table."""
         return replace(network, inputs=replace(network.inputs, columns=self.columns[network.inputs.columns]))
+
+
+def _take(rows: EncodedRows, features: np.ndarray, chosen: np.ndarray | None) -> np.ndarray:
+    """Return the ascending `features` of the rows `chosen`, or of all. The vectors' coordinates follow the columns."""
+    first = rows.matrix.shape[1]
+    blocks = [take_columns(rows.matrix, features[features < first], chosen)]
+    for _, vectors in sorted(rows.vectors.items()):
+        blocks.append(
+            take_columns(vectors, features[(features >= first) & (features < first + vectors.shape[1])] - first, chosen)
+        )
+        first += vectors.shape[1]
+    return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
 
 
 def _has_weight(target: Target) -> np.ndarray:

@@ -88,7 +88,33 @@ class TimeColumn:
         return offsets[changes.searchsorted(self.seconds, "right")]
 
 
-RawColumn = NumberColumn | LabelColumn | TimeColumn
+@dataclass(frozen=True)
+class VectorColumn:
+    """A column of numeric vectors, such as embeddings: all `values` end to end, and each row's length: -1 if null."""
+
+    values: np.ndarray
+    lengths: np.ndarray
+
+    @property
+    def width(self) -> int:
+        """The commonest length; 0 if every row is null."""
+        return int(np.bincount(self.lengths[self.lengths >= 0], minlength=1).argmax())
+
+    def matrix(self, width: int) -> np.ndarray:
+        """Return the vectors as (rows, width) of float32, with NaN for the null ones. Each must have that length."""
+        is_present = self.lengths >= 0
+        if len(odd := np.flatnonzero(is_present & (self.lengths != width))):
+            raise UnreadableColumn(
+                f"the vector in row {odd[0]} has {self.lengths[odd[0]]:,} numbers, where {width:,} are expected: give "
+                "all one length, and None for a missing one"
+            )
+        matrix = np.full((len(self.lengths), width), np.nan, np.float32)
+        with np.errstate(over="ignore"):
+            matrix[is_present] = self.values.reshape(np.count_nonzero(is_present), width)
+        return matrix
+
+
+RawColumn = NumberColumn | LabelColumn | TimeColumn | VectorColumn
 
 
 class UnreadableColumn(TypeError, ValueError):
@@ -96,8 +122,10 @@ class UnreadableColumn(TypeError, ValueError):
 
 
 def read_array(array: np.ndarray) -> RawColumn:
-    """Read a one-dimensional NumPy array."""
+    """Read a one-dimensional NumPy array, or a two-dimensional one of numbers as a column of vectors."""
     kind = array.dtype.kind
+    if array.ndim == 2 and kind in "biuf":
+        return VectorColumn(np.ma.filled(array.ravel(), np.nan), np.full(len(array), array.shape[1]))
     if isinstance(array, np.ma.MaskedArray):
         if kind in "biuf":
             return NumberColumn(array.data, np.ma.getmaskarray(array))
@@ -117,6 +145,8 @@ def read_objects(items: list[Any]) -> RawColumn:
     mixes_booleans = not types.isdisjoint(_BOOLEANS) and not types.issubset(_BOOLEANS)
     if all(issubclass(kind, Real | Decimal | np.bool_) and kind is not np.timedelta64 for kind in types):
         return read_numbers(items)
+    if any(issubclass(kind, list | tuple | np.ndarray) for kind in types):
+        return _read_vectors(items)
     keys = items
     if mixes_booleans or any(issubclass(kind, dt.datetime) for kind in types):
         # Python takes True for 1, and one instant for the same whatever its offset.
@@ -127,6 +157,32 @@ def read_objects(items: list[Any]) -> RawColumn:
     except TypeError:
         raise _unreadable(next(item for item in items if item.__hash__ is None or isinstance(item, tuple))) from None
     return read_distinct(codes, list(places) if keys is items else [key[0] for key in places])
+
+
+def _read_vectors(items: list[Any]) -> VectorColumn:
+    """Read lists or arrays of numbers, and missing values."""
+    vectors, lengths = [np.empty(0, np.float32)], np.full(len(items), -1)
+    for row, item in enumerate(items):
+        if is_missing(item):
+            continue
+        try:
+            vector = np.asarray(item)
+        except ValueError:  # it is nested unevenly
+            vector = np.empty(())
+        if (
+            vector.ndim == 1
+            and vector.dtype == object
+            and isinstance(numbers := read_objects(list(item)), NumberColumn)
+        ):
+            vector = numbers.floats()
+        if vector.ndim != 1 or vector.dtype.kind not in "biuf":
+            raise UnreadableColumn(
+                f"row {row} holds a {type(item).__name__} that is no vector of numbers, and each argument must be a "
+                "string, a time, a number or such a vector: expand the column, or drop it"
+            )
+        vectors.append(vector)
+        lengths[row] = len(vector)
+    return VectorColumn(np.concatenate(vectors), lengths)
 
 
 def read_numbers(items: list[Any]) -> NumberColumn:
@@ -267,6 +323,10 @@ def _seconds(times: np.ndarray) -> np.ndarray:
 
 def as_labels(raw: RawColumn, *, declared: bool = False) -> LabelColumn:
     """Return any raw column as a `LabelColumn`, with a category for each distinct value."""
+    if isinstance(raw, VectorColumn):
+        if not is_blank(raw):
+            raise UnreadableColumn("it holds vectors, which cannot be categories or labels")
+        return LabelColumn(raw.lengths, [])
     if isinstance(raw, LabelColumn):
         return LabelColumn(raw.codes, raw.values, raw.declared or declared)
     values, codes = np.unique(raw.seconds if isinstance(raw, TimeColumn) else raw.values, return_inverse=True)
@@ -277,6 +337,8 @@ def as_labels(raw: RawColumn, *, declared: bool = False) -> LabelColumn:
 
 def is_blank(raw: RawColumn) -> bool:
     """Return whether every value is missing, in which case the column's type carries no information."""
+    if isinstance(raw, VectorColumn):
+        return bool(np.all(raw.lengths < 0))
     if isinstance(raw, LabelColumn):
         return not np.array([value is not None for value in raw.values] + [False])[raw.codes].any()
     return bool(np.isnan(raw.seconds if isinstance(raw, TimeColumn) else raw.floats()).all())

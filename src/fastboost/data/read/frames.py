@@ -8,13 +8,14 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from fastboost._core.caching import FIRST_USE
+from fastboost._core.caching import FIRST_USE, import_late
 from fastboost.data.read.columns import (
     LabelColumn,
     NumberColumn,
     RawColumn,
     TimeColumn,
     UnreadableColumn,
+    VectorColumn,
     as_label,
     read_array,
     read_distinct,
@@ -35,6 +36,8 @@ def read_series(native: Any) -> RawColumn:
     if series.implementation.is_polars():
         series = series.alias("values")  # Polars would treat a name such as "^a.*$" as a regular expression
     dtype = series.dtype
+    if isinstance(dtype, nw.List | nw.Array) and _is_of_numbers(dtype):
+        return _read_vectors(series)
     if dtype.is_nested():
         raise UnreadableColumn(f"its type is {dtype}: expand it into plain columns, or drop it")
     if dtype.is_float() or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)) or dtype == nw.Boolean:
@@ -55,6 +58,24 @@ def _read_numbers(series: nw.Series) -> NumberColumn:
         return NumberColumn(series.cast(nw.Float32 if series.dtype == nw.Float32 else nw.Float64).to_numpy())
     missing = series.is_null().to_numpy() if series.null_count() else None
     return NumberColumn(series.fill_null(False if series.dtype == nw.Boolean else 0).to_numpy(), missing)
+
+
+def _is_of_numbers(dtype: Any) -> bool:
+    return len(getattr(dtype, "shape", ())) < 2 and (
+        dtype.inner.is_numeric() or dtype.inner in (nw.Boolean, nw.Unknown)
+    )
+
+
+def _read_vectors(series: nw.Series) -> VectorColumn:
+    """Read a Polars or PyArrow column of lists or arrays of numbers, without making a Python object of each."""
+    native = series.to_native()
+    if series.implementation.is_polars():
+        native = native.arr.to_list() if isinstance(series.dtype, nw.Array) else native
+        lengths = native.list.len().cast(int).fill_null(-1)
+        return VectorColumn(native.filter(lengths > 0).explode().cast(float).to_numpy(), lengths.to_numpy())
+    compute = import_late("pyarrow.compute")
+    lengths = compute.list_value_length(native).cast("int64").fill_null(-1)
+    return VectorColumn(compute.list_flatten(native).cast("float32", safe=False).to_numpy(), lengths.to_numpy())
 
 
 def _read_categorical(series: nw.Series) -> LabelColumn:

@@ -62,6 +62,11 @@ def is_series(data: Any) -> bool:
     return type(data).__name__ in ("Series", "ChunkedArray") and hasattr(data, "to_numpy")
 
 
+def is_scalar(item: Any) -> bool:
+    """Return whether `item`, a value of a dict, is one row's value and not a column."""
+    return not isinstance(item, list | tuple) and not np.ndim(item)
+
+
 def read_column(data: Any) -> RawColumn:
     """Read a one-dimensional container of any kind."""
     if hasattr(data, "to_pylist") and not is_series(data):  # a plain Arrow array, which narwhals does not take
@@ -80,7 +85,7 @@ def open_table(X: Any) -> RawTable:
     elif hasattr(X, "collect") or hasattr(X, "columns"):
         table = _open_frame(X)
     elif isinstance(X, Mapping):
-        table = _open_columns(list(X), [item if np.ndim(item) else [item] for item in X.values()])
+        table = _open_columns(list(X), [[item] if is_scalar(item) else item for item in X.values()])
     elif isinstance(X, list | tuple) and X and (hasattr(X[0], "keys") or hasattr(X[0], "_asdict")):
         table = _open_records(X)
     elif isinstance(X, np.ndarray) and X.dtype.names:

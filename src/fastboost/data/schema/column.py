@@ -22,6 +22,7 @@ from fastboost.data.read.columns import (
     RawColumn,
     TimeColumn,
     UnreadableColumn,
+    VectorColumn,
     as_label,
     as_labels,
     datetime_seconds,
@@ -51,6 +52,7 @@ KINDS_OF_COLUMN = (
     "ordinal",  # ordered categories, whose codes the trees split as numbers
     "datetime",
     "duration",
+    "vector",  # of `width` numbers. The matrix holds the first, and derived features all of them.
     "code",  # a categorical feature of an imported model, whose input is already integer codes
 )
 READINGS = {  # refinements of a column's kind, each with its description for users
@@ -89,6 +91,7 @@ class ColumnSpec:
     unseen: int | None = None
     unit: Unit | None = None
     offsets: MixedOffsets | None = None
+    width: int = 0  # of a vector
 
     @property
     def has_categories(self) -> bool:
@@ -143,7 +146,8 @@ class ColumnSpec:
     def encode(self, raw: RawColumn, title: str = "a column", *, is_new: bool = False) -> np.ndarray:
         """Return the column as numbers, with NaN for what is missing. `title` names it in messages.
 
-        `is_new` says that these are not the training rows, and turns on the warnings about their categories.
+        Vectors give (rows, width). `is_new` says that these are not the training rows, and turns on the warnings
+        about their categories.
         """
         try:
             if self.has_categories:
@@ -152,6 +156,8 @@ class ColumnSpec:
                 if raw.positions is None:
                     raise UnreadableColumn("its model kept no names of categories: pass their codes, as integers")
                 return np.where(raw.positions < 0, np.nan, raw.positions)
+            if self.kind == "vector":
+                return self._encode_vectors(raw)
             return self._encode_values(self.parsed(raw, title))
         except UnreadableColumn as error:
             raise UnreadableColumn(f"{title} cannot be read: {error}") from None
@@ -217,6 +223,13 @@ class ColumnSpec:
             return np.full(len(as_labels(raw).codes), np.nan, np.float32)
         raise UnreadableColumn(f"it holds {_contents(raw)}, but held {self.kind}s in training: convert it")
 
+    def _encode_vectors(self, raw: RawColumn) -> np.ndarray:
+        if isinstance(raw, VectorColumn):
+            return raw.matrix(self.width)
+        if is_blank(raw):
+            return np.full((len(as_labels(raw).codes), self.width), np.nan, np.float32)
+        raise UnreadableColumn(f"it holds {_contents(raw)}, but held vectors of {self.width:,} numbers in training")
+
     def decode(self, values: np.ndarray) -> RawColumn:
         """Convert encoded `values` back to a raw column: the inverse of `encode`."""
         if self.has_categories:
@@ -232,6 +245,8 @@ class ColumnSpec:
         """Format the encoded `value` for display, as the category, date or number that it stands for."""
         if np.isnan(value):
             return "…" if self.keeps_strings and not self.has_unseen_code else "missing"
+        if self.kind == "vector":
+            return f"[{format_number(value, 3)}, …]"
         if value == self.missing_code:
             return "missing"
         if self.has_categories and self.unseen is not None and value == len(self.categories):
@@ -304,4 +319,6 @@ def sort_labels(labels: Collection[Label | None], title: str) -> tuple[Label, ..
 
 
 def _contents(raw: RawColumn) -> str:
+    if isinstance(raw, VectorColumn):
+        return "vectors"
     return "text" if isinstance(raw, LabelColumn) else f"{raw.kind}s" if isinstance(raw, TimeColumn) else "numbers"

@@ -28,9 +28,11 @@ from fastboost.data.read.columns import (
     TimeColumn,
     UnreadableColumn,
     as_labels,
+    is_missing,
     join_columns,
+    read_array,
 )
-from fastboost.data.read.tables import RawTable, open_table
+from fastboost.data.read.tables import RawTable, is_scalar, open_table
 from fastboost.data.schema.column import PLAIN, ColumnSpec
 
 
@@ -90,21 +92,36 @@ class Schema:
     def _coded(self) -> list[int]:
         return [index for index, column in self.special.items() if column.kind == "code"]
 
+    @cached_property
+    def vector_columns(self) -> list[int]:
+        """The indices of the columns of vectors."""
+        return sorted(index for index, column in self.special.items() if column.kind == "vector")
+
+    def open(self, X: Any) -> RawTable:
+        """Do as `open_table`, but take a dict for one row if its lists are single vectors, and the rest are scalars."""
+        if self.vector_columns and isinstance(X, Mapping):
+            names = set(map(self.name, self.vector_columns))
+            if all(is_scalar(item) or (str(name) in names and _is_one_vector(item)) for name, item in X.items()):
+                return open_table([X])
+        return open_table(X)
+
     def encode(self, table: RawTable, *, is_new: bool = False, n_threads: int = 1) -> EncodedRows:
         """Encode `table` as numbers, with its columns in training order. An array of plain floats is not copied.
 
         `is_new` marks data other than the training table, and turns on the warnings about its categories.
         """
-        order, strings, offsets = self._align(table), {}, {}
+        order, strings, offsets, vectors = self._align(table), {}, {}, {}
         matrix = table.numbers() if order is None and len(self.special) == len(self._coded) else None
         if matrix is None:
             places, n_threads = order or range(self.n_columns), threads_for_rows(table.n_rows, n_threads)
             jobs = [partial(self._encode_column, table, index, place, is_new) for index, place in enumerate(places)]
             columns = run_jobs(jobs, n_threads)
-            matrix = stack([values for values, _, _ in columns], n_threads)
+            vectors = {index: values for index, (values, _, _) in enumerate(columns) if values.ndim == 2}
+            matrix = stack([values if values.ndim == 1 else values[:, 0] for values, _, _ in columns], n_threads)
             strings = {index: own for index, (_, own, _) in enumerate(columns) if own is not None}
             offsets = {index: own for index, (_, _, own) in enumerate(columns) if own is not None}
-        return EncodedRows(self._apply_foreign_rules(matrix) if self.has_foreign_rules else matrix, strings, offsets)
+        matrix = self._apply_foreign_rules(matrix) if self.has_foreign_rules else matrix
+        return EncodedRows(matrix, strings, offsets, vectors)
 
     def _encode_column(
         self, table: RawTable, index: int, place: int, is_new: bool
@@ -145,7 +162,7 @@ class Schema:
         }
         if not shown:
             return matrix
-        table, matrix = open_table(X), np.array(to_dense(matrix, self.absent))
+        table, matrix = self.open(X), np.array(to_dense(matrix, self.absent))
         order = self.places_in(table)
         for index, column in shown.items():
             matrix[:, index] = column.encode(table.read(order[index]))
@@ -210,6 +227,8 @@ def recode(rows: EncodedRows, own: Schema, other: Schema) -> EncodedRows:
         return other.encode(open_table(matrix))
 
     def read(index: int) -> RawColumn:
+        if index in rows.vectors:
+            return read_array(rows.vectors[index])
         raw = rows.strings.get(index) or own[index].decode(column_of(matrix, index))
         return replace(raw, offsets=rows.offsets.get(index)) if isinstance(raw, TimeColumn) else raw
 
@@ -226,21 +245,32 @@ def categories_as_table(schema: Schema) -> RawTable:
 
 
 def join_batches(matrix: AnyMatrix, schema: Schema, batches: Iterable[EncodedRows]) -> EncodedRows:
-    """Return the whole table's `matrix` with the strings and offsets of its `batches`, read only if needed."""
+    """Return the whole table's `matrix` with the strings, offsets and vectors of its `batches`, read only if needed."""
     with_strings = [index for index, column in schema.special.items() if column.keeps_strings]
     with_offsets = [index for index, column in schema.special.items() if column.offsets]
     parts, kept = [], []
-    for batch in batches if with_strings or with_offsets else ():
-        parts.append((batch.strings, batch.offsets))
+    for batch in batches if with_strings or with_offsets or schema.vector_columns else ():
+        parts.append(replace(batch, matrix=np.empty((0, 0))))
         if isinstance(matrix, StreamedMatrix):
             kept.append(matrix.kept_of(to_dense(in_memory(batch.matrix), schema.absent)))
     if kept and isinstance(matrix, StreamedMatrix):
         matrix.keep(kept)
     return EncodedRows(
         matrix,
-        {index: as_labels(join_columns([strings[index] for strings, _ in parts])) for index in with_strings},
-        {index: np.concatenate([np.empty(0), *(offsets[index] for _, offsets in parts)]) for index in with_offsets},
+        {index: as_labels(join_columns([part.strings[index] for part in parts])) for index in with_strings},
+        {index: np.concatenate([np.empty(0), *(part.offsets[index] for part in parts)]) for index in with_offsets},
+        {
+            index: np.concatenate(
+                [np.empty((0, schema[index].width), np.float32), *(part.vectors[index] for part in parts)]
+            )
+            for index in schema.vector_columns
+        },
     )
+
+
+def _is_one_vector(items: Any) -> bool:
+    """Return whether `items` is a vector of numbers, and not a column of vectors and gaps."""
+    return not len(items) or any(is_scalar(item) and not is_missing(item) for item in items)
 
 
 def _rivals_spellings(label: Any) -> tuple[str, str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fastboost._core import limits
 from fastboost.data.read.columns import (
     Label,
     LabelColumn,
@@ -12,6 +13,7 @@ from fastboost.data.read.columns import (
     RawColumn,
     TimeColumn,
     UnreadableColumn,
+    VectorColumn,
     as_labels,
     is_blank,
 )
@@ -49,6 +51,12 @@ class ColumnStats:
         """
         if is_text:
             raw = as_labels(raw)
+        if isinstance(raw, VectorColumn):
+            if raw.width > limits.MAX_VECTOR_WIDTH:
+                raise UnreadableColumn(
+                    f"a column has vectors of {raw.width:,} numbers, and the limit is {limits.MAX_VECTOR_WIDTH:,}"
+                )
+            return cls(ColumnSpec("vector", width=raw.width) if raw.width else ColumnSpec(), is_blank(raw))
         if isinstance(raw, TimeColumn):
             stats = cls(ColumnSpec(raw.kind, zone=raw.zone if raw.kind == "datetime" else None), is_blank(raw))
             if not stats.column.zone or (is_whole and raw.offsets is None):
@@ -96,6 +104,8 @@ class ColumnStats:
     @property
     def contents(self) -> str:
         """What the column holds, in words for a message."""
+        if self.column.kind == "vector":
+            return f"vectors of {self.column.width:,} numbers"
         if self.column.kind == "datetime":
             return "times with a zone" if self.column.zone else "local times"
         return {"category": "categories"}.get(self.column.kind, f"{self.column.kind}s")

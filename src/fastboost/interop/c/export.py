@@ -11,6 +11,7 @@ import numpy as np
 from fastboost.interop.c.features import block, feature_statements, how_to_pass
 from fastboost.interop.c.source import Source, as_bytes, quoted
 from fastboost.interop.c.terms import term_statements
+from fastboost.interop.limits import refuse_vectors
 from fastboost.links import Link, LogisticLink
 from fastboost.model.access import model_data
 from fastboost.model.forest import ALL_OUTPUTS, Forest
@@ -113,6 +114,7 @@ def to_c(model: Any, *, prefix: str = "fastboost") -> str:
     if not isinstance(prefix, str) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", prefix):
         raise ValueError(f"prefix must be a C identifier, such as 'price'; got {prefix!r}")
     data, source = model_data(model), Source()
+    refuse_vectors(data.schema, "to_c")
     return _FILE.substitute(
         prefix=prefix,
         n_trees=sum(map(len, data.forests)),

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastboost._core.rules import Rule
+from fastboost.interop.limits import refuse_vectors
 from fastboost.interop.onnx.features import add_features
 from fastboost.interop.onnx.graph import Graph
 from fastboost.interop.onnx.terms import add_term
@@ -40,6 +41,7 @@ def to_onnx(model: Any, *, ml_opset: int = 5) -> Any:
     """
     Rule("5 or 3", lambda value: type(value) is int and value in (5, 3)).check("ml_opset", ml_opset)
     data = model_data(model)
+    refuse_vectors(data.schema, "to_onnx")
     graph, n_outputs = Graph(data.feature_names, ml_opset), len(data.forest.baseline)
     features = add_features(graph, data)
     raw = add_forest(graph, data.forest, features)

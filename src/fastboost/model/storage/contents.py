@@ -16,6 +16,7 @@ from fastboost.data.schema.offsets import MixedOffsets
 from fastboost.data.schema.schema import Schema
 from fastboost.features import KINDS
 from fastboost.features.base import Derived, expect
+from fastboost.features.vectors import Coordinates
 from fastboost.links import LINKS, Link, LogisticLink, OrdinalLink, SurvivalLink
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
@@ -23,6 +24,7 @@ from fastboost.model.profile import N_BINS, N_MARKS, Profile
 from fastboost.model.record import TrainingRecord
 from fastboost.model.storage import packing, terms
 from fastboost.model.storage.arrays import ArrayReader, Format1Reader, write_arrays
+from fastboost.model.terms import Network
 
 
 def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
@@ -47,6 +49,7 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
                 "unseen": column.unseen,
                 "unit": column.unit and asdict(column.unit),
                 "offsets": column.offsets and asdict(column.offsets),
+                "width": column.width,
             }
             for index, column in sorted(schema.special.items())
         ],
@@ -81,6 +84,10 @@ def put_together(header: Any, body: memoryview, version: int = 3) -> ModelData:
     forest = unpack(packed)
     read_term = partial(terms.put_together, arrays=arrays, schema=schema, n_outputs=len(forest.baseline), unpack=unpack)
     added = tuple(map(read_term, _typed(header["terms"], list)))
+    is_coordinate = np.array([False, *(isinstance(each, Coordinates) for each in derived for _ in each.parts)])
+    for inputs in (each.inputs for each in added if isinstance(each, Network)):
+        places = inputs.columns[inputs.columns >= schema.n_columns] - schema.n_columns + 1
+        expect(np.all(places < len(is_coordinate)) and is_coordinate[places].all(), "a network reads no column")
     profile = None if header["profile"] is None else _read_profile(header["profile"], arrays, schema)
     expect(arrays.is_at_end, "it has more arrays than a model")
     link = _read_link(header, len(forest.baseline), 0 if classes is None else len(classes))
@@ -110,7 +117,7 @@ def _migrate_from_2(header: Any) -> None:
     """Add to `header` what format 3 has added, with the values that leave predictions as they were."""
     header.update(empty=[], terms=[], horizon=None, threshold=None, ordinal=None, profile=None)
     for entry in _typed(header["columns"], list):
-        _typed(entry, dict).update(unseen=None, unit=None, offsets=None)
+        _typed(entry, dict).update(unseen=None, unit=None, offsets=None, width=0)
 
 
 def _read_profile(entry: Any, arrays: ArrayReader, schema: Schema) -> Profile:
@@ -181,6 +188,7 @@ def _read_column(entry: Any) -> ColumnSpec:
         _typed(entry["unseen"], int, type(None)),
         None if entry["unit"] is None else _read_unit(entry["unit"]),
         None if entry["offsets"] is None else _read_offsets(entry["offsets"]),
+        _typed(entry["width"], int),
     )
     expect(column.kind in KINDS_OF_COLUMN and column.reading in READINGS, "a column is of an unknown kind")
     expect(column.reading != "hashed" or column.kind == "category", "a hashed column is not of categories")
@@ -190,6 +198,11 @@ def _read_column(entry: Any) -> ColumnSpec:
     if column.unseen is not None:
         has_code = column.has_categories and 0 <= column.unseen < len(categories) + (column.kind == "category")
         expect(has_code and column.reading != "hashed", "a column's code for unseen values is out of range")
+    is_vector = column.kind == "vector"
+    expect(
+        0 < column.width <= limits.MAX_VECTOR_WIDTH and not column.reading if is_vector else not column.width,
+        "a column's width is wrong",
+    )
     expect(column.unit is None or column.kind == "number", "a column with a unit is not of numbers")
     expect(column.offsets is None or column.kind == "datetime", "a column with offsets is not of datetimes")
     return column

@@ -61,7 +61,7 @@ def read_horizon(entry: Any, schema: Schema) -> Horizon | None:
 
 def _read_network(entry: Any, arrays: ArrayReader, schema: Schema, n_outputs: int) -> Network:
     columns = arrays.next("i8")
-    expect(len(columns) and np.all((columns >= 0) & (columns < schema.n_columns)), "a network reads no column")
+    expect(len(columns) and np.all(columns >= 0), "a network reads no column")
     inputs = Inputs(columns, _finite(arrays).reshape(len(columns), 6))
     expect(np.all(inputs.rules[:, 2] > 0) and np.all(inputs.rules[:, 5] >= 0), "a network's input has a wrong rule")
     activations, weights, width = [ACTIVATIONS[name] for name in entry["layers"]], [], len(columns)

@@ -22,7 +22,7 @@ class Inputs:
     z = clip((value - centre) * factor, low, high), or 0 for a missing number, and the input is z / √(1 + softness z²).
     """
 
-    columns: np.ndarray  # (inputs,) of int64: each input's column
+    columns: np.ndarray  # (inputs,) of int64: each input's column, or feature that is a vector's coordinate
     rules: np.ndarray  # (inputs, 6)
 
     def __len__(self) -> int:

@@ -84,8 +84,10 @@ def _segment_means(analysis: Analysis) -> dict[str, tuple[np.ndarray, Callable[[
 
 
 def _plain_columns(analysis: Analysis) -> list[int]:
-    """Return the columns by falling importance, without free text and ids, whose single values say nothing."""
-    return [index for index in analysis.importances if analysis.rows.data.schema[index].reading not in ("text", "id")]
+    """Return the columns by falling importance, without free text, ids and vectors, whose single values say nothing."""
+    schema = analysis.rows.data.schema
+    plain = (index for index in analysis.importances if schema[index].reading not in ("text", "id"))
+    return [index for index in plain if schema[index].kind != "vector"]
 
 
 def importance_details(analysis: Analysis) -> Html:
