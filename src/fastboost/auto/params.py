@@ -20,6 +20,8 @@ MAX_SLOWDOWN = 10  # the round limit grows by up to this factor if the user sets
 # costs a little loss, and saves time.
 MULTICLASS_RATE_SCALE = 1.8
 MULTICLASS_PENALTY_SCALE = 0.1
+# More classes need more rounds, each of which is slower too. Beyond this many, the round limit falls in proportion.
+MANY_CLASSES, MIN_ROUNDS_SHARE = 60, 0.25
 MAX_SEPARATE_LABELS = 10  # with more, the labels share their trees, or a round would be too slow
 
 WIDE_COLUMNS = 100  # beyond this, a preset that `narrows` gives each tree a falling share of the columns
@@ -130,9 +132,12 @@ def _with_rounds(options: Options, facts: TableFacts, min_learning_rate: float) 
     patience = math.ceil(PATIENCE / min(max(used_rate, 0.003), 0.2))
     if facts.is_tall:  # one unlucky sample must not end the training
         patience = max(patience, 3 * TALL_SUBSAMPLE_FREQ)
+    n_rounds = effort.max_rounds * slowdown
+    if facts.n_classes > MANY_CLASSES and not options.is_set("learners"):  # smooth members make up for the rest
+        n_rounds *= max(MANY_CLASSES / facts.n_classes, MIN_ROUNDS_SHARE)
     return options.filled(
         learning_rate=rate,
-        n_estimators=round(effort.max_rounds * slowdown),
+        n_estimators=round(n_rounds),
         early_stopping_rounds=patience,
     )
 
