@@ -13,6 +13,7 @@ from fastboost.model.access import model_data
 TEXT, WORTH = notes(600)
 X, Y = frame(600)
 NUMBERS = pd.DataFrame({"a": numbers(600)[0][:, 0], "age": X.age})
+VECTORS = pd.DataFrame({"vector": list(numbers(600, 8)[0].astype(np.float32)), "age": X.age})
 TABLES = {
     "calendar": (X[["joined", "age"]], X.joined.dt.hour),
     "lookup": (X[["city", "age"]], X.city.str[5:].astype(float).fillna(0) % 7),
@@ -20,13 +21,15 @@ TABLES = {
     "arithmetic": (NUMBERS, NUMBERS.a / NUMBERS.age.fillna(50) * 99),
     "directions": (NUMBERS, 2 * NUMBERS.a + NUMBERS.age.fillna(50) / 20),
     "text": (pd.DataFrame({"note": TEXT.note, "age": X.age}), WORTH),
+    "coordinates": (VECTORS, np.stack(VECTORS.vector)[:, 3] > 0),
+    "projections": (VECTORS, np.stack(VECTORS.vector).sum(axis=1)),
 }
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_kind_is_saved_explained_streamed_and_exported(kind, tmp_path):
     table, y = TABLES[kind]
-    model = regressor(40, derive_features="all" if kind in ("arithmetic", "directions") else True)
+    model = regressor(40, derive_features="all" if kind in ("arithmetic", "directions", "projections") else True)
     model.fit(table[:400], y[:400])
     assert kind in [each.kind for each in model_data(model).derived]
     expected = model.predict(table)
@@ -41,8 +44,8 @@ def test_a_kind_is_saved_explained_streamed_and_exported(kind, tmp_path):
     streamed = fb.Dataset.from_batches(lambda: cut({"X": table[:400], "y": y[:400]}, [30, 250]), page_bytes=1024)
     assert fingerprint(clone(model).fit(streamed)) == fingerprint(model)
 
-    if kind == "text":
-        with pytest.raises(ValueError, match="column 'note'"):
+    if kind in ("text", "coordinates", "projections"):
+        with pytest.raises(ValueError, match=f"column '{table.columns[0]}'"):
             fb.to_onnx(model)
         return
     np.testing.assert_array_equal(run_c(model, table, tmp_path)[0, :, 0], expected)
