@@ -1,4 +1,6 @@
 import numpy as np
+import pytest
+from helpers import frame, numbers
 
 import fastboost as fb
 from fastboost.model.access import model_data
@@ -21,3 +23,22 @@ def test_columns_of_noise_cost_next_to_nothing_and_an_interaction_is_not_taken_f
 
 def test_many_weak_effects_are_not_noise():
     assert not model_data(fitted(X[:, 0] + X[:, 1:].sum(axis=1) / 22 + 5 * ERRORS)).record.noise
+
+
+def test_a_plain_fit_with_a_members_options_ignores_the_same_noise():
+    table, y = numbers(800, 40)
+    model = fb.FastBoostRegressor(learners=["trees"], learning_rate=0.3).fit(table, y)
+    options = next(each["options"] for each in model.members_ if "ignored_features" in each["options"])
+    plain = fb.FastBoostRegressor(**options).fit(table, y)
+    assert len(options["ignored_features"]) > 25 and not plain.feature_importances_[options["ignored_features"]].any()
+
+
+@pytest.mark.filterwarnings("error::fastboost.warnings.LeakageWarning")
+@pytest.mark.parametrize("options", [{"learning_rate": 0.5}, {"n_estimators": 9, "derive_features": "all"}])
+def test_an_ignored_column_moves_no_prediction(options):
+    table, y = frame()
+    table, ignored = table.assign(leak=y), ["leak", "city", "joined"]
+    model = fb.FastBoostRegressor(ignored_features=ignored, **options).fit(table, y, time=table.joined)
+    np.testing.assert_array_equal(
+        model.predict(table.assign(**table[ignored][::-1].reset_index(drop=True))), model.predict(table)
+    )

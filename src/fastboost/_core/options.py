@@ -148,6 +148,11 @@ class Options:
         "Names, positions or a mask of columns to treat as free text, in addition to those detected automatically.",
         default=None,
     )
+    ignored_features: Columns | None = _option(
+        SEQUENCE | NONE,
+        "Names, positions or a mask of columns that the model must not use. Rows to predict must still have them.",
+        default=None,
+    )
     derive_features: bool | str = _option(
         BOOLEAN | one_of("all"),
         "Whether to add derived features, such as calendar parts, target statistics of categories and text scores. "

@@ -35,13 +35,13 @@ SECOND_FIT = replace(FIRST_FIT, n_estimators=30, max_depth=3, learning_rate=0.2,
 
 def numeric_columns(data: TrainingData, noise: Sequence[int]) -> tuple[int, ...]:
     """Return the numeric columns, but for `noise` and those with a monotone constraint; none beyond `MAX_WIDTH`."""
-    schema = data.schema
-    if schema.n_columns - len(noise) > MAX_WIDTH:
+    schema, left_out = data.schema, {*noise, *data.ignored}
+    if schema.n_columns - len(left_out) > MAX_WIDTH:
         return ()
     return tuple(
         index
         for index in range(schema.n_columns)
-        if schema[index].kind == "number" and not data.constraints.direction[index] and index not in noise
+        if schema[index].kind == "number" and not data.constraints.direction[index] and index not in left_out
     )
 
 

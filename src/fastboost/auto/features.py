@@ -134,7 +134,8 @@ class FeatureView:
 def hidden_features(features: TrainingFeatures, view: FeatureView) -> tuple[int, ...]:
     """Return the indices of the features, input or derived, that a learner with `view` may not split on.
 
-    Unless `view.native`, they include each column of over `MAX_NATIVE_LEVELS` levels that has target statistics.
+    They include `ignored_features`, and what is derived from those. Unless `view.native`, they also include
+    each column of over `MAX_NATIVE_LEVELS` levels that has target statistics.
     """
     schema, levels = features.data.schema, features.data.schema.n_categories()
     encoded = [each.columns[0] for each in features.derived if isinstance(each, Lookup) and len(each.columns) == 1]
@@ -143,10 +144,11 @@ def hidden_features(features: TrainingFeatures, view: FeatureView) -> tuple[int,
 
     def hides(each: Derived) -> bool:
         is_long = isinstance(each, Coordinates) and len(each.places) > MAX_PLAIN_COORDINATES
-        return view.hides(each) or (is_long and each.columns in projected and not view.coordinates)
+        is_ignored = not set(features.data.ignored).isdisjoint(each.columns)
+        return is_ignored or view.hides(each) or (is_long and each.columns in projected and not view.coordinates)
 
     is_hidden = np.repeat(list(map(hides, features.derived)), [len(each.parts) for each in features.derived])
-    return (*columns, *(schema.n_columns + np.flatnonzero(is_hidden)).tolist())
+    return (*features.data.ignored, *columns, *(schema.n_columns + np.flatnonzero(is_hidden)).tolist())
 
 
 def calendar_features(features: TrainingFeatures, column: int, parts: Sequence[str]) -> tuple[int, ...]:

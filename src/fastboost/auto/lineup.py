@@ -98,6 +98,7 @@ class Lineup:
             hidden,
             reseeds_folds=True,
             derive_features=self.options.derive_features is not False and preset.view.as_option,
+            hides_noise=bool(noise),
             memory_share=1 / len(self.presets),
             refit_rule=partial(choose_refit, data=data, options=self.options, plan=self.plan),
         )

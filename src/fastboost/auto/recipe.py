@@ -122,7 +122,7 @@ class AutomaticRecipe:
             if len(self.presets) == 1 or not planner.can_afford_oblique(n_values):
                 return ()
             found = find_noise(data, self.plan.folds[0].training, self.options.random_state)
-            return tuple(index for index in found if index != self.kinds.time)
+            return tuple(index for index in found if index != self.kinds.time and index not in data.ignored)
 
         return planner.decide_once("noise", screen)
 

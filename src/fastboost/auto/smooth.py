@@ -63,10 +63,11 @@ def obstacle_to_smooth(data: TrainingData) -> str | None:
 def choose_columns(data: TrainingData, gains: np.ndarray, hidden: Sequence[int]) -> dict[int, float]:
     """Return the columns that smooth members read, each with its relevance: its share of the trees' highest gain."""
     order, chosen, n_inputs = np.argsort(-gains, kind="stable")[: 2 * MAX_COLUMNS].tolist(), list[int](), 0
+    left_out = {*hidden, *data.ignored}
     max_columns = MAX_SPARSE_COLUMNS if is_sparse(data.matrix) else MAX_COLUMNS
     for index in order:
         column = data.schema[index]
-        if index not in hidden and column.reading not in ("id", "text"):
+        if index not in left_out and column.reading not in ("id", "text"):
             n_inputs += min(column.width, MAX_INPUTS // 2) or 1 + min(column.n_codes, MAX_LEVELS)
             if n_inputs > MAX_INPUTS or len(chosen) == max_columns:
                 break

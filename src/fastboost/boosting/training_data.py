@@ -50,6 +50,7 @@ class TrainingData:
     threshold: float | None = None  # the option of that name, if it is a probability
     tuning: Tuning = Tuning()
     updated: ModelData | None = None  # a model that the automatic mode adds to; its scores are in the targets' offsets
+    ignored: tuple[int, ...] = ()  # the columns of the option `ignored_features`
     has_offset: bool = False  # the user gave one
 
     @property

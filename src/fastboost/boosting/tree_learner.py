@@ -50,12 +50,13 @@ class TreeConfig:
     memory_share: float = 1  # of the fit's memory for histograms
     refit_rule: Callable[[BoosterParams, int], TreeRefit] = same_rounds  # takes `params` and the best round
     derive_features: bool | str = False  # that option of a plain fit which sees the same kinds of features
+    hides_noise: bool = False  # `hidden` has the columns that screening took for noise
     loss: Objective | None = None  # in place of the fit's own
     replayed: Sequence[Tree] = ()  # the first rounds take these trees' splits
 
     def for_refit(self, params: BoosterParams) -> "TreeConfig":
         """Return the configuration of a refit with `params`, which sees the same features."""
-        return TreeConfig(params, self.hidden, derive_features=self.derive_features)
+        return TreeConfig(params, self.hidden, derive_features=self.derive_features, hides_noise=self.hides_noise)
 
     def as_repeat(self, repeat: int, memory_share: float) -> "TreeConfig":
         """Return the configuration of the refit numbered `repeat` in its bag. Any but 0 has a seed of its own."""
@@ -91,7 +92,7 @@ class TreePart:
     grown: Sequence[Tree]  # the booster's own list, which may go on growing; not copied, since callbacks ask each round
     n_rounds: int
     trees_per_round: int
-    derive_features: bool | str
+    seen: dict[str, Setting]  # the `derive_features` and `hides_noise` of its config
 
     @property
     def trees(self) -> Sequence[Tree]:
@@ -99,11 +100,11 @@ class TreePart:
         return self.grown[: self.n_rounds * self.trees_per_round]
 
     def entry(self) -> dict[str, Setting]:
-        """Return its learner, its shape in words, and the derived features that it could see."""
+        """Return its learner, its shape in words, and the features that it could see."""
         params = self.params
         size = f"up to {params.max_leaves} leaves" if params.max_leaves else f"depth {params.max_depth or 'unlimited'}"
         method = f"{params.grow_policy}, {size}" + (", random cuts" if params.random_cuts else "")
-        return {"learner": self.learner, "method": method, "derive_features": self.derive_features}
+        return {"learner": self.learner, "method": method, **self.seen}
 
     def settings(self, bag_size: int = 1) -> dict[str, Setting]:
         """Return the parameters that shaped its trees. A ramped learning rate is its mean, over `bag_size`."""
@@ -132,9 +133,9 @@ class TreeLearner(Trainer):
 
     def parts(self) -> list[TreePart]:
         """Return each fold's trees up to the best round."""
-        derived = self.config.derive_features
+        seen = {name: getattr(self.config, name) for name in ("derive_features", "hides_noise")}
         return [
-            TreePart(self.params, booster.baseline, booster.trees, self.best_round, booster.trees_per_round, derived)
+            TreePart(self.params, booster.baseline, booster.trees, self.best_round, booster.trees_per_round, seen)
             for booster in self.boosters
         ]
 

@@ -23,7 +23,7 @@ def check_leakage(outcome: Outcome) -> Iterator[LeakageWarning]:
     data, gains = outcome.data, outcome.gain_shares
     if data.schema.n_columns < 2 or data.target.rows.n_global_rows < MIN_ROWS:
         return
-    by_gain = np.argsort(-gains, kind="stable")
+    by_gain = np.setdiff1d(np.argsort(-gains, kind="stable"), data.ignored, assume_unique=True)
     if not _find_leaks(data, by_gain[:N_SUSPECTS], _sample(data)):
         return
     # Related rows share a target, so any column that identifies them would seem to determine it.

@@ -157,7 +157,7 @@ class BaseFastBoost(FastBoostParameters):
             "model_": Model(data),
             "n_estimators_": record.rounds,
             "history_": copy.deepcopy(record.history),
-            "members_": list_members(record, options),
+            "members_": list_members(data, options),
             "settings_": copy.deepcopy(record.sequences),
             "validation_score_": record.validation and record.validation.score,
             # A plain tuple, so that pickles do not depend on the name of an internal class.

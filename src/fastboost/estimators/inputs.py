@@ -144,8 +144,16 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
         class_weights=class_weights,
         threshold=deciding.threshold,
         tuning=tuning,
+        ignored=_read_ignored(options, examples.schema),
         has_offset=target.offset is not None,
     )
+
+
+def _read_ignored(options: Options, schema: Schema) -> tuple[int, ...]:
+    ignored = set(find_columns(options.ignored_features, schema.n_columns, schema.names, "ignored_features"))
+    if len(ignored) == schema.n_columns:
+        raise ValueError("ignored_features has every column: leave some to learn from")
+    return tuple(sorted(ignored))
 
 
 def _with_checked_offset(target: Target, loss: Objective) -> Target:

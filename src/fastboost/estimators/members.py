@@ -3,6 +3,8 @@
 from typing import Any
 
 from fastboost._core.options import DECLARED, Options
+from fastboost.data.schema.selection import find_columns
+from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
 
 # The options that say what is learned, and not how. A plain fit like a member takes the user's values.
@@ -18,13 +20,19 @@ _TASK_OPTIONS = (
 )
 
 
-def list_members(record: TrainingRecord, options: Options) -> list[dict[str, Any]]:
-    """Return a dict for each member in `record`, of a model that was fitted with `options`."""
+def list_members(model: ModelData, options: Options) -> list[dict[str, Any]]:
+    """Return a dict for each member of a `model` that was fitted with `options`."""
+    record, schema = model.record, model.schema
     sequences, members = iter(record.sequences), []
     for entry in record.members:
         member: dict[str, Any] = {name: entry[name] for name in ("learner", "weight", "method")}
         if entry["learner"] == "trees":
             member["options"] = _plain_options(next(sequences), entry["derive_features"], record, options)
+            ignored = find_columns(options.ignored_features, schema.n_columns, schema.names, "ignored_features")
+            noise = set(record.noise if entry["hides_noise"] else ())
+            ignored += [index for index in range(schema.n_columns if noise else 0) if schema.name(index) in noise]
+            if ignored:
+                member["options"]["ignored_features"] = list(map(schema.name, ignored)) if schema.named else ignored
         members.append(member)
     return members
 

@@ -22,7 +22,7 @@ history_ : dict
     The metrics of each round, by evaluation set and then by metric.
 members_ : list of dict
     Each member of the model, the heaviest first: its "learner", "weight" and "method". One that is trees also has
-    the "options" of a plain fit like it.
+    the "options" of a plain fit like it. After an update, the learner "earlier" is the model that was updated.
 settings_ : list of dict
     The options of each member that is trees: one, unless the automatic mode blended several.
 validation_score_ : float or None
@@ -68,6 +68,7 @@ class FastBoostParameters(BaseEstimator):
         colsample_bynode: float | str = "auto",
         categorical_features: Any = None,
         text_features: Any = None,
+        ignored_features: Any = None,
         derive_features: bool | str = "auto",
         monotone_constraints: Any = None,
         interaction_constraints: Any = None,
@@ -163,6 +164,9 @@ class FastBoostParameters(BaseEstimator):
             takes a list, or None.
         text_features : default=None
             Names, positions or a mask of columns to treat as free text, in addition to those detected automatically.
+            It takes a list, or None.
+        ignored_features : default=None
+            Names, positions or a mask of columns that the model must not use. Rows to predict must still have them.
             It takes a list, or None.
         derive_features : default='auto'
             Whether to add derived features, such as calendar parts, target statistics of categories and text scores.

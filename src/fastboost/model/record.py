@@ -42,7 +42,7 @@ class TrainingRecord:
     monotone_constraints: dict[str, int] = field(default_factory=dict)  # 1 or -1, by column name
     interaction_constraints: list[list[str]] = field(default_factory=list)  # groups of column names
     sequences: list[dict[str, Setting]] = field(default_factory=list)  # the settings of each member that is trees
-    # Each member's "learner", "weight" and "method" in words; and for trees, the "derive_features" of a fit like it.
+    # Each member's "learner", "weight" and "method" in words; for trees also "derive_features" and "hides_noise".
     members: list[dict[str, Setting]] = field(default_factory=list)
     noise: list[str] = field(default_factory=list)  # the columns taken for noise, and hidden from most members
     telling_words: dict[str, list[str]] = field(default_factory=dict)  # each text column's most predictive words

@@ -38,6 +38,7 @@ def find_time_column(data: TrainingData) -> int | None:
     schema, is_equal = data.schema, np.ones(data.schema.n_columns, bool)
     for index, column in schema.special.items():
         is_equal[index] = not column.has_categories
+    is_equal[list(data.ignored)] = False
     origins = {index: float(column.origin) for index, column in schema.special.items()}
     for rows, chunk in chunks(data.matrix):
         if not chunk.shape[0]:
@@ -85,7 +86,9 @@ def find_series(data: TrainingData, time: int) -> Series:
         are_long = early.sum() + late.sum() >= MIN_SERIES_ROWS * len(series.keys)
         return bool(are_long and late[early > 0].sum() >= MIN_RECURRING_SHARE * late.sum())
 
-    candidates = [index for index, column in schema.special.items() if column.kind == "category"]
+    candidates = [
+        index for index, column in schema.special.items() if column.kind == "category" and index not in data.ignored
+    ]
     candidates = [index for index in candidates if schema[index].reading not in ("id", "text")]
     found = series_of(())
     for index in sorted(candidates, key=lambda index: (-schema[index].n_codes, index))[:MAX_TRIED_COLUMNS]:
