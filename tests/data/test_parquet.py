@@ -1,7 +1,6 @@
-"""Folders as Spark, Hive, Dask, Polars and Delta write them."""
+"""Folders as Spark, Hive, Dask and Polars write them."""
 
 import datetime as dt
-import json
 
 import numpy as np
 import pandas as pd
@@ -73,17 +72,3 @@ def test_a_pyarrow_dataset_with_its_filter(tmp_path):
     write(tmp_path, ["0.parquet", "1.parquet"])
     assert_reads(ds.dataset(tmp_path))
     assert_reads(ds.dataset(tmp_path).filter(ds.field("a") > 0), TABLE[TABLE.a > 0])
-
-
-def test_a_delta_table_is_not_read_as_a_plain_folder(tmp_path):
-    write(tmp_path := tmp_path / "table", ["a b.parquet", "c.parquet"])
-    (log := tmp_path / "_delta_log").mkdir()
-    (log / "0.json").write_text(json.dumps({"add": {"path": "a%20b.parquet"}}))
-    assert_reads(tmp_path)
-    write(log, ["0.checkpoint.parquet"])
-    with pytest.warns(UserWarning, match="Delta"):
-        assert_reads(tmp_path)
-    (log / "1.json").write_text(json.dumps({"remove": {"path": "a%20b.parquet"}}))
-    for source in (tmp_path, tmp_path / "*.parquet", tmp_path.parent, [tmp_path / "a b.parquet"]):
-        with pytest.raises(ValueError, match="Delta"):
-            fb.Dataset.from_parquet(source, "y")

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import glob
-import json
+import itertools
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -12,11 +12,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from fastboost._core.extras import need
-from fastboost._core.warn import warn
-from fastboost.warnings import TableFormatWarning
+from fastboost.data.read.table_formats import check_table_formats
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-DELTA_CURE = "pass deltalake.DeltaTable(path).to_pyarrow_dataset() in place of the path"
 
 
 @dataclass(frozen=True)
@@ -38,11 +36,9 @@ def find_parts(paths: Any) -> list[Part]:
     A list keeps its order. The files of a folder or a pattern are in natural sort order.
     """
     parts = [part for path in ([paths] if isinstance(paths, str | os.PathLike) else paths) for part in _parts_at(path)]
-    tables: dict[PurePosixPath, list[Part]] = {}
-    for part in parts:
-        tables.setdefault(next(each for each in part.path.parents if "=" not in each.name), []).append(part)
-    for folder, own in tables.items():
-        _check_delta_log(own[0].filesystem, folder, {part.path for part in own})
+    for _, run in itertools.groupby(parts, lambda part: part.filesystem):
+        own = list(run)
+        check_table_formats(own[0].filesystem, [part.path for part in own])
     n_shared = len(os.path.commonprefix([part.root.parts for part in parts]))
     keys = _read_keys([part.path.parent.parts[n_shared:] for part in parts])
     return [replace(part, constants=constants) for part, constants in zip(parts, keys, strict=True)]
@@ -52,7 +48,9 @@ def _parts_at(given: Any) -> list[Part]:
     fs, text = need("pyarrow.fs", "parquet"), os.fspath(given)
     is_local = "://" not in text
     filesystem, path = (fs.LocalFileSystem(), _absolute(text)) if is_local else fs.FileSystem.from_uri(text)
-    kind, root = filesystem.get_file_info(path).type, PurePosixPath(path)
+    # On Windows, PyArrow raises an error for a path that has a pattern's characters.
+    kind = fs.FileType.NotFound if is_local and not os.path.exists(path) else filesystem.get_file_info(path).type
+    root = PurePosixPath(path)
     if kind == fs.FileType.File:
         return [Part(filesystem, root, root.parent, {})]
     matches = [path] if kind == fs.FileType.Directory else []
@@ -108,26 +106,6 @@ def _natural(file: PurePosixPath) -> list[Any]:
         ([int(run) if place % 2 else run for place, run in enumerate(re.split("([0-9]+)", name))], name)
         for name in file.parts
     ]
-
-
-def _check_delta_log(filesystem: Any, folder: PurePosixPath, present: set[PurePosixPath]) -> None:
-    """If `folder` is a Delta table, raise `ValueError` if its log has removed one of the files in `present`.
-
-    Warn if the log has checkpoints, because it may then no longer list older removals.
-    """
-    fs = need("pyarrow.fs", "parquet")
-    log = filesystem.get_file_info(fs.FileSelector(str(folder / "_delta_log"), allow_not_found=True))
-    for commit in (entry for entry in log if entry.extension == "json"):
-        with filesystem.open_input_file(commit.path) as opened:
-            actions = [json.loads(line) for line in opened.read().splitlines() if line.strip()]
-        if any(folder / unquote(each["remove"]["path"]) in present for each in actions if each.get("remove")):
-            raise ValueError(f"{folder} is a Delta table, whose log has removed rows that its files hold: {DELTA_CURE}")
-    if any("checkpoint" in entry.base_name for entry in log):
-        warn(
-            TableFormatWarning(
-                f"{folder} is a Delta table, and its files may hold rows that it removed long ago: {DELTA_CURE}"
-            )
-        )
 
 
 def _read_keys(folders: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
