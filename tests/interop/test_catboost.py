@@ -85,3 +85,37 @@ def test_the_rest_is_refused_by_name(tmp_path):
 def test_damaged_files(tmp_path):
     regressor(iterations=2).fit(X, Y).save_model(str(tmp_path / "model.json"), format="json")
     assert_survives_damage(fb.from_catboost, (tmp_path / "model.json").read_bytes(), X, tmp_path)
+
+
+class OwnLoss:
+    def calc_ders_range(self, scores, targets, weights):
+        return [(targets[row] - 1 / (1 + np.exp(-scores[row])), -0.25) for row in range(len(targets))]
+
+    def calc_ders_multi(self, scores, target, weight):
+        return [float(target == k) - 0.3 for k in range(len(scores))], (-np.eye(len(scores))).tolist()
+
+
+def summed(y):
+    parts = [classifier(random_seed=seed).fit(X, y) for seed in (0, 1)]
+    return catboost.to_classifier(catboost.sum_models(parts, [0.5, 0.5]))
+
+
+def with_own_loss(y):
+    metric = "Logloss" if len(set(y)) == 2 else "MultiClass"
+    return classifier(loss_function=OwnLoss(), eval_metric=metric).fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*(numba|optimize)")
+@pytest.mark.parametrize("fit", [summed, with_own_loss])
+@pytest.mark.parametrize("y", [np.where(Y > 0, "yes", "no"), (Y > 0) * 1, np.array([7, 3, 5])[thirds(Y)]])
+def test_a_classifier_stays_one_whatever_its_loss(fit, y, tmp_path):
+    (source := fit(y)).save_model(str(tmp_path / "model.json"), format="json")
+    for model in (fb.from_catboost(source), fb.from_catboost(tmp_path / "model.json")):
+        np.testing.assert_allclose(model.predict_proba(X), source.predict_proba(X), atol=1e-6)
+        assert model.predict(X).tolist() == source.predict(X).ravel().tolist()
+
+
+def test_a_sum_of_count_models_predicts_what_catboost_does():
+    part = catboost.CatBoostRegressor(loss_function="Poisson", **QUIET).fit(X, thirds(Y))
+    source = catboost.to_regressor(catboost.sum_models([part, part]))
+    np.testing.assert_allclose(fb.from_catboost(source).predict(X), source.predict(X), atol=1e-6)

@@ -115,3 +115,17 @@ def test_numbered_categories_are_never_placed_by_a_guess():
 def test_predict_means_what_the_estimators_does(kind, objective):
     source = kind(objective=objective, n_estimators=5, **QUIET).fit(X, (Y > 0) * 1)
     np.testing.assert_allclose(fb.from_lightgbm(source).predict(X), source.predict(X))
+
+
+@pytest.mark.filterwarnings("error::fastboost.warnings.ReadingWarning")
+def test_an_array_warns_where_its_numbers_could_be_category_codes():
+    def imported(labels):
+        table = pd.DataFrame({"kind": pd.Categorical(labels)})
+        return fb.from_lightgbm(lgb.LGBMRegressor(n_estimators=2, **QUIET).fit(table, codes))
+
+    codes = np.arange(300) % 3
+    imported(codes).predict(codes[:, None])
+    imported(codes + 1).predict({"kind": codes + 1})
+    for use in (fb.Model.predict, fb.Model.apply, fb.shap_values):
+        with pytest.warns(fb.warnings.ReadingWarning, match="'kind' as category codes, where 0 stands for 1"):
+            use(imported(codes + 1), codes[:, None] * 1.0)

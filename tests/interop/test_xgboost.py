@@ -162,3 +162,23 @@ def test_a_margin_takes_the_place_of_the_intercept():
     source = xgb.XGBRegressor(n_estimators=4, objective="count:poisson").fit(X, 9 * POSITIVE, base_margin=margin)
     found = fb.from_xgboost(source, base_margin=True).predict(X, offset=margin)
     np.testing.assert_allclose(found, source.predict(X, base_margin=margin), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("code", "dtype"), [(12, np.uint16), (14, np.uint32)])
+def test_unsigned_categories_that_are_stored_as_signed(code, dtype, tmp_path):
+    labels, kind = np.array([1, 2, np.iinfo(dtype).max - 9], dtype), np.arange(300) % 3
+    source = xgb.XGBRegressor(n_estimators=3, enable_categorical=True)
+    expected = source.fit(small := pd.DataFrame({"kind": pd.Categorical(kind)}), kind).predict(small)
+    document = json.loads(source.get_booster().save_raw("json"))  # edited, since XGBoost 3.2 cannot save such a model
+    stored = {"type": code, "values": labels.view(f"i{labels.itemsize}").tolist()}
+    document["learner"]["gradient_booster"]["model"]["cats"]["enc"] = [stored]
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    model = fb.from_xgboost(tmp_path / "model.json")
+    np.testing.assert_allclose(model.predict({"kind": labels[kind]}), expected, atol=1e-6)
+
+
+def test_a_base_score_of_0_or_1():
+    source = xgb.XGBClassifier(n_estimators=2).fit(X, np.column_stack([Y > 0, 0 * Y, 0 * Y + 1]))
+    np.testing.assert_allclose(fb.from_xgboost(source).predict_raw(X), source.predict(X, output_margin=True), atol=1e-5)
+    source = xgb.XGBRegressor(n_estimators=2, objective="count:poisson").fit(X, 0 * Y)
+    np.testing.assert_allclose(fb.from_xgboost(source).predict(X), source.predict(X), atol=1e-6)

@@ -10,6 +10,7 @@ from fastboost._core.jobs import MIN_JOB_ROWS
 from fastboost._core.threads import count_threads
 from fastboost._core.warn import warn
 from fastboost.data.matrix import Matrix, by_rows
+from fastboost.data.schema.new_values import warn_if_codes
 from fastboost.data.target import start_scores
 from fastboost.data.vectors import read_offset
 from fastboost.features.base import with_derived
@@ -46,6 +47,8 @@ class TableScorer:
         if self.requests and (matrix := self.requests.features(X)) is not None:
             return matrix
         table = self.schema.open(X)
+        if self.data.record.source and table.labels is None:
+            warn_if_codes(self.schema, table, self.data.record.source)
         n_threads = count_threads(n_jobs) if table.n_rows >= MIN_JOB_ROWS else 1
         return with_derived(self.schema.encode(table, is_new=True, n_threads=n_threads), self.data.derived, n_threads)
 

@@ -7,10 +7,12 @@ import numpy as np
 from fastboost._core.warn import warn
 from fastboost.data.read.columns import Label, LabelColumn
 from fastboost.data.read.strings import is_blank_label
+from fastboost.data.read.tables import RawTable
 from fastboost.warnings import ReadingWarning, UnseenCategoryWarning
 
 if TYPE_CHECKING:
     from fastboost.data.schema.column import ColumnSpec
+    from fastboost.data.schema.schema import Schema
 
 MIN_NEW_ROWS = 10  # a warning about unseen categories needs this many rows with one in a batch
 MIN_NEW_SHARE = 0.9  # and they must be this fraction of the batch's non-missing rows
@@ -39,6 +41,23 @@ def warn_if_ambiguous(column: "ColumnSpec", raw: LabelColumn, title: str) -> Non
                 ReadingWarning(
                     f"{title} has the value {label!r}, which in training was either {other!r:.40} or {chosen!r:.40}, "
                     "and is taken for the latter: read the column as text, as with dtype=str"
+                )
+            )
+            return
+
+
+def warn_if_codes(schema: "Schema", array: RawTable, library: str) -> None:
+    """Warn if `library`, which the model was imported from, would read the numbers of `array` as other categories."""
+    for index, column in sorted(schema.special.items()):
+        if not column.has_categories or column.reading == "hashed":
+            continue
+        code = next((code for code, label in enumerate(column.categories) if label != code), None)
+        if code is not None and array.numbers() is not None:
+            warn(
+                ReadingWarning(
+                    f"{library} reads an array's numbers in column {schema.name(index)!r} as category codes, where "
+                    f"{code} stands for {column.categories[code]!r:.40}, but fastboost reads them as the categories "
+                    "themselves: pass a frame or a dict of the categories"
                 )
             )
             return

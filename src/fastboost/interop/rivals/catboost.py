@@ -29,6 +29,7 @@ _LINK_NAMES = {  # any other loss predicts its raw scores
     "Tweedie": "exp",
     "RMSEWithUncertainty": "gaussian",
 }
+_LINKS_WITH_CLASSES = ("logistic", "softmax", "sigmoid", "labels")
 _REFUSED = {  # keys of "features_info" that cannot be imported, each with its words for the error message
     "ctrs": "category statistics (CTRs): train it with one_hot_max_size at least the number of categories",
     "text_features": "text features",
@@ -63,17 +64,18 @@ def from_catboost(model_or_json_path: Any) -> Model:
     source = model_or_json_path
     if not hasattr(source, "get_cat_feature_indices"):
         content = foreign.read_file(source, "CatBoost")
-        return foreign.checked("CatBoost", lambda: _read(content))
+        return foreign.checked("CatBoost", lambda: _read(content, None))
     if not source.is_fitted():
         raise ValueError("this CatBoost model is not fitted: fit it first")
     if source.get_text_feature_indices() or source.get_embedding_feature_indices():
         raise Unsupported("a CatBoost model with text features or embedding features cannot be imported")
     with tempfile.TemporaryDirectory() as folder:
         source.save_model(str(path := Path(folder) / "model.json"), format="json")
-        return from_catboost(path)
+        return foreign.checked("CatBoost", lambda: _read(path.read_bytes(), source))
 
 
-def _read(content: bytes) -> ModelData:
+def _read(content: bytes, source: Any) -> ModelData:
+    """Read the JSON `content`, which the model object `source` wrote, if that is at hand."""
     if content.startswith(b"CBM1"):
         raise Unsupported('this is CatBoost\'s binary format: pass the loaded model, or save it with format="json"')
     document = json.loads(content)
@@ -82,16 +84,35 @@ def _read(content: bytes) -> ModelData:
         raise Unsupported(f"a CatBoost model cannot be imported if it has {refused[0]}")
     if float(info.get("binclass_probability_threshold", 0.5)) != 0.5:
         raise Unsupported("CatBoost's probability threshold cannot be imported: set_probability_threshold(0.5) first")
-    loss = info.get("params", {}).get("loss_function", {}).get("type", "")
     scale, bias = document.get("scale_and_bias", (1, 0))
     reader = _TreeReader(features, float(scale))
     trees = [reader.read_oblivious(tree) for tree in document.get("oblivious_trees", [])]
     trees += [reader.read_nested(tree) for tree in document.get("trees", [])]
     n_outputs = foreign.count_outputs(np.size(bias), *(tree.vectors.shape[1] for tree in trees))
+    loss, stored_classes = _read_loss(info), _stored_classes(info, source)
     link, forest = _LINK_NAMES.get(loss, "identity"), Forest.of(np.zeros(n_outputs) + bias, trees)
-    has_classes = link in ("logistic", "softmax", "sigmoid", "labels")
-    classes = _read_classes(info.get("class_params", {}), link, max(n_outputs, 2)) if has_classes else None
+    if link == "identity" and (stored_classes.get("class_names") or hasattr(source, "predict_proba")):
+        link = "logistic" if n_outputs == 1 else "softmax"  # what CatBoost applies after a loss of the user's own
+    classes = _read_classes(stored_classes, link, max(n_outputs, 2)) if link in _LINKS_WITH_CLASSES else None
     return ModelData(reader.schema, forest, LINKS[link], classes, TrainingRecord(loss, source="CatBoost"))
+
+
+def _read_loss(info: Any) -> str:
+    """Return the name of the loss in `info`, the file's "model_info", or "" if its predictions apply none."""
+    if "loss_function" in info.get("params", {}):
+        return str(info["params"]["loss_function"].get("type", ""))
+    # A sum of models has no "params". CatBoost still gives its probabilities, but no longer exponentiates its counts.
+    summed = json.loads(info.get("loss_function", "{}")).get("type", "")
+    return summed if _LINK_NAMES.get(summed) in _LINKS_WITH_CLASSES else ""
+
+
+def _stored_classes(info: Any, source: Any) -> Any:
+    """Return the model's "class_params". With a loss of the user's own, the classes are only among its options."""
+    if "class_params" in info:
+        return info["class_params"]
+    if source is not None:
+        return {"class_names": np.asarray(source.classes_).tolist()}
+    return {"class_names": info.get("params", {}).get("data_processing_options", {}).get("class_names")}
 
 
 def _read_classes(stored: Any, link: str, count: int) -> np.ndarray:

@@ -31,7 +31,8 @@ _OBJECTIVES = {
 }
 _LINK_NAMES = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
 
-
+_UNSIGNED_TYPES = {10: np.uint8, 12: np.uint16, 14: np.uint32, 16: np.uint64}  # by the "type" of stored categories
+_MIN_PROBABILITY = np.float32(1e-6)  # XGBoost keeps a logistic base score this far from 0 and 1
 _CODES = ColumnSpec("code", reading="positions")  # a categorical column whose category names the model lacks
 
 
@@ -93,9 +94,8 @@ def _read(content: bytes, source: Any, has_margin: bool) -> ModelData:
     link = foreign.link_for(source, link, n_outputs)
 
     base = np.broadcast_to(np.array(sizes["base_score"].strip("[]").split(","), np.float32).astype(float), n_outputs)
-    # `base_score` is on the scale of the predictions, except under softmax, where it is a raw score.
     base_link = "sigmoid" if objective == "binary:logitraw" and version < (1, 3, 1) else link
-    baseline = np.zeros(n_outputs) if has_margin else base if link == "softmax" else LINKS[base_link].inverse(base)
+    baseline = np.zeros(n_outputs) if has_margin else _baseline(base, base_link)
     schema, n_trees = _read_schema(learner, model, version, source), _count_trees(learner, model, n_outputs, source)
     weights = booster.get("weight_drop", model.get("weight_drop", []))
     trees = [
@@ -109,6 +109,16 @@ def _read(content: bytes, source: Any, has_margin: bool) -> ModelData:
     return ModelData(
         schema, Forest.of(baseline, trees), LINKS[link], classes, TrainingRecord(objective, source="XGBoost")
     )
+
+
+def _baseline(base_score: np.ndarray, link: str) -> np.ndarray:
+    """Return the raw score of `base_score`, which is on the scale of the predictions except under softmax."""
+    if link in ("logistic", "sigmoid"):  # in float32, whose rounding shows near 1
+        kept = np.select([base_score == 0, base_score == 1], [_MIN_PROBABILITY, 1 - _MIN_PROBABILITY], base_score)
+        return -np.log((1 / kept.astype(np.float32) - 1).astype(float))
+    if link == "exp":  # counts that are all 0 have a base score of 0
+        base_score = np.where(base_score == 0, np.finfo(np.float32).smallest_subnormal, base_score)
+    return base_score if link == "softmax" else LINKS[link].inverse(base_score)
 
 
 def _stored_estimator(learner: Any) -> SimpleNamespace:
@@ -157,7 +167,8 @@ def _read_categories(stored: Any, index: int, version: tuple[int, ...]) -> Colum
     if not len(stored["values"]):
         return _CODES
     if "offsets" not in stored:
-        return foreign.named_categories(np.asarray(stored["values"]).tolist())
+        values = np.asarray(stored["values"])  # UBJSON has no wide unsigned integers, and stores their bits as signed
+        return foreign.named_categories(values.astype(_UNSIGNED_TYPES.get(stored.get("type"), values.dtype)).tolist())
     text, offsets = np.asarray(stored["values"]).astype(np.uint8).tobytes(), list(stored["offsets"])
     if version < (3, 4) and not text.isascii():  # XGBoost counted characters as bytes, and cut the names short
         raise Unsupported(
