@@ -301,14 +301,14 @@ def run_onnx(model, table, **options):
     return onnxruntime.InferenceSession(exported.SerializeToString()).run(None, onnx_feeds(exported, table))
 
 
-def run_c(model, table, folder):
+def run_c(model, table, folder, command=("cc", "-std=c99", "-O1")):
     """The raw scores and the predictions, (rows, outputs) each, from a file that compiles without a warning."""
-    if not shutil.which("cc"):
-        pytest.skip("needs a C compiler")
+    if not shutil.which(command[0]):
+        pytest.skip(f"needs {command[0]}")
     source, library = folder / "model.c", folder / f"model{len(list(folder.iterdir()))}.so"
     source.write_text(fb.to_c(model, prefix="my"), encoding="ascii")
-    flags = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", "-O1", "-shared", "-fPIC"]
-    subprocess.run(["cc", *flags, source, "-o", library, "-lm"], check=True)
+    flags = ["-Wall", "-Wextra", "-pedantic", "-Werror", "-shared", "-fPIC"]
+    subprocess.run([*command, *flags, source, "-o", library, "-lm"], check=True)
     functions, table = ctypes.CDLL(str(library)), pd.DataFrame(table)
     table = table.apply(lambda column: as_seconds(column) if column.dtype.kind == "M" else column.astype(object))
     link = model_data(model).link

@@ -1,11 +1,27 @@
+from dataclasses import replace
+
 import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from helpers import claims, classifier, frame, memoriser, notes, numbers, regressor, run_c, thirds, wide_categories
+from helpers import (
+    claims,
+    classifier,
+    fits_of_every_kind,
+    frame,
+    memoriser,
+    notes,
+    numbers,
+    regressor,
+    run_c,
+    thirds,
+    wide_categories,
+)
 
 import fastboost as fb
+from fastboost.model.access import model_data
+from fastboost.model.table_scorer import TableScorer
 
 X, Y = numbers(200, missing=0.1)
 
@@ -84,3 +100,67 @@ def test_what_cannot_be_exported_is_named():
         fb.to_c(regressor(derive_features=True).fit(*notes(300)))
     with pytest.raises(ValueError, match="prefix"):
         fb.to_c(regressor().fit(X, Y), prefix="a; b")
+
+
+@pytest.fixture(scope="module")
+def delicate_models():
+    """Models, each with a table, whose scores show any change of rounding: in derived features, networks and trends."""
+    rows = np.random.default_rng(0).uniform(1, 2, (1500, 4)).round(1)
+    a, b, c, d = rows.T
+    y = np.sin(9 * (a + b)) + np.sin(9 * (a - b)) + np.sin(5 * c * d) + np.sin(9 * c / d)
+    data = model_data(regressor(30, derive_features="all").fit(rows, y))
+    assert sum(len(each.parts) for each in data.derived if each.kind == "arithmetic") > 1
+    nodes, features = data.forest.nodes.copy(), TableScorer(data).features(rows)
+    for node in np.flatnonzero(nodes["feature"] >= 4):  # move each derived feature's thresholds onto its values
+        values = features[:, nodes["feature"][node]]
+        nodes["threshold"][node] = values[np.abs(values - nodes["threshold"][node]).argmin()]
+    models = [(fb.Model(replace(data, forest=replace(data.forest, nodes=nodes))), rows[:300])]
+    for model, arguments in map(fits_of_every_kind().get, ("smooth", "log trend")):
+        assert model_data(model.fit(**arguments)).terms
+        models.append((model, arguments["X"][:100]))
+    return models
+
+
+@pytest.mark.xdist_group("compilers")
+@pytest.mark.parametrize("flags", ["-O2", "-O3 -march=native"])
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_optimising_compilers_keep_every_bit(delicate_models, compiler, flags, tmp_path):
+    for model, table in delicate_models:
+        scores = run_c(model, table, tmp_path, [compiler, *flags.split()])[0, :, 0]
+        np.testing.assert_array_equal(scores, model.predict_raw(table))
+
+
+WITH_A_DECIMAL_COMMA = """
+#include <stdlib.h>
+#include <string.h>
+static double with_comma(const char *text, char **end) {
+    char cut[128] = {0}, *stop;
+    const double number = strtod(memcpy(cut, text, strcspn(text, ".")), &stop);
+    if (end) *end = (char *)text + (stop - cut);
+    return number;
+}
+#define strtod with_comma
+"""
+
+
+def test_numbers_in_text_are_read_alike_in_any_locale(tmp_path):
+    (tmp_path / "comma.h").write_text(WITH_A_DECIMAL_COMMA)
+    codes = np.arange(400) % 100
+    model = memoriser(derive_features=True).fit({"code": codes.astype(str)}, codes)
+    texts = [
+        "7.5",
+        " +40.25 ",
+        "-1.5",
+        ".5e2",
+        "61.",
+        "725e-1",
+        "0.0095E+4",
+        "1e99999999999999999999",
+        "inf",
+        "-Infinity",
+    ]
+    texts += ["0" * 50 + "33.3", "1,5", "1.2.3", "5e", "5e+", "5e 1", ".", "-", "e5", "0x10", "nan", "infant", "1 2"]
+    table = pd.DataFrame({"code": texts})
+    scores = run_c(model, table, tmp_path, ["cc", "-include", tmp_path / "comma.h"])[0, :, 0]
+    np.testing.assert_array_equal(scores, model.predict_raw(table))
+    assert len(set(scores)) > 8

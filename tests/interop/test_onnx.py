@@ -138,3 +138,12 @@ def test_huge_integers_and_an_imported_model():
 def test_integers_beyond_int64_are_refused_by_name():
     with pytest.raises(ValueError, match="column 'id'"):
         fb.to_onnx(regressor().fit({"id": np.uint64(2**63) + np.arange(3, dtype=np.uint64)}, [1, 2, 3]))
+
+
+@pytest.mark.parametrize("opset", [3, 5])
+def test_a_ratio_over_minus_zero_keeps_its_sign(opset):
+    rows = np.random.default_rng(1).normal(size=(2000, 2)).round(1)
+    y = np.arctan(rows[:, 0] / np.where(rows[:, 1] == 0, 0.01, rows[:, 1]))
+    model, zeros = regressor(30, derive_features="all").fit(rows, y), np.array([[1, 0.0], [1, -0.0], [-1, -0.0]])
+    assert "ratio" in [part for each in model_data(model).derived for part in each.parts]
+    np.testing.assert_allclose(run_onnx(model, zeros, ml_opset=opset)[-1], model.predict(zeros), atol=1e-5)

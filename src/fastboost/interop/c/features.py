@@ -53,7 +53,8 @@ def feature_statements(source: Source, data: ModelData) -> Iterator[str]:
     yield from (f"x[{index}] = trunc(x[{index}]);" for index, each in schema.special.items() if each.kind == "code")
     for each in data.derived:
         setup, parts = _derived(source, each, schema)
-        yield from block([*setup, *(f"x[{place}] = {part};" for place, part in enumerate(parts, first))])
+        source.use(c.AS_FLOAT)
+        yield from block([*setup, *(f"x[{place}] = as_float({part});" for place, part in enumerate(parts, first))])
         first += len(parts)
 
 
@@ -67,13 +68,11 @@ def _derived(source: Source, each: Derived, schema: Schema) -> tuple[list[str], 
     first, table, parts = each.columns[0], source.table, range(len(each.parts))
     if isinstance(each, Arithmetic):
         pair = f"const double a = x[{first}] + 0.0, b = x[{each.columns[1]}] + 0.0;"
-        return [pair], [f"(float)(a {_OPERATORS[part]} b)" for part in each.parts]
+        return [pair], [f"a {_OPERATORS[part]} b" for part in each.parts]
     if isinstance(each, Digits):
         each.check_portable(schema)
         source.use(c.NUMBER_IN_STRING)
-        return [], [
-            f"(float)(strings && strings[{first}] ? parse_number(strings[{first}]) : numbers ? numbers[{first}] : NAN)"
-        ]
+        return [], [f"strings && strings[{first}] ? parse_number(strings[{first}]) : numbers ? numbers[{first}] : NAN"]
     if isinstance(each, Calendar):
         source.use_kernel("calendar")
         zone = f"{table(each.changes, 'f8')}, {len(each.changes)}, {table(each.offsets, 'f8')}"

@@ -25,11 +25,39 @@ static double hash_of(const char *text, double number) {
 NUMBER_IN_STRING = """
 /* A string as a decimal number, or NaN. */
 static double parse_number(const char *text) {
-    char *end;
-    double number;
-    if (!text || strlen(text) > 64 || strpbrk(text, "xX(")) return NAN;
-    number = strtod(text, &end);
-    return end > text && !end[strspn(end, " \\t\\n\\v\\f\\r")] ? number : NAN;
+    const char *spaces = " \\t\\n\\v\\f\\r", *digits = "0123456789";
+    char plain[96], *end;
+    size_t n_sign, n_whole, n_decimals = 0;
+    long exponent = 0;
+    if (!text || strlen(text) > 64) return NAN;
+    text += strspn(text, spaces);
+    n_sign = *text == '-' || *text == '+';
+    n_whole = strspn(text + n_sign, digits);
+    if ((text[n_sign] | 32) == 'i') {
+        const double infinity = strtod(text, &end);
+        return end > text && !end[strspn(end, spaces)] ? infinity : NAN;
+    }
+    /* strtod takes its decimal point from the locale, so 1.25e3 is passed to it as 125e1. */
+    memcpy(plain, text, n_sign + n_whole);
+    text += n_sign + n_whole;
+    if (*text == '.') n_decimals = strspn(++text, digits);
+    memcpy(plain + n_sign + n_whole, text, n_decimals);
+    text += n_decimals;
+    if ((*text | 32) == 'e' && strspn(text + 1 + (text[1] == '-' || text[1] == '+'), digits)) {
+        exponent = strtol(text + 1, &end, 10);
+        exponent = exponent < -9999 ? -9999 : exponent > 9999 ? 9999 : exponent;
+        text = end;
+    }
+    if (!(n_whole + n_decimals) || text[strspn(text, spaces)]) return NAN;
+    snprintf(plain + n_sign + n_whole + n_decimals, 24, "e%ld", exponent - (long)n_decimals);
+    return strtod(plain, NULL);
+}
+"""
+AS_FLOAT = """
+/* Rounds to a float's precision. Without `volatile`, GCC 12's vectoriser drops the rounding of adjacent values. */
+static double as_float(double value) {
+    volatile float rounded = (float)value;
+    return rounded;
 }
 """
 

@@ -71,7 +71,7 @@ def add_features(graph: Graph, data: ModelData) -> str:
         elif isinstance(each, Calendar):
             features += _add_calendar(graph, each, features[each.columns[0]])
         elif isinstance(each, Arithmetic):
-            pair = [graph.add("Add", features[index], 0.0) for index in each.columns]
+            pair = [_without_minus_zero(graph, features[index]) for index in each.columns]
             features += [_as_float32(graph, graph.add(_OPERATORS[part], *pair)) for part in each.parts]
         elif isinstance(each, Directions):
             features.append(_add_directions(graph, each, [features[index] for index in each.columns]))
@@ -84,6 +84,11 @@ def add_features(graph: Graph, data: ModelData) -> str:
                 "that column, or list it in categorical_features"
             )
     return graph.add("Concat", *features, axis=1)
+
+
+def _without_minus_zero(graph: Graph, value: str) -> str:
+    """Turn -0 into 0, so that a ratio keeps its sign. Adding 0 would do that too, but onnxruntime removes it."""
+    return graph.add("Where", graph.add("Equal", value, 0.0), 0.0, value)
 
 
 def _as_float32(graph: Graph, value: str) -> str:
