@@ -144,6 +144,16 @@ def test_predictions_and_explanations_are_lazy(client):
     np.testing.assert_array_equal(lazy.base_values.compute(), eager.base_values)
 
 
+@pytest.mark.parametrize("rows", [slice(151, None), slice(None, 420), slice(100, 500)])
+def test_a_slice_of_a_frame(client, rows):
+    X, y = frame()
+    part, own = dd.from_pandas(X.assign(y=y), npartitions=5).loc[rows], X.assign(y=y).loc[rows]
+    model = regressor(2).fit(part[list(X)], part["y"])
+    assert fingerprint(model) == fingerprint(regressor(2).fit(own[list(X)], own["y"]))
+    np.testing.assert_array_equal(model.predict(part, offset=part["y"]).compute(), model.predict(own, offset=own["y"]))
+    np.testing.assert_array_equal(part.assign(p=model.predict(part)).compute()["p"], model.predict(own))
+
+
 @pytest.mark.parametrize("index", [np.arange(600) // 7, [f"k{-row % 50}" for row in range(600)]])
 def test_predictions_go_back_into_their_frame_and_score_is_lazy_too(client, index):
     X, y = frame()

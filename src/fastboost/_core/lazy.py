@@ -65,8 +65,21 @@ def _blocks(data: Any) -> list[Any]:
     The graph is not optimised: optimised separately, X and y of one frame could be partitioned or shuffled differently.
     """
     if not hasattr(data, "chunks"):
-        return list(data.to_delayed(optimize_graph=False))
+        return _with_sound_aliases(data.to_delayed(optimize_graph=False))
     return list(data.rechunk(dict.fromkeys(range(1, data.ndim), -1)).to_delayed(optimize_graph=False).ravel())
+
+
+def _with_sound_aliases(partitions: list[Any]) -> list[Any]:
+    """Return a frame's delayed `partitions`, with each alias in their graph named by the key that it stands under.
+
+    Dask names the aliases of a `.loc` slice by their targets, and then fails when it fuses them into an array's tasks.
+    """
+    from dask.delayed import Delayed
+
+    graph = dict(partitions[0].dask)
+    misnamed = {key: node for key, node in graph.items() if type(node).__name__ == "Alias" and node.key != key}
+    graph |= {key: type(node)(key, node.target) for key, node in misnamed.items()}
+    return [Delayed(each.key, graph) for each in partitions] if misnamed else list(partitions)
 
 
 def _known_lengths(data: Any) -> tuple[int, ...] | None:
