@@ -221,8 +221,8 @@ class Options:
         integer(0, 2**64 - 1) | GENERATOR | NONE, "The random seed. None is the same as 0.", default=0
     )
     n_jobs: int | None = _option(
-        integer(-(2**31), 2**31) | NONE,
-        "The number of threads. None uses every core available to the process.",
+        Rule("an integer other than 0", lambda value: integer(-(2**31), 2**31).allows(value) and value != 0) | NONE,
+        "The number of threads. None and -1 use every core available to the process, and -2 all but one.",
         default=None,
     )
     verbose: bool | Auto = _option(

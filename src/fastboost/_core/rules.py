@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
 
 import numpy as np
 
+from fastboost._core.habits import value_hint
+
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
@@ -26,7 +28,7 @@ class Rule(NamedTuple):
     def check(self, name: str, value: Any) -> None:
         """Raise a `ValueError` that names the option `name` if the rule does not allow `value`."""
         if not self.allows(value):
-            raise ValueError(f"{name} must be {self.words}; got {value!r}")
+            raise ValueError(f"{name} must be {self.words}; got {value!r}{value_hint(name, value)}")
 
 
 def one_of(*choices: str) -> Rule:
