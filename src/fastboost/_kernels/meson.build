@@ -23,7 +23,7 @@ hot = [
 ]
 
 if cc.get_argument_syntax() == 'msvc'
-  c_args = ['/fp:precise']
+  c_args = ['/fp:precise', '/FIunfused.h']
   level_args = {'baseline': [], 'avx2': ['/arch:AVX2'], 'avx512': ['/arch:AVX512']}
 else
   # No fused multiply-add, so that every level rounds alike. The other two let loops vectorise and change no result.
@@ -33,6 +33,10 @@ else
   c_args += cc.get_supported_arguments('-falign-functions=64', '-falign-loops=32')
   avx2 = ['-mavx2', '-mbmi', '-mbmi2', '-mpopcnt', '-mtune=haswell']
   avx512 = ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mtune=skylake-avx512', '-mprefer-vector-width=512']
+  if host_machine.system() == 'windows' and cc.get_id() == 'gcc'
+    # MinGW does not align the stack for wide vectors, and yet would spill them with moves that need it.
+    avx2 += '-Wa,-muse-unaligned-vector-move'
+  endif
   level_args = {'baseline': [], 'avx2': avx2, 'avx512': avx2 + avx512}
 endif
 levels = host_machine.cpu_family() == 'x86_64' ? get_option('cpu_levels') : ['baseline']

@@ -14,8 +14,11 @@
 #define fb_prefetch(address) __builtin_prefetch((address), 0, 2)
 #define fb_trailing_zeros __builtin_ctzll
 #else
-#include <intrin.h>
-#define fb_prefetch(address) ((void)(address))
+#if defined(_M_X64)
+#define fb_prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T1)
+#else
+#define fb_prefetch __prefetch
+#endif
 static inline int fb_trailing_zeros(uint64_t bits) {
     unsigned long count;
     _BitScanForward64(&count, bits);
@@ -45,13 +48,29 @@ static inline int fb_cpu_level(void) {
 #endif
 }
 
-/* Threads, locks and atomic 64-bit integers. Every atomic operation is sequentially consistent. */
+/* Atomic 64-bit integers, on which every operation is sequentially consistent, and thread-local storage. These go by
+ * the compiler and not by the system: MinGW is GCC, and ignores __declspec(thread). */
+#if defined(__GNUC__)
+#define FB_THREAD_LOCAL _Thread_local
+#define fb_load(address) __atomic_load_n(address, __ATOMIC_SEQ_CST)
+#define fb_store(address, value) __atomic_store_n(address, value, __ATOMIC_SEQ_CST)
+#define fb_add(address, value) __atomic_add_fetch(address, value, __ATOMIC_SEQ_CST)
+#define fb_swap_if __sync_bool_compare_and_swap
+#else
+#define FB_THREAD_LOCAL __declspec(thread)
+/* Every write is a full barrier, so a load need only acquire. It must not write: idle threads spin on it. */
+#define fb_load ReadAcquire64
+#define fb_store InterlockedExchange64
+#define fb_add(address, value) (InterlockedExchangeAdd64(address, value) + (value))
+#define fb_swap_if(address, expected, value) (InterlockedCompareExchange64(address, value, expected) == (expected))
+#endif
+
+/* Threads, locks and the clock. */
 #ifdef _WIN32
 #define WIN32_LEAN_AND_MEAN
 #include <process.h>
 #include <windows.h>
 #define FB_EXPORT __declspec(dllexport)
-#define FB_THREAD_LOCAL __declspec(thread)
 typedef SRWLOCK fb_lock_t;
 typedef CONDITION_VARIABLE fb_signal_t;
 #define fb_init_lock InitializeSRWLock
@@ -61,17 +80,15 @@ typedef CONDITION_VARIABLE fb_signal_t;
 #define fb_init_signal InitializeConditionVariable
 #define fb_wait(signal, lock, milliseconds) (!SleepConditionVariableSRW(signal, lock, milliseconds, 0))
 #define fb_wake WakeConditionVariable
-#define fb_load(address) InterlockedOr64(address, 0)
-#define fb_store(address, value) InterlockedExchange64(address, value)
-#define fb_add(address, value) (InterlockedExchangeAdd64(address, value) + (value))
-#define fb_swap_if(address, expected, value) (InterlockedCompareExchange64(address, value, expected) == (expected))
 #define fb_pause YieldProcessor
 #define fb_yield SwitchToThread
 #define FB_THREAD_RESULT unsigned __stdcall
 
 static inline int fb_start_thread(unsigned(__stdcall *run)(void *), void *argument) {
-    uintptr_t thread = _beginthreadex(NULL, 1 << 21, run, argument, 0, NULL);
-    return thread && CloseHandle((HANDLE)thread);
+    uintptr_t thread = _beginthreadex(NULL, 1 << 21, run, argument, STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
+    if (thread)
+        CloseHandle((HANDLE)thread);
+    return thread != 0;
 }
 
 static inline int64_t fb_nanoseconds(void) {
@@ -86,7 +103,6 @@ static inline int64_t fb_nanoseconds(void) {
 #include <signal.h>
 #include <time.h>
 #define FB_EXPORT __attribute__((visibility("default")))
-#define FB_THREAD_LOCAL _Thread_local
 typedef pthread_mutex_t fb_lock_t;
 typedef pthread_cond_t fb_signal_t;
 #define fb_init_lock(lock) pthread_mutex_init(lock, NULL)
@@ -95,10 +111,6 @@ typedef pthread_cond_t fb_signal_t;
 #define fb_init_signal(signal) pthread_cond_init(signal, NULL)
 #define fb_wake pthread_cond_signal
 #define fb_yield sched_yield
-#define fb_load(address) __atomic_load_n(address, __ATOMIC_SEQ_CST)
-#define fb_store(address, value) __atomic_store_n(address, value, __ATOMIC_SEQ_CST)
-#define fb_add(address, value) __atomic_add_fetch(address, value, __ATOMIC_SEQ_CST)
-#define fb_swap_if __sync_bool_compare_and_swap
 #define FB_THREAD_RESULT void *
 #if defined(__x86_64__)
 #define fb_pause __builtin_ia32_pause
