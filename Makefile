@@ -15,7 +15,7 @@ PY := $(VENV)/bin/python
 PIP := $(PY) -m pip --quiet --disable-pip-version-check
 EXTRA = $(PY) -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], sep='\n')"
 
-.PHONY: demo test lint sanitize race-check fuzz arm old-onnx bench accuracy cores dist check-wheel oldest dashboard docs clean
+.PHONY: demo test lint sanitize race-check fuzz arm windows macos old-onnx bench accuracy cores dist check-wheel oldest dashboard docs clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.built $(VENV)/.has-demo
@@ -51,8 +51,12 @@ race-check:
 fuzz: $(VENV)/.built $(VENV)/.has-test
 	FASTBOOST_MUTANTS=100000 $(PY) -m pytest -q -n auto tests/model/test_mutants.py
 
-arm: $(VENV)/.built
-	sh tests/arm.sh
+# Builds for other systems. Each script says what it runs, and what it needs.
+arm macos: $(VENV)/.has-cross
+	sh tests/platforms/$@.sh
+
+windows: $(VENV)/.has-cross
+	bash tests/platforms/windows.sh $(TESTS)
 
 # The export for the older opset, on the oldest onnxruntime that has wheels for Python 3.11.
 old-onnx: $(VENV)/.built $(VENV)/.has-test
