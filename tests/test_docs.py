@@ -1,4 +1,7 @@
-"""Runs the Python blocks of each page in turn, as one script."""
+"""Runs the Python blocks of each page in turn, as one script, and checks the output that the page shows after them.
+
+With FASTBOOST_REDRAW=1 it rewrites those outputs instead, and draws the picture that follows a block anew.
+"""
 
 import os
 import re
@@ -9,19 +12,43 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = {
-    page.name: blocks
-    for page in [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
-    if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE))
+BLOCK = re.compile(
+    r"^```python\n(?P<code>.*?)^```\n(\n```text\n(?P<output>.*?)^```\n)?(\n!\[[^\n]*\]\((?P<picture>\S+)\))?",
+    re.DOTALL | re.MULTILINE,
+)
+END = "(end of block)"
+ALL_PAGES = {
+    page.relative_to(ROOT).as_posix(): page.read_text(encoding="utf-8")
+    for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 }
 
 
-@pytest.mark.parametrize("name", sorted(PAGES))
-def test_the_examples_run(name, tmp_path):
-    script = "\n".join(PAGES[name])
-    if folder := os.environ.get("FASTBOOST_PICTURES"):
-        save = rf"\g<0>.figure.savefig('{Path(folder).resolve()}/\1.png', dpi=80)"
-        script = re.sub(r"^fb\.plot\.(\w+)\(.*\)$", save, script, flags=re.MULTILINE)
+@pytest.mark.parametrize("name", [name for name, text in ALL_PAGES.items() if BLOCK.search(text)])
+def test_the_examples_run_and_print_what_is_shown(name, tmp_path):
+    text, redraws, script = ALL_PAGES[name], "FASTBOOST_REDRAW" in os.environ, ""
+    blocks = list(BLOCK.finditer(text))
+    for block in blocks:
+        script += f"{block['code']}print({END!r})\n"
+        if redraws and block["picture"] and "report" not in block["picture"]:  # a report's is a browser's screenshot
+            path = str((ROOT / name).parent / block["picture"])
+            script += f"import matplotlib.pyplot as plt; plt.savefig({path!r}, dpi=80, bbox_inches='tight')\n"
     (tmp_path / "example.py").write_text(script, encoding="utf-8")
-    done = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    command = [sys.executable, "-X", "utf8", "example.py"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=600)
     assert done.returncode == 0, done.stderr
+    for block, output in reversed(list(zip(blocks, done.stdout.split(f"{END}\n"), strict=False))):
+        if block["output"] is not None and redraws:
+            text = text[: block.start("output")] + output + text[block.end("output") :]
+            (ROOT / name).write_text(text, encoding="utf-8")
+        elif block["output"] is not None:
+            assert output.split() == block["output"].split()
+
+
+@pytest.mark.parametrize("name", ALL_PAGES)
+def test_links_lead_to_files_and_headings(name):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)(?:#([^)]*))?\)", ALL_PAGES[name]):
+        target = (ROOT / name).parent / path if path else ROOT / name
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], path
