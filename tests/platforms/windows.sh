@@ -15,6 +15,7 @@ if [ pyproject.toml -nt "$work/packages" ] || [ ! -d "$work/packages" ]; then
         --only-binary :all: --requirement pyproject.toml --extra test
 fi
 printf 'Z:%s\n' "$work/installed" "$work/packages" > "$python/Lib/site-packages/fastboost.pth"
+cp tests/platforms/sitecustomize.py "$python/Lib/site-packages"
 x86_64-w64-mingw32-gcc -shared tests/platforms/bcryptprimitives.c -o "$python/bcryptprimitives.dll"
 
 # Wine's own C runtime lacks functions that NumPy needs, so Microsoft's, which comes with that Python, takes its place.
