@@ -13,6 +13,7 @@ MAX_SYMMETRIC_DEPTH = 16
 MAX_ROUNDS = 10_000_000
 MAX_TERMS = 100_000  # in the vocabulary of one text column
 MAX_TEXT_LENGTH = 10_000  # characters; the rest is ignored. Saved models depend on it, so it cannot change
+MAX_KEYS = 2**62  # combinations of categories, which are numbered in an int64
 MAX_FOLDS = 100
 MAX_NODES = 2**31 - 1  # in one model
 MAX_QUERY_ROWS = 100_000

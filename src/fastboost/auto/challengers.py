@@ -20,7 +20,7 @@ from fastboost.boosting.blend import Blend, Standing, best_mixture
 from fastboost.boosting.clock import Deadline
 from fastboost.boosting.context import FitContext
 from fastboost.boosting.learner import Learner
-from fastboost.boosting.monitor import RACE_SHARE_OF_BAR, Report
+from fastboost.boosting.monitor import RACE_SHARE_OF_BAR, PhaseStatus
 from fastboost.boosting.race import MIN_ROUNDS_PER_TURN
 from fastboost.boosting.smooth.table import SmoothTable
 from fastboost.boosting.trend.learner import TrendLearner
@@ -122,10 +122,10 @@ class Challengers:
         """Train each learner for up to so many more rounds. Meanwhile, callbacks are given the blend so far."""
         self.learners += [each for each in n_rounds if each not in self.learners]
         blend = self.blend
-        report = Report(
+        status = PhaseStatus(
             lambda: lambda: finished(self.assemble(blend), self.lineup.features.data), lambda: RACE_SHARE_OF_BAR
         )
-        self.context.advance(n_rounds, deadline, report)
+        self.context.advance(n_rounds, deadline, status)
 
     def _standings(self, learners: Iterable[Learner]) -> dict[Learner, Standing]:
         """Return the standings of those `learners` that have a score. After a callback has stopped the fit, none."""

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from fastboost._core import limits
 from fastboost._core.jobs import map_jobs
 from fastboost._core.sums import WeightedRows
 from fastboost.boosting.clock import Deadline
@@ -64,7 +65,7 @@ class _Screen:
     def _is_eligible(self, columns: Combination) -> bool:
         """Return whether the constraints allow `columns` together and, for a pair, its number of levels is in range."""
         n_keys = math.prod(self.data.schema[index].n_codes + 1 for index in columns)  # a key must fit an int64
-        return self.data.constraints.allow(columns) and (len(columns) == 1 or MIN_LEVELS <= n_keys < 2**62)
+        return self.data.constraints.allow(columns) and (len(columns) == 1 or MIN_LEVELS <= n_keys < limits.MAX_KEYS)
 
     def _statistic(self, columns: Combination) -> np.ndarray:
         """Return the ordered target statistic of `columns` for each output and row. It is cached."""

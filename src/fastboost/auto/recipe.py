@@ -19,6 +19,7 @@ from fastboost.auto.noise import find_noise
 from fastboost.auto.presets import Preset
 from fastboost.auto.text import choose_text_effort, count_fits, text_columns
 from fastboost.auto.trend import find_horizon
+from fastboost.auto.update import shrink_update
 from fastboost.boosting.assembly import FitResult, Validated, assemble, finished, training_scores
 from fastboost.boosting.blend import Blend, Standing, choose_blend
 from fastboost.boosting.context import FitContext
@@ -29,7 +30,6 @@ from fastboost.boosting.planner import RoundBudget, TimePlanner
 from fastboost.boosting.race import Race
 from fastboost.boosting.refit import refit
 from fastboost.boosting.training_data import TrainingData
-from fastboost.boosting.update import only_what_helps
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.features.base import Deriver
 from fastboost.features.statistics import Lookup
@@ -75,7 +75,7 @@ class AutomaticRecipe:
 
         blend, refit_plans, last_scores = self._run_race(lineup, context)
         if self.data.updated:
-            blend = only_what_helps(blend, lineup.sets)
+            blend = shrink_update(blend, lineup.sets)
         blend = calibrate(blend, self.data.loss, lineup.sets)
         if lineup.plan.is_refitted and not blend.is_empty:
             blend = self._refit(blend, refit_plans, lineup, context)

@@ -24,7 +24,7 @@ LazyModel = Callable[[], ModelData]
 
 
 @dataclass(frozen=True)
-class Report:
+class PhaseStatus:
     """How the running phase of a fit describes its state to the callbacks and the progress bar."""
 
     snapshot: Callable[[], LazyModel]  # notes the state cheaply; its model is built only if a callback asks for it
@@ -65,27 +65,27 @@ class Monitor:
             self._bar.set_postfix_str(self._status, refresh=False)
             self._bar.close()
 
-    def call_back(self, learner: Learner, report: Report) -> None:
+    def call_back(self, learner: Learner, status: PhaseStatus) -> None:
         """Tell the callbacks of a learner's newest round, and stop the fit on every worker if one returns True.
 
         Every worker must call this, but only the first runs the callbacks. Other truthy results do not stop the fit.
         """
         self._n_reported += 1
-        comm, model, number = self.clock.comm, report.snapshot(), report.rounds_before + self._n_reported
+        comm, model, number = self.clock.comm, status.snapshot(), status.rounds_before + self._n_reported
         progress = Progress(number, self.clock.elapsed, learner.evaluation.latest(), lambda: Model(model()))
         answers = [callback(progress) for callback in self.callbacks] if comm.rank == 0 else []
         if comm.max(any(answer is True or answer is np.True_ for answer in answers)):
             self.clock.stop()
 
-    def show(self, learner: Learner, report: Report) -> None:
+    def show(self, learner: Learner, status: PhaseStatus) -> None:
         """Move the progress bar after some rounds of `learner`. Any thread may call this."""
         if self._bar is None:
             return
         with self._lock:
-            position = learner.n_rounds if self._counts_rounds else report.share_done()
+            position = learner.n_rounds if self._counts_rounds else status.share_done()
             is_drawn = self._bar.update(max(position - self._bar.n, 0))
             if is_drawn or learner.is_finished:
-                fallback = report.training_score or (lambda: self._status)
+                fallback = status.training_score or (lambda: self._status)
                 self._status = _validation_score(learner) or fallback()
                 self._bar.set_postfix_str(self._status, refresh=bool(is_drawn))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fastboost.boosting.clock import Deadline
 from fastboost.boosting.context import FitContext
 from fastboost.boosting.learner import Learner
-from fastboost.boosting.monitor import LazyModel, Report, share_raced
+from fastboost.boosting.monitor import LazyModel, PhaseStatus, share_raced
 
 MIN_ROUNDS_PER_TURN = 25  # later turns are a quarter of a learner's rounds so far
 PATIENCE_TURNS = 4  # a learner's last improvement is extrapolated over this many turns
@@ -57,12 +57,14 @@ class Race:
             losses = [learner.evaluation.best_loss for learner in learners if learner.n_rounds]
             running = [each for each in running if not _is_hopeless(before[each], each.evaluation.best_loss, losses)]
 
-    def _report(self) -> Report:
+    def _report(self) -> PhaseStatus:
         def snapshot() -> LazyModel:
             # On a cluster one worker runs the callbacks, and it cannot weigh a blend without the others.
             return self.snapshot(self.started() if self.context.planner.clock.comm.size == 1 else [self.leader()])
 
-        return Report(snapshot, lambda: share_raced(sum(each.n_rounds for each in self.learners), len(self.learners)))
+        return PhaseStatus(
+            snapshot, lambda: share_raced(sum(each.n_rounds for each in self.learners), len(self.learners))
+        )
 
 
 def _is_hopeless(before: float, after: float, losses: Sequence[float]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from fastboost._core.warn import warn
 from fastboost.boosting.context import FitContext
 from fastboost.boosting.learner import Learner, Part, RefitPlan
-from fastboost.boosting.monitor import LazyModel, Report, share_refitted
+from fastboost.boosting.monitor import LazyModel, PhaseStatus, share_refitted
 from fastboost.warnings import TimeBudgetWarning
 
 
@@ -56,5 +56,5 @@ def _refit_once(
         each = sum(goals.values())
         return share_refitted(repeat * each + sum(learner.n_rounds for learner in goals), n_repeats * each)
 
-    context.advance(goals, planner.final_deadline(), Report(lambda: raced_model, share_done))
+    context.advance(goals, planner.final_deadline(), PhaseStatus(lambda: raced_model, share_done))
     return {index: learner.parts()[0] for index, learner in learners.items() if planner.is_worth_keeping(learner)}

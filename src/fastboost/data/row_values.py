@@ -11,19 +11,19 @@ import numpy as np
 
 from fastboost._core import limits
 from fastboost._core.comm import Communicator
-from fastboost.data.read.batches import ROW_ARGUMENTS, Batch
-from fastboost.data.read.columns import LabelColumn, RawColumn, as_labels, join_columns
-from fastboost.data.vectors import (
+from fastboost.data.arguments import (
+    read_argument,
     read_entries,
     read_events,
     read_ids,
     read_offset,
     read_times,
-    read_vectors,
     read_weights,
     split_outcome,
     warn_if_index_differs,
 )
+from fastboost.data.read.batches import ROW_ARGUMENTS, Batch
+from fastboost.data.read.columns import LabelColumn, RawColumn, as_labels, join_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class RowValues:
         warn_if_index_differs(batch.X, **{name: getattr(batch, name) for name in ROW_ARGUMENTS})
         y, event, entry = split_outcome(batch.y, batch.event, batch.entry)
         return cls(
-            copy.deepcopy(read_vectors(y, n_rows, "y")),  # a view would hold on to the whole batch
+            copy.deepcopy(read_argument(y, n_rows, "y")),  # a view would hold on to the whole batch
             read_weights(batch.sample_weight, n_rows),
             read_offset(batch.offset, n_rows),
             None if batch.qid is None else read_ids(batch.qid, n_rows, "qid"),

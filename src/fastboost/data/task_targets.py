@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.sums import WeightedRows
+from fastboost.data.arguments import as_classes, as_numbers
 from fastboost.data.examples import Examples
 from fastboost.data.read.columns import read_array
 from fastboost.data.row_values import RowValues
 from fastboost.data.schema.doubts import warn_if_spelt_twice
 from fastboost.data.target import Queries, Target
-from fastboost.data.vectors import as_classes, as_numbers
 
 
 def find_classes(examples: Examples, known: np.ndarray | None, n_threads: int, *, is_ordered: bool) -> np.ndarray:

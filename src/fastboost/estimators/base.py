@@ -13,8 +13,8 @@ from fastboost._core.lazy import is_lazy
 from fastboost._core.options import DECLARED, Options
 from fastboost._core.warn import warn
 from fastboost.boosting.assembly import FitResult
+from fastboost.data.arguments import warn_if_index_differs
 from fastboost.data.read.batches import Batch
-from fastboost.data.vectors import warn_if_index_differs
 from fastboost.estimators.dispatch import train
 from fastboost.estimators.members import list_members
 from fastboost.estimators.parameters import FastBoostParameters
@@ -76,7 +76,7 @@ class BaseFastBoost(FastBoostParameters):
         return self._model().predict(X, offset=offset, n_jobs=self.n_jobs)
 
     def predict_raw(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """Return the raw scores: the sum of the trees, before the link function and before quantiles are sorted.
+        """Return the raw scores: the sum of all members, before the link function and before quantiles are sorted.
 
         Parameters
         ----------

@@ -10,10 +10,10 @@ from sklearn.utils import Tags
 
 from fastboost._core.lazy import computed
 from fastboost._core.sums import WeightedRows
+from fastboost.data.arguments import as_numbers, read_argument, read_ids
 from fastboost.data.matrix import is_sparse
 from fastboost.data.read.batches import Batch
 from fastboost.data.target import Queries, Target
-from fastboost.data.vectors import as_numbers, read_ids, read_vectors
 from fastboost.estimators.base import BaseFastBoost
 from fastboost.estimators.inputs import warn_of_column_vector
 from fastboost.estimators.parameters import public_estimator
@@ -75,7 +75,7 @@ def _with_gaps(y: Any) -> np.ndarray | None:
     """Return a `y` of several columns as an array with NaN where it is unknown; None unless it has such gaps."""
     if np.ndim(y) != 2 or np.shape(y)[1] < 2 or is_sparse(y):
         return None
-    numbers = as_numbers(read_vectors(y, len(y), "y"), "y", allows_gaps=True).T
+    numbers = as_numbers(read_argument(y, len(y), "y"), "y", allows_gaps=True).T
     return numbers if np.isnan(numbers).any() else None
 
 
@@ -268,7 +268,7 @@ class FastBoostRanker(BaseFastBoost):
         """Return the mean NDCG of the queries, given the relevance `y` and the query `qid` of each row."""
         offset = self._offset_to_score(X, y, offset)
         raw, y, qid = computed(self.predict_raw(X, offset=offset), y, qid)
-        grades = as_numbers(read_vectors(y, len(raw), "y"), "y")
+        grades = as_numbers(read_argument(y, len(raw), "y"), "y")
         if qid is None or len(grades) > 1:
             raise ValueError("score needs a y of one column, and qid, each row's query")
         return ndcg(

@@ -10,6 +10,7 @@ from fastboost._core.params import BoosterParams
 from fastboost._core.warn import recording_warnings
 from fastboost.auto.folds import automatic_plan
 from fastboost.auto.recipe import AutomaticRecipe
+from fastboost.auto.update import starting_from
 from fastboost.boosting.assembly import FitResult, Validated
 from fastboost.boosting.clock import Clock
 from fastboost.boosting.context import FitContext, count_workers
@@ -20,7 +21,6 @@ from fastboost.boosting.profiling import joint_profile, profile_of
 from fastboost.boosting.replay import ReplayLog
 from fastboost.boosting.ties import min_leaf_for_ties
 from fastboost.boosting.training_data import TrainingData
-from fastboost.boosting.update import starting_from
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.checks.evidence import Outcome, Setup
 from fastboost.checks.schedule import AFTER_TRAINING, BEFORE_TRAINING, run_checks

@@ -8,8 +8,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastboost._core.rules import BOOLEAN, NOT_NEGATIVE, POSITIVE, integer, is_auto, one_of
 from fastboost._core.warn import warn
+from fastboost.data.arguments import read_weights
 from fastboost.data.schema.schema import Schema
-from fastboost.data.vectors import read_weights
 from fastboost.linear.descent import Quadratic, descend
 from fastboost.links import IDENTITY
 from fastboost.losses import SquaredError

@@ -15,7 +15,7 @@ from fastboost.boosting.context import FitContext
 from fastboost.boosting.evaluation import Evaluation, EvaluationSets
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.learner import Part
-from fastboost.boosting.monitor import Report, share_raced
+from fastboost.boosting.monitor import PhaseStatus, share_raced
 from fastboost.boosting.planner import TimePlanner
 from fastboost.boosting.refit import refit
 from fastboost.boosting.resume import check_continuable
@@ -138,15 +138,15 @@ class PlainRecipe:
         if self.earlier:
             check_continuable(self.earlier, self.data, self.plan, trainer.params)
             trainer.resume(self.earlier.forest, self.earlier.record.history)
-        report = Report(
+        status = PhaseStatus(
             snapshot=lambda: self._trained(trainer).pruned_model,
             share_done=lambda: share_raced(trainer.n_rounds, 1),
             training_score=partial(_training_score, trainer),
             rounds_before=trainer.n_rounds,
         )
-        context.advance({trainer: trainer.max_rounds}, self.planner.leader_deadline(self.plan), report)
+        context.advance({trainer: trainer.max_rounds}, self.planner.leader_deadline(self.plan), status)
         if not trainer.n_rounds:
-            context.train_first_round(trainer, report)
+            context.train_first_round(trainer, status)
 
     def _trained(self, trainer: TreeLearner) -> "_Trained":
         """Return what the trainer has learned on its first fold, up to its best round so far."""

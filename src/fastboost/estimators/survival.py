@@ -6,10 +6,10 @@ import numpy as np
 
 from fastboost._core.lazy import computed
 from fastboost._core.sums import WeightedRows
+from fastboost.data.arguments import as_numbers
 from fastboost.data.read.batches import Batch
 from fastboost.data.row_values import RowValues
 from fastboost.data.task_targets import survival_target
-from fastboost.data.vectors import as_numbers
 from fastboost.estimators.base import BaseFastBoost
 from fastboost.estimators.parameters import public_estimator
 from fastboost.losses.survival import Timeline

@@ -12,6 +12,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from fastboost._core import limits
 from fastboost._core.caching import cached_property
 from fastboost._core.sums import WeightedRows
 from fastboost._kernels.predict.requests import LookupStep
@@ -73,7 +74,10 @@ class Lookup:
         keys, values = next_array("i8"), next_array("f4")
         expect(columns and all(schema[index].has_categories for index in columns), "a lookup is not of categories")
         radices = tuple(schema[index].n_codes + 1 for index in columns)
-        expect(len(set(columns)) == len(columns) < 64 and math.prod(radices) < 2**62, "a lookup has too many columns")
+        expect(
+            len(set(columns)) == len(columns) < 64 and math.prod(radices) < limits.MAX_KEYS,
+            "a lookup has too many columns",
+        )
         expect(len(keys) and np.all(keys[1:] > keys[:-1]) and np.isfinite(values).all(), "a lookup's table is wrong")
         return cls(columns, parts, radices, keys, values.reshape(len(parts), len(keys) + 1))
 

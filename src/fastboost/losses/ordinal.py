@@ -130,13 +130,13 @@ class _Likelihood:
         def by_class(values: np.ndarray | float) -> np.ndarray:
             return np.bincount(self.y, self.weights * values, self.n_classes)
 
-        pull = 1 / (kernels.exps(np.diff(ends)) - 1)  # by which a class holds its two cuts apart
-        pulls, stiffness = by_class(1) * pull, by_class(1) * pull * (1 + pull)
-        by_cut = (by_class(1 - over_low) + pulls)[1:] - (by_class(over_high) + pulls)[:-1]
+        gap_slope = 1 / (kernels.exps(np.diff(ends)) - 1)  # of log(1 - exp(-gap)), between the two cuts of a class
+        gap_gradient, gap_hessian = by_class(1) * gap_slope, by_class(1) * gap_slope * (1 + gap_slope)
+        by_cut = (by_class(1 - over_low) + gap_gradient)[1:] - (by_class(over_high) + gap_gradient)[:-1]
         gradient = np.append(by_cut, math.fsum(by_class(scores * (over_low + over_high - 1))))
         hessian, cuts = 1e-6 * np.eye(self.n_classes), np.arange(self.n_classes - 1)
-        hessian[cuts, cuts] += (by_class(low_curve) + stiffness)[1:] + (by_class(high_curve) + stiffness)[:-1]
-        hessian[cuts[1:], cuts[:-1]] = hessian[cuts[:-1], cuts[1:]] = -stiffness[1:-1]
+        hessian[cuts, cuts] += (by_class(low_curve) + gap_hessian)[1:] + (by_class(high_curve) + gap_hessian)[:-1]
+        hessian[cuts[1:], cuts[:-1]] = hessian[cuts[:-1], cuts[1:]] = -gap_hessian[1:-1]
         hessian[-1, :-1] = hessian[:-1, -1] = -by_class(scores * low_curve)[1:] - by_class(scores * high_curve)[:-1]
         hessian[-1, -1] += math.fsum(by_class(scores**2 * (low_curve + high_curve)))
         return gradient, hessian

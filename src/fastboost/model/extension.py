@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fastboost._core import limits
 from fastboost._core.params import Setting
 from fastboost.data.schema.additions import Additions
 from fastboost.data.schema.column import ColumnSpec
@@ -47,7 +48,7 @@ def with_categories(model: ModelData, additions: Additions) -> ModelData:
 def _rekeyed(keys: np.ndarray, columns: Sequence[int], old: Schema, new: Schema) -> dict[str, Any]:
     """Return the `keys` and `radices` of a table by combinations of categories, once `columns` have more of those."""
     radices, result = tuple(new[index].n_codes + 1 for index in columns), np.zeros_like(keys)
-    if math.prod(radices) >= 2**62:
+    if math.prod(radices) >= limits.MAX_KEYS:
         raise ValueError("the new rows bring too many new categories to add to this model: fit afresh")
     digits = np.unravel_index(keys, [old[index].n_codes + 1 for index in columns]) if columns else ()
     for index, radix, digit in zip(columns, radices, digits, strict=True):

@@ -137,7 +137,7 @@ class Model:
         return self._predict(_probabilities, X, offset, n_jobs)
 
     def predict_raw(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
-        """Return the raw scores: the sum of the trees, before the link function and before quantiles are sorted.
+        """Return the raw scores: the sum of all members, before the link function and before quantiles are sorted.
 
         Parameters
         ----------

@@ -9,10 +9,10 @@ from fastboost._core.caching import cached_property
 from fastboost._core.jobs import MIN_JOB_ROWS
 from fastboost._core.threads import count_threads
 from fastboost._core.warn import warn
+from fastboost.data.arguments import read_offset
 from fastboost.data.matrix import Matrix, by_rows
 from fastboost.data.schema.new_values import warn_if_codes
 from fastboost.data.target import start_scores
-from fastboost.data.vectors import read_offset
 from fastboost.features.base import with_derived
 from fastboost.model import watch
 from fastboost.model.model_data import ModelData

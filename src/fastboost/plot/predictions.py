@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.rules import integer
-from fastboost.data.vectors import as_classes, as_numbers, read_vectors
+from fastboost.data.arguments import as_classes, as_numbers, read_argument
 from fastboost.links import LOGISTIC, Link, SurvivalLink
 from fastboost.model.access import as_model, model_data
 from fastboost.plot._canvas import COOL, GREY, as_text, axes_for, legend_beside, of_class, one_output
@@ -142,7 +142,7 @@ def _predictions(model: Any, X: Any, offset: Any) -> np.ndarray:
 
 def _outcomes(classes: np.ndarray | None, link: Link, y: Any, n_rows: int) -> np.ndarray:
     """Return `y` as (rows, columns): its values or, for a single-label classifier, a one-hot encoding by `classes`."""
-    columns = read_vectors(y, n_rows, "y")
+    columns = read_argument(y, n_rows, "y")
     if classes is None or link.is_multilabel:
         return as_numbers(columns, "y").T
     own, codes = as_classes(columns[0])

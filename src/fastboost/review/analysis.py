@@ -22,7 +22,7 @@ class Binary(NamedTuple):
     number: int
     label: Any
     threshold: float
-    chances: np.ndarray
+    probabilities: np.ndarray
     is_flagged: np.ndarray
 
 
@@ -72,9 +72,12 @@ class Analysis:
         if classes is None or link.threshold is None:
             return None
         positive = positive_class(classes, target.y[0]) if target else 1
-        chances, is_flagged = link.probabilities(self.raw)[:, positive], link.decide(self.raw, np.arange(2)) == positive
+        probabilities, is_flagged = (
+            link.probabilities(self.raw)[:, positive],
+            link.decide(self.raw, np.arange(2)) == positive,
+        )
         threshold = link.threshold if positive else 1 - link.threshold
-        return Binary(positive, classes[positive], threshold, chances, is_flagged)
+        return Binary(positive, classes[positive], threshold, probabilities, is_flagged)
 
     @cached_property
     def scores(self) -> Scores | None:

@@ -41,7 +41,7 @@ def _level(analysis: Analysis) -> Iterator[str]:
     """Yield a finding if a model of a probability, or of a mean that is never negative, is clearly off in total."""
     y, predicted, weights = analysis.target.y[0], analysis.predicted[0], analysis.weights
     if binary := analysis.binary:
-        y, predicted = 1.0 * (y == binary.number), binary.chances
+        y, predicted = 1.0 * (y == binary.number), binary.probabilities
     is_mean = len(analysis.predicted) == 1 and analysis.rows.loss.name in _LOSSES_OF_MEANS
     if not is_mean or y.min() < 0 or analysis.rows.count < MIN_ROWS or analysis.rows.data.record.class_weights:
         return

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fastboost._core import limits
 from fastboost._kernels.predict.lines import MAX_SERIES_COLUMNS
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.encoded import EncodedRows
@@ -92,7 +93,10 @@ def find_series(data: TrainingData, time: int) -> Series:
     candidates = [index for index in candidates if schema[index].reading not in ("id", "text")]
     found = series_of(())
     for index in sorted(candidates, key=lambda index: (-schema[index].n_codes, index))[:MAX_TRIED_COLUMNS]:
-        if len(found.columns) == MAX_SERIES_COLUMNS or math.prod(found.radices) * (schema[index].n_codes + 1) >= 2**62:
+        if (
+            len(found.columns) == MAX_SERIES_COLUMNS
+            or math.prod(found.radices) * (schema[index].n_codes + 1) >= limits.MAX_KEYS
+        ):
             break
         if recur(finer := series_of((*found.columns, index))):
             found = finer

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastboost._core import limits
 from fastboost._kernels.predict.lines import MAX_SERIES_COLUMNS
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import expect
@@ -80,7 +81,10 @@ def _read_lines(entry: Any, arrays: ArrayReader, schema: Schema, n_outputs: int)
     expect(all(schema[index].kind == "category" for index in series), "a trend's series are not of categories")
     radices = tuple(schema[index].n_codes + 1 for index in series)
     expect(len(set(series)) == len(series) <= MAX_SERIES_COLUMNS, "a trend's series have too many columns")
-    expect(math.prod(radices) < 2**62 and len(keys) and np.all(keys[1:] > keys[:-1]), "a trend's series are wrong")
+    expect(
+        math.prod(radices) < limits.MAX_KEYS and len(keys) and np.all(keys[1:] > keys[:-1]),
+        "a trend's series are wrong",
+    )
     end, scale, damping, typical_age, weight = _finite(arrays).tolist()
     expect(scale > 0 and damping >= 0, "a trend's scale or damping is negative")
     levels, slopes, widening = (_finite(arrays).reshape(n_outputs, len(keys) + 1) for _ in range(3))

@@ -98,12 +98,16 @@ def _mistakes(confusion: np.ndarray, names: list[str]) -> Html:
 
 def _ranking_of_two(analysis: Analysis, binary: Binary) -> Html:
     """Return what other thresholds would give: curves of precision and recall, lift, and calibration."""
-    chances, y, weights = binary.chances, analysis.target.y[0] == binary.number, analysis.weights
+    probabilities, y, weights = binary.probabilities, analysis.target.y[0] == binary.number, analysis.weights
     positive = quoted(binary.label)
-    calibration = figure("Calibration", calibration_chart(chances, y, weights, of_shares=True), CALIBRATION)
-    order = np.flatnonzero(weights)[np.argsort(-chances[weights > 0], kind="stable")]
-    ends = np.flatnonzero(np.diff(chances[order], append=-np.inf))  # rows of one score are flagged together
-    flagged, found, cuts = np.cumsum(weights[order])[ends], np.cumsum((weights * y)[order])[ends], chances[order[ends]]
+    calibration = figure("Calibration", calibration_chart(probabilities, y, weights, of_shares=True), CALIBRATION)
+    order = np.flatnonzero(weights)[np.argsort(-probabilities[weights > 0], kind="stable")]
+    ends = np.flatnonzero(np.diff(probabilities[order], append=-np.inf))  # rows of one score are flagged together
+    flagged, found, cuts = (
+        np.cumsum(weights[order])[ends],
+        np.cumsum((weights * y)[order])[ends],
+        probabilities[order[ends]],
+    )
     if not 0 < found[-1] < flagged[-1]:
         return side_by_side(calibration)
     shares, recalls, precisions = flagged / flagged[-1], found / found[-1], found / flagged

@@ -72,7 +72,7 @@ def _segment_means(analysis: Analysis) -> dict[str, tuple[np.ndarray, Callable[[
     task, target, predicted = analysis.rows.task, analysis.rows.target, analysis.predicted
     if binary := analysis.binary:
         observed = {"observed": (target.y[0] == binary.number, percent)} if target else {}
-        return {**observed, "predicted": (binary.chances, percent), "flagged": (binary.is_flagged, percent)}
+        return {**observed, "predicted": (binary.probabilities, percent), "flagged": (binary.is_flagged, percent)}
     if task.name == "classification" and not task.link.is_multilabel:
         right = {"accuracy": (predicted.argmax(axis=0) == target.y[0], percent)} if target else {}
         return {**right, "mean confidence": (predicted.max(axis=0), percent)}

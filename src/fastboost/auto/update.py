@@ -65,7 +65,7 @@ def _offset_by(scorer: TableScorer, encoded: EncodedRows, target: Target) -> Tar
     return replace(target, offset=scores)
 
 
-def only_what_helps(blend: Blend, sets: EvaluationSets) -> Blend:
+def shrink_update(blend: Blend, sets: EvaluationSets) -> Blend:
     """Return the blend with its weights scaled down as far as lowers the validation loss: to 0, if it adds nothing."""
     before = sets.validation_target.offset
     assert before is not None

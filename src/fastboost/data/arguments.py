@@ -15,7 +15,7 @@ from fastboost.data.schema.column import PLAIN, sort_labels
 from fastboost.warnings import IndexOrderWarning
 
 
-def read_vectors(values: Any, n_rows: int, name: str) -> list[Any]:
+def read_argument(values: Any, n_rows: int, name: str) -> list[Any]:
     """Return the argument `name`, a 1-D or 2-D container with `n_rows` rows, as a list of raw columns."""
     if is_sparse(values):
         raise TypeError(f"{name} is sparse: pass a dense array")
@@ -78,7 +78,7 @@ def read_offset(offset: Any, n_rows: int) -> np.ndarray | None:
     """Read the argument `offset` as (columns, rows) of float64. A scalar applies to every row; None stays None."""
     if isinstance(offset, int | float | np.number):
         offset = np.full(n_rows, offset)
-    return None if offset is None else as_numbers(read_vectors(offset, n_rows, "offset"), "offset")
+    return None if offset is None else as_numbers(read_argument(offset, n_rows, "offset"), "offset")
 
 
 def read_weights(weights: Any, n_rows: int) -> np.ndarray | None:
@@ -87,7 +87,7 @@ def read_weights(weights: Any, n_rows: int) -> np.ndarray | None:
         return None
     if isinstance(weights, int | float | np.number):
         weights = np.full(n_rows, weights)
-    columns = as_numbers(read_vectors(weights, n_rows, "sample_weight"), "sample_weight")
+    columns = as_numbers(read_argument(weights, n_rows, "sample_weight"), "sample_weight")
     if len(columns) != 1:
         raise ValueError(f"sample_weight must have one value a row, but has {len(columns)}")
     if np.any(columns < 0):
@@ -112,7 +112,7 @@ def split_outcome(y: Any, event: Any, entry: Any) -> tuple[Any, Any, Any]:
 
 def read_entries(entry: Any, n_rows: int) -> np.ndarray:
     """Read the argument `entry` as (rows,)."""
-    columns = as_numbers(read_vectors(entry, n_rows, "entry"), "entry")
+    columns = as_numbers(read_argument(entry, n_rows, "entry"), "entry")
     if len(columns) != 1 or np.any(columns < 0):
         raise ValueError("entry must have one time for each row, from 0 up, on the same clock as y")
     return columns[0]
@@ -120,7 +120,7 @@ def read_entries(entry: Any, n_rows: int) -> np.ndarray:
 
 def read_events(event: Any, n_rows: int) -> np.ndarray:
     """Read the argument `event` as (rows,) of 0 and 1."""
-    columns = as_numbers(read_vectors(event, n_rows, "event"), "event")
+    columns = as_numbers(read_argument(event, n_rows, "event"), "event")
     if len(columns) != 1 or not np.isin(columns, (0, 1)).all():
         raise ValueError("event must be true or 1 where the event happened, and false or 0 where a row is censored")
     return columns[0]
@@ -128,7 +128,7 @@ def read_events(event: Any, n_rows: int) -> np.ndarray:
 
 def read_ids(ids: Any, n_rows: int, name: str) -> LabelColumn:
     """Read an id argument such as `qid` or `groups` as labels, with one code per distinct id and none missing."""
-    first, *others = read_vectors(ids, n_rows, name)
+    first, *others = read_argument(ids, n_rows, name)
     labels = as_labels(first)
     places: dict[Any, int] = {}
     known = [-1 if label is None else places.setdefault(label, len(places)) for label in labels.values]
@@ -174,7 +174,7 @@ def as_classes(column: Any, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]
 
 def read_times(time: Any, n_rows: int) -> np.ndarray:
     """Read the argument `time` as (rows,) of float64: numbers as they are, and datetimes as seconds."""
-    first, *others = read_vectors(time, n_rows, "time")
+    first, *others = read_argument(time, n_rows, "time")
     if isinstance(first, LabelColumn) and not (dates := parse_times(first))[1]:
         first = dates[0]
     try:
