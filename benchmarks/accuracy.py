@@ -104,32 +104,27 @@ def summarise(results: dict[str, Any], out: Path | None) -> None:
     losses = {name: column(name, "loss") / column("CatBoost", "loss") for name in names}
     times = {name: column(name, "seconds") / column("LightGBM", "seconds") for name in names}
 
-    def against(name: str, yardstick: str) -> list[str]:
-        ratios = column(name, "loss") / column(yardstick, "loss")
-        changes = [f"{each - 1:+.1%}" for each in (report.geometric_mean(ratios), np.median(ratios), ratios.max())]
-        return [", ".join(changes), str(np.count_nonzero(ratios < 1))] if name != yardstick else ["", ""]
-
-    summary = [
-        [
-            name,
-            *(cell for yardstick in YARDSTICKS for cell in against(name, yardstick)),
-            f"{report.geometric_mean(times[name]):.1f}×",
-            *(
-                f"{report.geometric_mean(column(name, key)):.1f}" if name in EFFORTS else ""
-                for key in ("microseconds a row", "megabytes")
-            ),
-        ]
-        for name in names
-    ]
-    header = [cell for each in YARDSTICKS for cell in (f"over {each}: mean, median, worst", f"wins of {len(results)}")]
-    report.table(["", *header, "time over LightGBM's", "predict, µs a row", "file, MB"], summary)
+    for yardstick in YARDSTICKS:
+        rows = []
+        for name in (name for name in names if name != yardstick):
+            ratios = column(name, "loss") / column(yardstick, "loss")
+            changes = [f"{each - 1:+.1%}" for each in (report.geometric_mean(ratios), np.median(ratios), ratios.max())]
+            rows.append([name, *changes, str(np.count_nonzero(ratios < 1))])
+        report.table([f"loss over {yardstick}'s", "mean", "median", "worst", f"wins of {len(results)}"], rows)
+    rows = []
+    for name in names:
+        costs = [report.geometric_mean(column(name, key)) for key in ("microseconds a row", "megabytes")]
+        shown = [f"{each:.1f}" if name in EFFORTS else "" for each in costs]
+        rows.append([name, f"{report.geometric_mean(times[name]):.1f}×", *shown])
+    report.table(["cost", "fit time over LightGBM's", "predict, µs a row", "file, MB"], rows)
     others = [name for name in names if name != "CatBoost"]
     rows = [
-        [title, f"{report.figure(found['CatBoost']['loss'])}, {found['CatBoost']['seconds']:.1f} s"]
-        + [f"{losses[name][index] - 1:+.1%}, {found[name]['seconds']:.1f} s" for name in others]
+        [title, report.figure(found["CatBoost"]["loss"]), *(f"{losses[name][index] - 1:+.1%}" for name in others)]
         for index, (title, found) in enumerate(results.items())
     ]
-    report.table(["set", "CatBoost", *others], rows)
+    report.table(["table", "CatBoost's loss", *others], rows)
+    rows = [[title, *(f"{found[name]['seconds']:.1f}" for name in names)] for title, found in results.items()]
+    report.table(["seconds", *names], rows)
     if out:
         points = {name: (report.geometric_mean(times[name]), report.geometric_mean(losses[name])) for name in names}
         report.loss_against_time(points, EFFORTS, out / "accuracy.png")

@@ -8,7 +8,7 @@ import importlib
 import os
 import platform
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -47,21 +47,25 @@ def compare_fits(workloads: Mapping[str, Workload], threads: int, given: argpars
     names = [
         name for name in FITS if name not in given.skip and any(name in each.contestants for each in workloads.values())
     ]
-    print(f"\nOn {threads} thread(s): seconds, test loss, peak MB above the input")
-    report.table(["workload", *names, "speed-up"], [])
-    ratios = {}
-    for title, workload in workloads.items():
-        if not given.only or title in given.only:
-            results = contest(workload, threads, given)
-            cells = {
-                name: f"{result.seconds:.3g} s, {report.figure(result.quality)}, {result.megabytes:.0f} MB"
-                if result
-                else "did not finish"
-                for name, result in results.items()
-            }
-            if ratio := speedup(results):
-                ratios[title] = ratio
-            report.row([title, *(cells.get(name, "") for name in names), f"{ratio:.1f}×" if ratio else ""])
+    wanted = given.only or workloads
+    found = {title: contest(each, threads, given) for title, each in workloads.items() if title in wanted}
+    ratios = {title: ratio for title, results in found.items() if (ratio := speedup(results))}
+
+    def cells(results: Results, show: Callable[[Result], str]) -> list[str]:
+        shown = {name: show(result) if result else "did not finish" for name, result in results.items()}
+        return [shown.get(name, "") for name in names]
+
+    print(f"\nOn {threads} thread(s)")
+    times = {title: cells(results, lambda result: f"{result.seconds:.3g}") for title, results in found.items()}
+    report.table(
+        ["seconds", *names, "speed-up"],
+        [[title, *own, f"{ratios[title]:.1f}×" if title in ratios else ""] for title, own in times.items()],
+    )
+    for heading, show in (
+        ("test loss", lambda result: report.figure(result.quality)),
+        ("peak MB above the input", lambda result: f"{result.megabytes:.0f}"),
+    ):
+        report.table([heading, *names], [[title, *cells(results, show)] for title, results in found.items()])
     if ratios:
         print(f"\nGeometric mean: {report.geometric_mean(list(ratios.values())):.1f}×")
     return ratios

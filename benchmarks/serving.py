@@ -11,15 +11,16 @@ from benchmarks.measure import best_time
 from benchmarks.suite.tables import dense, synthetic
 
 REPEATS = 3
+HEADER = ["rival", "fastboost, ms", "the rival, ms", "speed-up"]
 
 
 def _line(title: str, ours: Callable[[], Any], rivals: Mapping[str, Callable[[], Any]]) -> None:
     calls = {"fastboost": ours, **rivals}
     turns = [{name: best_time(call)[0] for name, call in calls.items()} for _ in range(REPEATS)]
     best = {name: min(turn[name] for turn in turns) for name in calls}
-    shown = {name: f"{report.figure(seconds * 1e3)} ms" for name, seconds in best.items()}
-    others = ", ".join(f"{name} {shown[name]} ({best[name] / best['fastboost']:.1f}×)" for name in rivals)
-    report.row([title, shown["fastboost"], others])
+    for name in rivals:
+        times = [report.figure(best[each] * 1e3) for each in ("fastboost", name)]
+        report.row([title, name, *times, f"{best[name] / best['fastboost']:.1f}×"])
 
 
 def compare_predictions() -> None:
@@ -37,7 +38,7 @@ def compare_predictions() -> None:
         daal4py.daalinit(1)
         rivals["oneDAL"] = partial(daal4py.mb.convert_model(xgboost).predict_proba, X)
 
-    report.table(["100 trees of depth 8", "fastboost", "rivals (our speed-up)"], [])
+    report.table(["100 trees of depth 8", *HEADER], [])
     _line("200,000 rows", partial(ours.predict_proba, X, n_jobs=1), rivals)
     _line("the same, XGBoost's model imported", partial(fb.from_xgboost(xgboost).predict_proba, X, n_jobs=1), rivals)
     _line(
@@ -54,7 +55,7 @@ def compare_explanations() -> None:
     import fastboost as fb
 
     data = synthetic(dense, 50_000, 32)
-    report.table(["SHAP, 100 trees", "fastboost", "rivals (our speed-up)"], [])
+    report.table(["SHAP, 100 trees", *HEADER], [])
     for title, task, n_rows in (
         ("depth 6", Task("log_loss", depth=6), 20_000),
         ("255 leaves", Task("log_loss", None, 255), 2000),

@@ -43,7 +43,8 @@ def in_a_new_process(*arguments: Any) -> float:
     return min(float(subprocess.check_output([sys.executable, "-c", *arguments])) for _ in range(5))
 
 
-def compare(folder: Path, name: str, loss: str, scratch: Path) -> list[str]:
+def compare(folder: Path, name: str, loss: str, scratch: Path) -> tuple[list[str], list[str]]:
+    """A row of the table of requests, and one of the table of files."""
     data = real(folder, name, REPORTED_SEED)
     (X, categorical), rows = catboost_frame(data.X), data.X_test[:N_REQUESTS]
     rival = default_model("CatBoost", loss, categorical).set_params(thread_count=-1).fit(X, data.y)
@@ -55,22 +56,16 @@ def compare(folder: Path, name: str, loss: str, scratch: Path) -> list[str]:
     calls = (served.predict, records), (plain.predict, records), (partial(rival.predict, thread_count=1), lists)
     ours, small, theirs = np.min([[seconds_each(*call) for call in calls] for _ in range(9)], axis=0) * 1e6
     cold = in_a_new_process(COLD_START, path, json.dumps(records[0], default=str))
-    return [
-        name,
-        f"{path.stat().st_size / 1e6:.1f} ({their_path.stat().st_size / 1e6:.1f})",
-        f"{theirs:.0f}",
-        f"{ours:.0f} ({theirs / ours:.1f}×)",
-        f"{small:.1f} ({theirs / small:.0f}×)",
-        f"{cold * 1e3:.0f}",
-    ]
+    requests = [name, f"{ours:.0f}", f"{small:.1f}", f"{theirs:.0f}", f"{theirs / ours:.1f}×"]
+    return requests, [name, *(f"{each.stat().st_size / 1e6:.1f}" for each in (path, their_path)), f"{cold * 1e3:.0f}"]
 
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     tasks = {entry["name"]: entry["task"] for entry in json.loads((folder / "index.json").read_text())}
-    header = ["file, MB (CatBoost's)", "CatBoost's request, µs", "default model", "100 rounds", "load and predict, ms"]
-    report.table(["set", *header], [])
     with tempfile.TemporaryDirectory() as scratch:
-        for name in sys.argv[2:] or SETS:
-            report.row(compare(folder, name, LOSSES[tasks[name]], Path(scratch)))
+        found = [compare(folder, name, LOSSES[tasks[name]], Path(scratch)) for name in sys.argv[2:] or SETS]
+    requests, files = zip(*found, strict=True)
+    report.table(["µs a request", "the default", "100 rounds", "CatBoost", "the default's speed-up"], requests)
+    report.table(["table", "file, MB", "CatBoost's, MB", "load and predict, ms"], files)
     print(f"\n`import sklearn` takes {in_a_new_process(IMPORT) * 1e3:.0f} ms")

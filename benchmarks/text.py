@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks import report
@@ -47,14 +46,12 @@ def contestant(name: str, loss: str, data: Split) -> tuple[Any, Split]:
     return model, Split(X, data.y, X_test, data.y_test)
 
 
-def trial(name: str, loss: str, data: Split) -> str:
+def trial(name: str, loss: str, data: Split) -> list[str]:
     (model, data), started = contestant(name, loss, data), time.process_time()
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         model.fit(data.X, data.y)
     seconds, predicted = time.process_time() - started, np.asarray(predictor(model)(data.X_test))
-    is_binary = loss == "log_loss" and predicted.shape[1] == 2
-    area = f", AUC {roc_auc_score(data.y_test, predicted[:, 1]):.3f}" if is_binary else ""
-    return f"{report.figure(test_loss(loss, data, predicted))}{area}, {seconds:.1f} s"
+    return [report.figure(test_loss(loss, data, predicted)), f"{seconds:.1f}"]
 
 
 def main() -> None:
@@ -67,8 +64,8 @@ def main() -> None:
     names, rows = ["fastboost", *given.rivals], []
     for title in given.sets:
         data = as_csv_gives_it(real(given.folder / "special", title, given.seed))
-        rows.append([title, *(trial(name, SETS[title], data) for name in names)])
-    report.table(["set", *names], rows)
+        rows.append([title, *(cell for name in names for cell in trial(name, SETS[title], data))])
+    report.table(["table", *(f"{name}, {what}" for name in names for what in ("loss", "seconds"))], rows)
 
 
 if __name__ == "__main__":
