@@ -91,7 +91,8 @@ def test_an_iceberg_table(tmp_path, history, name):
     write(tmp_path, "data/k=1/0.parquet", "data/k=2/1.parquet")
     snapshots = [{"snapshot-id": number, "summary": each} for number, each in enumerate(summaries)]
     put(tmp_path / "metadata" / "v9.metadata.json", "{}")
-    put(tmp_path / "metadata" / name, json.dumps({"current-snapshot-id": len(snapshots) - 1, "snapshots": snapshots}))
+    metadata = {"format-version": 2, "current-snapshot-id": len(snapshots) - 1, "snapshots": snapshots}
+    put(tmp_path / "metadata" / name, json.dumps(metadata))
     assert outcome(tmp_path, "Iceberg") == outcome(tmp_path / "data", "Iceberg") == of_both
     assert outcome(tmp_path / "data" / "k=1", "Iceberg") == of_one
 
@@ -99,6 +100,7 @@ def test_an_iceberg_table(tmp_path, history, name):
 def test_a_folder_called_metadata_makes_no_iceberg_table(tmp_path):
     write(tmp_path, "data/0.parquet")
     put(tmp_path / "metadata" / "survey.metadata.json", "{}")
+    put(tmp_path / "metadata" / "v1.metadata.json", "{}")
     assert outcome(tmp_path, "Iceberg") == "read"
 
 

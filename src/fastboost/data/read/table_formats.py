@@ -69,7 +69,7 @@ def check_table_formats(filesystem: Any, files: Iterable[PurePosixPath]) -> None
 def _report(name: str, table: Table, inspect: Callable[[Table], Suspicion | None]) -> None:
     try:
         suspicion = inspect(table)
-    except (OSError, ValueError, LookupError, AttributeError) as error:
+    except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
         suspicion = Suspicion(False, f"its metadata cannot be read ({error!r:.100}), so use that format's own reader")
     if suspicion and suspicion.is_certain:
         raise ValueError(f"{table.folder} is {name}, whose files hold rows that it has removed: {suspicion.cure}")
@@ -124,6 +124,8 @@ def _inspect_iceberg(table: Table) -> Suspicion | None:
     latest = versions[max(versions)]
     opened = f"pyiceberg.table.StaticTable.from_metadata({f'{table.location}/metadata/{latest.name}'!r})"
     cure, metadata = _from_batches(f"{opened}.scan().to_arrow_batch_reader"), json.loads(table.read(latest))
+    if "format-version" not in metadata:
+        return None
     summaries = {each.get("snapshot-id"): each.get("summary", {}) for each in metadata.get("snapshots", [])}
     current = summaries.get(metadata.get("current-snapshot-id"))
     if current is None or int(current.get("total-delete-files", 0)):
