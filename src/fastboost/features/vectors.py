@@ -14,7 +14,7 @@ from fastboost.features.directions import Directions, DirectionsDeriver
 from fastboost.features.signal import TargetSignal
 
 MAX_COMPONENTS = 12  # an embedding has many more leading components than a table's own columns have
-MAX_PROJECTED = 2048  # coordinates, the first ones, that directions are fitted to
+MAX_PROJECTED = 2048  # the first coordinates, which directions are fitted to. Saved models depend on it
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-N_MARKS = 24  # the commonest categories of a column that get a bin each; a numeric column has nine deciles or so
+# The commonest categories of a column that get a bin each; a numeric column has nine deciles or so.
+N_MARKS = 24  # saved models depend on it
 OTHER, UNSEEN, MISSING = N_MARKS, N_MARKS + 1, N_MARKS + 2  # the bins after those of the marks
 N_BINS = N_MARKS + 3
 

@@ -146,6 +146,7 @@ def _read_link(header: Any, n_outputs: int, n_classes: int) -> Link:
             _typed(ordinal["scale"], float),
         )
         expect(np.isfinite([*cuts, scale]).all() and np.all(np.diff(cuts) > 0), "its cuts are not in order")
+        expect(scale > 0, "the scale of its cuts is not positive")
         link = OrdinalLink(cuts, scale)
     expect(link.allows_classes(n_classes, n_outputs), "its link and classes disagree")
     return link
@@ -174,6 +175,7 @@ def _read_schema(header: Any) -> Schema:
     missing_range = tuple(_typed(limit, float) for limit in _typed(header["missing_range"], list))
     expect(len(missing_range) in (0, 2), "its range of missing values has not two ends")
     empty = frozenset(_typed(index, int) for index in _typed(header["empty"], list))
+    expect(all(0 <= index < n_columns for index in empty), "an empty column is not there")
     return Schema(n_columns, names, special, named, absent_is_missing, missing_range, empty)
 
 

@@ -57,6 +57,7 @@ def read_horizon(entry: Any, schema: Schema) -> Horizon | None:
         return None
     column, end, reach = (entry[name] for name in ("column", "end", "reach"))
     expect(_is_column(column, schema) and type(end) is type(reach) is float, "its horizon is wrong")
+    expect(math.isfinite(end) and reach > 0, "its horizon has no end, or no reach")
     return Horizon(column, end, reach)
 
 

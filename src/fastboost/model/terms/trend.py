@@ -13,7 +13,7 @@ from fastboost.links.base import elementwise
 from fastboost.model.forest import Forest
 from fastboost.model.predictor import Predictor, add_by_round
 
-MAX_EXPONENT = 300.0  # so that no prediction on the log scale overflows, however far ahead
+MAX_EXPONENT = 300.0  # so that no prediction on the log scale overflows. Saved models depend on it
 
 
 @dataclass(frozen=True, eq=False)
