@@ -170,3 +170,12 @@ def test_entry_at_zero_changes_nothing_and_after_the_end_is_refused(loss):
         model.fit(X, T, event=EVENT, entry=T + 1)
     with pytest.raises(ValueError, match="needs it too"):
         model.fit(X, T, event=EVENT, entry=T / 2, eval_set=[(X, T, EVENT)])
+
+
+@pytest.mark.parametrize("loss", ["cox", "aft"])
+def test_a_row_that_ends_as_it_enters_was_never_at_risk(loss):
+    random = np.random.default_rng(0)
+    ends, entries = np.ceil(10 * random.weibull(2, 4000)), random.integers(1, 9, 4000)
+    ends, entries = ends[ends >= entries], entries[ends >= entries]
+    model = fb.FastBoostSurvival(n_estimators=2, loss=loss).fit(0 * ends[:, None], ends, event=ends > 0, entry=entries)
+    assert model.predict_survival([[0]], [3])[0, 0] == pytest.approx(np.exp(0.01 - 0.09), abs=0.03)

@@ -19,7 +19,7 @@ def read_argument(values: Any, n_rows: int, name: str) -> list[Any]:
     """Return the argument `name`, a 1-D or 2-D container with `n_rows` rows, as a list of raw columns."""
     if is_sparse(values):
         raise TypeError(f"{name} is sparse: pass a dense array")
-    if not (hasattr(values, "columns") or is_series(values) or hasattr(values, "to_pylist")):
+    if not (is_series(values) or any(hasattr(values, name) for name in ("columns", "to_pylist", "categories"))):
         values = np.array(values, object) if isinstance(values, list | tuple) else np.asanyarray(values)
     if getattr(values, "ndim", 1) == 0:
         raise ValueError(f"{name} must have a value for each of the {n_rows:,} rows of X, but is a single one")

@@ -1,17 +1,21 @@
 """Converting `y` to each task's `Target`: numbers, class codes, labels, relevance grades, or durations and events."""
 
+import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from fastboost._core.sums import WeightedRows
+from fastboost._core.warn import warn
 from fastboost.data.arguments import as_classes, as_numbers
 from fastboost.data.examples import Examples
 from fastboost.data.read.columns import read_array
 from fastboost.data.row_values import RowValues
 from fastboost.data.schema.doubts import warn_if_spelt_twice
 from fastboost.data.target import Queries, Target
+from fastboost.warnings import ReadingWarning
 
 
 def find_classes(examples: Examples, known: np.ndarray | None, n_threads: int, *, is_ordered: bool) -> np.ndarray:
@@ -30,12 +34,29 @@ def find_classes(examples: Examples, known: np.ndarray | None, n_threads: int, *
         raise ValueError(f"y has one class, {found[0].tolist()[0]!r}, and a classifier needs at least two")
     warn_if_spelt_twice(found[0].tolist(), "y", "classes")
     if not is_ordered or not (orders := examples.values.orders):
+        if is_ordered and not _sorts_as_meant(labels := found[0].tolist()):
+            warn(
+                ReadingWarning(
+                    f"the classes of y are taken in alphabetical order, {' < '.join(map(str, labels)):.100}. For "
+                    "another order, pass an ordered categorical, or numbers"
+                )
+            )
         return found[0]
     if len(orders) > 1:
         raise ValueError(
             "y is an ordered categorical whose order differs between batches: give all the same categories"
         )
     return found[0][np.argsort(list(map(orders[0].index, found[0].tolist())))]
+
+
+def _sorts_as_meant(labels: list[Any]) -> bool:
+    """Return whether sorted `labels` are surely in order: two classes, numbers, letters, or text such as "grade 2"."""
+    if len(labels) < 3 or not all(isinstance(label, str) for label in labels):
+        return True
+    stem = os.path.commonprefix(labels).rstrip("0123456789")
+    ends = [label.removeprefix(stem) for label in labels]
+    numbers = [int(match[0]) for end in ends if (match := re.match("[0-9]{1,18}", end))]
+    return numbers == sorted(numbers) if len(numbers) == len(ends) else max(map(len, ends)) == 1
 
 
 def read_target(task: str, examples: Examples, classes: np.ndarray | None, n_threads: int, title: str) -> Target:
@@ -75,6 +96,10 @@ def survival_target(durations: np.ndarray, values: RowValues, rows: WeightedRows
                 f"that {title} is the time of the event or of censoring, and not the time since entry"
             )
         y = np.vstack([y, values.entry])
+        if rows.count_where(is_never_at_risk := (values.entry == y[0]) & (values.entry > 0)):
+            rows = rows.weighted(~is_never_at_risk * (1.0 if rows.weights is None else rows.weights))
+            if not rows.total_weight:
+                raise ValueError(f"entry equals {title} in every row, so no row was ever at risk: check entry")
     return Target(y, rows, values.offset, kind="durations")
 
 
