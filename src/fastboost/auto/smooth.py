@@ -65,10 +65,11 @@ def choose_columns(data: TrainingData, gains: np.ndarray, hidden: Sequence[int])
     order, chosen, n_inputs = np.argsort(-gains, kind="stable")[: 2 * MAX_COLUMNS].tolist(), list[int](), 0
     left_out = {*hidden, *data.ignored}
     max_columns = MAX_SPARSE_COLUMNS if is_sparse(data.matrix) else MAX_COLUMNS
+    max_width = MAX_INPUTS // max(len(data.schema.vector_columns), 1)  # of a vector, whose first numbers are read
     for index in order:
         column = data.schema[index]
         if index not in left_out and column.reading not in ("id", "text"):
-            n_inputs += min(column.width, MAX_INPUTS // 2) or 1 + min(column.n_codes, MAX_LEVELS)
+            n_inputs += min(column.width, max_width) or 1 + min(column.n_codes, MAX_LEVELS)
             if n_inputs > MAX_INPUTS or len(chosen) == max_columns:
                 break
             chosen.append(index)
@@ -77,7 +78,7 @@ def choose_columns(data: TrainingData, gains: np.ndarray, hidden: Sequence[int])
     first = data.schema.n_columns
     for index in data.schema.vector_columns:
         if share := relevance.pop(index, 0):
-            relevance |= dict.fromkeys(range(first, first + min(data.schema[index].width, MAX_INPUTS)), share)
+            relevance |= dict.fromkeys(range(first, first + min(data.schema[index].width, max_width)), share)
         first += data.schema[index].width
     return relevance
 
