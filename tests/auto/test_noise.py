@@ -42,3 +42,10 @@ def test_an_ignored_column_moves_no_prediction(options):
     np.testing.assert_array_equal(
         model.predict(table.assign(**table[ignored][::-1].reset_index(drop=True))), model.predict(table)
     )
+
+
+def test_copies_may_differ_in_an_ignored_column():
+    table, y = numbers(200)
+    table = np.column_stack([table.repeat(4, axis=0), np.random.default_rng(0).normal(size=800)])
+    model = fb.FastBoostRegressor(effort="fast", ignored_features=[5]).fit(table, y.repeat(4))
+    assert "with their copies" in model.describe()

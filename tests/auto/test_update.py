@@ -105,7 +105,42 @@ def test_errors_in_runs_are_validated_on_the_last_rows():
     X = pd.DataFrame({"x": random.normal(size=3000), "drifting": random.normal(size=3000).cumsum()})
     y = X.x + np.convolve(random.normal(size=3000), np.ones(30) / 5, "same")
     first = regressor(30).fit(X[:2000].assign(drifting=0), y[:2000])
-    assert "latest rows" in fb.FastBoostRegressor().fit(X[2000:], y[2000:], init_model=first).describe()
+    with pytest.warns(fb.warnings.ValidationWarning, match="time order"):
+        assert "latest rows" in fb.FastBoostRegressor().fit(X[2000:], y[2000:], init_model=first).describe()
+    assert "random rows" in fb.FastBoostRegressor(cv=2).fit(X[2000:], y[2000:], init_model=first).describe()
+
+
+@pytest.mark.filterwarnings("error::fastboost.warnings.ValidationWarning")
+def test_rows_that_are_sorted_by_a_category_are_not_in_time_order():
+    (X, y), shop = numbers(1200), np.arange(40).repeat(30)
+    table, later = pd.DataFrame(X).assign(shop=pd.Categorical(shop)), y + 3 * np.sin(7 * shop)
+    first = regressor(40).fit(table, y)
+    assert fb.FastBoostRegressor().fit(table, later, init_model=first).score(table, later) > 0.9
+
+
+def test_an_update_keeps_the_loss_the_constraints_and_the_class_weights():
+    (X, y), (later, truth) = numbers(800), numbers(800, seed=1)
+    first = regressor(30, loss="quantile", quantile=0.9, monotone_constraints={4: 1}).fit(X, y)
+    updated = fb.FastBoostRegressor().fit(later, truth - 3 * later[:, 4].clip(1) + 4, init_model=first)
+    along = np.column_stack([np.zeros((50, 4)), np.linspace(-3, 3, 50)])
+    assert np.diff(updated.predict(along)).min() >= 0 and model_data(updated).record.quantiles == [0.9]
+    weighted = classifier(class_weight={True: 9}, interaction_constraints=[[0, 1]]).fit(X, y > 2)
+    record = model_data(fb.FastBoostClassifier().fit(later, truth > 2, init_model=weighted)).record
+    assert (record.class_weights, record.interaction_constraints) == ([1, 9], [["x0", "x1"]])
+
+
+def test_an_update_keeps_the_horizon_and_empty_columns_and_repeats_no_feature():
+    X, y = sales(900)
+    X = X.assign(note=None)
+    first = regressor(20, learners=["trees", "trend"], cv=2, derive_features=True).fit(X, y, time=X.day)
+    updated = fb.FastBoostRegressor(cv=2).fit(X, y + 50 * (X.day.dt.day_of_week > 4), init_model=first)
+    data = model_data(updated)
+    assert data.horizon == model_data(first).horizon is not None and data.feature_names.count("weekday(day)") == 1
+    assert (updated.predict(X.assign(note="new")) - first.predict(X))[X.day.dt.day_of_week > 4].mean() > 40
+    with pytest.raises(ValueError, match='learners lacks "trend"'):
+        fb.FastBoostRegressor(learners=["trees"]).fit(X, y, init_model=first)
+    with pytest.raises(ValueError, match="ignored_features has 'price'"):
+        fb.FastBoostRegressor(ignored_features=["price"]).fit(X, y, init_model=first)
 
 
 def test_classes_keep_their_threshold_and_survive_a_month_without_them():
@@ -170,3 +205,27 @@ def test_refusals(old):
         fb.FastBoostRegressor().fit(X[:1], y[:1], init_model=old)
     with pytest.raises(ValueError, match='n_estimators="auto"'):
         regressor().fit(X, y, init_model=old)
+
+
+@pytest.mark.filterwarnings("error::fastboost.warnings.ValidationWarning")
+def test_a_few_rows_leave_bands_and_curves_calibrated_and_ignored_columns_ignored():
+    (X, y), (later, truth) = numbers(1500), numbers(2000, seed=1)
+    bands = fb.FastBoostRegressor(loss="quantile", quantile=[0.05, 0.95], effort="fast", ignored_features=[3]).fit(X, y)
+    for rows in (slice(8), slice(8, 16), slice(300)):
+        updated = fb.FastBoostRegressor().fit(later[rows], truth[rows], init_model=bands)
+        low, high = updated.predict(later).T
+        assert 0.85 < np.mean((low < truth) & (truth < high)) < 0.96 and model_data(updated).record.ignored == ["x3"]
+    X, months, has_event, _ = durations()
+    first = fb.FastBoostSurvival(n_estimators=20).fit(X, months, event=has_event)
+    updated = fb.FastBoostSurvival().fit(X[:20], months[:20], event=has_event[:20], init_model=first)
+    np.testing.assert_array_equal(model_data(updated).hazard_curve, model_data(first).hazard_curve)
+
+
+def test_a_loss_that_cannot_be_taken_over_must_be_set():
+    import lightgbm
+
+    X, y = numbers()
+    imported = fb.from_lightgbm(lightgbm.LGBMRegressor(objective="quantile", n_estimators=2, verbose=-1).fit(X, y))
+    for first in (imported, classifier(2).fit(X, y > 0)):
+        with pytest.raises(ValueError, match="same kind of estimator, and set loss"):
+            fb.FastBoostRegressor().fit(X, y, init_model=first)

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import classifier, fingerprint, run_c, run_onnx
+from helpers import classifier, fingerprint, numbers, run_c, run_onnx, thirds
 from scipy import optimize, special
 from sklearn.metrics import log_loss, roc_auc_score
 
@@ -14,6 +14,7 @@ from fastboost._core.sums import WeightedRows
 from fastboost.data.target import Target
 from fastboost.links import OrdinalLink
 from fastboost.losses.ordinal import fit_link
+from fastboost.model.access import model_data
 
 CUTS = np.array([-4, -1, 0.5, 5])
 
@@ -94,3 +95,37 @@ def test_two_classes_and_several_labels():
     assert fingerprint(classifier(loss="ordinal").fit(X, Y > 2)) == fingerprint(classifier().fit(X, Y > 2))
     with pytest.raises(ValueError, match="one column"):
         classifier(loss="ordinal").fit(X, X > 0)
+
+
+@pytest.mark.parametrize("way", ["ignored leak", "groups", "offset", "vector"])
+def test_the_cuts_are_learned_from_what_the_trees_see(way):
+    random = np.random.default_rng(0)
+    table = random.normal(size=(600, 3))
+    y = np.digitize(3 * table[:, 2] + random.logistic(size=600), [-3, -1, 1, 3])
+    options, arguments = {
+        "ignored leak": ({"ignored_features": [3]}, {"X": np.column_stack([table, y]), "y": y}),
+        "groups": ({}, {"X": table.repeat(8, axis=0), "y": y.repeat(8), "groups": np.arange(600).repeat(8)}),
+        "offset": ({}, {"X": table[:, :2], "y": y, "offset": 3 * table[:, 2]}),
+        "vector": ({}, {"X": {"vector": table}, "y": y}),
+    }[way]
+    cuts = model_data(classifier(1, loss="ordinal", **options).fit(**arguments)).link.cuts
+    assert 4.5 < cuts[-1] - cuts[0] < 6.5
+
+
+def test_an_eval_set_that_is_only_watched_changes_nothing():
+    X, y = numbers(600)
+    models = [classifier(loss="ordinal").fit(X, thirds(y), eval_set=sets) for sets in (None, [(X, thirds(y))])]
+    np.testing.assert_array_equal(*(model.predict_proba(X) for model in models))
+
+
+@pytest.mark.filterwarnings("error::fastboost.warnings.ReadingWarning")
+def test_words_need_an_order_from_any_ordered_container():
+    X, y = numbers(90)
+    words = pd.Categorical.from_codes(thirds(y), ["low", "mid", "high"], ordered=True)
+    for given in (words, pd.CategoricalIndex(words)):
+        assert classifier(1, loss="ordinal").fit(X, given).classes_.tolist() == ["low", "mid", "high"]
+    for labels in (["A", "B", "C"], ["stage 1", "stage 2", "stage 3"]):
+        classifier(1, loss="ordinal").fit(X, np.array(labels)[thirds(y)])
+    for labels in (["low", "mid", "high"], ["1", "2", "10"]):
+        with pytest.warns(fb.warnings.ReadingWarning, match="alphabetical order"):
+            classifier(1, loss="ordinal").fit(X, np.array(labels)[thirds(y)])

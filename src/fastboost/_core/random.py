@@ -26,6 +26,7 @@ class Purpose(IntEnum):
     DIRECTIONS = 9
     SCREEN = 10
     SMOOTH = 11
+    CUTS = 12
 
 
 def key_for(seed: int, *path: int) -> int:

@@ -1,15 +1,18 @@
 """Calibration of a blend: the shifts of quantiles, spreads and totals, and a survival model's hazard curve."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from fastboost.boosting.blend import Blend
 from fastboost.boosting.evaluation import EvaluationSets, HeldOutRows
+from fastboost.boosting.training_data import TrainingData
+from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.data.target import Target
 from fastboost.links import EXP
-from fastboost.losses import Gaussian, Quantile
+from fastboost.losses import Gamma, Gaussian, Quantile, Tweedie
 from fastboost.losses.objective import Objective
 from fastboost.losses.survival import SurvivalLoss
 
@@ -26,6 +29,17 @@ def calibrate(blend: Blend, loss: Objective, sets: EvaluationSets) -> Blend:
     # A trend's quantiles are calibrated already, on its own scale and by how far ahead a row lies.
     trends = math.fsum(member.weight for member in blend.members if member.learner == "trend")
     return _shifted(blend, shift * (1 - trends), sets)
+
+
+def calibrate_refitted(
+    blend: Blend, data: TrainingData, plan: ValidationPlan, sets: EvaluationSets, score: Callable[[Blend], np.ndarray]
+) -> Blend:
+    """Return the final blend with the shift that needs its raw scores of the training rows, which `score` gives."""
+    if isinstance(data.loss, Gaussian) and sets.held_out and plan.is_refitted:
+        return anchor_spread(blend, sets.held_out, score(blend))
+    if isinstance(data.loss, Tweedie | Gamma) and not blend.is_empty:
+        return balance_totals(blend, data.target, score(blend), sets)
+    return blend
 
 
 def anchor_spread(blend: Blend, held_out: HeldOutRows, training_scores: np.ndarray) -> Blend:
@@ -46,14 +60,19 @@ def balance_totals(blend: Blend, target: Target, training_scores: np.ndarray, se
     return _shifted(blend, EXP.inverse(target.means(target.y) / target.means(EXP.transform(training_scores))), sets)
 
 
-def held_out_hazard_curve(
-    loss: SurvivalLoss, blend: Blend, held_out: HeldOutRows, training_scores: np.ndarray
+def hazard_curve(
+    blend: Blend, data: TrainingData, plan: ValidationPlan, held_out: HeldOutRows | None, training_scores: np.ndarray
 ) -> np.ndarray:
-    """Return the hazard curve, (2, steps), estimated from the held-out rows' out-of-fold scores, `blend.scores`.
+    """Return the hazard curve, (2, steps), if possible from the held-out rows' out-of-fold scores, `blend.scores`.
 
     Those are first shifted to the mean that the final model gives the same rows. `training_scores`, (outputs, rows),
     has that model's scores of all rows, which fit them too well and would give survival curves that fall too soon.
     """
+    loss = data.loss
+    assert isinstance(loss, SurvivalLoss)
+    # The latest rows do not stand for all. With late entry the first risk sets are small, and in a fifth too small.
+    if not held_out or plan.is_forecast or data.target.entries is not None:
+        return loss.hazard_curve(data.target, training_scores)
     return loss.hazard_curve(held_out.target, blend.scores + _drift(blend, held_out, training_scores)[:, None])
 
 

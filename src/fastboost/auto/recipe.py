@@ -9,7 +9,7 @@ import numpy as np
 from fastboost._core.caching import cached_property
 from fastboost._core.options import Options
 from fastboost.auto import presets
-from fastboost.auto.calibration import anchor_spread, balance_totals, calibrate, held_out_hazard_curve
+from fastboost.auto.calibration import calibrate, calibrate_refitted, hazard_curve
 from fastboost.auto.challengers import Challengers
 from fastboost.auto.features import FeatureChoice, choose_features, coordinate_derivers
 from fastboost.auto.folds import automatic_plan, effective_rows, sample_to_race_on
@@ -19,7 +19,7 @@ from fastboost.auto.noise import find_noise
 from fastboost.auto.presets import Preset
 from fastboost.auto.text import choose_text_effort, count_fits, text_columns
 from fastboost.auto.trend import find_horizon
-from fastboost.auto.update import shrink_update
+from fastboost.auto.update import keeps_calibration, shrink_update
 from fastboost.boosting.assembly import FitResult, Validated, assemble, finished, training_scores
 from fastboost.boosting.blend import Blend, Standing, choose_blend
 from fastboost.boosting.context import FitContext
@@ -34,7 +34,6 @@ from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.features.base import Deriver
 from fastboost.features.statistics import Lookup
 from fastboost.features.text.effort import TextEffort
-from fastboost.losses import Gamma, Gaussian, Tweedie
 from fastboost.losses.survival import SurvivalLoss
 from fastboost.model.model_data import ModelData
 
@@ -76,24 +75,20 @@ class AutomaticRecipe:
         blend, refit_plans, last_scores = self._run_race(lineup, context)
         if self.data.updated:
             blend = shrink_update(blend, lineup.sets)
-        blend = calibrate(blend, self.data.loss, lineup.sets)
+        calibrates = not keeps_calibration(self.data, lineup.sets)
+        if calibrates:
+            blend = calibrate(blend, self.data.loss, lineup.sets)
         if lineup.plan.is_refitted and not blend.is_empty:
             blend = self._refit(blend, refit_plans, lineup, context)
 
-        # A refit moves the scores of the held-out rows, on which spreads and hazards are calibrated.
-        loss, held_out = self.data.loss, lineup.sets.held_out
-        score = partial(training_scores, target=self.data.target, matrix=lineup.folds.binned[0].matrix)
-        if isinstance(loss, Gaussian) and held_out and lineup.plan.is_refitted:
-            blend = anchor_spread(blend, held_out, score(self._assemble(blend, features)))
-        if isinstance(loss, Tweedie | Gamma) and not blend.is_empty:
-            blend = balance_totals(blend, self.data.target, score(self._assemble(blend, features)), lineup.sets)
-        model = self._assemble(blend, features)
-        if isinstance(loss, SurvivalLoss):
-            # With late entry the first risk sets are small, and in a fifth of the rows they are too small.
-            if held_out and not lineup.plan.is_forecast and self.data.target.entries is None:
-                curve = held_out_hazard_curve(loss, blend, held_out, score(model))
-            else:  # no held-out rows stand for the whole table
-                curve = loss.hazard_curve(self.data.target, score(model))
+        def score_training_rows(blend: Blend) -> np.ndarray:
+            return training_scores(self._assemble(blend, features), self.data.target, lineup.folds.binned[0].matrix)
+
+        if calibrates:
+            blend = calibrate_refitted(blend, self.data, lineup.plan, lineup.sets, score_training_rows)
+        model, held_out = self._assemble(blend, features), lineup.sets.held_out
+        if isinstance(self.data.loss, SurvivalLoss) and calibrates:
+            curve = hazard_curve(blend, self.data, lineup.plan, held_out, score_training_rows(blend))
             model = replace(model, hazard_curve=curve)
         if self.kinds.time is not None:
             model = replace(model, horizon=find_horizon(self.data, lineup.plan, self.kinds.time))

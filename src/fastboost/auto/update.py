@@ -1,29 +1,68 @@
 """Updating a model in the automatic mode: its scores become the offset of the new rows, and a new fit adds to them."""
 
+import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from fastboost._core.options import Options
+from fastboost._core.warn import warn
 from fastboost.boosting.blend import Blend
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.resume import check_same_task
 from fastboost.boosting.training_data import EvalSet, TrainingData
 from fastboost.data.encoded import EncodedRows
-from fastboost.data.matrix import chunks, is_sparse
+from fastboost.data.matrix import chunks, is_sparse, take_columns
 from fastboost.data.target import Target
 from fastboost.features.base import with_derived
+from fastboost.losses.names import losses_for
 from fastboost.model.model_data import ModelData
 from fastboost.model.table_scorer import TableScorer
+from fastboost.model.terms import Network, Trend
+from fastboost.warnings import ValidationWarning
 
 SHARES = (0.25, 0.5, 0.75, 1.0)  # of what the new members add, that may be kept
 MIN_ORDERED_ROWS, MAX_ORDERED_ROWS = 200, 20_000  # that are examined for runs of errors
 MIN_RUN_CORRELATION = 0.3
+MAX_SORTING_COLUMNS = 32
+MIN_CALIBRATION_ROWS = 100  # held out; with fewer, the earlier model's calibration is the better one
+_OTHER_THAN_A_MEAN = re.compile(r"(?i)quantile|expectile|absolute|l1|mae|mape|huber|fair|rank|pair")  # rivals' losses
 MIN_GAIN = 0.001  # of the earlier model's validation loss. So many racers may gain less than this by chance.
 
 
-def starting_from(earlier: ModelData, data: TrainingData) -> TrainingData:
+def options_for_update(options: Options, earlier: ModelData, task: str) -> Options:
+    """Return `options` with the loss, class weights, constraints and ignored columns of `earlier`, unless set."""
+    record, schema = earlier.record, earlier.schema
+    options = options.filled(effort="fast")  # what is left to learn is little, and more racers gain nothing
+    if not record.source and (kind := losses_for(task).get(record.loss)):
+        options = options.filled(loss=record.loss if record.quantiles else kind(**record.loss_parameters))
+    suits_default = record.source and (task == "ranking" or not _OTHER_THAN_A_MEAN.search(record.loss))
+    if not options.is_set("loss") and not suits_default:
+        raise ValueError(
+            f"the model to update has the loss {record.loss!r}, which this estimator cannot take over: use the same "
+            "kind of estimator, and set loss"
+        )
+    if record.quantiles and options.loss == "quantile":
+        options = options.filled(quantile=record.quantiles)
+    places = {schema.name(index): index for index in range(schema.n_columns)}
+    classes = [] if earlier.classes is None else earlier.classes.tolist()
+    kept: dict[str, Any] = {
+        "ignored_features": [places[name] for name in record.ignored],
+        "class_weight": dict(zip(classes, record.class_weights, strict=False)),
+        "monotone_constraints": {places[name]: sign for name, sign in record.monotone_constraints.items()},
+        "interaction_constraints": [[places[name] for name in group] for group in record.interaction_constraints],
+    }
+    return replace(options, **{name: own for name, own in kept.items() if own and getattr(options, name) is None})
+
+
+def starting_from(earlier: ModelData, data: TrainingData, options: Options) -> TrainingData:
     """Return `data` with the scores of `earlier` added to every offset. Raise ValueError if it cannot be updated."""
     check_same_task(earlier, data)
+    for kind, term in (("smooth", Network), ("trend", Trend)):
+        is_left_out = options.is_set("learners") and not options.asks_for(kind)
+        if is_left_out and any(isinstance(each, term) for each in earlier.terms):
+            raise ValueError(f'learners lacks "{kind}", which the model to update has: list it, or fit afresh')
     schema = earlier.schema
     if foreign := [
         index for index, column in schema.special.items() if column.kind == "code" or column.reading == "hashed"
@@ -36,7 +75,15 @@ def starting_from(earlier: ModelData, data: TrainingData) -> TrainingData:
     scorer = TableScorer(earlier)
     eval_sets = [EvalSet(each.encoded, _offset_by(scorer, each.encoded, each.target)) for each in data.eval_sets]
     data = replace(data, target=_offset_by(scorer, data.encoded, data.target), eval_sets=eval_sets, updated=earlier)
-    return replace(data, time=1.0 * data.target.rows.layout.numbers) if _seems_in_time_order(data) else data
+    if options.is_set("cv") or not _seems_in_time_order(data):
+        return data
+    warn(
+        ValidationWarning(
+            "the old model's errors come in runs, so the new rows are taken to be in time order, and the update is "
+            "judged on the last of them. To decide for yourself, pass time= or groups=, or set cv"
+        )
+    )
+    return replace(data, time=data.target.rows.layout.numbers + 0.5)  # equal to no id, which would then get a trend
 
 
 def _seems_in_time_order(data: TrainingData) -> bool:
@@ -45,15 +92,32 @@ def _seems_in_time_order(data: TrainingData) -> bool:
     Rows held out at random would then reward an update for learning each passing run.
     """
     target, layout = data.target, data.target.rows.layout
-    if data.time is not None or data.groups or target.queries or layout.n_global_rows < MIN_ORDERED_ROWS:
+    has_structure = data.time is not None or data.groups or data.eval_sets or target.queries
+    if has_structure or layout.n_global_rows < MIN_ORDERED_ROWS:
         return False
     gradients = data.loss.gradients_at_baseline(target)[0]
     is_late = layout.numbers >= layout.n_global_rows - MAX_ORDERED_ROWS
     errors, y = (layout.join_where(is_late, each[0]) for each in (gradients, target.y))
     if np.all(y[1:] >= y[:-1]) or np.all(y[1:] <= y[:-1]):  # sorted by the target, which is no time
         return False
+    if not _has_runs(errors):
+        return False
+    # A table that is sorted by a category, such as a shop, has runs too. They vanish within each category.
+    columns = np.array(sorted(data.schema.n_categories())[:MAX_SORTING_COLUMNS], np.intp)
+    late = np.flatnonzero(is_late)
+    for codes in layout.take(late).join(take_columns(data.matrix, columns, late)).T if len(columns) else ():
+        run = np.cumsum(np.append(0, np.diff(np.nan_to_num(codes, nan=-1)) != 0))
+        is_sorted = run[-1] + 1 == len(np.unique(codes)) < len(codes) / 2
+        if is_sorted and not _has_runs(errors - (np.bincount(run, errors) / np.bincount(run))[run]):
+            return False
+    return True
+
+
+def _has_runs(errors: np.ndarray) -> bool:
+    """Return whether neighbouring `errors` tend to lie on the same side of their median."""
     sides = np.where(errors > np.sort(errors)[len(errors) // 2], 1, -1)
-    return bool(np.mean(sides[1:] * sides[:-1]) > MIN_RUN_CORRELATION)
+    by_chance = np.mean(sides) * np.mean(sides)  # a quantile's gradients tie, and leave the sides uneven
+    return bool(np.mean(sides[1:] * sides[:-1]) - by_chance > MIN_RUN_CORRELATION * (1 - by_chance))
 
 
 def _offset_by(scorer: TableScorer, encoded: EncodedRows, target: Target) -> Target:
@@ -63,6 +127,11 @@ def _offset_by(scorer: TableScorer, encoded: EncodedRows, target: Target) -> Tar
         scorer.add_scores(with_derived(part, scorer.data.derived, n_threads), own, n_threads)
         scores[:, rows] = own
     return replace(target, offset=scores)
+
+
+def keeps_calibration(data: TrainingData, sets: EvaluationSets) -> bool:
+    """Return whether `data` updates a model with too few rows to set its quantiles, spread, total or curve anew."""
+    return data.updated is not None and sets.validation_target.rows.n_global_rows < MIN_CALIBRATION_ROWS
 
 
 def shrink_update(blend: Blend, sets: EvaluationSets) -> Blend:

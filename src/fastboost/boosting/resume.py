@@ -21,6 +21,9 @@ def check_continuable(earlier: ModelData, data: TrainingData, plan: ValidationPl
 def check_same_task(earlier: ModelData, data: TrainingData) -> None:
     """Raise ValueError unless the raw scores of `earlier` mean the same as those of a fit to `data`."""
     link, n_outputs, n_before = data.link, data.loss.n_outputs(data.target), len(earlier.forest.baseline)
+    if (earlier.classes is None) != (data.classes is None):
+        kind = "no classifier" if earlier.classes is None else "a classifier"
+        raise ValueError(f"the model to go on from is {kind}: use the same kind of estimator, or fit afresh")
     if (n_before, earlier.link) != (n_outputs, link):
         raise ValueError(
             f"the model to go on from has {n_before} outputs and the {earlier.link.name} link, but this loss and y "
@@ -29,6 +32,10 @@ def check_same_task(earlier: ModelData, data: TrainingData) -> None:
     for name in ("monotone_constraints", "interaction_constraints"):
         if (wanted := getattr(data.record(), name)) and wanted != getattr(earlier.record, name):
             raise ValueError(f"{name} cannot hold for trees that were fitted without the same: fit afresh")
+    if used := data.ignored and set(data.ignored).intersection(earlier.used_columns()):
+        raise ValueError(
+            f"ignored_features has {data.schema.name(min(used))!r}, which the model to go on from uses: fit afresh"
+        )
     if earlier.record.offset and data.target.offset is None:
         raise ValueError("the model to go on from was fitted with an offset: pass one here too")
 

@@ -47,7 +47,7 @@ class TrainingData:
     groups: Groups | None = None  # the argument `groups` of `fit`
     time: np.ndarray | None = None  # the argument `time` of `fit`, as a number for each row
     class_weights: np.ndarray | None = None  # by which the weights of each class's rows have been multiplied
-    threshold: float | None = None  # the option of that name, if it is a probability
+    threshold: float | None = None  # of two classes: the option's or the earlier model's, or else 0.5
     tuning: Tuning = Tuning()
     updated: ModelData | None = None  # a model that the automatic mode adds to; its scores are in the targets' offsets
     ignored: tuple[int, ...] = ()  # the columns of the option `ignored_features`
@@ -82,7 +82,7 @@ class TrainingData:
     @cached_property
     def copies(self) -> Groups | None:
         """Each row grouped with its copies, or None if the table has too few of them, or has queries."""
-        return None if self.target.queries else find_copies(self.encoded, self.target, self.schema)
+        return None if self.target.queries else find_copies(self.encoded, self.target, self.schema, self.ignored)
 
     @cached_property
     def is_original(self) -> np.ndarray:
@@ -123,6 +123,7 @@ class TrainingData:
             n_rows=self.target.rows.n_global_rows,
             offset=self.has_offset,
             quantiles=list(self.loss.quantile) if isinstance(self.loss, Quantile) else [],
+            ignored=list(map(name, self.ignored)),
             monotone_constraints={name(index): int(direction[index]) for index in np.flatnonzero(direction).tolist()},
             interaction_constraints=sorted(list(map(name, np.flatnonzero(group).tolist())) for group in groups.T),
         )

@@ -31,20 +31,26 @@ MIN_RARE_LENGTH = 60  # a text of this many bytes is assumed not to repeat by ch
 MAX_COLUMNS = 256  # the most columns used to judge whether a row is rare
 
 
-def find_copies(encoded: EncodedRows, target: Target, schema: Schema) -> Groups | None:
-    """Return `Groups` that put each row together with its duplicates, or None if the table has too few duplicates."""
+def find_copies(encoded: EncodedRows, target: Target, schema: Schema, ignored: Sequence[int] = ()) -> Groups | None:
+    """Group each row with its duplicates, or return None if those are few. The columns `ignored` may differ."""
     matrix, rows = encoded.matrix, target.rows
-    text_columns = [index for index in encoded.strings if schema[index].reading == "text"]
+    text_columns = [index for index in encoded.strings if schema[index].reading == "text" and index not in ignored]
     hashes = np.concatenate([_hash_rows(chunk, rows.n_threads) for _, chunk in chunks(matrix)])
     texts = [_hash_strings(encoded.strings[index], index) for index in text_columns]
     hashes, are_long = sum((each for each, _ in texts), hashes), [is_long for _, is_long in texts]
-    if copies := _copies_by_hash(hashes, are_long, matrix, target, schema, ()):
+    _subtract_columns(hashes, matrix, ignored)
+    if copies := _copies_by_hash(hashes, are_long, matrix, target, schema, ignored):
         return copies
-    if not (serials := find_serials(matrix, rows.layout, schema)):
+    if not (serials := [index for index in find_serials(matrix, rows.layout, schema) if index not in ignored]):
         return None
-    for place, chunk in chunks(matrix):  # a row's hash is the sum of its values' hashes, so columns can be subtracted
-        hashes[place] -= sum(_hash_column(chunk, index) for index in serials)
-    return _copies_by_hash(hashes, are_long, matrix, target, schema, serials)
+    _subtract_columns(hashes, matrix, serials)
+    return _copies_by_hash(hashes, are_long, matrix, target, schema, [*ignored, *serials])
+
+
+def _subtract_columns(hashes: np.ndarray, matrix: AnyMatrix, columns: Sequence[int]) -> None:
+    """Take `columns` out of the rows' `hashes`, each of which is the sum of its values' hashes."""
+    for place, chunk in chunks(matrix) if columns else ():
+        hashes[place] -= sum(_hash_column(chunk, index) for index in columns)
 
 
 def _copies_by_hash(
@@ -62,7 +68,7 @@ def _copies_by_hash(
 
     Only rows with rare values or a long text are grouped, as other rows may be equal by chance.
     """
-    rows, n_categories = target.rows, schema.n_categories()
+    rows, n_categories = target.rows, {k: n for k, n in schema.n_categories().items() if k not in ignored}
     is_counted = np.ones(rows.count, bool) if rows.weights is None else rows.weights > 0
     # Sampling by hash keeps either all copies of a row or none.
     is_screened = is_counted & (hashes % np.uint64(1 + rows.n_global_rows // SCREENED_ROWS) == 0)

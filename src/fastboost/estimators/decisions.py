@@ -1,13 +1,13 @@
-"""The step of a fit that tunes a classifier's link on the validation rows: its threshold, or its ordinal cuts."""
+"""The steps of a fit that tune a classifier's link: its threshold, or its ordinal cuts."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from fastboost._core.options import Options
 from fastboost._core.warn import warn
 from fastboost.boosting.assembly import Validated
-from fastboost.boosting.cuts import validated_link
+from fastboost.boosting.cuts import pilot_link, validated_link
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.links import Link, LogisticLink
@@ -27,18 +27,30 @@ def check_tunable(data: TrainingData, plan: ValidationPlan) -> None:
         )
 
 
-def with_tuned_link(model: ModelData, data: TrainingData, validated: Validated, eval_metric: Any) -> ModelData:
+def with_pilot_cuts(data: TrainingData, options: Options) -> TrainingData:
+    """Return `data` with the cuts that an ordinal loss trains with, from a trial fit. Other losses have none."""
+    if not isinstance(data.loss, Ordinal):
+        return data
+    loss = Ordinal.of(link := pilot_link(data, options.random_state))
+    metrics = find_metrics(options.eval_metric, "classification", loss, link, data.classes)
+    return replace(data, loss=loss, metrics=metrics)
+
+
+def with_tuned_link(model: ModelData, data: TrainingData, validated: Validated, options: Options) -> ModelData:
     """Return `model` with its link tuned, if it has anything to tune, and with its validation score under that link."""
     target, loss, record = validated.target, data.loss, model.record
+    is_watched_only = bool(data.eval_sets) and validated.last_scores is None  # such a set must not change the model
     link: Link
     if data.tuning.scorer is not None:
         link = _tune_threshold(data, validated)
-    elif isinstance(loss, Ordinal) and (cuts := validated_link(target, validated.scores)):
+    elif is_watched_only:
+        return model
+    elif isinstance(loss, Ordinal) and (cuts := validated_link(target, validated.scores, options.random_state)):
         link, loss = cuts, Ordinal.of(cuts)
     else:
         return model
     if record.validation:
-        metric = find_metrics(eval_metric, "classification", loss, link, data.classes)[0]
+        metric = find_metrics(options.eval_metric, "classification", loss, link, data.classes)[0]
         record = replace(record, validation=replace(record.validation, score=metric.score(target, validated.scores)))
     return replace(model, link=link, record=record)
 

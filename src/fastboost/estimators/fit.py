@@ -10,7 +10,7 @@ from fastboost._core.params import BoosterParams
 from fastboost._core.warn import recording_warnings
 from fastboost.auto.folds import automatic_plan
 from fastboost.auto.recipe import AutomaticRecipe
-from fastboost.auto.update import starting_from
+from fastboost.auto.update import options_for_update, starting_from
 from fastboost.boosting.assembly import FitResult, Validated
 from fastboost.boosting.clock import Clock
 from fastboost.boosting.context import FitContext, count_workers
@@ -24,7 +24,7 @@ from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.checks.evidence import Outcome, Setup
 from fastboost.checks.schedule import AFTER_TRAINING, BEFORE_TRAINING, run_checks
-from fastboost.estimators.decisions import check_tunable, with_tuned_link
+from fastboost.estimators.decisions import check_tunable, with_pilot_cuts, with_tuned_link
 from fastboost.estimators.inputs import FitRequest, read_training_data, with_new_categories
 from fastboost.estimators.plain import PlainRecipe, plain_plan
 from fastboost.features.base import Deriver
@@ -61,9 +61,16 @@ def fit_model(
     with recording_warnings() as findings:
         # Read: learn the schema, encode the columns, and check the target against the loss.
         request = with_new_categories(request)
+        updated = None if request.options.is_set("n_estimators") else request.earlier
+        if updated:
+            request = replace(request, options=options_for_update(request.options, updated, request.task))
         data, options = read_training_data(request, n_threads), request.options
-        if request.earlier and not options.is_set("n_estimators"):
-            data = starting_from(request.earlier, data)
+
+        # Find where to start: from the model that is updated, or with the cuts between ordered classes.
+        if updated:
+            data = starting_from(updated, data, options)
+        elif not request.earlier:
+            data = with_pilot_cuts(data, options)
         clock = Clock(time.monotonic, started, options.time_budget, data.target.rows.comm)
         planner = TimePlanner(clock, log)
 
@@ -83,7 +90,7 @@ def fit_model(
         with Monitor(options, clock) as monitor:
             context = FitContext(planner, monitor, count_workers(data, log), log, check_cancelled)
             result, validated = recipe.train(features, context)
-        model = with_tuned_link(result.model, data, validated, options.eval_metric) if validated else result.model
+        model = with_tuned_link(result.model, data, validated, options) if validated else result.model
 
         # Warn if the model has learned from a leak, or has learned nothing. Profile the columns, to compare new rows.
         gain_shares = model.gain_shares()
@@ -102,8 +109,6 @@ def choose_recipe(data: TrainingData, request: FitRequest, planner: TimePlanner)
     if (min_leaf := min_leaf_for_ties(data.loss, data.target)) > 1:
         options = options.filled(min_samples_leaf=min_leaf)
     if not options.is_set("n_estimators"):
-        if data.updated:  # what is left to learn is little, and more racers gain nothing
-            options = options.filled(effort="fast")
         plan = automatic_plan(data, options, planner)
         if plan.folds:
             return AutomaticRecipe(data, options, plan, planner)

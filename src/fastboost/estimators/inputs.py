@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,12 @@ import numpy as np
 from fastboost._core.comm import ALONE
 from fastboost._core.options import Options
 from fastboost._core.warn import warn
-from fastboost.boosting.cuts import pilot_link
 from fastboost.boosting.training_data import EvalSet, TrainingData
 from fastboost.data.bins.binned import Binned
 from fastboost.data.dataset import Dataset, unpack
 from fastboost.data.examples import Examples, read_examples
 from fastboost.data.groups import Groups
-from fastboost.data.matrix import in_memory
+from fastboost.data.matrix import chunks, column_of, in_memory
 from fastboost.data.read.batches import FIELDS, Batch, Batches, blaming
 from fastboost.data.schema.additions import find_additions
 from fastboost.data.schema.schema import Schema, categories_as_table
@@ -24,7 +24,7 @@ from fastboost.data.schema.survey import Declarations
 from fastboost.data.spool import spooled
 from fastboost.data.target import Target
 from fastboost.data.task_targets import find_classes, read_target, weigh_classes, with_class_weights
-from fastboost.links import LogisticLink, OrdinalLink
+from fastboost.links import Link, LogisticLink, OrdinalLink
 from fastboost.losses import Ordinal
 from fastboost.losses.names import find_loss
 from fastboost.losses.objective import Objective
@@ -82,71 +82,75 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
     )
     target = read_target(task, examples, classes, n_threads, "y")
     if empty := [index for index in range(len(target.y)) if not target.rows_of(index).total_weight]:
-        raise ValueError(f"column {empty[0]} of y is NaN in every row that has weight: leave it out")
+        cure = "add rows in which it is known" if earlier else "leave it out"
+        raise ValueError(f"column {empty[0]} of y is NaN in every row that has weight: {cure}")
     class_weights = weigh_classes(target, classes, options.class_weight)
     target = with_class_weights(target, class_weights)
     if classes is not None and not target.n_classes and loss.task is None:
         raise ValueError('several labels need loss="log_loss": for a loss of your own, use FastBoostRegressor')
     loss = loss.bind(target)
-    if isinstance(loss, Ordinal):
-        known = earlier and earlier.link
-        loss = Ordinal.of(
-            known if isinstance(known, OrdinalLink) else pilot_link(examples.encoded.matrix, examples.schema, target)
-        )
+    if isinstance(loss, Ordinal) and earlier and isinstance(earlier.link, OrdinalLink):
+        loss = Ordinal.of(earlier.link)
     target = _with_checked_offset(target, loss)
 
-    eval_sets = []
-    for index, item in enumerate(request.sources[1:]):
-        other = _read_evaluation(item, examples, f"eval_set[{index}]", n_threads)
-        other_target = read_target(task, other, classes, n_threads, f"y of eval_set[{index}]")
-        if len(other_target.y) != len(target.y) and task != "survival":
-            raise ValueError(f"y of eval_set[{index}] has {len(other_target.y)} columns, and y has {len(target.y)}")
-        loss.bind(other_target)
-        eval_sets.append(
-            EvalSet(
-                replace(other.encoded, matrix=in_memory(other.encoded.matrix)),
-                with_class_weights(_with_checked_offset(other_target, loss), class_weights),
-            )
-        )
-
-    constraints = Constraints.read(examples.schema, options.monotone_constraints, options.interaction_constraints)
-    if constrained := [index for index in examples.schema.vector_columns if constraints.direction[index]]:
-        raise ValueError(
-            f"monotone_constraints has {examples.schema.name(constrained[0])!r}, whose vectors have no order"
-        )
-    if constraints.direction.any() and target.n_classes and loss.n_outputs(target) > 1:
-        raise ValueError(
-            "monotone_constraints have no meaning with more than two classes: remove them, or if the classes "
-            'are in order, set loss="ordinal"'
-        )
-    if constraints.direction.any() and options.vector_leaves is True and loss.n_outputs(target) > 1:
-        raise ValueError("monotone_constraints cannot be used with vector_leaves: remove one of them")
-    threshold = options.threshold if isinstance(options.threshold, float) else None
-    if earlier and not options.is_set("threshold"):
-        threshold = earlier.link.threshold
-    link = loss.link(target)
-    deciding = LogisticLink(threshold) if threshold and link.threshold else link
-    metrics = find_metrics(options.eval_metric, task, loss, deciding, classes)
-    tuning = read_tuning(options.threshold, metrics[0], link, is_automatic=not options.is_set("n_estimators"))
-    groups, time = _read_structure(examples, target)
-    return TrainingData(
-        schema=examples.schema,
+    link, (groups, time) = _deciding_link(request, loss.link(target)), _read_structure(examples, target)
+    data = TrainingData(
+        schema=_with_still_empty(examples, earlier.schema.empty) if earlier else examples.schema,
         encoded=examples.encoded,
         binned=binned,
         target=target,
         classes=classes,
         loss=loss,
-        metrics=metrics,
-        constraints=constraints,
-        eval_sets=eval_sets,
+        metrics=(metrics := find_metrics(options.eval_metric, task, loss, link, classes)),
+        constraints=_read_constraints(options, examples.schema, target, loss.n_outputs(target)),
+        eval_sets=[],
         groups=groups,
         time=time,
         class_weights=class_weights,
-        threshold=deciding.threshold,
-        tuning=tuning,
+        threshold=link.threshold,
+        tuning=read_tuning(options.threshold, metrics[0], link, is_automatic=not options.is_set("n_estimators")),
         ignored=_read_ignored(options, examples.schema),
         has_offset=target.offset is not None,
     )
+    eval_sets = [
+        _read_eval_set(source, f"eval_set[{index}]", task, examples, data)
+        for index, source in enumerate(request.sources[1:])
+    ]
+    return replace(data, eval_sets=eval_sets)
+
+
+def _deciding_link(request: FitRequest, link: Link) -> Link:
+    """Return `link` with the decision threshold that the options fix, or else that of the earlier model."""
+    options = request.options
+    threshold = options.threshold if isinstance(options.threshold, float) else None
+    if request.earlier and not options.is_set("threshold"):
+        threshold = request.earlier.link.threshold
+    return LogisticLink(threshold) if threshold and link.threshold else link
+
+
+def _read_constraints(options: Options, schema: Schema, target: Target, n_outputs: int) -> Constraints:
+    constraints = Constraints.read(schema, options.monotone_constraints, options.interaction_constraints)
+    if constrained := [index for index in schema.vector_columns if constraints.direction[index]]:
+        raise ValueError(f"monotone_constraints has {schema.name(constrained[0])!r}, whose vectors have no order")
+    if constraints.direction.any() and target.n_classes and n_outputs > 1:
+        raise ValueError(
+            "monotone_constraints have no meaning with more than two classes: remove them, or if the classes "
+            'are in order, set loss="ordinal"'
+        )
+    if constraints.direction.any() and options.vector_leaves is True and n_outputs > 1:
+        raise ValueError("monotone_constraints cannot be used with vector_leaves: remove one of them")
+    return constraints
+
+
+def _with_still_empty(examples: Examples, were_empty: frozenset[int]) -> Schema:
+    """Return the schema in which those of the columns `were_empty` that still have no value take anything."""
+    columns = sorted(were_empty)
+    if not columns:
+        return examples.schema
+    n_values = np.zeros(len(columns), np.int64)
+    for _, chunk in chunks(examples.encoded.matrix):
+        n_values += [np.count_nonzero(~np.isnan(column_of(chunk, index))) for index in columns]
+    return replace(examples.schema, empty=frozenset(compress(columns, examples.layout.comm.sum(n_values) == 0)))
 
 
 def _read_ignored(options: Options, schema: Schema) -> tuple[int, ...]:
@@ -230,15 +234,23 @@ def list_eval_sets(eval_set: Any, task: str, options: Options) -> list[Batch]:
     return listed
 
 
-def _read_evaluation(source: Batches | Dataset, training: Examples, title: str, n_threads: int) -> Examples:
-    """Read one evaluation set with the schema of `training`. `title` names the set in error messages."""
+def _read_eval_set(source: Batches | Dataset, title: str, task: str, training: Examples, data: TrainingData) -> EvalSet:
+    """Read one evaluation set as `training` was read into `data`. `title` names the set in error messages."""
+    n_threads, n_columns = data.target.rows.n_threads, len(data.target.y)
     with blaming(title):
         examples, _ = _read(source, None, training.schema, n_threads)
     if training.values.offset is not None and examples.values.offset is None:
         raise ValueError(f"the fit has an offset, so {title} needs one too: pass dict(X=..., y=..., offset=...)")
     if training.values.entry is not None and examples.values.entry is None:
         raise ValueError(f"the fit has entry, so {title} needs it too: pass dict(X=..., y=..., event=..., entry=...)")
-    return examples
+    target = read_target(task, examples, data.classes, n_threads, f"y of {title}")
+    if len(target.y) != n_columns and task != "survival":
+        raise ValueError(f"y of {title} has {len(target.y)} columns, and y has {n_columns}")
+    data.loss.bind(target)  # refuses a target outside the loss's domain
+    return EvalSet(
+        replace(examples.encoded, matrix=in_memory(examples.encoded.matrix)),
+        with_class_weights(_with_checked_offset(target, data.loss), data.class_weights),
+    )
 
 
 def warn_of_column_vector(y: Any) -> None:

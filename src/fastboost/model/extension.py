@@ -1,7 +1,7 @@
 """Extending a fitted model: by new categories, and by the members of an update."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -72,8 +72,9 @@ def _listing(forest: Forest, changed: dict[int, tuple[ColumnSpec, ColumnSpec]]) 
 
 def added_to(earlier: ModelData, update: ModelData) -> ModelData:
     """Return the model whose raw scores are the sum of both, with the link and record of `update`, of one schema."""
-    numbers = np.arange(update.n_features)
-    numbers[update.schema.n_columns :] += earlier.n_features - earlier.schema.n_columns
+    first, numbers = update.schema.n_columns, np.arange(update.n_features)
+    known = {key: number for number, key in enumerate(_identities(earlier), first)}
+    numbers[first:] = [known.get(key, number) for number, key in enumerate(_identities(update), earlier.n_features)]
     update, n_trees = update.renumbered(numbers), sum(map(len, earlier.forests))
     entry: dict[str, Setting] = {
         "learner": "earlier",
@@ -93,4 +94,14 @@ def added_to(earlier: ModelData, update: ModelData) -> ModelData:
         derived=(*earlier.derived, *update.derived),
         terms=(*earlier.terms, *update.terms),
         record=record,
-    )
+        hazard_curve=update.hazard_curve if update.hazard_curve.size else earlier.hazard_curve,
+        horizon=update.horizon or earlier.horizon,
+    ).pruned()
+
+
+def _identities(model: ModelData) -> Iterator[Hashable]:
+    """Yield a key for each derived feature. Features with equal keys have equal values, so one of them will do."""
+    for each in model.derived:
+        places = np.arange(len(each.parts))
+        for place, part in enumerate(each.parts):
+            yield each.kind, each.columns, part, *(array.tobytes() for array in each.only(places == place).arrays())

@@ -89,6 +89,17 @@ class ModelData:
         gains = self.importances("gain")
         return gains / (gains.sum() or 1)
 
+    def used_columns(self) -> list[int]:
+        """Return the input columns that any prediction depends on, those with the most gain first."""
+        used = set(np.flatnonzero(self.importances("count")).tolist()).union(*(each.columns for each in self.derived))
+        for term in self.terms:
+            if isinstance(term, Network):
+                used.update(index for index in term.inputs.used_columns.tolist() if index < self.schema.n_columns)
+            else:
+                used.update((term.lines.time, *term.lines.series))
+        gains = self.gain_shares()
+        return sorted(used, key=lambda index: (-gains[index], index))
+
     def pruned(self) -> "ModelData":
         """Return an equivalent model without the derived features that nothing reads; the rest are renumbered."""
         if not self.derived:

@@ -41,8 +41,10 @@ class TrainingRecord:
     quantiles: list[float] = field(default_factory=list)  # the levels of the quantile loss
     monotone_constraints: dict[str, int] = field(default_factory=dict)  # 1 or -1, by column name
     interaction_constraints: list[list[str]] = field(default_factory=list)  # groups of column names
+    ignored: list[str] = field(default_factory=list)  # the columns of `ignored_features`
     sequences: list[dict[str, Setting]] = field(default_factory=list)  # the settings of each member that is trees
     # Each member's "learner", "weight" and "method" in words; for trees also "derive_features" and "hides_noise".
+    # After an update, the first is the learner "earlier".
     members: list[dict[str, Setting]] = field(default_factory=list)
     noise: list[str] = field(default_factory=list)  # the columns taken for noise, and hidden from most members
     telling_words: dict[str, list[str]] = field(default_factory=dict)  # each text column's most predictive words

@@ -8,7 +8,7 @@ import numpy as np
 from fastboost._core.caching import cached_property
 from fastboost.data.target import Target
 from fastboost.metrics.threshold import positive_class
-from fastboost.review.importances import permutation_importances, used_columns
+from fastboost.review.importances import permutation_importances
 from fastboost.review.rows import Rows
 from fastboost.review.scores import Scores
 from fastboost.review.segments import Segments
@@ -92,6 +92,6 @@ class Analysis:
     @cached_property
     def importances(self) -> dict[int, float]:
         """By falling importance, some columns' rise in the loss if `is_permuted`, and else their share of the gain."""
-        columns = used_columns(self.rows.data)[:MAX_PERMUTED]
+        columns = self.rows.data.used_columns()[:MAX_PERMUTED]
         amounts = permutation_importances(self.rows, columns) if self.is_permuted else self.rows.data.gain_shares()
         return {index: float(amounts[index]) for index in sorted(columns, key=lambda index: -amounts[index])}

@@ -11,8 +11,6 @@ from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import to_dense
 from fastboost.data.read.batches import Batch
 from fastboost.model.access import model_data
-from fastboost.model.model_data import ModelData
-from fastboost.model.terms import Network
 from fastboost.review.rows import Rows
 
 MAX_ROWS = 10_000  # that are permuted. Fewer rows are permuted several times, for about as many predictions.
@@ -73,23 +71,7 @@ def importances(
     rows = Rows.read(model, Batch(X, y, sample_weight, offset, qid))
     if offset is None and rows.data.record.offset:
         raise ValueError("the model was fitted with an offset, and its loss needs one: pass offset=")
-    return permutation_importances(rows, used_columns(rows.data))
-
-
-def used_columns(data: ModelData) -> list[int]:
-    """Return the input columns that any prediction depends on, those with the most gain first."""
-    used = {
-        *np.flatnonzero(data.importances("count")).tolist(),
-        *(index for each in data.derived for index in each.columns),
-    }
-    for term in data.terms:
-        used.update(
-            term.inputs.used_columns[term.inputs.used_columns < data.schema.n_columns].tolist()
-            if isinstance(term, Network)
-            else (term.lines.time, *term.lines.series)
-        )
-    gains = data.gain_shares()
-    return sorted(used, key=lambda index: (-gains[index], index))
+    return permutation_importances(rows, rows.data.used_columns())
 
 
 def permutation_importances(rows: Rows, columns: Sequence[int]) -> np.ndarray:
