@@ -1,6 +1,7 @@
 """Folders as Spark, Hive, Dask and Polars write them."""
 
 import datetime as dt
+import sys
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,7 @@ def assert_reads(source, table=TABLE):
     np.testing.assert_array_equal(streamed.predict(table.drop(columns="y")), whole.predict(table.drop(columns="y")))
 
 
-@pytest.mark.parametrize("form", ["{}", "{}/**/*", "{}/*", "file://{}"])
+@pytest.mark.parametrize("form", ["{}", "{}/**/*", "{}/*", "a URI"])
 def test_parts_are_known_by_content_and_come_in_natural_order(form, tmp_path):
     write(
         folder := tmp_path / "_my.table",
@@ -36,9 +37,10 @@ def test_parts_are_known_by_content_and_come_in_natural_order(form, tmp_path):
     write(folder, ["_temporary/0/part.parquet", ".hidden.parquet", "2/.old/part.parquet", "_metadata"], TABLE * 9)
     (folder / "README.md").write_text("about")
     (folder / "SUCCESS").touch()
-    assert_reads(form.format(folder))
+    assert_reads(folder.as_uri() if form == "a URI" else form.format(folder))
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="making a link takes a privilege")
 def test_linked_folders_are_followed_once(tmp_path):
     write(tmp_path, ["table/a/0.parquet", "elsewhere/0.parquet"])
     (tmp_path / "table" / "b").symlink_to(tmp_path / "elsewhere")

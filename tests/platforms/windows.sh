@@ -21,6 +21,7 @@ x86_64-w64-mingw32-gcc -shared tests/platforms/bcryptprimitives.c -o "$python/bc
 # Wine's own C runtime lacks functions that NumPy needs, so Microsoft's, which comes with that Python, takes its place.
 export WINEPREFIX="$work/wine" WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;mscoree=;mshtml="
 export WINEPATH="Z:$python;Z:$python/Library/bin"
+export JOBLIB_MULTIPROCESSING=0  # joblib's processes hang on Wine's pipes
 wine=$(command -v /usr/lib/wine/wine64 || command -v wine)
 run() {  # through pipes, which Wine hands to Python as valid handles wherever the output goes
     true | "$wine" "$python/python.exe" "$@" 2>&1 | cat

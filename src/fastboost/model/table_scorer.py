@@ -21,7 +21,6 @@ from fastboost.model.requests import RequestReader
 from fastboost.model.terms import Trend
 from fastboost.warnings import OffsetWarning
 
-_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _MIN_THREADED_WORK = 200_000  # rows times trees; below this, counting the cores costs more than threads would save
 _TERM_WORK = 200  # a term costs about as much as this many trees
 
@@ -42,7 +41,7 @@ class TableScorer:
     def features(self, X: Any, n_jobs: int | None = 1) -> Matrix:
         """Return the matrix that the trees split on: the encoded columns of `X`, then the derived features."""
         is_ready = type(X) is np.ndarray and X.shape[1:] == self._ready_row_shape
-        if is_ready and X.dtype in _FLOATS and X.flags.aligned:  # the kernels can read it as it is
+        if is_ready and X.dtype.char in "fd" and X.dtype.isnative and X.flags.aligned:  # as the kernels read it
             return X
         if self.requests and (matrix := self.requests.features(X)) is not None:
             return matrix

@@ -96,7 +96,10 @@ def _read_times(series: nw.Series) -> RawColumn:
     if zone:
         own = getattr(getattr(series.to_native(), "dtype", None), "tz", None)
         zone = zone_name(own) if own else zone
-        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        if series.implementation.is_pyarrow():  # a cast needs no database of zones, which PyArrow may lack on Windows
+            series = series.cast(nw.Datetime(series.dtype.time_unit))  # type: ignore[attr-defined]
+        else:
+            series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     times = read_array(series.to_numpy())
     return replace(times, zone=zone) if isinstance(times, TimeColumn) else times
 

@@ -107,7 +107,8 @@ def _check_size(n_rows: int, n_columns: int) -> None:
 
 def _as_floats(array: np.ndarray) -> np.ndarray | None:
     dtype = float_type(array.dtype, array) if array.dtype.kind in "biuf" else None
-    return None if dtype is None else np.require(array, dtype, "A")
+    # On Windows and Apple's processors a long double counts as float64, but the kernels need the view to say so.
+    return None if dtype is None else np.require(array, dtype, "A").view(dtype)
 
 
 def _open_array(X: Any) -> RawTable:
