@@ -12,7 +12,7 @@ cross_build windows x86_64 x86_64-w64-mingw32-gcc -Dc_link_args=-static-libgcc
 if [ pyproject.toml -nt "$work/packages" ] || [ ! -d "$work/packages" ]; then
     rm -rf "$work/packages"
     uv pip install --quiet --target "$work/packages" --python-platform x86_64-pc-windows-msvc --python-version 3.11 \
-        --only-binary :all: --requirement pyproject.toml --extra test
+        --requirement pyproject.toml --extra test
 fi
 printf 'Z:%s\n' "$work/installed" "$work/packages" > "$python/Lib/site-packages/fastboost.pth"
 cp tests/platforms/sitecustomize.py "$python/Lib/site-packages"
