@@ -1,3 +1,4 @@
+import gc
 import pickle
 
 import numpy as np
@@ -94,6 +95,8 @@ def test_files_that_differ_in_form_read_as_one_table(tmp_path):
     for paths in (tmp_path, str(tmp_path / "*.parquet"), sorted(tmp_path.glob("*.parquet"))):
         dataset = fb.Dataset.from_parquet(paths, target="target", sample_weight="weight", folder=tmp_path / "pages")
         assert fingerprint(regressor().fit(dataset)) == expected
+    del dataset  # on Windows, the file of pages has a name while it is open
+    gc.collect()
     assert not list((tmp_path / "pages").iterdir())
 
 

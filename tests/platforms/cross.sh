@@ -15,7 +15,7 @@ describe_python() {
   "schema_version": "1.0", "base_prefix": "$python", "platform": "$1", "language": {"version": "3.11"},
   "implementation": {"name": "cpython"},
   "abi": {"flags": [], "extension_suffix": "$2", "stable_abi_suffix": "$2"},
-  "c_api": {"headers": "$3"},
+  "c_api": {"headers": "$3", "pkgconfig_path": "lib/pkgconfig"},
   "libpython": {"dynamic": "$python/$4", "dynamic-stableabi": "$python/$4", "link_extensions": false}
 }
 END
