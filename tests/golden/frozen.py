@@ -1,6 +1,6 @@
-"""Models of every link, kind of column and derived feature as release 0.2 pickled them, beside what they gave.
+"""Models of every link, kind of column and derived feature as a release pickled them, beside what they gave.
 
-A pickled model holds the bytes of its file, so these pin format 2 as well as the paths of the public classes.
+A pickled model holds the bytes of its file, so these pin its format as well as the paths of the public classes.
 `python -m golden.frozen NAME.pickle.gz`, from `tests/`, makes such a sample of the present code. Never replace one.
 """
 
@@ -12,13 +12,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from helpers import claims, fits_of_every_kind, frame, notes, numbers, regressor
+from helpers import claims, classifier, fits_of_every_kind, frame, notes, numbers, regressor
 
 import fastboost as fb
 from fastboost.data.schema.column import KINDS_OF_COLUMN, READINGS
 from fastboost.features import KINDS
 from fastboost.links import LINKS
 from fastboost.model.access import as_model, model_data
+from fastboost.model.storage.terms import take_apart
 
 N_ROWS = 12
 
@@ -62,6 +63,15 @@ def own_models():
     quick = fb.FastBoostRegressor(learning_rate=0.7, early_stopping_rounds=2, max_leaves=4)
     yield "oblique", quick.fit(X, X.sum(axis=1) + 3 * X[:, 0] * X[:, 1]), X
     yield "shares", regressor(3, loss="cross_entropy").fit(X, 1.0 * (y > 0)), X
+    yield "threshold", classifier(3, threshold=0.2).fit(X, y > 0), X
+    yield "vectors", regressor(9, derive_features="all").fit({"v": X}, X.sum(axis=1)), pd.DataFrame({"v": X.tolist()})
+    X, y = frame(300)
+    first, X = regressor(3).fit(X, y), X.assign(job=X["job"].cat.rename_categories({"cook": "poet"}))
+    yield "update", fb.FastBoostRegressor(learning_rate=0.7).fit(X, y + 9 * (X["job"] == "poet"), init_model=first), X
+    X = pd.DataFrame(
+        {"cost": X["visits"].map("{} €".format), "at": X["joined"].map(pd.Timestamp.isoformat), "no": None}
+    )
+    yield "as text", regressor(5, derive_features=True).fit(X, y), X
     X, y = notes(300)
     yield "digits", regressor(3, derive_features=True).fit(X[["code"]], X["code"].astype(int)), X[["code"]]
 
@@ -94,6 +104,8 @@ def plain_rows(X):
         return X[:N_ROWS]
 
     def plain(value):
+        if isinstance(value, list | np.ndarray):
+            return list(map(float, value))
         if isinstance(value, pd.Timedelta):
             return value.to_pytimedelta()
         return value.isoformat() if isinstance(value, pd.Timestamp) else None if pd.isna(value) else value
@@ -108,6 +120,8 @@ def freeze(path):
     assert not set(LINKS) - {each.link.name for each in parts}
     assert not set(KINDS) - {derived.kind for each in parts for derived in each.derived}
     assert not {*KINDS_OF_COLUMN, *READINGS} - {word for each in columns for word in (each.kind, each.reading)}
+    terms = {take_apart(term)[0]["kind"] for each in parts for term in each.terms}
+    assert terms == {"network", "trend", "log trend"}
     objects = [fb.Checkpoint("model.fb", 7), *(getattr(fb.losses, name)() for name in fb.losses.__all__)]
     content = {
         "models": {

@@ -1,4 +1,4 @@
-"""What release 0.2 saved opens whole."""
+"""What each release saved opens whole."""
 
 import gzip
 import pickle
@@ -10,13 +10,15 @@ from golden.frozen import answers, settled
 
 from fastboost.model.access import model_data
 
-SAMPLE = Path(__file__).with_name("pickles") / "format2.pickle.gz"
-FROZEN = pickle.loads(gzip.decompress(SAMPLE.read_bytes()))
+FROZEN = {
+    version: pickle.loads(gzip.decompress((Path(__file__).with_name("pickles") / f"{version}.pickle.gz").read_bytes()))
+    for version in ("format2", "format3")
+}
 
 
-@pytest.mark.parametrize("name", FROZEN["models"])
-def test_a_model_gives_what_it_gave(name):
-    model, rows, expected, record = FROZEN["models"][name]
+@pytest.mark.parametrize(("version", "name"), [(key, name) for key, each in FROZEN.items() for name in each["models"]])
+def test_a_model_gives_what_it_gave(version, name):
+    model, rows, expected, record = FROZEN[version]["models"][name]
     for what, found in answers(model, rows).items():
         if found.dtype.kind == "f":
             pair = (settled(model, what, each) for each in (found, expected[what]))
@@ -27,5 +29,7 @@ def test_a_model_gives_what_it_gave(name):
     assert "Columns" in model.describe()
 
 
-def test_losses_and_checkpoints_keep_their_parameters():
-    assert [repr(each) for each, _ in FROZEN["objects"]] == [text for _, text in FROZEN["objects"]]
+@pytest.mark.parametrize("version", FROZEN)
+def test_losses_and_checkpoints_keep_their_parameters(version):
+    objects, texts = zip(*FROZEN[version]["objects"], strict=True)
+    assert tuple(map(repr, objects)) == texts

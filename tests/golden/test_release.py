@@ -1,4 +1,4 @@
-"""Estimators that release 0.2.0 pickled open whole, and can be fitted again."""
+"""Estimators that a release pickled open whole, and can be fitted again."""
 
 import gzip
 import pickle
@@ -12,13 +12,14 @@ from sklearn.base import clone
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
-def load(name):
-    return pickle.loads(gzip.decompress((FOLDER / "release-0.2.0.pickle.gz").read_bytes()))[name]
+@pytest.fixture(params=["0.2.0", "0.3.0"])
+def sample(request):
+    return pickle.loads(gzip.decompress((FOLDER / f"release-{request.param}.pickle.gz").read_bytes()))
 
 
 @pytest.mark.parametrize("name", FITS)
-def test_an_estimator_answers_as_it_did(name):
-    estimator, exact, close = load(name)
+def test_an_estimator_answers_as_it_did(sample, name):
+    estimator, exact, close = sample[name]
     found_exact, found_close = answers(estimator, FITS[name][1]["X"])
     np.testing.assert_equal(found_exact, exact)
     for what, expected in close.items():
@@ -27,19 +28,19 @@ def test_an_estimator_answers_as_it_did(name):
 
 
 @pytest.mark.parametrize("name", FITS)
-def test_an_estimator_prints_and_refits_like_a_new_one(name):
-    (estimator, _, _), (new, arguments) = load(name), FITS[name]
+def test_an_estimator_prints_and_refits_like_a_new_one(sample, name):
+    (estimator, _, _), (new, arguments) = sample[name], FITS[name]
     assert repr(estimator) == repr(new)
     refitted, expected = (clone(each).fit(**arguments).predict_raw(arguments["X"]) for each in (estimator, new))
     np.testing.assert_array_equal(refitted, expected)
 
 
-def test_the_sample_has_a_blend_and_a_text_model():
-    assert len(load("blend")[0].settings_) > 1
-    assert "telling words" in load("text")[0].describe()
+def test_the_sample_has_a_blend_and_a_text_model(sample):
+    assert len(sample["blend"][0].settings_) > 1
+    assert "telling words" in sample["text"][0].describe()
 
 
-def test_a_warm_start_goes_on_from_the_old_trees():
-    (estimator, _, _), (new, arguments) = load("plain"), FITS["plain"]
+def test_a_warm_start_goes_on_from_the_old_trees(sample):
+    (estimator, _, _), (new, arguments) = sample["plain"], FITS["plain"]
     continued, whole = (each.set_params(n_estimators=7).fit(**arguments) for each in (estimator, clone(new)))
     np.testing.assert_array_equal(continued.predict(arguments["X"]), whole.predict(arguments["X"]))

@@ -119,6 +119,9 @@ def originals():
     forecast = fb.FastBoostRegressor(effort="fast", max_leaves=3, learning_rate=1).fit(shops, sold, time=shops.day)
     assert model_data(oblique).terms and len(model_data(forecast).forests) > 1
     files.append((file.encode(model_data(forecast)), shops))
+    vectors = pd.DataFrame({"v": list(np.nan_to_num(X))})
+    ordinal = classifier(3, loss="ordinal", derive_features="all").fit(vectors, thirds(np.nansum(X, axis=1)))
+    files.append((file.encode(model_data(ordinal)), vectors))
     for name in ("format1", "format2"):
         files.append(((SAMPLES / f"{name}.fb").read_bytes(), pd.read_json(SAMPLES / f"{name}.json", orient="table")))
     return [(*unseal(content), rows) for content, rows in files]
