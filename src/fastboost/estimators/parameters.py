@@ -214,8 +214,8 @@ class FastBoostParameters(BaseEstimator):
             The random seed. None is the same as 0. It takes an integer from 0 to 18,446,744,073,709,551,615, or a
             NumPy generator, or None.
         n_jobs : default=None
-            The number of threads. None and -1 use every core available to the process, and -2 all but one. It takes an
-            integer other than 0, or None.
+            The number of threads. None and -1 use every core available to the process, and -2 all but one. It takes
+            an integer other than 0, or None.
         verbose : default='auto'
             Whether to show a progress bar. "auto" shows one on a terminal or in a notebook, once a fit runs long. It
             takes True or False, or an integer from 0 to 100, or 'auto'.
