@@ -15,7 +15,7 @@ describe_python() {
   "schema_version": "1.0", "base_prefix": "$python", "platform": "$1", "language": {"version": "3.11"},
   "implementation": {"name": "cpython"},
   "abi": {"flags": [], "extension_suffix": "$2", "stable_abi_suffix": "$2"},
-  "c_api": {"headers": "$3", "pkgconfig_path": "lib/pkgconfig"},
+  "c_api": {"headers": "$3"},
   "libpython": {"dynamic": "$python/$4", "dynamic-stableabi": "$python/$4", "link_extensions": false}
 }
 END
@@ -36,8 +36,9 @@ cpu = '$2'
 endian = 'little'
 END
     shift 3
+    [ ! -f "$work/build-details.json" ] || set -- "$@" -Dpython.build_config="$work/build-details.json"
     [ -f "$work/objects/build.ninja" ] || meson setup "$work/objects" --cross-file "$work/cross.ini" \
-        -Dpython.build_config="$work/build-details.json" -Dpython.allow_limited_api=true -Dpython.bytecompile=-1 \
+        -Dpython.allow_limited_api=true -Dpython.bytecompile=-1 \
         -Dpython.platlibdir="$work/installed" -Dpython.purelibdir="$work/installed" "$@"
     rm -rf "$work/installed"
     meson install --quiet -C "$work/objects"
