@@ -170,7 +170,7 @@ def _scores(analysis: Analysis, scores: Scores) -> Html:
                 ]
             )
     caption = (
-        "The intervals assume independent rows, or queries. A constant is the best single answer for these very rows."
+        "The intervals assume independent rows, or queries. The constant is the one with the least loss on these rows."
     )
     return tag(
         "figure",
