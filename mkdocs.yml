@@ -4,26 +4,39 @@ theme:
   name: readthedocs
 nav:
   - index.md
-  - data.md
-  - validation.md
-  - forecasting.md
-  - decisions.md
-  - warnings.md
-  - command.md
-  - updating.md
-  - accuracy.md
-  - losses.md
-  - intervals.md
-  - survival.md
-  - explaining.md
-  - serving.md
-  - moving.md
-  - scaling.md
-  - performance.md
-  - mathematics.md
-  - architecture.md
-  - model-format.md
-  - api.md
+  - Start:
+      - install.md
+      - options.md
+  - Tutorials:
+      - tutorials/first-model.md
+      - tutorials/decision.md
+      - tutorials/forecast.md
+      - tutorials/small-table.md
+      - tutorials/shipping.md
+  - Fitting:
+      - data.md
+      - validation.md
+      - automatic.md
+      - losses.md
+      - forecasting.md
+      - intervals.md
+      - survival.md
+      - scaling.md
+  - After the fit:
+      - decisions.md
+      - warnings.md
+      - explaining.md
+      - serving.md
+      - updating.md
+      - command.md
+  - Reference:
+      - moving.md
+      - accuracy.md
+      - performance.md
+      - mathematics.md
+      - architecture.md
+      - model-format.md
+      - api.md
 plugins:
   - search
   - mkdocstrings:
