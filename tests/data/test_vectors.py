@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -103,3 +104,13 @@ def test_refusals(model):
     ):
         with pytest.raises(ValueError, match="'words'"):
             call()
+
+
+@pytest.mark.parametrize("spell", [str, lambda each: str(np.array(each)), lambda each: str(tuple(each))])
+def test_vectors_that_have_become_text_get_a_warning(spell):
+    table = X.assign(words=[each and spell(each) for each in LISTS])
+    with pytest.warns(fb.warnings.ReadingWarning, match="'words' looks like vectors"):
+        regressor(2).fit(table, Y)
+    with warnings.catch_warnings(action="error"):
+        regressor(2, categorical_features=["words"]).fit(table, Y)
+        regressor(2).fit(X.assign(words=[f"({row}) 2, 3, 4 Main Street by the old mill" for row in range(len(X))]), Y)

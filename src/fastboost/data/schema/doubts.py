@@ -21,6 +21,7 @@ _FIELD = re.compile(r"\d+|[^\W\d_]+")  # a run of digits or of letters
 _YEAR = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)")
 _SERIAL = re.compile(r"(?<![\d.,:])(?!(19|20)\d\d(?!\d))\d{4,}(?![\d.,:])|\d{3}-\d{3}")  # a long run that is no year
 _TIME_OF_DAY = re.compile(r"\d:\d\d")
+_VECTOR = re.compile(r"[\[({]\s*(?:[-+]?\d++\.?\d*+(?:[eE][-+]?\d++)?[,\s]++){3}")  # how four or more numbers start
 _CODE = re.compile(
     r"""[^\W\d_]+ [-_ ]? \d .*  # letters first, as in a postcode or a part number
     | \d+ (\.\d+){3} (/\d+)?  # an IP address
@@ -65,6 +66,19 @@ def warn_if_mostly_digits(labels: Sequence[str], counts: Mapping[Label, int], ti
         ReadingWarning(
             f"{title} looks like {what}, but is read as categories because of values such as {odd[:MAX_LENGTH]!r}: "
             f"convert it with {cure}; or list it in categorical_features"
+        )
+    )
+    return True
+
+
+def warn_if_vectors(labels: Sequence[str], title: str) -> bool:
+    """Warn, and return True, if the distinct `labels` are many, and are lists of numbers that were written as text."""
+    if len(labels) <= MAX_SET_SIZE or sum(map(bool, map(_VECTOR.match, labels))) < MIN_SHARE * len(labels):
+        return False
+    warn(
+        ReadingWarning(
+            f"{title} looks like vectors, but holds text such as {labels[0]!r:.40}, whose numbers are not read: parse "
+            "it into lists, or on Dask set dataframe.convert-string to False; or list it in categorical_features"
         )
     )
     return True

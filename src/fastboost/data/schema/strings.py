@@ -24,7 +24,7 @@ from fastboost.data.read.strings import (
     parse_number,
 )
 from fastboost.data.schema.column import ColumnSpec, sort_labels
-from fastboost.data.schema.doubts import warn_if_mostly_digits, warn_if_spelt_twice
+from fastboost.data.schema.doubts import warn_if_mostly_digits, warn_if_spelt_twice, warn_if_vectors
 from fastboost.data.schema.matching import spelt_as_text
 from fastboost.data.schema.offsets import MixedOffsets, sightings
 from fastboost.warnings import ReadingWarning
@@ -110,7 +110,8 @@ def read_strings(counts: Counts, has_gaps: bool, title: str) -> ColumnSpec:
     if column := read_as_amounts([label for label in present if not is_gap(label)], title):
         return column
     sample = {label[:MAX_CATEGORY_LENGTH]: counts[label] for label in present[:: 1 + len(present) // MAX_SAMPLE]}
-    if not warn_if_mostly_digits(present, counts, title) and len(present) > MAX_SET_SIZE:
+    is_doubtful = not warn_if_vectors(list(sample), title) and warn_if_mostly_digits(present, counts, title)
+    if not is_doubtful and len(present) > MAX_SET_SIZE:
         if _is_text(sample, counts):
             return read_as_text(counts, has_gaps, title)
         if len(present) >= MIN_UNIQUE_SHARE * sum(counts[label] for label in present):
