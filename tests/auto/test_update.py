@@ -221,6 +221,17 @@ def test_a_few_rows_leave_bands_and_curves_calibrated_and_ignored_columns_ignore
     np.testing.assert_array_equal(model_data(updated).hazard_curve, model_data(first).hazard_curve)
 
 
+def test_late_entry_must_be_passed_again():
+    X, y = numbers(400)
+    durations, event = np.exp(y / 4), np.ones(400, bool)
+    old = fb.FastBoostSurvival(n_estimators=3).fit(X, durations, event=event, entry=durations / 2)
+    for n_estimators in (4, "auto"):
+        model = fb.FastBoostSurvival(n_estimators=n_estimators)
+        with pytest.raises(ValueError, match="fitted with entry"):
+            model.fit(X, durations, event=event, init_model=old)
+        model.fit(X, durations, event=event, entry=np.zeros(400), init_model=old)
+
+
 def test_a_loss_that_cannot_be_taken_over_must_be_set():
     import lightgbm
 

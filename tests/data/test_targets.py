@@ -85,3 +85,20 @@ def test_light_weights_under_min_child_weight_are_warned_of():
 def test_the_only_event_is_never_held_out(place):
     X = numbers(12)[0]
     assert np.all(fb.FastBoostRegressor(loss="poisson", effort="fast").fit(X, np.eye(12)[place]).predict(X) > 0)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_named_targets_that_have_moved_are_refused(frame, tmp_path):
+    y = frame({"price": Y, "demand": -Y})
+    swapped, renamed = y[["demand", "price"]], frame({"PRICE": Y, "demand": -Y})
+    regressor(2).fit(X, y).save(path := tmp_path / "old.fb")
+    regressor(3).fit(X, y.to_numpy(), init_model=path).save(path)  # an array keeps the names
+    for fit in (
+        lambda later: regressor(2).fit(X, y, eval_set=[(X, later)]),
+        lambda later: regressor(2).fit(fb.Dataset.from_batches(lambda: [(X, y), (X, later)])),
+        lambda later: regressor(4).fit(X, later, init_model=path),
+        lambda later: fb.FastBoostRegressor().fit(X, later, init_model=path),
+    ):
+        fit(renamed)
+        with pytest.raises(ValueError, match=r"'demand' in another place.* as \['price', 'demand'\]"):
+            fit(swapped)

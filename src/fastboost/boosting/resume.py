@@ -4,6 +4,7 @@ from fastboost._core.params import BoosterParams
 from fastboost._core.warn import warn
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.plan import ValidationPlan
+from fastboost.data.arguments import check_target_order
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
 from fastboost.warnings import NoRoundsLeftWarning, ValidationWarning
@@ -38,6 +39,9 @@ def check_same_task(earlier: ModelData, data: TrainingData) -> None:
         )
     if earlier.record.offset and data.target.offset is None:
         raise ValueError("the model to go on from was fitted with an offset: pass one here too")
+    if earlier.record.late_entry and not data.has_entry:
+        raise ValueError("the model to go on from was fitted with entry: pass it here too, with 0 for no late entry")
+    check_target_order(data.targets, earlier.record.targets, "y")
 
 
 def _check_same_model(earlier: ModelData, data: TrainingData, params: BoosterParams) -> None:

@@ -52,6 +52,8 @@ class TrainingData:
     updated: ModelData | None = None  # a model that the automatic mode adds to; its scores are in the targets' offsets
     ignored: tuple[int, ...] = ()  # the columns of the option `ignored_features`
     has_offset: bool = False  # the user gave one
+    has_entry: bool = False  # the user gave `entry`, even if no row entered late
+    targets: tuple[str, ...] = ()  # the names of several targets or labels, if they have any
 
     @property
     def link(self) -> Link:
@@ -122,6 +124,8 @@ class TrainingData:
             class_weights=[] if self.class_weights is None else self.class_weights.tolist(),
             n_rows=self.target.rows.n_global_rows,
             offset=self.has_offset,
+            late_entry=self.target.entries is not None,
+            targets=list(self.targets),
             quantiles=list(self.loss.quantile) if isinstance(self.loss, Quantile) else [],
             ignored=list(map(name, self.ignored)),
             monotone_constraints={name(index): int(direction[index]) for index in np.flatnonzero(direction).tolist()},

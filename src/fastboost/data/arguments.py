@@ -1,5 +1,6 @@
 """Reading and checking the arguments that have a value for each row."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,22 @@ def read_argument(values: Any, n_rows: int, name: str) -> list[Any]:
         return [table.read(index) for index in range(table.n_columns)]
     except UnreadableColumn as error:
         raise UnreadableColumn(f"Unknown label type: {name} cannot be read: {error}") from None
+
+
+def target_names(y: Any) -> tuple[str, ...]:
+    """Return the names of the columns of `y`, if it is a frame of several that are named by strings."""
+    labels = open_table(y).labels if hasattr(y, "columns") else None
+    return tuple(labels) if labels and len(labels) > 1 and all(isinstance(each, str) for each in labels) else ()
+
+
+def check_target_order(names: Sequence[str], expected: Sequence[str], title: str) -> None:
+    """Raise ValueError if one of `names`, the columns of the `y` called `title`, has another place in `expected`."""
+    places = {name: place for place, name in enumerate(expected)}
+    if moved := [name for place, name in enumerate(names) if places.get(name, place) != place]:
+        raise ValueError(
+            f"{title} has the column {moved[0]!r} in another place, and targets are matched by position: "
+            f"order its columns as {list(expected)!s:.200}"
+        )
 
 
 def warn_if_index_differs(X: Any, **arguments: Any) -> None:

@@ -15,6 +15,7 @@ from fastboost._core import limits
 from fastboost._core.jobs import map_jobs, threads_for_rows
 from fastboost._core.layout import RowLayout
 from fastboost._core.sums import WeightedRows
+from fastboost.data.arguments import check_target_order, target_names
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import Matrix, StreamedMatrix, in_memory, to_dense
 from fastboost.data.read.batches import Batch, Batches, blaming
@@ -38,6 +39,7 @@ class Examples:
     encoded: EncodedRows
     values: RowValues
     layout: RowLayout
+    targets: tuple[str, ...] = ()  # the names of the columns of `y`, if it has several
 
     def rows(self, n_threads: int) -> WeightedRows:
         """Return the rows' sample weights as `WeightedRows`, which computes weighted sums on `n_threads` threads."""
@@ -50,19 +52,21 @@ class Examples:
 
 @dataclass(frozen=True)
 class _Findings:
-    """What the first pass found in some batches: their columns, and the width of each per-row argument.
+    """What the first pass found in some batches: their columns, each per-row argument's width, and the targets' names.
 
-    Merging checks that all batches, on all workers, agree on both.
+    Merging checks that all batches, on all workers, agree on these.
     """
 
     survey: Survey
     widths: dict[str, int]
+    targets: tuple[str, ...]
 
     def merge(self, later: "_Findings") -> "_Findings":
         survey = self.survey.merge(later.survey)
         if odd := [name for name, width in self.widths.items() if later.widths[name] != width]:
             raise ValueError(f"{later.survey.title} and {survey.title} differ in the columns of {odd[0]}")
-        return _Findings(survey, self.widths)
+        check_target_order(later.targets, self.targets, f"y of {later.survey.title}")
+        return _Findings(survey, self.widths, self.targets or later.targets)
 
 
 def read_examples(
@@ -88,7 +92,7 @@ def read_examples(
                     table = declare_categories(table, declared.categorical)
                     table = table.cached() if batches.is_whole else table
                     columns = _survey_columns(table, declared, values[-1].weights, batches.is_whole, n_threads)
-                found[-1] = _Findings(Survey.of(batch.title, table, columns), values[-1].widths)
+                found[-1] = _Findings(Survey.of(batch.title, table, columns), values[-1].widths, target_names(batch.y))
         found = found if comm.size > 1 else [_merged(found)]
     whole = _merged(comm.in_order(batches.partitions, found) if comm.size > 1 else found)
     if not whole or not whole.survey.header.n_columns or sum(sizes) > limits.MAX_ROWS:
@@ -113,7 +117,7 @@ def read_examples(
     layout = (
         RowLayout.of(batches.partitions, np.cumsum([0, *sizes]), comm) if comm.size > 1 else RowLayout.whole(sum(sizes))
     )
-    return Examples(schema, encoded, joined, layout)
+    return Examples(schema, encoded, joined, layout, whole.targets)
 
 
 def _open(batch: Batch, is_whole: bool) -> RawTable:

@@ -11,6 +11,7 @@ from fastboost._core.comm import ALONE
 from fastboost._core.options import Options
 from fastboost._core.warn import warn
 from fastboost.boosting.training_data import EvalSet, TrainingData
+from fastboost.data.arguments import check_target_order
 from fastboost.data.bins.binned import Binned
 from fastboost.data.dataset import Dataset, unpack
 from fastboost.data.examples import Examples, read_examples
@@ -111,6 +112,8 @@ def read_training_data(request: FitRequest, n_threads: int) -> TrainingData:
         tuning=read_tuning(options.threshold, metrics[0], link, is_automatic=not options.is_set("n_estimators")),
         ignored=_read_ignored(options, examples.schema),
         has_offset=target.offset is not None,
+        has_entry=examples.values.entry is not None,
+        targets=examples.targets or tuple(earlier.record.targets if earlier else ()),
     )
     eval_sets = [
         _read_eval_set(source, f"eval_set[{index}]", task, examples, data)
@@ -246,6 +249,7 @@ def _read_eval_set(source: Batches | Dataset, title: str, task: str, training: E
     target = read_target(task, examples, data.classes, n_threads, f"y of {title}")
     if len(target.y) != n_columns and task != "survival":
         raise ValueError(f"y of {title} has {len(target.y)} columns, and y has {n_columns}")
+    check_target_order(examples.targets, data.targets, f"y of {title}")
     data.loss.bind(target)  # refuses a target outside the loss's domain
     return EvalSet(
         replace(examples.encoded, matrix=in_memory(examples.encoded.matrix)),

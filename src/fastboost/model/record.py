@@ -38,6 +38,8 @@ class TrainingRecord:
     rounds: int = 0  # the boosting rounds in the model, summed over the members of a blend
     seed: int = 0  # a plain fit's `random_state`, so that a warm start can check that it holds out the same rows
     offset: bool = False  # whether `fit` was given an offset
+    late_entry: bool = False  # whether some row of a survival fit came under observation after time 0
+    targets: list[str] = field(default_factory=list)  # the names of several targets or labels, if they had any
     quantiles: list[float] = field(default_factory=list)  # the levels of the quantile loss
     monotone_constraints: dict[str, int] = field(default_factory=dict)  # 1 or -1, by column name
     interaction_constraints: list[list[str]] = field(default_factory=list)  # groups of column names
