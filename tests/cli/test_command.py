@@ -148,7 +148,8 @@ def test_parquet_in_batches_gives_what_csv_does(run, monkeypatch):
     monkeypatch.setattr(commands, "BATCH_VALUES", 1)
     run("predict model.fb train.parquet -o out.parquet --reasons 2")
     same = ["prediction", "reason_1", "reason_2_effect"]
-    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet")[same], expected[same])
+    as_text = {"reason_1": str}  # the oldest PyArrow hands pandas its strings as objects
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet")[same].astype(as_text), expected[same].astype(as_text))
     pd.testing.assert_frame_equal(predicted(run, "--reasons 2"), expected)
 
 

@@ -208,7 +208,9 @@ def test_classes_that_differ_only_in_case_get_a_warning():
         pa.array(["a", None, "b"], pa.string_view()),
         pa.array([b"a", None, b"b"], pa.binary_view()),
         pa.DictionaryArray.from_arrays(pa.array([0, None, 1], pa.uint8()), pa.array(["a", "b"])),
-        pa.array([uuid.UUID(int=1).bytes, None, uuid.UUID(int=2).bytes], pa.binary(16)).cast(pa.uuid()),
+        pa.array([uuid.UUID(int=1).bytes, None, uuid.UUID(int=2).bytes], pa.binary(16)).cast(
+            pa.uuid() if hasattr(pa, "uuid") else pa.binary(16)  # the oldest PyArrow has no such type
+        ),
     ],
     ids=lambda values: str(values.type),
 )
