@@ -102,3 +102,8 @@ def test_named_targets_that_have_moved_are_refused(frame, tmp_path):
         fit(renamed)
         with pytest.raises(ValueError, match=r"'demand' in another place.* as \['price', 'demand'\]"):
             fit(swapped)
+
+
+def test_a_series_with_a_row_called_columns_is_no_frame():
+    y = pd.Series(Y, index=["columns", *map(str, range(1, len(Y)))])
+    np.testing.assert_array_equal(regressor(2).fit(X, y).predict(X), regressor(2).fit(X, Y).predict(X))

@@ -39,7 +39,7 @@ def read_argument(values: Any, n_rows: int, name: str) -> list[Any]:
 
 def target_names(y: Any) -> tuple[str, ...]:
     """Return the names of the columns of `y`, if it is a frame of several that are named by strings."""
-    labels = open_table(y).labels if hasattr(y, "columns") else None
+    labels = open_table(y).labels if hasattr(type(y), "columns") else None
     return tuple(labels) if labels and len(labels) > 1 and all(isinstance(each, str) for each in labels) else ()
 
 
