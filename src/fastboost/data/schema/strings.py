@@ -110,8 +110,9 @@ def read_strings(counts: Counts, has_gaps: bool, title: str) -> ColumnSpec:
     if column := read_as_amounts([label for label in present if not is_gap(label)], title):
         return column
     sample = {label[:MAX_CATEGORY_LENGTH]: counts[label] for label in present[:: 1 + len(present) // MAX_SAMPLE]}
-    is_doubtful = not warn_if_vectors(list(sample), title) and warn_if_mostly_digits(present, counts, title)
-    if not is_doubtful and len(present) > MAX_SET_SIZE:
+    are_vectors = warn_if_vectors(list(sample), title)  # these are mostly digits too, but go on as text or ids
+    stays_categories = not are_vectors and warn_if_mostly_digits(present, counts, title)
+    if not stays_categories and len(present) > MAX_SET_SIZE:
         if _is_text(sample, counts):
             return read_as_text(counts, has_gaps, title)
         if len(present) >= MIN_UNIQUE_SHARE * sum(counts[label] for label in present):
