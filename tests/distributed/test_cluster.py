@@ -228,6 +228,7 @@ def test_a_fit_survives_a_killed_worker_and_data_that_is_gone_is_an_error(tmp_pa
 
     caplog.set_level("INFO", "fastboost")
     model, arguments = FITS["automatic"]
+    model = clone(model).set_params(effort="fast")
     with start(3) as cluster, Client(cluster) as client:
         table = dd.from_pandas(arguments["X"].assign(y=arguments["y"]), npartitions=12).persist()
         wait(table)

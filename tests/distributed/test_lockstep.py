@@ -1,5 +1,6 @@
 """Threads stand in for workers, which is quick enough to try every kind of fit on awkward layouts."""
 
+import itertools
 import pickle
 import threading
 import time
@@ -65,6 +66,23 @@ def test_workers_learn_text_from_the_same_sample_when_time_is_short(monkeypatch,
     table, y = notes()
     monkeypatch.setitem(FITS, "short", (regressor(text_features=["note"], time_budget=1e6), {"X": table, "y": y}))
     test_workers_keep_step_and_all_reach_the_model_of_one_machine("short", layout)
+
+
+@pytest.mark.parametrize("n_checks", [7, 60])
+def test_an_automatic_fit_that_was_cut_short_resumes_from_its_log(n_checks):
+    model, arguments = FITS["automatic"]
+    request = FitRequest("regression", Options.checked(model.get_params()), None, [])
+    log, checks = ReplayLog(), itertools.count()
+
+    def lose_a_worker():
+        if next(checks) == n_checks:
+            raise ConnectionError
+
+    with pytest.raises(ConnectionError):
+        train_on_worker(request, time.time(), [Batches.whole(Batch(**arguments))], log, 1, lose_a_worker)
+    assert len(log) > 0
+    resumed = train_on_worker(request, time.time(), [Batches.whole(Batch(**arguments))], log, 1).model
+    assert fingerprint(Model(resumed)) == fingerprint(clone(model).fit(**arguments))
 
 
 def test_a_late_restart_under_a_time_budget_derives_the_same_features():
