@@ -229,7 +229,9 @@ def test_a_fit_survives_a_killed_worker_and_data_that_is_gone_is_an_error(tmp_pa
     caplog.set_level("INFO", "fastboost")
     model, arguments = FITS["automatic"]
     model = clone(model).set_params(effort="fast")
-    with start(3) as cluster, Client(cluster) as client:
+    # By default Dask closes a worker that takes over 15 seconds to restart, as one does on a slow machine.
+    patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    with patience, start(3) as cluster, Client(cluster) as client:
         table = dd.from_pandas(arguments["X"].assign(y=arguments["y"]), npartitions=12).persist()
         wait(table)
         survivor = clone(model).set_params(callbacks=die_once).fit(table.drop(columns="y"), table["y"])
@@ -237,9 +239,8 @@ def test_a_fit_survives_a_killed_worker_and_data_that_is_gone_is_an_error(tmp_pa
         assert "resuming after" in caplog.text and "after 0 trees" not in caplog.text
 
         Path(marker).unlink()
-        client.wait_for_workers(3)
         with pytest.raises(RuntimeError, match="cannot compute it again"):
-            regressor(20, callbacks=die_once).fit(**spread(client, arguments, (0, 0, 1, 1, 2, 2)))
+            regressor(20, callbacks=die_once).fit(**spread(client, arguments, OWNERS["2 workers"]))
 
 
 def test_a_cluster_with_tls():
