@@ -27,9 +27,10 @@ run() {  # through pipes, which Wine hands to Python as valid handles wherever t
     true | "$wine" "$python/python.exe" "$@" 2>&1 | cat
 }
 
-for level in $(run -c "from fastboost._kernels import available_levels; print(*available_levels(), end='')"); do
+run --version  # Wine's first run sets up its prefix and says so, which must not be read as a level
+levels=$(run -c "from fastboost._kernels import available_levels; print(*available_levels(), end='')")
+for level in $levels; do
     printf '%s: ' "$level"
     FASTBOOST_CPU_LEVEL=$level run tests/golden/fits.py
 done
-# Wine's sockets are slow, and the test that is left out sends the messages of a whole automatic fit.
-run -m pytest -q -n auto --dist loadgroup -p no:cacheprovider -k "not survives_a_killed_worker" "$@"
+run -m pytest -q -n auto --dist loadgroup -p no:cacheprovider "$@"
