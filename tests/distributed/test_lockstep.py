@@ -1,5 +1,6 @@
 """Threads stand in for workers, which is quick enough to try every kind of fit on awkward layouts."""
 
+import functools
 import itertools
 import pickle
 import threading
@@ -41,6 +42,12 @@ class Lockstep(Communicator):
         return list(map(pickle.loads, items))
 
 
+@functools.cache
+def fingerprint_on_one_machine(name):
+    model, arguments = FITS[name]
+    return fingerprint(clone(model).fit(**arguments))
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("name", FITS)
@@ -56,7 +63,7 @@ def test_workers_keep_step_and_all_reach_the_model_of_one_machine(name, layout):
         return fingerprint(Model(pickle.loads(pickle.dumps(result)).model))  # as it travels to the client
 
     with ThreadPoolExecutor(len(shares)) as pool:
-        assert list(pool.map(work, range(len(shares)))) == [fingerprint(clone(model).fit(**arguments))] * len(shares)
+        assert list(pool.map(work, range(len(shares)))) == [fingerprint_on_one_machine(name)] * len(shares)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -82,7 +89,7 @@ def test_an_automatic_fit_that_was_cut_short_resumes_from_its_log(n_checks):
         train_on_worker(request, time.time(), [Batches.whole(Batch(**arguments))], log, 1, lose_a_worker)
     assert len(log) > 0
     resumed = train_on_worker(request, time.time(), [Batches.whole(Batch(**arguments))], log, 1).model
-    assert fingerprint(Model(resumed)) == fingerprint(clone(model).fit(**arguments))
+    assert fingerprint(Model(resumed)) == fingerprint_on_one_machine("automatic")
 
 
 def test_a_late_restart_under_a_time_budget_derives_the_same_features():
