@@ -26,7 +26,8 @@ static int64_t n_events, capacity;
 static volatile sig_atomic_t n_gil_ticks;
 static int n_cores, n_in_jobs = 1;
 static pool_t real_pool;
-static double n_sharing = 1, shared_time; /* the threads that the present work could keep busy; see `shared_clock` */
+static int n_sharing = 1; /* the threads that the present work could keep busy; see `shared_clock` */
+static double shared_time;
 static int64_t clock_read_at;
 
 /* A clock for profilers that runs slower in a region, by the number of threads that the region could keep busy. */
@@ -45,14 +46,14 @@ static void note(int kind, int n_threads) {
 
 static void tick(int signal) { n_gil_ticks += PyGILState_Check(); }
 
-static int available(int n_threads) { return FB_MAX(1, FB_MIN(n_threads, n_cores - n_in_jobs + 1)); }
+static int available(int n_threads) { return fb_max(1, fb_min(n_threads, n_cores - n_in_jobs + 1)); }
 
 static void run(fb_tasks_t tasks) {
     int is_parallel = tasks.n_threads > 1 && tasks.count > 1, n_outside = n_in_jobs;
-    double n_sharing_outside = n_sharing;
+    int n_sharing_outside = n_sharing;
     if (is_parallel) {
         note(OPEN, tasks.poll ? -tasks.n_threads : tasks.n_threads);
-        n_sharing = FB_MIN(n_sharing * FB_MIN(tasks.n_threads, tasks.count), n_cores);
+        n_sharing = fb_min(n_sharing * fb_min(tasks.n_threads, tasks.count), n_cores);
     }
     for (ptrdiff_t index = 0; index < tasks.count; index++) {
         /* How many jobs run beside this one is known only in the replay. So a job plans as it would near its end: if

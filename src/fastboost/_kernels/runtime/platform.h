@@ -7,8 +7,9 @@
 #include <intrin.h>
 #endif
 
-#define FB_MIN(a, b) ((a) < (b) ? (a) : (b))
-#define FB_MAX(a, b) ((a) > (b) ? (a) : (b))
+/* Functions, because a macro evaluates an argument twice, and the clock or another thread may change it in between. */
+static inline int64_t fb_min(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t fb_max(int64_t a, int64_t b) { return a > b ? a : b; }
 
 #if defined(__GNUC__)
 #define fb_prefetch(address) __builtin_prefetch((address), 0, 2)

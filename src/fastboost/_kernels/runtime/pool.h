@@ -112,9 +112,9 @@ static void fb_note_stall(fb_team_t *team, int64_t length) {
     int64_t now = fb_nanoseconds(), n_threads = 0;
     for (int member = 0; member < FB_MAX_THREADS; member++)
         n_threads += fb_load(&team->members[member].state) != FB_ABSENT;
-    int64_t longer = FB_MIN(FB_REST_GROWTH * FB_MAX(fb_load(&fb_rest.length), length), FB_MAX_REST_NANOSECONDS);
+    int64_t longer = fb_min(FB_REST_GROWTH * fb_max(fb_load(&fb_rest.length), length), FB_MAX_REST_NANOSECONDS);
     int64_t rest = now - fb_load(&fb_rest.until) > FB_STALL_SPACING * length ? 0 : longer;
-    fb_store(&fb_rest.n_threads, FB_MIN(n_threads, fb_most_threads(now)) * 3 / 4);
+    fb_store(&fb_rest.n_threads, fb_min(n_threads, fb_most_threads(now)) * 3 / 4);
     fb_store(&fb_rest.length, rest);
     fb_store(&fb_rest.until, now + rest);
 }
@@ -128,13 +128,14 @@ static void fb_offer_core(fb_team_t *team) {
         fb_note_stall(team, absence);
 }
 
-/* Returns how many of `n_threads` a kernel should plan for: not those that rest, or that other coarse jobs occupy. */
+/* Returns how many of `n_threads` a kernel should plan for, and at least 1: not those that rest, or that other coarse
+ * jobs occupy. The next call may answer otherwise. */
 static int fb_pool_available(int n_threads) {
     fb_team_t *team = fb_place.team;
     if (n_threads == 1)
         return 1;
     int64_t n_free = team ? fb_load(&team->size) - fb_load(&team->n_in_jobs) + 1 : n_threads;
-    return (int)FB_MAX(1, FB_MIN(FB_MIN(n_threads, n_free), fb_most_threads(fb_nanoseconds())));
+    return (int)fb_max(1, fb_min(fb_min(n_threads, n_free), fb_most_threads(fb_nanoseconds())));
 }
 
 /* ---- Working and waiting ---- */
@@ -274,14 +275,14 @@ static void fb_await_jobs(fb_place_t place, fb_region_t *region) {
 static void fb_run_in_team(fb_place_t place, fb_tasks_t tasks) {
     fb_team_t *team = place.team;
     int64_t started = fb_nanoseconds(), size = fb_load(&team->size);
-    tasks.n_threads = (int)FB_MIN(FB_MIN(tasks.n_threads, tasks.count), size);
+    tasks.n_threads = (int)fb_min(fb_min(tasks.n_threads, tasks.count), size);
     fb_region_t *region = tasks.n_threads > 1 ? fb_take_region(team) : NULL;
     if (!region) {
         fb_run_serially(tasks);
         return;
     }
     fb_open_region(region, tasks, place.depth, place.member);
-    int64_t n_wanted = FB_MIN(size, tasks.n_threads * FB_MAX(1, fb_load(&team->n_in_jobs))); /* as each job may post */
+    int64_t n_wanted = fb_min(size, tasks.n_threads * fb_max(1, fb_load(&team->n_in_jobs))); /* as each job may post */
     for (int member = 0; member < n_wanted; member++)
         fb_wake_member(team, member);
 
@@ -320,8 +321,8 @@ static void fb_pool_run(fb_tasks_t tasks) {
         if (fb_load(is_borrowed) || !fb_swap_if(is_borrowed, 0, 1))
             continue;
         fb_team_t *team = fb_teams[index] = fb_teams[index] ? fb_teams[index] : fb_new_team();
-        if (team && fb_load(&team->size) != FB_MIN(tasks.n_threads, FB_MAX_THREADS))
-            fb_store(&team->size, FB_MIN(tasks.n_threads, FB_MAX_THREADS));
+        if (team && fb_load(&team->size) != fb_min(tasks.n_threads, FB_MAX_THREADS))
+            fb_store(&team->size, fb_min(tasks.n_threads, FB_MAX_THREADS));
         if (team)
             fb_run_in_team((fb_place_t){team, 0, 0}, tasks);
         fb_store(is_borrowed, 0);

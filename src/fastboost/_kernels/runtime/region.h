@@ -46,7 +46,7 @@ static inline int fb_depth_of(int64_t seats) { return (int)(seats >> 32); }
 /* Posts `tasks`. `depth` counts the coarse jobs that enclose them, and `poster` is the posting member of the team. */
 static inline void fb_open_region(fb_region_t *region, fb_tasks_t tasks, int depth, int poster) {
     region->tasks = tasks, region->poster = poster;
-    region->n_lanes = tasks.poll ? 1 : FB_MIN(tasks.n_threads, FB_LANES); /* coarse jobs start in order */
+    region->n_lanes = tasks.poll ? 1 : (int)fb_min(tasks.n_threads, FB_LANES); /* coarse jobs start in order */
     region->n_finished.value = 0;
     for (int lane = 0; lane < region->n_lanes; lane++)
         region->n_claimed[lane].value = 0;
