@@ -164,6 +164,7 @@ def test_what_cannot_be_read_is_named(values):
     ("X", "message"),
     [
         (np.zeros(2), "Reshape"),
+        (pd.Series({"columns": 1.0, "collect": 2.0}), "Reshape"),
         (np.zeros((2, 2, 2)), "rows and columns"),
         (np.zeros((2, 0)), "0 feature"),
         ([[1, 2], [3]], "differ in length"),

@@ -82,7 +82,7 @@ def open_table(X: Any) -> RawTable:
     """Wrap any supported container as a `RawTable`. Raise an error if `X` is not a table or exceeds the limits."""
     if is_sparse(X):
         table = _open_sparse(X)
-    elif hasattr(X, "collect") or hasattr(X, "columns"):
+    elif not is_series(X) and (hasattr(X, "collect") or hasattr(X, "columns")):  # a Series has its labels as attributes
         table = _open_frame(X)
     elif isinstance(X, Mapping):
         table = _open_columns(list(X), [[item] if is_scalar(item) else item for item in X.values()])
