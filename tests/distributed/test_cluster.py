@@ -144,6 +144,14 @@ def test_predictions_and_explanations_are_lazy(client):
     np.testing.assert_array_equal(lazy.base_values.compute(), eager.base_values)
 
 
+def test_a_frame_with_a_column_called_chunks_is_no_array(client):
+    X, y = numbers()
+    X = pd.DataFrame(X).add_prefix("x").rename(columns={"x0": "chunks"})
+    table, local = dd.from_pandas(X, npartitions=3), regressor(2).fit(X, y)
+    assert fingerprint(regressor(2).fit(table, y)) == fingerprint(local)
+    np.testing.assert_array_equal(local.predict(table).compute(), local.predict(X))
+
+
 @pytest.mark.parametrize("rows", [slice(151, None), slice(None, 420), slice(100, 500)])
 def test_a_slice_of_a_frame(client, rows):
     X, y = frame()

@@ -44,12 +44,12 @@ def map_rows(function: Callable[..., np.ndarray], model: Any, X: Any, offset: An
     import dask.array as da
 
     shared, blocks = dask.delayed(model, traverse=False), row_blocks(X, offset)
-    lengths = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(blocks)
+    lengths = X.chunks[0] if _is_array(X) else [np.nan] * len(blocks)
     parts = [
         da.from_delayed(dask.delayed(function)(shared, *block), (length, *like.shape[1:]), like.dtype)
         for block, length in zip(blocks, lengths, strict=True)
     ]
-    if hasattr(X, "chunks"):
+    if _is_array(X):
         return da.concatenate(parts)
     from fastboost._core.frame_rows import FrameRows
 
@@ -59,12 +59,17 @@ def map_rows(function: Callable[..., np.ndarray], model: Any, X: Any, offset: An
     return FrameRows.of(da.concatenate(parts), X, partial(function, model), offsets)
 
 
+def _is_array(data: Any) -> bool:
+    """Return whether a Dask collection is an array. Only its type is asked, as a frame's columns are attributes too."""
+    return hasattr(type(data), "chunks")
+
+
 def _blocks(data: Any) -> list[Any]:
     """Return a Dask collection's row partitions as delayed objects, each with all columns.
 
     The graph is not optimised: optimised separately, X and y of one frame could be partitioned or shuffled differently.
     """
-    if not hasattr(data, "chunks"):
+    if not _is_array(data):
         return _with_sound_aliases(data.to_delayed(optimize_graph=False))
     return list(data.rechunk(dict.fromkeys(range(1, data.ndim), -1)).to_delayed(optimize_graph=False).ravel())
 
@@ -83,7 +88,7 @@ def _with_sound_aliases(partitions: list[Any]) -> list[Any]:
 
 
 def _known_lengths(data: Any) -> tuple[int, ...] | None:
-    return data.chunks[0] if hasattr(data, "chunks") and not np.isnan(data.shape[0]) else None
+    return data.chunks[0] if _is_array(data) and not np.isnan(data.shape[0]) else None
 
 
 def _blocks_like(vector: Any, X: Any, count: int) -> list[Any]:
@@ -99,7 +104,7 @@ def _blocks_like(vector: Any, X: Any, count: int) -> list[Any]:
         if len(blocks) == count and (own == lengths or None in (own, lengths)):
             return blocks  # a mismatch in unknown lengths raises an error when the blocks are read
         vector = vector.persist()  # so that its partitions cannot change after their lengths are measured
-        vector = vector.compute_chunk_sizes() if hasattr(vector, "chunks") else vector.to_dask_array(lengths=True)
+        vector = vector.compute_chunk_sizes() if _is_array(vector) else vector.to_dask_array(lengths=True)
     lengths = lengths or dask.compute(*map(dask.delayed(len), _blocks(X)))
     if len(vector) != sum(lengths):
         raise ValueError(
