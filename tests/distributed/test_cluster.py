@@ -237,7 +237,8 @@ def test_a_fit_survives_a_killed_worker_and_data_that_is_gone_is_an_error(tmp_pa
     caplog.set_level("INFO", "fastboost")
     model, arguments = FITS["automatic"]
     model = clone(model).set_params(effort="fast")
-    # By default Dask closes a worker that takes over 15 seconds to restart, as one does on a slow machine.
+    # By default Dask closes a worker that takes over 15 seconds to restart, as one does on a slow machine. `spread`
+    # could then pick that worker just before it is closed, and wait for it for ever.
     patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
     with patience, start(3) as cluster, Client(cluster) as client:
         table = dd.from_pandas(arguments["X"].assign(y=arguments["y"]), npartitions=12).persist()
