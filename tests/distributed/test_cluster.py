@@ -1,6 +1,7 @@
 """Real workers in processes of their own, on loopback."""
 
 import os
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, wait
+from distributed.utils import get_mp_context
 from helpers import classifier, cut, fingerprint, fits_of_every_kind, frame, numbers, regressor, thirds
 from sklearn.base import clone
 
@@ -26,6 +28,16 @@ from fastboost.distributed.placement import LIMIT_KEY
 FITS = fits_of_every_kind()
 BOUNDS = [10, 10, 200, 230, 700]
 pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.filterwarnings("ignore")]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def workers_start_quickly():
+    """On Linux, forks workers from a server that has imported the large libraries. Each imports fastboost itself."""
+    method = "forkserver" if sys.platform == "linux" else "spawn"
+    with dask.config.set({"distributed.worker.multiprocessing-method": method}):
+        if method == "forkserver":
+            get_mp_context().set_forkserver_preload(["distributed", "dask.dataframe", "sklearn.metrics", "pytest"])
+        yield
 
 
 def start(n_workers, **options):
