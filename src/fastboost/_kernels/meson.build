@@ -43,6 +43,7 @@ levels = host_machine.cpu_family() == 'x86_64' ? get_option('cpu_levels') : ['ba
 
 checked = get_option('bounds_checks') ? 'True' : 'False'
 cython_args = [
+  '--fast-fail',
   '-X', f'language_level=3,boundscheck=@checked@,initializedcheck=False',
   '-X', 'wraparound=False,cdivision=True,auto_pickle=False,binding=False',
   '-X', 'freethreading_compatible=True',  # a kernel's object is either immutable, or one trainer's own
@@ -50,33 +51,34 @@ cython_args = [
   '--shared=fastboost._kernels.runtime.shared',
 ]
 
+cython = meson.get_compiler('cython').cmd_array()
+
 # Cython's memoryview support, built once and not into every module.
 shared = custom_target(output: 'shared.c',
-                       command: [meson.get_compiler('cython').cmd_array(), '-X', 'freethreading_compatible=True',
-                                 '--generate-shared=@OUTPUT@'])
+                       command: [cython, '-X', 'freethreading_compatible=True', '--generate-shared=@OUTPUT@'])
 py.extension_module('shared', shared, limited_api: '3.11', install: true, subdir: 'fastboost/_kernels/runtime')
 
-modules = []
-foreach name : common
-  modules += [[name, name, []]]
-endforeach
-foreach name : hot
-  foreach level : levels
-    modules += [[f'@name@_@level@', name, level_args[level]]]
-  endforeach
-endforeach
-
-foreach module : modules
-  py.extension_module(
-    fs.name(module[0]), module[1] + '.pyx',
-    c_args: c_args + module[2],
-    cython_args: cython_args + ['--module-name', 'fastboost._kernels.' + module[0].replace('/', '.')],
-    include_directories: ['runtime', 'predict/portable', 'smooth'],
-    dependencies: dependencies,
-    limited_api: '3.11',
-    install: true,
-    subdir: 'fastboost/_kernels' / fs.parent(module[0]),
+# Cython takes longer than the C compiler, so all levels of a module share one translation. Python finds a module's
+# init function by the name of its file, so each level renames that function.
+foreach name : common + hot
+  stem = fs.name(name)
+  translated = custom_target(
+    input: name + '.pyx', output: stem + '.c', depfile: stem + '.c.dep',
+    command: [cython, cython_args, '--module-name', 'fastboost._kernels.' + name.replace('/', '.'),
+              '--depfile', '@INPUT@', '-o', '@OUTPUT@'],
   )
+  foreach level : name in hot ? levels : ['baseline']
+    module = name in hot ? f'@stem@_@level@' : stem
+    py.extension_module(
+      module, translated,
+      c_args: c_args + level_args[level] + [f'-DPyInit_@stem@=PyInit_@module@'],
+      include_directories: ['runtime', 'predict/portable', 'smooth'],
+      dependencies: dependencies,
+      limited_api: '3.11',
+      install: true,
+      subdir: 'fastboost/_kernels' / fs.parent(name),
+    )
+  endforeach
 endforeach
 
 folders = ['.', 'runtime', 'ingest', 'round', 'grow', 'grow/histograms', 'grow/rows', 'grow/search', 'predict', 'smooth']
