@@ -2,6 +2,8 @@
 
 import contextlib
 import ctypes
+import dataclasses
+import enum
 import hashlib
 import itertools
 import os
@@ -16,8 +18,8 @@ import pandas as pd
 import pytest
 
 import fastboost as fb
+from fastboost.links import Link
 from fastboost.model.access import model_data
-from fastboost.model.storage.terms import take_apart
 
 
 def regressor(n_estimators=10, **options):
@@ -105,12 +107,39 @@ def forest_of(model):
 
 
 def fingerprint(model):
-    """Every bit of a model that bears on its predictions."""
-    parts = model_data(model)
-    arrays = [parts.forest.baseline, parts.forest.nodes, parts.forest.categories, parts.forest.vectors]
-    arrays += [parts.hazard_curve] + [each.values for each in parts.derived if hasattr(each, "values")]
-    arrays += [array for term in parts.terms for array in take_apart(term)[1]]
-    return [hash_of(array) for array in arrays]
+    """A hash of each part of a model that bears on its predictions, by the part's name.
+
+    It walks the model's own fields, so that a new field is covered without a change here.
+    """
+    data, advisory = model_data(model), ("record", "profile", "horizon")
+    parts = [field.name for field in dataclasses.fields(data) if field.name not in advisory]
+    return {name: hashlib.sha256(repr(_spelled_out(getattr(data, name))).encode()).hexdigest() for name in parts}
+
+
+def fingerprint_but(model, *parts):
+    """The `fingerprint` without some parts, such as the schema of a table that is spelled in another way."""
+    return {name: digest for name, digest in fingerprint(model).items() if name not in parts}
+
+
+def _spelled_out(value):
+    """`value` as nested lists, whose repr shows every bit of it and nothing else."""
+    if dataclasses.is_dataclass(value):
+        names = [field.name for field in dataclasses.fields(value) if field.name != "telling_words"]  # only described
+        return [type(value).__name__, *(_spelled_out(getattr(value, name)) for name in names)]
+    if isinstance(value, np.ndarray):
+        return value.tolist() if value.dtype.kind in "OU" else [str(value.dtype), value.shape, hash_of(value)]
+    if isinstance(value, dict):
+        return [(key, _spelled_out(value[key])) for key in sorted(value)]
+    if isinstance(value, frozenset):
+        return sorted(value)
+    if isinstance(value, list | tuple):
+        return list(map(_spelled_out, value))
+    if isinstance(value, Link):
+        return value.name
+    if isinstance(value, enum.IntEnum | np.generic):
+        return int(value) if isinstance(value, int) else value.item()
+    assert value is None or isinstance(value, str | int | float), f"cannot hash a {type(value)}"
+    return value
 
 
 def hash_of(array):

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import fingerprint, regressor
+from helpers import fingerprint_but, regressor
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -40,7 +40,7 @@ def test_amounts_give_the_model_of_the_clean_numbers(form):
     table, y = {"c": ["", *map(form, AMOUNTS[1:].tolist())]}, np.log(AMOUNTS)
     clean = {"c": [None, *AMOUNTS[1:]]}
     model, expected = pickle.loads(pickle.dumps(regressor().fit(table, y))), regressor().fit(clean, y)
-    assert fingerprint(model) == fingerprint(expected) and "number in " in model.describe()
+    assert fingerprint_but(model, "schema") == fingerprint_but(expected, "schema") and "number in " in model.describe()
     for rows in (table, clean, [{"c": value} for value in table["c"][:50]]):
         np.testing.assert_array_equal(model.predict(rows)[:50], expected.predict(clean)[:50])
     assert "without its unit" in fb.to_c(model)

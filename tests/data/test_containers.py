@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from helpers import fingerprint, frame, memoriser, numbers, regressor
+from helpers import fingerprint, fingerprint_but, frame, memoriser, numbers, regressor
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -42,7 +42,9 @@ def test_frames(convert):
     X, y = frame()
     model = regressor().fit(X, y)
     np.testing.assert_array_equal(model.predict(convert(X)), model.predict(X))
-    assert fingerprint(regressor().fit(convert(X), y)) == fingerprint(model)
+    converted = regressor().fit(convert(X), y)
+    assert fingerprint_but(converted, "schema") == fingerprint_but(model, "schema")  # some containers have no names
+    np.testing.assert_array_equal(converted.predict(convert(X)), model.predict(X))
 
 
 def read_only(X):
@@ -72,7 +74,7 @@ def test_arrays(convert):
     X = np.abs(X * 10).round()
     model = regressor().fit(X, y)
     np.testing.assert_array_equal(model.predict(convert(X.copy())), model.predict(X))
-    assert fingerprint(regressor().fit(convert(X.copy()), y)) == fingerprint(model)
+    assert fingerprint_but(regressor().fit(convert(X.copy()), y), "schema") == fingerprint_but(model, "schema")
 
 
 def test_a_mask_means_missing():

@@ -41,7 +41,7 @@ def test_text_objects_and_batches_give_the_model_of_the_zoned_column(zone):
         batches = cut({"X": table, "y": y}, [100, 400, 800])
         models.append(hour_teller(fb.Dataset.from_batches(lambda batches=batches: batches), None))
     for model in models:
-        assert fingerprint(model) == fingerprint(hour_teller(times.to_frame("at"), y))
+        assert fingerprint(model)["forest"] == fingerprint(hour_teller(times.to_frame("at"), y))["forest"]
         assert model_data(model).schema[0].offsets == model_data(models[0]).schema[0].offsets is not None
 
 

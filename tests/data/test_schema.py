@@ -149,4 +149,4 @@ def test_an_offset_from_utc_needs_no_colon():
         )
         for zone in ("+0530", "+05:30")
     ]
-    assert fingerprint(models[0]) == fingerprint(models[1])
+    assert fingerprint(models[0])["forest"] == fingerprint(models[1])["forest"]

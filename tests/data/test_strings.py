@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from helpers import claims, cut, fingerprint, memoriser, regressor
+from helpers import claims, cut, fingerprint_but, memoriser, regressor
 
 import fastboost as fb
 from fastboost.model.access import model_data
@@ -44,17 +44,17 @@ def test_numbers_and_dates_as_text_give_the_model_of_the_clean_columns(container
         regressor(derive_features=True).fit(**CONTAINERS[container](typed)),
         regressor(derive_features=True).fit(clean, Y),
     )
-    assert fingerprint(model) == fingerprint(expected) and "from text" in model.describe()
+    assert fingerprint_but(model, "schema") == fingerprint_but(expected, "schema") and "from text" in model.describe()
     for each in (model, expected):
         np.testing.assert_array_equal(each.predict(typed), expected.predict(clean))
 
 
 def test_a_blank_cell_that_turns_one_batch_or_some_cells_to_text():
-    expected = fingerprint(regressor().fit({"amount": [np.nan, *AMOUNT[1:]]}, Y))
+    expected = fingerprint_but(regressor().fit({"amount": [np.nan, *AMOUNT[1:]]}, Y), "schema")
     mixed = [" ", *map(str, AMOUNT[1:100]), *AMOUNT[100:]]
-    assert fingerprint(regressor().fit({"amount": mixed}, Y)) == expected
+    assert fingerprint_but(regressor().fit({"amount": mixed}, Y), "schema") == expected
     batches = [({"amount": mixed[:100]}, Y[:100]), ({"amount": mixed[100:]}, Y[100:])]
-    assert fingerprint(regressor().fit(fb.Dataset.from_batches(lambda: batches))) == expected
+    assert fingerprint_but(regressor().fit(fb.Dataset.from_batches(lambda: batches)), "schema") == expected
 
 
 @pytest.mark.parametrize(

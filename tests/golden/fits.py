@@ -1,4 +1,4 @@
-"""Small fits whose trees are pinned. `python tests/golden/fits.py` checks them, and `--write` pins them anew.
+"""Small fits whose models are pinned. `python tests/golden/fits.py` checks them, and `--write` pins them anew.
 
 The tables use only uniform draws and arithmetic, which give the same bits on every platform.
 """
@@ -6,6 +6,7 @@ The tables use only uniform draws and arithmetic, which give the same bits on ev
 import hashlib
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ from scipy import sparse
 
 import fastboost as fb
 from fastboost.model.access import model_data
-from fastboost.model.storage.terms import take_apart
+from fastboost.model.record import TrainingRecord
+from fastboost.model.storage.contents import take_apart
 
 PINNED = Path(__file__).with_name("fingerprints.json")
 N_ROWS = 1500
@@ -31,6 +33,11 @@ TABLE = {
     "day": (draws[9] * 4e7).astype("M8[s]"),
 }
 TABLE_Y = Y + SHOP % 7 / 3 + (KIND == 2) + (draws[9] * 4e7 // 86_400 % 7 < 2)
+WORDS = np.array(
+    [first + second for first in ("ba", "de", "fi", "go", "ku", "la") for second in ("mon", "ret", "sil", "tup", "ven")]
+)
+PICKS = (draws[:4].T * len(WORDS)).astype(int)
+NOTES = {"note": [" ".join(row) for row in WORDS[PICKS]], "a": X[:, 4]}
 WEIGHTS = 0.1 + draws[10]
 BATCHES = [({name: values[a:b] for name, values in TABLE.items()}, TABLE_Y[a:b]) for a, b in ((0, 400), (400, None))]
 
@@ -62,6 +69,11 @@ FITS = {
     "gaussian": lambda: fb.FastBoostRegressor(loss="gaussian", effort="fast", learning_rate=0.3).fit(X, Y),
     "automatic": lambda: fb.FastBoostRegressor(learning_rate=0.3).fit(TABLE, TABLE_Y),
     "automatic, classes": lambda: fb.FastBoostClassifier(effort="fast").fit(X, GRADES),
+    "text": lambda: classifier(derive_features=True, text_features=["note"]).fit(NOTES, (PICKS % 3).sum(axis=1) > 4),
+    "vectors": lambda: regressor(derive_features="all").fit({"v": draws[:5].T, "a": X[:, 0], "b": X[:, 1]}, Y),
+    "ordinal": lambda: classifier(loss="ordinal").fit(X, GRADES),
+    "threshold": lambda: classifier(threshold="f1", cv=2).fit(X, Y > 2),
+    "update": lambda: fb.FastBoostRegressor().fit(TABLE, TABLE_Y + KIND, init_model=regressor().fit(TABLE, TABLE_Y)),
     "smooth": lambda: fb.FastBoostRegressor(learning_rate=0.3).fit(draws[:4].T, Y),
     "trend": lambda: fb.FastBoostRegressor(loss="quantile", quantile=[0.1, 0.9], learning_rate=0.3).fit(
         TABLE, (5 + TABLE_Y) * (1 + 3 * draws[9]), time=TABLE["day"]
@@ -70,14 +82,9 @@ FITS = {
 
 
 def fingerprint(model):
-    """A hash of every node of every tree, and of every number of the other members."""
-    digest, table = hashlib.sha256(), fb.tree_table(model)
-    for name in ("tree", "output", "feature", "categories", "threshold", "missing_left", "value", "cover", "gain"):
-        column = table[name]
-        digest.update(repr(column.tolist() if isinstance(column, np.ndarray) else column).encode())
-    for term in model_data(model).terms:
-        digest.update(repr([array.tolist() for array in take_apart(term)[1]]).encode())
-    return digest.hexdigest()[:16]
+    """A hash of the model's file, without the parts that no prediction depends on."""
+    header, arrays = take_apart(replace(model_data(model), record=TrainingRecord(), horizon=None, profile=None))
+    return hashlib.sha256(json.dumps(header, sort_keys=True).encode() + arrays).hexdigest()[:16]
 
 
 if __name__ == "__main__":

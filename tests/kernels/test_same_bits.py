@@ -42,7 +42,7 @@ def test_a_frame_that_is_read_and_derived_on_many_threads_gives_the_same_bits():
     found = []
     for n_jobs in (1, 3):
         model = fb.FastBoostClassifier(learning_rate=0.8, early_stopping_rounds=2, n_jobs=n_jobs).fit(X, thirds(y))
-        found.append([*fingerprint(model), hash_of(model.predict_raw(X))])
+        found.append([fingerprint(model), hash_of(model.predict_raw(X))])
     assert found[0] == found[1]
 
 

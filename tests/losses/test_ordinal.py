@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import classifier, fingerprint, numbers, run_c, run_onnx, thirds
+from helpers import classifier, fingerprint, fingerprint_but, numbers, run_c, run_onnx, thirds
 from scipy import optimize, special
 from sklearn.metrics import log_loss, roc_auc_score
 
@@ -86,7 +86,8 @@ def test_the_order_is_that_of_an_ordered_categorical():
     names = ["never", "none of these", "rarely", "sometimes", "often", "always"]
     y = pd.Series(pd.Categorical.from_codes(Y + (Y > 0), names, ordered=True))
     model, coded = (classifier(loss="ordinal", monotone_constraints=[1, 0, 0]).fit(X, each) for each in (y, Y))
-    assert model.classes_.tolist() == [names[0], *names[2:]] and fingerprint(model) == fingerprint(coded)
+    assert model.classes_.tolist() == [names[0], *names[2:]]
+    assert fingerprint_but(model, "classes") == fingerprint_but(coded, "classes")
     batches = fb.Dataset.from_batches(lambda: [(X[:700], y[:700]), (X[700:], y[700:])])
     assert classifier(loss="ordinal").fit(batches).classes_.tolist() == model.classes_.tolist()
 

@@ -136,7 +136,7 @@ def test_a_pool_of_two_histograms_gives_the_same_model(policy, monkeypatch):
 def test_splitting_ahead_of_turn_gives_the_same_leafwise_trees(max_leaves, options):
     X, y = numbers(20_000, 6, missing=0.1)
     fits = [regressor(5, grow_policy="leafwise", max_leaves=max_leaves, n_jobs=n, **options) for n in (1, 2, 8)]
-    assert len({tuple(fingerprint(each.fit(X, y))) for each in fits}) == 1
+    assert len({repr(fingerprint(each.fit(X, y))) for each in fits}) == 1
 
 
 def test_column_sampling_limits_each_tree():
