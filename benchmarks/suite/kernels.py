@@ -4,7 +4,7 @@ import numpy as np
 
 import fastboost as fb
 from fastboost._core.options import Options
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost._kernels import gradients
 from fastboost.data.bins.binned import bin_matrix
 from fastboost.data.schema.schema import Schema

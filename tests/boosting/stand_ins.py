@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastboost._core.comm import Communicator
 from fastboost._core.options import Options
+from fastboost._core.rows import Communicator
 from fastboost.boosting.clock import Clock
 from fastboost.boosting.context import FitContext
 from fastboost.boosting.evaluation import Evaluation

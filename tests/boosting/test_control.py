@@ -7,7 +7,7 @@ import pytest
 from helpers import classifier, fingerprint, frame, numbers, regressor, thirds
 
 import fastboost as fb
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost.boosting.validation.places import holdout_places
 from fastboost.data.target import Queries, Target
 from fastboost.tree.sampling import GradientPair, draw_sample

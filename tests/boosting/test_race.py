@@ -5,7 +5,7 @@ from boosting.stand_ins import ConstantLearner, FalseTime, context_of
 from helpers import numbers
 
 import fastboost as fb
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost.auto import smooth
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.race import Race

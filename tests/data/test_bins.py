@@ -3,7 +3,7 @@ import pytest
 from helpers import classifier, fingerprint, frame, numbers, regressor
 
 import fastboost as fb
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost.data.bins.edges import find_bins
 
 

@@ -11,8 +11,8 @@ import pytest
 from helpers import cut, fingerprint, fits_of_every_kind, notes, regressor
 from sklearn.base import clone
 
-from fastboost._core.comm import Communicator
 from fastboost._core.options import Options
+from fastboost._core.rows import Communicator
 from fastboost.boosting.replay import ReplayLog
 from fastboost.data.read.batches import Batch, Batches
 from fastboost.estimators.dispatch import train_on_worker

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
 from fastboost._core import limits
-from fastboost._core.comm import ALONE
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import ALONE, WeightedRows
 from fastboost._kernels.ingest import incidence, tokens
 from fastboost.features.text import ridge
 from fastboost.features.text.terms import Vocabulary, code_points, kinds_of, tokenise

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost.data.encoded import EncodedRows
+from fastboost.data.read.zones import zone_rules
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
-from fastboost.features.calendar import CALENDAR_PARTS, Calendar, zone_rules
+from fastboost.features.calendar import CALENDAR_PARTS, Calendar
 from fastboost.features.signal import TargetSignal, random_places
 from fastboost.features.statistics import StatisticsDeriver
 

@@ -15,7 +15,7 @@ import pytest
 from helpers import regressor, run_python
 from kernels.pool_calls import calls_on_threads, run_blocks, run_tasks, system_threads, threads_for
 
-from fastboost._core.jobs import map_jobs, run_jobs
+from fastboost._core.threads import map_jobs, run_jobs
 from fastboost._core.warn import warn
 from fastboost._kernels.runtime.threads import Cancelled, check_interrupts
 from fastboost.warnings import OffsetWarning, ReadingWarning
@@ -200,7 +200,7 @@ def test_ctrl_c_is_heard_while_the_caller_waits_for_another_threads_kernel():
 import os, signal, threading, time
 import numpy as np
 import fastboost as fb
-from fastboost._core.jobs import run_jobs
+from fastboost._core.threads import run_jobs
 signal.signal(signal.SIGINT, signal.default_int_handler)
 X, has_started = np.random.default_rng(0).normal(size=(60_000, 2)), threading.Event()
 def endless():

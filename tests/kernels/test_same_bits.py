@@ -2,7 +2,7 @@ import pytest
 from helpers import fingerprint, frame, hash_of, notes, run_python, thirds
 
 import fastboost as fb
-from fastboost._core.jobs import MIN_JOB_ROWS
+from fastboost._core.threads import MIN_JOB_ROWS
 from fastboost._kernels import available_levels
 
 FITS = """

@@ -6,7 +6,7 @@ from sklearn.base import clone
 
 import fastboost as fb
 from fastboost import losses
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost.data.target import Queries, Target
 
 X, Y = numbers(1000)

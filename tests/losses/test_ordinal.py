@@ -10,7 +10,7 @@ from scipy import optimize, special
 from sklearn.metrics import log_loss, roc_auc_score
 
 import fastboost as fb
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost.data.target import Target
 from fastboost.links import OrdinalLink
 from fastboost.losses.ordinal import fit_link

@@ -10,7 +10,7 @@ from sksurv.metrics import concordance_index_censored
 from sksurv.util import Surv
 
 import fastboost as fb
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost.data.target import Target
 from fastboost.losses.survival import Timeline
 

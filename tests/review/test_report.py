@@ -11,11 +11,12 @@ from scipy import sparse
 from sklearn import metrics
 
 import fastboost as fb
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
+from fastboost.data.read.batches import Batch
 from fastboost.data.target import Target
 from fastboost.losses.survival import Timeline
 from fastboost.review.page.values import _kaplan_meier
-from fastboost.review.rows import Batch, Rows
+from fastboost.review.rows import Rows
 from fastboost.review.scores import Scores
 
 X, Y = frame(1500)

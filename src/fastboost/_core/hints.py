@@ -140,7 +140,7 @@ def _argument_hint(name: str, method: Callable[..., Any]) -> str:
     return _hint(_ARGUMENTS + own, name) or f"{option} {is_option}".strip()
 
 
-def answering(method: _Method, title: str = "") -> _Method:
+def with_keyword_hints(method: _Method, title: str = "") -> _Method:
     """Wrap `method` so that its `TypeError` for another library's keyword argument names the equivalent here.
 
     `title`, if given, replaces the method's qualified name, in error messages too.
@@ -148,7 +148,7 @@ def answering(method: _Method, title: str = "") -> _Method:
     title = title or method.__qualname__
 
     @functools.wraps(method)
-    def answered(*positional: Any, **named: Any) -> Any:
+    def hinted(*positional: Any, **named: Any) -> Any:
         try:
             return method(*positional, **named)
         except TypeError as error:
@@ -160,8 +160,8 @@ def answering(method: _Method, title: str = "") -> _Method:
                 message = f"{message[: unexpected.end()]}. {hint}"
             raise TypeError(message) from None
 
-    answered.__qualname__ = title
-    return cast(_Method, answered)
+    hinted.__qualname__ = title
+    return cast(_Method, hinted)
 
 
 def attribute_hint(name: str) -> str:

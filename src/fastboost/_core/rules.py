@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
 
 import numpy as np
 
-from fastboost._core.habits import value_hint
-
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
@@ -28,7 +26,7 @@ class Rule(NamedTuple):
     def check(self, name: str, value: Any) -> None:
         """Raise a `ValueError` that names the option `name` if the rule does not allow `value`."""
         if not self.allows(value):
-            raise ValueError(f"{name} must be {self.words}; got {value!r}{value_hint(name, value)}")
+            raise ValueError(f"{name} must be {self.words}; got {value!r}{_value_hint(name, value)}")
 
 
 def one_of(*choices: str) -> Rule:
@@ -95,3 +93,33 @@ SPLITTER = Rule(
 )
 PAIRS = Rule("pairs of row positions", lambda value: is_sequence(value) or isinstance(value, Iterator))
 PATH = Rule("a path", lambda value: isinstance(value, str | os.PathLike))
+
+
+# Some values are refused here, and mean something in other libraries. These sentences give the cure.
+_NO_LIMIT = "For no limit, pass None"
+_CURES_FOR_NOT_POSITIVE = {
+    "max_depth": _NO_LIMIT,
+    "max_leaves": _NO_LIMIT,
+    "verbose": "For silence, pass False",
+    "early_stopping_rounds": "To never stop early, pass None",
+    "subsample_freq": "To sample no rows, leave subsample at 1",
+    "min_samples_leaf": "For no limit, leave it out",
+    "n_jobs": "For every core, pass None",
+}
+_CURES_FOR_WORDS = {
+    ("grow_policy", "lossguide"): "Pass 'leafwise'",
+    ("grow_policy", "symmetrictree"): "Pass 'symmetric'",
+    ("tree_method", "approx"): "Pass 'hist'",
+    ("tree_method", "gpu_hist"): "It runs on CPUs alone: pass 'hist'",
+    ("interaction_constraints", "no_interactions"): "Pass []",
+    ("interaction_constraints", "pairwise"): "Pass a list of every pair of columns",
+}
+
+
+def _value_hint(name: str, value: Any) -> str:
+    """Return a sentence to append to the error for `value` of the option `name`, or ""."""
+    if isinstance(value, str):
+        hint = _CURES_FOR_WORDS.get((name, value.lower()))
+    else:
+        hint = _CURES_FOR_NOT_POSITIVE.get(name) if isinstance(value, Real) and value <= 0 else None
+    return f". {hint}" if hint else ""

@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from fastboost._core import limits
-from fastboost._core.jobs import map_jobs
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
+from fastboost._core.threads import map_jobs
 from fastboost.boosting.clock import Deadline
 from fastboost.boosting.features import target_signal
 from fastboost.boosting.training_data import TrainingData

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastboost._core.jobs import run_jobs
+from fastboost._core.threads import run_jobs
 from fastboost.auto.arithmetic import find_arithmetic, numeric_columns
 from fastboost.auto.combinations import Combination, find_combinations
 from fastboost.auto.text import text_columns, text_deriver

@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from fastboost._core import limits
-from fastboost._core.options import Options, value_or
-from fastboost._core.params import BoosterParams
+from fastboost._core.options import BoosterParams, Options, value_or
 from fastboost._core.rules import AUTO
 from fastboost.auto.presets import Preset, effort_of
 from fastboost.boosting.hessian_scale import penalty_unit, typical_hessian

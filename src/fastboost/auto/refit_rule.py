@@ -3,8 +3,7 @@
 import math
 from dataclasses import replace
 
-from fastboost._core.options import Options
-from fastboost._core.params import BoosterParams
+from fastboost._core.options import BoosterParams, Options
 from fastboost.auto.presets import effort_of
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.tree_learner import TreeRefit

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastboost._core.sums import TINY
+from fastboost._core.rows import TINY
 from fastboost.auto.presets import DETRENDED, Effort, Preset
 from fastboost.boosting.blend import Blend, Standing
 from fastboost.boosting.evaluation import EvaluationSets

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastboost._core.params import Setting
+from fastboost._core.options import Setting
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.learner import Learner, Part
 from fastboost.model.record import History, ValidationResult

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastboost._core.params import BoosterParams
+from fastboost._core.options import BoosterParams
 from fastboost._core.random import Purpose, key_for
 from fastboost.boosting.screening import FeatureScreen
 from fastboost.data.target import Target

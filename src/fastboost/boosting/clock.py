@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fastboost._core.comm import Communicator
+from fastboost._core.rows import Communicator
 
 
 @dataclass

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from fastboost._core.jobs import run_jobs
+from fastboost._core.threads import run_jobs
 from fastboost._kernels.runtime.threads import check_interrupts
 from fastboost.boosting.clock import Deadline
 from fastboost.boosting.learner import Learner

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from fastboost._core.caching import Once, cached_property
-from fastboost._core.jobs import map_jobs
-from fastboost._core.params import BoosterParams
+from fastboost._core.options import BoosterParams
 from fastboost._core.random import Purpose, key_for
+from fastboost._core.threads import map_jobs
 from fastboost.boosting.new_levels import Recoding, find_new_levels, recoded
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.bins.binned import Binned, Ranked, prepare

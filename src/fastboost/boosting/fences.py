@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 
 TAIL = 0.1
 REACH = 2.0  # of a fence beyond its quantile, in distances between the two quantiles

@@ -6,7 +6,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from fastboost._core.params import Setting
+from fastboost._core.options import Setting
 from fastboost.boosting.clock import Deadline
 from fastboost.boosting.evaluation import Evaluation
 from fastboost.model.model_data import ModelData

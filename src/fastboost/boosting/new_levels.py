@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost.data.matrix import AnyMatrix, StreamedMatrix, column_of
 from fastboost.data.schema.schema import Schema
 

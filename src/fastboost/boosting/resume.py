@@ -1,6 +1,6 @@
 """Checks that a fit can continue an earlier model, for `warm_start` and `init_model`."""
 
-from fastboost._core.params import BoosterParams
+from fastboost._core.options import BoosterParams
 from fastboost._core.warn import warn
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.plan import ValidationPlan

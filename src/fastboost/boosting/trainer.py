@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fastboost._core.params import BoosterParams
+from fastboost._core.options import BoosterParams
 from fastboost.boosting.booster import Booster
 from fastboost.boosting.clock import Clock, Deadline
 from fastboost.boosting.eval_scores import EvalSetScores

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from fastboost._core.params import BoosterParams, Setting
+from fastboost._core.options import BoosterParams, Setting
 from fastboost.boosting.booster import Booster, SampleReusingBooster
 from fastboost.boosting.context import FitContext
 from fastboost.boosting.eval_scores import EvalSetScores

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fastboost._core.params import BoosterParams
-from fastboost._core.sums import WeightedRows
+from fastboost._core.options import BoosterParams
+from fastboost._core.rows import WeightedRows
 from fastboost.boosting.booster import Booster
 from fastboost.data.bins.binned import bin_matrix
 from fastboost.data.schema.schema import Schema

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastboost._core.random import Purpose, key_for
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost.checks.evidence import Setup
 from fastboost.data.matrix import AnyMatrix, to_dense
 from fastboost.warnings import EvalSetWarning

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastboost._core.params import BoosterParams
+from fastboost._core.options import BoosterParams
 from fastboost.boosting.assembly import Validated
 from fastboost.boosting.planner import TimePlanner
 from fastboost.boosting.training_data import TrainingData

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost._core.wording import format_number
 from fastboost.checks.evidence import Setup
 from fastboost.losses import Gamma, Gaussian, Poisson, SquaredError, Tweedie

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastboost._core import limits
-from fastboost._core.jobs import map_row_blocks
+from fastboost._core.threads import map_row_blocks
 from fastboost._core.warn import warn
 from fastboost.data.matrix import is_sparse
 from fastboost.data.read.columns import LabelColumn, NumberColumn, TimeColumn, UnreadableColumn, as_labels

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.random import Purpose, key_for
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost._kernels.ingest import hashing
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.groups import Groups

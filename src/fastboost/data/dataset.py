@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from fastboost._core.hints import answering
+from fastboost._core.hints import with_keyword_hints
 from fastboost._core.options import DECLARED
 from fastboost._core.rules import FUNCTION, NONE, PATH, integer, is_auto
 from fastboost._core.threads import count_threads
@@ -38,7 +38,7 @@ class Dataset:
     [5, 10]
     """
 
-    @answering
+    @with_keyword_hints
     def __init__(
         self,
         X: Any,

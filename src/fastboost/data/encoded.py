@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fastboost._core.jobs import map_row_blocks
+from fastboost._core.threads import map_row_blocks
 from fastboost.data.matrix import AnyMatrix
 from fastboost.data.read.columns import LabelColumn
 

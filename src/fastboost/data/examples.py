@@ -12,9 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastboost._core import limits
-from fastboost._core.jobs import map_jobs, threads_for_rows
-from fastboost._core.layout import RowLayout
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import RowLayout, WeightedRows
+from fastboost._core.threads import map_jobs, threads_for_rows
 from fastboost.data.arguments import check_target_order, target_names
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import Matrix, StreamedMatrix, in_memory, to_dense

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastboost._core.comm import Communicator
-from fastboost._core.layout import RowLayout
+from fastboost._core.rows import Communicator, RowLayout
 from fastboost.data.read.columns import LabelColumn
 
 

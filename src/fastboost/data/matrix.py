@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
-from fastboost._core.jobs import map_jobs, map_row_blocks
+from fastboost._core.threads import map_jobs, map_row_blocks
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastboost._core import limits
-from fastboost._core.comm import Communicator
+from fastboost._core.rows import Communicator
 from fastboost.data.arguments import (
     read_argument,
     read_entries,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastboost._core.layout import RowLayout
 from fastboost._core.random import Purpose, key_for
+from fastboost._core.rows import RowLayout
 from fastboost.data.matrix import AnyMatrix, is_sparse, to_dense
 from fastboost.data.schema.schema import Schema
 

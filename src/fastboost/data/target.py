@@ -6,7 +6,7 @@ import numpy as np
 
 from fastboost._core import limits
 from fastboost._core.caching import cached_property
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost._core.warn import warn
 from fastboost.data.arguments import as_classes, as_numbers
 from fastboost.data.examples import Examples

@@ -11,7 +11,7 @@ from distributed.comm import CommClosedError, connect
 from distributed.core import Status
 from distributed.protocol import to_serialize
 
-from fastboost._core.comm import Communicator
+from fastboost._core.rows import Communicator
 
 T = TypeVar("T")
 POLL_SECONDS = 0.25

@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score, d2_pinball_score, r2_score
 from sklearn.utils import Tags
 
 from fastboost._core.lazy import computed
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost.data.arguments import as_numbers, read_argument, read_ids
 from fastboost.data.matrix import is_sparse
 from fastboost.data.read.batches import Batch

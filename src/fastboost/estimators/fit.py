@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Protocol
 
-from fastboost._core.jobs import run_jobs
-from fastboost._core.params import BoosterParams
+from fastboost._core.options import BoosterParams
+from fastboost._core.threads import run_jobs
 from fastboost._core.warn import recording_warnings
 from fastboost.auto.folds import automatic_plan
 from fastboost.auto.recipe import AutomaticRecipe
@@ -17,7 +17,6 @@ from fastboost.boosting.context import FitContext, count_workers
 from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.monitor import Monitor
 from fastboost.boosting.planner import TimePlanner
-from fastboost.boosting.profiling import joint_profile, profile_of
 from fastboost.boosting.replay import ReplayLog
 from fastboost.boosting.ties import min_leaf_for_ties
 from fastboost.boosting.training_data import TrainingData
@@ -28,6 +27,7 @@ from fastboost.estimators.decisions import check_tunable, with_pilot_cuts, with_
 from fastboost.estimators.inputs import FitRequest, read_training_data, with_new_categories
 from fastboost.estimators.plain import PlainRecipe, plain_plan
 from fastboost.features.base import Deriver
+from fastboost.model.profile import joint_profile, profile_of
 
 FALLBACK_ROUNDS = 100  # of the plain fit that stands in for the automatic mode where no rows can be held out
 
@@ -95,7 +95,8 @@ def fit_model(
         # Warn if the model has learned from a leak, or has learned nothing. Profile the columns, to compare new rows.
         gain_shares = model.gain_shares()
         run_checks(AFTER_TRAINING, Outcome(data, model, validated, gain_shares))
-        profile = joint_profile(profile_of(data, gain_shares), request.earlier)
+        profile = profile_of(data.matrix, data.schema, data.target.rows, data.time, gain_shares)
+        profile = joint_profile(profile, request.earlier.profile if request.earlier else None)
     return replace(result, model=replace(model, profile=profile, record=replace(model.record, findings=findings)))
 
 

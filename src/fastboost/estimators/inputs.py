@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastboost._core.comm import ALONE
 from fastboost._core.options import Options
+from fastboost._core.rows import ALONE
 from fastboost._core.warn import warn
 from fastboost.boosting.training_data import EvalSet, TrainingData
 from fastboost.data.arguments import check_target_order

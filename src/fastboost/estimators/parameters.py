@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from sklearn.base import BaseEstimator
 
-from fastboost._core.hints import answering, attribute_hint, option_hint, refuse_option
+from fastboost._core.hints import attribute_hint, option_hint, refuse_option, with_keyword_hints
 from fastboost._core.options import DECLARED, Options
 
 _Estimator = TypeVar("_Estimator", bound=type)
@@ -263,14 +263,14 @@ def _as_own(method: Callable[..., Any], owner: str) -> Callable[..., Any]:
     The constructor's wrapper also gives hints for unknown options. The constructor cannot do that itself, because
     scikit-learn forbids `**kwargs` in its signature.
     """
-    answered = answering(method, f"{owner}.{method.__name__}")
+    hinted = with_keyword_hints(method, f"{owner}.{method.__name__}")
     if method.__name__ != "__init__":
-        return answered
+        return hinted
 
-    @functools.wraps(answered)
+    @functools.wraps(hinted)
     def construct(*positional: Any, **named: Any) -> Any:
         if unknown := [name for name in named if name not in DECLARED]:
             refuse_option(unknown[0])
-        return answered(*positional, **named)
+        return hinted(*positional, **named)
 
     return construct

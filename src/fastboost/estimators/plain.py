@@ -3,8 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from fastboost._core.options import DECLARED, Options, value_or
-from fastboost._core.params import BoosterParams
+from fastboost._core.options import DECLARED, BoosterParams, Options, value_or
 from fastboost.auto.features import FeatureView, choose_features, coordinate_derivers, hidden_features
 from fastboost.auto.kinds import Kinds
 from fastboost.auto.presets import EFFORTS

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastboost._core.lazy import computed
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost.data.arguments import as_numbers
 from fastboost.data.read.batches import Batch
 from fastboost.data.row_values import RowValues

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from fastboost._core.jobs import map_jobs
+from fastboost._core.threads import map_jobs
 from fastboost._kernels.predict.requests import Step
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import Matrix, side_by_side

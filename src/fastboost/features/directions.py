@@ -14,9 +14,9 @@ from typing import ClassVar, Self
 import numpy as np
 
 from fastboost._core import limits
-from fastboost._core.jobs import map_jobs
 from fastboost._core.random import Purpose, key_for
-from fastboost._core.sums import TINY, WeightedRows
+from fastboost._core.rows import TINY, WeightedRows
+from fastboost._core.threads import map_jobs
 from fastboost._kernels.ingest import linear
 from fastboost._kernels.predict.requests import DirectionsStep
 from fastboost.data.encoded import EncodedRows

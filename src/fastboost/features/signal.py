@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastboost._core.sums import TINY, WeightedRows
+from fastboost._core.rows import TINY, WeightedRows
 from fastboost._kernels import sampling
 
 N_STAGES = 32

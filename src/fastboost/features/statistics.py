@@ -14,7 +14,7 @@ import numpy as np
 
 from fastboost._core import limits
 from fastboost._core.caching import cached_property
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost._kernels.predict.requests import LookupStep
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.groups import Groups

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastboost import links
-from fastboost._core.sums import TINY
+from fastboost._core.rows import TINY
 from fastboost._kernels import gradients as kernels
 from fastboost.data.target import Target
 from fastboost.losses.compiled import CompiledLoss

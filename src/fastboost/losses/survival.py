@@ -13,8 +13,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fastboost import links
+from fastboost._core.rows import WeightedRows
 from fastboost._core.rules import NONE, POSITIVE
-from fastboost._core.sums import WeightedRows
 from fastboost._kernels import gradients as kernels
 from fastboost._kernels.round import survival
 from fastboost.data.target import Target

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastboost._core import limits
-from fastboost._core.params import Setting
+from fastboost._core.options import Setting
 from fastboost.data.schema.additions import Additions
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema

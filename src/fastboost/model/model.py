@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastboost._core.hints import answering, model_attribute_hint
+from fastboost._core.hints import model_attribute_hint, with_keyword_hints
 from fastboost._core.lazy import is_lazy, map_rows
 from fastboost.links import by_row
 from fastboost.model.description import describe
@@ -67,7 +67,7 @@ class Model:
         """The names of the input columns: "x0", "x1" and so on if the training table had none."""
         return [self._data.schema.name(index) for index in range(self._data.schema.n_columns)]
 
-    @answering
+    @with_keyword_hints
     def predict(self, X: Any, *, offset: Any = None, n_jobs: int | None = None, return_std: bool = False) -> Any:
         """Predict each row's class, labels, value, ranking score or risk.
 
@@ -116,7 +116,7 @@ class Model:
         times = read_curve_times(self._data, times)
         return self._predict(lambda data, scores: survival_curves(data, scores[0], times), X, offset, n_jobs)
 
-    @answering
+    @with_keyword_hints
     def predict_proba(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
         """Predict each row's class probabilities.
 

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from types import UnionType
 from typing import Any, get_args, get_origin
 
-from fastboost._core.params import Setting
+from fastboost._core.options import Setting
 
 History = dict[str, dict[str, list[float]]]  # by evaluation set, then by metric: a value for each round
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.caching import cached_property
-from fastboost._core.jobs import MIN_JOB_ROWS
-from fastboost._core.threads import count_threads
+from fastboost._core.threads import MIN_JOB_ROWS, count_threads
 from fastboost._core.warn import warn
 from fastboost.data.arguments import read_offset
 from fastboost.data.matrix import Matrix, by_rows

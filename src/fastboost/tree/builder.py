@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost.model.forest import Tree
 
 

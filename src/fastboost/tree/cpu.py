@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fastboost._core.params import BoosterParams
+from fastboost._core.options import BoosterParams
 from fastboost._core.random import Purpose, key_for
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost._kernels import TREE_LOOPS
 from fastboost._kernels.round.boosting import RoundLoop
 from fastboost._kernels.round.quantizer import Quantizer

@@ -1,8 +1,8 @@
 """Setting up the compiled grower: its split search, its order of growth, and the memory for its histograms."""
 
 from fastboost._core import limits
-from fastboost._core.params import BoosterParams
-from fastboost._core.sums import WeightedRows
+from fastboost._core.options import BoosterParams
+from fastboost._core.rows import WeightedRows
 from fastboost._kernels import TREE_LOOPS
 from fastboost._kernels.grow.feature_set import FeatureSet
 from fastboost._kernels.grow.grower import Grower, GrowthOrder

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastboost._core.random import key_for
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost._kernels import sampling
 
 PROBE_ROWS = 4096  # rows used to estimate the GOSS and MVS thresholds; an inexact threshold does not bias the sample

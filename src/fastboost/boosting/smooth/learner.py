@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastboost._core.params import Setting
+from fastboost._core.options import Setting
 from fastboost.boosting.clock import Clock, Deadline
 from fastboost.boosting.evaluation import Evaluation
 from fastboost.boosting.learner import RefitPlan

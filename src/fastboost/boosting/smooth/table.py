@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastboost._core.random import Purpose, key_for
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.smooth.inputs import choose_inputs
 from fastboost.boosting.training_data import TrainingData

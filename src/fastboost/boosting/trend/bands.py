@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost._kernels import gradients as kernels
 from fastboost.data.target import Target
 from fastboost.losses import Quantile

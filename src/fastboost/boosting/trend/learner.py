@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from fastboost._core.caching import cached_property
-from fastboost._core.params import Setting
+from fastboost._core.options import Setting
 from fastboost.boosting.blend import Standing
 from fastboost.boosting.context import FitContext
 from fastboost.boosting.eval_scores import EvalSetScores

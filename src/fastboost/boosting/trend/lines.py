@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost._kernels import gradients as kernels
 from fastboost.boosting.fences import within_fences
 from fastboost.boosting.trend.series import Series

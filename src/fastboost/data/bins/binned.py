@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastboost._core.params import BoosterParams
-from fastboost._core.sums import WeightedRows
+from fastboost._core.options import BoosterParams
+from fastboost._core.rows import WeightedRows
 from fastboost.data.bins.cells import Bins, FeatureSummary, lay_out
 from fastboost.data.bins.edges import count_categories, find_bins
 from fastboost.data.bins.page_store import store_pages

@@ -6,9 +6,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from fastboost._core.jobs import map_jobs
 from fastboost._core.random import Purpose, key_for
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
+from fastboost._core.threads import map_jobs
 from fastboost._kernels.ingest import edges
 from fastboost.data.bins.cells import Bins, FeatureSummary, lay_out, summarise_categories
 from fastboost.data.matrix import (

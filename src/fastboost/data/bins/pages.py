@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastboost._core.jobs import map_jobs, threads_for_rows
+from fastboost._core.threads import map_jobs, threads_for_rows
 from fastboost._kernels import binning
 from fastboost._kernels.ingest import grids
 from fastboost._kernels.runtime.constants import MAX_CELLS, TILE_WIDTH

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from fastboost._core.comm import ALONE, Communicator
+from fastboost._core.rows import ALONE, Communicator
 from fastboost.data.matrix import Storage
 from fastboost.data.read.columns import UnreadableColumn
 from fastboost.data.read.tables import RawTable, open_table

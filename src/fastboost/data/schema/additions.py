@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from fastboost._core.comm import Communicator
+from fastboost._core.rows import Communicator
 from fastboost.data.read.columns import Label, UnreadableColumn, as_labels
 from fastboost.data.read.strings import is_gap
 from fastboost.data.read.tables import RawTable

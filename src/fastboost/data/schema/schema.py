@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.caching import cached_property
-from fastboost._core.jobs import run_jobs, threads_for_rows
+from fastboost._core.threads import run_jobs, threads_for_rows
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import (
     AnyMatrix,

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastboost._core import limits
 from fastboost._core.random import Purpose, key_for
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost._kernels.ingest.tokens import TermKind
 from fastboost.data.read.columns import LabelColumn
 from fastboost.features.text.effort import TextEffort

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastboost._core.sums import TINY, WeightedRows
+from fastboost._core.rows import TINY, WeightedRows
 from fastboost._kernels.ingest import incidence
 from fastboost._kernels.runtime.threads import check_interrupts
 from fastboost.features.text.terms import TermMatrix

@@ -10,7 +10,7 @@ import numpy as np
 from fastboost._core import limits
 from fastboost._core.caching import cached_property
 from fastboost._core.random import Purpose, key_for
-from fastboost._core.sums import WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost._kernels.ingest import tokens
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.schema.schema import Schema

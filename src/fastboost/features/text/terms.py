@@ -7,7 +7,7 @@ import numpy as np
 
 from fastboost._core import limits
 from fastboost._core.caching import cached_property
-from fastboost._core.comm import Communicator
+from fastboost._core.rows import Communicator
 from fastboost._kernels import gradients
 from fastboost._kernels.ingest import incidence, tokens
 from fastboost._kernels.ingest.tokens import TermKind

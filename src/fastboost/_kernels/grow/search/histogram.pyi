@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from fastboost._core.comm import Communicator
+from fastboost._core.rows import Communicator
 from fastboost._kernels import TreeLoops
 from fastboost._kernels.grow.feature_set import FeatureSet
 from fastboost._kernels.grow.histograms.pool import HistogramPool

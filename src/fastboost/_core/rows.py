@@ -1,24 +1,165 @@
-"""Reproducible weighted sums and quantiles over rows.
+"""The rows of a table, which may be spread over several workers, and reproducible sums over them.
 
-Values are rounded to fixed point and summed as integers, so a result is the same in any order and on any number of
-threads and workers.
+A `Communicator` links the workers, a `RowLayout` places one worker's rows in the whole table, and `WeightedRows` adds
+their weights. Values are rounded to fixed point and summed as integers, so that a sum is the same in any order and on
+any number of threads and workers.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fastboost._core.caching import cached_property
-from fastboost._core.comm import Communicator
-from fastboost._core.jobs import threads_for_rows
-from fastboost._core.layout import RowLayout
-from fastboost._kernels import fixed_point
+from fastboost._core.threads import threads_for_rows
+from fastboost._kernels import fixed_point, sampling
 from fastboost._kernels.round import quantiles
+
+T = TypeVar("T")
+
 
 # The largest total of integer weights that act as repeats; more would leave a gradient too few bits.
 MAX_REPEATS = 2**24
-TINY = 1e-250  # anything smaller counts as zero, so that no scale overflows
+TINY = 1e-250  # Anything smaller counts as zero, so that no scale overflows.
+
+
+class Communicator:
+    """Single-process communicator. Subclasses implement the collective operations for several workers.
+
+    Every worker of a fit must make the same calls in the same order.
+    """
+
+    rank = 0
+    size = 1
+
+    def gather(self, item: T) -> list[T]:
+        """All-gather: return the list of every worker's `item`, in order of rank."""
+        return [item]
+
+    def sum(self, integers: Any) -> Any:
+        """All-reduce: return the elementwise sum over workers of `integers`, an array of whole numbers."""
+        return integers if self.size == 1 else np.sum(self.gather(integers), axis=0)
+
+    def max(self, value: float) -> float:
+        """All-reduce: return the maximum of `value` over workers, or NaN if any worker's value is NaN."""
+        return value if self.size == 1 else float(np.max(self.gather(value)))
+
+    def min(self, value: float) -> float:
+        """All-reduce: return the minimum of `value` over workers, or NaN if any worker's value is NaN."""
+        return -self.max(-value)
+
+    def join(self, array: np.ndarray) -> np.ndarray:
+        """Return every worker's `array`, concatenated along the first axis in order of rank."""
+        return array if self.size == 1 else np.concatenate(self.gather(array))
+
+    def in_order(self, partitions: Sequence[int], items: Sequence[T]) -> list[T]:
+        """All-gather one item per partition, and return the items of all workers sorted by partition number.
+
+        `partitions` holds the numbers of this worker's partitions, and `items` one item for each of them.
+        """
+        found = {
+            number: item for pairs in self.gather(list(zip(partitions, items, strict=True))) for number, item in pairs
+        }
+        return [found[number] for number in range(len(found))]
+
+
+ALONE = Communicator()
+
+
+@dataclass(frozen=True, eq=False)
+class RowLayout:
+    """Where a worker's rows lie in the whole table.
+
+    The whole table is its partitions in order of number, and a worker's local rows are its own partitions,
+    concatenated. A table on one machine is a single partition.
+    """
+
+    partitions: Sequence[int]  # the numbers of this worker's partitions, ascending
+    bounds: np.ndarray  # (partitions + 1,): the i-th of them is the local rows bounds[i]:bounds[i + 1]
+    firsts: np.ndarray  # (partitions,): the global index of each partition's first row
+    n_global_rows: int  # over all workers
+    comm: Communicator
+
+    @classmethod
+    def of(cls, partitions: Sequence[int], bounds: np.ndarray, comm: Communicator) -> "RowLayout":
+        """Build the layout of this worker's rows. All workers must call this.
+
+        `partitions` has the numbers of this worker's partitions, and `bounds` their ends among its rows, after a 0.
+        """
+        firsts, total = _sums_before(partitions, np.diff(bounds).tolist(), comm)
+        return cls(partitions, bounds, firsts, int(total), comm)
+
+    @classmethod
+    def whole(cls, count: int) -> "RowLayout":
+        """Return the layout of a table of `count` rows in a single process."""
+        return cls([0], np.array([0, count]), np.zeros(1, np.int64), count, ALONE)
+
+    @cached_property
+    def count(self) -> int:
+        """Number of rows on this worker."""
+        return int(self.bounds[-1])
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """The global index of each local row."""
+        return np.arange(self.count) + (self.firsts - self.bounds[:-1]).repeat(np.diff(self.bounds))
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        """For each of this worker's partitions, its slice of the local rows."""
+        return list(map(slice, self.bounds[:-1].tolist(), self.bounds[1:].tolist()))
+
+    def take(self, chosen: np.ndarray) -> "RowLayout":
+        """Return the layout of the table that keeps only the rows `chosen` (ascending local indices), renumbered."""
+        return RowLayout.of(self.partitions, np.searchsorted(chosen, self.bounds), self.comm)
+
+    def sums_before(self, counts: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the exclusive prefix sums of `counts` over the whole table's partitions, and the grand total.
+
+        `counts` has an integer or an integer array for each of this worker's partitions, and so have the prefix sums.
+        """
+        return _sums_before(self.partitions, counts, self.comm)
+
+    def spread_sample(self, key: int, size: int) -> np.ndarray:
+        """Draw a stratified sample of the whole table, and return the local indices of this worker's sampled rows.
+
+        The table is cut into `size` equal runs of consecutive rows, and the random `key` picks one row of each. A table
+        of at most `size` rows is taken whole.
+        """
+        parts = [
+            rows.start + _spread_sample(key, first, rows.stop - rows.start, self.n_global_rows, size)
+            for rows, first in zip(self.slices, self.firsts.tolist(), strict=True)
+        ]
+        return np.concatenate([np.empty(0, np.int64), *parts])
+
+    def join(self, array: np.ndarray) -> np.ndarray:
+        """All-gather `array`, which has an entry per local row, and return all rows' entries in global order."""
+        if self.comm.size == 1:
+            return array
+        return np.concatenate(self.comm.in_order(self.partitions, [array[rows] for rows in self.slices]))
+
+    def join_where(self, chosen: np.ndarray, array: np.ndarray) -> np.ndarray:
+        """All-gather the entries of `array` where the mask `chosen` is true, and return them in global order."""
+        return self.take(np.flatnonzero(chosen)).join(array[chosen])
+
+
+def _sums_before(partitions: Sequence[int], counts: Sequence[Any], comm: Communicator) -> tuple[np.ndarray, np.ndarray]:
+    ordered = np.array(comm.in_order(partitions, counts), np.int64)
+    return (ordered.cumsum(axis=0) - ordered)[list(partitions)], ordered.sum(axis=0)
+
+
+def _spread_sample(key: int, first: int, count: int, n_global_rows: int, size: int) -> np.ndarray:
+    """Return the sampled rows among the `count` that start at global index `first`, as offsets from `first`."""
+    if n_global_rows <= size:
+        return np.arange(count)
+    runs = np.arange(
+        first * size // n_global_rows, min(size, (first + count) * size // n_global_rows + 2), dtype=np.int64
+    )
+    starts, ends = runs * n_global_rows // size, (runs + 1) * n_global_rows // size
+    chosen = starts + (sampling.uniforms(key, runs) * (ends - starts)).astype(np.int64) - first
+    return chosen[(chosen >= 0) & (chosen < count)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +205,24 @@ class WeightedRows:
     def n_job_threads(self) -> int:
         """The threads for Python jobs: 1 if the rows are few, or on a cluster, where jobs would exchange sums."""
         return threads_for_rows(self.count, self.n_threads) if self.comm.size == 1 else 1
+
+    @property
+    def dense_weights(self) -> np.ndarray:
+        """Each row's weight, as an array even where all are 1."""
+        return np.ones(self.count) if self.weights is None else self.weights
+
+    @property
+    def has_weight(self) -> np.ndarray:
+        """A mask of the rows whose weight is positive. No other row may affect a model."""
+        return np.ones(self.count, bool) if self.weights is None else self.weights > 0
+
+    def scaled(self, factors: np.ndarray) -> "WeightedRows":
+        """Return the same rows with each weight multiplied by its factor. A mask gives the other rows the weight 0."""
+        return self.weighted(factors * self.dense_weights)
+
+    def unweighted(self) -> "WeightedRows":
+        """Return the same rows with every positive weight set to 1."""
+        return self.weighted(1.0 * self.has_weight)
 
     def weighted(self, weights: np.ndarray | None) -> "WeightedRows":
         """Return the same rows with other weights."""
