@@ -10,12 +10,10 @@ LAYERS = [
     {"data", "links"},
     {"losses", "features"},
     {"model", "metrics"},
-    {"tree"},
     {"boosting", "explain", "interop", "linear"},
-    {"checks"},
     {"review"},
-    {"auto", "plot"},
-    {"distributed"},
+    {"fit", "plot"},
+    {"auto", "distributed"},
     {"estimators"},
     {"cli"},
     {"__init__", "__main__"},
@@ -34,7 +32,7 @@ def test_imports_point_downward():
         own = path.relative_to(SOURCE).parts[0].removesuffix(".py")
         for other in imported_parts(path):
             assert other == own or HEIGHT[other] < HEIGHT[own], f"{path} imports {other}"
-            assert own not in ("model", "explain", "interop") or other not in ("tree", "losses", "metrics")
+            assert own not in ("model", "explain", "interop") or other not in ("losses", "metrics")
 
 
 def test_serving_imports_no_scikit_learn(tmp_path):

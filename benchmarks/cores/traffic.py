@@ -6,8 +6,8 @@ from unittest import mock
 
 import numpy as np
 
+from fastboost.boosting.builder import TreeBuilder
 from fastboost.model.forest import Tree
-from fastboost.tree.cpu import CpuTreeBuilder
 
 ROUND_BYTES = 124  # of a row in a round: its gradients 32, their bounds 32, packing 24, its leaf 16, its score 20
 PARTITION_BYTES = 17  # of a row in a split node: its bin, and its index four times
@@ -27,14 +27,14 @@ def tree_bytes(tree: Tree, n_rows: int, n_features: int, n_cells: int) -> float:
 
 def bytes_moved(call: Callable[[], object]) -> float:
     """Return the sum of `tree_bytes` over all trees that `call()` grows, those of dropped racers included."""
-    boost, counts = CpuTreeBuilder.boost, []
+    boost, counts = TreeBuilder.boost, []
 
-    def counting(builder: CpuTreeBuilder, *arguments: Any) -> Any:
+    def counting(builder: TreeBuilder, *arguments: Any) -> Any:
         rounds, bins = boost(builder, *arguments), builder.data.bins
         shape = builder.target.rows.count, len(bins.n_cells), len(bins.edges)
         counts.extend(tree_bytes(tree, *shape) for tree in rounds.trees)
         return rounds
 
-    with mock.patch.object(CpuTreeBuilder, "boost", counting):
+    with mock.patch.object(TreeBuilder, "boost", counting):
         call()
     return sum(counts)

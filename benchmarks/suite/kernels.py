@@ -6,12 +6,11 @@ import fastboost as fb
 from fastboost._core.options import Options
 from fastboost._core.rows import WeightedRows
 from fastboost._kernels import gradients
+from fastboost.boosting.builder import HistogramMemory, TreeBuilder
+from fastboost.boosting.constraints import Constraints
 from fastboost.data.bins.binned import bin_matrix
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
-from fastboost.tree.constraints import Constraints
-from fastboost.tree.cpu import CpuTreeBuilder
-from fastboost.tree.growers import HistogramMemory
 
 from .tables import dense
 
@@ -21,7 +20,7 @@ def one_tree(n_rows, n_columns, depth):
     X, rows = dense(n_rows, n_columns)[0], WeightedRows.of(n_rows)
     free, params = Constraints.read(Schema(n_columns), None, None), Options(n_estimators=1, max_depth=depth).resolved()
     target, loss = Target(X.sum(axis=1, dtype=float)[None], rows), fb.losses.SquaredError()
-    builder = CpuTreeBuilder(bin_matrix(X, {}, rows, 255), target, loss, free, params, HistogramMemory())
+    builder = TreeBuilder(bin_matrix(X, {}, rows, 255), target, loss, free, params, HistogramMemory())
     return lambda: builder.boost(np.zeros((1, n_rows)), range(1), np.empty(0, np.intp))
 
 

@@ -9,8 +9,7 @@ from scipy import sparse
 from sklearn.metrics import r2_score
 
 import fastboost as fb
-from fastboost.auto import folds, params, presets
-from fastboost.boosting import planner
+from fastboost.auto import budget, folds, params, presets
 from fastboost.model.access import model_data
 
 X, Y = frame(900)
@@ -153,7 +152,7 @@ def test_progress_gives_the_best_model_so_far_also_when_a_new_racer_starts():
 
 def test_a_budget_that_allows_few_rounds_gets_one_racer_with_large_steps():
     model = fb.FastBoostRegressor(time_budget=1e-9).fit(X, Y)
-    assert [(each["rounds"], each["learning_rate"]) for each in model.settings_] == [(1, planner.MAX_HURRIED_RATE)]
+    assert [(each["rounds"], each["learning_rate"]) for each in model.settings_] == [(1, budget.MAX_HURRIED_RATE)]
 
 
 def test_the_best_effort_spends_spare_time_on_folds_and_a_bag_of_refits(monkeypatch):
@@ -161,7 +160,7 @@ def test_the_best_effort_spends_spare_time_on_folds_and_a_bag_of_refits(monkeypa
     monkeypatch.setitem(presets.EFFORTS, "best", best)
     plain, rich = (fb.FastBoostRegressor(effort="best", time_budget=each, **QUICK).fit(X, Y) for each in (None, 1e6))
     assert "1 fold" in plain.describe() and "5 folds" in rich.describe()
-    assert all(each["rounds"] % planner.MAX_BAG == 0 for each in rich.settings_)
+    assert all(each["rounds"] % budget.MAX_BAG == 0 for each in rich.settings_)
     assert rich.score(FRESH, TRUTH) > plain.score(FRESH, TRUTH)
 
 

@@ -13,10 +13,10 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import fastboost as fb
 from fastboost._core.options import Options
-from fastboost.auto import refit_rule
-from fastboost.boosting import trainer
+from fastboost.auto import lineup
 from fastboost.data.bins import bundles
 from fastboost.data.dataset import unpack
+from fastboost.fit import trees
 
 X, Y = numbers(2000, missing=0.05)
 TABLE, GOAL = frame(1200)
@@ -66,7 +66,7 @@ def test_strides_callbacks_and_threads_change_no_model(monkeypatch):
         )
     assert [each.metrics for each in heard[1]] == [each.metrics for each in heard[3]]
     assert [each.round for each in heard[3]] == list(range(1, len(heard[3]) + 1))
-    monkeypatch.setattr(trainer, "STRIDE_SECONDS", 0)
+    monkeypatch.setattr(trees, "STRIDE_SECONDS", 0)
     assert fingerprint(fb.FastBoostRegressor(**QUICK).fit(TABLE, GOAL)) == expected
 
 
@@ -76,7 +76,7 @@ def test_an_error_in_one_racer_ends_the_fit():
 
 
 def test_a_refit_keeps_the_raced_splits_and_fits_their_leaves_to_all_rows(monkeypatch):
-    monkeypatch.setattr(refit_rule, "MIN_REPLAYED_ROWS", 0)
+    monkeypatch.setattr(lineup, "MIN_REPLAYED_ROWS", 0)
     table, raced = pd.DataFrame(X).assign(kind=pd.Categorical(np.arange(2000) % 5)), []
     y = Y + np.arange(2000) % 5
     options = {"effort": "fast", "learning_rate": 0.02, "reg_lambda": 0, "callbacks": raced.append}

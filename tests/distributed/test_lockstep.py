@@ -13,10 +13,11 @@ from sklearn.base import clone
 
 from fastboost._core.options import Options
 from fastboost._core.rows import Communicator
-from fastboost.boosting.replay import ReplayLog
 from fastboost.data.read.batches import Batch, Batches
-from fastboost.estimators.dispatch import train_on_worker
-from fastboost.estimators.inputs import FitRequest
+from fastboost.distributed.fit import fit_on_worker
+from fastboost.estimators.base import _choose_mode
+from fastboost.fit.replay import ReplayLog
+from fastboost.fit.request import FitRequest
 from fastboost.model.model import Model
 
 FITS = fits_of_every_kind()
@@ -26,6 +27,10 @@ LAYOUTS = {
     "the second is idle": [[0, 2, 3, 4, 5], [1]],
     "one has ten rows": [[2, 4], [0], [1, 3, 5]],
 }
+
+
+def train_on_worker(request, *arguments):
+    return fit_on_worker(_choose_mode(request.options), request, *arguments)
 
 
 class Lockstep(Communicator):
@@ -59,7 +64,7 @@ def test_workers_keep_step_and_all_reach_the_model_of_one_machine(name, layout):
     def work(rank):
         table = Batches(lambda: [batches[each] for each in shares[rank]], Lockstep(rank, board, barrier), shares[rank])
         options = Options.checked(model.get_params())
-        result = train_on_worker(FitRequest(model._task, options, None, []), time.time(), [table], ReplayLog(), 1)
+        result = train_on_worker(FitRequest(model._task, options, None), time.time(), [table], ReplayLog(), 1)
         return fingerprint(Model(pickle.loads(pickle.dumps(result)).model))  # as it travels to the client
 
     with ThreadPoolExecutor(len(shares)) as pool:
@@ -68,8 +73,8 @@ def test_workers_keep_step_and_all_reach_the_model_of_one_machine(name, layout):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_workers_learn_text_from_the_same_sample_when_time_is_short(monkeypatch, layout):
-    monkeypatch.setattr("fastboost.boosting.planner.TEXT_SHARE", 0)
-    monkeypatch.setattr("fastboost.boosting.planner.TEXT_LEEWAY", 1)
+    monkeypatch.setattr("fastboost.fit.text.TEXT_SHARE", 0)
+    monkeypatch.setattr("fastboost.fit.text.TEXT_LEEWAY", 1)
     table, y = notes()
     monkeypatch.setitem(FITS, "short", (regressor(text_features=["note"], time_budget=1e6), {"X": table, "y": y}))
     test_workers_keep_step_and_all_reach_the_model_of_one_machine("short", layout)
@@ -78,7 +83,7 @@ def test_workers_learn_text_from_the_same_sample_when_time_is_short(monkeypatch,
 @pytest.mark.parametrize("n_checks", [7, 60])
 def test_an_automatic_fit_that_was_cut_short_resumes_from_its_log(n_checks):
     model, arguments = FITS["automatic"]
-    request = FitRequest("regression", Options.checked(model.get_params()), None, [])
+    request = FitRequest("regression", Options.checked(model.get_params()), None)
     log, checks = ReplayLog(), itertools.count()
 
     def lose_a_worker():
@@ -95,7 +100,7 @@ def test_an_automatic_fit_that_was_cut_short_resumes_from_its_log(n_checks):
 def test_a_late_restart_under_a_time_budget_derives_the_same_features():
     model, arguments = FITS["combinations"]
     options = Options.checked(model.get_params() | {"time_budget": 10_000})
-    request, log = FitRequest("classification", options, None, []), ReplayLog()
+    request, log = FitRequest("classification", options, None), ReplayLog()
     first, resumed = (
         train_on_worker(request, time.time() - lost, [Batches.whole(Batch(**arguments))], log, 1).model
         for lost in (0, 2000)

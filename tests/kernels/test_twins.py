@@ -1,4 +1,4 @@
-"""Each kernel against a slow NumPy twin. Growth is tested in `tests/tree/`, and prediction in `tests/model/`."""
+"""Each kernel against a slow NumPy twin. Growth is tested in `tests/boosting/`, and prediction in `tests/model/`."""
 
 import math
 

@@ -303,7 +303,7 @@ class BoosterParams:
     colsample_bytree: float
     colsample_bynode: float
     # Only the automatic mode sets the rest.
-    screened_features: int = 0  # if not 0, most trees see only this many features, those that have lately gained most
+    n_shortlisted: int = 0  # if not 0, most trees see only this many features, those that have lately gained most
     ramp_rounds: int = 0  # if not 0, the learning rate grows in proportion to the rounds after this many
 
     def settings(self) -> dict[str, Setting]:
@@ -312,7 +312,7 @@ class BoosterParams:
         The number of rounds, early stopping, the seed, `random_cuts` and what is not an option are left out.
         """
         hidden: tuple[str, ...] = ("n_estimators", "early_stopping_rounds", "random_state")
-        hidden += ("random_cuts", "screened_features", "ramp_rounds")
+        hidden += ("random_cuts", "n_shortlisted", "ramp_rounds")
         return {name: value for name, value in asdict(self).items() if name not in hidden}
 
     def learning_rates(self, rounds: range) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""The policy of the automatic mode: which folds, features, learners and parameters it uses. `boosting/` runs them."""
+"""The automatic mode, which chooses the features, learners and parameters for a table. Start at `fit.py`."""

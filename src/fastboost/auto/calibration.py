@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastboost.boosting.blend import Blend
+from fastboost.auto.blend import Blend
 from fastboost.boosting.evaluation import EvaluationSets, HeldOutRows
 from fastboost.boosting.training_data import TrainingData
-from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.data.target import Target
+from fastboost.fit.folds import ValidationPlan
 from fastboost.links import EXP
 from fastboost.losses import Gamma, Gaussian, Quantile, Tweedie
 from fastboost.losses.objective import Objective
 from fastboost.losses.survival import SurvivalLoss
 
-QUANTILE_PASSES = 3  # a shift changes which levels cross, and so what each predicts once they are sorted
+QUANTILE_PASSES = 3  # A shift changes which levels cross, and so what each predicts once they are sorted.
 
 
 def calibrate(blend: Blend, loss: Objective, sets: EvaluationSets) -> Blend:
@@ -60,20 +60,19 @@ def balance_totals(blend: Blend, target: Target, training_scores: np.ndarray, se
     return _shifted(blend, EXP.inverse(target.means(target.y) / target.means(EXP.transform(training_scores))), sets)
 
 
-def hazard_curve(
-    blend: Blend, data: TrainingData, plan: ValidationPlan, held_out: HeldOutRows | None, training_scores: np.ndarray
-) -> np.ndarray:
-    """Return the hazard curve, (2, steps), if possible from the held-out rows' out-of-fold scores, `blend.scores`.
+def held_out_hazard_curve(
+    blend: Blend, data: TrainingData, plan: ValidationPlan, sets: EvaluationSets, score: Callable[[Blend], np.ndarray]
+) -> np.ndarray | None:
+    """Return a survival model's hazard curve from the held-out rows' out-of-fold scores; None if they cannot serve.
 
-    Those are first shifted to the mean that the final model gives the same rows. `training_scores`, (outputs, rows),
-    has that model's scores of all rows, which fit them too well and would give survival curves that fall too soon.
+    The final model fits the training rows too well, and its scores of them would give curves that fall too soon. They
+    only set the mean to which the out-of-fold scores are shifted.
     """
-    loss = data.loss
-    assert isinstance(loss, SurvivalLoss)
     # The latest rows do not stand for all. With late entry the first risk sets are small, and in a fifth too small.
-    if not held_out or plan.is_forecast or data.target.entries is not None:
-        return loss.hazard_curve(data.target, training_scores)
-    return loss.hazard_curve(held_out.target, blend.scores + _drift(blend, held_out, training_scores)[:, None])
+    loss, held_out = data.loss, sets.held_out
+    if not isinstance(loss, SurvivalLoss) or not held_out or plan.is_forecast or data.target.entries is not None:
+        return None
+    return loss.hazard_curve(held_out.target, blend.scores + _drift(blend, held_out, score(blend))[:, None])
 
 
 def _shifted(blend: Blend, shift: np.ndarray, sets: EvaluationSets) -> Blend:

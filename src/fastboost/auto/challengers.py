@@ -6,36 +6,62 @@ and still lower the loss of the blend.
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fastboost.auto import smooth, trend
+from fastboost._core.options import Options
+from fastboost.auto.blend import Blend, Standing, best_mixture, rounded
+from fastboost.auto.budget import smooth_deadline
 from fastboost.auto.folds import effective_rows
 from fastboost.auto.lineup import Lineup
 from fastboost.auto.presets import effort_of
-from fastboost.boosting.assembly import finished
-from fastboost.boosting.blend import Blend, Standing, best_mixture
-from fastboost.boosting.clock import Deadline
-from fastboost.boosting.context import FitContext
-from fastboost.boosting.learner import Learner
-from fastboost.boosting.monitor import RACE_SHARE_OF_BAR, PhaseStatus
-from fastboost.boosting.race import MIN_ROUNDS_PER_TURN
-from fastboost.boosting.smooth.table import SmoothTable
-from fastboost.boosting.trend.learner import TrendLearner
+from fastboost.auto.race import MIN_ROUNDS_PER_TURN
+from fastboost.auto.smooth import policy as smooth
+from fastboost.auto.smooth.table import SmoothTable
+from fastboost.auto.trend import policy as trend
+from fastboost.auto.trend.learner import TrendLearner
+from fastboost.auto.trend.series import find_time_column
+from fastboost.boosting.training_data import TrainingData
+from fastboost.fit.clock import Deadline
+from fastboost.fit.learner import Learner
+from fastboost.fit.steps import standalone
+from fastboost.fit.supervisor import Supervisor
 from fastboost.model.model_data import ModelData
 
-MIN_TRIAL_GAIN = 0.0015  # the share by which a network must lower the blend's loss after its trial, to go on
+MIN_TRIAL_GAIN = 0.0015  # A network goes on only if it lowers the blend's loss by this share after its trial.
 # A smooth member that lowers the loss by this share gets half its best weight, since so small a gain may be chance.
-DOUBT = 0.005
-MIN_FORECAST_GAIN = 0.06  # a few periods say little, and a smooth member cannot follow a late change of level
+HALF_WEIGHT_GAIN = 0.005
+MIN_FORECAST_GAIN = 0.06  # A few periods say little, and a smooth member cannot follow a late change of level.
 MIN_SMOOTH_WEIGHT = 0.04
-TEMPERINGS = (1, 0.8, 0.6)  # that a smooth classifier's scores may be multiplied by
+TEMPERINGS = (1, 0.8, 0.6)  # A smooth classifier's scores may be multiplied by one of these.
+
+
+@dataclass(frozen=True)
+class Kinds:
+    """Whether smooth members and trends may be fitted. `time` is the column that has the values of `time=`, if any."""
+
+    smooth: bool
+    trend: bool
+    time: int | None
+
+    @classmethod
+    def of(cls, data: TrainingData, options: Options) -> "Kinds":
+        """Return the kinds that are asked for and apply. Raise ValueError if `learners` lists one that does not."""
+        time = find_time_column(data)
+        obstacles = {"smooth": smooth.obstacle_to_smooth(data), "trend": trend.obstacle_to_trend(data, time)}
+        if not options.is_set("learners"):
+            is_automatic = not options.is_set("n_estimators")
+            return cls(is_automatic and not obstacles["smooth"], is_automatic and not obstacles["trend"], time)
+        for kind, obstacle in obstacles.items():
+            if obstacle and options.asks_for(kind):
+                raise ValueError(f'learners has "{kind}", but {obstacle}. Otherwise, take it off the list')
+        return cls(options.asks_for("smooth"), options.asks_for("trend"), time)
 
 
 class _Mixture(NamedTuple):
-    gain: float  # as a share of the blend's loss
+    gain: float  # This is a share of the blend's loss.
     weight: float
     standing: Standing
 
@@ -51,25 +77,24 @@ class Challengers:
         blend: Blend,
         raced: Sequence[Learner],
         lineup: Lineup,
-        context: FitContext,
+        supervisor: Supervisor,
         assemble: Callable[[Blend], ModelData],
     ) -> None:
         self.blend, self.learners = blend, list(raced)
-        self.lineup, self.context, self.assemble = lineup, context, assemble
+        self.lineup, self.supervisor, self.clock, self.assemble = lineup, supervisor, supervisor.clock, assemble
         self.sets = replace(lineup.sets, metrics=[metric.forgiving() for metric in lineup.sets.metrics])
 
     def add_forecasters(self, time: int) -> None:
         """Add trees that start from a trend in the column `time`, and trees that cannot see that column."""
-        deadline = self.context.planner.race_deadline(self.lineup.plan)
+        deadline = self.clock.validation_deadline(self.lineup.plan)
         if deadline.has_passed():
             return
-        learners = self.lineup.start_forecasters(time, self.sets, self.context)
-        while running := [each for each in learners if not each.should_stop(deadline)]:  # in turns, to share the time
+        learners = self.lineup.start_forecasters(time, self.sets, self.clock)
+        while running := [each for each in learners if not each.should_stop(deadline)]:  # They share the time.
             self._train({each: max(MIN_ROUNDS_PER_TURN, each.n_rounds // 2) for each in running}, deadline)
         data, trained = self.lineup.features.data, self._standings(learners)
-        if trained and trend.has_late_break(
-            [*trained.values(), self.blend.trees[0].raced], data, self.lineup.plan, self.sets
-        ):
+        everyone = [*trained.values(), self.blend.trees[0].raced]
+        if trained and trend.has_late_break(everyone, data, self.lineup.plan, self.sets):
             trained = {
                 each: trained[each] for each in trained if isinstance(each, TrendLearner) and each.trend.style.sees_time
             }
@@ -81,19 +106,17 @@ class Challengers:
 
     def add_smooth(self, hidden: Sequence[int]) -> None:
         """Add the smooth members that help, the best first. They do not read the columns `hidden`."""
-        lineup, clock = self.lineup, self.context.planner.clock
+        lineup, clock = self.lineup, self.clock
         data, effort, seed = lineup.features.data, effort_of(lineup.options), lineup.options.random_state
-        deadline = self.context.planner.smooth_deadline(lineup.plan)
+        deadline = smooth_deadline(clock, lineup.plan)
         if deadline.has_passed() or effective_rows(data) < smooth.MIN_ROWS:
             return
         if not (columns := smooth.choose_columns(data, self.assemble(self.blend).importances("gain"), hidden)):
             return
         n_rows = smooth.count_sampled_rows(effort, max(len(columns), data.loss.n_outputs(data.target)))
         table = SmoothTable.of(data, lineup.plan, self.sets, columns, n_rows, seed)
-        ridges, network = (
-            smooth.start_ridges(table, effort, seed, clock),
-            smooth.start_network(table, effort, self.blend.validation.best_round, seed, clock),
-        )
+        ridges = smooth.start_ridges(table, effort, seed, clock)
+        network = smooth.start_network(table, effort, self.blend.validation.best_round, seed, clock)
         n_rounds: dict[Learner, int] = {network: 1} if network else {}
         n_rounds |= {each: each.max_rounds for each in ridges}
         self._train(n_rounds, deadline)
@@ -104,7 +127,7 @@ class Challengers:
         least_gain = MIN_FORECAST_GAIN if lineup.plan.is_forecast else 0
         for learner in sorted(standings, key=lambda learner: learner.evaluation.best_loss):
             gain, weight, standing = self._mixture(standings[learner])
-            if gain > least_gain and (weight := weight * gain / (gain + DOUBT)) >= MIN_SMOOTH_WEIGHT:
+            if gain > least_gain and (weight := weight * gain / (gain + HALF_WEIGHT_GAIN)) >= MIN_SMOOTH_WEIGHT:
                 self.blend = self.blend.joined_by([standing], np.array([1 - weight, weight]), self.sets)
 
     def _mixture(self, standing: Standing) -> _Mixture:
@@ -121,15 +144,12 @@ class Challengers:
     def _train(self, n_rounds: Mapping[Learner, int], deadline: Deadline) -> None:
         """Train each learner for up to so many more rounds. Meanwhile, callbacks are given the blend so far."""
         self.learners += [each for each in n_rounds if each not in self.learners]
-        blend = self.blend
-        status = PhaseStatus(
-            lambda: lambda: finished(self.assemble(blend), self.lineup.features.data), lambda: RACE_SHARE_OF_BAR
-        )
-        self.context.advance(n_rounds, deadline, status)
+        blend, data = self.blend, self.lineup.features.data
+        self.supervisor.advance(n_rounds, deadline, lambda: lambda: standalone(rounded(self.assemble(blend)), data))
 
     def _standings(self, learners: Iterable[Learner]) -> dict[Learner, Standing]:
         """Return the standings of those `learners` that have a score. After a callback has stopped the fit, none."""
-        if self.context.planner.clock.is_stopped:
+        if self.clock.is_stopped:
             return {}
         scored = [each for each in learners if math.isfinite(each.evaluation.best_loss)]
         return {each: Standing.of(self.learners.index(each), each) for each in scored}

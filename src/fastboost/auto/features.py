@@ -5,14 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from fastboost._core.threads import run_jobs
-from fastboost.auto.arithmetic import find_arithmetic, numeric_columns
-from fastboost.auto.combinations import Combination, find_combinations
-from fastboost.auto.text import text_columns, text_deriver
-from fastboost.boosting.features import TrainingFeatures
-from fastboost.boosting.planner import TimePlanner
+from fastboost.auto.screening.arithmetic import find_arithmetic, numeric_columns
+from fastboost.auto.screening.combinations import Combination, find_combinations
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
 from fastboost.features.arithmetic import Arithmetic
@@ -23,10 +18,13 @@ from fastboost.features.directions import Directions, DirectionsDeriver
 from fastboost.features.statistics import Lookup, StatisticsDeriver
 from fastboost.features.text.effort import TextEffort
 from fastboost.features.vectors import Coordinates, Projections, ProjectionsDeriver
+from fastboost.fit.clock import Clock
+from fastboost.fit.features import TrainingFeatures, coordinate_derivers
+from fastboost.fit.text import text_columns, text_deriver
 
-MAX_PLAIN_LEVELS = 16  # a categorical column with more levels also gets target statistics
-MAX_PLAIN_COORDINATES = 32  # of longer vectors, most presets see only directions
-MAX_NATIVE_LEVELS = 32  # with more, splits on its sets of categories overfit, so most presets see only its statistics
+MAX_PLAIN_LEVELS = 16  # A categorical column with more levels also gets target statistics.
+MAX_PLAIN_COORDINATES = 32  # Most presets see a longer vector only through its projections.
+MAX_NATIVE_LEVELS = 32  # With more, splits on sets of categories overfit, so most presets see only the statistics.
 
 
 @dataclass(frozen=True)
@@ -34,13 +32,13 @@ class FeatureChoice:
     """The features of several columns that a fit derives.
 
     They are target statistics of the categorical `combinations`, the `arithmetic` of pairs of numeric columns and, if
-    `has_directions`, learned weighted sums of all numeric columns. The last two kinds are called *oblique*.
+    `has_directions`, learned linear projections of all numeric columns. The last two kinds are called *oblique*.
     """
 
     combinations: Sequence[Combination]
     arithmetic: Sequence[Arithmetic] = ()
     has_directions: bool = False
-    noise: Sequence[int] = ()  # the columns that oblique features leave out
+    noise: Sequence[int] = ()  # Oblique features leave these columns out.
 
     def derivers(self, data: TrainingData, text_effort: TextEffort) -> list[Deriver]:
         """Return derivers for `data`: of these features, and of those that single columns get without screening.
@@ -69,28 +67,19 @@ class FeatureChoice:
                 if schema[index].width > 1
             ),
         ]
-        if (
-            self.has_directions
-            and len(numeric := numeric_columns(data, self.noise)) > 1
-            and data.constraints.allow(numeric)
-        ):
+        numeric = numeric_columns(data, self.noise) if self.has_directions else ()
+        if len(numeric) > 1 and data.constraints.allow(numeric):
             jobs.append(partial(DirectionsDeriver, data.encoded, numeric, rows))
         return coordinate_derivers(data) + run_jobs(jobs, n_threads)
-
-
-def coordinate_derivers(data: TrainingData) -> list[Deriver]:
-    """Return the derivers that spread out each column of vectors. They are how it is read, so every fit has them."""
-    widths = {index: data.schema[index].width for index in data.schema.vector_columns}
-    return [Unlearned(Coordinates((index,), np.arange(width)), data.encoded) for index, width in widths.items()]
 
 
 def choose_features(
     data: TrainingData,
     training: Target,
     seed: int,
-    planner: TimePlanner,
+    clock: Clock,
     max_combinations: int,
-    wants_oblique: Callable[[], bool] = lambda: False,
+    wants_oblique: Callable[[], bool],
     noise: Sequence[int] = (),
 ) -> FeatureChoice:
     """Screen candidate features on the targets of `training`, in which the first fold's held-out rows weigh nothing.
@@ -101,61 +90,51 @@ def choose_features(
 
     def screen() -> FeatureChoice:
         jobs: list[Callable[[], Any]] = [
-            lambda: find_combinations(data, training, max_combinations, seed, planner.screening_deadline()),
+            lambda: find_combinations(data, training, max_combinations, seed, clock.screening_deadline()),
             lambda: find_arithmetic(data, training, seed, noise) if wants_oblique() else None,
         ]
         combinations, arithmetic = run_jobs(jobs, data.n_job_threads)
         return FeatureChoice(combinations, arithmetic or (), has_directions=arithmetic is not None, noise=noise)
 
-    return planner.decide_once("features", screen)
+    return clock.decide_once("features", screen)
 
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureView:
     """Which features a learner's trees may split on. Learners that see different ones make a better blend."""
 
-    oblique: bool = False  # the directions and the arithmetic of numeric columns
-    native: bool = False  # every categorical column itself, however many levels it has, and no target statistics
-    noise: bool = False  # also the columns that screening took for noise
-    coordinates: bool = False  # also the coordinates of long vectors, beside their directions
+    oblique: bool = False  # It sees the directions and the arithmetic of numeric columns.
+    native: bool = False  # It sees every categorical column itself, and no target statistics.
+    noise: bool = False  # It also sees the columns that seem to be noise.
+    coordinates: bool = False  # It also sees the coordinates of long vectors.
 
     @property
     def as_option(self) -> bool | str:
         """The value of `derive_features` that comes nearest to this view in a plain fit."""
         return "all" if self.oblique else not self.native
 
-    def hides(self, derived: Derived) -> bool:
-        """Return whether a derived feature is out of this view."""
-        if isinstance(derived, Lookup):
-            return self.native
-        return isinstance(derived, Arithmetic | Directions) and not self.oblique
+    def hidden(self, features: TrainingFeatures) -> set[int]:
+        """Return the indices of the features, input or derived, that are ignored or out of this view.
 
+        Unless `native`, a column of over `MAX_NATIVE_LEVELS` levels is seen only through its target statistics.
+        """
+        projected = {each.columns for each in features.derived if isinstance(each, Projections)}
 
-def hidden_features(features: TrainingFeatures, view: FeatureView) -> tuple[int, ...]:
-    """Return the indices of the features, input or derived, that a learner with `view` may not split on.
+        def hides(each: Derived) -> bool:
+            if isinstance(each, Coordinates):
+                return not self.coordinates and each.columns in projected and len(each.places) > MAX_PLAIN_COORDINATES
+            if isinstance(each, Lookup):
+                return self.native
+            return isinstance(each, Arithmetic | Directions) and not self.oblique
 
-    They include `ignored_features`, and what is derived from those. Unless `view.native`, they also include
-    each column of over `MAX_NATIVE_LEVELS` levels that has target statistics.
-    """
-    schema, levels = features.data.schema, features.data.schema.n_categories()
-    encoded = [each.columns[0] for each in features.derived if isinstance(each, Lookup) and len(each.columns) == 1]
-    columns = [] if view.native else [index for index in encoded if levels.get(index, 0) > MAX_NATIVE_LEVELS]
-    projected = {each.columns for each in features.derived if isinstance(each, Projections)}
-
-    def hides(each: Derived) -> bool:
-        is_long = isinstance(each, Coordinates) and len(each.places) > MAX_PLAIN_COORDINATES
-        is_ignored = not set(features.data.ignored).isdisjoint(each.columns)
-        return is_ignored or view.hides(each) or (is_long and each.columns in projected and not view.coordinates)
-
-    is_hidden = np.repeat(list(map(hides, features.derived)), [len(each.parts) for each in features.derived])
-    return (*features.data.ignored, *columns, *(schema.n_columns + np.flatnonzero(is_hidden)).tolist())
+        levels = {} if self.native else features.data.schema.n_categories()
+        encoded = {each.columns for each in features.derived if isinstance(each, Lookup)}
+        replaced = {index for index, count in levels.items() if count > MAX_NATIVE_LEVELS and (index,) in encoded}
+        return features.ignored() | features.derived_where(hides) | replaced
 
 
 def calendar_features(features: TrainingFeatures, column: int, parts: Sequence[str]) -> tuple[int, ...]:
     """Return the indices of the features that are those calendar `parts` of `column`."""
-    is_chosen = [
-        isinstance(each, Calendar) and each.columns == (column,) and part in parts
-        for each in features.derived
-        for part in each.parts
-    ]
-    return tuple((features.data.schema.n_columns + np.flatnonzero(is_chosen)).tolist())
+    names = [part for each in features.derived for part in each.parts]
+    own = features.derived_where(lambda each: isinstance(each, Calendar) and each.columns == (column,))
+    return tuple(index for index in own if names[index - features.data.schema.n_columns] in parts)

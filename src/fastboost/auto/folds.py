@@ -7,24 +7,21 @@ import numpy as np
 
 from fastboost._core.options import Options, value_or
 from fastboost.auto.presets import effort_of
-from fastboost.boosting.planner import TimePlanner
 from fastboost.boosting.training_data import TrainingData
-from fastboost.boosting.validation.folds import plan_cv, plan_folds
-from fastboost.boosting.validation.places import holdout_places
-from fastboost.boosting.validation.plan import ValidationPlan
+from fastboost.fit.clock import Clock
+from fastboost.fit.folds import ValidationPlan, holdout_places, plan_cv, plan_folds
 
-HELD_SHARE = 0.2  # of the rows, by each fold
-LATEST_SHARE = 0.15  # of the rows, by each fold of a forecast
-MAX_HELD_ROWS = 100_000  # by each fold
-TIME_FOLDS = 3  # the latest period says the most about the future, but one period alone may be unusual
-ROWS_PER_RARE_ROW = 10  # a rare class gets more folds, so that enough of its rows are held out
-
-MAX_RACE_ROWS = 500_000  # a larger table races on a sample. Unless it has groups or time, it is not refitted either
+HELD_SHARE, LATEST_SHARE = 0.2, 0.15  # Each fold holds out this share of the rows: at random, or in a forecast.
+MAX_HELD_ROWS = 100_000
+MAX_HELD_ROWS_IN_A_HURRY = 10_000  # Under a time budget, scoring more rows each round costs more than it tells.
+TIME_FOLDS = 3  # The latest period says the most about the future, but one period alone may be unusual.
+ROWS_PER_RARE_ROW = 10  # A rare class gets more folds, so that enough of its rows are held out.
+MAX_RACE_ROWS = 500_000  # A larger table races on a sample. Unless it has groups or time, it is not refitted either.
 SAMPLE_ROWS = 250_000
 
 
 def automatic_plan(
-    data: TrainingData, options: Options, planner: TimePlanner, min_folds: int = 1, max_folds: int = 10
+    data: TrainingData, options: Options, clock: Clock, min_folds: int = 1, max_folds: int = 10
 ) -> ValidationPlan:
     """Return the plan that `eval_set` or else `cv` asks for; without either, folds that suit the table's size.
 
@@ -37,11 +34,11 @@ def automatic_plan(
     if isinstance(options.cv, int | list):
         return plan_cv(data, options.cv, options.random_state)
     is_timed, is_large = data.time is not None, n_rows > MAX_RACE_ROWS
-    max_share = min(MAX_HELD_ROWS, planner.max_held_out_rows) / n_rows
+    max_share = (MAX_HELD_ROWS if clock.budget is None else MAX_HELD_ROWS_IN_A_HURRY) / n_rows
     share = value_or(options.validation_fraction, min(LATEST_SHARE if is_timed else HELD_SHARE, max_share))
     if is_timed:
-        wanted = min(1 if is_large else TIME_FOLDS, 0.5 / share)  # the earliest fold still trains on half the rows
-    else:  # a row of many classes tells more, and fewer folds save time
+        wanted = min(1 if is_large else TIME_FOLDS, 0.5 / share)  # The earliest fold still trains on half the rows.
+    else:  # A row of many classes tells more, and fewer folds save time.
         n_values = effective_rows(data) * target.values_per_row
         wanted = effort_of(options).validation_size / (share * n_values)
     count = int(min(max(math.ceil(wanted), min_folds), 1 / share + 1e-9, max_folds))
@@ -68,7 +65,7 @@ def sample_to_race_on(data: TrainingData, options: Options) -> TrainingData | No
     Return None for a smaller table, or if `cv` lists the user's own folds.
     """
     n_rows = data.target.rows.n_global_rows
-    if n_rows <= MAX_RACE_ROWS or isinstance(options.cv, list):  # the user's own folds name rows of the whole table
+    if n_rows <= MAX_RACE_ROWS or isinstance(options.cv, list):  # The user's own folds name rows of the whole table.
         return None
     # Folds hold out the lowest places, so the highest give a sample that has none of the whole table's held-out rows.
     places = holdout_places(data.target, data.relatives, options.random_state)

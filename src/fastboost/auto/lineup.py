@@ -1,26 +1,34 @@
-"""The learners of the automatic mode that grow trees: those that race, and a forecast's others."""
+"""The automatic mode's learners that grow trees, for the race and for a forecast, and how they are refitted."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from fastboost._core.caching import cached_property
-from fastboost._core.options import Options
+from fastboost._core.options import BoosterParams, Options
 from fastboost.auto import presets
 from fastboost.auto.criterion import loss_floor, robust_criterion
-from fastboost.auto.features import calendar_features, hidden_features
+from fastboost.auto.features import calendar_features
 from fastboost.auto.params import TableFacts, params_for
-from fastboost.auto.presets import Preset
-from fastboost.auto.refit_rule import choose_refit
-from fastboost.auto.trend import choose_trends, preset_for
-from fastboost.boosting.context import FitContext
+from fastboost.auto.presets import Preset, effort_of
+from fastboost.auto.trend.learner import TrendLearner
+from fastboost.auto.trend.policy import choose_trends, preset_for
+from fastboost.auto.trend.series import find_series
 from fastboost.boosting.evaluation import EvaluationSets
-from fastboost.boosting.features import TrainingFeatures
-from fastboost.boosting.learner import Learner
-from fastboost.boosting.tree_learner import BinnedFolds, TreeConfig, TreeLearner
-from fastboost.boosting.trend.learner import TrendLearner
-from fastboost.boosting.trend.series import find_series
-from fastboost.boosting.validation.plan import ValidationPlan
+from fastboost.boosting.training_data import TrainingData
+from fastboost.fit.clock import Clock
+from fastboost.fit.features import TrainingFeatures
+from fastboost.fit.folds import ValidationPlan
+from fastboost.fit.learner import Learner
+from fastboost.fit.trees import BinnedFolds, TreeConfig, TreeLearner, TreeRefit
+
+EXTRA_ROUNDS = 1.3  # A refit has this many times the best round, since more rows allow more trees.
+MAX_SLOWDOWN = 3  # A short sequence is cheap to grow again, in up to this many times as many smaller steps.
+MIN_REPLAYED_ROWS = 5000  # With fewer rows times classes, one fold's splits are worse than new ones.
+MIN_TRAINED_SHARE = 0.6  # A fold's splits are kept only if it trained on this share of the rows.
+MAX_TRIPLED_ROUNDS = 300  # Up to here three folds are bagged, and beyond it two, since each slows prediction.
+MIN_FORECAST_STEP = 5.0  # A forecast's rounds times its rate reach this, since drift can stop validation too early.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +42,9 @@ class Lineup:
     plan: ValidationPlan
     options: Options
     presets: Sequence[Preset]
-    min_learning_rate: float = 0  # which a short time budget raises
-    noise: tuple[int, ...] = ()  # the columns that most presets do not see
-    is_heat: bool = False  # the rows are a sample of a tall table, and are sampled again as that table will be
+    min_learning_rate: float = 0  # A short time budget raises it.
+    noise: tuple[int, ...] = ()  # Most presets do not see these columns.
+    is_heat: bool = False  # The rows are a sample of a tall table, and are sampled again as that table will be.
 
     @cached_property
     def configs(self) -> list[TreeConfig]:
@@ -51,15 +59,15 @@ class Lineup:
     @cached_property
     def sets(self) -> EvaluationSets:
         """The rows that the racers are scored on, and the criterion by which they are compared."""
-        sets = EvaluationSets.of(self.features.data, self.plan)
+        sets = self.plan.evaluation_sets(self.features.data)
         criterion = sets.criterion or robust_criterion(self.features.data, sets.validation_target)
         return replace(sets, criterion=criterion, floor=loss_floor(self.features.data))
 
-    def start_learners(self, context: FitContext) -> list[Learner]:
+    def start_learners(self, clock: Clock) -> list[Learner]:
         """Return the learners that race: a `TreeLearner` for each preset, in order."""
-        return [TreeLearner(config, self.folds, self.sets, context) for config in self.configs]
+        return [TreeLearner(config, self.folds, self.sets, clock) for config in self.configs]
 
-    def start_forecasters(self, time: int, sets: EvaluationSets, context: FitContext) -> list[Learner]:
+    def start_forecasters(self, time: int, sets: EvaluationSets, clock: Clock) -> list[Learner]:
         """Return learners that start from a trend in the column `time`, and perhaps trees that cannot see the time."""
         data, first, learners = self.features.data, len(self.presets), list[Learner]()
         series, effort = find_series(data, time), presets.effort_of(self.options)
@@ -68,11 +76,11 @@ class Lineup:
         share = 1 / (1 + len(trends))
         for number, trend in enumerate(trends, first + 1):
             config = self._config_for(preset_for(trend, data), number, idle if trend.style.sees_time else (time, *idle))
-            learners.append(TrendLearner(trend, replace(config, memory_share=share), self.folds, sets, context))
+            learners.append(TrendLearner(trend, replace(config, memory_share=share), self.folds, sets, clock))
         if not effort.has_all_forecasters:
             return learners
         timeless = self._config_for(presets.TIMELESS, first, (time, *idle))
-        return [*learners, TreeLearner(replace(timeless, memory_share=share), self.folds, sets, context)]
+        return [*learners, TreeLearner(replace(timeless, memory_share=share), self.folds, sets, clock)]
 
     def reserves(self, learners: Sequence[Learner]) -> dict[Learner, Learner]:
         """Map each learner that has a reserve to that reserve: a learner that races only if the first one wins.
@@ -90,7 +98,7 @@ class Lineup:
     def _config_for(self, preset: Preset, number: int, also_hidden: tuple[int, ...] = ()) -> TreeConfig:
         """Return the configuration of `preset`, with the random seed of the learner that has this `number`."""
         data, noise = self.features.data, () if preset.view.noise else self.noise
-        hidden = tuple(sorted({*hidden_features(self.features, preset.view), *also_hidden, *noise}))
+        hidden = tuple(sorted({*preset.view.hidden(self.features), *also_hidden, *noise}))
         n_features = data.schema.n_columns + sum(len(each.parts) for each in self.features.derived) - len(hidden)
         params = params_for(preset, self.options, self._facts, n_features, self.min_learning_rate)
         return TreeConfig(
@@ -100,5 +108,36 @@ class Lineup:
             derive_features=self.options.derive_features is not False and preset.view.as_option,
             hides_noise=bool(noise),
             memory_share=1 / len(self.presets),
-            refit_rule=partial(choose_refit, data=data, options=self.options, plan=self.plan),
+            refit_rule=partial(_choose_refit, data=data, options=self.options, plan=self.plan),
         )
+
+
+def _choose_refit(
+    raced: BoosterParams, best_round: int, *, data: TrainingData, options: Options, plan: ValidationPlan
+) -> TreeRefit:
+    """Return the refit of trees that were raced with the parameters `raced`, and did best after `best_round` rounds.
+
+    It runs at least `EXTRA_ROUNDS` times as many rounds. Keeping the raced splits costs a fraction of growing them
+    again. A short sequence that is grown again gets more rounds at a lower learning rate, unless the user set that.
+    """
+    effort, unstopped = effort_of(options), replace(raced, early_stopping_rounds=None)
+    n_rounds = best_round
+    may_keep_splits = effort.keeps_splits and raced.tree_method == "hist"
+    if may_keep_splits and (n_folds := _count_kept(best_round, data, options, plan)):
+        return TreeRefit(replace(unstopped, n_estimators=math.ceil(n_rounds * EXTRA_ROUNDS)), n_folds)
+    if plan.is_forecast:
+        n_rounds = max(n_rounds, min(math.ceil(MIN_FORECAST_STEP / raced.learning_rate), raced.n_estimators))
+    slowdown = 1 if options.is_set("learning_rate") else min(max(effort.min_refit_rounds / n_rounds, 1), MAX_SLOWDOWN)
+    n_rounds = math.ceil(n_rounds * EXTRA_ROUNDS * slowdown)
+    return TreeRefit(replace(unstopped, learning_rate=raced.learning_rate / slowdown, n_estimators=n_rounds))
+
+
+def _count_kept(best_round: int, data: TrainingData, options: Options, plan: ValidationPlan) -> int:
+    """Return how many folds' splits are kept and bagged, or 0 if they would be worse than new ones."""
+    if plan.is_forecast or isinstance(options.cv, list):  # Rows not held out at random may need their own splits.
+        return 0
+    if plan.folds[0].training.rows.total_weight < MIN_TRAINED_SHARE * data.target.rows.total_weight:
+        return 0
+    if len(plan.folds) > 1 and not options.is_set("learning_rate"):  # A bag amounts to a lower rate.
+        return 3 if best_round <= MAX_TRIPLED_ROUNDS else 2
+    return int(data.n_independent_rows * data.target.values_per_row >= MIN_REPLAYED_ROWS)

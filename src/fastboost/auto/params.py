@@ -3,17 +3,23 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from fastboost._core import limits
 from fastboost._core.options import BoosterParams, Options, value_or
 from fastboost._core.rules import AUTO
 from fastboost.auto.presets import Preset, effort_of
-from fastboost.boosting.hessian_scale import penalty_unit, typical_hessian
 from fastboost.boosting.training_data import TrainingData
+from fastboost.data.target import Target
+from fastboost.losses import Poisson, Tweedie
+from fastboost.losses.objective import Objective
 
-# By rows. Small steps gain most, and cost least, if rows are few. The samples of a tall table add noise to each step.
+# The rate depends on the number of rows. Small steps gain most, and cost least, if rows are few. The samples of a tall
+# table add noise to each step.
 LEARNING_RATES = {0: 0.04, 10_000: 0.06, 100_000: 0.085, 500_000: 0.07}
-PATIENCE = 1.5  # divided by the learning rate: the rounds without improvement after which a learner stops
-MAX_SLOWDOWN = 10  # the round limit grows by up to this factor if the user sets a low learning rate
+PATIENCE = 1.5  # A learner stops after this number, divided by its learning rate, of rounds without improvement.
+MAX_SLOWDOWN = 10  # The round limit grows by up to this factor if the user sets a low learning rate.
+FADED_SHARE = 0.02  # This is the assumed ratio of a well-predicted row's late Hessian to its initial one.
 
 # With three classes or more, each class's Hessians are small, so the usual penalty would swamp them. The larger rate
 # costs a little loss, and saves time.
@@ -21,12 +27,12 @@ MULTICLASS_RATE_SCALE = 1.8
 MULTICLASS_PENALTY_SCALE = 0.1
 # More classes need more rounds, each of which is slower too. Beyond this many, the round limit falls in proportion.
 MANY_CLASSES, MIN_ROUNDS_SHARE = 60, 0.25
-MAX_SEPARATE_LABELS = 10  # with more, the labels share their trees, or a round would be too slow
+MAX_SEPARATE_LABELS = 10  # With more, the labels share their trees, or a round would be too slow.
 
-WIDE_COLUMNS = 100  # beyond this, a preset that `narrows` gives each tree a falling share of the columns
+WIDE_COLUMNS = 100  # Beyond this, a preset that `narrows` gives each tree a falling share of the columns.
 MIN_NARROWING = 0.3
-SCREENED_SHARE = 0.25  # of a wide table's features, that most trees are limited to
-MIN_SCREENED_FEATURES = 50  # a table with under twice as many is not screened
+SHORTLIST_SHARE = 0.25  # On a wide table, most trees are limited to this share of the features.
+MIN_SHORTLIST = 50  # A table with under twice as many features needs no shortlist.
 
 # On a tall table, each tree is grown on a sample that favours large gradients (MVS) and is reused for some rounds.
 # That halves the time, at nearly the same loss.
@@ -40,15 +46,13 @@ TALL_SUBSAMPLE_FREQ = 8
 class TableFacts:
     """All that the presets may know of a table."""
 
-    n_rows: int  # with the copies of a row counted once
-    is_tall: bool  # trees are grown on reused samples
+    n_rows: int  # The copies of a row count once.
+    is_tall: bool  # Its trees are grown on reused samples.
     n_columns: int
-    n_classes: int  # that each have an output
-    can_share_trees: (
-        bool  # the outputs are classes, quantile levels or many labels, or have gaps to fill for each other
-    )
-    penalty_unit: float  # multiplies `reg_lambda`: a typical row's weight, or less for a target in small units
-    row_hessian: float  # a typical row's Hessian late in the fit, weight included
+    n_classes: int  # It is 0 unless each class has an output.
+    can_share_trees: bool  # The outputs are classes, quantiles or many labels, or some targets are missing.
+    penalty_unit: float  # It multiplies `reg_lambda`, and is a typical row's weight, or less for small units.
+    row_hessian: float  # This is a typical row's weighted Hessian late in the fit.
 
     @classmethod
     def of(cls, data: TrainingData, options: Options) -> "TableFacts":
@@ -57,7 +61,7 @@ class TableFacts:
         hessian = unit = 1.0
         if options.update != "gradient" and not loss.constant_hessian:
             hessians = loss.gradients_at_baseline(target)[1]
-            hessian, unit = typical_hessian(loss, target, hessians), penalty_unit(loss, target, hessians)
+            hessian, unit = _typical_hessian(loss, target, hessians), loss.penalty_unit(target, hessians)
         link = loss.link(target)
         has_many_labels = link.is_multilabel and len(target.y) > MAX_SEPARATE_LABELS
         return cls(
@@ -85,11 +89,11 @@ def params_for(
     shares_trees = facts.can_share_trees and given.monotone_constraints is None
     random_cuts = preset.random_cuts and options.grow_policy != "symmetric"
     params = options.filled(vector_leaves=shares_trees, random_cuts=random_cuts).resolved()
-    n_screened = max(MIN_SCREENED_FEATURES, round(SCREENED_SHARE * n_features))
-    is_screened = n_features > 2 * MIN_SCREENED_FEATURES and not given.is_set("colsample_bytree")
+    size = max(MIN_SHORTLIST, round(SHORTLIST_SHARE * n_features))
+    has_shortlist = n_features > 2 * MIN_SHORTLIST and not given.is_set("colsample_bytree")
     return replace(
         params,
-        screened_features=n_screened if is_screened else 0,
+        n_shortlisted=size if has_shortlist else 0,
         ramp_rounds=0 if given.is_set("learning_rate") else effort_of(given).ramp_rounds,
     )
 
@@ -98,11 +102,28 @@ def _typical_weight(data: TrainingData) -> float:
     """Return the sample weight of a typical row, by which the penalties are scaled."""
     rows, weight = data.target.rows, 1.0
     if rows.weights is not None:
-        counted = rows.weighted((rows.weights > 0) * 1.0)
+        counted = rows.unweighted()
         weight = counted.mean(rows.weights)
-        if not data.target.n_classes:  # a few huge weights must not swamp all other rows; a heavy class is meant to
+        if not data.target.n_classes:  # A few huge weights must not swamp the other rows, though a heavy class may.
             weight = min(weight, 2 * counted.quantile(rows.weights, 0.5))
     return weight
+
+
+def _typical_hessian(loss: Objective, target: Target, hessians: np.ndarray) -> float:
+    """Estimate one row's Hessian late in a fit, to turn a row count into a cover.
+
+    That is the first output's mean of `hessians`, taken at the baseline. It is scaled by `FADED_SHARE` if the loss
+    `has_fading_hessians`, and for Poisson and Tweedie down to a row with a small positive target.
+    """
+    y, rows = target.y[0], target.rows
+    mean = rows.mean(hessians[0])
+    if loss.has_fading_hessians:
+        return mean * FADED_SHARE
+    if isinstance(loss, Poisson | Tweedie):
+        # A row's Hessian grows with its predicted mean, and the rows with small means must be able to form leaves too.
+        small = rows.scaled(y > 0).quantile(y, 0.1)
+        return mean * min(1, small / rows.mean(y))
+    return mean
 
 
 def _with_tree_shape(given: Options, preset: Preset) -> Options:
@@ -129,10 +150,10 @@ def _with_rounds(options: Options, facts: TableFacts, min_learning_rate: float) 
     used_rate = value_or(options.learning_rate, rate)
     slowdown = min(max(rate / used_rate, 1), MAX_SLOWDOWN)
     patience = math.ceil(PATIENCE / min(max(used_rate, 0.003), 0.2))
-    if facts.is_tall:  # one unlucky sample must not end the training
+    if facts.is_tall:  # One unlucky sample must not end the training.
         patience = max(patience, 3 * TALL_SUBSAMPLE_FREQ)
     n_rounds = effort.max_rounds * slowdown
-    if facts.n_classes > MANY_CLASSES and not options.is_set("learners"):  # smooth members make up for the rest
+    if facts.n_classes > MANY_CLASSES and not options.is_set("learners"):  # Smooth members make up for the rest.
         n_rounds *= max(MANY_CLASSES / facts.n_classes, MIN_ROUNDS_SHARE)
     return options.filled(
         learning_rate=rate,

@@ -54,7 +54,7 @@ OBLIQUE = Preset(
 # Symmetric trees on directions and arithmetic.
 TILTED = replace(SYMMETRIC, colsample_bynode=0.6, view=_OBLIQUE)
 # Small trees with random thresholds, for small tables.
-SMOOTH = replace(RANDOM, max_leaves=12, colsample_bytree=0.7, colsample_bynode=0.5, reg_lambda=2.0, subsample=0.7)
+SMALL_TREES = replace(RANDOM, max_leaves=12, colsample_bytree=0.7, colsample_bynode=0.5, reg_lambda=2.0, subsample=0.7)
 # Very large trees with random thresholds, for fine detail in a target with little noise.
 FINE = replace(RANDOM, max_leaves=160, colsample_bytree=1.0, colsample_bynode=0.5, reg_lambda=0.5)
 # Splits on sets of categories, for a category that changes another column's effect, which no statistic shows.
@@ -77,7 +77,7 @@ DETRENDED = replace(NATIVE, max_leaves=32, colsample_bynode=0.8, min_rows=3, sub
 TIMELESS = replace(LEAFY, max_leaves=48, colsample_bynode=0.7)
 # The one racer of `effort="fast"`, and of any effort on very many classes. With no blend to make up for it, a node
 # that is denied the one useful feature of a narrow table would split on noise for good.
-ALONE = Preset(max_leaves=31, colsample_bytree=0.9, colsample_bynode=0.5, reg_lambda=1.0, min_rows=4, min_features=5)
+SOLO = Preset(max_leaves=31, colsample_bytree=0.9, colsample_bynode=0.5, reg_lambda=1.0, min_rows=4, min_features=5)
 # The one racer under a very short time budget: no sampling of rows or columns, so each round learns the most.
 HURRIED = Preset(
     max_leaves=64,
@@ -112,11 +112,11 @@ class Effort:
 
 EFFORTS = {
     "fast": Effort(
-        presets=(ALONE,), rate_scale=1.3, max_combinations=24, n_picks=1, network_width=0, has_all_forecasters=False
+        presets=(SOLO,), rate_scale=1.3, max_combinations=24, n_picks=1, network_width=0, has_all_forecasters=False
     ),
     "balanced": Effort(presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE), rate_scale=1.7, max_combinations=32, n_picks=5),
     "best": Effort(
-        presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE, TILTED, SMOOTH, FINE),
+        presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE, TILTED, SMALL_TREES, FINE),
         rate_scale=1.0,
         max_rounds=5000,
         ramp_rounds=0,
@@ -146,11 +146,11 @@ def effort_of(options: Options) -> Effort:
 def presets_for(effort: Effort, n_classes: int, *, is_small: bool) -> tuple[Preset, ...]:
     """Return the presets that `effort` races on a table with `n_classes` classes, which is 0 for regression.
 
-    Very many classes get only `ALONE`. If the table `is_small`, `SMOOTH` takes the place of `RANDOM`.
+    Very many classes get only `SOLO`. If the table `is_small`, `SMALL_TREES` takes the place of `RANDOM`.
     """
     presets = effort.presets
     if n_classes > MAX_RACED_CLASSES:
-        return (ALONE,)
-    if is_small and SMOOTH not in presets:
-        return tuple(SMOOTH if preset is RANDOM else preset for preset in presets)
+        return (SOLO,)
+    if is_small and SMALL_TREES not in presets:
+        return tuple(SMALL_TREES if preset is RANDOM else preset for preset in presets)
     return presets

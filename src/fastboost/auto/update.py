@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from fastboost._core.options import Options
+from fastboost._core.options import Options, Task
 from fastboost._core.warn import warn
-from fastboost.boosting.blend import Blend
+from fastboost.auto.blend import Blend
 from fastboost.boosting.evaluation import EvaluationSets
-from fastboost.boosting.resume import check_same_task
 from fastboost.boosting.training_data import EvalSet, TrainingData
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import chunks, is_sparse, take_columns
 from fastboost.data.target import Target
 from fastboost.features.base import with_derived
+from fastboost.fit.resume import check_same_task
 from fastboost.losses.names import losses_for
 from fastboost.model.model_data import ModelData
 from fastboost.model.table_scorer import TableScorer
@@ -31,7 +31,7 @@ _OTHER_THAN_A_MEAN = re.compile(r"(?i)quantile|expectile|absolute|l1|mae|mape|hu
 MIN_GAIN = 0.001  # of the earlier model's validation loss. So many racers may gain less than this by chance.
 
 
-def options_for_update(options: Options, earlier: ModelData, task: str) -> Options:
+def options_for_update(options: Options, earlier: ModelData, task: Task) -> Options:
     """Return `options` with the loss, class weights, constraints and ignored columns of `earlier`, unless set."""
     record, schema = earlier.record, earlier.schema
     options = options.filled(effort="fast")  # what is left to learn is little, and more racers gain nothing
@@ -74,7 +74,7 @@ def starting_from(earlier: ModelData, data: TrainingData, options: Options) -> T
         raise ValueError("the imported model takes a sparse matrix's zeros for missing: update it with a dense X")
     scorer = TableScorer(earlier)
     eval_sets = [EvalSet(each.encoded, _offset_by(scorer, each.encoded, each.target)) for each in data.eval_sets]
-    data = replace(data, target=_offset_by(scorer, data.encoded, data.target), eval_sets=eval_sets, updated=earlier)
+    data = replace(data, target=_offset_by(scorer, data.encoded, data.target), eval_sets=eval_sets, is_update=True)
     if options.is_set("cv") or not _seems_in_time_order(data):
         return data
     warn(
@@ -131,7 +131,7 @@ def _offset_by(scorer: TableScorer, encoded: EncodedRows, target: Target) -> Tar
 
 def keeps_calibration(data: TrainingData, sets: EvaluationSets) -> bool:
     """Return whether `data` updates a model with too few rows to set its quantiles, spread, total or curve anew."""
-    return data.updated is not None and sets.validation_target.rows.n_global_rows < MIN_CALIBRATION_ROWS
+    return data.is_update and sets.validation_target.rows.n_global_rows < MIN_CALIBRATION_ROWS
 
 
 def shrink_update(blend: Blend, sets: EvaluationSets) -> Blend:

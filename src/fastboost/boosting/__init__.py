@@ -1,1 +1,1 @@
-"""The mechanisms of training: the round loop, evaluation, the race, the blend, the refit and the time budget."""
+"""The engine: one sequence of trees on one set of rows, and its evaluation. It knows nothing of folds or blends."""

@@ -5,14 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastboost._core.options import BoosterParams
 from fastboost._core.random import Purpose, key_for
-from fastboost.boosting.screening import FeatureScreen
-from fastboost.data.target import Target
-from fastboost.losses.objective import Objective
+from fastboost.boosting.builder import Rounds, TreeBuilder
+from fastboost.boosting.sampling import GradientPair, draw_sample
+from fastboost.boosting.shortlist import FeatureShortlist
 from fastboost.model.forest import Forest, Tree
-from fastboost.tree.builder import Rounds, TreeBuilder
-from fastboost.tree.sampling import GradientPair, draw_sample
 
 
 class Booster:
@@ -22,23 +19,15 @@ class Booster:
     *snapshot*. If `replayed` trees are given, the first rounds take their splits and only fit new leaf values.
     """
 
-    def __init__(
-        self,
-        loss: Objective,
-        target: Target,
-        builder: TreeBuilder,
-        params: BoosterParams,
-        watched: np.ndarray,
-        replayed: Sequence[Tree] = (),
-    ) -> None:
-        self.loss, self.target, self.builder, self.params, self.watched = loss, target, builder, params, watched
-        self.baseline = loss.baseline(target)
+    def __init__(self, builder: TreeBuilder, watched: np.ndarray, replayed: Sequence[Tree] = ()) -> None:
+        self.builder, self.watched, self.replayed = builder, watched, replayed
+        self.loss, self.target, self.params = builder.loss, builder.target, builder.params
+        self.baseline = self.loss.baseline(self.target)
         self.trees: list[Tree] = []
-        self.trees_per_round = 1 if params.vector_leaves else len(self.baseline)
-        self.replayed = replayed
-        n_kept = params.screened_features
-        self._screen = FeatureScreen(builder.n_features, n_kept, self.trees_per_round) if n_kept else None
-        self._scores = target.start_scores(self.baseline)
+        self.trees_per_round = 1 if self.params.vector_leaves else len(self.baseline)
+        size = self.params.n_shortlisted
+        self._shortlist = FeatureShortlist(builder.n_features, size, self.trees_per_round) if size else None
+        self._scores = self.target.start_scores(self.baseline)
 
     @property
     def n_rounds(self) -> int:
@@ -51,19 +40,17 @@ class Booster:
 
     def grow_rounds(self, count: int) -> Rounds:
         """Grow `count` more rounds, and return their trees and snapshots."""
-        goal, parts = self.n_rounds + count, []
+        goal, runs = self.n_rounds + count, []
         while self.n_rounds < goal:
             if given := self.replayed[len(self.trees) : goal * self.trees_per_round]:
                 rounds = range(self.n_rounds, self.n_rounds + len(given) // self.trees_per_round)
-                parts.append(self.builder.boost(self.scores(), rounds, self.watched, given))
+                runs.append(self.builder.boost(self.scores(), rounds, self.watched, given))
             else:
-                parts.append(self._grow_some(goal))
-            self.trees += parts[-1].trees
-        if len(parts) == 1:
-            return parts[0]
-        return Rounds(
-            [tree for part in parts for tree in part.trees], np.concatenate([part.snapshots for part in parts])
-        )
+                runs.append(self._grow_some(goal))
+            self.trees += runs[-1].trees
+        if len(runs) == 1:
+            return runs[0]
+        return Rounds([tree for run in runs for tree in run.trees], np.concatenate([run.snapshots for run in runs]))
 
     def add_rounds(self, trees: Sequence[Tree]) -> np.ndarray:
         """Append whole rounds grown earlier, and return the snapshot after them: (1, outputs, watched rows)."""
@@ -81,21 +68,24 @@ class Booster:
         return self._grow_with(self.builder, self._scores, self.watched, goal)
 
     def _grow_with(self, builder: TreeBuilder, scores: np.ndarray, watched: np.ndarray, goal: int) -> Rounds:
-        """Do as `_grow_some` on the rows of `builder`, for as long as the screen allows the same features."""
-        if self._screen:
-            is_allowed, end = self._screen.choose(self.trees, self.n_rounds)
+        """Do as `_grow_some` on the rows of `builder`, for as long as the shortlist stays the same."""
+        if self._shortlist:
+            is_allowed, end = self._shortlist.choose(self.trees, self.n_rounds)
             builder.allow_features(is_allowed)
             goal = min(goal, end)
         return builder.boost(scores, range(self.n_rounds, goal), watched)
 
 
 class _Sample(NamedTuple):
-    """A row sample that is kept for some rounds."""
+    """A row sample that is kept for some rounds.
+
+    `builder` holds the rows at the indices `kept`, or all rows if that is None. `scores` and `watched` refer to those.
+    """
 
     builder: TreeBuilder
-    kept: np.ndarray | None  # the indices of the rows that `builder` holds, or None for all
-    scores: np.ndarray  # of those rows
-    watched: np.ndarray  # the positions of the booster's watched rows among them
+    kept: np.ndarray | None
+    scores: np.ndarray
+    watched: np.ndarray
 
 
 class SampleReusingBooster(Booster):
@@ -105,7 +95,7 @@ class SampleReusingBooster(Booster):
     """
 
     _sample: _Sample | None = None
-    _pending: Sequence[Tree] = ()  # trees that have not yet been added to the scores of rows outside the sample
+    _pending: Sequence[Tree] = ()  # These trees are not yet in the scores of the rows outside the sample.
 
     def scores(self) -> np.ndarray:
         """Bring all rows up to date, and return their raw scores."""
@@ -131,7 +121,7 @@ class SampleReusingBooster(Booster):
     def _grow_some(self, goal: int) -> Rounds:
         first, every = self.n_rounds, self.params.subsample_freq
         if self._sample is None or first % every == 0:
-            self._sample = None  # frees the old sample before the new one is made
+            self._sample = None  # This frees the old sample before the new one is made.
             self._sample = self._draw()
         builder, kept, scores, watched = self._sample
         grown = self._grow_with(builder, scores, watched, min(goal, (first // every + 1) * every))
@@ -145,7 +135,7 @@ class SampleReusingBooster(Booster):
         is_curved = params.update == "newton" and not self.loss.has_unit_hessians(self.target)
         if params.sampling != "uniform":
             self.loss.fill(self.target, scores, gradients, hessians)
-        if params.sampling != "uniform" and len(scores) > 1:  # one sample serves all outputs
+        if params.sampling != "uniform" and len(scores) > 1:  # One sample serves all outputs.
             gradients[0], hessians[0] = np.abs(gradients).sum(axis=0), hessians.sum(axis=0)
         pair = GradientPair(gradients[0], hessians[0] if is_curved else None, self.target.rows)
         key = key_for(params.random_state, Purpose.ROW_SAMPLE, self.n_rounds)

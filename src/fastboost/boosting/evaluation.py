@@ -1,46 +1,41 @@
-"""The rows that a fit is evaluated on, and one learner's record of metrics on them. Nothing here knows of trees."""
+"""The rows that a fit is evaluated on, their running scores, and one learner's history of metrics on them."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
-from fastboost.boosting.training_data import TrainingData
-from fastboost.boosting.validation.plan import Fold, ValidationPlan
+from fastboost.boosting.booster import Booster
+from fastboost.data.matrix import Matrix, by_rows
 from fastboost.data.target import Target
-from fastboost.losses.classification import LogLoss
 from fastboost.metrics.names import Metric
+from fastboost.model.forest import Forest
+from fastboost.model.predictor import Predictor, run_walker, walker_of
 from fastboost.model.record import History
 
 
 class HeldOutRows:
-    """The held-out rows of all folds, pooled in the table's order."""
+    """The held-out rows of all folds, pooled in the table's order. `positions` has their indices on this worker."""
 
-    def __init__(self, target: Target, folds: Sequence[Fold]) -> None:
-        held = np.concatenate([fold.held_out for fold in folds])
+    def __init__(self, target: Target, by_fold: Sequence[np.ndarray]) -> None:
+        held = np.concatenate(by_fold)
         self._order = np.argsort(held, kind="stable")
-        self.positions = held[self._order]  # among this worker's rows
-        self.numbers = target.rows.layout.numbers[self.positions]  # in the whole table
+        self.positions = held[self._order]
+        self._numbers = target.rows.layout.numbers[self.positions]
         self.target = target.take(self.positions)
 
     def pool(self, by_fold: Sequence[np.ndarray]) -> np.ndarray:
         """Join each fold's scores of its own held-out rows, shape (rounds, outputs, rows), in the pooled order."""
         return by_fold[0] if len(by_fold) == 1 else np.concatenate(by_fold, axis=2).take(self._order, axis=2)
 
-    def gather(self, scores: np.ndarray) -> "HeldOutPredictions":
-        """Collect every worker's `scores` of its held-out rows, shape (outputs, rows), on all workers."""
+    def gather(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return all workers' held-out rows, as their numbers in the whole table and their `scores`, (outputs, rows).
+
+        A row that several folds hold out appears once for each.
+        """
         join = self.target.rows.layout.join
-        return HeldOutPredictions(join(self.numbers), np.ascontiguousarray(join(scores.T).T))
-
-
-@dataclass(frozen=True, eq=False)
-class HeldOutPredictions:
-    """Out-of-fold raw scores, from all workers. A row that several folds hold out appears once for each."""
-
-    numbers: np.ndarray  # of the rows, in the whole table
-    scores: np.ndarray  # (outputs, held-out rows)
+        return join(self._numbers), np.ascontiguousarray(join(scores.T).T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,30 +45,11 @@ class EvaluationSets:
     The last set is the *validation set*, and the first metric on it is the *validation score*.
     """
 
-    targets: Mapping[str, Target]  # by the names in `history_`: "eval_0" and so on, or "validation", or "train"
+    targets: Mapping[str, Target]  # The keys are those of `history_`: "eval_0" and so on, "validation", or "train".
     metrics: Sequence[Metric]
-    held_out: HeldOutRows | None = None  # set if the one set is the folds' held-out rows
-    criterion: Callable[[np.ndarray], float] | None = None  # if set, it compares raw scores in place of the metric
-    floor: float = -math.inf  # a lower loss is no improvement
-
-    @classmethod
-    def of(cls, data: TrainingData, plan: ValidationPlan) -> "EvaluationSets":
-        """Return the sets of the user's `eval_set`; or else one set of the rows that `plan` holds out.
-
-        With neither, the one set is the training rows if `plan.scores_training_rows`, and otherwise there is no set.
-        """
-        if data.eval_sets:
-            sets = cls({f"eval_{index}": each.target for index, each in enumerate(data.eval_sets)}, data.metrics)
-        elif not plan.is_whole:
-            held_out = HeldOutRows(data.target, plan.folds)
-            sets = cls({"validation": held_out.target}, data.metrics, held_out)
-        else:
-            return cls({"train": data.target} if plan.scores_training_rows else {}, data.metrics)
-        return (
-            replace(sets, criterion=partial(LogLoss().mean, sets.validation_target))
-            if data.tuning.stops_on_loss
-            else sets
-        )
+    held_out: HeldOutRows | None = None  # This is given if the only set is the folds' held-out rows.
+    criterion: Callable[[np.ndarray], float] | None = None  # If given, it takes the place of the first metric.
+    floor: float = -math.inf  # A loss below this counts as no improvement.
 
     @property
     def validation_target(self) -> Target:
@@ -95,17 +71,17 @@ class EvaluationSets:
 class Evaluation:
     """One learner's history of every metric on every set, and its best round on the validation set.
 
-    Unless `stops_early` is true, the latest round counts as the best.
+    Unless `stops_early` is true, the latest round counts as the best. A *value* is that of the first metric, a *loss*
+    is what `EvaluationSets.loss` gives, and *scores* are the validation rows' raw scores, (outputs, rows).
     """
 
     def __init__(self, sets: EvaluationSets, *, stops_early: bool) -> None:
         self.sets, self.stops_early = sets, stops_early
         self.history: History = {name: {metric.name: [] for metric in sets.metrics} for name in sets.targets}
-        self.losses: list[float] = []  # `EvaluationSets.loss` after each round
+        self.losses: list[float] = []
         self.best_round = 0
-        self.best_value = math.nan  # the validation score at the best round
-        self.best_loss = math.nan  # `EvaluationSets.loss` at the best round
-        self.best_scores = self.latest_scores = np.empty(0)  # raw, of the validation set: (outputs, rows)
+        self.best_value = self.best_loss = math.nan
+        self.best_scores = self.latest_scores = np.empty(0)
 
     @property
     def is_validating(self) -> bool:
@@ -124,7 +100,7 @@ class Evaluation:
         for name, target in sets.targets.items():
             for each in sets.metrics:
                 self.history[name][each.name] += each.scores(target, scores[name])
-        stack = scores[name]  # of the last set, which validates
+        stack = scores[name]  # The last set is the validation set.
         first = n_rounds - len(stack) + 1
         for number, value in enumerate(self.history[name][metric.name][-len(stack) :]):
             if math.isnan(value) and self.stops_early:
@@ -152,3 +128,39 @@ class Evaluation:
         return {
             name: {metric: values[-1] for metric, values in record.items()} for name, record in self.history.items()
         }
+
+
+@dataclass(frozen=True, eq=False)
+class Validated:
+    """This worker's validation rows, and the raw scores, (outputs, rows), of a model that had not seen them.
+
+    If the metric stopped training, `last_scores` are those of the last round, which is past the best.
+    """
+
+    target: Target
+    scores: np.ndarray
+    last_scores: np.ndarray | None
+
+
+class EvalSetScores:
+    """Keeps the running scores of one item of `eval_set`, so that each new tree is run over its rows only once."""
+
+    def __init__(self, features: Matrix, target: Target) -> None:
+        self.features, self.target = by_rows(features), target
+        self.n_trees, self.sums = 0, np.empty(0)
+
+    def update(self, booster: Booster, n_rounds: int) -> np.ndarray:
+        """Add the booster's new trees, and return the scores after each of its last `n_rounds` rounds.
+
+        The result has shape (rounds, outputs, rows).
+        """
+        if self.n_trees == 0:
+            self.sums = self.target.start_scores(booster.baseline)
+        stack = np.empty((n_rounds, *self.sums.shape))
+        for number in range(n_rounds):
+            end = len(booster.trees) - (n_rounds - 1 - number) * booster.trees_per_round
+            fresh, self.n_trees = booster.trees[self.n_trees : end], end
+            walker = walker_of(fresh[0]) if len(fresh) == 1 else Predictor(Forest.of(booster.baseline, fresh)).walker
+            run_walker(walker, self.features, self.sums, None, self.target.rows.n_threads)
+            stack[number] = self.sums
+        return stack

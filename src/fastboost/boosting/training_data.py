@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastboost._core.caching import cached_property
+from fastboost.boosting.constraints import Constraints
 from fastboost.data.bins.binned import Binned
 from fastboost.data.copies import find_copies
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.groups import Groups
-from fastboost.data.matrix import AnyMatrix, StreamedMatrix
+from fastboost.data.matrix import AnyMatrix, StreamedMatrix, chunks, column_of
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
 from fastboost.links import Link, LogisticLink
@@ -20,14 +21,13 @@ from fastboost.metrics.names import Metric
 from fastboost.metrics.threshold import Tuning
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
-from fastboost.tree.constraints import Constraints
 
 
 @dataclass(frozen=True, eq=False)
 class EvalSet:
     """One item of `eval_set`, encoded by the training schema."""
 
-    encoded: EncodedRows  # always in memory, even if the training rows are streamed
+    encoded: EncodedRows  # These are in memory, even if the training rows are streamed.
     target: Target
 
 
@@ -37,23 +37,24 @@ class TrainingData:
 
     schema: Schema
     encoded: EncodedRows
-    binned: Binned | None  # the binned matrix, if a `Dataset` supplied one that can be reused
+    binned: Binned | None  # A `Dataset` may bring bins that can be reused.
     target: Target
-    classes: np.ndarray | None  # a classifier's labels; else None
-    loss: Objective  # already bound to the target
-    metrics: list[Metric]  # the first decides early stopping
+    classes: np.ndarray | None  # Only a classifier has these labels.
+    loss: Objective  # It is already bound to the target.
+    metrics: list[Metric]  # The first decides early stopping.
     constraints: Constraints
     eval_sets: list[EvalSet]
-    groups: Groups | None = None  # the argument `groups` of `fit`
-    time: np.ndarray | None = None  # the argument `time` of `fit`, as a number for each row
-    class_weights: np.ndarray | None = None  # by which the weights of each class's rows have been multiplied
-    threshold: float | None = None  # of two classes: the option's or the earlier model's, or else 0.5
+    groups: Groups | None = None
+    time: np.ndarray | None = None  # (rows,)
+    class_weights: np.ndarray | None = None  # The target's weights have been multiplied by these.
+    threshold: float | None = None  # With two classes, it is the option's, or the earlier model's, or else 0.5.
     tuning: Tuning = Tuning()
-    updated: ModelData | None = None  # a model that the automatic mode adds to; its scores are in the targets' offsets
-    ignored: tuple[int, ...] = ()  # the columns of the option `ignored_features`
-    has_offset: bool = False  # the user gave one
-    has_entry: bool = False  # the user gave `entry`, even if no row entered late
-    targets: tuple[str, ...] = ()  # the names of several targets or labels, if they have any
+    earlier: ModelData | None = None  # The fit goes on from this model, whose schema and classes it shares.
+    is_update: bool = False  # The scores of `earlier` are in the targets' offsets, and the new model is added to it.
+    ignored: tuple[int, ...] = ()  # These are the columns of the option `ignored_features`.
+    has_offset: bool = False  # The user gave an offset.
+    has_entry: bool = False  # The user gave `entry`, even if no row entered late.
+    targets: tuple[str, ...] = ()  # These are the names of several targets or labels, if they have any.
 
     @property
     def link(self) -> Link:
@@ -90,11 +91,10 @@ class TrainingData:
     def is_original(self) -> np.ndarray:
         """A mask of the rows of positive weight that are no copy of an earlier such row."""
         rows = self.target.rows
-        is_counted = np.ones(rows.count, bool) if rows.weights is None else rows.weights > 0
         if not self.copies:
-            return is_counted
-        numbers = np.where(is_counted, rows.layout.numbers, np.inf)
-        return is_counted & (numbers == self.copies.least(numbers)[self.copies.of_row])
+            return rows.has_weight
+        numbers = np.where(rows.has_weight, rows.layout.numbers, np.inf)
+        return rows.has_weight & (numbers == self.copies.least(numbers)[self.copies.of_row])
 
     @cached_property
     def n_independent_rows(self) -> int:
@@ -102,6 +102,10 @@ class TrainingData:
         if self.groups or not self.relatives:
             return self.target.rows.n_global_rows
         return self.relatives.count
+
+    def column(self, index: int) -> np.ndarray:
+        """Return each row's value in one column, which may be one that a streamed matrix does not keep in memory."""
+        return np.concatenate([np.empty(0), *(column_of(chunk, index) for _, chunk in chunks(self.matrix))])
 
     def take(self, chosen: np.ndarray) -> "TrainingData":
         """Return the training data of only the rows at the ascending indices `chosen`, without any prebuilt bins."""

@@ -7,14 +7,13 @@ import numpy as np
 from fastboost._core.options import BoosterParams
 from fastboost._core.rows import WeightedRows
 from fastboost.boosting.booster import Booster
+from fastboost.boosting.builder import HistogramMemory, TreeBuilder
+from fastboost.boosting.constraints import Constraints
 from fastboost.data.bins.binned import bin_matrix
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
 from fastboost.losses.regression import SquaredError
 from fastboost.model.forest import Forest
-from fastboost.tree.constraints import Constraints
-from fastboost.tree.cpu import CpuTreeBuilder
-from fastboost.tree.growers import HistogramMemory
 
 
 def trial_fit(
@@ -31,17 +30,14 @@ def trial_fit(
     of categories. Rows with a weight of 0 are not trained on, but the booster's `scores` predict them too.
     """
     target, loss = Target(np.ascontiguousarray(y), WeightedRows.of(len(matrix), weights, n_threads)), SquaredError()
-    binned, unconstrained = (
-        bin_matrix(matrix, n_categories, target.rows, params.max_bins),
-        Constraints.read(Schema(matrix.shape[1]), None, None),
-    )
-    builder = CpuTreeBuilder(binned, target, loss, unconstrained, params, HistogramMemory())
-    booster = Booster(loss, target, builder, params, np.empty(0, np.intp))
+    binned = bin_matrix(matrix, n_categories, target.rows, params.max_bins)
+    unconstrained = Constraints.read(Schema(matrix.shape[1]), None, None)
+    booster = Booster(TreeBuilder(binned, target, loss, unconstrained, params, HistogramMemory()), np.empty(0, np.intp))
     booster.grow_rounds(params.n_estimators)
     return booster
 
 
-def feature_gains(booster: Booster, n_features: int) -> np.ndarray:
+def feature_gains(booster: Booster) -> np.ndarray:
     """Return each feature's total gain in the booster's trees."""
     nodes = Forest.of(booster.baseline, booster.trees).nodes
-    return np.bincount(nodes["feature"] + 1, nodes["gain"], n_features + 1)[1:]
+    return np.bincount(nodes["feature"] + 1, nodes["gain"], booster.builder.n_features + 1)[1:]

@@ -1,1 +1,1 @@
-"""The scikit-learn estimators, and the top-level steps of a fit."""
+"""The scikit-learn estimators."""

@@ -1,33 +1,51 @@
-"""`BaseFastBoost`, the base class of the boosting estimators."""
+"""`BaseFastBoost`, the base class of the boosting estimators: their fit, their predictions and their attributes."""
 
 import copy
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from fastboost._core.extras import need
 from fastboost._core.lazy import is_lazy
-from fastboost._core.options import DECLARED, Options
+from fastboost._core.options import DECLARED, Options, Task
 from fastboost._core.warn import warn
-from fastboost.boosting.assembly import FitResult
+from fastboost.auto.borrowing import train_borrowing
+from fastboost.auto.fit import train_automatic
 from fastboost.data.arguments import warn_if_index_differs
 from fastboost.data.read.batches import Batch
-from fastboost.estimators.dispatch import train
-from fastboost.estimators.members import list_members
+from fastboost.data.schema.selection import find_columns
 from fastboost.estimators.parameters import FastBoostParameters
+from fastboost.fit.plain import train_plain
+from fastboost.fit.request import FitRequest, list_eval_sets, list_splits
+from fastboost.fit.steps import FitResult, Mode, fit_model
 from fastboost.model.access import model_data, scorer_of
 from fastboost.model.model import Model, load
 from fastboost.model.model_data import ModelData
+from fastboost.model.record import TrainingRecord
 from fastboost.warnings import OffsetWarning
+
+# The options that say what is learned, and not how. A plain fit like a member takes the user's values.
+_TASK_OPTIONS = (
+    "loss",
+    "quantile",
+    "class_weight",
+    "categorical_features",
+    "text_features",
+    "monotone_constraints",
+    "interaction_constraints",
+    "random_state",
+)
 
 
 class BaseFastBoost(FastBoostParameters):
     """The fitting, prediction and fitted attributes that the estimators of all tasks share."""
 
-    _task: ClassVar[str]  # "regression", "classification", "ranking" or "survival"
+    _task: ClassVar[Task]
     # Under scikit-learn's metadata routing these are requested by default, so that code that passes them for another
     # consumer, such as `groups` for a splitter, keeps working.
     __metadata_request__fit: ClassVar = {"groups": True, "time": True}
@@ -125,9 +143,24 @@ class BaseFastBoost(FastBoostParameters):
             check_is_fitted(self)
         return self.model_
 
-    def _fit(self, given: Batch, eval_set: Any, init_model: Any) -> Self:
+    def _fit(self, table: Batch, eval_set: Any, init_model: Any) -> Self:
+        """Fit to `table`, which also has the per-row arguments of `fit`: here, or on Dask if it is a collection."""
         options = Options.checked({name: getattr(self, name) for name in DECLARED})
-        self._adopt(train(self._task, given, eval_set, options, self._earlier_model(init_model, options)), options)
+        earlier, tables = (
+            self._earlier_model(init_model, options),
+            [table, *list_eval_sets(eval_set, self._task, options)],
+        )
+        if options.is_set("cv") and not isinstance(options.cv, int):
+            options = replace(options, cv=list_splits(options.cv, table))
+        train, request = _choose_mode(options), FitRequest(self._task, options, earlier)
+        if is_lazy(table.X):
+            need("distributed", "dask")
+            from fastboost.distributed.fit import fit_on_dask
+
+            result = fit_on_dask(train, request, tables)
+        else:
+            result = fit_model(train, request.in_this_process(tables))
+        self._adopt(result, options)
         return self
 
     def _earlier_model(self, init_model: Any, options: Options) -> ModelData | None:
@@ -148,7 +181,7 @@ class BaseFastBoost(FastBoostParameters):
                 "takes sklearn.set_config(enable_metadata_routing=True)"
             )
         )
-        return 0.0  # so that predict does not warn again
+        return 0.0  # Then predict does not warn again.
 
     def _adopt(self, result: FitResult, options: Options) -> None:
         """Set the fitted attributes from `result`, all at once, so that a failed or interrupted fit changes nothing."""
@@ -157,11 +190,10 @@ class BaseFastBoost(FastBoostParameters):
             "model_": Model(data),
             "n_estimators_": record.rounds,
             "history_": copy.deepcopy(record.history),
-            "members_": list_members(data, options),
+            "members_": _list_members(data, options),
             "settings_": copy.deepcopy(record.sequences),
             "validation_score_": record.validation and record.validation.score,
-            # A plain tuple, so that pickles do not depend on the name of an internal class.
-            "_held_out": result.held_out and (result.held_out.numbers, result.held_out.scores),
+            "_held_out": result.held_out,  # Pickles hold this, so it must stay a plain tuple.
             "n_features_in_": schema.n_columns,
         }
         if schema.named:
@@ -170,3 +202,43 @@ class BaseFastBoost(FastBoostParameters):
             fitted["classes_"] = data.classes.copy()
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(fitted)
+
+
+def _choose_mode(options: Options) -> Mode:
+    """Return the function that trains a model with these options."""
+    if not options.is_set("n_estimators"):
+        return train_automatic
+    return train_borrowing if options.plain().derive_features or options.asks_for("trend") else train_plain
+
+
+def _list_members(model: ModelData, options: Options) -> list[dict[str, Any]]:
+    """Return the attribute `members_` for a `model` that was fitted with `options`."""
+    record, schema = model.record, model.schema
+    sequences, members = iter(record.sequences), []
+    for entry in record.members:
+        member: dict[str, Any] = {name: entry[name] for name in ("learner", "weight", "method")}
+        if entry["learner"] == "trees":
+            member["options"] = _plain_options(next(sequences), entry["derive_features"], record, options)
+            ignored = find_columns(options.ignored_features, schema.n_columns, schema.names, "ignored_features")
+            noise = set(record.noise if entry["hides_noise"] else ())
+            ignored += [index for index in range(schema.n_columns if noise else 0) if schema.name(index) in noise]
+            if ignored:
+                member["options"]["ignored_features"] = list(map(schema.name, ignored)) if schema.named else ignored
+        members.append(member)
+    return members
+
+
+def _plain_options(
+    settings: dict[str, Any], derive_features: Any, record: TrainingRecord, given: Options
+) -> dict[str, Any]:
+    """Return the options of a plain fit like the member that has these `settings`."""
+    options = {"n_estimators": settings.get("rounds", record.rounds), "random_cuts": given.random_cuts is True}
+    options |= {name: value for name, value in settings.items() if name in DECLARED}
+    if options["tree_method"] == "exact":
+        del options["max_bins"]
+    names_text = given.text_features is not None and len(given.text_features) > 0
+    options["derive_features"] = derive_features or (names_text and (bool(record.effort) or "auto"))
+    if given.asks_for("trend") and not record.effort:
+        options["learners"] = given.learners
+    values = {name: getattr(given, name) for name in _TASK_OPTIONS}
+    return options | {name: value for name, value in values.items() if value is not None and given.is_set(name)}

@@ -10,16 +10,17 @@ from sklearn.utils import Tags
 
 from fastboost._core.lazy import computed
 from fastboost._core.rows import WeightedRows
+from fastboost._core.warn import warn
 from fastboost.data.arguments import as_numbers, read_argument, read_ids
 from fastboost.data.matrix import is_sparse
 from fastboost.data.read.batches import Batch
 from fastboost.data.target import Queries, Target
 from fastboost.estimators.base import BaseFastBoost
-from fastboost.estimators.inputs import warn_of_column_vector
 from fastboost.estimators.parameters import public_estimator
 from fastboost.links import IDENTITY, ORDINAL
 from fastboost.metrics.scores import ndcg
 from fastboost.model.access import model_data, scorer_of
+from fastboost.warnings import DataConversionWarning
 
 
 class _RowByRow(BaseFastBoost):
@@ -67,7 +68,7 @@ class _RowByRow(BaseFastBoost):
             The fitted estimator.
         """
         if self._task == "classification":
-            warn_of_column_vector(y)
+            _warn_of_column_vector(y)
         return self._fit(Batch(X, y, sample_weight, offset, None, groups, time), eval_set, init_model)
 
 
@@ -277,3 +278,10 @@ class FastBoostRanker(BaseFastBoost):
             IDENTITY,
             len(raw),
         )
+
+
+def _warn_of_column_vector(y: Any) -> None:
+    """Warn of a `y` of shape (rows, 1), as scikit-learn does for an estimator with one target."""
+    if getattr(y, "shape", ())[1:] == (1,):
+        message = "A column-vector y was passed when a 1d array was expected. It is read as one: pass y.ravel()"
+        warn(DataConversionWarning(message))

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from fastboost._core.options import Task
 from fastboost._kernels import gradients as kernels
 from fastboost.data.target import Target
 from fastboost.losses.base import Loss
@@ -13,7 +14,7 @@ from fastboost.losses.base import Loss
 class CompiledLoss(Loss):
     """A loss whose per-row formulas are in `gradients.pyx`. By default, `formula` applies to each output separately."""
 
-    task = "regression"
+    task: ClassVar[Task | None] = "regression"
     formula: ClassVar[kernels.Formula]  # selects the kernel's formulas for the loss, the gradient and the Hessian
 
     def parameter(self, output: int) -> float:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fastboost._core.options import Task
 from fastboost._core.rules import is_auto
 from fastboost.losses.base import Loss
 from fastboost.losses.classification import CrossEntropy, LogLoss
@@ -20,11 +21,11 @@ _BUILT_IN: tuple[type[Loss], ...] = (
 
 
 def losses_for(task: str) -> dict[str, type[Loss]]:
-    """Return the losses for "regression", "classification", "ranking" or "survival", by name."""
+    """Return the losses for `task`, by name."""
     return {kind.name: kind for kind in _BUILT_IN if kind.task == task}
 
 
-def find_loss(wanted: Any, task: str, quantile: Any) -> Loss:
+def find_loss(wanted: Any, task: Task, quantile: Any) -> Loss:
     """Return the loss object for `task`, where `wanted` is the option `loss`: a name, a `Loss` or "auto".
 
     `quantile` is the option of that name, which is "auto" unless the loss is the quantile loss.

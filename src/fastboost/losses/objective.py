@@ -12,6 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from fastboost import links
+from fastboost._core.options import Task
 from fastboost.data.target import Target
 
 
@@ -27,15 +28,14 @@ class Objective(ABC):
 
     # The value of the option `loss` that selects this loss, such as "poisson". A model's record keeps it.
     name: ClassVar[str]
-    # The task that the loss is for: "regression", "classification", "ranking" or "survival". None marks a user's custom
-    # loss, which any task but survival accepts.
-    task: ClassVar[str | None] = None
+    # The task that the loss is for. None marks a user's custom loss, which any task but survival accepts.
+    task: ClassVar[Task | None] = None
     # The name of the default `eval_metric`. "loss" stands for this loss's own `mean`.
     metric: ClassVar[str] = "loss"
     # True if every row's Hessian is taken to be 1. Tree growth then neither computes nor stores Hessians.
     constant_hessian: ClassVar[bool] = False
     # True if Hessians tend to 0 as the fit improves, as in classification and ranking, and do not depend on the units
-    # of `y`. `boosting/hessian_scale.py` reads this to scale the default regularisation.
+    # of `y`. The default regularisation allows for that.
     has_fading_hessians: ClassVar[bool] = False
     # The size below which a gradient or Hessian needs no precision, because its row is already fitted well. Histograms
     # sum rounded integers, and switch to wider ones if too many rows would round to under one unit. That test takes
@@ -85,6 +85,21 @@ class Objective(ABC):
     def has_unit_hessians(self, target: Target) -> bool:
         """Return whether every Hessian is 1. Even with `constant_hessian`, that of an unknown target is 0."""
         return self.constant_hessian and target.known is None
+
+    def penalty_unit(self, target: Target, hessians: np.ndarray) -> float:
+        """Return the factor, at most 1, that fits `reg_lambda` to a target in small units, such as a rate per second.
+
+        It is the first output's weighted sum of `hessians`, taken at the baseline, over the weight of the rows whose
+        target is not 0. It is 1 if there are no such rows, and for classes and ranks, which have no units.
+        """
+        if self.has_fading_hessians:
+            return 1.0
+        nonzero_share = target.rows.mean(1.0 * (target.y[0] != 0))
+        return min(target.rows.mean(hessians[0]) / nonzero_share, 1.0) if nonzero_share else 1.0
+
+    def min_leaf_rows(self, target: Target) -> int:
+        """Return the fewest rows from which a leaf's value can be trusted: the default of `min_samples_leaf`."""
+        return 1
 
     def arguments(self) -> dict[str, float]:
         """Return the numbers that the class takes to make this bound loss again, for the model's record."""

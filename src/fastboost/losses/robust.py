@@ -1,5 +1,6 @@
 """Losses without a useful Hessian. Splits are chosen from the gradients, and a line search sets each leaf's value."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -14,6 +15,10 @@ from fastboost.losses.compiled import CompiledLoss
 from fastboost.losses.objective import Objective
 
 STEPS_FROM_THE_MEAN = 4  # Newton iterations of Huber's line search before it restarts from the median
+
+MIN_TIED_SHARE = 0.25  # A quantile is tied if this share of the rows has it as its target.
+ROWS_BEYOND = 2  # A leaf should then expect so many rows on the far side of its quantile,
+MAX_LEAF_SHARE = 0.02  # but need not hold more than this share of all rows.
 
 
 class _LineSearched(CompiledLoss):
@@ -100,6 +105,19 @@ class Quantile(_LineSearched):
     def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
         """Return the mean pinball loss of each set of raw scores in `stack`, with each row's quantiles sorted first."""
         return super().means(target, np.sort(stack, axis=1) if len(self.quantile) > 1 else stack)
+
+    def min_leaf_rows(self, target: Target) -> int:
+        """Return 1, unless a quantile of the target is a value that many rows have.
+
+        Take a low quantile of a target that is mostly 0. A small leaf has no zero by mere chance, and its quantile
+        then leaps to the other values, which costs more than all the right leaves gain.
+        """
+        size = 1
+        for output in range(self.n_outputs(target)):
+            rows, y, level = target.rows_of(output), target.y[output % len(target.y)], self.parameter(output)
+            if rows.mean(1.0 * (y == rows.quantile(y, level))) >= MIN_TIED_SHARE:
+                size = max(size, math.ceil(ROWS_BEYOND / min(level, 1 - level)))
+        return max(min(size, int(MAX_LEAF_SHARE * target.rows.n_global_rows)), 1)
 
 
 class Huber(_LineSearched):

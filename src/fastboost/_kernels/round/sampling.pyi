@@ -1,3 +1,5 @@
+from collections.abc import Mapping
+
 from numpy import ndarray
 
 LOOPS: object
@@ -8,7 +10,7 @@ def reweigh(
     gradients: ndarray,
     hessians: ndarray | None,
     weights: ndarray | None,
-    rule: dict[str, float],
+    rule: Mapping[str, object],
     key: int,
     first_row: int,
     out: ndarray,

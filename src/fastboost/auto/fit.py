@@ -1,0 +1,289 @@
+"""The automatic mode from top to bottom: derive features, race several learners, blend the best, and refit them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from fastboost._core.caching import cached_property
+from fastboost._core.options import Options
+from fastboost.auto import presets
+from fastboost.auto.blend import Blend, Standing, choose_blend, rounded
+from fastboost.auto.borrowing import BorrowingFit
+from fastboost.auto.budget import HEAT_SHARE, MAX_BAG, RoundBudget, before_challengers, can_afford_oblique
+from fastboost.auto.calibration import calibrate, calibrate_refitted, held_out_hazard_curve
+from fastboost.auto.challengers import Challengers, Kinds
+from fastboost.auto.features import FeatureChoice, choose_features
+from fastboost.auto.folds import automatic_plan, effective_rows, sample_to_race_on
+from fastboost.auto.lineup import Lineup
+from fastboost.auto.presets import Preset
+from fastboost.auto.race import Race
+from fastboost.auto.screening.noise import find_noise
+from fastboost.auto.update import keeps_calibration, options_for_update, shrink_update, starting_from
+from fastboost.boosting.evaluation import Validated
+from fastboost.boosting.training_data import TrainingData
+from fastboost.features.base import Deriver
+from fastboost.features.statistics import Lookup
+from fastboost.features.text.effort import TextEffort
+from fastboost.fit.clock import Clock
+from fastboost.fit.features import TrainingFeatures, coordinate_derivers
+from fastboost.fit.folds import ValidationPlan
+from fastboost.fit.inputs import read_training_data
+from fastboost.fit.learner import Learner, RefitPlan
+from fastboost.fit.refit import refit
+from fastboost.fit.request import FitRequest
+from fastboost.fit.steps import Trained, assemble, prepare_features, score_training_rows, standalone
+from fastboost.fit.supervisor import LazyModel, Supervisor, count_learner_threads
+from fastboost.fit.text import choose_text_effort, count_fits, text_columns
+from fastboost.model.model_data import ModelData
+
+SMALL_TABLE_ROWS = 3000  # With fewer effective rows, small trees do better.
+HEAT_LEARNING_RATE = 0.25  # A heat only ranks the presets, for which large steps suffice.
+LARGE_TABLE_PICKS = 2  # The blend of a very large table has few members, because each costs a run on all rows.
+FALLBACK_ROUNDS = 100  # Where no rows can be held out, a plain fit of so many rounds stands in.
+
+
+def train_automatic(request: FitRequest) -> Trained:
+    """Read the data and train on it, or update `request.earlier` with it."""
+    if request.earlier:
+        request = replace(request, options=options_for_update(request.options, request.earlier, request.task))
+    data, options = read_training_data(request), request.options
+    if data.earlier:
+        data = starting_from(data.earlier, data, options)
+    if (min_leaf := data.loss.min_leaf_rows(data.target)) > 1:
+        options = options.filled(min_samples_leaf=min_leaf)
+    clock = request.clock_for(data)
+    if (plan := automatic_plan(data, options, clock)).folds:
+        return AutomaticFit(data, options, plan, clock).train(request.check_cancelled)
+    if data.is_update:
+        raise ValueError("an update is judged on held-out new rows, and these are too few: pass more, or an eval_set")
+    if options.is_set("validation_fraction") or options.is_set("early_stopping_rounds"):
+        raise ValueError(
+            f"validation_fraction and early_stopping_rounds need rows to hold out and rows to train on, and these "
+            f"{data.target.rows.n_global_rows:,} do not give both: change or remove them, or pass an eval_set"
+        )
+    options = options.filled(n_estimators=FALLBACK_ROUNDS, min_child_weight=0)
+    return BorrowingFit(replace(request, options=options), data).train()
+
+
+class AutomaticFit:
+    """A fit that has no `n_estimators`, and can hold out rows by `plan`.
+
+    On a very large table the features are screened on a sample, the presets race a *heat* on that sample, and only
+    the heat's winners race on all rows.
+    """
+
+    def __init__(self, data: TrainingData, options: Options, plan: ValidationPlan, clock: Clock) -> None:
+        self.data, self.options, self.plan, self.clock = data, options, plan, clock
+        self.effort, self.kinds = presets.effort_of(options), Kinds.of(data, options)
+        n_classes = min(data.target.n_classes, data.loss.n_outputs(data.target))
+        self.presets = presets.presets_for(self.effort, n_classes, is_small=effective_rows(data) < SMALL_TABLE_ROWS)
+        self.sample = sample_to_race_on(data, options)
+        self.sample_plan = automatic_plan(self.sample, options, clock) if self.sample else plan
+        self.n_picks = LARGE_TABLE_PICKS if self.sample else self.effort.n_picks
+        self.n_values = data.target.rows.n_global_rows * data.schema.n_columns
+
+    def train(self, check_cancelled: Callable[[], None] | None) -> Trained:
+        """Race the presets, blend the best and calibrate. If the plan `is_refitted`, refit the members on all rows."""
+        data, clock = self.data, self.clock
+        features = prepare_features(data, self.plan, clock, partial(self._derivers, data))
+        with Supervisor(self.options, clock, count_learner_threads(data, clock), check_cancelled) as supervisor:
+            lineup = self._choose_lineup(features)
+            if self.sample and self.sample_plan.folds and len(lineup.presets) > 1:
+                lineup = replace(lineup, presets=self._run_heat(self.sample, lineup.presets, supervisor))
+            blend, refit_plans, last_scores = self._run_race(lineup, supervisor)
+            plan, sets, calibrates = lineup.plan, lineup.sets, not keeps_calibration(data, lineup.sets)
+            if data.is_update:
+                blend = shrink_update(blend, sets)
+            if calibrates:
+                blend = calibrate(blend, data.loss, sets)
+            if plan.is_refitted and not blend.is_empty:
+                blend = self._refit(blend, refit_plans, lineup, supervisor)
+
+        def score(blend: Blend) -> np.ndarray:
+            return score_training_rows(self._assemble(blend, features), lineup.folds)
+
+        if calibrates:
+            blend = calibrate_refitted(blend, data, plan, sets, score)
+        model = rounded(self._assemble(blend, features))
+        if data.earlier and not calibrates:
+            model = replace(model, hazard_curve=data.earlier.hazard_curve)
+        elif (curve := held_out_hazard_curve(blend, data, plan, sets, score)) is not None:
+            model = replace(model, hazard_curve=curve)
+        validated = Validated(sets.validation_target, blend.scores, last_scores)
+        return Trained(model, data, plan, validated, sets.held_out, partial(score, blend), self.kinds.time)
+
+    @cached_property
+    def _feature_choice(self) -> FeatureChoice:
+        """The features that screening chose, on the first fold's training rows (of the sample, if there is one)."""
+        data, folds, clock = self.sample or self.data, self.sample_plan.folds, self.clock
+        training, seed = folds[0].training if folds else data.target, self.options.random_state
+
+        def wants_oblique() -> bool:
+            return any(preset.view.oblique for preset in self.presets) and can_afford_oblique(self.clock, self.n_values)
+
+        return choose_features(data, training, seed, clock, self.effort.max_combinations, wants_oblique, self._noise)
+
+    @cached_property
+    def _noise(self) -> tuple[int, ...]:
+        """The columns that seem to be noise on the first fold's training rows. A forecast's time is never one."""
+        data = self.data
+
+        def screen() -> tuple[int, ...]:
+            if len(self.presets) == 1 or not can_afford_oblique(self.clock, self.n_values):
+                return ()
+            found = find_noise(data, self.plan.folds[0].training, self.options.random_state)
+            return tuple(index for index in found if index != self.kinds.time and index not in data.ignored)
+
+        return self.clock.decide_once("noise", screen)
+
+    @cached_property
+    def _text_effort(self) -> TextEffort:
+        """The effort that the time allows for text on one fold, or on those of `cv`. More folds need time to spare."""
+        data, folds = self.data, self.plan.folds
+        n_fits: float = count_fits(data, folds if self.options.is_set("cv") else folds[:1])
+        if self.sample:
+            share = self.sample.target.rows.n_global_rows / data.target.rows.n_global_rows
+            n_fits += share * count_fits(self.sample, self.sample_plan.folds)
+        return choose_text_effort(data, text_columns(data), n_fits, self.plan, self.clock)
+
+    def _derivers(self, data: TrainingData) -> list[Deriver]:
+        """Return the derivers of the features that screening chose, for the whole table or for its sample."""
+        if self.options.derive_features is False:
+            return coordinate_derivers(data)
+        return self._feature_choice.derivers(data, self._text_effort)
+
+    def _choose_lineup(self, features: TrainingFeatures) -> Lineup:
+        """Return the presets that suit the features, on as many folds and with as many presets as time allows.
+
+        Under a time budget, this first times a few rounds. If very few are affordable, only `presets.HURRIED` trains.
+        """
+        wanted = self.presets
+        if any(isinstance(each, Lookup) for each in features.derived):
+            wanted = (wanted[0], presets.NATIVE, *wanted[1:], presets.SUBTLE)
+        if self._noise:
+            wanted = (*wanted, presets.UNSCREENED)
+        probe = Lineup(features, replace(self.plan, folds=self.plan.folds[:1]), self.options, wanted[:1])
+        budget = RoundBudget.measure(self.clock, lambda: probe.start_learners(replace(self.clock, log=None))[0])
+        plan = self._plan_within(budget)
+        n_folds = len(plan.folds)
+        if budget.is_hurried(n_folds):
+            wanted = (presets.HURRIED,)
+        racing = wanted[: budget.count_learners(len(wanted), n_folds)]
+        return Lineup(features, plan, self.options, racing, budget.min_learning_rate(n_folds), self._noise)
+
+    def _plan_within(self, budget: RoundBudget) -> ValidationPlan:
+        """Return `self.plan`, or a plan with as many folds as the time `budget` calls for.
+
+        That is one fold if even one learner could not finish on all. It is more folds if time is left over and the
+        effort has `spends_spare_time`, except for a forecast. The plan for a user's `cv` or `eval_set` never changes.
+        """
+        n_folds, n_spare = len(self.plan.folds), budget.spare_folds(len(self.presets))
+        if n_folds > 1 and budget.is_short_for(n_folds) and not self.options.is_set("cv"):
+            return self._with_probed_fold(automatic_plan(self.data, self.options, self.clock, max_folds=1))
+        if n_spare > n_folds and self.effort.spends_spare_time and not self.plan.is_forecast:
+            return self._with_probed_fold(automatic_plan(self.data, self.options, self.clock, min_folds=n_spare))
+        return self.plan
+
+    def _with_probed_fold(self, plan: ValidationPlan) -> ValidationPlan:
+        """Return `plan` with the probe's fold in place of an equal first fold, so its features are not derived anew."""
+        probed = self.plan.folds[0]
+        is_equal = bool(plan.folds) and np.array_equal(plan.folds[0].held_out, probed.held_out)
+        is_equal = all(self.data.target.rows.comm.gather(is_equal))
+        return replace(plan, folds=[probed, *plan.folds[1:]]) if is_equal else plan
+
+    def _run_heat(self, sample: TrainingData, entrants: Sequence[Preset], supervisor: Supervisor) -> list[Preset]:
+        """Race the `entrants` on `sample`, and return those that make it into the blend, the heaviest first."""
+        features = TrainingFeatures(sample, self._derivers(sample))
+        lineup = Lineup(features, self.sample_plan, self.options, entrants, HEAT_LEARNING_RATE, is_heat=True)
+        race = self._start_race(lineup, supervisor)
+        race.run(self.clock.deadline(HEAT_SHARE))
+        blend = self._blend(_standings(race.learners, race.started()), lineup)
+        return [entrants[member.raced.number] for member in blend.members]
+
+    def _run_race(self, lineup: Lineup, supervisor: Supervisor) -> tuple[Blend, list[Sequence[RefitPlan]], np.ndarray]:
+        """Return the blend of the best learners, each member's plans for its refit, and the leader's last scores.
+
+        The learners themselves are freed.
+        """
+        race = self._start_race(lineup, supervisor)
+        clock, kinds = self.clock, self.kinds
+        sooner = partial(before_challengers, trend=kinds.trend, smooth=kinds.smooth)
+        race.run(sooner(clock.validation_deadline(lineup.plan)))
+        if clock.budget is not None:
+            race.extend_leader(sooner(clock.extended_deadline(lineup.plan)))
+        blend = self._blend(_standings(race.learners, race.started()), lineup)
+
+        challengers = Challengers(
+            blend, race.learners, lineup, supervisor, partial(self._assemble, features=lineup.features)
+        )
+        if kinds.trend and kinds.time is not None:
+            challengers.add_forecasters(kinds.time)
+        if kinds.smooth:
+            challengers.add_smooth(self._noise if kinds.time is None else (*self._noise, kinds.time))
+        blend = challengers.blend
+        refit_plans = [challengers.learners[member.raced.number].refit_plans() for member in blend.members]
+        return blend, refit_plans, race.leader().evaluation.latest_scores
+
+    def _start_race(self, lineup: Lineup, supervisor: Supervisor) -> Race:
+        learners = lineup.start_learners(self.clock)
+
+        def snapshot(among: Sequence[Learner]) -> LazyModel:
+            standings = _standings(learners, among)
+            return lambda: self._standalone(self._blend(standings, lineup), lineup.features)
+
+        return Race(learners, lineup.reserves(learners), snapshot, supervisor)
+
+    def _blend(self, standings: Sequence[Standing], lineup: Lineup) -> Blend:
+        return choose_blend(standings, lineup.sets, self.n_picks, lineup.plan.method)
+
+    def _refit(
+        self, blend: Blend, plans: Sequence[Sequence[RefitPlan]], lineup: Lineup, supervisor: Supervisor
+    ) -> Blend:
+        """Return the blend with its members refitted on all rows. `plans` has each member's refit plans.
+
+        A member whose refit does not finish in time becomes the mean of its folds' pieces; or its first fold's, in
+        a forecast or after a callback has stopped the fit.
+        """
+        is_forecast = lineup.plan.is_forecast
+        bags = refit(
+            plans,
+            supervisor,
+            lambda: self._standalone(blend, lineup.features),
+            is_forecast=is_forecast,
+            max_bag=MAX_BAG if self.effort.spends_spare_time and self.clock.budget is not None else 1,
+        )
+        # A forecast's other folds end too early, and a callback that stopped the fit has seen the first fold's model.
+        n_folds = 1 if is_forecast or self.clock.is_stopped else None
+        members = [
+            replace(member, bag=bag or member.raced.pieces[:n_folds])
+            for member, bag in zip(blend.members, bags, strict=True)
+        ]
+        return replace(blend, members=members)
+
+    def _standalone(self, blend: Blend, features: TrainingFeatures) -> ModelData:
+        """Return the blend as a callback gets it."""
+        return standalone(rounded(self._assemble(blend, features)), self.data)
+
+    def _assemble(self, blend: Blend, features: TrainingFeatures) -> ModelData:
+        """Return the blend as one unpruned model, with the calibration's shift added to its baseline."""
+        record = replace(
+            features.record,
+            effort=presets.effort_name(self.options),
+            rounds=sum(member.n_rounds for member in blend.members if member.weight),
+            sequences=[member.settings() for member in blend.trees],
+            members=[member.entry() for member in blend.members],
+            noise=[self.data.schema.name(index) for index in self._noise],
+            history=blend.trees[0].raced.history,
+            validation=blend.validation,
+        )
+        model = assemble(features, blend.weighted_pieces(), record)
+        if blend.shift is None:
+            return model
+        return replace(model, forest=replace(model.forest, baseline=model.forest.baseline + blend.shift))
+
+
+def _standings(learners: Sequence[Learner], among: Sequence[Learner]) -> list[Standing]:
+    """Return the standings of the learners in `among`, each numbered by its position in `learners`."""
+    return [Standing.of(number, learner) for number, learner in enumerate(learners) if learner in among]

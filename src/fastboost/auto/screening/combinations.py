@@ -1,0 +1,96 @@
+"""Screening for pairs of categorical columns that are worth target statistics of their own."""
+
+import math
+from itertools import combinations
+
+import numpy as np
+
+from fastboost._core import limits
+from fastboost._core.rows import WeightedRows
+from fastboost._core.threads import map_jobs
+from fastboost.boosting.training_data import TrainingData
+from fastboost.data.target import Target
+from fastboost.features.signal import TargetSignal
+from fastboost.features.statistics import StatisticsDeriver
+from fastboost.fit.clock import Deadline
+from fastboost.fit.features import target_signal
+
+Combination = tuple[int, ...]  # the indices of categorical columns
+
+MAX_COLUMNS = 12  # the most predictive columns, whose pairs are tried
+MIN_LEVELS = 1000  # of a combination; trees find smaller interactions by themselves
+MIN_EVIDENCE = 16.0  # a squared z-score, high enough that chance passes almost none of some hundred candidates
+
+
+def find_combinations(
+    data: TrainingData, training: Target, max_count: int, seed: int, deadline: Deadline
+) -> list[Combination]:
+    """Return up to `max_count` pairs of categorical columns that predict more together than alone, the best first.
+
+    A pair needs at least `MIN_LEVELS` possible combinations of levels, and must be allowed by the constraints. Only the
+    targets of `training` are used. Candidates that are not reached by `deadline` are left out.
+    """
+    candidates = [index for index, count in data.schema.n_categories().items() if count > 1]
+    if len(candidates) < 2 or not max_count:
+        return []
+    screen = _Screen(data, target_signal(data, training, seed), deadline)
+    columns = screen.best([(index,) for index in candidates], MAX_COLUMNS, min_evidence=-1)
+    return screen.best([(a, b) for (a,), (b,) in combinations(sorted(columns), 2)], max_count)
+
+
+class _Screen:
+    """Ranks combinations of columns by how well their target statistic predicts the residuals at the baseline."""
+
+    def __init__(self, data: TrainingData, signal: TargetSignal, deadline: Deadline) -> None:
+        self.data, self.signal, self.deadline = data, signal, deadline
+        weights = signal.rows.weights
+        is_counted = data.is_original if weights is None else data.is_original & (weights > 0)  # copies add no evidence
+        self.rows = signal.rows.weighted(None if weights is None and not data.copies else is_counted.astype(np.float64))
+        self.statistics: dict[Combination, np.ndarray] = {}
+
+    def best(self, candidates: list[Combination], count: int, min_evidence: float = MIN_EVIDENCE) -> list[Combination]:
+        """Return up to `count` candidates whose `_evidence` is above `min_evidence`, the strongest first.
+
+        Candidates that are not eligible, or are not reached by the deadline, are left out.
+        """
+
+        def judge(columns: Combination) -> float:
+            return -math.inf if self.deadline.has_passed() else self._evidence(columns)
+
+        eligible = list(filter(self._is_eligible, candidates))
+        evidence = dict(zip(eligible, map_jobs(judge, eligible, self.data.n_job_threads), strict=True))
+        passed = [columns for columns in evidence if evidence[columns] > min_evidence]
+        return sorted(passed, key=lambda columns: -evidence[columns])[:count]
+
+    def _is_eligible(self, columns: Combination) -> bool:
+        """Return whether the constraints allow `columns` together and, for a pair, its number of levels is in range."""
+        n_keys = math.prod(self.data.schema[index].n_codes + 1 for index in columns)  # a key must fit an int64
+        return self.data.constraints.allow(columns) and (len(columns) == 1 or MIN_LEVELS <= n_keys < limits.MAX_KEYS)
+
+    def _statistic(self, columns: Combination) -> np.ndarray:
+        """Return the ordered target statistic of `columns` for each output and row. It is cached."""
+        if columns not in self.statistics:
+            deriver = StatisticsDeriver(self.data.matrix, columns, self.data.schema, self.data.target.rows)
+            self.statistics[columns] = deriver.ordered(self.signal)
+        return self.statistics[columns]
+
+    def _evidence(self, columns: Combination) -> float:
+        """Return the outputs' largest squared z-score of the statistic of `columns`, given each column's own."""
+        parts = [self._statistic(part) for part in combinations(columns, len(columns) - 1) if part]
+        by_output = enumerate(zip(self.signal.residuals, self._statistic(columns), strict=True))
+        return max(
+            _squared_z(residuals, [part[output] for part in parts], statistic, self.rows)
+            for output, (residuals, statistic) in by_output
+        )
+
+
+def _squared_z(y: np.ndarray, controls: list[np.ndarray], candidate: np.ndarray, rows: WeightedRows) -> float:
+    """Return the squared z-score of `candidate` in a regression of `y` on it and `controls`; 0 for a negative z."""
+    # Gram-Schmidt, with sums that are the same on any CPU and any number of workers.
+    vectors = [vector.astype(np.float64) for vector in (*controls, candidate, y)]
+    while len(vectors) > 2:
+        first, *vectors = vectors
+        size = rows.total(first * first) or 1
+        vectors = [vector - rows.total(vector * first) / size * first for vector in vectors]
+    products = vectors[0] * vectors[1]
+    return max(rows.total(products), 0) ** 2 / (rows.total(products * products) or 1)

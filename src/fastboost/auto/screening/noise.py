@@ -1,0 +1,116 @@
+"""Screening for columns of noise. Each offers trees hundreds of thresholds to overfit on, and blurs the directions.
+
+A numeric column is *suspect* if the target does not vary with it alone. If there are many suspects, a trial fit clears
+those that matter together with others, by their gains or by their products. One racer still sees them all.
+"""
+
+import math
+
+import numpy as np
+
+from fastboost._core.options import Options
+from fastboost._core.random import Purpose, key_for
+from fastboost._kernels import layers
+from fastboost.boosting.training_data import TrainingData
+from fastboost.boosting.trial import feature_gains, trial_fit
+from fastboost.data.matrix import is_sparse
+from fastboost.data.target import Target
+from fastboost.fit.features import target_signal
+
+MIN_ROWS, MAX_SAMPLE_ROWS = 400, 20_000
+MAX_TABLE_ROWS = 200_000  # with more, noise costs little, and a sample would miss weak effects that the whole shows
+MAX_COLUMNS = 1000
+MAX_SAMPLE_VALUES = 3_000_000
+MIN_SUSPECTS, MIN_SUSPECT_SHARE = 8, 0.25  # of the columns; fewer do little harm
+N_BINS = 8
+MAX_Z_SCORE = 3.5  # of a suspect's statistics
+MIN_CLEARED_GAIN = 2.2  # as a multiple of the suspects' median gain in the trial
+MIN_PRODUCT_Z_SCORE = 4.2
+MAX_PRODUCT_OUTPUTS = 3
+TRIAL = Options(
+    n_estimators=50, learning_rate=0.2, grow_policy="leafwise", min_samples_leaf=10, max_bins=63, vector_leaves=True
+).resolved()
+
+
+def find_noise(data: TrainingData, training: Target, seed: int) -> tuple[int, ...]:
+    """Return the columns that seem to be noise, judged on a sample of the rows with a positive weight in `training`."""
+    schema, rows = data.schema, training.rows
+    if (
+        not MIN_SUSPECTS < schema.n_columns <= MAX_COLUMNS
+        or rows.n_global_rows > MAX_TABLE_ROWS
+        or is_sparse(data.matrix)
+    ):
+        return ()
+    size = min(MAX_SAMPLE_ROWS, MAX_SAMPLE_VALUES // schema.n_columns)
+    chosen = rows.layout.spread_sample(key_for(seed, Purpose.SCREEN), size)
+    chosen = chosen if rows.weights is None else chosen[rows.weights[chosen] > 0]
+    join, signal = rows.layout.take(chosen).join, target_signal(data, training, seed)
+    matrix = join(np.asarray(data.matrix[chosen]))
+    y = join(signal.residuals[:, chosen].T).T / signal.total_abs_residual[:, None]
+    if len(matrix) < MIN_ROWS or not len(y := _standardised(y)):
+        return ()
+    numeric = [index for index in range(schema.n_columns) if schema[index].kind == "number"]
+    suspects = _find_suspects(matrix, [index for index in numeric if not data.constraints.direction[index]], y)
+    if len(suspects) < max(MIN_SUSPECTS, MIN_SUSPECT_SHARE * schema.n_columns) or len(suspects) == schema.n_columns:
+        return ()
+    trial = trial_fit(matrix, y, None, schema.n_categories(), TRIAL, rows.n_threads)
+    gains = feature_gains(trial)[suspects]
+    is_cleared = (gains > MIN_CLEARED_GAIN * np.median(gains)) | _are_in_products(matrix, suspects, y - trial.scores())
+    return tuple(np.array(suspects)[~is_cleared].tolist())
+
+
+def _are_in_products(matrix: np.ndarray, suspects: list[int], residuals: np.ndarray) -> np.ndarray:
+    """Return which `suspects`, times any column, correlate with `residuals`. Greedy trees are slow to find such pairs.
+
+    A column counts as -1, 0 or 1 by its third, so that no outlier decides.
+    """
+    probe = np.sort(matrix[:: 1 + len(matrix) // 512], axis=0)
+    thirds = np.ascontiguousarray((matrix > probe[2 * len(probe) // 3]) * 1.0 - (matrix < probe[len(probe) // 3]))
+    own, is_found = np.ascontiguousarray(thirds[:, suspects].T), np.zeros(len(suspects), bool)
+    for residual in residuals[:MAX_PRODUCT_OUTPUTS]:
+        terms = np.vstack([np.zeros(matrix.shape[1]), thirds * residual[:, None]])  # after a bias of 0
+        squares = np.cumsum(terms * terms, axis=0)[-1] * np.abs(own).mean(axis=1)[:, None]
+        is_found |= np.any(layers.weighted_sums(own, terms) ** 2 > MIN_PRODUCT_Z_SCORE**2 * squares, axis=1)
+    return is_found
+
+
+def _standardised(y: np.ndarray) -> np.ndarray:
+    """Return those outputs of `y`, (outputs, rows), that vary, with a mean of 0 and a variance of 1."""
+    y = y - np.cumsum(y, axis=1)[:, -1:] / y.shape[1]
+    spreads = np.sqrt(np.cumsum(y * y, axis=1)[:, -1] / y.shape[1])
+    return np.ascontiguousarray(y[spreads > 0] / spreads[spreads > 0, None])
+
+
+def _find_suspects(matrix: np.ndarray, columns: list[int], y: np.ndarray) -> list[int]:
+    """Return those `columns` of many values along which the standardised `y` neither rises nor varies by bin.
+
+    Return none if together they rise more than chance allows: many weak effects add up, though none shows alone.
+    """
+    suspects, slopes = [], []
+    for index in columns:
+        if (statistics := _chi_squares(matrix[:, index], y)) is not None:
+            by_bin, slope = statistics
+            if _z_score(by_bin, (N_BINS - 1) * len(y)) < MAX_Z_SCORE and _z_score(slope, len(y)) < 2 * MAX_Z_SCORE:
+                suspects.append(index)
+                slopes.append(slope)
+    return suspects if suspects and _z_score(math.fsum(slopes), len(slopes) * len(y)) < MAX_Z_SCORE else []
+
+
+def _chi_squares(column: np.ndarray, y: np.ndarray) -> tuple[float, float] | None:
+    """Return the statistics for any difference of `y` among equal bins of `column`, and for a slope across them.
+
+    Return None if the column has too few values to fill the bins. Gaps count as the highest values.
+    """
+    probe = np.sort(column[:: 1 + len(column) // 512])
+    edges = probe[np.arange(1, N_BINS) * len(probe) // N_BINS]
+    if not np.all(edges[1:] > edges[:-1]):
+        return None
+    bins = (~(column <= edges[:, None])).sum(axis=0, dtype=np.uint8).astype(np.intp)
+    counts, sums = np.bincount(bins, minlength=N_BINS), np.array([np.bincount(bins, each, N_BINS) for each in y])
+    places = np.arange(N_BINS) - counts @ np.arange(N_BINS) / len(column)
+    slope = math.fsum(math.fsum(each * places) ** 2 for each in sums) / math.fsum(counts * places * places)
+    return math.fsum((sums * sums / counts.clip(1)).ravel()), slope
+
+
+def _z_score(chi_square: float, n_degrees: int) -> float:
+    return (chi_square - n_degrees) / math.sqrt(2 * n_degrees)

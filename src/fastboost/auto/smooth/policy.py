@@ -1,0 +1,142 @@
+"""The automatic mode's policy for smooth members: which are tried, on which columns, and at what size."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastboost._core.random import Purpose, key_for
+from fastboost._kernels import adam
+from fastboost.auto.folds import effective_rows
+from fastboost.auto.presets import Effort
+from fastboost.auto.smooth.inputs import MAX_LEVELS
+from fastboost.auto.smooth.learner import SmoothLearner
+from fastboost.auto.smooth.network import NetworkConfig, NetworkLearner
+from fastboost.auto.smooth.ridge import RidgeConfig, RidgeLearner
+from fastboost.auto.smooth.table import SmoothTable
+from fastboost.boosting.training_data import TrainingData
+from fastboost.data.matrix import is_sparse
+from fastboost.fit.clock import Clock
+from fastboost.losses import AbsoluteError, Gamma, Huber, LogLoss, Ordinal, Poisson, Quantile, SquaredError, Tweedie
+from fastboost.losses.classification import LabelsLoss
+from fastboost.model.terms import Inputs
+
+LOSSES = (SquaredError, LogLoss, LabelsLoss, Ordinal, Poisson, Gamma, Tweedie, Quantile, AbsoluteError, Huber)
+MAX_OUTPUTS = 1000
+MAX_COLUMNS, MAX_SPARSE_COLUMNS = 1600, 256  # those in which the trees gained most
+MAX_INPUTS = 1600  # that those columns may give, counting each category
+MAX_NETWORK_INPUTS = 600
+MAX_SAMPLED_VALUES = 15_000_000  # rows, times columns or outputs
+MIN_RELEVANCE = 1e-3
+MIN_ROWS = 30  # effective ones; with fewer, the held-out rows cannot weigh another member
+
+PENALTIES = (30, 5, 1, 0.2, 0.04, 0.008, 1e-3, 1e-4, 1e-5, 1e-6)
+RIDGE_WORK = 2e6  # sampled rows, times inputs, times the sum of inputs and the solver's work for the outputs
+MIN_RIDGE_ROWS, MAX_RIDGE_ROWS = 2000, 8000
+RIDGE_ROWS_PER_INPUT = 15  # at least, whatever the work, since a wide regression gains much from each row
+ROWS_TO_SKIP_PENALTIES = 50  # for each input; with so many, only a small penalty can be the best
+MAX_RANDOM_FEATURE_VALUES = 3000  # rows times outputs
+N_RANDOM_FEATURES = 256
+
+MAX_NETWORK_ROWS = 50_000
+SMALL_NETWORK_ROWS = 1200  # effective ones; with fewer, a network is so small and quick that it needs no trial
+LARGE_NETWORK_ROWS = 8000  # with more, it overfits less, and takes larger steps with less dropout
+MIN_TRIAL_STEPS = 400
+EPOCHS = 30
+MIN_STEPS, MAX_STEPS = 600, 3500
+N_RAMPS = 12  # for a numeric column, where the effort and the loss call for them
+
+
+def obstacle_to_smooth(data: TrainingData) -> str | None:
+    """Return why no smooth member can be fitted, in words that follow "but"; or None."""
+    if not isinstance(data.loss, LOSSES):
+        return f'it cannot be fitted with loss="{data.loss.name}"'
+    if data.loss.n_outputs(data.target) > MAX_OUTPUTS:
+        return f"it takes up to {MAX_OUTPUTS} classes or targets"
+    if data.schema.has_foreign_rules or data.schema.absent_is_missing:
+        return "it cannot be added to this imported model"
+    if data.constraints.direction.any() or data.constraints.has_groups:
+        return "it could not keep monotone_constraints or interaction_constraints"
+    return None
+
+
+def choose_columns(data: TrainingData, gains: np.ndarray, hidden: Sequence[int]) -> dict[int, float]:
+    """Return the columns that smooth members read, each with its relevance: its share of the trees' highest gain."""
+    order, chosen, n_inputs = np.argsort(-gains, kind="stable")[: 2 * MAX_COLUMNS].tolist(), list[int](), 0
+    left_out = {*hidden, *data.ignored}
+    max_columns = MAX_SPARSE_COLUMNS if is_sparse(data.matrix) else MAX_COLUMNS
+    max_width = MAX_INPUTS // max(len(data.schema.vector_columns), 1)  # of a vector, whose first numbers are read
+    for index in order:
+        column = data.schema[index]
+        if index not in left_out and column.reading not in ("id", "text"):
+            n_inputs += min(column.width, max_width) or 1 + min(column.n_codes, MAX_LEVELS)
+            if n_inputs > MAX_INPUTS or len(chosen) == max_columns:
+                break
+            chosen.append(index)
+    relevance = {index: max(gains[index] / (gains[chosen[0]] or 1), MIN_RELEVANCE) for index in sorted(chosen)}
+    # A vector is read through its coordinates, which are the first derived features.
+    first = data.schema.n_columns
+    for index in data.schema.vector_columns:
+        if share := relevance.pop(index, 0):
+            relevance |= dict.fromkeys(range(first, first + min(data.schema[index].width, max_width)), share)
+        first += data.schema[index].width
+    return relevance
+
+
+def count_sampled_rows(effort: Effort, width: int) -> int:
+    """Return the most rows that any smooth member of `effort` learns from, with `width` columns or outputs."""
+    return min(MAX_NETWORK_ROWS if effort.network_width else MAX_RIDGE_ROWS, MAX_SAMPLED_VALUES // width)
+
+
+def start_ridges(table: SmoothTable, effort: Effort, seed: int, clock: Clock) -> list[SmoothLearner]:
+    """Return ridge regression on the columns and, on a small table, one that also has random features."""
+    if not len(inputs := table.choose_inputs(is_soft=False)):
+        return []
+    loss, target = table.data.loss, table.sample.target
+    n_outputs = loss.n_outputs(target)
+    row_work = len(inputs) * (len(inputs) + (2 if loss.has_unit_hessians(target) else 40) * n_outputs)
+    table = table.thinned(
+        int(np.clip(max(RIDGE_WORK / row_work, RIDGE_ROWS_PER_INPUT * len(inputs)), MIN_RIDGE_ROWS, MAX_RIDGE_ROWS))
+    )
+    if not table.can_train:
+        return []
+    is_ample = min(len(table.sample.matrix), effective_rows(table.data)) > ROWS_TO_SKIP_PENALTIES * len(inputs)
+    configs = [RidgeConfig(inputs, PENALTIES[3::2] if is_ample else PENALTIES)]
+    if effort.network_width and target.rows.count * n_outputs <= MAX_RANDOM_FEATURE_VALUES:
+        configs.append(RidgeConfig(inputs, PENALTIES, N_RANDOM_FEATURES, key_for(seed, Purpose.SMOOTH, 1)))
+    return [RidgeLearner(config, table, clock) for config in configs]
+
+
+def start_network(
+    table: SmoothTable, effort: Effort, tree_rounds: int, seed: int, clock: Clock
+) -> SmoothLearner | None:
+    """Return the network for this table, if `effort` has one. Unless the table is small, its first round is a trial.
+
+    Where the trees needed many `tree_rounds`, the target has much detail, and the trial is given as many steps.
+    """
+    if not effort.network_width or not table.can_train:
+        return None
+    n_rows, key = min(effective_rows(table.data), MAX_NETWORK_ROWS), key_for(seed, Purpose.SMOOTH, 2)
+    is_large = n_rows >= LARGE_NETWORK_ROWS
+    n_ramps = N_RAMPS if effort.has_ramps and is_large and table.data.classes is None else 0
+    if not len(inputs := table.choose_inputs(is_soft=True, n_ramps=n_ramps)):
+        return None
+    if len(inputs) > MAX_NETWORK_INPUTS:
+        kept = np.sort(np.argsort(-table.emphasis(inputs), kind="stable")[:MAX_NETWORK_INPUTS])
+        inputs = Inputs(inputs.columns[kept], inputs.rules[kept])
+    if n_rows < SMALL_NETWORK_ROWS:
+        widths = (effort.network_width // 2,) * 2
+        return NetworkLearner(
+            NetworkConfig(inputs, widths, [400], key, rate=0.12, decay=0.04, dropout=0.1), table, clock
+        )
+    n_steps = min(max(math.ceil(EPOCHS * n_rows / adam.BATCH), MIN_STEPS), MAX_STEPS)
+    config = NetworkConfig(
+        inputs,
+        (effort.network_width,) * 3,
+        [min(max(MIN_TRIAL_STEPS, tree_rounds), n_steps), effort.network_length * n_steps],
+        key,
+        rate=0.1 if is_large else 0.06,
+        decay=min(max(120 / n_rows, 0.004), 0.04),
+        dropout=0.05 if is_large else 0.15,
+    )
+    return NetworkLearner(config, table, clock)

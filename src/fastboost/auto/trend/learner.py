@@ -1,0 +1,186 @@
+"""Trees that start from a trend, as a `Learner`."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from fastboost._core.caching import cached_property
+from fastboost._core.options import Setting
+from fastboost.auto.blend import Standing
+from fastboost.auto.trend.bands import Band, Position, centre_error, fit_band
+from fastboost.auto.trend.lines import TrendStyle, by_recency, fit_lines
+from fastboost.auto.trend.series import Series
+from fastboost.boosting.evaluation import EvalSetScores, EvaluationSets
+from fastboost.data.matrix import AnyMatrix, chunks
+from fastboost.data.target import Target
+from fastboost.fit.clock import Clock
+from fastboost.fit.learner import RefitPlan
+from fastboost.fit.trees import (
+    BinnedFolds,
+    TreeConfig,
+    TreeLearner,
+    TreePiece,
+    TreeRefit,
+    same_rounds,
+)
+from fastboost.links import EXP
+from fastboost.losses import Gamma, Quantile
+from fastboost.model.forest import Forest
+from fastboost.model.model_data import ModelData
+from fastboost.model.terms.trend import MAX_EXPONENT, Lines, Trend
+
+# A refit's slope is at most this many times the steepest that validation saw. The latest rows are tested by no fold,
+# and a step in level among them, such as a launch, would otherwise pass for growth.
+MAX_STEEPENING = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class TrendConfig:
+    """One trend. With a `log_shift`, it is fitted to log(y + log_shift), and there must be no offset."""
+
+    series: Series
+    style: TrendStyle
+    log_shift: float | None = None
+    widens: bool = True  # the held-out rows calibrate its quantiles
+    band: Band | None = None  # the result of that, in a refit
+    max_slopes: np.ndarray | None = None  # as in `fit_lines`, for a refit
+
+    def on_its_scale(self, target: Target) -> Target:
+        """Return `target` as the lines see it."""
+        if self.log_shift is None:
+            return target
+        return replace(target, y=EXP.inverse(np.maximum(target.y + self.log_shift, 1e-300)))
+
+    def as_raw(self, scores: np.ndarray) -> np.ndarray:
+        """Return the model's raw scores for the sums of the lines and the trees."""
+        return scores if self.log_shift is None else EXP.transform(np.minimum(scores, MAX_EXPONENT)) - self.log_shift
+
+
+@dataclass(frozen=True, eq=False)
+class TrendPiece:
+    """The `Piece` of a `TrendLearner`."""
+
+    learner: ClassVar[str] = "trend"
+    config: TrendConfig
+    lines: Lines
+    trees: TreePiece
+    gain_scale: float  # brings the gains of trees on the log scale to the target's own
+
+    @property
+    def n_rounds(self) -> int:
+        """Number of boosting rounds that it contains."""
+        return self.trees.n_rounds
+
+    def entry(self) -> dict[str, Setting]:
+        """Return its learner, and its scale in words."""
+        scale = "" if self.config.log_shift is None else " on the log scale"
+        method = f"trees from {self.config.style.name} lines{scale}, {len(self.lines.keys):,} series"
+        return {"learner": self.learner, "method": method}
+
+    def add_to(self, model: ModelData, weight: float) -> ModelData:
+        """Return `model` with the trend among its terms. Trees that are not on the log scale join its forest."""
+        lines, trees, shift = self.lines, self.trees, self.config.log_shift
+        if band := self.config.band:
+            lines = replace(lines, levels=lines.levels + band.shift, widening=band.widening)
+        if shift is None:
+            return replace(trees.add_to(model, weight), terms=(*model.terms, Trend(lines.scaled(weight))))
+        forest = Forest.of(trees.baseline, trees.trees)
+        nodes = forest.nodes.copy()
+        nodes["gain"] *= weight * self.gain_scale
+        shifted = replace(model.forest, baseline=model.forest.baseline - weight * shift)
+        return replace(model, forest=shifted, terms=(*model.terms, Trend(lines, replace(forest, nodes=nodes), weight)))
+
+
+class TrendLearner(TreeLearner):
+    """Fits lines to each fold's training rows, and grows trees with those as their offset."""
+
+    def __init__(
+        self, trend: TrendConfig, config: TreeConfig, folds: BinnedFolds, sets: EvaluationSets, clock: Clock
+    ) -> None:
+        data, style, self.trend = folds.features.data, trend.style, trend
+        # Squared error of the logarithm would give the geometric mean. The gamma loss gives the mean.
+        is_gamma = trend.log_shift is not None and not data.loss.has_line_search
+        config = replace(config, loss=Gamma()) if is_gamma else config
+        self.lines, from_trend = [], []
+        for fold in folds.plan.folds:
+            target = trend.on_its_scale(fold.training)
+            self.lines.append(lines := fit_lines(trend.series, target, data.loss, style, trend.max_slopes))
+            if is_gamma:
+                target = replace(target, y=np.maximum(fold.training.y + (trend.log_shift or 0), 1e-300))
+            if not style.sees_time:
+                target = by_recency(target, (trend.series.times - lines.end) * lines.scale, style.recency)
+            from_trend.append(replace(fold, training=_with_lines(target, lines, data.matrix)))
+        levels = data.loss.quantile if isinstance(data.loss, Quantile) else (0.5,)
+        if trend.widens and sets.targets and levels[0] < 0.5 < levels[-1]:
+            sets = replace(sets, criterion=partial(centre_error, sets.validation_target))
+        super().__init__(config, replace(folds, plan=replace(folds.plan, folds=from_trend)), sets, clock)
+        self.eval_scores = [
+            EvalSetScores(matrix, _with_lines(target, self.lines[0], matrix))
+            for matrix, target in folds.features.eval_sets
+        ]
+        self._gain_scale = min(data.target.rows.mean(data.target.y[0]), 1e100) ** 2 if is_gamma else 1.0
+
+    def pieces(self) -> list[TrendPiece]:  # type: ignore[override]
+        """Return each fold's lines, and its trees up to the best round."""
+        pairs = zip(self.lines, super().pieces(), strict=True)
+        return [TrendPiece(self.trend, lines, trees, self._gain_scale) for lines, trees in pairs]
+
+    def widened(self, standing: Standing) -> Standing:
+        """Return its final `standing` with the quantiles widened, if it predicts any. Its refit gets the same band."""
+        if self._band is None:
+            return standing
+        scores = self.trend.as_raw(self._own_scores + self._band.at(self._position))
+        pieces = [replace(piece, config=replace(self.trend, band=self._band)) for piece in self.pieces()]
+        return standing._replace(pieces=pieces, scores=scores, value=self.evaluation.sets.score(scores))
+
+    def refit_plans(self) -> list[RefitPlan]:
+        """Return the refit that the config's rule asks for, and then one with only the validated rounds."""
+        refits = [same_rounds(self.params, self.best_round)]
+        if not self._band:  # more rounds would draw the trees' quantiles closer together than the band allows for
+            refits.insert(0, self.config.refit_rule(self.params, self.best_round))
+        steepest = np.max([np.abs(lines.slopes) * lines.scale for lines in self.lines], axis=0)
+        trend = replace(self.trend, band=self._band, max_slopes=MAX_STEEPENING * steepest)
+        # The lines are fitted anew, so no fold's splits can be kept.
+        return [self._plan_refit(TreeRefit(each.params), partial(TrendLearner, trend)) for each in refits]
+
+    def _as_raw(self, stack: np.ndarray) -> np.ndarray:
+        return self.trend.as_raw(stack)
+
+    @property
+    def _own_scores(self) -> np.ndarray:
+        """The validation rows' scores at the best round, on the trend's scale."""
+        best = replace(self.evaluation.sets.validation_target, y=self.evaluation.best_scores)
+        return self.trend.on_its_scale(best).y
+
+    @cached_property
+    def _position(self) -> Position:
+        """Each validation row's series, and how far it is ahead of its fold's training, as a fit of all rows counts."""
+        held_out, times = self.evaluation.sets.held_out, self.trend.series.times
+        if held_out is None:
+            return Position.of(*self.lines[0].locate(self.folds.features.eval_sets[-1][0]))
+        comm, pairs = self.clock.comm, zip(self.folds.plan.folds, self.lines, strict=True)
+        span = comm.max(times.max(initial=-np.inf)) + comm.max(-times.min(initial=np.inf))
+        by_fold = [(times[fold.held_out] - lines.end)[None, None] for fold, lines in pairs]
+        return Position.of(self.trend.series.of_row[held_out.positions], held_out.pool(by_fold)[0, 0] / (span or 1))
+
+    @cached_property
+    def _band(self) -> Band | None:
+        loss, sets = self.folds.features.data.loss, self.evaluation.sets
+        if not isinstance(loss, Quantile) or not self.trend.widens:
+            return None
+        target, n_places = self.trend.on_its_scale(sets.validation_target), self.lines[0].levels.shape[1]
+        return fit_band(
+            loss, target, self._own_scores, self._position, n_places, is_log=self.trend.log_shift is not None
+        )
+
+
+def _with_lines(target: Target, lines: Lines, matrix: AnyMatrix) -> Target:
+    """Return `target` with the values of `lines` for the rows of `matrix` added to its offset."""
+    offset = target.start_scores(np.zeros(len(lines.levels)))
+    for rows, chunk in chunks(matrix):
+        own = np.ascontiguousarray(offset[:, rows])
+        lines.add_scores(chunk, own)
+        offset[:, rows] = own
+    return replace(target, offset=offset)

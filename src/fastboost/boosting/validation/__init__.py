@@ -1,1 +1,0 @@
-"""Validation plans: dividing the rows into folds that respect `groups`, `time`, `qid`, `cv` and duplicate rows."""

@@ -1,0 +1,161 @@
+"""The features that a fit trains on: its input columns, and then those that it derives."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from fastboost._core.caching import Once, cached_property
+from fastboost._core.options import BoosterParams
+from fastboost._core.random import Purpose, key_for
+from fastboost._core.threads import map_jobs
+from fastboost.boosting.training_data import TrainingData
+from fastboost.data.bins.binned import Binned, Ranked, prepare
+from fastboost.data.matrix import AnyMatrix, StreamedMatrix, column_of, side_by_side
+from fastboost.data.target import Target
+from fastboost.features.base import Derived, Deriver, Unlearned, with_derived
+from fastboost.features.signal import TargetSignal, random_places, time_places
+from fastboost.features.text.scores import TextScores
+from fastboost.features.vectors import Coordinates
+from fastboost.model.record import TrainingRecord
+
+MAX_SIGNAL_OUTPUTS = 10  # Derived features learn from this many outputs at most.
+TIME_SAMPLE_ROWS = 10_000  # The quantiles of time are estimated from so many rows.
+
+Recoding = Mapping[int, np.ndarray]  # For each column, it has the new code of each old one, and last that of NaN.
+
+
+class TrainingFeatures:
+    """A fit's data with its derived features.
+
+    `derived` is what goes into the model, fitted on all rows. For training, `bin` cross-fits the features on each fold,
+    so that no row's features have seen its own target or a held-out one.
+    """
+
+    def __init__(self, data: TrainingData, derivers: Sequence[Deriver]) -> None:
+        self.data, self.derivers = data, derivers
+        signal = Once(partial(target_signal, data, data.target, 0))
+        self.derived = tuple(map_jobs(lambda deriver: deriver.fit(signal), derivers, data.n_job_threads))
+        self.constraints = data.constraints.extended([each.columns for each in self.derived for _ in each.parts])
+        self.eval_sets = [
+            (with_derived(each.encoded, self.derived, each.target.rows.n_job_threads), each.target)
+            for each in data.eval_sets
+        ]
+        self._last: tuple[Target, int, Binned | Ranked] | None = None
+        self._shared: Binned | Ranked | None = None if derivers else data.binned
+
+    @cached_property
+    def record(self) -> TrainingRecord:
+        """What a model's record says about its data and its derived features."""
+        texts = [each for each in self.derived if isinstance(each, TextScores)]
+        words = {self.data.schema.name(each.columns[0]): list(each.telling_words) for each in texts}
+        return replace(self.data.record(), telling_words=words)
+
+    def new_levels(self, training: Target) -> Recoding:
+        """Return how `bin` recodes the categories that only rows held out from `training` have, to count as unseen.
+
+        A column of many categories needs no help: no split lists a category without training rows, or an unseen one,
+        so both go the same way. Among few categories, an unseen value is NaN or takes a stand-in's code.
+        """
+        data, rows, recoding = self.data, training.rows, dict[int, np.ndarray]()
+        for index, column in data.schema.special.items() if training is not data.target else ():
+            if column.kind != "category" or column.has_unseen_code:
+                continue
+            codes = np.fmin(column_of(data.matrix, index), column.n_codes).astype(np.intp)
+            counts = [np.bincount(each, minlength=column.n_codes + 1) for each in (codes, codes[rows.has_weight])]
+            n_rows, n_trained = rows.comm.sum(np.array(counts))[:, :-1]
+            if (is_new := (n_rows > 0) & (n_trained == 0)).any():
+                recoding[index] = np.append(np.where(is_new, column.unseen_code, np.arange(column.n_codes)), np.nan)
+        return recoding
+
+    def derived_where(self, test: Callable[[Derived], bool]) -> set[int]:
+        """Return the indices of the derived features whose group passes `test`."""
+        is_chosen = np.repeat(list(map(test, self.derived)), [len(each.parts) for each in self.derived])
+        return set((self.data.schema.n_columns + np.flatnonzero(is_chosen)).tolist())
+
+    def ignored(self) -> set[int]:
+        """Return the indices of the `ignored_features`, and of what is derived from those."""
+        columns = set(self.data.ignored)
+        return columns | self.derived_where(lambda each: not columns.isdisjoint(each.columns))
+
+    def bin(self, training: Target, params: BoosterParams) -> Binned | Ranked:
+        """Return every row's input and derived features, binned or ranked as `params` asks. The result may be cached.
+
+        Derived features learn only from the rows with a positive weight in `training`.
+        """
+        data = self.data
+        # Under a time budget, a probe has just binned the first fold.
+        if (last := self._last) and last[:2] == (training, params.random_state):
+            return last[2]
+        recoding = self.new_levels(training)
+        if self._shared and not recoding:
+            return self._shared
+        signal = Once(partial(target_signal, data, training, params.random_state))
+        # The last derivers, of text and of directions, take longest, and so start first.
+        blocks = map_jobs(lambda deriver: deriver.cross_fit(signal), self.derivers[::-1], data.n_job_threads)[::-1]
+        matrix = side_by_side(_recoded(data.matrix, recoding), blocks, data.n_job_threads)
+        binned = prepare(matrix, data.schema.n_categories(), data.target.rows, params)
+        if not (recoding or signal.was_called):  # Then every fold has the same bins.
+            self._shared = binned
+        self._last = training, params.random_state, binned
+        return binned
+
+
+def target_signal(data: TrainingData, training: Target, seed: int) -> TargetSignal:
+    """Return what derived features learn from: the gradients and Hessians of `training` at the baseline.
+
+    For ranking, those of squared error stand in. Only `MAX_SIGNAL_OUTPUTS` outputs are kept: the commonest classes, or
+    else the first outputs. The rows are ordered by time if there is one, and else at random by `seed`.
+    """
+    rows = training.rows
+    if training.queries is None:
+        gradients, hessians = data.loss.gradients_at_baseline(training)
+    else:  # Pairs have no gradients until the rows have an order.
+        gradients, hessians = rows.mean(training.y[0]) - training.y, np.ones_like(training.y)
+    chosen = np.arange(min(len(gradients), MAX_SIGNAL_OUTPUTS))
+    if training.n_classes and len(gradients) > MAX_SIGNAL_OUTPUTS:
+        chosen = np.sort(np.argsort(-data.loss.first_guess(data.target), kind="stable")[:MAX_SIGNAL_OUTPUTS])
+    return TargetSignal(
+        gradients[chosen], hessians[chosen], rows, *_stage_places(data, training, seed), is_timed=data.time is not None
+    )
+
+
+def _stage_places(data: TrainingData, training: Target, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return two positions in [0, 1) for each row: where it reads ordered statistics, and where it adds its target.
+
+    They follow the time if there is one, and are otherwise random and equal. A row never learns from its own group,
+    from a copy of itself, or from a later time.
+    """
+    rows, key = training.rows, key_for(seed, Purpose.STATISTICS)
+    if data.time is not None:
+        sample = rows.layout.spread_sample(key, TIME_SAMPLE_ROWS)
+        known = np.sort(rows.comm.join(data.time[sample if rows.weights is None else sample[rows.weights[sample] > 0]]))
+        ends = data.time if data.groups is None else data.groups.greatest(data.time)[data.groups.of_row]
+        return time_places(data.time, known), time_places(ends, known)
+    if data.relatives:
+        units = data.relatives.of_row
+    elif training.queries:
+        units = training.query_rows.layout.numbers[training.queries.of_row]
+    else:
+        units = rows.layout.numbers
+    places = random_places(key, units)
+    return places, places
+
+
+def _recoded(matrix: AnyMatrix, recoding: Recoding) -> AnyMatrix:
+    """Return a copy of the dense or streamed `matrix` with its columns recoded, or itself if `recoding` is empty."""
+    if not recoding:
+        return matrix
+    if isinstance(matrix, StreamedMatrix):
+        return matrix.mapped(matrix.shape[1], lambda _, chunk: _recoded(chunk, recoding))
+    copy = np.array(matrix)
+    for index, codes in recoding.items():
+        copy[:, index] = codes[np.fmin(copy[:, index], len(codes) - 1).astype(np.intp)]
+    return copy
+
+
+def coordinate_derivers(data: TrainingData) -> list[Deriver]:
+    """Return the derivers that spread out each column of vectors. They are how it is read, so every fit has them."""
+    widths = {index: data.schema[index].width for index in data.schema.vector_columns}
+    return [Unlearned(Coordinates((index,), np.arange(width)), data.encoded) for index, width in widths.items()]

@@ -1,0 +1,222 @@
+"""From the arguments of `fit` to `TrainingData`."""
+
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from fastboost._core.options import Options, Task
+from fastboost._core.rows import ALONE
+from fastboost.boosting.constraints import Constraints
+from fastboost.boosting.training_data import EvalSet, TrainingData
+from fastboost.data.arguments import check_target_order
+from fastboost.data.bins.binned import Binned
+from fastboost.data.dataset import Dataset, unpack
+from fastboost.data.examples import Examples, read_examples
+from fastboost.data.groups import Groups
+from fastboost.data.matrix import chunks, column_of, in_memory
+from fastboost.data.read.batches import Batches, blaming
+from fastboost.data.schema.additions import find_additions
+from fastboost.data.schema.schema import Schema, categories_as_table
+from fastboost.data.schema.selection import find_columns
+from fastboost.data.schema.survey import Declarations
+from fastboost.data.spool import spooled
+from fastboost.data.target import Target
+from fastboost.data.task_targets import find_classes, read_target, weigh_classes, with_class_weights
+from fastboost.fit.decisions import with_pilot_cutpoints
+from fastboost.fit.request import FitRequest
+from fastboost.links import Link, LogisticLink, OrdinalLink
+from fastboost.losses import Ordinal
+from fastboost.losses.names import find_loss
+from fastboost.losses.objective import Objective
+from fastboost.metrics import find_metrics
+from fastboost.metrics.threshold import read_tuning
+from fastboost.model.extension import with_categories
+from fastboost.model.model_data import ModelData
+
+
+def read_training_data(request: FitRequest) -> TrainingData:
+    """Read and encode the tables, and validate the target and the options that refer to the data."""
+    task, options, n_threads = request.task, request.options, request.n_threads
+    earlier = request.earlier and _with_new_categories(request.earlier, request.sources[0])
+    loss: Objective = find_loss(options.loss, task, options.quantile)
+    examples, binned = _read_training_table(request, earlier)
+    classes = None
+    if task == "classification":
+        known = earlier.classes if earlier else None
+        classes = find_classes(examples, known, n_threads, is_ordered=isinstance(loss, Ordinal))
+    target = read_target(task, examples, classes, n_threads, "y")
+    if empty := [index for index in range(len(target.y)) if not target.rows_of(index).total_weight]:
+        cure = "add rows in which it is known" if earlier else "leave it out"
+        raise ValueError(f"column {empty[0]} of y is NaN in every row that has weight: {cure}")
+    class_weights = weigh_classes(target, classes, options.class_weight)
+    target = with_class_weights(target, class_weights)
+    if classes is not None and not target.n_classes and loss.task is None:
+        raise ValueError('several labels need loss="log_loss": for a loss of your own, use FastBoostRegressor')
+    loss = loss.bind(target)
+    if isinstance(loss, Ordinal) and earlier and isinstance(earlier.link, OrdinalLink):
+        loss = Ordinal.of(earlier.link)
+    target = _with_checked_offset(target, loss)
+    link, (groups, times) = _deciding_link(request, loss.link(target)), _read_structure(examples, target)
+    metrics = find_metrics(options.eval_metric, task, loss, link, classes)
+    data = TrainingData(
+        schema=_with_still_empty(examples, earlier.schema.empty) if earlier else examples.schema,
+        encoded=examples.encoded,
+        binned=binned,
+        target=target,
+        classes=classes,
+        loss=loss,
+        metrics=metrics,
+        constraints=_read_constraints(options, examples.schema, target, loss.n_outputs(target)),
+        eval_sets=[],
+        groups=groups,
+        time=times,
+        class_weights=class_weights,
+        threshold=link.threshold,
+        tuning=read_tuning(options.threshold, metrics[0], link, is_automatic=not options.is_set("n_estimators")),
+        earlier=earlier,
+        ignored=_read_ignored(options, examples.schema),
+        has_offset=target.offset is not None,
+        has_entry=examples.values.entry is not None,
+        targets=examples.targets or tuple(earlier.record.targets if earlier else ()),
+    )
+    eval_sets = [
+        _read_eval_set(source, f"eval_set[{index}]", task, examples, data)
+        for index, source in enumerate(request.sources[1:])
+    ]
+    data = replace(data, eval_sets=eval_sets)
+    return with_pilot_cutpoints(data, options) if isinstance(loss, Ordinal) and not earlier else data
+
+
+def _with_new_categories(earlier: ModelData, source: Batches | Dataset) -> ModelData:
+    """Return the model that a fit goes on from, extended by the categories of the new training rows."""
+    if isinstance(source, Batches):
+        additions = find_additions(earlier.schema, (batch.table() for batch in source.read()), source.comm)
+    else:
+        additions = find_additions(earlier.schema, [categories_as_table(unpack(source)[0].schema)], ALONE)
+    return with_categories(earlier, additions)
+
+
+def _read_training_table(request: FitRequest, earlier: ModelData | None) -> tuple[Examples, Binned | None]:
+    """Return the training rows, encoded as `earlier` encodes them, and a Dataset's bins if they still apply."""
+    options = request.options
+    declared = Declarations(options.categorical_features, options.text_features)
+    # A column that was empty for the earlier model is read too, so that no text is dropped unseen.
+    schema = replace(earlier.schema, empty=frozenset()) if earlier else None
+    examples, binned = _read(request.sources[0], declared, schema, request.n_threads)
+    examples = replace(examples, encoded=replace(examples.encoded, matrix=spooled(examples.encoded.matrix)))
+    _check_declared(examples.schema, options)
+    if not binned or options.class_weight is not None:  # The bins' edges depend on the rows' weights.
+        return examples, None
+    return examples, replace(binned, matrix=examples.encoded.matrix)
+
+
+def _deciding_link(request: FitRequest, link: Link) -> Link:
+    """Return `link` with the decision threshold that the options fix, or else that of the earlier model."""
+    options = request.options
+    threshold = options.threshold if isinstance(options.threshold, float) else None
+    if request.earlier and not options.is_set("threshold"):
+        threshold = request.earlier.link.threshold
+    return LogisticLink(threshold) if threshold and link.threshold else link
+
+
+def _read_constraints(options: Options, schema: Schema, target: Target, n_outputs: int) -> Constraints:
+    constraints = Constraints.read(schema, options.monotone_constraints, options.interaction_constraints)
+    if constrained := [index for index in schema.vector_columns if constraints.direction[index]]:
+        raise ValueError(f"monotone_constraints has {schema.name(constrained[0])!r}, whose vectors have no order")
+    if constraints.direction.any() and target.n_classes and n_outputs > 1:
+        raise ValueError(
+            "monotone_constraints have no meaning with more than two classes: remove them, or if the classes "
+            'are in order, set loss="ordinal"'
+        )
+    if constraints.direction.any() and options.vector_leaves is True and n_outputs > 1:
+        raise ValueError("monotone_constraints cannot be used with vector_leaves: remove one of them")
+    return constraints
+
+
+def _with_still_empty(examples: Examples, were_empty: frozenset[int]) -> Schema:
+    """Return the schema in which those of the columns `were_empty` that still have no value take anything."""
+    columns = sorted(were_empty)
+    if not columns:
+        return examples.schema
+    n_values = np.zeros(len(columns), np.int64)
+    for _, chunk in chunks(examples.encoded.matrix):
+        n_values += [np.count_nonzero(~np.isnan(column_of(chunk, index))) for index in columns]
+    return replace(examples.schema, empty=frozenset(compress(columns, examples.layout.comm.sum(n_values) == 0)))
+
+
+def _read_ignored(options: Options, schema: Schema) -> tuple[int, ...]:
+    ignored = set(find_columns(options.ignored_features, schema.n_columns, schema.names, "ignored_features"))
+    if len(ignored) == schema.n_columns:
+        raise ValueError("ignored_features has every column: leave some to learn from")
+    return tuple(sorted(ignored))
+
+
+def _with_checked_offset(target: Target, loss: Objective) -> Target:
+    """Return `target` with its offset expanded as the link requires. Raise `ValueError` if it has the wrong width."""
+    target = replace(target, offset=loss.link(target).expand_offset(target.offset))
+    target.take(np.arange(0)).start_scores(np.zeros(loss.n_outputs(target)))  # This refuses a wrong width.
+    return target
+
+
+def _read_structure(examples: Examples, target: Target) -> tuple[Groups | None, np.ndarray | None]:
+    """Return the rows' `groups` and `time`, each of which is None if `fit` was not given it.
+
+    Folds never split a query, so all of its rows take the group and the time of its first row.
+    """
+    labels, times, queries = examples.values.groups, examples.values.time, target.queries
+    if queries:
+        firsts = queries.order[queries.starts[:-1]][queries.of_row]
+        labels = labels and replace(labels, codes=labels.codes[firsts])
+        times = None if times is None else times[firsts]
+    return Groups.of_labels(labels, examples.layout) if labels else None, times
+
+
+def _read(
+    source: Batches | Dataset, declared: Declarations | None, schema: Schema | None, n_threads: int
+) -> tuple[Examples, Binned | None]:
+    """Return the rows of `source`, encoded by `schema` if one is given, and a Dataset's bins if they still apply."""
+    if isinstance(source, Batches):
+        return read_examples(source, declared, schema, n_threads), None
+    examples, binned, _ = unpack(source)
+    recoded = examples.under(schema) if schema else examples
+    return recoded, binned if recoded.encoded is examples.encoded else None
+
+
+def _check_declared(schema: Schema, options: Options) -> None:
+    """Raise `ValueError` if `schema` disagrees with the options `categorical_features` or `text_features`.
+
+    That can happen when a Dataset or an earlier model brings its own schema.
+    """
+    for option, is_read_so in (
+        ("categorical_features", lambda column: column.kind == "category" and not column.keeps_strings),
+        ("text_features", lambda column: column.reading == "text"),
+    ):
+        for index in find_columns(getattr(options, option), schema.n_columns, schema.names, option):
+            if not is_read_so(schema[index]):
+                raise ValueError(
+                    f"{option} has {schema.name(index)!r}, but the Dataset's or the earlier model's does not: "
+                    "set it there"
+                )
+
+
+def _read_eval_set(
+    source: Batches | Dataset, title: str, task: Task, training: Examples, data: TrainingData
+) -> EvalSet:
+    """Read one evaluation set as `training` was read into `data`. `title` names the set in error messages."""
+    n_threads, n_columns = data.target.rows.n_threads, len(data.target.y)
+    with blaming(title):
+        examples, _ = _read(source, None, training.schema, n_threads)
+    if training.values.offset is not None and examples.values.offset is None:
+        raise ValueError(f"the fit has an offset, so {title} needs one too: pass dict(X=..., y=..., offset=...)")
+    if training.values.entry is not None and examples.values.entry is None:
+        raise ValueError(f"the fit has entry, so {title} needs it too: pass dict(X=..., y=..., event=..., entry=...)")
+    target = read_target(task, examples, data.classes, n_threads, f"y of {title}")
+    if len(target.y) != n_columns and task != "survival":
+        raise ValueError(f"y of {title} has {len(target.y)} columns, and y has {n_columns}")
+    check_target_order(examples.targets, data.targets, f"y of {title}")
+    data.loss.bind(target)  # This refuses a target outside the loss's domain.
+    return EvalSet(
+        replace(examples.encoded, matrix=in_memory(examples.encoded.matrix)),
+        with_class_weights(_with_checked_offset(target, data.loss), data.class_weights),
+    )

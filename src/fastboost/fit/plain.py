@@ -1,0 +1,153 @@
+"""A plain fit: one sequence of trees, with the options as they were given."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from functools import partial
+
+from fastboost._core.options import DECLARED, Options, Setting, value_or
+from fastboost.boosting.evaluation import Evaluation, EvaluationSets, Validated
+from fastboost.boosting.training_data import TrainingData
+from fastboost.data.schema.selection import find_columns
+from fastboost.features.base import Deriver
+from fastboost.features.text.effort import TextEffort
+from fastboost.fit.clock import Deadline
+from fastboost.fit.features import TrainingFeatures, coordinate_derivers
+from fastboost.fit.folds import ValidationPlan, plan_cv, plan_folds
+from fastboost.fit.inputs import read_training_data
+from fastboost.fit.learner import Piece
+from fastboost.fit.refit import refit
+from fastboost.fit.request import FitRequest
+from fastboost.fit.resume import check_continuable
+from fastboost.fit.steps import Trained, assemble, prepare_features, score_training_rows
+from fastboost.fit.supervisor import LazyModel, Supervisor
+from fastboost.fit.text import choose_text_effort, count_fits, text_deriver
+from fastboost.fit.trees import BinnedFolds, TreeConfig, TreeLearner
+from fastboost.model.model_data import ModelData
+from fastboost.model.record import ValidationResult
+
+
+def train_plain(request: FitRequest) -> Trained:
+    """Read the data, and train on it."""
+    return PlainFit(request, read_training_data(request)).train()
+
+
+class PlainFit:
+    """Trains one `TreeLearner` for up to `n_estimators` rounds, perhaps going on from an earlier model."""
+
+    time_column: int | None = None
+
+    def __init__(self, request: FitRequest, data: TrainingData) -> None:
+        self.request, self.data, self.clock = request, data, request.clock_for(data)
+        self.options = request.options.filled(min_samples_leaf=data.loss.min_leaf_rows(data.target))
+        self.params, self.plan = self.options.resolved(), _plan_folds(data, self.options)
+
+    def train(self) -> Trained:
+        """Grow the trees on the folds and, if the plan says so, again on all rows."""
+        data, plan = self.data, self.plan
+        features = prepare_features(data, plan, self.clock, self.choose_derivers, self.params)
+        config = TreeConfig(self.params, tuple(self.hidden_features(features)), self.options.plain().derive_features)
+        with Supervisor(self.options, self.clock, 1, self.request.check_cancelled) as supervisor:
+            folds, sets = BinnedFolds.of(features, plan, config), plan.evaluation_sets(data)
+            learner = self.start_learner(config, folds, sets)
+            self._run(learner, supervisor)
+            piece: Piece = learner.pieces()[0]
+            evaluation, assembled = learner.evaluation, self._assembler(learner)
+            refit_plans = learner.refit_plans() if plan.is_refitted else []
+            del learner  # This frees its scores and histograms, which would raise the peak of what follows.
+            if plan.is_refitted:
+                (bag,) = refit(
+                    [refit_plans], supervisor, lambda: assembled(piece).pruned(), is_forecast=plan.is_forecast
+                )
+                piece = bag[0] if bag else piece
+        model = assembled(piece)
+        validated = _validated(evaluation) if sets.held_out or data.eval_sets else None
+        scores = partial(score_training_rows, model, folds)
+        return Trained(model, data, plan, validated, sets.held_out, scores, self.time_column)
+
+    def choose_derivers(self) -> list[Deriver]:
+        """Return the derivers of the columns of vectors, and of those in `text_features`."""
+        schema = self.data.schema
+        texts = sorted(set(find_columns(self.options.text_features, schema.n_columns, schema.names, "text_features")))
+        if not texts:
+            return coordinate_derivers(self.data)
+        effort = self.text_effort(texts)
+        return coordinate_derivers(self.data) + [text_deriver(self.data, index, effort) for index in texts]
+
+    def text_effort(self, columns: Sequence[int]) -> TextEffort:
+        """Return the effort that the time budget allows the scores of these text columns."""
+        return choose_text_effort(self.data, columns, count_fits(self.data, self.plan.folds), self.plan, self.clock)
+
+    def hidden_features(self, features: TrainingFeatures) -> Collection[int]:
+        """Return the features that the trees may not split on."""
+        return features.ignored()
+
+    def start_learner(self, config: TreeConfig, folds: BinnedFolds, sets: EvaluationSets) -> TreeLearner:
+        """Return the learner that grows the trees."""
+        return TreeLearner(config, folds, sets, self.clock)
+
+    def members(self, piece: Piece) -> list[dict[str, Setting]]:
+        """Return what the model's record says that it is made of."""
+        return [piece.entry() | {"weight": 1.0}]
+
+    def _run(self, learner: TreeLearner, supervisor: Supervisor) -> None:
+        """Train to the last round, or until early stopping, the time budget or a callback ends it."""
+
+        def snapshot() -> LazyModel:
+            assembled, piece = self._assembler(learner), learner.pieces()[0]
+            return lambda: assembled(piece).pruned()
+
+        if earlier := self.data.earlier:
+            check_continuable(earlier, self.data, self.plan, self.params)
+            learner.resume(earlier)
+            supervisor.n_rounds = learner.n_rounds
+        supervisor.advance({learner: learner.max_rounds}, self.clock.extended_deadline(self.plan), snapshot)
+        if not learner.n_rounds:  # A fit whose budget ran out at once must still have a model.
+            supervisor.advance({learner: 1}, Deadline(self.clock), snapshot)
+
+    def _assembler(self, learner: TreeLearner) -> Callable[[Piece], ModelData]:
+        """Return a function that makes a piece into a model, whose record has the learner's validation so far."""
+        features, evaluation, validation = learner.folds.features, learner.evaluation, None
+        if evaluation.is_validating:
+            metric = self.data.metrics[0].name
+            validation = ValidationResult(metric, evaluation.best_value, self.plan.method, learner.best_round)
+
+        def assembled(piece: Piece) -> ModelData:
+            record = replace(
+                features.record,
+                rounds=piece.n_rounds,
+                seed=self.params.random_state,
+                sequences=[self.params.settings()],
+                members=self.members(piece),
+                history=evaluation.history,
+                validation=validation,
+            )
+            return assemble(features, [(piece, 1.0)], record)
+
+        return assembled
+
+
+def _plan_folds(data: TrainingData, options: Options) -> ValidationPlan:
+    """Return a plain fit's folds. Rows are held out for `cv`, or for early stopping without an `eval_set`.
+
+    A refit on all rows follows with `cv`, or if rows are held out and there is `time`. Raise ValueError if rows must be
+    held out and are too few.
+    """
+    if isinstance(options.cv, int | list):
+        return plan_cv(data, options.cv, options.random_state)
+    if data.eval_sets:
+        return ValidationPlan.whole(data.target, "the last eval_set")
+    if not options.resolved().early_stopping_rounds:
+        return ValidationPlan.whole(data.target, scores_training_rows=options.eval_metric is not None)
+    share = value_or(options.validation_fraction, DECLARED["validation_fraction"]["plain"])
+    plan = plan_folds(data, 1, share, options.random_state)
+    if not plan.folds:
+        raise ValueError(
+            f"validation_fraction={share} of these {data.target.rows.n_global_rows:,} rows leaves "
+            "none to evaluate on or none to train on: change it, or pass an eval_set"
+        )
+    return replace(plan, is_refitted=data.time is not None)
+
+
+def _validated(evaluation: Evaluation) -> Validated:
+    target, last = evaluation.sets.validation_target, evaluation.latest_scores
+    return Validated(target, evaluation.best_scores, last) if evaluation.stops_early else Validated(target, last, None)

@@ -1,0 +1,155 @@
+"""The steps that every fit takes, whether it is plain or automatic: those before training, and its one end.
+
+On Dask, every worker takes the same steps on its own partitions.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastboost._core.options import BoosterParams, Options
+from fastboost._core.threads import run_jobs
+from fastboost._core.warn import recording_warnings
+from fastboost.boosting.evaluation import HeldOutRows, Validated
+from fastboost.boosting.training_data import TrainingData
+from fastboost.data.matrix import chunks, column_of
+from fastboost.features.base import Deriver
+from fastboost.fit.clock import Clock
+from fastboost.fit.decisions import with_tuned_link
+from fastboost.fit.features import TrainingFeatures
+from fastboost.fit.folds import ValidationPlan
+from fastboost.fit.learner import Piece
+from fastboost.fit.request import FitRequest
+from fastboost.fit.trees import BinnedFolds
+from fastboost.losses.survival import SurvivalLoss
+from fastboost.model.extension import added_to
+from fastboost.model.forest import Forest
+from fastboost.model.horizon import Horizon
+from fastboost.model.model_data import ModelData
+from fastboost.model.predictor import Predictor
+from fastboost.model.profile import joint_profile, profile_of
+from fastboost.model.record import TrainingRecord
+from fastboost.review.checks.independence import check_independence
+from fastboost.review.checks.inputs import check_inputs
+from fastboost.review.checks.outcome import check_outcome
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """What training hands to the end of a fit: an assembled model, and how it was validated."""
+
+    model: ModelData
+    data: TrainingData
+    plan: ValidationPlan
+    validated: Validated | None
+    held_out: HeldOutRows | None
+    training_scores: Callable[[], np.ndarray]  # It returns the model's raw scores of the training rows.
+    time_column: int | None = None  # A forecast's times are in this column.
+
+
+@dataclass(frozen=True, eq=False)
+class FitResult:
+    """A fitted model and, if any rows were held out, what `HeldOutRows.gather` returns for their scores."""
+
+    model: ModelData
+    held_out: tuple[np.ndarray, np.ndarray] | None
+
+
+Mode = Callable[[FitRequest], Trained]
+
+
+def fit_model(train: Mode, request: FitRequest) -> FitResult:
+    """Learn a model by `train`, which is `train_plain` or the like, and finish it. Its record keeps the warnings."""
+    with recording_warnings() as findings:
+        trained = train(request)
+        model = _finish(trained, request.options)
+    held_out = trained.held_out.gather(trained.validated.scores) if trained.held_out and trained.validated else None
+    return FitResult(replace(model, record=replace(model.record, findings=findings)), held_out)
+
+
+def prepare_features(
+    data: TrainingData,
+    plan: ValidationPlan,
+    clock: Clock,
+    choose_derivers: Callable[[], Sequence[Deriver]],
+    fixed_params: BoosterParams | None = None,
+) -> TrainingFeatures:
+    """Derive the features. Meanwhile, warn if the options do not suit the data, or validation will mislead."""
+    if data.tuning.is_asked and plan.is_whole and not data.eval_sets:
+        raise ValueError(
+            "threshold can be tuned only on held-out rows, and this fit has none: set cv or early_stopping_rounds, "
+            "pass an eval_set, or give the threshold as a probability"
+        )
+
+    def check() -> None:
+        check_inputs(data, plan.folds[0].training, fixed_params)
+        if plan.is_random and not clock.screening_deadline().has_passed():
+            check_independence(data)
+
+    jobs: list[Callable[[], Any]] = [check, lambda: TrainingFeatures(data, choose_derivers())]
+    return run_jobs(jobs, data.n_job_threads)[1]
+
+
+def assemble(features: TrainingFeatures, pieces: Iterable[tuple[Piece, float]], record: TrainingRecord) -> ModelData:
+    """Return the model whose raw scores are the sum of the pieces, each times its weight.
+
+    It still has every derived feature, so it can be run on the training matrix.
+    """
+    data = features.data
+    no_trees = Forest.of(np.zeros(data.loss.n_outputs(data.target)), [])
+    model = ModelData(data.schema, no_trees, data.link, data.classes, record, features.derived)
+    for piece, weight in pieces:
+        model = piece.add_to(model, weight)
+    if not all(np.isfinite(each.nodes["value"]).all() and np.isfinite(each.vectors).all() for each in model.forests):
+        raise ValueError("the trees' values overflow: lower learning_rate, or scale y down")
+    return model
+
+
+def score_training_rows(model: ModelData, folds: BinnedFolds) -> np.ndarray:
+    """Return the raw scores, (outputs, rows), that an assembled model gives the training rows.
+
+    They are read with the first fold's cross-fitted features. The model's own have seen each row's target.
+    """
+    target, predictor = folds.features.data.target, Predictor(model.forest)
+    scores = target.start_scores(model.forest.baseline)
+    for rows, chunk in chunks(folds.binned[0].matrix):
+        own = np.ascontiguousarray(scores[:, rows])
+        for adder in (*model.terms, predictor):
+            adder.add_scores(chunk, own, target.rows.n_threads)
+        scores[:, rows] = own
+    return scores
+
+
+def standalone(model: ModelData, data: TrainingData) -> ModelData:
+    """Return an assembled model without its unused features and, if it is an update, added to the earlier model."""
+    return added_to(data.earlier, model.pruned()) if data.earlier and data.is_update else model.pruned()
+
+
+def _finish(trained: Trained, options: Options) -> ModelData:
+    """Give a model what it needs beside its members, and warn if it has learned from a leak, or has learned nothing."""
+    model, data, validated = trained.model, trained.data, trained.validated
+    if isinstance(data.loss, SurvivalLoss) and not model.hazard_curve.size:
+        model = replace(model, hazard_curve=data.loss.hazard_curve(data.target, trained.training_scores()))
+    if trained.time_column is not None:
+        model = replace(model, horizon=_find_horizon(data, trained.plan, trained.time_column))
+    model = standalone(model, data)
+    if validated:
+        model = with_tuned_link(model, data, validated, options)
+    gain_shares = model.gain_shares()
+    check_outcome(data, validated, gain_shares)
+    profile = profile_of(data.matrix, data.schema, data.target.rows, data.time, gain_shares)
+    return replace(model, profile=joint_profile(profile, data.earlier.profile if data.earlier else None))
+
+
+def _find_horizon(data: TrainingData, plan: ValidationPlan, column: int) -> Horizon | None:
+    """Return how far beyond its training rows any fold or `eval_set` looked; None if none looked beyond them."""
+    times, comm = data.column(column), data.target.rows.comm
+    evaluated = [np.fmax.reduce(column_of(each.encoded.matrix, column), initial=-np.inf) for each in data.eval_sets]
+
+    def last_time(rows: np.ndarray, *others: float) -> float:
+        return float(comm.max(float(max([times[rows].max(initial=-np.inf), *others]))))
+
+    reach = max(last_time(fold.held_out, *evaluated) - last_time(fold.training.rows.has_weight) for fold in plan.folds)
+    return Horizon(column, last_time(data.target.rows.has_weight), reach) if 0 < reach < np.inf else None

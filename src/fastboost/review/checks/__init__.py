@@ -1,0 +1,5 @@
+"""Checks for mistakes that make a fit or its validation score misleading. They warn, and never change the model.
+
+The model records every warning of its fit, for `describe()` and the report. On Dask all workers run each check
+together, and must take the same branches.
+"""

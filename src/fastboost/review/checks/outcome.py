@@ -1,0 +1,220 @@
+"""Checks after training: a metric in the wrong direction, a column that leaks the target, and a lack of skill."""
+
+import contextlib
+import math
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from fastboost._core.random import Purpose, key_for, uniforms
+from fastboost._core.warn import warn
+from fastboost._kernels import sampling
+from fastboost.boosting.evaluation import Validated
+from fastboost.boosting.training_data import TrainingData
+from fastboost.data.matrix import take_columns
+from fastboost.data.serials import find_serials
+from fastboost.data.target import Target
+from fastboost.warnings import LeakageWarning, MetricDirectionWarning, NoSkillWarning, RowNumberWarning
+
+MIN_ROWS = 200  # A smaller table is not searched for leaks.
+MIN_ROW_NUMBER_GAIN = 1 / 3  # A row number must have more than this share of the model's gain to be reported.
+# The values alone cannot tell a row number from a day number, so the column's name must suggest one too.
+_ROW_NUMBER_NAMES = re.compile(
+    r"(?i:|unnamed: \d+|column0+|index|level_0|__index_level_0__|row[ _.]?(n[a-z]*|id)?|(.*[ _.])?id)|.*[a-z]I[dD]"
+)
+
+SAMPLE_ROWS, MAX_SAMPLE_ROWS = 2000, 100_000  # A rare class calls for a larger sample.
+N_SUSPECTS = 3  # So many columns, those with the most gain, are always tested.
+MAX_COLUMNS = 200  # Once one leak is found, so many columns are searched for others, which the trees did not need.
+MIN_EXPLAINED = {"values": 0.99, "classes": 0.95}
+
+MIN_VALIDATION_ROWS = 40  # Fewer could show no skill even where there is some.
+N_BLOCKS = 20  # The rows are dealt into blocks, whose gains give a standard error for any loss.
+CLEAR_GAIN = 0.1  # A model that lowers the constant's loss by this share needs no test.
+MIN_Z_SCORE = 2.0
+
+Contestant = tuple[
+    Callable[[Target, np.ndarray], float], np.ndarray
+]  # It is a loss, and the raw scores to rate by that.
+
+
+def check_outcome(data: TrainingData, validated: Validated | None, gain_shares: np.ndarray) -> None:
+    """Run all these checks. `gain_shares` has each input column's share of the model's gain."""
+    if validated:
+        _check_metric_direction(data, validated)
+    if data.target.rows.n_global_rows >= MIN_ROWS:
+        _check_row_numbers(data, gain_shares)
+        _check_leakage(data, gain_shares)
+    if validated and not data.is_update and validated.target.rows.n_global_rows >= MIN_VALIDATION_ROWS:
+        _check_skill(data, validated)
+
+
+def _check_metric_direction(data: TrainingData, validated: Validated) -> None:
+    """Warn if a user's metric rates shuffled validation predictions better than the real ones.
+
+    That suggests a wrong `higher_is_better`. There is no warning if the loss shows that the model has learned nothing.
+    """
+    metric, loss = data.metrics[0], data.loss
+    if not metric.is_function or validated.last_scores is None:
+        return
+    target, scores = validated.target, validated.last_scores
+    order = sampling.uniforms(key_for(0, Purpose.DIAGNOSIS), target.rows.layout.numbers).argsort()
+    shuffled = scores.take(order, axis=1)
+    with contextlib.suppress(NotImplementedError):  # A user's loss may define only its gradients.
+        if not loss.mean(target, scores) < 0.99 * loss.mean(target, shuffled):
+            return
+    if metric.as_loss(metric.score(target, scores)) > metric.as_loss(metric.score(target, shuffled)):
+        moves, sought = ("falls", "greatest") if metric.higher_is_better else ("rises", "least")
+        warn(
+            MetricDirectionWarning(
+                f"eval_metric {metric.name!r} {moves} as the predictions improve, yet its {sought} value chose the "
+                f"model: set {metric.name}.higher_is_better = {not metric.higher_is_better}"
+            )
+        )
+
+
+def _check_row_numbers(data: TrainingData, gains: np.ndarray) -> None:
+    """Warn if a column that numbers the rows has a large share of the model's gain, unless the fit was given `time`."""
+    schema, layout = data.schema, data.target.rows.layout
+    named = [index for index, name in enumerate(schema.names or ()) if _ROW_NUMBER_NAMES.fullmatch(name)]
+    if not named or data.time is not None:
+        return
+    index = max(named, key=gains.__getitem__)
+    if gains[index] > MIN_ROW_NUMBER_GAIN and index in find_serials(data.matrix, layout, schema):
+        warn(
+            RowNumberWarning(
+                f"column {schema.name(index)!r} seems to number the rows, and has {gains[index]:.0%} of the "
+                "model's gain. If the file was sorted, that gives the target away, and no score will hold for new "
+                "rows: drop the column"
+            )
+        )
+
+
+def _check_leakage(data: TrainingData, gains: np.ndarray) -> None:
+    """Warn of the columns that each explain nearly all of the target alone. A forecast's time is not among them."""
+    if data.schema.n_columns < 2:
+        return
+    by_gain = np.setdiff1d(np.argsort(-gains, kind="stable"), data.ignored, assume_unique=True)
+    if not _find_leaks(data, by_gain[:N_SUSPECTS], _sample(data)):
+        return
+    # Related rows share a target, so any column that identifies them would seem to determine it.
+    if leaks := _find_leaks(data, by_gain[:MAX_COLUMNS], _one_of_each_group(data, _sample(data))):
+        names = ", ".join(repr(data.schema.name(index)) for index in leaks[:5])
+        subject = (
+            f"column {names} alone nearly determines"
+            if len(leaks) == 1
+            else f"each of the columns {names} nearly determines"
+        )
+        warn(
+            LeakageWarning(
+                f"{subject} the target. If it is a copy of the target, or is known only after the outcome, no score "
+                "will hold for new rows: drop it"
+            )
+        )
+
+
+def _sample(data: TrainingData) -> np.ndarray:
+    """Return the indices of this worker's share of a sample of the rows of positive weight."""
+    target, size = data.target, float(SAMPLE_ROWS)
+    if target.n_classes:
+        counts = target.rows.comm.sum(np.bincount(target.y[0].astype(np.intp), minlength=target.n_classes))
+        minority = 1 - counts.max() / counts.sum()
+        size = min(max(size, 100 / max(minority, 1e-9)), MAX_SAMPLE_ROWS)
+    chosen = target.rows.layout.spread_sample(key_for(2, Purpose.DIAGNOSIS), int(size))
+    return chosen if target.rows.weights is None else chosen[target.rows.weights[chosen] > 0]
+
+
+def _one_of_each_group(data: TrainingData, chosen: np.ndarray) -> np.ndarray:
+    if not data.relatives:
+        return chosen
+    groups, numbers = data.relatives.take(chosen), data.target.rows.layout.numbers[chosen]
+    return chosen[numbers == groups.least(numbers)[groups.of_row]]
+
+
+def _find_leaks(data: TrainingData, columns: np.ndarray, chosen: np.ndarray) -> list[int]:
+    """Return those of `columns` that nearly determine a column of the target, on the rows `chosen`."""
+    target, join = data.target, data.target.rows.layout.take(chosen).join
+    table, y = join(take_columns(data.matrix, columns, chosen)), join(target.y[:, chosen].T)
+    times = None if data.time is None else join(data.time[chosen])
+    if len(y) < MIN_ROWS / 2:
+        return []
+    shuffle = uniforms(key_for(3, Purpose.DIAGNOSIS), (len(y),)).argsort()  # Ties must not follow a sorted file.
+    kind = "classes" if data.classes is not None else "values"
+    outcomes = [
+        each if kind == "classes" else _ranks(each) for each in y[shuffle, : 2 if target.kind == "durations" else 8].T
+    ]
+    leaks = []
+    for index, column in zip(columns.tolist(), table.T, strict=True):
+        order = column[shuffle].argsort(kind="stable")
+        n_present = int(
+            np.count_nonzero(column == column)
+        )  # Missing values sort last, and may tell the target or hide it.
+        ends = {len(order), n_present if n_present > 0.8 * len(order) else len(order)}
+        best = max(_explained(each[order[:end]], is_class=kind == "classes") for each in outcomes for end in ends)
+        if best >= MIN_EXPLAINED[kind] and (times is None or not np.array_equal(_ranks(column), _ranks(times))):
+            leaks.append(index)
+    return leaks
+
+
+def _explained(y: np.ndarray, *, is_class: bool) -> float:
+    """Return the share of the variance of `y` that a column explains, given `y` in the order of that column's values.
+
+    Neighbours in that order differ only by what the column leaves unexplained, whereas random pairs differ by all of
+    the variance. The measure needs no fit, and suits numbers, categories and missing values alike.
+    """
+    if is_class:
+        shares = np.bincount(y.astype(np.intp)) / len(y)
+        near, far = np.count_nonzero(np.diff(y)), len(y) * (1 - np.sum(shares**2))
+    else:
+        near, far = np.sum(np.diff(y) ** 2), 2 * len(y) * y.var()
+    return float(1 - near / far) if far > 0 else 0.0
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Return each value's rank, the same for ties. Unlike the values, ranks cannot be ruled by an outlier."""
+    ordered = np.sort(values)
+    return (ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / 2
+
+
+def _check_skill(data: TrainingData, validated: Validated) -> None:
+    """Warn if the model's validation loss is not clearly below a constant's; for a ranker, a random order's."""
+    target, metric = validated.target, data.metrics[0]
+
+    def ranking_loss(target: Target, raw: np.ndarray) -> float:
+        return metric.as_loss(metric.score(target, raw))
+
+    with contextlib.suppress(NotImplementedError):  # A user's loss may define only its gradients.
+        if target.queries:
+            rival = sampling.uniforms(key_for(4, Purpose.DIAGNOSIS), target.rows.layout.numbers)[None]
+            is_better = _beats(target, (ranking_loss, validated.scores), (ranking_loss, rival))
+        else:
+            plain = data.loss.for_constant(data.target)
+            rival = target.start_scores(plain.baseline(data.target))
+            is_better = _beats(target, (data.loss.mean, validated.scores), (plain.mean, rival))
+        if not is_better:
+            warn(
+                NoSkillWarning(
+                    f"on the {target.rows.n_global_rows:,} validation rows, the model is not clearly better than "
+                    f"{'a random order' if target.queries else 'a constant'}. Check that the rows of X and y line up, "
+                    "and that the columns can tell anything about the target; or else it needs more rows"
+                )
+            )
+
+
+def _beats(target: Target, model: Contestant, rival: Contestant) -> bool:
+    """Return whether `model` has a lower loss than `rival` by more than chance would explain."""
+    own, other = (loss(target, raw) for loss, raw in (model, rival))
+    if not other - own < CLEAR_GAIN * abs(other):
+        return True
+    if own >= other:
+        return False
+    units = target.query_rows.layout.numbers[target.queries.of_row] if target.queries else target.rows.layout.numbers
+    gains = []
+    for block in range(N_BLOCKS):
+        chosen = np.flatnonzero(units % N_BLOCKS == block)
+        if (part := target.take(chosen)).rows.total_weight:
+            with contextlib.suppress(ValueError, ZeroDivisionError):  # A block may have no event, or no pair.
+                own, other = (loss(part, raw.take(chosen, axis=1)) for loss, raw in (model, rival))
+                gains.append(other - own)
+    return len(gains) < 5 or not np.mean(gains) <= MIN_Z_SCORE * np.std(gains, ddof=1) / math.sqrt(len(gains))

@@ -1,1 +1,0 @@
-"""Growing trees from gradients: the `TreeBuilder` interface, its CPU implementation, row sampling and constraints."""
