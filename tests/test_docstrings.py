@@ -2,13 +2,10 @@
 
 import doctest
 import inspect
-import textwrap
 
 import pytest
 
 import fastboost as fb
-from fastboost._core.options import DECLARED, Options
-from fastboost._core.rules import is_auto
 
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
@@ -33,22 +30,12 @@ def test_a_function_documents_its_parameters_and_its_result(name):
     assert set(inspect.signature(PUBLIC[name]).parameters) <= documented and "Returns\n---" in text
 
 
-def describe_options():
-    lines = []
-    for name, declared in DECLARED.items():
-        plain = "" if is_auto(declared["plain"]) else f" In a plain fit, 'auto' is {declared['plain']!r}."
-        lines.append(f"{name} : default={getattr(Options, name)!r}")
-        lines += textwrap.wrap(
-            f"{declared['meaning']}{plain} It takes {declared['rule'].words}.",
-            110,
-            initial_indent="    ",
-            subsequent_indent="    ",
-        )
-    return "\n".join(lines)
-
-
-def test_the_constructor_lists_every_option_as_it_is_declared():
-    # Editors read the source, so the text stands there. If this fails, paste what it prints.
-    print(describe_options())
-    assert describe_options() in inspect.getdoc(fb.FastBoostRanker.__init__)
-    assert describe_options() in fb.FastBoostRegressor.__doc__
+@pytest.mark.parametrize(
+    "estimator", [each for name, each in PUBLIC.items() if "Boost" in name and hasattr(each, "fit")]
+)
+def test_an_estimator_documents_every_option_and_every_argument_of_its_main_methods(estimator):
+    rate = "learning_rate : default='auto'\n    The shrinkage factor that multiplies each tree's leaf values."
+    assert rate in estimator.__doc__ and "'auto' is 0.1. It takes a" in estimator.__doc__
+    for method in (estimator.__init__, estimator.fit, estimator.predict, estimator.predict_raw, estimator.apply):
+        documented = [line.split(" : ")[0] for line in inspect.getdoc(method).splitlines() if " : " in line]
+        assert documented == list(inspect.signature(method).parameters)[1:]

@@ -5,9 +5,10 @@ the automatic mode chooses a value from the data.
 """
 
 import math
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -39,20 +40,32 @@ from fastboost._core.rules import (
 )
 
 T = TypeVar("T")
-Columns = Sequence[str | int | bool]  # names, positions or a mask
+Columns = Sequence[str | int | bool]  # Columns are given by name, by position or as a mask.
 Task = Literal["regression", "classification", "ranking", "survival"]
 Setting = str | int | float | bool | None
 
-MAX_RAMP = 4  # the most that `ramp_rounds` multiplies the learning rate by
+MAX_RAMP = 4  # `ramp_rounds` multiplies the learning rate by at most this.
 MAX_RAMPED_RATE = 0.5
 
 
-def _option(rule: Rule, meaning: str, *, plain: Any = AUTO, default: Any = AUTO) -> Any:
-    """Declare a field of `Options`, whose values must follow `rule`.
+class Declaration(NamedTuple):
+    """All that is known of one option. `plain` is the value that "auto" stands for in a plain fit, if it is fixed."""
 
-    `meaning` is the description shown to users. `plain` is the value that "auto" stands for in a plain fit, which is
-    one with an integer `n_estimators`.
-    """
+    name: str
+    default: Any
+    rule: Rule
+    meaning: str
+    plain: Any
+
+    def describe(self) -> str:
+        """Return its entry in the estimators' docstrings."""
+        plain = "" if is_auto(self.plain) else f" In a plain fit, 'auto' is {self.plain!r}."
+        text = textwrap.fill(f"{self.meaning}{plain} It takes {self.rule.words}.", 106)
+        return f"{self.name} : default={self.default!r}\n{textwrap.indent(text, '    ')}"
+
+
+def _option(rule: Rule, meaning: str, *, plain: Any = AUTO, default: Any = AUTO) -> Any:
+    """Declare a field of `Options`. The arguments are those of its `Declaration`."""
     rule = rule | one_of(AUTO) if is_auto(default) else rule
     return field(default=default, metadata={"rule": rule, "meaning": meaning, "plain": plain})
 
@@ -241,7 +254,7 @@ class Options:
     def checked(cls, given: Mapping[str, Any]) -> "Options":
         """Validate the options in `given` and return them. Raise `ValueError` for a bad value or a conflict."""
         for name, value in given.items():
-            DECLARED[name]["rule"].check(name, value)
+            DECLARED[name].rule.check(name, value)
         options = cls(**{name: as_builtin(value) for name, value in given.items()})
         for conflicts, message in _CONFLICTS:
             if conflicts(options):
@@ -278,7 +291,7 @@ class Options:
 
 @dataclass(frozen=True)
 class BoosterParams:
-    """The hyperparameters that trainers, boosters and tree builders read. `Options` describes the public ones."""
+    """The hyperparameters of one sequence of trees, with none left at "auto". `Options` describes them."""
 
     n_estimators: int
     early_stopping_rounds: int | None
@@ -303,8 +316,8 @@ class BoosterParams:
     colsample_bytree: float
     colsample_bynode: float
     # Only the automatic mode sets the rest.
-    n_shortlisted: int = 0  # if not 0, most trees see only this many features, those that have lately gained most
-    ramp_rounds: int = 0  # if not 0, the learning rate grows in proportion to the rounds after this many
+    n_shortlisted: int = 0  # Unless it is 0, most trees see only so many features: those that have lately gained most.
+    ramp_rounds: int = 0  # Unless it is 0, the learning rate grows in proportion to the rounds after this many.
 
     def settings(self) -> dict[str, Setting]:
         """Return the hyperparameters by name for the estimator's `settings_`.
@@ -327,8 +340,8 @@ class BoosterParams:
         return replace(self, random_state=key_for(self.random_state, Purpose.RECIPE, step))
 
 
-DECLARED = {option.name: option.metadata for option in fields(Options)}  # by name: "rule", "meaning" and "plain"
-_PLAIN = {name: declared["plain"] for name, declared in DECLARED.items() if not is_auto(declared["plain"])}
+DECLARED = {each.name: Declaration(each.name, each.default, **each.metadata) for each in fields(Options)}
+_PLAIN = {name: declared.plain for name, declared in DECLARED.items() if not is_auto(declared.plain)}
 
 _CONFLICTS: list[tuple[Callable[[Options], bool], str]] = [
     (

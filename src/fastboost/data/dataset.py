@@ -179,10 +179,10 @@ class Dataset:
         return self.__dict__
 
     def _bin(self, batches: Batches, max_bins: Any, declared: Declarations, n_jobs: int | None) -> None:
-        DECLARED["max_bins"]["rule"].check("max_bins", max_bins)
-        DECLARED["categorical_features"]["rule"].check("categorical_features", declared.categorical)
-        DECLARED["text_features"]["rule"].check("text_features", declared.text)
-        self._max_bins = DECLARED["max_bins"]["plain"] if is_auto(max_bins) else int(max_bins)
+        DECLARED["max_bins"].rule.check("max_bins", max_bins)
+        DECLARED["categorical_features"].rule.check("categorical_features", declared.categorical)
+        DECLARED["text_features"].rule.check("text_features", declared.text)
+        self._max_bins = DECLARED["max_bins"].plain if is_auto(max_bins) else int(max_bins)
         n_threads = count_threads(n_jobs)
         self._examples = examples = read_examples(batches, declared, None, n_threads)
         self._binned = bin_matrix(

@@ -81,10 +81,8 @@ class BaseFastBoost(FastBoostParameters):
 
         Parameters
         ----------
-        X : table
-            A frame, an array, a sparse matrix, a dict or a list of dicts, with the columns of training.
-        offset : array or float, optional
-            Added to each raw score.
+        {new_X}
+        {offset}
 
         Returns
         -------
@@ -98,10 +96,8 @@ class BaseFastBoost(FastBoostParameters):
 
         Parameters
         ----------
-        X : table
-            A frame, an array, a sparse matrix, a dict or a list of dicts, with the columns of training.
-        offset : array or float, optional
-            Added to each raw score.
+        {new_X}
+        {offset}
 
         Returns
         -------
@@ -120,8 +116,7 @@ class BaseFastBoost(FastBoostParameters):
 
         Parameters
         ----------
-        X : table
-            A frame, an array, a sparse matrix, a dict or a list of dicts, with the columns of training.
+        {new_X}
 
         Returns
         -------

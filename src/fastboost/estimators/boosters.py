@@ -42,25 +42,16 @@ class _RowByRow(BaseFastBoost):
 
         Parameters
         ----------
-        X : table or Dataset
-            A frame, an array, a sparse matrix, a dict of columns, a Dask collection, or a `Dataset`, which holds
-            its own `y`.
+        {X}
         y : array
             For regression, numbers: (rows,) or (rows, targets). For classification, each row's class, or for several
             labels a (rows, labels) matrix of 0 and 1. Among several targets or labels, NaN means unknown.
-        sample_weight : array, optional
-            A non-negative weight for each row.
-        groups : array, optional
-            Each row's group, such as a patient. Validation holds out whole groups.
-        time : array, optional
-            Each row's time, as numbers or datetimes. Validation holds out the latest rows.
-        offset : array or float, optional
-            A fixed amount that is added to each row's raw score, such as a log exposure.
-        eval_set : list, optional
-            Tuples of (X, y), dicts of these arguments, or Datasets. Early stopping watches the last.
-        init_model : Model or path, optional
-            A model to update with these rows. The automatic mode starts from its scores, and adds what helps. A plain
-            fit goes on from a plain model, and its `n_estimators` is then the total, including that model's rounds.
+        {sample_weight}
+        {groups}
+        {time}
+        {offset}
+        {eval_set}
+        {init_model}
 
         Returns
         -------
@@ -121,10 +112,8 @@ class FastBoostRegressor(RegressorMixin, _RowByRow):
 
         Parameters
         ----------
-        X : table
-            A frame, an array, a sparse matrix, a dict or a list of dicts, with the columns of training.
-        offset : array or float, optional
-            Added to each raw score.
+        {new_X}
+        {offset}
         return_std : bool, default=False
             Under `loss="gaussian"`, also return each row's spread.
 
@@ -167,10 +156,8 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
 
         Parameters
         ----------
-        X : table
-            A frame, an array, a sparse matrix, a dict or a list of dicts, with the columns of training.
-        offset : array or float, optional
-            Added to each raw score.
+        {new_X}
+        {offset}
 
         Returns
         -------
@@ -234,29 +221,21 @@ class FastBoostRanker(BaseFastBoost):
 
         Parameters
         ----------
-        X : table or Dataset
-            A frame, an array, a sparse matrix, a dict of columns, a Dask collection, or a `Dataset`, which holds
-            its own `y`.
+        {X}
         y : array
             Each row's relevance to its query; higher is better. `loss="lambdarank"` takes grades from 0 to 60.
         sample_weight : array, optional
             A non-negative weight for each row, which multiplies its gradient. In metrics, a query weighs the mean of
             its rows' weights. A row of weight 0 is in no pair.
         qid : array
-            Each row's query id. The rows of a query need not be adjacent. Validation never splits a query.
-        groups : array, optional
-            Each row's group, such as a user. A query takes the group of its first row, and validation holds out whole
-            groups.
-        time : array, optional
-            Each row's time, as numbers or datetimes. A query takes the time of its first row, and validation holds
-            out the latest queries.
-        offset : array or float, optional
-            A fixed amount that is added to each row's ranking score, such as another ranker's score.
+            Each row's query id. The rows of a query need not be adjacent. Validation never splits a query, which takes
+            the group and the time of its first row.
+        {groups}
+        {time}
+        {offset}
         eval_set : list, optional
             Tuples of (X, y, qid), dicts of these arguments, or Datasets. Early stopping watches the last.
-        init_model : Model or path, optional
-            A model to update with these rows. The automatic mode starts from its scores, and adds what helps. A plain
-            fit goes on from a plain model, and its `n_estimators` is then the total, including that model's rounds.
+        {init_model}
 
         Returns
         -------

@@ -11,6 +11,7 @@ from fastboost._core.hints import attribute_hint, option_hint, refuse_option, wi
 from fastboost._core.options import DECLARED, Options
 
 _Estimator = TypeVar("_Estimator", bound=type)
+_OPTIONS = "\n".join(["Parameters", "----------", *(each.describe() for each in DECLARED.values())])
 _FITTED = """
 Attributes
 ----------
@@ -35,6 +36,27 @@ threshold_ : float
 feature_importances_ : ndarray
     Each column's share of the total gain.
 """
+
+# A method's docstring has `{name}` where one of these entries belongs.
+_ARGUMENTS = {
+    "X": """X : table or Dataset
+    A frame, an array, a sparse matrix, a dict of columns, a Dask collection, or a `Dataset`, which has its `y`.""",
+    "new_X": """X : table
+    A frame, an array, a sparse matrix, a dict or a list of dicts, with the columns of training.""",
+    "sample_weight": """sample_weight : array, optional
+    A non-negative weight for each row.""",
+    "groups": """groups : array, optional
+    Each row's group, such as a patient. Validation holds out whole groups.""",
+    "time": """time : array, optional
+    Each row's time, as numbers or datetimes. Validation holds out the latest rows.""",
+    "offset": """offset : array or float, optional
+    A fixed amount that is added to each row's raw score, such as a log exposure.""",
+    "eval_set": """eval_set : list, optional
+    Tuples of (X, y), dicts of these arguments, or Datasets. Early stopping watches the last.""",
+    "init_model": """init_model : Model or path, optional
+    A model to update with these rows. The automatic mode starts from its scores, and adds what helps. A plain fit goes
+    on from a plain model, and its `n_estimators` is then the total, including that model's rounds.""",
+}
 
 
 class FastBoostParameters(BaseEstimator):
@@ -86,140 +108,6 @@ class FastBoostParameters(BaseEstimator):
         n_jobs: int | None = None,
         verbose: bool | str = "auto",
     ) -> None:
-        """Gradient-boosted trees. With no options, the automatic mode chooses them all from the data.
-
-        Parameters
-        ----------
-        n_estimators : default='auto'
-            The number of boosting rounds. "auto" selects the automatic mode, which chooses every option left at
-            "auto" from the data, for the best accuracy. An integer gives a plain fit: one sequence of trees with
-            fixed defaults. It takes an integer from 1 to 10,000,000, or 'auto'.
-        effort : default='auto'
-            How much training time the automatic mode spends on accuracy; "auto" is "balanced", or "fast" for an
-            update. It takes 'fast', 'balanced', 'best', or 'auto'.
-        learners : default='auto'
-            The kinds of member that the model may have beside trees: "smooth" is ridge regression or a small network,
-            and "trend" follows the time. "auto" is all that apply in the automatic mode, and trees alone in a plain
-            fit. It takes a list of "trees", "smooth" and "trend" that includes "trees", or 'auto'.
-        loss : default='auto'
-            The loss function to minimise. It takes a name, or a fastboost.Loss object, or 'auto'.
-        learning_rate : default='auto'
-            The shrinkage factor that multiplies each tree's leaf values. In a plain fit, 'auto' is 0.1. It takes a
-            number above 0, or 'auto'.
-        update : default='auto'
-            Fit trees to gradients and Hessians (Newton boosting), or to gradients alone (classic gradient boosting).
-            In a plain fit, 'auto' is 'newton'. It takes 'newton', 'gradient', or 'auto'.
-        tree_method : default='auto'
-            Search for splits among the edges of histogram bins, or among all thresholds. In a plain fit, 'auto' is
-            'hist'. It takes 'hist', 'exact', or 'auto'.
-        max_bins : default='auto'
-            The maximum number of bins for a numeric column. In a plain fit, 'auto' is 255. It takes an integer from 2
-            to 65,535, or 'auto'.
-        grow_policy : default='auto'
-            How a tree grows: level by level, best leaf first, or with one split for a whole level (oblivious trees).
-            In a plain fit, 'auto' is 'depthwise'. It takes 'depthwise', 'leafwise', 'symmetric', or 'auto'.
-        max_depth : default='auto'
-            The maximum depth of a tree; None is no limit. With grow_policy="leafwise", "auto" is None. In a plain
-            fit, 'auto' is 6. It takes an integer from 1 to 1,048,576, or None, or 'auto'.
-        max_leaves : default='auto'
-            The maximum number of leaves in a tree; None is no limit. With grow_policy="leafwise", "auto" is 31. In a
-            plain fit, 'auto' is None. It takes an integer from 2 to 1,048,576, or None, or 'auto'.
-        vector_leaves : default='auto'
-            With several outputs, grow one tree per round whose leaves hold a value for every output, instead of one
-            tree per output. In a plain fit, 'auto' is False. It takes True or False, or 'auto'.
-        random_cuts : default='auto'
-            Each node tries one random threshold of each feature, as in extremely randomised trees, for a smoother
-            model. In a plain fit, 'auto' is False. It takes True or False, or 'auto'.
-        reg_lambda : default='auto'
-            The L2 penalty on leaf values. In a plain fit, 'auto' is 1.0. It takes a number from 0 up, or 'auto'.
-        reg_alpha : default='auto'
-            The L1 penalty on leaf values. In a plain fit, 'auto' is 0.0. It takes a number from 0 up, or 'auto'.
-        gamma : default='auto'
-            The minimum gain that a split must exceed, on the same scale as XGBoost's gamma. In a plain fit, 'auto' is
-            0.0. It takes a number from 0 up, or 'auto'.
-        min_child_weight : default='auto'
-            The minimum sum of Hessians in a leaf. In a plain fit, 'auto' is 0.001. It takes a number from 0 up, or
-            'auto'.
-        min_samples_leaf : default='auto'
-            The minimum number of rows in a leaf. In a plain fit, 'auto' is 1. It takes an integer from 1 to
-            4,611,686,018,427,387,904, or 'auto'.
-        subsample : default='auto'
-            The fraction of rows sampled for each tree. In a plain fit, 'auto' is 1.0. It takes a number above 0 and
-            at most 1, or 'auto'.
-        subsample_freq : default='auto'
-            The number of rounds that reuse one row sample. A larger value is faster. In a plain fit, 'auto' is 1. It
-            takes an integer from 1 to 10,000,000, or 'auto'.
-        sampling : default='auto'
-            How rows are sampled when subsample is below 1: uniformly, or favouring large gradients by gradient-based
-            one-side sampling (GOSS) or minimal variance sampling (MVS). In a plain fit, 'auto' is 'uniform'. It takes
-            'uniform', 'goss', 'mvs', or 'auto'.
-        colsample_bytree : default='auto'
-            The fraction of columns sampled for each tree. In a plain fit, 'auto' is 1.0. It takes a number above 0
-            and at most 1, or 'auto'.
-        colsample_bynode : default='auto'
-            The fraction of a tree's columns sampled for each node. In a plain fit, 'auto' is 1.0. It takes a number
-            above 0 and at most 1, or 'auto'.
-        categorical_features : default=None
-            Names, positions or a mask of columns to treat as categorical, in addition to those detected by type. It
-            takes a list, or None.
-        text_features : default=None
-            Names, positions or a mask of columns to treat as free text, in addition to those detected automatically.
-            It takes a list, or None.
-        ignored_features : default=None
-            Names, positions or a mask of columns that the model must not use. Rows to predict must still have them.
-            It takes a list, or None.
-        derive_features : default='auto'
-            Whether to add derived features, such as calendar parts, target statistics of categories and text scores.
-            "all" also gives a plain fit directions and arithmetic of numeric columns, as the automatic mode has by
-            default. In a plain fit, 'auto' is False. It takes True or False, or 'all', or 'auto'.
-        monotone_constraints : default=None
-            Makes the prediction increasing (1), decreasing (-1) or unconstrained (0) in each column, given in column
-            order or by name. It takes a list, or a dict, or None.
-        interaction_constraints : default=None
-            Groups of columns that may interact, by appearing on the same path of a tree. A column in no group
-            interacts with no other. It takes a list, or None.
-        early_stopping_rounds : default='auto'
-            Stop after this many rounds without improvement in the validation metric, and keep the best round. In a
-            plain fit, 'auto' is None. It takes an integer from 1 to 10,000,000, or None, or 'auto'.
-        validation_fraction : default='auto'
-            The fraction of rows held out for validation when there is no eval_set. In a plain fit, 'auto' is 0.1. It
-            takes a number between 0 and 1, or 'auto'.
-        cv : default='auto'
-            The cross-validation folds. A number of folds respects the groups and time given to fit; a splitter or
-            pairs of row positions are used as they are. It takes an integer from 2 to 100, or a scikit-learn
-            splitter, or pairs of row positions, or 'auto'.
-        eval_metric : default=None
-            The metrics to record in history_. The first decides early stopping. The default is the loss's own metric.
-            It takes a name, or a callable, or a list of those, or None.
-        quantile : default='auto'
-            The quantile level or levels to predict with loss="quantile". In a plain fit, 'auto' is 0.5. It takes a
-            number between 0 and 1, or a list of those, or 'auto'.
-        class_weight : default=None
-            A weight for each class. It takes a dict, or 'balanced', or None.
-        threshold : default='auto'
-            For two classes, the probability of the second above which predict gives it; or a metric's name or a
-            scorer to tune that for on the held-out rows. "auto" is 0.5, but the automatic mode tunes it for an
-            eval_metric of predicted labels, such as "f1". It takes a number between 0 and 1, or a name, or a
-            callable, or 'auto'.
-        warm_start : default=False
-            Keep the trees of the previous fit, and add rounds until there are n_estimators in all. It takes True or
-            False.
-        callbacks : default=None
-            Functions that are called with a Progress after each round. Returning True stops the fit. It takes a
-            callable, or a list of those, or None.
-        time_budget : default=None
-            A time limit in seconds, after which the fit ends and keeps the trees grown so far. It takes a number
-            above 0, or None.
-        random_state : default=0
-            The random seed. None is the same as 0. It takes an integer from 0 to 18,446,744,073,709,551,615, or a
-            NumPy generator, or None.
-        n_jobs : default=None
-            The number of threads. None and -1 use every core available to the process, and -2 all but one. It takes
-            an integer other than 0, or None.
-        verbose : default='auto'
-            Whether to show a progress bar. "auto" shows one on a terminal or in a notebook, once a fit runs long. It
-            takes True or False, or an integer from 0 to 100, or 'auto'.
-        """
         given = locals()
         self.__dict__.update({name: given[name] for name in DECLARED})
 
@@ -229,12 +117,12 @@ class FastBoostParameters(BaseEstimator):
             raise ValueError(f"Invalid parameter {unknown[0]!r} for {type(self).__name__}. {option_hint(unknown[0])}")
         return super().set_params(**params)
 
-    if not TYPE_CHECKING:  # a type checker would take `__getattr__` to mean that every name exists
+    if not TYPE_CHECKING:  # A type checker would take `__getattr__` to mean that every name exists.
 
         def __getattr__(self, name: str) -> Any:
             if hint := attribute_hint(name):
                 raise AttributeError(f"{type(self).__name__} has no attribute {name!r}. {hint}")
-            return object.__getattribute__(self, name)  # fails again, and so raises the original error
+            return object.__getattribute__(self, name)  # This fails again, and so raises the original error.
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A pickle from an earlier release lacks the options that came after it.
@@ -244,16 +132,17 @@ class FastBoostParameters(BaseEstimator):
 def public_estimator(estimator: _Estimator) -> _Estimator:
     """Class decorator for a public estimator.
 
-    It adds the options and the fitted attributes to the class's docstring, and wraps the constructor and the public
-    methods so that errors about their arguments name this class.
+    It completes the docstrings of the class and its methods, and wraps the constructor and the public methods so that
+    errors about their arguments name this class.
     """
     for name, method in inspect.getmembers(estimator, inspect.isfunction):
         is_ours = method.__module__.startswith("fastboost")
         if is_ours and (name == "__init__" or not name.startswith("_")) and not name.endswith("_request"):
-            setattr(estimator, name, _as_own(method, estimator.__name__))
+            own = _as_own(method, estimator.__name__)
+            own.__doc__ = _OPTIONS if name == "__init__" else (inspect.getdoc(method) or "").format_map(_ARGUMENTS)
+            setattr(estimator, name, own)
     summary, heading, examples = inspect.cleandoc(estimator.__doc__ or "").partition("Examples\n")
-    _, title, options = inspect.cleandoc(FastBoostParameters.__init__.__doc__ or "").partition("Parameters\n")
-    estimator.__doc__ = f"{summary}{title}{options}\n{_FITTED}\n{heading}{examples}"
+    estimator.__doc__ = f"{summary}{_OPTIONS}\n{_FITTED}\n{heading}{examples}"
     return estimator
 
 

@@ -52,30 +52,23 @@ class FastBoostSurvival(BaseFastBoost):
 
         Parameters
         ----------
-        X : table or Dataset
-            A frame, an array, a sparse matrix, a dict of columns, a Dask collection, or a `Dataset`, which holds
-            its own `y`.
+        {X}
         y : array
             Each row's duration, from 0 up; or scikit-survival's structured array of events and durations.
-        sample_weight : array, optional
-            A non-negative weight for each row.
+        {sample_weight}
         event : array
             True where the duration ended in the event, and false where it was censored. Omit it for a structured `y`.
         entry : array, optional
             For late entry, the time at which each row came under observation, on the same clock as `y`. A row is at
             risk only after it.
-        groups : array, optional
-            Each row's group, such as a hospital. Validation holds out whole groups.
+        {groups}
         time : array, optional
             Each row's calendar time, which is not its duration. Validation holds out the latest rows.
-        offset : array or float, optional
-            A fixed amount that is added to each row's risk score.
+        {offset}
         eval_set : list, optional
             Tuples of (X, y, event) or of (X, structured y), dicts of these arguments, or Datasets. Early stopping
             watches the last.
-        init_model : Model or path, optional
-            A model to update with these rows. The automatic mode starts from its scores, and adds what helps. A plain
-            fit goes on from a plain model, and its `n_estimators` is then the total, including that model's rounds.
+        {init_model}
 
         Returns
         -------
@@ -89,12 +82,10 @@ class FastBoostSurvival(BaseFastBoost):
 
         Parameters
         ----------
-        X : table
-            A frame, an array, a sparse matrix, a dict or a list of dicts, with the columns of training.
+        {new_X}
         times : array
             Durations, in the units of `y`. A curve stays level after the last event that training saw.
-        offset : array or float, optional
-            Added to each risk.
+        {offset}
 
         Returns
         -------

@@ -138,7 +138,7 @@ def _plan_folds(data: TrainingData, options: Options) -> ValidationPlan:
         return ValidationPlan.whole(data.target, "the last eval_set")
     if not options.resolved().early_stopping_rounds:
         return ValidationPlan.whole(data.target, scores_training_rows=options.eval_metric is not None)
-    share = value_or(options.validation_fraction, DECLARED["validation_fraction"]["plain"])
+    share = value_or(options.validation_fraction, DECLARED["validation_fraction"].plain)
     plan = plan_folds(data, 1, share, options.random_state)
     if not plan.folds:
         raise ValueError(
