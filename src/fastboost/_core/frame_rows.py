@@ -13,7 +13,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 
-RowFunction = Callable[[Any, Any], np.ndarray]  # (a partition of X, its rows' raw-score offset) -> a result per row
+RowFunction = Callable[[Any, Any], np.ndarray]  # It takes a partition of X and its offset, and gives a result per row.
 
 
 class FrameRows(da.Array):
@@ -40,7 +40,7 @@ class FrameRows(da.Array):
         frame, function, offsets = self._origin
         if self.ndim > 1 or target.npartitions != frame.npartitions:
             raise ValueError("assign one column of the predictions, such as [:, 1], to the frame that they are of")
-        (offsets,) = dask.compute(offsets)  # older Dask would pass them to `_as_series` uncomputed
+        (offsets,) = dask.compute(offsets)  # Older Dask would pass them to `_as_series` uncomputed.
         return frame.map_partitions(_as_series, function, offsets, meta=(None, self.dtype))
 
     def __getitem__(self, key: Any) -> Any:

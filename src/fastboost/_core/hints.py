@@ -66,7 +66,7 @@ _OPTIONS = [
     ("n_jobs", "nthread nthreads num_thread num_threads thread_count", ""),
     ("verbose", "verbosity silent logging_level metric_period verbose_eval", "It shows or hides a progress bar."),
 ]
-_NO_OPTION = {  # other libraries' options that have no equivalent here, and what to do instead
+_NO_OPTION = {  # These options of other libraries have no equivalent here, so the hint says what to do instead.
     "device device_type task_type devices gpu_id": "It runs on CPUs alone.",
     "booster boosting boosting_type": "It always boosts trees. For GOSS, set sampling='goss' and subsample.",
     "num_class num_classes classes_count class_names": "The classes are read from y.",
@@ -84,7 +84,7 @@ _NO_OPTION = {  # other libraries' options that have no equivalent here, and wha
 }
 
 _STAGED = "A model keeps only its best rounds, and staged_predict gives each."
-_ARGUMENTS = [  # of fit and predict
+_ARGUMENTS = [  # These are arguments of `fit` and `predict`.
     ("y", "label", ""),
     ("sample_weight", "weight", ""),
     ("offset", "base_margin init_score baseline", "It adds to the fitted intercept, and does not replace it."),

@@ -102,8 +102,8 @@ def _blocks_like(vector: Any, X: Any, count: int) -> list[Any]:
     if is_lazy(vector):
         own, blocks = _known_lengths(vector), _blocks(vector)
         if len(blocks) == count and (own == lengths or None in (own, lengths)):
-            return blocks  # a mismatch in unknown lengths raises an error when the blocks are read
-        vector = vector.persist()  # so that its partitions cannot change after their lengths are measured
+            return blocks  # If unknown lengths differ, reading the blocks raises the error.
+        vector = vector.persist()  # Otherwise its partitions could change after their lengths are measured.
         vector = vector.compute_chunk_sizes() if _is_array(vector) else vector.to_dask_array(lengths=True)
     lengths = lengths or dask.compute(*map(dask.delayed(len), _blocks(X)))
     if len(vector) != sum(lengths):

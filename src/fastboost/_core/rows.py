@@ -76,10 +76,10 @@ class RowLayout:
     concatenated. A table on one machine is a single partition.
     """
 
-    partitions: Sequence[int]  # the numbers of this worker's partitions, ascending
-    bounds: np.ndarray  # (partitions + 1,): the i-th of them is the local rows bounds[i]:bounds[i + 1]
-    firsts: np.ndarray  # (partitions,): the global index of each partition's first row
-    n_global_rows: int  # over all workers
+    partitions: Sequence[int]  # These are the ascending numbers of this worker's partitions.
+    bounds: np.ndarray  # (partitions + 1,). The i-th partition is the local rows bounds[i]:bounds[i + 1].
+    firsts: np.ndarray  # (partitions,). Each is the global index of a partition's first row.
+    n_global_rows: int
     comm: Communicator
 
     @classmethod
@@ -167,13 +167,14 @@ class WeightedRows:
     """A worker's rows and their sample weights, with fixed-point reductions over the rows of all workers.
 
     `layout` places the rows in the whole table. `repeats` says that the weights are small integers, which act exactly
-    like repeated rows, and `terms` is then their total, or else the row count, over all workers.
+    like repeated rows, because they are applied after rounding. `terms` is the number of rounded values in a sum over
+    all workers: the total weight if `repeats`, and else the row count.
     """
 
     layout: RowLayout
-    weights: np.ndarray | None  # (rows,); None means all ones
-    repeats: bool  # the weights are small integers, applied after rounding, so they act exactly like repeated rows
-    terms: int  # the number of rounded terms in a sum: the total weight if `repeats`, else the global row count
+    weights: np.ndarray | None  # (rows,). None means all ones.
+    repeats: bool
+    terms: int
     n_threads: int
 
     @classmethod
@@ -311,7 +312,8 @@ class WeightedRows:
         goals = np.ceil(level * self.comm.sum(quantiles.group_weights(weights, groups, n_groups))).astype(np.int64)
         if self.comm.size > 1:
             return _radix_select(values, weights, groups, goals, self.comm)
-        return quantiles.group_quantiles(values, weights, groups, goals, self.n_threads) + 0.0  # -0 becomes 0
+        # Adding 0 turns -0 into 0.
+        return quantiles.group_quantiles(values, weights, groups, goals, self.n_threads) + 0.0
 
     def quantile(self, values: np.ndarray, level: float) -> float:
         """Return the smallest of `values` that has a fraction `level` of the total weight at or below it."""
@@ -331,7 +333,7 @@ def _radix_select(
     of the next byte. A group whose entry in `goals` is 0 gets 0.
     """
 
-    def in_order(bits: np.ndarray) -> np.ndarray:  # maps float bits to int64 of the same order; its own inverse
+    def in_order(bits: np.ndarray) -> np.ndarray:  # Order float bits as int64. The mapping is its own inverse.
         return bits ^ (bits >> 63) & (2**63 - 1)
 
     keys = in_order((values + 0.0).view(np.int64)) ^ -(2**63)

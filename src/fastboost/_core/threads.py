@@ -27,12 +27,12 @@ from fastboost._kernels.runtime.threads import Cancelled, Jobs, check_interrupts
 from fastboost.warnings import FastBoostWarning
 
 _BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY")
-_this_thread = threading.local()  # its `limit` is what threadpoolctl last set
+_this_thread = threading.local()  # Its `limit` is what threadpoolctl last set.
 
 T = TypeVar("T")
 Item = TypeVar("Item")
 
-MIN_JOB_ROWS = 10_000  # with fewer, NumPy's calls are so short that threads would only queue for the GIL
+MIN_JOB_ROWS = 10_000  # With fewer, NumPy's calls are so short that threads would only queue for the GIL.
 MAX_BLOCK_ROWS = 2**16
 
 
@@ -68,7 +68,7 @@ def count_threads(n_jobs: int | None) -> int:
         raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}")
     if n_jobs == 1:
         return 1
-    cpu_count = import_late("joblib").cpu_count  # which respects affinity and container quotas
+    cpu_count = import_late("joblib").cpu_count  # It respects affinity and container quotas.
     cores = min(len(_unbound_cores()) or cpu_count(), _quota(Path("/")))
     if n_jobs is not None and n_jobs > 0:
         return min(int(n_jobs), max(16, 2 * cores))
@@ -114,7 +114,7 @@ def _quota(root: Path) -> int:
         _, controllers, path = line.split(":", 2)
         names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if "cpu" in controllers.split(",") else ["cpu.max"]
         for group in (Path(path), *Path(path).parents):
-            with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
+            with contextlib.suppress(OSError, ValueError):  # The file may be absent, or say "max".
                 folder = root / "sys/fs/cgroup" / controllers / group.relative_to("/")
                 quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
                 allowed += [math.ceil(quota / period)] if quota > 0 else []

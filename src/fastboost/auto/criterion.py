@@ -11,9 +11,9 @@ from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
 from fastboost.losses import Gaussian, Poisson
 
-MAX_ROW_DEVIANCE = 300  # in multiples of a typical row's
-MIN_EFFECTIVE_ROWS = 100  # validation weights that leave fewer effective rows are capped
-CAPPED_SHARE = 0.02  # of the validation rows: the heaviest, whose weights are capped
+MAX_ROW_DEVIANCE = 300  # A row's deviance counts for at most this many times a typical row's.
+MIN_EFFECTIVE_ROWS = 100  # Validation weights that leave fewer effective rows are capped.
+CAPPED_SHARE = 0.02  # The weights of this share of the validation rows, the heaviest, are then capped.
 MIN_LOG_LOSS = 1e-4
 
 
@@ -49,13 +49,14 @@ def _with_capped_weights(target: Target) -> Target:
     Otherwise, and always for classes or queries, return the same object.
     """
     rows = target.rows
-    if rows.weights is None or target.queries or target.n_classes:  # a heavy class is meant to dominate
+    if rows.weights is None or target.queries or target.n_classes:  # A heavy class is meant to dominate.
         return target
     heaviest = rows.comm.max(rows.weights.max(initial=0))
-    n_effective = rows.total_weight / heaviest / rows.mean(rows.weights / heaviest)  # Kish's effective sample size
+    # This is Kish's effective sample size.
+    n_effective = rows.total_weight / heaviest / rows.mean(rows.weights / heaviest)
     if n_effective >= min(MIN_EFFECTIVE_ROWS, rows.n_global_rows / 10):
         return target
-    cap = rows.weighted((rows.weights > 0) * 1.0).quantile(rows.weights, 1 - CAPPED_SHARE)
+    cap = rows.unweighted().quantile(rows.weights, 1 - CAPPED_SHARE)
     return target.weighted(np.minimum(rows.weights, cap))
 
 

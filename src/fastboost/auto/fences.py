@@ -5,7 +5,7 @@ import numpy as np
 from fastboost._core.rows import WeightedRows
 
 TAIL = 0.1
-REACH = 2.0  # of a fence beyond its quantile, in distances between the two quantiles
+REACH = 2.0  # A fence lies beyond its quantile by this many times the distance between the two quantiles.
 
 
 def within_fences(values: np.ndarray, rows: WeightedRows, groups: np.ndarray, n_groups: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from fastboost._core.options import Options, value_or
 from fastboost.auto.features import FeatureView
 
-MAX_RACED_CLASSES = 50  # with more, a round is too slow to race several presets
+MAX_RACED_CLASSES = 50  # With more, a round is too slow to race several presets.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,15 +15,15 @@ class Preset:
     max_leaves: int
     colsample_bytree: float
     colsample_bynode: float
-    reg_lambda: float  # for rows of weight 1
-    min_rows: float = 0  # in a leaf, as a Hessian sum, so that no leaf memorises a row, such as a forecast's last
+    reg_lambda: float  # It is meant for rows of weight 1.
+    min_rows: float = 0  # A leaf has the Hessian of so many rows, so that it memorises none, such as a forecast's last.
     subsample: float = 0.8
-    min_features: int = 0  # that column sampling leaves a node, if the table has as many
+    min_features: int = 0  # Column sampling leaves a node so many features, if the table has them.
     grow_policy: str = "leafwise"
-    random_cuts: bool = False  # each node tries one random threshold per feature, as in extremely randomised trees
-    narrows: bool = False  # on a wide table `colsample_bytree` shrinks, so that many weak columns each get used
+    random_cuts: bool = False
+    narrows: bool = False  # On a wide table `colsample_bytree` shrinks, so that many weak columns each get used.
     view: FeatureView = FeatureView()
-    reserve_for: "Preset | None" = None  # if set, this preset races only after that one has won
+    reserve_for: "Preset | None" = None  # If it is given, this preset races only after that one has won.
 
 
 _OBLIQUE = FeatureView(oblique=True)
@@ -94,20 +94,20 @@ HURRIED = Preset(
 class Effort:
     """What one value of the option `effort` tries."""
 
-    presets: tuple[Preset, ...]  # in the order in which a time budget admits them
-    rate_scale: float  # multiplies the learning rate
+    presets: tuple[Preset, ...]  # A time budget admits them in this order.
+    rate_scale: float  # It multiplies the learning rate.
     max_rounds: int = 1200
-    ramp_rounds: int = 200  # a loss that is still falling by then has little noise, and allows larger steps; or 0
-    validation_size: int = 1200  # folds are added until they hold out this many rows, times classes
-    max_combinations: int  # pairs of categorical columns that may get target statistics
-    n_picks: int  # steps of the blend's greedy selection
-    min_refit_rounds: int = 200  # a member with fewer rounds is refitted with more, at a lower learning rate
-    keeps_splits: bool = True  # a member's refit keeps the raced splits
-    network_width: int = 96  # or 0 for neither a network nor random features
-    network_length: int = 1  # multiplies its steps
-    has_ramps: bool = False  # its inputs include ramps, for regression
-    has_all_forecasters: bool = True  # and not just one trend
-    spends_spare_time: bool = False  # on more folds, and on a bag of refits, if there is a time budget
+    ramp_rounds: int = 200  # A loss that still falls after so many has little noise, and allows larger steps.
+    validation_size: int = 1200  # Folds are added until they hold out this many rows, times classes.
+    max_combinations: int  # So many pairs of categorical columns may get target statistics.
+    n_picks: int  # The blend's greedy selection takes so many steps.
+    min_refit_rounds: int = 200  # A member with fewer rounds is refitted with more, at a lower learning rate.
+    keeps_splits: bool = True  # A member's refit keeps the raced splits.
+    network_width: int = 96  # With 0, neither a network nor random features are tried.
+    network_length: int = 1  # It multiplies the network's steps.
+    has_ramps: bool = False  # For regression, the network's inputs include ramps.
+    has_all_forecasters: bool = True  # Otherwise a forecast tries only one trend.
+    spends_spare_time: bool = False  # Time that is left in a budget buys more folds, and a bag of refits.
 
 
 EFFORTS = {

@@ -22,19 +22,20 @@ from fastboost.model.table_scorer import TableScorer
 from fastboost.model.terms import Network, Trend
 from fastboost.warnings import ValidationWarning
 
-SHARES = (0.25, 0.5, 0.75, 1.0)  # of what the new members add, that may be kept
-MIN_ORDERED_ROWS, MAX_ORDERED_ROWS = 200, 20_000  # that are examined for runs of errors
+SHARES = (0.25, 0.5, 0.75, 1.0)  # An update keeps one of these shares of what its members add, or none.
+MIN_ORDERED_ROWS, MAX_ORDERED_ROWS = 200, 20_000  # The errors of so many rows are examined for runs.
 MIN_RUN_CORRELATION = 0.3
 MAX_SORTING_COLUMNS = 32
-MIN_CALIBRATION_ROWS = 100  # held out; with fewer, the earlier model's calibration is the better one
-_OTHER_THAN_A_MEAN = re.compile(r"(?i)quantile|expectile|absolute|l1|mae|mape|huber|fair|rank|pair")  # rivals' losses
-MIN_GAIN = 0.001  # of the earlier model's validation loss. So many racers may gain less than this by chance.
+MIN_CALIBRATION_ROWS = 100  # With fewer held-out rows, the earlier model's calibration is the better one.
+# Rivals name such losses so.
+_OTHER_THAN_A_MEAN = re.compile(r"(?i)quantile|expectile|absolute|l1|mae|mape|huber|fair|rank|pair")
+MIN_GAIN = 0.001  # An update must lower the validation loss by this share, since its racers may gain less by chance.
 
 
 def options_for_update(options: Options, earlier: ModelData, task: Task) -> Options:
     """Return `options` with the loss, class weights, constraints and ignored columns of `earlier`, unless set."""
     record, schema = earlier.record, earlier.schema
-    options = options.filled(effort="fast")  # what is left to learn is little, and more racers gain nothing
+    options = options.filled(effort="fast")  # What is left to learn is little, and more racers gain nothing.
     if not record.source and (kind := losses_for(task).get(record.loss)):
         options = options.filled(loss=record.loss if record.quantiles else kind(**record.loss_parameters))
     suits_default = record.source and (task == "ranking" or not _OTHER_THAN_A_MEAN.search(record.loss))
@@ -83,7 +84,8 @@ def starting_from(earlier: ModelData, data: TrainingData, options: Options) -> T
             "judged on the last of them. To decide for yourself, pass time= or groups=, or set cv"
         )
     )
-    return replace(data, time=data.target.rows.layout.numbers + 0.5)  # equal to no id, which would then get a trend
+    # An id that equalled these times would get a trend.
+    return replace(data, time=data.target.rows.layout.numbers + 0.5)
 
 
 def _seems_in_time_order(data: TrainingData) -> bool:
@@ -98,7 +100,7 @@ def _seems_in_time_order(data: TrainingData) -> bool:
     gradients = data.loss.gradients_at_baseline(target)[0]
     is_late = layout.numbers >= layout.n_global_rows - MAX_ORDERED_ROWS
     errors, y = (layout.join_where(is_late, each[0]) for each in (gradients, target.y))
-    if np.all(y[1:] >= y[:-1]) or np.all(y[1:] <= y[:-1]):  # sorted by the target, which is no time
+    if np.all(y[1:] >= y[:-1]) or np.all(y[1:] <= y[:-1]):  # The rows are sorted by the target, which is no time.
         return False
     if not _has_runs(errors):
         return False
@@ -116,7 +118,7 @@ def _seems_in_time_order(data: TrainingData) -> bool:
 def _has_runs(errors: np.ndarray) -> bool:
     """Return whether neighbouring `errors` tend to lie on the same side of their median."""
     sides = np.where(errors > np.sort(errors)[len(errors) // 2], 1, -1)
-    by_chance = np.mean(sides) * np.mean(sides)  # a quantile's gradients tie, and leave the sides uneven
+    by_chance = np.mean(sides) * np.mean(sides)  # A quantile's gradients tie, and leave the sides uneven.
     return bool(np.mean(sides[1:] * sides[:-1]) - by_chance > MIN_RUN_CORRELATION * (1 - by_chance))
 
 

@@ -25,13 +25,13 @@ from fastboost.fit.replay import ReplayLog
 from fastboost.warnings import FastBoostWarning
 
 MAX_ATTEMPTS = 4
-MAX_SINGLE_ATTEMPTS = 2  # later ones leave the rows where they are, in case moving them is what kills the workers
-SILENT_SECONDS = 40  # the fit fails if a worker sends no heartbeat, or the cluster has no workers, for this long
+MAX_SINGLE_ATTEMPTS = 2  # Later ones leave the rows where they are, in case moving them is what kills the workers.
+SILENT_SECONDS = 40  # The fit fails if a worker sends no heartbeat, or the cluster has no workers, for this long.
 POLL_SECONDS = 0.25
 
 Result = TypeVar("Result")
-Train = Callable[[list[Batches], ReplayLog | None, int, Callable[[], None]], Result]  # see `fit_on_cluster`
-Share = list[dict[int, Any]]  # one worker's data: for each table, its partitions by partition number
+Train = Callable[[list[Batches], ReplayLog | None, int, Callable[[], None]], Result]  # `fit_on_cluster` describes it.
+Share = list[dict[int, Any]]  # A worker holds, for each table, some partitions by their numbers.
 
 logger = logging.getLogger("fastboost")
 
@@ -40,9 +40,9 @@ logger = logging.getLogger("fastboost")
 class _Outcome:
     """What a worker's task returns: the result of training, or what is needed to resume an interrupted fit."""
 
-    result: Any = None  # set only by rank 0, on success
-    log: ReplayLog | None = None  # the trees grown so far, if the fit was interrupted
-    complaint: str = ""  # why the fit was interrupted
+    result: Any = None  # Only rank 0 gives one, on success.
+    log: ReplayLog | None = None  # An interrupted fit gives the trees grown so far.
+    complaint: str = ""  # It says why the fit was interrupted.
     warnings: Sequence[FastBoostWarning] = ()
 
 
@@ -208,7 +208,7 @@ def _work(plan: bytes, job: str, key: str, addresses: list[str], share: Share) -
     task's Dask key, and `addresses` lists the fit's workers by rank.
     """
     (train, log), worker = cloudpickle.loads(plan), get_worker()
-    secede()  # leave the worker's thread pool, or two fits could deadlock, each holding a thread that the other needs
+    secede()  # Leave the worker's thread pool, or two fits could deadlock, each holding a thread that the other needs.
 
     def is_wanted() -> bool:
         return getattr(worker.state.tasks.get(key), "state", None) in ("executing", "long-running")

@@ -10,11 +10,11 @@ from dask.sizeof import sizeof
 
 from fastboost.data.read.batches import FIELDS, Batch
 
-VALUE_BYTES = 4  # training holds a value as a float32 at least, also if it comes as a flag or a small code
-LABEL_SAMPLE = 1000  # rows of each partition in which classes are counted
+VALUE_BYTES = 4  # Training holds a value as a float32 at least, also if it comes as a flag or a small code.
+LABEL_SAMPLE = 1000  # Classes are counted in so many rows of each partition.
 
 # Rounded up from the peak memory of fits on numbers. The automatic mode holds the scores of every learner and fold.
-TABLE_COPIES = 8  # the partitions, their encoded values, derived features and each fold's bins
+TABLE_COPIES = 8  # This covers the partitions, their encoded values, derived features and each fold's bins.
 PLAIN_ROW_BYTES, PLAIN_OUTPUT_BYTES = 100, 30
 AUTOMATIC_ROW_BYTES, AUTOMATIC_OUTPUT_BYTES = 1200, 200
 
@@ -44,7 +44,7 @@ class Workload:
         n_bytes = sum(_count_bytes(getattr(batch, name)) for name in FIELDS)
         try:
             table, y = batch.table(), np.atleast_1d(np.asarray(batch.y))
-        except (ValueError, TypeError):  # the fit reports bad input, and names the partition
+        except (ValueError, TypeError):  # The fit reports bad input, and names the partition.
             return Footprint(n_bytes)
         sample = y[:: 1 + len(y) // LABEL_SAMPLE].flat if self.has_classes else ()
         return Footprint(
@@ -70,9 +70,9 @@ class Workload:
 
 def _count_bytes(data: Any) -> int:
     """Return the memory that a table or a column takes, with the strings and other objects that it refers to."""
-    if hasattr(type(data), "memory_usage"):  # pandas
+    if hasattr(type(data), "memory_usage"):  # It is from pandas.
         return int(np.sum(data.memory_usage(deep=True)))
-    if hasattr(type(data), "estimated_size"):  # Polars
+    if hasattr(type(data), "estimated_size"):  # It is from Polars.
         return int(data.estimated_size())
     if isinstance(data, np.ndarray):
         return data.nbytes + (sum(map(sys.getsizeof, data.flat)) if data.dtype == object else 0)

@@ -15,9 +15,7 @@ from fastboost._core.rows import Communicator
 
 T = TypeVar("T")
 POLL_SECONDS = 0.25
-MIN_REDUCE_SCATTER_SIZE = (
-    4096  # a smaller array is summed faster by one all-gather than by reduce-scatter and all-gather
-)
+MIN_REDUCE_SCATTER_SIZE = 4096  # A smaller array is summed faster by one all-gather.
 
 
 class Broken(ConnectionError):
@@ -64,7 +62,7 @@ class Peers(Communicator):
         self.worker, self.job, self.addresses, self.is_wanted = worker, job, addresses, is_wanted
         self.others = [rank for rank in range(self.size) if rank != self.rank]
         self.comms: dict[int, Any] = {}
-        self.sent = np.zeros(2, np.int64)  # messages and bytes
+        self.sent = np.zeros(2, np.int64)  # It counts messages and bytes.
         if job not in worker.handlers:
             raise Broken("the fit was cancelled")
         self.mailbox: Mailbox = worker.handlers[job].__self__
@@ -100,7 +98,7 @@ class Peers(Communicator):
     def _all_to_all(self, items: list[T]) -> list[T]:
         """All-to-all: send `items[rank]` to each worker, and return the item received from each, in order of rank."""
         self.check()
-        if self.size == 1:  # no trip through the event loop, and so safe for learners on several threads
+        if self.size == 1:  # This avoids the event loop, and so is safe for learners on several threads.
             return items
         messages = {rank: pickle.dumps(items[rank], pickle.HIGHEST_PROTOCOL) for rank in self.others}
         self.sent += len(messages), sum(map(len, messages.values()))

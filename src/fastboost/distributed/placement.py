@@ -14,9 +14,9 @@ from dask.utils import parse_bytes
 from distributed.core import Status
 
 LIMIT_KEY = "fastboost.single-worker-bytes"
-PLAIN_LIMIT = 128 * 10**6  # bytes, at about which two workers of one thread draw level with one
-AUTOMATIC_LIMIT = 512 * 10**6  # its leafwise trees wait for messages at every split, and not once a level
-MAX_SHARE_OF_ROOM = 0.5  # of a worker's free memory: the estimate is rough, and other tasks need room too
+PLAIN_LIMIT = 128 * 10**6  # At about so many bytes, two workers of one thread draw level with one.
+AUTOMATIC_LIMIT = 512 * 10**6  # Leafwise trees wait for messages at every split, and not once a level.
+MAX_SHARE_OF_ROOM = 0.5  # The estimate may fill this share of free memory, since it is rough and other tasks need room.
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Capacity:
     """What a worker has to offer a new fit."""
 
     free_bytes: int
-    n_threads: float  # its threads, shared evenly between the fit and the tasks that are running
+    n_threads: float  # Its threads are shared evenly between the fit and the tasks that are running.
 
 
 def single_worker_limit(*, is_automatic: bool) -> int:

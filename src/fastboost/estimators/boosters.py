@@ -63,8 +63,8 @@ class _RowByRow(BaseFastBoost):
         return self._fit(Batch(X, y, sample_weight, offset, None, groups, time), eval_set, init_model)
 
 
-def _with_gaps(y: Any) -> np.ndarray | None:
-    """Return a `y` of several columns as an array with NaN where it is unknown; None unless it has such gaps."""
+def _with_missing(y: Any) -> np.ndarray | None:
+    """Return a `y` of several columns as an array with NaN where it is unknown; None unless it has any such value."""
     if np.ndim(y) != 2 or np.shape(y)[1] < 2 or is_sparse(y):
         return None
     numbers = as_numbers(read_argument(y, len(y), "y"), "y", allows_gaps=True).T
@@ -96,9 +96,9 @@ class FastBoostRegressor(RegressorMixin, _RowByRow):
         """Return the R² of the predictions or, for several quantiles, the mean of their D² pinball scores."""
         offset = self._offset_to_score(X, y, offset)
         predicted, y, weights = computed(self.predict(X, offset=offset), y, sample_weight)
-        if (gappy := _with_gaps(y)) is not None:
-            weights = np.ones(len(gappy)) if weights is None else np.asarray(weights)
-            columns = zip(gappy.T, predicted.T, ~np.isnan(gappy.T), strict=True)
+        if (partial_y := _with_missing(y)) is not None:
+            weights = np.ones(len(partial_y)) if weights is None else np.asarray(weights)
+            columns = zip(partial_y.T, predicted.T, ~np.isnan(partial_y.T), strict=True)
             return float(
                 np.mean([r2_score(a[own], b[own], sample_weight=weights[own]) for a, b, own in columns if own.any()])
             )
@@ -170,9 +170,9 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
         """Return the accuracy of `predict(X, offset=offset)` against `y`."""
         offset = self._offset_to_score(X, y, offset)
         predicted, y, weights = computed(self.predict(X, offset=offset), y, sample_weight)
-        if (gappy := _with_gaps(y)) is not None:
-            y = np.where(np.isnan(gappy), predicted, gappy)
-            weights = ~np.isnan(gappy).all(axis=1) * (1 if weights is None else np.asarray(weights))
+        if (partial_y := _with_missing(y)) is not None:
+            y = np.where(np.isnan(partial_y), predicted, partial_y)
+            weights = ~np.isnan(partial_y).all(axis=1) * (1 if weights is None else np.asarray(weights))
         return float(accuracy_score(y, predicted, sample_weight=weights))
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:

@@ -100,7 +100,7 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):
         loss = Quadratic.of(design, y, weights / weights.sum() if self.average else weights)
 
         self.history_, converged = descend(loss, self._rate(loss), self.tol, self.max_iter)
-        self._loss = loss  # for drawing its contours
+        self._loss = loss  # `plot.descent` draws its contours.
         theta = self.history_["theta"][-1]
         self.intercept_, self.coef_ = (float(theta[0]), theta[1:]) if self.fit_intercept else (0.0, theta)
         self.n_iter_ = len(self.history_["loss"]) - 1

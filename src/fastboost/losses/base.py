@@ -70,7 +70,7 @@ class Loss(Objective):
             raise ValueError(f"{self!r}.loss must return a value for each row, not shape {losses.shape}")
         if target.known is not None:
             if losses.shape != target.known.T.shape:
-                raise ValueError(f"y has gaps, so {self!r}.loss must return a value for each row and target")
+                raise ValueError(f"y has missing values, so {self!r}.loss must return a value for each row and target")
             return float(target.means(np.ascontiguousarray(losses.T * target.known)).mean())
         return target.rows.mean(np.ascontiguousarray(losses if losses.ndim == 1 else sum(losses.T) / len(raw)))
 

@@ -26,7 +26,7 @@ class LogLoss(CompiledLoss):
     formula = kernels.Formula.LOGISTIC
     has_fading_hessians = True
     negligible_gradient = 2.0**-6
-    max_step = 20.0  # reached only without regularisation, in a leaf whose rows are confidently wrong
+    max_step = 20.0  # It is reached only without regularisation, in a leaf whose rows are confidently wrong.
 
     def bind(self, target: Target) -> Objective:
         """Return this loss or, for a multilabel target, the binary log loss of each label."""
@@ -35,9 +35,7 @@ class LogLoss(CompiledLoss):
     def first_guess(self, target: Target) -> np.ndarray:
         """Return the log of each class's weighted frequency or, for two classes, the log odds of the second."""
         _, weights = target.rows.group_totals(target.y[0], target.y[0].astype(np.int32), target.n_classes)
-        if (
-            target.offset is not None and not weights.all()
-        ):  # a class that these rows lack keeps what the offset gives it
+        if target.offset is not None and not weights.all():  # An absent class keeps what the offset gives it.
             return np.zeros(self.n_outputs(target))
         scores = kernels.logs(np.maximum(weights / target.rows.total_weight, 1e-15))
         return scores if target.n_classes > 2 else scores[1:] - scores[0]
@@ -94,7 +92,7 @@ class CrossEntropy(CompiledLoss):
     def first_guess(self, target: Target) -> np.ndarray:
         """Return the log odds of each column's mean."""
         means = target.means(target.y)
-        if target.offset is not None:  # a label that these rows lack keeps what the offset gives it
+        if target.offset is not None:  # A label that these rows lack keeps what the offset gives it.
             means = np.where((means > 0) & (means < 1), means, 0.5)
         return self.link(target).inverse(means.clip(1e-15, 1 - 1e-15))
 

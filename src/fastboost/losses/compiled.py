@@ -15,7 +15,7 @@ class CompiledLoss(Loss):
     """A loss whose per-row formulas are in `gradients.pyx`. By default, `formula` applies to each output separately."""
 
     task: ClassVar[Task | None] = "regression"
-    formula: ClassVar[kernels.Formula]  # selects the kernel's formulas for the loss, the gradient and the Hessian
+    formula: ClassVar[kernels.Formula]  # It selects the kernel's formulas for the loss, the gradient and the Hessian.
 
     def parameter(self, output: int) -> float:
         """Return the formula's scalar parameter for `output`, such as a quantile level; 0 if the formula has none."""

@@ -30,7 +30,7 @@ class Gaussian(CompiledLoss):
 
     name = "gaussian"
     metric = "gaussian"
-    n_monotone_outputs = 1  # monotone constraints apply to the mean, and not to the spread
+    n_monotone_outputs = 1  # Monotone constraints apply to the mean, and not to the spread.
     constant_hessian = True
 
     def bind(self, target: Target) -> Objective:

@@ -1,4 +1,4 @@
-"""The cumulative-link loss of ordered classes, and the fitting of its cuts to given scores."""
+"""The cumulative-link loss of ordered classes, and the fitting of its cutpoints to given scores."""
 
 import math
 
@@ -13,13 +13,13 @@ from fastboost.losses.compiled import CompiledLoss
 from fastboost.losses.objective import Objective
 
 MAX_CLASSES = 200
-PRIOR_ROWS = 0.3  # of each class, which keep its cuts apart even if it is absent
+PRIOR_ROWS = 0.3  # Each class gets so many imagined rows, which keep its cutpoints apart even if it is absent.
 MAX_STEPS = 30
-CUT_UNIT, MIN_GAP, MAX_CUT = 2.0**-16, 2.0**-12, 400.0  # what the kernel can hold
+CUT_UNIT, MIN_GAP, MAX_CUT = 2.0**-16, 2.0**-12, 400.0  # The kernel can hold no finer, closer or larger cutpoints.
 
 
 class Ordinal(CompiledLoss):
-    """The log loss of ordered classes, such as grades: one score, and a learned cut between each class and the next.
+    """The log loss of ordered classes, such as grades: one score, and a learned cutpoint between neighbours.
 
     Examples
     --------
@@ -40,13 +40,13 @@ class Ordinal(CompiledLoss):
 
     @classmethod
     def of(cls, link: links.OrdinalLink) -> "Ordinal":
-        """Return the loss with the cuts of `link`."""
+        """Return the loss with the cutpoints of `link`."""
         loss = cls()
         loss._link = link
         return loss
 
     def bind(self, target: Target) -> Objective:
-        """Return this loss if it has cuts, and else `for_constant`. Two classes get `LogLoss`, the same thing."""
+        """Return this loss if it has cutpoints, and else `for_constant`. Two classes get `LogLoss`, which is equal."""
         if not 2 <= target.n_classes <= MAX_CLASSES:
             raise ValueError(
                 f'loss="ordinal" needs a y of one column, of up to {MAX_CLASSES} classes: or use a regressor'
@@ -54,7 +54,7 @@ class Ordinal(CompiledLoss):
         return LogLoss() if target.n_classes == 2 else self if self._link else self.for_constant(target)
 
     def for_constant(self, target: Target) -> Objective:
-        """Return the loss whose cuts give a score of 0 the classes' shares of the rows."""
+        """Return the loss whose cutpoints give a score of 0 the classes' shares of the rows."""
         weights = target.rows.group_totals(target.y[0], target.y[0].astype(np.int32), target.n_classes)[1]
         return self.of(_rounded(_marginal_cuts(weights + 1e-9 * target.rows.total_weight), 1.0))
 
@@ -63,12 +63,12 @@ class Ordinal(CompiledLoss):
         return 1
 
     def link(self, target: Target) -> links.OrdinalLink:
-        """Return the link with this bound loss's cuts."""
+        """Return the link with this bound loss's cutpoints."""
         assert self._link is not None
         return self._link
 
     def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
-        """Return the gradient kernel's arguments (see `Objective.formulas`). Their `y` is each row's two cuts."""
+        """Return the gradient kernel's arguments (see `Objective.formulas`). Their `y` is each row's two cutpoints."""
         link = self.link(target)
         by_class = kernels.pack_cuts(np.array([-np.inf, *link.cuts]), np.array([*link.cuts, np.inf]))
         return [(self.formula, link.scale, by_class[target.y[0].astype(np.intp)], 1)]
@@ -88,13 +88,13 @@ def fit_link(
     """
     weights = weights / math.fsum(weights) * np.count_nonzero(weights)
     totals = np.bincount(y, weights, n_classes) + PRIOR_ROWS
-    middles = (np.cumsum(totals) - totals / 2) / math.fsum(totals)  # a prior row has the score of its class's rank
+    middles = (np.cumsum(totals) - totals / 2) / math.fsum(totals)  # A prior row has the score of its class's rank.
     scores = np.append(scores, np.sort(scores)[(middles * len(scores)).astype(np.intp)])
     y, weights = np.append(y, np.arange(n_classes)), np.append(weights, np.full(n_classes, PRIOR_ROWS))
     centre = math.fsum(weights * scores) / math.fsum(weights)
     likelihood = _Likelihood(y, scores - centre, weights, n_classes)
     start = np.array(_rounded(_marginal_cuts(totals), 1.0).cuts)
-    point = np.append(start, 0.0 if fits_scale else 1.0)  # the cuts, and then the scale
+    point = np.append(start, 0.0 if fits_scale else 1.0)
     loss, free = likelihood.loss(point), slice(n_classes - (not fits_scale))
     for _ in range(MAX_STEPS):
         gradient, hessian = likelihood.derivatives(point)
@@ -110,7 +110,7 @@ def fit_link(
 
 
 class _Likelihood:
-    """The negative log likelihood of some rows, as a function of a *point*: the cuts, and then the scale."""
+    """The negative log likelihood of some rows, as a function of a *point*: the cutpoints, and then the scale."""
 
     def __init__(self, y: np.ndarray, scores: np.ndarray, weights: np.ndarray, n_classes: int) -> None:
         self.y, self.scores, self.weights, self.n_classes = y, scores, weights, n_classes
@@ -122,7 +122,7 @@ class _Likelihood:
         return math.fsum(self.weights * kernels.losses(Ordinal.formula, point[-1], packed, self.scores[None])[0])
 
     def derivatives(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the gradient and the Hessian. Cut k is the high one of class k, and the low one of class k + 1."""
+        """Return the gradient and the Hessian. Cutpoint k lies between the classes k and k + 1."""
         ends, scores = np.concatenate([[-600], point[:-1], [600]]), self.scores
         over_low, over_high = (links.SIGMOID.transform(point[-1] * scores - ends[self.y + side]) for side in (0, 1))
         low_curve, high_curve = over_low * (1 - over_low), over_high * (1 - over_high)
@@ -130,7 +130,7 @@ class _Likelihood:
         def by_class(values: np.ndarray | float) -> np.ndarray:
             return np.bincount(self.y, self.weights * values, self.n_classes)
 
-        gap_slope = 1 / (kernels.exps(np.diff(ends)) - 1)  # of log(1 - exp(-gap)), between the two cuts of a class
+        gap_slope = 1 / (kernels.exps(np.diff(ends)) - 1)  # This is the slope of log(1 - exp(-gap)) in a class's width.
         gap_gradient, gap_hessian = by_class(1) * gap_slope, by_class(1) * gap_slope * (1 + gap_slope)
         by_cut = (by_class(1 - over_low) + gap_gradient)[1:] - (by_class(over_high) + gap_gradient)[:-1]
         gradient = np.append(by_cut, math.fsum(by_class(scores * (over_low + over_high - 1))))
@@ -143,7 +143,7 @@ class _Likelihood:
 
 
 def _marginal_cuts(weights: np.ndarray) -> np.ndarray:
-    """Return the cuts at which a score of 0 gives each class its share of `weights`."""
+    """Return the cutpoints at which a score of 0 gives each class its share of `weights`."""
     return kernels.logs(np.cumsum(weights)[:-1] / np.cumsum(weights[::-1])[::-1][1:])
 
 

@@ -12,8 +12,8 @@ from fastboost.losses.base import Loss
 from fastboost.losses.compiled import require
 from fastboost.losses.objective import Objective
 
-MAX_RELEVANCE = 60  # the highest relevance grade that LambdaRank accepts
-MAX_NDCG_GRADE = 1000  # the highest grade that NDCG accepts: the gain, 2^grade - 1, overflows soon after
+MAX_RELEVANCE = 60  # LambdaRank accepts no higher grade.
+MAX_NDCG_GRADE = 1000  # NDCG accepts no higher grade, since the gain, 2^grade - 1, overflows soon after.
 
 
 def are_grades(target: Target) -> bool:
@@ -150,7 +150,7 @@ class LambdaRank(Pairwise):
     """
 
     name = "lambdarank"
-    depth: ClassVar[int] = 30  # a pair counts only if one of its rows is in the top `depth` ranks
+    depth: ClassVar[int] = 30  # A pair counts only if one of its rows is in the top `depth` ranks.
 
     def bind(self, target: Target) -> Objective:
         """Raise `ValueError` unless all of `y` is from 0 to `MAX_RELEVANCE`, and return this loss."""

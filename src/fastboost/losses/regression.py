@@ -36,7 +36,7 @@ class SquaredError(CompiledLoss):
 class _LogLink(CompiledLoss):
     """Base of the losses for a non-negative target, whose raw score is the log of the predicted mean."""
 
-    max_step = 2.0  # the Newton step is about y / mean, which is huge in a leaf whose predicted mean is far too low
+    max_step = 2.0  # The Newton step is about y / mean, which is huge in a leaf whose predicted mean is far too low.
 
     def bind(self, target: Target) -> Objective:
         require(target, target.y >= 0, self.name, "0 or more")

@@ -14,11 +14,11 @@ from fastboost.data.target import Target
 from fastboost.losses.compiled import CompiledLoss
 from fastboost.losses.objective import Objective
 
-STEPS_FROM_THE_MEAN = 4  # Newton iterations of Huber's line search before it restarts from the median
+STEPS_FROM_THE_MEAN = 4  # After so many Newton steps, Huber's line search restarts from the median.
 
 MIN_TIED_SHARE = 0.25  # A quantile is tied if this share of the rows has it as its target.
-ROWS_BEYOND = 2  # A leaf should then expect so many rows on the far side of its quantile,
-MAX_LEAF_SHARE = 0.02  # but need not hold more than this share of all rows.
+ROWS_BEYOND = 2  # A leaf should then expect so many rows on the far side of its quantile.
+MAX_LEAF_SHARE = 0.02  # It never needs more than this share of all rows.
 
 
 class _LineSearched(CompiledLoss):
@@ -29,7 +29,7 @@ class _LineSearched(CompiledLoss):
     def baseline(self, target: Target) -> np.ndarray:
         """Return the line search's result for a tree that has all rows in one leaf."""
         scores, root = target.start_scores(np.zeros(self.n_outputs(target))), np.zeros(target.rows.count, np.int32)
-        filled = replace(target, known=None)  # for an output that has no known target in these rows
+        filled = replace(target, known=None)  # An output may have no known target in these rows.
         targets = [target if target.rows_of(output).total_weight else filled for output in range(len(scores))]
         return np.concatenate([self.leaf_steps(targets[k], raw, k, root, 1) for k, raw in enumerate(scores)])
 
@@ -187,7 +187,7 @@ class Huber(_LineSearched):
             is_unsolved = np.abs(error_sums) > 1e-9 * delta * weights
             if not is_unsolved.any():
                 break
-            if attempt == 1:  # most leaves have converged by now, so drop their rows
+            if attempt == 1:  # Most leaves have converged by now, so drop their rows.
                 kept = np.flatnonzero(is_unsolved.take(leaves))
                 rows, residuals, leaves = rows.take(kept), residuals.take(kept), leaves.take(kept)
             if attempt == STEPS_FROM_THE_MEAN:

@@ -21,8 +21,8 @@ from fastboost.data.target import Target
 from fastboost.losses.base import Loss
 from fastboost.losses.objective import Objective
 
-MAX_CURVE_STEPS = 10_000  # a model's hazard curve is thinned to this many steps
-LOGISTIC_SPREAD = math.pi / math.sqrt(3)  # the standard deviation of a logistic distribution of scale 1
+MAX_CURVE_STEPS = 10_000  # A model's hazard curve is thinned to this many steps.
+LOGISTIC_SPREAD = math.pi / math.sqrt(3)  # This is the standard deviation of a logistic distribution of scale 1.
 
 
 class Timeline:
@@ -39,10 +39,11 @@ class Timeline:
         rows, self.layout = target.rows, target.rows.layout
         durations = self.layout.join(durations)
         self.order = np.argsort(durations, kind="stable")
-        self.own = np.argsort(self.order)[self.layout.numbers]  # the sorted position of each local row
+        self.own = np.argsort(self.order)[self.layout.numbers]  # Each local row has this sorted position.
         self.durations, self.events = durations[self.order], self.arrange(target.y[1])
         self.weights = np.ones(len(durations)) if rows.weights is None else self.arrange(rows.weights)
-        self.counts = self.weights if rows.repeats else (self.weights > 0) * 1.0  # how many tied rows each stands for
+        # Each row stands for so many tied rows.
+        self.counts = self.weights if rows.repeats else (self.weights > 0) * 1.0
         self.starts = np.flatnonzero(np.diff(self.durations, prepend=-np.inf, append=np.inf))
         self.runs = np.arange(len(self.starts) - 1).repeat(np.diff(self.starts))
         self.firsts = np.zeros(len(durations), np.int64)
@@ -103,7 +104,8 @@ class Timeline:
         if not self.firsts.any():
             return lasting
         not_entered = np.cumsum(np.bincount(self.firsts, amounts, len(self.starts))[::-1])[::-1][1:]
-        return np.maximum(lasting - not_entered, np.bincount(self.runs, amounts))  # whatever the rounding, a run's own
+        # Rounding must not take a risk set below the run's own rows.
+        return np.maximum(lasting - not_entered, np.bincount(self.runs, amounts))
 
     def ended(self) -> np.ndarray:
         """Return the weight of the events in each run."""
@@ -200,7 +202,7 @@ class AcceleratedFailureTime(SurvivalLoss):
 
     name = "aft"
     metric = "aft"
-    _shortest = 1e-300  # replaces a duration of 0, which has no logarithm
+    _shortest = 1e-300  # It replaces a duration of 0, which has no logarithm.
 
     def __init__(self, scale: float | None = None) -> None:
         (POSITIVE | NONE).check("scale", scale)
@@ -213,11 +215,11 @@ class AcceleratedFailureTime(SurvivalLoss):
         """
         super().bind(target)
         durations, rows, bound = target.y[0], target.rows, AcceleratedFailureTime(self.scale)
-        weights = np.ones(rows.count) if rows.weights is None else rows.weights
+        weights = rows.dense_weights
         shortest = -rows.comm.max(-durations[(durations > 0) & (weights > 0)].min(initial=np.inf))
         bound._shortest = shortest / 2 if shortest < np.inf else 1.0
         events, logs = rows.weighted(weights * target.y[1]), bound._logs(target)
-        if target.entries is not None:  # early events are mostly unobserved, so weigh the times by the hazard curve
+        if target.entries is not None:  # Early events are mostly unobserved, so weigh the times by the hazard curve.
             times, log_hazards = np.ascontiguousarray(Timeline.of(target).hazard_curve(np.zeros(rows.count)))
             events = WeightedRows.of(len(times), -np.diff(kernels.exps(-kernels.exps(log_hazards)), prepend=1))
             logs = kernels.logs(np.maximum(times, bound._shortest))

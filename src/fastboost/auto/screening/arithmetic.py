@@ -21,12 +21,12 @@ from fastboost.features.arithmetic import OPERATIONS, Arithmetic
 from fastboost.features.base import with_derived
 from fastboost.fit.features import target_signal
 
-MAX_WIDTH = 1600  # columns; a wider table gets no directions or arithmetic, which would take too long
-MAX_ROWS = 8000  # of the trial fits
+MAX_WIDTH = 1600  # A table with more columns gets no directions or arithmetic, which would take too long.
+MAX_ROWS = 8000  # The trial fits learn from a sample of this size.
 MIN_ROWS = 100
-N_COLUMNS = 8  # the most useful columns, whose pairs are tried
-NOISE_SHARE = 2.0**-20  # of a column's typical size: a smaller value is taken for a rounded 0
-N_KEPT = 16  # operations
+N_COLUMNS = 8  # The pairs among so many of the most useful columns are tried.
+NOISE_SHARE = 2.0**-20  # A value under this share of its column's typical size is taken for a rounded 0.
+N_KEPT = 16  # So many operations become features.
 FIRST_FIT = Options(
     n_estimators=12, learning_rate=0.3, max_depth=4, min_samples_leaf=10, max_bins=127, vector_leaves=True
 ).resolved()

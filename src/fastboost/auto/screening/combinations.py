@@ -15,11 +15,11 @@ from fastboost.features.statistics import StatisticsDeriver
 from fastboost.fit.clock import Deadline
 from fastboost.fit.features import target_signal
 
-Combination = tuple[int, ...]  # the indices of categorical columns
+Combination = tuple[int, ...]  # It has the indices of categorical columns.
 
-MAX_COLUMNS = 12  # the most predictive columns, whose pairs are tried
-MIN_LEVELS = 1000  # of a combination; trees find smaller interactions by themselves
-MIN_EVIDENCE = 16.0  # a squared z-score, high enough that chance passes almost none of some hundred candidates
+MAX_COLUMNS = 12  # The pairs among so many of the most predictive columns are tried.
+MIN_LEVELS = 1000  # Trees find an interaction with fewer combinations of levels by themselves.
+MIN_EVIDENCE = 16.0  # At this squared z-score, chance passes almost none of some hundred candidates.
 
 
 def find_combinations(
@@ -43,9 +43,11 @@ class _Screen:
 
     def __init__(self, data: TrainingData, signal: TargetSignal, deadline: Deadline) -> None:
         self.data, self.signal, self.deadline = data, signal, deadline
-        weights = signal.rows.weights
-        is_counted = data.is_original if weights is None else data.is_original & (weights > 0)  # copies add no evidence
-        self.rows = signal.rows.weighted(None if weights is None and not data.copies else is_counted.astype(np.float64))
+        # Copies add no evidence.
+        is_counted = data.is_original & signal.rows.has_weight
+        self.rows = signal.rows.weighted(
+            None if signal.rows.weights is None and not data.copies else is_counted.astype(np.float64)
+        )
         self.statistics: dict[Combination, np.ndarray] = {}
 
     def best(self, candidates: list[Combination], count: int, min_evidence: float = MIN_EVIDENCE) -> list[Combination]:
@@ -64,7 +66,7 @@ class _Screen:
 
     def _is_eligible(self, columns: Combination) -> bool:
         """Return whether the constraints allow `columns` together and, for a pair, its number of levels is in range."""
-        n_keys = math.prod(self.data.schema[index].n_codes + 1 for index in columns)  # a key must fit an int64
+        n_keys = math.prod(self.data.schema[index].n_codes + 1 for index in columns)  # A key must fit an int64.
         return self.data.constraints.allow(columns) and (len(columns) == 1 or MIN_LEVELS <= n_keys < limits.MAX_KEYS)
 
     def _statistic(self, columns: Combination) -> np.ndarray:

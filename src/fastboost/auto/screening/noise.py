@@ -18,13 +18,13 @@ from fastboost.data.target import Target
 from fastboost.fit.features import target_signal
 
 MIN_ROWS, MAX_SAMPLE_ROWS = 400, 20_000
-MAX_TABLE_ROWS = 200_000  # with more, noise costs little, and a sample would miss weak effects that the whole shows
+MAX_TABLE_ROWS = 200_000  # With more, noise costs little, and a sample would miss weak effects that the whole shows.
 MAX_COLUMNS = 1000
 MAX_SAMPLE_VALUES = 3_000_000
-MIN_SUSPECTS, MIN_SUSPECT_SHARE = 8, 0.25  # of the columns; fewer do little harm
+MIN_SUSPECTS, MIN_SUSPECT_SHARE = 8, 0.25  # Fewer suspects, or a smaller share of the columns, do little harm.
 N_BINS = 8
-MAX_Z_SCORE = 3.5  # of a suspect's statistics
-MIN_CLEARED_GAIN = 2.2  # as a multiple of the suspects' median gain in the trial
+MAX_Z_SCORE = 3.5  # A column whose statistics reach this is no suspect.
+MIN_CLEARED_GAIN = 2.2  # A suspect is cleared if its gain in the trial is this many times the suspects' median.
 MIN_PRODUCT_Z_SCORE = 4.2
 MAX_PRODUCT_OUTPUTS = 3
 TRIAL = Options(
@@ -68,7 +68,7 @@ def _are_in_products(matrix: np.ndarray, suspects: list[int], residuals: np.ndar
     thirds = np.ascontiguousarray((matrix > probe[2 * len(probe) // 3]) * 1.0 - (matrix < probe[len(probe) // 3]))
     own, is_found = np.ascontiguousarray(thirds[:, suspects].T), np.zeros(len(suspects), bool)
     for residual in residuals[:MAX_PRODUCT_OUTPUTS]:
-        terms = np.vstack([np.zeros(matrix.shape[1]), thirds * residual[:, None]])  # after a bias of 0
+        terms = np.vstack([np.zeros(matrix.shape[1]), thirds * residual[:, None]])  # The first row is a bias of 0.
         squares = np.cumsum(terms * terms, axis=0)[-1] * np.abs(own).mean(axis=1)[:, None]
         is_found |= np.any(layers.weighted_sums(own, terms) ** 2 > MIN_PRODUCT_Z_SCORE**2 * squares, axis=1)
     return is_found
@@ -99,7 +99,7 @@ def _find_suspects(matrix: np.ndarray, columns: list[int], y: np.ndarray) -> lis
 def _chi_squares(column: np.ndarray, y: np.ndarray) -> tuple[float, float] | None:
     """Return the statistics for any difference of `y` among equal bins of `column`, and for a slope across them.
 
-    Return None if the column has too few values to fill the bins. Gaps count as the highest values.
+    Return None if the column has too few values to fill the bins. Missing values count as the highest values.
     """
     probe = np.sort(column[:: 1 + len(column) // 512])
     edges = probe[np.arange(1, N_BINS) * len(probe) // N_BINS]

@@ -10,16 +10,16 @@ from fastboost._core import limits
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.model.terms.network import IS_MISSING, IS_NUMBER, Inputs
 
-MAX_LEVELS = 24  # of a categorical column, the commonest, that each get an input
-MIN_FLAGGED_ROWS = 3  # that must have a category or a gap, and as many that must not, for it to get an input
-CLIPPED_SHARE = 0.002  # of a column's values at each end, which set neither its scale nor its bounds
-MIN_CLIPPED_ROWS = 50  # with so many, one more value at each end does not count
-MARGIN = 1.0  # standard deviations beyond those values, up to which a ridge regression extrapolates
-SOFTNESS = 1 / 9  # a network's inputs level off at 3 interquartile ranges
+MAX_LEVELS = 24  # So many of a column's commonest categories each get an input.
+MIN_FLAGGED_ROWS = 3  # A category, or being missing, gets an input if so many rows have it and as many do not.
+CLIPPED_SHARE = 0.002  # This share of a column's values at each end sets neither its scale nor its bounds.
+MIN_CLIPPED_ROWS = 50  # With so many values, one more is clipped at each end.
+MARGIN = 1.0  # A ridge regression extrapolates up to so many standard deviations beyond the clipped range.
+SOFTNESS = 1 / 9  # A network's inputs then level off at 3 interquartile ranges.
 RAMP_HEIGHT = 0.6
-MAX_SOFT_INPUT = 1e6  # before it is softened, so that its square is finite
+MAX_SOFT_INPUT = 1e6  # An input is bounded before it is softened, so that its square is finite.
 
-Rule = tuple[float, float, float, float, float, float]  # as `Inputs` describes it
+Rule = tuple[float, float, float, float, float, float]  # `Inputs` describes these numbers.
 
 
 def choose_inputs(sample: np.ndarray, specs: Sequence[ColumnSpec], n_ramps: Sequence[int], *, is_soft: bool) -> Inputs:

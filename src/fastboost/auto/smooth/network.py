@@ -23,9 +23,9 @@ from fastboost.fit.learner import RefitPlan
 from fastboost.losses.objective import Objective
 from fastboost.model.terms.network import Activation, Inputs, Network
 
-WARM_UP = 0.1  # of a cycle's steps
-STRIDE_WEIGHTS = 4e6  # steps times weights in one compiled call, which takes about 50 ms
-REFIT_STEPS = 0.4  # of the last cycle's
+WARM_UP = 0.1  # The learning rate rises during this share of a cycle.
+STRIDE_WEIGHTS = 4e6  # One compiled call covers so many steps times weights, which takes about 50 ms.
+REFIT_STEPS = 0.4  # A refit takes this share of the steps of the best cycle.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,21 +33,21 @@ class NetworkConfig:
     """One network's shape and schedule."""
 
     inputs: Inputs
-    widths: Sequence[int]  # of the hidden layers
-    cycles: Sequence[int]  # the steps of each
+    widths: Sequence[int]  # Each hidden layer has so many units.
+    cycles: Sequence[int]  # Each cycle has so many steps.
     key: int
-    rate: float  # at a cycle's peak
-    decay: float  # times the rate: the share by which each step shrinks the weights
-    dropout: float  # in the first half of a cycle, after which it fades
+    rate: float  # This is the learning rate at a cycle's peak.
+    decay: float  # Each step shrinks the weights by this share, times the learning rate.
+    dropout: float  # It holds in the first half of a cycle, and then fades.
 
 
 class Weights(NamedTuple):
     """A network as it is trained, in float32, with what turns its outputs into raw scores."""
 
     layers: list[np.ndarray]
-    scales: np.ndarray  # a learned factor for each input, by which a column of noise can be shut off
+    scales: np.ndarray  # Each input has a learned factor, by which a column of noise can be shut off.
     baseline: np.ndarray  # (outputs,)
-    units: np.ndarray  # (outputs,): the raw score for an output of 1
+    units: np.ndarray  # (outputs,). An output of 1 adds this to the raw score.
 
     def copy(self) -> "Weights":
         """Return a copy that can be trained on by itself."""
@@ -60,7 +60,7 @@ class NetworkLearner(SmoothLearner):
     def __init__(self, config: NetworkConfig, table: SmoothTable, clock: Clock, start: Weights | None = None) -> None:
         super().__init__(table, f"network of {len(config.widths)} × {config.widths[0]}", len(config.cycles), clock)
         self.config, self.start = config, start
-        self._after_round: list[Weights] = []  # on the first fold
+        self._after_round: list[Weights] = []  # They are the first fold's.
 
     def refit_plans(self) -> list[RefitPlan]:
         """Return the refit that gives the first fold's best network one more, shorter cycle on the whole sample."""
@@ -103,7 +103,7 @@ class NetworkLearner(SmoothLearner):
             layers.append(normals(key_for(key, 0, number), (1 + n_inputs, n_units)) / math.sqrt(n_inputs))
         layers.append(np.zeros((1 + sizes[-1], len(baseline))))
         units = np.ones(len(baseline))
-        if loss.constant_hessian:  # the raw scores are in the target's own units
+        if loss.constant_hessian:  # The raw scores are in the target's own units.
             units *= gradient_sizes(target, target.y - target.start_scores(baseline))
         scales = self.table.emphasis(config.inputs)
         scales /= math.sqrt(math.fsum(scales**2) / len(scales))

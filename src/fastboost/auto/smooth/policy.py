@@ -23,28 +23,28 @@ from fastboost.model.terms import Inputs
 
 LOSSES = (SquaredError, LogLoss, LabelsLoss, Ordinal, Poisson, Gamma, Tweedie, Quantile, AbsoluteError, Huber)
 MAX_OUTPUTS = 1000
-MAX_COLUMNS, MAX_SPARSE_COLUMNS = 1600, 256  # those in which the trees gained most
-MAX_INPUTS = 1600  # that those columns may give, counting each category
+MAX_COLUMNS, MAX_SPARSE_COLUMNS = 1600, 256  # The columns in which the trees gained most are read.
+MAX_INPUTS = 1600  # Those columns may give so many inputs, counting each category.
 MAX_NETWORK_INPUTS = 600
-MAX_SAMPLED_VALUES = 15_000_000  # rows, times columns or outputs
+MAX_SAMPLED_VALUES = 15_000_000  # This limits the sampled rows times the columns, or times the outputs.
 MIN_RELEVANCE = 1e-3
-MIN_ROWS = 30  # effective ones; with fewer, the held-out rows cannot weigh another member
+MIN_ROWS = 30  # With fewer effective rows, the held-out ones cannot weigh another member.
 
 PENALTIES = (30, 5, 1, 0.2, 0.04, 0.008, 1e-3, 1e-4, 1e-5, 1e-6)
-RIDGE_WORK = 2e6  # sampled rows, times inputs, times the sum of inputs and the solver's work for the outputs
+RIDGE_WORK = 2e6  # This limits the sampled rows times the solver's work for one row.
 MIN_RIDGE_ROWS, MAX_RIDGE_ROWS = 2000, 8000
-RIDGE_ROWS_PER_INPUT = 15  # at least, whatever the work, since a wide regression gains much from each row
-ROWS_TO_SKIP_PENALTIES = 50  # for each input; with so many, only a small penalty can be the best
-MAX_RANDOM_FEATURE_VALUES = 3000  # rows times outputs
+RIDGE_ROWS_PER_INPUT = 15  # A wide regression gains much from each row, so it gets these whatever the work.
+ROWS_TO_SKIP_PENALTIES = 50  # With so many rows for each input, only a small penalty can be the best.
+MAX_RANDOM_FEATURE_VALUES = 3000  # Random features are tried up to so many rows times outputs.
 N_RANDOM_FEATURES = 256
 
 MAX_NETWORK_ROWS = 50_000
-SMALL_NETWORK_ROWS = 1200  # effective ones; with fewer, a network is so small and quick that it needs no trial
-LARGE_NETWORK_ROWS = 8000  # with more, it overfits less, and takes larger steps with less dropout
+SMALL_NETWORK_ROWS = 1200  # With fewer effective rows, a network is so small and quick that it needs no trial.
+LARGE_NETWORK_ROWS = 8000  # With more, a network overfits less, and takes larger steps with less dropout.
 MIN_TRIAL_STEPS = 400
 EPOCHS = 30
 MIN_STEPS, MAX_STEPS = 600, 3500
-N_RAMPS = 12  # for a numeric column, where the effort and the loss call for them
+N_RAMPS = 12  # A numeric column gets so many ramps, where the effort and the loss call for them.
 
 
 def obstacle_to_smooth(data: TrainingData) -> str | None:
@@ -65,7 +65,7 @@ def choose_columns(data: TrainingData, gains: np.ndarray, hidden: Sequence[int])
     order, chosen, n_inputs = np.argsort(-gains, kind="stable")[: 2 * MAX_COLUMNS].tolist(), list[int](), 0
     left_out = {*hidden, *data.ignored}
     max_columns = MAX_SPARSE_COLUMNS if is_sparse(data.matrix) else MAX_COLUMNS
-    max_width = MAX_INPUTS // max(len(data.schema.vector_columns), 1)  # of a vector, whose first numbers are read
+    max_width = MAX_INPUTS // max(len(data.schema.vector_columns), 1)  # A longer vector's other numbers are not read.
     for index in order:
         column = data.schema[index]
         if index not in left_out and column.reading not in ("id", "text"):

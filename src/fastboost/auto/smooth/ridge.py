@@ -23,13 +23,13 @@ from fastboost.losses import SquaredError
 from fastboost.losses.objective import Objective
 from fastboost.model.terms.network import IS_NUMBER, Activation, Inputs, Network
 
-PATIENCE = 1  # rounds that may fail to lower the validation loss before a learner stops
-MIN_GAIN = 2e-4  # as a share of that loss, for a round to count as lowering it
-MAX_STEPS = 12  # of the solver in one round
-MAX_MOVE = 4.0  # of a log-odds or a log mean, in one step
-BIAS_PENALTY = 1e-4  # as a share of the others
-BANDWIDTH = 2.0  # of the random features' kernel, where a typical row has the length 1
-LINEAR_LEAD = 10.0  # times the columns beside random features, so that a linear target is fitted before any noise is
+PATIENCE = 1  # So many rounds may fail to lower the validation loss before a learner stops.
+MIN_GAIN = 2e-4  # A round must lower that loss by this share to count.
+MAX_STEPS = 12  # The solver takes at most so many steps in one round.
+MAX_MOVE = 4.0  # One step moves a log-odds or a log mean by at most this.
+BIAS_PENALTY = 1e-4  # The bias gets this share of the other coefficients' penalty.
+BANDWIDTH = 2.0  # This is the width of the random features' kernel, where a typical row has the length 1.
+LINEAR_LEAD = 10.0  # Scale up the linear inputs beside random features, so that they are penalised less.
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +37,8 @@ class RidgeConfig:
     """One ridge regression's features and its path of penalties."""
 
     inputs: Inputs
-    penalties: Sequence[float]  # falling; in typical Hessians of one row, for features whose squares sum to about 1
-    n_features: int = 0  # random ones
+    penalties: Sequence[float]  # They fall. Their unit is one row's Hessian, for features whose squares sum to 1.
+    n_features: int = 0  # So many random features are added to the inputs.
     key: int = 0
 
 
@@ -58,7 +58,7 @@ class RidgeLearner(SmoothLearner):
     def refit_plans(self) -> list[RefitPlan]:
         """Return the refit that follows the path down to the best penalty on the whole sample."""
         config = replace(self.config, penalties=self.config.penalties[: self.evaluation.best_round])
-        if self.table.data.loss.has_unit_hessians(self.table.sample.target):  # one step is exact from any start
+        if self.table.data.loss.has_unit_hessians(self.table.sample.target):  # One step is exact from any start.
             config = replace(config, penalties=config.penalties[-1:])
         table, clock, seconds = self.table.whole(), self.clock, self.seconds_per_round() * (1 + len(config.penalties))
         return [RefitPlan(seconds, lambda *_: RidgeLearner(config, table, clock), is_random=False)]
@@ -89,7 +89,7 @@ class RidgeLearner(SmoothLearner):
         frequencies = normals(key_for(config.key, 0), (len(config.inputs), config.n_features))
         frequencies *= self._scales[:, None] / (2 * math.pi * BANDWIDTH)
         waves = np.vstack([uniforms(key_for(config.key, 1), (1, config.n_features)), frequencies])
-        return waves.astype(np.float32).astype(np.float64)  # for a smaller file
+        return waves.astype(np.float32).astype(np.float64)  # Rounding makes the file smaller.
 
     @cached_property
     def _folds(self) -> list["_FoldSolver"]:
@@ -145,7 +145,7 @@ class _FoldSolver:
         start = target.start_scores(self.baseline)
         gradients, hessians = np.empty((2, *start.shape))
         fitted.fill(target, start, gradients, hessians)
-        if fitted.constant_hessian:  # standardise, so that no square overflows
+        if fitted.constant_hessian:  # Standardise, so that no square overflows.
             self.units = gradient_sizes(target, gradients)
             target, start = replace(target, y=-gradients / self.units[:, None]), np.zeros_like(start)
         self.hessian = max(math.fsum(target.rows.means(hessians)) / n_outputs, 1e-100)

@@ -16,7 +16,7 @@ from fastboost.data.target import Target
 from fastboost.fit.folds import ValidationPlan
 from fastboost.model.terms.network import Inputs, Network
 
-MAX_SCALING_ROWS = 4000  # from which the inputs' scales are taken
+MAX_SCALING_ROWS = 4000  # The inputs' scales are taken from so many rows.
 MAX_RAMPED_COLUMNS = 16
 
 
@@ -40,12 +40,12 @@ class SmoothTable:
     """What the smooth learners of a fit share. Their networks number only these `columns`, until they join a model."""
 
     data: TrainingData
-    columns: np.ndarray  # of the table, or beyond those the features that are the coordinates of its vectors
-    relevance: np.ndarray  # of each of `columns`, from 0 to 1
-    sample: Rows  # all of positive weight, and the same on every worker
-    trained: Sequence[np.ndarray]  # for each fold, the positions in `sample` of its training rows
+    columns: np.ndarray  # An index beyond the table's columns is the feature of a vector's coordinate.
+    relevance: np.ndarray  # Each of `columns` has one, from 0 to 1.
+    sample: Rows  # These rows all have weight, and are the same on every worker.
+    trained: Sequence[np.ndarray]  # Each fold trains on the rows at these positions in `sample`.
     sets: EvaluationSets
-    evaluated: Sequence[Rows]  # this worker's rows: each fold's held-out ones, or else each item of `eval_set`
+    evaluated: Sequence[Rows]  # These are this worker's held-out rows of each fold, or else each item of `eval_set`.
 
     @classmethod
     def of(

@@ -10,22 +10,23 @@ from fastboost._kernels import gradients as kernels
 from fastboost.data.target import Target
 from fastboost.losses import Quantile
 
-# The candidates, in typical held-out errors. The band always widens somewhat, since a line's error must grow.
+# These candidates are in units of the typical held-out error. The band always widens somewhat, since a line's error must grow.
 SHIFTS = (-0.3, 0, 0.15, 0.3, 0.6, 1, 1.4)
 WIDENINGS = (0.15, 0.3, 0.5, 0.7, 0.9, 1.15, 1.4, 1.8, 2.3)
-# Multiplies the best widening. The final model is a blend on a longer history, and errs less than a fold's member.
+# Scale the best widening down, since the final model blends a longer history, and errs less than a fold's member.
 CONFIDENCE = 0.7
-# The power to which a series' error, over that of all series, is raised. A few periods give a noisy estimate, and on
-# the log scale the series differ less to begin with.
+# A series' error, over that of all series, is raised to this power. A few periods give a noisy estimate, and on the
+# log scale the series differ less to begin with.
 TRUST, LOG_TRUST = 0.9, 0.6
-PRIOR_ROWS = 0.02  # of a typical series' held-out rows, that count as having the error of all series
+# This is the strength of the shrinkage toward the pooled error, as a share of a typical series' rows.
+PRIOR_ROWS = 0.02
 
 
 class Position(NamedTuple):
     """Where the validation rows lie. Both arrays are (rows,)."""
 
-    places: np.ndarray  # int32: each row's series, as a place in `Lines.levels`
-    reach: np.ndarray  # ahead / (1 + ahead), as in `Lines`
+    places: np.ndarray  # int32. Each row's series has this place in `Lines.levels`.
+    reach: np.ndarray  # This is ahead / (1 + ahead), as in `Lines`.
 
     @classmethod
     def of(cls, places: np.ndarray, ages: np.ndarray) -> "Position":

@@ -43,9 +43,9 @@ class TrendConfig:
     series: Series
     style: TrendStyle
     log_shift: float | None = None
-    widens: bool = True  # the held-out rows calibrate its quantiles
-    band: Band | None = None  # the result of that, in a refit
-    max_slopes: np.ndarray | None = None  # as in `fit_lines`, for a refit
+    widens: bool = True  # The held-out rows calibrate its quantiles.
+    band: Band | None = None  # A refit is given the result of that calibration.
+    max_slopes: np.ndarray | None = None  # A refit is given these bounds, for `fit_lines`.
 
     def on_its_scale(self, target: Target) -> Target:
         """Return `target` as the lines see it."""
@@ -66,7 +66,7 @@ class TrendPiece:
     config: TrendConfig
     lines: Lines
     trees: TreePiece
-    gain_scale: float  # brings the gains of trees on the log scale to the target's own
+    gain_scale: float  # It brings the gains of trees on the log scale to the target's own.
 
     @property
     def n_rounds(self) -> int:
@@ -138,7 +138,7 @@ class TrendLearner(TreeLearner):
     def refit_plans(self) -> list[RefitPlan]:
         """Return the refit that the config's rule asks for, and then one with only the validated rounds."""
         refits = [same_rounds(self.params, self.best_round)]
-        if not self._band:  # more rounds would draw the trees' quantiles closer together than the band allows for
+        if not self._band:  # More rounds would draw the trees' quantiles closer together than the band allows for.
             refits.insert(0, self.config.refit_rule(self.params, self.best_round))
         steepest = np.max([np.abs(lines.slopes) * lines.scale for lines in self.lines], axis=0)
         trend = replace(self.trend, band=self._band, max_slopes=MAX_STEEPENING * steepest)
@@ -161,7 +161,7 @@ class TrendLearner(TreeLearner):
         if held_out is None:
             return Position.of(*self.lines[0].locate(self.folds.features.eval_sets[-1][0]))
         comm, pairs = self.clock.comm, zip(self.folds.plan.folds, self.lines, strict=True)
-        span = comm.max(times.max(initial=-np.inf)) + comm.max(-times.min(initial=np.inf))
+        span = comm.max(times.max(initial=-np.inf)) - comm.min(times.min(initial=np.inf))
         by_fold = [(times[fold.held_out] - lines.end)[None, None] for fold, lines in pairs]
         return Position.of(self.trend.series.of_row[held_out.positions], held_out.pool(by_fold)[0, 0] / (span or 1))
 

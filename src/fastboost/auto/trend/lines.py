@@ -13,10 +13,10 @@ from fastboost.data.target import Target
 from fastboost.losses.objective import Objective
 from fastboost.model.terms.trend import Lines
 
-SLOPE_PRIOR = 0.3  # the weight of the shared slope in a series' own, where a typical series' rows have 1
-LEVEL_PRIOR = 0.001  # the same for its level
-MIN_SEASONAL_SECONDS = 1.5 * 365 * 86_400  # of training times, for a slope to be taken from year to year
-NEWTON_STEPS = 8  # under a log link
+SLOPE_PRIOR = 0.3  # A series' slope is shrunk toward the shared one with this weight, where a typical series has 1.
+LEVEL_PRIOR = 0.001  # Its level is shrunk likewise.
+MIN_SEASONAL_SECONDS = 1.5 * 365 * 86_400  # With a history this long, a slope compares each month with itself.
+NEWTON_STEPS = 8  # Lines under a log link are fitted in so many steps.
 MAX_NEWTON_STEP = 3.0
 
 
@@ -25,9 +25,10 @@ class TrendStyle:
     """How far back a trend looks, and how far ahead it trusts its slope."""
 
     name: str
-    recency: float  # a row's weight in the lines is e^(recency * age), and the first row's age is -1
-    damping: float  # as in `Lines`
-    sees_time: bool  # the trees split on the time, to absorb the lines' misfit of old rows; or else they discount those
+    recency: float  # A row's weight in the lines is e^(recency * age), and the first row's age is -1.
+    damping: float  # `Lines` describes it.
+    # The trees split on the time, to absorb the lines' misfit of old rows. Or else they discount those.
+    sees_time: bool
 
 
 def fit_lines(
@@ -38,9 +39,8 @@ def fit_lines(
     They are on the scale of the raw scores. A loss without Hessians is fitted by least squares. `max_slopes`, shaped
     like `Lines.slopes`, bounds their size for one unit of time.
     """
-    comm, weights = target.rows.comm, target.rows.weights
-    trained = series.times if weights is None else series.times[weights > 0]
-    end, start = comm.max(trained.max(initial=-np.inf)), -comm.max(-trained.min(initial=np.inf))
+    comm, trained = target.rows.comm, series.times[target.rows.has_weight]
+    end, start = comm.max(trained.max(initial=-np.inf)), comm.min(trained.min(initial=np.inf))
     scale = 1 / (end - start) if end - start > 1e-300 else 1.0
     ages = ((series.times - end) * scale).clip(-1, 0)
     if end - start < MIN_SEASONAL_SECONDS:
@@ -54,36 +54,29 @@ def fit_lines(
     else:
         fitted = _fit_by_newton(series, replace(recent, y=np.array(list(map(fence, target.y)))), ages, loss, limits)
     levels, slopes = (np.ascontiguousarray(fitted[:, part]) for part in range(2))
-    lines = (
-        levels,
-        slopes,
-        np.zeros_like(levels),
-        float(end),
-        float(scale),
-        float(style.damping),
-        target.rows.mean(ages),
+    timing = float(end), float(scale), float(style.damping), target.rows.mean(ages)
+    return Lines(
+        series.time, series.columns, series.radices, series.keys, levels, slopes, np.zeros_like(levels), *timing
     )
-    return Lines(series.time, series.columns, series.radices, series.keys, *lines)
 
 
 def by_recency(target: Target, ages: np.ndarray, recency: float) -> Target:
     """Return `target` with each weight times e^(recency * age), scaled to the same total. Ages are -1 to 0."""
     factors = kernels.exps(recency * ages.clip(-1, 0))
     factors /= target.rows.mean(factors)
-    return target.weighted(factors if target.rows.weights is None else factors * target.rows.weights)
+    return replace(target, rows=target.rows.scaled(factors))
 
 
 def _fit_by_newton(series: Series, target: Target, ages: np.ndarray, loss: Objective, limits: np.ndarray) -> np.ndarray:
     """Return (outputs, 2, series + 1), the levels and slopes, by iteratively reweighted least squares."""
-    start, weights = target.start_scores(loss.baseline(target)), target.rows.weights
-    assert weights is not None
+    start = target.start_scores(loss.baseline(target))
     values, (gradients, hessians) = np.zeros_like(start), np.empty((2, *start.shape))
     fitted = np.zeros((len(start), 2, len(series.keys) + 1))
     for _ in range(NEWTON_STEPS):
         loss.fill(target, start + values, gradients, hessians)
         hessians = np.maximum(hessians, np.abs(gradients) / MAX_NEWTON_STEP).clip(1e-100)
         for output, (own, curvatures) in enumerate(zip(values, hessians, strict=True)):
-            rows = target.rows.weighted(weights * curvatures)
+            rows = target.rows.scaled(curvatures)
             goals = own - gradients[output] / curvatures
             levels, slopes = fitted[output] = _fit_output(series, rows, ages, goals, limits[output])
             own[:] = levels[series.of_row] + slopes[series.of_row] * ages

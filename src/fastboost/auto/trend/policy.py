@@ -20,19 +20,17 @@ from fastboost.links import EXP
 from fastboost.losses import AbsoluteError, Gamma, Huber, Poisson, Quantile, SquaredError, Tweedie
 from fastboost.losses.objective import Objective
 
-SCALE_FREE_LOSSES = (SquaredError, AbsoluteError, Quantile)  # which mean the same for log(y)
+SCALE_FREE_LOSSES = (SquaredError, AbsoluteError, Quantile)  # These mean the same for log(y).
 LOSSES = (*SCALE_FREE_LOSSES, Huber, Poisson, Gamma, Tweedie)
 
 LOCAL = TrendStyle(name="local", recency=20, damping=4, sees_time=True)
 STEADY = TrendStyle(name="steady", recency=8, damping=0, sees_time=False)
-MIDDLING = TrendStyle(
-    name="lightly damped", recency=10, damping=0.5, sees_time=True
-)  # for a fit that has only one trend
+MIDDLING = TrendStyle(name="lightly damped", recency=10, damping=0.5, sees_time=True)  # A lone trend has this style.
 
-BREAK_ERROR = 2.5  # on the latest fold, over that on the others
-SHARPNESS = 10  # a member with a tenth more error than the best gets 1.1^-10 of its weight
-TREES_PRIOR = 0.35  # the raced trees' weight counts this many times for each trend, since the trends are much alike
-MIN_RELATIVE_WEIGHT = 0.1  # as a share of the heaviest; a lighter member is not worth its refit
+BREAK_ERROR = 2.5  # An error on the latest fold of this many times that on the others marks a break.
+SHARPNESS = 10  # A member with a tenth more error than the best gets 1.1^-10 of its weight.
+TREES_PRIOR = 0.35  # The raced trees' weight counts this many times for each trend, since the trends are much alike.
+MIN_RELATIVE_WEIGHT = 0.1  # A member with under this share of the heaviest one's weight is not worth its refit.
 
 
 def obstacle_to_trend(data: TrainingData, time: int | None) -> str | None:
@@ -44,7 +42,7 @@ def obstacle_to_trend(data: TrainingData, time: int | None) -> str | None:
     if data.schema.has_foreign_rules or data.schema.absent_is_missing:
         return "it cannot be added to this imported model"
     if data.target.known is not None:
-        return "it cannot be fitted to a y with gaps"
+        return "it cannot be fitted to a y with missing values"
     if data.constraints.direction[time] or data.constraints.has_groups:
         return "it could not keep interaction_constraints, or a monotone constraint on the time"
     return None
@@ -94,8 +92,8 @@ def _log_shift(data: TrainingData) -> float | None:
     target, rows = data.target, data.target.rows
     if not isinstance(data.loss, SCALE_FREE_LOSSES) or target.offset is not None:
         return None
-    y = target.y if rows.weights is None else target.y[:, rows.weights > 0]
-    lowest, least_positive = (-rows.comm.max(-each.min(initial=np.inf)) for each in (y, y[y > 0]))
+    y = target.y[:, rows.has_weight]
+    lowest, least_positive = (rows.comm.min(each.min(initial=np.inf)) for each in (y, y[y > 0]))
     if lowest < 0 or least_positive == np.inf:
         return None
     return 0.0 if lowest else float(least_positive)
@@ -112,7 +110,7 @@ def weigh_forecasters(trees: Blend, others: Sequence[Standing], loss: Objective,
     errors = errors if loss.has_line_search else np.sqrt(errors)
     weights = EXP.transform(SHARPNESS * EXP.inverse((errors.min() / errors).clip(TINY)))
     weights[0] *= max(TREES_PRIOR * (len(others) - 1), 1)
-    for place, standing in enumerate(others, 1):  # trees that cannot see the time miss any late change of level
+    for place, standing in enumerate(others, 1):  # Trees that cannot see the time miss any late change of level.
         if standing.pieces[0].learner == "trees" and errors[place] >= errors[0]:
             weights[place] = 0
     weights[weights < MIN_RELATIVE_WEIGHT * weights.max()] = 0

@@ -13,8 +13,8 @@ from fastboost.data.matrix import chunks, column_of
 from fastboost.features.calendar import Calendar
 from fastboost.features.statistics import combine_codes
 
-MIN_SERIES_ROWS = 8  # in the mean
-MIN_RECURRING_SHARE = 0.7  # of the rows of the latest fifth, whose series must have appeared before it
+MIN_SERIES_ROWS = 8  # The series must have so many rows on average.
+MIN_RECURRING_SHARE = 0.7  # This share of the latest fifth of the rows must belong to series that appeared before.
 MAX_TRIED_COLUMNS = 16
 
 
@@ -22,14 +22,14 @@ MAX_TRIED_COLUMNS = 16
 class Series:
     """The rows of a fit as series in time. `columns`, `radices` and `keys` are as in `Lines`."""
 
-    time: int  # the column
-    times: np.ndarray  # its value in each row
+    time: int  # The times are in this column.
+    times: np.ndarray  # (rows,)
     columns: tuple[int, ...]
     radices: tuple[int, ...]
     keys: np.ndarray
-    of_row: np.ndarray  # int32: each row's place in `keys`
-    months: np.ndarray | None  # int32: each row's month of the year, from 0, if the times are datetimes
-    is_monthly: bool  # they are all on one day of their month, or at its end, so that a weekday tells nothing
+    of_row: np.ndarray  # int32. Each row's series has this place in `keys`.
+    months: np.ndarray | None  # int32. If the times are datetimes, each row has its month of the year, from 0.
+    is_monthly: bool  # The times are all on one day of their month, or at its end, so a weekday tells nothing.
 
 
 def find_time_column(data: TrainingData) -> int | None:
