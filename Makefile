@@ -15,7 +15,7 @@ PY := $(VENV)/bin/python
 PIP := $(PY) -m pip --quiet --disable-pip-version-check
 EXTRA = $(PY) -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], sep='\n')"
 
-.PHONY: demo test lint sanitize race-check fuzz arm windows macos old-onnx bench accuracy cores dist check-wheel oldest dashboard docs clean
+.PHONY: demo test quick lint sanitize race-check fuzz arm windows macos old-onnx bench accuracy cores dist check-wheel oldest dashboard docs clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.built $(VENV)/.has-demo
@@ -23,6 +23,10 @@ demo: $(VENV)/.built $(VENV)/.has-demo
 
 test: $(VENV)/.built $(VENV)/.has-test
 	$(PY) -m pytest -q -n auto --dist loadgroup $(TESTS)
+
+# The tests that are not marked as slow, which take about a minute.
+quick: $(VENV)/.built $(VENV)/.has-test
+	$(PY) -m pytest -q -n auto --dist loadgroup -m "not slow" $(TESTS)
 
 lint: $(VENV)/.built $(VENV)/.has-lint
 	$(PY) -m ruff check .

@@ -12,6 +12,8 @@ from scipy import sparse
 
 import fastboost as fb
 
+pytestmark = pytest.mark.slow
+
 LOSSES = [
     "squared_error",
     "absolute_error",

@@ -17,6 +17,7 @@ FRESH, TRUTH = frame(2000, seed=1)
 QUICK = {"learning_rate": 0.25}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("effort", ["fast", "balanced", "best"])
 def test_each_effort_beats_a_plain_fit_and_tells_what_it_chose(effort):
     model = fb.FastBoostRegressor(effort=effort).fit(X[:500], Y[:500])

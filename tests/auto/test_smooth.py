@@ -53,6 +53,7 @@ def test_a_linear_target_is_fitted_as_by_ridge_regression(effort):
     assert error_of(trees, *straight(999, 1)) > 0.5 and not model_data(trees).terms
 
 
+@pytest.mark.slow
 def test_a_network_lowers_the_error_on_a_curved_target(blends):
     trees = fb.FastBoostRegressor(learners=["trees"]).fit(*curved(1500))
     assert error_of(blends[0], *curved(999, 1)) < 0.7 * error_of(trees, *curved(999, 1))
@@ -66,6 +67,7 @@ def test_a_staircase_gets_trees_alone():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie", "huber", "absolute_error", "quantile"])
 def test_other_losses(loss):
     (X, y), (fresh, truth) = straight(200), straight(999, 1)
@@ -75,6 +77,7 @@ def test_other_losses(loss):
     assert np.abs(raw - truth).mean() < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", range(3))
 def test_a_blend_is_a_whole_model(blends, number, tmp_path):
     model, X = blends[number], curved(300, 1)[0]
@@ -157,6 +160,7 @@ def test_what_cannot_take_effect_is_refused(options, words):
         fb.FastBoostRegressor(**options).fit(*straight(150))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", [{}, {"loss": "quantile", "quantile": 0.3}, {"tree_method": "exact"}], ids=str)
 def test_a_members_options_give_a_plain_fit_like_it(given):
     (X, y), (fresh, truth) = frame(600), frame(999, seed=1)

@@ -29,6 +29,7 @@ def models():
     return {"mean": forecaster(), "band": forecaster(**BAND), "counts": forecaster(loss="poisson")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [{}, {"effort": "fast"}, {"loss": "poisson"}, {"loss": "tweedie", "effort": "fast"}, {"loss": "absolute_error"}],
@@ -64,6 +65,7 @@ def test_bands_cover_scale_with_the_series_and_widen(models):
     assert shares[-14:].mean() > 1.03 * shares[4:18].mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mean", "band", "counts"])
 def test_a_blend_with_a_trend_is_a_whole_model(models, name, tmp_path):
     model, rows = models[name], X[::4].reset_index(drop=True)
@@ -136,6 +138,7 @@ def test_the_log_scale_predicts_the_mean_and_not_the_median():
     assert np.mean(noisy[PAST] / (own[0] / trend.weight)) == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("factors", "loss"),
     [

@@ -39,6 +39,7 @@ def old():
     return fb.FastBoostRegressor(learning_rate=0.3).fit(*frame(2500)).model_
 
 
+@pytest.mark.slow
 def test_an_update_learns_what_is_new_and_is_a_whole_model(old, tmp_path):
     (X, y), (later, truth) = moved_on(400, 1), moved_on(1000, 2)
     updated, alone = (fb.FastBoostRegressor().fit(X, y, init_model=each) for each in (old, None))
@@ -152,6 +153,7 @@ def test_classes_keep_their_threshold_and_survive_a_month_without_them():
     assert fb.FastBoostClassifier().fit(later, truth > 1, init_model=binary).threshold_ == 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind", ["quantile", "gaussian", "poisson", "ordinal", "cox", "aft", "ranking", "xgboost", "lightgbm"]
 )

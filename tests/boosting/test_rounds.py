@@ -56,6 +56,7 @@ def test_a_sample_does_not_weaken_the_guard_on_precision():
     np.testing.assert_allclose(model.predict(x)[400:], y[400:], atol=0.01)
 
 
+@pytest.mark.slow
 def test_strides_callbacks_and_threads_change_no_model(monkeypatch):
     expected, heard = fingerprint(fb.FastBoostRegressor(**QUICK, n_jobs=1).fit(TABLE, GOAL)), {1: [], 3: []}
     assert fingerprint(fb.FastBoostRegressor(**QUICK, n_jobs=3).fit(TABLE, GOAL)) == expected

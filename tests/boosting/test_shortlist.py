@@ -35,6 +35,7 @@ def test_the_strongest_are_kept_and_one_good_tree_brings_another_back():
         assert each.choose(trees, len(trees))[0].tolist() == [True, True, False, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_useful", [8, 160])
 def test_screening_costs_no_accuracy_whether_few_columns_matter_or_all(n_useful, monkeypatch):
     model, new = fb.FastBoostRegressor(effort="fast", cv=2), linear(3000, n_useful, seed=1)
@@ -45,6 +46,7 @@ def test_screening_costs_no_accuracy_whether_few_columns_matter_or_all(n_useful,
     assert screened.score(*new) > model.fit(*linear(3000, n_useful)).score(*new) - 0.02
 
 
+@pytest.mark.slow
 def test_a_screened_model_is_the_same_on_threads_and_streamed():
     arguments = dict(zip("Xy", linear(600, 30), strict=True))
     model = fb.FastBoostRegressor(effort="fast", learning_rate=0.15, subsample_freq=5)

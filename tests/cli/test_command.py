@@ -85,6 +85,7 @@ SAVED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAVED)
 def test_a_file_as_a_spreadsheet_saves_it(run, name):
     run(FIT)

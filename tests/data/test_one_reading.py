@@ -48,6 +48,7 @@ def as_csv(rows):
     return "\n".join(",".join(row) for row in [[f"c{index}" for index in range(len(rows[0]))], *rows]) + "\n"
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(st.data(), st.lists(st.sampled_from(POOLS), min_size=2, max_size=4), st.integers(0, 999))
 def test_any_piece_of_a_file_is_read_as_it_is_within_the_whole(data, pools, seed):

@@ -23,6 +23,7 @@ def streamed(arguments, **options):
     return fb.Dataset.from_batches(lambda: cut(arguments, [5, 5, 333, 700]), page_bytes=2000, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sample_rows", [200_000, 100])
 @pytest.mark.parametrize(("model", "arguments"), FITS.values(), ids=FITS)
 def test_a_stream_gives_the_model_of_the_whole_table(model, arguments, sample_rows, monkeypatch):
@@ -46,6 +47,7 @@ def test_a_large_automatic_fit_an_eval_set_and_a_warm_start(monkeypatch):
     assert resumed.history_["eval_0"]["rmse"][-1] == whole.history_["eval_0"]["rmse"][-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", [numbers, frame, notes])
 def test_a_default_fit_reads_its_source_once_unless_the_disk_is_short(table, monkeypatch):
     arguments, passes = dict(zip("Xy", table(900), strict=True)), []
@@ -116,6 +118,7 @@ def test_an_iterator_that_runs_out_is_refused():
         fb.Dataset.from_batches(lambda: once)
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_a_clear_error():
     pytest.importorskip("resource")
     code = """

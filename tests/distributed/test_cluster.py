@@ -27,7 +27,7 @@ from fastboost.distributed.placement import LIMIT_KEY
 
 FITS = fits_of_every_kind()
 BOUNDS = [10, 10, 200, 230, 700]
-pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.filterwarnings("ignore")]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster"), pytest.mark.filterwarnings("ignore")]
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -20,6 +20,8 @@ from fastboost.fit.replay import ReplayLog
 from fastboost.fit.request import FitRequest
 from fastboost.model.model import Model
 
+pytestmark = pytest.mark.slow
+
 FITS = fits_of_every_kind()
 BOUNDS = [10, 10, 200, 230, 700]  # partition 1 is empty
 LAYOUTS = {

@@ -10,6 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from fastboost._core.threads import _quota, count_threads
 
+pytestmark = pytest.mark.slow
+
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals or /proc")
 
 

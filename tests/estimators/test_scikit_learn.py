@@ -14,6 +14,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import fastboost as fb
 from fastboost._core.options import DECLARED, Options
 
+pytestmark = pytest.mark.slow
+
 
 def excused(estimator):
     names = ["check_sample_weight_equivalence_on_dense_data", "check_sample_weight_equivalence_on_sparse_data"]

@@ -21,6 +21,7 @@ def referrals(n_levels, n_rows=1200, form="r{}"):
     return table, is_referred + random.normal(size=n_rows) / 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"n_estimators": 40}, {"n_estimators": 40, "tree_method": "exact"}, {}], ids=str)
 @pytest.mark.parametrize("n_levels", [3, 20, 40, 400, 10**6])
 def test_a_new_category_is_not_a_gap(n_levels, options, tmp_path):

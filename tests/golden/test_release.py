@@ -36,6 +36,7 @@ def test_an_estimator_answers_as_it_did(release, name):
         np.testing.assert_allclose(*pair, rtol=1e-9, atol=1e-12, err_msg=what)
 
 
+@pytest.mark.slow
 @each_estimator
 def test_an_estimator_prints_and_refits_like_a_new_one(release, name):
     (estimator, _, _), (new, arguments) = load(release)[name], FITS[name]

@@ -105,6 +105,7 @@ def with_own_loss(y):
     return classifier(loss_function=OwnLoss(), eval_metric=metric).fit(X, y)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:(?s).*(numba|optimize)")
 @pytest.mark.parametrize("fit", [summed, with_own_loss])
 @pytest.mark.parametrize("y", [np.where(Y > 0, "yes", "no"), (Y > 0) * 1, np.array([7, 3, 5])[thirds(Y)]])

@@ -7,7 +7,7 @@ from helpers import frame, numbers, regressor
 
 import fastboost as fb
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 TRUSTED = ["fastboost.estimators.boosters.FastBoostClassifier", "fastboost.model.model.Model"]
 X, Y = frame()
 

@@ -20,6 +20,8 @@ from fastboost._core.warn import warn
 from fastboost._kernels.runtime.threads import Cancelled, check_interrupts
 from fastboost.warnings import OffsetWarning, ReadingWarning
 
+pytestmark = pytest.mark.slow
+
 PATIENCE = 60  # seconds
 MUCH_WORK = 1e12  # nanoseconds
 

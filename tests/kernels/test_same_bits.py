@@ -5,6 +5,8 @@ import fastboost as fb
 from fastboost._core.threads import MIN_JOB_ROWS
 from fastboost._kernels import available_levels
 
+pytestmark = pytest.mark.slow
+
 FITS = """
 import numpy as np, scipy.sparse, fastboost as fb
 from helpers import *

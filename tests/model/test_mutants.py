@@ -17,6 +17,8 @@ from fastboost.model.access import model_data
 from fastboost.model.model import Model
 from fastboost.model.storage import file
 
+pytestmark = pytest.mark.slow
+
 N_MUTANTS, N_PARTS = int(os.environ.get("FASTBOOST_MUTANTS", 2000)), 8
 SAMPLES = Path(__file__).with_name("samples")
 ODD_VALUES = [

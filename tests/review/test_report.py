@@ -69,6 +69,7 @@ def test_importances_take_rows_exactly_when_they_need_them(arguments):
         fb.importances(regressor().fit(X, Y), *arguments)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::fastboost.FastBoostWarning")
 @pytest.mark.parametrize("name", fits_of_every_kind(300))
 def test_every_kind_of_fit(name, tmp_path):

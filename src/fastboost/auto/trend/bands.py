@@ -10,7 +10,7 @@ from fastboost._kernels import gradients as kernels
 from fastboost.data.target import Target
 from fastboost.losses import Quantile
 
-# These candidates are in units of the typical held-out error. The band always widens somewhat, since a line's error must grow.
+# The unit of these is the typical held-out error. The band always widens somewhat, since a line's error must grow.
 SHIFTS = (-0.3, 0, 0.15, 0.3, 0.6, 1, 1.4)
 WIDENINGS = (0.15, 0.3, 0.5, 0.7, 0.9, 1.15, 1.4, 1.8, 2.3)
 # Scale the best widening down, since the final model blends a longer history, and errs less than a fold's member.
