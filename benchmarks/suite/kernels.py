@@ -6,7 +6,7 @@ import fastboost as fb
 from fastboost._core.options import Options
 from fastboost._core.rows import WeightedRows
 from fastboost._kernels import gradients
-from fastboost.data.bins.binned import bin_matrix
+from fastboost.data.bins import bin_matrix
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
 from fastboost.tree.constraints import Constraints

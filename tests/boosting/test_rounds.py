@@ -15,7 +15,7 @@ import fastboost as fb
 from fastboost._core.options import Options
 from fastboost.auto import refit_rule
 from fastboost.boosting import trainer
-from fastboost.data.bins import bundles
+from fastboost.data import pages
 from fastboost.data.dataset import unpack
 
 X, Y = numbers(2000, missing=0.05)
@@ -94,10 +94,10 @@ def test_a_refit_keeps_the_raced_splits_and_fits_their_leaves_to_all_rows(monkey
 )
 def test_features_that_share_a_byte_give_the_same_trees(options, monkeypatch):
     table = np.column_stack([X, (X * [1, 2, 0.5, 3, 0.1]).round().clip(-3, 3), X > 0])
-    monkeypatch.setattr(bundles, "ROWS_A_SHARED_VALUE", 1)
+    monkeypatch.setattr(pages, "ROWS_A_SHARED_VALUE", 1)
     (page,) = unpack(fb.Dataset(table, Y))[1].pages
     shared = fingerprint(classifier(**options).fit(table, Y > 0))
-    monkeypatch.setattr(bundles, "ROWS_A_SHARED_VALUE", 10**9)
+    monkeypatch.setattr(pages, "ROWS_A_SHARED_VALUE", 10**9)
     assert page.tiles[0].by_row.shape[1] < 11 and fingerprint(classifier(**options).fit(table, Y > 0)) == shared
 
 

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 import fastboost as fb
 from fastboost._core.options import Options
 from fastboost.boosting.features import target_signal
-from fastboost.data.read.batches import Batch, Batches
+from fastboost.data.read.tables import Batch, Batches
 from fastboost.estimators.inputs import FitRequest, read_training_data
 
 X, Y = numbers(600)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastboost as fb
-from fastboost.data.read.amounts import Unit, find_unit
+from fastboost.data.read.strings import Unit, find_unit
 from fastboost.model.access import scorer_of
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

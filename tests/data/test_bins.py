@@ -4,7 +4,7 @@ from helpers import classifier, fingerprint, frame, numbers, regressor
 
 import fastboost as fb
 from fastboost._core.rows import WeightedRows
-from fastboost.data.bins.edges import find_bins
+from fastboost.data.bins import find_bins
 
 
 def edges_of(column, max_bins, weights=None):

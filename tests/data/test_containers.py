@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastboost.data.examples import read_examples
-from fastboost.data.read.batches import Batch, Batches
+from fastboost.data.read.tables import Batch, Batches
 from fastboost.model.access import model_data
 
 FRAMES = {

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 import fastboost as fb
-from fastboost.data.bins import edges
+from fastboost.data import bins
 from fastboost.data.dataset import unpack
 
 
@@ -52,7 +52,7 @@ def test_entries_and_bundles_give_the_model_of_dense_columns(seed, options):
     X, y = thin_table(seed)
     compact = classifier(5, **options).fit(sparse.csr_array(X), y > np.median(y))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(edges, "SPARSE_SHARE", 2)
+        patch.setattr(bins, "SPARSE_SHARE", 2)
         assert fingerprint(classifier(5, **options).fit(X, y > np.median(y))) == fingerprint(compact)
 
 

@@ -11,10 +11,9 @@ from sklearn.base import clone
 
 import fastboost as fb
 from fastboost.auto import folds
-from fastboost.data import spool
-from fastboost.data.bins import edges
+from fastboost.data import bins
 from fastboost.data.dataset import unpack
-from fastboost.data.matrix import Storage, StreamedMatrix
+from fastboost.data.matrix import Storage, StreamedMatrix, spooled
 
 FITS = fits_of_every_kind()
 
@@ -26,7 +25,7 @@ def streamed(arguments, **options):
 @pytest.mark.parametrize("sample_rows", [200_000, 100])
 @pytest.mark.parametrize(("model", "arguments"), FITS.values(), ids=FITS)
 def test_a_stream_gives_the_model_of_the_whole_table(model, arguments, sample_rows, monkeypatch):
-    monkeypatch.setattr(edges, "SAMPLE_ROWS", sample_rows)
+    monkeypatch.setattr(bins, "SAMPLE_ROWS", sample_rows)
     dataset = streamed(arguments, max_bins=20)
     assert len(unpack(dataset)[1].pages) > 1
     assert fingerprint(clone(model).fit(dataset)) == fingerprint(clone(model).set_params(max_bins=20).fit(**arguments))
@@ -55,7 +54,7 @@ def test_a_default_fit_reads_its_source_once_unless_the_disk_is_short(table, mon
     model = fb.FastBoostRegressor(learning_rate=0.7)
     expected = fingerprint(model.fit(dataset))
     assert len(passes) == 1
-    monkeypatch.setattr(spool, "MAX_DISK_SHARE", 0)
+    monkeypatch.setattr("fastboost.data.matrix.MAX_DISK_SHARE", 0)
     assert fingerprint(model.fit(dataset)) == expected
     assert len(passes) > 2
 
@@ -69,7 +68,7 @@ def test_a_pass_after_a_failed_one_has_all_rows():
             raise failures.pop()
         yield np.ones((1, 1))
 
-    matrix = spool.spooled(StreamedMatrix((3, 1), read, [], Storage(None, 100)))
+    matrix = spooled(StreamedMatrix((3, 1), read, [], Storage(None, 100)))
     with pytest.raises(OSError, match="lost connection"):
         list(matrix.read())
     assert np.vstack(list(matrix.read())).tolist() == [[0], [0], [1]]

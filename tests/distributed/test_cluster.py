@@ -20,7 +20,7 @@ from helpers import classifier, cut, fingerprint, fits_of_every_kind, frame, num
 from sklearn.base import clone
 
 import fastboost as fb
-from fastboost.data.read.batches import Batch
+from fastboost.data.read.tables import Batch
 from fastboost.distributed.cluster import fit_on_cluster
 from fastboost.distributed.footprint import Workload
 from fastboost.distributed.placement import LIMIT_KEY

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from fastboost._core.options import Options
 from fastboost._core.rows import Communicator
 from fastboost.boosting.replay import ReplayLog
-from fastboost.data.read.batches import Batch, Batches
+from fastboost.data.read.tables import Batch, Batches
 from fastboost.estimators.dispatch import train_on_worker
 from fastboost.estimators.inputs import FitRequest
 from fastboost.model.model import Model

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 from distributed.core import Status
 
-from fastboost.data.read.batches import Batch
+from fastboost.data.read.tables import Batch
 from fastboost.distributed.footprint import Workload
 from fastboost.distributed.placement import (
     LIMIT_KEY,

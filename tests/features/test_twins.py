@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fastboost._core.rows import WeightedRows
-from fastboost.data.encoded import EncodedRows
+from fastboost.data.matrix import EncodedRows
 from fastboost.data.read.zones import zone_rules
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema

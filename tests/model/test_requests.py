@@ -73,7 +73,7 @@ def test_any_value_gives_the_same_features_warnings_and_errors(model, column):
 @given(st.lists(st.floats(-2e14, 2e14) | st.integers(-(10**10), 10**10), min_size=1, max_size=30))
 def test_the_calendar_kernel_agrees_with_numpy(seconds):
     from fastboost._kernels.predict.requests import RowEncoder
-    from fastboost.data.encoded import EncodedRows
+    from fastboost.data.matrix import EncodedRows
     from fastboost.features.calendar import Calendar
 
     calendar = Calendar.of(0, ColumnSpec("datetime", zone="America/New_York"))

@@ -12,7 +12,7 @@ from sklearn import metrics
 
 import fastboost as fb
 from fastboost._core.rows import WeightedRows
-from fastboost.data.read.batches import Batch
+from fastboost.data.read.tables import Batch
 from fastboost.data.target import Target
 from fastboost.losses.survival import Timeline
 from fastboost.review.page.values import _kaplan_meier

@@ -15,8 +15,7 @@ from fastboost._core.random import Purpose, key_for
 from fastboost.boosting.features import target_signal
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.trial import feature_gains, trial_fit
-from fastboost.data.encoded import EncodedRows
-from fastboost.data.matrix import to_dense
+from fastboost.data.matrix import EncodedRows, to_dense
 from fastboost.data.target import Target
 from fastboost.features.arithmetic import OPERATIONS, Arithmetic
 from fastboost.features.base import with_derived

@@ -12,8 +12,7 @@ from fastboost.boosting.blend import Blend
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.resume import check_same_task
 from fastboost.boosting.training_data import EvalSet, TrainingData
-from fastboost.data.encoded import EncodedRows
-from fastboost.data.matrix import chunks, is_sparse, take_columns
+from fastboost.data.matrix import EncodedRows, chunks, is_sparse, take_columns
 from fastboost.data.target import Target
 from fastboost.features.base import with_derived
 from fastboost.losses.names import losses_for

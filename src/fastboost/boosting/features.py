@@ -12,7 +12,7 @@ from fastboost._core.random import Purpose, key_for
 from fastboost._core.threads import map_jobs
 from fastboost.boosting.new_levels import Recoding, find_new_levels, recoded
 from fastboost.boosting.training_data import TrainingData
-from fastboost.data.bins.binned import Binned, Ranked, prepare
+from fastboost.data.bins import Binned, Ranked, prepare
 from fastboost.data.matrix import side_by_side
 from fastboost.data.target import Target
 from fastboost.features.base import Deriver, with_derived

@@ -5,11 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastboost._core.caching import cached_property
-from fastboost.data.bins.binned import Binned
-from fastboost.data.copies import find_copies
-from fastboost.data.encoded import EncodedRows
-from fastboost.data.groups import Groups
-from fastboost.data.matrix import AnyMatrix, StreamedMatrix
+from fastboost.data.bins import Binned
+from fastboost.data.groups import Groups, find_copies
+from fastboost.data.matrix import AnyMatrix, EncodedRows, StreamedMatrix
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
 from fastboost.links import Link, LogisticLink

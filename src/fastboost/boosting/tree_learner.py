@@ -17,7 +17,7 @@ from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.learner import Learner, RefitPlan
 from fastboost.boosting.trainer import Trainer
 from fastboost.boosting.validation.plan import ValidationPlan
-from fastboost.data.bins.binned import Binned, Ranked
+from fastboost.data.bins import Binned, Ranked
 from fastboost.losses.objective import Objective
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model_data import ModelData

@@ -7,7 +7,7 @@ import numpy as np
 from fastboost._core.options import BoosterParams
 from fastboost._core.rows import WeightedRows
 from fastboost.boosting.booster import Booster
-from fastboost.data.bins.binned import bin_matrix
+from fastboost.data.bins import bin_matrix
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
 from fastboost.losses.regression import SquaredError

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from fastboost.checks.evidence import Outcome
-from fastboost.data.serials import find_serials
+from fastboost.data.groups import find_serials
 from fastboost.warnings import RowNumberWarning
 
 MIN_ROWS = 200  # smaller tables are not checked

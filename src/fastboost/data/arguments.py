@@ -1,19 +1,115 @@
-"""Reading and checking the arguments that have a value for each row."""
+"""Reading and checking the arguments of `fit` that have a value for each row: `y`, `sample_weight`, `qid` and so on."""
 
-from collections.abc import Sequence
+import copy
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fastboost._core import limits
-from fastboost._core.threads import map_row_blocks
+from fastboost._core.rows import Communicator
 from fastboost._core.warn import warn
 from fastboost.data.matrix import is_sparse
-from fastboost.data.read.columns import LabelColumn, NumberColumn, TimeColumn, UnreadableColumn, as_labels
+from fastboost.data.read.columns import LabelColumn, RawColumn, TimeColumn, UnreadableColumn, as_labels, join_columns
 from fastboost.data.read.strings import parse_times
-from fastboost.data.read.tables import is_series, open_table, read_column
-from fastboost.data.schema.column import PLAIN, sort_labels
+from fastboost.data.read.tables import ROW_ARGUMENTS, Batch, is_series, open_table, read_column
+from fastboost.data.schema.column import PLAIN
 from fastboost.warnings import IndexOrderWarning
+
+
+@dataclass(frozen=True, eq=False)
+class RowValues:
+    """The validated per-row arguments of `fit`. `y` stays raw, because each estimator interprets it differently."""
+
+    y: list[RawColumn]
+    weights: np.ndarray | None
+    offset: np.ndarray | None  # (columns, rows)
+    qid: LabelColumn | None
+    groups: LabelColumn | None
+    time: np.ndarray | None
+    event: np.ndarray | None
+    entry: np.ndarray | None = None
+    orders: Sequence[tuple[Any, ...]] = ()  # once joined: the distinct category lists of a `y` that is ordered
+
+    @classmethod
+    def read(cls, batch: Batch, n_rows: int) -> "RowValues":
+        """Read and validate the per-row arguments of `batch`, which has `n_rows` rows."""
+        if batch.y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None")
+        warn_if_index_differs(batch.X, **{name: getattr(batch, name) for name in ROW_ARGUMENTS})
+        y, event, entry = split_outcome(batch.y, batch.event, batch.entry)
+        return cls(
+            copy.deepcopy(read_argument(y, n_rows, "y")),  # a view would hold on to the whole batch
+            read_weights(batch.sample_weight, n_rows),
+            read_offset(batch.offset, n_rows),
+            None if batch.qid is None else read_ids(batch.qid, n_rows, "qid"),
+            None if batch.groups is None else read_ids(batch.groups, n_rows, "groups"),
+            None if batch.time is None else read_times(batch.time, n_rows),
+            None if event is None else read_events(event, n_rows),
+            None if entry is None else read_entries(entry, n_rows),
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence["RowValues"], widths: Mapping[str, int], comm: Communicator) -> "RowValues":
+        """Concatenate `parts`, the per-row arguments (`y`, weights, ...) of each of this worker's batches.
+
+        `widths` has each argument's number of columns, or 0 if it was not given: a worker may have no batch to tell
+        from.
+        """
+
+        def each(name: str) -> list[Any]:
+            return [getattr(part, name) for part in parts]
+
+        orders = [tuple(y.values) for y, *_ in each("y") if isinstance(y, LabelColumn) and y.is_ordered]
+        weights = np.concatenate([np.empty(0), *each("weights")]) if widths["sample_weight"] else None
+        if widths["qid"] and comm.size > 1:
+            _refuse_split_queries(each("qid"), comm)
+        return cls(
+            [join_columns([part.y[index] for part in parts]) for index in range(widths["y"])],
+            None if weights is None else _usable_weights(weights, comm),
+            np.hstack([np.empty((widths["offset"], 0)), *each("offset")]) if widths["offset"] else None,
+            as_labels(join_columns(each("qid"))) if widths["qid"] else None,
+            as_labels(join_columns(each("groups"))) if widths["groups"] else None,
+            np.concatenate([np.empty(0), *each("time")]) if widths["time"] else None,
+            np.concatenate([np.empty(0), *each("event")]) if widths["event"] else None,
+            np.concatenate([np.empty(0), *each("entry")]) if widths["entry"] else None,
+            list(dict.fromkeys(order for own in comm.gather(orders) for order in own)),
+        )
+
+    @property
+    def widths(self) -> dict[str, int]:
+        """The number of columns of each per-row argument of `fit`, by its name: 0 if it was not given."""
+        return {
+            "y": len(self.y),
+            "sample_weight": int(self.weights is not None),
+            "offset": 0 if self.offset is None else len(self.offset),
+            "qid": int(self.qid is not None),
+            "groups": int(self.groups is not None),
+            "time": int(self.time is not None),
+            "event": int(self.event is not None),
+            "entry": int(self.entry is not None),
+        }
+
+
+def _usable_weights(weights: np.ndarray, comm: Communicator) -> np.ndarray:
+    """Return `weights`, scaled up if all are tiny. Raise `ValueError` if they are zero on all workers."""
+    peak = comm.max(weights.max(initial=0))
+    if not peak:
+        raise ValueError("sample_weight is all zero: give some row a weight above zero")
+    # Products of such tiny weights would underflow. Scaling by a power of two keeps their ratios exact.
+    return np.ldexp(weights, 1 - math.frexp(peak)[1]) if peak < 1 / limits.MAX_MAGNITUDE else weights
+
+
+def _refuse_split_queries(partitions: list[LabelColumn], comm: Communicator) -> None:
+    own = [{part.values[code] for code in np.unique(part.codes).tolist()} for part in partitions]
+    counts = Counter(label for worker in comm.gather(own) for labels in worker for label in labels)
+    if split := [label for label, count in counts.items() if count > 1]:
+        raise ValueError(
+            f"query {split[0]!r} has rows in several partitions, so its pairs cannot be formed: shuffle by qid"
+        )
 
 
 def read_argument(values: Any, n_rows: int, name: str) -> list[Any]:
@@ -155,38 +251,6 @@ def read_ids(ids: Any, n_rows: int, name: str) -> LabelColumn:
     if np.any(codes < 0):
         raise ValueError(f"{name} must have one id for every row, with none missing")
     return LabelColumn(codes, list(places))
-
-
-def as_classes(column: Any, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sorted classes of a raw target column, and each row's index into them."""
-    if isinstance(column, NumberColumn):
-        values, n_rows = column.values, len(column.values)
-        if values.dtype.kind == "f" or column.missing is not None:
-            as_numbers([column], "y")
-        classes = np.unique(np.concatenate(map_row_blocks(lambda rows: np.unique(values[rows]), n_rows, n_threads)))
-        codes = np.empty(n_rows, np.intp)
-        map_row_blocks(lambda rows: np.copyto(codes[rows], classes.searchsorted(values[rows])), n_rows, n_threads)
-    elif isinstance(column, LabelColumn):
-        if column.converted:
-            raise ValueError(f"y holds {column.converted} labels, which a model cannot return: convert them to text")
-        used = np.flatnonzero(np.bincount(column.codes + 1, minlength=1)[1:]).tolist()
-        labels = sort_labels({column.values[place] for place in used}, "y")
-        if len({isinstance(label, str) for label in labels}) > 1:
-            raise ValueError(f"y mixes numbers and text, such as {labels[0]!r} and {labels[-1]!r}: convert it to one")
-        places: dict[Any, int] = {label: place for place, label in enumerate(labels)}
-        codes = np.array([*(places.get(label, np.nan) for label in column.values), np.nan])[column.codes]
-        if np.isnan(codes).any():
-            raise ValueError(
-                f"y is missing (None or NaN) in {np.isnan(codes).sum():,} of {len(codes):,} rows: drop them"
-            )
-        classes = np.array(labels, object if labels and isinstance(labels[0], str) else None)
-    else:
-        raise ValueError("Unknown label type: y holds times; convert them to text or numbers")
-    if classes.dtype.kind == "f" and np.any(classes != np.floor(classes)):
-        raise ValueError("Unknown label type: y is continuous. Use FastBoostRegressor, or convert the classes to text")
-    if len(classes) > limits.MAX_CLASSES:
-        raise ValueError(f"y has {len(classes):,} classes, and the limit is {limits.MAX_CLASSES:,}: use a regressor")
-    return classes, codes.astype(np.intp, copy=False)
 
 
 def read_times(time: Any, n_rows: int) -> np.ndarray:

@@ -1,22 +1,26 @@
 """`Dataset`: a table and its targets, read and binned once for use in many fits."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from typing import Any
+
+import numpy as np
 
 from fastboost._core.hints import with_keyword_hints
 from fastboost._core.options import DECLARED
-from fastboost._core.rules import FUNCTION, NONE, PATH, integer, is_auto
+from fastboost._core.rules import FUNCTION, NONE, PATH, integer, is_auto, is_sequence
 from fastboost._core.threads import count_threads
-from fastboost.data.bins.binned import Binned, bin_matrix
-from fastboost.data.examples import Examples, read_examples
+from fastboost.data.bins import Binned, bin_matrix
+from fastboost.data.examples import Declarations, Examples, read_examples
 from fastboost.data.matrix import Storage, StreamedMatrix
-from fastboost.data.read import sources
-from fastboost.data.read.batches import ROW_ARGUMENTS, Batch, Batches
-from fastboost.data.schema.survey import Declarations
+from fastboost.data.read.parquet import parquet_reader
+from fastboost.data.read.tables import FIELDS, ROW_ARGUMENTS, Batch, Batches, blaming, open_table
 
 PAGE_BYTES = 2**25
+Roles = Mapping[str, Any]  # from an argument of `fit`, such as "y" or "sample_weight", to its column name or names
 
 
 class Dataset:
@@ -100,7 +104,9 @@ class Dataset:
             The table, binned on disk.
         """
         roles = _roles(target, sample_weight, offset, qid, groups, time, event, entry)
-        return cls._stream(sources.parquet_reader(paths, roles, columns), True, **options)
+        read = parquet_reader(paths, columns, _role_columns(roles))
+        split = partial(_split, roles=roles, is_time_a_feature=columns is None or time in columns)
+        return cls._stream(lambda: starmap(split, read()), True, **options)
 
     @classmethod
     def from_batches(
@@ -139,7 +145,7 @@ class Dataset:
         """
         FUNCTION.check("make_iterator", make_iterator)
         roles = _roles(target, sample_weight, offset, qid, groups, time, event, entry)
-        return cls._stream(partial(sources.read_iterator, make_iterator, roles), False, **options)
+        return cls._stream(partial(_read_iterator, make_iterator, roles), False, **options)
 
     def __repr__(self) -> str:
         return f"<fastboost.Dataset: {self.shape[0]:,} rows, {self.shape[1]:,} columns>"
@@ -195,5 +201,43 @@ def unpack(dataset: Dataset) -> tuple[Examples, Binned, int]:
     return dataset._examples, dataset._binned, dataset._max_bins
 
 
-def _roles(*names: Any) -> sources.Roles:
+def _roles(*names: Any) -> Roles:
     return {role: name for role, name in zip(ROW_ARGUMENTS, names, strict=True) if name is not None}
+
+
+def _read_iterator(make_iterator: Callable[[], Iterable[Any]], roles: Roles) -> Iterator[Batch]:
+    """Yield each item of `make_iterator()` as a `Batch`.
+
+    `roles` maps arguments of `fit`, such as "y", to column names, and the items are frames with those columns. If
+    `roles` is empty, the items are tuples or dicts of the arguments of `fit`.
+    """
+    for number, item in enumerate(make_iterator()):
+        title = f"batch {number}"
+        if roles:
+            yield _split(title, item, roles, is_time_a_feature=True)
+        elif isinstance(item, tuple | list) and len(item) in (2, 3):
+            yield replace(Batch(*item), title=title)
+        elif isinstance(item, Mapping) and {"X", "y"} <= set(item) <= set(FIELDS):
+            yield Batch(**item, title=title)
+        else:
+            raise TypeError(
+                f"{title} must be (X, y), (X, y, sample_weight), a dict of {FIELDS}, or a frame with target="
+            )
+
+
+def _role_columns(roles: Roles) -> list[str]:
+    return [name for names in roles.values() for name in (names if is_sequence(names) else [names])]
+
+
+def _split(title: str, frame: Any, roles: Roles, *, is_time_a_feature: bool) -> Batch:
+    """Split `frame` into a `Batch` called `title`. The columns in `roles` become arguments, and the others features."""
+    hidden = _role_columns({role: names for role, names in roles.items() if not (role == "time" and is_time_a_feature)})
+    with blaming(title):
+        labels = open_table(frame).labels or ()
+        if absent := [name for name in _role_columns(roles) if name not in labels]:
+            raise ValueError(f"it has no column {absent[0]!r}")
+        arguments = {
+            role: np.column_stack([frame[name] for name in names]) if is_sequence(names) else frame[names]
+            for role, names in roles.items()
+        }
+    return Batch(frame, title=title, hidden=tuple(hidden), **arguments)

@@ -1,12 +1,36 @@
-"""Groups of rows, numbered consistently across workers."""
+"""Rows that belong together: the user's groups, and the copies of a row that joins and oversampling produce.
+
+Equal rows are natural where columns have few distinct values. They count as copies only if their values are too rare to
+coincide by chance, and their targets mostly agree too. Copies may differ in a serial column, such as a row number or a
+load timestamp.
+"""
 
 import itertools
+import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from fastboost._core.rows import Communicator, RowLayout
+from fastboost._core.random import Purpose, key_for
+from fastboost._core.rows import Communicator, RowLayout, WeightedRows
+from fastboost._kernels.ingest import hashing
+from fastboost.data.matrix import AnyMatrix, EncodedRows, Matrix, chunks, column_of, is_sparse, to_dense
 from fastboost.data.read.columns import LabelColumn
+from fastboost.data.schema.schema import Schema
+from fastboost.data.target import Target
+
+MIN_COPIED_SHARE = 0.01  # copies are ignored up to this fraction of the rows, as so few do no harm
+MAX_CHANCE_ROWS = 0.05  # a row is rare if, with independent columns, fewer rows than this are expected to equal it
+MAX_DISAGREEMENT = 0.25  # how often copies' targets may differ, relative to those of two random rows
+SCREENED_ROWS = 100_000  # the approximate size of the sample that is tested for copies
+FREQUENCY_ROWS = 10_000  # the size of the sample that estimates how frequent each value is
+MIN_RARE_LENGTH = 60  # a text of this many bytes is assumed not to repeat by chance
+MAX_COLUMNS = 256  # the most columns used to judge whether a row is rare
+
+SERIAL_ROWS = 2000
+END_COLUMNS = 128  # in a wide table, only this many columns at each end are checked
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,3 +76,125 @@ class Groups:
 
 def _in_order_of_appearance(keys: np.ndarray) -> np.ndarray:
     return keys[np.sort(np.unique(keys, return_index=True)[1])]
+
+
+def find_copies(encoded: EncodedRows, target: Target, schema: Schema, ignored: Sequence[int] = ()) -> Groups | None:
+    """Group each row with its duplicates, or return None if those are few. The columns `ignored` may differ."""
+    matrix, rows = encoded.matrix, target.rows
+    text_columns = [index for index in encoded.strings if schema[index].reading == "text" and index not in ignored]
+    hashes = np.concatenate([_hash_rows(chunk, rows.n_threads) for _, chunk in chunks(matrix)])
+    texts = [_hash_strings(encoded.strings[index], index) for index in text_columns]
+    hashes, are_long = sum((each for each, _ in texts), hashes), [is_long for _, is_long in texts]
+    _subtract_columns(hashes, matrix, ignored)
+    if copies := _copies_by_hash(hashes, are_long, matrix, target, schema, ignored):
+        return copies
+    if not (serials := [index for index in find_serials(matrix, rows.layout, schema) if index not in ignored]):
+        return None
+    _subtract_columns(hashes, matrix, serials)
+    return _copies_by_hash(hashes, are_long, matrix, target, schema, [*ignored, *serials])
+
+
+def _subtract_columns(hashes: np.ndarray, matrix: AnyMatrix, columns: Sequence[int]) -> None:
+    """Take `columns` out of the rows' `hashes`, each of which is the sum of its values' hashes."""
+    for place, chunk in chunks(matrix) if columns else ():
+        hashes[place] -= sum(_hash_column(chunk, index) for index in columns)
+
+
+def _copies_by_hash(
+    hashes: np.ndarray,
+    are_long: Sequence[np.ndarray],
+    matrix: AnyMatrix,
+    target: Target,
+    schema: Schema,
+    ignored: Sequence[int],
+) -> Groups | None:
+    """Group the duplicate rows, by their `hashes`; None if duplicates are few or their targets disagree.
+
+    `are_long` has, for each text column, a mask of the rows with a long text. `ignored` lists the columns that the
+    hashes leave out.
+
+    Only rows with rare values or a long text are grouped, as other rows may be equal by chance.
+    """
+    rows, n_categories = target.rows, {k: n for k, n in schema.n_categories().items() if k not in ignored}
+    is_counted = np.ones(rows.count, bool) if rows.weights is None else rows.weights > 0
+    # Sampling by hash keeps either all copies of a row or none.
+    is_screened = is_counted & (hashes % np.uint64(1 + rows.n_global_rows // SCREENED_ROWS) == 0)
+    screened = rows.layout.join_where(is_screened, hashes)
+    n_distinct = 1 + np.count_nonzero(np.diff(np.sort(screened)))
+    is_categorical = not are_long and len(n_categories) == matrix.shape[1] - len(ignored)
+    is_one_column = is_categorical and n_distinct <= max(n_categories.values(), default=0) + 1
+    if len(screened) - n_distinct <= MIN_COPIED_SHARE * len(screened) or is_one_column:
+        return None
+
+    is_rare = np.any([_has_rare_values(matrix, rows, ignored), *are_long], axis=0)
+    y = rows.layout.join_where(is_screened & is_rare, target.y[0])
+    _, firsts, kinds = np.unique(
+        rows.layout.join_where(is_screened & is_rare, hashes), return_index=True, return_inverse=True
+    )
+    n_copies, n_disagreeing = len(y) - len(firsts), np.count_nonzero(y != y[firsts][kinds])
+    counts = np.unique(rows.layout.join_where(is_screened, target.y[0]), return_counts=True)[1]
+    chance = 1 - int(counts @ counts) / len(screened) ** 2
+    if n_copies <= MIN_COPIED_SHARE * len(screened) or n_disagreeing > MAX_DISAGREEMENT * chance * n_copies:
+        return None
+    return Groups.of_keys(np.where(is_rare, hashes.view(np.int64), rows.layout.numbers), rows.layout)
+
+
+def _hash_rows(chunk: Matrix, n_threads: int) -> np.ndarray:
+    if isinstance(chunk, np.ndarray):
+        return hashing.hash_dense(chunk, n_threads)
+    rows = chunk.tocsr()
+    return hashing.hash_sparse(rows.data, rows.indices.astype(np.int64), rows.indptr.astype(np.int64))
+
+
+def _hash_column(chunk: Matrix, index: int) -> np.ndarray:
+    values = np.ascontiguousarray(column_of(chunk, index), np.float64)
+    return hashing.hash_sparse(
+        values, np.full(len(values), index, np.int64), np.arange(len(values) + 1, dtype=np.int64)
+    )
+
+
+def _hash_strings(column: LabelColumn, index: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the hash of each row's text in column `index`, and a mask of the rows whose text is long.
+
+    The strings are hashed because most texts have no category code in the matrix.
+    """
+    texts = [*(str(label).encode(errors="surrogatepass") for label in column.values), b"None"]
+    hashes = np.array([zlib.crc32(text, index) << 32 | zlib.adler32(text) for text in texts], np.uint64)
+    return hashes[column.codes], np.array([len(text) >= MIN_RARE_LENGTH for text in texts])[column.codes]
+
+
+def _has_rare_values(matrix: AnyMatrix, rows: WeightedRows, ignored: Sequence[int]) -> np.ndarray:
+    """Return a mask of the rows that are unlikely to repeat by chance, judged by their values' sample frequencies."""
+    sample: Any = matrix[rows.layout.spread_sample(key_for(0, Purpose.COPIES), FREQUENCY_ROWS)]
+    n_filled = rows.comm.sum(np.asarray((sample != 0).sum(axis=0), np.int64).ravel())
+    columns = np.setdiff1d(np.argsort(-n_filled, kind="stable"), ignored, assume_unique=True)[:MAX_COLUMNS]
+    known = np.sort(rows.comm.join(to_dense(sample[:, columns], 0)).T.astype(np.float64), axis=1)
+    chance = np.full(rows.count, float(rows.n_global_rows))
+    for place, chunk in chunks(matrix):
+        own, pending, chunk = chance[place], np.arange(chunk.shape[0]), chunk.tocsc() if is_sparse(chunk) else chunk
+        for column, ordered in zip(columns.tolist(), known, strict=True):
+            values = column_of(chunk, column)[pending]
+            own[pending] *= (ordered.searchsorted(values, "right") - ordered.searchsorted(values)).clip(1) / len(
+                ordered
+            )
+            pending = pending[own[pending] >= MAX_CHANCE_ROWS]
+    return chance < MAX_CHANCE_ROWS
+
+
+def find_serials(matrix: AnyMatrix, layout: RowLayout, schema: Schema) -> list[int]:
+    """Return the indices of the integer and datetime columns that have no missing or repeated value in a row sample.
+
+    Such columns may be row ids. Only the first and last `END_COLUMNS` columns are tried, and none of a sparse matrix.
+    """
+    if is_sparse(matrix):
+        return []
+    every = range(schema.n_columns)
+    columns = sorted({*every[:END_COLUMNS], *every[-END_COLUMNS:]})
+    sample = to_dense(matrix[layout.spread_sample(key_for(1, Purpose.COPIES), SERIAL_ROWS)][:, columns], 0)
+
+    def is_serial(kind: str, values: np.ndarray) -> bool:
+        may_be = kind == "datetime" or (kind == "number" and np.array_equal(values, np.floor(values)))
+        return may_be and np.unique(values[np.isfinite(values)]).size == values.size
+
+    by_column = zip(columns, layout.comm.join(sample).T, strict=True)
+    return [index for index, values in by_column if is_serial(schema[index].kind, values)]

@@ -1,20 +1,29 @@
-"""The encoded feature matrix, in float32 or float64: dense, sparse, or streamed and never whole in memory."""
+"""A table encoded as numbers. Its matrix is float32 or float64, and dense, sparse or streamed from its source."""
 
+import errno
+import itertools
 import os
+import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
 from fastboost._core.threads import map_jobs, map_row_blocks
+from fastboost.data.read.columns import LabelColumn
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
 BLOCK_VALUES = 2**16  # about how many values `map_columns` processes at a time
 COPIED_ROWS = 8192  # at a time, so that a row-major matrix stays in cache while its columns are copied
+
+MAX_DISK_SHARE = 0.25  # of the free space, which the pages of the folds need too
 
 
 class SparseMatrix(Protocol):
@@ -103,6 +112,102 @@ class StreamedMatrix:
 
 
 AnyMatrix = Matrix | StreamedMatrix
+
+
+@contextmanager
+def explaining_full_disk(storage: Storage, need: str) -> Iterator[None]:
+    """Turn the error of a full disk into one that names the folder, the `need` for room, and the cure."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        where = storage.folder or tempfile.gettempdir()
+        raise OSError(error.errno, f"the disk of {where} is full: {need}, so pass another folder=") from None
+
+
+def spooled(matrix: AnyMatrix) -> AnyMatrix:
+    """Return a streamed `matrix` whose first pass copies it to a temporary file, and whose later passes read that.
+
+    A matrix in memory, or one for which the disk has too little room, is returned as it is.
+    """
+    if not isinstance(matrix, StreamedMatrix):
+        return matrix
+    free = shutil.disk_usage(matrix.storage.folder or tempfile.gettempdir()).free
+    has_room = 8 * matrix.shape[0] * matrix.shape[1] < MAX_DISK_SHARE * free
+    return replace(matrix, read=_Spool(matrix).read) if has_room else matrix
+
+
+class _Spool:
+    """The chunks of `source` that any pass has reached so far, in an unnamed file. One thread's passes may overlap."""
+
+    def __init__(self, source: StreamedMatrix) -> None:
+        self.file = tempfile.TemporaryFile(buffering=0, dir=source.storage.folder, prefix="fastboost")  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+        self.source = source
+        self.unread: Iterator[np.ndarray] | None = None  # the source's chunks after the stored ones
+        self.starts = [0]  # of each stored chunk in the file, and then of the next
+
+    def read(self) -> Iterator[np.ndarray]:
+        for number in itertools.count():
+            if number + 1 == len(self.starts) and not self._store_next():
+                return
+            self.file.seek(self.starts[number])
+            yield np.load(self.file)
+
+    def _store_next(self) -> bool:
+        """Append the source's next chunk to the file, and return whether there was one."""
+        # An error ends an iterator, which must not pass for the end of the rows. So it is put back only on success.
+        unread, self.unread = self.unread or itertools.islice(self.source.read(), len(self.starts) - 1, None), None
+        if (chunk := next(unread, None)) is not None:
+            self.file.seek(self.starts[-1])
+            with explaining_full_disk(self.source.storage, "a fit's copy of the rows needs up to 8 bytes a value"):
+                np.save(self.file, chunk)
+            self.starts.append(self.file.tell())
+        self.unread = unread
+        return chunk is not None
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedRows:
+    """An encoded table: a (rows, columns) numeric matrix, and what derived features need that it does not hold.
+
+    By column index, `strings` has the raw values of text, id and digit columns. `offsets` has each row's own offset
+    from UTC in seconds, or NaN, for the datetime columns whose offsets were mixed in training. `vectors` has each
+    column of vectors in full, as (rows, width) of float32.
+    """
+
+    matrix: AnyMatrix
+    strings: Mapping[int, LabelColumn] = field(default_factory=dict)
+    offsets: Mapping[int, np.ndarray] = field(default_factory=dict)
+    vectors: Mapping[int, np.ndarray] = field(default_factory=dict)
+
+    def take(self, chosen: np.ndarray) -> "EncodedRows":
+        """Return the subset of rows at the ascending indices `chosen`."""
+        return self.for_chunk(self.matrix[chosen], chosen)
+
+    def map_blocks(self, function: Callable[["EncodedRows"], np.ndarray], n_threads: int) -> np.ndarray:
+        """Return `function(self)`, (features, rows), computed on several threads if the matrix is dense.
+
+        `function` must treat each row by itself, and may be given blocks of rows without `strings` or `vectors`.
+        """
+        matrix = self.matrix
+        if n_threads == 1 or not isinstance(matrix, np.ndarray):
+            return function(self)
+
+        def of_block(rows: slice) -> np.ndarray:
+            return function(EncodedRows(matrix[rows], {}, {index: each[rows] for index, each in self.offsets.items()}))
+
+        blocks = map_row_blocks(of_block, len(matrix), n_threads)
+        return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+
+    def for_chunk(self, chunk: AnyMatrix, chosen: np.ndarray) -> "EncodedRows":
+        """Return the rows at the indices `chosen`, whose part of the matrix the caller has at hand as `chunk`."""
+        strings = {index: each.take(chosen) for index, each in self.strings.items()}
+        offsets, vectors = (
+            {index: each[chosen] for index, each in kept.items()} for kept in (self.offsets, self.vectors)
+        )
+        return EncodedRows(chunk, strings, offsets, vectors)
 
 
 def chunks(matrix: AnyMatrix) -> Iterator[tuple[slice, Any]]:

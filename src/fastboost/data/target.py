@@ -1,12 +1,24 @@
-"""The target of a fit, with the weight, offset and query of each row."""
+"""The target of a fit, and how each task makes it from `y`: numbers, classes, labels, relevance grades or durations."""
 
+import os
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from fastboost._core import limits
 from fastboost._core.caching import cached_property
 from fastboost._core.rows import WeightedRows
+from fastboost._core.threads import map_row_blocks
+from fastboost._core.warn import warn
+from fastboost.data.arguments import RowValues, as_numbers
+from fastboost.data.examples import Examples
+from fastboost.data.read.columns import LabelColumn, NumberColumn, read_array
+from fastboost.data.schema.column import sort_labels
+from fastboost.data.schema.doubts import warn_if_spelt_twice
+from fastboost.warnings import ReadingWarning
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,3 +139,174 @@ def start_scores(baseline: np.ndarray, n_rows: int, offset: np.ndarray | None) -
             raise ValueError(f"offset has {len(offset)} columns: give one, or one for each of {len(baseline)} outputs")
         scores += offset
     return scores
+
+
+def as_classes(column: Any, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted classes of a raw target column, and each row's index into them."""
+    if isinstance(column, NumberColumn):
+        values, n_rows = column.values, len(column.values)
+        if values.dtype.kind == "f" or column.missing is not None:
+            as_numbers([column], "y")
+        classes = np.unique(np.concatenate(map_row_blocks(lambda rows: np.unique(values[rows]), n_rows, n_threads)))
+        codes = np.empty(n_rows, np.intp)
+        map_row_blocks(lambda rows: np.copyto(codes[rows], classes.searchsorted(values[rows])), n_rows, n_threads)
+    elif isinstance(column, LabelColumn):
+        if column.converted:
+            raise ValueError(f"y holds {column.converted} labels, which a model cannot return: convert them to text")
+        used = np.flatnonzero(np.bincount(column.codes + 1, minlength=1)[1:]).tolist()
+        labels = sort_labels({column.values[place] for place in used}, "y")
+        if len({isinstance(label, str) for label in labels}) > 1:
+            raise ValueError(f"y mixes numbers and text, such as {labels[0]!r} and {labels[-1]!r}: convert it to one")
+        places: dict[Any, int] = {label: place for place, label in enumerate(labels)}
+        codes = np.array([*(places.get(label, np.nan) for label in column.values), np.nan])[column.codes]
+        if np.isnan(codes).any():
+            raise ValueError(
+                f"y is missing (None or NaN) in {np.isnan(codes).sum():,} of {len(codes):,} rows: drop them"
+            )
+        classes = np.array(labels, object if labels and isinstance(labels[0], str) else None)
+    else:
+        raise ValueError("Unknown label type: y holds times; convert them to text or numbers")
+    if classes.dtype.kind == "f" and np.any(classes != np.floor(classes)):
+        raise ValueError("Unknown label type: y is continuous. Use FastBoostRegressor, or convert the classes to text")
+    if len(classes) > limits.MAX_CLASSES:
+        raise ValueError(f"y has {len(classes):,} classes, and the limit is {limits.MAX_CLASSES:,}: use a regressor")
+    return classes, codes.astype(np.intp, copy=False)
+
+
+def find_classes(examples: Examples, known: np.ndarray | None, n_threads: int, *, is_ordered: bool) -> np.ndarray:
+    """Return the sorted classes in `y` on all workers, or the `known` ones of a model that a fit continues from.
+
+    For a multilabel `y`, return the indices of its columns. If `is_ordered`, an ordered categorical sorts them.
+    """
+    if len(examples.values.y) > 1:
+        return np.arange(len(examples.values.y))
+    if known is not None:
+        return known
+    found = examples.layout.comm.gather(as_classes(examples.values.y[0], n_threads)[0])
+    if len(found) > 1:
+        found = [as_classes(read_array(np.concatenate([each for each in found if len(each)])))[0]]
+    if len(found[0]) < 2:
+        raise ValueError(f"y has one class, {found[0].tolist()[0]!r}, and a classifier needs at least two")
+    warn_if_spelt_twice(found[0].tolist(), "y", "classes")
+    if not is_ordered or not (orders := examples.values.orders):
+        if is_ordered and not _sorts_as_meant(labels := found[0].tolist()):
+            warn(
+                ReadingWarning(
+                    f"the classes of y are taken in alphabetical order, {' < '.join(map(str, labels)):.100}. For "
+                    "another order, pass an ordered categorical, or numbers"
+                )
+            )
+        return found[0]
+    if len(orders) > 1:
+        raise ValueError(
+            "y is an ordered categorical whose order differs between batches: give all the same categories"
+        )
+    return found[0][np.argsort(list(map(orders[0].index, found[0].tolist())))]
+
+
+def _sorts_as_meant(labels: list[Any]) -> bool:
+    """Return whether sorted `labels` are surely in order: two classes, numbers, letters, or text such as "grade 2"."""
+    if len(labels) < 3 or not all(isinstance(label, str) for label in labels):
+        return True
+    stem = os.path.commonprefix(labels).rstrip("0123456789")
+    ends = [label.removeprefix(stem) for label in labels]
+    numbers = [int(match[0]) for end in ends if (match := re.match("[0-9]{1,18}", end))]
+    return numbers == sorted(numbers) if len(numbers) == len(ends) else max(map(len, ends)) == 1
+
+
+def read_target(task: str, examples: Examples, classes: np.ndarray | None, n_threads: int, title: str) -> Target:
+    """Validate the `y` of `examples` for `task`, and return it as a `Target`. `title` names `y` in error messages."""
+    values, rows = examples.values, examples.rows(n_threads)
+    _check_arguments(task, values, title)
+    if classes is not None and len(values.y) == 1:
+        return Target(_class_codes(values, classes, title, n_threads), rows, values.offset, n_classes=len(classes))
+    y, known = as_numbers(values.y, title, allows_gaps=len(values.y) > 1), None
+    if len(y) > 1 and rows.count_where(np.isnan(y)):
+        y, known = _with_stand_ins(y, rows, is_labels=classes is not None), ~np.isnan(y)
+    if classes is not None and rows.count_where((y != 0) & (y != 1)):
+        raise ValueError(f"{title} should be a 1d array of classes, or for several labels a matrix of 0 and 1")
+    queries = Queries.of(values.qid.codes) if values.qid else None
+    queries = queries.without(values.weights == 0) if queries and values.weights is not None else queries
+    if values.event is not None:
+        return survival_target(y, values, rows, title)
+    return Target(y, rows, values.offset, queries, kind="values" if classes is None else "labels", known=known)
+
+
+def _with_stand_ins(y: np.ndarray, rows: WeightedRows, *, is_labels: bool) -> np.ndarray:
+    """Return `y` with each NaN replaced by a value that any loss allows: 0 for a label, or its column's median."""
+    filled = np.nan_to_num(y)
+    for column, is_known in zip(() if is_labels else filled, ~np.isnan(y), strict=False):
+        column[~is_known] = rows.weighted(1.0 * is_known).quantile(column, 0.5) if rows.count_where(is_known) else 1
+    return filled
+
+
+def survival_target(durations: np.ndarray, values: RowValues, rows: WeightedRows, title: str) -> Target:
+    """Return the target of `durations`, (1, rows), with the events of `values`, and their entries if any is late."""
+    assert values.event is not None
+    y = np.vstack([durations, values.event])
+    if values.entry is not None and rows.count_where(values.entry > 0):
+        if n_late := rows.count_where(values.entry > y[0]):
+            raise ValueError(
+                f"entry is later than {title} in {n_late:,} rows: count both from the same origin, such as birth, so "
+                f"that {title} is the time of the event or of censoring, and not the time since entry"
+            )
+        y = np.vstack([y, values.entry])
+        if rows.count_where(is_never_at_risk := (values.entry == y[0]) & (values.entry > 0)):
+            rows = rows.weighted(~is_never_at_risk * (1.0 if rows.weights is None else rows.weights))
+            if not rows.total_weight:
+                raise ValueError(f"entry equals {title} in every row, so no row was ever at risk: check entry")
+    return Target(y, rows, values.offset, kind="durations")
+
+
+def _check_arguments(task: str, values: RowValues, title: str) -> None:
+    """Check that `qid` and `event` are given exactly when `task` needs them, and that `y` then has one column."""
+    if task in ("ranking", "survival") and len(values.y) > 1:
+        raise ValueError(f"{title} should be a 1d array for {task}, but has {len(values.y)} columns")
+    if (task == "ranking") != (values.qid is not None):
+        raise ValueError("qid, each row's query, is needed by FastBoostRanker and taken by no other estimator")
+    if values.entry is not None and task != "survival":
+        raise ValueError("entry is taken by FastBoostSurvival alone: remove it")
+    if (task == "survival") != (values.event is not None):
+        raise ValueError(
+            f"event, whether each duration in {title} ended in the event, is needed by FastBoostSurvival and taken by "
+            "no other estimator"
+        )
+
+
+def _class_codes(values: RowValues, classes: np.ndarray, title: str, n_threads: int) -> np.ndarray:
+    """Return each row's index in `classes`, as (1, rows) of float64. Raise `ValueError` for an unknown class."""
+    own, codes = as_classes(values.y[0], n_threads)
+    places = {label: place for place, label in enumerate(classes.tolist())}
+    if unknown := [label for label in own.tolist() if label not in places]:
+        raise ValueError(f"{title} has the class {unknown[0]!r}, which is not among those of the model")
+    return np.array([places[label] for label in own.tolist()], np.float64)[codes][None]
+
+
+def weigh_classes(target: Target, classes: np.ndarray | None, class_weight: Any) -> np.ndarray | None:
+    """Return a weight for each of `classes`, from the option `class_weight`: a dict or "balanced". None gives None."""
+    if class_weight is None:
+        return None
+    if classes is None or not target.n_classes:
+        raise ValueError("class_weight applies to FastBoostClassifier alone, with one class a row: use sample_weight")
+    if not isinstance(class_weight, Mapping):
+        _, weights = target.rows.group_totals(target.y[0], target.y[0].astype(np.int32), len(classes))
+        return np.divide(target.rows.total_weight / len(classes), weights, out=np.ones_like(weights), where=weights > 0)
+    labels = classes.tolist()
+    for label, weight in class_weight.items():
+        # A cross-validation fold may lack a class, so an unknown label is allowed if every class here has a weight.
+        if label not in labels and not set(labels) <= set(class_weight):
+            raise ValueError(f"class_weight has {label!r}, which is not one of the classes {labels[:20]}")
+        if not isinstance(weight, int | float | np.number) or not 0 <= weight < 1e100:
+            raise ValueError(f"class_weight must be numbers from 0 up, but has {weight!r} for {label!r}")
+    return np.array([class_weight.get(label, 1) for label in labels], np.float64)
+
+
+def with_class_weights(target: Target, class_weights: np.ndarray | None) -> Target:
+    """Return `target` with each row's weight multiplied by its class's entry in `class_weights`, if those are given."""
+    if class_weights is None:
+        return target
+    weights = target.rows.weights
+    target = target.weighted(class_weights[target.y[0].astype(np.intp)] * (1.0 if weights is None else weights))
+    if not target.rows.total_weight:
+        raise ValueError("class_weight leaves every row with a weight of zero")
+    return target

@@ -18,7 +18,7 @@ from distributed import get_client, get_worker, secede, wait
 from fastboost._core.lazy import is_lazy, row_blocks
 from fastboost._core.warn import handling_warnings, warn
 from fastboost.boosting.replay import ReplayLog
-from fastboost.data.read.batches import FIELDS, Batch, Batches
+from fastboost.data.read.tables import FIELDS, Batch, Batches
 from fastboost.distributed.footprint import Footprint, Workload
 from fastboost.distributed.peers import Broken, Peers, close_mailbox, open_mailbox
 from fastboost.distributed.placement import choose_worker, read_capacity, single_worker_limit

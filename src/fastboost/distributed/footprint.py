@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from dask.sizeof import sizeof
 
-from fastboost.data.read.batches import FIELDS, Batch
+from fastboost.data.read.tables import FIELDS, Batch
 
 VALUE_BYTES = 4  # training holds a value as a float32 at least, also if it comes as a flag or a small code
 LABEL_SAMPLE = 1000  # rows of each partition in which classes are counted

@@ -14,7 +14,7 @@ from fastboost._core.options import DECLARED, Options
 from fastboost._core.warn import warn
 from fastboost.boosting.assembly import FitResult
 from fastboost.data.arguments import warn_if_index_differs
-from fastboost.data.read.batches import Batch
+from fastboost.data.read.tables import Batch
 from fastboost.estimators.dispatch import train
 from fastboost.estimators.members import list_members
 from fastboost.estimators.parameters import FastBoostParameters

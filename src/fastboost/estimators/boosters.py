@@ -12,7 +12,7 @@ from fastboost._core.lazy import computed
 from fastboost._core.rows import WeightedRows
 from fastboost.data.arguments import as_numbers, read_argument, read_ids
 from fastboost.data.matrix import is_sparse
-from fastboost.data.read.batches import Batch
+from fastboost.data.read.tables import Batch
 from fastboost.data.target import Queries, Target
 from fastboost.estimators.base import BaseFastBoost
 from fastboost.estimators.inputs import warn_of_column_vector

@@ -21,8 +21,8 @@ from fastboost.boosting.replay import ReplayLog
 from fastboost.boosting.validation.folds import Split
 from fastboost.data.dataset import Dataset, unpack
 from fastboost.data.matrix import StreamedMatrix
-from fastboost.data.read.batches import ROW_ARGUMENTS, Batch, Batches
 from fastboost.data.read.columns import as_labels
+from fastboost.data.read.tables import ROW_ARGUMENTS, Batch, Batches
 from fastboost.estimators.fit import fit_model
 from fastboost.estimators.inputs import FitRequest, list_eval_sets
 from fastboost.model.model_data import ModelData

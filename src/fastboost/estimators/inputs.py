@@ -12,19 +12,14 @@ from fastboost._core.rows import ALONE
 from fastboost._core.warn import warn
 from fastboost.boosting.training_data import EvalSet, TrainingData
 from fastboost.data.arguments import check_target_order
-from fastboost.data.bins.binned import Binned
+from fastboost.data.bins import Binned
 from fastboost.data.dataset import Dataset, unpack
-from fastboost.data.examples import Examples, read_examples
+from fastboost.data.examples import Declarations, Examples, read_examples
 from fastboost.data.groups import Groups
-from fastboost.data.matrix import chunks, column_of, in_memory
-from fastboost.data.read.batches import FIELDS, Batch, Batches, blaming
-from fastboost.data.schema.additions import find_additions
-from fastboost.data.schema.schema import Schema, categories_as_table
-from fastboost.data.schema.selection import find_columns
-from fastboost.data.schema.survey import Declarations
-from fastboost.data.spool import spooled
-from fastboost.data.target import Target
-from fastboost.data.task_targets import find_classes, read_target, weigh_classes, with_class_weights
+from fastboost.data.matrix import chunks, column_of, in_memory, spooled
+from fastboost.data.read.tables import FIELDS, Batch, Batches, blaming
+from fastboost.data.schema.schema import Schema, categories_as_table, find_additions, find_columns
+from fastboost.data.target import Target, find_classes, read_target, weigh_classes, with_class_weights
 from fastboost.links import Link, LogisticLink, OrdinalLink
 from fastboost.losses import Ordinal
 from fastboost.losses.names import find_loss

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fastboost._core.options import DECLARED, Options
-from fastboost.data.schema.selection import find_columns
+from fastboost.data.schema.schema import find_columns
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
 

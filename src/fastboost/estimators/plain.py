@@ -24,7 +24,7 @@ from fastboost.boosting.trend.learner import TrendConfig, TrendLearner, TrendPar
 from fastboost.boosting.trend.series import find_series
 from fastboost.boosting.validation.folds import plan_cv, plan_folds
 from fastboost.boosting.validation.plan import ValidationPlan
-from fastboost.data.schema.selection import find_columns
+from fastboost.data.schema.schema import find_columns
 from fastboost.features.base import Deriver
 from fastboost.features.text.effort import TextEffort
 from fastboost.losses.survival import SurvivalLoss

@@ -6,10 +6,9 @@ import numpy as np
 
 from fastboost._core.lazy import computed
 from fastboost._core.rows import WeightedRows
-from fastboost.data.arguments import as_numbers
-from fastboost.data.read.batches import Batch
-from fastboost.data.row_values import RowValues
-from fastboost.data.task_targets import survival_target
+from fastboost.data.arguments import RowValues, as_numbers
+from fastboost.data.read.tables import Batch
+from fastboost.data.target import survival_target
 from fastboost.estimators.base import BaseFastBoost
 from fastboost.estimators.parameters import public_estimator
 from fastboost.losses.survival import Timeline

@@ -6,8 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastboost.data.encoded import EncodedRows
-from fastboost.data.matrix import in_memory, to_dense
+from fastboost.data.matrix import EncodedRows, in_memory, to_dense
 from fastboost.data.read.columns import as_labels
 from fastboost.data.target import start_scores
 from fastboost.features.base import with_derived

@@ -7,8 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from fastboost._kernels.predict.requests import ArithmeticStep
-from fastboost.data.encoded import EncodedRows
-from fastboost.data.matrix import map_columns
+from fastboost.data.matrix import EncodedRows, map_columns
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import NextArray, Source, expect
 

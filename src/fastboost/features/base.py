@@ -8,8 +8,7 @@ import numpy as np
 
 from fastboost._core.threads import map_jobs
 from fastboost._kernels.predict.requests import Step
-from fastboost.data.encoded import EncodedRows
-from fastboost.data.matrix import Matrix, side_by_side
+from fastboost.data.matrix import EncodedRows, Matrix, side_by_side
 from fastboost.data.schema.schema import Schema
 from fastboost.features.signal import TargetSignal
 

@@ -7,8 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from fastboost._kernels.predict.requests import CalendarStep
-from fastboost.data.encoded import EncodedRows
-from fastboost.data.matrix import column_of
+from fastboost.data.matrix import EncodedRows, column_of
 from fastboost.data.read.zones import DAY, zone_rules
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema

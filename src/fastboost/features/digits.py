@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from fastboost.data.encoded import EncodedRows
+from fastboost.data.matrix import EncodedRows
 from fastboost.data.read.strings import parse_number, parse_numbers
 from fastboost.data.schema.column import PLAIN
 from fastboost.data.schema.schema import Schema

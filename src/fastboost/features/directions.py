@@ -19,8 +19,7 @@ from fastboost._core.rows import TINY, WeightedRows
 from fastboost._core.threads import map_jobs
 from fastboost._kernels.ingest import linear
 from fastboost._kernels.predict.requests import DirectionsStep
-from fastboost.data.encoded import EncodedRows
-from fastboost.data.matrix import columns_of, map_columns
+from fastboost.data.matrix import EncodedRows, columns_of, map_columns
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import NextArray, Source, expect
 from fastboost.features.signal import TargetSignal

@@ -16,9 +16,8 @@ from fastboost._core import limits
 from fastboost._core.caching import cached_property
 from fastboost._core.rows import WeightedRows
 from fastboost._kernels.predict.requests import LookupStep
-from fastboost.data.encoded import EncodedRows
 from fastboost.data.groups import Groups
-from fastboost.data.matrix import AnyMatrix, column_of
+from fastboost.data.matrix import AnyMatrix, EncodedRows, column_of
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import NextArray, Source, expect
 from fastboost.features.signal import TargetSignal

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from fastboost._core.rows import WeightedRows
-from fastboost.data.encoded import EncodedRows
+from fastboost.data.matrix import EncodedRows
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import NextArray, Source, expect
 from fastboost.features.directions import Directions, DirectionsDeriver

@@ -9,9 +9,8 @@ import numpy as np
 
 from fastboost._core import limits
 from fastboost._core.options import Setting
-from fastboost.data.schema.additions import Additions
 from fastboost.data.schema.column import ColumnSpec
-from fastboost.data.schema.schema import Schema
+from fastboost.data.schema.schema import Additions, Schema
 from fastboost.features.statistics import Lookup
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData

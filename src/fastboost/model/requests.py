@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastboost._kernels.predict.requests import CalendarStep, RowEncoder
-from fastboost.data.encoded import EncodedRows
+from fastboost.data.matrix import EncodedRows
 from fastboost.data.read.columns import as_labels, is_missing, object_offset, read_objects
 from fastboost.data.read.strings import parse_datetime
-from fastboost.data.schema.new_values import MIN_NEW_ROWS, MIN_NEW_SHARE
+from fastboost.data.schema.matching import MIN_NEW_ROWS, MIN_NEW_SHARE
 from fastboost.data.schema.schema import Schema
 from fastboost.model.model_data import ModelData
 

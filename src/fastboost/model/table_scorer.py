@@ -10,7 +10,7 @@ from fastboost._core.threads import MIN_JOB_ROWS, count_threads
 from fastboost._core.warn import warn
 from fastboost.data.arguments import read_offset
 from fastboost.data.matrix import Matrix, by_rows
-from fastboost.data.schema.new_values import warn_if_codes
+from fastboost.data.schema.matching import warn_if_codes
 from fastboost.data.target import start_scores
 from fastboost.features.base import with_derived
 from fastboost.model import watch

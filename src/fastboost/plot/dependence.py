@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.rules import is_sequence
-from fastboost.data.encoded import EncodedRows
-from fastboost.data.matrix import by_rows, in_memory
-from fastboost.data.schema.selection import find_columns
+from fastboost.data.matrix import EncodedRows, by_rows, in_memory
+from fastboost.data.schema.schema import find_columns
 from fastboost.explain.attribution import attribute_columns
 from fastboost.explain.credits import credit_players, share_out
 from fastboost.explain.dependence import mean_predictions, usual_range

@@ -7,9 +7,8 @@ import numpy as np
 
 from fastboost._core.random import Purpose, key_for, uniforms
 from fastboost._core.rules import one_of
-from fastboost.data.encoded import EncodedRows
-from fastboost.data.matrix import to_dense
-from fastboost.data.read.batches import Batch
+from fastboost.data.matrix import EncodedRows, to_dense
+from fastboost.data.read.tables import Batch
 from fastboost.model.access import model_data
 from fastboost.review.rows import Rows
 

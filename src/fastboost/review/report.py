@@ -10,7 +10,7 @@ import numpy as np
 from fastboost._core.files import replacing
 from fastboost._core.warn import handling_warnings, recording_warnings
 from fastboost.data.matrix import in_memory
-from fastboost.data.read.batches import Batch
+from fastboost.data.read.tables import Batch
 from fastboost.review.analysis import Analysis
 from fastboost.review.drift import drift
 from fastboost.review.findings import find

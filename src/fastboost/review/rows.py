@@ -10,12 +10,10 @@ from fastboost._core.random import Purpose, key_for
 from fastboost._core.threads import count_threads
 from fastboost._kernels import sampling
 from fastboost.data.arguments import read_offset
-from fastboost.data.encoded import EncodedRows
 from fastboost.data.examples import read_examples
-from fastboost.data.matrix import Matrix, by_rows, in_memory, to_dense
-from fastboost.data.read.batches import Batch, Batches
-from fastboost.data.target import Target, start_scores
-from fastboost.data.task_targets import read_target
+from fastboost.data.matrix import EncodedRows, Matrix, by_rows, in_memory, to_dense
+from fastboost.data.read.tables import Batch, Batches
+from fastboost.data.target import Target, read_target, start_scores
 from fastboost.features.base import with_derived
 from fastboost.losses.objective import Objective
 from fastboost.model.access import scorer_of

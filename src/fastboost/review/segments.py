@@ -8,7 +8,7 @@ import numpy as np
 from fastboost.data.read.columns import LabelColumn, TimeColumn, as_labels
 from fastboost.data.read.tables import open_table
 from fastboost.data.schema.column import ColumnSpec
-from fastboost.data.schema.selection import find_columns
+from fastboost.data.schema.schema import find_columns
 from fastboost.review.rows import Rows
 
 N_RANGES = 5  # of a numeric column with many values

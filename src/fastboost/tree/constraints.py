@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.rules import is_sequence
-from fastboost.data.schema.schema import Schema
-from fastboost.data.schema.selection import find_columns
+from fastboost.data.schema.schema import Schema, find_columns
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from fastboost._kernels.round.boosting import RoundLoop
 from fastboost._kernels.round.quantizer import Quantizer
 from fastboost._kernels.round.tree_list import TreeList
 from fastboost._kernels.runtime.constants import MAX_SET_SIZE
-from fastboost.data.bins.binned import Binned, Ranked
+from fastboost.data.bins import Binned, Ranked
 from fastboost.data.matrix import StreamedMatrix, in_memory
 from fastboost.data.target import Target
 from fastboost.losses.objective import Objective

@@ -11,8 +11,7 @@ from fastboost._kernels.grow.search.base import SplitSearch
 from fastboost._kernels.grow.search.exact import ExactSearch
 from fastboost._kernels.grow.search.histogram import HistogramSearch
 from fastboost._kernels.grow.search.symmetric import SymmetricSearch
-from fastboost.data.bins.binned import Binned, Ranked
-from fastboost.data.bins.cells import Bins
+from fastboost.data.bins import Binned, Bins, Ranked
 from fastboost.tree.constraints import Constraints
 
 POOL_BYTES = 2**28  # the memory budget for the histograms of a whole fit

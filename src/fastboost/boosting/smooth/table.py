@@ -11,8 +11,7 @@ from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.smooth.inputs import choose_inputs
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.plan import ValidationPlan
-from fastboost.data.encoded import EncodedRows
-from fastboost.data.matrix import take_columns
+from fastboost.data.matrix import EncodedRows, take_columns
 from fastboost.data.target import Target
 from fastboost.model.terms.network import Inputs, Network
 

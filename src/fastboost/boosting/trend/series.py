@@ -8,8 +8,7 @@ import numpy as np
 from fastboost._core import limits
 from fastboost._kernels.predict.lines import MAX_SERIES_COLUMNS
 from fastboost.boosting.training_data import TrainingData
-from fastboost.data.encoded import EncodedRows
-from fastboost.data.matrix import chunks, column_of
+from fastboost.data.matrix import EncodedRows, chunks, column_of
 from fastboost.features.calendar import Calendar
 from fastboost.features.statistics import combine_codes
 

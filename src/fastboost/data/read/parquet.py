@@ -1,11 +1,11 @@
-"""Finding and ordering the Parquet files of a table, and reading Hive partition columns from their folder names."""
+"""Reading a table from Parquet files in batches, with the Hive partition columns that their folders name."""
 
 import datetime as dt
 import glob
 import itertools
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -13,8 +13,13 @@ from urllib.parse import unquote
 
 from fastboost._core.extras import need
 from fastboost.data.read.table_formats import check_table_formats
+from fastboost.data.read.tables import blaming
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+BATCH_CELLS = 2**21  # about how many values (rows * columns) are read from a file at a time
+
+TitledRows = tuple[str, Any]  # A PyArrow record batch comes after the name that messages give it.
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,61 @@ class Part:
     path: PurePosixPath
     root: PurePosixPath  # the folder that the file was found under
     constants: Mapping[str, Any]  # Hive partition columns and their values, from folders such as year=2024/
+
+
+def parquet_reader(source: Any, columns: list[str] | None, others: list[str]) -> Callable[[], Iterator[TitledRows]]:
+    """Return a function that yields the record batches of `source`, which is Parquet paths or a PyArrow dataset.
+
+    `columns` lists the features, and `others` the columns to read besides. If `columns` is None, all are read except a
+    stored pandas index.
+    """
+    is_dataset = isinstance(source, need("pyarrow.dataset", "parquet").Dataset)
+    parts = [] if is_dataset else find_parts(source)
+
+    def read_dataset() -> Iterator[TitledRows]:
+        wanted = _wanted_columns(source.schema, {}, columns, others)
+        for rows in source.to_batches(
+            columns=wanted, batch_size=_batch_rows(wanted), batch_readahead=0, fragment_readahead=0
+        ):
+            yield "the dataset", rows
+
+    def read_parts() -> Iterator[TitledRows]:
+        for part in parts:
+            with blaming(title := str(part.path)):
+                yield from ((title, rows) for rows in _read_part(part, columns, others))
+
+    return read_dataset if is_dataset else read_parts
+
+
+def _wanted_columns(
+    schema: Any, constants: Mapping[str, Any], columns: list[str] | None, others: list[str]
+) -> list[str]:
+    index, present = (schema.pandas_metadata or {}).get("index_columns", []), [*schema.names, *constants]
+    wanted = list(
+        dict.fromkeys([*([name for name in present if name not in index] if columns is None else columns), *others])
+    )
+    if absent := [name for name in wanted if name not in present]:
+        raise ValueError(f"it has no column {absent[0]!r}")
+    return wanted
+
+
+def _batch_rows(columns: list[str]) -> int:
+    return max(BATCH_CELLS // len(columns), 256)
+
+
+def _read_part(part: Part, columns: list[str] | None, others: list[str]) -> Iterator[Any]:
+    arrow, parquet = need("pyarrow", "parquet"), need("pyarrow.parquet", "parquet")
+    with part.filesystem.open_input_file(str(part.path)) as file:
+        opened = parquet.ParquetFile(file, buffer_size=2**14, pre_buffer=False)
+        wanted, stored = (
+            _wanted_columns(opened.schema_arrow, part.constants, columns, others),
+            opened.schema_arrow.names,
+        )
+        added, read = [name for name in wanted if name not in stored], [name for name in wanted if name in stored]
+        for rows in opened.iter_batches(_batch_rows(wanted), columns=read, use_threads=False):
+            for name in added:
+                rows = rows.append_column(name, arrow.repeat(part.constants[name], len(rows)))
+            yield rows.select(wanted) if added else rows
 
 
 def find_parts(paths: Any) -> list[Part]:

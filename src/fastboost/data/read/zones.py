@@ -1,14 +1,21 @@
-"""The offsets from UTC that a time zone has had."""
+"""Offsets from UTC: those that a time zone has had, and those of a column whose values have several."""
 
 import bisect
 import datetime as dt
 import re
 import zoneinfo
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 DAY = 86_400
+
+STEP = 900  # seconds; offsets change only at multiples of this
+WEEK, YEAR = 7 * DAY, 365.2425 * DAY
+MAX_CHANGES_PER_YEAR = 6  # more than any one place has, so the rows come from several
+FORECAST_YEARS = 20  # for which the last year's changes are repeated
+_SPAN = 2 * DAY  # of all offsets, by which a time and an offset are packed into one integer
 
 
 @cache
@@ -34,3 +41,70 @@ def zone_rules(zone: str | None) -> tuple[np.ndarray, np.ndarray]:
             changes.append(seconds[bisect.bisect(seconds, False, key=lambda second: offset(second) != offsets[-1])])
             offsets.append(offset(week))
     return np.array(changes, np.float64), np.array(offsets)
+
+
+def sightings(seconds: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Return the distinct pairs of a quarter of an hour and an offset among some times, each packed into an int64.
+
+    `seconds` counts from 1970, and `offsets` are in seconds too. The results of several batches merge by their union.
+    """
+    is_known = ~np.isnan(seconds)
+    return np.unique((seconds[is_known] // STEP).astype(np.int64) * _SPAN + (offsets[is_known] + DAY).astype(np.int64))
+
+
+@dataclass(frozen=True)
+class MixedOffsets:
+    """The offsets from UTC, in seconds, that a column had in training.
+
+    A time that brings no offset of its own gets `offsets[i]` if it is before the instant `changes[i]`, and the last
+    offset if it is after all of them. `has_zero` says that training saw an offset of 0.
+    """
+
+    changes: tuple[int, ...]
+    offsets: tuple[int, ...]
+    has_zero: bool
+
+    @classmethod
+    def of(cls, seen: np.ndarray) -> "MixedOffsets | None":
+        """Summarise the `sightings` of a whole column, or return None if they all have one offset.
+
+        If the rows seem to come from several places, a time without an offset gets the commonest.
+        """
+        steps, packed = np.divmod(seen, _SPAN)
+        times, offsets = steps * STEP, packed - DAY
+        distinct, counts = np.unique(offsets, return_counts=True)
+        if len(distinct) < 2:
+            return None
+        firsts = np.flatnonzero(np.diff(offsets)) + 1
+        n_years = (times[-1] - times[0]) / YEAR
+        if len(firsts) > MAX_CHANGES_PER_YEAR * (n_years + 1) or not np.diff(times).all():
+            return cls((), (int(distinct[counts.argmax()]),), 0 in distinct)
+        changes = dict(zip(times[firsts].tolist(), offsets[firsts].tolist(), strict=True))
+        if n_years >= 1:
+            changes |= _repeated_yearly(changes, int(times[-1]))
+        return cls(tuple(changes), (int(offsets[0]), *changes.values()), 0 in distinct)
+
+    def trusts_zero(self, *, is_text: bool) -> bool:
+        """Return whether an offset of 0 is a new row's own, and not the work of a reader that converts to UTC.
+
+        Training must have had it too. If that was in one place, such as London, only text shows what was written.
+        """
+        return self.has_zero and (is_text or not self.changes)
+
+    def own(self, offsets: np.ndarray, *, is_text: bool) -> np.ndarray:
+        """Return new rows' `offsets`, with NaN where one has been lost. `is_text` says that the times were strings."""
+        return offsets if self.trusts_zero(is_text=is_text) else np.where(offsets == 0, np.nan, offsets)
+
+
+def _repeated_yearly(changes: dict[int, int], end: int) -> dict[int, int]:
+    """Guess the changes after `end`: those of the year before it, on the nearest same weekday of each later year.
+
+    Both mappings give the new offset by the instant of the change, in ascending order.
+    """
+    last_year = {instant: offset for instant, offset in changes.items() if instant > end - YEAR}
+    guessed = (
+        (instant + round(years * YEAR / WEEK) * WEEK, offset)
+        for years in range(1, FORECAST_YEARS + 1)
+        for instant, offset in last_year.items()
+    )
+    return {instant: offset for instant, offset in sorted(guessed) if instant > end}

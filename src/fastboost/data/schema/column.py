@@ -14,7 +14,6 @@ from fastboost._core.warn import warn
 from fastboost._core.wording import format_number
 from fastboost._kernels.predict.requests import hash_category
 from fastboost._kernels.runtime.constants import MAX_SET_SIZE
-from fastboost.data.read.amounts import Unit
 from fastboost.data.read.columns import (
     Label,
     LabelColumn,
@@ -33,6 +32,7 @@ from fastboost.data.read.columns import (
 )
 from fastboost.data.read.strings import (
     GAP_WORDS,
+    Unit,
     fold,
     is_gap,
     parse_datetime,
@@ -41,9 +41,8 @@ from fastboost.data.read.strings import (
     parse_time_of_day,
     parse_times,
 )
-from fastboost.data.schema.matching import CategoryMatcher
-from fastboost.data.schema.new_values import is_ambiguous, is_mistyped, warn_if_ambiguous, warn_if_unseen
-from fastboost.data.schema.offsets import MixedOffsets
+from fastboost.data.read.zones import MixedOffsets
+from fastboost.data.schema.matching import CategoryMatcher, is_ambiguous, is_mistyped, warn_if_ambiguous, warn_if_unseen
 from fastboost.warnings import ReadingWarning
 
 KINDS_OF_COLUMN = (

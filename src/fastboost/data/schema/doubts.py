@@ -6,9 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from fastboost._core.warn import warn
 from fastboost._kernels.runtime.constants import MAX_SET_SIZE
-from fastboost.data.read.amounts import Amount
 from fastboost.data.read.columns import Label
-from fastboost.data.read.strings import MAX_LENGTH, fold, parse_datetime, parse_number
+from fastboost.data.read.strings import MAX_LENGTH, Amount, fold, parse_datetime, parse_number
 from fastboost.warnings import ReadingWarning
 
 MAX_SAMPLE = 1000  # distinct values that are looked at

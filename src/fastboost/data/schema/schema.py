@@ -1,27 +1,27 @@
 """The schema: how each input column is encoded. It is inferred once, saved in the model, and fits any container."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from fastboost._core.caching import cached_property
+from fastboost._core.rows import Communicator
 from fastboost._core.threads import run_jobs, threads_for_rows
-from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import (
-    AnyMatrix,
+    EncodedRows,
     Matrix,
-    StreamedMatrix,
-    chunks,
-    column_of,
-    in_memory,
     is_sparse,
     stack,
     to_dense,
 )
 from fastboost.data.read.columns import (
+    Label,
     LabelColumn,
     NumberColumn,
     RawColumn,
@@ -29,11 +29,13 @@ from fastboost.data.read.columns import (
     UnreadableColumn,
     as_labels,
     is_missing,
-    join_columns,
-    read_array,
 )
+from fastboost.data.read.strings import is_gap
 from fastboost.data.read.tables import RawTable, is_scalar, open_table
-from fastboost.data.schema.column import PLAIN, ColumnSpec
+from fastboost.data.schema.column import PLAIN, UNSEEN, ColumnSpec, sort_labels
+from fastboost.data.schema.matching import is_mistyped, spelt_as_text
+
+Additions = Mapping[int, tuple[Label, ...]]  # by column index
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,29 +212,64 @@ class Schema:
         return None
 
 
-def recode(rows: EncodedRows, own: Schema, other: Schema) -> EncodedRows:
-    """Convert `rows`, which the schema `own` encoded, to the encoding of the schema `other`."""
-    matrix = rows.matrix
-    if (own.n_columns, own.names, own.special) == (other.n_columns, other.names, other.special):
-        return rows
-    if isinstance(matrix, StreamedMatrix):
+def _is_one_vector(items: Any) -> bool:
+    """Return whether `items` is a vector of numbers, and not a column of vectors and gaps."""
+    return not len(items) or any(is_scalar(item) and not is_missing(item) for item in items)
 
-        def recode_chunk(place: slice, chunk: np.ndarray) -> EncodedRows:
-            return recode(rows.for_chunk(chunk, np.arange(place.start, place.stop)), own, other)
 
-        recoded = matrix.mapped(other.n_columns, lambda place, chunk: in_memory(recode_chunk(place, chunk).matrix))
-        batches = (recode_chunk(*pair) for pair in chunks(matrix))
-        return join_batches(replace(recoded, kept=list(other.special)), other, batches)
-    if not own.special and own.names is None:
-        return other.encode(open_table(matrix))
+def _rivals_spellings(label: Any) -> tuple[str, str]:
+    """Return a column label as LightGBM stores it, and as XGBoost does."""
+    return str(label).replace(" ", "_"), " ".join(map(str, label if isinstance(label, tuple) else [label]))
 
-    def read(index: int) -> RawColumn:
-        if index in rows.vectors:
-            return read_array(rows.vectors[index])
-        raw = rows.strings.get(index) or own[index].decode(column_of(matrix, index))
-        return replace(raw, offsets=rows.offsets.get(index)) if isinstance(raw, TimeColumn) else raw
 
-    return other.encode(RawTable(matrix.shape[0], own.n_columns, own.names, read))
+def find_columns(chosen: Iterable[Any] | None, n_columns: int, names: Sequence[str] | None, option: str) -> list[int]:
+    """Return the indices of the columns in `chosen`, which holds names, positions or a mask.
+
+    `n_columns` and `names` describe the table, and `option` is the option's name for error messages.
+    """
+    items = [] if chosen is None else list(chosen)
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != n_columns:
+            raise ValueError(f"{option} is a mask of {len(items)} values, but X has {n_columns} columns")
+        return np.flatnonzero(items).tolist()
+    places = {name: place for place, name in enumerate(names or ())}
+    for item in items:
+        if isinstance(item, str) and item not in places:
+            reason = "which is not a column of X" if names else "but X has no column names: use positions"
+            raise ValueError(f"{option} names {item!r}, {reason}")
+        if not isinstance(item, str) and not (isinstance(item, Integral) and 0 <= int(item) < n_columns):
+            raise ValueError(f"{option} takes column names, or positions from 0 to {n_columns - 1}; got {item!r}")
+    return [places[item] if isinstance(item, str) else int(item) for item in items]
+
+
+def find_additions(schema: Schema, tables: Iterable[RawTable], comm: Communicator) -> Additions:
+    """Return the new categories in all workers' `tables`, in the order of the codes that they are to get.
+
+    Ids and free text get none, and nor do ordered categories, since a new one's place is unknown.
+    """
+    columns = {
+        index: column
+        for index, column in schema.special.items()
+        if column.kind == "category" and column.reading not in ("id", "text", "hashed") and column.categories
+    }
+    found: dict[int, set[Label]] = defaultdict(set)
+    for table in tables if columns else ():
+        places = schema.places_in(table) if table.n_rows else ()
+        for index in (index for index in columns if places):
+            with suppress(UnreadableColumn):  # encoding will say so, and name the batch
+                found[index] |= _new_labels(columns[index], table, places[index])
+    everyone, additions = comm.gather(dict(found)), {}
+    for index in columns:
+        if labels := set[Label]().union(*(each.get(index, ()) for each in everyone)):
+            additions[index] = sort_labels(spelt_as_text(dict.fromkeys(labels, 1))[0], f"column {schema.name(index)!r}")
+    return additions
+
+
+def _new_labels(column: ColumnSpec, table: RawTable, place: int) -> set[Label]:
+    raw = as_labels(table.read(place))
+    used = (raw.values[code] for code in np.unique(raw.codes).tolist() if code >= 0)
+    unseen = (label for label in used if label is not None and column.code_of(label) == UNSEEN)
+    return {label for label in unseen if not is_gap(label) and not is_mistyped(column, label)}
 
 
 def categories_as_table(schema: Schema) -> RawTable:
@@ -242,37 +279,3 @@ def categories_as_table(schema: Schema) -> RawTable:
         return LabelColumn(np.arange(len(schema[index].categories)), schema[index].categories)
 
     return RawTable(1, schema.n_columns, schema.names, read)
-
-
-def join_batches(matrix: AnyMatrix, schema: Schema, batches: Iterable[EncodedRows]) -> EncodedRows:
-    """Return the whole table's `matrix` with the strings, offsets and vectors of its `batches`, read only if needed."""
-    with_strings = [index for index, column in schema.special.items() if column.keeps_strings]
-    with_offsets = [index for index, column in schema.special.items() if column.offsets]
-    parts, kept = [], []
-    for batch in batches if with_strings or with_offsets or schema.vector_columns else ():
-        parts.append(replace(batch, matrix=np.empty((0, 0))))
-        if isinstance(matrix, StreamedMatrix):
-            kept.append(matrix.kept_of(to_dense(in_memory(batch.matrix), schema.absent)))
-    if kept and isinstance(matrix, StreamedMatrix):
-        matrix.keep(kept)
-    return EncodedRows(
-        matrix,
-        {index: as_labels(join_columns([part.strings[index] for part in parts])) for index in with_strings},
-        {index: np.concatenate([np.empty(0), *(part.offsets[index] for part in parts)]) for index in with_offsets},
-        {
-            index: np.concatenate(
-                [np.empty((0, schema[index].width), np.float32), *(part.vectors[index] for part in parts)]
-            )
-            for index in schema.vector_columns
-        },
-    )
-
-
-def _is_one_vector(items: Any) -> bool:
-    """Return whether `items` is a vector of numbers, and not a column of vectors and gaps."""
-    return not len(items) or any(is_scalar(item) and not is_missing(item) for item in items)
-
-
-def _rivals_spellings(label: Any) -> tuple[str, str]:
-    """Return a column label as LightGBM stores it, and as XGBoost does."""
-    return str(label).replace(" ", "_"), " ".join(map(str, label if isinstance(label, tuple) else [label]))

@@ -12,7 +12,7 @@ from fastboost._core.caching import cached_property
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
 from fastboost._kernels.ingest import tokens
-from fastboost.data.encoded import EncodedRows
+from fastboost.data.matrix import EncodedRows
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import NextArray, Source, expect
 from fastboost.features.signal import TargetSignal

@@ -9,10 +9,9 @@ import numpy as np
 
 from fastboost._core import limits
 from fastboost._kernels.runtime.nodes import NODE
-from fastboost.data.read.amounts import Unit
-from fastboost.data.read.zones import DAY
+from fastboost.data.read.strings import Unit
+from fastboost.data.read.zones import DAY, MixedOffsets
 from fastboost.data.schema.column import KINDS_OF_COLUMN, READINGS, ColumnSpec
-from fastboost.data.schema.offsets import MixedOffsets
 from fastboost.data.schema.schema import Schema
 from fastboost.features import KINDS
 from fastboost.features.base import Derived, expect

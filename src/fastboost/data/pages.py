@@ -6,9 +6,12 @@ features are stored as entries, in both CSR and CSC form.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+import mmap
+import tempfile
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,11 +19,18 @@ from fastboost._core.threads import map_jobs, threads_for_rows
 from fastboost._kernels import binning
 from fastboost._kernels.ingest import grids
 from fastboost._kernels.runtime.constants import MAX_CELLS, TILE_WIDTH
-from fastboost.data.bins.bundles import find_bundles, share_bytes
-from fastboost.data.bins.cells import Bins
-from fastboost.data.matrix import Matrix, SparseMatrix, is_sparse
+from fastboost.data.matrix import Matrix, SparseMatrix, Storage, explaining_full_disk, is_sparse
+
+if TYPE_CHECKING:
+    from fastboost.data.bins import Bins
 
 CHUNK_VALUES = 2**22  # about how many values are binned at a time when dense columns become sparse entries
+
+MAX_BUNDLES = 64  # a row's bundles are tracked as the bits of one uint64
+# The rows that a page needs for each possible value of a packed byte. With fewer, unpacking the byte's histogram
+# costs more than packing saves.
+ROWS_A_SHARED_VALUE = 64
+MIN_FILL = 0.3  # a bundle that fills a smaller fraction of the rows is slower than sparse entries
 
 
 class Tile(NamedTuple):
@@ -84,7 +94,7 @@ class Page:
         return Page(len(chosen), tiles, self.places, _by_row(entries, len(chosen)), entries)
 
 
-def make_page(matrix: Matrix, bins: Bins, n_threads: int) -> Page:
+def make_page(matrix: Matrix, bins: "Bins", n_threads: int) -> Page:
     """Bin the rows of a matrix in memory, and lay them out for the kernels."""
     n_rows, n_features = matrix.shape
     matrix = matrix.tocsc() if is_sparse(matrix) else matrix
@@ -133,7 +143,7 @@ def _byte_tiles(columns: list[list[int]]) -> list[list[list[int]]]:
     return [columns[start : start + TILE_WIDTH] for start in range(0, len(columns), TILE_WIDTH)]
 
 
-def _uint16_tiles(features: list[int], bins: Bins) -> list[list[list[int]]]:
+def _uint16_tiles(features: list[int], bins: "Bins") -> list[list[list[int]]]:
     """Group 16-bit features into tiles of at most `MAX_CELLS` cells. A tile is a list of one-feature columns."""
     tiles: list[list[list[int]]] = []
     room = 0
@@ -146,7 +156,7 @@ def _uint16_tiles(features: list[int], bins: Bins) -> list[list[list[int]]]:
     return tiles
 
 
-def _fill_bundle(column: np.ndarray, members: list[int], entries: Entries, bins: Bins) -> np.ndarray:
+def _fill_bundle(column: np.ndarray, members: list[int], entries: Entries, bins: "Bins") -> np.ndarray:
     """Write the sparse features `members`, which share no row, into one dense `column`, and return their shifts.
 
     `entries` is CSC. Each entry is stored as its bin plus its member's shift, so that the members' values do not
@@ -159,7 +169,7 @@ def _fill_bundle(column: np.ndarray, members: list[int], entries: Entries, bins:
     return shifts
 
 
-def _bin_dense(matrix: Matrix, features: np.ndarray, bins: Bins, out: np.ndarray, n_threads: int) -> None:
+def _bin_dense(matrix: Matrix, features: np.ndarray, bins: "Bins", out: np.ndarray, n_threads: int) -> None:
     """Write the bin of every row for each of `features` into `out`, (features, rows). A sparse `matrix` is CSC."""
     if is_sparse(matrix):
         for row, feature in zip(out, features.tolist(), strict=True):
@@ -188,14 +198,14 @@ def bin_categories(codes: np.ndarray, edges: np.ndarray, found: np.ndarray) -> n
     return np.where((np.append(0, edges)[found] == codes) | (found == 0), found, len(edges))
 
 
-def _bin_runs(values: np.ndarray, starts: object, features: object, bins: Bins) -> np.ndarray:
+def _bin_runs(values: np.ndarray, starts: object, features: object, bins: "Bins") -> np.ndarray:
     """Return the bins of `values`, where `values[starts[i]:starts[i + 1]]` belong to `features[i]`."""
     chosen = np.asarray(features, np.intp)
     first_edges, n_edges = bins.first_cell[chosen] + 1, bins.n_cells[chosen] - 1
     return binning.bin_entries(values, np.asarray(starts, np.int64), bins.edges, first_edges, n_edges)
 
 
-def _make_entries(matrix: Matrix, bins: Bins, n_threads: int) -> Entries:
+def _make_entries(matrix: Matrix, bins: "Bins", n_threads: int) -> Entries:
     """Return the CSC entries of the features that `bins` marks for sparse storage."""
     n_rows, n_features = matrix.shape
     wanted = bins.usable & (bins.common_bin >= 0)
@@ -220,7 +230,7 @@ def _make_entries(matrix: Matrix, bins: Bins, n_threads: int) -> Entries:
     return Entries(np.append(0, np.cumsum(counts)), rows[order].astype(np.uint32), found[order])
 
 
-def _bin_stored(matrix: SparseMatrix, bins: Bins, wanted: np.ndarray) -> Entries:
+def _bin_stored(matrix: SparseMatrix, bins: "Bins", wanted: np.ndarray) -> Entries:
     """Return the entries of the features in the mask `wanted`, from the stored values of a CSC `matrix`.
 
     Zero must fall in these features' common bin, so that the unstored values need no entries.
@@ -245,3 +255,115 @@ def _by_row(entries: Entries, n_rows: int) -> Entries:
     shape = n_rows, len(entries.starts) - 1
     rows = sparse.csc_array((entries.bins, entries.places, entries.starts), shape=shape).tocsr()
     return Entries(rows.indptr.astype(np.int64), rows.indices.astype(np.uint32), rows.data)
+
+
+def find_bundles(starts: np.ndarray, rows: np.ndarray, n_cells: np.ndarray, n_rows: int) -> list[list[int]]:
+    """Greedy exclusive feature bundling: return lists of sparse features that never have an entry in the same row.
+
+    `starts` and `rows` are the CSC index arrays of the features' entries, and `n_cells` is each feature's number of
+    histogram cells. A bundle has at most 255 cells, as the byte 0 means that no member has an entry.
+    """
+    counts = np.diff(starts)
+    is_dense_enough = (counts * 255 * 4 >= MIN_FILL * n_rows * n_cells) & (counts > 0) & (n_cells < 128)
+    taken = np.zeros(n_rows, np.uint64)  # for each row, a bit mask of the bundles in which it has an entry
+    bundles: list[list[int]] = []
+    room: list[int] = []
+    for feature in np.flatnonzero(is_dense_enough).tolist():
+        own = rows[starts[feature] : starts[feature + 1]]
+        free = ~int(np.bitwise_or.reduce(taken[own])) % 2**MAX_BUNDLES
+        while free and (place := (free & -free).bit_length() - 1) < len(room) and room[place] < n_cells[feature]:
+            free &= free - 1
+        if not free:
+            continue
+        if place == len(bundles):
+            bundles.append([])
+            room.append(255)
+        bundles[place].append(feature)
+        room[place] -= int(n_cells[feature])
+        taken[own] |= np.uint64(1 << place)
+    return [bundle for bundle in bundles if counts[bundle].sum() >= MIN_FILL * n_rows]
+
+
+def share_bytes(columns: np.ndarray, n_cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pack features with few bins as the mixed-radix digits of one byte, so one histogram update serves them all.
+
+    `columns` is (columns, rows) of bins. Its first `len(n_cells)` columns hold one feature each, with `n_cells` cells,
+    and only they may be packed. Return the columns to store, and a (columns, 5) table that locates each input column:
+    (stored column, lowest bin, radix, step, number of values of the byte). The bin is `lowest + byte // step % radix`,
+    and a radix of 0 means that the column is not packed.
+    """
+    room = min(columns.shape[1] // ROWS_A_SHARED_VALUE, 256)
+    few = [index for index, count in enumerate(n_cells.tolist()) if 2 * (count - 1) <= room]
+    lowest = {index: int(columns[index].min() > 0) for index in few}  # skip bin 0 if no value is missing
+    radices = {index: int(n_cells[index]) - lowest[index] for index in few}
+    groups: list[list[int]] = []
+    for index in sorted(few, key=lambda index: -radices[index]):
+        fits = (group for group in groups if math.prod(radices[each] for each in group) * radices[index] <= room)
+        if group := next(fits, None):
+            group.append(index)
+        else:
+            groups.append([index])
+    groups = [group for group in groups if len(group) > 1]
+    alone = sorted(set(range(len(columns))).difference(*groups))
+    places = np.tile(np.array([0, 0, 0, 1, 1], np.int32), (len(columns), 1))
+    places[alone, 0] = range(len(alone))
+    if not groups:
+        return columns, places
+    shared = np.zeros((len(groups), columns.shape[1]), np.uint8)
+    for number, group in enumerate(groups):
+        step, n_values = 1, math.prod(radices[index] for index in group)
+        for index in group:
+            places[index] = len(alone) + number, lowest[index], radices[index], step, n_values
+            shared[number] += (columns[index] - np.uint8(lowest[index])) * np.uint8(step % 256)
+            step *= radices[index]
+    return np.concatenate([columns[alone], shared]), places
+
+
+class _Stored(NamedTuple):
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+
+def store_pages(pages: Iterable[Page], storage: Storage) -> list[Page]:
+    """Write `pages` to disk one at a time, and return them with their arrays memory-mapped from the file."""
+    with (
+        explaining_full_disk(storage, "the binned rows need 2 bytes a value"),
+        tempfile.TemporaryFile(dir=storage.folder, prefix="fastboost") as file,
+    ):
+        written = []
+        for page in pages:
+            start = file.tell()
+            stored = _with_arrays(page, partial(_write, file))
+            file.write(bytes(-file.tell() % mmap.PAGESIZE))
+            written.append((stored, start, file.tell() - start))
+        file.flush()
+        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+    def view(array: _Stored) -> np.ndarray:
+        return np.ndarray(array.shape, array.dtype, mapping, array.offset)
+
+    return [
+        replace(_with_arrays(stored, view), release=partial(_release, mapping, start, size))
+        for stored, start, size in written
+    ]
+
+
+def _with_arrays(page: Page, convert: Callable[[Any], Any]) -> Page:
+    """Return a copy of `page` with `convert` applied to each array of its tiles and sparse entries."""
+    tiles = [Tile(*map(convert, tile)) for tile in page.tiles]
+    return replace(
+        page, tiles=tiles, by_row=Entries(*map(convert, page.by_row)), by_column=Entries(*map(convert, page.by_column))
+    )
+
+
+def _write(file: IO[bytes], array: np.ndarray) -> _Stored:
+    stored = _Stored(file.tell(), array.shape, array.dtype)
+    file.write(array.ravel().data)
+    file.write(bytes(TILE_WIDTH + -file.tell() % TILE_WIDTH))  # the padding of a tile, and alignment
+    return stored
+
+
+def _release(mapping: mmap.mmap, start: int, size: int) -> None:
+    if hasattr(mmap, "MADV_DONTNEED"):
+        mapping.madvise(mmap.MADV_DONTNEED, start, size)
