@@ -13,7 +13,15 @@ from fastboost._core import limits
 from fastboost._core.rows import Communicator
 from fastboost._core.warn import warn
 from fastboost.data.matrix import is_sparse
-from fastboost.data.read.columns import LabelColumn, RawColumn, TimeColumn, UnreadableColumn, as_labels, join_columns
+from fastboost.data.read.columns import (
+    Label,
+    LabelColumn,
+    RawColumn,
+    TimeColumn,
+    UnreadableColumn,
+    as_labels,
+    join_columns,
+)
 from fastboost.data.read.strings import parse_times
 from fastboost.data.read.tables import ROW_ARGUMENTS, Batch, is_series, open_table, read_column
 from fastboost.data.schema.column import PLAIN
@@ -22,7 +30,11 @@ from fastboost.warnings import IndexOrderWarning
 
 @dataclass(frozen=True, eq=False)
 class RowValues:
-    """The validated per-row arguments of `fit`. `y` stays raw, because each estimator interprets it differently."""
+    """The validated per-row arguments of `fit`, in the order of `ROW_ARGUMENTS`.
+
+    `y` stays raw, because each task interprets it differently. If it is an ordered categorical, `join` puts the
+    distinct orders that its categories had in the batches into `orders`.
+    """
 
     y: list[RawColumn]
     weights: np.ndarray | None
@@ -31,8 +43,8 @@ class RowValues:
     groups: LabelColumn | None
     time: np.ndarray | None
     event: np.ndarray | None
-    entry: np.ndarray | None = None
-    orders: Sequence[tuple[Any, ...]] = ()  # once joined: the distinct category lists of a `y` that is ordered
+    entry: np.ndarray | None
+    orders: Sequence[tuple[Label | None, ...]] = ()
 
     @classmethod
     def read(cls, batch: Batch, n_rows: int) -> "RowValues":
@@ -40,58 +52,48 @@ class RowValues:
         if batch.y is None:
             raise ValueError("fit requires y to be passed, but the target y is None")
         warn_if_index_differs(batch.X, **{name: getattr(batch, name) for name in ROW_ARGUMENTS})
-        y, event, entry = split_outcome(batch.y, batch.event, batch.entry)
+        y, event, entry = _split_outcome(batch.y, batch.event, batch.entry)
         return cls(
-            copy.deepcopy(read_argument(y, n_rows, "y")),  # a view would hold on to the whole batch
+            copy.deepcopy(read_argument(y, n_rows, "y")),  # A view would keep the whole batch in memory.
             read_weights(batch.sample_weight, n_rows),
             read_offset(batch.offset, n_rows),
             None if batch.qid is None else read_ids(batch.qid, n_rows, "qid"),
             None if batch.groups is None else read_ids(batch.groups, n_rows, "groups"),
-            None if batch.time is None else read_times(batch.time, n_rows),
-            None if event is None else read_events(event, n_rows),
-            None if entry is None else read_entries(entry, n_rows),
+            None if batch.time is None else _read_times(batch.time, n_rows),
+            None if event is None else _read_events(event, n_rows),
+            None if entry is None else _read_entries(entry, n_rows),
         )
 
     @classmethod
     def join(cls, parts: Sequence["RowValues"], widths: Mapping[str, int], comm: Communicator) -> "RowValues":
-        """Concatenate `parts`, the per-row arguments (`y`, weights, ...) of each of this worker's batches.
-
-        `widths` has each argument's number of columns, or 0 if it was not given: a worker may have no batch to tell
-        from.
-        """
+        """Concatenate the `parts` from this worker's batches. It may have none, so it is told their `widths`."""
 
         def each(name: str) -> list[Any]:
             return [getattr(part, name) for part in parts]
 
+        def numbers(name: str) -> np.ndarray:
+            return np.concatenate([np.empty(0), *each(name)])
+
         orders = [tuple(y.values) for y, *_ in each("y") if isinstance(y, LabelColumn) and y.is_ordered]
-        weights = np.concatenate([np.empty(0), *each("weights")]) if widths["sample_weight"] else None
         if widths["qid"] and comm.size > 1:
             _refuse_split_queries(each("qid"), comm)
         return cls(
             [join_columns([part.y[index] for part in parts]) for index in range(widths["y"])],
-            None if weights is None else _usable_weights(weights, comm),
+            _usable_weights(numbers("weights"), comm) if widths["sample_weight"] else None,
             np.hstack([np.empty((widths["offset"], 0)), *each("offset")]) if widths["offset"] else None,
             as_labels(join_columns(each("qid"))) if widths["qid"] else None,
             as_labels(join_columns(each("groups"))) if widths["groups"] else None,
-            np.concatenate([np.empty(0), *each("time")]) if widths["time"] else None,
-            np.concatenate([np.empty(0), *each("event")]) if widths["event"] else None,
-            np.concatenate([np.empty(0), *each("entry")]) if widths["entry"] else None,
+            numbers("time") if widths["time"] else None,
+            numbers("event") if widths["event"] else None,
+            numbers("entry") if widths["entry"] else None,
             list(dict.fromkeys(order for own in comm.gather(orders) for order in own)),
         )
 
     @property
     def widths(self) -> dict[str, int]:
-        """The number of columns of each per-row argument of `fit`, by its name: 0 if it was not given."""
-        return {
-            "y": len(self.y),
-            "sample_weight": int(self.weights is not None),
-            "offset": 0 if self.offset is None else len(self.offset),
-            "qid": int(self.qid is not None),
-            "groups": int(self.groups is not None),
-            "time": int(self.time is not None),
-            "event": int(self.event is not None),
-            "entry": int(self.entry is not None),
-        }
+        """The number of columns of each argument, by its name in `fit`. It is 0 for one that was not given."""
+        given = zip(ROW_ARGUMENTS, vars(self).values(), strict=False)
+        return {name: 0 if value is None else len(value) if name in ("y", "offset") else 1 for name, value in given}
 
 
 def _usable_weights(weights: np.ndarray, comm: Communicator) -> np.ndarray:
@@ -112,7 +114,7 @@ def _refuse_split_queries(partitions: list[LabelColumn], comm: Communicator) -> 
         )
 
 
-def read_argument(values: Any, n_rows: int, name: str) -> list[Any]:
+def read_argument(values: Any, n_rows: int, name: str) -> list[RawColumn]:
     """Return the argument `name`, a 1-D or 2-D container with `n_rows` rows, as a list of raw columns."""
     if is_sparse(values):
         raise TypeError(f"{name} is sparse: pass a dense array")
@@ -169,7 +171,7 @@ def _is_reordering(index: Any, other: Any) -> bool:
     return bool(index.isin(other).all() and other.isin(index).all())
 
 
-def as_numbers(columns: list[Any], name: str, *, allows_gaps: bool = False) -> np.ndarray:
+def as_numbers(columns: Sequence[RawColumn], name: str, *, allows_gaps: bool = False) -> np.ndarray:
     """Return raw columns as (columns, rows) of float64. Each value must be finite, or NaN if `allows_gaps`."""
     try:
         numbers = np.array([PLAIN.encode(column) for column in columns], np.float64)
@@ -195,7 +197,7 @@ def read_offset(offset: Any, n_rows: int) -> np.ndarray | None:
 
 
 def read_weights(weights: Any, n_rows: int) -> np.ndarray | None:
-    """Read the argument `sample_weight` as (rows,)."""
+    """Read the argument `sample_weight` as (rows,). A scalar applies to every row; None stays None."""
     if weights is None:
         return None
     if isinstance(weights, int | float | np.number):
@@ -208,7 +210,7 @@ def read_weights(weights: Any, n_rows: int) -> np.ndarray | None:
     return columns[0]
 
 
-def split_outcome(y: Any, event: Any, entry: Any) -> tuple[Any, Any, Any]:
+def _split_outcome(y: Any, event: Any, entry: Any) -> tuple[Any, Any, Any]:
     """Return `(y, event, entry)`. A scikit-survival structured `y`, which may have a field "entry" too, is split."""
     names = list(getattr(getattr(y, "dtype", None), "names", None) or ())
     has_entry = len(names) == 3 and "entry" in names
@@ -223,16 +225,14 @@ def split_outcome(y: Any, event: Any, entry: Any) -> tuple[Any, Any, Any]:
     return y[names[names[0] == flags[0]]], y[flags[0]], y["entry"] if has_entry else entry
 
 
-def read_entries(entry: Any, n_rows: int) -> np.ndarray:
-    """Read the argument `entry` as (rows,)."""
+def _read_entries(entry: Any, n_rows: int) -> np.ndarray:
     columns = as_numbers(read_argument(entry, n_rows, "entry"), "entry")
     if len(columns) != 1 or np.any(columns < 0):
         raise ValueError("entry must have one time for each row, from 0 up, on the same clock as y")
     return columns[0]
 
 
-def read_events(event: Any, n_rows: int) -> np.ndarray:
-    """Read the argument `event` as (rows,) of 0 and 1."""
+def _read_events(event: Any, n_rows: int) -> np.ndarray:
     columns = as_numbers(read_argument(event, n_rows, "event"), "event")
     if len(columns) != 1 or not np.isin(columns, (0, 1)).all():
         raise ValueError("event must be true or 1 where the event happened, and false or 0 where a row is censored")
@@ -242,18 +242,18 @@ def read_events(event: Any, n_rows: int) -> np.ndarray:
 def read_ids(ids: Any, n_rows: int, name: str) -> LabelColumn:
     """Read an id argument such as `qid` or `groups` as labels, with one code per distinct id and none missing."""
     first, *others = read_argument(ids, n_rows, name)
-    labels = as_labels(first)
-    places: dict[Any, int] = {}
-    known = [-1 if label is None else places.setdefault(label, len(places)) for label in labels.values]
-    codes = np.array([*known, -1])[labels.codes]
     if others:
         raise ValueError(f"{name} must have one id for every row, and has several columns: join them into one")
+    labels = as_labels(first)
+    places: dict[Label, int] = {}
+    known = [-1 if label is None else places.setdefault(label, len(places)) for label in labels.values]
+    codes = np.array([*known, -1])[labels.codes]
     if np.any(codes < 0):
         raise ValueError(f"{name} must have one id for every row, with none missing")
     return LabelColumn(codes, list(places))
 
 
-def read_times(time: Any, n_rows: int) -> np.ndarray:
+def _read_times(time: Any, n_rows: int) -> np.ndarray:
     """Read the argument `time` as (rows,) of float64: numbers as they are, and datetimes as seconds."""
     first, *others = read_argument(time, n_rows, "time")
     if isinstance(first, LabelColumn) and not (dates := parse_times(first))[1]:

@@ -7,15 +7,15 @@ column has a bin for each category. Each bin then gets a cell in the histogram, 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from fastboost._core.options import BoosterParams
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
-from fastboost._core.threads import map_jobs
-from fastboost._kernels.ingest import edges
+from fastboost._core.threads import map_jobs, map_row_blocks
+from fastboost._kernels.ingest import edges as kernels
 from fastboost._kernels.runtime.constants import MAX_CELLS, MAX_SET_SIZE, MIN_LEVEL_ROWS
 from fastboost.data.matrix import (
     AnyMatrix,
@@ -25,16 +25,16 @@ from fastboost.data.matrix import (
     chunks,
     column_of,
     is_sparse,
-    take_rows,
 )
 from fastboost.data.pages import Page, bin_categories, make_page, store_pages
 
 SAMPLE_ROWS = 200_000
-SPARSE_SHARE = 0.8  # store sparsely if one value has this share: a sparse entry costs as much as 4 or 5 dense values
-CHUNK_VALUES = 2**19  # about how many values are sorted at a time
-MIN_CHUNK_VALUES = 2**15  # if that would leave threads idle
+# A sparse entry costs as much as 4 or 5 dense values, so a feature is stored sparsely if one value has this share.
+SPARSE_SHARE = 0.8
+# Columns are sorted in groups of about this many values, or of down to the minimum if threads would else be idle.
+CHUNK_VALUES, MIN_CHUNK_VALUES = 2**19, 2**15
 
-# Several columns' sorted values, concatenated; the values' weights (None for ones); and each column's start offset.
+# Sorted columns are their values end to end, the values' weights (None for ones), and where each column starts.
 Sorted = tuple[np.ndarray, np.ndarray | None, np.ndarray]
 
 
@@ -42,17 +42,17 @@ Sorted = tuple[np.ndarray, np.ndarray | None, np.ndarray]
 class Bins:
     """The bin edges of all features, and where each feature's cells lie in a histogram.
 
-    A feature has `n_cells` consecutive cells from `first_cell`: one for missing values, then one per bin. It is
-    `usable` unless it is constant. Its `common_bin` is the bin that sparse storage omits, or -1 if it is stored
-    densely.
+    A feature has `n_cells` consecutive cells from `first_cell`: one for missing values, then one per bin. A bin's edge
+    is its upper bound, or its category's code. A feature is `usable` for splits unless it is constant. Its `common_bin`
+    is its most frequent bin, which sparse storage omits, or -1 if it is stored densely.
     """
 
-    n_cells: np.ndarray  # int32, by feature
-    first_cell: np.ndarray  # int64, by feature
-    edges: np.ndarray  # float64, by cell: a bin's upper edge, or its category's code
-    is_category: np.ndarray  # bool, by feature
-    usable: np.ndarray  # bool, by feature: it is not constant, and so can be split on
-    common_bin: np.ndarray  # int32, by feature: the most frequent bin, which sparse storage omits; -1 if stored densely
+    n_cells: np.ndarray  # (features,) of int32
+    first_cell: np.ndarray  # (features,) of int64
+    edges: np.ndarray  # (cells,) of float64
+    is_category: np.ndarray  # (features,) of bool
+    usable: np.ndarray  # (features,) of bool
+    common_bin: np.ndarray  # (features,) of int32
 
     def edges_of(self, feature: int) -> np.ndarray:
         """Return the edges of one feature's bins."""
@@ -61,35 +61,41 @@ class Bins:
 
 
 @dataclass(frozen=True, eq=False)
-class FeatureSummary:
+class _Summary:
     """The bins and the most frequent value of some features, before their histogram cells are laid out.
 
-    `commonest` is each feature's most frequent value, and `share` the fraction of the total weight with that value.
+    `edges` has the `n_bins` edges of each of `features`, end to end. `commonest` is each feature's most frequent value,
+    which may be NaN, and `share` the fraction of the total weight that has it.
     """
 
-    features: np.ndarray  # the features' indices
-    edges: np.ndarray  # the bin edges of all these features, concatenated
+    features: np.ndarray
+    edges: np.ndarray
     n_bins: np.ndarray
-    commonest: np.ndarray  # by feature: its most frequent value, which may be NaN
-    share: np.ndarray  # by feature: the fraction of the total weight that has the most frequent value
+    commonest: np.ndarray
+    share: np.ndarray
 
-    def only(self, kept: np.ndarray) -> "FeatureSummary":
+    @classmethod
+    def of_one(cls, feature: int, edges: np.ndarray, commonest: float, share: float) -> "_Summary":
+        """Return the summary of a single feature."""
+        return cls(np.array([feature]), edges, np.array([len(edges)]), np.array([commonest]), np.array([share]))
+
+    def only(self, kept: np.ndarray) -> "_Summary":
         """Return the summary of the features where the mask `kept` is true."""
         edges = self.edges[kept.repeat(self.n_bins)]
-        return FeatureSummary(self.features[kept], edges, self.n_bins[kept], self.commonest[kept], self.share[kept])
+        return _Summary(self.features[kept], edges, self.n_bins[kept], self.commonest[kept], self.share[kept])
 
 
 @dataclass(frozen=True, eq=False)
 class Binned:
     """A matrix binned for histogram split search: each of `pages` holds the bins of some consecutive rows.
 
-    `bins` has the bin edges, `matrix` is the unbinned source, and `features` lists the columns that were binned.
+    `matrix` is the unbinned source. `features` lists the binned columns, which are all but a sparse one's empty ones.
     """
 
     bins: Bins
     pages: list[Page]
     matrix: AnyMatrix
-    features: np.ndarray  # the indices of the binned columns: all, except the empty columns of a sparse matrix
+    features: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +106,7 @@ class Ranked:
     """
 
     bins: Bins
-    entries: np.ndarray  # uint32, (features, rows, 2): each feature's (row, bin) pairs, sorted by bin
+    entries: np.ndarray  # (features, rows, 2) of uint32
     matrix: np.ndarray
 
     @property
@@ -117,7 +123,7 @@ def prepare(
     `n_categories` maps the index of each categorical column to its number of categories.
     """
     if params.tree_method == "exact":
-        return rank_matrix(matrix, n_categories, rows)
+        return _rank_matrix(matrix, n_categories, rows)
     return bin_matrix(matrix, n_categories, rows, params.max_bins)
 
 
@@ -137,16 +143,16 @@ def bin_matrix(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: Weighte
     return Binned(bins, [make_page(columns, bins, rows.n_threads)], matrix, features)
 
 
-def rank_matrix(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: WeightedRows) -> Ranked:
+def _rank_matrix(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: WeightedRows) -> Ranked:
     """Presort every column of a dense `matrix` for exact split search."""
     if not isinstance(matrix, np.ndarray):
         raise ValueError('tree_method="exact" does not take sparse X: use "hist", or pass X.toarray()')
     entries = np.empty((*matrix.shape[::-1], 2), np.uint32)
-    summaries = []
+    summaries, has_weight = [], rows.has_weight
     for feature, column in enumerate(matrix.T):
         is_missing = np.isnan(column)
         if feature in n_categories:
-            summary = count_categories(column, feature, n_categories[feature], rows)
+            summary = _summarise_categories(column, feature, n_categories[feature], rows)
             found = bin_categories(
                 column, summary.edges, np.where(is_missing, 0, summary.edges.searchsorted(column) + 1)
             )
@@ -154,15 +160,13 @@ def rank_matrix(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: Weight
             ranks = found[order]
         else:
             order = np.roll(np.argsort(column), np.count_nonzero(is_missing))
-            summary, ranks = _rank_numbers(
-                feature, column[order], column if rows.weights is None else column[rows.weights > 0]
-            )
+            summary, ranks = _rank_numbers(feature, column[order], column[has_weight])
         entries[feature, :, 0], entries[feature, :, 1] = order, ranks
         summaries.append(summary)
-    return Ranked(lay_out(summaries, n_categories), entries, matrix)
+    return Ranked(_lay_out(summaries, n_categories), entries, matrix)
 
 
-def _rank_numbers(feature: int, ordered: np.ndarray, counted: np.ndarray) -> tuple[FeatureSummary, np.ndarray]:
+def _rank_numbers(feature: int, ordered: np.ndarray, counted: np.ndarray) -> tuple[_Summary, np.ndarray]:
     """Return a numeric feature's summary, and the bin of each value in `ordered`, which is sorted with NaN first.
 
     `counted` holds the values of the rows of positive weight, which decide whether the feature is constant.
@@ -171,10 +175,7 @@ def _rank_numbers(feature: int, ordered: np.ndarray, counted: np.ndarray) -> tup
     is_new[1:] &= ordered[1:] != ordered[:-1]
     edges = ordered[is_new].astype(np.float64) + 0.0 if is_new.any() else np.zeros(1)
     is_constant = np.all(counted == counted[0]) or np.isnan(counted).all()
-    summary = FeatureSummary(
-        np.array([feature]), edges, np.array([len(edges)]), np.zeros(1), np.array([float(is_constant)])
-    )
-    return summary, np.cumsum(is_new)
+    return _Summary.of_one(feature, edges, 0.0, float(is_constant)), np.cumsum(is_new)
 
 
 def find_bins(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: WeightedRows, max_bins: int) -> Bins:
@@ -184,24 +185,33 @@ def find_bins(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: Weighted
     """
     numeric = np.setdiff1d(np.arange(matrix.shape[1]), list(n_categories))
 
-    def count(index: int) -> FeatureSummary:
-        return count_categories(column_of(matrix, index), index, n_categories[index], rows)
+    def count(index: int) -> _Summary:
+        return _summarise_categories(column_of(matrix, index), index, n_categories[index], rows)
 
     summaries = map_jobs(count, n_categories, rows.n_job_threads)
-    summaries += summarise_numbers(matrix, numeric, rows, max_bins) if len(numeric) else []
-    return lay_out(summaries, n_categories, SPARSE_SHARE)
+    summaries += _summarise_numbers(matrix, numeric, rows, max_bins) if len(numeric) else []
+    return _lay_out(summaries, n_categories, SPARSE_SHARE)
 
 
-def count_categories(codes: np.ndarray, feature: int, n_categories: int, rows: WeightedRows) -> FeatureSummary:
-    """Return the bins of the categorical `feature` from its rows' `codes`, weighted and counted over all workers."""
-    cells = np.fmin(codes, n_categories + 1).astype(np.intp)  # the last two are for unseen and for missing values
+def _summarise_categories(codes: np.ndarray, feature: int, n_categories: int, rows: WeightedRows) -> _Summary:
+    """Return the bins of the categorical `feature` from its rows' `codes`, weighted and counted over all workers.
+
+    Each category has a bin, whose edge is its code. With more than `MAX_SET_SIZE` categories, the rarest and the
+    unseen ones share a last bin, whose edge is infinity.
+    """
+    cells = np.fmin(codes, n_categories + 1).astype(np.intp)  # The last two count the unseen and the missing values.
     weights = rows.comm.sum(np.bincount(cells, rows.integer_weights, n_categories + 2).astype(np.int64))
-    return summarise_categories(feature, weights[:-2], weights[-2], weights[-1], weights.sum() / rows.terms)
+    edges = np.arange(max(n_categories, 1), dtype=np.float64)
+    if n_categories > MAX_SET_SIZE:
+        row_weight = weights.sum() / rows.terms
+        n_common = np.count_nonzero(weights[:-2] > (MIN_LEVEL_ROWS - 0.5) * row_weight)
+        kept = np.argsort(-weights[:-2], kind="stable")[: np.clip(n_common, MAX_SET_SIZE, MAX_CELLS - 2)]
+        edges = np.append(np.sort(kept), np.inf)
+    commonest = np.nan if weights.argmax() == n_categories + 1 else float(weights.argmax())
+    return _Summary.of_one(feature, edges, commonest, weights.max() / weights.sum())
 
 
-def summarise_numbers(
-    matrix: AnyMatrix, columns: np.ndarray, rows: WeightedRows, max_bins: int
-) -> list[FeatureSummary]:
+def _summarise_numbers(matrix: AnyMatrix, columns: np.ndarray, rows: WeightedRows, max_bins: int) -> list[_Summary]:
     """Return the bins of the numeric `columns`, from the weighted quantiles of a row sample.
 
     A column with at most `max_bins` distinct values in the sample is counted over all rows, to find its rare values.
@@ -210,8 +220,7 @@ def summarise_numbers(
     chosen = rows.layout.spread_sample(key_for(0, Purpose.BIN_SAMPLE), size)
     if weights is not None:
         chosen = chosen[weights[chosen] > 0] if rows.count_where(weights[chosen] > 0) else np.flatnonzero(weights)
-    is_whole = len(chosen) == rows.count and not isinstance(matrix, StreamedMatrix)
-    sample: Any = rows.comm.join(cast(Any, matrix) if is_whole else take_rows(matrix, chosen, rows.n_threads))
+    sample = rows.comm.join(_take_rows(matrix, chosen, rows.n_threads))
     sampled = _summarise(
         sample, columns, None if weights is None else rows.comm.join(weights[chosen]), max_bins, rows.n_threads
     )
@@ -228,15 +237,26 @@ def summarise_numbers(
         whole = _summarise(matrix[kept], few, None if weights is None else weights[kept], max_bins, 1)
         return summaries + [summary for summary, _ in whole]
     total = rows.n_global_rows if weights is None else int(rows.comm.sum(weights.sum(keepdims=True))[0])
-    return [*summaries, _cut(few, _count_values(matrix, few, rows), total, max_bins)[0]]
+    return [*summaries, _bin_sorted(few, _count_values(matrix, few, rows), total, max_bins)[0]]
+
+
+def _take_rows(matrix: AnyMatrix, chosen: np.ndarray, n_threads: int) -> Any:
+    """Return `matrix[chosen]` for ascending row indices. A matrix in memory is not copied if all rows are chosen."""
+    if len(chosen) == matrix.shape[0] and not isinstance(matrix, StreamedMatrix):
+        return matrix
+    if n_threads == 1 or not isinstance(matrix, np.ndarray):
+        return matrix[chosen]
+    taken = np.empty_like(matrix, shape=(len(chosen), matrix.shape[1]))
+    map_row_blocks(lambda rows: np.copyto(taken[rows], matrix[chosen[rows]]), len(chosen), n_threads)
+    return taken
 
 
 def _summarise(
     matrix: Matrix, columns: np.ndarray, weights: np.ndarray | None, max_bins: int, n_threads: int
-) -> list[tuple[FeatureSummary, np.ndarray]]:
+) -> list[tuple[_Summary, np.ndarray]]:
     """Sort and bin `columns` of a matrix in memory, whose rows all have positive weight.
 
-    The columns are processed in groups, and the result of `_cut` is returned for each group.
+    The columns are processed in groups, and each group's result of `_bin_sorted` is returned.
     """
     total = matrix.shape[0] if weights is None else int(weights.sum())
     weights = None if total == matrix.shape[0] else weights
@@ -244,20 +264,20 @@ def _summarise(
     width = len(columns) if is_sparse(matrix) else max(n_values // matrix.shape[0], 1)
     groups = [columns[start : start + width] for start in range(0, len(columns), width)]
 
-    def summarise(group: np.ndarray) -> tuple[FeatureSummary, np.ndarray]:
+    def summarise(group: np.ndarray) -> tuple[_Summary, np.ndarray]:
         values = _sort_sparse(matrix, group, weights) if is_sparse(matrix) else _sort_dense(matrix, group, weights)
-        return _cut(group, values, total, max_bins)
+        return _bin_sorted(group, values, total, max_bins)
 
     return map_jobs(summarise, groups, n_threads)
 
 
-def _cut(columns: np.ndarray, values: Sorted, total: int, max_bins: int) -> tuple[FeatureSummary, np.ndarray]:
+def _bin_sorted(columns: np.ndarray, values: Sorted, total: int, max_bins: int) -> tuple[_Summary, np.ndarray]:
     """Return the bins of sorted columns, and a mask of the columns with at most `max_bins` distinct values.
 
     `total` is the weight of all rows, including the zeros that a sparse matrix does not store.
     """
-    upper_edges, n_bins, n_distinct, commonest, share = edges.summarise(*values, total, max_bins)
-    return FeatureSummary(columns, upper_edges, n_bins, commonest, share), n_distinct <= max_bins
+    upper_edges, n_bins, n_distinct, commonest, share = kernels.summarise(*values, total, max_bins)
+    return _Summary(columns, upper_edges, n_bins, commonest, share), n_distinct <= max_bins
 
 
 def _sort_dense(matrix: np.ndarray, columns: np.ndarray, weights: np.ndarray | None) -> Sorted:
@@ -271,7 +291,7 @@ def _sort_dense(matrix: np.ndarray, columns: np.ndarray, weights: np.ndarray | N
 
 
 def _sort_sparse(matrix: SparseMatrix, columns: np.ndarray, weights: np.ndarray | None) -> Sorted:
-    part = matrix.tocsc()[:, columns]  # a copy
+    part = matrix.tocsc()[:, columns]  # This is a copy, so it may be sorted in place.
     values, starts = part.data, part.indptr.astype(np.int64)
     entry_weights = None if weights is None else weights[part.indices]
     longer = np.flatnonzero(np.diff(starts) > 1)
@@ -307,32 +327,7 @@ def _tally(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     return np.array([distinct, totals], np.float64)[:, totals > 0]
 
 
-def summarise_categories(
-    feature: int, weights: np.ndarray, unseen: float, missing: float, row_weight: float
-) -> FeatureSummary:
-    """Return the bins of a categorical feature: one per category, but of many, the rarest share a last bin.
-
-    `weights` is the total weight of each category, `missing` that of the missing values, and `row_weight` the weight
-    that counts as one row. "Many" is more than `MAX_SET_SIZE`, and the shared bin's edge is infinity. That bin also
-    takes the code after the last, whose weight is `unseen`.
-    """
-    codes = np.arange(len(weights), dtype=np.float64)
-    if len(weights) > MAX_SET_SIZE:
-        n_kept = np.clip(np.count_nonzero(weights > (MIN_LEVEL_ROWS - 0.5) * row_weight), MAX_SET_SIZE, MAX_CELLS - 2)
-        codes = np.append(np.sort(np.argsort(-weights, kind="stable")[:n_kept]), np.inf)
-    weights = np.append(weights, [unseen, missing])
-    commonest = np.nan if weights.argmax() == len(weights) - 1 else weights.argmax()
-    codes = codes if len(codes) else np.zeros(1)
-    return FeatureSummary(
-        np.array([feature]),
-        codes,
-        np.array([len(codes)]),
-        np.array([commonest], float),
-        np.array([weights.max() / weights.sum()]),
-    )
-
-
-def lay_out(summaries: Sequence[FeatureSummary], n_categories: Mapping[int, int], sparse_share: float = 2) -> Bins:
+def _lay_out(summaries: Sequence[_Summary], n_categories: Mapping[int, int], sparse_share: float = 2) -> Bins:
     """Assign histogram cells to the features in `summaries`, and return their `Bins`.
 
     A feature may be stored sparsely if its most frequent value has at least `sparse_share` of the weight. The default
@@ -345,7 +340,7 @@ def lay_out(summaries: Sequence[FeatureSummary], n_categories: Mapping[int, int]
     first_edge = np.cumsum(n_bins) - n_bins
     below = np.add.reduceat(edges < commonest.repeat(n_bins), first_edge, dtype=np.int32)
     is_sparse = share >= sparse_share
-    if np.count_nonzero(is_sparse) < 8:  # too few to pay for a separate pass over sparse entries
+    if np.count_nonzero(is_sparse) < 8:  # So few would not pay for a separate pass over sparse entries.
         is_sparse[:] = False
     common_bin = np.where(is_sparse, np.where(np.isnan(commonest), 0, below + 1), -1)
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.hints import with_keyword_hints
-from fastboost._core.options import DECLARED
-from fastboost._core.rules import FUNCTION, NONE, PATH, integer, is_auto, is_sequence
+from fastboost._core.options import DECLARED, Columns
+from fastboost._core.rules import FUNCTION, NONE, PATH, Auto, integer, is_auto, is_sequence
 from fastboost._core.threads import count_threads
 from fastboost.data.bins import Binned, bin_matrix
 from fastboost.data.examples import Declarations, Examples, read_examples
@@ -20,7 +20,8 @@ from fastboost.data.read.parquet import parquet_reader
 from fastboost.data.read.tables import FIELDS, ROW_ARGUMENTS, Batch, Batches, blaming, open_table
 
 PAGE_BYTES = 2**25
-Roles = Mapping[str, Any]  # from an argument of `fit`, such as "y" or "sample_weight", to its column name or names
+# This maps an argument of `fit`, such as "y" or "sample_weight", to the column or columns that hold it.
+Roles = Mapping[str, Any]
 
 
 class Dataset:
@@ -55,9 +56,9 @@ class Dataset:
         time: Any = None,
         event: Any = None,
         entry: Any = None,
-        max_bins: Any = "auto",
-        categorical_features: Any = None,
-        text_features: Any = None,
+        max_bins: int | Auto = "auto",
+        categorical_features: Columns | None = None,
+        text_features: Columns | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self._bin(
@@ -162,9 +163,9 @@ class Dataset:
         is_typed: bool,
         /,
         *,
-        max_bins: Any = "auto",
-        categorical_features: Any = None,
-        text_features: Any = None,
+        max_bins: int | Auto = "auto",
+        categorical_features: Columns | None = None,
+        text_features: Columns | None = None,
         n_jobs: int | None = None,
         folder: str | os.PathLike[str] | None = None,
         page_bytes: int = PAGE_BYTES,
@@ -184,7 +185,7 @@ class Dataset:
             )
         return self.__dict__
 
-    def _bin(self, batches: Batches, max_bins: Any, declared: Declarations, n_jobs: int | None) -> None:
+    def _bin(self, batches: Batches, max_bins: int | Auto, declared: Declarations, n_jobs: int | None) -> None:
         DECLARED["max_bins"]["rule"].check("max_bins", max_bins)
         DECLARED["categorical_features"]["rule"].check("categorical_features", declared.categorical)
         DECLARED["text_features"]["rule"].check("text_features", declared.text)
@@ -201,15 +202,14 @@ def unpack(dataset: Dataset) -> tuple[Examples, Binned, int]:
     return dataset._examples, dataset._binned, dataset._max_bins
 
 
-def _roles(*names: Any) -> Roles:
+def _roles(*names: str | list[str] | None) -> Roles:
     return {role: name for role, name in zip(ROW_ARGUMENTS, names, strict=True) if name is not None}
 
 
 def _read_iterator(make_iterator: Callable[[], Iterable[Any]], roles: Roles) -> Iterator[Batch]:
     """Yield each item of `make_iterator()` as a `Batch`.
 
-    `roles` maps arguments of `fit`, such as "y", to column names, and the items are frames with those columns. If
-    `roles` is empty, the items are tuples or dicts of the arguments of `fit`.
+    The items are frames with the columns in `roles` or, if that is empty, tuples or dicts of the arguments of `fit`.
     """
     for number, item in enumerate(make_iterator()):
         title = f"batch {number}"

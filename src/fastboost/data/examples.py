@@ -6,7 +6,7 @@ pass encodes the rows by that schema. The first is repeated if a column is numbe
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,7 +19,6 @@ from fastboost.data.arguments import RowValues, check_target_order, target_names
 from fastboost.data.matrix import (
     AnyMatrix,
     EncodedRows,
-    Matrix,
     StreamedMatrix,
     chunks,
     column_of,
@@ -27,7 +26,6 @@ from fastboost.data.matrix import (
     to_dense,
 )
 from fastboost.data.read.columns import (
-    NumberColumn,
     RawColumn,
     TimeColumn,
     UnreadableColumn,
@@ -45,14 +43,14 @@ from fastboost.data.schema.schema import Schema, find_columns
 class Examples:
     """A table encoded as numbers, with its schema, its per-row arguments (`y`, weights, ...) and its row layout.
 
-    `layout` says where this worker's rows lie in the whole table.
+    `layout` says where this worker's rows lie in the whole table. `targets` has the names of several targets.
     """
 
     schema: Schema
     encoded: EncodedRows
     values: RowValues
     layout: RowLayout
-    targets: tuple[str, ...] = ()  # the names of the columns of `y`, if it has several
+    targets: tuple[str, ...] = ()
 
     def rows(self, n_threads: int) -> WeightedRows:
         """Return the rows' sample weights as `WeightedRows`, which computes weighted sums on `n_threads` threads."""
@@ -60,43 +58,83 @@ class Examples:
 
     def under(self, schema: Schema) -> "Examples":
         """Return the same examples, re-encoded by `schema`."""
-        return replace(self, schema=schema, encoded=recode(self.encoded, self.schema, schema))
+        return replace(self, schema=schema, encoded=_recode(self.encoded, self.schema, schema))
 
 
 @dataclass(frozen=True)
-class Survey:
-    """The column labels and column statistics of some consecutive batches, from which a schema is inferred.
+class Declarations:
+    """The columns that the options `categorical_features` and `text_features` list.
 
-    `title` names the first batch in messages, and `header` is an empty table with the same column labels.
+    `labelled` is not the user's. It lists the columns that proved to be numbers in some batches and words in others,
+    and whose numbers are therefore counted as labels.
     """
 
-    title: str  # the first batch's name in messages
-    header: RawTable  # an empty table with the same column labels
-    columns: list[ColumnStats]  # empty if the table is known to be plain numbers, or the schema is given
-    conflict: str = ""  # names the first batch and column in which numbers met words
+    categorical: Columns | None = None
+    text: Columns | None = None
+    labelled: Columns | None = None
 
-    @classmethod
-    def of(cls, title: str, table: RawTable, columns: list[ColumnStats]) -> "Survey":
-        """Return the survey of one batch, given its `title`, its `table` and the statistics of its `columns`."""
-        return cls(title, RawTable(0, table.n_columns, table.labels, _no_rows), columns)
+    def by_name(self, table: RawTable) -> "Declarations":
+        """Validate the declarations against `table`, and return them as column names if it has any.
 
-    def merge(self, later: "Survey") -> "Survey":
+        Names are needed because later batches may have their columns in another order.
+        """
+        categorical = _by_name(table, _find(table, self.categorical, "categorical_features"))
+        text = _by_name(table, _find(table, self.text, "text_features"))
+        if both := [column for column in text if column in categorical]:
+            raise ValueError(f"categorical_features and text_features both have {both[0]!r}: remove it from one")
+        if text and table.is_sparse:
+            raise ValueError("text_features cannot be used with sparse X: pass a frame")
+        if categorical and table.is_sparse:
+            raise ValueError("categorical_features cannot be used with sparse X: pass a frame or a dense array")
+        return Declarations(categorical, text, self.labelled)
+
+    def with_categories(self, table: RawTable) -> RawTable:
+        """Return `table` with the `categorical` columns read as categories."""
+        declared = set(_find(table, self.categorical, "categorical_features"))
+
+        def read(index: int) -> RawColumn:
+            return as_labels(table.reader(index), declared=True) if index in declared else table.reader(index)
+
+        return RawTable(table.n_rows, table.n_columns, table.labels, read) if declared else table
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """What the first pass found in some consecutive batches, the first of which is called `title` in messages.
+
+    `header` is an empty table with their column labels. `columns` is empty if they are known to be plain numbers, or
+    if the schema is given. `widths` and `targets` describe the per-row arguments, on which all batches must agree.
+    `conflict` names the first batch and column in which numbers met words.
+    """
+
+    title: str
+    header: RawTable
+    columns: list[ColumnStats]
+    widths: Mapping[str, int]
+    targets: tuple[str, ...]
+    conflict: str = ""
+
+    def merge(self, later: "_Survey") -> "_Survey":
         """Combine this survey with that of the `later` batches, whose named columns may come in another order."""
         names, others = self.header.names, later.header.names
         if odd := sorted(set(names or ()) ^ set(others or ())):
             raise ValueError(f"{later.title} and {self.title} differ in their columns: only one has {odd[0]!r}")
         if self.header.n_columns != later.header.n_columns:
             raise ValueError(f"{later.title} and {self.title} differ in the columns of X")
+        if odd := [name for name, width in self.widths.items() if later.widths[name] != width]:
+            raise ValueError(f"{later.title} and {self.title} differ in the columns of {odd[0]}")
+        check_target_order(later.targets, self.targets, f"y of {later.title}")
         places = {name: place for place, name in enumerate(others or ())}
-        columns = []
+        columns, conflict = [], self.conflict or later.conflict
         for index, stats in enumerate(self.columns):
+            title = f"{later.title}: {self.header.title(index)}"
             try:
                 columns.append(stats.merge(later.columns[places[names[index]] if names and others else index]))
             except UnreadableColumn as error:
-                raise UnreadableColumn(f"{later.title}: {self.header.title(index)} cannot be read: {error}") from None
-        mixed = next((index for index, stats in enumerate(columns) if stats.needs_labels), None)
-        conflict = "" if mixed is None else f"{later.title}: {self.header.title(mixed)}"
-        return replace(self, columns=columns, conflict=self.conflict or later.conflict or conflict)
+                raise UnreadableColumn(f"{title} cannot be read: {error}") from None
+            if columns[-1].needs_labels:
+                conflict = conflict or title
+        return replace(self, columns=columns, targets=self.targets or later.targets, conflict=conflict)
 
     def conclude(self) -> Schema:
         """Infer each column's encoding from its statistics, and return the schema."""
@@ -108,70 +146,6 @@ class Survey:
         return Schema(header.n_columns, header.names, special, is_named, empty=empty)
 
 
-@dataclass(frozen=True)
-class Declarations:
-    """The columns that the options `categorical_features` and `text_features` list."""
-
-    categorical: Columns | None = None
-    text: Columns | None = None
-    labelled: Columns | None = None  # not the user's: columns whose numbers are counted as labels, like their words
-
-    def by_name(self, table: RawTable) -> "Declarations":
-        """Validate the declarations against `table`, and return them as column names if it has any.
-
-        Names are needed because later batches may have their columns in another order.
-        """
-        categorical = _by_name(table, self.categorical, "categorical_features")
-        text = _by_name(table, self.text, "text_features")
-        if both := [column for column in text if column in categorical]:
-            raise ValueError(f"categorical_features and text_features both have {both[0]!r}: remove it from one")
-        if text and table.is_sparse:
-            raise ValueError("text_features cannot be used with sparse X: pass a frame")
-        return Declarations(categorical, text, self.labelled)
-
-
-def declare_categories(table: RawTable, categorical: Columns | None) -> RawTable:
-    """Return the table with the columns that `categorical_features` lists read as categories."""
-    declared = set(find_columns(categorical, table.n_columns, table.names, "categorical_features"))
-    if not declared:
-        return table
-    if table.is_sparse:
-        raise ValueError("categorical_features cannot be used with sparse X: pass a frame or a dense array")
-
-    def read(index: int) -> RawColumn:
-        return as_labels(table.reader(index), declared=True) if index in declared else table.reader(index)
-
-    return RawTable(table.n_rows, table.n_columns, table.labels, read)
-
-
-def _by_name(table: RawTable, chosen: Columns | None, option: str) -> Columns:
-    names = table.names
-    return [names[index] if names else index for index in find_columns(chosen, table.n_columns, names, option)]
-
-
-def _no_rows(index: int) -> RawColumn:
-    return NumberColumn(np.empty(0))
-
-
-@dataclass(frozen=True)
-class _Findings:
-    """What the first pass found in some batches: their columns, each per-row argument's width, and the targets' names.
-
-    Merging checks that all batches, on all workers, agree on these.
-    """
-
-    survey: Survey
-    widths: dict[str, int]
-    targets: tuple[str, ...]
-
-    def merge(self, later: "_Findings") -> "_Findings":
-        survey = self.survey.merge(later.survey)
-        if odd := [name for name, width in self.widths.items() if later.widths[name] != width]:
-            raise ValueError(f"{later.survey.title} and {survey.title} differ in the columns of {odd[0]}")
-        check_target_order(later.targets, self.targets, f"y of {later.survey.title}")
-        return _Findings(survey, self.widths, self.targets or later.targets)
-
-
 def read_examples(
     batches: Batches, declared: Declarations | None = None, schema: Schema | None = None, n_threads: int = 1
 ) -> Examples:
@@ -181,37 +155,37 @@ def read_examples(
     """
     comm, sizes, values = batches.comm, [], []
     is_new, declared = schema is not None, declared or Declarations()
-    found: list[_Findings | None] = []  # one per partition on a cluster; in a single process, one running merge
+    surveys: list[_Survey | None] = []
     for batch in batches.read():
         with blaming(batch.title):
             table = _open(batch, batches.is_whole)
             sizes.append(table.n_rows)
-            found.append(None)
+            surveys.append(None)
             if table.n_rows:
                 values.append(RowValues.read(batch, table.n_rows))
                 columns: list[ColumnStats] = []
                 if schema is None:
                     declared = declared.by_name(table) if len(values) == 1 else declared
-                    table = declare_categories(table, declared.categorical)
+                    table = declared.with_categories(table)
                     table = table.cached() if batches.is_whole else table
                     columns = _survey_columns(table, declared, values[-1].weights, batches.is_whole, n_threads)
-                found[-1] = _Findings(Survey.of(batch.title, table, columns), values[-1].widths, target_names(batch.y))
-        found = found if comm.size > 1 else [_merged(found)]
-    whole = _merged(comm.in_order(batches.partitions, found) if comm.size > 1 else found)
-    if not whole or not whole.survey.header.n_columns or sum(sizes) > limits.MAX_ROWS:
+                header = RawTable(0, table.n_columns, table.labels)
+                surveys[-1] = _Survey(batch.title, header, columns, values[-1].widths, target_names(batch.y))
+        # A worker's partitions need not be adjacent, so only a single process can merge as it goes.
+        surveys = surveys if comm.size > 1 else [_merged(surveys)]
+    survey = _merged(comm.in_order(batches.partitions, surveys) if comm.size > 1 else surveys)
+    if not survey or not survey.header.n_columns or sum(sizes) > limits.MAX_ROWS:
         raise ValueError(f"the batches must have a feature, and from 1 to {limits.MAX_ROWS:,} rows on one machine")
 
-    names = whole.survey.header.names
-    if mixed := [index for index, stats in enumerate(whole.survey.columns) if stats.needs_labels]:
+    if mixed := [index for index, stats in enumerate(survey.columns) if stats.needs_labels]:
         if batches.is_typed:
-            raise UnreadableColumn(f"{whole.survey.conflict} is numbers in some parts and words in others: convert one")
-        labelled = [names[index] if names else index for index in mixed]
-        return read_examples(batches, replace(declared, labelled=labelled), None, n_threads)
+            raise UnreadableColumn(f"{survey.conflict} is numbers in some parts and words in others: convert one")
+        return read_examples(batches, replace(declared, labelled=_by_name(survey.header, mixed)), None, n_threads)
 
-    joined = RowValues.join(values, whole.widths, comm)
+    joined = RowValues.join(values, survey.widths, comm)
     if schema is None:
-        schema = whole.survey.conclude()
-        if not whole.survey.columns and (numbers := table.numbers()) is not None:
+        schema = survey.conclude()
+        if not survey.columns and isinstance(numbers := table.numbers(), np.ndarray):
             schema = replace(schema, empty=_empty_columns(numbers))
     if batches.is_whole:
         encoded = schema.encode(table, is_new=is_new, n_threads=n_threads)
@@ -220,7 +194,21 @@ def read_examples(
     layout = (
         RowLayout.of(batches.partitions, np.cumsum([0, *sizes]), comm) if comm.size > 1 else RowLayout.whole(sum(sizes))
     )
-    return Examples(schema, encoded, joined, layout, whole.targets)
+    return Examples(schema, encoded, joined, layout, survey.targets)
+
+
+def _merged(surveys: list[_Survey | None]) -> _Survey | None:
+    present = [each for each in surveys if each]
+    return functools.reduce(_Survey.merge, present) if present else None
+
+
+def _find(table: RawTable, chosen: Columns | None, option: str) -> list[int]:
+    return find_columns(chosen, table.n_columns, table.names, option)
+
+
+def _by_name(table: RawTable, indices: list[int]) -> Columns:
+    names = table.names
+    return [names[index] if names else index for index in indices]
 
 
 def _open(batch: Batch, is_whole: bool) -> RawTable:
@@ -239,8 +227,7 @@ def _survey_columns(
     if is_whole and not declared.text and table.numbers() is not None:
         return []
     counted = None if weights is None else weights > 0
-    text = find_columns(declared.text, table.n_columns, table.names, "text_features")
-    labelled = find_columns(declared.labelled, table.n_columns, table.names, "the batches")
+    text, labelled = _find(table, declared.text, "text_features"), _find(table, declared.labelled, "the batches")
 
     def survey(index: int) -> ColumnStats:
         raw = as_labels(table.read(index)) if index in labelled else table.read(index)
@@ -249,21 +236,14 @@ def _survey_columns(
     return map_jobs(survey, range(table.n_columns), threads_for_rows(table.n_rows, n_threads))
 
 
-def _empty_columns(numbers: Matrix) -> frozenset[int]:
-    """Return the indices of the columns of a dense matrix that are NaN in every row."""
-    if not isinstance(numbers, np.ndarray):
-        return frozenset()
+def _empty_columns(numbers: np.ndarray) -> frozenset[int]:
+    """Return the indices of the columns that are NaN in every row."""
     suspects = np.flatnonzero(np.isnan(numbers[:: 1 + len(numbers) // 100]).all(axis=0)).tolist()
     return frozenset(index for index in suspects if np.isnan(numbers[:, index]).all())
 
 
-def _merged(found: list[_Findings | None]) -> _Findings | None:
-    present = [each for each in found if each]
-    return functools.reduce(_Findings.merge, present) if present else None
-
-
 def _encode(batches: Batches, schema: Schema, sizes: list[int], n_threads: int) -> EncodedRows:
-    """The second pass: encode the batches, whose row counts must match `sizes` from the first pass.
+    """Encode the batches in a second pass. Their row counts must match the `sizes` from the first.
 
     The matrix is streamed if `batches` has a `storage`, and else concatenated in memory.
     """
@@ -287,12 +267,12 @@ def _encode(batches: Batches, schema: Schema, sizes: list[int], n_threads: int) 
         matrix = StreamedMatrix(
             (sum(sizes), schema.n_columns), lambda: arrays(read()), list(schema.special), batches.storage
         )
-        return join_batches(matrix, schema, read())
+        return _join_batches(matrix, schema, read())
     parts = list(read())
-    return join_batches(np.concatenate([np.empty((0, schema.n_columns), np.float32), *arrays(parts)]), schema, parts)
+    return _join_batches(np.concatenate([np.empty((0, schema.n_columns), np.float32), *arrays(parts)]), schema, parts)
 
 
-def recode(rows: EncodedRows, own: Schema, other: Schema) -> EncodedRows:
+def _recode(rows: EncodedRows, own: Schema, other: Schema) -> EncodedRows:
     """Convert `rows`, which the schema `own` encoded, to the encoding of the schema `other`."""
     matrix = rows.matrix
     if (own.n_columns, own.names, own.special) == (other.n_columns, other.names, other.special):
@@ -300,11 +280,11 @@ def recode(rows: EncodedRows, own: Schema, other: Schema) -> EncodedRows:
     if isinstance(matrix, StreamedMatrix):
 
         def recode_chunk(place: slice, chunk: np.ndarray) -> EncodedRows:
-            return recode(rows.for_chunk(chunk, np.arange(place.start, place.stop)), own, other)
+            return _recode(rows.for_chunk(chunk, np.arange(place.start, place.stop)), own, other)
 
         recoded = matrix.mapped(other.n_columns, lambda place, chunk: in_memory(recode_chunk(place, chunk).matrix))
         batches = (recode_chunk(*pair) for pair in chunks(matrix))
-        return join_batches(replace(recoded, kept=list(other.special)), other, batches)
+        return _join_batches(replace(recoded, kept=list(other.special)), other, batches)
     if not own.special and own.names is None:
         return other.encode(open_table(matrix))
 
@@ -317,7 +297,7 @@ def recode(rows: EncodedRows, own: Schema, other: Schema) -> EncodedRows:
     return other.encode(RawTable(matrix.shape[0], own.n_columns, own.names, read))
 
 
-def join_batches(matrix: AnyMatrix, schema: Schema, batches: Iterable[EncodedRows]) -> EncodedRows:
+def _join_batches(matrix: AnyMatrix, schema: Schema, batches: Iterable[EncodedRows]) -> EncodedRows:
     """Return the whole table's `matrix` with the strings, offsets and vectors of its `batches`, read only if needed."""
     with_strings = [index for index, column in schema.special.items() if column.keeps_strings]
     with_offsets = [index for index, column in schema.special.items() if column.offsets]

@@ -21,16 +21,15 @@ from fastboost.data.read.columns import LabelColumn
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
 
-MIN_COPIED_SHARE = 0.01  # copies are ignored up to this fraction of the rows, as so few do no harm
-MAX_CHANCE_ROWS = 0.05  # a row is rare if, with independent columns, fewer rows than this are expected to equal it
-MAX_DISAGREEMENT = 0.25  # how often copies' targets may differ, relative to those of two random rows
-SCREENED_ROWS = 100_000  # the approximate size of the sample that is tested for copies
-FREQUENCY_ROWS = 10_000  # the size of the sample that estimates how frequent each value is
-MIN_RARE_LENGTH = 60  # a text of this many bytes is assumed not to repeat by chance
-MAX_COLUMNS = 256  # the most columns used to judge whether a row is rare
-
-SERIAL_ROWS = 2000
-END_COLUMNS = 128  # in a wide table, only this many columns at each end are checked
+MIN_COPIED_SHARE = 0.01  # Copies are ignored up to this fraction of the rows, as so few do no harm.
+MAX_CHANCE_ROWS = 0.05  # A row is rare if, with independent columns, fewer rows than this are expected to equal it.
+MAX_DISAGREEMENT = 0.25  # Copies' targets may differ this often, relative to those of two random rows.
+SCREENED_ROWS = 100_000  # About this many rows are tested for copies.
+FREQUENCY_ROWS = 10_000  # A sample of this size estimates how frequent each value is.
+MIN_RARE_LENGTH = 60  # A text of this many bytes is assumed not to repeat by chance.
+MAX_COLUMNS = 256  # At most this many columns are used to judge whether a row is rare.
+SERIAL_ROWS = 2000  # A column is serial if no value repeats in a sample of this size.
+END_COLUMNS = 128  # In a wide table, only this many columns at each end may be serial.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +39,8 @@ class Groups:
     `of_row` is the group number of each of this worker's rows, and `count` the number of groups on all workers.
     """
 
-    of_row: np.ndarray  # int64: each local row's group number
-    count: int  # the number of groups over all workers
+    of_row: np.ndarray  # (rows,) of int64
+    count: int
     comm: Communicator
 
     @classmethod
@@ -97,7 +96,10 @@ def find_copies(encoded: EncodedRows, target: Target, schema: Schema, ignored: S
 def _subtract_columns(hashes: np.ndarray, matrix: AnyMatrix, columns: Sequence[int]) -> None:
     """Take `columns` out of the rows' `hashes`, each of which is the sum of its values' hashes."""
     for place, chunk in chunks(matrix) if columns else ():
-        hashes[place] -= sum(_hash_column(chunk, index) for index in columns)
+        starts = np.arange(chunk.shape[0] + 1, dtype=np.int64)
+        for index in columns:
+            values = np.ascontiguousarray(column_of(chunk, index), np.float64)
+            hashes[place] -= hashing.hash_sparse(values, np.full(len(values), index, np.int64), starts)
 
 
 def _copies_by_hash(
@@ -116,9 +118,8 @@ def _copies_by_hash(
     Only rows with rare values or a long text are grouped, as other rows may be equal by chance.
     """
     rows, n_categories = target.rows, {k: n for k, n in schema.n_categories().items() if k not in ignored}
-    is_counted = np.ones(rows.count, bool) if rows.weights is None else rows.weights > 0
     # Sampling by hash keeps either all copies of a row or none.
-    is_screened = is_counted & (hashes % np.uint64(1 + rows.n_global_rows // SCREENED_ROWS) == 0)
+    is_screened = rows.has_weight & (hashes % np.uint64(1 + rows.n_global_rows // SCREENED_ROWS) == 0)
     screened = rows.layout.join_where(is_screened, hashes)
     n_distinct = 1 + np.count_nonzero(np.diff(np.sort(screened)))
     is_categorical = not are_long and len(n_categories) == matrix.shape[1] - len(ignored)
@@ -146,13 +147,6 @@ def _hash_rows(chunk: Matrix, n_threads: int) -> np.ndarray:
     return hashing.hash_sparse(rows.data, rows.indices.astype(np.int64), rows.indptr.astype(np.int64))
 
 
-def _hash_column(chunk: Matrix, index: int) -> np.ndarray:
-    values = np.ascontiguousarray(column_of(chunk, index), np.float64)
-    return hashing.hash_sparse(
-        values, np.full(len(values), index, np.int64), np.arange(len(values) + 1, dtype=np.int64)
-    )
-
-
 def _hash_strings(column: LabelColumn, index: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the hash of each row's text in column `index`, and a mask of the rows whose text is long.
 
@@ -174,9 +168,8 @@ def _has_rare_values(matrix: AnyMatrix, rows: WeightedRows, ignored: Sequence[in
         own, pending, chunk = chance[place], np.arange(chunk.shape[0]), chunk.tocsc() if is_sparse(chunk) else chunk
         for column, ordered in zip(columns.tolist(), known, strict=True):
             values = column_of(chunk, column)[pending]
-            own[pending] *= (ordered.searchsorted(values, "right") - ordered.searchsorted(values)).clip(1) / len(
-                ordered
-            )
+            n_equal = ordered.searchsorted(values, "right") - ordered.searchsorted(values)
+            own[pending] *= n_equal.clip(1) / len(ordered)
             pending = pending[own[pending] >= MAX_CHANCE_ROWS]
     return chance < MAX_CHANCE_ROWS
 
@@ -184,7 +177,7 @@ def _has_rare_values(matrix: AnyMatrix, rows: WeightedRows, ignored: Sequence[in
 def find_serials(matrix: AnyMatrix, layout: RowLayout, schema: Schema) -> list[int]:
     """Return the indices of the integer and datetime columns that have no missing or repeated value in a row sample.
 
-    Such columns may be row ids. Only the first and last `END_COLUMNS` columns are tried, and none of a sparse matrix.
+    Such a column may identify a row, as a saved index, a primary key or a load timestamp does.
     """
     if is_sparse(matrix):
         return []

@@ -20,10 +20,10 @@ from fastboost.data.read.columns import LabelColumn
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
-BLOCK_VALUES = 2**16  # about how many values `map_columns` processes at a time
-COPIED_ROWS = 8192  # at a time, so that a row-major matrix stays in cache while its columns are copied
+BLOCK_VALUES = 2**16  # `map_columns` processes about this many values at a time.
+COPIED_ROWS = 8192  # This many rows of a row-major matrix stay in cache while their columns are copied.
 
-MAX_DISK_SHARE = 0.25  # of the free space, which the pages of the folds need too
+MAX_DISK_SHARE = 0.25  # A spool takes at most this share of the free disk space, which the folds' pages need too.
 
 
 class SparseMatrix(Protocol):
@@ -47,7 +47,7 @@ class SparseMatrix(Protocol):
         """Return the matrix in COO format."""
 
 
-Matrix = np.ndarray | SparseMatrix  # in memory
+Matrix = np.ndarray | SparseMatrix  # Both kinds are in memory.
 
 
 @dataclass(frozen=True)
@@ -57,19 +57,31 @@ class Storage:
     folder: str | os.PathLike[str] | None
     page_bytes: int
 
+    @contextmanager
+    def explaining_full_disk(self, need: str) -> Iterator[None]:
+        """Turn the error of a full disk into one that names the folder, the `need` for room, and the cure."""
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            where = self.folder or tempfile.gettempdir()
+            raise OSError(error.errno, f"the disk of {where} is full: {need}, so pass another folder=") from None
+
 
 @dataclass(frozen=True, eq=False)
 class StreamedMatrix:
     """An encoded matrix that is re-read from its source, in chunks of rows, on every pass.
 
-    `read()` yields the chunks. `kept` lists the columns that can also be read whole, as `matrix[:, column]`.
+    `read()` yields the chunks. `kept` lists the columns that can also be read whole, as `matrix[:, column]`. The first
+    such access puts them all in `cache`.
     """
 
     shape: tuple[int, int]
     read: Callable[[], Iterator[np.ndarray]]
-    kept: Sequence[int]  # the columns that `[:, column]` can return; the first such access caches them all
+    kept: Sequence[int]
     storage: Storage
-    cache: dict[int, np.ndarray] = field(default_factory=dict)  # the `kept` columns, once they have been read
+    cache: dict[int, np.ndarray] = field(default_factory=dict)
 
     def __getitem__(self, key: Any) -> np.ndarray:
         """Support `[:, column]` for a column in `kept`, and `[rows]` for an array of ascending row indices."""
@@ -77,9 +89,7 @@ class StreamedMatrix:
             if not self.cache:
                 self.keep([self.kept_of(chunk) for _, chunk in chunks(self)])
             return self.cache[key[1]]
-        return np.concatenate(
-            [chunk[key[slice(*key.searchsorted([rows.start, rows.stop]))] - rows.start] for rows, chunk in chunks(self)]
-        )
+        return np.concatenate([chunk[_within(rows, key)] for rows, chunk in chunks(self)])
 
     def mapped(self, n_columns: int, function: Callable[[slice, np.ndarray], Any]) -> "StreamedMatrix":
         """Return a streamed matrix of `n_columns` columns whose chunks are `function(row_slice, chunk)`."""
@@ -114,18 +124,6 @@ class StreamedMatrix:
 AnyMatrix = Matrix | StreamedMatrix
 
 
-@contextmanager
-def explaining_full_disk(storage: Storage, need: str) -> Iterator[None]:
-    """Turn the error of a full disk into one that names the folder, the `need` for room, and the cure."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        where = storage.folder or tempfile.gettempdir()
-        raise OSError(error.errno, f"the disk of {where} is full: {need}, so pass another folder=") from None
-
-
 def spooled(matrix: AnyMatrix) -> AnyMatrix:
     """Return a streamed `matrix` whose first pass copies it to a temporary file, and whose later passes read that.
 
@@ -139,14 +137,17 @@ def spooled(matrix: AnyMatrix) -> AnyMatrix:
 
 
 class _Spool:
-    """The chunks of `source` that any pass has reached so far, in an unnamed file. One thread's passes may overlap."""
+    """The chunks of `source` that any pass has reached so far, in an unnamed file. One thread's passes may overlap.
+
+    `starts` has the position of each stored chunk in the file, and then its end. `unread` yields the later chunks.
+    """
 
     def __init__(self, source: StreamedMatrix) -> None:
         self.file = tempfile.TemporaryFile(buffering=0, dir=source.storage.folder, prefix="fastboost")  # noqa: SIM115
         weakref.finalize(self, self.file.close)
         self.source = source
-        self.unread: Iterator[np.ndarray] | None = None  # the source's chunks after the stored ones
-        self.starts = [0]  # of each stored chunk in the file, and then of the next
+        self.unread: Iterator[np.ndarray] | None = None
+        self.starts = [0]
 
     def read(self) -> Iterator[np.ndarray]:
         for number in itertools.count():
@@ -161,7 +162,7 @@ class _Spool:
         unread, self.unread = self.unread or itertools.islice(self.source.read(), len(self.starts) - 1, None), None
         if (chunk := next(unread, None)) is not None:
             self.file.seek(self.starts[-1])
-            with explaining_full_disk(self.source.storage, "a fit's copy of the rows needs up to 8 bytes a value"):
+            with self.source.storage.explaining_full_disk("a fit's copy of the rows needs up to 8 bytes a value"):
                 np.save(self.file, chunk)
             self.starts.append(self.file.tell())
         self.unread = unread
@@ -218,6 +219,11 @@ def chunks(matrix: AnyMatrix) -> Iterator[tuple[slice, Any]]:
         start += chunk.shape[0]
 
 
+def _within(rows: slice, chosen: np.ndarray) -> np.ndarray:
+    """Return those of the ascending row indices `chosen` that lie in the chunk `rows`, counted from its start."""
+    return chosen[slice(*chosen.searchsorted([rows.start, rows.stop]))] - rows.start
+
+
 def in_memory(matrix: AnyMatrix) -> Matrix:
     """Return any matrix whole, reading it if it is streamed."""
     return np.concatenate(list(matrix.read())) if isinstance(matrix, StreamedMatrix) else matrix
@@ -258,15 +264,6 @@ def by_rows(matrix: Matrix) -> Matrix:
     return matrix.tocsr() if is_sparse(matrix) else matrix
 
 
-def take_rows(matrix: AnyMatrix, chosen: np.ndarray, n_threads: int) -> Any:
-    """Return `matrix[chosen]` for the ascending row indices `chosen`. A dense matrix is copied on several threads."""
-    if n_threads == 1 or not isinstance(matrix, np.ndarray):
-        return matrix[chosen]
-    taken = np.empty_like(matrix, shape=(len(chosen), matrix.shape[1]))
-    map_row_blocks(lambda rows: np.copyto(taken[rows], matrix[chosen[rows]]), len(chosen), n_threads)
-    return taken
-
-
 def column_of(matrix: AnyMatrix, index: int) -> np.ndarray:
     """Return column `index` as a dense 1-D array. For a `StreamedMatrix`, the column must be in `kept`."""
     return to_dense(matrix[:, [index]], 0)[:, 0] if is_sparse(matrix) else matrix[:, index]
@@ -281,11 +278,12 @@ def take_columns(matrix: AnyMatrix, indices: np.ndarray, chosen: np.ndarray | No
     """Return the columns `indices` as a dense array: of the rows at the ascending indices `chosen`, or of all."""
     parts = []
     for rows, chunk in chunks(matrix):
-        if chosen is not None:
-            own = chosen[slice(*chosen.searchsorted([rows.start, rows.stop]))] - rows.start
-            chunk = by_rows(chunk)[own] if is_sparse(chunk) else chunk
-        is_indexed = chosen is not None and not is_sparse(chunk)
-        parts.append(chunk[np.ix_(own, indices)] if is_indexed else to_dense(chunk[:, indices], 0))
+        if chosen is None:
+            parts.append(to_dense(chunk[:, indices], 0))
+        elif is_sparse(chunk):
+            parts.append(to_dense(chunk.tocsr()[_within(rows, chosen)][:, indices], 0))
+        else:
+            parts.append(chunk[np.ix_(_within(rows, chosen), indices)])
     return parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, len(indices)), np.float32), *parts])
 
 
@@ -305,20 +303,19 @@ def map_columns(matrix: AnyMatrix, indices: Sequence[int], function: Callable[[n
     """
     size, blocks = max(BLOCK_VALUES // len(indices), 256), []
     for _, chunk in chunks(matrix):
-        chunk = by_rows(chunk)
-        for start in range(0, max(chunk.shape[0], 1), size):
+        for _, block in dense_blocks(chunk, list(indices), size):
             with np.errstate(all="ignore"):
-                blocks.append(function(columns_of(chunk[start : start + size], indices)).astype(np.float32))
+                blocks.append(function(np.ascontiguousarray(block.T, np.float64)).astype(np.float32))
     return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
 
 
 def side_by_side(matrix: AnyMatrix, blocks: Sequence[np.ndarray], n_threads: int = 1) -> Any:
     """Return `matrix` with the features in `blocks`, each of shape (features, rows), appended as columns."""
-    if blocks and isinstance(matrix, StreamedMatrix):
-        width = matrix.shape[1] + sum(map(len, blocks))
-        return matrix.mapped(width, lambda rows, chunk: side_by_side(chunk, [block[:, rows] for block in blocks]))
     if not blocks:
         return matrix
+    if isinstance(matrix, StreamedMatrix):
+        width = matrix.shape[1] + sum(map(len, blocks))
+        return matrix.mapped(width, lambda rows, chunk: side_by_side(chunk, [block[:, rows] for block in blocks]))
     if is_sparse(matrix):
         from scipy import sparse
 

@@ -2,7 +2,8 @@
 
 A dense feature has a column of 8 or 16 bits, and a bundle of sparse features shares one column. Up to 64 columns make a
 tile, which is stored both row-major, for building histograms, and column-major, for partitioning rows. The other sparse
-features are stored as entries, in both CSR and CSC form.
+features are stored as entries, in both CSR and CSC form. Bundles, and bytes that features with few bins share, are
+lossless, so they change the speed of a fit and never its result.
 """
 
 import math
@@ -14,23 +15,23 @@ from functools import partial
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastboost._core.threads import map_jobs, threads_for_rows
 from fastboost._kernels import binning
 from fastboost._kernels.ingest import grids
 from fastboost._kernels.runtime.constants import MAX_CELLS, TILE_WIDTH
-from fastboost.data.matrix import Matrix, SparseMatrix, Storage, explaining_full_disk, is_sparse
+from fastboost.data.matrix import Matrix, SparseMatrix, Storage, is_sparse
 
 if TYPE_CHECKING:
     from fastboost.data.bins import Bins
 
-CHUNK_VALUES = 2**22  # about how many values are binned at a time when dense columns become sparse entries
-
-MAX_BUNDLES = 64  # a row's bundles are tracked as the bits of one uint64
-# The rows that a page needs for each possible value of a packed byte. With fewer, unpacking the byte's histogram
+CHUNK_VALUES = 2**22  # About this many values are binned at a time when dense columns become sparse entries.
+MAX_BUNDLES = 64  # A row's bundles are tracked as the bits of one uint64.
+# A page needs this many rows for each possible value of a packed byte. With fewer, unpacking the byte's histogram
 # costs more than packing saves.
 ROWS_A_SHARED_VALUE = 64
-MIN_FILL = 0.3  # a bundle that fills a smaller fraction of the rows is slower than sparse entries
+MIN_FILL = 0.3  # A bundle that fills a smaller fraction of the rows is slower than sparse entries.
 
 
 class Tile(NamedTuple):
@@ -43,26 +44,29 @@ class Tile(NamedTuple):
 class Entries(NamedTuple):
     """Sparse bins in CSR or CSC form: each feature's most frequent bin is left out.
 
-    `starts`, `places` and `bins` correspond to SciPy's `indptr`, `indices` and `data`.
+    `starts`, `places` and `bins` correspond to SciPy's `indptr`, `indices` and `data`. A place is thus a feature in CSR
+    form, and a row in CSC form.
     """
 
-    starts: np.ndarray  # int64: the offset of each row's (CSR) or feature's (CSC) first entry, then the end
-    places: np.ndarray  # uint32: each entry's feature (CSR) or row (CSC)
+    starts: np.ndarray  # int64
+    places: np.ndarray  # uint32
     bins: np.ndarray  # uint16
 
 
 class Places(NamedTuple):
     """Where each feature is stored among a page's tiles, the dense blocks of bins. All arrays are int32.
 
-    A feature that is stored as sparse entries, or not at all, has the tile number `len(page.tiles)`.
+    A feature is in the `column` of its `tile`'s `by_column`, which stores each bin plus `shift`. Its `digits` locate it
+    in the tile's `by_row`: see `_share_bytes`. A feature that is stored as sparse entries, or not at all, has the tile
+    number `len(page.tiles)`. Tile t has the features `features[tile_starts[t]:tile_starts[t + 1]]`.
     """
 
-    tile: np.ndarray  # by feature
-    column: np.ndarray  # by feature: its column in the tile's `by_column`
-    shift: np.ndarray  # by feature: its column stores shift + bin
-    features: np.ndarray  # the feature indices, sorted by tile
-    tile_starts: np.ndarray  # (tiles + 1,): where each tile's features start in `features`
-    digits: np.ndarray  # (features, 5): its position in the tile's `by_row`, as `share_bytes` returns it
+    tile: np.ndarray  # (features,)
+    column: np.ndarray  # (features,)
+    shift: np.ndarray  # (features,)
+    features: np.ndarray  # (features,)
+    tile_starts: np.ndarray  # (tiles + 1,)
+    digits: np.ndarray  # (features, 5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +81,7 @@ class Page:
     places: Places
     by_row: Entries
     by_column: Entries
-    release: Callable[[], None] | None = None  # for a page on disk: drops it from this process's resident memory
+    release: Callable[[], None] | None = None
 
     def take(self, chosen: np.ndarray) -> "Page":
         """Return an in-memory page of the rows at the ascending indices `chosen`."""
@@ -99,7 +103,7 @@ def make_page(matrix: Matrix, bins: "Bins", n_threads: int) -> Page:
     n_rows, n_features = matrix.shape
     matrix = matrix.tocsc() if is_sparse(matrix) else matrix
     entries = _make_entries(matrix, bins, n_threads)
-    bundles = find_bundles(entries.starts, entries.places, bins.n_cells, n_rows)
+    bundles = _find_bundles(entries, bins.n_cells, n_rows)
     dense = np.flatnonzero(bins.usable & (bins.common_bin < 0))
     is_uint16 = bins.n_cells[dense] > 256
 
@@ -107,19 +111,20 @@ def make_page(matrix: Matrix, bins: "Bins", n_threads: int) -> Page:
     tiles: list[Tile] = []
     digits = np.zeros((n_features, 5), np.int32)
     byte_columns = [[feature] for feature in dense[~is_uint16].tolist()] + bundles
-    for columns in _byte_tiles(byte_columns) + _uint16_tiles(dense[is_uint16].tolist(), bins):
+    byte_tiles = [byte_columns[start : start + TILE_WIDTH] for start in range(0, len(byte_columns), TILE_WIDTH)]
+    for columns in byte_tiles + _uint16_tiles(dense[is_uint16].tolist(), bins):
         singles = np.array([members[0] for members in columns if bins.common_bin[members[0]] < 0], np.int32)
         dtype = np.uint16 if bins.n_cells[columns[0][0]] > 256 else np.uint8
         by_column: np.ndarray = np.zeros((len(columns), n_rows), dtype)
         _bin_dense(matrix, singles, bins, by_column[: len(singles)], n_threads)
-        if by_column.dtype == np.uint16:  # shift, so that a stored value directly indexes the tile's histogram
+        if by_column.dtype == np.uint16:  # Once shifted, a stored value directly indexes the tile's histogram.
             shift_of[singles] = np.cumsum(bins.n_cells[singles]) - bins.n_cells[singles]
             by_column += shift_of[singles, None].astype(np.uint16)
         for column, members in enumerate(columns):
             tile_of[members], place_of[members] = len(tiles), column
             if column >= len(singles):
                 shift_of[members] = _fill_bundle(by_column[column], members, entries, bins)
-        stored, own_digits = share_bytes(by_column, bins.n_cells[singles])
+        stored, own_digits = _share_bytes(by_column, bins.n_cells[singles])
         for column, members in enumerate(columns):
             digits[members] = own_digits[column]
         by_row = _padded(stored.shape[::-1], stored.dtype)
@@ -137,10 +142,6 @@ def make_page(matrix: Matrix, bins: "Bins", n_threads: int) -> Page:
 def _padded(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """Return zeros of `shape`, with spare memory after them: the kernels read `TILE_WIDTH` from any row's start."""
     return np.zeros(math.prod(shape) + TILE_WIDTH, dtype)[: math.prod(shape)].reshape(shape)
-
-
-def _byte_tiles(columns: list[list[int]]) -> list[list[list[int]]]:
-    return [columns[start : start + TILE_WIDTH] for start in range(0, len(columns), TILE_WIDTH)]
 
 
 def _uint16_tiles(features: list[int], bins: "Bins") -> list[list[list[int]]]:
@@ -198,7 +199,7 @@ def bin_categories(codes: np.ndarray, edges: np.ndarray, found: np.ndarray) -> n
     return np.where((np.append(0, edges)[found] == codes) | (found == 0), found, len(edges))
 
 
-def _bin_runs(values: np.ndarray, starts: object, features: object, bins: "Bins") -> np.ndarray:
+def _bin_runs(values: np.ndarray, starts: ArrayLike, features: ArrayLike, bins: "Bins") -> np.ndarray:
     """Return the bins of `values`, where `values[starts[i]:starts[i + 1]]` belong to `features[i]`."""
     chosen = np.asarray(features, np.intp)
     first_edges, n_edges = bins.first_cell[chosen] + 1, bins.n_cells[chosen] - 1
@@ -209,7 +210,7 @@ def _make_entries(matrix: Matrix, bins: "Bins", n_threads: int) -> Entries:
     """Return the CSC entries of the features that `bins` marks for sparse storage."""
     n_rows, n_features = matrix.shape
     wanted = bins.usable & (bins.common_bin >= 0)
-    parts = [(np.empty(0, np.uint32), np.empty(0, np.uint32), np.empty(0, np.uint16))]  # features, rows, bins
+    parts = [(np.empty(0, np.uint32), np.empty(0, np.uint32), np.empty(0, np.uint16))]  # (features, rows, bins)
     if is_sparse(matrix):
         everything = np.arange(n_features, dtype=np.uint32)
         zero_bin = _bin_runs(np.zeros(n_features), np.arange(n_features + 1), everything, bins)
@@ -257,19 +258,18 @@ def _by_row(entries: Entries, n_rows: int) -> Entries:
     return Entries(rows.indptr.astype(np.int64), rows.indices.astype(np.uint32), rows.data)
 
 
-def find_bundles(starts: np.ndarray, rows: np.ndarray, n_cells: np.ndarray, n_rows: int) -> list[list[int]]:
-    """Greedy exclusive feature bundling: return lists of sparse features that never have an entry in the same row.
+def _find_bundles(entries: Entries, n_cells: np.ndarray, n_rows: int) -> list[list[int]]:
+    """Return lists of sparse features that never have an entry in the same row, by greedy exclusive feature bundling.
 
-    `starts` and `rows` are the CSC index arrays of the features' entries, and `n_cells` is each feature's number of
-    histogram cells. A bundle has at most 255 cells, as the byte 0 means that no member has an entry.
+    `entries` is CSC. A bundle has at most 255 of the features' `n_cells`, as the byte 0 means that none has an entry.
     """
-    counts = np.diff(starts)
+    counts = np.diff(entries.starts)
     is_dense_enough = (counts * 255 * 4 >= MIN_FILL * n_rows * n_cells) & (counts > 0) & (n_cells < 128)
-    taken = np.zeros(n_rows, np.uint64)  # for each row, a bit mask of the bundles in which it has an entry
+    taken = np.zeros(n_rows, np.uint64)  # A row has a bit for each bundle in which it has an entry.
     bundles: list[list[int]] = []
     room: list[int] = []
     for feature in np.flatnonzero(is_dense_enough).tolist():
-        own = rows[starts[feature] : starts[feature + 1]]
+        own = entries.places[entries.starts[feature] : entries.starts[feature + 1]]
         free = ~int(np.bitwise_or.reduce(taken[own])) % 2**MAX_BUNDLES
         while free and (place := (free & -free).bit_length() - 1) < len(room) and room[place] < n_cells[feature]:
             free &= free - 1
@@ -284,7 +284,7 @@ def find_bundles(starts: np.ndarray, rows: np.ndarray, n_cells: np.ndarray, n_ro
     return [bundle for bundle in bundles if counts[bundle].sum() >= MIN_FILL * n_rows]
 
 
-def share_bytes(columns: np.ndarray, n_cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _share_bytes(columns: np.ndarray, n_cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pack features with few bins as the mixed-radix digits of one byte, so one histogram update serves them all.
 
     `columns` is (columns, rows) of bins. Its first `len(n_cells)` columns hold one feature each, with `n_cells` cells,
@@ -294,7 +294,7 @@ def share_bytes(columns: np.ndarray, n_cells: np.ndarray) -> tuple[np.ndarray, n
     """
     room = min(columns.shape[1] // ROWS_A_SHARED_VALUE, 256)
     few = [index for index, count in enumerate(n_cells.tolist()) if 2 * (count - 1) <= room]
-    lowest = {index: int(columns[index].min() > 0) for index in few}  # skip bin 0 if no value is missing
+    lowest = {index: int(columns[index].min() > 0) for index in few}  # Skip bin 0 if no value is missing.
     radices = {index: int(n_cells[index]) - lowest[index] for index in few}
     groups: list[list[int]] = []
     for index in sorted(few, key=lambda index: -radices[index]):
@@ -320,15 +320,20 @@ def share_bytes(columns: np.ndarray, n_cells: np.ndarray) -> tuple[np.ndarray, n
 
 
 class _Stored(NamedTuple):
+    """Where an array lies in the file of pages."""
+
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype
 
 
 def store_pages(pages: Iterable[Page], storage: Storage) -> list[Page]:
-    """Write `pages` to disk one at a time, and return them with their arrays memory-mapped from the file."""
+    """Write `pages` to disk one at a time, and return them with their arrays memory-mapped from the file.
+
+    The file has no name, so the system removes it once the pages are freed, or after a crash.
+    """
     with (
-        explaining_full_disk(storage, "the binned rows need 2 bytes a value"),
+        storage.explaining_full_disk("the binned rows need 2 bytes a value"),
         tempfile.TemporaryFile(dir=storage.folder, prefix="fastboost") as file,
     ):
         written = []
@@ -360,7 +365,7 @@ def _with_arrays(page: Page, convert: Callable[[Any], Any]) -> Page:
 def _write(file: IO[bytes], array: np.ndarray) -> _Stored:
     stored = _Stored(file.tell(), array.shape, array.dtype)
     file.write(array.ravel().data)
-    file.write(bytes(TILE_WIDTH + -file.tell() % TILE_WIDTH))  # the padding of a tile, and alignment
+    file.write(bytes(TILE_WIDTH + -file.tell() % TILE_WIDTH))  # This pads a tile, and aligns the next array.
     return stored
 
 

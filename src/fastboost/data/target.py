@@ -4,18 +4,19 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from fastboost._core import limits
 from fastboost._core.caching import cached_property
+from fastboost._core.options import Task
 from fastboost._core.rows import WeightedRows
 from fastboost._core.threads import map_row_blocks
 from fastboost._core.warn import warn
 from fastboost.data.arguments import RowValues, as_numbers
 from fastboost.data.examples import Examples
-from fastboost.data.read.columns import LabelColumn, NumberColumn, read_array
+from fastboost.data.read.columns import LabelColumn, NumberColumn, RawColumn, read_array
 from fastboost.data.schema.column import sort_labels
 from fastboost.data.schema.doubts import warn_if_spelt_twice
 from fastboost.warnings import ReadingWarning
@@ -25,12 +26,13 @@ from fastboost.warnings import ReadingWarning
 class Queries:
     """The grouping of rows into queries, for ranking.
 
-    `of_row` is each row's query number, and query q has the rows `order[starts[q]:starts[q + 1]]`.
+    `of_row` is each row's query. Queries are numbered in order of first appearance, and query q has the rows
+    `order[starts[q]:starts[q + 1]]`.
     """
 
-    of_row: np.ndarray  # (rows,) of int32: each row's query, numbered in order of first appearance
-    order: np.ndarray  # (rows,): the row indices, sorted by query
-    starts: np.ndarray  # (queries + 1,): query q has the rows order[starts[q]:starts[q + 1]]
+    of_row: np.ndarray  # (rows,) of int32
+    order: np.ndarray  # (rows,)
+    starts: np.ndarray  # (queries + 1,)
 
     @classmethod
     def of(cls, ids: np.ndarray) -> "Queries":
@@ -56,19 +58,23 @@ class Queries:
 class Target:
     """What a loss is computed from: `y`, and the rows' weights, offsets and queries.
 
-    `y` is (columns, rows), and `rows` holds the weights. `kind` is "labels" for multilabel classification, "durations"
-    for survival, and else "values". `n_classes` is 0 unless `y` is one column of class codes.
+    `rows` holds the weights, `offset` is added to the raw scores, and `queries` is set only for ranking. What `y` holds
+    depends on `kind`:
+
+    - "values": numbers, or one column of class codes. Only in that case is `n_classes` above 0.
+    - "labels": a column of 0 and 1 for each label of a multilabel classification.
+    - "durations": for survival, the durations, the events, and the entry times if any entry is late.
+
+    Where one of several targets is unknown, `known` is false and `y` has a stand-in.
     """
 
-    y: (
-        np.ndarray
-    )  # (columns, rows) of float64: values, class codes, or for survival durations, events and any entry times
-    rows: WeightedRows  # the rows' sample weights, and sums over them
-    offset: np.ndarray | None = None  # (outputs or 1, rows): added to the raw scores
-    queries: Queries | None = None  # for ranking only
-    n_classes: int = 0  # 0 unless `y` is one column of class codes
-    kind: str = "values"  # or "labels" for multilabel classification, or "durations" for survival
-    known: np.ndarray | None = None  # (columns, rows): false where a target is unknown and `y` has a stand-in
+    y: np.ndarray  # (columns, rows) of float64
+    rows: WeightedRows
+    offset: np.ndarray | None = None  # (outputs or 1, rows)
+    queries: Queries | None = None
+    n_classes: int = 0
+    kind: Literal["values", "labels", "durations"] = "values"
+    known: np.ndarray | None = None  # (columns, rows) of bool
 
     @property
     def values_per_row(self) -> int:
@@ -109,9 +115,7 @@ class Target:
     @cached_property
     def _known_rows(self) -> list[WeightedRows]:
         assert self.known is not None
-        return [
-            self.rows.weighted(each * (1.0 if self.rows.weights is None else self.rows.weights)) for each in self.known
-        ]
+        return [self.rows.scaled(each) for each in self.known]
 
     def weighted(self, weights: np.ndarray | None) -> "Target":
         """Return the same target with other weights."""
@@ -141,7 +145,7 @@ def start_scores(baseline: np.ndarray, n_rows: int, offset: np.ndarray | None) -
     return scores
 
 
-def as_classes(column: Any, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
+def as_classes(column: RawColumn, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted classes of a raw target column, and each row's index into them."""
     if isinstance(column, NumberColumn):
         values, n_rows = column.values, len(column.values)
@@ -178,30 +182,32 @@ def find_classes(examples: Examples, known: np.ndarray | None, n_threads: int, *
 
     For a multilabel `y`, return the indices of its columns. If `is_ordered`, an ordered categorical sorts them.
     """
-    if len(examples.values.y) > 1:
-        return np.arange(len(examples.values.y))
+    y, orders = examples.values.y, examples.values.orders
+    if len(y) > 1:
+        return np.arange(len(y))
     if known is not None:
         return known
-    found = examples.layout.comm.gather(as_classes(examples.values.y[0], n_threads)[0])
-    if len(found) > 1:
-        found = [as_classes(read_array(np.concatenate([each for each in found if len(each)])))[0]]
-    if len(found[0]) < 2:
-        raise ValueError(f"y has one class, {found[0].tolist()[0]!r}, and a classifier needs at least two")
-    warn_if_spelt_twice(found[0].tolist(), "y", "classes")
-    if not is_ordered or not (orders := examples.values.orders):
-        if is_ordered and not _sorts_as_meant(labels := found[0].tolist()):
-            warn(
-                ReadingWarning(
-                    f"the classes of y are taken in alphabetical order, {' < '.join(map(str, labels)):.100}. For "
-                    "another order, pass an ordered categorical, or numbers"
-                )
-            )
-        return found[0]
-    if len(orders) > 1:
+    classes = as_classes(y[0], n_threads)[0]
+    if len(everyone := examples.layout.comm.gather(classes)) > 1:
+        classes = as_classes(read_array(np.concatenate([each for each in everyone if len(each)])))[0]
+    labels = classes.tolist()
+    if len(labels) < 2:
+        raise ValueError(f"y has one class, {labels[0]!r}, and a classifier needs at least two")
+    warn_if_spelt_twice(labels, "y", "classes")
+    if is_ordered and len(orders) > 1:
         raise ValueError(
             "y is an ordered categorical whose order differs between batches: give all the same categories"
         )
-    return found[0][np.argsort(list(map(orders[0].index, found[0].tolist())))]
+    if is_ordered and orders:
+        return classes[np.argsort(list(map(orders[0].index, labels)))]
+    if is_ordered and not _sorts_as_meant(labels):
+        warn(
+            ReadingWarning(
+                f"the classes of y are taken in alphabetical order, {' < '.join(map(str, labels)):.100}. For "
+                "another order, pass an ordered categorical, or numbers"
+            )
+        )
+    return classes
 
 
 def _sorts_as_meant(labels: list[Any]) -> bool:
@@ -214,7 +220,7 @@ def _sorts_as_meant(labels: list[Any]) -> bool:
     return numbers == sorted(numbers) if len(numbers) == len(ends) else max(map(len, ends)) == 1
 
 
-def read_target(task: str, examples: Examples, classes: np.ndarray | None, n_threads: int, title: str) -> Target:
+def read_target(task: Task, examples: Examples, classes: np.ndarray | None, n_threads: int, title: str) -> Target:
     """Validate the `y` of `examples` for `task`, and return it as a `Target`. `title` names `y` in error messages."""
     values, rows = examples.values, examples.rows(n_threads)
     _check_arguments(task, values, title)
@@ -225,8 +231,7 @@ def read_target(task: str, examples: Examples, classes: np.ndarray | None, n_thr
         y, known = _with_stand_ins(y, rows, is_labels=classes is not None), ~np.isnan(y)
     if classes is not None and rows.count_where((y != 0) & (y != 1)):
         raise ValueError(f"{title} should be a 1d array of classes, or for several labels a matrix of 0 and 1")
-    queries = Queries.of(values.qid.codes) if values.qid else None
-    queries = queries.without(values.weights == 0) if queries and values.weights is not None else queries
+    queries = Queries.of(values.qid.codes).without(~rows.has_weight) if values.qid else None
     if values.event is not None:
         return survival_target(y, values, rows, title)
     return Target(y, rows, values.offset, queries, kind="values" if classes is None else "labels", known=known)
@@ -252,13 +257,13 @@ def survival_target(durations: np.ndarray, values: RowValues, rows: WeightedRows
             )
         y = np.vstack([y, values.entry])
         if rows.count_where(is_never_at_risk := (values.entry == y[0]) & (values.entry > 0)):
-            rows = rows.weighted(~is_never_at_risk * (1.0 if rows.weights is None else rows.weights))
+            rows = rows.scaled(~is_never_at_risk)
             if not rows.total_weight:
                 raise ValueError(f"entry equals {title} in every row, so no row was ever at risk: check entry")
     return Target(y, rows, values.offset, kind="durations")
 
 
-def _check_arguments(task: str, values: RowValues, title: str) -> None:
+def _check_arguments(task: Task, values: RowValues, title: str) -> None:
     """Check that `qid` and `event` are given exactly when `task` needs them, and that `y` then has one column."""
     if task in ("ranking", "survival") and len(values.y) > 1:
         raise ValueError(f"{title} should be a 1d array for {task}, but has {len(values.y)} columns")
@@ -282,7 +287,9 @@ def _class_codes(values: RowValues, classes: np.ndarray, title: str, n_threads: 
     return np.array([places[label] for label in own.tolist()], np.float64)[codes][None]
 
 
-def weigh_classes(target: Target, classes: np.ndarray | None, class_weight: Any) -> np.ndarray | None:
+def weigh_classes(
+    target: Target, classes: np.ndarray | None, class_weight: Mapping[Any, float] | str | None
+) -> np.ndarray | None:
     """Return a weight for each of `classes`, from the option `class_weight`: a dict or "balanced". None gives None."""
     if class_weight is None:
         return None
@@ -305,8 +312,7 @@ def with_class_weights(target: Target, class_weights: np.ndarray | None) -> Targ
     """Return `target` with each row's weight multiplied by its class's entry in `class_weights`, if those are given."""
     if class_weights is None:
         return target
-    weights = target.rows.weights
-    target = target.weighted(class_weights[target.y[0].astype(np.intp)] * (1.0 if weights is None else weights))
+    target = replace(target, rows=target.rows.scaled(class_weights[target.y[0].astype(np.intp)]))
     if not target.rows.total_weight:
         raise ValueError("class_weight leaves every row with a weight of zero")
     return target

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from fastboost.data.read.zones import zone_rules
 
 Label = str | int | float | bool
+TimeKind = Literal["datetime", "duration"]
 _EPOCH = dt.datetime(1970, 1, 1)
 _EPOCH_IN_UTC = _EPOCH.replace(tzinfo=dt.UTC)
 _MISSING_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
@@ -39,15 +40,18 @@ class NumberColumn:
 class LabelColumn:
     """A dictionary-encoded column: `codes` is each row's index into `values`, or -1 if it is missing.
 
-    `values` may have repeats, and may hold None, which also means missing.
+    `values` may have repeats, and may hold None, which also means missing. `declared` says that the dtype or the option
+    `categorical_features` marks the column as categorical. If it `is_ordered`, `values` has all its categories in
+    order, used or not. `converted` names a type, such as UUID, whose items changed when they became labels. For a
+    pandas categorical, `positions` has pandas' own code of each row, or -1.
     """
 
     codes: np.ndarray
     values: Sequence[Label | None]
-    declared: bool = False  # its dtype or `categorical_features` marks it as categorical
-    converted: str | None = None  # the name of a type, such as UUID, whose items changed when they became labels
-    is_ordered: bool = False  # an ordered categorical: `values` has all its categories in order, used or not
-    positions: np.ndarray | None = None  # for a pandas categorical: pandas' own code of each row, or -1
+    declared: bool = False
+    converted: str | None = None
+    is_ordered: bool = False
+    positions: np.ndarray | None = None
 
     def take(self, chosen: np.ndarray) -> "LabelColumn":
         """Return the rows at the indices `chosen`, with `values` reduced to those that these rows use."""
@@ -56,10 +60,7 @@ class LabelColumn:
 
     @classmethod
     def of(cls, codes: np.ndarray, distinct: list[Any], *, declared: bool = False) -> "LabelColumn":
-        """Build a column from `codes` into `distinct`, a list of Python objects that are converted to plain labels.
-
-        `declared` says that the column's dtype or the option `categorical_features` marks it as categorical.
-        """
+        """Build a column from `codes` into `distinct`, a list of Python objects that are converted to plain labels."""
         values = [as_label(item) for item in distinct]
         pairs = zip(distinct, values, strict=True)
         odd = (item for item, value in pairs if not (value is item or value is None or value == item))
@@ -70,15 +71,14 @@ class LabelColumn:
 class TimeColumn:
     """A column of durations or datetimes, in seconds (since 1970), with NaN for the missing.
 
-    `kind` is "datetime" or "duration". `zone` is the time zone: None for naive times, and "" if it is unknown.
+    `zone` is the time zone: None for naive local times, and "" if the container cannot tell. If the rows differ in
+    their zones, it is "UTC", and `offsets` has each row's offset from UTC in seconds.
     """
 
     seconds: np.ndarray
-    kind: str  # "datetime" or "duration"
-    zone: str | None = None  # the time zone; None for naive local times, and "" if the container cannot tell
-    offsets: np.ndarray | None = (
-        None  # each row's offset from UTC in seconds, if they differ and `zone` is "UTC" for that
-    )
+    kind: TimeKind
+    zone: str | None = None
+    offsets: np.ndarray | None = None
 
     def utc_offsets(self) -> np.ndarray:
         """Return each row's offset from UTC, in seconds. It is NaN where the times have no zone."""
@@ -167,14 +167,11 @@ def _read_vectors(items: list[Any]) -> VectorColumn:
             continue
         try:
             vector = np.asarray(item)
-        except ValueError:  # it is nested unevenly
+        except ValueError:  # It is nested unevenly.
             vector = np.empty(())
-        if (
-            vector.ndim == 1
-            and vector.dtype == object
-            and isinstance(numbers := read_objects(list(item)), NumberColumn)
-        ):
-            vector = numbers.floats()
+        if vector.ndim == 1 and vector.dtype == object:
+            numbers = read_objects(list(item))
+            vector = numbers.floats() if isinstance(numbers, NumberColumn) else vector
         if vector.ndim != 1 or vector.dtype.kind not in "biuf":
             raise UnreadableColumn(
                 f"row {row} holds a {type(item).__name__} that is no vector of numbers, and each argument must be a "
@@ -209,10 +206,10 @@ def read_distinct(codes: np.ndarray, distinct: list[Any]) -> RawColumn:
     if len(kinds) > 1 or (None in zones and len(zones) > 1):
         raise UnreadableColumn("it mixes durations, local times or times with a zone: convert them to one kind")
     seconds = np.array([np.nan if is_missing(item) else object_seconds(item) for item in distinct] + [np.nan])
+    kind: TimeKind = "datetime" if "datetime" in kinds else "duration"
     if len(zones) < 2:
-        return TimeColumn(seconds[codes], str(kinds.pop()), next(iter(zones), None))
-    offsets = np.array([*map(object_offset, distinct), np.nan])
-    return TimeColumn(seconds[codes], str(kinds.pop()), "UTC", offsets[codes])
+        return TimeColumn(seconds[codes], kind, next(iter(zones), None))
+    return TimeColumn(seconds[codes], kind, "UTC", np.array([*map(object_offset, distinct), np.nan])[codes])
 
 
 def as_label(item: Any) -> Label | None:
@@ -272,7 +269,7 @@ def _is_whole(item: Any) -> bool:
     return isinstance(item, int | np.integer)
 
 
-def _time_kind(item: Any) -> str | None:
+def _time_kind(item: Any) -> TimeKind | None:
     if isinstance(item, dt.date | np.datetime64) or type(item).__name__ == "Period":
         return "datetime"
     return "duration" if isinstance(item, dt.timedelta | dt.time | np.timedelta64) else None
@@ -288,10 +285,10 @@ def object_seconds(item: Any) -> float:
     """Return a duration in seconds, or a date or datetime in seconds since 1970."""
     if type(item).__name__ == "Period":
         item = item.start_time
-    if type(item).__name__ == "Timestamp" and 1700 < item.year < 2200:  # same result as `_seconds`, far faster
+    if type(item).__name__ == "Timestamp" and 1700 < item.year < 2200:  # `_seconds` gives the same, far slower.
         whole, rest = divmod(item.value, 10**9)
         return whole + rest / 1e9
-    if hasattr(item, "to_numpy"):  # pandas' own types, which keep nanoseconds
+    if hasattr(item, "to_numpy"):  # pandas' own types keep nanoseconds.
         item = item.to_numpy()
     if isinstance(item, np.generic):
         return float(_seconds(np.array([item]))[0])

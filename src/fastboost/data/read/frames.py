@@ -30,11 +30,11 @@ def read_series(native: Any) -> RawColumn:
         return NumberColumn(native.to_numpy())
     if str(getattr(native, "dtype", "")).startswith("Sparse"):
         return read_array(np.asarray(native))
-    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):  # pandas fails on some Arrow types that it only wraps
+    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):  # pandas fails on some Arrow types that it wraps.
         native = sys.modules["pyarrow"].chunked_array(native.array.__arrow_array__())
     series = nw.from_native(native, series_only=True)
     if series.implementation.is_polars():
-        series = series.alias("values")  # Polars would treat a name such as "^a.*$" as a regular expression
+        series = series.alias("values")  # Polars would treat a name such as "^a.*$" as a regular expression.
     dtype = series.dtype
     if isinstance(dtype, nw.List | nw.Array) and _is_of_numbers(dtype):
         return _read_vectors(series)
@@ -81,11 +81,11 @@ def _read_vectors(series: nw.Series) -> VectorColumn:
 def _read_categorical(series: nw.Series) -> LabelColumn:
     column, native = LabelColumn.of(*_factorise(series), declared=True), series.to_native()
     if series.implementation.is_pyarrow():
-        return replace(column, is_ordered=native.type.ordered)  # `values` already has every category, in order
+        return replace(column, is_ordered=native.type.ordered)  # `values` already has every category, in order.
     column = replace(column, positions=native.array.codes) if series.implementation.is_pandas() else column
     if not (series.dtype == nw.Enum if series.implementation.is_polars() else native.dtype.ordered):
         return column
-    ordered = list(map(as_label, (native.dtype.categories).to_list()))
+    ordered = list(map(as_label, native.dtype.categories.to_list()))
     places = {label: place for place, label in enumerate(ordered)}
     codes = np.array([*(places[label] for label in column.values), -1])[column.codes]
     return replace(column, codes=codes, values=ordered, is_ordered=True)
@@ -96,7 +96,7 @@ def _read_times(series: nw.Series) -> RawColumn:
     if zone:
         own = getattr(getattr(series.to_native(), "dtype", None), "tz", None)
         zone = zone_name(own) if own else zone
-        if series.implementation.is_pyarrow():  # a cast needs no database of zones, which PyArrow may lack on Windows
+        if series.implementation.is_pyarrow():  # A cast needs no database of zones, which PyArrow may lack on Windows.
             series = series.cast(nw.Datetime(series.dtype.time_unit))  # type: ignore[attr-defined]
         else:
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)

@@ -17,22 +17,22 @@ from fastboost.data.read.tables import blaming
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
-BATCH_CELLS = 2**21  # about how many values (rows * columns) are read from a file at a time
+BATCH_CELLS = 2**21  # About this many values (rows * columns) are read from a file at a time.
 
 TitledRows = tuple[str, Any]  # A PyArrow record batch comes after the name that messages give it.
 
 
 @dataclass(frozen=True)
-class Part:
+class _Part:
     """One Parquet file, at `path` in a PyArrow `filesystem`, that was found under the folder `root`.
 
     `constants` maps each Hive partition column to its value in this file, from folders such as year=2024/.
     """
 
-    filesystem: Any  # PyArrow's
+    filesystem: Any
     path: PurePosixPath
-    root: PurePosixPath  # the folder that the file was found under
-    constants: Mapping[str, Any]  # Hive partition columns and their values, from folders such as year=2024/
+    root: PurePosixPath
+    constants: Mapping[str, Any]
 
 
 def parquet_reader(source: Any, columns: list[str] | None, others: list[str]) -> Callable[[], Iterator[TitledRows]]:
@@ -42,7 +42,7 @@ def parquet_reader(source: Any, columns: list[str] | None, others: list[str]) ->
     stored pandas index.
     """
     is_dataset = isinstance(source, need("pyarrow.dataset", "parquet").Dataset)
-    parts = [] if is_dataset else find_parts(source)
+    parts = [] if is_dataset else _find_parts(source)
 
     def read_dataset() -> Iterator[TitledRows]:
         wanted = _wanted_columns(source.schema, {}, columns, others)
@@ -75,7 +75,7 @@ def _batch_rows(columns: list[str]) -> int:
     return max(BATCH_CELLS // len(columns), 256)
 
 
-def _read_part(part: Part, columns: list[str] | None, others: list[str]) -> Iterator[Any]:
+def _read_part(part: _Part, columns: list[str] | None, others: list[str]) -> Iterator[Any]:
     arrow, parquet = need("pyarrow", "parquet"), need("pyarrow.parquet", "parquet")
     with part.filesystem.open_input_file(str(part.path)) as file:
         opened = parquet.ParquetFile(file, buffer_size=2**14, pre_buffer=False)
@@ -90,7 +90,7 @@ def _read_part(part: Part, columns: list[str] | None, others: list[str]) -> Iter
             yield rows.select(wanted) if added else rows
 
 
-def find_parts(paths: Any) -> list[Part]:
+def _find_parts(paths: Any) -> list[_Part]:
     """Return the Parquet files at `paths`: a file, folder, glob pattern or URI, or a list of those.
 
     A list keeps its order. The files of a folder or a pattern are in natural sort order.
@@ -104,7 +104,7 @@ def find_parts(paths: Any) -> list[Part]:
     return [replace(part, constants=constants) for part, constants in zip(parts, keys, strict=True)]
 
 
-def _parts_at(given: Any) -> list[Part]:
+def _parts_at(given: Any) -> list[_Part]:
     fs, text = need("pyarrow.fs", "parquet"), os.fspath(given)
     is_local = "://" not in text
     filesystem, path = (fs.LocalFileSystem(), _absolute(text)) if is_local else fs.FileSystem.from_uri(text)
@@ -112,7 +112,7 @@ def _parts_at(given: Any) -> list[Part]:
     kind = fs.FileType.NotFound if is_local and not os.path.exists(path) else filesystem.get_file_info(path).type
     root = PurePosixPath(path)
     if kind == fs.FileType.File:
-        return [Part(filesystem, root, root.parent, {})]
+        return [_Part(filesystem, root, root.parent, {})]
     matches = [path] if kind == fs.FileType.Directory else []
     if is_local and not matches:
         matches = list(map(_absolute, glob.glob(text, recursive=True)))
@@ -122,11 +122,11 @@ def _parts_at(given: Any) -> list[Part]:
     fixed = PurePosixPath(re.split(r"[*?[]", path)[0] + "_").parent if matches != [path] else root
     found = sorted({file for match in matches for file in _list_files(filesystem, match)}, key=_natural)
     found = [file for file in found if not _is_hidden(file.parts[len(fixed.parts) :]) and _is_part(filesystem, file)]
-    if is_local:  # drop files that are reached a second time through a symbolic link
+    if is_local:  # Drop the files that are reached a second time through a symbolic link.
         found = sorted({os.path.realpath(file): file for file in sorted(found, key=_is_no_link)}.values(), key=_natural)
     if not found:
         raise FileNotFoundError(f"no Parquet file matches {text!r}")
-    return [Part(filesystem, file, root, {}) for file in found]
+    return [_Part(filesystem, file, root, {}) for file in found]
 
 
 def _absolute(path: str) -> str:

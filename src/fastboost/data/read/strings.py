@@ -11,11 +11,12 @@ import numpy as np
 
 from fastboost.data.read.columns import Label, LabelColumn, NumberColumn, RawColumn, read_distinct, read_numbers
 
-MAX_LENGTH = 64  # the longest string that may be a number or a date
-SPACES = " \t\n\v\f\r\xa0"  # that `fold` strips
+MAX_LENGTH = 64  # No longer string is taken for a number or a date.
+SPACES = " \t\n\v\f\r\xa0"  # `fold` strips these.
 TRUTH_WORDS = {"true": 1, "false": 0}
-GAP_WORDS = frozenset({"", "na", "n/a", "nan", "null", "none", "<na>", "#n/a"})  # folded; pandas reads them as missing
-# What programs write for a missing number or time.
+# pandas reads these words as missing. They are compared after `fold`.
+GAP_WORDS = frozenset({"", "na", "n/a", "nan", "null", "none", "<na>", "#n/a"})
+# Programs write these for a missing number or time.
 GAP_MARKERS = frozenset({"NA", "NaN", "nan", "NaT", "None", "NULL", "null", "<NA>", "#N/A"})
 _YEAR_AND_MONTH = re.compile(r"(19|20)[0-9][0-9]-[01][0-9]")
 
@@ -25,8 +26,9 @@ CURRENCY_NAMES = frozenset(
     "AED ARS AUD BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP HKD HUF IDR ILS INR JPY KES KRW MXN MYR NGN NOK NZD PHP "  # noqa: SIM905
     "PKR PLN RON RUB SAR SEK SGD THB TRY TWD UAH USD VND ZAR Fr. kr kr. RM Rp Rs Rs.".split()
 )
-POINT_CURRENCIES = ("$", "US$", "USD", "£", "GBP", "¥", "₩", "₹")  # before a number, these go with a decimal point
-MIN_GROUPED_VALUES = 20  # so many that all end in three digits after a mark are no decimals, if others have no mark
+POINT_CURRENCIES = ("$", "US$", "USD", "£", "GBP", "¥", "₩", "₹")  # Before a number, these go with a decimal point.
+# A mark groups thousands if this many values have it, always before three last digits, and other values have none.
+MIN_GROUPED_VALUES = 20
 
 _AMOUNT = re.compile(
     r"""(?P<bracket>\()? (?P<sign>[-−+])? (?P<prefix>[^\d\s(+\-−.,]{1,4}\.??)? \s* (?(sign)|(?P<inner_sign>[-−+])?)
@@ -172,7 +174,7 @@ class Unit:
         if not amount or not any(amount[:2]):
             own = amount.value(self.decimal_mark) if amount and self.decimal_mark else None
             return plain if own is None else own if plain in (None, own) else None
-        if amount[:2] != (self.prefix, self.suffix):  # in case too, which tells mW from MW
+        if amount[:2] != (self.prefix, self.suffix):  # Case matters, since it tells mW from MW.
             return plain
         values = {amount.value(mark) for mark in self.decimal_mark or ".,"} - {None}
         return values.pop() if len(values) == 1 else None

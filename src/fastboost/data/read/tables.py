@@ -17,28 +17,27 @@ from fastboost._core.rows import ALONE, Communicator
 from fastboost.data.matrix import Matrix, Storage, float_type, is_sparse
 from fastboost.data.read.columns import RawColumn, UnreadableColumn, read_array, read_objects
 
-ROW_ARGUMENTS = ("y", "sample_weight", "offset", "qid", "groups", "time", "event", "entry")  # of `fit`
+ROW_ARGUMENTS = ("y", "sample_weight", "offset", "qid", "groups", "time", "event", "entry")
 FIELDS = ("X", *ROW_ARGUMENTS)
 
 
-def _no_numbers() -> None:  # not a lambda, so that workers can pickle a table
-    return None
+def _nothing(*_: int) -> Any:
+    """Return None. Unlike a lambda this can be pickled, so workers can exchange a table that has only labels."""
 
 
 @dataclass(frozen=True)
 class RawTable:
     """The user's table in any container, whose columns are read on demand.
 
-    `labels` is the column labels, if any. `reader(index)` reads one column, and `numbers()` returns the whole table as
-    a float matrix, or None if it is not plain numbers.
+    `labels` has the column labels, if the container has any. `reader(index)` reads one column, and `numbers()` returns
+    the whole table as a float matrix, or None if it is not plain numbers.
     """
 
     n_rows: int
     n_columns: int
-    labels: Sequence[Any] | None  # the column labels, if the container has any
-    reader: Callable[[int], RawColumn]  # reads the column at an index
-    # The whole table as a float matrix, or None if it is not plain numbers.
-    numbers: Callable[[], Matrix | None] = _no_numbers
+    labels: Sequence[Any] | None
+    reader: Callable[[int], RawColumn] = _nothing
+    numbers: Callable[[], Matrix | None] = _nothing
     is_sparse: bool = False
 
     @property
@@ -66,7 +65,8 @@ class RawTable:
 class Batch:
     """Some consecutive rows, in the user's containers. The first fields are named as the arguments of `fit`.
 
-    `title` names the batch in messages, and `hidden` lists the columns of `X` that are not features.
+    `title` names the batch in messages, as "batch 3" or a file's name. `hidden` lists the columns of `X` that are not
+    features, such as the target.
     """
 
     X: Any
@@ -78,11 +78,11 @@ class Batch:
     time: Any = None
     event: Any = None
     entry: Any = None
-    title: str = ""  # for messages: "batch 3", or a file's name
-    hidden: tuple[str, ...] = ()  # columns of X that are not features, such as the target
+    title: str = ""
+    hidden: tuple[str, ...] = ()
 
     def table(self) -> RawTable:
-        """Return `X` as a `RawTable`, without the `hidden` columns: those that are not features, such as the target."""
+        """Return `X` as a `RawTable`, without the `hidden` columns."""
         table = open_table(self.X)
         if not self.hidden:
             return table
@@ -98,15 +98,16 @@ class Batches:
     """A re-readable source of rows: every call of `read` yields the same batches.
 
     On a cluster, `partitions` has each batch's partition number. With a `storage`, the rows are streamed and their bins
-    are kept on disk. `is_whole` says that the table is a single batch in memory.
+    are kept on disk. `is_whole` says that the table is a single batch in memory. `is_typed` says that the columns'
+    types were stored, as in Parquet, and not guessed batch by batch.
     """
 
     read: Callable[[], Iterable[Batch]]
     comm: Communicator = ALONE
-    partitions: Sequence[int] = ()  # on a cluster, the partition number of each batch
-    storage: Storage | None = None  # if given, the rows are streamed and their bins are stored on disk
-    is_whole: bool = False  # the table is a single batch in memory
-    is_typed: bool = False  # the columns' types were stored, as in Parquet, and not guessed batch by batch
+    partitions: Sequence[int] = ()
+    storage: Storage | None = None
+    is_whole: bool = False
+    is_typed: bool = False
 
     @classmethod
     def whole(cls, batch: Batch) -> "Batches":
@@ -138,9 +139,10 @@ def is_scalar(item: Any) -> bool:
 
 def read_column(data: Any) -> RawColumn:
     """Read a one-dimensional container of any kind."""
-    if hasattr(data, "to_pylist") and not is_series(data):  # a plain Arrow array, which narwhals does not take
+    # narwhals takes only series, so wrap a plain Arrow array, and pandas' arrays and indexes.
+    if hasattr(data, "to_pylist") and not is_series(data):
         data = sys.modules["pyarrow"].chunked_array([data])
-    if hasattr(data, "factorize") and not is_series(data):  # nor does it take pandas' arrays and indexes
+    if hasattr(data, "factorize") and not is_series(data):
         data = sys.modules["pandas"].Series(data)
     if is_series(data):
         return import_late("fastboost.data.read.frames").read_series(data)
@@ -151,7 +153,7 @@ def open_table(X: Any) -> RawTable:
     """Wrap any supported container as a `RawTable`. Raise an error if `X` is not a table or exceeds the limits."""
     if is_sparse(X):
         table = _open_sparse(X)
-    elif not is_series(X) and (hasattr(X, "collect") or hasattr(X, "columns")):  # a Series has its labels as attributes
+    elif not is_series(X) and (hasattr(X, "collect") or hasattr(X, "columns")):  # A Series' labels are attributes.
         table = _open_frame(X)
     elif isinstance(X, Mapping):
         table = _open_columns(list(X), [[item] if is_scalar(item) else item for item in X.values()])
@@ -199,7 +201,9 @@ def _open_array(X: Any) -> RawTable:
 
 def _rows_as_array(rows: Sequence[Any]) -> np.ndarray:
     if len({len(row) if hasattr(row, "__len__") and not isinstance(row, str) else -1 for row in rows}) > 1:
-        raise ValueError("the rows of X differ in length: give each a value for every column, with None for a gap")
+        raise ValueError(
+            "the rows of X differ in length: give each a value for every column, with None if it is missing"
+        )
     objects = np.array(rows, dtype=object)
     return objects.astype(float) if set(map(type, objects.flat)) == {float} else objects
 
@@ -230,7 +234,7 @@ def _open_frame(X: Any) -> RawTable:
         return _as_floats(X.to_numpy()) if plain and len(dtypes) == 1 else None
 
     def read(index: int) -> RawColumn:
-        with lock:  # pandas fills its caches of labels and columns in ways that are not safe for threads
+        with lock:  # pandas fills its caches of labels and columns in ways that are not safe for threads.
             series = X[labels[index]]
         return read_column(series)
 
@@ -247,7 +251,7 @@ def _open_sparse(X: Any) -> RawTable:
     if X.dtype.kind not in "biuf":
         raise UnreadableColumn("Complex data not supported: split X into real and imaginary columns")
     if X.format not in ("csr", "csc"):
-        X = X.copy().tocsr()  # copying makes SciPy check the indices
+        X = X.copy().tocsr()  # Copying makes SciPy check the indices.
     kind = sparse.csr_array if X.format == "csr" else sparse.csc_array
     data = np.require(X.data, float_type(X.dtype, X.data) or np.float64, ["A", "C"])
     matrix = kind((data, np.ascontiguousarray(X.indices), np.ascontiguousarray(X.indptr)), shape=X.shape)

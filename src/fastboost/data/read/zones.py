@@ -10,12 +10,11 @@ from functools import cache
 import numpy as np
 
 DAY = 86_400
-
-STEP = 900  # seconds; offsets change only at multiples of this
+STEP = 900  # Offsets change only at multiples of this many seconds.
 WEEK, YEAR = 7 * DAY, 365.2425 * DAY
-MAX_CHANGES_PER_YEAR = 6  # more than any one place has, so the rows come from several
+MAX_CHANGES_PER_YEAR = 6  # No place has more, so rows that do come from several places.
 FORECAST_YEARS = 20  # for which the last year's changes are repeated
-_SPAN = 2 * DAY  # of all offsets, by which a time and an offset are packed into one integer
+_SPAN = 2 * DAY  # All offsets lie in a range this wide, so a time and an offset can be packed into one integer.
 
 
 @cache

@@ -234,7 +234,9 @@ class ColumnSpec:
         if self.has_categories:
             return LabelColumn(np.nan_to_num(values, nan=-1).astype(np.intp), self.labels, declared=True)
         if self.kind not in ("number", "code"):
-            return TimeColumn(values.astype(np.float64), self.kind, self.zone)
+            return TimeColumn(
+                values.astype(np.float64), "datetime" if self.kind == "datetime" else "duration", self.zone
+            )
         if not self.origin:
             return NumberColumn(values)
         origin = np.array(self.origin)

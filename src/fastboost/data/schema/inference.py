@@ -1,4 +1,7 @@
-"""Inferring a column's encoding from statistics that merge across batches."""
+"""Inferring a column's encoding from statistics that merge across batches.
+
+A column of strings is read as the first of these that fits: numbers, dates, amounts, text, ids, categories.
+"""
 
 import difflib
 import itertools
@@ -7,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -44,37 +47,45 @@ from fastboost.data.schema.doubts import warn_if_mostly_digits, warn_if_spelt_tw
 from fastboost.data.schema.matching import spelt_as_text
 from fastboost.warnings import ReadingWarning
 
-MIN_UNIQUE_SHARE = 0.95  # the distinct values per row from which a column counts as ids
-MIN_MARKER_ROWS = 10  # in an id column, a value such as "none" stays a category if this many rows have it
-MAX_SAMPLE = 1000  # the most distinct values that are checked for free text
-MIN_TEXT_WORDS = 4  # the mean words per value from which a column is text; with fewer, many values must be rare
-MIN_RARE_SHARE = 0.2  # the fraction of the distinct values that must then be rare
-MAX_RARE_ROWS = 3  # a value is rare if at most this many rows have it
-MAX_TEXT_CATEGORIES = 1000  # with more distinct values, a text column keeps only the repeated ones as categories
+MIN_UNIQUE_SHARE = 0.95  # A column with this many distinct values per row holds ids.
+MIN_MARKER_ROWS = 10  # In an id column, a value such as "none" stays a category if this many rows have it.
+MAX_SAMPLE = 1000  # At most this many distinct values are checked for free text.
+MIN_TEXT_WORDS = 4  # A column whose values have this many words in the mean is text.
+MIN_RARE_SHARE = 0.2  # With fewer words, it may be text only if this fraction of its distinct values is rare.
+MAX_RARE_ROWS = 3  # A value is rare if at most this many rows have it.
+MAX_TEXT_CATEGORIES = 1000  # With more distinct values, a text column keeps only the repeated ones as categories.
 MAX_CATEGORY_LENGTH = 200
 
-_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")  # scripts that are written without spaces
+_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")  # These scripts are written without spaces.
 
-Counts = Mapping[Label, int]  # the number of rows with each distinct value
+Counts = Mapping[Label, int]  # This has the number of rows with each distinct value.
 
 
 @dataclass(frozen=True, eq=False)
 class ColumnStats:
     """Statistics of one column over consecutive rows. `merge` combines those of adjacent batches.
 
-    `column` is the provisional encoding, and `counts` has the number of rows with each label.
+    `column` is the provisional encoding, without its categories. If `is_blank`, every value was missing, so its type
+    says little. The other fields serve one type each:
+
+    - Labels: `counts` has the rows of each, and `has_missing` says that some rows have none. `declared` is what the
+      dtype or an option says that they are, and `order` has the categories of an ordered categorical.
+    - Integers: `small` is the minimum and maximum of those within ±2**53, which a float64 holds exactly.
+    - Datetimes: `zones` has each batch's zone, or "" if it has several, and `offsets` has their `sightings`.
+
+    `needs_labels` says that some batches are numbers and others words, so that all must be counted again as labels.
     """
 
-    column: ColumnSpec  # the provisional encoding, without its categories
-    is_blank: bool = False  # every value was missing, so the type says little
-    counts: Counter[Label] = field(default_factory=Counter)  # the number of rows with each label
-    declared: str = ""  # "category" or "text", if the dtype or an option says so
-    order: tuple[Label, ...] = ()  # the categories of an ordered categorical
-    small: tuple[int, ...] = ()  # the minimum and maximum of the integers within ±2**53, which a float64 holds exactly
-    has_gaps: bool = False  # some value is missing
-    zones: frozenset[str] = frozenset()  # of the batches' datetimes, with "" for a batch that has several
-    offsets: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # their `sightings`
-    needs_labels: bool = False  # some batches are numbers and others words, so all must be counted again as labels
+    column: ColumnSpec
+    is_blank: bool = False
+    counts: Counter[Label] = field(default_factory=Counter)
+    has_missing: bool = False
+    declared: Literal["category", "text"] | None = None
+    order: tuple[Label, ...] = ()
+    small: tuple[int, ...] = ()
+    zones: frozenset[str] = frozenset()
+    offsets: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    needs_labels: bool = False
 
     @classmethod
     def of(
@@ -107,18 +118,15 @@ class ColumnStats:
             if count and label is not None:
                 counts[label] += count
         order = tuple(label for label in dict.fromkeys(raw.values) if label is not None) if raw.is_ordered else ()
-        declared = "category" if raw.declared else ""
-        if is_text:
-            declared = "text"
-        has_gaps = bool(counts.total() < used.sum())
-        return cls(ColumnSpec("category"), is_blank(raw), counts, declared, order, has_gaps=has_gaps)
+        declared: Literal["category", "text"] | None = "text" if is_text else "category" if raw.declared else None
+        return cls(ColumnSpec("category"), is_blank(raw), counts, bool(counts.total() < used.sum()), declared, order)
 
     def merge(self, later: "ColumnStats") -> "ColumnStats":
         """Return the combined statistics of these rows and the `later` rows. Changes `self.counts` in place."""
         if self.needs_labels or later.needs_labels:
             return replace(self, needs_labels=True)
         if self.is_blank or later.is_blank:
-            return replace(self if later.is_blank else later, has_gaps=True)
+            return replace(self if later.is_blank else later, has_missing=True)
         if self.contents != later.contents:
             return self._merge_with_text(later)
         column = self.column if self.column.origin or self.column.zone else later.column
@@ -131,7 +139,7 @@ class ColumnStats:
             declared=self.declared or later.declared,
             order=longer if is_ordered else (),
             small=(*ends[:1], *ends[-1:]),
-            has_gaps=self.has_gaps or later.has_gaps,
+            has_missing=self.has_missing or later.has_missing,
             zones=self.zones | later.zones,
             offsets=np.union1d(self.offsets, later.offsets),
         )
@@ -153,10 +161,10 @@ class ColumnStats:
             would_merge = len(set(self.small)) > 1 and any(abs(end - self.column.origin) > 2**53 for end in self.small)
             return replace(self.column, origin=0) if would_merge else self.column
         if self.declared == "text":
-            return read_as_text(self.counts, self.has_gaps, title)
+            return _read_as_text(self.counts, self.has_missing, title)
         if self.order:
-            return ColumnSpec("ordinal", self.order, unseen=stand_in(self.order, self.counts, self.has_gaps))
-        return (read_as_categories if self.declared else read_strings)(self.counts, self.has_gaps, title)
+            return ColumnSpec("ordinal", self.order, unseen=_stand_in(self.order, self.counts, self.has_missing))
+        return (_read_as_categories if self.declared else _read_strings)(self.counts, self.has_missing, title)
 
     def _merge_with_text(self, later: "ColumnStats") -> "ColumnStats":
         """Merge batches of strings with batches that a CSV reader has typed as numbers or datetimes.
@@ -189,7 +197,7 @@ def _survey_integers(raw: NumberColumn) -> tuple[int, tuple[int, ...]]:
     return int(huge[0]) if len(huge) else 0, (int(small.min()), int(small.max())) if len(small) else ()
 
 
-def read_as_numbers(counts: Counts) -> ColumnSpec | None:
+def _read_as_numbers(counts: Counts) -> ColumnSpec | None:
     """Return a numeric `ColumnSpec` if all non-blank values parse as numbers, and else None.
 
     Strings that may be codes also give None: all are integers, or two are different spellings of one number.
@@ -204,7 +212,7 @@ def read_as_numbers(counts: Counts) -> ColumnSpec | None:
     return ColumnSpec(reading="parsed")
 
 
-def read_as_datetimes(counts: Counts) -> ColumnSpec | None:
+def _read_as_datetimes(counts: Counts) -> ColumnSpec | None:
     """Return a datetime `ColumnSpec` if all non-blank values are ISO 8601, and else None.
 
     Either all of the values or none must have a UTC offset. Seasons, such as "2009-10" and "2010-11", are no months.
@@ -222,7 +230,7 @@ def read_as_datetimes(counts: Counts) -> ColumnSpec | None:
     return ColumnSpec("datetime", zone=times.zone, reading="parsed", offsets=offsets)
 
 
-def read_as_amounts(labels: Sequence[str], title: str) -> ColumnSpec | None:
+def _read_as_amounts(labels: Sequence[str], title: str) -> ColumnSpec | None:
     """Return a numeric `ColumnSpec` if the distinct `labels` are all numbers with the same unit, and else None."""
     unit, is_guess = find_unit(labels)
     if unit and is_guess:
@@ -235,89 +243,78 @@ def read_as_amounts(labels: Sequence[str], title: str) -> ColumnSpec | None:
     return ColumnSpec(reading="parsed", unit=unit) if unit else None
 
 
-def read_strings(counts: Counts, has_gaps: bool, title: str) -> ColumnSpec:
+def _read_strings(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
     """Infer the `ColumnSpec` of a column of strings, among which a reader may have left numbers or booleans.
 
-    `counts` has the rows of each value, `has_gaps` says that some rows have none, and `title` names the column.
+    `counts` has the rows of each value, `has_missing` says that some rows have none, and `title` names the column.
     """
-    if column := read_as_numbers(counts):
+    if column := _read_as_numbers(counts):
         return column
     has_numbers = any(math.isfinite(number) for number in _parse_all(counts, parse_number).values())
-    if not has_numbers and (column := read_as_datetimes(counts)):
+    if not has_numbers and (column := _read_as_datetimes(counts)):
         return column
     counts = _as_text(counts, title)
-    gaps = [label for label in counts if fold(str(label)) in GAP_WORDS]
-    if len(gaps) == 1 and not has_gaps and (is_gap(gaps[0]) or gaps[0] in ("N/A", "n/a")):
-        # pandas would have read it as missing, and may next month.
-        counts, has_gaps = {label: count for label, count in counts.items() if label != gaps[0]}, True
+    markers = [label for label in counts if fold(str(label)) in GAP_WORDS]
+    if len(markers) == 1 and not has_missing and (is_gap(markers[0]) or markers[0] in ("N/A", "n/a")):
+        # pandas would have read this value as missing, and may do so in the next file.
+        counts, has_missing = {label: count for label, count in counts.items() if label != markers[0]}, True
     if has_numbers:
-        return replace(_categories(counts, has_gaps, title), reading="digits")
+        return replace(_categories(counts, has_missing, title), reading="digits")
     present = sorted(label for label in counts if isinstance(label, str) and not is_blank_label(label))
-    if column := read_as_amounts([label for label in present if not is_gap(label)], title):
+    if column := _read_as_amounts([label for label in present if not is_gap(label)], title):
         return column
     sample = {label[:MAX_CATEGORY_LENGTH]: counts[label] for label in present[:: 1 + len(present) // MAX_SAMPLE]}
-    are_vectors = warn_if_vectors(list(sample), title)  # these are mostly digits too, but go on as text or ids
+    are_vectors = warn_if_vectors(list(sample), title)  # These are mostly digits too, but go on as text or ids.
     stays_categories = not are_vectors and warn_if_mostly_digits(present, counts, title)
     if not stays_categories and len(present) > MAX_SET_SIZE:
         if _is_text(sample, counts):
-            return read_as_text(counts, has_gaps, title)
+            return _read_as_text(counts, has_missing, title)
         if len(present) >= MIN_UNIQUE_SHARE * sum(counts[label] for label in present):
             return _read_as_ids(counts, title)
-    return read_as_categories(counts, has_gaps, title)
+    return _read_as_categories(counts, has_missing, title)
 
 
-def read_as_categories(counts: Counts, has_gaps: bool, title: str) -> ColumnSpec:
-    """Return a categorical `ColumnSpec`, marked "unique" if at least half the rows have a value that occurs once.
-
-    The arguments are those of `read_strings`.
-    """
+def _read_as_categories(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
+    """Return a categorical `ColumnSpec`, marked "unique" if at least half the rows have a value that occurs once."""
     counts = _as_text(counts, title)
-    column = _categories(counts, has_gaps, title)
+    column = _categories(counts, has_missing, title)
     if 2 * sum(count == 1 for count in counts.values()) >= sum(counts.values()):
         return replace(column, reading="unique")
     warn_if_spelt_twice(column.categories, title, "categories")
     return column
 
 
-def read_as_text(counts: Counts, has_gaps: bool, title: str) -> ColumnSpec:
-    """Return the `ColumnSpec` of a free-text column, whose short values also serve as categories.
-
-    The arguments are those of `read_strings`.
-    """
+def _read_as_text(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
+    """Return the `ColumnSpec` of a free-text column, whose short values also serve as categories."""
     counts, min_rows = _as_text(counts, title), 1 if len(counts) <= MAX_TEXT_CATEGORIES else 2
     kept = {label: n for label, n in counts.items() if n >= min_rows and len(str(label)) <= MAX_CATEGORY_LENGTH}
-    column = replace(_categories(kept, has_gaps, title), reading="text")
+    column = replace(_categories(kept, has_missing, title), reading="text")
     return column if len(kept) == len(counts) else replace(column, unseen=len(column.categories))
 
 
-def unseen_code(categories: Sequence[Label], counts: Counts, has_gaps: bool) -> int | None:
-    """Return what `ColumnSpec.unseen` should be for unordered `categories`, whose rows are in `counts`.
+def _stand_in(categories: Sequence[Label], counts: Counts, has_missing: bool) -> int | None:
+    """Return the code that an unseen value gets among few `categories`, none of which is rare enough to stand for it.
 
-    Among many categories an unseen one has its own code, and trees treat it as they do the rarest. Among few, none is
-    rare enough to stand for it. It is then NaN, which follows the heavier side of every split, unless the column
-    `has_gaps`, which have taught the trees a meaning for NaN. There the commonest category stands in.
+    None means NaN, which follows the heavier side of every split. But if the column has missing values, they have
+    taught the trees a meaning for NaN, and so the commonest category stands in.
     """
-    return len(categories) if len(categories) > MAX_SET_SIZE else stand_in(categories, counts, has_gaps)
-
-
-def stand_in(categories: Sequence[Label], counts: Counts, has_gaps: bool) -> int | None:
-    """Return the code of the category with the most rows in `counts`, if the column `has_gaps`; else None."""
-    if not (has_gaps and categories):
+    if not (has_missing and categories):
         return None
     return max(range(len(categories)), key=lambda code: counts.get(categories[code], 0))
 
 
-def _categories(counts: Counts, has_gaps: bool, title: str) -> ColumnSpec:
+def _categories(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
     """Return the `ColumnSpec` in which each value of `counts` is a category.
 
-    A blank string is the column's gap, as the next reader may make it, unless there is another kind of gap beside it.
+    A blank string is missing, as the next reader may make it, unless the column has another kind of missing value.
+    Among many categories an unseen one has its own code, and trees treat it as they do the rarest.
     """
     blanks = set(filter(is_blank_label, counts))
-    labels = set(counts) if has_gaps or len(blanks) > 1 else set(counts) - blanks
-    categories = sort_labels(labels, title)
-    return ColumnSpec(
-        "category", categories, unseen=unseen_code(categories, counts, has_gaps or len(labels) < len(counts))
-    )
+    categories = sort_labels(set(counts) if has_missing or len(blanks) > 1 else set(counts) - blanks, title)
+    if len(categories) > MAX_SET_SIZE:
+        return ColumnSpec("category", categories, unseen=len(categories))
+    unseen = _stand_in(categories, counts, has_missing or len(categories) < len(counts))
+    return ColumnSpec("category", categories, unseen=unseen)
 
 
 def _read_as_ids(counts: Counts, title: str) -> ColumnSpec:

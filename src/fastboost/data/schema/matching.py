@@ -1,4 +1,7 @@
-"""Matching a value to a category, whichever reader typed it: 7, 7.0 and "7" are one, as are True and "true"."""
+"""Matching a value to a category, whichever reader typed it: 7, 7.0 and "7" are one, as are True and "true".
+
+The warnings here are about the values of new rows that match several categories, or none.
+"""
 
 import math
 from collections import Counter, defaultdict
@@ -27,8 +30,8 @@ if TYPE_CHECKING:
 
 Key = TypeVar("Key", bound=Hashable)
 
-MIN_NEW_ROWS = 10  # a warning about unseen categories needs this many rows with one in a batch
-MIN_NEW_SHARE = 0.9  # and they must be this fraction of the batch's non-missing rows
+MIN_NEW_ROWS = 10  # A warning about unseen categories needs this many rows with one in a batch.
+MIN_NEW_SHARE = 0.9  # They must also be this fraction of the batch's non-missing rows.
 
 
 class CategoryMatcher:
@@ -56,7 +59,8 @@ class CategoryMatcher:
         number = parse_number(label, words=True) if self.by_number else None
         if number is None:
             return ()
-        return self.by_number.get(number, ()) if abs(number) > 2**53 else self._numbered(number)  # text loses no digit
+        # Text loses no digit of a huge integer, so that must match exactly.
+        return self.by_number.get(number, ()) if abs(number) > 2**53 else self._numbered(number)
 
     def has_type_of(self, label: Label) -> bool:
         """Return whether any category is text, if `label` is, or else whether any stands for a number or a time."""
@@ -84,7 +88,7 @@ class CategoryMatcher:
 
     def _numbered(self, number: float) -> Sequence[int]:
         """Return the codes for `number`, or else for numbers that are the same once a float has rounded them."""
-        is_exact = isinstance(number, int) and _rounded(number) != number  # no float has held it
+        is_exact = isinstance(number, int) and _rounded(number) != number  # No float can have held it.
         return self.by_number.get(number) or (() if is_exact else self._by_rounded.get(_rounded(number), ()))
 
     @cached_property

@@ -35,25 +35,27 @@ from fastboost.data.read.tables import RawTable, is_scalar, open_table
 from fastboost.data.schema.column import PLAIN, UNSEEN, ColumnSpec, sort_labels
 from fastboost.data.schema.matching import is_mistyped, spelt_as_text
 
-Additions = Mapping[int, tuple[Label, ...]]  # by column index
+Additions = Mapping[int, tuple[Label, ...]]  # The keys are column indices.
 
 
 @dataclass(frozen=True, eq=False)
 class Schema:
     """The input columns of a model: their names, and the `ColumnSpec` of each, which is `schema[index]`.
 
-    `special` has the specs of the columns that are not plain numbers. `named` says that the training table's column
-    labels were all strings. An imported model may also count as missing a sparse matrix's unstored entries
-    (`absent_is_missing`), or the numbers in the closed interval `missing_range`. The columns in `empty` had no value in
-    training, so their type is unknown, and they take anything.
+    `special` has, by index, the specs of the columns that are not plain numbers. `named` says that the training table's
+    column labels were all strings. The columns in `empty` had no value in training, so their type is unknown, and they
+    take anything.
+
+    An imported model may also count as missing a sparse matrix's unstored entries (`absent_is_missing`), or the numbers
+    in the closed interval `missing_range`.
     """
 
     n_columns: int
     names: tuple[str, ...] | None = None
-    special: Mapping[int, ColumnSpec] = field(default_factory=dict)  # by index, the columns that are not plain numbers
-    named: bool = False  # the training table's column labels were all strings
-    absent_is_missing: bool = False  # for imported models: a sparse matrix's unstored entries are missing, not 0
-    missing_range: tuple[float, ...] = ()  # for imported models: numbers in this closed (low, high) range are missing
+    special: Mapping[int, ColumnSpec] = field(default_factory=dict)
+    named: bool = False
+    absent_is_missing: bool = False
+    missing_range: tuple[float, ...] = ()  # (low, high)
     empty: frozenset[int] = frozenset()
 
     @property
@@ -145,7 +147,7 @@ class Schema:
         return values, as_labels(raw) if column.keeps_strings else None, offsets
 
     def with_unseen_apart(self) -> "Schema":
-        """Return the schema in which unseen values are neither gaps nor stand-ins, but get the code after the last."""
+        """Return the schema in which unseen values get the code after the last, and neither NaN nor a stand-in."""
         special = {
             index: replace(column, unseen=len(column.categories)) if column.has_categories else column
             for index, column in self.special.items()
@@ -181,7 +183,7 @@ class Schema:
         integers. A sparse matrix comes back as CSR, or dense if an unstored 0 is missing as a number but valid as a
         code.
         """
-        if self._coded and self._zero_is_missing and not self.absent_is_missing:  # an unstored 0 is still a valid code
+        if self._coded and self._zero_is_missing and not self.absent_is_missing:  # An unstored 0 is still a valid code.
             matrix = to_dense(matrix, 0)
         matrix = matrix.tocsr(copy=True) if is_sparse(matrix) else matrix.copy()
         values, columns = (matrix.data, matrix.indices) if is_sparse(matrix) else (matrix, np.arange(self.n_columns))
@@ -213,7 +215,7 @@ class Schema:
 
 
 def _is_one_vector(items: Any) -> bool:
-    """Return whether `items` is a vector of numbers, and not a column of vectors and gaps."""
+    """Return whether `items` is a vector of numbers, and not a column of vectors and missing values."""
     return not len(items) or any(is_scalar(item) and not is_missing(item) for item in items)
 
 
@@ -254,10 +256,10 @@ def find_additions(schema: Schema, tables: Iterable[RawTable], comm: Communicato
     }
     found: dict[int, set[Label]] = defaultdict(set)
     for table in tables if columns else ():
-        places = schema.places_in(table) if table.n_rows else ()
-        for index in (index for index in columns if places):
-            with suppress(UnreadableColumn):  # encoding will say so, and name the batch
-                found[index] |= _new_labels(columns[index], table, places[index])
+        for index, place in enumerate(schema.places_in(table) if table.n_rows else ()):
+            if index in columns:
+                with suppress(UnreadableColumn):  # Encoding will raise it again, and name the batch.
+                    found[index] |= _new_labels(columns[index], as_labels(table.read(place)))
     everyone, additions = comm.gather(dict(found)), {}
     for index in columns:
         if labels := set[Label]().union(*(each.get(index, ()) for each in everyone)):
@@ -265,8 +267,7 @@ def find_additions(schema: Schema, tables: Iterable[RawTable], comm: Communicato
     return additions
 
 
-def _new_labels(column: ColumnSpec, table: RawTable, place: int) -> set[Label]:
-    raw = as_labels(table.read(place))
+def _new_labels(column: ColumnSpec, raw: LabelColumn) -> set[Label]:
     used = (raw.values[code] for code in np.unique(raw.codes).tolist() if code >= 0)
     unseen = (label for label in used if label is not None and column.code_of(label) == UNSEEN)
     return {label for label in unseen if not is_gap(label) and not is_mistyped(column, label)}
