@@ -61,6 +61,7 @@ def test_a_part_that_is_cut_short_is_an_error(tmp_path):
         (["02", "9", "10"], [2, 9, 10]),
         (["007", "07", "7"], ["007", "07", "7"]),
         (["2024-01-31", "2024-02-01", "__HIVE_DEFAULT_PARTITION__"], [dt.date(2024, 1, 31), dt.date(2024, 2, 1), None]),
+        (["1", "12345678901", "12345678902"], [1, 12345678901, 12345678902]),
         (["2024-01-31", "2024-02-31", "a%2Fb"], ["2024-01-31", "2024-02-31", "a/b"]),
     ],
 )
@@ -68,6 +69,12 @@ def test_partition_keys(spellings, values, tmp_path):
     table = TABLE.assign(y=Y + np.repeat([0, 9, 3], 80))
     write(tmp_path, [f"_key={text}/part.parquet" for text in spellings], table)
     assert_reads(tmp_path, table.assign(_key=[value for value in values for _ in range(80)]))
+
+
+def test_nested_partition_keys_come_outermost_first_and_may_all_be_null(tmp_path):
+    write(tmp_path, [f"z%20one={n}/c=__HIVE_DEFAULT_PARTITION__/m={-n}/part=0.parquet" for n in (1, 2)])
+    keys = np.repeat([1, 2], 120)
+    assert_reads(tmp_path, TABLE.assign(**{"z one": keys, "c": np.nan, "m": -keys}))
 
 
 def test_a_pyarrow_dataset_with_its_filter(tmp_path):

@@ -15,8 +15,6 @@ from fastboost._core.extras import need
 from fastboost.data.read.table_formats import check_table_formats
 from fastboost.data.read.tables import blaming
 
-HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-
 BATCH_CELLS = 2**21  # About this many values (rows * columns) are read from a file at a time.
 
 TitledRows = tuple[str, Any]  # A PyArrow record batch comes after the name that messages give it.
@@ -100,7 +98,7 @@ def _find_parts(paths: Any) -> list[_Part]:
         own = list(run)
         check_table_formats(own[0].filesystem, [part.path for part in own])
     n_shared = len(os.path.commonprefix([part.root.parts for part in parts]))
-    keys = _read_keys([part.path.parent.parts[n_shared:] for part in parts])
+    keys = _read_keys([PurePosixPath(*part.path.parts[n_shared:]) for part in parts])
     return [replace(part, constants=constants) for part, constants in zip(parts, keys, strict=True)]
 
 
@@ -168,15 +166,18 @@ def _natural(file: PurePosixPath) -> list[Any]:
     ]
 
 
-def _read_keys(folders: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
-    """Return each file's Hive partition values by column name, given the names of the folders above each file."""
-    splits = [[name.split("=", 1) for name in names if "=" in name] for names in folders]
-    pairs = [{unquote(key): unquote(text) for key, text in each} for each in splits]
-    spellings: dict[str, set[str]] = {}
-    for key, text in (pair for each in pairs for pair in each.items()):
-        spellings.setdefault(key, set()).add(text)
-    values = {key: _read_values(texts - {HIVE_NULL}) for key, texts in spellings.items()}
-    return [{key: values[key].get(text) for key, text in each.items()} for each in pairs]
+def _read_keys(paths: Sequence[PurePosixPath]) -> list[dict[str, Any]]:
+    """Return the Hive partition values that the folders of each of `paths` name, by column, outermost first.
+
+    PyArrow reads them as text, because its own choice of types would merge "007" with "7", leave dates as text, and
+    refuse a column that is null in every file.
+    """
+    arrow, dataset = need("pyarrow", "parquet"), need("pyarrow.dataset", "parquet")
+    names = dict.fromkeys(unquote(each.split("=")[0]) for path in paths for each in path.parent.parts if "=" in each)
+    hive = dataset.HivePartitioning(arrow.schema([(name, arrow.string()) for name in names]))
+    texts = [dataset.get_partition_keys(hive.parse(str(path))) for path in paths]
+    values = {name: _read_values({each.get(name) for each in texts} - {None}) for name in names}
+    return [{name: values[name].get(each[name]) for name in names if name in each} for each in texts]
 
 
 def _read_values(texts: set[str]) -> dict[str, Any]:
