@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastboost._core.wording import shortened
-from fastboost.data.read.strings import GAP_MARKERS
+from fastboost.data.read.strings import MISSING_MARKERS
 
 Types = Mapping[str, str]  # by column: "BIGINT", "DOUBLE", "DATE" or "TIMESTAMP". Any other column stays as it is.
 
-GAPS = ["", "N/A", "n/a", *sorted(GAP_MARKERS)]  # in a column of numbers or dates
+GAPS = ["", "N/A", "n/a", *sorted(MISSING_MARKERS)]  # in a column of numbers or dates
 _OPTIONS = {"separator": "delim", "skip": "skip", "encoding": "encoding"}  # the command's, by DuckDB's names
 _NUMBERS = ("BIGINT", "DOUBLE")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastboost.data.read.columns import LabelColumn, NumberColumn, as_labels
-from fastboost.data.read.strings import GAP_MARKERS, parse_number
+from fastboost.data.read.strings import MISSING_MARKERS, parse_number
 from fastboost.data.read.tables import read_column
 from fastboost.data.schema.column import ColumnSpec
 
@@ -20,7 +20,7 @@ def has_target(column: pa.ChunkedArray) -> np.ndarray:
     labels = as_labels(read_column(column))
     texts = ["" if label is None else str(label).strip() for label in labels.values]
     # Beside two classes, "NA" is a gap. Beside more, it may be a region.
-    gaps = {"", "#N/A", *(GAP_MARKERS - {"None"} if len(set(texts) - GAP_MARKERS - {""}) == 2 else ())}
+    gaps = {"", "#N/A", *(MISSING_MARKERS - {"None"} if len(set(texts) - MISSING_MARKERS - {""}) == 2 else ())}
     is_known = [text not in gaps for text in texts]
     return np.array([*is_known, False])[labels.codes]
 

@@ -171,18 +171,18 @@ def _is_reordering(index: Any, other: Any) -> bool:
     return bool(index.isin(other).all() and other.isin(index).all())
 
 
-def as_numbers(columns: Sequence[RawColumn], name: str, *, allows_gaps: bool = False) -> np.ndarray:
-    """Return raw columns as (columns, rows) of float64. Each value must be finite, or NaN if `allows_gaps`."""
+def as_numbers(columns: Sequence[RawColumn], name: str, *, allows_nan: bool = False) -> np.ndarray:
+    """Return raw columns as (columns, rows) of float64. Each value must be finite, or NaN if `allows_nan`."""
     try:
         numbers = np.array([PLAIN.encode(column) for column in columns], np.float64)
     except UnreadableColumn:
         raise ValueError(f"{name} must hold numbers, but holds text or times: convert it") from None
-    checked = np.where(np.isnan(numbers), 0, numbers) if allows_gaps else numbers
+    checked = np.where(np.isnan(numbers), 0, numbers) if allows_nan else numbers
     if not np.abs(checked).max(initial=0) <= limits.MAX_MAGNITUDE:
         n_bad = np.count_nonzero(~np.isfinite(checked).all(axis=0))
         if n_bad:
             raise ValueError(
-                f"{name} contains {'' if allows_gaps else 'NaN or '}infinity in {n_bad:,} of "
+                f"{name} contains {'' if allows_nan else 'NaN or '}infinity in {n_bad:,} of "
                 f"{numbers.shape[1]:,} rows: drop or fill them"
             )
         raise ValueError(f"{name} has values beyond {limits.MAX_MAGNITUDE:g}: rescale it")

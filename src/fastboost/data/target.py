@@ -108,7 +108,7 @@ class Target:
         )
 
     @cached_property
-    def y_with_gaps(self) -> np.ndarray:
+    def y_with_nan(self) -> np.ndarray:
         """`y` with NaN where it is unknown."""
         return self.y if self.known is None else np.where(self.known, self.y, np.nan)
 
@@ -226,7 +226,7 @@ def read_target(task: Task, examples: Examples, classes: np.ndarray | None, n_th
     _check_arguments(task, values, title)
     if classes is not None and len(values.y) == 1:
         return Target(_class_codes(values, classes, title, n_threads), rows, values.offset, n_classes=len(classes))
-    y, known = as_numbers(values.y, title, allows_gaps=len(values.y) > 1), None
+    y, known = as_numbers(values.y, title, allows_nan=len(values.y) > 1), None
     if len(y) > 1 and rows.count_where(np.isnan(y)):
         y, known = _with_stand_ins(y, rows, is_labels=classes is not None), ~np.isnan(y)
     if classes is not None and rows.count_where((y != 0) & (y != 1)):

@@ -75,7 +75,7 @@ def _with_gaps(y: Any) -> np.ndarray | None:
     """Return a `y` of several columns as an array with NaN where it is unknown; None unless it has such gaps."""
     if np.ndim(y) != 2 or np.shape(y)[1] < 2 or is_sparse(y):
         return None
-    numbers = as_numbers(read_argument(y, len(y), "y"), "y", allows_gaps=True).T
+    numbers = as_numbers(read_argument(y, len(y), "y"), "y", allows_nan=True).T
     return numbers if np.isnan(numbers).any() else None
 
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from fastboost.data.read.strings import GAP_WORDS, TRUTH_WORDS, fold
+from fastboost.data.read.strings import MISSING_WORDS, TRUTH_WORDS, fold
 from fastboost.data.schema.column import UNSEEN, ColumnSpec
 
 MISSING = -2  # in a table, beside category codes and `UNSEEN`
@@ -30,7 +30,7 @@ class Spellings:
         matcher, folded = column.matcher, {}
         if column.reading == "hashed":
             return cls({}, {}, {}, {float(label): code for code, label in enumerate(column.categories)})
-        for text in sorted({*matcher.by_text, *GAP_WORDS, *TRUTH_WORDS}):
+        for text in sorted({*matcher.by_text, *MISSING_WORDS, *TRUTH_WORDS}):
             code = column.code_of(text, exactly=False)
             if len(text) <= MAX_FOLDED_LENGTH and (code != UNSEEN or text in matcher.by_text):
                 folded[text] = MISSING if math.isnan(code) else int(code)

@@ -163,7 +163,7 @@ def _wrapped(function: Callable[..., float], link: Link) -> Metric:
         predicted = link.predict(raw.copy())
         extra = {} if weights is None else {"sample_weight": join(weights)}
         try:
-            return float(function(join(by_row(target.y_with_gaps.copy())), join(predicted), **extra))
+            return float(function(join(by_row(target.y_with_nan.copy())), join(predicted), **extra))
         except (TypeError, ValueError) as error:
             error.add_note(
                 f"eval_metric {name!r} must return one number from y, the predictions (a classifier's probabilities), "

@@ -15,9 +15,9 @@ MAX_LENGTH = 64  # No longer string is taken for a number or a date.
 SPACES = " \t\n\v\f\r\xa0"  # `fold` strips these.
 TRUTH_WORDS = {"true": 1, "false": 0}
 # pandas reads these words as missing. They are compared after `fold`.
-GAP_WORDS = frozenset({"", "na", "n/a", "nan", "null", "none", "<na>", "#n/a"})
+MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", "none", "<na>", "#n/a"})
 # Programs write these for a missing number or time.
-GAP_MARKERS = frozenset({"NA", "NaN", "nan", "NaT", "None", "NULL", "null", "<NA>", "#N/A"})
+MISSING_MARKERS = frozenset({"NA", "NaN", "nan", "NaT", "None", "NULL", "null", "<NA>", "#N/A"})
 _YEAR_AND_MONTH = re.compile(r"(19|20)[0-9][0-9]-[01][0-9]")
 
 # Any letters may follow a number as its unit. Before it they more often make a code, such as "SKU 4711", so only a
@@ -61,9 +61,9 @@ def is_blank_label(label: Label | None) -> bool:
     return label is None or (isinstance(label, str) and (not label or label.isspace()))
 
 
-def is_gap(label: Label | None) -> bool:
+def means_missing(label: Label | None) -> bool:
     """Return whether a value is missing in a column of numbers or times: it is blank, or a marker such as "NA"."""
-    return label in GAP_MARKERS or is_blank_label(label)
+    return label in MISSING_MARKERS or is_blank_label(label)
 
 
 def parse_number(label: Label, *, words: bool = False) -> int | float | None:
@@ -115,7 +115,7 @@ def parse_numbers(
 
 
 def _parse_each(raw: LabelColumn, parse: Callable[[Label], Any]) -> tuple[list[Any], list[Label]]:
-    present = [None if is_gap(label) else label for label in raw.values]
+    present = [None if means_missing(label) else label for label in raw.values]
     parsed = [None if label is None else parse(label) for label in present]
     return parsed, [label for label, value in zip(present, parsed, strict=True) if label is not None and value is None]
 

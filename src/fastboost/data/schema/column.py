@@ -31,10 +31,10 @@ from fastboost.data.read.columns import (
     read_objects,
 )
 from fastboost.data.read.strings import (
-    GAP_WORDS,
+    MISSING_WORDS,
     Unit,
     fold,
-    is_gap,
+    means_missing,
     parse_datetime,
     parse_number,
     parse_numbers,
@@ -164,7 +164,7 @@ class ColumnSpec:
     def encode_item(self, item: Any) -> float:
         """Encode one Python value as `encode` would. Where `encode` would warn or fail, raise `ValueError`."""
         if type(item) is str and not self.has_categories:
-            if is_gap(item):
+            if means_missing(item):
                 return math.nan
             item = _TIME_PARSERS.get(self.kind, self._parse_number)(item)
             if item is None:
@@ -271,7 +271,7 @@ class ColumnSpec:
         if code is not None:
             return code
         # What pandas would have read as missing. Where unseen values are NaN, there is no need to look.
-        return self.missing_code if self.unseen is not None and fold(str(label)) in GAP_WORDS else UNSEEN
+        return self.missing_code if self.unseen is not None and fold(str(label)) in MISSING_WORDS else UNSEEN
 
     def _encode_labels(self, raw: LabelColumn, title: str, is_new: bool) -> np.ndarray:
         codes = np.array([*map(self.code_of, raw.values), self.missing_code], np.float32)

@@ -30,12 +30,12 @@ from fastboost.data.read.columns import (
     read_distinct,
 )
 from fastboost.data.read.strings import (
-    GAP_WORDS,
     MAX_LENGTH,
+    MISSING_WORDS,
     find_unit,
     fold,
     is_blank_label,
-    is_gap,
+    means_missing,
     parse_datetime,
     parse_number,
     parse_numbers,
@@ -254,14 +254,14 @@ def _read_strings(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
     if not has_numbers and (column := _read_as_datetimes(counts)):
         return column
     counts = _as_text(counts, title)
-    markers = [label for label in counts if fold(str(label)) in GAP_WORDS]
-    if len(markers) == 1 and not has_missing and (is_gap(markers[0]) or markers[0] in ("N/A", "n/a")):
+    markers = [label for label in counts if fold(str(label)) in MISSING_WORDS]
+    if len(markers) == 1 and not has_missing and (means_missing(markers[0]) or markers[0] in ("N/A", "n/a")):
         # pandas would have read this value as missing, and may do so in the next file.
         counts, has_missing = {label: count for label, count in counts.items() if label != markers[0]}, True
     if has_numbers:
         return replace(_categories(counts, has_missing, title), reading="digits")
     present = sorted(label for label in counts if isinstance(label, str) and not is_blank_label(label))
-    if column := _read_as_amounts([label for label in present if not is_gap(label)], title):
+    if column := _read_as_amounts([label for label in present if not means_missing(label)], title):
         return column
     sample = {label[:MAX_CATEGORY_LENGTH]: counts[label] for label in present[:: 1 + len(present) // MAX_SAMPLE]}
     are_vectors = warn_if_vectors(list(sample), title)  # These are mostly digits too, but go on as text or ids.
@@ -342,7 +342,7 @@ def _as_text(counts: Counts, title: str) -> Counts:
 def _parse_all(counts: Counts, parse: Callable[[Label], Any]) -> dict[Label, Any]:
     """Map each non-blank value to its parsed form. Return an empty dict as soon as one fails to parse."""
     parsed = {}
-    for label in itertools.filterfalse(is_gap, counts):
+    for label in itertools.filterfalse(means_missing, counts):
         parsed[label] = parse(label)
         if parsed[label] is None:
             return {}

@@ -30,7 +30,7 @@ from fastboost.data.read.columns import (
     as_labels,
     is_missing,
 )
-from fastboost.data.read.strings import is_gap
+from fastboost.data.read.strings import means_missing
 from fastboost.data.read.tables import RawTable, is_scalar, open_table
 from fastboost.data.schema.column import PLAIN, UNSEEN, ColumnSpec, sort_labels
 from fastboost.data.schema.matching import is_mistyped, spelt_as_text
@@ -270,7 +270,7 @@ def find_additions(schema: Schema, tables: Iterable[RawTable], comm: Communicato
 def _new_labels(column: ColumnSpec, raw: LabelColumn) -> set[Label]:
     used = (raw.values[code] for code in np.unique(raw.codes).tolist() if code >= 0)
     unseen = (label for label in used if label is not None and column.code_of(label) == UNSEEN)
-    return {label for label in unseen if not is_gap(label) and not is_mistyped(column, label)}
+    return {label for label in unseen if not means_missing(label) and not is_mistyped(column, label)}
 
 
 def categories_as_table(schema: Schema) -> RawTable:
