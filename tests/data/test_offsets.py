@@ -67,6 +67,29 @@ def test_times_without_an_offset_get_those_of_training_also_in_later_years(berli
         np.testing.assert_allclose(hours, times.dt.hour[-len(hours) :], atol=1e-6)
 
 
+@pytest.mark.filterwarnings("error::fastboost.warnings.ReadingWarning")
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/Chicago", "Australia/Sydney"])
+def test_half_a_year_gives_the_later_changes_of_its_zone_to_the_hour(zone):
+    times, later = local(zone, np.arange(180 * 24)), local(zone, np.arange(180 * 24, 4 * 365 * 24))
+    model = hour_teller(as_text(times), times.dt.hour)
+    np.testing.assert_allclose(model.predict(later.dt.tz_convert("UTC").to_frame("at")), later.dt.hour, atol=1e-6)
+
+
+def test_offsets_that_no_zone_has_had_get_a_warning_and_the_last_one_holds():
+    times = [*local("+01:00", np.arange(500)), *local("+04:15", np.arange(500, 1000))]
+    with pytest.warns(fb.warnings.ReadingWarning, match="column 'at' has offsets from UTC that do not show"):
+        model = hour_teller(as_text(times), [time.hour for time in times])
+    assert model.predict({"at": "2030-06-01T00:00Z"}) == pytest.approx(4)
+
+
+@pytest.mark.parametrize("extra", [[], ["0001-01-02T00:00-08:00"]])
+def test_offsets_that_fit_zones_which_later_part_get_a_warning_and_most_decide(extra):
+    times = local("America/Los_Angeles", np.arange(-4 * 365 * 24, -3 * 365 * 24, 5))  # Yukon's too, until 2020
+    with pytest.warns(fb.warnings.ReadingWarning, match="do not show its time zone"):
+        model = hour_teller({"at": [*extra, *as_text(times)["at"]]}, [0] * len(extra) + list(times.dt.hour))
+    assert model.predict({"at": "2023-01-01T20:00Z"}) == pytest.approx(12)
+
+
 def test_rows_from_several_places_keep_their_own_hours_and_others_get_the_commonest():
     times = [*local("Asia/Tokyo")[:900], *local("America/Lima")[900:]]
     model = hour_teller(as_text(times), [time.hour for time in times])

@@ -4,16 +4,20 @@ import bisect
 import datetime as dt
 import re
 import zoneinfo
+from collections import defaultdict
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
+from fastboost._core.warn import warn
+from fastboost.warnings import ReadingWarning
+
 DAY = 86_400
 STEP = 900  # Offsets change only at multiples of this many seconds.
-WEEK, YEAR = 7 * DAY, 365.2425 * DAY
+YEAR = 365.2425 * DAY
+FIRST, LAST = -70 * 365 * DAY, 131 * 365 * DAY  # A zone's offsets are looked up from 1900 to 2100.
 MAX_CHANGES_PER_YEAR = 6  # No place has more, so rows that do come from several places.
-FORECAST_YEARS = 20  # for which the last year's changes are repeated
 _SPAN = 2 * DAY  # All offsets lie in a range this wide, so a time and an offset can be packed into one integer.
 
 
@@ -26,13 +30,8 @@ def zone_rules(zone: str | None) -> tuple[np.ndarray, np.ndarray]:
     """
     if fixed := re.fullmatch(r"([+-])(\d\d):?(\d\d)", zone or "+00:00"):
         return np.empty(0), np.array([float(f"{fixed[1]}60") * (60 * int(fixed[2]) + int(fixed[3]))])
-    rules = dt.UTC if zone == "UTC" else zoneinfo.ZoneInfo(str(zone))
-
-    def offset(instant: int) -> float:
-        moment = dt.datetime(1970, 1, 1, tzinfo=dt.UTC) + dt.timedelta(seconds=instant)
-        return (moment.astimezone(rules).utcoffset() or dt.timedelta()).total_seconds()
-
-    weeks = range(-70 * 365 * DAY, 131 * 365 * DAY, 7 * DAY)
+    offset = partial(_offset_at, dt.UTC if zone == "UTC" else zoneinfo.ZoneInfo(str(zone)))
+    weeks = range(FIRST, LAST, 7 * DAY)
     changes, offsets = [], [offset(weeks[0])]
     for week in weeks:
         if offset(week) != offsets[-1]:
@@ -64,8 +63,8 @@ class MixedOffsets:
     has_zero: bool
 
     @classmethod
-    def of(cls, seen: np.ndarray) -> "MixedOffsets | None":
-        """Summarise the `sightings` of a whole column, or return None if they all have one offset.
+    def of(cls, seen: np.ndarray, title: str) -> "MixedOffsets | None":
+        """Summarise the `sightings` of the whole column called `title`, or return None if they all have one offset.
 
         If the rows seem to come from several places, a time without an offset gets the commonest.
         """
@@ -79,8 +78,7 @@ class MixedOffsets:
         if len(firsts) > MAX_CHANGES_PER_YEAR * (n_years + 1) or not np.diff(times).all():
             return cls((), (int(distinct[counts.argmax()]),), 0 in distinct)
         changes = dict(zip(times[firsts].tolist(), offsets[firsts].tolist(), strict=True))
-        if n_years >= 1:
-            changes |= _repeated_yearly(changes, int(times[-1]))
+        changes |= _later_changes(times, offsets, title)
         return cls(tuple(changes), (int(offsets[0]), *changes.values()), 0 in distinct)
 
     def trusts_zero(self, *, is_text: bool) -> bool:
@@ -95,15 +93,33 @@ class MixedOffsets:
         return offsets if self.trusts_zero(is_text=is_text) else np.where(offsets == 0, np.nan, offsets)
 
 
-def _repeated_yearly(changes: dict[int, int], end: int) -> dict[int, int]:
-    """Guess the changes after `end`: those of the year before it, on the nearest same weekday of each later year.
+def _later_changes(times: np.ndarray, offsets: np.ndarray, title: str) -> dict[int, int]:
+    """Return the changes after the last of `times`, as new offsets by instant, in the zone that had those `offsets`.
 
-    Both mappings give the new offset by the instant of the change, in ascending order.
+    Many zones may fit, as Berlin's offsets are also those of Paris. If they differ later, most of them decide, and if
+    none fits there are no changes. Both cases give a warning, which names the column by `title`.
     """
-    last_year = {instant: offset for instant, offset in changes.items() if instant > end - YEAR}
-    guessed = (
-        (instant + round(years * YEAR / WEEK) * WEEK, offset)
-        for years in range(1, FORECAST_YEARS + 1)
-        for instant, offset in last_year.items()
-    )
-    return {instant: offset for instant, offset in sorted(guessed) if instant > end}
+    # The times on either side of each change, and the first and last, tell the zones apart.
+    is_telling = (np.diff(offsets, prepend=np.nan) != 0) | (np.diff(offsets, append=np.nan) != 0)
+    is_telling &= (times >= FIRST) & (times < LAST)
+    seen, end = list(zip(times[is_telling].tolist(), offsets[is_telling].tolist(), strict=True)), int(times[-1])
+    by_future = defaultdict(list)
+    for zone in map(zoneinfo.ZoneInfo, sorted(zoneinfo.available_timezones())):
+        if all(_offset_at(zone, instant) == offset for instant, offset in seen):
+            by_future[tuple(_offset_at(zone, each) for each in range(max(end, FIRST), LAST, 30 * DAY))].append(zone.key)
+    if len(by_future) != 1:
+        warn(
+            ReadingWarning(
+                f"{title} has offsets from UTC that do not show its time zone, so later times may get the wrong hour "
+                "if they come in UTC or go to an export: give it a zone, with pandas.to_datetime and tz_convert"
+            )
+        )
+    if not by_future:
+        return {}
+    changes, later = zone_rules(max(by_future.values(), key=len)[0])
+    return {int(instant): int(offset) for instant, offset in zip(changes, later[1:], strict=True) if instant > end}
+
+
+def _offset_at(zone: dt.tzinfo, instant: int) -> float:
+    moment = dt.datetime(1970, 1, 1, tzinfo=dt.UTC) + dt.timedelta(seconds=instant)
+    return (moment.astimezone(zone).utcoffset() or dt.timedelta()).total_seconds()

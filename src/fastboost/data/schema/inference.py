@@ -156,7 +156,7 @@ class ColumnStats:
     def conclude(self, title: str) -> ColumnSpec:
         """Infer the column's encoding, once all batches are merged. `title` names the column in messages."""
         if len(self.zones) > 1 or "" in self.zones:
-            return replace(self.column, zone="UTC", offsets=MixedOffsets.of(self.offsets))
+            return replace(self.column, zone="UTC", offsets=MixedOffsets.of(self.offsets, title))
         if self.column.kind != "category":
             would_merge = len(set(self.small)) > 1 and any(abs(end - self.column.origin) > 2**53 for end in self.small)
             return replace(self.column, origin=0) if would_merge else self.column
@@ -212,7 +212,7 @@ def _read_as_numbers(counts: Counts) -> ColumnSpec | None:
     return ColumnSpec(reading="parsed")
 
 
-def _read_as_datetimes(counts: Counts) -> ColumnSpec | None:
+def _read_as_datetimes(counts: Counts, title: str) -> ColumnSpec | None:
     """Return a datetime `ColumnSpec` if all non-blank values are ISO 8601, and else None.
 
     Either all of the values or none must have a UTC offset. Seasons, such as "2009-10" and "2010-11", are no months.
@@ -226,7 +226,7 @@ def _read_as_datetimes(counts: Counts) -> ColumnSpec | None:
         return None
     times = read_distinct(np.arange(len(moments)), moments)
     assert isinstance(times, TimeColumn)
-    offsets = None if times.offsets is None else MixedOffsets.of(sightings(times.seconds, times.offsets))
+    offsets = None if times.offsets is None else MixedOffsets.of(sightings(times.seconds, times.offsets), title)
     return ColumnSpec("datetime", zone=times.zone, reading="parsed", offsets=offsets)
 
 
@@ -251,7 +251,7 @@ def _read_strings(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
     if column := _read_as_numbers(counts):
         return column
     has_numbers = any(math.isfinite(number) for number in _parse_all(counts, parse_number).values())
-    if not has_numbers and (column := _read_as_datetimes(counts)):
+    if not has_numbers and (column := _read_as_datetimes(counts, title)):
         return column
     counts = _as_text(counts, title)
     markers = [label for label in counts if fold(str(label)) in MISSING_WORDS]
