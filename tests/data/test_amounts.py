@@ -84,7 +84,7 @@ def test_separators_that_leave_doubt_get_a_warning():
     with pytest.warns(UserWarning, match="column 'c' does not show.*'9,876 kg' is read as 9876"):
         regressor().fit({"c": ["1,234 kg", "9,876 kg"]}, [1, 2])
     with pytest.warns(UserWarning, match="column 'c' looks like numbers"):
-        regressor().fit({"c": ["1,234 kg", "9,876 kg", "12 kg"]}, [1, 2, 3])
+        regressor().fit({"c": [*(f"{n},234 kg" for n in range(1, 6)), "12 kg"]}, range(6))
 
 
 @pytest.mark.parametrize("value", ["5 mi", "1,200 km", "far"])

@@ -86,6 +86,7 @@ def test_a_blank_cell_that_turns_one_batch_or_some_cells_to_text():
                 "{0}{2}",
             )
         ),
+        (["2009-10", "2010-11", "2011-12"] * 2, "category", ""),
         (["2", "3", "4", "5more"] * 2, "category", ""),
         (["1.5", "NA", "2"], "number", "parsed"),
         (["nan", "Infinity"] * 2, "category", ""),
@@ -130,8 +131,8 @@ def test_how_strings_are_read(values, kind, reading):
             )
         ),
         [f"{n / 7:.2f},{n / 3:.2f}" for n in range(60)],
-        ["2009-10", "2010-11", "2011-12"],
-        [f"Ksh {round(1000 * each)}" for each in AMOUNT],
+        [f"{year}-{year - 1999:02}" for year in range(2003, 2012)],
+        [*["1.5", "2.5"] * 50, "lost", "late", "none taken", "see note"],
         [f"{90 + n}/{60 + n // 2}" for n in range(60)],
     ],
     ids=lambda values: values[0],

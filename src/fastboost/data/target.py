@@ -18,7 +18,7 @@ from fastboost.data.arguments import RowValues, as_numbers
 from fastboost.data.examples import Examples
 from fastboost.data.read.columns import LabelColumn, NumberColumn, RawColumn, read_array
 from fastboost.data.schema.column import sort_labels
-from fastboost.data.schema.doubts import warn_if_spelt_twice
+from fastboost.data.schema.matching import warn_if_spelt_twice
 from fastboost.warnings import ReadingWarning
 
 

@@ -32,6 +32,7 @@ from fastboost.data.read.columns import (
 from fastboost.data.read.strings import (
     MAX_LENGTH,
     MISSING_WORDS,
+    Amount,
     find_unit,
     fold,
     is_blank_label,
@@ -43,20 +44,30 @@ from fastboost.data.read.strings import (
 )
 from fastboost.data.read.zones import MixedOffsets, sightings
 from fastboost.data.schema.column import ColumnSpec, sort_labels
-from fastboost.data.schema.doubts import warn_if_mostly_digits, warn_if_spelt_twice, warn_if_vectors
-from fastboost.data.schema.matching import spelt_as_text
+from fastboost.data.schema.matching import spelt_as_text, warn_if_spelt_twice
 from fastboost.warnings import ReadingWarning
 
 MIN_UNIQUE_SHARE = 0.95  # A column with this many distinct values per row holds ids.
 MIN_MARKER_ROWS = 10  # In an id column, a value such as "none" stays a category if this many rows have it.
-MAX_SAMPLE = 1000  # At most this many distinct values are checked for free text.
+MAX_SAMPLE = 1000  # At most this many distinct values are checked for free text, or for a misreading.
 MIN_TEXT_WORDS = 4  # A column whose values have this many words in the mean is text.
 MIN_RARE_SHARE = 0.2  # With fewer words, it may be text only if this fraction of its distinct values is rare.
 MAX_RARE_ROWS = 3  # A value is rare if at most this many rows have it.
 MAX_TEXT_CATEGORIES = 1000  # With more distinct values, a text column keeps only the repeated ones as categories.
 MAX_CATEGORY_LENGTH = 200
+MAX_CHOICES = 5  # So few values, such as "2", "3" and "5more", lose nothing by being categories.
+MIN_MISREAD_SHARE = 0.9  # A column is misread if this fraction of its rows or values looks like something else.
 
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")  # These scripts are written without spaces.
+_VECTOR = re.compile(r"[\[({]\s*(?:[-+]?\d++\.?\d*+(?:[eE][-+]?\d++)?[,\s]++){3}")  # Four or more numbers start so.
+_TIME = re.compile(
+    r"""\d:\d\d  # a time of day
+    | (?<!\d) (19|20)\d\d (?!\d|.*\d{3})  # a year, with no serial number after it
+    | ^\d\d? ([-/.]\d\d?[-/.] | \W?[A-Za-z]{3}\W?) \d\d$  # a date with a short year
+    | ^-?[\d.]+ \s?[,/]\s? -?[\d.]+$  # a pair, such as a month and a year, or coordinates
+    """,
+    re.VERBOSE,
+)
 
 Counts = Mapping[Label, int]  # This has the number of rows with each distinct value.
 
@@ -264,9 +275,8 @@ def _read_strings(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
     if column := _read_as_amounts([label for label in present if not means_missing(label)], title):
         return column
     sample = {label[:MAX_CATEGORY_LENGTH]: counts[label] for label in present[:: 1 + len(present) // MAX_SAMPLE]}
-    are_vectors = warn_if_vectors(list(sample), title)  # These are mostly digits too, but go on as text or ids.
-    stays_categories = not are_vectors and warn_if_mostly_digits(present, counts, title)
-    if not stays_categories and len(present) > MAX_SET_SIZE:
+    looks_like = _warn_if_misread(sample, title) if len(sample) > MAX_CHOICES else None
+    if looks_like in (None, "vectors") and len(present) > MAX_SET_SIZE:  # Vectors are too long to keep as categories.
         if _is_text(sample, counts):
             return _read_as_text(counts, has_missing, title)
         if len(present) >= MIN_UNIQUE_SHARE * sum(counts[label] for label in present):
@@ -347,6 +357,42 @@ def _parse_all(counts: Counts, parse: Callable[[Label], Any]) -> dict[Label, Any
         if parsed[label] is None:
             return {}
     return parsed
+
+
+def _warn_if_misread(sample: Mapping[str, int], title: str) -> str | None:
+    """Warn if a column holds vectors, numbers or times that could not be read, and return which of them.
+
+    `sample` has some of its distinct values, and the number of rows with each.
+    """
+    for what, fits, cure in (
+        ("vectors", _VECTOR.match, "parse it into lists, or on Dask set dataframe.convert-string to False"),
+        ("numbers", _is_number, "convert it with pandas.to_numeric, or read_csv's na_values, decimal and thousands"),
+        ("times or measurements", _is_time, "convert it with pandas.to_datetime and its format, or split it"),
+    ):
+        found = [label for label in sample if fits(label)]
+        n_rows = sum(sample[label] for label in found)
+        if max(len(found) / len(sample), n_rows / sum(sample.values())) >= MIN_MISREAD_SHARE and len(found) > 1:
+            odd = next((each for each in sample if parse_number(each) is None and not parse_datetime(each)), found[0])
+            warn(
+                ReadingWarning(
+                    f"{title} looks like {what}, but is not read so because of values such as {odd[:MAX_LENGTH]!r}: "
+                    f"{cure}; or list it in categorical_features"
+                )
+            )
+            return what
+    return None
+
+
+def _is_number(label: str) -> bool:
+    """Return whether `label` is a number in any notation, with or without a unit. A seat, such as "12A", is none."""
+    amount = None if re.fullmatch(r"\d+[A-Za-z]", label) else Amount.of(label)
+    is_amount = amount and not amount.may_be_code and any(amount.value(mark) is not None for mark in ".,")
+    return bool(is_amount) or parse_number(label) is not None
+
+
+def _is_time(label: str) -> bool:
+    """Return whether `label` has a part of a time, and no more runs of letters than of digits."""
+    return bool(_TIME.search(label)) and len(re.findall(r"[^\W\d_]+", label)) <= len(re.findall(r"\d+", label))
 
 
 def _is_text(sample: Mapping[str, int], counts: Counts) -> bool:

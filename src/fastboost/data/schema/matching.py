@@ -1,6 +1,6 @@
 """Matching a value to a category, whichever reader typed it: 7, 7.0 and "7" are one, as are True and "true".
 
-The warnings here are about the values of new rows that match several categories, or none.
+The warnings here are about categories that nearly match each other, and new values that match several or none.
 """
 
 import math
@@ -123,6 +123,20 @@ def spelt_as_text(counts: Mapping[Label, int]) -> tuple[Mapping[Label, int], lis
         code = None if isinstance(label, str) else matcher.find_loosely(label)
         merged[str(label) if code is None else texts[code]] += count
     return merged, [label for label in counts if not isinstance(label, str) and len(matcher.candidates(label)) > 1]
+
+
+def warn_if_spelt_twice(labels: Iterable[object], title: str, what: str) -> None:
+    """Warn if two of the distinct `labels` differ only in case or outer spaces. `what` is "categories" or "classes"."""
+    firsts: dict[str, str] = {}
+    for label in labels:
+        if isinstance(label, str) and (first := firsts.setdefault(fold(label), label)) != label:
+            warn(
+                ReadingWarning(
+                    f"{title} has the {what} {first!r:.40} and {label!r:.40}, which differ only in case or spaces, "
+                    "and are kept apart: if they mean the same, strip them and put them in one case"
+                )
+            )
+            return
 
 
 def _grouped(pairs: Iterable[tuple[Key, int]]) -> dict[Key, list[int]]:
