@@ -17,15 +17,7 @@ from fastboost._core.rows import WeightedRows
 from fastboost._core.threads import map_jobs, map_row_blocks
 from fastboost._kernels.ingest import edges as kernels
 from fastboost._kernels.runtime.constants import MAX_CELLS, MAX_SET_SIZE, MIN_LEVEL_ROWS
-from fastboost.data.matrix import (
-    AnyMatrix,
-    Matrix,
-    SparseMatrix,
-    StreamedMatrix,
-    chunks,
-    column_of,
-    is_sparse,
-)
+from fastboost.data.matrix import AnyMatrix, Matrix, SparseMatrix, StreamedMatrix, chunks, column_of, is_sparse
 from fastboost.data.pages import Page, bin_categories, make_page, store_pages
 
 SAMPLE_ROWS = 200_000

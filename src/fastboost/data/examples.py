@@ -16,23 +16,8 @@ from fastboost._core.options import Columns
 from fastboost._core.rows import RowLayout, WeightedRows
 from fastboost._core.threads import map_jobs, threads_for_rows
 from fastboost.data.arguments import RowValues, check_target_order, target_names
-from fastboost.data.matrix import (
-    AnyMatrix,
-    EncodedRows,
-    StreamedMatrix,
-    chunks,
-    column_of,
-    in_memory,
-    to_dense,
-)
-from fastboost.data.read.columns import (
-    RawColumn,
-    TimeColumn,
-    UnreadableColumn,
-    as_labels,
-    join_columns,
-    read_array,
-)
+from fastboost.data.matrix import AnyMatrix, EncodedRows, StreamedMatrix, chunks, column_of, in_memory, to_dense
+from fastboost.data.read.columns import RawColumn, TimeColumn, UnreadableColumn, as_labels, join_columns, read_array
 from fastboost.data.read.tables import Batch, Batches, RawTable, blaming, open_table
 from fastboost.data.schema.column import PLAIN
 from fastboost.data.schema.inference import ColumnStats
@@ -308,14 +293,10 @@ def _join_batches(matrix: AnyMatrix, schema: Schema, batches: Iterable[EncodedRo
             kept.append(matrix.kept_of(to_dense(in_memory(batch.matrix), schema.absent)))
     if kept and isinstance(matrix, StreamedMatrix):
         matrix.keep(kept)
-    return EncodedRows(
-        matrix,
-        {index: as_labels(join_columns([part.strings[index] for part in parts])) for index in with_strings},
-        {index: np.concatenate([np.empty(0), *(part.offsets[index] for part in parts)]) for index in with_offsets},
-        {
-            index: np.concatenate(
-                [np.empty((0, schema[index].width), np.float32), *(part.vectors[index] for part in parts)]
-            )
-            for index in schema.vector_columns
-        },
-    )
+    strings = {index: as_labels(join_columns([part.strings[index] for part in parts])) for index in with_strings}
+    offsets = {index: np.concatenate([np.empty(0), *(part.offsets[index] for part in parts)]) for index in with_offsets}
+    vectors = {}
+    for index in schema.vector_columns:
+        no_rows = np.empty((0, schema[index].width), np.float32)  # A worker may have no batch.
+        vectors[index] = np.concatenate([no_rows, *(part.vectors[index] for part in parts)])
+    return EncodedRows(matrix, strings, offsets, vectors)

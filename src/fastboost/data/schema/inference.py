@@ -236,9 +236,7 @@ def _read_as_datetimes(counts: Counts, title: str) -> ColumnSpec | None:
     if len({moment.tzinfo is None for moment in moments}) != 1 or are_seasons:
         return None
     times = read_distinct(np.arange(len(moments)), moments)
-    assert isinstance(times, TimeColumn)
-    offsets = None if times.offsets is None else MixedOffsets.of(sightings(times.seconds, times.offsets), title)
-    return ColumnSpec("datetime", zone=times.zone, reading="parsed", offsets=offsets)
+    return replace(ColumnStats.of(times, is_whole=True).conclude(title), reading="parsed")
 
 
 def _read_as_amounts(labels: Sequence[str], title: str) -> ColumnSpec | None:

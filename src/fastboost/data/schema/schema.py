@@ -13,13 +13,7 @@ import numpy as np
 from fastboost._core.caching import cached_property
 from fastboost._core.rows import Communicator
 from fastboost._core.threads import run_jobs, threads_for_rows
-from fastboost.data.matrix import (
-    EncodedRows,
-    Matrix,
-    is_sparse,
-    stack,
-    to_dense,
-)
+from fastboost.data.matrix import EncodedRows, Matrix, is_sparse, stack, to_dense
 from fastboost.data.read.columns import (
     Label,
     LabelColumn,
