@@ -8,12 +8,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from fastboost.estimators.dispatch import train_on_worker
 from helpers import cut, fingerprint, fits_of_every_kind, notes, regressor
 from sklearn.base import clone
 
 from fastboost._core.options import Options
 from fastboost._core.rows import Communicator
-from fastboost.data.read.batches import Batch, Batches
+from fastboost.data.read.tables import Batch, Batches
 from fastboost.distributed.fit import fit_on_worker
 from fastboost.estimators.base import _choose_mode
 from fastboost.fit.replay import ReplayLog

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import fastboost as fb
 from fastboost._core.options import Options
-from fastboost.data.read.batches import Batch, Batches
+from fastboost.data.read.tables import Batch, Batches
 from fastboost.fit.features import target_signal
 from fastboost.fit.inputs import read_training_data
 from fastboost.fit.request import FitRequest

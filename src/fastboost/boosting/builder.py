@@ -29,8 +29,7 @@ from fastboost._kernels.round.tree_list import TreeList
 from fastboost._kernels.runtime.constants import MAX_SET_SIZE
 from fastboost.boosting.constraints import Constraints
 from fastboost.boosting.sampling import GradientPair, SamplingRule, sampling_rule
-from fastboost.data.bins.binned import Binned, Ranked
-from fastboost.data.bins.cells import Bins
+from fastboost.data.bins import Binned, Bins, Ranked
 from fastboost.data.matrix import StreamedMatrix, in_memory
 from fastboost.data.target import Target
 from fastboost.losses.objective import Objective

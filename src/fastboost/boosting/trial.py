@@ -9,7 +9,7 @@ from fastboost._core.rows import WeightedRows
 from fastboost.boosting.booster import Booster
 from fastboost.boosting.builder import HistogramMemory, TreeBuilder
 from fastboost.boosting.constraints import Constraints
-from fastboost.data.bins.binned import bin_matrix
+from fastboost.data.bins import bin_matrix
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
 from fastboost.losses.regression import SquaredError

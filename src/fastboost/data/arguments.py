@@ -1,22 +1,120 @@
-"""Reading and checking the arguments that have a value for each row."""
+"""Reading and checking the arguments of `fit` that have a value for each row: `y`, `sample_weight`, `qid` and so on."""
 
-from collections.abc import Sequence
+import copy
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fastboost._core import limits
-from fastboost._core.threads import map_row_blocks
+from fastboost._core.rows import Communicator
 from fastboost._core.warn import warn
 from fastboost.data.matrix import is_sparse
-from fastboost.data.read.columns import LabelColumn, NumberColumn, TimeColumn, UnreadableColumn, as_labels
+from fastboost.data.read.columns import (
+    Label,
+    LabelColumn,
+    RawColumn,
+    TimeColumn,
+    UnreadableColumn,
+    as_labels,
+    join_columns,
+)
 from fastboost.data.read.strings import parse_times
-from fastboost.data.read.tables import is_series, open_table, read_column
-from fastboost.data.schema.column import PLAIN, sort_labels
+from fastboost.data.read.tables import ROW_ARGUMENTS, Batch, is_series, open_table, read_column
+from fastboost.data.schema.column import PLAIN
 from fastboost.warnings import IndexOrderWarning
 
 
-def read_argument(values: Any, n_rows: int, name: str) -> list[Any]:
+@dataclass(frozen=True, eq=False)
+class RowValues:
+    """The validated per-row arguments of `fit`, in the order of `ROW_ARGUMENTS`.
+
+    `y` stays raw, because each task interprets it differently. If it is an ordered categorical, `join` puts the
+    distinct orders that its categories had in the batches into `orders`.
+    """
+
+    y: list[RawColumn]
+    weights: np.ndarray | None
+    offset: np.ndarray | None  # (columns, rows)
+    qid: LabelColumn | None
+    groups: LabelColumn | None
+    time: np.ndarray | None
+    event: np.ndarray | None
+    entry: np.ndarray | None
+    orders: Sequence[tuple[Label | None, ...]] = ()
+
+    @classmethod
+    def read(cls, batch: Batch, n_rows: int) -> "RowValues":
+        """Read and validate the per-row arguments of `batch`, which has `n_rows` rows."""
+        if batch.y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None")
+        warn_if_index_differs(batch.X, **{name: getattr(batch, name) for name in ROW_ARGUMENTS})
+        y, event, entry = _split_outcome(batch.y, batch.event, batch.entry)
+        return cls(
+            copy.deepcopy(read_argument(y, n_rows, "y")),  # A view would keep the whole batch in memory.
+            read_weights(batch.sample_weight, n_rows),
+            read_offset(batch.offset, n_rows),
+            None if batch.qid is None else read_ids(batch.qid, n_rows, "qid"),
+            None if batch.groups is None else read_ids(batch.groups, n_rows, "groups"),
+            None if batch.time is None else _read_times(batch.time, n_rows),
+            None if event is None else _read_events(event, n_rows),
+            None if entry is None else _read_entries(entry, n_rows),
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence["RowValues"], widths: Mapping[str, int], comm: Communicator) -> "RowValues":
+        """Concatenate the `parts` from this worker's batches. It may have none, so it is told their `widths`."""
+
+        def each(name: str) -> list[Any]:
+            return [getattr(part, name) for part in parts]
+
+        def numbers(name: str) -> np.ndarray:
+            return np.concatenate([np.empty(0), *each(name)])
+
+        orders = [tuple(y.values) for y, *_ in each("y") if isinstance(y, LabelColumn) and y.is_ordered]
+        if widths["qid"] and comm.size > 1:
+            _refuse_split_queries(each("qid"), comm)
+        return cls(
+            [join_columns([part.y[index] for part in parts]) for index in range(widths["y"])],
+            _usable_weights(numbers("weights"), comm) if widths["sample_weight"] else None,
+            np.hstack([np.empty((widths["offset"], 0)), *each("offset")]) if widths["offset"] else None,
+            as_labels(join_columns(each("qid"))) if widths["qid"] else None,
+            as_labels(join_columns(each("groups"))) if widths["groups"] else None,
+            numbers("time") if widths["time"] else None,
+            numbers("event") if widths["event"] else None,
+            numbers("entry") if widths["entry"] else None,
+            list(dict.fromkeys(order for own in comm.gather(orders) for order in own)),
+        )
+
+    @property
+    def widths(self) -> dict[str, int]:
+        """The number of columns of each argument, by its name in `fit`. It is 0 for one that was not given."""
+        given = zip(ROW_ARGUMENTS, vars(self).values(), strict=False)
+        return {name: 0 if value is None else len(value) if name in ("y", "offset") else 1 for name, value in given}
+
+
+def _usable_weights(weights: np.ndarray, comm: Communicator) -> np.ndarray:
+    """Return `weights`, scaled up if all are tiny. Raise `ValueError` if they are zero on all workers."""
+    peak = comm.max(weights.max(initial=0))
+    if not peak:
+        raise ValueError("sample_weight is all zero: give some row a weight above zero")
+    # Products of such tiny weights would underflow. Scaling by a power of two keeps their ratios exact.
+    return np.ldexp(weights, 1 - math.frexp(peak)[1]) if peak < 1 / limits.MAX_MAGNITUDE else weights
+
+
+def _refuse_split_queries(partitions: list[LabelColumn], comm: Communicator) -> None:
+    own = [{part.values[code] for code in np.unique(part.codes).tolist()} for part in partitions]
+    counts = Counter(label for worker in comm.gather(own) for labels in worker for label in labels)
+    if split := [label for label, count in counts.items() if count > 1]:
+        raise ValueError(
+            f"query {split[0]!r} has rows in several partitions, so its pairs cannot be formed: shuffle by qid"
+        )
+
+
+def read_argument(values: Any, n_rows: int, name: str) -> list[RawColumn]:
     """Return the argument `name`, a 1-D or 2-D container with `n_rows` rows, as a list of raw columns."""
     if is_sparse(values):
         raise TypeError(f"{name} is sparse: pass a dense array")
@@ -73,18 +171,18 @@ def _is_reordering(index: Any, other: Any) -> bool:
     return bool(index.isin(other).all() and other.isin(index).all())
 
 
-def as_numbers(columns: list[Any], name: str, *, allows_gaps: bool = False) -> np.ndarray:
-    """Return raw columns as (columns, rows) of float64. Each value must be finite, or NaN if `allows_gaps`."""
+def as_numbers(columns: Sequence[RawColumn], name: str, *, allows_nan: bool = False) -> np.ndarray:
+    """Return raw columns as (columns, rows) of float64. Each value must be finite, or NaN if `allows_nan`."""
     try:
         numbers = np.array([PLAIN.encode(column) for column in columns], np.float64)
     except UnreadableColumn:
         raise ValueError(f"{name} must hold numbers, but holds text or times: convert it") from None
-    checked = np.where(np.isnan(numbers), 0, numbers) if allows_gaps else numbers
+    checked = np.where(np.isnan(numbers), 0, numbers) if allows_nan else numbers
     if not np.abs(checked).max(initial=0) <= limits.MAX_MAGNITUDE:
         n_bad = np.count_nonzero(~np.isfinite(checked).all(axis=0))
         if n_bad:
             raise ValueError(
-                f"{name} contains {'' if allows_gaps else 'NaN or '}infinity in {n_bad:,} of "
+                f"{name} contains {'' if allows_nan else 'NaN or '}infinity in {n_bad:,} of "
                 f"{numbers.shape[1]:,} rows: drop or fill them"
             )
         raise ValueError(f"{name} has values beyond {limits.MAX_MAGNITUDE:g}: rescale it")
@@ -99,7 +197,7 @@ def read_offset(offset: Any, n_rows: int) -> np.ndarray | None:
 
 
 def read_weights(weights: Any, n_rows: int) -> np.ndarray | None:
-    """Read the argument `sample_weight` as (rows,)."""
+    """Read the argument `sample_weight` as (rows,). A scalar applies to every row; None stays None."""
     if weights is None:
         return None
     if isinstance(weights, int | float | np.number):
@@ -112,7 +210,7 @@ def read_weights(weights: Any, n_rows: int) -> np.ndarray | None:
     return columns[0]
 
 
-def split_outcome(y: Any, event: Any, entry: Any) -> tuple[Any, Any, Any]:
+def _split_outcome(y: Any, event: Any, entry: Any) -> tuple[Any, Any, Any]:
     """Return `(y, event, entry)`. A scikit-survival structured `y`, which may have a field "entry" too, is split."""
     names = list(getattr(getattr(y, "dtype", None), "names", None) or ())
     has_entry = len(names) == 3 and "entry" in names
@@ -127,16 +225,14 @@ def split_outcome(y: Any, event: Any, entry: Any) -> tuple[Any, Any, Any]:
     return y[names[names[0] == flags[0]]], y[flags[0]], y["entry"] if has_entry else entry
 
 
-def read_entries(entry: Any, n_rows: int) -> np.ndarray:
-    """Read the argument `entry` as (rows,)."""
+def _read_entries(entry: Any, n_rows: int) -> np.ndarray:
     columns = as_numbers(read_argument(entry, n_rows, "entry"), "entry")
     if len(columns) != 1 or np.any(columns < 0):
         raise ValueError("entry must have one time for each row, from 0 up, on the same clock as y")
     return columns[0]
 
 
-def read_events(event: Any, n_rows: int) -> np.ndarray:
-    """Read the argument `event` as (rows,) of 0 and 1."""
+def _read_events(event: Any, n_rows: int) -> np.ndarray:
     columns = as_numbers(read_argument(event, n_rows, "event"), "event")
     if len(columns) != 1 or not np.isin(columns, (0, 1)).all():
         raise ValueError("event must be true or 1 where the event happened, and false or 0 where a row is censored")
@@ -146,50 +242,18 @@ def read_events(event: Any, n_rows: int) -> np.ndarray:
 def read_ids(ids: Any, n_rows: int, name: str) -> LabelColumn:
     """Read an id argument such as `qid` or `groups` as labels, with one code per distinct id and none missing."""
     first, *others = read_argument(ids, n_rows, name)
-    labels = as_labels(first)
-    places: dict[Any, int] = {}
-    known = [-1 if label is None else places.setdefault(label, len(places)) for label in labels.values]
-    codes = np.array([*known, -1])[labels.codes]
     if others:
         raise ValueError(f"{name} must have one id for every row, and has several columns: join them into one")
+    labels = as_labels(first)
+    places: dict[Label, int] = {}
+    known = [-1 if label is None else places.setdefault(label, len(places)) for label in labels.values]
+    codes = np.array([*known, -1])[labels.codes]
     if np.any(codes < 0):
         raise ValueError(f"{name} must have one id for every row, with none missing")
     return LabelColumn(codes, list(places))
 
 
-def as_classes(column: Any, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sorted classes of a raw target column, and each row's index into them."""
-    if isinstance(column, NumberColumn):
-        values, n_rows = column.values, len(column.values)
-        if values.dtype.kind == "f" or column.missing is not None:
-            as_numbers([column], "y")
-        classes = np.unique(np.concatenate(map_row_blocks(lambda rows: np.unique(values[rows]), n_rows, n_threads)))
-        codes = np.empty(n_rows, np.intp)
-        map_row_blocks(lambda rows: np.copyto(codes[rows], classes.searchsorted(values[rows])), n_rows, n_threads)
-    elif isinstance(column, LabelColumn):
-        if column.converted:
-            raise ValueError(f"y holds {column.converted} labels, which a model cannot return: convert them to text")
-        used = np.flatnonzero(np.bincount(column.codes + 1, minlength=1)[1:]).tolist()
-        labels = sort_labels({column.values[place] for place in used}, "y")
-        if len({isinstance(label, str) for label in labels}) > 1:
-            raise ValueError(f"y mixes numbers and text, such as {labels[0]!r} and {labels[-1]!r}: convert it to one")
-        places: dict[Any, int] = {label: place for place, label in enumerate(labels)}
-        codes = np.array([*(places.get(label, np.nan) for label in column.values), np.nan])[column.codes]
-        if np.isnan(codes).any():
-            raise ValueError(
-                f"y is missing (None or NaN) in {np.isnan(codes).sum():,} of {len(codes):,} rows: drop them"
-            )
-        classes = np.array(labels, object if labels and isinstance(labels[0], str) else None)
-    else:
-        raise ValueError("Unknown label type: y holds times; convert them to text or numbers")
-    if classes.dtype.kind == "f" and np.any(classes != np.floor(classes)):
-        raise ValueError("Unknown label type: y is continuous. Use FastBoostRegressor, or convert the classes to text")
-    if len(classes) > limits.MAX_CLASSES:
-        raise ValueError(f"y has {len(classes):,} classes, and the limit is {limits.MAX_CLASSES:,}: use a regressor")
-    return classes, codes.astype(np.intp, copy=False)
-
-
-def read_times(time: Any, n_rows: int) -> np.ndarray:
+def _read_times(time: Any, n_rows: int) -> np.ndarray:
     """Read the argument `time` as (rows,) of float64: numbers as they are, and datetimes as seconds."""
     first, *others = read_argument(time, n_rows, "time")
     if isinstance(first, LabelColumn) and not (dates := parse_times(first))[1]:

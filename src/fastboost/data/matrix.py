@@ -1,20 +1,29 @@
-"""The encoded feature matrix, in float32 or float64: dense, sparse, or streamed and never whole in memory."""
+"""A table encoded as numbers. Its matrix is float32 or float64, and dense, sparse or streamed from its source."""
 
+import errno
+import itertools
 import os
+import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
 from fastboost._core.threads import map_jobs, map_row_blocks
+from fastboost.data.read.columns import LabelColumn
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
-BLOCK_VALUES = 2**16  # about how many values `map_columns` processes at a time
-COPIED_ROWS = 8192  # at a time, so that a row-major matrix stays in cache while its columns are copied
+BLOCK_VALUES = 2**16  # `map_columns` processes about this many values at a time.
+COPIED_ROWS = 8192  # This many rows of a row-major matrix stay in cache while their columns are copied.
+
+MAX_DISK_SHARE = 0.25  # A spool takes at most this share of the free disk space, which the folds' pages need too.
 
 
 class SparseMatrix(Protocol):
@@ -38,7 +47,7 @@ class SparseMatrix(Protocol):
         """Return the matrix in COO format."""
 
 
-Matrix = np.ndarray | SparseMatrix  # in memory
+Matrix = np.ndarray | SparseMatrix  # Both kinds are in memory.
 
 
 @dataclass(frozen=True)
@@ -48,19 +57,31 @@ class Storage:
     folder: str | os.PathLike[str] | None
     page_bytes: int
 
+    @contextmanager
+    def explaining_full_disk(self, need: str) -> Iterator[None]:
+        """Turn the error of a full disk into one that names the folder, the `need` for room, and the cure."""
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            where = self.folder or tempfile.gettempdir()
+            raise OSError(error.errno, f"the disk of {where} is full: {need}, so pass another folder=") from None
+
 
 @dataclass(frozen=True, eq=False)
 class StreamedMatrix:
     """An encoded matrix that is re-read from its source, in chunks of rows, on every pass.
 
-    `read()` yields the chunks. `kept` lists the columns that can also be read whole, as `matrix[:, column]`.
+    `read()` yields the chunks. `kept` lists the columns that can also be read whole, as `matrix[:, column]`. The first
+    such access puts them all in `cache`.
     """
 
     shape: tuple[int, int]
     read: Callable[[], Iterator[np.ndarray]]
-    kept: Sequence[int]  # the columns that `[:, column]` can return; the first such access caches them all
+    kept: Sequence[int]
     storage: Storage
-    cache: dict[int, np.ndarray] = field(default_factory=dict)  # the `kept` columns, once they have been read
+    cache: dict[int, np.ndarray] = field(default_factory=dict)
 
     def __getitem__(self, key: Any) -> np.ndarray:
         """Support `[:, column]` for a column in `kept`, and `[rows]` for an array of ascending row indices."""
@@ -68,9 +89,7 @@ class StreamedMatrix:
             if not self.cache:
                 self.keep([self.kept_of(chunk) for _, chunk in chunks(self)])
             return self.cache[key[1]]
-        return np.concatenate(
-            [chunk[key[slice(*key.searchsorted([rows.start, rows.stop]))] - rows.start] for rows, chunk in chunks(self)]
-        )
+        return np.concatenate([chunk[_within(rows, key)] for rows, chunk in chunks(self)])
 
     def mapped(self, n_columns: int, function: Callable[[slice, np.ndarray], Any]) -> "StreamedMatrix":
         """Return a streamed matrix of `n_columns` columns whose chunks are `function(row_slice, chunk)`."""
@@ -105,12 +124,104 @@ class StreamedMatrix:
 AnyMatrix = Matrix | StreamedMatrix
 
 
+def spooled(matrix: AnyMatrix) -> AnyMatrix:
+    """Return a streamed `matrix` whose first pass copies it to a temporary file, and whose later passes read that.
+
+    A matrix in memory, or one for which the disk has too little room, is returned as it is.
+    """
+    if not isinstance(matrix, StreamedMatrix):
+        return matrix
+    free = shutil.disk_usage(matrix.storage.folder or tempfile.gettempdir()).free
+    has_room = 8 * matrix.shape[0] * matrix.shape[1] < MAX_DISK_SHARE * free
+    return replace(matrix, read=_Spool(matrix).read) if has_room else matrix
+
+
+class _Spool:
+    """The chunks of `source` that any pass has reached so far, in an unnamed file. One thread's passes may overlap.
+
+    `starts` has the position of each stored chunk in the file, and then its end. `unread` yields the later chunks.
+    """
+
+    def __init__(self, source: StreamedMatrix) -> None:
+        self.file = tempfile.TemporaryFile(buffering=0, dir=source.storage.folder, prefix="fastboost")  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+        self.source = source
+        self.unread: Iterator[np.ndarray] | None = None
+        self.starts = [0]
+
+    def read(self) -> Iterator[np.ndarray]:
+        for number in itertools.count():
+            if number + 1 == len(self.starts) and not self._store_next():
+                return
+            self.file.seek(self.starts[number])
+            yield np.load(self.file)
+
+    def _store_next(self) -> bool:
+        """Append the source's next chunk to the file, and return whether there was one."""
+        # An error ends an iterator, which must not pass for the end of the rows. So it is put back only on success.
+        unread, self.unread = self.unread or itertools.islice(self.source.read(), len(self.starts) - 1, None), None
+        if (chunk := next(unread, None)) is not None:
+            self.file.seek(self.starts[-1])
+            with self.source.storage.explaining_full_disk("a fit's copy of the rows needs up to 8 bytes a value"):
+                np.save(self.file, chunk)
+            self.starts.append(self.file.tell())
+        self.unread = unread
+        return chunk is not None
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedRows:
+    """An encoded table: a (rows, columns) numeric matrix, and what derived features need that it does not hold.
+
+    By column index, `strings` has the raw values of text, id and digit columns. `offsets` has each row's own offset
+    from UTC in seconds, or NaN, for the datetime columns whose offsets were mixed in training. `vectors` has each
+    column of vectors in full, as (rows, width) of float32.
+    """
+
+    matrix: AnyMatrix
+    strings: Mapping[int, LabelColumn] = field(default_factory=dict)
+    offsets: Mapping[int, np.ndarray] = field(default_factory=dict)
+    vectors: Mapping[int, np.ndarray] = field(default_factory=dict)
+
+    def take(self, chosen: np.ndarray) -> "EncodedRows":
+        """Return the subset of rows at the ascending indices `chosen`."""
+        return self.for_chunk(self.matrix[chosen], chosen)
+
+    def map_blocks(self, function: Callable[["EncodedRows"], np.ndarray], n_threads: int) -> np.ndarray:
+        """Return `function(self)`, (features, rows), computed on several threads if the matrix is dense.
+
+        `function` must treat each row by itself, and may be given blocks of rows without `strings` or `vectors`.
+        """
+        matrix = self.matrix
+        if n_threads == 1 or not isinstance(matrix, np.ndarray):
+            return function(self)
+
+        def of_block(rows: slice) -> np.ndarray:
+            return function(EncodedRows(matrix[rows], {}, {index: each[rows] for index, each in self.offsets.items()}))
+
+        blocks = map_row_blocks(of_block, len(matrix), n_threads)
+        return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+
+    def for_chunk(self, chunk: AnyMatrix, chosen: np.ndarray) -> "EncodedRows":
+        """Return the rows at the indices `chosen`, whose part of the matrix the caller has at hand as `chunk`."""
+        strings = {index: each.take(chosen) for index, each in self.strings.items()}
+        offsets, vectors = (
+            {index: each[chosen] for index, each in kept.items()} for kept in (self.offsets, self.vectors)
+        )
+        return EncodedRows(chunk, strings, offsets, vectors)
+
+
 def chunks(matrix: AnyMatrix) -> Iterator[tuple[slice, Any]]:
     """Yield (row slice, chunk) for consecutive chunks of the matrix's rows. A matrix in memory is one chunk."""
     start = 0
     for chunk in matrix.read() if isinstance(matrix, StreamedMatrix) else [matrix]:
         yield slice(start, start + chunk.shape[0]), chunk
         start += chunk.shape[0]
+
+
+def _within(rows: slice, chosen: np.ndarray) -> np.ndarray:
+    """Return those of the ascending row indices `chosen` that lie in the chunk `rows`, counted from its start."""
+    return chosen[slice(*chosen.searchsorted([rows.start, rows.stop]))] - rows.start
 
 
 def in_memory(matrix: AnyMatrix) -> Matrix:
@@ -153,15 +264,6 @@ def by_rows(matrix: Matrix) -> Matrix:
     return matrix.tocsr() if is_sparse(matrix) else matrix
 
 
-def take_rows(matrix: AnyMatrix, chosen: np.ndarray, n_threads: int) -> Any:
-    """Return `matrix[chosen]` for the ascending row indices `chosen`. A dense matrix is copied on several threads."""
-    if n_threads == 1 or not isinstance(matrix, np.ndarray):
-        return matrix[chosen]
-    taken = np.empty_like(matrix, shape=(len(chosen), matrix.shape[1]))
-    map_row_blocks(lambda rows: np.copyto(taken[rows], matrix[chosen[rows]]), len(chosen), n_threads)
-    return taken
-
-
 def column_of(matrix: AnyMatrix, index: int) -> np.ndarray:
     """Return column `index` as a dense 1-D array. For a `StreamedMatrix`, the column must be in `kept`."""
     return to_dense(matrix[:, [index]], 0)[:, 0] if is_sparse(matrix) else matrix[:, index]
@@ -176,11 +278,12 @@ def take_columns(matrix: AnyMatrix, indices: np.ndarray, chosen: np.ndarray | No
     """Return the columns `indices` as a dense array: of the rows at the ascending indices `chosen`, or of all."""
     parts = []
     for rows, chunk in chunks(matrix):
-        if chosen is not None:
-            own = chosen[slice(*chosen.searchsorted([rows.start, rows.stop]))] - rows.start
-            chunk = by_rows(chunk)[own] if is_sparse(chunk) else chunk
-        is_indexed = chosen is not None and not is_sparse(chunk)
-        parts.append(chunk[np.ix_(own, indices)] if is_indexed else to_dense(chunk[:, indices], 0))
+        if chosen is None:
+            parts.append(to_dense(chunk[:, indices], 0))
+        elif is_sparse(chunk):
+            parts.append(to_dense(chunk.tocsr()[_within(rows, chosen)][:, indices], 0))
+        else:
+            parts.append(chunk[np.ix_(_within(rows, chosen), indices)])
     return parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, len(indices)), np.float32), *parts])
 
 
@@ -200,20 +303,19 @@ def map_columns(matrix: AnyMatrix, indices: Sequence[int], function: Callable[[n
     """
     size, blocks = max(BLOCK_VALUES // len(indices), 256), []
     for _, chunk in chunks(matrix):
-        chunk = by_rows(chunk)
-        for start in range(0, max(chunk.shape[0], 1), size):
+        for _, block in dense_blocks(chunk, list(indices), size):
             with np.errstate(all="ignore"):
-                blocks.append(function(columns_of(chunk[start : start + size], indices)).astype(np.float32))
+                blocks.append(function(np.ascontiguousarray(block.T, np.float64)).astype(np.float32))
     return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
 
 
 def side_by_side(matrix: AnyMatrix, blocks: Sequence[np.ndarray], n_threads: int = 1) -> Any:
     """Return `matrix` with the features in `blocks`, each of shape (features, rows), appended as columns."""
-    if blocks and isinstance(matrix, StreamedMatrix):
-        width = matrix.shape[1] + sum(map(len, blocks))
-        return matrix.mapped(width, lambda rows, chunk: side_by_side(chunk, [block[:, rows] for block in blocks]))
     if not blocks:
         return matrix
+    if isinstance(matrix, StreamedMatrix):
+        width = matrix.shape[1] + sum(map(len, blocks))
+        return matrix.mapped(width, lambda rows, chunk: side_by_side(chunk, [block[:, rows] for block in blocks]))
     if is_sparse(matrix):
         from scipy import sparse
 

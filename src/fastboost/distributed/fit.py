@@ -8,7 +8,7 @@ from functools import partial
 from fastboost._core.threads import count_threads
 from fastboost._core.warn import warn
 from fastboost.data.dataset import Dataset
-from fastboost.data.read.batches import Batch, Batches
+from fastboost.data.read.tables import Batch, Batches
 from fastboost.distributed.cluster import fit_on_cluster
 from fastboost.distributed.footprint import Workload
 from fastboost.fit.replay import ReplayLog

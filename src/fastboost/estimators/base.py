@@ -17,8 +17,8 @@ from fastboost._core.warn import warn
 from fastboost.auto.borrowing import train_borrowing
 from fastboost.auto.fit import train_automatic
 from fastboost.data.arguments import warn_if_index_differs
-from fastboost.data.read.batches import Batch
-from fastboost.data.schema.selection import find_columns
+from fastboost.data.read.tables import Batch
+from fastboost.data.schema.schema import find_columns
 from fastboost.estimators.parameters import FastBoostParameters
 from fastboost.fit.plain import train_plain
 from fastboost.fit.request import FitRequest, list_eval_sets, list_splits

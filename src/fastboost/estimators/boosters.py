@@ -13,7 +13,7 @@ from fastboost._core.rows import WeightedRows
 from fastboost._core.warn import warn
 from fastboost.data.arguments import as_numbers, read_argument, read_ids
 from fastboost.data.matrix import is_sparse
-from fastboost.data.read.batches import Batch
+from fastboost.data.read.tables import Batch
 from fastboost.data.target import Queries, Target
 from fastboost.estimators.base import BaseFastBoost
 from fastboost.estimators.parameters import public_estimator
@@ -67,7 +67,7 @@ def _with_missing(y: Any) -> np.ndarray | None:
     """Return a `y` of several columns as an array with NaN where it is unknown; None unless it has any such value."""
     if np.ndim(y) != 2 or np.shape(y)[1] < 2 or is_sparse(y):
         return None
-    numbers = as_numbers(read_argument(y, len(y), "y"), "y", allows_gaps=True).T
+    numbers = as_numbers(read_argument(y, len(y), "y"), "y", allows_nan=True).T
     return numbers if np.isnan(numbers).any() else None
 
 

@@ -11,7 +11,7 @@ from fastboost._core.options import BoosterParams
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.threads import map_jobs
 from fastboost.boosting.training_data import TrainingData
-from fastboost.data.bins.binned import Binned, Ranked, prepare
+from fastboost.data.bins import Binned, Ranked, prepare
 from fastboost.data.matrix import AnyMatrix, StreamedMatrix, column_of, side_by_side
 from fastboost.data.target import Target
 from fastboost.features.base import Derived, Deriver, Unlearned, with_derived

@@ -7,7 +7,7 @@ from functools import partial
 from fastboost._core.options import DECLARED, Options, Setting, value_or
 from fastboost.boosting.evaluation import Evaluation, EvaluationSets, Validated
 from fastboost.boosting.training_data import TrainingData
-from fastboost.data.schema.selection import find_columns
+from fastboost.data.schema.schema import find_columns
 from fastboost.features.base import Deriver
 from fastboost.features.text.effort import TextEffort
 from fastboost.fit.clock import Deadline

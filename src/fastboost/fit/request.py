@@ -15,8 +15,8 @@ from fastboost._core.threads import count_threads
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.dataset import Dataset, unpack
 from fastboost.data.matrix import StreamedMatrix
-from fastboost.data.read.batches import FIELDS, ROW_ARGUMENTS, Batch, Batches
 from fastboost.data.read.columns import as_labels
+from fastboost.data.read.tables import FIELDS, ROW_ARGUMENTS, Batch, Batches
 from fastboost.fit.clock import Clock
 from fastboost.fit.folds import Split
 from fastboost.fit.replay import ReplayLog

@@ -10,7 +10,7 @@ from fastboost._core.options import BoosterParams, Setting
 from fastboost.boosting.booster import Booster, SampleReusingBooster
 from fastboost.boosting.builder import HistogramMemory, TreeBuilder
 from fastboost.boosting.evaluation import EvalSetScores, Evaluation, EvaluationSets
-from fastboost.data.bins.binned import Binned, Ranked
+from fastboost.data.bins import Binned, Ranked
 from fastboost.fit.clock import Clock, Deadline
 from fastboost.fit.features import TrainingFeatures
 from fastboost.fit.folds import ValidationPlan

@@ -10,8 +10,7 @@ from fastboost._core.rows import WeightedRows
 from fastboost.auto.smooth.inputs import choose_inputs
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.training_data import TrainingData
-from fastboost.data.encoded import EncodedRows
-from fastboost.data.matrix import take_columns
+from fastboost.data.matrix import EncodedRows, take_columns
 from fastboost.data.target import Target
 from fastboost.fit.folds import ValidationPlan
 from fastboost.model.terms.network import Inputs, Network

@@ -1,11 +1,11 @@
-"""Finding and ordering the Parquet files of a table, and reading Hive partition columns from their folder names."""
+"""Reading a table from Parquet files in batches, with the Hive partition columns that their folders name."""
 
 import datetime as dt
 import glob
 import itertools
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -13,24 +13,82 @@ from urllib.parse import unquote
 
 from fastboost._core.extras import need
 from fastboost.data.read.table_formats import check_table_formats
+from fastboost.data.read.tables import blaming
 
-HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+BATCH_CELLS = 2**21  # About this many values (rows * columns) are read from a file at a time.
+
+TitledRows = tuple[str, Any]  # A PyArrow record batch comes after the name that messages give it.
 
 
 @dataclass(frozen=True)
-class Part:
+class _Part:
     """One Parquet file, at `path` in a PyArrow `filesystem`, that was found under the folder `root`.
 
     `constants` maps each Hive partition column to its value in this file, from folders such as year=2024/.
     """
 
-    filesystem: Any  # PyArrow's
+    filesystem: Any
     path: PurePosixPath
-    root: PurePosixPath  # the folder that the file was found under
-    constants: Mapping[str, Any]  # Hive partition columns and their values, from folders such as year=2024/
+    root: PurePosixPath
+    constants: Mapping[str, Any]
 
 
-def find_parts(paths: Any) -> list[Part]:
+def parquet_reader(source: Any, columns: list[str] | None, others: list[str]) -> Callable[[], Iterator[TitledRows]]:
+    """Return a function that yields the record batches of `source`, which is Parquet paths or a PyArrow dataset.
+
+    `columns` lists the features, and `others` the columns to read besides. If `columns` is None, all are read except a
+    stored pandas index.
+    """
+    is_dataset = isinstance(source, need("pyarrow.dataset", "parquet").Dataset)
+    parts = [] if is_dataset else _find_parts(source)
+
+    def read_dataset() -> Iterator[TitledRows]:
+        wanted = _wanted_columns(source.schema, {}, columns, others)
+        for rows in source.to_batches(
+            columns=wanted, batch_size=_batch_rows(wanted), batch_readahead=0, fragment_readahead=0
+        ):
+            yield "the dataset", rows
+
+    def read_parts() -> Iterator[TitledRows]:
+        for part in parts:
+            with blaming(title := str(part.path)):
+                yield from ((title, rows) for rows in _read_part(part, columns, others))
+
+    return read_dataset if is_dataset else read_parts
+
+
+def _wanted_columns(
+    schema: Any, constants: Mapping[str, Any], columns: list[str] | None, others: list[str]
+) -> list[str]:
+    index, present = (schema.pandas_metadata or {}).get("index_columns", []), [*schema.names, *constants]
+    wanted = list(
+        dict.fromkeys([*([name for name in present if name not in index] if columns is None else columns), *others])
+    )
+    if absent := [name for name in wanted if name not in present]:
+        raise ValueError(f"it has no column {absent[0]!r}")
+    return wanted
+
+
+def _batch_rows(columns: list[str]) -> int:
+    return max(BATCH_CELLS // len(columns), 256)
+
+
+def _read_part(part: _Part, columns: list[str] | None, others: list[str]) -> Iterator[Any]:
+    arrow, parquet = need("pyarrow", "parquet"), need("pyarrow.parquet", "parquet")
+    with part.filesystem.open_input_file(str(part.path)) as file:
+        opened = parquet.ParquetFile(file, buffer_size=2**14, pre_buffer=False)
+        wanted, stored = (
+            _wanted_columns(opened.schema_arrow, part.constants, columns, others),
+            opened.schema_arrow.names,
+        )
+        added, read = [name for name in wanted if name not in stored], [name for name in wanted if name in stored]
+        for rows in opened.iter_batches(_batch_rows(wanted), columns=read, use_threads=False):
+            for name in added:
+                rows = rows.append_column(name, arrow.repeat(part.constants[name], len(rows)))
+            yield rows.select(wanted) if added else rows
+
+
+def _find_parts(paths: Any) -> list[_Part]:
     """Return the Parquet files at `paths`: a file, folder, glob pattern or URI, or a list of those.
 
     A list keeps its order. The files of a folder or a pattern are in natural sort order.
@@ -40,11 +98,11 @@ def find_parts(paths: Any) -> list[Part]:
         own = list(run)
         check_table_formats(own[0].filesystem, [part.path for part in own])
     n_shared = len(os.path.commonprefix([part.root.parts for part in parts]))
-    keys = _read_keys([part.path.parent.parts[n_shared:] for part in parts])
+    keys = _read_keys([PurePosixPath(*part.path.parts[n_shared:]) for part in parts])
     return [replace(part, constants=constants) for part, constants in zip(parts, keys, strict=True)]
 
 
-def _parts_at(given: Any) -> list[Part]:
+def _parts_at(given: Any) -> list[_Part]:
     fs, text = need("pyarrow.fs", "parquet"), os.fspath(given)
     is_local = "://" not in text
     filesystem, path = (fs.LocalFileSystem(), _absolute(text)) if is_local else fs.FileSystem.from_uri(text)
@@ -52,7 +110,7 @@ def _parts_at(given: Any) -> list[Part]:
     kind = fs.FileType.NotFound if is_local and not os.path.exists(path) else filesystem.get_file_info(path).type
     root = PurePosixPath(path)
     if kind == fs.FileType.File:
-        return [Part(filesystem, root, root.parent, {})]
+        return [_Part(filesystem, root, root.parent, {})]
     matches = [path] if kind == fs.FileType.Directory else []
     if is_local and not matches:
         matches = list(map(_absolute, glob.glob(text, recursive=True)))
@@ -62,11 +120,11 @@ def _parts_at(given: Any) -> list[Part]:
     fixed = PurePosixPath(re.split(r"[*?[]", path)[0] + "_").parent if matches != [path] else root
     found = sorted({file for match in matches for file in _list_files(filesystem, match)}, key=_natural)
     found = [file for file in found if not _is_hidden(file.parts[len(fixed.parts) :]) and _is_part(filesystem, file)]
-    if is_local:  # drop files that are reached a second time through a symbolic link
+    if is_local:  # Drop the files that are reached a second time through a symbolic link.
         found = sorted({os.path.realpath(file): file for file in sorted(found, key=_is_no_link)}.values(), key=_natural)
     if not found:
         raise FileNotFoundError(f"no Parquet file matches {text!r}")
-    return [Part(filesystem, file, root, {}) for file in found]
+    return [_Part(filesystem, file, root, {}) for file in found]
 
 
 def _absolute(path: str) -> str:
@@ -108,15 +166,18 @@ def _natural(file: PurePosixPath) -> list[Any]:
     ]
 
 
-def _read_keys(folders: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
-    """Return each file's Hive partition values by column name, given the names of the folders above each file."""
-    splits = [[name.split("=", 1) for name in names if "=" in name] for names in folders]
-    pairs = [{unquote(key): unquote(text) for key, text in each} for each in splits]
-    spellings: dict[str, set[str]] = {}
-    for key, text in (pair for each in pairs for pair in each.items()):
-        spellings.setdefault(key, set()).add(text)
-    values = {key: _read_values(texts - {HIVE_NULL}) for key, texts in spellings.items()}
-    return [{key: values[key].get(text) for key, text in each.items()} for each in pairs]
+def _read_keys(paths: Sequence[PurePosixPath]) -> list[dict[str, Any]]:
+    """Return the Hive partition values that the folders of each of `paths` name, by column, outermost first.
+
+    PyArrow reads them as text, because its own choice of types would merge "007" with "7", leave dates as text, and
+    refuse a column that is null in every file.
+    """
+    arrow, dataset = need("pyarrow", "parquet"), need("pyarrow.dataset", "parquet")
+    names = dict.fromkeys(unquote(each.split("=")[0]) for path in paths for each in path.parent.parts if "=" in each)
+    hive = dataset.HivePartitioning(arrow.schema([(name, arrow.string()) for name in names]))
+    texts = [dataset.get_partition_keys(hive.parse(str(path))) for path in paths]
+    values = {name: _read_values({each.get(name) for each in texts} - {None}) for name in names}
+    return [{name: values[name].get(each[name]) for name in names if name in each} for each in texts]
 
 
 def _read_values(texts: set[str]) -> dict[str, Any]:

@@ -14,7 +14,6 @@ from fastboost._core.warn import warn
 from fastboost._core.wording import format_number
 from fastboost._kernels.predict.requests import hash_category
 from fastboost._kernels.runtime.constants import MAX_SET_SIZE
-from fastboost.data.read.amounts import Unit
 from fastboost.data.read.columns import (
     Label,
     LabelColumn,
@@ -32,18 +31,18 @@ from fastboost.data.read.columns import (
     read_objects,
 )
 from fastboost.data.read.strings import (
-    GAP_WORDS,
+    MISSING_WORDS,
+    Unit,
     fold,
-    is_gap,
+    means_missing,
     parse_datetime,
     parse_number,
     parse_numbers,
     parse_time_of_day,
     parse_times,
 )
-from fastboost.data.schema.matching import CategoryMatcher
-from fastboost.data.schema.new_values import is_ambiguous, is_mistyped, warn_if_ambiguous, warn_if_unseen
-from fastboost.data.schema.offsets import MixedOffsets
+from fastboost.data.read.zones import MixedOffsets
+from fastboost.data.schema.matching import CategoryMatcher, is_ambiguous, is_mistyped, warn_if_ambiguous, warn_if_unseen
 from fastboost.warnings import ReadingWarning
 
 KINDS_OF_COLUMN = (
@@ -165,7 +164,7 @@ class ColumnSpec:
     def encode_item(self, item: Any) -> float:
         """Encode one Python value as `encode` would. Where `encode` would warn or fail, raise `ValueError`."""
         if type(item) is str and not self.has_categories:
-            if is_gap(item):
+            if means_missing(item):
                 return math.nan
             item = _TIME_PARSERS.get(self.kind, self._parse_number)(item)
             if item is None:
@@ -235,7 +234,9 @@ class ColumnSpec:
         if self.has_categories:
             return LabelColumn(np.nan_to_num(values, nan=-1).astype(np.intp), self.labels, declared=True)
         if self.kind not in ("number", "code"):
-            return TimeColumn(values.astype(np.float64), self.kind, self.zone)
+            return TimeColumn(
+                values.astype(np.float64), "datetime" if self.kind == "datetime" else "duration", self.zone
+            )
         if not self.origin:
             return NumberColumn(values)
         origin = np.array(self.origin)
@@ -270,7 +271,7 @@ class ColumnSpec:
         if code is not None:
             return code
         # What pandas would have read as missing. Where unseen values are NaN, there is no need to look.
-        return self.missing_code if self.unseen is not None and fold(str(label)) in GAP_WORDS else UNSEEN
+        return self.missing_code if self.unseen is not None and fold(str(label)) in MISSING_WORDS else UNSEEN
 
     def _encode_labels(self, raw: LabelColumn, title: str, is_new: bool) -> np.ndarray:
         codes = np.array([*map(self.code_of, raw.values), self.missing_code], np.float32)

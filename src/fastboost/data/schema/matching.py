@@ -1,17 +1,37 @@
-"""Matching a value to a category, whichever reader typed it: 7, 7.0 and "7" are one, as are True and "true"."""
+"""Matching a value to a category, whichever reader typed it: 7, 7.0 and "7" are one, as are True and "true".
+
+The warnings here are about categories that nearly match each other, and new values that match several or none.
+"""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from fastboost._core.caching import cached_property
-from fastboost.data.read.columns import Label, object_seconds
-from fastboost.data.read.strings import TRUTH_WORDS, fold, parse_datetime, parse_number, parse_time_of_day
+from fastboost._core.warn import warn
+from fastboost.data.read.columns import Label, LabelColumn, object_seconds
+from fastboost.data.read.strings import (
+    TRUTH_WORDS,
+    fold,
+    is_blank_label,
+    parse_datetime,
+    parse_number,
+    parse_time_of_day,
+)
+from fastboost.data.read.tables import RawTable
+from fastboost.warnings import ReadingWarning, UnseenCategoryWarning
+
+if TYPE_CHECKING:
+    from fastboost.data.schema.column import ColumnSpec
+    from fastboost.data.schema.schema import Schema
 
 Key = TypeVar("Key", bound=Hashable)
+
+MIN_NEW_ROWS = 10  # A warning about unseen categories needs this many rows with one in a batch.
+MIN_NEW_SHARE = 0.9  # They must also be this fraction of the batch's non-missing rows.
 
 
 class CategoryMatcher:
@@ -39,7 +59,8 @@ class CategoryMatcher:
         number = parse_number(label, words=True) if self.by_number else None
         if number is None:
             return ()
-        return self.by_number.get(number, ()) if abs(number) > 2**53 else self._numbered(number)  # text loses no digit
+        # Text loses no digit of a huge integer, so that must match exactly.
+        return self.by_number.get(number, ()) if abs(number) > 2**53 else self._numbered(number)
 
     def has_type_of(self, label: Label) -> bool:
         """Return whether any category is text, if `label` is, or else whether any stands for a number or a time."""
@@ -67,7 +88,7 @@ class CategoryMatcher:
 
     def _numbered(self, number: float) -> Sequence[int]:
         """Return the codes for `number`, or else for numbers that are the same once a float has rounded them."""
-        is_exact = isinstance(number, int) and _rounded(number) != number  # no float has held it
+        is_exact = isinstance(number, int) and _rounded(number) != number  # No float can have held it.
         return self.by_number.get(number) or (() if is_exact else self._by_rounded.get(_rounded(number), ()))
 
     @cached_property
@@ -104,6 +125,20 @@ def spelt_as_text(counts: Mapping[Label, int]) -> tuple[Mapping[Label, int], lis
     return merged, [label for label in counts if not isinstance(label, str) and len(matcher.candidates(label)) > 1]
 
 
+def warn_if_spelt_twice(labels: Iterable[object], title: str, what: str) -> None:
+    """Warn if two of the distinct `labels` differ only in case or outer spaces. `what` is "categories" or "classes"."""
+    firsts: dict[str, str] = {}
+    for label in labels:
+        if isinstance(label, str) and (first := firsts.setdefault(fold(label), label)) != label:
+            warn(
+                ReadingWarning(
+                    f"{title} has the {what} {first!r:.40} and {label!r:.40}, which differ only in case or spaces, "
+                    "and are kept apart: if they mean the same, strip them and put them in one case"
+                )
+            )
+            return
+
+
 def _grouped(pairs: Iterable[tuple[Key, int]]) -> dict[Key, list[int]]:
     groups = defaultdict(list)
     for key, code in pairs:
@@ -116,3 +151,70 @@ def _rounded(number: float) -> float:
     if isinstance(number, int) or number % 1 == 0 or math.isinf(number):
         return float(max(min(number, 1e308), -1e308))
     return float(np.float32(number))
+
+
+def is_ambiguous(column: "ColumnSpec", label: Label) -> bool:
+    """Return whether `label` is a number or a boolean that may stand for several of the column's categories."""
+    if isinstance(label, str) or label in column.codes or column.reading == "hashed":
+        return False
+    return len(column.matcher.candidates(label)) > 1
+
+
+def is_mistyped(column: "ColumnSpec", label: Label) -> bool:
+    """Return whether `label` is a number where the column's categories are all words, or the reverse."""
+    if column.matcher.has_type_of(label) or not column.categories:
+        return False
+    return not (column.keeps_strings or column.reading == "hashed" or is_blank_label(label))
+
+
+def warn_if_ambiguous(column: "ColumnSpec", raw: LabelColumn, title: str) -> None:
+    """Warn if the reader of `raw` has lost a difference, as between "007" and "7". `title` names the column."""
+    for label in raw.values:
+        if type(label) is not str and label is not None and is_ambiguous(column, label):
+            *_, other, chosen = (column.categories[code] for code in column.matcher.candidates(label))
+            warn(
+                ReadingWarning(
+                    f"{title} has the value {label!r}, which in training was either {other!r:.40} or {chosen!r:.40}, "
+                    "and is taken for the latter: read the column as text, as with dtype=str"
+                )
+            )
+            return
+
+
+def warn_if_codes(schema: "Schema", array: RawTable, library: str) -> None:
+    """Warn if `library`, which the model was imported from, would read the numbers of `array` as other categories."""
+    for index, column in sorted(schema.special.items()):
+        if not column.has_categories or column.reading == "hashed":
+            continue
+        code = next((code for code, label in enumerate(column.categories) if label != code), None)
+        if code is not None and array.numbers() is not None:
+            warn(
+                ReadingWarning(
+                    f"{library} reads an array's numbers in column {schema.name(index)!r} as category codes, where "
+                    f"{code} stands for {column.categories[code]!r:.40}, but fastboost reads them as the categories "
+                    "themselves: pass a frame or a dict of the categories"
+                )
+            )
+            return
+
+
+def warn_if_unseen(column: "ColumnSpec", raw: LabelColumn, is_unseen: np.ndarray, title: str) -> None:
+    """Warn if nearly all rows of `raw` are unseen, unless that is the column's nature, or if all are of another type.
+
+    `is_unseen` has an item for each of `raw.values`, and a last one for missing values. `title` names the column.
+    """
+    if column.keeps_strings or not column.categories:
+        return
+    new = np.flatnonzero(is_unseen[raw.codes])
+    if not len(new) or (example := raw.values[raw.codes[new[0]]]) is None:
+        return
+    n_present = np.count_nonzero(np.array([*(each is not None for each in raw.values), False])[raw.codes])
+    is_mostly_new = not column.reading and len(new) >= max(MIN_NEW_ROWS, MIN_NEW_SHARE * n_present)
+    if is_mostly_new or (len(new) == n_present and is_mistyped(column, example)):
+        warn(
+            UnseenCategoryWarning(
+                f"in {title}, {len(new):,} of {len(raw.codes):,} rows have a category that training did not: they "
+                f"have {example!r:.40} where it had {column.categories[0]!r:.40}. Check their type and spelling, or "
+                "fit again"
+            )
+        )

@@ -12,8 +12,8 @@ from fastboost._core.warn import warn
 from fastboost._kernels import sampling
 from fastboost.boosting.evaluation import Validated
 from fastboost.boosting.training_data import TrainingData
+from fastboost.data.groups import find_serials
 from fastboost.data.matrix import take_columns
-from fastboost.data.serials import find_serials
 from fastboost.data.target import Target
 from fastboost.warnings import LeakageWarning, MetricDirectionWarning, NoSkillWarning, RowNumberWarning
 

@@ -1,0 +1,417 @@
+"""Inferring a column's encoding from statistics that merge across batches.
+
+A column of strings is read as the first of these that fits: numbers, dates, amounts, text, ids, categories.
+"""
+
+import difflib
+import itertools
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from fastboost._core import limits
+from fastboost._core.warn import warn
+from fastboost._kernels.runtime.constants import MAX_SET_SIZE
+from fastboost.data.read.columns import (
+    Label,
+    LabelColumn,
+    NumberColumn,
+    RawColumn,
+    TimeColumn,
+    UnreadableColumn,
+    VectorColumn,
+    as_labels,
+    is_blank,
+    read_distinct,
+)
+from fastboost.data.read.strings import (
+    MAX_LENGTH,
+    MISSING_WORDS,
+    Amount,
+    find_unit,
+    fold,
+    is_blank_label,
+    means_missing,
+    parse_datetime,
+    parse_number,
+    parse_numbers,
+    parse_times,
+)
+from fastboost.data.read.zones import MixedOffsets, sightings
+from fastboost.data.schema.column import ColumnSpec, sort_labels
+from fastboost.data.schema.matching import spelt_as_text, warn_if_spelt_twice
+from fastboost.warnings import ReadingWarning
+
+MIN_UNIQUE_SHARE = 0.95  # A column with this many distinct values per row holds ids.
+MIN_MARKER_ROWS = 10  # In an id column, a value such as "none" stays a category if this many rows have it.
+MAX_SAMPLE = 1000  # At most this many distinct values are checked for free text, or for a misreading.
+MIN_TEXT_WORDS = 4  # A column whose values have this many words in the mean is text.
+MIN_RARE_SHARE = 0.2  # With fewer words, it may be text only if this fraction of its distinct values is rare.
+MAX_RARE_ROWS = 3  # A value is rare if at most this many rows have it.
+MAX_TEXT_CATEGORIES = 1000  # With more distinct values, a text column keeps only the repeated ones as categories.
+MAX_CATEGORY_LENGTH = 200
+MAX_CHOICES = 5  # So few values, such as "2", "3" and "5more", lose nothing by being categories.
+MIN_MISREAD_SHARE = 0.9  # A column is misread if this fraction of its rows or values looks like something else.
+
+_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")  # These scripts are written without spaces.
+_VECTOR = re.compile(r"[\[({]\s*(?:[-+]?\d++\.?\d*+(?:[eE][-+]?\d++)?[,\s]++){3}")  # Four or more numbers start so.
+_TIME = re.compile(
+    r"""\d:\d\d  # a time of day
+    | (?<!\d) (19|20)\d\d (?!\d|.*\d{3})  # a year, with no serial number after it
+    | ^\d\d? ([-/.]\d\d?[-/.] | \W?[A-Za-z]{3}\W?) \d\d$  # a date with a short year
+    | ^-?[\d.]+ \s?[,/]\s? -?[\d.]+$  # a pair, such as a month and a year, or coordinates
+    """,
+    re.VERBOSE,
+)
+
+Counts = Mapping[Label, int]  # This has the number of rows with each distinct value.
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnStats:
+    """Statistics of one column over consecutive rows. `merge` combines those of adjacent batches.
+
+    `column` is the provisional encoding, without its categories. If `is_blank`, every value was missing, so its type
+    says little. The other fields serve one type each:
+
+    - Labels: `counts` has the rows of each, and `has_missing` says that some rows have none. `declared` is what the
+      dtype or an option says that they are, and `order` has the categories of an ordered categorical.
+    - Integers: `small` is the minimum and maximum of those within ±2**53, which a float64 holds exactly.
+    - Datetimes: `zones` has each batch's zone, or "" if it has several, and `offsets` has their `sightings`.
+
+    `needs_labels` says that some batches are numbers and others words, so that all must be counted again as labels.
+    """
+
+    column: ColumnSpec
+    is_blank: bool = False
+    counts: Counter[Label] = field(default_factory=Counter)
+    has_missing: bool = False
+    declared: Literal["category", "text"] | None = None
+    order: tuple[Label, ...] = ()
+    small: tuple[int, ...] = ()
+    zones: frozenset[str] = frozenset()
+    offsets: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    needs_labels: bool = False
+
+    @classmethod
+    def of(
+        cls, raw: RawColumn, counted: np.ndarray | None = None, *, is_text: bool = False, is_whole: bool = False
+    ) -> "ColumnStats":
+        """Collect the statistics of `raw`, one column of one batch. Labels count only in the mask `counted`.
+
+        `is_text` says that the column was declared as text, and `is_whole` that there is no other batch.
+        """
+        if is_text:
+            raw = as_labels(raw)
+        if isinstance(raw, VectorColumn):
+            if raw.width > limits.MAX_VECTOR_WIDTH:
+                raise UnreadableColumn(
+                    f"a column has vectors of {raw.width:,} numbers, and the limit is {limits.MAX_VECTOR_WIDTH:,}"
+                )
+            return cls(ColumnSpec("vector", width=raw.width) if raw.width else ColumnSpec(), is_blank(raw))
+        if isinstance(raw, TimeColumn):
+            stats = cls(ColumnSpec(raw.kind, zone=raw.zone if raw.kind == "datetime" else None), is_blank(raw))
+            if not stats.column.zone or (is_whole and raw.offsets is None):
+                return stats
+            zone = stats.column.zone if raw.offsets is None else ""
+            return replace(stats, zones=frozenset([zone]), offsets=sightings(raw.seconds, raw.utc_offsets()))
+        if isinstance(raw, NumberColumn):
+            origin, small = _survey_integers(raw)
+            return cls(ColumnSpec(origin=origin), is_blank(raw), small=small)
+        used = np.bincount((raw.codes if counted is None else raw.codes[counted]) + 1, minlength=len(raw.values) + 1)
+        counts: Counter[Label] = Counter()
+        for label, count in zip(raw.values, used[1:].tolist(), strict=True):
+            if count and label is not None:
+                counts[label] += count
+        order = tuple(label for label in dict.fromkeys(raw.values) if label is not None) if raw.is_ordered else ()
+        declared: Literal["category", "text"] | None = "text" if is_text else "category" if raw.declared else None
+        return cls(ColumnSpec("category"), is_blank(raw), counts, bool(counts.total() < used.sum()), declared, order)
+
+    def merge(self, later: "ColumnStats") -> "ColumnStats":
+        """Return the combined statistics of these rows and the `later` rows. Changes `self.counts` in place."""
+        if self.needs_labels or later.needs_labels:
+            return replace(self, needs_labels=True)
+        if self.is_blank or later.is_blank:
+            return replace(self if later.is_blank else later, has_missing=True)
+        if self.contents != later.contents:
+            return self._merge_with_text(later)
+        column = self.column if self.column.origin or self.column.zone else later.column
+        ends, (shorter, longer) = sorted(self.small + later.small), sorted([self.order, later.order], key=len)
+        is_ordered = shorter and tuple(filter(set(shorter).__contains__, longer)) == shorter
+        self.counts.update(later.counts)
+        return ColumnStats(
+            replace(column, reading=self.column.reading or later.column.reading),
+            counts=self.counts,
+            declared=self.declared or later.declared,
+            order=longer if is_ordered else (),
+            small=(*ends[:1], *ends[-1:]),
+            has_missing=self.has_missing or later.has_missing,
+            zones=self.zones | later.zones,
+            offsets=np.union1d(self.offsets, later.offsets),
+        )
+
+    @property
+    def contents(self) -> str:
+        """What the column holds, in words for a message."""
+        if self.column.kind == "vector":
+            return f"vectors of {self.column.width:,} numbers"
+        if self.column.kind == "datetime":
+            return "times with a zone" if self.column.zone else "local times"
+        return {"category": "categories"}.get(self.column.kind, f"{self.column.kind}s")
+
+    def conclude(self, title: str) -> ColumnSpec:
+        """Infer the column's encoding, once all batches are merged. `title` names the column in messages."""
+        if len(self.zones) > 1 or "" in self.zones:
+            return replace(self.column, zone="UTC", offsets=MixedOffsets.of(self.offsets, title))
+        if self.column.kind != "category":
+            would_merge = len(set(self.small)) > 1 and any(abs(end - self.column.origin) > 2**53 for end in self.small)
+            return replace(self.column, origin=0) if would_merge else self.column
+        if self.declared == "text":
+            return _read_as_text(self.counts, self.has_missing, title)
+        if self.order:
+            return ColumnSpec("ordinal", self.order, unseen=_stand_in(self.order, self.counts, self.has_missing))
+        return (_read_as_categories if self.declared else _read_strings)(self.counts, self.has_missing, title)
+
+    def _merge_with_text(self, later: "ColumnStats") -> "ColumnStats":
+        """Merge batches of strings with batches that a CSV reader has typed as numbers or datetimes.
+
+        If all the strings parse as such, that is the column's type. If numbers meet words, the result `needs_labels`.
+        """
+        text, typed = (self, later) if self.column.kind == "category" else (later, self)
+        if text.column.kind == "category" and not text.declared and typed.column.kind in ("number", "datetime"):
+            labels = LabelColumn(np.arange(len(text.counts)), list(text.counts))
+            parsed, failed = parse_numbers(labels) if typed.column.kind == "number" else parse_times(labels)
+            if not failed:
+                merged = typed.merge(ColumnStats.of(parsed))
+                return replace(merged, column=replace(merged.column, reading="parsed"))
+            if typed.column.kind == "number":
+                return replace(text, needs_labels=True)
+        raise UnreadableColumn(f"it holds {later.contents} here, and {self.contents} in earlier rows: convert one")
+
+
+def _survey_integers(raw: NumberColumn) -> tuple[int, tuple[int, ...]]:
+    """Return the column's first integer beyond ±2**53 (or 0), and the (min, max) of those within that range (or ()).
+
+    The dtype's own minimum and maximum are taken for sentinels, and are never returned as the first.
+    """
+    if raw.values.dtype.kind not in "iu":
+        return 0, ()
+    values, extremes = raw.values if raw.missing is None else raw.values[~raw.missing], np.iinfo(raw.values.dtype)
+    is_huge = (values > 2**53) | (values < -(2**53))
+    huge, small = values[is_huge], values[~is_huge] if is_huge.any() else values
+    huge = huge[(huge > extremes.min) & (huge < extremes.max)]
+    return int(huge[0]) if len(huge) else 0, (int(small.min()), int(small.max())) if len(small) else ()
+
+
+def _read_as_numbers(counts: Counts) -> ColumnSpec | None:
+    """Return a numeric `ColumnSpec` if all non-blank values parse as numbers, and else None.
+
+    Strings that may be codes also give None: all are integers, or two are different spellings of one number.
+    """
+    numbers = _parse_all(counts, parse_number)
+    if not any(math.isfinite(number) for number in numbers.values()):
+        return None
+    if all(isinstance(label, str) for label in counts):
+        finite = {str(label).strip(): number for label, number in numbers.items() if math.isfinite(number)}
+        if all(number == int(number) for number in finite.values()) or len(set(finite.values())) < len(finite):
+            return None
+    return ColumnSpec(reading="parsed")
+
+
+def _read_as_datetimes(counts: Counts, title: str) -> ColumnSpec | None:
+    """Return a datetime `ColumnSpec` if all non-blank values are ISO 8601, and else None.
+
+    Either all of the values or none must have a UTC offset. Seasons, such as "2009-10" and "2010-11", are no months.
+    """
+    parsed = _parse_all(counts, parse_datetime)
+    moments = list(parsed.values())
+    are_seasons = len(parsed) > 1 and all(
+        label == f"{each.year}-{(each.year + 1) % 100:02}" for label, each in parsed.items()
+    )
+    if len({moment.tzinfo is None for moment in moments}) != 1 or are_seasons:
+        return None
+    times = read_distinct(np.arange(len(moments)), moments)
+    return replace(ColumnStats.of(times, is_whole=True).conclude(title), reading="parsed")
+
+
+def _read_as_amounts(labels: Sequence[str], title: str) -> ColumnSpec | None:
+    """Return a numeric `ColumnSpec` if the distinct `labels` are all numbers with the same unit, and else None."""
+    unit, is_guess = find_unit(labels)
+    if unit and is_guess:
+        warn(
+            ReadingWarning(
+                f"{title} does not show whether it marks decimals or thousands, and {labels[-1]!r} is read as "
+                f"{unit.parse(labels[-1]):g}: if that is wrong, convert it with read_csv's decimal and thousands"
+            )
+        )
+    return ColumnSpec(reading="parsed", unit=unit) if unit else None
+
+
+def _read_strings(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
+    """Infer the `ColumnSpec` of a column of strings, among which a reader may have left numbers or booleans.
+
+    `counts` has the rows of each value, `has_missing` says that some rows have none, and `title` names the column.
+    """
+    if column := _read_as_numbers(counts):
+        return column
+    has_numbers = any(math.isfinite(number) for number in _parse_all(counts, parse_number).values())
+    if not has_numbers and (column := _read_as_datetimes(counts, title)):
+        return column
+    counts = _as_text(counts, title)
+    markers = [label for label in counts if fold(str(label)) in MISSING_WORDS]
+    if len(markers) == 1 and not has_missing and (means_missing(markers[0]) or markers[0] in ("N/A", "n/a")):
+        # pandas would have read this value as missing, and may do so in the next file.
+        counts, has_missing = {label: count for label, count in counts.items() if label != markers[0]}, True
+    if has_numbers:
+        return replace(_categories(counts, has_missing, title), reading="digits")
+    present = sorted(label for label in counts if isinstance(label, str) and not is_blank_label(label))
+    if column := _read_as_amounts([label for label in present if not means_missing(label)], title):
+        return column
+    sample = {label[:MAX_CATEGORY_LENGTH]: counts[label] for label in present[:: 1 + len(present) // MAX_SAMPLE]}
+    looks_like = _warn_if_misread(sample, title) if len(sample) > MAX_CHOICES else None
+    if looks_like in (None, "vectors") and len(present) > MAX_SET_SIZE:  # Vectors are too long to keep as categories.
+        if _is_text(sample, counts):
+            return _read_as_text(counts, has_missing, title)
+        if len(present) >= MIN_UNIQUE_SHARE * sum(counts[label] for label in present):
+            return _read_as_ids(counts, title)
+    return _read_as_categories(counts, has_missing, title)
+
+
+def _read_as_categories(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
+    """Return a categorical `ColumnSpec`, marked "unique" if at least half the rows have a value that occurs once."""
+    counts = _as_text(counts, title)
+    column = _categories(counts, has_missing, title)
+    if 2 * sum(count == 1 for count in counts.values()) >= sum(counts.values()):
+        return replace(column, reading="unique")
+    warn_if_spelt_twice(column.categories, title, "categories")
+    return column
+
+
+def _read_as_text(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
+    """Return the `ColumnSpec` of a free-text column, whose short values also serve as categories."""
+    counts, min_rows = _as_text(counts, title), 1 if len(counts) <= MAX_TEXT_CATEGORIES else 2
+    kept = {label: n for label, n in counts.items() if n >= min_rows and len(str(label)) <= MAX_CATEGORY_LENGTH}
+    column = replace(_categories(kept, has_missing, title), reading="text")
+    return column if len(kept) == len(counts) else replace(column, unseen=len(column.categories))
+
+
+def _stand_in(categories: Sequence[Label], counts: Counts, has_missing: bool) -> int | None:
+    """Return the code that an unseen value gets among few `categories`, none of which is rare enough to stand for it.
+
+    None means NaN, which follows the heavier side of every split. But if the column has missing values, they have
+    taught the trees a meaning for NaN, and so the commonest category stands in.
+    """
+    if not (has_missing and categories):
+        return None
+    return max(range(len(categories)), key=lambda code: counts.get(categories[code], 0))
+
+
+def _categories(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
+    """Return the `ColumnSpec` in which each value of `counts` is a category.
+
+    A blank string is missing, as the next reader may make it, unless the column has another kind of missing value.
+    Among many categories an unseen one has its own code, and trees treat it as they do the rarest.
+    """
+    blanks = set(filter(is_blank_label, counts))
+    categories = sort_labels(set(counts) if has_missing or len(blanks) > 1 else set(counts) - blanks, title)
+    if len(categories) > MAX_SET_SIZE:
+        return ColumnSpec("category", categories, unseen=len(categories))
+    unseen = _stand_in(categories, counts, has_missing or len(categories) < len(counts))
+    return ColumnSpec("category", categories, unseen=unseen)
+
+
+def _read_as_ids(counts: Counts, title: str) -> ColumnSpec:
+    """Return the `ColumnSpec` of an id column, in which every value is unseen except any frequent ones.
+
+    An id says nothing about new rows, but a missing id or a placeholder may be informative.
+    """
+    markers = {label for label, count in counts.items() if count >= MIN_MARKER_ROWS and not is_blank_label(label)}
+    return ColumnSpec("category", sort_labels(markers, title), reading="id", unseen=len(markers))
+
+
+def _as_text(counts: Counts, title: str) -> Counts:
+    """Return `counts` with numbers and booleans merged into the strings that spell them. Warn if one fits several."""
+    merged, ambiguous = spelt_as_text(counts)
+    if ambiguous:
+        warn(
+            ReadingWarning(
+                f"{title} has the value {ambiguous[0]!r} beside several ways to write it, so its reader has lost the "
+                "difference in some rows: read the column as text, as with dtype=str"
+            )
+        )
+    return merged
+
+
+def _parse_all(counts: Counts, parse: Callable[[Label], Any]) -> dict[Label, Any]:
+    """Map each non-blank value to its parsed form. Return an empty dict as soon as one fails to parse."""
+    parsed = {}
+    for label in itertools.filterfalse(means_missing, counts):
+        parsed[label] = parse(label)
+        if parsed[label] is None:
+            return {}
+    return parsed
+
+
+def _warn_if_misread(sample: Mapping[str, int], title: str) -> str | None:
+    """Warn if a column holds vectors, numbers or times that could not be read, and return which of them.
+
+    `sample` has some of its distinct values, and the number of rows with each.
+    """
+    for what, fits, cure in (
+        ("vectors", _VECTOR.match, "parse it into lists, or on Dask set dataframe.convert-string to False"),
+        ("numbers", _is_number, "convert it with pandas.to_numeric, or read_csv's na_values, decimal and thousands"),
+        ("times or measurements", _is_time, "convert it with pandas.to_datetime and its format, or split it"),
+    ):
+        found = [label for label in sample if fits(label)]
+        n_rows = sum(sample[label] for label in found)
+        if max(len(found) / len(sample), n_rows / sum(sample.values())) >= MIN_MISREAD_SHARE and len(found) > 1:
+            odd = next((each for each in sample if parse_number(each) is None and not parse_datetime(each)), found[0])
+            warn(
+                ReadingWarning(
+                    f"{title} looks like {what}, but is not read so because of values such as {odd[:MAX_LENGTH]!r}: "
+                    f"{cure}; or list it in categorical_features"
+                )
+            )
+            return what
+    return None
+
+
+def _is_number(label: str) -> bool:
+    """Return whether `label` is a number in any notation, with or without a unit. A seat, such as "12A", is none."""
+    amount = None if re.fullmatch(r"\d+[A-Za-z]", label) else Amount.of(label)
+    is_amount = amount and not amount.may_be_code and any(amount.value(mark) is not None for mark in ".,")
+    return bool(is_amount) or parse_number(label) is not None
+
+
+def _is_time(label: str) -> bool:
+    """Return whether `label` has a part of a time, and no more runs of letters than of digits."""
+    return bool(_TIME.search(label)) and len(re.findall(r"[^\W\d_]+", label)) <= len(re.findall(r"\d+", label))
+
+
+def _is_text(sample: Mapping[str, int], counts: Counts) -> bool:
+    """Return whether a column is free text, from the row `counts` of all its distinct values and of a `sample`."""
+    n_words = np.array([_count_words(label) for label in sample])
+    rare = [label for label, count in sample.items() if count <= MAX_RARE_ROWS]
+    if n_words.mean() >= MIN_TEXT_WORDS:
+        return True
+    if len(rare) < MIN_RARE_SHARE * len(sample):
+        return False
+    if np.mean(n_words > 1) >= 0.3:
+        return True
+    # Single words count as hand-typed text if the rare values are misspellings of the common ones.
+    common = sorted(
+        (str(label) for label, count in counts.items() if count > 3 * MAX_RARE_ROWS),
+        key=lambda label: (-counts[label], label),
+    )
+    known, tried = [label[:MAX_LENGTH].lower() for label in common[:50]], rare[:: 1 + len(rare) // 30]
+    near = [label.isalpha() and bool(difflib.get_close_matches(label.lower(), known, 1, 0.75)) for label in tried]
+    return bool(np.mean(near) >= 0.5)
+
+
+def _count_words(label: str) -> float:
+    return sum(any(map(str.isalpha, chunk)) for chunk in label.split()) + len(_UNSPACED.findall(label)) / 2
