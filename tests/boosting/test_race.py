@@ -11,7 +11,7 @@ from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.race import Race
 from fastboost.data.target import Target
 from fastboost.links import IDENTITY
-from fastboost.metrics import find_metrics
+from fastboost.metrics.metric import find_metrics
 
 # The target is 0, so a learner's RMSE is the value that it predicts.
 METRICS = find_metrics("rmse", "regression", fb.losses.SquaredError(), IDENTITY)

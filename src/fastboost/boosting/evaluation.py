@@ -11,7 +11,7 @@ from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.plan import Fold, ValidationPlan
 from fastboost.data.target import Target
 from fastboost.losses.classification import LogLoss
-from fastboost.metrics.names import Metric
+from fastboost.metrics.metric import Metric
 from fastboost.model.record import History
 
 

@@ -16,8 +16,7 @@ from fastboost.links import Link, LogisticLink
 from fastboost.losses.base import Loss
 from fastboost.losses.objective import Objective
 from fastboost.losses.robust import Quantile
-from fastboost.metrics.names import Metric
-from fastboost.metrics.threshold import Tuning
+from fastboost.metrics.metric import Metric, Tuning
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
 from fastboost.tree.constraints import Constraints

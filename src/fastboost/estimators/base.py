@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastboost._core.lazy import is_lazy
-from fastboost._core.options import DECLARED, Options
+from fastboost._core.options import DECLARED, Options, Task
 from fastboost._core.warn import warn
 from fastboost.boosting.assembly import FitResult
 from fastboost.data.arguments import warn_if_index_differs
@@ -27,7 +27,7 @@ from fastboost.warnings import OffsetWarning
 class BaseFastBoost(FastBoostParameters):
     """The fitting, prediction and fitted attributes that the estimators of all tasks share."""
 
-    _task: ClassVar[str]  # "regression", "classification", "ranking" or "survival"
+    _task: ClassVar[Task]
     # Under scikit-learn's metadata routing these are requested by default, so that code that passes them for another
     # consumer, such as `groups` for a splitter, keeps working.
     __metadata_request__fit: ClassVar = {"groups": True, "time": True}

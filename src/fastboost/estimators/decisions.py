@@ -12,8 +12,8 @@ from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.links import Link, LogisticLink
 from fastboost.losses import Ordinal
-from fastboost.metrics import find_metrics
-from fastboost.metrics.threshold import best_threshold
+from fastboost.metrics.metric import find_metrics
+from fastboost.metrics.scorers import best_threshold
 from fastboost.model.model_data import ModelData
 from fastboost.warnings import ThresholdWarning
 
@@ -56,7 +56,7 @@ def with_tuned_link(model: ModelData, data: TrainingData, validated: Validated, 
 
 
 def _tune_threshold(data: TrainingData, validated: Validated) -> LogisticLink:
-    assert data.classes is not None
+    assert data.classes is not None and data.tuning.scorer is not None
     target, join = validated.target, validated.target.rows.layout.join
     is_second, raw = join(target.y[0] == 1), join(validated.scores[0])
     weights = None if target.rows.weights is None else join(target.rows.weights)

@@ -12,7 +12,7 @@ import numpy as np
 from fastboost._core import limits
 from fastboost._core.extras import need
 from fastboost._core.lazy import is_lazy
-from fastboost._core.options import Options
+from fastboost._core.options import Options, Task
 from fastboost._core.rules import is_auto
 from fastboost._core.threads import count_threads
 from fastboost._core.warn import warn
@@ -29,7 +29,7 @@ from fastboost.model.model_data import ModelData
 from fastboost.warnings import TimeBudgetWarning
 
 
-def train(task: str, given: Batch, eval_set: Any, options: Options, earlier: ModelData | None) -> FitResult:
+def train(task: Task, given: Batch, eval_set: Any, options: Options, earlier: ModelData | None) -> FitResult:
     """Run `fit_model` in this process, or on a Dask cluster if the table is a Dask collection.
 
     `given` holds the table and the per-row arguments of `fit`. `earlier` is a model to continue from, or None.

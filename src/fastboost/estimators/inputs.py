@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastboost._core.options import Options
+from fastboost._core.options import Options, Task
 from fastboost._core.rows import ALONE
 from fastboost._core.warn import warn
 from fastboost.boosting.training_data import EvalSet, TrainingData
@@ -29,8 +29,7 @@ from fastboost.links import Link, LogisticLink, OrdinalLink
 from fastboost.losses import Ordinal
 from fastboost.losses.names import find_loss
 from fastboost.losses.objective import Objective
-from fastboost.metrics import find_metrics
-from fastboost.metrics.threshold import read_tuning
+from fastboost.metrics.metric import find_metrics, read_tuning
 from fastboost.model.extension import with_categories
 from fastboost.model.model_data import ModelData
 from fastboost.tree.constraints import Constraints
@@ -44,7 +43,7 @@ class FitRequest:
     `earlier` is a model to continue from, or None. `sources` has the training table, then each item of `eval_set`.
     """
 
-    task: str  # "regression", "classification", "ranking" or "survival"
+    task: Task
     options: Options
     earlier: ModelData | None  # a model to continue from, whose schema and classes are then reused
     sources: Sequence[Batches | Dataset]  # the training rows, and then each item of `eval_set`

@@ -1,5 +1,1 @@
-"""Metrics, by name or as a user's function."""
-
-from fastboost.metrics.names import Metric, find_metrics
-
-__all__ = ["Metric", "find_metrics"]
+"""Evaluation metrics: the options that choose them, their formulas, and scikit-learn's scorers."""

@@ -1,4 +1,4 @@
-"""The metrics that are not a loss. Each takes a target and raw scores, (outputs, rows)."""
+"""The formulas of the metrics that are not losses. Each takes a target and raw scores, (outputs, rows)."""
 
 import math
 from collections.abc import Callable
@@ -25,9 +25,9 @@ def accuracy(target: Target, raw: np.ndarray, link: Link) -> float:
     """Return the share of rows whose predicted class is the true one, or whose known labels are all right."""
     if link.is_multilabel:
         is_right, rows = (raw > 0) == target.y, target.rows
-        if target.known is not None:  # a row without any known label does not count
+        if target.known is not None:  # A row without any known label does not count.
             is_right |= ~target.known
-            rows = rows.weighted(np.where(target.known.any(axis=0), 1.0 if rows.weights is None else rows.weights, 0))
+            rows = rows.scaled(target.known.max(axis=0))
         return rows.mean(is_right.all(axis=0).astype(np.float64))
     predicted = link.decide(raw, np.arange(target.n_classes))
     return target.rows.mean((predicted == target.y[0]).astype(np.float64))
@@ -103,7 +103,7 @@ def _tally(scores: np.ndarray, positives: np.ndarray, weights: np.ndarray) -> tu
 
 
 def _roc_area(positives: np.ndarray, negatives: np.ndarray) -> float:
-    concordant = float(np.cumsum(positives * (np.cumsum(negatives) - negatives / 2))[-1])  # a tie counts as half
+    concordant = float(np.cumsum(positives * (np.cumsum(negatives) - negatives / 2))[-1])  # A tie counts as half.
     return concordant / (float(positives.sum()) * float(negatives.sum()))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastboost._core.caching import cached_property
 from fastboost.data.target import Target
-from fastboost.metrics.threshold import positive_class
+from fastboost.metrics.metric import positive_class
 from fastboost.review.importances import permutation_importances
 from fastboost.review.rows import Rows
 from fastboost.review.scores import Scores

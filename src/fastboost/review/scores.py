@@ -11,7 +11,7 @@ import numpy as np
 from fastboost._core.random import Purpose, key_for, uniforms
 from fastboost.data.target import Target
 from fastboost.links import LINKS
-from fastboost.metrics.names import Metric, built_in_metrics
+from fastboost.metrics.metric import Metric, built_in_metrics
 from fastboost.review.rows import Rows
 
 N_BLOCKS = 20

@@ -1,4 +1,7 @@
-"""`Metric`, and the parsing of the option `eval_metric`."""
+"""What a fit is judged by: the options `eval_metric` and `threshold`, read into `Metric`s and a `Tuning`.
+
+`scorers.py` is imported only where it is needed, because it imports scikit-learn and serving a model must not.
+"""
 
 import math
 import re
@@ -11,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from fastboost import links
-from fastboost._core.rules import is_sequence
+from fastboost._core.options import Task
+from fastboost._core.rules import is_auto, is_sequence
 from fastboost.data.target import Target
 from fastboost.links import Link, by_row
 from fastboost.losses import Gamma, LogLoss, Loss, Ordinal, Pairwise, Poisson, Tweedie
@@ -19,9 +23,9 @@ from fastboost.losses.objective import Objective
 from fastboost.losses.regression import SquaredError
 from fastboost.metrics import scores
 
-Score = Callable[[Target, np.ndarray], float]
+Scorer = str | Callable[..., float]  # a scikit-learn scorer, or the name of one
 
-_SCORES: dict[str, dict[str, Callable[..., float]]] = {
+_SCORES: dict[Task, dict[str, Callable[..., float]]] = {
     "regression": {"rmse": scores.rmse, "mae": scores.mae},
     "classification": {"auc": scores.auc, "average_precision": scores.average_precision, "accuracy": scores.accuracy},
     "survival": {"concordance": scores.concordance},
@@ -36,14 +40,18 @@ _LOSSES_BY_LINK: dict[Link, tuple[type[Loss], ...]] = {
 
 @dataclass(frozen=True)
 class Metric:
-    """An evaluation metric, whose `score(target, raw)` measures how well raw scores, (outputs, rows), fit a target."""
+    """An evaluation metric, whose `score(target, raw)` measures how well raw scores, (outputs, rows), fit a target.
+
+    `is_function` says that it calls a user's function or a scikit-learn scorer, which is then kept as `scorer`.
+    `score_many`, if there is one, computes `scores` faster.
+    """
 
     name: str
-    score: Score
+    score: Callable[[Target, np.ndarray], float]
     higher_is_better: bool = False
-    is_function: bool = False  # it wraps a user's callable or a scikit-learn scorer
-    score_many: Callable[[Target, np.ndarray], np.ndarray] | None = None  # a faster implementation of `scores`
-    scorer: Any = None  # the scikit-learn scorer that it wraps, or that scorer's name
+    is_function: bool = False
+    score_many: Callable[[Target, np.ndarray], np.ndarray] | None = None
+    scorer: Scorer | None = None
 
     def scores(self, target: Target, stack: np.ndarray) -> list[float]:
         """Return the metric for each set of raw scores in `stack`, (sets, outputs, rows)."""
@@ -52,7 +60,7 @@ class Metric:
         )
 
     def forgiving(self) -> "Metric":
-        """Return the metric for a learner that a fit can do without. Where a user's function fails, it scores worst.
+        """Return a metric that gives the worst score where a user's function fails, for learners that are optional.
 
         A ridge regression may predict below 0, for instance, which a logarithmic error refuses.
         """
@@ -70,18 +78,39 @@ class Metric:
         return -value if self.higher_is_better else value
 
 
+@dataclass(frozen=True)
+class Tuning:
+    """Whether and how a binary classifier's decision threshold is tuned.
+
+    The threshold is tuned for `scorer`, or stays fixed if that is None. `is_asked` says that the user set `threshold`
+    to that scorer, so a fit that holds out no rows must refuse. `stops_on_loss` says that the first metric depends on
+    the threshold, so the loss must judge the rounds in its place.
+    """
+
+    scorer: Scorer | None = None
+    is_asked: bool = False
+    stops_on_loss: bool = False
+
+
 def find_metrics(
-    wanted: Any, task: str, loss: Objective, link: Link, classes: np.ndarray | None = None
+    wanted: Any, task: Task, loss: Objective, link: Link, classes: np.ndarray | None = None
 ) -> list[Metric]:
     """Return the metrics for `wanted`, the option `eval_metric`. If that is None or empty, use the loss's default.
 
-    `task` is "regression", "classification", "survival" or "ranking". `classes` holds a classifier's labels.
+    `classes` holds a classifier's labels.
     """
 
     def find(item: Any) -> Metric:
-        if _is_scorer(item, task):
-            return _from_scorer(item, task, link, classes)
-        return _named(item, task, loss, link) if isinstance(item, str) else _wrapped(item, link)
+        from fastboost.metrics.scorers import is_scorer, run_scorer, scorer_name
+
+        is_name = isinstance(item, str)
+        # A built-in metric gives the same value as a scorer of the same name, and is faster.
+        if (is_name and item in _SCORES[task]) or not is_scorer(item):
+            return _named(item, task, loss, link) if is_name else _wrapped(item, link)
+        if task == "survival":
+            raise ValueError(f'eval_metric {item!r} knows nothing of censoring: use "concordance", or a callable')
+        score = partial(run_scorer, item, link, classes)
+        return Metric(scorer_name(item), score, higher_is_better=True, is_function=True, scorer=item)
 
     items = list(wanted) if is_sequence(wanted) else [] if wanted is None else [wanted]
     found = list(map(find, items))
@@ -90,12 +119,49 @@ def find_metrics(
     return found or [_named(loss.metric, task, loss, link)]
 
 
-def built_in_metrics(task: str, loss: Objective, link: Link) -> list[Metric]:
+def read_tuning(threshold: Any, metric: Metric, link: Link, *, is_automatic: bool) -> Tuning:
+    """Validate the option `threshold`, for a fit whose first metric is `metric`, and return what is to be tuned."""
+    if link.threshold is None:
+        if not is_auto(threshold):
+            raise ValueError("threshold applies to a classifier of two classes alone: remove it")
+        return Tuning()
+    is_tuned = not is_auto(threshold) and not isinstance(threshold, float)
+    if not is_tuned and metric.scorer is None:
+        return Tuning()
+    from fastboost.metrics.scorers import takes_labels
+
+    needs_labels = metric.scorer is not None and takes_labels(metric.scorer)
+    if is_auto(threshold) and is_automatic and needs_labels:
+        return Tuning(metric.scorer, stops_on_loss=True)
+    if not is_tuned:
+        return Tuning(stops_on_loss=is_automatic and needs_labels)
+    if not takes_labels(threshold):
+        raise ValueError(
+            'threshold must be a probability, the name of a metric of predicted labels such as "f1", or a scorer of '
+            f"them, as from sklearn.metrics.make_scorer(cost, greater_is_better=False); got {threshold!r}"
+        )
+    return Tuning(threshold, is_asked=True, stops_on_loss=needs_labels or metric.name == "accuracy")
+
+
+def positive_class(classes: np.ndarray, y: np.ndarray) -> int:
+    """Return which of two `classes` is the one to find, given each row's class number `y`.
+
+    That is the second, unless they are words and the first is under a third of the rows, as "default" is beside "paid".
+    """
+    return int(not (isinstance(classes[0], str) and 3 * np.count_nonzero(y == 0) < len(y)))
+
+
+def function_name(function: object) -> str:
+    """Return the name of a function, of the function inside a `functools.partial`, or else of the object's class."""
+    return getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+
+
+def built_in_metrics(task: Task, loss: Objective, link: Link) -> list[Metric]:
     """Return every built-in metric that suits a model of `task` with this `loss` and `link`."""
     return [_named(name, task, loss, link) for name in _known_names(task, loss, link)]
 
 
-def _losses(task: str, loss: Objective, link: Link) -> dict[str, Objective]:
+def _losses(task: Task, loss: Objective, link: Link) -> dict[str, Objective]:
     """Return the losses that can serve as metrics, by name."""
     kinds = (Pairwise,) if task == "ranking" else _LOSSES_BY_LINK.get(link, ())
     others: dict[str, Objective] = {kind.name: kind() for kind in kinds}
@@ -104,15 +170,12 @@ def _losses(task: str, loss: Objective, link: Link) -> dict[str, Objective]:
     return others | {loss.name: loss, "loss": loss}
 
 
-def _known_names(task: str, loss: Objective, link: Link) -> list[str]:
+def _known_names(task: Task, loss: Objective, link: Link) -> list[str]:
     return [*_SCORES[task], *(["ndcg@10"] if task == "ranking" else []), *_losses(task, loss, link)]
 
 
-def _named(name: str, task: str, loss: Objective, link: Link) -> Metric:
-    """Return the built-in metric called `name`, which may be the name of a loss, or raise `ValueError`.
-
-    `task` is "regression", "classification", "survival" or "ranking". `loss` and `link` are the model's.
-    """
+def _named(name: str, task: Task, loss: Objective, link: Link) -> Metric:
+    """Return the built-in metric called `name`, which may be the name of a loss, or raise `ValueError`."""
     if name == "rmse" and isinstance(loss, SquaredError):
         return Metric(name, partial(scores.rmse, link=link), score_many=lambda *pair: np.sqrt(2 * loss.means(*pair)))
     if name in _SCORES[task]:
@@ -124,7 +187,7 @@ def _named(name: str, task: str, loss: Objective, link: Link) -> Metric:
         raise ValueError(
             f"eval_metric here must be {', '.join(map(repr, known))}, a scorer or a callable; got {name!r}"
         )
-    factor = 2 if link == links.EXP and name != "loss" else 1  # the losses are half of scikit-learn's deviances
+    factor = 2 if link == links.EXP and name != "loss" else 1  # These losses are half of scikit-learn's deviances.
     return Metric(
         name,
         lambda target, raw: factor * losses[name].mean(target, raw),
@@ -132,31 +195,9 @@ def _named(name: str, task: str, loss: Objective, link: Link) -> Metric:
     )
 
 
-def _is_scorer(item: Any, task: str) -> bool:
-    """Return whether `item` is a scikit-learn scorer, or a scorer's name that no built-in metric of `task` has."""
-    from sklearn.metrics import get_scorer, get_scorer_names
-
-    if isinstance(item, str):  # a built-in metric of the same name gives the same value, and is faster
-        return item not in _SCORES[task] and item in get_scorer_names()
-    return isinstance(item, type(get_scorer("r2")))
-
-
-def _from_scorer(item: Any, task: str, link: Link, classes: np.ndarray | None) -> Metric:
-
-    from fastboost.metrics.scorers import run_scorer
-
-    if task == "survival":
-        raise ValueError(f'eval_metric {item!r} knows nothing of censoring: use "concordance", or a callable')
-    # A scorer object is named after its function, which its repr shows: "make_scorer(f1_score, ...)".
-    name = item if isinstance(item, str) else re.split(r"[(,)]", repr(item))[1]
-    name = f"neg_{name}" if "greater_is_better=False" in repr(item) else name
-    score = partial(run_scorer, item, link, classes)
-    return Metric(name, score, higher_is_better=True, is_function=True, scorer=item)
-
-
 def _wrapped(function: Callable[..., float], link: Link) -> Metric:
     """Return a metric that calls a user's `function(y, predictions)` on the rows of all workers."""
-    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    name = function_name(function)
 
     def score(target: Target, raw: np.ndarray) -> float:
         join, weights = target.rows.layout.join, target.rows.weights
