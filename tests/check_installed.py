@@ -1,5 +1,6 @@
 """A script for a bare installation, outside the source tree: it is whole, and trains a model with no extras."""
 
+import html
 import platform
 from pathlib import Path
 
@@ -17,6 +18,7 @@ table = {"x": x, "colour": ["red", "blue"] * 250}
 fb.FastBoostClassifier(effort="fast").fit(table, x > 0).save("model.fb")
 accuracy = np.mean(fb.load("model.fb").predict(table) == (x > 0))
 assert accuracy > 0.98
+assert "<svg" in html.unescape(fb.report(fb.load("model.fb"), table, x > 0)._repr_html_())
 assert "calendar_parts" in fb.to_c(
     fb.FastBoostRegressor(n_estimators=9, derive_features=True).fit(
         {"day": np.arange(500).astype("M8[D]")}, np.arange(500) % 7

@@ -42,5 +42,5 @@ def test_serving_imports_no_scikit_learn(tmp_path):
     code = f"""
 import sys, numpy, fastboost
 fastboost.load({str(tmp_path / "model.fb")!r}).predict(numpy.zeros((50_000, 5)))
-print(sorted({{"sklearn", "pandas", "scipy"}} & set(sys.modules)))"""
+print(sorted({{"sklearn", "pandas", "scipy", "jinja2"}} & set(sys.modules)))"""
     assert run_python(code) == "[]"

@@ -15,7 +15,7 @@ from fastboost._core.rows import WeightedRows
 from fastboost.data.read.batches import Batch
 from fastboost.data.target import Target
 from fastboost.losses.survival import Timeline
-from fastboost.review.page.values import _kaplan_meier
+from fastboost.review.figures import _kaplan_meier
 from fastboost.review.rows import Rows
 from fastboost.review.scores import Scores
 
@@ -39,7 +39,8 @@ class Page(HTMLParser):
         assert not any(name in ("src", "href") or name.startswith("on") or "nan" in value for name, value in attributes)
 
     def handle_data(self, data):
-        self.text += f"{data}|"
+        if data.strip():
+            self.text += f"{' '.join(data.split())}|"
 
 
 def test_permutation_importance_matches_its_definition():

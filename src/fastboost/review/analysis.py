@@ -1,26 +1,36 @@
-"""`Analysis`: all that a report is written from."""
+"""`Analysis`: what a model does on a report's rows, and the findings that a reviewer should know of."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastboost._core.caching import cached_property
+from fastboost._core.wording import format_number
 from fastboost.data.target import Target
 from fastboost.metrics.metric import positive_class
+from fastboost.review.columns import Segments
 from fastboost.review.importances import permutation_importances
 from fastboost.review.rows import Rows
 from fastboost.review.scores import Scores
-from fastboost.review.segments import Segments
 
-MAX_PERMUTED = 30  # columns: those with the most gain
+MAX_PERMUTED = 30  # Only the columns with the most gain are permuted.
+
+# What it takes to make a finding.
+MIN_ROWS = 200
+MIN_SHIFT = 0.25  # This is the customary limit of the population stability index.
+MIN_GAIN_SHARE = 0.01  # A column with less of the gain may shift without harm.
+MIN_BIAS = 0.15  # The mean prediction must be off by this share of the observed mean.
+MIN_FALL = 0.25  # The score must fall by this share of the validation score, which is itself an estimate.
+_LOSSES_OF_MEANS = ("log_loss", "cross_entropy", "squared_error", "poisson", "gamma", "tweedie")
 
 
 class Binary(NamedTuple):
-    """The class of two that is to be found, with its threshold, and each row's probability of it and decision."""
+    """A binary classifier's positive class and threshold, with each row's probability of that class and decision."""
 
     number: int
-    label: Any
+    label: object
     threshold: float
     probabilities: np.ndarray
     is_flagged: np.ndarray
@@ -28,13 +38,17 @@ class Binary(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """A model's raw scores of some rows, and what follows from them."""
+    """A model's raw scores of some rows, and what follows from them.
+
+    `drift` is the result of `fastboost.drift`, if there is one. `by` divides the rows by the user's chosen column.
+    `is_held_out` says that these are training rows, each scored by a model that had not seen it.
+    """
 
     rows: Rows
-    raw: np.ndarray  # (outputs, rows), as the task judges them
-    drift: dict[str, Any] | None  # None without a profile, and for the training rows
-    by: Segments | None  # the user's choice
-    is_held_out: bool = False  # these are training rows, each scored by a model that had not seen it
+    raw: np.ndarray  # (outputs, rows)
+    drift: dict[str, Any] | None
+    by: Segments | None
+    is_held_out: bool = False
 
     @property
     def target(self) -> Target:
@@ -43,15 +57,9 @@ class Analysis:
         return self.rows.target
 
     @cached_property
-    def weights(self) -> np.ndarray:
-        """Each row's weight."""
-        weights = self.rows.target.rows.weights if self.rows.target else None
-        return np.ones(self.rows.count) if weights is None else weights
-
-    @cached_property
     def weights_by_output(self) -> np.ndarray:
         """Each row's weight for each column of the target, (columns, rows): 0 where that is unknown."""
-        return self.weights * (np.ones(self.target.y.shape) if self.target.known is None else self.target.known)
+        return self.rows.weights * (np.ones(self.target.y.shape) if self.target.known is None else self.target.known)
 
     def of_known(self, output: int) -> "Analysis":
         """Return the analysis of only those rows whose target for `output` is known."""
@@ -63,21 +71,31 @@ class Analysis:
     @cached_property
     def predicted(self) -> np.ndarray:
         """The predictions after the link, as (outputs, rows). For two classes, the second's probability."""
-        return self.rows.task.link.transform(self.raw)
+        return self.rows.link.transform(self.raw)
 
     @cached_property
-    def binary(self) -> "Binary | None":
-        """For two classes, the rows as seen from the class that is to be found; else None."""
-        classes, link, target = self.rows.data.classes, self.rows.task.link, self.rows.target
+    def decisions(self) -> np.ndarray:
+        """Each row's predicted class number. The model must be a classifier of one label."""
+        assert self.rows.data.classes is not None
+        return self.rows.link.decide(self.raw, np.arange(len(self.rows.data.classes)))
+
+    @cached_property
+    def confusion(self) -> np.ndarray:
+        """The total weight of the rows by (true class, predicted class)."""
+        size = self.target.n_classes
+        cells = self.target.y[0].astype(np.intp) * size + self.decisions
+        return np.bincount(cells, self.rows.weights, size**2).reshape(size, size)
+
+    @cached_property
+    def binary(self) -> Binary | None:
+        """The predictions in terms of the positive class, or None unless there are two classes."""
+        classes, link, target = self.rows.data.classes, self.rows.link, self.rows.target
         if classes is None or link.threshold is None:
             return None
         positive = positive_class(classes, target.y[0]) if target else 1
-        probabilities, is_flagged = (
-            link.probabilities(self.raw)[:, positive],
-            link.decide(self.raw, np.arange(2)) == positive,
-        )
+        probabilities = link.probabilities(self.raw)[:, positive]
         threshold = link.threshold if positive else 1 - link.threshold
-        return Binary(positive, classes[positive], threshold, probabilities, is_flagged)
+        return Binary(positive, classes[positive], threshold, probabilities, self.decisions == positive)
 
     @cached_property
     def scores(self) -> Scores | None:
@@ -91,7 +109,73 @@ class Analysis:
 
     @cached_property
     def importances(self) -> dict[int, float]:
-        """By falling importance, some columns' rise in the loss if `is_permuted`, and else their share of the gain."""
+        """The top columns' rise in the loss if `is_permuted`, or else their share of the gain, largest first."""
         columns = self.rows.data.used_columns()[:MAX_PERMUTED]
         amounts = permutation_importances(self.rows, columns) if self.is_permuted else self.rows.data.gain_shares()
         return {index: float(amounts[index]) for index in sorted(columns, key=lambda index: -amounts[index])}
+
+    @property
+    def rival(self) -> str:
+        """What the model is compared with, in words."""
+        return "a random order" if self.rows.task == "ranking" else "a constant"
+
+    @property
+    def seems_training(self) -> bool:
+        """Whether the rows are as many as the training rows, and distributed like them."""
+        if not self.drift or self.rows.count != self.rows.data.record.n_rows:
+            return False
+        return np.nanmax(self.drift["shift"]) < 0.02 and not np.nanmax(self.drift["out_of_range"])
+
+    @cached_property
+    def moved_columns(self) -> list[str]:
+        """The columns that matter and have shifted by more than chance would explain. Time is expected to move."""
+        drift, data = self.drift, self.rows.data
+        if not drift or not data.profile or self.rows.count < MIN_ROWS:
+            return []
+        chance = 30 * (1 / self.rows.count + 1 / data.profile.n_rows)  # This is about three times the index's mean.
+        sizes = zip(data.profile.columns.tolist(), data.profile.magnitudes, strict=True)
+        timeless = {data.schema.name(index) for index, size in sizes if size or data.schema[index].has_categories}
+        return [
+            name
+            for name, shift, gain in zip(drift["column"], drift["shift"], drift["importance"], strict=True)
+            if shift > MIN_SHIFT + chance and gain >= MIN_GAIN_SHARE and name in timeless
+        ]
+
+
+def findings_of(analysis: Analysis) -> Iterator[str]:
+    """Yield what a reviewer should know about the model on these rows, beyond what its fit warned of."""
+    if moved := analysis.moved_columns:
+        more = f" and {len(moved) - 5} more" if len(moved) > 5 else ""
+        yield f"columns that the model relies on have shifted since training: {', '.join(map(repr, moved[:5]))}{more}"
+    if not analysis.scores or analysis.is_held_out:
+        return
+    if not analysis.scores.is_skilful:
+        yield f"on these rows the model is not clearly better than {analysis.rival}"
+    yield from _bias(analysis)
+    record = analysis.rows.data.record
+    score = record.validation and analysis.scores.by_name.get(record.validation.metric)
+    if record.validation and score and analysis.rows.count >= MIN_ROWS and not record.class_weights:
+        fall = score.metric.as_loss(score.value) - score.metric.as_loss(record.validation.score)
+        if fall > MIN_FALL * abs(record.validation.score) + 2 * score.margin:
+            yield (
+                f"the {score.metric.name} is {format_number(score.value)} on these rows, and was "
+                f"{format_number(record.validation.score)} in validation: the rows have changed, or validation was "
+                "too easy"
+            )
+
+
+def _bias(analysis: Analysis) -> Iterator[str]:
+    """Yield a finding if a model of a probability, or of a mean that is never negative, is clearly off in total."""
+    y, predicted, weights = analysis.target.y[0], analysis.predicted[0], analysis.rows.weights
+    if binary := analysis.binary:
+        y, predicted = 1.0 * (y == binary.number), binary.probabilities
+    is_mean = len(analysis.predicted) == 1 and analysis.rows.loss.name in _LOSSES_OF_MEANS
+    if not is_mean or y.min() < 0 or analysis.rows.count < MIN_ROWS or analysis.rows.data.record.class_weights:
+        return
+    observed, expected = (float(np.average(each, weights=weights)) for each in (y, predicted))
+    noise = np.sqrt(np.sum((weights * (y - predicted)) ** 2)) / weights.sum()
+    if abs(expected - observed) > max(MIN_BIAS * observed, 4 * noise):
+        yield (
+            f"the predictions are too {'high' if expected > observed else 'low'} on the whole: their mean is "
+            f"{format_number(expected, 3)}, and the observed one is {format_number(observed, 3)}"
+        )

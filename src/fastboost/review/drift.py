@@ -12,8 +12,8 @@ from fastboost.data.schema.schema import Schema
 from fastboost.model.access import model_data
 from fastboost.model.profile import MISSING, N_BINS, OTHER, UNSEEN, Profile, count_bins
 
-BLOCK_VALUES = 2**22  # counted at a time
-MIN_SHARE = 1e-4  # an empty bin counts as this, or as half a row, so that the index stays finite
+BLOCK_VALUES = 2**22  # The table is counted in blocks of about this many values.
+MIN_SHARE = 1e-4  # An empty bin counts as this share, or as half a row, so that the index stays finite.
 
 
 def drift(model: Any, X: Any) -> dict[str, Any]:
@@ -76,9 +76,8 @@ def _count(profile: Profile, schema: Schema, X: Any) -> np.ndarray:
             n_categories = len(column.categories) if column.has_categories else None
             counts[place, :N_BINS] += count_bins(values, profile.marks[place], n_categories)
             if n_categories is None:
-                counts[place, N_BINS] += np.count_nonzero(
-                    (values < profile.lows[place]) | (values > profile.highs[place])
-                )
+                is_outside = (values < profile.lows[place]) | (values > profile.highs[place])
+                counts[place, N_BINS] += np.count_nonzero(is_outside)
     return counts
 
 
@@ -97,7 +96,6 @@ def _stability_index(expected: np.ndarray, observed: np.ndarray, n_rows: int) ->
     observed[:, OTHER] += usual
     observed[:, UNSEEN] -= usual
     expected[:, UNSEEN] = 0
-    expected, observed = (
-        np.maximum(shares, max(MIN_SHARE, min(0.5 / n_rows, 0.01))) for shares in (expected, observed)
-    )
+    least = max(MIN_SHARE, min(0.5 / n_rows, 0.01))
+    expected, observed = np.maximum(expected, least), np.maximum(observed, least)
     return np.sum((observed - expected) * np.log(observed / expected), axis=1)

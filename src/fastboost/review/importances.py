@@ -1,7 +1,7 @@
 """How much a model relies on each input column."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,14 +13,14 @@ from fastboost.data.read.batches import Batch
 from fastboost.model.access import model_data
 from fastboost.review.rows import Rows
 
-MAX_ROWS = 10_000  # that are permuted. Fewer rows are permuted several times, for about as many predictions.
+MAX_ROWS = 10_000  # A smaller table is permuted several times, for about as many predictions in all.
 MAX_REPEATS = 10
-MAX_VALUES = 10_000_000  # rows times features, so that a wide table is sampled to fewer rows
+MAX_VALUES = 10_000_000  # This bounds rows times features, so a wide table is sampled to fewer rows.
 
 
 def importances(
     model: Any,
-    kind: str = "gain",
+    kind: Literal["gain", "count", "permutation"] = "gain",
     X: Any = None,
     y: Any = None,
     *,
@@ -31,8 +31,8 @@ def importances(
     """Measure how much a model relies on each input column.
 
     "gain" and "count" describe the trees alone. Splits on a derived feature are credited to the columns that it is
-    derived from: equally or, for a direction, by their squared weights. "permutation" measures the whole model on new
-    rows, of which it samples up to 10,000.
+    derived from: equally or, for a linear projection, by their squared weights. "permutation" measures the whole
+    model on new rows, of which it samples up to 10,000.
 
     Parameters
     ----------

@@ -1,24 +1,44 @@
-"""`report`: one HTML page about a model on a table, for people who must decide whether to trust it."""
+"""`report`: one HTML page about a model on a table, for people who must decide whether to trust it.
+
+The page is one file, with its style and its SVG charts inline, and without script. `analysis.py` and `figures.py`
+compute what it shows, and the Jinja templates in `templates/` lay it out.
+"""
 
 import html
 import os
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastboost._core.files import replacing
 from fastboost._core.warn import handling_warnings, recording_warnings
+from fastboost._core.wording import printable
 from fastboost.data.matrix import in_memory
 from fastboost.data.read.batches import Batch
-from fastboost.review.analysis import Analysis
+from fastboost.model.description import describe
+from fastboost.review import figures
+from fastboost.review.analysis import MAX_PERMUTED, Analysis, findings_of
+from fastboost.review.columns import segments_by
 from fastboost.review.drift import drift
-from fastboost.review.findings import find
-from fastboost.review.page.document import as_sentence, write_page
 from fastboost.review.rows import Rows
-from fastboost.review.segments import segments_by
 
-MAX_SEGMENTS = 30  # of the user's column `by`
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+MAX_SEGMENTS = 30  # The user's column `by` is divided into at most this many.
+
+_METRIC_WORDS = {  # Other metrics' names speak for themselves.
+    "rmse": "root mean squared error",
+    "mae": "mean absolute error",
+    "auc": "area under the ROC curve",
+    "ndcg": "normalised discounted cumulative gain",
+    "ndcg@10": "the same for the top ten",
+    **{name: f"{name.title()} deviance" for name in ("poisson", "gamma", "tweedie")},
+    **{name: f"{name} loss" for name in ("quantile", "huber", "gaussian", "pairwise", "cox", "aft", "custom")},
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +109,9 @@ def report(
         raise ValueError("sample_weight and qid apply to the scores, which need y: pass it, or remove them")
     with recording_warnings() as warned:
         rows = Rows.read(model, Batch(X, y, sample_weight, offset, qid))
-        segments = None if by is None else segments_by(X, by, rows, MAX_SEGMENTS)
-        rows.scorer.check_rows(in_memory(rows.encoded.matrix), offset)
+        matrix = in_memory(rows.encoded.matrix)
+        segments = None if by is None else segments_by(X, by, rows.data.schema, matrix, MAX_SEGMENTS)
+        rows.scorer.check_rows(matrix, offset)
     moved = drift(model, X) if rows.data.profile else None
     return _report_of(Analysis(rows, rows.scores(), moved, segments), warned)
 
@@ -101,13 +122,47 @@ def validation_report(estimator: Any, X: Any, y: Any, sample_weight: Any = None)
         raise ValueError("the table is too small to hold out rows for a report: make one on other rows")
     numbers, scores = estimator._held_out
     chosen, firsts = np.unique(numbers, return_index=True)
-    with handling_warnings(lambda warning: None):  # the fit has given them
+    with handling_warnings(lambda warning: None):  # The fit has already given them.
         rows = Rows.read(estimator, Batch(X, y, sample_weight)).take(chosen)
     return _report_of(Analysis(rows, scores.take(firsts, axis=1), None, None, is_held_out=True), [])
 
 
 def _report_of(analysis: Analysis, warned: list[str]) -> Report:
-    fit = [f"in the fit, {finding}" for finding in analysis.rows.data.record.findings]
-    findings = list(map(as_sentence, [*fit, *warned, *find(analysis)]))
+    data = analysis.rows.data
+    in_fit = [f"in the fit, {finding}" for finding in data.record.findings]
+    findings = list(map(_as_sentence, [*in_fit, *warned, *findings_of(analysis)]))
+    page = _template().render(
+        analysis=analysis, data=data, findings=findings, description=dict(describe(data).sections)
+    )
     scores = analysis.scores.by_name if analysis.scores else {}
-    return Report({name: score.value for name, score in scores.items()}, findings, write_page(analysis, findings))
+    return Report({name: score.value for name, score in scores.items()}, findings, page)
+
+
+def _as_sentence(message: str) -> str:
+    """Return a warning's message with a capital and a full stop. A leading `y`, the argument, stays as it is."""
+    return f"{message if message.startswith('y ') else message[:1].upper() + message[1:]}."
+
+
+@cache
+def _template() -> "Template":
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        # Control characters in users' text are shown as escapes. Markup has been through this already.
+        finalize=lambda value: value if hasattr(value, "__html__") else printable(str(value)),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"figures": figures, "MAX_PERMUTED": MAX_PERMUTED}
+    environment.tests["instance_of"] = isinstance
+    environment.filters |= {
+        "number": figures.number,
+        "percent": figures.percent,
+        "percent_of": lambda part, whole: figures.percent(figures.ratio(part, whole)),
+        "short": figures.name_of,
+        "in_words": lambda metric: _METRIC_WORDS.get(metric, metric.replace("_", " ")),
+    }
+    return environment.get_template("report.html")

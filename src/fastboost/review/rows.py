@@ -1,38 +1,56 @@
-"""`Rows`: a table that a model has read, with its target if there is one."""
+"""`Rows`: a table that a fitted model has read, with the task and the loss by which the model is judged on it."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastboost import links, losses
+from fastboost._core.caching import cached_property
 from fastboost._core.lazy import is_lazy
+from fastboost._core.options import Task
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.threads import count_threads
 from fastboost._kernels import sampling
 from fastboost.data.arguments import read_offset
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.examples import read_examples
-from fastboost.data.matrix import Matrix, by_rows, in_memory, to_dense
+from fastboost.data.matrix import Matrix, by_rows, in_memory
 from fastboost.data.read.batches import Batch, Batches
 from fastboost.data.target import Target, start_scores
 from fastboost.data.task_targets import read_target
 from fastboost.features.base import with_derived
+from fastboost.links import Link
+from fastboost.losses.names import losses_for
 from fastboost.losses.objective import Objective
 from fastboost.model.access import scorer_of
 from fastboost.model.model_data import ModelData
 from fastboost.model.table_scorer import TableScorer
-from fastboost.review.task import Task
+from fastboost.review.columns import ColumnValues
 
-BLOCK_ROWS = 2**17  # scored at a time, which bounds the memory of the derived features
+BLOCK_ROWS = 2**17  # Rows are scored in blocks, to bound the memory of the derived features.
+
+_RANKING = re.compile(r"rank|pair|^query|lambdamart")  # This finds ranking objectives, both ours and other libraries'.
+_LOG_LINK_LOSSES = {"poisson": losses.Poisson, "gamma": losses.Gamma, "tweedie": losses.Tweedie}
+
+Adapter = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """A table as a model reads it, with its target if `y` was given."""
+    """A table as a model reads it, with its target if `y` was given.
+
+    The model is judged by `loss` and `link`. For an imported model these are the nearest of ours, and `adapt` turns
+    its raw scores into the ones that they expect.
+    """
 
     scorer: TableScorer
     task: Task
-    loss: Objective  # the task's, bound to the target if there is one
+    loss: Objective  # It is bound to the target, if there is one.
+    link: Link
+    adapt: Adapter
     encoded: EncodedRows
     offset: np.ndarray | None  # (outputs or 1, rows)
     target: Target | None
@@ -47,27 +65,28 @@ class Rows:
             )
         scorer = scorer_of(model._as_model() if hasattr(model, "_as_model") else model)
         data, n_threads = scorer.data, count_threads(getattr(model, "n_jobs", None))
-        task = Task.of(data, getattr(model, "loss", None), has_queries=given.qid is not None)
+        task = _task_of(data, has_queries=given.qid is not None)
+        loss, link, adapt = _scoring_of(data, task, getattr(model, "loss", None))
         if given.y is None:
             encoded = data.schema.encode(given.table(), is_new=True, n_threads=n_threads)
             if not encoded.matrix.shape[0]:
                 raise ValueError("X has no rows")
             offset = data.link.expand_offset(read_offset(given.offset, encoded.matrix.shape[0]))
-            return cls(scorer, task, task.loss, _by_rows(encoded), offset, None, n_threads)
+            return cls(scorer, task, loss, link, adapt, row_major(encoded), offset, None, n_threads)
         examples = read_examples(Batches.whole(given), None, data.schema, n_threads)
-        if task.name == "survival" and examples.values.event is None:
+        if task == "survival" and examples.values.event is None:
             raise ValueError(
                 "y of a survival model must be structured, as np.rec.fromarrays([has_event, durations]) gives"
             )
-        target = read_target(task.name, examples, data.classes, n_threads, "y")
+        target = read_target(task, examples, data.classes, n_threads, "y")
         target = replace(target, offset=data.link.expand_offset(target.offset))
-        loss = task.loss.bind(target)
-        n_outputs = len(task.adapt(np.zeros((len(data.forest.baseline), 1))))
-        if loss.n_outputs(target) != n_outputs:
+        bound = loss.bind(target)
+        n_outputs = len(adapt(np.zeros((len(data.forest.baseline), 1))))
+        if bound.n_outputs(target) != n_outputs:
             raise ValueError(
                 f"y has {len(target.y)} column(s), which does not suit this model of {n_outputs} output(s)"
             )
-        return cls(scorer, task, loss, _by_rows(examples.encoded), target.offset, target, n_threads)
+        return cls(scorer, task, bound, link, adapt, row_major(examples.encoded), target.offset, target, n_threads)
 
     @property
     def data(self) -> ModelData:
@@ -79,9 +98,14 @@ class Rows:
         """The number of rows."""
         return self.encoded.matrix.shape[0]
 
-    def column(self, index: int) -> np.ndarray:
-        """Return the encoded values of the input column `index`, as float64."""
-        return to_dense(in_memory(self.encoded.matrix)[:, [index]], self.data.schema.absent)[:, 0].astype(np.float64)
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Each row's weight."""
+        return self.target.rows.dense_weights if self.target else np.ones(self.count)
+
+    def column(self, index: int) -> ColumnValues:
+        """Return the values of the model's input column `index` in these rows."""
+        return ColumnValues.of(self.data.schema, index, in_memory(self.encoded.matrix))
 
     def take(self, chosen: np.ndarray) -> "Rows":
         """Return the rows at the ascending indices `chosen`."""
@@ -92,10 +116,9 @@ class Rows:
 
     def sample(self, size: int) -> np.ndarray:
         """Return the ascending indices of about `size` random rows of positive weight. Queries stay whole."""
-        queries, weights = (self.target.queries, self.target.rows.weights) if self.target else (None, None)
         draws = sampling.uniforms(key_for(6, Purpose.DIAGNOSIS), np.arange(self.count))
-        draws = draws[queries.of_row] if queries else draws
-        counted = np.arange(self.count) if weights is None else np.flatnonzero(weights)
+        draws = draws[self.target.queries.of_row] if self.target and self.target.queries else draws
+        counted = np.flatnonzero(self.weights)
         if len(counted) <= size:
             return counted
         return counted[draws[counted] <= np.partition(draws[counted], size - 1)[size - 1]]
@@ -105,17 +128,71 @@ class Rows:
         return with_derived(self.encoded, self.data.derived, self.n_threads)
 
     def scores_of(self, features: Matrix) -> np.ndarray:
-        """Return the scores, (outputs, rows), that the task judges, for these rows with the given `features`."""
+        """Return the scores, (outputs, rows), that `loss` judges, for these rows with the given `features`."""
         scores = start_scores(self.data.forest.baseline, self.count, self.offset)
         self.scorer.add_scores(features, scores, self.n_threads)
-        return np.ascontiguousarray(self.task.adapt(scores))
+        return np.ascontiguousarray(self.adapt(scores))
 
     def scores(self) -> np.ndarray:
-        """Return the scores, (outputs, rows), that the task judges."""
+        """Return the scores, (outputs, rows), that `loss` judges."""
         bare = replace(self, target=None)
         blocks = (bare.take(each) for each in np.array_split(np.arange(self.count), 1 + self.count // BLOCK_ROWS))
         return np.hstack([block.scores_of(block.features()) for block in blocks])
 
 
-def _by_rows(encoded: EncodedRows) -> EncodedRows:
+def row_major(encoded: EncodedRows) -> EncodedRows:
+    """Return `encoded` with its matrix in memory, in a form from which rows can be taken."""
     return replace(encoded, matrix=by_rows(in_memory(encoded.matrix)))
+
+
+class _Scoring(NamedTuple):
+    loss: losses.Loss
+    link: Link
+    adapt: Adapter = np.asarray
+
+
+def _task_of(data: ModelData, *, has_queries: bool) -> Task:
+    """Return the task of the model `data`. Without classes, only the name of its loss or objective tells."""
+    record, objective = data.record, data.record.loss.lower()
+    if data.classes is not None:
+        return "classification"
+    if "cox" in objective or "aft" in objective:
+        return "survival"
+    is_custom = objective == "custom" or (not record.source and record.loss not in losses_for("regression"))
+    return "ranking" if _RANKING.search(objective) or (is_custom and has_queries) else "regression"
+
+
+def _scoring_of(data: ModelData, task: Task, given: object) -> _Scoring:
+    """Return how to judge the model `data`. `given` is its estimator's option `loss`, or None for a `Model`."""
+    record, link = data.record, data.link
+    if isinstance(given, losses.Loss) and not given.task and type(given).loss is not losses.Loss.loss:
+        return _Scoring(given, link)  # This is a custom loss that can compute its own value.
+    if isinstance(link, links.OrdinalLink):
+        return _Scoring(losses.Ordinal.of(link), link)
+    if not record.source and (kind := losses_for(task).get(record.loss)):
+        return _Scoring(losses.Quantile(record.quantiles) if record.quantiles else kind(**record.loss_parameters), link)
+    return _nearest_scoring(task, record.loss.lower(), link)
+
+
+def _nearest_scoring(task: Task, objective: str, link: Link) -> _Scoring:
+    """Return the built-in loss that best suits a model whose own `objective` is not one of ours."""
+    if task == "classification":
+        if link == links.SIGMOID:  # The classes were fitted one against the rest, so normalise them to sum to 1.
+            return _Scoring(losses.LogLoss(), links.SOFTMAX, lambda raw: -np.logaddexp(0, -raw))
+        return _Scoring(losses.LogLoss(), link)
+    if task == "ranking":
+        return _Scoring(losses.Pairwise(), links.IDENTITY)
+    if task == "survival":
+        if "aft" in objective:  # Other libraries predict the logarithm of the duration, and we predict its negative.
+            return _Scoring(losses.AcceleratedFailureTime(), links.AFT, np.negative)
+        return _Scoring(losses.Cox(), links.COX)
+    if link == links.EXP and (kinds := [kind for word, kind in _LOG_LINK_LOSSES.items() if word in objective]):
+        return _Scoring(kinds[0](), link)
+    if link == links.SIGMOID or objective == "binary:logitraw":
+        return _Scoring(losses.CrossEntropy(), links.SIGMOID)
+    if link == links.GAUSSIAN:
+        return _Scoring(losses.Gaussian(), link)
+    if "quantile" in objective or "expectile" in objective:  # The levels are unknown, so judge the middle output.
+        return _Scoring(losses.AbsoluteError(), links.IDENTITY, lambda raw: link.transform(raw)[len(raw) // 2][None])
+    is_absolute = re.search("absolute|l1|^mae", objective)
+    return _Scoring(losses.AbsoluteError() if is_absolute else losses.SquaredError(), links.IDENTITY, link.transform)

@@ -1,4 +1,4 @@
-"""A model's scores on a table, each with a confidence interval and beside a constant's."""
+"""A model's scores on a table, each with a confidence interval and the score of a constant to compare with."""
 
 import math
 from collections.abc import Callable
@@ -15,10 +15,8 @@ from fastboost.metrics.metric import Metric, built_in_metrics
 from fastboost.review.rows import Rows
 
 N_BLOCKS = 20
-T_QUANTILE = 2.093  # Student's, for 95% with 19 degrees of freedom
-MAX_VALUES = 100_000  # rows times outputs in the sample that the intervals' widths are estimated on
-
-Statistic = Callable[[Target, np.ndarray], float]  # of some rows' target, and their indices in the whole table
+T_QUANTILE = 2.093  # This is Student's t for a 95% interval, with N_BLOCKS - 1 degrees of freedom.
+MAX_VALUES = 100_000  # The intervals' widths are estimated on a sample of at most this many rows times outputs.
 
 
 @dataclass(frozen=True)
@@ -27,8 +25,20 @@ class Score:
 
     metric: Metric
     value: float
-    margin: float  # NaN if the rows are too few
+    margin: float  # It is NaN if the rows are too few.
     constant: float
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval, clipped to the values that the metric can take."""
+        low, high = self.value - self.margin, self.value + self.margin
+        return low if self.value < 0 else max(low, 0), min(high, 1) if self.metric.higher_is_better else high
+
+    @property
+    def change(self) -> float:
+        """The relative difference from the constant's score, or 0 unless the metric is an error that starts at 0."""
+        is_error = not self.metric.higher_is_better and self.metric.name not in ("gaussian", "aft")
+        return self.value / self.constant - 1 if is_error and self.value >= 0 < self.constant else 0
 
 
 @dataclass(frozen=True)
@@ -37,46 +47,47 @@ class Scores:
 
     by_name: dict[str, Score]
     lead: Score
-    is_skilful: bool  # the lead is better than the constant's by more than chance would explain
+    is_skilful: bool  # The lead beats the constant's score by more than chance would explain.
 
     @classmethod
     def of(cls, rows: Rows, raw: np.ndarray) -> "Scores":
-        """Score the scores `raw`, (outputs, rows), against the target of `rows`."""
-        task, target = rows.task, rows.target
+        """Evaluate the raw scores `raw`, (outputs, rows), against the target of `rows`."""
+        target = rows.target
         assert target is not None
         constant, sample = _constant_scores(rows, target), rows.sample(max(MAX_VALUES // len(raw), 2000))
         jackknife = _Jackknife(target, sample)
         # A constant decides for the commonest class, whatever the model's threshold.
         loss = rows.loss.for_constant(target)
-        link = LINKS[task.link.name] if loss is rows.loss else loss.link(target)
-        plain = {metric.name: metric for metric in built_in_metrics(task.name, loss, link)}
+        link = LINKS[rows.link.name] if loss is rows.loss else loss.link(target)
+        plain = {metric.name: metric for metric in built_in_metrics(rows.task, loss, link)}
         scores = {}
-        for metric in built_in_metrics(task.name, rows.loss, task.link):
+        for metric in built_in_metrics(rows.task, rows.loss, rows.link):
             if metric.name == "gamma" and target.y.min() <= 0:
                 continue
-            if math.isfinite(value := score_or_nan(metric, target, raw)):
-                margin = jackknife.margin(partial(_score_at, metric, raw))
-                scores[metric.name] = Score(metric, value, margin, score_or_nan(plain[metric.name], target, constant))
+            if math.isfinite(value := _score_or_nan(metric, target, raw)):
+                margin = jackknife.margin(partial(score_at, metric, raw))
+                scores[metric.name] = Score(metric, value, margin, _score_or_nan(plain[metric.name], target, constant))
         if not scores:
             raise ValueError("no metric can be computed from these rows: pass more of them, or leave out y")
-        wanted = "concordance" if task.name == "survival" else rows.loss.metric
+        wanted = "concordance" if rows.task == "survival" else rows.loss.metric
         lead = scores.get(wanted) or scores.get("loss") or next(iter(scores.values()))
         gain = lead.metric.as_loss(lead.constant) - lead.metric.as_loss(lead.value)
         margin = jackknife.margin(
-            lambda *part: _score_at(lead.metric, raw, *part) - _score_at(plain[lead.metric.name], constant, *part)
+            lambda *part: score_at(lead.metric, raw, *part) - score_at(plain[lead.metric.name], constant, *part)
         )
         return cls(scores, lead, is_skilful=gain > 0 and not gain <= margin)
 
 
-def score_or_nan(metric: Metric, target: Target, raw: np.ndarray) -> float:
+def _score_or_nan(metric: Metric, target: Target, raw: np.ndarray) -> float:
     """Return the value of `metric`, or NaN if these rows do not allow it, as one class alone allows no AUC."""
     with suppress(ValueError, ZeroDivisionError), np.errstate(all="ignore"):
         return metric.score(target, raw)
     return math.nan
 
 
-def _score_at(metric: Metric, raw: np.ndarray, target: Target, indices: np.ndarray) -> float:
-    return score_or_nan(metric, target, raw.take(indices, axis=1))
+def score_at(metric: Metric, raw: np.ndarray, target: Target, indices: np.ndarray) -> float:
+    """Return `metric` for the rows `indices` of `raw`, whose own target is `target`, or NaN if they do not allow it."""
+    return _score_or_nan(metric, target, raw.take(indices, axis=1))
 
 
 def _constant_scores(rows: Rows, target: Target) -> np.ndarray:
@@ -90,19 +101,14 @@ class _Jackknife:
     """Confidence intervals from leaving out each of `N_BLOCKS` blocks of the rows `sample` in turn."""
 
     def __init__(self, target: Target, sample: np.ndarray) -> None:
-        units = (
-            np.unique(target.queries.of_row[sample], return_inverse=True)[1]
-            if target.queries
-            else np.arange(len(sample))
-        )
+        units = np.unique(target.queries.of_row[sample] if target.queries else sample, return_inverse=True)[1]
         n_units = int(units.max()) + 1
         blocks = uniforms(key_for(8, Purpose.DIAGNOSIS), (n_units,)).argsort()[units] % N_BLOCKS
         parts = [sample[blocks != block] for block in range(N_BLOCKS if n_units >= N_BLOCKS else 0)]
         self.parts = [(target.take(indices), indices) for indices in parts]
-        weights = target.rows.weights
-        self.share = len(sample) / (target.rows.count if weights is None else np.count_nonzero(weights))
+        self.share = len(sample) / np.count_nonzero(target.rows.has_weight)
 
-    def margin(self, statistic: Statistic) -> float:
-        """Return the half width of the 95% interval of `statistic` on all rows, or NaN if there are too few."""
+    def margin(self, statistic: Callable[[Target, np.ndarray], float]) -> float:
+        """Return the half width of the 95% interval of `statistic(target, indices)`, or NaN if the rows are too few."""
         values = [statistic(*part) for part in self.parts]
         return T_QUANTILE * math.sqrt((N_BLOCKS - 1) * np.var(values) * self.share) if values else math.nan
