@@ -24,7 +24,7 @@ from fastboost.model.model import Model, load
 from fastboost.review.report import report as review
 from fastboost.review.report import validation_report
 
-BATCH_VALUES = 2**21  # about how many of the file's values, or SHAP values, are in memory at a time
+BATCH_VALUES = 2**21  # About this many of the file's values, or SHAP values, are in memory at a time.
 MIN_BATCH_ROWS = 256
 
 
@@ -41,15 +41,12 @@ def fit(given: Namespace) -> None:
     if not X.num_columns:
         raise ValueError(f"{file.path} has no column to learn from, beside the target")
     _say(f"Read {len(X):,} rows and {X.num_columns:,} columns to learn from.")
-    if formats := [
-        file.notation[kind] for kind in ("DATE", "TIMESTAMP") if kind in file.notation and not given.date_format
-    ]:
+    formats = [file.notation[kind] for kind in ("DATE", "TIMESTAMP") if kind in file.notation]
+    if formats and not given.date_format:
         _say(f"Dates are read as {' and '.join(formats)}. If that is wrong, pass --date-format.")
 
     estimator, started = _estimator(given, y), time.monotonic()
-    weights, groups, times = (
-        None if name is None else table[name] for name in (given.weight, given.groups, given.time)
-    )
+    weights, groups, times = (_column(table, name) for name in (given.weight, given.groups, given.time))
     estimator.fit(X, y, weights, groups=groups, time=times)
     data = model_data(estimator)
     Model(replace(data, record=replace(data.record, notation=file.notation))).save(given.output)
@@ -115,13 +112,16 @@ def report(given: Namespace) -> None:
         table = _with_target(table, given.target)
         y = table[given.target]
         y = y if model.classes is None else as_known_classes(y, model.classes, given.target)
-    weights = None if given.weight is None else table[given.weight]
-    result = review(model, table.select(names + extra), y, sample_weight=weights, by=given.by)
+    result = review(model, table.select(names + extra), y, sample_weight=_column(table, given.weight), by=given.by)
     result.save(given.output)
     for name, value in result.metrics.items():
         if name != "loss":
             _say(f"{name}: {format_number(value)}")
     _say(f"Reviewed {len(table):,} rows, with {len(result.findings)} finding(s), and saved {given.output}.")
+
+
+def _column(table: pa.Table, name: str | None) -> pa.ChunkedArray | None:
+    return None if name is None else table[name]
 
 
 def _say(line: str) -> None:
@@ -151,7 +151,7 @@ def _with_target(table: pa.Table, name: str) -> pa.Table:
 
 def _estimator(given: Namespace, y: pa.ChunkedArray) -> Any:
     """Return the estimator for the target `y`, and say which it is."""
-    from fastboost.estimators.boosters import FastBoostClassifier, FastBoostRegressor  # scikit-learn is slow to import
+    from fastboost.estimators.boosters import FastBoostClassifier, FastBoostRegressor  # They are slow to import.
 
     task = given.task or ("numbers" if given.loss not in ("auto", "log_loss") else guess_task(y, given.target))
     if task == "classes":

@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 from fastboost._core.extras import need
 from fastboost._core.wording import printable
@@ -22,8 +22,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command with `arguments`, by default those of the process, and return its exit status."""
     given, said = _parser().parse_args(arguments), set[str]()
 
-    def show(message: Any, *_: Any, **__: Any) -> None:
-        if (kind := re.sub(r"[\d.,]+", "", str(message))) not in said:  # each batch of a file may repeat it
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        if (kind := re.sub(r"[\d.,]+", "", str(message))) not in said:  # Each batch may repeat a warning.
             said.add(kind)
             hint = ". For a CSV file, see --decimal, --thousands, --missing and --date-format"
             _complain("warning", f"{message}{hint * isinstance(message, ReadingWarning)}")
@@ -45,8 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _complain(kind: str, message: Any) -> None:
-    print(f"fastboost: {kind}: {printable(' '.join(str(message).splitlines()))}", file=sys.stderr)
+def _complain(kind: Literal["warning", "error"], message: str) -> None:
+    print(f"fastboost: {kind}: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -89,7 +89,7 @@ def _parser() -> argparse.ArgumentParser:
         csv.add_argument("--separator", metavar="CHARACTER", help="between the fields, if it is not found")
         csv.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="',' for a decimal comma")
         csv.add_argument("--thousands", metavar="MARK", help="as in 1,200; with --decimal ',' it is '.' unless set")
-        csv.add_argument("--missing", action="append", metavar="TEXT", help="a gap among numbers, such as '-'")
+        csv.add_argument("--missing", action="append", metavar="TEXT", help="marks a missing number, such as '-'")
         csv.add_argument("--skip", type=int, metavar="N", help="lines above the column names, such as a title")
         csv.add_argument("--encoding", choices=["utf-8", "utf-16", "latin-1"], help="the default is utf-8")
         csv.add_argument("--date-format", metavar="FORMAT", help="such as %%m/%%d/%%Y, if dates are ambiguous")

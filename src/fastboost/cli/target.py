@@ -1,7 +1,7 @@
 """The target column of a file: whether it is classes or numbers, and which rows have one."""
 
 import re
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -11,22 +11,22 @@ from fastboost.data.read.strings import GAP_MARKERS, parse_number
 from fastboost.data.read.tables import read_column
 from fastboost.data.schema.column import ColumnSpec
 
-MAX_WHOLE_CLASSES = 10  # whole numbers with more values than this are taken for amounts
-_AMOUNT = re.compile(r"\W{0,3}\d[\d.,' \xa0]*\W{0,3}")  # such as "1,5", "$1,200" or "12 %"
+MAX_WHOLE_CLASSES = 10  # Whole numbers with more distinct values are taken for amounts.
+_AMOUNT = re.compile(r"\W{0,3}\d[\d.,' \xa0]*\W{0,3}")  # This matches "1,5", "$1,200" and "12 %".
 
 
 def has_target(column: pa.ChunkedArray) -> np.ndarray:
     """Return a mask of the rows whose target is not missing."""
     labels = as_labels(read_column(column))
     texts = ["" if label is None else str(label).strip() for label in labels.values]
-    # Beside two classes, "NA" is a gap. Beside more, it may be a region.
-    gaps = {"", "#N/A", *(GAP_MARKERS - {"None"} if len(set(texts) - GAP_MARKERS - {""}) == 2 else ())}
-    is_known = [text not in gaps for text in texts]
+    # Beside two classes, "NA" is a missing value. Beside more, it may be a region.
+    missing = {"", "#N/A", *(GAP_MARKERS - {"None"} if len(set(texts) - GAP_MARKERS - {""}) == 2 else ())}
+    is_known = [text not in missing for text in texts]
     return np.array([*is_known, False])[labels.codes]
 
 
-def guess_task(column: pa.ChunkedArray, name: str) -> str:
-    """Return "classes" or "numbers" for a target without gaps. Raise ValueError for text that seems to be neither."""
+def guess_task(column: pa.ChunkedArray, name: str) -> Literal["classes", "numbers"]:
+    """Return the kind of a target without missing values. Raise ValueError for text that seems to be neither kind."""
     raw = read_column(column)
     if isinstance(raw, NumberColumn):
         distinct = np.unique(raw.values).astype(np.float64)
@@ -39,7 +39,8 @@ def guess_task(column: pa.ChunkedArray, name: str) -> str:
         odd = next((text for text in texts if parse_number(text) is None), texts[0])
         raise ValueError(
             f"the target {name!r} looks like numbers, but has text such as {odd!r:.40}. Pass --thousands ',' for "
-            "1,200.5, or --decimal ',' for 1.200,5, or --missing for a gap; else mend it, or pass --task classes"
+            "1,200.5, or --decimal ',' for 1.200,5, or --missing for a marker of missing values; else mend it, or "
+            "pass --task classes"
         )
     if len(texts) > max(len(column) // 2, MAX_WHOLE_CLASSES):
         raise ValueError(
@@ -48,8 +49,8 @@ def guess_task(column: pa.ChunkedArray, name: str) -> str:
     return "classes"
 
 
-def as_known_classes(column: pa.ChunkedArray, classes: np.ndarray, name: str) -> Any:
-    """Return a target without gaps as a model's own `classes`, however the file has typed them."""
+def as_known_classes(column: pa.ChunkedArray, classes: np.ndarray, name: str) -> np.ndarray:
+    """Return a target without missing values as a model's own `classes`, however the file has typed them."""
     codes = ColumnSpec("category", tuple(classes.tolist())).encode(read_column(column))
     if len(unknown := np.flatnonzero(np.isnan(codes))):
         label = column[int(unknown[0])].as_py()

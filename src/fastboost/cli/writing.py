@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +15,7 @@ from fastboost.explain.shap import shap_values
 from fastboost.model.access import model_data
 from fastboost.model.model import Model
 
-_FORMULA = r"^([\t\r\n]|[\s\p{Z}]*[=+\-@＝＋－＠])"  # how a spreadsheet tells that a cell is one
+_FORMULA = r"^([\t\r\n]|[\s\p{Z}]*[=+\-@＝＋－＠])"  # A spreadsheet runs a cell that starts so as a formula.
 _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
 
 
@@ -30,20 +29,14 @@ def predictions(model: Model, raw: np.ndarray) -> dict[str, np.ndarray]:
     if decisions.ndim == 1:
         columns = {"prediction": decisions}
     else:
-        names = (
-            [f"quantile_{level}" for level in levels]
-            if len(levels) > 1
-            else [f"prediction_{k}" for k in range(len(raw))]
-        )
+        names = [f"quantile_{levels[k]}" if len(levels) > 1 else f"prediction_{k}" for k in range(len(raw))]
         columns = dict(zip(names, decisions.T, strict=True))
-    if data.classes is None:
-        return columns
-    return columns | {
-        f"probability_{label}": each for label, each in zip(data.classes, link.probabilities(raw).T, strict=True)
-    }
+    if data.classes is not None:
+        columns.update(zip((f"probability_{label}" for label in data.classes), link.probabilities(raw).T, strict=True))
+    return columns
 
 
-def reasons(model: Model, X: pa.Table, shown: pa.Table, raw: np.ndarray, count: int) -> dict[str, Any]:
+def reasons(model: Model, X: pa.Table, shown: pa.Table, raw: np.ndarray, count: int) -> dict[str, pa.Array]:
     """Return the name, the value and the SHAP value of each row's `count` strongest columns.
 
     `shown` has the model's columns as the file writes them. Of many classes, a row's likeliest is explained.
@@ -56,7 +49,7 @@ def reasons(model: Model, X: pa.Table, shown: pa.Table, raw: np.ndarray, count: 
     columns = {}
     for rank, strongest in enumerate(np.argsort(-np.abs(effects), kind="stable").T[:count], 1):
         effect = effects[rows, strongest]
-        places = pa.array(strongest, mask=effect == 0)  # a column without any effect is no reason
+        places = pa.array(strongest, mask=effect == 0)  # A column without any effect is no reason.
         columns[f"reason_{rank}"] = pa.array(shown.column_names).take(places)
         columns[f"reason_{rank}_value"] = texts.take(pa.array(strongest * len(X) + rows, mask=effect == 0))
         columns[f"reason_{rank}_effect"] = pa.array(effect, mask=effect == 0)
@@ -65,11 +58,9 @@ def reasons(model: Model, X: pa.Table, shown: pa.Table, raw: np.ndarray, count: 
 
 def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return a column's values as text. A vector is too long to show."""
-    return (
-        pa.chunked_array([pa.nulls(len(column), pa.string())])
-        if pa.types.is_nested(column.type)
-        else column.cast(pa.string())
-    )
+    if pa.types.is_nested(column.type):
+        return pa.chunked_array([pa.nulls(len(column), pa.string())])
+    return column.cast(pa.string())
 
 
 def write_tables(tables: Iterable[pa.Table], path: str) -> None:
@@ -85,7 +76,7 @@ def write_tables(tables: Iterable[pa.Table], path: str) -> None:
 def _without_formulas(table: pa.Table) -> pa.Table:
     """Return `table` with an apostrophe before any name or text that a spreadsheet would run as a formula."""
 
-    def defused(column: Any) -> Any:
+    def defused(column: pa.Array) -> pa.Array:
         if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
             return column
         text = column.cast(pa.string())

@@ -3,8 +3,7 @@
 from fastboost.plot.dependence import partial_dependence, shap_dependence
 from fastboost.plot.effects import shap_summary, waterfall
 from fastboost.plot.predictions import calibration, survival_curves
-from fastboost.plot.training import descent, importance, learning_curve
-from fastboost.plot.trees import tree
+from fastboost.plot.training import descent, importance, learning_curve, tree
 
 __all__ = [
     "calibration",

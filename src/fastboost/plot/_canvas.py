@@ -1,7 +1,7 @@
 """Colours and helpers that the plots share."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,12 +9,16 @@ from fastboost._core.extras import need
 from fastboost._core.rules import integer
 from fastboost.links import Link
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+else:
+    Axes = Any  # matplotlib is optional, and slow to import.
+
 WARM, COOL, GREY = "#d95f02", "#1f78b4", "#9aa5b1"
-LONGEST_LABEL = 40  # in characters
-MAX_ROWS = 2000  # the most rows that a plot draws, or averages over
+MAX_ROWS = 2000  # A plot draws, or averages over, at most this many rows.
 
 
-def axes_for(ax: Any, width: float = 7, height: float = 4) -> Any:
+def axes_for(ax: Axes | None, width: float = 7, height: float = 4) -> Axes:
     """Return `ax` or, if it is None, the axes of a new figure of `width` by `height` inches."""
     if ax is None:
         ax = need("matplotlib.pyplot", "plot").subplots(figsize=(width, height), layout="constrained")[1]
@@ -22,21 +26,21 @@ def axes_for(ax: Any, width: float = 7, height: float = 4) -> Any:
     return ax
 
 
-def as_text(label: Any, longest: int = LONGEST_LABEL) -> str:
-    """Return `label` as one line of at most `longest` characters, cut in the middle, with `$` escaped from mathtext."""
+def as_text(label: object, longest: int = 40) -> str:
+    """Return `label` as one line of at most `longest` characters, shortened in the middle, with `$` escaped."""
     text = "".join(character if character.isprintable() else " " for character in str(label))
     if len(text) > longest:
         text = f"{text[: longest * 2 // 3]}…{text[-(longest // 3 - 1) :]}"
     return text.replace("$", r"\$")
 
 
-def label_rows(ax: Any, labels: Sequence[str]) -> None:
+def label_rows(ax: Axes, labels: Sequence[str]) -> None:
     """Put `labels` at the y ticks 0, 1, 2 and so on, with the first at the top."""
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(len(labels) - 0.4, -0.6)
 
 
-def legend_beside(ax: Any, artists: Sequence[Any], labels: Sequence[str], **style: Any) -> None:
+def legend_beside(ax: Axes, artists: Sequence[Any], labels: Sequence[str], **style: Any) -> None:
     """Add a legend to the right of `ax`. Its text is set afterwards, as matplotlib drops labels that start with _."""
     legend = ax.legend(artists, ["."] * len(labels), loc="upper left", bbox_to_anchor=(1, 1), frameon=False, **style)
     for text, label in zip(legend.get_texts(), labels, strict=True):
@@ -60,7 +64,7 @@ def of_class(classes: np.ndarray | None, output: int | None, link: Link) -> str:
     """Return the end of an axis label, such as " for setosa", that names the class or label of `output`."""
     if link.is_multilabel:
         return f" for label {output}"
-    if classes is None or (output is None and len(classes) > 2):  # ordered classes have one score
+    if classes is None or (output is None and len(classes) > 2):  # Ordered classes share one score.
         return ""
     return f" for {as_text(classes[output if len(classes) > 2 else -1])}"
 

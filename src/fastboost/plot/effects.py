@@ -14,6 +14,7 @@ from fastboost.plot._canvas import (
     COOL,
     GREY,
     WARM,
+    Axes,
     as_text,
     axes_for,
     label_rows,
@@ -24,7 +25,9 @@ from fastboost.plot._canvas import (
 )
 
 
-def shap_summary(model: Any, X: Any = None, *, output: int | None = None, top: int = 20, ax: Any = None) -> Any:
+def shap_summary(
+    model: Any, X: Any = None, *, output: int | None = None, top: int = 20, ax: Axes | None = None
+) -> Axes:
     """Draw a beeswarm plot of SHAP values, with a dot for each row, for the columns of largest mean absolute value.
 
     Parameters
@@ -63,13 +66,10 @@ def shap_summary(model: Any, X: Any = None, *, output: int | None = None, top: i
         heights = place + jitter * np.sqrt(counts[np.digitize(effects, edges[1:-1])] / counts.max())
         is_ordered = ~np.isnan(column) & (index not in schema.n_categories())
         ordered = np.sort(column[is_ordered])
-        ranks = sum(ordered.searchsorted(column[is_ordered], side) for side in ("left", "right")) / max(
-            2 * len(ordered), 1
-        )
+        ranks = np.mean([ordered.searchsorted(column[is_ordered], side) for side in ("left", "right")], axis=0)
+        shades = ranks / max(len(ordered), 1)
         ax.scatter(effects[~is_ordered], heights[~is_ordered], 7, GREY, linewidths=0)
-        dots = ax.scatter(
-            effects[is_ordered], heights[is_ordered], 7, ranks, cmap="coolwarm", vmin=0, vmax=1, linewidths=0
-        )
+        dots = ax.scatter(effects[is_ordered], heights[is_ordered], 7, shades, cmap="coolwarm", vmin=0, vmax=1, lw=0)
     bar = ax.figure.colorbar(dots, ax=ax, aspect=40, label="value (grey: category or missing)")
     bar.set_ticks([0, 1], labels=["low", "high"])
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
@@ -79,8 +79,8 @@ def shap_summary(model: Any, X: Any = None, *, output: int | None = None, top: i
 
 
 def waterfall(
-    model: Any, X: Any = None, *, row: int = 0, output: int | None = None, top: int = 12, ax: Any = None
-) -> Any:
+    model: Any, X: Any = None, *, row: int = 0, output: int | None = None, top: int = 12, ax: Axes | None = None
+) -> Axes:
     """Draw a waterfall plot of one row's SHAP values, which lead from the base value to the row's raw score.
 
     Parameters
@@ -121,10 +121,8 @@ def waterfall(
     ]
     steps = values[shown]
     if len(shown) < len(values):
-        labels, steps = (
-            [*labels, f"{len(values) - len(shown):,} other columns"],
-            np.append(steps, values.sum() - steps.sum()),
-        )
+        labels.append(f"{len(values) - len(shown):,} other columns")
+        steps = np.append(steps, values.sum() - steps.sum())
     ax, ends = axes_for(ax, 8, 1.3 + 0.32 * len(steps)), base + np.cumsum(steps[::-1])[::-1]
     bars = ax.barh(range(len(steps)), steps, left=ends - steps, color=np.where(steps > 0, WARM, COOL))
     ax.bar_label(bars, ["+" * (step >= 0) + format_number(step, 3) for step in steps.tolist()], padding=3, fontsize=9)
@@ -145,16 +143,13 @@ def _in_predictions(explanation: Explanation, row: int, output: int) -> str:
     """Return a line that gives a row's base value and raw score as probabilities or predictions, if those differ."""
     link, base = LINKS[explanation._link], np.atleast_1d(explanation.base_values[row])
     raw = np.column_stack([base, base + explanation.values[row].sum(axis=0)])
-    if link == ORDINAL:  # an explanation does not keep the cuts
+    if link == ORDINAL:  # An explanation does not keep the cutpoints.
         return ""
     start, end = link.transform(raw)[output]
     if isinstance(link, ProbabilityLink):
         return f"\nprobability from {format_number(100 * start, 3)}% to {format_number(100 * end, 3)}%"
-    return (
-        ""
-        if np.array_equal([start, end], raw[output])
-        else f"\nprediction from {format_number(start)} to {format_number(end)}"
-    )
+    is_same = np.array_equal([start, end], raw[output])
+    return "" if is_same else f"\nprediction from {format_number(start)} to {format_number(end)}"
 
 
 def _explained(model: Any, X: Any) -> Explanation:

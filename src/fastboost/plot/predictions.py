@@ -9,15 +9,22 @@ from fastboost._core.rules import integer
 from fastboost.data.arguments import as_classes, as_numbers, read_argument
 from fastboost.links import LOGISTIC, Link, SurvivalLink
 from fastboost.model.access import as_model, model_data
-from fastboost.plot._canvas import COOL, GREY, as_text, axes_for, legend_beside, of_class, one_output
+from fastboost.plot._canvas import COOL, GREY, Axes, as_text, axes_for, legend_beside, of_class, one_output
 
 MAX_NAMED_CURVES = 10
 MAX_CURVES = 200
 
 
 def calibration(
-    model: Any, y: Any, X: Any = None, *, offset: Any = None, bins: int = 10, output: int | None = None, ax: Any = None
-) -> Any:
+    model: Any,
+    y: Any,
+    X: Any = None,
+    *,
+    offset: Any = None,
+    bins: int = 10,
+    output: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw a calibration plot: the observed outcome against the prediction, on rows that the trees did not see.
 
     The rows are sorted by prediction into bins of equal size, and each bin's mean outcome gets a 95% confidence
@@ -80,8 +87,8 @@ def calibration(
 
 
 def survival_curves(
-    model: Any, X: Any, times: Any, *, labels: Sequence[Any] | None = None, offset: Any = None, ax: Any = None
-) -> Any:
+    model: Any, X: Any, times: Any, *, labels: Sequence[Any] | None = None, offset: Any = None, ax: Axes | None = None
+) -> Axes:
     """Draw each row's survival curve: the probability that its event comes after each of `times`.
 
     Parameters

@@ -1,15 +1,18 @@
-"""Plots of a fit: learning curves, feature importances, and the path of gradient descent."""
+"""Plots that need no table: learning curves, importances, the path of gradient descent, and single trees."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 
-from fastboost._core.rules import one_of
+from fastboost._core.rules import integer, one_of
 from fastboost.model.access import as_model, model_data
-from fastboost.plot._canvas import COOL, GREY, WARM, as_text, axes_for, label_rows, largest
+from fastboost.model.forest import ALL_OUTPUTS, Forest
+from fastboost.model.model_data import ModelData
+from fastboost.plot._canvas import COOL, GREY, WARM, Axes, as_text, axes_for, label_rows, largest
 
 
-def learning_curve(model: Any, metric: str | None = None, *, ax: Any = None) -> Any:
+def learning_curve(model: Any, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Plot a metric against the boosting round for each evaluation set, and mark the best round.
 
     For a blend from the automatic mode, the curves are those of the member with the largest weight.
@@ -51,7 +54,7 @@ def learning_curve(model: Any, metric: str | None = None, *, ax: Any = None) -> 
     return ax
 
 
-def importance(model: Any, kind: str = "gain", *, top: int = 20, ax: Any = None) -> Any:
+def importance(model: Any, kind: Literal["gain", "count"] = "gain", *, top: int = 20, ax: Axes | None = None) -> Axes:
     """Draw a bar chart of the most important columns, as percentages of the total importance.
 
     Parameters
@@ -88,7 +91,7 @@ def importance(model: Any, kind: str = "gain", *, top: int = 20, ax: Any = None)
     return ax
 
 
-def descent(estimator: Any, coefficients: tuple[int, int] = (0, 1), *, ax: Any = None) -> Any:
+def descent(estimator: Any, coefficients: tuple[int, int] = (0, 1), *, ax: Axes | None = None) -> Axes:
     """Draw the path of gradient descent over the contours of its loss.
 
     Parameters
@@ -126,3 +129,94 @@ def descent(estimator: Any, coefficients: tuple[int, int] = (0, 1), *, ax: Any =
     ax.plot(*path[-1], "*", color=COOL, markersize=14)
     ax.set(xlabel=f"θ[{coefficients[0]}]", ylabel=f"θ[{coefficients[1]}]", title=f"{estimator.n_iter_:,} steps")
     return ax
+
+
+def tree(model: Any, index: int = 0, *, max_depth: int = 4, ax: Axes | None = None) -> Axes:
+    """Draw one tree from left to right. A row that meets a split's condition takes the upper branch.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        The model.
+    index : int, default=0
+        The tree's number.
+    max_depth : int, default=4
+        The maximum number of levels of splits to draw. A deeper subtree is shown as its number of leaves.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> X, y = {"size": [1, 2, 3, 4], "city": ["a", "b", "a", "b"]}, [1.0, 2.0, 3.0, 4.0]
+    >>> model = fb.FastBoostRegressor(n_estimators=50).fit(X, y)
+    >>> ax = fb.plot.tree(model)
+    """
+    data = model_data(model)
+    data = replace(data, forest=Forest.concatenate(data.forests), terms=())  # `tree_table` numbers them alike.
+    forest = data.forest
+    integer(0, len(forest) - 1).check("index", index)
+    integer(1, 8).check("max_depth", max_depth)
+    low, high = forest.leaf_ranges()
+    boxes: list[tuple[int, float, str, bool]] = []  # depth, row, text, whether it is a split
+    branches: list[tuple[int, float, float, str]] = []  # the parent's depth and row, the child's row, "yes" or "no"
+
+    def place(node: int, depth: int) -> float:
+        """Lay out the subtree under `node` in `boxes` and `branches`, and return the node's vertical position."""
+        is_split = forest.nodes["feature"][node] >= 0
+        if not is_split or depth == max_depth:
+            text = f"{high[node] - low[node]} leaves" if is_split else _leaf_text(forest, index, node)
+            boxes.append((depth, sum(not box[3] for box in boxes), text, False))
+            return boxes[-1][1]
+        rows = [place(forest.left_children[node] + side, depth + 1) for side in (0, 1)]
+        branches.extend((depth, sum(rows) / 2, row, word) for row, word in zip(rows, ("yes", "no"), strict=True))
+        boxes.append((depth, sum(rows) / 2, _condition(data, node), True))
+        return boxes[-1][1]
+
+    place(forest.starts[index], 0)
+    n_rows, n_levels = sum(not box[3] for box in boxes), max(box[0] for box in boxes)
+    ax = axes_for(ax, 2.6 * n_levels + 1.6, 0.5 * n_rows + 0.6)
+    for depth, start, end, word in branches:
+        ax.plot([depth, depth + 0.55, depth + 0.55, depth + 1], [start, start, end, end], color=GREY, linewidth=1)
+        style: dict[str, Any] = {"ha": "right", "va": "center", "fontsize": 7, "color": "grey"}
+        ax.annotate(word, (depth + 0.55, end), (-2, 0), textcoords="offset points", **style)
+    for depth, row, text, is_split in boxes:
+        box = {"boxstyle": "round", "facecolor": "#e3eef7" if is_split else "#fdeadb", "edgecolor": GREY}
+        ax.text(depth, row, text, ha="center", va="center", fontsize=8, bbox=box)
+    ax.set(xlim=(-0.45, n_levels + 0.2), ylim=(n_rows - 0.4, -0.6))
+    ax.set_axis_off()
+    return ax
+
+
+def _condition(data: ModelData, node: int) -> str:
+    """Return the text for the split `node`: its feature's name, and the condition under which a row goes left."""
+    forest, split = data.forest, data.forest.nodes[node]
+    column = data.schema[int(split["feature"])]
+    if split["set_size"] < 0:
+        test = f"≤ {column.show(split['threshold'])}" if split["threshold"] < np.inf else "is present"
+    else:
+        codes = forest.categories[forest.category_starts[node] : forest.category_starts[node + 1]].tolist()
+        listed = ",\n".join(as_text(column.show(code), 18) for code in codes[:2])
+        more = f" and {len(codes) - 2} more" if len(codes) > 2 else ""
+        test = f"in {{{listed}{more}}}"
+    if split["missing_left"]:
+        test += "\nor missing"
+    return f"{as_text(data.feature_names[split['feature']], 26)}\n{test}"
+
+
+def _leaf_text(forest: Forest, index: int, node: int) -> str:
+    """Return the text for the leaf `node` of tree `index`: its signed value.
+
+    For a vector leaf, that is the component of largest magnitude, with its output's index: "output 2: -0.31, …".
+    """
+    if forest.outputs[index] != ALL_OUTPUTS:
+        return f"{forest.nodes['value'][node]:+.4g}"
+    rank = np.count_nonzero(forest.nodes["feature"][forest.starts[index] : node] < 0)
+    vector = forest.vectors[forest.vector_starts[index] + rank]
+    output = int(np.abs(vector).argmax())
+    return f"output {output}: {vector[output]:+.3g}, …"

@@ -58,7 +58,7 @@ class ValidationWarning(FastBoostWarning):
 
 
 class EvalSetWarning(FastBoostWarning):
-    """An `eval_set` is on another scale than the training rows."""
+    """An `eval_set` is on a different scale from the training rows."""
 
 
 class MetricDirectionWarning(FastBoostWarning):
@@ -66,7 +66,7 @@ class MetricDirectionWarning(FastBoostWarning):
 
 
 class PenaltyWarning(FastBoostWarning):
-    """Regularisation is so large, beside the rows' weights, that the trees learn little."""
+    """Regularisation is so strong, relative to the rows' weights, that the trees learn little."""
 
 
 class NoSkillWarning(FastBoostWarning):
@@ -74,7 +74,7 @@ class NoSkillWarning(FastBoostWarning):
 
 
 class NoRoundsLeftWarning(FastBoostWarning):
-    """A fit that goes on from an earlier model has no rounds left to learn in."""
+    """A fit that continues from an earlier model has no rounds left to learn in."""
 
 
 class ThresholdWarning(FastBoostWarning):
@@ -86,7 +86,7 @@ class TimeBudgetWarning(FastBoostWarning):
 
 
 class DriftWarning(FastBoostWarning):
-    """In rows to predict, a column that matters is lost, or is on another scale than in training."""
+    """In rows to predict, an important column is missing, or is on a different scale than in training."""
 
 
 class HorizonWarning(FastBoostWarning):

@@ -10,14 +10,14 @@ import numpy as np
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.interop.rivals import foreign
-from fastboost.interop.rivals.foreign import ForeignTree, Unsupported
+from fastboost.interop.rivals.foreign import ForeignTree, Json, Unsupported
 from fastboost.links import LINKS
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model import Model
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
 
-_LINK_NAMES = {  # any other loss predicts its raw scores
+_LINK_NAMES = {  # Any other loss predicts its raw scores.
     "Logloss": "logistic",
     "CrossEntropy": "logistic",
     "Focal": "logistic",
@@ -30,7 +30,7 @@ _LINK_NAMES = {  # any other loss predicts its raw scores
     "RMSEWithUncertainty": "gaussian",
 }
 _LINKS_WITH_CLASSES = ("logistic", "softmax", "sigmoid", "labels")
-_REFUSED = {  # keys of "features_info" that cannot be imported, each with its words for the error message
+_REFUSED = {  # These keys of "features_info" cannot be imported. The values are for the error message.
     "ctrs": "category statistics (CTRs): train it with one_hot_max_size at least the number of categories",
     "text_features": "text features",
     "embedding_features": "embedding features",
@@ -92,12 +92,12 @@ def _read(content: bytes, source: Any) -> ModelData:
     loss, stored_classes = _read_loss(info), _stored_classes(info, source)
     link, forest = _LINK_NAMES.get(loss, "identity"), Forest.of(np.zeros(n_outputs) + bias, trees)
     if link == "identity" and (stored_classes.get("class_names") or hasattr(source, "predict_proba")):
-        link = "logistic" if n_outputs == 1 else "softmax"  # what CatBoost applies after a loss of the user's own
+        link = "logistic" if n_outputs == 1 else "softmax"  # CatBoost applies these after a custom loss.
     classes = _read_classes(stored_classes, link, max(n_outputs, 2)) if link in _LINKS_WITH_CLASSES else None
     return ModelData(reader.schema, forest, LINKS[link], classes, TrainingRecord(loss, source="CatBoost"))
 
 
-def _read_loss(info: Any) -> str:
+def _read_loss(info: Json) -> str:
     """Return the name of the loss in `info`, the file's "model_info", or "" if its predictions apply none."""
     if "loss_function" in info.get("params", {}):
         return str(info["params"]["loss_function"].get("type", ""))
@@ -106,7 +106,7 @@ def _read_loss(info: Any) -> str:
     return summed if _LINK_NAMES.get(summed) in _LINKS_WITH_CLASSES else ""
 
 
-def _stored_classes(info: Any, source: Any) -> Any:
+def _stored_classes(info: Json, source: Any) -> Json:
     """Return the model's "class_params". With a loss of the user's own, the classes are only among its options."""
     if "class_params" in info:
         return info["class_params"]
@@ -115,18 +115,15 @@ def _stored_classes(info: Any, source: Any) -> Any:
     return {"class_names": info.get("params", {}).get("data_processing_options", {}).get("class_names")}
 
 
-def _read_classes(stored: Any, link: str, count: int) -> np.ndarray:
+def _read_classes(stored: Json, link: str, count: int) -> np.ndarray:
     """Return the `count` class labels from `stored`, the model's "class_params"; by default the numbers from 0.
 
     `link` is the link's name. For "labels", a multilabel model, the stored class names are ignored.
     """
     names = stored.get("class_names") if link != "labels" else None
     if not names:
-        return (
-            np.array(stored["class_to_label"], int)
-            if len(stored.get("class_to_label", ())) == count
-            else np.arange(count)
-        )
+        labels = stored.get("class_to_label", ())
+        return np.array(labels, int) if len(labels) == count else np.arange(count)
     classes = np.array(names)[[int(label) for label in stored.get("class_to_label") or range(count)]]
     return classes.astype(object) if classes.dtype.kind == "U" else classes
 
@@ -137,12 +134,12 @@ class _TreeReader:
     In CatBoost a row goes right if its value is above the split's border, or its category equals the split's value.
     """
 
-    def __init__(self, features: Any, scale: float) -> None:
+    def __init__(self, features: Json, scale: float) -> None:
         self.numeric = {each["feature_index"]: each for each in features.get("float_features", [])}
         self.categorical = {each["feature_index"]: each for each in features.get("categorical_features", [])}
         self.scale, self.schema = scale, self._read_schema()
 
-    def read_oblivious(self, tree: Any) -> Tree:
+    def read_oblivious(self, tree: Json) -> Tree:
         """Convert a symmetric tree. Its last split sets the highest bit of the leaf index, and so becomes the root."""
         levels, covers = (tree["splits"] or [])[::-1], np.array(tree["leaf_weights"], float)
         if len(covers) != 2 ** len(levels):
@@ -150,7 +147,7 @@ class _TreeReader:
         splits = [split for depth, split in enumerate(levels) for _ in range(2**depth)] + [None] * len(covers)
         return self._convert(splits, np.array(tree["leaf_values"], float).reshape(len(covers), -1), covers)
 
-    def read_nested(self, root: Any) -> Tree:
+    def read_nested(self, root: Json) -> Tree:
         """Convert a non-symmetric tree, which the JSON stores as nested objects."""
         nodes = [root]
         for node in nodes:
@@ -161,9 +158,8 @@ class _TreeReader:
         return self._convert([node.get("split") for node in nodes], values, covers)
 
     def _read_schema(self) -> Schema:
-        described = sorted(
-            [*self.numeric.values(), *self.categorical.values()], key=lambda each: each["flat_feature_index"]
-        )
+        described = [*self.numeric.values(), *self.categorical.values()]
+        described.sort(key=lambda each: each["flat_feature_index"])
         if [each["flat_feature_index"] for each in described] != list(range(len(described))):
             raise ValueError("its columns are not numbered in order")
         special = {
@@ -173,7 +169,7 @@ class _TreeReader:
         names = [each.get("feature_id", "") for each in described]
         return foreign.make_schema(len(described), names if all(names) else [], special)
 
-    def _convert(self, splits: list[Any], leaf_values: np.ndarray, leaf_covers: np.ndarray) -> Tree:
+    def _convert(self, splits: list[Json], leaf_values: np.ndarray, leaf_covers: np.ndarray) -> Tree:
         """Build a `Tree` from `splits`, which lists the nodes level by level, with None for a leaf.
 
         `leaf_values`, (leaves, outputs), and `leaf_covers` are in the same order.

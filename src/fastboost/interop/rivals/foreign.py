@@ -1,4 +1,4 @@
-"""Helpers shared by the importers of XGBoost, LightGBM and CatBoost models."""
+"""What the importers of XGBoost, LightGBM and CatBoost models share: converting a tree, and checking the result."""
 
 import json
 import os
@@ -21,6 +21,8 @@ from fastboost.model.model_data import ModelData
 from fastboost.model.storage import contents
 from fastboost.model.storage.file import ModelFileError
 
+Json = Any  # Another library's parsed file may hold anything. `checked` turns what goes wrong into one error.
+
 
 class Unsupported(ModelFileError):
     """Another library's model is valid, but uses a feature that a `Model` cannot represent."""
@@ -36,14 +38,14 @@ class ForeignTree:
     missing value goes left, and `cover` is the weight of the training rows in the node.
     """
 
-    left: np.ndarray  # the index of the left child; negative for a leaf
+    left: np.ndarray
     right: np.ndarray
     feature: np.ndarray
     threshold: np.ndarray
     missing_left: np.ndarray
     cover: np.ndarray
     gain: np.ndarray
-    listed: Mapping[int, Sequence[int]]  # maps each categorical split's node index to the codes that go left
+    listed: Mapping[int, Sequence[int]]
 
     def convert(self, values: np.ndarray, output: int, schema: Schema) -> Tree:
         """Validate the arrays, and return a `Tree` that adds to `output`. `values`, (nodes,), has the leaf values."""
@@ -60,9 +62,8 @@ class ForeignTree:
         for name in ("threshold", "gain", "missing_left"):
             nodes[name] = np.where(is_split, getattr(self, name)[order], 0)
         categories: list[int] = []
-        for index in np.flatnonzero(
-            np.isin(nodes["feature"], list(schema.special)) | np.isin(order, list(self.listed)) & is_split
-        ):
+        is_categorical = np.isin(nodes["feature"], list(schema.special)) | np.isin(order, list(self.listed)) & is_split
+        for index in np.flatnonzero(is_categorical):
             codes = self._codes(order[index], schema[int(nodes["feature"][index])])
             nodes["set_size"][index], nodes["threshold"][index] = len(codes), 0
             categories += codes
@@ -89,9 +90,8 @@ class ForeignTree:
     def _codes(self, node: int, column: ColumnSpec) -> list[int]:
         """Return the sorted category codes that go left at `node`, which splits on the categorical `column`."""
         if node in self.listed:
-            return sorted(
-                {code for code in self.listed[node] if column.kind == "code" or code < len(column.categories)}
-            )
+            codes = set(self.listed[node])
+            return sorted(code for code in codes if column.kind == "code" or code < len(column.categories))
         if column.kind == "code":
             raise Unsupported("a column that is split both as a number and as a category cannot be imported")
         # The other library split an ordered categorical column by a threshold on its codes.
@@ -119,21 +119,20 @@ def make_schema(n_columns: int, names: Sequence[str], special: dict[int, ColumnS
     return Schema(n_columns, tuple(names) or None, special, is_named, **rules)
 
 
-def named_categories(labels: Sequence[Any]) -> ColumnSpec:
+def named_categories(labels: Sequence[object]) -> ColumnSpec:
     """Return the spec of a categorical column in which each category's code is its index in `labels`."""
-    return ColumnSpec(
-        "category", tuple(str(label) if (plain := as_label(label)) is None else plain for label in labels)
-    )
+    categories = (str(label) if (plain := as_label(label)) is None else plain for label in labels)
+    return ColumnSpec("category", tuple(categories))
 
 
-def count_outputs(*counts: Any) -> int:
+def count_outputs(*counts: int | str) -> int:
     """Return the number of outputs: the largest of a file's `counts` of classes or targets, and at least 1."""
     if (count := max(1, *map(int, counts))) > limits.MAX_CLASSES:
         raise ValueError(f"it has {count:,} outputs, and the limit is {limits.MAX_CLASSES:,}")
     return count
 
 
-def link_for(source: Any, link: str, n_outputs: int) -> str:
+def link_for(source: object, link: str, n_outputs: int) -> str:
     """Return the name of the link to import, given `link`, the name that the model's objective implies.
 
     The two differ only for a single logistic output where `source` is a scikit-learn estimator: a classifier gets
@@ -144,12 +143,12 @@ def link_for(source: Any, link: str, n_outputs: int) -> str:
     return link
 
 
-def classes_of(source: Any, count: int) -> np.ndarray:
+def classes_of(source: object, count: int) -> np.ndarray:
     """Return `source.classes_` if `source` has it, and else the labels 0 to `count` - 1."""
     return np.array(getattr(source, "classes_", np.arange(count)))
 
 
-def read_file(path: Any, library: str) -> bytes:
+def read_file(path: object, library: str) -> bytes:
     """Return the bytes of the file at `path`. If `path` is not a path, raise a `TypeError` that names `library`."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"expected a fitted {library} model or the path of one, but got a {type(path).__name__}")

@@ -17,8 +17,8 @@ from fastboost.model.model import Model
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
 
-ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as 0
-AS_ZERO, ZERO_TOO, NAN_ALONE = 0, 1, 2  # a split's missing type, in LightGBM's words None, Zero and NaN
+ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as 0.
+AS_ZERO, ZERO_TOO, NAN_ALONE = 0, 1, 2  # LightGBM calls these missing types of a split None, Zero and NaN.
 
 _OBJECTIVES = {
     "identity": "regression regression_l2 regression_l1 huber fair quantile mape lambdarank rank_xendcg custom",
@@ -30,7 +30,7 @@ _OBJECTIVES = {
 }
 _LINK_NAMES = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
 
-Block = dict[str, str]  # the key=value lines of the file's header, or of one tree
+Block = dict[str, str]  # A block holds the key=value lines of the file's header, or of one tree.
 
 
 def from_lightgbm(model_or_path: Any) -> Model:
@@ -58,11 +58,11 @@ def from_lightgbm(model_or_path: Any) -> Model:
     booster = getattr(source, "booster_", source)
     is_object = hasattr(booster, "model_to_string")
     content = booster.model_to_string().encode() if is_object else foreign.read_file(source, "LightGBM")
-    return foreign.checked("LightGBM", lambda: _read("\n".join(content.decode().split("\r\n")), source))
+    return foreign.checked("LightGBM", lambda: _read(content.decode().replace("\r\n", "\n"), source))
 
 
-def _read(text: str, source: Any) -> ModelData:
-    is_old = "\nend of trees" not in text  # up to LightGBM 2.1, the importances directly follow the trees
+def _read(text: str, source: object) -> ModelData:
+    is_old = "\nend of trees" not in text  # Up to LightGBM 2.1, the importances directly follow the trees.
     body, end, footer = text.partition("\nfeature importances:" if is_old else "\nend of trees")
     is_whole = "\nversion=v2\n" in body or "pandas_categorical:" in footer or "end of parameters" in footer
     if not (end and is_whole) or "\0" in text:
@@ -85,13 +85,8 @@ def _read(text: str, source: Any) -> ModelData:
     link = foreign.link_for(source, "square" if "sqrt" in flags else _LINK_NAMES[objective], n_outputs)
     has_classes = link == "logistic" or objective.startswith("multiclass")
     classes = foreign.classes_of(source, max(n_outputs, 2)) if has_classes else None
-    return ModelData(
-        schema,
-        Forest.of(np.zeros(n_outputs), trees),
-        LINKS[link],
-        classes,
-        TrainingRecord(objective, source="LightGBM"),
-    )
+    record = TrainingRecord(objective, source="LightGBM")
+    return ModelData(schema, Forest.of(np.zeros(n_outputs), trees), LINKS[link], classes, record)
 
 
 def _numbers(block: Block, name: str, dtype: type = float) -> np.ndarray:
@@ -121,7 +116,7 @@ def _read_schema(header: Block, blocks: list[Block], footer: str) -> Schema:
     return foreign.make_schema(n_columns, names, special, missing_range=(-ZERO, ZERO) if ZERO_TOO in treatments else ())
 
 
-def _place_lists(lists: list[list[Any]], ranges: list[str], coded: list[int]) -> list[int]:
+def _place_lists(lists: list[list[object]], ranges: list[str], coded: list[int]) -> list[int]:
     """Return the column that each of `lists`, the file's `pandas_categorical` category lists, belongs to.
 
     The file has the lists in column order, but does not name their columns. `coded` has the columns that LightGBM
@@ -143,7 +138,7 @@ def _place_lists(lists: list[list[Any]], ranges: list[str], coded: list[int]) ->
     )
 
 
-def _candidates(labels: list[Any], held: list[list[float]], coded: set[int]) -> list[set[int]]:
+def _candidates(labels: list[object], held: list[list[float]], coded: set[int]) -> list[set[int]]:
     """Return three sets of columns that the category list `labels` may belong to, from likeliest to all possible.
 
     `held` has each column's codes, or its minimum and maximum. Numeric labels are guessed more cautiously, because a
@@ -169,11 +164,9 @@ def _first_places(columns: Iterable[int], candidates: Iterable[set[int]]) -> lis
 def _read_tree(block: Block, output: int, factor: float, schema: Schema) -> Tree:
     """Convert one tree's `block` to a `Tree` that adds to `output`, with its leaf values multiplied by `factor`."""
     values = _numbers(block, "leaf_value") * factor
-    n_splits, kinds, threshold = (
-        len(values) - 1,
-        _numbers(block, "decision_type", np.int64),
-        _numbers(block, "threshold"),
-    )
+    n_splits, threshold = len(values) - 1, _numbers(block, "threshold")
+    # The bits of a split's kind are: 0, it is categorical; 1, missing values go left; 2 and 3, its missing type.
+    kinds = _numbers(block, "decision_type", np.int64)
     if n_splits != int(block["num_leaves"]) - 1:
         raise ValueError("a tree's counts of leaves differ")
 
@@ -182,10 +175,8 @@ def _read_tree(block: Block, output: int, factor: float, schema: Schema) -> Tree
 
     left, right = (_numbers(block, f"{side}_child", np.int64) for side in ("left", "right"))
     left, right = (by_node(np.where(child < 0, n_splits + ~child, child), -1) for child in (left, right))
-    bounds, words = (
-        _numbers(block, "cat_boundaries", np.int64),
-        _numbers(block, "cat_threshold", np.uint32).astype("<u4"),
-    )
+    bounds = _numbers(block, "cat_boundaries", np.int64)
+    words = _numbers(block, "cat_threshold", np.uint32).astype("<u4")
     listed = {}
     for node in np.flatnonzero(kinds & 1).tolist():
         bitset = words[bounds[int(threshold[node])] : bounds[int(threshold[node]) + 1]]

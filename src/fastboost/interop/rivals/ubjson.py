@@ -1,5 +1,6 @@
 """A reader for Universal Binary JSON, which XGBoost saves by default."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,7 @@ class _Reader:
             raise ValueError("a typed array has no count")
         return self.numbers(marker, self.size())
 
-    def items(self, end: bytes, read: Any) -> list[Any]:
+    def items(self, end: bytes, read: Callable[[], Any]) -> list[Any]:
         """Read a container's items by calling `read`: as many as its count says, or else up to the marker `end`."""
         if self.skip(b"#"):
             return [read() for _ in range(self.size())]

@@ -12,7 +12,7 @@ from fastboost._core.rules import BOOLEAN
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.interop.rivals import foreign, ubjson
-from fastboost.interop.rivals.foreign import ForeignTree, Unsupported
+from fastboost.interop.rivals.foreign import ForeignTree, Json, Unsupported
 from fastboost.links import LINKS
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model import Model
@@ -31,9 +31,9 @@ _OBJECTIVES = {
 }
 _LINK_NAMES = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
 
-_UNSIGNED_TYPES = {10: np.uint8, 12: np.uint16, 14: np.uint32, 16: np.uint64}  # by the "type" of stored categories
-_MIN_PROBABILITY = np.float32(1e-6)  # XGBoost keeps a logistic base score this far from 0 and 1
-_CODES = ColumnSpec("code", reading="positions")  # a categorical column whose category names the model lacks
+_UNSIGNED_TYPES = {10: np.uint8, 12: np.uint16, 14: np.uint32, 16: np.uint64}  # The key is the stored "type".
+_MIN_PROBABILITY = np.float32(1e-6)  # XGBoost keeps a logistic base score this far from 0 and 1.
+_CODES = ColumnSpec("code", reading="positions")  # This stands in where the model lacks the categories' names.
 
 
 def from_xgboost(model_or_path: Any, *, base_margin: bool = False) -> Model:
@@ -75,19 +75,14 @@ def _read(content: bytes, source: Any, has_margin: bool) -> ModelData:
         )
     document = ubjson.loads(content) if content[1:2] in b"LlIiU#" else json.loads(content)
     learner, version = document["learner"], tuple(document["version"])
-    booster, sizes, objective = (
-        learner["gradient_booster"],
-        learner["learner_model_param"],
-        learner["objective"]["name"],
-    )
+    booster, sizes = learner["gradient_booster"], learner["learner_model_param"]
+    objective = learner["objective"]["name"]
     if booster["name"] not in ("gbtree", "dart"):
         raise Unsupported(f"XGBoost's {booster['name']!r} booster has no trees, and cannot be imported")
     if objective not in _LINK_NAMES:
         raise Unsupported(f"XGBoost's objective {objective!r} cannot be imported")
-    model, n_outputs = (
-        booster.get("gbtree", booster)["model"],
-        foreign.count_outputs(sizes["num_class"], sizes.get("num_target", 1)),
-    )
+    model = booster.get("gbtree", booster)["model"]
+    n_outputs = foreign.count_outputs(sizes["num_class"], sizes.get("num_target", 1))
     link = "sigmoid" if _LINK_NAMES[objective] == "logistic" and n_outputs > 1 else _LINK_NAMES[objective]
     link = "sorted" if objective == "reg:quantileerror" and n_outputs > 1 and version >= (3, 4) else link
     source = source if hasattr(source, "save_raw") or hasattr(source, "get_booster") else _stored_estimator(learner)
@@ -98,37 +93,33 @@ def _read(content: bytes, source: Any, has_margin: bool) -> ModelData:
     baseline = np.zeros(n_outputs) if has_margin else _baseline(base, base_link)
     schema, n_trees = _read_schema(learner, model, version, source), _count_trees(learner, model, n_outputs, source)
     weights = booster.get("weight_drop", model.get("weight_drop", []))
-    trees = [
-        tree
-        for index in range(n_trees)
-        for tree in _read_tree(
-            model["trees"][index], model["tree_info"][index], weights[index] if len(weights) else 1, schema
-        )
-    ]
+    trees: list[Tree] = []
+    for index in range(n_trees):
+        weight = weights[index] if len(weights) else 1
+        trees += _read_tree(model["trees"][index], model["tree_info"][index], weight, schema)
     classes = foreign.classes_of(source, max(n_outputs, 2)) if link in ("logistic", "softmax") else None
-    return ModelData(
-        schema, Forest.of(baseline, trees), LINKS[link], classes, TrainingRecord(objective, source="XGBoost")
-    )
+    record = TrainingRecord(objective, source="XGBoost")
+    return ModelData(schema, Forest.of(baseline, trees), LINKS[link], classes, record)
 
 
 def _baseline(base_score: np.ndarray, link: str) -> np.ndarray:
     """Return the raw score of `base_score`, which is on the scale of the predictions except under softmax."""
-    if link in ("logistic", "sigmoid"):  # in float32, whose rounding shows near 1
+    if link in ("logistic", "sigmoid"):  # XGBoost does this in float32, whose rounding shows near 1.
         kept = np.select([base_score == 0, base_score == 1], [_MIN_PROBABILITY, 1 - _MIN_PROBABILITY], base_score)
         return -np.log((1 / kept.astype(np.float32) - 1).astype(float))
-    if link == "exp":  # counts that are all 0 have a base score of 0
+    if link == "exp":  # Counts that are all 0 have a base score of 0.
         base_score = np.where(base_score == 0, np.finfo(np.float32).smallest_subnormal, base_score)
     return base_score if link == "softmax" else LINKS[link].inverse(base_score)
 
 
-def _stored_estimator(learner: Any) -> SimpleNamespace:
+def _stored_estimator(learner: Json) -> SimpleNamespace:
     """Return a stand-in for the estimator that saved the file, with any `missing` and `classes_` from XGBoost 1.x."""
     stored = json.loads(learner.get("attributes", {}).get("scikit_learn", "{}"))
     kept = {name: stored[name] for name in ("missing", "classes_") if stored.get(name) is not None}
     return SimpleNamespace(**kept)
 
 
-def _count_trees(learner: Any, model: Any, n_outputs: int, source: Any) -> int:
+def _count_trees(learner: Json, model: Json, n_outputs: int, source: Any) -> int:
     """Return how many trees to import: up to the best round for an estimator that stopped early, and else all."""
     attributes, sizes = learner.get("attributes", {}), model["gbtree_model_param"]
     if not int(sizes["num_trees"]) == len(model["trees"]) == len(model["tree_info"]):
@@ -142,42 +133,39 @@ def _count_trees(learner: Any, model: Any, n_outputs: int, source: Any) -> int:
     return n_rounds * n_outputs * int(sizes.get("num_parallel_tree", 1))
 
 
-def _read_schema(learner: Any, model: Any, version: tuple[int, ...], source: Any) -> Schema:
+def _read_schema(learner: Json, model: Json, version: tuple[int, ...], source: Any) -> Schema:
     categorical = {index for index, kind in enumerate(learner.get("feature_types", [])) if kind == "c"}
-    categorical |= {
-        int(tree["split_indices"][node]) for tree in model["trees"] for node in tree.get("categories_nodes", [])
-    }
+    for tree in model["trees"]:
+        categorical |= {int(tree["split_indices"][node]) for node in tree.get("categories_nodes", [])}
     stored = model.get("cats", {}).get("enc", [])
     special = {
         index: _read_categories(stored[index], index, version) if len(stored) else _CODES
         for index in sorted(categorical)
     }
-    marker = np.array([getattr(source, "missing", np.nan)], np.float32)  # the value that an estimator treats as missing
-    low, high = (
-        np.nextafter(foreign.last_below(marker), np.inf),
-        foreign.last_below(np.nextafter(marker, np.float32(np.inf))),
-    )
+    marker = np.array([getattr(source, "missing", np.nan)], np.float32)  # An estimator reads this value as missing.
+    low = np.nextafter(foreign.last_below(marker), np.inf)
+    high = foreign.last_below(np.nextafter(marker, np.float32(np.inf)))
     missing_range = () if np.isnan(marker[0]) else (low.item(), high.item())
     n_columns, names = int(learner["learner_model_param"]["num_feature"]), learner.get("feature_names", [])
     return foreign.make_schema(n_columns, names, special, absent_is_missing=True, missing_range=missing_range)
 
 
-def _read_categories(stored: Any, index: int, version: tuple[int, ...]) -> ColumnSpec:
+def _read_categories(stored: Json, index: int, version: tuple[int, ...]) -> ColumnSpec:
     """Return the spec of the categorical column `index`, from `stored`, its entry in the model's category encoder."""
     if not len(stored["values"]):
         return _CODES
     if "offsets" not in stored:
-        values = np.asarray(stored["values"])  # UBJSON has no wide unsigned integers, and stores their bits as signed
+        values = np.asarray(stored["values"])  # UBJSON stores wide unsigned integers as signed ones.
         return foreign.named_categories(values.astype(_UNSIGNED_TYPES.get(stored.get("type"), values.dtype)).tolist())
     text, offsets = np.asarray(stored["values"]).astype(np.uint8).tobytes(), list(stored["offsets"])
-    if version < (3, 4) and not text.isascii():  # XGBoost counted characters as bytes, and cut the names short
+    if version < (3, 4) and not text.isascii():  # XGBoost counted characters as bytes, and truncated the names.
         raise Unsupported(
             f"XGBoost before 3.4 garbles category names that are not ASCII, as in column {index}: use a newer one"
         )
     return foreign.named_categories([text[start:end].decode() for start, end in itertools.pairwise(offsets)])
 
 
-def _read_tree(tree: Any, output: int, weight: float, schema: Schema) -> Iterator[Tree]:
+def _read_tree(tree: Json, output: int, weight: float, schema: Schema) -> Iterator[Tree]:
     """Yield XGBoost's `tree` with its leaves scaled by `weight`; for vector leaves, one `Tree` for each output."""
     left, right, features = (
         np.array(tree[name], np.int64) for name in ("left_children", "right_children", "split_indices")
@@ -186,7 +174,7 @@ def _read_tree(tree: Any, output: int, weight: float, schema: Schema) -> Iterato
         np.array(tree[name], np.float32) for name in ("split_conditions", "sum_hessian", "loss_changes")
     )
     values, width = conditions[None], int(tree["tree_param"].get("size_leaf_vector", 1))
-    if width > 1 and "leaf_weights" in tree:  # a leaf's "right child" is then its index in `leaf_weights`
+    if width > 1 and "leaf_weights" in tree:  # A leaf's "right child" is then its index in `leaf_weights`.
         values = np.array(tree["leaf_weights"], np.float32).reshape(-1, width)[np.where(left < 0, right, 0)].T
     elif width > 1:
         raise Unsupported("vector leaves from XGBoost before 3.2 have no covers: save the model with a newer XGBoost")
