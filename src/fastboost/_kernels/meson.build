@@ -46,7 +46,7 @@ cython_args = [
   '--fast-fail',
   '-X', f'language_level=3,boundscheck=@checked@,initializedcheck=False',
   '-X', 'wraparound=False,cdivision=True,auto_pickle=False,binding=False',
-  '-X', 'freethreading_compatible=True',  # a kernel's object is either immutable, or one trainer's own
+  '-X', 'freethreading_compatible=True',  # A kernel's object is either immutable, or one learner's own.
   '-I', meson.project_source_root() / 'src',
   '--shared=fastboost._kernels.runtime.shared',
 ]

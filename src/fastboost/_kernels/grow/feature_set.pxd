@@ -5,9 +5,9 @@ from fastboost._kernels.grow.structs cimport Node
 
 cdef class FeatureSet:
     cdef Py_ssize_t count
-    # each feature's column in the full matrix, which keys its random draws; empty columns may be missing here
+    # A feature's random draws are keyed by its column in the full matrix, because empty columns may be left out here.
     cdef const int64_t[::1] numbers
-    cdef const int64_t[::1] first_cell  # this and the other arrays of the same names are those of `Bins`
+    cdef const int64_t[::1] first_cell  # `Bins` describes this and the other arrays that it shares.
     cdef const int32_t[::1] n_cells
     cdef const double[::1] edges
     cdef const uint8_t[::1] is_category

@@ -7,9 +7,9 @@ from fastboost._kernels.runtime.nodes cimport TreeNode
 
 
 cpdef enum GrowthOrder:
-    DEEPEST_FIRST  # gives the same tree as LEVEL_BY_LEVEL, with few histograms alive and the rows still in cache
+    DEEPEST_FIRST  # It grows LEVEL_BY_LEVEL's tree, with few histograms alive and the rows still in cache.
     LEVEL_BY_LEVEL
-    BEST_FIRST  # the leaf with the highest gain first
+    BEST_FIRST  # The leaf with the highest gain is split first.
 
 
 cdef class Grower:
@@ -18,7 +18,7 @@ cdef class Grower:
     cdef Py_ssize_t batch_size, max_depth, max_leaves, leaf_limit
     cdef list buffers
     cdef Node* nodes
-    cdef Py_ssize_t n_leaves  # of the tree that the accepted splits make
+    cdef Py_ssize_t n_leaves  # Only accepted splits count.
     cdef NodeHeap waiting  # the nodes that have a split but no children yet
     cdef Node** batch  # the nodes being split
     cdef Node** opened  # scratch: the batch's open children, or the queue of `export`
@@ -27,7 +27,7 @@ cdef class Grower:
     # For BEST_FIRST only.
     cdef NodeHeap contenders  # the leaves of the accepted tree that have a split
     cdef Py_ssize_t n_ahead  # nodes that have children, but are not accepted
-    cdef double last_gain  # of the previous tree's last split, or 0 if that tree ran out of splits
+    cdef double last_gain  # the gain of the previous tree's last split, or 0 if that tree ran out of splits
 
     cdef int grow(self, const int64_t* words, const double* weights, GradientSums total, SplitRules rules,
                   uint64_t key) except -1 nogil

@@ -1,6 +1,12 @@
 """The grower: one call grows one tree, for any growth policy and split search.
 
     while leaves can be split:  take a batch, in the policy's order -> partition its rows -> find the children's splits
+
+`Grower.grow` is that loop, and `split_batch` is its body. The grower only decides which nodes are split, and in what
+order. A `SplitSearch` (`search/base.pyx`, usually `search/histogram.pyx`) holds the rows and finds the splits.
+
+Nodes lie in one array, with the root first and siblings adjacent. Their sums and gains are in fixed-point units: see
+`structs.pxd`. The grower runs on the calling thread, and the search shares each batch among the others.
 """
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
@@ -16,10 +22,10 @@ from fastboost._kernels.runtime.threads cimport check_interrupts, threads_availa
 
 
 cdef enum:
-    SIGNAL_WORK = 50_000_000  # bins and histogram cells visited between two checks for Ctrl-C
-    NODES_PER_THREAD = 4  # in a batch
+    SIGNAL_WORK = 50_000_000  # Ctrl-C is checked for after visiting this many bins and histogram cells.
+    NODES_PER_THREAD = 4  # A batch has up to this many nodes for each thread.
 
-cdef double LIKELY_SHARE = 0.8  # of the best node's gain
+cdef double LIKELY_SHARE = 0.8  # A node with this share of the best node's gain is split ahead of its turn.
 
 
 cdef class Grower:
@@ -168,7 +174,7 @@ cdef class Grower:
             if self.waiting.nodes[0].split.gain < least_gain:
                 break
             self.batch[count] = pop(&self.waiting)
-            if not self.batch[count].is_accepted:  # else it has had its turn as the best node
+            if not self.batch[count].is_accepted:  # An accepted node has already been split, as the best one.
                 count, self.n_ahead = count + 1, self.n_ahead + 1
         return count
 
@@ -197,8 +203,7 @@ cdef class Grower:
         return 0
 
     cdef void make_children(self, Node* node, Node* children) noexcept nogil:
-        # Initialises the two `children` of `node`. A monotone split bounds them on either side of their values'
-        # midpoint.
+        # Initialises the two `children` of `node`. A monotone split bounds both at the midpoint of their values.
         cdef const SplitRules* rules = &self.search.rules
         cdef int direction = self.search.features.direction[node.split.feature]
         cdef double middle
@@ -212,8 +217,7 @@ cdef class Grower:
             children[direction < 0].upper = children[direction > 0].lower = middle
 
     cdef void push_or_retire(self, Node* node) noexcept nogil:
-        # Pushes `node` on the heap if a split was found for it. Otherwise it stays a leaf, and its histogram is
-        # released.
+        # Queues `node` if a split was found for it. Otherwise it stays a leaf, and its histogram is released.
         if node.split.feature < 0:
             self.search.retire(node)
         else:
@@ -239,7 +243,7 @@ cdef class Grower:
             if out[index].set_size > 0:
                 self.list_categories(&node.split, categories + n_listed)
                 n_listed += out[index].set_size
-        for index in range(1, self.search.n_nodes):  # the rows of a dropped node belong to the leaf above it
+        for index in range(1, self.search.n_nodes):  # The rows of a dropped node belong to the leaf above it.
             node = self.nodes + index
             if not node.parent.is_accepted:
                 node.number = node.parent.number
@@ -254,8 +258,7 @@ cdef class Grower:
             out.threshold = self.search.threshold(split)
 
     cdef void list_categories(self, const Split* split, int32_t* codes) noexcept nogil:
-        # Writes the codes of the categories that go left, ascending. Bins are in the order of the codes, so it ranks
-        # bins.
+        # Writes the codes of the categories that go left, ascending. Bins are in the same order as codes.
         cdef const double* edges = &self.search.features.edges[self.search.features.first_cell[split.feature]]
         cdef int index, other, place
         for index in range(split.cut):

@@ -10,9 +10,9 @@ from fastboost._kernels.runtime.constants cimport MAX_SET_SIZE
 
 
 cdef enum:
-    BYTE_CELLS = 264  # cells for each 8-bit column of a tally: 256, plus 8 so that columns use different cache sets
-    MAX_SWEPT_LEAVES = 256  # so that a byte numbers them
-    SWEPT_ROWS = 1024  # at a time
+    BYTE_CELLS = 264  # A tally gives an 8-bit column 256 cells, plus 8 so that columns use different cache sets.
+    MAX_SWEPT_LEAVES = 256  # A sweep keeps each row's group in one byte.
+    SWEPT_ROWS = 1024  # A sweep handles this many rows at a time.
 
 
 ctypedef struct RowSlice:  # some of a page's rows, with their gradients
@@ -58,7 +58,7 @@ ctypedef struct SplitContext:  # the inputs for scanning one feature in one node
     FeatureHistogram cells
     int32_t feature
     int8_t direction  # the feature's monotone constraint: -1, 0 or 1
-    double* scratch  # the calling thread's own; one value for each cell, plus 16
+    double* scratch  # (cells + 16,), private to the calling thread
     const int64_t* numbers  # `FeatureSet.numbers`, which seed the random cuts
     ContrastTerms terms
 

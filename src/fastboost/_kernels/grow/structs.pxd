@@ -25,14 +25,14 @@ ctypedef struct SplitRules:  # the regularisation and limits of one tree, in fix
     int64_t min_hessian  # the least Hessian sum of a child; at least 1, so that no child is empty
     int64_t min_rows  # the fewest rows in a child; 0 if rows are not counted, and then there is no count word
     double row_hessian  # the mean Hessian of a row
-    double row_noise  # taken off the gain for each listed category, if a feature has over MAX_SET_SIZE of them
-    bint wide  # the gradient and the Hessian have a word each
-    bint random_cuts  # try one random threshold of each numeric feature, as in extremely randomised trees
+    double row_noise  # the penalty for each listed category, if a feature has over MAX_SET_SIZE of them
+    bint wide  # The gradient and the Hessian have a word each.
+    bint random_cuts  # Try one random threshold of each numeric feature, as in extremely randomised trees.
 
 
 ctypedef struct Split:
     double gain
-    GradientSums left  # of the rows that go left
+    GradientSums left  # the sums over the rows that go left
     int32_t feature  # -1 if no split was found
     int32_t cut  # numeric: the last bin that goes left; categorical: the number of `left_bins` in use
     int32_t above  # exact search only: the node's first bin that goes right, or 0 if only missing values do
@@ -52,13 +52,13 @@ ctypedef struct Node:  # a node of a growing tree
     int32_t depth
     int32_t slot  # index of the node's histogram in the pool, or -1
     int32_t number  # the order of creation while the tree grows, and then the node's index in the finished tree
-    bint is_open  # the limits on depth, leaves and child size allow it to be split
-    bint is_accepted  # its split is part of the tree; children without this were grown ahead, and may be dropped
+    bint is_open  # The limits on depth, leaves and child size allow it to be split.
+    bint is_accepted  # Its split is part of the tree. Otherwise any children were grown ahead, and may be dropped.
     Split split
 
 
 ctypedef struct ContrastTerms:  # what all cuts of a node share, where gain = contrast * slope - cost; see `gain.pxd`
-    bint apply  # words are narrow, there is no L1 penalty or monotone bound, and the L2 penalty fits float32
+    bint apply  # Words are narrow, there is no L1 penalty or monotone bound, and the L2 penalty fits float32.
     double slope
     double cost
 
@@ -68,7 +68,7 @@ ctypedef struct FeatureHistogram:
     # Word w of cell b is words[w * stride + b]. Up to 15 cells past the end may be read, and are ignored.
     int64_t* words
     Py_ssize_t stride
-    int32_t count  # of cells
+    int32_t count  # the number of cells
 
 
 cdef inline int word_count(const SplitRules* rules) noexcept nogil:

@@ -63,7 +63,7 @@ cdef inline bint is_one_value(const Distinct* column, Py_ssize_t first, Py_ssize
     if distance == INFINITY:
         return high - low <= 2.0 ** -50 * fabs(high)
     if last - first > 1 and (high - low) * 2.0 ** 14 > max(-low, high) and not low < 0 < high:
-        return False  # the roundings of 0 fall on both of its sides, and these are small values such as p-values
+        return False  # Rounding errors would lie on both sides of 0, so these are real, like p-values.
     return (high - low) * 2.0 ** 14 <= distance and (last - first < 16 or 2 * (last - first) < column.count)
 
 

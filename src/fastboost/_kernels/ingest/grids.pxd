@@ -16,7 +16,7 @@ ctypedef struct Grid:
     double scale  # buckets per unit of value
     double last_bucket
     int32_t last_edge
-    int32_t first_step  # of the binary search: a power of two that suffices for the fullest bucket, or 0
+    int32_t first_step  # The binary search starts with a power of two that covers the fullest bucket, or 0.
 
 
 cdef inline int32_t bucket_of(const Grid* grid, double x) noexcept nogil:

@@ -12,7 +12,7 @@ import numpy as np
 
 cdef enum:
     BLOCK_ROWS = 16
-    MAX_LANES = 6  # that stay in registers; more take several passes over a row's entries
+    MAX_LANES = 6  # This many lanes stay in registers. More take several passes over a row's entries.
 
 
 ctypedef struct Product:

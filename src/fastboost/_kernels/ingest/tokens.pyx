@@ -1,6 +1,6 @@
-"""Tokenises text into *terms*: 64-bit hashes of words, word bigrams, and character 3- and 4-grams within words.
+"""Tokenises text into *tokens*: 64-bit hashes of words, word bigrams, and character 3- and 4-grams within words.
 
-The rules are arithmetic on code points and use no Unicode table, so they give the same terms on every platform and
+The rules are arithmetic on code points and use no Unicode table, so they give the same tokens on every platform and
 Python version. Saved models depend on them: a change needs a new kind of derived feature.
 """
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
@@ -12,7 +12,7 @@ from fastboost._kernels.runtime.threads cimport run_blocks, run_tasks, threads_f
 import numpy as np
 
 
-cpdef enum TermKind:  # stored in the lowest two bits of a term, so that no term is 0
+cpdef enum TermKind:  # The kind is stored in the lowest two bits of a token, so that no token is 0.
     WORD = 1
     PAIR = 2
     CHARACTERS = 3
@@ -26,18 +26,18 @@ cdef enum Role:
 
 cdef enum:
     TERMS_A_CHARACTER = 4  # an upper bound: a word of n > 1 characters gives 2n - 1 n-grams, itself and one bigram
-    LOOKUP_BLOCK = 4096  # terms
+    LOOKUP_BLOCK = 4096  # A task looks up this many tokens.
 
 
 ctypedef struct Tokenising:
-    # The texts are cut into runs, one for each task. A run's terms go to `terms` from TERMS_A_CHARACTER times the
+    # The texts are divided into runs, one for each task. A run's tokens go to `terms` from TERMS_A_CHARACTER times the
     # offset of its first character, so that no two runs overlap.
     const uint32_t* codes
     const int64_t* starts  # (texts + 1,): offsets in `codes`
     const int64_t* runs  # (runs + 1,): run i is the texts runs[i]:runs[i + 1]
     TermKind last_kind
     uint64_t* terms
-    int64_t* counts  # (texts,): of distinct terms
+    int64_t* counts  # (texts,): the number of distinct tokens in each
     uint64_t* seen  # (runs, n_slots): a hash table for each run, which is empty between texts
     Py_ssize_t n_slots
 
@@ -107,7 +107,7 @@ cdef inline uint64_t hash_word(const uint32_t* codes, Py_ssize_t start, Py_ssize
 
 cdef Py_ssize_t list_terms(const uint32_t* codes, Py_ssize_t start, Py_ssize_t end, TermKind last_kind,
                            uint64_t* terms) noexcept nogil:
-    # Writes the terms of the text codes[start:end], of the kinds up to `last_kind`, to `terms`, with repeats. Returns
+    # Writes the tokens of the text codes[start:end], of the kinds up to `last_kind`, to `terms`, with repeats. Returns
     # their number.
     cdef Py_ssize_t count = 0, stop = next_word(codes, &start, end)
     cdef uint64_t word, previous = 0
@@ -151,7 +151,7 @@ cdef inline Py_ssize_t slot_of(const uint64_t* table, uint64_t mask, uint64_t te
 
 
 cdef Py_ssize_t drop_repeats(uint64_t* terms, Py_ssize_t count, uint64_t* seen) noexcept nogil:
-    # Moves the first occurrence of each of `count` terms to the front, and returns their number. `seen` is all zeros
+    # Moves the first occurrence of each of `count` tokens to the front, and returns their number. `seen` is all zeros
     # before and after, and has at least 4 * count + 2 slots.
     cdef Py_ssize_t index, slot, n_distinct = 0
     cdef uint64_t mask = 1
@@ -177,9 +177,9 @@ cdef void tokenise_run(void* job, Py_ssize_t run, int thread) noexcept nogil:
 
 
 def tokenise(const uint32_t[::1] codes, const int64_t[::1] starts, TermKind last_kind=CHARACTERS, int n_threads=1):
-    """Return the distinct terms of each text, concatenated in order of appearance, and the texts' offsets among them.
+    """Return the distinct tokens of each text, concatenated in order of appearance, and the texts' offsets among them.
 
-    Text i is the code points codes[starts[i]:starts[i + 1]]. The returned offsets are (texts + 1,) too. A term is the
+    Text i is the code points codes[starts[i]:starts[i + 1]]. The returned offsets are (texts + 1,) too. A token is the
     64-bit hash of a word, a word bigram or a character n-gram; the kinds after `last_kind` are left out.
     """
     found, bounds = np.empty(TERMS_A_CHARACTER * codes.shape[0] + 1, np.uint64), np.zeros(starts.shape[0], np.int64)
@@ -196,7 +196,7 @@ def tokenise(const uint32_t[::1] codes, const int64_t[::1] starts, TermKind last
         run_tasks(tokenise_run, &job, n_runs, n_runs)
         for text in range(n_texts):
             ends[text + 1] += ends[text]
-        for run in range(1, n_runs):  # close the gaps between the runs
+        for run in range(1, n_runs):  # Move the runs together.
             memmove(&terms[ends[runs[run]]], &terms[TERMS_A_CHARACTER * starts[runs[run]]],
                     (ends[runs[run + 1]] - ends[runs[run]]) * sizeof(uint64_t))
     return found[:ends[n_texts]], bounds
@@ -222,7 +222,7 @@ cdef void look_up(void* job, Py_ssize_t first, Py_ssize_t count, int thread) noe
 
 
 cdef class TermIndex:
-    """A hash table from a term (a token's 64-bit hash) to its index in `vocabulary`, an array of distinct terms."""
+    """A hash table from a token's 64-bit hash to its index in `vocabulary`, an array of distinct tokens."""
 
     cdef uint64_t[::1] table
     cdef int32_t[::1] places

@@ -2,9 +2,17 @@
 
     gradients  ->  for each output, or for all at once:  sample  ->  quantize  ->  grow  ->  leaf values  ->  scores
 
-It calls back to `hooks`, a Python object, for what is not compiled: a custom loss's gradients, the thresholds of
-gradient-based sampling, a line search, and the rows' leaves after exact search. Arrays are (outputs, rows). The loop
-itself is serial, and each pass over the rows runs its own threads.
+Read `RoundLoop.run`, `grow_tree` and `finish_tree` first. Their steps are in these files:
+
+    gradients.pyx     each row's gradient and Hessian, from its target and its current scores
+    sampling.pyx      the tree's sample of rows, as weights that are 0 for the rows left out
+    quantizer.pyx     gradients and Hessians as integers, whose sums are exact and cannot overflow
+    grow/grower.pyx   the tree's splits
+    leaves.pyx        its leaf values
+
+The loop calls back to `hooks`, a Python object, for what is not compiled: a custom loss's gradients, the thresholds of
+gradient-based sampling, a line search, and the rows' leaves after exact search. Scores, gradients and Hessians are
+(outputs, rows) of float64. The loop itself is serial. In each pass over the rows, threads write disjoint blocks.
 """
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport ceil, sqrt
@@ -31,23 +39,24 @@ import numpy as np
 cdef enum:
     BLOCK = 1024
 
-# A split on many categories pays this, for each that it lists, in multiples of the gain expected from pure noise.
+# A split on a feature of many categories is penalised, for each category that it lists, by this multiple of the gain
+# that pure noise would give.
 cdef double CHANCE_GAIN = 2.5
 
 
-ctypedef struct RoundRules:  # the hyperparameters, in the loss's own units and not in fixed point
+ctypedef struct RoundRules:  # The hyperparameters, in the loss's own units and not in fixed point.
     LeafRules leaves
     double min_gain
     double min_child_weight
     int64_t min_samples_leaf
-    int64_t n_monotone_outputs  # monotone constraints apply to outputs 0 to n_monotone_outputs - 1
+    int64_t n_monotone_outputs  # Monotone constraints apply to outputs 0 to n_monotone_outputs - 1.
     double subsample
-    bint samples_by_gradient  # GOSS or MVS, and not uniform sampling
+    bint samples_by_gradient  # Rows are sampled by GOSS or MVS, and not uniformly.
     bint has_line_search
-    bint has_many_levels  # some feature has more than MAX_SET_SIZE categories
+    bint has_many_levels  # Some feature has more than MAX_SET_SIZE categories.
     bint random_cuts
     bint vector_leaves
-    double shared_direction  # added to each component of the random projection, for outputs that move together
+    double shared_direction  # This biases the random projection toward outputs that move together.
     uint64_t key
 
 
@@ -101,11 +110,11 @@ cdef class RoundLoop:
     cdef GradientJob* jobs
     cdef GradientJob everything  # the gradients and Hessians of all outputs
     cdef RowGradients weighted  # the rows' weights before sampling
-    cdef const int64_t[::1] bounds, firsts  # this worker's partitions: their local bounds, and their first global rows
+    cdef const int64_t[::1] bounds, firsts  # These are the local bounds and first global rows of each partition.
     cdef double* scores
     cdef double* direction  # (outputs,): the random projection for vector leaves
-    cdef double* node_scratch
-    cdef double* squares
+    cdef double* node_scratch  # (4, nodes): two rows for `fit_values`, the leaf values, and vector leaves' covers
+    cdef double* squares  # (rows,): the squared gradients, for `row_variance`
 
     cdef readonly object gradients, hessians, projected, sample_weights, leaf_of_row
     cdef double* projection
@@ -140,7 +149,7 @@ cdef class RoundLoop:
         if rows.repeats:
             weighting = MASKED if rows.weights is None or rows.weights.max(initial=0) <= 1 else REPEATED
         cdef Operand ones = Operand(NULL, NULL, 1, weighting)
-        if rows.weights is not None:  # also on a worker without rows, which must take the same steps
+        if rows.weights is not None:  # This holds even on a worker without rows, which must take the same steps.
             ones.weights = <const double*>address_of(rows.weights)
         self.weighted = RowGradients(ones, ones, start_of(copies), self.n_rows, rows.terms)
         self.n_jobs = len(formulas or ())
@@ -154,7 +163,7 @@ cdef class RoundLoop:
 
         `scores` is (outputs, rows). With `given` trees, keep their splits and refit only their leaves. Return the new
         trees as a `TreeList`, and the scores after each round of the rows whose indices are `watched`: (rounds,
-        outputs, watched rows). `hooks` has the Python callbacks for steps that are not compiled: see `tree/cpu.py`.
+        outputs, watched rows). `hooks` has the callbacks for steps that are not compiled: see `boosting/builder.py`.
         """
         cdef TreeList trees = TreeList()
         cdef Py_ssize_t n_rounds = rates.shape[0]
@@ -223,8 +232,7 @@ cdef class RoundLoop:
         rows.h.values = self.everything.h + output * self.n_rows if self.everything.h else NULL
 
     cdef int grow_tree(self, Py_ssize_t output, uint64_t key, TreeList trees) except -1 nogil:
-        # Grows one tree for `output` (for all outputs with vector leaves), appends it to `trees`, and updates the
-        # scores.
+        # Grows one tree for `output`, or for all with vector leaves, appends it to `trees`, and updates the scores.
         cdef RowGradients rows = self.weighted
         self.point_at(&rows, output)
         if self.rules.vector_leaves:
@@ -244,7 +252,7 @@ cdef class RoundLoop:
         cdef Py_ssize_t index, n_nodes = 2 * self.grower.n_leaves - 1
         trees.open(n_nodes)
         trees.close(self.grower.export(trees.newest, trees.newest_categories))
-        for index in range(n_nodes):
+        for index in range(n_nodes):  # Convert the gains from fixed point to the loss's units.
             trees.newest[index].gain *= rows.h.scale / rows.g.scale / rows.g.scale
         self.quantizer.widen(&rows)
         return self.finish_tree(&rows, output, trees)
@@ -267,6 +275,7 @@ cdef class RoundLoop:
                 self.hooks.label(trees.newest_tree())
         if not self.rules.vector_leaves:
             return self.fit_output(rows, output, nodes, n_nodes)
+        # A vector leaf is fitted one output at a time. A node's cover is the mean over the outputs.
         cdef double* vectors = trees.open_vectors(self.n_outputs)
         cdef double* covers = self.node_scratch + 3 * n_nodes
         for output in range(self.n_outputs):

@@ -33,7 +33,7 @@ ctypedef struct ReduceJob:
     int64_t* results
 
 
-ctypedef struct TotalsJob:  # a task sums one vector; they lie end to end, from that of `first`
+ctypedef struct TotalsJob:  # Each task sums one vector. They lie end to end, starting at `first.values`.
     Operand first
     Py_ssize_t n_rows
     int spare_bits

@@ -1,8 +1,8 @@
 """The compiled losses: each one's gradient, Hessian and value for one row, and the loops over rows that they share.
 
 `y` is (rows,). Raw scores, gradients and Hessians are (outputs, rows), with one output for all formulas but softmax and
-the Gaussian. With `HAS_GAPS` added to such a formula, a `y` of NaN is unknown, and its gradient and Hessian are 0.
-Threads write disjoint blocks of rows.
+the Gaussian. `fill` is the round's entry point, and `gradient_pair` and `loss` hold the formulas. Nothing here is
+weighted or summed, and `exp` saturates beyond ±700. Threads write disjoint blocks of rows.
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport fabs, floor
@@ -24,21 +24,21 @@ cpdef enum Formula:
     POISSON
     GAMMA
     TWEEDIE  # `parameter` is the power, between 1 and 2
-    SOFTMAX  # of all outputs at once; `parameter` multiplies the Hessians
+    SOFTMAX  # all outputs are computed at once; `parameter` multiplies the Hessians
     SHARES  # the logistic loss for a fractional `y` in [0, 1]
     LOG_LOGISTIC  # `y` is a duration, negated if it is censored; `parameter` is the scale of its logarithm
     GAUSSIAN  # two outputs, the mean and the log standard deviation; `parameter` multiplies the latter's gradient
-    ORDINAL  # `y` is the two cuts around a row's class, as `pack_cuts` joins them; `parameter` multiplies the score
+    ORDINAL  # `y` is the cutpoints around a row's class, from `pack_cuts`; `parameter` multiplies the score
 
 
 cpdef enum:
-    HAS_GAPS = 64  # a flag
+    HAS_GAPS = 64  # Added to a formula of one output, this flag gives a `y` of NaN a gradient and Hessian of 0.
 
 
 cdef enum:
     BLOCK = 256
-    CUT_LIMIT = 512  # stands for an open end
-    CUT_UNITS = 65536  # to a cut of 1, so that a cut takes 26 bits and two fit a double exactly
+    CUT_LIMIT = 512  # A cutpoint of this size stands for an open end.
+    CUT_UNITS = 65536  # At this resolution a cutpoint takes 26 bits, so two fit a double exactly.
 
 
 ctypedef struct GradientPair:
@@ -67,7 +67,7 @@ ctypedef struct LossJob:
 
 
 ctypedef struct UpdateJob:
-    const double* values  # by node
+    const double* values  # (nodes,)
     const int32_t* leaf_of_row
     double* raw
 
@@ -92,7 +92,7 @@ cdef inline GradientPair duration_gradients(double y, double raw, double scale) 
 
 
 def pack_cuts(lows, highs):
-    """Return each pair of cuts as one number. They are rounded to 2**-16, and clipped to ±512."""
+    """Return each pair of cutpoints as one number. They are rounded to 2**-16, and clipped to ±512."""
     low, high = np.round((np.clip([lows, highs], -CUT_LIMIT, CUT_LIMIT - 1) + CUT_LIMIT) * CUT_UNITS)
     return low * (2 * CUT_LIMIT * CUT_UNITS) + high
 
@@ -106,7 +106,7 @@ cdef inline double high_cut(double packed) noexcept nogil:
 
 
 cdef inline GradientPair ordinal_gradients(double y, double raw, double scale) noexcept nogil:
-    # Up to a constant, the loss is that of two logistic events: being above the low cut, and not above the high one.
+    # Up to a constant, the loss is that of two logistic events: being above the low cutpoint, and below the high.
     cdef double over_low = scale * raw - low_cut(y), over_high = scale * raw - high_cut(y)
     cdef GradientPair low = logistic_gradients(1, over_low, exp(-fabs(over_low)))
     cdef GradientPair high = logistic_gradients(0, over_high, exp(-fabs(over_high)))

@@ -4,7 +4,7 @@ from fastboost._kernels.grow.structs cimport Penalty
 from fastboost._kernels.runtime.nodes cimport TreeNode
 
 
-ctypedef struct LeafRules:  # in the loss's own units, and not in fixed point
+ctypedef struct LeafRules:  # These are in the loss's own units, and not in fixed point.
     Penalty penalty
     double max_step  # the largest magnitude of a Newton step, before the learning rate
     double learning_rate

@@ -18,9 +18,9 @@ cdef enum:
     NARROW_BITS = 30
     WIDE_BITS = 61
     MAX_NARROW_TERMS = 1 << 28
-    LOST_SHARE = 16  # use wide words if narrow ones leave more than 1 in 16 of the sampled rows under one unit
+    LOST_SHARE = 16  # Words are wide if narrow ones leave more than 1 in 16 of the sampled rows under one unit.
 
-cdef double TINY = 1e-250  # anything smaller counts as zero, so that no scale overflows
+cdef double TINY = 1e-250  # Anything smaller counts as zero, so that no scale overflows.
 
 
 cdef inline int exponent_of(double x) noexcept nogil:
@@ -100,8 +100,7 @@ cdef class Quantizer:
         return total / source.scale
 
     cdef double peak(self, Operand source, Py_ssize_t n_rows) except -1 nogil:
-        # Returns the largest magnitude on any worker that a sum of `source` has to round. Raises if the loss has
-        # diverged.
+        # Returns the largest magnitude on any worker that a sum of `source` has to round. Raises on divergence.
         if source.values == NULL and source.weighting != SCALED:
             return 1
         cdef double peak = self.loops.peak(source, n_rows, self.scratch, self.n_threads)

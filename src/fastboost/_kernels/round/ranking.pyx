@@ -37,7 +37,7 @@ ctypedef struct QueryJob:
     const int64_t* starts
     const double* raw
     const double* gains
-    double* losses  # (queries,), for `pair_losses` alone
+    double* losses  # (queries,); only `pair_losses` uses it
     # For gradients alone:
     const double* inverse_dcgs
     const double* discounts
@@ -148,7 +148,7 @@ cdef void gradient_steps(void* shared, Py_ssize_t query, Py_ssize_t first, Py_ss
     add_tops(q, first, end, job.discounts, job.inverse_dcgs[query])
     if end < min(job.depth, count):
         return
-    cdef double total = 2 * q.total[0]  # a pair counts for both of its rows
+    cdef double total = 2 * q.total[0]  # A pair counts for both of its rows.
     cdef double factor = log(1 + total) * 1.4426950408889634 / total if total > 1e-9 else 1
     for i in range(count):
         job.g[rows[i]], job.h[rows[i]] = factor * q.g[i], factor * q.h[i]

@@ -13,9 +13,9 @@ from fastboost._kernels.runtime.waves cimport count_work
 import numpy as np
 
 
-cdef enum:  # estimated nanoseconds, which space out the checks for Ctrl-C
-    TERM_COST = 10  # of a row's or a tie's terms in the likelihood
-    TREE_COST = 100  # of one use of a large Fenwick tree
+cdef enum:  # These estimates, in nanoseconds, space out the checks for Ctrl-C.
+    TERM_COST = 10  # A row, or a tie, adds its share to the likelihood.
+    TREE_COST = 100  # A large Fenwick tree is updated or queried once.
 
 
 def cox(const double[::1] raw, const double[::1] events, const double[::1] weights, const double[::1] counts,
@@ -55,7 +55,7 @@ def cox(const double[::1] raw, const double[::1] events, const double[::1] weigh
                 if wants_loss:
                     total += weight / n_events * log(denominator)
                 count_work(&work, TERM_COST)
-            at_risk = max(at_risk + event_risk - entering[run], 0)  # rounding could leave a little under 0
+            at_risk = max(at_risk + event_risk - entering[run], 0)  # Rounding could make it negative.
         for run in range(starts.shape[0] - 1):
             before[run] = hazard
             for row in range(starts[run], starts[run + 1]):

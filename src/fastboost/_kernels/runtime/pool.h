@@ -17,11 +17,11 @@
 #include "region.h"
 
 enum {
-    FB_TEAMS = 16, /* any further concurrent callers run their tasks serially */
-    FB_REGIONS = 64, /* of one team at a time; any further ones run serially */
+    FB_TEAMS = 16, /* Any further concurrent callers run their tasks serially. */
+    FB_REGIONS = 64, /* A team has this many regions at a time. Any further ones run serially. */
     FB_MAX_THREADS = 1024,
     FB_NO_DEPTH = 0xFFFF, /* deeper than any region, for a member that is to join none */
-    FB_SPIN_NANOSECONDS = 150000, /* before a member without work sleeps */
+    FB_SPIN_NANOSECONDS = 150000, /* A member without work spins for this long, and then sleeps. */
     FB_POLL_MILLISECONDS = 50,
     FB_EXIT_MILLISECONDS = 1000,
     FB_STALL_NANOSECONDS = 700000, /* a wait longer than this plus the poster's own work is a stall */
@@ -42,9 +42,9 @@ typedef struct {
 
 struct fb_team {
     int64_t size; /* the members that the borrower allows */
-    int64_t n_regions; /* that have ever been used at once */
+    int64_t n_regions; /* the most regions that have been in use at once */
     int64_t n_in_jobs; /* members that are running a coarse job, and not waiting for one */
-    int64_t no_starts_until; /* under the lock */
+    int64_t no_starts_until; /* The team's lock guards this. */
     char apart[64];
     fb_region_t regions[FB_REGIONS];
     fb_lock_t lock;
@@ -205,7 +205,7 @@ static int fb_sleep(fb_team_t *team, int number, int min_depth, fb_region_t *awa
     fb_member_t *member = &team->members[number];
     int64_t seats, stays = 1;
     fb_lock(&team->lock);
-    fb_store(&member->state, FB_ASLEEP); /* before looking, so that a later poster sees it */
+    fb_store(&member->state, FB_ASLEEP); /* Store this before looking, so that a later poster sees it. */
     if (!(awaited && fb_is_finished(awaited)) && !fb_find_region(team, number, min_depth, &seats)) {
         int has_timed_out = fb_wait(&member->alarm, &team->lock, awaited ? FB_POLL_MILLISECONDS : FB_EXIT_MILLISECONDS);
         stays = awaited || !has_timed_out || fb_load(&member->state) == FB_AWAKE;
@@ -282,7 +282,7 @@ static void fb_run_in_team(fb_place_t place, fb_tasks_t tasks) {
         return;
     }
     fb_open_region(region, tasks, place.depth, place.member);
-    int64_t n_wanted = fb_min(size, tasks.n_threads * fb_max(1, fb_load(&team->n_in_jobs))); /* as each job may post */
+    int64_t n_wanted = fb_min(size, tasks.n_threads * fb_max(1, fb_load(&team->n_in_jobs))); /* Every job may post. */
     for (int member = 0; member < n_wanted; member++)
         fb_wake_member(team, member);
 

@@ -34,7 +34,7 @@ typedef struct {
     /* Written by the poster before it opens the seats, and read by a helper only while it is seated. */
     fb_tasks_t tasks;
     int n_lanes, poster;
-    int64_t poll_due; /* the poster's own */
+    int64_t poll_due; /* Only the poster uses this. */
     char apart[64];
     fb_counter_t is_taken, n_finished, n_claimed[FB_LANES];
 } fb_region_t;

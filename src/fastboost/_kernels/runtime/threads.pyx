@@ -22,8 +22,8 @@ enclosing_jobs = ContextVar("enclosing_jobs", default=())  # the `Jobs` that the
 
 
 cdef enum:
-    MIN_WORK = 2000  # nanoseconds of work for each thread, below which handing it over costs more than it saves
-    CHUNKS_PER_THREAD = 8  # enough to balance the load, and few enough that claiming them costs nothing
+    MIN_WORK = 2000  # With fewer nanoseconds of work for each thread, handing it over costs more than it saves.
+    CHUNKS_PER_THREAD = 8  # These are enough to balance the load, and few enough that claiming them costs nothing.
 
 
 ctypedef struct Blocks:  # the arguments of `run_blocks`
@@ -78,7 +78,7 @@ cdef class Jobs:
         cdef Tasks tasks = Tasks(run_job, <void*>self, len(self.functions), n_threads, check_signals)
         with nogil:
             fb_run(tasks)
-        results, self.results, self.functions = self.results, [], []  # the functions may refer to this object
+        results, self.results, self.functions = self.results, [], []  # The functions may refer to this object.
         return results
 
 
@@ -86,7 +86,7 @@ cdef void run_job(void* owner, Py_ssize_t index, int thread) noexcept nogil:
     with gil:
         jobs = <Jobs>owner
         try:
-            if min(list(jobs.errors) + [index]) == index:  # a later job may have got the GIL first, and failed
+            if min(list(jobs.errors) + [index]) == index:  # A later job may have got the GIL first, and failed.
                 jobs.results[index] = jobs.functions[index]()
         except BaseException as error:
             jobs.errors[index] = error

@@ -24,11 +24,11 @@ cpdef enum:
 cdef enum:
     BLOCK = 16
     SPAN = 16  # a cache line of float32, so that no two tasks write to one line of `transposed`
-    N_DRAWS = 4096  # a row's dropout reads a run of a table of random numbers, from one of so many places
+    N_DRAWS = 4096  # A row's dropout reads a table of random numbers, starting at one of this many places.
 
-cdef float FIRST_DECAY = 0.9, SECOND_DECAY = 0.95  # of Adam's moments
-cdef float FLOOR = 1e-15  # added to each gradient, so that no moment decays into the slow subnormal range
-cdef double MAX_GRADIENT = 1e4  # of one row, where a typical one has 1
+cdef float FIRST_DECAY = 0.9, SECOND_DECAY = 0.95  # These are Adam's beta1 and beta2.
+cdef float FLOOR = 1e-15  # Adding this to each gradient keeps the moments out of the slow subnormal range.
+cdef double MAX_GRADIENT = 1e4  # This bounds one row's gradient, which is typically 1.
 
 
 ctypedef struct Moments:
@@ -43,7 +43,7 @@ ctypedef struct Layer:
     float* transposed  # (n_units, n_inputs), without the bias
     float* gradients  # like `weights`
     Moments moments
-    float* inputs  # (BATCH, 1 + n_inputs), of which the first is 1
+    float* inputs  # (BATCH, 1 + n_inputs); the first column is all ones
     float* slopes  # (BATCH, n_units): the derivative of each unit's value by its sum
     float* errors  # (BATCH, n_units): first the units' sums, and then the loss's derivative by them
 
@@ -52,7 +52,7 @@ ctypedef struct Step:
     float rate
     float dropout
     float decay  # multiplies each weight
-    float correction  # of the bias of Adam's moments
+    float correction  # the bias correction of Adam's moments
 
 
 cdef inline void adam_update(float* values, const float* gradients, Moments moments, Py_ssize_t first, Py_ssize_t count,
@@ -113,11 +113,11 @@ cdef class NetworkTrainer:
     cdef float* scale_gradients
     cdef Moments scale_moments
     cdef float* draws
-    cdef int32_t[::1] order  # of the rows, in this epoch
+    cdef int32_t[::1] order  # the order of the rows in this epoch
     cdef int32_t[BATCH] batch
     cdef double[:, ::1] scratch  # by thread: a block's `y`, raw scores, gradients and Hessians
     cdef uint64_t key, n_steps
-    cdef double first_power, second_power  # of the moments' decays
+    cdef double first_power, second_power  # beta1 and beta2 to the power of the number of steps
     cdef Step step
     cdef int n_threads
     cdef double step_cost  # estimated nanoseconds
@@ -184,7 +184,7 @@ cdef class NetworkTrainer:
                 run_tasks(update_task, <void*>self, self.n_update_tasks, n_threads)
 
     cdef void draw_batch(self) noexcept nogil:
-        # Goes on with a Fisher-Yates shuffle of the rows, which starts again after each epoch.
+        # Continues a Fisher-Yates shuffle of the rows, which starts again after each epoch.
         cdef Py_ssize_t index, other
         for index in range(BATCH):
             other = self.n_drawn + mix(self.step.key, index) % <uint64_t>(self.n_rows - self.n_drawn)

@@ -33,9 +33,9 @@ cdef extern from "vectors.h" nogil:
 
 
 cdef enum:
-    BLOCK = 1024  # rows gathered into a contiguous buffer at a time; each group of columns then passes over it
-    GROUP = 8  # columns added in one pass, so that their tallies stay in the L1 cache
-    BURST = 16  # rows that are added between two bursts of prefetches
+    BLOCK = 1024  # This many rows are gathered into a buffer, over which each group of columns then passes.
+    GROUP = 8  # The tallies of this many columns stay in the L1 cache during a pass.
+    BURST = 16  # This many rows are added between two bursts of prefetches.
 
 
 ctypedef struct Prefetch:  # a cursor over the next block's rows, which are prefetched while this block is added

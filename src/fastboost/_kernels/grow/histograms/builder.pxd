@@ -16,7 +16,7 @@ cdef enum:
 ctypedef struct BuildPart:  # some rows of one node on one page; it makes one task for each slice of each tile
     Slot* slot
     RowSlice rows
-    bint is_shared  # other threads may be adding other parts to the same slot
+    bint is_shared  # Other threads may be adding other parts to the same slot.
 
 
 cdef class HistogramBuilder:
@@ -25,7 +25,7 @@ cdef class HistogramBuilder:
     cdef HistogramPool pool
     cdef const HistogramLoops* loops
     cdef object communicator
-    cdef bint is_alone  # there is one worker, so no all-reduce
+    cdef bint is_alone  # There is only one worker, so no sums are exchanged.
     cdef list buffers
     cdef int n_threads
     cdef int64_t** tallies  # each thread's tally
@@ -34,7 +34,7 @@ cdef class HistogramBuilder:
     cdef BuildPart* parts
     cdef const PageView* page  # the page being read
     cdef Py_ssize_t n_parts
-    cdef int n_slices  # into which the tasks divide each tile's columns
+    cdef int n_slices  # Tasks divide each tile's columns into this many slices.
 
     cdef FeatureHistogram cells(self, const Slot* slot, int feature) noexcept nogil
     cdef int build(self, Node** nodes, int count, const int64_t* words) except -1 nogil

@@ -22,13 +22,13 @@ from fastboost._kernels.runtime.threads cimport (
 
 
 cdef enum:
-    MIN_PART = 512  # rows; with fewer, merging the tally into the histogram costs more than another thread saves
-    SMALL_NODE = 8192  # rows; with fewer, moving a histogram between cores costs more than gathering the rows on each
+    MIN_PART = 512  # With fewer rows, merging the tally into the histogram costs more than another thread saves.
+    SMALL_NODE = 8192  # With fewer rows, moving a histogram between cores costs more than gathering rows on each.
     MAX_SLICES = 4
-    MIN_SLICE = 3  # columns
-    AMPLE_PART = 8192  # rows; with as many, merging costs next to nothing, and more parts balance the threads better
+    MIN_SLICE = 3  # A slice has at least this many columns.
+    AMPLE_PART = 8192  # With this many rows, merging costs next to nothing, and more parts balance the threads.
     PARTS_PER_THREAD = 8
-    LOCKED_FEATURES = 4  # under one lock
+    LOCKED_FEATURES = 4  # This many features share one lock.
 
 
 cdef void build_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
@@ -231,8 +231,7 @@ cdef class HistogramBuilder:
         return &self.locks[(17 * (slot - self.pool.slots) + group) % N_LOCKS]
 
     cdef int exchange(self, Node** nodes, int count) except -1:
-        # Sums the nodes' histograms over all workers, in one all-reduce. Features that are unfilled here are zeroed
-        # first.
+        # Sums the nodes' histograms over all workers, in one all-reduce. Unfilled features are zeroed first.
         cdef Slot* slot
         cdef FeatureHistogram cells
         cdef int index, feature, w

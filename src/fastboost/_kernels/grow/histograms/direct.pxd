@@ -5,7 +5,7 @@ from fastboost._kernels.grow.rows.row_list cimport RowList
 from fastboost._kernels.grow.structs cimport FeatureHistogram, Node
 
 
-ctypedef struct DirectScratch:  # one thread's
+ctypedef struct DirectScratch:  # Each thread has its own.
     int64_t tally[256]  # by bin; all zero between uses
     uint8_t bin_of_cell[256]
 

@@ -19,8 +19,8 @@ cdef extern from "platform.h" nogil:
 
 
 cdef enum:
-    MAX_ROWS = 96  # of a node whose children this serves; with more, subtracting whole histograms is faster
-    MIN_MEAN_CELLS = 64  # of the features; with fewer, whole histograms cost too little to avoid
+    MAX_ROWS = 96  # If the parent has more rows, subtracting whole histograms is faster.
+    MIN_MEAN_CELLS = 64  # If features have fewer cells on average, whole histograms cost too little to avoid.
 
 
 cdef class DirectHistograms:
@@ -50,7 +50,7 @@ cdef class DirectHistograms:
         cdef int64_t* sums = cells.words
         cdef Py_ssize_t index, bin, count = 0, n_cells = self.features.n_cells[feature]
         cdef int64_t total = 0
-        cdef uint64_t[4] has_cell = [0b11, 0, 0, 0]  # bins 0 and 1 always, for the cut that parts off missing values
+        cdef uint64_t[4] has_cell = [0b11, 0, 0, 0]  # Bins 0 and 1 always get cells, to split off missing values.
         cdef uint64_t bits
         for index in range(node.begin, node.end):
             bin = column[rows[index]]
@@ -69,4 +69,4 @@ cdef class DirectHistograms:
                 total += tally[bin]
                 sums[count], bin_of_cell[count], tally[bin] = total, bin, 0
                 count += 1
-        cells.count, bin_of_cell[count - 1] = count, n_cells - 1  # the last cut sends all values left, even larger ones
+        cells.count, bin_of_cell[count - 1] = count, n_cells - 1  # The last cut sends even larger values left.

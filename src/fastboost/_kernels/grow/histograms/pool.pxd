@@ -19,7 +19,7 @@ cdef class HistogramPool:
     cdef int32_t* vacant  # a stack of the free slots' indices
     cdef uint8_t* flags  # (max_slots, n_features): the storage of `Slot.filled`
     cdef int64_t* words
-    # `stride` counts the cells of a histogram, and `room` the words of all slots
+    # `stride` counts the cells of a histogram, and `room` the words of all slots.
     cdef Py_ssize_t n_features, stride, room
     cdef int max_slots, capacity, n_vacant, n_words
     cdef int64_t batch  # numbers the batch of nodes being processed

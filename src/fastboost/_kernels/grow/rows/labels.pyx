@@ -15,9 +15,9 @@ from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
 
 
 cdef enum:
-    SPAN = 131072  # consecutive rows whose part of `leaf_of_row` fits the L2 cache
+    SPAN = 131072  # The leaves of this many consecutive rows fit the L2 cache.
 
-# Nanoseconds for one row.
+# These are the nanoseconds for one row to be labelled, to be routed down one level, and to pass one move of a sweep.
 cdef double LABEL_COST = 0.5, LEVEL_COST = 0.7, MOVE_COST = 0.015
 
 
@@ -75,7 +75,7 @@ cdef class LeafLabeller:
     cdef bint plan_sweep(self, const Node* node, uint8_t group, int max_moves) noexcept nogil:
         # Appends the moves that divide `group`, the rows of `node`, into its leaves. Returns False if a sweep cannot
         # do that in `max_moves`. One child keeps the group's number, and the other's rows move to a new group.
-        if not node.children or node.children.number == node.number:  # children that were dropped share its number
+        if not node.children or node.children.number == node.number:  # Dropped children share their parent's number.
             self.leaf_of_group[group] = node.number
             return True
         cdef int new_group = self.n_groups
@@ -99,7 +99,7 @@ cdef class LeafLabeller:
             return True
         cdef const uint8_t* goes_left = self.rows.fill_sides(split, &column, 0)
         moves_left[0] = not goes_left[0]
-        for value in range(1, 256 if column.common_bin >= 0 else n_values):  # one move for each run of values
+        for value in range(1, 256 if column.common_bin >= 0 else n_values):  # Each run of values takes one move.
             if goes_left[value] != moves_left[0]:
                 continue
             if goes_left[value - 1] == moves_left[0]:

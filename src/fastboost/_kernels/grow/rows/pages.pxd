@@ -17,7 +17,7 @@ cdef inline Py_ssize_t rows_below(const uint32_t* rows, Py_ssize_t count, Py_ssi
     return first + 1
 
 
-# where a feature is in a row-major tile; features with few bins are packed as digits of one byte
+# A feature's place in a row-major tile. Features with few bins are packed as digits of one byte.
 ctypedef struct Digit:
     int32_t column  # in the row-major tile
     int32_t lowest  # the bin that the digit 0 stands for

@@ -49,7 +49,7 @@ cdef class RowList:
         # Lists the rows of positive weight first (all rows if `weights` is NULL), and returns how many those are.
         cdef int n_threads = threads_for(self.n_threads, self.n_rows * (1.5 if weights else 0.3))
         cdef Py_ssize_t index, size = even_share(self.n_rows, RUN, n_threads), n_runs = ceil_div(self.n_rows, size)
-        cdef Node[3] family  # as if the whole list were a node, split between the sampled rows and the others
+        cdef Node[3] family  # Treat the whole list as a node that is split into the sampled rows and the others.
         cdef Node* whole = family
         whole.begin, whole.children, self.weights = 0, whole + 1, weights
         for index in range(n_runs):
@@ -98,7 +98,7 @@ cdef class RowList:
         else:
             memset(goes_left, True, split.cut + 1)
         goes_left[0] = split.missing_left
-        if column.bytes and column.common_bin >= 0:  # in a bundle, other features' values mean this one's common bin
+        if column.bytes and column.common_bin >= 0:  # In a bundle, other features' values mean the common bin.
             memset(table, goes_left[column.common_bin], shift)
             memset(goes_left + n_cells, goes_left[column.common_bin], 256 - shift - n_cells)
         return table

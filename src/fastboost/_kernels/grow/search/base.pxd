@@ -32,7 +32,7 @@ cdef class SplitSearch:
     cdef int max_nodes
     cdef Node** scanned
     cdef int n_scanned
-    cdef int n_parts  # the tasks of a node, which each scan some consecutive ranges
+    cdef int n_parts  # A node has this many tasks, which each scan some consecutive ranges.
     cdef Split* range_bests  # (n_parts, n_scanned): each task's best split
 
     cdef Py_ssize_t start_tree(self, const double* weights) except -1 nogil

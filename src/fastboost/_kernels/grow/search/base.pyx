@@ -115,7 +115,7 @@ cdef class SplitSearch:
         cdef const uint8_t* picked = self.features.pick_for_node(node, node.key, self.workspaces[thread].picked)
         cdef const uint8_t* needed = &self.features.in_tree[0] if node.slot >= 0 else picked
         cdef SplitContext context = self.context(node, 0, thread)
-        cdef Split found  # on the stack until the end, since neighbouring tasks' results share cache lines
+        cdef Split found  # It stays on the stack until the end, as neighbouring tasks' results share cache lines.
         cdef Split* best = &found
         best.feature = -1
         # A gain under 1e-12 of the node's score is rounding error.

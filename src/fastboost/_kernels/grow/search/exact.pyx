@@ -94,7 +94,7 @@ cdef class ExactSearch(SplitSearch):
             return False
         if self.features.is_category[feature]:
             sum_by_category(entries, count, self.words, word_count(&self.rules), cells)
-        elif word_count(&self.rules) == 2:  # a constant unrolls the loop over words
+        elif word_count(&self.rules) == 2:  # Passing a constant unrolls the loop over words.
             sum_by_value(entries, count, self.words, 2, cells, self.cell_bins + thread * self.widest)
         else:
             sum_by_value(entries, count, self.words, 3, cells, self.cell_bins + thread * self.widest)

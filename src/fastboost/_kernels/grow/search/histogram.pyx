@@ -1,4 +1,15 @@
-"""Histogram split search. Only the smaller sibling's histogram is built; the larger's is the parent's minus that."""
+"""Histogram split search. Only the smaller sibling's histogram is built; the larger's is the parent's minus that.
+
+`evaluate` takes a batch of nodes through three steps:
+
+    prepare         builds the smaller siblings' histograms from their rows (`grow/histograms/builder.pyx`)
+    choose_splits   scans every feature of every node (`base.pyx`, `scan.pyx`), subtracting on the way in `cells_of`
+    settle          frees the histograms that are no longer needed
+
+A node's histogram is (words, cells) of int64, in a slot of the pool: the running sums of all features, end to end. A
+task of the scan owns some features of one node, and writes only their cells. `grow/histograms/accumulate.pyx` proves
+that no sum or difference overflows.
+"""
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from fastboost._kernels.grow.feature_set cimport FeatureSet

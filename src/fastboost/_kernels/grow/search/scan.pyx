@@ -3,7 +3,10 @@
 Histograms are cumulative, so every cut is evaluated independently and the loops vectorise across cuts. Cut b sends bins
 1 to b left, and the missing values (bin 0) are tried on each side. Categories are first sorted by mean gradient, and
 then cut like a numeric feature; `reordered` says that this has been done. `at` is the feature and node being scanned.
-Nothing is written but the calling thread's scratch and the output arguments.
+
+Start at `scan_numbers` and `try_cuts`. The gains come from `grow/gain.pxd`. `at.cells` is (words, cells) of int64,
+packed as `grow/structs.pxd` describes, and the sums in a narrow word fit an int32. Nothing is written but the calling
+thread's scratch and the output arguments.
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport INFINITY, NAN
@@ -25,7 +28,7 @@ cdef extern from "vectors.h" nogil:
 
 
 cdef enum:
-    LANES = 16  # cuts in the widest vector of float32
+    LANES = 16  # The widest vector of float32 holds this many cuts.
     ORDER_CELLS = MAX_SET_SIZE + 2 + LANES
 
 
@@ -56,7 +59,7 @@ cdef double fill_gains(const SplitContext* at, const Cuts* cuts) noexcept nogil:
         gain = split_gain(g, h, total.g - g, total.h - h, penalty, lower, upper, direction, unsplit)
         gain = gain if (h >= least) & (total.h - h >= least) else 0
         gains[b] = gain
-        best = max(best, bits_of(gain))  # non-negative floats order like their bits, and this maximum vectorises
+        best = max(best, bits_of(gain))  # Non-negative floats order like their bits, and this maximum vectorises.
     return from_bits(best)
 
 
@@ -77,7 +80,7 @@ cdef inline bint may_beat(const SplitContext* at, const Cuts* cuts, double gain)
     cdef const int64_t* words = at.cells.words + cuts.first
     if withheld:
         excess = largest_excess(words, cuts.last - cuts.first, withheld, l2, mean, whole, goal)
-    else:  # a constant compiles the subtraction out
+    else:  # Passing a constant removes the subtraction from the loop.
         excess = largest_excess(words, cuts.last - cuts.first, 0, l2, mean, whole, goal)
     return not excess < -1e-9 * total_g * total_g
 
@@ -98,6 +101,7 @@ cdef float fill_contrasts(const SplitContext* at, const Cuts* cuts) noexcept nog
     cdef int32_t cut, g, h, bits, best = 0, first = cuts.first, last = cuts.last
     cdef float a, b, value, l2 = at.rules.penalty.l2
     cdef int32_t* contrasts = <int32_t*>at.scratch
+    # The loop covers whole vectors, and masks the cuts out of range. Those may hold anything, so it subtracts unsigned.
     cdef int32_t start = first & -LANES
     for cut in range(start, start + ((last - start + LANES - 1) & -LANES)):
         g = <int32_t>((words[cut] >> 32) - <unsigned>withheld_g)
@@ -211,7 +215,7 @@ cdef void scan_cells(const SplitContext* at, bint reordered, Split* best) noexce
             best.missing_left = 2 * best.left.h >= at.node.total.h
         return
     if best.gain > before and not reordered and is_empty(minus(minus(at.node.total, missing), best.left)):
-        best.cut = at.cells.count - 1  # a split on missingness: values larger than any in this node go left too
+        best.cut = at.cells.count - 1  # Only missing values go right, so values beyond this node's go left too.
     try_cuts(at, True, reordered, best)
 
 
@@ -261,7 +265,7 @@ cdef void rank_categories(const SplitContext* at, CategoryOrder* orders) noexcep
     # shrunk toward the node's by a prior of ten rows.
     cdef bint many = has_many_levels(at)
     cdef double[MAX_SET_SIZE] lowest, highest
-    # a key must pass one of these to be listed
+    # A category is listed only if its key is under `below` or over `above`.
     cdef double key, below = 0 if many else INFINITY, above = 0 if many else INFINITY
     cdef int32_t bin
     if many:
@@ -269,7 +273,7 @@ cdef void rank_categories(const SplitContext* at, CategoryOrder* orders) noexcep
     else:
         fill_keys(at, 0, 0)
     orders[0].count = orders[1].count = 0
-    # with many categories, the last bin pools the rarest and is never listed
+    # With many categories, the last bin pools the rarest and is never listed.
     for bin in range(1, at.cells.count - many):
         key = at.scratch[bin]
         if key < below:

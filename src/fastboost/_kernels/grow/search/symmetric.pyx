@@ -36,7 +36,7 @@ cdef class SymmetricSearch(HistogramSearch):
     cdef uint8_t* has_missing  # by feature: whether the root has missing values
     cdef const uint8_t* level_picked  # mask of the features that this level may split on
     cdef double* best_gains  # by feature: the highest of its `gains`
-    cdef bint is_first_batch, is_last_batch  # of the level
+    cdef bint is_first_batch, is_last_batch  # A level may take several batches.
 
     def __init__(self, FeatureSet features, *arguments):
         cdef Py_ssize_t feature, count = features.count
@@ -52,7 +52,7 @@ cdef class SymmetricSearch(HistogramSearch):
         self.best_gains = <double*>allocate(self.buffers, count, 8)
 
     cdef bint goes_direct(self, const Node* parent) noexcept nogil:
-        return False  # a level's gains are summed bin by bin
+        return False  # A level's gains are summed bin by bin, so every node needs every bin.
 
     cdef inline int n_lists(self, int feature) noexcept nogil:
         # The number of orders in which the bins of `feature` are scanned: two for categories, one for numbers.
@@ -62,8 +62,7 @@ cdef class SymmetricSearch(HistogramSearch):
         return ORDER_CUTS if self.features.is_category[feature] else self.features.n_cells[feature]
 
     cdef inline CategoryOrder* order_of(self, int feature, int end) noexcept nogil:
-        # Returns the categories from the low (`end` 0) or high (1) end of the mean gradient; NULL for a numeric
-        # feature.
+        # Returns the categories from the low (`end` 0) or high (1) end of the mean gradient; NULL for numbers.
         return self.orders + self.first_order[feature] + end if self.features.is_category[feature] else NULL
 
     cdef inline double* gains_of(self, int feature, int end, bint missing_left) noexcept nogil:
@@ -168,7 +167,7 @@ cdef class SymmetricSearch(HistogramSearch):
     cdef int apply(self, Node* node, const Split* split, const CategoryOrder* order) except -1 nogil:
         # Copies `split` to `node`, with that node's own gain and left sums.
         cdef SplitContext context = self.context(node, split.feature, 0)
-        if node.slot < 0:  # its histogram was evicted for a later node of the level
+        if node.slot < 0:  # Its histogram was evicted for a later node of the level.
             self.pool.batch += 1
             self.pool.assign_empty(node, self.size_of(node))
             self.builder.build(&node, 1, self.words)
