@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import classifier, durations, fits_of_every_kind, frame, numbers, regressor, thirds
+from markupsafe import Markup
 from scipy import sparse
 from sklearn import metrics
 
@@ -158,6 +159,12 @@ def test_names_and_categories_stay_text(tmp_path):
     text = Page(report, tmp_path).text
     assert name in text and labels[0] in text and "&amp;" in text and "…" in text
     assert report._repr_html_().count("<") == 2
+
+
+def test_a_name_that_calls_itself_markup_stays_text(tmp_path):
+    name = Markup("<img src=x>{{ 7 * 7 }}")
+    table = {name: X.age.to_numpy()}
+    assert name in Page(fb.report(regressor().fit(table, Y), table, Y, by=name), tmp_path).text
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 25])

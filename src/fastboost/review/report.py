@@ -131,9 +131,8 @@ def _report_of(analysis: Analysis, warned: list[str]) -> Report:
     data = analysis.rows.data
     in_fit = [f"in the fit, {finding}" for finding in data.record.findings]
     findings = list(map(_as_sentence, [*in_fit, *warned, *findings_of(analysis)]))
-    page = _template().render(
-        analysis=analysis, data=data, findings=findings, description=dict(describe(data).sections)
-    )
+    description = dict(describe(data).sections)
+    page = _template().render(analysis=analysis, data=data, findings=findings, description=description)
     scores = analysis.scores.by_name if analysis.scores else {}
     return Report({name: score.value for name, score in scores.items()}, findings, page)
 
