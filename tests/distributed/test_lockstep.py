@@ -8,7 +8,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from fastboost.estimators.dispatch import train_on_worker
 from helpers import cut, fingerprint, fits_of_every_kind, notes, regressor
 from sklearn.base import clone
 

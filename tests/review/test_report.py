@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import classifier, durations, fits_of_every_kind, frame, numbers, regressor, thirds
+from markupsafe import Markup
 from scipy import sparse
 from sklearn import metrics
 
@@ -15,7 +16,7 @@ from fastboost._core.rows import WeightedRows
 from fastboost.data.read.tables import Batch
 from fastboost.data.target import Target
 from fastboost.losses.survival import Timeline
-from fastboost.review.page.values import _kaplan_meier
+from fastboost.review.figures import _kaplan_meier
 from fastboost.review.rows import Rows
 from fastboost.review.scores import Scores
 
@@ -39,7 +40,8 @@ class Page(HTMLParser):
         assert not any(name in ("src", "href") or name.startswith("on") or "nan" in value for name, value in attributes)
 
     def handle_data(self, data):
-        self.text += f"{data}|"
+        if data.strip():
+            self.text += f"{' '.join(data.split())}|"
 
 
 def test_permutation_importance_matches_its_definition():
@@ -158,6 +160,12 @@ def test_names_and_categories_stay_text(tmp_path):
     text = Page(report, tmp_path).text
     assert name in text and labels[0] in text and "&amp;" in text and "…" in text
     assert report._repr_html_().count("<") == 2
+
+
+def test_a_name_that_calls_itself_markup_stays_text(tmp_path):
+    name = Markup("<img src=x>{{ 7 * 7 }}")
+    table = {name: X.age.to_numpy()}
+    assert name in Page(fb.report(regressor().fit(table, Y), table, Y, by=name), tmp_path).text
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 25])

@@ -9,7 +9,7 @@ import numpy as np
 from fastboost.boosting.booster import Booster
 from fastboost.data.matrix import Matrix, by_rows
 from fastboost.data.target import Target
-from fastboost.metrics.names import Metric
+from fastboost.metrics.metric import Metric
 from fastboost.model.forest import Forest
 from fastboost.model.predictor import Predictor, run_walker, walker_of
 from fastboost.model.record import History

@@ -20,8 +20,8 @@ from fastboost.fit.folds import holdout_places
 from fastboost.links import Link, LogisticLink, OrdinalLink
 from fastboost.losses import Ordinal
 from fastboost.losses.ordinal import fit_link
-from fastboost.metrics import find_metrics
-from fastboost.metrics.threshold import best_threshold
+from fastboost.metrics.metric import find_metrics
+from fastboost.metrics.scorers import best_threshold
 from fastboost.model.model_data import ModelData
 from fastboost.warnings import ThresholdWarning
 
@@ -58,7 +58,7 @@ def with_tuned_link(model: ModelData, data: TrainingData, validated: Validated, 
 
 
 def _tune_threshold(data: TrainingData, validated: Validated) -> LogisticLink:
-    assert data.classes is not None
+    assert data.classes is not None and data.tuning.scorer is not None
     target, join = validated.target, validated.target.rows.layout.join
     is_second, raw = join(target.y[0] == 1), join(validated.scores[0])
     weights = join(target.rows.dense_weights)

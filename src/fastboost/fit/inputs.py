@@ -24,8 +24,7 @@ from fastboost.links import Link, LogisticLink, OrdinalLink
 from fastboost.losses import Ordinal
 from fastboost.losses.names import find_loss
 from fastboost.losses.objective import Objective
-from fastboost.metrics import find_metrics
-from fastboost.metrics.threshold import read_tuning
+from fastboost.metrics.metric import find_metrics, read_tuning
 from fastboost.model.extension import with_categories
 from fastboost.model.model_data import ModelData
 

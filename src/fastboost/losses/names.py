@@ -20,7 +20,7 @@ _BUILT_IN: tuple[type[Loss], ...] = (
 )
 
 
-def losses_for(task: str) -> dict[str, type[Loss]]:
+def losses_for(task: Task) -> dict[str, type[Loss]]:
     """Return the losses for `task`, by name."""
     return {kind.name: kind for kind in _BUILT_IN if kind.task == task}
 
