@@ -82,11 +82,11 @@ def test_offsets_that_no_zone_has_had_get_a_warning_and_the_last_one_holds():
     assert model.predict({"at": "2030-06-01T00:00Z"}) == pytest.approx(4)
 
 
+@pytest.mark.filterwarnings("error::fastboost.warnings.ReadingWarning")
 @pytest.mark.parametrize("extra", [[], ["0001-01-02T00:00-08:00"]])
-def test_offsets_that_fit_zones_which_later_part_get_a_warning_and_most_decide(extra):
+def test_of_the_zones_that_fit_and_later_part_most_decide(extra):
     times = local("America/Los_Angeles", np.arange(-4 * 365 * 24, -3 * 365 * 24, 5))  # Yukon's too, until 2020
-    with pytest.warns(fb.warnings.ReadingWarning, match="do not show its time zone"):
-        model = hour_teller({"at": [*extra, *as_text(times)["at"]]}, [0] * len(extra) + list(times.dt.hour))
+    model = hour_teller({"at": [*extra, *as_text(times)["at"]]}, [0] * len(extra) + list(times.dt.hour))
     assert model.predict({"at": "2023-01-01T20:00Z"}) == pytest.approx(12)
 
 

@@ -131,6 +131,7 @@ def test_how_strings_are_read(values, kind, reading):
             )
         ),
         [f"{n / 7:.2f},{n / 3:.2f}" for n in range(60)],
+        [f"Ksh {round(1000 * each)}" for each in AMOUNT],
         [f"{year}-{year - 1999:02}" for year in range(2003, 2012)],
         [*["1.5", "2.5"] * 50, "lost", "late", "none taken", "see note"],
         [f"{90 + n}/{60 + n // 2}" for n in range(60)],

@@ -96,8 +96,8 @@ class MixedOffsets:
 def _later_changes(times: np.ndarray, offsets: np.ndarray, title: str) -> dict[int, int]:
     """Return the changes after the last of `times`, as new offsets by instant, in the zone that had those `offsets`.
 
-    Many zones may fit, as Berlin's offsets are also those of Paris. If they differ later, most of them decide, and if
-    none fits there are no changes. Both cases give a warning, which names the column by `title`.
+    Many zones may fit, as Berlin's offsets are also those of Paris. If they differ later, most of them decide. If
+    none fits there are no changes, and a warning names the column by `title`.
     """
     # The times on either side of each change, and the first and last, tell the zones apart.
     is_telling = (np.diff(offsets, prepend=np.nan) != 0) | (np.diff(offsets, append=np.nan) != 0)
@@ -107,14 +107,13 @@ def _later_changes(times: np.ndarray, offsets: np.ndarray, title: str) -> dict[i
     for zone in map(zoneinfo.ZoneInfo, sorted(zoneinfo.available_timezones())):
         if all(_offset_at(zone, instant) == offset for instant, offset in seen):
             by_future[tuple(_offset_at(zone, each) for each in range(max(end, FIRST), LAST, 30 * DAY))].append(zone.key)
-    if len(by_future) != 1:
+    if not by_future:
         warn(
             ReadingWarning(
                 f"{title} has offsets from UTC that do not show its time zone, so later times may get the wrong hour "
                 "if they come in UTC or go to an export: give it a zone, with pandas.to_datetime and tz_convert"
             )
         )
-    if not by_future:
         return {}
     changes, later = zone_rules(max(by_future.values(), key=len)[0])
     return {int(instant): int(offset) for instant, offset in zip(changes, later[1:], strict=True) if instant > end}

@@ -362,9 +362,10 @@ def _warn_if_misread(sample: Mapping[str, int], title: str) -> str | None:
 
     `sample` has some of its distinct values, and the number of rows with each.
     """
+    is_number = Amount.of if _are_amounts(list(sample)) else _is_number
     for what, fits, cure in (
         ("vectors", _VECTOR.match, "parse it into lists, or on Dask set dataframe.convert-string to False"),
-        ("numbers", _is_number, "convert it with pandas.to_numeric, or read_csv's na_values, decimal and thousands"),
+        ("numbers", is_number, "convert it with pandas.to_numeric, or read_csv's na_values, decimal and thousands"),
         ("times or measurements", _is_time, "convert it with pandas.to_datetime and its format, or split it"),
     ):
         found = [label for label in sample if fits(label)]
@@ -386,6 +387,18 @@ def _is_number(label: str) -> bool:
     amount = None if re.fullmatch(r"\d+[A-Za-z]", label) else Amount.of(label)
     is_amount = amount and not amount.may_be_code and any(amount.value(mark) is not None for mark in ".,")
     return bool(is_amount) or parse_number(label) is not None
+
+
+def _are_amounts(labels: Sequence[str]) -> bool:
+    """Return whether `labels`, such as "Ksh 250890", are amounts in an unknown currency, and not codes.
+
+    The numbers in codes have one width, or else run through most of their range.
+    """
+    digits = [found[1] for label in labels if (found := re.fullmatch(r"[^\W\d]+\.? (\d{1,18})", label))]
+    if len(digits) < MIN_MISREAD_SHARE * len(labels):
+        return False
+    has_one_width = max(Counter(map(len, digits)).values()) >= MIN_MISREAD_SHARE * len(digits)
+    return not has_one_width and max(map(int, digits)) > 100 * len(digits)
 
 
 def _is_time(label: str) -> bool:
