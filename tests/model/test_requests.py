@@ -8,12 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import frame, notes, regressor
-from hypothesis import given
-from hypothesis import strategies as st
 
 import fastboost as fb
 from fastboost.data.read.tables import open_table
-from fastboost.data.schema.column import ColumnSpec
 from fastboost.features.base import with_derived
 from fastboost.model.access import model_data, scorer_of
 
@@ -68,17 +65,6 @@ def test_any_value_gives_the_same_features_warnings_and_errors(model, column):
         row = X.iloc[3].to_dict() | {column: value}
         short, long = outcome(scorer_of(model).features, row), outcome(lambda table: the_long_way(model, table), row)
         np.testing.assert_equal(short, long, err_msg=repr(value))
-
-
-@given(st.lists(st.floats(-2e14, 2e14) | st.integers(-(10**10), 10**10), min_size=1, max_size=30))
-def test_the_calendar_kernel_agrees_with_numpy(seconds):
-    from fastboost._kernels.predict.requests import RowEncoder
-    from fastboost.data.encoded import EncodedRows
-    from fastboost.features.calendar import Calendar
-
-    calendar = Calendar.of(0, ColumnSpec("datetime", zone="America/New_York"))
-    matrix = RowEncoder([None], None, [(calendar.row_step(), 1)], 5).encode([[each] for each in seconds])
-    np.testing.assert_array_equal(matrix[:, 1:].T, calendar.compute(EncodedRows(matrix)))
 
 
 def test_complaints_are_those_of_any_table():

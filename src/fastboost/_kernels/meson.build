@@ -11,7 +11,7 @@ common = [
   'grow/histograms/builder', 'grow/histograms/direct', 'grow/histograms/pool',
   'grow/rows/labels', 'grow/rows/pages', 'grow/rows/row_list',
   'grow/search/base', 'grow/search/exact', 'grow/search/histogram', 'grow/search/symmetric',
-  'predict/lines', 'predict/packing', 'predict/ranges', 'predict/requests', 'predict/walk',
+  'predict/features', 'predict/lines', 'predict/packing', 'predict/ranges', 'predict/walk',
 ]
 # Compiled for each CPU level, as `name_level`: the hot loops.
 hot = [

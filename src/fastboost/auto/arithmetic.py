@@ -18,8 +18,8 @@ from fastboost.boosting.trial import feature_gains, trial_fit
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import to_dense
 from fastboost.data.target import Target
-from fastboost.features.arithmetic import OPERATIONS, Arithmetic
 from fastboost.features.base import with_derived
+from fastboost.features.formulas import OPERATIONS, Arithmetic
 
 MAX_WIDTH = 1600  # columns; a wider table gets no directions or arithmetic, which would take too long
 MAX_ROWS = 8000  # of the trial fits

@@ -15,11 +15,9 @@ from fastboost.boosting.features import TrainingFeatures
 from fastboost.boosting.planner import TimePlanner
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
-from fastboost.features.arithmetic import Arithmetic
 from fastboost.features.base import Derived, Deriver, Unlearned
-from fastboost.features.calendar import Calendar
-from fastboost.features.digits import Digits
 from fastboost.features.directions import Directions, DirectionsDeriver
+from fastboost.features.formulas import Arithmetic, Calendar, Digits
 from fastboost.features.statistics import Lookup, StatisticsDeriver
 from fastboost.features.text.effort import TextEffort
 from fastboost.features.vectors import Coordinates, Projections, ProjectionsDeriver

@@ -55,7 +55,7 @@ def _with_terms(
     values = of_forest(model)
     for term in model_data(model).terms:
         if isinstance(term, Network):
-            sources = model_data(model).sources
+            sources = model_data(model).layout.sources
             owners = np.array([sources[feature].columns[0] for feature in term.inputs.columns.tolist()])
             terms.add_network_values(term, owners, matrix, own_part(values))
         elif term.forest is None:

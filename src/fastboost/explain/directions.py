@@ -37,13 +37,8 @@ class DirectionPlayers(NamedTuple):
 
 def direction_features(data: ModelData) -> dict[int, tuple[Directions, int]]:
     """Map each feature of the model that is a direction to its `Directions`, and its part there."""
-    found: dict[int, tuple[Directions, int]] = {}
-    first = data.schema.n_columns
-    for each in data.derived:
-        if isinstance(each, Directions):
-            found |= {first + part: (each, part) for part in range(len(each.parts))}
-        first += len(each.parts)
-    return found
+    groups = [(each, indices) for each, indices in data.layout.groups if isinstance(each, Directions)]
+    return {index: (each, part) for each, indices in groups for part, index in enumerate(indices)}
 
 
 def group_players(players: Sequence[tuple[int, tuple[Directions, int]]]) -> list[DirectionPlayers]:

@@ -90,7 +90,7 @@ def _find_players(data: ModelData, features: np.ndarray) -> tuple[list[Source], 
     known = direction_features(data)
     used = [feature for feature in features.tolist() if feature in known]
     spare = {feature: Source((data.schema.n_columns + place,), (1.0,)) for place, feature in enumerate(used)}
-    sources = [spare.get(feature) or data.sources[feature] for feature in features.tolist()]
+    sources = [spare.get(feature) or data.layout.sources[feature] for feature in features.tolist()]
     players = {source: player for player, source in enumerate(dict.fromkeys(sources))}
     directions = group_players([(players[spare[feature]], known[feature]) for feature in used])
     return list(players), np.array([players[source] for source in sources], int), directions

@@ -5,7 +5,6 @@ components. They are fitted on a sample of which every worker has a full copy, w
 workers get the same bits.
 """
 
-import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,15 +13,16 @@ from typing import ClassVar, Self
 import numpy as np
 
 from fastboost._core import limits
+from fastboost._core.caching import cached_property
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import TINY, WeightedRows
 from fastboost._core.threads import map_jobs
 from fastboost._kernels.ingest import linear
-from fastboost._kernels.predict.requests import DirectionsStep
+from fastboost._kernels.predict.features import DirectionsStep
 from fastboost.data.encoded import EncodedRows
-from fastboost.data.matrix import columns_of, map_columns
+from fastboost.data.matrix import columns_of
 from fastboost.data.schema.schema import Schema
-from fastboost.features.base import NextArray, Source, expect
+from fastboost.features.base import Derived, NextArray, Source, expect
 from fastboost.features.signal import TargetSignal
 
 MAX_SAMPLE_ROWS = 30_000
@@ -38,7 +38,7 @@ POWER_STEPS = 40
 
 
 @dataclass(frozen=True, eq=False)
-class Directions:
+class Directions(Derived):
     """Features that are each a weighted sum of the clipped, standardised columns. A missing value is the mean.
 
     `parts` names the features, and `weights` is (features, columns). `scaling`, (4, columns), has the lower and upper
@@ -56,38 +56,23 @@ class Directions:
         squares = self.weights**2 + TINY
         return [Source(self.columns, tuple((row / math.fsum(row)).tolist())) for row in squares]
 
-    def compute(self, rows: EncodedRows, n_threads: int = 1) -> np.ndarray:
-        """Return the features, each a weighted sum of the standardised columns, as (features, rows) of float32."""
-        return rows.map_blocks(self._compute_block, n_threads)
-
-    def _compute_block(self, rows: EncodedRows) -> np.ndarray:
-        return map_columns(
-            rows.matrix, self.columns, lambda block: linear.multiply(self.weights, _standardise(block, self.scaling))
-        )
-
     def standardise(self, block: np.ndarray) -> np.ndarray:
         """Return `block`, the (columns, rows) values of its columns, clipped and standardised."""
         with np.errstate(all="ignore"):
             return _standardise(block, self.scaling)
 
-    def row_step(self) -> DirectionsStep:
-        """Return the compiled equivalent of `compute` for single-row prediction."""
+    @cached_property
+    def step(self) -> DirectionsStep:
         return DirectionsStep(self.columns, self.scaling, self.weights)
 
     def only(self, kept: np.ndarray) -> Self:
-        """Return a copy with only the features where the mask `kept` is true."""
-        return replace(self, parts=tuple(itertools.compress(self.parts, kept)), weights=self.weights[kept])
+        return self._with_parts(kept, weights=self.weights[kept])
 
     def arrays(self) -> list[np.ndarray]:
-        """Return the arrays for the model file: `scaling` and `weights`, flattened."""
         return [self.scaling.ravel(), self.weights.ravel()]
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        """Rebuild and validate a model file's features, named `parts`, that are weighted sums of `columns`.
-
-        `next_array` reads the file's next arrays, which hold the columns' scaling and the weights.
-        """
         scaling, weights = next_array("f8"), next_array("f8")
         are_known = all(0 <= index < schema.n_columns for index in columns)
         expect(are_known and len(set(columns)) == len(columns) > 1, "directions are not of different columns")

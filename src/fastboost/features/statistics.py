@@ -4,7 +4,6 @@ A category's target statistic is the Newton step of its rows: the sum of their n
 Hessians. Under squared error, that is the category's mean target minus the overall mean.
 """
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,19 +14,18 @@ import numpy as np
 from fastboost._core import limits
 from fastboost._core.caching import cached_property
 from fastboost._core.rows import WeightedRows
-from fastboost._kernels.predict.requests import LookupStep
-from fastboost.data.encoded import EncodedRows
+from fastboost._kernels.predict.features import LookupStep
 from fastboost.data.groups import Groups
 from fastboost.data.matrix import AnyMatrix, column_of
 from fastboost.data.schema.schema import Schema
-from fastboost.features.base import NextArray, Source, expect
+from fastboost.features.base import Derived, NextArray, expect
 from fastboost.features.signal import TargetSignal
 
 PRIOR_ROWS = 2  # the weight, in average rows, of the prior that shrinks each statistic toward the overall mean
 
 
 @dataclass(frozen=True, eq=False)
-class Lookup:
+class Lookup(Derived):
     """A table from each combination of categories seen in training to its count and target statistics.
 
     `parts` names the features. `keys` has the combinations of the codes in `columns`, as mixed-radix numbers with the
@@ -41,55 +39,30 @@ class Lookup:
     keys: np.ndarray  # int64, ascending: the combinations seen in training, as mixed-radix numbers
     values: np.ndarray  # float32, (parts, keys + 1): the last column is for unseen combinations
 
-    def sources(self) -> list[Source]:
-        """Attribute each feature to the input columns in equal shares."""
-        return [Source.equally(self.columns)] * len(self.parts)
-
-    def compute(self, rows: EncodedRows, n_threads: int = 1) -> np.ndarray:
-        """Return the count and target statistics of each row's combination of categories, as (features, rows)."""
-        return rows.map_blocks(self._compute_block, n_threads)
-
-    def _compute_block(self, rows: EncodedRows) -> np.ndarray:
-        keys = combine_codes(rows.matrix, self.columns, self.radices)
-        return self.values.take(self._search(keys) if self._places is None else self._places[keys], axis=1)
-
-    def row_step(self) -> LookupStep:
-        """Return the compiled equivalent of `compute` for single-row prediction."""
+    @cached_property
+    def step(self) -> LookupStep:
         return LookupStep(self.columns, self.radices, self.keys, self.values)
 
     def only(self, kept: np.ndarray) -> Self:
-        """Return a copy with only the features where the mask `kept` is true."""
-        return replace(self, parts=tuple(itertools.compress(self.parts, kept)), values=self.values[kept])
+        return self._with_parts(kept, values=self.values[kept])
+
+    def with_schema(self, old: Schema, new: Schema) -> Self:
+        return replace(self, radices=radices_of(new, self.columns), keys=rekeyed(self.keys, self.columns, old, new))
 
     def arrays(self) -> list[np.ndarray]:
-        """Return the arrays for the model file: `keys`, and `values` flattened."""
         return [self.keys, self.values.ravel()]
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        """Rebuild and validate a model file's table of statistics, named `parts`, of the categorical `columns`.
-
-        `next_array` reads the file's next arrays, which hold the combinations of categories and their statistics.
-        """
         keys, values = next_array("i8"), next_array("f4")
         expect(columns and all(schema[index].has_categories for index in columns), "a lookup is not of categories")
-        radices = tuple(schema[index].n_codes + 1 for index in columns)
+        radices = radices_of(schema, columns)
         expect(
             len(set(columns)) == len(columns) < 64 and math.prod(radices) < limits.MAX_KEYS,
             "a lookup has too many columns",
         )
         expect(len(keys) and np.all(keys[1:] > keys[:-1]) and np.isfinite(values).all(), "a lookup's table is wrong")
         return cls(columns, parts, radices, keys, values.reshape(len(parts), len(keys) + 1))
-
-    def _search(self, keys: np.ndarray) -> np.ndarray:
-        places = self.keys.searchsorted(keys)
-        return np.where(self.keys.take(places, mode="clip") == keys, places, len(self.keys))
-
-    @cached_property
-    def _places(self) -> np.ndarray | None:
-        """A direct table from every possible key to its column of `values`, or None if it would be too large."""
-        size = np.prod(self.radices, dtype=float)
-        return self._search(np.arange(int(size))).astype(np.int32) if size <= 16 * len(self.keys) else None
 
 
 class StatisticsDeriver:
@@ -108,7 +81,7 @@ class StatisticsDeriver:
         related: Groups | None = None,
     ) -> None:
         self.columns, self.rows, self.comm, self.related = columns, rows, rows.comm, related
-        self.radices = tuple(schema[index].n_codes + 1 for index in columns)
+        self.radices = radices_of(schema, columns)
         own, places = np.unique(combine_codes(matrix, columns, self.radices), return_inverse=True)
         self.keys = own if rows.comm.size == 1 else np.unique(rows.comm.join(own))
         # Values without a category of their own are not one category, so each is treated as the only one of its kind.
@@ -206,6 +179,11 @@ def _newton_step(
     return (residuals + weight * priors) / (hessians + weight) * scale
 
 
+def radices_of(schema: Schema, columns: Sequence[int]) -> tuple[int, ...]:
+    """Return the bases of the keys for combinations of `columns`: each one's number of codes, plus one for missing."""
+    return tuple(schema[index].n_codes + 1 for index in columns)
+
+
 def combine_codes(matrix: AnyMatrix, columns: Sequence[int], radices: Sequence[int]) -> np.ndarray:
     """Return one int64 key per row: a mixed-radix number whose digits are the row's category codes in `columns`.
 
@@ -215,3 +193,16 @@ def combine_codes(matrix: AnyMatrix, columns: Sequence[int], radices: Sequence[i
     for index, radix in zip(columns, radices, strict=True):
         keys = keys * radix + np.fmin(column_of(matrix, index), radix - 1).astype(np.int64)
     return keys
+
+
+def rekeyed(keys: np.ndarray, columns: Sequence[int], old: Schema, new: Schema) -> np.ndarray:
+    """Return the keys of the same combinations under the schema `new`, which has more categories than `old`."""
+    if not columns:
+        return keys
+    radices, result = radices_of(new, columns), np.zeros_like(keys)
+    if math.prod(radices) >= limits.MAX_KEYS:
+        raise ValueError("the new rows bring too many new categories to add to this model: fit afresh")
+    for index, radix, digit in zip(columns, radices, np.unravel_index(keys, radices_of(old, columns)), strict=True):
+        n_added = len(new[index].categories) - len(old[index].categories)
+        result = result * radix + np.where(digit < len(old[index].categories), digit, digit + n_added)
+    return result

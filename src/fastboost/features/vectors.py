@@ -9,7 +9,7 @@ import numpy as np
 from fastboost._core.rows import WeightedRows
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.schema.schema import Schema
-from fastboost.features.base import NextArray, Source, expect
+from fastboost.features.base import Derived, NextArray, expect
 from fastboost.features.directions import Directions, DirectionsDeriver
 from fastboost.features.signal import TargetSignal
 
@@ -18,7 +18,7 @@ MAX_PROJECTED = 2048  # the first coordinates, which directions are fitted to. S
 
 
 @dataclass(frozen=True, eq=False)
-class Coordinates:
+class Coordinates(Derived):
     """The numbers at the positions `places` of each vector in one column."""
 
     kind: ClassVar[str] = "coordinates"
@@ -26,39 +26,27 @@ class Coordinates:
     places: np.ndarray  # int64
 
     @property
-    def parts(self) -> tuple[str, ...]:
-        """The name of each feature."""
+    def parts(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple(f"item {place}" for place in self.places.tolist())
 
-    def sources(self) -> list[Source]:
-        """Attribute each feature wholly to the column."""
-        return [Source.equally(self.columns)] * len(self.places)
-
     def compute(self, rows: EncodedRows, n_threads: int = 1) -> np.ndarray:
-        """Return the features as (features, rows) of float32."""
         return rows.vectors[self.columns[0]].T[self.places]
 
-    def row_step(self) -> None:
-        """Return None: vectors have no compiled single-row kernel."""
-
     def only(self, kept: np.ndarray) -> Self:
-        """Return a copy with only the features where the mask `kept` is true."""
         return replace(self, places=self.places[kept])
 
     def arrays(self) -> list[np.ndarray]:
-        """Return the array for the model file: `places`."""
         return [self.places]
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        """Rebuild and validate a model file's coordinates, named `parts`, of the one column in `columns`."""
         places, width = next_array("i8"), _width(columns, schema)
         expect(len(places) == len(parts) and np.all((places >= 0) & (places < width)), "a coordinate is out of range")
         return cls(columns, places)
 
 
 @dataclass(frozen=True, eq=False)
-class Projections:
+class Projections(Derived):
     """`directions` whose columns are the first coordinates of the vectors in one column."""
 
     kind: ClassVar[str] = "projections"
@@ -66,32 +54,21 @@ class Projections:
     directions: Directions
 
     @property
-    def parts(self) -> tuple[str, ...]:
-        """The name of each feature."""
+    def parts(self) -> tuple[str, ...]:  # type: ignore[override]
         return self.directions.parts
-
-    def sources(self) -> list[Source]:
-        """Attribute each feature wholly to the column."""
-        return [Source.equally(self.columns)] * len(self.parts)
 
     def compute(self, rows: EncodedRows, n_threads: int = 1) -> np.ndarray:
         """Return the features as (features, rows) of float32. A missing vector gives those of the mean."""
         return self.directions.compute(EncodedRows(rows.vectors[self.columns[0]]), n_threads)
 
-    def row_step(self) -> None:
-        """Return None: vectors have no compiled single-row kernel."""
-
     def only(self, kept: np.ndarray) -> Self:
-        """Return a copy with only the features where the mask `kept` is true."""
         return replace(self, directions=self.directions.only(kept))
 
     def arrays(self) -> list[np.ndarray]:
-        """Return the arrays for the model file: those of `directions`."""
         return self.directions.arrays()
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        """Rebuild and validate a model file's directions, named `parts`, in the one column in `columns`."""
         width = min(_width(columns, schema), MAX_PROJECTED)
         return cls(columns, Directions.load(tuple(range(width)), parts, Schema(width), next_array))
 

@@ -12,7 +12,6 @@ from fastboost._core.options import Setting
 from fastboost.data.schema.additions import Additions
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
-from fastboost.features.statistics import Lookup
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
 from fastboost.model.terms import Trend
@@ -31,10 +30,7 @@ def with_categories(model: ModelData, additions: Additions) -> ModelData:
         special[index] = replace(column, unseen=len(column.categories)) if old[index].has_unseen_code else column
     new = replace(old, special=special)
 
-    derived = tuple(
-        replace(each, **_rekeyed(each.keys, each.columns, old, new)) if isinstance(each, Lookup) else each
-        for each in model.derived
-    )
+    derived = tuple(each.with_schema(old, new) for each in model.derived)
     terms = tuple(
         replace(each, lines=replace(each.lines, **_rekeyed(each.lines.keys, each.lines.series, old, new)))
         if isinstance(each, Trend)

@@ -1,13 +1,13 @@
 """`ModelData`, the contents of a fitted model. `Model` wraps it with methods to predict, describe and save."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fastboost._core.caching import cached_property
 from fastboost.data.schema.schema import Schema
-from fastboost.features.base import Derived, Source
+from fastboost.features.base import Derived, FeatureLayout
 from fastboost.links import Link
 from fastboost.model.forest import Forest
 from fastboost.model.horizon import Horizon
@@ -50,28 +50,25 @@ class ModelData:
         )
         return replace(self, forest=change(self.forest), terms=terms)
 
+    @cached_property
+    def layout(self) -> FeatureLayout:
+        """The numbering of the features that the trees and terms read."""
+        return FeatureLayout(self.schema, self.derived)
+
     @property
     def n_features(self) -> int:
-        """Number of features that the forest may split on: the input columns and the derived ones."""
-        return self.schema.n_columns + sum(len(each.parts) for each in self.derived)
+        """The number of features that the forest may split on: the input columns and the derived ones."""
+        return self.layout.n_features
 
-    @cached_property
-    def sources(self) -> list[Source]:
-        """For each feature, the input columns that it is computed from, and their shares of its importance."""
-        own = [Source((index,), (1.0,)) for index in range(self.schema.n_columns)]
-        return own + [source for each in self.derived for source in each.sources()]
-
-    @cached_property
+    @property
     def feature_names(self) -> list[str]:
         """For each feature, a name such as "age" or "mean(city, job)"."""
-        name = self.schema.name
-        derived = [f"{part}({_listed(each.columns, name)})" for each in self.derived for part in each.parts]
-        return [*map(name, range(self.schema.n_columns)), *derived]
+        return self.layout.names
 
     def importances(self, kind: str) -> np.ndarray:
         """Return each input column's total split gain, or with `kind="count"` its number of splits, as (columns,).
 
-        The splits on a derived feature are credited to its input columns, in the shares that `sources` gives.
+        The splits on a derived feature are credited to its input columns, in the shares that `Derived.sources` gives.
         """
         amounts, n_columns = np.zeros(self.n_features), self.schema.n_columns
         for forest in self.forests:
@@ -79,9 +76,9 @@ class ModelData:
             weights = forest.nodes["gain"][is_split] if kind == "gain" else None
             amounts += np.bincount(forest.nodes["feature"][is_split], weights, self.n_features)
         totals = amounts[:n_columns].copy()
-        sources = [source for each in self.derived for source in each.sources()]
-        for amount, (columns, shares) in zip(amounts[n_columns:], sources, strict=True):
-            totals[list(columns)] += amount * np.array(shares)
+        for each, indices in self.layout.groups:
+            for amount, (columns, shares) in zip(amounts[indices], each.sources(), strict=True):
+                totals[list(columns)] += amount * np.array(shares)
         return totals
 
     def gain_shares(self) -> np.ndarray:
@@ -106,14 +103,10 @@ class ModelData:
             return self
         used = [forest.nodes["feature"] for forest in self.forests]
         used += [each.inputs.columns for each in self.terms if isinstance(each, Network)]
-        first = self.schema.n_columns
-        is_kept = np.isin(np.arange(self.n_features), np.concatenate(used)) | (np.arange(self.n_features) < first)
-        derived = []
-        for each in self.derived:
-            kept, first = is_kept[first : first + len(each.parts)], first + len(each.parts)
-            if kept.any():
-                derived.append(each.only(kept))
-        return replace(self.renumbered(np.cumsum(is_kept) - 1), derived=tuple(derived))
+        is_kept = np.isin(np.arange(self.n_features), np.concatenate(used))
+        is_kept[: self.schema.n_columns] = True
+        derived = tuple(each.only(is_kept[indices]) for each, indices in self.layout.groups if is_kept[indices].any())
+        return replace(self.renumbered(np.cumsum(is_kept) - 1), derived=derived)
 
     def renumbered(self, numbers: np.ndarray) -> "ModelData":
         """Return a copy whose trees and networks read the feature `numbers[k]` where they read the feature k."""
@@ -130,8 +123,3 @@ class ModelData:
             for each in self.terms
         )
         return replace(self, terms=terms).with_forests(of_forest)
-
-
-def _listed(columns: Sequence[int], name: Callable[[int], str]) -> str:
-    """Return the names of `columns` joined by commas, or just their number if there are more than three."""
-    return ", ".join(map(name, columns)) if len(columns) <= 3 else f"{len(columns)} columns"

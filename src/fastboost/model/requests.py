@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fastboost._kernels.predict.requests import CalendarStep, RowEncoder
+from fastboost._kernels.predict.features import RowEncoder
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.read.columns import as_labels, is_missing, object_offset, read_objects
 from fastboost.data.read.strings import parse_datetime
 from fastboost.data.schema.new_values import MIN_NEW_ROWS, MIN_NEW_SHARE
 from fastboost.data.schema.schema import Schema
+from fastboost.features.formulas import Calendar
 from fastboost.model.model_data import ModelData
 
 MAX_ROWS = 128  # larger inputs take the general path
@@ -33,15 +34,13 @@ class RequestReader:
         }
         columns = [schema[index] for index in range(schema.n_columns)]
         readings = [None if each.kind == "number" and not each.origin else each.codes for each in columns]
-        steps, self.uncompiled, self.local_calendars, first = [], [], [], schema.n_columns
-        for each in data.derived:
-            if step := each.row_step():
-                steps.append((step, first))
-            else:
-                self.uncompiled.append((each, first))
-            if isinstance(step, CalendarStep) and (mixed := columns[each.columns[0]].offsets):
-                self.local_calendars.append((step, first, each.columns[0], mixed))
-            first += len(each.parts)
+        steps = [(each.step, indices.start) for each, indices in data.layout.groups if each.step]
+        self.uncompiled = [(each, indices.start) for each, indices in data.layout.groups if not each.step]
+        self.local_calendars = [
+            (each.step, indices.start, each.columns[0], mixed)
+            for each, indices in data.layout.groups
+            if isinstance(each, Calendar) and (mixed := columns[each.columns[0]].offsets)
+        ]
 
         def encode_cell(index: int, item: Any) -> float:
             # A frame hands over a value of any other type, such as an Arrow UUID, unlike its column would.
@@ -49,8 +48,10 @@ class RequestReader:
                 raise TypeError("it must be read with its column")
             return columns[index].encode_item(item)
 
-        self.encoder = RowEncoder(list(readings), lambda index, item: columns[index].encode_item(item), steps, first)
-        self.frame_encoder = RowEncoder(list(readings), encode_cell, steps, first)
+        self.encoder = RowEncoder(
+            list(readings), lambda index, item: columns[index].encode_item(item), steps, data.n_features
+        )
+        self.frame_encoder = RowEncoder(list(readings), encode_cell, steps, data.n_features)
 
     @staticmethod
     def suits(schema: Schema) -> bool:

@@ -9,8 +9,8 @@ import numpy as np
 
 
 cdef extern from "lookup.h" nogil:
-    size_t lookup_place(const double* row, const int64_t* columns, const int64_t* radices, size_t n_columns,
-                        const int64_t* keys, size_t n_keys)
+    int64_t lookup_key(const double* row, const int64_t* columns, const int64_t* radices, size_t n_columns)
+    size_t lookup_place(int64_t key, const int64_t* keys, size_t n_keys)
 
 
 cpdef enum:
@@ -39,7 +39,7 @@ cdef class LineRunner:
         cdef Py_ssize_t index, count = self.columns.shape[0] - 1
         for index in range(count):
             read_column(matrix, self.columns[index], row, 1, &codes[index])
-        return lookup_place(codes, IN_ORDER, &self.radices[0], count, &self.keys[0], self.keys.shape[0])
+        return lookup_place(lookup_key(codes, IN_ORDER, &self.radices[0], count), &self.keys[0], self.keys.shape[0])
 
     cdef inline double age_of(self, const MatrixView* matrix, Py_ssize_t row) noexcept nogil:
         cdef double time

@@ -10,7 +10,7 @@ from fastboost._kernels.predict.lines import MAX_SERIES_COLUMNS
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import chunks, column_of
-from fastboost.features.calendar import Calendar
+from fastboost.features.formulas import Calendar
 from fastboost.features.statistics import combine_codes
 
 MIN_SERIES_ROWS = 8  # in the mean

@@ -12,7 +12,7 @@ from fastboost._core import limits
 from fastboost._core.caching import cached_property
 from fastboost._core.warn import warn
 from fastboost._core.wording import format_number
-from fastboost._kernels.predict.requests import hash_category
+from fastboost._kernels.predict.features import hash_category
 from fastboost._kernels.runtime.constants import MAX_SET_SIZE
 from fastboost.data.read.amounts import Unit
 from fastboost.data.read.columns import (

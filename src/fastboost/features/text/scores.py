@@ -1,8 +1,7 @@
 """The features of a text column: its length, and for each output the score of a linear model on its terms."""
 
-import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from fastboost._core.rows import WeightedRows
 from fastboost._kernels.ingest import tokens
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.schema.schema import Schema
-from fastboost.features.base import NextArray, Source, expect
+from fastboost.features.base import Derived, NextArray, expect
 from fastboost.features.signal import TargetSignal
 from fastboost.features.text.effort import FULL_EFFORT, TextEffort
 from fastboost.features.text.ridge import Folds, fit_ridge
@@ -24,7 +23,7 @@ N_TOP_WORDS = 8
 
 
 @dataclass(frozen=True, eq=False)
-class TextScores:
+class TextScores(Derived):
     """The features of one text column: the text's length, and a fitted linear model's score for each output.
 
     `parts` names the features. The models weight the TF-IDF terms of `vocabulary` by `coefficients`, (terms, scores).
@@ -38,10 +37,6 @@ class TextScores:
     coefficients: np.ndarray  # float32, (terms, scores)
     telling_words: tuple[str, ...] = ()  # the words with the largest coefficients, which `describe()` shows
 
-    def sources(self) -> list[Source]:
-        """Attribute each feature wholly to the text column."""
-        return [Source.equally(self.columns)] * len(self.parts)
-
     def compute(self, rows: EncodedRows, n_threads: int = 1) -> np.ndarray:
         """Return each text's length and linear-model scores, as (features, rows) of float32. Missing counts as ""."""
         column = rows.strings[self.columns[0]]
@@ -52,26 +47,15 @@ class TextScores:
             blocks.append((found.text_scales * found.sum_by_text(self._weighted)).T)
         return np.vstack(blocks).astype(np.float32)[:, column.codes]
 
-    def row_step(self) -> None:
-        """Return None: features of strings have no compiled single-row kernel."""
-
     def only(self, kept: np.ndarray) -> Self:
-        """Return a copy with only the features where the mask `kept` is true."""
         scores = kept[len(kept) - self.coefficients.shape[1] :]
-        return replace(
-            self, parts=tuple(itertools.compress(self.parts, kept)), coefficients=self.coefficients[:, scores]
-        )
+        return self._with_parts(kept, coefficients=self.coefficients[:, scores])
 
     def arrays(self) -> list[np.ndarray]:
-        """Return the arrays for the model file: the term hashes, their IDF weights and the coefficients."""
         return [self.vocabulary.terms, self.vocabulary.weights, self.coefficients.ravel()]
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        """Rebuild and validate a model file's features, named `parts`, of the one text column in `columns`.
-
-        `next_array` reads the file's next arrays: the term hashes, their IDF weights and the linear coefficients.
-        """
         terms, weights, coefficients = next_array("u8"), next_array("f4"), next_array("f4")
         expect([schema[index].reading for index in columns] == ["text"], "text scores are not of a text column")
         expect(

@@ -1,14 +1,14 @@
 """A model's schema and derived features as C statements, which fill the array `x` from `numbers` and `strings`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
-from fastboost.features.arithmetic import Arithmetic
 from fastboost.features.base import Derived
-from fastboost.features.calendar import CALENDAR_PARTS, Calendar
-from fastboost.features.digits import Digits
 from fastboost.features.directions import Directions
+from fastboost.features.formulas import CALENDAR_PARTS, Arithmetic, Calendar, Digits
 from fastboost.features.statistics import Lookup
 from fastboost.interop.c import source as c
 from fastboost.interop.c.categories import category_statements
@@ -41,26 +41,34 @@ def feature_statements(source: Source, data: ModelData) -> Iterator[str]:
 
     The tables and helper functions that they need are added to `source`.
     """
-    schema, first = data.schema, data.schema.n_columns
+    schema = data.schema
     for index, column in sorted(schema.special.items()):
         if column.has_categories:
             yield from block(category_statements(source, index, column))
         elif column.origin:
             yield f"x[{index}] -= {column.origin}.0;"
-    if schema.missing_range and (marked := sorted(set(range(first)) - set(schema.unmarked))):
+    if schema.missing_range and (marked := sorted(set(range(schema.n_columns)) - set(schema.unmarked))):
         (low, high), value = map(c.number, schema.missing_range), f"x[{source.table(marked, 'i4')}[i]]"
         yield f"for (int i = 0; i < {len(marked)}; i++) if ({low} <= {value} && {value} <= {high}) {value} = NAN;"
     yield from (f"x[{index}] = trunc(x[{index}]);" for index, each in schema.special.items() if each.kind == "code")
-    for each in data.derived:
+    for each, indices in data.layout.groups:
         setup, parts = _derived(source, each, schema)
         source.use(c.AS_FLOAT)
-        yield from block([*setup, *(f"x[{place}] = as_float({part});" for place, part in enumerate(parts, first))])
-        first += len(parts)
+        yield from block(
+            [*setup, *(f"x[{place}] = as_float({part});" for place, part in enumerate(parts, indices.start))]
+        )
 
 
 def block(statements: list[str]) -> list[str]:
     """Return `statements` in braces, so that their variables are their own."""
     return ["{", *(f"    {line}" for line in statements), "}"]
+
+
+def place_statement(source: Source, columns: Sequence[int], radices: Sequence[int], keys: np.ndarray) -> str:
+    """Return the C statement that defines `place`: the index in `keys` of the row's combination of categories."""
+    source.use_kernel("lookup")
+    key = f"lookup_key(x, {source.table(columns, 'i8')}, {source.table(radices, 'i8')}, {len(columns)})"
+    return f"const size_t place = lookup_place({key}, {source.table(keys, 'i8')}, {len(keys)});"
 
 
 def _derived(source: Source, each: Derived, schema: Schema) -> tuple[list[str], list[str]]:
@@ -79,14 +87,15 @@ def _derived(source: Source, each: Derived, schema: Schema) -> tuple[list[str], 
         setup = ["double parts[4];", f"calendar_parts(x[{first}], {zone}, parts);"]
         return setup, [f"parts[{CALENDAR_PARTS.index(part)}]" for part in each.parts]
     if isinstance(each, Lookup):
-        source.use_kernel("lookup")
-        digits = f"{table(each.columns, 'i8')}, {table(each.radices, 'i8')}, {len(each.columns)}"
-        place = f"const size_t place = lookup_place(x, {digits}, {table(each.keys, 'i8')}, {len(each.keys)});"
-        return [place], [f"{table(each.values[part], 'f4')}[place]" for part in parts]
+        return [place_statement(source, each.columns, each.radices, each.keys)], [
+            f"{table(each.values[part], 'f4')}[place]" for part in parts
+        ]
     if isinstance(each, Directions):
+        source.use(c.TIMES)
         source.use_kernel("directions")
-        shared = f"x, {table(each.columns, 'i8')}, {len(each.columns)}, {table(each.scaling, 'f8')}"
-        return [], [f"along_direction({shared}, {table(each.weights[part], 'f8')})" for part in parts]
+        inputs = f"x, {table(each.columns, 'i8')}, {len(each.columns)}, 1, {table(each.scaling, 'f8')}"
+        call = f"project({inputs}, {table(each.weights, 'f8')}, {len(parts)}, &scratch, sums);"
+        return [f"double scratch, sums[{len(parts)}];", call], [f"sums[{part}]" for part in parts]
     raise ValueError(
         f"to_c cannot express the {each.kind} features of column {schema.name(first)!r}: fit without that column, or "
         "list it in categorical_features"

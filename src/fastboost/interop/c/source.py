@@ -53,6 +53,13 @@ static double parse_number(const char *text) {
     return strtod(plain, NULL);
 }
 """
+TIMES = """
+/* A product that the compiler cannot fuse with an addition, which would round differently. */
+static double TIMES(double a, double b) {
+    volatile double product = a * b;
+    return product;
+}
+"""
 AS_FLOAT = """
 /* Rounds to a float's precision. Without `volatile`, GCC 12's vectoriser drops the rounding of adjacent values. */
 static double as_float(double value) {

@@ -3,19 +3,13 @@
 from collections.abc import Callable
 
 from fastboost._kernels.predict.lines import MAX_AGE
-from fastboost.interop.c.source import Source, number
+from fastboost.interop.c.features import place_statement
+from fastboost.interop.c.source import TIMES, Source, number
 from fastboost.model.forest import Forest
 from fastboost.model.terms import Lines, Network, Term
 from fastboost.model.terms.network import Activation
 from fastboost.model.terms.trend import MAX_EXPONENT
 
-_TIMES = """
-/* A product that the compiler cannot fuse with an addition, which would round differently. */
-static double TIMES(double a, double b) {
-    volatile double product = a * b;
-    return product;
-}
-"""
 _DENSE_LAYER = """
 /* `weights` is (1 + n_inputs, n_units), with the biases first. */
 static void dense_layer(const double *inputs, int n_inputs, const double *weights, int n_units, double *sums) {
@@ -43,7 +37,7 @@ _FUNCTIONS = {int(Activation.GATED): "gated", int(Activation.COSINE): "cosine_of
 
 def term_statements(source: Source, term: Term, add_forest: Callable[[Forest, str], list[str]]) -> list[str]:
     """Return statements that add `term` to `out`. `add_forest` returns those that add trees to a named array."""
-    source.use(_TIMES)
+    source.use(TIMES)
     if isinstance(term, Network):
         return _network(source, term)
     if term.forest is None:
@@ -80,13 +74,11 @@ def _network(source: Source, network: Network) -> list[str]:
 
 def _lines(source: Source, lines: Lines, scores: str) -> list[str]:
     """Return statements that add the values of `lines` to the array named `scores`."""
-    source.use_kernel("lookup")
     table, time = source.table, f"x[{lines.time}]"
-    digits = f"{table(lines.series, 'i8')}, {table(lines.radices, 'i8')}, {len(lines.series)}"
     tables = lines.levels, lines.slopes, lines.widening
     level, slope, widening = (f"{table(each.T, 'f8')}[place * N_OUTPUTS + k]" for each in tables)
     return [
-        f"const size_t place = lookup_place(x, {digits}, {table(lines.keys, 'i8')}, {len(lines.keys)});",
+        place_statement(source, lines.series, lines.radices, lines.keys),
         f"const double since = {time} == {time} ? ({time} - {number(lines.end)}) * {number(lines.scale)} : 0;",
         f"const double age = fmax(fmin(since, {MAX_AGE}), -{MAX_AGE}), ahead = age > 0 ? age : 0;",
         f"const double damped = age / (1 + TIMES({number(lines.damping)}, ahead));",

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastboost.data.read.strings import fold
 from fastboost.data.schema.column import UNSEEN, ColumnSpec
-from fastboost.features.digits import PORTABLE_NUMBER
+from fastboost.features.formulas import PORTABLE_NUMBER
 from fastboost.interop.onnx.graph import Graph
 from fastboost.interop.spellings import MISSING, NOT_FOUND, Spellings
 

@@ -9,10 +9,8 @@ from functools import partial
 import numpy as np
 
 from fastboost.data.read.zones import DAY
-from fastboost.features.arithmetic import Arithmetic
-from fastboost.features.calendar import CALENDAR_SPAN, Calendar
-from fastboost.features.digits import Digits
 from fastboost.features.directions import Directions
+from fastboost.features.formulas import CALENDAR_SPAN, Arithmetic, Calendar, Digits
 from fastboost.features.statistics import Lookup
 from fastboost.interop.onnx.categories import add_codes, add_parsed, input_type, takes_text
 from fastboost.interop.onnx.graph import Graph
