@@ -38,7 +38,9 @@ def brute_force(model, row):
     n_columns = parts.schema.n_columns
     worth = {}
     for coalition in (chosen for size in range(n_columns + 1) for chosen in combinations(range(n_columns), size)):
-        known = {feature for feature, source in enumerate(parts.sources) if set(source.columns) <= set(coalition)}
+        known = {
+            feature for feature, source in enumerate(parts.layout.sources) if set(source.columns) <= set(coalition)
+        }
         worth[frozenset(coalition)] = sum(expected_value(tree, row, known) for tree in parts.forest)
     return [
         sum(

@@ -9,17 +9,17 @@ import pickle
 import sys
 import tempfile
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 from helpers import claims, classifier, fits_of_every_kind, frame, notes, numbers, regressor
 
 import fastboost as fb
-from fastboost.data.schema.column import KINDS_OF_COLUMN, READINGS
+from fastboost.data.schema.column import ColumnKind, Reading
 from fastboost.features import KINDS
 from fastboost.links import LINKS
 from fastboost.model.access import as_model, model_data
-from fastboost.model.storage.terms import take_apart
 
 N_ROWS = 12
 
@@ -119,8 +119,10 @@ def freeze(path):
     columns = [each.schema[index] for each in parts for index in range(each.schema.n_columns)]
     assert not set(LINKS) - {each.link.name for each in parts}
     assert not set(KINDS) - {derived.kind for each in parts for derived in each.derived}
-    assert not {*KINDS_OF_COLUMN, *READINGS} - {word for each in columns for word in (each.kind, each.reading)}
-    terms = {take_apart(term)[0]["kind"] for each in parts for term in each.terms}
+    assert not {*get_args(ColumnKind), *get_args(Reading)} - {
+        word for each in columns for word in (each.kind, each.reading)
+    }
+    terms = {term.kind for each in parts for term in each.terms}
     assert terms == {"network", "trend", "log trend"}
     objects = [fb.Checkpoint("model.fb", 7), *(getattr(fb.losses, name)() for name in fb.losses.__all__)]
     content = {

@@ -1,3 +1,4 @@
+import gzip
 import os
 import pickle
 import struct
@@ -12,9 +13,10 @@ from helpers import classifier, fingerprint, fits_of_every_kind, forest_of, fram
 from sklearn.base import clone
 
 import fastboost as fb
-from fastboost.model.access import model_data
+from fastboost.model.access import model_data, scorer_of
 from fastboost.model.record import TrainingRecord, ValidationResult
 from fastboost.model.storage import file
+from fastboost.model.storage.contents import put_together, take_apart
 
 FITS = fits_of_every_kind(300)
 
@@ -121,7 +123,9 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
 def test_a_record_may_hold_what_only_a_later_release_knows():
     known = {"loss": "huber", "validation": {"metric": "mae", "score": 1.0}}
     later = known | {"new": 1, "validation": known["validation"] | {"new": 1}}
-    assert TrainingRecord.from_json(later) == TrainingRecord("huber", validation=ValidationResult("mae", 1.0))
+    header, body = take_apart(model_data(regressor(1).fit(*numbers())))
+    record = put_together(header | {"record": later}, memoryview(body)).record
+    assert record == TrainingRecord("huber", validation=ValidationResult("mae", 1.0))
 
 
 @pytest.mark.filterwarnings("ignore:in column")
@@ -133,3 +137,53 @@ def test_an_older_model_still_takes_a_new_category_for_a_gap_and_now_ignores_cas
     np.testing.assert_array_equal(model.predict_raw(rows.assign(city="Atlantis")), as_gaps)
     np.testing.assert_array_equal(model.predict_raw(rows.assign(city=rows["city"].str.upper() + " ")), expected)
     assert np.any(expected != as_gaps)
+
+
+def old_model(name):
+    """A model of format 1 from a pickle of release 0.1, or one of format 2 from the frozen sample."""
+    folder = Path(__file__).parents[1] / "golden" / "pickles"
+    version, name = name.split(": ")
+    if version == "1":
+        return pickle.loads((folder / f"{name}.pickle").read_bytes())[0].model_
+    return pickle.loads(gzip.decompress((folder / f"format{version}.pickle.gz").read_bytes()))["models"][name][0]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize(
+    ("name", "unknown"),
+    [
+        ("1: regressor", {"loss_parameters", "seed"}),
+        ("1: quantiles", {"quantiles", "seed", "method"}),
+        ("1: classifier", {"seed", "method"}),
+        ("2: huber", {"loss_parameters", "seed"}),
+        ("2: aft", {"loss_parameters", "seed"}),
+        ("2: calibrated", set()),
+        ("2: step", set()),
+        ("3: huber", set()),
+    ],
+)
+def test_what_an_old_file_does_not_say_is_unknown_even_after_a_save(name, unknown):
+    model = old_model(name)
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        record = model_data(each).record
+        facts = {name: getattr(record, name) for name in ("loss_parameters", "quantiles", "seed")}
+        facts["method"] = record.validation.method if record.validation else ""
+        assert {name for name, value in facts.items() if value is None} == unknown
+        assert None not in record.to_json().values()  # Release 0.3 would refuse the file.
+
+
+def test_a_huber_loss_of_several_targets_has_no_one_delta_and_yet_is_known():
+    X, y = numbers()
+    model = pickle.loads(pickle.dumps(regressor(2, loss="huber").fit(X, np.column_stack([y, 9 * y]))))
+    assert model_data(model).record.loss_parameters == {}
+
+
+def test_a_missing_id_of_format_2_keeps_its_category_on_every_path():
+    model = pickle.loads(pickle.dumps(old_model("2: columns")))
+    schema, scorer = model_data(model).schema, scorer_of(model)
+    (index,) = (index for index, column in schema.special.items() if column.reading == "id")
+    nothing = dict.fromkeys(schema.names)
+    for value, code in ((None, 0), (np.nan, 0), ("a new id", np.nan)):
+        row = nothing | {schema.name(index): value}
+        for found in (scorer.requests.features(row), scorer.features({name: [row[name]] for name in row})):
+            np.testing.assert_equal(found[0, index], code)

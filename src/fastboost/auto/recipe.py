@@ -36,6 +36,7 @@ from fastboost.features.statistics import Lookup
 from fastboost.features.text.effort import TextEffort
 from fastboost.losses.survival import SurvivalLoss
 from fastboost.model.model_data import ModelData
+from fastboost.model.record import MemberRecord
 
 SMALL_TABLE_ROWS = 3000  # effective rows; with fewer, small trees do better
 HEAT_LEARNING_RATE = 0.25  # a heat only ranks the presets, for which large steps suffice
@@ -249,7 +250,7 @@ class AutomaticRecipe:
             effort=presets.effort_name(self.options),
             rounds=sum(member.n_rounds for member in blend.members if member.weight),
             sequences=[member.settings() for member in blend.trees],
-            members=[member.entry() for member in blend.members],
+            members=[MemberRecord(**member.entry()) for member in blend.members],  # type: ignore[arg-type]
             noise=[self.data.schema.name(index) for index in self._noise],
             history=blend.trees[0].raced.history,
             validation=blend.validation,

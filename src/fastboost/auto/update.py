@@ -19,7 +19,6 @@ from fastboost.features.base import with_derived
 from fastboost.losses.names import losses_for
 from fastboost.model.model_data import ModelData
 from fastboost.model.table_scorer import TableScorer
-from fastboost.model.terms import Network, Trend
 from fastboost.warnings import ValidationWarning
 
 SHARES = (0.25, 0.5, 0.75, 1.0)  # of what the new members add, that may be kept
@@ -36,7 +35,7 @@ def options_for_update(options: Options, earlier: ModelData, task: str) -> Optio
     record, schema = earlier.record, earlier.schema
     options = options.filled(effort="fast")  # what is left to learn is little, and more racers gain nothing
     if not record.source and (kind := losses_for(task).get(record.loss)):
-        options = options.filled(loss=record.loss if record.quantiles else kind(**record.loss_parameters))
+        options = options.filled(loss=record.loss if record.quantiles else kind(**record.loss_parameters or {}))
     suits_default = record.source and (task == "ranking" or not _OTHER_THAN_A_MEAN.search(record.loss))
     if not options.is_set("loss") and not suits_default:
         raise ValueError(
@@ -59,9 +58,8 @@ def options_for_update(options: Options, earlier: ModelData, task: str) -> Optio
 def starting_from(earlier: ModelData, data: TrainingData, options: Options) -> TrainingData:
     """Return `data` with the scores of `earlier` added to every offset. Raise ValueError if it cannot be updated."""
     check_same_task(earlier, data)
-    for kind, term in (("smooth", Network), ("trend", Trend)):
-        is_left_out = options.is_set("learners") and not options.asks_for(kind)
-        if is_left_out and any(isinstance(each, term) for each in earlier.terms):
+    for kind in sorted({term.learner for term in earlier.terms}):
+        if options.is_set("learners") and not options.asks_for(kind):
             raise ValueError(f'learners lacks "{kind}", which the model to update has: list it, or fit afresh')
     schema = earlier.schema
     if foreign := [

@@ -70,7 +70,8 @@ def training_scores(model: ModelData, target: Target, matrix: AnyMatrix) -> np.n
     predictor = Predictor(model.forest)
     for rows, chunk in chunks(matrix):
         own = np.ascontiguousarray(scores[:, rows])
-        for adder in (*model.terms, predictor):
-            adder.add_scores(chunk, own, target.rows.n_threads)
+        for term in model.terms:
+            term.add_scores(chunk, own, target.rows.n_threads)
+        predictor.add_scores(chunk, own, target.rows.n_threads)
         scores[:, rows] = own
     return scores

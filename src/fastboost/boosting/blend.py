@@ -91,7 +91,7 @@ class Blend:
         first = self.members.index(self.trees[0])
         own[first] = max(own[first], MIN_WEIGHT)
         joined, everyone = np.append(own, weights[1:]), [*(member.raced for member in self.members), *standings]
-        return blend_of(everyone, joined / math.fsum(joined), sets, self.validation.method)
+        return blend_of(everyone, joined / math.fsum(joined), sets, self.validation.method or "")
 
     def weighted_parts(self) -> list[tuple[Part, float]]:
         """Return every part of every member, with its weight in the model."""

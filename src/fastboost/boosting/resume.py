@@ -66,7 +66,7 @@ def _check_same_model(earlier: ModelData, data: TrainingData, params: BoosterPar
             f"{n_rounds}: raise it"
         )
     before, now = earlier.record, data.record()
-    is_relabelled = before.loss != now.loss or before.quantiles not in ([], now.quantiles)  # format 1 has no levels
+    is_relabelled = before.loss != now.loss or before.quantiles not in (None, now.quantiles)
     if is_relabelled and n_rounds == params.n_estimators:
         raise ValueError(
             "the model to go on from has another loss or other quantile levels, and n_estimators leaves no round to "
@@ -88,8 +88,8 @@ def _check_held_out_rows(earlier: TrainingRecord, data: TrainingData, plan: Vali
             "warm_start and init_model go on from trees that have seen the rows which cv or time would hold out: "
             "pass an eval_set to stop on, or fit afresh"
         )
-    method = earlier.validation and earlier.validation.method  # format 1 records neither the method nor the seed
-    is_same = method == "" or (method, earlier.seed) == (plan.method, seed)
+    method = earlier.validation.method if earlier.validation else "nothing"
+    is_same = method is None or (method, earlier.seed) == (plan.method, seed)  # What is unknown gets no warning.
     if not plan.is_whole and not (is_same and earlier.n_rows == data.target.rows.n_global_rows):
         warn(
             ValidationWarning(

@@ -23,7 +23,7 @@ _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
 def predictions(model: Model, raw: np.ndarray) -> dict[str, np.ndarray]:
     """Return the output's columns by name, for the raw scores `raw`, which is (outputs, rows)."""
     data = model_data(model)
-    link, levels = data.link, data.record.quantiles
+    link, levels = data.link, data.record.quantiles or []
     if link.has_spread:
         return dict(zip(("prediction", "spread"), link.transform(raw), strict=True))
     decisions = link.decide(raw, data.classes)
@@ -50,7 +50,7 @@ def reasons(model: Model, X: pa.Table, shown: pa.Table, raw: np.ndarray, count: 
     """
     data, effects, rows = model_data(model), shap_values(model, X).values, np.arange(len(X))
     if effects.ndim == 3:
-        middle = len(raw) // 2 if len(data.record.quantiles) > 1 else 0
+        middle = len(raw) // 2 if len(data.record.quantiles or []) > 1 else 0
         effects = effects[rows, :, middle if data.classes is None else raw.argmax(axis=0)]
     texts = pa.chunked_array([chunk for column in shown.columns for chunk in _as_text(column).chunks], pa.string())
     columns = {}

@@ -110,7 +110,7 @@ class FastBoostRegressor(RegressorMixin, _RowByRow):
             return float(
                 np.mean([r2_score(a[own], b[own], sample_weight=weights[own]) for a, b, own in columns if own.any()])
             )
-        if len(levels := model_data(self).record.quantiles) < 2:
+        if len(levels := model_data(self).record.quantiles or []) < 2:
             return float(r2_score(y, predicted, sample_weight=weights))
         pairs = zip(levels, predicted.T, strict=True)
         return float(np.mean([d2_pinball_score(y, each, alpha=level, sample_weight=weights) for level, each in pairs]))

@@ -25,11 +25,11 @@ def list_members(model: ModelData, options: Options) -> list[dict[str, Any]]:
     record, schema = model.record, model.schema
     sequences, members = iter(record.sequences), []
     for entry in record.members:
-        member: dict[str, Any] = {name: entry[name] for name in ("learner", "weight", "method")}
-        if entry["learner"] == "trees":
-            member["options"] = _plain_options(next(sequences), entry["derive_features"], record, options)
+        member: dict[str, Any] = {name: getattr(entry, name) for name in ("learner", "weight", "method")}
+        if entry.learner == "trees":
+            member["options"] = _plain_options(next(sequences), entry.derive_features, record, options)
             ignored = find_columns(options.ignored_features, schema.n_columns, schema.names, "ignored_features")
-            noise = set(record.noise if entry["hides_noise"] else ())
+            noise = set(record.noise if entry.hides_noise else ())
             ignored += [index for index in range(schema.n_columns if noise else 0) if schema.name(index) in noise]
             if ignored:
                 member["options"]["ignored_features"] = list(map(schema.name, ignored)) if schema.named else ignored

@@ -29,7 +29,7 @@ from fastboost.features.base import Deriver
 from fastboost.features.text.effort import TextEffort
 from fastboost.losses.survival import SurvivalLoss
 from fastboost.model.model_data import ModelData
-from fastboost.model.record import History, ValidationResult
+from fastboost.model.record import History, MemberRecord, ValidationResult
 
 
 def plain_plan(data: TrainingData, options: Options) -> ValidationPlan:
@@ -173,7 +173,7 @@ class _Trained:
             rounds=self.part.n_rounds,
             seed=self.params.random_state,
             sequences=[self.params.settings()],
-            members=[part.entry() | {"weight": 1.0} for part in parts],
+            members=[MemberRecord(**part.entry()) for part in parts],  # type: ignore[arg-type]
             history=self.history,
             validation=self.validation,
         )

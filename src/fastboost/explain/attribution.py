@@ -8,25 +8,20 @@ import numpy as np
 
 from fastboost._core.caching import FIRST_USE
 from fastboost.data.matrix import Matrix
-from fastboost.explain import terms
 from fastboost.explain.credits import credit_columns, credit_pairs, paths_of
 from fastboost.model.access import model_data
 from fastboost.model.model import Model
-from fastboost.model.terms import Network, Trend
+from fastboost.model.terms import Term
+from fastboost.model.terms.base import secants
 
-_inner_models: "WeakKeyDictionary[Trend, Model]" = WeakKeyDictionary()
+_inner_models: "WeakKeyDictionary[Term, Model]" = WeakKeyDictionary()
 
 
 def expected_scores(model: Model) -> np.ndarray:
     """Return SHAP's base value, (outputs,)."""
     expected = paths_of(model).expected
     for term in model_data(model).terms:
-        if isinstance(term, Network):
-            expected = expected + terms.typical_outputs(term)
-        elif term.forest is None:
-            expected = expected + terms.typical_level(term.lines)
-        else:
-            expected = expected + term.grow(_typical_exponents(model, term))
+        expected = expected + term.transform(_typical_sums(model, term))
     return expected
 
 
@@ -52,32 +47,29 @@ def _with_terms(
 
     `own_part` gives the writable view, (rows, columns, outputs), of where such an array has each column by itself.
     """
-    values = of_forest(model)
-    for term in model_data(model).terms:
-        if isinstance(term, Network):
-            sources = model_data(model).layout.sources
-            owners = np.array([sources[feature].columns[0] for feature in term.inputs.columns.tolist()])
-            terms.add_network_values(term, owners, matrix, own_part(values))
-        elif term.forest is None:
-            terms.add_line_values(term.lines, matrix, own_part(values))
-        else:
-            inner = of_forest(_inner_model(model, term))
-            terms.add_line_values(term.lines, matrix, own_part(inner))
-            runs = inner.sum(axis=tuple(range(1, inner.ndim - 1)), keepdims=True)
-            typical = _typical_exponents(model, term)
-            secants = terms.secants(runs, term.grow(typical + runs) - term.grow(typical))
-            values += inner * np.where(np.abs(runs) < 1e-9, term.grow(typical), secants)
+    values, data = of_forest(model), model_data(model)
+    for term in data.terms:
+        if term.forest is None:
+            term.add_attributions(matrix, data.layout, own_part(values))
+            continue
+        # DeepLIFT's rescale rule replaces the term's transform by its secant between the typical row and this one.
+        inner, typical = of_forest(_inner_model(model, term)), _typical_sums(model, term)
+        term.add_attributions(matrix, data.layout, own_part(inner))
+        runs = inner.sum(axis=tuple(range(1, inner.ndim - 1)), keepdims=True)
+        slopes = secants(runs, term.transform(typical + runs) - term.transform(typical))
+        values += inner * np.where(np.abs(runs) < 1e-9, term.transform(typical), slopes)  # exp is its own slope.
     return values
 
 
-def _typical_exponents(model: Model, trend: Trend) -> np.ndarray:
-    return paths_of(_inner_model(model, trend)).expected + terms.typical_level(trend.lines)
+def _typical_sums(model: Model, term: Term) -> np.ndarray:
+    """Return the expected sum of a term's own function and its forest, (outputs,)."""
+    return term.typical_values() + (0 if term.forest is None else paths_of(_inner_model(model, term)).expected)
 
 
-def _inner_model(model: Model, trend: Trend) -> Model:
-    """Return a model of only the trend's own forest, which is kept so that its tables for TreeSHAP are built once."""
-    assert trend.forest is not None
+def _inner_model(model: Model, term: Term) -> Model:
+    """Return a model of only the term's own forest, which is kept so that its tables for TreeSHAP are built once."""
+    assert term.forest is not None
     with FIRST_USE:
-        if trend not in _inner_models:
-            _inner_models[trend] = Model(replace(model_data(model), forest=trend.forest, terms=()))
-        return _inner_models[trend]
+        if term not in _inner_models:
+            _inner_models[term] = Model(replace(model_data(model), forest=term.forest, terms=()))
+        return _inner_models[term]

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from fastboost._core.caching import PickledByFields, cached_property
+from fastboost._core.caching import PickledByFields, cached_property, import_late
 from fastboost._core.threads import map_jobs, map_row_blocks
 from fastboost._kernels.predict.features import Step
 from fastboost.data.encoded import EncodedRows
@@ -175,3 +175,8 @@ def expect(holds: object, complaint: str) -> None:
     """Validate a model file: raise `ValueError(complaint)` unless `holds` is true."""
     if not holds:
         raise ValueError(complaint)
+
+
+def as_type(value: Any, kind: Any) -> Any:
+    """Convert part of a model file's JSON to the annotation `kind`, or raise `ValueError`. Unknown keys are ignored."""
+    return import_late("msgspec").convert(value, kind)

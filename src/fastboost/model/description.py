@@ -7,13 +7,21 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.wording import printable, shortened
-from fastboost.data.schema.column import READINGS
+from fastboost.data.schema.column import Reading
 from fastboost.links import OrdinalLink
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
 
 MAX_ROWS = 30  # the "Columns" table lists this many columns by gain, and also any other id, text or parsed column
+READINGS: dict[Reading, str] = {
+    "parsed": "from text",
+    "digits": "may be numbers",
+    "id": "nearly all unique, so ignored but for its gaps and common values",
+    "unique": "mostly unique",
+    "positions": "or a pandas category's position",
+    "hashed": "known by their hashes",
+}
 CONSTRAINTS = ("monotone_constraints", "interaction_constraints")
 Section = tuple[str, list[list[str]]]  # a title, and the rows of its table
 
@@ -55,14 +63,17 @@ def describe(data: ModelData) -> Description:
 
 def _overview(data: ModelData) -> list[list[str]]:
     forest, record = Forest.concatenate(data.forests), data.record
+    parameters = [f"{name} {value:.5g}" for name, value in (record.loss_parameters or {}).items()]
     facts: dict[str, object] = {
         "source": record.source,
-        "loss": ", ".join([record.loss, *(f"{name} {value:.5g}" for name, value in record.loss_parameters.items())]),
+        "loss": ", ".join([record.loss, *parameters]),
         "effort": record.effort,
         "rows": record.n_rows,
+        "link": data.link.name,
+        "classes": None if data.classes is None else _short_list(data.classes.tolist()),
+        "threshold": data.link.threshold,
+        "class_weight": _class_weights(data),
     }
-    facts |= {"link": data.link.name, "classes": None if data.classes is None else _short_list(data.classes.tolist())}
-    facts |= {"threshold": data.link.threshold, "class_weight": _class_weights(data)}
     if isinstance(data.link, OrdinalLink):
         facts["cuts of the raw score"] = shortened(
             ", ".join(f"{cut / data.link.scale:.3g}" for cut in data.link.cuts), 200
@@ -78,7 +89,7 @@ def _overview(data: ModelData) -> list[list[str]]:
     facts["taken for noise"] = _short_list(record.noise) if record.noise else None
     if record.validation:
         facts[f"validation {record.validation.metric}"] = record.validation.score
-        facts["validated on"] = record.validation.method or None
+        facts["validated on"] = record.validation.method
     elif not record.source:
         facts["validated on"] = "nothing"
     return [[name, _text(value)] for name, value in facts.items() if value is not None]
@@ -99,8 +110,8 @@ def _members(record: TrainingRecord) -> list[list[str]]:
     """Return the "Members" table, unless the model is one plain sequence of trees."""
     if not record.effort and len(record.members) < 2:
         return []
-    names = ["learner", "weight", "method"]
-    return [names, *([_text(each.get(name)) for name in names] for each in record.members)] if record.members else []
+    rows = [[each.learner, _text(each.weight), each.method] for each in record.members]
+    return [["learner", "weight", "method"], *rows] if rows else []
 
 
 def _settings(record: TrainingRecord) -> list[list[str]]:

@@ -1,20 +1,15 @@
 """Extending a fitted model: by new categories, and by the members of an update."""
 
-import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from fastboost._core import limits
-from fastboost._core.options import Setting
 from fastboost.data.schema.additions import Additions
 from fastboost.data.schema.column import ColumnSpec
-from fastboost.data.schema.schema import Schema
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
-from fastboost.model.terms import Trend
+from fastboost.model.record import MemberRecord
 
 
 def with_categories(model: ModelData, additions: Additions) -> ModelData:
@@ -31,26 +26,9 @@ def with_categories(model: ModelData, additions: Additions) -> ModelData:
     new = replace(old, special=special)
 
     derived = tuple(each.with_schema(old, new) for each in model.derived)
-    terms = tuple(
-        replace(each, lines=replace(each.lines, **_rekeyed(each.lines.keys, each.lines.series, old, new)))
-        if isinstance(each, Trend)
-        else each
-        for each in model.terms
-    )
+    terms = tuple(each.with_schema(old, new) for each in model.terms)
     model = replace(model, schema=new, derived=derived, terms=terms)
     return model.with_forests(lambda forest: _listing(forest, {index: (old[index], new[index]) for index in additions}))
-
-
-def _rekeyed(keys: np.ndarray, columns: Sequence[int], old: Schema, new: Schema) -> dict[str, Any]:
-    """Return the `keys` and `radices` of a table by combinations of categories, once `columns` have more of those."""
-    radices, result = tuple(new[index].n_codes + 1 for index in columns), np.zeros_like(keys)
-    if math.prod(radices) >= limits.MAX_KEYS:
-        raise ValueError("the new rows bring too many new categories to add to this model: fit afresh")
-    digits = np.unravel_index(keys, [old[index].n_codes + 1 for index in columns]) if columns else ()
-    for index, radix, digit in zip(columns, radices, digits, strict=True):
-        n_added = len(new[index].categories) - len(old[index].categories)
-        result = result * radix + np.where(digit < len(old[index].categories), digit, digit + n_added)
-    return {"keys": result if columns else keys, "radices": radices}
 
 
 def _listing(forest: Forest, changed: dict[int, tuple[ColumnSpec, ColumnSpec]]) -> Forest:
@@ -72,11 +50,7 @@ def added_to(earlier: ModelData, update: ModelData) -> ModelData:
     known = {key: number for number, key in enumerate(_identities(earlier), first)}
     numbers[first:] = [known.get(key, number) for number, key in enumerate(_identities(update), earlier.n_features)]
     update, n_trees = update.renumbered(numbers), sum(map(len, earlier.forests))
-    entry: dict[str, Setting] = {
-        "learner": "earlier",
-        "weight": 1.0,
-        "method": f"the model that it updates, of {n_trees:,} trees",
-    }
+    entry = MemberRecord("earlier", f"the model that it updates, of {n_trees:,} trees")
     record = replace(
         update.record,
         rounds=earlier.record.rounds + update.record.rounds,

@@ -13,7 +13,7 @@ from fastboost.model.forest import Forest
 from fastboost.model.horizon import Horizon
 from fastboost.model.profile import Profile
 from fastboost.model.record import TrainingRecord
-from fastboost.model.terms import Network, Term, Trend
+from fastboost.model.terms import Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,16 +39,12 @@ class ModelData:
 
     @cached_property
     def forests(self) -> list[Forest]:
-        """All its trees: `forest`, and then the forest of each trend on the log scale."""
-        return [self.forest, *(each.forest for each in self.terms if isinstance(each, Trend) and each.forest)]
+        """All its trees: `forest`, and then the forest of each term that has one."""
+        return [self.forest, *(each.forest for each in self.terms if each.forest)]
 
     def with_forests(self, change: Callable[[Forest], Forest]) -> "ModelData":
         """Return a copy in which `change` has been applied to each of `forests`."""
-        terms = tuple(
-            replace(each, forest=change(each.forest)) if isinstance(each, Trend) and each.forest else each
-            for each in self.terms
-        )
-        return replace(self, forest=change(self.forest), terms=terms)
+        return replace(self, forest=change(self.forest), terms=tuple(each.with_forest(change) for each in self.terms))
 
     @cached_property
     def layout(self) -> FeatureLayout:
@@ -89,11 +85,7 @@ class ModelData:
     def used_columns(self) -> list[int]:
         """Return the input columns that any prediction depends on, those with the most gain first."""
         used = set(np.flatnonzero(self.importances("count")).tolist()).union(*(each.columns for each in self.derived))
-        for term in self.terms:
-            if isinstance(term, Network):
-                used.update(index for index in term.inputs.used_columns.tolist() if index < self.schema.n_columns)
-            else:
-                used.update((term.lines.time, *term.lines.series))
+        used.update(index for term in self.terms for index in term.features if index < self.schema.n_columns)
         gains = self.gain_shares()
         return sorted(used, key=lambda index: (-gains[index], index))
 
@@ -101,25 +93,21 @@ class ModelData:
         """Return an equivalent model without the derived features that nothing reads; the rest are renumbered."""
         if not self.derived:
             return self
-        used = [forest.nodes["feature"] for forest in self.forests]
-        used += [each.inputs.columns for each in self.terms if isinstance(each, Network)]
+        used = [
+            *(forest.nodes["feature"] for forest in self.forests),
+            *(np.array(term.features) for term in self.terms),
+        ]
         is_kept = np.isin(np.arange(self.n_features), np.concatenate(used))
         is_kept[: self.schema.n_columns] = True
         derived = tuple(each.only(is_kept[indices]) for each, indices in self.layout.groups if is_kept[indices].any())
         return replace(self.renumbered(np.cumsum(is_kept) - 1), derived=derived)
 
     def renumbered(self, numbers: np.ndarray) -> "ModelData":
-        """Return a copy whose trees and networks read the feature `numbers[k]` where they read the feature k."""
+        """Return a copy whose trees and terms read the feature `numbers[k]` where they read the feature k."""
 
         def of_forest(forest: Forest) -> Forest:
             nodes = forest.nodes.copy()
             nodes["feature"] = np.append(numbers, -1)[nodes["feature"]]  # a leaf's -1 stays -1
             return replace(forest, nodes=nodes)
 
-        terms = tuple(
-            replace(each, inputs=replace(each.inputs, columns=numbers[each.inputs.columns].astype(np.int64)))
-            if isinstance(each, Network)
-            else each
-            for each in self.terms
-        )
-        return replace(self, terms=terms).with_forests(of_forest)
+        return replace(self, terms=tuple(term.renumbered(numbers) for term in self.terms)).with_forests(of_forest)

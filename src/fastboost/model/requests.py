@@ -1,6 +1,7 @@
 """The low-latency path from a few raw rows to their features. The result equals the general path's, via `RawTable`."""
 
 import datetime as dt
+from collections.abc import Mapping
 from operator import itemgetter
 from typing import Any
 
@@ -8,8 +9,9 @@ import numpy as np
 
 from fastboost._kernels.predict.features import RowEncoder
 from fastboost.data.encoded import EncodedRows
-from fastboost.data.read.columns import as_labels, is_missing, object_offset, read_objects
+from fastboost.data.read.columns import Label, as_labels, is_missing, object_offset, read_objects
 from fastboost.data.read.strings import parse_datetime
+from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.new_values import MIN_NEW_ROWS, MIN_NEW_SHARE
 from fastboost.data.schema.schema import Schema
 from fastboost.features.formulas import Calendar
@@ -33,7 +35,7 @@ class RequestReader:
             index: each for index, each in schema.special.items() if each.has_categories and not each.reading
         }
         columns = [schema[index] for index in range(schema.n_columns)]
-        readings = [None if each.kind == "number" and not each.origin else each.codes for each in columns]
+        readings = list(map(_known_codes, columns))
         steps = [(each.step, indices.start) for each, indices in data.layout.groups if each.step]
         self.uncompiled = [(each, indices.start) for each, indices in data.layout.groups if not each.step]
         self.local_calendars = [
@@ -49,9 +51,9 @@ class RequestReader:
             return columns[index].encode_item(item)
 
         self.encoder = RowEncoder(
-            list(readings), lambda index, item: columns[index].encode_item(item), steps, data.n_features
+            readings, lambda index, item: columns[index].encode_item(item), steps, data.n_features
         )
-        self.frame_encoder = RowEncoder(list(readings), encode_cell, steps, data.n_features)
+        self.frame_encoder = RowEncoder(readings, encode_cell, steps, data.n_features)
 
     @staticmethod
     def suits(schema: Schema) -> bool:
@@ -102,3 +104,10 @@ class RequestReader:
         n_new = np.where(np.isnan(unseen), n_missing, (codes == unseen).sum(axis=0))
         is_mostly_new = np.isnan(unseen) | (n_new >= MIN_NEW_SHARE * (len(codes) - n_missing))
         return bool(np.any(is_mostly_new & (n_new >= MIN_NEW_ROWS)))
+
+
+def _known_codes(column: ColumnSpec) -> Mapping[Label | None, int] | None:
+    """Return the codes that a `RowEncoder` may look up for `column`, or None if it takes numbers as they are."""
+    if column.kind == "number" and not column.origin:
+        return None
+    return column.codes if column.missing is None else column.codes | {None: column.missing}

@@ -17,7 +17,6 @@ from fastboost.model import watch
 from fastboost.model.model_data import ModelData
 from fastboost.model.predictor import Predictor, add_by_round
 from fastboost.model.requests import RequestReader
-from fastboost.model.terms import Trend
 from fastboost.warnings import OffsetWarning
 
 _MIN_THREADED_WORK = 200_000  # rows times trees; below this, counting the cores costs more than threads would save
@@ -81,17 +80,19 @@ class TableScorer:
         matrix, n_threads = by_rows(self.features(X, n_jobs)), count_threads(n_jobs)
         scores = self._start_scores(matrix.shape[0], offset)
         for term in self.data.terms:
-            if isinstance(term, Trend) and term.forest:
-                yield from (scores + values for values in term.stages(matrix, n_threads))
+            yield from (scores + values for values in term.stages(matrix, n_threads))
             term.add_scores(matrix, scores, n_threads)
         yield from add_by_round(self.data.forest, matrix, scores, n_threads, self.predictor.absent)
 
     def leaves(self, X: Any, n_jobs: int | None) -> np.ndarray:
         """Return the number of the leaf that each row of `X` reaches in each tree, with shape (rows, trees)."""
         matrix, n_threads = self.features(X, n_jobs), count_threads(n_jobs)
-        inner = [term.predictor for term in self.data.terms if isinstance(term, Trend) and term.forest]
-        leaves = [predictor.leaves(matrix, n_threads) for predictor in (self.predictor, *inner)]
-        return (np.vstack(leaves) if inner else leaves[0]).T
+        leaves = [predictor.leaves(matrix, n_threads) for predictor in self._all_predictors]
+        return (np.vstack(leaves) if len(leaves) > 1 else leaves[0]).T
+
+    @cached_property
+    def _all_predictors(self) -> list[Predictor]:
+        return [self.predictor, *map(Predictor, self.data.forests[1:])]
 
     @cached_property
     def _watch(self) -> watch.ColumnWatch | None:

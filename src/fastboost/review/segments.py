@@ -36,7 +36,7 @@ def segments_by(X: Any, by: Any, rows: Rows, max_count: int) -> Segments:
         texts, codes = np.unique([str(each) for each in labels.values], return_inverse=True)
         codes = np.append(np.where([each is None for each in labels.values], np.nan, codes), np.nan)
         return _by_category(name, codes[labels.codes], lambda code: str(texts[int(code)]), max_count)
-    column = ColumnSpec(raw.kind, zone=raw.zone) if isinstance(raw, TimeColumn) else ColumnSpec()
+    column = ColumnSpec(raw.kind, zone=raw.zone) if isinstance(raw, TimeColumn) else ColumnSpec()  # type: ignore[arg-type]
     return _by_range(name, column.encode(raw), column, max_count)
 
 

@@ -51,7 +51,9 @@ class Task:
             return cls(name, losses.Ordinal.of(link), link)
         if not record.source and (kind := losses_for(name).get(record.loss)):
             return cls(
-                name, losses.Quantile(record.quantiles) if record.quantiles else kind(**record.loss_parameters), link
+                name,
+                losses.Quantile(record.quantiles) if record.quantiles else kind(**record.loss_parameters or {}),
+                link,
             )
         return _by_link(name, objective, link)
 

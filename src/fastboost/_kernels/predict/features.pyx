@@ -220,8 +220,8 @@ cdef class RowEncoder:
     """Converts rows of Python values to rows of `n_features` features.
 
     `readings` has an entry for each input column: None if numbers are taken as they are, or else a dict, perhaps empty,
-    from category to code. A value that neither covers goes to `encode_item(column, value)`. `steps` pairs each `Step`
-    with the index of the first feature that it writes.
+    from category to code. None is NaN, unless the dict has a code for it. A value that neither covers goes to
+    `encode_item(column, value)`. `steps` pairs each `Step` with the index of the first feature that it writes.
     """
 
     cdef list readings, steps
@@ -252,8 +252,8 @@ cdef class RowEncoder:
     cdef double number_of(self, Py_ssize_t column, item) except? -1:
         # Returns the feature value of `item` in input column `column`: a number, a category's code, or NaN.
         codes, kind = self.readings[column], type(item)
-        if item is None and (codes is None or "" not in <dict>codes):  # an id column may code missing values as ""
-            return NAN
+        if item is None:
+            return NAN if codes is None else (<dict>codes).get(None, NAN)
         if codes is None:
             if kind is float or kind is bool or (kind is int and -1e300 < item < 1e300):
                 return item

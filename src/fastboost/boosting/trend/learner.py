@@ -32,7 +32,7 @@ from fastboost.links import EXP
 from fastboost.losses import Gamma, Quantile
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
-from fastboost.model.terms.trend import MAX_EXPONENT, Lines, Trend
+from fastboost.model.terms.trend import MAX_EXPONENT, Lines, LogTrend
 
 # A refit's slope is at most this many times the steepest that validation saw. The latest rows are tested by no fold,
 # and a step in level among them, such as a launch, would otherwise pass for growth.
@@ -92,12 +92,13 @@ class TrendPart:
         if band := self.config.band:
             lines = replace(lines, levels=lines.levels + band.shift, widening=band.widening)
         if shift is None:
-            return replace(trees.add_to(model, weight), terms=(*model.terms, Trend(lines.scaled(weight))))
+            return replace(trees.add_to(model, weight), terms=(*model.terms, lines.scaled(weight)))
         forest = Forest.of(trees.baseline, trees.trees)
         nodes = forest.nodes.copy()
         nodes["gain"] *= weight * self.gain_scale
         shifted = replace(model.forest, baseline=model.forest.baseline - weight * shift)
-        return replace(model, forest=shifted, terms=(*model.terms, Trend(lines, replace(forest, nodes=nodes), weight)))
+        trend = LogTrend(lines, replace(forest, nodes=nodes), weight)
+        return replace(model, forest=shifted, terms=(*model.terms, trend))
 
 
 class TrendLearner(TreeLearner):

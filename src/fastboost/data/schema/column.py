@@ -4,7 +4,7 @@ import datetime as dt
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -46,29 +46,28 @@ from fastboost.data.schema.new_values import is_ambiguous, is_mistyped, warn_if_
 from fastboost.data.schema.offsets import MixedOffsets
 from fastboost.warnings import ReadingWarning
 
-KINDS_OF_COLUMN = (
+ColumnKind = Literal[
     "number",
     "category",
-    "ordinal",  # ordered categories, whose codes the trees split as numbers
+    "ordinal",  # The categories are ordered, and the trees split their codes as numbers.
     "datetime",
     "duration",
-    "vector",  # of `width` numbers. The matrix holds the first, and derived features all of them.
-    "code",  # a categorical feature of an imported model, whose input is already integer codes
-)
-READINGS = {  # refinements of a column's kind, each with its description for users
-    "": "",
-    "parsed": "from text",  # numbers or datetimes that are parsed from strings
-    "digits": "may be numbers",  # numeric strings, kept as categories because they may be codes
-    "text": "text",
-    "id": "nearly all unique, so ignored but for its gaps and common values",
-    "unique": "mostly unique",  # categories that seldom repeat, so unseen ones are expected
-    "positions": "or a pandas category's position",  # XGBoost's codes
-    "hashed": "known by their hashes",  # CatBoost's categories, whose names its models do not keep
-}
-NO_ID = ""  # in an id column of format 2, the category of a missing value; there, an unseen id is NaN
+    "vector",  # The matrix holds the first of its `width` numbers, and derived features hold them all.
+    "code",  # An imported model's categorical feature takes integer codes as its input.
+]
+Reading = Literal[  # A reading refines a column's kind.
+    "",
+    "parsed",  # Numbers or datetimes are parsed from strings.
+    "digits",  # Numeric strings are kept as categories, because they may be codes.
+    "text",
+    "id",  # Nearly all values are unique, so only the common ones are categories.
+    "unique",  # The categories seldom repeat, so unseen ones are expected.
+    "positions",  # XGBoost takes a pandas category's position as its code.
+    "hashed",  # CatBoost keeps the hashes of its categories, and not their names.
+]
 _TIME_PARSERS: dict[str, Callable[[Label], Any]] = {"datetime": parse_datetime, "duration": parse_time_of_day}
-UNSEEN_LABEL = "(unseen)"  # how tables and plots show the code of unseen values
-UNSEEN = -1  # marks a value that matches no category, until it gets the column's `unseen` code
+UNSEEN_LABEL = "(unseen)"  # Tables and plots show the code of unseen values like this.
+UNSEEN = -1  # This marks a value that matches no category, until it gets the column's `unseen` code.
 
 
 @dataclass(frozen=True)
@@ -76,22 +75,23 @@ class ColumnSpec:
     """How one input column is encoded as numbers. The default is a numeric column, used as it is.
 
     `categories` has the labels in order of their codes. `origin` is subtracted from integers too large for a float64,
-    and `zone` is a datetime's time zone. `KINDS_OF_COLUMN` and `READINGS` explain `kind` and `reading`.
+    and `zone` is a datetime's time zone, as in `TimeColumn`. `width` is the length of a vector.
 
     `unseen` is the code of a value that matches no category: one past the last category's, or that of a category which
-    stands in for it, or None for NaN. `unit` is how a column of amounts writes them. `offsets` is set for datetimes
-    that had several offsets from UTC in training.
+    stands in for it, or None for NaN. `missing` is the same for a missing value. `unit` is how a column of amounts
+    writes them. `offsets` is set for datetimes that had several offsets from UTC in training.
     """
 
-    kind: str = "number"  # one of KINDS_OF_COLUMN
-    categories: tuple[Label, ...] = ()  # in order of their codes
-    origin: int = 0  # subtracted from integers that are too large for a float64 to tell apart
-    zone: str | None = None  # of a datetime, as in `TimeColumn`
-    reading: str = ""  # one of READINGS
+    kind: ColumnKind = "number"
+    categories: tuple[Label, ...] = ()
+    origin: int = 0
+    zone: str | None = None
+    reading: Reading = ""
     unseen: int | None = None
     unit: Unit | None = None
     offsets: MixedOffsets | None = None
-    width: int = 0  # of a vector
+    width: int = 0
+    missing: int | None = None
 
     @property
     def has_categories(self) -> bool:
@@ -135,8 +135,8 @@ class ColumnSpec:
 
     @cached_property
     def missing_code(self) -> float:
-        """The encoding of a missing value: NaN, except in an id column of format 2, where it is a category."""
-        return self.codes.get(NO_ID, math.nan) if self.reading == "id" else math.nan
+        """The encoding of a missing value."""
+        return math.nan if self.missing is None else self.missing
 
     @cached_property
     def unseen_code(self) -> float:
@@ -204,9 +204,8 @@ class ColumnSpec:
             )
         if failed:
             what = f"clear amounts in {self.unit}" if self.unit else f"{self.kind}s"
-            warn(
-                ReadingWarning(f"{title} has values such as {failed[0]!r:.40} that are no {what}, and count as missing")
-            )
+            message = f"{title} has values such as {failed[0]!r:.40} that are no {what}, and count as missing"
+            warn(ReadingWarning(message))
         return parsed
 
     def _parse_number(self, label: Label) -> float | None:
@@ -269,7 +268,7 @@ class ColumnSpec:
         code = self.matcher.find_loosely(label) if code is None else code
         if code is not None:
             return code
-        # What pandas would have read as missing. Where unseen values are NaN, there is no need to look.
+        # pandas would have read such a word as missing. Where unseen values are NaN, there is no need to look.
         return self.missing_code if self.unseen is not None and fold(str(label)) in GAP_WORDS else UNSEEN
 
     def _encode_labels(self, raw: LabelColumn, title: str, is_new: bool) -> np.ndarray:

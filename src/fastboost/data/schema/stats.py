@@ -58,7 +58,8 @@ class ColumnStats:
                 )
             return cls(ColumnSpec("vector", width=raw.width) if raw.width else ColumnSpec(), is_blank(raw))
         if isinstance(raw, TimeColumn):
-            stats = cls(ColumnSpec(raw.kind, zone=raw.zone if raw.kind == "datetime" else None), is_blank(raw))
+            spec = ColumnSpec("datetime", zone=raw.zone) if raw.kind == "datetime" else ColumnSpec("duration")
+            stats = cls(spec, is_blank(raw))
             if not stats.column.zone or (is_whole and raw.offsets is None):
                 return stats
             zone = stats.column.zone if raw.offsets is None else ""

@@ -2,19 +2,16 @@
 
 import re
 from dataclasses import replace
-from itertools import accumulate, chain
 from string import Template
 from typing import Any
 
-import numpy as np
-
-from fastboost.interop.c.features import block, feature_statements, how_to_pass
+from fastboost.interop.c.features import feature_statements, how_to_pass
+from fastboost.interop.c.scores import forest_tables, score_statements
 from fastboost.interop.c.source import Source, as_bytes, quoted
-from fastboost.interop.c.terms import term_statements
 from fastboost.interop.limits import refuse_vectors
 from fastboost.links import Link, LogisticLink
 from fastboost.model.access import model_data
-from fastboost.model.forest import ALL_OUTPUTS, Forest
+from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
 
 MAX_FEATURES = 100_000  # the exported code keeps a row's features on the stack
@@ -66,7 +63,7 @@ void ${prefix}_predict_raw(const double *numbers, const char *const *strings, do
 $statements
     (void)strings;
     memcpy(out, $baseline, N_OUTPUTS * sizeof *out);
-$members
+$scores
 }
 
 void ${prefix}_predict(const double *numbers, const char *const *strings, double *out) {
@@ -125,8 +122,8 @@ def to_c(model: Any, *, prefix: str = "fastboost") -> str:
         decision=_decision(data.link, prefix),
         columns="\n".join(f" * {line}".rstrip() for line in _legend(data)),
         statements="\n".join(f"    {line}" for line in _statements(source, data)),
-        members="\n".join(f"    {line}" for line in _member_statements(source, data)),
-        **_forest_tables(source, replace(Forest.concatenate(data.forests), baseline=data.forest.baseline)),
+        scores="\n".join(f"    {line}" for line in score_statements(source, data)),
+        **forest_tables(source, replace(Forest.concatenate(data.forests), baseline=data.forest.baseline)),
         definitions=source.text(),
     )
 
@@ -161,53 +158,3 @@ def _statements(source: Source, data: ModelData) -> list[str]:
         raise ValueError(f"to_c takes up to {MAX_FEATURES:,} columns if some are not plain numbers: drop some")
     copy = f"for (size_t i = 0; i < {data.schema.n_columns}; i++) x[i] = numbers ? numbers[i] : NAN;"
     return [f"double x[{data.n_features}];", copy, *statements]
-
-
-def _member_statements(source: Source, data: ModelData) -> list[str]:
-    """Return the C statements that add the terms and then the trees to `out`."""
-    ends = dict(zip(data.forests, accumulate(map(len, data.forests)), strict=True))
-
-    def add_forest(forest: Forest, scores: str) -> list[str]:
-        return [f"add_trees({ends[forest] - len(forest)}, {ends[forest]}, x, {scores});"]
-
-    blocks = [block(term_statements(source, term, add_forest)) for term in data.terms]
-    return [*chain.from_iterable(blocks), *add_forest(data.forest, "out")]
-
-
-def _forest_tables(source: Source, forest: Forest) -> dict[str, str]:
-    """Define the forest's C arrays in `source`, and return their names by their placeholders in `_FILE`.
-
-    Splits with the same condition share one entry in the tables of tests, which keeps the file quick to compile.
-    """
-    nodes, is_split = forest.nodes, forest.nodes["feature"] >= 0
-    splits = nodes[is_split]
-    first_categories = np.where(splits["set_size"] > 0, forest.category_starts[:-1][is_split], 0)
-    fields = [splits["feature"], splits["threshold"], splits["missing_left"], splits["set_size"], first_categories]
-    conditions, test_of_split = np.unique(np.column_stack(fields), axis=0, return_inverse=True)
-
-    has_vector = (forest.outputs == ALL_OUTPUTS)[forest.tree_of_node] & ~is_split
-    has_value = ~has_vector & ~is_split
-    values = np.append(nodes["value"][has_value], forest.vectors)
-    if len(values) >= 2**31:
-        raise ValueError(f"to_c takes up to {2**31 - 1:,} leaf values: fit a smaller model")
-    tests, following = np.full(len(nodes), -1), forest.left_children.copy()
-    tests[is_split] = test_of_split.ravel()
-    following[has_value] = np.arange(np.count_nonzero(has_value))
-    following[has_vector] = np.count_nonzero(has_value) + len(forest.baseline) * np.arange(len(forest.vectors))
-    with np.errstate(over="ignore"):
-        is_narrow = np.array_equal(values.astype(np.float32), values)
-    tables = {
-        "features": (conditions[:, 0], "i4"),
-        "thresholds": (conditions[:, 1], "f8"),
-        "missing_left": (conditions[:, 2], "u1"),
-        "set_sizes": (conditions[:, 3], "i4"),
-        "first_categories": (conditions[:, 4], "i4"),
-        "categories": (forest.categories, "i4"),
-        "baseline": (forest.baseline, "f8"),
-        "roots": (forest.starts[:-1], "i4"),
-        "outputs": (forest.outputs, "i4"),
-        "tests": (tests, "i4"),
-        "next": (following, "i4"),
-        "values": (values, "f4" if is_narrow else "f8"),
-    }
-    return {name: source.table(*table, name=f"forest_{name}") for name, table in tables.items()}

@@ -6,8 +6,7 @@ from fastboost._core.rules import Rule
 from fastboost.interop.limits import refuse_vectors
 from fastboost.interop.onnx.features import add_features
 from fastboost.interop.onnx.graph import Graph
-from fastboost.interop.onnx.terms import add_term
-from fastboost.interop.onnx.trees import add_forest
+from fastboost.interop.onnx.scores import add_scores
 from fastboost.model.access import model_data
 
 
@@ -43,10 +42,7 @@ def to_onnx(model: Any, *, ml_opset: int = 5) -> Any:
     data = model_data(model)
     refuse_vectors(data.schema, "to_onnx")
     graph, n_outputs = Graph(data.feature_names, ml_opset), len(data.forest.baseline)
-    features = add_features(graph, data)
-    raw = add_forest(graph, data.forest, features)
-    for term in data.terms:
-        raw = graph.add("Add", raw, add_term(graph, term, features))
+    raw = add_scores(graph, data, add_features(graph, data))
     data.link.declare_onnx_outputs(graph, raw, n_outputs, data.classes)
     graph.output_scores("raw", raw, n_outputs)
     return graph.model()

@@ -9,10 +9,11 @@ from pathlib import Path
 from fastboost._core.files import replacing
 from fastboost.model.model_data import ModelData
 from fastboost.model.storage import contents
+from fastboost.model.storage.migration import migrate
 
 VERSION = 3
 MAGIC = b"\x89FASTBOOST\r\n"
-PREAMBLE = struct.Struct("<12sIQ")  # the magic bytes, the format version, and the uncompressed size of the contents
+PREAMBLE = struct.Struct("<12sIQ")  # It has the magic bytes, the format, and the contents' uncompressed size.
 CHECKSUM = struct.Struct("<I")
 # Contents may decompress to at most MAX_EXPANSION times their size plus ALLOWANCE bytes, so that a small file cannot
 # claim much memory.
@@ -54,7 +55,7 @@ def decode(content: bytes) -> ModelData:
         raise ModelFileError("this model file is damaged or cut short: its checksum is wrong")
     try:
         header, arrays = _split(body[PREAMBLE.size :], size, version)
-        return contents.put_together(json.loads(header), arrays, version)
+        return contents.put_together(*migrate(json.loads(header), arrays, version))
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError, zlib.error) as error:
         raise ModelFileError(f"this model file is invalid: {error!s:.200}") from None
 

@@ -1,10 +1,10 @@
-"""The compact form of a forest in a model file: thresholds are indices into a table, and derivable fields are dropped.
+"""The compact form of a model file's arrays, and of a forest as such arrays.
 
-`unpack` is the only validation that a loaded or imported forest gets, so it rejects anything that is unsafe for a
-kernel.
+Lengths are checked before memory is allocated. `unpack` is the only validation that a loaded or imported forest gets,
+so it rejects anything that is unsafe for a kernel.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +12,65 @@ import numpy as np
 from fastboost._core import limits
 from fastboost._kernels.predict import packing
 from fastboost._kernels.runtime.nodes import NODE
+from fastboost.features.base import FeatureLayout, NextArray, expect
 from fastboost.model.forest import ALL_OUTPUTS, Forest
+
+_STORED = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8")
+
+
+def write_arrays(arrays: Sequence[np.ndarray]) -> tuple[list[tuple[str, int]], bytes]:
+    """Serialise flat `arrays`. Return a (stored dtype, length) entry for each, and all their bytes concatenated.
+
+    Each array is stored in the narrowest dtype that loses nothing, and byte-shuffled: the first bytes of all items come
+    first, then all second bytes, and so on, because bytes of equal significance are alike and compress well.
+    """
+    stored = list(map(_narrowed, arrays))
+    planes = (array.view(np.uint8).reshape(-1, array.itemsize).T.tobytes() for array in stored)
+    return [(array.dtype.str[1:], len(array)) for array in stored], b"".join(planes)
+
+
+class ArrayReader:
+    """Reads arrays one after another from the `entries` and the bytes, `body`, that `write_arrays` returned."""
+
+    def __init__(self, body: memoryview, entries: Sequence[tuple[str, int]]) -> None:
+        self.body, self.entries = body, list(reversed(entries))
+
+    @property
+    def is_at_end(self) -> bool:
+        """Whether everything has been read."""
+        return not self.body and not self.entries
+
+    def next(self, dtype: str) -> np.ndarray:
+        """Read the next array, and return it widened to `dtype`. Raise `ValueError` if its entry is invalid."""
+        name, length = self.entries.pop()
+        expect(name in _STORED and _widens(name, dtype), "an array is of the wrong type")
+        stored = np.dtype(f"<{name}")
+        expect(0 <= (size := length * stored.itemsize) <= len(self.body), "an array runs past the end")
+        planes, self.body = np.frombuffer(self.body, np.uint8, size).reshape(stored.itemsize, length), self.body[size:]
+        items = np.empty((length, stored.itemsize), np.uint8)
+        for place, plane in enumerate(planes):  # This is several times faster than a transposed copy.
+            items[:, place] = plane
+        with np.errstate(invalid="ignore"):
+            return items.view(stored)[:, 0].astype(dtype, copy=False)
+
+
+def _widens(stored: str, dtype: str | np.dtype) -> bool:
+    """Return whether the dtype `stored` casts safely to `dtype`, and both are floats or both are integers."""
+    return np.can_cast(stored, dtype) and (stored[0] == "f") == (np.dtype(dtype).kind == "f")
+
+
+def _narrowed(array: np.ndarray) -> np.ndarray:
+    """Return `array` in the narrowest dtype that holds all of its values exactly."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        candidates = (array.astype(f"<{name}") for name in _STORED if _widens(name, array.dtype))
+        return next((each for each in candidates if np.array_equal(each, array)), array)
 
 
 class PackedForest(NamedTuple):
-    """A forest as flat arrays, in the order of the file. `docs/model-format.md` explains each."""
+    """A forest as flat arrays, in the order of the file. `docs/model-format.md` explains each.
+
+    Thresholds are indices into a table, and the fields that can be derived are dropped.
+    """
 
     baseline: np.ndarray
     sizes: np.ndarray
@@ -78,15 +132,17 @@ def pack(forest: Forest) -> PackedForest:
     return packed._replace(**{f"split_{name}s": of_splits(name) for name in differing})
 
 
-def unpack(packed: PackedForest, n_features: int, n_categories: Mapping[int, int]) -> Forest:
-    """Validate `packed` and rebuild the forest, or raise `ValueError`.
+def read_packed(next_array: NextArray) -> PackedForest:
+    """Read a forest's arrays from a model file."""
+    return PackedForest(*map(next_array, DTYPES))
 
-    The model has `n_features` features, and `n_categories` maps each categorical feature to its number of categories.
-    """
+
+def unpack(packed: PackedForest, layout: FeatureLayout) -> Forest:
+    """Validate and rebuild a forest that splits on the features of `layout`, or raise `ValueError`."""
     baseline, outputs, nodes = packed.baseline, packed.outputs, _assemble(packed)
     _need(0 < len(baseline) <= limits.MAX_CLASSES, "baseline")
     _need(len(outputs) == len(packed.sizes) and np.all((outputs >= ALL_OUTPUTS) & (outputs < len(baseline))), "outputs")
-    _need(np.all((packed.used >= 0) & (packed.used < min(n_features, limits.MAX_FEATURES))), "features")
+    _need(np.all((packed.used >= 0) & (packed.used < min(layout.n_features, limits.MAX_FEATURES))), "features")
     _need(not np.isnan(packed.edges).any() and packed.missing_left.max(initial=0) <= 1, "splits")
     for name in ("baseline", "gains", "leaf_values", "split_values", "vectors"):
         _need(np.isfinite(getattr(packed, name)).all(), name.replace("_", " "))
@@ -96,10 +152,9 @@ def unpack(packed: PackedForest, n_features: int, n_categories: Mapping[int, int
         _need(len(stored) in (0, len(packed.tests)), f"split {name}s")
         if len(stored):
             nodes[name][packed.features > 0] = stored
-    _check_categories(packed, n_categories)
-    forest = Forest(
-        baseline, nodes, packed.sizes, outputs, packed.categories, packed.vectors.reshape(-1, len(baseline))
-    )
+    _check_categories(packed, layout.schema.n_categories())
+    vectors = packed.vectors.reshape(-1, len(baseline))
+    forest = Forest(baseline, nodes, packed.sizes, outputs, packed.categories, vectors)
     _need(len(forest.vectors) == forest.vector_starts[-1], "leaf vectors")
     return forest
 
@@ -132,5 +187,4 @@ def _check_categories(packed: PackedForest, n_categories: Mapping[int, int]) -> 
 
 def _need(holds: object, what: str) -> None:
     """Raise `ValueError`, naming `what` as the invalid part of the forest, unless `holds` is true."""
-    if not holds:
-        raise ValueError(f"its forest has invalid {what}")
+    expect(holds, f"its forest has invalid {what}")

@@ -1,11 +1,12 @@
 """What a model adds to its forest's raw scores: networks of dense layers, and trends in time.
 
-A new kind is listed in `Term`. It needs a form in `model/storage/terms.py`, `explain/terms.py` and each export.
+To add a kind, subclass `Term`, list it in `TERMS`, and give it a form in the `scores.py` of each export.
 """
 
+from fastboost.model.terms.base import Term
 from fastboost.model.terms.network import Inputs, Network
-from fastboost.model.terms.trend import Lines, Trend
+from fastboost.model.terms.trend import Lines, LogTrend
 
-Term = Network | Trend
+__all__ = ["TERMS", "Inputs", "Lines", "LogTrend", "Network", "Term"]
 
-__all__ = ["Inputs", "Lines", "Network", "Term", "Trend"]
+TERMS: dict[str, type[Term]] = {each.kind: each for each in (Network, Lines, LogTrend)}

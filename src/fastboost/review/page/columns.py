@@ -162,7 +162,7 @@ def _about_output(analysis: Analysis, output: int) -> str:
     if len(analysis.predicted) == 1 or link.has_spread:
         return f"The probability of {quoted(analysis.binary.label)}." if analysis.binary else ""
     if classes is None:
-        levels = analysis.rows.data.record.quantiles
+        levels = analysis.rows.data.record.quantiles or []
         return (
             f"The {levels[output]:g} quantile, which moves most."
             if output < len(levels) > 1

@@ -147,7 +147,7 @@ def _decisions(analysis: Analysis, scores: Scores) -> Iterator[str]:
 
 def _scores(analysis: Analysis, scores: Scores) -> Html:
     hidden = {"loss", "squared_error", "absolute_error", "lambdarank", "ordinal"}  # each repeats another
-    hidden |= {"rmse", "mae"} if len(analysis.rows.data.record.quantiles) > 1 else set()
+    hidden |= {"rmse", "mae"} if len(analysis.rows.data.record.quantiles or []) > 1 else set()
     rows = []
     for name, score in scores.by_name.items():
         if name not in hidden or score is scores.lead:

@@ -30,7 +30,7 @@ N_POSITIONS = 10  # of a query
 
 def regression_details(analysis: Analysis) -> Html:
     """Return residuals and calibration for each target; for quantiles or a spread, their coverage too."""
-    y, levels = analysis.target.y, analysis.rows.data.record.quantiles
+    y, levels = analysis.target.y, analysis.rows.data.record.quantiles or []
     if len(levels) > 1:
         middle = int(np.abs(np.array(levels) - 0.5).argmin())
         errors = _errors(analysis, y[0], analysis.predicted[middle], f" of the {levels[middle]:g} quantile")
