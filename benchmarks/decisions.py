@@ -16,7 +16,7 @@ from benchmarks import report
 from benchmarks.accuracy import REPORTED_SEED
 from benchmarks.measure import best_time
 from benchmarks.suite.tables import real
-from fastboost.model.access import model_data, scorer_of
+from fastboost.model.model import model_data, scorer_of
 
 RARE_CLASSES = ("caravan", "mammography", "bank_marketing", "telco_churn")
 

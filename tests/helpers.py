@@ -19,7 +19,7 @@ import pytest
 
 import fastboost as fb
 from fastboost.links import Link
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 
 
 def regressor(n_estimators=10, **options):

@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 import fastboost as fb
 from fastboost.auto import folds, params, presets
 from fastboost.boosting import planner
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 
 X, Y = frame(900)
 FRESH, TRUTH = frame(2000, seed=1)

@@ -3,7 +3,7 @@ import pytest
 from helpers import frame, numbers
 
 import fastboost as fb
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 
 RANDOM = np.random.default_rng(0)
 X, ERRORS = RANDOM.normal(size=(4000, 30)), RANDOM.normal(size=4000) / 5

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.metrics import mean_squared_log_error
 
 import fastboost as fb
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 
 
 def curved(n_rows, seed=0):

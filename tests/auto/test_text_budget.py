@@ -7,7 +7,7 @@ from helpers import notes, regressor
 import fastboost as fb
 from fastboost._kernels.ingest.tokens import TermKind
 from fastboost.boosting.planner import TimePlanner
-from fastboost.features.text import scores, terms
+from fastboost.features.text import scores, tfidf
 from fastboost.features.text.effort import FULL_EFFORT, TextEffort
 
 X, Y = notes(2000)
@@ -36,7 +36,7 @@ def test_a_generous_budget_changes_nothing():
 @pytest.mark.parametrize("options", [{"n_estimators": 40, "derive_features": True}, {"effort": "fast"}])
 def test_the_least_effort_does_little_and_still_reads_the_words(monkeypatch, tmp_path, options):
     impose(monkeypatch, LEAST)
-    solved, tokenised = spy(monkeypatch, scores, "fit_ridge"), spy(monkeypatch, terms, "tokenise")
+    solved, tokenised = spy(monkeypatch, scores, "fit_ridge"), spy(monkeypatch, tfidf, "tokenise")
     fb.FastBoostRegressor(**options).fit(X, Y).save(tmp_path / "model.fb")
     assert np.var(fb.load(tmp_path / "model.fb").predict(FRESH) - TRUTH) < 0.2 * TRUTH.var()
     assert {(len(codes), len(folds), steps) for _, codes, _, _, folds, _, steps in solved} == {(500, 4, 6)}

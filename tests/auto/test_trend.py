@@ -9,7 +9,7 @@ from helpers import regressor, run_c, run_onnx, sales
 from scipy import sparse
 
 import fastboost as fb
-from fastboost.model.access import model_data, scorer_of
+from fastboost.model.model import model_data, scorer_of
 
 X, Y = sales(1080)
 PAST, LATER = slice(900), slice(900, None)

@@ -20,8 +20,8 @@ from helpers import (
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 import fastboost as fb
-from fastboost.model.access import model_data
 from fastboost.model.extension import with_categories
+from fastboost.model.model import model_data
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastboost.warnings.UnseenCategoryWarning")
 

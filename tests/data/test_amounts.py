@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import fastboost as fb
 from fastboost.data.read.amounts import Unit, find_unit
-from fastboost.model.access import scorer_of
+from fastboost.model.model import scorer_of
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 AMOUNTS = np.random.default_rng(0).lognormal(8, 2, 300).round(2)

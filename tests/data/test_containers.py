@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from fastboost.data.examples import read_examples
 from fastboost.data.read.batches import Batch, Batches
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 
 FRAMES = {
     "pandas": lambda X: X,

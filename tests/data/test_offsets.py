@@ -9,7 +9,7 @@ import pytest
 from helpers import cut, fingerprint, regressor, run_c, run_onnx
 
 import fastboost as fb
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 
 HOURS = np.random.default_rng(0).integers(500 * 24, size=1500)
 

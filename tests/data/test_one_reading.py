@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastboost as fb
-from fastboost.model.access import model_data, scorer_of
+from fastboost.model.model import model_data, scorer_of
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

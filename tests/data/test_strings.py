@@ -11,7 +11,7 @@ import pytest
 from helpers import claims, cut, fingerprint_but, memoriser, regressor
 
 import fastboost as fb
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 
 RANDOM = np.random.default_rng(0)
 AMOUNT, DAY = (

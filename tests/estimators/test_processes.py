@@ -57,8 +57,9 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))
 @pytest.mark.parametrize(
     ("paused", "call"),
     [
+        ("fastboost.model.model.TableScorer", "model.predict(X)"),
         ("fastboost.model.predictor.make_plan", "model.predict(X)"),
-        ("fastboost.explain.credits.trace_paths", "fb.shap_values(model, X[:9]).values"),
+        ("fastboost.explain.attribution.trace_paths", "fb.shap_values(model, X[:9]).values"),
         ("fastboost.model.forest.Forest.depths.compute", "model.predict(X)"),
     ],
 )

@@ -8,11 +8,10 @@ from helpers import classifier, forest_of, frame, numbers, regressor, thirds, wi
 from scipy import sparse
 
 import fastboost as fb
-from fastboost.explain import credits, paths
-from fastboost.explain.credits import paths_of
-from fastboost.model.access import model_data, scorer_of
+from fastboost.explain import attribution, paths
+from fastboost.explain.attribution import paths_of
 from fastboost.model.forest import Forest
-from fastboost.model.model import Model
+from fastboost.model.model import Model, model_data, scorer_of
 
 
 def expected_value(tree, row, known, index=0):
@@ -162,7 +161,7 @@ def test_sparse_rows_are_explained_in_chunks_as_dense_rows_are(monkeypatch):
     X, y = numbers(200, 30)
     X = np.where(X > 0.5, X, 0)
     model = regressor(2, max_depth=3).fit(X, y)
-    monkeypatch.setattr(credits, "CHUNK_CELLS", 100)
+    monkeypatch.setattr(attribution, "CHUNK_CELLS", 100)
     found = fb.shap_values(model, sparse.csr_array(X), n_jobs=1)
     np.testing.assert_array_equal(found.values, fb.shap_values(model, X).values)
 

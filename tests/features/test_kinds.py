@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 import fastboost as fb
 from fastboost.features import KINDS
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 
 TEXT, WORTH = notes(600)
 X, Y = frame(600)

@@ -6,7 +6,7 @@ from scipy import sparse
 
 import fastboost as fb
 from fastboost._kernels.ingest import linear
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 
 X = numbers(2500, 8)[0]
 QUICK = {"learning_rate": 0.3}

@@ -13,7 +13,7 @@ from fastboost._core import limits
 from fastboost._core.rows import ALONE, WeightedRows
 from fastboost._kernels.ingest import incidence, tokens
 from fastboost.features.text import ridge
-from fastboost.features.text.terms import Vocabulary, code_points, kinds_of, tokenise
+from fastboost.features.text.tfidf import Vocabulary, code_points, kinds_of, tokenise
 
 X, Y = notes()
 FRESH, TRUTH = notes(seed=1)
@@ -51,7 +51,7 @@ def test_fewer_kinds_and_more_threads_give_the_same_terms_in_the_same_order(last
     assert np.diff(starts).tolist() == [len(next(tokenise([text], last_kind))[0]) for text in texts]
     vocabulary = Vocabulary.of(texts[:9], ALONE, last_kind)
     found = vocabulary.find(texts, n_threads)
-    np.testing.assert_array_equal(vocabulary.terms[found.places], terms[np.isin(terms, vocabulary.terms)])
+    np.testing.assert_array_equal(vocabulary.ngrams[found.places], terms[np.isin(terms, vocabulary.ngrams)])
 
 
 @pytest.mark.parametrize("n_threads", [1, 3])
@@ -75,7 +75,7 @@ def test_other_scripts_are_folded_and_cut():
 def test_the_solver_finds_ridge_regression_without_each_fold():
     texts, y, rows = list(X.note[:300]), Y[:300] - X.code[:300].astype(int).to_numpy() / 200, WeightedRows.of(300)
     found, is_held = Vocabulary.of(texts, ALONE).find(texts), np.arange(300) % 3 == 0
-    vectors = found.times(np.eye(len(found.term_weights)))
+    vectors = found.times(np.eye(len(found.idf)))
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1)
     predicted, _ = ridge.fit_ridge(found, np.arange(300), y, np.ones(300), [(~is_held, is_held)], rows, 60)
     expected = Ridge(ridge.PENALTY, fit_intercept=False).fit(vectors[~is_held], y[~is_held]).predict(vectors[is_held])

@@ -7,7 +7,7 @@ from helpers import assert_exports_agree, memoriser, regressor
 from sklearn.metrics import roc_auc_score
 
 import fastboost as fb
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:in column")
 

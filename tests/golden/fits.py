@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 import fastboost as fb
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 from fastboost.model.record import TrainingRecord
 from fastboost.model.storage.contents import take_apart
 

@@ -19,7 +19,7 @@ import fastboost as fb
 from fastboost.data.schema.column import ColumnKind, Reading
 from fastboost.features import KINDS
 from fastboost.links import LINKS
-from fastboost.model.access import as_model, model_data
+from fastboost.model.model import as_model, model_data
 
 N_ROWS = 12
 

@@ -10,7 +10,7 @@ from golden.fits import FITS, PINNED, fingerprint
 
 import fastboost as fb
 from fastboost.links import LogisticLink
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 
 
 @pytest.mark.parametrize("name", FITS)

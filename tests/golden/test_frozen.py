@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from golden.frozen import answers, settled
 
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 
 FROZEN = {
     version: pickle.loads(gzip.decompress((Path(__file__).with_name("pickles") / f"{version}.pickle.gz").read_bytes()))

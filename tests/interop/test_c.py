@@ -20,7 +20,7 @@ from helpers import (
 )
 
 import fastboost as fb
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 from fastboost.model.table_scorer import TableScorer
 
 X, Y = numbers(200, missing=0.1)

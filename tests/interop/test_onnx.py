@@ -20,7 +20,7 @@ from helpers import (
 )
 
 import fastboost as fb
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 
 X, Y = numbers(missing=0.1)
 

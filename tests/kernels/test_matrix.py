@@ -9,7 +9,7 @@ from helpers import forest_of, numbers, regressor
 from fastboost._kernels import binning, shapley
 from fastboost._kernels.ingest import grids, hashing
 from fastboost.explain.paths import trace_paths
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 from fastboost.model.predictor import Predictor
 
 N_ROWS, N_COLUMNS = 6, 3

@@ -11,8 +11,8 @@ from scipy import sparse
 from fastboost._kernels import ranking, shapley
 from fastboost._kernels.round import survival
 from fastboost.explain.paths import trace_paths
-from fastboost.model.access import model_data
 from fastboost.model.forest import Forest
+from fastboost.model.model import model_data
 from fastboost.model.predictor import Predictor
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="uses an interval timer")

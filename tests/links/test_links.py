@@ -9,7 +9,7 @@ from scipy import special
 
 import fastboost as fb
 from fastboost.links import LINKS
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 from fastboost.model.model_data import ModelData
 
 X, Y = numbers(40)

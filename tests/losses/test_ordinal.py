@@ -14,7 +14,7 @@ from fastboost._core.rows import WeightedRows
 from fastboost.data.target import Target
 from fastboost.links import OrdinalLink
 from fastboost.losses.ordinal import fit_link
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 
 CUTS = np.array([-4, -1, 0.5, 5])
 

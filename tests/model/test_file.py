@@ -13,7 +13,7 @@ from helpers import classifier, fingerprint, fits_of_every_kind, forest_of, fram
 from sklearn.base import clone
 
 import fastboost as fb
-from fastboost.model.access import model_data, scorer_of
+from fastboost.model.model import model_data, scorer_of
 from fastboost.model.record import TrainingRecord, ValidationResult
 from fastboost.model.storage import file
 from fastboost.model.storage.contents import put_together, take_apart
@@ -156,7 +156,7 @@ def old_model(name):
         ("1: quantiles", {"quantiles", "seed", "method"}),
         ("1: classifier", {"seed", "method"}),
         ("2: huber", {"loss_parameters", "seed"}),
-        ("2: aft", {"loss_parameters", "seed"}),
+        ("2: aft", {"loss_parameters"}),
         ("2: calibrated", set()),
         ("2: step", set()),
         ("3: huber", set()),

@@ -13,8 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastboost as fb
-from fastboost.model.access import model_data
-from fastboost.model.model import Model
+from fastboost.model.model import Model, model_data
 from fastboost.model.storage import file
 
 N_MUTANTS, N_PARTS = int(os.environ.get("FASTBOOST_MUTANTS", 2000)), 8

@@ -1,5 +1,6 @@
 """Both prediction kernels against a walk in Python."""
 
+import pickle
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,7 @@ from helpers import classifier, forest_of, numbers, regressor, thirds
 from scipy import sparse
 
 from fastboost.model.predictor import Predictor
+from fastboost.model.table_scorer import TableScorer
 
 
 def twin_leaves(forest, row):
@@ -88,3 +90,21 @@ def test_threads_that_first_predict_together_share_one_plan(monkeypatch):
     with ThreadPoolExecutor(8) as pool:
         assert len(list(pool.map(model.predict, [X] * 8))) == 8
     assert len(plans) == 1
+
+
+def test_a_fit_builds_no_scorer_and_threads_that_first_predict_together_share_one(monkeypatch):
+    built = []
+
+    def slow_scorer(data):
+        built.append(time.sleep(0.05))
+        return TableScorer(data)
+
+    monkeypatch.setattr("fastboost.model.model.TableScorer", slow_scorer)
+    X, y = numbers()
+    model = regressor().fit(X, y)
+    assert not built
+    with ThreadPoolExecutor(8) as pool:
+        assert len(list(pool.map(model.predict, [X[:1]] * 8))) == 8
+    assert len(built) == 1
+    pickle.loads(pickle.dumps(model))
+    assert len(built) == 2

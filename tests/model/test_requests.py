@@ -12,7 +12,7 @@ from helpers import frame, notes, regressor
 import fastboost as fb
 from fastboost.data.read.tables import open_table
 from fastboost.features.base import with_derived
-from fastboost.model.access import model_data, scorer_of
+from fastboost.model.model import model_data, scorer_of
 
 X, Y = frame(900)
 TEXT, WORTH = notes(900)

@@ -14,7 +14,7 @@ from scipy import sparse
 
 import fastboost as fb
 from fastboost._kernels.predict.ranges import find_ranges
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 from fastboost.warnings import DriftWarning, OffsetWarning
 
 pytestmark = pytest.mark.filterwarnings("error::fastboost.warnings.DriftWarning")

@@ -20,7 +20,7 @@ from fastboost.data.target import Target
 from fastboost.links import EXP
 from fastboost.losses import AbsoluteError, Gamma, Huber, Poisson, Quantile, SquaredError, Tweedie
 from fastboost.losses.objective import Objective
-from fastboost.model.horizon import Horizon
+from fastboost.model.watch import Horizon
 
 SCALE_FREE_LOSSES = (SquaredError, AbsoluteError, Quantile)  # which mean the same for log(y)
 LOSSES = (*SCALE_FREE_LOSSES, Huber, Poisson, Gamma, Tweedie)

@@ -19,8 +19,7 @@ from fastboost.cli.reading import TableFile, Types, open_file, read_whole, requi
 from fastboost.cli.target import as_known_classes, guess_task, has_target
 from fastboost.cli.writing import predictions, reasons, write_tables
 from fastboost.data.read.strings import parse_number
-from fastboost.model.access import model_data, scorer_of
-from fastboost.model.model import Model, load
+from fastboost.model.model import Model, load, model_data, scorer_of
 from fastboost.review.report import report as review
 from fastboost.review.report import validation_report
 

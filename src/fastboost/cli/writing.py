@@ -13,8 +13,7 @@ import pyarrow.parquet
 from fastboost._core.files import replacing
 from fastboost.cli.reading import is_parquet
 from fastboost.explain.shap import shap_values
-from fastboost.model.access import model_data
-from fastboost.model.model import Model
+from fastboost.model.model import Model, model_data
 
 _FORMULA = r"^([\t\r\n]|[\s\p{Z}]*[=+\-@＝＋－＠])"  # how a spreadsheet tells that a cell is one
 _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"

@@ -18,8 +18,7 @@ from fastboost.data.read.batches import Batch
 from fastboost.estimators.dispatch import train
 from fastboost.estimators.members import list_members
 from fastboost.estimators.parameters import FastBoostParameters
-from fastboost.model.access import model_data, scorer_of
-from fastboost.model.model import Model, load
+from fastboost.model.model import Model, load, model_data, scorer_of
 from fastboost.model.model_data import ModelData
 from fastboost.warnings import OffsetWarning
 

@@ -19,7 +19,7 @@ from fastboost.estimators.inputs import warn_of_column_vector
 from fastboost.estimators.parameters import public_estimator
 from fastboost.links import IDENTITY, ORDINAL
 from fastboost.metrics.scores import ndcg
-from fastboost.model.access import model_data, scorer_of
+from fastboost.model.model import model_data, scorer_of
 
 
 class _RowByRow(BaseFastBoost):

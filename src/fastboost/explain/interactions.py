@@ -9,7 +9,7 @@ from fastboost._core.lazy import is_lazy, map_rows
 from fastboost.data.matrix import by_rows
 from fastboost.explain.attribution import attribute_pairs, expected_scores
 from fastboost.explain.shap import shap_values
-from fastboost.model.access import as_model, model_data, scorer_of
+from fastboost.model.model import as_model, model_data, scorer_of
 
 MAX_VALUES = 2**30  # the size limit of a result: 8 GB of float64
 

@@ -1,16 +1,44 @@
-"""Builds the tables of tree edges for TreeSHAP. `_kernels/predict/shapley.pyx` explains the method and its terms."""
+"""The tables of tree edges and players for TreeSHAP. `_kernels/predict/shapley.pyx` explains the method."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from fastboost._kernels import shapley
-from fastboost.explain.directions import DirectionPlayers, direction_features, group_players
 from fastboost.features.base import Source
+from fastboost.features.directions import Directions
 from fastboost.model.forest import ALL_OUTPUTS, Forest
 from fastboost.model.model_data import ModelData
 
+# Where a row's contributions c nearly cancel, c / sum(c) would be huge. So a column's share is
+# (c sum(c) + STEADYING c²) / (sum(c)² + STEADYING sum(c²)), which tends to its share of the squares.
+STEADYING = 0.1
+
 PART_NODES = 2**15  # traced at a time, so that the temporary arrays fit the cache and no NumPy call delays Ctrl-C
+
+
+class DirectionPlayers(NamedTuple):
+    """The Shapley players that are features of one `Directions`: `players[k]` is its feature `parts[k]`."""
+
+    directions: Directions
+    players: list[int]
+    parts: list[int]
+
+    def shares(self, block: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield each player's shares, (rows, columns), given the values `block` of the directions' columns.
+
+        A row's shares sum to 1. A column that pulls against the direction has a negative one.
+        """
+        standardised = self.directions.standardise(np.asarray(block.T, np.float64)).T
+        sources = self.directions.sources()
+        for part in self.parts:
+            weights = self.directions.weights[part]
+            terms = np.ascontiguousarray(standardised * (weights / (np.abs(weights).max() or 1)))
+            shares = terms * (terms.sum(axis=1, keepdims=True) + STEADYING * terms)
+            totals = shares.sum(axis=1, keepdims=True)
+            yield np.where(totals > 1e-200, shares / np.maximum(totals, 1e-200), sources[part].shares)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,12 +115,16 @@ def trace_paths(data: ModelData) -> Paths:
 
 def _find_players(data: ModelData, features: np.ndarray) -> tuple[list[Source], np.ndarray, list[DirectionPlayers]]:
     """Return `Paths.players`, the player of each of `features`, and `Paths.directions`."""
-    known = direction_features(data)
-    used = [feature for feature in features.tolist() if feature in known]
-    spare = {feature: Source((data.schema.n_columns + place,), (1.0,)) for place, feature in enumerate(used)}
-    sources = [spare.get(feature) or data.layout.sources[feature] for feature in features.tolist()]
+    layout, is_used = data.layout, set(features.tolist()).__contains__
+    used = filter(is_used, layout.select(lambda each, _: isinstance(each, Directions)))
+    spare = {feature: Source((column,), (1.0,)) for column, feature in enumerate(used, data.schema.n_columns)}
+    sources = [spare.get(feature) or layout.sources[feature] for feature in features.tolist()]
     players = {source: player for player, source in enumerate(dict.fromkeys(sources))}
-    directions = group_players([(players[spare[feature]], known[feature]) for feature in used])
+    directions = [
+        DirectionPlayers(each, [players[spare[indices[part]]] for part in parts], parts)
+        for each, indices in layout.groups
+        if isinstance(each, Directions) and (parts := [part for part, index in enumerate(indices) if index in spare])
+    ]
     return list(players), np.array([players[source] for source in sources], int), directions
 
 

@@ -11,8 +11,7 @@ from fastboost._core.lazy import is_lazy, map_rows
 from fastboost.data.matrix import Matrix, by_rows, to_dense
 from fastboost.data.schema.schema import Schema
 from fastboost.explain.attribution import attribute_columns, expected_scores
-from fastboost.model.access import as_model, model_data, scorer_of
-from fastboost.model.model import Model
+from fastboost.model.model import Model, as_model, model_data, scorer_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastboost.model.access import model_data
 from fastboost.model.forest import ALL_OUTPUTS, Forest
+from fastboost.model.model import model_data
 
 
 def tree_table(model: Any) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Derived features that need no fitting: calendar parts, arithmetic on two columns, and the number in a string."""
 
-import re
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -10,7 +9,7 @@ from fastboost._core.caching import cached_property
 from fastboost._kernels.predict.features import ArithmeticStep, CalendarStep
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import column_of
-from fastboost.data.read.strings import parse_number, parse_numbers
+from fastboost.data.read.strings import parse_numbers
 from fastboost.data.read.zones import DAY, zone_rules
 from fastboost.data.schema.column import PLAIN, ColumnSpec
 from fastboost.data.schema.schema import Schema
@@ -20,9 +19,6 @@ CALENDAR_PARTS = ("hour", "weekday", "day", "month")
 CALENDAR_SPAN = 1e14  # A time that is more seconds than this from 1970 has missing calendar parts.
 
 OPERATIONS = ("sum", "difference", "product", "ratio")
-
-# The strings that Python and the C and ONNX exports all parse to the same number.
-PORTABLE_NUMBER = r"\s*[-+]?(\d{1,64}\.?\d{0,64}|\.\d{1,64})([eE][-+]?\d{1,2})?\s*"
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,19 +107,6 @@ class Digits(Derived):
         numbers, _ = parse_numbers(rows.strings[self.columns[0]])
         with np.errstate(over="ignore"):
             return PLAIN.encode(numbers).astype(np.float32)[None]
-
-    def check_portable(self, schema: Schema) -> None:
-        """Raise `ValueError` if a training category is a number that the C and ONNX exports cannot parse.
-
-        An example is a number written in non-ASCII digits.
-        """
-        for label in map(str, schema[self.columns[0]].categories):
-            number = parse_number(label)
-            if number is not None and number == number and not re.fullmatch(PORTABLE_NUMBER, label, re.ASCII):
-                raise ValueError(
-                    f"an export cannot read {label!r} in column {schema.name(self.columns[0])!r} as a number: convert "
-                    "the column to numbers, or list it in categorical_features"
-                )
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:

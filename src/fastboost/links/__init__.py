@@ -5,10 +5,8 @@ To add a link, subclass `Link`, make its one instance below, and add that to `LI
 
 from fastboost.links.base import Link, by_row
 from fastboost.links.imported import SignedSquareLink, SoftplusLink, StackedLink, StepLink
-from fastboost.links.ordinal import OrdinalLink
-from fastboost.links.probabilities import LabelsLink, LogisticLink, SigmoidLink, SoftmaxLink
-from fastboost.links.regression import ExpLink, GaussianLink, IdentityLink, SortedLink
-from fastboost.links.survival import AftLink, CoxLink, SurvivalLink
+from fastboost.links.probabilities import LabelsLink, LogisticLink, OrdinalLink, SigmoidLink, SoftmaxLink
+from fastboost.links.regression import AftLink, CoxLink, ExpLink, GaussianLink, IdentityLink, SortedLink, SurvivalLink
 
 __all__ = ["LINKS", "Link", "LogisticLink", "OrdinalLink", "SurvivalLink", "by_row"]
 

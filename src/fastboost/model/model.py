@@ -1,4 +1,7 @@
-"""`Model`, the public class of a fitted model. Pickles name this module, so `Model` and `unpickle` must stay here."""
+"""`Model`, the public class of a fitted model, and the library's own access to its contents.
+
+Pickles name this module, so `Model` and `unpickle` must stay here.
+"""
 
 import os
 from collections.abc import Callable
@@ -6,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastboost._core.caching import FIRST_USE
 from fastboost._core.hints import model_attribute_hint, with_keyword_hints
 from fastboost._core.lazy import is_lazy, map_rows
-from fastboost.links import by_row
+from fastboost.links import SurvivalLink, by_row
 from fastboost.model.description import describe
 from fastboost.model.model_data import ModelData
 from fastboost.model.storage import file
-from fastboost.model.survival import read_curve_times, survival_curves
 from fastboost.model.table_scorer import TableScorer
 
 
@@ -35,15 +38,17 @@ class Model:
     __slots__ = ("__weakref__", "_data", "_scorer")
 
     def __init__(self, data: ModelData) -> None:
-        self._data, self._scorer = data, TableScorer(data)
+        self._data = data
+        self._scorer: TableScorer | None = None
 
     def __getstate__(self) -> bytes:
         return file.encode(self._data)
 
     def __setstate__(self, content: bytes) -> None:
         Model.__init__(self, file.decode(content))
+        self._get_scorer()
 
-    if not TYPE_CHECKING:  # a type checker would take `__getattr__` to mean that every name exists
+    if not TYPE_CHECKING:  # A type checker would take `__getattr__` to mean that every name exists.
 
         def __getattr__(self, name: str) -> Any:
             raise AttributeError(f"a fastboost Model has no attribute {name!r}. {model_attribute_hint(name)}".rstrip())
@@ -113,7 +118,14 @@ class Model:
         ndarray
             (rows, times).
         """
-        times = read_curve_times(self._data, times)
+        if not self._data.hazard_curve.size:
+            raise ValueError(
+                "predict_survival needs a FastBoostSurvival whose fit has ended, and this model is not one"
+            )
+        times = np.atleast_1d(times)
+        if times.ndim != 1 or times.dtype.kind not in "iuf" or not np.all(times >= 0):
+            raise ValueError("times must be a list of durations from 0 up, as numbers in the units of y")
+        times = times.astype(np.float64)
         return self._predict(lambda data, scores: survival_curves(data, scores[0], times), X, offset, n_jobs)
 
     @with_keyword_hints
@@ -170,7 +182,7 @@ class Model:
         ndarray
             (rows, trees): the leaf's number in its tree, as in `tree_table`.
         """
-        return self._scorer.leaves(X, n_jobs)
+        return self._get_scorer().leaves(X, n_jobs)
 
     def describe(self) -> str:
         """Summarise the model's size, settings, validation score and columns as text. A notebook shows it as tables."""
@@ -180,12 +192,22 @@ class Model:
         """Write the model to a file, atomically."""
         file.write(self._data, path)
 
+    def _get_scorer(self) -> TableScorer:
+        """Return the tables for prediction, which one thread builds on first use.
+
+        A fit needs none. A loaded model builds them at once, so that a service's first request does not wait for them.
+        """
+        if self._scorer is None:
+            with FIRST_USE:
+                self._scorer = self._scorer or TableScorer(self._data)
+        return self._scorer
+
     def _predict(
         self, finish: Callable[[ModelData, np.ndarray], np.ndarray], X: Any, offset: Any, n_jobs: int | None
     ) -> Any:
         """Return `finish(data, raw scores)` for `X`; for a Dask collection, lazily and partition by partition."""
         if not is_lazy(X):
-            return finish(self._data, self._scorer.scores(X, offset, n_jobs))
+            return finish(self._data, (self._scorer or self._get_scorer()).scores(X, offset, n_jobs))
         like = finish(self._data, np.empty((len(self._data.forest.baseline), 0)))
         return map_rows(lambda model, rows, offset: model._predict(finish, rows, offset, n_jobs), self, X, offset, like)
 
@@ -200,6 +222,12 @@ def _probabilities(data: ModelData, scores: np.ndarray) -> np.ndarray:
 
 def _raw_scores(data: ModelData, scores: np.ndarray) -> np.ndarray:
     return by_row(scores)
+
+
+def survival_curves(data: ModelData, risks: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Return the probability of no event up to each of `times`, (rows, times), for the rows' raw scores `risks`."""
+    assert isinstance(data.link, SurvivalLink)
+    return data.link.survival(data.hazard_curve, risks, times)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -224,9 +252,32 @@ def load(path: str | os.PathLike[str]) -> Model:
     >>> fb.load("model.fb")
     <fastboost.Model: 50 trees on 2 columns>
     """
-    return Model(file.read(path))
+    model = Model(file.read(path))
+    model._get_scorer()
+    return model
 
 
 def unpickle(content: bytes) -> Model:
     """Rebuild a model that release 0.1 pickled, from the bytes of its model file."""
     return Model(file.decode(content))
+
+
+def as_model(model: Any) -> Model:
+    """Return `model` if it is a `Model`, or its `model_` if it is a fitted estimator. Raise TypeError otherwise."""
+    if isinstance(model, Model):
+        return model
+    if isinstance(getattr(model, "model_", None), Model):
+        return model.model_
+    is_ours = type(model).__module__.startswith("fastboost")
+    cure = "fit it first" if is_ours else "take a pipeline's last step, or import it with from_xgboost or the like"
+    raise TypeError(f"expected a fastboost Model or a fitted estimator, but got a {type(model).__name__}: {cure}")
+
+
+def model_data(model: Any) -> ModelData:
+    """Return the schema, forest, link and other contents of a `Model` or a fitted estimator."""
+    return as_model(model)._data
+
+
+def scorer_of(model: Any) -> TableScorer:
+    """Return the object that computes features and raw scores for a `Model` or a fitted estimator."""
+    return as_model(model)._get_scorer()

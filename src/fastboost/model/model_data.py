@@ -10,10 +10,10 @@ from fastboost.data.schema.schema import Schema
 from fastboost.features.base import Derived, FeatureLayout
 from fastboost.links import Link
 from fastboost.model.forest import Forest
-from fastboost.model.horizon import Horizon
 from fastboost.model.profile import Profile
 from fastboost.model.record import TrainingRecord
 from fastboost.model.terms import Term
+from fastboost.model.watch import Horizon
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,21 +1,25 @@
-"""Predicting raw scores from a feature matrix.
+"""Running a forest on a feature matrix.
 
-The walker follows each row down each tree, and takes any input. The bit-sliced kernel is faster on large dense batches.
-Both give the same bits.
+The walker follows each row down each tree, and takes any input. The bit-sliced kernel is faster on large dense batches,
+but needs a `Plan`: `_kernels/predict/sliced.pyx` explains its method. Both give the same bits.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from fastboost._core.caching import FIRST_USE
 from fastboost._kernels import sliced
+from fastboost._kernels.ingest import grids
 from fastboost._kernels.predict import walk
 from fastboost.data.matrix import AnyMatrix, Matrix, chunks
 from fastboost.model.forest import ALL_OUTPUTS, Forest, Tree
-from fastboost.model.slices import make_plan
 
 MIN_SLICED_ROWS = 256  # smaller batches go to the walker
+
+MAX_LEAVES = 2**13  # beyond this, walking a tree is faster than visiting all of its nodes
+MAX_MASKS = 2**19  # at 64 bytes a mask, 32 MB for each thread
 
 
 class Predictor:
@@ -92,3 +96,135 @@ def run_walker(
     else:
         rows = matrix.tocsr()
         walker.walk_sparse(rows.data, rows.indices, rows.indptr, rows.shape[1], absent, scores, leaves, n_threads)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A forest as tables for the bit-sliced prediction kernel, which tests many rows at once, one bit per row.
+
+    A *mask* holds the bits of one test. Each row of an int32 table is one of the kernel's structs.
+    """
+
+    grids: grids.Grids  # each used feature's sorted thresholds or category codes, to find a value's bin
+    features: np.ndarray  # a `SlicedFeature` for each used feature
+    trees: np.ndarray  # a `SlicedTree` for each tree
+    splits: np.ndarray  # a `SlicedSplit` for each split; in a symmetric tree, for each level; then `AHEAD` of zeros
+    subsets: np.ndarray  # a `Subset` for each categorical split
+    subset_masks: np.ndarray  # for each subset in turn, the indices of its missing-value mask and its categories' masks
+    values: np.ndarray  # float64: each tree's leaf values, by the leaf number's Gray code, or the number if symmetric
+    vectors: np.ndarray  # `Forest.vectors`; if there are any, `values` holds their row numbers
+    n_masks: int  # mask 0 is always empty; then come the features' masks, then room for one tree's subsets
+    max_leaves: int  # the number of leaves in the largest tree
+
+
+def make_plan(forest: Forest) -> Plan | None:
+    """Return the plan for `forest`; None if it is empty, mixes kinds of leaves, or is too large to gain from it."""
+    has_vectors = len(forest.vectors) > 0
+    if not len(forest) or forest.sizes.max() > 2 * MAX_LEAVES or (has_vectors and forest.outputs.max() >= 0):
+        return None
+    nodes, n_trees = forest.nodes, len(forest)
+    splits = np.flatnonzero(nodes["feature"] >= 0)
+    by_set, by_number = splits[nodes["set_size"][splits] >= 0], splits[nodes["set_size"][splits] < 0]
+    set_sizes = nodes["set_size"][by_set]
+
+    features, searches, missing_of, found = _index_features(
+        nodes["feature"][np.concatenate([by_number, by_set.repeat(set_sizes), by_set])],
+        np.concatenate([nodes["threshold"][by_number], forest.categories, np.full(len(by_set), np.inf)]),
+        nodes["feature"][by_set],
+    )
+    n_masks = 1 + int((features[:, 2] + 1).sum())
+    test, missing = np.zeros((2, len(nodes)), np.int64)
+    test[by_number] = found[: len(by_number)]
+    missing[splits] = missing_of[nodes["feature"][splits]]
+
+    # A categorical split's test mask has the rows that are neither in its category set nor missing: those go right.
+    first_subset = np.searchsorted(by_set, forest.starts)
+    test[by_set] = n_masks + np.arange(len(by_set)) - first_subset[forest.tree_of_node[by_set]]
+    listed = found[len(by_number) : len(by_number) + len(forest.categories)]
+    subset_masks = np.insert(listed, forest.category_starts[by_set], missing[by_set])
+    subsets = _table(test[by_set], np.cumsum(set_sizes + 1) - set_sizes - 1, set_sizes + 1)
+    n_masks += int(np.diff(first_subset).max())
+    missing[nodes["missing_left"] == 1] = 0
+    if n_masks > MAX_MASKS:
+        return None
+
+    low, high = forest.leaf_ranges()
+    n_leaves = (forest.sizes + 1) // 2
+    n_bits = np.frexp(n_leaves - 1)[1]
+    is_symmetric, tested = _choose_splits(forest, splits, n_bits, test, missing)
+    first_split = np.searchsorted(forest.tree_of_node[tested], np.arange(n_trees + 1))
+
+    leaves = np.flatnonzero(nodes["feature"] < 0)
+    first_value, owner = np.append(0, np.cumsum(1 << n_bits)), forest.tree_of_node[leaves]
+    values = np.zeros(first_value[-1])
+    places = first_value[owner] + np.where(is_symmetric[owner], low[leaves], low[leaves] ^ low[leaves] >> 1)
+    values[places] = np.arange(len(leaves)) if has_vectors else nodes["value"][leaves]
+    trees = _table(
+        forest.outputs,
+        first_split[:-1],
+        np.diff(first_split),
+        first_subset[:-1],
+        np.diff(first_subset),
+        first_value[:-1],
+        n_bits,
+        is_symmetric,
+    )
+    split_table = _table(test[tested], missing[tested], low[tested], high[forest.left_children[tested]], high[tested])
+    return Plan(
+        searches,
+        features,
+        trees,
+        np.pad(split_table, [(0, sliced.AHEAD), (0, 0)]),
+        subsets,
+        subset_masks.astype(np.int32),
+        values,
+        np.ascontiguousarray(forest.vectors) if has_vectors else np.empty((0, 0)),
+        n_masks,
+        int(n_leaves.max()),
+    )
+
+
+def _table(*columns: np.ndarray) -> np.ndarray:
+    return np.stack(columns, axis=1).astype(np.int32)
+
+
+def _index_features(
+    owners: np.ndarray, points: np.ndarray, categorical: np.ndarray
+) -> tuple[np.ndarray, grids.Grids, np.ndarray, np.ndarray]:
+    """Give a mask index to each distinct threshold or category code, and to each feature's missing values.
+
+    `points` has the thresholds and codes, `owners` the feature of each, and `categorical` the features that are split
+    by category. Return the `SlicedFeature` table, the search grids, the missing-value mask by feature, and the mask of
+    each point.
+    """
+    used = np.unique(owners)
+    owners, points = np.append(owners, used), np.append(points, np.full(len(used), np.inf))
+    order = np.lexsort((points, owners))
+    is_new = np.ones(len(order), bool)
+    is_new[1:] = (np.diff(owners[order]) != 0) | (points[order][1:] != points[order][:-1])
+    edges, edge_owners = points[order][is_new], owners[order][is_new]
+    first_edge = np.searchsorted(edge_owners, used)
+    counts = np.diff(first_edge, append=len(edges)).astype(np.int32)
+    masks = np.empty(len(order), np.int64)
+    masks[order] = np.cumsum(is_new) + np.searchsorted(used, owners[order]) + 1
+    missing_of = np.zeros(used.max(initial=-1) + 1, np.int64)
+    missing_of[used] = first_edge + np.arange(len(used)) + 1
+    features = _table(used, missing_of[used], counts, np.isin(used, categorical))
+    return features, grids.Grids(edges, first_edge, counts), missing_of, masks
+
+
+def _choose_splits(
+    forest: Forest, splits: np.ndarray, n_bits: np.ndarray, test: np.ndarray, missing: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return which trees are symmetric (oblivious), and the node indices of the splits that the kernel evaluates.
+
+    A symmetric tree needs only the first split of each level, listed deepest first. Other trees need all splits. `test`
+    and `missing` are each node's mask indices, and `n_bits` is the bits in each tree's leaf numbers.
+    """
+    owner, depths = forest.tree_of_node[splits], forest.depths[splits]
+    leaders = np.minimum(forest.starts[owner] + (1 << depths.clip(max=20)) - 1, splits)
+    agrees = (test[splits] == test[leaders]) & (missing[splits] == missing[leaders]) & (depths < n_bits[owner])
+    is_symmetric = (forest.sizes == (2 << n_bits) - 1) & (np.bincount(owner, ~agrees, len(forest)) == 0)
+    kept = ~is_symmetric[owner] | (splits == leaders)
+    order = np.lexsort((np.where(is_symmetric[owner], -splits, splits)[kept], owner[kept]))
+    return is_symmetric, splits[kept][order]

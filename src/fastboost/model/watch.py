@@ -1,13 +1,19 @@
-"""The warning of `predict` about a column that matters and is lost, or is on another scale than in training."""
+"""The warnings of `predict` about rows that lie too far ahead, and about a column that is lost or rescaled."""
+
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from fastboost._core.warn import warn
 from fastboost._core.wording import format_number as show
 from fastboost._kernels.predict.ranges import Screen
+from fastboost.data.matrix import Matrix, column_of
 from fastboost.data.schema.schema import Schema
 from fastboost.model.profile import MISSING, Profile, typical_magnitude
-from fastboost.warnings import DriftWarning
+from fastboost.warnings import DriftWarning, HorizonWarning
+
+MAX_REACHES = 2  # a row may lie this many times as far ahead as validation looked, without a warning
 
 MIN_ROWS = 200  # a smaller batch is not checked
 MAX_ROWS = 1000  # of a suspect column are examined
@@ -16,6 +22,28 @@ MAX_COLUMNS = 32
 # A batch may be any slice of a table, such as one month or the top of a sorted file, so the limits are wide.
 MIN_GROWTH = 4  # of the typical magnitude, along with values beyond the training range
 MIN_SHRINKAGE = 8  # of the typical magnitude, which may stay within the range
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """Training ended at `end`, in the units of the time `column`, and validation looked up to `reach` ahead."""
+
+    column: int
+    end: float
+    reach: float
+
+    def warn_if_beyond(self, matrix: Matrix, schema: Schema) -> None:
+        """Warn if a row of `matrix` is later than the last training time by over `MAX_REACHES` times the reach."""
+        times = column_of(matrix, self.column)
+        latest = float(times[0] if len(times) == 1 else np.fmax.reduce(times, initial=-math.inf))
+        if latest - self.end > MAX_REACHES * self.reach:
+            warn(
+                HorizonWarning(
+                    f"column {schema.name(self.column)!r} has times that lie over {MAX_REACHES} times as far ahead "
+                    "of the training rows as validation looked, so the validation score and any quantiles say little "
+                    "about those rows: fit again with later rows"
+                )
+            )
 
 
 class ColumnWatch:

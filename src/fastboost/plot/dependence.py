@@ -10,13 +10,11 @@ from fastboost._core.rules import is_sequence
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import by_rows, in_memory
 from fastboost.data.schema.selection import find_columns
-from fastboost.explain.attribution import attribute_columns
-from fastboost.explain.credits import credit_players, share_out
+from fastboost.explain.attribution import attribute_columns, credit_players, share_out
 from fastboost.explain.dependence import mean_predictions, usual_range
 from fastboost.features.base import with_derived
 from fastboost.links import IDENTITY
-from fastboost.model.access import as_model, model_data, scorer_of
-from fastboost.model.model import Model
+from fastboost.model.model import Model, as_model, model_data, scorer_of
 from fastboost.plot._axis import ColumnAxis
 from fastboost.plot._canvas import COOL, GREY, MAX_ROWS, axes_for, legend_beside, of_class, one_output, spread_rows
 

@@ -8,7 +8,7 @@ import numpy as np
 from fastboost._core.rules import integer
 from fastboost.data.arguments import as_classes, as_numbers, read_argument
 from fastboost.links import LOGISTIC, Link, SurvivalLink
-from fastboost.model.access import as_model, model_data
+from fastboost.model.model import as_model, model_data
 from fastboost.plot._canvas import COOL, GREY, as_text, axes_for, legend_beside, of_class, one_output
 
 MAX_NAMED_CURVES = 10

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.rules import one_of
-from fastboost.model.access import as_model, model_data
+from fastboost.model.model import as_model, model_data
 from fastboost.plot._canvas import COOL, GREY, WARM, as_text, axes_for, label_rows, largest
 
 

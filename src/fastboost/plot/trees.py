@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.rules import integer
-from fastboost.model.access import model_data
 from fastboost.model.forest import ALL_OUTPUTS, Forest
+from fastboost.model.model import model_data
 from fastboost.model.model_data import ModelData
 from fastboost.plot._canvas import GREY, as_text, axes_for
 

@@ -9,7 +9,7 @@ from fastboost._core.lazy import is_lazy, row_blocks
 from fastboost._core.threads import count_threads
 from fastboost.data.matrix import dense_blocks, in_memory
 from fastboost.data.schema.schema import Schema
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 from fastboost.model.profile import MISSING, N_BINS, OTHER, UNSEEN, Profile, count_bins
 
 BLOCK_VALUES = 2**22  # counted at a time

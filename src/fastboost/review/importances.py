@@ -10,7 +10,7 @@ from fastboost._core.rules import one_of
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import to_dense
 from fastboost.data.read.batches import Batch
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 from fastboost.review.rows import Rows
 
 MAX_ROWS = 10_000  # that are permuted. Fewer rows are permuted several times, for about as many predictions.

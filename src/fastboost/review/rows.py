@@ -18,7 +18,7 @@ from fastboost.data.target import Target, start_scores
 from fastboost.data.task_targets import read_target
 from fastboost.features.base import with_derived
 from fastboost.losses.objective import Objective
-from fastboost.model.access import scorer_of
+from fastboost.model.model import scorer_of
 from fastboost.model.model_data import ModelData
 from fastboost.model.table_scorer import TableScorer
 from fastboost.review.task import Task

@@ -1,6 +1,6 @@
 from numpy import ndarray
 
-from fastboost.model.slices import Plan
+from fastboost.model.predictor import Plan
 
 class Slicer:
     def __init__(self, plan: Plan) -> None: ...

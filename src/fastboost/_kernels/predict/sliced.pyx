@@ -9,7 +9,7 @@ For a block of rows:
    In a symmetric tree the bits of the leaf's number are simply the masks of its levels.
 4. Transposing those bits gives each row an index into the tree's values.
 
-`model/slices.py` prepares the plan, which is the forest as tables of the structs below.
+`model/predictor.py` prepares the plan, which is the forest as tables of the structs below.
 A thread owns its blocks of rows and its workspace.
 """
 from libc.stdint cimport int32_t, uint8_t, uint64_t
@@ -125,7 +125,7 @@ cdef inline void transpose(Mask* planes) noexcept nogil:
 cdef class Slicer:
     """Predicts for batches of dense rows, 512 rows at a time, with one bit for each row.
 
-    `plan` is the forest as lookup tables: a `Plan` of `model/slices.py`.
+    `plan` is the forest as lookup tables: a `Plan` of `model/predictor.py`.
     """
 
     cdef object plan

@@ -14,7 +14,7 @@ from fastboost._core.rows import WeightedRows
 from fastboost._kernels.ingest.tokens import TermKind
 from fastboost.data.read.columns import LabelColumn
 from fastboost.features.text.effort import TextEffort
-from fastboost.features.text.terms import kinds_of, text_of, tokenise
+from fastboost.features.text.tfidf import kinds_of, text_of, tokenise
 
 BENCHMARK_SECONDS = 4.5e-4
 SAMPLE_ROWS = 200  # that are tokenised to measure a column

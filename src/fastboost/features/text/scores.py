@@ -1,4 +1,4 @@
-"""The features of a text column: its length, and for each output the score of a linear model on its terms."""
+"""The features of a text column: its length, and for each output the score of a linear model on its n-grams."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from fastboost.features.base import Derived, NextArray, expect
 from fastboost.features.signal import TargetSignal
 from fastboost.features.text.effort import FULL_EFFORT, TextEffort
 from fastboost.features.text.ridge import Folds, fit_ridge
-from fastboost.features.text.terms import Vocabulary, code_points, kinds_of, texts_of
+from fastboost.features.text.tfidf import Vocabulary, code_points, kinds_of, texts_of
 
 N_TOP_WORDS = 8
 
@@ -26,15 +26,14 @@ N_TOP_WORDS = 8
 class TextScores(Derived):
     """The features of one text column: the text's length, and a fitted linear model's score for each output.
 
-    `parts` names the features. The models weight the TF-IDF terms of `vocabulary` by `coefficients`, (terms, scores).
-    `telling_words` has the words with the largest coefficients.
+    The models weight the TF-IDF values of the `vocabulary` by `coefficients`.
     """
 
     kind: ClassVar[str] = "text"
     columns: tuple[int, ...]
     parts: tuple[str, ...]  # "length", unless it was dropped, and then the names of the scores
     vocabulary: Vocabulary
-    coefficients: np.ndarray  # float32, (terms, scores)
+    coefficients: np.ndarray  # float32, (n-grams, scores)
     telling_words: tuple[str, ...] = ()  # the words with the largest coefficients, which `describe()` shows
 
     def compute(self, rows: EncodedRows, n_threads: int = 1) -> np.ndarray:
@@ -52,18 +51,19 @@ class TextScores(Derived):
         return self._with_parts(kept, coefficients=self.coefficients[:, scores])
 
     def arrays(self) -> list[np.ndarray]:
-        return [self.vocabulary.terms, self.vocabulary.weights, self.coefficients.ravel()]
+        return [self.vocabulary.ngrams, self.vocabulary.weights, self.coefficients.ravel()]
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        terms, weights, coefficients = next_array("u8"), next_array("f4"), next_array("f4")
+        ngrams, weights, coefficients = next_array("u8"), next_array("f4"), next_array("f4")
         expect([schema[index].reading for index in columns] == ["text"], "text scores are not of a text column")
         expect(
-            len(terms) == len(weights) <= limits.MAX_TERMS and np.all(terms[1:] > terms[:-1]), "a vocabulary is wrong"
+            len(ngrams) == len(weights) <= limits.MAX_TERMS and np.all(ngrams[1:] > ngrams[:-1]),
+            "a vocabulary is wrong",
         )
         expect(np.isfinite(weights).all() and np.isfinite(coefficients).all(), "a text's weights are not finite")
         n_scores = len(parts) - (parts[0] == "length")
-        return cls(columns, parts, Vocabulary(terms, weights), coefficients.reshape(len(terms), n_scores))
+        return cls(columns, parts, Vocabulary(ngrams, weights), coefficients.reshape(len(ngrams), n_scores))
 
     @cached_property
     def _weighted(self) -> np.ndarray:
@@ -111,7 +111,7 @@ class TextDeriver:
         return np.vstack([lengths, self._solve(signal())[0]]).astype(np.float32)
 
     def _solve(self, signal: TargetSignal) -> tuple[np.ndarray, np.ndarray]:
-        """Return the out-of-fold scores, (outputs, rows), and the coefficients fitted on all rows, (terms, outputs).
+        """Return the out-of-fold scores, (outputs, rows), and the coefficients fitted on all rows, (n-grams, outputs).
 
         The result is cached per set of training rows, so that the members of a refit reuse the final model's solution.
         """
@@ -141,7 +141,7 @@ class TextDeriver:
             fit_ridge(matrix, codes, residuals[chosen], hessians[chosen], sampled_folds, rows, self.effort.max_steps)[1]
             for residuals, hessians in _goals(signal)
         ]
-        coefficients = np.stack(by_output, axis=2)  # (terms, folds, outputs)
+        coefficients = np.stack(by_output, axis=2)  # (n-grams, folds, outputs)
         scores = np.full((len(by_output), self.rows.count), np.nan)
         for fold, (_, predicted) in enumerate(folds):
             matrix, codes = self.matrix.take(self.codes[predicted])
@@ -150,17 +150,17 @@ class TextDeriver:
 
     def _top_words(self, coefficients: np.ndarray) -> tuple[str, ...]:
         """Return the words with the largest absolute coefficients."""
-        terms = self.vocabulary.terms
-        words = np.flatnonzero(kinds_of(terms) == tokens.TermKind.WORD)
+        ngrams = self.vocabulary.ngrams
+        words = np.flatnonzero(kinds_of(ngrams) == tokens.TermKind.WORD)
         sizes = np.abs(coefficients[words]).max(axis=1, initial=0)
         best = words[np.argsort(-sizes, kind="stable")[:N_TOP_WORDS]]
         spellings: dict[int, str] = {}
-        for place in best.tolist():  # terms are hashes, so recover the spelling from a local text that has the word
+        for place in best.tolist():  # n-grams are hashes, so recover the spelling from a local text that has the word
             if len(entries := np.flatnonzero(self.matrix.places == place)):
                 text = self.texts[int(self.matrix.starts.searchsorted(entries[0], "right")) - 1]
                 spellings |= dict(tokens.words_of(code_points(text)))
-        everyone = {term: word for own in self.rows.comm.gather(spellings) for term, word in own.items()}
-        return tuple(everyone[term] for term in terms[best].tolist() if term in everyone)
+        everyone = {ngram: word for own in self.rows.comm.gather(spellings) for ngram, word in own.items()}
+        return tuple(everyone[ngram] for ngram in ngrams[best].tolist() if ngram in everyone)
 
 
 def _goals(signal: TargetSignal) -> Iterator[tuple[np.ndarray, np.ndarray]]:

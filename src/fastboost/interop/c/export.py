@@ -8,10 +8,10 @@ from typing import Any
 from fastboost.interop.c.features import feature_statements, how_to_pass
 from fastboost.interop.c.scores import forest_tables, score_statements
 from fastboost.interop.c.source import Source, as_bytes, quoted
-from fastboost.interop.limits import refuse_vectors
+from fastboost.interop.shared import refuse_vectors
 from fastboost.links import Link, LogisticLink
-from fastboost.model.access import model_data
 from fastboost.model.forest import Forest
+from fastboost.model.model import model_data
 from fastboost.model.model_data import ModelData
 
 MAX_FEATURES = 100_000  # the exported code keeps a row's features on the stack

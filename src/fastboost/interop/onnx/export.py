@@ -3,11 +3,11 @@
 from typing import Any
 
 from fastboost._core.rules import Rule
-from fastboost.interop.limits import refuse_vectors
 from fastboost.interop.onnx.features import add_features
 from fastboost.interop.onnx.graph import Graph
 from fastboost.interop.onnx.scores import add_scores
-from fastboost.model.access import model_data
+from fastboost.interop.shared import refuse_vectors
+from fastboost.model.model import model_data
 
 
 def to_onnx(model: Any, *, ml_opset: int = 5) -> Any:

@@ -14,12 +14,12 @@ from fastboost.data.schema.schema import Schema
 from fastboost.features import KINDS
 from fastboost.features.base import Derived, FeatureLayout, NextArray, as_type, expect
 from fastboost.links import LINKS, Link, LogisticLink, OrdinalLink, SurvivalLink
-from fastboost.model.horizon import Horizon
 from fastboost.model.model_data import ModelData
 from fastboost.model.profile import N_BINS, N_MARKS, Profile
 from fastboost.model.record import TrainingRecord
 from fastboost.model.storage import packing
 from fastboost.model.terms import TERMS, Term
+from fastboost.model.watch import Horizon
 
 
 class _DerivedEntry(TypedDict):

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastboost.explain.dependence import usual_range
 from fastboost.losses.survival import Timeline
-from fastboost.model.survival import survival_curves
+from fastboost.model.model import survival_curves
 from fastboost.review.analysis import Analysis
 from fastboost.review.page.charts import Axis, Chart, calibration_chart, histogram_chart, share_axis, span_of
 from fastboost.review.page.markup import (

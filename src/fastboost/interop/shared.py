@@ -1,13 +1,17 @@
-"""A categorical column's `CategoryMatcher` as lookup tables, which the C and ONNX exports share."""
+"""What the C and ONNX exports share: a column's `CategoryMatcher` as lookup tables, and what neither can express."""
 
 import math
+import re
 from dataclasses import dataclass
 
-from fastboost.data.read.strings import GAP_WORDS, TRUTH_WORDS, fold
+from fastboost.data.read.strings import GAP_WORDS, TRUTH_WORDS, fold, parse_number
 from fastboost.data.schema.column import UNSEEN, ColumnSpec
+from fastboost.data.schema.schema import Schema
 
 MISSING = -2  # in a table, beside category codes and `UNSEEN`
 NOT_FOUND = -3  # by one table, so that the next is tried
+# Python and both exports parse these strings to the same number.
+PORTABLE_NUMBER = r"\s*[-+]?(\d{1,64}\.?\d{0,64}|\.\d{1,64})([eE][-+]?\d{1,2})?\s*"
 MAX_FOLDED_LENGTH = 200  # characters; a longer category is matched only exactly
 
 
@@ -49,3 +53,26 @@ class Spellings:
 
 def _fits_double(number: float) -> bool:
     return not isinstance(number, int) or abs(number) <= 2**53
+
+
+def refuse_vectors(schema: Schema, export: str) -> None:
+    """Raise ValueError if a column holds vectors, since the `export` takes one value for each column."""
+    if schema.vector_columns:
+        raise ValueError(
+            f"column {schema.name(schema.vector_columns[0])!r} holds vectors, which {export} cannot take: fit with a "
+            "column for each of their numbers"
+        )
+
+
+def check_digits(schema: Schema, index: int) -> None:
+    """Raise `ValueError` if a training category is a number that the C and ONNX exports cannot parse.
+
+    An example is a number written in non-ASCII digits.
+    """
+    for label in map(str, schema[index].categories):
+        number = parse_number(label)
+        if number is not None and number == number and not re.fullmatch(PORTABLE_NUMBER, label, re.ASCII):
+            raise ValueError(
+                f"an export cannot read {label!r} in column {schema.name(index)!r} as a number: convert "
+                "the column to numbers, or list it in categorical_features"
+            )

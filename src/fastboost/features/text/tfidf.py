@@ -1,4 +1,4 @@
-"""Texts as TF-IDF vectors of hashed terms: words, word bigrams and character n-grams."""
+"""Texts as TF-IDF vectors of hashed n-grams: words, word bigrams and character n-grams."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -32,13 +32,13 @@ def code_points(text: str) -> np.ndarray:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4").astype(np.uint32)
 
 
-def kinds_of(terms: np.ndarray) -> np.ndarray:
-    """Return the `TermKind` of each of the hashed `terms`, as integers."""
-    return (terms & np.uint64(3)).astype(np.int8)
+def kinds_of(ngrams: np.ndarray) -> np.ndarray:
+    """Return the `TermKind` of each of the hashed `ngrams`, as integers."""
+    return (ngrams & np.uint64(3)).astype(np.int8)
 
 
 def tokenise(texts: Sequence[str], last_kind: TermKind, n_threads: int = 1) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield, for each chunk of `texts`, their distinct terms of the kinds up to `last_kind`, and the texts' offsets."""
+    """Yield, for each chunk of `texts`, their distinct n-grams up to `last_kind`, and where each text's start."""
     for first in range(0, len(texts), CHUNK_TEXTS):
         chunk = texts[first : first + CHUNK_TEXTS]
         starts = np.cumsum([0, *map(len, chunk)], dtype=np.int64)
@@ -46,40 +46,40 @@ def tokenise(texts: Sequence[str], last_kind: TermKind, n_threads: int = 1) -> I
 
 
 @dataclass(frozen=True, eq=False)
-class TermMatrix:
-    """The TF-IDF matrix of some texts, stored as the sparse pattern of which terms each text contains.
+class TfidfMatrix:
+    """The TF-IDF matrix of some texts, stored as the sparse pattern of which n-grams each text contains.
 
-    A text's vector has the IDF weight of each of its terms, and is scaled to unit L2 norm.
+    A text's vector has the IDF weight of each of its n-grams, and is scaled to unit L2 norm.
 
-    Text i has the vocabulary indices `places[starts[i]:ends[i]]`, and `term_weights` is the IDF weights.
+    Text i has the vocabulary indices `places[starts[i]:ends[i]]`, and `idf` is the IDF weights.
     """
 
-    places: np.ndarray  # int32: the vocabulary indices of each text's terms, concatenated
+    places: np.ndarray  # int32: the vocabulary indices of each text's n-grams, concatenated
     starts: np.ndarray  # int64, (texts,)
     ends: np.ndarray  # int64, (texts,)
-    term_weights: np.ndarray  # (terms, 1): the IDF weights
+    idf: np.ndarray  # (n-grams, 1): the IDF weights
     n_threads: int = 1
 
     @cached_property
     def text_scales(self) -> np.ndarray:
-        """(texts, 1): 1 / the L2 norm of each text's unscaled vector, or 0 if the text has no known term."""
-        squares = self.sum_by_text(self.term_weights**2)
+        """(texts, 1): 1 / the L2 norm of each text's unscaled vector, or 0 if the text has no known n-gram."""
+        squares = self.sum_by_text(self.idf**2)
         return np.divide(1, np.sqrt(squares), out=np.zeros_like(squares), where=squares > 0)
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
-        """Multiply the TF-IDF matrix by `coefficients`, (terms, k), and return (texts, k)."""
-        return self.text_scales * self.sum_by_text(np.multiply(self.term_weights, coefficients, order="C"))
+        """Multiply the TF-IDF matrix by `coefficients`, (n-grams, k), and return (texts, k)."""
+        return self.text_scales * self.sum_by_text(np.multiply(self.idf, coefficients, order="C"))
 
     def sum_by_text(self, values: np.ndarray) -> np.ndarray:
-        """Return (texts, k): for each text, the sum of `values`, (terms, k), over its terms."""
+        """Return (texts, k): for each text, the sum of `values`, (n-grams, k), over its n-grams."""
         return incidence.sum_by_row(self.places, self.starts, self.ends, values, self.n_threads)
 
-    def sum_by_term(self, values: np.ndarray) -> np.ndarray:
-        """Return (terms, k): for each term, the sum of the whole numbers `values`, (texts, k), over its texts."""
-        n_terms = len(self.term_weights)
-        return incidence.sum_by_column(self.places, self.starts, self.ends, values, n_terms, self.n_threads)
+    def sum_by_ngram(self, values: np.ndarray) -> np.ndarray:
+        """Return (n-grams, k): for each n-gram, the sum of the whole numbers `values`, (texts, k), over its texts."""
+        n_ngrams = len(self.idf)
+        return incidence.sum_by_column(self.places, self.starts, self.ends, values, n_ngrams, self.n_threads)
 
-    def take(self, codes: np.ndarray) -> tuple["TermMatrix", np.ndarray]:
+    def take(self, codes: np.ndarray) -> tuple["TfidfMatrix", np.ndarray]:
         """Return the matrix of the distinct texts among the indices `codes`, and the index of each code in it."""
         distinct, new_codes = np.unique(codes, return_inverse=True)
         return replace(self, starts=self.starts[distinct], ends=self.ends[distinct]), new_codes
@@ -87,56 +87,56 @@ class TermMatrix:
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """The words and character n-grams that a model knows: sorted hashes in `terms`, and their IDF `weights`."""
+    """The words and character n-grams that a model knows: sorted hashes in `ngrams`, and their IDF `weights`."""
 
-    terms: np.ndarray  # uint64, ascending: the terms' hashes
+    ngrams: np.ndarray  # uint64, ascending: the n-grams' hashes
     weights: np.ndarray  # float32: the IDF, times `CHARACTER_WEIGHT` for a character n-gram
 
     @classmethod
     def of(
         cls, texts: Sequence[str], comm: Communicator, last_kind: TermKind = TermKind.CHARACTERS, n_threads: int = 1
     ) -> "Vocabulary":
-        """Build the vocabulary from the most frequent terms that occur in at least two of all workers' `texts`.
+        """Build the vocabulary from the most frequent n-grams that occur in at least two of all workers' `texts`.
 
-        It has only the kinds of term up to `last_kind`.
+        It has only the kinds of n-gram up to `last_kind`.
         """
-        chunks = (terms for terms, _ in tokenise(texts, last_kind, n_threads))
+        chunks = (ngrams for ngrams, _ in tokenise(texts, last_kind, n_threads))
         own = np.unique(np.concatenate([np.empty(0, np.uint64), *chunks]), return_counts=True)
-        terms, counts = own
+        ngrams, counts = own
         if comm.size > 1:
-            terms, places = np.unique(comm.join(own[0]), return_inverse=True)
-            counts = np.bincount(places, comm.join(own[1]), len(terms)).astype(np.int64)
+            ngrams, places = np.unique(comm.join(own[0]), return_inverse=True)
+            counts = np.bincount(places, comm.join(own[1]), len(ngrams)).astype(np.int64)
         repeated = np.flatnonzero(counts > 1)
         kept = np.sort(repeated[np.argsort(-counts[repeated], kind="stable")[: limits.MAX_TERMS]])
         weights = 1 + gradients.logs((1.0 + sum(comm.gather(len(texts)))) / (1 + counts[kept]))
-        is_characters = kinds_of(terms[kept]) == TermKind.CHARACTERS
-        return cls(terms[kept], (weights * np.where(is_characters, CHARACTER_WEIGHT, 1)).astype(np.float32))
+        is_characters = kinds_of(ngrams[kept]) == TermKind.CHARACTERS
+        return cls(ngrams[kept], (weights * np.where(is_characters, CHARACTER_WEIGHT, 1)).astype(np.float32))
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, np.ndarray]]:
         return Vocabulary, (
-            self.terms,
+            self.ngrams,
             self.weights,
         )  # workers pickle models, and the compiled `_index` cannot be pickled
 
     @cached_property
     def _index(self) -> tokens.TermIndex:
-        return tokens.TermIndex(self.terms)
+        return tokens.TermIndex(self.ngrams)
 
     @cached_property
-    def _term_weights(self) -> np.ndarray:
+    def _idf(self) -> np.ndarray:
         return self.weights.astype(np.float64)[:, None]
 
     @cached_property
     def _last_kind(self) -> TermKind:
-        """The last kind that any term has. Texts need not be searched for the later, costlier kinds."""
-        return TermKind(kinds_of(self.terms).max(initial=TermKind.WORD))
+        """The last kind that any n-gram has. Texts need not be searched for the later, costlier kinds."""
+        return TermKind(kinds_of(self.ngrams).max(initial=TermKind.WORD))
 
-    def find(self, texts: Sequence[str], n_threads: int = 1) -> TermMatrix:
-        """Tokenise `texts` and return their TF-IDF matrix, in which a term counts once per text, even if it recurs.
+    def find(self, texts: Sequence[str], n_threads: int = 1) -> TfidfMatrix:
+        """Tokenise `texts` and return their TF-IDF matrix, in which an n-gram counts once per text, even if it recurs.
 
         Terms outside the vocabulary are ignored.
         """
         chunks = tokenise(texts, self._last_kind, n_threads)
         places, bounds = zip(*(self._index.find(*chunk, n_threads) for chunk in chunks), strict=True)
         starts = np.cumsum(np.concatenate([[0], *map(np.diff, bounds)]), dtype=np.int64)
-        return TermMatrix(np.concatenate(places), starts[:-1], starts[1:], self._term_weights, n_threads)
+        return TfidfMatrix(np.concatenate(places), starts[:-1], starts[1:], self._idf, n_threads)
