@@ -21,8 +21,8 @@ from fastboost.model.terms.base import secants
 
 _inner_models: "WeakKeyDictionary[Term, Model]" = WeakKeyDictionary()
 
-CHUNK_CELLS = 2**22  # the cells of input and result in one chunk, which bounds the memory
-BLOCK_ROWS = 32  # the kernel works on this many rows at once
+CHUNK_CELLS = 2**22  # A chunk has this many cells of input and result, which bounds the memory.
+BLOCK_ROWS = 32  # The kernel works on this many rows at once.
 
 _prepared: "WeakKeyDictionary[Model, tuple[Paths, shapley.Explainer]]" = WeakKeyDictionary()
 
@@ -67,7 +67,7 @@ def _with_terms(
         term.add_attributions(matrix, data.layout, own_part(inner))
         runs = inner.sum(axis=tuple(range(1, inner.ndim - 1)), keepdims=True)
         slopes = secants(runs, term.transform(typical + runs) - term.transform(typical))
-        values += inner * np.where(np.abs(runs) < 1e-9, term.transform(typical), slopes)  # exp is its own slope.
+        values += inner * np.where(np.abs(runs) < 1e-9, term.transform(typical), slopes)  # The slope of exp is exp.
     return values
 
 
@@ -112,10 +112,8 @@ def credit_columns(model: Model, matrix: Matrix, n_jobs: int | None) -> np.ndarr
 def credit_pairs(model: Model, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
     """Return the forest's interaction values, (rows, input columns, input columns, outputs)."""
     paths, n_columns = paths_of(model), model_data(model).schema.n_columns
-    values, players = (
-        np.zeros((matrix.shape[0], n_columns, n_columns, len(paths.expected))),
-        np.arange(len(paths.players)),
-    )
+    values = np.zeros((matrix.shape[0], n_columns, n_columns, len(paths.expected)))
+    players = np.arange(len(paths.players))
     for rows, credits in credit_players(model, matrix, n_jobs, by_pairs=True):
         pairs = (credits + credits.swapaxes(2, 3)) / 2
         pairs[..., players, players] = 2 * pairs[..., players, players] - pairs.sum(axis=3)
@@ -130,15 +128,14 @@ def credit_players(
     """Yield, for each chunk of the feature `matrix`, its slice of rows and its Shapley values by player.
 
     The values are (rows, outputs, players). With `by_pairs` they are (rows, outputs, players, players): the diagonal
-    has the Shapley values, and the entries (i, j) and (j, i) sum to twice the pair's interaction value. A player is a
-    set of features that get one Shapley value: those attributed to the same input columns in the same shares.
+    has the Shapley values, and the entries (i, j) and (j, i) sum to twice the pair's interaction value.
     """
     paths, n_rows = paths_of(model), matrix.shape[0]
     n_outputs, n_players = len(paths.expected), len(paths.players)
     shape = (n_outputs, n_players, n_players) if by_pairs else (n_outputs, n_players)
     n_threads, n_credits = _count_threads(n_jobs, n_rows), int(np.prod(shape))
     size = 1 if n_credits > CHUNK_CELLS else _chunk_rows(len(paths.features) + n_credits, n_threads)
-    if not n_players:  # no tree has a split
+    if not n_players:  # No tree has a split.
         return
     for rows, chunk in _dense_chunks(model, matrix, size):
         credits = np.empty((len(chunk), n_credits))
@@ -172,9 +169,8 @@ def _share_directions(values: np.ndarray, paths: Paths, matrix: Matrix) -> np.nd
         for rows, block in dense_blocks(matrix, columns, max(CHUNK_CELLS // 16 // (values[:1].size + 1), 1)):
             total = np.zeros((len(block), len(columns), *values.shape[2:]))
             for player, shares in zip(group.players, group.shares(block), strict=True):
-                total += values[rows, paths.players[player].columns] * shares.reshape(
-                    *shares.shape, *[1] * (values.ndim - 2)
-                )
+                own = values[rows, paths.players[player].columns]
+                total += own * shares.reshape(*shares.shape, *[1] * (values.ndim - 2))
             shared[rows, columns] += total
     return shared
 

@@ -13,7 +13,7 @@ from fastboost.data.target import start_scores
 from fastboost.features.base import with_derived
 from fastboost.model.table_scorer import TableScorer
 
-FENCE = 2.0  # an outlier lies this many times the width of the central 98% of values beyond them
+FENCE = 2.0  # An outlier lies beyond the central 98% of the values by this many times their range.
 
 
 def mean_predictions(
@@ -46,7 +46,7 @@ def usual_range(values: np.ndarray) -> tuple[float, float]:
     if len(finite) < 20:
         return (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
     low, high = np.quantile(finite, 0.01, method="higher"), np.quantile(finite, 0.99, method="lower")
-    if low >= high:  # nearly all are one value, such as 0, and then it is the others that matter
+    if low >= high:  # Nearly all values are the same, such as 0, and then it is the others that matter.
         others = finite[finite != low]
         inner = usual_range(others) if len(others) else (low, low)
         return float(min(low, inner[0])), float(max(low, inner[1]))

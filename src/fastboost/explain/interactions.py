@@ -11,7 +11,7 @@ from fastboost.explain.attribution import attribute_pairs, expected_scores
 from fastboost.explain.shap import shap_values
 from fastboost.model.model import as_model, model_data, scorer_of
 
-MAX_VALUES = 2**30  # the size limit of a result: 8 GB of float64
+MAX_VALUES = 2**30  # A result may take up to 8 GB.
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,8 @@ from fastboost.model.model_data import ModelData
 # (c sum(c) + STEADYING c²) / (sum(c)² + STEADYING sum(c²)), which tends to its share of the squares.
 STEADYING = 0.1
 
-PART_NODES = 2**15  # traced at a time, so that the temporary arrays fit the cache and no NumPy call delays Ctrl-C
+# Nodes are traced this many at a time, so that temporary arrays fit the cache and no NumPy call delays Ctrl-C.
+PART_NODES = 2**15
 
 
 class DirectionPlayers(NamedTuple):
@@ -35,8 +36,8 @@ class DirectionPlayers(NamedTuple):
         sources = self.directions.sources()
         for part in self.parts:
             weights = self.directions.weights[part]
-            terms = np.ascontiguousarray(standardised * (weights / (np.abs(weights).max() or 1)))
-            shares = terms * (terms.sum(axis=1, keepdims=True) + STEADYING * terms)
+            contributions = np.ascontiguousarray(standardised * (weights / (np.abs(weights).max() or 1)))
+            shares = contributions * (contributions.sum(axis=1, keepdims=True) + STEADYING * contributions)
             totals = shares.sum(axis=1, keepdims=True)
             yield np.where(totals > 1e-200, shares / np.maximum(totals, 1e-200), sources[part].shares)
 
@@ -46,22 +47,23 @@ class Paths:
     """A model as the tables that the TreeSHAP kernel reads: its trees' edges, and Gauss-Legendre quadrature points.
 
     Each of `players` is a set of features that get one Shapley value: those attributed to the same input columns in the
-    same shares. `expected` is SHAP's base value.
+    same shares. `expected` is SHAP's base value: the mean raw score, weighted by cover. `categories` and `vectors` are
+    the forest's.
     """
 
-    features: np.ndarray  # the features that the forest splits on; an edge's `feature` indexes this array
+    features: np.ndarray  # The features that the forest splits on. An edge's `feature` indexes this array.
     # Each player's input columns, and their shares of its value. A direction's shares vary by row, so it has a spare
     # column instead: the k-th of all the players in `directions` has the k-th after the input columns.
     players: list[Source]
     directions: list[DirectionPlayers]
-    shares: np.ndarray  # the same as the kernel's `Share`s
-    edges: np.ndarray  # the kernel's `Edge` for each node but the roots, tree by tree and depth first
-    trees: np.ndarray  # its `TreeEdges` for each tree
-    points: np.ndarray  # its `Point` for each Gauss-Legendre point
-    categories: np.ndarray  # `Forest.categories`
-    vectors: np.ndarray  # `Forest.vectors`
-    costs: np.ndarray  # (2, trees + 1): running totals of `_estimate_costs`, from 0
-    expected: np.ndarray  # (outputs,): the cover-weighted mean raw score, which is SHAP's base value
+    shares: np.ndarray  # The kernel's `Share` structs, which say the same as `players`.
+    edges: np.ndarray  # An `Edge` for each node but the roots, tree by tree and depth first.
+    trees: np.ndarray  # A `TreeEdges` for each tree.
+    points: np.ndarray  # A `Point` for each Gauss-Legendre point.
+    categories: np.ndarray
+    vectors: np.ndarray
+    costs: np.ndarray  # The running totals of `_estimate_costs` from 0, as (2, trees + 1).
+    expected: np.ndarray  # (outputs,)
 
     @property
     def n_spare_columns(self) -> int:
@@ -170,9 +172,9 @@ def _link_players(forest: Forest, edges: np.ndarray, parents: np.ndarray) -> tup
     for splits in forest.levels():
         earlier, own = splits.copy(), player[forest.left_children[splits]]
         searching = np.arange(len(splits))
-        while len(
-            searching := searching[(player[earlier[searching]] != own[searching]) & (player[earlier[searching]] >= 0)]
-        ):
+        while len(searching):
+            above = player[earlier[searching]]
+            searching = searching[(above != own[searching]) & (above >= 0)]
             earlier[searching] = parents[earlier[searching]]
         for child in (forest.left_children[splits], forest.left_children[splits] + 1):
             edges["previous"][child] = forest.depths[earlier]
@@ -201,7 +203,7 @@ def _estimate_costs(forest: Forest, n_players: np.ndarray) -> np.ndarray:
     """
     n_edges, n_points = forest.sizes - 1, (n_players + 1) // 2
     depth = np.add.reduceat(forest.depths, forest.starts[:-1], dtype=np.int64) / forest.sizes
-    n_credits = np.minimum(depth, n_players) ** [[1], [2]] / [[1], [2]]  # that a vector leaf adds
+    n_credits = np.minimum(depth, n_players) ** [[1], [2]] / [[1], [2]]  # A vector leaf adds this many credits.
     of_scalars = n_points * np.array([np.full(len(forest), 10), 20 + 3 * depth])
     of_vectors = 10 * n_points + 1.5 * n_credits * (n_points + len(forest.baseline))
     return n_edges * (20 + np.where(forest.outputs == ALL_OUTPUTS, of_vectors, of_scalars))

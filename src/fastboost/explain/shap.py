@@ -37,7 +37,7 @@ class Explanation:
     _matrix: Matrix = field(repr=False)
     _schema: Schema = field(repr=False)
     _classes: np.ndarray | None = field(repr=False)
-    _link: str = field(default="identity", repr=False)  # by name, so that no pickle names a link's class
+    _link: str = field(default="identity", repr=False)  # It is a name, so that no pickle names a link's class.
 
     @property
     def data(self) -> np.ndarray:
@@ -98,15 +98,8 @@ def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
     base_values = expected_scores(model)[None].repeat(len(values), axis=0)
     if base_values.shape[1] == 1:
         values, base_values = values[..., 0], base_values[:, 0]
-    return Explanation(
-        values,
-        base_values,
-        model.feature_names,
-        schema.with_unseen_shown(matrix, X),
-        schema,
-        model.classes,
-        model_data(model).link.name,
-    )
+    shown, link = schema.with_unseen_shown(matrix, X), model_data(model).link
+    return Explanation(values, base_values, model.feature_names, shown, schema, model.classes, link.name)
 
 
 def _lazily(model: Model, X: Any, n_jobs: int | None) -> Explanation:

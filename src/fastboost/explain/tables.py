@@ -45,17 +45,15 @@ def tree_table(model: Any) -> dict[str, Any]:
         codes = forest.categories[forest.category_starts[index] : forest.category_starts[index + 1]].tolist()
         categories[index] = codes if column.kind == "code" else [column.labels[code] for code in codes]
     origins = np.array([float(data.schema[index].origin) for index in range(data.n_features)])
+    first_outputs = len(forest.baseline) * owners.repeat(n_copies).astype(np.int32)
+    by_number = is_split & (nodes["set_size"] < 0)
     return {
         "tree": np.arange(len(joined)).repeat(n_copies)[forest.tree_of_node],
-        "output": (forest.outputs + len(forest.baseline) * owners.repeat(n_copies).astype(np.int32))[
-            forest.tree_of_node
-        ],
+        "output": (forest.outputs + first_outputs)[forest.tree_of_node],
         "node": np.arange(len(nodes)) - forest.starts[forest.tree_of_node],
         "depth": forest.depths.copy(),
         "feature": [names[feature] if feature >= 0 else None for feature in nodes["feature"].tolist()],
-        "threshold": np.where(
-            is_split & (nodes["set_size"] < 0), nodes["threshold"] + origins[nodes["feature"]], np.nan
-        ),
+        "threshold": np.where(by_number, nodes["threshold"] + origins[nodes["feature"]], np.nan),
         "categories": categories,
         "missing_left": nodes["missing_left"].astype(bool),
         "left": np.where(is_split, nodes["left"], -1),

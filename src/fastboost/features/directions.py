@@ -1,4 +1,4 @@
-"""Linear combinations of the numeric columns, which let axis-aligned trees make oblique splits.
+"""Linear projections of the numeric columns, called *directions*, which let trees make oblique splits.
 
 The directions are a ridge regression for each output and, if the columns are correlated, the leading principal
 components. They are fitted on a sample of which every worker has a full copy, with sums in a fixed order, so all
@@ -27,28 +27,25 @@ from fastboost.features.signal import TargetSignal
 
 MAX_SAMPLE_ROWS = 30_000
 MIN_SAMPLE_ROWS = 3000
-ROWS_PER_COLUMN, WIDE_SAMPLE_ROWS = 12, 6000  # a wide table gets so many, whatever the work
-SAMPLE_WORK = 3e7  # the budget for sample rows * columns², which is the cost of a Gram matrix
-CLIPPED_SHARE = 0.001  # the fraction winsorised at each end, so that no outlier or infinity decides a direction
-PENALTY = 0.05  # the ridge penalty per column, for rows of mean weight 1 and columns of variance 1
+ROWS_PER_COLUMN, WIDE_SAMPLE_ROWS = 12, 6000  # A wide table gets this many rows, whatever the work.
+SAMPLE_WORK = 3e7  # This limits the sample's rows * columns², which is the cost of a Gram matrix.
+CLIPPED_SHARE = 0.001  # This share is clipped at each end, so that no outlier or infinity decides a direction.
+PENALTY = 0.05  # The ridge penalty per column, for rows of mean weight 1 and columns of variance 1.
 N_FOLDS = 5
 MAX_COMPONENTS = 3
-MIN_VARIANCE = 1.3  # of a kept component, as a multiple of the largest that independent columns give by chance
+# A component is kept if its variance is this many times the largest that independent columns give by chance.
+MIN_VARIANCE = 1.3
 POWER_STEPS = 40
 
 
 @dataclass(frozen=True, eq=False)
 class Directions(Derived):
-    """Features that are each a weighted sum of the clipped, standardised columns. A missing value is the mean.
-
-    `parts` names the features, and `weights` is (features, columns). `scaling`, (4, columns), has the lower and upper
-    clipping bounds, the mean, and 1 / standard deviation.
-    """
+    """Features that are each a weighted sum of the clipped, standardised columns. A missing value is the mean."""
 
     kind: ClassVar[str] = "directions"
     columns: tuple[int, ...]
     parts: tuple[str, ...]
-    scaling: np.ndarray  # (4, columns): the lower and upper clipping bounds, the mean, and 1 / standard deviation
+    scaling: np.ndarray  # The lower and upper clipping bounds, the mean, and 1 / standard deviation: (4, columns).
     weights: np.ndarray  # (parts, columns)
 
     def sources(self) -> list[Source]:
@@ -92,15 +89,14 @@ class DirectionsDeriver:
         wanted = max(SAMPLE_WORK / len(columns) ** 2, min(ROWS_PER_COLUMN * len(columns), WIDE_SAMPLE_ROWS))
         size = int(np.clip(wanted, MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS))
         chosen = rows.layout.spread_sample(key_for(0, Purpose.DIRECTIONS), size)
-        self.chosen = chosen if rows.weights is None else chosen[rows.weights[chosen] > 0]
+        self.chosen = chosen[rows.has_weight[chosen]]
         self.encoded, self.columns, self.join = encoded, columns, rows.layout.take(self.chosen).join
         sample = self.join(columns_of(encoded.matrix[self.chosen], columns).T).T
         self.n_threads = rows.n_job_threads
         self.scaling = np.column_stack(map_jobs(_scaling_of, sample, self.n_threads))
         self.sample = np.ascontiguousarray(_standardise(sample, self.scaling).T)
-        self.components = _leading_components(
-            linear.gram(self.sample) / max(len(self.sample), 1), len(self.sample), max_components
-        )
+        covariance = linear.gram(self.sample) / max(len(self.sample), 1)
+        self.components = _leading_components(covariance, len(self.sample), max_components)
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Directions:
         """Return the features for new rows: principal components, and ridge regressions on the target `signal()`.
@@ -113,9 +109,8 @@ class DirectionsDeriver:
         """Return (components + outputs, rows): the training rows' principal components and out-of-fold ridge scores."""
         folds = signal().cross_folds(N_FOLDS)
         each = map_jobs(lambda fold: self._directions(signal(), fold[0]), folds, self.n_threads)
-        together = replace(
-            each[0], weights=np.vstack([*(fold.weights[len(self.components) :] for fold in each), self.components])
-        )
+        weights = np.vstack([*(fold.weights[len(self.components) :] for fold in each), self.components])
+        together = replace(each[0], weights=weights)
         values, n_outputs = together.compute(self.encoded, self.n_threads), len(signal().residuals)
         scores = np.full((n_outputs, values.shape[1]), np.nan, np.float32)
         for number, (_, predicted) in enumerate(folds):
@@ -132,9 +127,8 @@ class DirectionsDeriver:
         hessians = self.join(signal.hessians[0, self.chosen])[kept] * (signal.n_rows / signal.total_hessian[0])
         residuals = self.join(signal.residuals[:, self.chosen].T)[kept] * (signal.n_rows / signal.total_abs_residual)
         rows = self.sample[kept]
-        matrix = linear.gram(rows * np.sqrt(hessians)[:, None]) + PENALTY * len(self.columns) * np.eye(
-            len(self.columns)
-        )
+        penalty = PENALTY * len(self.columns) * np.eye(len(self.columns))
+        matrix = linear.gram(rows * np.sqrt(hessians)[:, None]) + penalty
         weights = linear.solve(matrix, linear.multiply(residuals.T, rows).T).T
         names = [f"component {number}" for number in range(len(self.components))]
         names += ["direction"] if len(weights) == 1 else [f"direction {output}" for output in range(len(weights))]
@@ -146,8 +140,8 @@ def _scaling_of(column: np.ndarray) -> np.ndarray:
     values = np.sort(column[np.abs(column) < limits.MAX_MAGNITUDE])
     if not len(values):
         return np.zeros(4)
-    cut = int(CLIPPED_SHARE * len(values))
-    low, high = values[cut], values[-1 - cut]
+    n_clipped = int(CLIPPED_SHARE * len(values))
+    low, high = values[n_clipped], values[-1 - n_clipped]
     values = values.clip(low, high)
     mean = np.clip(np.cumsum(values)[-1] / len(values), low, high)
     spread = math.sqrt(np.cumsum((values - mean) ** 2)[-1] / len(values))

@@ -40,7 +40,7 @@ class TargetSignal:
         *,
         is_timed: bool = False,
     ) -> None:
-        weights = np.ones(rows.count) if rows.weights is None else rows.weights
+        weights = rows.dense_weights
         self.rows, self.n_rows = rows, rows.count_where(weights > 0)
         self.residuals = np.array([_to_fixed_point(-weights * gradient, rows) for gradient in gradients])
         self.hessians = np.array([_to_fixed_point(weights * hessian, rows) for hessian in hessians])
@@ -75,8 +75,7 @@ class TargetSignal:
 def random_places(key: int, units: np.ndarray) -> np.ndarray:
     """Return a position in [0, 1) for each row, drawn with the seed `key`; equal for equal ids in `units`.
 
-    Positions order the rows into the stages of `TargetSignal`, where a row learns only from earlier stages. The square
-    root makes the early stages small, so that few rows have little to learn from.
+    The square root makes the early stages small, so that few rows have little to learn from.
     """
     return np.sqrt(sampling.uniforms(key, units))
 
@@ -84,8 +83,7 @@ def random_places(key: int, units: np.ndarray) -> np.ndarray:
 def time_places(times: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Return a position in [0, 1) for each of `times`, from its rank in `known`, a sorted sample of training times.
 
-    Positions order the rows into the stages of `TargetSignal`. The square root makes the early stages small, as in
-    `random_places`.
+    The square root makes the early stages small, as in `random_places`.
     """
     return np.sqrt(known.searchsorted(times) / (len(known) + 1))
 

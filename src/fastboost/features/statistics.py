@@ -21,23 +21,23 @@ from fastboost.data.schema.schema import Schema
 from fastboost.features.base import Derived, NextArray, expect
 from fastboost.features.signal import TargetSignal
 
-PRIOR_ROWS = 2  # the weight, in average rows, of the prior that shrinks each statistic toward the overall mean
+PRIOR_ROWS = 2  # Each statistic is shrunk toward the overall mean by a prior that weighs this many average rows.
 
 
 @dataclass(frozen=True, eq=False)
 class Lookup(Derived):
     """A table from each combination of categories seen in training to its count and target statistics.
 
-    `parts` names the features. `keys` has the combinations of the codes in `columns`, as mixed-radix numbers with the
-    bases `radices`. `values` is (features, keys + 1), and its last column serves unseen combinations.
+    `keys` has the combinations of the codes in `columns`, as mixed-radix numbers with the bases `radices`. `values` is
+    (parts, keys + 1), and its last column serves unseen combinations.
     """
 
     kind: ClassVar[str] = "lookup"
     columns: tuple[int, ...]
     parts: tuple[str, ...]
-    radices: tuple[int, ...]  # each column's number of codes, plus one for missing values
-    keys: np.ndarray  # int64, ascending: the combinations seen in training, as mixed-radix numbers
-    values: np.ndarray  # float32, (parts, keys + 1): the last column is for unseen combinations
+    radices: tuple[int, ...]
+    keys: np.ndarray  # int64, ascending
+    values: np.ndarray  # float32
 
     @cached_property
     def step(self) -> LookupStep:
@@ -57,10 +57,8 @@ class Lookup(Derived):
         keys, values = next_array("i8"), next_array("f4")
         expect(columns and all(schema[index].has_categories for index in columns), "a lookup is not of categories")
         radices = radices_of(schema, columns)
-        expect(
-            len(set(columns)) == len(columns) < 64 and math.prod(radices) < limits.MAX_KEYS,
-            "a lookup has too many columns",
-        )
+        is_small = len(columns) < 64 and math.prod(radices) < limits.MAX_KEYS
+        expect(is_small and len(set(columns)) == len(columns), "a lookup has too many columns")
         expect(len(keys) and np.all(keys[1:] > keys[:-1]) and np.isfinite(values).all(), "a lookup's table is wrong")
         return cls(columns, parts, radices, keys, values.reshape(len(parts), len(keys) + 1))
 
@@ -86,20 +84,17 @@ class StatisticsDeriver:
         self.keys = own if rows.comm.size == 1 else np.unique(rows.comm.join(own))
         # Values without a category of their own are not one category, so each is treated as the only one of its kind.
         digits = zip(np.unravel_index(own, self.radices), (schema[index] for index in columns), strict=True)
-        is_unseen = np.any(
-            [(codes == len(column.categories)) & column.has_unseen_code for codes, column in digits], axis=0
-        )
+        by_column = [(codes == len(column.categories)) & column.has_unseen_code for codes, column in digits]
+        is_unseen = np.any(by_column, axis=0)
         self.key_of_row = np.where(is_unseen, len(self.keys), self.keys.searchsorted(own)).astype(np.int32)[places]
-        self.n_places = len(self.keys) + 1  # the last is for unseen combinations
-        has_gaps = len(columns) == 1 and self.keys[-1] == self.radices[0] - 1
-        self.gap_place = len(self.keys) - 1 if has_gaps else None
+        self.n_places = len(self.keys) + 1  # The last place is for unseen combinations.
+        has_missing = len(columns) == 1 and self.keys[-1] == self.radices[0] - 1
+        self.missing_place = len(self.keys) - 1 if has_missing else None
 
     @cached_property
     def counts(self) -> np.ndarray:
         """The count at each place. An unseen combination has 1, like one that a single training row has."""
-        is_counted = self.key_of_row < len(self.keys)
-        if self.rows.weights is not None:
-            is_counted &= self.rows.weights > 0
+        is_counted = (self.key_of_row < len(self.keys)) & self.rows.has_weight
         places = self.key_of_row[is_counted]
         if self.related is None:
             return self.comm.sum(np.bincount(places, minlength=self.n_places)).clip(1)
@@ -144,15 +139,15 @@ class StatisticsDeriver:
     def _priors(self, residuals: np.ndarray, hessians: np.ndarray) -> np.ndarray:
         """Return the step that each place's statistic is shrunk toward: that of all rows that have a category.
 
-        It is 0 unless the column has gaps. Those may say something, which a rare or unseen category must not inherit.
+        It is 0 unless some values are missing. Those may say something that a rare or unseen category must not inherit.
         """
         priors = np.zeros(self.n_places)
-        if self.gap_place is not None:
-            is_present = self.key_of_row != self.gap_place
+        if self.missing_place is not None:
+            is_present = self.key_of_row != self.missing_place
             sums = [residuals[is_present].sum(), hessians[is_present].sum(), hessians[~is_present].sum()]
-            residual, hessian, gaps_hessian = self.comm.sum(np.array(sums))
-            if hessian and gaps_hessian:
-                priors[np.arange(self.n_places) != self.gap_place] = residual / hessian
+            residual, hessian, missing_hessian = self.comm.sum(np.array(sums))
+            if hessian and missing_hessian:
+                priors[np.arange(self.n_places) != self.missing_place] = residual / hessian
         return priors
 
     def _add(self, sums: np.ndarray, places: np.ndarray, residuals: np.ndarray, hessians: np.ndarray) -> np.ndarray:
@@ -163,7 +158,7 @@ class StatisticsDeriver:
         own = sums if self.comm.rank == 0 else np.zeros_like(sums)
         np.add.at(own[0], places, residuals)
         np.add.at(own[1], places, hessians)
-        own[:, -1] = 0  # unseen values share a place, but not their targets
+        own[:, -1] = 0  # Unseen values share a place, but not their targets.
         return self.comm.sum(own)
 
 

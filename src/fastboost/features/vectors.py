@@ -1,4 +1,4 @@
-"""The features of a column of vectors, such as embeddings: its coordinates, and directions among them."""
+"""The features of a column of vectors, such as embeddings: its coordinates, and linear projections of them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,8 +13,8 @@ from fastboost.features.base import Derived, NextArray, expect
 from fastboost.features.directions import Directions, DirectionsDeriver
 from fastboost.features.signal import TargetSignal
 
-MAX_COMPONENTS = 12  # an embedding has many more leading components than a table's own columns have
-MAX_PROJECTED = 2048  # the first coordinates, which directions are fitted to. Saved models depend on it
+MAX_COMPONENTS = 12  # An embedding has many more leading components than a table's own columns have.
+MAX_PROJECTED = 2048  # Projections read only this many coordinates. Saved models depend on it.
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,11 +8,11 @@ from fastboost.data.read.strings import GAP_WORDS, TRUTH_WORDS, fold, parse_numb
 from fastboost.data.schema.column import UNSEEN, ColumnSpec
 from fastboost.data.schema.schema import Schema
 
-MISSING = -2  # in a table, beside category codes and `UNSEEN`
-NOT_FOUND = -3  # by one table, so that the next is tried
+MISSING = -2  # A table may hold this beside category codes and `UNSEEN`.
+NOT_FOUND = -3  # A table that lacks a value gives this, so that the next is tried.
 # Python and both exports parse these strings to the same number.
 PORTABLE_NUMBER = r"\s*[-+]?(\d{1,64}\.?\d{0,64}|\.\d{1,64})([eE][-+]?\d{1,2})?\s*"
-MAX_FOLDED_LENGTH = 200  # characters; a longer category is matched only exactly
+MAX_FOLDED_LENGTH = 200  # A category of more characters is matched only exactly.
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Spellings:
     A value that is passed as a number is looked up in `numbers`.
     """
 
-    exact: dict[str, int]  # only the categories that `folded` might not find
+    exact: dict[str, int]  # It has only the categories that `folded` might not find.
     folded: dict[str, int]
     parsed: dict[float, int]
     numbers: dict[float, int]
@@ -44,7 +44,7 @@ class Spellings:
                 is_simple = label.isascii() and label == label.strip()
                 if not (is_simple and folded.get(fold(label)) == code):
                     exact[label] = code
-            elif isinstance(label, int) and abs(label) > 2**53:  # a double cannot hold it, so it is passed as text
+            elif isinstance(label, int) and abs(label) > 2**53:  # A double cannot hold it, so it comes as text.
                 exact[str(label)] = code
         by_number = {number: codes for number, codes in matcher.by_number.items() if _fits_double(number)}
         parsed = {float(number): codes[0] for number, codes in by_number.items() if len(codes) == 1}

@@ -31,18 +31,18 @@ class Link(ABC):
     """A function from raw scores to predictions, with its inverse and its forms in C and ONNX.
 
     Raw scores have shape (outputs, rows). What users see has the rows first. Two instances of one class are equal,
-    whatever their threshold or cuts.
+    whatever their threshold or cutpoints.
     """
 
-    name: ClassVar[str]  # stored in model files, so it may never change
-    n_outputs: ClassVar[int | None] = None  # raw scores per row; None if any number will do
-    is_multilabel: ClassVar[bool] = False  # each output is a separate yes-or-no label
-    has_spread: ClassVar[bool] = False  # the second output is a standard deviation, for `return_std`
-    has_related_outputs: ClassVar[bool] = False  # the outputs describe one target, so the same splits suit them all
-    has_ordered_outputs: ClassVar[bool] = False  # the outputs are quantiles of one target, and tend to move together
+    name: ClassVar[str]  # Model files store the name, so it may never change.
+    n_outputs: ClassVar[int | None] = None  # The number of raw scores per row, or None if any will do.
+    is_multilabel: ClassVar[bool] = False  # Each output is a separate yes-or-no label.
+    has_spread: ClassVar[bool] = False  # The second output is a standard deviation, for `return_std`.
+    has_related_outputs: ClassVar[bool] = False  # The outputs describe one target, so the same splits suit all.
+    has_ordered_outputs: ClassVar[bool] = False  # The outputs are quantiles of one target, which move together.
 
-    c_statements: ClassVar[str]  # C99 that applies `transform` in place to one row's `double out[N_OUTPUTS]`
-    c_meaning: ClassVar[str]  # ends the exported comment "predict_raw writes raw scores, and predict writes ..."
+    c_statements: ClassVar[str]  # This C99 applies `transform` in place to one row's `double out[N_OUTPUTS]`.
+    c_meaning: ClassVar[str]  # This ends the comment "predict_raw writes raw scores, and predict writes ...".
 
     @property
     def threshold(self) -> float | None:

@@ -5,7 +5,7 @@ import numpy as np
 from fastboost.links.base import Link, OnnxGraph, c_for_each_output
 
 _C_SOFTPLUS = "fmax(out[k], 0) + log1p(exp(-fabs(out[k])))"
-_MIN_EXPECTILE_GAP = 1e-6  # XGBoost's
+_MIN_EXPECTILE_GAP = 1e-6  # XGBoost keeps its expectiles this far apart.
 
 
 class SoftplusLink(Link):

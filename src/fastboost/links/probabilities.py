@@ -137,7 +137,7 @@ _SIGMOID = SigmoidLink()
 class OrdinalLink(Link):
     """The cumulative link: the one score s gives class k or a lower one the probability sigmoid(cuts[k] - scale * s).
 
-    `transform` gives a probability for each class, and so has one more output than there are `cuts`, which rise.
+    `transform` gives a probability for each class, and so has one more output than there are rising cutpoints.
     """
 
     name = "ordinal"
@@ -192,7 +192,7 @@ class OrdinalLink(Link):
 
     @property
     def _widths(self) -> np.ndarray:
-        """For each class, 1 - exp(-the distance between its cuts)."""
+        """For each class, 1 - exp(-the distance between its cutpoints)."""
         return np.concatenate([[1], 1 - kernels.exps(-np.diff(self.cuts)), [1]])
 
 

@@ -113,17 +113,14 @@ class SurvivalLink(IdentityLink):
     def survival(self, curve: np.ndarray, risks: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Return each row's probability of having no event up to each of `times`, with shape (rows, times).
 
-        `curve` is the model's baseline hazard curve, (2, steps), and `risks` is the raw scores, (rows,).
+        `curve` is the model's hazard curve, and `risks` is the raw scores, (rows,).
         """
         with np.errstate(divide="ignore", over="ignore"):
             return np.exp(-np.exp(self.log_hazards(curve, risks[:, None], times)))
 
     @abstractmethod
     def log_hazards(self, curve: np.ndarray, risks: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Return each row's log cumulative hazard at the durations `times`, as (rows, times).
-
-        `curve` is the model's baseline hazard curve, (2, steps), and `risks` is the raw scores, (rows, 1).
-        """
+        """Return each row's log cumulative hazard at `times`, as (rows, times). `risks` is (rows, 1)."""
 
 
 class CoxLink(SurvivalLink):
@@ -145,9 +142,5 @@ class AftLink(SurvivalLink):
 
 
 def _evaluate_curve(curve: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """Return the log cumulative hazard at each of `positions`, or -inf before the first step of `curve`.
-
-    `curve` is a step function, (2, steps): ascending positions, and the log cumulative hazard from each on. A position
-    is a duration under Cox, and a log duration plus the row's raw score under AFT.
-    """
+    """Return the log cumulative hazard at each of `positions`, or -inf before the first step of `curve`."""
     return np.append(-np.inf, curve[1])[curve[0].searchsorted(positions, "right")]

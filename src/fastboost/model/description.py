@@ -13,7 +13,7 @@ from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
 
-MAX_ROWS = 30  # the "Columns" table lists this many columns by gain, and also any other id, text or parsed column
+MAX_ROWS = 30  # The "Columns" table lists this many by gain, and also any other id, text or parsed column.
 READINGS: dict[Reading, str] = {
     "parsed": "from text",
     "digits": "may be numbers",
@@ -23,7 +23,7 @@ READINGS: dict[Reading, str] = {
     "hashed": "known by their hashes",
 }
 CONSTRAINTS = ("monotone_constraints", "interaction_constraints")
-Section = tuple[str, list[list[str]]]  # a title, and the rows of its table
+Section = tuple[str, list[list[str]]]  # A section has a title, and the rows of its table.
 
 
 class Description(str):
@@ -75,9 +75,8 @@ def _overview(data: ModelData) -> list[list[str]]:
         "class_weight": _class_weights(data),
     }
     if isinstance(data.link, OrdinalLink):
-        facts["cuts of the raw score"] = shortened(
-            ", ".join(f"{cut / data.link.scale:.3g}" for cut in data.link.cuts), 200
-        )
+        cutpoints = ", ".join(f"{each / data.link.scale:.3g}" for each in data.link.cuts)
+        facts["cuts of the raw score"] = shortened(cutpoints, 200)
     facts |= {
         "trees": len(forest),
         "leaves": (len(forest.nodes) + len(forest)) // 2,

@@ -12,21 +12,21 @@ from fastboost._core.caching import cached_property
 from fastboost._kernels.predict import packing
 from fastboost._kernels.runtime.nodes import NODE
 
-ALL_OUTPUTS = -1  # the `output` of a tree with vector leaves, which adds to every output
+ALL_OUTPUTS = -1  # A tree with vector leaves has this `output`, and adds to every raw score.
 NO_VECTORS = np.empty((0, 0))
 
 
 class Tree(NamedTuple):
     """One decision tree, with its `nodes` level by level, that adds to the raw score numbered `output`.
 
-    `categories` has the codes that go left at each categorical split in turn. If `output` is `ALL_OUTPUTS`, the leaf
-    values are in `vectors`, (leaves, outputs).
+    `categories` has the sorted codes that go left at each categorical split in turn. If `output` is `ALL_OUTPUTS`, the
+    leaf values are in `vectors`, (leaves, outputs), and the nodes' own values are 0.
     """
 
-    nodes: np.ndarray  # of dtype NODE (see `_kernels/runtime/nodes.pxd`), level by level from the root
-    categories: np.ndarray  # int32: for each categorical split in node order, the sorted codes that go left
-    output: int  # the index of the raw score that the tree adds to, or ALL_OUTPUTS
-    vectors: np.ndarray = NO_VECTORS  # (leaves, outputs) if `output` is ALL_OUTPUTS; the nodes' values are then 0
+    nodes: np.ndarray  # Their dtype is NODE, of `_kernels/runtime/nodes.pxd`.
+    categories: np.ndarray  # int32
+    output: int
+    vectors: np.ndarray = NO_VECTORS
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +39,12 @@ class Forest:
     `sizes` is each tree's number of nodes. `nodes`, `outputs`, `categories` and `vectors` join the fields of `Tree`.
     """
 
-    baseline: np.ndarray  # (outputs,) of float64: the raw scores before the first tree
-    nodes: np.ndarray  # of dtype NODE, tree after tree; a node's `left` counts from its own tree's root
-    sizes: np.ndarray  # (trees,) of int32: each tree's number of nodes
-    outputs: np.ndarray  # (trees,) of int32: each tree's `Tree.output`
-    categories: np.ndarray  # int32: each tree's `Tree.categories` in turn
-    vectors: np.ndarray  # (leaves, outputs) of float64: the leaf values of only the trees with vector leaves
+    baseline: np.ndarray  # (outputs,) of float64
+    nodes: np.ndarray  # A node's `left` counts from its own tree's root.
+    sizes: np.ndarray  # (trees,) of int32
+    outputs: np.ndarray  # (trees,) of int32
+    categories: np.ndarray  # int32
+    vectors: np.ndarray  # (vector leaves, outputs) of float64
 
     def __post_init__(self) -> None:
         for array in vars(self).values():
@@ -55,7 +55,7 @@ class Forest:
         """Join `trees` into one forest that starts from `baseline`."""
         sizes = np.array([len(tree.nodes) for tree in trees], np.int32)
         _check_size(int(sizes.sum()))
-        nodes = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), NODE)  # far faster than concatenating
+        nodes = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), NODE)  # It beats concatenating.
         categories = np.concatenate([np.empty(0, np.int32), *(tree.categories for tree in trees)], dtype=np.int32)
         vectors = np.concatenate([np.empty((0, len(baseline))), *(tree.vectors for tree in trees if len(tree.vectors))])
         outputs = np.array([tree.output for tree in trees], np.int32)

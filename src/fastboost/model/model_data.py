@@ -21,21 +21,21 @@ class ModelData:
     """The immutable contents of a fitted model: everything that a model file holds.
 
     To predict, `schema` encodes the input columns as numbers, `derived` appends further features, `forest` and
-    `terms` turn the features into raw scores, and `link` turns those into predictions. A split's feature index
-    counts the input columns first, and then the features of each item of `derived` in order.
+    `terms` turn the features into raw scores, and `link` turns those into predictions. `layout` numbers the
+    features.
     """
 
-    schema: Schema  # the input columns' names, kinds and categories
-    forest: Forest  # the baseline and all trees; those of a blend are already scaled by their member's weight
-    link: Link  # the function from raw scores to predictions
-    classes: np.ndarray | None = None  # a classifier's labels, in the order of their probabilities; else None
-    record: TrainingRecord = field(default_factory=TrainingRecord)  # how the model was trained
-    derived: tuple[Derived, ...] = ()  # groups of derived features, such as the calendar parts of one date column
+    schema: Schema
+    forest: Forest  # The trees of a blend are already scaled by their member's weight.
+    link: Link
+    classes: np.ndarray | None = None  # A classifier's labels, in the order of their probabilities.
+    record: TrainingRecord = field(default_factory=TrainingRecord)
+    derived: tuple[Derived, ...] = ()
     # A survival model's baseline hazard, (2, steps), as `SurvivalLink` describes it. Other models have no steps.
     hazard_curve: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))
-    terms: tuple[Term, ...] = ()  # networks and trends, which are added to the baseline in order, before the trees
-    horizon: Horizon | None = None  # of a forecast whose time is a column
-    profile: Profile | None = None  # of the training columns; None if imported, or saved in format 1 or 2
+    terms: tuple[Term, ...] = ()  # They are added to the baseline in order, before the trees.
+    horizon: Horizon | None = None  # Only a forecast whose time is a column has one.
+    profile: Profile | None = None  # An imported model has none, and nor has an old one.
 
     @cached_property
     def forests(self) -> list[Forest]:
@@ -107,7 +107,7 @@ class ModelData:
 
         def of_forest(forest: Forest) -> Forest:
             nodes = forest.nodes.copy()
-            nodes["feature"] = np.append(numbers, -1)[nodes["feature"]]  # a leaf's -1 stays -1
+            nodes["feature"] = np.append(numbers, -1)[nodes["feature"]]  # A leaf's -1 stays -1.
             return replace(forest, nodes=nodes)
 
         return replace(self, terms=tuple(term.renumbered(numbers) for term in self.terms)).with_forests(of_forest)

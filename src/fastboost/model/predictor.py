@@ -16,10 +16,10 @@ from fastboost._kernels.predict import walk
 from fastboost.data.matrix import AnyMatrix, Matrix, chunks
 from fastboost.model.forest import ALL_OUTPUTS, Forest, Tree
 
-MIN_SLICED_ROWS = 256  # smaller batches go to the walker
+MIN_SLICED_ROWS = 256  # Smaller batches go to the walker.
 
-MAX_LEAVES = 2**13  # beyond this, walking a tree is faster than visiting all of its nodes
-MAX_MASKS = 2**19  # at 64 bytes a mask, 32 MB for each thread
+MAX_LEAVES = 2**13  # Beyond this, walking a tree is faster than visiting all of its nodes.
+MAX_MASKS = 2**19  # A mask has 64 bytes, so each thread takes up to 32 MB.
 
 
 class Predictor:
@@ -28,7 +28,7 @@ class Predictor:
     def __init__(self, forest: Forest, absent: float = 0.0) -> None:
         self.forest, self.absent = forest, absent
         self.walker = walk.Walker(forest.nodes, forest.starts, forest.outputs, forest.categories, forest.vectors)
-        self._slicers: list[sliced.Slicer | None] = []  # empty until `slicer` is first read, and then its one result
+        self._slicers: list[sliced.Slicer | None] = []  # This holds the one result of `slicer`, once that is known.
 
     @property
     def slicer(self) -> "sliced.Slicer | None":
@@ -105,16 +105,16 @@ class Plan:
     A *mask* holds the bits of one test. Each row of an int32 table is one of the kernel's structs.
     """
 
-    grids: grids.Grids  # each used feature's sorted thresholds or category codes, to find a value's bin
-    features: np.ndarray  # a `SlicedFeature` for each used feature
-    trees: np.ndarray  # a `SlicedTree` for each tree
-    splits: np.ndarray  # a `SlicedSplit` for each split; in a symmetric tree, for each level; then `AHEAD` of zeros
-    subsets: np.ndarray  # a `Subset` for each categorical split
-    subset_masks: np.ndarray  # for each subset in turn, the indices of its missing-value mask and its categories' masks
-    values: np.ndarray  # float64: each tree's leaf values, by the leaf number's Gray code, or the number if symmetric
-    vectors: np.ndarray  # `Forest.vectors`; if there are any, `values` holds their row numbers
-    n_masks: int  # mask 0 is always empty; then come the features' masks, then room for one tree's subsets
-    max_leaves: int  # the number of leaves in the largest tree
+    grids: grids.Grids  # Each used feature's sorted thresholds or category codes, to find a value's bin.
+    features: np.ndarray  # A `SlicedFeature` for each used feature.
+    trees: np.ndarray  # A `SlicedTree` for each tree.
+    splits: np.ndarray  # A `SlicedSplit` for each split, or each level of a symmetric tree, then `AHEAD` of zeros.
+    subsets: np.ndarray  # A `Subset` for each categorical split.
+    subset_masks: np.ndarray  # The indices of each subset's masks in turn: for missing values, and then its categories.
+    values: np.ndarray  # Each tree's leaf values, by the leaf number's Gray code, or by the number if it is symmetric.
+    vectors: np.ndarray  # If the forest has vector leaves, `values` holds their row numbers in this array.
+    n_masks: int  # Mask 0 is always empty. Then come the features' masks, and then room for one tree's subsets.
+    max_leaves: int  # The number of leaves in the largest tree.
 
 
 def make_plan(forest: Forest) -> Plan | None:

@@ -12,14 +12,14 @@ from fastboost.data.matrix import AnyMatrix, Matrix, chunks, column_of, is_spars
 from fastboost.data.schema.schema import Schema
 
 # The commonest categories of a column that get a bin each; a numeric column has nine deciles or so.
-N_MARKS = 24  # saved models depend on it
-OTHER, UNSEEN, MISSING = N_MARKS, N_MARKS + 1, N_MARKS + 2  # the bins after those of the marks
+N_MARKS = 24  # Saved models depend on it.
+OTHER, UNSEEN, MISSING = N_MARKS, N_MARKS + 1, N_MARKS + 2  # These bins follow those of the marks.
 N_BINS = N_MARKS + 3
 
 MAX_COLUMNS = 2000
-SAMPLE_CELLS = 200_000  # quantiles come from a sample of about this many values
-SAMPLE_ROWS = 1000, 4000  # at least, and at most
-MIN_CATEGORY_ROWS = 5  # a rarer category gets no bin of its own
+SAMPLE_CELLS = 200_000  # Quantiles come from a sample of about this many values.
+SAMPLE_ROWS = 1000, 4000  # The sample's size is kept within these bounds.
+MIN_CATEGORY_ROWS = 5  # A rarer category gets no bin of its own.
 MIN_TIME_CORRELATION, MIN_COUNTER_CORRELATION = 0.9, 0.995
 
 
@@ -32,16 +32,16 @@ class Profile:
     k, and the bin `OTHER` has all other known categories.
     """
 
-    columns: np.ndarray  # int64, ascending: all input columns, or those with the most gain if there are thousands
+    columns: np.ndarray  # They are ascending int64. Of thousands of columns, only those with the most gain are here.
     marks: np.ndarray  # (columns, N_MARKS)
-    shares: np.ndarray  # (columns, N_BINS). That of `UNSEEN` is an estimate for new rows, and is part of `OTHER`'s.
-    lows: np.ndarray  # the least value; infinity if there was none
-    highs: np.ndarray  # the greatest
-    magnitudes: np.ndarray  # the median size of the values other than 0; 0 for categories and for what follows time
-    is_whole: np.ndarray  # 1 for a column of whole numbers, and else 0
-    zeros: np.ndarray  # the share of the rows that are 0
-    gains: np.ndarray  # the column's share of the model's gain
-    n_rows: int  # of the table
+    shares: np.ndarray  # (columns, N_BINS). The `UNSEEN` share is an estimate for new rows, and is part of `OTHER`.
+    lows: np.ndarray  # The least value, or infinity if there was none.
+    highs: np.ndarray
+    magnitudes: np.ndarray  # The median size of the nonzero values. It is 0 for categories and for what follows time.
+    is_whole: np.ndarray  # It is 1 for a column of whole numbers, and else 0.
+    zeros: np.ndarray  # The share of the rows that are 0.
+    gains: np.ndarray  # The column's share of the model's gain.
+    n_rows: int  # The number of rows in the training table.
 
     def arrays(self) -> list[np.ndarray]:
         """Return its arrays, flat and in the order in which a file stores them."""
@@ -77,7 +77,7 @@ def profile_of(
     size = min(max(SAMPLE_CELLS // len(columns), SAMPLE_ROWS[0]), SAMPLE_ROWS[1])
     chosen = layout.spread_sample(key_for(5, Purpose.DIAGNOSIS), size)
     join = layout.take(chosen).join
-    sample = np.ascontiguousarray(join(take_columns(matrix, columns, chosen)).T) + 0.0  # -0 becomes 0
+    sample = np.ascontiguousarray(join(take_columns(matrix, columns, chosen)).T) + 0.0  # Adding 0 turns -0 into 0.
 
     lows, highs, n_missing = _ranges(matrix, columns, rows)
     marks, shares = _bins(sample, highs)
@@ -94,19 +94,9 @@ def profile_of(
             marks[place], shares[place, :MISSING] = _commonest(column_of(matrix, index), len(column.categories), rows)
         if column.has_categories or column.kind == "datetime":
             magnitudes[place] = 0
-    shares = shares.astype(np.float32).astype(np.float64)  # for a smaller file
-    return Profile(
-        columns,
-        marks,
-        shares,
-        lows,
-        highs,
-        magnitudes,
-        1.0 * is_whole,
-        zeros,
-        gain_shares[columns],
-        layout.n_global_rows,
-    )
+    shares = shares.astype(np.float32).astype(np.float64)  # This makes the file smaller.
+    gains, n_rows = gain_shares[columns], layout.n_global_rows
+    return Profile(columns, marks, shares, lows, highs, magnitudes, 1.0 * is_whole, zeros, gains, n_rows)
 
 
 def joint_profile(own: Profile, old: Profile | None) -> Profile:
@@ -118,7 +108,7 @@ def joint_profile(own: Profile, old: Profile | None) -> Profile:
 
 
 def _ranges(matrix: AnyMatrix, columns: np.ndarray, rows: WeightedRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the least value, the greatest and the number of gaps in each of `columns`, over all rows."""
+    """Return the least value, the greatest and the number of missing values in each of `columns`."""
     found = [find_ranges(np.empty((0, 0)), columns)]
     for _, chunk in chunks(matrix):
         if is_sparse(chunk):
@@ -138,7 +128,7 @@ def _sparse_ranges(matrix: Matrix, columns: np.ndarray) -> np.ndarray:
     assert is_sparse(matrix)
     stored = matrix[:, columns].tocsc()
     counts = np.diff(stored.indptr)
-    found = np.where(counts < matrix.shape[0], 0, np.array([[np.inf], [-np.inf], [0]]))  # an absent entry is 0
+    found = np.where(counts < matrix.shape[0], 0, np.array([[np.inf], [-np.inf], [0]]))  # An absent entry is 0.
     filled, starts = counts > 0, stored.indptr[:-1][counts > 0]
     found[0, filled] = np.fmin(found[0, filled], np.fmin.reduceat(stored.data, starts))
     found[1, filled] = np.fmax(found[1, filled], np.fmax.reduceat(stored.data, starts))
@@ -162,7 +152,7 @@ def _bins(sample: np.ndarray, highs: np.ndarray) -> tuple[np.ndarray, np.ndarray
 def _marks_around_ties(ordered: np.ndarray, deciles: np.ndarray, high: float) -> np.ndarray:
     """Return the marks of a column in which some value, such as 0, is several `deciles`, and would hide the others.
 
-    Each such value gets a bin to itself, the others are cut into quarters, and what exceeds `high` has a bin too.
+    Each such value gets a bin to itself, the others are split into quarters, and what exceeds `high` has a bin too.
     """
     tied = deciles[1:][deciles[1:] == deciles[:-1]]
     others = ordered[~np.any(ordered == tied[:, None], axis=0)]
@@ -184,7 +174,7 @@ def _follows_time(sample: np.ndarray, is_whole: np.ndarray, times: np.ndarray | 
     if times is not None:
         return np.abs(_correlations(sample, times)) > MIN_TIME_CORRELATION
     is_counter = is_whole & np.all(sample[:, 1:] >= sample[:, :-1], axis=1)
-    if is_counter.any():  # a counter rises evenly, unlike most columns that a file may be sorted by
+    if is_counter.any():  # A counter rises evenly, unlike most columns that a file may be sorted by.
         is_counter[is_counter] = _correlations(sample[is_counter], np.arange(sample.shape[1])) > MIN_COUNTER_CORRELATION
     return is_counter
 
@@ -198,7 +188,7 @@ def _correlations(sample: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 def _commonest(values: np.ndarray, n_categories: int, rows: WeightedRows) -> tuple[np.ndarray, np.ndarray]:
     """Return the marks of a categorical column, and its shares of all rows in the bins before `MISSING`."""
-    codes = np.fmin(values, n_categories + 1).astype(np.intp)  # gaps come last
+    codes = np.fmin(values, n_categories + 1).astype(np.intp)  # Missing values come last.
     counts = rows.comm.sum(np.bincount(codes, minlength=n_categories + 2))
     known, n_unseen = counts[:-2], counts[-2]
     common = np.argsort(-known, kind="stable")[:N_MARKS]
@@ -206,5 +196,5 @@ def _commonest(values: np.ndarray, n_categories: int, rows: WeightedRows) -> tup
     marks, bins = np.full(N_MARKS, np.inf), np.zeros(MISSING)
     marks[: len(common)], bins[: len(common)] = common, known[common]
     bins[OTHER] = known.sum() - known[common].sum() + n_unseen
-    bins[UNSEEN] = n_unseen + np.count_nonzero(known == 1)  # Good and Turing: as many rows will be new as were unique
+    bins[UNSEEN] = n_unseen + np.count_nonzero(known == 1)  # By Good-Turing, as many rows will be new as were unique.
     return marks, bins / rows.n_global_rows

@@ -22,7 +22,7 @@ class ValidationResult:
 class MemberRecord:
     """One member of a model's blend. After an update, the first member is the model that was updated."""
 
-    learner: str  # "trees", "smooth", "trend", or "earlier" for the model that was updated.
+    learner: str  # It is "trees", "smooth", "trend", or "earlier" for the model that was updated.
     method: str  # What it is, in words.
     derive_features: bool | str | None = None  # For trees, the value of that option which gives the same features.
     hides_noise: bool | None = None  # For trees, whether the `noise` columns were hidden from them.

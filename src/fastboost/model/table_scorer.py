@@ -30,11 +30,11 @@ from fastboost.model.model_data import ModelData
 from fastboost.model.predictor import Predictor, add_by_round
 from fastboost.warnings import OffsetWarning
 
-_MIN_THREADED_WORK = 200_000  # rows times trees; below this, counting the cores costs more than threads would save
-_TERM_WORK = 200  # a term costs about as much as this many trees
+_MIN_THREADED_WORK = 200_000  # Below this many rows times trees, counting the cores costs more than threads save.
+_TERM_WORK = 200  # A term costs about as much as this many trees.
 
-MAX_REQUEST_ROWS = 128  # larger inputs take the general path
-MAX_REQUEST_COLUMNS = 10_000  # and so does every input to a model with more columns
+MAX_REQUEST_ROWS = 128  # An input with more rows or columns takes the general path.
+MAX_REQUEST_COLUMNS = 10_000
 _CELL_TYPES = (str, int, float, np.number, np.bool_, dt.date, dt.timedelta)
 
 
@@ -54,7 +54,7 @@ class TableScorer:
     def features(self, X: Any, n_jobs: int | None = 1) -> Matrix:
         """Return the matrix that the trees split on: the encoded columns of `X`, then the derived features."""
         is_ready = type(X) is np.ndarray and X.shape[1:] == self._ready_row_shape
-        if is_ready and X.dtype.char in "fd" and X.dtype.isnative and X.flags.aligned:  # as the kernels read it
+        if is_ready and X.dtype.char in "fd" and X.dtype.isnative and X.flags.aligned:  # The kernels can read it.
             return X
         if self.requests and (matrix := self.requests.features(X)) is not None:
             return matrix
@@ -68,7 +68,7 @@ class TableScorer:
         """Return the raw scores of `X`, offset included, with shape (outputs, rows)."""
         matrix = self.features(X, n_jobs)
         n_rows = matrix.shape[0]
-        if self.data.horizon or n_rows >= watch.MIN_ROWS:  # a request is spared even the call
+        if self.data.horizon or n_rows >= watch.MIN_ROWS:  # A request is spared even the call.
             self.check_rows(matrix, offset)
         if n_rows == 1 and type(matrix) is np.ndarray and offset is None and n_jobs in (None, 1):
             scores = self._one_row_baseline.copy()
@@ -120,12 +120,9 @@ class TableScorer:
         if matrix.shape[0] < watch.MIN_ROWS:
             return
         if offset is None and self.data.record.offset:
-            warn(
-                OffsetWarning(
-                    "the model was fitted with an offset, and got none: pass offset=, or offset=0 to do without"
-                )
-            )
-        if self._watch and isinstance(matrix, np.ndarray):  # picking values from a sparse one would cost too much
+            message = "the model was fitted with an offset, and got none: pass offset=, or offset=0 to do without"
+            warn(OffsetWarning(message))
+        if self._watch and isinstance(matrix, np.ndarray):  # Picking values from a sparse one costs too much.
             self._watch.warn_if_changed(matrix)
 
     def _start_scores(self, n_rows: int, offset: Any) -> np.ndarray:
@@ -141,7 +138,7 @@ class RequestReader:
 
     def __init__(self, data: ModelData) -> None:
         schema, self.names = data.schema, list(data.schema.names or ())
-        self.values_of = itemgetter(*self.names, self.names[0])  # the extra key makes even one column give a tuple
+        self.values_of = itemgetter(*self.names, self.names[0])  # With the extra key, even one column gives a tuple.
         self.categorical = {
             index: each for index, each in schema.special.items() if each.has_categories and not each.reading
         }

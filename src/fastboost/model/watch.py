@@ -13,15 +13,15 @@ from fastboost.data.schema.schema import Schema
 from fastboost.model.profile import MISSING, Profile, typical_magnitude
 from fastboost.warnings import DriftWarning, HorizonWarning
 
-MAX_REACHES = 2  # a row may lie this many times as far ahead as validation looked, without a warning
+MAX_REACHES = 2  # A row may lie this many times as far ahead as validation looked, without a warning.
 
-MIN_ROWS = 200  # a smaller batch is not checked
-MAX_ROWS = 1000  # of a suspect column are examined
-MIN_GAIN_SHARE = 0.01  # a column with less does not matter
+MIN_ROWS = 200  # A smaller batch is not checked.
+MAX_ROWS = 1000  # At most this many rows of a suspect column are examined.
+MIN_GAIN_SHARE = 0.01  # A column with less of the model's gain is not watched.
 MAX_COLUMNS = 32
 # A batch may be any slice of a table, such as one month or the top of a sorted file, so the limits are wide.
-MIN_GROWTH = 4  # of the typical magnitude, along with values beyond the training range
-MIN_SHRINKAGE = 8  # of the typical magnitude, which may stay within the range
+MIN_GROWTH = 4  # A typical magnitude may grow by this factor before values beyond the training range cause a warning.
+MIN_SHRINKAGE = 8  # A typical magnitude that shrinks by this factor causes a warning, even within the training range.
 
 
 @dataclass(frozen=True)
@@ -76,11 +76,11 @@ class ColumnWatch:
 
     def _limits(self, place: int) -> list[float]:
         """Return the screen's limits for a column, which let through all that `_loss` and `_rescaling` would find."""
-        profile, max_gaps = self.profile, 0.8 * self._lost_share(place)
+        profile, max_missing = self.profile, 0.8 * self._lost_share(place)
         if not (magnitude := float(profile.magnitudes[place])):
-            return [-np.inf, np.inf, 0, np.inf, max_gaps, 0]
+            return [-np.inf, np.inf, 0, np.inf, max_missing, 0]
         sizes, min_values = (magnitude / MIN_SHRINKAGE, magnitude * MIN_GROWTH), 10 * self._is_seldom_zero(place)
-        return [profile.lows[place], profile.highs[place], *sizes, max_gaps, min_values]
+        return [profile.lows[place], profile.highs[place], *sizes, max_missing, min_values]
 
     def _is_seldom_zero(self, place: int) -> bool:
         """Return whether a batch of zeros is odd for a column. Of a few whole numbers, such as hours, it is not."""
@@ -89,12 +89,12 @@ class ColumnWatch:
         return bool(profile.zeros[place] <= (0.02 if is_few else 0.2) and profile.shares[place, MISSING] < 0.5)
 
     def _lost_share(self, place: int) -> float:
-        """Return the share of gaps from which a column counts as lost. One that was mostly gaps never does."""
+        """Return the missing share from which a column counts as lost. One that was mostly missing never does."""
         usual = self.profile.shares[place, MISSING]
         return 0.5 if usual <= 0.05 and not self._hides_unseen(place) else 0.98 if usual <= 0.4 else np.inf
 
     def _hides_unseen(self, place: int) -> bool:
-        """Return whether a column's new categories, such as next year's months, are encoded like its gaps."""
+        """Return whether a column's new categories, such as next year's months, are encoded as missing."""
         column = self.schema[int(self.profile.columns[place])]
         return column.has_categories and column.unseen is None
 
@@ -106,25 +106,24 @@ class ColumnWatch:
             return f"is {what} in {missing:.0%} of the rows, and was in {usual:.0%} in training"
         if not profile.magnitudes[place]:
             return ""
-        if (infinite := np.isinf(values).mean()) >= 0.5 and np.isfinite(
-            [profile.lows[place], profile.highs[place]]
-        ).all():
+        was_finite = np.isfinite([profile.lows[place], profile.highs[place]]).all()
+        if (infinite := np.isinf(values).mean()) >= 0.5 and was_finite:
             return f"is infinite in {infinite:.0%} of the rows"
         zeros, had_zero = np.mean(values == 0), profile.lows[place] <= 0 <= profile.highs[place]
         is_filled = (zeros >= 0.98 and self._is_seldom_zero(place)) or (zeros >= 0.5 and not had_zero)
-        return (
-            f"is 0 in {zeros:.0%} of the rows, and was in {profile.zeros[place]:.0%} in training" if is_filled else ""
-        )
+        usual = profile.zeros[place]
+        return f"is 0 in {zeros:.0%} of the rows, and was in {usual:.0%} in training" if is_filled else ""
 
     def _rescaling(self, place: int, values: np.ndarray) -> str:
-        """Describe how a column's `values`, which have no gaps, are on another scale, or return ""."""
+        """Describe how a column's `values`, none of them missing, are on another scale, or return ""."""
         profile = self.profile
         low, high, usual = (float(each[place]) for each in (profile.lows, profile.highs, profile.magnitudes))
         if not usual or np.count_nonzero(values) < 5 or not (magnitude := typical_magnitude(values)):
             return ""
         ratio = magnitude / usual
         is_outside = np.sum((values < low) | (values > high)) >= max(0.05 * np.count_nonzero(values), 4)
-        is_whole = profile.is_whole[place] and np.all(values == np.floor(values))  # like the first of twelve months
+        # Small whole numbers may be a slice, such as January.
+        is_whole = profile.is_whole[place] and np.all(values == np.floor(values))
         has_shrunk = ratio <= 1 / MIN_SHRINKAGE and not is_whole and np.count_nonzero(values) >= 20
         if has_shrunk or (is_outside and not 1 / MIN_GROWTH < ratio < MIN_GROWTH):
             return f"is on another scale: its typical size is {show(magnitude)}, and was {show(usual)} in training"

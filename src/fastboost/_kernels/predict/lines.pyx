@@ -1,4 +1,4 @@
-"""A trend's straight lines, one for each series and output. `model/terms/trend.py` has the formula, and validates."""
+"""A trend's straight lines, one for each series and output. `model/terms/trend.py` explains and checks them."""
 from libc.stdint cimport int64_t
 
 from fastboost._kernels.runtime.maths cimport clip
@@ -15,7 +15,7 @@ cdef extern from "lookup.h" nogil:
 
 cpdef enum:
     MAX_SERIES_COLUMNS = 8
-    MAX_AGE = 1_000_000  # in spans of the training times, either way
+    MAX_AGE = 1_000_000  # An age is clipped to this many spans of the training times, either way.
 
 
 cdef int64_t[MAX_SERIES_COLUMNS] IN_ORDER = list(range(MAX_SERIES_COLUMNS))
@@ -30,7 +30,8 @@ cdef class LineRunner:
 
     def __init__(self, lines, columns):
         self.columns = np.array(columns, np.int64)
-        self.radices, self.keys = np.array([*lines.radices, 0], np.int64), lines.keys  # never empty
+        # The 0 keeps it from being empty.
+        self.radices, self.keys = np.array([*lines.radices, 0], np.int64), lines.keys
         self.levels, self.slopes, self.widening = lines.levels, lines.slopes, lines.widening
         self.end, self.scale, self.damping = lines.end, lines.scale, lines.damping
 

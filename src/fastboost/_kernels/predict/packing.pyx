@@ -26,7 +26,7 @@ def assemble(packed, TreeNode[::1] nodes):
         left = 1
         for index in range(first, first + sizes[tree]):
             place = features[index] - 1
-            if index - first >= left:  # the node has no parent
+            if index - first >= left:  # The node has no parent.
                 return False
             if place < 0:
                 nodes[index] = TreeNode(0, values[leaf], covers[leaf], 0, -1, 0, -1, 0)

@@ -13,38 +13,38 @@ cdef extern from *:
 
 
 cdef enum:
-    LANES = 32  # rows in a block
+    LANES = 32  # A block has this many rows.
 
 
-ctypedef struct Edge:  # from a split to one of its children
+ctypedef struct Edge:  # An edge leads from a split to one of its children.
     double threshold
-    double fraction  # the child's share of the split's cover
-    double z  # the product of `fraction` over this player's edges on the path, including this one
-    double value  # the child's value if it is a leaf, else 0; for a vector leaf, its row in `Paths.vectors`
+    double fraction  # The child's share of the split's cover.
+    double z  # The product of `fraction` over this player's edges on the path, including this one.
+    double value  # The child's value if it is a leaf, and else 0. A vector leaf has its row in `Paths.vectors`.
     int32_t feature
     int32_t player
-    int32_t depth  # of the child
-    int32_t previous  # the depth of the same player's previous edge on the path, or 0
+    int32_t depth  # The depth of the child.
+    int32_t previous  # The depth of the same player's previous edge on the path, or 0.
     int32_t first_category
     int32_t set_size
     int32_t is_left
     int32_t takes_missing
-    int32_t next_depth  # the depth of the next edge in depth-first order, or 1 at the end of a tree
-    int32_t is_leaf  # whether the child is a leaf
+    int32_t next_depth  # The depth of the next edge in depth-first order, or 1 at the end of a tree.
+    int32_t is_leaf  # Whether the child is a leaf.
 
-ctypedef struct Point:  # a Gauss-Legendre quadrature point on [0, 1]
+ctypedef struct Point:  # A Gauss-Legendre quadrature point on [0, 1].
     double t
     double weight
     double off  # (o - z) / f where o is 0, which is -1 / (1 - t)
 
-ctypedef struct Level:  # the state at one depth of the current path; a lane is one row of the block
+ctypedef struct Level:  # The state at one depth of the current path. A lane is one row of the block.
     const Edge* edge
     double* follows  # (lanes,): o
     double* inverse  # (points,): 1 / f where o is 1
     double* product  # (points, lanes): the product of every player's f, down to this edge
     double* below  # (points, lanes): the sum of value * product over the leaves below that have been visited
     double* change  # (points, lanes), for interactions: (o - z) / f, less that of the player's previous edge
-    bint is_last  # at a vector leaf: whether no edge further down has the same player
+    bint is_last  # At a vector leaf, this says that no edge further down has the same player.
 
 
 cdef inline void follow(const Edge* edge, const int32_t* categories, Lanes x, Lanes before, OutLanes out,
@@ -68,7 +68,7 @@ cdef inline void follow(const Edge* edge, const int32_t* categories, Lanes x, La
     else:
         for i in range(lanes):
             taken = before[i]
-            out[i] = taken if x[i] <= threshold else 0  # a categorical split's threshold is NaN
+            out[i] = taken if x[i] <= threshold else 0  # A categorical split's threshold is NaN.
     for k in range(edge.set_size):
         code = categories[edge.first_category + k]
         for i in range(lanes):
@@ -215,7 +215,7 @@ cdef inline void ascend_by_pairs(Level* path, int depth, const Point* points, Py
             below = level.below[q * lanes + i] + value * level.product[q * lanes + i]
             path[depth - 1].below[q * lanes + i] += below
             level.change[q * lanes + i] *= points[q].weight * below
-    for above in range(depth):  # the root's change is 1
+    for above in range(depth):  # The root's change is 1.
         if above and path[above].edge.player == level.edge.player:
             continue
         pair = credits + stride * (path[above].edge.player if above else level.edge.player)

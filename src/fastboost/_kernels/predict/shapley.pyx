@@ -36,17 +36,17 @@ import numpy as np
 
 
 cdef enum:
-    MIN_BLOCK = 5  # a block takes about as long as this many rows one at a time
+    MIN_BLOCK = 5  # A block takes about as long as this many rows one at a time.
 
 
 ctypedef struct TreeEdges:
-    int64_t first_edge  # the tree's edges are [first_edge, end_edge), in depth-first order
+    int64_t first_edge  # The tree's edges are [first_edge, end_edge), in depth-first order.
     int64_t end_edge
-    int64_t output  # -1 for vector leaves
+    int64_t output  # It is -1 for vector leaves.
     int64_t first_point
     int64_t n_points
 
-ctypedef struct Share:  # the part of a player's value that goes to one input column
+ctypedef struct Share:  # The part of a player's value that goes to one input column.
     int64_t player
     int64_t column
     double fraction
@@ -54,9 +54,9 @@ ctypedef struct Share:  # the part of a player's value that goes to one input co
 ctypedef struct Job:
     void* explainer
     MatrixView matrix
-    const int64_t* columns  # the column of `matrix` for each of `Paths.features`, or NULL if it has just those
-    bint by_pairs  # compute interaction values
-    bint by_columns  # share the players' values among the input columns
+    const int64_t* columns  # The column of `matrix` for each of `Paths.features`, or NULL if it has just those.
+    bint by_pairs  # Whether to compute interaction values.
+    bint by_columns  # Whether to share the players' values among the input columns.
     double* out  # (rows, out_size)
     Py_ssize_t out_size
     Py_ssize_t lanes
@@ -69,8 +69,8 @@ ctypedef struct Job:
     Queue* queues  # (threads, N_QUEUES), if any tree has vector leaves
     double* workspace  # (threads, workspace_size)
     Py_ssize_t workspace_size
-    Py_ssize_t n_workspaces  # one for each thread
-    Py_ssize_t first_edge  # the current stage is the edges [first_edge, end_edge)
+    Py_ssize_t n_workspaces  # Each thread has one.
+    Py_ssize_t first_edge  # The current stage is the edges [first_edge, end_edge).
     Py_ssize_t end_edge
 
 
@@ -89,7 +89,7 @@ cdef class Explainer:
     cdef const Point* points
     cdef const Share* shares
     cdef const int32_t* categories
-    cdef const double* vectors  # NULL if no tree has vector leaves
+    cdef const double* vectors  # It is NULL if no tree has vector leaves.
     cdef const double[:, ::1] costs
     cdef Py_ssize_t n_edges, n_trees, n_shares, n_features, n_players, n_outputs, n_levels, max_points
     cdef Edge root
@@ -136,7 +136,7 @@ cdef class Explainer:
         job.n_slots = self.n_players * (self.n_players if job.by_pairs else 1)
         cdef double row_cost = self.costs[job.by_pairs, self.n_trees] / MIN_BLOCK
         n_threads = threads_for(n_threads, n_rows * (row_cost + job.out_size))
-        job.lanes = LANES if ceil_div(n_rows, n_threads) >= MIN_BLOCK else 1  # both give the same bits
+        job.lanes = LANES if ceil_div(n_rows, n_threads) >= MIN_BLOCK else 1  # Both give the same bits.
         n_threads = min(n_threads, ceil_div(n_rows, job.lanes))
         owner = []
         self.make_room(job, owner, n_threads)
@@ -157,7 +157,7 @@ cdef class Explainer:
         job.output_stride = lanes * (1 if self.vectors else job.n_slots)
         job.levels = <Level*>allocate(owner, n_threads * self.n_levels, sizeof(Level))
         job.queues = <Queue*>allocate(owner, n_threads * N_QUEUES, sizeof(Queue)) if self.vectors else NULL
-        job.workspace_size = 8 * ceil_div(size, 8)  # whole cache lines
+        job.workspace_size = 8 * ceil_div(size, 8)  # It fills whole cache lines.
         job.workspace = <double*>allocate(owner, n_threads * job.workspace_size, 8)
         job.n_workspaces = n_threads
 
@@ -254,7 +254,7 @@ cdef inline void explain_tree(Explainer forest, const TreeEdges* tree, Level* pa
     cdef bint has_twin
     for index in range(tree.first_edge, tree.end_edge):
         edge = forest.edges + index
-        if edge.is_leaf and edge.is_left and edge[1].is_leaf:  # it is visited with its twin
+        if edge.is_leaf and edge.is_left and edge[1].is_leaf:  # It is visited with its twin.
             continue
         has_twin = edge.is_leaf and not edge.is_left and edge[-1].is_left
         follow(edge - has_twin, forest.categories, values + edge.feature * <Py_ssize_t>lanes,

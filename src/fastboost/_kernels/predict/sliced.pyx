@@ -23,33 +23,34 @@ from fastboost._kernels.runtime.waves cimport run_in_waves
 
 
 cpdef enum:
-    AHEAD = 24  # splits by which masks are prefetched, since they may not fit the L2 cache
+    AHEAD = 24  # Masks are prefetched this many splits ahead, since they may not fit the L2 cache.
 
 cdef enum:
     WORDS = 8
     ROWS = 512
-    TOGETHER = 4  # trees whose values are added in one pass over the scores
+    TOGETHER = 4  # This many trees' values are added in one pass over the scores.
     N_PLANES = 8 * TOGETHER
 
 
-ctypedef struct Mask:  # row r is bit r // 64 of byte r % 64, which is the order that `transpose` undoes
+ctypedef struct Mask:  # Row r is bit r // 64 of byte r % 64, which is the order that `transpose` undoes.
     uint64_t words[WORDS]
 
 
 ctypedef struct SlicedFeature:
     int32_t column
-    int32_t first_mask  # the mask of the rows with NaN, followed by one mask for each bin
+    int32_t first_mask  # This mask has the rows with NaN. One mask for each bin follows.
     int32_t n_bins
-    int32_t is_category  # if so, its edges are the codes that splits list, and its last bin is all other codes
+    int32_t is_category  # If so, its edges are the codes that splits list, and its last bin has all other codes.
 
-ctypedef struct SlicedSplit:  # the rows that go right are masks[test] | masks[missing]
+ctypedef struct SlicedSplit:  # The rows that go right are masks[test] | masks[missing].
     int32_t test
     int32_t missing
-    int32_t low  # the node is over leaves [low, high), and its right child over [middle, high)
+    int32_t low  # The node is over leaves [low, high), and its right child over [middle, high).
     int32_t middle
     int32_t high
 
-ctypedef struct Subset:  # a categorical split: masks[target] = the rows in none of subset_masks[first:first + count]
+# A categorical split sets masks[target] to the rows in none of subset_masks[first:first + count].
+ctypedef struct Subset:
     int32_t target
     int32_t first
     int32_t count
@@ -61,8 +62,8 @@ ctypedef struct SlicedTree:
     int32_t first_subset
     int32_t n_subsets
     int32_t first_value
-    int32_t n_bits  # in a leaf's index
-    int32_t is_symmetric  # if so, it has one split for each level, the deepest first
+    int32_t n_bits  # The number of bits in a leaf's index.
+    int32_t is_symmetric  # If so, it has one split for each level, the deepest first.
 
 
 ctypedef struct Job:
@@ -135,10 +136,10 @@ cdef class Slicer:
     cdef const SlicedSplit* splits
     cdef const Subset* subsets
     cdef const int32_t* subset_masks
-    cdef const double* values  # for vector leaves, rows of `vectors`
+    cdef const double* values  # For vector leaves, these are row numbers in `vectors`.
     cdef const double[:, ::1] vectors
     cdef Py_ssize_t n_features, n_trees, n_masks, max_leaves
-    cdef double row_cost  # estimated nanoseconds for one row
+    cdef double row_cost  # The estimated nanoseconds for one row.
 
     def __init__(self, plan):
         self.plan, self.grids, self.vectors = plan, plan.grids, plan.vectors

@@ -1,4 +1,4 @@
-"""TreeSHAP at a vector leaf. `shapley.pyx` explains the method and its terms.
+"""TreeSHAP at a vector leaf. `shapley.pyx` explains the method and its words.
 
 Only a leaf's value differs between outputs. So each player on its path gets a *unit* credit, as if the value were 1,
 and that times the leaf's vector is added to the player's credits. Nothing is summed on the way up the tree.
@@ -12,9 +12,9 @@ from fastboost._kernels.predict.path cimport LANES, Level, Point
 
 
 cdef enum:
-    N_QUEUES = 64  # slot s uses queue s % N_QUEUES
+    N_QUEUES = 64  # Slot s uses queue s % N_QUEUES.
     QUEUE_SIZE = 4
-    MIN_QUEUED_OUTPUTS = 8  # with fewer outputs, adding at once is faster
+    MIN_QUEUED_OUTPUTS = 8  # With fewer outputs, adding at once is faster.
 
 
 ctypedef struct Queue:
@@ -22,9 +22,9 @@ ctypedef struct Queue:
     const double* vectors[QUEUE_SIZE]
     Py_ssize_t slot
     Py_ssize_t count
-    Py_ssize_t padding[2]  # so that every queue starts a cache line
+    Py_ssize_t padding[2]  # This makes every queue start a cache line.
 
-ctypedef struct Ledger:  # where the credits of one block of rows go
+ctypedef struct Ledger:  # This says where the credits of one block of rows go.
     double* credits
     Queue* queues  # (N_QUEUES,)
     Py_ssize_t n_players
@@ -35,7 +35,7 @@ cdef inline void add_products(double* credits, Py_ssize_t n_outputs, const doubl
                               const int count, const int lanes) noexcept nogil:
     # Adds `count` products in turn to `credits`, (outputs, lanes): each of `units`, (count, lanes), times its vector.
     # `count` must be a constant, so that its loops unroll and the loop over lanes is the one that vectorises.
-    cdef double[QUEUE_SIZE * LANES] own  # a copy that cannot overlap `credits`
+    cdef double[QUEUE_SIZE * LANES] own  # This copy cannot overlap `credits`.
     cdef double[QUEUE_SIZE] values
     cdef double total
     cdef Py_ssize_t output, k, i
@@ -105,7 +105,7 @@ cdef inline void credit_players(const Ledger* ledger, const Level* path, int dep
     cdef Py_ssize_t above, q, i
     for i in range(lanes):
         if_off[i] = 0
-    for q in range(n_points):  # where o is 0, the unit credit is the same for every player
+    for q in range(n_points):  # Where o is 0, the unit credit is the same for every player.
         factor = points[q].weight * points[q].off
         for i in range(lanes):
             if_off[i] += factor * product[q * lanes + i]
@@ -139,7 +139,7 @@ cdef inline void note_ratio(Level* level, const Point* points, Py_ssize_t n_poin
 cdef inline void credit_pairs(const Ledger* ledger, const Level* path, int depth, const Point* points,
                               Py_ssize_t n_points, const double* vector, const int lanes) noexcept nogil:
     # Adds twice the interaction of each pair of players above the leaf at `depth`, after `note_ratio`.
-    cdef double* weighted = path[depth].below  # a vector leaf has no other use for it
+    cdef double* weighted = path[depth].below  # A vector leaf has no other use for it.
     cdef double[LANES] unit
     cdef Py_ssize_t lower, upper, q, i
     for lower in range(2, depth + 1):

@@ -23,19 +23,19 @@ cdef extern from "platform.h" nogil:
 
 
 cdef enum:
-    LANES = 128  # (tree, row) pairs that are walked together
-    BLOCK = 128  # rows, or fewer if so many would take more than a wave
-    MAX_CACHED_NODES = 50_000  # in a larger forest, a few rows miss the L2 cache at most steps
-    MAX_PREFETCHED = 64  # values of a leaf's vector
-    MISSING_RIGHT = 1  # this and the next four are the flags of a node
-    BY_MASK = 2  # a categorical split whose codes are all under 63, stored as a bit mask
-    BY_LIST = 4  # any other categorical split, stored as a sorted list
+    LANES = 128  # This many (tree, row) pairs are walked together.
+    BLOCK = 128  # A block has this many rows, or fewer if they would take more than a wave.
+    MAX_CACHED_NODES = 50_000  # In a larger forest, a few rows miss the L2 cache at most steps.
+    MAX_PREFETCHED = 64  # At most this many values of a leaf's vector are prefetched.
+    MISSING_RIGHT = 1  # This and the next four are the flags of a node.
+    BY_MASK = 2  # The split's categories all have codes under 63, and are stored as a bit mask.
+    BY_LIST = 4  # The split's categories are stored as a sorted list.
     LEFT_IS_LEAF = 8
     RIGHT_IS_LEAF = 16
-    N_FLAGS = 5  # leaves 27 bits for the feature
+    N_FLAGS = 5  # This leaves 27 bits for the feature.
 
 
-ctypedef struct CategorySet:  # a range of `Walker.categories`
+ctypedef struct CategorySet:  # This is a range of `Walker.categories`.
     int32_t start
     int32_t count
 
@@ -43,15 +43,15 @@ ctypedef union Test:
     double threshold
     uint64_t mask
     CategorySet categories
-    double value  # of a leaf
-    int64_t vector  # of a vector leaf: its row of `Walker.vectors`
+    double value  # A leaf has its value.
+    int64_t vector  # A vector leaf has its row of `Walker.vectors`.
 
-ctypedef struct PackedNode:  # a leaf's left child is 0
+ctypedef struct PackedNode:  # A leaf's left child is 0.
     Test test
     uint32_t feature  # feature << N_FLAGS | flags
-    uint32_t left  # index of the left child in the whole forest
+    uint32_t left  # The index of the left child in the whole forest.
 
-ctypedef struct Output:  # either scores, (outputs, rows), or leaves, (trees, rows); the other is NULL
+ctypedef struct Output:  # It has either scores, (outputs, rows), or leaves, (trees, rows). The other is NULL.
     double* scores
     int32_t* leaves
     Py_ssize_t stride
@@ -68,7 +68,7 @@ ctypedef struct SparseJob:
     const void* indptr
     bint is_float32
     bint is_int32
-    double absent  # the value of an entry that is not stored
+    double absent  # The value of an entry that is not stored.
     double* dense  # (threads, width): each thread's dense row, filled with `absent` between uses
     Py_ssize_t width
     Output out
@@ -91,11 +91,11 @@ cdef class Walker:
     cdef PackedNode* steps
     cdef const int32_t* categories
     cdef bint has_masks, has_one_output
-    cdef double row_cost  # estimated nanoseconds to walk all trees for one row
+    cdef double row_cost  # The estimated nanoseconds to walk all trees for one row.
     cdef const int64_t[::1] starts
-    cdef const int32_t[::1] outputs  # by tree; -1 for vector leaves
+    cdef const int32_t[::1] outputs  # Each tree's output, or -1 for vector leaves.
     cdef const double[:, ::1] vectors
-    cdef const float[:, ::1] short_vectors  # the same as float32, if that is exact, to halve the memory traffic
+    cdef const float[:, ::1] short_vectors  # Where float32 is exact, it halves the memory traffic.
 
     def __init__(self, const TreeNode[::1] nodes, const int64_t[::1] starts, const int32_t[::1] outputs,
                  const int32_t[::1] categories, const double[:, ::1] vectors):
@@ -106,7 +106,7 @@ cdef class Walker:
         self.categories = &categories[0] if categories.shape[0] else NULL
         self.steps = <PackedNode*>allocate(self.buffers, nodes.shape[0], sizeof(PackedNode))
         self.has_one_output, self.short_vectors = not np.any(outputs), None
-        if outputs.shape[0] >= LANES and vectors.shape[0]:  # fewer trees stay in cache
+        if outputs.shape[0] >= LANES and vectors.shape[0]:  # Fewer trees stay in cache.
             with np.errstate(over="ignore"):
                 rounded = np.asarray(vectors).astype(np.float32)
             self.short_vectors = rounded if np.array_equal(rounded, vectors) else None
@@ -232,7 +232,7 @@ cdef inline void descend(const PackedNode* steps, const int32_t* categories, con
             flags = step.feature
             x = (<const floating*>(<const char*>rows[lane] + (flags >> N_FLAGS) * stride))[0]
             right = x > step.test.threshold
-            if has_masks:  # a code outside 0 to 62 tests bit 63, which no mask sets
+            if has_masks:  # A code outside 0 to 62 tests bit 63, which no mask sets.
                 code = min(<uint64_t>bits_of(x + rounder()) - <uint64_t>bits_of(rounder()), <uint64_t>63)
                 by_mask = flags // BY_MASK & 1
                 right &= ~by_mask
@@ -265,7 +265,7 @@ cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride,
             n_lanes, row = n_lanes + 1, row + 1
             if row == n_rows:
                 tree, row = tree + 1, 0
-        if forest.has_masks:  # constants compile the steps that are not needed out
+        if forest.has_masks:  # Constants let the compiler drop the steps that are not needed.
             descend(forest.steps, forest.categories, rows, stride, places, n_lanes, True, is_large)
         elif is_large:
             descend(forest.steps, forest.categories, rows, stride, places, n_lanes, False, True)
@@ -275,7 +275,7 @@ cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride,
             for lane in range(n_lanes):
                 walked = lane_tree[lane]
                 out.leaves[walked * out.stride + lane_row[lane]] = places[lane] - forest.starts[walked]
-        elif n_rows == 1 and forest.has_one_output:  # a sum in a register need not wait for the last store
+        elif n_rows == 1 and forest.has_one_output:  # A sum in a register need not wait for the last store.
             total = out.scores[first_row]
             for lane in range(n_lanes):
                 total += forest.steps[places[lane]].test.value

@@ -14,10 +14,11 @@ from fastboost._kernels.ingest import incidence
 from fastboost._kernels.runtime.threads import check_interrupts
 from fastboost.features.text.tfidf import TfidfMatrix
 
-PENALTY = 0.5  # the ridge penalty, for rows of mean weight 1 and TF-IDF vectors of unit norm
-PATIENCE = 3  # stop after this many steps in which the out-of-fold error does not improve
+PENALTY = 0.5  # The ridge penalty, for rows of mean weight 1 and TF-IDF vectors of unit norm.
+PATIENCE = 3  # The solver stops after this many steps in which the out-of-fold error does not improve.
 
-Folds = Sequence[tuple[np.ndarray, np.ndarray]]  # (train, predict) row masks, from `TargetSignal.cross_folds`
+# Each is a (train, predict) pair of row masks, from `TargetSignal.cross_folds`.
+Folds = Sequence[tuple[np.ndarray, np.ndarray]]
 
 
 def fit_ridge(

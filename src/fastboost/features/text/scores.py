@@ -31,10 +31,10 @@ class TextScores(Derived):
 
     kind: ClassVar[str] = "text"
     columns: tuple[int, ...]
-    parts: tuple[str, ...]  # "length", unless it was dropped, and then the names of the scores
+    parts: tuple[str, ...]  # The first is "length", unless that was dropped. The others name the scores.
     vocabulary: Vocabulary
     coefficients: np.ndarray  # float32, (n-grams, scores)
-    telling_words: tuple[str, ...] = ()  # the words with the largest coefficients, which `describe()` shows
+    telling_words: tuple[str, ...] = ()  # The words with the largest coefficients, which `describe()` shows.
 
     def compute(self, rows: EncodedRows, n_threads: int = 1) -> np.ndarray:
         """Return each text's length and linear-model scores, as (features, rows) of float32. Missing counts as ""."""
@@ -57,10 +57,8 @@ class TextScores(Derived):
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
         ngrams, weights, coefficients = next_array("u8"), next_array("f4"), next_array("f4")
         expect([schema[index].reading for index in columns] == ["text"], "text scores are not of a text column")
-        expect(
-            len(ngrams) == len(weights) <= limits.MAX_TERMS and np.all(ngrams[1:] > ngrams[:-1]),
-            "a vocabulary is wrong",
-        )
+        is_sorted = np.all(ngrams[1:] > ngrams[:-1])
+        expect(len(ngrams) == len(weights) <= limits.MAX_TERMS and is_sorted, "a vocabulary is wrong")
         expect(np.isfinite(weights).all() and np.isfinite(coefficients).all(), "a text's weights are not finite")
         n_scores = len(parts) - (parts[0] == "length")
         return cls(columns, parts, Vocabulary(ngrams, weights), coefficients.reshape(len(ngrams), n_scores))
@@ -126,7 +124,7 @@ class TextDeriver:
         for goal in _goals(signal):
             predicted, by_fold = fit_ridge(self.matrix, self.codes, *goal, folds, self.rows, self.effort.max_steps)
             scores.append(predicted)
-            coefficients.append(by_fold[:, -1].copy())  # a view would keep the other folds in memory
+            coefficients.append(by_fold[:, -1].copy())  # A view would keep the other folds in memory.
         return np.array(scores), np.column_stack(coefficients)
 
     def _solve_on_sample(self, signal: TargetSignal, folds: Folds) -> tuple[np.ndarray, np.ndarray]:
@@ -155,7 +153,7 @@ class TextDeriver:
         sizes = np.abs(coefficients[words]).max(axis=1, initial=0)
         best = words[np.argsort(-sizes, kind="stable")[:N_TOP_WORDS]]
         spellings: dict[int, str] = {}
-        for place in best.tolist():  # n-grams are hashes, so recover the spelling from a local text that has the word
+        for place in best.tolist():  # An n-gram is a hash, so its spelling comes from a local text that has it.
             if len(entries := np.flatnonzero(self.matrix.places == place)):
                 text = self.texts[int(self.matrix.starts.searchsorted(entries[0], "right")) - 1]
                 spellings |= dict(tokens.words_of(code_points(text)))

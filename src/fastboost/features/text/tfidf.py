@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastboost._core import limits
-from fastboost._core.caching import cached_property
+from fastboost._core.caching import PickledByFields, cached_property
 from fastboost._core.rows import Communicator
 from fastboost._kernels import gradients
 from fastboost._kernels.ingest import incidence, tokens
 from fastboost._kernels.ingest.tokens import TermKind
 from fastboost.data.read.columns import LabelColumn
 
-CHARACTER_WEIGHT = 0.5  # the weight of a character n-gram relative to a word, since each word has many n-grams
-CHUNK_TEXTS = 2000  # the number of texts tokenised at a time
+CHARACTER_WEIGHT = 0.5  # A character n-gram weighs less than a word, since each word has many.
+CHUNK_TEXTS = 2000  # This many texts are tokenised at a time.
 
 
 def text_of(label: object) -> str:
@@ -51,13 +51,13 @@ class TfidfMatrix:
 
     A text's vector has the IDF weight of each of its n-grams, and is scaled to unit L2 norm.
 
-    Text i has the vocabulary indices `places[starts[i]:ends[i]]`, and `idf` is the IDF weights.
+    Text i has the vocabulary indices `places[starts[i]:ends[i]]`.
     """
 
-    places: np.ndarray  # int32: the vocabulary indices of each text's n-grams, concatenated
+    places: np.ndarray  # int32
     starts: np.ndarray  # int64, (texts,)
     ends: np.ndarray  # int64, (texts,)
-    idf: np.ndarray  # (n-grams, 1): the IDF weights
+    idf: np.ndarray  # (n-grams, 1)
     n_threads: int = 1
 
     @cached_property
@@ -86,11 +86,11 @@ class TfidfMatrix:
 
 
 @dataclass(frozen=True, eq=False)
-class Vocabulary:
+class Vocabulary(PickledByFields):
     """The words and character n-grams that a model knows: sorted hashes in `ngrams`, and their IDF `weights`."""
 
-    ngrams: np.ndarray  # uint64, ascending: the n-grams' hashes
-    weights: np.ndarray  # float32: the IDF, times `CHARACTER_WEIGHT` for a character n-gram
+    ngrams: np.ndarray  # uint64, ascending
+    weights: np.ndarray  # The IDF as float32, times `CHARACTER_WEIGHT` for a character n-gram.
 
     @classmethod
     def of(
@@ -112,12 +112,6 @@ class Vocabulary:
         is_characters = kinds_of(ngrams[kept]) == TermKind.CHARACTERS
         return cls(ngrams[kept], (weights * np.where(is_characters, CHARACTER_WEIGHT, 1)).astype(np.float32))
 
-    def __reduce__(self) -> tuple[type, tuple[np.ndarray, np.ndarray]]:
-        return Vocabulary, (
-            self.ngrams,
-            self.weights,
-        )  # workers pickle models, and the compiled `_index` cannot be pickled
-
     @cached_property
     def _index(self) -> tokens.TermIndex:
         return tokens.TermIndex(self.ngrams)
@@ -134,7 +128,7 @@ class Vocabulary:
     def find(self, texts: Sequence[str], n_threads: int = 1) -> TfidfMatrix:
         """Tokenise `texts` and return their TF-IDF matrix, in which an n-gram counts once per text, even if it recurs.
 
-        Terms outside the vocabulary are ignored.
+        N-grams outside the vocabulary are ignored.
         """
         chunks = tokenise(texts, self._last_kind, n_threads)
         places, bounds = zip(*(self._index.find(*chunk, n_threads) for chunk in chunks), strict=True)

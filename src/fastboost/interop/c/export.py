@@ -14,7 +14,7 @@ from fastboost.model.forest import Forest
 from fastboost.model.model import model_data
 from fastboost.model.model_data import ModelData
 
-MAX_FEATURES = 100_000  # the exported code keeps a row's features on the stack
+MAX_FEATURES = 100_000  # The exported code keeps a row's features on the stack.
 
 _FILE = Template("""\
 /* A model of $n_trees trees, written by fastboost. It is C99, and needs only the C library and libm.

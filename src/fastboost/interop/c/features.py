@@ -196,7 +196,7 @@ def _string_code(source: Source, value: str, codes: Mapping[bytes, int]) -> str:
 
 
 def _in_bytes(codes: Mapping[str, int]) -> dict[bytes, int]:
-    return {c.as_bytes(text): code for text, code in codes.items() if "\0" not in text}  # which no C string can hold
+    return {c.as_bytes(text): code for text, code in codes.items() if "\0" not in text}  # No C string can hold that.
 
 
 def _other_cases(texts: Iterable[str]) -> list[bytes]:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-MAX_LITERAL = 4095  # the longest string literal, in bytes, that every C99 compiler must accept
-PER_LINE = 32  # array items on each line
+MAX_LITERAL = 4095  # Every C99 compiler must accept a string literal of this many bytes.
+PER_LINE = 32  # Each line of an array has this many items.
 _TYPES = {"f8": "double", "f4": "float", "i8": "int64_t", "i4": "int32_t", "u1": "uint8_t"}
-_UNSAFE = re.compile(rb"[^A-Za-z0-9 _.,:;=+()<>!#$%&'@|~^{}\[\]-]")  # bytes that might end a literal or comment
+_UNSAFE = re.compile(rb"[^A-Za-z0-9 _.,:;=+()<>!#$%&'@|~^{}\[\]-]")  # These might end a literal or a comment.
 
 HASH_OF_CATEGORY = """
 /* The hash of a string or, if there is none, of a whole number's digits. */
@@ -92,7 +92,7 @@ class Source:
 
     def table(self, values: Any, dtype: str, name: str = "") -> str:
         """Define a C array of `values` with a `dtype` such as "f8" or "i4". Return its name: `name`, or a new one."""
-        literal: Any = {"f8": number, "f4": "{:.8e}f".format}.get(dtype, str)  # nine digits round-trip any float32
+        literal: Any = {"f8": number, "f4": "{:.8e}f".format}.get(dtype, str)  # Nine digits round-trip any float32.
         return self._define(_TYPES[dtype], list(map(literal, np.asarray(values, dtype).ravel().tolist())), name)
 
     def strings(self, values: Sequence[bytes]) -> str:

@@ -64,10 +64,8 @@ def add_features(graph: Graph, data: ModelData) -> str:
         if column.kind == "code":
             value = graph.add("Mul", graph.add("Sign", value), graph.add("Floor", graph.add("Abs", value)))
         elif column.origin:
-            value = graph.cast(
-                graph.add("Sub", value, np.array(column.origin, input_type(column) if schema.names else float)),
-                np.float64,
-            )
+            origin: np.ndarray = np.array(column.origin, input_type(column) if schema.names else float)
+            value = graph.cast(graph.add("Sub", value, origin), np.float64)
         features.append(value)
     for each in data.derived:
         if isinstance(each, Lookup):
@@ -101,14 +99,14 @@ def _as_float32(graph: Graph, value: str) -> str:
 
 
 def _add_directions(graph: Graph, directions: Directions, columns: list[str]) -> str:
-    """Return the oblique projections of `columns`, (rows, parts), summed column by column to round as in training."""
-    terms = []
+    """Return the linear projections of `columns`, (rows, parts), summed column by column to round as in training."""
+    products = []
     for column, (low, high, mean, factor), weights in zip(
         columns, directions.scaling.T, directions.weights.T, strict=True
     ):
         clipped = graph.add("Clip", graph.add("Where", graph.add("Equal", column, column), column, mean), low, high)
-        terms.append(graph.add("Mul", graph.add("Mul", graph.add("Sub", clipped, mean), factor), weights.copy()))
-    return _as_float32(graph, reduce(partial(graph.add, "Add"), terms))
+        products.append(graph.add("Mul", graph.add("Mul", graph.add("Sub", clipped, mean), factor), weights.copy()))
+    return _as_float32(graph, reduce(partial(graph.add, "Add"), products))
 
 
 def _add_lookup(graph: Graph, lookup: Lookup, codes: list[str]) -> str:
@@ -116,10 +114,8 @@ def _add_lookup(graph: Graph, lookup: Lookup, codes: list[str]) -> str:
     key = codes[0]
     for code, radix in zip(codes[1:], lookup.radices[1:], strict=True):
         key = graph.add("Add", graph.add("Mul", key, radix), code)
-    place = graph.places(key, lookup.keys, len(lookup.keys))
-    return graph.cast(
-        graph.add("Gather", np.ascontiguousarray(lookup.values.T), graph.add("Squeeze", place, [1])), np.float64
-    )
+    place = graph.add("Squeeze", graph.places(key, lookup.keys, len(lookup.keys)), [1])
+    return graph.cast(graph.add("Gather", np.ascontiguousarray(lookup.values.T), place), np.float64)
 
 
 def _add_calendar(graph: Graph, calendar: Calendar, seconds: str) -> list[str]:
@@ -144,7 +140,7 @@ def _add_calendar(graph: Graph, calendar: Calendar, seconds: str) -> list[str]:
     day = modulo(minus(days, 11_017.0), 146_097)
     for span, most in ((36_524, 3.0), (1461, 24.0), (365, 3.0)):
         day = minus(day, times(graph.add("Min", floor_div(day, span), most), float(span)))
-    month = floor_div(plus(times(day, 5.0), 2.0), 153)  # from March on, five months have 153 days
+    month = floor_div(plus(times(day, 5.0), 2.0), 153)  # From March on, five months have 153 days.
     found = {
         "hour": floor_div(modulo(local, DAY), 3600),
         "weekday": modulo(plus(days, 3.0), 7),
@@ -186,7 +182,7 @@ def _find_text(graph: Graph, text: str, column: ColumnSpec) -> str:
     """Return each string's code, or `MISSING`, or another negative number if it is unseen. "" is missing."""
     spellings, can_strip = Spellings.of(column), graph.ml_opset == 5
     folded = _with_other_cases(spellings.folded)
-    if not can_strip:  # the older operators can neither strip nor parse, so the usual forms are listed
+    if not can_strip:  # The older operators can neither strip nor parse, so the usual forms are listed.
         usual = {form: code for number, code in spellings.parsed.items() for form in (repr(number), f"{number:.17g}")}
         folded = {
             f"{left}{key}{right}": code
@@ -201,7 +197,7 @@ def _find_text(graph: Graph, text: str, column: ColumnSpec) -> str:
         found = _first_found(graph, found, _look_up(graph, _add_stripped(graph, lower) if can_strip else lower, folded))
     if can_strip and spellings.parsed:
         number = add_parsed(graph, text)
-        number = graph.add("Where", graph.add("Equal", number, 0.0), 0.0, number)  # -0 becomes 0
+        number = graph.add("Where", graph.add("Equal", number, 0.0), 0.0, number)  # This turns -0 into 0.
         places = graph.places(number, np.array(list(spellings.parsed)) + 0.0, len(spellings.parsed))
         found = _first_found(graph, found, graph.add("Gather", [*spellings.parsed.values(), UNSEEN], places))
     return found
@@ -210,7 +206,7 @@ def _find_text(graph: Graph, text: str, column: ColumnSpec) -> str:
 def _find_number(graph: Graph, value: str, column: ColumnSpec) -> str:
     """Return each number's code, or `MISSING` for NaN, or `UNSEEN`."""
     keys: np.ndarray = np.array(column.categories, input_type(column))
-    value = graph.add("Add", value, np.zeros((), keys.dtype))  # -0 becomes 0
+    value = graph.add("Add", value, np.zeros((), keys.dtype))  # This turns -0 into 0.
     if graph.ml_opset == 5 or keys.dtype.kind == "i":
         found = graph.places(value, keys, UNSEEN)
     elif np.any(keys != np.floor(keys)) or np.abs(keys).max() > 2**53:
@@ -243,13 +239,13 @@ def _with_other_cases(folded: Mapping[str, int]) -> dict[str, int]:
 
 def _add_lower_case(graph: Graph, text: str) -> str:
     """Lower the ASCII letters of a tensor of shape (rows, 1). No other locale than "C" is sure to be installed."""
-    padded = graph.add("Concat", np.array([""], object), graph.add("Squeeze", text, [1]), axis=0)  # it needs one row
+    padded = graph.add("Concat", np.array([""], object), graph.add("Squeeze", text, [1]), axis=0)  # It needs a row.
     lower = graph.add("StringNormalizer", padded, case_change_action="LOWER", is_case_sensitive=1, locale="C")
     return graph.add("Unsqueeze", graph.add("Slice", lower, [1], [2**62]), [1])
 
 
 def _add_stripped(graph: Graph, text: str) -> str:
     """Strip the outer spaces of a tensor of shape (rows, 1), by splitting each string into at most one piece."""
-    padded = graph.add("Concat", np.array([["x"]], object), text, axis=0)  # so that there is always a piece
+    padded = graph.add("Concat", np.array([["x"]], object), text, axis=0)  # So there is always a piece.
     pieces = graph.add("StringSplit", graph.add("Squeeze", padded, [1]), n_outputs=2, maxsplit=0)
     return graph.add("Slice", pieces, [1, 0], [2**62, 1])

@@ -6,10 +6,10 @@ import numpy as np
 
 from fastboost._core.extras import need
 
-OPSETS = {5: 21, 3: 15}  # the main domain's opset, for each supported opset of `ai.onnx.ml`
-MAX_BYTES = 2**31 - 1  # the size limit of a protobuf message
+OPSETS = {5: 21, 3: 15}  # Each supported opset of `ai.onnx.ml` goes with this opset of the main domain.
+MAX_BYTES = 2**31 - 1  # A protobuf message can be no larger.
 _ML_OPERATORS = ("LabelEncoder", "TreeEnsemble", "TreeEnsembleRegressor")
-_SINCE = {"RegexFullMatch": 20}  # operators that need a later opset than OPSETS may give, and the opset of each
+_SINCE = {"RegexFullMatch": 20}  # These operators need a later opset than OPSETS may give.
 
 
 def check_size(n_bytes: int) -> None:

@@ -16,7 +16,7 @@ from fastboost.model.terms import Inputs, Lines, Network, Term
 from fastboost.model.terms.network import IS_MISSING, IS_NUMBER, Activation
 from fastboost.model.terms.trend import MAX_EXPONENT, LogTrend
 
-AT_MOST, BELOW, AMONG = 0, 1, 6  # TreeEnsemble's modes BRANCH_LEQ, BRANCH_LT and BRANCH_MEMBER
+AT_MOST, BELOW, AMONG = 0, 1, 6  # These are TreeEnsemble's modes BRANCH_LEQ, BRANCH_LT and BRANCH_MEMBER.
 
 
 def add_scores(graph: Graph, data: ModelData, features: str) -> str:
@@ -140,7 +140,7 @@ def _add_ensemble(graph: Graph, forest: Forest, features: str) -> str:
         tree_roots=numbers[forest.starts[:-1][forest.sizes > 1]].tolist(),
         nodes_featureids=splits["feature"].tolist(),
         nodes_modes=np.select([sizes < 0, sizes == 0], [AT_MOST, BELOW], AMONG).astype(np.uint8),
-        nodes_splits=splits["threshold"].copy(),  # an empty category set becomes "code < 0", which is never true
+        nodes_splits=splits["threshold"].copy(),  # An empty category set becomes "code < 0", which is never true.
         nodes_missing_value_tracks_true=splits["missing_left"].tolist(),
         nodes_truenodeids=numbers[left].tolist(),
         nodes_trueleafs=(1 - is_split[left]).tolist(),
