@@ -9,7 +9,7 @@ from scipy import sparse
 
 import fastboost as fb
 from fastboost.explain import attribution, paths
-from fastboost.explain.attribution import paths_of
+from fastboost.explain.attribution import explainer_of
 from fastboost.model.forest import Forest
 from fastboost.model.model import Model, model_data, scorer_of
 
@@ -135,7 +135,7 @@ def test_vector_leaves_are_explained_as_one_tree_for_each_output(n_outputs):
     ]
     forest = Forest.concatenate([forest_of(model) for model in models])
     mixed, twin = with_forest(models[0], forest), with_forest(models[0], forest.with_scalar_leaves())
-    assert len(paths_of(mixed).edges) == len(forest.nodes) - len(forest)
+    assert len(explainer_of(mixed).trees.paths.edges) == len(forest.nodes) - len(forest)
     for explain in (fb.shap_values, fb.shap_interaction_values):
         found, expected = explain(mixed, X[:70], n_jobs=1), explain(twin, X[:70])
         np.testing.assert_allclose(found.values, expected.values, atol=1e-12)
@@ -148,9 +148,9 @@ def test_vector_leaves_are_explained_as_one_tree_for_each_output(n_outputs):
 def test_the_tables_are_the_same_when_built_in_parts(vector_leaves, monkeypatch):
     X, y = frame()
     data = model_data(classifier(vector_leaves=vector_leaves).fit(X, thirds(y)))
-    whole = paths.trace_paths(data)
+    whole = paths.trace_paths(data.forest, data.layout)
     monkeypatch.setattr(paths, "PART_NODES", 100)
-    parted = paths.trace_paths(data)
+    parted = paths.trace_paths(data.forest, data.layout)
     assert len(data.forest.categories) and len(list(data.forest.parts(100))) > 2
     for name in ("edges", "trees", "costs"):
         assert getattr(parted, name).tobytes() == getattr(whole, name).tobytes()

@@ -25,7 +25,7 @@ def model():
 @pytest.fixture(params=["bin_columns", "hash_dense", "walk_dense", "walk_row", "add_scores", "explain"])
 def kernel(request, model):
     """A function that passes a matrix to one kernel, and returns what the kernel wrote."""
-    predictor, paths = Predictor(forest_of(model)), trace_paths(model_data(model))
+    predictor, paths = Predictor(forest_of(model)), trace_paths(forest_of(model), model_data(model).layout)
     grid = grids.Grids(np.array([0, np.inf]), np.zeros(1, np.int64), np.array([2], np.int32))
 
     def run(matrix):

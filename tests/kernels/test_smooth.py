@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 
 from fastboost._kernels import TREE_LOOPS, adam, layers, ridge
 from fastboost._kernels import gradients as kernels
-from fastboost.model.terms.network import IS_MISSING, IS_NUMBER, Activation, Inputs, Network
+from fastboost.model.terms import IS_MISSING, IS_NUMBER, Activation, Inputs, Network
 
 Formula = kernels.Formula
 

@@ -1,7 +1,6 @@
 """A long compiled call handles signals as it goes, and its result does not depend on where it pauses."""
 
 import signal
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -42,7 +41,7 @@ def listening(kernel, *arguments):
 def test_shap_gives_the_same_bits_in_stages(vector_leaves, by_pairs):
     X, y = numbers(300)
     model = regressor(5, vector_leaves=vector_leaves, max_depth=5).fit(X, np.outer(y, np.arange(9)))
-    paths = trace_paths(model_data(model))
+    paths = trace_paths(forest_of(model), model_data(model).layout)
     whole, staged = np.zeros((2, 100, 9 * len(paths.players) ** (1 + by_pairs)))
     shapley.Explainer(paths).explain(X[:100, paths.features], whole, by_pairs, 1)
     paths.costs[:] *= 2e9 / paths.costs[int(by_pairs), -1]  # about 40 stages, which end inside trees
@@ -55,7 +54,7 @@ def test_shap_gives_the_same_bits_in_stages(vector_leaves, by_pairs):
 def test_shap_pauses_within_a_block_of_rows():
     X, y = numbers(1000, 12)
     data = model_data(memoriser(n_estimators=1).fit(X, y))
-    paths = trace_paths(replace(data, forest=Forest.concatenate([data.forest] * 400)))
+    paths = trace_paths(Forest.concatenate([data.forest] * 400), data.layout)
     out = np.zeros((32, len(paths.players) ** 2))
     listening(shapley.Explainer(paths).explain, X[:32, paths.features], out, True, 1)
 

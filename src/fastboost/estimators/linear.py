@@ -17,7 +17,7 @@ from fastboost.model.forest import Forest
 from fastboost.model.model import Model
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
-from fastboost.model.terms.network import IS_NUMBER, Activation, Inputs, Network
+from fastboost.model.terms import IS_NUMBER, Activation, Inputs, Network
 from fastboost.warnings import ConvergenceWarning
 
 _RULES = {

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastboost._core.lazy import is_lazy, map_rows
 from fastboost.data.matrix import by_rows
-from fastboost.explain.attribution import attribute_pairs, expected_scores
+from fastboost.explain.attribution import explainer_of
 from fastboost.explain.shap import shap_values
 from fastboost.model.model import as_model, model_data, scorer_of
 
@@ -69,5 +69,6 @@ def shap_interaction_values(model: Any, X: Any, n_jobs: int | None = None) -> In
     n_rows = matrix.shape[0]
     if (n_values := n_rows * n_columns**2 * n_outputs) > MAX_VALUES:
         raise ValueError(f"these rows have {n_values:,} interactions, and the limit is {MAX_VALUES:,}: pass fewer rows")
-    values, base_values = attribute_pairs(model, matrix, n_jobs), expected_scores(model)[None].repeat(n_rows, axis=0)
+    explainer = explainer_of(model)
+    values, base_values = explainer.pairs(matrix, n_jobs), explainer.expected[None].repeat(n_rows, axis=0)
     return Interactions(values.reshape(n_rows, *shape), base_values.reshape(n_rows, *shape[2:]), model.feature_names)

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboost._kernels import shapley
-from fastboost.features.base import Source
+from fastboost.features.base import FeatureLayout, Source
 from fastboost.features.directions import Directions
 from fastboost.model.forest import ALL_OUTPUTS, Forest
-from fastboost.model.model_data import ModelData
 
 # Where a row's contributions c nearly cancel, c / sum(c) would be huge. So a column's share is
 # (c sum(c) + STEADYING c²) / (sum(c)² + STEADYING sum(c²)), which tends to its share of the squares.
@@ -44,7 +43,7 @@ class DirectionPlayers(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Paths:
-    """A model as the tables that the TreeSHAP kernel reads: its trees' edges, and Gauss-Legendre quadrature points.
+    """A forest as the tables that the TreeSHAP kernel reads: its trees' edges, and Gauss-Legendre quadrature points.
 
     Each of `players` is a set of features that get one Shapley value: those attributed to the same input columns in the
     same shares. `expected` is SHAP's base value: the mean raw score, weighted by cover. `categories` and `vectors` are
@@ -65,18 +64,13 @@ class Paths:
     costs: np.ndarray  # The running totals of `_estimate_costs` from 0, as (2, trees + 1).
     expected: np.ndarray  # (outputs,)
 
-    @property
-    def n_spare_columns(self) -> int:
-        """The number of players that are directions."""
-        return sum(len(each.players) for each in self.directions)
 
-
-def trace_paths(data: ModelData) -> Paths:
-    """Build the `Paths` of a model: all that TreeSHAP needs, apart from the rows to explain."""
-    forest, is_used = data.forest, np.zeros(data.n_features + 1, bool)
-    is_used[forest.nodes["feature"]] = True  # leaves mark the spare last entry
+def trace_paths(forest: Forest, layout: FeatureLayout) -> Paths:
+    """Build the `Paths` of a forest: all that TreeSHAP needs, apart from the rows to explain."""
+    is_used = np.zeros(layout.n_features + 1, bool)
+    is_used[forest.nodes["feature"]] = True  # Leaves mark the spare last entry.
     features = np.flatnonzero(is_used[:-1])
-    players, player_of, directions = _find_players(data, features)
+    players, player_of, directions = _find_players(layout, features)
 
     edges, means = np.empty(len(forest.nodes) - len(forest), shapley.EDGE), np.zeros(len(forest.baseline))
     n_players, costs = np.zeros(len(forest), np.int64), np.zeros((2, len(forest) + 1))
@@ -115,11 +109,12 @@ def trace_paths(data: ModelData) -> Paths:
     )
 
 
-def _find_players(data: ModelData, features: np.ndarray) -> tuple[list[Source], np.ndarray, list[DirectionPlayers]]:
+def _find_players(
+    layout: FeatureLayout, features: np.ndarray
+) -> tuple[list[Source], np.ndarray, list[DirectionPlayers]]:
     """Return `Paths.players`, the player of each of `features`, and `Paths.directions`."""
-    layout, is_used = data.layout, set(features.tolist()).__contains__
-    used = filter(is_used, layout.select(lambda each, _: isinstance(each, Directions)))
-    spare = {feature: Source((column,), (1.0,)) for column, feature in enumerate(used, data.schema.n_columns)}
+    used = np.intersect1d(features, layout.select(lambda each, _: isinstance(each, Directions))).astype(int).tolist()
+    spare = {feature: Source((column,), (1.0,)) for column, feature in enumerate(used, layout.schema.n_columns)}
     sources = [spare.get(feature) or layout.sources[feature] for feature in features.tolist()]
     players = {source: player for player, source in enumerate(dict.fromkeys(sources))}
     directions = [

@@ -10,7 +10,7 @@ from fastboost._core.extras import need
 from fastboost._core.lazy import is_lazy, map_rows
 from fastboost.data.matrix import Matrix, by_rows, to_dense
 from fastboost.data.schema.schema import Schema
-from fastboost.explain.attribution import attribute_columns, expected_scores
+from fastboost.explain.attribution import explainer_of
 from fastboost.model.model import Model, as_model, model_data, scorer_of
 
 
@@ -94,8 +94,9 @@ def shap_values(model: Any, X: Any, n_jobs: int | None = None) -> Explanation:
     if is_lazy(X):
         return _lazily(model, X, n_jobs)
     schema, matrix = model_data(model).schema, by_rows(scorer_of(model).features(X, n_jobs))
-    values = attribute_columns(model, matrix, n_jobs)
-    base_values = expected_scores(model)[None].repeat(len(values), axis=0)
+    explainer = explainer_of(model)
+    values = explainer.columns(matrix, n_jobs)
+    base_values = explainer.expected[None].repeat(len(values), axis=0)
     if base_values.shape[1] == 1:
         values, base_values = values[..., 0], base_values[:, 0]
     shown, link = schema.with_unseen_shown(matrix, X), model_data(model).link

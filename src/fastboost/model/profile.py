@@ -59,12 +59,6 @@ def count_bins(values: np.ndarray, marks: np.ndarray, n_categories: int | None) 
     return np.bincount(np.where(np.isnan(values), MISSING, bins), minlength=N_BINS)
 
 
-def typical_magnitude(values: np.ndarray) -> float:
-    """Return the median size of the finite `values` other than 0, or 0 if there are none."""
-    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-    return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]) if len(sizes) else 0.0
-
-
 def profile_of(
     matrix: AnyMatrix, schema: Schema, rows: WeightedRows, time: np.ndarray | None, gain_shares: np.ndarray
 ) -> Profile:
@@ -86,7 +80,7 @@ def profile_of(
     is_whole = ~np.any(sample > np.floor(sample), axis=1)
     zeros = np.count_nonzero(sample == 0, axis=1) / sample.shape[1]
     is_time = _follows_time(sample, is_whole, None if time is None else join(time[chosen]))
-    magnitudes = np.where(is_time, 0, _magnitudes(sample))
+    magnitudes = np.where(is_time, 0, typical_magnitudes(sample))
     for index, column in schema.special.items():
         if (place := int(columns.searchsorted(index))) == len(columns) or columns[place] != index:
             continue
@@ -161,8 +155,8 @@ def _marks_around_ties(ordered: np.ndarray, deciles: np.ndarray, high: float) ->
     return np.append(found, np.full(N_MARKS - len(found), np.inf))
 
 
-def _magnitudes(sample: np.ndarray) -> np.ndarray:
-    """Return `typical_magnitude` of each column of `sample`, (columns, rows)."""
+def typical_magnitudes(sample: np.ndarray) -> np.ndarray:
+    """Return the median size of the finite, nonzero values in each column of `sample`, (columns, rows), or else 0."""
     sizes = np.sort(np.abs(sample))
     n_zeros, n_finite = np.count_nonzero(sizes == 0, axis=1), np.count_nonzero(sizes < np.inf, axis=1)
     middles = sizes[np.arange(len(sizes)), np.minimum((n_zeros + n_finite) // 2, sizes.shape[1] - 1)]

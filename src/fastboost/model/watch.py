@@ -10,7 +10,7 @@ from fastboost._core.wording import format_number as show
 from fastboost._kernels.predict.ranges import Screen
 from fastboost.data.matrix import Matrix, column_of
 from fastboost.data.schema.schema import Schema
-from fastboost.model.profile import MISSING, Profile, typical_magnitude
+from fastboost.model.profile import MISSING, Profile, typical_magnitudes
 from fastboost.warnings import DriftWarning, HorizonWarning
 
 MAX_REACHES = 2  # A row may lie this many times as far ahead as validation looked, without a warning.
@@ -118,7 +118,7 @@ class ColumnWatch:
         """Describe how a column's `values`, none of them missing, are on another scale, or return ""."""
         profile = self.profile
         low, high, usual = (float(each[place]) for each in (profile.lows, profile.highs, profile.magnitudes))
-        if not usual or np.count_nonzero(values) < 5 or not (magnitude := typical_magnitude(values)):
+        if not usual or np.count_nonzero(values) < 5 or not (magnitude := float(typical_magnitudes(values[None])[0])):
             return ""
         ratio = magnitude / usual
         is_outside = np.sum((values < low) | (values > high)) >= max(0.05 * np.count_nonzero(values), 4)

@@ -10,7 +10,7 @@ from fastboost._core.rules import is_sequence
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import by_rows, in_memory
 from fastboost.data.schema.selection import find_columns
-from fastboost.explain.attribution import attribute_columns, credit_players, share_out
+from fastboost.explain.attribution import explainer_of
 from fastboost.explain.dependence import mean_predictions, usual_range
 from fastboost.features.base import with_derived
 from fastboost.links import IDENTITY
@@ -127,7 +127,7 @@ def shap_dependence(
     model = as_model(model)
     data, (index,), rows = model_data(model), _find(model, [column]), _encoded(model, X)
     matrix = by_rows(with_derived(rows.take(spread_rows(rows.matrix.shape[0])), data.derived))
-    values = attribute_columns(model, matrix, None)
+    values = explainer_of(model).columns(matrix, None)
     effects, axis = one_output(values[:, index], 1, output), ColumnAxis(data.schema, index, matrix)
     other = _strongest_partner(model, matrix, index, output or 0) if by is None else _find(model, [by])[0]
 
@@ -212,10 +212,11 @@ def _strongest_partner(model: Model, matrix: Any, index: int, output: int) -> in
     chunk, so that a wide table needs no (columns, columns) array.
     """
     matrix, strengths = matrix[spread_rows(matrix.shape[0], INTERACTION_ROWS)], np.zeros(len(model.feature_names))
-    for rows, credits in credit_players(model, matrix, None, by_pairs=True):
+    trees = explainer_of(model).trees
+    for rows, credits in trees.pair_credits(matrix, None):
         pairs = credits[:, output] + credits[:, output].swapaxes(1, 2)
-        with_players = share_out(pairs, model, matrix[rows])[:, index]
-        strengths += np.abs(share_out(with_players, model, matrix[rows])).sum(axis=0)
+        with_players = trees.share_out(pairs, matrix[rows])[:, index]
+        strengths += np.abs(trees.share_out(with_players, matrix[rows])).sum(axis=0)
     strengths[index] = 0
     return int(strengths.argmax()) if strengths.any() else None
 

@@ -1,4 +1,4 @@
-"""A trend's straight lines, one for each series and output. `model/terms/trend.py` explains and checks them."""
+"""A trend's straight lines, one for each series and output. `model/terms.py` explains and checks them."""
 from libc.stdint cimport int64_t
 
 from fastboost._kernels.runtime.maths cimport clip

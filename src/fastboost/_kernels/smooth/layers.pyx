@@ -2,7 +2,7 @@
 
 A layer's weights are (1 + inputs, units), and their first row is the bias. A unit starts from its bias and adds its
 inputs in order, so a row's result does not depend on the rows beside it. A thread owns its blocks of rows and its
-workspace. `model/terms/network.py` validates the shapes.
+workspace. `model/terms.py` validates the shapes.
 """
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy

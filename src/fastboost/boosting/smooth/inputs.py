@@ -8,7 +8,7 @@ import numpy as np
 
 from fastboost._core import limits
 from fastboost.data.schema.column import ColumnSpec
-from fastboost.model.terms.network import IS_MISSING, IS_NUMBER, Inputs
+from fastboost.model.terms import IS_MISSING, IS_NUMBER, Inputs
 
 MAX_LEVELS = 24  # of a categorical column, the commonest, that each get an input
 MIN_FLAGGED_ROWS = 3  # that must have a category or a gap, and as many that must not, for it to get an input

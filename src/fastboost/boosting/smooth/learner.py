@@ -14,7 +14,7 @@ from fastboost.boosting.learner import RefitPlan
 from fastboost.boosting.smooth.table import SmoothTable
 from fastboost.data.target import Target
 from fastboost.model.model_data import ModelData
-from fastboost.model.terms.network import Network
+from fastboost.model.terms import Network
 
 
 @dataclass(frozen=True, eq=False)

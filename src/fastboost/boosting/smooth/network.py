@@ -22,7 +22,7 @@ from fastboost.boosting.smooth.learner import SmoothLearner, gradient_sizes, rel
 from fastboost.boosting.smooth.table import SmoothTable
 from fastboost.data.target import Target
 from fastboost.losses.objective import Objective
-from fastboost.model.terms.network import Activation, Inputs, Network
+from fastboost.model.terms import Activation, Inputs, Network
 
 WARM_UP = 0.1  # of a cycle's steps
 STRIDE_WEIGHTS = 4e6  # steps times weights in one compiled call, which takes about 50 ms

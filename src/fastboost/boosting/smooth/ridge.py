@@ -22,7 +22,7 @@ from fastboost.boosting.smooth.table import SmoothTable
 from fastboost.data.target import Target
 from fastboost.losses import SquaredError
 from fastboost.losses.objective import Objective
-from fastboost.model.terms.network import IS_NUMBER, Activation, Inputs, Network
+from fastboost.model.terms import IS_NUMBER, Activation, Inputs, Network
 
 PATIENCE = 1  # rounds that may fail to lower the validation loss before a learner stops
 MIN_GAIN = 2e-4  # as a share of that loss, for a round to count as lowering it

@@ -14,7 +14,7 @@ from fastboost.boosting.validation.plan import ValidationPlan
 from fastboost.data.encoded import EncodedRows
 from fastboost.data.matrix import take_columns
 from fastboost.data.target import Target
-from fastboost.model.terms.network import Inputs, Network
+from fastboost.model.terms import Inputs, Network
 
 MAX_SCALING_ROWS = 4000  # from which the inputs' scales are taken
 MAX_RAMPED_COLUMNS = 16

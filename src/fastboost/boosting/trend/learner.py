@@ -32,7 +32,7 @@ from fastboost.links import EXP
 from fastboost.losses import Gamma, Quantile
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
-from fastboost.model.terms.trend import MAX_EXPONENT, Lines, LogTrend
+from fastboost.model.terms import MAX_EXPONENT, Lines, LogTrend
 
 # A refit's slope is at most this many times the steepest that validation saw. The latest rows are tested by no fold,
 # and a step in level among them, such as a launch, would otherwise pass for growth.

@@ -11,7 +11,7 @@ from fastboost.boosting.fences import within_fences
 from fastboost.boosting.trend.series import Series
 from fastboost.data.target import Target
 from fastboost.losses.objective import Objective
-from fastboost.model.terms.trend import Lines
+from fastboost.model.terms import Lines
 
 SLOPE_PRIOR = 0.3  # the weight of the shared slope in a series' own, where a typical series' rows have 1
 LEVEL_PRIOR = 0.001  # the same for its level

@@ -11,9 +11,7 @@ from fastboost.interop.c.features import block, place_statement
 from fastboost.interop.c.source import TIMES, Source, number
 from fastboost.model.forest import ALL_OUTPUTS, Forest
 from fastboost.model.model_data import ModelData
-from fastboost.model.terms import Lines, Network, Term
-from fastboost.model.terms.network import Activation
-from fastboost.model.terms.trend import MAX_EXPONENT, LogTrend
+from fastboost.model.terms import MAX_EXPONENT, Activation, Lines, LogTrend, Network, Term
 
 _DENSE_LAYER = """
 /* `weights` is (1 + n_inputs, n_units), with the biases first. */

@@ -12,9 +12,17 @@ from fastboost._kernels.predict.lines import MAX_AGE
 from fastboost.interop.onnx.graph import Graph, check_size
 from fastboost.model.forest import ALL_OUTPUTS, Forest
 from fastboost.model.model_data import ModelData
-from fastboost.model.terms import Inputs, Lines, Network, Term
-from fastboost.model.terms.network import IS_MISSING, IS_NUMBER, Activation
-from fastboost.model.terms.trend import MAX_EXPONENT, LogTrend
+from fastboost.model.terms import (
+    IS_MISSING,
+    IS_NUMBER,
+    MAX_EXPONENT,
+    Activation,
+    Inputs,
+    Lines,
+    LogTrend,
+    Network,
+    Term,
+)
 
 AT_MOST, BELOW, AMONG = 0, 1, 6  # These are TreeEnsemble's modes BRANCH_LEQ, BRANCH_LT and BRANCH_MEMBER.
 
