@@ -35,12 +35,23 @@ def options_for_update(options: Options, earlier: ModelData, task: str) -> Optio
     record, schema = earlier.record, earlier.schema
     options = options.filled(effort="fast")  # what is left to learn is little, and more racers gain nothing
     if not record.source and (kind := losses_for(task).get(record.loss)):
-        options = options.filled(loss=record.loss if record.quantiles else kind(**record.loss_parameters or {}))
+        if record.loss_parameters is None and not options.is_set("loss"):
+            raise ValueError(
+                f"the model to update comes from an old release, which did not save the parameter of its {record.loss} "
+                f"loss: pass loss=fastboost.losses.{kind.__name__}(...) as it was fitted"
+            )
+        parameters = record.loss_parameters or {}
+        options = options.filled(loss=record.loss if record.loss == "quantile" else kind(**parameters))
     suits_default = record.source and (task == "ranking" or not _OTHER_THAN_A_MEAN.search(record.loss))
     if not options.is_set("loss") and not suits_default:
         raise ValueError(
             f"the model to update has the loss {record.loss!r}, which this estimator cannot take over: use the same "
             "kind of estimator, and set loss"
+        )
+    if record.quantiles is None and options.loss == "quantile" and not options.is_set("quantile"):
+        raise ValueError(
+            "the model to update comes from an old release, which did not save its quantile levels: pass "
+            'loss="quantile" and quantile= as it was fitted'
         )
     if record.quantiles and options.loss == "quantile":
         options = options.filled(quantile=record.quantiles)
