@@ -60,7 +60,7 @@ def test_monotone_constraints_hold_in_the_automatic_mode_and_still_learn():
 
 
 def paths(model):
-    sources = model_data(model).sources
+    sources = model_data(model).layout.sources
     for tree in forest_of(model):
         above = {0: set()}
         for index, node in enumerate(tree.nodes):
