@@ -4,6 +4,7 @@ import pickle
 import struct
 import tracemalloc
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -170,6 +171,7 @@ def test_what_an_old_file_does_not_say_is_unknown_even_after_a_save(name, unknow
         facts["method"] = record.validation.method if record.validation else ""
         assert {name for name, value in facts.items() if value is None} == unknown
         assert None not in record.to_json().values()  # Release 0.3 would refuse the file.
+        assert list(record.to_json()) == list(replace(record).to_json())  # The old file's order of keys is not kept.
 
 
 def test_a_huber_loss_of_several_targets_has_no_one_delta_and_yet_is_known():

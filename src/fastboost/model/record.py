@@ -1,6 +1,6 @@
 """`TrainingRecord`: metadata about how a model was trained. No raw score depends on it."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from fastboost._core.options import Setting
@@ -31,7 +31,7 @@ class MemberRecord:
     def to_json(self) -> dict[str, Any]:
         """Return the fields that apply to this member, in the order that model files have them."""
         first = {"learner": self.learner, "weight": self.weight} if self.learner == "earlier" else {}
-        return first | {name: value for name, value in vars(self).items() if value is not None}
+        return first | {name: value for name, value in asdict(self).items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,8 @@ class TrainingRecord:
 
     def to_json(self) -> dict[str, Any]:
         """Return the fields as plain values for JSON, leaving out those that are empty, zero or None."""
-        values = vars(self) | {"members": [each.to_json() for each in self.members]}
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        values["members"] = [each.to_json() for each in self.members]
         if self.validation:
             values["validation"] = asdict(self.validation) | {"method": self.validation.method or ""}
         return {name: value for name, value in values.items() if value}
