@@ -10,6 +10,7 @@ from fastboost.boosting.evaluation import Evaluation
 from fastboost.fit.clock import Clock
 from fastboost.fit.learner import Learner, RefitPlan
 from fastboost.fit.supervisor import Supervisor
+from fastboost.model.record import MemberRecord
 
 
 class FalseTime:
@@ -34,7 +35,7 @@ class Constant:
     learner = "constant"
 
     def entry(self):
-        return {"learner": self.learner, "method": str(self.value)}
+        return MemberRecord(self.learner, str(self.value))
 
     def add_to(self, model, weight):
         return replace(model, forest=replace(model.forest, baseline=model.forest.baseline + weight * self.value))

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastboost as fb
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 
 SHAPES = st.sampled_from(
     [
@@ -60,7 +60,7 @@ def test_monotone_constraints_hold_in_the_automatic_mode_and_still_learn():
 
 
 def paths(model):
-    sources = model_data(model).sources
+    sources = model_data(model).layout.sources
     for tree in forest_of(model):
         above = {0: set()}
         for index, node in enumerate(tree.nodes):

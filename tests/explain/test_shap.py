@@ -8,11 +8,10 @@ from helpers import classifier, forest_of, frame, numbers, regressor, thirds, wi
 from scipy import sparse
 
 import fastboost as fb
-from fastboost.explain import credits, paths
-from fastboost.explain.credits import paths_of
-from fastboost.model.access import model_data, scorer_of
+from fastboost.explain import attribution, paths
+from fastboost.explain.attribution import explainer_of
 from fastboost.model.forest import Forest
-from fastboost.model.model import Model
+from fastboost.model.model import Model, model_data, scorer_of
 
 
 def expected_value(tree, row, known, index=0):
@@ -38,7 +37,9 @@ def brute_force(model, row):
     n_columns = parts.schema.n_columns
     worth = {}
     for coalition in (chosen for size in range(n_columns + 1) for chosen in combinations(range(n_columns), size)):
-        known = {feature for feature, source in enumerate(parts.sources) if set(source.columns) <= set(coalition)}
+        known = {
+            feature for feature, source in enumerate(parts.layout.sources) if set(source.columns) <= set(coalition)
+        }
         worth[frozenset(coalition)] = sum(expected_value(tree, row, known) for tree in parts.forest)
     return [
         sum(
@@ -134,7 +135,7 @@ def test_vector_leaves_are_explained_as_one_tree_for_each_output(n_outputs):
     ]
     forest = Forest.concatenate([forest_of(model) for model in models])
     mixed, twin = with_forest(models[0], forest), with_forest(models[0], forest.with_scalar_leaves())
-    assert len(paths_of(mixed).edges) == len(forest.nodes) - len(forest)
+    assert len(explainer_of(mixed).trees.paths.edges) == len(forest.nodes) - len(forest)
     for explain in (fb.shap_values, fb.shap_interaction_values):
         found, expected = explain(mixed, X[:70], n_jobs=1), explain(twin, X[:70])
         np.testing.assert_allclose(found.values, expected.values, atol=1e-12)
@@ -147,9 +148,9 @@ def test_vector_leaves_are_explained_as_one_tree_for_each_output(n_outputs):
 def test_the_tables_are_the_same_when_built_in_parts(vector_leaves, monkeypatch):
     X, y = frame()
     data = model_data(classifier(vector_leaves=vector_leaves).fit(X, thirds(y)))
-    whole = paths.trace_paths(data)
+    whole = paths.trace_paths(data.forest, data.layout)
     monkeypatch.setattr(paths, "PART_NODES", 100)
-    parted = paths.trace_paths(data)
+    parted = paths.trace_paths(data.forest, data.layout)
     assert len(data.forest.categories) and len(list(data.forest.parts(100))) > 2
     for name in ("edges", "trees", "costs"):
         assert getattr(parted, name).tobytes() == getattr(whole, name).tobytes()
@@ -160,7 +161,7 @@ def test_sparse_rows_are_explained_in_chunks_as_dense_rows_are(monkeypatch):
     X, y = numbers(200, 30)
     X = np.where(X > 0.5, X, 0)
     model = regressor(2, max_depth=3).fit(X, y)
-    monkeypatch.setattr(credits, "CHUNK_CELLS", 100)
+    monkeypatch.setattr(attribution, "CHUNK_CELLS", 100)
     found = fb.shap_values(model, sparse.csr_array(X), n_jobs=1)
     np.testing.assert_array_equal(found.values, fb.shap_values(model, X).values)
 

@@ -13,7 +13,7 @@ from fastboost.fit.learner import Learner, Piece
 from fastboost.fit.trees import TreePiece
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
-from fastboost.model.record import History, ValidationResult
+from fastboost.model.record import History, MemberRecord, ValidationResult
 
 MIN_WEIGHT = 0.01  # A model always has a member that is trees, for `settings_`, `apply` and the importances.
 JOINING_WEIGHTS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
@@ -58,9 +58,9 @@ class Member:
         """Number of rounds that it adds to the model."""
         return sum(piece.n_rounds for piece in self.bag)
 
-    def entry(self) -> dict[str, Setting]:
+    def entry(self) -> MemberRecord:
         """Return its entry in the `members` of the model's record."""
-        return self.bag[0].entry() | {"weight": self.weight}
+        return replace(self.bag[0].entry(), weight=self.weight)
 
     def settings(self) -> dict[str, Setting]:
         """Return its entry in `settings_`. It must be trees. A ramped rate is its mean, divided by the bag's size."""
@@ -104,7 +104,7 @@ class Blend:
         first = self.members.index(self.trees[0])
         own[first] = max(own[first], MIN_WEIGHT)
         joined, everyone = np.append(own, weights[1:]), [*(member.raced for member in self.members), *standings]
-        return blend_of(everyone, joined / math.fsum(joined), sets, self.validation.method)
+        return blend_of(everyone, joined / math.fsum(joined), sets, self.validation.method or "")
 
     def weighted_pieces(self) -> list[tuple[Piece, float]]:
         """Return every piece of every member, with its weight in the model."""

@@ -1,6 +1,5 @@
 """A plain fit that borrows from the automatic mode: its derived features, or a trend for the trees to start from."""
 
-from fastboost._core.options import Setting
 from fastboost.auto.challengers import Kinds
 from fastboost.auto.features import FeatureView, choose_features
 from fastboost.auto.presets import EFFORTS
@@ -17,6 +16,7 @@ from fastboost.fit.request import FitRequest
 from fastboost.fit.steps import Trained
 from fastboost.fit.text import text_columns
 from fastboost.fit.trees import BinnedFolds, TreeConfig, TreeLearner
+from fastboost.model.record import MemberRecord
 
 _VIEW = FeatureView(oblique=True, coordinates=True)
 
@@ -53,6 +53,6 @@ class BorrowingFit(PlainFit):
         trend = TrendConfig(find_series(self.data, self.time_column), MIDDLING, widens=False)
         return TrendLearner(trend, config, folds, sets, self.clock)
 
-    def members(self, piece: Piece) -> list[dict[str, Setting]]:
+    def members(self, piece: Piece) -> list[MemberRecord]:
         """Return the record's members, which list a trend's trees too."""
         return (super().members(piece.trees) if isinstance(piece, TrendPiece) else []) + super().members(piece)

@@ -10,11 +10,9 @@ from fastboost.auto.screening.arithmetic import find_arithmetic, numeric_columns
 from fastboost.auto.screening.combinations import Combination, find_combinations
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
-from fastboost.features.arithmetic import Arithmetic
 from fastboost.features.base import Derived, Deriver, Unlearned
-from fastboost.features.calendar import Calendar
-from fastboost.features.digits import Digits
 from fastboost.features.directions import Directions, DirectionsDeriver
+from fastboost.features.formulas import Arithmetic, Calendar, Digits
 from fastboost.features.statistics import Lookup, StatisticsDeriver
 from fastboost.features.text.effort import TextEffort
 from fastboost.features.vectors import Coordinates, Projections, ProjectionsDeriver
@@ -120,7 +118,7 @@ class FeatureView:
         """
         projected = {each.columns for each in features.derived if isinstance(each, Projections)}
 
-        def hides(each: Derived) -> bool:
+        def hides(each: Derived, part: str) -> bool:
             if isinstance(each, Coordinates):
                 return not self.coordinates and each.columns in projected and len(each.places) > MAX_PLAIN_COORDINATES
             if isinstance(each, Lookup):
@@ -130,11 +128,4 @@ class FeatureView:
         levels = {} if self.native else features.data.schema.n_categories()
         encoded = {each.columns for each in features.derived if isinstance(each, Lookup)}
         replaced = {index for index, count in levels.items() if count > MAX_NATIVE_LEVELS and (index,) in encoded}
-        return features.ignored() | features.derived_where(hides) | replaced
-
-
-def calendar_features(features: TrainingFeatures, column: int, parts: Sequence[str]) -> tuple[int, ...]:
-    """Return the indices of the features that are those calendar `parts` of `column`."""
-    names = [part for each in features.derived for part in each.parts]
-    own = features.derived_where(lambda each: isinstance(each, Calendar) and each.columns == (column,))
-    return tuple(index for index in own if names[index - features.data.schema.n_columns] in parts)
+        return features.ignored() | set(features.layout.select(hides)) | replaced

@@ -9,7 +9,6 @@ from fastboost._core.caching import cached_property
 from fastboost._core.options import BoosterParams, Options
 from fastboost.auto import presets
 from fastboost.auto.criterion import loss_floor, robust_criterion
-from fastboost.auto.features import calendar_features
 from fastboost.auto.params import TableFacts, params_for
 from fastboost.auto.presets import Preset, effort_of
 from fastboost.auto.trend.learner import TrendLearner
@@ -17,6 +16,8 @@ from fastboost.auto.trend.policy import choose_trends, preset_for
 from fastboost.auto.trend.series import find_series
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.training_data import TrainingData
+from fastboost.features.base import Derived
+from fastboost.features.formulas import Calendar
 from fastboost.fit.clock import Clock
 from fastboost.fit.features import TrainingFeatures
 from fastboost.fit.folds import ValidationPlan
@@ -71,7 +72,12 @@ class Lineup:
         """Return learners that start from a trend in the column `time`, and perhaps trees that cannot see the time."""
         data, first, learners = self.features.data, len(self.presets), list[Learner]()
         series, effort = find_series(data, time), presets.effort_of(self.options)
-        idle = calendar_features(self.features, time, ("weekday", "day")) if series.is_monthly else ()
+
+        def is_idle(group: Derived, part: str) -> bool:
+            is_day = isinstance(group, Calendar) and group.columns == (time,) and part in ("weekday", "day")
+            return series.is_monthly and is_day
+
+        idle = tuple(self.features.layout.select(is_idle))
         trends = choose_trends(data, series, effort)
         share = 1 / (1 + len(trends))
         for number, trend in enumerate(trends, first + 1):
@@ -97,9 +103,9 @@ class Lineup:
 
     def _config_for(self, preset: Preset, number: int, also_hidden: tuple[int, ...] = ()) -> TreeConfig:
         """Return the configuration of `preset`, with the random seed of the learner that has this `number`."""
-        data, noise = self.features.data, () if preset.view.noise else self.noise
+        noise = () if preset.view.noise else self.noise
         hidden = tuple(sorted({*preset.view.hidden(self.features), *also_hidden, *noise}))
-        n_features = data.schema.n_columns + sum(len(each.parts) for each in self.features.derived) - len(hidden)
+        n_features = self.features.layout.n_features - len(hidden)
         params = params_for(preset, self.options, self._facts, n_features, self.min_learning_rate)
         return TreeConfig(
             params.reseeded(number),
@@ -108,7 +114,7 @@ class Lineup:
             derive_features=self.options.derive_features is not False and preset.view.as_option,
             hides_noise=bool(noise),
             memory_share=1 / len(self.presets),
-            refit_rule=partial(_choose_refit, data=data, options=self.options, plan=self.plan),
+            refit_rule=partial(_choose_refit, data=self.features.data, options=self.options, plan=self.plan),
         )
 
 

@@ -18,7 +18,6 @@ from fastboost.fit.resume import check_same_task
 from fastboost.losses.names import losses_for
 from fastboost.model.model_data import ModelData
 from fastboost.model.table_scorer import TableScorer
-from fastboost.model.terms import Network, Trend
 from fastboost.warnings import ValidationWarning
 
 SHARES = (0.25, 0.5, 0.75, 1.0)  # An update keeps one of these shares of what its members add, or none.
@@ -36,12 +35,23 @@ def options_for_update(options: Options, earlier: ModelData, task: Task) -> Opti
     record, schema = earlier.record, earlier.schema
     options = options.filled(effort="fast")  # What is left to learn is little, and more racers gain nothing.
     if not record.source and (kind := losses_for(task).get(record.loss)):
-        options = options.filled(loss=record.loss if record.quantiles else kind(**record.loss_parameters))
+        if record.loss_parameters is None and not options.is_set("loss"):
+            raise ValueError(
+                f"the model to update comes from an old release, which did not save the parameter of its {record.loss} "
+                f"loss: pass loss=fastboost.losses.{kind.__name__}(...) as it was fitted"
+            )
+        parameters = record.loss_parameters or {}
+        options = options.filled(loss=record.loss if record.loss == "quantile" else kind(**parameters))
     suits_default = record.source and (task == "ranking" or not _OTHER_THAN_A_MEAN.search(record.loss))
     if not options.is_set("loss") and not suits_default:
         raise ValueError(
             f"the model to update has the loss {record.loss!r}, which this estimator cannot take over: use the same "
             "kind of estimator, and set loss"
+        )
+    if record.quantiles is None and options.loss == "quantile" and not options.is_set("quantile"):
+        raise ValueError(
+            "the model to update comes from an old release, which did not save its quantile levels: pass "
+            'loss="quantile" and quantile= as it was fitted'
         )
     if record.quantiles and options.loss == "quantile":
         options = options.filled(quantile=record.quantiles)
@@ -59,9 +69,8 @@ def options_for_update(options: Options, earlier: ModelData, task: Task) -> Opti
 def starting_from(earlier: ModelData, data: TrainingData, options: Options) -> TrainingData:
     """Return `data` with the scores of `earlier` added to every offset. Raise ValueError if it cannot be updated."""
     check_same_task(earlier, data)
-    for kind, term in (("smooth", Network), ("trend", Trend)):
-        is_left_out = options.is_set("learners") and not options.asks_for(kind)
-        if is_left_out and any(isinstance(each, term) for each in earlier.terms):
+    for kind in sorted({term.learner for term in earlier.terms}):
+        if options.is_set("learners") and not options.asks_for(kind):
             raise ValueError(f'learners lacks "{kind}", which the model to update has: list it, or fit afresh')
     schema = earlier.schema
     if foreign := [

@@ -20,7 +20,6 @@ from fastboost.data.read.columns import LabelColumn
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
-BLOCK_VALUES = 2**16  # `map_columns` processes about this many values at a time.
 COPIED_ROWS = 8192  # This many rows of a row-major matrix stay in cache while their columns are copied.
 
 MAX_DISK_SHARE = 0.25  # A spool takes at most this share of the free disk space, which the folds' pages need too.
@@ -187,21 +186,6 @@ class EncodedRows:
         """Return the subset of rows at the ascending indices `chosen`."""
         return self.for_chunk(self.matrix[chosen], chosen)
 
-    def map_blocks(self, function: Callable[["EncodedRows"], np.ndarray], n_threads: int) -> np.ndarray:
-        """Return `function(self)`, (features, rows), computed on several threads if the matrix is dense.
-
-        `function` must treat each row by itself, and may be given blocks of rows without `strings` or `vectors`.
-        """
-        matrix = self.matrix
-        if n_threads == 1 or not isinstance(matrix, np.ndarray):
-            return function(self)
-
-        def of_block(rows: slice) -> np.ndarray:
-            return function(EncodedRows(matrix[rows], {}, {index: each[rows] for index, each in self.offsets.items()}))
-
-        blocks = map_row_blocks(of_block, len(matrix), n_threads)
-        return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
-
     def for_chunk(self, chunk: AnyMatrix, chosen: np.ndarray) -> "EncodedRows":
         """Return the rows at the indices `chosen`, whose part of the matrix the caller has at hand as `chunk`."""
         strings = {index: each.take(chosen) for index, each in self.strings.items()}
@@ -294,19 +278,6 @@ def dense_blocks(
     matrix = by_rows(matrix)
     for start in range(0, max(matrix.shape[0], 1), size):
         yield slice(start, start + size), to_dense(matrix[start : start + size][:, indices], 0)
-
-
-def map_columns(matrix: AnyMatrix, indices: Sequence[int], function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """Apply `function` to the columns `indices`, a block of rows at a time, and return (features, rows) of float32.
-
-    `function` maps (columns, rows) of float64 to (features, rows). Its floating-point warnings are silenced.
-    """
-    size, blocks = max(BLOCK_VALUES // len(indices), 256), []
-    for _, chunk in chunks(matrix):
-        for _, block in dense_blocks(chunk, list(indices), size):
-            with np.errstate(all="ignore"):
-                blocks.append(function(np.ascontiguousarray(block.T, np.float64)).astype(np.float32))
-    return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
 
 
 def side_by_side(matrix: AnyMatrix, blocks: Sequence[np.ndarray], n_threads: int = 1) -> Any:

@@ -23,8 +23,7 @@ from fastboost.estimators.parameters import FastBoostParameters
 from fastboost.fit.plain import train_plain
 from fastboost.fit.request import FitRequest, list_eval_sets, list_splits
 from fastboost.fit.steps import FitResult, Mode, fit_model
-from fastboost.model.access import model_data, scorer_of
-from fastboost.model.model import Model, load
+from fastboost.model.model import Model, load, model_data, scorer_of
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
 from fastboost.warnings import OffsetWarning
@@ -211,11 +210,11 @@ def _list_members(model: ModelData, options: Options) -> list[dict[str, Any]]:
     record, schema = model.record, model.schema
     sequences, members = iter(record.sequences), []
     for entry in record.members:
-        member: dict[str, Any] = {name: entry[name] for name in ("learner", "weight", "method")}
-        if entry["learner"] == "trees":
-            member["options"] = _plain_options(next(sequences), entry["derive_features"], record, options)
+        member: dict[str, Any] = {name: getattr(entry, name) for name in ("learner", "weight", "method")}
+        if entry.learner == "trees":
+            member["options"] = _plain_options(next(sequences), entry.derive_features, record, options)
             ignored = find_columns(options.ignored_features, schema.n_columns, schema.names, "ignored_features")
-            noise = set(record.noise if entry["hides_noise"] else ())
+            noise = set(record.noise if entry.hides_noise else ())
             ignored += [index for index in range(schema.n_columns if noise else 0) if schema.name(index) in noise]
             if ignored:
                 member["options"]["ignored_features"] = list(map(schema.name, ignored)) if schema.named else ignored

@@ -19,7 +19,7 @@ from fastboost.estimators.base import BaseFastBoost
 from fastboost.estimators.parameters import public_estimator
 from fastboost.links import IDENTITY, ORDINAL
 from fastboost.metrics.scores import ndcg
-from fastboost.model.access import model_data, scorer_of
+from fastboost.model.model import model_data, scorer_of
 from fastboost.warnings import DataConversionWarning
 
 
@@ -102,7 +102,7 @@ class FastBoostRegressor(RegressorMixin, _RowByRow):
             return float(
                 np.mean([r2_score(a[own], b[own], sample_weight=weights[own]) for a, b, own in columns if own.any()])
             )
-        if len(levels := model_data(self).record.quantiles) < 2:
+        if len(levels := model_data(self).record.quantiles or []) < 2:
             return float(r2_score(y, predicted, sample_weight=weights))
         pairs = zip(levels, predicted.T, strict=True)
         return float(np.mean([d2_pinball_score(y, each, alpha=level, sample_weight=weights) for level, each in pairs]))

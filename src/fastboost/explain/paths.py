@@ -1,52 +1,76 @@
-"""Builds the tables of tree edges for TreeSHAP. `_kernels/predict/shapley.pyx` explains the method and its terms."""
+"""The tables of tree edges and players for TreeSHAP. `_kernels/predict/shapley.pyx` explains the method."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from fastboost._kernels import shapley
-from fastboost.explain.directions import DirectionPlayers, direction_features, group_players
-from fastboost.features.base import Source
+from fastboost.features.base import FeatureLayout, Source
+from fastboost.features.directions import Directions
 from fastboost.model.forest import ALL_OUTPUTS, Forest
-from fastboost.model.model_data import ModelData
 
-PART_NODES = 2**15  # traced at a time, so that the temporary arrays fit the cache and no NumPy call delays Ctrl-C
+# Where a row's contributions c nearly cancel, c / sum(c) would be huge. So a column's share is
+# (c sum(c) + STEADYING c²) / (sum(c)² + STEADYING sum(c²)), which tends to its share of the squares.
+STEADYING = 0.1
+
+# Nodes are traced this many at a time, so that temporary arrays fit the cache and no NumPy call delays Ctrl-C.
+PART_NODES = 2**15
+
+
+class DirectionPlayers(NamedTuple):
+    """The Shapley players that are features of one `Directions`: `players[k]` is its feature `parts[k]`."""
+
+    directions: Directions
+    players: list[int]
+    parts: list[int]
+
+    def shares(self, block: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield each player's shares, (rows, columns), given the values `block` of the directions' columns.
+
+        A row's shares sum to 1. A column that pulls against the direction has a negative one.
+        """
+        standardised = self.directions.standardise(np.asarray(block.T, np.float64)).T
+        sources = self.directions.sources()
+        for part in self.parts:
+            weights = self.directions.weights[part]
+            contributions = np.ascontiguousarray(standardised * (weights / (np.abs(weights).max() or 1)))
+            shares = contributions * (contributions.sum(axis=1, keepdims=True) + STEADYING * contributions)
+            totals = shares.sum(axis=1, keepdims=True)
+            yield np.where(totals > 1e-200, shares / np.maximum(totals, 1e-200), sources[part].shares)
 
 
 @dataclass(frozen=True, eq=False)
 class Paths:
-    """A model as the tables that the TreeSHAP kernel reads: its trees' edges, and Gauss-Legendre quadrature points.
+    """A forest as the tables that the TreeSHAP kernel reads: its trees' edges, and Gauss-Legendre quadrature points.
 
     Each of `players` is a set of features that get one Shapley value: those attributed to the same input columns in the
-    same shares. `expected` is SHAP's base value.
+    same shares. `expected` is SHAP's base value: the mean raw score, weighted by cover. `categories` and `vectors` are
+    the forest's.
     """
 
-    features: np.ndarray  # the features that the forest splits on; an edge's `feature` indexes this array
+    features: np.ndarray  # The features that the forest splits on. An edge's `feature` indexes this array.
     # Each player's input columns, and their shares of its value. A direction's shares vary by row, so it has a spare
     # column instead: the k-th of all the players in `directions` has the k-th after the input columns.
     players: list[Source]
     directions: list[DirectionPlayers]
-    shares: np.ndarray  # the same as the kernel's `Share`s
-    edges: np.ndarray  # the kernel's `Edge` for each node but the roots, tree by tree and depth first
-    trees: np.ndarray  # its `TreeEdges` for each tree
-    points: np.ndarray  # its `Point` for each Gauss-Legendre point
-    categories: np.ndarray  # `Forest.categories`
-    vectors: np.ndarray  # `Forest.vectors`
-    costs: np.ndarray  # (2, trees + 1): running totals of `_estimate_costs`, from 0
-    expected: np.ndarray  # (outputs,): the cover-weighted mean raw score, which is SHAP's base value
-
-    @property
-    def n_spare_columns(self) -> int:
-        """The number of players that are directions."""
-        return sum(len(each.players) for each in self.directions)
+    shares: np.ndarray  # The kernel's `Share` structs, which say the same as `players`.
+    edges: np.ndarray  # An `Edge` for each node but the roots, tree by tree and depth first.
+    trees: np.ndarray  # A `TreeEdges` for each tree.
+    points: np.ndarray  # A `Point` for each Gauss-Legendre point.
+    categories: np.ndarray
+    vectors: np.ndarray
+    costs: np.ndarray  # The running totals of `_estimate_costs` from 0, as (2, trees + 1).
+    expected: np.ndarray  # (outputs,)
 
 
-def trace_paths(data: ModelData) -> Paths:
-    """Build the `Paths` of a model: all that TreeSHAP needs, apart from the rows to explain."""
-    forest, is_used = data.forest, np.zeros(data.n_features + 1, bool)
-    is_used[forest.nodes["feature"]] = True  # leaves mark the spare last entry
+def trace_paths(forest: Forest, layout: FeatureLayout) -> Paths:
+    """Build the `Paths` of a forest: all that TreeSHAP needs, apart from the rows to explain."""
+    is_used = np.zeros(layout.n_features + 1, bool)
+    is_used[forest.nodes["feature"]] = True  # Leaves mark the spare last entry.
     features = np.flatnonzero(is_used[:-1])
-    players, player_of, directions = _find_players(data, features)
+    players, player_of, directions = _find_players(layout, features)
 
     edges, means = np.empty(len(forest.nodes) - len(forest), shapley.EDGE), np.zeros(len(forest.baseline))
     n_players, costs = np.zeros(len(forest), np.int64), np.zeros((2, len(forest) + 1))
@@ -85,14 +109,19 @@ def trace_paths(data: ModelData) -> Paths:
     )
 
 
-def _find_players(data: ModelData, features: np.ndarray) -> tuple[list[Source], np.ndarray, list[DirectionPlayers]]:
+def _find_players(
+    layout: FeatureLayout, features: np.ndarray
+) -> tuple[list[Source], np.ndarray, list[DirectionPlayers]]:
     """Return `Paths.players`, the player of each of `features`, and `Paths.directions`."""
-    known = direction_features(data)
-    used = [feature for feature in features.tolist() if feature in known]
-    spare = {feature: Source((data.schema.n_columns + place,), (1.0,)) for place, feature in enumerate(used)}
-    sources = [spare.get(feature) or data.sources[feature] for feature in features.tolist()]
+    used = np.intersect1d(features, layout.select(lambda each, _: isinstance(each, Directions))).astype(int).tolist()
+    spare = {feature: Source((column,), (1.0,)) for column, feature in enumerate(used, layout.schema.n_columns)}
+    sources = [spare.get(feature) or layout.sources[feature] for feature in features.tolist()]
     players = {source: player for player, source in enumerate(dict.fromkeys(sources))}
-    directions = group_players([(players[spare[feature]], known[feature]) for feature in used])
+    directions = [
+        DirectionPlayers(each, [players[spare[indices[part]]] for part in parts], parts)
+        for each, indices in layout.groups
+        if isinstance(each, Directions) and (parts := [part for part, index in enumerate(indices) if index in spare])
+    ]
     return list(players), np.array([players[source] for source in sources], int), directions
 
 
@@ -138,9 +167,9 @@ def _link_players(forest: Forest, edges: np.ndarray, parents: np.ndarray) -> tup
     for splits in forest.levels():
         earlier, own = splits.copy(), player[forest.left_children[splits]]
         searching = np.arange(len(splits))
-        while len(
-            searching := searching[(player[earlier[searching]] != own[searching]) & (player[earlier[searching]] >= 0)]
-        ):
+        while len(searching):
+            above = player[earlier[searching]]
+            searching = searching[(above != own[searching]) & (above >= 0)]
             earlier[searching] = parents[earlier[searching]]
         for child in (forest.left_children[splits], forest.left_children[splits] + 1):
             edges["previous"][child] = forest.depths[earlier]
@@ -169,7 +198,7 @@ def _estimate_costs(forest: Forest, n_players: np.ndarray) -> np.ndarray:
     """
     n_edges, n_points = forest.sizes - 1, (n_players + 1) // 2
     depth = np.add.reduceat(forest.depths, forest.starts[:-1], dtype=np.int64) / forest.sizes
-    n_credits = np.minimum(depth, n_players) ** [[1], [2]] / [[1], [2]]  # that a vector leaf adds
+    n_credits = np.minimum(depth, n_players) ** [[1], [2]] / [[1], [2]]  # A vector leaf adds this many credits.
     of_scalars = n_points * np.array([np.full(len(forest), 10), 20 + 3 * depth])
     of_vectors = 10 * n_points + 1.5 * n_credits * (n_points + len(forest.baseline))
     return n_edges * (20 + np.where(forest.outputs == ALL_OUTPUTS, of_vectors, of_scalars))

@@ -1,11 +1,10 @@
-"""Linear combinations of the numeric columns, which let axis-aligned trees make oblique splits.
+"""Linear projections of the numeric columns, called *directions*, which let trees make oblique splits.
 
 The directions are a ridge regression for each output and, if the columns are correlated, the leading principal
 components. They are fitted on a sample of which every worker has a full copy, with sums in a fixed order, so all
 workers get the same bits.
 """
 
-import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,40 +13,38 @@ from typing import ClassVar, Self
 import numpy as np
 
 from fastboost._core import limits
+from fastboost._core.caching import cached_property
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import TINY, WeightedRows
 from fastboost._core.threads import map_jobs
 from fastboost._kernels.ingest import linear
-from fastboost._kernels.predict.requests import DirectionsStep
-from fastboost.data.matrix import EncodedRows, columns_of, map_columns
+from fastboost._kernels.predict.features import DirectionsStep
+from fastboost.data.matrix import EncodedRows, columns_of
 from fastboost.data.schema.schema import Schema
-from fastboost.features.base import NextArray, Source, expect
+from fastboost.features.base import Derived, NextArray, Source, expect
 from fastboost.features.signal import TargetSignal
 
 MAX_SAMPLE_ROWS = 30_000
 MIN_SAMPLE_ROWS = 3000
-ROWS_PER_COLUMN, WIDE_SAMPLE_ROWS = 12, 6000  # a wide table gets so many, whatever the work
-SAMPLE_WORK = 3e7  # the budget for sample rows * columns², which is the cost of a Gram matrix
-CLIPPED_SHARE = 0.001  # the fraction winsorised at each end, so that no outlier or infinity decides a direction
-PENALTY = 0.05  # the ridge penalty per column, for rows of mean weight 1 and columns of variance 1
+ROWS_PER_COLUMN, WIDE_SAMPLE_ROWS = 12, 6000  # A wide table gets this many rows, whatever the work.
+SAMPLE_WORK = 3e7  # This limits the sample's rows * columns², which is the cost of a Gram matrix.
+CLIPPED_SHARE = 0.001  # This share is clipped at each end, so that no outlier or infinity decides a direction.
+PENALTY = 0.05  # The ridge penalty per column, for rows of mean weight 1 and columns of variance 1.
 N_FOLDS = 5
 MAX_COMPONENTS = 3
-MIN_VARIANCE = 1.3  # of a kept component, as a multiple of the largest that independent columns give by chance
+# A component is kept if its variance is this many times the largest that independent columns give by chance.
+MIN_VARIANCE = 1.3
 POWER_STEPS = 40
 
 
 @dataclass(frozen=True, eq=False)
-class Directions:
-    """Features that are each a weighted sum of the clipped, standardised columns. A missing value is the mean.
-
-    `parts` names the features, and `weights` is (features, columns). `scaling`, (4, columns), has the lower and upper
-    clipping bounds, the mean, and 1 / standard deviation.
-    """
+class Directions(Derived):
+    """Features that are each a weighted sum of the clipped, standardised columns. A missing value is the mean."""
 
     kind: ClassVar[str] = "directions"
     columns: tuple[int, ...]
     parts: tuple[str, ...]
-    scaling: np.ndarray  # (4, columns): the lower and upper clipping bounds, the mean, and 1 / standard deviation
+    scaling: np.ndarray  # The lower and upper clipping bounds, the mean, and 1 / standard deviation: (4, columns).
     weights: np.ndarray  # (parts, columns)
 
     def sources(self) -> list[Source]:
@@ -55,38 +52,23 @@ class Directions:
         squares = self.weights**2 + TINY
         return [Source(self.columns, tuple((row / math.fsum(row)).tolist())) for row in squares]
 
-    def compute(self, rows: EncodedRows, n_threads: int = 1) -> np.ndarray:
-        """Return the features, each a weighted sum of the standardised columns, as (features, rows) of float32."""
-        return rows.map_blocks(self._compute_block, n_threads)
-
-    def _compute_block(self, rows: EncodedRows) -> np.ndarray:
-        return map_columns(
-            rows.matrix, self.columns, lambda block: linear.multiply(self.weights, _standardise(block, self.scaling))
-        )
-
     def standardise(self, block: np.ndarray) -> np.ndarray:
         """Return `block`, the (columns, rows) values of its columns, clipped and standardised."""
         with np.errstate(all="ignore"):
             return _standardise(block, self.scaling)
 
-    def row_step(self) -> DirectionsStep:
-        """Return the compiled equivalent of `compute` for single-row prediction."""
+    @cached_property
+    def step(self) -> DirectionsStep:
         return DirectionsStep(self.columns, self.scaling, self.weights)
 
     def only(self, kept: np.ndarray) -> Self:
-        """Return a copy with only the features where the mask `kept` is true."""
-        return replace(self, parts=tuple(itertools.compress(self.parts, kept)), weights=self.weights[kept])
+        return self._with_parts(kept, weights=self.weights[kept])
 
     def arrays(self) -> list[np.ndarray]:
-        """Return the arrays for the model file: `scaling` and `weights`, flattened."""
         return [self.scaling.ravel(), self.weights.ravel()]
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        """Rebuild and validate a model file's features, named `parts`, that are weighted sums of `columns`.
-
-        `next_array` reads the file's next arrays, which hold the columns' scaling and the weights.
-        """
         scaling, weights = next_array("f8"), next_array("f8")
         are_known = all(0 <= index < schema.n_columns for index in columns)
         expect(are_known and len(set(columns)) == len(columns) > 1, "directions are not of different columns")
@@ -106,15 +88,14 @@ class DirectionsDeriver:
         wanted = max(SAMPLE_WORK / len(columns) ** 2, min(ROWS_PER_COLUMN * len(columns), WIDE_SAMPLE_ROWS))
         size = int(np.clip(wanted, MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS))
         chosen = rows.layout.spread_sample(key_for(0, Purpose.DIRECTIONS), size)
-        self.chosen = chosen if rows.weights is None else chosen[rows.weights[chosen] > 0]
+        self.chosen = chosen[rows.has_weight[chosen]]
         self.encoded, self.columns, self.join = encoded, columns, rows.layout.take(self.chosen).join
         sample = self.join(columns_of(encoded.matrix[self.chosen], columns).T).T
         self.n_threads = rows.n_job_threads
         self.scaling = np.column_stack(map_jobs(_scaling_of, sample, self.n_threads))
         self.sample = np.ascontiguousarray(_standardise(sample, self.scaling).T)
-        self.components = _leading_components(
-            linear.gram(self.sample) / max(len(self.sample), 1), len(self.sample), max_components
-        )
+        covariance = linear.gram(self.sample) / max(len(self.sample), 1)
+        self.components = _leading_components(covariance, len(self.sample), max_components)
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Directions:
         """Return the features for new rows: principal components, and ridge regressions on the target `signal()`.
@@ -127,9 +108,8 @@ class DirectionsDeriver:
         """Return (components + outputs, rows): the training rows' principal components and out-of-fold ridge scores."""
         folds = signal().cross_folds(N_FOLDS)
         each = map_jobs(lambda fold: self._directions(signal(), fold[0]), folds, self.n_threads)
-        together = replace(
-            each[0], weights=np.vstack([*(fold.weights[len(self.components) :] for fold in each), self.components])
-        )
+        weights = np.vstack([*(fold.weights[len(self.components) :] for fold in each), self.components])
+        together = replace(each[0], weights=weights)
         values, n_outputs = together.compute(self.encoded, self.n_threads), len(signal().residuals)
         scores = np.full((n_outputs, values.shape[1]), np.nan, np.float32)
         for number, (_, predicted) in enumerate(folds):
@@ -146,9 +126,8 @@ class DirectionsDeriver:
         hessians = self.join(signal.hessians[0, self.chosen])[kept] * (signal.n_rows / signal.total_hessian[0])
         residuals = self.join(signal.residuals[:, self.chosen].T)[kept] * (signal.n_rows / signal.total_abs_residual)
         rows = self.sample[kept]
-        matrix = linear.gram(rows * np.sqrt(hessians)[:, None]) + PENALTY * len(self.columns) * np.eye(
-            len(self.columns)
-        )
+        penalty = PENALTY * len(self.columns) * np.eye(len(self.columns))
+        matrix = linear.gram(rows * np.sqrt(hessians)[:, None]) + penalty
         weights = linear.solve(matrix, linear.multiply(residuals.T, rows).T).T
         names = [f"component {number}" for number in range(len(self.components))]
         names += ["direction"] if len(weights) == 1 else [f"direction {output}" for output in range(len(weights))]
@@ -160,8 +139,8 @@ def _scaling_of(column: np.ndarray) -> np.ndarray:
     values = np.sort(column[np.abs(column) < limits.MAX_MAGNITUDE])
     if not len(values):
         return np.zeros(4)
-    cut = int(CLIPPED_SHARE * len(values))
-    low, high = values[cut], values[-1 - cut]
+    n_clipped = int(CLIPPED_SHARE * len(values))
+    low, high = values[n_clipped], values[-1 - n_clipped]
     values = values.clip(low, high)
     mean = np.clip(np.cumsum(values)[-1] / len(values), low, high)
     spread = math.sqrt(np.cumsum((values - mean) ** 2)[-1] / len(values))

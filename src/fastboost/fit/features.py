@@ -1,6 +1,6 @@
 """The features that a fit trains on: its input columns, and then those that it derives."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +14,7 @@ from fastboost.boosting.training_data import TrainingData
 from fastboost.data.bins import Binned, Ranked, prepare
 from fastboost.data.matrix import AnyMatrix, StreamedMatrix, column_of, side_by_side
 from fastboost.data.target import Target
-from fastboost.features.base import Derived, Deriver, Unlearned, with_derived
+from fastboost.features.base import Deriver, FeatureLayout, Unlearned, with_derived
 from fastboost.features.signal import TargetSignal, random_places, time_places
 from fastboost.features.text.scores import TextScores
 from fastboost.features.vectors import Coordinates
@@ -37,6 +37,7 @@ class TrainingFeatures:
         self.data, self.derivers = data, derivers
         signal = Once(partial(target_signal, data, data.target, 0))
         self.derived = tuple(map_jobs(lambda deriver: deriver.fit(signal), derivers, data.n_job_threads))
+        self.layout = FeatureLayout(data.schema, self.derived)
         self.constraints = data.constraints.extended([each.columns for each in self.derived for _ in each.parts])
         self.eval_sets = [
             (with_derived(each.encoded, self.derived, each.target.rows.n_job_threads), each.target)
@@ -69,15 +70,10 @@ class TrainingFeatures:
                 recoding[index] = np.append(np.where(is_new, column.unseen_code, np.arange(column.n_codes)), np.nan)
         return recoding
 
-    def derived_where(self, test: Callable[[Derived], bool]) -> set[int]:
-        """Return the indices of the derived features whose group passes `test`."""
-        is_chosen = np.repeat(list(map(test, self.derived)), [len(each.parts) for each in self.derived])
-        return set((self.data.schema.n_columns + np.flatnonzero(is_chosen)).tolist())
-
     def ignored(self) -> set[int]:
         """Return the indices of the `ignored_features`, and of what is derived from those."""
         columns = set(self.data.ignored)
-        return columns | self.derived_where(lambda each: not columns.isdisjoint(each.columns))
+        return columns | set(self.layout.select(lambda group, _: not columns.isdisjoint(group.columns)))
 
     def bin(self, training: Target, params: BoosterParams) -> Binned | Ranked:
         """Return every row's input and derived features, binned or ranked as `params` asks. The result may be cached.

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from fastboost._core.options import Setting
 from fastboost.boosting.evaluation import Evaluation
 from fastboost.fit.clock import Clock, Deadline
 from fastboost.model.model_data import ModelData
+from fastboost.model.record import MemberRecord
 
 
 class Piece(Protocol):
@@ -21,8 +21,8 @@ class Piece(Protocol):
     def n_rounds(self) -> int:
         """Number of boosting rounds that it contains."""
 
-    def entry(self) -> dict[str, Setting]:
-        """Return what a model's record says of a member like it, but for the weight: see `TrainingRecord.members`."""
+    def entry(self) -> MemberRecord:
+        """Return what a model's record says of a member like it, at a weight of 1."""
 
     def add_to(self, model: ModelData, weight: float) -> ModelData:
         """Return a model whose raw scores are those of `model` plus `weight` times this piece's."""

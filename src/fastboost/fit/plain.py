@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
-from fastboost._core.options import DECLARED, Options, Setting, value_or
+from fastboost._core.options import DECLARED, Options, value_or
 from fastboost.boosting.evaluation import Evaluation, EvaluationSets, Validated
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.schema.schema import find_columns
@@ -23,7 +23,7 @@ from fastboost.fit.supervisor import LazyModel, Supervisor
 from fastboost.fit.text import choose_text_effort, count_fits, text_deriver
 from fastboost.fit.trees import BinnedFolds, TreeConfig, TreeLearner
 from fastboost.model.model_data import ModelData
-from fastboost.model.record import ValidationResult
+from fastboost.model.record import MemberRecord, ValidationResult
 
 
 def train_plain(request: FitRequest) -> Trained:
@@ -85,9 +85,9 @@ class PlainFit:
         """Return the learner that grows the trees."""
         return TreeLearner(config, folds, sets, self.clock)
 
-    def members(self, piece: Piece) -> list[dict[str, Setting]]:
+    def members(self, piece: Piece) -> list[MemberRecord]:
         """Return what the model's record says that it is made of."""
-        return [piece.entry() | {"weight": 1.0}]
+        return [piece.entry()]
 
     def _run(self, learner: TreeLearner, supervisor: Supervisor) -> None:
         """Train to the last round, or until early stopping, the time budget or a callback ends it."""

@@ -26,11 +26,11 @@ from fastboost.fit.trees import BinnedFolds
 from fastboost.losses.survival import SurvivalLoss
 from fastboost.model.extension import added_to
 from fastboost.model.forest import Forest
-from fastboost.model.horizon import Horizon
 from fastboost.model.model_data import ModelData
 from fastboost.model.predictor import Predictor
 from fastboost.model.profile import joint_profile, profile_of
 from fastboost.model.record import TrainingRecord
+from fastboost.model.watch import Horizon
 from fastboost.review.checks.independence import check_independence
 from fastboost.review.checks.inputs import check_inputs
 from fastboost.review.checks.outcome import check_outcome
@@ -116,8 +116,9 @@ def score_training_rows(model: ModelData, folds: BinnedFolds) -> np.ndarray:
     scores = target.start_scores(model.forest.baseline)
     for rows, chunk in chunks(folds.binned[0].matrix):
         own = np.ascontiguousarray(scores[:, rows])
-        for adder in (*model.terms, predictor):
-            adder.add_scores(chunk, own, target.rows.n_threads)
+        for term in model.terms:
+            term.add_scores(chunk, own, target.rows.n_threads)
+        predictor.add_scores(chunk, own, target.rows.n_threads)
         scores[:, rows] = own
     return scores
 

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from fastboost._core.options import BoosterParams, Setting
+from fastboost._core.options import BoosterParams
 from fastboost.boosting.booster import Booster, SampleReusingBooster
 from fastboost.boosting.builder import HistogramMemory, TreeBuilder
 from fastboost.boosting.evaluation import EvalSetScores, Evaluation, EvaluationSets
@@ -18,6 +18,7 @@ from fastboost.fit.learner import Learner, RefitPlan
 from fastboost.losses.objective import Objective
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model_data import ModelData
+from fastboost.model.record import MemberRecord
 
 STRIDE_SECONDS = 0.03  # One compiled call takes about so long, so that Ctrl-C, deadlines and the bar stay prompt.
 MAX_SNAPSHOT_VALUES = 2**18  # One compiled call may return so many scores for evaluation.
@@ -92,13 +93,12 @@ class TreePiece:
         """The trees of the rounds that it keeps."""
         return self.grown[: self.n_rounds * self.trees_per_round]
 
-    def entry(self) -> dict[str, Setting]:
+    def entry(self) -> MemberRecord:
         """Return its learner, its shape in words, and the features that it could see."""
         config, params = self.config, self.config.params
         size = f"up to {params.max_leaves} leaves" if params.max_leaves else f"depth {params.max_depth or 'unlimited'}"
         method = f"{params.grow_policy}, {size}" + (", random cuts" if params.random_cuts else "")
-        seen = {"derive_features": config.derive_features, "hides_noise": config.hides_noise}
-        return {"learner": self.learner, "method": method, **seen}
+        return MemberRecord(self.learner, method, config.derive_features, config.hides_noise)
 
     def add_to(self, model: ModelData, weight: float) -> ModelData:
         """Return `model` with these trees, scaled by `weight`, appended to its forest."""

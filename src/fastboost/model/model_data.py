@@ -1,19 +1,19 @@
 """`ModelData`, the contents of a fitted model. `Model` wraps it with methods to predict, describe and save."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fastboost._core.caching import cached_property
 from fastboost.data.schema.schema import Schema
-from fastboost.features.base import Derived, Source
+from fastboost.features.base import Derived, FeatureLayout
 from fastboost.links import Link
 from fastboost.model.forest import Forest
-from fastboost.model.horizon import Horizon
 from fastboost.model.profile import Profile
 from fastboost.model.record import TrainingRecord
-from fastboost.model.terms import Network, Term, Trend
+from fastboost.model.terms import Term
+from fastboost.model.watch import Horizon
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,57 +21,50 @@ class ModelData:
     """The immutable contents of a fitted model: everything that a model file holds.
 
     To predict, `schema` encodes the input columns as numbers, `derived` appends further features, `forest` and
-    `terms` turn the features into raw scores, and `link` turns those into predictions. A split's feature index
-    counts the input columns first, and then the features of each item of `derived` in order.
+    `terms` turn the features into raw scores, and `link` turns those into predictions. `layout` numbers the
+    features.
     """
 
-    schema: Schema  # the input columns' names, kinds and categories
-    forest: Forest  # the baseline and all trees; those of a blend are already scaled by their member's weight
-    link: Link  # the function from raw scores to predictions
-    classes: np.ndarray | None = None  # a classifier's labels, in the order of their probabilities; else None
-    record: TrainingRecord = field(default_factory=TrainingRecord)  # how the model was trained
-    derived: tuple[Derived, ...] = ()  # groups of derived features, such as the calendar parts of one date column
+    schema: Schema
+    forest: Forest  # The trees of a blend are already scaled by their member's weight.
+    link: Link
+    classes: np.ndarray | None = None  # A classifier's labels, in the order of their probabilities.
+    record: TrainingRecord = field(default_factory=TrainingRecord)
+    derived: tuple[Derived, ...] = ()
     # A survival model's baseline hazard, (2, steps), as `SurvivalLink` describes it. Other models have no steps.
     hazard_curve: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))
-    terms: tuple[Term, ...] = ()  # networks and trends, which are added to the baseline in order, before the trees
-    horizon: Horizon | None = None  # of a forecast whose time is a column
-    profile: Profile | None = None  # of the training columns; None if imported, or saved in format 1 or 2
+    terms: tuple[Term, ...] = ()  # They are added to the baseline in order, before the trees.
+    horizon: Horizon | None = None  # Only a forecast whose time is a column has one.
+    profile: Profile | None = None  # An imported model has none, and nor has an old one.
 
     @cached_property
     def forests(self) -> list[Forest]:
-        """All its trees: `forest`, and then the forest of each trend on the log scale."""
-        return [self.forest, *(each.forest for each in self.terms if isinstance(each, Trend) and each.forest)]
+        """All its trees: `forest`, and then the forest of each term that has one."""
+        return [self.forest, *(each.forest for each in self.terms if each.forest)]
 
     def with_forests(self, change: Callable[[Forest], Forest]) -> "ModelData":
         """Return a copy in which `change` has been applied to each of `forests`."""
-        terms = tuple(
-            replace(each, forest=change(each.forest)) if isinstance(each, Trend) and each.forest else each
-            for each in self.terms
-        )
-        return replace(self, forest=change(self.forest), terms=terms)
+        return replace(self, forest=change(self.forest), terms=tuple(each.with_forest(change) for each in self.terms))
+
+    @cached_property
+    def layout(self) -> FeatureLayout:
+        """The numbering of the features that the trees and terms read."""
+        return FeatureLayout(self.schema, self.derived)
 
     @property
     def n_features(self) -> int:
-        """Number of features that the forest may split on: the input columns and the derived ones."""
-        return self.schema.n_columns + sum(len(each.parts) for each in self.derived)
+        """The number of features that the forest may split on: the input columns and the derived ones."""
+        return self.layout.n_features
 
-    @cached_property
-    def sources(self) -> list[Source]:
-        """For each feature, the input columns that it is computed from, and their shares of its importance."""
-        own = [Source((index,), (1.0,)) for index in range(self.schema.n_columns)]
-        return own + [source for each in self.derived for source in each.sources()]
-
-    @cached_property
+    @property
     def feature_names(self) -> list[str]:
         """For each feature, a name such as "age" or "mean(city, job)"."""
-        name = self.schema.name
-        derived = [f"{part}({_listed(each.columns, name)})" for each in self.derived for part in each.parts]
-        return [*map(name, range(self.schema.n_columns)), *derived]
+        return self.layout.names
 
     def importances(self, kind: str) -> np.ndarray:
         """Return each input column's total split gain, or with `kind="count"` its number of splits, as (columns,).
 
-        The splits on a derived feature are credited to its input columns, in the shares that `sources` gives.
+        The splits on a derived feature are credited to its input columns, in the shares that `Derived.sources` gives.
         """
         amounts, n_columns = np.zeros(self.n_features), self.schema.n_columns
         for forest in self.forests:
@@ -79,9 +72,9 @@ class ModelData:
             weights = forest.nodes["gain"][is_split] if kind == "gain" else None
             amounts += np.bincount(forest.nodes["feature"][is_split], weights, self.n_features)
         totals = amounts[:n_columns].copy()
-        sources = [source for each in self.derived for source in each.sources()]
-        for amount, (columns, shares) in zip(amounts[n_columns:], sources, strict=True):
-            totals[list(columns)] += amount * np.array(shares)
+        for each, indices in self.layout.groups:
+            for amount, (columns, shares) in zip(amounts[indices], each.sources(), strict=True):
+                totals[list(columns)] += amount * np.array(shares)
         return totals
 
     def gain_shares(self) -> np.ndarray:
@@ -92,11 +85,7 @@ class ModelData:
     def used_columns(self) -> list[int]:
         """Return the input columns that any prediction depends on, those with the most gain first."""
         used = set(np.flatnonzero(self.importances("count")).tolist()).union(*(each.columns for each in self.derived))
-        for term in self.terms:
-            if isinstance(term, Network):
-                used.update(index for index in term.inputs.used_columns.tolist() if index < self.schema.n_columns)
-            else:
-                used.update((term.lines.time, *term.lines.series))
+        used.update(index for term in self.terms for index in term.features if index < self.schema.n_columns)
         gains = self.gain_shares()
         return sorted(used, key=lambda index: (-gains[index], index))
 
@@ -104,34 +93,21 @@ class ModelData:
         """Return an equivalent model without the derived features that nothing reads; the rest are renumbered."""
         if not self.derived:
             return self
-        used = [forest.nodes["feature"] for forest in self.forests]
-        used += [each.inputs.columns for each in self.terms if isinstance(each, Network)]
-        first = self.schema.n_columns
-        is_kept = np.isin(np.arange(self.n_features), np.concatenate(used)) | (np.arange(self.n_features) < first)
-        derived = []
-        for each in self.derived:
-            kept, first = is_kept[first : first + len(each.parts)], first + len(each.parts)
-            if kept.any():
-                derived.append(each.only(kept))
-        return replace(self.renumbered(np.cumsum(is_kept) - 1), derived=tuple(derived))
+        used = [
+            *(forest.nodes["feature"] for forest in self.forests),
+            *(np.array(term.features) for term in self.terms),
+        ]
+        is_kept = np.isin(np.arange(self.n_features), np.concatenate(used))
+        is_kept[: self.schema.n_columns] = True
+        derived = tuple(each.only(is_kept[indices]) for each, indices in self.layout.groups if is_kept[indices].any())
+        return replace(self.renumbered(np.cumsum(is_kept) - 1), derived=derived)
 
     def renumbered(self, numbers: np.ndarray) -> "ModelData":
-        """Return a copy whose trees and networks read the feature `numbers[k]` where they read the feature k."""
+        """Return a copy whose trees and terms read the feature `numbers[k]` where they read the feature k."""
 
         def of_forest(forest: Forest) -> Forest:
             nodes = forest.nodes.copy()
-            nodes["feature"] = np.append(numbers, -1)[nodes["feature"]]  # a leaf's -1 stays -1
+            nodes["feature"] = np.append(numbers, -1)[nodes["feature"]]  # A leaf's -1 stays -1.
             return replace(forest, nodes=nodes)
 
-        terms = tuple(
-            replace(each, inputs=replace(each.inputs, columns=numbers[each.inputs.columns].astype(np.int64)))
-            if isinstance(each, Network)
-            else each
-            for each in self.terms
-        )
-        return replace(self, terms=terms).with_forests(of_forest)
-
-
-def _listed(columns: Sequence[int], name: Callable[[int], str]) -> str:
-    """Return the names of `columns` joined by commas, or just their number if there are more than three."""
-    return ", ".join(map(name, columns)) if len(columns) <= 3 else f"{len(columns)} columns"
+        return replace(self, terms=tuple(term.renumbered(numbers) for term in self.terms)).with_forests(of_forest)

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from fastboost._core.rules import integer, one_of
-from fastboost.model.access import as_model, model_data
 from fastboost.model.forest import ALL_OUTPUTS, Forest
+from fastboost.model.model import as_model, model_data
 from fastboost.model.model_data import ModelData
 from fastboost.plot._canvas import COOL, GREY, WARM, Axes, as_text, axes_for, label_rows, largest
 

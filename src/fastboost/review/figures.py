@@ -11,8 +11,8 @@ from fastboost._core.wording import format_number, shortened
 from fastboost.explain.dependence import mean_predictions, usual_range
 from fastboost.losses.survival import Timeline
 from fastboost.model.description import describe_reading
+from fastboost.model.model import survival_curves
 from fastboost.model.model_data import ModelData
-from fastboost.model.survival import survival_curves
 from fastboost.review.analysis import Analysis, Binary
 from fastboost.review.charts import Axis, Chart, calibration_chart, histogram_chart, share_axis, span_of
 from fastboost.review.columns import ColumnValues
@@ -201,7 +201,7 @@ def _other_thresholds(binary: Binary, y: np.ndarray, weights: np.ndarray) -> Ite
 
 def _regression(analysis: Analysis) -> Iterator[Figure]:
     """Yield residuals and calibration for each target; for quantiles or a spread, their coverage too."""
-    y, predicted, levels = analysis.target.y, analysis.predicted, analysis.rows.data.record.quantiles
+    y, predicted, levels = analysis.target.y, analysis.predicted, analysis.rows.data.record.quantiles or []
     if len(levels) > 1:
         middle = int(np.abs(np.array(levels) - 0.5).argmin())
         yield _coverage(analysis, levels, predicted)
@@ -379,7 +379,7 @@ def dependence_figures(analysis: Analysis) -> Iterator[Figure]:
 
 def _about_output(analysis: Analysis, output: int) -> str:
     """Return a caption that says which of a model's outputs a curve is of."""
-    classes, link, levels = analysis.rows.data.classes, analysis.rows.link, analysis.rows.data.record.quantiles
+    classes, link, levels = analysis.rows.data.classes, analysis.rows.link, analysis.rows.data.record.quantiles or []
     if len(analysis.predicted) == 1 or link.has_spread:
         return f"The probability of “{name_of(analysis.binary.label)}”." if analysis.binary else ""
     if classes is not None:

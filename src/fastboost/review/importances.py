@@ -9,7 +9,7 @@ from fastboost._core.random import Purpose, key_for, uniforms
 from fastboost._core.rules import one_of
 from fastboost.data.matrix import EncodedRows, to_dense
 from fastboost.data.read.tables import Batch
-from fastboost.model.access import model_data
+from fastboost.model.model import model_data
 from fastboost.review.rows import Rows
 
 MAX_ROWS = 10_000  # A smaller table is permuted several times, for about as many predictions in all.

@@ -23,7 +23,7 @@ from fastboost.features.base import with_derived
 from fastboost.links import Link
 from fastboost.losses.names import losses_for
 from fastboost.losses.objective import Objective
-from fastboost.model.access import scorer_of
+from fastboost.model.model import scorer_of
 from fastboost.model.model_data import ModelData
 from fastboost.model.table_scorer import TableScorer
 from fastboost.review.columns import ColumnValues
@@ -168,7 +168,9 @@ def _scoring_of(data: ModelData, task: Task, given: object) -> _Scoring:
     if isinstance(link, links.OrdinalLink):
         return _Scoring(losses.Ordinal.of(link), link)
     if not record.source and (kind := losses_for(task).get(record.loss)):
-        return _Scoring(losses.Quantile(record.quantiles) if record.quantiles else kind(**record.loss_parameters), link)
+        return _Scoring(
+            losses.Quantile(record.quantiles) if record.quantiles else kind(**record.loss_parameters or {}), link
+        )
     return _nearest_scoring(task, record.loss.lower(), link)
 
 

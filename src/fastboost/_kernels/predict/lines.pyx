@@ -1,4 +1,4 @@
-"""A trend's straight lines, one for each series and output. `model/terms/trend.py` has the formula, and validates."""
+"""A trend's straight lines, one for each series and output. `model/terms.py` explains and checks them."""
 from libc.stdint cimport int64_t
 
 from fastboost._kernels.runtime.maths cimport clip
@@ -9,13 +9,13 @@ import numpy as np
 
 
 cdef extern from "lookup.h" nogil:
-    size_t lookup_place(const double* row, const int64_t* columns, const int64_t* radices, size_t n_columns,
-                        const int64_t* keys, size_t n_keys)
+    int64_t lookup_key(const double* row, const int64_t* columns, const int64_t* radices, size_t n_columns)
+    size_t lookup_place(int64_t key, const int64_t* keys, size_t n_keys)
 
 
 cpdef enum:
     MAX_SERIES_COLUMNS = 8
-    MAX_AGE = 1_000_000  # in spans of the training times, either way
+    MAX_AGE = 1_000_000  # An age is clipped to this many spans of the training times, either way.
 
 
 cdef int64_t[MAX_SERIES_COLUMNS] IN_ORDER = list(range(MAX_SERIES_COLUMNS))
@@ -30,7 +30,8 @@ cdef class LineRunner:
 
     def __init__(self, lines, columns):
         self.columns = np.array(columns, np.int64)
-        self.radices, self.keys = np.array([*lines.radices, 0], np.int64), lines.keys  # never empty
+        # The 0 keeps it from being empty.
+        self.radices, self.keys = np.array([*lines.radices, 0], np.int64), lines.keys
         self.levels, self.slopes, self.widening = lines.levels, lines.slopes, lines.widening
         self.end, self.scale, self.damping = lines.end, lines.scale, lines.damping
 
@@ -39,7 +40,7 @@ cdef class LineRunner:
         cdef Py_ssize_t index, count = self.columns.shape[0] - 1
         for index in range(count):
             read_column(matrix, self.columns[index], row, 1, &codes[index])
-        return lookup_place(codes, IN_ORDER, &self.radices[0], count, &self.keys[0], self.keys.shape[0])
+        return lookup_place(lookup_key(codes, IN_ORDER, &self.radices[0], count), &self.keys[0], self.keys.shape[0])
 
     cdef inline double age_of(self, const MatrixView* matrix, Py_ssize_t row) noexcept nogil:
         cdef double time

@@ -16,8 +16,8 @@ from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.trial import feature_gains, trial_fit
 from fastboost.data.matrix import EncodedRows, to_dense
 from fastboost.data.target import Target
-from fastboost.features.arithmetic import OPERATIONS, Arithmetic
 from fastboost.features.base import with_derived
+from fastboost.features.formulas import OPERATIONS, Arithmetic
 from fastboost.fit.features import target_signal
 
 MAX_WIDTH = 1600  # A table with more columns gets no directions or arithmetic, which would take too long.

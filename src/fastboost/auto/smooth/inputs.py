@@ -8,7 +8,7 @@ import numpy as np
 
 from fastboost._core import limits
 from fastboost.data.schema.column import ColumnSpec
-from fastboost.model.terms.network import IS_MISSING, IS_NUMBER, Inputs
+from fastboost.model.terms import IS_MISSING, IS_NUMBER, Inputs
 
 MAX_LEVELS = 24  # So many of a column's commonest categories each get an input.
 MIN_FLAGGED_ROWS = 3  # A category, or being missing, gets an input if so many rows have it and as many do not.

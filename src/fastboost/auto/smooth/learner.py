@@ -7,14 +7,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastboost._core.options import Setting
 from fastboost.auto.smooth.table import SmoothTable
 from fastboost.boosting.evaluation import Evaluation
 from fastboost.data.target import Target
 from fastboost.fit.clock import Clock
 from fastboost.fit.learner import Learner
 from fastboost.model.model_data import ModelData
-from fastboost.model.terms.network import Network
+from fastboost.model.record import MemberRecord
+from fastboost.model.terms import Network
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +26,9 @@ class SmoothPiece:
     method: str
     networks: Sequence[Network]
 
-    def entry(self) -> dict[str, Setting]:
+    def entry(self) -> MemberRecord:
         """Return its learner, and its method in words."""
-        return {"learner": self.learner, "method": self.method}
+        return MemberRecord(self.learner, self.method)
 
     def add_to(self, model: ModelData, weight: float) -> ModelData:
         """Return `model` with these networks, scaled by `weight`, among its terms."""

@@ -21,7 +21,7 @@ from fastboost.data.target import Target
 from fastboost.fit.clock import Clock
 from fastboost.fit.learner import RefitPlan
 from fastboost.losses.objective import Objective
-from fastboost.model.terms.network import Activation, Inputs, Network
+from fastboost.model.terms import Activation, Inputs, Network
 
 WARM_UP = 0.1  # The learning rate rises during this share of a cycle.
 STRIDE_WEIGHTS = 4e6  # One compiled call covers so many steps times weights, which takes about 50 ms.

@@ -21,7 +21,7 @@ from fastboost.fit.clock import Clock
 from fastboost.fit.learner import RefitPlan
 from fastboost.losses import SquaredError
 from fastboost.losses.objective import Objective
-from fastboost.model.terms.network import IS_NUMBER, Activation, Inputs, Network
+from fastboost.model.terms import IS_NUMBER, Activation, Inputs, Network
 
 PATIENCE = 1  # So many rounds may fail to lower the validation loss before a learner stops.
 MIN_GAIN = 2e-4  # A round must lower that loss by this share to count.

@@ -13,7 +13,7 @@ from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import EncodedRows, take_columns
 from fastboost.data.target import Target
 from fastboost.fit.folds import ValidationPlan
-from fastboost.model.terms.network import Inputs, Network
+from fastboost.model.terms import Inputs, Network
 
 MAX_SCALING_ROWS = 4000  # The inputs' scales are taken from so many rows.
 MAX_RAMPED_COLUMNS = 16

@@ -7,7 +7,6 @@ from typing import ClassVar
 import numpy as np
 
 from fastboost._core.caching import cached_property
-from fastboost._core.options import Setting
 from fastboost.auto.blend import Standing
 from fastboost.auto.trend.bands import Band, Position, centre_error, fit_band
 from fastboost.auto.trend.lines import TrendStyle, by_recency, fit_lines
@@ -29,7 +28,8 @@ from fastboost.links import EXP
 from fastboost.losses import Gamma, Quantile
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
-from fastboost.model.terms.trend import MAX_EXPONENT, Lines, Trend
+from fastboost.model.record import MemberRecord
+from fastboost.model.terms import MAX_EXPONENT, Lines, LogTrend
 
 # A refit's slope is at most this many times the steepest that validation saw. The latest rows are tested by no fold,
 # and a step in level among them, such as a launch, would otherwise pass for growth.
@@ -73,11 +73,11 @@ class TrendPiece:
         """Number of boosting rounds that it contains."""
         return self.trees.n_rounds
 
-    def entry(self) -> dict[str, Setting]:
+    def entry(self) -> MemberRecord:
         """Return its learner, and its scale in words."""
         scale = "" if self.config.log_shift is None else " on the log scale"
         method = f"trees from {self.config.style.name} lines{scale}, {len(self.lines.keys):,} series"
-        return {"learner": self.learner, "method": method}
+        return MemberRecord(self.learner, method)
 
     def add_to(self, model: ModelData, weight: float) -> ModelData:
         """Return `model` with the trend among its terms. Trees that are not on the log scale join its forest."""
@@ -85,12 +85,13 @@ class TrendPiece:
         if band := self.config.band:
             lines = replace(lines, levels=lines.levels + band.shift, widening=band.widening)
         if shift is None:
-            return replace(trees.add_to(model, weight), terms=(*model.terms, Trend(lines.scaled(weight))))
+            return replace(trees.add_to(model, weight), terms=(*model.terms, lines.scaled(weight)))
         forest = Forest.of(trees.baseline, trees.trees)
         nodes = forest.nodes.copy()
         nodes["gain"] *= weight * self.gain_scale
         shifted = replace(model.forest, baseline=model.forest.baseline - weight * shift)
-        return replace(model, forest=shifted, terms=(*model.terms, Trend(lines, replace(forest, nodes=nodes), weight)))
+        trend = LogTrend(lines, replace(forest, nodes=nodes), weight)
+        return replace(model, forest=shifted, terms=(*model.terms, trend))
 
 
 class TrendLearner(TreeLearner):

@@ -11,7 +11,7 @@ from fastboost.auto.fences import within_fences
 from fastboost.auto.trend.series import Series
 from fastboost.data.target import Target
 from fastboost.losses.objective import Objective
-from fastboost.model.terms.trend import Lines
+from fastboost.model.terms import Lines
 
 SLOPE_PRIOR = 0.3  # A series' slope is shrunk toward the shared one with this weight, where a typical series has 1.
 LEVEL_PRIOR = 0.001  # Its level is shrunk likewise.

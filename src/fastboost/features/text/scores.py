@@ -1,8 +1,7 @@
-"""The features of a text column: its length, and for each output the score of a linear model on its terms."""
+"""The features of a text column: its length, and for each output the score of a linear model on its n-grams."""
 
-import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
@@ -14,33 +13,28 @@ from fastboost._core.rows import WeightedRows
 from fastboost._kernels.ingest import tokens
 from fastboost.data.matrix import EncodedRows
 from fastboost.data.schema.schema import Schema
-from fastboost.features.base import NextArray, Source, expect
+from fastboost.features.base import Derived, NextArray, expect
 from fastboost.features.signal import TargetSignal
 from fastboost.features.text.effort import FULL_EFFORT, TextEffort
 from fastboost.features.text.ridge import Folds, fit_ridge
-from fastboost.features.text.terms import Vocabulary, code_points, kinds_of, texts_of
+from fastboost.features.text.tfidf import Vocabulary, code_points, kinds_of, texts_of
 
 N_TOP_WORDS = 8
 
 
 @dataclass(frozen=True, eq=False)
-class TextScores:
+class TextScores(Derived):
     """The features of one text column: the text's length, and a fitted linear model's score for each output.
 
-    `parts` names the features. The models weight the TF-IDF terms of `vocabulary` by `coefficients`, (terms, scores).
-    `telling_words` has the words with the largest coefficients.
+    The models weight the TF-IDF values of the `vocabulary` by `coefficients`.
     """
 
     kind: ClassVar[str] = "text"
     columns: tuple[int, ...]
-    parts: tuple[str, ...]  # "length", unless it was dropped, and then the names of the scores
+    parts: tuple[str, ...]  # The first is "length", unless that was dropped. The others name the scores.
     vocabulary: Vocabulary
-    coefficients: np.ndarray  # float32, (terms, scores)
-    telling_words: tuple[str, ...] = ()  # the words with the largest coefficients, which `describe()` shows
-
-    def sources(self) -> list[Source]:
-        """Attribute each feature wholly to the text column."""
-        return [Source.equally(self.columns)] * len(self.parts)
+    coefficients: np.ndarray  # float32, (n-grams, scores)
+    telling_words: tuple[str, ...] = ()  # The words with the largest coefficients, which `describe()` shows.
 
     def compute(self, rows: EncodedRows, n_threads: int = 1) -> np.ndarray:
         """Return each text's length and linear-model scores, as (features, rows) of float32. Missing counts as ""."""
@@ -52,34 +46,22 @@ class TextScores:
             blocks.append((found.text_scales * found.sum_by_text(self._weighted)).T)
         return np.vstack(blocks).astype(np.float32)[:, column.codes]
 
-    def row_step(self) -> None:
-        """Return None: features of strings have no compiled single-row kernel."""
-
     def only(self, kept: np.ndarray) -> Self:
-        """Return a copy with only the features where the mask `kept` is true."""
         scores = kept[len(kept) - self.coefficients.shape[1] :]
-        return replace(
-            self, parts=tuple(itertools.compress(self.parts, kept)), coefficients=self.coefficients[:, scores]
-        )
+        return self._with_parts(kept, coefficients=self.coefficients[:, scores])
 
     def arrays(self) -> list[np.ndarray]:
-        """Return the arrays for the model file: the term hashes, their IDF weights and the coefficients."""
-        return [self.vocabulary.terms, self.vocabulary.weights, self.coefficients.ravel()]
+        return [self.vocabulary.ngrams, self.vocabulary.weights, self.coefficients.ravel()]
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        """Rebuild and validate a model file's features, named `parts`, of the one text column in `columns`.
-
-        `next_array` reads the file's next arrays: the term hashes, their IDF weights and the linear coefficients.
-        """
-        terms, weights, coefficients = next_array("u8"), next_array("f4"), next_array("f4")
+        ngrams, weights, coefficients = next_array("u8"), next_array("f4"), next_array("f4")
         expect([schema[index].reading for index in columns] == ["text"], "text scores are not of a text column")
-        expect(
-            len(terms) == len(weights) <= limits.MAX_TERMS and np.all(terms[1:] > terms[:-1]), "a vocabulary is wrong"
-        )
+        is_sorted = np.all(ngrams[1:] > ngrams[:-1])
+        expect(len(ngrams) == len(weights) <= limits.MAX_TERMS and is_sorted, "a vocabulary is wrong")
         expect(np.isfinite(weights).all() and np.isfinite(coefficients).all(), "a text's weights are not finite")
         n_scores = len(parts) - (parts[0] == "length")
-        return cls(columns, parts, Vocabulary(terms, weights), coefficients.reshape(len(terms), n_scores))
+        return cls(columns, parts, Vocabulary(ngrams, weights), coefficients.reshape(len(ngrams), n_scores))
 
     @cached_property
     def _weighted(self) -> np.ndarray:
@@ -127,7 +109,7 @@ class TextDeriver:
         return np.vstack([lengths, self._solve(signal())[0]]).astype(np.float32)
 
     def _solve(self, signal: TargetSignal) -> tuple[np.ndarray, np.ndarray]:
-        """Return the out-of-fold scores, (outputs, rows), and the coefficients fitted on all rows, (terms, outputs).
+        """Return the out-of-fold scores, (outputs, rows), and the coefficients fitted on all rows, (n-grams, outputs).
 
         The result is cached per set of training rows, so that the members of a refit reuse the final model's solution.
         """
@@ -142,7 +124,7 @@ class TextDeriver:
         for goal in _goals(signal):
             predicted, by_fold = fit_ridge(self.matrix, self.codes, *goal, folds, self.rows, self.effort.max_steps)
             scores.append(predicted)
-            coefficients.append(by_fold[:, -1].copy())  # a view would keep the other folds in memory
+            coefficients.append(by_fold[:, -1].copy())  # A view would keep the other folds in memory.
         return np.array(scores), np.column_stack(coefficients)
 
     def _solve_on_sample(self, signal: TargetSignal, folds: Folds) -> tuple[np.ndarray, np.ndarray]:
@@ -157,7 +139,7 @@ class TextDeriver:
             fit_ridge(matrix, codes, residuals[chosen], hessians[chosen], sampled_folds, rows, self.effort.max_steps)[1]
             for residuals, hessians in _goals(signal)
         ]
-        coefficients = np.stack(by_output, axis=2)  # (terms, folds, outputs)
+        coefficients = np.stack(by_output, axis=2)  # (n-grams, folds, outputs)
         scores = np.full((len(by_output), self.rows.count), np.nan)
         for fold, (_, predicted) in enumerate(folds):
             matrix, codes = self.matrix.take(self.codes[predicted])
@@ -166,17 +148,17 @@ class TextDeriver:
 
     def _top_words(self, coefficients: np.ndarray) -> tuple[str, ...]:
         """Return the words with the largest absolute coefficients."""
-        terms = self.vocabulary.terms
-        words = np.flatnonzero(kinds_of(terms) == tokens.TermKind.WORD)
+        ngrams = self.vocabulary.ngrams
+        words = np.flatnonzero(kinds_of(ngrams) == tokens.TermKind.WORD)
         sizes = np.abs(coefficients[words]).max(axis=1, initial=0)
         best = words[np.argsort(-sizes, kind="stable")[:N_TOP_WORDS]]
         spellings: dict[int, str] = {}
-        for place in best.tolist():  # terms are hashes, so recover the spelling from a local text that has the word
+        for place in best.tolist():  # An n-gram is a hash, so its spelling comes from a local text that has it.
             if len(entries := np.flatnonzero(self.matrix.places == place)):
                 text = self.texts[int(self.matrix.starts.searchsorted(entries[0], "right")) - 1]
                 spellings |= dict(tokens.words_of(code_points(text)))
-        everyone = {term: word for own in self.rows.comm.gather(spellings) for term, word in own.items()}
-        return tuple(everyone[term] for term in terms[best].tolist() if term in everyone)
+        everyone = {ngram: word for own in self.rows.comm.gather(spellings) for ngram, word in own.items()}
+        return tuple(everyone[ngram] for ngram in ngrams[best].tolist() if ngram in everyone)
 
 
 def _goals(signal: TargetSignal) -> Iterator[tuple[np.ndarray, np.ndarray]]:

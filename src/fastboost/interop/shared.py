@@ -1,14 +1,18 @@
-"""A categorical column's `CategoryMatcher` as lookup tables, which the C and ONNX exports share."""
+"""What the C and ONNX exports share: a column's `CategoryMatcher` as lookup tables, and what neither can express."""
 
 import math
+import re
 from dataclasses import dataclass
 
-from fastboost.data.read.strings import MISSING_WORDS, TRUTH_WORDS, fold
+from fastboost.data.read.strings import MISSING_WORDS, TRUTH_WORDS, fold, parse_number
 from fastboost.data.schema.column import UNSEEN, ColumnSpec
+from fastboost.data.schema.schema import Schema
 
-MISSING = -2  # in a table, beside category codes and `UNSEEN`
-NOT_FOUND = -3  # by one table, so that the next is tried
-MAX_FOLDED_LENGTH = 200  # characters; a longer category is matched only exactly
+MISSING = -2  # A table may hold this beside category codes and `UNSEEN`.
+NOT_FOUND = -3  # A table that lacks a value gives this, so that the next is tried.
+# Python and both exports parse these strings to the same number.
+PORTABLE_NUMBER = r"\s*[-+]?(\d{1,64}\.?\d{0,64}|\.\d{1,64})([eE][-+]?\d{1,2})?\s*"
+MAX_FOLDED_LENGTH = 200  # A category of more characters is matched only exactly.
 
 
 @dataclass(frozen=True)
@@ -19,7 +23,7 @@ class Spellings:
     A value that is passed as a number is looked up in `numbers`.
     """
 
-    exact: dict[str, int]  # only the categories that `folded` might not find
+    exact: dict[str, int]  # It has only the categories that `folded` might not find.
     folded: dict[str, int]
     parsed: dict[float, int]
     numbers: dict[float, int]
@@ -40,7 +44,7 @@ class Spellings:
                 is_simple = label.isascii() and label == label.strip()
                 if not (is_simple and folded.get(fold(label)) == code):
                     exact[label] = code
-            elif isinstance(label, int) and abs(label) > 2**53:  # a double cannot hold it, so it is passed as text
+            elif isinstance(label, int) and abs(label) > 2**53:  # A double cannot hold it, so it comes as text.
                 exact[str(label)] = code
         by_number = {number: codes for number, codes in matcher.by_number.items() if _fits_double(number)}
         parsed = {float(number): codes[0] for number, codes in by_number.items() if len(codes) == 1}
@@ -49,3 +53,26 @@ class Spellings:
 
 def _fits_double(number: float) -> bool:
     return not isinstance(number, int) or abs(number) <= 2**53
+
+
+def refuse_vectors(schema: Schema, export: str) -> None:
+    """Raise ValueError if a column holds vectors, since the `export` takes one value for each column."""
+    if schema.vector_columns:
+        raise ValueError(
+            f"column {schema.name(schema.vector_columns[0])!r} holds vectors, which {export} cannot take: fit with a "
+            "column for each of their numbers"
+        )
+
+
+def check_digits(schema: Schema, index: int) -> None:
+    """Raise `ValueError` if a training category is a number that the C and ONNX exports cannot parse.
+
+    An example is a number written in non-ASCII digits.
+    """
+    for label in map(str, schema[index].categories):
+        number = parse_number(label)
+        if number is not None and number == number and not re.fullmatch(PORTABLE_NUMBER, label, re.ASCII):
+            raise ValueError(
+                f"an export cannot read {label!r} in column {schema.name(index)!r} as a number: convert "
+                "the column to numbers, or list it in categorical_features"
+            )
