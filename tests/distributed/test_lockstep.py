@@ -16,8 +16,8 @@ from fastboost._core.rows import Communicator
 from fastboost.data.read.tables import Batch, Batches
 from fastboost.distributed.fit import fit_on_worker
 from fastboost.estimators.base import _choose_mode
+from fastboost.fit.inputs import FitRequest
 from fastboost.fit.replay import ReplayLog
-from fastboost.fit.request import FitRequest
 from fastboost.model.model import Model
 
 pytestmark = pytest.mark.slow

@@ -17,8 +17,7 @@ import fastboost as fb
 from fastboost._core.options import Options
 from fastboost.data.read.tables import Batch, Batches
 from fastboost.fit.features import target_signal
-from fastboost.fit.inputs import read_training_data
-from fastboost.fit.request import FitRequest
+from fastboost.fit.inputs import FitRequest, read_training_data
 
 X, Y = numbers(600)
 GROUP, TIME = np.random.default_rng(0).permutation(600) // 10, np.random.default_rng(1).permutation(600) // 3

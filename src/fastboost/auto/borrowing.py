@@ -9,10 +9,9 @@ from fastboost.auto.trend.series import find_series
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.features.base import Deriver
 from fastboost.fit.features import TrainingFeatures
-from fastboost.fit.inputs import read_training_data
+from fastboost.fit.inputs import FitRequest, read_training_data
 from fastboost.fit.learner import Piece
 from fastboost.fit.plain import PlainFit
-from fastboost.fit.request import FitRequest
 from fastboost.fit.steps import Trained
 from fastboost.fit.text import text_columns
 from fastboost.fit.trees import BinnedFolds, TreeConfig, TreeLearner

@@ -13,13 +13,13 @@ from fastboost.data.target import Target
 from fastboost.fit.folds import ValidationPlan
 from fastboost.links import EXP
 from fastboost.losses import Gamma, Gaussian, Quantile, Tweedie
-from fastboost.losses.objective import Objective
+from fastboost.losses.base import Loss
 from fastboost.losses.survival import SurvivalLoss
 
 QUANTILE_PASSES = 3  # A shift changes which levels cross, and so what each predicts once they are sorted.
 
 
-def calibrate(blend: Blend, loss: Objective, sets: EvaluationSets) -> Blend:
+def calibrate(blend: Blend, loss: Loss, sets: EvaluationSets) -> Blend:
     """Return the blend shifted so that its quantiles, or its Gaussian spread, hold on the validation rows.
 
     Its validation score is computed anew. With any other loss, `blend` is returned as it is.
@@ -80,7 +80,7 @@ def _shifted(blend: Blend, shift: np.ndarray, sets: EvaluationSets) -> Blend:
     return replace(blend, validation=replace(blend.validation, score=sets.score(scores)), scores=scores, shift=shift)
 
 
-def _shift(loss: Objective, target: Target, raw: np.ndarray) -> np.ndarray | None:
+def _shift(loss: Loss, target: Target, raw: np.ndarray) -> np.ndarray | None:
     """Return the constant for each output that calibrates held-out scores, or None if the loss needs none."""
     if isinstance(loss, Gaussian):
         return np.array([0, loss.best_spread_shift(target, raw)])

@@ -29,10 +29,9 @@ from fastboost.features.text.effort import TextEffort
 from fastboost.fit.clock import Clock
 from fastboost.fit.features import TrainingFeatures, coordinate_derivers
 from fastboost.fit.folds import ValidationPlan
-from fastboost.fit.inputs import read_training_data
+from fastboost.fit.inputs import FitRequest, read_training_data
 from fastboost.fit.learner import Learner, RefitPlan
 from fastboost.fit.refit import refit
-from fastboost.fit.request import FitRequest
 from fastboost.fit.steps import Trained, assemble, prepare_features, score_training_rows, standalone
 from fastboost.fit.supervisor import LazyModel, Supervisor, count_learner_threads
 from fastboost.fit.text import choose_text_effort, count_fits, text_columns

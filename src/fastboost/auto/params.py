@@ -12,7 +12,7 @@ from fastboost.auto.presets import Preset, effort_of
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
 from fastboost.losses import Poisson, Tweedie
-from fastboost.losses.objective import Objective
+from fastboost.losses.base import Loss
 
 # The rate depends on the number of rows. Small steps gain most, and cost least, if rows are few. The samples of a tall
 # table add noise to each step.
@@ -109,7 +109,7 @@ def _typical_weight(data: TrainingData) -> float:
     return weight
 
 
-def _typical_hessian(loss: Objective, target: Target, hessians: np.ndarray) -> float:
+def _typical_hessian(loss: Loss, target: Target, hessians: np.ndarray) -> float:
     """Estimate one row's Hessian late in a fit, to turn a row count into a cover.
 
     That is the first output's mean of `hessians`, taken at the baseline. It is scaled by `FADED_SHARE` if the loss

@@ -32,7 +32,7 @@ from fastboost.boosting.sampling import GradientPair, SamplingRule, sampling_rul
 from fastboost.data.bins import Binned, Bins, Ranked
 from fastboost.data.matrix import StreamedMatrix, in_memory
 from fastboost.data.target import Target
-from fastboost.losses.objective import Objective
+from fastboost.losses.base import Loss
 from fastboost.model.forest import ALL_OUTPUTS, Forest, Tree
 from fastboost.model.predictor import Predictor, run_walker, walker_of
 
@@ -77,7 +77,7 @@ class TreeBuilder:
         self,
         data: Binned | Ranked,
         target: Target,
-        loss: Objective,
+        loss: Loss,
         constraints: Constraints,
         params: BoosterParams,
         memory: HistogramMemory,

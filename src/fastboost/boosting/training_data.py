@@ -13,7 +13,6 @@ from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
 from fastboost.links import Link, LogisticLink
 from fastboost.losses.base import Loss
-from fastboost.losses.objective import Objective
 from fastboost.losses.robust import Quantile
 from fastboost.metrics.metric import Metric, Tuning
 from fastboost.model.model_data import ModelData
@@ -37,7 +36,7 @@ class TrainingData:
     binned: Binned | None  # A `Dataset` may bring bins that can be reused.
     target: Target
     classes: np.ndarray | None  # Only a classifier has these labels.
-    loss: Objective  # It is already bound to the target.
+    loss: Loss  # It is already bound to the target.
     metrics: list[Metric]  # The first decides early stopping.
     constraints: Constraints
     eval_sets: list[EvalSet]

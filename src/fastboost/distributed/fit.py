@@ -11,8 +11,8 @@ from fastboost.data.dataset import Dataset
 from fastboost.data.read.tables import Batch, Batches
 from fastboost.distributed.cluster import fit_on_cluster
 from fastboost.distributed.footprint import Workload
+from fastboost.fit.inputs import FitRequest
 from fastboost.fit.replay import ReplayLog
-from fastboost.fit.request import FitRequest
 from fastboost.fit.steps import FitResult, Mode, fit_model
 from fastboost.warnings import TimeBudgetWarning
 

@@ -20,8 +20,8 @@ from fastboost.data.arguments import warn_if_index_differs
 from fastboost.data.read.tables import Batch
 from fastboost.data.schema.schema import find_columns
 from fastboost.estimators.parameters import FastBoostParameters
+from fastboost.fit.inputs import FitRequest, list_eval_sets, list_splits
 from fastboost.fit.plain import train_plain
-from fastboost.fit.request import FitRequest, list_eval_sets, list_splits
 from fastboost.fit.steps import FitResult, Mode, fit_model
 from fastboost.model.model import Model, load, model_data, scorer_of
 from fastboost.model.model_data import ModelData

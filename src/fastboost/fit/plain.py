@@ -13,10 +13,9 @@ from fastboost.features.text.effort import TextEffort
 from fastboost.fit.clock import Deadline
 from fastboost.fit.features import TrainingFeatures, coordinate_derivers
 from fastboost.fit.folds import ValidationPlan, plan_cv, plan_folds
-from fastboost.fit.inputs import read_training_data
+from fastboost.fit.inputs import FitRequest, read_training_data
 from fastboost.fit.learner import Piece
 from fastboost.fit.refit import refit
-from fastboost.fit.request import FitRequest
 from fastboost.fit.resume import check_continuable
 from fastboost.fit.steps import Trained, assemble, prepare_features, score_training_rows
 from fastboost.fit.supervisor import LazyModel, Supervisor

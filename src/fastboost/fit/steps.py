@@ -20,8 +20,8 @@ from fastboost.fit.clock import Clock
 from fastboost.fit.decisions import with_tuned_link
 from fastboost.fit.features import TrainingFeatures
 from fastboost.fit.folds import ValidationPlan
+from fastboost.fit.inputs import FitRequest
 from fastboost.fit.learner import Piece
-from fastboost.fit.request import FitRequest
 from fastboost.fit.trees import BinnedFolds
 from fastboost.losses.survival import SurvivalLoss
 from fastboost.model.extension import added_to

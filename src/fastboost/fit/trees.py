@@ -15,7 +15,7 @@ from fastboost.fit.clock import Clock, Deadline
 from fastboost.fit.features import TrainingFeatures
 from fastboost.fit.folds import ValidationPlan
 from fastboost.fit.learner import Learner, RefitPlan
-from fastboost.losses.objective import Objective
+from fastboost.losses.base import Loss
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import MemberRecord
@@ -49,7 +49,7 @@ class TreeConfig:
     reseeds_folds: bool = False  # Each fold draws its own samples of rows and columns.
     memory_share: float = 1  # It may use this share of the fit's memory for histograms.
     refit_rule: Callable[[BoosterParams, int], TreeRefit] = same_rounds
-    loss: Objective | None = None  # If given, it takes the place of the fit's loss.
+    loss: Loss | None = None  # If given, it takes the place of the fit's loss.
     replayed: Sequence[Tree] = ()  # The first rounds take these trees' splits.
 
     def for_refit(self, params: BoosterParams, repeat: int, memory_share: float) -> "TreeConfig":

@@ -5,8 +5,7 @@ import numpy as np
 from fastboost import links
 from fastboost._kernels import gradients as kernels
 from fastboost.data.target import Target
-from fastboost.losses.compiled import CompiledLoss, require
-from fastboost.losses.objective import Objective
+from fastboost.losses.base import CompiledLoss, Loss, require
 
 
 class LogLoss(CompiledLoss):
@@ -28,7 +27,7 @@ class LogLoss(CompiledLoss):
     negligible_gradient = 2.0**-6
     max_step = 20.0  # It is reached only without regularisation, in a leaf whose rows are confidently wrong.
 
-    def bind(self, target: Target) -> Objective:
+    def bind(self, target: Target) -> Loss:
         """Return this loss or, for a multilabel target, the binary log loss of each label."""
         return self if target.n_classes else LabelsLoss()
 
@@ -45,7 +44,7 @@ class LogLoss(CompiledLoss):
         return self.first_guess(target) if target.offset is None else super().baseline(target)
 
     def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
-        """Return the gradient kernel's arguments (see `Objective.formulas`): logistic, or softmax for K > 2 classes.
+        """Return the gradient kernel's arguments (see `Loss.formulas`): logistic, or softmax for K > 2 classes.
 
         The K scores of a softmax all move at once, so its Hessians are scaled by Friedman's K / (K - 1) to damp the
         step.
@@ -80,7 +79,7 @@ class CrossEntropy(CompiledLoss):
     formula = kernels.Formula.SHARES
     max_step = LogLoss.max_step
 
-    def bind(self, target: Target) -> Objective:
+    def bind(self, target: Target) -> Loss:
         """Raise `ValueError` unless all of `y` is from 0 to 1, and return this loss."""
         require(target, (target.y >= 0) & (target.y <= 1), self.name, "from 0 to 1")
         return self

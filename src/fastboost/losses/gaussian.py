@@ -6,8 +6,7 @@ from fastboost import links
 from fastboost._core.rows import TINY
 from fastboost._kernels import gradients as kernels
 from fastboost.data.target import Target
-from fastboost.losses.compiled import CompiledLoss
-from fastboost.losses.objective import Objective
+from fastboost.losses.base import CompiledLoss, Loss
 
 # Scales the gradient of the log spread. The natural gradient has 0.5, but the spread is learned from training
 # residuals, and so overfits sooner than the mean.
@@ -33,7 +32,7 @@ class Gaussian(CompiledLoss):
     n_monotone_outputs = 1  # Monotone constraints apply to the mean, and not to the spread.
     constant_hessian = True
 
-    def bind(self, target: Target) -> Objective:
+    def bind(self, target: Target) -> Loss:
         """Raise `ValueError` if `y` has several columns, and return this loss."""
         if len(target.y) > 1:
             raise ValueError('loss="gaussian" needs a y of one column: fit a model for each column')

@@ -8,9 +8,8 @@ from fastboost import links
 from fastboost._kernels import gradients as kernels
 from fastboost._kernels.ingest import linear
 from fastboost.data.target import Target
+from fastboost.losses.base import CompiledLoss, Loss
 from fastboost.losses.classification import LogLoss
-from fastboost.losses.compiled import CompiledLoss
-from fastboost.losses.objective import Objective
 
 MAX_CLASSES = 200
 PRIOR_ROWS = 0.3  # Each class gets so many imagined rows, which keep its cutpoints apart even if it is absent.
@@ -45,7 +44,7 @@ class Ordinal(CompiledLoss):
         loss._link = link
         return loss
 
-    def bind(self, target: Target) -> Objective:
+    def bind(self, target: Target) -> Loss:
         """Return this loss if it has cutpoints, and else `for_constant`. Two classes get `LogLoss`, which is equal."""
         if not 2 <= target.n_classes <= MAX_CLASSES:
             raise ValueError(
@@ -53,7 +52,7 @@ class Ordinal(CompiledLoss):
             )
         return LogLoss() if target.n_classes == 2 else self if self._link else self.for_constant(target)
 
-    def for_constant(self, target: Target) -> Objective:
+    def for_constant(self, target: Target) -> Loss:
         """Return the loss whose cutpoints give a score of 0 the classes' shares of the rows."""
         weights = target.rows.group_totals(target.y[0], target.y[0].astype(np.int32), target.n_classes)[1]
         return self.of(_rounded(_marginal_cuts(weights + 1e-9 * target.rows.total_weight), 1.0))
@@ -68,7 +67,7 @@ class Ordinal(CompiledLoss):
         return self._link
 
     def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
-        """Return the gradient kernel's arguments (see `Objective.formulas`). Their `y` is each row's two cutpoints."""
+        """Return the gradient kernel's arguments (see `Loss.formulas`). Their `y` is each row's two cutpoints."""
         link = self.link(target)
         by_class = kernels.pack_cuts(np.array([-np.inf, *link.cuts]), np.array([*link.cuts, np.inf]))
         return [(self.formula, link.scale, by_class[target.y[0].astype(np.intp)], 1)]

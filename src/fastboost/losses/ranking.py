@@ -8,9 +8,7 @@ import numpy as np
 from fastboost._kernels import gradients as kernels
 from fastboost._kernels import ranking
 from fastboost.data.target import Target
-from fastboost.losses.base import Loss
-from fastboost.losses.compiled import require
-from fastboost.losses.objective import Objective
+from fastboost.losses.base import Loss, require
 
 MAX_RELEVANCE = 60  # LambdaRank accepts no higher grade.
 MAX_NDCG_GRADE = 1000  # NDCG accepts no higher grade, since the gain, 2^grade - 1, overflows soon after.
@@ -91,7 +89,7 @@ class Pairwise(Loss):
     negligible_gradient = 2.0**-10
     max_step = 20.0
 
-    def bind(self, target: Target) -> Objective:
+    def bind(self, target: Target) -> Loss:
         """Return this loss or, if NDCG cannot be computed from `y`, a variant whose default metric is the loss."""
         return self if are_grades(target) else _Ungraded()
 
@@ -152,7 +150,7 @@ class LambdaRank(Pairwise):
     name = "lambdarank"
     depth: ClassVar[int] = 30  # A pair counts only if one of its rows is in the top `depth` ranks.
 
-    def bind(self, target: Target) -> Objective:
+    def bind(self, target: Target) -> Loss:
         """Raise `ValueError` unless all of `y` is from 0 to `MAX_RELEVANCE`, and return this loss."""
         require(target, (target.y >= 0) & (target.y <= MAX_RELEVANCE), self.name, f"a grade from 0 to {MAX_RELEVANCE}")
         return self

@@ -6,8 +6,7 @@ from fastboost import links
 from fastboost._core.rules import number
 from fastboost._kernels import gradients as kernels
 from fastboost.data.target import Target
-from fastboost.losses.compiled import CompiledLoss, require
-from fastboost.losses.objective import Objective
+from fastboost.losses.base import CompiledLoss, Loss, require
 
 
 class SquaredError(CompiledLoss):
@@ -38,7 +37,7 @@ class _LogLink(CompiledLoss):
 
     max_step = 2.0  # The Newton step is about y / mean, which is huge in a leaf whose predicted mean is far too low.
 
-    def bind(self, target: Target) -> Objective:
+    def bind(self, target: Target) -> Loss:
         require(target, target.y >= 0, self.name, "0 or more")
         return self
 
@@ -87,7 +86,7 @@ class Gamma(_LogLink):
     metric = "gamma"
     formula = kernels.Formula.GAMMA
 
-    def bind(self, target: Target) -> Objective:
+    def bind(self, target: Target) -> Loss:
         """Raise `ValueError` unless all of `y` is positive, and return this loss."""
         require(target, target.y > 0, self.name, "above 0")
         return self

@@ -11,8 +11,7 @@ from fastboost._core.rules import FRACTION, NONE, POSITIVE, several
 from fastboost._kernels import fixed_point
 from fastboost._kernels import gradients as kernels
 from fastboost.data.target import Target
-from fastboost.losses.compiled import CompiledLoss
-from fastboost.losses.objective import Objective
+from fastboost.losses.base import CompiledLoss, Loss
 
 STEPS_FROM_THE_MEAN = 4  # After so many Newton steps, Huber's line search restarts from the median.
 
@@ -84,7 +83,7 @@ class Quantile(_LineSearched):
         if not self.quantile or np.any(np.diff(self.quantile) <= 0):
             raise ValueError(f"quantile must list different levels in rising order; got {quantile!r}")
 
-    def bind(self, target: Target) -> Objective:
+    def bind(self, target: Target) -> Loss:
         """Raise `ValueError` if there are several levels and `y` has several columns too, and return this loss."""
         if len(self.quantile) > 1 and len(target.y) > 1:
             raise ValueError("several quantile levels need a y of one column: fit a model for each column")
@@ -144,7 +143,7 @@ class Huber(_LineSearched):
         (POSITIVE | NONE).check("delta", delta)
         self.delta = delta
 
-    def bind(self, target: Target) -> Objective:
+    def bind(self, target: Target) -> Loss:
         """Return this loss if `delta` is set, and else one with a delta per column of `y`, from the column's MAD."""
         if self.delta is not None:
             return self
@@ -209,7 +208,7 @@ class _HuberByOutput(Huber):
     def __init__(self, deltas: list[float]) -> None:
         self.deltas = deltas
 
-    def bind(self, target: Target) -> Objective:
+    def bind(self, target: Target) -> Loss:
         return self
 
     def parameter(self, output: int) -> float:

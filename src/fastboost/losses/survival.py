@@ -19,7 +19,6 @@ from fastboost._kernels import gradients as kernels
 from fastboost._kernels.round import survival
 from fastboost.data.target import Target
 from fastboost.losses.base import Loss
-from fastboost.losses.objective import Objective
 
 MAX_CURVE_STEPS = 10_000  # A model's hazard curve is thinned to this many steps.
 LOGISTIC_SPREAD = math.pi / math.sqrt(3)  # This is the standard deviation of a logistic distribution of scale 1.
@@ -123,7 +122,7 @@ class SurvivalLoss(Loss):
     task = "survival"
     max_step = 2.0
 
-    def bind(self, target: Target) -> Objective:
+    def bind(self, target: Target) -> Loss:
         """Raise `ValueError` if a duration is negative or no row has an event, and return this loss."""
         if n_negative := target.rows.count_where(target.y[0] < 0):
             raise ValueError(f"y has {n_negative:,} negative durations: count each from its row's start")
@@ -208,7 +207,7 @@ class AcceleratedFailureTime(SurvivalLoss):
         (POSITIVE | NONE).check("scale", scale)
         self.scale = scale
 
-    def bind(self, target: Target) -> Objective:
+    def bind(self, target: Target) -> Loss:
         """Check `target`, and return a copy of this loss whose `scale`, unless it was set, is estimated from the data.
 
         The copy treats a duration of 0 as half the shortest positive duration.
@@ -235,7 +234,7 @@ class AcceleratedFailureTime(SurvivalLoss):
         return np.array([-target.rows.mean(self._logs(target))])
 
     def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]] | None:
-        """Return the gradient kernel's arguments (see `Objective.formulas`). Late entry needs two calls of it."""
+        """Return the gradient kernel's arguments (see `Loss.formulas`). Late entry needs two calls of it."""
         return (
             [(kernels.Formula.LOG_LOGISTIC, self.scale or 1.0, self._signed(target), 1)]
             if target.entries is None

@@ -19,7 +19,7 @@ from fastboost._core.rules import is_auto, is_sequence
 from fastboost.data.target import Target
 from fastboost.links import Link, by_row
 from fastboost.losses import Gamma, LogLoss, Loss, Ordinal, Pairwise, Poisson, Tweedie
-from fastboost.losses.objective import Objective
+from fastboost.losses.base import Loss
 from fastboost.losses.regression import SquaredError
 from fastboost.metrics import scores
 
@@ -92,9 +92,7 @@ class Tuning:
     stops_on_loss: bool = False
 
 
-def find_metrics(
-    wanted: Any, task: Task, loss: Objective, link: Link, classes: np.ndarray | None = None
-) -> list[Metric]:
+def find_metrics(wanted: Any, task: Task, loss: Loss, link: Link, classes: np.ndarray | None = None) -> list[Metric]:
     """Return the metrics for `wanted`, the option `eval_metric`. If that is None or empty, use the loss's default.
 
     `classes` holds a classifier's labels.
@@ -156,25 +154,25 @@ def function_name(function: object) -> str:
     return getattr(getattr(function, "func", function), "__name__", type(function).__name__)
 
 
-def built_in_metrics(task: Task, loss: Objective, link: Link) -> list[Metric]:
+def built_in_metrics(task: Task, loss: Loss, link: Link) -> list[Metric]:
     """Return every built-in metric that suits a model of `task` with this `loss` and `link`."""
     return [_named(name, task, loss, link) for name in _known_names(task, loss, link)]
 
 
-def _losses(task: Task, loss: Objective, link: Link) -> dict[str, Objective]:
+def _losses(task: Task, loss: Loss, link: Link) -> dict[str, Loss]:
     """Return the losses that can serve as metrics, by name."""
     kinds = (Pairwise,) if task == "ranking" else _LOSSES_BY_LINK.get(link, ())
-    others: dict[str, Objective] = {kind.name: kind() for kind in kinds}
+    others: dict[str, Loss] = {kind.name: kind() for kind in kinds}
     if isinstance(loss, Ordinal):
         others[LogLoss.name] = loss
     return others | {loss.name: loss, "loss": loss}
 
 
-def _known_names(task: Task, loss: Objective, link: Link) -> list[str]:
+def _known_names(task: Task, loss: Loss, link: Link) -> list[str]:
     return [*_SCORES[task], *(["ndcg@10"] if task == "ranking" else []), *_losses(task, loss, link)]
 
 
-def _named(name: str, task: Task, loss: Objective, link: Link) -> Metric:
+def _named(name: str, task: Task, loss: Loss, link: Link) -> Metric:
     """Return the built-in metric called `name`, which may be the name of a loss, or raise `ValueError`."""
     if name == "rmse" and isinstance(loss, SquaredError):
         return Metric(name, partial(scores.rmse, link=link), score_many=lambda *pair: np.sqrt(2 * loss.means(*pair)))

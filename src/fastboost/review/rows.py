@@ -21,8 +21,8 @@ from fastboost.data.read.tables import Batch, Batches
 from fastboost.data.target import Target, read_target, start_scores
 from fastboost.features.base import with_derived
 from fastboost.links import Link
+from fastboost.losses.base import Loss
 from fastboost.losses.names import losses_for
-from fastboost.losses.objective import Objective
 from fastboost.model.model import scorer_of
 from fastboost.model.model_data import ModelData
 from fastboost.model.table_scorer import TableScorer
@@ -46,7 +46,7 @@ class Rows:
 
     scorer: TableScorer
     task: Task
-    loss: Objective  # It is bound to the target, if there is one.
+    loss: Loss  # It is bound to the target, if there is one.
     link: Link
     adapt: Adapter
     encoded: EncodedRows

@@ -20,7 +20,7 @@ from fastboost.auto.smooth.table import SmoothTable
 from fastboost.data.target import Target
 from fastboost.fit.clock import Clock
 from fastboost.fit.learner import RefitPlan
-from fastboost.losses.objective import Objective
+from fastboost.losses.base import Loss
 from fastboost.model.terms import Activation, Inputs, Network
 
 WARM_UP = 0.1  # The learning rate rises during this share of a cycle.
@@ -95,7 +95,7 @@ class NetworkLearner(SmoothLearner):
             folds.append((own, trainer))
         return folds
 
-    def _draw_weights(self, target: Target, loss: Objective, key: int) -> Weights:
+    def _draw_weights(self, target: Target, loss: Loss, key: int) -> Weights:
         """Return random weights whose outputs are all 0, so that the raw scores start at the loss's baseline."""
         config, baseline = self.config, loss.baseline(target)
         sizes, layers = [len(config.inputs), *config.widths], []

@@ -20,7 +20,7 @@ from fastboost.data.target import Target
 from fastboost.fit.clock import Clock
 from fastboost.fit.learner import RefitPlan
 from fastboost.losses import SquaredError
-from fastboost.losses.objective import Objective
+from fastboost.losses.base import Loss
 from fastboost.model.terms import IS_NUMBER, Activation, Inputs, Network
 
 PATIENCE = 1  # So many rounds may fail to lower the validation loss before a learner stops.
@@ -133,7 +133,7 @@ class _FoldSolver:
     sets only the bias itself.
     """
 
-    def __init__(self, design: np.ndarray, target: Target, loss: Objective) -> None:
+    def __init__(self, design: np.ndarray, target: Target, loss: Loss) -> None:
         self.design, self.target, self.loss = design, target, loss
         fitted = SquaredError() if loss.has_line_search else loss
         n_outputs = loss.n_outputs(target)

@@ -10,7 +10,7 @@ from fastboost._kernels import gradients as kernels
 from fastboost.auto.fences import within_fences
 from fastboost.auto.trend.series import Series
 from fastboost.data.target import Target
-from fastboost.losses.objective import Objective
+from fastboost.losses.base import Loss
 from fastboost.model.terms import Lines
 
 SLOPE_PRIOR = 0.3  # A series' slope is shrunk toward the shared one with this weight, where a typical series has 1.
@@ -32,7 +32,7 @@ class TrendStyle:
 
 
 def fit_lines(
-    series: Series, target: Target, loss: Objective, style: TrendStyle, max_slopes: np.ndarray | None = None
+    series: Series, target: Target, loss: Loss, style: TrendStyle, max_slopes: np.ndarray | None = None
 ) -> Lines:
     """Return the lines of the rows of positive weight in `target`, less their common level.
 
@@ -67,7 +67,7 @@ def by_recency(target: Target, ages: np.ndarray, recency: float) -> Target:
     return replace(target, rows=target.rows.scaled(factors))
 
 
-def _fit_by_newton(series: Series, target: Target, ages: np.ndarray, loss: Objective, limits: np.ndarray) -> np.ndarray:
+def _fit_by_newton(series: Series, target: Target, ages: np.ndarray, loss: Loss, limits: np.ndarray) -> np.ndarray:
     """Return (outputs, 2, series + 1), the levels and slopes, by iteratively reweighted least squares."""
     start = target.start_scores(loss.baseline(target))
     values, (gradients, hessians) = np.zeros_like(start), np.empty((2, *start.shape))

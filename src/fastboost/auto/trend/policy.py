@@ -18,7 +18,7 @@ from fastboost.data.target import Target
 from fastboost.fit.folds import ValidationPlan
 from fastboost.links import EXP
 from fastboost.losses import AbsoluteError, Gamma, Huber, Poisson, Quantile, SquaredError, Tweedie
-from fastboost.losses.objective import Objective
+from fastboost.losses.base import Loss
 
 SCALE_FREE_LOSSES = (SquaredError, AbsoluteError, Quantile)  # These mean the same for log(y).
 LOSSES = (*SCALE_FREE_LOSSES, Huber, Poisson, Gamma, Tweedie)
@@ -99,7 +99,7 @@ def _log_shift(data: TrainingData) -> float | None:
     return 0.0 if lowest else float(least_positive)
 
 
-def weigh_forecasters(trees: Blend, others: Sequence[Standing], loss: Objective, target: Target) -> np.ndarray:
+def weigh_forecasters(trees: Blend, others: Sequence[Standing], loss: Loss, target: Target) -> np.ndarray:
     """Return the weights of the blend of `trees` and of each of `others`, from their losses on the held-out `target`.
 
     A weight falls as a power of the member's own error. A few periods are too few to fit weights by, as is done for

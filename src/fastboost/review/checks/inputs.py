@@ -14,7 +14,7 @@ from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import AnyMatrix, to_dense
 from fastboost.data.target import Target
 from fastboost.losses import Gamma, Gaussian, Poisson, SquaredError, Tweedie
-from fastboost.losses.objective import Objective
+from fastboost.losses.base import Loss
 from fastboost.warnings import EvalSetWarning, PenaltyWarning, WildTargetWarning
 
 MIN_WILD_TABLE_ROWS = 50  # A smaller table is not searched for wild targets.
@@ -51,7 +51,7 @@ def check_inputs(data: TrainingData, training: Target, fixed_params: BoosterPara
         _check_eval_sets(data)
 
 
-def _check_wild_targets(target: Target, loss: Objective) -> None:
+def _check_wild_targets(target: Target, loss: Loss) -> None:
     """Warn of a few targets, such as typing errors, that lie far beyond all others and would rule the loss."""
     rule = _SQUARES if isinstance(loss, SquaredError | Gaussian) else _AMOUNTS
     is_affected = isinstance(loss, SquaredError | Gaussian | Poisson | Gamma | Tweedie)
@@ -94,7 +94,7 @@ def _find_wild(y: np.ndarray, rows: WeightedRows, rule: _Wildness) -> tuple[list
     return None
 
 
-def _check_penalties(target: Target, loss: Objective, params: BoosterParams) -> None:
+def _check_penalties(target: Target, loss: Loss, params: BoosterParams) -> None:
     """Warn if the total Hessian is small next to `reg_lambda` or `min_child_weight`, so that trees learn little.
 
     The cause is tiny sample weights, or a target in tiny units.
