@@ -7,10 +7,14 @@ import pytest
 from helpers import classifier, fingerprint, frame, numbers, regressor, thirds
 
 import fastboost as fb
+from fastboost._core.options import Options
 from fastboost._core.rows import WeightedRows
+from fastboost._core.threads import MIN_JOB_ROWS
 from fastboost.boosting.sampling import GradientPair, draw_sample
+from fastboost.data.read.tables import Batch, Batches
 from fastboost.data.target import Queries, Target
 from fastboost.fit.folds import holdout_places
+from fastboost.fit.inputs import FitRequest, read_training_data
 
 X, Y = numbers(600)
 
@@ -195,3 +199,13 @@ def test_without_early_stopping_a_worsening_score_ends_nothing(cv):
     model = regressor(200, cv=cv).fit(X[:400], noise[:400], eval_set=eval_set)
     (history,) = (each["rmse"] for each in model.history_.values())
     assert model.n_estimators_ == len(history) == 200 and history[79] > 1.01 * history[39]
+
+
+def test_only_a_users_loss_keeps_the_features_on_one_thread():
+    class Squared(fb.Loss):
+        def gradients(self, y, raw):
+            return raw - y, 1.0
+
+    sources = [Batches.whole(Batch(*numbers(MIN_JOB_ROWS)))]
+    requests = (FitRequest("regression", Options(loss=loss), None, sources, 3) for loss in ("huber", Squared()))
+    assert [read_training_data(request).n_job_threads for request in requests] == [3, 1]

@@ -64,8 +64,8 @@ class TrainingData:
 
     @property
     def n_job_threads(self) -> int:
-        """The threads for Python jobs on this data: 1 if the matrix is streamed, or the loss may be a user's code."""
-        is_serial = isinstance(self.matrix, StreamedMatrix) or isinstance(self.loss, Loss)
+        """The threads for Python jobs on this data: 1 if the matrix is streamed, or the loss is a user's code."""
+        is_serial = isinstance(self.matrix, StreamedMatrix) or self.loss.task is None
         return 1 if is_serial else self.target.rows.n_job_threads
 
     @cached_property

@@ -1,4 +1,4 @@
-"""What a loss is: `Loss`, which a user may subclass, and `CompiledLoss`, the base of those with formulas in a kernel."""
+"""What a loss is: `Loss`, which a user may subclass, and `CompiledLoss`, the base of those that a kernel computes."""
 
 import math
 import sys

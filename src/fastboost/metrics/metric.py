@@ -19,7 +19,6 @@ from fastboost._core.rules import is_auto, is_sequence
 from fastboost.data.target import Target
 from fastboost.links import Link, by_row
 from fastboost.losses import Gamma, LogLoss, Loss, Ordinal, Pairwise, Poisson, Tweedie
-from fastboost.losses.base import Loss
 from fastboost.losses.regression import SquaredError
 from fastboost.metrics import scores
 
