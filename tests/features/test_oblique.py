@@ -1,11 +1,12 @@
 """Directions and arithmetic."""
 
 import numpy as np
+import pytest
 from helpers import classifier, numbers
 from scipy import sparse
 
 import fastboost as fb
-from fastboost._kernels.ingest import linear
+from fastboost._kernels import linear
 from fastboost.model.model import model_data
 
 X = numbers(2500, 8)[0]
@@ -16,11 +17,15 @@ def kinds(model):
     return {each.kind for each in model_data(model).derived}
 
 
-def test_the_kernels_agree_with_numpy():
-    square, goals = X.T @ X, X[:8, :3]
-    np.testing.assert_allclose(linear.gram(X), square)
-    np.testing.assert_allclose(linear.multiply(X.T, X), square)
-    np.testing.assert_allclose(linear.solve(square, goals), np.linalg.solve(square, goals))
+@pytest.mark.parametrize(("n_rows", "size"), [(0, 3), (1, 1), (5, 9), (129, 8), (300, 37)])
+def test_the_kernels_agree_with_numpy(n_rows, size):
+    random = np.random.default_rng(size)
+    rows, weights, goals = random.normal(size=(n_rows, size)), random.random(n_rows), random.normal(size=(3, size))
+    square = rows.T * weights @ rows
+    np.testing.assert_allclose(linear.gram(rows, weights), square)
+    np.testing.assert_allclose(linear.multiply(rows.T * weights, rows), square)
+    square += np.eye(size)
+    np.testing.assert_allclose(linear.solve(square, goals), np.linalg.solve(square, goals.T).T)
 
 
 def test_an_oblique_boundary_is_found_and_noise_gets_no_credit():

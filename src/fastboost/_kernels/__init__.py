@@ -51,12 +51,13 @@ if TYPE_CHECKING:
     from fastboost._kernels.ingest import binning
     from fastboost._kernels.predict import shapley, sliced
     from fastboost._kernels.round import fixed_point, gradients, ranking, sampling
-    from fastboost._kernels.smooth import adam, layers, ridge
+    from fastboost._kernels.smooth import adam, layers, linear, ridge
 else:
     binning, shapley, sliced = _load("ingest.binning"), _load("predict.shapley"), _load("predict.sliced")
     fixed_point, gradients = _load("round.fixed_point"), _load("round.gradients")
     ranking, sampling = _load("round.ranking"), _load("round.sampling")
-    adam, layers, ridge = _load("smooth.adam"), _load("smooth.layers"), _load("smooth.ridge")
+    adam, layers = _load("smooth.adam"), _load("smooth.layers")
+    linear, ridge = _load("smooth.linear"), _load("smooth.ridge")
 
 TREE_LOOPS = TreeLoops(
     _load("grow.histograms.accumulate").LOOPS,
@@ -76,6 +77,7 @@ __all__ = [
     "fixed_point",
     "gradients",
     "layers",
+    "linear",
     "ranking",
     "ridge",
     "sampling",

@@ -5,7 +5,7 @@ dependencies = [dependency('threads'), cc.find_library('m', required: false)]
 # Compiled once: control flow and state.
 common = [
   'runtime/constants', 'runtime/cpu', 'runtime/nodes', 'runtime/threads',
-  'ingest/edges', 'ingest/grids', 'ingest/hashing', 'ingest/incidence', 'ingest/linear', 'ingest/tokens',
+  'ingest/edges', 'ingest/grids', 'ingest/hashing', 'ingest/incidence', 'ingest/tokens',
   'round/boosting', 'round/leaves', 'round/quantizer', 'round/tree_list', 'round/quantiles', 'round/survival',
   'grow/feature_set', 'grow/grower',
   'grow/histograms/builder', 'grow/histograms/direct', 'grow/histograms/pool',
@@ -19,7 +19,7 @@ hot = [
   'round/fixed_point', 'round/gradients', 'round/ranking', 'round/sampling',
   'grow/histograms/accumulate', 'grow/rows/partition', 'grow/search/scan',
   'predict/shapley', 'predict/sliced',
-  'smooth/adam', 'smooth/layers', 'smooth/ridge',
+  'smooth/adam', 'smooth/layers', 'smooth/linear', 'smooth/ridge',
 ]
 
 if cc.get_argument_syntax() == 'msvc'

@@ -17,7 +17,7 @@ from fastboost._core.caching import cached_property
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import TINY, WeightedRows
 from fastboost._core.threads import map_jobs
-from fastboost._kernels.ingest import linear
+from fastboost._kernels import linear
 from fastboost._kernels.predict.features import DirectionsStep
 from fastboost.data.matrix import EncodedRows, columns_of
 from fastboost.data.schema.schema import Schema
@@ -94,7 +94,7 @@ class DirectionsDeriver:
         self.n_threads = rows.n_job_threads
         self.scaling = np.column_stack(map_jobs(_scaling_of, sample, self.n_threads))
         self.sample = np.ascontiguousarray(_standardise(sample, self.scaling).T)
-        covariance = linear.gram(self.sample) / max(len(self.sample), 1)
+        covariance = linear.gram(self.sample, np.ones(len(self.sample))) / max(len(self.sample), 1)
         self.components = _leading_components(covariance, len(self.sample), max_components)
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Directions:
@@ -127,24 +127,30 @@ class DirectionsDeriver:
         residuals = self.join(signal.residuals[:, self.chosen].T)[kept] * (signal.n_rows / signal.total_abs_residual)
         rows = self.sample[kept]
         penalty = PENALTY * len(self.columns) * np.eye(len(self.columns))
-        matrix = linear.gram(rows * np.sqrt(hessians)[:, None]) + penalty
-        weights = linear.solve(matrix, linear.multiply(residuals.T, rows).T).T
+        weights = linear.solve(linear.gram(rows, hessians) + penalty, linear.multiply(residuals.T, rows))
         names = [f"component {number}" for number in range(len(self.components))]
         names += ["direction"] if len(weights) == 1 else [f"direction {output}" for output in range(len(weights))]
         return Directions(self.columns, tuple(names), self.scaling, np.vstack([self.components, weights]))
 
 
+def clipped_moments(ordered: np.ndarray, n_clipped: int) -> tuple[float, float, float, float]:
+    """Return the bounds that clip `n_clipped` of the `ordered` values at each end, and then their mean and deviation.
+
+    The standard deviation is 0 if they are all but constant. Every CPU gives the same bits.
+    """
+    low, high = ordered[n_clipped], ordered[-1 - n_clipped]
+    values = ordered.clip(low, high) - low
+    mean = np.cumsum(values)[-1] / len(values)
+    spread = math.sqrt(np.cumsum((values - mean) ** 2)[-1] / len(values))
+    return low, high, low + mean, spread if spread > 1 / limits.MAX_MAGNITUDE else 0.0
+
+
 def _scaling_of(column: np.ndarray) -> np.ndarray:
     """Return a column's lower and upper clipping bounds, its mean, and 1 / standard deviation (0 if it is constant)."""
-    values = np.sort(column[np.abs(column) < limits.MAX_MAGNITUDE])
-    if not len(values):
+    if not len(values := np.sort(column[np.abs(column) < limits.MAX_MAGNITUDE])):
         return np.zeros(4)
-    n_clipped = int(CLIPPED_SHARE * len(values))
-    low, high = values[n_clipped], values[-1 - n_clipped]
-    values = values.clip(low, high)
-    mean = np.clip(np.cumsum(values)[-1] / len(values), low, high)
-    spread = math.sqrt(np.cumsum((values - mean) ** 2)[-1] / len(values))
-    return np.array([low, high, mean, 1 / spread if low < high and spread > 1 / limits.MAX_MAGNITUDE else 0]) + 0.0
+    low, high, mean, spread = clipped_moments(values, int(CLIPPED_SHARE * len(values)))
+    return np.array([low, high, mean, spread and 1 / spread]) + 0.0
 
 
 def _standardise(block: np.ndarray, scaling: np.ndarray) -> np.ndarray:

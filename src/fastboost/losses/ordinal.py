@@ -6,7 +6,7 @@ import numpy as np
 
 from fastboost import links
 from fastboost._kernels import gradients as kernels
-from fastboost._kernels.ingest import linear
+from fastboost._kernels import linear
 from fastboost.data.target import Target
 from fastboost.losses.base import CompiledLoss, Loss
 from fastboost.losses.classification import LogLoss
@@ -98,7 +98,7 @@ def fit_link(
     for _ in range(MAX_STEPS):
         gradient, hessian = likelihood.derivatives(point)
         step = np.zeros(n_classes)
-        step[free] = linear.solve(np.ascontiguousarray(hessian[free, free]), gradient[free, None].copy())[:, 0]
+        step[free] = linear.solve(hessian[free, free], gradient[None, free])[0]
         trials = (point - step / 2**halvings for halvings in range(20))
         better = next((each for each in trials if likelihood.loss(each) < loss - 1e-6), None)
         if better is None:

@@ -5,76 +5,18 @@ gradients with a Newton line search. The preconditioner is the Cholesky factor o
 Hessian for all rows. So squared error needs one step, and other losses need no second Gram matrix.
 """
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.math cimport fabs, sqrt
+from libc.math cimport fabs
 from libc.string cimport memcpy, memset
 
 from fastboost._kernels.round.loops cimport GradientJob, GradientLoops
 from fastboost._kernels.runtime.memory cimport address_of, allocate
+from fastboost._kernels.smooth.cholesky cimport CHUNK, PANEL, add_gram, add_multiple, dot, factorise, solve_factored
 from fastboost._kernels.smooth.products cimport add_product
 
 import numpy as np
 
 
-cdef enum:
-    PANEL = 8  # rows of the Gram matrix or its factor that are computed together
-    CHUNK = 128  # rows of the design that are added to the Gram matrix together, and so stay in cache
-
-cdef double TOLERANCE = 1e-4  # a step that gains less than this, as a share of the loss's curvature, is the last
-
-
-cdef void factorise(double* matrix, Py_ssize_t size, double* scratch) noexcept nogil:
-    # Replaces the upper triangle of the positive definite `matrix` with U, where U.T @ U is the matrix. `scratch` is
-    # (size, PANEL). A pivot that rounding has brought near 0 is raised, which only weakens the preconditioner.
-    cdef Py_ssize_t first = 0, count, row, above, column
-    cdef double[PANEL] diagonal
-    cdef double* own
-    cdef double factor
-    while first < size:
-        count = min(<Py_ssize_t>PANEL, size - first)
-        for row in range(count):
-            diagonal[row] = matrix[(first + row) * (size + 1)]
-        for above in range(first):
-            for row in range(count):
-                scratch[above * PANEL + row] = -matrix[above * size + first + row]
-        add_product(matrix + first * (size + 1), size, scratch, 1, PANEL, matrix + first, size, count, first,
-                    size - first)
-        for row in range(first, first + count):
-            own = matrix + row * size
-            for above in range(first, row):
-                add_multiple(own + row, matrix + above * size + row, -matrix[above * size + row], size - row)
-            own[row] = max(own[row], 1e-12 * diagonal[row - first])
-            factor = 1 / sqrt(own[row])
-            for column in range(row, size):
-                own[column] *= factor
-        first += count
-
-
-cdef inline void add_multiple(double* sums, const double* values, double factor, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t index
-    for index in range(count):
-        sums[index] += factor * values[index]
-
-
-cdef inline double dot(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
-    # Eight running sums, whatever the vector width.
-    cdef double[8] sums = [0, 0, 0, 0, 0, 0, 0, 0]
-    cdef Py_ssize_t eight, lane
-    for eight in range(count // 8):
-        for lane in range(8):
-            sums[lane] += a[8 * eight + lane] * b[8 * eight + lane]
-    for lane in range(count - count % 8, count):
-        sums[0] += a[lane] * b[lane]
-    return ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]))
-
-
-cdef void solve_factored(const double* factor, Py_ssize_t size, double* x) noexcept nogil:
-    # Replaces `x` with the solution of U.T @ U @ result = x, for the U that `factorise` left in `factor`.
-    cdef Py_ssize_t row
-    for row in range(size):
-        x[row] /= factor[row * (size + 1)]
-        add_multiple(x + row + 1, factor + row * (size + 1) + 1, -x[row], size - row - 1)
-    for row in range(size - 1, -1, -1):
-        x[row] = (x[row] - dot(factor + row * (size + 1) + 1, x + row + 1, size - row - 1)) / factor[row * (size + 1)]
+cdef double TOLERANCE = 1e-4  # A step that gains less than this share of the loss's curvature is the last.
 
 
 cdef class RidgeSolver:
@@ -91,7 +33,7 @@ cdef class RidgeSolver:
     cdef const double[::1] weights
     cdef const double[:, ::1] design, transposed
     cdef double[:, ::1] gram, factor
-    cdef double[:, ::1] scores, g, h, moves  # (outputs, rows); `moves` is the scores' change along `direction`
+    cdef double[:, ::1] scores, g, h, moves  # (outputs, rows). `moves` is the scores' change along `direction`.
     cdef double[:, ::1] coefficients, descent, preconditioned, direction  # (outputs, size)
 
     def __init__(self, design, weights, start, formulas, loops):
@@ -109,21 +51,7 @@ cdef class RidgeSolver:
                                            &self.g[index, 0], &self.h[index, 0], count, self.n_rows)
         cdef double* weighted = <double*>allocate(self.buffers, CHUNK * self.size, sizeof(double))
         with nogil:
-            self.fill_gram(weighted)
-
-    cdef void fill_gram(self, double* weighted) noexcept nogil:
-        # Fills the upper triangle of the weighted Gram matrix. `weighted` is scratch for a CHUNK of rows.
-        cdef Py_ssize_t start = 0, first, count, row, size = self.size
-        while start < self.n_rows:
-            count, first = min(<Py_ssize_t>CHUNK, self.n_rows - start), 0
-            memset(weighted, 0, count * size * sizeof(double))
-            for row in range(count):
-                add_multiple(weighted + row * size, &self.design[start + row, 0], self.weights[start + row], size)
-            while first < size:
-                add_product(&self.gram[first, first], size, weighted + first, 1, size, &self.design[start, first], size,
-                            min(<Py_ssize_t>PANEL, size - first), count, size - first)
-                first += PANEL
-            start += count
+            add_gram(&self.gram[0, 0], &self.design[0, 0], &self.weights[0], self.n_rows, self.size, weighted)
 
     def solve(self, const double[::1] penalties, int max_steps, double max_move):
         """Return the coefficients, (outputs, size), for these positive `penalties`, (size,).
@@ -143,7 +71,7 @@ cdef class RidgeSolver:
                 for index in range(self.n_outputs):
                     solve_factored(&self.factor[0, 0], self.size, &self.preconditioned[index, 0])
                 norm = dot(&self.descent[0, 0], &self.preconditioned[0, 0], count)
-                momentum = max((norm - overlap) / last_norm, 0.0) if last_norm > 0 else 0  # by Polak and Ribiere
+                momentum = max((norm - overlap) / last_norm, 0.0) if last_norm > 0 else 0  # This is Polak-Ribiere.
                 for index in range(count):
                     (&self.direction[0, 0])[index] = ((&self.preconditioned[0, 0])[index]
                                                       + momentum * (&self.direction[0, 0])[index])

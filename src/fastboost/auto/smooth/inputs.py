@@ -1,6 +1,5 @@
 """Choosing a smooth member's `Inputs` from a sample of the rows. The target plays no part."""
 
-import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from fastboost._core import limits
 from fastboost.data.schema.column import ColumnSpec
+from fastboost.features.directions import clipped_moments
 from fastboost.model.terms import IS_MISSING, IS_NUMBER, Inputs
 
 MAX_LEVELS = 24  # So many of a column's commonest categories each get an input.
@@ -60,20 +60,14 @@ def _number(ordered: np.ndarray, is_soft: bool) -> Iterator[Rule]:
     """Yield the rule for a column's finite values in ascending order, unless they are all but constant."""
     if not len(ordered):
         return
-    cut = int(CLIPPED_SHARE * len(ordered)) + (len(ordered) >= MIN_CLIPPED_ROWS)
-    first, median, third = ordered[np.array([1, 2, 3]) * len(ordered) // 4].tolist()
-    low, high = ordered[cut], ordered[-1 - cut]
-    kept = ordered.clip(low, high) - median
-    mean = np.cumsum(kept)[-1] / len(kept)
-    spread = math.sqrt(np.cumsum((kept - mean) ** 2)[-1] / len(kept))
-    if low == high or spread < 1 / limits.MAX_MAGNITUDE:
-        return
-    if not is_soft:
-        centre = median + mean
-        yield IS_NUMBER, centre, 1 / spread, (low - centre) / spread - MARGIN, (high - centre) / spread + MARGIN, 0
-    else:
+    n_clipped = int(CLIPPED_SHARE * len(ordered)) + (len(ordered) >= MIN_CLIPPED_ROWS)
+    low, high, mean, spread = clipped_moments(ordered, n_clipped)
+    if spread and is_soft:
+        first, median, third = ordered[np.array([1, 2, 3]) * len(ordered) // 4].tolist()
         width = third - first if third - first > 1e-6 * spread else (high - low) / 2
         yield IS_NUMBER, median, 1 / width, -MAX_SOFT_INPUT, MAX_SOFT_INPUT, SOFTNESS
+    elif spread:
+        yield IS_NUMBER, mean, 1 / spread, (low - mean) / spread - MARGIN, (high - mean) / spread + MARGIN, 0
 
 
 def _ramps(ordered: np.ndarray, count: int) -> Iterator[Rule]:
