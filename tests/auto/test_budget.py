@@ -5,13 +5,10 @@ from auto.stand_ins import ConstantLearner, FalseTime, supervisor_of
 
 from fastboost.auto.budget import HEAT_SHARE, RoundBudget, before_challengers, can_afford_oblique, smooth_deadline
 from fastboost.boosting.evaluation import EvaluationSets
-from fastboost.features.text.cost import BENCHMARK_SECONDS
-from fastboost.features.text.effort import FULL_EFFORT, TextEffort
 from fastboost.fit.folds import ValidationPlan
 from fastboost.fit.learner import RefitPlan
 from fastboost.fit.refit import choose_refits, refit
 from fastboost.fit.replay import ReplayLog
-from fastboost.fit.text import affordable_effort
 
 NO_SETS = EvaluationSets({}, [])
 ONCE, REFITTED = ValidationPlan([]), ValidationPlan([], is_refitted=True)
@@ -82,21 +79,6 @@ def test_folds_whose_features_take_too_long_are_not_afforded():
 
     budget = RoundBudget.measure((time := FalseTime()).clock(100), start_probe)  # half of 45 s buys two more folds
     assert not budget.is_short_for(3) and budget.is_short_for(4) and budget.spare_folds(1) == 3
-
-
-@pytest.mark.parametrize(
-    ("budget", "slowdown", "plan", "seconds"),
-    [(101, 1, ONCE, 60), (99, 1, ONCE, 30), (101, 3, ONCE, 11), (101, 1, FORECAST, 30), (1e-9, 1, ONCE, 11)],
-)
-def test_text_gets_the_greatest_effort_that_leaves_time_to_train(monkeypatch, budget, slowdown, plan, seconds):
-    def run_benchmark():
-        time.seconds += slowdown * BENCHMARK_SECONDS
-
-    monkeypatch.setattr("fastboost.fit.text.run_benchmark", run_benchmark)
-    time, log, costs = FalseTime(), ReplayLog(), {TextEffort(max_steps=each): each for each in (60, 30, 11, 10)}
-    assert affordable_effort(lambda: costs, time.clock(budget, log).extended_deadline(plan)).max_steps == seconds
-    assert affordable_effort(lambda: costs, time.clock(1e6, log).deadline()).max_steps == seconds  # after a restart
-    assert affordable_effort(lambda: pytest.fail("no estimate is needed"), time.clock(None).deadline()) == FULL_EFFORT
 
 
 def test_a_restarted_fit_keeps_its_first_plan():

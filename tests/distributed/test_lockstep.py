@@ -75,8 +75,7 @@ def test_workers_keep_step_and_all_reach_the_model_of_one_machine(name, layout):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_workers_learn_text_from_the_same_sample_when_time_is_short(monkeypatch, layout):
-    monkeypatch.setattr("fastboost.fit.text.TEXT_SHARE", 0)
-    monkeypatch.setattr("fastboost.fit.text.TEXT_LEEWAY", 1)
+    monkeypatch.setattr("fastboost.fit.features.TEXT_SHARE", 0)
     table, y = notes()
     monkeypatch.setitem(FITS, "short", (regressor(text_features=["note"], time_budget=1e6), {"X": table, "y": y}))
     test_workers_keep_step_and_all_reach_the_model_of_one_machine("short", layout)

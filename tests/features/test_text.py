@@ -43,15 +43,16 @@ def test_texts_have_and_share_as_many_terms_as_a_slow_tokeniser_finds(first, sec
 
 
 @pytest.mark.parametrize("n_threads", [1, 3])
-@pytest.mark.parametrize("last_kind", tokens.TermKind)
-def test_fewer_kinds_and_more_threads_give_the_same_terms_in_the_same_order(last_kind, n_threads):
+def test_more_threads_give_the_same_tokens_in_the_same_order(n_threads):
     texts = ["", *X.note, "", "!" * 9000, ""]
-    ((every, _),), ((terms, starts),) = tokenise(texts, max(tokens.TermKind)), tokenise(texts, last_kind, n_threads)
-    np.testing.assert_array_equal(terms, every[kinds_of(every) <= last_kind])
-    assert np.diff(starts).tolist() == [len(next(tokenise([text], last_kind))[0]) for text in texts]
-    vocabulary = Vocabulary.of(texts[:9], ALONE, last_kind)
-    found = vocabulary.find(texts, n_threads)
-    np.testing.assert_array_equal(vocabulary.ngrams[found.places], terms[np.isin(terms, vocabulary.ngrams)])
+    ((every, _),), ((listed, starts),) = tokenise(texts), tokenise(texts, n_threads)
+    np.testing.assert_array_equal(listed, every)
+    assert np.diff(starts).tolist() == [len(next(tokenise([text]))[0]) for text in texts]
+    whole = Vocabulary.of(texts[:9], ALONE)
+    is_word = kinds_of(whole.tokens) == tokens.TokenKind.WORD  # as in a model that was saved with words alone
+    for vocabulary in (whole, Vocabulary(whole.tokens[is_word], whole.weights[is_word])):
+        found = vocabulary.find(texts, n_threads)
+        np.testing.assert_array_equal(vocabulary.tokens[found.places], listed[np.isin(listed, vocabulary.tokens)])
 
 
 @pytest.mark.parametrize("n_threads", [1, 3])

@@ -51,7 +51,7 @@ def test_the_cuts_have_the_highest_likelihood():
     def loss(point):
         return -np.log(chances(point[:-1], point[-1] * BEST / 4)[range(5000), TRUTH]).sum()
 
-    link = fit_link(TRUTH, BEST / 4, np.ones(5000), 5, fits_scale=True)
+    link = fit_link(TRUTH, BEST / 4, np.ones(5000), 5)
     np.testing.assert_allclose([*link.cuts, link.scale], optimize.minimize(loss, [*CUTS, 4]).x, atol=0.02)
 
 

@@ -26,7 +26,7 @@ class Purpose(IntEnum):
     DIRECTIONS = 9
     SCREEN = 10
     SMOOTH = 11
-    CUTS = 12
+    CUTPOINTS = 12
 
 
 def key_for(seed: int, *path: int) -> int:

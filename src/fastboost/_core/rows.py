@@ -122,18 +122,6 @@ class RowLayout:
         """
         return _sums_before(self.partitions, counts, self.comm)
 
-    def spread_sample(self, key: int, size: int) -> np.ndarray:
-        """Draw a stratified sample of the whole table, and return the local indices of this worker's sampled rows.
-
-        The table is cut into `size` equal runs of consecutive rows, and the random `key` picks one row of each. A table
-        of at most `size` rows is taken whole.
-        """
-        parts = [
-            rows.start + _spread_sample(key, first, rows.stop - rows.start, self.n_global_rows, size)
-            for rows, first in zip(self.slices, self.firsts.tolist(), strict=True)
-        ]
-        return np.concatenate([np.empty(0, np.int64), *parts])
-
     def join(self, array: np.ndarray) -> np.ndarray:
         """All-gather `array`, which has an entry per local row, and return all rows' entries in global order."""
         if self.comm.size == 1:
@@ -150,7 +138,7 @@ def _sums_before(partitions: Sequence[int], counts: Sequence[Any], comm: Communi
     return (ordered.cumsum(axis=0) - ordered)[list(partitions)], ordered.sum(axis=0)
 
 
-def _spread_sample(key: int, first: int, count: int, n_global_rows: int, size: int) -> np.ndarray:
+def _one_of_each_run(key: int, first: int, count: int, n_global_rows: int, size: int) -> np.ndarray:
     """Return the sampled rows among the `count` that start at global index `first`, as offsets from `first`."""
     if n_global_rows <= size:
         return np.arange(count)
@@ -160,6 +148,26 @@ def _spread_sample(key: int, first: int, count: int, n_global_rows: int, size: i
     starts, ends = runs * n_global_rows // size, (runs + 1) * n_global_rows // size
     chosen = starts + (sampling.uniforms(key, runs) * (ends - starts)).astype(np.int64) - first
     return chosen[(chosen >= 0) & (chosen < count)]
+
+
+@dataclass(frozen=True, eq=False)
+class RowSample:
+    """A sample of a table's rows, of which this worker has those at the ascending indices `chosen`."""
+
+    chosen: np.ndarray
+    table: RowLayout
+
+    def join(self, values: np.ndarray) -> np.ndarray:
+        """Given `values` for the `chosen` rows, return those of all workers' sampled rows, in the table's order."""
+        return self._layout.join(values)
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        """Do as `join`, given `values` for all of this worker's rows, which lie along the last axis."""
+        return self.join(values[..., self.chosen].T).T
+
+    @cached_property
+    def _layout(self) -> RowLayout:
+        return self.table.take(self.chosen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,7 +237,34 @@ class WeightedRows:
         """Return the same rows with other weights."""
         return WeightedRows.of(self.layout, weights, self.n_threads)
 
-    def sampled(self, weights: np.ndarray, *, rescaled: bool) -> "WeightedRows":
+    def sample(self, size: int, key: int) -> RowSample:
+        """Draw `size` of the whole table's rows that have weight, or take all if there are no more.
+
+        Those rows are cut into equal runs, and the random `key` picks one row of each. All workers must call this.
+        """
+        indices, layout = self._with_weight
+        parts = [
+            rows.start + _one_of_each_run(key, first, rows.stop - rows.start, layout.n_global_rows, size)
+            for rows, first in zip(layout.slices, layout.firsts.tolist(), strict=True)
+        ]
+        chosen = np.concatenate([np.empty(0, np.int64), *parts])
+        return RowSample(chosen if indices is None else indices[chosen].astype(np.int64), self.layout)
+
+    def last(self, size: int) -> RowSample:
+        """Return the last `size` of the whole table's rows that have weight. All workers must call this."""
+        indices, layout = self._with_weight
+        chosen = np.flatnonzero(layout.numbers >= layout.n_global_rows - size)
+        return RowSample(chosen if indices is None else indices[chosen].astype(np.int64), self.layout)
+
+    @cached_property
+    def _with_weight(self) -> tuple[np.ndarray | None, RowLayout]:
+        """The indices of the rows that have weight, or None if all do, and the layout of a table of only those."""
+        if self.weights is None or not self.count_where(self.weights == 0):
+            return None, self.layout
+        indices = np.flatnonzero(self.weights).astype(np.int32)
+        return indices, self.layout.take(indices)
+
+    def subsampled(self, weights: np.ndarray, *, rescaled: bool) -> "WeightedRows":
         """Return the same rows with the `weights` of a row subsample, which are 0 for rows that were left out.
 
         `rescaled` says that the kept rows were reweighted too, as by GOSS or MVS, so that their weights no longer count

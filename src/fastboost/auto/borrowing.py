@@ -1,7 +1,7 @@
 """A plain fit that borrows from the automatic mode: its derived features, or a trend for the trees to start from."""
 
 from fastboost.auto.challengers import Kinds
-from fastboost.auto.features import FeatureView, choose_features
+from fastboost.auto.features import FeatureView, choose_features, text_columns
 from fastboost.auto.presets import EFFORTS
 from fastboost.auto.trend.learner import TrendConfig, TrendLearner, TrendPiece
 from fastboost.auto.trend.policy import MIDDLING
@@ -13,7 +13,6 @@ from fastboost.fit.inputs import FitRequest, read_training_data
 from fastboost.fit.learner import Piece
 from fastboost.fit.plain import PlainFit
 from fastboost.fit.steps import Trained
-from fastboost.fit.text import text_columns
 from fastboost.fit.trees import BinnedFolds, TreeConfig, TreeLearner
 from fastboost.model.record import MemberRecord
 
@@ -35,7 +34,7 @@ class BorrowingFit(PlainFit):
         data, training, seed = self.data, self.plan.folds[0].training, self.options.random_state
         n_combinations = EFFORTS["balanced"].max_combinations
         choice = choose_features(data, training, seed, self.clock, n_combinations, lambda: wanted == "all")
-        return choice.derivers(data, self.text_effort(text_columns(data)))
+        return choice.derivers(data, self.text_rows(text_columns(data)))
 
     def hidden_features(self, features: TrainingFeatures) -> set[int]:
         """Return the ignored features, and the columns whose target statistics take their place."""

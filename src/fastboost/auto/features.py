@@ -14,11 +14,10 @@ from fastboost.features.base import Derived, Deriver, Unlearned
 from fastboost.features.directions import Directions, DirectionsDeriver
 from fastboost.features.formulas import Arithmetic, Calendar, Digits
 from fastboost.features.statistics import Lookup, StatisticsDeriver
-from fastboost.features.text.effort import TextEffort
+from fastboost.features.text.scores import TextDeriver
 from fastboost.features.vectors import Coordinates, Projections, ProjectionsDeriver
 from fastboost.fit.clock import Clock
 from fastboost.fit.features import TrainingFeatures, coordinate_derivers
-from fastboost.fit.text import text_columns, text_deriver
 
 MAX_PLAIN_LEVELS = 16  # A categorical column with more levels also gets target statistics.
 MAX_PLAIN_COORDINATES = 32  # Most presets see a longer vector only through its projections.
@@ -38,7 +37,7 @@ class FeatureChoice:
     has_directions: bool = False
     noise: Sequence[int] = ()  # Oblique features leave these columns out.
 
-    def derivers(self, data: TrainingData, text_effort: TextEffort) -> list[Deriver]:
+    def derivers(self, data: TrainingData, text_rows: int) -> list[Deriver]:
         """Return derivers for `data`: of these features, and of those that single columns get without screening.
 
         The latter are calendar parts, digits, text scores and, above `MAX_PLAIN_LEVELS` levels, target statistics. A
@@ -47,7 +46,7 @@ class FeatureChoice:
         """
         schema, rows = data.schema, data.target.rows
         # A derived feature could not keep its column's monotone constraint.
-        free = {index: column for index, column in schema.special.items() if not data.constraints.direction[index]}
+        free = {index: column for index, column in data.special.items() if not data.constraints.direction[index]}
         calendars = [Calendar.of(index, column) for index, column in free.items() if column.kind == "datetime"]
         digits = [Digits((index,)) for index, column in free.items() if column.reading == "digits"]
         singles = [(index,) for index, column in free.items() if len(column.categories) > MAX_PLAIN_LEVELS]
@@ -57,18 +56,30 @@ class FeatureChoice:
             *(partial(Unlearned, each, data.encoded, n_threads) for each in calendars),
             *(partial(Unlearned, each, data.encoded) for each in digits),
             *(partial(StatisticsDeriver, data.matrix, columns, schema, rows, related) for columns in statistics),
-            *(partial(text_deriver, data, index, text_effort) for index in text_columns(data)),
+            *(
+                partial(TextDeriver, data.encoded, index, rows, data.is_original, text_rows)
+                for index in text_columns(data)
+            ),
             *(partial(Unlearned, each, data.encoded) for each in self.arithmetic),
             *(
                 partial(ProjectionsDeriver, data.encoded, index, rows)
                 for index in schema.vector_columns
-                if schema[index].width > 1
+                if index in data.special and schema[index].width > 1
             ),
         ]
         numeric = numeric_columns(data, self.noise) if self.has_directions else ()
         if len(numeric) > 1 and data.constraints.allow(numeric):
             jobs.append(partial(DirectionsDeriver, data.encoded, numeric, rows))
         return coordinate_derivers(data) + run_jobs(jobs, n_threads)
+
+
+def text_columns(data: TrainingData) -> list[int]:
+    """Return the indices of the text columns, but for those with a monotone constraint, which no score could keep."""
+    return [
+        index
+        for index, each in data.special.items()
+        if each.reading == "text" and not data.constraints.direction[index]
+    ]
 
 
 def choose_features(

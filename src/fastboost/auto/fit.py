@@ -14,7 +14,7 @@ from fastboost.auto.borrowing import BorrowingFit
 from fastboost.auto.budget import HEAT_SHARE, MAX_BAG, RoundBudget, before_challengers, can_afford_oblique
 from fastboost.auto.calibration import calibrate, calibrate_refitted, held_out_hazard_curve
 from fastboost.auto.challengers import Challengers, Kinds
-from fastboost.auto.features import FeatureChoice, choose_features
+from fastboost.auto.features import FeatureChoice, choose_features, text_columns
 from fastboost.auto.folds import automatic_plan, effective_rows, sample_to_race_on
 from fastboost.auto.lineup import Lineup
 from fastboost.auto.presets import Preset
@@ -25,16 +25,14 @@ from fastboost.boosting.evaluation import Validated
 from fastboost.boosting.training_data import TrainingData
 from fastboost.features.base import Deriver
 from fastboost.features.statistics import Lookup
-from fastboost.features.text.effort import TextEffort
 from fastboost.fit.clock import Clock
-from fastboost.fit.features import TrainingFeatures, coordinate_derivers
+from fastboost.fit.features import TrainingFeatures, coordinate_derivers, count_text_rows
 from fastboost.fit.folds import ValidationPlan
 from fastboost.fit.inputs import FitRequest, read_training_data
 from fastboost.fit.learner import Learner, RefitPlan
 from fastboost.fit.refit import refit
 from fastboost.fit.steps import Trained, assemble, prepare_features, score_training_rows, standalone
 from fastboost.fit.supervisor import LazyModel, Supervisor, count_learner_threads
-from fastboost.fit.text import choose_text_effort, count_fits, text_columns
 from fastboost.model.model_data import ModelData
 
 SMALL_TABLE_ROWS = 3000  # With fewer effective rows, small trees do better.
@@ -81,7 +79,7 @@ class AutomaticFit:
         self.sample = sample_to_race_on(data, options)
         self.sample_plan = automatic_plan(self.sample, options, clock) if self.sample else plan
         self.n_picks = LARGE_TABLE_PICKS if self.sample else self.effort.n_picks
-        self.n_values = data.target.rows.n_global_rows * data.schema.n_columns
+        self.n_values = data.target.rows.n_global_rows * len(data.usable)
 
     def train(self, check_cancelled: Callable[[], None] | None) -> Trained:
         """Race the presets, blend the best and calibrate. If the plan `is_refitted`, refit the members on all rows."""
@@ -133,25 +131,22 @@ class AutomaticFit:
             if len(self.presets) == 1 or not can_afford_oblique(self.clock, self.n_values):
                 return ()
             found = find_noise(data, self.plan.folds[0].training, self.options.random_state)
-            return tuple(index for index in found if index != self.kinds.time and index not in data.ignored)
+            return tuple(index for index in found if index != self.kinds.time)
 
         return self.clock.decide_once("noise", screen)
 
     @cached_property
-    def _text_effort(self) -> TextEffort:
-        """The effort that the time allows for text on one fold, or on those of `cv`. More folds need time to spare."""
-        data, folds = self.data, self.plan.folds
-        n_fits: float = count_fits(data, folds if self.options.is_set("cv") else folds[:1])
-        if self.sample:
-            share = self.sample.target.rows.n_global_rows / data.target.rows.n_global_rows
-            n_fits += share * count_fits(self.sample, self.sample_plan.folds)
-        return choose_text_effort(data, text_columns(data), n_fits, self.plan, self.clock)
+    def _text_rows(self) -> int:
+        """The rows that text scores have time to learn from, on one fold or those of `cv`. More need time to spare."""
+        n_folds = 0 if self.plan.is_whole else len(self.plan.folds) if self.options.is_set("cv") else 1
+        n_fits = 1 + n_folds + bool(self.sample)
+        return count_text_rows(self.data, text_columns(self.data), n_fits, self.clock.extended_deadline(self.plan))
 
     def _derivers(self, data: TrainingData) -> list[Deriver]:
         """Return the derivers of the features that screening chose, for the whole table or for its sample."""
         if self.options.derive_features is False:
             return coordinate_derivers(data)
-        return self._feature_choice.derivers(data, self._text_effort)
+        return self._feature_choice.derivers(data, self._text_rows)
 
     def _choose_lineup(self, features: TrainingFeatures) -> Lineup:
         """Return the presets that suit the features, on as many folds and with as many presets as time allows.

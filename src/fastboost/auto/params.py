@@ -67,7 +67,7 @@ class TableFacts:
         return cls(
             n_rows=data.n_independent_rows,
             is_tall=data.n_independent_rows > MAX_UNSAMPLED_ROWS,
-            n_columns=data.schema.n_columns,
+            n_columns=len(data.usable),
             n_classes=target.n_classes if loss.n_outputs(target) > 2 else 0,
             can_share_trees=link.has_related_outputs or has_many_labels or target.known is not None,
             penalty_unit=unit * weight,

@@ -11,7 +11,7 @@ from fastboost._core.warn import warn
 from fastboost.auto.blend import Blend
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.training_data import EvalSet, TrainingData
-from fastboost.data.matrix import EncodedRows, chunks, is_sparse, take_columns
+from fastboost.data.matrix import EncodedRows, chunks, is_sparse
 from fastboost.data.target import Target
 from fastboost.features.base import with_derived
 from fastboost.fit.resume import check_same_task
@@ -106,16 +106,15 @@ def _seems_in_time_order(data: TrainingData) -> bool:
     if has_structure or layout.n_global_rows < MIN_ORDERED_ROWS:
         return False
     gradients = data.loss.gradients_at_baseline(target)[0]
-    is_late = layout.numbers >= layout.n_global_rows - MAX_ORDERED_ROWS
-    errors, y = (layout.join_where(is_late, each[0]) for each in (gradients, target.y))
+    late = target.rows.last(MAX_ORDERED_ROWS)
+    errors, y = late.of(gradients[0]), late.of(target.y[0])
     if np.all(y[1:] >= y[:-1]) or np.all(y[1:] <= y[:-1]):  # The rows are sorted by the target, which is no time.
         return False
     if not _has_runs(errors):
         return False
     # A table that is sorted by a category, such as a shop, has runs too. They vanish within each category.
-    columns = np.array(sorted(data.schema.n_categories())[:MAX_SORTING_COLUMNS], np.intp)
-    late = np.flatnonzero(is_late)
-    for codes in layout.take(late).join(take_columns(data.matrix, columns, late)).T if len(columns) else ():
+    columns = sorted(data.schema.n_categories().keys() & data.special)[:MAX_SORTING_COLUMNS]
+    for codes in data.table_of(late, columns)[0].T if columns else ():
         run = np.cumsum(np.append(0, np.diff(np.nan_to_num(codes, nan=-1)) != 0))
         is_sorted = run[-1] + 1 == len(np.unique(codes)) < len(codes) / 2
         if is_sorted and not _has_runs(errors - (np.bincount(run, errors) / np.bincount(run))[run]):

@@ -244,7 +244,7 @@ class _Hooks:
         """
         builder, target = self.builder, self.builder.target
         if self.is_sampled:
-            rows = target.rows.sampled(builder.loop.sample_weights, rescaled=builder.params.sampling != "uniform")
+            rows = target.rows.subsampled(builder.loop.sample_weights, rescaled=builder.params.sampling != "uniform")
             target = replace(target, rows=rows)
         return builder.loss.leaf_steps(target, self.scores[output], output, builder.loop.leaf_of_row, n_nodes)
 

@@ -73,11 +73,11 @@ def _probe(pair: GradientPair, key: int) -> tuple[np.ndarray, np.ndarray]:
     The rows are a sample, drawn by the random `key`, from which a sampling rule's thresholds are estimated.
     """
     rows = pair.rows
-    chosen = rows.layout.spread_sample(key_for(key, 0), PROBE_ROWS)
+    chosen = rows.sample(PROBE_ROWS, key_for(key, 0)).chosen
     weights = np.ones(len(chosen)) if rows.weights is None else rows.weights[chosen]
     hessians = weights if pair.hessians is None else weights * pair.hessians[chosen]
-    probe = rows.comm.join(np.stack([weights * np.abs(pair.gradients[chosen]), hessians], axis=1)[weights > 0])
-    return (probe[:, 0], probe[:, 1]) if len(probe) else (np.zeros(1), np.zeros(1))
+    probe = rows.comm.join(np.stack([weights * np.abs(pair.gradients[chosen]), hessians], axis=1))
+    return probe[:, 0], probe[:, 1]
 
 
 def sampling_rule(method: str, pair: GradientPair, rate: float, key: int) -> SamplingRule:
@@ -102,4 +102,4 @@ def draw_sample(method: str, pair: GradientPair, rate: float, key: int) -> Weigh
         sampling.reweigh(
             pair.gradients[part], hessians, weights, rule, key_for(key, 1), first, drawn[part], rows.n_threads
         )
-    return rows.sampled(drawn, rescaled=method != "uniform")
+    return rows.subsampled(drawn, rescaled=method != "uniform")

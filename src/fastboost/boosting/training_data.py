@@ -1,14 +1,17 @@
 """`TrainingData`: the inputs of a fit, which are fixed once they have been read and validated."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fastboost._core.caching import cached_property
+from fastboost._core.rows import RowSample
 from fastboost.boosting.constraints import Constraints
 from fastboost.data.bins import Binned
 from fastboost.data.groups import Groups, find_copies
-from fastboost.data.matrix import AnyMatrix, EncodedRows, StreamedMatrix, chunks, column_of
+from fastboost.data.matrix import AnyMatrix, EncodedRows, StreamedMatrix, chunks, column_of, take_columns
+from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
 from fastboost.links import Link, LogisticLink
@@ -98,6 +101,21 @@ class TrainingData:
         if self.groups or not self.relatives:
             return self.target.rows.n_global_rows
         return self.relatives.count
+
+    @cached_property
+    def usable(self) -> list[int]:
+        """The indices of the columns that are not ignored. The others' values must not affect the model."""
+        return np.setdiff1d(np.arange(self.schema.n_columns), self.ignored).tolist()
+
+    @cached_property
+    def special(self) -> dict[int, ColumnSpec]:
+        """The usable columns that are not plain numbers, by index."""
+        return {index: column for index, column in self.schema.special.items() if index not in self.ignored}
+
+    def table_of(self, sample: RowSample, columns: Sequence[int]) -> tuple[np.ndarray, dict[int, int]]:
+        """Return all workers' sampled rows of some `columns`, and the number of categories by place among those."""
+        table, counts = take_columns(self.matrix, np.array(columns, np.intp), sample.chosen), self.schema.n_categories()
+        return sample.join(table), {place: counts[index] for place, index in enumerate(columns) if index in counts}
 
     def column(self, index: int) -> np.ndarray:
         """Return each row's value in one column, which may be one that a streamed matrix does not keep in memory."""

@@ -209,9 +209,7 @@ def _summarise_numbers(matrix: AnyMatrix, columns: np.ndarray, rows: WeightedRow
     A column with at most `max_bins` distinct values in the sample is counted over all rows, to find its rare values.
     """
     weights, size = rows.integer_weights, max(SAMPLE_ROWS, 20 * max_bins)
-    chosen = rows.layout.spread_sample(key_for(0, Purpose.BIN_SAMPLE), size)
-    if weights is not None:
-        chosen = chosen[weights[chosen] > 0] if rows.count_where(weights[chosen] > 0) else np.flatnonzero(weights)
+    chosen = rows.sample(size, key_for(0, Purpose.BIN_SAMPLE)).chosen
     sample = rows.comm.join(_take_rows(matrix, chosen, rows.n_threads))
     sampled = _summarise(
         sample, columns, None if weights is None else rows.comm.join(weights[chosen]), max_bins, rows.n_threads

@@ -16,7 +16,7 @@ import numpy as np
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import Communicator, RowLayout, WeightedRows
 from fastboost._kernels.ingest import hashing
-from fastboost.data.matrix import AnyMatrix, EncodedRows, Matrix, chunks, column_of, is_sparse, to_dense
+from fastboost.data.matrix import AnyMatrix, EncodedRows, Matrix, chunks, column_of, is_sparse, take_columns, to_dense
 from fastboost.data.read.columns import LabelColumn
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
@@ -87,7 +87,7 @@ def find_copies(encoded: EncodedRows, target: Target, schema: Schema, ignored: S
     _subtract_columns(hashes, matrix, ignored)
     if copies := _copies_by_hash(hashes, are_long, matrix, target, schema, ignored):
         return copies
-    if not (serials := [index for index in find_serials(matrix, rows.layout, schema) if index not in ignored]):
+    if not (serials := [index for index in find_serials(matrix, rows, schema) if index not in ignored]):
         return None
     _subtract_columns(hashes, matrix, serials)
     return _copies_by_hash(hashes, are_long, matrix, target, schema, [*ignored, *serials])
@@ -159,7 +159,7 @@ def _hash_strings(column: LabelColumn, index: int) -> tuple[np.ndarray, np.ndarr
 
 def _has_rare_values(matrix: AnyMatrix, rows: WeightedRows, ignored: Sequence[int]) -> np.ndarray:
     """Return a mask of the rows that are unlikely to repeat by chance, judged by their values' sample frequencies."""
-    sample: Any = matrix[rows.layout.spread_sample(key_for(0, Purpose.COPIES), FREQUENCY_ROWS)]
+    sample: Any = matrix[rows.sample(FREQUENCY_ROWS, key_for(0, Purpose.COPIES)).chosen]
     n_filled = rows.comm.sum(np.asarray((sample != 0).sum(axis=0), np.int64).ravel())
     columns = np.setdiff1d(np.argsort(-n_filled, kind="stable"), ignored, assume_unique=True)[:MAX_COLUMNS]
     known = np.sort(rows.comm.join(to_dense(sample[:, columns], 0)).T.astype(np.float64), axis=1)
@@ -174,7 +174,7 @@ def _has_rare_values(matrix: AnyMatrix, rows: WeightedRows, ignored: Sequence[in
     return chance < MAX_CHANCE_ROWS
 
 
-def find_serials(matrix: AnyMatrix, layout: RowLayout, schema: Schema) -> list[int]:
+def find_serials(matrix: AnyMatrix, rows: WeightedRows, schema: Schema) -> list[int]:
     """Return the indices of the integer and datetime columns that have no missing or repeated value in a row sample.
 
     Such a column may identify a row, as a saved index, a primary key or a load timestamp does.
@@ -183,11 +183,11 @@ def find_serials(matrix: AnyMatrix, layout: RowLayout, schema: Schema) -> list[i
         return []
     every = range(schema.n_columns)
     columns = sorted({*every[:END_COLUMNS], *every[-END_COLUMNS:]})
-    sample = to_dense(matrix[layout.spread_sample(key_for(1, Purpose.COPIES), SERIAL_ROWS)][:, columns], 0)
+    sample = rows.sample(SERIAL_ROWS, key_for(1, Purpose.COPIES))
 
     def is_serial(kind: str, values: np.ndarray) -> bool:
         may_be = kind == "datetime" or (kind == "number" and np.array_equal(values, np.floor(values)))
         return may_be and np.unique(values[np.isfinite(values)]).size == values.size
 
-    by_column = zip(columns, layout.comm.join(sample).T, strict=True)
+    by_column = zip(columns, sample.join(take_columns(matrix, np.array(columns), sample.chosen)).T, strict=True)
     return [index for index, values in by_column if is_serial(schema[index].kind, values)]

@@ -87,10 +87,8 @@ class DirectionsDeriver:
     ) -> None:
         wanted = max(SAMPLE_WORK / len(columns) ** 2, min(ROWS_PER_COLUMN * len(columns), WIDE_SAMPLE_ROWS))
         size = int(np.clip(wanted, MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS))
-        chosen = rows.layout.spread_sample(key_for(0, Purpose.DIRECTIONS), size)
-        self.chosen = chosen[rows.has_weight[chosen]]
-        self.encoded, self.columns, self.join = encoded, columns, rows.layout.take(self.chosen).join
-        sample = self.join(columns_of(encoded.matrix[self.chosen], columns).T).T
+        self.encoded, self.columns, self.drawn = encoded, columns, rows.sample(size, key_for(0, Purpose.DIRECTIONS))
+        sample = self.drawn.join(columns_of(encoded.matrix[self.drawn.chosen], columns).T).T
         self.n_threads = rows.n_job_threads
         self.scaling = np.column_stack(map_jobs(_scaling_of, sample, self.n_threads))
         self.sample = np.ascontiguousarray(_standardise(sample, self.scaling).T)
@@ -122,9 +120,9 @@ class DirectionsDeriver:
         Each output's Newton step is regressed on the columns. All outputs use the first output's Hessians as row
         weights, so that they share one Gram matrix.
         """
-        kept = self.join(trained[self.chosen])
-        hessians = self.join(signal.hessians[0, self.chosen])[kept] * (signal.n_rows / signal.total_hessian[0])
-        residuals = self.join(signal.residuals[:, self.chosen].T)[kept] * (signal.n_rows / signal.total_abs_residual)
+        kept = self.drawn.of(trained)
+        hessians = self.drawn.of(signal.hessians[0])[kept] * (signal.n_rows / signal.total_hessian[0])
+        residuals = self.drawn.of(signal.residuals).T[kept] * (signal.n_rows / signal.total_abs_residual)
         rows = self.sample[kept]
         penalty = PENALTY * len(self.columns) * np.eye(len(self.columns))
         weights = linear.solve(linear.gram(rows, hessians) + penalty, linear.multiply(residuals.T, rows))

@@ -10,11 +10,11 @@ import numpy as np
 
 from fastboost._core.options import Options
 from fastboost._core.random import Purpose, key_for
+from fastboost._core.rows import RowSample
 from fastboost._core.warn import warn
 from fastboost.boosting.evaluation import Validated
 from fastboost.boosting.training_data import TrainingData
-from fastboost.boosting.trial import trial_fit
-from fastboost.data.matrix import take_columns
+from fastboost.boosting.trial import rank_shares, trial_fit
 from fastboost.data.target import Target
 from fastboost.fit.folds import holdout_places
 from fastboost.links import Link, LogisticLink, OrdinalLink
@@ -47,7 +47,8 @@ def with_tuned_link(model: ModelData, data: TrainingData, validated: Validated, 
     if data.tuning.scorer is not None:
         link = _tune_threshold(data, validated)
     elif isinstance(loss, Ordinal) and not is_watched_only and target.rows.n_global_rows >= min_rows:
-        link = _validated_link(target, validated.scores, options.random_state)
+        sample = target.rows.sample(MAX_ROWS, key_for(options.random_state, Purpose.CUTPOINTS))
+        link = _fitted_link(target, sample, sample.of(validated.scores[0]))
         loss = Ordinal.of(link)
     else:
         return model
@@ -78,56 +79,30 @@ def _tune_threshold(data: TrainingData, validated: Validated) -> LogisticLink:
 
 
 def _pilot_link(data: TrainingData, seed: int) -> OrdinalLink:
-    """Return the cutpoints that suit the cross-validated scores of a small trial fit."""
-    target = data.target
-    chosen, y, weights = _sample(target, PILOT_ROWS, seed)
-    join, (table, levels) = target.rows.layout.take(chosen).join, _pilot_table(data, chosen)
-    table = join(table)
-    if data.time is None:
-        places = join(holdout_places(target, data.relatives, seed)[chosen])
-    else:
-        places = _ranks(join(data.time[chosen]))
-    folds = np.nan_to_num(places * PILOT_FOLDS).astype(np.intp)
-    ranks, scores = 2 * _ranks(y)[None] - 1, np.zeros(len(y))
-    for fold in np.unique(folds) if len(y) > PILOT_FOLDS and folds.min() < folds.max() else ():
-        trial = trial_fit(table, ranks, 1.0 * (folds != fold), levels, PILOT, target.rows.n_threads)
-        scores[folds == fold] = trial.scores()[0, folds == fold]
-    return OrdinalLink(fit_link(y, scores, weights, target.n_classes, fits_scale=True).cuts)
+    """Return the cutpoints that suit the cross-validated scores of a small trial fit.
 
-
-def _pilot_table(data: TrainingData, chosen: np.ndarray) -> tuple[np.ndarray, dict[int, int]]:
-    """Return what the trial learns from in the rows `chosen`, and the number of categories of each such column.
-
-    That is the first columns that are not ignored, the first numbers of any vectors among them, and any offset.
+    The trial learns from the first usable columns, the first numbers of any vectors among them, and any offset.
     """
-    columns = np.setdiff1d(np.arange(data.schema.n_columns), data.ignored)[:PILOT_COLUMNS].tolist()
-    blocks = [take_columns(data.matrix, np.array(columns), chosen)]
-    blocks += [
-        each[chosen, 1:PILOT_COLUMNS] for index, each in sorted(data.encoded.vectors.items()) if index in columns
-    ]
-    blocks += [] if data.target.offset is None else [data.target.offset[:, chosen].T]
-    counts = data.schema.n_categories()
-    return np.hstack(blocks), {place: counts[index] for place, index in enumerate(columns) if index in counts}
+    target, columns = data.target, data.usable[:PILOT_COLUMNS]
+    sample = target.rows.sample(PILOT_ROWS, key_for(seed, Purpose.CUTPOINTS))
+    table, levels = data.table_of(sample, columns)
+    extra = [each[:, 1:PILOT_COLUMNS].T for index, each in sorted(data.encoded.vectors.items()) if index in columns]
+    extra += [] if target.offset is None else [target.offset]
+    table, y = np.hstack([table, *(sample.of(each).T for each in extra)]), sample.of(target.y[0])
+    if data.time is None:
+        places = sample.of(holdout_places(target, data.relatives, seed))
+    else:
+        places = rank_shares(sample.of(data.time))
+    folds, scores = np.nan_to_num(places * PILOT_FOLDS).astype(np.intp), np.zeros(len(y))
+    for fold in np.unique(folds) if len(y) > PILOT_FOLDS and folds.min() < folds.max() else ():
+        trial = trial_fit(
+            table, 2 * rank_shares(y)[None] - 1, 1.0 * (folds != fold), levels, PILOT, target.rows.n_threads
+        )
+        scores[folds == fold] = trial.scores()[0, folds == fold]
+    return OrdinalLink(_fitted_link(target, sample, scores).cuts)
 
 
-def _ranks(values: np.ndarray) -> np.ndarray:
-    """Return each value's rank as a share between 0 and 1. Equal values get their mean rank."""
-    ordered = np.sort(values)
-    return (ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / (2 * len(values))
-
-
-def _validated_link(target: Target, raw: np.ndarray, seed: int) -> OrdinalLink:
-    """Return the link that suits the model's own scores `raw` of the validation `target`."""
-    chosen, y, weights = _sample(target, MAX_ROWS, seed)
-    scores = target.rows.layout.take(chosen).join(raw[0, chosen])
-    return fit_link(y, scores, weights, target.n_classes, fits_scale=True)
-
-
-def _sample(target: Target, size: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return this worker's indices of a sample of the rows with weight, and the whole sample's classes and weights."""
-    rows = target.rows
-    weights = rows.dense_weights
-    counted = np.flatnonzero(weights)
-    chosen = counted[rows.layout.take(counted).spread_sample(key_for(seed, Purpose.CUTS), size)]
-    join = rows.layout.take(chosen).join
-    return chosen, join(target.y[0, chosen]).astype(np.intp), join(weights[chosen])
+def _fitted_link(target: Target, sample: RowSample, scores: np.ndarray) -> OrdinalLink:
+    """Return the link that suits the `scores` of a `sample` of the target's rows."""
+    y, weights = sample.of(target.y[0]).astype(np.intp), sample.of(target.rows.dense_weights)
+    return fit_link(y, scores, weights, target.n_classes)

@@ -1,5 +1,6 @@
 """The features that a fit trains on: its input columns, and then those that it derives."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,11 +18,18 @@ from fastboost.data.target import Target
 from fastboost.features.base import Deriver, FeatureLayout, Unlearned, with_derived
 from fastboost.features.signal import TargetSignal, random_places, time_places
 from fastboost.features.text.scores import TextScores
+from fastboost.features.text.tfidf import texts_of
 from fastboost.features.vectors import Coordinates
+from fastboost.fit.clock import Deadline
 from fastboost.model.record import TrainingRecord
 
 MAX_SIGNAL_OUTPUTS = 10  # Derived features learn from this many outputs at most.
 TIME_SAMPLE_ROWS = 10_000  # The quantiles of time are estimated from so many rows.
+
+
+TEXT_SHARE = 0.6  # Text scores may take this share of the time that a budget leaves for training.
+TEXT_SECONDS = 3e-7  # Fitting one score takes about so long for each character, on one thread.
+MIN_TEXT_ROWS = 250  # Text scores learn from so many rows, however short the time.
 
 Recoding = Mapping[int, np.ndarray]  # For each column, it has the new code of each old one, and last that of NaN.
 
@@ -60,7 +68,7 @@ class TrainingFeatures:
         so both go the same way. Among few categories, an unseen value is NaN or takes a stand-in's code.
         """
         data, rows, recoding = self.data, training.rows, dict[int, np.ndarray]()
-        for index, column in data.schema.special.items() if training is not data.target else ():
+        for index, column in data.special.items() if training is not data.target else ():
             if column.kind != "category" or column.has_unseen_code:
                 continue
             codes = np.fmin(column_of(data.matrix, index), column.n_codes).astype(np.intp)
@@ -125,8 +133,7 @@ def _stage_places(data: TrainingData, training: Target, seed: int) -> tuple[np.n
     """
     rows, key = training.rows, key_for(seed, Purpose.STATISTICS)
     if data.time is not None:
-        sample = rows.layout.spread_sample(key, TIME_SAMPLE_ROWS)
-        known = np.sort(rows.comm.join(data.time[sample if rows.weights is None else sample[rows.weights[sample] > 0]]))
+        known = np.sort(rows.sample(TIME_SAMPLE_ROWS, key).of(data.time))
         ends = data.time if data.groups is None else data.groups.greatest(data.time)[data.groups.of_row]
         return time_places(data.time, known), time_places(ends, known)
     if data.relatives:
@@ -155,3 +162,31 @@ def coordinate_derivers(data: TrainingData) -> list[Deriver]:
     """Return the derivers that spread out each column of vectors. They are how it is read, so every fit has them."""
     widths = {index: data.schema[index].width for index in data.schema.vector_columns}
     return [Unlearned(Coordinates((index,), np.arange(width)), data.encoded) for index, width in widths.items()]
+
+
+def sample_signal(
+    data: TrainingData, training: Target, size: int, seed: int
+) -> tuple[np.ndarray, dict[int, int], np.ndarray]:
+    """Return what screening learns from: `table_of` the usable columns, and the residuals, for a sample of `training`.
+
+    The residuals are (outputs, rows), and all outputs have the same scale.
+    """
+    sample, signal = training.rows.sample(size, key_for(seed, Purpose.SCREEN)), target_signal(data, training, seed)
+    return *data.table_of(sample, data.usable), sample.of(signal.residuals) / signal.total_abs_residual[:, None]
+
+
+def count_text_rows(data: TrainingData, columns: Sequence[int], n_fits: int, deadline: Deadline) -> int:
+    """Return from how many rows the scores of the text `columns` can be fitted `n_fits` times, and leave time to train.
+
+    A deadline for the solver would not do: scores that it cut short on one fold would have another scale than the rest.
+    """
+    clock, rows = deadline.clock, data.target.rows
+
+    def count() -> int:
+        n_characters = sum(sum(map(len, texts_of(data.encoded.strings[index]))) for index in columns)
+        n_scores = n_fits * min(data.loss.n_outputs(data.target), MAX_SIGNAL_OUTPUTS)
+        seconds = rows.comm.max(TEXT_SECONDS * n_characters * n_scores / math.sqrt(rows.n_threads))
+        share = min(TEXT_SHARE * deadline.remaining() / max(seconds, 1e-9), 1)
+        return max(int(share * rows.n_global_rows), MIN_TEXT_ROWS)
+
+    return clock.decide_once("text", count) if columns and clock.budget is not None else rows.n_global_rows

@@ -9,9 +9,9 @@ from fastboost.boosting.evaluation import Evaluation, EvaluationSets, Validated
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.schema.schema import find_columns
 from fastboost.features.base import Deriver
-from fastboost.features.text.effort import TextEffort
+from fastboost.features.text.scores import TextDeriver
 from fastboost.fit.clock import Deadline
-from fastboost.fit.features import TrainingFeatures, coordinate_derivers
+from fastboost.fit.features import TrainingFeatures, coordinate_derivers, count_text_rows
 from fastboost.fit.folds import ValidationPlan, plan_cv, plan_folds
 from fastboost.fit.inputs import FitRequest, read_training_data
 from fastboost.fit.learner import Piece
@@ -19,7 +19,6 @@ from fastboost.fit.refit import refit
 from fastboost.fit.resume import check_continuable
 from fastboost.fit.steps import Trained, assemble, prepare_features, score_training_rows
 from fastboost.fit.supervisor import LazyModel, Supervisor
-from fastboost.fit.text import choose_text_effort, count_fits, text_deriver
 from fastboost.fit.trees import BinnedFolds, TreeConfig, TreeLearner
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import MemberRecord, ValidationResult
@@ -65,16 +64,16 @@ class PlainFit:
 
     def choose_derivers(self) -> list[Deriver]:
         """Return the derivers of the columns of vectors, and of those in `text_features`."""
-        schema = self.data.schema
+        data, schema = self.data, self.data.schema
         texts = sorted(set(find_columns(self.options.text_features, schema.n_columns, schema.names, "text_features")))
-        if not texts:
-            return coordinate_derivers(self.data)
-        effort = self.text_effort(texts)
-        return coordinate_derivers(self.data) + [text_deriver(self.data, index, effort) for index in texts]
+        n_rows = self.text_rows(texts)
+        scores = [TextDeriver(data.encoded, index, data.target.rows, data.is_original, n_rows) for index in texts]
+        return [*coordinate_derivers(data), *scores]
 
-    def text_effort(self, columns: Sequence[int]) -> TextEffort:
-        """Return the effort that the time budget allows the scores of these text columns."""
-        return choose_text_effort(self.data, columns, count_fits(self.data, self.plan.folds), self.plan, self.clock)
+    def text_rows(self, columns: Sequence[int]) -> int:
+        """Return how many rows the time budget lets the scores of these text columns learn from."""
+        n_fits = 1 if self.plan.is_whole else 1 + len(self.plan.folds)
+        return count_text_rows(self.data, columns, n_fits, self.clock.extended_deadline(self.plan))
 
     def hidden_features(self, features: TrainingFeatures) -> Collection[int]:
         """Return the features that the trees may not split on."""

@@ -78,12 +78,10 @@ class Ordinal(CompiledLoss):
         return target.rows.means(kernels.losses(self.formula, scale, y, stack[:, 0], target.rows.n_threads))
 
 
-def fit_link(
-    y: np.ndarray, scores: np.ndarray, weights: np.ndarray, n_classes: int, *, fits_scale: bool
-) -> links.OrdinalLink:
+def fit_link(y: np.ndarray, scores: np.ndarray, weights: np.ndarray, n_classes: int) -> links.OrdinalLink:
     """Return the link that gives the classes `y` the highest likelihood from `scores`, by Newton's method.
 
-    The arrays are (rows,). The result has the same bits on any CPU. Without `fits_scale`, its scale is 1.
+    The arrays are (rows,). The result has the same bits on any CPU.
     """
     weights = weights / math.fsum(weights) * np.count_nonzero(weights)
     totals = np.bincount(y, weights, n_classes) + PRIOR_ROWS
@@ -93,12 +91,11 @@ def fit_link(
     centre = math.fsum(weights * scores) / math.fsum(weights)
     likelihood = _Likelihood(y, scores - centre, weights, n_classes)
     start = np.array(_rounded(_marginal_cuts(totals), 1.0).cuts)
-    point = np.append(start, 0.0 if fits_scale else 1.0)
-    loss, free = likelihood.loss(point), slice(n_classes - (not fits_scale))
+    point = np.append(start, 0.0)
+    loss = likelihood.loss(point)
     for _ in range(MAX_STEPS):
         gradient, hessian = likelihood.derivatives(point)
-        step = np.zeros(n_classes)
-        step[free] = linear.solve(hessian[free, free], gradient[None, free])[0]
+        step = linear.solve(hessian, gradient[None])[0]
         trials = (point - step / 2**halvings for halvings in range(20))
         better = next((each for each in trials if likelihood.loss(each) < loss - 1e-6), None)
         if better is None:

@@ -69,9 +69,8 @@ def profile_of(
     columns = np.sort(np.argsort(-gain_shares, kind="stable")[:MAX_COLUMNS]).astype(np.int64)
     layout = rows.layout
     size = min(max(SAMPLE_CELLS // len(columns), SAMPLE_ROWS[0]), SAMPLE_ROWS[1])
-    chosen = layout.spread_sample(key_for(5, Purpose.DIAGNOSIS), size)
-    join = layout.take(chosen).join
-    sample = np.ascontiguousarray(join(take_columns(matrix, columns, chosen)).T) + 0.0  # Adding 0 turns -0 into 0.
+    drawn = rows.sample(size, key_for(5, Purpose.DIAGNOSIS))
+    sample = np.ascontiguousarray(drawn.join(take_columns(matrix, columns, drawn.chosen)).T) + 0.0  # -0 becomes 0.
 
     lows, highs, n_missing = _ranges(matrix, columns, rows)
     marks, shares = _bins(sample, highs)
@@ -79,7 +78,7 @@ def profile_of(
     shares[:, MISSING] = n_missing / layout.n_global_rows
     is_whole = ~np.any(sample > np.floor(sample), axis=1)
     zeros = np.count_nonzero(sample == 0, axis=1) / sample.shape[1]
-    is_time = _follows_time(sample, is_whole, None if time is None else join(time[chosen]))
+    is_time = _follows_time(sample, is_whole, None if time is None else drawn.of(time))
     magnitudes = np.where(is_time, 0, typical_magnitudes(sample))
     for index, column in schema.special.items():
         if (place := int(columns.searchsorted(index))) == len(columns) or columns[place] != index:

@@ -2,16 +2,14 @@ from enum import IntEnum
 
 import numpy as np
 
-class TermKind(IntEnum):
+class TokenKind(IntEnum):
     WORD = 1
     PAIR = 2
     CHARACTERS = 3
 
-def tokenise(
-    codes: np.ndarray, starts: np.ndarray, last_kind: TermKind = ..., n_threads: int = 1
-) -> tuple[np.ndarray, np.ndarray]: ...
+def tokenise(codes: np.ndarray, starts: np.ndarray, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]: ...
 def words_of(codes: np.ndarray) -> list[tuple[int, str]]: ...
 
-class TermIndex:
+class TokenIndex:
     def __init__(self, vocabulary: np.ndarray) -> None: ...
-    def find(self, terms: np.ndarray, starts: np.ndarray, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]: ...
+    def find(self, tokens: np.ndarray, starts: np.ndarray, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]: ...

@@ -12,7 +12,7 @@ from fastboost._kernels.runtime.threads cimport run_blocks, run_tasks, threads_f
 import numpy as np
 
 
-cpdef enum TermKind:  # The kind is stored in the lowest two bits of a token, so that no token is 0.
+cpdef enum TokenKind:  # The kind is stored in the lowest two bits of a token, so that no token is 0.
     WORD = 1
     PAIR = 2
     CHARACTERS = 3
@@ -25,18 +25,17 @@ cdef enum Role:
 
 
 cdef enum:
-    TERMS_A_CHARACTER = 4  # an upper bound: a word of n > 1 characters gives 2n - 1 n-grams, itself and one bigram
+    TOKENS_A_CHARACTER = 4  # an upper bound: a word of n > 1 characters gives 2n - 1 n-grams, itself and one bigram
     LOOKUP_BLOCK = 4096  # A task looks up this many tokens.
 
 
 ctypedef struct Tokenising:
-    # The texts are divided into runs, one for each task. A run's tokens go to `terms` from TERMS_A_CHARACTER times the
+    # The texts are divided into runs, one for each task. A run writes to `tokens` from TOKENS_A_CHARACTER times the
     # offset of its first character, so that no two runs overlap.
     const uint32_t* codes
     const int64_t* starts  # (texts + 1,): offsets in `codes`
     const int64_t* runs  # (runs + 1,): run i is the texts runs[i]:runs[i + 1]
-    TermKind last_kind
-    uint64_t* terms
+    uint64_t* tokens
     int64_t* counts  # (texts,): the number of distinct tokens in each
     uint64_t* seen  # (runs, n_slots): a hash table for each run, which is empty between texts
     Py_ssize_t n_slots
@@ -46,8 +45,8 @@ ctypedef struct Lookup:
     const uint64_t* table  # (mask + 1,)
     const int32_t* place_of_slot  # (mask + 1,)
     uint64_t mask
-    const uint64_t* terms
-    int32_t* places  # one for each of `terms`, or -1
+    const uint64_t* tokens
+    int32_t* places  # one for each of `tokens`, or -1
 
 
 cdef inline uint32_t fold(uint32_t code) noexcept nogil:
@@ -82,7 +81,7 @@ cdef inline Role role_of(uint32_t code) noexcept nogil:
     return LETTER
 
 
-cdef inline uint64_t as_term(uint64_t hash, TermKind kind) noexcept nogil:
+cdef inline uint64_t as_token(uint64_t hash, TokenKind kind) noexcept nogil:
     return hash << 2 | <uint64_t>kind
 
 
@@ -105,52 +104,48 @@ cdef inline uint64_t hash_word(const uint32_t* codes, Py_ssize_t start, Py_ssize
     return hash
 
 
-cdef Py_ssize_t list_terms(const uint32_t* codes, Py_ssize_t start, Py_ssize_t end, TermKind last_kind,
-                           uint64_t* terms) noexcept nogil:
-    # Writes the tokens of the text codes[start:end], of the kinds up to `last_kind`, to `terms`, with repeats. Returns
-    # their number.
+cdef Py_ssize_t list_tokens(const uint32_t* codes, Py_ssize_t start, Py_ssize_t end, uint64_t* tokens) noexcept nogil:
+    # Writes the tokens of the text codes[start:end] to `tokens`, with repeats, and returns their number.
     cdef Py_ssize_t count = 0, stop = next_word(codes, &start, end)
     cdef uint64_t word, previous = 0
     while stop > start:
         word = hash_word(codes, start, stop)
-        terms[count] = as_term(word, WORD)
-        count += 1
-        if last_kind >= PAIR:
-            terms[count] = as_term(mix(previous, word), PAIR)
-            count += 1
-        if last_kind >= CHARACTERS and stop - start > 1:
-            count += list_ngrams(codes, start, stop, terms + count)
+        tokens[count] = as_token(word, WORD)
+        tokens[count + 1] = as_token(mix(previous, word), PAIR)
+        count += 2
+        if stop - start > 1:
+            count += list_letters(codes, start, stop, tokens + count)
         previous, start = word, stop
         stop = next_word(codes, &start, end)
     return count
 
 
-cdef inline Py_ssize_t list_ngrams(const uint32_t* codes, Py_ssize_t start, Py_ssize_t stop,
-                                   uint64_t* terms) noexcept nogil:
-    # Writes the character 3- and 4-grams of the word codes[start:stop] to `terms`, and returns their number.
+cdef inline Py_ssize_t list_letters(const uint32_t* codes, Py_ssize_t start, Py_ssize_t stop,
+                                    uint64_t* tokens) noexcept nogil:
+    # Writes the character 3- and 4-grams of the word codes[start:stop] to `tokens`, and returns their number.
     cdef Py_ssize_t place, count = 0
     cdef uint64_t code, window = 0x20  # the last three characters, of 21 bits each, with a space around the word
     for place in range(start, stop + 1):
         code = fold(codes[place]) if place < stop else 0x20
         if place > start + 1:
-            terms[count] = as_term(mix(mix(4, window), code), CHARACTERS)
+            tokens[count] = as_token(mix(mix(4, window), code), CHARACTERS)
             count += 1
         window = (window << 21 | code) & 0x7FFFFFFFFFFFFFFFULL
         if place > start:
-            terms[count] = as_term(mix(3, window), CHARACTERS)
+            tokens[count] = as_token(mix(3, window), CHARACTERS)
             count += 1
     return count
 
 
-cdef inline Py_ssize_t slot_of(const uint64_t* table, uint64_t mask, uint64_t term) noexcept nogil:
-    # Returns the slot of `term` in a linear-probing hash table of mask + 1 slots, or the empty slot where it belongs.
-    cdef uint64_t slot = term >> 8 & mask
-    while table[slot] and table[slot] != term:
+cdef inline Py_ssize_t slot_of(const uint64_t* table, uint64_t mask, uint64_t token) noexcept nogil:
+    # Returns the slot of `token` in a linear-probing hash table of mask + 1 slots, or the empty slot where it belongs.
+    cdef uint64_t slot = token >> 8 & mask
+    while table[slot] and table[slot] != token:
         slot = slot + 1 & mask
     return slot
 
 
-cdef Py_ssize_t drop_repeats(uint64_t* terms, Py_ssize_t count, uint64_t* seen) noexcept nogil:
+cdef Py_ssize_t drop_repeats(uint64_t* tokens, Py_ssize_t count, uint64_t* seen) noexcept nogil:
     # Moves the first occurrence of each of `count` tokens to the front, and returns their number. `seen` is all zeros
     # before and after, and has at least 4 * count + 2 slots.
     cdef Py_ssize_t index, slot, n_distinct = 0
@@ -158,9 +153,9 @@ cdef Py_ssize_t drop_repeats(uint64_t* terms, Py_ssize_t count, uint64_t* seen) 
     while mask < <uint64_t>(2 * count):
         mask = 2 * mask + 1
     for index in range(count):
-        slot = slot_of(seen, mask, terms[index])
+        slot = slot_of(seen, mask, tokens[index])
         if not seen[slot]:
-            seen[slot] = terms[n_distinct] = terms[index]
+            seen[slot] = tokens[n_distinct] = tokens[index]
             n_distinct += 1
     memset(seen, 0, (mask + 1) * sizeof(uint64_t))
     return n_distinct
@@ -168,36 +163,36 @@ cdef Py_ssize_t drop_repeats(uint64_t* terms, Py_ssize_t count, uint64_t* seen) 
 
 cdef void tokenise_run(void* job, Py_ssize_t run, int thread) noexcept nogil:
     cdef const Tokenising* texts = <const Tokenising*>job
-    cdef uint64_t* terms = texts.terms + TERMS_A_CHARACTER * texts.starts[texts.runs[run]]
+    cdef uint64_t* tokens = texts.tokens + TOKENS_A_CHARACTER * texts.starts[texts.runs[run]]
     cdef Py_ssize_t text, count
     for text in range(texts.runs[run], texts.runs[run + 1]):
-        count = list_terms(texts.codes, texts.starts[text], texts.starts[text + 1], texts.last_kind, terms)
-        texts.counts[text] = drop_repeats(terms, count, texts.seen + run * texts.n_slots)
-        terms += texts.counts[text]
+        count = list_tokens(texts.codes, texts.starts[text], texts.starts[text + 1], tokens)
+        texts.counts[text] = drop_repeats(tokens, count, texts.seen + run * texts.n_slots)
+        tokens += texts.counts[text]
 
 
-def tokenise(const uint32_t[::1] codes, const int64_t[::1] starts, TermKind last_kind=CHARACTERS, int n_threads=1):
+def tokenise(const uint32_t[::1] codes, const int64_t[::1] starts, int n_threads=1):
     """Return the distinct tokens of each text, concatenated in order of appearance, and the texts' offsets among them.
 
     Text i is the code points codes[starts[i]:starts[i + 1]]. The returned offsets are (texts + 1,) too. A token is the
-    64-bit hash of a word, a word bigram or a character n-gram; the kinds after `last_kind` are left out.
+    64-bit hash of a word, a word bigram or a character n-gram.
     """
-    found, bounds = np.empty(TERMS_A_CHARACTER * codes.shape[0] + 1, np.uint64), np.zeros(starts.shape[0], np.int64)
+    found, bounds = np.empty(TOKENS_A_CHARACTER * codes.shape[0] + 1, np.uint64), np.zeros(starts.shape[0], np.int64)
     if codes.shape[0] == 0:
         return found[:0], bounds
     cdef Py_ssize_t run, text, n_texts = starts.shape[0] - 1
     cdef int n_runs = threads_for(<int>min(n_threads, n_texts), 10.0 * codes.shape[0])
-    cdef uint64_t[::1] terms = found
+    cdef uint64_t[::1] tokens = found
     cdef int64_t[::1] ends = bounds, runs = np.arange(n_runs + 1, dtype=np.int64) * n_texts // n_runs
-    cdef uint64_t[:, ::1] seen = np.zeros((n_runs, 4 * TERMS_A_CHARACTER * np.diff(starts).max() + 2), np.uint64)
-    cdef Tokenising job = Tokenising(&codes[0], &starts[0], &runs[0], last_kind, &terms[0], &ends[1], &seen[0, 0],
+    cdef uint64_t[:, ::1] seen = np.zeros((n_runs, 4 * TOKENS_A_CHARACTER * np.diff(starts).max() + 2), np.uint64)
+    cdef Tokenising job = Tokenising(&codes[0], &starts[0], &runs[0], &tokens[0], &ends[1], &seen[0, 0],
                                      seen.shape[1])
     with nogil:
         run_tasks(tokenise_run, &job, n_runs, n_runs)
         for text in range(n_texts):
             ends[text + 1] += ends[text]
         for run in range(1, n_runs):  # Move the runs together.
-            memmove(&terms[ends[runs[run]]], &terms[TERMS_A_CHARACTER * starts[runs[run]]],
+            memmove(&tokens[ends[runs[run]]], &tokens[TOKENS_A_CHARACTER * starts[runs[run]]],
                     (ends[runs[run + 1]] - ends[runs[run]]) * sizeof(uint64_t))
     return found[:ends[n_texts]], bounds
 
@@ -208,7 +203,7 @@ def words_of(const uint32_t[::1] codes):
     words = []
     while stop > start:
         spelling = "".join([chr(fold(codes[place])) for place in range(start, stop)])
-        words.append((as_term(hash_word(&codes[0], start, stop), WORD), spelling))
+        words.append((as_token(hash_word(&codes[0], start, stop), WORD), spelling))
         start = stop
         stop = next_word(&codes[0], &start, codes.shape[0])
     return words
@@ -218,10 +213,10 @@ cdef void look_up(void* job, Py_ssize_t first, Py_ssize_t count, int thread) noe
     cdef const Lookup* lookup = <const Lookup*>job
     cdef Py_ssize_t index
     for index in range(first, first + count):
-        lookup.places[index] = lookup.place_of_slot[slot_of(lookup.table, lookup.mask, lookup.terms[index])]
+        lookup.places[index] = lookup.place_of_slot[slot_of(lookup.table, lookup.mask, lookup.tokens[index])]
 
 
-cdef class TermIndex:
+cdef class TokenIndex:
     """A hash table from a token's 64-bit hash to its index in `vocabulary`, an array of distinct tokens."""
 
     cdef uint64_t[::1] table
@@ -236,20 +231,20 @@ cdef class TermIndex:
             slot = slot_of(&self.table[0], self.mask, vocabulary[place])
             self.table[slot], self.places[slot] = vocabulary[place], place
 
-    def find(self, const uint64_t[::1] terms, const int64_t[::1] starts, int n_threads=1):
-        """Return the vocabulary indices of `terms`, without the unknown ones, and the texts' offsets among them.
+    def find(self, const uint64_t[::1] tokens, const int64_t[::1] starts, int n_threads=1):
+        """Return the vocabulary indices of `tokens`, without the unknown ones, and the texts' offsets among them.
 
-        Text i has the token hashes terms[starts[i]:starts[i + 1]], as `tokenise` returns them.
+        Text i has the token hashes tokens[starts[i]:starts[i + 1]], as `tokenise` returns them.
         """
-        found, bounds = np.empty(terms.shape[0], np.int32), np.zeros(starts.shape[0], np.int64)
-        if terms.shape[0] == 0:
+        found, bounds = np.empty(tokens.shape[0], np.int32), np.zeros(starts.shape[0], np.int64)
+        if tokens.shape[0] == 0:
             return found, bounds
         cdef int32_t[::1] places = found
         cdef int64_t[::1] ends = bounds
         cdef Py_ssize_t text, index, total = 0
-        cdef Lookup job = Lookup(&self.table[0], &self.places[0], self.mask, &terms[0], &places[0])
+        cdef Lookup job = Lookup(&self.table[0], &self.places[0], self.mask, &tokens[0], &places[0])
         with nogil:
-            run_blocks(look_up, &job, terms.shape[0], LOOKUP_BLOCK, threads_for(n_threads, 5.0 * terms.shape[0]))
+            run_blocks(look_up, &job, tokens.shape[0], LOOKUP_BLOCK, threads_for(n_threads, 5.0 * tokens.shape[0]))
             for text in range(starts.shape[0] - 1):
                 for index in range(starts[text], starts[text + 1]):
                     places[total] = places[index]

@@ -30,7 +30,7 @@ def find_combinations(
     A pair needs at least `MIN_LEVELS` possible combinations of levels, and must be allowed by the constraints. Only the
     targets of `training` are used. Candidates that are not reached by `deadline` are left out.
     """
-    candidates = [index for index, count in data.schema.n_categories().items() if count > 1]
+    candidates = [index for index, count in data.schema.n_categories().items() if count > 1 and index in data.special]
     if len(candidates) < 2 or not max_count:
         return []
     screen = _Screen(data, target_signal(data, training, seed), deadline)
@@ -44,10 +44,7 @@ class _Screen:
     def __init__(self, data: TrainingData, signal: TargetSignal, deadline: Deadline) -> None:
         self.data, self.signal, self.deadline = data, signal, deadline
         # Copies add no evidence.
-        is_counted = data.is_original & signal.rows.has_weight
-        self.rows = signal.rows.weighted(
-            None if signal.rows.weights is None and not data.copies else is_counted.astype(np.float64)
-        )
+        self.rows = signal.rows.unweighted().scaled(data.is_original)  # Copies add no evidence.
         self.statistics: dict[Combination, np.ndarray] = {}
 
     def best(self, candidates: list[Combination], count: int, min_evidence: float = MIN_EVIDENCE) -> list[Combination]:

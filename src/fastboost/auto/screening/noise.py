@@ -9,18 +9,18 @@ import math
 import numpy as np
 
 from fastboost._core.options import Options
-from fastboost._core.random import Purpose, key_for
 from fastboost._kernels import layers
+from fastboost.auto.screening.arithmetic import numeric_columns
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.trial import feature_gains, trial_fit
 from fastboost.data.matrix import is_sparse
 from fastboost.data.target import Target
-from fastboost.fit.features import target_signal
+from fastboost.fit.features import sample_signal
 
-MIN_ROWS, MAX_SAMPLE_ROWS = 400, 20_000
+MIN_ROWS, MAX_SAMPLE_ROWS = 400, 16_000
 MAX_TABLE_ROWS = 200_000  # With more, noise costs little, and a sample would miss weak effects that the whole shows.
 MAX_COLUMNS = 1000
-MAX_SAMPLE_VALUES = 3_000_000
+MAX_SAMPLE_VALUES = 2_400_000
 MIN_SUSPECTS, MIN_SUSPECT_SHARE = 8, 0.25  # Fewer suspects, or a smaller share of the columns, do little harm.
 N_BINS = 8
 MAX_Z_SCORE = 3.5  # A column whose statistics reach this is no suspect.
@@ -34,29 +34,21 @@ TRIAL = Options(
 
 def find_noise(data: TrainingData, training: Target, seed: int) -> tuple[int, ...]:
     """Return the columns that seem to be noise, judged on a sample of the rows with a positive weight in `training`."""
-    schema, rows = data.schema, training.rows
-    if (
-        not MIN_SUSPECTS < schema.n_columns <= MAX_COLUMNS
-        or rows.n_global_rows > MAX_TABLE_ROWS
-        or is_sparse(data.matrix)
-    ):
+    rows, usable, width = training.rows, data.usable, len(data.usable)
+    if not MIN_SUSPECTS < width <= MAX_COLUMNS or rows.n_global_rows > MAX_TABLE_ROWS or is_sparse(data.matrix):
         return ()
-    size = min(MAX_SAMPLE_ROWS, MAX_SAMPLE_VALUES // schema.n_columns)
-    chosen = rows.layout.spread_sample(key_for(seed, Purpose.SCREEN), size)
-    chosen = chosen if rows.weights is None else chosen[rows.weights[chosen] > 0]
-    join, signal = rows.layout.take(chosen).join, target_signal(data, training, seed)
-    matrix = join(np.asarray(data.matrix[chosen]))
-    y = join(signal.residuals[:, chosen].T).T / signal.total_abs_residual[:, None]
-    if len(matrix) < MIN_ROWS or not len(y := _standardised(y)):
+    table, levels, y = sample_signal(data, training, min(MAX_SAMPLE_ROWS, MAX_SAMPLE_VALUES // width), seed)
+    if len(table) < MIN_ROWS or not len(y := _standardised(y)):
         return ()
-    numeric = [index for index in range(schema.n_columns) if schema[index].kind == "number"]
-    suspects = _find_suspects(matrix, [index for index in numeric if not data.constraints.direction[index]], y)
-    if len(suspects) < max(MIN_SUSPECTS, MIN_SUSPECT_SHARE * schema.n_columns) or len(suspects) == schema.n_columns:
+
+    numeric = set(numeric_columns(data, ()))
+    suspects = _find_suspects(table, [place for place, index in enumerate(usable) if index in numeric], y)
+    if not max(MIN_SUSPECTS, MIN_SUSPECT_SHARE * width) <= len(suspects) < width:
         return ()
-    trial = trial_fit(matrix, y, None, schema.n_categories(), TRIAL, rows.n_threads)
+    trial = trial_fit(table, y, None, levels, TRIAL, rows.n_threads)
     gains = feature_gains(trial)[suspects]
-    is_cleared = (gains > MIN_CLEARED_GAIN * np.median(gains)) | _are_in_products(matrix, suspects, y - trial.scores())
-    return tuple(np.array(suspects)[~is_cleared].tolist())
+    is_cleared = (gains > MIN_CLEARED_GAIN * np.median(gains)) | _are_in_products(table, suspects, y - trial.scores())
+    return tuple(np.take(usable, suspects)[~is_cleared].tolist())
 
 
 def _are_in_products(matrix: np.ndarray, suspects: list[int], residuals: np.ndarray) -> np.ndarray:

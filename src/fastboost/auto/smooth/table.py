@@ -58,16 +58,13 @@ class SmoothTable:
     ) -> "SmoothTable":
         """Sample up to `n_rows` rows of the columns that are the keys of `relevance`. Every worker must call this."""
         target, columns = data.target, np.array(list(relevance), np.int64)
-        counted = np.flatnonzero(_has_weight(target))
-        chosen = counted[target.rows.layout.take(counted).spread_sample(key_for(seed, Purpose.SMOOTH), n_rows)]
-        join = target.rows.layout.take(chosen).join
-        arrays = target.y, target.offset, target.known
-        y, offset, known = (None if each is None else join(each[:, chosen].T).T.copy() for each in arrays)
+        drawn = target.rows.sample(n_rows, key_for(seed, Purpose.SMOOTH))
+        arrays = target.y, target.offset, target.known, target.rows.weights
+        y, offset, known, weights = (None if each is None else drawn.of(each).copy() for each in arrays)
         assert y is not None
-        weights = None if target.rows.weights is None else join(target.rows.weights[chosen])
         sampled = replace(target, y=y, offset=offset, known=known, rows=WeightedRows.of(y.shape[1], weights))
-        sample = Rows(join(_take(data.encoded, columns, chosen)), sampled)
-        trained = [np.flatnonzero(join(_has_weight(fold.training)[chosen])) for fold in plan.folds]
+        sample = Rows(drawn.join(_take(data.encoded, columns, drawn.chosen)), sampled)
+        trained = [np.flatnonzero(drawn.of(fold.training.rows.has_weight)) for fold in plan.folds]
         evaluated = [Rows(_take(each.encoded, columns, None), each.target) for each in data.eval_sets] or [
             Rows(_take(data.encoded, columns, fold.held_out), target.take(fold.held_out)) for fold in plan.folds
         ]
@@ -82,7 +79,7 @@ class SmoothTable:
         """Return the table with at most `n_rows` of its sampled rows."""
         if len(self.sample.matrix) <= n_rows:
             return self
-        kept = self.sample.target.rows.layout.spread_sample(key_for(0, Purpose.SMOOTH), n_rows)
+        kept = self.sample.target.rows.sample(n_rows, key_for(0, Purpose.SMOOTH)).chosen
         trained = [np.flatnonzero(np.isin(kept, rows, kind="table")) for rows in self.trained]
         return replace(self, sample=Rows(self.sample.matrix[kept], self.sample.target.take(kept)), trained=trained)
 
@@ -96,7 +93,7 @@ class SmoothTable:
         specs = [self.data.schema[index] for index in self.columns.tolist()]
         ranks = np.argsort(np.argsort(-self.relevance, kind="stable"))
         ramps = np.where(ranks < MAX_RAMPED_COLUMNS, n_ramps, 0).tolist()
-        kept = self.sample.target.rows.layout.spread_sample(key_for(0, Purpose.SMOOTH), MAX_SCALING_ROWS)
+        kept = self.sample.target.rows.sample(MAX_SCALING_ROWS, key_for(0, Purpose.SMOOTH)).chosen
         return choose_inputs(self.sample.matrix[kept], specs, ramps, is_soft=is_soft)
 
     def emphasis(self, inputs: Inputs) -> np.ndarray:
@@ -125,7 +122,3 @@ def _take(rows: EncodedRows, features: np.ndarray, chosen: np.ndarray | None) ->
         )
         first += vectors.shape[1]
     return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
-
-
-def _has_weight(target: Target) -> np.ndarray:
-    return np.ones(target.rows.count, bool) if target.rows.weights is None else target.rows.weights > 0

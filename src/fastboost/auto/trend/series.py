@@ -79,9 +79,7 @@ def find_series(data: TrainingData, time: int) -> Series:
         are_long = early.sum() + late.sum() >= MIN_SERIES_ROWS * len(series.keys)
         return bool(are_long and late[early > 0].sum() >= MIN_RECURRING_SHARE * late.sum())
 
-    candidates = [
-        index for index, column in schema.special.items() if column.kind == "category" and index not in data.ignored
-    ]
+    candidates = [index for index, column in data.special.items() if column.kind == "category"]
     candidates = [index for index in candidates if schema[index].reading not in ("id", "text")]
     found = series_of(())
     for index in sorted(candidates, key=lambda index: (-schema[index].n_codes, index))[:MAX_TRIED_COLUMNS]:

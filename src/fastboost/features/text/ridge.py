@@ -1,6 +1,6 @@
 """Ridge regression on TF-IDF vectors by conjugate gradients, for all folds at once.
 
-Sums over rows are in fixed point, and sums over n-grams run in a fixed order. So any number of workers gets the same
+Sums over rows are in fixed point, and sums over tokens run in a fixed order. So any number of workers gets the same
 bits.
 """
 
@@ -33,31 +33,31 @@ def fit_ridge(
     """Regress each row's residual / Hessian on its TF-IDF vector, with the Hessians as weights.
 
     `texts` holds the distinct texts, and `codes` each row's index among them. Return the rows' out-of-fold predictions
-    (NaN where no fold predicts a row), and the coefficients, (n-grams, folds). Both come from the step, of up to
+    (NaN where no fold predicts a row), and the coefficients, (tokens, folds). Both come from the step, of up to
     `max_steps`, with the lowest out-of-fold error: this early stopping adds as much shrinkage as the noise calls for.
     """
     is_trained = np.column_stack([trained for trained, _ in folds])
     fold_of_row = np.select([predicted for _, predicted in folds], range(len(folds)), -1)
     scales = texts.text_scales[codes]
 
-    def by_ngram(values: np.ndarray) -> np.ndarray:
-        """Return Xᵀ @ `values` as (n-grams, folds), each fold summed over its training rows on all workers."""
+    def by_token(values: np.ndarray) -> np.ndarray:
+        """Return Xᵀ @ `values` as (tokens, folds), each fold summed over its training rows on all workers."""
         values = values * is_trained * scales
         unit = 2.0**52 / rows.n_global_rows / max(rows.comm.max(np.abs(values).max(initial=0)), TINY)
         by_text = np.column_stack(
             [np.bincount(codes, each, len(texts.text_scales)) for each in np.rint(values * unit).T]
         )
-        sums = texts.sum_by_ngram(by_text.astype(np.float64, copy=False))
+        sums = texts.sum_by_token(by_text.astype(np.float64, copy=False))
         return rows.comm.sum(sums) * (texts.idf / unit)
 
-    remainder = by_ngram(residuals[:, None])
+    remainder = by_token(residuals[:, None])
     direction, squared_norm, coefficients = remainder, _dot(remainder, remainder), np.zeros_like(remainder)
     predictions = np.zeros(len(codes))
     best, least_error, n_idle = (predictions, coefficients), math.inf, 0
     for _ in range(max_steps):
         check_interrupts()
         moves = texts.times(direction)[codes]
-        hessian_product = by_ngram(hessians[:, None] * moves) + PENALTY * direction
+        hessian_product = by_token(hessians[:, None] * moves) + PENALTY * direction
         steps = squared_norm / np.maximum(_dot(direction, hessian_product), TINY)
         coefficients, remainder = coefficients + steps * direction, remainder - steps * hessian_product
         predictions = predictions + np.append(steps, 0)[fold_of_row] * moves[np.arange(len(codes)), fold_of_row]
@@ -73,6 +73,6 @@ def fit_ridge(
 
 
 def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return the dot product of each pair of columns of two (n-grams, folds) arrays, summed in a fixed order."""
+    """Return the dot product of each pair of columns of two (tokens, folds) arrays, summed in a fixed order."""
     everything = np.arange(len(first), dtype=np.int32)
     return incidence.sum_by_row(everything, np.array([0]), np.array([len(first)]), first * second)[0]

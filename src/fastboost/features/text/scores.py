@@ -1,4 +1,4 @@
-"""The features of a text column: its length, and for each output the score of a linear model on its n-grams."""
+"""The features of a text column: its length, and for each output the score of a linear model on its tokens."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,16 +10,18 @@ from fastboost._core import limits
 from fastboost._core.caching import cached_property
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
-from fastboost._kernels.ingest import tokens
+from fastboost._kernels.ingest.tokens import TokenKind, words_of
 from fastboost.data.matrix import EncodedRows
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import Derived, NextArray, expect
 from fastboost.features.signal import TargetSignal
-from fastboost.features.text.effort import FULL_EFFORT, TextEffort
 from fastboost.features.text.ridge import Folds, fit_ridge
 from fastboost.features.text.tfidf import Vocabulary, code_points, kinds_of, texts_of
 
 N_TOP_WORDS = 8
+VOCABULARY_ROWS = 50_000  # The vocabulary is built from a sample of so many rows.
+N_FOLDS = 5  # The training rows are scored by cross-fitting on so many folds.
+MAX_STEPS = 30  # Conjugate gradients take at most so many steps.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,7 @@ class TextScores(Derived):
     columns: tuple[int, ...]
     parts: tuple[str, ...]  # The first is "length", unless that was dropped. The others name the scores.
     vocabulary: Vocabulary
-    coefficients: np.ndarray  # float32, (n-grams, scores)
+    coefficients: np.ndarray  # float32, (tokens, scores)
     telling_words: tuple[str, ...] = ()  # The words with the largest coefficients, which `describe()` shows.
 
     def compute(self, rows: EncodedRows, n_threads: int = 1) -> np.ndarray:
@@ -51,17 +53,17 @@ class TextScores(Derived):
         return self._with_parts(kept, coefficients=self.coefficients[:, scores])
 
     def arrays(self) -> list[np.ndarray]:
-        return [self.vocabulary.ngrams, self.vocabulary.weights, self.coefficients.ravel()]
+        return [self.vocabulary.tokens, self.vocabulary.weights, self.coefficients.ravel()]
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        ngrams, weights, coefficients = next_array("u8"), next_array("f4"), next_array("f4")
+        tokens, weights, coefficients = next_array("u8"), next_array("f4"), next_array("f4")
         expect([schema[index].reading for index in columns] == ["text"], "text scores are not of a text column")
-        is_sorted = np.all(ngrams[1:] > ngrams[:-1])
-        expect(len(ngrams) == len(weights) <= limits.MAX_TERMS and is_sorted, "a vocabulary is wrong")
+        is_sorted = np.all(tokens[1:] > tokens[:-1])
+        expect(len(tokens) == len(weights) <= limits.MAX_TOKENS and is_sorted, "a vocabulary is wrong")
         expect(np.isfinite(weights).all() and np.isfinite(coefficients).all(), "a text's weights are not finite")
         n_scores = len(parts) - (parts[0] == "length")
-        return cls(columns, parts, Vocabulary(ngrams, weights), coefficients.reshape(len(ngrams), n_scores))
+        return cls(columns, parts, Vocabulary(tokens, weights), coefficients.reshape(len(tokens), n_scores))
 
     @cached_property
     def _weighted(self) -> np.ndarray:
@@ -69,7 +71,7 @@ class TextScores(Derived):
 
 
 class TextDeriver:
-    """Fits `TextScores` to the text column `index`, as thoroughly as `effort` says.
+    """Fits `TextScores` to the text column `index`, whose models learn from up to `max_rows` rows.
 
     The vocabulary comes from the rows in the mask `is_original`, and not from their copies: it would otherwise know
     more of the words of an oversampled class, and so give that class away.
@@ -78,19 +80,14 @@ class TextDeriver:
     """
 
     def __init__(
-        self,
-        encoded: EncodedRows,
-        index: int,
-        rows: WeightedRows,
-        is_original: np.ndarray,
-        effort: TextEffort = FULL_EFFORT,
+        self, encoded: EncodedRows, index: int, rows: WeightedRows, is_original: np.ndarray, max_rows: int
     ) -> None:
-        self.index, self.effort, self.texts = index, effort, texts_of(encoded.strings[index])
+        self.index, self.max_rows, self.texts = index, max_rows, texts_of(encoded.strings[index])
         self.codes = encoded.strings[index].codes % len(self.texts)
         self.rows = WeightedRows.of(rows.layout, None, rows.n_threads)
-        chosen = rows.layout.spread_sample(key_for(0, Purpose.VOCABULARY), effort.vocabulary_rows)
+        chosen = rows.sample(min(max_rows, VOCABULARY_ROWS), key_for(0, Purpose.VOCABULARY)).chosen
         sample = [self.texts[code] for code in self.codes[chosen[is_original[chosen]]].tolist()]
-        self.vocabulary = Vocabulary.of(sample, rows.comm, effort.last_kind, rows.n_threads)
+        self.vocabulary = Vocabulary.of(sample, rows.comm, rows.n_threads)
         self.matrix = self.vocabulary.find(self.texts, rows.n_threads)
         self.solved: dict[WeightedRows, tuple[np.ndarray, np.ndarray]] = {}
 
@@ -109,20 +106,20 @@ class TextDeriver:
         return np.vstack([lengths, self._solve(signal())[0]]).astype(np.float32)
 
     def _solve(self, signal: TargetSignal) -> tuple[np.ndarray, np.ndarray]:
-        """Return the out-of-fold scores, (outputs, rows), and the coefficients fitted on all rows, (n-grams, outputs).
+        """Return the out-of-fold scores, (outputs, rows), and the coefficients fitted on all rows, (tokens, outputs).
 
         The result is cached per set of training rows, so that the members of a refit reuse the final model's solution.
         """
         if signal.rows not in self.solved:
-            is_sampled = self.effort.max_rows < self.rows.n_global_rows
+            is_sampled = self.max_rows < self.rows.n_global_rows
             solve = self._solve_on_sample if is_sampled else self._solve_on_all
-            self.solved[signal.rows] = solve(signal, signal.cross_folds(self.effort.n_folds))
+            self.solved[signal.rows] = solve(signal, signal.cross_folds(N_FOLDS))
         return self.solved[signal.rows]
 
     def _solve_on_all(self, signal: TargetSignal, folds: Folds) -> tuple[np.ndarray, np.ndarray]:
         scores, coefficients = [], []
         for goal in _goals(signal):
-            predicted, by_fold = fit_ridge(self.matrix, self.codes, *goal, folds, self.rows, self.effort.max_steps)
+            predicted, by_fold = fit_ridge(self.matrix, self.codes, *goal, folds, self.rows, MAX_STEPS)
             scores.append(predicted)
             coefficients.append(by_fold[:, -1].copy())  # A view would keep the other folds in memory.
         return np.array(scores), np.column_stack(coefficients)
@@ -132,14 +129,14 @@ class TextDeriver:
 
         A row outside the sample is scored by its own fold too, which has seen neither its group nor a later time.
         """
-        chosen = self.rows.layout.spread_sample(key_for(0, Purpose.VOCABULARY), int(self.effort.max_rows))
+        chosen = self.rows.sample(self.max_rows, key_for(0, Purpose.VOCABULARY)).chosen
         rows, (matrix, codes) = self.rows.take(chosen), self.matrix.take(self.codes[chosen])
         sampled_folds = [(trained[chosen], predicted[chosen]) for trained, predicted in folds]
         by_output = [
-            fit_ridge(matrix, codes, residuals[chosen], hessians[chosen], sampled_folds, rows, self.effort.max_steps)[1]
+            fit_ridge(matrix, codes, residuals[chosen], hessians[chosen], sampled_folds, rows, MAX_STEPS)[1]
             for residuals, hessians in _goals(signal)
         ]
-        coefficients = np.stack(by_output, axis=2)  # (n-grams, folds, outputs)
+        coefficients = np.stack(by_output, axis=2)  # (tokens, folds, outputs)
         scores = np.full((len(by_output), self.rows.count), np.nan)
         for fold, (_, predicted) in enumerate(folds):
             matrix, codes = self.matrix.take(self.codes[predicted])
@@ -148,17 +145,17 @@ class TextDeriver:
 
     def _top_words(self, coefficients: np.ndarray) -> tuple[str, ...]:
         """Return the words with the largest absolute coefficients."""
-        ngrams = self.vocabulary.ngrams
-        words = np.flatnonzero(kinds_of(ngrams) == tokens.TermKind.WORD)
+        tokens = self.vocabulary.tokens
+        words = np.flatnonzero(kinds_of(tokens) == TokenKind.WORD)
         sizes = np.abs(coefficients[words]).max(axis=1, initial=0)
         best = words[np.argsort(-sizes, kind="stable")[:N_TOP_WORDS]]
         spellings: dict[int, str] = {}
-        for place in best.tolist():  # An n-gram is a hash, so its spelling comes from a local text that has it.
+        for place in best.tolist():  # A token is a hash, so its spelling comes from a local text that has it.
             if len(entries := np.flatnonzero(self.matrix.places == place)):
                 text = self.texts[int(self.matrix.starts.searchsorted(entries[0], "right")) - 1]
-                spellings |= dict(tokens.words_of(code_points(text)))
-        everyone = {ngram: word for own in self.rows.comm.gather(spellings) for ngram, word in own.items()}
-        return tuple(everyone[ngram] for ngram in ngrams[best].tolist() if ngram in everyone)
+                spellings |= dict(words_of(code_points(text)))
+        everyone = {token: word for own in self.rows.comm.gather(spellings) for token, word in own.items()}
+        return tuple(everyone[token] for token in tokens[best].tolist() if token in everyone)
 
 
 def _goals(signal: TargetSignal) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -1,4 +1,4 @@
-"""Texts as TF-IDF vectors of hashed n-grams: words, word bigrams and character n-grams."""
+"""Texts as TF-IDF vectors of hashed tokens: words, word bigrams and character n-grams."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,8 +9,9 @@ from fastboost._core import limits
 from fastboost._core.caching import PickledByFields, cached_property
 from fastboost._core.rows import Communicator
 from fastboost._kernels import gradients
-from fastboost._kernels.ingest import incidence, tokens
-from fastboost._kernels.ingest.tokens import TermKind
+from fastboost._kernels.ingest import incidence
+from fastboost._kernels.ingest.tokens import TokenIndex, TokenKind
+from fastboost._kernels.ingest.tokens import tokenise as tokenise_chunk
 from fastboost.data.read.columns import LabelColumn
 
 CHARACTER_WEIGHT = 0.5  # A character n-gram weighs less than a word, since each word has many.
@@ -32,24 +33,24 @@ def code_points(text: str) -> np.ndarray:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4").astype(np.uint32)
 
 
-def kinds_of(ngrams: np.ndarray) -> np.ndarray:
-    """Return the `TermKind` of each of the hashed `ngrams`, as integers."""
-    return (ngrams & np.uint64(3)).astype(np.int8)
+def kinds_of(tokens: np.ndarray) -> np.ndarray:
+    """Return the `TokenKind` of each of the hashed `tokens`, as integers."""
+    return (tokens & np.uint64(3)).astype(np.int8)
 
 
-def tokenise(texts: Sequence[str], last_kind: TermKind, n_threads: int = 1) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield, for each chunk of `texts`, their distinct n-grams up to `last_kind`, and where each text's start."""
+def tokenise(texts: Sequence[str], n_threads: int = 1) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield, for each chunk of `texts`, their distinct tokens, and where each text's start."""
     for first in range(0, len(texts), CHUNK_TEXTS):
         chunk = texts[first : first + CHUNK_TEXTS]
         starts = np.cumsum([0, *map(len, chunk)], dtype=np.int64)
-        yield tokens.tokenise(code_points("".join(chunk)), starts, last_kind, n_threads)
+        yield tokenise_chunk(code_points("".join(chunk)), starts, n_threads)
 
 
 @dataclass(frozen=True, eq=False)
 class TfidfMatrix:
-    """The TF-IDF matrix of some texts, stored as the sparse pattern of which n-grams each text contains.
+    """The TF-IDF matrix of some texts, stored as the sparse pattern of which tokens each text contains.
 
-    A text's vector has the IDF weight of each of its n-grams, and is scaled to unit L2 norm.
+    A text's vector has the IDF weight of each of its tokens, and is scaled to unit L2 norm.
 
     Text i has the vocabulary indices `places[starts[i]:ends[i]]`.
     """
@@ -57,27 +58,27 @@ class TfidfMatrix:
     places: np.ndarray  # int32
     starts: np.ndarray  # int64, (texts,)
     ends: np.ndarray  # int64, (texts,)
-    idf: np.ndarray  # (n-grams, 1)
+    idf: np.ndarray  # (tokens, 1)
     n_threads: int = 1
 
     @cached_property
     def text_scales(self) -> np.ndarray:
-        """(texts, 1): 1 / the L2 norm of each text's unscaled vector, or 0 if the text has no known n-gram."""
+        """(texts, 1): 1 / the L2 norm of each text's unscaled vector, or 0 if the text has no known token."""
         squares = self.sum_by_text(self.idf**2)
         return np.divide(1, np.sqrt(squares), out=np.zeros_like(squares), where=squares > 0)
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
-        """Multiply the TF-IDF matrix by `coefficients`, (n-grams, k), and return (texts, k)."""
+        """Multiply the TF-IDF matrix by `coefficients`, (tokens, k), and return (texts, k)."""
         return self.text_scales * self.sum_by_text(np.multiply(self.idf, coefficients, order="C"))
 
     def sum_by_text(self, values: np.ndarray) -> np.ndarray:
-        """Return (texts, k): for each text, the sum of `values`, (n-grams, k), over its n-grams."""
+        """Return (texts, k): for each text, the sum of `values`, (tokens, k), over its tokens."""
         return incidence.sum_by_row(self.places, self.starts, self.ends, values, self.n_threads)
 
-    def sum_by_ngram(self, values: np.ndarray) -> np.ndarray:
-        """Return (n-grams, k): for each n-gram, the sum of the whole numbers `values`, (texts, k), over its texts."""
-        n_ngrams = len(self.idf)
-        return incidence.sum_by_column(self.places, self.starts, self.ends, values, n_ngrams, self.n_threads)
+    def sum_by_token(self, values: np.ndarray) -> np.ndarray:
+        """Return (tokens, k): for each token, the sum of the whole numbers `values`, (texts, k), over its texts."""
+        n_tokens = len(self.idf)
+        return incidence.sum_by_column(self.places, self.starts, self.ends, values, n_tokens, self.n_threads)
 
     def take(self, codes: np.ndarray) -> tuple["TfidfMatrix", np.ndarray]:
         """Return the matrix of the distinct texts among the indices `codes`, and the index of each code in it."""
@@ -87,50 +88,40 @@ class TfidfMatrix:
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary(PickledByFields):
-    """The words and character n-grams that a model knows: sorted hashes in `ngrams`, and their IDF `weights`."""
+    """The words and character n-grams that a model knows: sorted hashes in `tokens`, and their IDF `weights`."""
 
-    ngrams: np.ndarray  # uint64, ascending
+    tokens: np.ndarray  # uint64, ascending
     weights: np.ndarray  # The IDF as float32, times `CHARACTER_WEIGHT` for a character n-gram.
 
     @classmethod
-    def of(
-        cls, texts: Sequence[str], comm: Communicator, last_kind: TermKind = TermKind.CHARACTERS, n_threads: int = 1
-    ) -> "Vocabulary":
-        """Build the vocabulary from the most frequent n-grams that occur in at least two of all workers' `texts`.
-
-        It has only the kinds of n-gram up to `last_kind`.
-        """
-        chunks = (ngrams for ngrams, _ in tokenise(texts, last_kind, n_threads))
+    def of(cls, texts: Sequence[str], comm: Communicator, n_threads: int = 1) -> "Vocabulary":
+        """Build it from the most frequent tokens that occur in at least two of all workers' `texts`."""
+        chunks = (tokens for tokens, _ in tokenise(texts, n_threads))
         own = np.unique(np.concatenate([np.empty(0, np.uint64), *chunks]), return_counts=True)
-        ngrams, counts = own
+        tokens, counts = own
         if comm.size > 1:
-            ngrams, places = np.unique(comm.join(own[0]), return_inverse=True)
-            counts = np.bincount(places, comm.join(own[1]), len(ngrams)).astype(np.int64)
+            tokens, places = np.unique(comm.join(own[0]), return_inverse=True)
+            counts = np.bincount(places, comm.join(own[1]), len(tokens)).astype(np.int64)
         repeated = np.flatnonzero(counts > 1)
-        kept = np.sort(repeated[np.argsort(-counts[repeated], kind="stable")[: limits.MAX_TERMS]])
+        kept = np.sort(repeated[np.argsort(-counts[repeated], kind="stable")[: limits.MAX_TOKENS]])
         weights = 1 + gradients.logs((1.0 + sum(comm.gather(len(texts)))) / (1 + counts[kept]))
-        is_characters = kinds_of(ngrams[kept]) == TermKind.CHARACTERS
-        return cls(ngrams[kept], (weights * np.where(is_characters, CHARACTER_WEIGHT, 1)).astype(np.float32))
+        is_characters = kinds_of(tokens[kept]) == TokenKind.CHARACTERS
+        return cls(tokens[kept], (weights * np.where(is_characters, CHARACTER_WEIGHT, 1)).astype(np.float32))
 
     @cached_property
-    def _index(self) -> tokens.TermIndex:
-        return tokens.TermIndex(self.ngrams)
+    def _index(self) -> TokenIndex:
+        return TokenIndex(self.tokens)
 
     @cached_property
     def _idf(self) -> np.ndarray:
         return self.weights.astype(np.float64)[:, None]
 
-    @cached_property
-    def _last_kind(self) -> TermKind:
-        """The last kind that any n-gram has. Texts need not be searched for the later, costlier kinds."""
-        return TermKind(kinds_of(self.ngrams).max(initial=TermKind.WORD))
-
     def find(self, texts: Sequence[str], n_threads: int = 1) -> TfidfMatrix:
-        """Tokenise `texts` and return their TF-IDF matrix, in which an n-gram counts once per text, even if it recurs.
+        """Tokenise `texts` and return their TF-IDF matrix, in which a token counts once per text, even if it recurs.
 
-        N-grams outside the vocabulary are ignored.
+        Tokens outside the vocabulary are ignored.
         """
-        chunks = tokenise(texts, self._last_kind, n_threads)
+        chunks = tokenise(texts, n_threads)
         places, bounds = zip(*(self._index.find(*chunk, n_threads) for chunk in chunks), strict=True)
         starts = np.cumsum(np.concatenate([[0], *map(np.diff, bounds)]), dtype=np.int64)
         return TfidfMatrix(np.concatenate(places), starts[:-1], starts[1:], self._idf, n_threads)

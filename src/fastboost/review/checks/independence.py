@@ -17,9 +17,8 @@ from fastboost._core.random import Purpose, key_for
 from fastboost._core.warn import warn
 from fastboost._kernels import sampling
 from fastboost.boosting.training_data import TrainingData
-from fastboost.boosting.trial import trial_fit
+from fastboost.boosting.trial import rank_shares, trial_fit
 from fastboost.data.matrix import is_sparse
-from fastboost.data.schema.schema import Schema
 from fastboost.warnings import RelatedRowsWarning
 
 MIN_ROWS = 200  # A smaller table is not checked.
@@ -47,23 +46,24 @@ def check_independence(data: TrainingData) -> None:
     rows, schema = data.target.rows, data.schema
     if rows.n_global_rows < MIN_ROWS or is_sparse(data.matrix) or data.target.queries:
         return
-    is_taken = rows.layout.numbers >= rows.n_global_rows - min(MAX_ROWS, MAX_CELLS // schema.n_columns)
-    chosen = np.flatnonzero(is_taken & rows.has_weight)
-    join = rows.layout.take(chosen).join
-    columns, y = np.ascontiguousarray(join(data.matrix[chosen]).T, np.float64), join(data.target.y[0, chosen])
+    sample = rows.last(min(MAX_ROWS, MAX_CELLS // len(data.usable)))
+    (table, levels), y = data.table_of(sample, data.usable), sample.of(data.target.y[0])
     if len(y) < MIN_ROWS:
         return
-    shown = range(min(schema.n_columns, MAX_COLUMNS))
-    numeric = [index for index in shown if schema[index].kind != "category"]
-    dates = [index for index in shown if schema[index].kind == "datetime"][:2]
+
+    columns, shown = np.ascontiguousarray(table.T, np.float64), data.usable[:MAX_COLUMNS]
+    names, kinds = list(map(schema.name, shown)), [schema[index].kind for index in shown]
+    numeric = [place for place, kind in enumerate(kinds) if kind != "category"]
+    dates = [place for place, kind in enumerate(kinds) if kind == "datetime"][:2]
     suspicions = [
-        _repeating_columns(columns[numeric], list(map(schema.name, numeric))),
+        _repeating_columns(columns[numeric], [names[place] for place in numeric]),
         _alike_neighbours(columns, y, len(shown)),
-        *(_latest_rows(columns[index], schema.name(index)) for index in dates),
+        *(_latest_rows(columns[place], names[place]) for place in dates),
     ]
+    levels = {place: count for place, count in levels.items() if place < len(shown)}
     for sign, held in filter(None, suspicions):
         probed = _probe_target(y, data.target.n_classes)
-        if ratio := _error_ratio(columns[: len(shown)].T, probed, held, schema, rows.n_threads):
+        if ratio := _error_ratio(columns[: len(shown)].T, probed, held, levels, rows.n_threads):
             warn(
                 RelatedRowsWarning(
                     f"the rows seem to come in groups or in time order: {sign}, and a small trial's squared error is "
@@ -80,11 +80,11 @@ def _probe_target(y: np.ndarray, n_classes: int) -> np.ndarray:
 
     With `n_classes` of 0 that is the ranks of `y` in [0, 1), which resist outliers, and else the class code's parity.
     """
-    return y % 2 if n_classes else np.sort(y).searchsorted(y) / len(y)
+    return y % 2 if n_classes else rank_shares(y)
 
 
 def _error_ratio(
-    matrix: np.ndarray, y: np.ndarray, unrelated: np.ndarray, schema: Schema, n_threads: int
+    matrix: np.ndarray, y: np.ndarray, unrelated: np.ndarray, levels: dict[int, int], n_threads: int
 ) -> float | None:
     """Fit a small model, and return its mean squared error on the `unrelated` rows over that on random held-out rows.
 
@@ -94,7 +94,6 @@ def _error_ratio(
     at_random = ~unrelated & (sampling.uniforms(key_for(1, Purpose.DIAGNOSIS), np.arange(len(y))) < 0.15)
     if min(unrelated.sum(), at_random.sum()) < 20:
         return None
-    levels = {index: count for index, count in schema.n_categories().items() if index < matrix.shape[1]}
     booster = trial_fit(matrix, y[None], 1.0 * ~(unrelated | at_random), levels, PROBE, n_threads)
     far, near = ((booster.scores()[0] - y)[mask] ** 2 for mask in (unrelated, at_random))
     noise = math.sqrt(far.var() / len(far) + near.var() / len(near))

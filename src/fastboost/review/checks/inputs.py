@@ -11,7 +11,7 @@ from fastboost._core.rows import WeightedRows
 from fastboost._core.warn import warn
 from fastboost._core.wording import format_number
 from fastboost.boosting.training_data import TrainingData
-from fastboost.data.matrix import AnyMatrix, to_dense
+from fastboost.data.matrix import AnyMatrix, take_columns
 from fastboost.data.target import Target
 from fastboost.losses import Gamma, Gaussian, Poisson, SquaredError, Tweedie
 from fastboost.losses.base import Loss
@@ -117,9 +117,7 @@ def _check_penalties(target: Target, loss: Loss, params: BoosterParams) -> None:
 
 def _check_eval_sets(data: TrainingData) -> None:
     """Warn of each eval set in which most numeric columns lie outside the training range, or have another scale."""
-    columns = [
-        index for index in range(min(data.schema.n_columns, COMPARED_COLUMNS)) if data.schema[index].kind == "number"
-    ]
+    columns = [index for index in data.usable[:COMPARED_COLUMNS] if data.schema[index].kind == "number"]
     if not columns:
         return
     training = _sample(data.matrix, data.target.rows, columns)
@@ -140,8 +138,8 @@ def _check_eval_sets(data: TrainingData) -> None:
 
 def _sample(matrix: AnyMatrix, rows: WeightedRows, columns: list[int]) -> list[np.ndarray]:
     """Return, for each of `columns`, its sorted finite values in a sample of the rows of all workers."""
-    chosen = rows.layout.spread_sample(key_for(0, Purpose.DIAGNOSIS), COMPARED_ROWS)
-    values = rows.comm.join(to_dense(matrix[chosen][:, columns], 0)).astype(np.float64)
+    sample = rows.sample(COMPARED_ROWS, key_for(0, Purpose.DIAGNOSIS))
+    values = sample.join(take_columns(matrix, np.array(columns), sample.chosen)).astype(np.float64)
     return [np.sort(column[np.isfinite(column)]) for column in values.T]
 
 

@@ -4,16 +4,18 @@ import contextlib
 import math
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from fastboost._core.random import Purpose, key_for, uniforms
+from fastboost._core.rows import RowSample
 from fastboost._core.warn import warn
 from fastboost._kernels import sampling
 from fastboost.boosting.evaluation import Validated
 from fastboost.boosting.training_data import TrainingData
+from fastboost.boosting.trial import rank_shares
 from fastboost.data.groups import find_serials
-from fastboost.data.matrix import take_columns
 from fastboost.data.target import Target
 from fastboost.warnings import LeakageWarning, MetricDirectionWarning, NoSkillWarning, RowNumberWarning
 
@@ -76,12 +78,12 @@ def _check_metric_direction(data: TrainingData, validated: Validated) -> None:
 
 def _check_row_numbers(data: TrainingData, gains: np.ndarray) -> None:
     """Warn if a column that numbers the rows has a large share of the model's gain, unless the fit was given `time`."""
-    schema, layout = data.schema, data.target.rows.layout
+    schema = data.schema
     named = [index for index, name in enumerate(schema.names or ()) if _ROW_NUMBER_NAMES.fullmatch(name)]
     if not named or data.time is not None:
         return
     index = max(named, key=gains.__getitem__)
-    if gains[index] > MIN_ROW_NUMBER_GAIN and index in find_serials(data.matrix, layout, schema):
+    if gains[index] > MIN_ROW_NUMBER_GAIN and index in find_serials(data.matrix, data.target.rows, schema):
         warn(
             RowNumberWarning(
                 f"column {schema.name(index)!r} seems to number the rows, and has {gains[index]:.0%} of the "
@@ -95,7 +97,7 @@ def _check_leakage(data: TrainingData, gains: np.ndarray) -> None:
     """Warn of the columns that each explain nearly all of the target alone. A forecast's time is not among them."""
     if data.schema.n_columns < 2:
         return
-    by_gain = np.setdiff1d(np.argsort(-gains, kind="stable"), data.ignored, assume_unique=True)
+    by_gain = np.setdiff1d(np.argsort(-gains, kind="stable"), data.ignored, assume_unique=True).tolist()
     if not _find_leaks(data, by_gain[:N_SUSPECTS], _sample(data)):
         return
     # Related rows share a target, so any column that identifies them would seem to determine it.
@@ -114,45 +116,46 @@ def _check_leakage(data: TrainingData, gains: np.ndarray) -> None:
         )
 
 
-def _sample(data: TrainingData) -> np.ndarray:
-    """Return the indices of this worker's share of a sample of the rows of positive weight."""
+def _sample(data: TrainingData) -> RowSample:
+    """Return a sample that is large enough to have some rows of a rare class."""
     target, size = data.target, float(SAMPLE_ROWS)
     if target.n_classes:
         counts = target.rows.comm.sum(np.bincount(target.y[0].astype(np.intp), minlength=target.n_classes))
         minority = 1 - counts.max() / counts.sum()
         size = min(max(size, 100 / max(minority, 1e-9)), MAX_SAMPLE_ROWS)
-    chosen = target.rows.layout.spread_sample(key_for(2, Purpose.DIAGNOSIS), int(size))
-    return chosen if target.rows.weights is None else chosen[target.rows.weights[chosen] > 0]
+    return target.rows.sample(int(size), key_for(2, Purpose.DIAGNOSIS))
 
 
-def _one_of_each_group(data: TrainingData, chosen: np.ndarray) -> np.ndarray:
+def _one_of_each_group(data: TrainingData, sample: RowSample) -> RowSample:
     if not data.relatives:
-        return chosen
-    groups, numbers = data.relatives.take(chosen), data.target.rows.layout.numbers[chosen]
-    return chosen[numbers == groups.least(numbers)[groups.of_row]]
+        return sample
+    groups, numbers = data.relatives.take(sample.chosen), sample.table.numbers[sample.chosen]
+    return replace(sample, chosen=sample.chosen[numbers == groups.least(numbers)[groups.of_row]])
 
 
-def _find_leaks(data: TrainingData, columns: np.ndarray, chosen: np.ndarray) -> list[int]:
-    """Return those of `columns` that nearly determine a column of the target, on the rows `chosen`."""
-    target, join = data.target, data.target.rows.layout.take(chosen).join
-    table, y = join(take_columns(data.matrix, columns, chosen)), join(target.y[:, chosen].T)
-    times = None if data.time is None else join(data.time[chosen])
+def _find_leaks(data: TrainingData, columns: list[int], sample: RowSample) -> list[int]:
+    """Return those of `columns` that nearly determine a column of the target, in a `sample` of the rows."""
+    target, table, y = data.target, data.table_of(sample, columns)[0], sample.of(data.target.y).T
+    times = None if data.time is None else sample.of(data.time)
     if len(y) < MIN_ROWS / 2:
         return []
     shuffle = uniforms(key_for(3, Purpose.DIAGNOSIS), (len(y),)).argsort()  # Ties must not follow a sorted file.
     kind = "classes" if data.classes is not None else "values"
     outcomes = [
-        each if kind == "classes" else _ranks(each) for each in y[shuffle, : 2 if target.kind == "durations" else 8].T
+        each if kind == "classes" else rank_shares(each)
+        for each in y[shuffle, : 2 if target.kind == "durations" else 8].T
     ]
     leaks = []
-    for index, column in zip(columns.tolist(), table.T, strict=True):
+    for index, column in zip(columns, table.T, strict=True):
         order = column[shuffle].argsort(kind="stable")
         n_present = int(
             np.count_nonzero(column == column)
         )  # Missing values sort last, and may tell the target or hide it.
         ends = {len(order), n_present if n_present > 0.8 * len(order) else len(order)}
         best = max(_explained(each[order[:end]], is_class=kind == "classes") for each in outcomes for end in ends)
-        if best >= MIN_EXPLAINED[kind] and (times is None or not np.array_equal(_ranks(column), _ranks(times))):
+        if best >= MIN_EXPLAINED[kind] and (
+            times is None or not np.array_equal(rank_shares(column), rank_shares(times))
+        ):
             leaks.append(index)
     return leaks
 
@@ -169,12 +172,6 @@ def _explained(y: np.ndarray, *, is_class: bool) -> float:
     else:
         near, far = np.sum(np.diff(y) ** 2), 2 * len(y) * y.var()
     return float(1 - near / far) if far > 0 else 0.0
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    """Return each value's rank, the same for ties. Unlike the values, ranks cannot be ruled by an outlier."""
-    ordered = np.sort(values)
-    return (ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / 2
 
 
 def _check_skill(data: TrainingData, validated: Validated) -> None:
