@@ -1,6 +1,8 @@
 import ast
+import re
 from pathlib import Path
 
+import pytest
 from helpers import numbers, regressor, run_python
 
 SOURCE = Path(__file__).parents[1] / "src" / "fastboost"
@@ -42,3 +44,11 @@ import sys, numpy, fastboost
 fastboost.load({str(tmp_path / "model.fb")!r}).predict(numpy.zeros((50_000, 5)))
 print(sorted({{"sklearn", "pandas", "scipy", "jinja2"}} & set(sys.modules)))"""
     assert run_python(code) == "[]"
+
+
+@pytest.mark.parametrize("page", ["docs/architecture.md", "docs/mathematics.md", "CONTRIBUTING.md"])
+def test_the_files_that_a_page_names_exist(page):
+    root = SOURCE.parents[1]
+    paths = [f"/{path.as_posix()}" for top in ("src", "tests", "docs") for path in (root / top).rglob("*")]
+    named = re.findall(r"`([\w/]+(?:/|\.(?:py|pyx|pxd|h|html)))`", (root / page).read_text(encoding="utf-8"))
+    assert named and not [name for name in named if not any(path.endswith(f"/{name}".rstrip("/")) for path in paths)]

@@ -238,7 +238,7 @@ class CompiledLoss(Loss):
 
         Outputs share `y` if the target has one column.
         """
-        formula, y = self.formula + kernels.HAS_GAPS * (target.known is not None), target.y_with_nan
+        formula, y = self.formula + kernels.ALLOWS_NAN * (target.known is not None), target.y_with_nan
         return [(formula, self.parameter(output), y[output % len(y)], 1) for output in range(self.n_outputs(target))]
 
     def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:

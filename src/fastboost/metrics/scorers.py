@@ -121,7 +121,7 @@ def _labels_for(scorer: Scorer, classes: np.ndarray, y: np.ndarray) -> np.ndarra
 def run_scorer(scorer: Scorer, link: Link, classes: np.ndarray | None, target: Target, raw: np.ndarray) -> float:
     """Return the value of `scorer` for the scores `raw` of all workers' rows."""
     if target.known is not None:
-        raise ValueError(f"eval_metric {scorer!r} cannot leave out the gaps in y: use a built-in metric, or a function")
+        raise ValueError(f"eval_metric {scorer!r} cannot leave out NaN in y: use a built-in metric, or a function")
     join, weights = target.rows.layout.join, target.rows.weights
     y = join(by_row(target.y.copy()))
     if classes is not None:

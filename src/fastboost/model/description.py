@@ -17,7 +17,7 @@ MAX_ROWS = 30  # The "Columns" table lists this many by gain, and also any other
 READINGS: dict[Reading, str] = {
     "parsed": "from text",
     "digits": "may be numbers",
-    "id": "nearly all unique, so ignored but for its gaps and common values",
+    "id": "nearly all unique, so ignored but for missing and common values",
     "unique": "mostly unique",
     "positions": "or a pandas category's position",
     "hashed": "known by their hashes",
@@ -76,7 +76,7 @@ def _overview(data: ModelData) -> list[list[str]]:
     }
     if isinstance(data.link, OrdinalLink):
         cutpoints = ", ".join(f"{each / data.link.scale:.3g}" for each in data.link.cuts)
-        facts["cuts of the raw score"] = shortened(cutpoints, 200)
+        facts["cutpoints of the raw score"] = shortened(cutpoints, 200)
     facts |= {
         "trees": len(forest),
         "leaves": (len(forest.nodes) + len(forest)) // 2,

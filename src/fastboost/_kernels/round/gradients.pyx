@@ -32,7 +32,7 @@ cpdef enum Formula:
 
 
 cpdef enum:
-    HAS_GAPS = 64  # Added to a formula of one output, this flag gives a `y` of NaN a gradient and Hessian of 0.
+    ALLOWS_NAN = 64  # Added to a formula of one output, this flag gives a `y` of NaN a gradient and Hessian of 0.
 
 
 cdef enum:
@@ -189,7 +189,7 @@ cdef void gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int 
     # Passing the formula as a constant gives each one a loop without branches, which vectorises.
     cdef const GradientJob* job = <const GradientJob*>shared
     cdef double[BLOCK] unwanted
-    cdef Formula formula = <Formula>(job.formula & ~HAS_GAPS)
+    cdef Formula formula = <Formula>(job.formula & ~ALLOWS_NAN)
     cdef Py_ssize_t i
     cdef double parameter = job.parameter
     cdef const double* y = job.y + start
@@ -214,7 +214,7 @@ cdef void gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int 
         gradients_loop(ORDINAL, y, raw, parameter, count, g, h)
     else:
         gradients_loop(TWEEDIE, y, raw, parameter, count, g, h)
-    if job.formula & HAS_GAPS:
+    if job.formula & ALLOWS_NAN:
         for i in range(count):
             g[i], h[i] = g[i] if y[i] == y[i] else 0, h[i] if y[i] == y[i] else 0
 

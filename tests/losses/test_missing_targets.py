@@ -65,5 +65,5 @@ def test_refusals():
         regressor().fit(X, np.where(KNOWN[:, 0], Y, np.nan))
     with pytest.raises(ValueError, match="column 1 of y"):
         regressor().fit(X, np.column_stack([Y, np.nan * Y]))
-    with pytest.raises(ValueError, match="gaps in y"):
+    with pytest.raises(ValueError, match="NaN in y"):
         classifier(eval_metric="f1_macro").fit(X, np.where(KNOWN, LABELS, np.nan))
