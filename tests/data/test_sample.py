@@ -25,9 +25,15 @@ def test_a_sample_has_one_row_of_each_run_of_the_rows_with_weight(weights, size,
 def test_the_values_of_an_ignored_column_do_not_matter(options):
     X, y = frame(900)
     X, patient = X.join(notes()[0][["note"]]), np.arange(900) // 6
+    X["vector"] = list(numbers(900, 3, seed=6)[0])
     X[[f"noise {index}" for index in range(12)]] = numbers(900, 12, seed=5)[0]
     fits = [
         fb.FastBoostRegressor(ignored_features=["a", "b"], **options).fit(X.assign(a=a, b=b)[["a", *X, "b"]], y)
-        for a, b in ((0.0, 1.0), (y, [f"level {each}" for each in (y * 9).round()]), (patient, X["note"]))
+        for a, b in (
+            (0.0, 1.0),
+            (y, [f"level {each}" for each in (y * 9).round()]),
+            (patient, X["note"]),
+            (list(X.filter(like="noise").to_numpy()), None),
+        )
     ]
     assert len({repr((fingerprint_but(each, "schema"), each.model_._data.record.findings)) for each in fits}) == 1

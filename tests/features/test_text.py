@@ -20,7 +20,7 @@ FRESH, TRUTH = notes(seed=1)
 
 
 def terms_of(*texts):
-    terms, starts = tokens.tokenise(code_points("".join(texts)), np.cumsum([0, *map(len, texts)]))
+    terms, starts = tokens.tokenise(code_points("".join(texts)), np.cumsum([0, *map(len, texts)]), False, 1)
     return [set(terms[start:end].tolist()) for start, end in pairwise(starts)]
 
 
@@ -48,9 +48,9 @@ def test_more_threads_give_the_same_tokens_in_the_same_order(n_threads):
     ((every, _),), ((listed, starts),) = tokenise(texts), tokenise(texts, n_threads)
     np.testing.assert_array_equal(listed, every)
     assert np.diff(starts).tolist() == [len(next(tokenise([text]))[0]) for text in texts]
-    whole = Vocabulary.of(texts[:9], ALONE)
-    is_word = kinds_of(whole.tokens) == tokens.TokenKind.WORD  # as in a model that was saved with words alone
-    for vocabulary in (whole, Vocabulary(whole.tokens[is_word], whole.weights[is_word])):
+    words = next(tokenise(texts, n_threads, words_only=True))[0]
+    np.testing.assert_array_equal(words, every[kinds_of(every) != tokens.TokenKind.CHARACTERS])
+    for vocabulary in (Vocabulary.of(texts[:9], ALONE, words_only=each) for each in (False, True)):
         found = vocabulary.find(texts, n_threads)
         np.testing.assert_array_equal(vocabulary.tokens[found.places], listed[np.isin(listed, vocabulary.tokens)])
 

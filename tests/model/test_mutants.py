@@ -142,3 +142,15 @@ def test_any_value_in_the_header(originals, value, data):
     header, body, X = originals[1]
     name = data.draw(st.sampled_from(["n_columns", "link", "arrays", "columns", "derived"]))
     assert not exercise(seal(header | {name: value}, body), X)
+
+
+def test_a_header_that_lacks_a_key_of_a_column_or_of_the_cutpoints_is_refused():
+    X, y = frame(200)
+    header, body = unseal(file.encode(model_data(classifier(2, loss="ordinal").fit(X, thirds(y)))))
+    for entry in (header["ordinal"], header["columns"][-1]):
+        for key in list(entry):
+            value = entry.pop(key)
+            with pytest.raises(fb.ModelFileError):
+                file.decode(seal(header, body))
+            entry[key] = value
+    file.decode(seal(header, body))

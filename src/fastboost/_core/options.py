@@ -8,7 +8,7 @@ import math
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 import numpy as np
 
@@ -42,6 +42,11 @@ from fastboost._core.rules import (
 T = TypeVar("T")
 Columns = Sequence[str | int | bool]  # Columns are given by name, by position or as a mask.
 Task = Literal["regression", "classification", "ranking", "survival"]
+LearnerKind = Literal["trees", "smooth", "trend"]
+Update = Literal["newton", "gradient"]
+TreeMethod = Literal["hist", "exact"]
+GrowPolicy = Literal["depthwise", "leafwise", "symmetric"]
+Sampling = Literal["uniform", "goss", "mvs"]
 Setting = str | int | float | bool | None
 
 MAX_RAMP = 4  # `ramp_rounds` multiplies the learning rate by at most this.
@@ -87,7 +92,7 @@ class Options:
     learners: Sequence[str] | Auto = _option(
         Rule(
             'a list of "trees", "smooth" and "trend" that includes "trees"',
-            lambda value: several(one_of("trees", "smooth", "trend")).allows(value) and "trees" in list(value),
+            lambda value: several(one_of(*get_args(LearnerKind))).allows(value) and "trees" in list(value),
         ),
         'The kinds of member that the model may have beside trees: "smooth" is ridge regression or a small network, '
         'and "trend" follows the time. "auto" is all that apply in the automatic mode, and trees alone in a plain fit.',
@@ -96,21 +101,21 @@ class Options:
     learning_rate: float | Auto = _option(
         POSITIVE, "The shrinkage factor that multiplies each tree's leaf values.", plain=0.1
     )
-    update: str = _option(
-        one_of("newton", "gradient"),
+    update: Update | Auto = _option(
+        one_of(*get_args(Update)),
         "Fit trees to gradients and Hessians (Newton boosting), or to gradients alone (classic gradient boosting).",
         plain="newton",
     )
-    tree_method: str = _option(
-        one_of("hist", "exact"),
+    tree_method: TreeMethod | Auto = _option(
+        one_of(*get_args(TreeMethod)),
         "Search for splits among the edges of histogram bins, or among all thresholds.",
         plain="hist",
     )
     max_bins: int | Auto = _option(
         integer(2, limits.MAX_BINS), "The maximum number of bins for a numeric column.", plain=255
     )
-    grow_policy: str = _option(
-        one_of("depthwise", "leafwise", "symmetric"),
+    grow_policy: GrowPolicy | Auto = _option(
+        one_of(*get_args(GrowPolicy)),
         "How a tree grows: level by level, best leaf first, or with one split for a whole level (oblivious trees).",
         plain="depthwise",
     )
@@ -148,8 +153,8 @@ class Options:
         "The number of rounds that reuse one row sample. A larger value is faster.",
         plain=1,
     )
-    sampling: str = _option(
-        one_of("uniform", "goss", "mvs"),
+    sampling: Sampling | Auto = _option(
+        one_of(*get_args(Sampling)),
         "How rows are sampled when subsample is below 1: uniformly, or favouring large gradients by gradient-based "
         "one-side sampling (GOSS) or minimal variance sampling (MVS).",
         plain="uniform",
@@ -297,10 +302,10 @@ class BoosterParams:
     early_stopping_rounds: int | None
     random_state: int
     learning_rate: float
-    update: str
-    tree_method: str
+    update: Update
+    tree_method: TreeMethod
     max_bins: int
-    grow_policy: str
+    grow_policy: GrowPolicy
     max_depth: int | None
     max_leaves: int | None
     vector_leaves: bool
@@ -312,7 +317,7 @@ class BoosterParams:
     min_samples_leaf: int
     subsample: float
     subsample_freq: int
-    sampling: str
+    sampling: Sampling
     colsample_bytree: float
     colsample_bynode: float
     # Only the automatic mode sets the rest.
@@ -337,7 +342,7 @@ class BoosterParams:
 
     def reseeded(self, step: int) -> "BoosterParams":
         """Return a copy whose `random_state` is a new seed, derived from the current seed and `step`."""
-        return replace(self, random_state=key_for(self.random_state, Purpose.RECIPE, step))
+        return replace(self, random_state=key_for(self.random_state, Purpose.RESEEDING, step))
 
 
 DECLARED = {each.name: Declaration(each.name, each.default, **each.metadata) for each in fields(Options)}

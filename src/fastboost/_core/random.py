@@ -19,7 +19,7 @@ class Purpose(IntEnum):
     ROW_SAMPLE = 2
     HOLDOUT = 3
     STATISTICS = 4
-    RECIPE = 5
+    RESEEDING = 5
     COPIES = 6
     DIAGNOSIS = 7
     VOCABULARY = 8

@@ -383,3 +383,9 @@ def _radix_select(
         kept = digits == digit[groups]
         keys, groups, weights = keys[kept], groups[kept], None if weights is None else weights[kept]
     return np.where(goals > 0, in_order(found ^ -(2**63)).view(np.float64), 0)
+
+
+def rank_shares(values: np.ndarray) -> np.ndarray:
+    """Return each value's rank as a share between 0 and 1, the same for ties. No outlier rules such a target."""
+    ordered = np.sort(values)
+    return (ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / (2 * len(values))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastboost._core.options import Setting
+from fastboost._core.options import LearnerKind, Setting
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.fit.learner import Learner, Piece
 from fastboost.fit.trees import TreePiece
@@ -49,7 +49,7 @@ class Member:
     bag: Sequence[Piece]  # It is the first fold's piece, until a refit replaces that.
 
     @property
-    def learner(self) -> str:
+    def learner(self) -> LearnerKind:
         """Its kind, as the option `learners` names it."""
         return self.bag[0].learner
 

@@ -34,7 +34,7 @@ class BorrowingFit(PlainFit):
         data, training, seed = self.data, self.plan.folds[0].training, self.options.random_state
         n_combinations = EFFORTS["balanced"].max_combinations
         choice = choose_features(data, training, seed, self.clock, n_combinations, lambda: wanted == "all")
-        return choice.derivers(data, self.text_rows(text_columns(data)))
+        return choice.derivers(data, self.text_effort(text_columns(data)))
 
     def hidden_features(self, features: TrainingFeatures) -> set[int]:
         """Return the ignored features, and the columns whose target statistics take their place."""

@@ -14,7 +14,7 @@ from fastboost.features.base import Derived, Deriver, Unlearned
 from fastboost.features.directions import Directions, DirectionsDeriver
 from fastboost.features.formulas import Arithmetic, Calendar, Digits
 from fastboost.features.statistics import Lookup, StatisticsDeriver
-from fastboost.features.text.scores import TextDeriver
+from fastboost.features.text.scores import TextDeriver, TextEffort
 from fastboost.features.vectors import Coordinates, Projections, ProjectionsDeriver
 from fastboost.fit.clock import Clock
 from fastboost.fit.features import TrainingFeatures, coordinate_derivers
@@ -37,7 +37,7 @@ class FeatureChoice:
     has_directions: bool = False
     noise: Sequence[int] = ()  # Oblique features leave these columns out.
 
-    def derivers(self, data: TrainingData, text_rows: int) -> list[Deriver]:
+    def derivers(self, data: TrainingData, text_effort: TextEffort) -> list[Deriver]:
         """Return derivers for `data`: of these features, and of those that single columns get without screening.
 
         The latter are calendar parts, digits, text scores and, above `MAX_PLAIN_LEVELS` levels, target statistics. A
@@ -57,14 +57,14 @@ class FeatureChoice:
             *(partial(Unlearned, each, data.encoded) for each in digits),
             *(partial(StatisticsDeriver, data.matrix, columns, schema, rows, related) for columns in statistics),
             *(
-                partial(TextDeriver, data.encoded, index, rows, data.is_original, text_rows)
+                partial(TextDeriver, data.encoded, index, rows, data.is_original, text_effort)
                 for index in text_columns(data)
             ),
             *(partial(Unlearned, each, data.encoded) for each in self.arithmetic),
             *(
                 partial(ProjectionsDeriver, data.encoded, index, rows)
-                for index in schema.vector_columns
-                if index in data.special and schema[index].width > 1
+                for index, width in data.vector_widths.items()
+                if width > 1
             ),
         ]
         numeric = numeric_columns(data, self.noise) if self.has_directions else ()
@@ -139,4 +139,4 @@ class FeatureView:
         levels = {} if self.native else features.data.schema.n_categories()
         encoded = {each.columns for each in features.derived if isinstance(each, Lookup)}
         replaced = {index for index, count in levels.items() if count > MAX_NATIVE_LEVELS and (index,) in encoded}
-        return features.ignored() | set(features.layout.select(hides)) | replaced
+        return {*features.data.ignored, *features.layout.select(hides), *replaced}

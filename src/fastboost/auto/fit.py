@@ -25,8 +25,9 @@ from fastboost.boosting.evaluation import Validated
 from fastboost.boosting.training_data import TrainingData
 from fastboost.features.base import Deriver
 from fastboost.features.statistics import Lookup
+from fastboost.features.text.scores import TextEffort
 from fastboost.fit.clock import Clock
-from fastboost.fit.features import TrainingFeatures, coordinate_derivers, count_text_rows
+from fastboost.fit.features import TrainingFeatures, choose_text_effort, coordinate_derivers
 from fastboost.fit.folds import ValidationPlan
 from fastboost.fit.inputs import FitRequest, read_training_data
 from fastboost.fit.learner import Learner, RefitPlan
@@ -136,17 +137,17 @@ class AutomaticFit:
         return self.clock.decide_once("noise", screen)
 
     @cached_property
-    def _text_rows(self) -> int:
-        """The rows that text scores have time to learn from, on one fold or those of `cv`. More need time to spare."""
+    def _text_effort(self) -> TextEffort:
+        """The effort that the time allows text on one fold, or on those of `cv`. More folds need time to spare."""
         n_folds = 0 if self.plan.is_whole else len(self.plan.folds) if self.options.is_set("cv") else 1
         n_fits = 1 + n_folds + bool(self.sample)
-        return count_text_rows(self.data, text_columns(self.data), n_fits, self.clock.extended_deadline(self.plan))
+        return choose_text_effort(self.data, text_columns(self.data), n_fits, self.clock.extended_deadline(self.plan))
 
     def _derivers(self, data: TrainingData) -> list[Deriver]:
         """Return the derivers of the features that screening chose, for the whole table or for its sample."""
         if self.options.derive_features is False:
             return coordinate_derivers(data)
-        return self._feature_choice.derivers(data, self._text_rows)
+        return self._feature_choice.derivers(data, self._text_effort)
 
     def _choose_lineup(self, features: TrainingFeatures) -> Lineup:
         """Return the presets that suit the features, on as many folds and with as many presets as time allows.

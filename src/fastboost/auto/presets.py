@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from fastboost._core.options import Options, value_or
+from fastboost._core.options import GrowPolicy, Options, value_or
 from fastboost.auto.features import FeatureView
 
 MAX_RACED_CLASSES = 50  # With more, a round is too slow to race several presets.
@@ -19,7 +19,7 @@ class Preset:
     min_rows: float = 0  # A leaf has the Hessian of so many rows, so that it memorises none, such as a forecast's last.
     subsample: float = 0.8
     min_features: int = 0  # Column sampling leaves a node so many features, if the table has them.
-    grow_policy: str = "leafwise"
+    grow_policy: GrowPolicy = "leafwise"
     random_cuts: bool = False
     narrows: bool = False  # On a wide table `colsample_bytree` shrinks, so that many weak columns each get used.
     view: FeatureView = FeatureView()

@@ -5,6 +5,7 @@ from typing import TypedDict
 
 import numpy as np
 
+from fastboost._core.options import Sampling
 from fastboost._core.random import key_for
 from fastboost._core.rows import WeightedRows
 from fastboost._kernels import sampling
@@ -13,7 +14,7 @@ PROBE_ROWS = 4096  # GOSS and MVS estimate their thresholds from so many rows. A
 
 
 class SamplingRule(TypedDict):
-    """The chance that a row is kept, as the fields of the struct in `_kernels/round/sampling.pyx`.
+    """The chance that a row is kept, as the fields of the struct in `_kernels/round/loops.pxd`.
 
     A row's size is weight * sqrt((g_factor * gradient)^2 + (h_factor * Hessian)^2). The row is kept for certain if its
     size is above 1, and else with probability flat + slope * size. Its weight is divided by that probability, unless
@@ -80,8 +81,8 @@ def _probe(pair: GradientPair, key: int) -> tuple[np.ndarray, np.ndarray]:
     return probe[:, 0], probe[:, 1]
 
 
-def sampling_rule(method: str, pair: GradientPair, rate: float, key: int) -> SamplingRule:
-    """Return the rule by which `method` ("uniform", "goss" or "mvs") keeps about a fraction `rate` of the rows.
+def sampling_rule(method: Sampling, pair: GradientPair, rate: float, key: int) -> SamplingRule:
+    """Return the rule by which `method` keeps about a fraction `rate` of the rows.
 
     The rule gives a row's chance of being kept from its gradient and Hessian. `key` is a random seed.
     """
@@ -90,8 +91,8 @@ def sampling_rule(method: str, pair: GradientPair, rate: float, key: int) -> Sam
     return _goss(pair, rate, key) if method == "goss" else _mvs(pair, rate, key)
 
 
-def draw_sample(method: str, pair: GradientPair, rate: float, key: int) -> WeightedRows:
-    """Draw about a fraction `rate` of the rows by `method` ("uniform", "goss" or "mvs"), from the random `key`.
+def draw_sample(method: Sampling, pair: GradientPair, rate: float, key: int) -> WeightedRows:
+    """Draw about a fraction `rate` of the rows by `method`, from the random `key`.
 
     The draw is the one that the compiled round makes for a tree. The result has all of `pair.rows`, with the sample's
     weights: 0 for a row that is left out.

@@ -112,6 +112,11 @@ class TrainingData:
         """The usable columns that are not plain numbers, by index."""
         return {index: column for index, column in self.schema.special.items() if index not in self.ignored}
 
+    @property
+    def vector_widths(self) -> dict[int, int]:
+        """The width of each usable column of vectors, by ascending index."""
+        return {index: self.schema[index].width for index in self.schema.vector_columns if index in self.special}
+
     def table_of(self, sample: RowSample, columns: Sequence[int]) -> tuple[np.ndarray, dict[int, int]]:
         """Return all workers' sampled rows of some `columns`, and the number of categories by place among those."""
         table, counts = take_columns(self.matrix, np.array(columns, np.intp), sample.chosen), self.schema.n_categories()

@@ -41,9 +41,3 @@ def feature_gains(booster: Booster) -> np.ndarray:
     """Return each feature's total gain in the booster's trees."""
     nodes = Forest.of(booster.baseline, booster.trees).nodes
     return np.bincount(nodes["feature"] + 1, nodes["gain"], booster.builder.n_features + 1)[1:]
-
-
-def rank_shares(values: np.ndarray) -> np.ndarray:
-    """Return each value's rank as a share between 0 and 1, the same for ties. No outlier rules such a target."""
-    ordered = np.sort(values)
-    return (ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / (2 * len(values))

@@ -10,11 +10,11 @@ import numpy as np
 
 from fastboost._core.options import Options
 from fastboost._core.random import Purpose, key_for
-from fastboost._core.rows import RowSample
+from fastboost._core.rows import RowSample, rank_shares
 from fastboost._core.warn import warn
 from fastboost.boosting.evaluation import Validated
 from fastboost.boosting.training_data import TrainingData
-from fastboost.boosting.trial import rank_shares, trial_fit
+from fastboost.boosting.trial import trial_fit
 from fastboost.data.target import Target
 from fastboost.fit.folds import holdout_places
 from fastboost.links import Link, LogisticLink, OrdinalLink

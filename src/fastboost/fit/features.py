@@ -17,7 +17,7 @@ from fastboost.data.matrix import AnyMatrix, StreamedMatrix, column_of, side_by_
 from fastboost.data.target import Target
 from fastboost.features.base import Deriver, FeatureLayout, Unlearned, with_derived
 from fastboost.features.signal import TargetSignal, random_places, time_places
-from fastboost.features.text.scores import TextScores
+from fastboost.features.text.scores import TextEffort, TextScores
 from fastboost.features.text.tfidf import texts_of
 from fastboost.features.vectors import Coordinates
 from fastboost.fit.clock import Deadline
@@ -28,7 +28,12 @@ TIME_SAMPLE_ROWS = 10_000  # The quantiles of time are estimated from so many ro
 
 
 TEXT_SHARE = 0.6  # Text scores may take this share of the time that a budget leaves for training.
-TEXT_SECONDS = 3e-7  # Fitting one score takes about so long for each character, on one thread.
+# For each character of a text, an effort takes about so many seconds on one thread: to read it, and to fit one score.
+TEXT_SECONDS = {
+    TextEffort(): (50e-9, 170e-9),
+    TextEffort(3, 10): (50e-9, 50e-9),
+    TextEffort(3, 10, True): (16e-9, 12e-9),
+}
 MIN_TEXT_ROWS = 250  # Text scores learn from so many rows, however short the time.
 
 Recoding = Mapping[int, np.ndarray]  # For each column, it has the new code of each old one, and last that of NaN.
@@ -77,11 +82,6 @@ class TrainingFeatures:
             if (is_new := (n_rows > 0) & (n_trained == 0)).any():
                 recoding[index] = np.append(np.where(is_new, column.unseen_code, np.arange(column.n_codes)), np.nan)
         return recoding
-
-    def ignored(self) -> set[int]:
-        """Return the indices of the `ignored_features`, and of what is derived from those."""
-        columns = set(self.data.ignored)
-        return columns | set(self.layout.select(lambda group, _: not columns.isdisjoint(group.columns)))
 
     def bin(self, training: Target, params: BoosterParams) -> Binned | Ranked:
         """Return every row's input and derived features, binned or ranked as `params` asks. The result may be cached.
@@ -160,7 +160,7 @@ def _recoded(matrix: AnyMatrix, recoding: Recoding) -> AnyMatrix:
 
 def coordinate_derivers(data: TrainingData) -> list[Deriver]:
     """Return the derivers that spread out each column of vectors. They are how it is read, so every fit has them."""
-    widths = {index: data.schema[index].width for index in data.schema.vector_columns}
+    widths = data.vector_widths
     return [Unlearned(Coordinates((index,), np.arange(width)), data.encoded) for index, width in widths.items()]
 
 
@@ -175,18 +175,20 @@ def sample_signal(
     return *data.table_of(sample, data.usable), sample.of(signal.residuals) / signal.total_abs_residual[:, None]
 
 
-def count_text_rows(data: TrainingData, columns: Sequence[int], n_fits: int, deadline: Deadline) -> int:
-    """Return from how many rows the scores of the text `columns` can be fitted `n_fits` times, and leave time to train.
+def choose_text_effort(data: TrainingData, columns: Sequence[int], n_fits: int, deadline: Deadline) -> TextEffort:
+    """Return the greatest effort at which the scores of text `columns`, fitted `n_fits` times, leave time to train.
 
     A deadline for the solver would not do: scores that it cut short on one fold would have another scale than the rest.
     """
     clock, rows = deadline.clock, data.target.rows
 
-    def count() -> int:
+    def choose() -> TextEffort:
         n_characters = sum(sum(map(len, texts_of(data.encoded.strings[index]))) for index in columns)
         n_scores = n_fits * min(data.loss.n_outputs(data.target), MAX_SIGNAL_OUTPUTS)
-        seconds = rows.comm.max(TEXT_SECONDS * n_characters * n_scores / math.sqrt(rows.n_threads))
-        share = min(TEXT_SHARE * deadline.remaining() / max(seconds, 1e-9), 1)
-        return max(int(share * rows.n_global_rows), MIN_TEXT_ROWS)
+        allowed = TEXT_SHARE * deadline.remaining() / (rows.comm.max(n_characters / math.sqrt(rows.n_threads)) or 1)
+        for effort, (reading, fitting) in TEXT_SECONDS.items():
+            if (share := (allowed - reading) / (n_scores * fitting)) >= 1:
+                return effort
+        return effort._replace(max_rows=max(int(share * rows.n_global_rows), MIN_TEXT_ROWS))
 
-    return clock.decide_once("text", count) if columns and clock.budget is not None else rows.n_global_rows
+    return clock.decide_once("text", choose) if columns and clock.budget is not None else TextEffort()

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
+from fastboost._core.options import LearnerKind
 from fastboost.boosting.evaluation import Evaluation
 from fastboost.fit.clock import Clock, Deadline
 from fastboost.model.model_data import ModelData
@@ -14,7 +15,7 @@ class Piece(Protocol):
     """What a learner has learned from one fold's training rows, fixed at one round and ready to go into a model."""
 
     @property
-    def learner(self) -> str:
+    def learner(self) -> LearnerKind:
         """Its kind, as the option `learners` names it."""
 
     @property

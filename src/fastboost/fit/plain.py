@@ -9,9 +9,9 @@ from fastboost.boosting.evaluation import Evaluation, EvaluationSets, Validated
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.schema.schema import find_columns
 from fastboost.features.base import Deriver
-from fastboost.features.text.scores import TextDeriver
+from fastboost.features.text.scores import TextDeriver, TextEffort
 from fastboost.fit.clock import Deadline
-from fastboost.fit.features import TrainingFeatures, coordinate_derivers, count_text_rows
+from fastboost.fit.features import TrainingFeatures, choose_text_effort, coordinate_derivers
 from fastboost.fit.folds import ValidationPlan, plan_cv, plan_folds
 from fastboost.fit.inputs import FitRequest, read_training_data
 from fastboost.fit.learner import Piece
@@ -65,19 +65,20 @@ class PlainFit:
     def choose_derivers(self) -> list[Deriver]:
         """Return the derivers of the columns of vectors, and of those in `text_features`."""
         data, schema = self.data, self.data.schema
-        texts = sorted(set(find_columns(self.options.text_features, schema.n_columns, schema.names, "text_features")))
-        n_rows = self.text_rows(texts)
-        scores = [TextDeriver(data.encoded, index, data.target.rows, data.is_original, n_rows) for index in texts]
+        named = find_columns(self.options.text_features, schema.n_columns, schema.names, "text_features")
+        texts = sorted(set(named).difference(data.ignored))
+        effort = self.text_effort(texts)
+        scores = [TextDeriver(data.encoded, index, data.target.rows, data.is_original, effort) for index in texts]
         return [*coordinate_derivers(data), *scores]
 
-    def text_rows(self, columns: Sequence[int]) -> int:
-        """Return how many rows the time budget lets the scores of these text columns learn from."""
+    def text_effort(self, columns: Sequence[int]) -> TextEffort:
+        """Return the effort that the time budget allows the scores of these text columns."""
         n_fits = 1 if self.plan.is_whole else 1 + len(self.plan.folds)
-        return count_text_rows(self.data, columns, n_fits, self.clock.extended_deadline(self.plan))
+        return choose_text_effort(self.data, columns, n_fits, self.clock.extended_deadline(self.plan))
 
     def hidden_features(self, features: TrainingFeatures) -> Collection[int]:
         """Return the features that the trees may not split on."""
-        return features.ignored()
+        return self.data.ignored
 
     def start_learner(self, config: TreeConfig, folds: BinnedFolds, sets: EvaluationSets) -> TreeLearner:
         """Return the learner that grows the trees."""

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from fastboost._core.options import BoosterParams
+from fastboost._core.options import BoosterParams, LearnerKind
 from fastboost.boosting.booster import Booster, SampleReusingBooster
 from fastboost.boosting.builder import HistogramMemory, TreeBuilder
 from fastboost.boosting.evaluation import EvalSetScores, Evaluation, EvaluationSets
@@ -81,7 +81,7 @@ class BinnedFolds:
 class TreePiece:
     """The `Piece` of a `TreeLearner`: the first `n_rounds` rounds of one fold's booster."""
 
-    learner: ClassVar[str] = "trees"
+    learner: ClassVar[LearnerKind] = "trees"
     config: TreeConfig
     baseline: np.ndarray
     grown: Sequence[Tree]  # This is the booster's own growing list. Callbacks ask each round, so a copy would be slow.

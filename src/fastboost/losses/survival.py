@@ -5,7 +5,6 @@ late entry, `y[2]` is the time after which a row was at risk. The raw score is a
 """
 
 import math
-from abc import abstractmethod
 from functools import partial
 from typing import ClassVar
 from weakref import WeakKeyDictionary
@@ -138,12 +137,12 @@ class SurvivalLoss(Loss):
         """Return the link that has the same name as the loss."""
         return links.LINKS[self.name]
 
-    @abstractmethod
     def hazard_curve(self, target: Target, raw: np.ndarray) -> np.ndarray:
         """Estimate the baseline hazard curve, (2, steps), from the training rows and their final raw scores `raw`.
 
         The model stores the curve, and its `SurvivalLink` computes survival probabilities from it.
         """
+        raise NotImplementedError
 
 
 class Cox(SurvivalLoss):

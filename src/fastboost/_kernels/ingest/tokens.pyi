@@ -7,7 +7,9 @@ class TokenKind(IntEnum):
     PAIR = 2
     CHARACTERS = 3
 
-def tokenise(codes: np.ndarray, starts: np.ndarray, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]: ...
+def tokenise(
+    codes: np.ndarray, starts: np.ndarray, words_only: bool, n_threads: int
+) -> tuple[np.ndarray, np.ndarray]: ...
 def words_of(codes: np.ndarray) -> list[tuple[int, str]]: ...
 
 class TokenIndex:

@@ -35,6 +35,7 @@ ctypedef struct Tokenising:
     const uint32_t* codes
     const int64_t* starts  # (texts + 1,): offsets in `codes`
     const int64_t* runs  # (runs + 1,): run i is the texts runs[i]:runs[i + 1]
+    bint words_only
     uint64_t* tokens
     int64_t* counts  # (texts,): the number of distinct tokens in each
     uint64_t* seen  # (runs, n_slots): a hash table for each run, which is empty between texts
@@ -104,7 +105,8 @@ cdef inline uint64_t hash_word(const uint32_t* codes, Py_ssize_t start, Py_ssize
     return hash
 
 
-cdef Py_ssize_t list_tokens(const uint32_t* codes, Py_ssize_t start, Py_ssize_t end, uint64_t* tokens) noexcept nogil:
+cdef Py_ssize_t list_tokens(const uint32_t* codes, Py_ssize_t start, Py_ssize_t end, bint words_only,
+                            uint64_t* tokens) noexcept nogil:
     # Writes the tokens of the text codes[start:end] to `tokens`, with repeats, and returns their number.
     cdef Py_ssize_t count = 0, stop = next_word(codes, &start, end)
     cdef uint64_t word, previous = 0
@@ -113,7 +115,7 @@ cdef Py_ssize_t list_tokens(const uint32_t* codes, Py_ssize_t start, Py_ssize_t 
         tokens[count] = as_token(word, WORD)
         tokens[count + 1] = as_token(mix(previous, word), PAIR)
         count += 2
-        if stop - start > 1:
+        if not words_only and stop - start > 1:
             count += list_letters(codes, start, stop, tokens + count)
         previous, start = word, stop
         stop = next_word(codes, &start, end)
@@ -166,16 +168,16 @@ cdef void tokenise_run(void* job, Py_ssize_t run, int thread) noexcept nogil:
     cdef uint64_t* tokens = texts.tokens + TOKENS_A_CHARACTER * texts.starts[texts.runs[run]]
     cdef Py_ssize_t text, count
     for text in range(texts.runs[run], texts.runs[run + 1]):
-        count = list_tokens(texts.codes, texts.starts[text], texts.starts[text + 1], tokens)
+        count = list_tokens(texts.codes, texts.starts[text], texts.starts[text + 1], texts.words_only, tokens)
         texts.counts[text] = drop_repeats(tokens, count, texts.seen + run * texts.n_slots)
         tokens += texts.counts[text]
 
 
-def tokenise(const uint32_t[::1] codes, const int64_t[::1] starts, int n_threads=1):
+def tokenise(const uint32_t[::1] codes, const int64_t[::1] starts, bint words_only, int n_threads):
     """Return the distinct tokens of each text, concatenated in order of appearance, and the texts' offsets among them.
 
     Text i is the code points codes[starts[i]:starts[i + 1]]. The returned offsets are (texts + 1,) too. A token is the
-    64-bit hash of a word, a word bigram or a character n-gram.
+    64-bit hash of a word, of a word bigram or, unless `words_only`, of a character n-gram.
     """
     found, bounds = np.empty(TOKENS_A_CHARACTER * codes.shape[0] + 1, np.uint64), np.zeros(starts.shape[0], np.int64)
     if codes.shape[0] == 0:
@@ -185,7 +187,7 @@ def tokenise(const uint32_t[::1] codes, const int64_t[::1] starts, int n_threads
     cdef uint64_t[::1] tokens = found
     cdef int64_t[::1] ends = bounds, runs = np.arange(n_runs + 1, dtype=np.int64) * n_texts // n_runs
     cdef uint64_t[:, ::1] seen = np.zeros((n_runs, 4 * TOKENS_A_CHARACTER * np.diff(starts).max() + 2), np.uint64)
-    cdef Tokenising job = Tokenising(&codes[0], &starts[0], &runs[0], &tokens[0], &ends[1], &seen[0, 0],
+    cdef Tokenising job = Tokenising(&codes[0], &starts[0], &runs[0], words_only, &tokens[0], &ends[1], &seen[0, 0],
                                      seen.shape[1])
     with nogil:
         run_tasks(tokenise_run, &job, n_runs, n_runs)

@@ -19,6 +19,7 @@ Combination = tuple[int, ...]  # It has the indices of categorical columns.
 
 MAX_COLUMNS = 12  # The pairs among so many of the most predictive columns are tried.
 MIN_LEVELS = 1000  # Trees find an interaction with fewer combinations of levels by themselves.
+MAX_THREADS = 4  # Each holds several arrays of all rows.
 MIN_EVIDENCE = 16.0  # At this squared z-score, chance passes almost none of some hundred candidates.
 
 
@@ -43,7 +44,6 @@ class _Screen:
 
     def __init__(self, data: TrainingData, signal: TargetSignal, deadline: Deadline) -> None:
         self.data, self.signal, self.deadline = data, signal, deadline
-        # Copies add no evidence.
         self.rows = signal.rows.unweighted().scaled(data.is_original)  # Copies add no evidence.
         self.statistics: dict[Combination, np.ndarray] = {}
 
@@ -56,8 +56,8 @@ class _Screen:
         def judge(columns: Combination) -> float:
             return -math.inf if self.deadline.has_passed() else self._evidence(columns)
 
-        eligible = list(filter(self._is_eligible, candidates))
-        evidence = dict(zip(eligible, map_jobs(judge, eligible, self.data.n_job_threads), strict=True))
+        eligible, n_threads = list(filter(self._is_eligible, candidates)), min(self.data.n_job_threads, MAX_THREADS)
+        evidence = dict(zip(eligible, map_jobs(judge, eligible, n_threads), strict=True))
         passed = [columns for columns in evidence if evidence[columns] > min_evidence]
         return sorted(passed, key=lambda columns: -evidence[columns])[:count]
 
@@ -67,11 +67,13 @@ class _Screen:
         return self.data.constraints.allow(columns) and (len(columns) == 1 or MIN_LEVELS <= n_keys < limits.MAX_KEYS)
 
     def _statistic(self, columns: Combination) -> np.ndarray:
-        """Return the ordered target statistic of `columns` for each output and row. It is cached."""
-        if columns not in self.statistics:
+        """Return the ordered target statistic of `columns` for each output and row. A single column's is kept."""
+        if (statistic := self.statistics.get(columns)) is None:
             deriver = StatisticsDeriver(self.data.matrix, columns, self.data.schema, self.data.target.rows)
-            self.statistics[columns] = deriver.ordered(self.signal)
-        return self.statistics[columns]
+            statistic = deriver.ordered(self.signal)
+        if len(columns) == 1:
+            self.statistics[columns] = statistic
+        return statistic
 
     def _evidence(self, columns: Combination) -> float:
         """Return the outputs' largest squared z-score of the statistic of `columns`, given each column's own."""

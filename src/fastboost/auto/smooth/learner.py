@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from fastboost._core.options import LearnerKind
 from fastboost.auto.smooth.table import SmoothTable
 from fastboost.boosting.evaluation import Evaluation
 from fastboost.data.target import Target
@@ -21,7 +22,7 @@ from fastboost.model.terms import Network
 class SmoothPiece:
     """The `Piece` of a smooth learner: the sum of some networks."""
 
-    learner: ClassVar[str] = "smooth"
+    learner: ClassVar[LearnerKind] = "smooth"
     n_rounds: ClassVar[int] = 0
     method: str
     networks: Sequence[Network]

@@ -65,7 +65,7 @@ def choose_columns(data: TrainingData, gains: np.ndarray, hidden: Sequence[int])
     order, chosen, n_inputs = np.argsort(-gains, kind="stable")[: 2 * MAX_COLUMNS].tolist(), list[int](), 0
     left_out = {*hidden, *data.ignored}
     max_columns = MAX_SPARSE_COLUMNS if is_sparse(data.matrix) else MAX_COLUMNS
-    max_width = MAX_INPUTS // max(len(data.schema.vector_columns), 1)  # A longer vector's other numbers are not read.
+    max_width = MAX_INPUTS // max(len(data.vector_widths), 1)  # A longer vector's other numbers are not read.
     for index in order:
         column = data.schema[index]
         if index not in left_out and column.reading not in ("id", "text"):
@@ -76,10 +76,10 @@ def choose_columns(data: TrainingData, gains: np.ndarray, hidden: Sequence[int])
     relevance = {index: max(gains[index] / (gains[chosen[0]] or 1), MIN_RELEVANCE) for index in sorted(chosen)}
     # A vector is read through its coordinates, which are the first derived features.
     first = data.schema.n_columns
-    for index in data.schema.vector_columns:
+    for index, width in data.vector_widths.items():
         if share := relevance.pop(index, 0):
-            relevance |= dict.fromkeys(range(first, first + min(data.schema[index].width, max_width)), share)
-        first += data.schema[index].width
+            relevance |= dict.fromkeys(range(first, first + min(width, max_width)), share)
+        first += width
     return relevance
 
 

@@ -63,10 +63,10 @@ class SmoothTable:
         y, offset, known, weights = (None if each is None else drawn.of(each).copy() for each in arrays)
         assert y is not None
         sampled = replace(target, y=y, offset=offset, known=known, rows=WeightedRows.of(y.shape[1], weights))
-        sample = Rows(drawn.join(_take(data.encoded, columns, drawn.chosen)), sampled)
+        sample = Rows(drawn.join(_take(data, data.encoded, columns, drawn.chosen)), sampled)
         trained = [np.flatnonzero(drawn.of(fold.training.rows.has_weight)) for fold in plan.folds]
-        evaluated = [Rows(_take(each.encoded, columns, None), each.target) for each in data.eval_sets] or [
-            Rows(_take(data.encoded, columns, fold.held_out), target.take(fold.held_out)) for fold in plan.folds
+        evaluated = [Rows(_take(data, each.encoded, columns, None), each.target) for each in data.eval_sets] or [
+            Rows(_take(data, data.encoded, columns, fold.held_out), target.take(fold.held_out)) for fold in plan.folds
         ]
         return cls(data, columns, np.array(list(relevance.values())), sample, trained, sets, evaluated)
 
@@ -112,11 +112,11 @@ class SmoothTable:
         return replace(network, inputs=replace(network.inputs, columns=self.columns[network.inputs.columns]))
 
 
-def _take(rows: EncodedRows, features: np.ndarray, chosen: np.ndarray | None) -> np.ndarray:
+def _take(data: TrainingData, rows: EncodedRows, features: np.ndarray, chosen: np.ndarray | None) -> np.ndarray:
     """Return the ascending `features` of the rows `chosen`, or of all. The vectors' coordinates follow the columns."""
     first = rows.matrix.shape[1]
     blocks = [take_columns(rows.matrix, features[features < first], chosen)]
-    for _, vectors in sorted(rows.vectors.items()):
+    for vectors in (rows.vectors[index] for index in data.vector_widths):
         blocks.append(
             take_columns(vectors, features[(features >= first) & (features < first + vectors.shape[1])] - first, chosen)
         )

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from fastboost._core.caching import cached_property
+from fastboost._core.options import LearnerKind
 from fastboost.auto.blend import Standing
 from fastboost.auto.trend.bands import Band, Position, centre_error, fit_band
 from fastboost.auto.trend.lines import TrendStyle, by_recency, fit_lines
@@ -62,7 +63,7 @@ class TrendConfig:
 class TrendPiece:
     """The `Piece` of a `TrendLearner`."""
 
-    learner: ClassVar[str] = "trend"
+    learner: ClassVar[LearnerKind] = "trend"
     config: TrendConfig
     lines: Lines
     trees: TreePiece

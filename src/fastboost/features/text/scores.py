@@ -1,8 +1,9 @@
 """The features of a text column: its length, and for each output the score of a linear model on its tokens."""
 
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -20,8 +21,15 @@ from fastboost.features.text.tfidf import Vocabulary, code_points, kinds_of, tex
 
 N_TOP_WORDS = 8
 VOCABULARY_ROWS = 50_000  # The vocabulary is built from a sample of so many rows.
-N_FOLDS = 5  # The training rows are scored by cross-fitting on so many folds.
-MAX_STEPS = 30  # Conjugate gradients take at most so many steps.
+
+
+class TextEffort(NamedTuple):
+    """How thoroughly text scores are fitted. One effort holds for a whole fit, so that all its folds score alike."""
+
+    n_folds: int = 5  # The training rows are scored by cross-fitting on so many folds.
+    max_steps: int = 30  # Conjugate gradients take at most so many steps.
+    words_only: bool = False  # Words and their pairs are read, and no character n-grams.
+    max_rows: int = sys.maxsize  # The models learn from a sample of so many rows, and score all.
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +79,7 @@ class TextScores(Derived):
 
 
 class TextDeriver:
-    """Fits `TextScores` to the text column `index`, whose models learn from up to `max_rows` rows.
+    """Fits `TextScores` to the text column `index`, as thoroughly as `effort` says.
 
     The vocabulary comes from the rows in the mask `is_original`, and not from their copies: it would otherwise know
     more of the words of an oversampled class, and so give that class away.
@@ -80,14 +88,14 @@ class TextDeriver:
     """
 
     def __init__(
-        self, encoded: EncodedRows, index: int, rows: WeightedRows, is_original: np.ndarray, max_rows: int
+        self, encoded: EncodedRows, index: int, rows: WeightedRows, is_original: np.ndarray, effort: TextEffort
     ) -> None:
-        self.index, self.max_rows, self.texts = index, max_rows, texts_of(encoded.strings[index])
+        self.index, self.effort, self.texts = index, effort, texts_of(encoded.strings[index])
         self.codes = encoded.strings[index].codes % len(self.texts)
-        self.rows = WeightedRows.of(rows.layout, None, rows.n_threads)
-        chosen = rows.sample(min(max_rows, VOCABULARY_ROWS), key_for(0, Purpose.VOCABULARY)).chosen
+        self.weighted, self.rows = rows, WeightedRows.of(rows.layout, None, rows.n_threads)
+        chosen = rows.sample(min(effort.max_rows, VOCABULARY_ROWS), key_for(0, Purpose.VOCABULARY)).chosen
         sample = [self.texts[code] for code in self.codes[chosen[is_original[chosen]]].tolist()]
-        self.vocabulary = Vocabulary.of(sample, rows.comm, rows.n_threads)
+        self.vocabulary = Vocabulary.of(sample, rows.comm, rows.n_threads, words_only=effort.words_only)
         self.matrix = self.vocabulary.find(self.texts, rows.n_threads)
         self.solved: dict[WeightedRows, tuple[np.ndarray, np.ndarray]] = {}
 
@@ -111,15 +119,15 @@ class TextDeriver:
         The result is cached per set of training rows, so that the members of a refit reuse the final model's solution.
         """
         if signal.rows not in self.solved:
-            is_sampled = self.max_rows < self.rows.n_global_rows
+            is_sampled = self.effort.max_rows < self.rows.n_global_rows
             solve = self._solve_on_sample if is_sampled else self._solve_on_all
-            self.solved[signal.rows] = solve(signal, signal.cross_folds(N_FOLDS))
+            self.solved[signal.rows] = solve(signal, signal.cross_folds(self.effort.n_folds))
         return self.solved[signal.rows]
 
     def _solve_on_all(self, signal: TargetSignal, folds: Folds) -> tuple[np.ndarray, np.ndarray]:
         scores, coefficients = [], []
         for goal in _goals(signal):
-            predicted, by_fold = fit_ridge(self.matrix, self.codes, *goal, folds, self.rows, MAX_STEPS)
+            predicted, by_fold = fit_ridge(self.matrix, self.codes, *goal, folds, self.rows, self.effort.max_steps)
             scores.append(predicted)
             coefficients.append(by_fold[:, -1].copy())  # A view would keep the other folds in memory.
         return np.array(scores), np.column_stack(coefficients)
@@ -129,11 +137,11 @@ class TextDeriver:
 
         A row outside the sample is scored by its own fold too, which has seen neither its group nor a later time.
         """
-        chosen = self.rows.sample(self.max_rows, key_for(0, Purpose.VOCABULARY)).chosen
+        chosen = self.weighted.sample(self.effort.max_rows, key_for(0, Purpose.VOCABULARY)).chosen
         rows, (matrix, codes) = self.rows.take(chosen), self.matrix.take(self.codes[chosen])
         sampled_folds = [(trained[chosen], predicted[chosen]) for trained, predicted in folds]
         by_output = [
-            fit_ridge(matrix, codes, residuals[chosen], hessians[chosen], sampled_folds, rows, MAX_STEPS)[1]
+            fit_ridge(matrix, codes, residuals[chosen], hessians[chosen], sampled_folds, rows, self.effort.max_steps)[1]
             for residuals, hessians in _goals(signal)
         ]
         coefficients = np.stack(by_output, axis=2)  # (tokens, folds, outputs)

@@ -38,12 +38,14 @@ def kinds_of(tokens: np.ndarray) -> np.ndarray:
     return (tokens & np.uint64(3)).astype(np.int8)
 
 
-def tokenise(texts: Sequence[str], n_threads: int = 1) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def tokenise(
+    texts: Sequence[str], n_threads: int = 1, *, words_only: bool = False
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield, for each chunk of `texts`, their distinct tokens, and where each text's start."""
     for first in range(0, len(texts), CHUNK_TEXTS):
         chunk = texts[first : first + CHUNK_TEXTS]
         starts = np.cumsum([0, *map(len, chunk)], dtype=np.int64)
-        yield tokenise_chunk(code_points("".join(chunk)), starts, n_threads)
+        yield tokenise_chunk(code_points("".join(chunk)), starts, words_only, n_threads)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,9 +96,11 @@ class Vocabulary(PickledByFields):
     weights: np.ndarray  # The IDF as float32, times `CHARACTER_WEIGHT` for a character n-gram.
 
     @classmethod
-    def of(cls, texts: Sequence[str], comm: Communicator, n_threads: int = 1) -> "Vocabulary":
+    def of(
+        cls, texts: Sequence[str], comm: Communicator, n_threads: int = 1, *, words_only: bool = False
+    ) -> "Vocabulary":
         """Build it from the most frequent tokens that occur in at least two of all workers' `texts`."""
-        chunks = (tokens for tokens, _ in tokenise(texts, n_threads))
+        chunks = (tokens for tokens, _ in tokenise(texts, n_threads, words_only=words_only))
         own = np.unique(np.concatenate([np.empty(0, np.uint64), *chunks]), return_counts=True)
         tokens, counts = own
         if comm.size > 1:
@@ -116,12 +120,17 @@ class Vocabulary(PickledByFields):
     def _idf(self) -> np.ndarray:
         return self.weights.astype(np.float64)[:, None]
 
+    @cached_property
+    def _has_only_words(self) -> bool:
+        """Whether texts need not be searched for character n-grams, which take most of the time."""
+        return bool(np.all(kinds_of(self.tokens) != TokenKind.CHARACTERS))
+
     def find(self, texts: Sequence[str], n_threads: int = 1) -> TfidfMatrix:
         """Tokenise `texts` and return their TF-IDF matrix, in which a token counts once per text, even if it recurs.
 
         Tokens outside the vocabulary are ignored.
         """
-        chunks = tokenise(texts, n_threads)
+        chunks = tokenise(texts, n_threads, words_only=self._has_only_words)
         places, bounds = zip(*(self._index.find(*chunk, n_threads) for chunk in chunks), strict=True)
         starts = np.cumsum(np.concatenate([[0], *map(np.diff, bounds)]), dtype=np.int64)
         return TfidfMatrix(np.concatenate(places), starts[:-1], starts[1:], self._idf, n_threads)

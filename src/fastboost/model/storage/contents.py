@@ -21,6 +21,13 @@ from fastboost.model.storage import packing
 from fastboost.model.terms import TERMS, Term
 from fastboost.model.watch import Horizon
 
+_COLUMN_KEYS = ("kind", "categories", "origin", "zone", "reading", "unseen", "unit", "offsets", "width")
+
+
+class _OrdinalEntry(TypedDict):
+    cuts: tuple[float, ...]
+    scale: float
+
 
 class _DerivedEntry(TypedDict):
     kind: str
@@ -40,7 +47,7 @@ class _Header:
     n_columns: int
     names: tuple[str, ...] | None
     named: bool
-    columns: list[dict[str, Any]]  # Each has an "index" and the fields of a `ColumnSpec`.
+    columns: list[dict[str, Any]]  # Each has an "index" and the `_COLUMN_KEYS`.
     absent_is_missing: bool
     missing_range: tuple[float, ...]
     empty: frozenset[int]
@@ -50,7 +57,7 @@ class _Header:
     profile: dict[str, Any] | None
     link: str
     threshold: float | None
-    ordinal: OrdinalLink | None
+    ordinal: _OrdinalEntry | None
     classes: _ClassesEntry | None
     record: TrainingRecord
     arrays: list[tuple[str, int]]
@@ -66,21 +73,7 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
         "n_columns": schema.n_columns,
         "names": schema.names,
         "named": schema.named,
-        "columns": [
-            {
-                "index": index,
-                "kind": column.kind,
-                "categories": column.categories,
-                "origin": column.origin,
-                "zone": column.zone,
-                "reading": column.reading,
-                "unseen": column.unseen,
-                "unit": column.unit and asdict(column.unit),
-                "offsets": column.offsets and asdict(column.offsets),
-                "width": column.width,
-            }
-            for index, column in sorted(schema.special.items())
-        ],
+        "columns": [_column_entry(index, column) for index, column in sorted(schema.special.items())],
         "absent_is_missing": schema.absent_is_missing,
         "missing_range": schema.missing_range,
         "empty": sorted(schema.empty),
@@ -96,6 +89,11 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
         "arrays": entries,
     }
     return header, body
+
+
+def _column_entry(index: int, column: ColumnSpec) -> dict[str, Any]:
+    entry: dict[str, Any] = {"index": index} | {key: getattr(column, key) for key in _COLUMN_KEYS}
+    return entry | {key: asdict(entry[key]) for key in ("unit", "offsets") if entry[key]}
 
 
 def put_together(parsed: dict[str, Any], body: memoryview) -> ModelData:
@@ -131,6 +129,7 @@ def _read_schema(header: _Header) -> Schema:
 
 
 def _read_column(entry: dict[str, Any]) -> ColumnSpec:
+    expect(entry.keys() >= set(_COLUMN_KEYS), "a column lacks a key")
     column: ColumnSpec = as_type(entry, ColumnSpec)
     n_categories = len(column.categories)
     expect(len(column.codes) == n_categories <= limits.MAX_CATEGORIES, "a column's categories repeat")
@@ -184,7 +183,7 @@ def _read_link(header: _Header, n_outputs: int, n_classes: int) -> Link:
         link = LogisticLink(header.threshold)
     if isinstance(link, OrdinalLink):
         expect(header.ordinal, "its link has no cutpoints")
-        link = header.ordinal or link
+        link = OrdinalLink(**header.ordinal) if header.ordinal else link
         expect(np.isfinite(link.cuts).all() and np.all(np.diff(link.cuts) > 0), "its cutpoints are not in order")
         expect(0 < link.scale < math.inf, "the scale of its cutpoints is not positive")
     expect(link.n_outputs in (None, n_outputs), "its link has other outputs")

@@ -27,6 +27,8 @@ def migrate(parsed: Any, body: memoryview, version: int) -> tuple[Json, memoryvi
         body = _from_format_1(header, body)
     if version <= 2:
         header.update(empty=[], terms=[], horizon=None, threshold=None, ordinal=None, profile=None)
+        for column in header["columns"]:
+            column.update(unseen=None, unit=None, offsets=None, width=0)
     _find_missing_ids(header["columns"])
     _mark_unknown(header["record"])
     return header, body

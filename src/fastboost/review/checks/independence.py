@@ -14,10 +14,11 @@ import numpy as np
 
 from fastboost._core.options import Options
 from fastboost._core.random import Purpose, key_for
+from fastboost._core.rows import rank_shares
 from fastboost._core.warn import warn
 from fastboost._kernels import sampling
 from fastboost.boosting.training_data import TrainingData
-from fastboost.boosting.trial import rank_shares, trial_fit
+from fastboost.boosting.trial import trial_fit
 from fastboost.data.matrix import is_sparse
 from fastboost.warnings import RelatedRowsWarning
 

@@ -9,12 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from fastboost._core.random import Purpose, key_for, uniforms
-from fastboost._core.rows import RowSample
+from fastboost._core.rows import RowSample, rank_shares
 from fastboost._core.warn import warn
 from fastboost._kernels import sampling
 from fastboost.boosting.evaluation import Validated
 from fastboost.boosting.training_data import TrainingData
-from fastboost.boosting.trial import rank_shares
 from fastboost.data.groups import find_serials
 from fastboost.data.target import Target
 from fastboost.warnings import LeakageWarning, MetricDirectionWarning, NoSkillWarning, RowNumberWarning
@@ -36,9 +35,7 @@ N_BLOCKS = 20  # The rows are dealt into blocks, whose gains give a standard err
 CLEAR_GAIN = 0.1  # A model that lowers the constant's loss by this share needs no test.
 MIN_Z_SCORE = 2.0
 
-Contestant = tuple[
-    Callable[[Target, np.ndarray], float], np.ndarray
-]  # It is a loss, and the raw scores to rate by that.
+Contestant = tuple[Callable[[Target, np.ndarray], float], np.ndarray]  # It is a loss, and raw scores to rate by it.
 
 
 def check_outcome(data: TrainingData, validated: Validated | None, gain_shares: np.ndarray) -> None:
@@ -148,9 +145,8 @@ def _find_leaks(data: TrainingData, columns: list[int], sample: RowSample) -> li
     leaks = []
     for index, column in zip(columns, table.T, strict=True):
         order = column[shuffle].argsort(kind="stable")
-        n_present = int(
-            np.count_nonzero(column == column)
-        )  # Missing values sort last, and may tell the target or hide it.
+        # Missing values sort last, and may tell the target or hide it.
+        n_present = int(np.count_nonzero(column == column))
         ends = {len(order), n_present if n_present > 0.8 * len(order) else len(order)}
         best = max(_explained(each[order[:end]], is_class=kind == "classes") for each in outcomes for end in ends)
         if best >= MIN_EXPLAINED[kind] and (
