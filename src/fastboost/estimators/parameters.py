@@ -138,9 +138,8 @@ def public_estimator(estimator: _Estimator) -> _Estimator:
     for name, method in inspect.getmembers(estimator, inspect.isfunction):
         is_ours = method.__module__.startswith("fastboost")
         if is_ours and (name == "__init__" or not name.startswith("_")) and not name.endswith("_request"):
-            own = _as_own(method, estimator.__name__)
-            own.__doc__ = _OPTIONS if name == "__init__" else (inspect.getdoc(method) or "").format_map(_ARGUMENTS)
-            setattr(estimator, name, own)
+            method.__doc__ = _OPTIONS if name == "__init__" else (inspect.getdoc(method) or "").format_map(_ARGUMENTS)
+            setattr(estimator, name, _as_own(method, estimator.__name__))
     summary, heading, examples = inspect.cleandoc(estimator.__doc__ or "").partition("Examples\n")
     estimator.__doc__ = f"{summary}{_OPTIONS}\n{_FITTED}\n{heading}{examples}"
     return estimator
