@@ -50,4 +50,4 @@ plugins:
             show_source: false
             show_bases: false
             inherited_members: [fit, predict, predict_raw, staged_predict, apply, describe, save]
-            filters: ["!^_", "!_request$", "!^(bind|n_outputs|link|baseline|gradients_at_baseline|penalty_unit|min_leaf_rows|hazard_curve|first_guess|fill|leaf_steps|mean|means|formulas|parameter|arguments|for_constant|has_unit_hessians|of)$"]
+            filters: ["!^_", "!_request$", "!^(bind|n_outputs|link|baseline|gradients_at_baseline|metric_factor|gradient_scales|output_means|penalty_unit|min_leaf_rows|hazard_curve|first_guess|fill|leaf_steps|mean|means|formulas|parameter|arguments|for_constant|has_unit_hessians|of)$"]

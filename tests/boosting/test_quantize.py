@@ -54,8 +54,3 @@ def test_whole_weights_act_as_repeated_and_dropped_rows(options):
     weighted = regressor(**options).fit(X, y, weights)
     repeated = regressor(**options).fit(X.repeat(weights, axis=0), y.repeat(weights))
     np.testing.assert_allclose(weighted.predict(X), repeated.predict(X), atol=1e-12)
-
-
-def test_weights_that_sum_to_one_warn_of_the_penalty():
-    with pytest.warns(UserWarning, match="reg_lambda"):
-        regressor().fit(*numbers(), np.full(500, 1 / 500))

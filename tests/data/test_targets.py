@@ -67,18 +67,16 @@ def test_rows_of_no_weight_are_in_no_pair():
 
 
 @pytest.mark.parametrize("loss", ["poisson", "tweedie"])
-def test_rates_in_small_units_are_learned_or_warned_of(loss):
+def test_rates_in_small_units_are_learned(loss):
     X = numbers()[0]
     y = np.exp(X[:, 0] / 2) * 1e-9
     assert fb.FastBoostRegressor(effort="fast", loss=loss).fit(X, y).score(X, y) > 0.95
-    with pytest.warns(UserWarning, match="Hessian.*reg_lambda"):
-        regressor(loss=loss).fit(X, y)
+    assert regressor(60, loss=loss).fit(X, y).score(X, y) > 0.95
 
 
-def test_light_weights_under_min_child_weight_are_warned_of():
+def test_light_weights_are_not_under_min_child_weight():
     X, y = numbers()
-    with pytest.warns(UserWarning, match="sample_weight.*min_child_weight"):
-        classifier(reg_lambda=0).fit(X, y > 0, np.full(500, 1e-6))
+    assert classifier(reg_lambda=0).fit(X, y > 0, np.full(500, 1e-6)).score(X, y > 0) > 0.9
 
 
 @pytest.mark.parametrize("place", range(12))

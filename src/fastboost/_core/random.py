@@ -27,6 +27,7 @@ class Purpose(IntEnum):
     SCREEN = 10
     SMOOTH = 11
     CUTPOINTS = 12
+    EFFECTS = 13
 
 
 def key_for(seed: int, *path: int) -> int:

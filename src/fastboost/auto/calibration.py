@@ -7,16 +7,46 @@ from dataclasses import replace
 import numpy as np
 
 from fastboost.auto.blend import Blend
-from fastboost.boosting.evaluation import EvaluationSets, HeldOutRows
+from fastboost.boosting.evaluation import EvaluationSets, HeldOutRows, z_score_of_gain
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
 from fastboost.fit.folds import ValidationPlan
 from fastboost.links import EXP
-from fastboost.losses import Gamma, Gaussian, Quantile, Tweedie
-from fastboost.losses.base import Loss
+from fastboost.losses import Gamma, Gaussian, Ordinal, Quantile, Tweedie
+from fastboost.losses.base import CompiledLoss, Loss
 from fastboost.losses.survival import SurvivalLoss
 
+CLEAR_GAIN = 0.06  # A blend that lowers the constant's loss by this share is kept whole.
+CHANCE_Z_SCORE, CLEAR_Z_SCORE = 1.0, 4.0  # Between these, a smaller gain keeps from none of the blend to all of it.
+MIN_KEPT_SHARE = 0.1  # Some is always kept, so that the model still puts rows in order.
 QUANTILE_PASSES = 3  # A shift changes which levels cross, and so what each predicts once they are sorted.
+
+
+def shrink_if_unproven(blend: Blend, data: TrainingData, sets: EvaluationSets) -> Blend:
+    """Return the blend drawn toward the best constant, if chance could explain its lead over that.
+
+    The best round of the best of several racers gains a little on any validation rows, even if the target is noise.
+    """
+    # A user's loss may have no value. Cutpoints and spreads are calibrated, and would undo the shrinking.
+    if not isinstance(loss := data.loss, CompiledLoss) or isinstance(loss, Ordinal | Gaussian):
+        return blend
+    target, baseline = sets.validation_target, loss.baseline(data.target)
+    constant = target.start_scores(baseline)
+
+    def gain(rows: np.ndarray) -> float:
+        part = target.take(rows)
+        return loss.mean(part, constant.take(rows, axis=1)) - loss.mean(part, blend.scores.take(rows, axis=1))
+
+    before, after = (loss.mean(target, each) for each in (constant, blend.scores))
+    if not (by_size := (before - after) / (CLEAR_GAIN * abs(before) or 1)) < 1:
+        return blend
+    by_chance = (z_score_of_gain(target, gain) - CHANCE_Z_SCORE) / (CLEAR_Z_SCORE - CHANCE_Z_SCORE)
+    if not (share := max(by_size, by_chance, MIN_KEPT_SHARE)) < 1:
+        return blend
+    members = [replace(member, weight=share * member.weight) for member in blend.members]
+    offset = target.start_scores(np.zeros(len(baseline)))
+    scaled = replace(blend, members=members, scores=offset + share * (blend.scores - offset))
+    return _shifted(scaled, (1 - share) * baseline, sets)
 
 
 def calibrate(blend: Blend, loss: Loss, sets: EvaluationSets) -> Blend:
@@ -76,8 +106,8 @@ def held_out_hazard_curve(
 
 
 def _shifted(blend: Blend, shift: np.ndarray, sets: EvaluationSets) -> Blend:
-    scores = blend.scores + shift[:, None]
-    return replace(blend, validation=replace(blend.validation, score=sets.score(scores)), scores=scores, shift=shift)
+    scores, total = blend.scores + shift[:, None], shift if blend.shift is None else blend.shift + shift
+    return replace(blend, validation=replace(blend.validation, score=sets.score(scores)), scores=scores, shift=total)
 
 
 def _shift(loss: Loss, target: Target, raw: np.ndarray) -> np.ndarray | None:

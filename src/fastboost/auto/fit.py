@@ -12,7 +12,7 @@ from fastboost.auto import presets
 from fastboost.auto.blend import Blend, Standing, choose_blend, rounded
 from fastboost.auto.borrowing import BorrowingFit
 from fastboost.auto.budget import HEAT_SHARE, MAX_BAG, RoundBudget, before_challengers, can_afford_oblique
-from fastboost.auto.calibration import calibrate, calibrate_refitted, held_out_hazard_curve
+from fastboost.auto.calibration import calibrate, calibrate_refitted, held_out_hazard_curve, shrink_if_unproven
 from fastboost.auto.challengers import Challengers, Kinds
 from fastboost.auto.features import FeatureChoice, choose_features, text_columns
 from fastboost.auto.folds import automatic_plan, effective_rows, sample_to_race_on
@@ -22,14 +22,14 @@ from fastboost.auto.race import Race
 from fastboost.auto.screening.noise import find_noise
 from fastboost.auto.update import keeps_calibration, options_for_update, shrink_update, starting_from
 from fastboost.boosting.evaluation import Validated
-from fastboost.boosting.training_data import TrainingData
+from fastboost.boosting.training_data import EvalSet, TrainingData
 from fastboost.features.base import Deriver
 from fastboost.features.statistics import Lookup
 from fastboost.features.text.scores import TextEffort
 from fastboost.fit.clock import Clock
 from fastboost.fit.features import TrainingFeatures, choose_text_effort, coordinate_derivers
 from fastboost.fit.folds import ValidationPlan
-from fastboost.fit.inputs import FitRequest, read_training_data
+from fastboost.fit.inputs import FitRequest, read_training_data, share_of_training_rows
 from fastboost.fit.learner import Learner, RefitPlan
 from fastboost.fit.refit import refit
 from fastboost.fit.steps import Trained, assemble, prepare_features, score_training_rows, standalone
@@ -47,6 +47,8 @@ def train_automatic(request: FitRequest) -> Trained:
     if request.earlier:
         request = replace(request, options=options_for_update(request.options, request.earlier, request.task))
     data, options = read_training_data(request), request.options
+    if data.eval_sets and _is_the_training_set(data.eval_sets[-1], data):
+        data = replace(data, eval_sets=[])  # Its score would only ever improve, so rows are held out instead.
     if data.earlier:
         data = starting_from(data.earlier, data, options)
     if (min_leaf := data.loss.min_leaf_rows(data.target)) > 1:
@@ -63,6 +65,12 @@ def train_automatic(request: FitRequest) -> Trained:
         )
     options = options.filled(n_estimators=FALLBACK_ROUNDS, min_child_weight=0)
     return BorrowingFit(replace(request, options=options), data).train()
+
+
+def _is_the_training_set(item: EvalSet, data: TrainingData) -> bool:
+    """Return whether `item` has the training rows. New rows may repeat those too, but not all and only those."""
+    has_as_many = item.target.rows.n_global_rows == data.target.rows.n_global_rows
+    return has_as_many and share_of_training_rows(item, data) == 1
 
 
 class AutomaticFit:
@@ -94,6 +102,8 @@ class AutomaticFit:
             plan, sets, calibrates = lineup.plan, lineup.sets, not keeps_calibration(data, lineup.sets)
             if data.is_update:
                 blend = shrink_update(blend, sets)
+            elif not plan.is_forecast:
+                blend = shrink_if_unproven(blend, data, sets)
             if calibrates:
                 blend = calibrate(blend, data.loss, sets)
             if plan.is_refitted and not blend.is_empty:

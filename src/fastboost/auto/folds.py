@@ -30,7 +30,7 @@ def automatic_plan(
     """
     target, n_rows = data.target, data.target.rows.n_global_rows
     if data.eval_sets:
-        return ValidationPlan.whole(target, "the last eval_set")
+        return ValidationPlan.of_eval_sets(data)
     if isinstance(options.cv, int | list):
         return plan_cv(data, options.cv, options.random_state)
     is_timed, is_large = data.time is not None, n_rows > MAX_RACE_ROWS

@@ -10,7 +10,7 @@ from fastboost._core.options import Options, Task
 from fastboost._core.warn import warn
 from fastboost.auto.blend import Blend
 from fastboost.boosting.evaluation import EvaluationSets
-from fastboost.boosting.training_data import EvalSet, TrainingData
+from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import EncodedRows, chunks, is_sparse
 from fastboost.data.target import Target
 from fastboost.features.base import with_derived
@@ -82,7 +82,7 @@ def starting_from(earlier: ModelData, data: TrainingData, options: Options) -> T
     if is_sparse(data.matrix) and np.isnan(schema.absent):
         raise ValueError("the imported model takes a sparse matrix's zeros for missing: update it with a dense X")
     scorer = TableScorer(earlier)
-    eval_sets = [EvalSet(each.encoded, _offset_by(scorer, each.encoded, each.target)) for each in data.eval_sets]
+    eval_sets = [replace(each, target=_offset_by(scorer, each.encoded, each.target)) for each in data.eval_sets]
     data = replace(data, target=_offset_by(scorer, data.encoded, data.target), eval_sets=eval_sets, is_update=True)
     if options.is_set("cv") or not _seems_in_time_order(data):
         return data
@@ -105,7 +105,7 @@ def _seems_in_time_order(data: TrainingData) -> bool:
     has_structure = data.time is not None or data.groups or data.eval_sets or target.queries
     if has_structure or layout.n_global_rows < MIN_ORDERED_ROWS:
         return False
-    gradients = data.loss.gradients_at_baseline(target)[0]
+    gradients = data.loss.gradients_at_baseline(target, with_hessians=False)[0]
     late = target.rows.last(MAX_ORDERED_ROWS)
     errors, y = late.of(gradients[0]), late.of(target.y[0])
     if np.all(y[1:] >= y[:-1]) or np.all(y[1:] <= y[:-1]):  # The rows are sorted by the target, which is no time.

@@ -131,10 +131,10 @@ class SampleReusingBooster(Booster):
     def _draw(self) -> _Sample:
         """Draw this round's row sample."""
         params, scores = self.params, self.scores()
-        gradients, hessians = np.empty((2, *scores.shape))
+        gradients, hessians = np.empty(scores.shape), np.zeros(scores.shape)
         is_curved = params.update == "newton" and not self.loss.has_unit_hessians(self.target)
         if params.sampling != "uniform":
-            self.loss.fill(self.target, scores, gradients, hessians)
+            self.loss.fill(self.target, scores, gradients, hessians if is_curved else None)
         if params.sampling != "uniform" and len(scores) > 1:  # One sample serves all outputs.
             gradients[0], hessians[0] = np.abs(gradients).sum(axis=0), hessians.sum(axis=0)
         pair = GradientPair(gradients[0], hessians[0] if is_curved else None, self.target.rows)

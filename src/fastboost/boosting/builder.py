@@ -106,7 +106,7 @@ class TreeBuilder:
             rows,
             self.copies,
             loss.formulas(target),
-            n_outputs,
+            loss.gradient_scales(target) if self.has_vectors else np.ones(n_outputs),
             uses_hessians,
             TREE_LOOPS,
         )

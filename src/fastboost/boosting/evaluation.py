@@ -1,5 +1,6 @@
 """The rows that a fit is evaluated on, their running scores, and one learner's history of metrics on them."""
 
+import contextlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,26 @@ from fastboost.metrics.metric import Metric
 from fastboost.model.forest import Forest
 from fastboost.model.predictor import Predictor, run_walker, walker_of
 from fastboost.model.record import History
+
+N_BLOCKS = 20  # Rows are dealt into so many blocks, whose gains give a standard error for any loss.
+
+
+def z_score_of_gain(target: Target, gain: Callable[[np.ndarray], float]) -> float:
+    """Return by how many standard errors a gain exceeds 0. `gain` gives it for the rows of `target` at some indices.
+
+    The result is infinite if the rows are too few to tell.
+    """
+    units = target.query_rows.layout.numbers[target.queries.of_row] if target.queries else target.rows.layout.numbers
+    gains = []
+    for block in range(N_BLOCKS):
+        if target.rows.count_where(is_own := (units % N_BLOCKS == block) & target.rows.has_weight):
+            with contextlib.suppress(ValueError, ZeroDivisionError):  # A block may have no event, or no pair.
+                gains.append(gain(np.flatnonzero(is_own)))
+    if len(gains) < 5:
+        return math.inf
+    mean = math.fsum(gains) / len(gains)
+    error = math.sqrt(math.fsum((each - mean) * (each - mean) for each in gains) / (len(gains) - 1) / len(gains))
+    return mean / error if error else math.copysign(math.inf, mean)
 
 
 class HeldOutRows:

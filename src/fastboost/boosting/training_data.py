@@ -28,6 +28,7 @@ class EvalSet:
 
     encoded: EncodedRows  # These are in memory, even if the training rows are streamed.
     target: Target
+    number: int  # It has this place in the user's list.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +43,14 @@ class TrainingData:
     loss: Loss  # It is already bound to the target.
     metrics: list[Metric]  # The first decides early stopping.
     constraints: Constraints
-    eval_sets: list[EvalSet]
+    eval_sets: list[EvalSet]  # The last one validates.
     groups: Groups | None = None
     time: np.ndarray | None = None  # (rows,)
     class_weights: np.ndarray | None = None  # The target's weights have been multiplied by these.
     threshold: float | None = None  # With two classes, it is the option's, or the earlier model's, or else 0.5.
     tuning: Tuning = Tuning()
     earlier: ModelData | None = None  # The fit goes on from this model, whose schema and classes it shares.
+    is_first_order: bool = False  # The option `update` is "gradient", so no Hessian is used.
     is_update: bool = False  # The scores of `earlier` are in the targets' offsets, and the new model is added to it.
     ignored: tuple[int, ...] = ()  # These are the columns of the option `ignored_features`.
     has_offset: bool = False  # The user gave an offset.

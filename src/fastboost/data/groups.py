@@ -81,16 +81,22 @@ def find_copies(encoded: EncodedRows, target: Target, schema: Schema, ignored: S
     """Group each row with its duplicates, or return None if those are few. The columns `ignored` may differ."""
     matrix, rows = encoded.matrix, target.rows
     text_columns = [index for index in encoded.strings if schema[index].reading == "text" and index not in ignored]
-    hashes = np.concatenate([_hash_rows(chunk, rows.n_threads) for _, chunk in chunks(matrix)])
+    hashes = hash_rows(matrix, ignored, rows.n_threads)
     texts = [_hash_strings(encoded.strings[index], index) for index in text_columns]
     hashes, are_long = sum((each for each, _ in texts), hashes), [is_long for _, is_long in texts]
-    _subtract_columns(hashes, matrix, ignored)
     if copies := _copies_by_hash(hashes, are_long, matrix, target, schema, ignored):
         return copies
     if not (serials := [index for index in find_serials(matrix, rows, schema) if index not in ignored]):
         return None
     _subtract_columns(hashes, matrix, serials)
     return _copies_by_hash(hashes, are_long, matrix, target, schema, [*ignored, *serials])
+
+
+def hash_rows(matrix: AnyMatrix, ignored: Sequence[int], n_threads: int) -> np.ndarray:
+    """Return a hash of each row's values, but for those in the columns `ignored`."""
+    hashes = np.concatenate([_hash_rows(chunk, n_threads) for _, chunk in chunks(matrix)])
+    _subtract_columns(hashes, matrix, ignored)
+    return hashes
 
 
 def _subtract_columns(hashes: np.ndarray, matrix: AnyMatrix, columns: Sequence[int]) -> None:

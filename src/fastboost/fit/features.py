@@ -114,7 +114,7 @@ def target_signal(data: TrainingData, training: Target, seed: int) -> TargetSign
     """
     rows = training.rows
     if training.queries is None:
-        gradients, hessians = data.loss.gradients_at_baseline(training)
+        gradients, hessians = data.loss.gradients_at_baseline(training, with_hessians=not data.is_first_order)
     else:  # Pairs have no gradients until the rows have an order.
         gradients, hessians = rows.mean(training.y[0]) - training.y, np.ones_like(training.y)
     chosen = np.arange(min(len(gradients), MAX_SIGNAL_OUTPUTS))

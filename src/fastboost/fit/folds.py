@@ -3,7 +3,8 @@
 Folds are cut by time if it is given, else by whole groups or duplicates, and else at random; or they come from `cv`.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -18,6 +19,8 @@ from fastboost.boosting.evaluation import EvaluationSets, HeldOutRows
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.groups import Groups
 from fastboost.data.target import Target
+from fastboost.losses import Tweedie
+from fastboost.losses.base import CompiledLoss
 from fastboost.losses.classification import LogLoss
 from fastboost.warnings import ValidationWarning
 
@@ -63,13 +66,21 @@ class ValidationPlan:
             [Fold(target, np.empty(0, np.intp))], method, is_whole=True, scores_training_rows=scores_training_rows
         )
 
+    @classmethod
+    def of_eval_sets(cls, data: TrainingData) -> "ValidationPlan":
+        """Return the plan that trains on every row, and validates on the user's `eval_set`."""
+        number = data.eval_sets[-1].number
+        return cls.whole(
+            data.target, "the last eval_set" if number == len(data.eval_sets) - 1 else f"eval_set[{number}]"
+        )
+
     def evaluation_sets(self, data: TrainingData) -> EvaluationSets:
         """Return the sets of the user's `eval_set`; or else one set of the rows that the folds hold out.
 
         With neither, the one set is the training rows if `scores_training_rows`, and otherwise there is no set.
         """
         if data.eval_sets:
-            targets = {f"eval_{index}": each.target for index, each in enumerate(data.eval_sets)}
+            targets = {f"eval_{each.number}": each.target for each in data.eval_sets}
             sets = EvaluationSets(targets, data.metrics)
         elif not self.is_whole:
             held_out = HeldOutRows(data.target, [fold.held_out for fold in self.folds])
@@ -78,7 +89,17 @@ class ValidationPlan:
             return EvaluationSets({"train": data.target} if self.scores_training_rows else {}, data.metrics)
         if data.tuning.stops_on_loss:
             return replace(sets, criterion=partial(LogLoss().mean, sets.validation_target))
+        loss, has_targets = data.loss, len(data.target.y) > 1 and data.metrics[0].name == data.loss.metric
+        if has_targets and isinstance(loss, CompiledLoss) and (loss.constant_hessian or isinstance(loss, Tweedie)):
+            return replace(sets, criterion=_relative_loss(loss, sets.validation_target))
         return sets
+
+
+def _relative_loss(loss: CompiledLoss, target: Target) -> Callable[[np.ndarray], float]:
+    """Return the function that averages each target's loss over a constant's, so that none rules by its unit."""
+    constant = np.concatenate(loss.output_means(target, target.start_scores(loss.baseline(target))[None]))
+    factors = np.divide(1 / len(constant), constant, out=np.zeros(len(constant)), where=constant > 0)
+    return lambda raw: math.fsum(factors * np.concatenate(loss.output_means(target, np.ascontiguousarray(raw)[None])))
 
 
 def _can_stand_for(training: Target, whole: Target) -> bool:

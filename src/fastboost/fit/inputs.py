@@ -12,6 +12,7 @@ import numpy as np
 from fastboost._core import limits
 from fastboost._core.lazy import is_lazy
 from fastboost._core.options import Options, Task
+from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import ALONE
 from fastboost._core.threads import count_threads
 from fastboost.boosting.constraints import Constraints
@@ -20,8 +21,8 @@ from fastboost.data.arguments import check_target_order
 from fastboost.data.bins import Binned
 from fastboost.data.dataset import Dataset, unpack
 from fastboost.data.examples import Declarations, Examples, read_examples
-from fastboost.data.groups import Groups
-from fastboost.data.matrix import StreamedMatrix, chunks, column_of, in_memory, spooled
+from fastboost.data.groups import Groups, hash_rows
+from fastboost.data.matrix import EncodedRows, StreamedMatrix, chunks, column_of, in_memory, spooled
 from fastboost.data.read.columns import as_labels
 from fastboost.data.read.tables import FIELDS, ROW_ARGUMENTS, Batch, Batches, blaming
 from fastboost.data.schema.schema import Schema, categories_as_table, find_additions, find_columns
@@ -37,6 +38,9 @@ from fastboost.losses.names import find_loss
 from fastboost.metrics.metric import find_metrics, read_tuning
 from fastboost.model.extension import with_categories
 from fastboost.model.model_data import ModelData
+
+COMPARED_ROWS = 1000  # So many rows of an eval set are looked for among the training rows.
+MIN_TRAINED_SHARE = 0.99  # If this share of them is found, the set consists of training rows.
 
 
 @dataclass(frozen=True)
@@ -172,16 +176,16 @@ def read_training_data(request: FitRequest) -> TrainingData:
         threshold=link.threshold,
         tuning=read_tuning(options.threshold, metrics[0], link, is_automatic=not options.is_set("n_estimators")),
         earlier=earlier,
+        is_first_order=options.update == "gradient",
         ignored=_read_ignored(options, examples.schema),
         has_offset=target.offset is not None,
         has_entry=examples.values.entry is not None,
         targets=examples.targets or tuple(earlier.record.targets if earlier else ()),
     )
     eval_sets = [
-        _read_eval_set(source, f"eval_set[{index}]", task, examples, data)
-        for index, source in enumerate(request.sources[1:])
+        _read_eval_set(source, index, task, examples, data) for index, source in enumerate(request.sources[1:])
     ]
-    data = replace(data, eval_sets=eval_sets)
+    data = replace(data, eval_sets=_validating_last(eval_sets, data) if len(eval_sets) > 1 else eval_sets)
     return with_pilot_cutpoints(data, options) if isinstance(loss, Ordinal) and not earlier else data
 
 
@@ -298,9 +302,10 @@ def _check_declared(schema: Schema, options: Options) -> None:
 
 
 def _read_eval_set(
-    source: Batches | Dataset, title: str, task: Task, training: Examples, data: TrainingData
+    source: Batches | Dataset, number: int, task: Task, training: Examples, data: TrainingData
 ) -> EvalSet:
-    """Read one evaluation set as `training` was read into `data`. `title` names the set in error messages."""
+    """Read the item `number` of `eval_set` as `training` was read into `data`."""
+    title = f"eval_set[{number}]"
     n_threads, n_columns = data.target.rows.n_threads, len(data.target.y)
     with blaming(title):
         examples, _ = _read(source, None, training.schema, n_threads)
@@ -316,4 +321,21 @@ def _read_eval_set(
     return EvalSet(
         replace(examples.encoded, matrix=in_memory(examples.encoded.matrix)),
         with_class_weights(_with_checked_offset(target, data.loss), data.class_weights),
+        number,
     )
+
+
+def _validating_last(eval_sets: list[EvalSet], data: TrainingData) -> list[EvalSet]:
+    """Return `eval_sets` with those that consist of training rows first, so that they are watched and do not decide."""
+    return sorted(eval_sets, key=lambda each: share_of_training_rows(each, data) < MIN_TRAINED_SHARE)
+
+
+def share_of_training_rows(item: EvalSet, data: TrainingData) -> float:
+    """Estimate the share of the rows of `item` that the fit trains on, with the same columns and target."""
+
+    def hashes(encoded: EncodedRows, target: Target) -> np.ndarray:
+        return hash_rows(encoded.matrix, data.ignored, target.rows.n_threads) + 3 * hash_rows(target.y.T, (), 1)
+
+    wanted = item.target.rows.sample(COMPARED_ROWS, key_for(0, Purpose.COPIES)).of(hashes(item.encoded, item.target))
+    is_trained = np.isin(wanted, hashes(data.encoded, data.target)[data.target.rows.has_weight])
+    return float(np.mean(data.target.rows.comm.sum(1 * is_trained) > 0))

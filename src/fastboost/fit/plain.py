@@ -23,6 +23,8 @@ from fastboost.fit.trees import BinnedFolds, TreeConfig, TreeLearner
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import MemberRecord, ValidationResult
 
+MIN_ROW_HESSIAN = 0.1  # If a row's weighted Hessian averages less, the default penalties shrink with it.
+
 
 def train_plain(request: FitRequest) -> Trained:
     """Read the data, and train on it."""
@@ -37,12 +39,13 @@ class PlainFit:
     def __init__(self, request: FitRequest, data: TrainingData) -> None:
         self.request, self.data, self.clock = request, data, request.clock_for(data)
         self.options = request.options.filled(min_samples_leaf=data.loss.min_leaf_rows(data.target))
-        self.params, self.plan = self.options.resolved(), _plan_folds(data, self.options)
+        self.plan = _plan_folds(data, self.options)
+        self.params = _with_fitting_penalties(self.options, data).resolved()
 
     def train(self) -> Trained:
         """Grow the trees on the folds and, if the plan says so, again on all rows."""
         data, plan = self.data, self.plan
-        features = prepare_features(data, plan, self.clock, self.choose_derivers, self.params)
+        features = prepare_features(data, plan, self.clock, self.choose_derivers)
         config = TreeConfig(self.params, tuple(self.hidden_features(features)), self.options.plain().derive_features)
         with Supervisor(self.options, self.clock, 1, self.request.check_cancelled) as supervisor:
             folds, sets = BinnedFolds.of(features, plan, config), plan.evaluation_sets(data)
@@ -134,7 +137,7 @@ def _plan_folds(data: TrainingData, options: Options) -> ValidationPlan:
     if isinstance(options.cv, int | list):
         return plan_cv(data, options.cv, options.random_state)
     if data.eval_sets:
-        return ValidationPlan.whole(data.target, "the last eval_set")
+        return ValidationPlan.of_eval_sets(data)
     if not options.resolved().early_stopping_rounds:
         return ValidationPlan.whole(data.target, scores_training_rows=options.eval_metric is not None)
     share = value_or(options.validation_fraction, DECLARED["validation_fraction"].plain)
@@ -145,6 +148,20 @@ def _plan_folds(data: TrainingData, options: Options) -> ValidationPlan:
             "none to evaluate on or none to train on: change it, or pass an eval_set"
         )
     return replace(plan, is_refitted=data.time is not None)
+
+
+def _with_fitting_penalties(options: Options, data: TrainingData) -> Options:
+    """Return `options` with the penalties that the user left unset scaled down, if the rows' Hessians are tiny.
+
+    The fixed defaults assume about 1 for a row, and would swamp weights that sum to 1, or a rate per second.
+    """
+    loss, target, rows, defaults = data.loss, data.target, data.target.rows, Options().plain()
+    size = 1.0 if rows.repeats else rows.total_weight / rows.count_where(rows.has_weight)
+    if not (data.is_first_order or loss.constant_hessian or loss.has_fading_hessians):
+        size *= loss.penalty_unit(target, loss.gradients_at_baseline(target)[1])
+    if size >= MIN_ROW_HESSIAN:
+        return options
+    return options.filled(**{name: size * getattr(defaults, name) for name in ("reg_lambda", "min_child_weight")})
 
 
 def _validated(evaluation: Evaluation) -> Validated:

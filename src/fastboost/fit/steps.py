@@ -9,13 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from fastboost._core.options import BoosterParams, Options
+from fastboost._core.options import Options
+from fastboost._core.random import Purpose, key_for
 from fastboost._core.threads import run_jobs
 from fastboost._core.warn import recording_warnings
 from fastboost.boosting.evaluation import HeldOutRows, Validated
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import chunks, column_of
-from fastboost.features.base import Deriver
+from fastboost.explain.attribution import Explainer
+from fastboost.features.base import Deriver, with_derived
+from fastboost.features.directions import Directions
 from fastboost.fit.clock import Clock
 from fastboost.fit.decisions import with_tuned_link
 from fastboost.fit.features import TrainingFeatures
@@ -34,6 +37,9 @@ from fastboost.model.watch import Horizon
 from fastboost.review.checks.independence import check_independence
 from fastboost.review.checks.inputs import check_inputs
 from fastboost.review.checks.outcome import check_outcome
+
+EXPLAINED_ROWS = 128  # The importances of a blend come from the SHAP values of so many rows.
+EXPLAINED_VALUES = 2_000_000  # A wide model gets fewer rows, so that it has about so many values.
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +80,6 @@ def prepare_features(
     plan: ValidationPlan,
     clock: Clock,
     choose_derivers: Callable[[], Sequence[Deriver]],
-    fixed_params: BoosterParams | None = None,
 ) -> TrainingFeatures:
     """Derive the features. Meanwhile, warn if the options do not suit the data, or validation will mislead."""
     if data.tuning.is_asked and plan.is_whole and not data.eval_sets:
@@ -84,7 +89,7 @@ def prepare_features(
         )
 
     def check() -> None:
-        check_inputs(data, plan.folds[0].training, fixed_params)
+        check_inputs(data, plan.folds[0].training, None)
         if plan.is_random and not clock.screening_deadline().has_passed():
             check_independence(data)
 
@@ -138,10 +143,27 @@ def _finish(trained: Trained, options: Options) -> ModelData:
     model = standalone(model, data)
     if validated:
         model = with_tuned_link(model, data, validated, options)
+    if model.terms or len(model.record.members) > 1 or any(isinstance(each, Directions) for each in model.derived):
+        model = replace(model, record=replace(model.record, effects=_measure_effects(model, data)))
     gain_shares = model.gain_shares()
     check_outcome(data, validated, gain_shares)
     profile = profile_of(data.matrix, data.schema, data.target.rows, data.time, gain_shares)
     return replace(model, profile=joint_profile(profile, data.earlier.profile if data.earlier else None))
+
+
+def _measure_effects(model: ModelData, data: TrainingData) -> list[tuple[int, float]]:
+    """Return each column's share of the variance of the SHAP values, in a sample of the rows, if it has any.
+
+    Gains would leave out the members that are not trees, and credit a column for merely moving with a cause.
+    """
+    rows, n_values = data.target.rows, data.schema.n_columns * len(model.forest.baseline)
+    sample = rows.sample(min(EXPLAINED_ROWS, 8 + EXPLAINED_VALUES // n_values), key_for(0, Purpose.EFFECTS))
+    features = with_derived(data.encoded.take(sample.chosen), model.derived)
+    values = sample.join(Explainer(model).columns(features, rows.n_threads))
+    values /= np.abs(values).max(axis=(0, 1)).clip(1e-300)
+    variances = values.var(axis=0)
+    shares = np.mean(variances / variances.sum(axis=0).clip(1e-300), axis=1)  # No output rules by its unit.
+    return [(index, round(float(shares[index]), 6)) for index in np.flatnonzero(shares >= 1e-6).tolist()]
 
 
 def _find_horizon(data: TrainingData, plan: ValidationPlan, column: int) -> Horizon | None:

@@ -39,6 +39,8 @@ class Loss:
     task: ClassVar[Task | None] = None
     # The name of the default `eval_metric`. "loss" stands for this loss's own `mean`.
     metric: ClassVar[str] = "loss"
+    # As a metric of its own name, the loss is multiplied by this, so that it equals scikit-learn's.
+    metric_factor: ClassVar[int] = 1
     # True if every row's Hessian is taken to be 1. Tree growth then neither computes nor stores Hessians.
     constant_hessian: ClassVar[bool] = False
     # True if Hessians tend to 0 as the fit improves, as in classification and ranking, and do not depend on the units
@@ -141,6 +143,13 @@ class Loss:
         nonzero_share = target.rows.mean(1.0 * (target.y[0] != 0))
         return min(target.rows.mean(hessians[0]) / nonzero_share, 1.0) if nonzero_share else 1.0
 
+    def gradient_scales(self, target: Target) -> np.ndarray:
+        """Return a factor for each output's gradients, by which targets in different units weigh alike in one tree."""
+        if len(target.y) == 1 or not self.constant_hessian:
+            return np.ones(self.n_outputs(target))
+        sizes = target.means(np.abs(self.gradients_at_baseline(target)[0]))
+        return np.divide(math.fsum(sizes) / len(sizes), sizes, out=np.ones(len(sizes)), where=sizes > 0)
+
     def min_leaf_rows(self, target: Target) -> int:
         """Return the fewest rows from which a leaf's value can be trusted: the default of `min_samples_leaf`."""
         return 1
@@ -164,23 +173,26 @@ class Loss:
         gradients is zero.
         """
         baseline = self.first_guess(target)
-        buffers = np.empty((2, len(baseline), target.rows.count))
+        gradients = np.empty((len(baseline), target.rows.count))
         for output in range(len(baseline)):
 
             def slope(score: float, output: int = output) -> float:
                 trial = np.where(np.arange(len(baseline)) == output, score, baseline)
-                self.fill(target, target.start_scores(trial), buffers[0], buffers[1])
-                return target.rows.total(buffers[0, output])
+                self.fill(target, target.start_scores(trial), gradients, None)
+                return target.rows.total(gradients[output])
 
             with np.errstate(all="ignore"):
                 baseline[output] = _root_near(slope, baseline[output])
         return baseline
 
-    def gradients_at_baseline(self, target: Target) -> tuple[np.ndarray, np.ndarray]:
-        """Return the unweighted gradients and Hessians at the baseline plus the offset: those of the first round."""
+    def gradients_at_baseline(self, target: Target, *, with_hessians: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """Return the unweighted gradients and Hessians at the baseline plus the offset: those of the first round.
+
+        Without `with_hessians` they are all 1, as for first-order steps, and the loss's own may be anything.
+        """
         raw = target.start_scores(self.baseline(target))
-        gradients, hessians = np.empty_like(raw), np.empty_like(raw)
-        self.fill(target, raw, gradients, hessians)
+        gradients, hessians = np.empty_like(raw), np.ones_like(raw)
+        self.fill(target, raw, gradients, hessians if with_hessians else None)
         return gradients, hessians
 
     def first_guess(self, target: Target) -> np.ndarray:
@@ -254,15 +266,20 @@ class CompiledLoss(Loss):
 
     def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
         """Return the weighted mean loss of each set of raw scores in `stack`, (sets, outputs, rows)."""
+        by_output = self.output_means(target, stack)
+        if len(by_output) < 2:
+            return by_output[0] if by_output else np.zeros(len(stack))
+        return np.array(list(map(math.fsum, zip(*by_output, strict=True)))) / len(by_output)
+
+    def output_means(self, target: Target, stack: np.ndarray) -> list[np.ndarray]:
+        """Do as `means` for each output by itself, leaving out those with no known target."""
         by_output = []
         for output in range(self.n_outputs(target)):
             rows, y = target.rows_of(output), target.y[output % len(target.y)]
             if target.known is None or rows.total_weight:
                 losses = kernels.losses(self.formula, self.parameter(output), y, stack[:, output], rows.n_threads)
                 by_output.append(rows.means(losses))
-        if len(by_output) < 2:
-            return by_output[0] if by_output else np.zeros(len(stack))
-        return np.array(list(map(math.fsum, zip(*by_output, strict=True)))) / len(by_output)
+        return by_output
 
 
 def require(target: Target, holds: np.ndarray, loss: str, domain: str) -> None:

@@ -59,15 +59,16 @@ class Ranking:
     def ideal(self, depth: int) -> np.ndarray:
         """Return each query's ideal DCG over the top `depth` ranks."""
         if depth not in self._ideals:
-            self._ideals[depth] = ranking.dcg(self._ideal_order, self.starts, self.gains, self.discounts[:depth])
+            untied = np.arange(len(self.gains), dtype=np.float64)
+            self._ideals[depth] = ranking.dcg(
+                self._ideal_order, self.starts, untied, self.gains, self.discounts[:depth]
+            )
         return self._ideals[depth]
 
     def ndcg(self, scores: np.ndarray, depth: int) -> np.ndarray:
         """Return each query's NDCG over the top `depth` ranks by `scores`; 1 for a query with no relevant row."""
-        found, ideal = (
-            ranking.dcg(self.sort(scores), self.starts, self.gains, self.discounts[:depth]),
-            self.ideal(depth),
-        )
+        found = ranking.dcg(self.sort(scores), self.starts, scores, self.gains, self.discounts[:depth])
+        ideal = self.ideal(depth)
         return np.divide(found, ideal, out=np.ones_like(found), where=ideal > 0)
 
 

@@ -22,6 +22,7 @@ class SquaredError(CompiledLoss):
 
     name = "squared_error"
     metric = "rmse"
+    metric_factor = 2
     formula = kernels.Formula.SQUARED
     constant_hessian = True
 
@@ -35,6 +36,7 @@ class SquaredError(CompiledLoss):
 class _LogLink(CompiledLoss):
     """Base of the losses for a non-negative target, whose raw score is the log of the predicted mean."""
 
+    metric_factor = 2
     max_step = 2.0  # The Newton step is about y / mean, which is huge in a leaf whose predicted mean is far too low.
 
     def bind(self, target: Target) -> Loss:

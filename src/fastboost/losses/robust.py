@@ -50,6 +50,7 @@ class AbsoluteError(_LineSearched):
 
     name = "absolute_error"
     metric = "mae"
+    metric_factor = 2
     formula = kernels.Formula.PINBALL
 
     def parameter(self, output: int) -> float:

@@ -184,7 +184,7 @@ def _named(name: str, task: Task, loss: Loss, link: Link) -> Metric:
         raise ValueError(
             f"eval_metric here must be {', '.join(map(repr, known))}, a scorer or a callable; got {name!r}"
         )
-    factor = 2 if link == links.EXP and name != "loss" else 1  # These losses are half of scikit-learn's deviances.
+    factor = 1 if name == "loss" else losses[name].metric_factor
     return Metric(
         name,
         lambda target, raw: factor * losses[name].mean(target, raw),

@@ -65,6 +65,7 @@ class ModelData:
         """Return each input column's total split gain, or with `kind="count"` its number of splits, as (columns,).
 
         The splits on a derived feature are credited to its input columns, in the shares that `Derived.sources` gives.
+        If the record has the columns' `effects`, the total gain is divided by those, so that every member counts.
         """
         amounts, n_columns = np.zeros(self.n_features), self.schema.n_columns
         for forest in self.forests:
@@ -75,6 +76,9 @@ class ModelData:
         for each, indices in self.layout.groups:
             for amount, (columns, shares) in zip(amounts[indices], each.sources(), strict=True):
                 totals[list(columns)] += amount * np.array(shares)
+        if kind == "gain" and self.record.effects:
+            columns, shares = zip(*self.record.effects, strict=True)
+            return np.bincount(columns, shares, n_columns) * (totals.sum() or 1)
         return totals
 
     def gain_shares(self) -> np.ndarray:

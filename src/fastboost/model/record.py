@@ -60,6 +60,8 @@ class TrainingRecord:
     sequences: list[dict[str, Setting]] = field(default_factory=list)  # The settings of each member that is trees.
     members: list[MemberRecord] = field(default_factory=list)
     noise: list[str] = field(default_factory=list)  # The columns that were taken for noise.
+    # If trees' gains would not tell the columns' importance, these are (column, share) for those that have any.
+    effects: list[tuple[int, float]] = field(default_factory=list)
     telling_words: dict[str, list[str]] = field(default_factory=dict)  # Each text column's most predictive words.
     history: History = field(default_factory=dict)  # A blend has the history of its heaviest member of trees.
     validation: ValidationResult | None = None

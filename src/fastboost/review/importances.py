@@ -29,9 +29,9 @@ def importances(
 ) -> np.ndarray:
     """Measure how much a model relies on each input column.
 
-    "gain" and "count" describe the trees alone. Splits on a derived feature are credited to the columns that it is
-    derived from: equally or, for a linear projection, by their squared weights. "permutation" measures the whole
-    model on new rows, of which it samples up to 10,000.
+    "gain" and "count" credit the splits on a derived feature to its columns. In a model with several members, a trend
+    or linear projections, the total gain is divided by the variance of each column's SHAP values instead, so that every
+    member counts. "permutation" measures the whole model on new rows, of which it samples up to 10,000.
 
     Parameters
     ----------

@@ -21,7 +21,7 @@ class RoundLoop:
         rows: Any,
         copies: ndarray | None,
         formulas: Sequence[tuple[int, float, ndarray, int]] | None,
-        n_outputs: int,
+        gradient_scales: ndarray,
         has_hessians: bool,
         loops: Any,
     ) -> None: ...

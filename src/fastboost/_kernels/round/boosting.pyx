@@ -112,7 +112,8 @@ cdef class RoundLoop:
     cdef RowGradients weighted  # the rows' weights before sampling
     cdef const int64_t[::1] bounds, firsts  # These are the local bounds and first global rows of each partition.
     cdef double* scores
-    cdef double* direction  # (outputs,): the random projection for vector leaves
+    cdef double* direction  # (2, outputs). Vector leaves project the gradients, and the Hessians, on these.
+    cdef const double[::1] gradient_scales  # (outputs,). They bring the outputs to one unit in that projection.
     cdef double* node_scratch  # (4, nodes): two rows for `fit_values`, the leaf values, and vector leaves' covers
     cdef double* squares  # (rows,): the squared gradients, for `row_variance`
 
@@ -122,7 +123,9 @@ cdef class RoundLoop:
     cdef int32_t* leaves
 
     def __init__(self, Grower grower, Quantizer quantizer, RoundRules rules, rows, copies, formulas,
-                 Py_ssize_t n_outputs, bint has_hessians, loops):
+                 const double[::1] gradient_scales, bint has_hessians, loops):
+        cdef Py_ssize_t n_outputs = gradient_scales.shape[0]
+        self.gradient_scales = gradient_scales
         self.grower, self.quantizer, self.rules, self.n_threads = grower, quantizer, rules, rows.n_threads
         self.gradient_loops = <const GradientLoops*>PyCapsule_GetPointer(loops.gradients, b"GradientLoops")
         self.sampling_loops = <const SamplingLoops*>PyCapsule_GetPointer(loops.sampling, b"SamplingLoops")
@@ -137,7 +140,7 @@ cdef class RoundLoop:
         self.leaf_of_row = np.empty(self.n_rows, np.int32)
         self.projection, self.sample = <double*>address_of(self.projected), <double*>address_of(self.sample_weights)
         self.leaves = <int32_t*>address_of(self.leaf_of_row)
-        self.direction = <double*>allocate(self.buffers, n_outputs, 8)
+        self.direction = <double*>allocate(self.buffers, 2 * n_outputs, 8)
         self.squares = <double*>allocate(self.buffers, self.n_rows if rules.has_many_levels else 0, 8)
         self.node_scratch = <double*>allocate(self.buffers, 2 * grower.leaf_limit, 4 * 8)
         self.everything = GradientJob(0, 0, NULL, NULL, <double*>address_of(self.gradients), NULL, n_outputs,
@@ -329,7 +332,8 @@ cdef class RoundLoop:
             self.direction[output] = 2 * uniform(mix(key, 4), output) - 1 + self.rules.shared_direction
             length += self.direction[output] * self.direction[output]
         for output in range(self.n_outputs):
-            self.direction[output] /= sqrt(length)
+            self.direction[self.n_outputs + output] = self.direction[output] / sqrt(length)
+            self.direction[output] = self.direction[self.n_outputs + output] * self.gradient_scales[output]
         self.gradient_loops.project(&self.everything, self.direction, self.projection, self.projection + self.n_rows,
                                     self.n_threads)
         rows.g.values, rows.h.values = self.projection, self.projection + self.n_rows if self.everything.h else NULL

@@ -48,7 +48,7 @@ ctypedef struct GradientPair:
 
 ctypedef struct ProjectJob:
     const GradientJob* source
-    const double* direction  # (outputs,)
+    const double* direction  # (2, outputs)
     double* g
     double* h
 
@@ -415,7 +415,7 @@ cdef void project_block(void* shared, Py_ssize_t start, Py_ssize_t count, int th
         for i in range(count):
             g[i] += share * values[i]
         if job.source.h:
-            values = job.source.h + k * job.source.n_rows + start
+            share, values = job.direction[job.source.n_outputs + k], job.source.h + k * job.source.n_rows + start
             for i in range(count):
                 h[i] += share * share * values[i]
     for i in range(count):
@@ -424,8 +424,8 @@ cdef void project_block(void* shared, Py_ssize_t start, Py_ssize_t count, int th
 
 cdef void project(const GradientJob* source, const double* direction, double* g, double* h,
                   int n_threads) noexcept nogil:
-    # Writes each row's first and second derivative along `direction`, (outputs,), to `g` and `h`, (rows,) each. The
-    # Hessian is taken to be diagonal.
+    # Writes each row's first and second derivative to `g` and `h`, (rows,) each. `direction` is (2, outputs): one
+    # for the gradients, and one for the Hessian, which is taken to be diagonal.
     cdef ProjectJob job = ProjectJob(source, direction, g, h)
     run_blocks(project_block, &job, source.n_rows, BLOCK, threads_for(n_threads, source.n_rows * source.n_outputs))
 

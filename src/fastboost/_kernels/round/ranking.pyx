@@ -174,17 +174,27 @@ def fill_pair_gradients(order, starts, const double[::1] gains, const double[::1
                 threads_for(n_threads, 50 * raw.shape[0]))
 
 
-def dcg(const int64_t[::1] order, const int64_t[::1] starts, const double[::1] gains, const double[::1] discounts):
-    """Return each query's discounted cumulative gain over its first len(discounts) rows in `order`.
+def dcg(const int64_t[::1] order, const int64_t[::1] starts, const double[::1] raw, const double[::1] gains,
+        const double[::1] discounts):
+    """Return each query's discounted cumulative gain over its first len(discounts) ranks, averaged over ties.
 
-    The rows of query q are order[starts[q]:starts[q + 1]]. `gains` is indexed by row, and `discounts` by rank.
+    The rows of query q are order[starts[q]:starts[q + 1]], by descending `raw`. `raw` and `gains` are indexed by row,
+    and `discounts` by rank. Rows with equal scores share their ranks, so that their order in the table earns nothing.
     """
     result = np.zeros(starts.shape[0] - 1)
     cdef double[::1] out = result
-    cdef Py_ssize_t query, place
+    cdef Py_ssize_t query, first, end, last
+    cdef double gain, discount
     for query in range(out.shape[0]):
-        for place in range(min(discounts.shape[0], starts[query + 1] - starts[query])):
-            out[query] += gains[order[starts[query] + place]] * discounts[place]
+        first, last = starts[query], min(starts[query] + discounts.shape[0], starts[query + 1])
+        while first < last:
+            end, gain, discount = first, 0, 0
+            while end == first or (end < starts[query + 1] and raw[order[end]] == raw[order[first]]):
+                gain += gains[order[end]]
+                discount += discounts[end - starts[query]] if end < last else 0
+                end += 1
+            out[query] += gain / (end - first) * discount
+            first = end
     return result
 
 

@@ -111,6 +111,8 @@ def put_together(parsed: dict[str, Any], body: memoryview) -> ModelData:
     link = _read_link(header, len(forest.baseline), 0 if classes is None else len(classes))
     expect(np.isfinite(curve).all() and np.all(np.diff(curve[0]) > 0), "its hazard curve is not in order")
     expect(isinstance(link, SurvivalLink) or not curve.size, "it has a hazard curve, and is no survival model")
+    are_shares = (0 <= index < schema.n_columns and 0 <= share <= 1 for index, share in header.record.effects)
+    expect(all(are_shares), "an importance is of no column, or is no share")
     if horizon := header.horizon:
         expect(0 <= horizon.column < schema.n_columns, "its horizon is of a column that is not there")
         expect(math.isfinite(horizon.end) and horizon.reach > 0, "its horizon has no end, or no reach")

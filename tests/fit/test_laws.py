@@ -1,0 +1,88 @@
+"""Scores that must not mislead, and things that must not matter."""
+
+import numpy as np
+import pytest
+from helpers import classifier, fingerprint, numbers, regressor
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+
+import fastboost as fb
+
+pytestmark = pytest.mark.filterwarnings("ignore::fastboost.FastBoostWarning")
+X, Y = numbers(900)
+FRESH, TRUTH = numbers(900, seed=1)
+
+
+@given(st.integers(0, 999), st.sampled_from([1, 3, 20]))
+def test_ndcg_averages_over_ties(seed, depth):
+    random = np.random.default_rng(seed)
+    grades, table = -np.sort(-random.integers(1, 4, (6, 8))).ravel(), random.integers(3, size=(48, 1))
+    rows = table, grades, np.arange(6).repeat(8)
+    model = fb.FastBoostRanker(n_estimators=1, eval_metric=f"ndcg@{depth}").fit(*rows[:2], qid=rows[2], eval_set=[rows])
+    expected = metrics.ndcg_score((2.0**grades - 1).reshape(6, 8), model.predict(table).reshape(6, 8), k=depth)
+    assert model.history_["eval_0"][f"ndcg@{depth}"] == [pytest.approx(expected)]
+
+
+@pytest.mark.parametrize("name", ["squared_error", "absolute_error"])
+def test_a_loss_as_a_metric_equals_scikit_learns(name):
+    model = regressor(loss=name, eval_metric=name).fit(X, Y, eval_set=[(FRESH, TRUTH)])
+    expected = getattr(metrics, f"mean_{name}")(TRUTH, model.predict(FRESH))
+    assert model.history_["eval_0"][name][-1] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("trained", [slice(None), slice(None, None, -3)])
+def test_training_rows_beside_another_eval_set_are_only_watched(trained):
+    both, alone = (
+        classifier(200, early_stopping_rounds=5, learning_rate=0.5).fit(X, Y > 0, eval_set=[(FRESH, TRUTH > 0), *more])
+        for more in ([(X[trained], Y[trained] > 0)], [])
+    )
+    assert fingerprint(both) == fingerprint(alone) and both.validation_score_ == alone.validation_score_
+    assert both.history_["eval_0"] == alone.history_["eval_0"] != both.history_["eval_1"]
+    assert "eval_set[0]" in both.describe()
+
+
+def test_the_automatic_mode_holds_out_rows_if_its_eval_set_is_the_training_set():
+    given, held_out = (fb.FastBoostRegressor(effort="fast").fit(X, Y, eval_set=each) for each in ([(X, Y)], None))
+    assert fingerprint(given) == fingerprint(held_out)
+
+
+@pytest.mark.parametrize(
+    "options", [{"effort": "fast"}, {"n_estimators": 300, "early_stopping_rounds": 5, "vector_leaves": True}]
+)
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_the_unit_of_one_target_does_not_matter(options, missing):
+    random = np.random.default_rng(0)
+    y = np.where(random.random((900, 2)) < missing, np.nan, np.column_stack([X[:, 3] + random.normal(size=900), Y]))
+    same, scaled = (fb.FastBoostRegressor(**options).fit(X, y * [unit, 1]).predict(FRESH) for unit in (1, 2**20))
+    assert metrics.r2_score(same[:, 1], scaled[:, 1]) > 0.97 and metrics.r2_score(TRUTH, scaled[:, 1]) > 0.6
+
+
+def test_tiny_weights_swamp_no_penalty_that_was_left_unset():
+    tiny = np.full(900, 2.0**-12)
+    np.testing.assert_allclose(regressor().fit(X, Y, tiny).predict(X), regressor().fit(X, Y).predict(X), atol=1e-4)
+    assert regressor(reg_lambda=1).fit(X, Y, tiny).settings_[0]["reg_lambda"] == 1
+
+
+def test_first_order_steps_never_ask_for_a_hessian():
+    class Dented(fb.Loss):
+        def gradients(self, y, raw):
+            return raw - y, -1.0
+
+    options = {"derive_features": "all", "sampling": "mvs", "subsample": 0.5, "subsample_freq": 2}
+    assert regressor(40, loss=Dented(), update="gradient", **options).fit(X, Y).score(FRESH, TRUTH) > 0.6
+
+
+def test_a_model_of_noise_is_as_good_as_a_constant():
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        table, y = random.normal(size=(1200, 11)), random.normal(size=1200)
+        assert fb.FastBoostRegressor().fit(table[:200], y[:200]).predict(table[200:]).var() < 0.02
+
+
+def test_importances_count_every_member_and_survive_a_save(tmp_path):
+    table = np.column_stack([X[:, :3], X[:, 0] + 0.3 * X[:, 3]])
+    model = fb.FastBoostRegressor().fit(table, 3 * X[:, 0] + X[:, 1] + X[:, 4] / 2)
+    np.testing.assert_allclose(model.feature_importances_, [0.9, 0.1, 0, 0], atol=0.04)
+    model.save(tmp_path / "model.fb")
+    np.testing.assert_array_equal(fb.importances(fb.load(tmp_path / "model.fb")), fb.importances(model))
