@@ -96,9 +96,21 @@ def test_a_plain_fit_learns_new_categories_from_any_source():
     )
 
 
-def test_no_rounds_left_is_not_silent():
+def test_no_rounds_left_for_new_rows_is_refused():
+    X, y = numbers()
+    first = regressor(5).fit(X, y)
+    for rows in (numbers(seed=1), (X, y + 1), (X + 1, y), (X[:400], y[:400])):
+        with pytest.raises(ValueError, match="these rows are new.*n_estimators is the total"):
+            regressor(5).fit(*rows, init_model=first)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "huber", "gaussian", "log_loss", "ordinal"])
+def test_no_rounds_left_for_the_same_rows_is_not_silent(loss):
+    X, y = numbers()
+    kind = fb.FastBoostClassifier if loss in ("log_loss", "ordinal") else fb.FastBoostRegressor
+    model = kind(n_estimators=5, loss=loss, warm_start=True).fit(X, thirds(y))
     with pytest.warns(fb.warnings.NoRoundsLeftWarning, match="n_estimators is the total"):
-        regressor(5).fit(*numbers(seed=1), init_model=regressor(5).fit(*numbers()))
+        model.fit(X, thirds(y))
 
 
 def test_errors_in_runs_are_validated_on_the_last_rows():

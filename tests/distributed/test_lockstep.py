@@ -7,8 +7,10 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+import pandas as pd
 import pytest
-from helpers import cut, fingerprint, fits_of_every_kind, notes, regressor
+from helpers import cut, fingerprint, fits_of_every_kind, notes, numbers, regressor
 from sklearn.base import clone
 
 from fastboost._core.options import Options
@@ -108,3 +110,30 @@ def test_a_late_restart_under_a_time_budget_derives_the_same_features():
     )
     assert "mean(shop, item)" in first.feature_names
     assert fingerprint(Model(resumed)) == fingerprint(Model(first))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("finding", ["-999", "row 220", "target itself", "row number"])
+def test_workers_agree_on_a_mistake(finding, layout):
+    array, y = numbers(900)
+    table, y = pd.DataFrame({"x": array[:, 0], "id": np.arange(900)}), np.exp(y)
+    if finding == "-999":
+        y[[3, 800]] = -999
+    elif finding == "row 220":
+        y[220] = y.sum() - y[220]
+    elif finding == "target itself":
+        y = table["x"]
+    shares, batches = LAYOUTS[layout], [Batch(**part) for part in cut({"X": table, "y": y}, BOUNDS)]
+    board, barrier = [None] * len(shares), threading.Barrier(len(shares), timeout=15)
+
+    def work(rank):
+        table = Batches(lambda: [batches[each] for each in shares[rank]], Lockstep(rank, board, barrier), shares[rank])
+        request = FitRequest("regression", Options.checked({"n_estimators": 2}), None)
+        try:
+            return Model(train_on_worker(request, time.time(), [table], ReplayLog(), 1).model).describe()
+        except ValueError as error:
+            return str(error)
+
+    with ThreadPoolExecutor(len(shares)) as pool:
+        (said,) = set(pool.map(work, range(len(shares))))
+    assert finding in said

@@ -202,7 +202,7 @@ def test_groups_time_and_the_offset_are_routed_without_being_asked_for():
     assert found["test_score"].min() > 0.98 and "whole groups" in found["estimator"][0].describe()
     fitted = found["estimator"][0]
     assert fitted.score(X, Y, offset=offset) == r2_score(Y, fitted.predict(X, offset=offset))
-    with pytest.warns(UserWarning, match="offset"):
+    with pytest.raises(ValueError, match="offset"):
         fitted.score(X, Y)
 
 

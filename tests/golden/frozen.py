@@ -27,7 +27,8 @@ N_ROWS = 12
 def answers(model, rows):
     """What a model gives for some rows, by name."""
     model, data = as_model(model), model_data(model)
-    found = {"raw": model.predict_raw(rows), "predict": model.predict(rows), "gains": data.importances("gain")}
+    predicted = model.predict(rows, offset=0 if data.record.offset else None)
+    found = {"raw": model.predict_raw(rows), "predict": predicted, "gains": data.importances("gain")}
     if data.hazard_curve.size:
         found["curves"] = model.predict_survival(rows, [0.5, 2, 9])
     return found | {"shap": fb.shap_values(model, rows).values}

@@ -118,14 +118,16 @@ def test_predict_means_what_the_estimators_does(kind, objective):
 
 
 @pytest.mark.filterwarnings("error::fastboost.warnings.ReadingWarning")
-def test_an_array_warns_where_its_numbers_could_be_category_codes():
-    def imported(labels):
-        table = pd.DataFrame({"kind": pd.Categorical(labels)})
-        return fb.from_lightgbm(lgb.LGBMRegressor(n_estimators=2, **QUIET).fit(table, codes))
-
+@pytest.mark.parametrize("labels", [[0, 1, 2], [1, 2, 3], ["a", "b", "c"]])
+@pytest.mark.parametrize("is_ordered", [False, True])
+def test_an_array_holds_category_codes(labels, is_ordered):
     codes = np.arange(300) % 3
-    imported(codes).predict(codes[:, None])
-    imported(codes + 1).predict({"kind": codes + 1})
-    for use in (fb.Model.predict, fb.Model.apply, fb.shap_values):
-        with pytest.warns(fb.warnings.ReadingWarning, match="'kind' as category codes, where 0 stands for 1"):
-            use(imported(codes + 1), codes[:, None] * 1.0)
+    table = pd.DataFrame({"kind": pd.Categorical.from_codes(codes, labels, is_ordered)})
+    source = lgb.LGBMRegressor(n_estimators=2, **QUIET).fit(table, codes)
+    model, array = fb.from_lightgbm(source), codes[:, None] * 1.0
+    expected = source.booster_.predict(array)
+    assert len(set(expected)) == 3
+    for rows in (array, codes[:, None], table):
+        np.testing.assert_allclose(model.predict(rows), expected)
+    np.testing.assert_array_equal(fb.shap_values(model, array).values, fb.shap_values(model, table).values)
+    assert fb.report(model, array, codes).metrics == fb.report(model, table, codes).metrics

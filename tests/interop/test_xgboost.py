@@ -162,6 +162,8 @@ def test_a_margin_takes_the_place_of_the_intercept():
     source = xgb.XGBRegressor(n_estimators=4, objective="count:poisson").fit(X, 9 * POSITIVE, base_margin=margin)
     found = fb.from_xgboost(source, base_margin=True).predict(X, offset=margin)
     np.testing.assert_allclose(found, source.predict(X, base_margin=margin), rtol=1e-5)
+    with pytest.raises(ValueError, match="offset"):
+        fb.from_xgboost(source, base_margin=True).predict(X)
 
 
 @pytest.mark.parametrize(("code", "dtype"), [(12, np.uint16), (14, np.uint32)])

@@ -18,7 +18,7 @@ from kernels.pool_calls import calls_on_threads, run_blocks, run_tasks, system_t
 from fastboost._core.threads import map_jobs, run_jobs
 from fastboost._core.warn import warn
 from fastboost._kernels.runtime.threads import Cancelled, check_interrupts
-from fastboost.warnings import OffsetWarning, ReadingWarning
+from fastboost.warnings import DriftWarning, ReadingWarning
 
 pytestmark = pytest.mark.slow
 
@@ -221,12 +221,12 @@ def test_warnings_of_jobs_come_in_order_and_point_at_the_caller():
     second_has_warned = threading.Event()
     jobs = [
         lambda: second_has_warned.wait(PATIENCE) and warn(ReadingWarning("first")),
-        lambda: (warn(OffsetWarning("second")), second_has_warned.set()),
+        lambda: (warn(DriftWarning("second")), second_has_warned.set()),
     ]
     with pytest.warns(Warning) as caught:
         run_jobs(jobs, 2)
     found = [(str(each.message), each.category, each.filename) for each in caught]
-    assert found == [("first", ReadingWarning, __file__), ("second", OffsetWarning, __file__)]
+    assert found == [("first", ReadingWarning, __file__), ("second", DriftWarning, __file__)]
 
 
 def test_the_first_of_many_failing_jobs_gives_the_error():

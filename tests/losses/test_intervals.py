@@ -46,7 +46,7 @@ def test_a_plain_gaussian_has_the_mean_of_squared_error_and_reports_its_likeliho
     model = regressor(loss="gaussian", eval_metric=["gaussian", "rmse"]).fit(X, Y, offset=X[:, 3])
     mean, spread = model.predict(X, offset=X[:, 3], return_std=True)
     np.testing.assert_allclose(mean, regressor().fit(X, Y, offset=X[:, 3]).predict(X, offset=X[:, 3]), atol=1e-6)
-    np.testing.assert_array_equal(spread, model.predict(X, return_std=True)[1])
+    np.testing.assert_array_equal(spread, model.predict(X, offset=0, return_std=True)[1])
     assert model.history_["train"]["gaussian"][-1] == pytest.approx(-stats.norm.logpdf(Y, mean, spread).mean())
     assert model.history_["train"]["rmse"][-1] == pytest.approx(np.sqrt(np.mean((Y - mean) ** 2)))
 

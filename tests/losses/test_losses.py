@@ -118,8 +118,10 @@ def test_an_offset_is_exposure():
     is_risky, exposure = random.random((20_000, 1)) < 0.5, random.uniform(0.1, 1, 20_000)
     claims = random.poisson(exposure * np.where(is_risky[:, 0], 3, 1))
     model = regressor(60, loss="poisson").fit(is_risky, claims, offset=np.log(exposure))
-    np.testing.assert_allclose(model.predict([[0], [1]]), [1, 3], rtol=0.03)
-    np.testing.assert_allclose(model.predict([[0], [1]], offset=np.log([2, 2])), 2 * model.predict([[0], [1]]))
+    np.testing.assert_allclose(model.predict([[0], [1]], offset=0), [1, 3], rtol=0.03)
+    np.testing.assert_allclose(
+        model.predict([[0], [1]], offset=np.log([2, 2])), 2 * model.predict([[0], [1]], offset=0)
+    )
 
 
 def test_class_weights_are_sample_weights():

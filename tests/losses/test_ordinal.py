@@ -125,8 +125,8 @@ def test_words_need_an_order_from_any_ordered_container():
     words = pd.Categorical.from_codes(thirds(y), ["low", "mid", "high"], ordered=True)
     for given in (words, pd.CategoricalIndex(words)):
         assert classifier(1, loss="ordinal").fit(X, given).classes_.tolist() == ["low", "mid", "high"]
-    for labels in (["A", "B", "C"], ["stage 1", "stage 2", "stage 3"]):
+    for labels in (["A", "B", "C"], ["d", "e", "f"], ["stage 1", "stage 2", "stage 3"]):
         classifier(1, loss="ordinal").fit(X, np.array(labels)[thirds(y)])
-    for labels in (["low", "mid", "high"], ["1", "2", "10"]):
-        with pytest.warns(fb.warnings.ReadingWarning, match="alphabetical order"):
+    for labels in (["low", "mid", "high"], ["1", "2", "10"], ["L", "M", "H"], ["A-", "A", "A+"]):
+        with pytest.raises(ValueError, match="needs the order.*ordered categorical"):
             classifier(1, loss="ordinal").fit(X, np.array(labels)[thirds(y)])

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import classifier, durations, numbers, patients, regressor, thirds
-from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -65,28 +64,6 @@ def test_an_eval_set_that_a_pipeline_left_raw_gets_a_warning():
     fit(later[:2000], Y[:2000], eval_set=[(later[2000:], Y[2000:])])
 
 
-def test_a_metric_that_runs_the_other_way_gets_a_warning():
-    def area(y, predicted):
-        return roc_auc_score(y, predicted)
-
-    with pytest.warns(UserWarning, match="area.higher_is_better = True"):
-        classifier(eval_metric=area, early_stopping_rounds=2).fit(X, Y > 0)
-    area.higher_is_better = True
-    assert classifier(eval_metric=area, early_stopping_rounds=2).fit(X, Y > 0).n_estimators_ > 5
-
-
-@pytest.mark.parametrize("name", ["Unnamed: 0", "index", "customer_id", "PassengerId"])
-def test_a_row_number_that_gives_the_target_away(name):
-    warnings.simplefilter("ignore", kinds.LeakageWarning)
-    order = np.argsort(Y)
-    table = pd.DataFrame(X[order], columns=[*"abcde"]).assign(**{name: range(3000)})
-    with pytest.warns(UserWarning, match=f"{name!r} seems to number the rows"):
-        classifier().fit(table.sample(frac=0.8, random_state=0).sort_index(), np.arange(2400) > 1200)
-    regressor().fit(table.assign(**{name: np.random.default_rng(0).permutation(3000)}), Y[order])
-    regressor().fit(table.assign(**{name: np.arange(3000) // 100}), Y[order])
-    regressor().fit(table.rename(columns={name: "paid"}), Y[order])
-
-
 LEAKS = {
     "a copy in other units": (regressor, Y, 3 * Y + 7),
     "a curved one with an outlier": (regressor, Y, np.where(Y.max() == Y, 1e9, np.exp(Y))),
@@ -133,7 +110,9 @@ def test_wild_targets_are_named(wild):
     y[list(wild)] = list(wild.values())
     rows = ", ".join(rf"{row} \({value:g}\)" for row, value in wild.items())
     with pytest.warns(kinds.WildTargetWarning, match=f"{rows}.*huber"):
-        regressor().fit(X, y)
+        model = regressor().fit(X, y)
+    assert "wild values" in model.describe()
+    assert not any(f"({value:g})" in model.describe() for value in wild.values())
     regressor(loss="huber").fit(X, y)
     regressor().fit(X, y, sample_weight=y == Y)
 
@@ -144,23 +123,11 @@ def test_a_heavy_tail_or_a_rare_event_is_not_wild(seed):
     regressor().fit(X, np.random.default_rng(seed).random(3000) < 0.003)
 
 
-def test_a_row_of_totals_among_amounts():
+def test_a_wild_amount():
     y = np.random.default_rng(0).lognormal(0, 1.5, 3000)
     regressor(loss="gamma").fit(X, y)
     with pytest.warns(kinds.WildTargetWarning, match="of the total, in row 3000"):
-        regressor(loss="gamma").fit(np.vstack([X, X[:1]]), np.append(y, y.sum()))
-
-
-def test_an_index_in_another_order():
-    table, y = pd.DataFrame(X), pd.Series(Y)
-    shuffled = table.sample(frac=1, random_state=0)
-    with pytest.warns(kinds.IndexOrderWarning, match=r"y.loc\[X.index\]"):
-        regressor().fit(shuffled, y)
-    with pytest.warns(kinds.IndexOrderWarning, match="X and sample_weight"):
-        model = regressor().fit(shuffled, y[shuffled.index], y.abs())
-    with pytest.warns(kinds.IndexOrderWarning):
-        model.score(shuffled, y)
-    regressor().fit(shuffled[:900], y[shuffled.index][:900].reset_index(drop=True))
+        regressor(loss="gamma").fit(np.vstack([X, X[:1]]), np.append(y, 0.9 * y.sum()))
 
 
 def tasks(is_shuffled):

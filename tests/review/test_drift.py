@@ -15,7 +15,7 @@ from scipy import sparse
 import fastboost as fb
 from fastboost._kernels.predict.ranges import find_ranges
 from fastboost.model.model import model_data
-from fastboost.warnings import DriftWarning, OffsetWarning
+from fastboost.warnings import DriftWarning
 
 pytestmark = pytest.mark.filterwarnings("error::fastboost.warnings.DriftWarning")
 X, Y = frame(3000)
@@ -163,10 +163,13 @@ def test_time_moves_on_in_silence(has_time):
     model.predict(table[4000:])
 
 
-def test_a_forgotten_offset():
-    model = regressor(loss="poisson").fit(X, X.visits, offset=Y / 9)
-    with pytest.warns(OffsetWarning, match="offset=0"):
-        model.predict(X)
-    with pytest.warns(OffsetWarning) as caught:
-        model.score(X, X.visits)
-    assert len(caught) == 1
+@pytest.mark.parametrize("code", [-999, 9999, -1e6])
+def test_a_code_for_missing_values_is_named(code):
+    table, y = numbers(3000)
+    model, marked = regressor(30).fit(table, y), table.copy()
+    marked[::101, 4] = code
+    with pytest.warns(DriftWarning, match=rf"'x4' has the far value {code:.7g} in 1.0% of the rows.*NaN"):
+        model.predict(marked)
+    marked[::101, 4] = np.geomspace(5, 999, 30).round()  # a heavy tail
+    marked[0, 4] = 999
+    model.predict(marked)

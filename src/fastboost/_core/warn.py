@@ -42,8 +42,8 @@ def recording_warnings() -> Iterator[list[str]]:
     messages, issue = list[str](), _handler.get()
 
     def record(warning: FastBoostWarning) -> None:
-        if str(warning) not in messages:
-            messages.append(str(warning))
+        if (message := warning.finding or str(warning)) not in messages:
+            messages.append(message)
         issue(warning)
 
     with handling_warnings(record):

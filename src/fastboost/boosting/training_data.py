@@ -50,7 +50,8 @@ class TrainingData:
     tuning: Tuning = Tuning()
     earlier: ModelData | None = None  # The fit goes on from this model, whose schema and classes it shares.
     is_update: bool = False  # The scores of `earlier` are in the targets' offsets, and the new model is added to it.
-    ignored: tuple[int, ...] = ()  # These are the columns of the option `ignored_features`.
+    ignored: tuple[int, ...] = ()  # These are the columns of the option `ignored_features`, and the `row_numbers`.
+    row_numbers: tuple[int, ...] = ()  # These columns were found to number the rows.
     has_offset: bool = False  # The user gave an offset.
     has_entry: bool = False  # The user gave `entry`, even if no row entered late.
     targets: tuple[str, ...] = ()  # These are the names of several targets or labels, if they have any.
@@ -151,6 +152,7 @@ class TrainingData:
             targets=list(self.targets),
             quantiles=list(self.loss.quantile) if isinstance(self.loss, Quantile) else [],
             ignored=list(map(name, self.ignored)),
+            row_numbers=list(map(name, self.row_numbers)),
             monotone_constraints={name(index): int(direction[index]) for index in np.flatnonzero(direction).tolist()},
             interaction_constraints=sorted(list(map(name, np.flatnonzero(group).tolist())) for group in groups.T),
         )

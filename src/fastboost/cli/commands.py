@@ -50,6 +50,8 @@ def fit(given: Namespace) -> None:
     data = model_data(estimator)
     Model(replace(data, record=replace(data.record, notation=file.notation))).save(given.output)
     _say(f"Fitted in {time.monotonic() - started:.1f} s, and saved {given.output}.")
+    if numbers := data.record.row_numbers:
+        _say(f"Ignored as a row number: {', '.join(map(repr, numbers))}.")
     if validation := data.record.validation:
         _say(f"Its {validation.metric} is {format_number(validation.score)} on {validation.method}.")
     if data.link.threshold not in (None, 0.5):
@@ -173,7 +175,10 @@ def _load(path: str) -> Model:
     if not Path(path).is_file():
         raise FileNotFoundError(f"there is no model file {path!r}")
     if model_data(model := load(path)).record.offset:
-        raise ValueError(f"{path} was fitted with an offset, which the command cannot pass: use it from Python")
+        raise ValueError(
+            f"{path} was fitted with an offset, which the command cannot pass: use it from Python, or save "
+            "model.with_offset(value) there"
+        )
     return model
 
 

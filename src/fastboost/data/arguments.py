@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from fastboost._core import limits
+from fastboost._core.lazy import is_lazy
 from fastboost._core.rows import Communicator
-from fastboost._core.warn import warn
 from fastboost.data.matrix import is_sparse
 from fastboost.data.read.columns import (
     Label,
     LabelColumn,
+    NumberColumn,
     RawColumn,
     TimeColumn,
     UnreadableColumn,
@@ -25,7 +26,6 @@ from fastboost.data.read.columns import (
 from fastboost.data.read.strings import parse_times
 from fastboost.data.read.tables import ROW_ARGUMENTS, Batch, is_series, open_table, read_column
 from fastboost.data.schema.column import PLAIN
-from fastboost.warnings import IndexOrderWarning
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,16 +45,18 @@ class RowValues:
     event: np.ndarray | None
     entry: np.ndarray | None
     orders: Sequence[tuple[Label | None, ...]] = ()
+    copied: frozenset[str] = frozenset()  # The columns of X that have the name and the values of a column of `y`.
 
     @classmethod
     def read(cls, batch: Batch, n_rows: int) -> "RowValues":
         """Read and validate the per-row arguments of `batch`, which has `n_rows` rows."""
         if batch.y is None:
             raise ValueError("fit requires y to be passed, but the target y is None")
-        warn_if_index_differs(batch.X, **{name: getattr(batch, name) for name in ROW_ARGUMENTS})
+        check_index_order(batch.X, **{name: getattr(batch, name) for name in ROW_ARGUMENTS})
         y, event, entry = _split_outcome(batch.y, batch.event, batch.entry)
+        columns = copy.deepcopy(read_argument(y, n_rows, "y"))  # A view would keep the whole batch in memory.
         return cls(
-            copy.deepcopy(read_argument(y, n_rows, "y")),  # A view would keep the whole batch in memory.
+            columns,
             read_weights(batch.sample_weight, n_rows),
             read_offset(batch.offset, n_rows),
             None if batch.qid is None else read_ids(batch.qid, n_rows, "qid"),
@@ -62,6 +64,7 @@ class RowValues:
             None if batch.time is None else _read_times(batch.time, n_rows),
             None if event is None else _read_events(event, n_rows),
             None if entry is None else _read_entries(entry, n_rows),
+            copied=_find_copied(batch, columns),
         )
 
     @classmethod
@@ -75,6 +78,7 @@ class RowValues:
             return np.concatenate([np.empty(0), *each(name)])
 
         orders = [tuple(y.values) for y, *_ in each("y") if isinstance(y, LabelColumn) and y.is_ordered]
+        copied = [names for own in comm.gather(each("copied")) for names in own]
         if widths["qid"] and comm.size > 1:
             _refuse_split_queries(each("qid"), comm)
         return cls(
@@ -87,6 +91,7 @@ class RowValues:
             numbers("event") if widths["event"] else None,
             numbers("entry") if widths["entry"] else None,
             list(dict.fromkeys(order for own in comm.gather(orders) for order in own)),
+            frozenset.intersection(*copied),
         )
 
     @property
@@ -94,6 +99,29 @@ class RowValues:
         """The number of columns of each argument, by its name in `fit`. It is 0 for one that was not given."""
         given = zip(ROW_ARGUMENTS, vars(self).values(), strict=False)
         return {name: 0 if value is None else len(value) if name in ("y", "offset") else 1 for name, value in given}
+
+
+def _find_copied(batch: Batch, y: list[RawColumn]) -> frozenset[str]:
+    """Return the names of the columns of X that equal the column of the same name in `y`, the batch's target."""
+    if hasattr(type(batch.y), "columns"):
+        names = open_table(batch.y).names or ()
+    else:
+        names = () if (name := getattr(batch.y, "name", None)) is None else (str(name),)
+    if not names or batch.X is None:
+        return frozenset()
+    table = batch.table()
+    places = {name: place for place, name in enumerate(table.names or ())}
+    pairs = zip(names, y, strict=True)
+    return frozenset(name for name, own in pairs if name in places and _are_equal(own, table.read(places[name])))
+
+
+def _are_equal(one: RawColumn, other: RawColumn) -> bool:
+    if isinstance(one, NumberColumn) and isinstance(other, NumberColumn):
+        return np.array_equal(PLAIN.encode(one), PLAIN.encode(other), equal_nan=True)
+    if not all(isinstance(each, NumberColumn | LabelColumn) for each in (one, other)):
+        return False
+    first, second = (np.array([*each.values, None], object)[each.codes] for each in map(as_labels, (one, other)))
+    return np.array_equal(first, second)
 
 
 def _usable_weights(weights: np.ndarray, comm: Communicator) -> np.ndarray:
@@ -151,17 +179,15 @@ def check_target_order(names: Sequence[str], expected: Sequence[str], title: str
         )
 
 
-def warn_if_index_differs(X: Any, **arguments: Any) -> None:
-    """Warn if one of `arguments`, such as `y`, has the pandas index of `X` in another order."""
-    index = getattr(X, "index", None)
+def check_index_order(X: Any, **arguments: Any) -> None:
+    """Raise ValueError if one of `arguments`, such as `y`, has the pandas index of `X` in another order."""
+    index = None if is_lazy(X) else getattr(X, "index", None)
     for name, values in arguments.items() if hasattr(index, "nlevels") else ():
         other = getattr(values, "index", None)
         if hasattr(other, "nlevels") and _is_reordering(index, other):
-            warn(
-                IndexOrderWarning(
-                    f"X and {name} have the same index in different orders, and rows are matched by position: pass "
-                    f"{name}.loc[X.index] to match them by index, or {name}.to_numpy() if the positions are right"
-                )
+            raise ValueError(
+                f"X and {name} have the same index in different orders, and rows are matched by position: pass "
+                f"{name}.loc[X.index] to match them by index, or {name}.to_numpy() if the positions are right"
             )
 
 

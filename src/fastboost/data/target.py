@@ -2,6 +2,7 @@
 
 import os
 import re
+import string
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -13,13 +14,11 @@ from fastboost._core.caching import cached_property
 from fastboost._core.options import Task
 from fastboost._core.rows import WeightedRows
 from fastboost._core.threads import map_row_blocks
-from fastboost._core.warn import warn
 from fastboost.data.arguments import RowValues, as_numbers
 from fastboost.data.examples import Examples
 from fastboost.data.read.columns import LabelColumn, NumberColumn, RawColumn, read_array
 from fastboost.data.schema.column import sort_labels
 from fastboost.data.schema.matching import warn_if_spelt_twice
-from fastboost.warnings import ReadingWarning
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,23 +200,36 @@ def find_classes(examples: Examples, known: np.ndarray | None, n_threads: int, *
     if is_ordered and orders:
         return classes[np.argsort(list(map(orders[0].index, labels)))]
     if is_ordered and not _sorts_as_meant(labels):
-        warn(
-            ReadingWarning(
-                f"the classes of y are taken in alphabetical order, {' < '.join(map(str, labels)):.100}. For "
-                "another order, pass an ordered categorical, or numbers"
-            )
+        raise ValueError(
+            f'loss="ordinal" needs the order of the classes, and y has words with none: {labels!s:.100}. Pass '
+            "numbers, or an ordered categorical such as pandas.Categorical(y, [lowest, ..., highest], ordered=True)"
         )
     return classes
 
 
 def _sorts_as_meant(labels: list[Any]) -> bool:
-    """Return whether sorted `labels` are surely in order: two classes, numbers, letters, or text such as "grade 2"."""
+    """Return whether sorted `labels` are surely in order: two classes, numbers, a run of letters, or "grade 2"."""
     if len(labels) < 3 or not all(isinstance(label, str) for label in labels):
         return True
     stem = os.path.commonprefix(labels).rstrip("0123456789")
     ends = [label.removeprefix(stem) for label in labels]
     numbers = [int(match[0]) for end in ends if (match := re.match("[0-9]{1,18}", end))]
-    return numbers == sorted(numbers) if len(numbers) == len(ends) else max(map(len, ends)) == 1
+    if len(numbers) == len(ends):
+        return numbers == sorted(numbers)
+    # Initials, such as H, L and M, leave gaps in the alphabet. School grades skip only the E.
+    letters = "".join(ends).upper()
+    return all(len(end) == 1 for end in ends) and (letters in string.ascii_uppercase or letters == "ABCDF")
+
+
+def is_all_nines(value: float) -> bool:
+    """Return whether `value` is written as codes for "unknown" are, such as -999 or 99.9."""
+    # Seven digits undo the rounding of a float32.
+    return any(re.fullmatch(r"-?9+(\.9+)?", f"{value:.{digits}g}") for digits in (7, 15))
+
+
+def is_far(value: float, low: float, high: float, reach: float) -> bool:
+    """Return whether `value` lies `reach` widths outside the range from `low` to `high`, or alone is negative."""
+    return max(low - value, value - high) >= reach * (high - low) or value < 0 <= low
 
 
 def read_target(task: Task, examples: Examples, classes: np.ndarray | None, n_threads: int, title: str) -> Target:

@@ -13,20 +13,17 @@ from sklearn.utils.validation import check_is_fitted
 from fastboost._core.extras import need
 from fastboost._core.lazy import is_lazy
 from fastboost._core.options import DECLARED, Options, Task
-from fastboost._core.warn import warn
 from fastboost.auto.borrowing import train_borrowing
 from fastboost.auto.fit import train_automatic
-from fastboost.data.arguments import warn_if_index_differs
 from fastboost.data.read.tables import Batch
 from fastboost.data.schema.schema import find_columns
 from fastboost.estimators.parameters import FastBoostParameters
 from fastboost.fit.inputs import FitRequest, list_eval_sets, list_splits
 from fastboost.fit.plain import train_plain
 from fastboost.fit.steps import FitResult, Mode, fit_model
-from fastboost.model.model import Model, load, model_data, scorer_of
+from fastboost.model.model import Model, load, model_data, require_offset, scorer_of
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
-from fastboost.warnings import OffsetWarning
 
 # The options that say what is learned, and not how. A plain fit like a member takes the user's values.
 _TASK_OPTIONS = (
@@ -46,8 +43,8 @@ class BaseFastBoost(FastBoostParameters):
 
     _task: ClassVar[Task]
     # Under scikit-learn's metadata routing these are requested by default, so that code that passes them for another
-    # consumer, such as `groups` for a splitter, keeps working.
-    __metadata_request__fit: ClassVar = {"groups": True, "time": True}
+    # consumer, such as `groups` for a splitter, keeps working, and weights reach the fit as in scikit-learn's own.
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True, "time": True}
     __metadata_request__score: ClassVar = {"offset": True}
 
     def __sklearn_tags__(self) -> Tags:
@@ -108,7 +105,7 @@ class BaseFastBoost(FastBoostParameters):
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield the predictions for `X` after each boosting round."""
         data = model_data(self._model())
-        return (data.link.decide(raw, data.classes) for raw in scorer_of(self).staged_scores(X, offset, self.n_jobs))
+        return (data.link.decide(raw, data.classes) for raw in self._staged_scores(X, offset))
 
     def apply(self, X: Any) -> np.ndarray:
         """Return the leaf that each row reaches in each tree.
@@ -123,6 +120,25 @@ class BaseFastBoost(FastBoostParameters):
             (rows, trees): the leaf's number in its tree, as in `tree_table`.
         """
         return self._model().apply(X, n_jobs=self.n_jobs)
+
+    def with_offset(self, value: Any) -> Self:
+        """Return a fitted copy that adds a constant to its raw scores, and asks for no offset.
+
+        It serves the exports, and tools that call `predict(X)` alone. Fitting the copy afresh drops the constant.
+
+        Parameters
+        ----------
+        value : float, or one for each output
+            The offset of every row, such as 0 for the rate of one unit of exposure.
+
+        Returns
+        -------
+        estimator
+            One whose `predict(X)` is this one's `predict(X, offset=value)`.
+        """
+        shifted = copy.copy(self)
+        shifted.model_ = self._model().with_offset(value)
+        return shifted
 
     def describe(self) -> str:
         """Return a summary of the model's size, settings, validation score and columns."""
@@ -163,19 +179,9 @@ class BaseFastBoost(FastBoostParameters):
             return model_data(self) if options.warm_start and hasattr(self, "model_") else None
         return model_data(load(init_model) if isinstance(init_model, str | os.PathLike) else init_model)
 
-    def _offset_to_score(self, X: Any, y: Any, offset: Any) -> Any:
-        """Warn of what would make `score` misleading, and return the offset to predict with."""
-        if not is_lazy(X):
-            warn_if_index_differs(X, y=y)
-        if offset is not None or not model_data(self._model()).record.offset:
-            return offset
-        warn(
-            OffsetWarning(
-                "the model was fitted with an offset, and score got none: pass offset=. In cross-validation, that "
-                "takes sklearn.set_config(enable_metadata_routing=True)"
-            )
-        )
-        return 0.0  # Then predict does not warn again.
+    def _staged_scores(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
+        require_offset(model_data(self._model()), offset)
+        return scorer_of(self).staged_scores(X, offset, self.n_jobs)
 
     def _adopt(self, result: FitResult, options: Options) -> None:
         """Set the fitted attributes from `result`, all at once, so that a failed or interrupted fit changes nothing."""

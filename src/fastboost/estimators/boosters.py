@@ -1,7 +1,7 @@
 """The regressor, the classifier and the ranker."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from fastboost._core.lazy import computed
 from fastboost._core.rows import WeightedRows
 from fastboost._core.warn import warn
-from fastboost.data.arguments import as_numbers, read_argument, read_ids
+from fastboost.data.arguments import as_numbers, check_index_order, read_argument, read_ids
 from fastboost.data.matrix import is_sparse
 from fastboost.data.read.tables import Batch
 from fastboost.data.target import Queries, Target
@@ -19,12 +19,14 @@ from fastboost.estimators.base import BaseFastBoost
 from fastboost.estimators.parameters import public_estimator
 from fastboost.links import IDENTITY, ORDINAL
 from fastboost.metrics.scores import ndcg
-from fastboost.model.model import model_data, scorer_of
+from fastboost.model.model import model_data
 from fastboost.warnings import DataConversionWarning
 
 
 class _RowByRow(BaseFastBoost):
     """Base of the regressor and the classifier, whose `fit` takes neither queries nor events."""
+
+    __metadata_request__score: ClassVar = {"sample_weight": True}
 
     def fit(
         self,
@@ -94,7 +96,7 @@ class FastBoostRegressor(RegressorMixin, _RowByRow):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the R² of the predictions or, for several quantiles, the mean of their D² pinball scores."""
-        offset = self._offset_to_score(X, y, offset)
+        check_index_order(X, y=y, sample_weight=sample_weight)
         predicted, y, weights = computed(self.predict(X, offset=offset), y, sample_weight)
         if (partial_y := _with_missing(y)) is not None:
             weights = np.ones(len(partial_y)) if weights is None else np.asarray(weights)
@@ -168,7 +170,7 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the accuracy of `predict(X, offset=offset)` against `y`."""
-        offset = self._offset_to_score(X, y, offset)
+        check_index_order(X, y=y, sample_weight=sample_weight)
         predicted, y, weights = computed(self.predict(X, offset=offset), y, sample_weight)
         if (partial_y := _with_missing(y)) is not None:
             y = np.where(np.isnan(partial_y), predicted, partial_y)
@@ -187,7 +189,7 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield the class probabilities for `X` after each boosting round."""
         link = model_data(self._model()).link
-        return map(link.probabilities, scorer_of(self).staged_scores(X, offset, self.n_jobs))
+        return map(link.probabilities, self._staged_scores(X, offset))
 
 
 @public_estimator
@@ -246,8 +248,8 @@ class FastBoostRanker(BaseFastBoost):
 
     def score(self, X: Any, y: Any, qid: Any, *, offset: Any = None) -> float:
         """Return the mean NDCG of the queries, given the relevance `y` and the query `qid` of each row."""
-        offset = self._offset_to_score(X, y, offset)
-        raw, y, qid = computed(self.predict_raw(X, offset=offset), y, qid)
+        check_index_order(X, y=y, qid=qid)
+        raw, y, qid = computed(self.predict(X, offset=offset), y, qid)
         grades = as_numbers(read_argument(y, len(raw), "y"), "y")
         if qid is None or len(grades) > 1:
             raise ValueError("score needs a y of one column, and qid, each row's query")

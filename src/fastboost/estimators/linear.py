@@ -1,6 +1,6 @@
 """`GradientDescentRegressor`: linear regression by gradient descent or Newton's method."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastboost._core.rules import BOOLEAN, NOT_NEGATIVE, POSITIVE, integer, is_auto, one_of
 from fastboost._core.warn import warn
-from fastboost.data.arguments import read_weights
+from fastboost.data.arguments import check_index_order, read_weights
 from fastboost.data.schema.schema import Schema
 from fastboost.linear.descent import Quadratic, descend
 from fastboost.links import IDENTITY
@@ -65,6 +65,9 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):
     array([2.])
     """
 
+    __metadata_request__fit: ClassVar = {"sample_weight": True}
+    __metadata_request__score: ClassVar = {"sample_weight": True}
+
     def __init__(
         self,
         *,
@@ -91,6 +94,7 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):
             rule.check(name, getattr(self, name))
         if self.solver == "newton" and not is_auto(self.learning_rate):
             raise ValueError('learning_rate has no effect with solver="newton": remove one of them')
+        check_index_order(X, y=y, sample_weight=sample_weight)
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         weights = read_weights(sample_weight, len(X))
         weights = np.ones(len(X)) if weights is None else weights

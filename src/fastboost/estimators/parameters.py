@@ -50,7 +50,8 @@ _ARGUMENTS = {
     "time": """time : array, optional
     Each row's time, as numbers or datetimes. Validation holds out the latest rows.""",
     "offset": """offset : array or float, optional
-    A fixed amount that is added to each row's raw score, such as a log exposure.""",
+    A fixed amount that is added to each row's raw score, such as a log exposure. A model that was fitted with one
+    needs one to predict, which may be 0.""",
     "eval_set": """eval_set : list, optional
     Tuples of (X, y), dicts of these arguments, or Datasets. Early stopping watches the last.""",
     "init_model": """init_model : Model or path, optional

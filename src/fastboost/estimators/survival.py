@@ -6,7 +6,7 @@ import numpy as np
 
 from fastboost._core.lazy import computed
 from fastboost._core.rows import WeightedRows
-from fastboost.data.arguments import RowValues, as_numbers
+from fastboost.data.arguments import RowValues, as_numbers, check_index_order
 from fastboost.data.read.tables import Batch
 from fastboost.data.target import survival_target
 from fastboost.estimators.base import BaseFastBoost
@@ -31,7 +31,7 @@ class FastBoostSurvival(BaseFastBoost):
 
     _task = "survival"
     __metadata_request__fit: ClassVar = {"event": True, "entry": True}
-    __metadata_request__score: ClassVar = {"event": True, "entry": True}
+    __metadata_request__score: ClassVar = {"sample_weight": True, "event": True, "entry": True}
 
     def fit(
         self,
@@ -97,7 +97,7 @@ class FastBoostSurvival(BaseFastBoost):
         self, X: Any, y: Any, event: Any = None, sample_weight: Any = None, *, offset: Any = None, entry: Any = None
     ) -> float:
         """Return the concordance index: the share of comparable pairs in which the sooner event has the higher risk."""
-        offset = self._offset_to_score(X, y, offset)
+        check_index_order(X, y=y, event=event, entry=entry, sample_weight=sample_weight)
         risks, y, event, entry, weights = computed(self.predict(X, offset=offset), y, event, entry, sample_weight)
         values = RowValues.read(Batch(None, y, weights, event=event, entry=entry), len(risks))
         if values.event is None or len(values.y) > 1:

@@ -37,6 +37,7 @@ from fastboost.losses.names import find_loss
 from fastboost.metrics.metric import find_metrics, read_tuning
 from fastboost.model.extension import with_categories
 from fastboost.model.model_data import ModelData
+from fastboost.review.checks.mistakes import without_mistakes
 
 
 @dataclass(frozen=True)
@@ -181,7 +182,7 @@ def read_training_data(request: FitRequest) -> TrainingData:
         _read_eval_set(source, f"eval_set[{index}]", task, examples, data)
         for index, source in enumerate(request.sources[1:])
     ]
-    data = replace(data, eval_sets=eval_sets)
+    data = without_mistakes(replace(data, eval_sets=eval_sets), examples.values.copied)
     return with_pilot_cutpoints(data, options) if isinstance(loss, Ordinal) and not earlier else data
 
 

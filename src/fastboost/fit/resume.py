@@ -1,11 +1,15 @@
 """Checks that a fit can continue an earlier model, for `warm_start` and `init_model`."""
 
+import numpy as np
+
 from fastboost._core.options import BoosterParams
 from fastboost._core.warn import warn
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.arguments import check_target_order
 from fastboost.fit.folds import ValidationPlan
+from fastboost.links import OrdinalLink
 from fastboost.model.model_data import ModelData
+from fastboost.model.profile import profile_of
 from fastboost.model.record import TrainingRecord
 from fastboost.warnings import NoRoundsLeftWarning, ValidationWarning
 
@@ -15,7 +19,7 @@ def check_continuable(earlier: ModelData, data: TrainingData, plan: ValidationPl
 
     Warn if `earlier` may have been trained on rows that `plan` holds out.
     """
-    _check_same_model(earlier, data, params)
+    _check_same_model(earlier, data, plan, params)
     _check_held_out_rows(earlier.record, data, plan, params.random_state)
 
 
@@ -44,7 +48,7 @@ def check_same_task(earlier: ModelData, data: TrainingData) -> None:
     check_target_order(data.targets, earlier.record.targets, "y")
 
 
-def _check_same_model(earlier: ModelData, data: TrainingData, params: BoosterParams) -> None:
+def _check_same_model(earlier: ModelData, data: TrainingData, plan: ValidationPlan, params: BoosterParams) -> None:
     """Raise ValueError unless `earlier` is a plain model that suits this loss, these constraints and `params`."""
     forest, n_outputs = earlier.forest, data.loss.n_outputs(data.target)
     cure = 'leave n_estimators="auto" to update it, or fit afresh'
@@ -73,12 +77,31 @@ def _check_same_model(earlier: ModelData, data: TrainingData, params: BoosterPar
             "learn these: fit afresh, without warm_start or init_model"
         )
     if n_rounds == params.n_estimators:
-        warn(
-            NoRoundsLeftWarning(
-                f"nothing was learned: n_estimators is the total, and the model to go on from has its {n_rounds:,} "
-                'rounds already. Raise it, or leave it at "auto" to update the model'
-            )
+        cause = (
+            f"n_estimators is the total, and the model to go on from has its {n_rounds:,} rounds already. Raise it, or "
+            'leave it at "auto" to update the model'
         )
+        if not _has_seen(earlier, data, plan):
+            raise ValueError(f"these rows are new, and nothing would be learned from them: {cause}")
+        warn(NoRoundsLeftWarning(f"nothing was learned: {cause}"))
+
+
+def _has_seen(earlier: ModelData, data: TrainingData, plan: ValidationPlan) -> bool:
+    """Return whether `earlier` seems to have been fitted on these rows, as when a finished job is started again.
+
+    A model holds no rows, so this compares their number, the columns' quantiles and the best constant.
+    """
+    rows = data.target.rows
+    if earlier.record.n_rows not in (None, rows.n_global_rows):
+        return False
+    if old := earlier.profile:
+        new = profile_of(data.matrix, data.schema, rows, data.time, earlier.gain_shares())
+        before, now = (each.marks[~np.isin(each.columns, data.ignored)] for each in (old, new))
+        if not np.array_equal(before, now):
+            return False
+    # An ordinal model's cutpoints, which its best constant depends on, have been learned again since.
+    is_ordinal = isinstance(earlier.link, OrdinalLink)
+    return is_ordinal or np.allclose(earlier.forest.baseline, data.loss.baseline(plan.folds[0].training), 1e-9, 0)
 
 
 def _check_held_out_rows(earlier: TrainingRecord, data: TrainingData, plan: ValidationPlan, seed: int) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fastboost.data.read.strings import MISSING_WORDS, TRUTH_WORDS, fold, parse_number
 from fastboost.data.schema.column import UNSEEN, ColumnSpec
 from fastboost.data.schema.schema import Schema
+from fastboost.model.model_data import ModelData
 
 MISSING = -2  # A table may hold this beside category codes and `UNSEEN`.
 NOT_FOUND = -3  # A table that lacks a value gives this, so that the next is tried.
@@ -55,8 +56,14 @@ def _fits_double(number: float) -> bool:
     return not isinstance(number, int) or abs(number) <= 2**53
 
 
-def refuse_vectors(schema: Schema, export: str) -> None:
-    """Raise ValueError if a column holds vectors, since the `export` takes one value for each column."""
+def check_exportable(data: ModelData, export: str) -> None:
+    """Raise ValueError if the model needs an offset or vectors, since the `export` takes one value for each column."""
+    schema = data.schema
+    if data.record.offset:
+        raise ValueError(
+            f"the model was fitted with an offset, which {export} cannot take: export model.with_offset(value), "
+            "with 0 if you will add each row's own to the raw score"
+        )
     if schema.vector_columns:
         raise ValueError(
             f"column {schema.name(schema.vector_columns[0])!r} holds vectors, which {export} cannot take: fit with a "

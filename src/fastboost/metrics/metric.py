@@ -51,6 +51,7 @@ class Metric:
     is_function: bool = False
     score_many: Callable[[Target, np.ndarray], np.ndarray] | None = None
     scorer: Scorer | None = None
+    is_direction_stated: bool = True  # A function or a scorer object states it by its attribute `higher_is_better`.
 
     def scores(self, target: Target, stack: np.ndarray) -> list[float]:
         """Return the metric for each set of raw scores in `stack`, (sets, outputs, rows)."""
@@ -107,7 +108,8 @@ def find_metrics(wanted: Any, task: Task, loss: Loss, link: Link, classes: np.nd
         if task == "survival":
             raise ValueError(f'eval_metric {item!r} knows nothing of censoring: use "concordance", or a callable')
         score = partial(run_scorer, item, link, classes)
-        return Metric(scorer_name(item), score, higher_is_better=True, is_function=True, scorer=item)
+        is_stated = is_name or hasattr(item, "higher_is_better")
+        return Metric(scorer_name(item), score, True, is_function=True, scorer=item, is_direction_stated=is_stated)
 
     items = list(wanted) if is_sequence(wanted) else [] if wanted is None else [wanted]
     found = list(map(find, items))
@@ -209,4 +211,5 @@ def _wrapped(function: Callable[..., float], link: Link) -> Metric:
             )
             raise
 
-    return Metric(name, score, getattr(function, "higher_is_better", name.endswith("_score")), is_function=True)
+    is_higher = getattr(function, "higher_is_better", name.endswith("_score"))
+    return Metric(name, score, is_higher, is_function=True, is_direction_stated=hasattr(function, "higher_is_better"))

@@ -85,6 +85,7 @@ def _overview(data: ModelData) -> list[list[str]]:
     facts["offset"] = "used in the fit: pass one to predict" if record.offset else None
     facts |= {name: shortened(getattr(record, name), 200) for name in CONSTRAINTS if getattr(record, name)}
     facts["derived"] = _short_list(data.feature_names[data.schema.n_columns :]) if data.derived else None
+    facts["ignored as a row number"] = _short_list(record.row_numbers) if record.row_numbers else None
     facts["taken for noise"] = _short_list(record.noise) if record.noise else None
     if record.validation:
         facts[f"validation {record.validation.metric}"] = record.validation.score

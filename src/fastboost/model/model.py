@@ -5,6 +5,7 @@ Pickles name this module, so `Model` and `unpickle` must stay here.
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,8 @@ import numpy as np
 from fastboost._core.caching import FIRST_USE
 from fastboost._core.hints import model_attribute_hint, with_keyword_hints
 from fastboost._core.lazy import is_lazy, map_rows
+from fastboost.data.arguments import read_offset
+from fastboost.data.target import start_scores
 from fastboost.links import SurvivalLink, by_row
 from fastboost.model.description import describe
 from fastboost.model.model_data import ModelData
@@ -81,7 +84,7 @@ class Model:
         X : table
             A frame, an array, a sparse matrix, a dict or a list of dicts, with the columns of training.
         offset : array or float, optional
-            Added to each raw score.
+            Added to each raw score. A model that was fitted with an offset needs one.
         n_jobs : int, optional
             Threads. The default is every core that may be used.
         return_std : bool, default=False
@@ -96,6 +99,7 @@ class Model:
             return self._predict(_decisions, X, offset, n_jobs)
         if not self._data.link.has_spread:
             raise ValueError('return_std needs a model that has learned a spread: fit with loss="gaussian"')
+        require_offset(self._data, offset)
         raw = self.predict_raw(X, offset=offset, n_jobs=n_jobs)
         return raw[:, 0], np.exp(raw[:, 1])
 
@@ -184,6 +188,28 @@ class Model:
         """
         return self._get_scorer().leaves(X, n_jobs)
 
+    def with_offset(self, value: Any) -> "Model":
+        """Return a copy that adds a constant to its raw scores, and asks for no offset.
+
+        It serves the exports, the command, and other tools that call `predict(X)` alone.
+
+        Parameters
+        ----------
+        value : float, or one for each output
+            The offset of every row, such as 0 for the rate of one unit of exposure.
+
+        Returns
+        -------
+        Model
+            A model whose `predict(X)` is this one's `predict(X, offset=value)`.
+        """
+        if value is None or np.ndim(value) > 1 or np.size(value) not in (1, len(self._data.forest.baseline)):
+            raise ValueError("with_offset takes one number, or one for each output: pass each row's own to predict")
+        data, offset = self._data, read_offset(np.reshape(np.asarray(value), (1, -1)), 1)
+        baseline = start_scores(data.forest.baseline, 1, data.link.expand_offset(offset))[:, 0]
+        forest, record = replace(data.forest, baseline=baseline), replace(data.record, offset=False)
+        return Model(replace(data, forest=forest, record=record))
+
     def describe(self) -> str:
         """Summarise the model's size, settings, validation score and columns as text. A notebook shows it as tables."""
         return describe(self._data)
@@ -206,10 +232,22 @@ class Model:
         self, finish: Callable[[ModelData, np.ndarray], np.ndarray], X: Any, offset: Any, n_jobs: int | None
     ) -> Any:
         """Return `finish(data, raw scores)` for `X`; for a Dask collection, lazily and partition by partition."""
+        if finish is not _raw_scores:
+            require_offset(self._data, offset)
         if not is_lazy(X):
             return finish(self._data, (self._scorer or self._get_scorer()).scores(X, offset, n_jobs))
         like = finish(self._data, np.empty((len(self._data.forest.baseline), 0)))
         return map_rows(lambda model, rows, offset: model._predict(finish, rows, offset, n_jobs), self, X, offset, like)
+
+
+def require_offset(data: ModelData, offset: Any) -> None:
+    """Raise ValueError if the model was fitted with an offset, and `offset` is None."""
+    if offset is None and data.record.offset:
+        raise ValueError(
+            "the model was fitted with an offset, and got none: pass offset=, or offset=0 if none is meant. For a tool "
+            "that cannot pass one, use model.with_offset(value). In cross-validation, score gets its offset under "
+            "sklearn.set_config(enable_metadata_routing=True)"
+        )
 
 
 def _decisions(data: ModelData, scores: np.ndarray) -> np.ndarray:

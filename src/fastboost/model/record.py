@@ -56,7 +56,8 @@ class TrainingRecord:
     quantiles: list[float] | None = field(default_factory=list)  # The levels of the quantile loss.
     monotone_constraints: dict[str, int] = field(default_factory=dict)  # Each is 1 or -1, by column name.
     interaction_constraints: list[list[str]] = field(default_factory=list)  # Each is a group of column names.
-    ignored: list[str] = field(default_factory=list)  # The columns of `ignored_features`.
+    ignored: list[str] = field(default_factory=list)  # The columns of `ignored_features`, and the `row_numbers`.
+    row_numbers: list[str] = field(default_factory=list)  # The columns that were found to number the rows.
     sequences: list[dict[str, Setting]] = field(default_factory=list)  # The settings of each member that is trees.
     members: list[MemberRecord] = field(default_factory=list)
     noise: list[str] = field(default_factory=list)  # The columns that were taken for noise.

@@ -5,6 +5,7 @@ A few raw rows, as a service receives them, take a short path to the same featur
 
 import datetime as dt
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
@@ -12,14 +13,14 @@ import numpy as np
 
 from fastboost._core.caching import cached_property
 from fastboost._core.threads import MIN_JOB_ROWS, count_threads
-from fastboost._core.warn import warn
 from fastboost._kernels.predict.features import RowEncoder
-from fastboost.data.arguments import read_offset
+from fastboost.data.arguments import check_index_order, read_offset
 from fastboost.data.matrix import EncodedRows, Matrix, by_rows
 from fastboost.data.read.columns import Label, as_labels, is_missing, object_offset, read_objects
 from fastboost.data.read.strings import parse_datetime
+from fastboost.data.read.tables import RawTable
 from fastboost.data.schema.column import ColumnSpec
-from fastboost.data.schema.matching import MIN_NEW_ROWS, MIN_NEW_SHARE, warn_if_codes
+from fastboost.data.schema.matching import MIN_NEW_ROWS, MIN_NEW_SHARE
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import start_scores
 from fastboost.features.base import with_derived
@@ -27,7 +28,6 @@ from fastboost.features.formulas import Calendar
 from fastboost.model import watch
 from fastboost.model.model_data import ModelData
 from fastboost.model.predictor import Predictor, add_by_round
-from fastboost.warnings import OffsetWarning
 
 _MIN_THREADED_WORK = 200_000  # Below this many rows times trees, counting the cores costs more than threads save.
 _TERM_WORK = 200  # A term costs about as much as this many trees.
@@ -58,17 +58,32 @@ class TableScorer:
         if self.requests and (matrix := self.requests.features(X)) is not None:
             return matrix
         table = self.schema.open(X)
-        if self.data.record.source and table.labels is None:
-            warn_if_codes(self.schema, table, self.data.record.source)
         n_threads = count_threads(n_jobs) if table.n_rows >= MIN_JOB_ROWS else 1
-        return with_derived(self.schema.encode(table, is_new=True, n_threads=n_threads), self.data.derived, n_threads)
+        encoded = self.schema_for(table).encode(table, is_new=True, n_threads=n_threads)
+        return with_derived(encoded, self.data.derived, n_threads)
+
+    def schema_for(self, table: RawTable) -> Schema:
+        """Return the schema that reads `table`. XGBoost and LightGBM take an array's numbers for category codes."""
+        is_array = self.data.record.source and table.labels is None and table.numbers() is not None
+        return self._schema_of_codes if is_array else self.schema
+
+    @cached_property
+    def _schema_of_codes(self) -> Schema:
+        coded = {
+            index: replace(column, categories=tuple(range(len(column.categories))))
+            for index, column in self.schema.special.items()
+            if column.has_categories and column.reading != "hashed"
+        }
+        return replace(self.schema, special={**self.schema.special, **coded})
 
     def scores(self, X: Any, offset: Any, n_jobs: int | None) -> np.ndarray:
         """Return the raw scores of `X`, offset included, with shape (outputs, rows)."""
+        if offset is not None:
+            check_index_order(X, offset=offset)
         matrix = self.features(X, n_jobs)
         n_rows = matrix.shape[0]
         if self.data.horizon or n_rows >= watch.MIN_ROWS:  # A request is spared even the call.
-            self.check_rows(matrix, offset)
+            self.check_rows(matrix)
         if n_rows == 1 and type(matrix) is np.ndarray and offset is None and n_jobs in (None, 1):
             scores = self._one_row_baseline.copy()
             for term in self.data.terms:
@@ -112,16 +127,12 @@ class TableScorer:
     def _watch(self) -> watch.ColumnWatch | None:
         return watch.ColumnWatch(self.data.profile, self.schema) if self.data.profile else None
 
-    def check_rows(self, matrix: Matrix, offset: Any) -> None:
-        """Warn if the encoded rows `matrix` lie too far ahead, or are a batch that lacks something the model needs."""
+    def check_rows(self, matrix: Matrix) -> None:
+        """Warn if the encoded rows `matrix` lie too far ahead, or are a batch in which a column has changed."""
         if self.data.horizon:
             self.data.horizon.warn_if_beyond(matrix, self.schema)
-        if matrix.shape[0] < watch.MIN_ROWS:
-            return
-        if offset is None and self.data.record.offset:
-            message = "the model was fitted with an offset, and got none: pass offset=, or offset=0 to do without"
-            warn(OffsetWarning(message))
-        if self._watch and isinstance(matrix, np.ndarray):  # Picking values from a sparse one costs too much.
+        # Picking values from a sparse matrix costs too much.
+        if matrix.shape[0] >= watch.MIN_ROWS and self._watch and isinstance(matrix, np.ndarray):
             self._watch.warn_if_changed(matrix)
 
     def _start_scores(self, n_rows: int, offset: Any) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The warnings of `predict` about rows that lie too far ahead, and about a column that is lost or rescaled."""
+"""The warnings of `predict` about rows that lie too far ahead, and about a column that has changed."""
 
 import math
 from dataclasses import dataclass
@@ -7,9 +7,10 @@ import numpy as np
 
 from fastboost._core.warn import warn
 from fastboost._core.wording import format_number as show
-from fastboost._kernels.predict.ranges import Screen
+from fastboost._kernels.predict.ranges import Screen, find_ranges
 from fastboost.data.matrix import Matrix, column_of
 from fastboost.data.schema.schema import Schema
+from fastboost.data.target import is_all_nines, is_far
 from fastboost.model.profile import MISSING, Profile, typical_magnitudes
 from fastboost.warnings import DriftWarning, HorizonWarning
 
@@ -22,6 +23,8 @@ MAX_COLUMNS = 32
 # A batch may be any slice of a table, such as one month or the top of a sorted file, so the limits are wide.
 MIN_GROWTH = 4  # A typical magnitude may grow by this factor before values beyond the training range cause a warning.
 MIN_SHRINKAGE = 8  # A typical magnitude that shrinks by this factor causes a warning, even within the training range.
+# A repeated value is taken for a code if it lies so many times the column's range outside it; less, if it is all nines.
+CODE_REACH, NINES_REACH = 10, 1
 
 
 @dataclass(frozen=True)
@@ -54,16 +57,28 @@ class ColumnWatch:
         by_gain = np.argsort(-profile.gains, kind="stable")[:MAX_COLUMNS]
         self.places = by_gain[profile.gains[by_gain] >= MIN_GAIN_SHARE]
         limits = np.array([self._limits(place) for place in self.places]).reshape(-1, 6)
-        self.screen = Screen(profile.columns[self.places], limits)
+        self.columns = profile.columns[self.places]
+        self.screen = Screen(self.columns, limits)
+        self.lows, self.highs = limits[:, 0], limits[:, 1]
+        with np.errstate(all="ignore"):  # No value between these bounds is far enough out to be a code.
+            reach = NINES_REACH * (self.highs - self.lows)
+            self.floors = np.maximum(self.lows - reach, np.where(self.lows < 0, -np.inf, 0))
+            self.ceilings = self.highs + reach
 
     def warn_if_changed(self, matrix: np.ndarray) -> None:
         """Warn once about all the watched columns that have changed in the feature `matrix`."""
-        changes = []
-        for suspect in self.screen.suspects(matrix):
-            place = self.places[suspect]
-            index = int(self.profile.columns[place])
-            values = matrix[:: -(-len(matrix) // MAX_ROWS), index].astype(np.float64)
-            if change := self._loss(place, values) or self._rescaling(place, values[~np.isnan(values)]):
+        changes, sample, suspects = [], matrix[:: -(-len(matrix) // MAX_ROWS)], self.screen.suspects(matrix)
+        # The screen looks at too few values to find a code in a small share of the rows.
+        lows, highs, _ = find_ranges(sample, self.columns)
+        outside = np.flatnonzero((lows < self.floors) | (highs > self.ceilings)).tolist()
+        for number in sorted({*suspects, *outside}):
+            place, index, change = self.places[number], int(self.columns[number]), ""
+            values = sample[:, index].astype(np.float64)
+            if number in suspects:
+                change = self._loss(place, values) or self._rescaling(place, values[~np.isnan(values)])
+            for extreme in (lows[number], highs[number]):
+                change = change or self._code(number, values, float(extreme))
+            if change:
                 changes.append(f"column {self.schema.name(index)!r} {change}")
         if changes:
             more = f"; and {len(changes) - 4} more have changed" if len(changes) > 4 else ""
@@ -113,6 +128,21 @@ class ColumnWatch:
         is_filled = (zeros >= 0.98 and self._is_seldom_zero(place)) or (zeros >= 0.5 and not had_zero)
         usual = profile.zeros[place]
         return f"is 0 in {zeros:.0%} of the rows, and was in {usual:.0%} in training" if is_filled else ""
+
+    def _code(self, number: int, values: np.ndarray, value: float) -> str:
+        """Describe how `value` seems to mark the missing `values` of the watched column `number`, or return ""."""
+        if not math.isfinite(value) or not (value < self.floors[number] or value > self.ceilings[number]):
+            return ""
+        is_code = values == value
+        if np.count_nonzero(is_code) < 2:
+            return ""
+        # A heavy tail has other values between the training range and its end.
+        others = values[(np.abs(values) != abs(value)) & np.isfinite(values)]
+        low, high = float(np.min(others, initial=self.lows[number])), float(np.max(others, initial=self.highs[number]))
+        is_remote = max(low - value, value - high) >= CODE_REACH * (high - low) > 0
+        if not is_remote and not (is_all_nines(value) and is_far(value, low, high, NINES_REACH)):
+            return ""
+        return f"has the far value {value:.7g} in {is_code.mean():.1%} of the rows (if that means missing, pass NaN)"
 
     def _rescaling(self, place: int, values: np.ndarray) -> str:
         """Describe how a column's `values`, none of them missing, are on another scale, or return ""."""

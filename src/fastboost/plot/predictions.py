@@ -118,7 +118,8 @@ def survival_curves(
     >>> model = fb.FastBoostSurvival(n_estimators=20).fit([[1], [2], [3]], [30, 24, 5], event=[False, True, True])
     >>> ax = fb.plot.survival_curves(model, [[1], [3]], range(31), labels=["small", "large"])
     """
-    curves, times = as_model(model).predict_survival(X, times, offset=offset), np.atleast_1d(times)
+    curves = as_model(model).predict_survival(X, times, offset=0 if offset is None else offset)
+    times = np.atleast_1d(times)
     if not len(curves) or (labels is not None and len(labels) != len(curves)):
         raise ValueError(f"X must have rows, and labels a name for each; X has {len(curves):,}")
     ax, order = axes_for(ax, 8, 4.5), np.argsort(times)

@@ -19,6 +19,7 @@ from fastboost._core.wording import printable
 from fastboost.data.matrix import in_memory
 from fastboost.data.read.tables import Batch
 from fastboost.model.description import describe
+from fastboost.model.model import require_offset
 from fastboost.review import figures
 from fastboost.review.analysis import MAX_PERMUTED, Analysis, findings_of
 from fastboost.review.columns import segments_by
@@ -109,9 +110,10 @@ def report(
         raise ValueError("sample_weight and qid apply to the scores, which need y: pass it, or remove them")
     with recording_warnings() as warned:
         rows = Rows.read(model, Batch(X, y, sample_weight, offset, qid))
+        require_offset(rows.data, offset)
         matrix = in_memory(rows.encoded.matrix)
         segments = None if by is None else segments_by(X, by, rows.data.schema, matrix, MAX_SEGMENTS)
-        rows.scorer.check_rows(matrix, offset)
+        rows.scorer.check_rows(matrix)
     moved = drift(model, X) if rows.data.profile else None
     return _report_of(Analysis(rows, rows.scores(), moved, segments), warned)
 

@@ -65,13 +65,15 @@ class Rows:
         data, n_threads = scorer.data, count_threads(getattr(model, "n_jobs", None))
         task = _task_of(data, has_queries=given.qid is not None)
         loss, link, adapt = _scoring_of(data, task, getattr(model, "loss", None))
+        table = given.table()
+        schema = scorer.schema_for(table)
         if given.y is None:
-            encoded = data.schema.encode(given.table(), is_new=True, n_threads=n_threads)
+            encoded = schema.encode(table, is_new=True, n_threads=n_threads)
             if not encoded.matrix.shape[0]:
                 raise ValueError("X has no rows")
             offset = data.link.expand_offset(read_offset(given.offset, encoded.matrix.shape[0]))
             return cls(scorer, task, loss, link, adapt, row_major(encoded), offset, None, n_threads)
-        examples = read_examples(Batches.whole(given), None, data.schema, n_threads)
+        examples = read_examples(Batches.whole(given), None, schema, n_threads)
         if task == "survival" and examples.values.event is None:
             raise ValueError(
                 "y of a survival model must be structured, as np.rec.fromarrays([has_event, durations]) gives"

@@ -20,6 +20,8 @@ class FastBoostWarning(UserWarning):
     True
     """
 
+    finding: str | None = None  # A model records this in place of a message that shows values of single rows.
+
 
 class ReadingWarning(FastBoostWarning):
     """A column's values are ambiguous, or may not be read as they were meant."""
@@ -33,20 +35,12 @@ class TableFormatWarning(FastBoostWarning):
     """A folder of Parquet files may hold rows that its table format has deleted."""
 
 
-class IndexOrderWarning(FastBoostWarning):
-    """`X` and an argument such as `y` have the same pandas index in different orders."""
-
-
 class WildTargetWarning(FastBoostWarning):
     """A few extreme targets make up most of the loss."""
 
 
 class LeakageWarning(FastBoostWarning):
     """One column nearly determines the target."""
-
-
-class RowNumberWarning(FastBoostWarning):
-    """The model relies on a column that numbers the rows."""
 
 
 class RelatedRowsWarning(FastBoostWarning):
@@ -61,10 +55,6 @@ class EvalSetWarning(FastBoostWarning):
     """An `eval_set` is on a different scale from the training rows."""
 
 
-class MetricDirectionWarning(FastBoostWarning):
-    """Early stopping seems to optimise a metric in the wrong direction."""
-
-
 class PenaltyWarning(FastBoostWarning):
     """Regularisation is so strong, relative to the rows' weights, that the trees learn little."""
 
@@ -74,7 +64,7 @@ class NoSkillWarning(FastBoostWarning):
 
 
 class NoRoundsLeftWarning(FastBoostWarning):
-    """A fit that continues from an earlier model has no rounds left to learn in."""
+    """A fit that continues an earlier model, on the same rows, has no rounds left to learn in."""
 
 
 class ThresholdWarning(FastBoostWarning):
@@ -86,15 +76,11 @@ class TimeBudgetWarning(FastBoostWarning):
 
 
 class DriftWarning(FastBoostWarning):
-    """In rows to predict, an important column is missing, or is on a different scale than in training."""
+    """In rows to predict, an important column is missing, is on another scale, or has a far code such as -999."""
 
 
 class HorizonWarning(FastBoostWarning):
     """Rows to forecast lie much further ahead than validation looked."""
-
-
-class OffsetWarning(FastBoostWarning):
-    """A model that was fitted with an offset is used without one."""
 
 
 def __getattr__(name: str) -> Any:
@@ -115,16 +101,12 @@ __all__ = [
     "EvalSetWarning",
     "FastBoostWarning",
     "HorizonWarning",
-    "IndexOrderWarning",
     "LeakageWarning",
-    "MetricDirectionWarning",
     "NoRoundsLeftWarning",
     "NoSkillWarning",
-    "OffsetWarning",
     "PenaltyWarning",
     "ReadingWarning",
     "RelatedRowsWarning",
-    "RowNumberWarning",
     "TableFormatWarning",
     "ThresholdWarning",
     "TimeBudgetWarning",

@@ -21,12 +21,10 @@ from fastboost.data.read.strings import (
     parse_number,
     parse_time_of_day,
 )
-from fastboost.data.read.tables import RawTable
 from fastboost.warnings import ReadingWarning, UnseenCategoryWarning
 
 if TYPE_CHECKING:
     from fastboost.data.schema.column import ColumnSpec
-    from fastboost.data.schema.schema import Schema
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -176,23 +174,6 @@ def warn_if_ambiguous(column: "ColumnSpec", raw: LabelColumn, title: str) -> Non
                 ReadingWarning(
                     f"{title} has the value {label!r}, which in training was either {other!r:.40} or {chosen!r:.40}, "
                     "and is taken for the latter: read the column as text, as with dtype=str"
-                )
-            )
-            return
-
-
-def warn_if_codes(schema: "Schema", array: RawTable, library: str) -> None:
-    """Warn if `library`, which the model was imported from, would read the numbers of `array` as other categories."""
-    for index, column in sorted(schema.special.items()):
-        if not column.has_categories or column.reading == "hashed":
-            continue
-        code = next((code for code, label in enumerate(column.categories) if label != code), None)
-        if code is not None and array.numbers() is not None:
-            warn(
-                ReadingWarning(
-                    f"{library} reads an array's numbers in column {schema.name(index)!r} as category codes, where "
-                    f"{code} stands for {column.categories[code]!r:.40}, but fastboost reads them as the categories "
-                    "themselves: pass a frame or a dict of the categories"
                 )
             )
             return

@@ -8,7 +8,7 @@ from typing import Any
 from fastboost.interop.c.features import feature_statements, how_to_pass
 from fastboost.interop.c.scores import forest_tables, score_statements
 from fastboost.interop.c.source import Source, as_bytes, quoted
-from fastboost.interop.shared import refuse_vectors
+from fastboost.interop.shared import check_exportable
 from fastboost.links import Link, LogisticLink
 from fastboost.model.forest import Forest
 from fastboost.model.model import model_data
@@ -111,7 +111,7 @@ def to_c(model: Any, *, prefix: str = "fastboost") -> str:
     if not isinstance(prefix, str) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", prefix):
         raise ValueError(f"prefix must be a C identifier, such as 'price'; got {prefix!r}")
     data, source = model_data(model), Source()
-    refuse_vectors(data.schema, "to_c")
+    check_exportable(data, "to_c")
     return _FILE.substitute(
         prefix=prefix,
         n_trees=sum(map(len, data.forests)),
@@ -142,8 +142,6 @@ def _legend(data: ModelData) -> list[str]:
     lines = [f"{index:4}  {quoted(as_bytes(schema.name(index)))} in {how_to_pass(schema[index])}" for index in shown]
     if len(lines) < schema.n_columns:
         lines.append("Any column that is not listed is in numbers.")
-    if data.record.offset:
-        lines += ["", "The model was fitted with an offset: add it to the raw score."]
     if data.classes is not None:
         lines += ["", "The classes:", *(f"{place:4}  {quoted(as_bytes(c))}" for place, c in enumerate(data.classes))]
     return lines

@@ -6,7 +6,7 @@ from fastboost._core.rules import Rule
 from fastboost.interop.onnx.features import add_features
 from fastboost.interop.onnx.graph import Graph
 from fastboost.interop.onnx.scores import add_scores
-from fastboost.interop.shared import refuse_vectors
+from fastboost.interop.shared import check_exportable
 from fastboost.model.model import model_data
 
 
@@ -40,7 +40,7 @@ def to_onnx(model: Any, *, ml_opset: int = 5) -> Any:
     """
     Rule("5 or 3", lambda value: type(value) is int and value in (5, 3)).check("ml_opset", ml_opset)
     data = model_data(model)
-    refuse_vectors(data.schema, "to_onnx")
+    check_exportable(data, "to_onnx")
     graph, n_outputs = Graph(data.feature_names, ml_opset), len(data.forest.baseline)
     raw = add_scores(graph, data, add_features(graph, data))
     data.link.declare_onnx_outputs(graph, raw, n_outputs, data.classes)

@@ -98,7 +98,7 @@ def _read(content: bytes, source: Any, has_margin: bool) -> ModelData:
         weight = weights[index] if len(weights) else 1
         trees += _read_tree(model["trees"][index], model["tree_info"][index], weight, schema)
     classes = foreign.classes_of(source, max(n_outputs, 2)) if link in ("logistic", "softmax") else None
-    record = TrainingRecord(objective, source="XGBoost")
+    record = TrainingRecord(objective, source="XGBoost", offset=has_margin)
     return ModelData(schema, Forest.of(baseline, trees), LINKS[link], classes, record)
 
 

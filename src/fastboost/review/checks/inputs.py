@@ -13,8 +13,9 @@ from fastboost._core.wording import format_number
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import AnyMatrix, take_columns
 from fastboost.data.target import Target
-from fastboost.losses import Gamma, Gaussian, Poisson, SquaredError, Tweedie
+from fastboost.losses import Gaussian, SquaredError
 from fastboost.losses.base import Loss
+from fastboost.review.checks.mistakes import MEAN_LOSSES
 from fastboost.warnings import EvalSetWarning, PenaltyWarning, WildTargetWarning
 
 MIN_WILD_TABLE_ROWS = 50  # A smaller table is not searched for wild targets.
@@ -54,8 +55,7 @@ def check_inputs(data: TrainingData, training: Target, fixed_params: BoosterPara
 def _check_wild_targets(target: Target, loss: Loss) -> None:
     """Warn of a few targets, such as typing errors, that lie far beyond all others and would rule the loss."""
     rule = _SQUARES if isinstance(loss, SquaredError | Gaussian) else _AMOUNTS
-    is_affected = isinstance(loss, SquaredError | Gaussian | Poisson | Gamma | Tweedie)
-    if not is_affected or target.rows.n_global_rows < MIN_WILD_TABLE_ROWS:
+    if not isinstance(loss, MEAN_LOSSES) or target.rows.n_global_rows < MIN_WILD_TABLE_ROWS:
         return
     for output, y in enumerate(target.y):
         is_offset = rule is _SQUARES and target.offset is not None
@@ -66,13 +66,14 @@ def _check_wild_targets(target: Target, loss: Loss) -> None:
             pairs = zip(sorted(numbers[:5]), values, strict=True)
             listed = ", ".join(f"{number} ({format_number(value, 6)})" for number, value in pairs)
             more = f" and {len(numbers) - 5} more" if len(numbers) > 5 else ""
-            warn(
-                WildTargetWarning(
-                    f"{'y' if len(target.y) == 1 else f'column {output} of y'} has wild values that make up "
-                    f"{share:.0%} of {rule.what}, in row{'s' * (len(numbers) > 1)} {listed}{more}, counting from 0. If "
-                    f"they are typing errors or totals, mend or drop those rows. If they are true, {rule.cure}"
-                )
+            name = "y" if len(target.y) == 1 else f"column {output} of y"
+            advice = f"If they are typing errors or totals, mend or drop those rows. If they are true, {rule.cure}"
+            warning = WildTargetWarning(
+                f"{name} has wild values that make up {share:.0%} of {rule.what}, in row{'s' * (len(numbers) > 1)} "
+                f"{listed}{more}, counting from 0. {advice}"
             )
+            warning.finding = f"{name} has wild values in {len(numbers)} of its rows. {advice}"
+            warn(warning)
             return
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -14,16 +13,11 @@ from fastboost._core.warn import warn
 from fastboost._kernels import sampling
 from fastboost.boosting.evaluation import Validated
 from fastboost.boosting.training_data import TrainingData
-from fastboost.data.groups import find_serials
 from fastboost.data.target import Target
-from fastboost.warnings import LeakageWarning, MetricDirectionWarning, NoSkillWarning, RowNumberWarning
+from fastboost.warnings import LeakageWarning, NoSkillWarning
 
 MIN_ROWS = 200  # A smaller table is not searched for leaks.
-MIN_ROW_NUMBER_GAIN = 1 / 3  # A row number must have more than this share of the model's gain to be reported.
-# The values alone cannot tell a row number from a day number, so the column's name must suggest one too.
-_ROW_NUMBER_NAMES = re.compile(
-    r"(?i:|unnamed: \d+|column0+|index|level_0|__index_level_0__|row[ _.]?(n[a-z]*|id)?|(.*[ _.])?id)|.*[a-z]I[dD]"
-)
+N_SHUFFLES = 19  # A metric must prefer each of so many shuffles of the predictions to seem reversed.
 
 SAMPLE_ROWS, MAX_SAMPLE_ROWS = 2000, 100_000  # A rare class calls for a larger sample.
 N_SUSPECTS = 3  # So many columns, those with the most gain, are always tested.
@@ -43,50 +37,39 @@ def check_outcome(data: TrainingData, validated: Validated | None, gain_shares: 
     if validated:
         _check_metric_direction(data, validated)
     if data.target.rows.n_global_rows >= MIN_ROWS:
-        _check_row_numbers(data, gain_shares)
         _check_leakage(data, gain_shares)
     if validated and not data.is_update and validated.target.rows.n_global_rows >= MIN_VALIDATION_ROWS:
         _check_skill(data, validated)
 
 
 def _check_metric_direction(data: TrainingData, validated: Validated) -> None:
-    """Warn if a user's metric rates shuffled validation predictions better than the real ones.
+    """Raise ValueError if a user's metric of unstated direction rates shuffled predictions better than the real ones.
 
-    That suggests a wrong `higher_is_better`. There is no warning if the loss shows that the model has learned nothing.
+    Nothing can be told if the loss shows that the model has learned nothing.
     """
-    metric, loss = data.metrics[0], data.loss
-    if not metric.is_function or validated.last_scores is None:
+    metric, loss, target, scores = data.metrics[0], data.loss, validated.target, validated.last_scores
+    if metric.is_direction_stated or scores is None:
         return
-    target, scores = validated.target, validated.last_scores
-    order = sampling.uniforms(key_for(0, Purpose.DIAGNOSIS), target.rows.layout.numbers).argsort()
-    shuffled = scores.take(order, axis=1)
+
+    def shuffled(number: int) -> np.ndarray:
+        order = sampling.uniforms(key_for(number, Purpose.DIAGNOSIS), target.rows.layout.numbers).argsort()
+        return scores.take(order, axis=1)
+
     with contextlib.suppress(NotImplementedError):  # A user's loss may define only its gradients.
-        if not loss.mean(target, scores) < 0.99 * loss.mean(target, shuffled):
+        if not loss.mean(target, scores) < 0.99 * loss.mean(target, shuffled(0)):
             return
-    if metric.as_loss(metric.score(target, scores)) > metric.as_loss(metric.score(target, shuffled)):
+    real = metric.as_loss(metric.score(target, scores))
+    bound = real - 1e-6 * abs(real) - 1e-12  # A metric that ignores the order, as a bias does, differs by rounding.
+    if all(metric.as_loss(metric.score(target, shuffled(number))) < bound for number in range(N_SHUFFLES)):
         moves, sought = ("falls", "greatest") if metric.higher_is_better else ("rises", "least")
-        warn(
-            MetricDirectionWarning(
-                f"eval_metric {metric.name!r} {moves} as the predictions improve, yet its {sought} value chose the "
-                f"model: set {metric.name}.higher_is_better = {not metric.higher_is_better}"
-            )
+        cure = (
+            "reverse its greater_is_better, or set its attribute higher_is_better = True"
+            if metric.scorer
+            else f"set {metric.name}.higher_is_better = {not metric.higher_is_better}, or to {metric.higher_is_better}"
         )
-
-
-def _check_row_numbers(data: TrainingData, gains: np.ndarray) -> None:
-    """Warn if a column that numbers the rows has a large share of the model's gain, unless the fit was given `time`."""
-    schema = data.schema
-    named = [index for index, name in enumerate(schema.names or ()) if _ROW_NUMBER_NAMES.fullmatch(name)]
-    if not named or data.time is not None:
-        return
-    index = max(named, key=gains.__getitem__)
-    if gains[index] > MIN_ROW_NUMBER_GAIN and index in find_serials(data.matrix, data.target.rows, schema):
-        warn(
-            RowNumberWarning(
-                f"column {schema.name(index)!r} seems to number the rows, and has {gains[index]:.0%} of the "
-                "model's gain. If the file was sorted, that gives the target away, and no score will hold for new "
-                "rows: drop the column"
-            )
+        raise ValueError(
+            f"eval_metric {metric.name!r} {moves} as the predictions improve, yet its {sought} value would choose the "
+            f"model: {cure} if that is meant"
         )
 
 

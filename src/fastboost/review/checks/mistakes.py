@@ -1,0 +1,129 @@
+"""Sure mistakes in a training table: a row number is left out, and a copied, summed or coded target is refused."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from fastboost._core.random import Purpose, key_for
+from fastboost._core.rows import WeightedRows
+from fastboost.boosting.training_data import TrainingData
+from fastboost.data.read.strings import parse_numbers
+from fastboost.data.schema.column import PLAIN
+from fastboost.data.target import Target, is_all_nines, is_far
+from fastboost.losses import Gamma, Gaussian, Poisson, SquaredError, Tweedie
+
+MEAN_LOSSES = SquaredError, Gaussian, Poisson, Gamma, Tweedie  # One far target moves these without limit.
+SAMPLE_ROWS = 1000
+
+TOTAL_TOLERANCE = 1e-3  # A total may have been rounded, or summed before its parts were.
+MIN_PARTS = 10  # Of fewer nonzero values, one may be the sum of the rest by chance.
+
+# A code lies this many times the other targets' range away from them. If those have few distinct values, they may be
+# a list of prices that ends in 99, so it must lie much further.
+CODE_REACH, CODE_REACH_AMONG_FEW, FEW_VALUES = 2, 10, 10
+
+# The values alone cannot tell a row number from a day number or an amount, so the column's name must suggest one too.
+_ID_NAMES = re.compile(
+    r"(?i:|#|unnamed: \d+|column0+|index|idx|level_0|__index_level_0__|no\.?|nr\.?|(.*[ _.-])?id|id[ _.-].*"
+    r"|(row|record|obs|observation|serial)|(row|rec|record|obs|observation|case|line|entry|serial|seq|sample|s[lr]?"
+    r"|customer|account|patient|order|invoice|ticket)[ _.-]*(no\.?|nr|num|number|names?|id|idx|index|#))|.*[a-z]I[dD]"
+)
+_TIME_NAMES = re.compile(r"(?i)(?<![a-z])(date|time|hour|day|week|month|quarter|year|period)")
+MAX_ROWS_PER_ID = 1.1  # A few rows may have been entered twice.
+
+
+def without_mistakes(data: TrainingData, copied: Collection[str]) -> TrainingData:
+    """Return `data` with any row numbers ignored. Raise ValueError for a mistake that only the user can mend.
+
+    `copied` names the columns of X that have the name and the values of a column of `y`.
+    """
+    for index in data.usable if copied else ():
+        if (name := data.schema.name(index)) in copied:
+            raise ValueError(
+                f"column {name!r} of X is the target itself, so the model would learn nothing else: drop it, or list "
+                "it in ignored_features. If it is meant to be there, pass y.to_numpy()"
+            )
+    if isinstance(data.loss, MEAN_LOSSES):
+        _check_targets(data.target, "y")
+        for number, each in enumerate(data.eval_sets):
+            _check_targets(each.target, f"y of eval_set[{number}]")
+    found = _find_row_numbers(data)
+    return replace(data, ignored=tuple(sorted(data.ignored + found)), row_numbers=found) if found else data
+
+
+def _check_targets(target: Target, title: str) -> None:
+    """Raise ValueError if the least or the greatest value of a column of `target` is a total or a code."""
+    for output, y in enumerate(target.y):
+        rows, name = target.rows_of(output), title if len(target.y) == 1 else f"column {output} of {title}"
+        for value in _range(y if rows.weights is None else y[rows.has_weight], rows):
+            if mistake := _describe_code(y, rows, value) or _describe_total(y, rows, value):
+                raise ValueError(
+                    f"{name} {mistake} would rule the model: drop such rows, or give them a sample_weight of 0. If the "
+                    'value is true, use a robust loss such as loss="huber"'
+                )
+
+
+def _range(values: np.ndarray, rows: WeightedRows) -> tuple[float, float]:
+    return rows.comm.min(float(values.min(initial=np.inf))), rows.comm.max(float(values.max(initial=-np.inf)))
+
+
+def _describe_code(y: np.ndarray, rows: WeightedRows, value: float) -> str:
+    """Describe how `value` is a code for an unknown target, or return ""."""
+    if not is_all_nines(value) or (count := rows.count_where(rows.has_weight & (y == value))) < 2:
+        return ""
+    others = rows.scaled(np.abs(y) != abs(value))
+    low, high = _range(y[others.has_weight], rows)
+    if not low < high:
+        return ""
+    n_values = len(np.unique(others.sample(SAMPLE_ROWS, key_for(6, Purpose.DIAGNOSIS)).of(y)))
+    if not is_far(value, low, high, CODE_REACH if n_values > FEW_VALUES else CODE_REACH_AMONG_FEW):
+        return ""
+    return f"is {value:.15g} in {count:,} rows, far from all other values. That looks like a code for unknown, and"
+
+
+def _describe_total(y: np.ndarray, rows: WeightedRows, value: float) -> str:
+    """Describe how `value` is the sum of all other targets, or return ""."""
+    counted = rows if rows.weights is None else rows.unweighted()
+    if not abs(counted.total(y) - 2 * value) < TOTAL_TOLERANCE * abs(value):
+        return ""
+    is_large = rows.has_weight & (np.abs(y) > abs(value) / 2)
+    if rows.count_where(is_large) > 1 or rows.count_where(rows.has_weight & (y != 0)) <= MIN_PARTS:
+        return ""
+    (number,) = rows.layout.join_where(is_large, rows.layout.numbers)
+    return f"has the sum of all other rows in row {number}, counting from 0. That looks like a row of totals, and"
+
+
+def _find_row_numbers(data: TrainingData) -> tuple[int, ...]:
+    """Return the columns that are named like an id and number the rows, unless the fit relies on them.
+
+    In a sorted file such a column gives the target away, and in any other it tells nothing about new rows.
+    """
+    names = data.schema.names
+    named = [index for index in data.usable if _ID_NAMES.fullmatch(names[index])] if names else []
+    used = data.earlier.used_columns() if named and data.earlier else []
+    found = tuple(
+        index
+        for index in named
+        if index not in used and not data.constraints.direction[index] and _numbers_the_rows(data, index)
+    )
+    return found if len(found) < len(data.usable) else ()
+
+
+def _numbers_the_rows(data: TrainingData, index: int) -> bool:
+    """Return whether a column has whole numbers that hardly ever repeat, and does not stand for the time."""
+    is_text = data.schema[index].reading == "digits"
+    if not (is_text or data.schema[index].kind == "number") or _TIME_NAMES.search(data.schema.name(index)):
+        return False
+    column = PLAIN.encode(parse_numbers(data.encoded.strings[index])[0]) if is_text else data.column(index)
+    rows = data.target.rows
+    sample = rows.sample(SAMPLE_ROWS, key_for(6, Purpose.DIAGNOSIS))
+    values = sample.of(column)
+    if not np.array_equal(values, np.floor(values)):
+        return False
+    if data.time is not None and np.all(np.diff(sample.of(data.time)[values.argsort(kind="stable")]) >= 0):
+        return False
+    # A sample seldom has two rows of one customer, so its values are counted in the whole table.
+    n_rows = rows.count_where(rows.has_weight & np.isin(column, values))
+    return n_rows <= MAX_ROWS_PER_ID * len(np.unique(values))
