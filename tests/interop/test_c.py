@@ -1,3 +1,5 @@
+import platform
+import sys
 from dataclasses import replace
 
 import lightgbm
@@ -128,6 +130,15 @@ def test_optimising_compilers_keep_every_bit(delicate_models, compiler, flags, t
     for model, table in delicate_models:
         scores = run_c(model, table, tmp_path, [compiler, *flags.split()])[0, :, 0]
         np.testing.assert_array_equal(scores, model.predict_raw(table))
+
+
+@pytest.mark.xdist_group("compilers")
+@pytest.mark.skipif(platform.machine() != "x86_64" or sys.platform != "linux", reason="needs GCC for x86")
+@pytest.mark.parametrize("standard", ["c99", "gnu99"])
+def test_excess_precision_changes_only_the_last_digits(delicate_models, standard, tmp_path):
+    for model, table in delicate_models:
+        scores = run_c(model, table, tmp_path, ["gcc", f"-std={standard}", "-O2", "-mfpmath=387"])[0, :, 0]
+        np.testing.assert_allclose(scores, model.predict_raw(table), rtol=1e-12)
 
 
 WITH_A_DECIMAL_COMMA = """

@@ -1,5 +1,7 @@
 import json
+import locale
 import os
+import shutil
 import subprocess
 
 import lightgbm
@@ -20,6 +22,8 @@ from helpers import (
 )
 
 import fastboost as fb
+from fastboost.interop.onnx.features import add_parsed
+from fastboost.interop.onnx.graph import Graph
 from fastboost.model.model import model_data
 
 X, Y = numbers(missing=0.1)
@@ -147,3 +151,46 @@ def test_a_ratio_over_minus_zero_keeps_its_sign(opset):
     model, zeros = regressor(30, derive_features="all").fit(rows, y), np.array([[1, 0.0], [1, -0.0], [-1, -0.0]])
     assert "ratio" in [part for each in model_data(model).derived for part in each.parts]
     np.testing.assert_allclose(run_onnx(model, zeros, ml_opset=opset)[-1], model.predict(zeros), atol=1e-5)
+
+
+@pytest.fixture(params=["C", "de_DE"])
+def numeric_locale(request, tmp_path, monkeypatch):
+    if request.param != "C":
+        command = ["localedef", "-i", request.param, "-f", "ISO-8859-1", tmp_path / request.param]
+        if not shutil.which("localedef") or subprocess.run(command, capture_output=True, check=False).returncode:
+            pytest.skip("needs localedef, and the sources of locales")
+        monkeypatch.setenv("LOCPATH", str(tmp_path))
+    before = locale.setlocale(locale.LC_NUMERIC)
+    locale.setlocale(locale.LC_NUMERIC, request.param)
+    yield
+    locale.setlocale(locale.LC_NUMERIC, before)
+
+
+@pytest.mark.usefixtures("numeric_locale")
+@pytest.mark.parametrize("opset", [5, 3])
+def test_numbers_in_text_are_read_alike_in_any_locale(opset):
+    import onnxruntime
+
+    texts = [
+        "7.5",
+        " +40.25 ",
+        "\t1.5\n",
+        "-.5e2",
+        "61.",
+        "8 ",
+        "2.5e1 ",
+        "725e-1",
+        "0.0095E+4",
+        "-0",
+        "0.1",
+        "0." + "9" * 64,
+        "1e99",
+    ]
+    texts += [f"3.{'0' * count}" for count in range(65)]
+    others = ["1,5", "1.2.3", "5e", ".", "", "e5"]
+    graph = Graph([], opset)
+    graph.output("number", add_parsed(graph, graph.input("text", object, 1)), np.float64, 1)
+    session = onnxruntime.InferenceSession(graph.model().SerializeToString())
+    for given, expected in ((texts + others, [*map(float, texts), *[np.nan] * 6]), (["2"], [2.0]), ([], [])):
+        (found,) = session.run(None, {"text": np.array(given, object).reshape(-1, 1)})
+        np.testing.assert_array_equal(found[:, 0], expected)

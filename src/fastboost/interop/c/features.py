@@ -95,7 +95,9 @@ def feature_statements(source: Source, data: ModelData) -> Iterator[str]:
         elif column.origin:
             yield f"x[{index}] -= {column.origin}.0;"
     if schema.missing_range and (marked := sorted(set(range(schema.n_columns)) - set(schema.unmarked))):
-        (low, high), value = map(c.number, schema.missing_range), f"x[{source.table(marked, 'i4')}[i]]"
+        # In a table the ends are doubles. As literals, x87 arithmetic would read them with more digits.
+        ends, value = source.table(schema.missing_range, "f8"), f"x[{source.table(marked, 'i4')}[i]]"
+        low, high = f"{ends}[0]", f"{ends}[1]"
         yield f"for (int i = 0; i < {len(marked)}; i++) if ({low} <= {value} && {value} <= {high}) {value} = NAN;"
     yield from (f"x[{index}] = trunc(x[{index}]);" for index, each in schema.special.items() if each.kind == "code")
     for each, indices in data.layout.groups:

@@ -25,8 +25,8 @@ static void dense_layer(const double *inputs, int n_inputs, const double *weight
 _EXPONENTIAL = """
 /* e^x = 2^k e^r, with Taylor's series for r. */
 static double exponential(double x) {
-    const double rounder = 6755399441055744.0, clipped = x < -700 ? -700 : x;
-    const double k = TIMES(clipped, 1.4426950408889634) + rounder - rounder;
+    const double clipped = x < -700 ? -700 : x;
+    const double k = rint(TIMES(clipped, 1.4426950408889634));
     const double r = clipped - TIMES(k, 0.6931471803691238) - TIMES(k, 1.9082149292705877e-10);
     const double r2 = r * r, r4 = r2 * r2;
     const double low = (1.0 / 2 + TIMES(r, 1.0 / 6)) + TIMES(r2, 1.0 / 24 + TIMES(r, 1.0 / 120));

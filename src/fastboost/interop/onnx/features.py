@@ -173,9 +173,32 @@ def add_codes(graph: Graph, value: str, column: ColumnSpec) -> str:
 
 
 def add_parsed(graph: Graph, text: str) -> str:
-    """Parse the string tensor `text` as float64. Other strings are replaced by "nan", on which Cast does not fail."""
-    is_number = graph.add("RegexFullMatch", text, pattern=PORTABLE_NUMBER)
-    return graph.cast(graph.add("Where", is_number, text, np.array("nan", object)), np.float64)
+    """Parse the string tensor `text` as float64. What is no number gives NaN.
+
+    Cast takes its decimal point from the locale, so 1.25e3 is passed to it as 125e1.
+    """
+    is_number, join = graph.add("RegexFullMatch", text, pattern=PORTABLE_NUMBER), partial(graph.add, "StringConcat")
+    zero, one, letter = (np.array(each, object) for each in "01e")
+    number = _add_lower_case(graph, graph.add("Where", is_number, text, zero))
+    mantissa, exponent = _add_halves(graph, number, "e")
+    whole, decimals = _add_halves(graph, mantissa, ".")
+    for space in " \t\n\f\r":  # Cast skips outer spaces, but these would come before the exponent.
+        decimals = _add_halves(graph, decimals, space)[0]
+    # No operator gives a string's length. With a 1 before them, n digits are a number from 10^n to twice that.
+    logarithm = graph.add("Log", graph.cast(join(one, decimals), np.float64))
+    n_decimals = graph.cast(graph.add("Add", graph.add("Div", logarithm, np.log(10)), 0.25), np.int64)
+    exponent = graph.add("Where", graph.add("RegexFullMatch", exponent, pattern=".+"), exponent, zero)
+    power = graph.cast(graph.add("Sub", graph.cast(exponent, np.int64), n_decimals), object)
+    return graph.add(
+        "Where", is_number, graph.cast(join(join(whole, decimals), join(letter, power)), np.float64), np.nan
+    )
+
+
+def _add_halves(graph: Graph, text: str, mark: str) -> list[str]:
+    """Return what comes before the first `mark` in each string of `text`, and what follows it, which may be ""."""
+    padded = graph.add("Concat", np.array([f"0{mark}0"], object), graph.add("Squeeze", text, [1]), axis=0)
+    pieces = graph.add("StringSplit", padded, n_outputs=2, delimiter=mark, maxsplit=1)  # The padding has both halves.
+    return [graph.add("Slice", pieces, [1, half], [2**62, half + 1]) for half in (0, 1)]
 
 
 def _find_text(graph: Graph, text: str, column: ColumnSpec) -> str:

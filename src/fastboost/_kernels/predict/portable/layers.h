@@ -17,8 +17,9 @@ static inline double gated(double x) {
 
 /* Returns cos(2 pi x), to nine digits, as the sine of the distance to the nearest quarter turn. */
 static inline double cosine_of_turns(double x) {
-    const double rounder = 6755399441055744.0; /* adding it rounds to a whole number */
-    double angle = 0.25 - fabs(x - (x + rounder - rounder)), square, sum;
+    const double rounder = 6755399441055744.0; /* adding it rounds to a whole number, unless sums are wider, as on x87 */
+    const double whole = sizeof(double_t) > sizeof(double) ? rint(x) : x + rounder - rounder;
+    double angle = 0.25 - fabs(x - whole), square, sum;
     angle = (angle > -0.25 ? angle : -0.25) * 6.283185307179586;
     square = angle * angle;
     sum = TIMES(square, 1.0 / 6227020800) - 1.0 / 39916800;
