@@ -61,7 +61,7 @@ def test_pipelines_route_metadata():
     with sklearn.config_context(enable_metadata_routing=True):
         pipeline = make_pipeline(StandardScaler(), regressor().set_fit_request(offset=True))
         result = cross_validate(pipeline, X, y, params={"offset": y}, cv=2, return_estimator=True)
-    np.testing.assert_array_equal(result["estimator"][0].predict(X), 0)
+        np.testing.assert_array_equal(result["estimator"][0].predict(X, offset=0), 0)
 
 
 def test_partial_dependence_and_importances():

@@ -140,6 +140,7 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
     """
 
     _task = "classification"
+    __metadata_request__predict_proba: ClassVar = {"offset": True}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
