@@ -38,6 +38,7 @@ from fastboost.losses.names import find_loss
 from fastboost.metrics.metric import find_metrics, read_tuning
 from fastboost.model.extension import with_categories
 from fastboost.model.model_data import ModelData
+from fastboost.review.checks.mistakes import without_mistakes
 
 COMPARED_ROWS = 1000  # So many rows of an eval set are looked for among the training rows.
 MIN_TRAINED_SHARE = 0.99  # If this share of them is found, the set consists of training rows.
@@ -185,7 +186,9 @@ def read_training_data(request: FitRequest) -> TrainingData:
     eval_sets = [
         _read_eval_set(source, index, task, examples, data) for index, source in enumerate(request.sources[1:])
     ]
-    data = replace(data, eval_sets=_validating_last(eval_sets, data) if len(eval_sets) > 1 else eval_sets)
+    data = without_mistakes(replace(data, eval_sets=eval_sets), examples.values.copied)
+    if len(eval_sets) > 1:
+        data = replace(data, eval_sets=_validating_last(eval_sets, data))
     return with_pilot_cutpoints(data, options) if isinstance(loss, Ordinal) and not earlier else data
 
 

@@ -89,7 +89,7 @@ def prepare_features(
         )
 
     def check() -> None:
-        check_inputs(data, plan.folds[0].training, None)
+        check_inputs(data)
         if plan.is_random and not clock.screening_deadline().has_passed():
             check_independence(data)
 

@@ -1,11 +1,9 @@
-"""Checks before training: wild targets, penalties that swamp the rows, and an `eval_set` on another scale."""
+"""Checks before training: wild targets, and an `eval_set` on another scale."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from fastboost._core.options import BoosterParams
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
 from fastboost._core.warn import warn
@@ -13,15 +11,14 @@ from fastboost._core.wording import format_number
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import AnyMatrix, take_columns
 from fastboost.data.target import Target
-from fastboost.losses import Gamma, Gaussian, Poisson, SquaredError, Tweedie
+from fastboost.losses import Gaussian, SquaredError
 from fastboost.losses.base import Loss
-from fastboost.warnings import EvalSetWarning, PenaltyWarning, WildTargetWarning
+from fastboost.review.checks.mistakes import MEAN_LOSSES
+from fastboost.warnings import EvalSetWarning, WildTargetWarning
 
 MIN_WILD_TABLE_ROWS = 50  # A smaller table is not searched for wild targets.
 MAX_WILD = 20  # At most so many rows, and at most a fiftieth of the table, can count as wild.
 
-MAX_SMALL_HESSIAN = 0.05  # A smaller mean weighted Hessian is suspect, since the default penalties assume about 1.
-MIN_TOTAL_OVER_PENALTY = 200  # A penalty does no harm if the total Hessian is over this many times as large.
 
 COMPARED_ROWS, COMPARED_COLUMNS = 2000, 64  # An eval set is compared on so many sampled rows, in its first columns.
 MIN_COMPARED_VALUES = 20  # A column needs so many finite values in both samples.
@@ -42,11 +39,9 @@ _SQUARES = _Wildness("the squared error", 2, 5, 0.5, 'loss="huber" limits their 
 _AMOUNTS = _Wildness("the total", 1, 15, 0.25, 'they raise all predictions: cap them, or use loss="huber"')
 
 
-def check_inputs(data: TrainingData, training: Target, fixed_params: BoosterParams | None) -> None:
-    """Run all these checks. `training` is the first fold's target, and only a plain fit has `fixed_params`."""
+def check_inputs(data: TrainingData) -> None:
+    """Run all these checks."""
     _check_wild_targets(data.target, data.loss)
-    if fixed_params:
-        _check_penalties(training, data.loss, fixed_params)
     if data.eval_sets:
         _check_eval_sets(data)
 
@@ -54,8 +49,7 @@ def check_inputs(data: TrainingData, training: Target, fixed_params: BoosterPara
 def _check_wild_targets(target: Target, loss: Loss) -> None:
     """Warn of a few targets, such as typing errors, that lie far beyond all others and would rule the loss."""
     rule = _SQUARES if isinstance(loss, SquaredError | Gaussian) else _AMOUNTS
-    is_affected = isinstance(loss, SquaredError | Gaussian | Poisson | Gamma | Tweedie)
-    if not is_affected or target.rows.n_global_rows < MIN_WILD_TABLE_ROWS:
+    if not isinstance(loss, MEAN_LOSSES) or target.rows.n_global_rows < MIN_WILD_TABLE_ROWS:
         return
     for output, y in enumerate(target.y):
         is_offset = rule is _SQUARES and target.offset is not None
@@ -66,13 +60,14 @@ def _check_wild_targets(target: Target, loss: Loss) -> None:
             pairs = zip(sorted(numbers[:5]), values, strict=True)
             listed = ", ".join(f"{number} ({format_number(value, 6)})" for number, value in pairs)
             more = f" and {len(numbers) - 5} more" if len(numbers) > 5 else ""
-            warn(
-                WildTargetWarning(
-                    f"{'y' if len(target.y) == 1 else f'column {output} of y'} has wild values that make up "
-                    f"{share:.0%} of {rule.what}, in row{'s' * (len(numbers) > 1)} {listed}{more}, counting from 0. If "
-                    f"they are typing errors or totals, mend or drop those rows. If they are true, {rule.cure}"
-                )
+            name = "y" if len(target.y) == 1 else f"column {output} of y"
+            advice = f"If they are typing errors or totals, mend or drop those rows. If they are true, {rule.cure}"
+            warning = WildTargetWarning(
+                f"{name} has wild values that make up {share:.0%} of {rule.what}, in row{'s' * (len(numbers) > 1)} "
+                f"{listed}{more}, counting from 0. {advice}"
             )
+            warning.finding = f"{name} has wild values in {len(numbers)} of its rows. {advice}"
+            warn(warning)
             return
 
 
@@ -92,27 +87,6 @@ def _find_wild(y: np.ndarray, rows: WeightedRows, rule: _Wildness) -> tuple[list
         if far[count - 1] >= rule.min_gap * far[count] > 0 and share >= rule.min_share:
             return numbers[:count].astype(np.int64).tolist(), share
     return None
-
-
-def _check_penalties(target: Target, loss: Loss, params: BoosterParams) -> None:
-    """Warn if the total Hessian is small next to `reg_lambda` or `min_child_weight`, so that trees learn little.
-
-    The cause is tiny sample weights, or a target in tiny units.
-    """
-    rows, unit = target.rows, 1.0
-    weight = 1.0 if rows.repeats else rows.total_weight / rows.n_global_rows
-    if params.update == "newton" and not (loss.constant_hessian or loss.has_fading_hessians):
-        unit = loss.penalty_unit(target, loss.gradients_at_baseline(target)[1])
-    name = max("reg_lambda", "min_child_weight", key=partial(getattr, params))
-    penalty = getattr(params, name)
-    if weight * unit < MAX_SMALL_HESSIAN and rows.total_weight * unit <= MIN_TOTAL_OVER_PENALTY * penalty:
-        cause, cure = ("sample_weight", "the weights to average 1") if weight < unit else ("Hessian", "y up")
-        warn(
-            PenaltyWarning(
-                f"a row's {cause} averages {min(weight, unit):.3g}, so {name}={penalty} swamps it: "
-                f"lower that, or scale {cure}"
-            )
-        )
 
 
 def _check_eval_sets(data: TrainingData) -> None:
