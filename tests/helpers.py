@@ -98,6 +98,16 @@ def claims(n_rows=400):
     return pd.DataFrame({"claim": [(None, "n/a", f"c{row}")[each] for row, each in enumerate(kind)]}), kind * 1.0
 
 
+def staff():
+    """Addresses: of 40 teams of different people, and of 300 people who each have one row and perhaps its copies."""
+    random = np.random.default_rng(0)
+    emails = [f"team{n % 40:02}@example.org" for n in range(400)] + [f"person{n}@example.org" for n in range(300)]
+    X = pd.DataFrame({"email": emails, "age": random.integers(20, 65, 700)})
+    y = X["age"].to_numpy() / 10 + np.sin(np.arange(700) % 40) * 2 + random.normal(size=700) / 2
+    rows = random.permutation([*range(700), *range(400, 450), *[699] * 12])
+    return X.iloc[rows].reset_index(drop=True), y[rows]
+
+
 def thirds(y):
     return np.digitize(y, np.quantile(y, [1 / 3, 2 / 3]))
 
@@ -294,6 +304,10 @@ def fits_of_every_kind(n_rows=900):
         "smooth": (
             fb.FastBoostRegressor(**automatic),
             {"X": X, "y": np.sin(X.visits / 3) * 9 + X.age.fillna(9) / 4 + y / 9, "sample_weight": weights},
+        ),
+        "pooled": (
+            fb.FastBoostRegressor(effort="fast", ignored_features=["again"], **automatic),
+            {"X": staff()[0].assign(again=lambda rows: rows["email"]), "y": staff()[1]},
         ),
         "combinations": (fb.FastBoostClassifier(effort="fast", **automatic), {"X": pairs, "y": goal > 0}),
     }

@@ -101,7 +101,8 @@ def test_a_blank_cell_that_turns_one_batch_or_some_cells_to_text():
 )
 def test_how_strings_are_read(values, kind, reading):
     assert (spec(values).kind, spec(values).reading) == (kind, reading)
-    for declared in (spec(pd.Categorical(values)), spec(values, categorical_features=["c"])):
+    twice = [*values, *values]  # of many levels, only those that repeat are kept
+    for declared in (spec(pd.Categorical(twice)), spec(twice, categorical_features=["c"])):
         assert declared.kind == "category" and len(declared.categories) == len(set(values))
 
 
@@ -140,7 +141,7 @@ def test_how_strings_are_read(values, kind, reading):
 )
 def test_other_spellings_are_categories_with_a_warning(values):
     with pytest.warns(UserWarning, match="column 'c' looks like .* such as '.*': convert it with pandas"):
-        assert len(spec(values).categories) == len(set(values))
+        assert len(spec([*values, *values]).categories) == len(set(values))
 
 
 def test_a_string_that_does_not_parse_is_missing_only_if_the_column_was_text():

@@ -80,7 +80,7 @@ def test_a_missing_id_is_not_a_new_one(tmp_path):
 @pytest.mark.parametrize("export", [fb.to_c, fb.to_onnx])
 @pytest.mark.parametrize("odd", ["\uff15\uff19", "59\u00a0", "inf"])
 def test_digits_that_only_python_reads_are_refused(export, odd):
-    model = regressor(derive_features=True).fit({"size": [*map(str, range(199)), odd]}, np.arange(200))
+    model = regressor(derive_features=True).fit({"size": [*map(str, range(198)), odd, odd]}, np.arange(200))
     with pytest.raises(ValueError, match="in column 'size' as a number"):
         export(model)
 

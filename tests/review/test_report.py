@@ -1,6 +1,7 @@
 """Permutation importance and the report."""
 
 import pickle
+import re
 from html.parser import HTMLParser
 
 import numpy as np
@@ -224,3 +225,35 @@ def test_kaplan_meier_matches_scikit_survival(share):
     times, expected = kaplan_meier_estimator(has_event, months, time_enter=entries)
     target = Target(np.array([months, has_event, entries]), WeightedRows.of(600), kind="durations")
     np.testing.assert_allclose(_kaplan_meier(Timeline.of(target), times), expected)
+
+
+@pytest.mark.parametrize(("sizes", "pooled"), [([1, 6, 1493], ("2", "7")), ([1, 2, 3, 1494], ("3", "6"))])
+def test_small_segments_are_pooled(sizes, pooled, tmp_path):
+    table = LATER.assign(role=np.array(["director", "deputy", "clerk", "worker"])[: len(sizes)].repeat(sizes))
+    model = regressor(ignored_features=["role"]).fit(X.assign(role=0), Y)
+    words = Page(fb.report(model, table, TRUTH, by="role"), tmp_path).text
+    mean = TRUTH[: int(pooled[1])].mean()
+    assert "(the {} smallest, pooled)|{}|{:.4g}|".format(*pooled, mean) in words and "director" not in words
+
+
+@pytest.mark.parametrize(("n_rows", "n_dots"), [(4, set()), (12, {2}), (1500, {10})])
+def test_no_dot_is_a_single_row(n_rows, n_dots):
+    page = fb.report(regressor().fit(X, Y), LATER[:n_rows], TRUTH[:n_rows])._page
+    assert {path.count("h0") for path in re.findall(r'd="([^"]*)" class="dots', page)} == n_dots
+
+
+@pytest.mark.parametrize(("factor", "is_named"), [(1, False), (1.01, False), (1.08, True)])
+def test_a_total_that_is_many_standard_errors_short(factor, is_named):
+    random, table = np.random.default_rng(0), numbers(20_000, 2)[0]
+    rates = np.exp(table[:, 0] / 2)
+    model = regressor(30, loss="poisson", max_depth=2, learning_rate=0.3).fit(table, random.poisson(rates))
+    findings = fb.report(model, table, random.poisson(factor * rates)).findings
+    assert any("too low on the whole" in each for each in findings) == is_named
+
+
+@pytest.mark.parametrize("label", [False, True])
+def test_rows_of_one_class_get_no_comparison_with_a_constant(label, tmp_path):
+    is_chosen = label == (TRUTH > 3)
+    review = fb.report(classifier().fit(X, Y > 3), LATER[is_chosen], TRUTH[is_chosen] > 3)
+    assert not re.search(r"\d{4}%|for a constant|– of all", Page(review, tmp_path).text)
+    assert any("the same target" in each for each in review.findings)

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -21,8 +21,13 @@ def _issue(warning: FastBoostWarning) -> None:
 _handler: ContextVar[Callable[[FastBoostWarning], None]] = ContextVar("handler", default=_issue)
 
 
-def warn(warning: FastBoostWarning) -> None:
-    """Issue `warning`, attributed to the nearest caller outside fastboost, scikit-learn and joblib."""
+def warn(warning: FastBoostWarning, *, private: Sequence[str] = ()) -> None:
+    """Issue `warning`, attributed to the nearest caller outside fastboost, scikit-learn and joblib.
+
+    `private` has the parts of its message that quote a row, which a recording leaves out.
+    """
+    if private:
+        vars(warning)["private"] = private
     _handler.get()(warning)
 
 
@@ -42,8 +47,11 @@ def recording_warnings() -> Iterator[list[str]]:
     messages, issue = list[str](), _handler.get()
 
     def record(warning: FastBoostWarning) -> None:
-        if str(warning) not in messages:
-            messages.append(str(warning))
+        message = str(warning)
+        for part in getattr(warning, "private", ()):
+            message = message.replace(part, "…")
+        if message not in messages:
+            messages.append(message)
         issue(warning)
 
     with handling_warnings(record):

@@ -51,13 +51,16 @@ class FeatureChoice:
         digits = [Digits((index,)) for index, column in free.items() if column.reading == "digits"]
         singles = [(index,) for index, column in free.items() if len(column.categories) > MAX_PLAIN_LEVELS]
         n_threads, statistics = data.n_job_threads, (*singles, *self.combinations)
-        related = (data.groups or data.copies) if statistics else None
+        related, identities = (data.groups or data.copies, data.identities) if statistics else (None, None)
         jobs: list[Callable[[], Deriver]] = [
             *(partial(Unlearned, each, data.encoded, n_threads) for each in calendars),
             *(partial(Unlearned, each, data.encoded) for each in digits),
-            *(partial(StatisticsDeriver, data.matrix, columns, schema, rows, related) for columns in statistics),
             *(
-                partial(TextDeriver, data.encoded, index, rows, data.is_original, text_effort)
+                partial(StatisticsDeriver, data.matrix, columns, schema, rows, related, identities)
+                for columns in statistics
+            ),
+            *(
+                partial(TextDeriver, data.encoded, index, schema, rows, data.is_original, text_effort)
                 for index in text_columns(data)
             ),
             *(partial(Unlearned, each, data.encoded) for each in self.arithmetic),

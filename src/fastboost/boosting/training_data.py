@@ -11,6 +11,8 @@ from fastboost.boosting.constraints import Constraints
 from fastboost.data.bins import Binned
 from fastboost.data.groups import Groups, find_copies
 from fastboost.data.matrix import AnyMatrix, EncodedRows, StreamedMatrix, chunks, column_of, take_columns
+from fastboost.data.pooling import RowIdentities
+from fastboost.data.read.columns import NumberColumn
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
@@ -85,6 +87,11 @@ class TrainingData:
     def copies(self) -> Groups | None:
         """Each row grouped with its copies, or None if the table has too few of them, or has queries."""
         return None if self.target.queries else find_copies(self.encoded, self.target, self.schema, self.ignored)
+
+    @cached_property
+    def identities(self) -> RowIdentities:
+        """What tells the rows apart, so that the model keeps no value of a single one."""
+        return RowIdentities.of(self.encoded, self.schema, list(map(NumberColumn, self.target.y)), self.target.rows)
 
     @cached_property
     def is_original(self) -> np.ndarray:

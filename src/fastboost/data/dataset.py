@@ -16,6 +16,7 @@ from fastboost._core.threads import count_threads
 from fastboost.data.bins import Binned, bin_matrix
 from fastboost.data.examples import Declarations, Examples, read_examples
 from fastboost.data.matrix import Storage, StreamedMatrix
+from fastboost.data.pooling import find_pooling
 from fastboost.data.read.parquet import parquet_reader
 from fastboost.data.read.tables import FIELDS, ROW_ARGUMENTS, Batch, Batches, blaming, open_table
 
@@ -191,15 +192,25 @@ class Dataset:
         DECLARED["text_features"].rule.check("text_features", declared.text)
         self._max_bins = DECLARED["max_bins"].plain if is_auto(max_bins) else int(max_bins)
         n_threads = count_threads(n_jobs)
+        # As an evaluation set or an update, the table needs all its values. The bins serve a fresh fit.
         self._examples = examples = read_examples(batches, declared, None, n_threads)
-        self._binned = bin_matrix(
-            examples.encoded.matrix, examples.schema.n_categories(), examples.rows(n_threads), self._max_bins
-        )
+        if any(column.has_many_levels for column in examples.schema.special.values()):
+            examples = examples.spooled()  # Pooling takes several passes. The copy is dropped once the rows are binned.
+        pooling = find_pooling(examples, n_threads)
+        self._pooled = pooling.apply(self._examples)
+        matrix = pooling.apply(examples).encoded.matrix
+        binned = bin_matrix(matrix, pooling.schema.n_categories(), examples.rows(n_threads), self._max_bins)
+        self._binned = replace(binned, matrix=self._pooled.encoded.matrix)
 
 
 def unpack(dataset: Dataset) -> tuple[Examples, Binned, int]:
-    """Return a dataset's encoded table, its binned matrix and its `max_bins`."""
+    """Return a dataset's encoded table, the bins of its `pooled_examples` and its `max_bins`."""
     return dataset._examples, dataset._binned, dataset._max_bins
+
+
+def pooled_examples(dataset: Dataset) -> Examples:
+    """Return a dataset's table as a fresh fit of all its columns reads it."""
+    return dataset._pooled
 
 
 def _roles(*names: str | list[str] | None) -> Roles:

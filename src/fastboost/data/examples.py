@@ -8,6 +8,7 @@ import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,16 @@ from fastboost._core.options import Columns
 from fastboost._core.rows import RowLayout, WeightedRows
 from fastboost._core.threads import map_jobs, threads_for_rows
 from fastboost.data.arguments import RowValues, check_target_order, target_names
-from fastboost.data.matrix import AnyMatrix, EncodedRows, StreamedMatrix, chunks, column_of, in_memory, to_dense
+from fastboost.data.matrix import (
+    AnyMatrix,
+    EncodedRows,
+    StreamedMatrix,
+    chunks,
+    column_of,
+    in_memory,
+    spooled,
+    to_dense,
+)
 from fastboost.data.read.columns import RawColumn, TimeColumn, UnreadableColumn, as_labels, join_columns, read_array
 from fastboost.data.read.tables import Batch, Batches, RawTable, blaming, open_table
 from fastboost.data.schema.column import PLAIN
@@ -41,6 +51,20 @@ class Examples:
         """Return the rows' sample weights as `WeightedRows`, which computes weighted sums on `n_threads` threads."""
         return WeightedRows.of(self.layout, self.values.weights, n_threads)
 
+    def spooled(self) -> "Examples":
+        """Return the same examples, whose source is read only once more if it is streamed and the disk has room."""
+        return replace(self, encoded=replace(self.encoded, matrix=spooled(self.encoded.matrix)))
+
+    def ignoring(self, ignored: Iterable[int]) -> "Examples":
+        """Return the examples whose schema ignores some columns. The matrix keeps their values, which nothing reads."""
+        schema, encoded = self.schema.ignoring(ignored), self.encoded
+
+        def others(by_column: Mapping[int, Any]) -> dict[int, Any]:
+            return {index: each for index, each in by_column.items() if index not in schema.ignored}
+
+        rest = EncodedRows(encoded.matrix, others(encoded.strings), others(encoded.offsets), others(encoded.vectors))
+        return replace(self, schema=schema, encoded=rest)
+
     def under(self, schema: Schema) -> "Examples":
         """Return the same examples, re-encoded by `schema`."""
         return replace(self, schema=schema, encoded=_recode(self.encoded, self.schema, schema))
@@ -48,7 +72,7 @@ class Examples:
 
 @dataclass(frozen=True)
 class Declarations:
-    """The columns that the options `categorical_features` and `text_features` list.
+    """The columns that the options `categorical_features`, `text_features` and `ignored_features` list.
 
     `labelled` is not the user's. It lists the columns that proved to be numbers in some batches and words in others,
     and whose numbers are therefore counted as labels.
@@ -56,6 +80,7 @@ class Declarations:
 
     categorical: Columns | None = None
     text: Columns | None = None
+    ignored: Columns | None = None
     labelled: Columns | None = None
 
     def by_name(self, table: RawTable) -> "Declarations":
@@ -71,7 +96,8 @@ class Declarations:
             raise ValueError("text_features cannot be used with sparse X: pass a frame")
         if categorical and table.is_sparse:
             raise ValueError("categorical_features cannot be used with sparse X: pass a frame or a dense array")
-        return Declarations(categorical, text, self.labelled)
+        ignored = _by_name(table, _find(table, self.ignored, "ignored_features"))
+        return Declarations(categorical, text, ignored, self.labelled)
 
     def with_categories(self, table: RawTable) -> RawTable:
         """Return `table` with the `categorical` columns read as categories."""
@@ -121,14 +147,15 @@ class _Survey:
                 conflict = conflict or title
         return replace(self, columns=columns, targets=self.targets or later.targets, conflict=conflict)
 
-    def conclude(self) -> Schema:
+    def conclude(self, declared: Declarations) -> Schema:
         """Infer each column's encoding from its statistics, and return the schema."""
         header = self.header
         columns = {index: stats.conclude(header.title(index)) for index, stats in enumerate(self.columns)}
         is_named = header.labels is not None and all(isinstance(label, str) for label in header.labels)
         special = {index: column for index, column in columns.items() if column != PLAIN}
         empty = frozenset(index for index, stats in enumerate(self.columns) if stats.is_blank)
-        return Schema(header.n_columns, header.names, special, is_named, empty=empty)
+        schema = Schema(header.n_columns, header.names, special, is_named, empty=empty)
+        return schema.ignoring(_find(header, declared.ignored, "ignored_features"))
 
 
 def read_examples(
@@ -136,7 +163,7 @@ def read_examples(
 ) -> Examples:
     """Read and encode `batches` by `schema` or, if that is None, by a schema inferred from them.
 
-    `declared` lists the columns that the user marked as categorical or text, for the inference.
+    `declared` lists the columns that the user marked as categorical, text or ignored, for the inference.
     """
     comm, sizes, values = batches.comm, [], []
     is_new, declared = schema is not None, declared or Declarations()
@@ -169,9 +196,9 @@ def read_examples(
 
     joined = RowValues.join(values, survey.widths, comm)
     if schema is None:
-        schema = survey.conclude()
+        schema = survey.conclude(declared)
         if not survey.columns and isinstance(numbers := table.numbers(), np.ndarray):
-            schema = replace(schema, empty=_empty_columns(numbers))
+            schema = replace(schema, empty=schema.ignored | _empty_columns(numbers))
     if batches.is_whole:
         encoded = schema.encode(table, is_new=is_new, n_threads=n_threads)
     else:
@@ -213,8 +240,11 @@ def _survey_columns(
         return []
     counted = None if weights is None else weights > 0
     text, labelled = _find(table, declared.text, "text_features"), _find(table, declared.labelled, "the batches")
+    ignored = set(_find(table, declared.ignored, "ignored_features"))
 
     def survey(index: int) -> ColumnStats:
+        if index in ignored:
+            return ColumnStats(PLAIN, is_blank=True)
         raw = as_labels(table.read(index)) if index in labelled else table.read(index)
         return ColumnStats.of(raw, counted, is_text=index in text, is_whole=is_whole)
 

@@ -7,7 +7,7 @@ load timestamp.
 
 import itertools
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -80,20 +80,27 @@ def _in_order_of_appearance(keys: np.ndarray) -> np.ndarray:
 def find_copies(encoded: EncodedRows, target: Target, schema: Schema, ignored: Sequence[int] = ()) -> Groups | None:
     """Group each row with its duplicates, or return None if those are few. The columns `ignored` may differ."""
     matrix, rows = encoded.matrix, target.rows
-    text_columns = [index for index in encoded.strings if schema[index].reading == "text" and index not in ignored]
-    hashes = np.concatenate([_hash_rows(chunk, rows.n_threads) for _, chunk in chunks(matrix)])
-    texts = [_hash_strings(encoded.strings[index], index) for index in text_columns]
-    hashes, are_long = sum((each for each, _ in texts), hashes), [is_long for _, is_long in texts]
-    _subtract_columns(hashes, matrix, ignored)
+    hashes, are_long = hash_rows(encoded, schema, ignored, rows.n_threads)
     if copies := _copies_by_hash(hashes, are_long, matrix, target, schema, ignored):
         return copies
     if not (serials := [index for index in find_serials(matrix, rows, schema) if index not in ignored]):
         return None
-    _subtract_columns(hashes, matrix, serials)
+    subtract_columns(hashes, matrix, serials)
     return _copies_by_hash(hashes, are_long, matrix, target, schema, [*ignored, *serials])
 
 
-def _subtract_columns(hashes: np.ndarray, matrix: AnyMatrix, columns: Sequence[int]) -> None:
+def hash_rows(
+    encoded: EncodedRows, schema: Schema, left_out: Collection[int], n_threads: int
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return each row's hash without the columns `left_out`, and for each text column a mask of its long texts."""
+    hashes = np.concatenate([_hash_chunk(chunk, n_threads) for _, chunk in chunks(encoded.matrix)])
+    text_columns = [index for index in encoded.strings if schema[index].reading == "text" and index not in left_out]
+    texts = [hash_strings(encoded.strings[index], index) for index in text_columns]
+    subtract_columns(hashes, encoded.matrix, left_out)
+    return sum((each for each, _ in texts), hashes), [is_long for _, is_long in texts]
+
+
+def subtract_columns(hashes: np.ndarray, matrix: AnyMatrix, columns: Collection[int]) -> None:
     """Take `columns` out of the rows' `hashes`, each of which is the sum of its values' hashes."""
     for place, chunk in chunks(matrix) if columns else ():
         starts = np.arange(chunk.shape[0] + 1, dtype=np.int64)
@@ -140,14 +147,14 @@ def _copies_by_hash(
     return Groups.of_keys(np.where(is_rare, hashes.view(np.int64), rows.layout.numbers), rows.layout)
 
 
-def _hash_rows(chunk: Matrix, n_threads: int) -> np.ndarray:
+def _hash_chunk(chunk: Matrix, n_threads: int) -> np.ndarray:
     if isinstance(chunk, np.ndarray):
         return hashing.hash_dense(chunk, n_threads)
     rows = chunk.tocsr()
     return hashing.hash_sparse(rows.data, rows.indices.astype(np.int64), rows.indptr.astype(np.int64))
 
 
-def _hash_strings(column: LabelColumn, index: int) -> tuple[np.ndarray, np.ndarray]:
+def hash_strings(column: LabelColumn, index: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the hash of each row's text in column `index`, and a mask of the rows whose text is long.
 
     The strings are hashed because most texts have no category code in the matrix.

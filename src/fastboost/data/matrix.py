@@ -121,6 +121,7 @@ class StreamedMatrix:
 
 
 AnyMatrix = Matrix | StreamedMatrix
+Recoding = Mapping[int, np.ndarray]  # For each column, it has the new code of each old one, and last that of NaN.
 
 
 def spooled(matrix: AnyMatrix) -> AnyMatrix:
@@ -206,6 +207,23 @@ def chunks(matrix: AnyMatrix) -> Iterator[tuple[slice, Any]]:
 def _within(rows: slice, chosen: np.ndarray) -> np.ndarray:
     """Return those of the ascending row indices `chosen` that lie in the chunk `rows`, counted from its start."""
     return chosen[slice(*chosen.searchsorted([rows.start, rows.stop]))] - rows.start
+
+
+def recoded(matrix: AnyMatrix, recoding: Recoding) -> AnyMatrix:
+    """Return a copy of the dense or streamed `matrix` with its columns recoded, or itself if `recoding` is empty."""
+    if not recoding:
+        return matrix
+
+    def recode(codes: np.ndarray, index: int) -> np.ndarray:
+        return recoding[index].astype(codes.dtype)[np.fmin(codes, len(recoding[index]) - 1).astype(np.intp)]
+
+    if isinstance(matrix, StreamedMatrix):
+        cache = {index: recode(codes, index) if index in recoding else codes for index, codes in matrix.cache.items()}
+        return replace(matrix.mapped(matrix.shape[1], lambda _, chunk: recoded(chunk, recoding)), cache=cache)
+    copy = np.array(to_dense(matrix, 0))
+    for index in recoding:
+        copy[:, index] = recode(copy[:, index], index)
+    return copy
 
 
 def in_memory(matrix: AnyMatrix) -> Matrix:

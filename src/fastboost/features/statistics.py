@@ -17,6 +17,7 @@ from fastboost._core.rows import WeightedRows
 from fastboost._kernels.predict.features import LookupStep
 from fastboost.data.groups import Groups
 from fastboost.data.matrix import AnyMatrix, column_of
+from fastboost.data.pooling import RowIdentities
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import Derived, NextArray, expect
 from fastboost.features.signal import TargetSignal
@@ -67,7 +68,8 @@ class StatisticsDeriver:
     """Fits a `Lookup` for the combination of the categorical `columns` of `matrix`. Rows of zero weight are ignored.
 
     A count is of rows or, if `related` is given, of its groups. Otherwise the copies of an oversampled row would raise
-    its own count, and so give its class away.
+    its own count, and so give its class away. Given `identities`, the table of a pair or of a column of many levels
+    leaves out what only one row and its copies have.
     """
 
     def __init__(
@@ -77,15 +79,15 @@ class StatisticsDeriver:
         schema: Schema,
         rows: WeightedRows,
         related: Groups | None = None,
+        identities: RowIdentities | None = None,
     ) -> None:
         self.columns, self.rows, self.comm, self.related = columns, rows, rows.comm, related
+        self.identities = identities if len(columns) > 1 or schema[columns[0]].has_many_levels else None
         self.radices = radices_of(schema, columns)
         own, places = np.unique(combine_codes(matrix, columns, self.radices), return_inverse=True)
         self.keys = own if rows.comm.size == 1 else np.unique(rows.comm.join(own))
         # Values without a category of their own are not one category, so each is treated as the only one of its kind.
-        digits = zip(np.unravel_index(own, self.radices), (schema[index] for index in columns), strict=True)
-        by_column = [(codes == len(column.categories)) & column.has_unseen_code for codes, column in digits]
-        is_unseen = np.any(by_column, axis=0)
+        is_unseen = have_unseen(own, columns, schema)
         self.key_of_row = np.where(is_unseen, len(self.keys), self.keys.searchsorted(own)).astype(np.int32)[places]
         self.n_places = len(self.keys) + 1  # The last place is for unseen combinations.
         has_missing = len(columns) == 1 and self.keys[-1] == self.radices[0] - 1
@@ -108,7 +110,13 @@ class StatisticsDeriver:
             sums = self._add(np.zeros((2, self.n_places), np.int64), self.key_of_row, residuals, hessians)
             values.append(_newton_step(target, output, sums[0], sums[1], self._priors(residuals, hessians)))
         means = ["mean"] if len(values) == 2 else [f"mean {output}" for output in range(len(values) - 1)]
-        return Lookup(self.columns, ("count", *means), self.radices, self.keys, np.array(values, np.float32))
+        keys, table = self.keys, np.array(values, np.float32)
+        if self.identities:
+            kept = np.flatnonzero(self.identities.are_shared(self.key_of_row, len(keys)))
+            keys, table = keys[kept], table.take([*kept.tolist(), -1], axis=1)
+        if not len(keys):  # A table needs a key, and that of missing values names no row.
+            keys, table = np.array([math.prod(self.radices) - 1], np.int64), table.repeat(2, axis=1)
+        return Lookup(self.columns, ("count", *means), self.radices, keys, table)
 
     def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
         """Return (1 + outputs, rows): each training row's category count and its ordered target statistics.
@@ -188,6 +196,16 @@ def combine_codes(matrix: AnyMatrix, columns: Sequence[int], radices: Sequence[i
     for index, radix in zip(columns, radices, strict=True):
         keys = keys * radix + np.fmin(column_of(matrix, index), radix - 1).astype(np.int64)
     return keys
+
+
+def have_unseen(keys: np.ndarray, columns: Sequence[int], schema: Schema) -> np.ndarray:
+    """Return a mask of the `keys` in which any of `columns` has its own code for unseen values."""
+    found = np.zeros(len(keys), bool)
+    for index, codes in zip(
+        columns, np.unravel_index(keys, radices_of(schema, columns)) if columns else (), strict=True
+    ):
+        found |= (codes == len(schema[index].categories)) & schema[index].has_unseen_code
+    return found
 
 
 def rekeyed(keys: np.ndarray, columns: Sequence[int], old: Schema, new: Schema) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The features that a fit trains on: its input columns, and then those that it derives."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,7 +13,7 @@ from fastboost._core.random import Purpose, key_for
 from fastboost._core.threads import map_jobs
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.bins import Binned, Ranked, prepare
-from fastboost.data.matrix import AnyMatrix, StreamedMatrix, column_of, side_by_side
+from fastboost.data.matrix import Recoding, column_of, recoded, side_by_side
 from fastboost.data.target import Target
 from fastboost.features.base import Deriver, FeatureLayout, Unlearned, with_derived
 from fastboost.features.signal import TargetSignal, random_places, time_places
@@ -35,8 +35,6 @@ TEXT_SECONDS = {
     TextEffort(3, 10, True): (16e-9, 12e-9),
 }
 MIN_TEXT_ROWS = 250  # Text scores learn from so many rows, however short the time.
-
-Recoding = Mapping[int, np.ndarray]  # For each column, it has the new code of each old one, and last that of NaN.
 
 
 class TrainingFeatures:
@@ -98,7 +96,7 @@ class TrainingFeatures:
         signal = Once(partial(target_signal, data, training, params.random_state))
         # The last derivers, of text and of directions, take longest, and so start first.
         blocks = map_jobs(lambda deriver: deriver.cross_fit(signal), self.derivers[::-1], data.n_job_threads)[::-1]
-        matrix = side_by_side(_recoded(data.matrix, recoding), blocks, data.n_job_threads)
+        matrix = side_by_side(recoded(data.matrix, recoding), blocks, data.n_job_threads)
         binned = prepare(matrix, data.schema.n_categories(), data.target.rows, params)
         if not (recoding or signal.was_called):  # Then every fold has the same bins.
             self._shared = binned
@@ -144,18 +142,6 @@ def _stage_places(data: TrainingData, training: Target, seed: int) -> tuple[np.n
         units = rows.layout.numbers
     places = random_places(key, units)
     return places, places
-
-
-def _recoded(matrix: AnyMatrix, recoding: Recoding) -> AnyMatrix:
-    """Return a copy of the dense or streamed `matrix` with its columns recoded, or itself if `recoding` is empty."""
-    if not recoding:
-        return matrix
-    if isinstance(matrix, StreamedMatrix):
-        return matrix.mapped(matrix.shape[1], lambda _, chunk: _recoded(chunk, recoding))
-    copy = np.array(matrix)
-    for index, codes in recoding.items():
-        copy[:, index] = codes[np.fmin(copy[:, index], len(codes) - 1).astype(np.intp)]
-    return copy
 
 
 def coordinate_derivers(data: TrainingData) -> list[Deriver]:

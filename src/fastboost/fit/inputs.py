@@ -11,19 +11,20 @@ import numpy as np
 
 from fastboost._core import limits
 from fastboost._core.lazy import is_lazy
-from fastboost._core.options import Options, Task
+from fastboost._core.options import Columns, Options, Task
 from fastboost._core.rows import ALONE
 from fastboost._core.threads import count_threads
 from fastboost.boosting.constraints import Constraints
 from fastboost.boosting.training_data import EvalSet, TrainingData
 from fastboost.data.arguments import check_target_order
 from fastboost.data.bins import Binned
-from fastboost.data.dataset import Dataset, unpack
+from fastboost.data.dataset import Dataset, pooled_examples, unpack
 from fastboost.data.examples import Declarations, Examples, read_examples
 from fastboost.data.groups import Groups
-from fastboost.data.matrix import StreamedMatrix, chunks, column_of, in_memory, spooled
+from fastboost.data.matrix import StreamedMatrix, chunks, column_of, in_memory
+from fastboost.data.pooling import pooled
 from fastboost.data.read.columns import as_labels
-from fastboost.data.read.tables import FIELDS, ROW_ARGUMENTS, Batch, Batches, blaming
+from fastboost.data.read.tables import FIELDS, ROW_ARGUMENTS, Batch, Batches, RawTable, blaming
 from fastboost.data.schema.schema import Schema, categories_as_table, find_additions, find_columns
 from fastboost.data.target import Target, find_classes, read_target, weigh_classes, with_class_weights
 from fastboost.fit.clock import Clock
@@ -135,9 +136,8 @@ def _with_bins_of(dataset: Dataset, options: Options) -> Options:
 def read_training_data(request: FitRequest) -> TrainingData:
     """Read and encode the tables, and validate the target and the options that refer to the data."""
     task, options, n_threads = request.task, request.options, request.n_threads
-    earlier = request.earlier and _with_new_categories(request.earlier, request.sources[0])
     loss = find_loss(options.loss, task, options.quantile)
-    examples, binned = _read_training_table(request, earlier)
+    examples, binned, earlier = _read_training_table(request)
     classes = None
     if task == "classification":
         known = earlier.classes if earlier else None
@@ -172,7 +172,7 @@ def read_training_data(request: FitRequest) -> TrainingData:
         threshold=link.threshold,
         tuning=read_tuning(options.threshold, metrics[0], link, is_automatic=not options.is_set("n_estimators")),
         earlier=earlier,
-        ignored=_read_ignored(options, examples.schema),
+        ignored=tuple(sorted(examples.schema.ignored)),
         has_offset=target.offset is not None,
         has_entry=examples.values.entry is not None,
         targets=examples.targets or tuple(earlier.record.targets if earlier else ()),
@@ -185,27 +185,59 @@ def read_training_data(request: FitRequest) -> TrainingData:
     return with_pilot_cutpoints(data, options) if isinstance(loss, Ordinal) and not earlier else data
 
 
-def _with_new_categories(earlier: ModelData, source: Batches | Dataset) -> ModelData:
-    """Return the model that a fit goes on from, extended by the categories of the new training rows."""
-    if isinstance(source, Batches):
-        additions = find_additions(earlier.schema, (batch.table() for batch in source.read()), source.comm)
+def _read_training_table(request: FitRequest) -> tuple[Examples, Binned | None, ModelData | None]:
+    """Return the training rows, a Dataset's bins if they still apply, and any earlier model with the rows' schema."""
+    options, binned, earlier = request.options, None, request.earlier
+    if earlier:
+        examples, earlier = _read_for_update(request, earlier)
     else:
-        additions = find_additions(earlier.schema, [categories_as_table(unpack(source)[0].schema)], ALONE)
-    return with_categories(earlier, additions)
-
-
-def _read_training_table(request: FitRequest, earlier: ModelData | None) -> tuple[Examples, Binned | None]:
-    """Return the training rows, encoded as `earlier` encodes them, and a Dataset's bins if they still apply."""
-    options = request.options
-    declared = Declarations(options.categorical_features, options.text_features)
-    # A column that was empty for the earlier model is read too, so that no text is dropped unseen.
-    schema = replace(earlier.schema, empty=frozenset()) if earlier else None
-    examples, binned = _read(request.sources[0], declared, schema, request.n_threads)
-    examples = replace(examples, encoded=replace(examples.encoded, matrix=spooled(examples.encoded.matrix)))
+        examples, binned = _read_afresh(request, options.ignored_features)
+    if len(examples.schema.ignored) == examples.schema.n_columns:
+        raise ValueError("ignored_features has every column: leave some to learn from")
     _check_declared(examples.schema, options)
     if not binned or options.class_weight is not None:  # The bins' edges depend on the rows' weights.
-        return examples, None
-    return examples, replace(binned, matrix=examples.encoded.matrix)
+        return examples, None, earlier
+    return examples, replace(binned, matrix=examples.encoded.matrix), earlier
+
+
+def _read_afresh(request: FitRequest, ignored: Columns | None) -> tuple[Examples, Binned | None]:
+    """Return the training rows under a schema of their own, and a Dataset's bins if they still apply."""
+    source, options, n_threads = request.sources[0], request.options, request.n_threads
+    if isinstance(source, Batches):
+        declared = Declarations(options.categorical_features, options.text_features, ignored)
+        return pooled(read_examples(source, declared, None, n_threads).spooled(), n_threads), None
+    examples, binned, _ = unpack(source)
+    ready, columns = pooled_examples(source), _find_ignored(ignored, examples.schema)
+    if not columns:
+        return ready.spooled(), binned
+    # Rows that differ only in an ignored column are copies, so more values may have to be pooled.
+    examples = pooled(examples.ignoring(columns).spooled(), n_threads)
+    return examples, binned if examples.schema.special == ready.schema.ignoring(columns).special else None
+
+
+def _read_for_update(request: FitRequest, earlier: ModelData) -> tuple[Examples, ModelData]:
+    """Return the training rows as `earlier` encodes them, and that model extended by their new categories."""
+    source, old = request.sources[0], earlier.schema
+    ignored = _find_ignored(request.options.ignored_features, old)
+    if used := ignored and set(ignored).intersection(earlier.used_columns()):
+        raise ValueError(
+            f"ignored_features has {old.name(min(used))!r}, which the model to go on from uses: fit afresh"
+        )
+    known = old.ignoring(ignored)
+    if revived := old.ignored - known.ignored:  # The model knows nothing of these, so the new rows say what they are.
+        own = _read_afresh(request, request.options.ignored_features)[0].schema
+        places = old.places_in(RawTable(0, own.n_columns, own.names))
+        found = {index: own[places[index]] for index in revived if places[index] in own.special}
+        known = replace(known, special={**known.special, **found})
+    if isinstance(source, Batches):
+        additions = find_additions(known, (batch.table() for batch in source.read()), source.comm)
+    else:
+        additions = find_additions(known, [categories_as_table(unpack(source)[0].schema)], ALONE)
+    # A column that was empty for the earlier model is read too, so that no text is dropped unseen.
+    schema = replace(known.with_categories(additions), empty=known.ignored)
+    examples = pooled(_read(source, schema, request.n_threads).spooled(), request.n_threads, known)
+    kept = {index: examples.schema[index].categories[len(known[index].categories) :] for index in additions}
+    return examples, with_categories(replace(earlier, schema=known), kept)
 
 
 def _deciding_link(request: FitRequest, link: Link) -> Link:
@@ -233,20 +265,19 @@ def _read_constraints(options: Options, schema: Schema, target: Target, n_output
 
 def _with_still_empty(examples: Examples, were_empty: frozenset[int]) -> Schema:
     """Return the schema in which those of the columns `were_empty` that still have no value take anything."""
-    columns = sorted(were_empty)
+    columns = sorted(were_empty - examples.schema.ignored)
     if not columns:
         return examples.schema
     n_values = np.zeros(len(columns), np.int64)
     for _, chunk in chunks(examples.encoded.matrix):
         n_values += [np.count_nonzero(~np.isnan(column_of(chunk, index))) for index in columns]
-    return replace(examples.schema, empty=frozenset(compress(columns, examples.layout.comm.sum(n_values) == 0)))
+    return replace(
+        examples.schema, empty=examples.schema.ignored.union(compress(columns, examples.layout.comm.sum(n_values) == 0))
+    )
 
 
-def _read_ignored(options: Options, schema: Schema) -> tuple[int, ...]:
-    ignored = set(find_columns(options.ignored_features, schema.n_columns, schema.names, "ignored_features"))
-    if len(ignored) == schema.n_columns:
-        raise ValueError("ignored_features has every column: leave some to learn from")
-    return tuple(sorted(ignored))
+def _find_ignored(ignored: Columns | None, schema: Schema) -> list[int]:
+    return find_columns(ignored, schema.n_columns, schema.names, "ignored_features")
 
 
 def _with_checked_offset(target: Target, loss: Loss) -> Target:
@@ -269,15 +300,11 @@ def _read_structure(examples: Examples, target: Target) -> tuple[Groups | None, 
     return Groups.of_labels(labels, examples.layout) if labels else None, times
 
 
-def _read(
-    source: Batches | Dataset, declared: Declarations | None, schema: Schema | None, n_threads: int
-) -> tuple[Examples, Binned | None]:
-    """Return the rows of `source`, encoded by `schema` if one is given, and a Dataset's bins if they still apply."""
+def _read(source: Batches | Dataset, schema: Schema, n_threads: int) -> Examples:
+    """Return the rows of `source`, encoded by `schema`."""
     if isinstance(source, Batches):
-        return read_examples(source, declared, schema, n_threads), None
-    examples, binned, _ = unpack(source)
-    recoded = examples.under(schema) if schema else examples
-    return recoded, binned if recoded.encoded is examples.encoded else None
+        return read_examples(source, None, schema, n_threads)
+    return unpack(source)[0].under(schema)
 
 
 def _check_declared(schema: Schema, options: Options) -> None:
@@ -290,7 +317,7 @@ def _check_declared(schema: Schema, options: Options) -> None:
         ("text_features", lambda column: column.reading == "text"),
     ):
         for index in find_columns(getattr(options, option), schema.n_columns, schema.names, option):
-            if not is_read_so(schema[index]):
+            if index not in schema.ignored and not is_read_so(schema[index]):
                 raise ValueError(
                     f"{option} has {schema.name(index)!r}, but the Dataset's or the earlier model's does not: "
                     "set it there"
@@ -303,7 +330,7 @@ def _read_eval_set(
     """Read one evaluation set as `training` was read into `data`. `title` names the set in error messages."""
     n_threads, n_columns = data.target.rows.n_threads, len(data.target.y)
     with blaming(title):
-        examples, _ = _read(source, None, training.schema, n_threads)
+        examples = _read(source, training.schema, n_threads)
     if training.values.offset is not None and examples.values.offset is None:
         raise ValueError(f"the fit has an offset, so {title} needs one too: pass dict(X=..., y=..., offset=...)")
     if training.values.entry is not None and examples.values.entry is None:

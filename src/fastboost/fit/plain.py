@@ -68,7 +68,9 @@ class PlainFit:
         named = find_columns(self.options.text_features, schema.n_columns, schema.names, "text_features")
         texts = sorted(set(named).difference(data.ignored))
         effort = self.text_effort(texts)
-        scores = [TextDeriver(data.encoded, index, data.target.rows, data.is_original, effort) for index in texts]
+        scores = [
+            TextDeriver(data.encoded, index, schema, data.target.rows, data.is_original, effort) for index in texts
+        ]
         return [*coordinate_derivers(data), *scores]
 
     def text_effort(self, columns: Sequence[int]) -> TextEffort:

@@ -33,10 +33,6 @@ def check_same_task(earlier: ModelData, data: TrainingData) -> None:
     for name in ("monotone_constraints", "interaction_constraints"):
         if (wanted := getattr(data.record(), name)) and wanted != getattr(earlier.record, name):
             raise ValueError(f"{name} cannot hold for trees that were fitted without the same: fit afresh")
-    if used := data.ignored and set(data.ignored).intersection(earlier.used_columns()):
-        raise ValueError(
-            f"ignored_features has {data.schema.name(min(used))!r}, which the model to go on from uses: fit afresh"
-        )
     if earlier.record.offset and data.target.offset is None:
         raise ValueError("the model to go on from was fitted with an offset: pass one here too")
     if earlier.record.late_entry and not data.has_entry:

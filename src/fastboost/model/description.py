@@ -136,6 +136,8 @@ def _columns(data: ModelData) -> list[list[str]]:
 def describe_reading(data: ModelData, index: int) -> str:
     """Describe how the input column `index` is interpreted, such as "category: a, b, c"."""
     column = data.schema[index]
+    if index in data.schema.ignored:
+        return "ignored"
     if column.kind == "vector":
         return f"vector of {column.width:,} numbers"
     if column.reading == "id":
@@ -147,7 +149,7 @@ def describe_reading(data: ModelData, index: int) -> str:
     kind = " ".join(filter(None, ["ordered category" if column.kind == "ordinal" else column.kind, column.zone]))
     kind += ", with mixed offsets" if column.offsets else f" in {column.unit}" if column.unit else ""
     kind += f" ({READINGS[column.reading]})" if column.reading else ""
-    return f"{kind}: {_short_list(column.categories)}" if column.has_categories else kind
+    return f"{kind}: {_short_list(column.categories)}" if column.categories else kind
 
 
 def _short_list(items: Sequence[Any]) -> str:

@@ -19,12 +19,7 @@ def with_categories(model: ModelData, additions: Additions) -> ModelData:
     """
     if not additions:
         return model
-    old, special = model.schema, dict(model.schema.special)
-    for index, labels in additions.items():
-        column = replace(old[index], categories=(*old[index].categories, *labels))
-        special[index] = replace(column, unseen=len(column.categories)) if old[index].has_unseen_code else column
-    new = replace(old, special=special)
-
+    old, new = model.schema, model.schema.with_categories(additions)
     derived = tuple(each.with_schema(old, new) for each in model.derived)
     terms = tuple(each.with_schema(old, new) for each in model.terms)
     model = replace(model, schema=new, derived=derived, terms=terms)
@@ -39,7 +34,7 @@ def _listing(forest: Forest, changed: dict[int, tuple[ColumnSpec, ColumnSpec]]) 
         if (feature := int(nodes["feature"][node])) in changed:
             old, new = changed[feature]
             if nodes["missing_left"][node] if old.unseen is None else old.unseen in lists[place]:
-                lists[place] = np.union1d(lists[place], np.arange(len(old.categories), new.n_listable_codes))
+                lists[place] = np.union1d(lists[place], np.arange(len(old.categories), new.n_codes))
                 nodes["set_size"][node] = len(lists[place])
     return replace(forest, nodes=nodes, categories=np.concatenate([np.empty(0), *lists]).astype(np.int32))
 

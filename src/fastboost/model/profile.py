@@ -64,9 +64,11 @@ def profile_of(
 ) -> Profile:
     """Return the profile of a training table, which is the same in memory, streamed and on a cluster.
 
-    `time` is the argument of `fit`, and `gain_shares` has each input column's share of the model's gain.
+    `time` is the argument of `fit`, and `gain_shares` has each input column's share of the model's gain. The ignored
+    columns are left out.
     """
-    columns = np.sort(np.argsort(-gain_shares, kind="stable")[:MAX_COLUMNS]).astype(np.int64)
+    by_gain = np.setdiff1d(np.argsort(-gain_shares, kind="stable"), list(schema.ignored), assume_unique=True)
+    columns = np.sort(by_gain[:MAX_COLUMNS]).astype(np.int64)
     layout = rows.layout
     size = min(max(SAMPLE_CELLS // len(columns), SAMPLE_ROWS[0]), SAMPLE_ROWS[1])
     drawn = rows.sample(size, key_for(5, Purpose.DIAGNOSIS))

@@ -151,15 +151,16 @@ class RequestReader:
             if isinstance(each, Calendar) and (mixed := columns[each.columns[0]].offsets)
         ]
 
+        def encode_item(index: int, item: Any) -> float:
+            return np.nan if index in schema.ignored else columns[index].encode_item(item)
+
         def encode_cell(index: int, item: Any) -> float:
             # A frame hands over a value of any other type, such as an Arrow UUID, unlike its column would.
-            if not isinstance(item, _CELL_TYPES) and not is_missing(item):
+            if not isinstance(item, _CELL_TYPES) and not is_missing(item) and index not in schema.ignored:
                 raise TypeError("it must be read with its column")
-            return columns[index].encode_item(item)
+            return encode_item(index, item)
 
-        self.encoder = RowEncoder(
-            readings, lambda index, item: columns[index].encode_item(item), steps, data.n_features
-        )
+        self.encoder = RowEncoder(readings, encode_item, steps, data.n_features)
         self.frame_encoder = RowEncoder(readings, encode_cell, steps, data.n_features)
 
     @staticmethod

@@ -21,7 +21,9 @@ MAX_PERMUTED = 30  # Only the columns with the most gain are permuted.
 MIN_ROWS = 200
 MIN_SHIFT = 0.25  # This is the customary limit of the population stability index.
 MIN_GAIN_SHARE = 0.01  # A column with less of the gain may shift without harm.
-MIN_BIAS = 0.15  # The mean prediction must be off by this share of the observed mean.
+MIN_BIAS = 0.02  # The mean prediction must be off by this share of the target's mean size,
+MIN_BIAS_IN_SPREADS = 0.1  # or by this share of its standard deviation,
+MIN_BIAS_IN_ERRORS = 4  # and in either case by this many standard errors.
 MIN_FALL = 0.25  # The score must fall by this share of the validation score, which is itself an estimate.
 _LOSSES_OF_MEANS = ("log_loss", "cross_entropy", "squared_error", "poisson", "gamma", "tweedie")
 
@@ -119,6 +121,11 @@ class Analysis:
         """What the model is compared with, in words."""
         return "a random order" if self.rows.task == "ranking" else "a constant"
 
+    @cached_property
+    def has_one_target(self) -> bool:
+        """Whether all rows of positive weight have the same target, as if they were of one class."""
+        return not np.ptp(self.target.y[:, self.rows.weights > 0], axis=1).any()
+
     @property
     def seems_training(self) -> bool:
         """Whether the rows are as many as the training rows, and distributed like them."""
@@ -149,7 +156,9 @@ def findings_of(analysis: Analysis) -> Iterator[str]:
         yield f"columns that the model relies on have shifted since training: {', '.join(map(repr, moved[:5]))}{more}"
     if not analysis.scores or analysis.is_held_out:
         return
-    if not analysis.scores.is_skilful:
+    if analysis.has_one_target:
+        yield "all these rows have the same target, so they cannot show whether the model beats a constant"
+    elif not analysis.scores.is_skilful:
         yield f"on these rows the model is not clearly better than {analysis.rival}"
     yield from _bias(analysis)
     record = analysis.rows.data.record
@@ -165,17 +174,27 @@ def findings_of(analysis: Analysis) -> Iterator[str]:
 
 
 def _bias(analysis: Analysis) -> Iterator[str]:
-    """Yield a finding if a model of a probability, or of a mean that is never negative, is clearly off in total."""
-    y, predicted, weights = analysis.target.y[0], analysis.predicted[0], analysis.rows.weights
-    if binary := analysis.binary:
-        y, predicted = 1.0 * (y == binary.number), binary.probabilities
-    is_mean = len(analysis.predicted) == 1 and analysis.rows.loss.name in _LOSSES_OF_MEANS
-    if not is_mean or y.min() < 0 or analysis.rows.count < MIN_ROWS or analysis.rows.data.record.class_weights:
+    """Yield a finding for each target whose predicted means or probabilities are clearly off in total."""
+    record, loss, n_targets = analysis.rows.data.record, analysis.rows.loss.name, len(analysis.target.y)
+    if len(analysis.predicted) != n_targets or loss not in _LOSSES_OF_MEANS or record.class_weights:
         return
-    observed, expected = (float(np.average(each, weights=weights)) for each in (y, predicted))
-    noise = np.sqrt(np.sum((weights * (y - predicted)) ** 2)) / weights.sum()
-    if abs(expected - observed) > max(MIN_BIAS * observed, 4 * noise):
-        yield (
-            f"the predictions are too {'high' if expected > observed else 'low'} on the whole: their mean is "
-            f"{format_number(expected, 3)}, and the observed one is {format_number(observed, 3)}"
-        )
+    for output, all_weights in enumerate(analysis.weights_by_output):
+        if len(known := np.flatnonzero(all_weights)) < MIN_ROWS:
+            continue
+        y, predicted, weights = analysis.target.y[output, known], analysis.predicted[output, known], all_weights[known]
+        if binary := analysis.binary:
+            y, predicted = 1.0 * (y == binary.number), binary.probabilities[known]
+        shares = weights / weights.sum()
+        observed, expected = float(shares @ y), float(shares @ predicted)
+        # If an event is rare, few may have come by chance, and then the residuals understate the noise.
+        variances = {"log_loss": predicted * (1 - predicted), "poisson": predicted / weights}.get(loss, 0 * y)
+        variance = max(shares**2 @ (y - predicted) ** 2, shares**2 @ variances)
+        variance *= 1 + len(y) / (record.n_rows or np.inf)  # The training rows' total was noisy too.
+        least = min(MIN_BIAS * shares @ np.abs(y), MIN_BIAS_IN_SPREADS * np.sqrt(shares @ (y - observed) ** 2))
+        if abs(expected - observed) > max(least, MIN_BIAS_IN_ERRORS * np.sqrt(variance)):
+            digits = next((n for n in range(3, 9) if format_number(expected, n) != format_number(observed, n)), 9)
+            yield (
+                f"the predictions{f' of target {output}' * (n_targets > 1)} are too "
+                f"{'high' if expected > observed else 'low'} on the whole: their mean is "
+                f"{format_number(expected, digits)}, and the observed one is {format_number(observed, digits)}"
+            )

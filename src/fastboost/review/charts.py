@@ -8,6 +8,8 @@ import numpy as np
 
 from fastboost._core.wording import format_number
 
+MIN_GROUP_ROWS = 5  # A report shows nothing about the targets of fewer rows.
+
 Range = tuple[float, float]
 Values = np.ndarray | Sequence[float]
 Ticks = Sequence[tuple[float, str]]
@@ -101,15 +103,37 @@ def histogram_chart(values: np.ndarray, weights: np.ndarray, title: str, span: R
     return Chart(x, share_axis("share of rows", 1.05 * heights.max() or 1)).histogram(edges, heights)
 
 
+def pool_small(groups: np.ndarray, has_weight: np.ndarray) -> np.ndarray:
+    """Return the rows' ordered `groups`, renumbered so that each of under `MIN_GROUP_ROWS` rows joins a neighbour."""
+    counts = np.bincount(groups, has_weight)
+    numbers, number, n_rows, n_left = [], 0, 0, counts.sum()
+    for count in counts:
+        numbers.append(number)
+        n_rows, n_left = n_rows + count, n_left - count
+        if min(n_rows, n_left) >= MIN_GROUP_ROWS:
+            number, n_rows = number + 1, 0
+    return np.array(numbers)[groups]
+
+
+def by_tenths(predicted: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Divide the rows into tenths by `predicted`, and pool the small ones.
+
+    Return (4, tenths): the mean of `predicted`, and the mean, standard deviation and standard error of `values`.
+    """
+    edges = np.sort(predicted[weights > 0])[np.count_nonzero(weights) * np.arange(1, 10) // 10]
+    tenths = pool_small(edges.searchsorted(predicted), weights > 0)
+    totals = np.bincount(tenths, weights)
+    with np.errstate(all="ignore"):
+        xs, means = (np.bincount(tenths, weights * each) / totals for each in (predicted, values))
+        squares = (values - means[tenths]) ** 2
+        spreads = np.sqrt(np.bincount(tenths, weights * squares) / totals)
+        return np.array([xs, means, spreads, np.sqrt(np.bincount(tenths, weights**2 * squares)) / totals])
+
+
 def calibration_chart(predicted: np.ndarray, observed: np.ndarray, weights: np.ndarray, *, of_shares: bool) -> Chart:
     """Return the mean of `observed` against that of `predicted` in each tenth of the rows, with 95% intervals."""
-    edges = np.sort(predicted[weights > 0])[np.count_nonzero(weights) * np.arange(1, 10) // 10]
-    tenths = edges.searchsorted(predicted)
-    totals = np.bincount(tenths, weights, 10)
-    with np.errstate(all="ignore"):
-        xs, ys = (np.bincount(tenths, weights * each, 10) / totals for each in (predicted, observed))
-        margins = 1.96 * np.sqrt(np.bincount(tenths, (weights * (observed - ys[tenths])) ** 2, 10)) / totals
-    xs, ys, margins = (each[totals > 0] for each in (xs, ys, margins))
+    xs, ys, _, errors = by_tenths(predicted, observed, weights)
+    margins = 1.96 * errors
     low, high = span_of(xs, ys - margins, ys + margins)
     if of_shares:
         chart = Chart(share_axis("predicted probability", min(high, 1)), share_axis("observed share", min(high, 1)))

@@ -71,6 +71,7 @@ def segments_by(X: Any, by: str | int, schema: Schema, matrix: Matrix, max_count
     (place,) = find_columns([by], table.n_columns, names, "by")
     raw, name = table.read(place), names[place]
     index = schema.names.index(name) if schema.names and name in schema.names else None
+    index = None if index in schema.ignored else index
     if index is not None and not schema[index].has_categories:  # The model has parsed any amounts or dates in text.
         return ColumnValues.of(schema, index, matrix).segments(max_count)
     if isinstance(raw, LabelColumn) or index is not None:

@@ -32,8 +32,8 @@ def drift(model: Any, X: Any) -> dict[str, Any]:
         A table's columns by name, to pass to `pandas.DataFrame` or the like, with a row for each input column, the
         largest shift first. "column" is its name. "shift" is the population stability index: by custom, under 0.1 is
         stable and over 0.25 has moved. "missing", "unseen" and "out_of_range" are shares of the rows of `X`.
-        "importance" is the column's share of the model's gain. Beyond the 2,000 columns with the most gain, the shift
-        and the shares are NaN.
+        "importance" is the column's share of the model's gain. For an ignored column, and beyond the 2,000 with the
+        most gain, the shift and the shares are NaN.
 
     Examples
     --------

@@ -14,16 +14,26 @@ from fastboost.model.description import describe_reading
 from fastboost.model.model import survival_curves
 from fastboost.model.model_data import ModelData
 from fastboost.review.analysis import Analysis, Binary
-from fastboost.review.charts import Axis, Chart, calibration_chart, histogram_chart, share_axis, span_of
+from fastboost.review.charts import (
+    MIN_GROUP_ROWS,
+    Axis,
+    Chart,
+    by_tenths,
+    calibration_chart,
+    histogram_chart,
+    pool_small,
+    share_axis,
+    span_of,
+)
 from fastboost.review.columns import ColumnValues
 from fastboost.review.rows import Rows
-from fastboost.review.scores import score_at
+from fastboost.review.scores import MAX_CHANGE, score_at
 
 MAX_NAME = 120  # A longer name of a column or a category is shortened.
 MAX_CLASSES = 60  # Only the commonest classes or labels are listed.
 MAX_CONFUSION = 12  # With more classes, a list of the commonest mistakes replaces the confusion matrix.
 MAX_TARGETS = 4  # Only the first few targets or outputs get figures.
-N_DOTS = 1000  # A scatter plot draws a sample of this many rows.
+N_SURVIVAL_CURVES = 1000  # A risk group's predicted curve is the mean of about this many rows' curves.
 N_POSITIONS = 10  # A ranker's figure shows the top of each query.
 TOP_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)  # The lift table has a line for flagging each share of the rows.
 N_SEGMENTED, N_SEGMENTS = 3, 8  # Unless the user names a column, the top few are divided into this many segments.
@@ -101,7 +111,7 @@ def _largest(amounts: np.ndarray, count: int) -> list[int]:
 
 def task_figures(analysis: Analysis) -> tuple[str, Iterable[Figure]]:
     """Return the title and the figures of the section that depends on the model's task."""
-    if not analysis.scores:
+    if not analysis.scores or np.count_nonzero(analysis.rows.weights) < MIN_GROUP_ROWS:
         return "Predictions", _predictions(analysis)
     title, draw = {
         "classification": ("Decisions and probabilities", _labels if analysis.rows.link.is_multilabel else _classes),
@@ -190,7 +200,8 @@ def _other_thresholds(binary: Binary, y: np.ndarray, weights: np.ndarray) -> Ite
     chart = Chart(share_axis("rows flagged, from the likeliest"), share_axis("recall")).line([0, 1], [0, 1], "guide")
     chart.line([0, *shares[drawn]], [0, *recalls[drawn]]).dots(shares[own], recalls[own], "second")
     yield Figure(f"Cumulative gain, for “{name_of(binary.label)}”", chart, key)
-    listed = np.column_stack([shares, thresholds, precisions, recalls])[np.unique(shares.searchsorted(TOP_SHARES))]
+    places = np.unique(np.maximum(shares.searchsorted(TOP_SHARES), ends.searchsorted(MIN_GROUP_ROWS - 1)))
+    listed = np.column_stack([shares, thresholds, precisions, recalls])[places]
     rows = [
         [percent(share), number(threshold, 3), percent(precision), percent(recall), number(precision / base, 3)]
         for share, threshold, precision, recall in listed
@@ -207,7 +218,8 @@ def _regression(analysis: Analysis) -> Iterator[Figure]:
         yield _coverage(analysis, levels, predicted)
         yield from _residuals(analysis.rows, y[0], predicted[middle], f" of the {levels[middle]:g} quantile")
         return
-    for output in np.flatnonzero(analysis.weights_by_output[:MAX_TARGETS].any(axis=1)).tolist():
+    n_known = np.count_nonzero(analysis.weights_by_output[:MAX_TARGETS], axis=1)
+    for output in np.flatnonzero(n_known >= MIN_GROUP_ROWS).tolist():
         own, suffix = analysis.of_known(output), f" of target {output}" * (len(y) > 1)
         yield from _residuals(own.rows, own.target.y[output], own.predicted[output], suffix)
         if not levels:
@@ -222,11 +234,12 @@ def _regression(analysis: Analysis) -> Iterator[Figure]:
 
 
 def _residuals(rows: Rows, y: np.ndarray, predicted: np.ndarray, suffix: str) -> Iterator[Figure]:
-    residuals, drawn = y - predicted, rows.sample(N_DOTS)
-    span = usual_range(residuals)
-    chart = Chart(Axis("prediction", span_of(usual_range(predicted))), Axis("residual", span_of([*span, 0])))
-    chart.dots(predicted[drawn], residuals[drawn], "first faint").line([chart.x.low, chart.x.high], [0, 0], "guide")
-    note = f"{len(drawn):,} rows are drawn, far outliers at the edge."
+    residuals = y - predicted
+    span, (xs, means, spreads, _) = usual_range(residuals), by_tenths(predicted, residuals, rows.weights)
+    lows, highs = means - spreads, means + spreads
+    chart = Chart(Axis("mean prediction", span_of(xs)), Axis("residual", span_of(lows, highs, [0])))
+    chart.line([chart.x.low, chart.x.high], [0, 0], "guide").whiskers(xs, lows, highs).dots(xs, means)
+    note = "Each dot is the mean in a tenth of the rows, with a standard deviation on each side."
     yield Figure(f"Residuals{suffix}", chart, f"A residual is the true value less the prediction. {note}")
     chart = histogram_chart(residuals, rows.weights, "residual", span)
     outside = np.average((residuals < span[0]) | (residuals > span[1]), weights=rows.weights)
@@ -239,13 +252,14 @@ def _means(weights: np.ndarray, y: np.ndarray, predicted: np.ndarray, suffix: st
     yield Figure(f"Calibration{suffix}", chart, f"{_TENTHS} predictions are right on average.")
     mean = np.average(y, weights=weights)
     half, most = np.quantile(np.abs(y - predicted), [0.5, 0.9], weights=weights, method="inverted_cdf")
+    explained = 1 - ratio(weights @ (y - predicted) ** 2, weights @ (y - mean) ** 2)
     facts = [
         ["observed total", number(weights @ y)],
         ["predicted total", number(weights @ predicted)],
         ["mean residual", number(mean - np.average(predicted, weights=weights), 3)],
         ["half of the errors are within", number(half, 3)],
         ["nine in ten are within", number(most, 3)],
-        ["variance explained (R²)", percent(1 - ratio(weights @ (y - predicted) ** 2, weights @ (y - mean) ** 2))],
+        ["variance explained (R²)", percent(explained) if explained > -MAX_CHANGE else "–"],
     ]
     yield Figure(f"Totals and typical errors{suffix}", Table([], facts))
 
@@ -260,15 +274,16 @@ def _survival(analysis: Analysis) -> Iterator[Figure]:
     """Yield Kaplan-Meier curves for three groups by risk, beside the predicted ones if the model has any."""
     (durations, events), risks, data = analysis.target.y[:2], analysis.raw[0], analysis.rows.data
     thirds, weights = np.quantile(risks, [1 / 3, 2 / 3]).searchsorted(risks), analysis.rows.weights
+    pooled = pool_small(thirds, weights > 0)
     times = np.linspace(0, np.quantile(durations, 0.98), 100)
     chart, groups = Chart(Axis("duration", (0, times[-1])), share_axis("no event so far")), []
     styles = {"low (green)": "third", "middle (blue)": "first", "high (orange)": "second"}
-    for third, (name, style) in enumerate(styles.items()):
-        if not len(own := np.flatnonzero((thirds == third) & (weights > 0))):
-            continue
+    for group in range(pooled.max() + 1):
+        own = np.flatnonzero((pooled == group) & (weights > 0))
+        name, style = list(styles.items())[np.bincount(thirds[own]).argmax()]
         chart.line(times, _kaplan_meier(Timeline.of(analysis.target.take(own)), times), style)
         if data.hazard_curve.size:
-            drawn = own[:: 1 + len(own) // N_DOTS]
+            drawn = own[:: 1 + len(own) // N_SURVIVAL_CURVES]
             curves = survival_curves(data, risks[drawn], times)
             chart.line(times, np.average(curves, axis=0, weights=weights[drawn]), f"{style} dashed thin")
         groups.append([name, _count(weights[own].sum()), percent(np.average(events[own], weights=weights[own]))])
@@ -291,8 +306,10 @@ def _ranking(analysis: Analysis) -> Iterator[Figure]:
     for scores in (analysis.raw[0], y):
         order = np.lexsort([-scores, queries.of_row])
         totals, counts = (np.bincount(positions, each[order])[:N_POSITIONS] for each in (weights * y, weights))
-        means.append(totals / np.where(counts > 0, counts, np.nan))
-    places = np.arange(1.0, len(means[0]) + 1)
+        n_rows = np.bincount(positions, weights[order] > 0)[:N_POSITIONS]
+        means.append((totals / np.where(counts > 0, counts, np.nan))[: np.count_nonzero(n_rows >= MIN_GROUP_ROWS)])
+    if not len(places := np.arange(1.0, len(means[0]) + 1)):
+        return
     x = Axis("position", (0.5, len(places) + 0.5), ticks=[(place, f"{place:.0f}") for place in places])
     chart = Chart(x, Axis("mean relevance", span_of(*means))).line(places, means[1], "guide")
     caption = f"Over {queries.count:,} queries. The dashed line is the best possible order."
@@ -317,12 +334,16 @@ def _predictions(analysis: Analysis) -> Iterator[Figure]:
 def segment_figures(analysis: Analysis) -> Iterator[Figure]:
     """Yield a table of scores by segment for the user's column, or for each that matters most."""
     rows, scores = analysis.rows, analysis.scores
+    if scores and np.count_nonzero(rows.weights) < MIN_GROUP_ROWS:
+        return
     columns = _plain_columns(analysis)[:N_SEGMENTED] if scores else []
     divisions = [analysis.by] if analysis.by else [rows.column(index).segments(N_SEGMENTS) for index in columns]
     means, queries = _segment_means(analysis), rows.target and rows.target.queries
     for name, labels, of_row in divisions:
         if queries:  # A query stays whole, in the segment of its first row.
             of_row = of_row[queries.order[queries.starts[:-1]]][queries.of_row]
+        if scores:
+            labels, of_row = _with_small_pooled(labels, of_row, rows.weights > 0)
         lines = []
         for place, label in enumerate(labels):
             if len(own := np.flatnonzero((of_row == place) & (rows.weights > 0))):
@@ -332,6 +353,19 @@ def segment_figures(analysis: Analysis) -> Iterator[Figure]:
                 lines.append([name_of(label), _count(len(own)), *cells])
         head = ["", "rows", *means, *([scores.lead.metric.name] if scores else [])]
         yield Figure(name_of(name), Table(head, lines, "figures segments"), is_wide=True)
+
+
+def _with_small_pooled(labels: list[str], of_row: np.ndarray, has_weight: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """Return the labels and each row's segment, with the segments of under `MIN_GROUP_ROWS` rows joined in a last one.
+
+    If that is still too small, the next smallest joins it. To leave it out would not do, as the totals would tell.
+    """
+    counts = np.bincount(of_row[has_weight], minlength=len(labels))
+    order = np.flatnonzero(counts)[np.argsort(counts[counts > 0], kind="stable")]
+    if not (n_small := np.count_nonzero(counts[order] < MIN_GROUP_ROWS)):
+        return labels, of_row
+    pooled = order[: n_small + (counts[order[:n_small]].sum() < MIN_GROUP_ROWS)]
+    return [*labels, f"(the {len(pooled):,} smallest, pooled)"], np.where(np.isin(of_row, pooled), len(labels), of_row)
 
 
 def _segment_means(analysis: Analysis) -> dict[str, tuple[np.ndarray, Callable[[float], str]]]:

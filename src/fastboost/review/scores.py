@@ -16,6 +16,7 @@ from fastboost.review.rows import Rows
 
 N_BLOCKS = 20
 T_QUANTILE = 2.093  # This is Student's t for a 95% interval, with N_BLOCKS - 1 degrees of freedom.
+MAX_CHANGE = 10  # A greater relative change is not given as a percentage.
 MAX_VALUES = 100_000  # The intervals' widths are estimated on a sample of at most this many rows times outputs.
 
 
@@ -36,9 +37,13 @@ class Score:
 
     @property
     def change(self) -> float:
-        """The relative difference from the constant's score, or 0 unless the metric is an error that starts at 0."""
+        """The relative difference from the constant's score, or 0 unless the metric is an error that starts at 0.
+
+        It is 0 too beyond `MAX_CHANGE`, as on rows of one class, where a constant has next to no error.
+        """
         is_error = not self.metric.higher_is_better and self.metric.name not in ("gaussian", "aft")
-        return self.value / self.constant - 1 if is_error and self.value >= 0 < self.constant else 0
+        is_comparable = is_error and 0 <= self.value < (1 + MAX_CHANGE) * self.constant
+        return self.value / self.constant - 1 if is_comparable else 0
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,8 @@ def _rules_for(values: np.ndarray, spec: ColumnSpec, n_ramps: int, is_soft: bool
     is_missing = np.isnan(values)
     yield from _flag(IS_MISSING, int(is_missing.sum()), len(values))
     if spec.has_categories:
-        counts = np.bincount(values[~is_missing].astype(np.intp))
+        # Unseen values get no input, since an update gives their code to a new category.
+        counts = np.bincount(values[values < len(spec.categories)].astype(np.intp))
         for code in np.argsort(-counts, kind="stable")[: MAX_LEVELS if len(counts) > 2 else 1].tolist():
             yield from _flag(code, counts[code], len(values))
     if spec.kind != "category":

@@ -53,6 +53,7 @@ def fit_lines(
         fitted = np.array([_fit_output(series, recent.rows, ages, *each) for each in errors])
     else:
         fitted = _fit_by_newton(series, replace(recent, y=np.array(list(map(fence, target.y)))), ages, loss, limits)
+    fitted[:, :, series.are_pooled] = fitted[:, :, -1:]
     levels, slopes = (np.ascontiguousarray(fitted[:, part]) for part in range(2))
     timing = float(end), float(scale), float(style.damping), target.rows.mean(ages)
     return Lines(

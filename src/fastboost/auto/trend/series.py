@@ -10,7 +10,7 @@ from fastboost._kernels.predict.lines import MAX_SERIES_COLUMNS
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import EncodedRows, chunks, column_of
 from fastboost.features.formulas import Calendar
-from fastboost.features.statistics import combine_codes
+from fastboost.features.statistics import combine_codes, have_unseen
 
 MIN_SERIES_ROWS = 8  # The series must have so many rows on average.
 MIN_RECURRING_SHARE = 0.7  # This share of the latest fifth of the rows must belong to series that appeared before.
@@ -29,6 +29,7 @@ class Series:
     of_row: np.ndarray  # int32. Each row's series has this place in `keys`.
     months: np.ndarray | None  # int32. If the times are datetimes, each row has its month of the year, from 0.
     is_monthly: bool  # The times are all on one day of their month, or at its end, so a weekday tells nothing.
+    are_pooled: np.ndarray  # The series at these places in `keys` are of unseen values, and take the shared line.
 
 
 def find_time_column(data: TrainingData) -> int | None:
@@ -69,7 +70,8 @@ def find_series(data: TrainingData, time: int) -> Series:
         own = combine_codes(data.matrix, columns, radices)
         keys = np.unique(rows.comm.join(np.unique(own[is_counted])))
         of_row = keys.searchsorted(own).clip(0, len(keys) - 1).astype(np.int32)
-        return Series(time, times, columns, radices, keys, of_row, months, is_monthly)
+        are_pooled = np.flatnonzero(have_unseen(keys, columns, schema))
+        return Series(time, times, columns, radices, keys, of_row, months, is_monthly, are_pooled)
 
     def recur(series: Series) -> bool:
         counts = [

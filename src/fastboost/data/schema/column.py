@@ -108,6 +108,11 @@ class ColumnSpec:
         return self.unseen == len(self.categories)
 
     @property
+    def has_many_levels(self) -> bool:
+        """Whether training had so many unordered values that one may name a row, although few may be categories."""
+        return self.kind == "category" and (self.has_unseen_code or len(self.categories) > MAX_SET_SIZE)
+
+    @property
     def n_codes(self) -> int:
         """The number of codes that encoding may give: one for each category, and perhaps one for unseen values."""
         return len(self.categories) + self.has_unseen_code
@@ -203,8 +208,9 @@ class ColumnSpec:
             )
         if failed:
             what = f"clear amounts in {self.unit}" if self.unit else f"{self.kind}s"
-            message = f"{title} has values such as {failed[0]!r:.40} that are no {what}, and count as missing"
-            warn(ReadingWarning(message))
+            example = f"{failed[0]!r:.40}"
+            message = f"{title} has values such as {example} that are no {what}, and count as missing"
+            warn(ReadingWarning(message), private=[example])
         return parsed
 
     def _parse_number(self, label: Label) -> float | None:

@@ -53,7 +53,6 @@ MAX_SAMPLE = 1000  # At most this many distinct values are checked for free text
 MIN_TEXT_WORDS = 4  # A column whose values have this many words in the mean is text.
 MIN_RARE_SHARE = 0.2  # With fewer words, it may be text only if this fraction of its distinct values is rare.
 MAX_RARE_ROWS = 3  # A value is rare if at most this many rows have it.
-MAX_TEXT_CATEGORIES = 1000  # With more distinct values, a text column keeps only the repeated ones as categories.
 MAX_CATEGORY_LENGTH = 200
 MAX_CHOICES = 5  # So few values, such as "2", "3" and "5more", lose nothing by being categories.
 MIN_MISREAD_SHARE = 0.9  # A column is misread if this fraction of its rows or values looks like something else.
@@ -247,7 +246,8 @@ def _read_as_amounts(labels: Sequence[str], title: str) -> ColumnSpec | None:
             ReadingWarning(
                 f"{title} does not show whether it marks decimals or thousands, and {labels[-1]!r} is read as "
                 f"{unit.parse(labels[-1]):g}: if that is wrong, convert it with read_csv's decimal and thousands"
-            )
+            ),
+            private=[f"{labels[-1]!r} is read as {unit.parse(labels[-1]):g}"],
         )
     return ColumnSpec(reading="parsed", unit=unit) if unit else None
 
@@ -293,8 +293,9 @@ def _read_as_categories(counts: Counts, has_missing: bool, title: str) -> Column
 
 
 def _read_as_text(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
-    """Return the `ColumnSpec` of a free-text column, whose short values also serve as categories."""
-    counts, min_rows = _as_text(counts, title), 1 if len(counts) <= MAX_TEXT_CATEGORIES else 2
+    """Return the `ColumnSpec` of a free-text column, whose short values, if they repeat, also serve as categories."""
+    counts = _as_text(counts, title)
+    min_rows = 1 if len(counts) <= MAX_SET_SIZE else 2
     kept = {label: n for label, n in counts.items() if n >= min_rows and len(str(label)) <= MAX_CATEGORY_LENGTH}
     column = replace(_categories(kept, has_missing, title), reading="text")
     return column if len(kept) == len(counts) else replace(column, unseen=len(column.categories))
@@ -342,7 +343,8 @@ def _as_text(counts: Counts, title: str) -> Counts:
             ReadingWarning(
                 f"{title} has the value {ambiguous[0]!r} beside several ways to write it, so its reader has lost the "
                 "difference in some rows: read the column as text, as with dtype=str"
-            )
+            ),
+            private=[f"the value {ambiguous[0]!r}"],
         )
     return merged
 
@@ -376,7 +378,8 @@ def _warn_if_misread(sample: Mapping[str, int], title: str) -> str | None:
                 ReadingWarning(
                     f"{title} looks like {what}, but is not read so because of values such as {odd[:MAX_LENGTH]!r}: "
                     f"{cure}; or list it in categorical_features"
-                )
+                ),
+                private=[repr(odd[:MAX_LENGTH])],
             )
             return what
     return None

@@ -134,7 +134,8 @@ def warn_if_spelt_twice(labels: Iterable[object], title: str, what: str) -> None
                 ReadingWarning(
                     f"{title} has the {what} {first!r:.40} and {label!r:.40}, which differ only in case or spaces, "
                     "and are kept apart: if they mean the same, strip them and put them in one case"
-                )
+                ),
+                private=[f"{first!r:.40} and {label!r:.40}"] if what == "categories" else (),
             )
             return
 
@@ -176,7 +177,8 @@ def warn_if_ambiguous(column: "ColumnSpec", raw: LabelColumn, title: str) -> Non
                 ReadingWarning(
                     f"{title} has the value {label!r}, which in training was either {other!r:.40} or {chosen!r:.40}, "
                     "and is taken for the latter: read the column as text, as with dtype=str"
-                )
+                ),
+                private=[f"the value {label!r}"],
             )
             return
 
@@ -216,5 +218,6 @@ def warn_if_unseen(column: "ColumnSpec", raw: LabelColumn, is_unseen: np.ndarray
                 f"in {title}, {len(new):,} of {len(raw.codes):,} rows have a category that training did not: they "
                 f"have {example!r:.40} where it had {column.categories[0]!r:.40}. Check their type and spelling, or "
                 "fit again"
-            )
+            ),
+            private=[f"{example!r:.40} where it had {column.categories[0]!r:.40}"],
         )

@@ -38,7 +38,7 @@ class Schema:
 
     `special` has, by index, the specs of the columns that are not plain numbers. `named` says that the training table's
     column labels were all strings. The columns in `empty` had no value in training, so their type is unknown, and they
-    take anything.
+    take anything. They include the `ignored` ones, which are never read.
 
     An imported model may also count as missing a sparse matrix's unstored entries (`absent_is_missing`), or the numbers
     in the closed interval `missing_range`.
@@ -51,6 +51,7 @@ class Schema:
     absent_is_missing: bool = False
     missing_range: tuple[float, ...] = ()  # (low, high)
     empty: frozenset[int] = frozenset()
+    ignored: frozenset[int] = frozenset()
 
     @property
     def absent(self) -> float:
@@ -125,6 +126,8 @@ class Schema:
         self, table: RawTable, index: int, place: int, is_new: bool
     ) -> tuple[np.ndarray, LabelColumn | None, np.ndarray | None]:
         """Return column `index`, which `table` has at `place`: its numbers, and any strings and offsets from UTC."""
+        if index in self.ignored:
+            return np.full(table.n_rows, np.nan, np.float32), None, None
         column, title, offsets = self[index], table.title(place), None
         try:
             given = table.read(place)
@@ -139,6 +142,20 @@ class Schema:
             own = raw.utc_offsets() if isinstance(raw, TimeColumn) else np.full(table.n_rows, np.nan)
             offsets = column.offsets.own(own, is_text=isinstance(given, LabelColumn))
         return values, as_labels(raw) if column.keeps_strings else None, offsets
+
+    def ignoring(self, ignored: Iterable[int]) -> "Schema":
+        """Return the schema that knows nothing of the columns `ignored`, and reads all others."""
+        ignored = frozenset(ignored)
+        special = {index: column for index, column in self.special.items() if index not in ignored}
+        return replace(self, special=special, empty=self.empty | ignored, ignored=ignored)
+
+    def with_categories(self, additions: Additions) -> "Schema":
+        """Return the schema in which the categories `additions` follow each column's own."""
+        special = dict(self.special)
+        for index, labels in additions.items():
+            column = replace(self[index], categories=(*self[index].categories, *labels))
+            special[index] = replace(column, unseen=len(column.categories)) if self[index].has_unseen_code else column
+        return replace(self, special=special)
 
     def with_unseen_apart(self) -> "Schema":
         """Return the schema in which unseen values get the code after the last, and neither NaN nor a stand-in."""
@@ -246,7 +263,7 @@ def find_additions(schema: Schema, tables: Iterable[RawTable], comm: Communicato
     columns = {
         index: column
         for index, column in schema.special.items()
-        if column.kind == "category" and column.reading not in ("id", "text", "hashed") and column.categories
+        if column.kind == "category" and column.reading not in ("id", "text", "hashed") and column.n_codes
     }
     found: dict[int, set[Label]] = defaultdict(set)
     for table in tables if columns else ():

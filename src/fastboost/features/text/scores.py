@@ -12,7 +12,8 @@ from fastboost._core.caching import cached_property
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
 from fastboost._kernels.ingest.tokens import TokenKind, words_of
-from fastboost.data.matrix import EncodedRows
+from fastboost.data.groups import Groups, hash_strings
+from fastboost.data.matrix import EncodedRows, column_of
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import Derived, NextArray, expect
 from fastboost.features.signal import TargetSignal
@@ -82,19 +83,31 @@ class TextDeriver:
     """Fits `TextScores` to the text column `index`, as thoroughly as `effort` says.
 
     The vocabulary comes from the rows in the mask `is_original`, and not from their copies: it would otherwise know
-    more of the words of an oversampled class, and so give that class away.
+    more of the words of an oversampled class, and so give that class away. A text that is no category
+    counts once, since its rows may be copies too, and so the vocabulary has no token that is one row's alone.
 
     Several threads may call `fit` and `cross_fit` at once, with different signals.
     """
 
     def __init__(
-        self, encoded: EncodedRows, index: int, rows: WeightedRows, is_original: np.ndarray, effort: TextEffort
+        self,
+        encoded: EncodedRows,
+        index: int,
+        schema: Schema,
+        rows: WeightedRows,
+        is_original: np.ndarray,
+        effort: TextEffort,
     ) -> None:
         self.index, self.effort, self.texts = index, effort, texts_of(encoded.strings[index])
         self.codes = encoded.strings[index].codes % len(self.texts)
         self.weighted, self.rows = rows, WeightedRows.of(rows.layout, None, rows.n_threads)
         chosen = rows.sample(min(effort.max_rows, VOCABULARY_ROWS), key_for(0, Purpose.VOCABULARY)).chosen
-        sample = [self.texts[code] for code in self.codes[chosen[is_original[chosen]]].tolist()]
+        chosen = chosen[is_original[chosen]]
+        is_pooled = column_of(encoded.matrix, index)[chosen] == len(schema[index].categories)
+        numbers, hashes = rows.layout.numbers[chosen], hash_strings(encoded.strings[index], index)[0][chosen]
+        texts = Groups.of_keys(hashes.view(np.int64), rows.layout.take(chosen))
+        chosen = chosen[~is_pooled | (numbers == texts.least(numbers.astype(np.float64))[texts.of_row])]
+        sample = [self.texts[code] for code in self.codes[chosen].tolist()]
         self.vocabulary = Vocabulary.of(sample, rows.comm, rows.n_threads, words_only=effort.words_only)
         self.matrix = self.vocabulary.find(self.texts, rows.n_threads)
         self.solved: dict[WeightedRows, tuple[np.ndarray, np.ndarray]] = {}

@@ -1,7 +1,7 @@
 """Converting `ModelData` to a JSON header and arrays, and back. A file is untrusted, so all of it is validated."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, TypedDict
 
 import numpy as np
@@ -125,7 +125,11 @@ def _read_schema(header: _Header) -> Schema:
     expect(all(0 <= index < n_columns for index in (*special, *header.empty)), "it lists a column that is not there")
     expect(len(header.missing_range) in (0, 2), "its range of missing values has not two ends")
     named = header.named and names is not None
-    return Schema(n_columns, names, special, named, header.absent_is_missing, header.missing_range, header.empty)
+    schema = Schema(n_columns, names, special, named, header.absent_is_missing, header.missing_range, header.empty)
+    listed = set(header.record.ignored)
+    return replace(
+        schema, ignored=frozenset(index for index in header.empty - special.keys() if schema.name(index) in listed)
+    )
 
 
 def _read_column(entry: dict[str, Any]) -> ColumnSpec:

@@ -152,7 +152,9 @@ def unpack(packed: PackedForest, layout: FeatureLayout) -> Forest:
         _need(len(stored) in (0, len(packed.tests)), f"split {name}s")
         if len(stored):
             nodes[name][packed.features > 0] = stored
-    _check_categories(packed, layout.schema.n_categories())
+    # A split may list the code of unseen values if the column had few categories when it was made.
+    counts = layout.schema.n_categories()
+    _check_categories(packed, {index: max(count, layout.schema[index].n_codes) for index, count in counts.items()})
     vectors = packed.vectors.reshape(-1, len(baseline))
     forest = Forest(baseline, nodes, packed.sizes, outputs, packed.categories, vectors)
     _need(len(forest.vectors) == forest.vector_starts[-1], "leaf vectors")

@@ -1,0 +1,141 @@
+"""Keeping single rows out of a model: a value that only one row and its copies have is pooled with the unseen ones.
+
+This concerns the columns of many levels, in which a value may name a person.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from fastboost._core.random import Purpose, key_for
+from fastboost._core.rows import WeightedRows
+from fastboost._kernels.ingest import hashing
+from fastboost.data.examples import Examples
+from fastboost.data.groups import MAX_DISAGREEMENT, Groups, find_serials, hash_rows, hash_strings, subtract_columns
+from fastboost.data.matrix import EncodedRows, Recoding, column_of, recoded
+from fastboost.data.read.columns import NumberColumn, RawColumn, as_labels
+from fastboost.data.schema.schema import Schema
+
+CHANCE_ROWS = 2000  # A sample of this size estimates how often two rows agree by chance.
+MAX_CHANCE = 0.1  # Columns tell rows apart if two random rows agree in them less often than this.
+MAX_DOUBTFUL_COPIES = 4  # If nothing else tells rows apart, more equal rows than this are a value that is common.
+
+
+@dataclass(frozen=True, eq=False)
+class RowIdentities:
+    """Hashes of each row's features and of its target, which a row shares with its copies.
+
+    `chance_of_features` is how often two random rows agree in all columns but those of many levels, and
+    `chance_of_targets` how often their targets do.
+    """
+
+    rows: WeightedRows
+    features: np.ndarray  # (rows,) of uint64
+    targets: np.ndarray
+    chance_of_features: float
+    chance_of_targets: float
+
+    @classmethod
+    def of(cls, encoded: EncodedRows, schema: Schema, y: Collection[RawColumn], rows: WeightedRows) -> "RowIdentities":
+        """Hash the rows, without the ignored columns and any that number them. Every worker must call this."""
+        features, _ = hash_rows(encoded, schema, schema.ignored, rows.n_threads)
+        serials = set(find_serials(encoded.matrix, rows, schema)) - schema.ignored
+        subtract_columns(features, encoded.matrix, sorted(serials))
+        targets = np.zeros(rows.count, np.uint64)
+        for index, column in enumerate(y):
+            if isinstance(column, NumberColumn):
+                targets += hashing.hash_dense(column.floats().astype(np.float64)[:, None], 1) * np.uint64(2 * index + 1)
+            else:
+                targets += hash_strings(as_labels(column), index)[0]
+        sample = rows.sample(CHANCE_ROWS, key_for(2, Purpose.COPIES))
+        many = {index for index, column in schema.special.items() if column.has_many_levels}
+        others, _ = hash_rows(EncodedRows(encoded.matrix[sample.chosen]), schema, many | serials | schema.ignored, 1)
+        return cls(rows, features, targets, _chance_of_equal(sample.join(others)), _chance_of_equal(sample.of(targets)))
+
+    def are_shared(self, values: np.ndarray, n_values: int, *, is_text: bool = False) -> np.ndarray:
+        """Return a mask of the `n_values` values that different rows of positive weight have, on all workers.
+
+        `values` has the number of each row's value. It is `n_values` or more for a row that has none.
+        """
+        comm, counted = self.rows.comm, np.flatnonzero(self.rows.has_weight & (values < n_values))
+        groups = Groups(values[counted], n_values, comm)
+        counts = comm.sum(np.bincount(groups.of_row, minlength=n_values))
+
+        def vary(hashes: np.ndarray) -> np.ndarray:
+            own = (hashes[counted] >> np.uint64(11)).astype(np.float64)  # A float holds so many bits exactly.
+            return groups.least(own) < groups.greatest(own)
+
+        are_alike = (counts > 1) & ~vary(self.features)
+        if not are_alike.any():
+            return counts > 1
+        are_copies = are_alike & ~vary(self.targets)
+        # Where rows repeat by nature, their classes agree by chance. To pool those that do would leak the target.
+        n_disagreeing = np.count_nonzero(are_alike & ~are_copies)
+        mostly_agree = n_disagreeing <= MAX_DISAGREEMENT * (1 - self.chance_of_targets) * np.count_nonzero(are_alike)
+        are_copies &= mostly_agree or self.chance_of_targets < MAX_CHANCE
+        if self.chance_of_features >= MAX_CHANCE:
+            # A column in which nearly every value repeats, as in a list of prices, has more to say than who a row is.
+            are_copies &= counts <= MAX_DOUBTFUL_COPIES
+            are_copies &= is_text or np.count_nonzero(are_copies) <= 2 * np.count_nonzero(counts == 1)
+        return (counts > 1) & ~are_copies
+
+
+def _chance_of_equal(hashes: np.ndarray) -> float:
+    counts = np.unique(hashes, return_counts=True)[1]
+    return int(counts @ (counts - 1)) / max(len(hashes) * (len(hashes) - 1), 1)
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """A `schema` without some categories, and the `recoding` under which their rows count as unseen."""
+
+    schema: Schema
+    recoding: Recoding
+
+    def apply(self, examples: Examples) -> Examples:
+        """Return `examples` under the new schema."""
+        encoded = replace(examples.encoded, matrix=recoded(examples.encoded.matrix, self.recoding))
+        return replace(examples, schema=self.schema, encoded=encoded)
+
+
+def pooled(examples: Examples, n_threads: int, known: Schema | None = None) -> Examples:
+    """Return `examples` without the categories that `find_pooling` drops."""
+    return find_pooling(examples, n_threads, known).apply(examples)
+
+
+def find_pooling(examples: Examples, n_threads: int, known: Schema | None = None) -> Pooling:
+    """Find the categories that would give a single row away. Every worker must call this.
+
+    Those of `known`, the schema of a model to go on from, stay.
+    """
+    schema, encoded = examples.schema, examples.encoded
+    n_known = {index: len(known[index].categories) if known else 0 for index in schema.special}
+    columns = [
+        index
+        for index, column in sorted(schema.special.items())
+        if (column.has_many_levels or (known and column.kind == "category")) and n_known[index] < len(column.categories)
+    ]
+    if not columns:
+        return Pooling(schema, {})
+    rows = examples.rows(n_threads)
+    identities = RowIdentities.of(encoded, schema, examples.values.y, rows)
+    special, recoding = dict(schema.special), {}
+    for index in columns:
+        old, n_categories = schema[index], len(schema[index].categories)
+        codes = np.fmin(column_of(encoded.matrix, index), n_categories).astype(np.intp)
+        if old.has_many_levels:
+            is_kept = identities.are_shared(codes, n_categories, is_text=old.reading == "text")
+        else:  # An update's new category must at least have a row with weight.
+            is_kept = rows.comm.sum(np.bincount(codes[rows.has_weight], minlength=n_categories + 1))[:-1] > 0
+        is_kept[: n_known[index]] = True
+        if is_kept.all():
+            continue
+        categories = tuple(compress(old.categories, is_kept.tolist()))
+        new = special[index] = replace(
+            old, categories=categories, unseen=len(categories) if old.has_unseen_code else old.unseen
+        )
+        new_codes = np.where(is_kept, np.cumsum(is_kept) - 1, new.unseen_code)
+        recoding[index] = np.append(new_codes, [new.unseen_code, np.nan])
+    return Pooling(replace(schema, special=special), recoding)
