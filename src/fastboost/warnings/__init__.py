@@ -20,8 +20,6 @@ class FastBoostWarning(UserWarning):
     True
     """
 
-    finding: str | None = None  # A model records this in place of a message that shows values of single rows.
-
 
 class ReadingWarning(FastBoostWarning):
     """A column's values are ambiguous, or may not be read as they were meant."""

@@ -66,8 +66,7 @@ def _check_wild_targets(target: Target, loss: Loss) -> None:
                 f"{name} has wild values that make up {share:.0%} of {rule.what}, in row{'s' * (len(numbers) > 1)} "
                 f"{listed}{more}, counting from 0. {advice}"
             )
-            warning.finding = f"{name} has wild values in {len(numbers)} of its rows. {advice}"
-            warn(warning)
+            warn(warning, private=[listed])
             return
 
 
