@@ -15,7 +15,7 @@ PY := $(VENV)/bin/python
 PIP := $(PY) -m pip --quiet --disable-pip-version-check
 EXTRA = $(PY) -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], sep='\n')"
 
-.PHONY: demo test quick lint sanitize race-check fuzz arm windows macos old-onnx bench accuracy cores dist check-wheel oldest dashboard docs clean
+.PHONY: demo test quick lint sanitize race-check fuzz arm windows macos old-onnx trials bench accuracy cores dist check-wheel oldest dashboard docs clean
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.built $(VENV)/.has-demo
@@ -67,6 +67,10 @@ old-onnx: $(VENV)/.built $(VENV)/.has-test
 	$(PYTHON) -m venv .venv-onnx
 	.venv-onnx/bin/pip --quiet install onnxruntime==1.15.1 "numpy<2"
 	FASTBOOST_OLD_RUNTIME=.venv-onnx/bin/python $(PY) -m pytest -q tests/interop/test_onnx.py -k older_runtime
+
+# The laws that any fit must obey, on random scenarios and on raw real tables.
+trials: $(VENV)/.built $(VENV)/.has-trials
+	$(PY) -m benchmarks.trials $(ARGS)
 
 bench: $(VENV)/.built $(VENV)/.has-bench
 	$(PY) -m benchmarks.compare $(if $(DATA),--data $(DATA)) $(ARGS)
