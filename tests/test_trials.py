@@ -209,6 +209,14 @@ def test_only_a_mistake_may_be_refused_and_only_by_its_name(error, kinds):
     assert kinds_found(always) == ["fit refused" if isinstance(error, ValueError) else "fit crashed"]
 
 
+def test_each_row_of_a_table_is_fresh_once_and_no_name_of_a_column_is_special():
+    trial = trial_of("made up", pd.DataFrame({"self": np.arange(403.0), "y": np.arange(403.0)}))
+    splits = [trial, *trial.other_splits]
+    assert sorted(np.concatenate([each.fresh.y for each in splits])) == list(range(403))
+    assert all(sorted([*each.train.y, *each.fresh.y]) == list(range(403)) for each in splits)
+    assert set(trial.fresh.with_columns(self=1).X["self"]) == {1}
+
+
 def test_chance_is_no_breach_but_nan_is():
     trial, random = Scenario().trial(), np.random.default_rng(0)
 

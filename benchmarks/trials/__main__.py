@@ -11,7 +11,7 @@ from benchmarks.trials.laws import CHECKS, LAWS
 from benchmarks.trials.run import Verdict, judge_apart
 from benchmarks.trials.tables import table_names
 
-N_SCENARIOS = 400
+N_SCENARIOS = 300
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:

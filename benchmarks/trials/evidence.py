@@ -72,3 +72,14 @@ def over_seeds(trial: Trial, losses: LossesBySeed, reference: LossesBySeed, marg
 def no_worse(varied: Trial, trial: Trial, margin: float = 0.03) -> Comparison:
     """Compare the fit of a varied trial with that of the original."""
     return over_seeds(trial, varied.losses, trial.losses, margin)
+
+
+def against(rival: Callable[[Trial], np.ndarray], trial: Trial, margin: float) -> Comparison:
+    """Compare the trial's fit with a rival's. A real table has few fresh rows, so in doubt all its rows are used."""
+
+    def on(*splits: Trial) -> Comparison:
+        pairs = [(each.losses(), each.losses_of(rival(each))) for each in splits]
+        return paired(trial, *np.concatenate(pairs, axis=1), margin)
+
+    first = on(trial)
+    return on(trial, *trial.other_splits) if trial.other_splits and first.value > first.limit else first

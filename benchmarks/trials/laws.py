@@ -19,7 +19,7 @@ import pandas as pd
 from sklearn import metrics
 
 from benchmarks.trials import rivals
-from benchmarks.trials.evidence import Comparison, loss_limit, no_worse, over_seeds, paired, standard_error
+from benchmarks.trials.evidence import Comparison, against, loss_limit, no_worse, over_seeds, paired, standard_error
 from benchmarks.trials.losses import QUANTILE, QUERY_SIZE, as_mean_loss
 from benchmarks.trials.scenarios import DAY, FIRST_DAY, N_DAYS, Scenario, addresses
 from benchmarks.trials.trial import Rows, Trial, keyed_random
@@ -77,19 +77,19 @@ def is_one_mean(trial: Trial) -> bool:
 @law(1, on_tables=True)
 def against_a_constant(trial: Trial) -> Comparisons:
     if trial.is_automatic:
-        yield paired(trial, trial.losses(), trial.losses_of(rivals.constant(trial)), margin=0.015)
+        yield against(rivals.constant, trial, margin=0.015)
 
 
 @law(1, on_tables=True)
 def against_a_linear_model(trial: Trial) -> Comparisons:
     if trial.is_automatic:
-        yield paired(trial, trial.losses(), trial.losses_of(rivals.linear(trial)), margin=0.1)
+        yield against(rivals.linear, trial, margin=0.1)
 
 
 @law(1, on_tables=True)
 def against_lightgbm(trial: Trial) -> Comparisons:
     if trial.is_automatic:
-        yield paired(trial, trial.losses(), trial.losses_of(rivals.default_lightgbm(trial)), margin=0.1)
+        yield against(rivals.default_lightgbm, trial, margin=0.1)
 
 
 # Law 2.

@@ -43,8 +43,11 @@ class Rows:
         arguments = {name: values[positions] for name, values in self.arguments.items()}
         return Rows(self.X.iloc[positions].reset_index(drop=True), self.y[positions], arguments)
 
-    def with_columns(self, **columns: Any) -> Self:
-        return replace(self, X=self.X.assign(**columns))
+    def with_columns(self, /, **columns: Any) -> Self:
+        X = self.X.copy()
+        for name, values in columns.items():  # `assign` cannot take a column called "self".
+            X[name] = values
+        return replace(self, X=X)
 
     def with_arguments(self, **arguments: np.ndarray) -> Self:
         return replace(self, arguments=self.arguments | arguments)
@@ -84,7 +87,8 @@ class Trial:
     """What to fit, on which rows. A check varies it with `dataclasses.replace`, and compares the two.
 
     `train`, `fresh` and `spare` are rows of one process; a real table has none to spare. `eval_sets` names those of
-    them that are passed as `eval_set`. An update goes on from a model of the spare rows.
+    them that are passed as `eval_set`. An update goes on from a model of the spare rows. In a real table's
+    `other_splits`, each of these training rows is fresh once.
     """
 
     name: str
@@ -97,6 +101,7 @@ class Trial:
     options: dict[str, Any] = field(default_factory=dict)
     eval_sets: tuple[str, ...] = ()
     is_update: bool = False
+    other_splits: tuple["Trial", ...] = ()
     fitter: Callable[["Trial", int], Any] = fit_fastboost
     _fits: dict[int, Fit] = field(default_factory=dict, init=False, repr=False)
 
