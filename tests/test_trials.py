@@ -24,24 +24,7 @@ from benchmarks.trials.scenarios import Scenario
 from benchmarks.trials.tables import trial_of
 
 # The kinds of breach that fastboost is known to have. A refusal or a crash is a kind of its own.
-KNOWN = {
-    "law 2, metric_values",
-    "law 2, target_among_the_columns",
-    "law 3, codes_as_numbers",
-    "law 3, id_as_a_number",
-    "law 3, order_of_the_index",
-    "law 3, scale_of_the_weights",
-    "law 3, unit_of_one_target",
-    "law 4, time_without_drift",
-    "law 4, training_rows_in_eval_set",
-    "law 5, code_for_a_missing_target",
-    "law 5, row_of_totals",
-    "law 5, unusual_last_day",
-    "law 6, offset_left_out",
-    "law 7, ignored_column_stored",
-    "law 7, values_of_single_rows",
-    "law 7, wild_target_stored",
-}
+KNOWN = {"law 3, codes_as_numbers", "law 4, time_without_drift", "law 5, unusual_last_day"}
 
 
 def unknown_breaches(trial):

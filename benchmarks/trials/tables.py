@@ -37,7 +37,9 @@ def table_trial(name: str) -> Trial | None:
 def trial_of(name: str, table: pd.DataFrame) -> Trial | None:
     """Return a default fit of a random three quarters of the table, or None if no column can be its target."""
     random = keyed_random(name)
-    tasks = {column: task for column in table if column != "rownames" and (task := task_for(table[column]))}
+    # The package adds the rows' names. In a sorted table they give the target away, which the rivals would exploit.
+    table = table.drop(columns="rownames", errors="ignore")
+    tasks = {column: task for column in table if (task := task_for(table[column]))}
     if not tasks or table.shape[1] < 2:
         return None
     target = list(tasks)[random.integers(len(tasks))]

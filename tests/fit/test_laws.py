@@ -31,6 +31,19 @@ def test_a_loss_as_a_metric_equals_scikit_learns(name):
     assert model.history_["eval_0"][name][-1] == pytest.approx(expected)
 
 
+def test_the_rmse_of_several_targets_equals_scikit_learns():
+    y, truth = np.column_stack([Y, 9 * Y]), np.column_stack([TRUTH, 9 * TRUTH])
+    for loss in ("squared_error", "huber"):
+        model = regressor(loss=loss, eval_metric="rmse").fit(X, y, eval_set=[(FRESH, truth)])
+        expected = metrics.root_mean_squared_error(truth, model.predict(FRESH))
+        assert model.history_["eval_0"]["rmse"][-1] == pytest.approx(expected)
+
+
+def test_a_large_target_of_noise_does_not_shrink_the_other():
+    y = np.column_stack([1e5 * np.random.default_rng(0).normal(size=900), Y])
+    assert metrics.r2_score(TRUTH, fb.FastBoostRegressor(effort="fast").fit(X, y).predict(FRESH)[:, 1]) > 0.6
+
+
 @pytest.mark.parametrize("trained", [slice(None), slice(None, None, -3)])
 def test_training_rows_beside_another_eval_set_are_only_watched(trained):
     both, alone = (
@@ -58,10 +71,11 @@ def test_the_unit_of_one_target_does_not_matter(options, missing):
     assert metrics.r2_score(same[:, 1], scaled[:, 1]) > 0.97 and metrics.r2_score(TRUTH, scaled[:, 1]) > 0.6
 
 
-def test_tiny_weights_swamp_no_penalty_that_was_left_unset():
-    tiny = np.full(900, 2.0**-12)
-    np.testing.assert_allclose(regressor().fit(X, Y, tiny).predict(X), regressor().fit(X, Y).predict(X), atol=1e-4)
-    assert regressor(reg_lambda=1).fit(X, Y, tiny).settings_[0]["reg_lambda"] == 1
+@pytest.mark.parametrize("weight", [2.0**-12, 1000.5])
+def test_a_penalty_that_was_left_unset_follows_the_scale_of_the_weights(weight):
+    weights = np.full(900, weight)
+    np.testing.assert_allclose(regressor().fit(X, Y, weights).predict(X), regressor().fit(X, Y).predict(X), atol=1e-4)
+    assert regressor(reg_lambda=1).fit(X, Y, weights).settings_[0]["reg_lambda"] == 1
 
 
 def test_first_order_steps_never_ask_for_a_hessian():

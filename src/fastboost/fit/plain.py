@@ -23,7 +23,7 @@ from fastboost.fit.trees import BinnedFolds, TreeConfig, TreeLearner
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import MemberRecord, ValidationResult
 
-MIN_ROW_HESSIAN = 0.1  # If a row's weighted Hessian averages less, the default penalties shrink with it.
+MIN_ROW_HESSIAN, MAX_ROW_HESSIAN = 0.1, 10  # Beyond these, the default penalties are scaled with a row's Hessian.
 
 
 def train_plain(request: FitRequest) -> Trained:
@@ -153,15 +153,18 @@ def _plan_folds(data: TrainingData, options: Options) -> ValidationPlan:
 
 
 def _with_fitting_penalties(options: Options, data: TrainingData) -> Options:
-    """Return `options` with the penalties that the user left unset scaled down, if the rows' Hessians are tiny.
+    """Return `options` with the penalties that the user left unset scaled, if the rows' Hessians are far from 1.
 
-    The fixed defaults assume about 1 for a row, and would swamp weights that sum to 1, or a rate per second.
+    The fixed defaults assume about 1 for a row, and would swamp weights that sum to 1, or a rate per second. Whole
+    weights count as repeated rows.
     """
     loss, target, rows, defaults = data.loss, data.target, data.target.rows, Options().plain()
     size = 1.0 if rows.repeats else rows.total_weight / rows.count_where(rows.has_weight)
+    if size > MAX_ROW_HESSIAN:  # A few huge weights must not swamp the other rows.
+        size = min(size, 2 * rows.unweighted().quantile(rows.dense_weights, 0.5))
     if not (data.is_first_order or loss.constant_hessian or loss.has_fading_hessians):
         size *= loss.penalty_unit(target, loss.gradients_at_baseline(target)[1])
-    if size >= MIN_ROW_HESSIAN:
+    if MIN_ROW_HESSIAN <= size <= MAX_ROW_HESSIAN:
         return options
     return options.filled(**{name: size * getattr(defaults, name) for name in ("reg_lambda", "min_child_weight")})
 

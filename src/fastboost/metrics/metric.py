@@ -176,7 +176,12 @@ def _known_names(task: Task, loss: Loss, link: Link) -> list[str]:
 def _named(name: str, task: Task, loss: Loss, link: Link) -> Metric:
     """Return the built-in metric called `name`, which may be the name of a loss, or raise `ValueError`."""
     if name == "rmse" and isinstance(loss, SquaredError):
-        return Metric(name, partial(scores.rmse, link=link), score_many=lambda *pair: np.sqrt(2 * loss.means(*pair)))
+
+        def score_many(target: Target, stack: np.ndarray) -> np.ndarray:
+            by_output = [np.sqrt(2 * each) for each in loss.output_means(target, stack)] or [np.zeros(len(stack))]
+            return sum(by_output[1:], by_output[0]) / len(by_output)
+
+        return Metric(name, partial(scores.rmse, link=link), score_many=score_many)
     if name in _SCORES[task]:
         return Metric(name, partial(_SCORES[task][name], link=link), higher_is_better=task != "regression")
     if task == "ranking" and (depth := re.fullmatch(r"ndcg@([1-9][0-9]{0,8})", name)):

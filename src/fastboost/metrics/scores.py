@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from statistics import fmean
 
 import numpy as np
 
@@ -12,13 +13,13 @@ from fastboost.losses.survival import Timeline
 
 
 def rmse(target: Target, raw: np.ndarray, link: Link) -> float:
-    """Return the weighted root mean squared error of the predictions `link.predict(raw)`, over all outputs."""
-    return math.sqrt(_mean_over_outputs(target, _errors(target, raw, link) ** 2))
+    """Return the weighted root mean squared error of the predictions `link.predict(raw)`, averaged over outputs."""
+    return fmean(map(math.sqrt, _output_means(target, _errors(target, raw, link) ** 2)))
 
 
 def mae(target: Target, raw: np.ndarray, link: Link) -> float:
-    """Return the weighted mean absolute error of the predictions `link.predict(raw)`, over all outputs."""
-    return _mean_over_outputs(target, np.abs(_errors(target, raw, link)))
+    """Return the weighted mean absolute error of the predictions `link.predict(raw)`, averaged over outputs."""
+    return fmean(_output_means(target, np.abs(_errors(target, raw, link))))
 
 
 def accuracy(target: Target, raw: np.ndarray, link: Link) -> float:
@@ -57,11 +58,10 @@ def ndcg(target: Target, raw: np.ndarray, link: Link, depth: int) -> float:
     return target.query_rows.mean(Ranking.of(target).ndcg(raw[0], depth))
 
 
-def _mean_over_outputs(target: Target, values: np.ndarray) -> float:
-    """Return the mean, over the outputs with a known target, of each one's mean of `values`, (outputs, rows)."""
+def _output_means(target: Target, values: np.ndarray) -> list[float]:
+    """Return the mean of each output's `values`, (outputs, rows), leaving out those with no known target."""
     counted = [(target.rows_of(output), each) for output, each in enumerate(values)]
-    means = [rows.mean(each) for rows, each in counted if rows.total_weight]
-    return math.fsum(means) / max(len(means), 1)
+    return [rows.mean(each) for rows, each in counted if rows.total_weight] or [0.0]
 
 
 def _errors(target: Target, raw: np.ndarray, link: Link) -> np.ndarray:
