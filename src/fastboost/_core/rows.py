@@ -50,6 +50,10 @@ class Communicator:
         """All-reduce: return the minimum of `value` over workers, or NaN if any worker's value is NaN."""
         return -self.max(-value)
 
+    def range(self, values: np.ndarray) -> tuple[float, float]:
+        """All-reduce: return the least and the greatest of all workers' `values`, or (inf, -inf) if there are none."""
+        return self.min(float(values.min(initial=np.inf))), self.max(float(values.max(initial=-np.inf)))
+
     def join(self, array: np.ndarray) -> np.ndarray:
         """Return every worker's `array`, concatenated along the first axis in order of rank."""
         return array if self.size == 1 else np.concatenate(self.gather(array))

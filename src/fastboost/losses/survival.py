@@ -214,7 +214,7 @@ class AcceleratedFailureTime(SurvivalLoss):
         super().bind(target)
         durations, rows, bound = target.y[0], target.rows, AcceleratedFailureTime(self.scale)
         weights = rows.dense_weights
-        shortest = -rows.comm.max(-durations[(durations > 0) & (weights > 0)].min(initial=np.inf))
+        shortest = rows.comm.min(durations[(durations > 0) & (weights > 0)].min(initial=np.inf))
         bound._shortest = shortest / 2 if shortest < np.inf else 1.0
         events, logs = rows.weighted(weights * target.y[1]), bound._logs(target)
         if target.entries is not None:  # Early events are mostly unobserved, so weigh the times by the hazard curve.

@@ -162,8 +162,8 @@ class TrendLearner(TreeLearner):
         held_out, times = self.evaluation.sets.held_out, self.trend.series.times
         if held_out is None:
             return Position.of(*self.lines[0].locate(self.folds.features.eval_sets[-1][0]))
-        comm, pairs = self.clock.comm, zip(self.folds.plan.folds, self.lines, strict=True)
-        span = comm.max(times.max(initial=-np.inf)) - comm.min(times.min(initial=np.inf))
+        start, end = self.clock.comm.range(times)
+        span, pairs = end - start, zip(self.folds.plan.folds, self.lines, strict=True)
         by_fold = [(times[fold.held_out] - lines.end)[None, None] for fold, lines in pairs]
         return Position.of(self.trend.series.of_row[held_out.positions], held_out.pool(by_fold)[0, 0] / (span or 1))
 

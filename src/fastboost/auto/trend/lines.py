@@ -39,8 +39,7 @@ def fit_lines(
     They are on the scale of the raw scores. A loss without Hessians is fitted by least squares. `max_slopes`, shaped
     like `Lines.slopes`, bounds their size for one unit of time.
     """
-    comm, trained = target.rows.comm, series.times[target.rows.has_weight]
-    end, start = comm.max(trained.max(initial=-np.inf)), comm.min(trained.min(initial=np.inf))
+    start, end = target.rows.comm.range(series.times[target.rows.has_weight])
     scale = 1 / (end - start) if end - start > 1e-300 else 1.0
     ages = ((series.times - end) * scale).clip(-1, 0)
     if end - start < MIN_SEASONAL_SECONDS:

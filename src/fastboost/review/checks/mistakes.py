@@ -57,7 +57,7 @@ def _check_targets(target: Target, title: str) -> None:
     """Raise ValueError if the least or the greatest value of a column of `target` is a total or a code."""
     for output, y in enumerate(target.y):
         rows, name = target.rows_of(output), title if len(target.y) == 1 else f"column {output} of {title}"
-        for value in _range(y if rows.weights is None else y[rows.has_weight], rows):
+        for value in rows.comm.range(y if rows.weights is None else y[rows.has_weight]):
             if mistake := _describe_code(y, rows, value) or _describe_total(y, rows, value):
                 raise ValueError(
                     f"{name} {mistake} would rule the model: drop such rows, or give them a sample_weight of 0. If the "
@@ -65,16 +65,12 @@ def _check_targets(target: Target, title: str) -> None:
                 )
 
 
-def _range(values: np.ndarray, rows: WeightedRows) -> tuple[float, float]:
-    return rows.comm.min(float(values.min(initial=np.inf))), rows.comm.max(float(values.max(initial=-np.inf)))
-
-
 def _describe_code(y: np.ndarray, rows: WeightedRows, value: float) -> str:
     """Describe how `value` is a code for an unknown target, or return ""."""
     if not is_all_nines(value) or (count := rows.count_where(rows.has_weight & (y == value))) < 2:
         return ""
     others = rows.scaled(np.abs(y) != abs(value))
-    low, high = _range(y[others.has_weight], rows)
+    low, high = rows.comm.range(y[others.has_weight])
     if not low < high:
         return ""
     n_values = len(np.unique(others.sample(SAMPLE_ROWS, key_for(6, Purpose.DIAGNOSIS)).of(y)))
