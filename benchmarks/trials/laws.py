@@ -4,6 +4,7 @@ A check is a function of a trial. It yields its comparisons, or none where it do
 of breach that it finds. Any exception is a breach too, unless the check expects a refusal.
 """
 
+import itertools
 import re
 import tempfile
 import zlib
@@ -365,14 +366,15 @@ def _stored(model: Any) -> bytes:
 
 @law(7, on_tables=True)
 def values_of_single_rows(trial: Trial) -> Comparisons:
-    """A value that is also part of another row's text is not a single row's."""
+    """A value that is also part of any other text in the table is not a single row's."""
     stored = _stored(trial.model)
     X = pd.concat([trial.train.X, trial.spare.X]) if trial.is_update else trial.train.X
-    for name, column in X.select_dtypes(exclude=["number", "bool", "datetime"]).items():
-        values = column.dropna().map(str)
+    texts = X.select_dtypes(exclude=["number", "bool", "datetime"])
+    columns = {name: column.dropna().map(str) for name, column in texts.items()}
+    everything = "\n".join(itertools.chain(X.columns, *columns.values())).lower()
+    for name, values in columns.items():
         if values.nunique() > MAX_OPEN_LEVELS:
             singles = values[~values.duplicated(keep=False) & (values.str.len() >= MIN_TELLING_LENGTH)]
-            everything = "\n".join([*values, *X.columns]).lower()
             n_stored = sum(each.encode() in stored and everything.count(each.lower()) == 1 for each in singles[:500])
             yield Comparison(n_stored, 0, f"values of {name!r} in the model that one row alone has")
 

@@ -37,8 +37,9 @@ def table_trial(name: str) -> Trial | None:
 def trial_of(name: str, table: pd.DataFrame) -> Trial | None:
     """Return a default fit of a random three quarters of the table, or None if no column can be its target."""
     random = keyed_random(name)
-    # The package adds the rows' names. In a sorted table they give the target away, which the rivals would exploit.
-    table = table.drop(columns="rownames", errors="ignore")
+    # In a sorted table the rows' names and numbers give the target away, which the rivals would exploit.
+    ids = [column for column in table.filter(regex="(?i)^(rownames|(.*[_.])?id)$") if table[column].is_unique]
+    table = table.drop(columns=["rownames", *ids], errors="ignore")
     tasks = {column: task for column in table if (task := task_for(table[column]))}
     if not tasks or table.shape[1] < 2:
         return None

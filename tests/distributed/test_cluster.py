@@ -308,7 +308,7 @@ class TestSmallTables:
         assert fingerprint(stopped) == fingerprint(regressor(3).fit(X, y))
         assert fingerprint(regressor(50, time_budget=1e-6).fit(**table)) == fingerprint(regressor(1).fit(X, y))
         with pytest.warns(UserWarning, match="looks nothing like"):
-            regressor(2).fit(**table, eval_set=[(X + 100, y)])
+            regressor(2).fit(**table, eval_set=[(X + 6, y)])
         odd = X.astype(object)
         odd[220, 0] = {}
         with pytest.raises(TypeError, match="partition 2"):

@@ -100,3 +100,32 @@ def test_importances_count_every_member_and_survive_a_save(tmp_path):
     np.testing.assert_allclose(model.feature_importances_, [0.9, 0.1, 0, 0], atol=0.04)
     model.save(tmp_path / "model.fb")
     np.testing.assert_array_equal(fb.importances(fb.load(tmp_path / "model.fb")), fb.importances(model))
+
+
+@pytest.mark.parametrize("options", [{"loss": "poisson"}, {"loss": "tweedie"}, {"eval_metric": "mae"}])
+def test_a_small_target_is_learned_under_any_loss_and_metric(options):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1500, 3))
+    y = np.column_stack([1e5 * random.gamma(1, size=1500), 0.01 * np.exp(np.sin(3 * X[:, 1]))])
+    predicted = fb.FastBoostRegressor(effort="fast", **options).fit(X[:1000], y[:1000]).predict(X[1000:])
+    assert np.mean((predicted[:, 1] - y[1000:, 1]) ** 2) < 0.05 * y[:, 1].var()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_but_strong_cause_is_the_most_important(seed):
+    random = np.random.default_rng(seed)
+    X = np.column_stack([random.normal(size=(2000, 2)), np.arange(2000) % 200 == 7])
+    model = fb.FastBoostRegressor(effort="fast").fit(X, X[:, 0] + 30 * X[:, 2] + random.normal(size=2000))
+    assert model.feature_importances_[2] == pytest.approx(4.5 / 5.5, abs=0.1)
+
+
+def test_few_groups_of_many_rows_still_get_a_smooth_member():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(200, 3))
+    model = fb.FastBoostRegressor(effort="fast").fit(X, X @ [3, 2, 1], groups=np.arange(200) // 10)
+    assert model.score(X / 2, X @ [1.5, 1, 0.5]) > 0.999
+
+
+def test_default_descent_ends_at_the_minimum_on_unscaled_columns():
+    X = np.random.default_rng(0).normal(size=(100, 2)) * [1, 1e4] + [2000, 0]
+    np.testing.assert_allclose(fb.GradientDescentRegressor().fit(X, X @ [3, 1e-4] - 6000).coef_, [3, 1e-4])

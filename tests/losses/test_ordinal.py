@@ -127,6 +127,15 @@ def test_words_need_an_order_from_any_ordered_container():
         assert classifier(1, loss="ordinal").fit(X, given).classes_.tolist() == ["low", "mid", "high"]
     for labels in (["A", "B", "C"], ["d", "e", "f"], ["stage 1", "stage 2", "stage 3"]):
         classifier(1, loss="ordinal").fit(X, np.array(labels)[thirds(y)])
-    for labels in (["low", "mid", "high"], ["1", "2", "10"], ["L", "M", "H"], ["A-", "A", "A+"]):
+    for labels in (["low", "mid", "high"], ["30 min", "1 hour", "2 hours"], ["L", "M", "H"], ["A-", "A", "A+"]):
         with pytest.raises(ValueError, match="needs the order.*ordered categorical"):
             classifier(1, loss="ordinal").fit(X, np.array(labels)[thirds(y)])
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [["stage 1", "stage 2", "stage 10"], ["-1", "0", "1"], ["5-9", "10-14", "15+"], ["$500", "$1,000", "$2,000"]],
+)
+def test_numbered_labels_are_ordered_by_their_numbers(labels):
+    model = fb.FastBoostClassifier(loss="ordinal", n_estimators=2).fit(np.arange(30.0)[:, None], np.repeat(labels, 10))
+    assert model.classes_.tolist() == labels

@@ -55,11 +55,13 @@ def test_independent_rows_get_none_however_they_are_sorted(key, seed):
     assert fit(table.iloc[order], y[order]).n_estimators_
 
 
-def test_an_eval_set_that_a_pipeline_left_raw_gets_a_warning():
+def test_an_eval_set_that_a_pipeline_left_raw_is_refused():
     warnings.simplefilter("ignore", kinds.NoSkillWarning)
     raw = 30 * X + 200
-    with pytest.warns(UserWarning, match=r"eval_set\[0\] looks nothing like"):
+    with pytest.raises(ValueError, match=r"eval_set\[0\] looks nothing like"):
         make_pipeline(StandardScaler(), regressor(2)).fit(raw, Y, fastboostregressor__eval_set=[(raw, Y)])
+    with pytest.warns(kinds.EvalSetWarning):  # Columns may all grow with time.
+        regressor(2).fit(X, Y, eval_set=[(X + 6, Y)])
     later = np.column_stack([X, np.arange(3000)])
     fit(later[:2000], Y[:2000], eval_set=[(later[2000:], Y[2000:])])
 

@@ -151,3 +151,56 @@ def test_a_metric_that_ignores_the_order_has_no_wrong_direction():
 
     for seed in range(5):
         regressor(eval_metric=bias, early_stopping_rounds=3, random_state=seed).fit(X, Y)
+
+
+def test_a_neighbouring_code_or_a_weight_of_zero_hides_no_mistake():
+    with pytest.raises(ValueError, match="-999"):
+        regressor().fit(X, np.r_[[-999] * 20, -998, Y[21:]])
+    with pytest.raises(ValueError, match="row of totals"):
+        regressor().fit(X[:100], np.r_[Y[:99] + 9, np.sum(Y[:99] + 9)], np.r_[0, np.ones(99)])
+
+
+@pytest.mark.parametrize("spell", [int, str, lambda number: 4 * 10**17 + number, lambda number: number or None])
+def test_a_row_number_is_as_good_as_ignored(spell):
+    people = X[:600].assign(email=[f"person{row}@example.org" for row in range(600)])
+    table = pd.concat([people, people], ignore_index=True).assign(userid=[spell(row) for row in range(1200)])
+    y = np.tile(Y[:600], 2)
+    model = regressor(derive_features=True).fit(table, y)
+    assert fb.to_c(model) == fb.to_c(regressor(derive_features=True, ignored_features=["userid"]).fit(table, y))
+    assert "example.org" not in fb.to_c(model)
+    np.testing.assert_array_equal(model.predict(table.assign(userid="new")), model.predict(table))
+
+
+def test_a_measurement_named_like_a_counter_is_learned():
+    table = X.assign(obs=np.round(1e6 * Y))
+    assert regressor().fit(table, Y).feature_importances_[-1] > 0.9
+
+
+def test_targets_in_another_order_are_not_scored():
+    y = pd.DataFrame({"first": Y, "second": -Y})
+    model = regressor().fit(X, y)
+    for use in (model.score, lambda *pair: fb.report(model, *pair)):
+        with pytest.raises(ValueError, match="'second' in another place"):
+            use(X, y[["second", "first"]])
+
+
+def test_batches_must_keep_the_order_of_their_rows():
+    random = np.random.default_rng(0)
+    with pytest.raises(ValueError, match="same rows in the same order"):
+        fb.Dataset.from_batches(lambda: [X.assign(y=Y).sample(frac=1, random_state=random)], "y")
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(300)])
+def test_a_set_that_has_training_rows_does_not_decide(rows):
+    def fit(*eval_set):
+        model = fb.FastBoostRegressor(effort="fast")
+        return fingerprint(model.fit(X[:900], Y[:900], np.arange(900) % 50 > 0, eval_set=list(eval_set)))
+
+    assert fit((X[900:], Y[900:]), (X[rows], Y[rows])) == fit((X[900:], Y[900:]))
+    assert fit((X[rows], Y[rows])) == fit()
+
+
+def test_a_type_that_lists_addresses_does_not_put_them_in_the_model():
+    emails = [f"person{row}@example.org" for row in range(1200)]
+    table = pl.DataFrame({"a": ARRAY[:, 0], "email": pl.Series(emails, dtype=pl.Enum(emails))})
+    assert "example.org" not in fb.to_c(regressor().fit(table, Y))

@@ -14,7 +14,6 @@ import numpy as np
 from fastboost._core.options import Options
 from fastboost.auto.blend import Blend, Standing, best_mixture, rounded
 from fastboost.auto.budget import smooth_deadline
-from fastboost.auto.folds import effective_rows
 from fastboost.auto.lineup import Lineup
 from fastboost.auto.presets import effort_of
 from fastboost.auto.race import MIN_ROUNDS_PER_TURN
@@ -109,7 +108,7 @@ class Challengers:
         lineup, clock = self.lineup, self.clock
         data, effort, seed = lineup.features.data, effort_of(lineup.options), lineup.options.random_state
         deadline = smooth_deadline(clock, lineup.plan)
-        if deadline.has_passed() or effective_rows(data) < smooth.MIN_ROWS:
+        if deadline.has_passed() or data.n_independent_rows < smooth.MIN_ROWS:
             return
         if not (columns := smooth.choose_columns(data, self.assemble(self.blend).importances("gain"), hidden)):
             return

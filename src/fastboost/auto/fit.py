@@ -22,14 +22,14 @@ from fastboost.auto.race import Race
 from fastboost.auto.screening.noise import find_noise
 from fastboost.auto.update import keeps_calibration, options_for_update, shrink_update, starting_from
 from fastboost.boosting.evaluation import Validated
-from fastboost.boosting.training_data import EvalSet, TrainingData
+from fastboost.boosting.training_data import TrainingData
 from fastboost.features.base import Deriver
 from fastboost.features.statistics import Lookup
 from fastboost.features.text.scores import TextEffort
 from fastboost.fit.clock import Clock
 from fastboost.fit.features import TrainingFeatures, choose_text_effort, coordinate_derivers
 from fastboost.fit.folds import ValidationPlan
-from fastboost.fit.inputs import FitRequest, read_training_data, share_of_training_rows
+from fastboost.fit.inputs import FitRequest, has_training_rows, read_training_data
 from fastboost.fit.learner import Learner, RefitPlan
 from fastboost.fit.refit import refit
 from fastboost.fit.steps import Trained, assemble, prepare_features, score_training_rows, standalone
@@ -47,7 +47,7 @@ def train_automatic(request: FitRequest) -> Trained:
     if request.earlier:
         request = replace(request, options=options_for_update(request.options, request.earlier, request.task))
     data, options = read_training_data(request), request.options
-    if data.eval_sets and _is_the_training_set(data.eval_sets[-1], data):
+    if data.eval_sets and has_training_rows(data.eval_sets[-1], data):
         data = replace(data, eval_sets=[])  # Its score would only ever improve, so rows are held out instead.
     if data.earlier:
         data = starting_from(data.earlier, data, options)
@@ -65,12 +65,6 @@ def train_automatic(request: FitRequest) -> Trained:
         )
     options = options.filled(n_estimators=FALLBACK_ROUNDS, min_child_weight=0)
     return BorrowingFit(replace(request, options=options), data).train()
-
-
-def _is_the_training_set(item: EvalSet, data: TrainingData) -> bool:
-    """Return whether `item` has the training rows. New rows may repeat those too, but not all and only those."""
-    has_as_many = item.target.rows.n_global_rows == data.target.rows.n_global_rows
-    return has_as_many and share_of_training_rows(item, data) == 1
 
 
 class AutomaticFit:

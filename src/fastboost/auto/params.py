@@ -113,17 +113,14 @@ def _typical_hessian(loss: Loss, target: Target, hessians: np.ndarray) -> float:
     """Estimate one row's Hessian late in a fit, to turn a row count into a cover.
 
     That is the first output's mean of `hessians`, taken at the baseline. It is scaled by `FADED_SHARE` if the loss
-    `has_fading_hessians`, and for Poisson and Tweedie down to a row with a small positive target.
+    `has_fading_hessians`, and for Poisson and Tweedie down to a row with a small positive value of any target.
     """
-    y, rows = target.y[0], target.rows
-    mean = rows.mean(hessians[0])
-    if loss.has_fading_hessians:
-        return mean * FADED_SHARE
-    if isinstance(loss, Poisson | Tweedie):
-        # A row's Hessian grows with its predicted mean, and the rows with small means must be able to form leaves too.
-        small = rows.scaled(y > 0).quantile(y, 0.1)
-        return mean * min(1, small / rows.mean(y))
-    return mean
+    rows = target.rows
+    if not isinstance(loss, Poisson | Tweedie):
+        return rows.mean(hessians[0]) * (FADED_SHARE if loss.has_fading_hessians else 1)
+    # A row's Hessian grows with its predicted mean, and the rows with small means must be able to form leaves too.
+    pairs = zip(target.y, hessians, strict=True)
+    return min(rows.mean(own) * min(1, rows.scaled(y > 0).quantile(y, 0.1) / rows.mean(y)) for y, own in pairs)
 
 
 def _with_tree_shape(given: Options, preset: Preset) -> Options:

@@ -1,6 +1,6 @@
 """`TrainingData`: the inputs of a fit, which are fixed once they have been read and validated."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from fastboost._core.rows import RowSample
 from fastboost.boosting.constraints import Constraints
 from fastboost.data.bins import Binned
 from fastboost.data.groups import Groups, find_copies
-from fastboost.data.matrix import AnyMatrix, EncodedRows, StreamedMatrix, chunks, column_of, take_columns
+from fastboost.data.matrix import AnyMatrix, EncodedRows, StreamedMatrix, take_columns, whole_column
 from fastboost.data.pooling import RowIdentities
 from fastboost.data.read.columns import NumberColumn
 from fastboost.data.schema.column import ColumnSpec
@@ -54,7 +54,6 @@ class TrainingData:
     earlier: ModelData | None = None  # The fit goes on from this model, whose schema and classes it shares.
     is_first_order: bool = False  # The option `update` is "gradient", so no Hessian is used.
     is_update: bool = False  # The scores of `earlier` are in the targets' offsets, and the new model is added to it.
-    ignored: tuple[int, ...] = ()  # These are the columns of the option `ignored_features`, and the `row_numbers`.
     row_numbers: tuple[int, ...] = ()  # These columns were found to number the rows.
     has_offset: bool = False  # The user gave an offset.
     has_entry: bool = False  # The user gave `entry`, even if no row entered late.
@@ -113,19 +112,24 @@ class TrainingData:
         return self.relatives.count
 
     @cached_property
+    def ignored(self) -> tuple[int, ...]:
+        """The columns of the option `ignored_features`, and the `row_numbers`."""
+        return tuple(sorted(self.schema.ignored))
+
+    @cached_property
     def usable(self) -> list[int]:
         """The indices of the columns that are not ignored. The others' values must not affect the model."""
         return np.setdiff1d(np.arange(self.schema.n_columns), self.ignored).tolist()
 
-    @cached_property
-    def special(self) -> dict[int, ColumnSpec]:
+    @property
+    def special(self) -> Mapping[int, ColumnSpec]:
         """The usable columns that are not plain numbers, by index."""
-        return {index: column for index, column in self.schema.special.items() if index not in self.ignored}
+        return self.schema.special
 
     @property
     def vector_widths(self) -> dict[int, int]:
         """The width of each usable column of vectors, by ascending index."""
-        return {index: self.schema[index].width for index in self.schema.vector_columns if index in self.special}
+        return {index: self.schema[index].width for index in self.schema.vector_columns}
 
     def table_of(self, sample: RowSample, columns: Sequence[int]) -> tuple[np.ndarray, dict[int, int]]:
         """Return all workers' sampled rows of some `columns`, and the number of categories by place among those."""
@@ -134,7 +138,7 @@ class TrainingData:
 
     def column(self, index: int) -> np.ndarray:
         """Return each row's value in one column, which may be one that a streamed matrix does not keep in memory."""
-        return np.concatenate([np.empty(0), *(column_of(chunk, index) for _, chunk in chunks(self.matrix))])
+        return whole_column(self.matrix, index)
 
     def take(self, chosen: np.ndarray) -> "TrainingData":
         """Return the training data of only the rows at the ascending indices `chosen`, without any prebuilt bins."""

@@ -56,8 +56,8 @@ class Examples:
         return replace(self, encoded=replace(self.encoded, matrix=spooled(self.encoded.matrix)))
 
     def ignoring(self, ignored: Iterable[int]) -> "Examples":
-        """Return the examples whose schema ignores some columns. The matrix keeps their values, which nothing reads."""
-        schema, encoded = self.schema.ignoring(ignored), self.encoded
+        """Return the examples whose schema ignores more columns. The matrix keeps their values, which nothing reads."""
+        schema, encoded = self.schema.ignoring({*self.schema.ignored, *ignored}), self.encoded
 
         def others(by_column: Mapping[int, Any]) -> dict[int, Any]:
             return {index: each for index, each in by_column.items() if index not in schema.ignored}
@@ -165,13 +165,14 @@ def read_examples(
 
     `declared` lists the columns that the user marked as categorical, text or ignored, for the inference.
     """
-    comm, sizes, values = batches.comm, [], []
+    comm, sizes, starts, values = batches.comm, [], [], []
     is_new, declared = schema is not None, declared or Declarations()
     surveys: list[_Survey | None] = []
     for batch in batches.read():
         with blaming(batch.title):
             table = _open(batch, batches.is_whole)
             sizes.append(table.n_rows)
+            starts.append("" if batches.is_whole else _first_targets(batch))
             surveys.append(None)
             if table.n_rows:
                 values.append(RowValues.read(batch, table.n_rows))
@@ -202,7 +203,7 @@ def read_examples(
     if batches.is_whole:
         encoded = schema.encode(table, is_new=is_new, n_threads=n_threads)
     else:
-        encoded = _encode(batches, schema, sizes, n_threads)
+        encoded = _encode(batches, schema, sizes, starts, n_threads)
     layout = (
         RowLayout.of(batches.partitions, np.cumsum([0, *sizes]), comm) if comm.size > 1 else RowLayout.whole(sum(sizes))
     )
@@ -251,24 +252,29 @@ def _survey_columns(
     return map_jobs(survey, range(table.n_columns), threads_for_rows(table.n_rows, n_threads))
 
 
+def _first_targets(batch: Batch) -> str:
+    """Return a batch's first targets as text, by which a later pass can tell that its rows are in another order."""
+    return str(np.asarray(batch.y[:100]).tolist()) if np.ndim(batch.y) else ""
+
+
 def _empty_columns(numbers: np.ndarray) -> frozenset[int]:
     """Return the indices of the columns that are NaN in every row."""
     suspects = np.flatnonzero(np.isnan(numbers[:: 1 + len(numbers) // 100]).all(axis=0)).tolist()
     return frozenset(index for index in suspects if np.isnan(numbers[:, index]).all())
 
 
-def _encode(batches: Batches, schema: Schema, sizes: list[int], n_threads: int) -> EncodedRows:
-    """Encode the batches in a second pass. Their row counts must match the `sizes` from the first.
+def _encode(batches: Batches, schema: Schema, sizes: list[int], starts: list[str], n_threads: int) -> EncodedRows:
+    """Encode the batches in a second pass. They must match the `sizes` and the `_first_targets` from the first.
 
     The matrix is streamed if `batches` has a `storage`, and else concatenated in memory.
     """
 
     def read() -> Iterator[EncodedRows]:
-        for batch, size in itertools.zip_longest(batches.read(), sizes):
+        for batch, size, start in itertools.zip_longest(batches.read(), sizes, starts):
             table = batch and batch.table()
-            if not table or table.n_rows != size:
+            if not table or table.n_rows != size or _first_targets(batch) != start:
                 raise ValueError(
-                    "the batches differ from one pass to the next: each call must start the same ones afresh"
+                    "the batches differ from one pass to the next: each call must give the same rows in the same order"
                 )
             if size:
                 with blaming(batch.title):

@@ -320,3 +320,8 @@ def side_by_side(matrix: AnyMatrix, blocks: Sequence[np.ndarray], n_threads: int
 
     map_row_blocks(copy, len(matrix), n_threads)
     return joined.T
+
+
+def whole_column(matrix: AnyMatrix, index: int) -> np.ndarray:
+    """Return each row's value in one column, which may be one that a streamed matrix does not keep in memory."""
+    return np.concatenate([np.empty(0), *(column_of(chunk, index) for _, chunk in chunks(matrix))])

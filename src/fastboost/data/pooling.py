@@ -3,7 +3,7 @@
 This concerns the columns of many levels, in which a value may name a person.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -13,9 +13,17 @@ from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
 from fastboost._kernels.ingest import hashing
 from fastboost.data.examples import Examples
-from fastboost.data.groups import MAX_DISAGREEMENT, Groups, find_serials, hash_rows, hash_strings, subtract_columns
+from fastboost.data.groups import (
+    MAX_DISAGREEMENT,
+    MIN_RARE_LENGTH,
+    Groups,
+    find_serials,
+    hash_rows,
+    hash_strings,
+    subtract_columns,
+)
 from fastboost.data.matrix import EncodedRows, Recoding, column_of, recoded
-from fastboost.data.read.columns import NumberColumn, RawColumn, as_labels
+from fastboost.data.read.columns import Label, NumberColumn, RawColumn, as_labels
 from fastboost.data.schema.schema import Schema
 
 CHANCE_ROWS = 2000  # A sample of this size estimates how often two rows agree by chance.
@@ -54,10 +62,11 @@ class RowIdentities:
         others, _ = hash_rows(EncodedRows(encoded.matrix[sample.chosen]), schema, many | serials | schema.ignored, 1)
         return cls(rows, features, targets, _chance_of_equal(sample.join(others)), _chance_of_equal(sample.of(targets)))
 
-    def are_shared(self, values: np.ndarray, n_values: int, *, is_text: bool = False) -> np.ndarray:
+    def are_shared(self, values: np.ndarray, n_values: int, texts: Sequence[Label] = ()) -> np.ndarray:
         """Return a mask of the `n_values` values that different rows of positive weight have, on all workers.
 
-        `values` has the number of each row's value. It is `n_values` or more for a row that has none.
+        `values` has the number of each row's value. It is `n_values` or more for a row that has none. `texts`
+        has the values themselves, if they are free text.
         """
         comm, counted = self.rows.comm, np.flatnonzero(self.rows.has_weight & (values < n_values))
         groups = Groups(values[counted], n_values, comm)
@@ -77,8 +86,10 @@ class RowIdentities:
         are_copies &= mostly_agree or self.chance_of_targets < MAX_CHANCE
         if self.chance_of_features >= MAX_CHANCE:
             # A column in which nearly every value repeats, as in a list of prices, has more to say than who a row is.
-            are_copies &= counts <= MAX_DOUBTFUL_COPIES
-            are_copies &= is_text or np.count_nonzero(are_copies) <= 2 * np.count_nonzero(counts == 1)
+            are_long = np.array([len(str(text)) >= MIN_RARE_LENGTH for text in texts] or False)
+            are_copies &= (counts <= MAX_DOUBTFUL_COPIES) | are_long
+            if not texts and np.count_nonzero(are_copies) > 2 * np.count_nonzero(counts == 1):
+                return counts > 1
         return (counts > 1) & ~are_copies
 
 
@@ -126,7 +137,7 @@ def find_pooling(examples: Examples, n_threads: int, known: Schema | None = None
         old, n_categories = schema[index], len(schema[index].categories)
         codes = np.fmin(column_of(encoded.matrix, index), n_categories).astype(np.intp)
         if old.has_many_levels:
-            is_kept = identities.are_shared(codes, n_categories, is_text=old.reading == "text")
+            is_kept = identities.are_shared(codes, n_categories, old.categories if old.reading == "text" else ())
         else:  # An update's new category must at least have a row with weight.
             is_kept = rows.comm.sum(np.bincount(codes[rows.has_weight], minlength=n_categories + 1))[:-1] > 0
         is_kept[: n_known[index]] = True

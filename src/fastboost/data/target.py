@@ -199,7 +199,9 @@ def find_classes(examples: Examples, known: np.ndarray | None, n_threads: int, *
         )
     if is_ordered and orders:
         return classes[np.argsort(list(map(orders[0].index, labels)))]
-    if is_ordered and not _sorts_as_meant(labels):
+    if is_ordered and len(labels) > 2 and isinstance(labels[0], str):
+        if order := _natural_order(labels):
+            return classes[order]
         raise ValueError(
             f'loss="ordinal" needs the order of the classes, and y has words with none: {labels!s:.100}. Pass '
             "numbers, or an ordered categorical such as pandas.Categorical(y, [lowest, ..., highest], ordered=True)"
@@ -207,18 +209,19 @@ def find_classes(examples: Examples, known: np.ndarray | None, n_threads: int, *
     return classes
 
 
-def _sorts_as_meant(labels: list[Any]) -> bool:
-    """Return whether sorted `labels` are surely in order: two classes, numbers, a run of letters, or "grade 2"."""
-    if len(labels) < 3 or not all(isinstance(label, str) for label in labels):
-        return True
-    stem = os.path.commonprefix(labels).rstrip("0123456789")
-    ends = [label.removeprefix(stem) for label in labels]
-    numbers = [int(match[0]) for end in ends if (match := re.match("[0-9]{1,18}", end))]
-    if len(numbers) == len(ends):
-        return numbers == sorted(numbers)
+def _natural_order(labels: list[str]) -> list[int] | None:
+    """Return the indices that put sorted `labels` in order, if that is sure, as for A to C or "stage 1"."""
+    stem = os.path.commonprefix(labels)
     # Initials, such as H, L and M, leave gaps in the alphabet. School grades skip only the E.
-    letters = "".join(ends).upper()
-    return all(len(end) == 1 for end in ends) and (letters in string.ascii_uppercase or letters == "ABCDF")
+    letters = "".join(label.removeprefix(stem) for label in labels).upper()
+    if len(letters) == len(labels) and (letters in string.ascii_uppercase or letters == "ABCDF"):
+        return list(range(len(labels)))
+    found = [re.search(r"((?<!\w)-)?[0-9]{1,18}(,[0-9]{3})*(\.[0-9]+)?", label) for label in labels]
+    numbers = [float(match[0].replace(",", "")) for match in found if match]
+    # Numbers in different units, as in "30 min" and "1 hour", say nothing. Those of a numbered list do.
+    units = {re.sub(r"s\b|[\W\d]", "", label) for label in labels}
+    is_sure = len(set(numbers)) == len(labels) and (len(units) == 1 or np.all(np.diff(np.sort(numbers)) == 1))
+    return np.argsort(numbers).tolist() if is_sure else None
 
 
 def is_all_nines(value: float) -> bool:

@@ -44,7 +44,7 @@ class BaseFastBoost(FastBoostParameters):
     _task: ClassVar[Task]
     # Under scikit-learn's metadata routing these are requested by default, so that code that passes them for another
     # consumer, such as `groups` for a splitter, keeps working, and weights reach the fit as in scikit-learn's own.
-    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True, "time": True}
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "offset": True, "groups": True, "time": True}
     __metadata_request__predict: ClassVar = {"offset": True}
     __metadata_request__score: ClassVar = {"offset": True}
 

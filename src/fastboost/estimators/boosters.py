@@ -11,7 +11,14 @@ from sklearn.utils import Tags
 from fastboost._core.lazy import computed
 from fastboost._core.rows import WeightedRows
 from fastboost._core.warn import warn
-from fastboost.data.arguments import as_numbers, check_index_order, read_argument, read_ids
+from fastboost.data.arguments import (
+    as_numbers,
+    check_index_order,
+    check_target_order,
+    read_argument,
+    read_ids,
+    target_names,
+)
 from fastboost.data.matrix import is_sparse
 from fastboost.data.read.tables import Batch
 from fastboost.data.target import Queries, Target
@@ -64,6 +71,13 @@ class _RowByRow(BaseFastBoost):
             _warn_of_column_vector(y)
         return self._fit(Batch(X, y, sample_weight, offset, None, groups, time), eval_set, init_model)
 
+    def _to_score(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Any:
+        """Return the predictions, the targets and the weights, all in memory."""
+        check_index_order(X, y=y, sample_weight=sample_weight)
+        predicted, y, weights = computed(self.predict(X, offset=offset), y, sample_weight)
+        check_target_order(target_names(y), model_data(self).record.targets, "y")
+        return predicted, y, weights
+
 
 def _with_missing(y: Any) -> np.ndarray | None:
     """Return a `y` of several columns as an array with NaN where it is unknown; None unless it has any such value."""
@@ -96,8 +110,7 @@ class FastBoostRegressor(RegressorMixin, _RowByRow):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the R² of the predictions or, for several quantiles, the mean of their D² pinball scores."""
-        check_index_order(X, y=y, sample_weight=sample_weight)
-        predicted, y, weights = computed(self.predict(X, offset=offset), y, sample_weight)
+        predicted, y, weights = self._to_score(X, y, sample_weight, offset)
         if (partial_y := _with_missing(y)) is not None:
             weights = np.ones(len(partial_y)) if weights is None else np.asarray(weights)
             columns = zip(partial_y.T, predicted.T, ~np.isnan(partial_y.T), strict=True)
@@ -171,8 +184,7 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the accuracy of `predict(X, offset=offset)` against `y`."""
-        check_index_order(X, y=y, sample_weight=sample_weight)
-        predicted, y, weights = computed(self.predict(X, offset=offset), y, sample_weight)
+        predicted, y, weights = self._to_score(X, y, sample_weight, offset)
         if (partial_y := _with_missing(y)) is not None:
             y = np.where(np.isnan(partial_y), predicted, partial_y)
             weights = ~np.isnan(partial_y).all(axis=1) * (1 if weights is None else np.asarray(weights))

@@ -20,6 +20,7 @@ from fastboost.model.record import TrainingRecord
 from fastboost.model.terms import IS_NUMBER, Activation, Inputs, Network
 from fastboost.warnings import ConvergenceWarning
 
+MAX_ITER = 100_000
 _RULES = {
     "solver": one_of("gradient", "newton"),
     "learning_rate": POSITIVE | one_of("auto"),
@@ -45,7 +46,8 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):
     average : bool
         Whether the gradient is averaged over the rows. False drops the 1/n from the update.
     max_iter : int
-        The maximum number of steps. Reaching it gives a `ConvergenceWarning`.
+        The maximum number of steps. Reaching it gives a `ConvergenceWarning`, unless this and `learning_rate` are left
+        at their defaults: then a descent that stalls ends with a Newton step to the minimum.
     fit_intercept : bool
         Whether to fit an intercept, which is then the first component of θ.
 
@@ -75,7 +77,7 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):
         learning_rate: float | str = "auto",
         tol: float = 1e-10,
         average: bool = True,
-        max_iter: int = 100_000,
+        max_iter: int = MAX_ITER,
         fit_intercept: bool = True,
     ) -> None:
         self.solver = solver
@@ -103,7 +105,8 @@ class GradientDescentRegressor(RegressorMixin, BaseEstimator):
         design = np.column_stack([np.ones(len(X)), X]) if self.fit_intercept else X
         loss = Quadratic.of(design, y, weights / weights.sum() if self.average else weights)
 
-        self.history_, converged = descend(loss, self._rate(loss), self.tol, self.max_iter)
+        is_untuned = is_auto(self.learning_rate) and self.max_iter == MAX_ITER
+        self.history_, converged = descend(loss, self._rate(loss), self.tol, self.max_iter, ends_at_minimum=is_untuned)
         self._loss = loss  # `plot.descent` draws its contours.
         theta = self.history_["theta"][-1]
         self.intercept_, self.coef_ = (float(theta[0]), theta[1:]) if self.fit_intercept else (0.0, theta)

@@ -19,9 +19,8 @@ from fastboost.boosting.evaluation import EvaluationSets, HeldOutRows
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.groups import Groups
 from fastboost.data.target import Target
-from fastboost.losses import Tweedie
-from fastboost.losses.base import CompiledLoss
 from fastboost.losses.classification import LogLoss
+from fastboost.metrics.metric import Metric
 from fastboost.warnings import ValidationWarning
 
 Split = tuple[Any, Any]  # A user's fold has the indices, or masks, of the training rows and of the held-out rows.
@@ -89,17 +88,22 @@ class ValidationPlan:
             return EvaluationSets({"train": data.target} if self.scores_training_rows else {}, data.metrics)
         if data.tuning.stops_on_loss:
             return replace(sets, criterion=partial(LogLoss().mean, sets.validation_target))
-        loss, has_targets = data.loss, len(data.target.y) > 1 and data.metrics[0].name == data.loss.metric
-        if has_targets and isinstance(loss, CompiledLoss) and (loss.constant_hessian or isinstance(loss, Tweedie)):
-            return replace(sets, criterion=_relative_loss(loss, sets.validation_target))
+        if data.loss.task == "regression" and len(data.target.y) > 1 and not data.metrics[0].is_function:
+            baseline = data.loss.baseline(data.target)
+            return replace(sets, criterion=_relative_metric(data.metrics[0], sets.validation_target, baseline))
         return sets
 
 
-def _relative_loss(loss: CompiledLoss, target: Target) -> Callable[[np.ndarray], float]:
-    """Return the function that averages each target's loss over a constant's, so that none rules by its unit."""
-    constant = np.concatenate(loss.output_means(target, target.start_scores(loss.baseline(target))[None]))
+def _relative_metric(metric: Metric, target: Target, baseline: np.ndarray) -> Callable[[np.ndarray], float]:
+    """Return the function that averages each target's `metric` over a constant's, so that none rules by its unit."""
+    singles = {k: Target(y[None], rows) for k, y in enumerate(target.y) if (rows := target.rows_of(k)).total_weight}
+
+    def by_target(raw: np.ndarray) -> np.ndarray:
+        return np.array([metric.score(single, raw[[k]]) for k, single in singles.items()])
+
+    constant = by_target(target.start_scores(baseline))
     factors = np.divide(1 / len(constant), constant, out=np.zeros(len(constant)), where=constant > 0)
-    return lambda raw: math.fsum(factors * np.concatenate(loss.output_means(target, np.ascontiguousarray(raw)[None])))
+    return lambda raw: math.fsum(factors * by_target(raw))
 
 
 def _can_stand_for(training: Target, whole: Target) -> bool:

@@ -39,10 +39,10 @@ from fastboost.losses.names import find_loss
 from fastboost.metrics.metric import find_metrics, read_tuning
 from fastboost.model.extension import with_categories
 from fastboost.model.model_data import ModelData
-from fastboost.review.checks.mistakes import without_mistakes
+from fastboost.review.checks.mistakes import find_row_numbers, refuse_mistakes
 
 COMPARED_ROWS = 1000  # So many rows of an eval set are looked for among the training rows.
-MIN_TRAINED_SHARE = 0.99  # If this share of them is found, the set consists of training rows.
+MIN_OVERLAP = 0.25  # A set cannot validate if so much more of it is found than of new rows.
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ def read_training_data(request: FitRequest) -> TrainingData:
     """Read and encode the tables, and validate the target and the options that refer to the data."""
     task, options, n_threads = request.task, request.options, request.n_threads
     loss = find_loss(options.loss, task, options.quantile)
-    examples, binned, earlier = _read_training_table(request)
+    examples, binned, earlier, row_numbers = _read_training_table(request)
     classes = None
     if task == "classification":
         known = earlier.classes if earlier else None
@@ -178,7 +178,7 @@ def read_training_data(request: FitRequest) -> TrainingData:
         tuning=read_tuning(options.threshold, metrics[0], link, is_automatic=not options.is_set("n_estimators")),
         earlier=earlier,
         is_first_order=options.update == "gradient",
-        ignored=tuple(sorted(examples.schema.ignored)),
+        row_numbers=row_numbers,
         has_offset=target.offset is not None,
         has_entry=examples.values.entry is not None,
         targets=examples.targets or tuple(earlier.record.targets if earlier else ()),
@@ -186,25 +186,36 @@ def read_training_data(request: FitRequest) -> TrainingData:
     eval_sets = [
         _read_eval_set(source, index, task, examples, data) for index, source in enumerate(request.sources[1:])
     ]
-    data = without_mistakes(replace(data, eval_sets=eval_sets), examples.values.copied)
+    data = replace(data, eval_sets=eval_sets)
+    refuse_mistakes(data, examples.values.copied)
     if len(eval_sets) > 1:
         data = replace(data, eval_sets=_validating_last(eval_sets, data))
     return with_pilot_cutpoints(data, options) if isinstance(loss, Ordinal) and not earlier else data
 
 
-def _read_training_table(request: FitRequest) -> tuple[Examples, Binned | None, ModelData | None]:
-    """Return the training rows, a Dataset's bins if they still apply, and any earlier model with the rows' schema."""
+def _read_training_table(request: FitRequest) -> tuple[Examples, Binned | None, ModelData | None, tuple[int, ...]]:
+    """Return the training rows, a Dataset's bins if they still apply, and any earlier model with the rows' schema.
+
+    The last item has the columns that number the rows, which are ignored.
+    """
     options, binned, earlier = request.options, None, request.earlier
     if earlier:
         examples, earlier = _read_for_update(request, earlier)
     else:
         examples, binned = _read_afresh(request, options.ignored_features)
-    if len(examples.schema.ignored) == examples.schema.n_columns:
+    schema = examples.schema
+    if len(schema.ignored) == schema.n_columns:
         raise ValueError("ignored_features has every column: leave some to learn from")
-    _check_declared(examples.schema, options)
-    if not binned or options.class_weight is not None:  # The bins' edges depend on the rows' weights.
-        return examples, None, earlier
-    return examples, replace(binned, matrix=examples.encoded.matrix), earlier
+    _check_declared(schema, options)
+    constrained = np.flatnonzero(Constraints.read(schema, options.monotone_constraints, None).direction).tolist()
+    if row_numbers := find_row_numbers(examples, constrained, earlier):
+        examples = examples.ignoring(row_numbers)
+        examples = examples if earlier else pooled(examples, request.n_threads)
+        earlier = earlier and replace(earlier, schema=earlier.schema.ignoring(examples.schema.ignored))
+        binned = binned if examples.schema.special == schema.ignoring(examples.schema.ignored).special else None
+    is_binned = binned and options.class_weight is None  # The bins' edges depend on the rows' weights.
+    binned = replace(binned, matrix=examples.encoded.matrix) if binned and is_binned else None
+    return examples, binned, earlier, row_numbers
 
 
 def _read_afresh(request: FitRequest, ignored: Columns | None) -> tuple[Examples, Binned | None]:
@@ -356,17 +367,34 @@ def _read_eval_set(
 
 
 def _validating_last(eval_sets: list[EvalSet], data: TrainingData) -> list[EvalSet]:
-    """Return `eval_sets` with those that consist of training rows first, so that they are watched and do not decide."""
-    return sorted(eval_sets, key=lambda each: share_of_training_rows(each, data) < MIN_TRAINED_SHARE)
+    """Return `eval_sets` with those that have training rows first, so that they are watched and do not decide."""
+    shares = {each: overlap_with_training(each, data)[0] for each in eval_sets}
+    return sorted(eval_sets, key=lambda each: shares[each] < min(shares.values()) + MIN_OVERLAP)
 
 
-def share_of_training_rows(item: EvalSet, data: TrainingData) -> float:
-    """Estimate the share of the rows of `item` that the fit trains on, with the same columns and target."""
+def has_training_rows(item: EvalSet, data: TrainingData) -> bool:
+    """Return whether `item` has all the training rows and no others, or clearly more of them than chance explains."""
+    share, chance = overlap_with_training(item, data)
+    has_as_many = item.target.rows.n_global_rows == data.target.rows.n_global_rows
+    return (has_as_many and share == 1) or share > chance + MIN_OVERLAP
+
+
+def overlap_with_training(item: EvalSet, data: TrainingData) -> tuple[float, float]:
+    """Estimate the share of the rows of `item` that the fit trains on, with the same columns and target.
+
+    Also return what new rows would have by chance, which is the share of the training rows that repeat.
+    """
 
     def hashes(encoded: EncodedRows, target: Target) -> np.ndarray:
         of_y, _ = hash_rows(EncodedRows(target.y.T), Schema(len(target.y)), (), 1)
+        # The factor keeps the target apart from the first column, whose values are hashed alike.
         return hash_rows(encoded, data.schema, data.ignored, target.rows.n_threads)[0] + 3 * of_y
 
-    wanted = item.target.rows.sample(COMPARED_ROWS, key_for(0, Purpose.COPIES)).of(hashes(item.encoded, item.target))
-    is_trained = np.isin(wanted, hashes(data.encoded, data.target)[data.target.rows.has_weight])
-    return float(np.mean(data.target.rows.comm.sum(1 * is_trained) > 0))
+    own, rows, key = hashes(data.encoded, data.target), data.target.rows, key_for(0, Purpose.COPIES)
+    trained = np.sort(own[rows.has_weight])
+
+    def count(wanted: np.ndarray) -> np.ndarray:
+        return rows.comm.sum(trained.searchsorted(wanted, "right") - trained.searchsorted(wanted))
+
+    others = item.target.rows.sample(COMPARED_ROWS, key).of(hashes(item.encoded, item.target))
+    return float(np.mean(count(others) > 0)), float(np.mean(count(rows.sample(COMPARED_ROWS, key).of(own)) > 1))

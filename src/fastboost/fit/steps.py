@@ -15,7 +15,7 @@ from fastboost._core.threads import run_jobs
 from fastboost._core.warn import recording_warnings
 from fastboost.boosting.evaluation import HeldOutRows, Validated
 from fastboost.boosting.training_data import TrainingData
-from fastboost.data.matrix import chunks, column_of
+from fastboost.data.matrix import by_rows, chunks, column_of
 from fastboost.explain.attribution import Explainer
 from fastboost.features.base import Deriver, with_derived
 from fastboost.features.directions import Directions
@@ -33,6 +33,7 @@ from fastboost.model.model_data import ModelData
 from fastboost.model.predictor import Predictor
 from fastboost.model.profile import joint_profile, profile_of
 from fastboost.model.record import TrainingRecord
+from fastboost.model.table_scorer import TableScorer
 from fastboost.model.watch import Horizon
 from fastboost.review.checks.independence import check_independence
 from fastboost.review.checks.inputs import check_inputs
@@ -40,6 +41,7 @@ from fastboost.review.checks.outcome import check_outcome
 
 EXPLAINED_ROWS = 128  # The importances of a blend come from the SHAP values of so many rows.
 EXPLAINED_VALUES = 2_000_000  # A wide model gets fewer rows, so that it has about so many values.
+SCORED_ROWS, SCORED_SHARE = 3000, 0.05  # Those rows are chosen among so many, or among this share of a large table.
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,13 +159,31 @@ def _measure_effects(model: ModelData, data: TrainingData) -> list[tuple[int, fl
     Gains would leave out the members that are not trees, and credit a column for merely moving with a cause.
     """
     rows, n_values = data.target.rows, data.schema.n_columns * len(model.forest.baseline)
-    sample = rows.sample(min(EXPLAINED_ROWS, 8 + EXPLAINED_VALUES // n_values), key_for(0, Purpose.EFFECTS))
-    features = with_derived(data.encoded.take(sample.chosen), model.derived)
-    values = sample.join(Explainer(model).columns(features, rows.n_threads))
+    size = min(max(SCORED_ROWS, int(SCORED_SHARE * rows.n_global_rows)), 8 + 5 * EXPLAINED_VALUES // n_values)
+    pool = rows.sample(size, key_for(0, Purpose.EFFECTS))
+    features = by_rows(with_derived(data.encoded.take(pool.chosen), model.derived, rows.n_threads))
+    scores = np.zeros((len(model.forest.baseline), len(pool.chosen)))
+    TableScorer(model).add_scores(features, scores, rows.n_threads)
+    drawn, weights = _draw_by_deviation(pool.join(scores.T), min(EXPLAINED_ROWS, 8 + EXPLAINED_VALUES // n_values))
+    is_drawn = np.isin(rows.layout.numbers[pool.chosen], pool.of(rows.layout.numbers)[drawn])
+    values = Explainer(model).columns(features[np.flatnonzero(is_drawn)], rows.n_threads)
+    values = replace(pool, chosen=pool.chosen[is_drawn]).join(values)
     values /= np.abs(values).max(axis=(0, 1)).clip(1e-300)
-    variances = values.var(axis=0)
+    variances = np.average((values - np.average(values, 0, weights)) ** 2, 0, weights)
     shares = np.mean(variances / variances.sum(axis=0).clip(1e-300), axis=1)  # No output rules by its unit.
     return [(index, round(float(shares[index]), 6)) for index in np.flatnonzero(shares >= 1e-6).tolist()]
+
+
+def _draw_by_deviation(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Draw about `count` rows of `scores`, (rows, outputs). Return their indices, and the rows that each stands for.
+
+    Half of the draws go by a row's share of the scores' variance, so that a rare but strong cause is not missed.
+    """
+    squares = ((scores - scores.mean(axis=0)) / np.ptp(scores, axis=0).clip(1e-300)) ** 2
+    shares = np.mean(squares / squares.sum(axis=0).clip(1e-300), axis=1)
+    chances = np.minimum(count / 2 * (shares + 1 / len(scores)) + (len(scores) <= count), 1)
+    drawn = np.flatnonzero(np.diff(np.floor(chances.cumsum() + 0.5), prepend=0))
+    return drawn, 1 / chances[drawn]
 
 
 def _find_horizon(data: TrainingData, plan: ValidationPlan, column: int) -> Horizon | None:

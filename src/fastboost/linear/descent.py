@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+MAX_REMAINING_STEPS = 1e4  # A descent has stalled if the minimum is more steps of the tolerance away than this.
+
 
 @dataclass(frozen=True, eq=False)
 class Quadratic:
@@ -41,12 +43,15 @@ class Quadratic:
         return np.linalg.lstsq(self.root / lengths, errors, rcond=1e-12)[0] / lengths
 
 
-def descend(loss: Quadratic, rate: float | None, tol: float, max_iter: int) -> tuple[dict[str, np.ndarray], bool]:
+def descend(
+    loss: Quadratic, rate: float | None, tol: float, max_iter: int, *, ends_at_minimum: bool = False
+) -> tuple[dict[str, np.ndarray], bool]:
     """Minimise `loss` from θ = 0, by gradient descent at learning rate `rate`, or by Newton's method if it is None.
 
     Return the history and whether the descent converged, which is when no component of a step exceeds `tol`. The
     history has the arrays "theta", "loss", "gradient" and "step". Entry i holds θ after i steps, and the loss, gradient
-    and next step at that θ. The last entry's step is not taken.
+    and next step at that θ. The last entry's step is not taken. With `ends_at_minimum`, a descent that would
+    end far from the minimum takes a Newton step last.
     """
     theta = np.zeros(loss.root.shape[1])
     entries = []
@@ -54,6 +59,9 @@ def descend(loss: Quadratic, rate: float | None, tol: float, max_iter: int) -> t
         errors = loss.root @ theta - loss.goal
         gradient = errors @ loss.root
         step = rate * gradient if rate is not None else loss.newton_step(errors) if count == 0 else 0 * gradient
+        is_ending = ends_at_minimum and rate and (count == max_iter - 1 or np.abs(step).max() <= tol)
+        if is_ending and np.abs(remaining := loss.newton_step(errors)).max() > MAX_REMAINING_STEPS * tol:
+            step, rate = remaining, 0.0
         entries.append((theta, errors @ errors / 2, gradient, step))
         converged = np.abs(step).max() <= tol and (rate is not None or count > 0)
         if converged:

@@ -135,13 +135,14 @@ class Loss:
     def penalty_unit(self, target: Target, hessians: np.ndarray) -> float:
         """Return the factor, at most 1, that fits `reg_lambda` to a target in small units, such as a rate per second.
 
-        It is the first output's weighted sum of `hessians`, taken at the baseline, over the weight of the rows whose
-        target is not 0. It is 1 if there are no such rows, and for classes and ranks, which have no units.
+        It is the weighted sum of `hessians`, taken at the baseline, over the weight of the rows whose target is not 0:
+        the least, of several targets. It is 1 if there are no such rows, and for classes and ranks, which have no unit.
         """
         if self.has_fading_hessians:
             return 1.0
-        nonzero_share = target.rows.mean(1.0 * (target.y[0] != 0))
-        return min(target.rows.mean(hessians[0]) / nonzero_share, 1.0) if nonzero_share else 1.0
+        ys = target.y if target.kind == "values" else target.y[:1]
+        pairs = zip(target.means(hessians[: len(ys)]).tolist(), target.means(1.0 * (ys != 0)).tolist(), strict=True)
+        return min([1.0, *(hessian / nonzero_share for hessian, nonzero_share in pairs if hessian and nonzero_share)])
 
     def gradient_scales(self, target: Target) -> np.ndarray:
         """Return a factor for each output's gradients, by which targets in different units weigh alike in one tree."""

@@ -245,8 +245,8 @@ def require_offset(data: ModelData, offset: Any) -> None:
     if offset is None and data.record.offset:
         raise ValueError(
             "the model was fitted with an offset, and got none: pass offset=, or offset=0 if none is meant. For a tool "
-            "that cannot pass one, use model.with_offset(value). In cross-validation, score gets its offset under "
-            "sklearn.set_config(enable_metadata_routing=True)"
+            "that cannot pass one, use model.with_offset(value). In cross-validation, only the estimator's own score "
+            "gets an offset: leave scoring unset, and call sklearn.set_config(enable_metadata_routing=True)"
         )
 
 

@@ -65,7 +65,7 @@ class ModelData:
         """Return each input column's total split gain, or with `kind="count"` its number of splits, as (columns,).
 
         The splits on a derived feature are credited to its input columns, in the shares that `Derived.sources` gives.
-        If the record has the columns' `effects`, the total gain is divided by those, so that every member counts.
+        If the record has the columns' `effects`, those are their shares of the total gain, so every member counts.
         """
         amounts, n_columns = np.zeros(self.n_features), self.schema.n_columns
         for forest in self.forests:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.rules import integer
-from fastboost.data.arguments import as_numbers, read_argument
+from fastboost.data.arguments import as_numbers, check_index_order, read_argument
 from fastboost.data.target import as_classes
 from fastboost.links import LOGISTIC, Link, SurvivalLink
 from fastboost.model.model import as_model, model_data
@@ -60,6 +60,7 @@ def calibration(
     >>> ax = fb.plot.calibration(fb.FastBoostClassifier(effort="fast").fit(X, y), y)
     """
     integer(1, 1000).check("bins", bins)
+    check_index_order(X, y=y)
     data, predicted = model_data(model), _predictions(model, X, offset)
     is_held = ~np.isnan(predicted.reshape(len(predicted), -1)[:, 0])
     if not is_held.any():

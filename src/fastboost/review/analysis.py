@@ -187,7 +187,10 @@ def _bias(analysis: Analysis) -> Iterator[str]:
         shares = weights / weights.sum()
         observed, expected = float(shares @ y), float(shares @ predicted)
         # If an event is rare, few may have come by chance, and then the residuals understate the noise.
-        variances = {"log_loss": predicted * (1 - predicted), "poisson": predicted / weights}.get(loss, 0 * y)
+        one_event = (y * weights)[y > 0].min(initial=weights.max())
+        variances = {"log_loss": predicted * (1 - predicted), "poisson": predicted * one_event / weights}.get(
+            loss, 0 * y
+        )
         variance = max(shares**2 @ (y - predicted) ** 2, shares**2 @ variances)
         variance *= 1 + len(y) / (record.n_rows or np.inf)  # The training rows' total was noisy too.
         least = min(MIN_BIAS * shares @ np.abs(y), MIN_BIAS_IN_SPREADS * np.sqrt(shares @ (y - observed) ** 2))

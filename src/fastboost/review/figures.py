@@ -334,7 +334,7 @@ def _predictions(analysis: Analysis) -> Iterator[Figure]:
 def segment_figures(analysis: Analysis) -> Iterator[Figure]:
     """Yield a table of scores by segment for the user's column, or for each that matters most."""
     rows, scores = analysis.rows, analysis.scores
-    if scores and np.count_nonzero(rows.weights) < MIN_GROUP_ROWS:
+    if np.count_nonzero(rows.weights) < MIN_GROUP_ROWS:
         return
     columns = _plain_columns(analysis)[:N_SEGMENTED] if scores else []
     divisions = [analysis.by] if analysis.by else [rows.column(index).segments(N_SEGMENTS) for index in columns]
@@ -342,8 +342,7 @@ def segment_figures(analysis: Analysis) -> Iterator[Figure]:
     for name, labels, of_row in divisions:
         if queries:  # A query stays whole, in the segment of its first row.
             of_row = of_row[queries.order[queries.starts[:-1]]][queries.of_row]
-        if scores:
-            labels, of_row = _with_small_pooled(labels, of_row, rows.weights > 0)
+        labels, of_row = _with_small_pooled(labels, of_row, rows.weights > 0)
         lines = []
         for place, label in enumerate(labels):
             if len(own := np.flatnonzero((of_row == place) & (rows.weights > 0))):
@@ -402,7 +401,10 @@ def dependence_figures(analysis: Analysis) -> Iterator[Figure]:
 
     for index in _plain_columns(analysis)[:N_CURVES]:
         column = rows.column(index)
-        if len(grid := column.grid(CURVE_POINTS, CURVE_CATEGORIES)) < 2:
+        grid = column.grid(CURVE_POINTS, CURVE_CATEGORIES)
+        if column.is_discrete:  # The prediction for a rare level would tell of its few rows.
+            grid = grid[(column.values == grid[:, None]).sum(axis=1) >= MIN_GROUP_ROWS]
+        if len(grid) < 2:
             continue
         means = mean_predictions(rows.scorer, sample.encoded, [index], [grid], predict)
         output = 0 if link.has_spread else int(np.ptp(means, axis=0).argmax())

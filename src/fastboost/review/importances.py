@@ -30,7 +30,7 @@ def importances(
     """Measure how much a model relies on each input column.
 
     "gain" and "count" credit the splits on a derived feature to its columns. In a model with several members, a trend
-    or linear projections, the total gain is divided by the variance of each column's SHAP values instead, so that every
+    or linear projections, the columns share the total gain as they do the variance of the SHAP values, so that every
     member counts. "permutation" measures the whole model on new rows, of which it samples up to 10,000.
 
     Parameters

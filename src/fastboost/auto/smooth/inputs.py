@@ -14,10 +14,9 @@ MAX_LEVELS = 24  # So many of a column's commonest categories each get an input.
 MIN_FLAGGED_ROWS = 3  # A category, or being missing, gets an input if so many rows have it and as many do not.
 CLIPPED_SHARE = 0.002  # This share of a column's values at each end sets neither its scale nor its bounds.
 MIN_CLIPPED_ROWS = 50  # With so many values, one more is clipped at each end.
-MARGIN = 1.0  # A ridge regression extrapolates up to so many standard deviations beyond the clipped range.
+MARGIN = 1.0  # A smooth member extrapolates up to so many standard deviations beyond the clipped range.
 SOFTNESS = 1 / 9  # A network's inputs then level off at 3 interquartile ranges.
 RAMP_HEIGHT = 0.6
-MAX_SOFT_INPUT = 1e6  # An input is bounded before it is softened, so that its square is finite.
 
 Rule = tuple[float, float, float, float, float, float]  # `Inputs` describes these numbers.
 
@@ -63,12 +62,15 @@ def _number(ordered: np.ndarray, is_soft: bool) -> Iterator[Rule]:
         return
     n_clipped = int(CLIPPED_SHARE * len(ordered)) + (len(ordered) >= MIN_CLIPPED_ROWS)
     low, high, mean, spread = clipped_moments(ordered, n_clipped)
-    if spread and is_soft:
-        first, median, third = ordered[np.array([1, 2, 3]) * len(ordered) // 4].tolist()
+    if not spread:
+        return
+    centre, width = mean, spread
+    if is_soft:
+        first, centre, third = ordered[np.array([1, 2, 3]) * len(ordered) // 4].tolist()
         width = third - first if third - first > 1e-6 * spread else (high - low) / 2
-        yield IS_NUMBER, median, 1 / width, -MAX_SOFT_INPUT, MAX_SOFT_INPUT, SOFTNESS
-    elif spread:
-        yield IS_NUMBER, mean, 1 / spread, (low - mean) / spread - MARGIN, (high - mean) / spread + MARGIN, 0
+    margin = MARGIN * (spread / width)
+    bounds = (low - centre) / width - margin, (high - centre) / width + margin
+    yield IS_NUMBER, centre, 1 / width, *bounds, SOFTNESS if is_soft else 0
 
 
 def _ramps(ordered: np.ndarray, count: int) -> Iterator[Rule]:

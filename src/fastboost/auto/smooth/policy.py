@@ -28,7 +28,7 @@ MAX_INPUTS = 1600  # Those columns may give so many inputs, counting each catego
 MAX_NETWORK_INPUTS = 600
 MAX_SAMPLED_VALUES = 15_000_000  # This limits the sampled rows times the columns, or times the outputs.
 MIN_RELEVANCE = 1e-3
-MIN_ROWS = 30  # With fewer effective rows, the held-out ones cannot weigh another member.
+MIN_ROWS = 30  # With fewer rows, the held-out ones cannot weigh another member.
 
 PENALTIES = (30, 5, 1, 0.2, 0.04, 0.008, 1e-3, 1e-4, 1e-5, 1e-6)
 RIDGE_WORK = 2e6  # This limits the sampled rows times the solver's work for one row.

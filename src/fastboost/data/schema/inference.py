@@ -172,7 +172,8 @@ class ColumnStats:
             return replace(self.column, origin=0) if would_merge else self.column
         if self.declared == "text":
             return _read_as_text(self.counts, self.has_missing, title)
-        if self.order:
+        # A type that lists names or addresses has an order only by accident, and all its levels would be stored.
+        if self.order and not (len(self.order) > MAX_SET_SIZE and _seldom_repeat(self.counts)):
             return ColumnSpec("ordinal", self.order, unseen=_stand_in(self.order, self.counts, self.has_missing))
         return (_read_as_categories if self.declared else _read_strings)(self.counts, self.has_missing, title)
 
@@ -283,13 +284,17 @@ def _read_strings(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
 
 
 def _read_as_categories(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
-    """Return a categorical `ColumnSpec`, marked "unique" if at least half the rows have a value that occurs once."""
+    """Return a categorical `ColumnSpec`, which is marked "unique" if the values seldom repeat."""
     counts = _as_text(counts, title)
     column = _categories(counts, has_missing, title)
-    if 2 * sum(count == 1 for count in counts.values()) >= sum(counts.values()):
+    if _seldom_repeat(counts):
         return replace(column, reading="unique")
     warn_if_spelt_twice(column.categories, title, "categories")
     return column
+
+
+def _seldom_repeat(counts: Counts) -> bool:
+    return 2 * sum(count == 1 for count in counts.values()) >= sum(counts.values())
 
 
 def _read_as_text(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:

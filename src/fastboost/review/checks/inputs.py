@@ -89,24 +89,32 @@ def _find_wild(y: np.ndarray, rows: WeightedRows, rule: _Wildness) -> tuple[list
 
 
 def _check_eval_sets(data: TrainingData) -> None:
-    """Warn of each eval set in which most numeric columns lie outside the training range, or have another scale."""
+    """Warn of each eval set in which most numeric columns lie outside the training range, or have another scale.
+
+    Raise ValueError if it is the set that validates, and lies further out than time could have moved it.
+    """
     columns = [index for index in data.usable[:COMPARED_COLUMNS] if data.schema[index].kind == "number"]
     if not columns:
         return
     training = _sample(data.matrix, data.target.rows, columns)
-    for number, item in enumerate(data.eval_sets):
+    for item in data.eval_sets:
         pairs = zip(columns, training, _sample(item.encoded.matrix, item.target.rows, columns), strict=True)
-        judged = {index: _differs(trained, other) for index, trained, other in pairs if _is_comparable(trained, other)}
-        odd = [index for index, differs in judged.items() if differs]
+        judged = {index: (trained, other) for index, trained, other in pairs if _is_comparable(trained, other)}
         # At least two columns must differ, because a single one may be a date or a counter that moves on.
-        if len(odd) > max(len(judged) / 2, 1):
-            warn(
-                EvalSetWarning(
-                    f"eval_set[{number}] looks nothing like the training rows in {len(odd)} of {len(judged)} columns, "
-                    f"such as {data.schema.name(odd[0])!r}. A Pipeline does not transform an eval_set: transform it "
-                    "yourself, or leave it out and let fit hold out rows"
-                )
+        odd, most = [index for index, pair in judged.items() if _differs(*pair)], max(len(judged) / 2, 1)
+        if len(odd) > most:
+            message = (
+                f"eval_set[{item.number}] looks nothing like the training rows in {len(odd)} of {len(judged)} columns, "
+                f"such as {data.schema.name(odd[0])!r}. A Pipeline does not transform an eval_set: transform it "
+                "yourself, or leave it out and let fit hold out rows"
             )
+            if item is data.eval_sets[-1] and sum(_is_far_out(*judged[index]) for index in odd) > most:
+                raise ValueError(message)
+            warn(EvalSetWarning(message))
+
+
+def _is_far_out(trained: np.ndarray, other: np.ndarray) -> bool:
+    return bool(np.median(np.abs(other / 2 - np.median(trained) / 2)) > MAX_SPREAD_RATIO * _spread(trained))
 
 
 def _sample(matrix: AnyMatrix, rows: WeightedRows, columns: list[int]) -> list[np.ndarray]:

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import replace
 
 import numpy as np
 
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
 from fastboost.boosting.training_data import TrainingData
+from fastboost.data.examples import Examples
+from fastboost.data.matrix import whole_column
 from fastboost.data.read.strings import parse_numbers
 from fastboost.data.schema.column import PLAIN
 from fastboost.data.target import Target, is_all_nines, is_far
 from fastboost.losses import Gamma, Gaussian, Poisson, SquaredError, Tweedie
+from fastboost.model.model_data import ModelData
 
 MEAN_LOSSES = SquaredError, Gaussian, Poisson, Gamma, Tweedie  # One far target moves these without limit.
 SAMPLE_ROWS = 1000
@@ -23,19 +25,26 @@ MIN_PARTS = 10  # Of fewer nonzero values, one may be the sum of the rest by cha
 # A code lies this many times the other targets' range away from them. If those have few distinct values, they may be
 # a list of prices that ends in 99, so it must lie much further.
 CODE_REACH, CODE_REACH_AMONG_FEW, FEW_VALUES = 2, 10, 10
+SIBLING_CODES = 3  # Surveys have 998 and 997 beside 999, for other reasons why an answer is unknown.
 
 # The values alone cannot tell a row number from a day number or an amount, so the column's name must suggest one too.
-_ID_NAMES = re.compile(
-    r"(?i:|#|unnamed: \d+|column0+|index|idx|level_0|__index_level_0__|no\.?|nr\.?|(.*[ _.-])?id|id[ _.-].*"
-    r"|(row|record|obs|observation|serial)|(row|rec|record|obs|observation|case|line|entry|serial|seq|sample|s[lr]?"
-    r"|customer|account|patient|order|invoice|ticket)[ _.-]*(no\.?|nr|num|number|names?|id|idx|index|#))|.*[a-z]I[dD]"
+_KEY_NAMES = re.compile(
+    r"(?i:pk|uid|(.*[ _.-])?id|(row|rec|record|obs|observation|case|line|entry|serial|seq|sample|s[lr]?|customer|client"
+    r"|user|member|employee|student|passenger|account|patient|order|invoice|ticket|transaction|loan|policy|claim)"
+    r"[ _.-]*(no\.?|nr|num|number|names?|id|idx|index|key|#))|.*[a-z]I[dD]"
 )
+# These may also name a measurement, so their numbers must be in order or fill their range.
+_COUNTER_NAMES = re.compile(
+    r"(?i)|#|unnamed: \d+|column0+|index|idx|level_0|__index_level_0__|no\.?|nr\.?|id[ _.-].*|key|seq|row|record|obs"
+    r"|observation|serial"
+)
+MAX_COUNTER_SPAN = 10  # The range of a counter is at most so many times its rows.
 _TIME_NAMES = re.compile(r"(?i)(?<![a-z])(date|time|hour|day|week|month|quarter|year|period)")
 MAX_ROWS_PER_ID = 1.1  # A few rows may have been entered twice.
 
 
-def without_mistakes(data: TrainingData, copied: Collection[str]) -> TrainingData:
-    """Return `data` with any row numbers ignored. Raise ValueError for a mistake that only the user can mend.
+def refuse_mistakes(data: TrainingData, copied: Collection[str]) -> None:
+    """Raise ValueError for a mistake that only the user can mend.
 
     `copied` names the columns of X that have the name and the values of a column of `y`.
     """
@@ -47,10 +56,8 @@ def without_mistakes(data: TrainingData, copied: Collection[str]) -> TrainingDat
             )
     if isinstance(data.loss, MEAN_LOSSES):
         _check_targets(data.target, "y")
-        for number, each in enumerate(data.eval_sets):
-            _check_targets(each.target, f"y of eval_set[{number}]")
-    found = _find_row_numbers(data)
-    return replace(data, ignored=tuple(sorted(data.ignored + found)), row_numbers=found) if found else data
+        for each in data.eval_sets:
+            _check_targets(each.target, f"y of eval_set[{each.number}]")
 
 
 def _check_targets(target: Target, title: str) -> None:
@@ -69,7 +76,7 @@ def _describe_code(y: np.ndarray, rows: WeightedRows, value: float) -> str:
     """Describe how `value` is a code for an unknown target, or return ""."""
     if not is_all_nines(value) or (count := rows.count_where(rows.has_weight & (y == value))) < 2:
         return ""
-    others = rows.scaled(np.abs(y) != abs(value))
+    others = rows.scaled(np.abs(np.abs(y) - abs(value)) > SIBLING_CODES * (abs(value) >= 99))
     low, high = rows.comm.range(y[others.has_weight])
     if not low < high:
         return ""
@@ -81,8 +88,8 @@ def _describe_code(y: np.ndarray, rows: WeightedRows, value: float) -> str:
 
 def _describe_total(y: np.ndarray, rows: WeightedRows, value: float) -> str:
     """Describe how `value` is the sum of all other targets, or return ""."""
-    counted = rows if rows.weights is None else rows.unweighted()
-    if not abs(counted.total(y) - 2 * value) < TOTAL_TOLERANCE * abs(value):
+    counted = [rows] if rows.weights is None else [rows.unweighted(), rows.weighted(None)]
+    if not any(abs(each.total(y) - 2 * value) < TOTAL_TOLERANCE * abs(value) for each in counted):
         return ""
     is_large = rows.has_weight & (np.abs(y) > abs(value) / 2)
     if rows.count_where(is_large) > 1 or rows.count_where(rows.has_weight & (y != 0)) <= MIN_PARTS:
@@ -91,34 +98,38 @@ def _describe_total(y: np.ndarray, rows: WeightedRows, value: float) -> str:
     return f"has the sum of all other rows in row {number}, counting from 0. That looks like a row of totals, and"
 
 
-def _find_row_numbers(data: TrainingData) -> tuple[int, ...]:
-    """Return the columns that are named like an id and number the rows, unless the fit relies on them.
+def find_row_numbers(examples: Examples, constrained: Collection[int], earlier: ModelData | None) -> tuple[int, ...]:
+    """Return the columns that are named like an id and number the rows, unless they are `constrained` or in use.
 
     In a sorted file such a column gives the target away, and in any other it tells nothing about new rows.
     """
-    names = data.schema.names
-    named = [index for index in data.usable if _ID_NAMES.fullmatch(names[index])] if names else []
-    used = data.earlier.used_columns() if named and data.earlier else []
-    found = tuple(
+    schema, kept = examples.schema, {*constrained, *examples.schema.ignored}
+    named = [
         index
-        for index in named
-        if index not in used and not data.constraints.direction[index] and _numbers_the_rows(data, index)
-    )
-    return found if len(found) < len(data.usable) else ()
+        for index, name in enumerate(schema.names or ())
+        if (_KEY_NAMES.fullmatch(name) or _COUNTER_NAMES.fullmatch(name)) and not _TIME_NAMES.search(name)
+    ]
+    kept.update(earlier.used_columns() if named and earlier else ())
+    found = tuple(index for index in named if index not in kept and _numbers_the_rows(examples, index))
+    return found if len(found) + len(schema.ignored) < schema.n_columns else ()
 
 
-def _numbers_the_rows(data: TrainingData, index: int) -> bool:
+def _numbers_the_rows(examples: Examples, index: int) -> bool:
     """Return whether a column has whole numbers that hardly ever repeat, and does not stand for the time."""
-    is_text = data.schema[index].reading == "digits"
-    if not (is_text or data.schema[index].kind == "number") or _TIME_NAMES.search(data.schema.name(index)):
+    schema, encoded, time, rows = examples.schema, examples.encoded, examples.values.time, examples.rows(1)
+    is_text = schema[index].reading == "digits"
+    if not (is_text or schema[index].kind == "number"):
         return False
-    column = PLAIN.encode(parse_numbers(data.encoded.strings[index])[0]) if is_text else data.column(index)
-    rows = data.target.rows
+    column = PLAIN.encode(parse_numbers(encoded.strings[index])[0]) if is_text else whole_column(encoded.matrix, index)
     sample = rows.sample(SAMPLE_ROWS, key_for(6, Purpose.DIAGNOSIS))
-    values = sample.of(column)
-    if not np.array_equal(values, np.floor(values)):
+    is_whole = np.floor(values := sample.of(column)) == values
+    if np.mean(is_whole) < 1 / MAX_ROWS_PER_ID or not np.isnan(values[~is_whole]).all():
         return False
-    if data.time is not None and np.all(np.diff(sample.of(data.time)[values.argsort(kind="stable")]) >= 0):
+    values = values[is_whole]
+    if time is not None and np.all(np.diff(sample.of(time)[is_whole][values.argsort(kind="stable")]) >= 0):
+        return False
+    is_counter = np.ptp(values) <= MAX_COUNTER_SPAN * rows.n_global_rows or np.all(np.diff(values) >= 0)
+    if not (is_counter or _KEY_NAMES.fullmatch(schema.name(index))):
         return False
     # A sample seldom has two rows of one customer, so its values are counted in the whole table.
     n_rows = rows.count_where(rows.has_weight & np.isin(column, values))
