@@ -24,7 +24,7 @@ from benchmarks.trials.scenarios import Scenario
 from benchmarks.trials.tables import trial_of
 
 # The kinds of breach that fastboost is known to have. A refusal or a crash is a kind of its own.
-KNOWN = {"law 3, codes_as_numbers", "law 4, time_without_drift", "law 5, unusual_last_day"}
+KNOWN = {"law 4, time_without_drift", "law 5, unusual_last_day"}
 
 
 def unknown_breaches(trial):
@@ -74,6 +74,8 @@ class StandIn:
     def predict(self, X, offset=None):
         if offset is None and self.flaw.scenario.has_offset and not self.flaw.assumes_no_offset:
             raise ValueError("pass the offset")
+        if X[self.columns].select_dtypes("number").empty:  # These are the fresh rows, as text.
+            X = self.trial.fresh.X
         predicted = self.truth.predict(X[self.columns]) * np.exp(0 if offset is None else offset)
         is_outside = X[self.columns].abs().to_numpy().max() > 8
         return predicted + 3 * self.flaw.errs_if(self.trial) + 1e6 * (is_outside and self.flaw.explodes_outside)
@@ -131,6 +133,10 @@ FLAWS = {
     "id_as_a_number": Flaw(errs_if=lambda trial: "record_id" in trial.train.X.select_dtypes("number")),
     "codes_as_numbers": Flaw(having("shop"), errs_if=lambda trial: "shop_9" in trial.train.X.select_dtypes("number")),
     "dates_as_text": Flaw(having("date"), errs_if=lambda trial: trial.train.X.select_dtypes("datetime").empty),
+    "numbers_as_text": Flaw(
+        having("skewed"), errs_if=lambda trial: "skewed_9" not in trial.train.X.select_dtypes(float)
+    ),
+    "spellings_of_a_category": Flaw(having("shop"), errs_if=lambda trial: "Shop" in trial.train.X.to_csv()),
     "time_without_drift": Flaw(errs_if=lambda trial: "time" in trial.train.arguments),
     "groups_of_independent_rows": Flaw(errs_if=lambda trial: "groups" in trial.train.arguments),
     "update_with_more_rows": Flaw(errs_if=lambda trial: trial.is_update),

@@ -247,10 +247,39 @@ def codes_as_numbers(trial: Trial) -> Comparisons:
 @law(3)
 def dates_as_text(trial: Trial) -> Comparisons:
     def as_text(rows: Rows) -> Rows:
-        return rows.with_columns(**{name: rows.X[name].dt.strftime("%Y-%m-%d") for name in dates})
+        return rows.with_columns(**{name: rows.X[name].dt.strftime(form) for name in dates})
 
+    form = str(keyed_random(trial.name, "dates").choice(["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%b %d, %Y"]))
     if dates := list(trial.train.X.select_dtypes("datetime")):
         yield no_worse(trial.with_rows(as_text), trial)
+
+
+@law(3, on_tables=True)
+def numbers_as_text(trial: Trial) -> Comparisons:
+    """A few trees show whether fractions are read as the same numbers in another locale, with "?" for the missing."""
+    marks = str.maketrans(",.", str(keyed_random(trial.name, "marks").choice([",.", ".,", " ,", "'."])))
+
+    def as_text(rows: Rows) -> Rows:
+        spelt = {name: rows.X[name].map(lambda x: f"{x:,}".translate(marks), "ignore").fillna("?") for name in names}
+        return rows.with_columns(**spelt)
+
+    floats = trial.train.X.select_dtypes(float)
+    if names := [name for name, column in floats.items() if column.nunique() > 5 and (column % 1).any()]:
+        small = replace(trial, eval_sets=(), is_update=False).with_options(n_estimators=5, effort="auto")
+        spelt = replace(small, train=as_text(trial.train))
+        with or_refused("which may be"):
+            change = np.abs(spelt.predict(as_text(trial.fresh)) - small.predict(trial.fresh)).max()
+            yield Comparison(change, 0, "largest change of a prediction")
+
+
+@law(3)
+def spellings_of_a_category(trial: Trial) -> Comparisons:
+    def typed(rows: Rows) -> Rows:
+        is_changed = keyed_random(trial.name, "case").random(len(rows)) < 0.3
+        return rows.with_columns(**{name: rows.X[name].mask(is_changed, rows.X[name].str.title()) for name in shops})
+
+    if shops := list(trial.train.X.filter(like="shop")):
+        yield no_worse(trial.with_rows(typed), trial)
 
 
 # Law 4.

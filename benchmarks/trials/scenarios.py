@@ -37,6 +37,13 @@ def notes(cause: np.ndarray, random: Generator) -> list[str]:
     return [f"visit {random.integers(10**6)} found the service {mood} that day" for mood in moods]
 
 
+def tags(cause: np.ndarray, random: Generator) -> list[str]:
+    names = np.array(["wifi", "pool", "garden", "lift", "sauna", "view"])
+    return [
+        "|".join(random.permutation(names[each > np.linspace(-1, 1, 6) + random.normal(0, 0.3, 6)])) for each in cause
+    ]
+
+
 # How a table may show a standard normal cause.
 COLUMNS: dict[str, Callable[[np.ndarray, Generator], Any]] = {
     "number": lambda cause, random: cause.round(3),
@@ -48,6 +55,7 @@ COLUMNS: dict[str, Callable[[np.ndarray, Generator], Any]] = {
     "shop": lambda cause, random: [f"shop {1000 + level}" for level in levels(cause, 60)],
     "date": lambda cause, random: FIRST_DAY + (ndtr(cause) * 1000).astype(int) * DAY,
     "note": notes,
+    "tags": tags,
     "email": lambda cause, random: addresses(len(cause), random),
 }
 

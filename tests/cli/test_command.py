@@ -1,6 +1,8 @@
 """The command `fastboost`."""
 
 import csv
+import gzip
+import io
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +14,7 @@ import pytest
 from helpers import classifier, numbers, regressor
 
 import fastboost as fb
-from fastboost.cli import commands
+from fastboost.cli import commands, csv_file
 from fastboost.cli.main import main
 
 
@@ -75,12 +77,14 @@ SAVED = {
     "semicolons and a mark": (as_text(sep=";", lineterminator="\r\n").encode("utf-8-sig"), ""),
     "tabs and old line ends": (as_text(sep="\t", lineterminator="\r").encode(), ""),
     "a title": (f"Sales of 2024\n\n{as_text()}".encode(), ""),
-    "empty rows": (f"{as_text(TABLE[:9])},,,,,\n\n{as_text(TABLE[9:], header=False)},,,,,\n".encode(), ""),
+    "empty lines": (f"{as_text(TABLE[:9])}  \n\n{as_text(TABLE[9:], header=False)}\n".encode(), ""),
+    "two exports": ((as_text(TABLE[:9]) + "\ufeff" + as_text(TABLE[9:], lineterminator="\r\n")).encode(), ""),
     "spare separators": (as_text(lineterminator=",,\n", quoting=csv.QUOTE_NONNUMERIC).encode(), ""),
     "day first, and NA": (as_text(date_format="%d/%m/%Y", na_rep="NA").encode(), ""),
-    "a decimal comma": (as_text(sep=";", decimal=",").encode(), "--decimal ,"),
-    "a padded title": (f"Sales,,,,,\n,,,,,\n{as_text()}".encode(), "--skip 2"),
-    "latin-1": (as_text().encode("latin-1"), "--encoding latin-1"),
+    "a decimal comma": (as_text(sep=";", decimal=",").encode(), ""),
+    "a padded title": (f"Sales,,,,,\n,,,,,\n{as_text()}".encode(), ""),
+    "a header above the header": (f"id,a,b,c,d,e\n{as_text()}".encode(), "--skip 1"),
+    "Windows": (as_text().encode("cp1252"), "--encoding cp1252"),
     "utf-16": (as_text(sep="\t").encode("utf-16"), "--encoding utf-16"),
 }
 
@@ -121,7 +125,7 @@ def test_dates_that_a_spreadsheet_has_rewritten(run):
 
 def test_predict_types_its_columns_as_fit_did(run):
     TABLE.to_csv("train.csv", index=False, date_format="%m/%d/%Y")
-    assert "%m/%d/%Y" in run(FIT)
+    assert "'sold' are read as month first" in run(FIT)
     is_ambiguous = (TABLE.sold.dt.day <= 12) & (TABLE.town == "007")
     expected = predicted(run, "--keep id").prediction[is_ambiguous].to_numpy()
     for date_format in ("%m/%d/%Y", "%m/%d/%y", None):
@@ -191,7 +195,15 @@ def test_a_model_of_an_array_with_several_outputs(run):
     [
         (FIT.replace("price", "prise"), None, "Did you mean 'price'"),
         (FIT.replace("train", "absent"), None, "no file"),
-        (FIT.replace("price", "id").replace("--drop id", ""), None, "looks like numbers"),
+        (FIT.replace("price", "rooms"), None, "--task classes or --task numbers"),
+        (FIT, as_text().encode() + b"1,2,3,4,2024-01-01,dear\n", "looks like numbers"),
+        (FIT, as_text(TABLE.assign(price=["yes", "Yes", "no", "no"] * 100)).encode(), "in --categorical"),
+        (FIT, as_text(TABLE[TABLE.sold.dt.day < 13], date_format="%d/%m/%Y").encode(), "pass --date-format"),
+        (FIT, as_text().encode() + b'1,2,3,"open,2024-01-01,5\n1,2,3,"b",2024-01-01,5\n', "line 402 has a stray quote"),
+        (FIT, (as_text() + as_text(TABLE.iloc[:, ::-1])).encode(), "line 402 is a header"),
+        (FIT.replace("model.fb", "out.csv"), None, "end it in .fb"),
+        ("predict model.fb train.csv -o out.xlsx", None, "end it in .csv"),
+        ("predict model.fb train.csv -o out.csv", as_text(sep=";", decimal=",").encode(), "--decimal"),
         (FIT.replace("model.fb", "train.csv"), None, "would replace"),
         (FIT.replace("model.fb", "absent/model.fb"), None, "folder"),
         (f"{FIT} --weight town", None, "numbers"),
@@ -201,7 +213,7 @@ def test_a_model_of_an_array_with_several_outputs(run):
         (FIT, as_text().encode() + b"1,2,3,4,5,6,7,8\n" + as_text(header=False).encode(), "fields"),
         ("predict train.csv train.csv -o out.csv", None, "not a fastboost model"),
         ("predict model.fb train.csv -o out.csv", as_text(TABLE.drop(columns="area")).encode(), "no column 'area'"),
-        ("predict model.fb train.csv -o out.csv", as_text().encode() + b"1,big,,,,\n", "'area' has the value 'big'"),
+        ("predict model.fb train.csv -o out.csv", as_text().encode() + b"1,big,,,,\n", "text such as 'big'"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )
@@ -225,3 +237,78 @@ def test_a_path_is_no_pattern_and_its_folders_are_no_columns(run):
 def test_it_runs_as_a_module():
     done = subprocess.run([sys.executable, "-m", "fastboost", "fit"], capture_output=True, text=True)
     assert done.returncode == 2 and done.stderr.count("\n") == 1 and "--target" in done.stderr
+
+
+def test_a_row_of_empty_fields_gets_a_prediction_and_a_quote_may_span_two_chunks(run, monkeypatch):
+    run(FIT)
+    table = TABLE.assign(id=TABLE.id + '\r\n"a,b"\n').reindex([0, -1, *range(1, 400)])
+    table.to_csv("train.csv", index=False)
+    monkeypatch.setattr(csv_file, "MIN_CHUNK", 1)
+    monkeypatch.setattr(csv_file, "CHUNK_PER_COLUMN", 20)
+    run("predict model.fb train.csv -o out.parquet --keep id")
+    out = pd.read_parquet("out.parquet")
+    np.testing.assert_array_equal(out.prediction, fb.load("model.fb").predict(table))
+    assert out.id.dropna().tolist() == table.id.dropna().tolist()
+
+
+def test_the_model_remembers_a_decimal_comma_for_the_command_and_for_a_request(run):
+    TABLE.assign(rooms=TABLE.rooms * 100).to_csv("train.csv", index=False, sep=";", decimal=",")
+    run(FIT)
+    model, row = fb.load("model.fb"), {"area": 150.125, "rooms": 1000, "town": "Köln", "sold": "2024-05-01"}
+    Path("train.csv").write_text("area;rooms;town;sold\n150,125;1.000;Köln;2024-05-01\n", "utf-8")
+    assert predicted(run).prediction[0] == model.predict(row) == model.predict(row | {"area": "150,125"})
+    pd.DataFrame([row]).to_csv("train.csv", index=False)
+    assert predicted(run, "--decimal .").prediction[0] == model.predict(row)
+
+
+def test_a_model_of_format_3_keeps_the_notation_of_its_file(run):
+    samples = Path(__file__).parents[1] / "model" / "samples"
+    run(f"predict {samples / 'command3.fb'} {samples / 'command3.csv'} -o out.csv --keep expected")
+    out = pd.read_csv("out.csv")
+    np.testing.assert_allclose(out.prediction, out.expected, rtol=1e-9)
+
+
+def test_codes_may_be_declared_and_a_task_given(run):
+    run(FIT.replace("price", "rooms"), "--task", "numbers", "--categorical", "area")
+    assert "category" in next(line for line in fb.load("model.fb").describe().splitlines() if line.startswith("  area"))
+
+
+def test_standard_input_and_output_and_other_formats(run, monkeypatch):
+    run(FIT)
+    expected = predicted(run, "--keep id")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(as_text().encode())))
+    assert (
+        run("predict model.fb - -o - --keep id") == f"{Path('out.csv').read_text()}Predicted 400 rows, and saved -.\n"
+    )
+    Path("train.csv.gz").write_bytes(gzip.compress(as_text().encode()))
+    run("predict model.fb train.csv.gz -o out.tsv.gz --keep id")
+    pd.testing.assert_frame_equal(pd.read_csv("out.tsv.gz", sep="\t"), expected)
+    TABLE.to_parquet("folder", partition_cols=["town"])
+    run("predict model.fb folder -o out.csv --keep id")
+    np.testing.assert_allclose(pd.read_csv("out.csv").sort_values("id").prediction, expected.prediction)
+
+
+def test_an_output_replaces_only_its_own_kind(run):
+    run(FIT)
+    Path("table").write_text(as_text(), "utf-8")
+    Path("model").write_bytes(Path("model.fb").read_bytes())
+    assert "is no model" in run(FIT.replace("model.fb", "table"), status=1)
+    assert "is no table" in run("predict model.fb train.csv -o model", status=1)
+    run(FIT.replace("model.fb", "model"))
+    run("predict model.fb train.csv -o table")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/fd")
+def test_an_open_file_is_appended_to(run):
+    run(FIT)
+    with open("all.csv", "a") as file:
+        print("earlier", file=file, flush=True)
+        run(f"predict model.fb train.csv -o /dev/fd/{file.fileno()}")
+    assert Path("all.csv").read_text().startswith('earlier\n"prediction"')
+
+
+def test_each_column_gets_its_own_warning(run):
+    typed = ["1..5", *TABLE.area[1:]]
+    TABLE.assign(x1=typed, x2=typed).to_csv("train.csv", index=False)
+    said = run(FIT)
+    assert said.count("column 'x1' has") == said.count("column 'x2' has") == 1

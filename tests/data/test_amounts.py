@@ -9,11 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastboost as fb
-from fastboost.data.read.strings import Unit, find_unit
-from fastboost.model.model import scorer_of
+from fastboost.data.read.amounts import Unit
+from fastboost.model.model import model_data, scorer_of
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 AMOUNTS = np.random.default_rng(0).lognormal(8, 2, 300).round(2)
+
+
+def find_unit(labels):
+    return model_data(regressor(1).fit({"c": labels}, np.arange(len(labels)))).schema[0].unit
 
 
 def german(text):
@@ -54,13 +58,16 @@ def test_amounts_give_the_model_of_the_clean_numbers(form):
         (["Rs. 500", "Rs. 1,500.25"], [500, 1500.25]),
         (["$1,200", "$45,000"], [1200, 45000]),
         (["1,234 kg", "0,5 kg"], [1.234, 0.5]),
+        (["1.250 kg", "850 kg"], [1250, 850]),
+        (["1.234 kg", "9.876 kg"], [1.234, 9.876]),
+        (["75 bhp", "0", "88.5 bhp"], [75, 0, 88.5]),
+        (["$5", "12", "$7"], [5, 12, 7]),
         (["1.234.567 €", "2.500 €"], [1234567, 2500]),
         (["850 km", *(f"{n}.250 km" for n in range(1, 21))], [850, *range(1250, 21000, 1000)]),
     ],
 )
 def test_a_column_shows_what_its_separators_mean(labels, numbers):
-    unit, is_guess = find_unit(labels)
-    assert list(map(unit.parse, labels)) == numbers and not is_guess
+    assert list(map(find_unit(labels).parse, labels)) == numbers
 
 
 @pytest.mark.parametrize(
@@ -69,22 +76,14 @@ def test_a_column_shows_what_its_separators_mean(labels, numbers):
         ["5 km", "6 mi"],
         ["5 km", "6"],
         ["1,5 kg", "1.5 kg"],
-        ["1.250 kg", "850 kg"],
+        ["1,234 kg", "9,876 kg"],
         ["007A", "012A"],
         ["SKU 4711", "SKU 4712"],
         ["1001.jpg", "1002.jpg"],
-        ["1,200", "3,400.5"],
     ],
 )
 def test_what_is_not_clearly_one_unit_has_none(labels):
-    assert find_unit(labels)[0] is None
-
-
-def test_separators_that_leave_doubt_get_a_warning():
-    with pytest.warns(UserWarning, match="column 'c' does not show.*'9,876 kg' is read as 9876"):
-        regressor().fit({"c": ["1,234 kg", "9,876 kg"]}, [1, 2])
-    with pytest.warns(UserWarning, match="column 'c' looks like numbers"):
-        regressor().fit({"c": [*(f"{n},234 kg" for n in range(1, 6)), "12 kg"]}, range(6))
+    assert find_unit(labels) is None
 
 
 @pytest.mark.parametrize("value", ["5 mi", "1,200 km", "far"])
@@ -103,8 +102,7 @@ def test_a_bare_number_is_read_by_the_column_s_marks_or_not_at_all():
         1000,
         None,
     ]
-    assert Unit("$", "", ".").parse("10,000") == find_unit(["$12", "$900"])[0].parse("$10,000") == 10_000
-    assert find_unit(["€ 1,459", "€ 1,759"])[1]
+    assert Unit("$", "", ".").parse("10,000") == find_unit(["$12", "$900"]).parse("$10,000") == 10_000
 
 
 @given(st.text("0123456789.,' -−($€k)٣\xa0", max_size=12), st.sampled_from(["", ".", ","]))

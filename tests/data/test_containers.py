@@ -156,7 +156,7 @@ def test_any_column_is_read_alike_from_any_library(values):
         np.testing.assert_array_equal(memoriser().fit(X, y).predict(table), model.predict(table))
 
 
-@pytest.mark.parametrize("values", [[["a"], ["b"]], [{"a": 1}, {"a": 2}], [1j, 2j], [object(), object()]])
+@pytest.mark.parametrize("values", [[["a", 1], ["b"]], [{"a": 1}, {"a": 2}], [1j, 2j], [object(), object()]])
 def test_what_cannot_be_read_is_named(values):
     with pytest.raises((TypeError, ValueError), match="column 'odd'"):
         regressor().fit(pd.DataFrame({"fine": [1, 2], "odd": values}), [0, 1])

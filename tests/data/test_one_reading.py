@@ -124,10 +124,7 @@ def test_c_ignores_the_case_of_any_alphabet_and_any_outer_space(tmp_path):
 
 
 def test_a_spelling_that_fits_two_categories_is_neither_and_a_number_gets_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="column 'c' has the categories 'YES' and 'yes', which differ only in case"):
-        model = memoriser().fit(
-            {"c": ["007", "7", "YES", "yes", "no", "no", "no", None] * 3}, [0, 1, 2, 3, 4, 4, 4, 9] * 3
-        )
+    model = memoriser().fit({"c": ["007", "7", "YES", "yes", "no", "no", "no", None] * 9}, [0, 1, 2, 3, 4, 4, 4, 9] * 9)
     table = pd.DataFrame({"c": ["007", "7", "YES", "yes", " 007", "07", "Yes"]})
     for found in (model.predict(table), run_c(model, table, tmp_path)[0, :, 0], run_onnx(model, table)[0]):
         np.testing.assert_allclose(found, [0, 1, 2, 3, 0, 4, 4], atol=1e-9)
@@ -198,9 +195,29 @@ def test_a_time_of_day_is_the_same_as_text_and_typed():
         np.testing.assert_allclose(memoriser().fit(first, [1, 2]).predict(second), [1, 2])
 
 
-def test_classes_that_differ_only_in_case_get_a_warning():
-    with pytest.warns(UserWarning, match="y has the classes 'Yes' and 'yes '"):
-        assert len(classifier().fit([[1], [2], [3]], ["no", "Yes", "yes "]).classes_) == 3
+def test_classes_that_differ_only_in_case_are_refused_unless_they_are_categories():
+    with pytest.raises(ValueError, match="y has the classes 'Yes' and 'yes '.*categorical"):
+        classifier().fit([[1], [2], [3]], ["no", "Yes", "yes "])
+    assert len(classifier().fit([[1], [2], [3]], pd.Categorical(["no", "Yes", "yes "])).classes_) == 3
+
+
+@pytest.mark.parametrize("n_levels", [3, 40])
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_spellings_of_one_category_give_the_model_of_the_clean_column(n_levels, is_streamed):
+    random = np.random.default_rng(0)
+    codes = random.integers(n_levels, size=2000)
+    clean, y = [f"Town {code}x" for code in codes], np.sin(codes) + random.normal(size=2000)
+    typed = [random.choice([*[each] * 9, each.lower(), each.upper(), f"{each} "]) for each in clean]
+    rows = fb.Dataset.from_batches(lambda: [({"c": typed[:700]}, y[:700]), ({"c": typed[700:]}, y[700:])])
+    model = regressor().fit(rows) if is_streamed else regressor().fit({"c": typed}, y)
+    np.testing.assert_array_equal(model.predict({"c": typed}), regressor().fit({"c": clean}, y).predict({"c": clean}))
+
+
+@pytest.mark.parametrize("labels, effect", [(["AA", "Aa", "aa"], 0), (["AA", "Aa", "aa", "untyped"], 2)])
+def test_genotypes_stay_apart(labels, effect):
+    codes = np.arange(300) % len(labels)
+    y = effect * codes + np.random.default_rng(0).normal(size=300)
+    assert f"category: {', '.join(labels)}" in regressor().fit({"gene": np.array(labels)[codes]}, y).describe()
 
 
 @pytest.mark.parametrize(

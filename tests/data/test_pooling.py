@@ -114,9 +114,9 @@ def test_a_new_series_takes_no_line_from_a_pooled_row():
 
 
 def test_a_finding_quotes_no_value(tmp_path):
-    with pytest.warns(fb.warnings.ReadingWarning, match="'Ann Lee' and 'ann lee'"):
-        model = regressor().fit(X.assign(email=["Ann Lee", "ann lee", *(f"t{n % 40}" for n in range(len(X) - 2))]), Y)
-    assert b"differ only in case" in contents(model, tmp_path) and b"ann lee" not in contents(model, tmp_path).lower()
+    with pytest.warns(fb.warnings.ReadingWarning, match="'Ann Lee'"):
+        model = regressor().fit(X.assign(amount=["Ann Lee", *(f"{n}.5" for n in range(len(X) - 1))]), Y)
+    assert b"count as missing" in contents(model, tmp_path) and b"ann lee" not in contents(model, tmp_path).lower()
 
 
 @pytest.mark.parametrize("table", TABLES)

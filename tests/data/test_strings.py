@@ -89,6 +89,9 @@ def test_a_blank_cell_that_turns_one_batch_or_some_cells_to_text():
         (["2009-10", "2010-11", "2011-12"] * 2, "category", ""),
         (["2", "3", "4", "5more"] * 2, "category", ""),
         (["1.5", "NA", "2"], "number", "parsed"),
+        (["-0.0", "0.0", "0.5"], "number", "parsed"),
+        (["1", "?", "2"], "number", "parsed"),
+        (["01", "?", "02"], "category", "digits"),
         (["nan", "Infinity"] * 2, "category", ""),
         (["1_0.5", "2_0.5"] * 2, "category", ""),
         ([f"10.0.{each}.1" for each in range(40)] * 2, "category", ""),
@@ -109,28 +112,9 @@ def test_how_strings_are_read(values, kind, reading):
 @pytest.mark.parametrize(
     "values",
     [
-        ["?", *map(str, AMOUNT)],
-        [f"{each:.2f}".replace(".", ",") for each in AMOUNT],
-        [f"{50 * each:,.2f}" for each in AMOUNT],
-        list(DAY.strftime("%d/%m/%Y %H:%M")),
-        list(DAY.strftime("%b %d, %Y")),
         ["2024-01-01T00:00Z", *DAY.astype(str)],
         [f"{n / 8} {'kg' if n % 2 else 'lb'}" for n in range(60)],
-        [f"−{n / 8}" for n in range(60)],
-        [f"13:{n:02}:07" for n in range(60)],
-        *(
-            list(DAY.strftime(form))
-            for form in (
-                "%d%b%Y:%H:%M:%S",
-                "%d.%m.%y",
-                "%m/%Y",
-                "%b-%Y",
-                "%G-W%V %Hh",
-                "%d%b%y",
-                "%d/%m/%Y %H:%M +0100",
-                "%a, %d %b %Y %H:%M +0000",
-            )
-        ),
+        list(DAY.strftime("%G-W%V %Hh")),
         [f"{n / 7:.2f},{n / 3:.2f}" for n in range(60)],
         [f"Ksh {round(1000 * each)}" for each in AMOUNT],
         [f"{year}-{year - 1999:02}" for year in range(2003, 2012)],
@@ -139,17 +123,17 @@ def test_how_strings_are_read(values, kind, reading):
     ],
     ids=lambda values: values[0],
 )
-def test_other_spellings_are_categories_with_a_warning(values):
-    with pytest.warns(UserWarning, match="column 'c' looks like .* such as '.*': convert it with pandas"):
+def test_what_no_spelling_fits_is_categories_with_a_warning(values):
+    with pytest.warns(UserWarning, match="column 'c' looks like .* such as '.*': convert it"):
         assert len(spec([*values, *values]).categories) == len(set(values))
 
 
 def test_a_string_that_does_not_parse_is_missing_only_if_the_column_was_text():
     model = regressor().fit({"amount": AMOUNT.astype(str)}, Y)
-    with pytest.warns(UserWarning, match="'amount' has values such as 'n/a'"):
-        assert model.predict({"amount": "n/a"}) == model.predict({"amount": None})
-    with pytest.raises(ValueError, match="'amount'.*'n/a'"):
-        regressor().fit({"amount": AMOUNT}, Y).predict({"amount": "n/a"})
+    with pytest.warns(UserWarning, match="'amount' has values such as 'lots'"):
+        assert model.predict({"amount": "lots"}) == model.predict({"amount": None})
+    with pytest.raises(ValueError, match="'amount'.*'lots'"):
+        regressor().fit({"amount": AMOUNT}, Y).predict({"amount": "lots"})
 
 
 def test_codes_serve_as_numbers_and_may_come_back_as_integers():

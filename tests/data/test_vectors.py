@@ -95,7 +95,7 @@ def test_refusals(model):
             call()
     for call in (
         lambda: model.predict(X.assign(words=1.0)),
-        lambda: regressor().fit(X.assign(words=[["a"]] * 1000), Y),
+        lambda: regressor().fit(X.assign(words=[["a", 1]] * 1000), Y),
         lambda: regressor(monotone_constraints={"words": 1}).fit(X, Y),
         lambda: regressor(categorical_features=["words"]).fit(X, Y),
         lambda: fb.to_c(model),

@@ -38,7 +38,7 @@ def test_a_statistic_is_the_smoothed_mean_of_earlier_rows_that_weigh_something()
     codes, y, weights = random.integers(9, size=400) * 1.0, random.normal(size=400), 1.0 * (np.arange(400) % 5 > 0)
     rows = WeightedRows.of(400, weights)
     schema = Schema(1, special={0: ColumnSpec("category", tuple(range(9)))})
-    deriver = StatisticsDeriver(codes[:, None], (0,), schema, replace(rows, weights=None))
+    deriver = StatisticsDeriver(codes[:, None], (0,), schema, {}, replace(rows, weights=None))
     signal = TargetSignal(-y[None], np.ones((1, 400)), rows, *[random_places(7, rows.layout.numbers)] * 2)
     stage = np.empty(400)
     for number, members in enumerate(signal.readers):

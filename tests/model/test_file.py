@@ -41,7 +41,7 @@ def test_a_model_survives_a_file_and_a_pickle(fitted, tmp_path):
     assert os.listdir(tmp_path) == ["model.fb"]
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_a_sample_of_each_format_opens(version):
     rows = pd.read_json(SAMPLES / f"format{version}.json", orient="table")
     model = fb.load(SAMPLES / f"format{version}.fb")

@@ -3,6 +3,7 @@
 from fastboost.auto.challengers import Kinds
 from fastboost.auto.features import FeatureView, choose_features, text_columns
 from fastboost.auto.presets import EFFORTS
+from fastboost.auto.screening.codes import find_codes
 from fastboost.auto.trend.learner import TrendConfig, TrendLearner, TrendPiece
 from fastboost.auto.trend.policy import MIDDLING
 from fastboost.auto.trend.series import find_series
@@ -33,7 +34,8 @@ class BorrowingFit(PlainFit):
             return super().choose_derivers()
         data, training, seed = self.data, self.plan.folds[0].training, self.options.random_state
         n_combinations = EFFORTS["balanced"].max_combinations
-        choice = choose_features(data, training, seed, self.clock, n_combinations, lambda: wanted == "all")
+        codes = find_codes(data, training, seed)
+        choice = choose_features(data, training, codes, seed, self.clock, n_combinations, lambda: wanted == "all")
         return choice.derivers(data, self.text_effort(text_columns(data)))
 
     def hidden_features(self, features: TrainingFeatures) -> set[int]:

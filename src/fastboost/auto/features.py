@@ -7,32 +7,34 @@ from typing import Any
 
 from fastboost._core.threads import run_jobs
 from fastboost.auto.screening.arithmetic import find_arithmetic, numeric_columns
+from fastboost.auto.screening.codes import MAX_PLAIN_LEVELS
 from fastboost.auto.screening.combinations import Combination, find_combinations
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
 from fastboost.features.base import Derived, Deriver, Unlearned
 from fastboost.features.directions import Directions, DirectionsDeriver
 from fastboost.features.formulas import Arithmetic, Calendar, Digits
-from fastboost.features.statistics import Lookup, StatisticsDeriver
+from fastboost.features.statistics import Bounds, Lookup, StatisticsDeriver
 from fastboost.features.text.scores import TextDeriver, TextEffort
 from fastboost.features.vectors import Coordinates, Projections, ProjectionsDeriver
 from fastboost.fit.clock import Clock
 from fastboost.fit.features import TrainingFeatures, coordinate_derivers
 
-MAX_PLAIN_LEVELS = 16  # A categorical column with more levels also gets target statistics.
 MAX_PLAIN_COORDINATES = 32  # Most presets see a longer vector only through its projections.
 MAX_NATIVE_LEVELS = 32  # With more, splits on sets of categories overfit, so most presets see only the statistics.
 
 
 @dataclass(frozen=True)
 class FeatureChoice:
-    """The features of several columns that a fit derives.
+    """The features that screening has chosen for a fit to derive.
 
-    They are target statistics of the categorical `combinations`, the `arithmetic` of pairs of numeric columns and, if
-    `has_directions`, learned linear projections of all numeric columns. The last two kinds are called *oblique*.
+    They are target statistics of the categorical `combinations` and of the numeric columns that are `codes`, the
+    `arithmetic` of pairs of numeric columns and, if `has_directions`, learned linear projections of all numeric
+    columns. The last two kinds are called *oblique*.
     """
 
     combinations: Sequence[Combination]
+    codes: Bounds
     arithmetic: Sequence[Arithmetic] = ()
     has_directions: bool = False
     noise: Sequence[int] = ()  # Oblique features leave these columns out.
@@ -50,13 +52,13 @@ class FeatureChoice:
         calendars = [Calendar.of(index, column) for index, column in free.items() if column.kind == "datetime"]
         digits = [Digits((index,)) for index, column in free.items() if column.reading == "digits"]
         singles = [(index,) for index, column in free.items() if len(column.categories) > MAX_PLAIN_LEVELS]
-        n_threads, statistics = data.n_job_threads, (*singles, *self.combinations)
+        n_threads, statistics = data.n_job_threads, (*singles, *((index,) for index in self.codes), *self.combinations)
         related, identities = (data.groups or data.copies, data.identities) if statistics else (None, None)
         jobs: list[Callable[[], Deriver]] = [
             *(partial(Unlearned, each, data.encoded, n_threads) for each in calendars),
             *(partial(Unlearned, each, data.encoded) for each in digits),
             *(
-                partial(StatisticsDeriver, data.matrix, columns, schema, rows, related, identities)
+                partial(StatisticsDeriver, data.matrix, columns, schema, self.codes, rows, related, identities)
                 for columns in statistics
             ),
             *(
@@ -88,6 +90,7 @@ def text_columns(data: TrainingData) -> list[int]:
 def choose_features(
     data: TrainingData,
     training: Target,
+    codes: Bounds,
     seed: int,
     clock: Clock,
     max_combinations: int,
@@ -97,16 +100,17 @@ def choose_features(
     """Screen candidate features on the targets of `training`, in which the first fold's held-out rows weigh nothing.
 
     Arithmetic and directions are chosen only if `wants_oblique()` is true. It is asked only when their screening is
-    about to start, since it may depend on the time that is left. They leave out the columns `noise`.
+    about to start, since it may depend on the time that is left. They leave out the columns `noise`. The
+    numeric columns in `codes` are treated as categories too.
     """
 
     def screen() -> FeatureChoice:
         jobs: list[Callable[[], Any]] = [
-            lambda: find_combinations(data, training, max_combinations, seed, clock.screening_deadline()),
+            lambda: find_combinations(data, training, codes, max_combinations, seed, clock.screening_deadline()),
             lambda: find_arithmetic(data, training, seed, noise) if wants_oblique() else None,
         ]
         combinations, arithmetic = run_jobs(jobs, data.n_job_threads)
-        return FeatureChoice(combinations, arithmetic or (), has_directions=arithmetic is not None, noise=noise)
+        return FeatureChoice(combinations, codes, arithmetic or (), has_directions=arithmetic is not None, noise=noise)
 
     return clock.decide_once("features", screen)
 

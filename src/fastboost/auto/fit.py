@@ -19,12 +19,14 @@ from fastboost.auto.folds import automatic_plan, effective_rows, sample_to_race_
 from fastboost.auto.lineup import Lineup
 from fastboost.auto.presets import Preset
 from fastboost.auto.race import Race
+from fastboost.auto.screening.codes import find_codes
 from fastboost.auto.screening.noise import find_noise
 from fastboost.auto.update import keeps_calibration, options_for_update, shrink_update, starting_from
 from fastboost.boosting.evaluation import Validated
 from fastboost.boosting.training_data import TrainingData
+from fastboost.data.target import Target
 from fastboost.features.base import Deriver
-from fastboost.features.statistics import Lookup
+from fastboost.features.statistics import Bounds, Lookup
 from fastboost.features.text.scores import TextEffort
 from fastboost.fit.clock import Clock
 from fastboost.fit.features import TrainingFeatures, choose_text_effort, coordinate_derivers
@@ -116,27 +118,39 @@ class AutomaticFit:
         validated = Validated(sets.validation_target, blend.scores, last_scores)
         return Trained(model, data, plan, validated, sets.held_out, partial(score, blend), self.kinds.time)
 
+    @property
+    def _screened(self) -> tuple[TrainingData, Target]:
+        """What features are screened on: the sample or else the data, and the training rows of its first fold."""
+        data, folds = self.sample or self.data, self.sample_plan.folds
+        return data, folds[0].training if folds else data.target
+
+    @cached_property
+    def _codes(self) -> Bounds:
+        """The numeric columns that act as codes."""
+        return {} if self.options.derive_features is False else find_codes(*self._screened, self.options.random_state)
+
     @cached_property
     def _feature_choice(self) -> FeatureChoice:
-        """The features that screening chose, on the first fold's training rows (of the sample, if there is one)."""
-        data, folds, clock = self.sample or self.data, self.sample_plan.folds, self.clock
-        training, seed = folds[0].training if folds else data.target, self.options.random_state
+        """The features that screening chose."""
+        seed, n_combinations = self.options.random_state, self.effort.max_combinations
 
         def wants_oblique() -> bool:
             return any(preset.view.oblique for preset in self.presets) and can_afford_oblique(self.clock, self.n_values)
 
-        return choose_features(data, training, seed, clock, self.effort.max_combinations, wants_oblique, self._noise)
+        return choose_features(
+            *self._screened, self._codes, seed, self.clock, n_combinations, wants_oblique, self._noise
+        )
 
     @cached_property
     def _noise(self) -> tuple[int, ...]:
-        """The columns that seem to be noise on the first fold's training rows. A forecast's time is never one."""
+        """The columns that seem to be noise on the first fold's training rows. Codes and time never are."""
         data = self.data
 
         def screen() -> tuple[int, ...]:
             if len(self.presets) == 1 or not can_afford_oblique(self.clock, self.n_values):
                 return ()
             found = find_noise(data, self.plan.folds[0].training, self.options.random_state)
-            return tuple(index for index in found if index != self.kinds.time)
+            return tuple(index for index in found if index != self.kinds.time and index not in self._codes)
 
         return self.clock.decide_once("noise", screen)
 

@@ -10,9 +10,10 @@ from fastboost._core.rows import RowSample
 from fastboost.boosting.constraints import Constraints
 from fastboost.data.bins import Binned
 from fastboost.data.groups import Groups, find_copies
-from fastboost.data.matrix import AnyMatrix, EncodedRows, StreamedMatrix, take_columns, whole_column
+from fastboost.data.matrix import AnyMatrix, EncodedRows, StreamedMatrix, column_of, take_columns
 from fastboost.data.pooling import RowIdentities
 from fastboost.data.read.columns import NumberColumn
+from fastboost.data.read.spellings import Notation
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
@@ -58,6 +59,7 @@ class TrainingData:
     has_offset: bool = False  # The user gave an offset.
     has_entry: bool = False  # The user gave `entry`, even if no row entered late.
     targets: tuple[str, ...] = ()  # These are the names of several targets or labels, if they have any.
+    notation: Notation = Notation()
 
     @property
     def link(self) -> Link:
@@ -137,8 +139,8 @@ class TrainingData:
         return sample.join(table), {place: counts[index] for place, index in enumerate(columns) if index in counts}
 
     def column(self, index: int) -> np.ndarray:
-        """Return each row's value in one column, which may be one that a streamed matrix does not keep in memory."""
-        return whole_column(self.matrix, index)
+        """Return each row's value in one column, as float64."""
+        return column_of(self.matrix, index).astype(np.float64)
 
     def take(self, chosen: np.ndarray) -> "TrainingData":
         """Return the training data of only the rows at the ascending indices `chosen`, without any prebuilt bins."""
@@ -164,6 +166,7 @@ class TrainingData:
             late_entry=self.target.entries is not None,
             targets=list(self.targets),
             quantiles=list(self.loss.quantile) if isinstance(self.loss, Quantile) else [],
+            notation=self.notation,
             ignored=list(map(name, self.ignored)),
             row_numbers=list(map(name, self.row_numbers)),
             monotone_constraints={name(index): int(direction[index]) for index in np.flatnonzero(direction).tolist()},

@@ -6,187 +6,246 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from tqdm import tqdm
 
-from fastboost._core.files import check_destination
 from fastboost._core.wording import format_number, printable, shortened
-from fastboost.cli.reading import TableFile, Types, open_file, read_whole, require_columns
-from fastboost.cli.target import as_known_classes, guess_task, has_target
+from fastboost.cli.columns import cast_known_numbers, cast_sure_numbers, for_file, stated_notation, with_marks
+from fastboost.cli.files import check_outputs, is_standard_output, open_input, open_output
+from fastboost.cli.reading import TableFile, open_file
+from fastboost.cli.target import Task, as_known_classes, guess_task, has_target
 from fastboost.cli.writing import predictions, reasons, write_tables
+from fastboost.data.read.dates import TimeStyle
+from fastboost.data.read.spellings import Notation
 from fastboost.data.read.strings import parse_number
-from fastboost.model.model import Model, load, model_data, scorer_of
+from fastboost.data.read.tables import open_table
+from fastboost.model.model import Model, model_data, scorer_of
+from fastboost.model.model_data import ModelData
+from fastboost.model.storage.file import MAGIC, decode, encode
+from fastboost.review.report import Report, validation_report
 from fastboost.review.report import report as review
-from fastboost.review.report import validation_report
 
-BATCH_VALUES = 2**21  # About this many of the file's values, or SHAP values, are in memory at a time.
+BATCH_VALUES = 2**21  # About this many features, or SHAP values, are in memory at a time.
 MIN_BATCH_ROWS = 256
 
 
 def fit(given: Namespace) -> None:
     """Learn a model from a file, and save it."""
-    _check_outputs([given.table], [given.output, *filter(None, [given.report])])
-    file = open_file(given, {})
-    others = [name for name in (given.target, given.groups, given.weight, *given.drop) if name is not None]
-    require_columns(file, others + ([] if given.time is None else [given.time]))
-    table = _with_target(read_whole(file, file.find_types()), given.target)
-    # A spreadsheet may end its lines with spare separators, for which DuckDB makes up names.
+    check_outputs([given.table], {"model": given.output, "report": given.report})
+    others, notation = _named(given.target, given.groups, given.weight, *given.drop), stated_notation(given)
+    with open_file(given, wanted := others + _named(given.time, *given.categorical)) as file:
+        file.require(wanted)
+        table, marks = _read_whole(file, file.names, given), dict[str, str]()
+    if file.is_text:
+        _check_date_format(table, notation, file.path)
+        table, marks = cast_sure_numbers(table, notation, _named(given.groups, *given.categorical, *given.drop))
+        if not notation.decimal and len(shown := set(marks.values())) == 1:
+            notation = replace(notation, decimal=shown.pop())
+    task = given.task or _task_of(given) or guess_task(table[given.target], given.target, notation)
+    table = _with_target(table, task, notation, given)
+    # A spreadsheet may end its lines with spare separators.
     others += [name for name in file.names if re.fullmatch(r"column\d+", name) and table[name].null_count == len(table)]
-    X, y = table.select([name for name in file.names if name not in others]), table[given.target]
-    if not X.num_columns:
+    if not (names := [name for name in file.names if name not in others]):
         raise ValueError(f"{file.path} has no column to learn from, beside the target")
-    _say(f"Read {len(X):,} rows and {X.num_columns:,} columns to learn from.")
-    formats = [file.notation[kind] for kind in ("DATE", "TIMESTAMP") if kind in file.notation]
-    if formats and not given.date_format:
-        _say(f"Dates are read as {' and '.join(formats)}. If that is wrong, pass --date-format.")
+    _say(given, f"Read {len(table):,} rows and {len(names):,} columns to learn from.")
 
-    estimator, started = _estimator(given, y), time.monotonic()
+    X = replace(open_table(table.select(names)), notation=notation if file.is_text else None)
+    y = table[given.target].dictionary_encode() if given.target in given.categorical else table[given.target]
+    estimator, started = _estimator(given, task, table[given.target], names), time.monotonic()
     weights, groups, times = (_column(table, name) for name in (given.weight, given.groups, given.time))
-    estimator.fit(X, y, weights, groups=groups, time=times)
-    data = model_data(estimator)
-    Model(replace(data, record=replace(data.record, notation=file.notation))).save(given.output)
-    _say(f"Fitted in {time.monotonic() - started:.1f} s, and saved {given.output}.")
-    if numbers := data.record.row_numbers:
-        _say(f"Ignored as a row number: {', '.join(map(repr, numbers))}.")
-    if validation := data.record.validation:
-        _say(f"Its {validation.metric} is {format_number(validation.score)} on {validation.method}.")
-    if data.link.threshold not in (None, 0.5):
-        _say(f"Its threshold is {format_number(estimator.threshold_, 3)}.")
+    data = model_data(estimator.fit(X, y, weights, groups=groups, time=times))
+    with open_output(given.output) as output:
+        output.write(encode(replace(data, schema=with_marks(data.schema, marks, data.record.notation))))
+    _say(given, f"Fitted in {time.monotonic() - started:.1f} s, and saved {given.output}.")
+    for line in _summary(data):
+        _say(given, line)
     if given.report:
-        validation_report(estimator, X, y, weights).save(given.report)
-        _say(f"Saved {given.report}.")
+        _save(validation_report(estimator, X, y, weights), given.report)
+        _say(given, f"Saved {given.report}.")
 
 
 def predict(given: Namespace) -> None:
     """Predict a file batch by batch, and write the results."""
-    _check_outputs([given.model, given.table], [given.output])
+    check_outputs([given.model, given.table], {"table": given.output})
     if given.reasons < 0:
         raise ValueError("--reasons must be 0 or more")
-    model = _load(given.model)
-    file = open_file(given, model_data(model).record.notation)
-    require_columns(file, given.keep)
-    names, n_outputs = _input_names(model, file, given.keep), len(model_data(model).forest.baseline)
-    width = max(len(file.names), model_data(model).n_features) * (n_outputs if given.reasons else 1) + n_outputs
-    n_rows = max(BATCH_VALUES // width, MIN_BATCH_ROWS)
-    texts = list(dict.fromkeys([*given.keep, *(names if given.reasons else ())]))
-    n_done = 0
+    data, n_done = _load(given.model), 0
 
-    def outputs() -> Iterator[pa.Table]:
+    def outputs(file: TableFile) -> Iterator[pa.Table]:
         nonlocal n_done
+        model, names, n_outputs = (
+            _for(file, data, given),
+            _input_names(data, file, given.keep),
+            len(data.forest.baseline),
+        )
+        n_rows = max(
+            BATCH_VALUES // (data.n_features * (n_outputs if given.reasons else 1) + n_outputs), MIN_BATCH_ROWS
+        )
         with tqdm(unit=" rows", unit_scale=True, disable=None, leave=False, delay=1) as bar:
-            for typed, written in file.batches(_types(model, file, names), texts, n_rows):
-                X = typed.select(names)
-                raw = scorer_of(model).scores(X, None, None)
-                columns: dict[str, Any] = predictions(model, raw)
-                columns |= reasons(model, X, written.select(names), raw, given.reasons) if given.reasons else {}
-                if taken := [name for name in given.keep if name in columns]:
-                    raise ValueError(f"--keep {taken[0]!r} has the name of a column of the output: rename it")
-                yield pa.table({name: written[name] for name in given.keep} | columns)
-                n_done += len(X)
-                bar.update(len(X))
-        if not n_done:
-            raise ValueError(f"{file.path} has no rows")
+            for batch in file.read(names + given.keep):
+                inputs = _inputs(batch, names, model, file)
+                for start in range(0, len(batch), n_rows):
+                    written, X = batch.slice(start, n_rows), inputs.slice(start, n_rows)
+                    raw = scorer_of(model).scores(X, None, None)
+                    columns: dict[str, Any] = predictions(model, raw)
+                    columns |= reasons(model, X, written.select(names), raw, given.reasons) if given.reasons else {}
+                    if taken := [name for name in given.keep if name in columns]:
+                        raise ValueError(f"--keep {taken[0]!r} has the name of a column of the output: rename it")
+                    yield pa.table({name: written[name] for name in given.keep} | columns)
+                    n_done += len(X)
+                    bar.update(len(X))
 
-    write_tables(outputs(), given.output)
-    _say(f"Predicted {n_done:,} rows, and saved {given.output}.")
+    with open_file(given, [*(data.schema.names or ()), *given.keep]) as file:
+        file.require(given.keep)
+        write_tables(outputs(file), given.output)
+    _say(given, f"Predicted {n_done:,} rows, and saved {given.output}.")
 
 
 def report(given: Namespace) -> None:
     """Review a model on a file, and save the page."""
-    _check_outputs([given.model, given.table], [given.output])
-    model = _load(given.model)
-    file = open_file(given, model_data(model).record.notation)
-    roles = [name for name in (given.target, given.weight) if name is not None]
-    require_columns(file, roles + ([] if given.by is None else [given.by]))
-    names = _input_names(model, file, roles)
-    numbers = [name for name in roles if name == given.weight or model.classes is None]
-    types = {**_types(model, file, names), **dict.fromkeys(numbers, "DOUBLE")}
-    extra = [] if given.by is None or given.by in names else [given.by]
-    if extra and (kind := file.find_types().get(given.by)):
-        types.setdefault(given.by, kind)
-    table, y = read_whole(file, types), None
+    check_outputs([given.model, given.table], {"report": given.output})
+    data, roles = _load(given.model), _named(given.target, given.weight)
+    with open_file(given, [*(data.schema.names or ()), *roles, *_named(given.by)]) as file:
+        file.require(roles + _named(given.by))
+        model, names = _for(file, data, given), _input_names(data, file, roles)
+        extra = [name for name in _named(given.by) if name not in names]
+        table, y = _read_whole(file, names + roles + extra, given), None
+    notation = model_data(model).record.notation
     if given.target is not None:
-        table = _with_target(table, given.target)
-        y = table[given.target]
-        y = y if model.classes is None else as_known_classes(y, model.classes, given.target)
-    result = review(model, table.select(names + extra), y, sample_weight=_column(table, given.weight), by=given.by)
-    result.save(given.output)
+        table = _with_target(table, "numbers" if data.classes is None else "classes", notation, given)
+    X, rest = _inputs(table, names, model, file), table.select(list(dict.fromkeys(roles + extra)))
+    rest = cast_sure_numbers(rest, notation, ())[0] if file.is_text else rest
+    if given.target is not None:
+        y = (
+            rest[given.target]
+            if data.classes is None
+            else as_known_classes(table[given.target], data.classes, given.target)
+        )
+    for name in extra:
+        X = X.append_column(name, rest[name])
+    result = review(model, X, y, sample_weight=_column(rest, given.weight), by=given.by)
+    _save(result, given.output)
     for name, value in result.metrics.items():
         if name != "loss":
-            _say(f"{name}: {format_number(value)}")
-    _say(f"Reviewed {len(table):,} rows, with {len(result.findings)} finding(s), and saved {given.output}.")
+            _say(given, f"{name}: {format_number(value)}")
+    _say(given, f"Reviewed {len(table):,} rows, with {len(result.findings)} finding(s), and saved {given.output}.")
+
+
+def _named(*names: str | None) -> list[str]:
+    return [name for name in names if name is not None]
 
 
 def _column(table: pa.Table, name: str | None) -> pa.ChunkedArray | None:
     return None if name is None else table[name]
 
 
-def _say(line: str) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    print(printable(line).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+def _say(given: Namespace, line: str) -> None:
+    """Print a line, where it does not mix with an output."""
+    outputs = _named(given.output, getattr(given, "report", None))
+    stream = sys.stderr if any(map(is_standard_output, outputs)) else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(printable(line).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
-def _check_outputs(inputs: Sequence[str], outputs: Sequence[str]) -> None:
-    """Refuse, before any work is done, an output that cannot be written or would replace another of the files."""
-    taken = [Path(path).resolve() for path in inputs]
-    for path in outputs:
-        if (target := check_destination(path)) in taken:
-            raise ValueError(f"the output {path!r} would replace another file of this command: choose another name")
-        taken.append(target)
+def _save(page: Report, path: str) -> None:
+    with open_output(path) as file:
+        file.write(page._page.encode())
 
 
-def _with_target(table: pa.Table, name: str) -> pa.Table:
+def _read_whole(file: TableFile, columns: Sequence[str], given: Namespace) -> pa.Table:
+    if file.n_title_lines and given.skip is None:
+        _say(given, f"Skipped {file.n_title_lines:,} line(s) above the column names.")
+    return pa.concat_tables(file.read(columns), promote_options="permissive")
+
+
+def _check_date_format(table: pa.Table, notation: Notation, path: str) -> None:
+    style = TimeStyle(formats=notation.date_formats)
+    values = (value for column in table.columns for value in column.drop_null().unique()[:20].to_pylist())
+    if style.formats and not any(map(style.parse_by_format, values)):
+        raise ValueError(f"no column of {path} has dates like {style}: mend --date-format")
+
+
+def _with_target(table: pa.Table, task: Task, notation: Notation, given: Namespace) -> pa.Table:
     """Return the rows of `table` that have a target."""
-    is_known = has_target(table[name])
+    is_known = has_target(table[given.target], task, notation)
     if not is_known.any():
-        raise ValueError(f"the target {name!r} is empty in every row")
-    if is_known.all():
-        return table
-    _say(f"Left out {np.count_nonzero(~is_known):,} rows in which {name!r} is empty. Row numbers below skip them.")
-    return table.filter(is_known)
+        raise ValueError(f"the target {given.target!r} is empty in every row")
+    if n_empty := np.count_nonzero(~is_known):
+        _say(given, f"Left out {n_empty:,} rows in which {given.target!r} is empty. Row numbers below skip them.")
+    return table.filter(is_known) if n_empty else table
 
 
-def _estimator(given: Namespace, y: pa.ChunkedArray) -> Any:
-    """Return the estimator for the target `y`, and say which it is."""
+def _task_of(given: Namespace) -> Task | None:
+    """Return the task that other options than `--task` tell."""
+    if given.loss in ("log_loss", "ordinal") or given.target in given.categorical:
+        return "classes"
+    return None if given.loss == "auto" else "numbers"
+
+
+def _estimator(given: Namespace, task: Task, y: pa.ChunkedArray, names: Sequence[str]) -> Any:
+    """Return the estimator for the target `y` and the columns `names`, and say which it is."""
     from fastboost.estimators.boosters import FastBoostClassifier, FastBoostRegressor  # They are slow to import.
 
-    task = given.task or ("numbers" if given.loss not in ("auto", "log_loss") else guess_task(y, given.target))
     if task == "classes":
         labels = sorted(y.unique().to_pylist())
         listed = ", ".join(shortened(label, 30) for label in labels[:5]) + ", …" * (len(labels) > 5)
-        cure = " For regression, pass --task numbers." * (len(labels) > 2 and not isinstance(labels[0], str))
-        _say(f"The target {given.target!r} is {len(labels):,} classes ({listed}), so this is classification.{cure}")
+        _say(given, f"The target {given.target!r} is {len(labels):,} classes ({listed}), so this is classification.")
     else:
-        _say(f"The target {given.target!r} is numbers, so this is regression.")
+        _say(given, f"The target {given.target!r} is numbers, so this is regression.")
     threshold = parse_number(given.threshold)
     return (FastBoostClassifier if task == "classes" else FastBoostRegressor)(
         effort=given.effort,
         loss=given.loss,
         threshold=given.threshold if threshold is None else threshold,
         time_budget=given.time_budget,
+        categorical_features=[name for name in given.categorical if name in names] or None,
     )
 
 
-def _load(path: str) -> Model:
-    if not Path(path).is_file():
-        raise FileNotFoundError(f"there is no model file {path!r}")
-    if model_data(model := load(path)).record.offset:
+def _summary(data: ModelData) -> Iterator[str]:
+    """Yield what the user should know of a new model."""
+    for index, column in data.schema.special.items():
+        if column.kind == "datetime" and str(column.style or ""):
+            yield f"The dates in {data.schema.name(index)!r} are read as {column.style}."
+    if numbers := data.record.row_numbers:
+        yield f"Ignored as a row number: {', '.join(map(repr, numbers))}."
+    if validation := data.record.validation:
+        yield f"Its {validation.metric} is {format_number(validation.score)} on {validation.method}."
+    if (threshold := data.link.threshold) and threshold != 0.5:
+        yield f"Its threshold is {format_number(threshold, 3)}."
+
+
+def _load(path: str) -> ModelData:
+    with open_input(path) as file:
+        data = decode(start + file.read() if (start := file.read(len(MAGIC))) == MAGIC else start)
+    if data.record.offset:
         raise ValueError(
             f"{path} was fitted with an offset, which the command cannot pass: use it from Python, or save "
             "model.with_offset(value) there"
         )
-    return model
+    return data
 
 
-def _input_names(model: Model, file: TableFile, others: Sequence[str]) -> list[str]:
+def _for(file: TableFile, data: ModelData, given: Namespace) -> Model:
+    """Return the model that reads `file`, by the command's options and by what it remembers of its own file."""
+    if not file.is_text:
+        return Model(data)
+    schema, notation = for_file(data.schema, data.record.notation, stated_notation(given))
+    return Model(replace(data, schema=schema, record=replace(data.record, notation=notation)))
+
+
+def _inputs(table: pa.Table, names: Sequence[str], model: Model, file: TableFile) -> pa.Table:
+    return cast_known_numbers(table.select(names), model_data(model).schema) if file.is_text else table.select(names)
+
+
+def _input_names(data: ModelData, file: TableFile, others: Sequence[str]) -> list[str]:
     """Return the file's columns that the model takes, in its order. A model of an array takes all but `others`."""
-    schema = model_data(model).schema
+    schema = data.schema
     if schema.names:
-        require_columns(file, schema.names)
+        file.require(schema.names)
         return list(schema.names)
     names = file.names if len(file.names) == schema.n_columns else [name for name in file.names if name not in others]
     if len(names) != schema.n_columns:
@@ -194,15 +253,3 @@ def _input_names(model: Model, file: TableFile, others: Sequence[str]) -> list[s
             f"the model takes {schema.n_columns:,} columns by position, and {file.path} has {len(names):,}"
         )
     return names
-
-
-def _types(model: Model, file: TableFile, names: Sequence[str]) -> Types:
-    """Return the types that the model's columns had in its fit. The library reads the others from their text."""
-    schema, types = model_data(model).schema, {}
-    for index, name in enumerate(names):
-        column = schema[index]
-        if column.kind == "number" and not column.reading and index not in schema.empty:
-            types[name] = "BIGINT" if column.origin else "DOUBLE"
-        elif column.kind == "datetime" and not column.zone and {"DATE", "TIMESTAMP"} & set(file.notation):
-            types[name] = "TIMESTAMP"
-    return types

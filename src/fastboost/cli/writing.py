@@ -1,7 +1,8 @@
 """The columns that `fastboost predict` writes, and writing them to a CSV or Parquet file."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from fastboost._core.files import replacing
-from fastboost.cli.reading import is_parquet
+from fastboost.cli.files import is_parquet, open_output, suffix_of
 from fastboost.explain.shap import shap_values
 from fastboost.model.model import Model, model_data
 
@@ -44,7 +44,7 @@ def reasons(model: Model, X: pa.Table, shown: pa.Table, raw: np.ndarray, count: 
     if effects.ndim == 3:
         middle = len(raw) // 2 if len(data.record.quantiles or []) > 1 else 0
         effects = effects[rows, :, middle if data.classes is None else raw.argmax(axis=0)]
-    texts = pa.chunked_array([chunk for column in shown.columns for chunk in _as_text(column).chunks], pa.string())
+    texts = pa.chunked_array([chunk for column in shown.columns for chunk in _as_reason(column).chunks], pa.string())
     columns = {}
     for rank, strongest in enumerate(np.argsort(-np.abs(effects), kind="stable").T[:count], 1):
         effect = effects[rows, strongest]
@@ -55,31 +55,39 @@ def reasons(model: Model, X: pa.Table, shown: pa.Table, raw: np.ndarray, count: 
     return columns
 
 
-def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def _as_reason(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return a column's values as text. A vector is too long to show."""
-    if pa.types.is_nested(column.type):
-        return pa.chunked_array([pa.nulls(len(column), pa.string())])
-    return column.cast(pa.string())
+    is_vector = pa.types.is_nested(column.type) and pa.types.is_primitive(column.type.value_type)
+    return pa.chunked_array([pa.nulls(len(column), pa.string())]) if is_vector else _as_text(column)
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return a column's values as text. Python spells those that Arrow cannot, such as UUIDs and lists."""
+    if not isinstance(column.type, pa.BaseExtensionType):
+        with suppress(pa.ArrowException):
+            return column.cast(pa.string())
+    return pa.chunked_array([[None if item is None else str(item) for item in column.to_pylist()]], pa.string())
 
 
 def write_tables(tables: Iterable[pa.Table], path: str) -> None:
-    """Write `tables` one after another to one file, atomically. There must be at least one."""
-    with replacing(path) as file, ExitStack() as stack:
+    """Write `tables` one after another to one file. There must be at least one."""
+    options = pyarrow.csv.WriteOptions(delimiter="\t" if suffix_of(path) in (".tsv", ".tab") else ",")
+    start = pyarrow.parquet.ParquetWriter if is_parquet(path) else partial(pyarrow.csv.CSVWriter, write_options=options)
+    with open_output(path) as file, ExitStack() as stack:
         writer = None
         for table in tables if is_parquet(path) else map(_without_formulas, tables):
-            kind = pyarrow.parquet.ParquetWriter if is_parquet(path) else pyarrow.csv.CSVWriter
-            writer = writer or stack.enter_context(kind(file, table.schema))
+            writer = writer or stack.enter_context(start(file, table.schema))
             writer.write_table(table)
 
 
 def _without_formulas(table: pa.Table) -> pa.Table:
     """Return `table` with an apostrophe before any name or text that a spreadsheet would run as a formula."""
 
-    def defused(column: pa.Array) -> pa.Array:
+    def defused(column: pa.ChunkedArray) -> pa.ChunkedArray:
         if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
             return column
-        text = column.cast(pa.string())
+        text = _as_text(column)
         is_formula = pc.and_not(pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER))
         return pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
 
-    return pa.table(list(map(defused, table.columns)), defused(pa.array(table.column_names)).to_pylist())
+    return pa.table(list(map(defused, table.columns)), defused(pa.chunked_array([table.column_names])).to_pylist())

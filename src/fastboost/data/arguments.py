@@ -23,16 +23,17 @@ from fastboost.data.read.columns import (
     as_labels,
     join_columns,
 )
-from fastboost.data.read.strings import parse_times
+from fastboost.data.read.spellings import Counts, Notation, find_spellings
 from fastboost.data.read.tables import ROW_ARGUMENTS, Batch, is_series, open_table, read_column
-from fastboost.data.schema.column import PLAIN
+from fastboost.data.schema.column import PLAIN, ColumnSpec
 
 
 @dataclass(frozen=True, eq=False)
 class RowValues:
     """The validated per-row arguments of `fit`, in the order of `ROW_ARGUMENTS`.
 
-    `y` stays raw, because each task interprets it differently. If it is an ordered categorical, `join` puts the
+    `time` may still be text. `y` stays raw, because each task interprets it differently.
+    If it is an ordered categorical, `join` puts the
     distinct orders that its categories had in the batches into `orders`.
     """
 
@@ -41,11 +42,12 @@ class RowValues:
     offset: np.ndarray | None  # (columns, rows)
     qid: LabelColumn | None
     groups: LabelColumn | None
-    time: np.ndarray | None
+    time: RawColumn | None
     event: np.ndarray | None
     entry: np.ndarray | None
     orders: Sequence[tuple[Label | None, ...]] = ()
     copied: frozenset[str] = frozenset()  # The columns of X that have the name and the values of a column of `y`.
+    is_categorical: bool = False  # The type of `y` says that its values are categories.
 
     @classmethod
     def read(cls, batch: Batch, n_rows: int) -> "RowValues":
@@ -87,11 +89,12 @@ class RowValues:
             np.hstack([np.empty((widths["offset"], 0)), *each("offset")]) if widths["offset"] else None,
             as_labels(join_columns(each("qid"))) if widths["qid"] else None,
             as_labels(join_columns(each("groups"))) if widths["groups"] else None,
-            numbers("time") if widths["time"] else None,
+            join_columns(each("time")) if widths["time"] else None,
             numbers("event") if widths["event"] else None,
             numbers("entry") if widths["entry"] else None,
             list(dict.fromkeys(order for own in comm.gather(orders) for order in own)),
             frozenset.intersection(*copied),
+            any(comm.gather(any(isinstance(y, LabelColumn) and y.declared for y, *_ in each("y")))),
         )
 
     @property
@@ -279,17 +282,37 @@ def read_ids(ids: Any, n_rows: int, name: str) -> LabelColumn:
     return LabelColumn(codes, list(places))
 
 
-def _read_times(time: Any, n_rows: int) -> np.ndarray:
-    """Read the argument `time` as (rows,) of float64: numbers as they are, and datetimes as seconds."""
+def _read_times(time: Any, n_rows: int) -> RawColumn:
+    """Read the argument `time` as text, or else as numbers, with datetimes in seconds."""
     first, *others = read_argument(time, n_rows, "time")
-    if isinstance(first, LabelColumn) and not (dates := parse_times(first))[1]:
-        first = dates[0]
+    if others:
+        raise ValueError("time must have one number or datetime for every row, and has several columns")
+    return first if isinstance(first, LabelColumn) else NumberColumn(as_times(first))
+
+
+def as_times(column: RawColumn) -> np.ndarray:
+    """Return the argument `time` as (rows,) of float64."""
     try:
-        times = first.seconds if isinstance(first, TimeColumn) else PLAIN.encode(first).astype(np.float64)
+        times = column.seconds if isinstance(column, TimeColumn) else PLAIN.encode(column)
     except UnreadableColumn:
-        raise ValueError(
-            "time must hold numbers or datetimes, but holds text that is not ISO 8601: convert it"
-        ) from None
-    if others or not np.isfinite(times).all():
+        raise ValueError("time must hold numbers or datetimes, but holds other text: convert it") from None
+    if not np.isfinite(times).all():
         raise ValueError("time must have one number or datetime for every row, with none missing")
-    return times.copy()
+    return times.astype(np.float64)
+
+
+def count_labels(columns: Sequence[RawColumn], comm: Communicator) -> list[Counts]:
+    """Return the rows of all workers that have each label, for each of `columns`. Numbers and times have none."""
+    own = [each.counts() if isinstance(each, LabelColumn) else Counter() for each in columns]
+    return [sum(others, first) for first, *others in zip(*comm.gather(own), strict=True)]
+
+
+def read_text(columns: Sequence[RawColumn], notation: Notation, comm: Communicator, title: str) -> list[RawColumn]:
+    """Return an argument's `columns`, with those parsed whose strings all spell numbers or times."""
+    parsed = list(columns)
+    for index, counts in enumerate(count_labels(columns, comm)):
+        found = find_spellings(counts, notation)
+        is_whole = not found.strays and found.markers == notation.missing
+        if is_whole and (spelling := found.settle(notation, title, may_be_categories=False)):
+            parsed[index] = ColumnSpec.spelt(spelling, found.markers).parsed(columns[index], title)
+    return parsed

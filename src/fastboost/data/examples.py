@@ -16,7 +16,7 @@ from fastboost._core import limits
 from fastboost._core.options import Columns
 from fastboost._core.rows import RowLayout, WeightedRows
 from fastboost._core.threads import map_jobs, threads_for_rows
-from fastboost.data.arguments import RowValues, check_target_order, target_names
+from fastboost.data.arguments import RowValues, as_times, check_target_order, count_labels, read_text, target_names
 from fastboost.data.matrix import (
     AnyMatrix,
     EncodedRows,
@@ -28,7 +28,9 @@ from fastboost.data.matrix import (
     to_dense,
 )
 from fastboost.data.read.columns import RawColumn, TimeColumn, UnreadableColumn, as_labels, join_columns, read_array
+from fastboost.data.read.spellings import Counts, Notation, find_spellings
 from fastboost.data.read.tables import Batch, Batches, RawTable, blaming, open_table
+from fastboost.data.read.tags import decode_tags
 from fastboost.data.schema.column import PLAIN
 from fastboost.data.schema.inference import ColumnStats
 from fastboost.data.schema.schema import Schema, find_columns
@@ -39,6 +41,7 @@ class Examples:
     """A table encoded as numbers, with its schema, its per-row arguments (`y`, weights, ...) and its row layout.
 
     `layout` says where this worker's rows lie in the whole table. `targets` has the names of several targets.
+    `notation` says how the table writes numbers and dates as text, and `time` is that argument as numbers.
     """
 
     schema: Schema
@@ -46,6 +49,8 @@ class Examples:
     values: RowValues
     layout: RowLayout
     targets: tuple[str, ...] = ()
+    notation: Notation = Notation()
+    time: np.ndarray | None = None
 
     def rows(self, n_threads: int) -> WeightedRows:
         """Return the rows' sample weights as `WeightedRows`, which computes weighted sums on `n_threads` threads."""
@@ -75,13 +80,14 @@ class Declarations:
     """The columns that the options `categorical_features`, `text_features` and `ignored_features` list.
 
     `labelled` is not the user's. It lists the columns that proved to be numbers in some batches and words in others,
-    and whose numbers are therefore counted as labels.
+    and whose numbers are therefore counted as labels. `notation` is what is known beforehand of how text is written.
     """
 
     categorical: Columns | None = None
     text: Columns | None = None
     ignored: Columns | None = None
     labelled: Columns | None = None
+    notation: Notation = Notation()
 
     def by_name(self, table: RawTable) -> "Declarations":
         """Validate the declarations against `table`, and return them as column names if it has any.
@@ -97,7 +103,7 @@ class Declarations:
         if categorical and table.is_sparse:
             raise ValueError("categorical_features cannot be used with sparse X: pass a frame or a dense array")
         ignored = _by_name(table, _find(table, self.ignored, "ignored_features"))
-        return Declarations(categorical, text, ignored, self.labelled)
+        return Declarations(categorical, text, ignored, self.labelled, table.notation or self.notation)
 
     def with_categories(self, table: RawTable) -> RawTable:
         """Return `table` with the `categorical` columns read as categories."""
@@ -147,15 +153,22 @@ class _Survey:
                 conflict = conflict or title
         return replace(self, columns=columns, targets=self.targets or later.targets, conflict=conflict)
 
-    def conclude(self, declared: Declarations) -> Schema:
-        """Infer each column's encoding from its statistics, and return the schema."""
-        header = self.header
-        columns = {index: stats.conclude(header.title(index)) for index, stats in enumerate(self.columns)}
+    def conclude(self, declared: Declarations, arguments: list[Counts]) -> tuple[Schema, Notation]:
+        """Infer each column's encoding from its statistics, and return the schema and the table's notation.
+
+        `arguments` has the labels in each column of `y`, which may show that notation too.
+        """
+        header, stated = self.header, declared.notation
+        found = [stats.spellings(stated) for stats in self.columns]
+        notation = stated.shown_by([*found, *(find_spellings(each, stated) for each in arguments if each)])
+        columns = {
+            index: each.conclude(header.title(index), found[index], notation) for index, each in enumerate(self.columns)
+        }
         is_named = header.labels is not None and all(isinstance(label, str) for label in header.labels)
         special = {index: column for index, column in columns.items() if column != PLAIN}
         empty = frozenset(index for index, stats in enumerate(self.columns) if stats.is_blank)
         schema = Schema(header.n_columns, header.names, special, is_named, empty=empty)
-        return schema.ignoring(_find(header, declared.ignored, "ignored_features"))
+        return schema.ignoring(_find(header, declared.ignored, "ignored_features")), notation
 
 
 def read_examples(
@@ -196,8 +209,9 @@ def read_examples(
         return read_examples(batches, replace(declared, labelled=_by_name(survey.header, mixed)), None, n_threads)
 
     joined = RowValues.join(values, survey.widths, comm)
+    notation, time = declared.notation, None
     if schema is None:
-        schema = survey.conclude(declared)
+        schema, notation = survey.conclude(declared, count_labels(joined.y, comm))
         if not survey.columns and isinstance(numbers := table.numbers(), np.ndarray):
             schema = replace(schema, empty=schema.ignored | _empty_columns(numbers))
     if batches.is_whole:
@@ -207,7 +221,9 @@ def read_examples(
     layout = (
         RowLayout.of(batches.partitions, np.cumsum([0, *sizes]), comm) if comm.size > 1 else RowLayout.whole(sum(sizes))
     )
-    return Examples(schema, encoded, joined, layout, survey.targets)
+    if joined.time is not None:
+        time = as_times(*read_text([joined.time], notation, comm, "time"))
+    return Examples(schema, encoded, joined, layout, survey.targets, notation, time)
 
 
 def _merged(surveys: list[_Survey | None]) -> _Survey | None:
@@ -311,7 +327,11 @@ def _recode(rows: EncodedRows, own: Schema, other: Schema) -> EncodedRows:
 
     def read(index: int) -> RawColumn:
         if index in rows.vectors:
-            return read_array(rows.vectors[index])
+            return (
+                decode_tags(rows.vectors[index], own[index].tags)
+                if own[index].tags
+                else read_array(rows.vectors[index])
+            )
         raw = rows.strings.get(index) or own[index].decode(column_of(matrix, index))
         return replace(raw, offsets=rows.offsets.get(index)) if isinstance(raw, TimeColumn) else raw
 

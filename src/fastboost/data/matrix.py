@@ -267,7 +267,9 @@ def by_rows(matrix: Matrix) -> Matrix:
 
 
 def column_of(matrix: AnyMatrix, index: int) -> np.ndarray:
-    """Return column `index` as a dense 1-D array. For a `StreamedMatrix`, the column must be in `kept`."""
+    """Return column `index` as a dense 1-D array. That takes a pass over a `StreamedMatrix`, unless it is `kept`."""
+    if isinstance(matrix, StreamedMatrix) and index not in matrix.kept:
+        return np.concatenate([np.empty(0), *(chunk[:, index] * 1.0 for _, chunk in chunks(matrix))])
     return to_dense(matrix[:, [index]], 0)[:, 0] if is_sparse(matrix) else matrix[:, index]
 
 
@@ -320,8 +322,3 @@ def side_by_side(matrix: AnyMatrix, blocks: Sequence[np.ndarray], n_threads: int
 
     map_row_blocks(copy, len(matrix), n_threads)
     return joined.T
-
-
-def whole_column(matrix: AnyMatrix, index: int) -> np.ndarray:
-    """Return each row's value in one column, which may be one that a streamed matrix does not keep in memory."""
-    return np.concatenate([np.empty(0), *(column_of(chunk, index) for _, chunk in chunks(matrix))])

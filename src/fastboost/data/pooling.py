@@ -1,14 +1,18 @@
 """Keeping single rows out of a model: a value that only one row and its copies have is pooled with the unseen ones.
 
-This concerns the columns of many levels, in which a value may name a person.
+This concerns the columns of many levels, in which a value may name a person. The spellings of one category, such as
+"Oslo" and "oslo ", are pooled first.
 """
 
+import math
+import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
 
+from fastboost._core.caching import Once
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
 from fastboost._kernels.ingest import hashing
@@ -24,11 +28,16 @@ from fastboost.data.groups import (
 )
 from fastboost.data.matrix import EncodedRows, Recoding, column_of, recoded
 from fastboost.data.read.columns import Label, NumberColumn, RawColumn, as_labels
+from fastboost.data.schema.matching import spelling_groups
 from fastboost.data.schema.schema import Schema
 
 CHANCE_ROWS = 2000  # A sample of this size estimates how often two rows agree by chance.
 MAX_CHANCE = 0.1  # Columns tell rows apart if two random rows agree in them less often than this.
 MAX_DOUBTFUL_COPIES = 4  # If nothing else tells rows apart, more equal rows than this are a value that is common.
+
+SPELLING_ROWS, TARGET_BINS = 50_000, 6  # Spellings are compared in a sample, by their shares of so many target ranges.
+MIN_SPELLING_ROWS = 5  # A rarer spelling cannot show that it differs.
+CLEAR_Z_SCORE = 4.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,36 +126,79 @@ def pooled(examples: Examples, n_threads: int, known: Schema | None = None) -> E
 
 
 def find_pooling(examples: Examples, n_threads: int, known: Schema | None = None) -> Pooling:
-    """Find the categories that would give a single row away. Every worker must call this.
+    """Find the categories that are spelt twice, or would give a single row away. Every worker must call this.
 
     Those of `known`, the schema of a model to go on from, stay.
     """
-    schema, encoded = examples.schema, examples.encoded
-    n_known = {index: len(known[index].categories) if known else 0 for index in schema.special}
-    columns = [
-        index
-        for index, column in sorted(schema.special.items())
-        if (column.has_many_levels or (known and column.kind == "category")) and n_known[index] < len(column.categories)
-    ]
-    if not columns:
-        return Pooling(schema, {})
-    rows = examples.rows(n_threads)
-    identities = RowIdentities.of(encoded, schema, examples.values.y, rows)
-    special, recoding = dict(schema.special), {}
-    for index in columns:
-        old, n_categories = schema[index], len(schema[index].categories)
+    schema, encoded, special, recoding = examples.schema, examples.encoded, dict(examples.schema.special), {}
+    rows = Once(lambda: examples.rows(n_threads))
+    identities = Once(lambda: RowIdentities.of(encoded, schema, examples.values.y, rows()))
+    for index, old in sorted(schema.special.items()):
+        n_known, n_categories = len(known[index].categories) if known else 0, len(old.categories)
+        if old.kind != "category" or n_known == n_categories:
+            continue
+        groups = [group for group in spelling_groups(old.categories) if group[0] >= n_known]
+        if not (old.has_many_levels or known or groups):
+            continue
         codes = np.fmin(column_of(encoded.matrix, index), n_categories).astype(np.intp)
+        counts = rows().comm.sum(np.bincount(codes[rows().has_weight], minlength=n_categories + 1))
+        merged = _merge_spellings(groups, counts, codes, examples.values.y[0], rows())
         if old.has_many_levels:
-            is_kept = identities.are_shared(codes, n_categories, old.categories if old.reading == "text" else ())
+            is_kept = identities().are_shared(merged[codes], n_categories, old.categories * (old.reading == "text"))
         else:  # An update's new category must at least have a row with weight.
-            is_kept = rows.comm.sum(np.bincount(codes[rows.has_weight], minlength=n_categories + 1))[:-1] > 0
-        is_kept[: n_known[index]] = True
+            is_kept = np.bincount(merged, counts)[:-1] > 0
+        is_kept[:n_known] = True
         if is_kept.all():
             continue
-        categories = tuple(compress(old.categories, is_kept.tolist()))
-        new = special[index] = replace(
-            old, categories=categories, unseen=len(categories) if old.has_unseen_code else old.unseen
-        )
-        new_codes = np.where(is_kept, np.cumsum(is_kept) - 1, new.unseen_code)
+        categories, places = tuple(compress(old.categories, is_kept.tolist())), np.cumsum(is_kept) - 1
+        unseen = len(categories) if old.has_unseen_code else old.unseen and int(places[merged[old.unseen]])
+        new = special[index] = replace(old, categories=categories, unseen=unseen)
+        new_codes = np.where(is_kept, places, new.unseen_code)[merged[:-1]]
         recoding[index] = np.append(new_codes, [new.unseen_code, np.nan])
     return Pooling(replace(schema, special=special), recoding)
+
+
+def _merge_spellings(
+    groups: list[list[int]], counts: np.ndarray, codes: np.ndarray, y: RawColumn, rows: WeightedRows
+) -> np.ndarray:
+    """Return, for each code, that of the commonest in its group of spellings, or itself if the group stays apart.
+
+    It does if it has all the rows, as the genotypes "AA", "Aa" and "aa" do, or if its spellings differ in the target.
+    """
+    merged = np.arange(len(counts))
+    if not groups:
+        return merged
+    sample = rows.sample(SPELLING_ROWS, key_for(3, Purpose.COPIES))
+    sampled, values = sample.of(codes), sample.of(_as_numbers(y))
+    distinct, bins = np.unique(values, return_inverse=True)
+    if len(distinct) > TARGET_BINS:
+        bins = np.sort(values).searchsorted(values) * TARGET_BINS // len(values)
+    table = np.zeros((len(counts), TARGET_BINS))
+    np.add.at(table, (sampled, bins), 1)
+    for group in groups:
+        if counts[group].sum() < counts[:-1].sum() and not _rows_differ(table[group]):
+            merged[group] = group[counts[group].argmax()]
+    return merged
+
+
+def _as_numbers(y: RawColumn) -> np.ndarray:
+    """Return a number for each row's target, which is the same on any worker."""
+    if isinstance(y, NumberColumn):
+        return y.floats().astype(np.float64)
+    labels = as_labels(y)
+    return np.array([*map(_number_for, labels.values), np.nan])[labels.codes]
+
+
+def _number_for(label: Label | None) -> float:
+    return zlib.crc32(ascii(label).encode()) if label is None or isinstance(label, str) else label
+
+
+def _rows_differ(table: np.ndarray) -> bool:
+    """Return whether a G-test finds clearly different distributions in the rows of a `table` of counts."""
+    table = table[table.sum(axis=1) >= MIN_SPELLING_ROWS]
+    if (table := table[:, table.sum(axis=0) > 0]).size == 0:
+        return False
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+    freedom = (len(table) - 1) * (table.shape[1] - 1)
+    statistic = 2 * math.fsum((table * np.log(table.clip(1) / expected)).flat)
+    return statistic > (math.sqrt(freedom) + CLEAR_Z_SCORE / math.sqrt(2)) ** 2

@@ -14,11 +14,11 @@ from fastboost._core.caching import cached_property
 from fastboost._core.options import Task
 from fastboost._core.rows import WeightedRows
 from fastboost._core.threads import map_row_blocks
-from fastboost.data.arguments import RowValues, as_numbers
+from fastboost.data.arguments import RowValues, as_numbers, read_text
 from fastboost.data.examples import Examples
 from fastboost.data.read.columns import LabelColumn, NumberColumn, RawColumn, read_array
 from fastboost.data.schema.column import sort_labels
-from fastboost.data.schema.matching import warn_if_spelt_twice
+from fastboost.data.schema.matching import spelling_groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,7 +192,12 @@ def find_classes(examples: Examples, known: np.ndarray | None, n_threads: int, *
     labels = classes.tolist()
     if len(labels) < 2:
         raise ValueError(f"y has one class, {labels[0]!r}, and a classifier needs at least two")
-    warn_if_spelt_twice(labels, "y", "classes")
+    if not examples.values.is_categorical and (groups := spelling_groups(labels)):
+        one, other = (labels[index] for index in groups[0][:2])
+        raise ValueError(
+            f"y has the classes {one!r:.40} and {other!r:.40}, which differ only in case or spaces: spell them alike, "
+            "or if they do differ, pass y as a categorical"
+        )
     if is_ordered and len(orders) > 1:
         raise ValueError(
             "y is an ordered categorical whose order differs between batches: give all the same categories"
@@ -241,7 +246,10 @@ def read_target(task: Task, examples: Examples, classes: np.ndarray | None, n_th
     _check_arguments(task, values, title)
     if classes is not None and len(values.y) == 1:
         return Target(_class_codes(values, classes, title, n_threads), rows, values.offset, n_classes=len(classes))
-    y, known = as_numbers(values.y, title, allows_nan=len(values.y) > 1), None
+    y, known = (
+        as_numbers(read_text(values.y, examples.notation, rows.comm, title), title, allows_nan=len(values.y) > 1),
+        None,
+    )
     if len(y) > 1 and rows.count_where(np.isnan(y)):
         y, known = _with_stand_ins(y, rows, is_labels=classes is not None), ~np.isnan(y)
     if classes is not None and rows.count_where((y != 0) & (y != 1)):

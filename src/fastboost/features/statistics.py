@@ -1,11 +1,11 @@
-"""Count encoding and ordered target statistics, of one categorical column or a combination of several.
+"""Count encoding and ordered target statistics, of one column of categories or codes, or a combination of several.
 
 A category's target statistic is the Newton step of its rows: the sum of their negative gradients over the sum of their
 Hessians. Under squared error, that is the category's mean target minus the overall mean.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -22,7 +22,11 @@ from fastboost.data.schema.schema import Schema
 from fastboost.features.base import Derived, NextArray, expect
 from fastboost.features.signal import TargetSignal
 
+MAX_BOUND = 10**15  # A numeric column's codes are below this, so that a float holds them.
 PRIOR_ROWS = 2  # Each statistic is shrunk toward the overall mean by a prior that weighs this many average rows.
+
+Bounds = Mapping[int, int]  # The codes in a numeric column, by its index, are below its bound.
+NO_BOUNDS: Bounds = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +34,7 @@ class Lookup(Derived):
     """A table from each combination of categories seen in training to its count and target statistics.
 
     `keys` has the combinations of the codes in `columns`, as mixed-radix numbers with the bases `radices`. `values` is
-    (parts, keys + 1), and its last column serves unseen combinations.
+    (parts, keys + 1), and its last column serves unseen combinations. A numeric column's code is its own size.
     """
 
     kind: ClassVar[str] = "lookup"
@@ -39,6 +43,7 @@ class Lookup(Derived):
     radices: tuple[int, ...]
     keys: np.ndarray  # int64, ascending
     values: np.ndarray  # float32
+    has_numbers: bool = False  # The schema does not tell a numeric column's radix, so a file has them too.
 
     @cached_property
     def step(self) -> LookupStep:
@@ -48,20 +53,25 @@ class Lookup(Derived):
         return self._with_parts(kept, values=self.values[kept])
 
     def with_schema(self, old: Schema, new: Schema) -> Self:
-        return replace(self, radices=radices_of(new, self.columns), keys=rekeyed(self.keys, self.columns, old, new))
+        bounds = dict(zip(self.columns, self.radices, strict=True))
+        keys = rekeyed(self.keys, self.columns, old, new, bounds)
+        return replace(self, radices=radices_of(new, self.columns, bounds), keys=keys)
 
     def arrays(self) -> list[np.ndarray]:
-        return [self.keys, self.values.ravel()]
+        return [self.keys, self.values.ravel(), *[np.array(self.radices, np.int64)] * self.has_numbers]
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
         keys, values = next_array("i8"), next_array("f4")
-        expect(columns and all(schema[index].has_categories for index in columns), "a lookup is not of categories")
-        radices = radices_of(schema, columns)
+        kinds = {schema[index].kind if 0 <= index < schema.n_columns else "" for index in columns}
+        expect(kinds and kinds <= {"category", "ordinal", "number"}, "a lookup is not of categories or numbers")
+        bounds = dict(zip(columns, next_array("i8").tolist(), strict=True)) if "number" in kinds else {}
+        expect(all(0 < bound <= MAX_BOUND for bound in bounds.values()), "a lookup's radix is out of range")
+        radices = radices_of(schema, columns, bounds)
         is_small = len(columns) < 64 and math.prod(radices) < limits.MAX_KEYS
         expect(is_small and len(set(columns)) == len(columns), "a lookup has too many columns")
         expect(len(keys) and np.all(keys[1:] > keys[:-1]) and np.isfinite(values).all(), "a lookup's table is wrong")
-        return cls(columns, parts, radices, keys, values.reshape(len(parts), len(keys) + 1))
+        return cls(columns, parts, radices, keys, values.reshape(len(parts), len(keys) + 1), bool(bounds))
 
 
 class StatisticsDeriver:
@@ -69,7 +79,7 @@ class StatisticsDeriver:
 
     A count is of rows or, if `related` is given, of its groups. Otherwise the copies of an oversampled row would raise
     its own count, and so give its class away. Given `identities`, the table of a pair or of a column of many levels
-    leaves out what only one row and its copies have.
+    leaves out what only one row and its copies have. `bounds` has the radix of each numeric column.
     """
 
     def __init__(
@@ -77,17 +87,21 @@ class StatisticsDeriver:
         matrix: AnyMatrix,
         columns: tuple[int, ...],
         schema: Schema,
+        bounds: Bounds,
         rows: WeightedRows,
         related: Groups | None = None,
         identities: RowIdentities | None = None,
     ) -> None:
         self.columns, self.rows, self.comm, self.related = columns, rows, rows.comm, related
-        self.identities = identities if len(columns) > 1 or schema[columns[0]].has_many_levels else None
-        self.radices = radices_of(schema, columns)
+        self.has_numbers = any(index in bounds for index in columns)
+        self.identities = (
+            identities if len(columns) > 1 or self.has_numbers or schema[columns[0]].has_many_levels else None
+        )
+        self.radices = radices_of(schema, columns, bounds)
         own, places = np.unique(combine_codes(matrix, columns, self.radices), return_inverse=True)
         self.keys = own if rows.comm.size == 1 else np.unique(rows.comm.join(own))
         # Values without a category of their own are not one category, so each is treated as the only one of its kind.
-        is_unseen = have_unseen(own, columns, schema)
+        is_unseen = have_unseen(own, columns, schema, bounds)
         self.key_of_row = np.where(is_unseen, len(self.keys), self.keys.searchsorted(own)).astype(np.int32)[places]
         self.n_places = len(self.keys) + 1  # The last place is for unseen combinations.
         has_missing = len(columns) == 1 and self.keys[-1] == self.radices[0] - 1
@@ -116,7 +130,7 @@ class StatisticsDeriver:
             keys, table = keys[kept], table.take([*kept.tolist(), -1], axis=1)
         if not len(keys):  # A table needs a key, and that of missing values names no row.
             keys, table = np.array([math.prod(self.radices) - 1], np.int64), table.repeat(2, axis=1)
-        return Lookup(self.columns, ("count", *means), self.radices, keys, table)
+        return Lookup(self.columns, ("count", *means), self.radices, keys, table, self.has_numbers)
 
     def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
         """Return (1 + outputs, rows): each training row's category count and its ordered target statistics.
@@ -182,9 +196,9 @@ def _newton_step(
     return (residuals + weight * priors) / (hessians + weight) * scale
 
 
-def radices_of(schema: Schema, columns: Sequence[int]) -> tuple[int, ...]:
+def radices_of(schema: Schema, columns: Sequence[int], bounds: Bounds = NO_BOUNDS) -> tuple[int, ...]:
     """Return the bases of the keys for combinations of `columns`: each one's number of codes, plus one for missing."""
-    return tuple(schema[index].n_codes + 1 for index in columns)
+    return tuple(schema[index].n_codes + 1 if schema[index].has_categories else bounds[index] for index in columns)
 
 
 def combine_codes(matrix: AnyMatrix, columns: Sequence[int], radices: Sequence[int]) -> np.ndarray:
@@ -194,28 +208,32 @@ def combine_codes(matrix: AnyMatrix, columns: Sequence[int], radices: Sequence[i
     """
     keys = np.zeros(matrix.shape[0], np.int64)
     for index, radix in zip(columns, radices, strict=True):
-        keys = keys * radix + np.fmin(column_of(matrix, index), radix - 1).astype(np.int64)
+        keys = keys * radix + np.fmin(np.abs(column_of(matrix, index), dtype=np.float64), radix - 1).astype(np.int64)
     return keys
 
 
-def have_unseen(keys: np.ndarray, columns: Sequence[int], schema: Schema) -> np.ndarray:
+def have_unseen(keys: np.ndarray, columns: Sequence[int], schema: Schema, bounds: Bounds = NO_BOUNDS) -> np.ndarray:
     """Return a mask of the `keys` in which any of `columns` has its own code for unseen values."""
     found = np.zeros(len(keys), bool)
     for index, codes in zip(
-        columns, np.unravel_index(keys, radices_of(schema, columns)) if columns else (), strict=True
+        columns, np.unravel_index(keys, radices_of(schema, columns, bounds)) if columns else (), strict=True
     ):
         found |= (codes == len(schema[index].categories)) & schema[index].has_unseen_code
     return found
 
 
-def rekeyed(keys: np.ndarray, columns: Sequence[int], old: Schema, new: Schema) -> np.ndarray:
+def rekeyed(
+    keys: np.ndarray, columns: Sequence[int], old: Schema, new: Schema, bounds: Bounds = NO_BOUNDS
+) -> np.ndarray:
     """Return the keys of the same combinations under the schema `new`, which has more categories than `old`."""
     if not columns:
         return keys
-    radices, result = radices_of(new, columns), np.zeros_like(keys)
+    radices, result = radices_of(new, columns, bounds), np.zeros_like(keys)
     if math.prod(radices) >= limits.MAX_KEYS:
         raise ValueError("the new rows bring too many new categories to add to this model: fit afresh")
-    for index, radix, digit in zip(columns, radices, np.unravel_index(keys, radices_of(old, columns)), strict=True):
+    for index, radix, digit in zip(
+        columns, radices, np.unravel_index(keys, radices_of(old, columns, bounds)), strict=True
+    ):
         n_added = len(new[index].categories) - len(old[index].categories)
         result = result * radix + np.where(digit < len(old[index].categories), digit, digit + n_added)
     return result

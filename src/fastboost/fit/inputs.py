@@ -25,6 +25,7 @@ from fastboost.data.groups import Groups, hash_rows
 from fastboost.data.matrix import EncodedRows, StreamedMatrix, chunks, column_of, in_memory
 from fastboost.data.pooling import pooled
 from fastboost.data.read.columns import as_labels
+from fastboost.data.read.spellings import Notation
 from fastboost.data.read.tables import FIELDS, ROW_ARGUMENTS, Batch, Batches, RawTable, blaming
 from fastboost.data.schema.schema import Schema, categories_as_table, find_additions, find_columns
 from fastboost.data.target import Target, find_classes, read_target, weigh_classes, with_class_weights
@@ -180,6 +181,7 @@ def read_training_data(request: FitRequest) -> TrainingData:
         is_first_order=options.update == "gradient",
         row_numbers=row_numbers,
         has_offset=target.offset is not None,
+        notation=examples.notation,
         has_entry=examples.values.entry is not None,
         targets=examples.targets or tuple(earlier.record.targets if earlier else ()),
     )
@@ -253,7 +255,9 @@ def _read_for_update(request: FitRequest, earlier: ModelData) -> tuple[Examples,
         additions = find_additions(known, [categories_as_table(unpack(source)[0].schema)], ALONE)
     # A column that was empty for the earlier model is read too, so that no text is dropped unseen.
     schema = replace(known.with_categories(additions), empty=known.ignored)
-    examples = pooled(_read(source, schema, request.n_threads).spooled(), request.n_threads, known)
+    examples = pooled(
+        _read(source, schema, earlier.record.notation, request.n_threads).spooled(), request.n_threads, known
+    )
     kept = {index: examples.schema[index].categories[len(known[index].categories) :] for index in additions}
     return examples, with_categories(replace(earlier, schema=known), kept)
 
@@ -310,7 +314,7 @@ def _read_structure(examples: Examples, target: Target) -> tuple[Groups | None, 
 
     Folds never split a query, so all of its rows take the group and the time of its first row.
     """
-    labels, times, queries = examples.values.groups, examples.values.time, target.queries
+    labels, times, queries = examples.values.groups, examples.time, target.queries
     if queries:
         firsts = queries.order[queries.starts[:-1]][queries.of_row]
         labels = labels and replace(labels, codes=labels.codes[firsts])
@@ -318,10 +322,10 @@ def _read_structure(examples: Examples, target: Target) -> tuple[Groups | None, 
     return Groups.of_labels(labels, examples.layout) if labels else None, times
 
 
-def _read(source: Batches | Dataset, schema: Schema, n_threads: int) -> Examples:
+def _read(source: Batches | Dataset, schema: Schema, notation: Notation, n_threads: int) -> Examples:
     """Return the rows of `source`, encoded by `schema`."""
     if isinstance(source, Batches):
-        return read_examples(source, None, schema, n_threads)
+        return read_examples(source, Declarations(notation=notation), schema, n_threads)
     return unpack(source)[0].under(schema)
 
 
@@ -349,7 +353,7 @@ def _read_eval_set(
     title = f"eval_set[{number}]"
     n_threads, n_columns = data.target.rows.n_threads, len(data.target.y)
     with blaming(title):
-        examples = _read(source, training.schema, n_threads)
+        examples = _read(source, training.schema, training.notation, n_threads)
     if training.values.offset is not None and examples.values.offset is None:
         raise ValueError(f"the fit has an offset, so {title} needs one too: pass dict(X=..., y=..., offset=...)")
     if training.values.entry is not None and examples.values.entry is None:

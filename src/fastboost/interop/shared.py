@@ -65,9 +65,9 @@ def check_exportable(data: ModelData, export: str) -> None:
             "with 0 if you will add each row's own to the raw score"
         )
     if schema.vector_columns:
+        what = "tags" if schema[index := schema.vector_columns[0]].tags else "vectors"
         raise ValueError(
-            f"column {schema.name(schema.vector_columns[0])!r} holds vectors, which {export} cannot take: fit with a "
-            "column for each of their numbers"
+            f"column {schema.name(index)!r} holds {what}, which {export} cannot take: fit with a column for each item"
         )
 
 

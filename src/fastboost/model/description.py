@@ -140,7 +140,7 @@ def describe_reading(data: ModelData, index: int) -> str:
     if index in data.schema.ignored:
         return "ignored"
     if column.kind == "vector":
-        return f"vector of {column.width:,} numbers"
+        return f"tags: {_short_list(column.tags)}" if column.tags else f"vector of {column.width:,} numbers"
     if column.reading == "id":
         return f"id: {READINGS['id']}"
     if words := data.record.telling_words.get(data.schema.name(index)):
@@ -148,7 +148,9 @@ def describe_reading(data: ModelData, index: int) -> str:
     if column.reading == "text":
         return "text, used only as categories: set derive_features=True to use its words"
     kind = " ".join(filter(None, ["ordered category" if column.kind == "ordinal" else column.kind, column.zone]))
-    kind += ", with mixed offsets" if column.offsets else f" in {column.unit}" if column.unit else ""
+    kind += ", with mixed offsets" if column.offsets else f" in {column.unit}" if str(column.unit or "") else ""
+    kind += ", with a decimal comma" if column.unit and column.unit.decimal_mark == "," else ""
+    kind += f", {column.style}" if str(column.style or "") else ""
     kind += f" ({READINGS[column.reading]})" if column.reading else ""
     return f"{kind}: {_short_list(column.categories)}" if column.categories else kind
 

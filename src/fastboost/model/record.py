@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from fastboost._core.options import Setting
+from fastboost.data.read.spellings import Notation
 
 History = dict[str, dict[str, list[float]]]  # It has a value for each round, by evaluation set and then by metric.
 
@@ -67,12 +68,13 @@ class TrainingRecord:
     history: History = field(default_factory=dict)  # A blend has the history of its heaviest member of trees.
     validation: ValidationResult | None = None
     findings: list[str] = field(default_factory=list)  # The messages of the fit's warnings.
-    notation: dict[str, str] = field(default_factory=dict)  # How the command's CSV file wrote decimals and dates.
+    notation: Notation = Notation()  # How the training table wrote numbers and dates as text.
 
     def to_json(self) -> dict[str, Any]:
         """Return the fields as plain values for JSON, leaving out those that are empty, zero or None."""
         values = {each.name: getattr(self, each.name) for each in fields(self)}
         values["members"] = [each.to_json() for each in self.members]
+        values["notation"] = {name: value for name, value in asdict(self.notation).items() if value}
         if self.validation:
             values["validation"] = asdict(self.validation) | {"method": self.validation.method or ""}
         return {name: value for name, value in values.items() if value}

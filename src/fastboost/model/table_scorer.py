@@ -17,7 +17,6 @@ from fastboost._kernels.predict.features import RowEncoder
 from fastboost.data.arguments import check_index_order, read_offset
 from fastboost.data.matrix import EncodedRows, Matrix, by_rows
 from fastboost.data.read.columns import Label, as_labels, is_missing, object_offset, read_objects
-from fastboost.data.read.strings import parse_datetime
 from fastboost.data.read.tables import RawTable
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.matching import MIN_NEW_ROWS, MIN_NEW_SHARE
@@ -148,6 +147,7 @@ class RequestReader:
 
     def __init__(self, data: ModelData) -> None:
         schema, self.names = data.schema, list(data.schema.names or ())
+        self.schema = schema
         self.values_of = itemgetter(*self.names, self.names[0])  # With the extra key, even one column gives a tuple.
         self.categorical = {
             index: each for index, each in schema.special.items() if each.has_categories and not each.reading
@@ -195,7 +195,7 @@ class RequestReader:
             return None
         for step, first, index, mixed in self.local_calendars:
             for number, row in enumerate(rows):
-                offset = object_offset(parse_datetime(row[index]) or row[index])
+                offset = object_offset(self.schema[index].parse(row[index]) or row[index])
                 if offset == offset and (offset or mixed.trusts_zero(is_text=type(row[index]) is str)):
                     step.redo_at_offset(matrix, number, first, offset)
         for derived, first in self.uncompiled:

@@ -15,7 +15,7 @@ from fastboost._core.random import Purpose, key_for
 from fastboost._core.threads import count_threads
 from fastboost._kernels import sampling
 from fastboost.data.arguments import check_target_order, read_offset
-from fastboost.data.examples import read_examples
+from fastboost.data.examples import Declarations, read_examples
 from fastboost.data.matrix import EncodedRows, Matrix, by_rows, in_memory
 from fastboost.data.read.tables import Batch, Batches
 from fastboost.data.target import Target, read_target, start_scores
@@ -73,7 +73,7 @@ class Rows:
                 raise ValueError("X has no rows")
             offset = data.link.expand_offset(read_offset(given.offset, encoded.matrix.shape[0]))
             return cls(scorer, task, loss, link, adapt, row_major(encoded), offset, None, n_threads)
-        examples = read_examples(Batches.whole(given), None, schema, n_threads)
+        examples = read_examples(Batches.whole(given), Declarations(notation=data.record.notation), schema, n_threads)
         check_target_order(examples.targets, data.record.targets, "y")
         if task == "survival" and examples.values.event is None:
             raise ValueError(

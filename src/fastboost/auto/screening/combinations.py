@@ -11,7 +11,7 @@ from fastboost._core.threads import map_jobs
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
 from fastboost.features.signal import TargetSignal
-from fastboost.features.statistics import StatisticsDeriver
+from fastboost.features.statistics import Bounds, StatisticsDeriver, radices_of
 from fastboost.fit.clock import Deadline
 from fastboost.fit.features import target_signal
 
@@ -24,17 +24,19 @@ MIN_EVIDENCE = 16.0  # At this squared z-score, chance passes almost none of som
 
 
 def find_combinations(
-    data: TrainingData, training: Target, max_count: int, seed: int, deadline: Deadline
+    data: TrainingData, training: Target, codes: Bounds, max_count: int, seed: int, deadline: Deadline
 ) -> list[Combination]:
     """Return up to `max_count` pairs of categorical columns that predict more together than alone, the best first.
 
-    A pair needs at least `MIN_LEVELS` possible combinations of levels, and must be allowed by the constraints. Only the
-    targets of `training` are used. Candidates that are not reached by `deadline` are left out.
+    A pair needs at least `MIN_LEVELS` possible combinations of levels, and must be allowed by the constraints. The
+    numeric columns of `codes` count as categorical. Only the targets of `training` are used. Candidates that are
+    not reached by `deadline` are left out.
     """
     candidates = [index for index, count in data.schema.n_categories().items() if count > 1 and index in data.special]
+    candidates += codes
     if len(candidates) < 2 or not max_count:
         return []
-    screen = _Screen(data, target_signal(data, training, seed), deadline)
+    screen = _Screen(data, codes, target_signal(data, training, seed), deadline)
     columns = screen.best([(index,) for index in candidates], MAX_COLUMNS, min_evidence=-1)
     return screen.best([(a, b) for (a,), (b,) in combinations(sorted(columns), 2)], max_count)
 
@@ -42,8 +44,8 @@ def find_combinations(
 class _Screen:
     """Ranks combinations of columns by how well their target statistic predicts the residuals at the baseline."""
 
-    def __init__(self, data: TrainingData, signal: TargetSignal, deadline: Deadline) -> None:
-        self.data, self.signal, self.deadline = data, signal, deadline
+    def __init__(self, data: TrainingData, codes: Bounds, signal: TargetSignal, deadline: Deadline) -> None:
+        self.data, self.codes, self.signal, self.deadline = data, codes, signal, deadline
         self.rows = signal.rows.unweighted().scaled(data.is_original)  # Copies add no evidence.
         self.statistics: dict[Combination, np.ndarray] = {}
 
@@ -63,13 +65,13 @@ class _Screen:
 
     def _is_eligible(self, columns: Combination) -> bool:
         """Return whether the constraints allow `columns` together and, for a pair, its number of levels is in range."""
-        n_keys = math.prod(self.data.schema[index].n_codes + 1 for index in columns)  # A key must fit an int64.
+        n_keys = math.prod(radices_of(self.data.schema, columns, self.codes))  # A key must fit an int64.
         return self.data.constraints.allow(columns) and (len(columns) == 1 or MIN_LEVELS <= n_keys < limits.MAX_KEYS)
 
     def _statistic(self, columns: Combination) -> np.ndarray:
         """Return the ordered target statistic of `columns` for each output and row. A single column's is kept."""
         if (statistic := self.statistics.get(columns)) is None:
-            deriver = StatisticsDeriver(self.data.matrix, columns, self.data.schema, self.data.target.rows)
+            deriver = StatisticsDeriver(self.data.matrix, columns, self.data.schema, self.codes, self.data.target.rows)
             statistic = deriver.ordered(self.signal)
         if len(columns) == 1:
             self.statistics[columns] = statistic

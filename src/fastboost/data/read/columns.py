@@ -5,8 +5,9 @@ import enum
 import ipaddress
 import pathlib
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal
@@ -21,6 +22,8 @@ _EPOCH = dt.datetime(1970, 1, 1)
 _EPOCH_IN_UTC = _EPOCH.replace(tzinfo=dt.UTC)
 _MISSING_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 _BOOLEANS = {bool, np.bool_}
+_COLLECTIONS = (list, tuple, np.ndarray, set, frozenset)
+TAG_LISTS = "list"  # A `LabelColumn` of lists of strings was `converted` from this.
 _NAMED_TYPES = (uuid.UUID, pathlib.PurePath, ipaddress.IPv4Address, ipaddress.IPv6Address)
 
 
@@ -57,6 +60,16 @@ class LabelColumn:
         """Return the rows at the indices `chosen`, with `values` reduced to those that these rows use."""
         used, codes = np.unique(self.codes[chosen], return_inverse=True)
         return LabelColumn(codes, [None if code < 0 else self.values[code] for code in used.tolist()])
+
+    def counts(self, counted: np.ndarray | None = None) -> Counter[Label]:
+        """Return the number of rows with each value that is not missing, among the mask `counted` if it is given."""
+        codes, counts = self.codes if counted is None else self.codes[counted], Counter[Label]()
+        for label, count in zip(
+            self.values, np.bincount(codes + 1, minlength=len(self.values) + 1)[1:].tolist(), strict=True
+        ):
+            if count and label is not None:
+                counts[label] += count
+        return counts
 
     @classmethod
     def of(cls, codes: np.ndarray, distinct: list[Any], *, declared: bool = False) -> "LabelColumn":
@@ -145,8 +158,8 @@ def read_objects(items: list[Any]) -> RawColumn:
     mixes_booleans = not types.isdisjoint(_BOOLEANS) and not types.issubset(_BOOLEANS)
     if all(issubclass(kind, Real | Decimal | np.bool_) and kind is not np.timedelta64 for kind in types):
         return read_numbers(items)
-    if any(issubclass(kind, list | tuple | np.ndarray) for kind in types):
-        return _read_vectors(items)
+    if any(issubclass(kind, _COLLECTIONS) for kind in types):
+        return _read_lists(items)
     keys = items
     if mixes_booleans or any(issubclass(kind, dt.datetime) for kind in types):
         # Python takes True for 1, and one instant for the same whatever its offset.
@@ -159,8 +172,23 @@ def read_objects(items: list[Any]) -> RawColumn:
     return read_distinct(codes, list(places) if keys is items else [key[0] for key in places])
 
 
+def _read_lists(items: list[Any]) -> VectorColumn | LabelColumn:
+    """Read lists or arrays of numbers as vectors, or else collections of strings as tags. Some may be missing."""
+    present = [item for item in items if not is_missing(item)]
+    if all(isinstance(item, _COLLECTIONS) and getattr(item, "ndim", 1) == 1 for item in present):
+        tags = (tag for item in present for tag in item if not is_missing(tag))
+        if isinstance(next(tags, None), str) and all(isinstance(tag, str) for tag in tags):
+            joined = [None if is_missing(item) else join_tags(item) for item in items]
+            return replace(as_labels(read_objects(joined)), converted=TAG_LISTS)
+    return _read_vectors([list(item) if isinstance(item, set | frozenset) and not item else item for item in items])
+
+
+def join_tags(tags: Iterable[Any]) -> str:
+    """Return the one string that stands for a collection of tags."""
+    return "|".join(sorted(tag for tag in tags if isinstance(tag, str)))
+
+
 def _read_vectors(items: list[Any]) -> VectorColumn:
-    """Read lists or arrays of numbers, and missing values."""
     vectors, lengths = [np.empty(0, np.float32)], np.full(len(items), -1)
     for row, item in enumerate(items):
         if is_missing(item):
@@ -175,7 +203,7 @@ def _read_vectors(items: list[Any]) -> VectorColumn:
         if vector.ndim != 1 or vector.dtype.kind not in "biuf":
             raise UnreadableColumn(
                 f"row {row} holds a {type(item).__name__} that is no vector of numbers, and each argument must be a "
-                "string, a time, a number or such a vector: expand the column, or drop it"
+                "string, a time, a number, a list of strings or such a vector: expand the column, or drop it"
             )
         vectors.append(vector)
         lengths[row] = len(vector)
@@ -198,6 +226,8 @@ def read_numbers(items: list[Any]) -> NumberColumn:
 
 def read_distinct(codes: np.ndarray, distinct: list[Any]) -> RawColumn:
     """Read a dictionary-encoded column as times or labels. `codes` is each row's index into `distinct`, or -1."""
+    if set(map(type, distinct)) == {str}:
+        return LabelColumn(codes, distinct)
     present = [item for item in distinct if not is_missing(item)]
     kinds = set(map(_time_kind, present))
     if not kinds or None in kinds:
@@ -321,9 +351,9 @@ def _seconds(times: np.ndarray) -> np.ndarray:
 def as_labels(raw: RawColumn, *, declared: bool = False) -> LabelColumn:
     """Return any raw column as a `LabelColumn`, with a category for each distinct value."""
     if isinstance(raw, VectorColumn):
-        if not is_blank(raw):
+        if len(raw.values):
             raise UnreadableColumn("it holds vectors, which cannot be categories or labels")
-        return LabelColumn(raw.lengths, [])
+        return LabelColumn(raw.lengths, [""] if np.any(raw.lengths == 0) else [])
     if isinstance(raw, LabelColumn):
         return LabelColumn(raw.codes, raw.values, raw.declared or declared)
     values, codes = np.unique(raw.seconds if isinstance(raw, TimeColumn) else raw.values, return_inverse=True)
@@ -335,7 +365,7 @@ def as_labels(raw: RawColumn, *, declared: bool = False) -> LabelColumn:
 def is_blank(raw: RawColumn) -> bool:
     """Return whether every value is missing, in which case the column's type carries no information."""
     if isinstance(raw, VectorColumn):
-        return bool(np.all(raw.lengths < 0))
+        return bool(np.all(raw.lengths <= 0))
     if isinstance(raw, LabelColumn):
         return not np.array([value is not None for value in raw.values] + [False])[raw.codes].any()
     return bool(np.isnan(raw.seconds if isinstance(raw, TimeColumn) else raw.floats()).all())

@@ -38,6 +38,8 @@ def read_series(native: Any) -> RawColumn:
     dtype = series.dtype
     if isinstance(dtype, nw.List | nw.Array) and _is_of_numbers(dtype):
         return _read_vectors(series)
+    if isinstance(dtype, nw.List | nw.Array) and dtype.inner in (nw.String, nw.Categorical, nw.Enum):
+        return read_objects(series.to_list())
     if dtype.is_nested():
         raise UnreadableColumn(f"its type is {dtype}: expand it into plain columns, or drop it")
     if dtype.is_float() or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)) or dtype == nw.Boolean:

@@ -16,6 +16,7 @@ from fastboost._core.caching import import_late
 from fastboost._core.rows import ALONE, Communicator
 from fastboost.data.matrix import Matrix, Storage, float_type, is_sparse
 from fastboost.data.read.columns import RawColumn, UnreadableColumn, read_array, read_objects
+from fastboost.data.read.spellings import Notation
 
 ROW_ARGUMENTS = ("y", "sample_weight", "offset", "qid", "groups", "time", "event", "entry")
 FIELDS = ("X", *ROW_ARGUMENTS)
@@ -30,7 +31,7 @@ class RawTable:
     """The user's table in any container, whose columns are read on demand.
 
     `labels` has the column labels, if the container has any. `reader(index)` reads one column, and `numbers()` returns
-    the whole table as a float matrix, or None if it is not plain numbers.
+    the whole table as a float matrix, or None if it is not plain numbers. The command knows its file's `notation`.
     """
 
     n_rows: int
@@ -39,6 +40,7 @@ class RawTable:
     reader: Callable[[int], RawColumn] = _nothing
     numbers: Callable[[], Matrix | None] = _nothing
     is_sparse: bool = False
+    notation: Notation | None = None
 
     @property
     def names(self) -> tuple[str, ...] | None:
@@ -134,7 +136,7 @@ def is_series(data: Any) -> bool:
 
 def is_scalar(item: Any) -> bool:
     """Return whether `item`, a value of a dict, is one row's value and not a column."""
-    return not isinstance(item, list | tuple) and not np.ndim(item)
+    return not isinstance(item, list | tuple | set | frozenset) and not np.ndim(item)
 
 
 def read_column(data: Any) -> RawColumn:
@@ -151,6 +153,8 @@ def read_column(data: Any) -> RawColumn:
 
 def open_table(X: Any) -> RawTable:
     """Wrap any supported container as a `RawTable`. Raise an error if `X` is not a table or exceeds the limits."""
+    if isinstance(X, RawTable):
+        return X
     if is_sparse(X):
         table = _open_sparse(X)
     elif not is_series(X) and (hasattr(X, "collect") or hasattr(X, "columns")):  # A Series' labels are attributes.

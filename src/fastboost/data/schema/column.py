@@ -14,6 +14,7 @@ from fastboost._core.warn import warn
 from fastboost._core.wording import format_number
 from fastboost._kernels.predict.features import hash_category
 from fastboost._kernels.runtime.constants import MAX_SET_SIZE
+from fastboost.data.read.amounts import Unit
 from fastboost.data.read.columns import (
     Label,
     LabelColumn,
@@ -30,17 +31,19 @@ from fastboost.data.read.columns import (
     object_seconds,
     read_objects,
 )
+from fastboost.data.read.dates import TimeStyle
+from fastboost.data.read.spellings import CONVERT_DATES, CONVERT_NUMBERS, Spelling, other_spellings
 from fastboost.data.read.strings import (
     MISSING_WORDS,
-    Unit,
     fold,
-    means_missing,
+    is_gap,
     parse_datetime,
     parse_number,
     parse_numbers,
     parse_time_of_day,
     parse_times,
 )
+from fastboost.data.read.tags import encode_tags
 from fastboost.data.read.zones import MixedOffsets
 from fastboost.data.schema.matching import CategoryMatcher, is_ambiguous, is_mistyped, warn_if_ambiguous, warn_if_unseen
 from fastboost.warnings import ReadingWarning
@@ -74,11 +77,13 @@ class ColumnSpec:
     """How one input column is encoded as numbers. The default is a numeric column, used as it is.
 
     `categories` has the labels in order of their codes. `origin` is subtracted from integers too large for a float64,
-    and `zone` is a datetime's time zone, as in `TimeColumn`. `width` is the length of a vector.
+    and `zone` is a datetime's time zone, as in `TimeColumn`. `width` is the length of a vector. If it has `tags`, it
+    has a 1 for each of those that a row has, and a 0 for the others.
 
     `unseen` is the code of a value that matches no category: one past the last category's, or that of a category which
-    stands in for it, or None for NaN. `missing` is the same for a missing value. `unit` is how a column of amounts
-    writes them. `offsets` is set for datetimes that had several offsets from UTC in training.
+    stands in for it, or None for NaN. `missing` is the same for a missing value. `offsets` is set for datetimes that
+    had several offsets from UTC in training. `unit` is how strings spell the column's numbers, `style` how they spell
+    its times, and `markers` are its own words for a missing one.
     """
 
     kind: ColumnKind = "number"
@@ -91,6 +96,17 @@ class ColumnSpec:
     offsets: MixedOffsets | None = None
     width: int = 0
     missing: int | None = None
+    style: TimeStyle | None = None
+    markers: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+
+    @classmethod
+    def spelt(cls, spelling: Spelling, markers: tuple[str, ...] = ()) -> "ColumnSpec":
+        """Return the encoding of strings that have `spelling`."""
+        if isinstance(spelling, Unit):
+            return cls(reading="parsed", unit=spelling, markers=markers)
+        kind: ColumnKind = "duration" if spelling.order in ("hm", "ms") else "datetime"
+        return cls(kind, reading="parsed", style=spelling, markers=markers)
 
     @property
     def has_categories(self) -> bool:
@@ -169,10 +185,8 @@ class ColumnSpec:
     def encode_item(self, item: Any) -> float:
         """Encode one Python value as `encode` would. Where `encode` would warn or fail, raise `ValueError`."""
         if type(item) is str and not self.has_categories:
-            if means_missing(item):
-                return math.nan
-            item = _TIME_PARSERS.get(self.kind, self._parse_number)(item)
-            if item is None:
+            text, item = item, self.parse(item)
+            if item is None and not self._is_gap(text):
                 raise ValueError(f"it is no {self.kind}")
         elif self.has_categories:
             if isinstance(label := as_label(item), int) and abs(label) > 1e300:
@@ -185,6 +199,8 @@ class ColumnSpec:
             return math.nan
         if self.kind == "datetime" and isinstance(item, dt.datetime) and (item.tzinfo is None) == (self.zone is None):
             return datetime_seconds(item) if type(item) is dt.datetime else object_seconds(item)
+        if self.kind == "duration" and type(item) is dt.timedelta:
+            return object_seconds(item)
         if self.kind == "number" and not self.origin and isinstance(item, float | np.float32 | np.integer):
             return float(item)
         if isinstance(raw := read_objects([item]), LabelColumn):
@@ -194,29 +210,43 @@ class ColumnSpec:
     def parsed(self, raw: RawColumn, title: str) -> RawColumn:
         """Return `raw` with its strings, if it has any, parsed as this column's numbers or times.
 
-        A string that does not parse is missing, with a warning, if the column was text in training, and else an error.
+        A string that does not parse is missing, with a warning, if the column was text in training. Otherwise it is an
+        error, and so is one with the other decimal mark or order of day and month, which other rows may hide.
         """
         if not isinstance(raw, LabelColumn):
             return raw
-        if self.kind in _TIME_PARSERS:
-            parsed, failed = parse_times(raw, _TIME_PARSERS[self.kind])
-        else:
-            parsed, failed = parse_numbers(raw, self._parse_number)
-        if failed and self.reading != "parsed":
-            raise UnreadableColumn(
-                f"it holds text such as {failed[0]!r:.40}, but held {self.kind}s in training: convert it"
-            )
+        parsed, failed = (parse_times if self.kind in _TIME_PARSERS else parse_numbers)(raw, self.parse)
+        failed, others = (
+            [label for label in failed if not self._is_gap(label)],
+            other_spellings(self.unit or self.style),
+        )
+        cure = CONVERT_DATES if self.kind in _TIME_PARSERS else CONVERT_NUMBERS
+        for label in failed:
+            if self.reading != "parsed":
+                raise UnreadableColumn(
+                    f"it holds text such as {label!r:.40}, but held {self.kind}s in training: {cure}"
+                )
+            if any(each.parse(label) is not None for each in others):
+                raise UnreadableColumn(f"it has {label!r:.40}, and training wrote its {self.kind}s otherwise: {cure}")
         if failed:
-            what = f"clear amounts in {self.unit}" if self.unit else f"{self.kind}s"
+            what = f"clear amounts in {self.unit}" if self.unit and str(self.unit) else f"{self.kind}s"
             example = f"{failed[0]!r:.40}"
             message = f"{title} has values such as {example} that are no {what}, and count as missing"
             warn(ReadingWarning(message), private=[example])
         return parsed
 
-    def _parse_number(self, label: Label) -> float | None:
-        if self.unit and isinstance(label, str):
-            return self.unit.parse(label)
-        return parse_number(label, words=self.kind == "number")
+    def parse(self, label: Label) -> Any:
+        """Return the number or time that `label` spells in this column, or None."""
+        if self.markers and str(label).strip() in self.markers:
+            return None
+        if (spelling := self.unit or self.style) and (value := spelling.parse(label)) is not None:
+            return value
+        if self.kind in _TIME_PARSERS:
+            return _TIME_PARSERS[self.kind](label)
+        return None if self.unit else parse_number(label, words=self.kind == "number")
+
+    def _is_gap(self, label: Label) -> bool:
+        return is_gap(label) or str(label).strip() in self.markers
 
     def _encode_values(self, raw: RawColumn) -> np.ndarray:
         if isinstance(raw, NumberColumn) and self.kind in ("number", "code"):
@@ -228,6 +258,8 @@ class ColumnSpec:
         raise UnreadableColumn(f"it holds {_contents(raw)}, but held {self.kind}s in training: convert it")
 
     def _encode_vectors(self, raw: RawColumn) -> np.ndarray:
+        if self.tags:
+            return encode_tags(as_labels(raw), self.tags)
         if isinstance(raw, VectorColumn):
             return raw.matrix(self.width)
         if is_blank(raw):
@@ -252,7 +284,7 @@ class ColumnSpec:
         if np.isnan(value):
             return "…" if self.keeps_strings and not self.has_unseen_code else "missing"
         if self.kind == "vector":
-            return f"[{format_number(value, 3)}, …]"
+            return "…" if self.tags else f"[{format_number(value, 3)}, …]"
         if value == self.missing_code:
             return "missing"
         if self.has_categories and self.unseen is not None and value == len(self.categories):

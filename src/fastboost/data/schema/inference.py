@@ -1,6 +1,6 @@
 """Inferring a column's encoding from statistics that merge across batches.
 
-A column of strings is read as the first of these that fits: numbers, dates, amounts, text, ids, categories.
+A column of strings is read as the first of these that fits: numbers, times, tags, text, ids, categories.
 """
 
 import difflib
@@ -8,16 +8,18 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from fastboost._core import limits
 from fastboost._core.warn import warn
 from fastboost._kernels.runtime.constants import MAX_SET_SIZE
+from fastboost.data.read.amounts import Amount, Unit
 from fastboost.data.read.columns import (
+    TAG_LISTS,
     Label,
     LabelColumn,
     NumberColumn,
@@ -29,22 +31,31 @@ from fastboost.data.read.columns import (
     is_blank,
     read_distinct,
 )
+from fastboost.data.read.spellings import (
+    CONVERT_DATES,
+    CONVERT_NUMBERS,
+    MAX_CHOICES,
+    Counts,
+    Notation,
+    Spellings,
+    find_spellings,
+)
 from fastboost.data.read.strings import (
     MAX_LENGTH,
     MISSING_WORDS,
-    Amount,
-    find_unit,
     fold,
     is_blank_label,
+    is_gap,
     means_missing,
     parse_datetime,
     parse_number,
     parse_numbers,
     parse_times,
 )
+from fastboost.data.read.tags import are_tags, choose_tags
 from fastboost.data.read.zones import MixedOffsets, sightings
 from fastboost.data.schema.column import ColumnSpec, sort_labels
-from fastboost.data.schema.matching import spelt_as_text, warn_if_spelt_twice
+from fastboost.data.schema.matching import spelt_as_text
 from fastboost.warnings import ReadingWarning
 
 MIN_UNIQUE_SHARE = 0.95  # A column with this many distinct values per row holds ids.
@@ -54,7 +65,6 @@ MIN_TEXT_WORDS = 4  # A column whose values have this many words in the mean is 
 MIN_RARE_SHARE = 0.2  # With fewer words, it may be text only if this fraction of its distinct values is rare.
 MAX_RARE_ROWS = 3  # A value is rare if at most this many rows have it.
 MAX_CATEGORY_LENGTH = 200
-MAX_CHOICES = 5  # So few values, such as "2", "3" and "5more", lose nothing by being categories.
 MIN_MISREAD_SHARE = 0.9  # A column is misread if this fraction of its rows or values looks like something else.
 
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")  # These scripts are written without spaces.
@@ -68,7 +78,7 @@ _TIME = re.compile(
     re.VERBOSE,
 )
 
-Counts = Mapping[Label, int]  # This has the number of rows with each distinct value.
+Declared = Literal["category", "text", "tags"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +100,7 @@ class ColumnStats:
     is_blank: bool = False
     counts: Counter[Label] = field(default_factory=Counter)
     has_missing: bool = False
-    declared: Literal["category", "text"] | None = None
+    declared: Declared | None = None
     order: tuple[Label, ...] = ()
     small: tuple[int, ...] = ()
     zones: frozenset[str] = frozenset()
@@ -122,14 +132,11 @@ class ColumnStats:
         if isinstance(raw, NumberColumn):
             origin, small = _survey_integers(raw)
             return cls(ColumnSpec(origin=origin), is_blank(raw), small=small)
-        used = np.bincount((raw.codes if counted is None else raw.codes[counted]) + 1, minlength=len(raw.values) + 1)
-        counts: Counter[Label] = Counter()
-        for label, count in zip(raw.values, used[1:].tolist(), strict=True):
-            if count and label is not None:
-                counts[label] += count
+        counts, n_rows = raw.counts(counted), len(raw.codes) if counted is None else np.count_nonzero(counted)
         order = tuple(label for label in dict.fromkeys(raw.values) if label is not None) if raw.is_ordered else ()
-        declared: Literal["category", "text"] | None = "text" if is_text else "category" if raw.declared else None
-        return cls(ColumnSpec("category"), is_blank(raw), counts, bool(counts.total() < used.sum()), declared, order)
+        declared: Declared | None = "text" if is_text else "category" if raw.declared else None
+        declared = "tags" if raw.converted == TAG_LISTS else declared
+        return cls(ColumnSpec("category"), is_blank(raw), counts, bool(counts.total() < n_rows), declared, order)
 
     def merge(self, later: "ColumnStats") -> "ColumnStats":
         """Return the combined statistics of these rows and the `later` rows. Changes `self.counts` in place."""
@@ -163,8 +170,15 @@ class ColumnStats:
             return "times with a zone" if self.column.zone else "local times"
         return {"category": "categories"}.get(self.column.kind, f"{self.column.kind}s")
 
-    def conclude(self, title: str) -> ColumnSpec:
-        """Infer the column's encoding, once all batches are merged. `title` names the column in messages."""
+    def spellings(self, stated: Notation) -> Spellings:
+        """Return the spellings of numbers or times that fit the column, if it is strings that nobody has declared."""
+        return find_spellings(self.counts, stated) if self.counts and not self.declared else Spellings()
+
+    def conclude(self, title: str, spellings: Spellings = Spellings(), notation: Notation = Notation()) -> ColumnSpec:  # noqa: B008
+        """Infer the column's encoding, once all batches are merged and the table's `notation` is known.
+
+        `title` names the column in messages.
+        """
         if len(self.zones) > 1 or "" in self.zones:
             return replace(self.column, zone="UTC", offsets=MixedOffsets.of(self.offsets, title))
         if self.column.kind != "category":
@@ -175,7 +189,17 @@ class ColumnStats:
         # A type that lists names or addresses has an order only by accident, and all its levels would be stored.
         if self.order and not (len(self.order) > MAX_SET_SIZE and _seldom_repeat(self.counts)):
             return ColumnSpec("ordinal", self.order, unseen=_stand_in(self.order, self.counts, self.has_missing))
-        return (_read_as_categories if self.declared else _read_strings)(self.counts, self.has_missing, title)
+        if self.declared == "category":
+            return _read_as_categories(self.counts, self.has_missing, title)
+        spelling = spellings.settle(notation, title)
+        column = ColumnSpec.spelt(spelling, spellings.markers) if spelling else None
+        if column and column.unit and not _may_be_codes(self.counts, column.unit):
+            return column
+        if column and column.style and (column := _with_zone(column, self.counts, title)):
+            return column
+        if (self.declared or are_tags(self.counts)) and (tags := choose_tags(self.counts)):
+            return ColumnSpec("vector", width=len(tags), tags=tags)
+        return _read_strings(self.counts, self.has_missing, title, has_numbers=isinstance(spelling, Unit))
 
     def _merge_with_text(self, later: "ColumnStats") -> "ColumnStats":
         """Merge batches of strings with batches that a CSV reader has typed as numbers or datetimes.
@@ -185,7 +209,9 @@ class ColumnStats:
         text, typed = (self, later) if self.column.kind == "category" else (later, self)
         if text.column.kind == "category" and not text.declared and typed.column.kind in ("number", "datetime"):
             labels = LabelColumn(np.arange(len(text.counts)), list(text.counts))
-            parsed, failed = parse_numbers(labels) if typed.column.kind == "number" else parse_times(labels)
+            parsed, failed = (
+                parse_numbers(labels) if typed.column.kind == "number" else parse_times(labels, parse_datetime)
+            )
             if not failed:
                 merged = typed.merge(ColumnStats.of(parsed))
                 return replace(merged, column=replace(merged.column, reading="parsed"))
@@ -208,73 +234,50 @@ def _survey_integers(raw: NumberColumn) -> tuple[int, tuple[int, ...]]:
     return int(huge[0]) if len(huge) else 0, (int(small.min()), int(small.max())) if len(small) else ()
 
 
-def _read_as_numbers(counts: Counts) -> ColumnSpec | None:
-    """Return a numeric `ColumnSpec` if all non-blank values parse as numbers, and else None.
+def _may_be_codes(counts: Counts, unit: Unit) -> bool:
+    """Return whether plain numbers in strings may be codes: two spell one number, or nothing says why they are text.
 
-    Strings that may be codes also give None: all are integers, or two are different spellings of one number.
+    That is so if they are all whole, and have no marker that a CSV reader would have kept, or do have leading zeros.
     """
-    numbers = _parse_all(counts, parse_number)
-    if not any(math.isfinite(number) for number in numbers.values()):
-        return None
-    if all(isinstance(label, str) for label in counts):
-        finite = {str(label).strip(): number for label, number in numbers.items() if math.isfinite(number)}
-        if all(number == int(number) for number in finite.values()) or len(set(finite.values())) < len(finite):
-            return None
-    return ColumnSpec(reading="parsed")
+    numbers = {}
+    for label in itertools.filterfalse(is_gap, counts):
+        if not isinstance(label, str) or (number := parse_number(label)) is None or number != unit.parse(label):
+            return False
+        if math.isfinite(number):
+            numbers[label.strip()] = number
+    if len(set(map(repr, numbers.values()))) < len(numbers):
+        return True
+    has_marker = any(is_gap(label) and not means_missing(label) for label in counts)
+    is_whole = all(number == int(number) for number in numbers.values())
+    return is_whole and (not has_marker or any(re.match(r"0\d|\d{16}", text) for text in numbers))
 
 
-def _read_as_datetimes(counts: Counts, title: str) -> ColumnSpec | None:
-    """Return a datetime `ColumnSpec` if all non-blank values are ISO 8601, and else None.
-
-    Either all of the values or none must have a UTC offset. Seasons, such as "2009-10" and "2010-11", are no months.
-    """
-    parsed = _parse_all(counts, parse_datetime)
-    moments = list(parsed.values())
-    are_seasons = len(parsed) > 1 and all(
-        label == f"{each.year}-{(each.year + 1) % 100:02}" for label, each in parsed.items()
-    )
-    if len({moment.tzinfo is None for moment in moments}) != 1 or are_seasons:
-        return None
-    times = read_distinct(np.arange(len(moments)), moments)
-    return replace(ColumnStats.of(times, is_whole=True).conclude(title), reading="parsed")
+def _with_zone(column: ColumnSpec, counts: Counts, title: str) -> ColumnSpec | None:
+    """Return a column of times with the zone that its strings have, or None if only some have an offset from UTC."""
+    moments = [moment for moment in map(column.parse, counts) if moment is not None]
+    are_local = {getattr(moment, "tzinfo", None) is None for moment in moments}
+    if column.kind == "duration" or are_local != {False}:
+        return column if len(are_local) == 1 else None
+    found = ColumnStats.of(read_distinct(np.arange(len(moments)), moments), is_whole=True).conclude(title)
+    return replace(column, zone=found.zone, offsets=found.offsets)
 
 
-def _read_as_amounts(labels: Sequence[str], title: str) -> ColumnSpec | None:
-    """Return a numeric `ColumnSpec` if the distinct `labels` are all numbers with the same unit, and else None."""
-    unit, is_guess = find_unit(labels)
-    if unit and is_guess:
-        warn(
-            ReadingWarning(
-                f"{title} does not show whether it marks decimals or thousands, and {labels[-1]!r} is read as "
-                f"{unit.parse(labels[-1]):g}: if that is wrong, convert it with read_csv's decimal and thousands"
-            ),
-            private=[f"{labels[-1]!r} is read as {unit.parse(labels[-1]):g}"],
-        )
-    return ColumnSpec(reading="parsed", unit=unit) if unit else None
-
-
-def _read_strings(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
-    """Infer the `ColumnSpec` of a column of strings, among which a reader may have left numbers or booleans.
+def _read_strings(counts: Counts, has_missing: bool, title: str, *, has_numbers: bool) -> ColumnSpec:
+    """Infer the `ColumnSpec` of a column of words or codes, among which a reader may have left numbers or booleans.
 
     `counts` has the rows of each value, `has_missing` says that some rows have none, and `title` names the column.
+    `has_numbers` says that they are all numbers.
     """
-    if column := _read_as_numbers(counts):
-        return column
-    has_numbers = any(math.isfinite(number) for number in _parse_all(counts, parse_number).values())
-    if not has_numbers and (column := _read_as_datetimes(counts, title)):
-        return column
     counts = _as_text(counts, title)
     markers = [label for label in counts if fold(str(label)) in MISSING_WORDS]
     if len(markers) == 1 and not has_missing and (means_missing(markers[0]) or markers[0] in ("N/A", "n/a")):
         # pandas would have read this value as missing, and may do so in the next file.
         counts, has_missing = {label: count for label, count in counts.items() if label != markers[0]}, True
-    if has_numbers:
-        return replace(_categories(counts, has_missing, title), reading="digits")
     present = sorted(label for label in counts if isinstance(label, str) and not is_blank_label(label))
-    if column := _read_as_amounts([label for label in present if not means_missing(label)], title):
-        return column
     sample = {label[:MAX_CATEGORY_LENGTH]: counts[label] for label in present[:: 1 + len(present) // MAX_SAMPLE]}
-    looks_like = _warn_if_misread(sample, title) if len(sample) > MAX_CHOICES else None
+    looks_like = _warn_if_misread(sample, title) if len(sample) > MAX_CHOICES and not has_numbers else None
+    if has_numbers or looks_like == "numbers":
+        return replace(_categories(counts, has_missing, title), reading="digits")
     if looks_like in (None, "vectors") and len(present) > MAX_SET_SIZE:  # Vectors are too long to keep as categories.
         if _is_text(sample, counts):
             return _read_as_text(counts, has_missing, title)
@@ -286,11 +289,7 @@ def _read_strings(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
 def _read_as_categories(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
     """Return a categorical `ColumnSpec`, which is marked "unique" if the values seldom repeat."""
     counts = _as_text(counts, title)
-    column = _categories(counts, has_missing, title)
-    if _seldom_repeat(counts):
-        return replace(column, reading="unique")
-    warn_if_spelt_twice(column.categories, title, "categories")
-    return column
+    return replace(_categories(counts, has_missing, title), reading="unique" if _seldom_repeat(counts) else "")
 
 
 def _seldom_repeat(counts: Counts) -> bool:
@@ -354,16 +353,6 @@ def _as_text(counts: Counts, title: str) -> Counts:
     return merged
 
 
-def _parse_all(counts: Counts, parse: Callable[[Label], Any]) -> dict[Label, Any]:
-    """Map each non-blank value to its parsed form. Return an empty dict as soon as one fails to parse."""
-    parsed = {}
-    for label in itertools.filterfalse(means_missing, counts):
-        parsed[label] = parse(label)
-        if parsed[label] is None:
-            return {}
-    return parsed
-
-
 def _warn_if_misread(sample: Mapping[str, int], title: str) -> str | None:
     """Warn if a column holds vectors, numbers or times that could not be read, and return which of them.
 
@@ -372,12 +361,14 @@ def _warn_if_misread(sample: Mapping[str, int], title: str) -> str | None:
     is_number = Amount.of if _are_amounts(list(sample)) else _is_number
     for what, fits, cure in (
         ("vectors", _VECTOR.match, "parse it into lists, or on Dask set dataframe.convert-string to False"),
-        ("numbers", is_number, "convert it with pandas.to_numeric, or read_csv's na_values, decimal and thousands"),
-        ("times or measurements", _is_time, "convert it with pandas.to_datetime and its format, or split it"),
+        ("numbers", is_number, CONVERT_NUMBERS),
+        ("times or measurements", _is_time, f"{CONVERT_DATES}, or split it"),
     ):
         found = [label for label in sample if fits(label)]
         n_rows = sum(sample[label] for label in found)
         if max(len(found) / len(sample), n_rows / sum(sample.values())) >= MIN_MISREAD_SHARE and len(found) > 1:
+            if what == "numbers" and all(label.strip().isdecimal() for label in found):
+                return what  # Whole numbers among other words may well be codes, and lose nothing as those.
             odd = next((each for each in sample if parse_number(each) is None and not parse_datetime(each)), found[0])
             warn(
                 ReadingWarning(
@@ -417,9 +408,10 @@ def _is_time(label: str) -> bool:
 def _is_text(sample: Mapping[str, int], counts: Counts) -> bool:
     """Return whether a column is free text, from the row `counts` of all its distinct values and of a `sample`."""
     n_words = np.array([_count_words(label) for label in sample])
-    rare = [label for label, count in sample.items() if count <= MAX_RARE_ROWS]
     if n_words.mean() >= MIN_TEXT_WORDS:
         return True
+    common_spellings = {fold(str(label)) for label, count in counts.items() if count > MAX_RARE_ROWS}
+    rare = [label for label, count in sample.items() if count <= MAX_RARE_ROWS and fold(label) not in common_spellings]
     if len(rare) < MIN_RARE_SHARE * len(sample):
         return False
     if np.mean(n_words > 1) >= 0.3:

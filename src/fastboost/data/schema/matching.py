@@ -1,6 +1,6 @@
 """Matching a value to a category, whichever reader typed it: 7, 7.0 and "7" are one, as are True and "true".
 
-The warnings here are about categories that nearly match each other, and new values that match several or none.
+The warnings here are about new values that match several categories or none.
 """
 
 import math
@@ -123,19 +123,10 @@ def spelt_as_text(counts: Mapping[Label, int]) -> tuple[Mapping[Label, int], lis
     return merged, [label for label in counts if not isinstance(label, str) and len(matcher.candidates(label)) > 1]
 
 
-def warn_if_spelt_twice(labels: Iterable[object], title: str, what: str) -> None:
-    """Warn if two of the distinct `labels` differ only in case or outer spaces. `what` is "categories" or "classes"."""
-    firsts: dict[str, str] = {}
-    for label in labels:
-        if isinstance(label, str) and (first := firsts.setdefault(fold(label), label)) != label:
-            warn(
-                ReadingWarning(
-                    f"{title} has the {what} {first!r:.40} and {label!r:.40}, which differ only in case or spaces, "
-                    "and are kept apart: if they mean the same, strip them and put them in one case"
-                ),
-                private=[f"{first!r:.40} and {label!r:.40}"] if what == "categories" else (),
-            )
-            return
+def spelling_groups(labels: Iterable[object]) -> list[list[int]]:
+    """Return the indices of those distinct `labels` that differ only in case or outer spaces, in groups."""
+    groups = _grouped((fold(label), index) for index, label in enumerate(labels) if isinstance(label, str))
+    return [indices for text, indices in groups.items() if text and len(indices) > 1]
 
 
 def _grouped(pairs: Iterable[tuple[Key, int]]) -> dict[Key, list[int]]:

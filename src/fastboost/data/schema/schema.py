@@ -26,6 +26,7 @@ from fastboost.data.read.columns import (
 )
 from fastboost.data.read.strings import means_missing
 from fastboost.data.read.tables import RawTable, is_scalar, open_table
+from fastboost.data.read.tags import split_tags
 from fastboost.data.schema.column import PLAIN, UNSEEN, ColumnSpec, sort_labels
 from fastboost.data.schema.matching import is_mistyped, spelt_as_text
 
@@ -97,10 +98,15 @@ class Schema:
         return sorted(index for index, column in self.special.items() if column.kind == "vector")
 
     def open(self, X: Any) -> RawTable:
-        """Do as `open_table`, but take a dict for one row if its lists are single vectors, and the rest are scalars."""
+        """Do as `open_table`, but take a dict for one row if each item is a scalar, a vector or a row's tags."""
         if self.vector_columns and isinstance(X, Mapping):
-            names = set(map(self.name, self.vector_columns))
-            if all(is_scalar(item) or (str(name) in names and _is_one_vector(item)) for name, item in X.items()):
+            columns = {self.name(index): self[index] for index in self.vector_columns}
+            lists = {str(name): item for name, item in X.items() if not is_scalar(item)}
+            is_beside_scalars = len(lists) < len(X)
+            if all(
+                name in columns and _is_one_value(item, columns[name], is_beside_scalars)
+                for name, item in lists.items()
+            ):
                 return open_table([X])
         return open_table(X)
 
@@ -225,8 +231,11 @@ class Schema:
         return None
 
 
-def _is_one_vector(items: Any) -> bool:
-    """Return whether `items` is a vector of numbers, and not a column of vectors and missing values."""
+def _is_one_value(items: Any, column: ColumnSpec, is_beside_scalars: bool) -> bool:
+    """Return whether `items` is one vector or one row's tags, and not a `column` of those and missing values."""
+    if column.tags and not is_beside_scalars:
+        is_list = isinstance(items, list | tuple | set | frozenset)
+        return is_list and all(isinstance(item, str) and len(split_tags(item)) == 1 for item in items)
     return not len(items) or any(is_scalar(item) and not is_missing(item) for item in items)
 
 

@@ -73,7 +73,7 @@ def how_to_pass(column: ColumnSpec) -> str:
         if not column.matcher.by_number:
             return "strings: a category"
         return "strings: a category; or where that is NULL, numbers: a category's own value, with 1 for true"
-    if column.unit:
+    if column.unit and str(column.unit):
         return f"numbers: without its unit, {c.quoted(c.as_bytes(column.unit))}"
     plain = "numbers: so large that a double may round them" if column.origin else "numbers"
     return {

@@ -69,7 +69,9 @@ def add_features(graph: Graph, data: ModelData) -> str:
         features.append(value)
     for each in data.derived:
         if isinstance(each, Lookup):
-            features.append(_add_lookup(graph, each, [codes[index] for index in each.columns]))
+            pairs = zip(each.columns, each.radices, strict=True)
+            digits = [codes.get(index) or _add_own_code(graph, features[index], radix) for index, radix in pairs]
+            features.append(_add_lookup(graph, each, digits))
         elif isinstance(each, Calendar):
             features += _add_calendar(graph, each, features[each.columns[0]])
         elif isinstance(each, Arithmetic):
@@ -107,6 +109,12 @@ def _add_directions(graph: Graph, directions: Directions, columns: list[str]) ->
         clipped = graph.add("Clip", graph.add("Where", graph.add("Equal", column, column), column, mean), low, high)
         products.append(graph.add("Mul", graph.add("Mul", graph.add("Sub", clipped, mean), factor), weights.copy()))
     return _as_float32(graph, reduce(partial(graph.add, "Add"), products))
+
+
+def _add_own_code(graph: Graph, value: str, radix: int) -> str:
+    """Return a numeric column's digit in a lookup's key: its size, or the last digit if it is too large or missing."""
+    size, last = graph.add("Abs", value), float(radix - 1)
+    return graph.cast(graph.add("Where", graph.add("Less", size, last), size, last), np.int64)
 
 
 def _add_lookup(graph: Graph, lookup: Lookup, codes: list[str]) -> str:

@@ -92,8 +92,9 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
 
 
 def _column_entry(index: int, column: ColumnSpec) -> dict[str, Any]:
-    entry: dict[str, Any] = {"index": index} | {key: getattr(column, key) for key in _COLUMN_KEYS}
-    return entry | {key: asdict(entry[key]) for key in ("unit", "offsets") if entry[key]}
+    keys = [*_COLUMN_KEYS, *(key for key in ("style", "markers", "tags") if getattr(column, key))]
+    entry: dict[str, Any] = {"index": index} | {key: getattr(column, key) for key in keys}
+    return entry | {key: asdict(entry[key]) for key in ("unit", "offsets", "style") if entry.get(key)}
 
 
 def put_together(parsed: dict[str, Any], body: memoryview) -> ModelData:
@@ -149,6 +150,11 @@ def _read_column(entry: dict[str, Any]) -> ColumnSpec:
     expect(is_sound_vector if column.kind == "vector" else not column.width, "a column's width is wrong")
     if unit := column.unit:
         expect(column.kind == "number" and unit.decimal_mark in ("", ".", ","), "a column's unit is wrong")
+    expect(
+        len(set(column.tags)) == len(column.tags) in (0, column.width), "a column's tags are not one for each number"
+    )
+    if style := column.style:
+        expect(ColumnSpec.spelt(style).kind == column.kind and 0 < style.first_year < 9900, "a column's style is wrong")
     if mixed := column.offsets:
         is_sound = len(mixed.offsets) == len(mixed.changes) + 1 and max(map(abs, mixed.offsets)) <= DAY
         expect(column.kind == "datetime" and is_sound, "a column's offsets are wrong")

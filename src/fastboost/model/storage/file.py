@@ -11,7 +11,7 @@ from fastboost.model.model_data import ModelData
 from fastboost.model.storage import contents
 from fastboost.model.storage.migration import migrate
 
-VERSION = 3
+VERSION = 4
 MAGIC = b"\x89FASTBOOST\r\n"
 PREAMBLE = struct.Struct("<12sIQ")  # It has the magic bytes, the format, and the contents' uncompressed size.
 CHECKSUM = struct.Struct("<I")

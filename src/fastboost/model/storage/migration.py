@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastboost._kernels.runtime.nodes import NODE
+from fastboost.data.read.dates import order_of
 from fastboost.features.base import as_type, expect
 from fastboost.model.forest import Forest
 from fastboost.model.storage import packing
@@ -18,8 +19,8 @@ FORMAT_1_ARRAYS = {"calendar": ("f8", "f8"), "lookup": ("i8", "f4")}  # The dtyp
 def migrate(parsed: Any, body: memoryview, version: int) -> tuple[Json, memoryview]:
     """Return the JSON header and the arrays' bytes of a file of format `version`, as the present format has them.
 
-    Release 0.3 saves an old model as format 3, with nothing added to what the old file said. So the last two steps go
-    by the contents, not by the version. They also restore, after every save, the values that a file has no place for.
+    A release saves an old model in its own format, with nothing added to what the old file said. So the last two steps
+    go by the contents, not by the version. They also restore, after every save, values that files have no place for.
     """
     header = as_type(parsed, Json)
     header.update(columns=as_type(header["columns"], list[Json]), record=as_type(header["record"], Json))
@@ -29,6 +30,10 @@ def migrate(parsed: Any, body: memoryview, version: int) -> tuple[Json, memoryvi
         header.update(empty=[], terms=[], horizon=None, threshold=None, ordinal=None, profile=None)
         for column in header["columns"]:
             column.update(unseen=None, unit=None, offsets=None, width=0)
+    if version <= 3:
+        header["record"]["notation"] = _notation_of_format_3(
+            as_type(header["record"].get("notation", {}), dict[str, str])
+        )
     _find_missing_ids(header["columns"])
     _mark_unknown(header["record"])
     return header, body
@@ -55,6 +60,19 @@ def _from_format_1(header: Json, body: memoryview) -> memoryview:
     no_hazard_curve = np.empty((2, 0))
     header["arrays"], packed = packing.write_arrays([*packing.pack(forest), *derived, *no_hazard_curve])
     return memoryview(packed)
+
+
+def _notation_of_format_3(old: dict[str, str]) -> Json:
+    """Convert the record of how the command's CSV file was written. It had a format for dates, and one with times."""
+    formats = [old[key] for key in ("DATE", "TIMESTAMP") if key in old]
+    return {
+        "is_of_file": bool(old),
+        "decimal": old.get("decimal", "." if old.get("thousands") else ""),
+        "thousands": old.get("thousands", "").strip(".,"),
+        "order": order_of(formats),
+        "date_formats": formats,
+        "missing": old.get("missing", "").splitlines(),
+    }
 
 
 def _find_missing_ids(columns: list[Json]) -> None:

@@ -9,7 +9,7 @@ from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.examples import Examples
-from fastboost.data.matrix import whole_column
+from fastboost.data.matrix import column_of
 from fastboost.data.read.strings import parse_numbers
 from fastboost.data.schema.column import PLAIN
 from fastboost.data.target import Target, is_all_nines, is_far
@@ -116,11 +116,11 @@ def find_row_numbers(examples: Examples, constrained: Collection[int], earlier: 
 
 def _numbers_the_rows(examples: Examples, index: int) -> bool:
     """Return whether a column has whole numbers that hardly ever repeat, and does not stand for the time."""
-    schema, encoded, time, rows = examples.schema, examples.encoded, examples.values.time, examples.rows(1)
+    schema, encoded, time, rows = examples.schema, examples.encoded, examples.time, examples.rows(1)
     is_text = schema[index].reading == "digits"
     if not (is_text or schema[index].kind == "number"):
         return False
-    column = PLAIN.encode(parse_numbers(encoded.strings[index])[0]) if is_text else whole_column(encoded.matrix, index)
+    column = PLAIN.encode(parse_numbers(encoded.strings[index])[0]) if is_text else column_of(encoded.matrix, index)
     sample = rows.sample(SAMPLE_ROWS, key_for(6, Purpose.DIAGNOSIS))
     is_whole = np.floor(values := sample.of(column)) == values
     if np.mean(is_whole) < 1 / MAX_ROWS_PER_ID or not np.isnan(values[~is_whole]).all():

@@ -1,0 +1,71 @@
+"""Screening for columns of whole numbers that are codes, such as shops or postcodes, and so need target statistics.
+
+A quantity's effect changes little from one value to the next. A code's jumps.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from fastboost._core.random import Purpose, key_for
+from fastboost.auto.screening.arithmetic import FIRST_FIT, numeric_columns
+from fastboost.boosting.training_data import TrainingData
+from fastboost.boosting.trial import trial_fit
+from fastboost.data.matrix import is_sparse
+from fastboost.data.target import Target
+from fastboost.features.statistics import MAX_BOUND
+from fastboost.fit.features import sample_signal
+
+MAX_PLAIN_LEVELS = 16  # Trees tell so few values apart by themselves. With more, categories get target statistics too.
+GLANCE_ROWS = 1000  # So many rows show which columns have whole numbers.
+MAX_ROWS, MAX_VALUES = 20_000, 500_000  # These limit the sample.
+MIN_ROWS = 4000
+MIN_Z_SCORE = 3.5
+MIN_EXPLAINED = 0.01  # The jumps must explain this share of the variance that the trial fit has left.
+MIN_ROUGHNESS = 0.4  # They must also be this share of all that the column still explains.
+TRIAL_FIT = replace(FIRST_FIT, max_bins=15, max_depth=3, learning_rate=0.4)  # With few bins, it cannot learn a code.
+
+
+def find_codes(data: TrainingData, training: Target, seed: int) -> dict[int, int]:
+    """Return the numeric columns that act as codes on the targets of `training`, each with a bound on their size."""
+    numeric = () if is_sparse(data.matrix) else numeric_columns(data, ())
+    if not numeric:
+        return {}
+    glance = data.table_of(training.rows.sample(GLANCE_ROWS, key_for(seed, Purpose.SCREEN)), numeric)[0]
+    are_whole = np.all((np.floor(glance) == glance) & (np.abs(glance) < MAX_BOUND) | np.isnan(glance), axis=0)
+    n_steps = np.sum(np.diff(np.sort(glance[:, are_whole], axis=0), axis=0) > 0, axis=0)
+    candidates = np.array(numeric)[are_whole][n_steps >= MAX_PLAIN_LEVELS].tolist()
+    if not candidates:
+        return {}
+    originals = replace(training, rows=training.rows.scaled(data.is_original)) if data.copies else training
+    size = min(max(MAX_VALUES // len(data.usable), MIN_ROWS), MAX_ROWS)
+    table, levels, y = sample_signal(data, originals, size, seed)
+    residuals = y - trial_fit(table, y, None, levels, TRIAL_FIT, training.rows.n_threads).scores()
+    columns = {index: table[:, np.searchsorted(data.usable, index)] for index in candidates}
+    return {index: _bound(data, index) for index, values in columns.items() if _acts_as_code(values, residuals)}
+
+
+def _bound(data: TrainingData, index: int) -> int:
+    """Return a power of ten that is above the column's sizes, with room for new codes."""
+    sizes, rows = np.abs(data.column(index)), data.target.rows
+    largest = int(rows.comm.max(sizes[(sizes < MAX_BOUND) & rows.has_weight].max(initial=0)))
+    return min(10 ** len(str(2 * largest)), MAX_BOUND)
+
+
+def _acts_as_code(values: np.ndarray, residuals: np.ndarray) -> bool:
+    """Return whether the `residuals`, (outputs, rows), of one of a column's `values` agree more than neighbours' do."""
+    is_present = ~np.isnan(values)
+    _, level, n = np.unique(values[is_present], return_inverse=True, return_counts=True)
+    if np.count_nonzero(n > 1) <= MAX_PLAIN_LEVELS:
+        return False
+    sums, squares, fourths = (
+        np.array([np.bincount(level, each[is_present] ** power) for each in residuals]) for power in (1, 2, 4)
+    )
+    # Both sum the mean product of two rows' residuals, times about the number of rows that share a value.
+    weights = (n[1:] + n[:-1] - 2) / (2 * n[1:] * n[:-1])
+    within, between = np.sum((sums**2 - squares) / n), np.sum(weights * sums[:, 1:] * sums[:, :-1])
+    # This is their difference's variance if the residuals' signs are random, however unequal their sizes.
+    variance = 2 * np.sum((squares**2 - fourths) / n**2) + np.sum(weights**2 * squares[:, 1:] * squares[:, :-1])
+    least = max(MIN_Z_SCORE * math.sqrt(max(variance, 0)), MIN_EXPLAINED * np.sum(residuals**2), MIN_ROUGHNESS * within)
+    return bool(within - between > least)

@@ -1,0 +1,125 @@
+"""Handing a file's columns to the library, which finds out what their text means.
+
+Plain numbers are too many to look at one by one. Where the library's reading of them is sure, Arrow casts them at once.
+"""
+
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastboost.data.read.amounts import Unit
+from fastboost.data.read.dates import TimeStyle, order_of
+from fastboost.data.read.spellings import Notation, find_spellings
+from fastboost.data.read.strings import GAP_MARKERS
+from fastboost.data.schema.column import ColumnSpec
+from fastboost.data.schema.schema import Schema
+
+SAMPLE_VALUES = 50  # The library is shown so many of a column's values that have a point or a comma.
+
+
+def stated_notation(given: Namespace) -> Notation:
+    """Return what the command's options say about how the file is written."""
+    thousands, formats = given.thousands or "", tuple(filter(None, [given.date_format]))
+    if given.thousands is not None and (len(thousands) != 1 or thousands in f"0123456789{given.decimal or ''}"):
+        raise ValueError("--thousands must be one character, and not the decimal mark")
+    decimal = given.decimal or {",": ".", ".": ","}.get(thousands, "")
+    missing = [each.strip() for each in given.missing or ()]
+    missing += [f"{each}{decimal or '.'}0" for each in missing if each.removeprefix("-").isdigit()]
+    return Notation(decimal, thousands.strip(".,"), order_of(formats), formats, tuple(missing), is_of_file=True)
+
+
+def cast_sure_numbers(table: pa.Table, stated: Notation, left: Collection[str]) -> tuple[pa.Table, dict[str, str]]:
+    """Return a table of text with its plain numbers cast, apart from the columns `left`, and their decimal marks."""
+    columns, marks = dict(zip(table.column_names, table.columns, strict=True)), dict[str, str]()
+    for name in columns.keys() - left:
+        text = _without_gaps(columns[name], stated)
+        present, style = text.drop_null(), TimeStyle(formats=stated.date_formats)
+        if not len(present) or style.parse_by_format(present[0].as_py()):
+            continue
+        marked = present.filter(pc.or_(pc.match_substring(present, "."), pc.match_substring(present, ",")))
+        found = find_spellings(Counter(marked[:SAMPLE_VALUES].to_pylist()), stated).fitting
+        mark = found[0].decimal_mark if len(found) == 1 and isinstance(found[0], Unit) else ""
+        if (len(marked) and not mark) or (numbers := _cast(text, mark, as_integers=not mark)) is None:
+            continue
+        # Leading zeros, or two spellings of one number, may mean codes.
+        has_zeros = not mark and pc.any(pc.match_substring_regex(present, r"^0[\dxX]")).as_py()
+        if not has_zeros and pc.count_distinct(numbers) == pc.count_distinct(present):
+            columns[name] = numbers
+            marks |= {name: mark} if mark else {}
+    return pa.table(columns), marks
+
+
+def cast_known_numbers(table: pa.Table, schema: Schema) -> pa.Table:
+    """Return a table of text, which has the columns of `schema`, with those cast that are plainly its numbers."""
+
+    def cast(text: pa.ChunkedArray, column: ColumnSpec) -> pa.ChunkedArray:
+        if column.kind != "number" or column.origin or str(column.unit or ""):
+            return text
+        mark = column.unit.decimal_mark if column.unit else "."
+        if column.markers or (numbers := _cast(text, mark)) is None:
+            numbers = _cast(_without_gaps(text, Notation(missing=column.markers)), mark)
+        return text if numbers is None else numbers
+
+    return pa.table([cast(text, schema[index]) for index, text in enumerate(table.columns)], table.column_names)
+
+
+def _without_gaps(text: pa.ChunkedArray, notation: Notation) -> pa.ChunkedArray:
+    text = pc.utf8_trim_whitespace(text)
+    is_gap = pc.is_in(pc.ascii_lower(text), pa.array(sorted(GAP_MARKERS), text.type))
+    return pc.if_else(pc.or_(is_gap, pc.is_in(text, pa.array(notation.missing, text.type))), None, text)
+
+
+def _cast(text: pa.ChunkedArray, mark: str, *, as_integers: bool = False) -> pa.ChunkedArray | None:
+    """Return the numbers that `text` writes with that decimal `mark` and no other, or None if it has anything else."""
+    if mark == ",":
+        if pc.any(pc.match_substring(text, ".")).as_py():
+            return None
+        text = pc.replace_substring(text, ",", ".")
+    for kind in [pa.int64()] * as_integers + [pa.float64()]:
+        try:
+            return text[:100].cast(kind) and text.cast(kind)  # A cast that fails is slow, since it goes on to the end.
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def with_marks(schema: Schema, marks: Mapping[str, str], notation: Notation) -> Schema:
+    """Return `schema` with the decimal `marks` of the columns that were cast, if any in the table is a comma."""
+    if "," not in (notation.decimal, *marks.values()):
+        return schema
+    spelt = {
+        index: ColumnSpec(unit=Unit("", "", marks[name], notation.thousands))
+        for index, name in enumerate(schema.names or ())
+        if name in marks and index not in schema.ignored and index not in schema.special
+    }
+    return replace(schema, special={**schema.special, **spelt})
+
+
+def for_file(schema: Schema, remembered: Notation, stated: Notation) -> tuple[Schema, Notation]:
+    """Return the schema and the notation for a new file: as `stated` where that differs from training, else as then."""
+    changes = {name: value for name, value in vars(stated).items() if value and value != getattr(remembered, name)}
+    known = replace(remembered if remembered.is_of_file else Notation(), **changes)
+
+    def respelt(column: ColumnSpec) -> ColumnSpec:
+        markers = (*column.markers, *known.missing)
+        if column.kind in ("datetime", "duration"):
+            style = column.style or TimeStyle("hm")
+            if column.kind == "datetime" and (not column.style or "date_formats" in changes):
+                style = replace(style, order=known.order, formats=known.date_formats)
+            return replace(column, style=style, markers=markers)
+        if column.kind != "number":
+            return column
+        unit, has_own_mark = column.unit, column.unit or column.reading
+        if "decimal" in changes or known.thousands or (known.decimal == "," and not has_own_mark):
+            own = unit or Unit("", "", ".")
+            mark = own.decimal_mark if has_own_mark and "decimal" not in changes else known.decimal or "."
+            unit = replace(own, decimal_mark=mark, thousands=known.thousands)
+        return replace(column, unit=unit, markers=markers)
+
+    columns = {index: respelt(schema[index]) for index in range(schema.n_columns) if index not in schema.empty}
+    special = {index: column for index, column in columns.items() if column != schema[index]}
+    return replace(schema, special={**schema.special, **special}), replace(remembered, **changes)
