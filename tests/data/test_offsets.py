@@ -2,10 +2,14 @@
 
 import datetime as dt
 import pickle
+import time
+import zoneinfo
+from importlib import resources
 
 import numpy as np
 import pandas as pd
 import pytest
+from dateutil import tz
 from helpers import cut, fingerprint, regressor, run_c, run_onnx
 
 import fastboost as fb
@@ -19,7 +23,7 @@ def local(zone, hours=HOURS):
 
 
 def as_text(times):
-    return pd.DataFrame({"at": [time.isoformat() for time in times]})
+    return pd.DataFrame({"at": [each.isoformat() for each in times]})
 
 
 def hour_teller(table, hours):
@@ -115,3 +119,34 @@ def test_london_keeps_its_summer_hours_through_a_reader_that_converts_to_utc():
     for rows in (converted, converted[:20], as_text(times)):
         np.testing.assert_allclose(model.predict(rows)[:20], times.dt.hour[:20], atol=1e-6)
     assert model.predict({"at": "2023-07-01T05:00+00:00"}) == pytest.approx(5)
+
+
+@pytest.mark.parametrize("open_zone", [tz.tzfile, zoneinfo.ZoneInfo.from_file])
+@pytest.mark.parametrize("name", ["America/New_York", "Asia/Tokyo", "Australia/Adelaide"])
+def test_a_zone_without_a_key_gives_the_hours_of_a_season_that_training_lacked(name, open_zone):
+    with resources.files("tzdata").joinpath("zoneinfo", name).open("rb") as file:
+        zone = open_zone(file)
+    january, later = local(name, np.arange(720)), local(name)
+    model = hour_teller({"at": [each.to_pydatetime().astimezone(zone) for each in january]}, january.dt.hour)
+    np.testing.assert_allclose(model.predict({"at": later.dt.tz_convert("UTC")}), later.dt.hour, atol=0.1)
+
+
+@pytest.mark.skipif(not hasattr(time, "tzset"), reason="needs POSIX")
+@pytest.mark.parametrize("name", ["Europe/London", "America/Chicago"])
+def test_the_machine_s_own_zone(monkeypatch, name):
+    times = local(name)
+    try:
+        monkeypatch.setenv("TZ", name)
+        time.tzset()
+        model = hour_teller({"at": times.dt.tz_convert(tz.tzlocal())}, times.dt.hour)
+    finally:
+        monkeypatch.undo()
+        time.tzset()
+    np.testing.assert_allclose(model.predict({"at": times}), times.dt.hour, atol=0.1)
+
+
+@pytest.mark.filterwarnings("ignore::fastboost.warnings.ReadingWarning")
+def test_a_zone_with_rules_of_its_own_keeps_its_offsets():
+    times = [each.to_pydatetime().astimezone(tz.tzstr("AAA3BBB,M2.1.0,M8.1.0")) for each in local("UTC")]
+    hours = [each.hour for each in times]
+    np.testing.assert_allclose(hour_teller({"at": times}, hours).predict({"at": times}), hours, atol=0.1)

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastboost.data.read.zones import zone_rules
+from fastboost.data.read.zones import iana_key, zone_name, zone_rules
 
 Label = str | int | float | bool
 TimeKind = Literal["datetime", "duration"]
@@ -202,14 +202,19 @@ def read_distinct(codes: np.ndarray, distinct: list[Any]) -> RawColumn:
     kinds = set(map(_time_kind, present))
     if not kinds or None in kinds:
         return LabelColumn.of(codes, distinct)
-    zones = {item.tzinfo and zone_name(item.tzinfo) for item in present if hasattr(item, "tzinfo")}
+    tzinfos = {id(item.tzinfo): item.tzinfo for item in present if hasattr(item, "tzinfo")}.values()
+    zones = {zone and zone_name(zone) for zone in tzinfos}
     if len(kinds) > 1 or (None in zones and len(zones) > 1):
         raise UnreadableColumn("it mixes durations, local times or times with a zone: convert them to one kind")
     seconds = np.array([np.nan if is_missing(item) else object_seconds(item) for item in distinct] + [np.nan])
     kind: TimeKind = "datetime" if "datetime" in kinds else "duration"
-    if len(zones) < 2:
-        return TimeColumn(seconds[codes], kind, next(iter(zones), None))
-    return TimeColumn(seconds[codes], kind, "UTC", np.array([*map(object_offset, distinct), np.nan])[codes])
+    column = TimeColumn(seconds[codes], kind, next(iter(zones), None))
+    if len(zones) < 2 and (not column.zone or all(map(iana_key, tzinfos))):
+        return column
+    # A zone without a key was named after the most similar one, which must give these times their own offsets.
+    offsets = np.array([*map(object_offset, distinct), np.nan])[codes]
+    is_right = len(zones) < 2 and np.all((column.utc_offsets() == offsets) | np.isnan(offsets))
+    return column if is_right else TimeColumn(column.seconds, kind, "UTC", offsets)
 
 
 def as_label(item: Any) -> Label | None:
@@ -231,16 +236,6 @@ def as_label(item: Any) -> Label | None:
     if isinstance(item, (str, *_NAMED_TYPES)) or type(item).__name__ == "Interval":
         return str(item)
     raise _unreadable(item)
-
-
-def zone_name(zone: Any) -> str:
-    """Return a time zone's IANA name, or its fixed offset as "+01:00"."""
-    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
-    offset = zone.utcoffset(None)
-    if name or not offset:
-        return name or "UTC"
-    hours, minutes = divmod(abs(offset) // dt.timedelta(minutes=1), 60)
-    return f"{'-' if offset.days < 0 else '+'}{hours:02}:{minutes:02}"
 
 
 def _plain_number(item: Any) -> int | float:

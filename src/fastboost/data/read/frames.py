@@ -20,8 +20,8 @@ from fastboost.data.read.columns import (
     read_array,
     read_distinct,
     read_objects,
-    zone_name,
 )
+from fastboost.data.read.zones import zone_name
 
 
 def read_series(native: Any) -> RawColumn:

@@ -19,6 +19,37 @@ YEAR = 365.2425 * DAY
 FIRST, LAST = -70 * 365 * DAY, 131 * 365 * DAY  # A zone's offsets are looked up from 1900 to 2100.
 MAX_CHANGES_PER_YEAR = 6  # No place has more, so rows that do come from several places.
 _SPAN = 2 * DAY  # All offsets lie in a range this wide, so a time and an offset can be packed into one integer.
+_RECENT = 55 * 365 * DAY  # This is the end of 2024, for which old and new databases of zones have the same rules.
+_SIMILAR_ZONES: dict[tuple[str, float, float], str] = {}
+
+
+def iana_key(zone: dt.tzinfo) -> str | None:
+    """Return the IANA name that a time zone of zoneinfo, pytz or python-dateutil carries, if it has one."""
+    return getattr(zone, "key", None) or getattr(zone, "zone", None)
+
+
+def zone_name(zone: dt.tzinfo) -> str:
+    """Return a time zone's IANA name, its fixed offset as "+01:00", or else the name of the most similar IANA zone."""
+    if key := iana_key(zone):
+        return key
+    january, july = _offset_at(zone, _RECENT), _offset_at(zone, _RECENT + 182 * DAY)
+    if january == july and zone.utcoffset(None) is not None:
+        hours, minutes = divmod(int(abs(january)) // 60, 60)
+        return f"{'-' if january < 0 else '+'}{hours:02}:{minutes:02}" if january else "UTC"
+    # The zones of python-dateutil cannot be hashed, and its local zone prints the same in every place.
+    if (identity := (repr(zone), january, july)) not in _SIMILAR_ZONES:
+        _SIMILAR_ZONES[identity] = _most_similar(zone)
+    return _SIMILAR_ZONES[identity]
+
+
+def _most_similar(zone: dt.tzinfo) -> str:
+    """Return the IANA zone that has the offsets of `zone` in the weeks from 1971 to 2037, recent ones above all."""
+    candidates = list(map(zoneinfo.ZoneInfo, sorted(zoneinfo.available_timezones() - {"localtime"})))
+    for week in sorted(range(365 * DAY, 2**31, 7 * DAY), key=lambda week: abs(week - _RECENT)):
+        offset = _offset_at(zone, week)
+        candidates = [each for each in candidates if _offset_at(each, week) == offset] or candidates
+    # Of equal zones, prefer the one whose file was opened, and then a place's name to an abbreviation.
+    return max((each.key for each in candidates), key=lambda key: (key in repr(zone), "/" in key))
 
 
 @cache
