@@ -5,11 +5,14 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 import pytest
 from helpers import fingerprint, numbers, regressor
 
 import fastboost as fb
+from fastboost.data.read.parquet import parquet_reader
 
 X, Y = numbers(240, 2)
 TABLE = pd.DataFrame(X, columns=["a", "b"]).assign(y=Y)
@@ -81,3 +84,10 @@ def test_a_pyarrow_dataset_with_its_filter(tmp_path):
     write(tmp_path, ["0.parquet", "1.parquet"])
     assert_reads(ds.dataset(tmp_path))
     assert_reads(ds.dataset(tmp_path).filter(ds.field("a") > 0), TABLE[TABLE.a > 0])
+
+
+def test_int96_timestamps_do_not_wrap_around(tmp_path):
+    times = [dt.datetime(1, 1, 1), dt.datetime(2024, 5, 6, 7, 8, 9, 10), None, dt.datetime(9999, 12, 31)]
+    pq.write_table(pa.table({"at": times}), tmp_path / "0.parquet", use_deprecated_int96_timestamps=True)
+    ((_, rows),) = parquet_reader(tmp_path, None, [])()
+    assert rows["at"].to_pylist() == times

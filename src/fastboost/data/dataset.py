@@ -90,7 +90,8 @@ class Dataset:
         Parameters
         ----------
         paths : path, list or pyarrow.dataset.Dataset
-            A file, a folder, a pattern, a URI that PyArrow knows, or a list of those.
+            A file, a folder, a pattern, a URI that PyArrow knows, or a list of those. A folder may be a Delta or an
+            Iceberg table, which needs the extra `delta` or `iceberg`.
         target : str or list of str
             The column or columns to predict.
         columns : list of str, optional

@@ -29,10 +29,6 @@ class UnseenCategoryWarning(FastBoostWarning):
     """Nearly all new rows have a category that training did not."""
 
 
-class TableFormatWarning(FastBoostWarning):
-    """A folder of Parquet files may hold rows that its table format has deleted."""
-
-
 class WildTargetWarning(FastBoostWarning):
     """A few extreme targets make up most of the loss."""
 
@@ -100,7 +96,6 @@ __all__ = [
     "NoSkillWarning",
     "ReadingWarning",
     "RelatedRowsWarning",
-    "TableFormatWarning",
     "ThresholdWarning",
     "TimeBudgetWarning",
     "UnseenCategoryWarning",

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from fastboost._core.extras import need
-from fastboost.data.read.table_formats import check_table_formats
+from fastboost.data.read.table_formats import Scan, open_table_format, refuse_parts_of_tables
 from fastboost.data.read.tables import blaming
 
 BATCH_CELLS = 2**21  # About this many values (rows * columns) are read from a file at a time.
@@ -34,33 +34,38 @@ class _Part:
 
 
 def parquet_reader(source: Any, columns: list[str] | None, others: list[str]) -> Callable[[], Iterator[TitledRows]]:
-    """Return a function that yields the record batches of `source`, which is Parquet paths or a PyArrow dataset.
+    """Return a function that yields the record batches of `source`, the same ones on every call.
 
+    `source` is a PyArrow dataset, or one or more paths of Parquet files, folders, and Delta or Iceberg tables.
     `columns` lists the features, and `others` the columns to read besides. If `columns` is None, all are read except a
     stored pandas index.
     """
     is_dataset = isinstance(source, need("pyarrow.dataset", "parquet").Dataset)
-    parts = [] if is_dataset else _find_parts(source)
+    parts = [_scan_dataset(source)] if is_dataset else _find_parts(source)
 
-    def read_dataset() -> Iterator[TitledRows]:
-        wanted = _wanted_columns(source.schema, {}, columns, others)
-        for rows in source.to_batches(
-            columns=wanted, batch_size=_batch_rows(wanted), batch_readahead=0, fragment_readahead=0
-        ):
-            yield "the dataset", rows
-
-    def read_parts() -> Iterator[TitledRows]:
+    def read() -> Iterator[TitledRows]:
         for part in parts:
-            with blaming(title := str(part.path)):
-                yield from ((title, rows) for rows in _read_part(part, columns, others))
+            if isinstance(part, Scan):
+                yield from ((part.title, rows) for rows in _read_scan(part, columns, others))
+            else:
+                with blaming(title := str(part.path)):
+                    yield from ((title, rows) for rows in _read_part(part, columns, others))
 
-    return read_dataset if is_dataset else read_parts
+    return read
+
+
+def _scan_dataset(dataset: Any) -> Scan:
+    def batches(columns: list[str], n_rows: int) -> Iterator[Any]:
+        return dataset.to_batches(columns=columns, batch_size=n_rows, batch_readahead=0, fragment_readahead=0)
+
+    return Scan("the dataset", dataset.schema, batches)
 
 
 def _wanted_columns(
     schema: Any, constants: Mapping[str, Any], columns: list[str] | None, others: list[str]
 ) -> list[str]:
     index, present = (schema.pandas_metadata or {}).get("index_columns", []), [*schema.names, *constants]
+    index = [*index, "__index_level_0__"]  # A Delta table keeps this column of pandas, but not the note of what it is.
     wanted = list(
         dict.fromkeys([*([name for name in present if name not in index] if columns is None else columns), *others])
     )
@@ -73,10 +78,20 @@ def _batch_rows(columns: list[str]) -> int:
     return max(BATCH_CELLS // len(columns), 256)
 
 
+def _read_scan(scan: Scan, columns: list[str] | None, others: list[str]) -> Iterator[Any]:
+    with blaming(scan.title):
+        wanted = _wanted_columns(scan.schema, {}, columns, others)
+    batches = filter(len, scan.batches(wanted, _batch_rows(wanted)))
+    if (first := next(batches, None)) is None:
+        raise ValueError(f"{scan.title} has no rows")
+    return itertools.chain([first], batches)
+
+
 def _read_part(part: _Part, columns: list[str] | None, others: list[str]) -> Iterator[Any]:
     arrow, parquet = need("pyarrow", "parquet"), need("pyarrow.parquet", "parquet")
     with part.filesystem.open_input_file(str(part.path)) as file:
-        opened = parquet.ParquetFile(file, buffer_size=2**14, pre_buffer=False)
+        # In PyArrow's default of nanoseconds, Spark's INT96 timestamps would wrap around after the year 2262.
+        opened = parquet.ParquetFile(file, buffer_size=2**14, pre_buffer=False, coerce_int96_timestamp_unit="us")
         wanted, stored = (
             _wanted_columns(opened.schema_arrow, part.constants, columns, others),
             opened.schema_arrow.names,
@@ -88,27 +103,30 @@ def _read_part(part: _Part, columns: list[str] | None, others: list[str]) -> Ite
             yield rows.select(wanted) if added else rows
 
 
-def _find_parts(paths: Any) -> list[_Part]:
-    """Return the Parquet files at `paths`: a file, folder, glob pattern or URI, or a list of those.
+def _find_parts(paths: Any) -> Sequence[_Part | Scan]:
+    """Return the Parquet files and the tables at `paths`: a file, folder, glob pattern or URI, or a list of those.
 
     A list keeps its order. The files of a folder or a pattern are in natural sort order.
     """
     parts = [part for path in ([paths] if isinstance(paths, str | os.PathLike) else paths) for part in _parts_at(path)]
-    for _, run in itertools.groupby(parts, lambda part: part.filesystem):
-        own = list(run)
-        check_table_formats(own[0].filesystem, [part.path for part in own])
-    n_shared = len(os.path.commonprefix([part.root.parts for part in parts]))
-    keys = _read_keys([PurePosixPath(*part.path.parts[n_shared:]) for part in parts])
-    return [replace(part, constants=constants) for part, constants in zip(parts, keys, strict=True)]
+    files = [part for part in parts if isinstance(part, _Part)]
+    for filesystem, run in itertools.groupby(files, lambda part: part.filesystem):
+        refuse_parts_of_tables(filesystem, (part.path for part in run))
+    n_shared = len(os.path.commonprefix([part.root.parts for part in files]))
+    keys = iter(_read_keys([PurePosixPath(*part.path.parts[n_shared:]) for part in files]))
+    return [replace(part, constants=next(keys)) if isinstance(part, _Part) else part for part in parts]
 
 
-def _parts_at(given: Any) -> list[_Part]:
+def _parts_at(given: Any) -> Sequence[_Part | Scan]:
     fs, text = need("pyarrow.fs", "parquet"), os.fspath(given)
     is_local = "://" not in text
     filesystem, path = (fs.LocalFileSystem(), _absolute(text)) if is_local else fs.FileSystem.from_uri(text)
     # On Windows, PyArrow raises an error for a path that has a pattern's characters.
     kind = fs.FileType.NotFound if is_local and not os.path.exists(path) else filesystem.get_file_info(path).type
-    root = PurePosixPath(path)
+    root, location = PurePosixPath(path), path if filesystem.type_name == "local" else text.rstrip("/")
+    may_be_table = kind == fs.FileType.Directory or path.endswith(".metadata.json")
+    if may_be_table and (table := open_table_format(filesystem, root, location)):
+        return [table]
     if kind == fs.FileType.File:
         return [_Part(filesystem, root, root.parent, {})]
     matches = [path] if kind == fs.FileType.Directory else []

@@ -1,164 +1,161 @@
-"""Telling whether Parquet files belong to a Delta, Iceberg or Hudi table that has deleted some of their rows.
+"""Recognising Delta, Iceberg and Hudi tables, and reading the first two by their own libraries.
 
-These formats delete a row by recording that in their metadata, and leave its file in place.
+The Parquet files of such a table are not its rows: only its metadata says which files, rows and columns still count.
 """
 
-import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
-from urllib.parse import unquote
+from typing import Any, Literal
 
 from fastboost._core.extras import need
-from fastboost._core.warn import warn
-from fastboost.warnings import TableFormatWarning
 
-_DELTA_COMMIT = re.compile(r"[0-9]+\.json")
-_ICEBERG_METADATA = re.compile(r"v?([0-9]+)(-[0-9a-f-]+)?(\.gz)?\.metadata\.json(\.gz)?")
-_HUDI_BASE_FILE = re.compile(r"(?P<group>[^_]+)_[0-9-]+_(?P<instant>[0-9]+)\.parquet")
-_HUDI_LOG_FILE = re.compile(r".+_[0-9]+\.(log|deletes)\..+")
-
-
-class Suspicion(NamedTuple):
-    """Files that may hold deleted rows, or certainly do. `cure` says how to read the table rightly."""
-
-    is_certain: bool
-    cure: str
+TableFormat = Literal["Delta", "Iceberg", "Hudi"]
 
 
 @dataclass(frozen=True)
-class Table:
-    """A table's `folder` in a PyArrow `filesystem`, and the `files` under it that are about to be read."""
+class Scan:
+    """One version of a table, which messages call `title`.
 
-    filesystem: Any
-    folder: PurePosixPath
-    files: set[PurePosixPath]
+    `batches(columns, n_rows)` yields the same PyArrow record batches on every call, of about `n_rows` rows or fewer.
+    """
 
-    @property
-    def location(self) -> str:
-        """The folder, as the format's own reader takes it."""
-        scheme = {"local": "", "gcs": "gs://"}.get(self.filesystem.type_name, f"{self.filesystem.type_name}://")
-        return f"{scheme}{self.folder}"
-
-    def listing(self, folder: str | PurePosixPath, *, recursive: bool = False) -> list[PurePosixPath]:
-        """Return the files in `folder`, which is relative to the table's, by name. It need not exist."""
-        selector = need("pyarrow.fs", "parquet").FileSelector(str(self.folder / folder), True, recursive)
-        return sorted(PurePosixPath(each.path) for each in self.filesystem.get_file_info(selector) if each.is_file)
-
-    def read(self, file: PurePosixPath) -> bytes:
-        """Return the content of a file of metadata, which is compressed if its name says so."""
-        with self.filesystem.open_input_stream(str(file), "gzip" if ".gz" in file.suffixes else None) as stream:
-            return stream.read()
+    title: str
+    schema: Any
+    batches: Callable[[list[str], int], Iterable[Any]]
 
 
-def check_table_formats(filesystem: Any, files: Iterable[PurePosixPath]) -> None:
-    """Raise `ValueError` if `files` hold rows that a table in a folder above them has deleted. Warn if they may."""
-    files_under: dict[PurePosixPath, set[PurePosixPath]] = {}
-    for file in files:
-        for folder in file.parents:
-            files_under.setdefault(folder, set()).add(file)
-    files_under.pop(PurePosixPath("."), None)  # above a bucket or a drive
-    for folder, own in files_under.items():
-        for name, marker, inspect in _FORMATS:
-            if _is_folder(filesystem, folder / marker):
-                _report(name, Table(filesystem, folder, own), inspect)
+def open_table_format(filesystem: Any, path: PurePosixPath, location: str) -> Scan | None:
+    """Open the table whose folder or Iceberg metadata file is at `path`, or return None if there is no such table.
 
-
-def _report(name: str, table: Table, inspect: Callable[[Table], Suspicion | None]) -> None:
-    try:
-        suspicion = inspect(table)
-    except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
-        suspicion = Suspicion(False, f"its metadata cannot be read ({error!r:.100}), so use that format's own reader")
-    if suspicion and suspicion.is_certain:
-        raise ValueError(f"{table.folder} is {name}, whose files hold rows that it has removed: {suspicion.cure}")
-    if suspicion:
-        warn(TableFormatWarning(f"{table.folder} is {name}, whose files may hold removed rows: {suspicion.cure}"))
-
-
-def _is_folder(filesystem: Any, path: PurePosixPath) -> bool:
-    try:
-        return filesystem.get_file_info(str(path)).type == need("pyarrow.fs", "parquet").FileType.Directory
-    except OSError:  # a user may have no right to look above the files
-        return False
-
-
-def _inspect_delta(table: Table) -> Suspicion | None:
-    """Replay the log, to learn what last happened to each file."""
-    is_live: dict[PurePosixPath, bool] = {}
-    has_deletion_vector: dict[PurePosixPath, bool] = {}
-    for actions in _delta_versions(table):
-        for kind in ("remove", "add"):  # a commit that gives a file a deletion vector does both
-            for action in filter(None, (each.get(kind) for each in actions)):
-                file = table.folder / unquote(action["path"])
-                is_live[file], has_deletion_vector[file] = kind == "add", bool(action.get("deletionVector"))
-    opened = f"deltalake.DeltaTable({table.location!r})"
-    if any(map(has_deletion_vector.get, table.files)):
-        # A PyArrow dataset cannot apply these, and the batches of a scan come in another order on each pass.
-        return Suspicion(True, f"read it into memory with pyarrow.table({opened}.scan())")
-    states = set(map(is_live.get, table.files))
-    cure = f"pass {opened}.to_pyarrow_dataset() in place of the path"
-    return None if states == {True} else Suspicion(False in states, cure)
-
-
-def _delta_versions(table: Table) -> Iterator[list[dict[str, Any]]]:
-    """Yield the actions of each commit in order, and those of the checkpoints if the first commits are gone."""
-    log = table.listing("_delta_log")
-    is_whole = any(file.name.lstrip("0") == ".json" for file in log)
-    for file in log:
-        if _DELTA_COMMIT.fullmatch(file.name):
-            yield [json.loads(line) for line in table.read(file).splitlines() if line.strip()]
-        elif ".checkpoint" in file.suffixes and file.suffix == ".parquet" and not is_whole:
-            with table.filesystem.open_input_file(str(file)) as opened:
-                checkpoint = need("pyarrow.parquet", "parquet").ParquetFile(opened)
-                yield checkpoint.read(["add.path", "add.deletionVector", "remove.path"]).to_pylist()
-
-
-def _inspect_iceberg(table: Table) -> Suspicion | None:
-    """Compare the files with the counts in the current snapshot's summary. Their names are in Avro manifests."""
-    listed = table.listing("metadata")
-    versions = {int(match[1]): file for file in listed if (match := _ICEBERG_METADATA.fullmatch(file.name))}
-    if not versions:  # any folder may be called "metadata"
+    `path` is in the PyArrow `filesystem`, and `location` is the same place as a local path or a URI.
+    """
+    is_metadata = path.name.endswith(".metadata.json")
+    name = "Iceberg" if is_metadata else _format_of(filesystem, path)
+    if name is None:
         return None
-    latest = versions[max(versions)]
-    opened = f"pyiceberg.table.StaticTable.from_metadata({f'{table.location}/metadata/{latest.name}'!r})"
-    cure, metadata = _from_batches(f"{opened}.scan().to_arrow_batch_reader"), json.loads(table.read(latest))
-    if "format-version" not in metadata:
+    if name == "Hudi":
+        raise _refusal(name, location)
+    with _naming(title := f"the {name} table {location}"):
+        if name == "Delta":
+            return _open_delta(title, location)
+        load = need("pyiceberg.table", "iceberg").StaticTable.from_metadata
+        return _open_iceberg(title, load(location) if is_metadata else _load_current(load, filesystem, path, location))
+
+
+def refuse_parts_of_tables(filesystem: Any, files: Iterable[PurePosixPath]) -> None:
+    """Raise `ValueError` if a folder above any of `files` is a Delta, Iceberg or Hudi table."""
+    for folder in sorted({folder for file in files for folder in file.parents} - {PurePosixPath(".")}):
+        if name := _format_of(filesystem, folder):
+            scheme = {"local": "", "gcs": "gs://"}.get(filesystem.type_name, f"{filesystem.type_name}://")
+            raise _refusal(name, f"{scheme}{folder}")
+
+
+def _refusal(name: TableFormat, location: str) -> ValueError:
+    cure = "pass that folder itself"
+    if name == "Hudi":
+        cure = f"export it to Parquet, or use fb.Dataset.from_batches(hudi.HudiTable({location!r}).read, target=...)"
+    return ValueError(f"the files of the {name} table {location} may hold rows that it does not have: {cure}")
+
+
+@contextmanager
+def _naming(title: str) -> Iterator[None]:
+    """Name the table in any error. The libraries' errors share no base class but `Exception`."""
+    try:
+        yield
+    except Exception as error:
+        kind = ImportError if isinstance(error, ImportError) else ValueError
+        raise kind(f"{title} cannot be read: {error}") from error
+
+
+def _format_of(filesystem: Any, folder: PurePosixPath) -> TableFormat | None:
+    fs = need("pyarrow.fs", "parquet")
+    try:
+        markers = filesystem.get_file_info([str(folder / name) for name in (".hoodie", "_delta_log", "metadata")])
+        has_hudi, has_delta, has_metadata = (each.type == fs.FileType.Directory for each in markers)
+        if has_hudi or has_delta:
+            return "Hudi" if has_hudi else "Delta"
+        names = _metadata_versions(filesystem, folder) if has_metadata else {}
+    except OSError:  # A user may have no right to look above the files.
         return None
-    summaries = {each.get("snapshot-id"): each.get("summary", {}) for each in metadata.get("snapshots", [])}
-    current = summaries.get(metadata.get("current-snapshot-id"))
-    if current is None or int(current.get("total-delete-files", 0)):
-        return Suspicion(True, cure)
-    if "total-data-files" not in current:  # the counts are optional
-        operations = {summary.get("operation") for summary in summaries.values()}
-        return None if operations == {"append"} else Suspicion(bool(operations - {"append", None}), cure)
-    n_live = int(current["total-data-files"])
-    stored = table.files | {file for file in table.listing("data", recursive=True) if file.suffix == ".parquet"}
-    return None if len(stored) <= n_live else Suspicion(len(table.files) > n_live, cure)
+    # Any folder may be called "metadata", so one of its files must have the key that Iceberg requires.
+    with _naming(f"the metadata of what may be an Iceberg table in {folder}"):
+        for name in names:
+            with filesystem.open_input_stream(f"{folder}/metadata/{name}", "gzip" if ".gz" in name else None) as file:
+                if b'"format-version"' in file.read():
+                    return "Iceberg"
+    return None
 
 
-def _inspect_hudi(table: Table) -> Suspicion | None:
-    """Look beside each file for a later version of its file group, or a log of changes, by the files' names."""
-    cure = _from_batches(f"hudi.HudiTable({table.location!r}).read")
-    partitions = {file.parent.relative_to(table.folder) for file in table.files}
-    neighbours = [file for partition in partitions for file in table.listing(partition)]
-    base_files = {file: match for file in neighbours if (match := _HUDI_BASE_FILE.fullmatch(file.name))}
-    by_age = sorted(base_files, key=lambda file: base_files[file]["instant"])
-    latest = set({(file.parent, base_files[file]["group"]): file for file in by_age}.values())
-    if table.files & (set(base_files) - latest) or any(_HUDI_LOG_FILE.fullmatch(file.name) for file in neighbours):
-        return Suspicion(True, cure)
-    timeline = [*table.listing(".hoodie"), *table.listing(".hoodie/timeline")]
-    has_replaced_groups = any(file.suffix == ".replacecommit" for file in timeline)
-    return Suspicion(False, cure) if has_replaced_groups or not table.files <= latest else None
+def _open_delta(title: str, location: str) -> Scan:
+    table, arrow = need("deltalake", "delta").DeltaTable(location), need("pyarrow", "delta")
+    schema = arrow.schema(table.schema().to_arrow())
+
+    def batches(columns: list[str], n_rows: int) -> Iterator[Any]:
+        # Unlike the table's PyArrow dataset, a scan applies deletion vectors and column mapping. With more than one
+        # partition, its batches would come in another order on each pass.
+        config = {"datafusion.execution.target_partitions": 1, "datafusion.execution.batch_size": n_rows}
+        with _naming(title):
+            for rows in arrow.RecordBatchReader.from_stream(table.scan(columns, session_config=config)):
+                yield rows.cast(arrow.schema(map(schema.field, columns)))  # Few of PyArrow's kernels take string views.
+
+    return Scan(title, schema, batches)
 
 
-def _from_batches(reader: str) -> str:
-    return f"read it with fb.Dataset.from_batches({reader}, target=...)"
+def _metadata_versions(filesystem: Any, folder: PurePosixPath) -> dict[str, int]:
+    """Return the version that each Iceberg metadata file has in its name, or 0 if it has none."""
+    listed = filesystem.get_file_info(need("pyarrow.fs", "parquet").FileSelector(str(folder / "metadata")))
+    matches = (re.fullmatch(r"(?:v?(\d+)(?=[-.]))?.*\.metadata\.json(\.gz)?", each.base_name) for each in listed)
+    return {match[0]: int(match[1] or 0) for match in matches if match}
 
 
-_FORMATS = (  # each with the folder that marks it
-    ("a Delta table", "_delta_log", _inspect_delta),
-    ("an Iceberg table", "metadata", _inspect_iceberg),
-    ("a Hudi table", ".hoodie", _inspect_hudi),
-)
+def _load_current(load: Callable[[str], Any], filesystem: Any, folder: PurePosixPath, location: str) -> Any:
+    """Load an Iceberg table's highest version, unless its folder casts doubt on that. Only a catalog knows for sure."""
+    versions = _metadata_versions(filesystem, folder)
+    *others, highest = sorted(versions, key=versions.__getitem__)
+    table, counts = load(f"{location}/metadata/{highest}"), Counter(versions.values())
+    # A commit that lost a race repeats a version, and a table that was dropped and created again starts afresh.
+    rivals = (name for name in others if counts[versions[name]] > 1 or name == others[0])
+    times = (load(f"{location}/metadata/{name}").metadata.last_updated_ms for name in rivals)
+    if filesystem.get_file_info(f"{folder}/metadata/version-hint.text").is_file:
+        is_doubtful = load(location).metadata != table.metadata
+    else:
+        is_doubtful = counts[versions[highest]] > 1 or any(time > table.metadata.last_updated_ms for time in times)
+    if is_doubtful:
+        raise ValueError(
+            "its folder does not show which version is current: pass the .metadata.json file that its catalog names"
+        )
+    return table
+
+
+def _open_iceberg(title: str, table: Any) -> Scan:
+    io, schema, tasks = need("pyiceberg.io.pyarrow", "iceberg"), table.schema(), list(table.scan().plan_files())
+    for task in tasks:
+        if task.file.file_format == "PARQUET":
+            _refuse_far_int96(table.io.new_input(task.file.file_path))
+
+    def batches(columns: list[str], n_rows: int) -> Iterator[Any]:
+        with _naming(title):
+            scan = io.ArrowScan(table.metadata, table.io, schema.select(*columns), table.scan().row_filter)
+            for task in tasks:  # Given all files at once, pyiceberg would read them all ahead into memory.
+                for rows in scan.to_record_batches([task]):
+                    yield from (rows.select(columns).slice(start, n_rows) for start in range(0, len(rows), n_rows))
+
+    return Scan(title, schema.as_arrow(), batches)
+
+
+def _refuse_far_int96(file: Any) -> None:
+    """Raise `ValueError` if a file has Spark's INT96 timestamps that would wrap around in pyiceberg's nanoseconds."""
+    with file.open() as stream:
+        opened = need("pyarrow.parquet", "iceberg").ParquetFile(stream, coerce_int96_timestamp_unit="us")
+        for name in (each.name for each in opened.schema if each.physical_type == "INT96" and each.path == each.name):
+            try:
+                opened.read([name])[name].cast("timestamp[ns]")
+            except ValueError:
+                raise ValueError(
+                    f"pyiceberg misreads INT96 timestamps outside the years 1678 to 2261, which the column {name!r} of "
+                    f"{file.location} has: rewrite the table's data files"
+                ) from None
