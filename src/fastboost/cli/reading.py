@@ -59,7 +59,7 @@ def open_file(given: Namespace, wanted: Sequence[str]) -> Iterator[TableFile]:
     if suffix_of(path) in (".xlsx", ".xlsm", ".xls", ".ods"):
         raise ValueError(f"{path} is a workbook: save its sheet as CSV")
     with ExitStack() as stack:
-        if os.path.isdir(path):
+        if os.path.isdir(path) or path.endswith(".metadata.json"):
             table = _open_folder(path)
         else:
             file = stack.enter_context(open_input(path))
