@@ -3,7 +3,6 @@
 A quantity's effect changes little from one value to the next. A code's jumps.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -21,10 +20,12 @@ MAX_PLAIN_LEVELS = 16  # Trees tell so few values apart by themselves. With more
 GLANCE_ROWS = 1000  # So many rows show which columns have whole numbers.
 MAX_ROWS, MAX_VALUES = 20_000, 500_000  # These limit the sample.
 MIN_ROWS = 4000
+MAX_OUTPUTS = 4
 MIN_Z_SCORE = 3.5
 MIN_EXPLAINED = 0.01  # The jumps must explain this share of the variance that the trial fit has left.
-MIN_ROUGHNESS = 0.4  # They must also be this share of all that the column still explains.
-TRIAL_FIT = replace(FIRST_FIT, max_bins=15, max_depth=3, learning_rate=0.4)  # With few bins, it cannot learn a code.
+MIN_ROUGHNESS = 0.4  # They must also be this share of all that the column explains.
+FINE_BINS = 255
+TRIAL_FIT = replace(FIRST_FIT, n_estimators=8, max_bins=15, max_depth=3, learning_rate=0.5)  # It cannot learn a code.
 
 
 def find_codes(data: TrainingData, training: Target, seed: int) -> dict[int, int]:
@@ -41,9 +42,10 @@ def find_codes(data: TrainingData, training: Target, seed: int) -> dict[int, int
     originals = replace(training, rows=training.rows.scaled(data.is_original)) if data.copies else training
     size = min(max(MAX_VALUES // len(data.usable), MIN_ROWS), MAX_ROWS)
     table, levels, y = sample_signal(data, originals, size, seed)
+    y = y[:MAX_OUTPUTS]
     residuals = y - trial_fit(table, y, None, levels, TRIAL_FIT, training.rows.n_threads).scores()
     columns = {index: table[:, np.searchsorted(data.usable, index)] for index in candidates}
-    return {index: _bound(data, index) for index, values in columns.items() if _acts_as_code(values, residuals)}
+    return {index: _bound(data, index) for index, values in columns.items() if _acts_as_code(values, y, residuals)}
 
 
 def _bound(data: TrainingData, index: int) -> int:
@@ -53,19 +55,32 @@ def _bound(data: TrainingData, index: int) -> int:
     return min(10 ** len(str(2 * largest)), MAX_BOUND)
 
 
-def _acts_as_code(values: np.ndarray, residuals: np.ndarray) -> bool:
-    """Return whether the `residuals`, (outputs, rows), of one of a column's `values` agree more than neighbours' do."""
-    is_present = ~np.isnan(values)
-    _, level, n = np.unique(values[is_present], return_inverse=True, return_counts=True)
+def _acts_as_code(values: np.ndarray, y: np.ndarray, residuals: np.ndarray) -> bool:
+    """Return whether rows with one of a column's `values` agree clearly more than rows with neighbouring values do.
+
+    `y` and `residuals` are (outputs, rows), before and after the trial fit.
+    """
+    _, level, n = np.unique(values, return_inverse=True, return_counts=True)
     if np.count_nonzero(n > 1) <= MAX_PLAIN_LEVELS:
         return False
-    sums, squares, fourths = (
-        np.array([np.bincount(level, each[is_present] ** power) for each in residuals]) for power in (1, 2, 4)
-    )
-    # Both sum the mean product of two rows' residuals, times about the number of rows that share a value.
     weights = (n[1:] + n[:-1] - 2) / (2 * n[1:] * n[:-1])
-    within, between = np.sum((sums**2 - squares) / n), np.sum(weights * sums[:, 1:] * sums[:, :-1])
-    # This is their difference's variance if the residuals' signs are random, however unequal their sizes.
+
+    def by_level(terms: np.ndarray) -> np.ndarray:
+        return np.array([np.bincount(level, each) for each in terms])
+
+    def agreements(terms: np.ndarray) -> tuple[float, float]:
+        """Sum the mean product of two rows' terms, times the rows less one: within each value, and between two."""
+        sums = by_level(terms)
+        return np.sum((sums**2 - by_level(terms**2)) / n), np.sum(weights * sums[:, 1:] * sums[:, :-1])
+
+    within, between = agreements(residuals)
+    if within - between <= max(MIN_EXPLAINED * np.sum(residuals**2), MIN_ROUGHNESS * within):
+        return False
+    # This is the difference's variance if the residuals' signs are random, however unequal their sizes.
+    squares, fourths = by_level(residuals**2), by_level((residuals**2) ** 2)
     variance = 2 * np.sum((squares**2 - fourths) / n**2) + np.sum(weights**2 * squares[:, 1:] * squares[:, :-1])
-    least = max(MIN_Z_SCORE * math.sqrt(max(variance, 0)), MIN_EXPLAINED * np.sum(residuals**2), MIN_ROUGHNESS * within)
-    return bool(within - between > least)
+    if (within - between) ** 2 <= MIN_Z_SCORE**2 * variance:
+        return False
+    # The trial's few bins also leave jumps in a smooth effect, such as the hour's, which finer bins can follow.
+    within, between = agreements(y)
+    return len(n) > FINE_BINS or bool(within - between > MIN_ROUGHNESS * within)
