@@ -312,3 +312,57 @@ def test_each_column_gets_its_own_warning(run):
     TABLE.assign(x1=typed, x2=typed).to_csv("train.csv", index=False)
     said = run(FIT)
     assert said.count("column 'x1' has") == said.count("column 'x2' has") == 1
+
+
+def predictions_of(run, table, *options):
+    table.to_csv("new.csv", index=False)
+    run("predict model.fb new.csv -o out.csv", *options)
+    return pd.read_csv("out.csv")["prediction"].to_numpy()
+
+
+def test_a_row_that_equals_a_header_of_numbers_is_a_row(run):
+    table = pd.DataFrame(np.random.default_rng(0).integers(3, size=(300, 3)))
+    table.to_csv("train.csv", index=False)
+    assert "Read 300 rows" in run("fit train.csv --target 2 --task numbers --effort fast -o model.fb")
+    assert len(predictions_of(run, table)) == 300
+
+
+def test_an_output_neither_joins_an_input_folder_nor_replaces_other_text(run):
+    run(FIT)
+    Path("folder").mkdir()
+    TABLE.to_parquet("folder/part.parquet")
+    Path("notes").write_text("Dear diary")
+    assert "another file of this command" in run("predict model.fb folder -o folder/part.parquet", status=1)
+    assert "no table" in run("predict model.fb train.csv -o notes", status=1)
+    for _ in range(2):
+        run("predict model.fb train.csv -o scores")
+
+
+def test_a_column_shows_its_thousands_before_other_columns_do(run):
+    amount = np.random.default_rng(0).integers(500, 9000, 400)
+    text = [f"{each:,}".replace(",", ".") for each in amount]
+    table = pd.DataFrame({"amount": text, "latitude": TABLE.area, "price": text, "rows": "1,000.5"})
+    table.to_csv("train.csv", index=False)
+    run("fit train.csv --target price --weight rows --effort fast -o model.fb")
+    assert np.abs(predictions_of(run, table) - amount).mean() < 100
+
+
+@pytest.mark.parametrize("option", ["--decimal", "--thousands"])
+def test_an_option_reads_a_column_that_held_plain_numbers(run, option):
+    marks = str.maketrans(",.", ".," if option == "--decimal" else ",.")
+    X = pd.DataFrame({"area": 30 * TABLE.area, "rate": [f"{row % 9},5" for row in range(400)]})
+    (model := regressor().fit(X, TABLE.price)).save("model.fb")
+    spelt = X.assign(area=[f"{each:,}".translate(marks) for each in X.area])
+    spelt["rate"] = X.rate if option == "--decimal" else X.rate.str.replace(",", ".")
+    np.testing.assert_allclose(predictions_of(run, spelt, option, ","), model.predict(X))
+
+
+def test_none_among_numbered_classes_is_a_class(run):
+    TABLE.assign(price=["1", "2", "3", "none"] * 100).to_csv("train.csv", index=False)
+    assert "is 4 classes" in run(FIT, "--task", "classes")
+
+
+def test_a_date_format_serves_dates_with_a_time(run):
+    TABLE.assign(sold=[f"{1 + row % 12:02}/03/2021 14:35" for row in range(400)]).to_csv("train.csv", index=False)
+    run(FIT, "--date-format", "%d/%m/%Y")
+    assert "datetime" in fb.load("model.fb").describe()

@@ -151,3 +151,35 @@ def test_any_date_is_read_as_strptime_reads_it(moment, form):
 @given(st.text("0123456789/-.:+ ,apmTZjanq", max_size=30), st.sampled_from(["", "dmy", "mdy", "ymd", "hm", "ms"]))
 def test_any_text_is_a_time_or_none(text, order):
     assert isinstance(TimeStyle(order).parse(text), dt.datetime | dt.timedelta | dt.time | None)
+
+
+def test_later_targets_are_read_as_the_first_was():
+    text = np.array([f"{each:,}".replace(",", ".") for each in WHOLE])
+    X, large = pd.DataFrame({"whole": WHOLE, "rate": AMOUNT.astype(str)}), WHOLE >= 1000
+    models = [regressor().fit(X, y, eval_set=[(X[large], y[large])]) for y in (text, WHOLE)]
+    assert models[0].history_ == models[1].history_
+    assert models[0].score(X[large], text[large]) == models[1].score(X[large], WHOLE[large])
+
+
+def test_a_dataset_that_has_read_its_column_otherwise_is_refused():
+    X, large = pd.DataFrame({"amount": [f"{each:,}".replace(",", ".") for each in WHOLE]}), WHOLE >= 1000
+    with pytest.raises(ValueError, match="'amount' by its own rows"):
+        regressor().fit(X, Y, eval_set=[fb.Dataset(X[large], Y[large])])
+
+
+def test_codes_stay_codes_beside_a_word():
+    assert "may be numbers" in regressor().fit({"zip": ["abroad"] * 9 + [f"{n:05}" for n in WHOLE[9:]]}, Y).describe()
+
+
+def test_a_minus_may_follow_decimals():
+    model = regressor().fit(X := {"sum": [f"{abs(each):.2f}{'-' * int(each < 0)}" for each in Y]}, Y)
+    np.testing.assert_array_equal(scorer_of(model).features(X)[:, 0], Y.round(2))
+
+
+def test_no_order_of_day_and_month_is_assumed():
+    with pytest.raises(ValueError, match="which may be"):
+        regressor().fit({"month": list(MONTH.strftime("%y/%m/01"))}, Y)
+    with pytest.warns(fb.warnings.ReadingWarning):
+        model = regressor().fit({"day": ["2021-13-45", *DAY[1:].strftime("%Y-%m-%d")]}, Y)
+    with pytest.raises(ValueError, match="wrote its datetimes otherwise"):
+        model.predict({"day": "03/04/2021"})

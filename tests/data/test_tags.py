@@ -78,3 +78,16 @@ def test_routes_and_paths_are_categories(form):
 def test_a_tag_of_one_row_among_many_is_not_kept():
     lists = [[*each, f"owner {row}"] for row, each in enumerate(LISTS)]
     assert fingerprint(regressor(40).fit(TABLE.assign(extras=lists), Y)) == fingerprint(MODEL)
+
+
+@pytest.mark.parametrize("n_legs", [2, 3])
+def test_routes_keep_their_order(n_legs):
+    random = np.random.default_rng(0)
+    routes = ["other", *("|".join(random.choice(list("ABCDE"), n_legs, replace=False)) for _ in range(300))]
+    assert "tags" not in regressor().fit({"route": routes}, random.normal(size=301)).describe()
+
+
+def test_rows_without_any_known_tag_get_a_warning():
+    model = regressor().fit({"has": [["a", "b"], ["b"], ["a", "c"]] * 9}, np.arange(27))
+    with pytest.warns(fb.warnings.UnseenCategoryWarning, match="none of the 3 tags"):
+        model.predict([{"has": "a, b"}] * 20)

@@ -11,7 +11,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastboost.data.read.amounts import Unit
+from fastboost.data.read.amounts import Mark, Unit
 from fastboost.data.read.dates import TimeStyle, order_of
 from fastboost.data.read.spellings import Notation, find_spellings
 from fastboost.data.read.strings import GAP_MARKERS
@@ -26,23 +26,24 @@ def stated_notation(given: Namespace) -> Notation:
     thousands, formats = given.thousands or "", tuple(filter(None, [given.date_format]))
     if given.thousands is not None and (len(thousands) != 1 or thousands in f"0123456789{given.decimal or ''}"):
         raise ValueError("--thousands must be one character, and not the decimal mark")
-    decimal = given.decimal or {",": ".", ".": ","}.get(thousands, "")
+    decimal: Mark = given.decimal or ("." if thousands == "," else "," if thousands == "." else "")
     missing = [each.strip() for each in given.missing or ()]
-    missing += [f"{each}{decimal or '.'}0" for each in missing if each.removeprefix("-").isdigit()]
+    missing += [f"{each}{decimal or '.'}{'0' * n}" for each in missing if each.lstrip("-").isdigit() for n in (1, 2, 3)]
     return Notation(decimal, thousands.strip(".,"), order_of(formats), formats, tuple(missing), is_of_file=True)
 
 
-def cast_sure_numbers(table: pa.Table, stated: Notation, left: Collection[str]) -> tuple[pa.Table, dict[str, str]]:
+def cast_sure_numbers(table: pa.Table, stated: Notation, left: Collection[str]) -> tuple[pa.Table, dict[str, Mark]]:
     """Return a table of text with its plain numbers cast, apart from the columns `left`, and their decimal marks."""
-    columns, marks = dict(zip(table.column_names, table.columns, strict=True)), dict[str, str]()
+    columns, marks = dict(zip(table.column_names, table.columns, strict=True)), dict[str, Mark]()
     for name in columns.keys() - left:
         text = _without_gaps(columns[name], stated)
         present, style = text.drop_null(), TimeStyle(formats=stated.date_formats)
-        if not len(present) or style.parse_by_format(present[0].as_py()):
+        first = present.unique()[:SAMPLE_VALUES].to_pylist() if style.formats else []
+        if not len(present) or 2 * sum(map(bool, map(style.parse_by_format, first))) > len(first):
             continue
         marked = present.filter(pc.or_(pc.match_substring(present, "."), pc.match_substring(present, ",")))
         found = find_spellings(Counter(marked[:SAMPLE_VALUES].to_pylist()), stated).fitting
-        mark = found[0].decimal_mark if len(found) == 1 and isinstance(found[0], Unit) else ""
+        mark: Mark = found[0].decimal_mark if len(found) == 1 and isinstance(found[0], Unit) else ""
         if (len(marked) and not mark) or (numbers := _cast(text, mark, as_integers=not mark)) is None:
             continue
         # Leading zeros, or two spellings of one number, may mean codes.
@@ -87,7 +88,7 @@ def _cast(text: pa.ChunkedArray, mark: str, *, as_integers: bool = False) -> pa.
     return None
 
 
-def with_marks(schema: Schema, marks: Mapping[str, str], notation: Notation) -> Schema:
+def with_marks(schema: Schema, marks: Mapping[str, Mark], notation: Notation) -> Schema:
     """Return `schema` with the decimal `marks` of the columns that were cast, if any in the table is a comma."""
     if "," not in (notation.decimal, *marks.values()):
         return schema
@@ -101,8 +102,9 @@ def with_marks(schema: Schema, marks: Mapping[str, str], notation: Notation) -> 
 
 def for_file(schema: Schema, remembered: Notation, stated: Notation) -> tuple[Schema, Notation]:
     """Return the schema and the notation for a new file: as `stated` where that differs from training, else as then."""
-    changes = {name: value for name, value in vars(stated).items() if value and value != getattr(remembered, name)}
-    known = replace(remembered if remembered.is_of_file else Notation(), **changes)
+    before = remembered if remembered.is_of_file else Notation()
+    changes = {name: value for name, value in vars(stated).items() if value and value != getattr(before, name)}
+    known = replace(before, **changes)
 
     def respelt(column: ColumnSpec) -> ColumnSpec:
         markers = (*column.markers, *known.missing)
@@ -114,7 +116,7 @@ def for_file(schema: Schema, remembered: Notation, stated: Notation) -> tuple[Sc
         if column.kind != "number":
             return column
         unit, has_own_mark = column.unit, column.unit or column.reading
-        if "decimal" in changes or known.thousands or (known.decimal == "," and not has_own_mark):
+        if "decimal" in changes or known.thousands or (known.decimal and not has_own_mark):
             own = unit or Unit("", "", ".")
             mark = own.decimal_mark if has_own_mark and "decimal" not in changes else known.decimal or "."
             unit = replace(own, decimal_mark=mark, thousands=known.thousands)
@@ -122,4 +124,5 @@ def for_file(schema: Schema, remembered: Notation, stated: Notation) -> tuple[Sc
 
     columns = {index: respelt(schema[index]) for index in range(schema.n_columns) if index not in schema.empty}
     special = {index: column for index, column in columns.items() if column != schema[index]}
+    changes |= {"target_decimal": ""} if "decimal" in changes else {}
     return replace(schema, special={**schema.special, **special}), replace(remembered, **changes)

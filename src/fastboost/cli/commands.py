@@ -12,16 +12,19 @@ import numpy as np
 import pyarrow as pa
 from tqdm import tqdm
 
+from fastboost._core.rows import ALONE
 from fastboost._core.wording import format_number, printable, shortened
 from fastboost.cli.columns import cast_known_numbers, cast_sure_numbers, for_file, stated_notation, with_marks
 from fastboost.cli.files import check_outputs, is_standard_output, open_input, open_output
 from fastboost.cli.reading import TableFile, open_file
 from fastboost.cli.target import Task, as_known_classes, guess_task, has_target
 from fastboost.cli.writing import predictions, reasons, write_tables
+from fastboost.data.arguments import as_numbers, read_text
+from fastboost.data.read.amounts import Mark
 from fastboost.data.read.dates import TimeStyle
 from fastboost.data.read.spellings import Notation
 from fastboost.data.read.strings import parse_number
-from fastboost.data.read.tables import open_table
+from fastboost.data.read.tables import open_table, read_column
 from fastboost.model.model import Model, model_data, scorer_of
 from fastboost.model.model_data import ModelData
 from fastboost.model.storage.file import MAGIC, decode, encode
@@ -38,13 +41,16 @@ def fit(given: Namespace) -> None:
     others, notation = _named(given.target, given.groups, given.weight, *given.drop), stated_notation(given)
     with open_file(given, wanted := others + _named(given.time, *given.categorical)) as file:
         file.require(wanted)
-        table, marks = _read_whole(file, file.names, given), dict[str, str]()
+        table, marks = _read_whole(file, file.names, given), dict[str, Mark]()
+    written = table[given.target]
     if file.is_text:
         _check_date_format(table, notation, file.path)
         table, marks = cast_sure_numbers(table, notation, _named(given.groups, *given.categorical, *given.drop))
-        if not notation.decimal and len(shown := set(marks.values())) == 1:
-            notation = replace(notation, decimal=shown.pop())
+        if len(shown := set(marks.values())) == 1:
+            notation = replace(notation, cast_decimal=shown.pop())
     task = given.task or _task_of(given) or guess_task(table[given.target], given.target, notation)
+    if file.is_text and task == "classes" and {"none", "None", "nil"} & set(written.unique().to_pylist()):
+        table = table.set_column(file.names.index(given.target), given.target, written)  # Such a word is a level.
     table = _with_target(table, task, notation, given)
     # A spreadsheet may end its lines with spare separators.
     others += [name for name in file.names if re.fullmatch(r"column\d+", name) and table[name].null_count == len(table)]
@@ -55,7 +61,7 @@ def fit(given: Namespace) -> None:
     X = replace(open_table(table.select(names)), notation=notation if file.is_text else None)
     y = table[given.target].dictionary_encode() if given.target in given.categorical else table[given.target]
     estimator, started = _estimator(given, task, table[given.target], names), time.monotonic()
-    weights, groups, times = (_column(table, name) for name in (given.weight, given.groups, given.time))
+    weights, groups, times = _weights(table, given, notation), _column(table, given.groups), _column(table, given.time)
     data = model_data(estimator.fit(X, y, weights, groups=groups, time=times))
     with open_output(given.output) as output:
         output.write(encode(replace(data, schema=with_marks(data.schema, marks, data.record.notation))))
@@ -76,14 +82,10 @@ def predict(given: Namespace) -> None:
 
     def outputs(file: TableFile) -> Iterator[pa.Table]:
         nonlocal n_done
-        model, names, n_outputs = (
-            _for(file, data, given),
-            _input_names(data, file, given.keep),
-            len(data.forest.baseline),
-        )
-        n_rows = max(
-            BATCH_VALUES // (data.n_features * (n_outputs if given.reasons else 1) + n_outputs), MIN_BATCH_ROWS
-        )
+        model, names = _for(file, data, given), _input_names(data, file, given.keep)
+        n_outputs = len(data.forest.baseline)
+        width = data.n_features * (n_outputs if given.reasons else 1) + n_outputs
+        n_rows = max(BATCH_VALUES // width, MIN_BATCH_ROWS)
         with tqdm(unit=" rows", unit_scale=True, disable=None, leave=False, delay=1) as bar:
             for batch in file.read(names + given.keep):
                 inputs = _inputs(batch, names, model, file)
@@ -126,7 +128,7 @@ def report(given: Namespace) -> None:
         )
     for name in extra:
         X = X.append_column(name, rest[name])
-    result = review(model, X, y, sample_weight=_column(rest, given.weight), by=given.by)
+    result = review(model, X, y, sample_weight=_weights(rest, given, notation), by=given.by)
     _save(result, given.output)
     for name, value in result.metrics.items():
         if name != "loss":
@@ -140,6 +142,13 @@ def _named(*names: str | None) -> list[str]:
 
 def _column(table: pa.Table, name: str | None) -> pa.ChunkedArray | None:
     return None if name is None else table[name]
+
+
+def _weights(table: pa.Table, given: Namespace, notation: Notation) -> np.ndarray | None:
+    if given.weight is None:
+        return None
+    title = f"--weight {given.weight!r}"
+    return as_numbers(read_text([read_column(table[given.weight])], notation, ALONE, title), title)[0]
 
 
 def _say(given: Namespace, line: str) -> None:
@@ -164,7 +173,7 @@ def _read_whole(file: TableFile, columns: Sequence[str], given: Namespace) -> pa
 def _check_date_format(table: pa.Table, notation: Notation, path: str) -> None:
     style = TimeStyle(formats=notation.date_formats)
     values = (value for column in table.columns for value in column.drop_null().unique()[:20].to_pylist())
-    if style.formats and not any(map(style.parse_by_format, values)):
+    if style.formats and not any(style.parse_by_format(part) for value in values for part in (value, *value.split())):
         raise ValueError(f"no column of {path} has dates like {style}: mend --date-format")
 
 

@@ -56,11 +56,8 @@ class CsvFile:
                 lines.append(line)
                 yield line
 
-        reader, n_lines, start = (
-            csv.reader(itertools.chain(lines[:], more()), delimiter=self.separator, strict=True),
-            len(lines),
-            0,
-        )
+        reader = csv.reader(itertools.chain(lines[:], more()), delimiter=self.separator, strict=True)
+        n_lines, start = len(lines), 0
         try:
             while (start := reader.line_num) < n_lines:
                 next(reader)
@@ -70,6 +67,8 @@ class CsvFile:
     def _without_headers(self, lines: list[str]) -> list[str]:
         """Drop the header where it comes again, as in joined exports. Refuse it if its columns have moved."""
         longest, names = max(self.header, key=len), sorted(self.header)
+        if all(name.isdigit() for name in names if name):  # A row may well equal pandas' header "0,1,2".
+            return lines
         repeats = {line: _fields(line, self.separator) for line in lines if longest in line}
         repeats = {line: fields for line, fields in repeats.items() if len(names) > 1 and sorted(fields) == names}
         for line, fields in repeats.items():
@@ -143,7 +142,7 @@ def _find_header(lines: list[str], wanted: set[str], separators: str) -> tuple[i
 
 def _name_columns(header: list[str], wanted: set[str]) -> list[str]:
     """Return a distinct name for each field of the `header`: a wanted one that it may stand for, or its own."""
-    names, seen, seen_in_any_case = list[str](), Counter[str](), Counter[str]()
+    names, seen, seen_in_any_case = dict[str, None](), Counter[str](), Counter[str]()
     for index, field in enumerate(header):
         own = field.strip() or f"column{index:0{len(str(len(header) - 1))}}"
         # The command names an empty or repeated field so, and pandas as in the last two. Saved models have both.
@@ -151,7 +150,10 @@ def _name_columns(header: list[str], wanted: set[str]) -> list[str]:
         default = f"{own}_{count}" if count else own
         others = [f"{own}_{count_in_any_case}"] * (count_in_any_case > 0) + [f"{field}.{count}"] * (count > 0)
         options = [field, default, *others, *[f"Unnamed: {index}"] * (not field)]
-        names.append(next((name for name in options if name in wanted and name not in names), default))
+        name = next((name for name in options if name in wanted and name not in names), default)
+        while name in names:
+            name += "_1"
+        names[name] = None
         seen[own] += 1
         seen_in_any_case[own.lower()] += 1
-    return names
+    return list(names)

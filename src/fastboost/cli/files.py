@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -24,7 +25,8 @@ _SUFFIXES: dict[Kind, tuple[str, ...]] = {
     "report": (".html", ".htm"),
 }
 _OTHER_SUFFIXES = (
-    ".xlsx .xlsm .xls .ods .json .jsonl .ndjson .xml .yaml .feather .arrow .ipc .orc .avro .npy .npz .h5 .hdf5 .db "
+    ".xlsx .xlsm .xlsb .xls .ods .json .jsonl .ndjson .xml .yaml .yml .toml .feather .arrow .ipc .orc .avro .npy .npz "
+    ".h5 .hdf5 .db .zstd .br .rar .tgz .ipynb .js .sh "
     ".sqlite .duckdb .sql .rds .sav .dta .pkl .pickle .joblib .onnx .zip .zst .lz4 .7z .tar .pdf .docx .png .md .py .c"
 )
 
@@ -78,8 +80,8 @@ def check_outputs(inputs: list[str], outputs: Mapping[Kind, str | None]) -> None
     for kind, path in outputs.items():
         if path is None or is_standard_output(path) or (is_stream(path) and not os.path.isdir(path)):
             continue
-        if (target := check_destination(path)) in taken:
-            raise ValueError(f"the output {path!r} would replace another file of this command: choose another name")
+        if any(map((target := check_destination(path)).is_relative_to, taken)):
+            raise ValueError(f"the output {path!r} would replace or join another file of this command: rename it")
         taken.append(target)
         others = [suffix for other, suffixes in _SUFFIXES.items() if other != kind for suffix in suffixes]
         suffixes = {suffix_of(path), Path(path.lower()).suffix}
@@ -99,5 +101,6 @@ def _kind_of(path: Path) -> str | None:
         return "model"
     if start.lower().startswith((b"<!doctype html", b"<html")):
         return "report"
-    is_table = start.startswith(PARQUET_MAGIC) or path.suffix.lower() in _CODECS or b"\0" not in start
+    has_header = path.suffix.lower() in _SUFFIXES["table"] or re.match(rb"[^#\n]*([,;\t|]|prediction)", start)
+    is_table = start.startswith(PARQUET_MAGIC) or path.suffix.lower() in _CODECS or (has_header and b"\0" not in start)
     return None if not start else "table" if is_table else "other"

@@ -18,7 +18,7 @@ from fastboost.data.read.spellings import CONVERT_DATES, CONVERT_NUMBERS
 # The library's messages name cures in Python. These patterns turn them into the command's options.
 _IN_OWN_WORDS = {
     re.escape(CONVERT_NUMBERS): "see --decimal, --thousands and --missing",
-    re.escape(CONVERT_DATES): "pass --date-format, such as %d/%m/%Y",
+    re.escape(CONVERT_DATES): "pass --date-format, such as %d/%m/%Y or %m/%d/%Y",
     "list it in categorical_features": "name it in --categorical",
     "pass y as a categorical": "name the target in --categorical",
     "Pass numbers, or an ordered categorical.*": "Number them",

@@ -31,7 +31,7 @@ from fastboost.data.read.columns import RawColumn, TimeColumn, UnreadableColumn,
 from fastboost.data.read.spellings import Counts, Notation, find_spellings
 from fastboost.data.read.tables import Batch, Batches, RawTable, blaming, open_table
 from fastboost.data.read.tags import decode_tags
-from fastboost.data.schema.column import PLAIN
+from fastboost.data.schema.column import PLAIN, ColumnSpec
 from fastboost.data.schema.inference import ColumnStats
 from fastboost.data.schema.schema import Schema, find_columns
 
@@ -160,7 +160,7 @@ class _Survey:
         """
         header, stated = self.header, declared.notation
         found = [stats.spellings(stated) for stats in self.columns]
-        notation = stated.shown_by([*found, *(find_spellings(each, stated) for each in arguments if each)])
+        notation = stated.shown_by(found, [find_spellings(each, stated) for each in arguments if each])
         columns = {
             index: each.conclude(header.title(index), found[index], notation) for index, each in enumerate(self.columns)
         }
@@ -314,6 +314,12 @@ def _recode(rows: EncodedRows, own: Schema, other: Schema) -> EncodedRows:
     matrix = rows.matrix
     if (own.n_columns, own.names, own.special) == (other.n_columns, other.names, other.special):
         return rows
+    for index, place in enumerate(other.places_in(RawTable(0, own.n_columns, own.names))):
+        if {_convention(own[place]), _convention(other[index])} in ({".", ","}, {"dmy", "mdy"}):
+            raise ValueError(
+                f"the Dataset has read column {own.name(place)!r} by its own rows, with another decimal mark or order "
+                "of day and month than training had: convert the column, or pass the table itself"
+            )
     if isinstance(matrix, StreamedMatrix):
 
         def recode_chunk(place: slice, chunk: np.ndarray) -> EncodedRows:
@@ -326,16 +332,16 @@ def _recode(rows: EncodedRows, own: Schema, other: Schema) -> EncodedRows:
         return other.encode(open_table(matrix))
 
     def read(index: int) -> RawColumn:
-        if index in rows.vectors:
-            return (
-                decode_tags(rows.vectors[index], own[index].tags)
-                if own[index].tags
-                else read_array(rows.vectors[index])
-            )
+        if (vectors := rows.vectors.get(index)) is not None:
+            return decode_tags(vectors, own[index].tags) if own[index].tags else read_array(vectors)
         raw = rows.strings.get(index) or own[index].decode(column_of(matrix, index))
         return replace(raw, offsets=rows.offsets.get(index)) if isinstance(raw, TimeColumn) else raw
 
     return other.encode(RawTable(matrix.shape[0], own.n_columns, own.names, read))
+
+
+def _convention(column: ColumnSpec) -> str:
+    return column.unit.decimal_mark if column.unit else column.style.order if column.style else ""
 
 
 def _join_batches(matrix: AnyMatrix, schema: Schema, batches: Iterable[EncodedRows]) -> EncodedRows:

@@ -27,6 +27,7 @@ from fastboost.data.groups import (
     subtract_columns,
 )
 from fastboost.data.matrix import EncodedRows, Recoding, column_of, recoded
+from fastboost.data.read.amounts import Unit
 from fastboost.data.read.columns import Label, NumberColumn, RawColumn, as_labels
 from fastboost.data.schema.matching import spelling_groups
 from fastboost.data.schema.schema import Schema
@@ -190,7 +191,8 @@ def _as_numbers(y: RawColumn) -> np.ndarray:
 
 
 def _number_for(label: Label | None) -> float:
-    return zlib.crc32(ascii(label).encode()) if label is None or isinstance(label, str) else label
+    number = None if label is None else Unit("", "", ".").parse(label)
+    return zlib.crc32(ascii(label).encode()) if number is None else number
 
 
 def _rows_differ(table: np.ndarray) -> bool:

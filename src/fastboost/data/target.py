@@ -246,10 +246,8 @@ def read_target(task: Task, examples: Examples, classes: np.ndarray | None, n_th
     _check_arguments(task, values, title)
     if classes is not None and len(values.y) == 1:
         return Target(_class_codes(values, classes, title, n_threads), rows, values.offset, n_classes=len(classes))
-    y, known = (
-        as_numbers(read_text(values.y, examples.notation, rows.comm, title), title, allows_nan=len(values.y) > 1),
-        None,
-    )
+    columns = read_text(values.y, examples.notation.for_target(), rows.comm, title)
+    y, known = as_numbers(columns, title, allows_nan=len(columns) > 1), None
     if len(y) > 1 and rows.count_where(np.isnan(y)):
         y, known = _with_stand_ins(y, rows, is_labels=classes is not None), ~np.isnan(y)
     if classes is not None and rows.count_where((y != 0) & (y != 1)):

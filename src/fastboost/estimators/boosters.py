@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score, d2_pinball_score, r2_score
 from sklearn.utils import Tags
 
 from fastboost._core.lazy import computed
-from fastboost._core.rows import WeightedRows
+from fastboost._core.rows import ALONE, WeightedRows
 from fastboost._core.warn import warn
 from fastboost.data.arguments import (
     as_numbers,
@@ -17,6 +17,7 @@ from fastboost.data.arguments import (
     check_target_order,
     read_argument,
     read_ids,
+    read_text,
     target_names,
 )
 from fastboost.data.matrix import is_sparse
@@ -24,7 +25,7 @@ from fastboost.data.read.tables import Batch
 from fastboost.data.target import Queries, Target
 from fastboost.estimators.base import BaseFastBoost
 from fastboost.estimators.parameters import public_estimator
-from fastboost.links import IDENTITY, ORDINAL
+from fastboost.links import IDENTITY, ORDINAL, by_row
 from fastboost.metrics.scores import ndcg
 from fastboost.model.model import model_data
 from fastboost.warnings import DataConversionWarning
@@ -111,12 +112,16 @@ class FastBoostRegressor(RegressorMixin, _RowByRow):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the R² of the predictions or, for several quantiles, the mean of their D² pinball scores."""
         predicted, y, weights = self._to_score(X, y, sample_weight, offset)
+        if not is_sparse(y):
+            columns = read_text(
+                read_argument(y, len(y), "y"), model_data(self).record.notation.for_target(), ALONE, "y"
+            )
+            y = by_row(as_numbers(columns, "y", allows_nan=len(columns) > 1))
         if (partial_y := _with_missing(y)) is not None:
             weights = np.ones(len(partial_y)) if weights is None else np.asarray(weights)
-            columns = zip(partial_y.T, predicted.T, ~np.isnan(partial_y.T), strict=True)
-            return float(
-                np.mean([r2_score(a[own], b[own], sample_weight=weights[own]) for a, b, own in columns if own.any()])
-            )
+            each = zip(partial_y.T, predicted.T, ~np.isnan(partial_y.T), strict=True)
+            scores = [r2_score(a[own], b[own], sample_weight=weights[own]) for a, b, own in each if own.any()]
+            return float(np.mean(scores))
         if len(levels := model_data(self).record.quantiles or []) < 2:
             return float(r2_score(y, predicted, sample_weight=weights))
         pairs = zip(levels, predicted.T, strict=True)

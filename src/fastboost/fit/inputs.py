@@ -326,7 +326,7 @@ def _read(source: Batches | Dataset, schema: Schema, notation: Notation, n_threa
     """Return the rows of `source`, encoded by `schema`."""
     if isinstance(source, Batches):
         return read_examples(source, Declarations(notation=notation), schema, n_threads)
-    return unpack(source)[0].under(schema)
+    return replace(unpack(source)[0].under(schema), notation=notation)
 
 
 def _check_declared(schema: Schema, options: Options) -> None:

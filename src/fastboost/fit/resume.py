@@ -54,7 +54,8 @@ def _check_same_model(earlier: ModelData, data: TrainingData, plan: ValidationPl
         raise ValueError(f"the model to go on from has a trend, which is fitted anew in each fit: {cure}")
     if earlier.derived:
         raise ValueError(
-            f"the model to go on from has derived features or vectors, which a plain fit reads anew: {cure}"
+            f"the model to go on from has features of column {earlier.schema.name(earlier.derived[0].columns[0])!r}, "
+            f"such as tags, vectors or derived ones, which a plain fit reads anew: {cure}"
         )
     check_same_task(earlier, data)
     if bool(len(forest.vectors)) != (params.vector_leaves and n_outputs > 1):

@@ -3,10 +3,13 @@
 import re
 import unicodedata
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from fastboost.data.read.columns import Label
 from fastboost.data.read.strings import MAX_LENGTH, parse_number
+
+Mark = Literal["", ".", ","]
+DECIMAL_MARKS: tuple[Mark, ...] = (".", ",")
 
 # Any letters may follow a number as its unit. Before it they more often make a code, such as "SKU 4711", so only a
 # currency's sign or one of these counts there.
@@ -18,7 +21,8 @@ POINT_CURRENCIES = ("$", "US$", "USD", "£", "GBP", "¥", "₩", "₹")  # Befor
 
 _AMOUNT = re.compile(
     r"""(?P<bracket>\()? (?P<sign>[-−+])? (?P<prefix>[^\d\s(+\-−.,]{1,4}\.??)? \s* (?(sign)|(?P<inner_sign>[-−+])?)
-    (?P<digits>(?:(?<![^\W\d])[.,])? [0-9] (?:[0-9.,'’\s]*[0-9])?) \s*
+    (?P<digits>(?:(?<![^\W\d])[.,])? [0-9] (?:[0-9.,'’\s]*[0-9])?)
+    (?: (?: (?<=[.,][0-9]) | (?<=[.,][0-9]{2}) ) (?P<last_sign>-) )? \s*
     (?P<suffix>[^\d\s.,:;+\-−()/_@#] [^\d\s()]{0,11} [23]? (?:\ [^\d\s()]{1,8})?)? (?(bracket)\))""",
     re.VERBOSE,
 )
@@ -44,7 +48,9 @@ class Amount(NamedTuple):
         """Split `label`, or return None if it is not one number with at most a short word on each side."""
         if len(label) > MAX_LENGTH or not (match := _AMOUNT.fullmatch(label.strip())):
             return None
-        is_negative = bool(match["bracket"]) or (match["sign"] or match["inner_sign"] or "+") != "+"
+        is_negative = (
+            bool(match["bracket"] or match["last_sign"]) or (match["sign"] or match["inner_sign"] or "+") != "+"
+        )
         return cls(match["prefix"] or "", match["suffix"] or "", match["digits"], is_negative)
 
     @property
@@ -76,7 +82,7 @@ class Unit:
 
     prefix: str
     suffix: str
-    decimal_mark: str
+    decimal_mark: Mark
     thousands: str = ""
 
     def __str__(self) -> str:

@@ -6,6 +6,7 @@ other values, the rest of the table may settle it, and otherwise it is an error.
 
 import datetime as dt
 import heapq
+import itertools
 import re
 import zlib
 from collections import Counter
@@ -14,7 +15,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
-from fastboost.data.read.amounts import POINT_CURRENCIES, Amount, Unit, is_currency
+from fastboost.data.read.amounts import DECIMAL_MARKS, POINT_CURRENCIES, Amount, Mark, Unit, is_currency
 from fastboost.data.read.columns import Label, UnreadableColumn
 from fastboost.data.read.dates import Order, TimeStyle, first_year_of
 from fastboost.data.read.strings import is_gap, parse_number
@@ -43,23 +44,32 @@ class Notation:
     `missing` has further markers of missing numbers and times. The other fields are as in `Unit` and `TimeStyle`.
     """
 
-    decimal: str = ""
+    decimal: Mark = ""
     thousands: str = ""
     order: Order = ""
     date_formats: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     is_of_file: bool = False  # The table was all text, so this also holds for columns that did not show it.
+    cast_decimal: Mark = ""  # Columns that are numbers already were text with this decimal mark.
+    target_decimal: Mark = ""  # The target showed this decimal mark by itself.
 
-    def shown_by(self, columns: Iterable["Spellings"]) -> "Notation":
-        """Return this notation, completed by what all agree on of those `columns` that only one spelling fits."""
-        sure = [each.fitting[0] for each in columns if len(each.fitting) == 1]
-        marks = {each.decimal_mark for each in sure if isinstance(each, Unit)}
+    def shown_by(self, columns: Iterable["Spellings"], targets: Sequence["Spellings"] = ()) -> "Notation":
+        """Return this notation, completed by what all agree on of the columns and targets that one spelling fits."""
+        sure = [each.fitting[0] for each in (*columns, *targets) if len(each.fitting) == 1]
+        marks = {self.cast_decimal, *(each.decimal_mark for each in sure if isinstance(each, Unit))} - {""}
+        own = [each.fitting[0] for each in targets[:1] if len(each.fitting) == 1]
         orders: set[Order] = {each.order for each in sure if isinstance(each, TimeStyle) and len(each.order) == 3}
         return replace(
             self,
             decimal=self.decimal or (marks.pop() if len(marks) == 1 else ""),
             order=self.order or (orders.pop() if len(orders) == 1 else ""),
+            cast_decimal="",
+            target_decimal=own[0].decimal_mark if own and isinstance(own[0], Unit) else "",
         )
+
+    def for_target(self) -> "Notation":
+        """Return the notation by which a later target is read as that of training was."""
+        return replace(self, decimal=self.target_decimal or self.decimal)
 
     def prefers(self, spelling: Spelling) -> bool:
         """Return whether `spelling` has this notation's decimal mark, or its order of day and month."""
@@ -117,15 +127,17 @@ def _families(values: Counts, stated: Notation) -> Iterator[dict[Spelling, Parse
     if stated.date_formats:
         style = TimeStyle(stated.order, formats=stated.date_formats)
         yield {style: style.parse_by_format}
-    yield {unit: unit.parse for unit in (Unit("", "", mark, stated.thousands) for mark in ".,")}
+    yield {unit: unit.parse for unit in (Unit("", "", mark, stated.thousands) for mark in DECIMAL_MARKS)}
     if not _are_seasons(values):
-        yield {TimeStyle(): TimeStyle().parse} if all(map(TimeStyle().parse, values)) else _styles("dmy", "mdy", "ymd")
+        others = itertools.islice(itertools.filterfalse(TimeStyle().parse, values), UNIT_SAMPLE)
+        ordered = _styles("dmy", "mdy", "ymd")
+        yield ordered if any(parse(label) for label in others for parse in ordered.values()) else _styles("")
     yield _styles("hm")
     yield _styles("ms")
     sample = heapq.nsmallest(UNIT_SAMPLE, map(str, values), key=lambda text: zlib.crc32(ascii(text).encode()))
     units = Counter(each[:2] for each in map(Amount.of, sample) if each and any(each[:2]) and not each.may_be_code)
     for (prefix, suffix), _ in units.most_common(1):
-        yield {unit: partial(_parse_amount, unit) for unit in (Unit(prefix, suffix, mark) for mark in ".,")}
+        yield {unit: partial(_parse_amount, unit) for unit in (Unit(prefix, suffix, mark) for mark in DECIMAL_MARKS)}
 
 
 def _styles(*orders: Order) -> dict[Spelling, Parser]:
@@ -187,12 +199,16 @@ def _choose(labels: Sequence[Label], parsers: Mapping[Spelling, Parser], stated:
 
 
 def _may_start_with_year(labels: Sequence[Label], parse: Parser) -> bool:
-    """Return whether dates such as "18/12/31" may have the year first: they would have fewer years than days."""
+    """Return whether dates such as "18/12/31" may have the year first: they would have fewer years than days.
+
+    Monthly dates all have the first day.
+    """
     dates = list(map(parse, labels))
-    return len({each.year for each in dates}) < len({each.day for each in dates})
+    days = {each.day for each in dates}
+    return len({each.year for each in dates}) < len(days) or days == {1}
 
 
-def _shown_decimal_mark(marked: Sequence[str], n_unmarked: int, unit: Unit) -> str:
+def _shown_decimal_mark(marked: Sequence[str], n_unmarked: int, unit: Unit) -> Mark:
     """Return the decimal mark of a column whose `marked` values are all like "1,234", or "" if it does not show one.
 
     The mark groups thousands if other nonzero values have none. A program that drops the zeros of 12.000 would also
@@ -221,5 +237,5 @@ def _show(value: Any) -> str:
 def other_spellings(spelling: Spelling | None) -> list[Spelling]:
     """Return the spellings that could be mistaken for this one, because some values fit both."""
     if isinstance(spelling, Unit):
-        return [] if str(spelling) else [replace(spelling, decimal_mark=mark) for mark in ".,"]
+        return [] if str(spelling) else [replace(spelling, decimal_mark=mark) for mark in DECIMAL_MARKS]
     return list(_styles("dmy", "mdy")) if spelling else []

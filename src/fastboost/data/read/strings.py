@@ -17,27 +17,9 @@ MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", "none", "<na>", "#n/a
 # Programs write these for a missing number or time.
 MISSING_MARKERS = frozenset({"NA", "NaN", "nan", "NaT", "None", "NULL", "null", "<NA>", "#N/A"})
 # Among numbers or times, these too stand for a missing value, in any case.
-GAP_MARKERS = frozenset(
-    {
-        *MISSING_WORDS,
-        "?",
-        "??",
-        "-",
-        "--",
-        "---",
-        "–",
-        "—",
-        ".",
-        "..",
-        "...",
-        "\\n",
-        "n.a.",
-        "n.a",
-        "nat",
-        "nil",
-        "missing",
-    }
-    | {"unknown", "(null)", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "0000-00-00", "0000-00-00 00:00:00"}
+GAP_MARKERS = MISSING_WORDS.union(
+    r"? ?? - -- --- – — . .. ... \n n.a. n.a nat nil missing unknown (null) #div/0! #value! #num! #ref! #null!".split(),  # noqa: SIM905
+    ["0000-00-00", "0000-00-00 00:00:00"],
 )
 _YEAR_AND_MONTH = re.compile(r"(19|20)[0-9][0-9]-[01][0-9]")
 

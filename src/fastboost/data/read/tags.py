@@ -14,6 +14,7 @@ from fastboost.data.read.strings import fold, means_missing
 MAX_TAGS = 512  # Only so many of the commonest tags are read.
 MIN_TAG_ROWS = 10  # A tag that comes in only one combination, and so may be one row's with its copies, needs so many.
 MIN_JOINED_SHARE = 0.25  # In a column of strings, at least this share of the distinct values has several tags.
+MIN_USUAL_SHARE = 0.8
 
 _SEPARATOR = re.compile("[|;]")
 _QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")
@@ -30,13 +31,17 @@ def split_tags(label: Label | None) -> set[str]:
 def are_tags(counts: Counts) -> bool:
     """Return whether a column's strings are combinations of fewer words than there are combinations.
 
-    Values that all have two parts are not, since their order may matter, as in a route.
+    The order of the parts may matter, as in a route, if nearly all values have two, or as many in several orders.
     """
     n_joined = sum("|" in text or ";" in text or text.startswith("[") for text in map(str, counts))
     if len(counts) <= MAX_CHOICES or n_joined < MIN_JOINED_SHARE * len(counts):
         return False
     sets = [tags for tags in map(split_tags, counts) if tags]
-    return len(set().union(*sets)) < min(len(sets), MAX_TAGS + 1) and set(map(len, sets)) != {2}
+    for length, count in Counter(len(_SEPARATOR.split(str(label))) for label in counts).most_common(1):
+        has_orders = length == 2 or len(set(map(frozenset, sets))) < MIN_USUAL_SHARE * len(sets)
+        if length > 1 and count >= MIN_USUAL_SHARE * len(sets) and has_orders:
+            return False
+    return len(set().union(*sets)) < min(len(sets), MAX_TAGS + 1)
 
 
 def choose_tags(counts: Counts) -> tuple[str, ...]:

@@ -35,6 +35,7 @@ from fastboost.data.read.dates import TimeStyle
 from fastboost.data.read.spellings import CONVERT_DATES, CONVERT_NUMBERS, Spelling, other_spellings
 from fastboost.data.read.strings import (
     MISSING_WORDS,
+    TRUTH_WORDS,
     fold,
     is_gap,
     parse_datetime,
@@ -45,7 +46,14 @@ from fastboost.data.read.strings import (
 )
 from fastboost.data.read.tags import encode_tags
 from fastboost.data.read.zones import MixedOffsets
-from fastboost.data.schema.matching import CategoryMatcher, is_ambiguous, is_mistyped, warn_if_ambiguous, warn_if_unseen
+from fastboost.data.schema.matching import (
+    CategoryMatcher,
+    is_ambiguous,
+    is_mistyped,
+    warn_if_ambiguous,
+    warn_if_no_tags,
+    warn_if_unseen,
+)
 from fastboost.warnings import ReadingWarning
 
 ColumnKind = Literal[
@@ -177,7 +185,10 @@ class ColumnSpec:
                     raise UnreadableColumn("its model kept no names of categories: pass their codes, as integers")
                 return np.where(raw.positions < 0, np.nan, raw.positions)
             if self.kind == "vector":
-                return self._encode_vectors(raw)
+                vectors = self._encode_vectors(raw)
+                if is_new and self.tags:
+                    warn_if_no_tags(self, as_labels(raw), vectors, title)
+                return vectors
             return self._encode_values(self.parsed(raw, title))
         except UnreadableColumn as error:
             raise UnreadableColumn(f"{title} cannot be read: {error}") from None
@@ -216,10 +227,8 @@ class ColumnSpec:
         if not isinstance(raw, LabelColumn):
             return raw
         parsed, failed = (parse_times if self.kind in _TIME_PARSERS else parse_numbers)(raw, self.parse)
-        failed, others = (
-            [label for label in failed if not self._is_gap(label)],
-            other_spellings(self.unit or self.style),
-        )
+        failed = [label for label in failed if not self._is_gap(label)]
+        others = other_spellings(self.unit or self.style)
         cure = CONVERT_DATES if self.kind in _TIME_PARSERS else CONVERT_NUMBERS
         for label in failed:
             if self.reading != "parsed":
@@ -243,7 +252,7 @@ class ColumnSpec:
             return value
         if self.kind in _TIME_PARSERS:
             return _TIME_PARSERS[self.kind](label)
-        return None if self.unit else parse_number(label, words=self.kind == "number")
+        return TRUTH_WORDS.get(fold(str(label))) if self.unit else parse_number(label, words=self.kind == "number")
 
     def _is_gap(self, label: Label) -> bool:
         return is_gap(label) or str(label).strip() in self.markers

@@ -193,7 +193,7 @@ class ColumnStats:
             return _read_as_categories(self.counts, self.has_missing, title)
         spelling = spellings.settle(notation, title)
         column = ColumnSpec.spelt(spelling, spellings.markers) if spelling else None
-        if column and column.unit and not _may_be_codes(self.counts, column.unit):
+        if column and column.unit and not _may_be_codes(self.counts, column.unit, spellings):
             return column
         if column and column.style and (column := _with_zone(column, self.counts, title)):
             return column
@@ -234,20 +234,20 @@ def _survey_integers(raw: NumberColumn) -> tuple[int, tuple[int, ...]]:
     return int(huge[0]) if len(huge) else 0, (int(small.min()), int(small.max())) if len(small) else ()
 
 
-def _may_be_codes(counts: Counts, unit: Unit) -> bool:
+def _may_be_codes(counts: Counts, unit: Unit, found: Spellings) -> bool:
     """Return whether plain numbers in strings may be codes: two spell one number, or nothing says why they are text.
 
     That is so if they are all whole, and have no marker that a CSV reader would have kept, or do have leading zeros.
     """
-    numbers = {}
-    for label in itertools.filterfalse(is_gap, counts):
+    numbers, odd = {}, {*found.strays, *(label for label in counts if str(label).strip() in found.markers)}
+    for label in itertools.filterfalse(is_gap, counts.keys() - odd):
         if not isinstance(label, str) or (number := parse_number(label)) is None or number != unit.parse(label):
             return False
         if math.isfinite(number):
             numbers[label.strip()] = number
     if len(set(map(repr, numbers.values()))) < len(numbers):
         return True
-    has_marker = any(is_gap(label) and not means_missing(label) for label in counts)
+    has_marker = bool(odd) or any(is_gap(label) and not means_missing(label) for label in counts)
     is_whole = all(number == int(number) for number in numbers.values())
     return is_whole and (not has_marker or any(re.match(r"0\d|\d{16}", text) for text in numbers))
 

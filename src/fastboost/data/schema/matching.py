@@ -21,6 +21,7 @@ from fastboost.data.read.strings import (
     parse_number,
     parse_time_of_day,
 )
+from fastboost.data.read.tags import split_tags
 from fastboost.warnings import ReadingWarning, UnseenCategoryWarning
 
 if TYPE_CHECKING:
@@ -192,4 +193,16 @@ def warn_if_unseen(column: "ColumnSpec", raw: LabelColumn, is_unseen: np.ndarray
                 "fit again"
             ),
             private=[f"{example!r:.40} where it had {column.categories[0]!r:.40}"],
+        )
+
+
+def warn_if_no_tags(column: "ColumnSpec", raw: LabelColumn, flags: np.ndarray, title: str) -> None:
+    """Warn if nearly all rows of `raw` that have tags have none that training had. `flags` is their encoding."""
+    has_tags = np.array([*(bool(split_tags(label)) for label in raw.values), False])[raw.codes]
+    if (n_new := np.sum(has_tags & ~flags.any(axis=1))) >= max(MIN_NEW_ROWS, MIN_NEW_SHARE * has_tags.sum()):
+        warn(
+            UnseenCategoryWarning(
+                f"in {title}, {n_new:,} rows have none of the {column.width:,} tags of training: pass lists, or join "
+                "the tags by '|'"
+            )
         )

@@ -148,8 +148,7 @@ def _read_column(entry: dict[str, Any]) -> ColumnSpec:
         expect(has_code and column.reading != "hashed", "a column's code for unseen values is out of range")
     is_sound_vector = 0 < column.width <= limits.MAX_VECTOR_WIDTH and not column.reading
     expect(is_sound_vector if column.kind == "vector" else not column.width, "a column's width is wrong")
-    if unit := column.unit:
-        expect(column.kind == "number" and unit.decimal_mark in ("", ".", ","), "a column's unit is wrong")
+    expect(column.kind == "number" or not column.unit, "a column's unit is wrong")
     expect(
         len(set(column.tags)) == len(column.tags) in (0, column.width), "a column's tags are not one for each number"
     )
