@@ -74,6 +74,19 @@ def sales(n_rows=900, seed=0, growth=1.0):
     return X, 30 * np.exp(logs + 0.05 * random.normal(size=n_rows))
 
 
+def chain(n_shops=30, n_weeks=40, seed=0):
+    """Shops with a number for a name, whose weekly sales go by their area and their own luck, and grow.
+
+    The dates are numbers such as 20220103, and the rows are shuffled.
+    """
+    random = np.random.default_rng(seed)
+    week, shop = np.divmod(random.permutation(n_shops * n_weeks), n_shops)
+    area, luck = random.uniform(100, 900, n_shops), random.lognormal(0, 0.15, n_shops)
+    dates = (pd.Timestamp("2022-01-03") + pd.to_timedelta(7 * week, "D")).strftime("%Y%m%d").astype(int)
+    X = pd.DataFrame({"date": dates, "shop": 101 + shop, "area": area[shop], "rain": random.normal(size=len(week))})
+    return X, (area * luck)[shop] * (1 + week / 30) * random.lognormal(0, 0.03, len(week))
+
+
 def patients(n_patients, seed=0):
     """Six visits each, with columns that tell the patients apart and explain little."""
     random, patient = np.random.default_rng(seed), np.arange(n_patients).repeat(6)
@@ -300,6 +313,18 @@ def fits_of_every_kind(n_rows=900):
         "trend of counts": (
             fb.FastBoostRegressor(loss="poisson", effort="fast", **automatic),
             dict(zip("Xy", sales(n_rows), strict=True)) | {"time": sales(n_rows)[0].day, "offset": weights},
+        ),
+        "strangers": (
+            fb.FastBoostRegressor(effort="fast", **automatic),
+            dict(zip("Xy", chain(30, n_rows // 30), strict=True)),
+        ),
+        "closed days": (
+            fb.FastBoostRegressor(effort="fast", **automatic),
+            {
+                "X": sales(n_rows)[0],
+                "y": sales(n_rows)[1] * (np.arange(n_rows)[::-1] % 97 > 2),
+                "time": sales(n_rows)[0].day,
+            },
         ),
         "smooth": (
             fb.FastBoostRegressor(**automatic),

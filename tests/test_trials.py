@@ -23,26 +23,23 @@ from benchmarks.trials.run import judge
 from benchmarks.trials.scenarios import Scenario
 from benchmarks.trials.tables import trial_of
 
-# The kinds of breach that fastboost is known to have. A refusal or a crash is a kind of its own.
-KNOWN = {"law 4, time_without_drift", "law 5, unusual_last_day"}
 
-
-def unknown_breaches(trial):
+def breaches(trial):
     verdict = judge(trial)
     assert verdict.n_comparisons >= 4
-    return [f"{breach.kind}: {breach.text}" for breach in verdict.breaches if breach.kind not in KNOWN]
+    return [f"{breach.kind}: {breach.text}" for breach in verdict.breaches]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1, 2, 7, 8, 11, 14, 17, 19, 22, 25, 43])
 def test_the_laws_hold_in_a_scenario(seed):
-    assert not unknown_breaches(Scenario.draw(seed).trial())
+    assert not breaches(Scenario.draw(seed).trial())
 
 
 @pytest.mark.parametrize("name", ["txhousing", "diamonds"])
 def test_the_laws_hold_on_a_raw_table(name):
     table = getattr(pytest.importorskip("plotnine.data"), name).sample(600, random_state=0)
-    assert not unknown_breaches(trial_of(name, table))
+    assert not breaches(trial_of(name, table))
 
 
 @dataclass(frozen=True)
@@ -55,6 +52,7 @@ class Flaw:
     stores: Callable = lambda trial: ""
     explodes_outside: bool = False
     assumes_no_offset: bool = False
+    is_negative: bool = False
     seconds: float = 0
 
 
@@ -77,6 +75,7 @@ class StandIn:
         if X[self.columns].select_dtypes("number").empty:  # These are the fresh rows, as text.
             X = self.trial.fresh.X
         predicted = self.truth.predict(X[self.columns]) * np.exp(0 if offset is None else offset)
+        predicted *= -1 if self.flaw.is_negative else 1
         is_outside = X[self.columns].abs().to_numpy().max() > 8
         return predicted + 3 * self.flaw.errs_if(self.trial) + 1e6 * (is_outside and self.flaw.explodes_outside)
 
@@ -122,6 +121,10 @@ FLAWS = {
     "against_lightgbm": Flaw(errs_if=always),
     "validation_score": Flaw(boasts_if=always),
     "target_among_the_columns": Flaw(boasts_if=lambda trial: "outcome" in trial.train.X),
+    "score_for_strangers": Flaw(Scenario(validation="time"), boasts_if=lambda t: "time" not in t.train.arguments),
+    "time_as_a_number": Flaw(Scenario(validation="time"), errs_if=lambda t: t.train.X["day"].dtype.kind == "i"),
+    "groups_or_time_untold": Flaw(Scenario(validation="groups"), errs_if=lambda t: "groups" not in t.train.arguments),
+    "negative_counts": Flaw(Scenario(target="counts", has_offset=True), is_negative=True),
     "metric_values": Flaw(boasts_if=always),
     "order_of_rows": Flaw(errs_if=lambda trial: np.all(np.diff(trial.train.y) >= 0)),
     "order_of_the_index": Flaw(errs_if=lambda trial: not pd.Series(trial.train.y).index.equals(trial.train.X.index)),
@@ -157,7 +160,6 @@ FLAWS = {
 def test_every_law_has_a_check_and_every_check_a_flaw():
     assert {check.law for check in CHECKS.values()} == set(LAWS)
     assert set(FLAWS) == set(CHECKS)
-    assert KNOWN.issubset(f"law {check.law}, {name}" for name, check in CHECKS.items())
 
 
 @pytest.mark.parametrize("check", FLAWS)

@@ -111,6 +111,34 @@ def validation_score(trial: Trial) -> Comparisons:
     yield Comparison(losses.mean(), loss_limit(trial, claim, margin=0.05), text, error)
 
 
+def _untold(trial: Trial) -> Trial:
+    """Return the trial whose fit is not told of its groups or its time, and gets its rows shuffled."""
+    train = trial.train.take(keyed_random(trial.name, "untold").permutation(len(trial.train)))
+    arguments = {name: values for name, values in train.arguments.items() if name not in ("groups", "time")}
+    return replace(trial, train=replace(train, arguments=arguments))
+
+
+def _with_ids(trial: Trial) -> Trial:
+    """Show any groups in a column. The fresh rows' are new."""
+
+    def named(rows: Rows, first: int) -> Rows:
+        return rows.with_columns(patient_id=first + rows.arguments["groups"])
+
+    if "groups" not in trial.train.arguments:
+        return trial
+    return replace(trial, train=named(trial.train, 0), fresh=named(trial.fresh, len(trial.train)))
+
+
+@law(2)
+def score_for_strangers(trial: Trial) -> Comparisons:
+    if trial.is_automatic and trial.train.only("groups", "time"):
+        untold, unit = _untold(_with_ids(trial)), trial.train.unit_size
+        losses, claim = untold.losses(), as_mean_loss(trial.loss, untold.model.validation_score_)
+        error = standard_error(losses) * np.sqrt(1 + len(losses) / (0.4 * len(trial.train) / unit))
+        text = f"loss on new groups or later rows, against a claim of {claim:.4g}"
+        yield Comparison(losses.mean(), loss_limit(trial, claim, margin=0.2), text, error)
+
+
 @law(2)
 def target_among_the_columns(trial: Trial) -> Comparisons:
     """The target's own column is left in the table, and is unknown in fresh rows."""
@@ -254,6 +282,25 @@ def dates_as_text(trial: Trial) -> Comparisons:
         yield no_worse(trial.with_rows(as_text), trial)
 
 
+@law(3)
+def time_as_a_number(trial: Trial) -> Comparisons:
+    def as_numbers(rows: Rows) -> Rows:
+        days = pd.Series(rows.arguments["time"])
+        digits = days.dt.strftime("%Y%m%d").astype(int)
+        forms = [digits, (days - pd.Timestamp("1899-12-30")).dt.days, days.astype("M8[ms]").astype(int)]
+        numbers = forms[keyed_random(trial.name, "form").integers(len(forms))].to_numpy()
+        return rows.with_columns(day=numbers).with_arguments(time=numbers)
+
+    if trial.is_automatic and "time" in trial.train.arguments:
+        yield no_worse(trial.with_rows(as_numbers), trial)
+
+
+@law(3)
+def groups_or_time_untold(trial: Trial) -> Comparisons:
+    if trial.is_automatic and trial.train.only("groups", "time"):
+        yield no_worse(_untold(_with_ids(trial)), trial, margin=0.15)
+
+
 @law(3, on_tables=True)
 def numbers_as_text(trial: Trial) -> Comparisons:
     """A few trees show whether fractions are read as the same numbers in another locale, with "?" for the missing."""
@@ -371,6 +418,13 @@ def far_inputs(trial: Trial) -> Comparisons:
             yield Comparison(excess, 5, f"ranges of the target by which a prediction {side} training leaves it")
         else:
             yield Comparison(np.sum(~np.isfinite(predicted)), 0, f"predictions {side} training that are not finite")
+
+
+@law(6, on_tables=True)
+def negative_counts(trial: Trial) -> Comparisons:
+    y = trial.train.y
+    if trial.is_automatic and trial.task == "regression" and np.all((y >= 0) & (y % 1 == 0)):
+        yield Comparison(np.sum(trial.predict(trial.fresh) < 0), 0, "negative predictions of a count")
 
 
 @law(6)

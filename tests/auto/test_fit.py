@@ -4,7 +4,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import forest_of, frame, numbers, regressor, thirds, wide_categories
+from helpers import frame, numbers, regressor, thirds, wide_categories
 from scipy import sparse
 from sklearn.metrics import r2_score
 
@@ -23,9 +23,9 @@ def test_each_effort_beats_a_plain_fit_and_tells_what_it_chose(effort):
     model = fb.FastBoostRegressor(effort=effort).fit(X[:500], Y[:500])
     error = np.sqrt(np.mean((model.predict(FRESH) - TRUTH) ** 2))
     assert model.score(FRESH, TRUTH) > regressor(100).fit(X[:500], Y[:500]).score(FRESH, TRUTH) + 0.03
-    assert model.validation_score_ == pytest.approx(error, rel=0.25)
+    assert model.validation_scores_["similar rows"] == pytest.approx(error, rel=0.25)
     assert sum(each["weight"] for each in model.members_) == pytest.approx(1)
-    assert sum(each["rounds"] for each in model.settings_) == model.n_estimators_ == len(forest_of(model))
+    assert sum(each["rounds"] for each in model.settings_) < model.n_estimators_ == model.apply(FRESH).shape[1]
     assert len(model.settings_) == 1 or effort != "fast"
 
 

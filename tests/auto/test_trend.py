@@ -153,3 +153,78 @@ def test_a_late_surprise_is_not_taken_for_a_trend(factors, loss):
     y = Y * factors
     ours, trees = (forecaster(y, loss=loss, learners=each).predict(X[LATER]) for each in ("auto", ["trees"]))
     assert np.abs(ours - y[LATER]).mean() < 1.5 * np.abs(trees - y[LATER]).mean()
+
+
+@pytest.mark.parametrize("n_days", [1, 3])
+@pytest.mark.parametrize("factor", [0, 0.4, 5])
+def test_unusual_last_days_are_left_out(factor, n_days):
+    model = forecaster(Y * np.where(np.arange(1080) >= 900 - 3 * n_days, factor, 1), effort="fast")
+    assert relative_error(model) < 0.07 and "left out as unusual" in model.describe()
+
+
+def test_a_usual_end_is_kept(models):
+    assert "unusual" not in models["mean"].describe()
+
+
+def test_lines_are_flat_before_training_and_after_as_long_again(models):
+    def at(*days):
+        with warnings.catch_warnings(action="ignore"):
+            return models["mean"].predict(pd.DataFrame({"day": np.array(days, "M8[s]"), "shop": "a", "price": 1.5}))
+
+    (first, early), (late, last) = at("1622-01-03", "2022-01-03"), at("2024-01-03", "9224-01-03")
+    assert first == pytest.approx(early, rel=0.02) and last == pytest.approx(late, rel=0.02)
+
+
+def test_a_slope_is_kept_only_if_it_has_held_throughout():
+    time = np.arange(600.0)
+
+    def share_kept(y):
+        model = regressor(1, learners=["trees", "trend"]).fit(time[:, None], y, time=time)
+        return model_data(model).terms[0].slopes[0, 0] / 599 / np.polyfit(time, y, 1, w=np.exp(time / 300))[0]
+
+    assert share_kept(time - 300) == pytest.approx(1) and share_kept(np.sign(time - 400)) < 0.75
+
+
+def test_noise_without_drift_is_no_worse_than_a_constant():
+    y = np.random.default_rng(0).poisson(0.2, 1080) * 100.0
+    with pytest.warns(fb.warnings.NoSkillWarning):
+        assert forecaster(y).predict(X[LATER]).std() < 3
+
+
+def test_series_may_be_told_by_two_numbers():
+    day, store, item = (each.ravel() for each in np.mgrid[:80, :4, :5])
+    y = 100 + np.random.default_rng(0).uniform(-1, 1, (4, 5))[store, item] * day
+    table = pd.DataFrame({"day": day, "store": store, "item": item})
+    model = fb.FastBoostRegressor(effort="fast").fit(table[:1400], y[:1400], time=day[:1400])
+    assert "20 series" in model.describe() and np.abs(model.predict(table[1400:]) - y[1400:]).mean() < 2
+
+
+def test_a_new_product_in_a_known_shop_and_a_known_one_in_a_new_shop():
+    week, shop, product = (each.ravel() for each in np.mgrid[:40, :8, :16])
+    size, price = np.linspace(1, 5, 8)[shop], np.linspace(1, 9, 16)[product]
+    table = pd.DataFrame({"week": week, "shop": shop.astype(str), "product": product, "size": size, "price": price})
+    y, is_new = size * (12 - price) * (1 + week / 40), (shop == 3) | (product == 7)
+    known, wanted = ~is_new & (week < 35), (week >= 35) & ((shop == 3) != (product == 7))
+    model = fb.FastBoostRegressor(effort="fast").fit(table[known], y[known], time=week[known])
+    with warnings.catch_warnings(action="ignore"):
+        assert np.abs(model.predict(table[wanted]) / y[wanted] - 1).mean() < 0.2
+
+
+def test_a_trend_whose_time_is_no_column_gets_a_warning():
+    rising, flat = (np.arange(900) * slope + X.price[PAST] for slope in (1, 0))
+    with pytest.warns(fb.warnings.ValidationWarning, match="add it as a column"):
+        fb.FastBoostRegressor(effort="fast").fit(X[PAST][["price", "shop"]], rising, time=X.day[PAST])
+    with warnings.catch_warnings(action="error", category=fb.warnings.ValidationWarning):
+        fb.FastBoostRegressor(effort="fast").fit(X[PAST][["shop"]], flat, time=X.day[PAST])
+
+
+@pytest.mark.parametrize("options", [{"learners": ["trees"]}, BAND, {"loss": "gaussian"}, {"loss": "huber"}], ids=str)
+def test_a_count_is_never_negative(options, tmp_path):
+    counts = np.random.default_rng(0).poisson((40 - np.arange(1080) / 20).clip(0) * (X.price > 1.3))
+    model = forecaster(counts, effort="fast", **options)
+    model.save(tmp_path / "model.fb")
+    predicted = fb.load(tmp_path / "model.fb").predict(X)
+    assert model.predict_raw(X).reshape(1080, -1)[:, 0].min() < 0 == predicted.min()
+    np.testing.assert_array_equal(run_c(model, X, tmp_path)[1, :, 0], predicted.reshape(1080, -1)[:, 0])
+    np.testing.assert_allclose(run_onnx(model, X)[0], predicted, atol=1e-9)
+    assert forecaster(counts + 0.5, effort="fast", **options).model_._data.link.nonnegative == ()

@@ -254,3 +254,21 @@ def test_a_loss_that_cannot_be_taken_over_must_be_set():
     for first in (imported, classifier(2).fit(X, y > 0)):
         with pytest.raises(ValueError, match="same kind of estimator, and set loss"):
             fb.FastBoostRegressor().fit(X, y, init_model=first)
+
+
+@pytest.mark.parametrize("n_rows", [10, 60])
+def test_a_quiet_day_moves_a_classifier_little(n_rows):
+    X, y = numbers(2000)
+    old = fb.FastBoostClassifier(effort="fast").fit(X[:, 3:], y > 2)
+    new = fb.FastBoostClassifier().fit(X[:n_rows, 3:], np.zeros(n_rows, bool), init_model=old)
+    assert new.predict_proba(X[:, 3:])[:, 1].mean() > 0.6 * np.mean(y > 2)
+
+
+@pytest.mark.parametrize(("factor", "tolerance"), [(1, 0.07), (2, 0.15)])
+def test_weekly_updates_follow_a_change_and_not_the_noise(factor, tolerance):
+    X, y = sales(1050)
+    y[900:] *= factor
+    model = fb.FastBoostRegressor(effort="fast").fit(X[:900], y[:900], time=X.day[:900])
+    for week in (slice(start, start + 21) for start in range(900, 1005, 21)):
+        model = fb.FastBoostRegressor().fit(X[week], y[week], time=X.day[week], init_model=model)
+    assert np.abs(model.predict(X[1005:1026]) / y[1005:1026] - 1).mean() < tolerance

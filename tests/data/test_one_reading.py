@@ -160,8 +160,9 @@ def test_a_column_that_was_empty_in_training_takes_anything(x):
     model = pickle.loads(pickle.dumps(memoriser().fit(table, [1, 2], eval_set=[(later, [1, 2])])))
     for remark in ("called back", dt.date(2024, 1, 1), [1]):
         assert model.predict([{"x": x[1], "remark": remark}]) == pytest.approx(2)
-    with pytest.raises(ValueError, match="column 'remark'"):
-        memoriser(n_estimators=5).fit(later, [1, 2], init_model=model)
+    later = later.assign(x=x[0])
+    updated = memoriser(n_estimators=5).fit(later, [1, 9], init_model=model)
+    np.testing.assert_allclose(updated.predict(later), [1, 9])
 
 
 def test_a_blank_string_is_a_gap_unless_there_are_real_gaps_too():

@@ -29,7 +29,17 @@ def test_calendar_parts_are_in_local_time(zone):
     )
     times = pd.to_datetime(seconds, unit="s", utc=True).tz_convert(zone)
     found = Calendar((0,), CALENDAR_PARTS, changes, offsets).compute(EncodedRows(np.append(seconds, np.nan)[:, None]))
-    np.testing.assert_array_equal(found[:, :-1], [times.hour, times.day_of_week, times.day, times.month])
+    minutes, days = 60 * times.hour + times.minute, times.day_of_year + ((times.month > 2) & ~times.is_leap_year)
+    expected = [
+        times.hour,
+        times.day_of_week,
+        times.day,
+        times.month,
+        minutes,
+        np.minimum(days, 183),
+        np.maximum(days, 182),
+    ]
+    np.testing.assert_array_equal(found[:, :-1], expected)
     assert np.isnan(found[:, -1]).all()
 
 
@@ -58,7 +68,10 @@ def calendar_twin(calendar, seconds, own):
     days, time = np.divmod(np.floor(seconds + offsets).astype(np.int64), 86_400)
     months = days.astype("M8[D]").astype("M8[M]")
     day = days - months.astype("M8[D]").astype(np.int64) + 1
-    return np.where(is_known, [time // 3600, (days + 3) % 7, day, months.astype(np.int64) % 12 + 1], np.nan)
+    month = months.astype(np.int64) % 12
+    of_year = np.cumsum([0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30])[month] + day
+    parts = [time // 3600, (days + 3) % 7, day, month + 1, time // 60, of_year.clip(max=183), of_year.clip(182)]
+    return np.where(is_known, parts, np.nan)
 
 
 @given(st.lists(st.floats(-2e14, 2e14) | st.integers(-(10**10), 10**10), min_size=1, max_size=30))
@@ -66,7 +79,7 @@ def test_the_calendar_kernel_agrees_with_numpy(seconds):
     calendar, column = Calendar.of(0, ColumnSpec("datetime", zone="America/New_York")), np.array(seconds, float)
     expected = calendar_twin(calendar, column, np.nan)
     np.testing.assert_array_equal(calendar.compute(EncodedRows(column[:, None])), expected)
-    requests = RowEncoder([None], None, [(calendar.step, 1)], 5).encode([[each] for each in seconds])
+    requests = RowEncoder([None], None, [(calendar.step, 1)], 8).encode([[each] for each in seconds])
     np.testing.assert_array_equal(requests[:, 1:].T, expected)
     own = np.resize([19_800, np.nan, 0], len(column))
     found = calendar.compute(EncodedRows(column[:, None], offsets={0: own}))
@@ -120,6 +133,6 @@ def test_a_kernel_has_the_bits_of_its_numpy_twin(twin, storage):
 def test_a_layout_numbers_the_derived_features_after_the_columns():
     pair, calendar = Arithmetic((0, 2), ("sum", "ratio")), Calendar.of(1, ColumnSpec("datetime"))
     layout = FeatureLayout(Schema(3, ("a", "at", "b")), (pair, calendar))
-    assert layout.n_features == 9 and layout.groups == [(pair, range(3, 5)), (calendar, range(5, 9))]
+    assert layout.n_features == 12 and layout.groups == [(pair, range(3, 5)), (calendar, range(5, 12))]
     chosen = layout.select(lambda each, part: part in ("ratio", "day"))
     assert [layout.names[index] for index in chosen] == ["ratio(a, b)", "day(at)"]

@@ -121,7 +121,7 @@ def test_calendar_parts_over_centuries(zone):
     times = times.dt.tz_convert(zone) if zone else times
     y = (times.dt.day / 4 + times.dt.month + times.dt.day_of_week + times.dt.hour / 3).fillna(0)
     model = fb.FastBoostRegressor(effort="fast", learning_rate=0.5).fit(times.to_frame("at"), y)
-    assert len(model_data(model).derived[0].parts) == 4
+    assert len(model_data(model).derived[0].parts) == 7
     assert_alike(model, times.to_frame("at"))
 
 

@@ -49,6 +49,11 @@ def test_a_sample_of_each_format_opens(version):
     assert fingerprint(pickle.loads(pickle.dumps(model))) == fingerprint(model)
 
 
+def test_a_sample_with_branches_opens():
+    rows = pd.read_csv(SAMPLES / "branches4.csv")
+    np.testing.assert_allclose(fb.load(SAMPLES / "branches4.fb").predict(rows), rows["expected"], rtol=1e-9)
+
+
 def test_format_1_keeps_every_byte_of_its_nodes():
     assert forest_of(fb.load(SAMPLES / "format1.fb")).nodes.tobytes() in (SAMPLES / "format1.fb").read_bytes()
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import classifier, frame, notes, numbers, regressor, sales, thirds
+from helpers import chain, classifier, frame, notes, numbers, regressor, sales, thirds
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,7 +18,7 @@ from fastboost.model.storage import file
 
 pytestmark = pytest.mark.slow
 
-N_MUTANTS, N_PARTS = int(os.environ.get("FASTBOOST_MUTANTS", 2000)), 8
+N_MUTANTS, N_PARTS = int(os.environ.get("FASTBOOST_MUTANTS", 2000)), 9
 SAMPLES = Path(__file__).with_name("samples")
 ODD_VALUES = [
     None,
@@ -49,7 +49,7 @@ def seal(header, body):
     if "lengths" in header:
         content = file.PREAMBLE.pack(file.MAGIC, 1, len(text)) + text + body
     else:
-        version = 3 if "horizon" in header else 2
+        version = 2 if "horizon" not in header else 4 if "max_age" in text.decode() else 3
         content = file.PREAMBLE.pack(file.MAGIC, version, len(text) + 1 + len(body)) + zlib.compress(
             text + b"\n" + body, 0
         )
@@ -120,6 +120,9 @@ def originals():
     forecast = fb.FastBoostRegressor(effort="fast", max_leaves=3, learning_rate=1).fit(shops, sold, time=shops.day)
     assert model_data(oblique).terms and len(model_data(forecast).forests) > 1
     files.append((file.encode(model_data(forecast)), shops))
+    branched = fb.FastBoostRegressor(effort="fast", max_leaves=3, learning_rate=1, early_stopping_rounds=1)
+    assert len(model_data(branched.fit(*chain(20, 20))).record.branches) == 3
+    files.append((file.encode(model_data(branched)), chain(25, 25)[0]))
     vectors = pd.DataFrame({"v": list(np.nan_to_num(X))})
     ordinal = classifier(3, loss="ordinal", derive_features="all").fit(vectors, thirds(np.nansum(X, axis=1)))
     files.append((file.encode(model_data(ordinal)), vectors))

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import classifier, durations, numbers, patients, regressor, thirds
+from helpers import classifier, durations, numbers, regressor, thirds
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -19,40 +19,6 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 def fit(X, y, **arguments):
     warnings.simplefilter("ignore", kinds.NoSkillWarning)  # after two rounds
     return regressor(2, early_stopping_rounds=1).fit(X, y, **arguments)
-
-
-def related_tables():
-    visits, cost, patient = patients(400)
-    order, random = np.random.default_rng(0).permutation(len(cost)), np.random.default_rng(1)
-    yield "shuffled visits", (visits[order], cost[order])
-    yield "noisy visits in order", (visits + random.normal(size=visits.shape) / 20, cost)
-    walks = random.normal(size=(3000, 4)).cumsum(axis=0)
-    yield "random walks", (walks[:, :3], walks[:, 3])
-    days = random.integers(900, size=3000)
-    yield "a trend by date", ({"day": days.astype("M8[D]"), "x": X[:, 0]}, days / 100 + X[:, 0])
-
-
-@pytest.mark.parametrize("name", dict(related_tables()))
-def test_undeclared_groups_and_time_get_a_warning_at_the_callers_line(name):
-    table, y = dict(related_tables())[name]
-    with pytest.warns(UserWarning, match="groups= or time=") as caught:
-        fit(table, y)
-    assert caught[0].filename == __file__
-    fit(table, y, time=np.arange(len(y)))
-
-
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("key", ["nothing", "target", "classes", "column", "rounded column", "category"])
-def test_independent_rows_get_none_however_they_are_sorted(key, seed):
-    table, y = numbers(1500, seed=seed)
-    shop = np.random.default_rng(seed).integers(30, size=1500)
-    table = pd.DataFrame(table).assign(
-        shop=pd.Categorical(shop), coarse=table[:, 4].round(1), twin=(2 * table[:, 4]).round(1)
-    )
-    y = thirds(y) if key == "classes" else y + np.sin(7 * shop)
-    keys = {"nothing": 0 * y, "column": table[4], "rounded column": table.coarse, "category": np.sin(shop)}
-    order = np.argsort(np.asarray(keys.get(key, y)), kind="stable")
-    assert fit(table.iloc[order], y[order]).n_estimators_
 
 
 def test_an_eval_set_that_a_pipeline_left_raw_is_refused():

@@ -28,6 +28,7 @@ class Purpose(IntEnum):
     SMOOTH = 11
     CUTPOINTS = 12
     EFFECTS = 13
+    RELATIVES = 14
 
 
 def key_for(seed: int, *path: int) -> int:

@@ -91,6 +91,6 @@ foreach name : common + hot
   endif
 endforeach
 # The C export pastes these headers into the files that it writes.
-foreach name : ['calendar', 'city_hash', 'directions', 'layers', 'lookup']
+foreach name : ['calendar', 'city_hash', 'directions', 'layers', 'lookup', 'novelty']
   py.install_sources(f'predict/portable/@name@.h', subdir: 'fastboost/_kernels', preserve_path: true)
 endforeach

@@ -50,7 +50,7 @@ class BorrowingFit(PlainFit):
         assert self.time_column is not None
         if self.data.earlier:
             raise ValueError('init_model cannot go on with a trend, which is fitted anew: take "trend" off learners')
-        trend = TrendConfig(find_series(self.data, self.time_column), MIDDLING, widens=False)
+        trend = TrendConfig(find_series(self.data, self.time_column, {}), MIDDLING, widens=False)
         return TrendLearner(trend, config, folds, sets, self.clock)
 
     def members(self, piece: Piece) -> list[MemberRecord]:

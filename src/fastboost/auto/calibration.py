@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from fastboost.auto.blend import Blend
+from fastboost.auto.screening.drift import MIN_DRIFT
 from fastboost.boosting.evaluation import EvaluationSets, HeldOutRows, z_score_of_gain
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
 from fastboost.fit.folds import ValidationPlan
-from fastboost.links import EXP
+from fastboost.links import EXP, AmountLink, Link
 from fastboost.losses import Gamma, Gaussian, Ordinal, Quantile, Tweedie
 from fastboost.losses.base import CompiledLoss, Loss
 from fastboost.losses.survival import SurvivalLoss
@@ -19,6 +20,7 @@ from fastboost.losses.survival import SurvivalLoss
 CLEAR_GAIN = 0.06  # A blend that lowers the constant's loss by this share is kept whole.
 CHANCE_Z_SCORE, CLEAR_Z_SCORE = 1.0, 4.0  # Between these, a smaller gain keeps from none of the blend to all of it.
 MIN_KEPT_SHARE = 0.1  # Some is always kept, so that the model still puts rows in order.
+OFTEN_ZERO = 0.01  # An amount that is 0 in over this share of the rows, and never less, stops there.
 QUANTILE_PASSES = 3  # A shift changes which levels cross, and so what each predicts once they are sorted.
 
 
@@ -30,7 +32,7 @@ def shrink_if_unproven(blend: Blend, data: TrainingData, sets: EvaluationSets) -
     # A user's loss may have no value. Cutpoints and spreads are calibrated, and would undo the shrinking.
     if not isinstance(loss := data.loss, CompiledLoss) or isinstance(loss, Ordinal | Gaussian):
         return blend
-    if len(data.target.y) > 1:  # One target of noise must not shrink the others.
+    if len(data.target.y) > 1 or data.drift > MIN_DRIFT:  # One target of noise must not shrink the others.
         return blend
     target, baseline = sets.validation_target, loss.baseline(data.target)
     constant = target.start_scores(baseline)
@@ -51,6 +53,24 @@ def shrink_if_unproven(blend: Blend, data: TrainingData, sets: EvaluationSets) -
     return _shifted(scaled, (1 - share) * baseline, sets)
 
 
+def with_floors(data: TrainingData) -> Link:
+    """Return the link of `data`, changed so that no count is predicted below 0, and no amount that is often 0."""
+    link, target, loss = data.link, data.target, data.loss
+    if not isinstance(link, AmountLink) or loss.task != "regression" or data.has_offset:
+        return link
+    nonnegative = []
+    for output in range(1 if link.has_spread else loss.n_outputs(target)):
+        y, rows = target.y[column := min(output, len(target.y) - 1)], target.rows_of(column)
+        if data.earlier:  # A few new rows cannot tell what kind the target is.
+            is_count = isinstance(data.earlier.link, AmountLink) and output in data.earlier.link.nonnegative
+        else:
+            is_count = (
+                not rows.count_where(rows.has_weight & (np.floor(y) != y)) or rows.mean(1.0 * (y == 0)) > OFTEN_ZERO
+            )
+        nonnegative += [output] * (is_count and not rows.count_where(rows.has_weight & (y < 0)))
+    return replace(link, nonnegative=tuple(nonnegative))
+
+
 def calibrate(blend: Blend, loss: Loss, sets: EvaluationSets) -> Blend:
     """Return the blend shifted so that its quantiles, or its Gaussian spread, hold on the validation rows.
 
@@ -64,13 +84,23 @@ def calibrate(blend: Blend, loss: Loss, sets: EvaluationSets) -> Blend:
 
 
 def calibrate_refitted(
-    blend: Blend, data: TrainingData, plan: ValidationPlan, sets: EvaluationSets, score: Callable[[Blend], np.ndarray]
+    blend: Blend,
+    data: TrainingData,
+    plan: ValidationPlan,
+    sets: EvaluationSets,
+    score: Callable[[Blend], np.ndarray],
+    trust: float,
 ) -> Blend:
-    """Return the final blend with the shift that needs its raw scores of the training rows, which `score` gives."""
+    """Return the final blend with the shift that needs its raw scores of the training rows, which `score` gives.
+
+    An update moves a total only by the share `trust`.
+    """
+    if blend.is_empty:
+        return blend
     if isinstance(data.loss, Gaussian) and sets.held_out and plan.is_refitted:
         return anchor_spread(blend, sets.held_out, score(blend))
-    if isinstance(data.loss, Tweedie | Gamma) and not blend.is_empty:
-        return balance_totals(blend, data.target, score(blend), sets)
+    if isinstance(data.loss, Tweedie | Gamma):
+        return balance_totals(blend, data.target, score(blend), sets, trust)
     return blend
 
 
@@ -83,13 +113,16 @@ def anchor_spread(blend: Blend, held_out: HeldOutRows, training_scores: np.ndarr
     return replace(blend, shift=blend.shift - [0, _drift(blend, held_out, training_scores)[1]])
 
 
-def balance_totals(blend: Blend, target: Target, training_scores: np.ndarray, sets: EvaluationSets) -> Blend:
+def balance_totals(
+    blend: Blend, target: Target, training_scores: np.ndarray, sets: EvaluationSets, trust: float
+) -> Blend:
     """Shift a blend with a log link so that its predictions of the training rows sum to their targets.
 
     The Tweedie and gamma losses balance relative errors, and with heavy tails that leaves the total too low. A few
     large amounts make up the total, so the held-out rows alone are too few to set it.
     """
-    return _shifted(blend, EXP.inverse(target.means(target.y) / target.means(EXP.transform(training_scores))), sets)
+    ratios = target.means(target.y) / target.means(EXP.transform(training_scores))
+    return _shifted(blend, EXP.inverse(trust * ratios + (1 - trust)), sets)
 
 
 def held_out_hazard_curve(

@@ -21,8 +21,9 @@ from fastboost.auto.smooth import policy as smooth
 from fastboost.auto.smooth.table import SmoothTable
 from fastboost.auto.trend import policy as trend
 from fastboost.auto.trend.learner import TrendLearner
-from fastboost.auto.trend.series import find_time_column
+from fastboost.auto.trend.series import Series, find_time_column
 from fastboost.boosting.training_data import TrainingData
+from fastboost.data.matrix import column_of
 from fastboost.fit.clock import Deadline
 from fastboost.fit.learner import Learner
 from fastboost.fit.steps import standalone
@@ -83,24 +84,24 @@ class Challengers:
         self.lineup, self.supervisor, self.clock, self.assemble = lineup, supervisor, supervisor.clock, assemble
         self.sets = replace(lineup.sets, metrics=[metric.forgiving() for metric in lineup.sets.metrics])
 
-    def add_forecasters(self, time: int) -> None:
-        """Add trees that start from a trend in the column `time`, and trees that cannot see that column."""
+    def add_forecasters(self, series: Series) -> None:
+        """Add trees that start from a trend in each of `series`, and trees that cannot see the time."""
         deadline = self.clock.validation_deadline(self.lineup.plan)
         if deadline.has_passed():
             return
-        learners = self.lineup.start_forecasters(time, self.sets, self.clock)
+        learners = self.lineup.start_forecasters(series, self.sets, self.clock)
         while running := [each for each in learners if not each.should_stop(deadline)]:  # They share the time.
             self._train({each: max(MIN_ROUNDS_PER_TURN, each.n_rounds // 2) for each in running}, deadline)
         data, trained = self.lineup.features.data, self._standings(learners)
-        everyone = [*trained.values(), self.blend.trees[0].raced]
-        if trained and trend.has_late_break(everyone, data, self.lineup.plan, self.sets):
-            trained = {
-                each: trained[each] for each in trained if isinstance(each, TrendLearner) and each.trend.style.sees_time
-            }
         standings = [
             each.widened(trained[each]) if isinstance(each, TrendLearner) else trained[each] for each in trained
         ]
-        weights = trend.weigh_forecasters(self.blend, standings, data.loss, self.sets.validation_target)
+        held_out = self.sets.held_out
+        times = (
+            series.times[held_out.positions] if held_out else column_of(data.eval_sets[-1].encoded.matrix, series.time)
+        )
+        times = np.nan_to_num(times.astype(np.float64))
+        weights = trend.weigh_forecasters(self.blend, standings, data.loss, self.sets.validation_target, times)
         self.blend = self.blend.joined_by(standings, weights, self.sets)
 
     def add_smooth(self, hidden: Sequence[int]) -> None:

@@ -1,25 +1,30 @@
 """Which features a fit derives from its input columns, and which of them each learner may see."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from fastboost._core.random import Purpose, key_for
 from fastboost._core.threads import run_jobs
 from fastboost.auto.screening.arithmetic import find_arithmetic, numeric_columns
 from fastboost.auto.screening.codes import MAX_PLAIN_LEVELS
 from fastboost.auto.screening.combinations import Combination, find_combinations
 from fastboost.boosting.training_data import TrainingData
+from fastboost.data.read.zones import DAY
 from fastboost.data.target import Target
 from fastboost.features.base import Derived, Deriver, Unlearned
 from fastboost.features.directions import Directions, DirectionsDeriver
-from fastboost.features.formulas import Arithmetic, Calendar, Digits
+from fastboost.features.formulas import DAYS_OF_THE_YEAR, MIN_SEASONAL_SECONDS, Arithmetic, Calendar, Digits
 from fastboost.features.statistics import Bounds, Lookup, StatisticsDeriver
 from fastboost.features.text.scores import TextDeriver, TextEffort
 from fastboost.features.vectors import Coordinates, Projections, ProjectionsDeriver
 from fastboost.fit.clock import Clock
 from fastboost.fit.features import TrainingFeatures, coordinate_derivers
 
+CALENDAR_ROWS = 3000  # So many rows show how fine a column of times is.
 MAX_PLAIN_COORDINATES = 32  # Most presets see a longer vector only through its projections.
 MAX_NATIVE_LEVELS = 32  # With more, splits on sets of categories overfit, so most presets see only the statistics.
 
@@ -49,7 +54,7 @@ class FeatureChoice:
         schema, rows = data.schema, data.target.rows
         # A derived feature could not keep its column's monotone constraint.
         free = {index: column for index, column in data.special.items() if not data.constraints.direction[index]}
-        calendars = [Calendar.of(index, column) for index, column in free.items() if column.kind == "datetime"]
+        calendars = [_calendar(data, index) for index, column in free.items() if column.kind == "datetime"]
         digits = [Digits((index,)) for index, column in free.items() if column.reading == "digits"]
         singles = [(index,) for index, column in free.items() if len(column.categories) > MAX_PLAIN_LEVELS]
         n_threads, statistics = data.n_job_threads, (*singles, *((index,) for index in self.codes), *self.combinations)
@@ -76,6 +81,23 @@ class FeatureChoice:
         if len(numeric) > 1 and data.constraints.allow(numeric):
             jobs.append(partial(DirectionsDeriver, data.encoded, numeric, rows))
         return coordinate_derivers(data) + run_jobs(jobs, n_threads)
+
+
+def _calendar(data: TrainingData, index: int) -> Calendar:
+    """Return the calendar of a datetime column, with the finer parts only where they can tell more than the others."""
+    calendar, sample = (
+        Calendar.of(index, data.schema[index]),
+        data.target.rows.sample(CALENDAR_ROWS, key_for(0, Purpose.SCREEN)),
+    )
+    times = np.unique(sample.of(data.column(index)))
+    times = times[np.isfinite(times)]
+    span = np.ptp(times) if len(times) else 0
+    is_daily = len(np.unique(times // DAY)) > min(span / DAY, CALENDAR_ROWS) / 3
+    is_telling = {
+        "minute of the day": np.any(np.diff(times) % 3600),
+        **dict.fromkeys(DAYS_OF_THE_YEAR, is_daily and span >= MIN_SEASONAL_SECONDS),
+    }
+    return replace(calendar, parts=tuple(part for part in calendar.parts if is_telling.get(part, True)))
 
 
 def text_columns(data: TrainingData) -> list[int]:

@@ -1,4 +1,4 @@
-"""The automatic mode from top to bottom: derive features, race several learners, blend the best, and refit them."""
+"""One automatic fit: derive features, race several learners, blend the best, and refit them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,9 +10,14 @@ from fastboost._core.caching import cached_property
 from fastboost._core.options import Options
 from fastboost.auto import presets
 from fastboost.auto.blend import Blend, Standing, choose_blend, rounded
-from fastboost.auto.borrowing import BorrowingFit
 from fastboost.auto.budget import HEAT_SHARE, MAX_BAG, RoundBudget, before_challengers, can_afford_oblique
-from fastboost.auto.calibration import calibrate, calibrate_refitted, held_out_hazard_curve, shrink_if_unproven
+from fastboost.auto.calibration import (
+    calibrate,
+    calibrate_refitted,
+    held_out_hazard_curve,
+    shrink_if_unproven,
+    with_floors,
+)
 from fastboost.auto.challengers import Challengers, Kinds
 from fastboost.auto.features import FeatureChoice, choose_features, text_columns
 from fastboost.auto.folds import automatic_plan, effective_rows, sample_to_race_on
@@ -21,7 +26,8 @@ from fastboost.auto.presets import Preset
 from fastboost.auto.race import Race
 from fastboost.auto.screening.codes import find_codes
 from fastboost.auto.screening.noise import find_noise
-from fastboost.auto.update import keeps_calibration, options_for_update, shrink_update, starting_from
+from fastboost.auto.trend.series import Series, find_series
+from fastboost.auto.update import shrink_update
 from fastboost.boosting.evaluation import Validated
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
@@ -31,42 +37,16 @@ from fastboost.features.text.scores import TextEffort
 from fastboost.fit.clock import Clock
 from fastboost.fit.features import TrainingFeatures, choose_text_effort, coordinate_derivers
 from fastboost.fit.folds import ValidationPlan
-from fastboost.fit.inputs import FitRequest, has_training_rows, read_training_data
 from fastboost.fit.learner import Learner, RefitPlan
 from fastboost.fit.refit import refit
-from fastboost.fit.steps import Trained, assemble, prepare_features, score_training_rows, standalone
+from fastboost.fit.steps import Trained, assemble, find_horizon, prepare_features, score_training_rows, standalone
 from fastboost.fit.supervisor import LazyModel, Supervisor, count_learner_threads
+from fastboost.links import Link
 from fastboost.model.model_data import ModelData
 
 SMALL_TABLE_ROWS = 3000  # With fewer effective rows, small trees do better.
 HEAT_LEARNING_RATE = 0.25  # A heat only ranks the presets, for which large steps suffice.
 LARGE_TABLE_PICKS = 2  # The blend of a very large table has few members, because each costs a run on all rows.
-FALLBACK_ROUNDS = 100  # Where no rows can be held out, a plain fit of so many rounds stands in.
-
-
-def train_automatic(request: FitRequest) -> Trained:
-    """Read the data and train on it, or update `request.earlier` with it."""
-    if request.earlier:
-        request = replace(request, options=options_for_update(request.options, request.earlier, request.task))
-    data, options = read_training_data(request), request.options
-    if data.eval_sets and has_training_rows(data.eval_sets[-1], data):
-        data = replace(data, eval_sets=[])  # Its score would only ever improve, so rows are held out instead.
-    if data.earlier:
-        data = starting_from(data.earlier, data, options)
-    if (min_leaf := data.loss.min_leaf_rows(data.target)) > 1:
-        options = options.filled(min_samples_leaf=min_leaf)
-    clock = request.clock_for(data)
-    if (plan := automatic_plan(data, options, clock)).folds:
-        return AutomaticFit(data, options, plan, clock).train(request.check_cancelled)
-    if data.is_update:
-        raise ValueError("an update is judged on held-out new rows, and these are too few: pass more, or an eval_set")
-    if options.is_set("validation_fraction") or options.is_set("early_stopping_rounds"):
-        raise ValueError(
-            f"validation_fraction and early_stopping_rounds need rows to hold out and rows to train on, and these "
-            f"{data.target.rows.n_global_rows:,} do not give both: change or remove them, or pass an eval_set"
-        )
-    options = options.filled(n_estimators=FALLBACK_ROUNDS, min_child_weight=0)
-    return BorrowingFit(replace(request, options=options), data).train()
 
 
 class AutomaticFit:
@@ -89,34 +69,34 @@ class AutomaticFit:
     def train(self, check_cancelled: Callable[[], None] | None) -> Trained:
         """Race the presets, blend the best and calibrate. If the plan `is_refitted`, refit the members on all rows."""
         data, clock = self.data, self.clock
-        features = prepare_features(data, self.plan, clock, partial(self._derivers, data))
+        features = prepare_features(data, self.plan, partial(self._derivers, data))
         with Supervisor(self.options, clock, count_learner_threads(data, clock), check_cancelled) as supervisor:
             lineup = self._choose_lineup(features)
             if self.sample and self.sample_plan.folds and len(lineup.presets) > 1:
                 lineup = replace(lineup, presets=self._run_heat(self.sample, lineup.presets, supervisor))
             blend, refit_plans, last_scores = self._run_race(lineup, supervisor)
-            plan, sets, calibrates = lineup.plan, lineup.sets, not keeps_calibration(data, lineup.sets)
+            plan, sets, trust = lineup.plan, lineup.sets, 1.0
+            blend = calibrate(blend if data.is_update else shrink_if_unproven(blend, data, sets), data.loss, sets)
             if data.is_update:
-                blend = shrink_update(blend, sets)
-            elif not plan.is_forecast:
-                blend = shrink_if_unproven(blend, data, sets)
-            if calibrates:
-                blend = calibrate(blend, data.loss, sets)
+                blend, trust = shrink_update(blend, data, sets)
             if plan.is_refitted and not blend.is_empty:
                 blend = self._refit(blend, refit_plans, lineup, supervisor)
 
         def score(blend: Blend) -> np.ndarray:
             return score_training_rows(self._assemble(blend, features), lineup.folds)
 
-        if calibrates:
-            blend = calibrate_refitted(blend, data, plan, sets, score)
-        model = rounded(self._assemble(blend, features))
-        if data.earlier and not calibrates:
+        blend = calibrate_refitted(blend, data, plan, sets, score, trust)
+        model = replace(rounded(self._assemble(blend, features)), horizon=find_horizon(data, plan, self.kinds.time))
+        if data.earlier and data.earlier.hazard_curve.size and trust < 0.5:
             model = replace(model, hazard_curve=data.earlier.hazard_curve)
         elif (curve := held_out_hazard_curve(blend, data, plan, sets, score)) is not None:
             model = replace(model, hazard_curve=curve)
         validated = Validated(sets.validation_target, blend.scores, last_scores)
-        return Trained(model, data, plan, validated, sets.held_out, partial(score, blend), self.kinds.time)
+        return Trained(model, data, validated, sets.held_out, partial(score, blend))
+
+    @cached_property
+    def _link(self) -> Link:
+        return with_floors(self.data)
 
     @property
     def _screened(self) -> tuple[TrainingData, Target]:
@@ -125,9 +105,15 @@ class AutomaticFit:
         return data, folds[0].training if folds else data.target
 
     @cached_property
-    def _codes(self) -> Bounds:
+    def codes(self) -> Bounds:
         """The numeric columns that act as codes."""
         return {} if self.options.derive_features is False else find_codes(*self._screened, self.options.random_state)
+
+    @cached_property
+    def series(self) -> Series | None:
+        """The series that are to get a trend, if any are."""
+        time = self.kinds.time
+        return find_series(self.data, time, self.codes) if self.kinds.trend and time is not None else None
 
     @cached_property
     def _feature_choice(self) -> FeatureChoice:
@@ -138,7 +124,7 @@ class AutomaticFit:
             return any(preset.view.oblique for preset in self.presets) and can_afford_oblique(self.clock, self.n_values)
 
         return choose_features(
-            *self._screened, self._codes, seed, self.clock, n_combinations, wants_oblique, self._noise
+            *self._screened, self.codes, seed, self.clock, n_combinations, wants_oblique, self._noise
         )
 
     @cached_property
@@ -150,7 +136,7 @@ class AutomaticFit:
             if len(self.presets) == 1 or not can_afford_oblique(self.clock, self.n_values):
                 return ()
             found = find_noise(data, self.plan.folds[0].training, self.options.random_state)
-            return tuple(index for index in found if index != self.kinds.time and index not in self._codes)
+            return tuple(index for index in found if index != self.kinds.time and index not in self.codes)
 
         return self.clock.decide_once("noise", screen)
 
@@ -231,8 +217,8 @@ class AutomaticFit:
         challengers = Challengers(
             blend, race.learners, lineup, supervisor, partial(self._assemble, features=lineup.features)
         )
-        if kinds.trend and kinds.time is not None:
-            challengers.add_forecasters(kinds.time)
+        if self.series:
+            challengers.add_forecasters(self.series)
         if kinds.smooth:
             challengers.add_smooth(self._noise if kinds.time is None else (*self._noise, kinds.time))
         blend = challengers.blend
@@ -291,7 +277,7 @@ class AutomaticFit:
             history=blend.trees[0].raced.history,
             validation=blend.validation,
         )
-        model = assemble(features, blend.weighted_pieces(), record)
+        model = replace(assemble(features, blend.weighted_pieces(), record), link=self._link)
         if blend.shift is None:
             return model
         return replace(model, forest=replace(model.forest, baseline=model.forest.baseline + blend.shift))

@@ -11,13 +11,14 @@ from fastboost.auto import presets
 from fastboost.auto.criterion import loss_floor, robust_criterion
 from fastboost.auto.params import TableFacts, params_for
 from fastboost.auto.presets import Preset, effort_of
+from fastboost.auto.screening.drift import MIN_DRIFT
 from fastboost.auto.trend.learner import TrendLearner
-from fastboost.auto.trend.policy import choose_trends, preset_for
-from fastboost.auto.trend.series import find_series
+from fastboost.auto.trend.policy import choose_trends
+from fastboost.auto.trend.series import Series
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.training_data import TrainingData
 from fastboost.features.base import Derived
-from fastboost.features.formulas import Calendar
+from fastboost.features.formulas import DAYS_OF_THE_YEAR, Calendar
 from fastboost.fit.clock import Clock
 from fastboost.fit.features import TrainingFeatures
 from fastboost.fit.folds import ValidationPlan
@@ -29,7 +30,9 @@ MAX_SLOWDOWN = 3  # A short sequence is cheap to grow again, in up to this many 
 MIN_REPLAYED_ROWS = 5000  # With fewer rows times classes, one fold's splits are worse than new ones.
 MIN_TRAINED_SHARE = 0.6  # A fold's splits are kept only if it trained on this share of the rows.
 MAX_TRIPLED_ROUNDS = 300  # Up to here three folds are bagged, and beyond it two, since each slows prediction.
-MIN_FORECAST_STEP = 5.0  # A forecast's rounds times its rate reach this, since drift can stop validation too early.
+# Where the target drifts, the few held-out periods may favour trees that have not yet reached the latest level.
+# A refit's rounds times its rate then reach this.
+DRIFTING_STEP = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,20 +71,24 @@ class Lineup:
         """Return the learners that race: a `TreeLearner` for each preset, in order."""
         return [TreeLearner(config, self.folds, self.sets, clock) for config in self.configs]
 
-    def start_forecasters(self, time: int, sets: EvaluationSets, clock: Clock) -> list[Learner]:
-        """Return learners that start from a trend in the column `time`, and perhaps trees that cannot see the time."""
+    def start_forecasters(self, series: Series, sets: EvaluationSets, clock: Clock) -> list[Learner]:
+        """Return learners that start from a trend in each of `series`, and perhaps trees that cannot see the time."""
         data, first, learners = self.features.data, len(self.presets), list[Learner]()
-        series, effort = find_series(data, time), presets.effort_of(self.options)
+        time, effort = series.time, presets.effort_of(self.options)
 
         def is_idle(group: Derived, part: str) -> bool:
-            is_day = isinstance(group, Calendar) and group.columns == (time,) and part in ("weekday", "day")
+            is_day = (
+                isinstance(group, Calendar)
+                and group.columns == (time,)
+                and part in ("weekday", "day", *DAYS_OF_THE_YEAR)
+            )
             return series.is_monthly and is_day
 
         idle = tuple(self.features.layout.select(is_idle))
         trends = choose_trends(data, series, effort)
         share = 1 / (1 + len(trends))
         for number, trend in enumerate(trends, first + 1):
-            config = self._config_for(preset_for(trend, data), number, idle if trend.style.sees_time else (time, *idle))
+            config = self._config_for(presets.DETRENDED, number, idle)
             learners.append(TrendLearner(trend, replace(config, memory_share=share), self.folds, sets, clock))
         if not effort.has_all_forecasters:
             return learners
@@ -131,8 +138,8 @@ def _choose_refit(
     may_keep_splits = effort.keeps_splits and raced.tree_method == "hist"
     if may_keep_splits and (n_folds := _count_kept(best_round, data, options, plan)):
         return TreeRefit(replace(unstopped, n_estimators=math.ceil(n_rounds * EXTRA_ROUNDS)), n_folds)
-    if plan.is_forecast:
-        n_rounds = max(n_rounds, min(math.ceil(MIN_FORECAST_STEP / raced.learning_rate), raced.n_estimators))
+    if data.drift > MIN_DRIFT:
+        n_rounds = max(n_rounds, min(math.ceil(DRIFTING_STEP / raced.learning_rate), raced.n_estimators))
     slowdown = 1 if options.is_set("learning_rate") else min(max(effort.min_refit_rounds / n_rounds, 1), MAX_SLOWDOWN)
     n_rounds = math.ceil(n_rounds * EXTRA_ROUNDS * slowdown)
     return TreeRefit(replace(unstopped, learning_rate=raced.learning_rate / slowdown, n_estimators=n_rounds))

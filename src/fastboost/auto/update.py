@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.options import Options, Task
+from fastboost._core.rows import TINY
 from fastboost._core.warn import warn
 from fastboost.auto.blend import Blend
+from fastboost.auto.trend.series import with_time_in
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import EncodedRows, chunks, is_sparse
 from fastboost.data.target import Target
 from fastboost.features.base import with_derived
 from fastboost.fit.resume import check_same_task
+from fastboost.links import EXP
 from fastboost.losses.names import losses_for
 from fastboost.model.model_data import ModelData
 from fastboost.model.table_scorer import TableScorer
@@ -24,7 +27,9 @@ SHARES = (0.25, 0.5, 0.75, 1.0)  # An update keeps one of these shares of what i
 MIN_ORDERED_ROWS, MAX_ORDERED_ROWS = 200, 20_000  # The errors of so many rows are examined for runs.
 MIN_RUN_CORRELATION = 0.3
 MAX_SORTING_COLUMNS = 32
-MIN_CALIBRATION_ROWS = 100  # With fewer held-out rows, the earlier model's calibration is the better one.
+# From the first of these to the second, the evidence of a change lets an update keep from none to all that it learned.
+CHANCE_EVIDENCE, CLEAR_EVIDENCE = 15, 40
+ASSUMED_ROWS = 1000  # An imported model counts as fitted on so many rows.
 # Rivals name such losses so.
 _OTHER_THAN_A_MEAN = re.compile(r"(?i)quantile|expectile|absolute|l1|mae|mape|huber|fair|rank|pair")
 MIN_GAIN = 0.001  # An update must lower the validation loss by this share, since its racers may gain less by chance.
@@ -69,7 +74,7 @@ def options_for_update(options: Options, earlier: ModelData, task: Task) -> Opti
 def starting_from(earlier: ModelData, data: TrainingData, options: Options) -> TrainingData:
     """Return `data` with the scores of `earlier` added to every offset. Raise ValueError if it cannot be updated."""
     check_same_task(earlier, data)
-    for kind in sorted({term.learner for term in earlier.terms}):
+    for kind in sorted({kind for term in earlier.terms for kind in term.learners}):
         if options.is_set("learners") and not options.asks_for(kind):
             raise ValueError(f'learners lacks "{kind}", which the model to update has: list it, or fit afresh')
     schema = earlier.schema
@@ -84,6 +89,9 @@ def starting_from(earlier: ModelData, data: TrainingData, options: Options) -> T
     scorer = TableScorer(earlier)
     eval_sets = [replace(each, target=_offset_by(scorer, each.encoded, each.target)) for each in data.eval_sets]
     data = replace(data, target=_offset_by(scorer, data.encoded, data.target), eval_sets=eval_sets, is_update=True)
+    is_open = data.time is None and not (data.groups or data.eval_sets or options.is_set("cv"))
+    if is_open and earlier.horizon and (timed := with_time_in(data, earlier.horizon.column)):
+        return timed
     if options.is_set("cv") or not _seems_in_time_order(data):
         return data
     warn(
@@ -138,18 +146,36 @@ def _offset_by(scorer: TableScorer, encoded: EncodedRows, target: Target) -> Tar
     return replace(target, offset=scores)
 
 
-def keeps_calibration(data: TrainingData, sets: EvaluationSets) -> bool:
-    """Return whether `data` updates a model with too few rows to set its quantiles, spread, total or curve anew."""
-    return data.is_update and sets.validation_target.rows.n_global_rows < MIN_CALIBRATION_ROWS
+def shrink_update(blend: Blend, data: TrainingData, sets: EvaluationSets) -> tuple[Blend, float]:
+    """Return the blend scaled down as far as lowers the validation loss, and the greatest share that it could keep.
 
+    That is the new rows' share of all rows, as in a fit of them all, or more if they show that something has changed.
+    """
+    target, earlier = sets.validation_target, data.earlier
+    assert target.offset is not None and earlier
+    before, n_rows = target.offset, data.n_independent_rows
 
-def shrink_update(blend: Blend, sets: EvaluationSets) -> Blend:
-    """Return the blend with its weights scaled down as far as lowers the validation loss: to 0, if it adds nothing."""
-    before = sets.validation_target.offset
-    assert before is not None
-    losses = {share: sets.loss(before + share * (blend.scores - before)) for share in (0.0, *SHARES)}
-    share = min(losses, key=losses.__getitem__)
-    share = share if losses[0] - losses[share] > MIN_GAIN * abs(losses[0]) else 0.0
-    scores = before + share * (blend.scores - before)
+    def scores(share: float) -> np.ndarray:
+        return before + share * (blend.scores - before)
+
+    losses = {share: sets.loss(scores(share)) for share in (0.0, *SHARES)}
+    best = min(losses, key=losses.__getitem__)
+    n_earlier = earlier.profile.n_rows if earlier.profile else earlier.record.n_rows or ASSUMED_ROWS
+    evidence = (_evidence_of_change(target, losses[0], losses[best]) - CHANCE_EVIDENCE) / (
+        CLEAR_EVIDENCE - CHANCE_EVIDENCE
+    )
+    trust = min(max(n_rows / (n_rows + n_earlier), evidence), 1.0)
+    share = min(best, trust) if losses[0] - losses[best] > MIN_GAIN * abs(losses[0]) else 0.0
     members = [replace(member, weight=share * member.weight) for member in blend.members]
-    return Blend(members, replace(blend.validation, score=sets.score(scores)), scores)
+    validation, shift = replace(blend.validation, score=sets.score(scores(share))), blend.shift
+    return Blend(members, validation, scores(share), None if shift is None else share * shift), trust
+
+
+def _evidence_of_change(target: Target, before: float, after: float) -> float:
+    """Return the likelihood-ratio statistic of a fall in the loss of the held-out rows, as if their errors were normal.
+
+    Rows that all have one target, as on a quiet day, are none, since any loss can fall to nothing on them.
+    """
+    low, high = target.rows.comm.range(target.y)
+    ratio = abs(before - after) / max(min(abs(before), abs(after)), TINY) + 1
+    return 2 * target.rows.n_global_rows * float(EXP.inverse(np.array([ratio]))[0]) if low < high else 0.0

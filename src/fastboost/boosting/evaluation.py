@@ -18,12 +18,15 @@ from fastboost.model.record import History
 N_BLOCKS = 20  # Rows are dealt into so many blocks, whose gains give a standard error for any loss.
 
 
-def z_score_of_gain(target: Target, gain: Callable[[np.ndarray], float]) -> float:
+def z_score_of_gain(target: Target, gain: Callable[[np.ndarray], float], units: np.ndarray | None = None) -> float:
     """Return by how many standard errors a gain exceeds 0. `gain` gives it for the rows of `target` at some indices.
 
-    The result is infinite if the rows are too few to tell.
+    `units` numbers the rows that are independent of each other, by default each row or query. The result is infinite
+    if they are too few to tell.
     """
-    units = target.query_rows.layout.numbers[target.queries.of_row] if target.queries else target.rows.layout.numbers
+    if units is None:
+        queries = target.queries
+        units = target.query_rows.layout.numbers[queries.of_row] if queries else target.rows.layout.numbers
     gains = []
     for block in range(N_BLOCKS):
         if target.rows.count_where(is_own := (units % N_BLOCKS == block) & target.rows.has_weight):

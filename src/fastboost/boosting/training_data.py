@@ -49,6 +49,8 @@ class TrainingData:
     eval_sets: list[EvalSet]  # The last one validates.
     groups: Groups | None = None
     time: np.ndarray | None = None  # (rows,)
+    time_column: int | None = None  # The automatic mode has found that this column has the values of `time`.
+    drift: float = 0  # The periods of `time` explain this share of what the other columns leave unexplained.
     class_weights: np.ndarray | None = None  # The target's weights have been multiplied by these.
     threshold: float | None = None  # With two classes, it is the option's, or the earlier model's, or else 0.5.
     tuning: Tuning = Tuning()
@@ -141,6 +143,15 @@ class TrainingData:
     def column(self, index: int) -> np.ndarray:
         """Return each row's value in one column, as float64."""
         return column_of(self.matrix, index).astype(np.float64)
+
+    def ignoring(self, columns: Sequence[int]) -> "TrainingData":
+        """Return the same data, for a fit that may not read more `columns`."""
+        schema = self.schema.ignoring({*self.ignored, *columns})
+        return replace(self, schema=schema, encoded=self.encoded.without(schema.ignored), binned=None)
+
+    def only(self, is_kept: np.ndarray) -> "TrainingData":
+        """Return the same data, in which the rows outside the mask `is_kept` weigh nothing."""
+        return replace(self, target=replace(self.target, rows=self.target.rows.scaled(is_kept)), binned=None)
 
     def take(self, chosen: np.ndarray) -> "TrainingData":
         """Return the training data of only the rows at the ascending indices `chosen`, without any prebuilt bins."""

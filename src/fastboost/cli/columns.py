@@ -58,7 +58,7 @@ def cast_known_numbers(table: pa.Table, schema: Schema) -> pa.Table:
     """Return a table of text, which has the columns of `schema`, with those cast that are plainly its numbers."""
 
     def cast(text: pa.ChunkedArray, column: ColumnSpec) -> pa.ChunkedArray:
-        if column.kind != "number" or column.origin or str(column.unit or ""):
+        if not (column.kind == "number" or column.serial) or column.origin or str(column.unit or ""):
             return text
         mark = column.unit.decimal_mark if column.unit else "."
         if column.markers or (numbers := _cast(text, mark)) is None:

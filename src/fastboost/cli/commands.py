@@ -223,6 +223,9 @@ def _summary(data: ModelData) -> Iterator[str]:
         yield f"Ignored as a row number: {', '.join(map(repr, numbers))}."
     if validation := data.record.validation:
         yield f"Its {validation.metric} is {format_number(validation.score)} on {validation.method}."
+    for branch in data.record.branches:
+        if own := branch.validation:
+            yield f"For {branch.rows} in {' and '.join(map(repr, branch.columns))} it is {format_number(own.score)}."
     if (threshold := data.link.threshold) and threshold != 0.5:
         yield f"Its threshold is {format_number(threshold, 3)}."
 

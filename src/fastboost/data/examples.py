@@ -8,7 +8,6 @@ import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -62,13 +61,8 @@ class Examples:
 
     def ignoring(self, ignored: Iterable[int]) -> "Examples":
         """Return the examples whose schema ignores more columns. The matrix keeps their values, which nothing reads."""
-        schema, encoded = self.schema.ignoring({*self.schema.ignored, *ignored}), self.encoded
-
-        def others(by_column: Mapping[int, Any]) -> dict[int, Any]:
-            return {index: each for index, each in by_column.items() if index not in schema.ignored}
-
-        rest = EncodedRows(encoded.matrix, others(encoded.strings), others(encoded.offsets), others(encoded.vectors))
-        return replace(self, schema=schema, encoded=rest)
+        schema = self.schema.ignoring({*self.schema.ignored, *ignored})
+        return replace(self, schema=schema, encoded=self.encoded.without(schema.ignored))
 
     def under(self, schema: Schema) -> "Examples":
         """Return the same examples, re-encoded by `schema`."""

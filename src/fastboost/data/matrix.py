@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol, Self
@@ -183,6 +183,11 @@ class EncodedRows:
     offsets: Mapping[int, np.ndarray] = field(default_factory=dict)
     vectors: Mapping[int, np.ndarray] = field(default_factory=dict)
 
+    def without(self, columns: Collection[int]) -> "EncodedRows":
+        """Return the rows with nothing beside the matrix for some `columns`."""
+        beside = self.strings, self.offsets, self.vectors
+        return EncodedRows(self.matrix, *({key: each[key] for key in each if key not in columns} for each in beside))  # type: ignore[arg-type]
+
     def take(self, chosen: np.ndarray) -> "EncodedRows":
         """Return the subset of rows at the ascending indices `chosen`."""
         return self.for_chunk(self.matrix[chosen], chosen)
@@ -223,6 +228,16 @@ def recoded(matrix: AnyMatrix, recoding: Recoding) -> AnyMatrix:
     copy = np.array(to_dense(matrix, 0))
     for index in recoding:
         copy[:, index] = recode(copy[:, index], index)
+    return copy
+
+
+def capped(matrix: AnyMatrix, column: int, cap: float) -> AnyMatrix:
+    """Return a copy of the dense or streamed `matrix` in which no value of one `column` is above `cap`."""
+    if isinstance(matrix, StreamedMatrix):
+        cache = {index: np.minimum(each, cap) if index == column else each for index, each in matrix.cache.items()}
+        return replace(matrix.mapped(matrix.shape[1], lambda _, chunk: capped(chunk, column, cap)), cache=cache)
+    copy = to_dense(matrix, 0).copy(order="K")
+    copy[:, column] = np.minimum(copy[:, column], cap)
     return copy
 
 

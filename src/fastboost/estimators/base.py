@@ -14,7 +14,7 @@ from fastboost._core.extras import need
 from fastboost._core.lazy import is_lazy
 from fastboost._core.options import DECLARED, Options, Task
 from fastboost.auto.borrowing import train_borrowing
-from fastboost.auto.fit import train_automatic
+from fastboost.auto.mode import train_automatic
 from fastboost.data.read.tables import Batch
 from fastboost.data.schema.schema import find_columns
 from fastboost.estimators.parameters import FastBoostParameters
@@ -61,6 +61,11 @@ class BaseFastBoost(FastBoostParameters):
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the total gain."""
         return model_data(self._model()).gain_shares()
+
+    @property
+    def validation_scores_(self) -> dict[str, float]:
+        """The first metric on each kind of row that the fit validated."""
+        return {each.kind: each.score for each in model_data(self._model()).record.validations}
 
     @property
     def validation_predictions_(self) -> np.ndarray:
@@ -193,7 +198,7 @@ class BaseFastBoost(FastBoostParameters):
             "history_": copy.deepcopy(record.history),
             "members_": _list_members(data, options),
             "settings_": copy.deepcopy(record.sequences),
-            "validation_score_": record.validation and record.validation.score,
+            "validation_score_": record.validations[0].score if record.validation else None,
             "_held_out": result.held_out,  # Pickles hold this, so it must stay a plain tuple.
             "n_features_in_": schema.n_columns,
         }

@@ -24,10 +24,13 @@ history_ : dict
 members_ : list of dict
     Each member of the model, the heaviest first: its "learner", "weight" and "method". One that is trees also has
     the "options" of a plain fit like it. After an update, the learner "earlier" is the model that was updated.
+    The members that serve only new groups or later times are listed by `describe()`.
 settings_ : list of dict
     The options of each member that is trees: one, unless the automatic mode blended several.
 validation_score_ : float or None
-    The first metric on the validation rows, which early stopping watched.
+    The first metric on the validation rows, which early stopping watched. It is the worst of `validation_scores_`.
+validation_scores_ : dict
+    That metric for each kind of row that was validated: "similar rows", "new groups" or "later times".
 validation_predictions_ : ndarray
     For each training row, what `predict` or `predict_proba` gives from trees that did not see it; NaN if it was
     never held out.

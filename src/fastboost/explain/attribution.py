@@ -5,6 +5,7 @@ features derived from it alone, or else a combination of columns that features a
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,10 +16,10 @@ from fastboost._kernels import shapley
 from fastboost.data.matrix import Matrix, dense_blocks, is_sparse, to_dense
 from fastboost.explain.paths import trace_paths
 from fastboost.features.base import FeatureLayout
+from fastboost.model.branches import Branch, Gate
 from fastboost.model.forest import Forest
 from fastboost.model.model import Model, model_data
-from fastboost.model.model_data import ModelData
-from fastboost.model.terms import Term, secants
+from fastboost.model.terms import Formula, secants
 
 CHUNK_CELLS = 2**22  # A chunk has this many cells of input and result, which bounds the memory.
 BLOCK_ROWS = 32  # The kernel works on this many rows at once.
@@ -31,42 +32,64 @@ def explainer_of(model: Model) -> "Explainer":
     if model not in _explainers:
         with FIRST_USE:
             if model not in _explainers:
-                _explainers[model] = Explainer(model_data(model))
+                _explainers[model] = Explainer(model_data(model).root, model_data(model).layout)
     return _explainers[model]
 
 
 class Explainer:
-    """Explains the rows of a model's feature matrix. `expected` is SHAP's base value, (outputs,)."""
+    """Explains a `branch`'s scores for rows of features. `expected` is SHAP's base value, (outputs,)."""
 
-    def __init__(self, data: ModelData) -> None:
-        self.layout, self.trees = data.layout, TreeExplainer(data.forest, data.layout)
+    def __init__(self, branch: Branch, layout: FeatureLayout) -> None:
+        self.layout, self.trees = layout, TreeExplainer(branch.forest, layout)
         self.expected = self.trees.paths.expected
-        # Each term has the explainer of its own forest, if any, and its expected sum before `Term.transform`.
-        self.terms: list[tuple[Term, TreeExplainer | None, np.ndarray]] = []
-        for term in data.terms:
-            trees = None if term.forest is None else TreeExplainer(term.forest, data.layout)
-            typical = term.typical_values() + (trees.paths.expected if trees else 0)
-            self.terms.append((term, trees, typical))
-            self.expected = self.expected + term.transform(typical)
+        # Each formula has the explainer of its own forest, if any, and its expected sum before `transform`.
+        self.formulas: list[tuple[Formula, TreeExplainer | None, np.ndarray]] = []
+        self.gates: list[tuple[Gate, dict[Branch, Explainer]]] = []
+        for term in branch.terms:
+            if isinstance(term, Gate):
+                self.gates.append((term, sides := {each: Explainer(each, layout) for each in (term.usual, term.other)}))
+                self.expected = self.expected + sides[term.usual].expected
+            elif isinstance(term, Formula):
+                trees = None if term.forest is None else TreeExplainer(term.forest, layout)
+                typical = term.typical_values() + (trees.paths.expected if trees else 0)
+                self.formulas.append((term, trees, typical))
+                self.expected = self.expected + term.transform(typical)
+
+    @property
+    def main_trees(self) -> "TreeExplainer":
+        """The explainer of the forest that serves rows like the training rows."""
+        return next((sides[gate.usual].main_trees for gate, sides in self.gates), self.trees)
 
     def columns(self, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
         """Return the SHAP values, (rows, input columns, outputs)."""
-        return self._with_terms(matrix, lambda trees: trees.columns(matrix, n_jobs))
+        return self._explain(matrix, partial(TreeExplainer.columns, n_jobs=n_jobs))
 
     def pairs(self, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
         """Return the interaction values, (rows, columns, columns, outputs). Only trees add off the diagonal."""
-        return self._with_terms(matrix, lambda trees: trees.pairs(matrix, n_jobs))
+        return self._explain(matrix, partial(TreeExplainer.pairs, n_jobs=n_jobs))
 
-    def _with_terms(self, matrix: Matrix, of_trees: Callable[["TreeExplainer"], np.ndarray]) -> np.ndarray:
-        values = of_trees(self.trees)
-        for term, trees, typical in self.terms:
-            own = of_trees(trees) if trees else values
-            term.add_attributions(matrix, self.layout, np.einsum("riio->rio", own) if own.ndim == 4 else own)
+    def _explain(self, matrix: Matrix, of_trees: Callable[["TreeExplainer", Matrix], np.ndarray]) -> np.ndarray:
+        """A row behind a gate is explained by its own branch. The gate's columns get that branch's other base value."""
+        values = of_trees(self.trees, matrix)
+        for gate, sides in self.gates:
+            columns, shares = self.layout.sources[gate.feature]
+            for branch, rows, features in gate.divide(matrix):
+                own = sides[branch]._explain(features, of_trees)
+                _diagonal(own)[:, columns] += np.outer(shares, sides[branch].expected - sides[gate.usual].expected)
+                values[rows] += own
+        for term, trees, typical in self.formulas:
+            own = of_trees(trees, matrix) if trees else values
+            term.add_attributions(matrix, self.layout, _diagonal(own))
             if trees:  # DeepLIFT's rescale rule replaces the transform by its secant from the typical row to this one.
                 runs, start = own.sum(axis=tuple(range(1, own.ndim - 1)), keepdims=True), term.transform(typical)
                 slopes = secants(runs, term.transform(typical + runs) - start)
                 values += own * np.where(np.abs(runs) < 1e-9, start, slopes)  # The slope of exp is exp.
         return values
+
+
+def _diagonal(values: np.ndarray) -> np.ndarray:
+    """Return a view of the entries of single columns, in SHAP or interaction values."""
+    return np.einsum("riio->rio", values) if values.ndim == 4 else values
 
 
 class TreeExplainer:

@@ -14,7 +14,8 @@ def tree_table(model: Any) -> dict[str, Any]:
     A row goes to node `left` if its `feature` is at most `threshold` or is among `categories`, and else to `right`;
     where it is missing, `missing_left` decides. A leaf has no `feature`, and adds its `value` to the raw score of its
     `output`. `cover` is the Hessian sum of a node's training rows. A tree with vector leaves is listed once for
-    each output. The trees of a trend on the log scale come last, with outputs of their own beyond the model's.
+    each output. The trees of a trend on the log scale, and those that serve only one kind of row, come last, with
+    outputs of their own beyond the model's.
 
     Parameters
     ----------

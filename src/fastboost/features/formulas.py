@@ -14,15 +14,17 @@ from fastboost.data.schema.column import PLAIN, ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import Derived, NextArray, expect, run_step
 
-CALENDAR_PARTS = ("hour", "weekday", "day", "month")
+DAYS_OF_THE_YEAR = ("day of the first half-year", "day of the second half-year")
+CALENDAR_PARTS = ("hour", "weekday", "day", "month", "minute of the day", *DAYS_OF_THE_YEAR)
 CALENDAR_SPAN = 1e14  # A time that is more seconds than this from 1970 has missing calendar parts.
+MIN_SEASONAL_SECONDS = 1.5 * 365 * DAY  # A shorter history cannot tell the seasons from a trend.
 
 OPERATIONS = ("sum", "difference", "product", "ratio")
 
 
 @dataclass(frozen=True, eq=False)
 class Calendar(Derived):
-    """The hour, weekday, day or month of one datetime column, in local time.
+    """The hour, the weekday and other `CALENDAR_PARTS` of one datetime column, in local time.
 
     So that a model needs no time zone database, `changes` has the instants at which the zone's UTC offset changes, and
     `offsets` the offset before the first change and after each. Both are in seconds.

@@ -39,6 +39,11 @@ class Clock:
         """Return the seconds left of the budget: infinite without one, and negative once it is overrun."""
         return self.deadline().remaining()
 
+    def part(self, number: int, share: float) -> "Clock":
+        """Return the clock of a further fit that starts now, and may take that `share` of the remaining time."""
+        budget = None if self.budget is None else max(share * self.remaining(), 1e-6)
+        return Clock(self.now, self.now(), budget, self.comm, None if self.log is None else self.log.part(number))
+
     def deadline(self, share: float = 1) -> "Deadline":
         """Return the moment at which `share` of the budget is spent. Without a budget it never comes."""
         return Deadline(self, math.inf if self.budget is None else share * self.budget)

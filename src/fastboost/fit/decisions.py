@@ -4,6 +4,8 @@ Both are tuned on the validation rows. Training needs cutpoints too, and the bet
 must lie. So a small trial fit, the *pilot*, finds them first.
 """
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,12 +19,13 @@ from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.trial import trial_fit
 from fastboost.data.target import Target
 from fastboost.fit.folds import holdout_places
-from fastboost.links import Link, LogisticLink, OrdinalLink
+from fastboost.links import LogisticLink, OrdinalLink
 from fastboost.losses import Ordinal
 from fastboost.losses.ordinal import fit_link
 from fastboost.metrics.metric import find_metrics
 from fastboost.metrics.scorers import best_threshold
 from fastboost.model.model_data import ModelData
+from fastboost.model.record import BranchRecord
 from fastboost.warnings import ThresholdWarning
 
 PILOT = Options(n_estimators=40, learning_rate=0.15, max_depth=4, max_bins=63, min_samples_leaf=3).resolved()
@@ -38,23 +41,38 @@ def with_pilot_cutpoints(data: TrainingData, options: Options) -> TrainingData:
     return replace(data, loss=loss, metrics=metrics)
 
 
-def with_tuned_link(model: ModelData, data: TrainingData, validated: Validated, options: Options) -> ModelData:
-    """Return `model` with its link tuned, if it has anything to tune, and with its validation score under that link."""
-    target, loss, record = validated.target, data.loss, model.record
+def with_final_link(model: ModelData, data: TrainingData, results: Sequence[Validated], options: Options) -> ModelData:
+    """Return `model` with its link tuned, if it has anything to tune, and with its validation scores under that link.
+
+    `results` are those of the usual rows, on which it is tuned, and then those of the record's branches.
+    """
+    validated, loss, record, link = results[0], data.loss, model.record, model.link
     is_watched_only = bool(data.eval_sets) and validated.last_scores is None  # Such a set must not change the model.
-    min_rows = MIN_ROWS_PER_CLASS * target.n_classes
-    link: Link
+    target, min_rows = validated.target, MIN_ROWS_PER_CLASS * validated.target.n_classes
     if data.tuning.scorer is not None:
         link = _tune_threshold(data, validated)
     elif isinstance(loss, Ordinal) and not is_watched_only and target.rows.n_global_rows >= min_rows:
         sample = target.rows.sample(MAX_ROWS, key_for(options.random_state, Purpose.CUTPOINTS))
         link = _fitted_link(target, sample, sample.of(validated.scores[0]))
         loss = Ordinal.of(link)
-    else:
+    elif not record.effort:
         return model
-    if record.validation:
+    metric = data.metrics[0]
+    if link is not model.link:
         metric = find_metrics(options.eval_metric, "classification", loss, link, data.classes)[0]
-        record = replace(record, validation=replace(record.validation, score=metric.score(target, validated.scores)))
+    scores = [metric.score(each.target, link.floored(each.scores)) for each in results]
+    worst, numbers = np.argmax(list(map(metric.as_loss, scores))), itertools.count(1)
+
+    def rescored(branch: BranchRecord) -> BranchRecord:
+        if not branch.validation:
+            return branch
+        number = next(numbers)
+        return replace(
+            branch, validation=replace(branch.validation, score=scores[number]), is_worst=bool(number == worst)
+        )
+
+    validation = record.validation and replace(record.validation, score=scores[0])
+    record = replace(record, validation=validation, branches=list(map(rescored, record.branches)))
     return replace(model, link=link, record=record)
 
 

@@ -13,7 +13,7 @@ from fastboost._core.random import Purpose, key_for
 from fastboost._core.threads import map_jobs
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.bins import Binned, Ranked, prepare
-from fastboost.data.matrix import Recoding, column_of, recoded, side_by_side
+from fastboost.data.matrix import AnyMatrix, Recoding, capped, column_of, is_sparse, recoded, side_by_side
 from fastboost.data.target import Target
 from fastboost.features.base import Deriver, FeatureLayout, Unlearned, with_derived
 from fastboost.features.signal import TargetSignal, random_places, time_places
@@ -25,7 +25,7 @@ from fastboost.model.record import TrainingRecord
 
 MAX_SIGNAL_OUTPUTS = 10  # Derived features learn from this many outputs at most.
 TIME_SAMPLE_ROWS = 10_000  # The quantiles of time are estimated from so many rows.
-
+END_SHARE = 0.03  # Trees cannot tell apart the times of this share of the rows, the latest.
 
 TEXT_SHARE = 0.6  # Text scores may take this share of the time that a budget leaves for training.
 # For each character of a text, an effort takes about so many seconds on one thread: to read it, and to fit one score.
@@ -55,7 +55,7 @@ class TrainingFeatures:
             for each in data.eval_sets
         ]
         self._last: tuple[Target, int, Binned | Ranked] | None = None
-        self._shared: Binned | Ranked | None = None if derivers else data.binned
+        self._shared: Binned | Ranked | None = None if derivers or data.time_column is not None else data.binned
 
     @cached_property
     def record(self) -> TrainingRecord:
@@ -97,11 +97,18 @@ class TrainingFeatures:
         # The last derivers, of text and of directions, take longest, and so start first.
         blocks = map_jobs(lambda deriver: deriver.cross_fit(signal), self.derivers[::-1], data.n_job_threads)[::-1]
         matrix = side_by_side(recoded(data.matrix, recoding), blocks, data.n_job_threads)
-        binned = prepare(matrix, data.schema.n_categories(), data.target.rows, params)
-        if not (recoding or signal.was_called):  # Then every fold has the same bins.
+        seen = self._with_blunt_end(matrix, training)
+        binned = replace(prepare(seen, data.schema.n_categories(), data.target.rows, params), matrix=matrix)
+        if seen is matrix and not (recoding or signal.was_called):  # Then every fold has the same bins.
             self._shared = binned
         self._last = training, params.random_state, binned
         return binned
+
+    def _with_blunt_end(self, matrix: AnyMatrix, training: Target) -> AnyMatrix:
+        """Return `matrix` with a forecast's last times made equal, so that the leaf for the future spans many."""
+        if (column := self.data.time_column) is None or is_sparse(matrix):
+            return matrix
+        return capped(matrix, column, training.rows.unweighted().quantile(self.data.column(column), 1 - END_SHARE))
 
 
 def target_signal(data: TrainingData, training: Target, seed: int) -> TargetSignal:

@@ -21,6 +21,7 @@ from fastboost.data.groups import Groups
 from fastboost.data.target import Target
 from fastboost.losses.classification import LogLoss
 from fastboost.metrics.metric import Metric
+from fastboost.model.record import LATEST_GROUPS, LATEST_ROWS, WHOLE_GROUPS
 from fastboost.warnings import ValidationWarning
 
 Split = tuple[Any, Any]  # A user's fold has the indices, or masks, of the training rows and of the held-out rows.
@@ -53,7 +54,6 @@ class ValidationPlan:
     folds: list[Fold]
     method: str = ""  # It tells `describe()` how the validation rows were chosen.
     is_whole: bool = False  # The only fold trains on every row.
-    is_random: bool = False  # Rows are held out at random, which assumes that they are independent.
     is_forecast: bool = False  # The folds hold out the latest rows.
     is_refitted: bool = False  # After the folds have chosen the number of rounds, the model is refitted on all rows.
     scores_training_rows: bool = False  # There are no validation rows, so the metrics are of the training rows.
@@ -127,7 +127,7 @@ def plan_folds(data: TrainingData, count: int, share: float, seed: int) -> Valid
     if data.time is not None:
         times = data.time if data.groups is None else data.groups.least(data.time)[data.groups.of_row]
         if folds := _latest_folds(data.target, times, count, share):
-            held_out = "the latest rows" if data.groups is None else "the groups that start last"
+            held_out = LATEST_ROWS if data.groups is None else LATEST_GROUPS
             return ValidationPlan(folds, _in_words(folds, held_out), is_forecast=True)
         if data.groups is None:
             warn(
@@ -138,16 +138,15 @@ def plan_folds(data: TrainingData, count: int, share: float, seed: int) -> Valid
             )
     if groups := data.relatives:
         if folds := _random_folds(data.target, groups, count, share, seed):
-            return ValidationPlan(
-                folds, _in_words(folds, "whole groups" if data.groups else "random rows with their copies")
-            )
+            held_out = WHOLE_GROUPS if data.groups else "random rows with their copies"
+            return ValidationPlan(folds, _in_words(folds, held_out))
         if data.groups:
             warn(
                 ValidationWarning("groups has too few different values to hold any out, so rows are held out at random")
             )
     folds = _random_folds(data.target, None, count, share, seed)
     method = _in_words(folds, "whole queries" if data.target.queries else "random rows")
-    return ValidationPlan(folds, method, is_random=data.groups is None and data.time is None)
+    return ValidationPlan(folds, method)
 
 
 def plan_cv(data: TrainingData, cv: int | Sequence[Split], seed: int) -> ValidationPlan:

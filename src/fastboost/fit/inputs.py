@@ -29,6 +29,7 @@ from fastboost.data.read.spellings import Notation
 from fastboost.data.read.tables import FIELDS, ROW_ARGUMENTS, Batch, Batches, RawTable, blaming
 from fastboost.data.schema.schema import Schema, categories_as_table, find_additions, find_columns
 from fastboost.data.target import Target, find_classes, read_target, weigh_classes, with_class_weights
+from fastboost.data.times import with_serial_dates
 from fastboost.fit.clock import Clock
 from fastboost.fit.decisions import with_pilot_cutpoints
 from fastboost.fit.folds import Split
@@ -205,6 +206,9 @@ def _read_training_table(request: FitRequest) -> tuple[Examples, Binned | None, 
         examples, earlier = _read_for_update(request, earlier)
     else:
         examples, binned = _read_afresh(request, options.ignored_features)
+        if not options.is_set("n_estimators") or options.asks_for("trend"):
+            dated = with_serial_dates(examples)
+            examples, binned = dated, binned if dated is examples else None
     schema = examples.schema
     if len(schema.ignored) == schema.n_columns:
         raise ValueError("ignored_features has every column: leave some to learn from")
@@ -244,7 +248,9 @@ def _read_for_update(request: FitRequest, earlier: ModelData) -> tuple[Examples,
             f"ignored_features has {old.name(min(used))!r}, which the model to go on from uses: fit afresh"
         )
     known = old.ignoring(ignored)
-    if revived := old.ignored - known.ignored:  # The model knows nothing of these, so the new rows say what they are.
+    if (
+        revived := old.empty - known.ignored - old.special.keys()
+    ):  # The model knows nothing of these, so the new rows say what they are.
         own = _read_afresh(request, request.options.ignored_features)[0].schema
         places = old.places_in(RawTable(0, own.n_columns, own.names))
         found = {index: own[places[index]] for index in revived if places[index] in own.special}

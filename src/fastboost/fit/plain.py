@@ -17,7 +17,7 @@ from fastboost.fit.inputs import FitRequest, read_training_data
 from fastboost.fit.learner import Piece
 from fastboost.fit.refit import refit
 from fastboost.fit.resume import check_continuable
-from fastboost.fit.steps import Trained, assemble, prepare_features, score_training_rows
+from fastboost.fit.steps import Trained, assemble, find_horizon, prepare_features, score_training_rows
 from fastboost.fit.supervisor import LazyModel, Supervisor
 from fastboost.fit.trees import BinnedFolds, TreeConfig, TreeLearner
 from fastboost.model.model_data import ModelData
@@ -45,7 +45,7 @@ class PlainFit:
     def train(self) -> Trained:
         """Grow the trees on the folds and, if the plan says so, again on all rows."""
         data, plan = self.data, self.plan
-        features = prepare_features(data, plan, self.clock, self.choose_derivers)
+        features = prepare_features(data, plan, self.choose_derivers)
         config = TreeConfig(self.params, tuple(self.hidden_features(features)), self.options.plain().derive_features)
         with Supervisor(self.options, self.clock, 1, self.request.check_cancelled) as supervisor:
             folds, sets = BinnedFolds.of(features, plan, config), plan.evaluation_sets(data)
@@ -60,10 +60,10 @@ class PlainFit:
                     [refit_plans], supervisor, lambda: assembled(piece).pruned(), is_forecast=plan.is_forecast
                 )
                 piece = bag[0] if bag else piece
-        model = assembled(piece)
+        model = replace(assembled(piece), horizon=find_horizon(data, plan, self.time_column))
         validated = _validated(evaluation) if sets.held_out or data.eval_sets else None
         scores = partial(score_training_rows, model, folds)
-        return Trained(model, data, plan, validated, sets.held_out, scores, self.time_column)
+        return Trained(model, data, validated, sets.held_out, scores)
 
     def choose_derivers(self) -> list[Deriver]:
         """Return the derivers of the columns of vectors, and of those in `text_features`."""

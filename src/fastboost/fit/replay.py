@@ -15,10 +15,16 @@ class ReplayLog:
     def __init__(self) -> None:
         self.rounds: dict[Hashable, LoggedRounds] = {}  # The keys tell the fit's learners apart.
         self._decisions: dict[str, Any] = {}
+        self._parts: dict[int, ReplayLog] = {}
+
+    def part(self, number: int) -> "ReplayLog":
+        """Return the log of a further fit within this one."""
+        return self._parts.setdefault(number, ReplayLog())
 
     def __len__(self) -> int:
         """Number of trees in the log."""
-        return sum(len(trees) for rounds in self.rounds.values() for folds in rounds for trees in folds)
+        own = sum(len(trees) for rounds in self.rounds.values() for folds in rounds for trees in folds)
+        return own + sum(map(len, self._parts.values()))
 
     def recall(self, key: Hashable, number: int) -> list[list[Tree]] | None:
         """Return each fold's trees of round `number`, counted from 0, of the learner `key`; None if not logged."""

@@ -5,6 +5,7 @@ On Dask, every worker takes the same steps on its own partitions.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,7 @@ from fastboost.data.matrix import by_rows, chunks, column_of
 from fastboost.explain.attribution import Explainer
 from fastboost.features.base import Deriver, with_derived
 from fastboost.features.directions import Directions
-from fastboost.fit.clock import Clock
-from fastboost.fit.decisions import with_tuned_link
+from fastboost.fit.decisions import with_final_link
 from fastboost.fit.features import TrainingFeatures
 from fastboost.fit.folds import ValidationPlan
 from fastboost.fit.inputs import FitRequest
@@ -30,12 +30,10 @@ from fastboost.losses.survival import SurvivalLoss
 from fastboost.model.extension import added_to
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
-from fastboost.model.predictor import Predictor
 from fastboost.model.profile import joint_profile, profile_of
 from fastboost.model.record import TrainingRecord
 from fastboost.model.table_scorer import TableScorer
 from fastboost.model.watch import Horizon
-from fastboost.review.checks.independence import check_independence
 from fastboost.review.checks.inputs import check_inputs
 from fastboost.review.checks.outcome import check_outcome
 
@@ -50,11 +48,10 @@ class Trained:
 
     model: ModelData
     data: TrainingData
-    plan: ValidationPlan
     validated: Validated | None
     held_out: HeldOutRows | None
     training_scores: Callable[[], np.ndarray]  # It returns the model's raw scores of the training rows.
-    time_column: int | None = None  # A forecast's times are in this column.
+    of_branches: Sequence[Validated] = ()  # There is one for each of the record's branches that has a validation.
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,22 +77,16 @@ def fit_model(train: Mode, request: FitRequest) -> FitResult:
 def prepare_features(
     data: TrainingData,
     plan: ValidationPlan,
-    clock: Clock,
     choose_derivers: Callable[[], Sequence[Deriver]],
 ) -> TrainingFeatures:
-    """Derive the features. Meanwhile, warn if the options do not suit the data, or validation will mislead."""
+    """Derive the features. Meanwhile, warn if the options do not suit the data."""
     if data.tuning.is_asked and plan.is_whole and not data.eval_sets:
         raise ValueError(
             "threshold can be tuned only on held-out rows, and this fit has none: set cv or early_stopping_rounds, "
             "pass an eval_set, or give the threshold as a probability"
         )
 
-    def check() -> None:
-        check_inputs(data)
-        if plan.is_random and not clock.screening_deadline().has_passed():
-            check_independence(data)
-
-    jobs: list[Callable[[], Any]] = [check, lambda: TrainingFeatures(data, choose_derivers())]
+    jobs: list[Callable[[], Any]] = [partial(check_inputs, data), lambda: TrainingFeatures(data, choose_derivers())]
     return run_jobs(jobs, data.n_job_threads)[1]
 
 
@@ -119,13 +110,11 @@ def score_training_rows(model: ModelData, folds: BinnedFolds) -> np.ndarray:
 
     They are read with the first fold's cross-fitted features. The model's own have seen each row's target.
     """
-    target, predictor = folds.features.data.target, Predictor(model.forest)
+    target, root = folds.features.data.target, model.root
     scores = target.start_scores(model.forest.baseline)
     for rows, chunk in chunks(folds.binned[0].matrix):
         own = np.ascontiguousarray(scores[:, rows])
-        for term in model.terms:
-            term.add_scores(chunk, own, target.rows.n_threads)
-        predictor.add_scores(chunk, own, target.rows.n_threads)
+        root.add_scores(chunk, own, target.rows.n_threads)
         scores[:, rows] = own
     return scores
 
@@ -140,11 +129,9 @@ def _finish(trained: Trained, options: Options) -> ModelData:
     model, data, validated = trained.model, trained.data, trained.validated
     if isinstance(data.loss, SurvivalLoss) and not model.hazard_curve.size:
         model = replace(model, hazard_curve=data.loss.hazard_curve(data.target, trained.training_scores()))
-    if trained.time_column is not None:
-        model = replace(model, horizon=_find_horizon(data, trained.plan, trained.time_column))
     model = standalone(model, data)
     if validated:
-        model = with_tuned_link(model, data, validated, options)
+        model = with_final_link(model, data, [validated, *trained.of_branches], options)
     if model.terms or len(model.record.members) > 1 or any(isinstance(each, Directions) for each in model.derived):
         model = replace(model, record=replace(model.record, effects=_measure_effects(model, data)))
     gain_shares = model.gain_shares()
@@ -166,7 +153,7 @@ def _measure_effects(model: ModelData, data: TrainingData) -> list[tuple[int, fl
     TableScorer(model).add_scores(features, scores, rows.n_threads)
     drawn, weights = _draw_by_deviation(pool.join(scores.T), min(EXPLAINED_ROWS, 8 + EXPLAINED_VALUES // n_values))
     is_drawn = np.isin(rows.layout.numbers[pool.chosen], pool.of(rows.layout.numbers)[drawn])
-    values = Explainer(model).columns(features[np.flatnonzero(is_drawn)], rows.n_threads)
+    values = Explainer(model.root, model.layout).columns(features[np.flatnonzero(is_drawn)], rows.n_threads)
     values = replace(pool, chosen=pool.chosen[is_drawn]).join(values)
     values /= np.abs(values).max(axis=(0, 1)).clip(1e-300)
     variances = np.average((values - np.average(values, 0, weights)) ** 2, 0, weights)
@@ -186,8 +173,10 @@ def _draw_by_deviation(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.n
     return drawn, 1 / chances[drawn]
 
 
-def _find_horizon(data: TrainingData, plan: ValidationPlan, column: int) -> Horizon | None:
+def find_horizon(data: TrainingData, plan: ValidationPlan, column: int | None) -> Horizon | None:
     """Return how far beyond its training rows any fold or `eval_set` looked; None if none looked beyond them."""
+    if column is None:
+        return None
     times, comm = data.column(column), data.target.rows.comm
     evaluated = [np.fmax.reduce(column_of(each.encoded.matrix, column), initial=-np.inf) for each in data.eval_sets]
 

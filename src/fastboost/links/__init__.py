@@ -6,9 +6,18 @@ To add a link, subclass `Link`, make its one instance below, and add that to `LI
 from fastboost.links.base import Link, by_row
 from fastboost.links.imported import SignedSquareLink, SoftplusLink, StackedLink, StepLink
 from fastboost.links.probabilities import LabelsLink, LogisticLink, OrdinalLink, SigmoidLink, SoftmaxLink
-from fastboost.links.regression import AftLink, CoxLink, ExpLink, GaussianLink, IdentityLink, SortedLink, SurvivalLink
+from fastboost.links.regression import (
+    AftLink,
+    AmountLink,
+    CoxLink,
+    ExpLink,
+    GaussianLink,
+    IdentityLink,
+    SortedLink,
+    SurvivalLink,
+)
 
-__all__ = ["LINKS", "Link", "LogisticLink", "OrdinalLink", "SurvivalLink", "by_row"]
+__all__ = ["LINKS", "AmountLink", "GaussianLink", "Link", "LogisticLink", "OrdinalLink", "SurvivalLink", "by_row"]
 
 IDENTITY, SORTED, EXP, GAUSSIAN = IdentityLink(), SortedLink(), ExpLink(), GaussianLink()
 SIGMOID, LOGISTIC, SOFTMAX, LABELS = SigmoidLink(), LogisticLink(), SoftmaxLink(), LabelsLink()

@@ -61,6 +61,14 @@ class Link(ABC):
     def onnx_transform(self, graph: OnnxGraph, raw: str, n_outputs: int) -> str:
         """Add nodes that apply the link to the tensor `raw`, of shape (rows, outputs), and return the result's name."""
 
+    def floored(self, raw: np.ndarray) -> np.ndarray:
+        """Return the raw scores that predictions are made from, in which those of a count may not be negative."""
+        return raw
+
+    def c_floors(self) -> str:
+        """Return the C form of `floored`, which comes before `c_statements`."""
+        return ""
+
     def predict(self, raw: np.ndarray) -> np.ndarray:
         """Return predictions on the target's scale: shape (rows,) for one value per row, and else (rows, outputs)."""
         return by_row(self.transform(raw))

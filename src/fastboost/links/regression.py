@@ -1,6 +1,7 @@
 """Links of regression models, and of survival models, which predict a risk and can also give survival curves."""
 
 from abc import abstractmethod
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,7 +9,26 @@ from fastboost._kernels import gradients as kernels
 from fastboost.links.base import Link, OnnxGraph, c_for_each_output, elementwise, portable_log
 
 
-class IdentityLink(Link):
+@dataclass(frozen=True)
+class AmountLink(Link):
+    """Base of the links whose raw scores are on the target's own scale. The outputs `nonnegative` stop at 0."""
+
+    nonnegative: tuple[int, ...] = field(default=(), compare=False)
+
+    def floored(self, raw: np.ndarray) -> np.ndarray:
+        return np.maximum(raw, self._floors(len(raw))[:, None]) if self.nonnegative else raw
+
+    def c_floors(self) -> str:
+        return "".join(f"    if (out[{output}] < 0) out[{output}] = 0;\n" for output in self.nonnegative)
+
+    def _onnx_floored(self, graph: OnnxGraph, raw: str, n_outputs: int) -> str:
+        return graph.add("Max", raw, self._floors(n_outputs)) if self.nonnegative else raw
+
+    def _floors(self, n_outputs: int) -> np.ndarray:
+        return np.array([0 if output in self.nonnegative else -np.inf for output in range(n_outputs)], np.float64)
+
+
+class IdentityLink(AmountLink):
     """Predicts the raw scores themselves."""
 
     name = "identity"
@@ -16,16 +36,16 @@ class IdentityLink(Link):
     c_meaning = "the same"
 
     def transform(self, raw: np.ndarray) -> np.ndarray:
-        return raw
+        return self.floored(raw)
 
     def inverse(self, values: np.ndarray) -> np.ndarray:
         return values
 
     def onnx_transform(self, graph: OnnxGraph, raw: str, n_outputs: int) -> str:
-        return raw
+        return self._onnx_floored(graph, raw, n_outputs)
 
 
-class SortedLink(Link):
+class SortedLink(AmountLink):
     """Sorts each row's scores, so that the predictions for several quantile levels never cross."""
 
     name = "sorted"
@@ -41,13 +61,13 @@ class SortedLink(Link):
     c_meaning = "them in rising order"
 
     def transform(self, raw: np.ndarray) -> np.ndarray:
-        return np.sort(raw, axis=0)
+        return np.sort(self.floored(raw), axis=0)
 
     def inverse(self, values: np.ndarray) -> np.ndarray:
         return values
 
     def onnx_transform(self, graph: OnnxGraph, raw: str, n_outputs: int) -> str:
-        return graph.add("TopK", raw, [n_outputs], n_outputs=2, largest=0)
+        return graph.add("TopK", self._onnx_floored(graph, raw, n_outputs), [n_outputs], n_outputs=2, largest=0)
 
 
 class ExpLink(Link):
@@ -67,7 +87,7 @@ class ExpLink(Link):
         return graph.add("Exp", raw)
 
 
-class GaussianLink(Link):
+class GaussianLink(AmountLink):
     """Reads two scores as the mean and the log standard deviation of a normal distribution, and predicts the mean."""
 
     name = "gaussian"
@@ -77,20 +97,20 @@ class GaussianLink(Link):
     c_meaning = "the mean and the spread"
 
     def transform(self, raw: np.ndarray) -> np.ndarray:
-        return np.array([raw[0], np.exp(raw[1])])
+        return np.array([self.predict(raw), np.exp(raw[1])])
 
     def inverse(self, values: np.ndarray) -> np.ndarray:
         return np.concatenate([values[:1], portable_log(values[1:])])
 
     def onnx_transform(self, graph: OnnxGraph, raw: str, n_outputs: int) -> str:
-        return graph.add("Where", np.array([True, False]), raw, graph.add("Exp", raw))
+        return graph.add("Where", np.array([True, False]), self._onnx_floored(graph, raw, 2), graph.add("Exp", raw))
 
     def predict(self, raw: np.ndarray) -> np.ndarray:
-        return raw[0]
+        return self.floored(raw)[0]
 
     def declare_onnx_outputs(self, graph: OnnxGraph, raw: str, n_outputs: int, classes: np.ndarray | None) -> None:
         linked = self.onnx_transform(graph, raw, n_outputs)
-        graph.output("prediction", graph.add("Gather", raw, 0, axis=1), np.float64)
+        graph.output("prediction", graph.add("Gather", linked, 0, axis=1), np.float64)
         graph.output("spread", graph.add("Gather", linked, 1, axis=1), np.float64)
 
     def expand_offset(self, offset: np.ndarray | None) -> np.ndarray | None:

@@ -86,10 +86,15 @@ def _overview(data: ModelData) -> list[list[str]]:
     facts |= {name: shortened(getattr(record, name), 200) for name in CONSTRAINTS if getattr(record, name)}
     facts["derived"] = _short_list(data.feature_names[data.schema.n_columns :]) if data.derived else None
     facts["ignored as a row number"] = _short_list(record.row_numbers) if record.row_numbers else None
+    facts["left out as unusual"] = f"the latest {record.n_unusual_rows:,} rows" if record.n_unusual_rows else None
     facts["taken for noise"] = _short_list(record.noise) if record.noise else None
     if record.validation:
         facts[f"validation {record.validation.metric}"] = record.validation.score
         facts["validated on"] = record.validation.method
+        for branch in record.branches:
+            own = branch.validation
+            score = f": {own.metric} {_text(own.score)} on {own.method}" if own else ""
+            facts[f"{branch.rows} in {', '.join(branch.columns)}"] = f"a branch of their own{score}"
     elif not record.source:
         facts["validated on"] = "nothing"
     return [[name, _text(value)] for name, value in facts.items() if value is not None]
@@ -111,6 +116,8 @@ def _members(record: TrainingRecord) -> list[list[str]]:
     if not record.effort and len(record.members) < 2:
         return []
     rows = [[each.learner, _text(each.weight), each.method] for each in record.members]
+    for branch in record.branches:
+        rows += [[each.learner, _text(each.weight), f"for {branch.rows}: {each.method}"] for each in branch.members]
     return [["learner", "weight", "method"], *rows] if rows else []
 
 
@@ -151,6 +158,7 @@ def describe_reading(data: ModelData, index: int) -> str:
     kind += ", with mixed offsets" if column.offsets else f" in {column.unit}" if str(column.unit or "") else ""
     kind += ", with a decimal comma" if column.unit and column.unit.decimal_mark == "," else ""
     kind += f", {column.style}" if str(column.style or "") else ""
+    kind += f", as {column.serial}" if column.serial else ""
     kind += f" ({READINGS[column.reading]})" if column.reading else ""
     return f"{kind}: {_short_list(column.categories)}" if column.categories else kind
 

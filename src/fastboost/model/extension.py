@@ -1,4 +1,4 @@
-"""Extending a fitted model: by new categories, and by the members of an update."""
+"""Extending a fitted model: by new categories, by a model for other rows, and by the members of an update."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
@@ -7,6 +7,8 @@ import numpy as np
 
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Additions
+from fastboost.features.base import Derived
+from fastboost.model.branches import Gate
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import MemberRecord
@@ -39,12 +41,33 @@ def _listing(forest: Forest, changed: dict[int, tuple[ColumnSpec, ColumnSpec]]) 
     return replace(forest, nodes=nodes, categories=np.concatenate([np.empty(0), *lists]).astype(np.int32))
 
 
+def _beside(first: ModelData, second: ModelData) -> ModelData:
+    """Return `second`, of the same columns, with the derived features of `first` before its own. None is read twice."""
+    n_columns, numbers = first.schema.n_columns, np.arange(second.n_features)
+    known = {key: number for number, key in enumerate(_identities(first), n_columns)}
+    numbers[n_columns:] = [known.get(key, number) for number, key in enumerate(_identities(second), first.n_features)]
+    return replace(second.renumbered(numbers), derived=(*first.derived, *second.derived))
+
+
+def gated(usual: ModelData, other: ModelData, test: Derived | tuple[int, float]) -> ModelData:
+    """Return `usual`, changed so that the rows which pass a `test` get the raw scores of `other`.
+
+    The test is a derived flag, or a column and the threshold that it must exceed.
+    """
+    other = _beside(usual, other)
+    feature, threshold = test if isinstance(test, tuple) else (other.n_features, 0.5)
+    return replace(
+        usual,
+        forest=Forest.of(np.zeros(len(usual.forest.baseline)), []),
+        terms=(Gate(feature, threshold, usual.root, other.root),),
+        derived=other.derived if isinstance(test, tuple) else (*other.derived, test),
+        record=replace(usual.record, rounds=usual.record.rounds + other.record.rounds),
+    ).pruned()
+
+
 def added_to(earlier: ModelData, update: ModelData) -> ModelData:
     """Return the model whose raw scores are the sum of both, with the link and record of `update`, of one schema."""
-    first, numbers = update.schema.n_columns, np.arange(update.n_features)
-    known = {key: number for number, key in enumerate(_identities(earlier), first)}
-    numbers[first:] = [known.get(key, number) for number, key in enumerate(_identities(update), earlier.n_features)]
-    update, n_trees = update.renumbered(numbers), sum(map(len, earlier.forests))
+    update, n_trees = _beside(earlier, update), sum(map(len, earlier.forests))
     entry = MemberRecord("earlier", f"the model that it updates, of {n_trees:,} trees")
     record = replace(
         update.record,
@@ -56,7 +79,6 @@ def added_to(earlier: ModelData, update: ModelData) -> ModelData:
     return replace(
         update,
         forest=Forest.concatenate([earlier.forest, update.forest]),
-        derived=(*earlier.derived, *update.derived),
         terms=(*earlier.terms, *update.terms),
         record=record,
         hazard_curve=update.hazard_curve if update.hazard_curve.size else earlier.hazard_curve,

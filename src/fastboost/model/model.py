@@ -15,7 +15,7 @@ from fastboost._core.hints import model_attribute_hint, with_keyword_hints
 from fastboost._core.lazy import is_lazy, map_rows
 from fastboost.data.arguments import read_offset
 from fastboost.data.target import start_scores
-from fastboost.links import SurvivalLink, by_row
+from fastboost.links import GaussianLink, SurvivalLink, by_row
 from fastboost.model.description import describe
 from fastboost.model.model_data import ModelData
 from fastboost.model.storage import file
@@ -97,11 +97,11 @@ class Model:
         """
         if not return_std:
             return self._predict(_decisions, X, offset, n_jobs)
-        if not self._data.link.has_spread:
+        if not isinstance(self._data.link, GaussianLink):
             raise ValueError('return_std needs a model that has learned a spread: fit with loss="gaussian"')
         require_offset(self._data, offset)
         raw = self.predict_raw(X, offset=offset, n_jobs=n_jobs)
-        return raw[:, 0], np.exp(raw[:, 1])
+        return raw[:, 0].clip(0) if self._data.link.nonnegative else raw[:, 0], np.exp(raw[:, 1])
 
     def predict_survival(self, X: Any, times: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
         """Predict each row's survival function: the probability that its event comes after each of `times`.

@@ -9,6 +9,7 @@ from fastboost._core.caching import cached_property
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import Derived, FeatureLayout
 from fastboost.links import Link
+from fastboost.model.branches import Branch
 from fastboost.model.forest import Forest
 from fastboost.model.profile import Profile
 from fastboost.model.record import TrainingRecord
@@ -37,14 +38,19 @@ class ModelData:
     horizon: Horizon | None = None  # Only a forecast whose time is a column has one.
     profile: Profile | None = None  # An imported model has none, and nor has an old one.
 
+    @property
+    def root(self) -> Branch:
+        """The `forest` and the `terms` as one function of the features."""
+        return Branch(self.forest, self.terms, self.schema.absent)
+
     @cached_property
     def forests(self) -> list[Forest]:
-        """All its trees: `forest`, and then the forest of each term that has one."""
-        return [self.forest, *(each.forest for each in self.terms if each.forest)]
+        """All its trees: `forest`, and then those of the terms."""
+        return self.root.forests
 
     def with_forests(self, change: Callable[[Forest], Forest]) -> "ModelData":
         """Return a copy in which `change` has been applied to each of `forests`."""
-        return replace(self, forest=change(self.forest), terms=tuple(each.with_forest(change) for each in self.terms))
+        return replace(self, forest=change(self.forest), terms=tuple(each.with_forests(change) for each in self.terms))
 
     @cached_property
     def layout(self) -> FeatureLayout:

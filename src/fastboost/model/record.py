@@ -1,12 +1,15 @@
 """`TrainingRecord`: metadata about how a model was trained. No raw score depends on it."""
 
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any
+from typing import Any, Literal
 
 from fastboost._core.options import Setting
 from fastboost.data.read.spellings import Notation
 
 History = dict[str, dict[str, list[float]]]  # It has a value for each round, by evaluation set and then by metric.
+RowKind = Literal["similar rows", "new groups", "later times"]
+# The method of a validation names the rows that it held out in these words.
+LATEST_ROWS, LATEST_GROUPS, WHOLE_GROUPS = "the latest rows", "the groups that start last", "whole groups"
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,13 @@ class ValidationResult:
     score: float
     method: str | None = None  # How the validation rows were chosen, in words, or None if that is unknown.
     best_round: int = 0  # The number of rounds that scored best, for the member whose `history` is recorded.
+
+    @property
+    def kind(self) -> RowKind:
+        """The kind of row for which the score holds."""
+        method = self.method or ""
+        is_later = LATEST_ROWS in method or LATEST_GROUPS in method
+        return "later times" if is_later else "new groups" if WHOLE_GROUPS in method else "similar rows"
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,17 @@ class MemberRecord:
         """Return the fields that apply to this member, in the order that model files have them."""
         first = {"learner": self.learner, "weight": self.weight} if self.learner == "earlier" else {}
         return first | {name: value for name, value in asdict(self).items() if value is not None}
+
+
+@dataclass(frozen=True)
+class BranchRecord:
+    """The part of a model that serves the rows which are new in some `columns`."""
+
+    rows: Literal["new groups", "later times", "new series"]
+    columns: list[str]
+    members: list[MemberRecord]
+    validation: ValidationResult | None = None  # New series have none of their own.
+    is_worst: bool = False  # No other kind of row has a worse score.
 
 
 @dataclass(frozen=True)
@@ -67,13 +88,22 @@ class TrainingRecord:
     telling_words: dict[str, list[str]] = field(default_factory=dict)  # Each text column's most predictive words.
     history: History = field(default_factory=dict)  # A blend has the history of its heaviest member of trees.
     validation: ValidationResult | None = None
+    branches: list[BranchRecord] = field(default_factory=list)  # The fields above are of the rows that take none.
+    n_unusual_rows: int = 0  # A forecast left out so many of the last rows.
     findings: list[str] = field(default_factory=list)  # The messages of the fit's warnings.
     notation: Notation = Notation()  # How the training table wrote numbers and dates as text.
+
+    @property
+    def validations(self) -> list[ValidationResult]:
+        """The result for each kind of row that was validated, the worst first."""
+        worst, others = ([each.validation for each in self.branches if each.is_worst is flag] for flag in (True, False))
+        return list(filter(None, [*worst, self.validation, *others]))
 
     def to_json(self) -> dict[str, Any]:
         """Return the fields as plain values for JSON, leaving out those that are empty, zero or None."""
         values = {each.name: getattr(self, each.name) for each in fields(self)}
         values["members"] = [each.to_json() for each in self.members]
+        values["branches"] = list(map(asdict, self.branches))
         values["notation"] = {name: value for name, value in asdict(self.notation).items() if value}
         if self.validation:
             values["validation"] = asdict(self.validation) | {"method": self.validation.method or ""}

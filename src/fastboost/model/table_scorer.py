@@ -26,7 +26,7 @@ from fastboost.features.base import with_derived
 from fastboost.features.formulas import Calendar
 from fastboost.model import watch
 from fastboost.model.model_data import ModelData
-from fastboost.model.predictor import Predictor, add_by_round
+from fastboost.model.predictor import Predictor
 
 _MIN_THREADED_WORK = 200_000  # Below this many rows times trees, counting the cores costs more than threads save.
 _TERM_WORK = 200  # A term costs about as much as this many trees.
@@ -41,12 +41,12 @@ class TableScorer:
 
     def __init__(self, data: ModelData) -> None:
         schema = self.schema = data.schema
-        self.data, self.predictor = data, Predictor(data.forest, schema.absent)
+        self.data, self.root = data, data.root
+        self.predictor, self.add_scores = self.root.predictor, self.root.add_scores
         self.requests = RequestReader(data) if RequestReader.suits(schema) else None
         needs_encoding = schema.special or schema.missing_range or data.derived
         # A float array whose rows have this shape needs no encoding.
         self._ready_row_shape = None if needs_encoding else (schema.n_columns,)
-        self._one_row_baseline = data.forest.baseline[:, None]
         self._row_work = sum(map(len, data.forests)) + _TERM_WORK * len(data.terms)
 
     def features(self, X: Any, n_jobs: int | None = 1) -> Matrix:
@@ -84,33 +84,19 @@ class TableScorer:
         if self.data.horizon or n_rows >= watch.MIN_ROWS:  # A request is spared even the call.
             self.check_rows(matrix)
         if n_rows == 1 and type(matrix) is np.ndarray and offset is None and n_jobs in (None, 1):
-            scores = self._one_row_baseline.copy()
-            for term in self.data.terms:
-                term.add_scores(matrix, scores, 1)
-            self.predictor.walker.walk_row(matrix, scores)
-            return scores
+            return self.root.row_scores(matrix)
         scores = self._start_scores(n_rows, offset)
         is_small = n_jobs is None and n_rows * self._row_work < _MIN_THREADED_WORK
         self.add_scores(matrix, scores, 1 if is_small else count_threads(n_jobs))
         return scores
-
-    def add_scores(self, matrix: Matrix, scores: np.ndarray, n_threads: int) -> None:
-        """Add the terms and the trees for the rows of the feature `matrix` to `scores`, (outputs, rows)."""
-        for term in self.data.terms:
-            term.add_scores(matrix, scores, n_threads)
-        self.predictor.add_scores(matrix, scores, n_threads)
 
     def staged_scores(self, X: Any, offset: Any, n_jobs: int | None) -> Iterator[np.ndarray]:
         """Yield the raw scores of `X` after each boosting round, with shape (outputs, rows).
 
         Terms count from the first round. The rounds of a trend's own trees come before those of the model's forest.
         """
-        matrix, n_threads = by_rows(self.features(X, n_jobs)), count_threads(n_jobs)
-        scores = self._start_scores(matrix.shape[0], offset)
-        for term in self.data.terms:
-            yield from (scores + values for values in term.stages(matrix, n_threads))
-            term.add_scores(matrix, scores, n_threads)
-        yield from add_by_round(self.data.forest, matrix, scores, n_threads, self.predictor.absent)
+        matrix = by_rows(self.features(X, n_jobs))
+        yield from self.root.stages(matrix, self._start_scores(matrix.shape[0], offset), count_threads(n_jobs))
 
     def leaves(self, X: Any, n_jobs: int | None) -> np.ndarray:
         """Return the number of the leaf that each row of `X` reaches in each tree, with shape (rows, trees)."""

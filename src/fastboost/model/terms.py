@@ -1,6 +1,6 @@
 """What a model adds to its forest's raw scores: networks of dense layers, and trends in time.
 
-To add a kind, subclass `Term`, list it in `TERMS`, and give it a form in the `scores.py` of each export.
+To add a kind, subclass `Formula`, list it in the `TERMS` of `branches.py`, and give it a form in each export.
 """
 
 import math
@@ -19,7 +19,7 @@ from fastboost._kernels.predict.lines import MAX_SERIES_COLUMNS, LineRunner
 from fastboost.data.matrix import Matrix, dense_blocks
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import FeatureLayout, NextArray, as_type, expect
-from fastboost.features.statistics import radices_of, rekeyed
+from fastboost.features.statistics import MAX_BOUND, radices_of, rekeyed
 from fastboost.features.vectors import Coordinates
 from fastboost.links.base import elementwise
 from fastboost.model.forest import Forest
@@ -36,43 +36,35 @@ MAX_EXPONENT = 300.0  # This keeps predictions on the log scale from overflowing
 
 
 class Term(ABC, PickledByFields):
-    """A function of a row's features that is added to the raw scores. Each kind is a frozen dataclass.
-
-    Its values are `transform` of a sum: its own function, plus its `forest` if it has one. A kind without a forest
-    keeps the identity as its `transform`.
-    """
+    """A function of a row's features that is added to the raw scores. Each kind is a frozen dataclass."""
 
     kind: ClassVar[str]  # The name of this kind in a model file.
-    learner: ClassVar[Literal["smooth", "trend"]]  # The item of the option `learners` that trains it.
-    forest: Forest | None = None
 
     @property
     @abstractmethod
     def features(self) -> Sequence[int]:
-        """The indices of the features that its own function reads."""
+        """The indices of the features that it reads, apart from those of its `forests`."""
+
+    @property
+    @abstractmethod
+    def forests(self) -> list[Forest]:
+        """All the trees that it has."""
+
+    @property
+    @abstractmethod
+    def learners(self) -> set[Literal["smooth", "trend"]]:
+        """The items of the option `learners`, beside "trees", that train such a term."""
 
     @abstractmethod
     def add_scores(self, matrix: Matrix, scores: np.ndarray, n_threads: int) -> None:
         """Add the values for the rows of the feature `matrix` to `scores`, which is (outputs, rows) and contiguous."""
 
-    def transform(self, sums: np.ndarray) -> np.ndarray:
-        """Return the term's values, given the sums of its own function and its forest."""
-        return sums
-
     def stages(self, matrix: Matrix, n_threads: int) -> Iterator[np.ndarray]:
-        """Yield its values, (outputs, rows), after each round of its forest."""
+        """Yield its values, (outputs, rows), after each round of its forests."""
         return iter(())
 
-    @abstractmethod
-    def typical_values(self) -> np.ndarray:
-        """Return its own function, (outputs,), for the typical row from which SHAP values are measured."""
-
-    @abstractmethod
-    def add_attributions(self, matrix: Matrix, layout: FeatureLayout, values: np.ndarray) -> None:
-        """Add its own function's SHAP values for the rows of `matrix` to `values`: (rows, input columns, outputs)."""
-
-    def with_forest(self, change: Callable[[Forest], Forest]) -> Self:
-        """Return a copy in which `change` has been applied to its forest, if it has one."""
+    def with_forests(self, change: Callable[[Forest], Forest]) -> Self:
+        """Return a copy in which `change` has been applied to each of its `forests`."""
         return self
 
     def renumbered(self, numbers: np.ndarray) -> Self:
@@ -95,6 +87,33 @@ class Term(ABC, PickledByFields):
     @abstractmethod
     def load(cls, entry: dict[str, Any], next_array: NextArray, layout: FeatureLayout, n_outputs: int) -> Self:
         """Rebuild the term from a model file. Raise `ValueError` for any content that is unsafe for a kernel."""
+
+
+class Formula(Term):
+    """A term whose values are `transform` of a sum: its own function, plus its `forest` if it has one."""
+
+    learner: ClassVar[Literal["smooth", "trend"]]
+    forest: Forest | None = None
+
+    @property
+    def forests(self) -> list[Forest]:
+        return [self.forest] if self.forest else []
+
+    @property
+    def learners(self) -> set[Literal["smooth", "trend"]]:
+        return {self.learner}
+
+    def transform(self, sums: np.ndarray) -> np.ndarray:
+        """Return the term's values, given the sums. A kind without a forest keeps the identity."""
+        return sums
+
+    @abstractmethod
+    def typical_values(self) -> np.ndarray:
+        """Return its own function, (outputs,), for the typical row from which SHAP values are measured."""
+
+    @abstractmethod
+    def add_attributions(self, matrix: Matrix, layout: FeatureLayout, values: np.ndarray) -> None:
+        """Add its own function's SHAP values for the rows of `matrix` to `values`: (rows, input columns, outputs)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +147,7 @@ class Inputs:
 
 
 @dataclass(frozen=True, eq=False)
-class Network(Term):
+class Network(Formula):
     """Dense layers on the input columns: a ridge regression, perhaps on random features, or a neural network.
 
     The last layer is linear, and has a unit for each of the model's outputs.
@@ -231,11 +250,11 @@ class Network(Term):
 
 
 @dataclass(frozen=True, eq=False)
-class Lines(Term):
-    """A line in time for each *series*, which is a combination of the categories in the columns `series`.
+class Lines(Formula):
+    """A line in time for each *series*, which is a combination of the codes in the columns `series`.
 
     A row's *age* is (time - end) * scale: -1 at the first training time, 0 at the last, and 0 if its time is missing.
-    With ahead = max(age, 0), its value for an output is
+    It is clipped to ±`max_age`. With ahead = max(age, 0), its value for an output is
 
         level + slope * age / (1 + damping * ahead) + widening * ahead / (1 + ahead).
     """
@@ -253,6 +272,7 @@ class Lines(Term):
     scale: float
     damping: float
     typical_age: float  # SHAP values are measured from this age, which is typical of the training rows.
+    max_age: float = 1.0  # A line is flat before training, and once it has gone on for as long as its history.
 
     @property
     def features(self) -> list[int]:
@@ -293,10 +313,12 @@ class Lines(Term):
         values[:, sharers] += of_series[:, None] / len(sharers)
 
     def with_schema(self, old: Schema, new: Schema) -> Self:
-        return replace(self, radices=radices_of(new, self.series), keys=rekeyed(self.keys, self.series, old, new))
+        bounds = dict(zip(self.series, self.radices, strict=True))
+        keys = rekeyed(self.keys, self.series, old, new, bounds)
+        return replace(self, radices=radices_of(new, self.series, bounds), keys=keys)
 
     def entry(self) -> dict[str, Any]:
-        return {"time": self.time, "series": self.series}
+        return {"time": self.time, "series": self.series, "radices": self.radices, "max_age": self.max_age}
 
     def arrays(self, weight: float = 1.0) -> list[np.ndarray]:
         """Return the arrays for the model file, which have a place for the `weight` of a `LogTrend`."""
@@ -317,7 +339,7 @@ class Lines(Term):
 
 
 @dataclass(frozen=True, eq=False)
-class LogTrend(Term):
+class LogTrend(Formula):
     """A trend on the log scale, with trees of its own. It adds weight * exp(lines + forest) to the raw scores."""
 
     kind = "log trend"
@@ -347,7 +369,7 @@ class LogTrend(Term):
     def add_attributions(self, matrix: Matrix, layout: FeatureLayout, values: np.ndarray) -> None:
         self.lines.add_attributions(matrix, layout, values)
 
-    def with_forest(self, change: Callable[[Forest], Forest]) -> Self:
+    def with_forests(self, change: Callable[[Forest], Forest]) -> Self:
         return replace(self, forest=change(self.forest))
 
     def with_schema(self, old: Schema, new: Schema) -> Self:
@@ -376,9 +398,6 @@ class LogTrend(Term):
         return sums
 
 
-TERMS: dict[str, type[Term]] = {each.kind: each for each in (Network, Lines, LogTrend)}
-
-
 def secants(runs: np.ndarray, rises: np.ndarray) -> np.ndarray:
     """Return rises / runs, and 0 where a run is 0."""
     return np.divide(rises, runs, out=np.zeros(rises.shape), where=runs != 0)
@@ -388,14 +407,17 @@ def _load_lines(entry: dict[str, Any], next_array: NextArray, schema: Schema, n_
     """Validate and rebuild a model file's lines, and return them with the weight that is stored among them."""
     time, series, keys = as_type(entry["time"], int), as_type(entry["series"], tuple[int, ...]), next_array("i8")
     expect(all(0 <= index < schema.n_columns for index in (time, *series)), "a trend reads a column that is not there")
-    expect(all(schema[index].kind == "category" for index in series), "a trend's series are not of categories")
+    bounds = dict(zip(series, as_type(entry["radices"], list[int]), strict=False))
+    expect(all(schema[i].has_categories or 0 < bounds.get(i, 0) <= MAX_BOUND for i in series), "a trend has no codes")
     expect(len(set(series)) == len(series) <= MAX_SERIES_COLUMNS, "a trend's series have too many columns")
-    radices, is_sorted = radices_of(schema, series), np.all(keys[1:] > keys[:-1])
+    radices, is_sorted = radices_of(schema, series, bounds), np.all(keys[1:] > keys[:-1])
     expect(math.prod(radices) < limits.MAX_KEYS and len(keys) and is_sorted, "a trend's series are wrong")
     end, scale, damping, typical_age, weight = _next_finite(next_array).tolist()
-    expect(scale > 0 and damping >= 0, "a trend's scale or damping is negative")
+    max_age = as_type(entry["max_age"], float)
+    expect(scale > 0 and damping >= 0 and 0 < max_age < math.inf, "a trend's scale, damping or reach is wrong")
     levels, slopes, widening = (_next_finite(next_array).reshape(n_outputs, len(keys) + 1) for _ in range(3))
-    return Lines(time, series, radices, keys, levels, slopes, widening, end, scale, damping, typical_age), weight
+    timing = end, scale, damping, typical_age, max_age
+    return Lines(time, series, radices, keys, levels, slopes, widening, *timing), weight
 
 
 def _next_finite(next_array: NextArray) -> np.ndarray:

@@ -253,7 +253,7 @@ def _strongest_partner(model: Model, matrix: Matrix, index: int, output: int) ->
     chunk, so that a wide table needs no (columns, columns) array.
     """
     matrix, strengths = matrix[spread_rows(matrix.shape[0], INTERACTION_ROWS)], np.zeros(len(model.feature_names))
-    trees = explainer_of(model).trees
+    trees = explainer_of(model).main_trees
     for rows, credits in trees.pair_credits(matrix, None):
         pairs = credits[:, output] + credits[:, output].swapaxes(1, 2)
         with_players = trees.share_out(pairs, matrix[rows])[:, index]

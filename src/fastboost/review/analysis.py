@@ -162,15 +162,14 @@ def findings_of(analysis: Analysis) -> Iterator[str]:
         yield f"on these rows the model is not clearly better than {analysis.rival}"
     yield from _bias(analysis)
     record = analysis.rows.data.record
-    score = record.validation and analysis.scores.by_name.get(record.validation.metric)
-    if record.validation and score and analysis.rows.count >= MIN_ROWS and not record.class_weights:
-        fall = score.metric.as_loss(score.value) - score.metric.as_loss(record.validation.score)
-        if fall > MIN_FALL * abs(record.validation.score) + 2 * score.margin:
-            yield (
-                f"the {score.metric.name} is {format_number(score.value)} on these rows, and was "
-                f"{format_number(record.validation.score)} in validation: the rows have changed, or validation was "
-                "too easy"
-            )
+    for claim in record.validations[:1] if analysis.rows.count >= MIN_ROWS and not record.class_weights else ():
+        if score := analysis.scores.by_name.get(claim.metric):
+            fall = score.metric.as_loss(score.value) - score.metric.as_loss(claim.score)
+            if fall > MIN_FALL * abs(claim.score) + 2 * score.margin:
+                yield (
+                    f"the {score.metric.name} is {format_number(score.value)} on these rows, and was "
+                    f"{format_number(claim.score)} in validation: the rows have changed, or validation was too easy"
+                )
 
 
 def _bias(analysis: Analysis) -> Iterator[str]:

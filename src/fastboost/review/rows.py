@@ -171,9 +171,8 @@ def _scoring_of(data: ModelData, task: Task, given: object) -> _Scoring:
     if isinstance(link, links.OrdinalLink):
         return _Scoring(losses.Ordinal.of(link), link)
     if not record.source and (kind := losses_for(task).get(record.loss)):
-        return _Scoring(
-            losses.Quantile(record.quantiles) if record.quantiles else kind(**record.loss_parameters or {}), link
-        )
+        loss = losses.Quantile(record.quantiles) if record.quantiles else kind(**record.loss_parameters or {})
+        return _Scoring(loss, link, link.floored)
     return _nearest_scoring(task, record.loss.lower(), link)
 
 

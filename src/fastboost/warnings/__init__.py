@@ -37,10 +37,6 @@ class LeakageWarning(FastBoostWarning):
     """One column nearly determines the target."""
 
 
-class RelatedRowsWarning(FastBoostWarning):
-    """The rows seem to come in groups or in time order, which flatters a random validation split."""
-
-
 class ValidationWarning(FastBoostWarning):
     """Rows could not be held out in the way that was asked for."""
 
@@ -95,7 +91,6 @@ __all__ = [
     "NoRoundsLeftWarning",
     "NoSkillWarning",
     "ReadingWarning",
-    "RelatedRowsWarning",
     "ThresholdWarning",
     "TimeBudgetWarning",
     "UnseenCategoryWarning",

@@ -20,6 +20,9 @@ cdef extern from "lookup.h" nogil:
     int64_t lookup_key(const double* row, const int64_t* columns, const int64_t* radices, size_t n_columns)
     size_t lookup_place(int64_t key, const int64_t* keys, size_t n_keys)
 
+cdef extern from "novelty.h" nogil:
+    double novelty_digit(double value, double scale, double highest)
+
 cdef extern from * nogil:
     """
     #define TIMES(a, b) ((a) * (b))
@@ -34,6 +37,7 @@ cdef extern from "city_hash.h":
 
 cdef enum:
     BLOCK_ROWS = 64  # A batch's rows are copied out this many at a time, so that they stay in cache.
+    MAX_KEY_COLUMNS = 2
     MAX_TABLE_GROWTH = 16  # A look-up gets a table of all possible keys if they are at most this many times its own.
 
 
@@ -88,7 +92,7 @@ cdef class Step:
 
 
 cdef class CalendarStep(Step):
-    """Calendar features of one column of Unix times. `parts` are indices into (hour, weekday, day, month).
+    """Calendar features of one column of Unix times. `parts` are indices into those of `calendar_parts`.
 
     `changes` are the instants at which the time zone's UTC offset changes. `offsets` are the UTC offsets, in seconds,
     before each change and after the last. If there is a second column, it has a row's own offset, which comes first
@@ -111,7 +115,7 @@ cdef class CalendarStep(Step):
             self.write_parts(x[columns[0] + row], x[columns[1] + row] if self.n_columns > 1 else NAN, out + row, n_rows)
 
     cdef inline void write_parts(self, double seconds, double offset, double* out, Py_ssize_t stride) noexcept nogil:
-        cdef double[4] found
+        cdef double[7] found
         cdef Py_ssize_t part
         if offset == offset:
             calendar_parts(seconds, NULL, 0, &offset, found)
@@ -189,6 +193,32 @@ cdef class LookupStep(Step):
         for part in range(self.n_parts):
             for row in range(n_rows):
                 out[part * n_rows + row] = self.values[part * (self.n_keys + 1) + found[row]]
+
+
+cdef class NoveltyStep(LookupStep):
+    """Gives 1 if the values in one or two `columns` are not among `keys`, and else 0.
+
+    A key's digits have the base `radix`, and come from the values and their `scales` by `novelty_digit`.
+    """
+
+    cdef const double* scales
+
+    def __init__(self, columns, scales, radix, keys):
+        if not 0 < len(columns) == len(scales) <= MAX_KEY_COLUMNS:
+            raise ValueError("there are too many columns, or not one scale for each")
+        super().__init__(columns, [radix] * len(columns), keys, np.append(np.zeros(len(keys)), 1)[None])
+        self.scales = <const double*>self.keep(scales, float)
+
+    cdef void run(self, const double* x, const int64_t* columns, Py_ssize_t n_rows, double* out) noexcept nogil:
+        cdef double[MAX_KEY_COLUMNS * BLOCK_ROWS] digits
+        cdef int64_t[MAX_KEY_COLUMNS] starts
+        cdef Py_ssize_t column, row
+        for column in range(self.n_columns):
+            starts[column] = column * n_rows
+            for row in range(n_rows):
+                digits[starts[column] + row] = novelty_digit(x[columns[column] + row], self.scales[column],
+                                                             self.radices[0] - 2)
+        LookupStep.run(self, digits, starts, n_rows, out)
 
 
 cdef class DirectionsStep(Step):

@@ -4,7 +4,6 @@ from typing import Any
 import numpy as np
 
 MAX_SERIES_COLUMNS: int
-MAX_AGE: int
 
 class LineRunner:
     def __init__(self, lines: Any, columns: Sequence[int]) -> None: ...

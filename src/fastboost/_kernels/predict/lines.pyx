@@ -15,7 +15,6 @@ cdef extern from "lookup.h" nogil:
 
 cpdef enum:
     MAX_SERIES_COLUMNS = 8
-    MAX_AGE = 1_000_000  # An age is clipped to this many spans of the training times, either way.
 
 
 cdef int64_t[MAX_SERIES_COLUMNS] IN_ORDER = list(range(MAX_SERIES_COLUMNS))
@@ -26,14 +25,14 @@ cdef class LineRunner:
 
     cdef const int64_t[::1] columns, radices, keys
     cdef const double[:, ::1] levels, slopes, widening
-    cdef double end, scale, damping
+    cdef double end, scale, damping, max_age
 
     def __init__(self, lines, columns):
         self.columns = np.array(columns, np.int64)
         # The 0 keeps it from being empty.
         self.radices, self.keys = np.array([*lines.radices, 0], np.int64), lines.keys
         self.levels, self.slopes, self.widening = lines.levels, lines.slopes, lines.widening
-        self.end, self.scale, self.damping = lines.end, lines.scale, lines.damping
+        self.end, self.scale, self.damping, self.max_age = lines.end, lines.scale, lines.damping, lines.max_age
 
     cdef inline size_t place_of(self, const MatrixView* matrix, Py_ssize_t row) noexcept nogil:
         cdef double[MAX_SERIES_COLUMNS] codes
@@ -45,7 +44,7 @@ cdef class LineRunner:
     cdef inline double age_of(self, const MatrixView* matrix, Py_ssize_t row) noexcept nogil:
         cdef double time
         read_column(matrix, self.columns[self.columns.shape[0] - 1], row, 1, &time)
-        return clip((time - self.end) * self.scale, -<double>MAX_AGE, MAX_AGE) if time == time else 0
+        return clip((time - self.end) * self.scale, -self.max_age, self.max_age) if time == time else 0
 
     def add_scores(self, matrix, scores):
         """Add the lines' values for the rows of `matrix` to `scores`, which is (outputs, rows) and contiguous."""

@@ -45,10 +45,10 @@ def find_codes(data: TrainingData, training: Target, seed: int) -> dict[int, int
     y = y[:MAX_OUTPUTS]
     residuals = y - trial_fit(table, y, None, levels, TRIAL_FIT, training.rows.n_threads).scores()
     columns = {index: table[:, np.searchsorted(data.usable, index)] for index in candidates}
-    return {index: _bound(data, index) for index, values in columns.items() if _acts_as_code(values, y, residuals)}
+    return {index: bound_of(data, index) for index, values in columns.items() if _acts_as_code(values, y, residuals)}
 
 
-def _bound(data: TrainingData, index: int) -> int:
+def bound_of(data: TrainingData, index: int) -> int:
     """Return a power of ten that is above the column's sizes, with room for new codes."""
     sizes, rows = np.abs(data.column(index)), data.target.rows
     largest = int(rows.comm.max(sizes[(sizes < MAX_BOUND) & rows.has_weight].max(initial=0)))

@@ -10,7 +10,7 @@ from fastboost._core.caching import cached_property
 from fastboost._core.options import LearnerKind
 from fastboost.auto.blend import Standing
 from fastboost.auto.trend.bands import Band, Position, centre_error, fit_band
-from fastboost.auto.trend.lines import TrendStyle, by_recency, fit_lines
+from fastboost.auto.trend.lines import TrendStyle, fit_lines
 from fastboost.auto.trend.series import Series
 from fastboost.boosting.evaluation import EvalSetScores, EvaluationSets
 from fastboost.data.matrix import AnyMatrix, chunks
@@ -26,15 +26,16 @@ from fastboost.fit.trees import (
     same_rounds,
 )
 from fastboost.links import EXP
-from fastboost.losses import Gamma, Quantile
+from fastboost.losses import Gamma, Poisson, Quantile
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import MemberRecord
 from fastboost.model.terms import MAX_EXPONENT, Lines, LogTrend
 
 # A refit's slope is at most this many times the steepest that validation saw. The latest rows are tested by no fold,
-# and a step in level among them, such as a launch, would otherwise pass for growth.
-MAX_STEEPENING = 1.5
+# and a launch among them would otherwise pass for growth.
+MAX_STEEPENING = 2.0
+MIN_SIZE = 1e-3  # A smaller series, as a share of the mean, is weighted like one of this size.
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,19 +102,22 @@ class TrendLearner(TreeLearner):
     def __init__(
         self, trend: TrendConfig, config: TreeConfig, folds: BinnedFolds, sets: EvaluationSets, clock: Clock
     ) -> None:
-        data, style, self.trend = folds.features.data, trend.style, trend
-        # Squared error of the logarithm would give the geometric mean. The gamma loss gives the mean.
-        is_gamma = trend.log_shift is not None and not data.loss.has_line_search
-        config = replace(config, loss=Gamma()) if is_gamma else config
-        self.lines, from_trend = [], []
+        data, self.trend, self.lines, from_trend = folds.features.data, trend, [], []
+        # Squared error of the logarithm would give the geometric mean. The trees' loss is one of relative errors that
+        # gives the mean: gamma or, since that cannot learn a zero, Poisson with weights that undo the series' sizes.
+        is_relative = trend.log_shift is not None and not data.loss.has_line_search
+        has_zeros = is_relative and data.target.rows.count_where((data.target.y == 0) & data.target.rows.has_weight) > 0
+        config = replace(config, loss=Poisson() if has_zeros else Gamma()) if is_relative else config
         for fold in folds.plan.folds:
-            target = trend.on_its_scale(fold.training)
-            self.lines.append(lines := fit_lines(trend.series, target, data.loss, style, trend.max_slopes))
-            if is_gamma:
-                target = replace(target, y=np.maximum(fold.training.y + (trend.log_shift or 0), 1e-300))
-            if not style.sees_time:
-                target = by_recency(target, (trend.series.times - lines.end) * lines.scale, style.recency)
-            from_trend.append(replace(fold, training=_with_lines(target, lines, data.matrix)))
+            target, loss = (fold.training, Poisson()) if has_zeros else (trend.on_its_scale(fold.training), data.loss)
+            self.lines.append(lines := fit_lines(trend.series, target, loss, trend.style, trend.max_slopes))
+            target = _with_lines(fold.training if is_relative else target, lines, data.matrix)
+            if has_zeros and target.offset is not None:
+                sizes = EXP.transform(target.offset) * target.means(target.y)[:, None]
+                target = replace(
+                    target, rows=target.rows.scaled(1 / sizes.max(axis=0).clip(MIN_SIZE * target.means(target.y).max()))
+                )
+            from_trend.append(replace(fold, training=target))
         levels = data.loss.quantile if isinstance(data.loss, Quantile) else (0.5,)
         if trend.widens and sets.targets and levels[0] < 0.5 < levels[-1]:
             sets = replace(sets, criterion=partial(centre_error, sets.validation_target))
@@ -122,7 +126,7 @@ class TrendLearner(TreeLearner):
             EvalSetScores(matrix, _with_lines(target, self.lines[0], matrix))
             for matrix, target in folds.features.eval_sets
         ]
-        self._gain_scale = min(data.target.rows.mean(data.target.y[0]), 1e100) ** 2 if is_gamma else 1.0
+        self._gain_scale = min(data.target.rows.mean(data.target.y[0]), 1e100) ** 2 if is_relative else 1.0
 
     def pieces(self) -> list[TrendPiece]:  # type: ignore[override]
         """Return each fold's lines, and its trees up to the best round."""

@@ -1,21 +1,30 @@
-"""Fitting a level and a slope to each series, by weighted least squares in which recent rows count most."""
+"""Fitting a level and a slope to each series, by weighted least squares in which recent rows count most.
 
+A slope is kept only as far as it has held throughout the history, so that a step or a random walk is no growth.
+"""
+
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from fastboost._core.rows import WeightedRows
+from fastboost._core.rows import TINY, WeightedRows
 from fastboost._kernels import gradients as kernels
 from fastboost.auto.fences import within_fences
 from fastboost.auto.trend.series import Series
 from fastboost.data.target import Target
+from fastboost.features.formulas import MIN_SEASONAL_SECONDS
 from fastboost.losses.base import Loss
 from fastboost.model.terms import Lines
 
 SLOPE_PRIOR = 0.3  # A series' slope is shrunk toward the shared one with this weight, where a typical series has 1.
 LEVEL_PRIOR = 0.001  # Its level is shrunk likewise.
-MIN_SEASONAL_SECONDS = 1.5 * 365 * 86_400  # With a history this long, a slope compares each month with itself.
+N_BLOCKS = 8  # A slope is compared with those between so many consecutive stretches of the history.
+WINDOW = 4  # Those reach back to the rows that weigh e^-4, and the first has all earlier rows too.
+CAUTION = 2  # A slope is halved if its square is this many times its variance.
+LEVEL_RECENCY = 25  # A level follows the rows that weigh most at this `recency`, as far as they are not noise.
 NEWTON_STEPS = 8  # Lines under a log link are fitted in so many steps.
 MAX_NEWTON_STEP = 3.0
 
@@ -25,10 +34,8 @@ class TrendStyle:
     """How far back a trend looks, and how far ahead it trusts its slope."""
 
     name: str
-    recency: float  # A row's weight in the lines is e^(recency * age), and the first row's age is -1.
+    recency: float  # A row's weight in the slopes is e^(recency * age), and the first row's age is -1.
     damping: float  # `Lines` describes it.
-    # The trees split on the time, to absorb the lines' misfit of old rows. Or else they discount those.
-    sees_time: bool
 
 
 def fit_lines(
@@ -45,13 +52,14 @@ def fit_lines(
     if end - start < MIN_SEASONAL_SECONDS:
         series = replace(series, months=None)
     limits = np.full((loss.n_outputs(target), 1), np.inf) if max_slopes is None else max_slopes / scale
-    recent = by_recency(target, ages, style.recency)
+    fits = [partial(_fit_output, series, ages, style, each) for each in limits]
     fence = partial(within_fences, rows=target.rows, groups=series.of_row, n_groups=len(series.keys))
+    rows, starts = target.rows.scaled(kernels.exps(style.recency * ages)), target.start_scores(loss.baseline(target))
     if loss.constant_hessian:
-        errors = zip(map(fence, target.y - target.start_scores(loss.baseline(target))), limits, strict=True)
-        fitted = np.array([_fit_output(series, recent.rows, ages, *each) for each in errors])
+        fitted = np.array([fit(rows, fence(each)) for fit, each in zip(fits, target.y - starts, strict=True)])
     else:
-        fitted = _fit_by_newton(series, replace(recent, y=np.array(list(map(fence, target.y)))), ages, loss, limits)
+        fenced = replace(target, y=np.array(list(map(fence, target.y))), rows=rows)
+        fitted = _fit_by_newton(series, fenced, ages, loss, fits, starts)
     fitted[:, :, series.are_pooled] = fitted[:, :, -1:]
     levels, slopes = (np.ascontiguousarray(fitted[:, part]) for part in range(2))
     timing = float(end), float(scale), float(style.damping), target.rows.mean(ages)
@@ -60,16 +68,15 @@ def fit_lines(
     )
 
 
-def by_recency(target: Target, ages: np.ndarray, recency: float) -> Target:
-    """Return `target` with each weight times e^(recency * age), scaled to the same total. Ages are -1 to 0."""
-    factors = kernels.exps(recency * ages.clip(-1, 0))
-    factors /= target.rows.mean(factors)
-    return replace(target, rows=target.rows.scaled(factors))
-
-
-def _fit_by_newton(series: Series, target: Target, ages: np.ndarray, loss: Loss, limits: np.ndarray) -> np.ndarray:
+def _fit_by_newton(
+    series: Series,
+    target: Target,
+    ages: np.ndarray,
+    loss: Loss,
+    fits: Sequence[Callable[[WeightedRows, np.ndarray], np.ndarray]],
+    start: np.ndarray,
+) -> np.ndarray:
     """Return (outputs, 2, series + 1), the levels and slopes, by iteratively reweighted least squares."""
-    start = target.start_scores(loss.baseline(target))
     values, (gradients, hessians) = np.zeros_like(start), np.empty((2, *start.shape))
     fitted = np.zeros((len(start), 2, len(series.keys) + 1))
     for _ in range(NEWTON_STEPS):
@@ -78,13 +85,13 @@ def _fit_by_newton(series: Series, target: Target, ages: np.ndarray, loss: Loss,
         for output, (own, curvatures) in enumerate(zip(values, hessians, strict=True)):
             rows = target.rows.scaled(curvatures)
             goals = own - gradients[output] / curvatures
-            levels, slopes = fitted[output] = _fit_output(series, rows, ages, goals, limits[output])
+            levels, slopes = fitted[output] = fits[output](rows, goals)
             own[:] = levels[series.of_row] + slopes[series.of_row] * ages
     return fitted
 
 
 def _fit_output(
-    series: Series, rows: WeightedRows, ages: np.ndarray, values: np.ndarray, limits: np.ndarray
+    series: Series, ages: np.ndarray, style: TrendStyle, limits: np.ndarray, rows: WeightedRows, values: np.ndarray
 ) -> np.ndarray:
     """Return (2, series + 1): each series' level and slope for `values`, and last those of the shared line.
 
@@ -97,21 +104,46 @@ def _fit_output(
     if series.months is not None:
         cells = 12 * groups + series.months
         cell_ages, cell_means, _ = _group_means(rows, ages, values, cells, 12 * count)
-    centred = ages - cell_ages[cells]
-    products = centred * centred, centred * (values - cell_means[cells])
-    variances, covariances = (rows.group_totals(each, groups, count)[0] for each in products)
+    runs, rises = ages - cell_ages[cells], values - cell_means[cells]
+    variances, covariances = (rows.group_totals(runs * each, groups, count)[0] for each in (runs, rises))
+    variance = max(math.fsum(variances), 1e-12 * rows.total_weight)
+    shared, prior = math.fsum(covariances) / variance, SLOPE_PRIOR * variance / np.count_nonzero(weights)
+    slopes = (covariances + prior * shared) / (variances + prior)
 
-    variance, covariance = (rows.total(each) for each in products)
-    n_seen = np.count_nonzero(weights)
-    shared_slope = covariance / variance if variance > 1e-12 * rows.total_weight else 0.0
-    prior = SLOPE_PRIOR * max(variance, 1e-12 * rows.total_weight) / n_seen
-    slopes = np.append((covariances + prior * shared_slope) / (variances + prior), shared_slope).clip(-limits, limits)
-    slopes, shared_slope = slopes[:-1], slopes[-1]
+    residuals = rises - slopes[groups] * runs
+    places = 1 + ages * max(style.recency / WINDOW, 1)
+    blocks = N_BLOCKS * groups + (N_BLOCKS * places).clip(0, N_BLOCKS - 1).astype(np.int32)
+    by_block = np.array(_group_means(rows, ages, residuals, blocks, N_BLOCKS * count)).reshape(3, count, N_BLOCKS)
+    common = (by_block[2] * by_block[:2]).sum(axis=1) / by_block[2].sum(axis=0).clip(TINY)
+    own = _steadiness(slopes - shared, by_block[0], by_block[1] - common[1], by_block[2] > 0)
+    own = (own + np.average(own, weights=weights)) / 2  # One series' history says little about itself.
+    (kept,) = _steadiness(np.array([shared]), common[:1], common[1:], by_block[2].any(axis=0)[None])
+    slopes = (kept * shared + np.append(own * (slopes - shared), 0)).clip(-limits, limits)
+    slopes, shared = slopes[:-1], slopes[-1]
 
-    shared_level = rows.mean(values) - shared_slope * rows.mean(ages)
+    late = rows.scaled(kernels.exps((LEVEL_RECENCY - style.recency) * ages))
+    _, shifts, late_weights = _group_means(late, ages, rises - slopes[groups] * runs, groups, count)
+    noise = _group_means(rows, ages, (residuals - by_block[1].ravel()[blocks]) ** 2, groups, count)[1]
+    noise *= late.group_totals(late.dense_weights, groups, count)[0] / (late_weights * late_weights).clip(TINY)
+    means = means + shifts * max(1 - math.fsum(noise) / max(math.fsum(shifts * shifts), TINY), 0)
+
+    shared_level = np.average(means, weights=weights) - shared * rows.mean(ages)
     prior = LEVEL_PRIOR * np.median(weights[weights > 0])
     levels = (weights * (means - slopes * mean_ages) + prior * shared_level) / (weights + prior)
-    return np.array([np.append(levels, shared_level), np.append(slopes, shared_slope)])
+    return np.array([np.append(levels, shared_level), np.append(slopes, shared)])
+
+
+def _steadiness(slopes: np.ndarray, ages: np.ndarray, residuals: np.ndarray, has_rows: np.ndarray) -> np.ndarray:
+    """Return the share of each of `slopes` to keep. The others are (slopes, blocks), the means in each block of time.
+
+    A slope's variance is that of a random walk's drift, which is told from the steps between the blocks.
+    """
+    before = np.maximum.accumulate(np.where(has_rows, np.arange(N_BLOCKS), -1), axis=1)[:, :-1]
+    is_step = has_rows[:, 1:] & (before >= 0)
+    runs, rises = (is_step * (each[:, 1:] - np.take_along_axis(each, before, 1)) for each in (ages, residuals))
+    n_steps, signal = is_step.sum(axis=1), (slopes * runs.sum(axis=1)) ** 2
+    variances = (rises * rises).sum(axis=1) * n_steps / (n_steps - 1).clip(1)
+    return (n_steps > 1) * signal / (signal + CAUTION * variances).clip(TINY)
 
 
 def _group_means(

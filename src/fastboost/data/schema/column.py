@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -32,6 +33,7 @@ from fastboost.data.read.columns import (
     read_objects,
 )
 from fastboost.data.read.dates import TimeStyle
+from fastboost.data.read.serials import SERIALS
 from fastboost.data.read.spellings import CONVERT_DATES, CONVERT_NUMBERS, Spelling, other_spellings
 from fastboost.data.read.strings import (
     MISSING_WORDS,
@@ -91,7 +93,7 @@ class ColumnSpec:
     `unseen` is the code of a value that matches no category: one past the last category's, or that of a category which
     stands in for it, or None for NaN. `missing` is the same for a missing value. `offsets` is set for datetimes that
     had several offsets from UTC in training. `unit` is how strings spell the column's numbers, `style` how they spell
-    its times, and `markers` are its own words for a missing one.
+    its times, and `markers` are its own words for a missing one. `serial` names the form in which numbers are dates.
     """
 
     kind: ColumnKind = "number"
@@ -107,6 +109,7 @@ class ColumnSpec:
     style: TimeStyle | None = None
     markers: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
+    serial: str = ""
 
     @classmethod
     def spelt(cls, spelling: Spelling, markers: tuple[str, ...] = ()) -> "ColumnSpec":
@@ -248,6 +251,9 @@ class ColumnSpec:
         """Return the number or time that `label` spells in this column, or None."""
         if self.markers and str(label).strip() in self.markers:
             return None
+        if self.serial and (number := parse_number(label)) is not None:
+            with suppress(ValueError, OverflowError):
+                return dt.datetime(1970, 1, 1) + dt.timedelta(0, float(SERIALS[self.serial].read(np.array(number))))
         if (spelling := self.unit or self.style) and (value := spelling.parse(label)) is not None:
             return value
         if self.kind in _TIME_PARSERS:
@@ -260,6 +266,8 @@ class ColumnSpec:
     def _encode_values(self, raw: RawColumn) -> np.ndarray:
         if isinstance(raw, NumberColumn) and self.kind in ("number", "code"):
             return self._encode_numbers(raw)
+        if isinstance(raw, NumberColumn) and self.serial:
+            return SERIALS[self.serial].read(raw.floats())
         if isinstance(raw, TimeColumn) and raw.kind == self.kind:
             return self._encode_times(raw)
         if is_blank(raw):

@@ -8,12 +8,14 @@ from functools import cache
 
 import numpy as np
 
+from fastboost.data.read.serials import SERIALS
 from fastboost.data.read.strings import fold
 from fastboost.data.schema.column import UNSEEN, ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import Derived
 from fastboost.features.directions import Directions
 from fastboost.features.formulas import CALENDAR_PARTS, Arithmetic, Calendar, Digits
+from fastboost.features.novelty import Novelty
 from fastboost.features.statistics import Lookup
 from fastboost.interop.c import source as c
 from fastboost.interop.c.source import Source
@@ -21,6 +23,8 @@ from fastboost.interop.shared import MISSING, NOT_FOUND, Spellings, check_digits
 from fastboost.model.model_data import ModelData
 
 _OPERATORS = {"sum": "+", "difference": "-", "product": "*", "ratio": "/"}
+_FORMS = {"Add": "({} + {})", "Sub": "({} - {})", "Mul": "({} * {})", "Div": "({} / {})"}
+_FORMS |= {"Floor": "floor({})", "Clip": "fmin(fmax({}, {}), {})"}
 
 _CODE_OF_NUMBER = """
 /* The code of a number among ascending labels, or -1. */
@@ -73,6 +77,8 @@ def how_to_pass(column: ColumnSpec) -> str:
         if not column.matcher.by_number:
             return "strings: a category"
         return "strings: a category; or where that is NULL, numbers: a category's own value, with 1 for true"
+    if column.serial:
+        return f"numbers: a date as {column.serial}"
     if column.unit and str(column.unit):
         return f"numbers: without its unit, {c.quoted(c.as_bytes(column.unit))}"
     plain = "numbers: so large that a double may round them" if column.origin else "numbers"
@@ -92,6 +98,8 @@ def feature_statements(source: Source, data: ModelData) -> Iterator[str]:
     for index, column in sorted(schema.special.items()):
         if column.has_categories:
             yield from block(_category_statements(source, index, column))
+        elif column.serial:
+            yield f"x[{index}] = {SERIALS[column.serial].seconds(f'x[{index}]', _expression)};"
         elif column.origin:
             yield f"x[{index}] -= {column.origin}.0;"
     if schema.missing_range and (marked := sorted(set(range(schema.n_columns)) - set(schema.unmarked))):
@@ -108,15 +116,21 @@ def feature_statements(source: Source, data: ModelData) -> Iterator[str]:
         )
 
 
+def _expression(operator: str, *operands: object) -> str:
+    return _FORMS[operator].format(*operands)
+
+
 def block(statements: list[str]) -> list[str]:
     """Return `statements` in braces, so that their variables are their own."""
     return ["{", *(f"    {line}" for line in statements), "}"]
 
 
-def place_statement(source: Source, columns: Sequence[int], radices: Sequence[int], keys: np.ndarray) -> str:
-    """Return the C statement that defines `place`: the index in `keys` of the row's combination of categories."""
+def place_statement(
+    source: Source, columns: Sequence[int], radices: Sequence[int], keys: np.ndarray, row: str = "x"
+) -> str:
+    """Return the C statement that defines `place`: the index in `keys` of the `row`'s combination of categories."""
     source.use_kernel("lookup")
-    key = f"lookup_key(x, {source.table(columns, 'i8')}, {source.table(radices, 'i8')}, {len(columns)})"
+    key = f"lookup_key({row}, {source.table(columns, 'i8')}, {source.table(radices, 'i8')}, {len(columns)})"
     return f"const size_t place = lookup_place({key}, {source.table(keys, 'i8')}, {len(keys)});"
 
 
@@ -133,12 +147,18 @@ def _derived(source: Source, each: Derived, schema: Schema) -> tuple[list[str], 
     if isinstance(each, Calendar):
         source.use_kernel("calendar")
         zone = f"{table(each.changes, 'f8')}, {len(each.changes)}, {table(each.offsets, 'f8')}"
-        setup = ["double parts[4];", f"calendar_parts(x[{first}], {zone}, parts);"]
+        setup = [f"double parts[{len(CALENDAR_PARTS)}];", f"calendar_parts(x[{first}], {zone}, parts);"]
         return setup, [f"parts[{CALENDAR_PARTS.index(part)}]" for part in each.parts]
     if isinstance(each, Lookup):
         return [place_statement(source, each.columns, each.radices, each.keys)], [
             f"{table(each.values[part], 'f4')}[place]" for part in parts
         ]
+    if isinstance(each, Novelty):
+        source.use_kernel("novelty")
+        pairs, count = zip(each.columns, each.scales.tolist(), strict=True), len(each.columns)
+        digits = ", ".join(f"novelty_digit(x[{index}], {scale.hex()}, {each.radix - 2}.0)" for index, scale in pairs)
+        place = place_statement(source, range(count), [each.radix] * count, each.keys, "digits")
+        return [f"const double digits[] = {{{digits}}};", place], [f"place == {len(each.keys)}"]
     if isinstance(each, Directions):
         source.use(c.TIMES)
         source.use_kernel("directions")

@@ -6,9 +6,9 @@ from itertools import accumulate, chain
 
 import numpy as np
 
-from fastboost._kernels.predict.lines import MAX_AGE
 from fastboost.interop.c.features import block, place_statement
 from fastboost.interop.c.source import TIMES, Source, number
+from fastboost.model.branches import Branch, Gate
 from fastboost.model.forest import ALL_OUTPUTS, Forest
 from fastboost.model.model_data import ModelData
 from fastboost.model.terms import MAX_EXPONENT, Activation, Lines, LogTrend, Network, Term
@@ -46,32 +46,49 @@ def score_statements(source: Source, data: ModelData) -> list[str]:
     def add_trees(forest: Forest, scores: str) -> str:
         return f"add_trees({ends[forest] - len(forest)}, {ends[forest]}, x, {scores});"
 
-    if data.terms:
-        source.use(TIMES)
-    blocks = [block(_term(term, source, add_trees)) for term in data.terms]
-    return [*chain.from_iterable(blocks), add_trees(data.forest, "out")]
+    return _sum(data.root, source, add_trees, "out")
+
+
+def _sum(branch: Branch, source: Source, add_trees: AddTrees, scores: str) -> list[str]:
+    blocks = [block(_term(term, source, add_trees, scores)) for term in branch.terms]
+    return [*chain.from_iterable(blocks), add_trees(branch.forest, scores)]
+
+
+def _starting_at(forest: Forest, scores: str) -> str:
+    return f"double {scores}[N_OUTPUTS] = {{{', '.join(map(number, forest.baseline.tolist()))}}};"
 
 
 @singledispatch
-def _term(term: Term, source: Source, add_trees: AddTrees) -> list[str]:
-    """Return the statements that add `term` to `out`. Each kind of term registers its form below."""
+def _term(term: Term, source: Source, add_trees: AddTrees, scores: str) -> list[str]:
+    """Return the statements that add `term` to the array named `scores`. Each kind of term registers its form below."""
     raise NotImplementedError
 
 
 @_term.register
-def _log_trend(trend: LogTrend, source: Source, add_trees: AddTrees) -> list[str]:
+def _gate(gate: Gate, source: Source, add_trees: AddTrees, scores: str) -> list[str]:
+    def side(branch: Branch, own: str = f"{scores}_part") -> list[str]:
+        adding = f"for (int k = 0; k < N_OUTPUTS; k++) {scores}[k] += {own}[k];"
+        return block([_starting_at(branch.forest, own), *_sum(branch, source, add_trees, own), adding])
+
+    return [f"if (x[{gate.feature}] > {gate.threshold.hex()})", *side(gate.other), "else", *side(gate.usual)]
+
+
+@_term.register
+def _log_trend(trend: LogTrend, source: Source, add_trees: AddTrees, scores: str) -> list[str]:
+    source.use(TIMES)
     source.use(_EXPONENTIAL)
     exponent = f"exponents[k] < {MAX_EXPONENT} ? exponents[k] : {MAX_EXPONENT}"
     return [
-        f"double exponents[N_OUTPUTS] = {{{', '.join(map(number, trend.forest.baseline.tolist()))}}};",
+        _starting_at(trend.forest, "exponents"),
         *_lines(trend.lines, source, add_trees, "exponents"),
         add_trees(trend.forest, "exponents"),
-        f"for (int k = 0; k < N_OUTPUTS; k++) out[k] += TIMES({number(trend.weight)}, exponential({exponent}));",
+        f"for (int k = 0; k < N_OUTPUTS; k++) {scores}[k] += TIMES({number(trend.weight)}, exponential({exponent}));",
     ]
 
 
 @_term.register
-def _network(network: Network, source: Source, add_trees: AddTrees) -> list[str]:
+def _network(network: Network, source: Source, add_trees: AddTrees, scores: str) -> list[str]:
+    source.use(TIMES)
     source.use_kernel("layers")
     source.use(_DENSE_LAYER)
     inputs, widths = network.inputs, [len(network.inputs), *(each.shape[1] for each in network.weights)]
@@ -87,19 +104,19 @@ def _network(network: Network, source: Source, add_trees: AddTrees) -> list[str]
         statements.append(f"dense_layer(layer_{index}, {widths[index]}, {table}, {width}, {units});")
         if function := _FUNCTIONS.get(activation):
             statements.append(f"for (int k = 0; k < {width}; k++) {units}[k] = {function}({units}[k]);")
-    return [*statements, f"for (int k = 0; k < N_OUTPUTS; k++) out[k] += layer_{len(widths) - 1}[k];"]
+    return [*statements, f"for (int k = 0; k < N_OUTPUTS; k++) {scores}[k] += layer_{len(widths) - 1}[k];"]
 
 
 @_term.register
-def _lines(lines: Lines, source: Source, add_trees: AddTrees, scores: str = "out") -> list[str]:
-    """Return statements that add the values of `lines` to the array named `scores`."""
+def _lines(lines: Lines, source: Source, add_trees: AddTrees, scores: str) -> list[str]:
+    source.use(TIMES)
     table, time = source.table, f"x[{lines.time}]"
     tables = lines.levels, lines.slopes, lines.widening
     level, slope, widening = (f"{table(each.T, 'f8')}[place * N_OUTPUTS + k]" for each in tables)
     return [
         place_statement(source, lines.series, lines.radices, lines.keys),
         f"const double since = {time} == {time} ? ({time} - {number(lines.end)}) * {number(lines.scale)} : 0;",
-        f"const double age = fmax(fmin(since, {MAX_AGE}), -{MAX_AGE}), ahead = age > 0 ? age : 0;",
+        f"const double age = fmax(fmin(since, {lines.max_age}), -{lines.max_age}), ahead = age > 0 ? age : 0;",
         f"const double damped = age / (1 + TIMES({number(lines.damping)}, ahead));",
         "for (int k = 0; k < N_OUTPUTS; k++)",
         f"    {scores}[k] += {level} + TIMES({slope}, damped) + TIMES({widening}, ahead / (1 + ahead));",

@@ -5,16 +5,18 @@ of `CategoryMatcher`, as far as ONNX's operators reach.
 """
 
 import string
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 
 import numpy as np
 
+from fastboost.data.read.serials import SERIALS
 from fastboost.data.read.strings import fold
 from fastboost.data.read.zones import DAY
 from fastboost.data.schema.column import UNSEEN, ColumnSpec
 from fastboost.features.directions import Directions
-from fastboost.features.formulas import CALENDAR_SPAN, Arithmetic, Calendar, Digits
+from fastboost.features.formulas import CALENDAR_SPAN, DAYS_OF_THE_YEAR, Arithmetic, Calendar, Digits
+from fastboost.features.novelty import Novelty
 from fastboost.features.statistics import Lookup
 from fastboost.interop.onnx.graph import Graph
 from fastboost.interop.shared import MISSING, NOT_FOUND, PORTABLE_NUMBER, Spellings, check_digits
@@ -63,6 +65,8 @@ def add_features(graph: Graph, data: ModelData) -> str:
             value = graph.add("Where", is_missing, np.nan, value)
         if column.kind == "code":
             value = graph.add("Mul", graph.add("Sign", value), graph.add("Floor", graph.add("Abs", value)))
+        elif column.serial:
+            value = SERIALS[column.serial].seconds(value, graph.add)
         elif column.origin:
             origin: np.ndarray = np.array(column.origin, input_type(column) if schema.names else float)
             value = graph.cast(graph.add("Sub", value, origin), np.float64)
@@ -70,8 +74,11 @@ def add_features(graph: Graph, data: ModelData) -> str:
     for each in data.derived:
         if isinstance(each, Lookup):
             pairs = zip(each.columns, each.radices, strict=True)
-            digits = [codes.get(index) or _add_own_code(graph, features[index], radix) for index, radix in pairs]
-            features.append(_add_lookup(graph, each, digits))
+            digits = [codes.get(index) or add_own_code(graph, features[index], radix) for index, radix in pairs]
+            place = add_place(graph, digits, each.radices, each.keys)
+            features.append(graph.add("Gather", np.ascontiguousarray(each.values.T, np.float64), place))
+        elif isinstance(each, Novelty):
+            features.append(_add_novelty(graph, each, [features[index] for index in each.columns]))
         elif isinstance(each, Calendar):
             features += _add_calendar(graph, each, features[each.columns[0]])
         elif isinstance(each, Arithmetic):
@@ -111,19 +118,29 @@ def _add_directions(graph: Graph, directions: Directions, columns: list[str]) ->
     return _as_float32(graph, reduce(partial(graph.add, "Add"), products))
 
 
-def _add_own_code(graph: Graph, value: str, radix: int) -> str:
+def add_own_code(graph: Graph, value: str, radix: int) -> str:
     """Return a numeric column's digit in a lookup's key: its size, or the last digit if it is too large or missing."""
     size, last = graph.add("Abs", value), float(radix - 1)
     return graph.cast(graph.add("Where", graph.add("Less", size, last), size, last), np.int64)
 
 
-def _add_lookup(graph: Graph, lookup: Lookup, codes: list[str]) -> str:
-    """Return the features, (rows, parts), that `lookup` stores for the combination of the columns' category `codes`."""
-    key = codes[0]
-    for code, radix in zip(codes[1:], lookup.radices[1:], strict=True):
-        key = graph.add("Add", graph.add("Mul", key, radix), code)
-    place = graph.add("Squeeze", graph.places(key, lookup.keys, len(lookup.keys)), [1])
-    return graph.cast(graph.add("Gather", np.ascontiguousarray(lookup.values.T), place), np.float64)
+def add_place(graph: Graph, digits: Sequence[str], radices: Sequence[int], keys: np.ndarray) -> str:
+    """Return the index in `keys`, (rows,), of the number with those `digits`; their count if it is absent."""
+    key = digits[0]
+    for digit, radix in zip(digits[1:], radices[1:], strict=True):
+        key = graph.add("Add", graph.add("Mul", key, radix), digit)
+    return graph.add("Squeeze", graph.places(key, keys, len(keys)), [1])
+
+
+def _add_novelty(graph: Graph, novelty: Novelty, columns: list[str]) -> str:
+    digits, highest = [], novelty.radix - 2.0
+    for value, scale in zip(columns, novelty.scales, strict=True):
+        is_whole = graph.add("Equal", value, graph.add("Floor", value))
+        size = graph.add("Mul", graph.add("Abs", graph.add("Where", is_whole, value, _as_float32(graph, value))), scale)
+        size = graph.add("Where", graph.add("Greater", size, highest), highest, size)
+        digits.append(add_own_code(graph, size, novelty.radix))
+    place = add_place(graph, digits, [novelty.radix] * len(digits), novelty.keys)
+    return graph.add("Unsqueeze", graph.cast(graph.add("Equal", place, len(novelty.keys)), np.float64), [1])
 
 
 def _add_calendar(graph: Graph, calendar: Calendar, seconds: str) -> list[str]:
@@ -149,11 +166,15 @@ def _add_calendar(graph: Graph, calendar: Calendar, seconds: str) -> list[str]:
     for span, most in ((36_524, 3.0), (1461, 24.0), (365, 3.0)):
         day = minus(day, times(graph.add("Min", floor_div(day, span), most), float(span)))
     month = floor_div(plus(times(day, 5.0), 2.0), 153)  # From March on, five months have 153 days.
+    of_year = plus(modulo(plus(day, 60.0), 366), 1.0)
     found = {
         "hour": floor_div(modulo(local, DAY), 3600),
         "weekday": modulo(plus(days, 3.0), 7),
         "day": plus(minus(day, floor_div(plus(times(month, 153.0), 2.0), 5)), 1.0),
         "month": plus(modulo(plus(month, 2.0), 12), 1.0),
+        "minute of the day": floor_div(modulo(local, DAY), 60),
+        DAYS_OF_THE_YEAR[0]: graph.add("Where", graph.add("Greater", of_year, 183.0), 183.0, of_year),
+        DAYS_OF_THE_YEAR[1]: graph.add("Where", graph.add("Less", of_year, 182.0), 182.0, of_year),
     }
     return [found[part] for part in calendar.parts]
 

@@ -8,10 +8,10 @@ from functools import partial, singledispatch
 
 import numpy as np
 
-from fastboost._kernels.predict.lines import MAX_AGE
+from fastboost.interop.onnx.features import add_own_code, add_place
 from fastboost.interop.onnx.graph import Graph, check_size
+from fastboost.model.branches import Branch, Gate
 from fastboost.model.forest import ALL_OUTPUTS, Forest
-from fastboost.model.model_data import ModelData
 from fastboost.model.terms import (
     IS_MISSING,
     IS_NUMBER,
@@ -27,10 +27,10 @@ from fastboost.model.terms import (
 AT_MOST, BELOW, AMONG = 0, 1, 6  # These are TreeEnsemble's modes BRANCH_LEQ, BRANCH_LT and BRANCH_MEMBER.
 
 
-def add_scores(graph: Graph, data: ModelData, features: str) -> str:
+def add_scores(graph: Graph, branch: Branch, features: str) -> str:
     """Add the nodes of the forest and the terms on the tensor `features`, and return the raw scores' name."""
-    raw = add_forest(graph, data.forest, features)
-    for term in data.terms:
+    raw = add_forest(graph, branch.forest, features)
+    for term in branch.terms:
         raw = graph.add("Add", raw, _add_term(term, graph, features))
     return raw
 
@@ -39,6 +39,14 @@ def add_scores(graph: Graph, data: ModelData, features: str) -> str:
 def _add_term(term: Term, graph: Graph, features: str) -> str:
     """Return the name of the term's values, (rows, outputs). Each kind of term registers its form below."""
     raise NotImplementedError
+
+
+@_add_term.register
+def _add_gate(gate: Gate, graph: Graph, features: str) -> str:
+    is_other = graph.add("Greater", graph.add("Gather", features, [gate.feature], axis=1), gate.threshold)
+    return graph.add(
+        "Where", is_other, add_scores(graph, gate.other, features), add_scores(graph, gate.usual, features)
+    )
 
 
 @_add_term.register
@@ -90,21 +98,15 @@ def _cosine_of_turns(graph: Graph, turns: str) -> str:
 
 @_add_term.register
 def _add_lines(lines: Lines, graph: Graph, features: str) -> str:
-    def column(index: int, if_missing: float) -> str:
-        values = graph.add("Gather", features, [index], axis=1)
-        return graph.add("Where", graph.add("Equal", values, values), values, float(if_missing))
-
-    ages = _times(graph, graph.add("Sub", column(lines.time, lines.end), lines.end), lines.scale)
-    ages = graph.add("Clip", ages, -float(MAX_AGE), float(MAX_AGE))
+    *codes, times = (graph.add("Gather", features, [index], axis=1) for index in lines.features)
+    times = graph.add("Where", graph.add("Equal", times, times), times, lines.end)
+    ages = _times(graph, graph.add("Sub", times, lines.end), lines.scale)
+    ages = graph.add("Clip", ages, -float(lines.max_age), float(lines.max_age))
     ahead = graph.add("Max", ages, 0.0)
     ages = graph.add("Div", ages, graph.add("Add", _times(graph, ahead, lines.damping), 1.0))
     tables = [np.ascontiguousarray(each.T) for each in (lines.levels, lines.slopes, lines.widening)]
-    place: str | list[int] = [0]
-    if lines.series:
-        key = graph.add("Constant", value=np.zeros((), np.int64))
-        for index, radix in zip(lines.series, lines.radices, strict=True):
-            key = graph.add("Add", graph.add("Mul", key, radix), graph.cast(column(index, radix - 1), np.int64))
-        place = graph.add("Squeeze", graph.places(key, lines.keys, len(lines.keys)), [1])
+    digits = [add_own_code(graph, code, radix) for code, radix in zip(codes, lines.radices, strict=True)]
+    place = add_place(graph, digits, lines.radices, lines.keys) if digits else [0]
     level, slope, widening = (graph.add("Gather", table, place) for table in tables)
     values = graph.add("Add", level, graph.add("Mul", slope, ages))
     return graph.add("Add", values, graph.add("Mul", widening, graph.add("Div", ahead, graph.add("Add", ahead, 1.0))))

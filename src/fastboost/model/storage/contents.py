@@ -8,17 +8,18 @@ import numpy as np
 
 from fastboost._core import limits
 from fastboost.data.read.columns import Label
+from fastboost.data.read.serials import SERIALS
 from fastboost.data.read.zones import DAY
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.features import KINDS
 from fastboost.features.base import Derived, FeatureLayout, NextArray, as_type, expect
-from fastboost.links import LINKS, Link, LogisticLink, OrdinalLink, SurvivalLink
+from fastboost.links import LINKS, AmountLink, Link, LogisticLink, OrdinalLink, SurvivalLink
+from fastboost.model.branches import read_terms
 from fastboost.model.model_data import ModelData
 from fastboost.model.profile import N_BINS, N_MARKS, Profile
 from fastboost.model.record import TrainingRecord
 from fastboost.model.storage import packing
-from fastboost.model.terms import TERMS, Term
 from fastboost.model.watch import Horizon
 
 _COLUMN_KEYS = ("kind", "categories", "origin", "zone", "reading", "unseen", "unit", "offsets", "width")
@@ -61,6 +62,7 @@ class _Header:
     classes: _ClassesEntry | None
     record: TrainingRecord
     arrays: list[tuple[str, int]]
+    nonnegative: tuple[int, ...] = ()
 
 
 def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
@@ -78,7 +80,7 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
         "missing_range": schema.missing_range,
         "empty": sorted(schema.empty),
         "derived": [{"kind": each.kind, "columns": each.columns, "parts": each.parts} for each in data.derived],
-        "terms": [{"kind": term.kind} | term.entry() for term in data.terms],
+        "terms": data.root.entry(),
         "horizon": data.horizon and asdict(data.horizon),
         "profile": data.profile and {"n_rows": data.profile.n_rows},
         "link": data.link.name,
@@ -88,11 +90,13 @@ def take_apart(data: ModelData) -> tuple[dict[str, Any], bytes]:
         "record": data.record.to_json(),
         "arrays": entries,
     }
+    if isinstance(data.link, AmountLink) and data.link.nonnegative:
+        header["nonnegative"] = data.link.nonnegative
     return header, body
 
 
 def _column_entry(index: int, column: ColumnSpec) -> dict[str, Any]:
-    keys = [*_COLUMN_KEYS, *(key for key in ("style", "markers", "tags") if getattr(column, key))]
+    keys = [*_COLUMN_KEYS, *(key for key in ("style", "markers", "tags", "serial") if getattr(column, key))]
     entry: dict[str, Any] = {"index": index} | {key: getattr(column, key) for key in keys}
     return entry | {key: asdict(entry[key]) for key in ("unit", "offsets", "style") if entry.get(key)}
 
@@ -106,7 +110,7 @@ def put_together(parsed: dict[str, Any], body: memoryview) -> ModelData:
     layout = FeatureLayout(schema, tuple(_read_derived(entry, schema, arrays.next) for entry in header.derived))
     forest = packing.unpack(packed, layout)
     curve = np.array([arrays.next("f8"), arrays.next("f8")])
-    terms = tuple(_read_term(entry, arrays.next, layout, len(forest.baseline)) for entry in header.terms)
+    terms = read_terms(header.terms, arrays.next, layout, len(forest.baseline))
     profile = None if header.profile is None else _read_profile(header.profile, arrays.next, schema)
     expect(arrays.is_at_end, "it has more arrays than a model")
     link = _read_link(header, len(forest.baseline), 0 if classes is None else len(classes))
@@ -154,6 +158,7 @@ def _read_column(entry: dict[str, Any]) -> ColumnSpec:
     )
     if style := column.style:
         expect(ColumnSpec.spelt(style).kind == column.kind and 0 < style.first_year < 9900, "a column's style is wrong")
+    expect(not column.serial or (column.serial in SERIALS and column.kind == "datetime"), "a column's serial is wrong")
     if mixed := column.offsets:
         is_sound = len(mixed.offsets) == len(mixed.changes) + 1 and max(map(abs, mixed.offsets)) <= DAY
         expect(column.kind == "datetime" and is_sound, "a column's offsets are wrong")
@@ -165,12 +170,6 @@ def _read_derived(entry: _DerivedEntry, schema: Schema, next_array: NextArray) -
     expect(parts and len(set(parts)) == len(parts), "a derived feature has no parts, or repeats one")
     expect(entry["kind"] in KINDS, "a derived feature is of an unknown kind")
     return KINDS[entry["kind"]].load(entry["columns"], parts, schema, next_array)
-
-
-def _read_term(entry: dict[str, Any], next_array: NextArray, layout: FeatureLayout, n_outputs: int) -> Term:
-    expect(entry["kind"] in TERMS, "a term is of an unknown kind")
-    expect(not layout.schema.has_foreign_rules and not layout.schema.absent_is_missing, "an imported model has a term")
-    return TERMS[entry["kind"]].load(entry, next_array, layout, n_outputs)
 
 
 def _read_profile(entry: dict[str, Any], next_array: NextArray, schema: Schema) -> Profile:
@@ -197,6 +196,9 @@ def _read_link(header: _Header, n_outputs: int, n_classes: int) -> Link:
         link = OrdinalLink(**header.ordinal) if header.ordinal else link
         expect(np.isfinite(link.cuts).all() and np.all(np.diff(link.cuts) > 0), "its cutpoints are not in order")
         expect(0 < link.scale < math.inf, "the scale of its cutpoints is not positive")
+    if header.nonnegative:
+        expect(isinstance(link, AmountLink) and set(header.nonnegative) <= set(range(n_outputs)), "its floor is wrong")
+        link = replace(link, nonnegative=header.nonnegative) if isinstance(link, AmountLink) else link
     expect(link.n_outputs in (None, n_outputs), "its link has other outputs")
     expect(link.allows_classes(n_classes, n_outputs), "its link and classes disagree")
     return link

@@ -28,7 +28,7 @@ CODE_REACH, CODE_REACH_AMONG_FEW, FEW_VALUES = 2, 10, 10
 SIBLING_CODES = 3  # Surveys have 998 and 997 beside 999, for other reasons why an answer is unknown.
 
 # The values alone cannot tell a row number from a day number or an amount, so the column's name must suggest one too.
-_KEY_NAMES = re.compile(
+KEY_NAMES = re.compile(
     r"(?i:pk|uid|(.*[ _.-])?id|(row|rec|record|obs|observation|case|line|entry|serial|seq|sample|s[lr]?|customer|client"
     r"|user|member|employee|student|passenger|account|patient|order|invoice|ticket|transaction|loan|policy|claim)"
     r"[ _.-]*(no\.?|nr|num|number|names?|id|idx|index|key|#))|.*[a-z]I[dD]"
@@ -107,7 +107,7 @@ def find_row_numbers(examples: Examples, constrained: Collection[int], earlier: 
     named = [
         index
         for index, name in enumerate(schema.names or ())
-        if (_KEY_NAMES.fullmatch(name) or _COUNTER_NAMES.fullmatch(name)) and not _TIME_NAMES.search(name)
+        if (KEY_NAMES.fullmatch(name) or _COUNTER_NAMES.fullmatch(name)) and not _TIME_NAMES.search(name)
     ]
     kept.update(earlier.used_columns() if named and earlier else ())
     found = tuple(index for index in named if index not in kept and _numbers_the_rows(examples, index))
@@ -129,7 +129,7 @@ def _numbers_the_rows(examples: Examples, index: int) -> bool:
     if time is not None and np.all(np.diff(sample.of(time)[is_whole][values.argsort(kind="stable")]) >= 0):
         return False
     is_counter = np.ptp(values) <= MAX_COUNTER_SPAN * rows.n_global_rows or np.all(np.diff(values) >= 0)
-    if not (is_counter or _KEY_NAMES.fullmatch(schema.name(index))):
+    if not (is_counter or KEY_NAMES.fullmatch(schema.name(index))):
         return False
     # A sample seldom has two rows of one customer, so its values are counted in the whole table.
     n_rows = rows.count_where(rows.has_weight & np.isin(column, values))

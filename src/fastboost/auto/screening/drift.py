@@ -1,0 +1,78 @@
+"""Screening a forecast for how far its target drifts, and for last times that are unusual.
+
+Both show in what a trial fit leaves over that knows the other columns and the seasons, but not the time.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastboost._core.random import Purpose, key_for
+from fastboost._core.rows import TINY, RowSample, rank_shares
+from fastboost._kernels import sampling
+from fastboost.auto.screening.relatives import MAX_COLUMNS, MAX_ROWS, Trial, agreement, trial_targets
+from fastboost.boosting.training_data import TrainingData
+from fastboost.data.matrix import EncodedRows
+from fastboost.features.formulas import MIN_SEASONAL_SECONDS, Calendar
+
+N_PERIODS = 12  # Drift is measured between so many periods.
+MIN_DRIFT = 0.15  # With more, the held-out rows are as few as their periods, and prove little either way.
+MIN_TIMES = 24  # With fewer, no end can be called unusual.
+MAX_SHARE = 0.02  # At most this share of the times is left out, or else the last one. A longer change is a new level.
+N_WIDTHS = 40
+MIN_JUMP = 3.0  # The end must jump this many times as far as all but a twentieth of the earlier times did.
+
+
+def with_drift(data: TrainingData, seed: int) -> TrainingData:
+    """Return a forecast's `data` with its `drift`, and without an unusual end.
+
+    The end may be a holiday, or a day that is not fully booked yet. Trees would isolate it, and carry it forward.
+    """
+    rows, times, key = data.target.rows, data.time, key_for(seed, Purpose.RELATIVES)
+    if times is None or data.target.queries:
+        return data
+    sample = rows.sample(MAX_ROWS, key)
+    distinct, steps = np.unique(sample.of(times), return_inverse=True)
+    if len(distinct) < 2:
+        return data
+    longest, trial = max(int(MAX_SHARE * len(distinct)), 1), _timeless_trial(data, sample)
+    # The last times are never trained on, and each of the others is predicted from other times too.
+    is_first, is_early = (steps % 2 == 1) ^ (sampling.uniforms(key, steps // 2) < 0.5), steps < len(distinct) - longest
+    sides = [is_early & each if np.any(is_early & each) else is_early for each in (~is_first, is_first)]
+    errors = np.where(is_first, *map(trial.errors, sides))
+    periods = (rank_shares(steps) * N_PERIODS).astype(np.intp)
+    data = replace(data, drift=max(agreement(errors, periods)[0], 0))
+    if len(distinct) < MIN_TIMES or data.target.kind == "durations":
+        return data
+    oddness = {
+        width: _oddness(errors, steps, width) for width in np.linspace(1, longest, N_WIDTHS).astype(int).tolist()
+    }
+    width = max(oddness, key=oddness.__getitem__)
+    return data.only(times <= distinct[-width - 1]) if oddness[width] > MIN_JUMP else data
+
+
+def _timeless_trial(data: TrainingData, sample: RowSample) -> Trial:
+    column = data.time_column
+    table, levels = data.table_of(sample, [index for index in data.usable[:MAX_COLUMNS] if index != column])
+    seasons = np.zeros((1, len(table)))
+    if column is not None and data.schema[column].kind == "datetime":
+        instants = sample.of(data.column(column))
+        parts = ("hour", "weekday", "month")[: 2 + int(np.ptp(instants) >= MIN_SEASONAL_SECONDS)]
+        seasons = replace(Calendar.of(0, data.schema[column]), parts=parts).compute(EncodedRows(instants[:, None]))
+    y = trial_targets(data, sample)
+    y = y - y.mean(axis=1, keepdims=True)
+    return Trial(
+        np.hstack([table, seasons.T]),
+        levels,
+        y / np.abs(y).mean(axis=1, keepdims=True).clip(TINY),
+        data.target.rows.n_threads,
+    )
+
+
+def _oddness(errors: np.ndarray, steps: np.ndarray, width: int) -> float:
+    """Compare the jump of the mean `errors` at the last `width` times with such jumps in the latter half of them."""
+    totals = np.array([np.append(0, np.bincount(steps, each).cumsum()) for each in (np.ones(len(steps)), *errors)])
+    ends = np.arange(max(totals.shape[1] // 2, 4 * width), totals.shape[1])
+    own, before = totals[:, ends] - totals[:, ends - width], totals[:, ends - width] - totals[:, ends - 4 * width]
+    jumps = np.sqrt(np.sum((own[1:] / own[0] - before[1:] / before[0]) ** 2, axis=0))
+    return float(jumps[-1] / max(np.sort(jumps[:-width])[int(0.95 * (len(jumps) - width))], 1e-3))
