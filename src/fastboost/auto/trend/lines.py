@@ -23,7 +23,6 @@ SLOPE_PRIOR = 0.3  # A series' slope is shrunk toward the shared one with this w
 LEVEL_PRIOR = 0.001  # Its level is shrunk likewise.
 N_BLOCKS = 8  # A slope is compared with those between so many consecutive stretches of the history.
 WINDOW = 4  # Those reach back to the rows that weigh e^-4, and the first has all earlier rows too.
-CAUTION = 2  # A slope is halved if its square is this many times its variance.
 LEVEL_RECENCY = 25  # A level follows the rows that weigh most at this `recency`, as far as they are not noise.
 NEWTON_STEPS = 8  # Lines under a log link are fitted in so many steps.
 MAX_NEWTON_STEP = 3.0
@@ -143,7 +142,7 @@ def _steadiness(slopes: np.ndarray, ages: np.ndarray, residuals: np.ndarray, has
     runs, rises = (is_step * (each[:, 1:] - np.take_along_axis(each, before, 1)) for each in (ages, residuals))
     n_steps, signal = is_step.sum(axis=1), (slopes * runs.sum(axis=1)) ** 2
     variances = (rises * rises).sum(axis=1) * n_steps / (n_steps - 1).clip(1)
-    return (n_steps > 1) * signal / (signal + CAUTION * variances).clip(TINY)
+    return (n_steps > 1) * signal / (signal + variances).clip(TINY)
 
 
 def _group_means(

@@ -23,12 +23,12 @@ SCALE_FREE_LOSSES = (SquaredError, AbsoluteError, Quantile)  # These mean the sa
 LOSSES = (*SCALE_FREE_LOSSES, Huber, Poisson, Gamma, Tweedie)
 
 LOCAL = TrendStyle(name="local", recency=12, damping=1.5)
-STEADY = TrendStyle(name="steady", recency=2, damping=0.2)
-MIDDLING = TrendStyle(name="lightly damped", recency=4, damping=0.4)  # A lone trend has this style.
+STEADY = TrendStyle(name="steady", recency=4, damping=0)
+MIDDLING = TrendStyle(name="lightly damped", recency=6, damping=0.4)  # A lone trend has this style.
 
 SHARPNESS = 8  # A member with a tenth more error than the best gets 1.1^-8 of its weight.
 N_PERIODS, Z_PENALTY = 9, 0.4  # Its log weight also falls by this for each standard error, over so many periods.
-TREES_PRIOR = 0.6  # The raced trees' weight counts this many times for each trend, since the trends are much alike.
+TREES_PRIOR = 0.5  # The raced trees' weight counts this many times for each trend, since the trends are much alike.
 MIN_RELATIVE_WEIGHT = 0.1  # A member with under this share of the heaviest one's weight is not worth its refit.
 
 
