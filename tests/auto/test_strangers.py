@@ -178,3 +178,12 @@ def test_a_value_or_a_pair_that_training_lacked_is_new():
     rows = np.array([*seen, [10**9 + 2, 0.1], [10**9 + 1, 0.2], [10**15, 0.1], [10**9 + 1, np.nan]])
     novelty, _ = Novelty.of(seen, (0, 1), Schema(2), WeightedRows.of(3))
     assert novelty.compute(EncodedRows(rows))[0].tolist() == [0, 0, 0, 1, 1, 1, 1]
+
+
+def test_a_numeric_id_that_only_one_row_has_is_not_stored():
+    table = X.assign(shop=X.shop.mask(X.index == 5, 777))
+    data = model_data(fast().fit(table, Y))
+    novelties = [each for each in data.derived if isinstance(each, Novelty)]
+    assert novelties and all(each.compute(EncodedRows(table.to_numpy()))[0].sum() == 1 for each in novelties)
+    (trend,) = data.terms[0].other.terms[0].usual.terms
+    assert {101, 777} & set(trend.lines.keys.tolist()) == {101}

@@ -195,8 +195,8 @@ def test_series_may_be_told_by_two_numbers():
     day, store, item = (each.ravel() for each in np.mgrid[:80, :4, :5])
     y = 100 + np.random.default_rng(0).uniform(-1, 1, (4, 5))[store, item] * day
     table = pd.DataFrame({"day": day, "store": store, "item": item})
-    model = fb.FastBoostRegressor(effort="fast").fit(table[:1400], y[:1400], time=day[:1400])
-    assert "20 series" in model.describe() and np.abs(model.predict(table[1400:]) - y[1400:]).mean() < 2
+    model = fb.FastBoostRegressor(learning_rate=0.3).fit(table[:1400], y[:1400], time=day[:1400])
+    assert "20 series" in model.describe() and np.abs(model.predict(table[1400:]) - y[1400:]).mean() < 1
 
 
 def test_a_new_product_in_a_known_shop_and_a_known_one_in_a_new_shop():

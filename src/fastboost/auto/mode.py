@@ -158,7 +158,7 @@ def _find_newcomers(data: TrainingData, series: Series | None) -> Iterator[Stran
             names = [
                 i for i in series.columns if i not in series.ids and 2 * series.n_levels[i] > series.n_levels[index]
             ]
-            novelty, _ = Novelty.of(data.matrix, tuple(ids[place:]), data.schema, data.target.rows)
+            novelty, _ = Novelty.of(data.matrix, tuple(ids[place:]), data.schema, data.target.rows, data.identities)
             yield Strangers("new series", novelty, data.ignoring([index, *names]))
 
 

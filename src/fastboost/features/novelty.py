@@ -9,6 +9,7 @@ from fastboost._core.caching import cached_property
 from fastboost._core.rows import WeightedRows
 from fastboost._kernels.predict.features import NoveltyStep
 from fastboost.data.matrix import AnyMatrix, column_of
+from fastboost.data.pooling import RowIdentities
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import Derived, NextArray, expect
 from fastboost.features.statistics import combine_codes
@@ -31,9 +32,17 @@ class Novelty(Derived):
 
     @classmethod
     def of(
-        cls, matrix: AnyMatrix, columns: tuple[int, ...], schema: Schema, rows: WeightedRows
+        cls,
+        matrix: AnyMatrix,
+        columns: tuple[int, ...],
+        schema: Schema,
+        rows: WeightedRows,
+        identities: RowIdentities | None = None,
     ) -> tuple[Self, np.ndarray]:
-        """Return the feature for a training table, and each row's key, which is negative if it counts as new."""
+        """Return the feature for a training table, and each row's key, which is negative if it counts as new.
+
+        Given `identities`, so do the values that only one row and its copies have, which a model must not hold.
+        """
         radix, values = RADICES[len(columns)], np.array([column_of(matrix, index) for index in columns], np.float64)
         is_known = rows.has_weight
         for index, codes in zip(columns, values, strict=True):
@@ -44,7 +53,11 @@ class Novelty(Derived):
             scales = np.ldexp(radix / 2, -np.frexp(peaks)[1])
             digits = np.minimum(sizes * scales[:, None], radix - 2)
         own = np.where(is_known, combine_codes(digits.T, range(len(columns)), [radix] * len(columns)), -1)
-        return cls(columns, scales, np.unique(rows.comm.join(np.unique(own[is_known])))), own
+        keys = np.unique(rows.comm.join(np.unique(own[is_known])))
+        if identities:
+            keys = keys[identities.are_shared(np.where(is_known, keys.searchsorted(own), len(keys)), len(keys))]
+            own[~np.isin(own, keys)] = -1
+        return cls(columns, scales, keys if len(keys) else np.array([-1])), own
 
     @property
     def radix(self) -> int:

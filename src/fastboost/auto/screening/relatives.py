@@ -128,7 +128,9 @@ class RelativesScreen:
         for columns in self._group_candidates():
             if found and len(columns) > 1:
                 break
-            novelty, keys = Novelty.of(self.data.matrix, columns, self.data.schema, self.rows)
+            novelty, keys = Novelty.of(
+                self.data.matrix, columns, self.data.schema, self.data.target.rows, self.data.identities
+            )
             for index in columns:  # The rows that lack an id are no group.
                 keys[np.isnan(self.data.column(index))] = -1
             share = max(MAX_ROWS / self.rows.n_global_rows, MIN_TRIAL_GROUPS / len(novelty.keys))

@@ -95,8 +95,14 @@ def find_series(data: TrainingData, time: int, codes: Bounds) -> Series:
         radices = radices_of(schema, columns, bounds)
         own = combine_codes(data.matrix, columns, radices)
         keys = np.unique(rows.comm.join(np.unique(own[is_counted])))
-        of_row = keys.searchsorted(own).clip(0, len(keys) - 1).astype(np.int32)
-        are_pooled = np.flatnonzero(have_unseen(keys, columns, schema, bounds))
+        is_pooled = have_unseen(keys, columns, schema, bounds)
+        if not bounds.keys().isdisjoint(columns):  # A number that only one row has was not pooled, as a category was.
+            is_shared = data.identities.are_shared(np.where(is_counted, keys.searchsorted(own), len(keys)), len(keys))
+            if not is_shared.all():
+                own = np.where(np.isin(own, keys[is_shared]), own, math.prod(radices) - 1)
+                keys = np.union1d(keys[is_shared], math.prod(radices) - 1)
+                is_pooled = have_unseen(keys, columns, schema, bounds) | (keys == keys[-1])
+        of_row, are_pooled = keys.searchsorted(own).clip(0, len(keys) - 1).astype(np.int32), np.flatnonzero(is_pooled)
         return Series(time, times, columns, radices, keys, of_row, months, is_monthly, are_pooled)
 
     def recur(series: Series) -> bool:
