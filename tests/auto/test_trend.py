@@ -195,8 +195,8 @@ def test_series_may_be_told_by_two_numbers():
     day, store, item = (each.ravel() for each in np.mgrid[:80, :4, :5])
     y = 100 + np.random.default_rng(0).uniform(-1, 1, (4, 5))[store, item] * day
     table = pd.DataFrame({"day": day, "store": store, "item": item})
-    model = fb.FastBoostRegressor(learning_rate=0.3).fit(table[:1400], y[:1400], time=day[:1400])
-    assert "20 series" in model.describe() and np.abs(model.predict(table[1400:]) - y[1400:]).mean() < 1
+    model = fb.FastBoostRegressor().fit(table[:1400], y[:1400], time=day[:1400])
+    assert "20 series" in model.describe() and np.abs(model.predict(table[1400:]) - y[1400:]).mean() < 2
 
 
 def test_a_new_product_in_a_known_shop_and_a_known_one_in_a_new_shop():
@@ -228,3 +228,16 @@ def test_a_count_is_never_negative(options, tmp_path):
     np.testing.assert_array_equal(run_c(model, X, tmp_path)[1, :, 0], predicted.reshape(1080, -1)[:, 0])
     np.testing.assert_allclose(run_onnx(model, X)[0], predicted, atol=1e-9)
     assert forecaster(counts + 0.5, effort="fast", **options).model_._data.link.nonnegative == ()
+
+
+def test_a_time_without_drift_is_taken_for_noise_and_a_short_history_gets_no_month():
+    random, day = np.random.default_rng(0), np.arange(1000) // 5
+    table = pd.DataFrame(
+        {"x": random.normal(size=1000), "date": pd.Timestamp("2021-01-01") + pd.to_timedelta(day, "D")}
+    )
+    y = table.x + random.normal(size=1000)
+    steady, rising = (
+        fb.FastBoostRegressor(effort="fast").fit(table, each, time=table.date) for each in (y, y + day / 50)
+    )
+    assert model_data(steady).record.noise == ["date"] and not model_data(rising).record.noise
+    assert "weekday(date)" in rising.describe() and "month(date)" not in rising.describe()

@@ -17,6 +17,7 @@ from fastboost.auto.budget import smooth_deadline
 from fastboost.auto.lineup import Lineup
 from fastboost.auto.presets import effort_of
 from fastboost.auto.race import MIN_ROUNDS_PER_TURN
+from fastboost.auto.screening.drift import STEADY_DRIFT
 from fastboost.auto.smooth import policy as smooth
 from fastboost.auto.smooth.table import SmoothTable
 from fastboost.auto.trend import policy as trend
@@ -124,7 +125,7 @@ class Challengers:
             self._train({network: network.max_rounds}, deadline)
 
         standings = self._standings(n_rounds)
-        least_gain = MIN_FORECAST_GAIN if lineup.plan.is_forecast else 0
+        least_gain = MIN_FORECAST_GAIN if lineup.plan.is_forecast and not data.drift < STEADY_DRIFT else 0
         for learner in sorted(standings, key=lambda learner: learner.evaluation.best_loss):
             gain, weight, standing = self._mixture(standings[learner])
             if gain > least_gain and (weight := weight * gain / (gain + HALF_WEIGHT_GAIN)) >= MIN_SMOOTH_WEIGHT:

@@ -94,6 +94,7 @@ def _calendar(data: TrainingData, index: int) -> Calendar:
     span = np.ptp(times) if len(times) else 0
     is_daily = len(np.unique(times // DAY)) > min(span / DAY, CALENDAR_ROWS) / 3
     is_telling = {
+        "month": span > 335 * DAY,  # Until a month has come round again, it only repeats the time.
         "minute of the day": np.any(np.diff(times) % 3600),
         **dict.fromkeys(DAYS_OF_THE_YEAR, is_daily and span >= MIN_SEASONAL_SECONDS),
     }

@@ -25,6 +25,7 @@ from fastboost.auto.lineup import Lineup
 from fastboost.auto.presets import Preset
 from fastboost.auto.race import Race
 from fastboost.auto.screening.codes import find_codes
+from fastboost.auto.screening.drift import STEADY_DRIFT
 from fastboost.auto.screening.noise import find_noise
 from fastboost.auto.trend.series import Series, find_series
 from fastboost.auto.update import shrink_update
@@ -129,7 +130,10 @@ class AutomaticFit:
 
     @cached_property
     def _noise(self) -> tuple[int, ...]:
-        """The columns that seem to be noise on the first fold's training rows. Codes and time never are."""
+        """The columns that seem to be noise on the first fold's training rows. Codes never are.
+
+        The time is, if the target does not drift.
+        """
         data = self.data
 
         def screen() -> tuple[int, ...]:
@@ -138,7 +142,8 @@ class AutomaticFit:
             found = find_noise(data, self.plan.folds[0].training, self.options.random_state)
             return tuple(index for index in found if index != self.kinds.time and index not in self.codes)
 
-        return self.clock.decide_once("noise", screen)
+        found, time = self.clock.decide_once("noise", screen), self.kinds.time
+        return (*found, time) if time is not None and data.drift < STEADY_DRIFT and len(data.usable) > 1 else found
 
     @cached_property
     def _text_effort(self) -> TextEffort:

@@ -50,7 +50,7 @@ class TrainingData:
     groups: Groups | None = None
     time: np.ndarray | None = None  # (rows,)
     time_column: int | None = None  # The automatic mode has found that this column has the values of `time`.
-    drift: float = 0  # The periods of `time` explain this share of what the other columns leave unexplained.
+    drift: float = np.nan  # If it was measured, the periods of `time` explain this share of what the columns do not.
     class_weights: np.ndarray | None = None  # The target's weights have been multiplied by these.
     threshold: float | None = None  # With two classes, it is the option's, or the earlier model's, or else 0.5.
     tuning: Tuning = Tuning()

@@ -16,6 +16,7 @@ from fastboost.data.matrix import EncodedRows
 from fastboost.features.formulas import MIN_SEASONAL_SECONDS, Calendar
 
 N_PERIODS = 12  # Drift is measured between so many periods.
+STEADY_DRIFT = 0.02  # With less, a forecast is much like any other fit.
 MIN_DRIFT = 0.15  # With more, the held-out rows are as few as their periods, and prove little either way.
 MIN_TIMES = 24  # With fewer, no end can be called unusual.
 MAX_SHARE = 0.02  # At most this share of the times is left out, or else the last one. A longer change is a new level.
