@@ -44,7 +44,7 @@ Columns = Sequence[str | int | bool]  # Columns are given by name, by position o
 Task = Literal["regression", "classification", "ranking", "survival"]
 LearnerKind = Literal["trees", "smooth", "trend"]
 Update = Literal["newton", "gradient"]
-TreeMethod = Literal["hist", "exact"]
+TreeMethod = Literal["hist", "grid", "exact"]
 GrowPolicy = Literal["depthwise", "leafwise", "symmetric"]
 Sampling = Literal["uniform", "goss", "mvs"]
 Setting = str | int | float | bool | None
@@ -108,7 +108,8 @@ class Options:
     )
     tree_method: TreeMethod | Auto = _option(
         one_of(*get_args(TreeMethod)),
-        "Search for splits among the edges of histogram bins, or among all thresholds.",
+        "Search for splits among the edges of all histogram bins, of a few that shift from tree to tree, or among all "
+        "thresholds.",
         plain="hist",
     )
     max_bins: int | Auto = _option(
@@ -375,7 +376,7 @@ _CONFLICTS: list[tuple[Callable[[Options], bool], str]] = [
     ),
     (
         lambda o: o.tree_method == "exact" and o.grow_policy == "symmetric",
-        'grow_policy="symmetric" sums gains over bins, so it needs tree_method="hist"',
+        'grow_policy="symmetric" sums gains over bins, so it needs tree_method="hist" or "grid"',
     ),
     (
         lambda o: o.grow_policy == "symmetric" and o.max_leaves not in (AUTO, None),

@@ -7,10 +7,11 @@ common = [
   'runtime/constants', 'runtime/cpu', 'runtime/nodes', 'runtime/threads',
   'ingest/edges', 'ingest/grids', 'ingest/hashing', 'ingest/incidence', 'ingest/tokens',
   'round/boosting', 'round/leaves', 'round/quantizer', 'round/tree_list', 'round/quantiles', 'round/survival',
-  'grow/feature_set', 'grow/grower',
+  'grow/feature_set', 'grow/grid', 'grow/grower',
   'grow/histograms/builder', 'grow/histograms/direct', 'grow/histograms/pool',
   'grow/rows/labels', 'grow/rows/pages', 'grow/rows/row_list',
   'grow/search/base', 'grow/search/exact', 'grow/search/histogram', 'grow/search/symmetric',
+  'grow/search/windows',
   'predict/features', 'predict/lines', 'predict/packing', 'predict/ranges', 'predict/walk',
 ]
 # Compiled for each CPU level, as `name_level`: the hot loops.

@@ -135,7 +135,7 @@ def _choose_refit(
     """
     effort, unstopped = effort_of(options), replace(raced, early_stopping_rounds=None)
     n_rounds = best_round
-    may_keep_splits = effort.keeps_splits and raced.tree_method == "hist"
+    may_keep_splits = effort.keeps_splits and raced.tree_method != "exact"
     if may_keep_splits and (n_folds := _count_kept(best_round, data, options, plan)):
         return TreeRefit(replace(unstopped, n_estimators=math.ceil(n_rounds * EXTRA_ROUNDS)), n_folds)
     if data.drift > MIN_DRIFT:

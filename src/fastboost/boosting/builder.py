@@ -17,6 +17,7 @@ from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
 from fastboost._kernels import TREE_LOOPS
 from fastboost._kernels.grow.feature_set import FeatureSet
+from fastboost._kernels.grow.grid import Grid
 from fastboost._kernels.grow.grower import Grower, GrowthOrder
 from fastboost._kernels.grow.histograms.pool import HistogramPool
 from fastboost._kernels.grow.search.base import SplitSearch
@@ -26,10 +27,10 @@ from fastboost._kernels.grow.search.symmetric import SymmetricSearch
 from fastboost._kernels.round.boosting import RoundLoop
 from fastboost._kernels.round.quantizer import Quantizer
 from fastboost._kernels.round.tree_list import TreeList
-from fastboost._kernels.runtime.constants import MAX_SET_SIZE
+from fastboost._kernels.runtime.constants import GRID_CELLS, MAX_SET_SIZE
 from fastboost.boosting.constraints import Constraints
 from fastboost.boosting.sampling import GradientPair, SamplingRule, sampling_rule
-from fastboost.data.bins import Binned, Bins, Ranked
+from fastboost.data.bins import Binned, Ranked, lay_out_cells
 from fastboost.data.matrix import StreamedMatrix, in_memory
 from fastboost.data.target import Target
 from fastboost.losses.base import Loss
@@ -58,11 +59,11 @@ class HistogramMemory:
         self.pool: HistogramPool | None = None
         self.n_cells = 0
 
-    def pool_for(self, bins: Bins, max_slots: int) -> HistogramPool:
-        """Return a pool of up to `max_slots` histograms for `bins`. The last pool is reused if it has enough cells."""
-        if self.pool is None or len(bins.edges) > self.n_cells:
-            self.n_cells = len(bins.edges) + MARGIN_CELLS
-            self.pool = HistogramPool(len(bins.n_cells), self.n_cells, self.budget, max_slots)
+    def pool_for(self, n_features: int, n_cells: int, max_slots: int) -> HistogramPool:
+        """Return a pool of up to `max_slots` histograms. The last pool is reused if it has enough cells."""
+        if self.pool is None or n_cells > self.n_cells:
+            self.n_cells = n_cells + MARGIN_CELLS
+            self.pool = HistogramPool(n_features, self.n_cells, self.budget, max_slots)
         return self.pool
 
 
@@ -276,14 +277,12 @@ def _make_grower(
         search = ExactSearch(features, data.entries, rows.n_threads, TREE_LOOPS)
     else:
         kind = SymmetricSearch if params.grow_policy == "symmetric" else HistogramSearch
-        search = kind(
-            features,
-            data.pages,
-            memory.pool_for(data.bins, min(leaf_capacity + 2, 4096)),
-            rows.comm,
-            rows.n_threads,
-            TREE_LOOPS,
-        )
+        is_coarse = data.bins.suit_grid & (params.tree_method == "grid")
+        n_cells = np.where(is_coarse, GRID_CELLS, data.bins.n_cells).astype(np.int32)
+        first_cell, size = lay_out_cells(n_cells)
+        pool = memory.pool_for(len(n_cells), size, min(leaf_capacity + 2, 4096))
+        grid = Grid(features, is_coarse, n_cells, first_cell)
+        search = kind(grid, data.pages, pool, rows.comm, rows.n_threads, TREE_LOOPS)
     order, batch_size = _schedule(data, rows, params, leaf_capacity)
     return Grower(search, order, batch_size, max_depth, max_leaves, leaf_capacity), 2 * leaf_capacity
 

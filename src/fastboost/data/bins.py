@@ -16,7 +16,7 @@ from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
 from fastboost._core.threads import map_jobs, map_row_blocks
 from fastboost._kernels.ingest import edges as kernels
-from fastboost._kernels.runtime.constants import MAX_CELLS, MAX_SET_SIZE, MIN_LEVEL_ROWS
+from fastboost._kernels.runtime.constants import GRID_CELLS, MAX_CELLS, MAX_SET_SIZE, MIN_LEVEL_ROWS
 from fastboost.data.matrix import AnyMatrix, Matrix, SparseMatrix, StreamedMatrix, chunks, column_of, is_sparse
 from fastboost.data.pages import Page, bin_categories, make_page, store_pages
 
@@ -45,6 +45,11 @@ class Bins:
     is_category: np.ndarray  # (features,) of bool
     usable: np.ndarray  # (features,) of bool
     common_bin: np.ndarray  # (features,) of int32
+
+    @property
+    def suit_grid(self) -> np.ndarray:
+        """A mask of the features that `tree_method="grid"` makes coarse: dense numbers whose many bins fit a byte."""
+        return ~self.is_category & (self.common_bin < 0) & (self.n_cells > GRID_CELLS) & (self.n_cells <= 256)
 
     def edges_of(self, feature: int) -> np.ndarray:
         """Return the edges of one feature's bins."""
@@ -334,13 +339,8 @@ def _lay_out(summaries: Sequence[_Summary], n_categories: Mapping[int, int], spa
         is_sparse[:] = False
     common_bin = np.where(is_sparse, np.where(np.isnan(commonest), 0, below + 1), -1)
 
-    # Features with many bins come first, and each starts on a cache line (8 cells).
-    is_long = n_bins >= 16
-    room = np.where(is_long, (n_bins + 8) // 8 * 8, n_bins + 1).astype(np.int64)
-    order = np.lexsort((features, ~is_long))
-    first_cell = np.empty_like(room)
-    first_cell[order] = np.cumsum(room[order]) - room[order]
-    cell_edges = np.full(room.sum(), np.nan)
+    first_cell, size = lay_out_cells(n_bins + 1)
+    cell_edges = np.full(size, np.nan)
     cell_edges[(first_cell + 1 - first_edge).repeat(n_bins) + np.arange(len(edges))] = edges
 
     by_feature = np.argsort(features)
@@ -353,3 +353,16 @@ def _lay_out(summaries: Sequence[_Summary], n_categories: Mapping[int, int], spa
         share[by_feature] < 1,
         common_bin[by_feature].astype(np.int32),
     )
+
+
+def lay_out_cells(n_cells: np.ndarray) -> tuple[np.ndarray, int]:
+    """Return the first cell of each feature in a histogram, given their `n_cells`, and the histogram's size.
+
+    Features with many cells come first, and each starts on a cache line (8 cells).
+    """
+    is_long = n_cells >= GRID_CELLS
+    room = np.where(is_long, (n_cells + 7) // 8 * 8, n_cells).astype(np.int64)
+    order = np.argsort(~is_long, kind="stable")
+    first_cell = np.empty_like(room)
+    first_cell[order] = np.cumsum(room[order]) - room[order]
+    return first_cell, int(room.sum())

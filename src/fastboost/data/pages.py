@@ -105,6 +105,7 @@ def make_page(matrix: Matrix, bins: "Bins", n_threads: int) -> Page:
     entries = _make_entries(matrix, bins, n_threads)
     bundles = _find_bundles(entries, bins.n_cells, n_rows)
     dense = np.flatnonzero(bins.usable & (bins.common_bin < 0))
+    dense = dense[np.argsort(~bins.suit_grid[dense], kind="stable")]  # The grid joins only adjacent columns.
     is_uint16 = bins.n_cells[dense] > 256
 
     tile_of, place_of, shift_of = np.full(n_features, -1, np.int32), *np.zeros((2, n_features), np.int32)

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy import ndarray
 
-from fastboost.data.bins.cells import Bins
+from fastboost.data.bins import Bins
 
 class FeatureSet:
     def __init__(

@@ -162,16 +162,16 @@ cdef class Grower:
                 node.children[side].number = 2 * self.n_leaves + side
                 if node.children[side].split.feature >= 0:
                     push(&self.contenders, node.children + side)
-        self.last_gain = node.split.gain if self.n_leaves == self.max_leaves else 0
+        self.last_gain = node.priority if self.n_leaves == self.max_leaves else 0
         return 0
 
     cdef Py_ssize_t add_likely_nodes(self) noexcept nogil:
         # Fills up `self.batch`, which holds the best node, and returns its size. A node is likely to be accepted if it
         # gains nearly as much as the best, or more than the previous tree's last split.
-        cdef double least_gain = min(self.last_gain, LIKELY_SHARE * self.batch[0].split.gain)
+        cdef double least_gain = min(self.last_gain, LIKELY_SHARE * self.batch[0].priority)
         cdef Py_ssize_t count = 1, most = self.batch_limit(), n_left = self.leaf_limit - self.n_leaves
         while count < most and self.n_ahead < n_left and self.waiting.count:
-            if self.waiting.nodes[0].split.gain < least_gain:
+            if self.waiting.nodes[0].priority < least_gain:
                 break
             self.batch[count] = pop(&self.waiting)
             if not self.batch[count].is_accepted:  # An accepted node has already been split, as the best one.
@@ -182,6 +182,7 @@ cdef class Grower:
         # Splits the first `count` nodes of `self.batch`, finds their children's best splits, and queues the children.
         cdef Py_ssize_t index, n_opened = 0
         cdef Node* children = self.nodes + self.search.n_nodes
+        self.search.refine(self.batch, count)
         self.search.n_nodes += 2 * count
         for index in range(count):
             self.make_children(self.batch[index], children + 2 * index)
@@ -221,6 +222,7 @@ cdef class Grower:
         if node.split.feature < 0:
             self.search.retire(node)
         else:
+            node.priority = node.split.gain
             push(&self.waiting, node)
 
     cdef Py_ssize_t export(self, TreeNode* out, int32_t* categories) noexcept nogil:

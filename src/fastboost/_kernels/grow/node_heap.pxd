@@ -12,7 +12,7 @@ cdef inline bint precedes(const Node* a, const Node* b, int depth_sign) noexcept
     # Whether node `a` is split before node `b`: by depth, then by gain, then by order of creation.
     if depth_sign and a.depth != b.depth:
         return (a.depth - b.depth) * depth_sign > 0
-    return a.split.gain > b.split.gain if a.split.gain != b.split.gain else a.number < b.number
+    return a.priority > b.priority if a.priority != b.priority else a.number < b.number
 
 
 cdef inline void push(NodeHeap* heap, Node* node) noexcept nogil:

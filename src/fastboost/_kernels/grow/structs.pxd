@@ -37,11 +37,13 @@ ctypedef struct Split:
     int32_t cut  # numeric: the last bin that goes left; categorical: the number of `left_bins` in use
     int32_t above  # exact search only: the node's first bin that goes right, or 0 if only missing values do
     bint missing_left
+    bint has_missing  # Some of the node's rows lack the feature. Otherwise `missing_left` is for new rows alone.
     uint16_t left_bins[MAX_SET_SIZE]  # the bins of the categories that go left
 
 
 ctypedef struct Node:  # a node of a growing tree
     GradientSums total
+    double priority  # the gain of its split before that was refined, by which it is queued
     double lower  # monotone constraints keep the node's value in [lower, upper]
     double upper
     uint64_t key  # a random key derived from the node's path, so that draws don't depend on the order of growth
@@ -74,6 +76,14 @@ ctypedef struct FeatureHistogram:
 cdef inline int word_count(const SplitRules* rules) noexcept nogil:
     # Returns the number of 64-bit words, 1 to 3, in a row's gradients or a histogram cell.
     return 1 + rules.wide + (rules.min_rows > 0)
+
+
+cdef inline void pack(GradientSums sums, const SplitRules* rules, int64_t* words) noexcept nogil:
+    # Encodes `sums` in adjacent words, of which there must be room for three.
+    if rules.wide:
+        words[0], words[1], words[2] = sums.g, sums.h, sums.n
+    else:
+        words[0], words[1] = sums.g * 4294967296LL + sums.h, sums.n
 
 
 cdef inline GradientSums unpack(const int64_t* words, Py_ssize_t stride, const SplitRules* rules) noexcept nogil:

@@ -2,3 +2,4 @@ MAX_SET_SIZE: int
 MAX_CELLS: int
 TILE_WIDTH: int
 MIN_LEVEL_ROWS: int
+GRID_CELLS: int

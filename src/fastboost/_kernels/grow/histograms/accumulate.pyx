@@ -22,9 +22,11 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memcpy, memset
 
-from fastboost._kernels.grow.loops cimport BYTE_CELLS, HistogramLoops, RowSlice, SparseBins, Tile
+from fastboost._kernels.grow.loops cimport (
+    BYTE_CELLS, N_PAIRS, HistogramLoops, Pairing, RowSlice, SparseBins, Tile, cell_of,
+)
 from fastboost._kernels.grow.structs cimport FeatureHistogram
-from fastboost._kernels.runtime.constants cimport TILE_WIDTH
+from fastboost._kernels.runtime.constants cimport GRID_CELLS, TILE_WIDTH
 from fastboost._kernels.runtime.threads cimport ceil_div, prefetch
 
 
@@ -126,68 +128,117 @@ cdef void tally_columns(const bin_t* bins, Py_ssize_t width, const int32_t* colu
 
 
 cdef inline void gather(const uint8_t* bins, Py_ssize_t row_bytes, const cell_t* gradients, const uint32_t* rows,
-                        Py_ssize_t count, const Py_ssize_t copied, uint8_t* out_bins, cell_t* out) noexcept nogil:
-    # Copies the bins and gradients of `rows` to the contiguous buffers `out_bins` and `out`. It copies `copied` bytes a
+                        Py_ssize_t count, const Py_ssize_t stride, uint8_t* out_bins, cell_t* out) noexcept nogil:
+    # Copies the bins and gradients of `rows` to the contiguous buffers `out_bins` and `out`. It copies `stride` bytes a
     # row, a constant that compiles to one instruction. That may overshoot the row, which a tile's padding allows for.
     cdef Py_ssize_t i
     for i in range(count):
-        memcpy(out_bins + i * row_bytes, bins + rows[i] * row_bytes, copied)
+        memcpy(out_bins + i * stride, bins + rows[i] * row_bytes, stride)
         out[i] = gradients[rows[i]]
 
 
-cdef void tally_blocks(const bin_t* bins, Py_ssize_t width, const int32_t* columns, int n_columns, const RowSlice* rows,
-                       cell_t* tally) noexcept nogil:
-    # Adds `rows` to the tally of `columns`, a BLOCK at a time. A block of scattered rows is gathered first.
+cdef void to_cells(const Pairing* pairing, Py_ssize_t stride, Py_ssize_t count, uint16_t* pairs) noexcept nogil:
+    # Replaces `count` rows of bins, `stride` bytes each, with their cells. A 16-bit lane holds an even column's byte
+    # and, above it, an odd one's. The lanes' constants are repeated, so that each step covers TILE_WIDTH bytes.
+    cdef uint16_t[N_PAIRS] even_slope, even_offset, odd_slope, odd_offset, join
+    cdef uint16_t even, odd
+    cdef Py_ssize_t _, lane, own
+    for lane in range(N_PAIRS):
+        own = lane & (stride // 2 - 1)
+        even_slope[lane], even_offset[lane] = pairing.slope[0][own], pairing.offset[0][own]
+        odd_slope[lane], odd_offset[lane], join[lane] = pairing.slope[1][own], pairing.offset[1][own], pairing.join[own]
+    for _ in range(ceil_div(count * stride, TILE_WIDTH)):
+        for lane in range(N_PAIRS):
+            even = cell_of(pairs[lane] & 255, even_slope[lane], even_offset[lane])
+            odd = cell_of(pairs[lane] >> 8, odd_slope[lane], odd_offset[lane])
+            pairs[lane] = even + odd * (256 + join[lane])
+        pairs += <int>N_PAIRS
+
+
+cdef void tally_blocks(const bin_t* bins, Py_ssize_t width, const Pairing* pairing, const int32_t* columns,
+                       int n_columns, const RowSlice* rows, cell_t* tally) noexcept nogil:
+    # Adds `rows` to the tally of `columns`, a BLOCK at a time. A block is gathered first, unless its rows are adjacent
+    # and their bins are their cells.
     cdef uint16_t[(BLOCK + 1) * TILE_WIDTH >> 1] room_for_bins
     cdef cell_t[BLOCK] room
     cdef const cell_t* gradients = <const cell_t*>rows.words
     cdef const uint32_t* block = rows.numbers
     cdef const uint32_t* end = block + rows.count
     cdef Py_ssize_t count, row_bytes = width * sizeof(bin_t), spacing = BYTE_CELLS if bin_t is uint8_t else 0
+    cdef Py_ssize_t stride = 16 if row_bytes <= 16 else 32 if row_bytes <= 32 else 64
     cdef int group, first, n_groups = ceil_div(n_columns, GROUP)
-    cdef bint adjacent
+    cdef bint in_place
     bins -= rows.page_start * width
     cdef Prefetch ahead = Prefetch(NULL, NULL, ceil_div(BURST, n_groups), <const uint8_t*>bins, row_bytes, rows.words,
                                    rows.n_words)
     while block < end:
         count = min(<Py_ssize_t>BLOCK, end - block)
-        adjacent = block[count - 1] - block[0] == count - 1
-        if not adjacent and row_bytes <= 16:
+        in_place = pairing == NULL and block[count - 1] - block[0] == count - 1
+        if not in_place and stride == 16:
             gather(ahead.bins, row_bytes, gradients, block, count, 16, <uint8_t*>room_for_bins, room)
-        elif not adjacent and row_bytes <= 32:
+        elif not in_place and stride == 32:
             gather(ahead.bins, row_bytes, gradients, block, count, 32, <uint8_t*>room_for_bins, room)
-        elif not adjacent:
+        elif not in_place:
             gather(ahead.bins, row_bytes, gradients, block, count, 64, <uint8_t*>room_for_bins, room)
+        if pairing:
+            to_cells(pairing, stride, count, room_for_bins)
         ahead.row = block + count
         ahead.end = ahead.row + min(<Py_ssize_t>BLOCK, end - ahead.row)
         for group in range(n_groups):
             first = group * n_columns // n_groups
-            tally_columns(bins + block[0] * width if adjacent else <const bin_t*>room_for_bins, width, columns + first,
+            tally_columns(bins + block[0] * width if in_place else <const bin_t*>room_for_bins,
+                          width if in_place else stride // <Py_ssize_t>sizeof(bin_t), columns + first,
                           (group + 1) * n_columns // n_groups - first,
-                          gradients + block[0] if adjacent else <const cell_t*>room, count, &ahead,
+                          gradients + block[0] if in_place else <const cell_t*>room, count, &ahead,
                           tally + first * spacing)
         block += count
 
 
-cdef void tally_either(const Tile* tile, const int32_t* columns, int n_columns, const RowSlice* rows,
-                       cell_t* tally) noexcept nogil:
+cdef void tally_either(const Tile* tile, const Pairing* pairing, const int32_t* columns, int n_columns,
+                       const RowSlice* rows, cell_t* tally) noexcept nogil:
     # Calls `tally_blocks` for the tile's type of bin, uint8 or uint16.
     if tile.is_short:
-        tally_blocks(<const uint16_t*>tile.bins, tile.width, columns, n_columns, rows, tally)
+        tally_blocks(<const uint16_t*>tile.bins, tile.width, NULL, columns, n_columns, rows, tally)
     else:
-        tally_blocks(<const uint8_t*>tile.bins, tile.width, columns, n_columns, rows, tally)
+        tally_blocks(<const uint8_t*>tile.bins, tile.width, pairing, columns, n_columns, rows, tally)
 
 
-cdef void tally_tile(const Tile* tile, const int32_t* columns, int n_columns, const RowSlice* rows,
-                     int64_t* tally) noexcept nogil:
+cdef void tally_tile(const Tile* tile, const Pairing* pairing, const int32_t* columns, int n_columns,
+                     const RowSlice* rows, int64_t* tally) noexcept nogil:
     # Adds the gradients of `rows` to `tally`, for the listed `columns` of a dense tile. The k-th listed 8-bit column
-    # starts at cell k * BYTE_CELLS. A 16-bit column's stored value is its cell.
+    # starts at cell k * BYTE_CELLS, and `pairing`, unless NULL, gives its cells. A 16-bit column stores its cells.
     if rows.n_words == 1:
-        tally_either(tile, columns, n_columns, rows, <One*>tally)
+        tally_either(tile, pairing, columns, n_columns, rows, <One*>tally)
     elif rows.n_words == 2:
-        tally_either(tile, columns, n_columns, rows, <Two*>tally)
+        tally_either(tile, pairing, columns, n_columns, rows, <Two*>tally)
     else:
-        tally_either(tile, columns, n_columns, rows, <Three*>tally)
+        tally_either(tile, pairing, columns, n_columns, rows, <Three*>tally)
+
+
+cdef inline void fold_cells(cell_t* joined, cell_t* odd) noexcept nogil:
+    # `fold` for one size of cell.
+    cdef cell_t[GRID_CELLS] even
+    cdef cell_t total
+    cdef Py_ssize_t high, low
+    memset(even, 0, sizeof(even))
+    for high in range(GRID_CELLS):
+        memset(&total, 0, sizeof(total))
+        for low in range(GRID_CELLS):
+            add(&even[low], joined[high * GRID_CELLS + low])
+            add(&total, joined[high * GRID_CELLS + low])
+        odd[high] = total
+    memset(joined, 0, GRID_CELLS * sizeof(even))
+    memcpy(joined, even, sizeof(even))
+
+
+cdef void fold(int64_t* joined, int64_t* odd, int n_words) noexcept nogil:
+    # Splits the tally of two joined columns, (odd cells, even cells), into one for each. The even column's replaces it.
+    if n_words == 1:
+        fold_cells(<One*>joined, <One*>odd)
+    elif n_words == 2:
+        fold_cells(<Two*>joined, <Two*>odd)
+    else:
+        fold_cells(<Three*>joined, <Three*>odd)
 
 
 cdef void tally_stored(const SparseBins* entries, const int64_t* first_cell, const RowSlice* rows, cell_t* tally,
@@ -263,5 +314,5 @@ cdef void restore_bin(const FeatureHistogram* cells, int common_bin, const int64
             restored[cell] = sums[cell] + (rest if cell >= common_bin else 0)
 
 
-cdef HistogramLoops loops = HistogramLoops(tally_tile, tally_entries, cumulate, subtract, restore_bin)
+cdef HistogramLoops loops = HistogramLoops(tally_tile, fold, tally_entries, cumulate, subtract, restore_bin)
 LOOPS = PyCapsule_New(&loops, b"HistogramLoops", NULL)

@@ -1,8 +1,9 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from fastboost._kernels.grow.feature_set cimport FeatureSet
+from fastboost._kernels.grow.grid cimport Grid
 from fastboost._kernels.grow.histograms.pool cimport HistogramPool, Slot
-from fastboost._kernels.grow.loops cimport HistogramLoops, RowSlice
+from fastboost._kernels.grow.loops cimport HistogramLoops, Pairing, RowSlice
 from fastboost._kernels.grow.rows.pages cimport PageView
 from fastboost._kernels.grow.rows.row_list cimport RowList
 from fastboost._kernels.grow.structs cimport FeatureHistogram, Node
@@ -21,6 +22,7 @@ ctypedef struct BuildPart:  # some rows of one node on one page; it makes one ta
 
 cdef class HistogramBuilder:
     cdef FeatureSet features
+    cdef Grid grid
     cdef RowList rows
     cdef HistogramPool pool
     cdef const HistogramLoops* loops
@@ -33,6 +35,8 @@ cdef class HistogramBuilder:
     cdef Lock[N_LOCKS] locks  # each guards the (slot, group of features) pairs that `lock_of` maps to it
     cdef BuildPart* parts
     cdef const PageView* page  # the page being read
+    cdef Pairing* pairings  # one for each of its tiles
+    cdef bint is_paired  # They are those of the current tree and page.
     cdef Py_ssize_t n_parts
     cdef int n_slices  # Tasks divide each tile's columns into this many slices.
 

@@ -9,8 +9,9 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
+from fastboost._kernels.grow.grid cimport Grid
 from fastboost._kernels.grow.histograms.pool cimport HistogramPool, Slot
-from fastboost._kernels.grow.loops cimport BYTE_CELLS, HistogramLoops, RowSlice
+from fastboost._kernels.grow.loops cimport BYTE_CELLS, HistogramLoops, Pairing, RowSlice
 from fastboost._kernels.grow.rows.pages cimport Digit, PageView
 from fastboost._kernels.grow.rows.row_list cimport RowList
 from fastboost._kernels.grow.structs cimport FeatureHistogram, Node
@@ -28,6 +29,7 @@ cdef enum:
     MIN_SLICE = 3  # A slice has at least this many columns.
     AMPLE_PART = 8192  # With this many rows, merging costs next to nothing, and more parts balance the threads.
     PARTS_PER_THREAD = 8
+    MIN_JOINED_ROWS = 96  # With fewer, folding the tally of two columns costs more than its shared stores save.
     LOCKED_FEATURES = 4  # This many features share one lock.
 
 
@@ -79,11 +81,13 @@ cdef class HistogramBuilder:
         for index in range(N_LOCKS):
             destroy_lock(&self.locks[index])
 
-    def __init__(self, RowList rows, HistogramPool pool, int max_nodes, communicator, loops):
+    def __init__(self, RowList rows, Grid grid, HistogramPool pool, int max_nodes, communicator, loops):
         self.features, self.rows, self.pool, self.n_threads = rows.features, rows, pool, rows.n_threads
         self.communicator, self.is_alone = communicator, communicator.size == 1
         self.loops = <const HistogramLoops*>PyCapsule_GetPointer(loops, b"HistogramLoops")
-        self.buffers = []
+        self.grid, self.buffers = grid, []
+        self.pairings = <Pairing*>allocate(self.buffers, max([len(page.tiles) for page in rows.pages.pages]),
+                                           sizeof(Pairing))
         self.parts = <BuildPart*>allocate(self.buffers, max_nodes + PARTS_PER_THREAD * self.n_threads + 1,
                                           sizeof(BuildPart))
         self.tallies = <int64_t**>allocate(self.buffers, self.n_threads, sizeof(void*))
@@ -94,13 +98,13 @@ cdef class HistogramBuilder:
 
     cdef FeatureHistogram cells(self, const Slot* slot, int feature) noexcept nogil:
         # Returns the part of the histogram in `slot` that belongs to `feature`.
-        return FeatureHistogram(slot.words + self.features.first_cell[feature], self.pool.stride,
-                                self.features.n_cells[feature])
+        return FeatureHistogram(slot.words + self.grid.first_cell[feature], self.pool.stride,
+                                self.grid.n_cells[feature])
 
     cdef int build(self, Node** nodes, int count, const int64_t* words) except -1 nogil:
         # Builds the histograms of `count` nodes from the packed gradients `words`, summed over all pages and workers.
         # Each node must already own an empty slot.
-        cdef int index, n_threads
+        cdef int index, tile, n_threads
         cdef Py_ssize_t n_tasks
         cdef double work = 0
         for index in range(count):
@@ -108,6 +112,9 @@ cdef class HistogramBuilder:
         n_threads = threads_for(self.n_threads, work)
         for index in range(self.rows.pages.count):
             self.page = &self.rows.pages.views[index]
+            for tile in range(self.page.n_tiles if self.grid.has_coarse and not self.is_paired else 0):
+                self.grid.pair_up(self.page, tile, self.pairings + tile)
+            self.is_paired = self.rows.pages.count == 1
             self.plan(nodes, count, words, n_threads)
             n_tasks = self.n_parts * (self.page.n_tiles * self.n_slices + self.page.has_entries)
             run_tasks(build_task, <void*>self, n_tasks, n_threads)
@@ -154,17 +161,26 @@ cdef class HistogramBuilder:
         cdef int64_t* tally = self.tallies[thread]
         cdef const Digit* digit
         cdef int n_words = part.rows.n_words
-        cdef int low = page.tiles[tile].width * slice // self.n_slices
-        cdef int high = page.tiles[tile].width * (slice + 1) // self.n_slices
+        cdef int n_pairs = ceil_div(page.tiles[tile].width, 2)
+        cdef int low = 2 * (n_pairs * slice // self.n_slices), high = 2 * (n_pairs * (slice + 1) // self.n_slices)
+        cdef Pairing pairing = self.pairings[tile]
+        if part.rows.count < MIN_JOINED_ROWS:
+            memset(pairing.join, 0, sizeof(pairing.join))
         memset(place_of, -1, sizeof(place_of))
         for index in range(n_features):
             column = page.digits[features[index]].column
-            if self.features.in_tree[features[index]] and low <= column < high and place_of[column] < 0:
+            if (self.features.in_tree[features[index]] and low <= column < high and place_of[column] < 0
+                    and not (column & 1 and pairing.join[column >> 1])):
                 columns[n_columns], place_of[column] = column, n_columns
                 n_columns += 1
         if n_columns == 0:
             return
-        self.loops.tally_tile(&page.tiles[tile], columns, n_columns, &part.rows, tally)
+        self.loops.tally_tile(&page.tiles[tile], &pairing if pairing.is_needed else NULL, columns, n_columns,
+                              &part.rows, tally)
+        for column in range(low, high, 2):
+            if pairing.join[column >> 1]:
+                self.loops.fold(tally + place_of[column] * spacing, tally + n_columns * spacing, n_words)
+                place_of[column + 1], n_columns = n_columns, n_columns + 1
 
         # Threads that share a node start at different groups of features, so that they seldom wait for a lock.
         cdef int turn, first, size = LOCKED_FEATURES if part.is_shared else n_features
@@ -199,6 +215,8 @@ cdef class HistogramBuilder:
                 self.deposit(slot, feature, source + self.page.shift_of[feature] * self.pool.n_words)
             elif self.features.in_tree[feature]:
                 sum_digit(source, digit, self.features.n_cells[feature], self.pool.n_words, own)
+                if self.grid.is_coarse[feature]:
+                    self.grid.coarsen(feature, own, self.pool.n_words)
                 self.deposit(slot, feature, own)
         for index in range(count):
             feature, digit = features[index], &self.page.digits[features[index]]
@@ -210,21 +228,21 @@ cdef class HistogramBuilder:
         cdef const PageView* page = self.page
         cdef uint8_t* touched = self.touched[thread]
         cdef int feature
-        self.loops.tally_entries(&page.by_row, &self.features.first_cell[0], &part.rows, self.tallies[thread], touched)
+        self.loops.tally_entries(&page.by_row, &self.grid.first_cell[0], &part.rows, self.tallies[thread], touched)
         lock(self.lock_of(part.slot, page.n_tiles))
         for feature in range(self.features.count):
             if touched[feature]:
                 touched[feature] = False
                 self.deposit(part.slot, feature,
-                             self.tallies[thread] + self.features.first_cell[feature] * part.rows.n_words)
+                             self.tallies[thread] + self.grid.first_cell[feature] * part.rows.n_words)
                 part.slot.filled[feature] = True
         unlock(self.lock_of(part.slot, page.n_tiles))
 
     cdef void deposit(self, Slot* slot, int feature, int64_t* tally) noexcept nogil:
         # Adds one feature's tally to the histogram in `slot`, and zeroes the tally. The caller marks it as filled.
         cdef FeatureHistogram cells
-        cells.words, cells.stride = slot.words + self.features.first_cell[feature], self.pool.stride
-        cells.count = self.features.n_cells[feature]
+        cells.words, cells.stride = slot.words + self.grid.first_cell[feature], self.pool.stride
+        cells.count = self.grid.n_cells[feature]
         self.loops.cumulate(tally, self.pool.n_words, &cells, slot.filled[feature])
 
     cdef Lock* lock_of(self, const Slot* slot, int group) noexcept nogil:

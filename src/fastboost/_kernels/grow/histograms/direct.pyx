@@ -24,16 +24,18 @@ cdef enum:
 
 
 cdef class DirectHistograms:
-    """Makes the histograms of small nodes of the list `rows`, which has all rows of the fit if `is_alone`."""
+    """Makes the histograms of small nodes of the list `rows`, if it `is_whole`: if it has all rows of the fit, and
+    no feature is coarse.
+    """
 
-    def __init__(self, RowList rows, bint is_alone):
+    def __init__(self, RowList rows, bint is_whole):
         self.features, self.rows, self.buffers = rows.features, rows, []
         self.scratch = <DirectScratch*>allocate(self.buffers, rows.n_threads, sizeof(DirectScratch))
         usable = np.asarray(self.features.usable, bool)
         n_cells, common_bin = np.asarray(self.features.n_cells)[usable], np.asarray(self.features.common_bin)[usable]
         are_dense_bytes = np.all((n_cells <= 256) & (common_bin < 0))
         has_many_cells = n_cells.sum() > MIN_MEAN_CELLS * len(n_cells)
-        self.is_possible = is_alone and rows.pages.count == 1 and are_dense_bytes and has_many_cells
+        self.is_possible = is_whole and rows.pages.count == 1 and are_dense_bytes and has_many_cells
 
     cdef bint suits(self, const Node* parent) noexcept nogil:
         # Whether to make the histograms of the children of `parent`, and so of all nodes below, directly.

@@ -7,7 +7,7 @@
 `sweep` divides rows among all the leaves of a tree at once, for `labels.pyx`.
 """
 from cpython.pycapsule cimport PyCapsule_New
-from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from fastboost._kernels.grow.loops cimport SWEPT_ROWS, BinColumn, Move, PartitionLoops, RowSlice
@@ -117,6 +117,26 @@ cdef Py_ssize_t separate_weighted(const double* weights, Py_ssize_t first, Py_ss
     return n_left
 
 
+cdef void tally_window(const uint8_t* bins, uint8_t first, uint8_t span, const RowSlice* rows,
+                       int64_t* tally) noexcept nogil:
+    # Adds those of `rows` whose bin is in [first, first + span] to `tally`, (span + 1, n_words). They are listed first,
+    # without a branch.
+    cdef uint32_t[SWEPT_ROWS] inside
+    cdef const uint32_t* numbers = rows.numbers
+    cdef const int64_t* words = rows.words
+    cdef Py_ssize_t i, w, n_inside, start = 0, n_words = rows.n_words
+    bins -= rows.page_start
+    while start < rows.count:
+        n_inside = 0
+        for i in range(start, min(start + SWEPT_ROWS, rows.count)):
+            inside[n_inside] = numbers[i]
+            n_inside += <uint8_t>(bins[numbers[i]] - first) <= span
+        for w in range(n_words):
+            for i in range(n_inside):
+                tally[(bins[inside[i]] - first) * n_words + w] += words[inside[i] * n_words + w]
+        start += SWEPT_ROWS
+
+
 cdef void rejoin(const uint32_t* separated, Py_ssize_t count, Py_ssize_t n_left, uint32_t* left,
                  uint32_t* right) noexcept nogil:
     # Copies the output of `separate` to `left` and `right`, both in ascending order.
@@ -147,5 +167,5 @@ cdef void sweep(const Move* moves, const int32_t* leaf_of_group, Py_ssize_t star
         leaves[row] = leaf_of_group[groups[row]]
 
 
-cdef PartitionLoops loops = PartitionLoops(separate_weighted, separate, rejoin, sweep)
+cdef PartitionLoops loops = PartitionLoops(separate_weighted, separate, tally_window, rejoin, sweep)
 LOOPS = PyCapsule_New(&loops, b"PartitionLoops", NULL)

@@ -4,7 +4,7 @@ from fastboost._kernels.grow.feature_set cimport FeatureSet
 from fastboost._kernels.grow.loops cimport BinColumn, PartitionLoops, RowSlice
 from fastboost._kernels.grow.rows.pages cimport PageSource, PageView
 from fastboost._kernels.grow.structs cimport Node, Split
-from fastboost._kernels.runtime.threads cimport ceil_div
+from fastboost._kernels.runtime.threads cimport Task, ceil_div
 
 
 cdef enum:
@@ -14,6 +14,7 @@ cdef enum:
 
 ctypedef struct RowRun:  # one task of `partition`: a range of the row list, within one node and one page
     Node* node
+    Py_ssize_t place  # the node's place among those of the call
     Py_ssize_t begin
     Py_ssize_t count
     Py_ssize_t n_left
@@ -48,5 +49,7 @@ cdef class RowList:
     cdef RowSlice on_page(self, Py_ssize_t begin, Py_ssize_t end, const PageView* page) noexcept nogil
     cdef Py_ssize_t separate(self, const Split* split, Py_ssize_t begin, Py_ssize_t count, int thread) noexcept nogil
     cdef const uint8_t* fill_sides(self, const Split* split, const BinColumn* column, int thread) noexcept nogil
+    cdef int threads_to_split(self, Node** nodes, Py_ssize_t count) noexcept nogil
+    cdef Py_ssize_t visit(self, Node** nodes, Py_ssize_t count, Task task, void* owner, int n_threads) except -1 nogil
     cdef int partition(self, Node** nodes, Py_ssize_t count) except -1 nogil
     cdef void place_runs(self, Node** nodes, Py_ssize_t count, Py_ssize_t n_runs) noexcept nogil

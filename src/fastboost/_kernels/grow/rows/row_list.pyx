@@ -13,7 +13,7 @@ from fastboost._kernels.grow.rows.pages cimport PageSource, PageView, column_of,
 from fastboost._kernels.grow.structs cimport Node, Split
 from fastboost._kernels.runtime.constants cimport MAX_CELLS
 from fastboost._kernels.runtime.memory cimport allocate
-from fastboost._kernels.runtime.threads cimport ceil_div, run_tasks, threads_for
+from fastboost._kernels.runtime.threads cimport Task, ceil_div, run_tasks, threads_for
 
 
 cdef void separate_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
@@ -30,6 +30,13 @@ cdef void rejoin_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
 
 cdef void list_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
     (<RowList>owner).list_run((<RowList>owner).runs + task)
+
+
+cdef Py_ssize_t count_rows(Node** nodes, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t index, total = 0
+    for index in range(count):
+        total += nodes[index].end - nodes[index].begin
+    return total
 
 
 cdef class RowList:
@@ -53,7 +60,7 @@ cdef class RowList:
         cdef Node* whole = family
         whole.begin, whole.children, self.weights = 0, whole + 1, weights
         for index in range(n_runs):
-            self.runs[index] = RowRun(whole, index * size, min(size, self.n_rows - index * size), 0, 0, 0)
+            self.runs[index] = RowRun(whole, 0, index * size, min(size, self.n_rows - index * size), 0, 0, 0)
         run_tasks(list_task, <void*>self, n_runs, n_threads)
         self.n_sampled = self.n_rows
         if weights:
@@ -103,14 +110,16 @@ cdef class RowList:
             memset(goes_left + n_cells, goes_left[column.common_bin], 256 - shift - n_cells)
         return table
 
-    cdef int partition(self, Node** nodes, Py_ssize_t count) except -1 nogil:
-        # Partitions the rows of `count` nodes, at most MAX_NODES, by their splits, and sets their children's ranges.
-        cdef Py_ssize_t index, part, n_parts, begin, n_runs = 0, total = 0
+    cdef int threads_to_split(self, Node** nodes, Py_ssize_t count) noexcept nogil:
+        # Returns how many threads are worth using for a pass over the rows of `count` nodes.
+        return threads_for(self.n_threads, 1.5 * count_rows(nodes, count) + 100 * count)
+
+    cdef Py_ssize_t visit(self, Node** nodes, Py_ssize_t count, Task task, void* owner, int n_threads) except -1 nogil:
+        # Divides the rows of `count` nodes, at most MAX_NODES, into `runs`, and returns how many those are. Page by
+        # page, it calls `task` with each run's index from `first_run`.
+        cdef Py_ssize_t index, part, n_parts, begin, n_runs = 0, total = count_rows(nodes, count)
         cdef int page
         cdef RowSlice rows
-        for index in range(count):
-            total += nodes[index].end - nodes[index].begin
-        cdef int n_threads = threads_for(self.n_threads, 1.5 * total + 100 * count)
         cdef Py_ssize_t size = even_share(total, RUN, n_threads * (1 + (count > 1)) if n_threads > 1 else 1)
         for page in range(self.pages.count):
             self.page, self.first_run = &self.pages.views[page], n_runs
@@ -119,11 +128,17 @@ cdef class RowList:
                 n_parts = ceil_div(rows.count, size)
                 for part in range(n_parts):
                     begin = part * rows.count // n_parts
-                    self.runs[n_runs] = RowRun(nodes[index], rows.numbers - self.rows + begin,
+                    self.runs[n_runs] = RowRun(nodes[index], index, rows.numbers - self.rows + begin,
                                                (part + 1) * rows.count // n_parts - begin, 0, 0, 0)
                     n_runs += 1
-            run_tasks(separate_task, <void*>self, n_runs - self.first_run, n_threads)
+            run_tasks(task, owner, n_runs - self.first_run, n_threads)
             self.pages.done_with(page)
+        return n_runs
+
+    cdef int partition(self, Node** nodes, Py_ssize_t count) except -1 nogil:
+        # Partitions the rows of `count` nodes, at most MAX_NODES, by their splits, and sets their children's ranges.
+        cdef int n_threads = self.threads_to_split(nodes, count)
+        cdef Py_ssize_t n_runs = self.visit(nodes, count, separate_task, <void*>self, n_threads)
         self.place_runs(nodes, count, n_runs)
         run_tasks(rejoin_task, <void*>self, n_runs, n_threads)
         return 0

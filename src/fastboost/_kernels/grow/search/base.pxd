@@ -37,6 +37,7 @@ cdef class SplitSearch:
 
     cdef Py_ssize_t start_tree(self, const double* weights) except -1 nogil
     cdef int evaluate(self, Node** nodes, Py_ssize_t count) except -1 nogil
+    cdef int refine(self, Node** nodes, Py_ssize_t count) except -1 nogil
     cdef int partition(self, Node** nodes, Py_ssize_t count) except -1 nogil
     cdef int label(self, int32_t* leaf_of_row) except -1 nogil
     cdef void forget_rows(self) noexcept nogil

@@ -50,6 +50,10 @@ cdef class SplitSearch:
         # Sets `split` of each of `count` nodes to its best split; its feature is -1 if none. Siblings must be adjacent.
         raise NotImplementedError
 
+    cdef int refine(self, Node** nodes, Py_ssize_t count) except -1 nogil:
+        # Makes the splits of `count` nodes final, just before they are applied.
+        return 0
+
     cdef int partition(self, Node** nodes, Py_ssize_t count) except -1 nogil:
         # Divides the rows of each of `count` nodes by its split, and sets its children's row ranges.
         raise NotImplementedError

@@ -14,14 +14,18 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from fastboost._kernels.grow.feature_set cimport FeatureSet
 from fastboost._kernels.grow.gain cimport contrast, contrast_terms
+from fastboost._kernels.grow.grid cimport Grid
 from fastboost._kernels.grow.histograms.builder cimport HistogramBuilder
 from fastboost._kernels.grow.histograms.direct cimport DirectHistograms
 from fastboost._kernels.grow.histograms.pool cimport HistogramPool, Slot
+from fastboost._kernels.grow.loops cimport SplitContext
 from fastboost._kernels.grow.rows.labels cimport LeafLabeller
 from fastboost._kernels.grow.rows.pages cimport PageSource
 from fastboost._kernels.grow.rows.row_list cimport MAX_NODES, RowList
 from fastboost._kernels.grow.search.base cimport SplitSearch
-from fastboost._kernels.grow.structs cimport ContrastTerms, FeatureHistogram, Node, Split, word_count
+from fastboost._kernels.grow.search.windows cimport Windows
+from fastboost._kernels.grow.structs cimport ContrastTerms, FeatureHistogram, Node, Split, pack, word_count
+from fastboost._kernels.runtime.maths cimport mix
 from fastboost._kernels.runtime.memory cimport allocate
 
 
@@ -35,14 +39,16 @@ cdef class HistogramSearch(SplitSearch):
     `pages` holds the binned rows, in blocks of consecutive rows. `loops` is `_kernels.TREE_LOOPS`.
     """
 
-    def __init__(self, FeatureSet features, pages, HistogramPool pool, communicator, int n_threads, loops):
+    def __init__(self, Grid grid, pages, HistogramPool pool, communicator, int n_threads, loops):
+        cdef FeatureSet features = grid.features
         cdef Py_ssize_t n_rows = sum([page.n_rows for page in pages])
         super().__init__(features, n_rows, min(pool.max_slots, MAX_NODES), n_threads, loops.scan)
-        self.pool = pool
+        self.grid, self.pool = grid, pool
         self.rows = RowList(features, PageSource(pages), n_rows, n_threads, loops.partition)
         self.labeller = LeafLabeller(self.rows)
-        self.builder = HistogramBuilder(self.rows, pool, self.max_nodes, communicator, loops.histogram)
-        self.direct = DirectHistograms(self.rows, communicator.size == 1)
+        self.builder = HistogramBuilder(self.rows, grid, pool, self.max_nodes, communicator, loops.histogram)
+        self.direct = DirectHistograms(self.rows, communicator.size == 1 and not grid.has_coarse)
+        self.windows = Windows(self.rows, grid, communicator)
         self.built = <Node**>allocate(self.buffers, self.max_nodes, sizeof(void*))
 
     cdef int label(self, int32_t* leaf_of_row) except -1 nogil:
@@ -55,7 +61,38 @@ cdef class HistogramSearch(SplitSearch):
 
     cdef Py_ssize_t start_tree(self, const double* weights) except -1 nogil:
         self.pool.clear(word_count(&self.rules))
+        self.grid.shift(mix(self.root.key, 5))
+        self.builder.is_paired = False
         return self.rows.reset(weights)
+
+    cdef int refine(self, Node** nodes, Py_ssize_t count) except -1 nogil:
+        # Turns each cut from a cell into a bin. Unless it was drawn at random, that is the best bin of its window.
+        cdef int place, size
+        if not self.grid.has_coarse:
+            return 0
+        while count:
+            size = min(count, <Py_ssize_t>MAX_NODES)
+            if not self.rules.random_cuts:
+                self.windows.tally(nodes, size, self.words, self.pool.n_words)
+            for place in range(size):
+                if self.grid.is_coarse[nodes[place].split.feature]:
+                    self.refine_node(nodes[place], place)
+            nodes, count = nodes + size, count - size
+        return 0
+
+    cdef void refine_node(self, Node* node, int place) noexcept nogil:
+        # Refines the split of the node whose window has this `place`. Missing values stay on their side.
+        cdef Split* split = &node.split
+        cdef Split best = split[0]
+        cdef SplitContext context = self.context(node, split.feature, 0)
+        if not self.rules.random_cuts:
+            context.cells = self.windows.cells(place, split, &self.rules, self.workspaces[0].words)
+            self.scan.scan_numbers(&context, &best)
+        if best.gain > split.gain:
+            split.gain, split.left, split.cut = best.gain, best.left, self.windows.bin_of(split, best.cut)
+            split.missing_left = split.missing_left if split.has_missing else best.missing_left
+        else:
+            split.cut = self.grid.last_bin(split.feature, split.cut)
 
     cdef int partition(self, Node** nodes, Py_ssize_t count) except -1 nogil:
         while count > 0:
@@ -149,7 +186,7 @@ cdef class HistogramSearch(SplitSearch):
         if feature == end or (slot.filled[feature] and not self.features.is_flag[feature]):
             return feature
         cdef const Slot* sibling = &self.pool.slots[sibling_of(node).slot] if slot.needs_subtraction else NULL
-        cdef const int64_t* first_cell = &self.features.first_cell[0]
+        cdef const int64_t* first_cell = &self.grid.first_cell[0]
         cdef const uint8_t* is_flag = &self.features.is_flag[0]
         cdef const uint8_t* in_tree = &self.features.in_tree[0]
         # The contrast that a flag must exceed to beat the best gain, with a margin for the scan's float32 rounding.
@@ -190,19 +227,16 @@ cdef class HistogramSearch(SplitSearch):
         if not slot.filled[feature]:
             return False
         # Field by field: copying a struct that was just written stalls the loads that follow.
-        cdef int64_t first_cell = self.features.first_cell[feature]
+        cdef int64_t first_cell = self.grid.first_cell[feature]
         cells.words, cells.stride = slot.words + first_cell, self.pool.stride
-        cells.count = self.features.n_cells[feature]
+        cells.count = self.grid.n_cells[feature]
         if slot.needs_subtraction:
             sibling = &self.pool.slots[sibling_of(node).slot]
             if sibling.filled[feature]:
                 other.words, other.stride = sibling.words + first_cell, self.pool.stride
                 self.builder.loops.subtract(cells, &other, self.pool.n_words)
         if self.features.common_bin[feature] >= 0:
-            if self.rules.wide:
-                total[0], total[1], total[2] = node.total.g, node.total.h, node.total.n
-            else:
-                total[0], total[1] = node.total.g * 4294967296LL + node.total.h, node.total.n
+            pack(node.total, &self.rules, total)
             other, cells[0] = cells[0], FeatureHistogram(self.workspaces[thread].words, self.widest, cells.count)
             self.builder.loops.restore_bin(&other, self.features.common_bin[feature], total, self.pool.n_words, cells)
         return True

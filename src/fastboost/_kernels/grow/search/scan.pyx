@@ -201,6 +201,7 @@ cdef void try_cuts(const SplitContext* at, bint missing_left, bint reordered, Sp
         while at.scratch[cut] != gain:
             cut += 1
     best.gain, best.feature, best.cut, best.missing_left = gain, at.feature, cut, missing_left
+    best.has_missing = not is_empty(sums_at(&at.cells, 0, at.rules))
     best.left = minus(sums_at(&at.cells, cut, at.rules), cuts.withheld)
 
 

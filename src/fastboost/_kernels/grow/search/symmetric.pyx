@@ -7,10 +7,12 @@ order, so the sums do not depend on the number of threads.
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy, memset
 
-from fastboost._kernels.grow.feature_set cimport FeatureSet
 from fastboost._kernels.grow.gain cimport node_score
+from fastboost._kernels.grow.grid cimport Grid
 from fastboost._kernels.grow.loops cimport CategoryOrder, SplitContext
+from fastboost._kernels.grow.rows.row_list cimport MAX_NODES
 from fastboost._kernels.grow.search.histogram cimport HistogramSearch
+from fastboost._kernels.grow.search.windows cimport WINDOW_CELLS
 from fastboost._kernels.grow.structs cimport GradientSums, Node, Split, is_empty, sums_at
 from fastboost._kernels.runtime.constants cimport MAX_SET_SIZE
 from fastboost._kernels.runtime.maths cimport mix
@@ -38,13 +40,13 @@ cdef class SymmetricSearch(HistogramSearch):
     cdef double* best_gains  # by feature: the highest of its `gains`
     cdef bint is_first_batch, is_last_batch  # A level may take several batches.
 
-    def __init__(self, FeatureSet features, *arguments):
-        cdef Py_ssize_t feature, count = features.count
-        super().__init__(features, *arguments)
+    def __init__(self, Grid grid, *arguments):
+        cdef Py_ssize_t feature, count = grid.features.count
+        super().__init__(grid, *arguments)
         self.first_gain = <Py_ssize_t*>allocate(self.buffers, count + 1, sizeof(Py_ssize_t))
         self.first_order = <Py_ssize_t*>allocate(self.buffers, count + 1, sizeof(Py_ssize_t))
         for feature in range(count):
-            self.first_order[feature + 1] = self.first_order[feature] + 2 * features.is_category[feature]
+            self.first_order[feature + 1] = self.first_order[feature] + 2 * self.features.is_category[feature]
             self.first_gain[feature + 1] = self.first_gain[feature] + 2 * self.n_lists(feature) * self.n_cuts(feature)
         self.gains = <double*>allocate(self.buffers, self.first_gain[count], 8)
         self.orders = <CategoryOrder*>allocate(self.buffers, self.first_order[count], sizeof(CategoryOrder))
@@ -59,7 +61,7 @@ cdef class SymmetricSearch(HistogramSearch):
         return 1 + self.features.is_category[feature]
 
     cdef inline int n_cuts(self, int feature) noexcept nogil:
-        return ORDER_CUTS if self.features.is_category[feature] else self.features.n_cells[feature]
+        return ORDER_CUTS if self.features.is_category[feature] else self.grid.n_cells[feature]
 
     cdef inline CategoryOrder* order_of(self, int feature, int end) noexcept nogil:
         # Returns the categories from the low (`end` 0) or high (1) end of the mean gradient; NULL for numbers.
@@ -88,6 +90,40 @@ cdef class SymmetricSearch(HistogramSearch):
         if split.feature >= 0:
             self.split_level(nodes, count, &split, order)
         return 0
+
+    cdef int refine(self, Node** nodes, Py_ssize_t count) except -1 nogil:
+        # Moves a level's coarse cut to the bin of its window that has the highest total gain. The windows of over
+        # MAX_NODES nodes are summed twice, first to choose the bin and then to apply it.
+        cdef Split coarse = nodes[0].split
+        cdef double[WINDOW_CELLS] gains
+        cdef SplitContext context
+        cdef Py_ssize_t index
+        if not self.grid.is_coarse[coarse.feature]:
+            return 0
+        memset(gains, 0, sizeof(gains))
+        for index in range(count):
+            if self.open_window(nodes, count, index, True, &context):
+                self.scan.add_gains(&context, NULL, gains, NULL)
+        cdef int cell, best = self.windows.cell_of_cut(&coarse)
+        for cell in range(1, WINDOW_CELLS):
+            best = cell if gains[cell] > gains[best] else best
+        for index in range(count):
+            if self.open_window(nodes, count, index, count > MAX_NODES, &context) and best:
+                nodes[index].split.cut = best
+                self.scan.apply_cut(&context, NULL, &nodes[index].split)
+            nodes[index].split.cut = self.windows.bin_of(&coarse, best)
+        return 0
+
+    cdef int open_window(self, Node** nodes, Py_ssize_t count, Py_ssize_t index, bint tallies,
+                         SplitContext* context) except -1 nogil:
+        # Points `context` at the window of nodes[index], and returns whether that node is open. If it `tallies`, the
+        # first of each MAX_NODES nodes sums the windows of them all.
+        cdef Node* node = nodes[index]
+        if tallies and index % MAX_NODES == 0:
+            self.windows.tally(nodes + index, min(count - index, <Py_ssize_t>MAX_NODES), self.words, self.pool.n_words)
+        context[0] = self.context(node, node.split.feature, 0)
+        context.cells = self.windows.cells(index % MAX_NODES, &node.split, &self.rules, self.workspaces[0].words)
+        return node.is_open
 
     cdef void sum_feature(self, int feature, int thread) noexcept nogil:
         # Adds the current batch of nodes to the `gains` of `feature`. After the last batch, sets its `best_gains`.

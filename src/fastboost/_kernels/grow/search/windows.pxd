@@ -1,0 +1,29 @@
+from libc.stdint cimport int64_t
+
+from fastboost._kernels.grow.grid cimport Grid
+from fastboost._kernels.grow.rows.row_list cimport RowList, RowRun
+from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, Split, SplitRules
+
+
+cdef enum:
+    WINDOW_CELLS = 64  # Two cells have at most 38 bins, and a scan reads up to 15 cells past its last.
+
+
+cdef class Windows:
+    cdef RowList rows
+    cdef Grid grid
+    cdef object communicator
+    cdef bint is_alone
+    cdef list buffers
+    cdef int64_t* tallies  # (threads, count, WINDOW_CELLS, n_words); the first thread's ends up with all rows
+
+    # The arguments of the current call, for its tasks.
+    cdef const int64_t* words
+    cdef int count, n_words
+
+    cdef int tally(self, Node** nodes, int count, const int64_t* words, int n_words) except -1 nogil
+    cdef void tally_run(self, const RowRun* run, int thread) noexcept nogil
+    cdef int bin_of(self, const Split* coarse, int cell) noexcept nogil
+    cdef int cell_of_cut(self, const Split* coarse) noexcept nogil
+    cdef FeatureHistogram cells(self, int place, const Split* coarse, const SplitRules* rules,
+                                int64_t* room) noexcept nogil
