@@ -187,3 +187,39 @@ def test_a_numeric_id_that_only_one_row_has_is_not_stored():
     assert novelties and all(each.compute(EncodedRows(table.to_numpy()))[0].sum() == 1 for each in novelties)
     (trend,) = data.terms[0].other.terms[0].usual.terms
     assert {101, 777} & set(trend.lines.keys.tolist()) == {101}
+
+
+@pytest.mark.parametrize("stray", ["2099-12-31", "2022-04-10", "1970-01-01"])
+@pytest.mark.parametrize("is_told", [True, False])
+def test_one_stray_date_does_not_harm_a_forecast(stray, is_told):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"date": pd.date_range("2020", periods=600), "x": random.normal(size=600)})
+    y = np.arange(600) / 10 + table.x + 0.3 * random.normal(size=600)
+    known = table[:540].assign(date=table.date[:540].mask(table.index[:540] == 100, pd.Timestamp(stray)))
+    model = fast().fit(known, y[:540], time=known.date if is_told else None)
+    assert rmse(y[540:], model.predict(table[540:])) < 1 and model_data(model).record.n_unusual_rows == 1
+    assert not model_data(model).record.findings
+
+
+def test_an_unusual_end_stays_if_it_has_all_of_a_class_or_of_a_target():
+    is_last = (X.date == X.date.max()).to_numpy()
+    classes = np.where(is_last, 2, X.index % 2)
+    model = fb.FastBoostClassifier(effort="fast").fit(X, classes, time=X.date)
+    assert model.predict_proba(X[is_last])[:, 2].min() > 1e-3
+    assert np.isfinite(fast().fit(X, np.c_[0 * Y, Y], time=X.date).predict(X)).all()
+
+
+def test_ordinal_probabilities_hold_for_new_groups():
+    def visits(seed):
+        random = np.random.default_rng(seed)
+        patient, x = random.integers(100, size=1500), random.normal(size=1500)
+        score = 2 * random.normal(size=100)[patient] + x
+        return pd.DataFrame({"patient_id": patient + 1000 * seed, "x": x}), np.digitize(score, [-2, -0.7, 0.7, 2])
+
+    model, (table, y) = fb.FastBoostClassifier(loss="ordinal", effort="fast").fit(*visits(0)), visits(1)
+    assert list(model.validation_scores_) == ["new groups"] and log_loss(y, model.predict_proba(table)) < np.log(5)
+
+
+def test_an_update_still_describes_the_branches(model):
+    updated = fast().fit(X[IS_LATER], Y[IS_LATER], init_model=model)
+    assert "new groups" in str(updated.describe()) and "new groups" not in updated.validation_scores_

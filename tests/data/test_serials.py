@@ -47,3 +47,8 @@ def test_a_column_is_dates_only_by_its_name_by_its_digits_or_as_the_time():
     assert serial(fast(days[:, None], time=days)) == "Excel days"
     assert serial(fast(digits[:, None])) == serial(fast({"code": digits.astype(str)})) == "yyyymmdd"
     assert serial(fast({"date": np.append(digits[1:], 20221301)})) == ""
+
+
+def test_an_amount_for_a_year_is_no_date():
+    table = pd.DataFrame({"salary_year": np.arange(30_000, 50_000, 100)})
+    assert model_data(fb.FastBoostRegressor(n_estimators=1).fit(table, table.index)).schema[0].kind == "number"

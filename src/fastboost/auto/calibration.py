@@ -32,7 +32,8 @@ def shrink_if_unproven(blend: Blend, data: TrainingData, sets: EvaluationSets) -
     # A user's loss may have no value. Cutpoints and spreads are calibrated, and would undo the shrinking.
     if not isinstance(loss := data.loss, CompiledLoss) or isinstance(loss, Ordinal | Gaussian):
         return blend
-    if len(data.target.y) > 1 or data.drift > MIN_DRIFT:  # One target of noise must not shrink the others.
+    # One target of noise must not shrink the others. Under drift, a few held-out periods prove little either way.
+    if len(data.target.y) > 1 or data.drift > MIN_DRIFT:
         return blend
     target, baseline = sets.validation_target, loss.baseline(data.target)
     constant = target.start_scores(baseline)

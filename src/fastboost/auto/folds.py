@@ -46,6 +46,11 @@ def automatic_plan(
     return replace(plan, is_refitted=not is_large or is_timed or data.groups is not None)
 
 
+def is_open(data: TrainingData, options: Options) -> bool:
+    """Return whether nothing says which rows will be predicted, so that random ones would be held out."""
+    return data.time is None and not (data.groups or data.eval_sets or data.target.queries or options.is_set("cv"))
+
+
 def effective_rows(data: TrainingData) -> int:
     """Return the effective sample size, in which a group or a row's copies count once. Weights are ignored.
 

@@ -14,8 +14,8 @@ from fastboost._core.options import Options
 from fastboost._core.warn import handling_warnings, warn
 from fastboost.auto.borrowing import BorrowingFit
 from fastboost.auto.fit import AutomaticFit
-from fastboost.auto.folds import automatic_plan
-from fastboost.auto.screening.drift import with_drift
+from fastboost.auto.folds import automatic_plan, is_open
+from fastboost.auto.screening.drift import with_drift, without_stray_times
 from fastboost.auto.screening.relatives import RelativesScreen
 from fastboost.auto.trend.policy import obstacle_to_trend
 from fastboost.auto.trend.series import Series, find_time_column, with_time_in
@@ -27,6 +27,8 @@ from fastboost.features.novelty import Novelty
 from fastboost.fit.clock import Clock
 from fastboost.fit.inputs import FitRequest, has_training_rows, read_training_data
 from fastboost.fit.steps import Trained
+from fastboost.losses import Ordinal
+from fastboost.losses.survival import SurvivalLoss
 from fastboost.model.extension import gated
 from fastboost.model.record import BranchRecord
 from fastboost.warnings import ValidationWarning
@@ -87,11 +89,12 @@ def _train(
     if not plan.folds or (kind == "later times" and not plan.is_forecast):
         return None
     fit, budget = AutomaticFit(kept, options, plan, clock), clock.budget
-    is_open = data.time is None and not (data.groups or data.eval_sets or data.target.queries or options.is_set("cv"))
     if data.is_update or kind == "new series" or data.constraints.has_groups or is_sparse(data.matrix):
         found = []
     else:
-        found = list(_find_relatives(fit) if is_open else _find_newcomers(kept, fit.series))
+        found = list(_find_relatives(fit) if is_open(data, options) else _find_newcomers(kept, fit.series))
+    if found and found[0].kind == "new groups" and _has_fitted_link(data):
+        return _train(found[0].data, options, clock, check)
     shares = [BUDGET_SHARES[each.kind] for each in found]
     clock.budget = budget and budget * OWN_SHARE / (OWN_SHARE + sum(shares))
     trained = fit.train(check)
@@ -103,8 +106,8 @@ def _train(
     if plan.is_forecast and fit.kinds.time is None and not data.is_update:
         _warn_of_missed_trend(trained)
 
+    has_trend = any(each.learner == "trend" for each in record.members)
     for number, strangers in enumerate(found):
-        has_trend = any(each.learner == "trend" for each in record.members)
         if clock.is_stopped or (strangers.kind == "new series" and not has_trend):
             break
         own = clock.part(number, shares[number] / sum(shares[number:]))
@@ -113,6 +116,11 @@ def _train(
             branch = _train(strangers.data, given, own, check, strangers.kind)
         trained = _with_branch(trained, branch, strangers) if branch else trained
     return trained
+
+
+def _has_fitted_link(data: TrainingData) -> bool:
+    """Return whether cutpoints, a hazard curve or a threshold are fitted to the scores. Branches would share those."""
+    return isinstance(data.loss, Ordinal | SurvivalLoss) or data.tuning.is_asked
 
 
 def _with_branch(trained: Trained, branch: Trained, strangers: Strangers) -> Trained:
@@ -144,7 +152,7 @@ def _find_relatives(fit: AutomaticFit) -> Iterator[Strangers]:
     if (column := screen.find_time(groups[1] if groups else None)) is not None and (
         timed := with_time_in(data, column)
     ):
-        times = np.where(timed.target.rows.has_weight, data.column(column), -np.inf)
+        times = np.where(without_stray_times(timed).target.rows.has_weight, data.column(column), -np.inf)
         last = rows.comm.max(times.max(initial=-np.inf))
         step = last - rows.comm.max(times[times < last].max(initial=-np.inf))
         yield Strangers("later times", (column, float(last + step / 2)), timed)

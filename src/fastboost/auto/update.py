@@ -10,6 +10,7 @@ from fastboost._core.options import Options, Task
 from fastboost._core.rows import TINY
 from fastboost._core.warn import warn
 from fastboost.auto.blend import Blend
+from fastboost.auto.folds import is_open
 from fastboost.auto.trend.series import with_time_in
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.training_data import TrainingData
@@ -89,10 +90,11 @@ def starting_from(earlier: ModelData, data: TrainingData, options: Options) -> T
     scorer = TableScorer(earlier)
     eval_sets = [replace(each, target=_offset_by(scorer, each.encoded, each.target)) for each in data.eval_sets]
     data = replace(data, target=_offset_by(scorer, data.encoded, data.target), eval_sets=eval_sets, is_update=True)
-    is_open = data.time is None and not (data.groups or data.eval_sets or options.is_set("cv"))
-    if is_open and earlier.horizon and (timed := with_time_in(data, earlier.horizon.column)):
+    if not is_open(data, options):
+        return data
+    if earlier.horizon and (timed := with_time_in(data, earlier.horizon.column)):
         return timed
-    if options.is_set("cv") or not _seems_in_time_order(data):
+    if not _seems_in_time_order(data):
         return data
     warn(
         ValidationWarning(
@@ -110,8 +112,7 @@ def _seems_in_time_order(data: TrainingData) -> bool:
     Rows held out at random would then reward an update for learning each passing run.
     """
     target, layout = data.target, data.target.rows.layout
-    has_structure = data.time is not None or data.groups or data.eval_sets or target.queries
-    if has_structure or layout.n_global_rows < MIN_ORDERED_ROWS:
+    if layout.n_global_rows < MIN_ORDERED_ROWS:
         return False
     gradients = data.loss.gradients_at_baseline(target, with_hessians=False)[0]
     late = target.rows.last(MAX_ORDERED_ROWS)

@@ -62,7 +62,11 @@ def with_serial_dates(examples: Examples) -> Examples:
         else:
             continue
         is_time = examples.time is not None and not rows.count_where(rows.has_weight & (values != examples.time))
-        is_named = is_time or time_unit(schema.name(index)) or re.search(r"(?i)(?<![a-z])date|Date", schema.name(index))
+        is_named = (
+            is_time
+            or time_unit(schema.name(index)) not in ("", "year", "yr")
+            or re.search(r"(?i)(?<![a-z])date|Date", schema.name(index))
+        )
         values = values[rows.has_weight & ~np.isnan(values)]
         for name, serial in SERIALS.items():
             is_telling = isinstance(serial, DigitsSerial) and len(name) > 6

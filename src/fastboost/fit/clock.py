@@ -15,7 +15,7 @@ from fastboost.fit.replay import ReplayLog
 
 T = TypeVar("T")
 
-SCREENING_SHARE = 0.15  # Screening for features, and the checks before training, end after this share of the budget.
+SCREENING_SHARE = 0.15  # Screening for features ends after this share of the budget.
 VALIDATION_SHARE = 0.55  # Training on the folds ends after this share of the budget, if a refit follows.
 
 
@@ -49,7 +49,7 @@ class Clock:
         return Deadline(self, math.inf if self.budget is None else share * self.budget)
 
     def screening_deadline(self) -> "Deadline":
-        """Return when the search for derived features, and the checks before training, must end."""
+        """Return when the search for derived features must end."""
         return self.deadline(SCREENING_SHARE)
 
     def validation_deadline(self, plan: ValidationPlan) -> "Deadline":

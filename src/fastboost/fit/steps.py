@@ -135,7 +135,7 @@ def _finish(trained: Trained, options: Options) -> ModelData:
     if model.terms or len(model.record.members) > 1 or any(isinstance(each, Directions) for each in model.derived):
         model = replace(model, record=replace(model.record, effects=_measure_effects(model, data)))
     gain_shares = model.gain_shares()
-    check_outcome(data, validated, gain_shares)
+    check_outcome(data, validated, model, gain_shares)
     profile = profile_of(data.matrix, data.schema, data.target.rows, data.time, gain_shares)
     return replace(model, profile=joint_profile(profile, data.earlier.profile if data.earlier else None))
 

@@ -86,7 +86,7 @@ def _overview(data: ModelData) -> list[list[str]]:
     facts |= {name: shortened(getattr(record, name), 200) for name in CONSTRAINTS if getattr(record, name)}
     facts["derived"] = _short_list(data.feature_names[data.schema.n_columns :]) if data.derived else None
     facts["ignored as a row number"] = _short_list(record.row_numbers) if record.row_numbers else None
-    facts["left out as unusual"] = f"the latest {record.n_unusual_rows:,} rows" if record.n_unusual_rows else None
+    facts["left out as unusual"] = f"{record.n_unusual_rows:,} rows, for their time" if record.n_unusual_rows else None
     facts["taken for noise"] = _short_list(record.noise) if record.noise else None
     if record.validation:
         facts[f"validation {record.validation.metric}"] = record.validation.score

@@ -73,6 +73,7 @@ def added_to(earlier: ModelData, update: ModelData) -> ModelData:
         update.record,
         rounds=earlier.record.rounds + update.record.rounds,
         members=[entry, *update.record.members],
+        branches=[replace(each, validation=None, is_worst=False) for each in earlier.record.branches],
         telling_words=update.record.telling_words | earlier.record.telling_words,
         notation=earlier.record.notation,
     )

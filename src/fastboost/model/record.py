@@ -89,7 +89,7 @@ class TrainingRecord:
     history: History = field(default_factory=dict)  # A blend has the history of its heaviest member of trees.
     validation: ValidationResult | None = None
     branches: list[BranchRecord] = field(default_factory=list)  # The fields above are of the rows that take none.
-    n_unusual_rows: int = 0  # A forecast left out so many of the last rows.
+    n_unusual_rows: int = 0  # A forecast left out so many rows, of stray times or of an unusual end.
     findings: list[str] = field(default_factory=list)  # The messages of the fit's warnings.
     notation: Notation = Notation()  # How the training table wrote numbers and dates as text.
 

@@ -1,6 +1,6 @@
-"""Screening a forecast for how far its target drifts, and for last times that are unusual.
+"""Screening a forecast for how far its target drifts, and for times that are stray or unusual.
 
-Both show in what a trial fit leaves over that knows the other columns and the seasons, but not the time.
+Drift and an unusual end show in the errors of a trial fit that knows the other columns and the seasons, but no time.
 """
 
 from dataclasses import replace
@@ -13,6 +13,7 @@ from fastboost._kernels import sampling
 from fastboost.auto.screening.relatives import MAX_COLUMNS, MAX_ROWS, Trial, agreement, trial_targets
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import EncodedRows
+from fastboost.data.target import Target
 from fastboost.features.formulas import MIN_SEASONAL_SECONDS, Calendar
 
 N_PERIODS = 12  # Drift is measured between so many periods.
@@ -21,17 +22,46 @@ MIN_DRIFT = 0.15  # With more, the held-out rows are as few as their periods, an
 MIN_TIMES = 24  # With fewer, no end can be called unusual.
 MAX_SHARE = 0.02  # At most this share of the times is left out, or else the last one. A longer change is a new level.
 N_WIDTHS = 40
+STRAY_SHARE, STRAY_GAP = (
+    0.01,
+    0.2,
+)  # This share of the rows at either end may lie that share of the span beyond the rest.
 MIN_JUMP = 3.0  # The end must jump this many times as far as all but a twentieth of the earlier times did.
 
 
+def without_stray_times(data: TrainingData) -> TrainingData:
+    """Return a forecast's `data` without the few rows whose time is far from all others, as a typo or 2099-12-31 is."""
+    rows, times = data.target.rows.unweighted(), data.time
+    if times is None or rows.total_weight < 2 * MIN_TIMES:
+        return data
+    share = max(STRAY_SHARE, 1.5 / rows.total_weight)
+    first, last = rows.quantile(times, share), rows.quantile(times, 1 - share)
+    is_near = np.abs(times - (first + last) / 2) <= (0.5 + STRAY_GAP) * (last - first)
+    return _only(data, is_near) if first < last and rows.count_where(rows.has_weight & ~is_near) else data
+
+
+def _only(data: TrainingData, is_kept: np.ndarray) -> TrainingData:
+    """Return `data.only(is_kept)`, unless a class or all that varies in a target would be lost."""
+
+    def count_values(target: Target) -> int:
+        y, comm = target.y[:, target.rows.has_weight], target.rows.comm
+        if target.n_classes > 2:
+            return int(np.count_nonzero(comm.sum(np.bincount(y[0].astype(np.intp), minlength=target.n_classes))))
+        return sum(low < high for low, high in map(comm.range, y))
+
+    kept = data.only(is_kept)
+    return kept if count_values(kept.target) == count_values(data.target) else data
+
+
 def with_drift(data: TrainingData, seed: int) -> TrainingData:
-    """Return a forecast's `data` with its `drift`, and without an unusual end.
+    """Return a forecast's `data` with its `drift`, and without stray times or an unusual end.
 
     The end may be a holiday, or a day that is not fully booked yet. Trees would isolate it, and carry it forward.
     """
-    rows, times, key = data.target.rows, data.time, key_for(seed, Purpose.RELATIVES)
-    if times is None or data.target.queries:
+    if (times := data.time) is None or data.target.queries:
         return data
+    data = without_stray_times(data)
+    rows, key = data.target.rows, key_for(seed, Purpose.RELATIVES)
     sample = rows.sample(MAX_ROWS, key)
     distinct, steps = np.unique(sample.of(times), return_inverse=True)
     if len(distinct) < 2:
@@ -49,7 +79,7 @@ def with_drift(data: TrainingData, seed: int) -> TrainingData:
         width: _oddness(errors, steps, width) for width in np.linspace(1, longest, N_WIDTHS).astype(int).tolist()
     }
     width = max(oddness, key=oddness.__getitem__)
-    return data.only(times <= distinct[-width - 1]) if oddness[width] > MIN_JUMP else data
+    return _only(data, times <= distinct[-width - 1]) if oddness[width] > MIN_JUMP else data
 
 
 def _timeless_trial(data: TrainingData, sample: RowSample) -> Trial:

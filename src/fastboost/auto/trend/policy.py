@@ -65,7 +65,7 @@ def _log_shift(data: TrainingData) -> float | None:
         return None
     y = target.y[:, rows.has_weight]
     lowest, least_positive = (rows.comm.min(each.min(initial=np.inf)) for each in (y, y[y > 0]))
-    if lowest < 0 or least_positive == np.inf:
+    if lowest < 0 or not all(rows.count_where(each > 0) for each in y):
         return None
     return 0.0 if lowest or not data.loss.has_line_search else float(least_positive)
 

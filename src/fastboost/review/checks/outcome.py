@@ -13,6 +13,7 @@ from fastboost._kernels import sampling
 from fastboost.boosting.evaluation import Validated, z_score_of_gain
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
+from fastboost.model.model_data import ModelData
 from fastboost.warnings import LeakageWarning, NoSkillWarning
 
 MIN_ROWS = 200  # A smaller table is not searched for leaks.
@@ -30,12 +31,12 @@ MIN_Z_SCORE = 2.0
 Contestant = tuple[Callable[[Target, np.ndarray], float], np.ndarray]  # It is a loss, and raw scores to rate by it.
 
 
-def check_outcome(data: TrainingData, validated: Validated | None, gain_shares: np.ndarray) -> None:
+def check_outcome(data: TrainingData, validated: Validated | None, model: ModelData, gain_shares: np.ndarray) -> None:
     """Run all these checks. `gain_shares` has each input column's share of the model's gain."""
     if validated:
         _check_metric_direction(data, validated)
     if data.target.rows.n_global_rows >= MIN_ROWS:
-        _check_leakage(data, gain_shares)
+        _check_leakage(data.ignoring([model.horizon.column]) if model.horizon else data, gain_shares)
     if validated and not data.is_update and validated.target.rows.n_global_rows >= MIN_VALIDATION_ROWS:
         _check_skill(data, validated)
 
