@@ -1,6 +1,6 @@
-"""fastboost beside XGBoost, LightGBM and CatBoost, interleaved in one run. Needs Linux.
+"""fastboost beside XGBoost, LightGBM, CatBoost and bonsai, interleaved in one run. Needs Linux.
 
-python -m benchmarks.compare [fit] [techniques] [losses] [parity] [predict] [shap] [--data FOLDER]
+python -m benchmarks.compare [fit] [usual] [techniques] [losses] [parity] [predict] [shap] [--data FOLDER]
 """
 
 import argparse
@@ -14,11 +14,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks import report, serving
-from benchmarks.contestants import FITS, loss_of
+from benchmarks.contestants import FITS, OURS, loss_of
 from benchmarks.measure import Result, isolated, measure
-from benchmarks.workloads import Workload, find_losses, find_parity, find_techniques, find_workloads
+from benchmarks.workloads import Workload, find_losses, find_parity, find_techniques, find_usual, find_workloads
 
-SECTIONS = ("fit", "techniques", "losses", "parity", "predict", "shap")
+SECTIONS = ("fit", "usual", "techniques", "losses", "parity", "predict", "shap")
 Results = dict[str, Result | None]  # by contestant; None ran out of time or memory
 
 
@@ -37,9 +37,9 @@ def contest(workload: Workload, threads: int, given: argparse.Namespace) -> Resu
     return {name: min(results, key=lambda result: result.seconds, default=None) for name, results in found.items()}
 
 
-def speedup(results: Results) -> float | None:
+def speedup(results: Results, own: str) -> float | None:
     """Over the fastest rival. If none finished there is no ratio, since it would measure only the time limit."""
-    ours, rivals = results["fastboost"], [result for name, result in results.items() if result and name != "fastboost"]
+    ours, rivals = results.get(own), [result for name, result in results.items() if result and name not in OURS]
     return min(result.seconds for result in rivals) / ours.seconds if ours and rivals else None
 
 
@@ -49,7 +49,11 @@ def compare_fits(workloads: Mapping[str, Workload], threads: int, given: argpars
     ]
     wanted = given.only or workloads
     found = {title: contest(each, threads, given) for title, each in workloads.items() if title in wanted}
-    ratios = {title: ratio for title, results in found.items() if (ratio := speedup(results))}
+    ratios = {
+        own: {title: ratio for title, results in found.items() if (ratio := speedup(results, own))}
+        for own in OURS
+        if own in names
+    }
 
     def cells(results: Results, show: Callable[[Result], str]) -> list[str]:
         shown = {name: show(result) if result else "did not finish" for name, result in results.items()}
@@ -58,17 +62,21 @@ def compare_fits(workloads: Mapping[str, Workload], threads: int, given: argpars
     print(f"\nOn {threads} thread(s)")
     times = {title: cells(results, lambda result: f"{result.seconds:.3g}") for title, results in found.items()}
     report.table(
-        ["seconds", *names, "speed-up"],
-        [[title, *own, f"{ratios[title]:.1f}×" if title in ratios else ""] for title, own in times.items()],
+        ["seconds", *names, *(f"speed-up of {own}" for own in ratios)],
+        [
+            [title, *shown, *(f"{each[title]:.1f}×" if title in each else "" for each in ratios.values())]
+            for title, shown in times.items()
+        ],
     )
     for heading, show in (
         ("test loss", lambda result: report.figure(result.quality)),
         ("peak MB above the input", lambda result: f"{result.megabytes:.0f}"),
     ):
         report.table([heading, *names], [[title, *cells(results, show)] for title, results in found.items()])
-    if ratios:
-        print(f"\nGeometric mean: {report.geometric_mean(list(ratios.values())):.1f}×")
-    return ratios
+    for own, each in ratios.items():
+        if each:
+            print(f"\nGeometric mean of {own}: {report.geometric_mean(list(each.values())):.1f}×")
+    return ratios.get("fastboost", {})
 
 
 def parse() -> argparse.Namespace:
@@ -102,11 +110,15 @@ def main() -> None:
     *rivals, ours, _, _ = map(importlib.import_module, modules)  # here, so that no import is timed
     print(f"Python {platform.python_version()}, fastboost {version('fastboost-gbdt')} ({ours.CPU_LEVEL})", end="")
     print("".join(f", {module.__name__} {module.__version__}" for module in rivals))
+    if "bonsai" in FITS:
+        print(f"bonsai {importlib.import_module('bonsai').__version__}")
     for threads in given.threads if "fit" in sections else ():
         ratios = compare_fits(find_workloads(given.data), threads, given)
         if threads == 1 and ratios:
             given.out.mkdir(parents=True, exist_ok=True)
             report.speedups(ratios, given.out / "speed.png")
+    for threads in given.threads if "usual" in sections else ():
+        compare_fits(find_usual(given.data), threads, given)
     if "techniques" in sections:
         compare_fits(find_techniques(), 1, given)
     if "losses" in sections:

@@ -1,7 +1,8 @@
 """fastboost and its rivals, each set to grow the same trees as fast as it can."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ class Task:
     leaves: int | None = None
     exact: bool = False
     rounds: int = 100
+    reg_lambda: float = 1
+    min_rows: int = 1  # in a leaf; XGBoost has no such limit
     ours: dict[str, Any] = field(default_factory=dict)  # options that the rivals don't get
 
 
@@ -74,11 +77,17 @@ def fastboost(task: Task, data: Split, threads: int) -> Any:
         loss=task.loss,
         max_depth=task.depth,
         max_leaves=task.leaves,
+        reg_lambda=task.reg_lambda,
+        min_samples_leaf=task.min_rows,
         n_jobs=threads,
         verbose=False,
         **options | task.ours,
     )
     return model.fit(data.X, data.y, **({} if data.qid is None else {"qid": data.qid}))
+
+
+def fastboost_grid(task: Task, data: Split, threads: int) -> Any:
+    return fastboost(replace(task, ours=task.ours | {"tree_method": "grid"}), data, threads)
 
 
 def xgboost(task: Task, data: Split, threads: int) -> Any:
@@ -105,7 +114,7 @@ def xgboost(task: Task, data: Split, threads: int) -> Any:
         max_depth=task.depth or 0,
         max_leaves=task.leaves or 0,
         grow_policy="lossguide" if task.leaves else "depthwise",
-        reg_lambda=1,
+        reg_lambda=task.reg_lambda,
         min_child_weight=1e-3,
         n_jobs=threads,
         **options,
@@ -127,9 +136,9 @@ def lightgbm(task: Task, data: Split, threads: int, **extra: Any) -> Any:
         learning_rate=0.1,
         max_depth=task.depth or -1,
         num_leaves=task.leaves or 2 ** (task.depth or 0),
-        reg_lambda=1,
+        reg_lambda=task.reg_lambda,
         min_child_weight=1e-3,
-        min_child_samples=1,
+        min_child_samples=task.min_rows,
         n_jobs=threads,
         verbose=-1,
         **extra,
@@ -163,7 +172,7 @@ def catboost(task: Task, data: Split, threads: int) -> Any:
         iterations=task.rounds,
         loss_function=objective,
         learning_rate=0.1,
-        l2_leaf_reg=1,
+        l2_leaf_reg=task.reg_lambda,
         border_count=254,
         bootstrap_type="No",
         random_strength=0,
@@ -179,15 +188,42 @@ def catboost(task: Task, data: Split, threads: int) -> Any:
     return model.fit(X, data.y, cat_features=categorical)
 
 
+def as_codes(X: Any) -> np.ndarray:
+    """bonsai takes numbers alone. A category's code is less work to split on than the sets of the others."""
+    if isinstance(X, np.ndarray):
+        return X
+    return X.assign(**{name: X[name].cat.codes for name in X.select_dtypes("category")}).to_numpy(np.float32)
+
+
+def bonsai(task: Task, data: Split, threads: int) -> Any:
+    import bonsai as bs
+
+    options = {"objective": "poisson"} if task.loss == "poisson" else {}
+    model = _pick(task, bs.BonsaiRegressor, bs.BonsaiClassifier, None)(
+        n_iters=task.rounds,
+        learning_rate=0.1,
+        max_depth=task.depth or 64,
+        max_leaves=task.leaves or 2 ** (task.depth or 0),
+        grower="leafwise" if task.leaves else "depthwise",
+        n_threads=threads,
+        params={"tree.lambda_l2": task.reg_lambda, "tree.min_child_hess": 1e-3, "tree.min_data_in_leaf": task.min_rows},
+        **options,
+    )
+    return model.fit(as_codes(data.X), data.y)
+
+
+OURS = ("fastboost", "fastboost grid")
 FITS = {
     "fastboost": fastboost,
+    "fastboost grid": fastboost_grid,
     "XGBoost": xgboost,
     "LightGBM": lightgbm,
     "LightGBM quantized": lightgbm_quantized,
     "CatBoost": catboost,
-}
+} | ({"bonsai": bonsai} if find_spec("bonsai") else {})
 
 
 def loss_of(name: str, model: Any, task: Task, data: Split) -> float:
     X = catboost_frame(data.X_test)[0] if name == "CatBoost" else data.X_test
+    X = as_codes(X) if name == "bonsai" else X
     return test_loss(task.loss, data, np.asarray(predictor(model)(X), np.float64))

@@ -33,7 +33,7 @@ def speedups(ratios: Mapping[str, float], path: Path) -> None:
     axes.bar_label(axes.barh(list(ratios), list(ratios.values()), color=OURS), fmt="%.1f×", padding=3)
     axes.axvline(1, color=THEIRS)
     axes.invert_yaxis()
-    axes.set_xlabel("fit speed over the fastest of XGBoost, LightGBM and CatBoost (one thread)")
+    axes.set_xlabel("fit speed over the fastest of XGBoost, LightGBM, CatBoost and bonsai (one thread)")
     axes.figure.savefig(path, dpi=110)
 
 

@@ -9,7 +9,10 @@ from pathlib import Path
 from benchmarks.contestants import FITS, Task
 from benchmarks.suite.tables import Split, dense, one_hot, real, scattered, synthetic
 
-NOT_CATBOOST = tuple(name for name in FITS if name != "CatBoost")
+EQUALS = ("fastboost", "XGBoost", "LightGBM", "LightGBM quantized")  # These have all losses and take sparse tables.
+NOT_BONSAI = tuple(name for name in FITS if name != "bonsai")
+LIGHTGBM_DEFAULTS = {"depth": None, "leaves": 31, "reg_lambda": 0, "min_rows": 20}
+TALL = {"nba_shots": "log_loss", "french_motor_claims": "poisson"}
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,22 @@ def find_workloads(folder: Path | None) -> dict[str, Workload]:
         "small": Workload(binary, partial(synthetic, dense, 20_000, 32)),
         "wide": Workload(binary, partial(synthetic, dense, 50_000, 500)),
         "tiny": Workload(binary, partial(synthetic, dense, 1_000, 10)),
-        "sparse": Workload(binary, partial(synthetic, scattered, 200_000, 20_000, 0.001)),
+        "sparse": Workload(binary, partial(synthetic, scattered, 200_000, 20_000, 0.001), NOT_BONSAI),
     }
     if folder is not None:
         for name in ("flights_delay", "adult", "letter", "sms_spam"):
             workloads[name] = Workload(binary, partial(real, folder, name))
         workloads["diamonds"] = Workload(Task("squared_error"), partial(real, folder, "diamonds"))
     return workloads
+
+
+def find_usual(folder: Path | None) -> dict[str, Workload]:
+    """LightGBM's default settings, on a synthetic table and on the real ones in the folder's `tall`."""
+    loads = {"tall, 31 leaves": ("log_loss", partial(synthetic, dense, 1_000_000, 32))}
+    if folder is not None:
+        loads |= {name: (loss, partial(real, folder / "tall", name)) for name, loss in TALL.items()}
+    names = tuple(name for name in FITS if name not in ("XGBoost", "CatBoost"))  # They cannot limit a leaf's rows.
+    return {name: Workload(Task(loss, **LIGHTGBM_DEFAULTS), load, names) for name, (loss, load) in loads.items()}
 
 
 def find_techniques() -> dict[str, Workload]:
@@ -56,7 +68,7 @@ def find_techniques() -> dict[str, Workload]:
             "small, exact": Workload(
                 replace(binary, exact=True), partial(synthetic, dense, 20_000, 32), ("fastboost", "XGBoost")
             ),
-            "one-hot": Workload(binary, partial(synthetic, one_hot, 200_000, 20, 50), NOT_CATBOOST),
+            "one-hot": Workload(binary, partial(synthetic, one_hot, 200_000, 20, 50), EQUALS),
         }
     )
 
@@ -73,7 +85,7 @@ def find_losses(folder: Path | None) -> dict[str, Workload]:
         "lambdarank": ("lambdarank",),
     }
     return {
-        f"{loss}, {name}": Workload(Task(loss, depth=6), partial(real, folder, name), NOT_CATBOOST)
+        f"{loss}, {name}": Workload(Task(loss, depth=6), partial(real, folder, name), EQUALS)
         for loss, names in (sets.items() if folder else ())
         for name in names
     } | (

@@ -7,10 +7,13 @@ import fastboost as fb
 
 from .tables import dense, many_classes, mostly_noise, one_hot, scattered
 
+LIGHTGBM_DEFAULTS = {"max_leaves": 31, "max_depth": None, "grow_policy": "leafwise", "min_samples_leaf": 20}
 WORKLOADS = {
     "tall": (dense, (1_000_000, 32), {}),
     "tall, all threads": (dense, (1_000_000, 32), {"n_jobs": None}),
     "tall, leafwise": (dense, (1_000_000, 32), {"grow_policy": "leafwise", "max_leaves": 255, "max_depth": None}),
+    "tall, grid": (dense, (1_000_000, 32), {"tree_method": "grid"}),
+    "tall, 31 leaves": (dense, (1_000_000, 32), LIGHTGBM_DEFAULTS),
     "tall, MVS": (dense, (1_000_000, 32), {"sampling": "mvs", "subsample": 0.2}),
     "tall, reused MVS": (dense, (1_000_000, 32), {"sampling": "mvs", "subsample": 0.2, "subsample_freq": 10}),
     "100 classes, vector leaves": (many_classes, (20_000, 100), {"vector_leaves": True}),
@@ -18,6 +21,8 @@ WORKLOADS = {
     "small, exact": (dense, (20_000, 32), {"tree_method": "exact"}),
     "small, symmetric": (dense, (20_000, 32), {"grow_policy": "symmetric"}),
     "wide": (dense, (50_000, 500), {}),
+    "small, grid": (dense, (20_000, 32), {"tree_method": "grid"}),
+    "wide, grid": (dense, (50_000, 500), {"tree_method": "grid"}),
     "tiny": (dense, (1000, 10), {}),
     "sparse": (scattered, (200_000, 20_000, 0.001), {}),
     "one-hot": (one_hot, (200_000, 20, 50), {}),

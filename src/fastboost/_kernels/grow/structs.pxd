@@ -25,6 +25,7 @@ ctypedef struct SplitRules:  # the regularisation and limits of one tree, in fix
     int64_t min_hessian  # the least Hessian sum of a child; at least 1, so that no child is empty
     int64_t min_rows  # the fewest rows in a child; 0 if rows are not counted, and then there is no count word
     double row_hessian  # the mean Hessian of a row
+    double chance_gain  # about what one cut gains from pure noise
     double row_noise  # the penalty for each listed category, if a feature has over MAX_SET_SIZE of them
     bint wide  # The gradient and the Hessian have a word each.
     bint random_cuts  # Try one random threshold of each numeric feature, as in extremely randomised trees.
@@ -37,6 +38,7 @@ ctypedef struct Split:
     int32_t cut  # numeric: the last bin that goes left; categorical: the number of `left_bins` in use
     int32_t above  # exact search only: the node's first bin that goes right, or 0 if only missing values do
     bint missing_left
+    bint is_sharp  # On the grid, its gain peaks so sharply that a bin nearby may gain much more.
     bint has_missing  # Some of the node's rows lack the feature. Otherwise `missing_left` is for new rows alone.
     uint16_t left_bins[MAX_SET_SIZE]  # the bins of the categories that go left
 

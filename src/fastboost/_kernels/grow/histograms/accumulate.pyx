@@ -86,16 +86,19 @@ cdef inline void fetch_burst(Prefetch* ahead) noexcept nogil:
 
 
 cdef inline void tally_group(const bin_t* row, Py_ssize_t width, const int32_t* columns, const int n_columns,
-                             const cell_t* gradients, Py_ssize_t count, Prefetch* ahead, cell_t* tally) noexcept nogil:
+                             const int step, const cell_t* gradients, Py_ssize_t count, Prefetch* ahead,
+                             cell_t* tally) noexcept nogil:
     # The innermost loop: adds `count` rows' gradients to the tally of `n_columns` (at most GROUP) columns. `row` points
     # to (count, width) bins. A 16-bit bin already includes its column's offset in the tally, so it needs no spacing.
+    # A `step` other than 0 says that the columns lie so far apart, which frees a register for each.
     cdef Py_ssize_t k, spacing = BYTE_CELLS if bin_t is uint8_t else 0
     cdef Py_ssize_t[GROUP] places
     cdef const cell_t* end = gradients + count
     cdef const cell_t* pause
     cdef cell_t gradient
     for k in range(n_columns):
-        places[k] = columns[k]
+        places[k] = k * step if step else columns[k] - columns[0]
+    row += columns[0]
     while gradients < end:
         fetch_burst(ahead)
         pause = gradients + <int>BURST if ahead.row < ahead.end and end - gradients > BURST else end
@@ -109,22 +112,29 @@ cdef inline void tally_group(const bin_t* row, Py_ssize_t width, const int32_t* 
 cdef void tally_columns(const bin_t* bins, Py_ssize_t width, const int32_t* columns, int n_columns,
                         const cell_t* gradients, Py_ssize_t count, Prefetch* ahead, cell_t* tally) noexcept nogil:
     # Calls `tally_group` with `n_columns` as a constant, so that the compiler unrolls the loop over columns.
-    if n_columns == 8:
-        tally_group(bins, width, columns, 8, gradients, count, ahead, tally)
+    cdef int k, step = columns[1] - columns[0] if n_columns == 8 else 0
+    for k in range(2, n_columns):
+        step *= columns[k] == columns[k - 1] + step
+    if step == 1:
+        tally_group(bins, width, columns, 8, 1, gradients, count, ahead, tally)
+    elif step == 2:
+        tally_group(bins, width, columns, 8, 2, gradients, count, ahead, tally)
+    elif n_columns == 8:
+        tally_group(bins, width, columns, 8, 0, gradients, count, ahead, tally)
     elif n_columns == 7:
-        tally_group(bins, width, columns, 7, gradients, count, ahead, tally)
+        tally_group(bins, width, columns, 7, 0, gradients, count, ahead, tally)
     elif n_columns == 6:
-        tally_group(bins, width, columns, 6, gradients, count, ahead, tally)
+        tally_group(bins, width, columns, 6, 0, gradients, count, ahead, tally)
     elif n_columns == 5:
-        tally_group(bins, width, columns, 5, gradients, count, ahead, tally)
+        tally_group(bins, width, columns, 5, 0, gradients, count, ahead, tally)
     elif n_columns == 4:
-        tally_group(bins, width, columns, 4, gradients, count, ahead, tally)
+        tally_group(bins, width, columns, 4, 0, gradients, count, ahead, tally)
     elif n_columns == 3:
-        tally_group(bins, width, columns, 3, gradients, count, ahead, tally)
+        tally_group(bins, width, columns, 3, 0, gradients, count, ahead, tally)
     elif n_columns == 2:
-        tally_group(bins, width, columns, 2, gradients, count, ahead, tally)
+        tally_group(bins, width, columns, 2, 0, gradients, count, ahead, tally)
     else:
-        tally_group(bins, width, columns, 1, gradients, count, ahead, tally)
+        tally_group(bins, width, columns, 1, 0, gradients, count, ahead, tally)
 
 
 cdef inline void gather(const uint8_t* bins, Py_ssize_t row_bytes, const cell_t* gradients, const uint32_t* rows,

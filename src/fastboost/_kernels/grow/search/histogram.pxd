@@ -23,6 +23,7 @@ cdef class HistogramSearch(SplitSearch):
     cdef int n_built
 
     cdef void refine_node(self, Node* node, int place) noexcept nogil
+    cdef bint has_sharp_split(self, const Node* node) noexcept nogil
     cdef int64_t size_of(self, const Node* node) noexcept nogil
     cdef int prepare(self, Node** nodes, Py_ssize_t count) except -1 nogil
     cdef bint goes_direct(self, const Node* parent) noexcept nogil

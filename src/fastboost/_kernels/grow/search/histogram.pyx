@@ -23,7 +23,7 @@ from fastboost._kernels.grow.rows.labels cimport LeafLabeller
 from fastboost._kernels.grow.rows.pages cimport PageSource
 from fastboost._kernels.grow.rows.row_list cimport MAX_NODES, RowList
 from fastboost._kernels.grow.search.base cimport SplitSearch
-from fastboost._kernels.grow.search.windows cimport Windows
+from fastboost._kernels.grow.search.windows cimport Windows, is_sharp
 from fastboost._kernels.grow.structs cimport ContrastTerms, FeatureHistogram, Node, Split, pack, word_count
 from fastboost._kernels.runtime.maths cimport mix
 from fastboost._kernels.runtime.memory cimport allocate
@@ -66,18 +66,20 @@ cdef class HistogramSearch(SplitSearch):
         return self.rows.reset(weights)
 
     cdef int refine(self, Node** nodes, Py_ssize_t count) except -1 nogil:
-        # Turns each cut from a cell into a bin. Unless it was drawn at random, that is the best bin of its window.
-        cdef int place, size
-        if not self.grid.has_coarse:
-            return 0
-        while count:
-            size = min(count, <Py_ssize_t>MAX_NODES)
-            if not self.rules.random_cuts:
-                self.windows.tally(nodes, size, self.words, self.pool.n_words)
-            for place in range(size):
-                if self.grid.is_coarse[nodes[place].split.feature]:
-                    self.refine_node(nodes[place], place)
-            nodes, count = nodes + size, count - size
+        # Turns each cut from a cell into a bin. If it is sharp, that is the best bin of its window.
+        cdef (Node*)[MAX_NODES] sharp
+        cdef Py_ssize_t index
+        cdef int place, n_sharp = 0
+        for index in range(count if self.grid.has_coarse else 0):
+            sharp[n_sharp] = nodes[index]
+            n_sharp += nodes[index].split.is_sharp
+            if self.grid.is_coarse[nodes[index].split.feature] and not nodes[index].split.is_sharp:
+                nodes[index].split.cut = self.grid.last_bin(nodes[index].split.feature, nodes[index].split.cut)
+            if n_sharp == MAX_NODES or (n_sharp and index == count - 1):
+                self.windows.tally(sharp, n_sharp, self.words, self.pool.n_words)
+                for place in range(n_sharp):
+                    self.refine_node(sharp[place], place)
+                n_sharp = 0
         return 0
 
     cdef void refine_node(self, Node* node, int place) noexcept nogil:
@@ -85,14 +87,23 @@ cdef class HistogramSearch(SplitSearch):
         cdef Split* split = &node.split
         cdef Split best = split[0]
         cdef SplitContext context = self.context(node, split.feature, 0)
-        if not self.rules.random_cuts:
-            context.cells = self.windows.cells(place, split, &self.rules, self.workspaces[0].words)
-            self.scan.scan_numbers(&context, &best)
-        if best.gain > split.gain:
-            split.gain, split.left, split.cut = best.gain, best.left, self.windows.bin_of(split, best.cut)
-            split.missing_left = split.missing_left if split.has_missing else best.missing_left
-        else:
-            split.cut = self.grid.last_bin(split.feature, split.cut)
+        best.cut = self.windows.cell_of_cut(split)
+        context.cells = self.windows.cells(place, split, &self.rules, self.workspaces[0].words)
+        self.scan.scan_numbers(&context, &best)
+        split.gain, split.left, split.cut = best.gain, best.left, self.windows.bin_of(split, best.cut)
+        split.missing_left = split.missing_left if split.has_missing else best.missing_left
+
+    cdef bint has_sharp_split(self, const Node* node) noexcept nogil:
+        # Whether the split that a scan has just found for `node` is worth refining. A random cut never is.
+        cdef Split below = node.split, above = node.split
+        if node.split.feature < 0 or not self.grid.is_coarse[node.split.feature] or self.rules.random_cuts:
+            return False
+        cdef SplitContext context = self.context(node, node.split.feature, 0)
+        context.cells = self.builder.cells(&self.pool.slots[node.slot], node.split.feature)
+        below.cut, above.cut = below.cut - 1, above.cut + 1
+        self.scan.apply_cut(&context, NULL, &below)
+        self.scan.apply_cut(&context, NULL, &above)
+        return is_sharp(below.gain, node.split.gain, above.gain, &self.rules)
 
     cdef int partition(self, Node** nodes, Py_ssize_t count) except -1 nogil:
         while count > 0:
@@ -104,10 +115,12 @@ cdef class HistogramSearch(SplitSearch):
         self.pool.release(node)
 
     cdef int evaluate(self, Node** nodes, Py_ssize_t count) except -1 nogil:
-        cdef int ready
+        cdef int index, ready
         while count:
             ready = self.prepare(nodes, count)
             self.choose_splits(nodes, ready, ready * (0.5 * self.pool.stride + 15 * self.features.count))
+            for index in range(ready):
+                nodes[index].split.is_sharp = self.has_sharp_split(nodes[index])
             self.settle(nodes, ready)
             nodes, count = nodes + ready, count - ready
         return 0

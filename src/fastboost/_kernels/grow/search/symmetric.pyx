@@ -12,9 +12,9 @@ from fastboost._kernels.grow.grid cimport Grid
 from fastboost._kernels.grow.loops cimport CategoryOrder, SplitContext
 from fastboost._kernels.grow.rows.row_list cimport MAX_NODES
 from fastboost._kernels.grow.search.histogram cimport HistogramSearch
-from fastboost._kernels.grow.search.windows cimport WINDOW_CELLS
+from fastboost._kernels.grow.search.windows cimport WINDOW_CELLS, is_sharp
 from fastboost._kernels.grow.structs cimport GradientSums, Node, Split, is_empty, sums_at
-from fastboost._kernels.runtime.constants cimport MAX_SET_SIZE
+from fastboost._kernels.runtime.constants cimport GRID_CELLS, MAX_SET_SIZE
 from fastboost._kernels.runtime.maths cimport mix
 from fastboost._kernels.runtime.memory cimport allocate
 from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
@@ -92,14 +92,14 @@ cdef class SymmetricSearch(HistogramSearch):
         return 0
 
     cdef int refine(self, Node** nodes, Py_ssize_t count) except -1 nogil:
-        # Moves a level's coarse cut to the bin of its window that has the highest total gain. The windows of over
+        # Moves a level's sharp cut to the bin of its window that has the highest total gain. The windows of over
         # MAX_NODES nodes are summed twice, first to choose the bin and then to apply it.
         cdef Split coarse = nodes[0].split
         cdef double[WINDOW_CELLS] gains
         cdef SplitContext context
         cdef Py_ssize_t index
-        if not self.grid.is_coarse[coarse.feature]:
-            return 0
+        if not coarse.is_sharp:
+            return HistogramSearch.refine(self, nodes, count)
         memset(gains, 0, sizeof(gains))
         for index in range(count):
             if self.open_window(nodes, count, index, True, &context):
@@ -176,8 +176,13 @@ cdef class SymmetricSearch(HistogramSearch):
             if self.best_gains[feature] > best.gain:
                 best.feature, best.gain = feature, self.best_gains[feature]
         cdef const CategoryOrder* order = self.best_cut_of(best.feature, best) if best.feature >= 0 else NULL
+        cdef const double* gains
+        best.is_sharp = False
         if order:
             memcpy(best.left_bins, order.bins, sizeof(best.left_bins))
+        elif best.feature >= 0 and self.grid.is_coarse[best.feature]:
+            gains = self.gains_of(best.feature, 0, best.missing_left) + best.cut - 1
+            best.is_sharp = is_sharp(gains[0], best.gain, gains[2] if best.cut < GRID_CELLS - 1 else 0, &self.rules)
         return order
 
     cdef int split_level(self, Node** nodes, Py_ssize_t count, Split* split,

@@ -1,3 +1,4 @@
+from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
 from fastboost._kernels.grow.grid cimport Grid
@@ -7,6 +8,12 @@ from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, Split, Spli
 
 cdef enum:
     WINDOW_CELLS = 64  # Two cells have at most 38 bins, and a scan reads up to 15 cells past its last.
+
+
+cdef inline bint is_sharp(double below, double gain, double above, const SplitRules* rules) noexcept nogil:
+    # Whether a coarse cut's `gain` exceeds that of its neighbours as at a step, and by more than chance explains. At a
+    # step they gain at least 12% less on average, and on a slope 2%. Most cuts are not sharp, and are not refined.
+    return gain - (below + above) / 2 > 0.1 * gain + 2 * sqrt(gain * rules.chance_gain)
 
 
 cdef class Windows:

@@ -31,7 +31,7 @@ cdef class Windows:
                                           WINDOW_CELLS * 3 * 8)
 
     cdef int tally(self, Node** nodes, int count, const int64_t* words, int n_words) except -1 nogil:
-        # Sums the packed gradients `words` by bin, in the window of each of `count` nodes whose feature is coarse.
+        # Sums the packed gradients `words` by bin, in the window of each of `count` nodes whose split is sharp.
         cdef Py_ssize_t index, size = count * WINDOW_CELLS * n_words
         cdef int thread, n_threads = self.rows.threads_to_split(nodes, count)
         self.words, self.count, self.n_words = words, count, n_words
@@ -47,7 +47,7 @@ cdef class Windows:
 
     cdef void tally_run(self, const RowRun* run, int thread) noexcept nogil:
         cdef const Split* split = &run.node.split
-        if not self.grid.is_coarse[split.feature]:
+        if not split.is_sharp:
             return
         cdef int first = self.bin_of(split, 1), last = self.grid.last_bin(split.feature, split.cut + 1)
         cdef RowSlice rows = RowSlice(self.rows.rows + run.begin, run.count, self.rows.page.start, self.words,
