@@ -371,7 +371,8 @@ cdef class RoundLoop:
         rules.min_hessian = <int64_t>max(1, ceil(min(least * h_scale, 2.0 ** 62)))
         rules.min_rows = own.min_samples_leaf if counted else 0
         rules.row_hessian = max(self.quantizer.totals.h, 1) / n_seen
-        rules.chance_gain, rules.row_noise = (2.0 ** (61 if self.quantizer.wide else 30) / n_seen) ** 2 / rules.row_hessian, 0
+        rules.chance_gain = (2.0 ** (61 if self.quantizer.wide else 30) / n_seen) ** 2 / rules.row_hessian
+        rules.row_noise = 0
         rules.wide, rules.random_cuts = self.quantizer.wide, own.random_cuts
         return rules
 

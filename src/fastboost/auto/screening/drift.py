@@ -4,6 +4,7 @@ Drift and an unusual end show in the errors of a trial fit that knows the other 
 """
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -22,10 +23,8 @@ MIN_DRIFT = 0.15  # With more, the held-out rows are as few as their periods, an
 MIN_TIMES = 24  # With fewer, no end can be called unusual.
 MAX_SHARE = 0.02  # At most this share of the times is left out, or else the last one. A longer change is a new level.
 N_WIDTHS = 40
-STRAY_SHARE, STRAY_GAP = (
-    0.01,
-    0.2,
-)  # This share of the rows at either end may lie that share of the span beyond the rest.
+STRAY_SHARE = 0.01  # This share of the rows at either end may be stray.
+STRAY_GAP = 0.2  # A stray time lies beyond the others by this share of their span.
 MIN_JUMP = 3.0  # The end must jump this many times as far as all but a twentieth of the earlier times did.
 
 
@@ -66,7 +65,7 @@ def with_drift(data: TrainingData, seed: int) -> TrainingData:
     distinct, steps = np.unique(sample.of(times), return_inverse=True)
     if len(distinct) < 2:
         return data
-    longest, trial = max(int(MAX_SHARE * len(distinct)), 1), _timeless_trial(data, sample)
+    longest, trial = max(int(MAX_SHARE * len(distinct)), 1), _timeless_trial(data, sample, steps)
     # The last times are never trained on, and each of the others is predicted from other times too.
     is_first, is_early = (steps % 2 == 1) ^ (sampling.uniforms(key, steps // 2) < 0.5), steps < len(distinct) - longest
     sides = [is_early & each if np.any(is_early & each) else is_early for each in (~is_first, is_first)]
@@ -82,9 +81,12 @@ def with_drift(data: TrainingData, seed: int) -> TrainingData:
     return _only(data, times <= distinct[-width - 1]) if oddness[width] > MIN_JUMP else data
 
 
-def _timeless_trial(data: TrainingData, sample: RowSample) -> Trial:
-    column = data.time_column
-    table, levels = data.table_of(sample, [index for index in data.usable[:MAX_COLUMNS] if index != column])
+def _timeless_trial(data: TrainingData, sample: RowSample, times: np.ndarray) -> Trial:
+    column, candidates = data.time_column, data.usable[:MAX_COLUMNS]
+    in_order = data.table_of(sample, candidates)[0][times.argsort()]
+    # A column that rises just when the time does is the time in another unit.
+    is_time = np.all((in_order[1:] > in_order[:-1]) == (np.diff(np.sort(times)) > 0)[:, None], axis=0)
+    table, levels = data.table_of(sample, [index for index in compress(candidates, ~is_time) if index != column])
     seasons = np.zeros((1, len(table)))
     if column is not None and data.schema[column].kind == "datetime":
         instants = sample.of(data.column(column))
