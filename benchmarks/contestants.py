@@ -72,13 +72,13 @@ def fastboost(task: Task, data: Split, threads: int) -> Any:
     options = {"grow_policy": "leafwise"} if task.leaves else {}
     options |= {"tree_method": "exact"} if task.exact else {}
     options |= {"quantile": QUANTILE} if task.loss == "quantile" else {}
+    options |= {"min_samples_leaf": task.min_rows}
     model = _pick(task, fb.FastBoostRegressor, fb.FastBoostClassifier, fb.FastBoostRanker)(
         n_estimators=task.rounds,
         loss=task.loss,
         max_depth=task.depth,
         max_leaves=task.leaves,
         reg_lambda=task.reg_lambda,
-        min_samples_leaf=task.min_rows,
         n_jobs=threads,
         verbose=False,
         **options | task.ours,

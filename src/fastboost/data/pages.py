@@ -141,8 +141,13 @@ def make_page(matrix: Matrix, bins: "Bins", n_threads: int) -> Page:
 
 
 def _padded(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Return zeros of `shape`, with spare memory after them: the kernels read `TILE_WIDTH` from any row's start."""
-    return np.zeros(math.prod(shape) + TILE_WIDTH, dtype)[: math.prod(shape)].reshape(shape)
+    """Return zeros of `shape`, with spare memory after them: the kernels read `TILE_WIDTH` from any row's start.
+
+    They start on a cache line, or else every row of a full tile would lie on two.
+    """
+    size = math.prod(shape) * dtype.itemsize
+    room = np.zeros(size + 2 * TILE_WIDTH, np.uint8)
+    return room[-room.ctypes.data % TILE_WIDTH :][:size].view(dtype).reshape(shape)
 
 
 def _uint16_tiles(features: list[int], bins: "Bins") -> list[list[list[int]]]:

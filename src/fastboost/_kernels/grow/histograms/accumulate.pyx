@@ -46,6 +46,7 @@ ctypedef struct Prefetch:  # a cursor over the next block's rows, which are pref
     Py_ssize_t per_burst
     const uint8_t* bins
     Py_ssize_t row_bytes
+    Py_ssize_t reach  # the last byte that is read from a row's start, if that can be on another cache line; else 0
     const int64_t* words
     Py_ssize_t n_words
 
@@ -82,6 +83,8 @@ cdef inline void fetch_burst(Prefetch* ahead) noexcept nogil:
     for i in range(count):
         prefetch(ahead.bins + ahead.row[i] * ahead.row_bytes)
         prefetch(ahead.words + ahead.row[i] * ahead.n_words)
+        if ahead.reach:
+            prefetch(ahead.bins + ahead.row[i] * ahead.row_bytes + ahead.reach)
     ahead.row += count
 
 
@@ -179,8 +182,8 @@ cdef void tally_blocks(const bin_t* bins, Py_ssize_t width, const Pairing* pairi
     cdef int group, first, n_groups = ceil_div(n_columns, GROUP)
     cdef bint in_place
     bins -= rows.page_start * width
-    cdef Prefetch ahead = Prefetch(NULL, NULL, ceil_div(BURST, n_groups), <const uint8_t*>bins, row_bytes, rows.words,
-                                   rows.n_words)
+    cdef Prefetch ahead = Prefetch(NULL, NULL, ceil_div(BURST, n_groups), <const uint8_t*>bins, row_bytes,
+                                   stride - 1 if row_bytes < stride else 0, rows.words, rows.n_words)
     while block < end:
         count = min(<Py_ssize_t>BLOCK, end - block)
         in_place = pairing == NULL and block[count - 1] - block[0] == count - 1
