@@ -232,6 +232,10 @@ def fits_of_every_kind(n_rows=900):
             regressor(3, loss="poisson", subsample=0.5, sampling="mvs", colsample_bynode=0.5),
             {"X": X, "y": amounts, "offset": weights},
         ),
+        "grid": (
+            regressor(4, tree_method="grid", grow_policy="leafwise", min_samples_leaf=4),
+            {"X": X, "y": y + 5 * (X["age"] > 41).to_numpy()},
+        ),
         "sparse": (regressor(3, grow_policy="symmetric"), {"X": thin, "y": thin.sum(axis=1) + y / 9}),
         "ranking": (
             fb.FastBoostRanker(n_estimators=9, **stop),

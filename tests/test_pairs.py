@@ -28,7 +28,7 @@ LOSSES = [
 CHOICES = {
     "loss": {name: {"loss": name} for name in LOSSES} | {name: {} for name in ("binary", "multiclass")},
     "growth": {name: {"grow_policy": name} for name in ("leafwise", "symmetric")},
-    "method": {"exact": {"tree_method": "exact"}, "fine bins": {"max_bins": 1000}},
+    "method": {"exact": {"tree_method": "exact"}, "grid": {"tree_method": "grid"}, "fine bins": {"max_bins": 1000}},
     "update": {"first order": {"update": "gradient", "learning_rate": 0.3}},
     "sampling": {
         name: {"sampling": name, "subsample": 0.6, "colsample_bynode": 0.8} for name in ("uniform", "goss", "mvs")

@@ -100,7 +100,12 @@ TARGETS = {
 }
 
 RANKED = [name for name, target in TARGETS.items() if target.task == "ranking"]
-MODES: dict[str, dict[str, Any]] = {"default": {}, "fast": {"effort": "fast"}, "plain": {"n_estimators": 100}}
+MODES: dict[str, dict[str, Any]] = {
+    "default": {},
+    "fast": {"effort": "fast"},
+    "plain": {"n_estimators": 100},
+    "grid": {"n_estimators": 100, "tree_method": "grid"},
+}
 
 
 @dataclass(frozen=True)
@@ -124,7 +129,7 @@ class Scenario:
             return choices[keyed_random(seed, trait).integers(len(choices))]
 
         target = one_of("target", *TARGETS, "mean", "mean", "two targets", "two classes", "counts")
-        mode = one_of("mode", "default", "default", "fast", "plain")
+        mode = one_of("mode", "default", "default", "fast", one_of("method", "plain", "grid"))
         validations = ["random"] * 4 + ["eval_set", "update"] + ["groups", "time", "trend"] * (target not in RANKED)
         kinds = one_of("kinds", ["number"], ["number", "skewed", "rating", "flag", "gaps"], [*COLUMNS], [*COLUMNS])
         return cls(
@@ -135,7 +140,7 @@ class Scenario:
             columns=("number", *(one_of(f"column {i}", *kinds) for i in range(one_of("n_columns", 3, 5, 10)))),
             strength=one_of("strength", 0.0, 0.7, 2.0, 2.0, 4.0),
             shape=one_of("shape", "linear", "curved", "steps"),
-            validation="random" if mode == "plain" else one_of("validation", *validations),
+            validation="random" if "n_estimators" in MODES[mode] else one_of("validation", *validations),
             has_weights=one_of("has_weights", False, False, True),
             has_offset=target == "counts" and one_of("has_offset", False, True, True),
         )

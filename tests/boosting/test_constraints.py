@@ -13,6 +13,8 @@ SHAPES = st.sampled_from(
         {"grow_policy": "leafwise"},
         {"grow_policy": "symmetric"},
         {"tree_method": "exact"},
+        {"tree_method": "grid"},
+        {"tree_method": "grid", "grow_policy": "symmetric"},
         {"update": "gradient", "reg_alpha": 0.3},
         {"subsample": 0.5, "sampling": "mvs", "colsample_bynode": 0.6},
     ]

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from helpers import classifier, memoriser, numbers, regressor
+from helpers import classifier, fingerprint, forest_of, memoriser, numbers, regressor, thirds
+from scipy import special
 
 
 @pytest.mark.parametrize("factor", [1e-6, 1e20, 1e-60, 1e60])
@@ -46,7 +47,15 @@ def test_a_class_and_a_feature_value_of_one_in_100_000():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"max_bins": 10}, {"tree_method": "exact"}, {"loss": "quantile"}, {"min_samples_leaf": 5}]
+    "options",
+    [
+        {},
+        {"max_bins": 10},
+        {"tree_method": "grid"},
+        {"tree_method": "exact"},
+        {"loss": "quantile"},
+        {"min_samples_leaf": 5},
+    ],
 )
 def test_whole_weights_act_as_repeated_and_dropped_rows(options):
     X, y = numbers(400, missing=0.1)
@@ -54,3 +63,40 @@ def test_whole_weights_act_as_repeated_and_dropped_rows(options):
     weighted = regressor(**options).fit(X, y, weights)
     repeated = regressor(**options).fit(X.repeat(weights, axis=0), y.repeat(weights))
     np.testing.assert_allclose(weighted.predict(X), repeated.predict(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("policy", ["depthwise", "leafwise", "symmetric"])
+@pytest.mark.parametrize("spread", [1, 12], ids=["mild", "saturated"])
+def test_the_leaves_of_a_large_table_take_newton_steps(policy, spread):
+    """Most come from the sums of rounded words, and those of tiny Hessians from another pass."""
+    X, y = numbers(30_000, missing=0.1)
+    offset, labels = np.where(X[:, 0] > 1.8, spread, 0.0), (y > 0) | (X[:, 0] > 1.8)
+    options = {"learning_rate": 1, "reg_lambda": 0, "min_child_weight": 0, "max_depth": 4, "grow_policy": policy}
+    model = classifier(1, **options).fit(X, labels, offset=offset)
+    leaves, start = model.apply(X)[:, 0], forest_of(model).baseline[0]
+    p = special.expit(start + offset)
+    steps = np.bincount(leaves, labels - p)[leaves] / np.bincount(leaves, p * (1 - p))[leaves]
+    np.testing.assert_allclose(model.predict_raw(X, offset=0) - start, steps.clip(-20, 20), atol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"subsample": 0.6}, {"vector_leaves": True}], ids=str)
+def test_a_guessed_scale_changes_nothing(options):
+    """A fit that goes on has no earlier scale to guess from. The gradients halve several times."""
+    X, _ = numbers(12_000)
+    y, options = thirds(X[:, 0] + X[:, 1]), options | {"learning_rate": 0.7}
+    model = classifier(1, **options).fit(X, y)
+    for n_rounds in range(2, 9):
+        model = classifier(n_rounds, **options).fit(X, y, init_model=model)
+    assert fingerprint(model) == fingerprint(classifier(8, **options).fit(X, y))
+
+
+@pytest.mark.parametrize("tail", [1, 5], ids=["even", "heavy"])
+def test_counts_that_share_a_word_are_those_of_their_own_word(tail):
+    """Weights of 1 are stored as counts. Without them, rows are counted in the gradients' word while that has room."""
+    X, y = numbers(120_000, 9)
+    y = np.abs(y) * np.where(np.arange(len(y)) // 1000 == 50, 10**tail / 100, 1)
+    weights = np.append(np.ones(len(y) - 1), 0)
+    model = regressor(3, loss="poisson", min_samples_leaf=700, max_depth=9)
+    implied = fingerprint(model.fit(X[:-1], y[:-1]))
+    assert min(np.unique(leaves, return_counts=True)[1].min() for leaves in model.apply(X[:-1]).T) in range(700, 720)
+    assert fingerprint(model.fit(X, y, weights)) == implied

@@ -45,7 +45,13 @@ def test_held_out_rows_are_stratified_or_whole_queries():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"subsample": 0.5, "sampling": "mvs", "colsample_bytree": 0.6}, {"tree_method": "exact"}]
+    "options",
+    [
+        {},
+        {"subsample": 0.5, "sampling": "mvs", "colsample_bytree": 0.6},
+        {"tree_method": "exact"},
+        {"tree_method": "grid"},
+    ],
 )
 def test_10_rounds_and_15_more_are_25(options, tmp_path):
     table, y = frame()

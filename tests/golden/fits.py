@@ -55,6 +55,8 @@ FITS = {
     "leafwise": lambda: classifier(grow_policy="leafwise", min_samples_leaf=5).fit(X, Y > 1, WEIGHTS),
     "symmetric": lambda: regressor(grow_policy="symmetric", colsample_bynode=0.7).fit(TABLE, TABLE_Y),
     "exact": lambda: regressor(tree_method="exact", reg_alpha=0.5, monotone_constraints={2: 1}).fit(X, Y),
+    "grid": lambda: regressor(tree_method="grid", min_samples_leaf=3).fit(X, Y + 5 * (draws[3] > 0.4)),
+    "many rows": lambda: classifier(min_samples_leaf=30).fit(np.tile(X, (8, 1)), np.tile(Y, 8) > 1),
     "multiclass": lambda: classifier(subsample=0.7, colsample_bytree=0.7).fit(X, GRADES),
     "poisson, GOSS": lambda: regressor(loss="poisson", sampling="goss", subsample=0.4).fit(X, GRADES, offset=draws[11]),
     "tweedie, MVS": lambda: regressor(loss="tweedie", sampling="mvs", subsample=0.4).fit(X, GRADES, WEIGHTS),

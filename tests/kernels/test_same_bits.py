@@ -20,6 +20,8 @@ for model, rows in [
     (regressor(4, loss="tweedie", grow_policy="symmetric", max_bins=700, **n).fit(X, positive, positive), X),
     (regressor(4, loss="huber", subsample=0.5, sampling="goss", colsample_bynode=0.5, reg_alpha=1, **n).fit(X, y), X),
     (classifier(4, grow_policy="leafwise", subsample=0.3, sampling="mvs", min_samples_leaf=9, **n).fit(X, kinds), X),
+    (regressor(6, tree_method="grid", max_depth=8, min_samples_leaf=5, **n).fit(X, y + 4 * (X[:, 4] > 0.3)), X),
+    (classifier(4, tree_method="grid", grow_policy="leafwise", colsample_bytree=0.7, **n).fit(X, X[:, 4] > 0.3), X),
     (classifier(4, **n).fit(thin, y > 0), thin),
     (fb.FastBoostRanker(n_estimators=4, **n).fit(X, thirds(y), qid=np.arange(len(X)) % 700), X),
     (fb.FastBoostClassifier(learning_rate=0.5, **n).fit(table, target > target.mean()), table),

@@ -17,6 +17,7 @@ for options in (
     {"grow_policy": "leafwise", "subsample": 0.5, "sampling": "mvs", "subsample_freq": 2},
     {"grow_policy": "symmetric", "loss": "huber"},
     {"tree_method": "exact", "max_depth": 3},
+    {"tree_method": "grid", "min_samples_leaf": 5},
 ):
     model = fb.FastBoostRegressor(n_estimators=4, n_jobs=4, **options).fit(X, y)
 fb.FastBoostRegressor(n_estimators=3, n_jobs=4).fit(sparse.csr_array(np.where(X > 1.5, X, 0)), y)

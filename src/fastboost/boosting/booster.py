@@ -28,6 +28,7 @@ class Booster:
         size = self.params.n_shortlisted
         self._shortlist = FeatureShortlist(builder.n_features, size, self.trees_per_round) if size else None
         self._scores = self.target.start_scores(self.baseline)
+        builder.start(self._scores)
 
     @property
     def n_rounds(self) -> int:

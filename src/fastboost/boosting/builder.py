@@ -27,7 +27,7 @@ from fastboost._kernels.grow.search.symmetric import SymmetricSearch
 from fastboost._kernels.round.boosting import RoundLoop
 from fastboost._kernels.round.quantizer import Quantizer
 from fastboost._kernels.round.tree_list import TreeList
-from fastboost._kernels.runtime.constants import GRID_CELLS, MAX_SET_SIZE
+from fastboost._kernels.runtime.constants import GRID_CELLS
 from fastboost.boosting.constraints import Constraints
 from fastboost.boosting.sampling import GradientPair, SamplingRule, sampling_rule
 from fastboost.data.bins import Binned, Ranked, lay_out_cells
@@ -112,6 +112,10 @@ class TreeBuilder:
             TREE_LOOPS,
         )
 
+    def start(self, scores: np.ndarray) -> None:
+        """Prepare to boost from the raw `scores` of the baseline, whichever round comes first."""
+        self.loop.measure_units(scores, _Hooks(self, scores, is_sampled=False))
+
     def boost(self, scores: np.ndarray, rounds: range, watched: np.ndarray, given: Sequence[Tree] = ()) -> Rounds:
         """Run the boosting rounds numbered `rounds`, add their trees to the raw `scores` in place, and return them.
 
@@ -179,7 +183,9 @@ class TreeBuilder:
             target = replace(target, rows=replace(target.rows, repeats=sample.repeats, terms=sample.terms))
             copies = None if copies is None else copies[kept]
         params = replace(self.params, subsample=1)
-        return TreeBuilder(data, target, self.loss, self.constraints, params, self.memory, copies), kept
+        builder = TreeBuilder(data, target, self.loss, self.constraints, params, self.memory, copies)
+        builder.loop.units = self.loop.units
+        return builder, kept
 
     @property
     def _skips_columns(self) -> bool:
@@ -196,7 +202,7 @@ class TreeBuilder:
 
     def _rules(self) -> dict[str, Any]:
         """Return the tree hyperparameters as the fields of the struct `RoundRules` in `_kernels/round/boosting.pyx`."""
-        params, bins = self.params, self.data.bins
+        params = self.params
         penalty = {"l1": params.reg_alpha, "l2": params.reg_lambda}
         return {
             "leaves": {"penalty": penalty, "max_step": self.loss.max_step, "learning_rate": params.learning_rate},
@@ -207,7 +213,6 @@ class TreeBuilder:
             "subsample": params.subsample,
             "samples_by_gradient": params.sampling != "uniform",
             "has_line_search": self.loss.has_line_search,
-            "has_many_levels": bool(np.any(bins.is_category & bins.usable & (bins.n_cells > MAX_SET_SIZE + 1))),
             "random_cuts": params.random_cuts,
             "vector_leaves": self.has_vectors,
             "shared_direction": 0.5 if self.loss.link(self.target).has_ordered_outputs else 0,

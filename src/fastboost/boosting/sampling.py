@@ -98,9 +98,7 @@ def draw_sample(method: Sampling, pair: GradientPair, rate: float, key: int) -> 
     weights: 0 for a row that is left out.
     """
     rows, rule, drawn = pair.rows, sampling_rule(method, pair, rate, key), np.empty(pair.rows.count)
-    for part, first in zip(rows.layout.slices, rows.layout.firsts.tolist(), strict=True):
-        hessians, weights = (None if each is None else each[part] for each in (pair.hessians, rows.weights))
-        sampling.reweigh(
-            pair.gradients[part], hessians, weights, rule, key_for(key, 1), first, drawn[part], rows.n_threads
-        )
+    sampling.reweigh(
+        pair.gradients, pair.hessians, rows.weights, rule, key_for(key, 1), rows.layout, drawn, rows.n_threads
+    )
     return rows.subsampled(drawn, rescaled=method != "uniform")

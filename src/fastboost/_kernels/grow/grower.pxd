@@ -2,7 +2,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from fastboost._kernels.grow.node_heap cimport NodeHeap
 from fastboost._kernels.grow.search.base cimport SplitSearch
-from fastboost._kernels.grow.structs cimport GradientSums, Node, Split, SplitRules
+from fastboost._kernels.grow.structs cimport GradientSums, Node, RowWords, Split, SplitRules
 from fastboost._kernels.runtime.nodes cimport TreeNode
 
 
@@ -29,7 +29,7 @@ cdef class Grower:
     cdef Py_ssize_t n_ahead  # nodes that have children, but are not accepted
     cdef double last_gain  # the gain of the previous tree's last split, or 0 if that tree ran out of splits
 
-    cdef int grow(self, const int64_t* words, const double* weights, GradientSums total, SplitRules rules,
+    cdef int grow(self, RowWords words, const double* weights, GradientSums total, SplitRules rules,
                   uint64_t key) except -1 nogil
     cdef void adopt(self, const TreeNode* nodes, Py_ssize_t n_nodes, const int32_t* categories) noexcept nogil
     cdef int32_t bin_of(self, int feature, double edge) noexcept nogil
@@ -44,5 +44,6 @@ cdef class Grower:
     cdef void make_children(self, Node* node, Node* children) noexcept nogil
     cdef void push_or_retire(self, Node* node) noexcept nogil
     cdef Py_ssize_t export(self, TreeNode* out, int32_t* categories) noexcept nogil
+    cdef const Node* exported(self, Py_ssize_t index) noexcept nogil
     cdef void describe(self, const Split* split, TreeNode* out) noexcept nogil
     cdef void list_categories(self, const Split* split, int32_t* codes) noexcept nogil

@@ -14,7 +14,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from fastboost._kernels.grow.gain cimport node_value
 from fastboost._kernels.grow.node_heap cimport NodeHeap, pop, push
 from fastboost._kernels.grow.search.base cimport SplitSearch
-from fastboost._kernels.grow.structs cimport GradientSums, Node, Split, SplitRules, minus
+from fastboost._kernels.grow.structs cimport GradientSums, Node, RowWords, Split, SplitRules, minus
 from fastboost._kernels.runtime.maths cimport mix
 from fastboost._kernels.runtime.memory cimport allocate
 from fastboost._kernels.runtime.nodes cimport TreeNode
@@ -50,10 +50,10 @@ cdef class Grower:
         self.batch = <Node**>allocate(self.buffers, leaf_limit, sizeof(void*))
         self.opened = <Node**>allocate(self.buffers, 2 * leaf_limit, sizeof(void*))
 
-    cdef int grow(self, const int64_t* words, const double* weights, GradientSums total, SplitRules rules,
+    cdef int grow(self, RowWords words, const double* weights, GradientSums total, SplitRules rules,
                   uint64_t key) except -1 nogil:
-        # Grows a tree into `self.nodes`. `words` is (rows, n_words) of packed gradients, and `total` is their sum over
-        # all workers. Rows of weight 0 take no part; NULL `weights` include all rows. `key` seeds the random draws.
+        # Grows a tree into `self.nodes`. `total` is the sum of the `words` over all workers. Rows of weight 0 take no
+        # part; NULL `weights` include all rows. `key` seeds the random draws.
         self.search.rules, self.search.words = rules, words
         self.make_root(total, weights, key)
         if self.order == BEST_FIRST:
@@ -250,6 +250,10 @@ cdef class Grower:
             if not node.parent.is_accepted:
                 node.number = node.parent.number
         return n_listed
+
+    cdef const Node* exported(self, Py_ssize_t index) noexcept nogil:
+        # Returns the node that `export` has just written at `index`.
+        return self.opened[index]
 
     cdef void describe(self, const Split* split, TreeNode* out) noexcept nogil:
         # Copies `split` to the finished node `out`, with its bin converted to a threshold.

@@ -5,7 +5,7 @@ The functions are documented where they are defined: `grow/histograms/accumulate
 """
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
-from fastboost._kernels.grow.structs cimport ContrastTerms, FeatureHistogram, Node, Split, SplitRules
+from fastboost._kernels.grow.structs cimport ContrastTerms, FeatureHistogram, Node, RowWords, Split, SplitRules
 from fastboost._kernels.runtime.constants cimport MAX_SET_SIZE, TILE_WIDTH
 
 
@@ -20,8 +20,7 @@ ctypedef struct RowSlice:  # some of a page's rows, with their gradients
     const uint32_t* numbers  # the rows' indices, ascending
     Py_ssize_t count
     Py_ssize_t page_start  # the index of the page's first row
-    const int64_t* words  # (all rows, n_words): packed gradients, indexed by `numbers`
-    int n_words
+    RowWords words  # those of all rows, indexed by `numbers`
 
 
 ctypedef struct Tile:  # a row-major block of bin columns

@@ -14,6 +14,12 @@ ctypedef struct GradientSums:  # sums of fixed-point gradients and Hessians, and
     int64_t n
 
 
+ctypedef struct RowWords:  # the packed gradients of a tree's rows
+    const int64_t* start  # (rows, n_words)
+    int n_words
+    bint counts_one  # A sum over rows has one more word, to which each row adds 1.
+
+
 ctypedef struct Penalty:
     double l1
     double l2
@@ -26,7 +32,6 @@ ctypedef struct SplitRules:  # the regularisation and limits of one tree, in fix
     int64_t min_rows  # the fewest rows in a child; 0 if rows are not counted, and then there is no count word
     double row_hessian  # the mean Hessian of a row
     double chance_gain  # about what one cut gains from pure noise
-    double row_noise  # the penalty for each listed category, if a feature has over MAX_SET_SIZE of them
     bint wide  # The gradient and the Hessian have a word each.
     bint random_cuts  # Try one random threshold of each numeric feature, as in extremely randomised trees.
 
@@ -76,7 +81,7 @@ ctypedef struct FeatureHistogram:
 
 
 cdef inline int word_count(const SplitRules* rules) noexcept nogil:
-    # Returns the number of 64-bit words, 1 to 3, in a row's gradients or a histogram cell.
+    # Returns the number of 64-bit words, 1 to 3, in a histogram's cell.
     return 1 + rules.wide + (rules.min_rows > 0)
 
 

@@ -13,6 +13,7 @@ class RoundLoop:
     projected: ndarray
     sample_weights: ndarray
     leaf_of_row: ndarray
+    units: Any
     def __init__(
         self,
         grower: Grower,
@@ -27,6 +28,7 @@ class RoundLoop:
     ) -> None: ...
     def add_trees(self, scores: ndarray, given: TreeList, n_rounds: int) -> None: ...
     def allow_features(self, is_allowed: ndarray) -> None: ...
+    def measure_units(self, scores: ndarray, hooks: Any) -> None: ...
     def run(
         self,
         scores: ndarray,

@@ -10,6 +10,9 @@ Read `RoundLoop.run`, `grow_tree` and `finish_tree` first. Their steps are in th
     grow/grower.pyx   the tree's splits
     leaves.pyx        its leaf values
 
+Steps that go row by row are put off until a result is needed (`passes.pxd`). So one pass usually adds the last tree's
+values, takes the gradients, draws the sample and quantizes.
+
 The loop calls back to `hooks`, a Python object, for what is not compiled: a custom loss's gradients, the thresholds of
 gradient-based sampling, a line search, and the rows' leaves after exact search. Scores, gradients and Hessians are
 (outputs, rows) of float64. The loop itself is serial. In each pass over the rows, threads write disjoint blocks.
@@ -20,13 +23,14 @@ from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from fastboost._kernels.grow.grower cimport Grower
-from fastboost._kernels.grow.structs cimport GradientSums, Penalty, SplitRules
+from fastboost._kernels.grow.structs cimport GradientSums, Node, Penalty, SplitRules
 from fastboost._kernels.round.leaves cimport LeafRules, fit_values
 from fastboost._kernels.round.loops cimport (
-    MASKED, REPEATED, SCALED, GradientJob, GradientLoops, Operand, RowGradients, SampleJob, SamplingLoops,
-    SamplingRule, Weighting,
+    MASKED, REPEATED, SCALED, GradientJob, GradientLoops, Operand, ProjectJob, RowGradients, SampleJob, SamplingLoops,
+    SamplingRule, UpdateJob, Weighting,
 )
-from fastboost._kernels.round.quantizer cimport Quantizer
+from fastboost._kernels.round.passes cimport RowPass, catch_up, put_off
+from fastboost._kernels.round.quantizer cimport Quantizer, Scales
 from fastboost._kernels.round.tree_list cimport TreeList
 from fastboost._kernels.runtime.maths cimport mix, uniform
 from fastboost._kernels.runtime.memory cimport address_of, allocate, start_of
@@ -39,10 +43,6 @@ import numpy as np
 cdef enum:
     BLOCK = 1024
 
-# A split on a feature of many categories is penalised, for each category that it lists, by this multiple of the gain
-# that pure noise would give.
-cdef double CHANCE_GAIN = 2.5
-
 
 ctypedef struct RoundRules:  # The hyperparameters, in the loss's own units and not in fixed point.
     LeafRules leaves
@@ -53,17 +53,10 @@ ctypedef struct RoundRules:  # The hyperparameters, in the loss's own units and 
     double subsample
     bint samples_by_gradient  # Rows are sampled by GOSS or MVS, and not uniformly.
     bint has_line_search
-    bint has_many_levels  # Some feature has more than MAX_SET_SIZE categories.
     bint random_cuts
     bint vector_leaves
     double shared_direction  # This biases the random projection toward outputs that move together.
     uint64_t key
-
-
-ctypedef struct SquareJob:
-    const double* values
-    double scale
-    double* out
 
 
 ctypedef struct SnapshotJob:
@@ -73,13 +66,6 @@ ctypedef struct SnapshotJob:
     const Py_ssize_t* watched
     Py_ssize_t n_watched
     double* out  # (n_outputs, n_watched)
-
-
-cdef void square_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
-    cdef SquareJob job = (<const SquareJob*>shared)[0]
-    cdef Py_ssize_t row
-    for row in range(start, start + count):
-        job.out[row] = (job.values[row] * job.scale) * (job.values[row] * job.scale)
 
 
 cdef void snapshot_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
@@ -115,7 +101,13 @@ cdef class RoundLoop:
     cdef double* direction  # (2, outputs). Vector leaves project the gradients, and the Hessians, on these.
     cdef const double[::1] gradient_scales  # (outputs,). They bring the outputs to one unit in that projection.
     cdef double* node_scratch  # (4, nodes): two rows for `fit_values`, the leaf values, and vector leaves' covers
-    cdef double* squares  # (rows,): the squared gradients, for `row_variance`
+    cdef public double[::1] units  # (outputs,): see `measure_units`
+    cdef Scales* last_scales  # (outputs,)
+
+    cdef RowPass pending  # The steps that were put off, whose arguments are below.
+    cdef UpdateJob update
+    cdef ProjectJob projecting
+    cdef SampleJob sampling
 
     cdef readonly object gradients, hessians, projected, sample_weights, leaf_of_row
     cdef double* projection
@@ -130,7 +122,7 @@ cdef class RoundLoop:
         self.gradient_loops = <const GradientLoops*>PyCapsule_GetPointer(loops.gradients, b"GradientLoops")
         self.sampling_loops = <const SamplingLoops*>PyCapsule_GetPointer(loops.sampling, b"SamplingLoops")
         self.n_rows, self.n_outputs, self.n_global_rows = rows.count, n_outputs, rows.n_global_rows
-        self.bounds, self.firsts = rows.layout.bounds.astype(np.int64), rows.layout.firsts
+        self.bounds, self.firsts = rows.layout.bounds.astype(np.int64), np.append(rows.layout.firsts, 0)
         self.buffers = [rows, copies, formulas]
 
         # Pages that are never written take no memory, so the buffers of unused options cost nothing.
@@ -141,7 +133,8 @@ cdef class RoundLoop:
         self.projection, self.sample = <double*>address_of(self.projected), <double*>address_of(self.sample_weights)
         self.leaves = <int32_t*>address_of(self.leaf_of_row)
         self.direction = <double*>allocate(self.buffers, 2 * n_outputs, 8)
-        self.squares = <double*>allocate(self.buffers, self.n_rows if rules.has_many_levels else 0, 8)
+        self.units, self.last_scales = np.ones(n_outputs), <Scales*>allocate(self.buffers, n_outputs, sizeof(Scales))
+        self.pending.n_rows, self.pending.n_threads = self.n_rows, self.n_threads
         self.node_scratch = <double*>allocate(self.buffers, 2 * grower.leaf_limit, 4 * 8)
         self.everything = GradientJob(0, 0, NULL, NULL, <double*>address_of(self.gradients), NULL, n_outputs,
                                       self.n_rows)
@@ -159,6 +152,21 @@ cdef class RoundLoop:
         self.jobs = <GradientJob*>allocate(self.buffers, self.n_jobs, sizeof(GradientJob))
         for index, (formula, parameter, y, count) in enumerate(formulas or ()):
             self.jobs[index] = GradientJob(formula, parameter, start_of(y), NULL, NULL, NULL, count, self.n_rows)
+
+    def measure_units(self, scores, hooks):
+        """Set `units` from the gradients at the first `scores`, so that rescaling the target gives the same integers.
+
+        A unit is a little over the sum of their magnitudes, so that their scale lasts until that has fallen a third.
+        """
+        cdef RowGradients rows = self.weighted
+        self.scores, self.hooks = <double*>address_of(scores), hooks
+        try:
+            self.fill_gradients()
+        finally:
+            self.finish()
+        for output in range(self.n_outputs):
+            self.point_at(&rows, output)
+            self.units[output] = 1.25 * self.quantizer.abs_sum_bound(rows.g, &rows) or 1
 
     def run(self, scores, Py_ssize_t first_round, const double[::1] rates, const Py_ssize_t[::1] watched, hooks,
             TreeList given=None):
@@ -189,7 +197,7 @@ cdef class RoundLoop:
                     if watched.shape[0]:
                         self.take_snapshot(&watched[0], watched.shape[0], &seen[number, 0, 0])
         finally:
-            self.hooks = None
+            self.finish()
         return trees, snapshots
 
     def add_trees(self, scores, TreeList given, Py_ssize_t n_rounds):
@@ -206,27 +214,35 @@ cdef class RoundLoop:
                 self.grower.adopt(trees.newest, trees.newest_size, trees.newest_categories)
                 self.grower.search.label(self.leaves)
                 self.add_values(trees.newest, trees.newest_size, number % self.n_outputs)
+                catch_up(&self.pending)
 
     def allow_features(self, is_allowed):
         """Limit the next trees to the features in the mask `is_allowed`, which must all be usable."""
         self.grower.search.features.usable = is_allowed.view(np.uint8)
 
+    cdef void finish(self) noexcept:
+        with nogil:
+            catch_up(&self.pending)
+        self.hooks = None
+
     cdef void take_snapshot(self, const Py_ssize_t* watched, Py_ssize_t count, double* out) noexcept nogil:
         # Copies the scores of the `count` rows `watched` to `out`, (outputs, count).
         cdef SnapshotJob job = SnapshotJob(self.scores, self.n_outputs, self.n_rows, watched, count, out)
+        catch_up(&self.pending)
         run_blocks(snapshot_block, &job, count, BLOCK, threads_for(self.n_threads, 2 * count * self.n_outputs))
 
     cdef int fill_gradients(self) except -1 nogil:
         # Computes the gradients and Hessians of all outputs from the current scores.
         cdef Py_ssize_t index, start
         if self.n_jobs == 0:
+            catch_up(&self.pending)
             with gil:
                 self.hooks.fill_gradients()
         for index in range(self.n_jobs):
             start = index * self.n_rows
             self.jobs[index].raw, self.jobs[index].g = self.scores + start, self.everything.g + start
             self.jobs[index].h = self.everything.h + start if self.everything.h else NULL
-            self.gradient_loops.fill(&self.jobs[index], self.n_threads)
+            put_off(&self.pending, self.gradient_loops.fill, &self.jobs[index], 2 * self.jobs[index].n_outputs)
         return 0
 
     cdef void point_at(self, RowGradients* rows, Py_ssize_t output) noexcept nogil:
@@ -244,21 +260,34 @@ cdef class RoundLoop:
             self.draw_sample(&rows, output, key)
         # min_samples_leaf needs a count word, unless every row's Hessian is 1 and so the Hessian sum is the count.
         cdef bint counted = self.rules.min_samples_leaf > 1 and (rows.h.values != NULL or rows.h.weighting == SCALED)
-        self.quantizer.quantize(&rows, counted)
+        cdef double unit = self.units[output] * self.gradient_scales[output]
+        self.quantizer.quantize(&rows, unit, self.last_scales + output, counted, &self.pending)
         cdef GradientSums total = GradientSums(self.quantizer.totals.g, self.quantizer.totals.h,
                                                self.quantizer.totals.n if counted else 0)
         cdef SplitRules rules = self.split_rules(&rows, counted)
-        if self.rules.has_many_levels:
-            rules.row_noise = CHANCE_GAIN * self.row_variance(&rows) / rules.row_hessian
-        self.grower.grow(self.quantizer.words, rows.g.weights, total, rules, key)
+        self.grower.grow(self.quantizer.packed, rows.g.weights, total, rules, key)
 
         cdef Py_ssize_t index, n_nodes = 2 * self.grower.n_leaves - 1
         trees.open(n_nodes)
         trees.close(self.grower.export(trees.newest, trees.newest_categories))
         for index in range(n_nodes):  # Convert the gains from fixed point to the loss's units.
             trees.newest[index].gain *= rows.h.scale / rows.g.scale / rows.g.scale
-        self.quantizer.widen(&rows)
-        return self.finish_tree(&rows, output, trees)
+        if self.has_precise_leaves(n_nodes):
+            return self.finish_tree(&rows, output, trees, self.quantizer.scratch)
+        if not self.quantizer.wide:
+            self.quantizer.widen(&rows)
+        return self.finish_tree(&rows, output, trees, NULL)
+
+    cdef bint has_precise_leaves(self, Py_ssize_t n_nodes) noexcept nogil:
+        # Copies the sums of the new tree's leaves to the quantizer's scratch, and returns whether they are precise.
+        cdef const Node* node
+        cdef Py_ssize_t index
+        for index in range(n_nodes):
+            node = self.grower.exported(index)
+            if not (node.is_accepted or self.quantizer.is_precise(node.total.h, self.grower.search.rules.penalty.l2)):
+                return False
+            self.quantizer.scratch[2 * index], self.quantizer.scratch[2 * index + 1] = node.total.g, node.total.h
+        return True
 
     cdef int replay_tree(self, Py_ssize_t output, TreeList given, TreeList trees) except -1 nogil:
         # Appends the next tree of `given` to `trees`, refits its leaves for `output`, and updates the scores.
@@ -266,25 +295,28 @@ cdef class RoundLoop:
         trees.copy_next(given)
         self.grower.adopt(trees.newest, trees.newest_size, trees.newest_categories)
         self.point_at(&rows, output)
+        catch_up(&self.pending)
         self.quantizer.scale_by_peaks(&rows)
-        return self.finish_tree(&rows, output, trees)
+        return self.finish_tree(&rows, output, trees, NULL)
 
-    cdef int finish_tree(self, RowGradients* rows, Py_ssize_t output, TreeList trees) except -1 nogil:
-        # Finds each row's leaf in the newest tree, fits the tree's values, and adds them to the scores.
+    cdef int finish_tree(self, RowGradients* rows, Py_ssize_t output, TreeList trees, int64_t* sums) except -1 nogil:
+        # Finds each row's leaf in the newest tree, fits the tree's values, and adds them to the scores. `sums` is as
+        # for `fit_values`, or NULL if the rows are to be summed.
         cdef TreeNode* nodes = trees.newest
         cdef Py_ssize_t index, place, n_nodes = trees.newest_size
         if not self.grower.search.label(self.leaves):
             with gil:
                 self.hooks.label(trees.newest_tree())
         if not self.rules.vector_leaves:
-            return self.fit_output(rows, output, nodes, n_nodes)
+            return self.fit_output(rows, output, nodes, n_nodes, sums)
         # A vector leaf is fitted one output at a time. A node's cover is the mean over the outputs.
         cdef double* vectors = trees.open_vectors(self.n_outputs)
         cdef double* covers = self.node_scratch + 3 * n_nodes
         for output in range(self.n_outputs):
             self.point_at(rows, output)
             self.quantizer.scale_by_peaks(rows)
-            self.fit_output(rows, output, nodes, n_nodes)
+            self.fit_output(rows, output, nodes, n_nodes, NULL)
+            catch_up(&self.pending)
             place = output
             for index in range(n_nodes):
                 covers[index] = nodes[index].cover + (covers[index] if output else 0)
@@ -295,16 +327,18 @@ cdef class RoundLoop:
             nodes[index].value, nodes[index].cover = 0, covers[index] / self.n_outputs
         return 0
 
-    cdef int fit_output(self, const RowGradients* rows, Py_ssize_t output, TreeNode* nodes,
-                        Py_ssize_t n_nodes) except -1 nogil:
+    cdef int fit_output(self, const RowGradients* rows, Py_ssize_t output, TreeNode* nodes, Py_ssize_t n_nodes,
+                        int64_t* sums) except -1 nogil:
         # Fits the values and covers of `nodes` for one output, and adds each row's leaf value to its score.
         cdef double* values = self.node_scratch + 2 * n_nodes
         cdef const int8_t* directions = self.grower.search.features.direction
         if self.rules.has_line_search:
             with gil:
                 self.search_lines(output, n_nodes, values)
-        fit_values(nodes, n_nodes, self.quantizer.sum_by_leaf(rows, self.leaves, n_nodes), rows.g.scale, rows.h.scale,
-                   values if self.rules.has_line_search else NULL, self.rules.leaves, directions, self.node_scratch)
+        if sums == NULL:
+            sums = self.quantizer.sum_by_leaf(rows, self.leaves, n_nodes)
+        fit_values(nodes, n_nodes, sums, rows.g.scale, rows.h.scale, values if self.rules.has_line_search else NULL,
+                   self.rules.leaves, directions, self.node_scratch)
         self.add_values(nodes, n_nodes, output)
         return 0
 
@@ -314,8 +348,8 @@ cdef class RoundLoop:
         cdef Py_ssize_t index
         for index in range(n_nodes):
             values[index] = nodes[index].value
-        self.gradient_loops.add_values(values, self.leaves, self.scores + output * self.n_rows, self.n_rows,
-                                       self.n_threads)
+        self.update = UpdateJob(values, self.leaves, self.scores + output * self.n_rows)
+        put_off(&self.pending, self.gradient_loops.add_values, &self.update, 0.7)
 
     cdef int search_lines(self, Py_ssize_t output, Py_ssize_t n_nodes, double* out) except -1:
         # Writes the loss's line-search step for each leaf to `out`, (n_nodes,).
@@ -334,26 +368,23 @@ cdef class RoundLoop:
         for output in range(self.n_outputs):
             self.direction[self.n_outputs + output] = self.direction[output] / sqrt(length)
             self.direction[output] = self.direction[self.n_outputs + output] * self.gradient_scales[output]
-        self.gradient_loops.project(&self.everything, self.direction, self.projection, self.projection + self.n_rows,
-                                    self.n_threads)
+        self.projecting = ProjectJob(&self.everything, self.direction, self.projection, self.projection + self.n_rows)
+        put_off(&self.pending, self.gradient_loops.project, &self.projecting, self.n_outputs)
         rows.g.values, rows.h.values = self.projection, self.projection + self.n_rows if self.everything.h else NULL
 
     cdef int draw_sample(self, RowGradients* rows, Py_ssize_t output, uint64_t key) except -1 nogil:
         # Draws the row sample of one tree, and points `rows` at the sample's weights, which are 0 for rows left out.
-        cdef SampleJob job
-        cdef Py_ssize_t part, start
+        cdef SamplingRule rule = SamplingRule(0, 0, self.rules.subsample, 0)
         key = mix(mix(key, 2), 1ULL << 32)
-        job.rule, job.key = SamplingRule(0, 0, self.rules.subsample, 0), mix(key, 1)
         if self.rules.samples_by_gradient:
+            catch_up(&self.pending)
             with gil:
-                job.rule = self.hooks.sampling_rule(output, key)
+                rule = self.hooks.sampling_rule(output, key)
             rows.g.weighting = rows.h.weighting = SCALED
             rows.terms = self.n_global_rows
-        for part in range(self.firsts.shape[0]):
-            start, job.first_row = self.bounds[part], self.firsts[part]
-            job.g, job.h = rows.g.values + start, rows.h.values + start if rows.h.values else NULL
-            job.weights, job.out = rows.g.weights + start if rows.g.weights else NULL, self.sample + start
-            self.sampling_loops.reweigh(&job, self.bounds[part + 1] - start, self.n_threads)
+        self.sampling = SampleJob(rows.g.values, rows.h.values, rows.g.weights, rule, mix(key, 1), &self.bounds[0],
+                                  &self.firsts[0], self.sample)
+        put_off(&self.pending, self.sampling_loops.reweigh, &self.sampling, 2)
         rows.g.weights = rows.h.weights = self.sample
         return 0
 
@@ -371,18 +402,6 @@ cdef class RoundLoop:
         rules.min_hessian = <int64_t>max(1, ceil(min(least * h_scale, 2.0 ** 62)))
         rules.min_rows = own.min_samples_leaf if counted else 0
         rules.row_hessian = max(self.quantizer.totals.h, 1) / n_seen
-        rules.chance_gain = (2.0 ** (61 if self.quantizer.wide else 30) / n_seen) ** 2 / rules.row_hessian
-        rules.row_noise = 0
+        rules.chance_gain = self.quantizer.chance_gain
         rules.wide, rules.random_cuts = self.quantizer.wide, own.random_cuts
         return rules
-
-    cdef double row_variance(self, const RowGradients* rows) except -1 nogil:
-        # Estimates the mean squared weighted gradient of the rows in the tree's sample, in fixed-point units.
-        cdef double n_seen = max(self.quantizer.totals.n, 1)
-        cdef Operand source = rows.g
-        cdef SquareJob job = SquareJob(source.values, source.scale, self.squares)
-        run_blocks(square_block, &job, self.n_rows, BLOCK, threads_for(self.n_threads, 0.5 * self.n_rows))
-        source.values = self.squares
-        cdef double variance = self.quantizer.total(source, rows) / n_seen
-        source.values = NULL
-        return variance * (self.quantizer.total(source, rows) / n_seen if source.weighting == SCALED else 1)

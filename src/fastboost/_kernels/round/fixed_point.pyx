@@ -6,11 +6,11 @@ take blocks of rows, and each adds into its own part of the scratch.
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport fabs, frexp, isfinite, ldexp
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from fastboost._kernels.round.loops cimport (
-    LINE, MASKED, N_TALLIES, REPEATED, SCALED, Operand, PackTotals, RowGradients, SumLoops,
+    LINE, MASKED, N_TALLIES, REPEATED, SCALED, Operand, PackJob, PackTotals, RowGradients, SumLoops, Weighting,
 )
 from fastboost._kernels.runtime.maths cimport bits_of, clip, from_bits, nearest, rounder
 from fastboost._kernels.runtime.memory cimport start_of
@@ -41,13 +41,11 @@ ctypedef struct TotalsJob:  # Each task sums one vector. They lie end to end, st
     double* out
 
 
-ctypedef struct PackJob:
-    RowGradients rows
-    double floor
-    bint wide
-    bint counted
-    int64_t* words
-    int64_t* totals
+ctypedef struct Rounded:  # what `round_narrow` has summed over a block
+    int64_t total
+    int64_t size
+    int64_t lost
+    uint64_t squares
 
 
 ctypedef struct GroupJob:
@@ -160,71 +158,74 @@ cdef inline int64_t nearest_small(double x) noexcept nogil:
     return bits_of(x + rounder()) - bits_of(rounder())
 
 
-cdef inline int64_t round_narrow(Operand source, double floor, Py_ssize_t start, Py_ssize_t count,
-                                 int64_t* out) noexcept nogil:
-    # `round_block` for results under 2^31. Returns the number of rows whose scaled value is non-zero but under one
-    # unit, where a magnitude under `floor` counts as `floor`.
-    cdef const double* values = block_of(source.values, start)
-    cdef const double* weights = block_of(source.weights, start)
-    cdef double size, weight, scale = source.scale
-    cdef int64_t lost = 0
+cdef inline int64_t nearest_narrow(double x) noexcept nogil:
+    # Rounds x, and saturates at the range of int32. A scale that was guessed may be too large, and x may be NaN.
+    x = x if x < 2147483647.0 else 2147483647.0
+    return nearest_small(x if x > -2147483647.0 else -2147483647.0)
+
+
+cdef inline Rounded round_rows(const double* values, const double* weights, const Weighting weighting, double scale,
+                               double floor, Py_ssize_t count, int64_t* out) noexcept nogil:
+    # `round_narrow` for one constant `weighting`. MASKED rows may have NULL `weights`.
+    cdef Rounded sums = Rounded(0, 0, 0, 0)
+    cdef double value, size, weight
+    cdef int64_t once, whole
     cdef Py_ssize_t i
-    if source.weighting == SCALED:
-        for i in range(count):
-            out[i] = nearest_small(values[i] * weights[i] * scale)
-            size = max(fabs(values[i]), floor) * (scale * weights[i])
-            lost += (size > 0) & (size < 1)
-        return lost
     for i in range(count):
-        weight = weights[i]
-        out[i] = nearest_small((zero_if_unweighted(values[i], weight) * scale + rounder() - rounder()) * weight)
-        size = max(fabs(values[i]), floor) * scale
-        lost += nearest_small(weight if (size > 0) & (size < 1) else 0)
-    return lost
+        weight = weights[i] if weighting != MASKED or weights else 1
+        value = values[i] * weight if weighting == SCALED else zero_if_unweighted(values[i], weight)
+        size = max(fabs(values[i]), floor) * (scale * weight if weighting == SCALED else scale)
+        once = nearest_narrow(value * scale)
+        out[i] = whole = nearest_narrow(<int32_t>once * weight) if weighting == REPEATED else once
+        sums.total, sums.size = sums.total + whole, sums.size + (whole if whole > 0 else -whole)
+        sums.squares += <uint64_t>(<int64_t><int32_t>once * <int32_t>whole)
+        sums.lost += nearest_small((1 if weighting == SCALED else weight) if (size > 0) & (size < 1) else 0)
+    return sums
+
+
+cdef inline Rounded round_narrow(Operand source, double floor, Py_ssize_t start, Py_ssize_t count,
+                                 int64_t* out) noexcept nogil:
+    # `round_block` for results under 2^31, which also returns the sums that `PackTotals` describes.
+    cdef const double* values = block_of(source.values, start)
+    if source.weights == NULL:
+        return round_rows(values, NULL, MASKED, source.scale, floor, count, out)
+    if source.weighting == MASKED:
+        return round_rows(values, source.weights + start, MASKED, source.scale, floor, count, out)
+    if source.weighting == REPEATED:
+        return round_rows(values, source.weights + start, REPEATED, source.scale, floor, count, out)
+    return round_rows(values, source.weights + start, SCALED, source.scale, floor, count, out)
 
 
 cdef void pack_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    # Quantizes a block of rows into their words, and adds them to the thread's totals.
     cdef const PackJob* job = <const PackJob*>shared
     cdef Py_ssize_t i, n_words = 1 + job.wide + job.counted
     cdef int64_t* words = job.words + start * n_words
-    cdef PackTotals* totals = <PackTotals*>(job.totals + thread * LINE)
+    cdef PackTotals* totals = job.totals + thread
     cdef const double* weights = block_of(job.rows.g.weights, start)
     cdef const double* copies = block_of(job.rows.copies, start)
     cdef int64_t[BLOCK] gs, hs, ns
-    cdef int64_t sum_g = 0, sum_h = 0, sum_n = 0
+    cdef Rounded g = Rounded(0, 0, 0, 0), h = g
+    cdef int64_t n = 0
     if job.wide:
         round_block(job.rows.g, start, count, gs)
         round_block(job.rows.h, start, count, hs)
-    else:
-        totals.lost_g += round_narrow(job.rows.g, job.floor, start, count, gs)
-        totals.lost_h += round_narrow(job.rows.h, job.floor, start, count, hs)
-    for i in range(count):
-        ns[i] = nearest_small(zero_if_unweighted(copies[i], weights[i]))
-        sum_g, sum_h, sum_n = sum_g + gs[i], sum_h + hs[i], sum_n + ns[i]
-    totals.g, totals.h, totals.n = totals.g + sum_g, totals.h + sum_h, totals.n + sum_n
-    if n_words == 1:
-        for i in range(count):
-            words[i] = gs[i] * 4294967296LL + hs[i]
-    elif job.wide:
         for i in range(count):
             words[i * n_words], words[i * n_words + 1] = gs[i], hs[i]
+            g.total, h.total = g.total + gs[i], h.total + hs[i]
     else:
+        g = round_narrow(job.rows.g, job.floor, start, count, gs)
+        h = round_narrow(job.rows.h, job.floor, start, count, hs)
         for i in range(count):
-            words[2 * i] = gs[i] * 4294967296LL + hs[i]
+            words[i * n_words] = gs[i] * 4294967296LL + hs[i]
+    for i in range(count):
+        ns[i] = nearest_small(zero_if_unweighted(copies[i], weights[i]))
+        n += ns[i]
     for i in range(count if job.counted else 0):
         words[(i + 1) * n_words - 1] = ns[i]
-
-
-cdef PackTotals pack(const RowGradients* rows, double floor, bint wide, bint counted, int64_t* words, int64_t* scratch,
-                     int n_threads) noexcept nogil:
-    # Quantizes `rows` into `words`, (rows, 1 to 3), and returns this worker's totals. The gradient and the Hessian take
-    # two words if `wide` and else one, and the row's count follows if `counted`. `floor` is as in `round_narrow`.
-    cdef PackJob job = PackJob(rows[0], floor, wide, counted, words, scratch)
-    n_threads = threads_for(n_threads, rows.n_rows)
-    memset(scratch, 0, 8 * LINE * n_threads)
-    run_blocks(pack_block, &job, rows.n_rows, BLOCK, n_threads)
-    add_up(scratch, LINE, n_threads)
-    return (<PackTotals*>scratch)[0]
+    totals[0] = PackTotals(totals.g + g.total, totals.h + h.total, totals.n + n, totals.size_g + g.size,
+                           totals.size_h + h.size, totals.lost_g + g.lost, totals.lost_h + h.lost,
+                           totals.squares + g.squares)
 
 
 cdef void add_by_group(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
@@ -257,7 +258,7 @@ cdef void sum_groups(const RowGradients* rows, const int32_t* groups, Py_ssize_t
     add_up(scratch, job.stride, n_tallies * n_threads)
 
 
-cdef SumLoops loops = SumLoops(find_peak, find_total, pack, sum_groups)
+cdef SumLoops loops = SumLoops(find_peak, find_total, pack_block, sum_groups)
 LOOPS = PyCapsule_New(&loops, b"SumLoops", NULL)
 
 

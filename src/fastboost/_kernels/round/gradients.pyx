@@ -1,14 +1,14 @@
 """The compiled losses: each one's gradient, Hessian and value for one row, and the loops over rows that they share.
 
 `y` is (rows,). Raw scores, gradients and Hessians are (outputs, rows), with one output for all formulas but softmax and
-the Gaussian. `fill` is the round's entry point, and `gradient_pair` and `loss` hold the formulas. Nothing here is
+the Gaussian. `fill_block` is the round's entry point, and `gradient_pair` and `loss` hold the formulas. Nothing is
 weighted or summed, and `exp` saturates beyond ±700. Threads write disjoint blocks of rows.
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport fabs, floor
-from libc.stdint cimport int32_t
 
-from fastboost._kernels.round.loops cimport GradientJob, GradientLoops
+from fastboost._kernels.round.loops cimport GradientJob, GradientLoops, ProjectJob, UpdateJob
+from fastboost._kernels.round.passes cimport PASS_BLOCK
 from fastboost._kernels.runtime.maths cimport clip, exp, exp_in_place, log, softplus
 from fastboost._kernels.runtime.memory cimport address_of, start_of
 from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
@@ -36,7 +36,7 @@ cpdef enum:
 
 
 cdef enum:
-    BLOCK = 256
+    BLOCK = PASS_BLOCK
     CUT_LIMIT = 512  # A cutpoint of this size stands for an open end.
     CUT_UNITS = 65536  # At this resolution a cutpoint takes 26 bits, so two fit a double exactly.
 
@@ -44,13 +44,6 @@ cdef enum:
 ctypedef struct GradientPair:
     double g
     double h
-
-
-ctypedef struct ProjectJob:
-    const GradientJob* source
-    const double* direction  # (2, outputs)
-    double* g
-    double* h
 
 
 ctypedef struct LossJob:
@@ -64,12 +57,6 @@ ctypedef struct LossJob:
     Py_ssize_t n_rows
     double* out  # (n_sets, n_rows)
     double* scratch  # (n_outputs, n_rows), for softmax
-
-
-ctypedef struct UpdateJob:
-    const double* values  # (nodes,)
-    const int32_t* leaf_of_row
-    double* raw
 
 
 cdef inline GradientPair logistic_gradients(double y, double raw, double odds) noexcept nogil:
@@ -232,15 +219,14 @@ cdef void gaussian_block(void* shared, Py_ssize_t start, Py_ssize_t count, int t
         job.h[i] = job.h[job.n_rows + i] = 1
 
 
-cdef void fill(GradientJob* job, int n_threads) noexcept nogil:
+cdef void fill_block(void* job, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
     # Computes `job.g`, and `job.h` unless it is NULL, from `job.y` and `job.raw`.
-    n_threads = threads_for(n_threads, (1 + 2 * (job.formula != SQUARED)) * job.n_rows * job.n_outputs)
-    if job.formula == SOFTMAX:
-        run_blocks(softmax_gradients_block, job, job.n_rows, BLOCK, n_threads)
-    elif job.formula == GAUSSIAN:
-        run_blocks(gaussian_block, job, job.n_rows, BLOCK, n_threads)
+    if (<const GradientJob*>job).formula == SOFTMAX:
+        softmax_gradients_block(job, start, count, thread)
+    elif (<const GradientJob*>job).formula == GAUSSIAN:
+        gaussian_block(job, start, count, thread)
     else:
-        run_blocks(gradients_block, job, job.n_rows, BLOCK, n_threads)
+        gradients_block(job, start, count, thread)
 
 
 def fill_gradients(int formula, double parameter, const double[::1] y, const double[:, ::1] raw,
@@ -255,7 +241,7 @@ def fill_gradients(int formula, double parameter, const double[::1] y, const dou
     if hessians is not None:
         job.h = <double*>start_of(hessians[0])
     with nogil:
-        fill(&job, n_threads)
+        run_blocks(fill_block, &job, job.n_rows, BLOCK, threads_for(n_threads, 2 * job.n_rows * job.n_outputs))
 
 
 cdef void losses_loop(Formula formula, double parameter, const double* y, const double* raw, Py_ssize_t count,
@@ -422,14 +408,6 @@ cdef void project_block(void* shared, Py_ssize_t start, Py_ssize_t count, int th
         job.g[start + i], job.h[start + i] = g[i], h[i]
 
 
-cdef void project(const GradientJob* source, const double* direction, double* g, double* h,
-                  int n_threads) noexcept nogil:
-    # Writes each row's first and second derivative to `g` and `h`, (rows,) each. `direction` is (2, outputs): one
-    # for the gradients, and one for the Hessian, which is taken to be diagonal.
-    cdef ProjectJob job = ProjectJob(source, direction, g, h)
-    run_blocks(project_block, &job, source.n_rows, BLOCK, threads_for(n_threads, source.n_rows * source.n_outputs))
-
-
 cdef void update_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
     cdef UpdateJob job = (<const UpdateJob*>shared)[0]
     cdef Py_ssize_t i
@@ -437,12 +415,5 @@ cdef void update_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thr
         job.raw[i] += job.values[job.leaf_of_row[i]]
 
 
-cdef void add_values(const double* values, const int32_t* leaf_of_row, double* raw, Py_ssize_t n_rows,
-                     int n_threads) noexcept nogil:
-    # Adds each row's leaf value to its score: raw[row] += values[leaf_of_row[row]].
-    cdef UpdateJob job = UpdateJob(values, leaf_of_row, raw)
-    run_blocks(update_block, &job, n_rows, 16 * BLOCK, threads_for(n_threads, 0.7 * n_rows))
-
-
-cdef GradientLoops loops = GradientLoops(fill, project, add_values)
+cdef GradientLoops loops = GradientLoops(fill_block, project_block, update_block)
 LOOPS = PyCapsule_New(&loops, b"GradientLoops", NULL)

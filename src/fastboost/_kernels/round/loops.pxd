@@ -5,6 +5,8 @@ The functions are documented where they are defined: `round/fixed_point.pyx`, `r
 """
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
+from fastboost._kernels.runtime.threads cimport BlockTask
+
 
 cdef enum:
     LINE = 8  # 64-bit words in a cache line; threads' results lie this far apart to avoid false sharing
@@ -32,12 +34,25 @@ ctypedef struct RowGradients:  # the weighted gradients and Hessians that one tr
     int64_t terms  # the most rounded terms in a sum over all workers: the rows, or their total weight if REPEATED
 
 
-ctypedef struct PackTotals:  # sums over the rows that `pack` has quantized
+ctypedef struct PackTotals:  # sums over the rows that were quantized, LINE words in all
     int64_t g
     int64_t h
     int64_t n  # rows of non-zero weight, each counted as its copies
-    int64_t lost_g  # rows whose gradient is non-zero but under one unit; counted only for narrow words
-    int64_t lost_h  # the same for Hessians
+    # The rest are summed only for narrow words.
+    int64_t size_g  # the gradients' magnitudes
+    int64_t size_h
+    int64_t lost_g  # rows whose gradient is non-zero but under one unit
+    int64_t lost_h
+    uint64_t squares  # the squared gradients
+
+
+ctypedef struct PackJob:  # `words` is (rows, 1 + wide + counted), and each thread adds to its own `totals`
+    RowGradients rows
+    double floor  # In counting the lost rows, a magnitude under this counts as this.
+    bint wide
+    bint counted
+    int64_t* words
+    PackTotals* totals
 
 
 ctypedef struct SamplingRule:
@@ -55,7 +70,8 @@ ctypedef struct SampleJob:
     const double* weights
     SamplingRule rule
     uint64_t key
-    Py_ssize_t first_row  # the first row's index among the rows of all workers
+    const int64_t* bounds  # Partition p has the rows [bounds[p], bounds[p + 1]).
+    const int64_t* firsts  # each partition's first row, as an index among the rows of all workers
     double* out
 
 
@@ -70,22 +86,33 @@ ctypedef struct GradientJob:  # `y` is (n_rows,), and the other arrays (n_output
     Py_ssize_t n_rows
 
 
+ctypedef struct ProjectJob:  # `g` and `h` are (rows,), for the derivatives along `direction`
+    const GradientJob* source
+    const double* direction  # (2, outputs): one for the gradients, and one for the Hessian, taken to be diagonal
+    double* g
+    double* h
+
+
+ctypedef struct UpdateJob:  # raw[row] += values[leaf_of_row[row]]
+    const double* values
+    const int32_t* leaf_of_row
+    double* raw
+
+
 # `scratch` has LINE words for each thread; for `sum_groups`, N_TALLIES * (2 * n_groups + LINE).
 ctypedef struct SumLoops:
     double (*peak)(Operand, Py_ssize_t n_rows, int64_t* scratch, int n_threads) noexcept nogil
     int64_t (*total)(Operand, bint absolute, Py_ssize_t n_rows, int64_t* scratch, int n_threads) noexcept nogil
-    PackTotals (*pack)(const RowGradients*, double floor, bint wide, bint counted, int64_t* words, int64_t* scratch,
-                       int n_threads) noexcept nogil
+    BlockTask pack  # of a `PackJob`
     void (*sum_groups)(const RowGradients*, const int32_t* groups, Py_ssize_t n_groups, int64_t* scratch,
                        int n_threads) noexcept nogil
 
 
 ctypedef struct GradientLoops:
-    void (*fill)(GradientJob*, int n_threads) noexcept nogil
-    void (*project)(const GradientJob*, const double* direction, double* g, double* h, int n_threads) noexcept nogil
-    void (*add_values)(const double* values, const int32_t* leaf_of_row, double* raw, Py_ssize_t n_rows,
-                       int n_threads) noexcept nogil
+    BlockTask fill  # of a `GradientJob`
+    BlockTask project  # of a `ProjectJob`
+    BlockTask add_values  # of an `UpdateJob`
 
 
 ctypedef struct SamplingLoops:
-    void (*reweigh)(SampleJob*, Py_ssize_t n_rows, int n_threads) noexcept nogil
+    BlockTask reweigh  # of a `SampleJob`

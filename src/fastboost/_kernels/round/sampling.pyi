@@ -12,7 +12,7 @@ def reweigh(
     weights: ndarray | None,
     rule: Mapping[str, object],
     key: int,
-    first_row: int,
+    layout: object,
     out: ndarray,
     n_threads: int,
 ) -> None: ...

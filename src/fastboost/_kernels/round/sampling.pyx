@@ -35,44 +35,50 @@ def uniforms(uint64_t key, const int64_t[::1] indices):
     return result
 
 
-cdef void reweigh_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
-    cdef SampleJob job = (<const SampleJob*>shared)[0]
+cdef void reweigh_range(SampleJob job, Py_ssize_t start, Py_ssize_t end, int64_t shift) noexcept nogil:
+    # Writes the sample weights of the rows [start, end), whose global indices are greater by `shift`.
     cdef SamplingRule rule = job.rule
     cdef Py_ssize_t i
     cdef double weight, g_term, h_term, size, chance
     if rule.g_factor == 0:
-        for i in range(start, start + count):
+        for i in range(start, end):
             weight = job.weights[i] if job.weights else 1
-            job.out[i] = weight if uniform(job.key, job.first_row + i) < rule.flat else 0
+            job.out[i] = weight if uniform(job.key, shift + i) < rule.flat else 0
         return
-    for i in range(start, start + count):
+    for i in range(start, end):
         weight = job.weights[i] if job.weights else 1
         g_term, h_term = rule.g_factor * job.g[i], rule.h_factor * (job.h[i] if job.h else 1)
         size = weight * sqrt(g_term * g_term + h_term * h_term)
         chance = 1 if size > 1 else rule.flat + rule.slope * size
-        job.out[i] = weight / chance if uniform(job.key, job.first_row + i) < chance else 0
+        job.out[i] = weight / chance if uniform(job.key, shift + i) < chance else 0
 
 
-cdef void reweigh_rows(SampleJob* job, Py_ssize_t n_rows, int n_threads) noexcept nogil:
-    # Writes the sample weights of `n_rows` rows to `job.out`, as `reweigh` describes.
-    run_blocks(reweigh_block, job, n_rows, BLOCK, threads_for(n_threads, 2 * n_rows))
+cdef void reweigh_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+    cdef const SampleJob* job = <const SampleJob*>shared
+    cdef Py_ssize_t part = 0
+    while job.bounds[part] < start + count:
+        if job.bounds[part + 1] > start:
+            reweigh_range(job[0], max(start, job.bounds[part]), min(start + count, job.bounds[part + 1]),
+                          job.firsts[part] - job.bounds[part])
+        part += 1
 
 
-cdef SamplingLoops loops = SamplingLoops(reweigh_rows)
+cdef SamplingLoops loops = SamplingLoops(reweigh_block)
 LOOPS = PyCapsule_New(&loops, b"SamplingLoops", NULL)
 
 
 def reweigh(const double[::1] gradients, const double[::1] hessians, const double[::1] weights, SamplingRule rule,
-            uint64_t key, Py_ssize_t first_row, double[::1] out, int n_threads):
+            uint64_t key, layout, double[::1] out, int n_threads):
     """Draw a row sample by `rule`, and write each row's weight in the sample to `out`: 0 if it is left out.
 
     Under uniform sampling a kept row keeps its weight. Under gradient-based sampling its weight is divided by its
-    probability of being kept. `first_row` is the global index of the first row.
+    probability of being kept. `layout` gives the rows their global indices.
     """
-    cdef SampleJob job = SampleJob(start_of(gradients), start_of(hessians), start_of(weights), rule, key, first_row,
-                                   <double*>start_of(out))
+    cdef const int64_t[::1] bounds = layout.bounds.astype(np.int64), firsts = np.append(layout.firsts, 0)
+    cdef SampleJob job = SampleJob(start_of(gradients), start_of(hessians), start_of(weights), rule, key, &bounds[0],
+                                   &firsts[0], <double*>start_of(out))
     with nogil:
-        reweigh_rows(&job, out.shape[0], n_threads)
+        run_blocks(reweigh_block, &job, out.shape[0], BLOCK, threads_for(n_threads, 2 * out.shape[0]))
 
 
 cdef int64_t shuffled(uint64_t key, int64_t number, int64_t size) noexcept nogil:

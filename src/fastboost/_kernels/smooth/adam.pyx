@@ -229,7 +229,7 @@ cdef class NetworkTrainer:
             for row in range(BLOCK):
                 y[row] = job.y[rows[row]]
             job.y, job.raw, job.g, job.h = y, raw + index * BLOCK, g + index * BLOCK, g + n_outputs * BLOCK
-            self.loops.fill(&job, 1)
+            self.loops.fill(&job, 0, BLOCK, thread)
         for output in range(n_outputs):
             for row in range(BLOCK):
                 errors[row * n_outputs + output] = self.weights[rows[row]] * snapped(

@@ -9,7 +9,9 @@ from libc.math cimport fabs
 from libc.string cimport memcpy, memset
 
 from fastboost._kernels.round.loops cimport GradientJob, GradientLoops
+from fastboost._kernels.round.passes cimport PASS_BLOCK
 from fastboost._kernels.runtime.memory cimport address_of, allocate
+from fastboost._kernels.runtime.threads cimport run_blocks
 from fastboost._kernels.smooth.cholesky cimport CHUNK, PANEL, add_gram, add_multiple, dot, factorise, solve_factored
 from fastboost._kernels.smooth.products cimport add_product
 
@@ -85,7 +87,7 @@ cdef class RidgeSolver:
         # with the negative gradient of the whole objective.
         cdef Py_ssize_t output, index
         for index in range(self.n_jobs):
-            self.loops.fill(&self.jobs[index], 1)
+            run_blocks(self.loops.fill, &self.jobs[index], self.jobs[index].n_rows, PASS_BLOCK, 1)
         for output in range(self.n_outputs):
             for index in range(self.n_rows):
                 self.g[output, index] *= -self.weights[index]

@@ -19,13 +19,13 @@ No sum overflows, so the loops do not check. The bound comes from the scales tha
    total minus its stored bins, and an all-reduce over workers. The bounds hold for each, in any order of addition.
 """
 from cpython.pycapsule cimport PyCapsule_New
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastboost._kernels.grow.loops cimport (
     BYTE_CELLS, N_PAIRS, HistogramLoops, Pairing, RowSlice, SparseBins, Tile, cell_of,
 )
-from fastboost._kernels.grow.structs cimport FeatureHistogram
+from fastboost._kernels.grow.structs cimport FeatureHistogram, GradientSums
 from fastboost._kernels.runtime.constants cimport GRID_CELLS, TILE_WIDTH
 from fastboost._kernels.runtime.threads cimport ceil_div, prefetch
 
@@ -38,6 +38,9 @@ cdef enum:
     BLOCK = 1024  # This many rows are gathered into a buffer, over which each group of columns then passes.
     GROUP = 8  # The tallies of this many columns stay in the L1 cache during a pass.
     BURST = 16  # This many rows are added between two bursts of prefetches.
+    MIN_SQUEEZED_ROWS = 2048  # With fewer, `spread` costs more than squeezed words save.
+    H_BITS = 25  # A squeezed word has the gradient, then so many bits of Hessian, and then N_BITS of count.
+    N_BITS = 14
 
 
 ctypedef struct Prefetch:  # a cursor over the next block's rows, which are prefetched while this block is added
@@ -51,6 +54,14 @@ ctypedef struct Prefetch:  # a cursor over the next block's rows, which are pref
     Py_ssize_t n_words
 
 
+ctypedef struct Block:  # the shape of some rows' bins, (count, width), and the columns to add
+    Py_ssize_t count
+    Py_ssize_t width
+    const int32_t* columns
+    int n_columns
+    Prefetch* ahead
+
+
 # A cell, or a row's packed gradients, of one, two or three words. Each size gets its own specialised loops.
 ctypedef struct One:
     int64_t words[1]
@@ -60,6 +71,10 @@ ctypedef struct Two:
 
 ctypedef struct Three:
     int64_t words[3]
+
+ctypedef struct Squeezed:  # see `count_block`
+    One* tally  # It lies in the last third of the thread's tally, which two-word cells leave free. NULL if not in use.
+    GradientSums used  # the magnitudes that have been added to it
 
 ctypedef fused cell_t:
     One
@@ -168,43 +183,100 @@ cdef void to_cells(const Pairing* pairing, Py_ssize_t stride, Py_ssize_t count, 
         pairs += <int>N_PAIRS
 
 
+cdef void add_block(const bin_t* bins, const Block* block, const cell_t* gradients, cell_t* tally) noexcept nogil:
+    # Adds a block's `gradients` to the tally, in one pass for each group of its columns.
+    cdef int group, first, n_groups = ceil_div(block.n_columns, GROUP)
+    for group in range(n_groups):
+        first = group * block.n_columns // n_groups
+        tally_columns(bins, block.width, block.columns + first, (group + 1) * block.n_columns // n_groups - first,
+                      gradients, block.count, block.ahead, tally + first * (BYTE_CELLS if bin_t is uint8_t else 0))
+
+
+cdef void spread(Squeezed* squeezed, int n_columns, Two* tally) noexcept nogil:
+    # Moves the squeezed tally to `tally`, and so makes room in it.
+    cdef Py_ssize_t cell
+    cdef int64_t word
+    cdef One* cells = squeezed.tally
+    for cell in range(n_columns * BYTE_CELLS if squeezed.used.n else 0):
+        word, cells[cell].words[0] = cells[cell].words[0], 0
+        tally[cell].words[0] += (word >> H_BITS + N_BITS) * 4294967296LL + (word >> N_BITS & (1 << H_BITS) - 1)
+        tally[cell].words[1] += word & (1 << N_BITS) - 1
+    squeezed.used = GradientSums(0, 0, 0)
+
+
+cdef inline bint fits_word(GradientSums a, GradientSums b) noexcept nogil:
+    # Whether rows with the summed magnitudes `a`, and others with `b`, can be added up in one squeezed word.
+    return (a.g + b.g) >> 63 - H_BITS - N_BITS == (a.h + b.h) >> H_BITS == (a.n + b.n) >> N_BITS == 0
+
+
+cdef void count_block(const bin_t* bins, const Block* block, const One* gradients, Squeezed* squeezed,
+                      Two* tally) noexcept nogil:
+    # `add_block` for rows that each add 1 to a count. A few thousand rows of a large table have sums so small that the
+    # count fits their word too, which is twice as fast to add. Such *squeezed* words have a tally of their own.
+    cdef Two[BLOCK] room
+    cdef One* words = <One*>room
+    cdef GradientSums sizes = GradientSums(0, 0, block.count)
+    cdef Py_ssize_t i
+    cdef int64_t g, h
+    for i in range(block.count if squeezed.tally else 0):
+        g, h = gradients[i].words[0] >> 32, gradients[i].words[0] & 0x7FFFFFFF
+        words[i].words[0] = ((<uint64_t>g << H_BITS) + h << N_BITS) + 1
+        sizes.g, sizes.h = sizes.g + (g if g > 0 else -g), sizes.h + h
+    if squeezed.tally and fits_word(sizes, GradientSums(0, 0, 0)):
+        if not fits_word(sizes, squeezed.used):
+            spread(squeezed, block.n_columns, tally)
+        squeezed.used = GradientSums(squeezed.used.g + sizes.g, squeezed.used.h + sizes.h, squeezed.used.n + sizes.n)
+        add_block(bins, block, <const One*>words, squeezed.tally)
+        return
+    for i in range(block.count):
+        room[i].words[0], room[i].words[1] = gradients[i].words[0], 1
+    add_block(bins, block, <const Two*>room, tally)
+
+
 cdef void tally_blocks(const bin_t* bins, Py_ssize_t width, const Pairing* pairing, const int32_t* columns,
                        int n_columns, const RowSlice* rows, cell_t* tally) noexcept nogil:
     # Adds `rows` to the tally of `columns`, a BLOCK at a time. A block is gathered first, unless its rows are adjacent
     # and their bins are their cells.
     cdef uint16_t[(BLOCK + 1) * TILE_WIDTH >> 1] room_for_bins
     cdef cell_t[BLOCK] room
-    cdef const cell_t* gradients = <const cell_t*>rows.words
-    cdef const uint32_t* block = rows.numbers
-    cdef const uint32_t* end = block + rows.count
-    cdef Py_ssize_t count, row_bytes = width * sizeof(bin_t), spacing = BYTE_CELLS if bin_t is uint8_t else 0
+    cdef const cell_t* gradients = <const cell_t*>rows.words.start
+    cdef const uint32_t* first = rows.numbers
+    cdef const uint32_t* end = first + rows.count
+    cdef Py_ssize_t count, row_bytes = width * sizeof(bin_t)
     cdef Py_ssize_t stride = 16 if row_bytes <= 16 else 32 if row_bytes <= 32 else 64
-    cdef int group, first, n_groups = ceil_div(n_columns, GROUP)
     cdef bint in_place
+    cdef const bin_t* own_bins
+    cdef const cell_t* own_gradients
     bins -= rows.page_start * width
-    cdef Prefetch ahead = Prefetch(NULL, NULL, ceil_div(BURST, n_groups), <const uint8_t*>bins, row_bytes,
-                                   stride - 1 if row_bytes < stride else 0, rows.words, rows.n_words)
-    while block < end:
-        count = min(<Py_ssize_t>BLOCK, end - block)
-        in_place = pairing == NULL and block[count - 1] - block[0] == count - 1
+    cdef Prefetch ahead = Prefetch(NULL, NULL, ceil_div(BURST, ceil_div(n_columns, GROUP)), <const uint8_t*>bins,
+                                   row_bytes, stride - 1 if row_bytes < stride else 0, rows.words.start,
+                                   rows.words.n_words)
+    cdef Block block
+    cdef Squeezed squeezed = Squeezed(NULL, GradientSums(0, 0, 0))
+    if bin_t is uint8_t and rows.count >= MIN_SQUEEZED_ROWS:
+        squeezed.tally = <One*>tally + 2 * TILE_WIDTH * BYTE_CELLS
+    while first < end:
+        count = min(<Py_ssize_t>BLOCK, end - first)
+        in_place = pairing == NULL and first[count - 1] - first[0] == count - 1
         if not in_place and stride == 16:
-            gather(ahead.bins, row_bytes, gradients, block, count, 16, <uint8_t*>room_for_bins, room)
+            gather(ahead.bins, row_bytes, gradients, first, count, 16, <uint8_t*>room_for_bins, room)
         elif not in_place and stride == 32:
-            gather(ahead.bins, row_bytes, gradients, block, count, 32, <uint8_t*>room_for_bins, room)
+            gather(ahead.bins, row_bytes, gradients, first, count, 32, <uint8_t*>room_for_bins, room)
         elif not in_place:
-            gather(ahead.bins, row_bytes, gradients, block, count, 64, <uint8_t*>room_for_bins, room)
+            gather(ahead.bins, row_bytes, gradients, first, count, 64, <uint8_t*>room_for_bins, room)
         if pairing:
             to_cells(pairing, stride, count, room_for_bins)
-        ahead.row = block + count
+        ahead.row = first + count
         ahead.end = ahead.row + min(<Py_ssize_t>BLOCK, end - ahead.row)
-        for group in range(n_groups):
-            first = group * n_columns // n_groups
-            tally_columns(bins + block[0] * width if in_place else <const bin_t*>room_for_bins,
-                          width if in_place else stride // <Py_ssize_t>sizeof(bin_t), columns + first,
-                          (group + 1) * n_columns // n_groups - first,
-                          gradients + block[0] if in_place else <const cell_t*>room, count, &ahead,
-                          tally + first * spacing)
-        block += count
+        own_bins = bins + first[0] * width if in_place else <const bin_t*>room_for_bins
+        own_gradients = gradients + first[0] if in_place else <const cell_t*>room
+        block = Block(count, width if in_place else stride // <Py_ssize_t>sizeof(bin_t), columns, n_columns, &ahead)
+        if cell_t is One and rows.words.counts_one:
+            count_block(own_bins, &block, <const One*>own_gradients, &squeezed, <Two*>tally)
+        else:
+            add_block(own_bins, &block, own_gradients, tally)
+        first += count
+    spread(&squeezed, n_columns, <Two*>tally)
 
 
 cdef void tally_either(const Tile* tile, const Pairing* pairing, const int32_t* columns, int n_columns,
@@ -220,9 +292,9 @@ cdef void tally_tile(const Tile* tile, const Pairing* pairing, const int32_t* co
                      const RowSlice* rows, int64_t* tally) noexcept nogil:
     # Adds the gradients of `rows` to `tally`, for the listed `columns` of a dense tile. The k-th listed 8-bit column
     # starts at cell k * BYTE_CELLS, and `pairing`, unless NULL, gives its cells. A 16-bit column stores its cells.
-    if rows.n_words == 1:
+    if rows.words.n_words == 1:
         tally_either(tile, pairing, columns, n_columns, rows, <One*>tally)
-    elif rows.n_words == 2:
+    elif rows.words.n_words == 2:
         tally_either(tile, pairing, columns, n_columns, rows, <Two*>tally)
     else:
         tally_either(tile, pairing, columns, n_columns, rows, <Three*>tally)
@@ -264,7 +336,10 @@ cdef void tally_stored(const SparseBins* entries, const int64_t* first_cell, con
     cdef cell_t gradient
     for i in range(rows.count):
         row = rows.numbers[i]
-        gradient = (<const cell_t*>rows.words)[row]
+        if cell_t is Two and rows.words.counts_one:
+            gradient.words[0], gradient.words[sizeof(cell_t) // 8 - 1] = rows.words.start[row], 1
+        else:
+            gradient = (<const cell_t*>rows.words.start)[row]
         for entry in range(starts[row], starts[row + 1]):
             add(tally + first_cell[features[entry]] + bins[entry], gradient)
             touched[features[entry]] = True
@@ -274,9 +349,9 @@ cdef void tally_entries(const SparseBins* entries, const int64_t* first_cell, co
                         uint8_t* touched) noexcept nogil:
     # Adds the gradients of `rows` to `tally` for each of their sparse (CSR) entries, at cell first_cell[feature] + bin.
     # Sets touched[feature] for every feature that had an entry.
-    if rows.n_words == 1:
+    if rows.words.n_words + rows.words.counts_one == 1:
         tally_stored(entries, first_cell, rows, <One*>tally, touched)
-    elif rows.n_words == 2:
+    elif rows.words.n_words + rows.words.counts_one == 2:
         tally_stored(entries, first_cell, rows, <Two*>tally, touched)
     else:
         tally_stored(entries, first_cell, rows, <Three*>tally, touched)

@@ -6,7 +6,7 @@ from fastboost._kernels.grow.histograms.pool cimport HistogramPool, Slot
 from fastboost._kernels.grow.loops cimport HistogramLoops, Pairing, RowSlice
 from fastboost._kernels.grow.rows.pages cimport PageView
 from fastboost._kernels.grow.rows.row_list cimport RowList
-from fastboost._kernels.grow.structs cimport FeatureHistogram, Node
+from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, RowWords
 from fastboost._kernels.runtime.threads cimport Lock
 
 
@@ -41,8 +41,8 @@ cdef class HistogramBuilder:
     cdef int n_slices  # Tasks divide each tile's columns into this many slices.
 
     cdef FeatureHistogram cells(self, const Slot* slot, int feature) noexcept nogil
-    cdef int build(self, Node** nodes, int count, const int64_t* words) except -1 nogil
-    cdef void plan(self, Node** nodes, int count, const int64_t* words, int n_threads) noexcept nogil
+    cdef int build(self, Node** nodes, int count, RowWords words) except -1 nogil
+    cdef void plan(self, Node** nodes, int count, RowWords words, int n_threads) noexcept nogil
     cdef void add_tile(self, const BuildPart* part, int tile, int slice, int thread) noexcept nogil
     cdef void deposit_group(self, Slot* slot, const int32_t* features, int count, const int32_t* place_of,
                             Py_ssize_t spacing, int64_t* tally) noexcept nogil

@@ -14,7 +14,7 @@ from fastboost._kernels.grow.histograms.pool cimport HistogramPool, Slot
 from fastboost._kernels.grow.loops cimport BYTE_CELLS, HistogramLoops, Pairing, RowSlice
 from fastboost._kernels.grow.rows.pages cimport Digit, PageView
 from fastboost._kernels.grow.rows.row_list cimport RowList
-from fastboost._kernels.grow.structs cimport FeatureHistogram, Node
+from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, RowWords
 from fastboost._kernels.runtime.constants cimport TILE_WIDTH
 from fastboost._kernels.runtime.memory cimport allocate
 from fastboost._kernels.runtime.threads cimport (
@@ -101,7 +101,7 @@ cdef class HistogramBuilder:
         return FeatureHistogram(slot.words + self.grid.first_cell[feature], self.pool.stride,
                                 self.grid.n_cells[feature])
 
-    cdef int build(self, Node** nodes, int count, const int64_t* words) except -1 nogil:
+    cdef int build(self, Node** nodes, int count, RowWords words) except -1 nogil:
         # Builds the histograms of `count` nodes from the packed gradients `words`, summed over all pages and workers.
         # Each node must already own an empty slot.
         cdef int index, tile, n_threads
@@ -124,7 +124,7 @@ cdef class HistogramBuilder:
                 self.exchange(nodes, count)
         return 0
 
-    cdef void plan(self, Node** nodes, int count, const int64_t* words, int n_threads) noexcept nogil:
+    cdef void plan(self, Node** nodes, int count, RowWords words, int n_threads) noexcept nogil:
         # Divides the nodes' rows on the current page into `self.parts`, only as finely as it takes to keep `n_threads`
         # busy. Sets `n_parts` and `n_slices`.
         cdef Py_ssize_t index, part, pieces, begin, total = 0
@@ -147,8 +147,8 @@ cdef class HistogramBuilder:
             for part in range(pieces):
                 begin = part * rows.count // pieces
                 self.parts[self.n_parts] = BuildPart(&self.pool.slots[nodes[index].slot], RowSlice(
-                    rows.numbers + begin, (part + 1) * rows.count // pieces - begin, rows.page_start, words,
-                    self.pool.n_words), pieces > 1)
+                    rows.numbers + begin, (part + 1) * rows.count // pieces - begin, rows.page_start, words),
+                    pieces > 1)
                 self.n_parts += 1
 
     cdef void add_tile(self, const BuildPart* part, int tile, int slice, int thread) noexcept nogil:
@@ -157,10 +157,10 @@ cdef class HistogramBuilder:
         cdef const int32_t* features = page.features + page.tile_starts[tile]
         cdef int index, column, n_columns = 0, n_features = page.tile_starts[tile + 1] - page.tile_starts[tile]
         cdef int32_t[TILE_WIDTH] columns, place_of
-        cdef Py_ssize_t spacing = 0 if page.tiles[tile].is_short else BYTE_CELLS * part.rows.n_words
+        cdef Py_ssize_t spacing = 0 if page.tiles[tile].is_short else BYTE_CELLS * self.pool.n_words
         cdef int64_t* tally = self.tallies[thread]
         cdef const Digit* digit
-        cdef int n_words = part.rows.n_words
+        cdef int n_words = self.pool.n_words
         cdef int n_pairs = ceil_div(page.tiles[tile].width, 2)
         cdef int low = 2 * (n_pairs * slice // self.n_slices), high = 2 * (n_pairs * (slice + 1) // self.n_slices)
         cdef Pairing pairing = self.pairings[tile]
@@ -234,7 +234,7 @@ cdef class HistogramBuilder:
             if touched[feature]:
                 touched[feature] = False
                 self.deposit(part.slot, feature,
-                             self.tallies[thread] + self.grid.first_cell[feature] * part.rows.n_words)
+                             self.tallies[thread] + self.grid.first_cell[feature] * self.pool.n_words)
                 part.slot.filled[feature] = True
         unlock(self.lock_of(part.slot, page.n_tiles))
 

@@ -119,21 +119,21 @@ cdef Py_ssize_t separate_weighted(const double* weights, Py_ssize_t first, Py_ss
 
 cdef void tally_window(const uint8_t* bins, uint8_t first, uint8_t span, const RowSlice* rows,
                        int64_t* tally) noexcept nogil:
-    # Adds those of `rows` whose bin is in [first, first + span] to `tally`, (span + 1, n_words). They are listed first,
+    # Adds those of `rows` whose bin is in [first, first + span] to `tally`, (span + 1, words). They are listed first,
     # without a branch.
     cdef uint32_t[SWEPT_ROWS] inside
     cdef const uint32_t* numbers = rows.numbers
-    cdef const int64_t* words = rows.words
-    cdef Py_ssize_t i, w, n_inside, start = 0, n_words = rows.n_words
+    cdef const int64_t* words = rows.words.start
+    cdef Py_ssize_t i, w, n_inside, start = 0, n_words = rows.words.n_words, size = n_words + rows.words.counts_one
     bins -= rows.page_start
     while start < rows.count:
         n_inside = 0
         for i in range(start, min(start + SWEPT_ROWS, rows.count)):
             inside[n_inside] = numbers[i]
             n_inside += <uint8_t>(bins[numbers[i]] - first) <= span
-        for w in range(n_words):
+        for w in range(size):
             for i in range(n_inside):
-                tally[(bins[inside[i]] - first) * n_words + w] += words[inside[i] * n_words + w]
+                tally[(bins[inside[i]] - first) * size + w] += words[inside[i] * n_words + w] if w < n_words else 1
         start += SWEPT_ROWS
 
 

@@ -10,7 +10,7 @@ from libc.string cimport memset
 from fastboost._kernels.grow.feature_set cimport FeatureSet
 from fastboost._kernels.grow.loops cimport BinColumn, PartitionLoops, RowSlice
 from fastboost._kernels.grow.rows.pages cimport PageSource, PageView, column_of, rows_below
-from fastboost._kernels.grow.structs cimport Node, Split
+from fastboost._kernels.grow.structs cimport Node, RowWords, Split
 from fastboost._kernels.runtime.constants cimport MAX_CELLS
 from fastboost._kernels.runtime.memory cimport allocate
 from fastboost._kernels.runtime.threads cimport Task, ceil_div, run_tasks, threads_for
@@ -83,13 +83,14 @@ cdef class RowList:
         # Returns the part of the list's ascending range [begin, end) whose rows lie on `page`, without gradients.
         cdef const uint32_t* rows = self.rows + begin
         cdef Py_ssize_t first = rows_below(rows, end - begin, page.start)
-        return RowSlice(rows + first, rows_below(rows, end - begin, page.end) - first, page.start, NULL, 0)
+        cdef Py_ssize_t last = rows_below(rows, end - begin, page.end)
+        return RowSlice(rows + first, last - first, page.start, RowWords(NULL, 0, False))
 
     cdef Py_ssize_t separate(self, const Split* split, Py_ssize_t begin, Py_ssize_t count, int thread) noexcept nogil:
         # Partitions `count` rows of the list from `begin`, all on the current page, by `split` into `spare`. Returns
         # how many go left.
         cdef BinColumn column = column_of(self.page, split.feature, self.features.common_bin[split.feature])
-        cdef RowSlice rows = RowSlice(self.rows + begin, count, self.page.start, NULL, 0)
+        cdef RowSlice rows = RowSlice(self.rows + begin, count, self.page.start, RowWords(NULL, 0, False))
         return self.loops.separate(&column, self.fill_sides(split, &column, thread), &rows, self.spare + begin)
 
     cdef const uint8_t* fill_sides(self, const Split* split, const BinColumn* column, int thread) noexcept nogil:

@@ -2,7 +2,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from fastboost._kernels.grow.feature_set cimport FeatureSet
 from fastboost._kernels.grow.loops cimport ScanLoops, SplitContext
-from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, Split, SplitRules
+from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, RowWords, Split, SplitRules
 
 
 ctypedef struct Workspace:  # one thread's scratch
@@ -24,7 +24,7 @@ cdef class SplitSearch:
 
     # The tree being grown.
     cdef SplitRules rules
-    cdef const int64_t* words
+    cdef RowWords words
     cdef Node* root
     cdef Py_ssize_t n_nodes
 

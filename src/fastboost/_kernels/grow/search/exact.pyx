@@ -93,11 +93,11 @@ cdef class ExactSearch(SplitSearch):
         if entries[0].bin == entries[count - 1].bin:
             return False
         if self.features.is_category[feature]:
-            sum_by_category(entries, count, self.words, word_count(&self.rules), cells)
+            sum_by_category(entries, count, self.words.start, word_count(&self.rules), cells)
         elif word_count(&self.rules) == 2:  # Passing a constant unrolls the loop over words.
-            sum_by_value(entries, count, self.words, 2, cells, self.cell_bins + thread * self.widest)
+            sum_by_value(entries, count, self.words.start, 2, cells, self.cell_bins + thread * self.widest)
         else:
-            sum_by_value(entries, count, self.words, 3, cells, self.cell_bins + thread * self.widest)
+            sum_by_value(entries, count, self.words.start, 3, cells, self.cell_bins + thread * self.widest)
         return True
 
     cdef void note_cut(self, const Node* node, Split* split, int thread) noexcept nogil:

@@ -76,7 +76,7 @@ cdef class HistogramSearch(SplitSearch):
             if self.grid.is_coarse[nodes[index].split.feature] and not nodes[index].split.is_sharp:
                 nodes[index].split.cut = self.grid.last_bin(nodes[index].split.feature, nodes[index].split.cut)
             if n_sharp == MAX_NODES or (n_sharp and index == count - 1):
-                self.windows.tally(sharp, n_sharp, self.words, self.pool.n_words)
+                self.windows.tally(sharp, n_sharp, self.words)
                 for place in range(n_sharp):
                     self.refine_node(sharp[place], place)
                 n_sharp = 0
@@ -231,7 +231,7 @@ cdef class HistogramSearch(SplitSearch):
         # cache. A sparse feature's common bin is then restored, into the thread's workspace.
         if node.slot < 0:
             cells.words, cells.stride = self.workspaces[thread].words, self.widest
-            self.direct.fill(node, feature, self.words, thread, cells)
+            self.direct.fill(node, feature, self.words.start, thread, cells)
             return True
         cdef const Slot* slot = &self.pool.slots[node.slot]
         cdef const Slot* sibling

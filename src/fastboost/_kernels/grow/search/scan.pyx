@@ -9,8 +9,8 @@ packed as `grow/structs.pxd` describes, and the sums in a narrow word fit an int
 thread's scratch and the output arguments.
 """
 from cpython.pycapsule cimport PyCapsule_New
-from libc.math cimport INFINITY, NAN
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.math cimport NAN, fabs
+from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from fastboost._kernels.grow.gain cimport contrast, node_score, split_gain
@@ -30,6 +30,8 @@ cdef extern from "vectors.h" nogil:
 cdef enum:
     LANES = 16  # The widest vector of float32 holds this many cuts.
     ORDER_CELLS = MAX_SET_SIZE + 2 + LANES
+
+cdef double CHANCE_GAINS = 2.5  # Among many categories, each one that a split lists costs so many chance gains.
 
 
 ctypedef struct Cuts:  # the cuts first <= b < last, with the missing values on one side
@@ -227,14 +229,19 @@ cdef void scan_numbers(const SplitContext* at, Split* best) noexcept nogil:
 
 # ---- Categories
 
-cdef inline void insert_sorted(CategoryOrder* order, double* keys, double key, int32_t bin) noexcept nogil:
-    # Inserts `bin` into `order`, keeping `keys` ascending. If `order` is full, its highest key is dropped.
-    cdef int32_t place = min(order.count, MAX_SET_SIZE - 1)
-    order.count = place + 1
-    while place > 0 and key < keys[place - 1]:
-        keys[place], order.bins[place] = keys[place - 1], order.bins[place - 1]
-        place -= 1
-    keys[place], order.bins[place] = key, bin
+cdef inline int64_t ranked(double key, int32_t bin) noexcept nogil:
+    # Returns an integer that sorts like `key`, to 36 bits, and then like `bin`, which its low 16 bits hold.
+    cdef int64_t bits = bits_of(key + 0.0)
+    return (bits ^ bits >> 63 & INT64_MAX) & ~0xFFFFLL | bin
+
+
+cdef inline void insert_sorted(int64_t* ranks, int64_t rank) noexcept nogil:
+    # Inserts `rank` into the ascending ranks[1:], and drops the highest. It vectorises, and has no branch to mispredict.
+    cdef int64_t[MAX_SET_SIZE] moved
+    cdef int place
+    for place in range(MAX_SET_SIZE):
+        moved[place] = max(ranks[place], min(ranks[place + 1], rank))
+    memcpy(ranks + 1, moved, sizeof(moved))
 
 
 cdef inline bint has_many_levels(const SplitContext* at) noexcept nogil:
@@ -265,24 +272,29 @@ cdef void rank_categories(const SplitContext* at, CategoryOrder* orders) noexcep
     # category is mostly noise: those with under three rows' worth of Hessian are left out, and the others' means are
     # shrunk toward the node's by a prior of ten rows.
     cdef bint many = has_many_levels(at)
-    cdef double[MAX_SET_SIZE] lowest, highest
-    # A category is listed only if its key is under `below` or over `above`.
-    cdef double key, below = 0 if many else INFINITY, above = 0 if many else INFINITY
-    cdef int32_t bin
+    cdef int64_t[2][1 + MAX_SET_SIZE] ranks
+    cdef int32_t bin, end, place
+    cdef int64_t rank
+    cdef double key
     if many:
         fill_keys(at, (<int>MIN_LEVEL_ROWS - 0.5) * at.rules.row_hessian, 10 * at.rules.row_hessian)
     else:
         fill_keys(at, 0, 0)
-    orders[0].count = orders[1].count = 0
-    # With many categories, the last bin pools the rarest and is never listed.
+    for end in range(2):
+        for place in range(1 + MAX_SET_SIZE):
+            ranks[end][place] = INT64_MAX if place else INT64_MIN
+    # With many categories, the last bin pools the rarest and is never listed. Nor is one with the node's own mean.
     for bin in range(1, at.cells.count - many):
         key = at.scratch[bin]
-        if key < below:
-            insert_sorted(&orders[0], lowest, key, bin)
-            below = lowest[MAX_SET_SIZE - 1] if orders[0].count == MAX_SET_SIZE else below
-        elif key > above:
-            insert_sorted(&orders[1], highest, -key, bin)
-            above = -highest[MAX_SET_SIZE - 1] if orders[1].count == MAX_SET_SIZE else above
+        end = many & (key > 0)
+        rank = ranked(-fabs(key) if many else key, bin)
+        if (fabs(key) > 0 if many else key == key) and rank < ranks[end][MAX_SET_SIZE]:
+            insert_sorted(ranks[end], rank)
+    for end in range(2):
+        orders[end].count = 0
+        for place in range(MAX_SET_SIZE):
+            orders[end].bins[place] = ranks[end][place + 1] & 0xFFFF
+            orders[end].count += ranks[end][place + 1] < INT64_MAX
 
 
 cdef SplitContext reorder_categories(const SplitContext* at, const CategoryOrder* order, int64_t* words) noexcept nogil:
@@ -305,7 +317,7 @@ cdef SplitContext reorder_categories(const SplitContext* at, const CategoryOrder
 cdef inline double chance_gain(const SplitContext* at, int32_t set_size) noexcept nogil:
     # Returns the penalty on a split that lists `set_size` categories. Picking the extremes of many categories gains
     # something even from pure noise.
-    return set_size * at.rules.row_noise if has_many_levels(at) else 0
+    return set_size * CHANCE_GAINS * at.rules.chance_gain if has_many_levels(at) else 0
 
 
 cdef void scan_categories(const SplitContext* at, Split* best) noexcept nogil:

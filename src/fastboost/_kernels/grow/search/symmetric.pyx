@@ -120,7 +120,7 @@ cdef class SymmetricSearch(HistogramSearch):
         # first of each MAX_NODES nodes sums the windows of them all.
         cdef Node* node = nodes[index]
         if tallies and index % MAX_NODES == 0:
-            self.windows.tally(nodes + index, min(count - index, <Py_ssize_t>MAX_NODES), self.words, self.pool.n_words)
+            self.windows.tally(nodes + index, min(count - index, <Py_ssize_t>MAX_NODES), self.words)
         context[0] = self.context(node, node.split.feature, 0)
         context.cells = self.windows.cells(index % MAX_NODES, &node.split, &self.rules, self.workspaces[0].words)
         return node.is_open

@@ -11,7 +11,7 @@ from fastboost._kernels.grow.grid cimport Grid
 from fastboost._kernels.grow.loops cimport RowSlice
 from fastboost._kernels.grow.rows.pages cimport column_of
 from fastboost._kernels.grow.rows.row_list cimport MAX_NODES, RowList, RowRun
-from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, Split, SplitRules, pack
+from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, RowWords, Split, SplitRules, pack
 from fastboost._kernels.runtime.memory cimport allocate
 
 import numpy as np
@@ -30,8 +30,9 @@ cdef class Windows:
         self.tallies = <int64_t*>allocate(self.buffers, grid.has_coarse * rows.n_threads * MAX_NODES,
                                           WINDOW_CELLS * 3 * 8)
 
-    cdef int tally(self, Node** nodes, int count, const int64_t* words, int n_words) except -1 nogil:
+    cdef int tally(self, Node** nodes, int count, RowWords words) except -1 nogil:
         # Sums the packed gradients `words` by bin, in the window of each of `count` nodes whose split is sharp.
+        cdef int n_words = words.n_words + words.counts_one
         cdef Py_ssize_t index, size = count * WINDOW_CELLS * n_words
         cdef int thread, n_threads = self.rows.threads_to_split(nodes, count)
         self.words, self.count, self.n_words = words, count, n_words
@@ -42,7 +43,8 @@ cdef class Windows:
                 self.tallies[index] += self.tallies[thread * size + index]
         if not self.is_alone:
             with gil:
-                np.copyto(<int64_t[:size]>self.tallies, self.communicator.sum(np.array(<int64_t[:size]>self.tallies)))
+                own = np.asarray(<int64_t[:size]>self.tallies)
+                own[:] = self.communicator.sum(own.copy())
         return 0
 
     cdef void tally_run(self, const RowRun* run, int thread) noexcept nogil:
@@ -50,8 +52,7 @@ cdef class Windows:
         if not split.is_sharp:
             return
         cdef int first = self.bin_of(split, 1), last = self.grid.last_bin(split.feature, split.cut + 1)
-        cdef RowSlice rows = RowSlice(self.rows.rows + run.begin, run.count, self.rows.page.start, self.words,
-                                      self.n_words)
+        cdef RowSlice rows = RowSlice(self.rows.rows + run.begin, run.count, self.rows.page.start, self.words)
         cdef int64_t* tally = self.tallies + (thread * self.count + run.place) * WINDOW_CELLS * self.n_words
         if first <= last:
             self.rows.loops.tally_window(column_of(self.rows.page, split.feature, -1).bytes, first, last - first, &rows,
