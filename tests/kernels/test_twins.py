@@ -81,3 +81,10 @@ def test_rows_hash_alike_just_when_they_are_equal():
     np.testing.assert_array_equal(
         hashing.hash_sparse(rows.data, rows.indices.astype(int), rows.indptr.astype(int)), hashes
     )
+
+
+@given(st.lists(st.integers(-3, 3) | st.integers(-(2**63), 2**63 - 1)))
+def test_keys_are_numbered_in_order_of_appearance(keys):
+    distinct, places = hashing.factorise(np.array(keys, np.int64))
+    assert distinct.tolist() == list(dict.fromkeys(keys))
+    assert distinct[places].tolist() == keys

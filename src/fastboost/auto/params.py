@@ -88,7 +88,9 @@ def params_for(
     options = _with_sampling(options, preset, facts, n_features)
     shares_trees = facts.can_share_trees and given.monotone_constraints is None
     random_cuts = preset.random_cuts and options.grow_policy != "symmetric"
-    params = options.filled(vector_leaves=shares_trees, random_cuts=random_cuts).resolved()
+    params = options.filled(
+        tree_method=preset.tree_method, vector_leaves=shares_trees, random_cuts=random_cuts
+    ).resolved()
     size = max(MIN_SHORTLIST, round(SHORTLIST_SHARE * n_features))
     has_shortlist = n_features > 2 * MIN_SHORTLIST and not given.is_set("colsample_bytree")
     return replace(

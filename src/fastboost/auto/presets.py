@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from fastboost._core.options import GrowPolicy, Options, value_or
+from fastboost._core.options import GrowPolicy, Options, TreeMethod, value_or
 from fastboost.auto.features import FeatureView
 
 MAX_RACED_CLASSES = 50  # With more, a round is too slow to race several presets.
@@ -20,6 +20,7 @@ class Preset:
     subsample: float = 0.8
     min_features: int = 0  # Column sampling leaves a node so many features, if the table has them.
     grow_policy: GrowPolicy = "leafwise"
+    tree_method: TreeMethod = "grid"
     random_cuts: bool = False
     narrows: bool = False  # On a wide table `colsample_bytree` shrinks, so that many weak columns each get used.
     view: FeatureView = FeatureView()
@@ -28,8 +29,17 @@ class Preset:
 
 _OBLIQUE = FeatureView(oblique=True)
 
-# Deep leaf-wise trees: the all-rounder, and the first to race if time is short.
-LEAFY = Preset(max_leaves=96, colsample_bytree=1.0, colsample_bynode=0.5, reg_lambda=3.0, min_rows=3, narrows=True)
+# Deep leaf-wise trees: the all-rounder, and the first to race if time is short. They search all bins, since a
+# deep node may lie within one cell of the grid.
+LEAFY = Preset(
+    max_leaves=96,
+    colsample_bytree=1.0,
+    colsample_bynode=0.5,
+    reg_lambda=3.0,
+    min_rows=3,
+    tree_method="hist",
+    narrows=True,
+)
 # Random thresholds, whose many small steps add up to a smooth function.
 RANDOM = Preset(
     max_leaves=48,
@@ -65,12 +75,13 @@ NATIVE = Preset(
     reg_lambda=1.0,
     min_rows=1,
     subsample=1.0,
+    tree_method="hist",
     view=FeatureView(native=True),
 )
 # The same with random thresholds, so that chance splits on numbers do not crowd out a category's small gains.
 SUBTLE = replace(NATIVE, random_cuts=True, reserve_for=NATIVE)
 # The one racer that sees the columns which seem to be noise, in case they are not.
-UNSCREENED = replace(LEAFY, view=FeatureView(noise=True))
+UNSCREENED = replace(LEAFY, tree_method="grid", view=FeatureView(noise=True))
 # For what a trend leaves over. Target statistics would tell it nothing, since they are of the target itself.
 DETRENDED = replace(NATIVE, max_leaves=32, colsample_bynode=0.8, min_rows=3, subsample=0.8)
 # A forecast's member that cannot see the time, and so takes no passing turn at the end for a lasting one.

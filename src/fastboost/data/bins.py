@@ -143,7 +143,7 @@ def bin_matrix(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: Weighte
 def _rank_matrix(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: WeightedRows) -> Ranked:
     """Presort every column of a dense `matrix` for exact split search."""
     if not isinstance(matrix, np.ndarray):
-        raise ValueError('tree_method="exact" does not take sparse X: use "hist", or pass X.toarray()')
+        raise ValueError('tree_method="exact" does not take sparse X: use "hist" or "grid", or pass X.toarray()')
     entries = np.empty((*matrix.shape[::-1], 2), np.uint32)
     summaries, has_weight = [], rows.has_weight
     for feature, column in enumerate(matrix.T):

@@ -46,10 +46,11 @@ class Groups:
     @classmethod
     def of_keys(cls, keys: np.ndarray, layout: RowLayout) -> "Groups":
         """Group the rows whose integer keys are equal."""
-        appearances = [_in_order_of_appearance(keys[rows]) for rows in layout.slices]
-        known = _in_order_of_appearance(np.concatenate(layout.comm.in_order(layout.partitions, appearances)))
-        order = known.argsort()
-        return cls(order[known[order].searchsorted(keys)], len(known), layout.comm)
+        keys = np.ascontiguousarray(keys, np.int64)
+        appearances = [hashing.factorise(keys[rows])[0] for rows in layout.slices if layout.comm.size > 1]
+        earlier = layout.comm.in_order(layout.partitions, appearances) if layout.comm.size > 1 else []
+        known, places = hashing.factorise(np.concatenate([*earlier, keys]))
+        return cls(places[len(places) - len(keys) :], len(known), layout.comm)
 
     @classmethod
     def of_labels(cls, labels: LabelColumn, layout: RowLayout) -> "Groups":
@@ -71,10 +72,6 @@ class Groups:
     def greatest(self, values: np.ndarray) -> np.ndarray:
         """Return each group's maximum of the per-row `values` over all workers; -infinity for an empty group."""
         return -self.least(-values)
-
-
-def _in_order_of_appearance(keys: np.ndarray) -> np.ndarray:
-    return keys[np.sort(np.unique(keys, return_index=True)[1])]
 
 
 def find_copies(encoded: EncodedRows, target: Target, schema: Schema, ignored: Sequence[int] = ()) -> Groups | None:
@@ -174,9 +171,9 @@ def _has_rare_values(matrix: AnyMatrix, rows: WeightedRows, ignored: Sequence[in
     for place, chunk in chunks(matrix):
         own, pending, chunk = chance[place], np.arange(chunk.shape[0]), chunk.tocsc() if is_sparse(chunk) else chunk
         for column, ordered in zip(columns.tolist(), known, strict=True):
-            values = column_of(chunk, column)[pending]
-            n_equal = ordered.searchsorted(values, "right") - ordered.searchsorted(values)
-            own[pending] *= n_equal.clip(1) / len(ordered)
+            bits, places = hashing.factorise(column_of(chunk, column)[pending].astype(np.float64).view(np.int64))
+            n_equal = ordered.searchsorted(bits.view(np.float64), "right") - ordered.searchsorted(bits.view(np.float64))
+            own[pending] *= (n_equal.clip(1) / len(ordered))[places]
             pending = pending[own[pending] >= MAX_CHANCE_ROWS]
     return chance < MAX_CHANCE_ROWS
 

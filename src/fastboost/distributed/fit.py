@@ -21,7 +21,7 @@ def fit_on_dask(train: Mode, request: FitRequest, tables: Sequence[Batch]) -> Fi
     """Run `fit_model` on the workers that hold `tables`: the training table, and then each item of `eval_set`."""
     options = request.options
     if options.tree_method == "exact":
-        raise ValueError('tree_method="exact" sorts whole columns, which no worker holds: use "hist" on Dask')
+        raise ValueError('tree_method="exact" sorts whole columns, which no worker holds: use "hist" or "grid" on Dask')
     if any(isinstance(table.X, Dataset) for table in tables):
         raise ValueError("a Dataset lives in this process: in a fit on Dask, give eval_set tuples or dicts instead")
     workload = Workload(is_automatic=not options.is_set("n_estimators"), has_classes=request.task == "classification")

@@ -14,6 +14,7 @@ import numpy as np
 from fastboost._core import limits
 from fastboost._core.caching import cached_property
 from fastboost._core.rows import WeightedRows
+from fastboost._kernels.ingest.hashing import factorise
 from fastboost._kernels.predict.features import LookupStep
 from fastboost.data.groups import Groups
 from fastboost.data.matrix import AnyMatrix, column_of
@@ -98,8 +99,8 @@ class StatisticsDeriver:
             identities if len(columns) > 1 or self.has_numbers or schema[columns[0]].has_many_levels else None
         )
         self.radices = radices_of(schema, columns, bounds)
-        own, places = np.unique(combine_codes(matrix, columns, self.radices), return_inverse=True)
-        self.keys = own if rows.comm.size == 1 else np.unique(rows.comm.join(own))
+        own, places = factorise(combine_codes(matrix, columns, self.radices))
+        self.keys = np.sort(own) if rows.comm.size == 1 else np.unique(rows.comm.join(own))
         # Values without a category of their own are not one category, so each is treated as the only one of its kind.
         is_unseen = have_unseen(own, columns, schema, bounds)
         self.key_of_row = np.where(is_unseen, len(self.keys), self.keys.searchsorted(own)).astype(np.int32)[places]
@@ -114,7 +115,8 @@ class StatisticsDeriver:
         places = self.key_of_row[is_counted]
         if self.related is None:
             return self.comm.sum(np.bincount(places, minlength=self.n_places)).clip(1)
-        pairs = np.unique(self.comm.join(np.unique(self.related.of_row[is_counted] * self.n_places + places)))
+        pairs, _ = factorise(self.related.of_row[is_counted] * self.n_places + places)
+        pairs = pairs if self.comm.size == 1 else factorise(self.comm.join(pairs))[0]
         return np.bincount(pairs % self.n_places, minlength=self.n_places).clip(1)
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Lookup:

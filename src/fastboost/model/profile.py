@@ -137,23 +137,29 @@ def _bins(sample: np.ndarray, highs: np.ndarray) -> tuple[np.ndarray, np.ndarray
     marks, shares = np.full((len(sample), N_MARKS), np.inf), np.zeros((len(sample), N_BINS))
     marks[:, :9] = np.take_along_axis(ordered, counts[:, None] * np.arange(1, 10) // 10, axis=1)
     marks[counts == 0] = np.inf
-    for place in np.flatnonzero(np.any(marks[:, 1:9] == marks[:, :8], axis=1) & (counts > 0)):
-        marks[place] = _marks_around_ties(ordered[place, : counts[place]], marks[place, :9], highs[place])
+    has_ties = np.any(marks[:, 1:9] == marks[:, :8], axis=1) & (counts > 0)
+    marks[has_ties] = _marks_around_ties(ordered[has_ties], marks[has_ties, :9], highs[has_ties])
     at_most = np.array([values.searchsorted(own, "right") for values, own in zip(ordered, marks, strict=True)])
     shares[:, :N_MARKS] = np.diff(at_most, prepend=0) / np.maximum(counts, 1)[:, None]
     return marks, shares
 
 
-def _marks_around_ties(ordered: np.ndarray, deciles: np.ndarray, high: float) -> np.ndarray:
-    """Return the marks of a column in which some value, such as 0, is several `deciles`, and would hide the others.
+def _marks_around_ties(others: np.ndarray, deciles: np.ndarray, highs: np.ndarray) -> np.ndarray:
+    """Return the marks of columns in which some value, such as 0, is several `deciles`, and would hide the others.
 
-    Each such value gets a bin to itself, the others are split into quarters, and what exceeds `high` has a bin too.
+    Each such value gets a bin to itself, the `others` are split into quarters, and what exceeds `highs` has a bin too.
+    `others` starts as the columns' values, and is overwritten.
     """
-    tied = deciles[1:][deciles[1:] == deciles[:-1]]
-    others = ordered[~np.any(ordered == tied[:, None], axis=0)]
-    quartiles = others[len(others) * np.arange(1, 4) // 4] if len(others) else others
-    found = np.unique(np.concatenate([deciles, np.nextafter(tied, -np.inf), quartiles, [high]]))
-    return np.append(found, np.full(N_MARKS - len(found), np.inf))
+    tied = np.where(deciles[:, 1:] == deciles[:, :-1], deciles[:, 1:], np.nan)
+    for values in tied.T:
+        others[others == values[:, None].astype(others.dtype)] = np.nan
+    counts = np.count_nonzero(others == others, axis=1)
+    quartiles = np.take_along_axis(np.sort(others), counts[:, None] * np.arange(1, 4) // 4, axis=1)
+    found = np.sort(np.column_stack([deciles, np.nextafter(tied, -np.inf), quartiles, highs]))
+    marks = np.full((len(found), N_MARKS), np.inf)
+    marks[:, 0] = found[:, 0]
+    marks[:, 1 : found.shape[1]] = np.where(found[:, 1:] > found[:, :-1], found[:, 1:], np.inf)
+    return np.sort(marks)
 
 
 def typical_magnitudes(sample: np.ndarray) -> np.ndarray:

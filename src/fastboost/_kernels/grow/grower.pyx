@@ -9,7 +9,7 @@ Nodes lie in one array, with the root first and siblings adjacent. Their sums an
 `structs.pxd`. The grower runs on the calling thread, and the search shares each batch among the others.
 """
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, uint64_t
 
 from fastboost._kernels.grow.gain cimport node_value
 from fastboost._kernels.grow.node_heap cimport NodeHeap, pop, push

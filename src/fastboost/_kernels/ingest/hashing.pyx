@@ -1,9 +1,9 @@
-"""A 64-bit hash of each row of a matrix, which is the same for dense and sparse, float32 and float64.
+"""Hashes of a matrix's rows, the same for dense and sparse, float32 and float64; and a table that numbers keys.
 
 A row's hash is the sum, modulo 2^64, of a hash of each non-zero (column, value). Threads write disjoint blocks of rows.
 """
 from cython cimport floating
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from fastboost._kernels.runtime.maths cimport bits_of, mix
 from fastboost._kernels.runtime.matrix cimport MatrixView, read_column, view_matrix
@@ -60,3 +60,24 @@ def hash_sparse(const floating[::1] values, const int64_t[::1] columns, const in
             for entry in range(starts[row], starts[row + 1]):
                 hashes[row] += hash_value(mix(0, columns[entry]), values[entry])
     return result
+
+
+def factorise(const int64_t[::1] keys):
+    """Return the distinct `keys`, of which there are under 2^31, in order of appearance, and each key's place in those.
+
+    It takes a fraction of the time of sorting them.
+    """
+    cdef Py_ssize_t row, count = 0
+    cdef uint64_t slot, mask = (2 << int(keys.shape[0]).bit_length()) - 1
+    found, places = np.empty(keys.shape[0], np.int64), np.empty(keys.shape[0], np.int64)
+    cdef int64_t[::1] distinct = found, place_of = places
+    cdef int32_t[::1] table = np.zeros(mask + 1, np.int32)  # A slot has a key's place plus 1. Most stay empty.
+    with nogil:
+        for row in range(keys.shape[0]):
+            slot = mix(keys[row], 0) & mask
+            while table[slot] and distinct[table[slot] - 1] != keys[row]:
+                slot = (slot + 1) & mask
+            if not table[slot]:
+                distinct[count], table[slot], count = keys[row], count + 1, count + 1
+            place_of[row] = table[slot] - 1
+    return found[:count].copy(), places

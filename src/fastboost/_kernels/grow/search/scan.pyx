@@ -236,7 +236,7 @@ cdef inline int64_t ranked(double key, int32_t bin) noexcept nogil:
 
 
 cdef inline void insert_sorted(int64_t* ranks, int64_t rank) noexcept nogil:
-    # Inserts `rank` into the ascending ranks[1:], and drops the highest. It vectorises, and has no branch to mispredict.
+    # Inserts `rank` into the ascending ranks[1:], and drops the highest. It vectorises, and has no branch.
     cdef int64_t[MAX_SET_SIZE] moved
     cdef int place
     for place in range(MAX_SET_SIZE):
