@@ -41,11 +41,10 @@ def cuts_by_level(nodes):
 EFFECTS = {
     "max_depth": ({"max_depth": 2}, lambda nodes: nodes.depth.max() == 2),
     "max_leaves": ({"max_leaves": 5}, lambda nodes: leaves(nodes).groupby("tree").size().max() == 5),
-    "symmetric": ({"grow_policy": "symmetric"}, lambda nodes: cuts_by_level(nodes).max() == 1),
     "max_bins": ({"max_bins": 4}, lambda nodes: splits(nodes).groupby("feature").threshold.nunique().max() <= 3),
     "min_samples_leaf": ({"min_samples_leaf": 40}, lambda nodes: least_cover(nodes) >= 40),
     "min_child_weight": ({"min_child_weight": 40}, lambda nodes: least_cover(nodes) >= 40),
-    "gamma": ({"gamma": 60}, lambda nodes: splits(nodes).gain.min() > 60 / 10),  # a member weighs over a tenth
+    "gamma": ({"gamma": 60}, lambda nodes: nodes.gain[nodes.gain > 0].min() > 60 / 10),  # a member weighs over 0.1
     "reg_lambda": (
         {"reg_lambda": 1e5, "callbacks": lambda at: at.round > 9},
         lambda nodes: leaves(nodes).value.abs().max() < 0.01,
@@ -74,6 +73,12 @@ def test_an_option_does_what_it_says(name, mode):
 
 
 @pytest.mark.parametrize("mode", MODES)
+def test_only_symmetric_trees_share_one_cut_in_a_level(mode):
+    for policy, is_shared in (("symmetric", True), ("depthwise", False), ("leafwise", False)):
+        assert (cuts_by_level(nodes_of(mode, grow_policy=policy)).max() == 1) == is_shared
+
+
+@pytest.mark.parametrize("mode", MODES)
 def test_exact_search_cuts_between_neighbouring_values_that_bins_merge(mode):
     x = np.arange(3000.0)[:, None]
     for method, is_exact in (("exact", True), ("hist", False)):
@@ -98,7 +103,7 @@ def test_a_sample_by_gradient_is_weighed_up_to_the_whole(sampling, mode):
 @pytest.mark.parametrize("mode", MODES)
 def test_a_node_that_sees_one_column_splits_on_noise_as_often_as_on_any(mode):
     def noise_share(share):
-        nodes = nodes_of(mode, colsample_bynode=share, colsample_bytree=1, max_depth=2)
+        nodes = nodes_of(mode, colsample_bynode=share, colsample_bytree=1, max_depth=2, random_cuts=False)
         return splits(nodes).feature.isin(["x3", "x4"]).mean()
 
     assert noise_share(1 / 6) > 0.2 > noise_share(1)

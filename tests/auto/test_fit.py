@@ -168,6 +168,5 @@ def test_the_best_effort_spends_spare_time_on_folds_and_a_bag_of_refits(monkeypa
 def test_the_lone_racer_is_never_denied_the_one_useful_feature_of_a_narrow_table():
     table = numbers(2000)[0].round(1)
     y = np.isin(table[:, 0], [-1, 0, 0.5])
-    assert (
-        fb.FastBoostRegressor(effort="fast", **QUICK).fit(table[:1500], y[:1500]).score(table[1500:], y[1500:]) > 0.9999
-    )
+    model = fb.FastBoostRegressor(effort="fast", tree_method="hist", **QUICK).fit(table[:1500], y[:1500])
+    assert model.score(table[1500:], y[1500:]) > 0.9999
