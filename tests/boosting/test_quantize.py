@@ -5,6 +5,8 @@ import pytest
 from helpers import classifier, fingerprint, forest_of, memoriser, numbers, regressor, thirds
 from scipy import special
 
+import fastboost as fb
+
 
 @pytest.mark.parametrize("factor", [1e-6, 1e20, 1e-60, 1e60])
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber"])
@@ -37,6 +39,22 @@ def test_weights_over_twelve_orders_of_magnitude():
     X, y = np.arange(100.0)[:, None], np.sin(np.arange(100))
     model = memoriser(min_child_weight=0, n_estimators=6).fit(X, y, np.logspace(-6, 6, 100))
     np.testing.assert_allclose(model.predict(X), y, atol=1e-4)
+
+
+def test_a_probability_keeps_falling_among_ten_million_rows():
+    X, y = (np.arange(1000.0) % 2)[:, None], np.arange(1000) % 4 == 1
+    assert classifier(200).fit(X, y, np.full(1000, 10_000)).predict_proba([[0]])[0, 1] < 1e-5
+
+
+def test_the_gradient_of_a_row_without_weight_is_never_read():
+    class Spoiled(fb.Loss):
+        def gradients(self, y, raw):
+            return np.where(y == 99, np.nan, raw - y), 1.0
+
+    X, y = numbers()
+    y[0] = 99
+    fits = [regressor(loss=loss).fit(X, y, 1.0 * (y != 99)).predict(X) for loss in (Spoiled(), "squared_error")]
+    np.testing.assert_allclose(*fits, atol=1e-3)
 
 
 def test_a_class_and_a_feature_value_of_one_in_100_000():

@@ -24,7 +24,7 @@ class LogLoss(CompiledLoss):
     metric = "log_loss"
     formula = kernels.Formula.LOGISTIC
     has_fading_hessians = True
-    negligible_gradient = 2.0**-6
+    negligible_gradient = 2.0**-9
     max_step = 20.0  # It is reached only without regularisation, in a leaf whose rows are confidently wrong.
 
     def bind(self, target: Target) -> Loss:

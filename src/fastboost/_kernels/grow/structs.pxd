@@ -1,7 +1,8 @@
 """The structs of a growing tree, and how fixed-point gradients are packed into 64-bit words.
 
 A row, or a sum over rows, takes one to three words. With *narrow* words the first is gradient * 2^32 + Hessian. With
-*wide* words the gradient and the Hessian have a word each. If rows are counted, one more word holds the count.
+*wide* words the gradient and the Hessian have a word each. If rows are counted, one more word holds the count,
+except in the rows of a `RowWords` that `counts_one`.
 """
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
@@ -85,12 +86,16 @@ cdef inline int word_count(const SplitRules* rules) noexcept nogil:
     return 1 + rules.wide + (rules.min_rows > 0)
 
 
+cdef inline int64_t narrow_word(int64_t g, int64_t h) noexcept nogil:
+    return g * 4294967296LL + h
+
+
 cdef inline void pack(GradientSums sums, const SplitRules* rules, int64_t* words) noexcept nogil:
     # Encodes `sums` in adjacent words, of which there must be room for three.
     if rules.wide:
         words[0], words[1], words[2] = sums.g, sums.h, sums.n
     else:
-        words[0], words[1] = sums.g * 4294967296LL + sums.h, sums.n
+        words[0], words[1] = narrow_word(sums.g, sums.h), sums.n
 
 
 cdef inline GradientSums unpack(const int64_t* words, Py_ssize_t stride, const SplitRules* rules) noexcept nogil:

@@ -9,6 +9,7 @@ from libc.math cimport fabs, frexp, isfinite, ldexp
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
+from fastboost._kernels.grow.structs cimport narrow_word
 from fastboost._kernels.round.loops cimport (
     LINE, MASKED, N_TALLIES, REPEATED, SCALED, Operand, PackJob, PackTotals, RowGradients, SumLoops, Weighting,
 )
@@ -101,7 +102,7 @@ cdef void peak_block(void* shared, Py_ssize_t start, Py_ssize_t count, int threa
     cdef int64_t a = 0, b = 0, c = 0, d = 0
     cdef Py_ssize_t i, quarter = (count + 3) // 4
     for i in range(count):
-        sizes[i] = bits_of(fabs(values[i] * (weights[i] if is_scaled else min(weights[i], 1.0))))
+        sizes[i] = bits_of(fabs(values[i] * weights[i] if is_scaled else zero_if_unweighted(values[i], weights[i])))
     for i in range(count, 4 * quarter):
         sizes[i] = 0
     for i in range(quarter):
@@ -217,7 +218,7 @@ cdef void pack_block(void* shared, Py_ssize_t start, Py_ssize_t count, int threa
         g = round_narrow(job.rows.g, job.floor, start, count, gs)
         h = round_narrow(job.rows.h, job.floor, start, count, hs)
         for i in range(count):
-            words[i * n_words] = gs[i] * 4294967296LL + hs[i]
+            words[i * n_words] = narrow_word(gs[i], hs[i])
     for i in range(count):
         ns[i] = nearest_small(zero_if_unweighted(copies[i], weights[i]))
         n += ns[i]

@@ -28,6 +28,8 @@ cdef enum:
     WIDE_BITS = 61
     MAX_NARROW_TERMS = 1 << 28
     MIN_ROUNDED_ROWS = 10_000
+    MIN_LEAF_UNITS = 1024  # A leaf's rounded sums serve only if its Hessian has so many units,
+    UNITS_PER_LOST_ROW = 64  # and so many more for each row whose Hessian is under one unit.
     LOST_SHARE = 16  # Words are wide if narrow ones leave more than 1 in 16 of the sampled rows under one unit.
 
 cdef double TINY = 1e-250  # Anything smaller counts as zero, so that no scale overflows.
@@ -118,8 +120,8 @@ cdef class Quantizer:
     cdef bint is_precise(self, int64_t hessian, double l2) noexcept nogil:
         # Whether a leaf's value can be taken from the sums of its words. Rounding must move it by far less than the
         # choice of rows does. With few rows, summing them again costs next to nothing. A sum of 0 may be unknown.
-        return hessian > 0 and (self.wide or (self.totals.n >= MIN_ROUNDED_ROWS
-                                              and hessian + l2 >= 1024 + 64 * self.totals.lost_h))
+        cdef int64_t least = MIN_LEAF_UNITS + UNITS_PER_LOST_ROW * self.totals.lost_h
+        return hessian > 0 and (self.wide or (self.totals.n >= MIN_ROUNDED_ROWS and hessian + l2 >= least))
 
     cdef void widen(self, RowGradients* rows) noexcept nogil:
         # Raises the scales in `rows` from those of narrow words to those of wide ones, for `sum_by_leaf`.

@@ -17,6 +17,7 @@ No sum overflows, so the loops do not check. The bound comes from the scales tha
 4. Wide words hold G and H separately, and 2^61 + T / 2 < 2^62. The optional last word only counts rows.
 5. Every value here is the sum over some subset of the rows: a tally, a running sum, a parent minus its child, a node's
    total minus its stored bins, and an all-reduce over workers. The bounds hold for each, in any order of addition.
+6. A guessed scale is kept only if it is the one that step 1 gives. Squeezed words have their own bound, `fits_word`.
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
@@ -25,7 +26,7 @@ from libc.string cimport memcpy, memset
 from fastboost._kernels.grow.loops cimport (
     BYTE_CELLS, N_PAIRS, HistogramLoops, Pairing, RowSlice, SparseBins, Tile, cell_of,
 )
-from fastboost._kernels.grow.structs cimport FeatureHistogram, GradientSums
+from fastboost._kernels.grow.structs cimport FeatureHistogram, GradientSums, narrow_word
 from fastboost._kernels.runtime.constants cimport GRID_CELLS, TILE_WIDTH
 from fastboost._kernels.runtime.threads cimport ceil_div, prefetch
 
@@ -199,7 +200,7 @@ cdef void spread(Squeezed* squeezed, int n_columns, Two* tally) noexcept nogil:
     cdef One* cells = squeezed.tally
     for cell in range(n_columns * BYTE_CELLS if squeezed.used.n else 0):
         word, cells[cell].words[0] = cells[cell].words[0], 0
-        tally[cell].words[0] += (word >> H_BITS + N_BITS) * 4294967296LL + (word >> N_BITS & (1 << H_BITS) - 1)
+        tally[cell].words[0] += narrow_word(word >> H_BITS + N_BITS, word >> N_BITS & (1 << H_BITS) - 1)
         tally[cell].words[1] += word & (1 << N_BITS) - 1
     squeezed.used = GradientSums(0, 0, 0)
 

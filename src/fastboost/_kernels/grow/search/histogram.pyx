@@ -100,9 +100,10 @@ cdef class HistogramSearch(SplitSearch):
             return False
         cdef SplitContext context = self.context(node, node.split.feature, 0)
         context.cells = self.builder.cells(&self.pool.slots[node.slot], node.split.feature)
-        below.cut, above.cut = below.cut - 1, above.cut + 1
+        below.cut, above.cut, above.gain = below.cut - 1, above.cut + 1, 0
         self.scan.apply_cut(&context, NULL, &below)
-        self.scan.apply_cut(&context, NULL, &above)
+        if above.cut < context.cells.count:
+            self.scan.apply_cut(&context, NULL, &above)
         return is_sharp(below.gain, node.split.gain, above.gain, &self.rules)
 
     cdef int partition(self, Node** nodes, Py_ssize_t count) except -1 nogil:

@@ -16,7 +16,7 @@ from libc.string cimport memcpy
 from fastboost._kernels.grow.gain cimport contrast, node_score, split_gain
 from fastboost._kernels.grow.loops cimport CategoryOrder, ScanLoops, SplitContext
 from fastboost._kernels.grow.structs cimport (
-    FeatureHistogram, GradientSums, Penalty, Split, is_empty, minus, sums_at, word_count,
+    FeatureHistogram, GradientSums, Penalty, Split, is_empty, minus, narrow_word, sums_at, word_count,
 )
 from fastboost._kernels.runtime.constants cimport MAX_SET_SIZE, MIN_LEVEL_ROWS
 from fastboost._kernels.runtime.maths cimport bits_of, from_bits, mix
@@ -78,7 +78,7 @@ cdef inline bint may_beat(const SplitContext* at, const Cuts* cuts, double gain)
     cdef double l2 = at.rules.penalty.l2, total_g = at.node.total.g
     cdef float mean = total_g * at.terms.slope, whole = (at.node.total.h + 2 * l2) * (1 - 1e-6)
     cdef float excess, goal = (gain + at.terms.cost) * at.terms.slope * 0.998
-    cdef int64_t withheld = cuts.withheld.g * 4294967296LL + cuts.withheld.h
+    cdef int64_t withheld = narrow_word(cuts.withheld.g, cuts.withheld.h)
     cdef const int64_t* words = at.cells.words + cuts.first
     if withheld:
         excess = largest_excess(words, cuts.last - cuts.first, withheld, l2, mean, whole, goal)
@@ -314,14 +314,14 @@ cdef SplitContext reorder_categories(const SplitContext* at, const CategoryOrder
     return reordered
 
 
-cdef inline double chance_gain(const SplitContext* at, int32_t set_size) noexcept nogil:
+cdef inline double set_penalty(const SplitContext* at, int32_t set_size) noexcept nogil:
     # Returns the penalty on a split that lists `set_size` categories. Picking the extremes of many categories gains
     # something even from pure noise.
     return set_size * CHANCE_GAINS * at.rules.chance_gain if has_many_levels(at) else 0
 
 
 cdef void scan_categories(const SplitContext* at, Split* best) noexcept nogil:
-    # Replaces `best` if a split of this categorical feature gains more, after its `chance_gain` is taken off.
+    # Replaces `best` if a split of this categorical feature gains more, after its `set_penalty` is taken off.
     cdef CategoryOrder[2] orders
     cdef int64_t[3 * ORDER_CELLS] words
     cdef SplitContext reordered
@@ -332,7 +332,7 @@ cdef void scan_categories(const SplitContext* at, Split* best) noexcept nogil:
         reordered = reorder_categories(at, &orders[end], words)
         split.gain, split.cut = best.gain, 0
         scan_cells(&reordered, True, &split)
-        split.gain -= chance_gain(at, split.cut)
+        split.gain -= set_penalty(at, split.cut)
         if split.gain > best.gain:
             memcpy(split.left_bins, orders[end].bins, sizeof(split.left_bins))
             best[0] = split
