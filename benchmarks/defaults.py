@@ -11,6 +11,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -35,17 +36,18 @@ def seconds(loss: str, data: Split, **options: Any) -> float:
 
 
 def large(folder: Path) -> None:
-    """Each default on two threads."""
+    """Each default on two threads, on two synthetic tables and on the real ones of `FOLDER/tall`."""
     report.table(["table", "fit", "time", "over LightGBM's", "test loss"], [])
-    for make, *shape in ((dense, 600_000, 45), (mostly_noise, 18_000, 600)):
-        data, times = synthetic(make, *shape), {}
+    shapes = (dense, 600_000, 45), (mostly_noise, 18_000, 600)
+    made = ((f"{rows:,} × {columns}", "log_loss", synthetic(make, rows, columns)) for make, rows, columns in shapes)
+    for title, loss, data in chain(made, load(folder / "tall", ("nba_shots", "french_motor_claims"))):
+        times = {}
         for name in ("LightGBM", "fast", "balanced"):
-            model, started = default_model(name, "log_loss", []).set_params(n_jobs=2), time.perf_counter()
+            model, started = default_model(name, loss, []).set_params(n_jobs=2), time.perf_counter()
             model.fit(data.X, data.y)
             times[name] = time.perf_counter() - started
-            loss = test_loss("log_loss", data, predictor(model)(data.X_test))
-            cells = f"{times[name]:.1f} s", f"{times[name] / times['LightGBM']:.2f}×", f"{loss:.4f}"
-            report.row([f"{shape[0]:,} × {shape[1]}", name, *cells])
+            error = test_loss(loss, data, predictor(model)(data.X_test))
+            report.row([title, name, f"{times[name]:.1f} s", f"{times[name] / times['LightGBM']:.2f}×", f"{error:.4f}"])
 
 
 @contextmanager

@@ -19,6 +19,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("names", nargs="*", help="run only these: a scenario's seed, or a table's package/item")
     parser.add_argument("--scenarios", type=int, default=N_SCENARIOS, metavar="N", help="run the seeds below N")
     parser.add_argument("--tables", type=int, metavar="N", help="run the first N tables, and not all")
+    parser.add_argument("--kept-back", action="store_true", help="run the other half of the tables")
     parser.add_argument("--check", action="append", choices=CHECKS, metavar="NAME", help="run only this check")
     parser.add_argument("--jobs", type=int, default=2, metavar="N", help="run N trials at a time")
     return parser.parse_args(arguments)
@@ -58,7 +59,7 @@ def main(arguments: list[str] | None = None) -> int:
     given = parse(arguments)
     names = given.names or [
         *map(str, range(given.scenarios)),
-        *(table_names()[: given.tables] if given.tables != 0 else []),
+        *(table_names(kept_back=given.kept_back)[: given.tables] if given.tables != 0 else []),
     ]
     verdicts = []
     with ThreadPoolExecutor(given.jobs) as threads:

@@ -17,6 +17,7 @@ from benchmarks.trials.trial import Rows, Task, Trial, keyed_random
 
 N_FRESH = 6000
 GROUP_SIZE = 5
+TALL_ROWS, TALL_EVERY = 320_000, 150  # One seed in so many has so many rows that its trees are grown on samples.
 FIRST_DAY, N_DAYS = np.datetime64("2021-01-01", "s"), 200
 DAY = np.timedelta64(1, "D")
 
@@ -132,6 +133,8 @@ class Scenario:
         mode = one_of("mode", "default", "default", "fast", one_of("method", "plain", "grid"))
         validations = ["random"] * 4 + ["eval_set", "update"] + ["groups", "time", "trend"] * (target not in RANKED)
         kinds = one_of("kinds", ["number"], ["number", "skewed", "rating", "flag", "gaps"], [*COLUMNS], [*COLUMNS])
+        if seed % TALL_EVERY == TALL_EVERY - 1:
+            return cls(seed, one_of("target", "mean", "two classes", "counts"), "fast", TALL_ROWS, shape="curved")
         return cls(
             seed,
             target,

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.metrics import r2_score
 
 import fastboost as fb
-from fastboost.auto import budget, folds, params, presets
+from fastboost.auto import budget, presets
 from fastboost.model.model import model_data
 
 X, Y = frame(900)
@@ -98,15 +98,6 @@ def test_a_time_budget_and_a_callback_end_the_fit_with_a_model():
     np.testing.assert_array_equal(stopped.predict(FRESH), models[-1].predict(FRESH))
 
 
-def test_large_tables_race_on_a_sample_and_use_mvs(monkeypatch):
-    monkeypatch.setattr(folds, "MAX_RACE_ROWS", 1500)
-    monkeypatch.setattr(params, "MAX_UNSAMPLED_ROWS", 1500)
-    monkeypatch.setattr(folds, "SAMPLE_ROWS", 700)
-    model = fb.FastBoostRegressor(**QUICK).fit(FRESH, TRUTH)
-    assert {each["sampling"] for each in model.settings_} == {"mvs"} and len(model.settings_) <= 2
-    assert model.score(X, Y) > 0.7
-
-
 def test_a_large_categorical_that_sets_a_slope_is_seen():
     table, _ = numbers(4000, 2)
     shop = np.random.default_rng(1).integers(40, size=4000)
@@ -157,7 +148,9 @@ def test_a_budget_that_allows_few_rounds_gets_one_racer_with_large_steps():
 
 
 def test_the_best_effort_spends_spare_time_on_folds_and_a_bag_of_refits(monkeypatch):
-    best = dataclasses.replace(presets.EFFORTS["best"], presets=(presets.LEAFY, presets.RANDOM), validation_size=1)
+    best = dataclasses.replace(
+        presets.EFFORTS["best"], presets=(presets.LEAFY, presets.RANDOM), validation_size=1, bagged_size=0
+    )
     monkeypatch.setitem(presets.EFFORTS, "best", best)
     plain, rich = (fb.FastBoostRegressor(effort="best", time_budget=each, **QUICK).fit(X, Y) for each in (None, 1e6))
     assert "1 fold" in plain.describe() and "5 folds" in rich.describe()
@@ -170,3 +163,14 @@ def test_the_lone_racer_is_never_denied_the_one_useful_feature_of_a_narrow_table
     y = np.isin(table[:, 0], [-1, 0, 0.5])
     model = fb.FastBoostRegressor(effort="fast", tree_method="hist", **QUICK).fit(table[:1500], y[:1500])
     assert model.score(table[1500:], y[1500:]) > 0.9999
+
+
+@pytest.mark.parametrize(
+    ("effort", "n_rows", "words"),
+    [("balanced", 8000, "2 folds"), ("balanced", 17_000, "1 fold"), ("fast", 8000, "1 fold")],
+)
+def test_some_thousands_of_rows_get_a_bag_of_two_folds(effort, n_rows, words):
+    model = fb.FastBoostRegressor(effort=effort, learners=["trees"], max_leaves=4, learning_rate=1).fit(
+        *numbers(n_rows, 3)
+    )
+    assert words in str(model.describe())

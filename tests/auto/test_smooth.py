@@ -54,6 +54,19 @@ def test_a_linear_target_is_fitted_as_by_ridge_regression(effort):
 
 
 @pytest.mark.slow
+def test_the_trees_do_not_blur_an_exact_formula():
+    table = np.random.default_rng(0).uniform(size=(900, 4))
+    y = table @ [3, -2, 1, 5]
+    assert np.std(fb.FastBoostRegressor(effort="fast").fit(table[:600], y[:600]).predict(table[600:]) - y[600:]) < 2e-4
+
+
+def test_a_sum_holds_some_way_beyond_a_long_tail():
+    table = np.random.default_rng(0).lognormal(size=(600, 2))
+    beyond = 1.4 * np.sort(table, axis=0)[-3:-2]
+    model = fb.FastBoostRegressor(effort="fast").fit(table, table.sum(axis=1))
+    assert model.predict(beyond) == pytest.approx(beyond.sum(), rel=0.03)
+
+
 def test_a_network_lowers_the_error_on_a_curved_target(blends):
     trees = fb.FastBoostRegressor(learners=["trees"]).fit(*curved(1500))
     assert error_of(blends[0], *curved(999, 1)) < 0.7 * error_of(trees, *curved(999, 1))

@@ -83,9 +83,9 @@ def test_workers_learn_text_from_the_same_sample_when_time_is_short(monkeypatch,
     test_workers_keep_step_and_all_reach_the_model_of_one_machine("short", layout)
 
 
-@pytest.mark.parametrize("n_checks", [7, 60])
-def test_an_automatic_fit_that_was_cut_short_resumes_from_its_log(n_checks):
-    model, arguments = FITS["automatic"]
+@pytest.mark.parametrize(("name", "n_checks"), [("automatic", 7), ("automatic", 60)])
+def test_an_automatic_fit_that_was_cut_short_resumes_from_its_log(name, n_checks):
+    model, arguments = FITS[name]
     request = FitRequest("regression", Options.checked(model.get_params()), None)
     log, checks = ReplayLog(), itertools.count()
 
@@ -97,7 +97,18 @@ def test_an_automatic_fit_that_was_cut_short_resumes_from_its_log(n_checks):
         train_on_worker(request, time.time(), [Batches.whole(Batch(**arguments))], log, 1, lose_a_worker)
     assert len(log) > 0
     resumed = train_on_worker(request, time.time(), [Batches.whole(Batch(**arguments))], log, 1).model
-    assert fingerprint(Model(resumed)) == fingerprint_on_one_machine("automatic")
+    assert fingerprint(Model(resumed)) == fingerprint_on_one_machine(name)
+
+
+def test_workers_grow_a_tall_tables_sample_together_and_again_after_a_restart(monkeypatch):
+    monkeypatch.setattr("fastboost.auto.params.MAX_UNSAMPLED_ROWS", 500)
+    monkeypatch.setattr("fastboost.auto.params.TALL_SAMPLE_ROWS", 50)
+    table, y = numbers(900)
+    model, arguments = regressor("auto", effort="fast", learners=["trees"]), {"X": table, "y": y}
+    monkeypatch.setitem(FITS, "tall", (model, arguments))
+    assert clone(model).fit(**arguments).settings_[0]["subsample"] > 0.12
+    test_workers_keep_step_and_all_reach_the_model_of_one_machine("tall", "one has ten rows")
+    test_an_automatic_fit_that_was_cut_short_resumes_from_its_log("tall", 30)
 
 
 def test_a_late_restart_under_a_time_budget_derives_the_same_features():

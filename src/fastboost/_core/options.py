@@ -324,6 +324,8 @@ class BoosterParams:
     # Only the automatic mode sets the rest.
     n_shortlisted: int = 0  # Unless it is 0, most trees see only so many features: those that have lately gained most.
     ramp_rounds: int = 0  # Unless it is 0, the learning rate grows in proportion to the rounds after this many.
+    grows_sample: bool = False  # A reused sample of the rows grows as the signal weakens.
+    tolerance: float = 0  # Early stopping waits for the loss to fall by over this share.
 
     def settings(self) -> dict[str, Setting]:
         """Return the hyperparameters by name for the estimator's `settings_`.
@@ -331,7 +333,7 @@ class BoosterParams:
         The number of rounds, early stopping, the seed, `random_cuts` and what is not an option are left out.
         """
         hidden: tuple[str, ...] = ("n_estimators", "early_stopping_rounds", "random_state")
-        hidden += ("random_cuts", "n_shortlisted", "ramp_rounds")
+        hidden += ("random_cuts", "n_shortlisted", "ramp_rounds", "grows_sample", "tolerance")
         return {name: value for name, value in asdict(self).items() if name not in hidden}
 
     def learning_rates(self, rounds: range) -> np.ndarray:

@@ -15,7 +15,9 @@ from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import History, MemberRecord, ValidationResult
 
-MIN_WEIGHT = 0.01  # A model always has a member that is trees, for `settings_`, `apply` and the importances.
+MIN_WEIGHT = 0.01
+# A model always has a member that is trees, for `settings_` and `apply`. Their errors must not spoil an exact formula.
+MIN_TREES_WEIGHT = 1e-4
 JOINING_WEIGHTS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
 
 
@@ -95,14 +97,14 @@ class Blend:
     def joined_by(self, standings: Sequence[Standing], weights: np.ndarray, sets: EvaluationSets) -> "Blend":
         """Return the blend with `standings` as further members. `weights` has this blend's own, and then theirs.
 
-        A member that falls under `MIN_WEIGHT` leaves, except that the heaviest trees keep that much.
+        A member that falls under `MIN_WEIGHT` leaves, except that the heaviest trees keep `MIN_TREES_WEIGHT`.
         """
         if weights[0] == 1:
             return self
         own = np.array([weights[0] * member.weight for member in self.members])
         own[own < MIN_WEIGHT] = 0
         first = self.members.index(self.trees[0])
-        own[first] = max(own[first], MIN_WEIGHT)
+        own[first] = max(own[first], MIN_TREES_WEIGHT)
         joined, everyone = np.append(own, weights[1:]), [*(member.raced for member in self.members), *standings]
         return blend_of(everyone, joined / math.fsum(joined), sets, self.validation.method or "")
 

@@ -33,6 +33,7 @@ from fastboost.model.model_data import ModelData
 
 MIN_TRIAL_GAIN = 0.0015  # A network goes on only if it lowers the blend's loss by this share after its trial.
 # A smooth member that lowers the loss by this share gets half its best weight, since so small a gain may be chance.
+# One that leaves no loss gets all of it.
 HALF_WEIGHT_GAIN = 0.005
 MIN_FORECAST_GAIN = 0.06  # A few periods say little, and a smooth member cannot follow a late change of level.
 MIN_SMOOTH_WEIGHT = 0.04
@@ -128,7 +129,8 @@ class Challengers:
         least_gain = MIN_FORECAST_GAIN if lineup.plan.is_forecast and not data.drift < STEADY_DRIFT else 0
         for learner in sorted(standings, key=lambda learner: learner.evaluation.best_loss):
             gain, weight, standing = self._mixture(standings[learner])
-            if gain > least_gain and (weight := weight * gain / (gain + HALF_WEIGHT_GAIN)) >= MIN_SMOOTH_WEIGHT:
+            weight *= gain / (gain + HALF_WEIGHT_GAIN * max(1 - gain, 0))
+            if gain > least_gain and weight >= MIN_SMOOTH_WEIGHT:
                 self.blend = self.blend.joined_by([standing], np.array([1 - weight, weight]), self.sets)
 
     def _mixture(self, standing: Standing) -> _Mixture:

@@ -64,7 +64,7 @@ class AutomaticFit:
         self.presets = presets.presets_for(self.effort, n_classes, is_small=effective_rows(data) < SMALL_TABLE_ROWS)
         self.sample = sample_to_race_on(data, options)
         self.sample_plan = automatic_plan(self.sample, options, clock) if self.sample else plan
-        self.n_picks = LARGE_TABLE_PICKS if self.sample else self.effort.n_picks
+        self.n_picks = min(self.effort.n_picks, LARGE_TABLE_PICKS) if self.sample else self.effort.n_picks
         self.n_values = data.target.rows.n_global_rows * len(data.usable)
 
     def train(self, check_cancelled: Callable[[], None] | None) -> Trained:

@@ -12,11 +12,12 @@ from fastboost.fit.clock import Clock
 from fastboost.fit.folds import ValidationPlan, holdout_places, plan_cv, plan_folds
 
 HELD_SHARE, LATEST_SHARE = 0.2, 0.15  # Each fold holds out this share of the rows: at random, or in a forecast.
-MAX_HELD_ROWS = 100_000
+MAX_HELD_ROWS = 50_000
 MAX_HELD_ROWS_IN_A_HURRY = 10_000  # Under a time budget, scoring more rows each round costs more than it tells.
 TIME_FOLDS = 3  # The latest period says the most about the future, but one period alone may be unusual.
 ROWS_PER_RARE_ROW = 10  # A rare class gets more folds, so that enough of its rows are held out.
-MAX_RACE_ROWS = 500_000  # A larger table races on a sample. Unless it has groups or time, it is not refitted either.
+MAX_RACE_ROWS = 500_000  # A larger table races on a sample.
+MIN_UNREFITTED_ROWS = 1_000_000  # So small a share is then held out that a refit would gain under 0.1%.
 SAMPLE_ROWS = 250_000
 
 
@@ -39,11 +40,11 @@ def automatic_plan(
     if is_timed:
         wanted = min(1 if is_large else TIME_FOLDS, 0.5 / share)  # The earliest fold still trains on half the rows.
     else:  # A row of many classes tells more, and fewer folds save time.
-        n_values = effective_rows(data) * target.values_per_row
-        wanted = effort_of(options).validation_size / (share * n_values)
+        n_values, effort = effective_rows(data) * target.values_per_row, effort_of(options)
+        wanted = max(effort.validation_size / (share * n_values), 2 if n_values < effort.bagged_size else 1)
     count = int(min(max(math.ceil(wanted), min_folds), 1 / share + 1e-9, max_folds))
     plan = plan_folds(data, count, share, options.random_state)
-    return replace(plan, is_refitted=not is_large or is_timed or data.groups is not None)
+    return replace(plan, is_refitted=n_rows < MIN_UNREFITTED_ROWS or is_timed or data.groups is not None)
 
 
 def is_open(data: TrainingData, options: Options) -> bool:

@@ -26,6 +26,7 @@ from fastboost.fit.learner import Learner
 from fastboost.fit.trees import BinnedFolds, TreeConfig, TreeLearner, TreeRefit
 
 EXTRA_ROUNDS = 1.3  # A refit has this many times the best round, since more rows allow more trees.
+EXTRA_PER_HELD_SHARE = 1.5  # Kept splits get fewer extra rounds where few rows were held out.
 MAX_SLOWDOWN = 3  # A short sequence is cheap to grow again, in up to this many times as many smaller steps.
 MIN_REPLAYED_ROWS = 5000  # With fewer rows times classes, one fold's splits are worse than new ones.
 MIN_TRAINED_SHARE = 0.6  # A fold's splits are kept only if it trained on this share of the rows.
@@ -130,14 +131,15 @@ def _choose_refit(
 ) -> TreeRefit:
     """Return the refit of trees that were raced with the parameters `raced`, and did best after `best_round` rounds.
 
-    It runs at least `EXTRA_ROUNDS` times as many rounds. Keeping the raced splits costs a fraction of growing them
-    again. A short sequence that is grown again gets more rounds at a lower learning rate, unless the user set that.
+    Keeping the raced splits costs a fraction of growing them again. A short sequence that is grown again gets more
+    rounds at a lower learning rate, unless the user set that.
     """
     effort, unstopped = effort_of(options), replace(raced, early_stopping_rounds=None)
     n_rounds = best_round
     may_keep_splits = effort.keeps_splits and raced.tree_method != "exact"
     if may_keep_splits and (n_folds := _count_kept(best_round, data, options, plan)):
-        return TreeRefit(replace(unstopped, n_estimators=math.ceil(n_rounds * EXTRA_ROUNDS)), n_folds)
+        extra = min(EXTRA_ROUNDS, 1 + EXTRA_PER_HELD_SHARE * (1 - _trained_share(data, plan)))
+        return TreeRefit(replace(unstopped, n_estimators=math.ceil(n_rounds * extra)), n_folds)
     if data.drift > MIN_DRIFT:
         n_rounds = max(n_rounds, min(math.ceil(DRIFTING_STEP / raced.learning_rate), raced.n_estimators))
     slowdown = 1 if options.is_set("learning_rate") else min(max(effort.min_refit_rounds / n_rounds, 1), MAX_SLOWDOWN)
@@ -149,8 +151,12 @@ def _count_kept(best_round: int, data: TrainingData, options: Options, plan: Val
     """Return how many folds' splits are kept and bagged, or 0 if they would be worse than new ones."""
     if plan.is_forecast or isinstance(options.cv, list):  # Rows not held out at random may need their own splits.
         return 0
-    if plan.folds[0].training.rows.total_weight < MIN_TRAINED_SHARE * data.target.rows.total_weight:
+    if _trained_share(data, plan) < MIN_TRAINED_SHARE:
         return 0
     if len(plan.folds) > 1 and not options.is_set("learning_rate"):  # A bag amounts to a lower rate.
         return 3 if best_round <= MAX_TRIPLED_ROUNDS else 2
     return int(data.n_independent_rows * data.target.values_per_row >= MIN_REPLAYED_ROWS)
+
+
+def _trained_share(data: TrainingData, plan: ValidationPlan) -> float:
+    return plan.folds[0].training.rows.total_weight / data.target.rows.total_weight

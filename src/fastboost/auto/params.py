@@ -35,11 +35,14 @@ SHORTLIST_SHARE = 0.25  # On a wide table, most trees are limited to this share 
 MIN_SHORTLIST = 50  # A table with under twice as many features needs no shortlist.
 
 # On a tall table, each tree is grown on a sample that favours large gradients (MVS) and is reused for some rounds.
-# That halves the time, at nearly the same loss.
-MAX_UNSAMPLED_ROWS = 500_000
+# The sample grows as the signal weakens, so that it saves time while the trees are easy to find, and costs no loss.
+MAX_UNSAMPLED_ROWS = 300_000
 TALL_SAMPLE_ROWS = 150_000
 MIN_TALL_SUBSAMPLE, MAX_TALL_SUBSAMPLE = 0.12, 0.3
 TALL_SUBSAMPLE_FREQ = 8
+TALL_RAMP_SPEED = 4  # So many rows leave little noise in a step, and the learning rate may rise this much sooner.
+
+MAX_UNGRIDDED_FEATURES = 16  # With so few, the grid saves little time, and misses narrow spikes.
 
 
 @dataclass(frozen=True)
@@ -88,15 +91,19 @@ def params_for(
     options = _with_sampling(options, preset, facts, n_features)
     shares_trees = facts.can_share_trees and given.monotone_constraints is None
     random_cuts = preset.random_cuts and options.grow_policy != "symmetric"
-    params = options.filled(
-        tree_method=preset.tree_method, vector_leaves=shares_trees, random_cuts=random_cuts
-    ).resolved()
+    method = preset.tree_method if n_features > MAX_UNGRIDDED_FEATURES else "hist"
+    params = options.filled(tree_method=method, vector_leaves=shares_trees, random_cuts=random_cuts).resolved()
+    effort = effort_of(given)
+    # A heat counts as tall too, but its steps are large already, and larger ones would favour the quickest starter.
+    ramp_rounds = effort.ramp_rounds // (TALL_RAMP_SPEED if facts.n_rows > MAX_UNSAMPLED_ROWS else 1)
     size = max(MIN_SHORTLIST, round(SHORTLIST_SHARE * n_features))
     has_shortlist = n_features > 2 * MIN_SHORTLIST and not given.is_set("colsample_bytree")
     return replace(
         params,
         n_shortlisted=size if has_shortlist else 0,
-        ramp_rounds=0 if given.is_set("learning_rate") else effort_of(given).ramp_rounds,
+        ramp_rounds=0 if given.is_set("learning_rate") else ramp_rounds,
+        tolerance=effort.tall_tolerance if facts.is_tall and not given.is_set("early_stopping_rounds") else 0,
+        grows_sample=facts.is_tall and params.sampling != "uniform" and not given.is_set("subsample"),
     )
 
 

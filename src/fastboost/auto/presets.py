@@ -109,7 +109,9 @@ class Effort:
     rate_scale: float  # It multiplies the learning rate.
     max_rounds: int = 1200
     ramp_rounds: int = 200  # A loss that still falls after so many has little noise, and allows larger steps.
+    tall_tolerance: float  # On a tall table, a learner stops once its patience lowers the loss by less than this share.
     validation_size: int = 1200  # Folds are added until they hold out this many rows, times classes.
+    bagged_size: int = 16_000  # With fewer rows, times classes, there are at least two folds, whose trees are bagged.
     max_combinations: int  # So many pairs of categorical columns may get target statistics.
     n_picks: int  # The blend's greedy selection takes so many steps.
     min_refit_rounds: int = 200  # A member with fewer rounds is refitted with more, at a lower learning rate.
@@ -123,14 +125,24 @@ class Effort:
 
 EFFORTS = {
     "fast": Effort(
-        presets=(SOLO,), rate_scale=1.3, max_combinations=24, n_picks=1, network_width=0, has_all_forecasters=False
+        presets=(SOLO,),
+        rate_scale=1.3,
+        tall_tolerance=1e-3,
+        bagged_size=0,
+        max_combinations=24,
+        n_picks=1,
+        network_width=0,
+        has_all_forecasters=False,
     ),
-    "balanced": Effort(presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE), rate_scale=1.7, max_combinations=32, n_picks=5),
+    "balanced": Effort(
+        presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE), rate_scale=1.7, tall_tolerance=3e-4, max_combinations=32, n_picks=5
+    ),
     "best": Effort(
         presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE, TILTED, SMALL_TREES, FINE),
         rate_scale=1.0,
         max_rounds=5000,
         ramp_rounds=0,
+        tall_tolerance=0,
         validation_size=3000,
         max_combinations=64,
         n_picks=10,

@@ -6,10 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboost._core.random import Purpose, key_for
+from fastboost._core.rows import WeightedRows
 from fastboost.boosting.builder import Rounds, TreeBuilder
 from fastboost.boosting.sampling import GradientPair, draw_sample
 from fastboost.boosting.shortlist import FeatureShortlist
 from fastboost.model.forest import Forest, Tree
+
+# With `grows_sample`, a sample doubles when all rows get less than this share of the progress that its own rows got.
+MIN_REAL_PROGRESS = 0.7
+MAX_GROWN_SHARE = 0.5  # A larger sample would save no time, and so all rows take its place.
 
 
 class Booster:
@@ -24,6 +29,7 @@ class Booster:
         self.loss, self.target, self.params = builder.loss, builder.target, builder.params
         self.baseline = self.loss.baseline(self.target)
         self.trees: list[Tree] = []
+        self.subsample = self.params.subsample  # The next tree sees this share of the rows.
         self.trees_per_round = 1 if self.params.vector_leaves else len(self.baseline)
         size = self.params.n_shortlisted
         self._shortlist = FeatureShortlist(builder.n_features, size, self.trees_per_round) if size else None
@@ -89,13 +95,23 @@ class _Sample(NamedTuple):
     watched: np.ndarray
 
 
+class _Start(NamedTuple):
+    """All rows' `scores` and `gradients`, both (outputs, rows), at the time when the sample `rows` was drawn."""
+
+    scores: np.ndarray
+    gradients: np.ndarray
+    rows: WeightedRows
+
+
 class SampleReusingBooster(Booster):
     """A booster that keeps each row sample for `subsample_freq` rounds.
 
-    The scores of rows outside the sample are updated only when the next sample is drawn, or `scores` is called.
+    The scores of rows outside the sample are updated only when the next sample is drawn, or `scores` is called. If the
+    parameters have `grows_sample`, the sample doubles whenever the trees fit its own noise more than the signal allows.
     """
 
     _sample: _Sample | None = None
+    _start: _Start | None = None
     _pending: Sequence[Tree] = ()  # These trees are not yet in the scores of the rows outside the sample.
 
     def scores(self) -> np.ndarray:
@@ -121,7 +137,7 @@ class SampleReusingBooster(Booster):
 
     def _grow_some(self, goal: int) -> Rounds:
         first, every = self.n_rounds, self.params.subsample_freq
-        if self._sample is None or first % every == 0:
+        if self._sample is None or (first % every == 0 and self.subsample < 1):
             self._sample = None  # This frees the old sample before the new one is made.
             self._sample = self._draw()
         builder, kept, scores, watched = self._sample
@@ -129,18 +145,31 @@ class SampleReusingBooster(Booster):
         self._pending = () if kept is None else [*self._pending, *grown.trees]
         return grown
 
+    def _is_outgrown(self, start: _Start) -> bool:
+        """Return whether the last sample's trees lowered all rows' loss much less than its own, to the first order."""
+        progress = (start.gradients * (start.scores - self.scores())).sum(axis=0)
+        return self.target.rows.total(progress) < MIN_REAL_PROGRESS * start.rows.total(progress)
+
     def _draw(self) -> _Sample:
         """Draw this round's row sample."""
         params, scores = self.params, self.scores()
+        if self._start and self._is_outgrown(self._start):
+            self.subsample = 2 * self.subsample if 2 * self.subsample <= MAX_GROWN_SHARE else 1
+        self._start = None
+        if self.subsample == 1:
+            return _Sample(self.builder.on_sample(self.target.rows, self.watched)[0], None, scores, self.watched)
         gradients, hessians = np.empty(scores.shape), np.zeros(scores.shape)
         is_curved = params.update == "newton" and not self.loss.has_unit_hessians(self.target)
         if params.sampling != "uniform":
             self.loss.fill(self.target, scores, gradients, hessians if is_curved else None)
+        sizes, curvatures = gradients[0], hessians[0]
         if params.sampling != "uniform" and len(scores) > 1:  # One sample serves all outputs.
-            gradients[0], hessians[0] = np.abs(gradients).sum(axis=0), hessians.sum(axis=0)
-        pair = GradientPair(gradients[0], hessians[0] if is_curved else None, self.target.rows)
+            sizes, curvatures = np.abs(gradients).sum(axis=0), hessians.sum(axis=0)
+        pair = GradientPair(sizes, curvatures if is_curved else None, self.target.rows)
         key = key_for(params.random_state, Purpose.ROW_SAMPLE, self.n_rounds)
-        builder, kept = self.builder.on_sample(draw_sample(params.sampling, pair, params.subsample, key), self.watched)
+        rows = draw_sample(params.sampling, pair, self.subsample, key)
+        self._start = _Start(scores.copy(), gradients, rows) if params.grows_sample else None
+        builder, kept = self.builder.on_sample(rows, self.watched)
         if kept is None:
             return _Sample(builder, None, scores, self.watched)
         places = np.empty(scores.shape[1], np.intp)

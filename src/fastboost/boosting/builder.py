@@ -174,7 +174,8 @@ class TreeBuilder:
         Otherwise it holds all rows, with the sample's weights, and the indices are None.
         """
         data, target, copies, kept = self.data, replace(self.target, rows=sample), self.copies, None
-        if isinstance(data, Binned) and not isinstance(data.matrix, StreamedMatrix) and self.loss.formulas(target):
+        can_leave_rows = sample is not self.target.rows and self.loss.formulas(target)
+        if can_leave_rows and isinstance(data, Binned) and not isinstance(data.matrix, StreamedMatrix):
             is_kept = sample.has_weight
             is_kept[watched] = True
             kept = np.flatnonzero(is_kept)

@@ -97,14 +97,15 @@ class Evaluation:
 
     Unless `stops_early` is true, the latest round counts as the best. A *value* is that of the first metric, a *loss*
     is what `EvaluationSets.loss` gives, and *scores* are the validation rows' raw scores, (outputs, rows).
+    `clear_round` is the latest round whose loss was under that of the clear round before, by the share `tolerance`.
     """
 
-    def __init__(self, sets: EvaluationSets, *, stops_early: bool) -> None:
-        self.sets, self.stops_early = sets, stops_early
+    def __init__(self, sets: EvaluationSets, *, stops_early: bool, tolerance: float = 0) -> None:
+        self.sets, self.stops_early, self.tolerance = sets, stops_early, tolerance
         self.history: History = {name: {metric.name: [] for metric in sets.metrics} for name in sets.targets}
         self.losses: list[float] = []
-        self.best_round = 0
-        self.best_value = self.best_loss = math.nan
+        self.best_round = self.clear_round = 0
+        self.best_value = self.best_loss = self._clear_limit = math.nan
         self.best_scores = self.latest_scores = np.empty(0)
 
     @property
@@ -133,6 +134,8 @@ class Evaluation:
             self.losses.append(loss)
             if not self.stops_early or loss < self.best_loss or math.isnan(self.best_loss):
                 self.best_round, self.best_value, self.best_loss = first + number, value, loss
+                if not loss >= self._clear_limit:
+                    self.clear_round, self._clear_limit = first + number, loss - self.tolerance * abs(loss)
         self.latest_scores = stack[-1].copy()
         if self.best_round >= first and self.is_validating:
             self.best_scores = stack[self.best_round - first].copy()

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastboost._core.caching import cached_property
 from fastboost._core.rows import WeightedRows
+from fastboost._kernels.ingest.hashing import factorise
 from fastboost._kernels.predict.features import NoveltyStep
 from fastboost.data.matrix import AnyMatrix, column_of
 from fastboost.data.pooling import RowIdentities
@@ -52,12 +53,13 @@ class Novelty(Derived):
             peaks = [rows.comm.max(each[is_known & np.isfinite(each)].max(initial=1e-30)) for each in sizes]
             scales = np.ldexp(radix / 2, -np.frexp(peaks)[1])
             digits = np.minimum(sizes * scales[:, None], radix - 2)
-        own = np.where(is_known, combine_codes(digits.T, range(len(columns)), [radix] * len(columns)), -1)
-        keys = np.unique(rows.comm.join(np.unique(own[is_known])))
+        codes = combine_codes(digits.T, range(len(columns)), [radix] * len(columns))
+        own, places = factorise(np.where(is_known, codes, -1))
+        keys = np.unique(rows.comm.join(own[own >= 0]))
         if identities:
-            keys = keys[identities.are_shared(np.where(is_known, keys.searchsorted(own), len(keys)), len(keys))]
-            own[~np.isin(own, keys)] = -1
-        return cls(columns, scales, keys if len(keys) else np.array([-1])), own
+            keys = keys[identities.are_shared(np.where(own < 0, len(keys), keys.searchsorted(own))[places], len(keys))]
+            own = np.where(np.isin(own, keys), own, -1)
+        return cls(columns, scales, keys if len(keys) else np.array([-1])), own[places]
 
     @property
     def radix(self) -> int:

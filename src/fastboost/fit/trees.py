@@ -115,7 +115,9 @@ class TreeLearner(Learner):
 
     def __init__(self, config: TreeConfig, folds: BinnedFolds, sets: EvaluationSets, clock: Clock) -> None:
         self.config, self.params, self.folds = config, config.params, folds
-        evaluation = Evaluation(sets, stops_early=bool(self.params.early_stopping_rounds))
+        evaluation = Evaluation(
+            sets, stops_early=bool(self.params.early_stopping_rounds), tolerance=self.params.tolerance
+        )
         super().__init__(evaluation, self.params.n_estimators, len(folds.binned), clock)
         memory = HistogramMemory(config.memory_share)
         self.boosters = [self._start_booster(number, memory) for number in range(self.n_folds)]
@@ -166,7 +168,7 @@ class TreeLearner(Learner):
 
     def _rounds_left(self) -> int:
         patience = self.params.early_stopping_rounds or self.max_rounds
-        return min(self.max_rounds, self.best_round + patience) - self.n_rounds
+        return min(self.max_rounds, self.evaluation.clear_round + patience) - self.n_rounds
 
     def _stride(self) -> int:
         """Return how many rounds to grow in the next compiled call. The choice changes no result."""
@@ -191,7 +193,7 @@ class TreeLearner(Learner):
 
     @property
     def is_finished(self) -> bool:
-        """Whether it has run `max_rounds`, or `early_stopping_rounds` have passed since its best round."""
+        """Whether it has run `max_rounds`, or `early_stopping_rounds` have passed without clear progress."""
         return self._rounds_left() <= 0
 
     def should_stop(self, deadline: Deadline) -> bool:
@@ -227,12 +229,13 @@ class TreeLearner(Learner):
         # A fold's splits hold for its own bins only.
         folds = zip(self.boosters[: refit.n_kept_folds], self.folds.binned, strict=False)
         kept = [(booster.trees[: self.best_round * booster.trees_per_round], binned) for booster, binned in folds]
+        params = refit.params
+        if kept and params.grows_sample:  # The rounds after the kept ones go on with the sample that was reached.
+            params = replace(params, subsample=self.boosters[0].subsample)
+            params = replace(params, sampling="uniform", subsample_freq=1) if params.subsample == 1 else params
 
         def start(repeat: int, memory_share: float) -> Learner:
-            own, whole = (
-                config.for_refit(refit.params, repeat, memory_share),
-                ValidationPlan.whole(features.data.target),
-            )
+            own, whole = config.for_refit(params, repeat, memory_share), ValidationPlan.whole(features.data.target)
             sets = whole.evaluation_sets(features.data)
             if not kept:
                 return make(own, BinnedFolds.of(features, whole, own), sets, clock)

@@ -14,7 +14,8 @@ MAX_LEVELS = 24  # So many of a column's commonest categories each get an input.
 MIN_FLAGGED_ROWS = 3  # A category, or being missing, gets an input if so many rows have it and as many do not.
 CLIPPED_SHARE = 0.002  # This share of a column's values at each end sets neither its scale nor its bounds.
 MIN_CLIPPED_ROWS = 50  # With so many values, one more is clipped at each end.
-MARGIN = 1.0  # A smooth member extrapolates up to so many standard deviations beyond the clipped range.
+# A smooth member extrapolates to this multiple of the clipped range about the centre, and so further along a long tail.
+REACH = 1.5
 SOFTNESS = 1 / 9  # A network's inputs then level off at 3 interquartile ranges.
 RAMP_HEIGHT = 0.6
 
@@ -68,8 +69,7 @@ def _number(ordered: np.ndarray, is_soft: bool) -> Iterator[Rule]:
     if is_soft:
         first, centre, third = ordered[np.array([1, 2, 3]) * len(ordered) // 4].tolist()
         width = third - first if third - first > 1e-6 * spread else (high - low) / 2
-    margin = MARGIN * (spread / width)
-    bounds = (low - centre) / width - margin, (high - centre) / width + margin
+    bounds = REACH * (low - centre) / width, REACH * (high - centre) / width
     yield IS_NUMBER, centre, 1 / width, *bounds, SOFTNESS if is_soft else 0
 
 
