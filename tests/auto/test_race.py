@@ -8,7 +8,7 @@ import fastboost as fb
 from fastboost._core.rows import WeightedRows
 from fastboost.auto.race import Race
 from fastboost.auto.smooth import policy
-from fastboost.boosting.evaluation import EvaluationSets
+from fastboost.boosting.evaluation import Evaluation, EvaluationSets
 from fastboost.data.target import Target
 from fastboost.links import IDENTITY
 from fastboost.metrics.metric import find_metrics
@@ -53,3 +53,9 @@ def test_a_challenger_that_is_not_trees_joins_the_model_by_the_learner_protocol_
     model = fb.FastBoostRegressor(effort="fast").fit(X, y, eval_set=[(X, np.full(300, 100))])
     assert [each["learner"] for each in model.members_] == ["constant", "trees"] and len(model.settings_) == 1
     np.testing.assert_allclose(model.predict(X), 100, rtol=0.02)
+
+
+def test_a_tolerance_shrinks_where_the_signal_is_weak():
+    evaluation = Evaluation(SETS, stops_early=True, tolerance=1e-3)
+    evaluation.record({"eval_0": np.reshape([1000, 999.9, 999.8, 999.7999], (4, 1, 1)).repeat(3, axis=2)}, 4)
+    assert (evaluation.clear_round, evaluation.best_round) == (3, 4)

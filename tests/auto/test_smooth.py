@@ -53,7 +53,6 @@ def test_a_linear_target_is_fitted_as_by_ridge_regression(effort):
     assert error_of(trees, *straight(999, 1)) > 0.5 and not model_data(trees).terms
 
 
-@pytest.mark.slow
 def test_the_trees_do_not_blur_an_exact_formula():
     table = np.random.default_rng(0).uniform(size=(900, 4))
     y = table @ [3, -2, 1, 5]
@@ -67,6 +66,7 @@ def test_a_sum_holds_some_way_beyond_a_long_tail():
     assert model.predict(beyond) == pytest.approx(beyond.sum(), rel=0.03)
 
 
+@pytest.mark.slow
 def test_a_network_lowers_the_error_on_a_curved_target(blends):
     trees = fb.FastBoostRegressor(learners=["trees"]).fit(*curved(1500))
     assert error_of(blends[0], *curved(999, 1)) < 0.7 * error_of(trees, *curved(999, 1))

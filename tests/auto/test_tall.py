@@ -39,12 +39,14 @@ def shares(monkeypatch):
     return found
 
 
-def test_a_large_table_races_on_a_sample(monkeypatch):
+@pytest.mark.parametrize("is_refitted", [False, True])
+def test_a_large_table_races_on_a_sample(monkeypatch, is_refitted):
     monkeypatch.setattr(folds, "MAX_RACE_ROWS", 1500)
-    monkeypatch.setattr(folds, "MIN_UNREFITTED_ROWS", 1500)
+    monkeypatch.setattr(folds, "MIN_UNREFITTED_ROWS", 2000 + is_refitted)
     monkeypatch.setattr(folds, "SAMPLE_ROWS", 700)
-    model = fb.FastBoostRegressor(learning_rate=0.25).fit(*frame(2000, seed=1))
-    assert {each["sampling"] for each in model.settings_} == {"mvs"} and len(model.settings_) <= 2
+    model = fb.FastBoostRegressor(learning_rate=0.25, subsample=1).fit(*frame(2000, seed=1))
+    assert len(model.settings_) <= 2
+    assert (fb.tree_table(model)["cover"][0] > 1999) == is_refitted
     assert model.score(*frame(900)) > 0.7
 
 
@@ -68,7 +70,9 @@ def test_a_sample_of_the_users_own_size_does_not_grow(shares):
     assert set(shares) == {0.2}
 
 
-def test_a_member_whose_sample_has_grown_gives_options_that_a_plain_fit_takes():
+@pytest.mark.parametrize("min_unrefitted_rows", [0, 10**6])
+def test_a_member_whose_sample_has_grown_gives_options_that_a_plain_fit_takes(monkeypatch, min_unrefitted_rows):
+    monkeypatch.setattr(folds, "MIN_UNREFITTED_ROWS", min_unrefitted_rows)
     options = fb.FastBoostRegressor(**FAST, early_stopping_rounds=80).fit(X, SIGNAL + NOISE).members_[0]["options"]
     assert options["subsample"] == 1
     assert np.std(fb.FastBoostRegressor(**options).fit(X, SIGNAL + NOISE).predict(X) - SIGNAL) < 0.45
@@ -86,3 +90,11 @@ def test_training_ends_once_the_loss_falls_by_less_than_the_tolerance(monkeypatc
     errors = fb.FastBoostRegressor(**FAST).fit(X, SIGNAL).history_["validation"]["rmse"]
     patience = 3 * params.TALL_SUBSAMPLE_FREQ
     assert 0.7 * errors[-1 - patience] <= errors[-1] < 0.95 * errors[-1 - patience]
+
+
+@pytest.mark.parametrize("options", [{"loss": "huber"}, {"loss": "absolute_error"}, {"eval_metric": "r2"}])
+def test_no_tolerance_applies_where_most_of_the_loss_may_be_a_constant(monkeypatch, options):
+    model = fb.FastBoostRegressor(**FAST, **options, learning_rate=0.5)
+    expected = fingerprint(model.fit(X[:2000], SIGNAL[:2000]))
+    monkeypatch.setitem(presets.EFFORTS, "fast", replace(presets.EFFORTS["fast"], tall_tolerance=0.3))
+    assert fingerprint(model.fit(X[:2000], SIGNAL[:2000])) == expected

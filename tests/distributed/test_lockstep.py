@@ -6,6 +6,7 @@ import pickle
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from sklearn.base import clone
 
 from fastboost._core.options import Options
 from fastboost._core.rows import Communicator
+from fastboost.auto import presets
 from fastboost.data.read.tables import Batch, Batches
 from fastboost.distributed.fit import fit_on_worker
 from fastboost.estimators.base import _choose_mode
@@ -109,6 +111,17 @@ def test_workers_grow_a_tall_tables_sample_together_and_again_after_a_restart(mo
     assert clone(model).fit(**arguments).settings_[0]["subsample"] > 0.12
     test_workers_keep_step_and_all_reach_the_model_of_one_machine("tall", "one has ten rows")
     test_an_automatic_fit_that_was_cut_short_resumes_from_its_log("tall", 30)
+
+
+def test_a_restart_during_a_tall_tables_refit_gives_the_same_model(monkeypatch):
+    monkeypatch.setattr("fastboost.auto.params.MAX_UNSAMPLED_ROWS", 500)
+    monkeypatch.setattr("fastboost.auto.params.TALL_SAMPLE_ROWS", 50)
+    monkeypatch.setitem(presets.EFFORTS, "fast", replace(presets.EFFORTS["fast"], max_rounds=44))
+    table = numbers(12_000, 5)[0]
+    arguments = {"X": table, "y": np.sin(2 * table[:, 0]) + table[:, 1] * table[:, 2]}
+    monkeypatch.setitem(FITS, "refitted", (regressor("auto", effort="fast", learners=["trees"]), arguments))
+    for n_checks in (70, 95):  # The race takes 44 rounds, and the refit replays them before it grows more.
+        test_an_automatic_fit_that_was_cut_short_resumes_from_its_log("refitted", n_checks)
 
 
 def test_a_late_restart_under_a_time_budget_derives_the_same_features():

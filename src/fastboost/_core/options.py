@@ -343,6 +343,11 @@ class BoosterParams:
         most = max(min(MAX_RAMP, MAX_RAMPED_RATE / self.learning_rate), 1)
         return self.learning_rate * np.clip(np.arange(rounds.start, rounds.stop) / self.ramp_rounds, 1, most)
 
+    def with_subsample(self, share: float) -> "BoosterParams":
+        """Return a copy whose trees see this `share` of the rows, which may be all of them."""
+        params = replace(self, subsample=share)
+        return replace(params, sampling="uniform", subsample_freq=1) if share == 1 else params
+
     def reseeded(self, step: int) -> "BoosterParams":
         """Return a copy whose `random_state` is a new seed, derived from the current seed and `step`."""
         return replace(self, random_state=key_for(self.random_state, Purpose.RESEEDING, step))

@@ -15,7 +15,7 @@ from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import History, MemberRecord, ValidationResult
 
-MIN_WEIGHT = 0.01
+MIN_WEIGHT = 0.01  # A lighter member is not worth its time at predict.
 # A model always has a member that is trees, for `settings_` and `apply`. Their errors must not spoil an exact formula.
 MIN_TREES_WEIGHT = 1e-4
 JOINING_WEIGHTS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
@@ -68,7 +68,7 @@ class Member:
         """Return its entry in `settings_`. It must be trees. A ramped rate is its mean, divided by the bag's size."""
         first = self.bag[0]
         assert isinstance(first, TreePiece)
-        params = first.config.params
+        params = first.config.params.with_subsample(first.subsample)
         if params.ramp_rounds:
             total = math.fsum(params.learning_rates(range(first.n_rounds)))
             params = replace(params, learning_rate=total / (first.n_rounds * len(self.bag)))

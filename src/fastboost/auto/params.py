@@ -11,11 +11,11 @@ from fastboost._core.rules import AUTO
 from fastboost.auto.presets import Preset, effort_of
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
-from fastboost.losses import Poisson, Tweedie
-from fastboost.losses.base import Loss
+from fastboost.losses import AbsoluteError, Huber, Poisson, Quantile, Tweedie
+from fastboost.losses.base import CompiledLoss, Loss
 
-# The rate depends on the number of rows. Small steps gain most, and cost least, if rows are few. The samples of a tall
-# table add noise to each step.
+# The rate depends on the number of rows. Small steps gain most, and cost least, if rows are few. The smallest samples,
+# of the tallest tables, add noise to each step.
 LEARNING_RATES = {0: 0.04, 10_000: 0.06, 100_000: 0.085, 500_000: 0.07}
 PATIENCE = 1.5  # A learner stops after this number, divided by its learning rate, of rounds without improvement.
 MAX_SLOWDOWN = 10  # The round limit grows by up to this factor if the user sets a low learning rate.
@@ -51,6 +51,7 @@ class TableFacts:
 
     n_rows: int  # The copies of a row count once.
     is_tall: bool  # Its trees are grown on reused samples.
+    has_plain_loss: bool  # It is 0 for a perfect model, and no robust loss keeps the wild targets' errors in it.
     n_columns: int
     n_classes: int  # It is 0 unless each class has an output.
     can_share_trees: bool  # The outputs are classes, quantiles or many labels, or some targets are missing.
@@ -70,6 +71,7 @@ class TableFacts:
         return cls(
             n_rows=data.n_independent_rows,
             is_tall=data.n_independent_rows > MAX_UNSAMPLED_ROWS,
+            has_plain_loss=isinstance(loss, CompiledLoss) and not isinstance(loss, AbsoluteError | Huber | Quantile),
             n_columns=len(data.usable),
             n_classes=target.n_classes if loss.n_outputs(target) > 2 else 0,
             can_share_trees=link.has_related_outputs or has_many_labels or target.known is not None,
@@ -94,15 +96,16 @@ def params_for(
     method = preset.tree_method if n_features > MAX_UNGRIDDED_FEATURES else "hist"
     params = options.filled(tree_method=method, vector_leaves=shares_trees, random_cuts=random_cuts).resolved()
     effort = effort_of(given)
-    # A heat counts as tall too, but its steps are large already, and larger ones would favour the quickest starter.
+    # `is_tall` would take in a heat, whose steps are large already. Larger ones would favour the quickest starter.
     ramp_rounds = effort.ramp_rounds // (TALL_RAMP_SPEED if facts.n_rows > MAX_UNSAMPLED_ROWS else 1)
     size = max(MIN_SHORTLIST, round(SHORTLIST_SHARE * n_features))
     has_shortlist = n_features > 2 * MIN_SHORTLIST and not given.is_set("colsample_bytree")
+    has_own_stop = given.is_set("early_stopping_rounds") or given.eval_metric is not None
     return replace(
         params,
         n_shortlisted=size if has_shortlist else 0,
         ramp_rounds=0 if given.is_set("learning_rate") else ramp_rounds,
-        tolerance=effort.tall_tolerance if facts.is_tall and not given.is_set("early_stopping_rounds") else 0,
+        tolerance=effort.tall_tolerance if facts.is_tall and facts.has_plain_loss and not has_own_stop else 0,
         grows_sample=facts.is_tall and params.sampling != "uniform" and not given.is_set("subsample"),
     )
 

@@ -107,7 +107,7 @@ class SampleReusingBooster(Booster):
     """A booster that keeps each row sample for `subsample_freq` rounds.
 
     The scores of rows outside the sample are updated only when the next sample is drawn, or `scores` is called. If the
-    parameters have `grows_sample`, the sample doubles whenever the trees fit its own noise more than the signal allows.
+    parameters have `grows_sample`, the sample doubles whenever its trees help the other rows much less than its own.
     """
 
     _sample: _Sample | None = None
@@ -124,10 +124,11 @@ class SampleReusingBooster(Booster):
     def add_rounds(self, trees: Sequence[Tree]) -> np.ndarray:
         """Do as `Booster.add_rounds`, and restore the row sample that the last of the rounds used."""
         last = self.n_rounds + len(trees) // self.trees_per_round - 1
-        drawn_at = last // self.params.subsample_freq * self.params.subsample_freq
+        n_replayed = len(self.replayed) // self.trees_per_round  # These rounds draw no sample.
+        drawn_at = max(last - last % self.params.subsample_freq, n_replayed)
         n_before = drawn_at * self.trees_per_round - len(self.trees)
         self.scores()
-        if n_before >= 0:
+        if n_before >= 0 and drawn_at <= last:
             super().add_rounds(trees[:n_before])
             self._sample, trees = self._draw(), trees[n_before:]
         snapshot = super().add_rounds(trees)

@@ -16,6 +16,7 @@ from fastboost.model.predictor import Predictor, run_walker, walker_of
 from fastboost.model.record import History
 
 N_BLOCKS = 20  # Rows are dealt into so many blocks, whose gains give a standard error for any loss.
+MAX_LOSS_OVER_GAIN = 10  # A tolerance is a share of the loss, but of at most so many times the gain so far.
 
 
 def z_score_of_gain(target: Target, gain: Callable[[np.ndarray], float], units: np.ndarray | None = None) -> float:
@@ -135,10 +136,14 @@ class Evaluation:
             if not self.stops_early or loss < self.best_loss or math.isnan(self.best_loss):
                 self.best_round, self.best_value, self.best_loss = first + number, value, loss
                 if not loss >= self._clear_limit:
-                    self.clear_round, self._clear_limit = first + number, loss - self.tolerance * abs(loss)
+                    self.clear_round, self._clear_limit = first + number, loss - self._least_gain(loss)
         self.latest_scores = stack[-1].copy()
         if self.best_round >= first and self.is_validating:
             self.best_scores = stack[self.best_round - first].copy()
+
+    def _least_gain(self, loss: float) -> float:
+        """Return the share `tolerance` of `loss`, or less where the signal is so weak that it would all be ignored."""
+        return self.tolerance and self.tolerance * min(loss, MAX_LOSS_OVER_GAIN * (self.losses[0] - loss))
 
     def prepend(self, earlier: History, n_rounds: int) -> None:
         """Put rounds 1 to `n_rounds - 1` of an earlier model's history before the one round recorded so far.

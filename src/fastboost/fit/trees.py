@@ -87,6 +87,7 @@ class TreePiece:
     grown: Sequence[Tree]  # This is the booster's own growing list. Callbacks ask each round, so a copy would be slow.
     n_rounds: int
     trees_per_round: int
+    subsample: float  # The sample of the rows has grown to this share.
 
     @property
     def trees(self) -> Sequence[Tree]:
@@ -211,8 +212,8 @@ class TreeLearner(Learner):
     def pieces(self) -> list[TreePiece]:
         """Return each fold's trees up to the best round."""
         return [
-            TreePiece(self.config, booster.baseline, booster.trees, self.best_round, booster.trees_per_round)
-            for booster in self.boosters
+            TreePiece(self.config, each.baseline, each.trees, self.best_round, each.trees_per_round, each.subsample)
+            for each in self.boosters
         ]
 
     def refit_plans(self) -> list[RefitPlan]:
@@ -229,10 +230,7 @@ class TreeLearner(Learner):
         # A fold's splits hold for its own bins only.
         folds = zip(self.boosters[: refit.n_kept_folds], self.folds.binned, strict=False)
         kept = [(booster.trees[: self.best_round * booster.trees_per_round], binned) for booster, binned in folds]
-        params = refit.params
-        if kept and params.grows_sample:  # The rounds after the kept ones go on with the sample that was reached.
-            params = replace(params, subsample=self.boosters[0].subsample)
-            params = replace(params, sampling="uniform", subsample_freq=1) if params.subsample == 1 else params
+        params = refit.params.with_subsample(self.boosters[0].subsample) if kept else refit.params
 
         def start(repeat: int, memory_share: float) -> Learner:
             own, whole = config.for_refit(params, repeat, memory_share), ValidationPlan.whole(features.data.target)
