@@ -66,8 +66,8 @@ def test_a_strong_signal_keeps_its_sample_small_for_longer(shares):
 
 
 def test_a_sample_of_the_users_own_size_does_not_grow(shares):
-    fb.FastBoostRegressor(**FAST, subsample=0.2).fit(X, SIGNAL + NOISE)
-    assert set(shares) == {0.2}
+    model = fb.FastBoostRegressor(**FAST, subsample=0.2).fit(X, SIGNAL + NOISE)
+    assert set(shares) == {0.2} and {each["sampling"] for each in model.settings_} == {"mvs"}
 
 
 @pytest.mark.parametrize("min_unrefitted_rows", [0, 10**6])

@@ -11,7 +11,7 @@ from fastboost._core.rules import AUTO
 from fastboost.auto.presets import Preset, effort_of
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
-from fastboost.losses import AbsoluteError, Huber, Poisson, Quantile, Tweedie
+from fastboost.losses import Poisson, Tweedie
 from fastboost.losses.base import CompiledLoss, Loss
 
 # The rate depends on the number of rows. Small steps gain most, and cost least, if rows are few. The smallest samples,
@@ -71,7 +71,7 @@ class TableFacts:
         return cls(
             n_rows=data.n_independent_rows,
             is_tall=data.n_independent_rows > MAX_UNSAMPLED_ROWS,
-            has_plain_loss=isinstance(loss, CompiledLoss) and not isinstance(loss, AbsoluteError | Huber | Quantile),
+            has_plain_loss=isinstance(loss, CompiledLoss) and not loss.has_line_search,
             n_columns=len(data.usable),
             n_classes=target.n_classes if loss.n_outputs(target) > 2 else 0,
             can_share_trees=link.has_related_outputs or has_many_labels or target.known is not None,
