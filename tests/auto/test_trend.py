@@ -162,6 +162,16 @@ def test_unusual_last_days_are_left_out(factor, n_days):
     assert relative_error(model) < 0.07 and "left out as unusual" in model.describe()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_unusual_last_day_stands_out_among_days_of_few_rows(seed):
+    random = np.random.default_rng(seed)
+    day = np.arange(200).repeat([*random.choice([1, 1, 8], 199), 8])
+    x = random.normal(size=len(day))
+    y = x + random.normal(size=len(day)) + 4 * (day == 199)
+    model = fb.FastBoostRegressor(effort="fast").fit(pd.DataFrame({"day": day, "x": x}), y, time=day)
+    assert "left out as unusual" in model.describe()
+
+
 def test_a_usual_end_is_kept(models):
     assert "unusual" not in models["mean"].describe()
 

@@ -11,7 +11,7 @@ from fastboost.auto import presets
 from fastboost.auto.criterion import loss_floor, robust_criterion
 from fastboost.auto.params import TableFacts, params_for
 from fastboost.auto.presets import Preset, effort_of
-from fastboost.auto.screening.drift import MIN_DRIFT
+from fastboost.auto.screening.drift import MIN_DRIFT, STEADY_DRIFT
 from fastboost.auto.trend.learner import TrendLearner
 from fastboost.auto.trend.policy import choose_trends
 from fastboost.auto.trend.series import Series
@@ -149,7 +149,8 @@ def _choose_refit(
 
 def _count_kept(best_round: int, data: TrainingData, options: Options, plan: ValidationPlan) -> int:
     """Return how many folds' splits are kept and bagged, or 0 if they would be worse than new ones."""
-    if plan.is_forecast or isinstance(options.cv, list):  # Rows not held out at random may need their own splits.
+    is_drifting = plan.is_forecast and not data.drift < STEADY_DRIFT
+    if is_drifting or isinstance(options.cv, list):  # Rows unlike those that a fold trained on need their own splits.
         return 0
     if _trained_share(data, plan) < MIN_TRAINED_SHARE:
         return 0

@@ -25,9 +25,7 @@ from fastboost.model.record import TrainingRecord
 
 MAX_SIGNAL_OUTPUTS = 10  # Derived features learn from this many outputs at most.
 TIME_SAMPLE_ROWS = 10_000  # The quantiles of time are estimated from so many rows.
-# Trees cannot tell apart the times of this share of the rows, the latest. Few times, such as months, each sum up a long
-# stretch, and need no such care.
-END_SHARE, FEW_TIMES = 0.03, 200
+END_SHARE = 0.03  # Trees cannot tell apart the times of this share of the rows, the latest.
 
 TEXT_SHARE = 0.6  # Text scores may take this share of the time that a budget leaves for training.
 # For each character of a text, an effort takes about so many seconds on one thread: to read it, and to fit one score.
@@ -110,10 +108,7 @@ class TrainingFeatures:
         """Return `matrix` with a forecast's last times made equal, so that the leaf for the future spans many."""
         if (column := self.data.time_column) is None or is_sparse(matrix):
             return matrix
-        times, rows = self.data.column(column), training.rows.unweighted()
-        n_times = len(np.unique(rows.sample(TIME_SAMPLE_ROWS, key_for(0, Purpose.STATISTICS)).of(times)))
-        share = END_SHARE * (1 - FEW_TIMES / n_times)
-        return capped(matrix, column, rows.quantile(times, 1 - share)) if share > 0 else matrix
+        return capped(matrix, column, training.rows.unweighted().quantile(self.data.column(column), 1 - END_SHARE))
 
 
 def target_signal(data: TrainingData, training: Target, seed: int) -> TargetSignal:

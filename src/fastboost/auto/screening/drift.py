@@ -25,7 +25,7 @@ MAX_SHARE = 0.02  # At most this share of the times is left out, or else the las
 N_WIDTHS = 40
 STRAY_SHARE = 0.01  # This share of the rows at either end may be stray.
 STRAY_GAP = 0.2  # A stray time lies beyond the others by this share of their span.
-MIN_JUMP = 3.0  # The end must jump this many times as far as all but a twentieth of the earlier times did.
+MIN_JUMP = 2.0  # The end must jump this many times as far as all but a twentieth of the earlier times did.
 
 
 def without_stray_times(data: TrainingData) -> TrainingData:
@@ -105,7 +105,9 @@ def _timeless_trial(data: TrainingData, sample: RowSample, times: np.ndarray) ->
 def _oddness(errors: np.ndarray, steps: np.ndarray, width: int) -> float:
     """Compare the jump of the mean `errors` at the last `width` times with such jumps in the latter half of them."""
     totals = np.array([np.append(0, np.bincount(steps, each).cumsum()) for each in (np.ones(len(steps)), *errors)])
+    shared = max(agreement(errors, steps)[0], 0)
     ends = np.arange(max(totals.shape[1] // 2, 4 * width), totals.shape[1])
     own, before = totals[:, ends] - totals[:, ends - width], totals[:, ends - width] - totals[:, ends - 4 * width]
-    jumps = np.sqrt(np.sum((own[1:] / own[0] - before[1:] / before[0]) ** 2, axis=0))
+    variances = shared + (1 - shared) / own[0]  # The mean of few rows jumps further by chance.
+    jumps = np.sqrt(np.sum((own[1:] / own[0] - before[1:] / before[0]) ** 2, axis=0) / variances)
     return float(jumps[-1] / max(np.sort(jumps[:-width])[int(0.95 * (len(jumps) - width))], 1e-3))
