@@ -1,6 +1,7 @@
 """Smooth members: when they join, and that a blend with them is a whole model."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,9 @@ from scipy import sparse
 from sklearn.metrics import mean_squared_log_error
 
 import fastboost as fb
+from fastboost.auto.smooth.learner import SmoothLearner
+from fastboost.auto.smooth.policy import PENALTIES
+from fastboost.auto.smooth.ridge import RidgeConfig, RidgeLearner
 from fastboost.model.model import model_data
 
 
@@ -126,6 +130,16 @@ def test_predictions_stay_bounded_far_outside_the_training_range(blends):
     assert np.abs(model.predict(X * 1e30)).max() < 8 * np.abs(y).max()
     far = curved(50, 1)[0].assign(**dict.fromkeys("abcdef", 1e12))
     assert np.abs(blends[0].predict(far)).max() < 100
+
+
+@pytest.mark.parametrize("gain, goes_on", [(0.01, False), (0.1, True)])
+def test_random_features_get_tiny_penalties_only_while_those_gain_much(gain, goes_on, monkeypatch):
+    monkeypatch.setattr(SmoothLearner, "is_finished", False)
+    learner = object.__new__(RidgeLearner)
+    learner.config = RidgeConfig(None, PENALTIES, n_features=100)
+    for n_rounds, expected in ((3, True), (7, goes_on)):
+        learner.evaluation = SimpleNamespace(losses=[(1 - gain) ** k for k in range(n_rounds)])
+        assert learner.is_finished != expected
 
 
 def test_sparse_rows_give_what_dense_ones_do():

@@ -25,6 +25,9 @@ from fastboost.model.terms import IS_NUMBER, Activation, Inputs, Network
 
 PATIENCE = 1  # So many rounds may fail to lower the validation loss before a learner stops.
 MIN_GAIN = 2e-4  # A round must lower that loss by this share to count.
+# Under a smaller penalty, random features get huge coefficients, which cancel each other only where there were rows.
+# So the path goes on from there only while a round lowers the loss by this share, as it does for an exact formula.
+SMALL_PENALTY, MIN_LATE_GAIN = 1e-3, 0.03
 MAX_STEPS = 12  # The solver takes at most so many steps in one round.
 MAX_MOVE = 4.0  # One step moves a log-odds or a log mean by at most this.
 BIAS_PENALTY = 1e-4  # The bias gets this share of the other coefficients' penalty.
@@ -53,6 +56,10 @@ class RidgeLearner(SmoothLearner):
     @property
     def is_finished(self) -> bool:
         """Whether it has tried every penalty, or lower ones have stopped helping."""
+        losses = self.evaluation.losses
+        is_late = self.config.n_features and len(losses) > 1 and self.config.penalties[len(losses) - 1] <= SMALL_PENALTY
+        if is_late and losses[-1] > losses[-2] - MIN_LATE_GAIN * abs(losses[-2]):
+            return True
         return super().is_finished or self._count_stale() > PATIENCE
 
     def refit_plans(self) -> list[RefitPlan]:
