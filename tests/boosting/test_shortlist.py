@@ -25,11 +25,11 @@ def linear(n_rows, n_useful, seed=0):
 
 
 def test_the_strongest_are_kept_and_one_good_tree_brings_another_back():
-    start, screen = N_OPEN_PERIODS * PERIOD, FeatureShortlist(4, 2, 1)
+    start, screen = N_OPEN_PERIODS * PERIOD, FeatureShortlist(np.zeros(4, bool), 2, 1)
     trees = [stump(1, 2), stump(3, 1)] * (start // 2)
     assert screen.choose(trees[:5], 5) == (None, start) and screen.choose(trees, start) == (None, start + 1)
     trees += [stump(0, 3)] + [stump(1, 2)] * PERIOD
-    for each in (screen, FeatureShortlist(4, 2, 1)):  # a restarted fit has a new one
+    for each in (screen, FeatureShortlist(np.zeros(4, bool), 2, 1)):  # a restarted fit has a new one
         is_kept, end = each.choose(trees[: start + 1], start + 1)
         assert is_kept.tolist() == [False, True, False, True] and end == start + PERIOD
         assert each.choose(trees, len(trees))[0].tolist() == [True, True, False, False]
@@ -52,3 +52,9 @@ def test_a_screened_model_is_the_same_on_threads_and_streamed():
     model = fb.FastBoostRegressor(effort="fast", learning_rate=0.15, subsample_freq=5)
     expected = fingerprint(clone(model).set_params(n_jobs=1).fit(**arguments))
     assert fingerprint(model.fit(fb.Dataset.from_batches(lambda: cut(arguments, [250]), page_bytes=99_000))) == expected
+
+
+def test_sparse_features_take_turns_on_the_shortlist():
+    screen, trees = FeatureShortlist(np.arange(10) >= 2, 1, 1), [stump(0, 1)] * 8 * PERIOD
+    listed = np.array([screen.choose(trees, period * PERIOD + 1)[0] for period in range(2, 6)])
+    assert listed.sum(axis=0).tolist() == [4, 0, *[1] * 8]

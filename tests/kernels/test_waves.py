@@ -107,22 +107,24 @@ def test_pair_losses_pause_within_a_query():
     np.testing.assert_array_equal(ranking.pair_losses(order, starts, gains, raw, 2), losses)
 
 
-def test_pair_gradients_pause_within_a_query():
-    order, starts, gains, raw = queries(6000, 5, 9000, 1, 5500)
+def test_pair_gradients_pause_within_a_query_and_meet_evenly_spaced_partners():
+    order, starts, gains, raw = queries(60_000, 5, 90_000, 1, 255, 256, 700)
     ranking.sort_queries(order, starts, raw, 1)
-    arguments, (alone, threaded) = (
-        (order, starts, gains, raw, np.zeros(5), np.ones(9000), 9000),
-        np.zeros((2, 2, len(raw))),
-    )
+    arguments = order, starts, gains, raw, np.zeros(7), np.ones(90_000), 90_000
+    alone, threaded = np.zeros((2, 2, len(raw)))
     listening(ranking.fill_pair_gradients, *arguments, *alone, 1)
     ranking.fill_pair_gradients(*arguments, *threaded, 2)
     np.testing.assert_array_equal(threaded, alone)
-    for rows in np.split(order, starts[1:-1])[::2]:
-        pairs, counts = count_pairs(gains[rows], raw[rows])
-        terms = pairs / (1 + np.exp(MARGINS))
-        sums, total = terms.sum(axis=(0, 1)) - terms.sum(axis=(2, 3)), 2 * terms.sum()
-        twin = (sums / counts)[gains[rows].astype(int), raw[rows].astype(int)] * np.log2(1 + total) / total
-        np.testing.assert_allclose(alone[0, rows], twin, rtol=1e-6, atol=1e-12)
+    for rows in np.split(order, starts[1:-1])[::2] + [order[starts[5] : starts[6]]]:
+        stride, twin, total = max(len(rows) // 128, 1), np.zeros(len(rows)), 0
+        for distance in range(1, len(rows), stride):
+            upper, lower = rows[:-distance], rows[distance:]
+            sign = np.sign(gains[upper] - gains[lower])
+            terms = stride * sign / (1 + np.exp(sign * (raw[upper] - raw[lower])))
+            twin[:-distance] -= terms
+            twin[distance:] += terms
+            total += 2 * np.abs(terms).sum()
+        np.testing.assert_allclose(alone[0, rows], twin * np.log2(1 + total) / total, rtol=1e-6, atol=1e-12)
 
 
 def test_sorting_pauses_within_a_query():
@@ -139,7 +141,7 @@ def test_survival_pauses():
 
 
 def test_what_a_handler_raises_ends_the_call():
-    order, starts, gains, raw = queries(20_000)
+    order, starts, gains, raw = queries(400_000)
     gradients, heard = np.zeros((2, len(raw))), []
 
     def interrupt():

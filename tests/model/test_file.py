@@ -1,3 +1,4 @@
+import copy
 import gzip
 import os
 import pickle
@@ -194,3 +195,8 @@ def test_a_missing_id_of_format_2_keeps_its_category_on_every_path():
         row = nothing | {schema.name(index): value}
         for found in (scorer.requests.features(row), scorer.features({name: [row[name]] for name in row})):
             np.testing.assert_equal(found[0, index], code)
+
+
+def test_a_copy_is_the_model_itself_and_its_bytes_are_made_once():
+    model = regressor().fit(*numbers()).model_
+    assert copy.deepcopy(model) is copy.copy(model) is model and model.__getstate__() is model.__getstate__()

@@ -71,7 +71,23 @@ def test_vector_leaves_in_batches_and_single_rows_match_the_twin(n_rounds, max_d
     assert predictor.slicer
 
 
-def test_stages_are_the_shorter_fits():
+@pytest.mark.parametrize("policy", ["depthwise", "leafwise", "symmetric"])
+def test_both_kernels_find_the_same_leaves(policy):
+    X, y = numbers(1500, missing=0.1)
+    predictor = Predictor(forest_of(regressor(9, max_depth=10, grow_policy=policy).fit(X, y)))
+    expected = predictor.leaves(sparse.csr_array(X), 1)
+    for n_rows in (1500, 100, 8):
+        np.testing.assert_array_equal(predictor.leaves(X[:n_rows], 2), expected[:, :n_rows])
+
+
+def test_small_batches_get_the_sliced_kernel_once_they_have_paid_for_its_plan():
+    X, y = numbers()
+    predictor = Predictor(forest_of(regressor(100).fit(X, y)))
+    assert [bool(predictor._slicer_for(X[:100])) for _ in range(4)] == [False, False, True, True]
+
+
+def test_stages_are_the_shorter_fits(monkeypatch):
+    monkeypatch.setattr("fastboost.model.predictor.STAGED_LEAVES", 2000)
     X, y = numbers()
     stages = list(classifier(5).fit(X, thirds(y)).staged_predict_proba(sparse.csr_array(X)))
     assert len(stages) == 5

@@ -55,7 +55,7 @@ def outcome(read, table):
 def test_dicts_and_small_frames_take_the_short_way(model):
     assert {"calendar", "lookup", "text"} <= {each.kind for each in model_data(model).derived}
     expected, records = the_long_way(model, X), X.to_dict("records")
-    for table, rows in ((records[7] | {"other": 1}, [7]), (records[:99], range(99)), (X[:99].iloc[:, ::-1], range(99))):
+    for table, rows in ((records[7] | {"other": 1}, [7]), (records[:20], range(20)), (X[:20].iloc[:, ::-1], range(20))):
         np.testing.assert_array_equal(scorer_of(model).requests.features(table), expected[rows])
 
 

@@ -31,7 +31,8 @@ MAX_SEPARATE_LABELS = 10  # With more, the labels share their trees, or a round 
 
 WIDE_COLUMNS = 100  # Beyond this, a preset that `narrows` gives each tree a falling share of the columns.
 MIN_NARROWING = 0.3
-SHORTLIST_SHARE = 0.25  # On a wide table, most trees are limited to this share of the features.
+# On a wide table, most trees are limited to this share of the features, and to this multiple of their number's root.
+SHORTLIST_SHARE, SHORTLIST_ROOTS = 0.25, 5
 MIN_SHORTLIST = 50  # A table with under twice as many features needs no shortlist.
 
 # On a tall table, each tree is grown on a sample that favours large gradients (MVS) and is reused for some rounds.
@@ -98,7 +99,7 @@ def params_for(
     effort = effort_of(given)
     # `is_tall` would take in a heat, whose steps are large already. Larger ones would favour the quickest starter.
     ramp_rounds = effort.ramp_rounds // (TALL_RAMP_SPEED if facts.n_rows > MAX_UNSAMPLED_ROWS else 1)
-    size = max(MIN_SHORTLIST, round(SHORTLIST_SHARE * n_features))
+    size = max(MIN_SHORTLIST, round(min(SHORTLIST_SHARE * n_features, SHORTLIST_ROOTS * math.sqrt(n_features))))
     has_shortlist = n_features > 2 * MIN_SHORTLIST and not given.is_set("colsample_bytree")
     has_own_stop = given.is_set("early_stopping_rounds") or given.eval_metric is not None
     return replace(

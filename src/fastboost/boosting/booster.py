@@ -32,7 +32,7 @@ class Booster:
         self.subsample = self.params.subsample  # The next tree sees this share of the rows.
         self.trees_per_round = 1 if self.params.vector_leaves else len(self.baseline)
         size = self.params.n_shortlisted
-        self._shortlist = FeatureShortlist(builder.n_features, size, self.trees_per_round) if size else None
+        self._shortlist = FeatureShortlist(builder.sparse_features(), size, self.trees_per_round) if size else None
         self._scores = self.target.start_scores(self.baseline)
         builder.start(self._scores)
 

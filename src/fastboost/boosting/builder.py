@@ -157,13 +157,14 @@ class TreeBuilder:
         """Number of columns of the training matrix, by which trees number their features."""
         return self.data.matrix.shape[1]
 
-    def allow_features(self, is_allowed: np.ndarray | None) -> None:
-        """Limit the next trees to the features in the mask `is_allowed`, or lift the limit if that is None.
+    def sparse_features(self) -> np.ndarray:
+        """Return the mask of the features that are mostly one value."""
+        return np.bincount(self.data.features, self.data.bins.common_bin >= 0, self.n_features) > 0
 
-        Sparse features stay: leaving one out saves little, and a rare one may have had no chance to gain yet.
-        """
+    def allow_features(self, is_allowed: np.ndarray | None) -> None:
+        """Limit the next trees to the features in the mask `is_allowed`, or lift the limit if that is None."""
         bins = self.data.bins
-        is_seen = True if is_allowed is None else is_allowed[self.data.features] | (bins.common_bin >= 0)
+        is_seen = True if is_allowed is None else is_allowed[self.data.features]
         self.loop.allow_features(bins.usable & is_seen)
 
     def on_sample(self, sample: WeightedRows, watched: np.ndarray) -> tuple["TreeBuilder", np.ndarray | None]:

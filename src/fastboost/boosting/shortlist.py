@@ -9,17 +9,19 @@ from fastboost.model.forest import Tree
 PERIOD = 12  # The first of every so many rounds sees all features, so that one that was left out can come back.
 N_OPEN_PERIODS = 2  # In so many periods at the start, every round sees all features.
 DECAY = 0.5  # Past gains halve in each period. A longer memory fails where all features matter, and must take turns.
+N_TURNS = 4  # A rare feature has few chances to gain, so each sparse one is also listed in one of so many periods.
 
 
 class FeatureShortlist:
-    """Chooses `n_kept` of the `n_features` columns of the training matrix for each round, from the trees before it.
+    """Chooses `n_kept` of the training matrix's columns for each round, from the trees before it.
 
-    The choice depends on nothing else, so it is the same on every worker, and after a restart.
+    `is_sparse` marks the columns that are mostly one value. The choice depends on nothing else, so it is the same on
+    every worker, and after a restart.
     """
 
-    def __init__(self, n_features: int, n_kept: int, trees_per_round: int) -> None:
+    def __init__(self, is_sparse: np.ndarray, n_kept: int, trees_per_round: int) -> None:
         self.n_kept, self.trees_per_period = n_kept, PERIOD * trees_per_round
-        self._gains = np.zeros(n_features)
+        self._sparse, self._gains = np.flatnonzero(is_sparse), np.zeros(len(is_sparse))
         self._n_periods = 0  # `_gains` has counted the trees of so many periods.
 
     def choose(self, trees: Sequence[Tree], number: int) -> tuple[np.ndarray | None, int]:
@@ -39,6 +41,7 @@ class FeatureShortlist:
     def _kept(self) -> np.ndarray:
         is_kept = np.zeros(len(self._gains), bool)
         is_kept[np.argsort(-self._gains, kind="stable")[: self.n_kept]] = True
+        is_kept[self._sparse[self._n_periods % N_TURNS :: N_TURNS]] = True
         return is_kept
 
     def _count(self, trees: Sequence[Tree]) -> None:

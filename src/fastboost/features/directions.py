@@ -100,12 +100,12 @@ class DirectionsDeriver:
 
         They are fitted on the whole sample of training rows, with no fold held out.
         """
-        return self._directions(signal(), signal().cross_folds(N_FOLDS)[-1][0])
+        return self._directions(signal(), [signal().cross_folds(N_FOLDS)[-1][0]])[0]
 
     def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
         """Return (components + outputs, rows): the training rows' principal components and out-of-fold ridge scores."""
         folds = signal().cross_folds(N_FOLDS)
-        each = map_jobs(lambda fold: self._directions(signal(), fold[0]), folds, self.n_threads)
+        each = self._directions(signal(), [trained for trained, _ in folds])
         weights = np.vstack([*(fold.weights[len(self.components) :] for fold in each), self.components])
         together = replace(each[0], weights=weights)
         values, n_outputs = together.compute(self.encoded, self.n_threads), len(signal().residuals)
@@ -114,21 +114,30 @@ class DirectionsDeriver:
             np.copyto(scores, values[number * n_outputs : (number + 1) * n_outputs], where=predicted)
         return np.vstack([values[len(folds) * n_outputs :], scores])
 
-    def _directions(self, signal: TargetSignal, trained: np.ndarray) -> Directions:
-        """Return the principal components, and ridge directions fitted on the sampled rows in the mask `trained`.
+    def _directions(self, signal: TargetSignal, folds: list[np.ndarray]) -> list[Directions]:
+        """Return, for each mask in `folds`, the principal components and ridge directions fitted on its sampled rows.
 
         Each output's Newton step is regressed on the columns. All outputs use the first output's Hessians as row
-        weights, so that they share one Gram matrix.
+        weights, so that they share one Gram matrix. Rows that are in the same folds are multiplied out only once.
         """
-        kept = self.drawn.of(trained)
-        hessians = self.drawn.of(signal.hessians[0])[kept] * (signal.n_rows / signal.total_hessian[0])
-        residuals = self.drawn.of(signal.residuals).T[kept] * (signal.n_rows / signal.total_abs_residual)
-        rows = self.sample[kept]
-        penalty = PENALTY * len(self.columns) * np.eye(len(self.columns))
-        weights = linear.solve(linear.gram(rows, hessians) + penalty, linear.multiply(residuals.T, rows))
+        masks = np.array([self.drawn.of(trained) for trained in folds])
+        hessians = self.drawn.of(signal.hessians[0]) * (signal.n_rows / signal.total_hessian[0])
+        residuals = self.drawn.of(signal.residuals) * np.reshape(signal.n_rows / signal.total_abs_residual, (-1, 1))
+        kinds = (masks << np.arange(len(folds))[:, None]).sum(axis=0)
+        found = [kind for kind in np.unique(kinds).tolist() if kind]
+        grams = map_jobs(
+            lambda kind: linear.gram(self.sample[kinds == kind], hessians[kinds == kind]), found, self.n_threads
+        )
         names = [f"component {number}" for number in range(len(self.components))]
-        names += ["direction"] if len(weights) == 1 else [f"direction {output}" for output in range(len(weights))]
-        return Directions(self.columns, tuple(names), self.scaling, np.vstack([self.components, weights]))
+        names += ["direction"] if len(residuals) == 1 else [f"direction {output}" for output in range(len(residuals))]
+
+        def solve(fold: int) -> Directions:
+            own = (gram for kind, gram in zip(found, grams, strict=True) if kind >> fold & 1)
+            matrix = sum(own, PENALTY * len(self.columns) * np.eye(len(self.columns)))
+            weights = linear.solve(matrix, linear.multiply(np.where(masks[fold], residuals, 0), self.sample))
+            return Directions(self.columns, tuple(names), self.scaling, np.vstack([self.components, weights]))
+
+        return map_jobs(solve, range(len(folds)), self.n_threads)
 
 
 def clipped_moments(ordered: np.ndarray, n_clipped: int) -> tuple[float, float, float, float]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastboost._core.caching import FIRST_USE
+from fastboost._core.files import replacing
 from fastboost._core.hints import model_attribute_hint, with_keyword_hints
 from fastboost._core.lazy import is_lazy, map_rows
 from fastboost.data.arguments import read_offset
@@ -38,14 +39,22 @@ class Model:
     ['size', 'city']
     """
 
-    __slots__ = ("__weakref__", "_data", "_scorer")
+    __slots__ = ("__weakref__", "_content", "_data", "_scorer")
 
     def __init__(self, data: ModelData) -> None:
         self._data = data
         self._scorer: TableScorer | None = None
+        self._content = b""  # It keeps the bytes of its file, since a pool of processes pickles it for every task.
+
+    def __copy__(self) -> "Model":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Model":
+        return self
 
     def __getstate__(self) -> bytes:
-        return file.encode(self._data)
+        self._content = self._content or file.encode(self._data)
+        return self._content
 
     def __setstate__(self, content: bytes) -> None:
         Model.__init__(self, file.decode(content))
@@ -216,7 +225,8 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file, atomically."""
-        file.write(self._data, path)
+        with replacing(path) as target:
+            target.write(self._content or file.encode(self._data))
 
     def _get_scorer(self) -> TableScorer:
         """Return the tables for prediction, which one thread builds on first use.

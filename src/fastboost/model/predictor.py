@@ -16,8 +16,9 @@ from fastboost._kernels.predict import walk
 from fastboost.data.matrix import AnyMatrix, Matrix, chunks
 from fastboost.model.forest import ALL_OUTPUTS, Forest, Tree
 
-MIN_SLICED_ROWS = 256  # Smaller batches go to the walker.
-
+MIN_SLICED_ROWS = 8  # Smaller batches always go to the walker.
+PLAN_ROWS = 256  # Making a plan takes about as long as walking so many rows.
+STAGED_LEAVES = 2**23  # Staged predictions find about so many leaves at a time.
 MAX_LEAVES = 2**13  # Beyond this, walking a tree is faster than visiting all of its nodes.
 MAX_MASKS = 2**19  # A mask has 64 bytes, so each thread takes up to 32 MB.
 
@@ -29,6 +30,7 @@ class Predictor:
         self.forest, self.absent = forest, absent
         self.walker = walk.Walker(forest.nodes, forest.starts, forest.outputs, forest.categories, forest.vectors)
         self._slicers: list[sliced.Slicer | None] = []  # This holds the one result of `slicer`, once that is known.
+        self._n_batched_rows = 0
 
     @property
     def slicer(self) -> "sliced.Slicer | None":
@@ -40,10 +42,20 @@ class Predictor:
                     self._slicers.append(sliced.Slicer(plan) if plan else None)
         return self._slicers[0]
 
+    def _slicer_for(self, matrix: Matrix) -> "sliced.Slicer | None":
+        """Return the bit-sliced kernel if it is the faster for `matrix`, once batches have made its plan worthwhile."""
+        if not isinstance(matrix, np.ndarray) or (n_rows := len(matrix)) < MIN_SLICED_ROWS:
+            return None
+        self._n_batched_rows += n_rows
+        if self._n_batched_rows < PLAN_ROWS or not (slicer := self.slicer):
+            return None
+        is_faster = n_rows >= PLAN_ROWS or slicer.block_cost < n_rows * (self.walker.row_cost - slicer.row_cost)
+        return slicer if is_faster else None
+
     def add_scores(self, matrix: Matrix, scores: np.ndarray, n_threads: int) -> None:
         """Add the leaf values for the rows of `matrix`, but not the baseline, to `scores`, (outputs, rows)."""
-        if isinstance(matrix, np.ndarray) and len(matrix) >= MIN_SLICED_ROWS and self.slicer:
-            self.slicer.add_scores(matrix, scores, n_threads)
+        if slicer := self._slicer_for(matrix):
+            slicer.add_scores(matrix, scores, n_threads)
         else:
             run_walker(self.walker, matrix, scores, None, n_threads, self.absent)
 
@@ -57,7 +69,10 @@ class Predictor:
     def leaves(self, matrix: Matrix, n_threads: int) -> np.ndarray:
         """Return the leaf that each row reaches in each tree, (trees, rows), as a node index within the tree."""
         leaves = np.empty((len(self.forest), matrix.shape[0]), np.int32)
-        run_walker(self.walker, matrix, None, leaves, n_threads, self.absent)
+        if slicer := self._slicer_for(matrix):
+            slicer.write_leaves(matrix, leaves, n_threads)
+        else:
+            run_walker(self.walker, matrix, None, leaves, n_threads, self.absent)
         return leaves
 
 
@@ -65,10 +80,15 @@ def add_by_round(
     forest: Forest, matrix: Matrix, scores: np.ndarray, n_threads: int, absent: float = 0.0
 ) -> Iterator[np.ndarray]:
     """Add the trees of `forest` to `scores`, (outputs, rows), and yield a copy after each boosting round."""
-    for tree in forest:
-        run_walker(walker_of(tree), matrix, scores, None, n_threads, absent)
-        if tree.output in (len(scores) - 1, ALL_OUTPUTS):
-            yield scores.copy()
+    n_trees = max(STAGED_LEAVES // max(matrix.shape[0], 1), 1)
+    for part in forest.parts(n_trees * int(forest.sizes.sum()) // max(len(forest), 1) + 1):
+        for tree, leaves in zip(part, Predictor(part, absent).leaves(matrix, n_threads), strict=True):
+            if tree.output == ALL_OUTPUTS:
+                scores += tree.vectors.T[:, np.cumsum(tree.nodes["feature"] < 0)[leaves] - 1]
+            else:
+                scores[tree.output] += tree.nodes["value"].copy().take(leaves)
+            if tree.output in (len(scores) - 1, ALL_OUTPUTS):
+                yield scores.copy()
 
 
 def walker_of(tree: Tree) -> walk.Walker:
@@ -112,6 +132,7 @@ class Plan:
     subsets: np.ndarray  # A `Subset` for each categorical split.
     subset_masks: np.ndarray  # The indices of each subset's masks in turn: for missing values, and then its categories.
     values: np.ndarray  # Each tree's leaf values, by the leaf number's Gray code, or by the number if it is symmetric.
+    leaves: np.ndarray  # For each of `values`, its leaf's index among the nodes of its tree.
     vectors: np.ndarray  # If the forest has vector leaves, `values` holds their row numbers in this array.
     n_masks: int  # Mask 0 is always empty. Then come the features' masks, and then room for one tree's subsets.
     max_leaves: int  # The number of leaves in the largest tree.
@@ -156,9 +177,10 @@ def make_plan(forest: Forest) -> Plan | None:
 
     leaves = np.flatnonzero(nodes["feature"] < 0)
     first_value, owner = np.append(0, np.cumsum(1 << n_bits)), forest.tree_of_node[leaves]
-    values = np.zeros(first_value[-1])
+    values, indices = np.zeros(first_value[-1]), np.zeros(first_value[-1], np.int32)
     places = first_value[owner] + np.where(is_symmetric[owner], low[leaves], low[leaves] ^ low[leaves] >> 1)
     values[places] = np.arange(len(leaves)) if has_vectors else nodes["value"][leaves]
+    indices[places] = leaves - forest.starts[owner]
     trees = _table(
         forest.outputs,
         first_split[:-1],
@@ -178,6 +200,7 @@ def make_plan(forest: Forest) -> Plan | None:
         subsets,
         subset_masks.astype(np.int32),
         values,
+        indices,
         np.ascontiguousarray(forest.vectors) if has_vectors else np.empty((0, 0)),
         n_masks,
         int(n_leaves.max()),

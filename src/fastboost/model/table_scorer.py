@@ -1,6 +1,6 @@
 """From a user's table to raw scores: read the columns, add the derived features, and run the terms and the forest.
 
-A few raw rows, as a service receives them, take a short path to the same features.
+Rows of Python values, as a service receives them, take a short path to the same features.
 """
 
 import datetime as dt
@@ -31,8 +31,11 @@ from fastboost.model.predictor import Predictor
 _MIN_THREADED_WORK = 200_000  # Below this many rows times trees, counting the cores costs more than threads save.
 _TERM_WORK = 200  # A term costs about as much as this many trees.
 
-MAX_REQUEST_ROWS = 128  # An input with more rows or columns takes the general path.
-MAX_REQUEST_COLUMNS = 10_000
+# Dates, ids and text are read faster by column. Unless a table has MIN_WIDTH columns for each of those, the short path
+# takes only ROWS_BY_WIDTH rows for each.
+MIN_WIDTH, ROWS_BY_WIDTH = 50, 12
+MAX_FRAME_VALUES = 2000  # It takes so many values of a pandas frame, and as many for each column that is no number.
+MAX_REQUEST_COLUMNS = 10_000  # A wider model has no short path.
 _CELL_TYPES = (str, int, float, np.number, np.bool_, dt.date, dt.timedelta)
 
 
@@ -49,8 +52,11 @@ class TableScorer:
         self._ready_row_shape = None if needs_encoding else (schema.n_columns,)
         self._row_work = sum(map(len, data.forests)) + _TERM_WORK * len(data.terms)
 
-    def features(self, X: Any, n_jobs: int | None = 1) -> Matrix:
-        """Return the matrix that the trees split on: the encoded columns of `X`, then the derived features."""
+    def features(self, X: Any, n_jobs: int | None = 1, *, skips_ids: bool = False) -> Matrix:
+        """Return the matrix that the trees split on: the encoded columns of `X`, then the derived features.
+
+        With `skips_ids`, a column of ids that the model does not use may be left unread.
+        """
         is_ready = type(X) is np.ndarray and X.shape[1:] == self._ready_row_shape
         if is_ready and X.dtype.char in "fd" and X.dtype.isnative and X.flags.aligned:  # The kernels can read it.
             return X
@@ -58,13 +64,20 @@ class TableScorer:
             return matrix
         table = self.schema.open(X)
         n_threads = count_threads(n_jobs) if table.n_rows >= MIN_JOB_ROWS else 1
-        encoded = self.schema_for(table).encode(table, is_new=True, n_threads=n_threads)
+        schema = self._schema_without_ids if skips_ids and not self.data.record.source else self.schema_for(table)
+        encoded = schema.encode(table, is_new=True, n_threads=n_threads)
         return with_derived(encoded, self.data.derived, n_threads)
 
     def schema_for(self, table: RawTable) -> Schema:
         """Return the schema that reads `table`. XGBoost and LightGBM take an array's numbers for category codes."""
         is_array = self.data.record.source and table.labels is None and table.numbers() is not None
         return self._schema_of_codes if is_array else self.schema
+
+    @cached_property
+    def _schema_without_ids(self) -> Schema:
+        ids = {index for index, column in self.schema.special.items() if column.keeps_strings}
+        idle = ids and ids.difference(self.data.used_columns())
+        return self.schema.ignoring(self.schema.ignored | idle) if idle else self.schema
 
     @cached_property
     def _schema_of_codes(self) -> Schema:
@@ -79,7 +92,7 @@ class TableScorer:
         """Return the raw scores of `X`, offset included, with shape (outputs, rows)."""
         if offset is not None:
             check_index_order(X, offset=offset)
-        matrix = self.features(X, n_jobs)
+        matrix = self.features(X, n_jobs, skips_ids=True)
         n_rows = matrix.shape[0]
         if self.data.horizon or n_rows >= watch.MIN_ROWS:  # A request is spared even the call.
             self.check_rows(matrix)
@@ -95,12 +108,12 @@ class TableScorer:
 
         Terms count from the first round. The rounds of a trend's own trees come before those of the model's forest.
         """
-        matrix = by_rows(self.features(X, n_jobs))
+        matrix = by_rows(self.features(X, n_jobs, skips_ids=True))
         yield from self.root.stages(matrix, self._start_scores(matrix.shape[0], offset), count_threads(n_jobs))
 
     def leaves(self, X: Any, n_jobs: int | None) -> np.ndarray:
         """Return the number of the leaf that each row of `X` reaches in each tree, with shape (rows, trees)."""
-        matrix, n_threads = self.features(X, n_jobs), count_threads(n_jobs)
+        matrix, n_threads = self.features(X, n_jobs, skips_ids=True), count_threads(n_jobs)
         leaves = [predictor.leaves(matrix, n_threads) for predictor in self._all_predictors]
         return (np.vstack(leaves) if len(leaves) > 1 else leaves[0]).T
 
@@ -126,7 +139,7 @@ class TableScorer:
 
 
 class RequestReader:
-    """A fast path that encodes a dict, a short list of dicts or a short pandas frame as one model's features.
+    """A fast path that encodes a dict, rows of Python values or a short pandas frame as one model's features.
 
     Input that would need an error or a warning is declined, so that the general path, `Schema.encode`, reports it.
     """
@@ -134,10 +147,14 @@ class RequestReader:
     def __init__(self, data: ModelData) -> None:
         schema, self.names = data.schema, list(data.schema.names or ())
         self.schema = schema
+        self.takes_lists = not data.record.source  # An imported model may take a list's numbers for category codes.
         self.values_of = itemgetter(*self.names, self.names[0])  # With the extra key, even one column gives a tuple.
         self.categorical = {
             index: each for index, each in schema.special.items() if each.has_categories and not each.reading
         }
+        width = schema.n_columns / max(len(schema.special) - len(self.categorical), 1e-9)
+        self.max_rows = np.inf if width >= MIN_WIDTH else ROWS_BY_WIDTH * width
+        self.max_frame_rows = min(self.max_rows, MAX_FRAME_VALUES * (1 + len(schema.special)) / schema.n_columns)
         columns = [schema[index] for index in range(schema.n_columns)]
         readings = list(map(_known_codes, columns))
         steps = [(each.step, indices.start) for each, indices in data.layout.groups if each.step]
@@ -173,7 +190,7 @@ class RequestReader:
         """Return the features of `X`, derived ones included, as (rows, features); None if it needs the general path."""
         try:
             rows = [self.values_of(X)] if type(X) is dict else self._rows_of(X)
-            encoder = self.encoder if type(X) in (dict, list) else self.frame_encoder
+            encoder = self.encoder if type(X) in (dict, list, np.ndarray) else self.frame_encoder
             matrix = encoder.encode(rows) if rows else None
         except (KeyError, TypeError, ValueError, OverflowError, NotImplementedError):
             return None
@@ -191,9 +208,13 @@ class RequestReader:
 
     def _rows_of(self, X: Any) -> list[Any]:
         """Return the values of each row of `X`, in the schema's column order; an empty list if `X` is not supported."""
-        if type(X) is list and len(X) <= MAX_REQUEST_ROWS and all(type(row) is dict for row in X):
-            return list(map(self.values_of, X))
-        if type(X).__name__ != "DataFrame" or not hasattr(type(X), "iloc") or len(X) > MAX_REQUEST_ROWS:
+        if type(X) is np.ndarray and X.dtype == object and X.ndim == 2 and len(X) <= self.max_rows:
+            X = X.tolist()
+        if type(X) is list and len(X) <= self.max_rows:
+            if (types := set(map(type, X))) == {dict}:
+                return list(map(self.values_of, X))
+            return X if self.takes_lists and types <= {list, tuple} and set(map(len, X)) == {len(self.names)} else []
+        if type(X).__name__ != "DataFrame" or not hasattr(type(X), "iloc") or len(X) > self.max_frame_rows:
             return []
         labels, rows = X.columns.tolist(), X.to_numpy(object).tolist()
         if labels == self.names:

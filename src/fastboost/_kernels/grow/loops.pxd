@@ -85,8 +85,8 @@ ctypedef struct HistogramLoops:
     void (*tally_tile)(const Tile*, const Pairing*, const int32_t* columns, int n_columns, const RowSlice*,
                        int64_t* tally) noexcept nogil
     void (*fold)(int64_t* joined, int64_t* odd, int n_words) noexcept nogil
-    void (*tally_entries)(const SparseBins*, const int64_t* first_cell, const RowSlice*, int64_t* tally,
-                          uint8_t* touched) noexcept nogil
+    void (*tally_entries)(const SparseBins*, const int64_t* first_cell, const uint8_t* is_used, const RowSlice*,
+                          int64_t* tally, uint8_t* touched) noexcept nogil
     void (*cumulate)(int64_t* tally, int n_words, const FeatureHistogram*, bint add) noexcept nogil
     void (*subtract)(const FeatureHistogram* whole, const FeatureHistogram* part, int n_words) noexcept nogil
     void (*restore_bin)(const FeatureHistogram*, int common_bin, const int64_t* total, int n_words,

@@ -1,8 +1,9 @@
-"""The formulas of derived features, and the fast path from a few rows of Python values to a feature matrix.
+"""The formulas of derived features, and the fast path from rows of Python values to a feature matrix.
 
 A `Step` computes a group of derived features, its *parts*, for a block of rows. Training, batches and single requests
 all run that code, and an exported model has the same C functions, from `portable/`. Nothing keeps state between calls.
 """
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t
 
@@ -277,6 +278,7 @@ cdef class RowEncoder:
             for step, first in self.steps:
                 step.run(out, step.columns, 1, out + first)
             out += self.n_features
+            PyErr_CheckSignals()
         return matrix
 
     cdef double number_of(self, Py_ssize_t column, item) except? -1:

@@ -69,7 +69,8 @@ ctypedef struct SlicedTree:
 ctypedef struct Job:
     void* slicer
     MatrixView matrix
-    double* scores  # (outputs, rows)
+    double* scores  # (outputs, rows), or NULL
+    int32_t* leaves  # (trees, rows), or NULL
     Mask* workspace  # (threads, workspace_size)
     Py_ssize_t workspace_size
 
@@ -139,7 +140,8 @@ cdef class Slicer:
     cdef const double* values  # For vector leaves, these are row numbers in `vectors`.
     cdef const double[:, ::1] vectors
     cdef Py_ssize_t n_features, n_trees, n_masks, max_leaves
-    cdef double row_cost  # The estimated nanoseconds for one row.
+    cdef const int32_t* leaves
+    cdef readonly double block_cost, row_cost  # The estimated nanoseconds for a block, and for each of its rows.
 
     def __init__(self, plan):
         self.plan, self.grids, self.vectors = plan, plan.grids, plan.vectors
@@ -149,20 +151,27 @@ cdef class Slicer:
         self.subsets = <const Subset*>address_of(plan.subsets)
         self.subset_masks = <const int32_t*>address_of(plan.subset_masks)
         self.n_masks, self.max_leaves = plan.n_masks, plan.max_leaves
-        n_mask_steps = plan.n_masks + len(plan.splits) + len(plan.subset_masks)
-        self.row_cost = 4 * self.n_features + 4.0 * n_mask_steps / <double>ROWS
-        self.row_cost += self.n_trees * (0.5 + 0.2 * self.vectors.shape[1])
+        self.leaves = <const int32_t*>address_of(plan.leaves)
+        self.block_cost = 4.0 * (plan.n_masks + len(plan.splits) + len(plan.subset_masks)) + 40 * self.n_trees
+        self.row_cost = 4 * self.n_features + self.n_trees * (0.5 + 0.2 * self.vectors.shape[1])
 
     def add_scores(self, matrix, double[:, ::1] scores, int n_threads):
         """Add the trees' values for the rows of `matrix` to `scores`, (outputs, rows)."""
+        self.run(matrix, &scores[0, 0], NULL, n_threads)
+
+    def write_leaves(self, matrix, int32_t[:, ::1] leaves, int n_threads):
+        """Write the leaf that each row of `matrix` reaches to `leaves`, (trees, rows), as an index within its tree."""
+        self.run(matrix, NULL, &leaves[0, 0], n_threads)
+
+    cdef run(self, matrix, double* scores, int32_t* leaves, int n_threads):
         cdef MatrixView view = view_matrix(matrix)
         # After the masks come the bit planes, from[0] to from[max_leaves], and the rows' sums of vector leaves.
         cdef Py_ssize_t size = self.n_masks + N_PLANES + self.max_leaves + 1 + ROWS // WORDS * self.vectors.shape[1]
         n_threads = n_threads if view.n_rows > ROWS else 1
         owner = []
-        cdef Job job = Job(<void*>self, view, &scores[0, 0], <Mask*>allocate(owner, n_threads * size, sizeof(Mask)),
+        cdef Job job = Job(<void*>self, view, scores, leaves, <Mask*>allocate(owner, n_threads * size, sizeof(Mask)),
                            size)
-        run_in_waves(score_block, &job, view.n_rows, ROWS, self.row_cost, n_threads)
+        run_in_waves(run_block, &job, view.n_rows, ROWS, self.row_cost + self.block_cost / <double>ROWS, n_threads)
 
     cdef void find_leaves(self, const SlicedTree* tree, Mask* masks, Mask* planes) noexcept nogil:
         # Writes each row's index into the values of `tree` to `planes`, given the block's `masks` (steps 2 to 4): ROWS
@@ -210,6 +219,18 @@ cdef class Slicer:
                     own[row] += self.values[tree.first_value + index_of(tree, index, row)]
                 tree += 1
 
+    cdef void list_leaves(self, Mask* masks, Py_ssize_t count, int32_t* leaves, Py_ssize_t stride) noexcept nogil:
+        # Writes all trees' leaves for the `count` rows of a block to `leaves`, whose trees lie `stride` apart.
+        cdef Mask* planes = masks + self.n_masks
+        cdef SlicedTree tree
+        cdef const int32_t* nodes
+        cdef Py_ssize_t number, row
+        for number in range(self.n_trees):
+            tree, nodes = self.trees[number], self.leaves + self.trees[number].first_value
+            self.find_leaves(&tree, masks, planes)
+            for row in range(count):
+                leaves[number * stride + row] = nodes[index_of(&tree, <const uint8_t*>planes, row)]
+
     cdef void add_vector_trees(self, Mask* masks, Py_ssize_t count, double* scores, Py_ssize_t stride) noexcept nogil:
         # `add_trees` for vector leaves. The sums are kept row by row, so that adding a leaf's vector vectorises.
         cdef Mask* planes = masks + self.n_masks
@@ -246,11 +267,13 @@ cdef inline bint can_add_together(const SlicedTree* trees) noexcept nogil:
     return True
 
 
-cdef void score_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+cdef void run_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
     cdef const Job* job = <const Job*>shared
     cdef Mask* masks = job.workspace + thread * job.workspace_size
     fill_masks(<Slicer>job.slicer, &job.matrix, start, count, masks)
-    if (<Slicer>job.slicer).vectors.shape[0]:
+    if job.leaves:
+        (<Slicer>job.slicer).list_leaves(masks, count, job.leaves + start, job.matrix.n_rows)
+    elif (<Slicer>job.slicer).vectors.shape[0]:
         (<Slicer>job.slicer).add_vector_trees(masks, count, job.scores + start, job.matrix.n_rows)
     else:
         (<Slicer>job.slicer).add_trees(masks, count, job.scores + start, job.matrix.n_rows)

@@ -1,6 +1,7 @@
 from numpy import ndarray
 
 class Walker:
+    row_cost: float
     def __init__(
         self, nodes: ndarray, starts: ndarray, outputs: ndarray, categories: ndarray, vectors: ndarray
     ) -> None: ...

@@ -91,7 +91,7 @@ cdef class Walker:
     cdef PackedNode* steps
     cdef const int32_t* categories
     cdef bint has_masks, has_one_output
-    cdef double row_cost  # The estimated nanoseconds to walk all trees for one row.
+    cdef readonly double row_cost  # The estimated nanoseconds to walk all trees for one row.
     cdef const int64_t[::1] starts
     cdef const int32_t[::1] outputs  # Each tree's output, or -1 for vector leaves.
     cdef const double[:, ::1] vectors

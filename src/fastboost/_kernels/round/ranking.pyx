@@ -20,6 +20,9 @@ cdef enum:  # estimated nanoseconds of a step, for each row of the query
     GRADIENT_COST = 2
     LOSS_COST = 8
 
+cdef enum:
+    MIN_PARTNERS = 128  # If pairs count alike, a long query's rows each meet only so many others, or up to twice that.
+
 
 ctypedef struct Query:  # scratch for one query; each array has `count` entries, in order of rank
     Py_ssize_t count
@@ -91,40 +94,54 @@ def sort_queries(order, starts, const double[::1] raw, int n_threads):
                 threads_for(n_threads, 10 * raw.shape[0]))
 
 
+cdef inline Py_ssize_t stride_for(Py_ssize_t count) noexcept nogil:
+    # Returns how many of the pairs in a query of `count` rows each chosen pair stands for.
+    return max(1, count // MIN_PARTNERS)
+
+
+cdef inline Py_ssize_t count_partners(Py_ssize_t count, Py_ssize_t place, Py_ssize_t stride) noexcept nogil:
+    # Returns how many of place + 1, place + 1 + stride and so on lie below `count`.
+    return (count - place - 2 + stride) // stride
+
+
 cdef inline void add_pairs(Query q, Py_ssize_t top, const double* discounts, double inverse_dcg,
-                           bint by_score_gap) noexcept nogil:
-    # Pairs the row at rank `top` with every row below it, and adds the pairs' derivatives to the lower rows. They are
-    # also left in `q.pair_terms`, for the caller to sum for the top row in a fixed order. If `by_score_gap`, a pair's
-    # weight is divided by 0.01 plus the difference of its scores.
-    cdef Py_ssize_t low
+                           bint by_score_gap, const Py_ssize_t stride) noexcept nogil:
+    # Pairs the row at rank `top` with every `stride`-th row below it, and adds the pairs' derivatives to the lower
+    # rows. They are also left in `q.pair_terms`, for the caller to sum for the top row in a fixed order. If
+    # `by_score_gap`, a pair's weight is divided by 0.01 plus the difference of its scores.
+    cdef Py_ssize_t pair, low, n_pairs = count_partners(q.count, top, stride)
     cdef double gap, weight, p_swapped
     cdef double gain = q.gain[top], odds = q.odds[top], score = q.score[top], discount = discounts[top]
     cdef double* pair_g = q.pair_terms
     cdef double* pair_h = q.pair_terms + q.count
-    for low in range(top + 1, q.count):
+    for pair in range(n_pairs):
+        low = top + 1 + pair * stride
         gap = gain - q.gain[low]
-        weight = fabs(gap) * (discount - discounts[low]) * inverse_dcg if inverse_dcg else (1.0 if gap else 0.0)
+        weight = fabs(gap) * (discount - discounts[low]) * inverse_dcg if inverse_dcg else (stride if gap else 0.0)
         weight = weight / (0.01 + score - q.score[low]) if by_score_gap else weight
         p_swapped = (q.odds[low] if gap > 0 else odds) / (odds + q.odds[low])
-        pair_g[low] = weight * p_swapped if gap > 0 else -weight * p_swapped
-        pair_h[low] = weight * p_swapped * (1 - p_swapped)
-    for low in range(top + 1, q.count):
-        q.g[low] += pair_g[low]
-        q.h[low] += pair_h[low]
+        pair_g[pair] = weight * p_swapped if gap > 0 else -weight * p_swapped
+        pair_h[pair] = weight * p_swapped * (1 - p_swapped)
+    for pair in range(n_pairs):
+        q.g[top + 1 + pair * stride] += pair_g[pair]
+        q.h[top + 1 + pair * stride] += pair_h[pair]
 
 
 cdef void add_tops(Query q, Py_ssize_t first, Py_ssize_t end, const double* discounts,
                    double inverse_dcg) noexcept nogil:
     # Adds the pairs whose higher row has a rank in [first, end) to `q.g`, `q.h` and `q.total`. `inverse_dcg` is
     # 1 / ideal DCG, or 0 to weight all pairs of unequal gain alike.
-    cdef Py_ssize_t top, low
+    cdef Py_ssize_t top, pair, stride = 1 if inverse_dcg else stride_for(q.count)
     cdef double g, h, total = q.total[0]
     for top in range(first, min(end, q.count - 1)):
-        add_pairs(q, top, discounts, inverse_dcg, inverse_dcg > 0 and q.score[0] > q.score[q.count - 1])
+        if stride == 1:  # A constant lets the loop be vectorised.
+            add_pairs(q, top, discounts, inverse_dcg, inverse_dcg > 0 and q.score[0] > q.score[q.count - 1], 1)
+        else:
+            add_pairs(q, top, discounts, 0, False, stride)
         g = h = 0
-        for low in range(top + 1, q.count):
-            g, h = g + q.pair_terms[low], h + q.pair_terms[q.count + low]
-            total += fabs(q.pair_terms[low])
+        for pair in range(count_partners(q.count, top, stride)):
+            g, h = g + q.pair_terms[pair], h + q.pair_terms[q.count + pair]
+            total += fabs(q.pair_terms[pair])
         q.g[top] -= g
         q.h[top] += h
     q.total[0] = total

@@ -9,7 +9,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import compress
 from numbers import Real
+from operator import attrgetter
+from types import NoneType
 from typing import Any, Literal
 
 import numpy as np
@@ -22,6 +25,7 @@ _EPOCH = dt.datetime(1970, 1, 1)
 _EPOCH_IN_UTC = _EPOCH.replace(tzinfo=dt.UTC)
 _MISSING_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 _BOOLEANS = {bool, np.bool_}
+_FLOATS = {float, np.float64, np.float32, NoneType}
 _COLLECTIONS = (list, tuple, np.ndarray, set, frozenset)
 TAG_LISTS = "list"  # A `LabelColumn` of lists of strings was `converted` from this.
 _NAMED_TYPES = (uuid.UUID, pathlib.PurePath, ipaddress.IPv4Address, ipaddress.IPv6Address)
@@ -74,6 +78,8 @@ class LabelColumn:
     @classmethod
     def of(cls, codes: np.ndarray, distinct: list[Any], *, declared: bool = False) -> "LabelColumn":
         """Build a column from `codes` into `distinct`, a list of Python objects that are converted to plain labels."""
+        if set(map(type, distinct)) == {str}:
+            return cls(codes, distinct, declared)
         values = [as_label(item) for item in distinct]
         pairs = zip(distinct, values, strict=True)
         odd = (item for item, value in pairs if not (value is item or value is None or value == item))
@@ -121,9 +127,12 @@ class VectorColumn:
                 f"the vector in row {odd[0]} has {self.lengths[odd[0]]:,} numbers, where {width:,} are expected: give "
                 "all one length, and None for a missing one"
             )
-        matrix = np.full((len(self.lengths), width), np.nan, np.float32)
         with np.errstate(over="ignore"):
-            matrix[is_present] = self.values.reshape(np.count_nonzero(is_present), width)
+            present = np.require(self.values, np.float32, "AC").reshape(np.count_nonzero(is_present), width)
+        if is_present.all():
+            return present
+        matrix = np.full((len(self.lengths), width), np.nan, np.float32)
+        matrix[is_present] = present
         return matrix
 
 
@@ -154,7 +163,9 @@ def read_array(array: np.ndarray) -> RawColumn:
 
 def read_objects(items: list[Any]) -> RawColumn:
     """Read a list of Python objects, such as a database driver returns."""
-    types = {kind for kind in set(map(type, items)) if kind.__name__ not in _MISSING_TYPES}
+    if (types := set(map(type, items))) <= _FLOATS and types - {NoneType}:
+        return NumberColumn(np.array(items, np.float64))
+    types = {kind for kind in types if kind.__name__ not in _MISSING_TYPES}
     mixes_booleans = not types.isdisjoint(_BOOLEANS) and not types.issubset(_BOOLEANS)
     if all(issubclass(kind, Real | Decimal | np.bool_) and kind is not np.timedelta64 for kind in types):
         return read_numbers(items)
@@ -164,16 +175,23 @@ def read_objects(items: list[Any]) -> RawColumn:
     if mixes_booleans or any(issubclass(kind, dt.datetime) for kind in types):
         # Python takes True for 1, and one instant for the same whatever its offset.
         keys = [(item, type(item) in _BOOLEANS, getattr(item, "tzinfo", None) and item.utcoffset()) for item in items]
-    places: dict[Any, int] = {}
     try:
-        codes = np.array([places.setdefault(key, len(places)) for key in keys], np.intp)
+        codes, distinct = factorise(keys)
     except TypeError:
         raise _unreadable(next(item for item in items if item.__hash__ is None or isinstance(item, tuple))) from None
-    return read_distinct(codes, list(places) if keys is items else [key[0] for key in places])
+    return read_distinct(codes, distinct if keys is items else [key[0] for key in distinct])
+
+
+def factorise(items: list[Any]) -> tuple[np.ndarray, list[Any]]:
+    """Return each item's index among the distinct items, and those in the order of their first appearance."""
+    places: dict[Any, int] = {}
+    return np.array([places.setdefault(item, len(places)) for item in items], np.intp), list(places)
 
 
 def _read_lists(items: list[Any]) -> VectorColumn | LabelColumn:
     """Read lists or arrays of numbers as vectors, or else collections of strings as tags. Some may be missing."""
+    if set(map(type, items)) == {np.ndarray} and set(map(attrgetter("ndim", "dtype.kind"), items)) == {(1, "f")}:
+        return VectorColumn(np.concatenate(items), np.fromiter(map(len, items), int))
     present = [item for item in items if not is_missing(item)]
     if all(isinstance(item, _COLLECTIONS) and getattr(item, "ndim", 1) == 1 for item in present):
         tags = (tag for item in present for tag in item if not is_missing(tag))
@@ -212,11 +230,17 @@ def _read_vectors(items: list[Any]) -> VectorColumn:
 
 def read_numbers(items: list[Any]) -> NumberColumn:
     """Read Python numbers and missing values. Whole ones stay integers, which may be too large for a float."""
-    missing = np.array([is_missing(item) for item in items], bool)
-    values = np.array([0 if gone else item for item, gone in zip(items, missing.tolist(), strict=True)], object)
+    values = np.fromiter(items, object, len(items))
+    if set(map(type, items)) <= {int, bool, *_FLOATS}:
+        missing = (values != values) | np.equal(values, np.array(None))
+    else:
+        missing = np.array([is_missing(item) for item in items], bool)
+    values[missing] = 0
     present = values[~missing].tolist()
-    dtypes: list[type] = [np.int64, np.uint64, np.float64] if items and all(map(_is_whole, present)) else [np.float64]
-    for dtype in [np.bool_] if present and set(map(type, present)) <= _BOOLEANS else dtypes:
+    types = set(map(type, present))
+    is_whole = items and (types <= {int, bool} or all(map(_is_whole, present)))
+    dtypes: list[type] = [np.int64, np.uint64, np.float64] if is_whole else [np.float64]
+    for dtype in [np.bool_] if present and types <= _BOOLEANS else dtypes:
         try:
             return NumberColumn(values.astype(dtype), missing if missing.any() else None)
         except OverflowError:
@@ -226,17 +250,24 @@ def read_numbers(items: list[Any]) -> NumberColumn:
 
 def read_distinct(codes: np.ndarray, distinct: list[Any]) -> RawColumn:
     """Read a dictionary-encoded column as times or labels. `codes` is each row's index into `distinct`, or -1."""
-    if set(map(type, distinct)) == {str}:
+    if (types := set(map(type, distinct)) - {NoneType}) == {str}:
         return LabelColumn(codes, distinct)
-    present = [item for item in distinct if not is_missing(item)]
-    kinds = set(map(_time_kind, present))
+    is_standard = types == {dt.datetime}
+    is_present = [item is not None for item in distinct] if is_standard else [not is_missing(x) for x in distinct]
+    present = list(compress(distinct, is_present))
+    kinds = set(map(_time_kind, present[:1] if is_standard else present))
     if not kinds or None in kinds:
         return LabelColumn.of(codes, distinct)
-    tzinfos = {id(item.tzinfo): item.tzinfo for item in present if hasattr(item, "tzinfo")}.values()
+    # Some classes of zone cannot be hashed, and parsing makes a new object of each fixed offset.
+    owns = [item.tzinfo for item in present if hasattr(item, "tzinfo")]
+    tzinfos = {own if own is None or type(own) is dt.timezone else id(own): own for own in owns}.values()
     zones = {zone and zone_name(zone) for zone in tzinfos}
     if len(kinds) > 1 or (None in zones and len(zones) > 1):
         raise UnreadableColumn("it mixes durations, local times or times with a zone: convert them to one kind")
-    seconds = np.array([np.nan if is_missing(item) else object_seconds(item) for item in distinct] + [np.nan])
+    seconds = np.full(len(distinct) + 1, np.nan)
+    seconds[:-1][np.array(is_present)] = (
+        _standard_seconds(present) if is_standard else list(map(object_seconds, present))
+    )
     kind: TimeKind = "datetime" if "datetime" in kinds else "duration"
     column = TimeColumn(seconds[codes], kind, next(iter(zones), None))
     if len(zones) < 2 and (not column.zone or all(map(iana_key, tzinfos))):
@@ -330,6 +361,15 @@ def datetime_seconds(item: dt.datetime) -> float:
     """Return a standard datetime in seconds since 1970: in UTC if it has a zone, and else by its own clock."""
     since = item - (_EPOCH if item.tzinfo is None else _EPOCH_IN_UTC)
     return since.days * 86400 + since.seconds + since.microseconds / 1e6
+
+
+def _standard_seconds(items: list[dt.datetime]) -> np.ndarray:
+    """Return `datetime_seconds` of each of `items`, of which all or none have a zone."""
+    spans = list(map((_EPOCH if items[0].tzinfo is None else _EPOCH_IN_UTC).__rsub__, items))
+    days, seconds, micro = (
+        np.fromiter(map(attrgetter(name), spans), "i8") for name in ("days", "seconds", "microseconds")
+    )
+    return days * 86400 + seconds + micro / 1e6
 
 
 def _seconds(times: np.ndarray) -> np.ndarray:

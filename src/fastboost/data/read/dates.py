@@ -52,6 +52,11 @@ class TimeStyle:
             return None
         if self.formats and (moment := self.parse_by_format(label)):
             return moment
+        if len(self.order) != 2 and label[4:5] == "-":
+            try:  # Most dates are read here, and `suppress` would take longer than the parsing.
+                return dt.datetime.fromisoformat(label)
+            except ValueError:
+                pass
         if len(text := label.strip().lower()) > MAX_LENGTH:
             return None
         if self.order in ("hm", "ms"):

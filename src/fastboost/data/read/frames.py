@@ -9,6 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastboost._core.caching import FIRST_USE, import_late
+from fastboost.data.read.blocks import plain_name
 from fastboost.data.read.columns import (
     LabelColumn,
     NumberColumn,
@@ -17,16 +18,21 @@ from fastboost.data.read.columns import (
     UnreadableColumn,
     VectorColumn,
     as_label,
+    factorise,
     read_array,
     read_distinct,
     read_objects,
 )
 from fastboost.data.read.zones import zone_name
 
+MIN_QUERY_ROWS = 2000  # Polars takes longer to plan a query than Python takes to go through fewer rows.
+
 
 def read_series(native: Any) -> RawColumn:
     """Read a pandas or Polars series, or a PyArrow chunked array, as a raw column."""
     if isinstance(getattr(native, "dtype", None), np.dtype) and native.dtype.kind in "biuf":
+        return NumberColumn(native.to_numpy())
+    if _is_whole_and_plain(native):  # narwhals would take fifty times as long.
         return NumberColumn(native.to_numpy())
     if str(getattr(native, "dtype", "")).startswith("Sparse"):
         return read_array(np.asarray(native))
@@ -53,6 +59,16 @@ def read_series(native: Any) -> RawColumn:
     if dtype in (nw.String, nw.Date) and str(getattr(native, "dtype", "")) != "object":
         return read_distinct(*_factorise(series))
     return read_objects(series.to_list())
+
+
+def _is_whole_and_plain(native: Any) -> bool:
+    """Return whether `native` is a Polars or PyArrow column of plain numbers, without a null."""
+    if hasattr(type(native), "iloc"):
+        return False
+    is_arrow = hasattr(type(native), "chunks")
+    if not plain_name(native.type if is_arrow else native.dtype):
+        return False
+    return not (native.null_count if is_arrow else native.null_count())
 
 
 def _read_numbers(series: nw.Series) -> NumberColumn:
@@ -112,6 +128,8 @@ def _factorise(series: nw.Series) -> tuple[np.ndarray, list[Any]]:
     narwhals has no factorize, and each library's own is many times faster than one built from narwhals' operations.
     """
     native = series.to_native()
+    if series.implementation.is_polars() and len(native) < MIN_QUERY_ROWS:
+        return factorise(native.to_list())
     if series.implementation.is_polars():
         distinct = native.drop_nulls().unique()
         codes = native.replace_strict(distinct, range(len(distinct)), default=-1, return_dtype=int)

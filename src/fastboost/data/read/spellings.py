@@ -107,6 +107,8 @@ class Spellings:
 
 def find_spellings(counts: Counts, stated: Notation) -> Spellings:
     """Return the spellings of numbers, or else of dates or of durations, that fit the values in `counts`."""
+    if style := _iso_style(counts, stated):
+        return Spellings([style], stated.missing, n_values=len(counts))
     values = {label: n for label, n in counts.items() if not is_gap(label) and str(label).strip() not in stated.missing}
     words = (label for label in values if isinstance(label, str) and not _DIGIT.search(label))
     first, second = next(words := (word for word in words if parse_number(word) is None), None), next(words, None)
@@ -120,6 +122,16 @@ def find_spellings(counts: Counts, stated: Notation) -> Spellings:
             labels = sorted(values.keys() - strays, key=str)
             return replace(_choose(labels, parsers, stated), markers=markers, strays=[*lone, *strays])
     return Spellings()
+
+
+def _iso_style(values: Counts, stated: Notation) -> Spelling | None:
+    """Return the style of a column in which every value is a whole ISO 8601 date or time, as most such columns are."""
+    try:
+        moments = list(map(dt.datetime.fromisoformat, values))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return None
+    has_dashes = all(str(label)[4:8:3] == "--" for label in values)
+    return _with_century(TimeStyle(), moments) if values and has_dashes and not stated.date_formats else None
 
 
 def _families(values: Counts, stated: Notation) -> Iterator[dict[Spelling, Parser]]:
@@ -159,8 +171,9 @@ def _parse_amount(unit: Unit, label: Label) -> float | None:
 def _find_strays(values: Counts, parsers: Sequence[Parser]) -> list[Label] | None:
     """Return the values that none of `parsers` reads; None if they are more than a few, or none is a finite value."""
     strays, n_rows_left = [], MAX_STRAY_ROWS * sum(values.values())
+    first, *others = parsers
     for label, count in values.items():
-        if all(parse(label) is None for parse in parsers):
+        if first(label) is None and all(parse(label) is None for parse in others):
             strays.append(label)
             if (n_rows_left := n_rows_left - count) < 0 or len(strays) > MAX_STRAY_VALUES * len(values):
                 return None

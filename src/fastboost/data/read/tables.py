@@ -7,14 +7,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 
 from fastboost._core import limits
-from fastboost._core.caching import import_late
+from fastboost._core.caching import cached_property, import_late
 from fastboost._core.rows import ALONE, Communicator
 from fastboost.data.matrix import Matrix, Storage, float_type, is_sparse
+from fastboost.data.read.blocks import NumberBlocks
 from fastboost.data.read.columns import RawColumn, UnreadableColumn, read_array, read_objects
 from fastboost.data.read.spellings import Notation
 
@@ -41,8 +43,9 @@ class RawTable:
     numbers: Callable[[], Matrix | None] = _nothing
     is_sparse: bool = False
     notation: Notation | None = None
+    blocks: NumberBlocks | None = None  # A frame can also hand over several numeric columns at once.
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...] | None:
         """The columns' labels as text."""
         return None if self.labels is None else tuple(map(str, self.labels))
@@ -213,9 +216,12 @@ def _rows_as_array(rows: Sequence[Any]) -> np.ndarray:
 
 
 def _open_records(rows: Sequence[Any]) -> RawTable:
-    records = [row._asdict() if hasattr(row, "_asdict") else dict(row) for row in rows]
-    keys = list(dict.fromkeys(key for record in records for key in record))
-    return _open_columns(keys, [[record.get(key) for record in records] for key in keys])
+    records = [row if type(row) is dict else row._asdict() if hasattr(row, "_asdict") else dict(row) for row in rows]
+    keys = list(dict.fromkeys(chain.from_iterable(records)))
+    n_rows = len(records) if keys else 0
+    return RawTable(
+        n_rows, len(keys), keys, lambda index: read_objects(list(map(dict.get, records, repeat(keys[index]))))
+    )
 
 
 def _open_columns(labels: Sequence[Any], columns: list[Any]) -> RawTable:
@@ -229,21 +235,16 @@ def _open_frame(X: Any) -> RawTable:
         raise TypeError(f"X is a lazy {type(X).__name__}: call its collect() first")
     if hasattr(type(X), "to_native"):
         X = X.to_native()
-    labels = list(X.column_names if hasattr(type(X), "column_names") else X.columns)
-
-    def numbers() -> np.ndarray | None:
-        # Reading a thousand pandas columns one by one would take longer than the fit.
-        dtypes = set(X.dtypes)
-        plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
-        return _as_floats(X.to_numpy()) if plain and len(dtypes) == 1 else None
+    labels = X.column_names if hasattr(type(X), "column_names") else X.columns
+    labels = labels.tolist() if hasattr(labels, "tolist") else list(labels)
 
     def read(index: int) -> RawColumn:
         with lock:  # pandas fills its caches of labels and columns in ways that are not safe for threads.
             series = X[labels[index]]
         return read_column(series)
 
-    table, lock = RawTable(len(X), len(labels), labels, read), threading.Lock()
-    return replace(table, numbers=numbers) if hasattr(type(X), "iloc") else table
+    blocks, lock = NumberBlocks(X, len(labels)), threading.Lock()
+    return RawTable(len(X), len(labels), labels, read, blocks.whole, blocks=blocks)
 
 
 def _open_sparse(X: Any) -> RawTable:

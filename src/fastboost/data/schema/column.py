@@ -2,9 +2,10 @@
 
 import datetime as dt
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, Literal
 
 import numpy as np
@@ -37,6 +38,7 @@ from fastboost.data.read.serials import SERIALS
 from fastboost.data.read.spellings import CONVERT_DATES, CONVERT_NUMBERS, Spelling, other_spellings
 from fastboost.data.read.strings import (
     MISSING_WORDS,
+    SPACES,
     TRUTH_WORDS,
     fold,
     is_gap,
@@ -328,14 +330,32 @@ class ColumnSpec:
         return self.missing_code if self.unseen is not None and fold(str(label)) in MISSING_WORDS else UNSEEN
 
     def _encode_labels(self, raw: LabelColumn, title: str, is_new: bool) -> np.ndarray:
-        codes = np.array([*map(self.code_of, raw.values), self.missing_code], np.float32)
+        codes = np.array([*map(self.codes.get, raw.values, repeat(UNSEEN)), self.missing_code], np.float32)
+        is_hashed = self.reading == "hashed"
+        others = range(len(raw.values)) if is_hashed else self._may_match(raw.values, np.flatnonzero(codes == UNSEEN))
+        for index in others:
+            codes[index] = self.code_of(raw.values[index])
         is_unseen = codes == UNSEEN
-        if is_new:
+        if is_new and others:
             warn_if_ambiguous(self, raw, title)
         if is_new and is_unseen.any():
             warn_if_unseen(self, raw, is_unseen, title)
         codes[is_unseen] = self.unseen_code
         return codes[raw.codes]
+
+    def _may_match(self, labels: Sequence[Label | None], indices: np.ndarray) -> list[int]:
+        """Return those `indices` of `labels`, which are no categories, for which `code_of` may find a code."""
+        if not len(indices) or self.matcher.by_number:
+            return indices.tolist()
+        known = self.matcher.by_text
+        return [
+            index
+            for index in indices.tolist()
+            if type(label := labels[index]) is not str
+            or not label.isascii()
+            or (folded := label.strip(SPACES).lower()) in known
+            or folded in MISSING_WORDS
+        ]
 
     def _encode_numbers(self, raw: NumberColumn) -> np.ndarray:
         if not self.origin:

@@ -30,6 +30,7 @@ from fastboost.data.read.tags import split_tags
 from fastboost.data.schema.column import PLAIN, UNSEEN, ColumnSpec, sort_labels
 from fastboost.data.schema.matching import is_mistyped, spelt_as_text
 
+MAX_BLOCK_ROWS = 10_000  # With more rows, copying a block of columns once more costs more than it saves.
 Additions = Mapping[int, tuple[Label, ...]]  # The keys are column indices.
 
 
@@ -115,18 +116,40 @@ class Schema:
 
         `is_new` marks data other than the training table, and turns on the warnings about its categories.
         """
-        order, strings, offsets, vectors = self._align(table), {}, {}, {}
+        order = self._align(table)
         matrix = table.numbers() if order is None and len(self.special) == len(self._coded) else None
         if matrix is None:
-            places, n_threads = order or range(self.n_columns), threads_for_rows(table.n_rows, n_threads)
-            jobs = [partial(self._encode_column, table, index, place, is_new) for index, place in enumerate(places)]
-            columns = run_jobs(jobs, n_threads)
-            vectors = {index: values for index, (values, _, _) in enumerate(columns) if values.ndim == 2}
-            matrix = stack([values if values.ndim == 1 else values[:, 0] for values, _, _ in columns], n_threads)
-            strings = {index: own for index, (_, own, _) in enumerate(columns) if own is not None}
-            offsets = {index: own for index, (_, _, own) in enumerate(columns) if own is not None}
-        matrix = self._apply_foreign_rules(matrix) if self.has_foreign_rules else matrix
-        return EncodedRows(matrix, strings, offsets, vectors)
+            rows = self._encode_columns(table, order or range(self.n_columns), is_new, n_threads)
+        else:
+            rows = EncodedRows(matrix)
+        return replace(rows, matrix=self._apply_foreign_rules(rows.matrix)) if self.has_foreign_rules else rows
+
+    def _encode_columns(self, table: RawTable, places: Sequence[int], is_new: bool, n_threads: int) -> EncodedRows:
+        """Encode the columns that `table` has at `places`. A frame's plain numbers are read together."""
+        blocks = table.blocks if is_new and 0 < table.n_rows <= MAX_BLOCK_ROWS else None
+        together = [index for index in self._plain if blocks.types[places[index]]] if blocks else []
+        apart = sorted(set(range(self.n_columns)).difference(together))
+        n_threads = threads_for_rows(table.n_rows, n_threads)
+        jobs = [partial(self._encode_column, table, index, places[index], is_new) for index in apart]
+        columns = dict(zip(apart, run_jobs(jobs, n_threads), strict=True))
+        firsts = [values if values.ndim == 1 else values[:, 0] for values, _, _ in columns.values()]
+        if blocks and together:
+            numbers = blocks.read([places[index] for index in together])
+            others = stack(firsts) if apart else numbers[:, :0]
+            matrix = np.empty((table.n_rows, self.n_columns), np.result_type(numbers, others), order="F")
+            matrix[:, together], matrix[:, apart] = numbers, others
+        else:
+            matrix = stack(firsts, n_threads)
+        return EncodedRows(
+            matrix,
+            {index: strings for index, (_, strings, _) in columns.items() if strings is not None},
+            {index: offsets for index, (_, _, offsets) in columns.items() if offsets is not None},
+            {index: values for index, (values, _, _) in columns.items() if values.ndim == 2},
+        )
+
+    @cached_property
+    def _plain(self) -> list[int]:
+        return [index for index in range(self.n_columns) if index not in self.special and index not in self.ignored]
 
     def _encode_column(
         self, table: RawTable, index: int, place: int, is_new: bool

@@ -243,15 +243,19 @@ def _find_text(graph: Graph, text: str, column: ColumnSpec) -> str:
             for right in ("", " ")
         }
     exact = {"": column.codes.get("", MISSING)} | {label: code for label, code in spellings.exact.items() if label}
-    found = _look_up(graph, text, exact)
-    if folded:
-        lower = _add_lower_case(graph, text)
-        found = _first_found(graph, found, _look_up(graph, _add_stripped(graph, lower) if can_strip else lower, folded))
-    if can_strip and spellings.parsed:
-        number = add_parsed(graph, text)
-        number = graph.add("Where", graph.add("Equal", number, 0.0), 0.0, number)  # This turns -0 into 0.
+
+    def by_folding(rows: str) -> str:
+        lower = _add_lower_case(graph, graph.add("Gather", text, rows))
+        return _look_up(graph, _add_stripped(graph, lower) if can_strip else lower, folded)
+
+    def by_parsing(rows: str) -> str:
+        number = _without_minus_zero(graph, add_parsed(graph, graph.add("Gather", text, rows)))
         places = graph.places(number, np.array(list(spellings.parsed)) + 0.0, len(spellings.parsed))
-        found = _first_found(graph, found, graph.add("Gather", [*spellings.parsed.values(), UNSEEN], places))
+        return graph.add("Gather", [*spellings.parsed.values(), UNSEEN], places)
+
+    found = _look_up(graph, text, exact)
+    for find, may_help in ((by_folding, folded), (by_parsing, can_strip and spellings.parsed)):
+        found = graph.amended(found, graph.add("Equal", found, NOT_FOUND), find) if may_help else found
     return found
 
 
@@ -275,10 +279,6 @@ def _look_up(graph: Graph, text: str, codes: Mapping[str, int]) -> str:
     return graph.add(
         "LabelEncoder", text, keys_strings=keys, values_int64s=list(codes.values()), default_int64=NOT_FOUND
     )
-
-
-def _first_found(graph: Graph, first: str, second: str) -> str:
-    return graph.add("Where", graph.add("Equal", first, NOT_FOUND), second, first)
 
 
 def _with_other_cases(folded: Mapping[str, int]) -> dict[str, int]:

@@ -1,5 +1,7 @@
 """`Graph`, a small builder of ONNX graphs."""
 
+import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,7 +35,7 @@ class Graph:
         self.nodes: list[Any] = []
         self.inputs: list[Any] = []
         self.outputs: list[Any] = []
-        self.reserved = set(reserved)
+        self.reserved, self._numbers = set(reserved), itertools.count()
 
     def input(self, name: str, dtype: Any, width: int) -> str:
         """Declare a graph input of shape (rows, width), and return its name."""
@@ -56,13 +58,31 @@ class Graph:
     def add(self, operator: str, *operands: Any, n_outputs: int = 1, **attributes: Any) -> str:
         """Add a node, and return its first output's name. An operand is a tensor's name, or else becomes a constant."""
         names = [each if isinstance(each, str) else self.add("Constant", value=np.asarray(each)) for each in operands]
-        outputs = [self._unreserved(f"{operator}_{len(self.nodes)}_{index}") for index in range(n_outputs)]
+        outputs = [self._unreserved(f"{operator}_{next(self._numbers)}") for _ in range(n_outputs)]
         for key, value in attributes.items():
             attributes[key] = self.onnx.numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
         self.opset = max(self.opset, _SINCE.get(operator, 0))
         domain = "ai.onnx.ml" if operator in _ML_OPERATORS else ""
         self.nodes.append(self.onnx.helper.make_node(operator, names, outputs, domain=domain, **attributes))
         return outputs[0]
+
+    def amended(self, codes: str, is_wrong: str, find: Callable[[str], str]) -> str:
+        """Return the int64 `codes`, (rows, 1), with `find(rows)` at the indices of the rows where `is_wrong`.
+
+        The nodes that `find` adds run only if there are such rows.
+        """
+        rows, outer, branches = self.add("Gather", self.add("NonZero", is_wrong), 0), self.nodes, {}
+        for name in ("then_branch", "else_branch"):
+            self.nodes = []
+            if name == "then_branch":
+                result = self.add("ScatterND", codes, self.add("Unsqueeze", rows, [1]), find(rows))
+            else:
+                result = self.add("Identity", codes)
+            branches[name] = self.onnx.helper.make_graph(
+                self.nodes, name, [], [self._declare(result, np.int64, [None, 1])]
+            )
+        self.nodes = outer
+        return self.add("If", self.cast(self.add("Size", rows), bool), **branches)
 
     def cast(self, value: str, dtype: Any) -> str:
         """Add a node that converts the tensor `value` to `dtype`, and return the name of its output."""

@@ -10,9 +10,9 @@ import numpy as np
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.interop.rivals import foreign
-from fastboost.interop.rivals.foreign import ForeignTree, Json, Unsupported
+from fastboost.interop.rivals.foreign import ForeignTrees, Json, Unsupported
 from fastboost.links import LINKS
-from fastboost.model.forest import Forest, Tree
+from fastboost.model.forest import ALL_OUTPUTS, Forest
 from fastboost.model.model import Model
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
@@ -86,11 +86,13 @@ def _read(content: bytes, source: Any) -> ModelData:
         raise Unsupported("CatBoost's probability threshold cannot be imported: set_probability_threshold(0.5) first")
     scale, bias = document.get("scale_and_bias", (1, 0))
     reader = _TreeReader(features, float(scale))
-    trees = [reader.read_oblivious(tree) for tree in document.get("oblivious_trees", [])]
-    trees += [reader.read_nested(tree) for tree in document.get("trees", [])]
-    n_outputs = foreign.count_outputs(np.size(bias), *(tree.vectors.shape[1] for tree in trees))
+    for tree in document.get("oblivious_trees", []):
+        reader.add_oblivious(tree)
+    for tree in document.get("trees", []):
+        reader.add_nested(tree)
     loss, stored_classes = _read_loss(info), _stored_classes(info, source)
-    link, forest = _LINK_NAMES.get(loss, "identity"), Forest.of(np.zeros(n_outputs) + bias, trees)
+    link, forest = _LINK_NAMES.get(loss, "identity"), reader.forest(bias)
+    n_outputs = len(forest.baseline)
     if link == "identity" and (stored_classes.get("class_names") or hasattr(source, "predict_proba")):
         link = "logistic" if n_outputs == 1 else "softmax"  # CatBoost applies these after a custom loss.
     classes = _read_classes(stored_classes, link, max(n_outputs, 2)) if link in _LINKS_WITH_CLASSES else None
@@ -138,24 +140,27 @@ class _TreeReader:
         self.numeric = {each["feature_index"]: each for each in features.get("float_features", [])}
         self.categorical = {each["feature_index"]: each for each in features.get("categorical_features", [])}
         self.scale, self.schema = scale, self._read_schema()
+        self.tests: list[tuple[int, float, bool, int]] = []  # Each has a column, a border, a side for NaN and a code.
+        # For each tree, level by level: each node's index in `tests` or -1, and the leaves' values and covers.
+        self.trees: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
-    def read_oblivious(self, tree: Json) -> Tree:
-        """Convert a symmetric tree. Its last split sets the highest bit of the leaf index, and so becomes the root."""
+    def add_oblivious(self, tree: Json) -> None:
+        """Read a symmetric tree. Its last split sets the highest bit of the leaf index, and so becomes the root."""
         levels, covers = (tree["splits"] or [])[::-1], np.array(tree["leaf_weights"], float)
         if len(covers) != 2 ** len(levels):
             raise ValueError("a tree's counts of leaves differ")
-        splits = [split for depth, split in enumerate(levels) for _ in range(2**depth)] + [None] * len(covers)
-        return self._convert(splits, np.array(tree["leaf_values"], float).reshape(len(covers), -1), covers)
+        tests = np.array([*map(self._add_test, levels), -1]).repeat(2 ** np.arange(len(levels) + 1))
+        self.trees.append((tests, np.array(tree["leaf_values"], float).reshape(len(covers), -1), covers))
 
-    def read_nested(self, root: Json) -> Tree:
-        """Convert a non-symmetric tree, which the JSON stores as nested objects."""
+    def add_nested(self, root: Json) -> None:
+        """Read a non-symmetric tree, which the JSON stores as nested objects."""
         nodes = [root]
         for node in nodes:
             nodes += [node["left"], node["right"]] if "split" in node else []
         leaves = [node for node in nodes if "split" not in node]
+        tests = np.array([self._add_test(node["split"]) if "split" in node else -1 for node in nodes])
         values = np.array([leaf["value"] for leaf in leaves], float).reshape(len(leaves), -1)
-        covers = np.array([leaf["weight"] for leaf in leaves], float)
-        return self._convert([node.get("split") for node in nodes], values, covers)
+        self.trees.append((tests, values, np.array([leaf["weight"] for leaf in leaves], float)))
 
     def _read_schema(self) -> Schema:
         described = [*self.numeric.values(), *self.categorical.values()]
@@ -169,31 +174,46 @@ class _TreeReader:
         names = [each.get("feature_id", "") for each in described]
         return foreign.make_schema(len(described), names if all(names) else [], special)
 
-    def _convert(self, splits: list[Json], leaf_values: np.ndarray, leaf_covers: np.ndarray) -> Tree:
-        """Build a `Tree` from `splits`, which lists the nodes level by level, with None for a leaf.
+    def _add_test(self, split: Json) -> int:
+        if split["split_type"] == "FloatFeature":
+            column = self.numeric[split["float_feature_index"]]
+            test = split["border"], column.get("nan_value_treatment") != "AsTrue", -1
+        elif split["split_type"] == "OneHotFeature":
+            column = self.categorical[split["cat_feature_index"]]
+            test = 0, False, self.schema[column["flat_feature_index"]].codes[split["value"]]
+        else:
+            raise Unsupported(f"CatBoost's splits of type {split['split_type']!r} cannot be imported")
+        self.tests.append((column["flat_feature_index"], *test))
+        return len(self.tests) - 1
 
-        `leaf_values`, (leaves, outputs), and `leaf_covers` are in the same order.
-        """
-        is_split = np.array([split is not None for split in splits])
-        left = np.where(is_split, 2 * np.cumsum(is_split) - 1, -1)
-        right, (feature, borders, missing_left, cover, gain) = left + is_split, np.zeros((5, len(splits)))
-        values, listed = np.zeros((len(splits), leaf_values.shape[1])), {}
+    def forest(self, bias: Json) -> Forest:
+        """Return the trees that have been read, starting from `bias`."""
+        baseline = np.zeros(foreign.count_outputs(np.size(bias), *(own.shape[1] for _, own, _ in self.trees))) + bias
+        if not self.trees:
+            return Forest.of(baseline, [])
+        sizes = np.array([len(tests) for tests, _, _ in self.trees])
+        tests, leaf_values, leaf_covers = map(np.concatenate, zip(*self.trees, strict=True))
+        feature, borders, missing_left, code = np.array([*self.tests, (0, 0, 0, -1)], float)[tests].T
+        is_split, is_listing, roots = tests >= 0, code >= 0, sizes.cumsum() - sizes
+        low = 2 * is_split.cumsum() - 1 + np.arange(len(sizes)).repeat(sizes)  # This counts from the first tree's root.
+        values, (cover, gain) = np.zeros((len(tests), leaf_values.shape[1])), np.zeros((2, len(tests)))
         values[~is_split], cover[~is_split] = self.scale * leaf_values, leaf_covers
-        for node in np.flatnonzero(is_split)[::-1].tolist():
-            split, low, high = splits[node], left[node], right[node]
-            cover[node], step = cover[low] + cover[high], values[high] - values[low]
-            share = cover[high] / (cover[node] or 1)
+        levels = [roots[is_split[roots]]]
+        while len(children := (low[levels[-1], None] + [0, 1]).ravel()):
+            levels.append(children[is_split[children]])
+        for nodes in reversed(levels):
+            first = low[nodes]
+            cover[nodes], step = cover[first] + cover[first + 1], values[first + 1] - values[first]
+            share = cover[first + 1] / np.where(cover[nodes] == 0, 1, cover[nodes])
             # CatBoost stores no gains, so use the weighted variance between the children's values, times the cover.
-            values[node], gain[node] = values[low] + share * step, cover[low] * share * (step * step).sum()
-            if split["split_type"] == "FloatFeature":
-                column = self.numeric[split["float_feature_index"]]
-                borders[node], missing_left[node] = split["border"], column.get("nan_value_treatment") != "AsTrue"
-            elif split["split_type"] == "OneHotFeature":
-                column, left[node], right[node] = self.categorical[split["cat_feature_index"]], high, low
-                listed[node] = [self.schema[column["flat_feature_index"]].codes[split["value"]]]
-            else:
-                raise Unsupported(f"CatBoost's splits of type {split['split_type']!r} cannot be imported")
-            feature[node] = column["flat_feature_index"]
+            values[nodes], gain[nodes] = values[first] + share[:, None] * step, cover[first] * share * (step**2).sum(1)
+        low -= roots.repeat(sizes)
+        left, right = np.where(is_split, low + is_listing, -1), low + ~is_listing
         thresholds = foreign.last_below(np.nextafter(borders.astype(np.float32), np.float32(np.inf)))
-        tree = ForeignTree(left, right, feature.astype(np.int64), thresholds, missing_left, cover, gain, listed)
-        return tree.convert_vectors(values, self.schema)
+        listed = np.array([np.flatnonzero(is_listing), code[is_listing]], np.int64)
+        trees = ForeignTrees(
+            sizes, left, right, feature.astype(np.int64), thresholds, missing_left, cover, gain, is_listing, listed
+        )
+        if values.shape[1] == 1:
+            return trees.convert(values[:, 0], np.zeros(len(sizes)), baseline, self.schema)
+        return trees.convert(values, np.full(len(sizes), ALL_OUTPUTS), baseline, self.schema)

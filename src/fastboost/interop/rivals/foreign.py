@@ -1,9 +1,9 @@
-"""What the importers of XGBoost, LightGBM and CatBoost models share: converting a tree, and checking the result."""
+"""What the importers of XGBoost, LightGBM and CatBoost models share: converting trees, and checking the result."""
 
 import json
 import os
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,13 @@ from fastboost._kernels.runtime.nodes import NODE
 from fastboost.data.read.columns import as_label
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
-from fastboost.model.forest import ALL_OUTPUTS, Tree
+from fastboost.model.forest import Forest
 from fastboost.model.model import Model
 from fastboost.model.model_data import ModelData
 from fastboost.model.storage import contents
 from fastboost.model.storage.file import ModelFileError
 
+ANY_CODE = 2**31  # A column of codes takes any below this.
 Json = Any  # Another library's parsed file may hold anything. `checked` turns what goes wrong into one error.
 
 
@@ -29,15 +30,16 @@ class Unsupported(ModelFileError):
 
 
 @dataclass(frozen=True)
-class ForeignTree:
-    """The splits of an imported tree, as arrays with an entry per node, in any order that has the root first.
+class ForeignTrees:
+    """The trees of an imported model, as arrays with an entry per node. Each tree has its root first.
 
-    A row goes left if its value is at most the node's threshold, or its category code is in the node's `listed`.
-
-    `left` and `right` are the children's indices, and `left` is negative for a leaf. `missing_left` says whether a
-    missing value goes left, and `cover` is the weight of the training rows in the node.
+    `sizes` has each tree's number of nodes. `left` and `right` are the children's indices within the tree, and `left`
+    is negative for a leaf. A row goes left if its value is at most the node's threshold, or if the node `is_listing`
+    and `listed`, (2, pairs), pairs the node's index with the row's category code. `missing_left` says whether a missing
+    value goes left, and `cover` is the weight of the training rows in the node.
     """
 
+    sizes: np.ndarray
     left: np.ndarray
     right: np.ndarray
     feature: np.ndarray
@@ -45,57 +47,79 @@ class ForeignTree:
     missing_left: np.ndarray
     cover: np.ndarray
     gain: np.ndarray
-    listed: Mapping[int, Sequence[int]]
+    is_listing: np.ndarray
+    listed: np.ndarray
 
-    def convert(self, values: np.ndarray, output: int, schema: Schema) -> Tree:
-        """Validate the arrays, and return a `Tree` that adds to `output`. `values`, (nodes,), has the leaf values."""
-        if {len(array) for array in vars(self).values() if isinstance(array, np.ndarray)} != {len(values)}:
+    def convert(self, values: np.ndarray, outputs: np.ndarray, baseline: np.ndarray, schema: Schema) -> Forest:
+        """Validate the arrays, and return the forest whose trees add their leaves' `values` to their `outputs`.
+
+        `values` is (nodes,), or (nodes, outputs) for vector leaves.
+        """
+        by_node = (array for name, array in vars(self).items() if name not in ("sizes", "listed"))
+        if {len(values), *map(len, by_node)} != {self.sizes.sum()} or self.sizes.min(initial=1) < 1:
             raise ValueError("a tree's arrays differ in length")
-        order = self._level_order()
+        order, sizes = self._level_order()
         is_split = self.left[order] >= 0
-        if np.any(is_split & ((self.feature[order] < 0) | (self.feature[order] >= schema.n_columns))):
+        features = np.where(is_split, self.feature[order], -1)
+        if np.any(is_split & ((features < 0) | (features >= schema.n_columns))):
             raise ValueError("a tree splits on a column that is not there")
-        nodes = np.zeros(len(order), NODE)
-        nodes["value"], nodes["cover"], nodes["set_size"] = np.where(is_split, 0, values[order]), self.cover[order], -1
-        nodes["feature"] = np.where(is_split, self.feature[order], -1)
-        nodes["left"] = np.where(is_split, 2 * np.cumsum(is_split) - 1, 0)
-        for name in ("threshold", "gain", "missing_left"):
+        nodes, n_before = np.zeros(len(order), NODE), ((sizes - 1).cumsum() - sizes + 1).repeat(sizes)
+        nodes["feature"], nodes["left"] = features, np.where(is_split, 2 * is_split.cumsum() - n_before - 1, 0)
+        nodes["value"], nodes["cover"] = (
+            np.where(is_split, 0, values[order] if values.ndim == 1 else 0),
+            self.cover[order],
+        )
+        nodes["set_size"], categories = self._category_sets(order, features, schema)
+        nodes["threshold"] = np.where(is_split & (nodes["set_size"] < 0), self.threshold[order], 0)
+        for name in ("gain", "missing_left"):
             nodes[name] = np.where(is_split, getattr(self, name)[order], 0)
-        categories: list[int] = []
-        is_categorical = np.isin(nodes["feature"], list(schema.special)) | np.isin(order, list(self.listed)) & is_split
-        for index in np.flatnonzero(is_categorical):
-            codes = self._codes(order[index], schema[int(nodes["feature"][index])])
-            nodes["set_size"][index], nodes["threshold"][index] = len(codes), 0
-            categories += codes
-        return Tree(nodes, np.array(categories, np.int32), output)
+        vectors = values[order[~is_split]] if values.ndim == 2 else np.empty((0, len(baseline)))
+        return Forest(
+            np.array(baseline, float), nodes, sizes.astype(np.int32), outputs.astype(np.int32), categories, vectors
+        )
 
-    def convert_vectors(self, values: np.ndarray, schema: Schema) -> Tree:
-        """Return a `Tree` with the leaf values in `values`, (nodes, outputs). Several outputs give vector leaves."""
-        if values.shape[1] == 1:
-            return self.convert(values[:, 0], 0, schema)
-        order, tree = self._level_order(), self.convert(np.zeros(len(values)), ALL_OUTPUTS, schema)
-        return tree._replace(vectors=values[order[self.left[order] < 0]])
-
-    def _level_order(self) -> np.ndarray:
-        """Return the node indices in breadth-first order, or raise `ValueError` if they do not form a tree."""
-        order, left, right = [0], self.left.tolist(), self.right.tolist()
-        for node in order:
-            order += [left[node], right[node]] if left[node] >= 0 else []
-            if len(order) > len(left) or order[-1] < 0:
-                break
-        if len(set(order)) < len(order) or min(order) < 0 or len(order) > len(left):
+    def _level_order(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the nodes that can be reached, tree by tree and breadth first, and each tree's number of them."""
+        starts, owners = self.sizes.cumsum() - self.sizes, np.arange(len(self.sizes)).repeat(self.sizes)
+        levels, n_found = [starts], len(starts)
+        while len(splits := levels[-1][self.left[levels[-1]] >= 0]) and n_found <= len(owners):
+            children, trees = np.column_stack([self.left[splits], self.right[splits]]), owners[splits, None]
+            if np.any((children < 0) | (children >= self.sizes[trees])):
+                raise ValueError("a tree's nodes do not form a tree")
+            levels.append((children + starts[trees]).ravel())
+            n_found += children.size
+        order = np.concatenate(levels)
+        if np.bincount(order).max(initial=0) > 1:
             raise ValueError("a tree's nodes do not form a tree")
-        return np.array(order)
+        return order[owners[order].argsort(kind="stable")], np.bincount(owners[order], minlength=len(starts))
 
-    def _codes(self, node: int, column: ColumnSpec) -> list[int]:
-        """Return the sorted category codes that go left at `node`, which splits on the categorical `column`."""
-        if node in self.listed:
-            codes = set(self.listed[node])
-            return sorted(code for code in codes if column.kind == "code" or code < len(column.categories))
-        if column.kind == "code":
-            raise Unsupported("a column that is split both as a number and as a category cannot be imported")
+    def _category_sets(self, order: np.ndarray, features: np.ndarray, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
+        """Return the number of codes that go left at each node in `order`, or -1, and those codes in turn, sorted."""
+        counts = np.full(schema.n_columns + 1, -1)  # A leaf's feature, -1, finds the last.
+        for index, column in schema.special.items():
+            counts[index] = ANY_CODE if column.kind == "code" else len(column.categories)
+        n_codes, is_listing = counts[features], self.is_listing[order] & (features >= 0)
         # The other library split an ordered categorical column by a threshold on its codes.
-        return np.flatnonzero(np.arange(len(column.categories)) <= self.threshold[node]).tolist()
+        ordered = np.flatnonzero((n_codes >= 0) & ~is_listing)
+        if np.any(n_codes[ordered] == ANY_CODE):
+            raise Unsupported("a column that is split both as a number and as a category cannot be imported")
+        n_below = np.nan_to_num(np.floor(self.threshold[order[ordered]]) + 1).clip(0, n_codes[ordered]).astype(np.int64)
+        places = np.full(len(self.left), -1)
+        places[order] = np.arange(len(order))
+        owners = np.append(places[self.listed[0]], ordered.repeat(n_below))
+        codes = np.append(self.listed[1], counts_up_to(n_below))
+        if codes.min(initial=0) < 0:
+            raise ValueError("a category's code is negative")
+        keys = np.sort((owners * ANY_CODE + codes)[(owners >= 0) & (codes < n_codes[owners])])
+        owners, codes = np.divmod(keys[np.diff(keys, prepend=-1) > 0], ANY_CODE)
+        return np.where(is_listing | (n_codes >= 0), np.bincount(owners, minlength=len(order)), -1), codes.astype(
+            np.int32
+        )
+
+
+def counts_up_to(counts: np.ndarray) -> np.ndarray:
+    """Return the numbers from 0 to below each of `counts`, end to end."""
+    return np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
 
 
 def last_below(limits: np.ndarray) -> np.ndarray:

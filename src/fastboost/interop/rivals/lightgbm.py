@@ -10,9 +10,8 @@ import numpy as np
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.interop.rivals import foreign
-from fastboost.interop.rivals.foreign import ForeignTree, Unsupported
+from fastboost.interop.rivals.foreign import ForeignTrees, Unsupported
 from fastboost.links import LINKS
-from fastboost.model.forest import Forest, Tree
 from fastboost.model.model import Model
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
@@ -80,20 +79,23 @@ def _read(text: str, source: object) -> ModelData:
     # The sigmoid's slope, and the averaging of a random forest, are folded into the leaf values.
     factor = next((float(flag.removeprefix("sigmoid:")) for flag in flags if flag.startswith("sigmoid:")), 1.0)
     factor /= len(blocks) // n_outputs if "average_output" in header else 1
-    schema = _read_schema(header, blocks, footer)
-    trees = [_read_tree(block, index % n_outputs, factor, schema) for index, block in enumerate(blocks)]
+    kinds = _numbers(blocks, "decision_type", np.int64)
+    schema, (trees, values) = _read_schema(header, kinds, footer), _read_trees(blocks, kinds)
+    forest = trees.convert(values * factor, np.arange(len(blocks)) % n_outputs, np.zeros(n_outputs), schema)
     link = foreign.link_for(source, "square" if "sqrt" in flags else _LINK_NAMES[objective], n_outputs)
     has_classes = link == "logistic" or objective.startswith("multiclass")
     classes = foreign.classes_of(source, max(n_outputs, 2)) if has_classes else None
     record = TrainingRecord(objective, source="LightGBM")
-    return ModelData(schema, Forest.of(np.zeros(n_outputs), trees), LINKS[link], classes, record)
+    return ModelData(schema, forest, LINKS[link], classes, record)
 
 
-def _numbers(block: Block, name: str, dtype: type = float) -> np.ndarray:
-    return np.array(block.get(name, "").split(), dtype)
+def _numbers(blocks: list[Block], name: str, dtype: type = float) -> np.ndarray:
+    """Return the numbers on all blocks' lines of that `name`, end to end."""
+    text = " ".join([block.get(name, "") for block in blocks]).strip()
+    return np.loadtxt([text], dtype, comments=None, ndmin=1) if text else np.empty(0, dtype)
 
 
-def _read_schema(header: Block, blocks: list[Block], footer: str) -> Schema:
+def _read_schema(header: Block, kinds: np.ndarray, footer: str) -> Schema:
     names, ranges = header["feature_names"].split(" "), header["feature_infos"].split(" ")
     n_columns = int(header["max_feature_idx"]) + 1
     if not len(names) == len(ranges) == n_columns:
@@ -106,8 +108,7 @@ def _read_schema(header: Block, blocks: list[Block], footer: str) -> Schema:
     lists = (json.loads(stored) if "\npandas_categorical:" in footer else None) or []
     special |= dict(zip(_place_lists(lists, ranges, sorted(coded)), map(foreign.named_categories, lists), strict=True))
 
-    kinds = np.concatenate([np.empty(0, np.int64), *(_numbers(block, "decision_type", np.int64) for block in blocks)])
-    treatments = set((kinds[kinds & 1 == 0] >> 2).tolist())
+    treatments = set(np.unique(kinds[kinds & 1 == 0] >> 2).tolist())
     if {ZERO_TOO, NAN_ALONE} <= treatments or (ZERO_TOO in treatments and set(special) - coded):
         raise Unsupported(
             "a model with zero_as_missing in some splits alone, or on ordered categories, cannot be imported"
@@ -161,30 +162,61 @@ def _first_places(columns: Iterable[int], candidates: Iterable[set[int]]) -> lis
     return [next((index for index in remaining if index in allowed), -1) for allowed in candidates]
 
 
-def _read_tree(block: Block, output: int, factor: float, schema: Schema) -> Tree:
-    """Convert one tree's `block` to a `Tree` that adds to `output`, with its leaf values multiplied by `factor`."""
-    values = _numbers(block, "leaf_value") * factor
-    n_splits, threshold = len(values) - 1, _numbers(block, "threshold")
-    # The bits of a split's kind are: 0, it is categorical; 1, missing values go left; 2 and 3, its missing type.
-    kinds = _numbers(block, "decision_type", np.int64)
-    if n_splits != int(block["num_leaves"]) - 1:
+def _read_trees(blocks: list[Block], kinds: np.ndarray) -> tuple[ForeignTrees, np.ndarray]:
+    """Return the trees, each with its splits before its leaves, and the nodes' values.
+
+    The bits of a split's kind are: 0, it is categorical; 1, missing values go left; 2 and 3, its missing type.
+    """
+    n_leaves = np.array([block["num_leaves"] for block in blocks], np.int64)
+    n_splits, values = n_leaves - 1, _numbers(blocks, "leaf_value")
+    if [block["leaf_value"].strip().count(" ") for block in blocks] != n_splits.tolist():
         raise ValueError("a tree's counts of leaves differ")
+    is_split = foreign.counts_up_to(n_splits + n_leaves) < n_splits.repeat(n_splits + n_leaves)
 
-    def by_node(of_splits: np.ndarray, of_leaves: float = 0) -> np.ndarray:
-        return np.append(of_splits, np.full(len(values), of_leaves, of_splits.dtype))
+    def by_node(of_splits: np.ndarray, of_leaves: Any = 0) -> np.ndarray:
+        if len(of_splits) != n_splits.sum():
+            raise ValueError("a tree's arrays differ in length")
+        joined = np.empty(len(is_split), of_splits.dtype)
+        joined[is_split], joined[~is_split] = of_splits, of_leaves
+        return joined
 
-    left, right = (_numbers(block, f"{side}_child", np.int64) for side in ("left", "right"))
-    left, right = (by_node(np.where(child < 0, n_splits + ~child, child), -1) for child in (left, right))
-    bounds = _numbers(block, "cat_boundaries", np.int64)
-    words = _numbers(block, "cat_threshold", np.uint32).astype("<u4")
-    listed = {}
-    for node in np.flatnonzero(kinds & 1).tolist():
-        bitset = words[bounds[int(threshold[node])] : bounds[int(threshold[node]) + 1]]
-        listed[node] = np.flatnonzero(np.unpackbits(bitset.view(np.uint8), bitorder="little")).tolist()
-
+    children = (_numbers(blocks, f"{side}_child", np.int64) for side in ("left", "right"))
+    left, right = (by_node(np.where(child < 0, n_splits.repeat(n_splits) + ~child, child), -1) for child in children)
+    threshold, is_listing = _numbers(blocks, "threshold"), by_node(kinds & 1 == 1)
+    owners, codes = _read_sets(
+        blocks, np.arange(len(blocks)).repeat(n_splits)[kinds & 1 == 1], threshold[kinds & 1 == 1]
+    )
     missing_left = np.where(kinds >> 2 == AS_ZERO, threshold >= 0, kinds & 2 > 0) & (kinds & 1 == 0)
     threshold = np.where(np.abs(threshold) > ZERO, threshold, np.where(threshold < 0, np.nextafter(-ZERO, -1), ZERO))
-    cover = np.append(_numbers(block, "internal_count"), _numbers(block, "leaf_count") if n_splits else 1)
-    features, gain = by_node(_numbers(block, "split_feature", np.int64)), by_node(_numbers(block, "split_gain"))
-    shape = ForeignTree(left, right, features, by_node(threshold), by_node(missing_left), cover, gain, listed)
-    return shape.convert(np.append(np.zeros(n_splits), values), output, schema)
+    counts = _numbers(
+        [block if block["num_leaves"] != "1" else {"leaf_count": "1"} for block in blocks], "leaf_count", np.int64
+    )
+    trees = ForeignTrees(
+        n_splits + n_leaves,
+        left,
+        right,
+        by_node(_numbers(blocks, "split_feature", np.int64)),
+        by_node(threshold),
+        by_node(missing_left),
+        by_node(_numbers(blocks, "internal_count", np.int64), counts),
+        by_node(_numbers(blocks, "split_gain")),
+        is_listing,
+        np.array([np.flatnonzero(is_listing)[owners], codes]),
+    )
+    return trees, by_node(np.zeros(n_splits.sum()), values)
+
+
+def _read_sets(blocks: list[Block], trees: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the codes in the bit sets with those `numbers` in those `trees`, after the index of each one's set."""
+    bounds, words = _numbers(blocks, "cat_boundaries", np.int64), _numbers(blocks, "cat_threshold", np.int64)
+    first_bound, first_word = (
+        np.cumsum([0, *(len(block.get(name, "").split()) for block in blocks)])[trees]
+        for name in ("cat_boundaries", "cat_threshold")
+    )
+    low, high = (bounds[first_bound + numbers.astype(np.int64) + step] for step in (0, 1))
+    if np.any((high < low) | (high > len(words))) or (high - low).sum() > len(words):
+        raise ValueError("its sets of categories overlap")
+    places, owners = foreign.counts_up_to(high - low), np.arange(len(trees)).repeat(high - low)
+    bits = np.unpackbits(words[(first_word + low)[owners] + places].astype("<u4").view(np.uint8), bitorder="little")
+    word, bit = np.divmod(np.flatnonzero(bits), 32)
+    return owners[word], 32 * places[word] + bit

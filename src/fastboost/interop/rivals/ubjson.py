@@ -1,70 +1,61 @@
-"""A reader for Universal Binary JSON, which XGBoost saves by default."""
+"""A reader for Universal Binary JSON, which XGBoost saves by default.
 
-from collections.abc import Callable
+Each function takes the content and a place in it, and returns a value and the place after it. Content that is cut short
+raises an error of indexing or unpacking.
+"""
+
+import struct
 from typing import Any
 
 import numpy as np
 
-_NUMBERS = {b"i": ">i1", b"U": ">u1", b"I": ">i2", b"l": ">i4", b"L": ">i8", b"d": ">f4", b"D": ">f8"}
-_CONSTANTS = {b"Z": None, b"T": True, b"F": False}
+_CODES = dict(zip(b"iUIlLdD", "bBhiqfd", strict=True))
+_NUMBERS = {marker: struct.Struct(f">{code}") for marker, code in _CODES.items()}
+_DTYPES = {marker: np.dtype(f">{code}") for marker, code in _CODES.items()}
+_CONSTANTS = dict(zip(b"ZTF", (None, True, False), strict=True))
+_STRING, _CHARACTER, _ARRAY, _OBJECT, _TYPE, _COUNT = b"SC[{$#"
 
 
 def loads(content: bytes) -> Any:
     """Parse `content`, which must be exactly one UBJSON value. Typed arrays are returned as NumPy arrays."""
-    reader = _Reader(content)
-    value = reader.value(reader.take(1))
-    if reader.place != len(content):
-        raise ValueError("bytes follow the end")
+    value, place = _value(content, 0)
+    if place != len(content):
+        raise ValueError("bytes follow the end, or it is cut short")
     return value
 
 
-class _Reader:
-    def __init__(self, content: bytes) -> None:
-        self.content, self.place = content, 0
-
-    def take(self, count: int) -> bytes:
-        if not 0 <= count <= len(self.content) - self.place:
-            raise ValueError("it is cut short")
-        self.place += count
-        return self.content[self.place - count : self.place]
-
-    def skip(self, marker: bytes) -> bool:
-        """Consume the one-byte `marker` if it comes next, and return whether it did."""
-        is_next = self.content.startswith(marker, self.place)
-        self.place += is_next
-        return is_next
-
-    def numbers(self, marker: bytes, count: int) -> np.ndarray:
-        dtype = np.dtype(_NUMBERS[marker])
-        return np.frombuffer(self.take(count * dtype.itemsize), dtype)
-
-    def size(self) -> int:
-        return int(self.numbers(self.take(1), 1)[0])
-
-    def value(self, marker: bytes) -> Any:
-        if marker in _NUMBERS:
-            return self.numbers(marker, 1).item()
-        if marker in (b"S", b"C"):
-            return self.take(self.size() if marker == b"S" else 1).decode()
-        if marker == b"[":
-            return self.array()
-        if marker == b"{":
-            return dict(self.items(b"}", lambda: (self.value(b"S"), self.value(self.take(1)))))
-        return _CONSTANTS[marker]
-
-    def array(self) -> Any:
-        if not self.skip(b"$"):
-            return self.items(b"]", lambda: self.value(self.take(1)))
-        marker = self.take(1)
-        if not self.skip(b"#"):
+def _value(content: bytes, place: int) -> tuple[Any, int]:
+    marker, place = content[place], place + 1
+    if marker == _ARRAY and content[place] == _TYPE:
+        if content[place + 2] != _COUNT:
             raise ValueError("a typed array has no count")
-        return self.numbers(marker, self.size())
+        dtype, (count, place) = _DTYPES[content[place + 1]], _size(content, place + 3)
+        return np.frombuffer(content, dtype, count, place), place + count * dtype.itemsize
+    if marker in (_ARRAY, _OBJECT):
+        return _container(content, place, marker)
+    if marker in (_STRING, _CHARACTER):
+        size, place = _size(content, place) if marker == _STRING else (1, place)
+        return content[place : place + size].decode(), place + size
+    if number := _NUMBERS.get(marker):
+        return number.unpack_from(content, place)[0], place + number.size
+    return _CONSTANTS[marker], place
 
-    def items(self, end: bytes, read: Callable[[], Any]) -> list[Any]:
-        """Read a container's items by calling `read`: as many as its count says, or else up to the marker `end`."""
-        if self.skip(b"#"):
-            return [read() for _ in range(self.size())]
-        items = []
-        while not self.skip(end):
-            items.append(read())
-        return items
+
+def _size(content: bytes, place: int) -> tuple[int, int]:
+    number = _NUMBERS[content[place]]
+    if (size := number.unpack_from(content, place + 1)[0]) < 0:
+        raise ValueError("a size is negative")
+    return size, place + 1 + number.size
+
+
+def _container(content: bytes, place: int, marker: int) -> tuple[Any, int]:
+    """Read as many items as the container's count says, or else up to its closing bracket."""
+    count, place = _size(content, place + 1) if content[place] == _COUNT else (None, place)
+    keys, values, closing = [], list[Any](), marker + 2
+    while content[place] != closing if count is None else len(values) < count:
+        if marker == _OBJECT:
+            size, place = _size(content, place)
+            keys.append(content[place : (place := place + size)].decode())
+        value, place = _value(content, place)
+        values.append(value)
+    return dict(zip(keys, values, strict=True)) if marker == _OBJECT else values, place + (count is None)

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,9 +11,8 @@ from fastboost._core.rules import BOOLEAN
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.interop.rivals import foreign, ubjson
-from fastboost.interop.rivals.foreign import ForeignTree, Json, Unsupported
+from fastboost.interop.rivals.foreign import ForeignTrees, Json, Unsupported
 from fastboost.links import LINKS
-from fastboost.model.forest import Forest, Tree
 from fastboost.model.model import Model
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
@@ -93,13 +91,10 @@ def _read(content: bytes, source: Any, has_margin: bool) -> ModelData:
     baseline = np.zeros(n_outputs) if has_margin else _baseline(base, base_link)
     schema, n_trees = _read_schema(learner, model, version, source), _count_trees(learner, model, n_outputs, source)
     weights = booster.get("weight_drop", model.get("weight_drop", []))
-    trees: list[Tree] = []
-    for index in range(n_trees):
-        weight = weights[index] if len(weights) else 1
-        trees += _read_tree(model["trees"][index], model["tree_info"][index], weight, schema)
+    trees, values, outputs = _read_trees(model, n_trees, weights)
     classes = foreign.classes_of(source, max(n_outputs, 2)) if link in ("logistic", "softmax") else None
     record = TrainingRecord(objective, source="XGBoost", offset=has_margin)
-    return ModelData(schema, Forest.of(baseline, trees), LINKS[link], classes, record)
+    return ModelData(schema, trees.convert(values, outputs, baseline, schema), LINKS[link], classes, record)
 
 
 def _baseline(base_score: np.ndarray, link: str) -> np.ndarray:
@@ -136,7 +131,8 @@ def _count_trees(learner: Json, model: Json, n_outputs: int, source: Any) -> int
 def _read_schema(learner: Json, model: Json, version: tuple[int, ...], source: Any) -> Schema:
     categorical = {index for index, kind in enumerate(learner.get("feature_types", [])) if kind == "c"}
     for tree in model["trees"]:
-        categorical |= {int(tree["split_indices"][node]) for node in tree.get("categories_nodes", [])}
+        if len(nodes := tree.get("categories_nodes", ())):
+            categorical.update(np.take(tree["split_indices"], nodes).tolist())
     stored = model.get("cats", {}).get("enc", [])
     special = {
         index: _read_categories(stored[index], index, version) if len(stored) else _CODES
@@ -165,26 +161,63 @@ def _read_categories(stored: Json, index: int, version: tuple[int, ...]) -> Colu
     return foreign.named_categories([text[start:end].decode() for start, end in itertools.pairwise(offsets)])
 
 
-def _read_tree(tree: Json, output: int, weight: float, schema: Schema) -> Iterator[Tree]:
-    """Yield XGBoost's `tree` with its leaves scaled by `weight`; for vector leaves, one `Tree` for each output."""
-    left, right, features = (
-        np.array(tree[name], np.int64) for name in ("left_children", "right_children", "split_indices")
-    )
-    conditions, cover, gain = (
-        np.array(tree[name], np.float32) for name in ("split_conditions", "sum_hessian", "loss_changes")
-    )
-    values, width = conditions[None], int(tree["tree_param"].get("size_leaf_vector", 1))
-    if width > 1 and "leaf_weights" in tree:  # A leaf's "right child" is then its index in `leaf_weights`.
-        values = np.array(tree["leaf_weights"], np.float32).reshape(-1, width)[np.where(left < 0, right, 0)].T
-    elif width > 1:
-        raise Unsupported("vector leaves from XGBoost before 3.2 have no covers: save the model with a newer XGBoost")
+def _read_trees(model: Json, n_trees: int, weights: Json) -> tuple[ForeignTrees, np.ndarray, np.ndarray]:
+    """Return the first trees, their nodes' values scaled by any `weights`, and their outputs.
 
+    A tree with vector leaves becomes one tree for each output.
+    """
+    trees, values, outputs = [], [], []
+    for index in range(n_trees):
+        for place, own in enumerate(_leaf_values(model["trees"][index])):
+            trees.append(model["trees"][index])
+            values.append(np.asarray(own, np.float32) * np.float64(weights[index]) if len(weights) else own)
+            outputs.append(int(model["tree_info"][index]) + place)
+
+    def joined(name: str, dtype: type = np.int64) -> np.ndarray:
+        return np.concatenate(
+            [np.empty(0, dtype), *(tree.get(name, ()) for tree in trees)], dtype=dtype, casting="unsafe"
+        )
+
+    def lengths(name: str) -> np.ndarray:
+        return np.array([len(tree.get(name, ())) for tree in trees], np.int64)
+
+    left, right, sizes, codes = (
+        joined("left_children"),
+        joined("right_children"),
+        lengths("left_children"),
+        joined("categories"),
+    )
+    n_sets, n_codes, set_sizes = lengths("categories_nodes"), lengths("categories"), joined("categories_sizes")
+    if not 0 <= set_sizes.min(initial=0) <= set_sizes.max(initial=0) <= len(codes) or set_sizes.sum() > len(codes):
+        raise ValueError("its sets of categories overlap")
+    listing = joined("categories_nodes") + (sizes.cumsum() - sizes).repeat(n_sets)
+    firsts = joined("categories_segments") + (n_codes.cumsum() - n_codes).repeat(n_sets)
+    listed = np.array([listing.repeat(set_sizes), codes[firsts.repeat(set_sizes) + foreign.counts_up_to(set_sizes)]])
     # XGBoost sends a split's listed categories right, and fastboost sends them left, so the children are swapped.
-    sets = zip(*(tree.get(f"categories_{name}", []) for name in ("nodes", "segments", "sizes")), strict=True)
-    listed = {int(node): list(map(int, tree["categories"][start : start + size])) for node, start, size in sets}
-    is_swapped = np.isin(np.arange(len(left)), list(listed)) & (left >= 0)
-    missing_left = np.array(tree["default_left"], bool) ^ is_swapped
-    left, right = np.where(is_swapped, right, left), np.where(is_swapped, left, right)
-    shape = ForeignTree(left, right, features, foreign.last_below(conditions), missing_left, cover, gain, listed)
-    for place, leaves in enumerate(values):
-        yield shape.convert(leaves.astype(float) * float(weight), int(output) + place, schema)
+    is_swapped = np.zeros(len(left), bool)
+    is_swapped[listing] = left[listing] >= 0
+    shapes = ForeignTrees(
+        sizes,
+        np.where(is_swapped, right, left),
+        np.where(is_swapped, left, right),
+        joined("split_indices"),
+        foreign.last_below(joined("split_conditions", np.float32)),
+        joined("default_left", bool) ^ is_swapped,
+        joined("sum_hessian", np.float32),
+        joined("loss_changes", np.float32),
+        is_swapped,
+        listed,
+    )
+    exact = np.concatenate([np.empty(0), *values], dtype=float if len(weights) else np.float32)
+    return shapes, exact, np.array(outputs, np.int64)
+
+
+def _leaf_values(tree: Json) -> Any:
+    """Return the value of each node of `tree` that is a leaf, as (outputs, nodes)."""
+    if (width := int(tree["tree_param"].get("size_leaf_vector", 1))) <= 1:
+        return [tree["split_conditions"]]
+    if "leaf_weights" not in tree:
+        raise Unsupported("vector leaves from XGBoost before 3.2 have no covers: save the model with a newer XGBoost")
+    # A leaf's "right child" is its index in `leaf_weights`.
+    places = np.where(np.less(tree["left_children"], 0), tree["right_children"], 0)
+    return np.array(tree["leaf_weights"], np.float32).reshape(-1, width)[places].T

@@ -6,7 +6,6 @@ import struct
 import zlib
 from pathlib import Path
 
-from fastboost._core.files import replacing
 from fastboost.model.model_data import ModelData
 from fastboost.model.storage import contents
 from fastboost.model.storage.migration import migrate
@@ -35,8 +34,10 @@ class ModelFileError(ValueError):
 def encode(data: ModelData) -> bytes:
     """Return the bytes of the model's file."""
     header, body = contents.take_apart(data)
-    plain = json.dumps(header, separators=(",", ":")).encode() + b"\n" + body
-    compressed = zlib.compress(plain, level=4)
+    text = json.dumps(header, separators=(",", ":")).encode() + b"\n"
+    # The arrays' bytes repeat only in runs, and looking for nothing else is quicker and gives a smaller file.
+    stream = zlib.compressobj(4, strategy=zlib.Z_RLE if len(body) > 20 * len(text) else zlib.Z_DEFAULT_STRATEGY)
+    compressed = stream.compress(plain := text + body) + stream.flush()
     if not _may_expand(len(compressed), len(plain)):
         compressed = zlib.compress(plain, level=0)
     content = PREAMBLE.pack(MAGIC, VERSION, len(plain)) + compressed
@@ -80,12 +81,6 @@ def _split(body: memoryview, size: int, version: int) -> tuple[bytes, memoryview
         raise ValueError("its contents are not of their stated size")
     end = plain.index(b"\n")
     return plain[:end], memoryview(plain)[end + 1 :]
-
-
-def write(data: ModelData, path: str | os.PathLike[str]) -> None:
-    """Save the model to `path` atomically, through a temporary file, so that a failure leaves any old file intact."""
-    with replacing(path) as file:
-        file.write(encode(data))
 
 
 def read(path: str | os.PathLike[str]) -> ModelData:

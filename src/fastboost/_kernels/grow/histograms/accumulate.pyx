@@ -327,8 +327,8 @@ cdef void fold(int64_t* joined, int64_t* odd, int n_words) noexcept nogil:
         fold_cells(<Three*>joined, <Three*>odd)
 
 
-cdef void tally_stored(const SparseBins* entries, const int64_t* first_cell, const RowSlice* rows, cell_t* tally,
-                       uint8_t* touched) noexcept nogil:
+cdef void tally_stored(const SparseBins* entries, const int64_t* first_cell, const uint8_t* is_used,
+                       const RowSlice* rows, cell_t* tally, uint8_t* touched) noexcept nogil:
     # `tally_entries` for one size of cell.
     cdef const int64_t* starts = entries.starts - rows.page_start
     cdef const uint32_t* features = entries.places
@@ -342,20 +342,21 @@ cdef void tally_stored(const SparseBins* entries, const int64_t* first_cell, con
         else:
             gradient = (<const cell_t*>rows.words.start)[row]
         for entry in range(starts[row], starts[row + 1]):
-            add(tally + first_cell[features[entry]] + bins[entry], gradient)
-            touched[features[entry]] = True
+            if is_used[features[entry]]:
+                add(tally + first_cell[features[entry]] + bins[entry], gradient)
+                touched[features[entry]] = True
 
 
-cdef void tally_entries(const SparseBins* entries, const int64_t* first_cell, const RowSlice* rows, int64_t* tally,
-                        uint8_t* touched) noexcept nogil:
+cdef void tally_entries(const SparseBins* entries, const int64_t* first_cell, const uint8_t* is_used,
+                        const RowSlice* rows, int64_t* tally, uint8_t* touched) noexcept nogil:
     # Adds the gradients of `rows` to `tally` for each of their sparse (CSR) entries, at cell first_cell[feature] + bin.
-    # Sets touched[feature] for every feature that had an entry.
+    # It passes over a feature unless that `is_used`, and sets touched[feature] for every other that had an entry.
     if rows.words.n_words + rows.words.counts_one == 1:
-        tally_stored(entries, first_cell, rows, <One*>tally, touched)
+        tally_stored(entries, first_cell, is_used, rows, <One*>tally, touched)
     elif rows.words.n_words + rows.words.counts_one == 2:
-        tally_stored(entries, first_cell, rows, <Two*>tally, touched)
+        tally_stored(entries, first_cell, is_used, rows, <Two*>tally, touched)
     else:
-        tally_stored(entries, first_cell, rows, <Three*>tally, touched)
+        tally_stored(entries, first_cell, is_used, rows, <Three*>tally, touched)
 
 
 cdef void cumulate(int64_t* tally, int n_words, const FeatureHistogram* cells, bint add) noexcept nogil:

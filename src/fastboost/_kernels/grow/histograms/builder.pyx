@@ -224,11 +224,12 @@ cdef class HistogramBuilder:
                 slot.filled[feature] = True
 
     cdef void add_entries(self, const BuildPart* part, int thread) noexcept nogil:
-        # Adds the rows of `part` to its node's histogram, for the features that are stored as sparse entries.
+        # Adds the rows of `part` to its node's histogram, for the tree's features that are sparse entries.
         cdef const PageView* page = self.page
         cdef uint8_t* touched = self.touched[thread]
         cdef int feature
-        self.loops.tally_entries(&page.by_row, &self.grid.first_cell[0], &part.rows, self.tallies[thread], touched)
+        self.loops.tally_entries(&page.by_row, &self.grid.first_cell[0], &self.features.in_tree[0], &part.rows,
+                                 self.tallies[thread], touched)
         lock(self.lock_of(part.slot, page.n_tiles))
         for feature in range(self.features.count):
             if touched[feature]:
