@@ -169,8 +169,8 @@ def our_call(case, frame, y):
     }[case.job]
 
 
-def _as_exports_take(model, frame):
-    """Exports take dates as seconds, and nothing but NaN for a column that the model ignores."""
+def _as_exports_take(frame):
+    """Return `frame` with its dates as seconds."""
     frame = frame.copy()
     for name in frame.select_dtypes(exclude="number"):
         if frame[name].iloc[0][:4].isdigit():
@@ -182,7 +182,7 @@ def c_call(model, frame):
     source, library = scratch("model.c"), scratch(f"model{len(list(Path(FOLDER.name).iterdir()))}.so")
     source.write_text(fb.to_c(model, prefix="my") + DRIVER)
     subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", library, "-lm"], check=True)
-    frame = _as_exports_take(model, frame)
+    frame = _as_exports_take(frame)
     values = np.ascontiguousarray(frame.apply(pd.to_numeric, errors="coerce").to_numpy(float))
     texts = [item.encode() if isinstance(item, str) else None for item in frame.to_numpy(object).flat]
     strings, out = (ctypes.c_char_p * len(texts))(*texts), np.empty(len(frame))
@@ -191,7 +191,7 @@ def c_call(model, frame):
 
 
 def onnx_call(model, frame):
-    options, frame = onnxruntime.SessionOptions(), _as_exports_take(model, frame)
+    options, frame = onnxruntime.SessionOptions(), _as_exports_take(frame)
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(fb.to_onnx(model).SerializeToString(), options)
     types, feeds = {"tensor(string)": object, "tensor(float)": np.float32}, {}

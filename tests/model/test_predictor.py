@@ -72,10 +72,12 @@ def test_vector_leaves_in_batches_and_single_rows_match_the_twin(n_rounds, max_d
 
 
 @pytest.mark.parametrize("policy", ["depthwise", "leafwise", "symmetric"])
-def test_both_kernels_find_the_same_leaves(policy):
+def test_both_kernels_find_the_same_leaves(policy, monkeypatch):
     X, y = numbers(1500, missing=0.1)
     predictor = Predictor(forest_of(regressor(9, max_depth=10, grow_policy=policy).fit(X, y)))
-    expected = predictor.leaves(sparse.csr_array(X), 1)
+    expected = np.hstack([predictor.leaves(row[None], 1) for row in X])
+    monkeypatch.setattr("fastboost.model.predictor.DENSE_VALUES", 1)
+    np.testing.assert_array_equal(predictor.leaves(sparse.csc_array(X), 1), expected)
     for n_rows in (1500, 100, 8):
         np.testing.assert_array_equal(predictor.leaves(X[:n_rows], 2), expected[:, :n_rows])
 

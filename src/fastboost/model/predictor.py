@@ -13,11 +13,12 @@ from fastboost._core.caching import FIRST_USE
 from fastboost._kernels import sliced
 from fastboost._kernels.ingest import grids
 from fastboost._kernels.predict import walk
-from fastboost.data.matrix import AnyMatrix, Matrix, chunks
+from fastboost.data.matrix import AnyMatrix, Matrix, chunks, to_dense
 from fastboost.model.forest import ALL_OUTPUTS, Forest, Tree
 
 MIN_SLICED_ROWS = 8  # Smaller batches always go to the walker.
 PLAN_ROWS = 256  # Making a plan takes about as long as walking so many rows.
+DENSE_VALUES = 2**17  # So many values of a sparse matrix are made dense at a time.
 STAGED_LEAVES = 2**23  # Staged predictions find about so many leaves at a time.
 MAX_LEAVES = 2**13  # Beyond this, walking a tree is faster than visiting all of its nodes.
 MAX_MASKS = 2**19  # A mask has 64 bytes, so each thread takes up to 32 MB.
@@ -44,20 +45,33 @@ class Predictor:
 
     def _slicer_for(self, matrix: Matrix) -> "sliced.Slicer | None":
         """Return the bit-sliced kernel if it is the faster for `matrix`, once batches have made its plan worthwhile."""
-        if not isinstance(matrix, np.ndarray) or (n_rows := len(matrix)) < MIN_SLICED_ROWS:
+        n_rows, is_dense = matrix.shape[0], isinstance(matrix, np.ndarray)
+        if n_rows < MIN_SLICED_ROWS or not (is_dense or matrix.shape[1] < self.walker.row_cost):
             return None
         self._n_batched_rows += n_rows
         if self._n_batched_rows < PLAN_ROWS or not (slicer := self.slicer):
             return None
-        is_faster = n_rows >= PLAN_ROWS or slicer.block_cost < n_rows * (self.walker.row_cost - slicer.row_cost)
-        return slicer if is_faster else None
+        saving = self.walker.row_cost - slicer.row_cost - (0 if is_dense else matrix.shape[1])
+        return slicer if (is_dense and n_rows >= PLAN_ROWS) or slicer.block_cost < min(n_rows, 512) * saving else None
+
+    def _run(self, matrix: Matrix, out: np.ndarray, n_threads: int, *, wants_leaves: bool) -> None:
+        """Add the leaf values to `out`, or write the leaves there. Sparse rows are made dense a block at a time."""
+        if not (slicer := self._slicer_for(matrix)):
+            scores, leaves = (None, out) if wants_leaves else (out, None)
+            return run_walker(self.walker, matrix, scores, leaves, n_threads, self.absent)
+        run = slicer.write_leaves if wants_leaves else slicer.add_scores
+        if isinstance(matrix, np.ndarray):
+            return run(matrix, out, n_threads)
+        rows, size = matrix.tocsr(), max(DENSE_VALUES // matrix.shape[1], 512)
+        for start in range(0, rows.shape[0], size):
+            part = out[:, start : start + size].copy()
+            run(to_dense(rows[start : start + size], self.absent), part, n_threads)
+            out[:, start : start + size] = part
+        return None
 
     def add_scores(self, matrix: Matrix, scores: np.ndarray, n_threads: int) -> None:
         """Add the leaf values for the rows of `matrix`, but not the baseline, to `scores`, (outputs, rows)."""
-        if slicer := self._slicer_for(matrix):
-            slicer.add_scores(matrix, scores, n_threads)
-        else:
-            run_walker(self.walker, matrix, scores, None, n_threads, self.absent)
+        self._run(matrix, scores, n_threads, wants_leaves=False)
 
     def add_to_chunks(self, matrix: AnyMatrix, scores: np.ndarray, n_threads: int) -> None:
         """Do as `add_scores` does, a chunk of rows at a time, so that `matrix` may be streamed."""
@@ -69,10 +83,7 @@ class Predictor:
     def leaves(self, matrix: Matrix, n_threads: int) -> np.ndarray:
         """Return the leaf that each row reaches in each tree, (trees, rows), as a node index within the tree."""
         leaves = np.empty((len(self.forest), matrix.shape[0]), np.int32)
-        if slicer := self._slicer_for(matrix):
-            slicer.write_leaves(matrix, leaves, n_threads)
-        else:
-            run_walker(self.walker, matrix, None, leaves, n_threads, self.absent)
+        self._run(matrix, leaves, n_threads, wants_leaves=True)
         return leaves
 
 

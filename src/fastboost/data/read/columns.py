@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from itertools import compress
+from itertools import compress, repeat
 from numbers import Real
-from operator import attrgetter
+from operator import attrgetter, sub
 from types import NoneType
 from typing import Any, Literal
 
@@ -128,7 +128,7 @@ class VectorColumn:
                 "all one length, and None for a missing one"
             )
         with np.errstate(over="ignore"):
-            present = np.require(self.values, np.float32, "AC").reshape(np.count_nonzero(is_present), width)
+            present = np.require(self.values, np.float32, ["A", "C"]).reshape(np.count_nonzero(is_present), width)
         if is_present.all():
             return present
         matrix = np.full((len(self.lengths), width), np.nan, np.float32)
@@ -365,7 +365,7 @@ def datetime_seconds(item: dt.datetime) -> float:
 
 def _standard_seconds(items: list[dt.datetime]) -> np.ndarray:
     """Return `datetime_seconds` of each of `items`, of which all or none have a zone."""
-    spans = list(map((_EPOCH if items[0].tzinfo is None else _EPOCH_IN_UTC).__rsub__, items))
+    spans = list(map(sub, items, repeat(_EPOCH if items[0].tzinfo is None else _EPOCH_IN_UTC)))
     days, seconds, micro = (
         np.fromiter(map(attrgetter(name), spans), "i8") for name in ("days", "seconds", "microseconds")
     )

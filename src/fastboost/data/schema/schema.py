@@ -13,7 +13,7 @@ import numpy as np
 from fastboost._core.caching import cached_property
 from fastboost._core.rows import Communicator
 from fastboost._core.threads import run_jobs, threads_for_rows
-from fastboost.data.matrix import EncodedRows, Matrix, is_sparse, stack, to_dense
+from fastboost.data.matrix import EncodedRows, Matrix, in_memory, is_sparse, stack, to_dense
 from fastboost.data.read.columns import (
     Label,
     LabelColumn,
@@ -122,7 +122,9 @@ class Schema:
             rows = self._encode_columns(table, order or range(self.n_columns), is_new, n_threads)
         else:
             rows = EncodedRows(matrix)
-        return replace(rows, matrix=self._apply_foreign_rules(rows.matrix)) if self.has_foreign_rules else rows
+        return (
+            replace(rows, matrix=self._apply_foreign_rules(in_memory(rows.matrix))) if self.has_foreign_rules else rows
+        )
 
     def _encode_columns(self, table: RawTable, places: Sequence[int], is_new: bool, n_threads: int) -> EncodedRows:
         """Encode the columns that `table` has at `places`. A frame's plain numbers are read together."""

@@ -48,14 +48,31 @@ static int goes_left(int32_t test, const double *x) {
     return count && *codes == value;
 }
 
-/* Adds the trees from `first` to `end` to `out`. */
+/* Adds the trees from `first` to `end` to `out`. Up to 64 step down together, so that their loads overlap. */
 static void add_trees(int32_t first, int32_t end, const double *x, double *out) {
-    for (int32_t tree = first; tree < end; tree++) {
+    for (; first < end; first += 64) {
         /* A split leads to its left child, and a leaf, whose test is -1, to its first value. */
-        int32_t node = $roots[tree];
-        while ($tests[node] >= 0) node = $next[node] + !goes_left($tests[node], x);
-        if ($outputs[tree] >= 0) out[$outputs[tree]] += $values[$next[node]];
-        else for (int k = 0; k < N_OUTPUTS; k++) out[k] += $values[$next[node] + k];
+        const int count = end - first < 64 ? end - first : 64;
+        int32_t nodes[64], moving[64], n_moving = 0;
+        for (int lane = 0; lane < count; lane++) {
+            nodes[lane] = $roots[first + lane];
+            moving[n_moving] = lane;
+            n_moving += $tests[nodes[lane]] >= 0;
+        }
+        for (int n_before; (n_before = n_moving) > 0;) {
+            n_moving = 0;
+            for (int turn = 0; turn < n_before; turn++) {
+                const int32_t lane = moving[turn];
+                nodes[lane] = $next[nodes[lane]] + !goes_left($tests[nodes[lane]], x);
+                moving[n_moving] = lane;
+                n_moving += $tests[nodes[lane]] >= 0;
+            }
+        }
+        for (int lane = 0; lane < count; lane++) {
+            const int32_t output = $outputs[first + lane], place = $next[nodes[lane]];
+            if (output >= 0) out[output] += $values[place];
+            else for (int k = 0; k < N_OUTPUTS; k++) out[k] += $values[place + k];
+        }
     }
 }
 
