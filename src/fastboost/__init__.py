@@ -14,7 +14,9 @@ from fastboost.interop.c.export import to_c
 from fastboost.interop.onnx.export import to_onnx
 from fastboost.interop.rivals.catboost import from_catboost
 from fastboost.interop.rivals.lightgbm import from_lightgbm
+from fastboost.interop.rivals.lightgbm_export import to_lightgbm
 from fastboost.interop.rivals.xgboost import from_xgboost
+from fastboost.interop.rivals.xgboost_export import to_xgboost
 from fastboost.losses import Loss
 from fastboost.model.model import Model, load
 from fastboost.model.storage.file import ModelFileError
@@ -67,7 +69,9 @@ __all__ = [
     "shap_interaction_values",
     "shap_values",
     "to_c",
+    "to_lightgbm",
     "to_onnx",
+    "to_xgboost",
     "tree_table",
     "warnings",
 ]

@@ -54,3 +54,52 @@ def test_a_callable_named_score_is_maximised():
         X[:300], Y[:300], eval_set=[(X[300:], Y[300:])]
     )
     assert model.validation_score_ == max(model.history_["eval_0"]["r2_score"]) == model.score(X[300:], Y[300:])
+
+
+@pytest.mark.parametrize(
+    ("name", "twin"), [("mape", "mean_absolute_percentage_error"), ("rmsle", "root_mean_squared_log_error")]
+)
+def test_relative_errors_are_those_of_scikit_learn(name, twin):
+    X, y = numbers()
+    y, weights = np.exp(y / 3), np.linspace(1, 2, len(y))
+    model = regressor(3, eval_metric=name).fit(X, y, weights)
+    expected = getattr(metrics, twin)(y, model.predict(X), sample_weight=weights)
+    assert model.history_["train"][name][-1] == pytest.approx(expected)
+
+
+def test_the_loss_mape_finds_the_best_constant_of_each_leaf():
+    y = np.random.default_rng(0).lognormal(size=(2, 201)) * [[1], [-50]]
+    model = regressor(1, loss="mape", learning_rate=1, reg_lambda=0).fit(np.arange(2).repeat(201)[:, None], y.ravel())
+    best = [own[np.abs(own[:, None] / own - 1).sum(axis=1).argmin()] for own in y]
+    np.testing.assert_allclose(model.predict([[0], [1]]), best, rtol=0.02)
+    with pytest.raises(ValueError, match="other than 0"):
+        model.fit([[0], [1]], [0, 1])
+
+
+def test_map_and_mrr_match_a_function_that_takes_the_queries():
+    X, y = numbers(300)
+    qid, relevant = np.random.default_rng(0).integers(40, size=300), 1 * (y > 1)
+
+    def by_query(y, predicted, qid):
+        for query in np.unique(qid):
+            own = y[qid == query]
+            yield np.flatnonzero(own[np.lexsort((own, -predicted[qid == query]))]) + 1
+
+    def precision(y, predicted, qid):
+        ranks = by_query(y, predicted, qid)
+        return np.mean(
+            [
+                sum((1 + k) / r for k, r in enumerate(own) if r <= 3) / min(len(own), 3) if len(own) else 1
+                for own in ranks
+            ]
+        )
+
+    def reciprocal(y, predicted, qid):
+        return np.mean([1 / own[0] if len(own) else 1 for own in by_query(y, predicted, qid)])
+
+    precision.higher_is_better = reciprocal.higher_is_better = True
+    model = fb.FastBoostRanker(n_estimators=3, max_depth=2, eval_metric=["map@3", "mrr", precision, reciprocal])
+    history = model.fit(X, relevant, qid=qid).history_["train"]
+    assert history["map@3"] == pytest.approx(history["precision"]) and history["mrr"] == pytest.approx(
+        history["reciprocal"]
+    )

@@ -7,7 +7,7 @@ the automatic mode chooses a value from the data.
 import math
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 import numpy as np
@@ -35,6 +35,7 @@ from fastboost._core.rules import (
     as_builtin,
     integer,
     is_auto,
+    number,
     one_of,
     several,
 )
@@ -99,7 +100,18 @@ class Options:
     )
     loss: object = _option(NAME | LOSS, "The loss function to minimise.")
     learning_rate: float | Auto = _option(
-        POSITIVE, "The shrinkage factor that multiplies each tree's leaf values.", plain=0.1
+        POSITIVE | FUNCTION,
+        "The shrinkage factor that multiplies each tree's leaf values. A plain fit also takes a function that gives it "
+        "for each round, numbered from 0.",
+        plain=0.1,
+    )
+    dropout: float | Auto = _option(
+        number("from 0 to 1", lambda value: 0 <= value <= 1),
+        "For DART in a plain fit: the chance that an earlier round is left out while a new one is grown.",
+        plain=0.0,
+    )
+    max_step: float | Auto | None = _option(
+        POSITIVE | NONE, "The largest size of a leaf's value, before the learning rate.", plain=None
     )
     update: Update | Auto = _option(
         one_of(*get_args(Update)),
@@ -161,8 +173,11 @@ class Options:
         plain="uniform",
     )
     colsample_bytree: float | Auto = _option(SHARE, "The fraction of columns sampled for each tree.", plain=1.0)
+    colsample_bylevel: float | Auto = _option(
+        SHARE, "The fraction of a tree's columns sampled for each of its levels.", plain=1.0
+    )
     colsample_bynode: float | Auto = _option(
-        SHARE, "The fraction of a tree's columns sampled for each node.", plain=1.0
+        SHARE, "The fraction of a level's columns sampled for each node.", plain=1.0
     )
     categorical_features: Columns | None = _option(
         SEQUENCE | NONE,
@@ -295,6 +310,20 @@ class Options:
         )
 
 
+class DartRule(NamedTuple):
+    """The details of `dropout`, which LightGBM and XGBoost let their users set.
+
+    Of k dropped rounds, each keeps k / (k + rate) of its weight if the `sharing` is "tree", k / (k + 1) if it is
+    "equal", and 1 / (1 + rate) if it is "forest". The new round gets 1 / (k + rate), 1 / (k + 1) or 1 / (1 + rate).
+    """
+
+    most: float = 50  # In the mean, at most so many rounds are dropped.
+    skip: float = 0  # This is the chance that a round drops none.
+    is_by_weight: bool = False  # A round's chance is in proportion to its weight.
+    at_least_one: bool = False
+    sharing: str = "tree"
+
+
 @dataclass(frozen=True)
 class BoosterParams:
     """The hyperparameters of one sequence of trees, with none left at "auto". `Options` describes them."""
@@ -302,7 +331,9 @@ class BoosterParams:
     n_estimators: int
     early_stopping_rounds: int | None
     random_state: int
-    learning_rate: float
+    learning_rate: Any  # It is a number, unless a plain fit has a function of the round.
+    dropout: float
+    max_step: float | None
     update: Update
     tree_method: TreeMethod
     max_bins: int
@@ -320,7 +351,9 @@ class BoosterParams:
     subsample_freq: int
     sampling: Sampling
     colsample_bytree: float
+    colsample_bylevel: float
     colsample_bynode: float
+    dart: DartRule = DartRule()
     # Only the automatic mode sets the rest.
     n_shortlisted: int = 0  # Unless it is 0, most trees see only so many features: those that have lately gained most.
     ramp_rounds: int = 0  # Unless it is 0, the learning rate grows in proportion to the rounds after this many.
@@ -330,14 +363,22 @@ class BoosterParams:
     def settings(self) -> dict[str, Setting]:
         """Return the hyperparameters by name for the estimator's `settings_`.
 
-        The number of rounds, early stopping, the seed, `random_cuts` and what is not an option are left out.
+        The number of rounds, early stopping, the seed, `random_cuts` and what is not an option are left out, and so
+        are the rarer options unless they are in use.
         """
         hidden: tuple[str, ...] = ("n_estimators", "early_stopping_rounds", "random_state")
-        hidden += ("random_cuts", "n_shortlisted", "ramp_rounds", "grows_sample", "tolerance")
-        return {name: value for name, value in asdict(self).items() if name not in hidden}
+        hidden += ("random_cuts", "n_shortlisted", "ramp_rounds", "grows_sample", "tolerance", "dart")
+        hidden += tuple(name for name in _RARE if getattr(self, name) == _PLAIN[name])
+        shown = {name: value for name, value in vars(self).items() if name not in hidden}
+        return shown | ({"learning_rate": "schedule"} if callable(self.learning_rate) else {})
 
     def learning_rates(self, rounds: range) -> np.ndarray:
         """Return the learning rate of each of `rounds`, which are numbered from 0."""
+        if callable(self.learning_rate):
+            rates = list(map(self.learning_rate, rounds))
+            for rate in rates:
+                NOT_NEGATIVE.check("the value of learning_rate", rate)
+            return np.array(rates, float)
         if not self.ramp_rounds:
             return np.full(len(rounds), float(self.learning_rate))
         most = max(min(MAX_RAMP, MAX_RAMPED_RATE / self.learning_rate), 1)
@@ -355,8 +396,17 @@ class BoosterParams:
 
 DECLARED = {each.name: Declaration(each.name, each.default, **each.metadata) for each in fields(Options)}
 _PLAIN = {name: declared.plain for name, declared in DECLARED.items() if not is_auto(declared.plain)}
+_RARE = ("dropout", "max_step", "colsample_bylevel")
 
 _CONFLICTS: list[tuple[Callable[[Options], bool], str]] = [
+    (
+        lambda o: callable(o.learning_rate) and not o.is_set("n_estimators"),
+        "learning_rate can be a function only in a plain fit: set n_estimators to an integer",
+    ),
+    (
+        lambda o: value_or(o.dropout, 0) > 0 and not o.is_set("n_estimators"),
+        "dropout applies to a plain fit alone: set n_estimators to an integer",
+    ),
     (
         lambda o: o.is_set("effort") and o.is_set("n_estimators"),
         'effort applies to the automatic mode alone: remove it, or leave n_estimators="auto"',

@@ -29,6 +29,7 @@ class Purpose(IntEnum):
     CUTPOINTS = 12
     EFFECTS = 13
     RELATIVES = 14
+    DROPOUT = 15
 
 
 def key_for(seed: int, *path: int) -> int:

@@ -1,6 +1,7 @@
 """One sequence of trees on one set of training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
 from fastboost.boosting.builder import Rounds, TreeBuilder
+from fastboost.boosting.dropout import NO_DROP, TreeHistory
 from fastboost.boosting.sampling import GradientPair, draw_sample
 from fastboost.boosting.shortlist import FeatureShortlist
 from fastboost.model.forest import Forest, Tree
@@ -21,16 +23,26 @@ class Booster:
     """One sequence of trees, which `builder` grows, and the raw scores that it gives the training rows.
 
     `watched` are the positions of the rows whose scores are wanted after every round; a copy of those scores is a
-    *snapshot*. If `replayed` trees are given, the first rounds take their splits and only fit new leaf values.
+    *snapshot*. If `replayed` trees are given, the first rounds take their splits and only fit new leaf values. The
+    scores start from `baseline`, which by default is the loss's own.
+
+    `trees` are kept as they were grown. With dropout, later rounds change their weights: see `history`.
     """
 
-    def __init__(self, builder: TreeBuilder, watched: np.ndarray, replayed: Sequence[Tree] = ()) -> None:
+    def __init__(
+        self,
+        builder: TreeBuilder,
+        watched: np.ndarray,
+        replayed: Sequence[Tree] = (),
+        baseline: np.ndarray | None = None,
+    ) -> None:
         self.builder, self.watched, self.replayed = builder, watched, replayed
         self.loss, self.target, self.params = builder.loss, builder.target, builder.params
-        self.baseline = self.loss.baseline(self.target)
+        self.baseline = self.loss.baseline(self.target) if baseline is None else baseline
         self.trees: list[Tree] = []
         self.subsample = self.params.subsample  # The next tree sees this share of the rows.
         self.trees_per_round = 1 if self.params.vector_leaves else len(self.baseline)
+        self.history = TreeHistory(self.trees, self.trees_per_round, self.params)
         size = self.params.n_shortlisted
         self._shortlist = FeatureShortlist(builder.sparse_features(), size, self.trees_per_round) if size else None
         self._scores = self.target.start_scores(self.baseline)
@@ -53,7 +65,10 @@ class Booster:
                 rounds = range(self.n_rounds, self.n_rounds + len(given) // self.trees_per_round)
                 runs.append(self.builder.boost(self.scores(), rounds, self.watched, given))
             else:
-                runs.append(self._grow_some(goal))
+                with self._dropping():
+                    runs.append(self._grow_some(self.n_rounds + 1 if self.history.has_dropout else goal))
+                if self.history.has_dropout:
+                    runs[-1].snapshots[-1] = self._snapshot()
             self.trees += runs[-1].trees
         if len(runs) == 1:
             return runs[0]
@@ -61,14 +76,44 @@ class Booster:
 
     def add_rounds(self, trees: Sequence[Tree]) -> np.ndarray:
         """Append whole rounds grown earlier, and return the snapshot after them: (1, outputs, watched rows)."""
-        self.builder.add_scores(trees, self._scores)
-        self.trees += trees
-        return self._scores.take(self.watched, axis=1)[None]
+        size = self.trees_per_round if self.history.has_dropout else max(len(trees), 1)
+        for first in range(0, len(trees), size):
+            with self._dropping():
+                self._add(trees[first : first + size])
+        return self._snapshot()[None]
 
     def resume(self, forest: Forest) -> np.ndarray:
         """Start from an earlier model's baseline and trees, and return the snapshot after them."""
         self.baseline, self._scores = forest.baseline, self.target.start_scores(forest.baseline)
-        return self.add_rounds(list(forest))
+        self._add(list(forest))
+        for _ in range(self.n_rounds * self.history.has_dropout):
+            self.history.note(NO_DROP)
+        return self._snapshot()[None]
+
+    @contextmanager
+    def _dropping(self) -> Iterator[None]:
+        """Take the dropped rounds out of the scores while one round is added, and then give all their new weights."""
+        drop = self.history.draw()
+        if len(drop.dropped):
+            taken = np.zeros_like(self._scores)
+            self.builder.add_scores(self.history.weighted(drop.dropped, self.history.weights), taken)
+            self._shift(-taken)
+            before = self.scores().copy()
+        yield
+        if len(drop.dropped):
+            self._shift(drop.kept * taken + (drop.weight - 1) * (self.scores() - before))
+        if self.history.has_dropout:
+            self.history.note(drop)
+
+    def _shift(self, change: np.ndarray) -> None:
+        self._scores += change
+
+    def _add(self, trees: Sequence[Tree]) -> None:
+        self.builder.add_scores(trees, self._scores)
+        self.trees += trees
+
+    def _snapshot(self) -> np.ndarray:
+        return self.scores().take(self.watched, axis=1)
 
     def _grow_some(self, goal: int) -> Rounds:
         """Grow rounds until there are `goal` in all, or fewer. The caller appends the trees."""
@@ -121,20 +166,23 @@ class SampleReusingBooster(Booster):
             self._pending = ()
         return self._scores
 
-    def add_rounds(self, trees: Sequence[Tree]) -> np.ndarray:
-        """Do as `Booster.add_rounds`, and restore the row sample that the last of the rounds used."""
+    def _shift(self, change: np.ndarray) -> None:
+        self.scores()[...] += change
+        if self._sample and self._sample.kept is not None:
+            self._sample.scores[...] = self._scores[:, self._sample.kept]
+
+    def _add(self, trees: Sequence[Tree]) -> None:
+        """Append whole rounds, and restore the row sample that the last of them used."""
         last = self.n_rounds + len(trees) // self.trees_per_round - 1
         n_replayed = len(self.replayed) // self.trees_per_round  # These rounds draw no sample.
         drawn_at = max(last - last % self.params.subsample_freq, n_replayed)
         n_before = drawn_at * self.trees_per_round - len(self.trees)
         self.scores()
         if n_before >= 0 and drawn_at <= last:
-            super().add_rounds(trees[:n_before])
+            super()._add(trees[:n_before])
             self._sample, trees = self._draw(), trees[n_before:]
-        snapshot = super().add_rounds(trees)
-        if self._sample and self._sample.kept is not None:
-            self._sample.scores[...] = self._scores[:, self._sample.kept]
-        return snapshot
+        super()._add(trees)
+        self._shift(np.zeros(1))
 
     def _grow_some(self, goal: int) -> Rounds:
         first, every = self.n_rounds, self.params.subsample_freq
@@ -176,3 +224,11 @@ class SampleReusingBooster(Booster):
         places = np.empty(scores.shape[1], np.intp)
         places[kept] = np.arange(len(kept))
         return _Sample(builder, kept, scores.take(kept, axis=1), places[self.watched])
+
+
+def start_booster(
+    builder: TreeBuilder, watched: np.ndarray, replayed: Sequence[Tree] = (), baseline: np.ndarray | None = None
+) -> Booster:
+    """Return the kind of booster that the builder's parameters ask for."""
+    is_reusing = builder.params.subsample_freq > 1 and builder.params.subsample < 1
+    return (SampleReusingBooster if is_reusing else Booster)(builder, watched, replayed, baseline)

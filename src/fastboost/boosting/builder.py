@@ -204,11 +204,12 @@ class TreeBuilder:
 
     def _rules(self) -> dict[str, Any]:
         """Return the tree hyperparameters as the fields of the struct `RoundRules` in `_kernels/round/boosting.pyx`."""
-        params = self.params
+        params, max_step = self.params, min(self.loss.max_step, self.params.max_step or np.inf)
         penalty = {"l1": params.reg_alpha, "l2": params.reg_lambda}
         return {
-            "leaves": {"penalty": penalty, "max_step": self.loss.max_step, "learning_rate": params.learning_rate},
+            "leaves": {"penalty": penalty, "max_step": max_step, "learning_rate": 0},
             "min_gain": params.gamma,
+            "searched_step": np.inf if self.has_vectors or self.loss.has_line_search else params.max_step or np.inf,
             "min_child_weight": params.min_child_weight,
             "min_samples_leaf": params.min_samples_leaf,
             "n_monotone_outputs": self.loss.n_monotone_outputs,
@@ -276,9 +277,8 @@ def _make_grower(
     leaf_capacity = min(max_leaves, 2 ** min(max_depth, 62), limits.MAX_LEAVES)
     leaf_capacity = leaf_capacity if params.grow_policy == "symmetric" else min(leaf_capacity, rows.n_global_rows + 1)
     own = constraints.of_features(data.features)
-    features = FeatureSet(
-        data.bins, data.features, own.direction, own.group_bits(), params.colsample_bytree, params.colsample_bynode
-    )
+    shares = params.colsample_bytree, params.colsample_bylevel, params.colsample_bynode
+    features = FeatureSet(data.bins, data.features, own.direction, own.group_bits(), *shares)
     search: SplitSearch
     if isinstance(data, Ranked):
         search = ExactSearch(features, data.entries, rows.n_threads, TREE_LOOPS)

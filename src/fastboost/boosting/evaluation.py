@@ -179,19 +179,19 @@ class EvalSetScores:
 
     def __init__(self, features: Matrix, target: Target) -> None:
         self.features, self.target = by_rows(features), target
-        self.n_trees, self.sums = 0, np.empty(0)
+        self.n_rounds, self.sums = 0, np.empty(0)
 
     def update(self, booster: Booster, n_rounds: int) -> np.ndarray:
         """Add the booster's new trees, and return the scores after each of its last `n_rounds` rounds.
 
         The result has shape (rounds, outputs, rows).
         """
-        if self.n_trees == 0:
+        if self.n_rounds == 0:
             self.sums = self.target.start_scores(booster.baseline)
         stack = np.empty((n_rounds, *self.sums.shape))
         for number in range(n_rounds):
-            end = len(booster.trees) - (n_rounds - 1 - number) * booster.trees_per_round
-            fresh, self.n_trees = booster.trees[self.n_trees : end], end
+            end = booster.n_rounds - (n_rounds - 1 - number)
+            fresh, self.n_rounds = booster.history.added_by(self.n_rounds, end), end
             walker = walker_of(fresh[0]) if len(fresh) == 1 else Predictor(Forest.of(booster.baseline, fresh)).walker
             run_walker(walker, self.features, self.sums, None, self.target.rows.n_threads)
             stack[number] = self.sums

@@ -240,6 +240,8 @@ def _plain_options(
     """Return the options of a plain fit like the member that has these `settings`."""
     options = {"n_estimators": settings.get("rounds", record.rounds), "random_cuts": given.random_cuts is True}
     options |= {name: value for name, value in settings.items() if name in DECLARED}
+    if callable(given.learning_rate):
+        options["learning_rate"] = given.learning_rate
     if options["tree_method"] == "exact":
         del options["max_bins"]
     names_text = given.text_features is not None and len(given.text_features) > 0

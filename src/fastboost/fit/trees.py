@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from fastboost._core.options import BoosterParams, LearnerKind
-from fastboost.boosting.booster import Booster, SampleReusingBooster
+from fastboost.boosting.booster import Booster, start_booster
 from fastboost.boosting.builder import HistogramMemory, TreeBuilder
 from fastboost.boosting.evaluation import EvalSetScores, Evaluation, EvaluationSets
 from fastboost.data.bins import Binned, Ranked
@@ -84,15 +84,14 @@ class TreePiece:
     learner: ClassVar[LearnerKind] = "trees"
     config: TreeConfig
     baseline: np.ndarray
-    grown: Sequence[Tree]  # This is the booster's own growing list. Callbacks ask each round, so a copy would be slow.
+    trees_after: Callable[[int], list[Tree]]  # Callbacks ask for a piece each round, so a list would be slow.
     n_rounds: int
-    trees_per_round: int
     subsample: float  # The sample of the rows has grown to this share.
 
     @property
     def trees(self) -> Sequence[Tree]:
         """The trees of the rounds that it keeps."""
-        return self.grown[: self.n_rounds * self.trees_per_round]
+        return self.trees_after(self.n_rounds)
 
     def entry(self) -> MemberRecord:
         """Return its learner, its shape in words, and the features that it could see."""
@@ -133,8 +132,7 @@ class TreeLearner(Learner):
         visible = replace(binned, bins=replace(binned.bins, usable=usable))
         builder = TreeBuilder(visible, target, loss, features.constraints, params, memory)
         watched = np.arange(target.rows.count) if plan.scores_training_rows else fold.held_out
-        kind = SampleReusingBooster if params.subsample_freq > 1 and params.subsample < 1 else Booster
-        return kind(builder, watched, config.replayed)
+        return start_booster(builder, watched, config.replayed)
 
     def resume(self, earlier: ModelData) -> None:
         """Start from an earlier model's trees and their history of metrics, before any call of `advance`."""
@@ -212,7 +210,7 @@ class TreeLearner(Learner):
     def pieces(self) -> list[TreePiece]:
         """Return each fold's trees up to the best round."""
         return [
-            TreePiece(self.config, each.baseline, each.trees, self.best_round, each.trees_per_round, each.subsample)
+            TreePiece(self.config, each.baseline, each.history.trees_after, self.best_round, each.subsample)
             for each in self.boosters
         ]
 

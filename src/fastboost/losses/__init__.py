@@ -6,11 +6,12 @@ from fastboost.losses.gaussian import Gaussian
 from fastboost.losses.ordinal import Ordinal
 from fastboost.losses.ranking import LambdaRank, Pairwise
 from fastboost.losses.regression import Gamma, Poisson, SquaredError, Tweedie
-from fastboost.losses.robust import AbsoluteError, Huber, Quantile
+from fastboost.losses.robust import AbsoluteError, AbsolutePercentageError, Huber, Quantile
 from fastboost.losses.survival import AcceleratedFailureTime, Cox
 
 __all__ = [
     "AbsoluteError",
+    "AbsolutePercentageError",
     "AcceleratedFailureTime",
     "Cox",
     "CrossEntropy",

@@ -10,12 +10,13 @@ from fastboost.losses.gaussian import Gaussian
 from fastboost.losses.ordinal import Ordinal
 from fastboost.losses.ranking import LambdaRank, Pairwise
 from fastboost.losses.regression import Gamma, Poisson, SquaredError, Tweedie
-from fastboost.losses.robust import AbsoluteError, Huber, Quantile
+from fastboost.losses.robust import AbsoluteError, AbsolutePercentageError, Huber, Quantile
 from fastboost.losses.survival import AcceleratedFailureTime, Cox
 
 # The first loss listed for a task is that task's default.
 _BUILT_IN: tuple[type[Loss], ...] = (
     *(SquaredError, AbsoluteError, Huber, Quantile, Poisson, Gamma, Tweedie, Gaussian, CrossEntropy),
+    AbsolutePercentageError,
     *(LogLoss, Ordinal, LambdaRank, Pairwise, Cox, AcceleratedFailureTime),
 )
 

@@ -11,7 +11,7 @@ from fastboost._core.rules import FRACTION, NONE, POSITIVE, several
 from fastboost._kernels import fixed_point
 from fastboost._kernels import gradients as kernels
 from fastboost.data.target import Target
-from fastboost.losses.base import CompiledLoss, Loss
+from fastboost.losses.base import CompiledLoss, Loss, require
 
 STEPS_FROM_THE_MEAN = 4  # After so many Newton steps, Huber's line search restarts from the median.
 
@@ -56,6 +56,37 @@ class AbsoluteError(_LineSearched):
     def parameter(self, output: int) -> float:
         """Return 0.5, the quantile level at which the pinball loss is half the absolute error."""
         return 0.5
+
+
+class AbsolutePercentageError(_LineSearched):
+    """The absolute error over the size of the target, which must not be 0. It favours low predictions.
+
+    Examples
+    --------
+    >>> import fastboost as fb
+    >>> model = fb.FastBoostRegressor(n_estimators=5, loss=fb.losses.AbsolutePercentageError())
+    >>> model.fit([[1], [2]], [1, 2]).predict([[1]]).shape
+    (1,)
+    """
+
+    name = metric = "mape"
+    formula = kernels.Formula.PERCENTAGE
+
+    def bind(self, target: Target) -> Loss:
+        """Raise `ValueError` if `y` has a 0, and return this loss."""
+        require(
+            target,
+            (np.abs(target.y) > 1e-100) | (False if target.known is None else ~target.known),
+            self.name,
+            "other than 0",
+        )
+        return self
+
+    def leaf_steps(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
+        """Return each leaf's median residual, with each row weighted by 1 over the size of its target."""
+        y = target.y[output]
+        rows = target.rows_of(output).scaled(1 / np.abs(y).clip(1e-100))
+        return rows.group_quantiles(y - raw, 0.5, leaves, n_nodes)
 
 
 class Quantile(_LineSearched):

@@ -3,6 +3,7 @@
 `scorers.py` is imported only where it is needed, because it imports scikit-learn and serving a model must not.
 """
 
+import inspect
 import math
 import re
 from collections.abc import Callable
@@ -25,11 +26,13 @@ from fastboost.metrics import scores
 Scorer = str | Callable[..., float]  # a scikit-learn scorer, or the name of one
 
 _SCORES: dict[Task, dict[str, Callable[..., float]]] = {
-    "regression": {"rmse": scores.rmse, "mae": scores.mae},
+    "regression": {"rmse": scores.rmse, "mae": scores.mae, "mape": scores.mape, "rmsle": scores.rmsle},
     "classification": {"auc": scores.auc, "average_precision": scores.average_precision, "accuracy": scores.accuracy},
     "survival": {"concordance": scores.concordance},
-    "ranking": {"ndcg": partial(scores.ndcg, depth=2**31 - 1)},
+    "ranking": {"ndcg": partial(scores.ndcg, depth=2**31 - 1), "mrr": scores.reciprocal_rank},
 }
+_ON_REQUEST = ("mape", "rmsle", "mrr", "map@10")  # These suit only some targets.
+_BY_DEPTH = {"ndcg": scores.ndcg, "map": scores.mean_average_precision}
 _LOSSES_BY_LINK: dict[Link, tuple[type[Loss], ...]] = {
     links.EXP: (Poisson, Gamma, Tweedie),
     links.LOGISTIC: (LogLoss,),
@@ -156,8 +159,9 @@ def function_name(function: object) -> str:
 
 
 def built_in_metrics(task: Task, loss: Loss, link: Link) -> list[Metric]:
-    """Return every built-in metric that suits a model of `task` with this `loss` and `link`."""
-    return [_named(name, task, loss, link) for name in _known_names(task, loss, link)]
+    """Return the built-in metrics that say something of any model of `task` with this `loss` and `link`."""
+    names = [name for name in _known_names(task, loss, link) if name not in _ON_REQUEST or name == loss.metric]
+    return [_named(name, task, loss, link) for name in names]
 
 
 def _losses(task: Task, loss: Loss, link: Link) -> dict[str, Loss]:
@@ -170,7 +174,8 @@ def _losses(task: Task, loss: Loss, link: Link) -> dict[str, Loss]:
 
 
 def _known_names(task: Task, loss: Loss, link: Link) -> list[str]:
-    return [*_SCORES[task], *(["ndcg@10"] if task == "ranking" else []), *_losses(task, loss, link)]
+    names = [*_SCORES[task], *(["ndcg@10", "map@10"] if task == "ranking" else []), *_losses(task, loss, link)]
+    return list(dict.fromkeys(names))
 
 
 def _named(name: str, task: Task, loss: Loss, link: Link) -> Metric:
@@ -184,8 +189,8 @@ def _named(name: str, task: Task, loss: Loss, link: Link) -> Metric:
         return Metric(name, partial(scores.rmse, link=link), score_many=score_many)
     if name in _SCORES[task]:
         return Metric(name, partial(_SCORES[task][name], link=link), higher_is_better=task != "regression")
-    if task == "ranking" and (depth := re.fullmatch(r"ndcg@([1-9][0-9]{0,8})", name)):
-        return Metric(name, partial(scores.ndcg, link=link, depth=int(depth[1])), higher_is_better=True)
+    if task == "ranking" and (top := re.fullmatch(r"(ndcg|map)@([1-9][0-9]{0,8})", name)):
+        return Metric(name, partial(_BY_DEPTH[top[1]], link=link, depth=int(top[2])), higher_is_better=True)
     if name not in (losses := _losses(task, loss, link)):
         known = _known_names(task, loss, link)
         raise ValueError(
@@ -201,12 +206,17 @@ def _named(name: str, task: Task, loss: Loss, link: Link) -> Metric:
 
 def _wrapped(function: Callable[..., float], link: Link) -> Metric:
     """Return a metric that calls a user's `function(y, predictions)` on the rows of all workers."""
-    name = function_name(function)
+    name, takes_queries = function_name(function), False
+    with suppress(ValueError):  # Some built-in functions have no signature.
+        takes_queries = "qid" in inspect.signature(function).parameters
 
     def score(target: Target, raw: np.ndarray) -> float:
         join, weights = target.rows.layout.join, target.rows.weights
         predicted = link.predict(raw.copy())
         extra = {} if weights is None else {"sample_weight": join(weights)}
+        if takes_queries and target.queries:  # A query is known by the number of its first row.
+            firsts = target.rows.layout.numbers[target.queries.order[target.queries.starts[:-1]]]
+            extra["qid"] = np.unique(join(firsts[target.queries.of_row]), return_inverse=True)[1]
         try:
             return float(function(join(by_row(target.y_with_nan.copy())), join(predicted), **extra))
         except (TypeError, ValueError) as error:

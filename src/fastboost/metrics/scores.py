@@ -8,6 +8,7 @@ import numpy as np
 
 from fastboost.data.target import Target
 from fastboost.links import Link
+from fastboost.links.base import portable_log
 from fastboost.losses.ranking import MAX_NDCG_GRADE, Ranking, are_grades
 from fastboost.losses.survival import Timeline
 
@@ -20,6 +21,20 @@ def rmse(target: Target, raw: np.ndarray, link: Link) -> float:
 def mae(target: Target, raw: np.ndarray, link: Link) -> float:
     """Return the weighted mean absolute error of the predictions `link.predict(raw)`, averaged over outputs."""
     return fmean(_output_means(target, np.abs(_errors(target, raw, link))))
+
+
+def mape(target: Target, raw: np.ndarray, link: Link) -> float:
+    """Return the weighted mean of each absolute error over the size of its target, as scikit-learn does."""
+    sizes = np.maximum(np.abs(target.y), np.finfo(float).eps)
+    return fmean(_output_means(target, np.abs(_errors(target, raw, link)) / sizes))
+
+
+def rmsle(target: Target, raw: np.ndarray, link: Link) -> float:
+    """Return the root mean squared error of log(1 + value). A prediction below both 0 and `y` counts as the less."""
+    if target.rows.count_where(np.any(target.y <= -1, axis=0)):
+        raise ValueError('eval_metric="rmsle" needs y to be above -1: use another metric')
+    predicted = np.atleast_2d(link.predict(raw).T).clip(np.minimum(target.y, 0))
+    return fmean(map(math.sqrt, _output_means(target, portable_log((1 + predicted) / (1 + target.y)) ** 2)))
 
 
 def accuracy(target: Target, raw: np.ndarray, link: Link) -> float:
@@ -56,6 +71,36 @@ def ndcg(target: Target, raw: np.ndarray, link: Link, depth: int) -> float:
             f'NDCG needs y to be grades from 0 to {MAX_NDCG_GRADE}: mend it, or set eval_metric="pairwise"'
         )
     return target.query_rows.mean(Ranking.of(target).ndcg(raw[0], depth))
+
+
+def mean_average_precision(target: Target, raw: np.ndarray, link: Link, depth: int) -> float:
+    """Return the weighted mean over queries of the average precision in the top `depth` ranks.
+
+    A row is relevant if its `y` is above 0. A query without such a row counts as 1.
+    """
+    queries, ranks, n_hits, n_relevant = _hits(target, raw)
+    sums = np.bincount(queries, n_hits / ranks * (ranks <= depth), len(n_relevant))
+    return target.query_rows.mean(np.where(n_relevant, sums / n_relevant.clip(1, depth), 1))
+
+
+def reciprocal_rank(target: Target, raw: np.ndarray, link: Link) -> float:
+    """Return the weighted mean over queries of 1 over the rank of the first relevant row; 1 if a query has none."""
+    queries, ranks, n_hits, n_relevant = _hits(target, raw)
+    return target.query_rows.mean(np.bincount(queries, (n_hits == 1) / ranks, len(n_relevant)) + (n_relevant == 0))
+
+
+def _hits(target: Target, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return each relevant row's query, its rank and its rank among the relevant, and each query's number of those.
+
+    Among equal scores the relevant rows come last, so that their order in the table earns nothing.
+    """
+    assert target.queries is not None
+    of_row, starts, is_relevant = target.queries.of_row, target.queries.starts, target.y[0] > 0
+    places = np.flatnonzero(is_relevant[np.lexsort((is_relevant, -raw[0], of_row))])
+    queries = starts.searchsorted(places, "right") - 1
+    n_relevant = np.bincount(queries, minlength=len(starts) - 1)
+    n_hits = np.arange(1, len(places) + 1) - (n_relevant.cumsum() - n_relevant)[queries]
+    return queries, places - starts[queries] + 1, n_hits, n_relevant
 
 
 def _output_means(target: Target, values: np.ndarray) -> list[float]:

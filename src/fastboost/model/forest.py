@@ -89,8 +89,12 @@ class Forest:
         nodes = self.nodes.copy()
         for name in ("value", "cover", "gain"):
             nodes[name] = _rounded(nodes[name])
-        packing.sum_up(nodes, self.starts)
-        return replace(self, nodes=nodes, vectors=_rounded(self.vectors))
+        return replace(self, nodes=nodes, vectors=_rounded(self.vectors)).summed_up()
+
+    def summed_up(self) -> "Forest":
+        """Return a copy in which each split has the total cover and the mean value of its leaves."""
+        packing.sum_up(nodes := self.nodes.copy(), self.starts)
+        return replace(self, nodes=nodes)
 
     def with_scalar_leaves(self) -> "Forest":
         """Return an equivalent forest in which each tree with vector leaves is replaced by one tree per output."""

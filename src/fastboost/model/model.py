@@ -6,7 +6,7 @@ Pickles name this module, so `Model` and `unpickle` must stay here.
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -73,6 +73,45 @@ class Model:
     def classes(self) -> np.ndarray | None:
         """A classifier's labels, in the order of `predict_proba`'s columns; None for other models."""
         return None if self._data.classes is None else self._data.classes.copy()
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """A classifier's `classes`, under the name that scikit-learn looks for."""
+        if self.classes is None:
+            raise AttributeError("classes_")
+        return self.classes
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the total gain."""
+        return self._data.gain_shares()
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of input columns."""
+        return self._data.schema.n_columns
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
+
+        inputs, targets = InputTags(allow_nan=True, sparse=True), TargetTags(required=True)
+        if self._data.classes is None:
+            return Tags("regressor", targets, regressor_tags=RegressorTags(), input_tags=inputs)
+        return Tags("classifier", targets, classifier_tags=ClassifierTags(), input_tags=inputs)
+
+    def fit(self, X: Any, y: Any = None) -> NoReturn:
+        """Raise TypeError, since a model never changes. scikit-learn's tools take only what has this method."""
+        raise TypeError("a Model is fitted for good: to update it, pass it to an estimator's fit as init_model")
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return a classifier's accuracy on these rows, or any other model's R². It needs scikit-learn."""
+        from sklearn.metrics import accuracy_score, r2_score
+
+        metric = r2_score if self._data.classes is None else accuracy_score
+        return float(metric(y, self.predict(X), sample_weight=sample_weight))
 
     @property
     def threshold(self) -> float | None:

@@ -5,7 +5,6 @@ Rows of Python values, as a service receives them, take a short path to the same
 
 import datetime as dt
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
@@ -71,22 +70,13 @@ class TableScorer:
     def schema_for(self, table: RawTable) -> Schema:
         """Return the schema that reads `table`. XGBoost and LightGBM take an array's numbers for category codes."""
         is_array = self.data.record.source and table.labels is None and table.numbers() is not None
-        return self._schema_of_codes if is_array else self.schema
+        return self.schema.of_codes if is_array else self.schema
 
     @cached_property
     def _schema_without_ids(self) -> Schema:
         ids = {index for index, column in self.schema.special.items() if column.keeps_strings}
         idle = ids and ids.difference(self.data.used_columns())
         return self.schema.ignoring(self.schema.ignored | idle) if idle else self.schema
-
-    @cached_property
-    def _schema_of_codes(self) -> Schema:
-        coded = {
-            index: replace(column, categories=tuple(range(len(column.categories))))
-            for index, column in self.schema.special.items()
-            if column.has_categories and column.reading != "hashed"
-        }
-        return replace(self.schema, special={**self.schema.special, **coded})
 
     def scores(self, X: Any, offset: Any, n_jobs: int | None) -> np.ndarray:
         """Return the raw scores of `X`, offset included, with shape (outputs, rows)."""

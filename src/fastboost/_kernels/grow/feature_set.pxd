@@ -17,7 +17,8 @@ cdef class FeatureSet:
     cdef const int8_t[:, ::1] directions  # (2, features): a row of zeros, then the monotone constraints
     cdef const int8_t* direction  # the row of `directions` that applies to the current tree
     cdef const uint64_t[:, ::1] interaction_sets
-    cdef double tree_share, node_share  # colsample_bytree and colsample_bynode
+    cdef double tree_share, level_share, node_share  # colsample_bytree, colsample_bylevel and colsample_bynode
+    cdef uint64_t level_key  # With a depth, it keys the current tree's draw for that level.
     cdef uint8_t[::1] in_tree  # mask of the features sampled for the current tree
     cdef bint differ_by_node  # whether a node may be limited to fewer features than `in_tree`
 

@@ -11,5 +11,6 @@ class FeatureSet:
         direction: ndarray,
         interaction_sets: ndarray,
         tree_share: float,
+        level_share: float,
         node_share: float,
     ) -> None: ...

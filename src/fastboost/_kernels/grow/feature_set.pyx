@@ -17,10 +17,11 @@ cdef class FeatureSet:
 
     `bins` is a `Bins`, `numbers` holds each feature's column in the full matrix, and `direction` its monotone
     constraint. `interaction_sets` is (features, words) of uint64, with one bit for each interaction set that contains
-    the feature. `tree_share` and `node_share` are the fractions of features sampled for a tree and for a node.
+    the feature. The three shares are the fractions of features sampled for a tree, for a level and for a node.
     """
 
-    def __init__(self, bins, numbers, direction, interaction_sets, double tree_share, double node_share):
+    def __init__(self, bins, numbers, direction, interaction_sets, double tree_share, double level_share,
+                 double node_share):
         self.count, self.numbers = len(bins.n_cells), numbers
         self.first_cell, self.n_cells, self.edges = bins.first_cell, bins.n_cells, bins.edges
         self.is_category, self.usable = bins.is_category.view(np.uint8), bins.usable.view(np.uint8)
@@ -28,9 +29,9 @@ cdef class FeatureSet:
         self.directions = np.array([np.zeros_like(direction), direction])
         self.constrain(True)
         self.is_flag = ((bins.n_cells == 3) & (bins.common_bin == 1) & ~bins.is_category).view(np.uint8)
-        self.tree_share, self.node_share = tree_share, node_share
+        self.tree_share, self.level_share, self.node_share = tree_share, level_share, node_share
         self.in_tree = np.zeros(self.count, np.uint8)
-        self.differ_by_node = node_share < 1 or interaction_sets.shape[1] > 0
+        self.differ_by_node = level_share < 1 or node_share < 1 or interaction_sets.shape[1] > 0
 
     cdef void constrain(self, bint is_monotone) noexcept nogil:
         # Turns the monotone constraints on or off for the next trees.
@@ -55,12 +56,14 @@ cdef class FeatureSet:
         # Samples the features of a new tree into `in_tree`.
         memcpy(&self.in_tree[0], &self.usable[0], self.count)
         self.keep_share(&self.in_tree[0], self.tree_share, mix(key, 2))
+        self.level_key = mix(key, 6)
 
     cdef const uint8_t* pick_for_node(self, const Node* node, uint64_t key, uint8_t* room) noexcept nogil:
         # Returns the mask of features that `node` may split on: `in_tree` itself, or a subset written to `room`.
         if not self.differ_by_node:
             return &self.in_tree[0]
         memcpy(room, &self.in_tree[0], self.count)
+        self.keep_share(room, self.level_share, mix(self.level_key, node.depth))
         if node.parent and self.interaction_sets.shape[1]:
             self.keep_interacting(node, room)
         self.keep_share(room, self.node_share, mix(key, 3))

@@ -110,8 +110,8 @@ cdef class Grower:
         cdef const SplitRules* rules = &self.search.rules
         node.parent, node.children, node.total, node.key, node.slot = parent, NULL, total, key, -1
         node.depth = parent.depth + 1 if parent else 0
-        node.lower = parent.lower if parent else -INFINITY
-        node.upper = parent.upper if parent else INFINITY
+        node.lower = parent.lower if parent else -rules.max_value
+        node.upper = parent.upper if parent else rules.max_value
         node.split.feature, node.number, node.is_accepted = -1, node - self.nodes, False
         node.is_open = (node.depth < self.max_depth and self.n_leaves < self.max_leaves
                         and total.h // 2 >= rules.min_hessian and total.n // 2 >= rules.min_rows)

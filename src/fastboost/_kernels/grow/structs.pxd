@@ -29,6 +29,7 @@ ctypedef struct Penalty:
 ctypedef struct SplitRules:  # the regularisation and limits of one tree, in fixed-point units
     Penalty penalty
     double min_gain
+    double max_value  # Gains are those of leaf values of at most this size.
     int64_t min_hessian  # the least Hessian sum of a child; at least 1, so that no child is empty
     int64_t min_rows  # the fewest rows in a child; 0 if rows are not counted, and then there is no count word
     double row_hessian  # the mean Hessian of a row

@@ -47,6 +47,7 @@ cdef enum:
 ctypedef struct RoundRules:  # The hyperparameters, in the loss's own units and not in fixed point.
     LeafRules leaves
     double min_gain
+    double searched_step  # The split search takes no step to be larger. A finite bound makes it slower.
     double min_child_weight
     int64_t min_samples_leaf
     int64_t n_monotone_outputs  # Monotone constraints apply to outputs 0 to n_monotone_outputs - 1.
@@ -399,6 +400,7 @@ cdef class RoundLoop:
         cdef SplitRules rules
         rules.penalty = Penalty(min(penalty.l1 * g_scale, 1e100), min(penalty.l2 * h_scale, 1e100))
         rules.min_gain = own.min_gain * g_scale / h_scale * g_scale
+        rules.max_value = own.searched_step * g_scale / h_scale
         rules.min_hessian = <int64_t>max(1, ceil(min(least * h_scale, 2.0 ** 62)))
         rules.min_rows = own.min_samples_leaf if counted else 0
         rules.row_hessian = max(self.quantizer.totals.h, 1) / n_seen

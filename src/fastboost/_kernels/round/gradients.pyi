@@ -15,6 +15,7 @@ class Formula(IntEnum):
     LOG_LOGISTIC = 9
     GAUSSIAN = 10
     ORDINAL = 11
+    PERCENTAGE = 12
 
 LOOPS: object
 

@@ -29,6 +29,7 @@ cpdef enum Formula:
     LOG_LOGISTIC  # `y` is a duration, negated if it is censored; `parameter` is the scale of its logarithm
     GAUSSIAN  # two outputs, the mean and the log standard deviation; `parameter` multiplies the latter's gradient
     ORDINAL  # `y` is the cutpoints around a row's class, from `pack_cuts`; `parameter` multiplies the score
+    PERCENTAGE  # the absolute error over |y|
 
 
 cpdef enum:
@@ -101,11 +102,13 @@ cdef inline GradientPair ordinal_gradients(double y, double raw, double scale) n
 
 
 cdef inline GradientPair gradient_pair(Formula formula, double y, double raw, double parameter) noexcept nogil:
-    # Returns one row's gradient and Hessian, but not for LOGISTIC. The pinball and Huber losses get a Hessian of 1.
+    # Returns one row's gradient and Hessian, but not for LOGISTIC. The robust losses get a Hessian of 1.
     if formula == SQUARED:
         return GradientPair(raw - y, 1)
     if formula == PINBALL:
         return GradientPair(1 - parameter if raw > y else -parameter if raw < y else 0, 1)
+    if formula == PERCENTAGE:
+        return GradientPair(((raw > y) - <double>(raw < y)) / max(fabs(y), 1e-100), 1)
     if formula == HUBER:
         return GradientPair(clip(raw - y, -parameter, parameter), 1)
     if formula == POISSON:
@@ -133,6 +136,8 @@ cdef inline double loss(Formula formula, double y, double raw, double parameter)
         return softplus(-raw if y else raw)
     if formula == PINBALL:
         return error * (1 - parameter if raw > y else parameter)
+    if formula == PERCENTAGE:
+        return error / max(fabs(y), 1e-100)
     if formula == HUBER:
         return error * error / 2 if error < parameter else parameter * (error - parameter / 2)
     if formula == POISSON:
@@ -189,6 +194,8 @@ cdef void gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int 
         logistic_loop(y, raw, count, g, h)
     elif formula == PINBALL:
         gradients_loop(PINBALL, y, raw, parameter, count, g, h)
+    elif formula == PERCENTAGE:
+        gradients_loop(PERCENTAGE, y, raw, parameter, count, g, h)
     elif formula == HUBER:
         gradients_loop(HUBER, y, raw, parameter, count, g, h)
     elif formula == POISSON:

@@ -24,7 +24,7 @@ cdef void fit_values(TreeNode* nodes, Py_ssize_t n_nodes, int64_t* sums, double 
         nodes[index].cover = sums[2 * index + 1] / h_scale
         nodes[index].value = 0
         if steps and not left:
-            nodes[index].value = steps[index]
+            nodes[index].value = clip(steps[index], -rules.max_step, rules.max_step)
         elif steps and sums[2 * index + 1]:
             nodes[index].value = nodes[left].value + (nodes[left + 1].value - nodes[left].value) * (
                 <double>sums[2 * left + 3] / sums[2 * index + 1])

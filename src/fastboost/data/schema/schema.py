@@ -98,6 +98,16 @@ class Schema:
         """The indices of the columns of vectors."""
         return sorted(index for index, column in self.special.items() if column.kind == "vector")
 
+    @cached_property
+    def of_codes(self) -> "Schema":
+        """The schema that takes each category's code in its place."""
+        coded = {
+            index: replace(column, categories=tuple(range(len(column.categories))))
+            for index, column in self.special.items()
+            if column.has_categories and column.reading != "hashed"
+        }
+        return replace(self, special={**self.special, **coded})
+
     def open(self, X: Any) -> RawTable:
         """Do as `open_table`, but take a dict for one row if each item is a scalar, a vector or a row's tags."""
         if self.vector_columns and isinstance(X, Mapping):

@@ -27,7 +27,7 @@ _OBJECTIVES = {
     "logistic": "binary",
     "softmax": "multiclass",
 }
-_LINK_NAMES = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
+LINK_NAMES = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
 
 Block = dict[str, str]  # A block holds the key=value lines of the file's header, or of one tree.
 
@@ -57,6 +57,11 @@ def from_lightgbm(model_or_path: Any) -> Model:
     booster = getattr(source, "booster_", source)
     is_object = hasattr(booster, "model_to_string")
     content = booster.model_to_string().encode() if is_object else foreign.read_file(source, "LightGBM")
+    return read_text(content, source)
+
+
+def read_text(content: bytes, source: object = None) -> Model:
+    """Import the content of LightGBM's model file, which the model object `source` wrote, if that is at hand."""
     return foreign.checked("LightGBM", lambda: _read(content.decode().replace("\r\n", "\n"), source))
 
 
@@ -71,7 +76,7 @@ def _read(text: str, source: object) -> ModelData:
     n_outputs = foreign.count_outputs(header["num_tree_per_iteration"])
     if len(blocks) % n_outputs or ("tree_sizes" in header and len(header["tree_sizes"].split()) != len(blocks)):
         raise ValueError("its counts of trees differ")
-    if objective not in _LINK_NAMES:
+    if objective not in LINK_NAMES:
         raise Unsupported(f"LightGBM's objective {objective!r} cannot be imported")
     if any(block.get("is_linear", "0") != "0" for block in blocks):
         raise Unsupported("LightGBM's linear_tree models, whose leaves are not constants, cannot be imported")
@@ -82,7 +87,7 @@ def _read(text: str, source: object) -> ModelData:
     kinds = _numbers(blocks, "decision_type", np.int64)
     schema, (trees, values) = _read_schema(header, kinds, footer), _read_trees(blocks, kinds)
     forest = trees.convert(values * factor, np.arange(len(blocks)) % n_outputs, np.zeros(n_outputs), schema)
-    link = foreign.link_for(source, "square" if "sqrt" in flags else _LINK_NAMES[objective], n_outputs)
+    link = foreign.link_for(source, "square" if "sqrt" in flags else LINK_NAMES[objective], n_outputs)
     has_classes = link == "logistic" or objective.startswith("multiclass")
     classes = foreign.classes_of(source, max(n_outputs, 2)) if has_classes else None
     record = TrainingRecord(objective, source="LightGBM")
@@ -106,7 +111,9 @@ def _read_schema(header: Block, kinds: np.ndarray, footer: str) -> Schema:
     special = {index: ColumnSpec("code") for index in sorted(coded)}
     stored = footer.partition("\npandas_categorical:")[2]
     lists = (json.loads(stored) if "\npandas_categorical:" in footer else None) or []
-    special |= dict(zip(_place_lists(lists, ranges, sorted(coded)), map(foreign.named_categories, lists), strict=True))
+    stated = re.search(r"^pandas_columns:(.*)$", footer, re.MULTILINE)  # Only `to_lightgbm` writes this.
+    places = json.loads(stated[1]) if stated else _place_lists(lists, ranges, sorted(coded))
+    special |= dict(zip(places, map(foreign.named_categories, lists), strict=True))
 
     treatments = set(np.unique(kinds[kinds & 1 == 0] >> 2).tolist())
     if {ZERO_TOO, NAN_ALONE} <= treatments or (ZERO_TOO in treatments and set(special) - coded):

@@ -1,7 +1,7 @@
-"""A reader for Universal Binary JSON, which XGBoost saves by default.
+"""Reading and writing Universal Binary JSON, which XGBoost saves by default.
 
-Each function takes the content and a place in it, and returns a value and the place after it. Content that is cut short
-raises an error of indexing or unpacking.
+Each function that reads takes the content and a place in it, and returns a value and the place after it. Content that
+is cut short raises an error of indexing or unpacking.
 """
 
 import struct
@@ -22,6 +22,18 @@ def loads(content: bytes) -> Any:
     if place != len(content):
         raise ValueError("bytes follow the end, or it is cut short")
     return value
+
+
+def dumps(value: Any) -> bytes:
+    """Return `value`, of dicts, lists, strings and numbers, as UBJSON. Fractions become float32, as in XGBoost."""
+    if isinstance(value, dict):
+        return b"{%b}" % b"".join(dumps(key)[1:] + dumps(item) for key, item in value.items())
+    if isinstance(value, list):
+        return b"[#%b%b" % (dumps(len(value)), b"".join(map(dumps, value)))
+    if isinstance(value, str):
+        return b"S%b%b" % (dumps(len(value.encode())), value.encode())
+    marker = b"L" if isinstance(value, int) else b"d"
+    return marker + _NUMBERS[marker[0]].pack(value)
 
 
 def _value(content: bytes, place: int) -> tuple[Any, int]:

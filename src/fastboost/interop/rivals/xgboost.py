@@ -27,7 +27,7 @@ _OBJECTIVES = {
     "step": "binary:hinge",
     "stacked": "reg:expectileerror",
 }
-_LINK_NAMES = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
+LINK_NAMES = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
 
 _UNSIGNED_TYPES = {10: np.uint8, 12: np.uint16, 14: np.uint32, 16: np.uint64}  # The key is the stored "type".
 _MIN_PROBABILITY = np.float32(1e-6)  # XGBoost keeps a logistic base score this far from 0 and 1.
@@ -63,32 +63,37 @@ def from_xgboost(model_or_path: Any, *, base_margin: bool = False) -> Model:
     source = model_or_path
     booster = source.get_booster() if hasattr(source, "get_booster") else source
     content = bytes(booster.save_raw("ubj")) if hasattr(booster, "save_raw") else foreign.read_file(source, "XGBoost")
-    return foreign.checked("XGBoost", lambda: _read(content, source, base_margin))
+    return foreign.checked("XGBoost", lambda: read_document(parse(content), source, base_margin))
 
 
-def _read(content: bytes, source: Any, has_margin: bool) -> ModelData:
+def parse(content: bytes) -> Json:
+    """Return the document in XGBoost's file."""
     if not content.lstrip().startswith(b"{"):
         raise Unsupported(
             "this is neither JSON nor UBJSON: for an old binary model, have XGBoost save it as model.json"
         )
-    document = ubjson.loads(content) if content[1:2] in b"LlIiU#" else json.loads(content)
+    return ubjson.loads(content) if content[1:2] in b"LlIiU#" else json.loads(content)
+
+
+def read_document(document: Json, source: Any, has_margin: bool) -> ModelData:
+    """Return the model in `document`, which `source` wrote. If it `has_margin`, its intercept is left out."""
     learner, version = document["learner"], tuple(document["version"])
     booster, sizes = learner["gradient_booster"], learner["learner_model_param"]
     objective = learner["objective"]["name"]
     if booster["name"] not in ("gbtree", "dart"):
         raise Unsupported(f"XGBoost's {booster['name']!r} booster has no trees, and cannot be imported")
-    if objective not in _LINK_NAMES:
+    if objective not in LINK_NAMES:
         raise Unsupported(f"XGBoost's objective {objective!r} cannot be imported")
     model = booster.get("gbtree", booster)["model"]
     n_outputs = foreign.count_outputs(sizes["num_class"], sizes.get("num_target", 1))
-    link = "sigmoid" if _LINK_NAMES[objective] == "logistic" and n_outputs > 1 else _LINK_NAMES[objective]
+    link = "sigmoid" if LINK_NAMES[objective] == "logistic" and n_outputs > 1 else LINK_NAMES[objective]
     link = "sorted" if objective == "reg:quantileerror" and n_outputs > 1 and version >= (3, 4) else link
     source = source if hasattr(source, "save_raw") or hasattr(source, "get_booster") else _stored_estimator(learner)
     link = foreign.link_for(source, link, n_outputs)
 
     base = np.broadcast_to(np.array(sizes["base_score"].strip("[]").split(","), np.float32).astype(float), n_outputs)
     base_link = "sigmoid" if objective == "binary:logitraw" and version < (1, 3, 1) else link
-    baseline = np.zeros(n_outputs) if has_margin else _baseline(base, base_link)
+    baseline = np.zeros(n_outputs) if has_margin else raw_score_of(base, base_link)
     schema, n_trees = _read_schema(learner, model, version, source), _count_trees(learner, model, n_outputs, source)
     weights = booster.get("weight_drop", model.get("weight_drop", []))
     trees, values, outputs = _read_trees(model, n_trees, weights)
@@ -97,7 +102,7 @@ def _read(content: bytes, source: Any, has_margin: bool) -> ModelData:
     return ModelData(schema, trees.convert(values, outputs, baseline, schema), LINKS[link], classes, record)
 
 
-def _baseline(base_score: np.ndarray, link: str) -> np.ndarray:
+def raw_score_of(base_score: np.ndarray, link: str) -> np.ndarray:
     """Return the raw score of `base_score`, which is on the scale of the predictions except under softmax."""
     if link in ("logistic", "sigmoid"):  # XGBoost does this in float32, whose rounding shows near 1.
         kept = np.select([base_score == 0, base_score == 1], [_MIN_PROBABILITY, 1 - _MIN_PROBABILITY], base_score)

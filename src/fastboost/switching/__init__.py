@@ -1,0 +1,1 @@
+"""What `fastboost.lightgbm` and `fastboost.xgboost` share. They translate their library's calls onto our engine."""
