@@ -16,8 +16,8 @@ LAYERS = [
     {"review"},
     {"fit", "plot"},
     {"auto", "distributed"},
-    {"estimators"},
-    {"cli"},
+    {"estimators", "switching"},
+    {"cli", "lightgbm", "xgboost"},
     {"__init__", "__main__"},
 ]
 HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer}

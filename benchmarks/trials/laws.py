@@ -168,6 +168,7 @@ def _scikit_learn_metrics(trial: Trial) -> dict[str, Callable[..., float]]:
     own = {
         "squared_error": metrics.mean_squared_error,
         "absolute_error": metrics.mean_absolute_error,
+        "mape": metrics.mean_absolute_percentage_error,
         "quantile": partial(metrics.mean_pinball_loss, alpha=QUANTILE),
         **{name: partial(metrics.mean_tweedie_deviance, power=power) for name, power in rivals.POWERS.items()},
     }

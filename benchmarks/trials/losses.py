@@ -27,6 +27,7 @@ def ndcg_shortfall(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
 ROW_LOSSES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "squared_error": lambda y, mean: (y - mean) ** 2,
     "absolute_error": lambda y, median: np.abs(y - median),
+    "mape": lambda y, typical: np.abs(1 - typical / y),  # The trials' targets for it are above 1.
     "quantile": lambda y, level: (y - level) * (QUANTILE - (y < level)),
     "poisson": lambda y, mean: 2 * (xlogy(y, y / mean) - y + mean),
     "gamma": lambda y, mean: 2 * (np.log(mean / y) + y / mean - 1),

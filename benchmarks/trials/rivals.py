@@ -22,6 +22,8 @@ def constant(trial: Trial) -> np.ndarray:
     y, weights = _rates(trial.train)
     if trial.task == "classification":
         value = np.bincount(y, weights) / weights.sum()
+    elif trial.loss == "mape":
+        value = np.quantile(y, 0.5, weights=weights / y, method="inverted_cdf")
     else:
         value = np.quantile(y, LEVELS[trial.loss]) if trial.loss in LEVELS else np.average(y, axis=0, weights=weights)
     return np.full((len(trial.fresh), *np.shape(value)), value) * _exposure(trial.fresh)
@@ -54,7 +56,7 @@ def default_lightgbm(trial: Trial) -> np.ndarray:
         return lightgbm.LGBMRanker(**options).fit(train, y, sample_weight=weights, group=sizes).predict(fresh)
     if trial.loss in LEVELS:
         options |= {"objective": "quantile", "alpha": LEVELS[trial.loss]}
-    elif trial.loss in POWERS:
+    elif trial.loss in (*POWERS, "mape"):
         options |= {"objective": trial.loss}
     columns = [
         lightgbm.LGBMRegressor(**options).fit(train, target, sample_weight=weights).predict(fresh)

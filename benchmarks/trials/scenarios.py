@@ -89,6 +89,7 @@ TARGETS = {
     "two targets": Target("regression", "squared_error", noisy, n_signals=2),
     "median": Target("regression", "absolute_error", lambda s, random: s + random.standard_t(4, len(s))),
     "quantile": Target("regression", "quantile", noisy),
+    "prices": Target("regression", "mape", lambda s, random: np.exp(5 + noisy(s, random) / 4)),
     "counts": Target("regression", "poisson", lambda s, random: random.poisson(2 * np.exp(s / 3))),
     "costs": Target("regression", "gamma", lambda s, random: random.gamma(3, 100 * np.exp(s / 3))),
     "claims": Target("regression", "tweedie", amounts),
@@ -101,11 +102,19 @@ TARGETS = {
 }
 
 RANKED = [name for name, target in TARGETS.items() if target.task == "ranking"]
+
+
+def falling_rate(number: int) -> float:
+    return 0.3 * 0.98**number
+
+
 MODES: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {"effort": "fast"},
     "plain": {"n_estimators": 100},
     "grid": {"n_estimators": 100, "tree_method": "grid"},
+    "dropout": {"n_estimators": 100, "dropout": 0.1, "learning_rate": 0.3},
+    "schedule": {"n_estimators": 100, "learning_rate": falling_rate, "colsample_bylevel": 0.7, "max_step": 1e4},
 }
 
 
@@ -130,7 +139,7 @@ class Scenario:
             return choices[keyed_random(seed, trait).integers(len(choices))]
 
         target = one_of("target", *TARGETS, "mean", "mean", "two targets", "two classes", "counts")
-        mode = one_of("mode", "default", "default", "fast", one_of("method", "plain", "grid"))
+        mode = one_of("mode", "default", "default", "fast", one_of("method", "plain", "grid", "dropout", "schedule"))
         validations = ["random"] * 4 + ["eval_set", "update"] + ["groups", "time", "trend"] * (target not in RANKED)
         kinds = one_of("kinds", ["number"], ["number", "skewed", "rating", "flag", "gaps"], [*COLUMNS], [*COLUMNS])
         if seed % TALL_EVERY == TALL_EVERY - 1:

@@ -97,3 +97,26 @@ def test_the_rest_is_refused_by_name(export, options, arguments, words):
     table = np.column_stack([np.nan_to_num(X), np.arange(500)])
     with pytest.raises(ValueError, match=words):
         export(regressor(9, **options).fit(table, Z + table[:, :5].sum(axis=1), **arguments))
+
+
+@pytest.mark.parametrize("labels", [range(1, 13), range(100, 5000, 70)])
+def test_whole_numbers_in_an_array_are_their_own_codes(labels):
+    shops = np.random.default_rng(0).choice(labels, 500)
+    table = np.column_stack([X[:, 0], shops])
+    model = regressor(10, categorical_features=[1]).fit(table, Z + shops % 3)
+    np.testing.assert_allclose(in_lightgbm(model).predict(table), model.predict(table))
+    np.testing.assert_allclose(in_xgboost(model).inplace_predict(table), model.predict(table), atol=1e-5)
+    with pytest.raises(ValueError, match="whole numbers from 0"):
+        fb.to_lightgbm(regressor(2, categorical_features=[1]).fit(table - 200, Z + shops % 3))
+
+
+def test_lightgbm_takes_the_categories_of_single_rows_as_we_do():
+    shops = np.random.default_rng(0).zipf(1.5, 3000)
+    table = pd.DataFrame({"shop": pd.Categorical([f"shop {each}" for each in shops])})
+    model = regressor(20).fit(table, shops % 3 + 5 * (shops > 60))
+    np.testing.assert_allclose(in_lightgbm(model).predict(table), model.predict(table))
+
+
+def test_names_that_xgboost_would_garble_are_refused():
+    with pytest.raises(ValueError, match="not ASCII, as in column 'town'"):
+        fb.to_xgboost(regressor(2).fit({"town": ["Köln", "Paris"] * 5}, [0, 1.0] * 5))

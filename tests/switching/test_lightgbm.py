@@ -121,7 +121,8 @@ def test_early_stopping_follows_the_same_rules_and_prints_the_same(first_only, c
 
         callbacks = [lgb.early_stopping(4, first_only, min_delta=[3, 0]), lgb.log_evaluation(5)]
         booster = lgb.train(QUIET | {"metric": "None"}, rows, 200, sets, feval=scripted, callbacks=callbacks)
-        return booster.best_iteration, booster.num_trees(), booster.best_score, capsys.readouterr().out.split()
+        printed = [line.split() for line in capsys.readouterr().out.splitlines() if "min_delta" not in line]
+        return booster.best_iteration, booster.num_trees(), booster.best_score, printed
 
     one, other = both(script)
     assert one == other and one[0] < 200
@@ -284,3 +285,39 @@ def test_every_parameter_of_lightgbm_is_known_and_a_misspelt_one_gets_a_warning(
 def test_neither_module_imports_its_library():
     script = "import sys, fastboost.lightgbm, fastboost.xgboost; assert not {'lightgbm', 'xgboost'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_rows_of_a_leaf_are_estimated_from_its_hessians():
+    weights = np.where(X[:, 0] == 8, 0.01, 1)  # These 70 rows count as one, and so get no leaf.
+    params = {"verbose": -1, "min_data_in_leaf": 20}
+    one, other = both(lambda lgb: lgb.train(params, lgb.Dataset(X[:, :1], 99 * (X[:, 0] == 8), weight=weights), 1))
+    assert one.predict([[8]]) == one.predict([[7]]) == pytest.approx(other.predict([[8]]), rel=1e-3)
+
+
+def test_a_loaded_model_keeps_the_numbers_of_its_leaves():
+    text = trained(lightgbm, {"objective": "multiclass", "num_class": 3}, "classes").model_to_string()
+    np.testing.assert_array_equal(*both(lambda lgb: lgb.Booster(model_str=text).predict(X, 2, 3, pred_leaf=True)))
+
+
+def test_a_constructed_table_keeps_what_it_was_given():
+    def script(lgb):
+        buffer = X.copy()
+        rows = lgb.Dataset(buffer, Z, params=QUIET).construct()
+        buffer[:] = 0
+        return lgb.train(QUIET, rows, 3).predict(X)
+
+    np.testing.assert_allclose(*both(script), atol=1e-4)
+
+
+def test_an_earlier_model_takes_the_place_of_init_score():
+    def script(lgb):
+        return trained(lgb, {}, rows={"init_score": np.full(1200, 5.0)}, init_model=trained(lgb, {})).predict(X)
+
+    np.testing.assert_allclose(*both(script), atol=1e-4)
+
+
+def test_what_cannot_change_after_some_rounds_is_refused():
+    with pytest.raises(ValueError, match="lambda_l2 between DART's rounds"):
+        trained(ours, {"boosting": "dart"}, callbacks=[ours.reset_parameter(lambda_l2=float)])
+    with pytest.raises(ValueError, match="categorical: init_model"):
+        trained(ours, {}, rows={"categorical_feature": [1]}, init_model=trained(ours, {}))

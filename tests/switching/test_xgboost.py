@@ -235,3 +235,36 @@ def test_a_ranker_a_checkpoint_and_the_plot(tmp_path):
 def test_what_is_not_supported_is_refused_by_name(params):
     with pytest.raises(ValueError, match=next(iter(params))):
         trained(ours, params)
+
+
+def test_a_table_keeps_what_it_was_given():
+    def script(xgb):
+        buffer = X.astype(np.float32)
+        rows = xgb.DMatrix(buffer, Z, weight=xgb.DMatrix(X).get_weight())
+        buffer[:], rows.get_label()[:] = 0, 0
+        return xgb.train(SMALL, rows, 3).predict(rows)
+
+    np.testing.assert_allclose(*both(script), atol=1e-4)
+
+
+def test_categories_keep_their_names_in_a_slice_and_in_a_file():
+    towns = pd.Categorical.from_codes(LABELS["classes"], ["Köln", "Lyon", "Zürich"])
+    booster = ours.train({}, ours.DMatrix(pd.DataFrame({"town": towns}), Z, enable_categorical=True))
+    rows = ours.DMatrix(
+        pd.DataFrame({"town": towns.reorder_categories(towns.categories[::-1])}), enable_categorical=True
+    )
+    loaded = ours.Booster(model_file=booster.save_raw())
+    np.testing.assert_allclose(loaded.predict(rows.slice(range(50))), booster.predict(rows)[:50], atol=1e-6)
+
+
+def test_a_custom_objective_sees_the_scores_after_darts_drop():
+    dart = {"booster": "dart", "rate_drop": 0.5, "base_score": 0}
+    own = trained(ours, dart, n_rounds=20, obj=lambda raw, rows: (raw - rows.get_label(), np.ones(len(raw))))
+    np.testing.assert_allclose(own.inplace_predict(X), trained(ours, dart, n_rounds=20).inplace_predict(X), atol=1e-3)
+
+
+def test_a_stored_zero_is_not_missing_in_a_thin_matrix():
+    table = sparse.random(600, 40, 0.08, "csr", random_state=0)
+    is_stored, table.data[:] = table[:, 0].toarray() > 0, 0
+    predicted = ours.train({"eta": 1, "lambda": 0}, ours.DMatrix(table, is_stored), 1).inplace_predict(table)
+    np.testing.assert_allclose(predicted, is_stored.ravel(), atol=1e-5)

@@ -317,8 +317,8 @@ class DartRule(NamedTuple):
     "equal", and 1 / (1 + rate) if it is "forest". The new round gets 1 / (k + rate), 1 / (k + 1) or 1 / (1 + rate).
     """
 
-    most: float = 50  # In the mean, at most so many rounds are dropped.
-    skip: float = 0  # This is the chance that a round drops none.
+    max_drop: float = 50  # In the mean, at most so many rounds are dropped.
+    skip_chance: float = 0  # This is the chance that a round drops none.
     is_by_weight: bool = False  # A round's chance is in proportion to its weight.
     at_least_one: bool = False
     sharing: str = "tree"
@@ -354,6 +354,7 @@ class BoosterParams:
     colsample_bylevel: float
     colsample_bynode: float
     dart: DartRule = DartRule()
+    estimates_rows: bool = False  # As in LightGBM, min_samples_leaf goes by a child's share of its parent's Hessians.
     # Only the automatic mode sets the rest.
     n_shortlisted: int = 0  # Unless it is 0, most trees see only so many features: those that have lately gained most.
     ramp_rounds: int = 0  # Unless it is 0, the learning rate grows in proportion to the rounds after this many.
@@ -367,7 +368,7 @@ class BoosterParams:
         are the rarer options unless they are in use.
         """
         hidden: tuple[str, ...] = ("n_estimators", "early_stopping_rounds", "random_state")
-        hidden += ("random_cuts", "n_shortlisted", "ramp_rounds", "grows_sample", "tolerance", "dart")
+        hidden += ("random_cuts", "n_shortlisted", "ramp_rounds", "grows_sample", "tolerance", "dart", "estimates_rows")
         hidden += tuple(name for name in _RARE if getattr(self, name) == _PLAIN[name])
         shown = {name: value for name, value in vars(self).items() if name not in hidden}
         return shown | ({"learning_rate": "schedule"} if callable(self.learning_rate) else {})

@@ -57,6 +57,11 @@ class Booster:
         """Return the training rows' raw scores, (outputs, rows): the booster's own array, not a copy."""
         return self._scores
 
+    def scores_after_drop(self) -> np.ndarray:
+        """Return the scores at which the next round takes its gradients: without the rounds that it will drop."""
+        dropped = self.history.draw().dropped
+        return self.scores() - self._scores_of(dropped) if len(dropped) else self.scores()
+
     def grow_rounds(self, count: int) -> Rounds:
         """Grow `count` more rounds, and return their trees and snapshots."""
         goal, runs = self.n_rounds + count, []
@@ -86,8 +91,9 @@ class Booster:
         """Start from an earlier model's baseline and trees, and return the snapshot after them."""
         self.baseline, self._scores = forest.baseline, self.target.start_scores(forest.baseline)
         self._add(list(forest))
-        for _ in range(self.n_rounds * self.history.has_dropout):
-            self.history.note(NO_DROP)
+        if self.history.has_dropout:
+            for _ in range(self.n_rounds):
+                self.history.note(NO_DROP)
         return self._snapshot()[None]
 
     @contextmanager
@@ -95,8 +101,7 @@ class Booster:
         """Take the dropped rounds out of the scores while one round is added, and then give all their new weights."""
         drop = self.history.draw()
         if len(drop.dropped):
-            taken = np.zeros_like(self._scores)
-            self.builder.add_scores(self.history.weighted(drop.dropped, self.history.weights), taken)
+            taken = self._scores_of(drop.dropped)
             self._shift(-taken)
             before = self.scores().copy()
         yield
@@ -104,6 +109,11 @@ class Booster:
             self._shift(drop.kept * taken + (drop.weight - 1) * (self.scores() - before))
         if self.history.has_dropout:
             self.history.note(drop)
+
+    def _scores_of(self, rounds: np.ndarray) -> np.ndarray:
+        scores = np.zeros_like(self._scores)
+        self.builder.add_scores(self.history.weighted(rounds, self.history.weights), scores)
+        return scores
 
     def _shift(self, change: np.ndarray) -> None:
         self._scores += change
@@ -168,6 +178,9 @@ class SampleReusingBooster(Booster):
 
     def _shift(self, change: np.ndarray) -> None:
         self.scores()[...] += change
+        self._refresh_sample()
+
+    def _refresh_sample(self) -> None:
         if self._sample and self._sample.kept is not None:
             self._sample.scores[...] = self._scores[:, self._sample.kept]
 
@@ -182,7 +195,7 @@ class SampleReusingBooster(Booster):
             super()._add(trees[:n_before])
             self._sample, trees = self._draw(), trees[n_before:]
         super()._add(trees)
-        self._shift(np.zeros(1))
+        self._refresh_sample()
 
     def _grow_some(self, goal: int) -> Rounds:
         first, every = self.n_rounds, self.params.subsample_freq

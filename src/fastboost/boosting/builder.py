@@ -212,6 +212,7 @@ class TreeBuilder:
             "searched_step": np.inf if self.has_vectors or self.loss.has_line_search else params.max_step or np.inf,
             "min_child_weight": params.min_child_weight,
             "min_samples_leaf": params.min_samples_leaf,
+            "estimates_rows": params.estimates_rows,
             "n_monotone_outputs": self.loss.n_monotone_outputs,
             "subsample": params.subsample,
             "samples_by_gradient": params.sampling != "uniform",

@@ -38,9 +38,9 @@ class TreeHistory:
             return NO_DROP
         draws = uniforms(key_for(params.random_state, Purpose.DROPOUT, number), (number + 2,))
         shares = self.weights * number / math.fsum(self.weights) if rule.is_by_weight else 1
-        dropped = np.flatnonzero(draws[:number] < min(params.dropout, rule.most / number) * shares)
+        dropped = np.flatnonzero(draws[:number] < min(params.dropout, rule.max_drop / number) * shares)
         dropped = np.array([int(draws[-2] * number)]) if rule.at_least_one and not len(dropped) else dropped
-        if draws[-1] < rule.skip or not len(dropped):
+        if draws[-1] < rule.skip_chance or not len(dropped):
             return NO_DROP
         count = 1 if rule.sharing == "forest" else len(dropped)
         total = count + (1 if rule.sharing == "equal" else float(params.learning_rates(range(number, number + 1))[0]))

@@ -13,6 +13,7 @@ from fastboost.lightgbm.engine import CVBooster, cv, train
 from fastboost.lightgbm.plotting import plot_importance, plot_metric
 from fastboost.lightgbm.sklearn import LGBMClassifier, LGBMModel, LGBMRanker, LGBMRegressor
 
+__version__ = "4.6.0"  # Scripts ask this to learn which interface they have.
 __all__ = [
     "Booster",
     "CVBooster",

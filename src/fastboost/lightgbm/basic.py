@@ -1,5 +1,6 @@
 """LightGBM's `Dataset` and `Booster`."""
 
+import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -15,11 +16,12 @@ from fastboost.data.matrix import Matrix
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema, find_columns
 from fastboost.interop.rivals.foreign import make_schema
-from fastboost.interop.rivals.lightgbm import ZERO, read_text
+from fastboost.interop.rivals.lightgbm import ZERO, leaf_numbers, read_text
 from fastboost.interop.rivals.lightgbm_export import lightgbm_forest, lightgbm_names, to_lightgbm
 from fastboost.lightgbm import dump, rules
 from fastboost.links import by_row
 from fastboost.model.model import Model, model_data, scorer_of
+from fastboost.model.model_data import ModelData
 from fastboost.switching.booster import BaseBooster, Reading, Settings, Translation
 from fastboost.switching.metrics import Metric
 from fastboost.switching.objectives import Given, Objective
@@ -35,6 +37,12 @@ def _field(name: str) -> property:
         lambda self: self._fields.get(name) if name == "group" else self.get_field(name),
         lambda self, data: self.set_field(name, data),
     )
+
+
+def _importances(data: ModelData, kind: str) -> np.ndarray:
+    if kind not in ("split", "gain"):
+        raise ValueError(f'importance_type must be "split" or "gain"; got {kind!r}')
+    return data.importances("gain") if kind == "gain" else data.importances("count").astype(np.int32)
 
 
 class Dataset(Rows):
@@ -90,7 +98,7 @@ class Dataset(Rows):
 
     def get_field(self, field_name: str) -> np.ndarray | None:
         """Return "label", "weight", "init_score", or for "group" the queries' boundaries; None if it is not set."""
-        values = self._fields.get(_FIELDS[field_name])
+        values = self._field(_FIELDS[field_name])
         if values is None or field_name == "init_score":
             return values
         return np.append(0, values.cumsum()) if field_name == "group" else values.ravel()
@@ -105,9 +113,15 @@ class Dataset(Rows):
     set_label, set_weight, set_init_score, set_group = (each.fset for each in (label, weight, init_score, group))
 
     def construct(self) -> Self:
-        """Check the table."""
+        """Check the table, and keep it as it is now."""
+        self._keep_data(copy.deepcopy)
         self._matrix(self._schema(LIGHTGBM.read(self.params)))
         return self
+
+    def _keep_data(self, copier: Callable[[Any], Any]) -> None:
+        """Replace the table with a copy before its first use, since a script may then change its own."""
+        if "matrix" not in self._kept:
+            self.data = copier(self.data)
 
     def create_valid(
         self,
@@ -174,10 +188,25 @@ class Booster(BaseBooster):
         self.best_iteration, self.best_score = -1, dict[str, dict[str, float]]()
         self.train_set, self._train_data_name = train_set, "training"
         self.valid_sets, self.name_valid_sets = list[Dataset](), list[str]()
+        self._leaves_in_file: list[np.ndarray] = []  # A loaded tree's leaves keep the numbers that its file gave them.
         if model_file is not None or model_str is not None:
             self.model_from_string(Path(model_file).read_text("utf-8") if model_file else model_str or "")
         elif not isinstance(train_set, Dataset):
             raise TypeError("a Booster needs a Dataset to train on, a model_file or a model_str")
+        elif hasattr(train_set.data, "iloc"):  # The training rows live on as bins, so their values need no copy.
+            train_set._keep_data(lambda frame: frame.copy(deep=False))
+
+    def _continue(self, earlier: "Booster", rows: Dataset) -> None:
+        """Start from the trees of `earlier`, whose scores take the place of any `init_score`."""
+        self._adopt(earlier._chosen(None))
+        self._reads_margin, self._leaves_in_file = False, earlier._leaves_in_file[: self.num_trees()]
+        old, new = self._data.schema, rows._schema(self._settings)
+        if added := set(new.special) - set(old.special):
+            raise ValueError(
+                f"fastboost cannot make {new.name(min(added))!r} categorical: init_model has it as numbers"
+            )
+        if new.missing_range and not old.missing_range:
+            raise ValueError("fastboost cannot turn zero_as_missing on: init_model does not have it")
 
     def _objective(self, rows: Rows) -> Objective:
         return rules.objective_of(self._settings, rows._target(self._n_threads))
@@ -228,18 +257,22 @@ class Booster(BaseBooster):
     def rollback_one_iter(self) -> Self:
         """Take back the last round."""
         self._adopt(self._rounds(0, max(self._n_rounds - 1, 0)))
+        self._leaves_in_file = self._leaves_in_file[: self.num_trees()]
         return self
 
     def add_valid(self, data: Dataset, name: str) -> Self:
         """Add a table for `eval_valid`."""
         if not isinstance(data, Dataset):
             raise TypeError(f"a validation set must be a Dataset, and not a {type(data).__name__}")
+        data._keep_data(copy.deepcopy)
         self.valid_sets.append(data)
         self.name_valid_sets.append(name)
         return self
 
     def eval(self, data: Dataset, name: str, feval: Any = None) -> list[Result]:
         """Return each metric on `data`, and then those of the function or functions `feval(predictions, data)`."""
+        if not self._earlier and self.train_set:
+            self._prepare(self.train_set, rules.main_name(self._settings["objective"]) == "custom")
         results = [(name, metric.name, value, metric.is_higher_better) for metric, value in self._evaluate(data)]
         for function in filter(None, feval if isinstance(feval, list | tuple) else [feval]):
             found = function(self._data.link.predict(self._scores(data).copy()), data)
@@ -258,6 +291,11 @@ class Booster(BaseBooster):
         return [
             each for pair in zip(self.valid_sets, self.name_valid_sets, strict=True) for each in self.eval(*pair, feval)
         ]
+
+    def set_train_data_name(self, name: str) -> Self:
+        """Name the training rows in the results."""
+        self._train_data_name = name
+        return self
 
     def free_dataset(self) -> Self:
         """Let go of the tables."""
@@ -298,7 +336,11 @@ class Booster(BaseBooster):
         if pred_leaf:
             forest, leaves = model_data(model).forest, scorer_of(model).predictor.leaves(matrix, self._n_threads).T
             before = np.append(0, np.cumsum(forest.nodes["feature"] < 0)).astype(np.int32)
-            return before[leaves + forest.starts[:-1]] - before[forest.starts[:-1]]
+            numbers = before[leaves + forest.starts[:-1]] - before[forest.starts[:-1]]
+            first = max(start_iteration, 0) * self._trees_per_round
+            for column, in_file in zip(numbers.T, self._leaves_in_file[first:], strict=False):
+                column[:] = in_file[column]
+            return numbers
         if pred_contrib:
             values = self._contributions(model, matrix)
             if not sparse.issparse(data):
@@ -317,6 +359,8 @@ class Booster(BaseBooster):
     def model_from_string(self, model_str: str) -> Self:
         """Take over the model in LightGBM's text."""
         self._adopt(read_text(model_str.encode()))
+        self._leaves_in_file = leaf_numbers(model_str)
+        self.params = {"objective": self._data.record.loss} | self.params
         return self
 
     def save_model(self, filename: str | os.PathLike[str], *arguments: Any, **options: Any) -> Self:
@@ -330,7 +374,7 @@ class Booster(BaseBooster):
     ) -> dict[str, Any]:
         """Return the model as nested dicts."""
         data = model_data(self._chosen(num_iteration, start_iteration))
-        importances = zip(self.feature_name(), self.feature_importance(importance_type).tolist(), strict=True)
+        importances = zip(self.feature_name(), _importances(data, importance_type).tolist(), strict=True)
         return dump.as_dicts(data, lightgbm_forest(data)) | {
             "feature_importances": {name: x for name, x in importances if x}
         }
@@ -341,12 +385,7 @@ class Booster(BaseBooster):
 
     def feature_importance(self, importance_type: str = "split", iteration: int | None = None) -> np.ndarray:
         """Return each column's number of splits, or with "gain" their total gain."""
-        data = model_data(self._chosen(iteration))
-        return (
-            data.importances("gain")
-            if {"split": False, "gain": True}[importance_type]
-            else data.importances("count").astype(np.int32)
-        )
+        return _importances(model_data(self._chosen(iteration)), importance_type)
 
     def feature_name(self) -> list[str]:
         """Return the columns' names."""

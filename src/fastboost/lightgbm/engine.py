@@ -63,7 +63,7 @@ def _start(params: Mapping[str, Any], rows: Dataset, init_model: Any) -> Booster
     if init_model is not None:
         earlier = init_model if hasattr(init_model, "model_to_string") else Booster(model_file=init_model)
         earlier = earlier if isinstance(earlier, Booster) else Booster(model_str=earlier.model_to_string())
-        booster._adopt(earlier._chosen(None))
+        booster._continue(earlier, rows)
     return booster
 
 

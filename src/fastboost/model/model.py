@@ -44,7 +44,7 @@ class Model:
     def __init__(self, data: ModelData) -> None:
         self._data = data
         self._scorer: TableScorer | None = None
-        self._content = b""  # It keeps the bytes of its file, since a pool of processes pickles it for every task.
+        self._content = b""  # The file's bytes are cached, since a process pool pickles a model for every task.
 
     def __copy__(self) -> "Model":
         return self

@@ -17,6 +17,7 @@ from fastboost.data.matrix import AnyMatrix, Matrix, chunks, to_dense
 from fastboost.model.forest import ALL_OUTPUTS, Forest, Tree
 
 MIN_SLICED_ROWS = 8  # Smaller batches always go to the walker.
+BLOCK_ROWS = 512  # The bit-sliced kernel takes so many rows at a time.
 PLAN_ROWS = 256  # Making a plan takes about as long as walking so many rows.
 DENSE_VALUES = 2**17  # So many values of a sparse matrix are made dense at a time.
 STAGED_LEAVES = 2**23  # Staged predictions find about so many leaves at a time.
@@ -43,7 +44,7 @@ class Predictor:
                     self._slicers.append(sliced.Slicer(plan) if plan else None)
         return self._slicers[0]
 
-    def _slicer_for(self, matrix: Matrix) -> "sliced.Slicer | None":
+    def _count_and_choose(self, matrix: Matrix) -> "sliced.Slicer | None":
         """Return the bit-sliced kernel if it is the faster for `matrix`, once batches have made its plan worthwhile."""
         n_rows, is_dense = matrix.shape[0], isinstance(matrix, np.ndarray)
         if n_rows < MIN_SLICED_ROWS or not (is_dense or matrix.shape[1] < self.walker.row_cost):
@@ -52,17 +53,18 @@ class Predictor:
         if self._n_batched_rows < PLAN_ROWS or not (slicer := self.slicer):
             return None
         saving = self.walker.row_cost - slicer.row_cost - (0 if is_dense else matrix.shape[1])
-        return slicer if (is_dense and n_rows >= PLAN_ROWS) or slicer.block_cost < min(n_rows, 512) * saving else None
+        is_faster = (is_dense and n_rows >= PLAN_ROWS) or slicer.block_cost < min(n_rows, BLOCK_ROWS) * saving
+        return slicer if is_faster else None
 
     def _run(self, matrix: Matrix, out: np.ndarray, n_threads: int, *, wants_leaves: bool) -> None:
         """Add the leaf values to `out`, or write the leaves there. Sparse rows are made dense a block at a time."""
-        if not (slicer := self._slicer_for(matrix)):
+        if not (slicer := self._count_and_choose(matrix)):
             scores, leaves = (None, out) if wants_leaves else (out, None)
             return run_walker(self.walker, matrix, scores, leaves, n_threads, self.absent)
         run = slicer.write_leaves if wants_leaves else slicer.add_scores
         if isinstance(matrix, np.ndarray):
             return run(matrix, out, n_threads)
-        rows, size = matrix.tocsr(), max(DENSE_VALUES // matrix.shape[1], 512)
+        rows, size = matrix.tocsr(), max(DENSE_VALUES // matrix.shape[1], BLOCK_ROWS)
         for start in range(0, rows.shape[0], size):
             part = out[:, start : start + size].copy()
             run(to_dense(rows[start : start + size], self.absent), part, n_threads)

@@ -33,6 +33,7 @@ from fastboost.switching.objectives import Given, Objective
 from fastboost.switching.rows import Rows
 
 MAX_CODE = 2**24  # Binning counts the rows of every code up to the largest.
+FREE = ("learning_rate", "metric", "eval_metric")  # The trees' builder does not keep these settings.
 Settings = dict[str, Any]
 
 
@@ -71,7 +72,8 @@ class BaseBooster(ABC):
     _vocabulary: ClassVar[Vocabulary]
     _margin_replaces_intercept: ClassVar[bool]
     _bins_by_weight: ClassVar[bool]
-    _whole: Model | None  # It has all trees so far, once somebody has asked for them.
+    _reads_margin = True
+    _joined: Model | None  # It has all trees so far, once somebody has asked for them.
     _sliced: tuple[tuple[int, int], Model] | None  # It has the range of rounds that was last asked for.
 
     def __init__(self, params: Mapping[str, Any] | None) -> None:
@@ -111,11 +113,11 @@ class BaseBooster(ABC):
         """All its trees as an ordinary fastboost `Model`."""
         if not self._earlier:
             raise ValueError("this booster has no model yet: train it, or load one")
-        if self._run and not self._whole:
+        if self._run and not self._joined:
             data, booster = model_data(self._earlier), self._run.booster
             forest = Forest.concatenate([data.forest, self._run.forest(booster.history.trees_after(booster.n_rounds))])
-            self._whole = Model(replace(data, forest=forest, record=replace(data.record, rounds=self._n_rounds)))
-        return self._whole or self._earlier
+            self._joined = Model(replace(data, forest=forest, record=replace(data.record, rounds=self._n_rounds)))
+        return self._joined or self._earlier
 
     @property
     def _data(self) -> ModelData:
@@ -138,7 +140,7 @@ class BaseBooster(ABC):
         self._forget()
 
     def _forget(self) -> None:
-        self._whole = self._sliced = None
+        self._joined = self._sliced = None
         # For each evaluated table: its version, the rounds of this run that its scores include, and those scores.
         self._sums: WeakKeyDictionary[Rows, tuple[int, int, np.ndarray]] = WeakKeyDictionary()
 
@@ -150,7 +152,9 @@ class BaseBooster(ABC):
         """Set some parameters, from the next round on."""
         merged = self._params | self._vocabulary.by_main_name(params)
         settings = self._vocabulary.read(merged, warns=False)
-        if any(name != "learning_rate" and value != self._settings[name] for name, value in settings.items()):
+        if changed := [name for name, value in settings.items() if value != self._settings[name] and name not in FREE]:
+            if self._run and self._run.booster.history.has_dropout:
+                raise ValueError(f"fastboost cannot change {changed[0]} between DART's rounds, but only learning_rate")
             self._end_run()
         self._params, self._settings = merged, settings
 
@@ -180,13 +184,13 @@ class BaseBooster(ABC):
         """Grow `count` rounds, or one from a user's `derivatives` of the raw scores. All are (outputs, rows)."""
         objective = self._prepare(rows, derivatives is not None)
         if derivatives and isinstance(objective.loss, Given):
-            scores = self._scores(rows)
+            scores = self._run.booster.scores_after_drop() if self._run else self._scores(rows)
             objective.loss.pair = gradients, hessians = derivatives(scores.copy())
             if not scores.shape == gradients.shape == hessians.shape:
                 raise ValueError(f"the objective must give {scores.size:,} gradients, and as many Hessians")
         self._run = self._run or self._start_run(rows, objective)
         self._run.booster.grow_rounds(count)
-        self._whole = self._sliced = None
+        self._joined = self._sliced = None
         if not np.isfinite(self._run.booster.trees[-1].nodes["value"]).all():
             raise ValueError("the trees' values overflow: lower learning_rate, or scale the label down")
 
@@ -200,21 +204,17 @@ class BaseBooster(ABC):
         options["random_state"] = key_for(options["random_state"] % 2**64, self._n_rounds)
         constraints = Constraints.read(schema, *map(options.pop, ("monotone_constraints", "interaction_constraints")))
         params = Options.checked(options).resolved()
-        params = replace(params, dart=dart, learning_rate=lambda _: self._settings["learning_rate"] / factor)
+        params = replace(params, learning_rate=lambda _: self._settings["learning_rate"] / factor)
+        params = replace(params, dart=dart, estimates_rows=True)
 
         encoded = rows._matrix(schema, n_threads)
-        key = (
-            params.max_bins,
-            params.tree_method,
-            self._settings.get("use_missing"),
-            self._bins_by_weight and rows._version,
-        )
-        if key not in rows._kept:
+        key = params.max_bins, params.tree_method, self._settings.get("use_missing")
+        if rows._kept.get("bins", (None,))[0] != key:
             matrix, finish = self._read(encoded, schema)
             weights = rows._target(n_threads).rows.weights if self._bins_by_weight else None
             counted = WeightedRows.of(matrix.shape[0], weights, n_threads)
-            rows._kept[key] = prepare(matrix, _count_codes(matrix, schema), counted, params), finish
-        binned, finish = rows._kept[key]
+            rows._kept["bins"] = key, prepare(matrix, _count_codes(matrix, schema), counted, params), finish
+        _, binned, finish = rows._kept["bins"]
         # A column with fewer values other than 0 than a leaf needs has no split, and LightGBM does not sample it.
         thin = binned.features[(binned.bins.common_bin >= 0) & (params.min_samples_leaf > 1)]
         hidden += thin[np.ravel(np.sum(encoded[:, thin] != 0, axis=0)) < params.min_samples_leaf].tolist()
@@ -234,7 +234,8 @@ class BaseBooster(ABC):
         matrix = rows._matrix(data.schema, self._n_threads)
         version, n_rounds, scores = self._sums.get(rows, (-1, 0, None))
         if scores is None or version != rows._version:
-            n_rounds, scores = run.booster.n_rounds if run else 0, self._raw(self.model_, matrix, rows._margin())
+            margin = rows._margin() if self._reads_margin else None
+            n_rounds, scores = run.booster.n_rounds if run else 0, self._raw(self.model_, matrix, margin)
         if run and n_rounds < run.booster.n_rounds:
             walker = Predictor(run.forest(run.booster.history.added_by(n_rounds, run.booster.n_rounds))).walker
             run_walker(walker, matrix, scores, None, self._n_threads, data.schema.absent)
@@ -274,7 +275,7 @@ class BaseBooster(ABC):
         return values
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name not in ("_sums", "_whole", "_sliced")}
+        state = {name: value for name, value in vars(self).items() if name not in ("_sums", "_joined", "_sliced")}
         # A user's objective may be a lambda, and is not needed to predict.
         params = {name: "custom" if callable(value) else value for name, value in self._params.items()}
         return state | {"_earlier": self._earlier and self.model_, "_run": None, "_params": params, "_settings": None}

@@ -72,7 +72,7 @@ class Rows(ABC):
     def __init__(self, data: Any, **fields: Any) -> None:
         self.data = data
         self._fields: dict[str, np.ndarray] = {}
-        self._whole: Rows | None = None  # A subset reads its columns as the whole table does.
+        self._parent: tuple[Rows, np.ndarray] | None = None  # A subset is these rows of that table.
         self._kept: dict[Any, Any] = {}  # It holds what has been computed from the data, such as its bins.
         self._version = 0  # It counts the changes of the fields.
         for name, values in fields.items():
@@ -83,12 +83,14 @@ class Rows(ABC):
         """Return how a booster with these settings reads the table."""
 
     def _schema(self, settings: dict[str, Any]) -> Schema:
-        return self._whole._schema(settings) if self._whole else self._infer_schema(settings)
+        return self._parent[0]._schema(settings) if self._parent else self._infer_schema(settings)
 
     def _set(self, name: str, values: Any) -> None:
         self._version += 1
         self._fields.pop(name, None)
-        if values is not None:
+        if name in ("weight", "group"):
+            self._kept.pop("bins", None)
+        if values is not None and np.size(values):
             self._fields[name] = np.array(values, np.int64 if name == "group" else np.float64)
 
     @property
@@ -101,11 +103,17 @@ class Rows(ABC):
     def _matrix(self, schema: Schema, n_threads: int = 1) -> Matrix:
         key = tuple(schema.special.items()), schema.missing_range, schema.n_columns
         if self._kept.get("key") != key:
-            self._kept = {"matrix": self._encode(schema, n_threads), "key": key}
+            parent, indices = self._parent or (None, None)
+            matrix = parent._matrix(schema, n_threads)[indices] if parent else self._encode(schema, n_threads)
+            self._kept = {"matrix": matrix, "key": key}
         return self._kept["matrix"]
 
     def _encode(self, schema: Schema, n_threads: int) -> Matrix:
         return encode(self.data, schema, n_threads)
+
+    def _field(self, name: str) -> np.ndarray | None:
+        """Return a copy of a field, if it is set."""
+        return copy.copy(self._fields.get(name))
 
     def _margin(self) -> np.ndarray | None:
         """Return the starting scores as (outputs, rows), if there are any."""
@@ -139,7 +147,10 @@ class Rows(ABC):
     def _take(self, chosen: Sequence[int], settings: dict[str, Any]) -> Self:
         """Return the rows at the indices `chosen`, with their categories as codes."""
         part, indices = copy.copy(self), np.asarray(chosen, np.intp)
-        part.data, part._whole, part._kept = self._matrix(self._schema(settings))[indices], self, {}
+        if np.any((indices < 0) | (indices >= self._shape[0])):
+            raise ValueError(f"the indices of a subset must be from 0 to {self._shape[0] - 1}")
+        part._parent, part._kept = (self, indices), {}
+        part.data = part._matrix(self._schema(settings))
         margin, weights = self._margin(), self._row_weights()
         by_row = {"label": self._fields.get("label"), "weight": weights}
         by_row["margin"] = None if margin is None else margin[0] if len(margin) == 1 else margin.T

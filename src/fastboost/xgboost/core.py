@@ -5,6 +5,7 @@ import json
 import os
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,15 @@ FileName = str | os.PathLike[str]
 _FIELDS = {"label": "label", "weight": "weight", "base_margin": "margin", "group": "group"}
 
 
+def set_config(**settings: Any) -> None:
+    """Accept XGBoost's global settings, which are about its logs and GPUs, and so change nothing here."""
+
+
+def config_context(**settings: Any) -> nullcontext[None]:
+    """Do as `set_config`, for a `with` block."""
+    return nullcontext()
+
+
 class DMatrix(Rows):
     """A table to train, to evaluate or to predict on, with XGBoost's arguments. It is binned on first use."""
 
@@ -52,7 +62,7 @@ class DMatrix(Rows):
         if isinstance(data, str | os.PathLike):
             data, stored = _read_file(os.fspath(data))
             info = stored | info
-        super().__init__(data[:, None] if isinstance(data, np.ndarray) and data.ndim == 1 else data)
+        super().__init__(_snapshot(data))
         table, self.missing = table_of(self.data), missing
         self._categories = declared_categories(self.data, range(table.n_columns))
         if self._categories and not enable_categorical:
@@ -81,8 +91,10 @@ class DMatrix(Rows):
                 raise ValueError(f"XGBoost's {name} is not supported by fastboost")
 
     def get_float_info(self, field: str) -> np.ndarray:
-        """Return "label", "weight" or "base_margin", flat; empty if it is not set."""
-        return self._fields.get(_FIELDS[field], np.empty(0)).ravel()
+        """Return "label", "weight" or "base_margin"; empty if it is not set. Only several labels are not flat."""
+        if (values := self._field(_FIELDS[field])) is None:
+            return np.empty(0)
+        return values if field == "label" and values.size > len(values) else values.ravel()
 
     def set_float_info(self, field: str, data: Any) -> None:
         """Set "label", "weight" or "base_margin"."""
@@ -158,6 +170,15 @@ class QuantileDMatrix(DMatrix):
         self, data: Any, label: Any = None, *, ref: Any = None, max_bin: int | None = None, **arguments: Any
     ) -> None:
         super().__init__(data, label, **arguments)
+
+
+def _snapshot(data: Any) -> Any:
+    """Return a copy of a table, since a script may overwrite its own once it has a `DMatrix`."""
+    if type(data) is not np.ndarray:
+        return copy.deepcopy(data)
+    with np.errstate(over="ignore"):
+        copied = data.astype(np.float32 if data.dtype.kind in "biuf" else data.dtype)
+    return copied[:, None] if data.ndim == 1 else copied
 
 
 def _read_file(address: str) -> tuple[Any, dict[str, Any]]:
@@ -368,6 +389,8 @@ class Booster(BaseBooster):
         """Return the content of XGBoost's model file, as "json" or as "ubj"."""
         document = xgboost_document(model_data(self.model_))
         document["learner"]["attributes"] = self._attributes
+        if section := document["learner"]["objective"].get("reg_loss_param"):
+            section["scale_pos_weight"] = str(self._settings["scale_pos_weight"])
         writers = {"json": lambda value: json.dumps(value, ensure_ascii=False).encode(), "ubj": ubjson.dumps}
         return bytearray(writers[raw_format](document))
 
@@ -389,7 +412,7 @@ class Booster(BaseBooster):
         self._adopt(model, len(model_data(model).forest.baseline) * int(sizes.get("num_parallel_tree", 1)))
         self._attributes, objective = dict(learner.get("attributes", {})), dict(learner["objective"])
         stored = {name: value for each in objective.values() if isinstance(each, dict) for name, value in each.items()}
-        kept = ("num_class", "tweedie_variance_power", "huber_slope", "quantile_alpha")
+        kept = ("num_class", "scale_pos_weight", "tweedie_variance_power", "huber_slope", "quantile_alpha")
         self._change({"objective": objective["name"]} | {name: stored.get(name) for name in kept})
 
     def save_config(self) -> str:

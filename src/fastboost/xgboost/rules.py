@@ -31,6 +31,7 @@ from fastboost.switching.objectives import Formula, Objective, Softmax, TopRanks
 from fastboost.switching.rows import without_stored_nan
 
 MIN_DENSITY = 0.1  # A sparse matrix with this share of entries is made dense, so that missing values may go either way.
+MAX_DENSE_CELLS = 2**27
 POISSON_STEP = 0.7
 DEFAULT_METRICS = {
     **dict.fromkeys(("reg:squarederror", "reg:linear", "reg:logistic"), "rmse"),
@@ -204,7 +205,9 @@ def translate(settings: Settings, schema: Schema) -> Translation:
 def read(settings: Settings, matrix: Matrix, schema: Schema) -> Reading:
     """Return how to train on `matrix`. In a very sparse one, the entries that are not stored always go where 0 does."""
     is_thin = is_sparse(matrix) and len(matrix.data) < MIN_DENSITY * math.prod(matrix.shape)
-    if is_thin and settings["tree_method"] != "exact":
+    # Where all stored values are positive, 0 is a value that only the missing have, and little is lost.
+    is_alike = is_thin and (not np.any(matrix.data <= 0) or math.prod(matrix.shape) > MAX_DENSE_CELLS)  # type: ignore[operator]
+    if is_alike and settings["tree_method"] != "exact":
         is_chosen = np.ones(schema.n_columns, bool)
         return Reading(without_stored_nan(matrix), lambda forest: with_missing_as_zero(forest.rounded(), is_chosen))
     return Reading(with_negative_codes_missing(to_dense(matrix, np.nan), schema), Forest.rounded)

@@ -40,7 +40,8 @@ def train(
     """
     booster = Booster(params, model_file=xgb_model)
     booster._check_names(dtrain)
-    if not (evals or obj or callbacks or early_stopping_rounds):  # Nobody hears of the rounds, so one call grows them.
+    is_watched = evals or obj or callbacks or early_stopping_rounds
+    if num_boost_round > 0 and not is_watched:  # Nobody hears of the rounds, so one call grows them.
         booster._grow(dtrain, num_boost_round)
         return booster.copy()
 

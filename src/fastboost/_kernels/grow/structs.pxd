@@ -32,6 +32,7 @@ ctypedef struct SplitRules:  # the regularisation and limits of one tree, in fix
     double max_value  # Gains are those of leaf values of at most this size.
     int64_t min_hessian  # the least Hessian sum of a child; at least 1, so that no child is empty
     int64_t min_rows  # the fewest rows in a child; 0 if rows are not counted, and then there is no count word
+    bint estimates_rows  # A child's rows are estimated from its share of the node's Hessians, as in LightGBM.
     double row_hessian  # the mean Hessian of a row
     double chance_gain  # about what one cut gains from pure noise
     bint wide  # The gradient and the Hessian have a word each.

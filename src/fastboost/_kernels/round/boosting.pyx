@@ -50,6 +50,7 @@ ctypedef struct RoundRules:  # The hyperparameters, in the loss's own units and 
     double searched_step  # The split search takes no step to be larger. A finite bound makes it slower.
     double min_child_weight
     int64_t min_samples_leaf
+    bint estimates_rows
     int64_t n_monotone_outputs  # Monotone constraints apply to outputs 0 to n_monotone_outputs - 1.
     double subsample
     bint samples_by_gradient  # Rows are sampled by GOSS or MVS, and not uniformly.
@@ -403,6 +404,7 @@ cdef class RoundLoop:
         rules.max_value = own.searched_step * g_scale / h_scale
         rules.min_hessian = <int64_t>max(1, ceil(min(least * h_scale, 2.0 ** 62)))
         rules.min_rows = own.min_samples_leaf if counted else 0
+        rules.estimates_rows = own.estimates_rows
         rules.row_hessian = max(self.quantizer.totals.h, 1) / n_seen
         rules.chance_gain = self.quantizer.chance_gain
         rules.wide, rules.random_cuts = self.quantizer.wide, own.random_cuts

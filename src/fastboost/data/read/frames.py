@@ -32,7 +32,7 @@ def read_series(native: Any) -> RawColumn:
     """Read a pandas or Polars series, or a PyArrow chunked array, as a raw column."""
     if isinstance(getattr(native, "dtype", None), np.dtype) and native.dtype.kind in "biuf":
         return NumberColumn(native.to_numpy())
-    if _is_whole_and_plain(native):  # narwhals would take fifty times as long.
+    if _is_numbers_without_nulls(native):  # narwhals would take fifty times as long.
         return NumberColumn(native.to_numpy())
     if str(getattr(native, "dtype", "")).startswith("Sparse"):
         return read_array(np.asarray(native))
@@ -61,7 +61,7 @@ def read_series(native: Any) -> RawColumn:
     return read_objects(series.to_list())
 
 
-def _is_whole_and_plain(native: Any) -> bool:
+def _is_numbers_without_nulls(native: Any) -> bool:
     """Return whether `native` is a Polars or PyArrow column of plain numbers, without a null."""
     if hasattr(type(native), "iloc"):
         return False

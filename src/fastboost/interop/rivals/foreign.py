@@ -58,7 +58,7 @@ class ForeignTrees:
         by_node = (array for name, array in vars(self).items() if name not in ("sizes", "listed"))
         if {len(values), *map(len, by_node)} != {self.sizes.sum()} or self.sizes.min(initial=1) < 1:
             raise ValueError("a tree's arrays differ in length")
-        order, sizes = self._level_order()
+        order, sizes = self.level_order()
         is_split = self.left[order] >= 0
         features = np.where(is_split, self.feature[order], -1)
         if np.any(is_split & ((features < 0) | (features >= schema.n_columns))):
@@ -78,7 +78,7 @@ class ForeignTrees:
             np.array(baseline, float), nodes, sizes.astype(np.int32), outputs.astype(np.int32), categories, vectors
         )
 
-    def _level_order(self) -> tuple[np.ndarray, np.ndarray]:
+    def level_order(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the nodes that can be reached, tree by tree and breadth first, and each tree's number of them."""
         starts, owners = self.sizes.cumsum() - self.sizes, np.arange(len(self.sizes)).repeat(self.sizes)
         levels, n_found = [starts], len(starts)
@@ -108,8 +108,8 @@ class ForeignTrees:
         places[order] = np.arange(len(order))
         owners = np.append(places[self.listed[0]], ordered.repeat(n_below))
         codes = np.append(self.listed[1], counts_up_to(n_below))
-        if codes.min(initial=0) < 0:
-            raise ValueError("a category's code is negative")
+        if np.any((codes < 0) | (codes >= ANY_CODE)):
+            raise ValueError("a category's code is out of range")
         keys = np.sort((owners * ANY_CODE + codes)[(owners >= 0) & (codes < n_codes[owners])])
         owners, codes = np.divmod(keys[np.diff(keys, prepend=-1) > 0], ANY_CODE)
         return np.where(is_listing | (n_codes >= 0), np.bincount(owners, minlength=len(order)), -1), codes.astype(

@@ -65,13 +65,26 @@ def read_text(content: bytes, source: object = None) -> Model:
     return foreign.checked("LightGBM", lambda: _read(content.decode().replace("\r\n", "\n"), source))
 
 
+def leaf_numbers(text: str) -> list[np.ndarray]:
+    """Return for each tree of a sound file the numbers that it gives its leaves, in the order in which we have them."""
+    _, *blocks = _blocks(re.split("\nend of trees|\nfeature importances:", text.replace("\r\n", "\n"))[0])
+    trees, _ = _read_trees(blocks, _numbers(blocks, "decision_type", np.int64))
+    order, sizes = trees.level_order()
+    numbers = foreign.counts_up_to(trees.sizes) - (trees.sizes // 2).repeat(trees.sizes)
+    return np.split(numbers[order[trees.left[order] < 0]], ((sizes + 1) // 2).cumsum())[:-1]
+
+
+def _blocks(body: str) -> list[Block]:
+    return [dict(line.partition("=")[::2] for line in part.split("\n")) for part in body.split("\nTree=")]
+
+
 def _read(text: str, source: object) -> ModelData:
     is_old = "\nend of trees" not in text  # Up to LightGBM 2.1, the importances directly follow the trees.
     body, end, footer = text.partition("\nfeature importances:" if is_old else "\nend of trees")
     is_whole = "\nversion=v2\n" in body or "pandas_categorical:" in footer or "end of parameters" in footer
     if not (end and is_whole) or "\0" in text:
         raise ValueError("it is cut short, or is not LightGBM's text")
-    header, *blocks = (dict(line.partition("=")[::2] for line in part.split("\n")) for part in body.split("\nTree="))
+    header, *blocks = _blocks(body)
     objective, *flags = header.get("objective", "custom").split()
     n_outputs = foreign.count_outputs(header["num_tree_per_iteration"])
     if len(blocks) % n_outputs or ("tree_sizes" in header and len(header["tree_sizes"].split()) != len(blocks)):
@@ -98,6 +111,11 @@ def _numbers(blocks: list[Block], name: str, dtype: type = float) -> np.ndarray:
     """Return the numbers on all blocks' lines of that `name`, end to end."""
     text = " ".join([block.get(name, "") for block in blocks]).strip()
     return np.loadtxt([text], dtype, comments=None, ndmin=1) if text else np.empty(0, dtype)
+
+
+def _lengths(blocks: list[Block], name: str) -> np.ndarray:
+    """Return the count of numbers on each block's line of that `name`."""
+    return np.array([len(block.get(name, "").split()) for block in blocks], np.int64)
 
 
 def _read_schema(header: Block, kinds: np.ndarray, footer: str) -> Schema:
@@ -176,8 +194,11 @@ def _read_trees(blocks: list[Block], kinds: np.ndarray) -> tuple[ForeignTrees, n
     """
     n_leaves = np.array([block["num_leaves"] for block in blocks], np.int64)
     n_splits, values = n_leaves - 1, _numbers(blocks, "leaf_value")
-    if [block["leaf_value"].strip().count(" ") for block in blocks] != n_splits.tolist():
-        raise ValueError("a tree's counts of leaves differ")
+    by_split = ("split_feature", "threshold", "decision_type", "left_child", "right_child")
+    if np.any(_lengths(blocks, "leaf_value") != n_leaves) or np.any(
+        [_lengths(blocks, x) != n_splits for x in by_split]
+    ):
+        raise ValueError("a tree's arrays differ in length")
     is_split = foreign.counts_up_to(n_splits + n_leaves) < n_splits.repeat(n_splits + n_leaves)
 
     def by_node(of_splits: np.ndarray, of_leaves: Any = 0) -> np.ndarray:
@@ -216,12 +237,12 @@ def _read_trees(blocks: list[Block], kinds: np.ndarray) -> tuple[ForeignTrees, n
 def _read_sets(blocks: list[Block], trees: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the codes in the bit sets with those `numbers` in those `trees`, after the index of each one's set."""
     bounds, words = _numbers(blocks, "cat_boundaries", np.int64), _numbers(blocks, "cat_threshold", np.int64)
-    first_bound, first_word = (
-        np.cumsum([0, *(len(block.get(name, "").split()) for block in blocks)])[trees]
-        for name in ("cat_boundaries", "cat_threshold")
-    )
+    n_bounds, n_words = _lengths(blocks, "cat_boundaries"), _lengths(blocks, "cat_threshold")
+    first_bound, first_word = ((counts.cumsum() - counts)[trees] for counts in (n_bounds, n_words))
+    if np.any((numbers < 0) | (numbers + 1 >= n_bounds[trees])) or np.any(words >> 32):
+        raise ValueError("a split's set of categories is not there")
     low, high = (bounds[first_bound + numbers.astype(np.int64) + step] for step in (0, 1))
-    if np.any((high < low) | (high > len(words))) or (high - low).sum() > len(words):
+    if np.any((low < 0) | (high < low) | (high > n_words[trees])) or (high - low).sum() > len(words):
         raise ValueError("its sets of categories overlap")
     places, owners = foreign.counts_up_to(high - low), np.arange(len(trees)).repeat(high - low)
     bits = np.unpackbits(words[(first_word + low)[owners] + places].astype("<u4").view(np.uint8), bitorder="little")

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from fastboost.interop.rivals.lightgbm import LINK_NAMES, NAN_ALONE, ZERO, ZERO_
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model import model_data
 from fastboost.model.model_data import ModelData
+from fastboost.model.profile import MISSING
 
 ROOT_COUNT = 10**6  # LightGBM explains by whole counts of rows, so other covers are scaled to this at the root.
 _BY_LOSS = {"absolute_error": "regression_l1", "pairwise": "lambdarank", "squared_error": "regression"}
@@ -31,8 +33,9 @@ _BY_LINK = {  # Each link has an objective for one output, and one for several.
 def to_lightgbm(model: Any) -> str:
     """Export a model of trees on its input columns as LightGBM's text.
 
-    LightGBM then takes the categorical columns as pandas categoricals, or as codes, and times as seconds. It gives a
-    classifier's probabilities, and takes an unseen category for a missing one.
+    LightGBM then takes the categorical columns as pandas categoricals, and times as seconds. In an array, a category
+    that is a whole number is its own code. LightGBM gives a classifier's probabilities, takes an unseen category for a
+    missing one, and an unstored sparse entry for 0.
 
     Parameters
     ----------
@@ -51,7 +54,7 @@ def to_lightgbm(model: Any) -> str:
     >>> fb.to_lightgbm(model).count("Tree=")
     50
     """
-    data = model_data(model)
+    data = shapes.plain_trees(model_data(model), "to_lightgbm")
     schema, forest = data.schema, lightgbm_forest(data)
     if schema.missing_range not in ((), (-ZERO, ZERO)):
         raise ValueError("to_lightgbm cannot take a number other than 0 for a missing value, as this model does")
@@ -76,9 +79,9 @@ def to_lightgbm(model: Any) -> str:
 
 
 def lightgbm_forest(data: ModelData) -> Forest:
-    """Return the model's trees as LightGBM would hold them."""
+    """Return a model's plain trees as LightGBM would hold them."""
     schema = data.schema
-    forest = shapes.with_baseline_in_trees(shapes.in_rounds(shapes.plain_forest(data, "to_lightgbm")))
+    forest = shapes.with_baseline_in_trees(shapes.in_rounds(_with_missing_as_unseen(data)))
     known = {index: np.arange(len(each.categories)) for index, each in schema.special.items() if each.categories}
     forest = shapes.with_missing_unlisted(forest, known, schema)
     if len(left := forest.nodes["feature"][(forest.nodes["set_size"] >= 0) & (forest.nodes["missing_left"] == 1)]):
@@ -86,6 +89,20 @@ def lightgbm_forest(data: ModelData) -> Forest:
             f"to_lightgbm cannot tell missing from unseen codes in column {schema.name(left[0])!r}: use to_xgboost"
         )
     return forest
+
+
+def _with_missing_as_unseen(data: ModelData) -> Forest:
+    """Return the trees with a missing category sent where a rare one goes, in the columns that never missed one.
+
+    LightGBM cannot tell the two apart, and of these only the rare ones were in training.
+    """
+    if not data.profile:
+        return data.forest
+    complete = data.profile.columns[data.profile.shares[:, MISSING] == 0].tolist()
+    nodes = data.forest.nodes.copy()
+    is_chosen = np.isin(nodes["feature"], [index for index in complete if data.schema[index].has_unseen_code])
+    nodes["missing_left"][is_chosen] = 0
+    return replace(data.forest, nodes=nodes)
 
 
 def lightgbm_names(schema: Schema) -> list[str]:

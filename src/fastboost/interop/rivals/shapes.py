@@ -13,9 +13,11 @@ from fastboost.links import AmountLink
 from fastboost.model.forest import Forest, Tree
 from fastboost.model.model_data import ModelData
 
+MAX_OWN_CODE = 2**16
 
-def plain_forest(data: ModelData, export: str) -> Forest:
-    """Return the model's trees, with one value in a leaf. Raise ValueError if it is more than trees on its columns."""
+
+def plain_trees(data: ModelData, export: str) -> ModelData:
+    """Return the model with one value in a leaf. Raise ValueError if it is more than trees on its columns."""
     check_exportable(data, export)
     schema, cure = data.schema, "set n_estimators, for a plain fit; or use to_onnx or to_c"
     if data.terms:
@@ -31,7 +33,28 @@ def plain_forest(data: ModelData, export: str) -> Forest:
                 "integers beyond 2**53" if column.origin else "dates as numbers" if column.serial else "hashed labels"
             )
             raise ValueError(f"{export} cannot read column {schema.name(index)!r}, which has {what}: use to_c")
-    return data.forest.with_scalar_leaves()
+    data = replace(data, forest=data.forest.with_scalar_leaves())
+    for index in () if data.record.source else schema.n_categories():
+        labels = schema[index].categories
+        if labels and all(type(label) is int and 0 <= label < MAX_OWN_CODE for label in labels):
+            data = _with_labels_as_codes(data, index)
+        elif not schema.names and any(not isinstance(label, str) for label in labels):
+            raise ValueError(
+                f"{export} needs the categories in column {index} to be whole numbers from 0 to {MAX_OWN_CODE - 1:,}, "
+                "which an array gives as codes: number them so, or fit on a frame"
+            )
+    return data
+
+
+def _with_labels_as_codes(data: ModelData, index: int) -> ModelData:
+    """Make each category of a column of whole numbers its own code, since the rivals take an array so."""
+    forest, column = data.forest, data.schema[index]
+    (owners, codes), labels = _listed(forest), np.array(column.categories)
+    is_changed = forest.nodes["feature"][owners] == index
+    codes[is_changed] = np.append(labels, labels.max() + 1)[codes[is_changed]]  # The last is the code of the unseen.
+    special = {**data.schema.special, index: replace(column, categories=tuple(range(labels.max() + 1)))}
+    forest = replace(forest, categories=codes[np.lexsort((codes, owners))].astype(np.int32))
+    return replace(data, schema=replace(data.schema, special=special), forest=forest)
 
 
 def in_rounds(forest: Forest) -> Forest:

@@ -17,9 +17,7 @@ from fastboost.model.model_data import ModelData
 
 NO_PARENT = 2**31 - 1
 INT64_LABELS = 15  # XGBoost's encoder of categories has this number for the type of its labels.
-MAX_BASE_SCORE = (
-    6  # A base score is a float32 on the scale of the predictions, which holds no raw score further from 0.
-)
+MAX_BASE_SCORE = 6  # A base score is a float32 probability, which holds no raw score further from 0.
 LARGEST = float(np.finfo(np.float32).max)
 _BY_LOSS = {
     "absolute_error": "reg:absoluteerror",
@@ -44,8 +42,9 @@ _BY_LINK = {
 def to_xgboost(model: Any) -> str:
     """Export a model of trees on its input columns as XGBoost's JSON.
 
-    XGBoost then takes the categorical columns as pandas categoricals, or as codes, and times as seconds. It gives a
-    classifier's probabilities. It rounds its input to float32, and takes unstored sparse entries for missing.
+    XGBoost then takes the categorical columns as pandas categoricals, and times as seconds. In an array, a category
+    that is a whole number is its own code. XGBoost gives a classifier's probabilities, rounds its input to float32, and
+    takes an unstored sparse entry for missing.
 
     Parameters
     ----------
@@ -64,11 +63,23 @@ def to_xgboost(model: Any) -> str:
     >>> json.loads(fb.to_xgboost(model))["learner"]["objective"]["name"]
     'reg:squarederror'
     """
-    return json.dumps(xgboost_document(model_data(model)), separators=(",", ":"), ensure_ascii=False)
+    data = model_data(model)
+    if garbled := _beyond_ascii(data.schema):
+        raise ValueError(
+            f"XGBoost before 3.4 silently mixes up categories whose names are not ASCII, as in column {garbled[0]!r}: "
+            "rename or number them, or use to_lightgbm"
+        )
+    return json.dumps(xgboost_document(data), separators=(",", ":"), ensure_ascii=False)
+
+
+def _beyond_ascii(schema: Schema) -> list[str]:
+    """Return the names of the columns that have a category whose name is not ASCII."""
+    return [schema.name(index) for index, each in schema.special.items() if not str(each.categories).isascii()]
 
 
 def xgboost_document(data: ModelData) -> Json:
     """Return the contents of XGBoost's file for a model."""
+    data = shapes.plain_trees(data, "to_xgboost")
     schema, objective = data.schema, _objective(data)
     if schema.missing_range:
         raise ValueError("to_xgboost cannot take a number for a missing value, as this model does: use to_onnx or to_c")
@@ -101,12 +112,13 @@ def xgboost_document(data: ModelData) -> Json:
         },
         "objective": objective,
     }
-    return {"learner": learner, "version": [3, 1, 0]}
+    needs_newer = _beyond_ascii(schema) or data.link.name == "sorted"
+    return {"learner": learner, "version": [3, 4 if needs_newer else 1, 0]}
 
 
 def xgboost_forest(data: ModelData) -> Forest:
-    """Return the model's trees as XGBoost would hold them, in which the categories that a split lists go right."""
-    forest, schema = shapes.in_rounds(shapes.plain_forest(data, "to_xgboost")), data.schema
+    """Return a model's plain trees as XGBoost would hold them, in which the categories that a split lists go right."""
+    forest, schema = shapes.in_rounds(data.forest), data.schema
     # XGBoost has no order of categories, so a threshold on their codes becomes a set.
     ordered = [index for index, column in schema.special.items() if column.kind == "ordinal"]
     is_swapped = (forest.nodes["set_size"] >= 0) | np.isin(forest.nodes["feature"], ordered)

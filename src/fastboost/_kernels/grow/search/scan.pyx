@@ -136,6 +136,12 @@ cdef inline void narrow_cuts(Cuts* cuts, const int64_t* sums, int64_t mask, int6
     cuts.first, cuts.last = first + (sums[first] & mask < lowest), last + (sums[last] & mask <= highest)
 
 
+cdef inline void keep_heavy_cuts(const SplitContext* at, Cuts* cuts, int64_t least) noexcept nogil:
+    # Keeps those of `cuts` that leave a Hessian sum of at least `least` on both sides.
+    narrow_cuts(cuts, at.cells.words + at.rules.wide * at.cells.stride, -1 if at.rules.wide else 0x7FFFFFFF,
+                cuts.withheld.h + least, cuts.withheld.h + at.node.total.h - least)
+
+
 cdef inline Cuts allowed_cuts(const SplitContext* at, bint missing_left, bint reordered) noexcept nogil:
     # Returns the range of cuts that leave `min_rows` on both sides, with missing values on the given side. The split of
     # missing against all other values is a numeric feature's last cut, and cut 0 of reordered categories.
@@ -143,16 +149,16 @@ cdef inline Cuts allowed_cuts(const SplitContext* at, bint missing_left, bint re
                           GradientSums(0, 0, 0) if missing_left else sums_at(&at.cells, 0, at.rules), missing_left)
     cdef int64_t least = at.rules.min_rows
     cdef const int64_t* counts = at.cells.words + (1 + at.rules.wide) * at.cells.stride
-    if least:
+    if least and at.rules.estimates_rows:
+        keep_heavy_cuts(at, &cuts, <int64_t>((least - 0.5) / at.node.total.n * at.node.total.h))
+    elif least:
         narrow_cuts(&cuts, counts, -1, cuts.withheld.n + least, cuts.withheld.n + at.node.total.n - least)
     return cuts
 
 
 cdef inline void keep_random_cut(const SplitContext* at, Cuts* cuts) noexcept nogil:
     # Narrows `cuts` to one cut, drawn uniformly from those that leave `min_hessian` on both sides.
-    cdef int64_t least = at.rules.min_hessian
-    narrow_cuts(cuts, at.cells.words + at.rules.wide * at.cells.stride, -1 if at.rules.wide else 0x7FFFFFFF,
-                cuts.withheld.h + least, cuts.withheld.h + at.node.total.h - least)
+    keep_heavy_cuts(at, cuts, at.rules.min_hessian)
     if cuts.first < cuts.last:
         cuts.first += ((mix(~at.node.key, at.numbers[at.feature]) >> 32) * (cuts.last - cuts.first)) >> 32
         cuts.last = cuts.first + 1
