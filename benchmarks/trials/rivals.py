@@ -56,7 +56,9 @@ def default_lightgbm(trial: Trial) -> np.ndarray:
         return lightgbm.LGBMRanker(**options).fit(train, y, sample_weight=weights, group=sizes).predict(fresh)
     if trial.loss in LEVELS:
         options |= {"objective": "quantile", "alpha": LEVELS[trial.loss]}
-    elif trial.loss in (*POWERS, "mape"):
+    elif trial.loss == "mape":  # LightGBM's own objective of that name can fail with weights.
+        options, weights = options | {"objective": "l1"}, weights / y * y.mean()
+    elif trial.loss in POWERS:
         options |= {"objective": trial.loss}
     columns = [
         lightgbm.LGBMRegressor(**options).fit(train, target, sample_weight=weights).predict(fresh)

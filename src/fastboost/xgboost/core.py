@@ -212,6 +212,7 @@ class Booster(BaseBooster):
     """A model with XGBoost's methods: a new one, or one from XGBoost's JSON or UBJSON."""
 
     _vocabulary, _margin_replaces_intercept, _bins_by_weight = XGBOOST, True, True
+    _given_types: Sequence[str] | None = None
     best_iteration, best_score = _stored("best_iteration", int), _stored("best_score", float)
 
     def __init__(self, params: Any = None, cache: Sequence[DMatrix] | None = None, model_file: Any = None) -> None:
@@ -315,6 +316,7 @@ class Booster(BaseBooster):
     def _check_names(self, rows: DMatrix, *, needs_names: bool = True) -> None:
         if not isinstance(rows, DMatrix):
             raise TypeError(f"expected a DMatrix, but got a {type(rows).__name__}")
+        self._given_types = self._given_types if self._earlier else rows.feature_types
         names = rows.feature_names and list(map(str, rows.feature_names))
         if self._earlier and self.feature_names not in (None, names) and (names or needs_names):
             raise ValueError(f"feature_names mismatch: the model has {self.feature_names}, and the data {names}")
@@ -478,8 +480,9 @@ class Booster(BaseBooster):
 
     @property
     def feature_types(self) -> list[str] | None:
-        """The word "c" for each categorical column and "float" for the others; None for an array of numbers."""
-        return xgboost_document(model_data(self._rounds(0, 0)))["learner"]["feature_types"] or None
+        """The columns' types as they were given, or else "c" or "float" for each; None for an array of numbers."""
+        types = self._given_types or xgboost_document(model_data(self._rounds(0, 0)))["learner"]["feature_types"]
+        return list(types) or None
 
     def num_features(self) -> int:
         """Return the number of columns."""
