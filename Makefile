@@ -76,7 +76,7 @@ bench: $(VENV)/.built $(VENV)/.has-bench
 	$(PY) -m benchmarks.compare $(if $(DATA),--data $(DATA)) $(ARGS)
 
 accuracy: $(VENV)/.built $(VENV)/.has-bench
-	$(PY) -m benchmarks.accuracy $(DATA) $(ARGS)
+	$(PY) -m $(if $(DATA),benchmarks.accuracy $(DATA),benchmarks.untuned) $(ARGS)
 
 # The use of two cores, measured, and of 16, projected from a trace.
 cores: $(VENV)/.built $(VENV)/.has-demo

@@ -37,6 +37,7 @@ nav:
       - architecture.md
       - model-format.md
       - api.md
+      - docstrings.md
 plugins:
   - search
   - mkdocstrings:

@@ -1,8 +1,9 @@
 """Runs the Python blocks of each page in turn, as one script, and checks the output that the page shows after them.
 
-With FASTBOOST_REDRAW=1 it rewrites those outputs instead, and draws the picture that follows a block anew.
+With FASTBOOST_REDRAW=1 it rewrites those outputs and the tables of api.md instead, and draws the pictures anew.
 """
 
+import inspect
 import os
 import re
 import subprocess
@@ -10,6 +11,9 @@ import sys
 from pathlib import Path
 
 import pytest
+
+import fastboost as fb
+from fastboost._core.options import DECLARED
 
 pytestmark = pytest.mark.slow
 
@@ -54,3 +58,18 @@ def test_links_lead_to_files_and_headings(name):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], path
+
+
+def test_the_reference_has_the_options_and_names_as_the_code_describes_them():
+    options = [
+        (f"`{each.name}`", f"`{each.default!r}`", "" if each.plain == "auto" else f"`{each.plain!r}`", each.meaning)
+        for each in DECLARED.values()
+    ]
+    public = {name: value for name in fb.__all__ if callable(value := getattr(fb, name))}
+    names = [(f"`{name}`", inspect.getdoc(value).splitlines()[0]) for name, value in public.items()]
+    bodies = ("".join(f"| {' | '.join(row)} |\n" for row in rows) for rows in (options, names))
+    text = re.sub(r"(?<=--- \|\n)(\|.*\n)+", lambda _: next(bodies), ALL_PAGES["docs/api.md"])
+    if "FASTBOOST_REDRAW" in os.environ:
+        (ROOT / "docs/api.md").write_text(text, encoding="utf-8")
+    else:
+        assert text == ALL_PAGES["docs/api.md"]

@@ -14,8 +14,8 @@ defaults:
     shell: bash
 
 jobs:
-  # One wheel for each system, built as for a release. Its tests run on the oldest Python, and on the newest the wheel
-  # alone must fit, predict and keep the fingerprints.
+  # One wheel for each system, built as for a release. Its tests run on the oldest Python, and again on the newest,
+  # since the oldest gets neither the newest NumPy nor the newest scikit-learn.
   tests:
     strategy:
       fail-fast: false
@@ -24,8 +24,8 @@ jobs:
     runs-on: ${{ matrix.os }}
     timeout-minutes: 90
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - name: Install OpenMP for the rivals
@@ -41,12 +41,13 @@ jobs:
         run: python tests/golden/fits.py
       - name: Test
         run: python -m pytest -q -n auto --dist loadgroup
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
-          python-version: "3.x"
-          check-latest: true
+          python-version: "3.14"
       - name: Run the same wheel on the newest Python
         run: |
           python -m pip install dist/*.whl
           python tests/check_installed.py
           python tests/golden/fits.py
+          python -m pip install "$(ls dist/*.whl)[test]"
+          python -m pytest -q -n auto --dist loadgroup

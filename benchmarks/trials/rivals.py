@@ -33,7 +33,7 @@ def linear(trial: Trial) -> np.ndarray:
     numbers = make_pipeline(SimpleImputer(keep_empty_features=True, add_indicator=True), StandardScaler())
     categories = OneHotEncoder(handle_unknown="ignore", max_categories=50, sparse_output=False)
     encoder = make_column_transformer((numbers, make_column_selector(dtype_include="number")), remainder=categories)
-    train, fresh = _prepared(trial)
+    train, fresh = prepared(trial)
     train, fresh = encoder.fit_transform(train), encoder.transform(fresh)
     y, weights = _rates(trial.train)
     if trial.task == "classification":
@@ -47,7 +47,7 @@ def linear(trial: Trial) -> np.ndarray:
 
 
 def default_lightgbm(trial: Trial) -> np.ndarray:
-    (train, fresh), (y, weights) = _prepared(trial), _rates(trial.train)
+    (train, fresh), (y, weights) = prepared(trial), _rates(trial.train)
     options: dict[str, Any] = {"n_jobs": 1, "verbose": -1}
     if trial.task == "classification":
         return lightgbm.LGBMClassifier(**options).fit(train, y, sample_weight=weights).predict_proba(fresh)
@@ -79,10 +79,10 @@ def _rates(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     return rows.y, weights
 
 
-def _prepared(trial: Trial) -> tuple[pd.DataFrame, pd.DataFrame]:
+def prepared(trial: Trial) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the training and the fresh table as finite numbers and categories, under names that LightGBM takes."""
 
-    def prepared(column: pd.Series) -> pd.Series:
+    def as_number_or_category(column: pd.Series) -> pd.Series:
         if pd.api.types.is_datetime64_any_dtype(column):
             return (column - column.min()).dt.total_seconds()
         if pd.api.types.is_numeric_dtype(column):
@@ -90,5 +90,5 @@ def _prepared(trial: Trial) -> tuple[pd.DataFrame, pd.DataFrame]:
         return column.map(str).astype("category")
 
     both = pd.concat([trial.train.X, trial.fresh.X], ignore_index=True)
-    both = pd.DataFrame({f"x{index}": prepared(column) for index, (_, column) in enumerate(both.items())})
+    both = pd.DataFrame({f"x{index}": as_number_or_category(column) for index, (_, column) in enumerate(both.items())})
     return both[: len(trial.train)], both[len(trial.train) :]
