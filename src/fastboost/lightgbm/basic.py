@@ -12,7 +12,6 @@ from scipy import sparse
 
 from fastboost._core.files import replacing
 from fastboost._core.vocabularies import LIGHTGBM
-from fastboost.data.matrix import Matrix
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema, find_columns
 from fastboost.interop.rivals.foreign import make_schema
@@ -22,8 +21,7 @@ from fastboost.lightgbm import dump, rules
 from fastboost.links import by_row
 from fastboost.model.model import Model, model_data, scorer_of
 from fastboost.model.model_data import ModelData
-from fastboost.switching.booster import BaseBooster, Reading, Settings, Translation
-from fastboost.switching.metrics import Metric
+from fastboost.switching.booster import BaseBooster, Settings
 from fastboost.switching.objectives import Given, Objective
 from fastboost.switching.rows import Rows, declared_categories, encode, numbers, table_of
 
@@ -174,7 +172,7 @@ class Dataset(Rows):
 class Booster(BaseBooster):
     """A model with LightGBM's methods: one to train on `train_set`, or one from LightGBM's file or text."""
 
-    _vocabulary, _margin_replaces_intercept, _bins_by_weight = LIGHTGBM, False, False
+    _vocabulary, _rules, _margin_replaces_intercept, _bins_by_weight = LIGHTGBM, rules, False, False
 
     def __init__(
         self,
@@ -212,8 +210,7 @@ class Booster(BaseBooster):
         return rules.objective_of(self._settings, rows._target(self._n_threads))
 
     def _custom_objective(self, rows: Rows) -> Objective:
-        target = rows._target(self._n_threads)
-        target = target.weighted(None)
+        target = rows._target(self._n_threads).weighted(None)
         return Objective("custom", Given(self._settings["num_class"]), "identity", target)
 
     def _intercept(self, objective: Objective, rows: Rows) -> np.ndarray:
@@ -223,15 +220,6 @@ class Booster(BaseBooster):
         return objective.loss.baseline(
             replace(objective.target, rows=rows._target().rows) if is_binary else objective.target
         )
-
-    def _translate(self, objective: Objective, schema: Schema) -> Translation:
-        return rules.translate(self._settings, schema)
-
-    def _read(self, matrix: Matrix, schema: Schema) -> Reading:
-        return rules.read(self._settings, matrix, schema)
-
-    def _metrics(self) -> list[Metric]:
-        return rules.metrics_of(self._settings)
 
     def update(self, train_set: Dataset | None = None, fobj: Callable[..., Any] | None = None) -> bool:
         """Grow one round, from the derivatives that `fobj(scores, train_set)` gives, if there is that."""

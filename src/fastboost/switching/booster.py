@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -52,6 +52,14 @@ class Reading(NamedTuple):
     finish: Callable[[Forest], Forest]
 
 
+class _Rules(Protocol):
+    """A module that says what one library's settings mean."""
+
+    def translate(self, settings: Settings, schema: Schema) -> Translation: ...
+    def read(self, settings: Settings, matrix: Matrix, schema: Schema) -> Reading: ...
+    def metrics_of(self, settings: Settings) -> list[Metric]: ...
+
+
 @dataclass(eq=False)
 class _Run:
     """The rounds that are being grown on one version of some rows, under unchanged settings but for the rate."""
@@ -70,6 +78,7 @@ class BaseBooster(ABC):
     """What the two libraries' boosters share. A subclass has its library's rules, and its public methods."""
 
     _vocabulary: ClassVar[Vocabulary]
+    _rules: ClassVar[_Rules]
     _margin_replaces_intercept: ClassVar[bool]
     _bins_by_weight: ClassVar[bool]
     _reads_margin = True
@@ -95,18 +104,6 @@ class BaseBooster(ABC):
     @abstractmethod
     def _intercept(self, objective: Objective, rows: Rows) -> np.ndarray:
         """Return the raw scores that a new model starts from."""
-
-    @abstractmethod
-    def _translate(self, objective: Objective, schema: Schema) -> Translation:
-        """Return the settings as options."""
-
-    @abstractmethod
-    def _read(self, matrix: Matrix, schema: Schema) -> Reading:
-        """Return how to train on the encoded rows `matrix`."""
-
-    @abstractmethod
-    def _metrics(self) -> list[Metric]:
-        """Return the built-in metrics that the settings ask for."""
 
     @property
     def model_(self) -> Model:
@@ -196,7 +193,7 @@ class BaseBooster(ABC):
 
     def _start_run(self, rows: Rows, objective: Objective) -> _Run:
         schema, n_threads, factor = self._data.schema, self._n_threads, objective.curvature
-        options, dart, hidden = self._translate(objective, schema)
+        options, dart, hidden = self._rules.translate(self._settings, schema)
         # Larger Hessians amount to a lower rate, with the penalties in their unit.
         options |= {name: options[name] / factor for name in ("reg_lambda", "min_child_weight")}
         options |= {"gamma": options["gamma"] * factor, "n_jobs": n_threads, "n_estimators": 1}
@@ -210,7 +207,7 @@ class BaseBooster(ABC):
         encoded = rows._matrix(schema, n_threads)
         key = params.max_bins, params.tree_method, self._settings.get("use_missing")
         if rows._kept.get("bins", (None,))[0] != key:
-            matrix, finish = self._read(encoded, schema)
+            matrix, finish = self._rules.read(self._settings, encoded, schema)
             weights = rows._target(n_threads).rows.weights if self._bins_by_weight else None
             counted = WeightedRows.of(matrix.shape[0], weights, n_threads)
             rows._kept["bins"] = key, prepare(matrix, _count_codes(matrix, schema), counted, params), finish
@@ -244,7 +241,7 @@ class BaseBooster(ABC):
 
     def _evaluate(self, rows: Rows) -> list[tuple[Metric, float]]:
         """Return the built-in metrics with their values on `rows`."""
-        metrics = self._metrics()
+        metrics = self._rules.metrics_of(self._settings)
         predicted = self._data.link.transform(self._scores(rows)) if metrics else np.empty(0)
         return [(metric, metric.score(rows._target(), predicted)) for metric in metrics]
 

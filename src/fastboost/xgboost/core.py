@@ -25,8 +25,7 @@ from fastboost.interop.rivals.xgboost_export import xgboost_document
 from fastboost.links import by_row
 from fastboost.model.forest import Forest
 from fastboost.model.model import Model, model_data, scorer_of
-from fastboost.switching.booster import BaseBooster, Reading, Settings, Translation
-from fastboost.switching.metrics import Metric
+from fastboost.switching.booster import BaseBooster, Settings
 from fastboost.switching.objectives import Given, Objective
 from fastboost.switching.rows import Rows, declared_categories, encode, table_of
 from fastboost.xgboost import dump, rules
@@ -211,7 +210,7 @@ def _stored(name: str, kind: type) -> Any:
 class Booster(BaseBooster):
     """A model with XGBoost's methods: a new one, or one from XGBoost's JSON or UBJSON."""
 
-    _vocabulary, _margin_replaces_intercept, _bins_by_weight = XGBOOST, True, True
+    _vocabulary, _rules, _margin_replaces_intercept, _bins_by_weight = XGBOOST, rules, True, True
     _given_types: Sequence[str] | None = None
     best_iteration, best_score = _stored("best_iteration", int), _stored("best_score", float)
 
@@ -254,15 +253,6 @@ class Booster(BaseBooster):
             if not np.isfinite(baseline := xgboost.raw_score_of(scores.astype(np.float32).astype(float), link)).all():
                 raise ValueError(f"base_score={given} is no prediction that {objective.name} can make")
         return baseline
-
-    def _translate(self, objective: Objective, schema: Schema) -> Translation:
-        return rules.translate(self._settings, schema)
-
-    def _read(self, matrix: Matrix, schema: Schema) -> Reading:
-        return rules.read(self._settings, matrix, schema)
-
-    def _metrics(self) -> list[Metric]:
-        return rules.metrics_of(self._settings)
 
     def set_param(self, params: Any, value: Any = None) -> None:
         """Set parameters for the next rounds: a dict, a name and its value, or pairs, where names may repeat."""
@@ -322,14 +312,10 @@ class Booster(BaseBooster):
             raise ValueError(f"feature_names mismatch: the model has {self.feature_names}, and the data {names}")
 
     def _finished(self, raw: np.ndarray, is_raw: bool) -> np.ndarray:
-        is_class = self._data.record.loss == "multi:softmax" and not is_raw
-        return (
-            raw.argmax(axis=0).astype(np.float64)
-            if is_class
-            else by_row(raw)
-            if is_raw
-            else self._data.link.predict(raw)
-        )
+        if is_raw:
+            return by_row(raw)
+        is_class = self._data.record.loss == "multi:softmax"
+        return raw.argmax(axis=0).astype(np.float64) if is_class else self._data.link.predict(raw)
 
     def predict(
         self,
@@ -353,13 +339,8 @@ class Booster(BaseBooster):
         model, matrix, margin = self._rounds(first, end), data._matrix(self._data.schema), data._margin()
         if pred_leaf:
             found = scorer_of(model).predictor.leaves(matrix, self._n_threads).T
-            found = (
-                found.reshape(len(found), end - first, -1, 1)
-                if strict_shape
-                else found[:, 0]
-                if found.shape[1] == 1
-                else found
-            )
+            found = found[:, 0] if found.shape[1] == 1 else found
+            found = found.reshape(len(found), end - first, -1, 1) if strict_shape else found
         elif pred_contribs or pred_interactions:
             found = self._contributions(model, matrix, by_pairs=pred_interactions)
             if margin is not None:
