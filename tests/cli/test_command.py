@@ -79,7 +79,7 @@ SAVED = {
     "a title": (f"Sales of 2024\n\n{as_text()}".encode(), ""),
     "empty lines": (f"{as_text(TABLE[:9])}  \n\n{as_text(TABLE[9:], header=False)}\n".encode(), ""),
     "two exports": ((as_text(TABLE[:9]) + "\ufeff" + as_text(TABLE[9:], lineterminator="\r\n")).encode(), ""),
-    "spare separators": (as_text(lineterminator=",,\n", quoting=csv.QUOTE_NONNUMERIC).encode(), ""),
+    "spare separators": (as_text(quoting=csv.QUOTE_NONNUMERIC).replace("\n", ",,\n").encode(), ""),
     "day first, and NA": (as_text(date_format="%d/%m/%Y", na_rep="NA").encode(), ""),
     "a decimal comma": (as_text(sep=";", decimal=",").encode(), ""),
     "a padded title": (f"Sales,,,,,\n,,,,,\n{as_text()}".encode(), ""),

@@ -267,6 +267,7 @@ def test_a_fit_survives_a_killed_worker_and_data_that_is_gone_is_an_error(tmp_pa
 def test_a_cluster_with_tls():
     X, y = numbers()
     with start(2, security=True, protocol="tls://") as cluster, Client(cluster) as client:
+        client.wait_for_workers(2, timeout=60)
         assert fingerprint(regressor().fit(**spread(client, {"X": X, "y": y}, (0, 1) * 3))) == fingerprint(
             regressor().fit(X, y)
         )

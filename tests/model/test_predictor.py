@@ -85,7 +85,7 @@ def test_both_kernels_find_the_same_leaves(policy, monkeypatch):
 def test_small_batches_get_the_sliced_kernel_once_they_have_paid_for_its_plan():
     X, y = numbers()
     predictor = Predictor(forest_of(regressor(100).fit(X, y)))
-    assert [bool(predictor._slicer_for(X[:100])) for _ in range(4)] == [False, False, True, True]
+    assert [bool(predictor._count_and_choose(X[:100])) for _ in range(4)] == [False, False, True, True]
 
 
 def test_stages_are_the_shorter_fits(monkeypatch):

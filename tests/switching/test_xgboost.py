@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
+from packaging.version import Version
 from scipy import sparse, special
 from sklearn.base import clone
 from sklearn.datasets import dump_svmlight_file
@@ -64,7 +65,6 @@ def test_the_same_parameters_give_the_same_model(params, label, weights):
     ("params", "label"),
     [
         ({"objective": "reg:absoluteerror"}, "real"),
-        ({"objective": "reg:quantileerror", "quantile_alpha": np.array([0.2, 0.7])}, "real"),
         ({"booster": "dart", "rate_drop": 0.2}, "real"),
         ({"booster": "dart", "one_drop": 1, "sample_type": "weighted", "normalize_type": "forest"}, "real"),
         ({"subsample": 0.5, "colsample_bylevel": 0.7, "colsample_bynode": 0.7}, "real"),
@@ -84,6 +84,11 @@ def test_what_is_drawn_or_searched_otherwise_scores_alike(params, label):
         return pd.DataFrame(found["all"]).tail(1)
 
     pd.testing.assert_frame_equal(*both(score), rtol=0.15)
+
+
+def test_quantiles_have_their_levels():
+    booster = trained(ours, {"objective": "reg:quantileerror", "quantile_alpha": np.array([0.2, 0.7])}, n_rounds=40)
+    np.testing.assert_allclose(np.mean(Z[:, None] < booster.inplace_predict(X), axis=0), [0.2, 0.7], atol=0.02)
 
 
 @pytest.mark.parametrize(
@@ -184,9 +189,8 @@ def test_leaves_contributions_and_dumps_are_those_of_its_file(label):
     assert booster.get_dump() == loaded.get_dump() and json.loads(booster.get_dump(dump_format="json")[0])["yes"] == 1
     for kind in ("gain", "cover", "total_gain"):
         assert booster.get_score(importance_type=kind) == pytest.approx(loaded.get_score(importance_type=kind), 1e-4)
-    pd.testing.assert_frame_equal(
-        *(each.trees_to_dataframe().iloc[:, :10] for each in (booster, loaded)), check_dtype=False
-    )
+    nodes = booster.trees_to_dataframe().iloc[:, :10]
+    pd.testing.assert_frame_equal(nodes, loaded.trees_to_dataframe()[nodes.columns], check_dtype=False)
 
 
 @pytest.mark.parametrize("options", [{}, {"stratified": True, "seed": 3}, {"early_stopping_rounds": 2}], ids=str)
@@ -255,6 +259,14 @@ def test_categories_keep_their_names_in_a_slice_and_in_a_file():
     )
     loaded = ours.Booster(model_file=booster.save_raw())
     np.testing.assert_allclose(loaded.predict(rows.slice(range(50))), booster.predict(rows)[:50], atol=1e-6)
+
+
+@pytest.mark.skipif(Version(xgboost.__version__) < Version("3.4"), reason="it garbles such names")
+def test_xgboost_finds_names_beyond_ascii_in_our_file():
+    table = pd.DataFrame({"word": pd.Categorical.from_codes(LABELS["classes"], ["a", "é", "y"])})
+    booster = ours.train({}, ours.DMatrix(table, Z, enable_categorical=True))
+    loaded = xgboost.Booster(model_file=booster.save_raw())
+    np.testing.assert_allclose(loaded.inplace_predict(table), booster.inplace_predict(table), atol=1e-5)
 
 
 def test_a_custom_objective_sees_the_scores_after_darts_drop():

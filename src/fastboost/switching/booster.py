@@ -78,7 +78,7 @@ class BaseBooster(ABC):
     """What the two libraries' boosters share. A subclass has its library's rules, and its public methods."""
 
     _vocabulary: ClassVar[Vocabulary]
-    _rules: ClassVar[_Rules]
+    _rules: _Rules
     _margin_replaces_intercept: ClassVar[bool]
     _bins_by_weight: ClassVar[bool]
     _reads_margin = True

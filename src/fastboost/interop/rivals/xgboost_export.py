@@ -163,9 +163,10 @@ def _labels(column: ColumnSpec) -> tuple[Json, list[Any]]:
     labels = list(column.categories)
     if labels and all(type(label) is int and abs(label) < 2**63 for label in labels):
         return {"type": INT64_LABELS, "values": labels}, labels
-    texts = [str(label).encode(errors="backslashreplace") for label in labels]
+    # XGBoost compares names by their bytes as signed numbers.
+    texts = [np.frombuffer(str(label).encode(errors="backslashreplace"), np.int8).tolist() for label in labels]
     offsets = list(accumulate(map(len, texts), initial=0)) if texts else []
-    return {"offsets": offsets, "values": np.frombuffer(b"".join(texts), np.int8).tolist()}, texts
+    return {"offsets": offsets, "values": [byte for text in texts for byte in text]}, texts
 
 
 def conditions(nodes: np.ndarray) -> np.ndarray:
