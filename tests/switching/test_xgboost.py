@@ -189,8 +189,9 @@ def test_leaves_contributions_and_dumps_are_those_of_its_file(label):
     assert booster.get_dump() == loaded.get_dump() and json.loads(booster.get_dump(dump_format="json")[0])["yes"] == 1
     for kind in ("gain", "cover", "total_gain"):
         assert booster.get_score(importance_type=kind) == pytest.approx(loaded.get_score(importance_type=kind), 1e-4)
-    nodes = booster.trees_to_dataframe().iloc[:, :10]
-    pd.testing.assert_frame_equal(nodes, loaded.trees_to_dataframe()[nodes.columns], check_dtype=False)
+    shared = ["Tree", "Node", "ID", "Feature", "Split", "Yes", "No", "Missing", "Gain", "Cover"]
+    tables = (each.trees_to_dataframe()[shared].convert_dtypes() for each in (booster, loaded))
+    pd.testing.assert_frame_equal(*tables, check_dtype=False)
 
 
 @pytest.mark.parametrize("options", [{}, {"stratified": True, "seed": 3}, {"early_stopping_rounds": 2}], ids=str)
