@@ -209,7 +209,7 @@ def _command_call(model, frame):
 
 
 class Crossed:
-    params, param_names = [case for case in draw_cases(0) if case.job != "import"], ["case"]
+    params, param_names = [[case for case in draw_cases(0) if case.job != "import"]], ["case"]
     timeout, repeat, rounds, warmup_time = 300, (1, 5, 5.0), 1, 0
 
     def setup(self, case):
