@@ -17,6 +17,7 @@ import pytest
 import fastboost as fb
 from fastboost.data.read import parquet
 
+pytest.importorskip("pyarrow", "18")  # The extras for these formats ask for it.
 deltalake = pytest.importorskip("deltalake")
 sql = pytest.importorskip("pyiceberg.catalog.sql")
 FAR_TIMES = pa.table({"t": [dt.datetime(9999, 12, 31), dt.datetime(2024, 1, 1)], "y": [0.0, 1.0]})

@@ -144,7 +144,7 @@ def test_a_custom_objective_goes_on_from_a_file_and_a_margin_replaces_the_interc
 
 @pytest.mark.parametrize("density", [0.5, 0.05])
 def test_unstored_entries_and_a_marker_are_missing(density, tmp_path):
-    table = sparse.random_array((1200, 4), density=density, rng=0, format="csr")
+    table = sparse.csr_array(sparse.random(1200, 4, density, random_state=0))
     table.data = np.ceil(table.data * 9)
     y = table @ [1, 2, 0, -1] + 4 * (table[:, [2]].toarray()[:, 0] > 0)
     dump_svmlight_file(table, y, str(tmp_path / "rows.txt"))
