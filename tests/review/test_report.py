@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -17,6 +18,7 @@ from fastboost._core.rows import WeightedRows
 from fastboost.data.read.tables import Batch
 from fastboost.data.target import Target
 from fastboost.losses.survival import Timeline
+from fastboost.model.model import model_data
 from fastboost.review.figures import _kaplan_meier
 from fastboost.review.rows import Rows
 from fastboost.review.scores import Scores
@@ -257,3 +259,21 @@ def test_rows_of_one_class_get_no_comparison_with_a_constant(label, tmp_path):
     review = fb.report(classifier().fit(X, Y > 3), LATER[is_chosen], TRUTH[is_chosen] > 3)
     assert not re.search(r"\d{4}%|for a constant|– of all", Page(review, tmp_path).text)
     assert any("the same target" in each for each in review.findings)
+
+
+def test_a_softmax_of_two_classes_is_judged_by_its_probabilities():
+    import xgboost
+
+    X, z = numbers()
+    booster = xgboost.train({"objective": "multi:softprob", "num_class": 2}, xgboost.DMatrix(X, z > 0), 3)
+    model = fb.from_xgboost(booster)
+    assert fb.report(model, X, 1 * (z > 0)).metrics["log_loss"] == pytest.approx(
+        metrics.log_loss(z > 0, model.predict_proba(X))
+    )
+
+
+def test_quantiles_of_unknown_levels_are_judged_by_the_middle_one():
+    X, y = numbers()
+    data = model_data(regressor(loss="quantile", quantile=[0.1, 0.5, 0.9]).fit(X, y))
+    model = fb.Model(replace(data, record=replace(data.record, quantiles=None, loss_parameters=None)))
+    assert fb.report(model, X, y).metrics["mae"] == pytest.approx(np.abs(model.predict(X)[:, 1] - y).mean())

@@ -170,9 +170,12 @@ def _scoring_of(data: ModelData, task: Task, given: object) -> _Scoring:
         return _Scoring(given, link)  # This is a custom loss that can compute its own value.
     if isinstance(link, links.OrdinalLink):
         return _Scoring(losses.Ordinal.of(link), link)
-    if not record.source and (kind := losses_for(task).get(record.loss)):
+    lacks_levels = record.loss == "quantile" and not record.quantiles  # Format 1 did not save them.
+    if not (record.source or lacks_levels) and (kind := losses_for(task).get(record.loss)):
         loss = losses.Quantile(record.quantiles) if record.quantiles else kind(**record.loss_parameters or {})
         return _Scoring(loss, link, link.floored)
+    if link == links.SOFTMAX and len(data.forest.baseline) == 2:  # Our log loss takes one score for two classes.
+        return _Scoring(losses.LogLoss(), links.LOGISTIC, lambda raw: raw[1:] - raw[:1])
     return _nearest_scoring(task, record.loss.lower(), link)
 
 
