@@ -321,3 +321,40 @@ def test_what_cannot_change_after_some_rounds_is_refused():
         trained(ours, {"boosting": "dart"}, callbacks=[ours.reset_parameter(lambda_l2=float)])
     with pytest.raises(ValueError, match="categorical: init_model"):
         trained(ours, {}, rows={"categorical_feature": [1]}, init_model=trained(ours, {}))
+
+
+def test_a_feature_without_a_cut_is_not_tried_further_down():
+    """Rare flags have too few rows at first, and would seem to have enough where the other rows' Hessians are small."""
+    random = np.random.default_rng(1)
+    flags = 1.0 * (random.random((2000, 150)) < np.geomspace(0.01, 0.2, 150))
+    label = flags @ random.normal(size=150) * 3 + random.logistic(size=2000) > 0
+    params = {"objective": "binary", "verbose": -1, "learning_rate": 0.3}
+    one, other = both(lambda lgb: lgb.train(params, lgb.Dataset(flags, label), 8).predict(flags))
+    np.testing.assert_allclose(one, other, atol=1e-4)
+
+
+def test_a_round_without_a_split_adds_nothing():
+    params = {"objective": "fair", "min_sum_hessian_in_leaf": 1e9}
+    one, other = both(lambda lgb: trained(lgb, params, "positive").predict(X))
+    np.testing.assert_allclose(one, other, rtol=1e-6)
+
+
+def test_few_categories_are_split_off_one_at_a_time():
+    params, rows = {"max_cat_to_onehot": 20}, {"categorical_feature": [1]}
+    codes = X + 8
+    one, other = both(lambda lgb: lgb.train(QUIET | params, lgb.Dataset(codes, Z, **rows), 8).predict(codes))
+    np.testing.assert_allclose(one, other, atol=1e-4)
+
+
+@pytest.mark.parametrize(("params", "most"), [({"max_cat_threshold": 3}, 3), ({"cat_smooth": 500}, 0), ({}, 32)])
+def test_the_limits_on_a_set_of_categories_hold(params, most):
+    codes = np.arange(1200)[:, None] % 80
+    booster = ours.train(QUIET | params, ours.Dataset(codes, codes[:, 0] % 2, categorical_feature=[0]), 1)
+    root = booster.dump_model()["tree_info"][0]["tree_structure"]
+    assert (len(root["threshold"].split("||")) if "threshold" in root else 0) == most
+
+
+@pytest.mark.parametrize("params", [{"max_cat_threshold": 0}, {"max_cat_to_onehot": -1}, {"cat_smooth": np.nan}])
+def test_senseless_limits_on_categories_are_refused(params):
+    with pytest.raises(ValueError, match="must be positive"):
+        trained(ours, params)

@@ -281,3 +281,23 @@ def test_a_stored_zero_is_not_missing_in_a_thin_matrix():
     is_stored, table.data[:] = table[:, 0].toarray() > 0, 0
     predicted = ours.train({"eta": 1, "lambda": 0}, ours.DMatrix(table, is_stored), 1).inplace_predict(table)
     np.testing.assert_allclose(predicted, is_stored.ravel(), atol=1e-5)
+
+
+def test_one_hot_splits_are_those_of_dummy_columns():
+    frame = pd.DataFrame(X[:, :2].astype(int) // 4).astype("category").set_axis(["a", "b"], axis=1)
+    model = ours.XGBRegressor(n_estimators=5, max_depth=2, max_cat_to_onehot=6, enable_categorical=True)
+    dummies = pd.get_dummies(frame)
+    np.testing.assert_allclose(model.fit(frame, Z).predict(frame), model.fit(dummies, Z).predict(dummies), atol=1e-5)
+
+
+def test_a_change_that_float32_cannot_hold_does_not_put_off_stopping():
+    rows, values = ours.DMatrix(X, Z), iter(1 - 1e-12 * np.arange(20))
+    booster = ours.train(
+        {}, rows, 20, [(rows, "all")], early_stopping_rounds=3, custom_metric=lambda *_: ("own", next(values))
+    )
+    assert (booster.best_iteration, booster.num_boosted_rounds()) == (0, 4)
+
+
+def test_raw_logits_start_from_the_mean_label():
+    one, other = both(lambda xgb: xgb.train({"objective": "binary:logitraw"}, xgb.DMatrix(X, Z > 1), 2))
+    np.testing.assert_allclose(one.predict(ours.DMatrix(X)), other.predict(xgboost.DMatrix(X)), atol=1e-3)

@@ -39,6 +39,7 @@ from fastboost._core.rules import (
     one_of,
     several,
 )
+from fastboost._kernels.runtime.constants import MAX_SET_SIZE, MIN_LEVEL_ROWS
 
 T = TypeVar("T")
 Columns = Sequence[str | int | bool]  # Columns are given by name, by position or as a mask.
@@ -310,6 +311,16 @@ class Options:
         )
 
 
+class CategoryRules(NamedTuple):
+    """How a split's set of categories is chosen. The last three are for a column with more than `max_listed`."""
+
+    max_one_hot: int = 0  # Of a column with at most so many categories, a split lists only one.
+    max_listed: int = MAX_SET_SIZE
+    min_rows: float = MIN_LEVEL_ROWS  # A category with fewer rows in the node is not listed.
+    prior_rows: float = 10  # A category's mean is shrunk toward the node's, as if by so many more rows.
+    chance_gains: float = 2.5  # Each listed category costs this multiple of what a cut gains from pure noise.
+
+
 class DartRule(NamedTuple):
     """The details of `dropout`, which LightGBM and XGBoost let their users set.
 
@@ -354,7 +365,8 @@ class BoosterParams:
     colsample_bylevel: float
     colsample_bynode: float
     dart: DartRule = DartRule()
-    estimates_rows: bool = False  # As in LightGBM, min_samples_leaf goes by a child's share of its parent's Hessians.
+    as_lightgbm: bool = False  # Grow by LightGBM's own rules, which `_kernels/grow/structs.pxd` lists.
+    categories: CategoryRules = CategoryRules()
     # Only the automatic mode sets the rest.
     n_shortlisted: int = 0  # Unless it is 0, most trees see only so many features: those that have lately gained most.
     ramp_rounds: int = 0  # Unless it is 0, the learning rate grows in proportion to the rounds after this many.
@@ -367,8 +379,8 @@ class BoosterParams:
         The number of rounds, early stopping, the seed, `random_cuts` and what is not an option are left out, and so
         are the rarer options unless they are in use.
         """
-        hidden: tuple[str, ...] = ("n_estimators", "early_stopping_rounds", "random_state")
-        hidden += ("random_cuts", "n_shortlisted", "ramp_rounds", "grows_sample", "tolerance", "dart", "estimates_rows")
+        hidden: tuple[str, ...] = ("n_estimators", "early_stopping_rounds", "random_state", "categories")
+        hidden += ("random_cuts", "n_shortlisted", "ramp_rounds", "grows_sample", "tolerance", "dart", "as_lightgbm")
         hidden += tuple(name for name in _RARE if getattr(self, name) == _PLAIN[name])
         shown = {name: value for name, value in vars(self).items() if name not in hidden}
         return shown | ({"learning_rate": "schedule"} if callable(self.learning_rate) else {})

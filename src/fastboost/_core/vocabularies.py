@@ -22,8 +22,8 @@ class Vocabulary:
     translated: Mapping[str, tuple[str, Any]]  # Each has the option that means the same, and its default there.
     interpreted: Mapping[str, Any]  # The module reads these itself. Each has its default.
     refused: Mapping[str, tuple[Any, ...]]  # Each has the values that ask for nothing.
-    approximated: str  # These tune a method that is another one here, and so change nothing.
     idle: str  # These cannot change the model, or only draw other random numbers.
+    approximated: str = ""  # These tune a method that is another one here, and so change nothing.
 
     @cached_property
     def _main_names(self) -> dict[str, str]:
@@ -120,7 +120,7 @@ LIGHTGBM = Vocabulary(
         "early_stopping_min_delta": 0.0, "first_metric_only": False, "multi_error_top_k": 1,
         "use_missing": True, "zero_as_missing": False, "boost_from_average": True, "scale_pos_weight": 1.0,
         "alpha": 0.9, "fair_c": 1.0, "poisson_max_delta_step": 0.7, "tweedie_variance_power": 1.5,
-        "lambdarank_truncation_level": 30,
+        "lambdarank_truncation_level": 30, "max_cat_to_onehot": 4, "max_cat_threshold": 32, "cat_smooth": 10.0,
     },
     refused={
         "linear_tree linear_trees": (False,),
@@ -140,10 +140,9 @@ LIGHTGBM = Vocabulary(
         "forcedbins_filename": ("",), "max_bin_by_feature": (), "auc_mu_weights": (),
         "cegb_penalty_feature_lazy": (), "cegb_penalty_feature_coupled": (),
     },
-    approximated="""min_data_per_group max_cat_threshold cat_l2 cat_smooth max_cat_to_onehot min_data_in_bin
-    bin_construct_sample_cnt subsample_for_bin monotone_constraints_method monotone_constraining_method mc_method
-    use_quantized_grad num_grad_quant_bins quant_train_renew_leaf stochastic_rounding pred_early_stop
-    pred_early_stop_freq pred_early_stop_margin""",
+    approximated="""min_data_per_group cat_l2 min_data_in_bin bin_construct_sample_cnt subsample_for_bin
+    monotone_constraints_method monotone_constraining_method mc_method use_quantized_grad num_grad_quant_bins
+    quant_train_renew_leaf stochastic_rounding pred_early_stop pred_early_stop_freq pred_early_stop_margin""",
     idle="""deterministic force_col_wise force_row_wise histogram_pool_size hist_pool_size tree_learner tree tree_type
     tree_learner_type top_k topk data_random_seed data_seed objective_seed is_enable_sparse is_sparse enable_sparse
     sparse enable_bundle is_enable_bundle bundle feature_pre_filter pre_partition is_pre_partition two_round
@@ -183,13 +182,13 @@ XGBOOST = Vocabulary(
         "sample_type": "uniform", "normalize_type": "tree", "one_drop": False, "skip_drop": 0.0,
         "scale_pos_weight": 1.0, "tweedie_variance_power": 1.5, "huber_slope": 1.0, "quantile_alpha": None,
         "lambdarank_num_pair_per_sample": 32, "lambdarank_pair_method": "topk", "ndcg_exp_gain": True,
+        "max_cat_to_onehot": 4, "max_cat_threshold": 64,
     },
     refused={
         "device": ("cpu",), "gpu_id": (-1,), "num_parallel_tree": (1,), "process_type": ("default",),
         "updater": (), "feature_weights": (), "lambdarank_unbiased": (False,),
         "lambdarank_normalization": (True,), "lambdarank_score_normalization": (True,),
     },
-    approximated="max_cat_to_onehot max_cat_threshold",
     idle="""verbosity silent validate_parameters seed_per_iteration max_cached_hist_node refresh_leaf predictor
     use_rmm lambdarank_bias_norm feature_selector top_k use_label_encoder enable_categorical aft_loss_distribution
     aft_loss_distribution_scale""",

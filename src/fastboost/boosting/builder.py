@@ -212,7 +212,8 @@ class TreeBuilder:
             "searched_step": np.inf if self.has_vectors or self.loss.has_line_search else params.max_step or np.inf,
             "min_child_weight": params.min_child_weight,
             "min_samples_leaf": params.min_samples_leaf,
-            "estimates_rows": params.estimates_rows,
+            "as_lightgbm": params.as_lightgbm,
+            "categories": params.categories._asdict(),
             "n_monotone_outputs": self.loss.n_monotone_outputs,
             "subsample": params.subsample,
             "samples_by_gradient": params.sampling != "uniform",
@@ -292,7 +293,8 @@ def _make_grower(
         grid = Grid(features, is_coarse, n_cells, first_cell)
         search = kind(grid, data.pages, pool, rows.comm, rows.n_threads, TREE_LOOPS)
     order, batch_size = _schedule(data, rows, params, leaf_capacity)
-    return Grower(search, order, batch_size, max_depth, max_leaves, leaf_capacity), 2 * leaf_capacity
+    grower = Grower(search, order, batch_size, max_depth, max_leaves, leaf_capacity, params.as_lightgbm)
+    return grower, 2 * leaf_capacity
 
 
 def _schedule(

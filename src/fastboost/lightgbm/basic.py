@@ -118,7 +118,7 @@ class Dataset(Rows):
 
     def _keep_data(self, copier: Callable[[Any], Any]) -> None:
         """Replace the table with a copy before its first use, since a script may then change its own."""
-        if "matrix" not in self._kept:
+        if not self._encoded:
             self.data = copier(self.data)
 
     def create_valid(

@@ -8,11 +8,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fastboost._core.options import DartRule, Options
+from fastboost._core.options import CategoryRules, DartRule, Options
 from fastboost._core.random import key_for
 from fastboost._core.rows import WeightedRows
 from fastboost._core.threads import count_threads
-from fastboost._core.vocabularies import Vocabulary
+from fastboost._core.vocabularies import LIGHTGBM, Vocabulary
 from fastboost.boosting.booster import Booster, start_booster
 from fastboost.boosting.builder import HistogramMemory, TreeBuilder
 from fastboost.boosting.constraints import Constraints
@@ -33,6 +33,7 @@ from fastboost.switching.objectives import Given, Objective
 from fastboost.switching.rows import Rows
 
 MAX_CODE = 2**24  # Binning counts the rows of every code up to the largest.
+CHANCE_GAINS = 1.25  # At our own price for a listed category, a heavily regularised script would stop splitting early.
 FREE = ("learning_rate", "metric", "eval_metric")  # The trees' builder does not keep these settings.
 Settings = dict[str, Any]
 
@@ -202,16 +203,17 @@ class BaseBooster(ABC):
         constraints = Constraints.read(schema, *map(options.pop, ("monotone_constraints", "interaction_constraints")))
         params = Options.checked(options).resolved()
         params = replace(params, learning_rate=lambda _: self._settings["learning_rate"] / factor)
-        params = replace(params, dart=dart, estimates_rows=True)
+        rules = _category_rules(self._settings)
+        params = replace(params, dart=dart, categories=rules, as_lightgbm=self._vocabulary is LIGHTGBM)
 
         encoded = rows._matrix(schema, n_threads)
         key = params.max_bins, params.tree_method, self._settings.get("use_missing")
-        if rows._kept.get("bins", (None,))[0] != key:
+        if not rows._bins or rows._bins[0] != key:
             matrix, finish = self._rules.read(self._settings, encoded, schema)
             weights = rows._target(n_threads).rows.weights if self._bins_by_weight else None
             counted = WeightedRows.of(matrix.shape[0], weights, n_threads)
-            rows._kept["bins"] = key, prepare(matrix, _count_codes(matrix, schema), counted, params), finish
-        _, binned, finish = rows._kept["bins"]
+            rows._bins = key, prepare(matrix, _count_codes(matrix, schema), counted, params), finish
+        _, binned, finish = rows._bins
         # A column with fewer values other than 0 than a leaf needs has no split, and LightGBM does not sample it.
         thin = binned.features[(binned.bins.common_bin >= 0) & (params.min_samples_leaf > 1)]
         hidden += thin[np.ravel(np.sum(encoded[:, thin] != 0, axis=0)) < params.min_samples_leaf].tolist()
@@ -281,6 +283,15 @@ class BaseBooster(ABC):
         vars(self).update(state)
         self._settings = self._vocabulary.read(self._params, warns=False)
         self._forget()
+
+
+def _category_rules(settings: Settings) -> CategoryRules:
+    """Return the rules that either library's `settings` amount to. Both count a bin for missing values in a column."""
+    one_hot, listed, smooth = settings["max_cat_to_onehot"], settings["max_cat_threshold"], settings.get("cat_smooth")
+    if min(one_hot, listed) < 1 or not 0 <= (smooth or 0) < np.inf:
+        raise ValueError("max_cat_to_onehot and max_cat_threshold must be positive, and cat_smooth at least 0")
+    rules = CategoryRules(min(one_hot, MAX_CODE) - 1, min(listed, MAX_CODE), chance_gains=CHANCE_GAINS)
+    return rules if smooth is None else rules._replace(min_rows=smooth, prior_rows=smooth)
 
 
 def _count_codes(matrix: Matrix, schema: Schema) -> dict[int, int]:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastboost._core import limits
+from fastboost._core.caching import cached_property
 from fastboost._core.rows import WeightedRows
 from fastboost._core.warn import handling_warnings
 from fastboost.data.matrix import Matrix, by_rows, in_memory, is_sparse, to_dense
@@ -17,6 +18,8 @@ from fastboost.data.read.tables import RawTable, open_table
 from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Queries, Target
+
+_COMPUTED = ("_shape", "_encoded", "_bins", "_checked_target")  # A copy or a pickle of `Rows` leaves these out.
 
 
 def table_of(data: Any) -> RawTable:
@@ -69,11 +72,15 @@ def numbers(values: Any, name: str, n_rows: int) -> np.ndarray:
 class Rows(ABC):
     """A table with its fields: "label", "weight", "margin" and "group", which has the sizes of the queries."""
 
+    # These are computed on first use. The first item of each tuple is what the rest depends on.
+    _encoded: tuple[Any, Matrix] | None = None
+    _bins: tuple[Any, Any, Any] | None = None
+    _checked_target: Target | None = None
+
     def __init__(self, data: Any, **fields: Any) -> None:
         self.data = data
         self._fields: dict[str, np.ndarray] = {}
         self._parent: tuple[Rows, np.ndarray] | None = None  # A subset is these rows of that table.
-        self._kept: dict[Any, Any] = {}  # It holds what has been computed from the data, such as its bins.
         self._version = 0  # It counts the changes of the fields.
         for name, values in fields.items():
             self._set(name, values)
@@ -86,27 +93,25 @@ class Rows(ABC):
         return self._parent[0]._schema(settings) if self._parent else self._infer_schema(settings)
 
     def _set(self, name: str, values: Any) -> None:
-        self._version += 1
+        self._version, self._checked_target = self._version + 1, None
         self._fields.pop(name, None)
         if name in ("weight", "group"):
-            self._kept.pop("bins", None)
+            self._bins = None
         if values is not None and np.size(values):
             self._fields[name] = np.array(values, np.int64 if name == "group" else np.float64)
 
-    @property
+    @cached_property
     def _shape(self) -> tuple[int, int]:
-        if "shape" not in self._kept:
-            table = table_of(self.data)
-            self._kept["shape"] = table.n_rows, table.n_columns
-        return self._kept["shape"]
+        table = table_of(self.data)
+        return table.n_rows, table.n_columns
 
     def _matrix(self, schema: Schema, n_threads: int = 1) -> Matrix:
         key = tuple(schema.special.items()), schema.missing_range, schema.n_columns
-        if self._kept.get("key") != key:
+        if not self._encoded or self._encoded[0] != key:
             parent, indices = self._parent or (None, None)
             matrix = parent._matrix(schema, n_threads)[indices] if parent else self._encode(schema, n_threads)
-            self._kept = {"matrix": matrix, "key": key}
-        return self._kept["matrix"]
+            self._encoded, self._bins = (key, matrix), None
+        return self._encoded[1]
 
     def _encode(self, schema: Schema, n_threads: int) -> Matrix:
         return encode(self.data, schema, n_threads)
@@ -124,9 +129,7 @@ class Rows(ABC):
 
     def _target(self, n_threads: int = 1) -> Target:
         """Return the validated labels, weights and queries."""
-        if self._kept.get("target", (None,))[0] != self._version:
-            self._kept["target"] = self._version, self._read_target()
-        target = self._kept["target"][1]
+        target = self._checked_target = self._checked_target or self._read_target()
         return target if n_threads == 1 else replace(target, rows=replace(target.rows, n_threads=n_threads))
 
     def _read_target(self) -> Target:
@@ -149,7 +152,7 @@ class Rows(ABC):
         part, indices = copy.copy(self), np.asarray(chosen, np.intp)
         if np.any((indices < 0) | (indices >= self._shape[0])):
             raise ValueError(f"the indices of a subset must be from 0 to {self._shape[0] - 1}")
-        part._parent, part._kept = (self, indices), {}
+        part._parent = self, indices
         part.data = part._matrix(self._schema(settings))
         margin, weights = self._margin(), self._row_weights()
         by_row = {"label": self._fields.get("label"), "weight": weights}
@@ -161,7 +164,7 @@ class Rows(ABC):
         return part
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_kept": {}}
+        return {name: value for name, value in vars(self).items() if name not in _COMPUTED}
 
 
 def weighted(rows: WeightedRows, weights: np.ndarray | None) -> WeightedRows:

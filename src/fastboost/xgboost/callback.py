@@ -7,6 +7,8 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias
 
+import numpy as np
+
 from fastboost._core.files import replacing
 
 EvalsLog = dict[str, dict[str, list[Any]]]  # It has each round's value, or mean and deviation, by table and metric.
@@ -76,7 +78,8 @@ class EarlyStopping(TrainingCallback):
         is_higher_better = metric.startswith(_HIGHER_IS_BETTER) and metric != "mape"
         loss = -value if (is_higher_better if self.maximize is None else self.maximize) else value
         self._n_stale += 1
-        if loss < self._best - self.min_delta or not epoch:
+        # XGBoost's scores are float32, so a smaller change than that is no improvement there.
+        if np.float32(loss) < np.float32(self._best - self.min_delta) or not epoch:
             self._best, self._n_stale = loss, 0
             model.set_attr(best_score=value, best_iteration=self._n_earlier + epoch)
         return self._n_stale >= self.rounds

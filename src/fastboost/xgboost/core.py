@@ -233,22 +233,21 @@ class Booster(BaseBooster):
         """The objective in the parameters still says how raw scores become predictions."""
         name, target = rules.objective_name(self._settings), rows._target(self._n_threads)
         count = max(self._settings["num_class"], self._settings["num_target"], len(target.y))
-        link = "sigmoid" if xgboost.LINK_NAMES[name] == "logistic" and count > 1 else xgboost.LINK_NAMES[name]
-        return Objective(name, Given(count), link, target.weighted(None))
+        return Objective(name, Given(count), xgboost.link_name(name, count), target.weighted(None))
 
     def _intercept(self, objective: Objective, rows: Rows) -> np.ndarray:
         """Return the raw score of `base_score`, which is rounded as its file will have it."""
         given, link = self._settings["base_score"], objective.link_name
-        if given is None and not isinstance(objective.loss, Given):
-            scores = objective.loss.baseline(objective.target)
-            is_raw = link in ("softmax", "step")
-            scores = (
-                scores - scores.mean() * (link == "softmax")
-                if is_raw
-                else objective.link.transform(scores[:, None])[:, 0]
-            )
-        else:
+        if given is not None or isinstance(objective.loss, Given):
             scores = np.zeros(objective.n_outputs) + (0.5 if given is None else rules.literal(given))
+        elif objective.name == "binary:logitraw":  # XGBoost takes the mean label for a raw score.
+            scores = objective.target.means(objective.target.y)
+        else:
+            scores = objective.loss.baseline(objective.target)
+            if link == "softmax":
+                scores -= scores.mean()
+            elif link != "step":
+                scores = objective.link.transform(scores[:, None])[:, 0]
         with np.errstate(all="ignore"):
             if not np.isfinite(baseline := xgboost.raw_score_of(scores.astype(np.float32).astype(float), link)).all():
                 raise ValueError(f"base_score={given} is no prediction that {objective.name} can make")

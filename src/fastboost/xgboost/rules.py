@@ -13,6 +13,7 @@ from fastboost._core.vocabularies import XGBOOST
 from fastboost.data.matrix import Matrix, is_sparse, to_dense
 from fastboost.data.schema.schema import Schema
 from fastboost.data.target import Target
+from fastboost.interop.rivals.xgboost import link_name
 from fastboost.links.base import portable_log
 from fastboost.losses.base import require
 from fastboost.losses.classification import LabelsLoss
@@ -59,38 +60,36 @@ def objective_name(settings: Settings) -> str:
 
 def objective_of(settings: Settings, target: Target) -> Objective:
     """Return the built-in objective that `settings` ask for."""
-    name, slope = objective_name(settings), settings["huber_slope"]
+    name, power = objective_name(settings), settings["tweedie_variance_power"]
+    made = partial(Objective, name, link_name=link_name(name, len(target.y)), target=target)
     scaled = partial(with_positive_weight, target, settings["scale_pos_weight"])
     match name:
         case "binary:logistic" | "reg:logistic" | "binary:logitraw":
-            is_two_classes = name == "binary:logistic" and len(target.y) == 1
-            link = "identity" if name == "binary:logitraw" else "logistic" if is_two_classes else "sigmoid"
-            return Objective(name, LabelsLoss(), link, scaled())
+            return made(LabelsLoss(), target=scaled())
         case "binary:hinge":
-            return Objective(name, Formula(_hinge), "step", target)
+            return made(Formula(_hinge))
         case "multi:softprob" | "multi:softmax":
-            return Objective(name, Softmax(settings["num_class"], 2), "softmax", target)
+            return made(Softmax(settings["num_class"], 2))
         case "reg:absoluteerror":
-            return Objective(name, losses.AbsoluteError(), "identity", target)
+            return made(losses.AbsoluteError())
         case "reg:quantileerror":
-            return Objective(name, losses.Quantile(literal(settings["quantile_alpha"])), "identity", target)
+            return made(losses.Quantile(literal(settings["quantile_alpha"])))
         case "reg:pseudohubererror":
-            return Objective(name, Formula(partial(_pseudo_huber, slope)), "identity", target)
+            return made(Formula(partial(_pseudo_huber, settings["huber_slope"])))
         case "reg:squaredlogerror":
             require(target, target.y > -1, name, "above -1")
-            return Objective(name, Formula(_squared_log), "identity", target)
+            return made(Formula(_squared_log))
         case "count:poisson":
-            return Objective(name, losses.Poisson(), "exp", target, math.exp(_max_step(settings)))
+            return made(losses.Poisson(), curvature=math.exp(_max_step(settings)))
         case "reg:gamma":
-            return Objective(name, losses.Gamma(), "exp", scaled())
+            return made(losses.Gamma(), target=scaled())
         case "reg:tweedie":
-            power = settings["tweedie_variance_power"]
-            return Objective(name, losses.Tweedie(power) if power != 1 else losses.Poisson(), "exp", target)
+            return made(losses.Tweedie(power) if power != 1 else losses.Poisson())
         case "rank:pairwise":
-            return Objective(name, losses.Pairwise(), "identity", target)
+            return made(losses.Pairwise())
         case "rank:ndcg" | "rank:map":
             depth = settings["lambdarank_num_pair_per_sample"] if settings["lambdarank_pair_method"] == "topk" else 32
-            return Objective(name, TopRanks(depth), "identity", _graded(settings, target))
+            return made(TopRanks(depth), target=_graded(settings, target))
     return Objective("reg:squarederror", losses.SquaredError(), "identity", scaled())
 
 

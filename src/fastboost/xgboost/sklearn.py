@@ -270,24 +270,17 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         """Return each class's probability, or each label's."""
         is_raw = self.get_booster()._settings["objective"] == "multi:softmax"
         found = super().predict(X, is_raw, validate_features, base_margin, iteration_range)
-        return (
-            special.softmax(found, axis=1)
-            if is_raw
-            else np.column_stack([1 - found, found])
-            if found.ndim == 1
-            else found
-        )
+        if is_raw:
+            return special.softmax(found, axis=1)
+        return np.column_stack([1 - found, found]) if found.ndim == 1 else found
 
     def predict(self, X: Any, output_margin: bool = False, *arguments: Any, **options: Any) -> np.ndarray:  # type: ignore[override]
         """Return each row's class or labels, or its raw scores."""
         if output_margin:
             return super().predict(X, True, *arguments, **options)
-        found = self.predict_proba(X, *arguments, **options)
-        return (
-            (found > 0.5).astype(float)
-            if self.get_booster()._data.link.name == "sigmoid" and self.get_booster()._trees_per_round > 1
-            else found.argmax(axis=1)
-        )
+        found, booster = self.predict_proba(X, *arguments, **options), self.get_booster()
+        is_multilabel = booster._data.link.name == "sigmoid" and booster._trees_per_round > 1
+        return (found > 0.5).astype(float) if is_multilabel else found.argmax(axis=1)
 
 
 class XGBRanker(XGBModel):

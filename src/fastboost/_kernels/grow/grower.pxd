@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from fastboost._kernels.grow.node_heap cimport NodeHeap
 from fastboost._kernels.grow.search.base cimport SplitSearch
@@ -18,6 +18,7 @@ cdef class Grower:
     cdef Py_ssize_t batch_size, max_depth, max_leaves, leaf_limit
     cdef list buffers
     cdef Node* nodes
+    cdef uint8_t* masks  # (nodes, features): the storage of `Node.has_cut`
     cdef Py_ssize_t n_leaves  # Only accepted splits count.
     cdef NodeHeap waiting  # the nodes that have a split but no children yet
     cdef Node** batch  # the nodes being split

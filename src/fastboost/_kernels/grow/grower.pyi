@@ -9,5 +9,12 @@ class GrowthOrder(IntEnum):
 
 class Grower:
     def __init__(
-        self, search: SplitSearch, order: GrowthOrder, batch_size: int, max_depth: int, max_leaves: int, leaf_limit: int
+        self,
+        search: SplitSearch,
+        order: GrowthOrder,
+        batch_size: int,
+        max_depth: int,
+        max_leaves: int,
+        leaf_limit: int,
+        as_lightgbm: bool,
     ) -> None: ...

@@ -9,7 +9,8 @@ Nodes lie in one array, with the root first and siblings adjacent. Their sums an
 `structs.pxd`. The grower runs on the calling thread, and the search shares each batch among the others.
 """
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.string cimport memset
 
 from fastboost._kernels.grow.gain cimport node_value
 from fastboost._kernels.grow.node_heap cimport NodeHeap, pop, push
@@ -32,11 +33,11 @@ cdef class Grower:
     """Grows one tree after another with the split search `search`, splitting up to `batch_size` nodes at a time.
 
     Growth ends normally at `max_depth` or `max_leaves`. `leaf_limit` is the number of leaves that memory is reserved
-    for: a tree that would exceed it raises ValueError.
+    for: a tree that would exceed it raises ValueError. `as_lightgbm` says whether the `SplitRules` may have that.
     """
 
     def __init__(self, SplitSearch search, GrowthOrder order, Py_ssize_t batch_size, Py_ssize_t max_depth,
-                 Py_ssize_t max_leaves, Py_ssize_t leaf_limit):
+                 Py_ssize_t max_leaves, Py_ssize_t leaf_limit, bint as_lightgbm):
         self.search, self.order, self.batch_size = search, order, batch_size
         self.max_depth, self.max_leaves, self.leaf_limit = max_depth, max_leaves, leaf_limit
         self.buffers = []
@@ -44,6 +45,7 @@ cdef class Grower:
         cdef Py_ssize_t max_nodes = (4 if order == BEST_FIRST and batch_size > 1 else 2) * leaf_limit
         cdef int depth_sign = {DEEPEST_FIRST: 1, LEVEL_BY_LEVEL: -1, BEST_FIRST: 0}[order]
         self.nodes = search.root = <Node*>allocate(self.buffers, max_nodes, sizeof(Node))
+        self.masks = <uint8_t*>allocate(self.buffers, max_nodes * as_lightgbm, search.features.count)
         self.waiting = NodeHeap(<Node**>allocate(self.buffers, max_nodes, sizeof(void*)), 0, depth_sign)
         self.contenders = NodeHeap(<Node**>allocate(self.buffers, leaf_limit, sizeof(void*)), 0, depth_sign)
         self.last_gain = INFINITY
@@ -108,7 +110,11 @@ cdef class Grower:
     cdef void set_up(self, Node* node, Node* parent, GradientSums total, uint64_t key) noexcept nogil:
         # Initialises `node` as a leaf under `parent` (NULL for the root), and decides whether it may be split.
         cdef const SplitRules* rules = &self.search.rules
+        cdef Py_ssize_t n_features = self.search.features.count
         node.parent, node.children, node.total, node.key, node.slot = parent, NULL, total, key, -1
+        node.has_cut = self.masks + (node - self.nodes) * n_features if rules.as_lightgbm else NULL
+        if node.has_cut:
+            memset(node.has_cut, 0, n_features)
         node.depth = parent.depth + 1 if parent else 0
         node.lower = parent.lower if parent else -rules.max_value
         node.upper = parent.upper if parent else rules.max_value

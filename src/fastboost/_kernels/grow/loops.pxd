@@ -94,7 +94,7 @@ ctypedef struct HistogramLoops:
 
 
 ctypedef struct ScanLoops:
-    void (*scan_numbers)(const SplitContext*, Split* best) noexcept nogil
+    bint (*scan_numbers)(const SplitContext*, Split* best) noexcept nogil
     void (*scan_categories)(const SplitContext*, Split* best) noexcept nogil
     void (*rank_categories)(const SplitContext*, CategoryOrder* orders) noexcept nogil
     void (*add_gains)(const SplitContext*, const CategoryOrder*, double* missing_right,

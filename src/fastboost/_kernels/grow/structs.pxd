@@ -4,7 +4,7 @@ A row, or a sum over rows, takes one to three words. With *narrow* words the fir
 *wide* words the gradient and the Hessian have a word each. If rows are counted, one more word holds the count,
 except in the rows of a `RowWords` that `counts_one`.
 """
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
 from fastboost._kernels.runtime.constants cimport MAX_SET_SIZE
 
@@ -26,13 +26,24 @@ ctypedef struct Penalty:
     double l2
 
 
+ctypedef struct CategoryRules:  # `CategoryRules` in `_core/options.py` describes these.
+    int32_t max_one_hot
+    int32_t max_listed
+    double min_rows
+    double prior_rows
+    double chance_gains
+
+
 ctypedef struct SplitRules:  # the regularisation and limits of one tree, in fixed-point units
     Penalty penalty
     double min_gain
     double max_value  # Gains are those of leaf values of at most this size.
     int64_t min_hessian  # the least Hessian sum of a child; at least 1, so that no child is empty
     int64_t min_rows  # the fewest rows in a child; 0 if rows are not counted, and then there is no count word
-    bint estimates_rows  # A child's rows are estimated from its share of the node's Hessians, as in LightGBM.
+    # LightGBM's rules apply: a child's rows are estimated from its share of the node's Hessians, a feature that has no
+    # cut with enough rows is not tried again further down, and a tree without a split adds nothing.
+    bint as_lightgbm
+    CategoryRules categories
     double row_hessian  # the mean Hessian of a row
     double chance_gain  # about what one cut gains from pure noise
     bint wide  # The gradient and the Hessian have a word each.
@@ -61,6 +72,7 @@ ctypedef struct Node:  # a node of a growing tree
     Py_ssize_t end
     Node* parent
     Node* children  # the left child, followed by the right one; NULL in a leaf
+    uint8_t* has_cut  # With `as_lightgbm`, the mask of features that its children may split on. Otherwise NULL.
     int32_t depth
     int32_t slot  # index of the node's histogram in the pool, or -1
     int32_t number  # the order of creation while the tree grows, and then the node's index in the finished tree

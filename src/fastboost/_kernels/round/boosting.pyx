@@ -23,7 +23,7 @@ from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from fastboost._kernels.grow.grower cimport Grower
-from fastboost._kernels.grow.structs cimport GradientSums, Node, Penalty, SplitRules
+from fastboost._kernels.grow.structs cimport CategoryRules, GradientSums, Node, Penalty, SplitRules
 from fastboost._kernels.round.leaves cimport LeafRules, fit_values
 from fastboost._kernels.round.loops cimport (
     MASKED, REPEATED, SCALED, GradientJob, GradientLoops, Operand, ProjectJob, RowGradients, SampleJob, SamplingLoops,
@@ -50,7 +50,8 @@ ctypedef struct RoundRules:  # The hyperparameters, in the loss's own units and 
     double searched_step  # The split search takes no step to be larger. A finite bound makes it slower.
     double min_child_weight
     int64_t min_samples_leaf
-    bint estimates_rows
+    bint as_lightgbm
+    CategoryRules categories
     int64_t n_monotone_outputs  # Monotone constraints apply to outputs 0 to n_monotone_outputs - 1.
     double subsample
     bint samples_by_gradient  # Rows are sampled by GOSS or MVS, and not uniformly.
@@ -341,6 +342,8 @@ cdef class RoundLoop:
             sums = self.quantizer.sum_by_leaf(rows, self.leaves, n_nodes)
         fit_values(nodes, n_nodes, sums, rows.g.scale, rows.h.scale, values if self.rules.has_line_search else NULL,
                    self.rules.leaves, directions, self.node_scratch)
+        if self.rules.as_lightgbm and n_nodes == 1:
+            nodes[0].value = 0
         self.add_values(nodes, n_nodes, output)
         return 0
 
@@ -404,7 +407,7 @@ cdef class RoundLoop:
         rules.max_value = own.searched_step * g_scale / h_scale
         rules.min_hessian = <int64_t>max(1, ceil(min(least * h_scale, 2.0 ** 62)))
         rules.min_rows = own.min_samples_leaf if counted else 0
-        rules.estimates_rows = own.estimates_rows
+        rules.as_lightgbm, rules.categories = own.as_lightgbm and counted, own.categories
         rules.row_hessian = max(self.quantizer.totals.h, 1) / n_seen
         rules.chance_gain = self.quantizer.chance_gain
         rules.wide, rules.random_cuts = self.quantizer.wide, own.random_cuts

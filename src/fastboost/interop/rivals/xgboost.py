@@ -86,7 +86,7 @@ def read_document(document: Json, source: Any, has_margin: bool) -> ModelData:
         raise Unsupported(f"XGBoost's objective {objective!r} cannot be imported")
     model = booster.get("gbtree", booster)["model"]
     n_outputs = foreign.count_outputs(sizes["num_class"], sizes.get("num_target", 1))
-    link = "sigmoid" if LINK_NAMES[objective] == "logistic" and n_outputs > 1 else LINK_NAMES[objective]
+    link = link_name(objective, n_outputs)
     link = "sorted" if objective == "reg:quantileerror" and n_outputs > 1 and version >= (3, 4) else link
     source = source if hasattr(source, "save_raw") or hasattr(source, "get_booster") else _stored_estimator(learner)
     link = foreign.link_for(source, link, n_outputs)
@@ -100,6 +100,11 @@ def read_document(document: Json, source: Any, has_margin: bool) -> ModelData:
     classes = foreign.classes_of(source, max(n_outputs, 2)) if link in ("logistic", "softmax") else None
     record = TrainingRecord(objective, source="XGBoost", offset=has_margin)
     return ModelData(schema, trees.convert(values, outputs, baseline, schema), LINKS[link], classes, record)
+
+
+def link_name(objective: str, n_outputs: int) -> str:
+    """Return the name of the link of `objective`. Several logistic outputs are labels, and not classes."""
+    return "sigmoid" if LINK_NAMES[objective] == "logistic" and n_outputs > 1 else LINK_NAMES[objective]
 
 
 def raw_score_of(base_score: np.ndarray, link: str) -> np.ndarray:

@@ -118,6 +118,9 @@ cdef class SplitSearch:
         cdef const Node* node = self.scanned[task % self.n_scanned]
         cdef const uint8_t* picked = self.features.pick_for_node(node, node.key, self.workspaces[thread].picked)
         cdef const uint8_t* needed = &self.features.in_tree[0] if node.slot >= 0 else picked
+        cdef bint has_cut
+        if node.has_cut and node.parent:
+            needed = node.parent.has_cut
         cdef SplitContext context = self.context(node, 0, thread)
         cdef Split found  # It stays on the stack until the end, as neighbouring tasks' results share cache lines.
         cdef Split* best = &found
@@ -129,12 +132,14 @@ cdef class SplitSearch:
             if feature == end:
                 self.range_bests[task] = found
                 return
-            if needed[feature] and self.cells_of(node, feature, thread, &context.cells) and picked[feature]:
-                context.feature, context.direction = feature, self.features.direction[feature]
-                if self.features.is_category[feature]:
+            if needed[feature] and self.cells_of(node, feature, thread, &context.cells):
+                context.feature, context.direction, has_cut = feature, self.features.direction[feature], True
+                if picked[feature] and self.features.is_category[feature]:
                     self.scan.scan_categories(&context, best)
-                else:
-                    self.scan.scan_numbers(&context, best)
+                elif picked[feature]:
+                    has_cut = self.scan.scan_numbers(&context, best)
                     if best.feature == feature:
                         self.note_cut(node, best, thread)
+                if node.has_cut:
+                    node.has_cut[feature] = has_cut
             feature += 1

@@ -16,9 +16,9 @@ from libc.string cimport memcpy
 from fastboost._kernels.grow.gain cimport contrast, node_score, split_gain
 from fastboost._kernels.grow.loops cimport CategoryOrder, ScanLoops, SplitContext
 from fastboost._kernels.grow.structs cimport (
-    FeatureHistogram, GradientSums, Penalty, Split, is_empty, minus, narrow_word, sums_at, word_count,
+    CategoryRules, FeatureHistogram, GradientSums, Penalty, Split, is_empty, minus, narrow_word, sums_at, word_count,
 )
-from fastboost._kernels.runtime.constants cimport MAX_SET_SIZE, MIN_LEVEL_ROWS
+from fastboost._kernels.runtime.constants cimport MAX_SET_SIZE
 from fastboost._kernels.runtime.maths cimport bits_of, from_bits, mix
 
 
@@ -30,8 +30,6 @@ cdef extern from "vectors.h" nogil:
 cdef enum:
     LANES = 16  # The widest vector of float32 holds this many cuts.
     ORDER_CELLS = MAX_SET_SIZE + 2 + LANES
-
-cdef double CHANCE_GAINS = 2.5  # Among many categories, each one that a split lists costs so many chance gains.
 
 
 ctypedef struct Cuts:  # the cuts first <= b < last, with the missing values on one side
@@ -149,7 +147,7 @@ cdef inline Cuts allowed_cuts(const SplitContext* at, bint missing_left, bint re
                           GradientSums(0, 0, 0) if missing_left else sums_at(&at.cells, 0, at.rules), missing_left)
     cdef int64_t least = at.rules.min_rows
     cdef const int64_t* counts = at.cells.words + (1 + at.rules.wide) * at.cells.stride
-    if least and at.rules.estimates_rows:
+    if least and at.rules.as_lightgbm:
         keep_heavy_cuts(at, &cuts, <int64_t>((least - 0.5) / at.node.total.n * at.node.total.h))
     elif least:
         narrow_cuts(&cuts, counts, -1, cuts.withheld.n + least, cuts.withheld.n + at.node.total.n - least)
@@ -177,9 +175,9 @@ cdef inline int32_t first_equal(const int32_t* values, int32_t start, int32_t wa
         start += LANES
 
 
-cdef void try_cuts(const SplitContext* at, bint missing_left, bint reordered, Split* best) noexcept nogil:
+cdef bint try_cuts(const SplitContext* at, bint missing_left, bint reordered, Split* best) noexcept nogil:
     # Scans the cuts with missing values on the given side, and replaces `best` if one gains strictly more. So a tie
-    # goes to the earlier feature and bin.
+    # goes to the earlier feature and bin. Returns whether there was any cut to scan.
     cdef Cuts cuts = allowed_cuts(at, missing_left, reordered)
     cdef double gain
     cdef float highest
@@ -187,50 +185,51 @@ cdef void try_cuts(const SplitContext* at, bint missing_left, bint reordered, Sp
     if at.rules.random_cuts and not reordered:
         keep_random_cut(at, &cuts)
     if cuts.first >= cuts.last:
-        return
+        return False
     cut = cuts.first
     if is_plain(at) and cuts.last == cut + 1:
         gain = contrast_at(at, &cuts, cut) * at.terms.slope - at.terms.cost
         if gain <= best.gain:
-            return
+            return True
     elif is_plain(at):
         if cuts.last - cuts.first > LANES and at.rules.penalty.l2 and not may_beat(at, &cuts, best.gain):
-            return
+            return True
         highest = fill_contrasts(at, &cuts)
         gain = highest * at.terms.slope - at.terms.cost
         if gain <= best.gain:
-            return
+            return True
         memcpy(&bits, &highest, 4)
         cut = max(cut, first_equal(<const int32_t*>at.scratch, cut & -LANES, bits))
     else:
         gain = fill_gains(at, &cuts)
         if gain <= best.gain:
-            return
+            return True
         while at.scratch[cut] != gain:
             cut += 1
     best.gain, best.feature, best.cut, best.missing_left = gain, at.feature, cut, missing_left
     best.has_missing = not is_empty(sums_at(&at.cells, 0, at.rules))
     best.left = minus(sums_at(&at.cells, cut, at.rules), cuts.withheld)
+    return True
 
 
-cdef void scan_cells(const SplitContext* at, bint reordered, Split* best) noexcept nogil:
+cdef bint scan_cells(const SplitContext* at, bint reordered, Split* best) noexcept nogil:
     # Updates `best` with the best cut, trying missing values on both sides. If the node has no missing values, they are
-    # sent to the child with the larger Hessian sum.
+    # sent to the child with the larger Hessian sum. Returns whether there was any cut to scan.
     cdef GradientSums missing = sums_at(&at.cells, 0, at.rules)
     cdef double before = best.gain
-    try_cuts(at, False, reordered, best)
+    cdef bint has_cut = try_cuts(at, False, reordered, best)
     if is_empty(missing):
         if best.gain > before:
             best.missing_left = 2 * best.left.h >= at.node.total.h
-        return
+        return has_cut
     if best.gain > before and not reordered and is_empty(minus(minus(at.node.total, missing), best.left)):
         best.cut = at.cells.count - 1  # Only missing values go right, so values beyond this node's go left too.
-    try_cuts(at, True, reordered, best)
+    return try_cuts(at, True, reordered, best) | has_cut
 
 
-cdef void scan_numbers(const SplitContext* at, Split* best) noexcept nogil:
-    # Replaces `best` if a cut of this numeric feature gains more.
-    scan_cells(at, False, best)
+cdef bint scan_numbers(const SplitContext* at, Split* best) noexcept nogil:
+    # Replaces `best` if a cut of this numeric feature gains more. Returns whether any cut leaves enough rows.
+    return scan_cells(at, False, best)
 
 
 # ---- Categories
@@ -251,8 +250,13 @@ cdef inline void insert_sorted(int64_t* ranks, int64_t rank) noexcept nogil:
 
 
 cdef inline bint has_many_levels(const SplitContext* at) noexcept nogil:
-    # Whether the feature has more categories than the MAX_SET_SIZE that a split can list.
-    return at.cells.count > MAX_SET_SIZE + 1
+    # Whether the feature has more categories than a split can list.
+    return at.cells.count - 1 > min(at.rules.categories.max_listed, <int>MAX_SET_SIZE)
+
+
+cdef inline int32_t last_listed(const SplitContext* at) noexcept nogil:
+    # The last bin that a split may list. With over MAX_SET_SIZE categories, the one after it pools the rarest.
+    return at.cells.count - 1 - (at.cells.count > MAX_SET_SIZE + 1)
 
 
 cdef void fill_keys(const SplitContext* at, double least, double prior) noexcept nogil:
@@ -275,22 +279,22 @@ cdef void fill_keys(const SplitContext* at, double least, double prior) noexcept
 cdef void rank_categories(const SplitContext* at, CategoryOrder* orders) noexcept nogil:
     # Fills orders[0] with categories from the lowest mean gradient up, and orders[1] from the highest down. With few
     # categories, the best subset is a prefix of orders[0], and orders[1] stays empty. With many, the rank of a rare
-    # category is mostly noise: those with under three rows' worth of Hessian are left out, and the others' means are
-    # shrunk toward the node's by a prior of ten rows.
+    # category is mostly noise: those with under `min_rows` rows' worth of Hessian are left out, and the others' means
+    # are shrunk toward the node's by a prior.
     cdef bint many = has_many_levels(at)
+    cdef CategoryRules rules = at.rules.categories
     cdef int64_t[2][1 + MAX_SET_SIZE] ranks
     cdef int32_t bin, end, place
     cdef int64_t rank
     cdef double key
     if many:
-        fill_keys(at, (<int>MIN_LEVEL_ROWS - 0.5) * at.rules.row_hessian, 10 * at.rules.row_hessian)
+        fill_keys(at, (rules.min_rows - 0.5) * at.rules.row_hessian, rules.prior_rows * at.rules.row_hessian)
     else:
         fill_keys(at, 0, 0)
     for end in range(2):
         for place in range(1 + MAX_SET_SIZE):
             ranks[end][place] = INT64_MAX if place else INT64_MIN
-    # With many categories, the last bin pools the rarest and is never listed. Nor is one with the node's own mean.
-    for bin in range(1, at.cells.count - many):
+    for bin in range(1, last_listed(at) + 1):  # Among many categories, one with the node's own mean is left out.
         key = at.scratch[bin]
         end = many & (key > 0)
         rank = ranked(-fabs(key) if many else key, bin)
@@ -298,7 +302,7 @@ cdef void rank_categories(const SplitContext* at, CategoryOrder* orders) noexcep
             insert_sorted(ranks[end], rank)
     for end in range(2):
         orders[end].count = 0
-        for place in range(MAX_SET_SIZE):
+        for place in range(min(rules.max_listed, <int>MAX_SET_SIZE)):
             orders[end].bins[place] = ranks[end][place + 1] & 0xFFFF
             orders[end].count += ranks[end][place + 1] < INT64_MAX
 
@@ -323,7 +327,7 @@ cdef SplitContext reorder_categories(const SplitContext* at, const CategoryOrder
 cdef inline double set_penalty(const SplitContext* at, int32_t set_size) noexcept nogil:
     # Returns the penalty on a split that lists `set_size` categories. Picking the extremes of many categories gains
     # something even from pure noise.
-    return set_size * CHANCE_GAINS * at.rules.chance_gain if has_many_levels(at) else 0
+    return set_size * at.rules.categories.chance_gains * at.rules.chance_gain if has_many_levels(at) else 0
 
 
 cdef void scan_categories(const SplitContext* at, Split* best) noexcept nogil:
@@ -332,9 +336,15 @@ cdef void scan_categories(const SplitContext* at, Split* best) noexcept nogil:
     cdef int64_t[3 * ORDER_CELLS] words
     cdef SplitContext reordered
     cdef Split split
-    cdef int end
-    rank_categories(at, orders)
-    for end in range(1 + (orders[1].count > 0)):
+    cdef int turn, end = 0
+    cdef bint is_one_hot = at.cells.count - 1 <= at.rules.categories.max_one_hot
+    if not is_one_hot:
+        rank_categories(at, orders)
+    for turn in range(last_listed(at) if is_one_hot else 1 + (orders[1].count > 0)):
+        if is_one_hot:
+            orders[0].count, orders[0].bins[0] = 1, turn + 1
+        else:
+            end = turn
         reordered = reorder_categories(at, &orders[end], words)
         split.gain, split.cut = best.gain, 0
         scan_cells(&reordered, True, &split)
