@@ -16,6 +16,18 @@ from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
 import numpy as np
 
 
+cdef extern from *:
+    """
+    #ifdef __GNUC__
+    #define FB_FLAT_VOID __attribute__((flatten)) void
+    #else
+    #define FB_FLAT_VOID void
+    #endif
+    """
+    # A function of this type inlines all its calls. Left alone, GCC's budget runs out, and some loops stay scalar.
+    ctypedef void flat_void "FB_FLAT_VOID"
+
+
 cpdef enum Formula:
     SQUARED
     LOGISTIC
@@ -177,7 +189,7 @@ cdef inline void logistic_loop(const double* y, const double* raw, Py_ssize_t co
         g[i], h[i] = row.g, row.h
 
 
-cdef void gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+cdef flat_void gradients_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
     # Passing the formula as a constant gives each one a loop without branches, which vectorises.
     cdef const GradientJob* job = <const GradientJob*>shared
     cdef double[BLOCK] unwanted
@@ -238,11 +250,7 @@ cdef void fill_block(void* job, Py_ssize_t start, Py_ssize_t count, int thread) 
 
 def fill_gradients(int formula, double parameter, const double[::1] y, const double[:, ::1] raw,
                    double[:, ::1] gradients, double[:, ::1] hessians, int n_threads):
-    """Write the gradients of the loss `formula` to `gradients`, and its Hessians to `hessians` unless that is None.
-
-    `y` is (rows,). `raw`, `gradients` and `hessians` are (outputs of the formula, rows). `parameter` is the loss's
-    constant, such as a quantile level or Huber's delta: see `Formula`.
-    """
+    """Write the gradients of the loss `formula` to `gradients`, and its Hessians to `hessians` unless that is None."""
     cdef GradientJob job = GradientJob(formula, parameter, start_of(y), start_of(raw[0]),
                                        <double*>start_of(gradients[0]), NULL, raw.shape[0], raw.shape[1])
     if hessians is not None:
@@ -251,8 +259,8 @@ def fill_gradients(int formula, double parameter, const double[::1] y, const dou
         run_blocks(fill_block, &job, job.n_rows, BLOCK, threads_for(n_threads, 2 * job.n_rows * job.n_outputs))
 
 
-cdef void losses_loop(Formula formula, double parameter, const double* y, const double* raw, Py_ssize_t count,
-                      double* out) noexcept nogil:
+cdef flat_void losses_loop(Formula formula, double parameter, const double* y, const double* raw, Py_ssize_t count,
+                           double* out) noexcept nogil:
     # Writes the loss of each of `count` rows to `out`. The common formulas get their own loops, which vectorise.
     cdef Py_ssize_t i
     if formula == SQUARED:
@@ -280,8 +288,7 @@ cdef void losses_block(void* shared, Py_ssize_t start, Py_ssize_t count, int thr
 def losses(Formula formula, double parameter, const double[::1] y, const double[:, :] raw, int n_threads=1):
     """Return each row's loss under each of k sets of raw scores, as (k, rows).
 
-    `raw` is (k, rows), and must be contiguous along its last axis. The formula must have a single output. `parameter`
-    is the loss's constant, such as a quantile level or Huber's delta: see `Formula`.
+    `raw` is (k, rows), and must be contiguous along its last axis. The formula must have a single output.
     """
     result = np.empty((raw.shape[0], y.shape[0]))
     if result.size == 0:
@@ -305,10 +312,7 @@ cdef void softmax_losses_block(void* shared, Py_ssize_t start, Py_ssize_t count,
 
 
 def softmax_losses(const double[::1] y, const double[:, :, ::1] raw, int n_threads=1):
-    """Return each row's log loss under each of k sets of raw scores, as (k, rows).
-
-    `raw` is (k, classes, rows), and `y` holds class indices.
-    """
+    """Return (k, rows): the log loss of each row's class index `y` under each set of `raw`, (k, classes, rows)."""
     result, probabilities = np.empty((raw.shape[0], y.shape[0])), np.empty((raw.shape[1], raw.shape[2]))
     if result.size == 0:
         return result
