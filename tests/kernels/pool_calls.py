@@ -20,7 +20,7 @@ def _exported(name, result, *arguments):
 
 
 _run_tasks = _exported("run_tasks", None, Task, c_void_p, c_ssize_t, c_int)
-_run_blocks = _exported("run_blocks", None, BlockTask, c_void_p, c_ssize_t, c_ssize_t, c_int)
+_run_range = _exported("run_range", None, BlockTask, c_void_p, c_ssize_t, c_ssize_t, c_ssize_t, c_int)
 threads_for = _exported("threads_for", c_int, c_int, c_double)
 
 
@@ -31,7 +31,7 @@ def run_tasks(task, count, n_threads):
 
 def run_blocks(task, n_items, block_size, n_threads):
     """Call `task(start, count, thread)` for each block of items."""
-    _run_blocks(BlockTask(lambda job, *arguments: task(*arguments)), None, n_items, block_size, n_threads)
+    _run_range(BlockTask(lambda job, *arguments: task(*arguments)), None, 0, n_items, block_size, n_threads)
 
 
 def calls_on_threads(n_wanted, run, *arguments):

@@ -9,14 +9,14 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
-from fastboost._kernels.runtime import cpu
+from fastboost._kernels.runtime.constants import HIGHEST_CPU_LEVEL
 
 LEVELS = ("baseline", "avx2", "avx512")
 
 
 def available_levels() -> list[str]:
     """Return the names of the CPU levels that were built and that this CPU supports, lowest first."""
-    return [level for level in LEVELS[: cpu.highest_level() + 1] if find_spec(f"{__name__}.grow.search.scan_{level}")]
+    return [level for level in LEVELS[: HIGHEST_CPU_LEVEL + 1] if find_spec(f"{__name__}.grow.search.scan_{level}")]
 
 
 def _choose_level() -> str:
@@ -67,20 +67,3 @@ TREE_LOOPS = TreeLoops(
     fixed_point.LOOPS,
     sampling.LOOPS,
 )
-
-
-__all__ = [
-    "CPU_LEVEL",
-    "TREE_LOOPS",
-    "adam",
-    "binning",
-    "fixed_point",
-    "gradients",
-    "layers",
-    "linear",
-    "ranking",
-    "ridge",
-    "sampling",
-    "shapley",
-    "sliced",
-]

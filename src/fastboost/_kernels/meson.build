@@ -4,14 +4,13 @@ dependencies = [dependency('threads'), cc.find_library('m', required: false)]
 
 # Compiled once: control flow and state.
 common = [
-  'runtime/constants', 'runtime/cpu', 'runtime/nodes', 'runtime/threads',
+  'runtime/constants', 'runtime/nodes', 'runtime/threads',
   'ingest/edges', 'ingest/grids', 'ingest/hashing', 'ingest/incidence', 'ingest/tokens',
-  'round/boosting', 'round/leaves', 'round/quantizer', 'round/tree_list', 'round/quantiles', 'round/survival',
+  'round/boosting', 'round/quantizer', 'round/tree_list', 'round/quantiles', 'round/survival',
   'grow/feature_set', 'grow/grid', 'grow/grower',
   'grow/histograms/builder', 'grow/histograms/direct', 'grow/histograms/pool',
   'grow/rows/labels', 'grow/rows/pages', 'grow/rows/row_list',
-  'grow/search/base', 'grow/search/exact', 'grow/search/histogram', 'grow/search/symmetric',
-  'grow/search/windows',
+  'grow/search/base', 'grow/search/exact', 'grow/search/histogram', 'grow/search/symmetric', 'grow/search/windows',
   'predict/features', 'predict/lines', 'predict/packing', 'predict/ranges', 'predict/walk',
 ]
 # Compiled for each CPU level, as `name_level`: the hot loops.
@@ -80,16 +79,14 @@ foreach name : common + hot
       subdir: 'fastboost/_kernels' / fs.parent(name),
     )
   endforeach
+  if fs.exists(name + '.pyi')  # those that Python calls
+    py.install_sources(name + '.pyi', subdir: 'fastboost/_kernels', preserve_path: true)
+  endif
 endforeach
 
 folders = ['.', 'runtime', 'ingest', 'round', 'grow', 'grow/histograms', 'grow/rows', 'grow/search', 'predict', 'smooth']
 foreach folder : folders
   py.install_sources(folder / '__init__.py', subdir: 'fastboost/_kernels', preserve_path: true)
-endforeach
-foreach name : common + hot
-  if fs.exists(name + '.pyi')  # those that Python calls
-    py.install_sources(name + '.pyi', subdir: 'fastboost/_kernels', preserve_path: true)
-  endif
 endforeach
 # The C export pastes these headers into the files that it writes.
 foreach name : ['calendar', 'city_hash', 'directions', 'layers', 'lookup', 'novelty']

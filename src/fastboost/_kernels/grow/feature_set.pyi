@@ -1,4 +1,3 @@
-import numpy as np
 from numpy import ndarray
 
 from fastboost.data.bins import Bins
@@ -7,7 +6,7 @@ class FeatureSet:
     def __init__(
         self,
         bins: Bins,
-        numbers: np.ndarray,
+        numbers: ndarray,
         direction: ndarray,
         interaction_sets: ndarray,
         tree_share: float,

@@ -1,8 +1,6 @@
 """The features as the grower sees them, with column sampling and interaction constraints."""
-from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from fastboost._kernels.grow.structs cimport Node
 from fastboost._kernels.runtime.maths cimport mix, uniform
 
 import numpy as np

@@ -1,7 +1,7 @@
 """The formulas for leaf values and split gains, which all split searches share. `docs/mathematics.md` derives them.
 
 `g` and `h` are sums of gradients and Hessians over a node's rows. The penalties must be in the same units: fixed point
-while a tree grows, and the loss's own when `round/leaves.pyx` sets its values. With narrow words |g| and h are under
+while a tree grows, and the loss's own when `round/leaves.pxd` sets its values. With narrow words |g| and h are under
 2^31, and `contrast_terms` requires l2 < 1e18, so that the product a b below stays within the range of float32.
 """
 from cython cimport floating

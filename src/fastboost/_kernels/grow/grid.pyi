@@ -1,8 +1,6 @@
-import numpy as np
+from numpy import ndarray
 
 from fastboost._kernels.grow.feature_set import FeatureSet
 
 class Grid:
-    def __init__(
-        self, features: FeatureSet, is_coarse: np.ndarray, n_cells: np.ndarray, first_cell: np.ndarray
-    ) -> None: ...
+    def __init__(self, features: FeatureSet, is_coarse: ndarray, n_cells: ndarray, first_cell: ndarray) -> None: ...

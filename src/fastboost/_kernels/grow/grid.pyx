@@ -8,11 +8,7 @@ The cells of two features then fit a byte, so one store adds a row to both (`his
 a sixteenth as many sums to subtract and scan. The cut that wins is moved to the best bin nearby (`search/windows.pyx`).
 Only the calling thread writes here, between trees.
 """
-from libc.stdint cimport int64_t, uint64_t
-
-from fastboost._kernels.grow.feature_set cimport FeatureSet
-from fastboost._kernels.grow.loops cimport N_PAIRS, Pairing, cell_of
-from fastboost._kernels.grow.rows.pages cimport PageView
+from fastboost._kernels.grow.loops cimport N_PAIRS, cell_of
 from fastboost._kernels.runtime.constants cimport GRID_CELLS
 from fastboost._kernels.runtime.maths cimport mix
 

@@ -34,7 +34,6 @@ cdef class Grower:
                   uint64_t key) except -1 nogil
     cdef void adopt(self, const TreeNode* nodes, Py_ssize_t n_nodes, const int32_t* categories) noexcept nogil
     cdef int32_t bin_of(self, int feature, double edge) noexcept nogil
-    cdef int make_root(self, GradientSums total, const double* weights, uint64_t key) except -1 nogil
     cdef void set_up(self, Node* node, Node* parent, GradientSums total, uint64_t key) noexcept nogil
     cdef Py_ssize_t batch_limit(self) noexcept nogil
     cdef int accept(self, Node* node) except -1 nogil
@@ -46,5 +45,4 @@ cdef class Grower:
     cdef void push_or_retire(self, Node* node) noexcept nogil
     cdef Py_ssize_t export(self, TreeNode* out, int32_t* categories) noexcept nogil
     cdef const Node* exported(self, Py_ssize_t index) noexcept nogil
-    cdef void describe(self, const Split* split, TreeNode* out) noexcept nogil
     cdef void list_categories(self, const Split* split, int32_t* codes) noexcept nogil

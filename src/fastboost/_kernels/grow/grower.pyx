@@ -9,16 +9,13 @@ Nodes lie in one array, with the root first and siblings adjacent. Their sums an
 `structs.pxd`. The grower runs on the calling thread, and the search shares each batch among the others.
 """
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 from fastboost._kernels.grow.gain cimport node_value
-from fastboost._kernels.grow.node_heap cimport NodeHeap, pop, push
-from fastboost._kernels.grow.search.base cimport SplitSearch
-from fastboost._kernels.grow.structs cimport GradientSums, Node, RowWords, Split, SplitRules, minus
-from fastboost._kernels.runtime.maths cimport mix
+from fastboost._kernels.grow.node_heap cimport pop, push
+from fastboost._kernels.grow.structs cimport minus
+from fastboost._kernels.runtime.maths cimport edges_below, mix
 from fastboost._kernels.runtime.memory cimport allocate
-from fastboost._kernels.runtime.nodes cimport TreeNode
 from fastboost._kernels.runtime.threads cimport check_interrupts, threads_available
 
 
@@ -56,8 +53,15 @@ cdef class Grower:
                   uint64_t key) except -1 nogil:
         # Grows a tree into `self.nodes`. `total` is the sum of the `words` over all workers. Rows of weight 0 take no
         # part; NULL `weights` include all rows. `key` seeds the random draws.
+        cdef Node* root = self.nodes
         self.search.rules, self.search.words = rules, words
-        self.make_root(total, weights, key)
+        self.search.features.pick_for_tree(key)
+        self.search.n_nodes, self.n_leaves, self.waiting.count = 1, 1, 0
+        self.set_up(root, NULL, total, key)
+        root.begin, root.end = 0, self.search.start_tree(weights)
+        if root.is_open:
+            self.search.evaluate(&root, 1)
+            self.push_or_retire(root)
         if self.order == BEST_FIRST:
             return self.grow_best_first()
         while self.waiting.count and self.n_leaves < self.max_leaves:
@@ -86,26 +90,7 @@ cdef class Grower:
     cdef int32_t bin_of(self, int feature, double edge) noexcept nogil:
         # Returns the bin of `feature` whose upper edge, or category code, is `edge`.
         cdef const double* edges = &self.search.features.edges[self.search.features.first_cell[feature]]
-        cdef int32_t middle, low = 1, high = self.search.features.n_cells[feature] - 1
-        while low < high:
-            middle = (low + high) // 2
-            if edges[middle] < edge:
-                low = middle + 1
-            else:
-                high = middle
-        return low
-
-    cdef int make_root(self, GradientSums total, const double* weights, uint64_t key) except -1 nogil:
-        # Starts a tree: samples its features, lists its rows, and finds the root's split.
-        cdef Node* root = self.nodes
-        self.search.features.pick_for_tree(key)
-        self.search.n_nodes, self.n_leaves, self.waiting.count = 1, 1, 0
-        self.set_up(root, NULL, total, key)
-        root.begin, root.end = 0, self.search.start_tree(weights)
-        if root.is_open:
-            self.search.evaluate(&root, 1)
-            self.push_or_retire(root)
-        return 0
+        return 1 + edges_below(edges + 1, self.search.features.n_cells[feature] - 1, edge)
 
     cdef void set_up(self, Node* node, Node* parent, GradientSums total, uint64_t key) noexcept nogil:
         # Initialises `node` as a leaf under `parent` (NULL for the root), and decides whether it may be split.
@@ -238,19 +223,24 @@ cdef class Grower:
         cdef Py_ssize_t index, n_numbered = 1, n_listed = 0
         cdef Node** queue = self.opened
         cdef Node* node
+        cdef const Split* split
         queue[0] = self.nodes
         for index in range(2 * self.n_leaves - 1):
             node = queue[index]
             node.number = index
             out[index] = TreeNode(0, 0, 0, 0, -1, 0, -1, False)
-            if node.is_accepted:
-                self.describe(&node.split, &out[index])
-                out[index].left = n_numbered
-                queue[n_numbered], queue[n_numbered + 1] = node.children, node.children + 1
-                n_numbered += 2
-            if out[index].set_size > 0:
-                self.list_categories(&node.split, categories + n_listed)
-                n_listed += out[index].set_size
+            if not node.is_accepted:
+                continue
+            split = &node.split
+            out[index] = TreeNode(0, 0, 0, split.gain, split.feature, n_numbered, -1, split.missing_left)
+            queue[n_numbered], queue[n_numbered + 1] = node.children, node.children + 1
+            n_numbered += 2
+            if self.search.features.is_category[split.feature]:
+                self.list_categories(split, categories + n_listed)
+                out[index].set_size = split.cut
+                n_listed += split.cut
+            else:
+                out[index].threshold = self.search.threshold(split)
         for index in range(1, self.search.n_nodes):  # The rows of a dropped node belong to the leaf above it.
             node = self.nodes + index
             if not node.parent.is_accepted:
@@ -260,14 +250,6 @@ cdef class Grower:
     cdef const Node* exported(self, Py_ssize_t index) noexcept nogil:
         # Returns the node that `export` has just written at `index`.
         return self.opened[index]
-
-    cdef void describe(self, const Split* split, TreeNode* out) noexcept nogil:
-        # Copies `split` to the finished node `out`, with its bin converted to a threshold.
-        out.feature, out.gain, out.missing_left = split.feature, split.gain, split.missing_left
-        if self.search.features.is_category[split.feature]:
-            out.set_size = split.cut
-        else:
-            out.threshold = self.search.threshold(split)
 
     cdef void list_categories(self, const Split* split, int32_t* codes) noexcept nogil:
         # Writes the codes of the categories that go left, ascending. Bins are in the same order as codes.

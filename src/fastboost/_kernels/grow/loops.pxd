@@ -16,6 +16,11 @@ cdef enum:
     SWEPT_ROWS = 1024  # A sweep handles this many rows at a time.
 
 
+ctypedef fused bin_t:
+    uint8_t
+    uint16_t
+
+
 ctypedef struct RowSlice:  # some of a page's rows, with their gradients
     const uint32_t* numbers  # the rows' indices, ascending
     Py_ssize_t count

@@ -95,6 +95,25 @@ ctypedef struct FeatureHistogram:
     int32_t count  # the number of cells
 
 
+cdef inline Py_ssize_t count_rows(Node** nodes, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t index, total = 0
+    for index in range(count):
+        total += nodes[index].end - nodes[index].begin
+    return total
+
+
+cdef inline bint sends_left(const Split* split, bint is_category, int32_t bin) noexcept nogil:
+    cdef bint is_listed = False
+    cdef Py_ssize_t index
+    if bin == 0:
+        return split.missing_left
+    if not is_category:
+        return bin <= split.cut
+    for index in range(split.cut):
+        is_listed |= split.left_bins[index] == bin
+    return is_listed
+
+
 cdef inline int word_count(const SplitRules* rules) noexcept nogil:
     # Returns the number of 64-bit words, 1 to 3, in a histogram's cell.
     return 1 + rules.wide + (rules.min_rows > 0)

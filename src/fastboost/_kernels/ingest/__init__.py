@@ -1,1 +1,1 @@
-"""Kernels that prepare the input: binning, row hashes, tokenising text, and linear algebra in a fixed order."""
+"""Kernels that prepare the input: binning, row hashes, tokenising text, and products with sparse 0/1 matrices."""

@@ -2,16 +2,14 @@
 from cython cimport floating
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
 
+from fastboost._kernels.grow.loops cimport bin_t
 from fastboost._kernels.ingest.grids cimport MAX_VALUES, Grid, Grids, locate
+from fastboost._kernels.runtime.maths cimport edges_below
 from fastboost._kernels.runtime.matrix cimport MatrixView, read_column, view_matrix
 from fastboost._kernels.runtime.memory cimport address_of
 from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
 
 import numpy as np
-
-ctypedef fused bin_t:
-    uint8_t
-    uint16_t
 
 
 ctypedef struct BinJob:
@@ -32,7 +30,6 @@ ctypedef struct TransposeJob:
 
 
 cdef inline void narrow(const int32_t* bins, Py_ssize_t count, bin_t* out) noexcept nogil:
-    # Copies `count` int32 bins to `out`, as uint8 or uint16.
     for i in range(count):
         out[i] = bins[i]
 
@@ -72,16 +69,12 @@ def bin_entries(const floating[::1] values, const int64_t[::1] starts, const dou
     """
     result = np.empty(values.shape[0], np.uint16)
     cdef uint16_t[::1] out = result
-    cdef Py_ssize_t column, entry, place, count, half
+    cdef Py_ssize_t column, entry, place
     with nogil:
         for column in range(starts.shape[0] - 1):
             for entry in range(starts[column], starts[column + 1]):
-                place, count = first_edge[column], n_edges[column]
-                while count > 1:
-                    half = count // 2
-                    place += half * (edges[place + half - 1] < values[entry])
-                    count -= half
-                out[entry] = place - first_edge[column] + 1 if values[entry] == values[entry] else 0
+                place = edges_below(&edges[first_edge[column]], n_edges[column], values[entry])
+                out[entry] = place + 1 if values[entry] == values[entry] else 0
     return result
 
 

@@ -1,6 +1,6 @@
 """Bucket indexes over sorted bin edges, which speed up binning in fitting and in prediction."""
 from libc.math cimport isfinite
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 
 from fastboost._kernels.runtime.memory cimport allocate
 

@@ -27,10 +27,7 @@ ctypedef struct Product:
 
 def sum_by_row(const int32_t[::1] places, const int64_t[::1] starts, const int64_t[::1] ends,
                const double[:, ::1] values, int n_threads=1):
-    """Return A @ values, (rows, k), for `values` of (columns, k). One thread adds up each row, in order of its entries.
-
-    A is the 0/1 matrix whose row r has ones in the columns places[starts[r]:ends[r]].
-    """
+    """Return A @ values, (rows, k), for `values` of (columns, k). One thread adds up each row's entries, in order."""
     result = np.zeros((starts.shape[0], values.shape[1]))
     cdef double[:, ::1] sums = result
     cdef double work = count_entries(starts, ends) * values.shape[1]
@@ -47,8 +44,7 @@ def sum_by_column(const int32_t[::1] places, const int64_t[::1] starts, const in
                   const double[:, ::1] values, Py_ssize_t n_columns, int n_threads=1):
     """Return A.T @ values, (n_columns, k), for `values` of (rows, k): whole numbers whose sums stay below 2^53.
 
-    A is the 0/1 matrix whose row r has ones in the columns places[starts[r]:ends[r]]. Each thread adds its rows to a
-    result of its own. Those sums are exact, so it does not matter which rows it takes.
+    Each thread adds its rows to a result of its own. Those sums are exact, so it does not matter which rows it takes.
     """
     cdef double n_entries = count_entries(starts, ends)
     if n_entries * values.shape[1] == 0:

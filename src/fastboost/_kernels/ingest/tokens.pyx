@@ -87,8 +87,7 @@ cdef inline uint64_t as_token(uint64_t hash, TokenKind kind) noexcept nogil:
 
 
 cdef Py_ssize_t next_word(const uint32_t* codes, Py_ssize_t* start, Py_ssize_t end) noexcept nogil:
-    # Advances start[0] to the next word before `end`, and returns the word's end. That equals start[0] if there is
-    # none.
+    # Advances start[0] to the next word before `end`, and returns the word's end, or start[0] if there is none.
     while start[0] < end and role_of(fold(codes[start[0]])) == SPACE:
         start[0] += 1
     cdef Py_ssize_t stop = start[0]
@@ -176,8 +175,8 @@ cdef void tokenise_run(void* job, Py_ssize_t run, int thread) noexcept nogil:
 def tokenise(const uint32_t[::1] codes, const int64_t[::1] starts, bint words_only, int n_threads):
     """Return the distinct tokens of each text, concatenated in order of appearance, and the texts' offsets among them.
 
-    Text i is the code points codes[starts[i]:starts[i + 1]]. The returned offsets are (texts + 1,) too. A token is the
-    64-bit hash of a word, of a word bigram or, unless `words_only`, of a character n-gram.
+    Text i is the code points codes[starts[i]:starts[i + 1]]. The returned offsets are (texts + 1,) too. With
+    `words_only`, there are no character n-grams.
     """
     found, bounds = np.empty(TOKENS_A_CHARACTER * codes.shape[0] + 1, np.uint64), np.zeros(starts.shape[0], np.int64)
     if codes.shape[0] == 0:

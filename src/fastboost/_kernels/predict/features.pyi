@@ -6,7 +6,6 @@ from numpy import ndarray
 def hash_category(text: bytes) -> int: ...
 
 class Step:
-    n_columns: int
     n_parts: int
     def compute(self, matrix: ndarray, columns: ndarray, out: ndarray) -> None: ...
 

@@ -126,10 +126,7 @@ cdef class CalendarStep(Step):
             out[part * stride] = found[self.parts[part]]
 
     def redo_at_offset(self, matrix, Py_ssize_t row, Py_ssize_t first, double offset):
-        """Compute the features of one `row` of an encoder's `matrix` again, at that UTC `offset` in seconds.
-
-        They start at the feature `first`.
-        """
+        """Rewrite this step's features, from `first` on, in a `row` of an encoder's `matrix`, at that UTC `offset`."""
         cdef MatrixView view = view_matrix(matrix)
         cdef double* values = <double*>view.data + row * view.n_columns
         self.write_parts(values[self.columns[0]], offset, values + first, 1)

@@ -110,8 +110,7 @@ cdef class Explainer:
         """Write the SHAP values of the rows of `matrix` to `out`, (rows, outputs × players).
 
         `matrix` holds only the columns `paths.features`. If `by_pairs`, `out` is (rows, outputs × players × players):
-        entries (i, j) and (j, i) sum to twice the pair's interaction value, and the diagonal holds the SHAP values. A
-        player is a feature, or several that count as one, as listed in `paths.players`.
+        entries (i, j) and (j, i) sum to twice the pair's interaction value, and the diagonal holds the SHAP values.
         """
         cdef Job job
         job.matrix, job.columns, job.by_pairs, job.by_columns = view_matrix(matrix), NULL, by_pairs, False

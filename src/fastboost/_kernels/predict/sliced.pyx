@@ -125,10 +125,7 @@ cdef inline void transpose(Mask* planes) noexcept nogil:
 
 
 cdef class Slicer:
-    """Predicts for batches of dense rows, 512 rows at a time, with one bit for each row.
-
-    `plan` is the forest as lookup tables: a `Plan` of `model/predictor.py`.
-    """
+    """Predicts for batches of dense rows with a `Plan` of `model/predictor.py`."""
 
     cdef object plan
     cdef Grids grids

@@ -12,14 +12,10 @@ from fastboost._kernels.runtime.maths cimport bits_of, rounder
 from fastboost._kernels.runtime.matrix cimport MatrixView, view_matrix
 from fastboost._kernels.runtime.memory cimport address_of, allocate
 from fastboost._kernels.runtime.nodes cimport TreeNode
-from fastboost._kernels.runtime.threads cimport threads_for
+from fastboost._kernels.runtime.threads cimport prefetch, threads_for
 from fastboost._kernels.runtime.waves cimport count_in_wave, run_in_waves
 
 import numpy as np
-
-
-cdef extern from "platform.h" nogil:
-    void prefetch "fb_prefetch"(const void* address)
 
 
 cdef enum:
@@ -158,10 +154,7 @@ cdef class Walker:
 
     def walk_sparse(self, data, indices, indptr, Py_ssize_t n_features, double absent,
                     double[:, ::1] scores, int32_t[:, ::1] leaves, int n_threads):
-        """Like `walk_dense`, for a CSR matrix without duplicates.
-
-        Entries that are not stored have the value `absent`.
-        """
+        """Like `walk_dense`, for a CSR matrix without duplicates, whose other entries have the value `absent`."""
         cdef Py_ssize_t n_rows = len(indptr) - 1
         if n_rows == 0 or self.outputs.shape[0] == 0:
             return

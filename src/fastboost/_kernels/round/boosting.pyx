@@ -8,7 +8,7 @@ Read `RoundLoop.run`, `grow_tree` and `finish_tree` first. Their steps are in th
     sampling.pyx      the tree's sample of rows, as weights that are 0 for the rows left out
     quantizer.pyx     gradients and Hessians as integers, whose sums are exact and cannot overflow
     grow/grower.pyx   the tree's splits
-    leaves.pyx        its leaf values
+    leaves.pxd        its leaf values
 
 Steps that go row by row are put off until a result is needed (`passes.pxd`). So one pass usually adds the last tree's
 values, takes the gradients, draws the sample and quantizes.
@@ -249,7 +249,6 @@ cdef class RoundLoop:
         return 0
 
     cdef void point_at(self, RowGradients* rows, Py_ssize_t output) noexcept nogil:
-        # Points `rows` at the gradients and Hessians of `output`.
         rows.g.values = self.everything.g + output * self.n_rows
         rows.h.values = self.everything.h + output * self.n_rows if self.everything.h else NULL
 
@@ -277,8 +276,7 @@ cdef class RoundLoop:
             trees.newest[index].gain *= rows.h.scale / rows.g.scale / rows.g.scale
         if self.has_precise_leaves(n_nodes):
             return self.finish_tree(&rows, output, trees, self.quantizer.scratch)
-        if not self.quantizer.wide:
-            self.quantizer.widen(&rows)
+        self.quantizer.widen(&rows)
         return self.finish_tree(&rows, output, trees, NULL)
 
     cdef bint has_precise_leaves(self, Py_ssize_t n_nodes) noexcept nogil:

@@ -15,7 +15,7 @@ from fastboost._kernels.round.loops cimport (
 )
 from fastboost._kernels.runtime.maths cimport bits_of, clip, from_bits, nearest, rounder
 from fastboost._kernels.runtime.memory cimport start_of
-from fastboost._kernels.runtime.threads cimport run_blocks, run_tasks, threads_for
+from fastboost._kernels.runtime.threads cimport run_blocks, run_tasks, sum_over_threads, threads_for
 
 import numpy as np
 
@@ -142,16 +142,8 @@ cdef int64_t find_total(Operand source, bint absolute, Py_ssize_t n_rows, int64_
     n_threads = threads_for(n_threads, 0.5 * n_rows)
     memset(scratch, 0, 8 * LINE * n_threads)
     run_blocks(total_block, &job, n_rows, BLOCK, n_threads)
-    add_up(scratch, LINE, n_threads)
+    sum_over_threads(scratch, LINE, n_threads)
     return scratch[0]
-
-
-cdef void add_up(int64_t* scratch, Py_ssize_t stride, int n_threads) noexcept nogil:
-    # Adds the other threads' rows of `scratch`, (n_threads, stride), to the first row.
-    cdef Py_ssize_t thread, place
-    for thread in range(1, n_threads):
-        for place in range(stride):
-            scratch[place] += scratch[thread * stride + place]
 
 
 cdef inline int64_t nearest_small(double x) noexcept nogil:
@@ -256,7 +248,7 @@ cdef void sum_groups(const RowGradients* rows, const int32_t* groups, Py_ssize_t
     n_threads = threads_for(n_threads, 1.5 * rows.n_rows - 2 * n_groups * n_threads)
     memset(scratch, 0, 8 * job.stride * n_tallies * n_threads)
     run_blocks(add_by_group, &job, rows.n_rows, BLOCK, n_threads)
-    add_up(scratch, job.stride, n_tallies * n_threads)
+    sum_over_threads(scratch, job.stride, n_tallies * n_threads)
 
 
 cdef SumLoops loops = SumLoops(find_peak, find_total, pack_block, sum_groups)
@@ -270,8 +262,7 @@ cdef inline Operand operand(const double[::1] values, const double[::1] weights,
 def peak(const double[::1] values, const double[::1] weights, Py_ssize_t n_rows, bint repeats, int n_threads):
     """Return the largest magnitude among the terms of a weighted sum, or NaN if any is NaN, to choose its scale.
 
-    That is the maximum of |value * weight| or, with `repeats` (whole weights, applied after rounding), of |value| among
-    the rows of non-zero weight. None stands for all ones.
+    That is the maximum of |value * weight| or, with `repeats`, of |value| among the rows of non-zero weight.
     """
     cdef int64_t[::1] scratch = np.empty(LINE * n_threads, np.int64)
     cdef Operand source = operand(values, weights, 1, repeats)
@@ -283,11 +274,7 @@ def peak(const double[::1] values, const double[::1] weights, Py_ssize_t n_rows,
 
 def total(const double[::1] values, const double[::1] weights, Py_ssize_t n_rows, double scale, bint repeats,
           int n_threads):
-    """Return the weighted sum of `values` in fixed point: an integer, about `scale` times the true sum.
-
-    `repeats` says that the weights are whole numbers, which multiply a value after it is rounded. None stands for all
-    ones.
-    """
+    """Return the weighted sum of `values` in fixed point: an integer, about `scale` times the true sum."""
     cdef int64_t[::1] scratch = np.empty(LINE * n_threads, np.int64)
     cdef Operand source = operand(values, weights, scale, repeats)
     with nogil:
@@ -315,7 +302,6 @@ def totals(const double[:, ::1] values, const double[::1] weights, bint repeats,
     """Return the weighted sum of each vector in `values`, (vectors, rows), as `WeightedRows.total` would on one worker.
 
     Each vector is scaled so that its largest term is under 2^spare_bits. If that term is at most `tiny`, the sum is 0.
-    `repeats` says that the weights are whole numbers, which multiply a value after it is rounded.
     """
     result = np.zeros(values.shape[0])
     if values.shape[0] == 0 or values.shape[1] == 0:
@@ -331,8 +317,7 @@ def group_sums(const double[::1] values, const double[::1] others, const double[
                double other_scale, bint repeats, const int32_t[::1] groups, Py_ssize_t n_groups, int n_threads):
     """Return (n_groups, 2): each group's weighted fixed-point sums of `values` and of `others`.
 
-    `groups` gives each row's group. `scale` and `other_scale` are the two columns' fixed-point scales. `repeats` says
-    that the weights are whole numbers, which multiply a value after it is rounded.
+    `groups` gives each row's group. `scale` and `other_scale` are the two columns' fixed-point scales.
     """
     cdef RowGradients rows = RowGradients(operand(values, weights, scale, repeats),
                                           operand(others, weights, other_scale, repeats), NULL, groups.shape[0], 0)

@@ -10,17 +10,12 @@ never changes the result.
 """
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport frexp, ldexp
-from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
-from fastboost._kernels.grow.structs cimport RowWords
-from fastboost._kernels.round.loops cimport (
-    LINE, N_TALLIES, SCALED, Operand, PackJob, PackTotals, RowGradients, SumLoops,
-)
-from fastboost._kernels.round.passes cimport RowPass, catch_up, put_off
+from fastboost._kernels.round.loops cimport LINE, N_TALLIES, SCALED, PackJob
+from fastboost._kernels.round.passes cimport catch_up, put_off
 from fastboost._kernels.runtime.memory cimport allocate
-
-import numpy as np
+from fastboost._kernels.runtime.threads cimport sum_over_threads, sum_over_workers
 
 
 cdef enum:
@@ -64,9 +59,8 @@ cdef inline bint is_surely_right(int64_t size, int64_t terms) noexcept nogil:
 cdef class Quantizer:
     """Rounds the gradients and Hessians of `n_rows` rows to integers, one tree at a time, and sums them by leaf.
 
-    `max_nodes` bounds a tree's size. A row's gradient and Hessian get 32 bits each if that is precise enough, and 64
-    bits each otherwise or if `always_wide`. In judging the precision, values under `negligible` count as if they were
-    that large.
+    `max_nodes` bounds a tree's size. In judging whether narrow words are precise enough, values under `negligible`
+    count as if they were that large.
     """
 
     def __init__(self, Py_ssize_t n_rows, Py_ssize_t max_nodes, double negligible, bint always_wide, communicator,
@@ -107,12 +101,10 @@ cdef class Quantizer:
         self.packed = RowWords(self.words, 1 + wide + counted - counts_one, counts_one)
         cdef PackJob job = PackJob(rows[0], self.negligible, wide, counted and not counts_one, self.words,
                                    <PackTotals*>self.scratch)
-        cdef Py_ssize_t place
         memset(self.scratch, 0, self.n_threads * sizeof(PackTotals))
         put_off(pending, self.loops.pack, &job, 1)
         catch_up(pending)
-        for place in range(LINE, LINE * self.n_threads):
-            (<uint64_t*>self.scratch)[place % LINE] += self.scratch[place]
+        sum_over_threads(self.scratch, LINE, self.n_threads)
         self.all_reduce(self.scratch, LINE)
         self.totals = job.totals[0]
         return 0
@@ -124,8 +116,9 @@ cdef class Quantizer:
         return hessian > 0 and (self.wide or (self.totals.n >= MIN_ROUNDED_ROWS and hessian + l2 >= least))
 
     cdef void widen(self, RowGradients* rows) noexcept nogil:
-        # Raises the scales in `rows` from those of narrow words to those of wide ones, for `sum_by_leaf`.
-        rows.g.scale, rows.h.scale = rows.g.scale * WIDENING, rows.h.scale * WIDENING
+        # Raises the scales in `rows` to those of wide words, for `sum_by_leaf`.
+        if not self.wide:
+            rows.g.scale, rows.h.scale = rows.g.scale * WIDENING, rows.h.scale * WIDENING
 
     cdef int scale_by_peaks(self, RowGradients* rows) except -1 nogil:
         # Sets wide scales in `rows` from the largest magnitudes, for gradients that `quantize` has not seen.
@@ -168,14 +161,7 @@ cdef class Quantizer:
         return (total + rows.terms) / source.scale
 
     cdef int all_reduce(self, int64_t* integers, Py_ssize_t count) except -1 nogil:
-        # Replaces each of `count` integers with its sum over all workers.
         if not self.is_alone:
             with gil:
-                all_reduce_array(self.communicator, <int64_t[:count]>integers)
+                sum_over_workers(self.communicator, integers, count)
         return 0
-
-
-cdef int all_reduce_array(communicator, int64_t[::1] integers) except -1:
-    own = np.asarray(integers)
-    own[:] = communicator.sum(own.copy())
-    return 0

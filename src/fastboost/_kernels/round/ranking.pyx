@@ -81,10 +81,7 @@ cdef void sort_steps(void* shared, Py_ssize_t query, Py_ssize_t first, Py_ssize_
 
 
 def sort_queries(order, starts, const double[::1] raw, int n_threads):
-    """Sort each query's range of `order` in place by descending score `raw`. Ties go to the earlier row.
-
-    The rows of query q are order[starts[q]:starts[q + 1]].
-    """
+    """Sort each query's range of `order` in place by descending score `raw`. Ties go to the earlier row."""
     cdef Py_ssize_t query, longest = 0, n_queries = len(starts) - 1
     cdef QueryJob job
     job.order, job.starts, job.raw = <int64_t*>address_of(order), <const int64_t*>address_of(starts), start_of(raw)
@@ -178,8 +175,7 @@ def fill_pair_gradients(order, starts, const double[::1] gains, const double[::1
 
     Only pairs with a row in the top `depth` ranks count. `inverse_dcgs` gives each query's 1 / ideal DCG for
     LambdaRank, or 0 for unweighted pairs. `discounts` must cover the longest query. A query whose pairs' absolute
-    gradients sum to t is scaled by log2(1 + t) / t, so that a few long queries do not dominate. The rows of query q are
-    order[starts[q]:starts[q + 1]]. `raw` is their scores and `gains` their relevance, by row.
+    gradients sum to t is scaled by log2(1 + t) / t, so that a few long queries do not dominate.
     """
     cdef Py_ssize_t scratch_size = 7 * discounts.shape[0] + 8
     cdef double[::1] scratch = np.empty(n_threads * scratch_size)
@@ -195,8 +191,7 @@ def dcg(const int64_t[::1] order, const int64_t[::1] starts, const double[::1] r
         const double[::1] discounts):
     """Return each query's discounted cumulative gain over its first len(discounts) ranks, averaged over ties.
 
-    The rows of query q are order[starts[q]:starts[q + 1]], by descending `raw`. `raw` and `gains` are indexed by row,
-    and `discounts` by rank. Rows with equal scores share their ranks, so that their order in the table earns nothing.
+    Queries must already be sorted by score. Tied rows share their ranks, so their order in the table earns nothing.
     """
     result = np.zeros(starts.shape[0] - 1)
     cdef double[::1] out = result
@@ -229,10 +224,7 @@ cdef void loss_steps(void* shared, Py_ssize_t query, Py_ssize_t first, Py_ssize_
 
 
 def pair_losses(order, starts, const double[::1] gains, const double[::1] raw, int n_threads):
-    """Return each query's pairwise logistic loss, summed over its pairs of rows with unequal relevance `gains`.
-
-    The rows of query q are order[starts[q]:starts[q + 1]]. `gains` and the scores `raw` are indexed by row.
-    """
+    """Return each query's pairwise logistic loss, summed over its pairs of rows with unequal relevance `gains`."""
     losses = np.zeros(len(starts) - 1)
     cdef QueryJob job
     job.order, job.starts = <int64_t*>address_of(order), <const int64_t*>address_of(starts)

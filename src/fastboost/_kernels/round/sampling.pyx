@@ -19,10 +19,7 @@ cdef enum:
 
 
 def draw(uint64_t key, uint64_t index):
-    """Return the random 64-bit integer number `index` of the stream `key`.
-
-    It can serve as the key of another stream.
-    """
+    """Return the random 64-bit integer number `index` of the stream `key`. It can be the key of another stream."""
     return mix(key, index)
 
 

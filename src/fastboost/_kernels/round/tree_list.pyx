@@ -1,11 +1,10 @@
 """A growable list of trees in flat buffers, to which the boosting loop appends without the GIL."""
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy
 
 from fastboost._kernels.runtime.constants cimport MAX_SET_SIZE
 from fastboost._kernels.runtime.memory cimport address_of
-from fastboost._kernels.runtime.nodes cimport TreeNode
 
 import numpy as np
 
@@ -25,8 +24,7 @@ cdef void* extend(Store* store, Py_ssize_t n_bytes) except NULL nogil:
     return store.data + store.size - n_bytes
 
 
-cdef as_array(const void* data, Py_ssize_t n_bytes, dtype):
-    # Returns a copy of `n_bytes` at `data`, as a NumPy array of `dtype`.
+cdef copied_array(const void* data, Py_ssize_t n_bytes, dtype):
     array = np.empty(n_bytes // np.dtype(dtype).itemsize, dtype)
     if n_bytes:
         memcpy(<void*>address_of(array), data, n_bytes)
@@ -54,10 +52,10 @@ cdef class TreeList:
 
         The ends are (trees, 2): the end offset of each tree in the nodes and in the category codes.
         """
-        return (as_array(self.nodes.data, self.nodes.size, NODE),
-                as_array(self.categories.data, self.categories.size, np.int32),
-                as_array(self.vectors.data, self.vectors.size, np.float64),
-                as_array(self.ends.data, self.ends.size, np.int64).reshape(-1, 2))
+        return (copied_array(self.nodes.data, self.nodes.size, NODE),
+                copied_array(self.categories.data, self.categories.size, np.int32),
+                copied_array(self.vectors.data, self.vectors.size, np.float64),
+                copied_array(self.ends.data, self.ends.size, np.int64).reshape(-1, 2))
 
     cdef int open(self, Py_ssize_t n_nodes) except -1 nogil:
         # Appends an unfilled tree of `n_nodes`, with room for as many category codes as its splits could list.
@@ -89,5 +87,5 @@ cdef class TreeList:
     cdef tuple newest_tree(self):
         # Returns copies of the newest tree's nodes and category codes.
         cdef Py_ssize_t n_bytes = self.categories.data + self.categories.size - <char*>self.newest_categories
-        return (as_array(self.newest, self.newest_size * sizeof(TreeNode), NODE),
-                as_array(self.newest_categories, n_bytes, np.int32))
+        return (copied_array(self.newest, self.newest_size * sizeof(TreeNode), NODE),
+                copied_array(self.newest_categories, n_bytes, np.int32))

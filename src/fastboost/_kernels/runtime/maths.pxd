@@ -116,3 +116,13 @@ cdef inline double between(double low, double high) noexcept nogil:
         return DBL_MAX
     cdef double middle = low / 2 + high / 2
     return middle if low <= middle < high else low
+
+
+cdef inline Py_ssize_t edges_below(const double* edges, Py_ssize_t count, double x) noexcept nogil:
+    # Returns how many of `count` ascending bin `edges`, not counting the last, are below `x`. It has no branch.
+    cdef Py_ssize_t half, place = 0
+    while count > 1:
+        half = count // 2
+        place += half * (edges[place + half - 1] < x)
+        count -= half
+    return place

@@ -1,6 +1,5 @@
 /* What differs between compilers, CPUs and operating systems. */
-#ifndef FASTBOOST_PLATFORM_H
-#define FASTBOOST_PLATFORM_H
+#pragma once
 
 #include <stdint.h>
 #if defined(_MSC_VER)
@@ -162,6 +161,4 @@ static inline int64_t fb_nanoseconds(void) {
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
-#endif
-
 #endif

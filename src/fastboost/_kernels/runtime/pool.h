@@ -8,8 +8,7 @@
  * started when it is first wanted, and it exits after a long sleep. If helpers keep losing their cores to other
  * processes, kernels use fewer of them for a while.
  */
-#ifndef FASTBOOST_POOL_H
-#define FASTBOOST_POOL_H
+#pragma once
 
 #include <stdlib.h>
 #include <string.h>
@@ -350,5 +349,3 @@ static inline void fb_survive_forks(void) {
     pthread_atfork(NULL, NULL, fb_forget_teams);
 #endif
 }
-
-#endif

@@ -4,8 +4,7 @@
  * others. So threads rarely contend for one counter, and successive passes over an array give each core the part that
  * is already in its cache. The poster waits only for threads that took a seat, and never for one that has not arrived.
  */
-#ifndef FASTBOOST_REGION_H
-#define FASTBOOST_REGION_H
+#pragma once
 
 #include <stddef.h>
 
@@ -79,5 +78,3 @@ static void fb_run_from_seat(fb_region_t *region, int seat) {
 static inline int fb_is_finished(fb_region_t *region) {
     return fb_load(&region->n_finished.value) == fb_n_seated(fb_load(&region->seats));
 }
-
-#endif

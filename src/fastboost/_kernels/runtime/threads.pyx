@@ -3,6 +3,8 @@ from cpython.exc cimport PyErr_CheckSignals
 
 from contextvars import ContextVar
 
+import numpy as np
+
 
 cdef extern from "pool.h" nogil:
     ctypedef struct Tasks "fb_tasks_t":
@@ -26,10 +28,11 @@ cdef enum:
     CHUNKS_PER_THREAD = 8  # These are enough to balance the load, and few enough that claiming them costs nothing.
 
 
-ctypedef struct Blocks:  # the arguments of `run_blocks`
+ctypedef struct Blocks:  # the arguments of `run_range`
     BlockTask task
     void* job
-    Py_ssize_t n_items
+    Py_ssize_t first
+    Py_ssize_t end
     Py_ssize_t block_size
     Py_ssize_t chunk_size  # items that a thread claims at a time: a multiple of block_size
 
@@ -112,16 +115,24 @@ def allow_cores(cores):
 cdef void run_chunk(void* job, Py_ssize_t chunk, int thread) noexcept nogil:
     # Runs the blocks of chunk number `chunk`, in order. `job` points to a `Blocks`.
     cdef const Blocks* blocks = <const Blocks*>job
-    cdef Py_ssize_t start = chunk * blocks.chunk_size, end = min(start + blocks.chunk_size, blocks.n_items)
+    cdef Py_ssize_t start = blocks.first + chunk * blocks.chunk_size, end = min(start + blocks.chunk_size, blocks.end)
     while start < end:
         blocks.task(blocks.job, start, min(blocks.block_size, end - start), thread)
         start += blocks.block_size
 
 
-cdef void run_blocks(BlockTask task, void* job, Py_ssize_t n_items, Py_ssize_t block_size,
-                     int n_threads) noexcept nogil:
-    # Divides `n_items` into blocks of `block_size` consecutive items, and calls task(job, start, count, thread) once
-    # for each block, in parallel. Only the last block may be short.
-    cdef Py_ssize_t per_chunk = max(1, ceil_div(n_items, block_size * CHUNKS_PER_THREAD * n_threads))
-    cdef Blocks blocks = Blocks(task, job, n_items, block_size, per_chunk * block_size)
-    run_tasks(run_chunk, &blocks, ceil_div(n_items, blocks.chunk_size), n_threads)
+cdef void run_range(BlockTask task, void* job, Py_ssize_t first, Py_ssize_t end, Py_ssize_t block_size,
+                    int n_threads) noexcept nogil:
+    # Divides the items [first, end) into blocks of `block_size`, and calls task(job, start, count, thread) once for
+    # each block, in parallel. Only the last block may be short.
+    cdef Py_ssize_t per_chunk = max(1, ceil_div(end - first, block_size * CHUNKS_PER_THREAD * n_threads))
+    cdef Blocks blocks = Blocks(task, job, first, end, block_size, per_chunk * block_size)
+    run_tasks(run_chunk, &blocks, ceil_div(end - first, blocks.chunk_size), n_threads)
+
+
+cdef int sum_over_workers(communicator, int64_t* integers, Py_ssize_t count) except -1:
+    # Replaces each of `count` integers with its sum over all workers. This must not be written out in a `nogil`
+    # function: one with a Python variable takes the GIL whenever it returns.
+    cdef int64_t[::1] own = <int64_t[:count]>integers
+    np.asarray(own)[:] = communicator.sum(np.array(own))
+    return 0

@@ -1,6 +1,5 @@
 /* Hand-written SIMD for the few loops that compilers vectorise badly, each with a portable fallback. */
-#ifndef FASTBOOST_VECTORS_H
-#define FASTBOOST_VECTORS_H
+#pragma once
 
 #include <math.h>
 #include <stddef.h>
@@ -129,5 +128,3 @@ static inline void fb_deal_eight(const uint32_t *rows, const uint8_t *order, uin
         front[k] = back[k] = rows[order[k]];
 #endif
 }
-
-#endif

@@ -2,17 +2,11 @@
 
 A wave is sized from an estimate of its cost. Where it ends changes no result.
 """
-from fastboost._kernels.runtime.threads cimport BlockTask, check_interrupts, run_blocks
+from fastboost._kernels.runtime.threads cimport BlockTask, check_interrupts, run_range
 
 
 cdef enum:
     WAVE_WORK = 50_000_000  # estimated nanoseconds for each thread; an estimate four times too low still gives 0.2 s
-
-
-ctypedef struct Wave:  # the items of `job` from `first` on
-    BlockTask task
-    void* job
-    Py_ssize_t first
 
 
 cdef inline Py_ssize_t count_in_wave(double cost) noexcept nogil:
@@ -20,17 +14,11 @@ cdef inline Py_ssize_t count_in_wave(double cost) noexcept nogil:
     return <Py_ssize_t>max(1.0, <double>WAVE_WORK / max(cost, 1.0))
 
 
-cdef inline void run_block_of_wave(void* shared, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
-    cdef const Wave* wave = <const Wave*>shared
-    wave.task(wave.job, wave.first + start, count, thread)
-
-
 cdef inline int run_wave(BlockTask task, void* job, Py_ssize_t first, Py_ssize_t end, Py_ssize_t block_size,
                          int n_threads) except -1:
-    # Does `run_blocks` on the items [first, end) without the GIL. Then checks for interrupts.
-    cdef Wave wave = Wave(task, job, first)
+    # Does `run_range` without the GIL. Then checks for interrupts.
     with nogil:
-        run_blocks(run_block_of_wave, &wave, end - first, block_size, n_threads)
+        run_range(task, job, first, end, block_size, n_threads)
     return check_interrupts()
 
 

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-import numpy as np
+from numpy import ndarray
 
 from fastboost._kernels import TreeLoops
 
@@ -9,16 +9,16 @@ BATCH: int
 class NetworkTrainer:
     def __init__(
         self,
-        layers: Sequence[np.ndarray],
-        scales: np.ndarray,
-        inputs: np.ndarray,
-        weights: np.ndarray,
-        start: np.ndarray,
-        formulas: list[tuple[int, float, np.ndarray, int]],
-        units: np.ndarray,
-        gradient_scales: np.ndarray,
+        layers: Sequence[ndarray],
+        scales: ndarray,
+        inputs: ndarray,
+        weights: ndarray,
+        start: ndarray,
+        formulas: list[tuple[int, float, ndarray, int]],
+        units: ndarray,
+        gradient_scales: ndarray,
         key: int,
         n_threads: int,
         loops: TreeLoops,
     ) -> None: ...
-    def run(self, rates: np.ndarray, dropouts: np.ndarray, weight_decay: float) -> None: ...
+    def run(self, rates: ndarray, dropouts: ndarray, weight_decay: float) -> None: ...

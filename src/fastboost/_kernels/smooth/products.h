@@ -1,7 +1,6 @@
 /* Matrix products that give the same bits at any vector width: vectors run across the columns of the result, so each
  * item adds its terms one at a time, in ascending order. */
-#ifndef FASTBOOST_PRODUCTS_H
-#define FASTBOOST_PRODUCTS_H
+#pragma once
 
 #include <stddef.h>
 
@@ -57,5 +56,3 @@
 
 FB_DEFINE_PRODUCT(fb_add_product, double)
 FB_DEFINE_PRODUCT(fb_add_short_product, float)
-
-#endif

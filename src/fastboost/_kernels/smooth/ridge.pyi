@@ -1,14 +1,14 @@
-import numpy as np
+from numpy import ndarray
 
 from fastboost._kernels import TreeLoops
 
 class RidgeSolver:
     def __init__(
         self,
-        design: np.ndarray,
-        weights: np.ndarray,
-        start: np.ndarray,
-        formulas: list[tuple[int, float, np.ndarray, int]],
+        design: ndarray,
+        weights: ndarray,
+        start: ndarray,
+        formulas: list[tuple[int, float, ndarray, int]],
         loops: TreeLoops,
     ) -> None: ...
-    def solve(self, penalties: np.ndarray, max_steps: int, max_move: float) -> np.ndarray: ...
+    def solve(self, penalties: ndarray, max_steps: int, max_move: float) -> ndarray: ...

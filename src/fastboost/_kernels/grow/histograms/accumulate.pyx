@@ -24,7 +24,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastboost._kernels.grow.loops cimport (
-    BYTE_CELLS, N_PAIRS, HistogramLoops, Pairing, RowSlice, SparseBins, Tile, cell_of,
+    BYTE_CELLS, N_PAIRS, HistogramLoops, Pairing, RowSlice, SparseBins, Tile, bin_t, cell_of,
 )
 from fastboost._kernels.grow.structs cimport FeatureHistogram, GradientSums, narrow_word
 from fastboost._kernels.runtime.constants cimport GRID_CELLS, TILE_WIDTH
@@ -81,10 +81,6 @@ ctypedef fused cell_t:
     One
     Two
     Three
-
-ctypedef fused bin_t:
-    uint8_t
-    uint16_t
 
 
 cdef inline void add(cell_t* cell, cell_t row) noexcept nogil:

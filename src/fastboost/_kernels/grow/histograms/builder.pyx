@@ -6,20 +6,14 @@ scans the histograms that it has built. A task sums into its thread's private ta
 node's histogram, under locks if the node has several parts. Sums are integers, so their order does not matter.
 """
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
-from fastboost._kernels.grow.grid cimport Grid
-from fastboost._kernels.grow.histograms.pool cimport HistogramPool, Slot
-from fastboost._kernels.grow.loops cimport BYTE_CELLS, HistogramLoops, Pairing, RowSlice
-from fastboost._kernels.grow.rows.pages cimport Digit, PageView
-from fastboost._kernels.grow.rows.row_list cimport RowList
-from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, RowWords
+from fastboost._kernels.grow.loops cimport BYTE_CELLS
+from fastboost._kernels.grow.rows.pages cimport Digit
+from fastboost._kernels.grow.structs cimport count_rows
 from fastboost._kernels.runtime.constants cimport TILE_WIDTH
 from fastboost._kernels.runtime.memory cimport allocate
-from fastboost._kernels.runtime.threads cimport (
-    Lock, ceil_div, destroy_lock, init_lock, lock, run_tasks, threads_for, unlock,
-)
+from fastboost._kernels.runtime.threads cimport ceil_div, destroy_lock, init_lock, lock, run_tasks, threads_for, unlock
 
 
 cdef enum:
@@ -68,10 +62,7 @@ cdef void sum_digit(const int64_t* shared, const Digit* digit, int n_cells, int 
 
 
 cdef class HistogramBuilder:
-    """Builds the gradient histograms of up to `max_nodes` nodes at a time from their `rows`, and stores them in `pool`.
-
-    The histograms are summed over the `communicator`'s workers.
-    """
+    """Builds the histograms of up to `max_nodes` nodes at a time from all workers' `rows`, into `pool`."""
 
     def __cinit__(self):
         for index in range(N_LOCKS):
@@ -104,12 +95,9 @@ cdef class HistogramBuilder:
     cdef int build(self, Node** nodes, int count, RowWords words) except -1 nogil:
         # Builds the histograms of `count` nodes from the packed gradients `words`, summed over all pages and workers.
         # Each node must already own an empty slot.
-        cdef int index, tile, n_threads
+        cdef double work = 0.6 * (count_rows(nodes, count) * self.features.count + count * self.pool.stride)
+        cdef int index, tile, n_threads = threads_for(self.n_threads, work)
         cdef Py_ssize_t n_tasks
-        cdef double work = 0
-        for index in range(count):
-            work += (nodes[index].end - nodes[index].begin) * self.features.count * 0.6 + self.pool.stride * 0.6
-        n_threads = threads_for(self.n_threads, work)
         for index in range(self.rows.pages.count):
             self.page = &self.rows.pages.views[index]
             for tile in range(self.page.n_tiles if self.grid.has_coarse and not self.is_paired else 0):
@@ -160,8 +148,7 @@ cdef class HistogramBuilder:
         cdef Py_ssize_t spacing = 0 if page.tiles[tile].is_short else BYTE_CELLS * self.pool.n_words
         cdef int64_t* tally = self.tallies[thread]
         cdef const Digit* digit
-        cdef int n_words = self.pool.n_words
-        cdef int n_pairs = ceil_div(page.tiles[tile].width, 2)
+        cdef int n_words = self.pool.n_words, n_pairs = ceil_div(page.tiles[tile].width, 2)
         cdef int low = 2 * (n_pairs * slice // self.n_slices), high = 2 * (n_pairs * (slice + 1) // self.n_slices)
         cdef Pairing pairing = self.pairings[tile]
         if part.rows.count < MIN_JOINED_ROWS:

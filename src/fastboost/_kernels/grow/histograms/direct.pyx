@@ -4,11 +4,9 @@ A numeric feature gets cells only for the bins that the node's rows are in, so t
 The scan then finds the same split, since a cut at an empty bin repeats the cut before it. A row has one word. Each
 thread writes only its own scratch and the cells that it passes.
 """
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from fastboost._kernels.grow.rows.pages cimport column_of
-from fastboost._kernels.grow.rows.row_list cimport RowList
-from fastboost._kernels.grow.structs cimport FeatureHistogram, Node
 from fastboost._kernels.runtime.memory cimport allocate
 
 import numpy as np
@@ -24,9 +22,7 @@ cdef enum:
 
 
 cdef class DirectHistograms:
-    """Makes the histograms of small nodes of the list `rows`, if it `is_whole`: if it has all rows of the fit, and
-    no feature is coarse.
-    """
+    """Makes the histograms of small nodes of the list `rows`, if it `is_whole`: all rows, and no coarse feature."""
 
     def __init__(self, RowList rows, bint is_whole):
         self.features, self.rows, self.buffers = rows.features, rows, []

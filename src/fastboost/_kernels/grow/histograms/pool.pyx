@@ -1,8 +1,6 @@
 """A bounded cache of node histograms. If a node's histogram is evicted, both its children's are built from rows."""
-from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
-from fastboost._kernels.grow.structs cimport Node
 from fastboost._kernels.runtime.memory cimport allocate
 
 import numpy as np
@@ -58,7 +56,6 @@ cdef class HistogramPool:
         given.owner, given.size, given.batch, given.needs_subtraction = child, size, self.batch, True
 
     cdef void release(self, Node* node) noexcept nogil:
-        # Frees the slot of `node`, if it has one.
         if node.slot >= 0:
             self.vacant[self.n_vacant] = node.slot
             self.n_vacant += 1

@@ -5,13 +5,12 @@ ignores the list: it applies every split to every row, a vector of bytes at a ti
 which many rows were not trained. Each task writes only the leaves of its own rows.
 """
 from libc.math cimport log2
-from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.stdint cimport uint32_t
 
-from fastboost._kernels.grow.loops cimport MAX_SWEPT_LEAVES, SWEPT_ROWS, BinColumn, Move
+from fastboost._kernels.grow.loops cimport SWEPT_ROWS, BinColumn, RowSlice
 from fastboost._kernels.grow.rows.pages cimport column_of, rows_below
-from fastboost._kernels.grow.rows.row_list cimport RUN, RowList, even_share
-from fastboost._kernels.grow.structs cimport Node, Split
-from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
+from fastboost._kernels.grow.rows.row_list cimport RUN, even_share
+from fastboost._kernels.runtime.threads cimport run_blocks, run_range, threads_for
 
 
 cdef enum:
@@ -26,7 +25,6 @@ cdef void label_task(void* owner, Py_ssize_t start, Py_ssize_t count, int thread
 
 
 cdef void route_task(void* owner, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
-    start += (<LeafLabeller>owner).left_out.numbers - (<LeafLabeller>owner).rows.rows
     (<LeafLabeller>owner).route((<LeafLabeller>owner).root, start, start + count, thread)
 
 
@@ -43,11 +41,14 @@ cdef class LeafLabeller:
 
     cdef int label(self, const Node* root, Py_ssize_t n_nodes, int32_t* leaf_of_row) except -1 nogil:
         # Writes each row's leaf, as `Node.number`, to `leaf_of_row`.
-        cdef Py_ssize_t n_rows = self.rows.n_rows, n_sampled = self.rows.n_sampled
+        cdef RowSlice left_out
+        cdef Py_ssize_t first, n_rows = self.rows.n_rows, n_sampled = self.rows.n_sampled
         cdef int page, n_threads = self.rows.n_threads
         self.root, self.n_nodes, self.leaf_of_row = root, n_nodes, leaf_of_row
         self.rows.page, self.n_moves, self.n_groups = self.rows.pages.views, 0, 1
-        cdef int max_moves = <int>min(self.routing_cost() / MOVE_COST, <double>MAX_MOVES)
+        # These are the nanoseconds, for each of all rows, that partitioning the left-out ones down the tree takes.
+        cdef double routing_cost = (n_rows - n_sampled) / <double>max(n_rows, 1) * LEVEL_COST * log2(n_nodes + 1)
+        cdef int max_moves = <int>min(routing_cost / MOVE_COST, <double>MAX_MOVES)
         if self.rows.pages.count == 1 and n_nodes // 2 <= max_moves and self.plan_sweep(root, 0, max_moves):
             self.moves[self.n_moves].bins = NULL
             n_threads = threads_for(n_threads, n_rows * (LABEL_COST + MOVE_COST * self.n_moves))
@@ -60,17 +61,12 @@ cdef class LeafLabeller:
             return 0
         for page in range(self.rows.pages.count):
             self.rows.page = &self.rows.pages.views[page]
-            self.left_out = self.rows.on_page(n_sampled, n_rows, self.rows.page)
-            n_threads = threads_for(self.rows.n_threads, 5 * self.left_out.count)
-            run_blocks(route_task, <void*>self, self.left_out.count, even_share(self.left_out.count, RUN, n_threads),
-                       n_threads)
+            left_out = self.rows.on_page(n_sampled, n_rows, self.rows.page)
+            first, n_threads = left_out.numbers - self.rows.rows, threads_for(self.rows.n_threads, 5 * left_out.count)
+            run_range(route_task, <void*>self, first, first + left_out.count,
+                      even_share(left_out.count, RUN, n_threads), n_threads)
             self.rows.pages.done_with(page)
         return 0
-
-    cdef double routing_cost(self) noexcept nogil:
-        # Estimates the nanoseconds, for each of all rows, that partitioning the left-out ones down the tree takes.
-        cdef double left_out_share = (self.rows.n_rows - self.rows.n_sampled) / <double>max(self.rows.n_rows, 1)
-        return left_out_share * LEVEL_COST * log2(self.n_nodes + 1)
 
     cdef bint plan_sweep(self, const Node* node, uint8_t group, int max_moves) noexcept nogil:
         # Appends the moves that divide `group`, the rows of `node`, into its leaves. Returns False if a sweep cannot

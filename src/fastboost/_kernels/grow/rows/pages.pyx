@@ -1,7 +1,6 @@
 """The grower's C view of the pages of bins that `data/pages.py` lays out."""
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t
 
-from fastboost._kernels.grow.loops cimport BinColumn, SparseBins, Tile
 from fastboost._kernels.runtime.memory cimport address_of, allocate
 
 

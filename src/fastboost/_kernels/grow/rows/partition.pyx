@@ -7,21 +7,16 @@
 `sweep` divides rows among all the leaves of a tree at once, for `labels.pyx`.
 """
 from cpython.pycapsule cimport PyCapsule_New
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
-from fastboost._kernels.grow.loops cimport SWEPT_ROWS, BinColumn, Move, PartitionLoops, RowSlice
+from fastboost._kernels.grow.loops cimport SWEPT_ROWS, BinColumn, Move, PartitionLoops, RowSlice, bin_t
 from fastboost._kernels.grow.rows.pages cimport rows_below
 
 
 cdef extern from "vectors.h" nogil:
     void deal_eight "fb_deal_eight"(const uint32_t* rows, const uint8_t* order, uint32_t* front, uint32_t* back)
     unsigned positive_eight "fb_positive_eight"(const double* values)
-
-
-ctypedef fused bin_t:
-    uint8_t
-    uint16_t
 
 
 ctypedef struct Deal:  # a permutation of eight rows: those that go left in order, then the others in reverse

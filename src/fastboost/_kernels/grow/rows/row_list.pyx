@@ -4,16 +4,13 @@ One list of row indices holds the sampled rows, followed by the rows left out of
 the list, in ascending order. Each task writes only its own range of the list and of the spare list.
 """
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memset
 
-from fastboost._kernels.grow.feature_set cimport FeatureSet
-from fastboost._kernels.grow.loops cimport BinColumn, PartitionLoops, RowSlice
-from fastboost._kernels.grow.rows.pages cimport PageSource, PageView, column_of, rows_below
-from fastboost._kernels.grow.structs cimport Node, RowWords, Split
+from fastboost._kernels.grow.rows.pages cimport column_of, rows_below
+from fastboost._kernels.grow.structs cimport RowWords, count_rows
 from fastboost._kernels.runtime.constants cimport MAX_CELLS
 from fastboost._kernels.runtime.memory cimport allocate
-from fastboost._kernels.runtime.threads cimport Task, ceil_div, run_tasks, threads_for
+from fastboost._kernels.runtime.threads cimport run_tasks, threads_for
 
 
 cdef void separate_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
@@ -30,13 +27,6 @@ cdef void rejoin_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
 
 cdef void list_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
     (<RowList>owner).list_run((<RowList>owner).runs + task)
-
-
-cdef Py_ssize_t count_rows(Node** nodes, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t index, total = 0
-    for index in range(count):
-        total += nodes[index].end - nodes[index].begin
-    return total
 
 
 cdef class RowList:

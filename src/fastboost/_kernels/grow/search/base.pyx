@@ -1,11 +1,7 @@
 """The base class of split searches, which find the best splits of a batch of nodes and partition their rows."""
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from fastboost._kernels.grow.feature_set cimport FeatureSet
 from fastboost._kernels.grow.gain cimport contrast_terms, node_score
-from fastboost._kernels.grow.loops cimport ScanLoops, SplitContext
-from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, Split
 from fastboost._kernels.runtime.memory cimport allocate
 from fastboost._kernels.runtime.threads cimport ceil_div, run_tasks, threads_for
 

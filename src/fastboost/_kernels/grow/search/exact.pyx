@@ -10,7 +10,7 @@ from libc.string cimport memcpy, memset
 
 from fastboost._kernels.grow.feature_set cimport FeatureSet
 from fastboost._kernels.grow.search.base cimport SplitSearch
-from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, Split, word_count
+from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, Split, count_rows, sends_left, word_count
 from fastboost._kernels.runtime.maths cimport between
 from fastboost._kernels.runtime.memory cimport allocate
 from fastboost._kernels.runtime.threads cimport run_tasks, threads_for
@@ -77,12 +77,10 @@ cdef class ExactSearch(SplitSearch):
             count += self.weights == NULL or self.weights[ranked[index].row] > 0
 
     cdef int evaluate(self, Node** nodes, Py_ssize_t count) except -1 nogil:
-        cdef Py_ssize_t index, ready, n_rows
+        cdef Py_ssize_t ready
         while count:
-            ready, n_rows = min(count, <Py_ssize_t>MAX_NODES), 0
-            for index in range(ready):
-                n_rows += nodes[index].end - nodes[index].begin
-            self.choose_splits(nodes, ready, 4.0 * n_rows * self.features.count)
+            ready = min(count, <Py_ssize_t>MAX_NODES)
+            self.choose_splits(nodes, ready, 4.0 * count_rows(nodes, ready) * self.features.count)
             nodes, count = nodes + ready, count - ready
         return 0
 
@@ -109,30 +107,22 @@ cdef class ExactSearch(SplitSearch):
         return between(values[split.cut], values[split.above]) if split.above else INFINITY
 
     cdef int partition(self, Node** nodes, Py_ssize_t count) except -1 nogil:
-        cdef Py_ssize_t index, n_rows = 0
+        cdef Py_ssize_t index
         for index in range(count):
             self.mark_left(nodes[index])
-            n_rows += nodes[index].end - nodes[index].begin
         self.dividing, self.n_dividing = nodes, count
-        run_tasks(divide_task, <void*>self, self.features.count, threads_for(self.n_threads,
-                                                                             n_rows * self.features.count))
+        run_tasks(divide_task, <void*>self, self.features.count,
+                  threads_for(self.n_threads, count_rows(nodes, count) * self.features.count))
         return 0
 
     cdef void mark_left(self, Node* node) noexcept nogil:
         # Records in `goes_left` the side of each row of `node`, and sets its children's row ranges.
         cdef const Split* split = &node.split
         cdef const RankedRow* entries = self.entries_of(split.feature)
-        cdef Py_ssize_t index, member, middle = node.begin
-        cdef bint left
+        cdef Py_ssize_t index, middle = node.begin
+        cdef bint left, is_category = self.features.is_category[split.feature]
         for index in range(node.begin, node.end):
-            if entries[index].bin == 0:
-                left = split.missing_left
-            elif self.features.is_category[split.feature]:
-                left = False
-                for member in range(split.cut):
-                    left |= split.left_bins[member] == entries[index].bin
-            else:
-                left = entries[index].bin <= split.cut
+            left = sends_left(split, is_category, entries[index].bin)
             self.goes_left[entries[index].row] = left
             middle += left
         node.children[0].begin, node.children[0].end = node.begin, middle

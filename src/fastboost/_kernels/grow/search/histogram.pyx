@@ -10,21 +10,16 @@ A node's histogram is (words, cells) of int64, in a slot of the pool: the runnin
 task of the scan owns some features of one node, and writes only their cells. `grow/histograms/accumulate.pyx` proves
 that no sum or difference overflows.
 """
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t
 
 from fastboost._kernels.grow.feature_set cimport FeatureSet
 from fastboost._kernels.grow.gain cimport contrast, contrast_terms
-from fastboost._kernels.grow.grid cimport Grid
-from fastboost._kernels.grow.histograms.builder cimport HistogramBuilder
-from fastboost._kernels.grow.histograms.direct cimport DirectHistograms
-from fastboost._kernels.grow.histograms.pool cimport HistogramPool, Slot
+from fastboost._kernels.grow.histograms.pool cimport Slot
 from fastboost._kernels.grow.loops cimport SplitContext
-from fastboost._kernels.grow.rows.labels cimport LeafLabeller
 from fastboost._kernels.grow.rows.pages cimport PageSource
-from fastboost._kernels.grow.rows.row_list cimport MAX_NODES, RowList
-from fastboost._kernels.grow.search.base cimport SplitSearch
-from fastboost._kernels.grow.search.windows cimport Windows, is_sharp
-from fastboost._kernels.grow.structs cimport ContrastTerms, FeatureHistogram, Node, Split, pack, word_count
+from fastboost._kernels.grow.rows.row_list cimport MAX_NODES
+from fastboost._kernels.grow.search.windows cimport is_sharp
+from fastboost._kernels.grow.structs cimport ContrastTerms, FeatureHistogram, Split, pack, word_count
 from fastboost._kernels.runtime.maths cimport mix
 from fastboost._kernels.runtime.memory cimport allocate
 
@@ -34,10 +29,7 @@ cdef inline Node* sibling_of(const Node* node) noexcept nogil:
 
 
 cdef class HistogramSearch(SplitSearch):
-    """Finds nodes' best splits from gradient histograms, which are kept in `pool` and summed over all workers.
-
-    `pages` holds the binned rows, in blocks of consecutive rows. `loops` is `_kernels.TREE_LOOPS`.
-    """
+    """Finds splits from histograms of all workers' `pages`, kept in `pool`. `loops` is `_kernels.TREE_LOOPS`."""
 
     def __init__(self, Grid grid, pages, HistogramPool pool, communicator, int n_threads, loops):
         cdef FeatureSet features = grid.features

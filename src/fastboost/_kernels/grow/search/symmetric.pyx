@@ -13,7 +13,7 @@ from fastboost._kernels.grow.loops cimport CategoryOrder, SplitContext
 from fastboost._kernels.grow.rows.row_list cimport MAX_NODES
 from fastboost._kernels.grow.search.histogram cimport HistogramSearch
 from fastboost._kernels.grow.search.windows cimport WINDOW_CELLS, is_sharp
-from fastboost._kernels.grow.structs cimport GradientSums, Node, Split, is_empty, sums_at
+from fastboost._kernels.grow.structs cimport GradientSums, Node, Split, is_empty, sends_left, sums_at
 from fastboost._kernels.runtime.constants cimport GRID_CELLS, MAX_SET_SIZE
 from fastboost._kernels.runtime.maths cimport mix
 from fastboost._kernels.runtime.memory cimport allocate
@@ -208,6 +208,7 @@ cdef class SymmetricSearch(HistogramSearch):
     cdef int apply(self, Node* node, const Split* split, const CategoryOrder* order) except -1 nogil:
         # Copies `split` to `node`, with that node's own gain and left sums.
         cdef SplitContext context = self.context(node, split.feature, 0)
+        cdef bint goes_left, is_category = self.features.is_category[split.feature]
         if node.slot < 0:  # Its histogram was evicted for a later node of the level.
             self.pool.batch += 1
             self.pool.assign_empty(node, self.size_of(node))
@@ -215,19 +216,8 @@ cdef class SymmetricSearch(HistogramSearch):
         node.split = split[0]
         if self.cells_of(node, split.feature, 0, &context.cells):
             self.scan.apply_cut(&context, order, &node.split)
-        else:
+        else:  # All its rows are in the common bin of a sparse feature.
+            goes_left = sends_left(split, is_category, self.features.common_bin[split.feature])
             node.split.gain = 0
-            node.split.left = node.total if self.common_bin_goes_left(split) else GradientSums(0, 0, 0)
+            node.split.left = node.total if goes_left else GradientSums(0, 0, 0)
         return 0
-
-    cdef bint common_bin_goes_left(self, const Split* split) noexcept nogil:
-        # Whether `split` sends the common bin of its sparse feature left.
-        cdef int index, common_bin = self.features.common_bin[split.feature]
-        if common_bin == 0:
-            return split.missing_left
-        if not self.features.is_category[split.feature]:
-            return common_bin <= split.cut
-        for index in range(split.cut):
-            if split.left_bins[index] == common_bin:
-                return True
-        return False

@@ -4,17 +4,14 @@ A split's *window* is the two cells of the grid on either side of its cut, which
 Only those rows' gradients are read: the sums below the window follow from the coarse split's own. Each thread adds to
 its own tallies, whose sums are bounded as in `grow/histograms/accumulate.pyx`.
 """
-from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from fastboost._kernels.grow.grid cimport Grid
 from fastboost._kernels.grow.loops cimport RowSlice
 from fastboost._kernels.grow.rows.pages cimport column_of
-from fastboost._kernels.grow.rows.row_list cimport MAX_NODES, RowList, RowRun
-from fastboost._kernels.grow.structs cimport FeatureHistogram, Node, RowWords, Split, SplitRules, pack
+from fastboost._kernels.grow.rows.row_list cimport MAX_NODES
+from fastboost._kernels.grow.structs cimport pack
 from fastboost._kernels.runtime.memory cimport allocate
-
-import numpy as np
+from fastboost._kernels.runtime.threads cimport sum_over_threads, sum_over_workers
 
 
 cdef void tally_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
@@ -31,26 +28,21 @@ cdef class Windows:
                                           WINDOW_CELLS * 3 * 8)
 
     cdef int tally(self, Node** nodes, int count, RowWords words) except -1 nogil:
-        # Sums the packed gradients `words` by bin, in the window of each of `count` nodes whose split is sharp.
+        # Sums the packed gradients `words` by bin, in the window of each of `count` nodes with sharp splits.
         cdef int n_words = words.n_words + words.counts_one
-        cdef Py_ssize_t index, size = count * WINDOW_CELLS * n_words
-        cdef int thread, n_threads = self.rows.threads_to_split(nodes, count)
+        cdef Py_ssize_t size = count * WINDOW_CELLS * n_words
+        cdef int n_threads = self.rows.threads_to_split(nodes, count)
         self.words, self.count, self.n_words = words, count, n_words
         memset(self.tallies, 0, 8 * size * n_threads)
         self.rows.visit(nodes, count, tally_task, <void*>self, n_threads)
-        for thread in range(1, n_threads):
-            for index in range(size):
-                self.tallies[index] += self.tallies[thread * size + index]
+        sum_over_threads(self.tallies, size, n_threads)
         if not self.is_alone:
             with gil:
-                own = np.asarray(<int64_t[:size]>self.tallies)
-                own[:] = self.communicator.sum(own.copy())
+                sum_over_workers(self.communicator, self.tallies, size)
         return 0
 
     cdef void tally_run(self, const RowRun* run, int thread) noexcept nogil:
         cdef const Split* split = &run.node.split
-        if not split.is_sharp:
-            return
         cdef int first = self.bin_of(split, 1), last = self.grid.last_bin(split.feature, split.cut + 1)
         cdef RowSlice rows = RowSlice(self.rows.rows + run.begin, run.count, self.rows.page.start, self.words)
         cdef int64_t* tally = self.tallies + (thread * self.count + run.place) * WINDOW_CELLS * self.n_words
