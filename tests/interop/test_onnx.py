@@ -189,8 +189,8 @@ def test_numbers_in_text_are_read_alike_in_any_locale(opset):
     texts += [f"3.{'0' * count}" for count in range(65)]
     others = ["1,5", "1.2.3", "5e", ".", "", "e5"]
     graph = Graph([], opset)
-    graph.output("number", add_parsed(graph, graph.input("text", object, 1)), np.float64, 1)
+    graph.output("number", add_parsed(graph, graph.input("text", object, 1)), 1)
     session = onnxruntime.InferenceSession(graph.model().SerializeToString())
     for given, expected in ((texts + others, [*map(float, texts), *[np.nan] * 6]), (["2"], [2.0]), ([], [])):
         (found,) = session.run(None, {"text": np.array(given, object).reshape(-1, 1)})
-        np.testing.assert_array_equal(found[:, 0], expected)
+        np.testing.assert_array_equal(found, expected)

@@ -10,7 +10,7 @@ from fastboost.data.schema.schema import Schema
 from fastboost.model.model_data import ModelData
 
 MISSING = -2  # A table may hold this beside category codes and `UNSEEN`.
-NOT_FOUND = -3  # A table that lacks a value gives this, so that the next is tried.
+NOT_FOUND = -3  # A table that lacks a value gives this, so that the next is tried. The exported C has it too.
 # Python and both exports parse these strings to the same number.
 PORTABLE_NUMBER = r"\s*[-+]?(\d{1,64}\.?\d{0,64}|\.\d{1,64})([eE][-+]?\d{1,2})?\s*"
 MAX_FOLDED_LENGTH = 200  # A category of more characters is matched only exactly.
@@ -47,13 +47,9 @@ class Spellings:
                     exact[label] = code
             elif isinstance(label, int) and abs(label) > 2**53:  # A double cannot hold it, so it comes as text.
                 exact[str(label)] = code
-        by_number = {number: codes for number, codes in matcher.by_number.items() if _fits_double(number)}
+        by_number = {n: codes for n, codes in matcher.by_number.items() if not isinstance(n, int) or abs(n) <= 2**53}
         parsed = {float(number): codes[0] for number, codes in by_number.items() if len(codes) == 1}
         return cls(exact, folded, parsed, {float(number): codes[-1] for number, codes in by_number.items()})
-
-
-def _fits_double(number: float) -> bool:
-    return not isinstance(number, int) or abs(number) <= 2**53
 
 
 def check_exportable(data: ModelData, export: str) -> None:
@@ -72,10 +68,7 @@ def check_exportable(data: ModelData, export: str) -> None:
 
 
 def check_digits(schema: Schema, index: int) -> None:
-    """Raise `ValueError` if a training category is a number that the C and ONNX exports cannot parse.
-
-    An example is a number written in non-ASCII digits.
-    """
+    """Raise `ValueError` if a category is a number that the exports cannot parse, such as one in non-ASCII digits."""
     for label in map(str, schema[index].categories):
         number = parse_number(label)
         if number is not None and number == number and not re.fullmatch(PORTABLE_NUMBER, label, re.ASCII):

@@ -3,26 +3,17 @@
 To add a link, subclass `Link`, make its one instance below, and add that to `LINKS`. A loss picks it in `link`.
 """
 
+from fastboost.links import imported, regression
 from fastboost.links.base import Link, by_row
-from fastboost.links.imported import SignedSquareLink, SoftplusLink, StackedLink, StepLink
 from fastboost.links.probabilities import LabelsLink, LogisticLink, OrdinalLink, SigmoidLink, SoftmaxLink
-from fastboost.links.regression import (
-    AftLink,
-    AmountLink,
-    CoxLink,
-    ExpLink,
-    GaussianLink,
-    IdentityLink,
-    SortedLink,
-    SurvivalLink,
-)
+from fastboost.links.regression import AmountLink, GaussianLink, SurvivalLink
 
 __all__ = ["LINKS", "AmountLink", "GaussianLink", "Link", "LogisticLink", "OrdinalLink", "SurvivalLink", "by_row"]
 
-IDENTITY, SORTED, EXP, GAUSSIAN = IdentityLink(), SortedLink(), ExpLink(), GaussianLink()
-SIGMOID, LOGISTIC, SOFTMAX, LABELS = SigmoidLink(), LogisticLink(), SoftmaxLink(), LabelsLink()
-COX, AFT, ORDINAL = CoxLink(), AftLink(), OrdinalLink()
-_IMPORTED = SoftplusLink(), StackedLink(), SignedSquareLink(), StepLink()
+IDENTITY, SORTED, EXP = regression.IdentityLink(), regression.SortedLink(), regression.ExpLink()
+GAUSSIAN, COX, AFT = GaussianLink(), regression.CoxLink(), regression.AftLink()
+SIGMOID, LOGISTIC, SOFTMAX, LABELS, ORDINAL = SigmoidLink(), LogisticLink(), SoftmaxLink(), LabelsLink(), OrdinalLink()
+_IMPORTED = imported.SoftplusLink(), imported.StackedLink(), imported.SignedSquareLink(), imported.StepLink()
 
 LINKS: dict[str, Link] = {
     link.name: link

@@ -19,11 +19,8 @@ class OnnxGraph(Protocol):
     def cast(self, value: str, dtype: Any) -> str:
         """Add a node that converts a tensor to `dtype`, and return the name of its output."""
 
-    def output(self, name: str, value: str, dtype: Any, *width: int) -> None:
-        """Declare the tensor `value` as the graph output `name`, of shape (rows,) or (rows, width)."""
-
-    def output_scores(self, name: str, value: str, n_outputs: int) -> None:
-        """Declare the float64 tensor `value`, (rows, n_outputs), as the output `name`: (rows,) for one output."""
+    def output(self, name: str, value: str, width: int, dtype: Any = np.float64) -> None:
+        """Declare the tensor `value`, (rows, width), as the graph output `name`, which is (rows,) for a width of 1."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class Link(ABC):
     has_related_outputs: ClassVar[bool] = False  # The outputs describe one target, so the same splits suit all.
     has_ordered_outputs: ClassVar[bool] = False  # The outputs are quantiles of one target, which move together.
 
-    c_statements: ClassVar[str]  # This C99 applies `transform` in place to one row's `double out[N_OUTPUTS]`.
+    c_statements: ClassVar[str]  # This C99 applies `transform` in place to a row's `floored` scores, `out[N_OUTPUTS]`.
     c_meaning: ClassVar[str]  # This ends the comment "predict_raw writes raw scores, and predict writes ...".
 
     @property
@@ -65,10 +62,6 @@ class Link(ABC):
         """Return the raw scores that predictions are made from, in which those of a count may not be negative."""
         return raw
 
-    def c_floors(self) -> str:
-        """Return the C form of `floored`, which comes before `c_statements`."""
-        return ""
-
     def predict(self, raw: np.ndarray) -> np.ndarray:
         """Return predictions on the target's scale: shape (rows,) for one value per row, and else (rows, outputs)."""
         return by_row(self.transform(raw))
@@ -82,11 +75,8 @@ class Link(ABC):
         return self.predict(raw)
 
     def declare_onnx_outputs(self, graph: OnnxGraph, raw: str, n_outputs: int, classes: np.ndarray | None) -> None:
-        """Declare the graph's output "prediction", and any others that this link gives.
-
-        `raw` names the tensor of raw scores, (rows, n_outputs). `classes` is a classifier's labels, or None.
-        """
-        graph.output_scores("prediction", self.onnx_transform(graph, raw, n_outputs), n_outputs)
+        """Declare the output "prediction", and any others that this link gives, from the tensor of `raw` scores."""
+        graph.output("prediction", self.onnx_transform(graph, raw, n_outputs), n_outputs)
 
     def allows_classes(self, n_classes: int, n_outputs: int) -> bool:
         """Return whether a model with this link and `n_outputs` may have `n_classes` class labels; 0 means none."""

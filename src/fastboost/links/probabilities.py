@@ -28,10 +28,9 @@ class ProbabilityLink(Link):
     def declare_onnx_outputs(self, graph: OnnxGraph, raw: str, n_outputs: int, classes: np.ndarray | None) -> None:
         if classes is None:
             super().declare_onnx_outputs(graph, raw, n_outputs, classes)
-            return
-        probabilities = self.onnx_transform(graph, raw, n_outputs)
-        scores = _onnx_both_classes(graph, graph.add("Sub", raw, self.cutoff)) if n_outputs == 1 else raw
-        _declare_classes(graph, classes, scores, probabilities)
+        else:
+            scores = _onnx_both_classes(graph, graph.add("Sub", raw, self.cutoff)) if n_outputs == 1 else raw
+            _declare_classes(graph, classes, scores, self.onnx_transform(graph, raw, n_outputs))
 
     def allows_classes(self, n_classes: int, n_outputs: int) -> bool:
         return n_classes == n_outputs
@@ -98,9 +97,8 @@ class LabelsLink(SigmoidLink):
         return by_row(raw > 0).astype(np.int64)
 
     def declare_onnx_outputs(self, graph: OnnxGraph, raw: str, n_outputs: int, classes: np.ndarray | None) -> None:
-        probabilities = self.onnx_transform(graph, raw, n_outputs)
-        graph.output("prediction", graph.cast(graph.add("Greater", raw, 0.0), np.int64), np.int64, n_outputs)
-        graph.output_scores("probabilities", probabilities, n_outputs)
+        graph.output("prediction", graph.cast(graph.add("Greater", raw, 0.0), np.int64), n_outputs, np.int64)
+        graph.output("probabilities", self.onnx_transform(graph, raw, n_outputs), n_outputs)
 
     def allows_classes(self, n_classes: int, n_outputs: int) -> bool:
         return n_classes == n_outputs
@@ -199,9 +197,8 @@ class OrdinalLink(Link):
 def _declare_classes(graph: OnnxGraph, classes: np.ndarray, scores: str, probabilities: str) -> None:
     """Declare a classifier's outputs: the one of `classes` with the highest of `scores`, and the `probabilities`."""
     labels = np.array(classes.tolist(), object if isinstance(classes[0], str) else None)
-    likeliest = graph.add("ArgMax", scores, axis=1, keepdims=0)
-    graph.output("prediction", graph.add("Gather", labels, likeliest), labels.dtype)
-    graph.output("probabilities", probabilities, np.float64, len(labels))
+    graph.output("prediction", graph.add("Gather", labels, graph.add("ArgMax", scores, axis=1)), 1, labels.dtype)
+    graph.output("probabilities", probabilities, len(labels))
 
 
 def _onnx_both_classes(graph: OnnxGraph, raw: str) -> str:

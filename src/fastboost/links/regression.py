@@ -18,10 +18,13 @@ class AmountLink(Link):
     def floored(self, raw: np.ndarray) -> np.ndarray:
         return np.maximum(raw, self._floors(len(raw))[:, None]) if self.nonnegative else raw
 
-    def c_floors(self) -> str:
-        return "".join(f"    if (out[{output}] < 0) out[{output}] = 0;\n" for output in self.nonnegative)
+    def transform(self, raw: np.ndarray) -> np.ndarray:
+        return self.floored(raw)
 
-    def _onnx_floored(self, graph: OnnxGraph, raw: str, n_outputs: int) -> str:
+    def inverse(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    def onnx_transform(self, graph: OnnxGraph, raw: str, n_outputs: int) -> str:
         return graph.add("Max", raw, self._floors(n_outputs)) if self.nonnegative else raw
 
     def _floors(self, n_outputs: int) -> np.ndarray:
@@ -34,15 +37,6 @@ class IdentityLink(AmountLink):
     name = "identity"
     c_statements = ""
     c_meaning = "the same"
-
-    def transform(self, raw: np.ndarray) -> np.ndarray:
-        return self.floored(raw)
-
-    def inverse(self, values: np.ndarray) -> np.ndarray:
-        return values
-
-    def onnx_transform(self, graph: OnnxGraph, raw: str, n_outputs: int) -> str:
-        return self._onnx_floored(graph, raw, n_outputs)
 
 
 class SortedLink(AmountLink):
@@ -63,11 +57,8 @@ class SortedLink(AmountLink):
     def transform(self, raw: np.ndarray) -> np.ndarray:
         return np.sort(self.floored(raw), axis=0)
 
-    def inverse(self, values: np.ndarray) -> np.ndarray:
-        return values
-
     def onnx_transform(self, graph: OnnxGraph, raw: str, n_outputs: int) -> str:
-        return graph.add("TopK", self._onnx_floored(graph, raw, n_outputs), [n_outputs], n_outputs=2, largest=0)
+        return graph.add("TopK", super().onnx_transform(graph, raw, n_outputs), [n_outputs], n_outputs=2, largest=0)
 
 
 class ExpLink(Link):
@@ -103,15 +94,15 @@ class GaussianLink(AmountLink):
         return np.concatenate([values[:1], portable_log(values[1:])])
 
     def onnx_transform(self, graph: OnnxGraph, raw: str, n_outputs: int) -> str:
-        return graph.add("Where", np.array([True, False]), self._onnx_floored(graph, raw, 2), graph.add("Exp", raw))
+        return graph.add("Where", np.array([True, False]), super().onnx_transform(graph, raw, 2), graph.add("Exp", raw))
 
     def predict(self, raw: np.ndarray) -> np.ndarray:
         return self.floored(raw)[0]
 
     def declare_onnx_outputs(self, graph: OnnxGraph, raw: str, n_outputs: int, classes: np.ndarray | None) -> None:
         linked = self.onnx_transform(graph, raw, n_outputs)
-        graph.output("prediction", graph.add("Gather", linked, 0, axis=1), np.float64)
-        graph.output("spread", graph.add("Gather", linked, 1, axis=1), np.float64)
+        graph.output("prediction", graph.add("Gather", linked, [0], axis=1), 1)
+        graph.output("spread", graph.add("Gather", linked, [1], axis=1), 1)
 
     def expand_offset(self, offset: np.ndarray | None) -> np.ndarray | None:
         """Apply a single offset to the mean alone, and leave the spread as it is."""
@@ -131,10 +122,7 @@ class SurvivalLink(IdentityLink):
     c_meaning = "the same: a risk, higher for a sooner event"
 
     def survival(self, curve: np.ndarray, risks: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Return each row's probability of having no event up to each of `times`, with shape (rows, times).
-
-        `curve` is the model's hazard curve, and `risks` is the raw scores, (rows,).
-        """
+        """Return the probability of no event up to each of `times`, (rows, times), for the raw scores `risks`."""
         with np.errstate(divide="ignore", over="ignore"):
             return np.exp(-np.exp(self.log_hazards(curve, risks[:, None], times)))
 

@@ -1,7 +1,6 @@
 """A model as one C file: its trees as tables, and a short loop that walks them."""
 
 import re
-from dataclasses import replace
 from string import Template
 from typing import Any
 
@@ -9,8 +8,7 @@ from fastboost.interop.c.features import feature_statements, how_to_pass
 from fastboost.interop.c.scores import forest_tables, score_statements
 from fastboost.interop.c.source import Source, as_bytes, quoted
 from fastboost.interop.shared import check_exportable
-from fastboost.links import Link, LogisticLink
-from fastboost.model.forest import Forest
+from fastboost.links import AmountLink, LogisticLink
 from fastboost.model.model import model_data
 from fastboost.model.model_data import ModelData
 
@@ -129,27 +127,25 @@ def to_c(model: Any, *, prefix: str = "fastboost") -> str:
         raise ValueError(f"prefix must be a C identifier, such as 'price'; got {prefix!r}")
     data, source = model_data(model), Source()
     check_exportable(data, "to_c")
+    link, decision = data.link, ""
+    if isinstance(link, LogisticLink):
+        decision = _DECISION.substitute(prefix=prefix, threshold=link.threshold, cutoff=link.cutoff.hex())
+    counts = link.nonnegative if isinstance(link, AmountLink) else ()
     return _FILE.substitute(
         prefix=prefix,
         n_trees=sum(map(len, data.forests)),
         n_outputs=len(data.forest.baseline),
         n_columns=data.schema.n_columns,
-        meaning=data.link.c_meaning + ", with no count below 0" * bool(data.link.c_floors()),
-        link=data.link.c_floors() + data.link.c_statements,
-        decision=_decision(data.link, prefix),
+        meaning=link.c_meaning + ", with no count below 0" * bool(counts),
+        link="".join(f"    if (out[{output}] < 0) out[{output}] = 0;\n" for output in counts) + link.c_statements,
+        decision=decision,
         columns="\n".join(f" * {line}".rstrip() for line in _legend(data)),
         statements="\n".join(f"    {line}" for line in _statements(source, data)),
-        scores="\n".join(f"    {line}" for line in score_statements(source, data)),
-        **forest_tables(source, replace(Forest.concatenate(data.forests), baseline=data.forest.baseline)),
+        scores="\n".join(f"    {line}" for line in score_statements(data.root, source, "out")),
+        baseline=source.table(data.forest.baseline, "f8", "forest_baseline"),
+        **forest_tables(source),
         definitions=source.text(),
     )
-
-
-def _decision(link: Link, prefix: str) -> str:
-    """Return the C function that applies a binary classifier's threshold, or "" for another model."""
-    if not isinstance(link, LogisticLink):
-        return ""
-    return _DECISION.substitute(prefix=prefix, threshold=link.threshold, cutoff=link.cutoff.hex())
 
 
 def _legend(data: ModelData) -> list[str]:

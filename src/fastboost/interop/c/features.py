@@ -35,13 +35,12 @@ static int32_t number_code(double value, const double *labels, const int32_t *co
 }
 """
 _CODE_OF_STRING = """
-/* The code of a string among ascending labels, or `otherwise`. */
-static int32_t string_code(const char *value, const char *const *labels, const int32_t *codes, size_t count,
-                           int32_t otherwise) {
+/* The code of a string among ascending labels, or -3. */
+static int32_t string_code(const char *value, const char *const *labels, const int32_t *codes, size_t count) {
     size_t place = 0;
-    if (!value) return otherwise;
+    if (!value) return -3;
     for (; count > 1; count -= count / 2) place += strcmp(labels[place + count / 2], value) <= 0 ? count / 2 : 0;
-    return strcmp(labels[place], value) == 0 ? codes[place] : otherwise;
+    return strcmp(labels[place], value) == 0 ? codes[place] : -3;
 }
 """
 _FOLD = """
@@ -90,10 +89,7 @@ def how_to_pass(column: ColumnSpec) -> str:
 
 
 def feature_statements(source: Source, data: ModelData) -> Iterator[str]:
-    """Yield the C statements that encode the columns in `x`, a copy of `numbers`, and append the derived features.
-
-    The tables and helper functions that they need are added to `source`.
-    """
+    """Yield the C statements that encode the columns in `x`, a copy of `numbers`, and append the derived features."""
     schema = data.schema
     for index, column in sorted(schema.special.items()):
         if column.has_categories:
@@ -111,9 +107,8 @@ def feature_statements(source: Source, data: ModelData) -> Iterator[str]:
     for each, indices in data.layout.groups:
         setup, parts = _derived(source, each, schema)
         source.use(c.AS_FLOAT)
-        yield from block(
-            [*setup, *(f"x[{place}] = as_float({part});" for place, part in enumerate(parts, indices.start))]
-        )
+        storing = [f"x[{place}] = as_float({part});" for place, part in enumerate(parts, indices.start)]
+        yield from block(setup + storing)
 
 
 def _expression(operator: str, *operands: object) -> str:
@@ -129,7 +124,7 @@ def place_statement(
     source: Source, columns: Sequence[int], radices: Sequence[int], keys: np.ndarray, row: str = "x"
 ) -> str:
     """Return the C statement that defines `place`: the index in `keys` of the `row`'s combination of categories."""
-    source.use_kernel("lookup")
+    source.use(c.kernel("lookup"))
     key = f"lookup_key({row}, {source.table(columns, 'i8')}, {source.table(radices, 'i8')}, {len(columns)})"
     return f"const size_t place = lookup_place({key}, {source.table(keys, 'i8')}, {len(keys)});"
 
@@ -145,23 +140,21 @@ def _derived(source: Source, each: Derived, schema: Schema) -> tuple[list[str], 
         source.use(c.NUMBER_IN_STRING)
         return [], [f"strings && strings[{first}] ? parse_number(strings[{first}]) : numbers ? numbers[{first}] : NAN"]
     if isinstance(each, Calendar):
-        source.use_kernel("calendar")
+        source.use(c.kernel("calendar"))
         zone = f"{table(each.changes, 'f8')}, {len(each.changes)}, {table(each.offsets, 'f8')}"
         setup = [f"double parts[{len(CALENDAR_PARTS)}];", f"calendar_parts(x[{first}], {zone}, parts);"]
         return setup, [f"parts[{CALENDAR_PARTS.index(part)}]" for part in each.parts]
     if isinstance(each, Lookup):
-        return [place_statement(source, each.columns, each.radices, each.keys)], [
-            f"{table(each.values[part], 'f4')}[place]" for part in parts
-        ]
+        place = place_statement(source, each.columns, each.radices, each.keys)
+        return [place], [f"{table(values, 'f4')}[place]" for values in each.values]
     if isinstance(each, Novelty):
-        source.use_kernel("novelty")
+        source.use(c.kernel("novelty"))
         pairs, count = zip(each.columns, each.scales.tolist(), strict=True), len(each.columns)
         digits = ", ".join(f"novelty_digit(x[{index}], {scale.hex()}, {each.radix - 2}.0)" for index, scale in pairs)
         place = place_statement(source, range(count), [each.radix] * count, each.keys, "digits")
         return [f"const double digits[] = {{{digits}}};", place], [f"place == {len(each.keys)}"]
     if isinstance(each, Directions):
-        source.use(c.TIMES)
-        source.use_kernel("directions")
+        source.use(c.TIMES, c.kernel("directions"))
         inputs = f"x, {table(each.columns, 'i8')}, {len(each.columns)}, 1, {table(each.scaling, 'f8')}"
         call = f"project({inputs}, {table(each.weights, 'f8')}, {len(parts)}, &scratch, sums);"
         return [f"double scratch, sums[{len(parts)}];", call], [f"sums[{part}]" for part in parts]
@@ -176,8 +169,7 @@ def _category_statements(source: Source, index: int, column: ColumnSpec) -> list
     spellings, own = Spellings.of(column), f"x[{index}]"
     lines = [f"const char *text = strings ? strings[{index}] : NULL;"]
     if column.reading == "hashed":
-        source.use_kernel("city_hash")
-        source.use(c.HASH_OF_CATEGORY)
+        source.use(c.kernel("city_hash"), c.HASH_OF_CATEGORY)
         lines += [f"const int32_t code = {_number_code(source, f'hash_of(text, {own})', spellings.numbers)};"]
         return [*lines, f"{own} = code < 0 ? NAN : (double)code;"]
 
@@ -214,7 +206,7 @@ def _string_code(source: Source, value: str, codes: Mapping[bytes, int]) -> str:
     source.use(_CODE_OF_STRING)
     labels = sorted(codes)
     tables = f"{source.strings(labels)}, {source.table([codes[label] for label in labels], 'i4')}"
-    return f"string_code({value}, {tables}, {len(labels)}, {NOT_FOUND})"
+    return f"string_code({value}, {tables}, {len(labels)})"
 
 
 def _in_bytes(codes: Mapping[str, int]) -> dict[bytes, int]:

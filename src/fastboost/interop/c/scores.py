@@ -1,17 +1,14 @@
 """A model's raw scores in C: its trees as tables, and its terms as statements that round as the kernels do."""
 
 from collections.abc import Callable
-from functools import singledispatch
-from itertools import accumulate, chain
 
 import numpy as np
 
 from fastboost.interop.c.features import block, place_statement
-from fastboost.interop.c.source import TIMES, Source, number
+from fastboost.interop.c.source import TIMES, Source, kernel, number
 from fastboost.model.branches import Branch, Gate
 from fastboost.model.forest import ALL_OUTPUTS, Forest
-from fastboost.model.model_data import ModelData
-from fastboost.model.terms import MAX_EXPONENT, Activation, Lines, LogTrend, Network, Term
+from fastboost.model.terms import MAX_EXPONENT, Activation, Lines, LogTrend, Network
 
 _DENSE_LAYER = """
 /* `weights` is (1 + n_inputs, n_units), with the biases first. */
@@ -35,62 +32,40 @@ static double exponential(double x) {
     return ldexp(1 + (r + TIMES(r2, low + TIMES(r4, middle + TIMES(r4, high)))), (int)k);
 }
 """
-AddTrees = Callable[[Forest, str], str]  # Returns the statement that adds a forest to the C array of that name.
 _FUNCTIONS = {int(Activation.GATED): "gated", int(Activation.COSINE): "cosine_of_turns"}
 
 
-def score_statements(source: Source, data: ModelData) -> list[str]:
-    """Return the C statements that add the terms and then the trees to `out`."""
-    ends = dict(zip(data.forests, accumulate(map(len, data.forests)), strict=True))
-
-    def add_trees(forest: Forest, scores: str) -> str:
-        return f"add_trees({ends[forest] - len(forest)}, {ends[forest]}, x, {scores});"
-
-    return _sum(data.root, source, add_trees, "out")
-
-
-def _sum(branch: Branch, source: Source, add_trees: AddTrees, scores: str) -> list[str]:
-    blocks = [block(_term(term, source, add_trees, scores)) for term in branch.terms]
-    return [*chain.from_iterable(blocks), add_trees(branch.forest, scores)]
+def score_statements(branch: Branch, source: Source, scores: str) -> list[str]:
+    """Return the C statements that add the terms and then the trees to the array named `scores`."""
+    terms = [line for term in branch.terms for line in block(_FORMS[type(term)](term, source, scores))]
+    return [*terms, source.add_trees(branch.forest, scores)]
 
 
 def _starting_at(forest: Forest, scores: str) -> str:
     return f"double {scores}[N_OUTPUTS] = {{{', '.join(map(number, forest.baseline.tolist()))}}};"
 
 
-@singledispatch
-def _term(term: Term, source: Source, add_trees: AddTrees, scores: str) -> list[str]:
-    """Return the statements that add `term` to the array named `scores`. Each kind of term registers its form below."""
-    raise NotImplementedError
-
-
-@_term.register
-def _gate(gate: Gate, source: Source, add_trees: AddTrees, scores: str) -> list[str]:
+def _gate(gate: Gate, source: Source, scores: str) -> list[str]:
     def side(branch: Branch, own: str = f"{scores}_part") -> list[str]:
         adding = f"for (int k = 0; k < N_OUTPUTS; k++) {scores}[k] += {own}[k];"
-        return block([_starting_at(branch.forest, own), *_sum(branch, source, add_trees, own), adding])
+        return block([_starting_at(branch.forest, own), *score_statements(branch, source, own), adding])
 
     return [f"if (x[{gate.feature}] > {gate.threshold.hex()})", *side(gate.other), "else", *side(gate.usual)]
 
 
-@_term.register
-def _log_trend(trend: LogTrend, source: Source, add_trees: AddTrees, scores: str) -> list[str]:
-    source.use(TIMES)
-    source.use(_EXPONENTIAL)
+def _log_trend(trend: LogTrend, source: Source, scores: str) -> list[str]:
+    source.use(TIMES, _EXPONENTIAL)
     exponent = f"exponents[k] < {MAX_EXPONENT} ? exponents[k] : {MAX_EXPONENT}"
     return [
         _starting_at(trend.forest, "exponents"),
-        *_lines(trend.lines, source, add_trees, "exponents"),
-        add_trees(trend.forest, "exponents"),
+        *_lines(trend.lines, source, "exponents"),
+        source.add_trees(trend.forest, "exponents"),
         f"for (int k = 0; k < N_OUTPUTS; k++) {scores}[k] += TIMES({number(trend.weight)}, exponential({exponent}));",
     ]
 
 
-@_term.register
-def _network(network: Network, source: Source, add_trees: AddTrees, scores: str) -> list[str]:
-    source.use(TIMES)
-    source.use_kernel("layers")
-    source.use(_DENSE_LAYER)
+def _network(network: Network, source: Source, scores: str) -> list[str]:
+    source.use(TIMES, kernel("layers"), _DENSE_LAYER)
     inputs, widths = network.inputs, [len(network.inputs), *(each.shape[1] for each in network.weights)]
     column, rule = f"{source.table(inputs.columns, 'i4')}[i]", f"{source.table(inputs.rules, 'f8')} + 6 * i"
     statements = [
@@ -107,8 +82,7 @@ def _network(network: Network, source: Source, add_trees: AddTrees, scores: str)
     return [*statements, f"for (int k = 0; k < N_OUTPUTS; k++) {scores}[k] += layer_{len(widths) - 1}[k];"]
 
 
-@_term.register
-def _lines(lines: Lines, source: Source, add_trees: AddTrees, scores: str) -> list[str]:
+def _lines(lines: Lines, source: Source, scores: str) -> list[str]:
     source.use(TIMES)
     table, time = source.table, f"x[{lines.time}]"
     tables = lines.levels, lines.slopes, lines.widening
@@ -123,11 +97,16 @@ def _lines(lines: Lines, source: Source, add_trees: AddTrees, scores: str) -> li
     ]
 
 
-def forest_tables(source: Source, forest: Forest) -> dict[str, str]:
-    """Define the forest's C arrays in `source`, and return their names by their placeholders in the C file.
+# Each kind of term has a function that returns the statements which add it to the array named `scores`.
+_FORMS: dict[type, Callable[..., list[str]]] = {Gate: _gate, LogTrend: _log_trend, Network: _network, Lines: _lines}
+
+
+def forest_tables(source: Source) -> dict[str, str]:
+    """Define the C arrays of all the forests in `source`, and return their names by their placeholders in the C file.
 
     Splits with the same condition share one entry in the tables of tests, which keeps the file quick to compile.
     """
+    forest = Forest.concatenate(source.forests)
     nodes, is_split = forest.nodes, forest.nodes["feature"] >= 0
     splits = nodes[is_split]
     first_categories = np.where(splits["set_size"] > 0, forest.category_starts[:-1][is_split], 0)
@@ -152,7 +131,6 @@ def forest_tables(source: Source, forest: Forest) -> dict[str, str]:
         "set_sizes": (conditions[:, 3], "i4"),
         "first_categories": (conditions[:, 4], "i4"),
         "categories": (forest.categories, "i4"),
-        "baseline": (forest.baseline, "f8"),
         "roots": (forest.starts[:-1], "i4"),
         "outputs": (forest.outputs, "i4"),
         "tests": (tests, "i4"),

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from fastboost.model.forest import Forest
+
 MAX_LITERAL = 4095  # Every C99 compiler must accept a string literal of this many bytes.
 PER_LINE = 32  # Each line of an array has this many items.
 _TYPES = {"f8": "double", "f4": "float", "i8": "int64_t", "i4": "int32_t", "u1": "uint8_t"}
@@ -70,25 +72,22 @@ static double as_float(double value) {
 
 
 class Source:
-    """Collects the helper functions and constant arrays that precede the exported functions.
-
-    Only the helpers in use are included, because compilers warn of unused ones.
-    """
+    """Collects the helper functions in use, since compilers warn of others, and the constant arrays and forests."""
 
     def __init__(self) -> None:
         self.helpers: dict[str, None] = {}
         self.tables: list[str] = []
+        self.forests: list[Forest] = []
 
-    def use(self, helper: str) -> None:
-        """Add `helper`, the C text of some functions, to the exported C file, unless it is there already."""
-        self.helpers[helper] = None
+    def use(self, *helpers: str) -> None:
+        """Add `helpers`, each the C text of some functions, unless they are there already."""
+        self.helpers |= dict.fromkeys(helpers)
 
-    def use_kernel(self, name: str) -> None:
-        """Paste the text of `_kernels/predict/portable/{name}.h` into the exported C file, at most once.
-
-        `name` has no extension. The library's own kernels are compiled from the same header.
-        """
-        self.use("\n" + (files("fastboost._kernels") / "predict" / "portable" / f"{name}.h").read_text("ascii"))
+    def add_trees(self, forest: Forest, scores: str) -> str:
+        """Keep `forest`, and return the statement that adds its trees to the C array named `scores`."""
+        first = sum(map(len, self.forests))
+        self.forests.append(forest)
+        return f"add_trees({first}, {first + len(forest)}, x, {scores});"
 
     def table(self, values: Any, dtype: str, name: str = "") -> str:
         """Define a C array of `values` with a `dtype` such as "f8" or "i4". Return its name: `name`, or a new one."""
@@ -108,6 +107,11 @@ class Source:
         body = ",\n".join(",".join(items[start : start + PER_LINE]) for start in lines)
         self.tables.append(f"static const {kind} {name}[] = {{\n{body or 0}}};\n")
         return name
+
+
+def kernel(name: str) -> str:
+    """Return the text of the header `_kernels/predict/portable/{name}.h`, which our own kernels are compiled from."""
+    return "\n" + (files("fastboost._kernels") / "predict" / "portable" / f"{name}.h").read_text("ascii")
 
 
 def number(value: float) -> str:

@@ -15,8 +15,7 @@ def to_onnx(model: Any, *, ml_opset: int = 5) -> Any:
 
     A model of an array takes one float64 matrix, "X". A model of a frame takes each column by name, as (rows, 1):
     strings for text categories, and else float64, with times as seconds, or as the numbers that training had. The
-    outputs are "prediction", then "probabilities" for a classifier or "spread" for a Gaussian model, and
-    last "raw".
+    outputs are "prediction", then "probabilities" for a classifier or "spread" for a Gaussian model, and last "raw".
 
     Parameters
     ----------
@@ -45,5 +44,5 @@ def to_onnx(model: Any, *, ml_opset: int = 5) -> Any:
     graph, n_outputs = Graph(data.feature_names, ml_opset), len(data.forest.baseline)
     raw = add_scores(graph, data.root, add_features(graph, data))
     data.link.declare_onnx_outputs(graph, raw, n_outputs, data.classes)
-    graph.output_scores("raw", raw, n_outputs)
+    graph.output("raw", raw, n_outputs)
     return graph.model()

@@ -23,16 +23,13 @@ from fastboost.interop.shared import MISSING, NOT_FOUND, PORTABLE_NUMBER, Spelli
 from fastboost.model.model_data import ModelData
 
 _OPERATORS = {"sum": "Add", "difference": "Sub", "product": "Mul", "ratio": "Div"}
-
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+_SPACINGS = "{}", "{} ", " {}", " {} "
 
 
 def add_features(graph: Graph, data: ModelData) -> str:
-    """Declare the graph's inputs, add the nodes that compute the features, and return the feature tensor's name.
-
-    That tensor is (rows, features) of float64.
-    """
-    schema = data.schema
+    """Declare the graph's inputs, and return the name of the features that they give: (rows, features) of float64."""
+    schema, columns = data.schema, [data.schema[index] for index in range(data.schema.n_columns)]
     for index, column in schema.special.items():
         if column.reading == "hashed":
             raise ValueError(f"ONNX cannot hash column {schema.name(index)!r} as CatBoost does: use to_c")
@@ -45,20 +42,12 @@ def add_features(graph: Graph, data: ModelData) -> str:
             return matrix
         inputs = [graph.add("Gather", matrix, [index], axis=1) for index in range(schema.n_columns)]
     else:
-        inputs = [
-            graph.input(schema.name(index) or f"x{index}", input_type(schema[index]), 1)
-            for index in range(schema.n_columns)
-        ]
+        inputs = [graph.input(schema.name(i) or f"x{i}", input_type(column), 1) for i, column in enumerate(columns)]
 
-    codes = {
-        index: add_codes(graph, inputs[index], column)
-        for index, column in schema.special.items()
-        if column.has_categories
-    }
-    features = []
-    for index, value in enumerate(inputs):
-        column = schema[index]
+    codes, features = {}, []
+    for index, (value, column) in enumerate(zip(inputs, columns, strict=True)):
         if column.has_categories:
+            codes[index] = add_codes(graph, value, column)
             value = graph.add("Gather", np.append(np.arange(column.n_codes), np.nan), codes[index])
         if schema.missing_range and index not in schema.unmarked:
             is_missing = graph.add("Equal", value, graph.add("Clip", value, *schema.missing_range))
@@ -72,20 +61,21 @@ def add_features(graph: Graph, data: ModelData) -> str:
             value = graph.cast(graph.add("Sub", value, origin), np.float64)
         features.append(value)
     for each in data.derived:
+        own = [features[index] for index in each.columns]
         if isinstance(each, Lookup):
             pairs = zip(each.columns, each.radices, strict=True)
             digits = [codes.get(index) or add_own_code(graph, features[index], radix) for index, radix in pairs]
             place = add_place(graph, digits, each.radices, each.keys)
-            features.append(graph.add("Gather", np.ascontiguousarray(each.values.T, np.float64), place))
+            features.append(graph.add("Gather", each.values.T.astype(np.float64), place))
         elif isinstance(each, Novelty):
-            features.append(_add_novelty(graph, each, [features[index] for index in each.columns]))
+            features.append(_add_novelty(graph, each, own))
         elif isinstance(each, Calendar):
-            features += _add_calendar(graph, each, features[each.columns[0]])
+            features += _add_calendar(graph, each, own[0])
         elif isinstance(each, Arithmetic):
-            pair = [_without_minus_zero(graph, features[index]) for index in each.columns]
+            pair = [_without_minus_zero(graph, value) for value in own]
             features += [_as_float32(graph, graph.add(_OPERATORS[part], *pair)) for part in each.parts]
         elif isinstance(each, Directions):
-            features.append(_add_directions(graph, each, [features[index] for index in each.columns]))
+            features.append(_add_directions(graph, each, own))
         elif isinstance(each, Digits):
             check_digits(schema, each.columns[0])
             features.append(_as_float32(graph, add_parsed(graph, inputs[each.columns[0]])))
@@ -109,12 +99,10 @@ def _as_float32(graph: Graph, value: str) -> str:
 
 def _add_directions(graph: Graph, directions: Directions, columns: list[str]) -> str:
     """Return the linear projections of `columns`, (rows, parts), summed column by column to round as in training."""
-    products = []
-    for column, (low, high, mean, factor), weights in zip(
-        columns, directions.scaling.T, directions.weights.T, strict=True
-    ):
+    products, scaling = [], directions.scaling.T
+    for column, (low, high, mean, factor), weights in zip(columns, scaling, directions.weights.T, strict=True):
         clipped = graph.add("Clip", graph.add("Where", graph.add("Equal", column, column), column, mean), low, high)
-        products.append(graph.add("Mul", graph.add("Mul", graph.add("Sub", clipped, mean), factor), weights.copy()))
+        products.append(graph.add("Mul", graph.add("Mul", graph.add("Sub", clipped, mean), factor), weights))
     return _as_float32(graph, reduce(partial(graph.add, "Add"), products))
 
 
@@ -194,9 +182,7 @@ def input_type(column: ColumnSpec) -> type:
 def add_codes(graph: Graph, value: str, column: ColumnSpec) -> str:
     """Map the input tensor `value` to int64 codes. What the library encodes as NaN gets `column.n_codes`."""
     found = _find_text(graph, value, column) if takes_text(column) else _find_number(graph, value, column)
-    missing, unseen = (
-        column.n_codes if np.isnan(code) else int(code) for code in (column.missing_code, column.unseen_code)
-    )
+    missing, unseen = np.nan_to_num([column.missing_code, column.unseen_code], nan=column.n_codes).astype(np.int64)
     special = graph.add("Where", graph.add("Equal", found, MISSING), missing, unseen)
     return graph.add("Where", graph.add("Less", found, 0), special, found)
 
@@ -218,9 +204,8 @@ def add_parsed(graph: Graph, text: str) -> str:
     n_decimals = graph.cast(graph.add("Add", graph.add("Div", logarithm, np.log(10)), 0.25), np.int64)
     exponent = graph.add("Where", graph.add("RegexFullMatch", exponent, pattern=".+"), exponent, zero)
     power = graph.cast(graph.add("Sub", graph.cast(exponent, np.int64), n_decimals), object)
-    return graph.add(
-        "Where", is_number, graph.cast(join(join(whole, decimals), join(letter, power)), np.float64), np.nan
-    )
+    plain = join(join(whole, decimals), join(letter, power))
+    return graph.add("Where", is_number, graph.cast(plain, np.float64), np.nan)
 
 
 def _add_halves(graph: Graph, text: str, mark: str) -> list[str]:
@@ -236,12 +221,7 @@ def _find_text(graph: Graph, text: str, column: ColumnSpec) -> str:
     folded = _with_other_cases(spellings.folded)
     if not can_strip:  # The older operators can neither strip nor parse, so the usual forms are listed.
         usual = {form: code for number, code in spellings.parsed.items() for form in (repr(number), f"{number:.17g}")}
-        folded = {
-            f"{left}{key}{right}": code
-            for key, code in (usual | folded).items()
-            for left in ("", " ")
-            for right in ("", " ")
-        }
+        folded = {form.format(key): code for key, code in (usual | folded).items() for form in _SPACINGS}
     exact = {"": column.codes.get("", MISSING)} | {label: code for label, code in spellings.exact.items() if label}
 
     def by_folding(rows: str) -> str:
@@ -275,17 +255,14 @@ def _find_number(graph: Graph, value: str, column: ColumnSpec) -> str:
 
 
 def _look_up(graph: Graph, text: str, codes: Mapping[str, int]) -> str:
-    keys = [label.encode(errors="backslashreplace") for label in codes]
-    return graph.add(
-        "LabelEncoder", text, keys_strings=keys, values_int64s=list(codes.values()), default_int64=NOT_FOUND
-    )
+    keys, values = [label.encode(errors="backslashreplace") for label in codes], list(codes.values())
+    return graph.add("LabelEncoder", text, keys_strings=keys, values_int64s=values, default_int64=NOT_FOUND)
 
 
 def _with_other_cases(folded: Mapping[str, int]) -> dict[str, int]:
     """Add what the usual cases of each key become when only ASCII letters are lowered, which is all ONNX can do."""
-    cases = (
-        (form, key) for key in folded if not key.isascii() for form in (key.upper(), key.title(), key.capitalize())
-    )
+    beyond_ascii = [key for key in folded if not key.isascii()]
+    cases = ((form, key) for key in beyond_ascii for form in (key.upper(), key.title(), key.capitalize()))
     return {form.translate(_ASCII_LOWER): folded[key] for form, key in cases if fold(form) == key} | dict(folded)
 
 

@@ -42,18 +42,11 @@ class Graph:
         self.inputs.append(self._declare(name, dtype, ["rows", width]))
         return name
 
-    def output(self, name: str, value: str, dtype: Any, *width: int) -> None:
-        """Declare the tensor `value` as the graph output `name`, of shape (rows,) or (rows, width)."""
-        name = self._unreserved(name)
+    def output(self, name: str, value: str, width: int, dtype: Any = np.float64) -> None:
+        """Declare the tensor `value`, (rows, width), as the graph output `name`, which is (rows,) for a width of 1."""
+        name, value = self._unreserved(name), self.add("Squeeze", value, [1]) if width == 1 else value
         self.nodes.append(self.onnx.helper.make_node("Identity", [value], [name]))
-        self.outputs.append(self._declare(name, dtype, ["rows", *width]))
-
-    def output_scores(self, name: str, value: str, n_outputs: int) -> None:
-        """Declare the float64 tensor `value`, (rows, n_outputs), as the output `name`: (rows,) for one output."""
-        if n_outputs == 1:
-            self.output(name, self.add("Squeeze", value, [1]), np.float64)
-        else:
-            self.output(name, value, np.float64, n_outputs)
+        self.outputs.append(self._declare(name, dtype, ["rows"] if width == 1 else ["rows", width]))
 
     def add(self, operator: str, *operands: Any, n_outputs: int = 1, **attributes: Any) -> str:
         """Add a node, and return its first output's name. An operand is a tensor's name, or else becomes a constant."""
@@ -71,38 +64,22 @@ class Graph:
 
         The nodes that `find` adds run only if there are such rows.
         """
-        rows, outer, branches = self.add("Gather", self.add("NonZero", is_wrong), 0), self.nodes, {}
-        for name in ("then_branch", "else_branch"):
-            self.nodes = []
-            if name == "then_branch":
-                result = self.add("ScatterND", codes, self.add("Unsqueeze", rows, [1]), find(rows))
-            else:
-                result = self.add("Identity", codes)
-            branches[name] = self.onnx.helper.make_graph(
-                self.nodes, name, [], [self._declare(result, np.int64, [None, 1])]
-            )
-        self.nodes = outer
-        return self.add("If", self.cast(self.add("Size", rows), bool), **branches)
+        rows = self.add("Gather", self.add("NonZero", is_wrong), 0)
+        fix = self._branch("fix", lambda: self.add("ScatterND", codes, self.add("Unsqueeze", rows, [1]), find(rows)))
+        keep = self._branch("keep", lambda: self.add("Identity", codes))
+        return self.add("If", self.cast(self.add("Size", rows), bool), then_branch=fix, else_branch=keep)
 
     def cast(self, value: str, dtype: Any) -> str:
         """Add a node that converts the tensor `value` to `dtype`, and return the name of its output."""
         return self.add("Cast", value, to=self._type(dtype))
 
     def places(self, value: str, keys: np.ndarray, other: int) -> str:
-        """Add a node that maps each item of the tensor `value` to its index in `keys`, or to `other` if it is absent.
-
-        Return the name of its output. With `ml_opset` 3, float keys are compared as float32.
-        """
-        if self.ml_opset == 5 and keys.dtype != object:
-            return self.add(
-                "LabelEncoder",
-                value,
-                keys_tensor=keys,
-                values_tensor=np.arange(len(keys)),
-                default_tensor=np.array([other]),
-            )
-        listed = {{"O": "keys_strings", "i": "keys_int64s", "f": "keys_floats"}[keys.dtype.kind]: keys.tolist()}
-        return self.add("LabelEncoder", value, values_int64s=list(range(len(keys))), default_int64=other, **listed)
+        """Map each number in `value` to its index in `keys`, or else to `other`. Opset 3 compares floats as float32."""
+        places, default = np.arange(len(keys)), np.array([other])
+        if self.ml_opset == 5:
+            return self.add("LabelEncoder", value, keys_tensor=keys, values_tensor=places, default_tensor=default)
+        listed = {"keys_int64s" if keys.dtype.kind == "i" else "keys_floats": keys.tolist()}
+        return self.add("LabelEncoder", value, values_int64s=places.tolist(), default_int64=other, **listed)
 
     def model(self) -> Any:
         """Return the finished `ModelProto`."""
@@ -112,6 +89,13 @@ class Graph:
         graph = helper.make_graph(self.nodes, "fastboost", self.inputs, self.outputs)
         version = helper.find_min_ir_version_for(opsets)
         return helper.make_model(graph, opset_imports=opsets, ir_version=version, producer_name="fastboost")
+
+    def _branch(self, name: str, add_codes: Callable[[], str]) -> Any:
+        """Return a subgraph of the nodes that `add_codes` adds."""
+        outer, self.nodes = self.nodes, []
+        codes = self._declare(add_codes(), np.int64, [None, 1])
+        inner, self.nodes = self.nodes, outer
+        return self.onnx.helper.make_graph(inner, name, [], [codes])
 
     def _type(self, dtype: Any) -> int:
         return int(self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))

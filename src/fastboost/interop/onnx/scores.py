@@ -4,7 +4,8 @@ A forest is one node: TreeEnsemble in opset 5 of `ai.onnx.ml`, or TreeEnsembleRe
 """
 
 import math
-from functools import partial, singledispatch
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -12,51 +13,31 @@ from fastboost.interop.onnx.features import add_own_code, add_place
 from fastboost.interop.onnx.graph import Graph, check_size
 from fastboost.model.branches import Branch, Gate
 from fastboost.model.forest import ALL_OUTPUTS, Forest
-from fastboost.model.terms import (
-    IS_MISSING,
-    IS_NUMBER,
-    MAX_EXPONENT,
-    Activation,
-    Inputs,
-    Lines,
-    LogTrend,
-    Network,
-    Term,
-)
+from fastboost.model.terms import IS_MISSING, IS_NUMBER, MAX_EXPONENT, Activation, Inputs, Lines, LogTrend, Network
 
 AT_MOST, BELOW, AMONG = 0, 1, 6  # These are TreeEnsemble's modes BRANCH_LEQ, BRANCH_LT and BRANCH_MEMBER.
 
 
 def add_scores(graph: Graph, branch: Branch, features: str) -> str:
     """Add the nodes of the forest and the terms on the tensor `features`, and return the raw scores' name."""
-    raw = add_forest(graph, branch.forest, features)
+    raw = _add_forest(graph, branch.forest, features)
     for term in branch.terms:
-        raw = graph.add("Add", raw, _add_term(term, graph, features))
+        raw = graph.add("Add", raw, _FORMS[type(term)](term, graph, features))
     return raw
 
 
-@singledispatch
-def _add_term(term: Term, graph: Graph, features: str) -> str:
-    """Return the name of the term's values, (rows, outputs). Each kind of term registers its form below."""
-    raise NotImplementedError
-
-
-@_add_term.register
-def _add_gate(gate: Gate, graph: Graph, features: str) -> str:
+def _gate(gate: Gate, graph: Graph, features: str) -> str:
     is_other = graph.add("Greater", graph.add("Gather", features, [gate.feature], axis=1), gate.threshold)
-    return graph.add(
-        "Where", is_other, add_scores(graph, gate.other, features), add_scores(graph, gate.usual, features)
-    )
+    other, usual = add_scores(graph, gate.other, features), add_scores(graph, gate.usual, features)
+    return graph.add("Where", is_other, other, usual)
 
 
-@_add_term.register
-def _add_log_trend(trend: LogTrend, graph: Graph, features: str) -> str:
-    sums = graph.add("Add", _add_lines(trend.lines, graph, features), add_forest(graph, trend.forest, features))
-    return _times(graph, graph.add("Exp", graph.add("Min", sums, MAX_EXPONENT)), trend.weight)
+def _log_trend(trend: LogTrend, graph: Graph, features: str) -> str:
+    sums = graph.add("Add", _lines(trend.lines, graph, features), _add_forest(graph, trend.forest, features))
+    return graph.add("Mul", graph.add("Exp", graph.add("Min", sums, MAX_EXPONENT)), float(trend.weight))
 
 
-@_add_term.register
-def _add_network(network: Network, graph: Graph, features: str) -> str:
+def _network(network: Network, graph: Graph, features: str) -> str:
     values = _add_inputs(graph, network.inputs, features)
     for weights, activation in zip(network.weights, network.activations, strict=True):
         values = graph.add("Add", graph.add("MatMul", values, weights[1:]), weights[0])
@@ -69,7 +50,7 @@ def _add_network(network: Network, graph: Graph, features: str) -> str:
 
 
 def _add_inputs(graph: Graph, inputs: Inputs, features: str) -> str:
-    test, centre, factor, low, high, softness = np.ascontiguousarray(inputs.rules.T)
+    test, centre, factor, low, high, softness = inputs.rules.T
     columns, where = graph.add("Gather", features, inputs.columns, axis=1), partial(graph.add, "Where")
     is_known = graph.add("Equal", columns, columns)
     is_missing = graph.add("And", graph.add("Not", is_known), test == IS_MISSING)
@@ -96,27 +77,26 @@ def _cosine_of_turns(graph: Graph, turns: str) -> str:
     return graph.add("Mul", angle, total)
 
 
-@_add_term.register
-def _add_lines(lines: Lines, graph: Graph, features: str) -> str:
+def _lines(lines: Lines, graph: Graph, features: str) -> str:
     *codes, times = (graph.add("Gather", features, [index], axis=1) for index in lines.features)
     times = graph.add("Where", graph.add("Equal", times, times), times, lines.end)
-    ages = _times(graph, graph.add("Sub", times, lines.end), lines.scale)
+    ages = graph.add("Mul", graph.add("Sub", times, lines.end), float(lines.scale))
     ages = graph.add("Clip", ages, -float(lines.max_age), float(lines.max_age))
     ahead = graph.add("Max", ages, 0.0)
-    ages = graph.add("Div", ages, graph.add("Add", _times(graph, ahead, lines.damping), 1.0))
-    tables = [np.ascontiguousarray(each.T) for each in (lines.levels, lines.slopes, lines.widening)]
+    ages = graph.add("Div", ages, graph.add("Add", graph.add("Mul", ahead, float(lines.damping)), 1.0))
     digits = [add_own_code(graph, code, radix) for code, radix in zip(codes, lines.radices, strict=True)]
     place = add_place(graph, digits, lines.radices, lines.keys) if digits else [0]
-    level, slope, widening = (graph.add("Gather", table, place) for table in tables)
+    tables = lines.levels, lines.slopes, lines.widening
+    level, slope, widening = (graph.add("Gather", table.T, place) for table in tables)
     values = graph.add("Add", level, graph.add("Mul", slope, ages))
     return graph.add("Add", values, graph.add("Mul", widening, graph.add("Div", ahead, graph.add("Add", ahead, 1.0))))
 
 
-def _times(graph: Graph, values: str, factor: float) -> str:
-    return graph.add("Mul", values, float(factor))
+# Each kind of term has a function that returns the name of its values, (rows, outputs).
+_FORMS: dict[type, Callable[..., str]] = {Gate: _gate, LogTrend: _log_trend, Network: _network, Lines: _lines}
 
 
-def add_forest(graph: Graph, forest: Forest, features: str) -> str:
+def _add_forest(graph: Graph, forest: Forest, features: str) -> str:
     """Add nodes that run `forest` on the tensor `features`. Return the raw scores' name: (rows, outputs) of float64."""
     if (forest.sizes > 1).any():
         return (_add_ensemble if graph.ml_opset == 5 else _add_regressor)(graph, forest, features)
