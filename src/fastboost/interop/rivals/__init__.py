@@ -1,1 +1,1 @@
-"""Reading other libraries' models."""
+"""Reading and writing other libraries' models."""

@@ -17,18 +17,14 @@ from fastboost.model.model import Model
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
 
-_LINK_NAMES = {  # Any other loss predicts its raw scores.
-    "Logloss": "logistic",
-    "CrossEntropy": "logistic",
-    "Focal": "logistic",
-    "MultiClass": "softmax",
-    "MultiClassOneVsAll": "sigmoid",
-    "MultiLogloss": "labels",
-    "MultiCrossEntropy": "labels",
-    "Poisson": "exp",
-    "Tweedie": "exp",
-    "RMSEWithUncertainty": "gaussian",
-}
+_LINK_NAMES = foreign.by_objective(  # Any other loss predicts its raw scores.
+    logistic="Logloss CrossEntropy Focal",
+    softmax="MultiClass",
+    sigmoid="MultiClassOneVsAll",
+    labels="MultiLogloss MultiCrossEntropy",
+    exp="Poisson Tweedie",
+    gaussian="RMSEWithUncertainty",
+)
 _LINKS_WITH_CLASSES = ("logistic", "softmax", "sigmoid", "labels")
 _REFUSED = {  # These keys of "features_info" cannot be imported. The values are for the error message.
     "ctrs": "category statistics (CTRs): train it with one_hot_max_size at least the number of categories",
@@ -118,10 +114,7 @@ def _stored_classes(info: Json, source: Any) -> Json:
 
 
 def _read_classes(stored: Json, link: str, count: int) -> np.ndarray:
-    """Return the `count` class labels from `stored`, the model's "class_params"; by default the numbers from 0.
-
-    `link` is the link's name. For "labels", a multilabel model, the stored class names are ignored.
-    """
+    """Return the `count` labels in the model's "class_params"; by default, or if multilabel, the numbers from 0."""
     names = stored.get("class_names") if link != "labels" else None
     if not names:
         labels = stored.get("class_to_label", ())

@@ -65,18 +65,15 @@ class ForeignTrees:
             raise ValueError("a tree splits on a column that is not there")
         nodes, n_before = np.zeros(len(order), NODE), ((sizes - 1).cumsum() - sizes + 1).repeat(sizes)
         nodes["feature"], nodes["left"] = features, np.where(is_split, 2 * is_split.cumsum() - n_before - 1, 0)
-        nodes["value"], nodes["cover"] = (
-            np.where(is_split, 0, values[order] if values.ndim == 1 else 0),
-            self.cover[order],
-        )
+        nodes["value"] = np.where(is_split, 0, values[order] if values.ndim == 1 else 0)
+        nodes["cover"] = self.cover[order]
         nodes["set_size"], categories = self._category_sets(order, features, schema)
         nodes["threshold"] = np.where(is_split & (nodes["set_size"] < 0), self.threshold[order], 0)
         for name in ("gain", "missing_left"):
             nodes[name] = np.where(is_split, getattr(self, name)[order], 0)
         vectors = values[order[~is_split]] if values.ndim == 2 else np.empty((0, len(baseline)))
-        return Forest(
-            np.array(baseline, float), nodes, sizes.astype(np.int32), outputs.astype(np.int32), categories, vectors
-        )
+        sizes, outputs, categories = (each.astype(np.int32) for each in (sizes, outputs, categories))
+        return Forest(np.array(baseline, float), nodes, sizes, outputs, categories, vectors)
 
     def level_order(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the nodes that can be reached, tree by tree and breadth first, and each tree's number of them."""
@@ -112,9 +109,7 @@ class ForeignTrees:
             raise ValueError("a category's code is out of range")
         keys = np.sort((owners * ANY_CODE + codes)[(owners >= 0) & (codes < n_codes[owners])])
         owners, codes = np.divmod(keys[np.diff(keys, prepend=-1) > 0], ANY_CODE)
-        return np.where(is_listing | (n_codes >= 0), np.bincount(owners, minlength=len(order)), -1), codes.astype(
-            np.int32
-        )
+        return np.where(is_listing | (n_codes >= 0), np.bincount(owners, minlength=len(order)), -1), codes
 
 
 def counts_up_to(counts: np.ndarray) -> np.ndarray:
@@ -133,10 +128,7 @@ def last_below(limits: np.ndarray) -> np.ndarray:
 
 
 def make_schema(n_columns: int, names: Sequence[str], special: dict[int, ColumnSpec], **rules: Any) -> Schema:
-    """Return an imported model's schema. `special` has the non-numeric columns, and `rules` further `Schema` fields.
-
-    If `names` is empty, or just "0", "1" and so on, columns are matched by position.
-    """
+    """Return an imported model's schema. Without `names`, or with "0", "1" and so on, columns go by position."""
     if not 0 < n_columns <= limits.MAX_COLUMNS or len(names) not in (0, n_columns):
         raise ValueError("its number of columns is wrong")
     is_named = bool(names) and list(names) != list(map(str, range(len(names))))
@@ -156,12 +148,13 @@ def count_outputs(*counts: int | str) -> int:
     return count
 
 
-def link_for(source: object, link: str, n_outputs: int) -> str:
-    """Return the name of the link to import, given `link`, the name that the model's objective implies.
+def by_objective(**objectives: str) -> dict[str, str]:
+    """Return the name of each objective's link, given each link's `objectives` with spaces between them."""
+    return {objective: link for link, names in objectives.items() for objective in names.split()}
 
-    The two differ only for a single logistic output where `source` is a scikit-learn estimator: a classifier gets
-    "logistic", which predicts classes, and a regressor gets "sigmoid", which predicts probabilities.
-    """
+
+def link_for(source: object, link: str, n_outputs: int) -> str:
+    """Return the name `link`, unless an estimator `source` tells whether one logistic output is a class or a share."""
     if link in ("logistic", "sigmoid") and n_outputs == 1 and hasattr(source, "get_params"):
         return "logistic" if hasattr(source, "classes_") else "sigmoid"
     return link
@@ -180,10 +173,7 @@ def read_file(path: object, library: str) -> bytes:
 
 
 def checked(library: str, read: Callable[[], ModelData]) -> Model:
-    """Call `read` to parse a model from `library`, validate the result as a fastboost file is, and return a `Model`.
-
-    Errors from malformed input are raised as `ModelFileError`.
-    """
+    """Return the model of `library` that `read` parses, validated as our own file is, or raise `ModelFileError`."""
     try:
         with np.errstate(all="ignore"):
             header, body = contents.take_apart(read())

@@ -19,15 +19,14 @@ from fastboost.model.record import TrainingRecord
 ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as 0.
 AS_ZERO, ZERO_TOO, NAN_ALONE = 0, 1, 2  # LightGBM calls these missing types of a split None, Zero and NaN.
 
-_OBJECTIVES = {
-    "identity": "regression regression_l2 regression_l1 huber fair quantile mape lambdarank rank_xendcg custom",
-    "exp": "poisson gamma tweedie",
-    "sigmoid": "cross_entropy xentropy multiclassova",
-    "softplus": "cross_entropy_lambda xentlambda",
-    "logistic": "binary",
-    "softmax": "multiclass",
-}
-LINK_NAMES = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
+LINK_NAMES = foreign.by_objective(
+    identity="regression regression_l2 regression_l1 huber fair quantile mape lambdarank rank_xendcg custom",
+    exp="poisson gamma tweedie",
+    sigmoid="cross_entropy xentropy multiclassova",
+    softplus="cross_entropy_lambda xentlambda",
+    logistic="binary",
+    softmax="multiclass",
+)
 
 Block = dict[str, str]  # A block holds the key=value lines of the file's header, or of one tree.
 
@@ -103,8 +102,7 @@ def _read(text: str, source: object) -> ModelData:
     link = foreign.link_for(source, "square" if "sqrt" in flags else LINK_NAMES[objective], n_outputs)
     has_classes = link == "logistic" or objective.startswith("multiclass")
     classes = foreign.classes_of(source, max(n_outputs, 2)) if has_classes else None
-    record = TrainingRecord(objective, source="LightGBM")
-    return ModelData(schema, forest, LINKS[link], classes, record)
+    return ModelData(schema, forest, LINKS[link], classes, TrainingRecord(objective, source="LightGBM"))
 
 
 def _numbers(blocks: list[Block], name: str, dtype: type = float) -> np.ndarray:
@@ -127,10 +125,10 @@ def _read_schema(header: Block, kinds: np.ndarray, footer: str) -> Schema:
     coded = {index for index, held in enumerate(ranges) if held != "none" and not held.startswith("[")}
     coded |= set(map(int, declared[1].split(","))) & set(range(n_columns)) if declared else set()
     special = {index: ColumnSpec("code") for index in sorted(coded)}
-    stored = footer.partition("\npandas_categorical:")[2]
-    lists = (json.loads(stored) if "\npandas_categorical:" in footer else None) or []
+    _, has_lists, stored = footer.partition("\npandas_categorical:")
+    lists = (has_lists and json.loads(stored)) or []
     stated = re.search(r"^pandas_columns:(.*)$", footer, re.MULTILINE)  # Only `to_lightgbm` writes this.
-    places = json.loads(stated[1]) if stated else _place_lists(lists, ranges, sorted(coded))
+    places = json.loads(stated[1]) if stated else _place_lists(lists, ranges, coded) if lists else []
     special |= dict(zip(places, map(foreign.named_categories, lists), strict=True))
 
     treatments = set(np.unique(kinds[kinds & 1 == 0] >> 2).tolist())
@@ -142,7 +140,7 @@ def _read_schema(header: Block, kinds: np.ndarray, footer: str) -> Schema:
     return foreign.make_schema(n_columns, names, special, missing_range=(-ZERO, ZERO) if ZERO_TOO in treatments else ())
 
 
-def _place_lists(lists: list[list[object]], ranges: list[str], coded: list[int]) -> list[int]:
+def _place_lists(lists: list[list[object]], ranges: list[str], coded: set[int]) -> list[int]:
     """Return the column that each of `lists`, the file's `pandas_categorical` category lists, belongs to.
 
     The file has the lists in column order, but does not name their columns. `coded` has the columns that LightGBM
@@ -151,13 +149,11 @@ def _place_lists(lists: list[list[object]], ranges: list[str], coded: list[int])
     exactly one assignment that keeps the order.
     """
     held = [[] if text == "none" else list(map(float, text.strip("[]").split(":"))) for text in ranges]
-    for candidates in zip(*(_candidates(labels, held, set(coded)) for labels in lists), strict=True):
+    for candidates in zip(*(_candidates(labels, held, coded) for labels in lists), strict=True):
         earliest = _first_places(range(len(held)), candidates)
         latest = _first_places(reversed(range(len(held))), candidates[::-1])[::-1]
         if earliest == latest and -1 not in earliest:
             return earliest
-    if not lists:
-        return []
     raise Unsupported(
         "the model does not say which columns its pandas_categorical lists belong to: train it with unordered "
         'category columns without unused categories, and categorical_feature="auto"'
@@ -195,9 +191,8 @@ def _read_trees(blocks: list[Block], kinds: np.ndarray) -> tuple[ForeignTrees, n
     n_leaves = np.array([block["num_leaves"] for block in blocks], np.int64)
     n_splits, values = n_leaves - 1, _numbers(blocks, "leaf_value")
     by_split = ("split_feature", "threshold", "decision_type", "left_child", "right_child")
-    if np.any(_lengths(blocks, "leaf_value") != n_leaves) or np.any(
-        [_lengths(blocks, x) != n_splits for x in by_split]
-    ):
+    lengths = dict.fromkeys(by_split, n_splits) | {"leaf_value": n_leaves}
+    if any(np.any(_lengths(blocks, name) != expected) for name, expected in lengths.items()):
         raise ValueError("a tree's arrays differ in length")
     is_split = foreign.counts_up_to(n_splits + n_leaves) < n_splits.repeat(n_splits + n_leaves)
 
@@ -210,15 +205,11 @@ def _read_trees(blocks: list[Block], kinds: np.ndarray) -> tuple[ForeignTrees, n
 
     children = (_numbers(blocks, f"{side}_child", np.int64) for side in ("left", "right"))
     left, right = (by_node(np.where(child < 0, n_splits.repeat(n_splits) + ~child, child), -1) for child in children)
-    threshold, is_listing = _numbers(blocks, "threshold"), by_node(kinds & 1 == 1)
-    owners, codes = _read_sets(
-        blocks, np.arange(len(blocks)).repeat(n_splits)[kinds & 1 == 1], threshold[kinds & 1 == 1]
-    )
-    missing_left = np.where(kinds >> 2 == AS_ZERO, threshold >= 0, kinds & 2 > 0) & (kinds & 1 == 0)
+    threshold, is_set = _numbers(blocks, "threshold"), kinds & 1 == 1
+    owners, codes = _read_sets(blocks, np.arange(len(blocks)).repeat(n_splits)[is_set], threshold[is_set])
+    missing_left = np.where(kinds >> 2 == AS_ZERO, threshold >= 0, kinds & 2 > 0) & ~is_set
     threshold = np.where(np.abs(threshold) > ZERO, threshold, np.where(threshold < 0, np.nextafter(-ZERO, -1), ZERO))
-    counts = _numbers(
-        [block if block["num_leaves"] != "1" else {"leaf_count": "1"} for block in blocks], "leaf_count", np.int64
-    )
+    counted = [block if block["num_leaves"] != "1" else {"leaf_count": "1"} for block in blocks]
     trees = ForeignTrees(
         n_splits + n_leaves,
         left,
@@ -226,10 +217,10 @@ def _read_trees(blocks: list[Block], kinds: np.ndarray) -> tuple[ForeignTrees, n
         by_node(_numbers(blocks, "split_feature", np.int64)),
         by_node(threshold),
         by_node(missing_left),
-        by_node(_numbers(blocks, "internal_count", np.int64), counts),
+        by_node(_numbers(blocks, "internal_count", np.int64), _numbers(counted, "leaf_count", np.int64)),
         by_node(_numbers(blocks, "split_gain")),
-        is_listing,
-        np.array([np.flatnonzero(is_listing)[owners], codes]),
+        by_node(is_set),
+        np.array([np.flatnonzero(is_split)[is_set][owners], codes]),
     )
     return trees, by_node(np.zeros(n_splits.sum()), values)
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -169,7 +168,4 @@ def row_counts(nodes: np.ndarray) -> np.ndarray:
 
 
 def _lines(values: dict[str, Any]) -> str:
-    def words(value: Any) -> Iterable[Any]:
-        return value.tolist() if isinstance(value, np.ndarray) else value if isinstance(value, list) else [value]
-
-    return "".join(f"{name}={' '.join(map(str, words(value)))}\n" for name, value in values.items())
+    return "".join(f"{name}={' '.join(map(str, np.ravel(value).tolist()))}\n" for name, value in values.items())

@@ -28,10 +28,8 @@ def plain_trees(data: ModelData, export: str) -> ModelData:
     if isinstance(data.link, AmountLink) and data.link.nonnegative:
         raise ValueError(f"{export} cannot keep the predictions of a count from falling below 0: {cure}")
     for index, column in schema.special.items():
+        what = "integers beyond 2**53" if column.origin else "dates as numbers" if column.serial else "hashed labels"
         if column.origin or column.serial or column.reading == "hashed":
-            what = (
-                "integers beyond 2**53" if column.origin else "dates as numbers" if column.serial else "hashed labels"
-            )
             raise ValueError(f"{export} cannot read column {schema.name(index)!r}, which has {what}: use to_c")
     data = replace(data, forest=data.forest.with_scalar_leaves())
     for index in () if data.record.source else schema.n_categories():

@@ -17,17 +17,16 @@ from fastboost.model.model import Model
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import TrainingRecord
 
-_OBJECTIVES = {
-    "identity": "reg:squarederror reg:linear reg:squaredlogerror reg:pseudohubererror reg:absoluteerror "
+LINK_NAMES = foreign.by_objective(
+    identity="reg:squarederror reg:linear reg:squaredlogerror reg:pseudohubererror reg:absoluteerror "
     "reg:quantileerror binary:logitraw rank:ndcg rank:map rank:pairwise",
-    "exp": "count:poisson reg:gamma reg:tweedie survival:cox survival:aft",
-    "sigmoid": "reg:logistic",
-    "logistic": "binary:logistic",
-    "softmax": "multi:softprob multi:softmax",
-    "step": "binary:hinge",
-    "stacked": "reg:expectileerror",
-}
-LINK_NAMES = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
+    exp="count:poisson reg:gamma reg:tweedie survival:cox survival:aft",
+    sigmoid="reg:logistic",
+    logistic="binary:logistic",
+    softmax="multi:softprob multi:softmax",
+    step="binary:hinge",
+    stacked="reg:expectileerror",
+)
 
 _UNSIGNED_TYPES = {10: np.uint8, 12: np.uint16, 14: np.uint32, 16: np.uint64}  # The key is the stored "type".
 _MIN_PROBABILITY = np.float32(1e-6)  # XGBoost keeps a logistic base score this far from 0 and 1.
@@ -144,10 +143,7 @@ def _read_schema(learner: Json, model: Json, version: tuple[int, ...], source: A
         if len(nodes := tree.get("categories_nodes", ())):
             categorical.update(np.take(tree["split_indices"], nodes).tolist())
     stored = model.get("cats", {}).get("enc", [])
-    special = {
-        index: _read_categories(stored[index], index, version) if len(stored) else _CODES
-        for index in sorted(categorical)
-    }
+    special = {i: _read_categories(stored[i], i, version) if len(stored) else _CODES for i in sorted(categorical)}
     marker = np.array([getattr(source, "missing", np.nan)], np.float32)  # An estimator reads this value as missing.
     low = np.nextafter(foreign.last_below(marker), np.inf)
     high = foreign.last_below(np.nextafter(marker, np.float32(np.inf)))
@@ -184,20 +180,15 @@ def _read_trees(model: Json, n_trees: int, weights: Json) -> tuple[ForeignTrees,
             outputs.append(int(model["tree_info"][index]) + place)
 
     def joined(name: str, dtype: type = np.int64) -> np.ndarray:
-        return np.concatenate(
-            [np.empty(0, dtype), *(tree.get(name, ()) for tree in trees)], dtype=dtype, casting="unsafe"
-        )
+        arrays = (tree.get(name, ()) for tree in trees)
+        return np.concatenate([np.empty(0, dtype), *arrays], dtype=dtype, casting="unsafe")
 
     def lengths(name: str) -> np.ndarray:
         return np.array([len(tree.get(name, ())) for tree in trees], np.int64)
 
-    left, right, sizes, codes = (
-        joined("left_children"),
-        joined("right_children"),
-        lengths("left_children"),
-        joined("categories"),
-    )
-    n_sets, n_codes, set_sizes = lengths("categories_nodes"), lengths("categories"), joined("categories_sizes")
+    left, right, sizes = joined("left_children"), joined("right_children"), lengths("left_children")
+    codes, n_codes = joined("categories"), lengths("categories")
+    set_sizes, n_sets = joined("categories_sizes"), lengths("categories_nodes")
     if not 0 <= set_sizes.min(initial=0) <= set_sizes.max(initial=0) <= len(codes) or set_sizes.sum() > len(codes):
         raise ValueError("its sets of categories overlap")
     listing = joined("categories_nodes") + (sizes.cumsum() - sizes).repeat(n_sets)

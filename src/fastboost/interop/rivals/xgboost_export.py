@@ -140,20 +140,17 @@ def _objective(data: ModelData) -> Json:
         "reg:pseudohubererror": {"pseudo_huber_param": {"huber_slope": str(parameters.get("delta", 1))}},
         "reg:tweedie": {"tweedie_regression_param": {"tweedie_variance_power": str(parameters.get("power", 1.5))}},
         "count:poisson": {"poisson_regression_param": {"max_delta_step": "0.7"}},
-        **dict.fromkeys(
-            ("multi:softprob", "multi:softmax"), {"softmax_multiclass_param": {"num_class": str(n_outputs)}}
-        ),
+        "multi:softprob": {"softmax_multiclass_param": {"num_class": str(n_outputs)}},
+        "multi:softmax": {"softmax_multiclass_param": {"num_class": str(n_outputs)}},
     }
     return {"name": name} | sections.get(name, {"reg_loss_param": {"scale_pos_weight": "1"}})
 
 
 def _encoder(schema: Schema) -> Json:
     """Return the names of the categories, by which XGBoost from 3.1 on finds a frame's codes."""
-    entries, orders = [], []
-    for index in range(schema.n_columns):
-        entry, keys = _labels(schema[index])
-        entries.append(entry)
-        orders.append(sorted(range(len(keys)), key=keys.__getitem__))
+    columns = [_labels(schema[index]) for index in range(schema.n_columns)]
+    entries = [entry for entry, _ in columns]
+    orders = [sorted(range(len(keys)), key=keys.__getitem__) for _, keys in columns]
     segments = list(accumulate(map(len, orders), initial=0))
     return {"enc": entries, "feature_segments": segments, "sorted_idx": [place for each in orders for place in each]}
 
@@ -199,10 +196,5 @@ def _tree(tree: Tree, number: int, n_columns: int) -> Json:
         "split_type": 1 * (sizes >= 0),
         "sum_hessian": nodes["cover"].clip(1e-30, LARGEST),
     }
-    sizes_as_text = {
-        "num_deleted": "0",
-        "num_feature": str(n_columns),
-        "num_nodes": str(len(nodes)),
-        "size_leaf_vector": "1",
-    }
-    return {name: array.tolist() for name, array in arrays.items()} | {"id": number, "tree_param": sizes_as_text}
+    counts = {"num_deleted": "0", "num_feature": str(n_columns), "num_nodes": str(len(nodes)), "size_leaf_vector": "1"}
+    return {name: array.tolist() for name, array in arrays.items()} | {"id": number, "tree_param": counts}
