@@ -1,6 +1,6 @@
 """`Branch`, a forest with the terms beside it, and `Gate`, the term that sends each row to one of two branches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -82,7 +82,7 @@ class Gate(Term):
 
     @property
     def features(self) -> list[int]:
-        return [self.feature, *(index for term in self._terms for index in term.features)]
+        return [self.feature, *(index for each in self._branches for term in each.terms for index in term.features)]
 
     @property
     def forests(self) -> list[Forest]:
@@ -90,11 +90,11 @@ class Gate(Term):
 
     @property
     def learners(self) -> set[Literal["smooth", "trend"]]:
-        return {kind for term in self._terms for kind in term.learners}
+        return {kind for each in self._branches for term in each.terms for kind in term.learners}
 
     @property
-    def _terms(self) -> tuple[Term, ...]:
-        return self.usual.terms + self.other.terms
+    def _branches(self) -> tuple[Branch, Branch]:
+        return self.usual, self.other
 
     def divide(self, matrix: Matrix) -> Iterator[tuple[Branch, np.ndarray | slice, Matrix]]:
         """Yield each branch that any rows of `matrix` take, with their indices and their features."""
@@ -118,9 +118,7 @@ class Gate(Term):
         yield from (np.where(is_other, each, usual) for each in self.other.stages(matrix, other, n_threads))
 
     def _changed(self, of_term: Callable[[Term], Term], of_forest: Callable[[Forest], Forest] = lambda x: x) -> Self:
-        usual, other = (
-            Branch(of_forest(each.forest), tuple(map(of_term, each.terms))) for each in (self.usual, self.other)
-        )
+        usual, other = (Branch(of_forest(each.forest), tuple(map(of_term, each.terms))) for each in self._branches)
         return replace(self, usual=usual, other=other)
 
     def with_forests(self, change: Callable[[Forest], Forest]) -> Self:
@@ -133,15 +131,12 @@ class Gate(Term):
         return self._changed(lambda term: term.with_schema(old, new))
 
     def entry(self) -> dict[str, Any]:
-        return {
-            "feature": self.feature,
-            "threshold": self.threshold,
-            "branches": [self.usual.entry(), self.other.entry()],
-        }
+        branches = [each.entry() for each in self._branches]
+        return {"feature": self.feature, "threshold": self.threshold, "branches": branches}
 
     def arrays(self) -> list[np.ndarray]:
         arrays = list[np.ndarray]()
-        for branch in (self.usual, self.other):
+        for branch in self._branches:
             arrays += [*packing.pack(branch.forest), *(array for term in branch.terms for array in term.arrays())]
         return arrays
 
@@ -160,9 +155,7 @@ class Gate(Term):
 TERMS: dict[str, type[Term]] = {each.kind: each for each in (Network, Lines, LogTrend, Gate)}
 
 
-def read_terms(
-    entries: Sequence[dict[str, Any]], next_array: NextArray, layout: FeatureLayout, n_outputs: int
-) -> tuple[Term, ...]:
+def read_terms(entries: Entries, next_array: NextArray, layout: FeatureLayout, n_outputs: int) -> tuple[Term, ...]:
     """Validate and rebuild the terms of a model file."""
     schema = layout.schema
     expect(all(entry["kind"] in TERMS for entry in entries), "a term is of an unknown kind")

@@ -62,22 +62,19 @@ def describe(data: ModelData) -> Description:
 
 
 def _overview(data: ModelData) -> list[list[str]]:
-    forest, record = Forest.concatenate(data.forests), data.record
+    forest, record, link = Forest.concatenate(data.forests), data.record, data.link
     parameters = [f"{name} {value:.5g}" for name, value in (record.loss_parameters or {}).items()]
+    cutpoints = [f"{each / link.scale:.3g}" for each in link.cuts] if isinstance(link, OrdinalLink) else []
     facts: dict[str, object] = {
         "source": record.source,
         "loss": ", ".join([record.loss, *parameters]),
         "effort": record.effort,
         "rows": record.n_rows,
-        "link": data.link.name,
+        "link": link.name,
         "classes": None if data.classes is None else _short_list(data.classes.tolist()),
-        "threshold": data.link.threshold,
+        "threshold": link.threshold,
         "class_weight": _class_weights(data),
-    }
-    if isinstance(data.link, OrdinalLink):
-        cutpoints = ", ".join(f"{each / data.link.scale:.3g}" for each in data.link.cuts)
-        facts["cutpoints of the raw score"] = shortened(cutpoints, 200)
-    facts |= {
+        "cutpoints of the raw score": shortened(", ".join(cutpoints), 200) or None,
         "trees": len(forest),
         "leaves": (len(forest.nodes) + len(forest)) // 2,
         "depth": int(forest.depths.max(initial=0)),
@@ -104,11 +101,9 @@ def _class_weights(data: ModelData) -> str | None:
     """Return the class weights of the fit in words, with their effect on the probabilities; None if there were none."""
     if data.classes is None or not data.record.class_weights:
         return None
-    pairs = [
-        f"{shortened(label, 40)}: {weight:.4g}"
-        for label, weight in zip(data.classes, data.record.class_weights, strict=False)
-    ]
-    return f"{_short_list(pairs)} (the probabilities are those of the weighted rows)"
+    pairs = zip(data.classes, data.record.class_weights, strict=False)
+    weights = [f"{shortened(label, 40)}: {weight:.4g}" for label, weight in pairs]
+    return f"{_short_list(weights)} (the probabilities are those of the weighted rows)"
 
 
 def _members(record: TrainingRecord) -> list[list[str]]:
@@ -129,16 +124,12 @@ def _settings(record: TrainingRecord) -> list[list[str]]:
 
 def _columns(data: ModelData) -> list[list[str]]:
     gains, schema = data.gain_shares(), data.schema
-    rows = [["name", "share of gain", "read as"]]
-    order = np.argsort(-gains, kind="stable").tolist()
-    shown = order[:MAX_ROWS] + [
-        index for index in order[MAX_ROWS:] if schema[index].reading in ("id", "text", "parsed")
-    ]
-    for index in shown:
-        rows.append([schema.name(index), f"{gains[index]:.1%}", describe_reading(data, index)])
+    by_gain = enumerate(np.argsort(-gains, kind="stable").tolist())
+    shown = [index for rank, index in by_gain if rank < MAX_ROWS or schema[index].reading in ("id", "text", "parsed")]
+    rows = [[schema.name(index), f"{gains[index]:.1%}", describe_reading(data, index)] for index in shown]
     if schema.n_columns > len(shown):
         rows.append([f"and {schema.n_columns - len(shown):,} more", "", ""])
-    return rows
+    return [["name", "share of gain", "read as"], *rows]
 
 
 def describe_reading(data: ModelData, index: int) -> str:

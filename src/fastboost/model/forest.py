@@ -33,9 +33,7 @@ class Tree(NamedTuple):
 class Forest:
     """An immutable ensemble of trees, with the arrays of all trees concatenated.
 
-    A row's raw score for an output is the baseline plus the row's leaf value in each tree of that output, added in
-    order.
-
+    A row's raw score for an output is the baseline plus its leaf value in each tree of that output, added in order.
     `sizes` is each tree's number of nodes. `nodes`, `outputs`, `categories` and `vectors` join the fields of `Tree`.
     """
 
@@ -47,6 +45,8 @@ class Forest:
     vectors: np.ndarray  # (vector leaves, outputs) of float64
 
     def __post_init__(self) -> None:
+        if len(self.nodes) > limits.MAX_NODES:
+            raise ValueError(f"the model has {len(self.nodes):,} nodes, and the limit is {limits.MAX_NODES:,}")
         for array in vars(self).values():
             array.flags.writeable = False
 
@@ -54,7 +54,6 @@ class Forest:
     def of(cls, baseline: np.ndarray, trees: Sequence[Tree]) -> "Forest":
         """Join `trees` into one forest that starts from `baseline`."""
         sizes = np.array([len(tree.nodes) for tree in trees], np.int32)
-        _check_size(int(sizes.sum()))
         nodes = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), NODE)  # It beats concatenating.
         categories = np.concatenate([np.empty(0, np.int32), *(tree.categories for tree in trees)], dtype=np.int32)
         vectors = np.concatenate([np.empty((0, len(baseline))), *(tree.vectors for tree in trees if len(tree.vectors))])
@@ -66,7 +65,6 @@ class Forest:
         """Return one forest whose raw scores are the sum of the raw scores of `forests`."""
         if len(forests) == 1:
             return forests[0]
-        _check_size(sum(len(forest.nodes) for forest in forests))
         nodes = np.concatenate([forest.nodes.view(np.uint8) for forest in forests]).view(NODE)
         sizes, outputs, categories, vectors = (
             np.concatenate([getattr(forest, name) for forest in forests])
@@ -185,11 +183,6 @@ class Forest:
         for splits in levels:
             low[left[splits]], low[left[splits] + 1] = low[splits], low[splits] + count[left[splits]]
         return low, low + count
-
-
-def _check_size(n_nodes: int) -> None:
-    if n_nodes > limits.MAX_NODES:
-        raise ValueError(f"the model has {n_nodes:,} nodes, and the limit is {limits.MAX_NODES:,}")
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:

@@ -143,13 +143,14 @@ class Model:
         ndarray, or a pair of them
             (rows,), or (rows, outputs) for several; or the means and the spreads.
         """
+        link, classes = self._data.link, self._data.classes
         if not return_std:
-            return self._predict(_decisions, X, offset, n_jobs)
-        if not isinstance(self._data.link, GaussianLink):
+            return self._predict(lambda scores: link.decide(scores, classes), X, offset, n_jobs)
+        if not isinstance(link, GaussianLink):
             raise ValueError('return_std needs a model that has learned a spread: fit with loss="gaussian"')
         require_offset(self._data, offset)
         raw = self.predict_raw(X, offset=offset, n_jobs=n_jobs)
-        return raw[:, 0].clip(0) if self._data.link.nonnegative else raw[:, 0], np.exp(raw[:, 1])
+        return raw[:, 0].clip(0) if link.nonnegative else raw[:, 0], np.exp(raw[:, 1])
 
     def predict_survival(self, X: Any, times: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
         """Predict each row's survival function: the probability that its event comes after each of `times`.
@@ -170,7 +171,8 @@ class Model:
         ndarray
             (rows, times).
         """
-        if not self._data.hazard_curve.size:
+        link, curve = self._data.link, self._data.hazard_curve
+        if not isinstance(link, SurvivalLink) or not curve.size:
             raise ValueError(
                 "predict_survival needs a FastBoostSurvival whose fit has ended, and this model is not one"
             )
@@ -178,7 +180,7 @@ class Model:
         if times.ndim != 1 or times.dtype.kind not in "iuf" or not np.all(times >= 0):
             raise ValueError("times must be a list of durations from 0 up, as numbers in the units of y")
         times = times.astype(np.float64)
-        return self._predict(lambda data, scores: survival_curves(data, scores[0], times), X, offset, n_jobs)
+        return self._predict(lambda scores: link.survival(curve, scores[0], times), X, offset, n_jobs)
 
     @with_keyword_hints
     def predict_proba(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
@@ -198,7 +200,7 @@ class Model:
         ndarray
             (rows, classes), in the order of the classes; or (rows, labels).
         """
-        return self._predict(_probabilities, X, offset, n_jobs)
+        return self._predict(self._data.link.probabilities, X, offset, n_jobs)
 
     def predict_raw(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> np.ndarray:
         """Return the raw scores: the sum of all members, before the link function and before quantiles are sorted.
@@ -217,7 +219,7 @@ class Model:
         ndarray
             (rows,), or (rows, outputs) for several.
         """
-        return self._predict(_raw_scores, X, offset, n_jobs)
+        return self._predict(by_row, X, offset, n_jobs)
 
     def apply(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
         """Return the leaf that each row reaches in each tree.
@@ -277,15 +279,13 @@ class Model:
                 self._scorer = self._scorer or TableScorer(self._data)
         return self._scorer
 
-    def _predict(
-        self, finish: Callable[[ModelData, np.ndarray], np.ndarray], X: Any, offset: Any, n_jobs: int | None
-    ) -> Any:
-        """Return `finish(data, raw scores)` for `X`; for a Dask collection, lazily and partition by partition."""
-        if finish is not _raw_scores:
+    def _predict(self, finish: Callable[[np.ndarray], np.ndarray], X: Any, offset: Any, n_jobs: int | None) -> Any:
+        """Return `finish(raw scores)` for `X`; for a Dask collection, lazily and partition by partition."""
+        if finish is not by_row:  # Raw scores need no offset.
             require_offset(self._data, offset)
         if not is_lazy(X):
-            return finish(self._data, (self._scorer or self._get_scorer()).scores(X, offset, n_jobs))
-        like = finish(self._data, np.empty((len(self._data.forest.baseline), 0)))
+            return finish((self._scorer or self._get_scorer()).scores(X, offset, n_jobs))
+        like = finish(np.empty((len(self._data.forest.baseline), 0)))
         return map_rows(lambda model, rows, offset: model._predict(finish, rows, offset, n_jobs), self, X, offset, like)
 
 
@@ -297,18 +297,6 @@ def require_offset(data: ModelData, offset: Any) -> None:
             "that cannot pass one, use model.with_offset(value). In cross-validation, only the estimator's own score "
             "gets an offset: leave scoring unset, and call sklearn.set_config(enable_metadata_routing=True)"
         )
-
-
-def _decisions(data: ModelData, scores: np.ndarray) -> np.ndarray:
-    return data.link.decide(scores, data.classes)
-
-
-def _probabilities(data: ModelData, scores: np.ndarray) -> np.ndarray:
-    return data.link.probabilities(scores)
-
-
-def _raw_scores(data: ModelData, scores: np.ndarray) -> np.ndarray:
-    return by_row(scores)
 
 
 def survival_curves(data: ModelData, risks: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -21,9 +21,8 @@ from fastboost.model.watch import Horizon
 class ModelData:
     """The immutable contents of a fitted model: everything that a model file holds.
 
-    To predict, `schema` encodes the input columns as numbers, `derived` appends further features, `forest` and
-    `terms` turn the features into raw scores, and `link` turns those into predictions. `layout` numbers the
-    features.
+    To predict, `schema` encodes the input columns as numbers, `derived` appends further features, `forest` and `terms`
+    turn the features, as `layout` numbers them, into raw scores, and `link` turns those into predictions.
     """
 
     schema: Schema
@@ -103,10 +102,7 @@ class ModelData:
         """Return an equivalent model without the derived features that nothing reads; the rest are renumbered."""
         if not self.derived:
             return self
-        used = [
-            *(forest.nodes["feature"] for forest in self.forests),
-            *(np.array(term.features) for term in self.terms),
-        ]
+        used = [forest.nodes["feature"] for forest in self.forests] + [np.array(term.features) for term in self.terms]
         is_kept = np.isin(np.arange(self.n_features), np.concatenate(used))
         is_kept[: self.schema.n_columns] = True
         derived = tuple(each.only(is_kept[indices]) for each, indices in self.layout.groups if is_kept[indices].any())

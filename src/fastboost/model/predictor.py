@@ -4,7 +4,7 @@ The walker follows each row down each tree, and takes any input. The bit-sliced 
 but needs a `Plan`: `_kernels/predict/sliced.pyx` explains its method. Both give the same bits.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,12 +64,9 @@ class Predictor:
         run = slicer.write_leaves if wants_leaves else slicer.add_scores
         if isinstance(matrix, np.ndarray):
             return run(matrix, out, n_threads)
-        rows, size = matrix.tocsr(), max(DENSE_VALUES // matrix.shape[1], BLOCK_ROWS)
-        for start in range(0, rows.shape[0], size):
-            part = out[:, start : start + size].copy()
-            run(to_dense(rows[start : start + size], self.absent), part, n_threads)
-            out[:, start : start + size] = part
-        return None
+        matrix, size = matrix.tocsr(), max(DENSE_VALUES // matrix.shape[1], BLOCK_ROWS)
+        slices = (slice(start, start + size) for start in range(0, matrix.shape[0], size))
+        return run_on_blocks(run, ((rows, to_dense(matrix[rows], self.absent)) for rows in slices), out, n_threads)
 
     def add_scores(self, matrix: Matrix, scores: np.ndarray, n_threads: int) -> None:
         """Add the leaf values for the rows of `matrix`, but not the baseline, to `scores`, (outputs, rows)."""
@@ -77,16 +74,21 @@ class Predictor:
 
     def add_to_chunks(self, matrix: AnyMatrix, scores: np.ndarray, n_threads: int) -> None:
         """Do as `add_scores` does, a chunk of rows at a time, so that `matrix` may be streamed."""
-        for rows, chunk in chunks(matrix):
-            part = np.ascontiguousarray(scores[:, rows])
-            self.add_scores(chunk, part, n_threads)
-            scores[:, rows] = part
+        run_on_blocks(self.add_scores, chunks(matrix), scores, n_threads)
 
     def leaves(self, matrix: Matrix, n_threads: int) -> np.ndarray:
         """Return the leaf that each row reaches in each tree, (trees, rows), as a node index within the tree."""
         leaves = np.empty((len(self.forest), matrix.shape[0]), np.int32)
         self._run(matrix, leaves, n_threads, wants_leaves=True)
         return leaves
+
+
+def run_on_blocks(run: Callable, blocks: Iterable[tuple[slice, Matrix]], out: np.ndarray, *more: int) -> None:
+    """Call `run(block, part, *more)` for each block of rows, where `part` is a contiguous `out[:, rows]`."""
+    for rows, block in blocks:
+        part = np.ascontiguousarray(out[:, rows])
+        run(block, part, *more)
+        out[:, rows] = part
 
 
 def add_by_round(
@@ -106,9 +108,8 @@ def add_by_round(
 
 def walker_of(tree: Tree) -> walk.Walker:
     """Return a walker kernel for the single `tree`."""
-    return walk.Walker(
-        tree.nodes, np.array([0, len(tree.nodes)]), np.array([tree.output], np.int32), tree.categories, tree.vectors
-    )
+    starts, outputs = np.array([0, len(tree.nodes)]), np.array([tree.output], np.int32)
+    return walk.Walker(tree.nodes, starts, outputs, tree.categories, tree.vectors)
 
 
 def run_walker(
@@ -194,16 +195,9 @@ def make_plan(forest: Forest) -> Plan | None:
     places = first_value[owner] + np.where(is_symmetric[owner], low[leaves], low[leaves] ^ low[leaves] >> 1)
     values[places] = np.arange(len(leaves)) if has_vectors else nodes["value"][leaves]
     indices[places] = leaves - forest.starts[owner]
-    trees = _table(
-        forest.outputs,
-        first_split[:-1],
-        np.diff(first_split),
-        first_subset[:-1],
-        np.diff(first_subset),
-        first_value[:-1],
-        n_bits,
-        is_symmetric,
-    )
+    split_spans = first_split[:-1], np.diff(first_split)
+    subset_spans = first_subset[:-1], np.diff(first_subset)
+    trees = _table(forest.outputs, *split_spans, *subset_spans, first_value[:-1], n_bits, is_symmetric)
     split_table = _table(test[tested], missing[tested], low[tested], high[forest.left_children[tested]], high[tested])
     return Plan(
         searches,

@@ -69,15 +69,15 @@ def profile_of(
     """
     by_gain = np.setdiff1d(np.argsort(-gain_shares, kind="stable"), list(schema.ignored), assume_unique=True)
     columns = np.sort(by_gain[:MAX_COLUMNS]).astype(np.int64)
-    layout = rows.layout
+    n_rows = rows.n_global_rows
     size = min(max(SAMPLE_CELLS // len(columns), SAMPLE_ROWS[0]), SAMPLE_ROWS[1])
     drawn = rows.sample(size, key_for(5, Purpose.DIAGNOSIS))
     sample = np.ascontiguousarray(drawn.join(take_columns(matrix, columns, drawn.chosen)).T) + 0.0  # -0 becomes 0.
 
     lows, highs, n_missing = _ranges(matrix, columns, rows)
     marks, shares = _bins(sample, highs)
-    shares *= 1 - n_missing[:, None] / layout.n_global_rows
-    shares[:, MISSING] = n_missing / layout.n_global_rows
+    shares *= 1 - n_missing[:, None] / n_rows
+    shares[:, MISSING] = n_missing / n_rows
     is_whole = ~np.any(sample > np.floor(sample), axis=1)
     zeros = np.count_nonzero(sample == 0, axis=1) / sample.shape[1]
     is_time = _follows_time(sample, is_whole, None if time is None else drawn.of(time))
@@ -90,8 +90,7 @@ def profile_of(
         if column.has_categories or column.kind == "datetime":
             magnitudes[place] = 0
     shares = shares.astype(np.float32).astype(np.float64)  # This makes the file smaller.
-    gains, n_rows = gain_shares[columns], layout.n_global_rows
-    return Profile(columns, marks, shares, lows, highs, magnitudes, 1.0 * is_whole, zeros, gains, n_rows)
+    return Profile(columns, marks, shares, lows, highs, magnitudes, 1.0 * is_whole, zeros, gain_shares[columns], n_rows)
 
 
 def joint_profile(own: Profile, old: Profile | None) -> Profile:
@@ -105,22 +104,15 @@ def joint_profile(own: Profile, old: Profile | None) -> Profile:
 def _ranges(matrix: AnyMatrix, columns: np.ndarray, rows: WeightedRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the least value, the greatest and the number of missing values in each of `columns`."""
     found = [find_ranges(np.empty((0, 0)), columns)]
-    for _, chunk in chunks(matrix):
-        if is_sparse(chunk):
-            found.append(_sparse_ranges(chunk, columns))
-        else:
-            found += _dense_ranges(chunk, columns, rows.n_threads)
+    found += [each for _, chunk in chunks(matrix) for each in _chunk_ranges(chunk, columns, rows.n_threads)]
     lows, highs, n_missing = rows.comm.join(np.array(found)).transpose(1, 0, 2)
     return lows.min(axis=0) + 0.0, highs.max(axis=0) + 0.0, n_missing.sum(axis=0)
 
 
-def _dense_ranges(matrix: np.ndarray, columns: np.ndarray, n_threads: int) -> list[np.ndarray]:
-    return map_row_blocks(lambda block: find_ranges(matrix[block], columns), len(matrix), n_threads)
-
-
-def _sparse_ranges(matrix: Matrix, columns: np.ndarray) -> np.ndarray:
-    """Do as `find_ranges` does, for a sparse matrix."""
-    assert is_sparse(matrix)
+def _chunk_ranges(matrix: Matrix, columns: np.ndarray, n_threads: int) -> list[np.ndarray]:
+    """Return the result of `find_ranges` for each block of rows. A sparse matrix is one block."""
+    if not is_sparse(matrix):
+        return map_row_blocks(lambda block: find_ranges(matrix[block], columns), len(matrix), n_threads)
     stored = matrix[:, columns].tocsc()
     counts = np.diff(stored.indptr)
     found = np.where(counts < matrix.shape[0], 0, np.array([[np.inf], [-np.inf], [0]]))  # An absent entry is 0.
@@ -128,7 +120,7 @@ def _sparse_ranges(matrix: Matrix, columns: np.ndarray) -> np.ndarray:
     found[0, filled] = np.fmin(found[0, filled], np.fmin.reduceat(stored.data, starts))
     found[1, filled] = np.fmax(found[1, filled], np.fmax.reduceat(stored.data, starts))
     found[2, filled] = np.add.reduceat(np.isnan(stored.data), starts, dtype=np.int64)
-    return found
+    return [found]
 
 
 def _bins(sample: np.ndarray, highs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -39,11 +39,6 @@ class MemberRecord:
     hides_noise: bool | None = None  # For trees, whether the `noise` columns were hidden from them.
     weight: float = 1.0
 
-    def to_json(self) -> dict[str, Any]:
-        """Return the fields that apply to this member, in the order that model files have them."""
-        first = {"learner": self.learner, "weight": self.weight} if self.learner == "earlier" else {}
-        return first | {name: value for name, value in asdict(self).items() if value is not None}
-
 
 @dataclass(frozen=True)
 class BranchRecord:
@@ -102,7 +97,7 @@ class TrainingRecord:
     def to_json(self) -> dict[str, Any]:
         """Return the fields as plain values for JSON, leaving out those that are empty, zero or None."""
         values = {each.name: getattr(self, each.name) for each in fields(self)}
-        values["members"] = [each.to_json() for each in self.members]
+        values["members"] = [{k: v for k, v in asdict(each).items() if v is not None} for each in self.members]
         values["branches"] = list(map(asdict, self.branches))
         values["notation"] = {name: value for name, value in asdict(self.notation).items() if value}
         if self.validation:

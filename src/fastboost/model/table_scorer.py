@@ -135,13 +135,11 @@ class RequestReader:
     """
 
     def __init__(self, data: ModelData) -> None:
-        schema, self.names = data.schema, list(data.schema.names or ())
-        self.schema = schema
+        schema = self.schema = data.schema
+        self.names = list(schema.names or ())
         self.takes_lists = not data.record.source  # An imported model may take a list's numbers for category codes.
         self.values_of = itemgetter(*self.names, self.names[0])  # With the extra key, even one column gives a tuple.
-        self.categorical = {
-            index: each for index, each in schema.special.items() if each.has_categories and not each.reading
-        }
+        self.categorical = {i: each for i, each in schema.special.items() if each.has_categories and not each.reading}
         width = schema.n_columns / max(len(schema.special) - len(self.categorical), 1e-9)
         self.max_rows = np.inf if width >= MIN_WIDTH else ROWS_BY_WIDTH * width
         self.max_frame_rows = min(self.max_rows, MAX_FRAME_VALUES * (1 + len(schema.special)) / schema.n_columns)

@@ -23,7 +23,7 @@ from fastboost.features.statistics import MAX_BOUND, radices_of, rekeyed
 from fastboost.features.vectors import Coordinates
 from fastboost.links.base import elementwise
 from fastboost.model.forest import Forest
-from fastboost.model.predictor import Predictor, add_by_round
+from fastboost.model.predictor import Predictor, add_by_round, run_on_blocks
 from fastboost.model.storage import packing
 
 Activation = layers.Activation
@@ -31,7 +31,6 @@ ACTIVATIONS = {"linear": Activation.LINEAR, "gated": Activation.GATED, "cosine":
 IS_NUMBER, IS_MISSING = -1, -2  # Any other test of an input is a category's code.
 MAX_UNITS = 2**16  # This limit on a loaded layer bounds the memory that a prediction takes.
 BLOCK_VALUES = 2**20  # SHAP values are computed for this many rows times outputs times units at a time.
-
 MAX_EXPONENT = 300.0  # This keeps predictions on the log scale from overflowing. Saved models depend on it.
 
 
@@ -170,11 +169,8 @@ class Network(Formula):
     def add_scores(self, matrix: Matrix, scores: np.ndarray, n_threads: int) -> None:
         if isinstance(matrix, np.ndarray):
             self._runner.add_scores(matrix, scores, n_threads)
-            return
-        for rows, block in dense_blocks(matrix, self.inputs.used_columns):
-            own = np.ascontiguousarray(scores[:, rows])
-            self._compact.add_scores(block, own, n_threads)
-            scores[:, rows] = own
+        else:
+            run_on_blocks(self._compact.add_scores, dense_blocks(matrix, self.inputs.used_columns), scores, n_threads)
 
     def trace(self, inputs: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield each layer's weighted sums and its values, both (rows, units), for `inputs`: (rows, inputs)."""
@@ -281,11 +277,8 @@ class Lines(Formula):
     def add_scores(self, matrix: Matrix, scores: np.ndarray, n_threads: int = 1) -> None:
         if isinstance(matrix, np.ndarray):
             self._runner.add_scores(matrix, scores)
-            return
-        for rows, block in dense_blocks(matrix, self.features):
-            own = np.ascontiguousarray(scores[:, rows])
-            self._compact_runner.add_scores(block, own)
-            scores[:, rows] = own
+        else:
+            run_on_blocks(self._compact_runner.add_scores, dense_blocks(matrix, self.features), scores)
 
     def locate(self, matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
         """Return, for each row of `matrix`, its series' place in `levels` and `slopes`, and its age."""

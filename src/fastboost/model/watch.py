@@ -40,30 +40,23 @@ class Horizon:
         times = column_of(matrix, self.column)
         latest = float(times[0] if len(times) == 1 else np.fmax.reduce(times, initial=-math.inf))
         if latest - self.end > MAX_REACHES * self.reach:
-            warn(
-                HorizonWarning(
-                    f"column {schema.name(self.column)!r} has times that lie over {MAX_REACHES} times as far ahead "
-                    "of the training rows as validation looked, so the validation score and any quantiles say little "
-                    "about those rows: fit again with later rows"
-                )
+            message = (
+                f"column {schema.name(self.column)!r} has times that lie over {MAX_REACHES} times as far ahead of the "
+                "training rows as validation looked, so the validation score and any quantiles say little about those "
+                "rows: fit again with later rows"
             )
+            warn(HorizonWarning(message))
 
 
 class ColumnWatch:
     """Compares batches with a model's `Profile`. A kernel reads a few values, and NumPy judges its suspects."""
 
     def __init__(self, profile: Profile, schema: Schema) -> None:
-        self.profile, self.schema = profile, schema
         by_gain = np.argsort(-profile.gains, kind="stable")[:MAX_COLUMNS]
-        self.places = by_gain[profile.gains[by_gain] >= MIN_GAIN_SHARE]
-        limits = np.array([self._limits(place) for place in self.places]).reshape(-1, 6)
-        self.columns = profile.columns[self.places]
-        self.screen = Screen(self.columns, limits)
-        self.lows, self.highs = limits[:, 0], limits[:, 1]
-        with np.errstate(all="ignore"):  # No value between these bounds is far enough out to be a code.
-            reach = NINES_REACH * (self.highs - self.lows)
-            self.floors = np.maximum(self.lows - reach, np.where(self.lows < 0, -np.inf, 0))
-            self.ceilings = self.highs + reach
+        places = by_gain[profile.gains[by_gain] >= MIN_GAIN_SHARE]
+        self.columns, self.watched = profile.columns[places], [_Watched(profile, place, schema) for place in places]
+        self.screen = Screen(self.columns, np.array([each.limits() for each in self.watched]).reshape(-1, 6))
+        self.floors, self.ceilings = np.array([(each.floor, each.ceiling) for each in self.watched]).reshape(-1, 2).T
 
     def warn_if_changed(self, matrix: np.ndarray) -> None:
         """Warn once about all the watched columns that have changed in the feature `matrix`."""
@@ -72,88 +65,75 @@ class ColumnWatch:
         lows, highs, _ = find_ranges(sample, self.columns)
         outside = np.flatnonzero((lows < self.floors) | (highs > self.ceilings)).tolist()
         for number in sorted({*suspects, *outside}):
-            place, index, change = self.places[number], int(self.columns[number]), ""
-            values = sample[:, index].astype(np.float64)
-            if number in suspects:
-                change = self._loss(place, values) or self._rescaling(place, values[~np.isnan(values)])
-            for extreme in (lows[number], highs[number]):
-                change = change or self._code(number, values, float(extreme))
-            if change:
-                changes.append(f"column {self.schema.name(index)!r} {change}")
+            column, values = self.watched[number], sample[:, self.columns[number]].astype(np.float64)
+            change = number in suspects and (column.loss(values) or column.rescaling(values[~np.isnan(values)]))
+            if change := change or column.code(values, lows.item(number)) or column.code(values, highs.item(number)):
+                changes.append(f"column {column.name!r} {change}")
         if changes:
             more = f"; and {len(changes) - 4} more have changed" if len(changes) > 4 else ""
-            warn(
-                DriftWarning(
-                    f"{'; '.join(changes[:4])}{more}. The model relies on this, so check the units and the source. "
-                    "fastboost.drift(model, X) compares every column with training"
-                )
-            )
+            cure = "so check the units and the source. fastboost.drift(model, X) compares every column with training"
+            warn(DriftWarning(f"{'; '.join(changes[:4])}{more}. The model relies on this, {cure}"))
 
-    def _limits(self, place: int) -> list[float]:
-        """Return the screen's limits for a column, which let through all that `_loss` and `_rescaling` would find."""
-        profile, max_missing = self.profile, 0.8 * self._lost_share(place)
-        if not (magnitude := float(profile.magnitudes[place])):
-            return [-np.inf, np.inf, 0, np.inf, max_missing, 0]
-        sizes, min_values = (magnitude / MIN_SHRINKAGE, magnitude * MIN_GROWTH), 10 * self._is_seldom_zero(place)
-        return [profile.lows[place], profile.highs[place], *sizes, max_missing, min_values]
 
-    def _is_seldom_zero(self, place: int) -> bool:
-        """Return whether a batch of zeros is odd for a column. Of a few whole numbers, such as hours, it is not."""
-        profile = self.profile
-        is_few = profile.is_whole[place] and profile.highs[place] - profile.lows[place] < 100
-        return bool(profile.zeros[place] <= (0.02 if is_few else 0.2) and profile.shares[place, MISSING] < 0.5)
+class _Watched:
+    """The column at `place` in a profile. Each of its tests describes a change in a batch's `values`, or returns ""."""
 
-    def _lost_share(self, place: int) -> float:
-        """Return the missing share from which a column counts as lost. One that was mostly missing never does."""
-        usual = self.profile.shares[place, MISSING]
-        return 0.5 if usual <= 0.05 and not self._hides_unseen(place) else 0.98 if usual <= 0.4 else np.inf
+    def __init__(self, profile: Profile, place: int, schema: Schema) -> None:
+        index = int(profile.columns[place])
+        self.name, self.is_whole = schema.name(index), profile.is_whole[place]
+        self.low, self.high = low, high = profile.lows.item(place), profile.highs.item(place)
+        self.magnitude, self.zeros = profile.magnitudes.item(place), profile.zeros.item(place)
+        self.missing = missing = profile.shares[place, MISSING]
+        # New categories, such as next year's months, may be encoded as missing.
+        self.hides_unseen = schema[index].has_categories and schema[index].unseen is None
+        # The column counts as lost from this missing share on. One that was mostly missing never does.
+        self.lost_share = 0.5 if missing <= 0.05 and not self.hides_unseen else 0.98 if missing <= 0.4 else np.inf
+        # A batch of zeros is not odd for a few whole numbers, such as hours.
+        self.is_seldom_zero = self.zeros <= (0.02 if self.is_whole and high - low < 100 else 0.2) and missing < 0.5
+        reach = NINES_REACH * (high - low)  # No value between these bounds is far enough out to be a code.
+        self.floor, self.ceiling = max(low - reach, -np.inf if low < 0 else 0), high + reach
 
-    def _hides_unseen(self, place: int) -> bool:
-        """Return whether a column's new categories, such as next year's months, are encoded as missing."""
-        column = self.schema[int(self.profile.columns[place])]
-        return column.has_categories and column.unseen is None
+    def limits(self) -> list[float]:
+        """Return the screen's limits, which let through all that `loss` and `rescaling` would find."""
+        if not self.magnitude:
+            return [-np.inf, np.inf, 0, np.inf, 0.8 * self.lost_share, 0]
+        sizes = self.magnitude / MIN_SHRINKAGE, self.magnitude * MIN_GROWTH
+        return [self.low, self.high, *sizes, 0.8 * self.lost_share, 10 * self.is_seldom_zero]
 
-    def _loss(self, place: int, values: np.ndarray) -> str:
-        """Describe how a column has been lost, or return ""."""
-        profile, missing = self.profile, np.isnan(values).mean()
-        if missing >= self._lost_share(place):
-            what, usual = "missing or new" if self._hides_unseen(place) else "missing", profile.shares[place, MISSING]
-            return f"is {what} in {missing:.0%} of the rows, and was in {usual:.0%} in training"
-        if not profile.magnitudes[place]:
+    def loss(self, values: np.ndarray) -> str:
+        """Describe how the column has been lost."""
+        if (missing := np.isnan(values).mean()) >= self.lost_share:
+            what = "missing or new" if self.hides_unseen else "missing"
+            return f"is {what} in {missing:.0%} of the rows, and was in {self.missing:.0%} in training"
+        if not self.magnitude:
             return ""
-        was_finite = np.isfinite([profile.lows[place], profile.highs[place]]).all()
-        if (infinite := np.isinf(values).mean()) >= 0.5 and was_finite:
+        if (infinite := np.isinf(values).mean()) >= 0.5 and np.isfinite([self.low, self.high]).all():
             return f"is infinite in {infinite:.0%} of the rows"
-        zeros, had_zero = np.mean(values == 0), profile.lows[place] <= 0 <= profile.highs[place]
-        is_filled = (zeros >= 0.98 and self._is_seldom_zero(place)) or (zeros >= 0.5 and not had_zero)
-        usual = profile.zeros[place]
-        return f"is 0 in {zeros:.0%} of the rows, and was in {usual:.0%} in training" if is_filled else ""
+        zeros = np.mean(values == 0)
+        is_filled = (zeros >= 0.98 and self.is_seldom_zero) or (zeros >= 0.5 and not self.low <= 0 <= self.high)
+        return f"is 0 in {zeros:.0%} of the rows, and was in {self.zeros:.0%} in training" if is_filled else ""
 
-    def _code(self, number: int, values: np.ndarray, value: float) -> str:
-        """Describe how `value` seems to mark the missing `values` of the watched column `number`, or return ""."""
-        if not math.isfinite(value) or not (value < self.floors[number] or value > self.ceilings[number]):
-            return ""
-        is_code = values == value
-        if np.count_nonzero(is_code) < 2:
+    def code(self, values: np.ndarray, value: float) -> str:
+        """Describe how `value` seems to mark the missing ones."""
+        is_outside = math.isfinite(value) and (value < self.floor or value > self.ceiling)
+        if not is_outside or np.count_nonzero(is_code := values == value) < 2:
             return ""
         # A heavy tail has other values between the training range and its end.
         others = values[(np.abs(values) != abs(value)) & np.isfinite(values)]
-        low, high = float(np.min(others, initial=self.lows[number])), float(np.max(others, initial=self.highs[number]))
+        low, high = float(np.min(others, initial=self.low)), float(np.max(others, initial=self.high))
         is_remote = max(low - value, value - high) >= CODE_REACH * (high - low) > 0
         if not is_remote and not (is_all_nines(value) and is_far(value, low, high, NINES_REACH)):
             return ""
         return f"has the far value {value:.7g} in {is_code.mean():.1%} of the rows (if that means missing, pass NaN)"
 
-    def _rescaling(self, place: int, values: np.ndarray) -> str:
-        """Describe how a column's `values`, none of them missing, are on another scale, or return ""."""
-        profile = self.profile
-        low, high, usual = (float(each[place]) for each in (profile.lows, profile.highs, profile.magnitudes))
+    def rescaling(self, values: np.ndarray) -> str:
+        """Describe how the `values`, none of them missing, are on another scale."""
+        low, high, usual = self.low, self.high, self.magnitude
         if not usual or np.count_nonzero(values) < 5 or not (magnitude := float(typical_magnitudes(values[None])[0])):
             return ""
         ratio = magnitude / usual
         is_outside = np.sum((values < low) | (values > high)) >= max(0.05 * np.count_nonzero(values), 4)
-        # Small whole numbers may be a slice, such as January.
-        is_whole = profile.is_whole[place] and np.all(values == np.floor(values))
+        is_whole = self.is_whole and np.all(values == np.floor(values))  # Small ones may be a slice, such as January.
         has_shrunk = ratio <= 1 / MIN_SHRINKAGE and not is_whole and np.count_nonzero(values) >= 20
         if has_shrunk or (is_outside and not 1 / MIN_GROWTH < ratio < MIN_GROWTH):
             return f"is on another scale: its typical size is {show(magnitude)}, and was {show(usual)} in training"

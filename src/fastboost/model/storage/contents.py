@@ -134,9 +134,7 @@ def _read_schema(header: _Header) -> Schema:
     named = header.named and names is not None
     schema = Schema(n_columns, names, special, named, header.absent_is_missing, header.missing_range, header.empty)
     listed = set(header.record.ignored)
-    return replace(
-        schema, ignored=frozenset(index for index in header.empty - special.keys() if schema.name(index) in listed)
-    )
+    return schema.ignoring(index for index in header.empty - special.keys() if schema.name(index) in listed)
 
 
 def _read_column(entry: dict[str, Any]) -> ColumnSpec:
@@ -153,9 +151,8 @@ def _read_column(entry: dict[str, Any]) -> ColumnSpec:
     is_sound_vector = 0 < column.width <= limits.MAX_VECTOR_WIDTH and not column.reading
     expect(is_sound_vector if column.kind == "vector" else not column.width, "a column's width is wrong")
     expect(column.kind == "number" or not column.unit, "a column's unit is wrong")
-    expect(
-        len(set(column.tags)) == len(column.tags) in (0, column.width), "a column's tags are not one for each number"
-    )
+    n_tags = len(column.tags)
+    expect(len(set(column.tags)) == n_tags in (0, column.width), "a column's tags are not one for each number")
     if style := column.style:
         expect(ColumnSpec.spelt(style).kind == column.kind and 0 < style.first_year < 9900, "a column's style is wrong")
     expect(not column.serial or (column.serial in SERIALS and column.kind == "datetime"), "a column's serial is wrong")

@@ -31,12 +31,10 @@ def migrate(parsed: Any, body: memoryview, version: int) -> tuple[Json, memoryvi
         for column in header["columns"]:
             column.update(unseen=None, unit=None, offsets=None, width=0)
     if version <= 3:
-        header["terms"] = [
-            term | {"radices": [], "max_age": 1e6} for term in as_type(header["terms"], list[Json])
-        ]  # A trend's series were all categories, and its lines had almost no end.
-        header["record"]["notation"] = _notation_of_format_3(
-            as_type(header["record"].get("notation", {}), dict[str, str])
-        )
+        # A trend's series were all categories, and its lines had almost no end.
+        header["terms"] = [term | {"radices": [], "max_age": 1e6} for term in as_type(header["terms"], list[Json])]
+        notation = as_type(header["record"].get("notation", {}), dict[str, str])
+        header["record"]["notation"] = _notation_of_format_3(notation)
     _find_missing_ids(header["columns"])
     _mark_unknown(header["record"])
     return header, body
