@@ -4,9 +4,8 @@ A plain fit is one with an integer `n_estimators`. There an option left at "auto
 the automatic mode chooses a value from the data.
 """
 
-import math
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
@@ -19,22 +18,15 @@ from fastboost._core.rules import (
     BOOLEAN,
     FRACTION,
     FUNCTION,
-    GENERATOR,
-    LOSS,
-    MAPPING,
-    NAME,
     NONE,
     NOT_NEGATIVE,
-    PAIRS,
     POSITIVE,
-    SEQUENCE,
-    SHARE,
-    SPLITTER,
     Auto,
     Rule,
     as_builtin,
     integer,
     is_auto,
+    is_sequence,
     number,
     one_of,
     several,
@@ -53,6 +45,17 @@ Setting = str | int | float | bool | None
 
 MAX_RAMP = 4  # `ramp_rounds` multiplies the learning rate by at most this.
 MAX_RAMPED_RATE = 0.5
+
+SHARE = number("above 0 and at most 1", lambda value: 0 < value <= 1)
+SEQUENCE = Rule("a list", is_sequence)
+MAPPING = Rule("a dict", lambda value: isinstance(value, Mapping))
+NAME = Rule("a name", lambda value: isinstance(value, str))
+LOSS = Rule("a fastboost.Loss object", lambda value: hasattr(value, "fill") and not isinstance(value, type))
+GENERATOR = Rule("a NumPy generator", lambda value: isinstance(value, np.random.RandomState | np.random.Generator))
+SPLITTER = Rule(
+    "a scikit-learn splitter", lambda value: hasattr(value, "split") and not isinstance(value, str | bytes | type)
+)
+PAIRS = Rule("pairs of row positions", lambda value: is_sequence(value) or isinstance(value, Iterator))
 
 
 class Declaration(NamedTuple):
@@ -77,38 +80,42 @@ def _option(rule: Rule, meaning: str, *, plain: Any = AUTO, default: Any = AUTO)
     return field(default=default, metadata={"rule": rule, "meaning": meaning, "plain": plain})
 
 
+def _optional(rule: Rule, meaning: str) -> Any:
+    """Declare a field of `Options` that is None unless it is given."""
+    return _option(rule | NONE, meaning, default=None)
+
+
 @dataclass(frozen=True)
 class Options:
     """An estimator's options as the user gave them, checked. `resolved()` puts a value in place of each "auto"."""
 
     n_estimators: int | Auto = _option(
         integer(1, limits.MAX_ROUNDS),
-        'The number of boosting rounds. "auto" selects the automatic mode, which chooses every option left at "auto" '
-        "from the data, for the best accuracy. An integer gives a plain fit: one sequence of trees with fixed "
-        "defaults.",
+        'The number of boosting rounds. "auto" is the automatic mode, which chooses every "auto" option from the data, '
+        "for the best accuracy. An integer gives a plain fit: one sequence of trees with fixed defaults.",
     )
     effort: str = _option(
         one_of("fast", "balanced", "best"),
-        'How much training time the automatic mode spends on accuracy; "auto" is "balanced", or "fast" for an update.',
+        'How much time the automatic mode spends on accuracy; "auto" is "balanced", or "fast" for an update.',
     )
     learners: Sequence[str] | Auto = _option(
         Rule(
             'a list of "trees", "smooth" and "trend" that includes "trees"',
             lambda value: several(one_of(*get_args(LearnerKind))).allows(value) and "trees" in list(value),
         ),
-        'The kinds of member that the model may have beside trees: "smooth" is ridge regression or a small network, '
-        'and "trend" follows the time. "auto" is all that apply in the automatic mode, and trees alone in a plain fit.',
+        'The kinds of member allowed beside trees: "smooth" is ridge regression or a small network, and "trend" '
+        'follows the time. "auto" is all that apply in the automatic mode, and trees alone in a plain fit.',
     )
     loss: object = _option(NAME | LOSS, "The loss function to minimise.")
     learning_rate: float | Auto = _option(
         POSITIVE | FUNCTION,
-        "The shrinkage factor that multiplies each tree's leaf values. A plain fit also takes a function that gives it "
-        "for each round, numbered from 0.",
+        "The shrinkage factor that multiplies each tree's leaf values. A plain fit also takes a function of the round, "
+        "numbered from 0.",
         plain=0.1,
     )
     dropout: float | Auto = _option(
         number("from 0 to 1", lambda value: 0 <= value <= 1),
-        "For DART in a plain fit: the chance that an earlier round is left out while a new one is grown.",
+        "For DART in a plain fit: the chance that an earlier round is left out while a new one grows.",
         plain=0.0,
     )
     max_step: float | Auto | None = _option(
@@ -121,13 +128,10 @@ class Options:
     )
     tree_method: TreeMethod | Auto = _option(
         one_of(*get_args(TreeMethod)),
-        "Search for splits among the edges of all histogram bins, of a few that shift from tree to tree, or among all "
-        "thresholds.",
+        "Search for splits at the edges of all bins, at a few that shift from tree to tree, or at all thresholds.",
         plain="hist",
     )
-    max_bins: int | Auto = _option(
-        integer(2, limits.MAX_BINS), "The maximum number of bins for a numeric column.", plain=255
-    )
+    max_bins: int | Auto = _option(integer(2, limits.MAX_BINS), "The most bins for a numeric column.", plain=255)
     grow_policy: GrowPolicy | Auto = _option(
         one_of(*get_args(GrowPolicy)),
         "How a tree grows: level by level, best leaf first, or with one split for a whole level (oblivious trees).",
@@ -140,83 +144,58 @@ class Options:
     )
     max_leaves: int | Auto | None = _option(
         integer(2, limits.MAX_LEAVES) | NONE,
-        'The maximum number of leaves in a tree; None is no limit. With grow_policy="leafwise", "auto" is 31.',
+        'The most leaves in a tree; None is no limit. With grow_policy="leafwise", "auto" is 31.',
         plain=None,
     )
     vector_leaves: bool | Auto = _option(
-        BOOLEAN,
-        "With several outputs, grow one tree per round whose leaves hold a value for every output, instead of one "
-        "tree per output.",
-        plain=False,
+        BOOLEAN, "Grow one tree a round whose leaves hold every output, instead of one tree per output.", plain=False
     )
     random_cuts: bool | Auto = _option(
-        BOOLEAN,
-        "Each node tries one random threshold of each feature, as in extremely randomised trees, for a smoother model.",
-        plain=False,
+        BOOLEAN, "Each node tries one random threshold per feature (extra trees), for a smoother model.", plain=False
     )
     reg_lambda: float | Auto = _option(NOT_NEGATIVE, "The L2 penalty on leaf values.", plain=1.0)
     reg_alpha: float | Auto = _option(NOT_NEGATIVE, "The L1 penalty on leaf values.", plain=0.0)
-    gamma: float | Auto = _option(
-        NOT_NEGATIVE, "The minimum gain that a split must exceed, on the same scale as XGBoost's gamma.", plain=0.0
-    )
+    gamma: float | Auto = _option(NOT_NEGATIVE, "The gain a split must exceed, on XGBoost's scale.", plain=0.0)
     min_child_weight: float | Auto = _option(NOT_NEGATIVE, "The minimum sum of Hessians in a leaf.", plain=1e-3)
     min_samples_leaf: int | Auto = _option(integer(1, 2**62), "The minimum number of rows in a leaf.", plain=1)
     subsample: float | Auto = _option(SHARE, "The fraction of rows sampled for each tree.", plain=1.0)
     subsample_freq: int | Auto = _option(
-        integer(1, limits.MAX_ROUNDS),
-        "The number of rounds that reuse one row sample. A larger value is faster.",
-        plain=1,
+        integer(1, limits.MAX_ROUNDS), "The number of rounds that reuse one row sample. More is faster.", plain=1
     )
     sampling: Sampling | Auto = _option(
         one_of(*get_args(Sampling)),
-        "How rows are sampled when subsample is below 1: uniformly, or favouring large gradients by gradient-based "
-        "one-side sampling (GOSS) or minimal variance sampling (MVS).",
+        "How subsample draws rows: uniformly, or favouring large gradients by gradient-based one-side sampling (GOSS) "
+        "or minimal variance sampling (MVS).",
         plain="uniform",
     )
     colsample_bytree: float | Auto = _option(SHARE, "The fraction of columns sampled for each tree.", plain=1.0)
-    colsample_bylevel: float | Auto = _option(
-        SHARE, "The fraction of a tree's columns sampled for each of its levels.", plain=1.0
+    colsample_bylevel: float | Auto = _option(SHARE, "The fraction of a tree's columns for each level.", plain=1.0)
+    colsample_bynode: float | Auto = _option(SHARE, "The fraction of a level's columns for each node.", plain=1.0)
+    categorical_features: Columns | None = _optional(
+        SEQUENCE, "Names, positions or a mask of columns to treat as categorical, besides those detected by type."
     )
-    colsample_bynode: float | Auto = _option(
-        SHARE, "The fraction of a level's columns sampled for each node.", plain=1.0
+    text_features: Columns | None = _optional(
+        SEQUENCE, "Names, positions or a mask of columns to treat as free text, besides those detected."
     )
-    categorical_features: Columns | None = _option(
-        SEQUENCE | NONE,
-        "Names, positions or a mask of columns to treat as categorical, in addition to those detected by type.",
-        default=None,
-    )
-    text_features: Columns | None = _option(
-        SEQUENCE | NONE,
-        "Names, positions or a mask of columns to treat as free text, in addition to those detected automatically.",
-        default=None,
-    )
-    ignored_features: Columns | None = _option(
-        SEQUENCE | NONE,
-        "Names, positions or a mask of columns that the model must not use. Rows to predict must still have them.",
-        default=None,
+    ignored_features: Columns | None = _optional(
+        SEQUENCE, "Names, positions or a mask of columns not to use. Rows to predict must still have them."
     )
     derive_features: bool | str = _option(
         BOOLEAN | one_of("all"),
-        "Whether to add derived features, such as calendar parts, target statistics of categories and text scores. "
-        '"all" also gives a plain fit directions and arithmetic of numeric columns, as the automatic mode has by '
-        "default.",
+        "Whether to derive features, such as calendar parts, target statistics of categories and text scores. "
+        '"all" also gives a plain fit the automatic mode\'s directions and arithmetic of numeric columns.',
         plain=False,
     )
-    monotone_constraints: Sequence[int] | Mapping[str | int, int] | None = _option(
-        SEQUENCE | MAPPING | NONE,
-        "Makes the prediction increasing (1), decreasing (-1) or unconstrained (0) in each column, given in column "
-        "order or by name.",
-        default=None,
+    monotone_constraints: Sequence[int] | Mapping[str | int, int] | None = _optional(
+        SEQUENCE | MAPPING,
+        "Makes the prediction increasing (1), decreasing (-1) or free (0) in each column, in order or by name.",
     )
-    interaction_constraints: Sequence[Columns] | None = _option(
-        SEQUENCE | NONE,
-        "Groups of columns that may interact, by appearing on the same path of a tree. A column in no group interacts "
-        "with no other.",
-        default=None,
+    interaction_constraints: Sequence[Columns] | None = _optional(
+        SEQUENCE, "Groups of columns that may share a path of a tree. A column in no group interacts with no other."
     )
     early_stopping_rounds: int | Auto | None = _option(
         integer(1, limits.MAX_ROUNDS) | NONE,
-        "Stop after this many rounds without improvement in the validation metric, and keep the best round.",
+        "Stop after this many rounds without a better validation metric, and keep the best round.",
         plain=None,
     )
     validation_fraction: float | Auto = _option(
@@ -224,20 +203,16 @@ class Options:
     )
     cv: object = _option(
         integer(2, limits.MAX_FOLDS) | SPLITTER | PAIRS,
-        "The cross-validation folds. A number of folds respects the groups and time given to fit; a splitter or pairs "
-        "of row positions are used as they are.",
+        "The cross-validation folds. A number respects fit's groups and time; a splitter or pairs are used as given.",
     )
-    eval_metric: object = _option(
-        NAME | FUNCTION | several(NAME | FUNCTION) | NONE,
-        "The metrics to record in history_. The first decides early stopping. The default is the loss's own metric.",
-        default=None,
+    eval_metric: object = _optional(
+        NAME | FUNCTION | several(NAME | FUNCTION),
+        "The metrics to record in history_, by default the loss's own. The first decides early stopping.",
     )
     quantile: float | Sequence[float] | Auto = _option(
         FRACTION | several(FRACTION), 'The quantile level or levels to predict with loss="quantile".', plain=0.5
     )
-    class_weight: Mapping[object, float] | str | None = _option(
-        MAPPING | one_of("balanced") | NONE, "A weight for each class.", default=None
-    )
+    class_weight: Mapping[object, float] | str | None = _optional(MAPPING | one_of("balanced"), "Each class's weight.")
     threshold: object = _option(
         FRACTION | NAME | FUNCTION,
         "For two classes, the probability of the second above which predict gives it; or a metric's name or a scorer "
@@ -245,27 +220,16 @@ class Options:
         'predicted labels, such as "f1".',
     )
     warm_start: bool = _option(
-        BOOLEAN,
-        "Keep the trees of the previous fit, and add rounds until there are n_estimators in all.",
-        default=False,
+        BOOLEAN, "Keep the previous fit's trees, and add rounds until there are n_estimators in all.", default=False
     )
-    callbacks: Callable[..., object] | Sequence[Callable[..., object]] | None = _option(
-        FUNCTION | several(FUNCTION) | NONE,
-        "Functions that are called with a Progress after each round. Returning True stops the fit.",
-        default=None,
+    callbacks: Callable[..., object] | Sequence[Callable[..., object]] | None = _optional(
+        FUNCTION | several(FUNCTION), "Functions called with a Progress after each round. Returning True stops the fit."
     )
-    time_budget: float | None = _option(
-        POSITIVE | NONE,
-        "A time limit in seconds, after which the fit ends and keeps the trees grown so far.",
-        default=None,
-    )
-    random_state: int = _option(
-        integer(0, 2**64 - 1) | GENERATOR | NONE, "The random seed. None is the same as 0.", default=0
-    )
-    n_jobs: int | None = _option(
-        Rule("an integer other than 0", lambda value: integer(-(2**31), 2**31).allows(value) and value != 0) | NONE,
+    time_budget: float | None = _optional(POSITIVE, "The seconds after which the fit ends, keeping its trees so far.")
+    random_state: int = _option(integer(0, 2**64 - 1) | GENERATOR | NONE, "The random seed. None is 0.", default=0)
+    n_jobs: int | None = _optional(
+        Rule("an integer other than 0", lambda value: integer(-(2**31), 2**31).allows(value) and value != 0),
         "The number of threads. None and -1 use every core available to the process, and -2 all but one.",
-        default=None,
     )
     verbose: bool | Auto = _option(
         BOOLEAN | integer(0, 100),
@@ -278,10 +242,12 @@ class Options:
         for name, value in given.items():
             DECLARED[name].rule.check(name, value)
         options = cls(**{name: as_builtin(value) for name, value in given.items()})
-        for conflicts, message in _CONFLICTS:
-            if conflicts(options):
-                raise ValueError(message)
-        return replace(options, random_state=_seed(options.random_state))
+        if message := next(_conflicts(options), None):
+            raise ValueError(message)
+        seed: Any = options.random_state
+        if GENERATOR.allows(seed):
+            seed = int.from_bytes(seed.bytes(8), "little")
+        return replace(options, random_state=seed or 0)
 
     def is_set(self, name: str) -> bool:
         """Return whether the option `name` has a value other than "auto"."""
@@ -296,19 +262,14 @@ class Options:
         return replace(self, **{name: value for name, value in choices.items() if not self.is_set(name)})
 
     def plain(self) -> "Options":
-        """Return a copy in which each "auto" option takes its fixed default, if it has one.
-
-        These are the values for a plain fit, which is one with an integer `n_estimators`.
-        """
+        """Return a copy in which each "auto" option takes its value in a plain fit, if that is fixed."""
         shaped = self.filled(max_depth=None, max_leaves=31) if self.grow_policy == "leafwise" else self
         return shaped.filled(**_PLAIN)
 
     def resolved(self) -> "BoosterParams":
         """Return these options as `BoosterParams`, with fixed defaults for "auto". `n_estimators` must be set."""
         plain = self.plain()
-        return BoosterParams(
-            **{each.name: getattr(plain, each.name) for each in fields(BoosterParams) if each.name in DECLARED}
-        )
+        return BoosterParams(**{name: getattr(plain, name) for name in _BOOSTER_OPTIONS})
 
 
 class CategoryRules(NamedTuple):
@@ -374,15 +335,10 @@ class BoosterParams:
     tolerance: float = 0  # Early stopping waits for the loss to fall by over this share.
 
     def settings(self) -> dict[str, Setting]:
-        """Return the hyperparameters by name for the estimator's `settings_`.
-
-        The number of rounds, early stopping, the seed, `random_cuts` and what is not an option are left out, and so
-        are the rarer options unless they are in use.
-        """
-        hidden: tuple[str, ...] = ("n_estimators", "early_stopping_rounds", "random_state", "categories")
-        hidden += ("random_cuts", "n_shortlisted", "ramp_rounds", "grows_sample", "tolerance", "dart", "as_lightgbm")
-        hidden += tuple(name for name in _RARE if getattr(self, name) == _PLAIN[name])
-        shown = {name: value for name, value in vars(self).items() if name not in hidden}
+        """Return the options that shape the trees, for `settings_`. The rarer ones are left out unless in use."""
+        hidden = ["n_estimators", "early_stopping_rounds", "random_state", "random_cuts"]
+        hidden += [name for name in _RARE if getattr(self, name) == _PLAIN[name]]
+        shown = {name: getattr(self, name) for name in _BOOSTER_OPTIONS if name not in hidden}
         return shown | ({"learning_rate": "schedule"} if callable(self.learning_rate) else {})
 
     def learning_rates(self, rounds: range) -> np.ndarray:
@@ -409,109 +365,62 @@ class BoosterParams:
 
 DECLARED = {each.name: Declaration(each.name, each.default, **each.metadata) for each in fields(Options)}
 _PLAIN = {name: declared.plain for name, declared in DECLARED.items() if not is_auto(declared.plain)}
+_BOOSTER_OPTIONS = [each.name for each in fields(BoosterParams) if each.name in DECLARED]
 _RARE = ("dropout", "max_step", "colsample_bylevel")
 
-_CONFLICTS: list[tuple[Callable[[Options], bool], str]] = [
-    (
-        lambda o: callable(o.learning_rate) and not o.is_set("n_estimators"),
-        "learning_rate can be a function only in a plain fit: set n_estimators to an integer",
-    ),
-    (
-        lambda o: value_or(o.dropout, 0) > 0 and not o.is_set("n_estimators"),
-        "dropout applies to a plain fit alone: set n_estimators to an integer",
-    ),
-    (
-        lambda o: o.is_set("effort") and o.is_set("n_estimators"),
-        'effort applies to the automatic mode alone: remove it, or leave n_estimators="auto"',
-    ),
-    (
-        lambda o: o.is_set("n_estimators") and o.asks_for("smooth"),
-        'learners has "smooth", which only the automatic mode can blend: take it off, or leave n_estimators="auto"',
-    ),
-    (
-        lambda o: o.warm_start and o.asks_for("trend"),
-        'warm_start cannot go on from a trend, which is fitted anew each time: take "trend" off learners',
-    ),
-    (
-        lambda o: o.random_cuts is True and o.grow_policy == "symmetric",
-        'random_cuts has no effect with grow_policy="symmetric": remove one of them',
-    ),
-    (
-        lambda o: o.warm_start and not o.is_set("n_estimators"),
-        "warm_start continues one plain sequence of trees: set n_estimators to an integer",
-    ),
-    (
-        lambda o: o.tree_method == "exact" and o.is_set("max_bins"),
-        'max_bins has no effect with tree_method="exact": remove one of them',
-    ),
-    (
-        lambda o: o.tree_method == "exact" and o.grow_policy == "symmetric",
-        'grow_policy="symmetric" sums gains over bins, so it needs tree_method="hist" or "grid"',
-    ),
-    (
-        lambda o: o.grow_policy == "symmetric" and o.max_leaves not in (AUTO, None),
-        'max_leaves has no effect with grow_policy="symmetric": set max_depth instead',
-    ),
-    (
-        lambda o: (
-            o.grow_policy == "symmetric"
-            and o.is_set("max_depth")
-            and (value_or(o.max_depth, 0) or math.inf) > limits.MAX_SYMMETRIC_DEPTH
-        ),
-        f'grow_policy="symmetric" needs a max_depth from 1 to {limits.MAX_SYMMETRIC_DEPTH}',
-    ),
-    (
-        lambda o: (
-            o.is_set("n_estimators")
-            and not o.is_set("max_depth")
-            and (o.resolved().max_leaves or 0) > 2 ** (o.resolved().max_depth or 62)
-        ),
-        'max_leaves has no effect above the 64 of the default max_depth=6: set max_depth, or grow_policy="leafwise"',
-    ),
-    (
-        lambda o: o.sampling in ("goss", "mvs") and (o.plain() if o.is_set("n_estimators") else o).subsample == 1,
-        "sampling has no effect while subsample is 1: set subsample, for example to 0.2",
-    ),
-    (
-        lambda o: o.subsample_freq not in (AUTO, 1) and (o.plain() if o.is_set("n_estimators") else o).subsample == 1,
-        "subsample_freq has no effect while subsample is 1: set subsample, for example to 0.2",
-    ),
-    (
-        lambda o: o.is_set("quantile") and not (isinstance(o.loss, str) and o.loss == "quantile"),
-        'quantile has no effect unless loss="quantile"',
-    ),
-    (
-        lambda o: (
-            o.is_set("validation_fraction") and o.is_set("n_estimators") and o.early_stopping_rounds in (AUTO, None)
-        ),
-        "validation_fraction has no effect without early_stopping_rounds: set that too",
-    ),
-    (
-        lambda o: o.text_features is not None and len(o.text_features) > 0 and o.derive_features is False,
-        "text_features has no effect with derive_features=False: remove one of them",
-    ),
-    (
-        lambda o: o.warm_start and o.derive_features in (True, "all"),
-        "warm_start cannot go on from derived features, which are learned anew in each fit: remove derive_features",
-    ),
-    (
-        lambda o: o.is_set("cv") and o.is_set("validation_fraction"),
-        "validation_fraction has no effect beside cv, which chooses the held-out rows: remove one of them",
-    ),
-    (
-        lambda o: o.early_stopping_rounds is None and not o.is_set("n_estimators"),
-        'n_estimators="auto" needs early stopping: remove early_stopping_rounds=None, or set n_estimators',
-    ),
-]
+
+def _conflicts(given: Options) -> Iterator[str]:
+    """Yield a message for each way in which the options contradict or silence one another."""
+    is_plain, is_symmetric = given.is_set("n_estimators"), given.grow_policy == "symmetric"
+    used = given.plain() if is_plain else given
+    if not is_plain and callable(given.learning_rate):
+        yield "learning_rate can be a function only in a plain fit: set n_estimators to an integer"
+    if not is_plain and value_or(given.dropout, 0) > 0:
+        yield "dropout applies to a plain fit alone: set n_estimators to an integer"
+    if is_plain and given.is_set("effort"):
+        yield 'effort applies to the automatic mode alone: remove it, or leave n_estimators="auto"'
+    if is_plain and given.asks_for("smooth"):
+        yield (
+            'learners has "smooth", which only the automatic mode can blend: take it off, or leave n_estimators="auto"'
+        )
+    if given.warm_start and given.asks_for("trend"):
+        yield 'warm_start cannot go on from a trend, which is fitted anew each time: take "trend" off learners'
+    if is_symmetric and given.random_cuts is True:
+        yield 'random_cuts has no effect with grow_policy="symmetric": remove one of them'
+    if given.warm_start and not is_plain:
+        yield "warm_start continues one plain sequence of trees: set n_estimators to an integer"
+    if given.tree_method == "exact" and given.is_set("max_bins"):
+        yield 'max_bins has no effect with tree_method="exact": remove one of them'
+    if is_symmetric and given.tree_method == "exact":
+        yield 'grow_policy="symmetric" sums gains over bins, so it needs tree_method="hist" or "grid"'
+    if is_symmetric and given.max_leaves not in (AUTO, None):
+        yield 'max_leaves has no effect with grow_policy="symmetric": set max_depth instead'
+    if is_symmetric and (value_or(given.max_depth, 1) or np.inf) > limits.MAX_SYMMETRIC_DEPTH:
+        yield f'grow_policy="symmetric" needs a max_depth from 1 to {limits.MAX_SYMMETRIC_DEPTH}'
+    if not given.is_set("max_depth") and used.max_depth == 6 and (value_or(given.max_leaves, 0) or 0) > 64:
+        yield (
+            'max_leaves has no effect above the 64 of the default max_depth=6: set max_depth, or grow_policy="leafwise"'
+        )
+    if used.subsample == 1 and given.sampling in ("goss", "mvs"):
+        yield "sampling has no effect while subsample is 1: set subsample, for example to 0.2"
+    if used.subsample == 1 and given.subsample_freq not in (AUTO, 1):
+        yield "subsample_freq has no effect while subsample is 1: set subsample, for example to 0.2"
+    if given.is_set("quantile") and not (isinstance(given.loss, str) and given.loss == "quantile"):
+        yield 'quantile has no effect unless loss="quantile"'
+    if given.is_set("validation_fraction") and is_plain and used.early_stopping_rounds is None:
+        yield "validation_fraction has no effect without early_stopping_rounds: set that too"
+    if given.text_features is not None and len(given.text_features) > 0 and given.derive_features is False:
+        yield "text_features has no effect with derive_features=False: remove one of them"
+    if given.warm_start and given.derive_features in (True, "all"):
+        yield (
+            "warm_start cannot go on from derived features, which are learned anew in each fit: remove derive_features"
+        )
+    if given.is_set("cv") and given.is_set("validation_fraction"):
+        yield "validation_fraction has no effect beside cv, which chooses the held-out rows: remove one of them"
+    if not is_plain and given.early_stopping_rounds is None:
+        yield 'n_estimators="auto" needs early stopping: remove early_stopping_rounds=None, or set n_estimators'
 
 
 def value_or(option: T | Auto, default: T) -> T:
     """Return an option's value, or the default if it was left at "auto"."""
     return default if is_auto(option) else option
-
-
-def _seed(random_state: Any) -> int:
-    """Convert `random_state` to an integer seed: None is 0, and a NumPy generator is drawn from."""
-    if GENERATOR.allows(random_state):
-        return int.from_bytes(random_state.bytes(8), "little")
-    return random_state or 0

@@ -1,7 +1,7 @@
 """Validation rules for the values of options and arguments."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
 
@@ -44,14 +44,12 @@ def integer(low: int, high: int) -> Rule:
 
 def number(words: str, test: Callable[[float], bool]) -> Rule:
     """Return the rule that allows a finite number for which `test` is true. `words` describes the test."""
-    return Rule(
-        f"a number {words}",
-        lambda value: _is_real(value) and abs(as_builtin(value)) < 1e300 and test(float(value)),
-    )
 
+    def allows(value: Any) -> bool:
+        is_real = isinstance(value, Real) and not isinstance(value, bool)
+        return is_real and abs(as_builtin(value)) < 1e300 and test(float(value))
 
-def _is_real(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
+    return Rule(f"a number {words}", allows)
 
 
 def as_builtin(value: Any) -> Any:
@@ -80,18 +78,8 @@ NONE = Rule("None", lambda value: value is None)
 BOOLEAN = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
 POSITIVE = number("above 0", lambda value: value > 0)
 NOT_NEGATIVE = number("from 0 up", lambda value: value >= 0)
-SHARE = number("above 0 and at most 1", lambda value: 0 < value <= 1)
 FRACTION = number("between 0 and 1", lambda value: 0 < value < 1)
-SEQUENCE = Rule("a list", is_sequence)
-MAPPING = Rule("a dict", lambda value: isinstance(value, Mapping))
 FUNCTION = Rule("a callable", callable)
-NAME = Rule("a name", lambda value: isinstance(value, str))
-LOSS = Rule("a fastboost.Loss object", lambda value: hasattr(value, "fill") and not isinstance(value, type))
-GENERATOR = Rule("a NumPy generator", lambda value: isinstance(value, np.random.RandomState | np.random.Generator))
-SPLITTER = Rule(
-    "a scikit-learn splitter", lambda value: hasattr(value, "split") and not isinstance(value, str | bytes | type)
-)
-PAIRS = Rule("pairs of row positions", lambda value: is_sequence(value) or isinstance(value, Iterator))
 PATH = Rule("a path", lambda value: isinstance(value, str | os.PathLike))
 
 
