@@ -9,22 +9,23 @@ from fastboost.losses.regression import Gamma, Poisson, SquaredError, Tweedie
 from fastboost.losses.robust import AbsoluteError, AbsolutePercentageError, Huber, Quantile
 from fastboost.losses.survival import AcceleratedFailureTime, Cox
 
+# The option `loss` knows each of these by its `name`. The first loss of a task is that task's default.
 __all__ = [
-    "AbsoluteError",
-    "AbsolutePercentageError",
-    "AcceleratedFailureTime",
-    "Cox",
-    "CrossEntropy",
-    "Gamma",
-    "Gaussian",
-    "Huber",
-    "LambdaRank",
-    "LogLoss",
     "Loss",
-    "Ordinal",
-    "Pairwise",
-    "Poisson",
-    "Quantile",
     "SquaredError",
+    "AbsoluteError",
+    "Huber",
+    "Quantile",
+    "Poisson",
+    "Gamma",
     "Tweedie",
+    "Gaussian",
+    "CrossEntropy",
+    "AbsolutePercentageError",
+    "LogLoss",
+    "Ordinal",
+    "LambdaRank",
+    "Pairwise",
+    "Cox",
+    "AcceleratedFailureTime",
 ]

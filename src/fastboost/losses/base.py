@@ -85,10 +85,8 @@ class Loss:
         if not is_sequence(derivatives) or len(derivatives) != 2:
             raise ValueError(f"{self!r}.gradients must return two arrays: the gradients and the Hessians")
         for buffer, values in zip((gradients, hessians), derivatives, strict=True):
-            if np.shape(values) not in (scores.shape, ()):
-                raise ValueError(
-                    f"{self!r}.gradients must return two arrays of shape {scores.shape}, not {np.shape(values)}"
-                )
+            if (shape := np.shape(values)) not in (scores.shape, ()):
+                raise ValueError(f"{self!r}.gradients must return two arrays of shape {scores.shape}, not {shape}")
             if buffer is not None:
                 buffer[...] = np.transpose(values) if target.known is None else np.transpose(values) * target.known
         if hessians is not None and np.any(hessians < 0):
@@ -246,11 +244,12 @@ class CompiledLoss(Loss):
         """Return the formula's scalar parameter for `output`, such as a quantile level; 0 if the formula has none."""
         return 0.0
 
-    def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
-        """Return the gradient kernel's arguments for each output: (formula id, its parameter, `y`, 1 output filled).
+    def baseline(self, target: Target) -> np.ndarray:
+        """Return the best constant scores. Without an offset, `first_guess` must be exact."""
+        return self.first_guess(target) if target.offset is None else super().baseline(target)
 
-        Outputs share `y` if the target has one column.
-        """
+    def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
+        """Return one item for each output. Outputs share `y` if the target has one column."""
         formula, y = self.formula + kernels.ALLOWS_NAN * (target.known is not None), target.y_with_nan
         return [(formula, self.parameter(output), y[output % len(y)], 1) for output in range(self.n_outputs(target))]
 
@@ -284,12 +283,8 @@ class CompiledLoss(Loss):
 
 
 def require(target: Target, holds: np.ndarray, loss: str, domain: str) -> None:
-    """Raise `ValueError` unless the mask `holds`, (columns, rows), is true everywhere, on every worker.
-
-    The message names the `loss`, and says that `y` must be `domain`, such as "above 0".
-    """
-    n_bad = target.rows.count_where(~np.logical_and.reduce(holds))
-    if n_bad:
+    """Raise `ValueError` that `y` must be `domain`, such as "above 0", unless the mask `holds` on every worker."""
+    if n_bad := target.rows.count_where(~np.logical_and.reduce(holds)):
         raise ValueError(
             f'loss="{loss}" needs y to be {domain}, and {n_bad:,} rows are not: mend them, or change the loss'
         )

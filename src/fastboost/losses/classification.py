@@ -1,5 +1,6 @@
 """Log loss: for binary, multiclass and multilabel classification, and for regression on proportions."""
 
+# ruff: noqa: D102 (`Loss` documents the methods that these classes override.)
 import numpy as np
 
 from fastboost import links
@@ -19,9 +20,8 @@ class LogLoss(CompiledLoss):
     (1,)
     """
 
-    name = "log_loss"
+    name = metric = "log_loss"
     task = "classification"
-    metric = "log_loss"
     formula = kernels.Formula.LOGISTIC
     has_fading_hessians = True
     negligible_gradient = 2.0**-9
@@ -39,25 +39,13 @@ class LogLoss(CompiledLoss):
         scores = kernels.logs(np.maximum(weights / target.rows.total_weight, 1e-15))
         return scores if target.n_classes > 2 else scores[1:] - scores[0]
 
-    def baseline(self, target: Target) -> np.ndarray:
-        """Return the best constant scores. Without an offset, `first_guess` is exact."""
-        return self.first_guess(target) if target.offset is None else super().baseline(target)
-
     def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
-        """Return the gradient kernel's arguments (see `Loss.formulas`): logistic, or softmax for K > 2 classes.
-
-        The K scores of a softmax all move at once, so its Hessians are scaled by Friedman's K / (K - 1) to damp the
-        step.
-        """
-        count = target.n_classes
-        return (
-            [(kernels.Formula.SOFTMAX, count / (count - 1), target.y[0], count)]
-            if count > 2
-            else super().formulas(target)
-        )
+        if (count := target.n_classes) > 2:
+            # The K scores of a softmax all move at once, so Friedman's K / (K - 1) on its Hessians damps the step.
+            return [(kernels.Formula.SOFTMAX, count / (count - 1), target.y[0], count)]
+        return super().formulas(target)
 
     def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
-        """Return the weighted mean loss of each set of raw scores in `stack`, (sets, outputs, rows)."""
         if target.n_classes > 2:
             return target.rows.means(kernels.softmax_losses(target.y[0], stack, target.rows.n_threads))
         return super().means(target, stack)
@@ -74,18 +62,15 @@ class CrossEntropy(CompiledLoss):
     (1,)
     """
 
-    name = "cross_entropy"
-    metric = "cross_entropy"
+    name = metric = "cross_entropy"
     formula = kernels.Formula.SHARES
     max_step = LogLoss.max_step
 
     def bind(self, target: Target) -> Loss:
-        """Raise `ValueError` unless all of `y` is from 0 to 1, and return this loss."""
         require(target, (target.y >= 0) & (target.y <= 1), self.name, "from 0 to 1")
         return self
 
     def link(self, target: Target) -> links.Link:
-        """Return the logistic function."""
         return links.SIGMOID
 
     def first_guess(self, target: Target) -> np.ndarray:
@@ -94,10 +79,6 @@ class CrossEntropy(CompiledLoss):
         if target.offset is not None:  # A label that these rows lack keeps what the offset gives it.
             means = np.where((means > 0) & (means < 1), means, 0.5)
         return self.link(target).inverse(means.clip(1e-15, 1 - 1e-15))
-
-    def baseline(self, target: Target) -> np.ndarray:
-        """Return the best constant scores. Without an offset, `first_guess` is exact."""
-        return self.first_guess(target) if target.offset is None else super().baseline(target)
 
 
 class LabelsLoss(CrossEntropy):
@@ -109,5 +90,4 @@ class LabelsLoss(CrossEntropy):
     negligible_gradient = LogLoss.negligible_gradient
 
     def link(self, target: Target) -> links.Link:
-        """Return the logistic function of each label's score."""
         return links.LABELS

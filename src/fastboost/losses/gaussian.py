@@ -1,5 +1,6 @@
 """The Gaussian loss, which learns each row's standard deviation (its spread) as well as its mean."""
 
+# ruff: noqa: D102 (`Loss` documents the methods that these classes override.)
 import numpy as np
 
 from fastboost import links
@@ -27,44 +28,34 @@ class Gaussian(CompiledLoss):
     >>> mean, spread = model.predict([[1]], return_std=True)
     """
 
-    name = "gaussian"
-    metric = "gaussian"
+    name = metric = "gaussian"
     n_monotone_outputs = 1  # Monotone constraints apply to the mean, and not to the spread.
     constant_hessian = True
 
     def bind(self, target: Target) -> Loss:
-        """Raise `ValueError` if `y` has several columns, and return this loss."""
         if len(target.y) > 1:
             raise ValueError('loss="gaussian" needs a y of one column: fit a model for each column')
         return self
 
     def n_outputs(self, target: Target) -> int:
-        """Return 2, the number of raw scores per row: the mean and the log standard deviation."""
         return 2
 
     def link(self, target: Target) -> links.Link:
-        """Return the link, which predicts the mean."""
         return links.GAUSSIAN
 
     def baseline(self, target: Target) -> np.ndarray:
-        """Return the starting raw scores, (2,): the mean and the log standard deviation over all rows."""
         raw = target.start_scores(np.zeros(2))
         mean = target.rows.mean(target.y[0] - raw[0])
         return np.array([mean, self.best_spread_shift(target, raw + [[mean], [0]])])
 
     def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
-        """Return the gradient kernel's arguments, as one item: (formula id, `SPREAD_RATE`, `y`, 2 outputs filled)."""
         return [(kernels.Formula.GAUSSIAN, SPREAD_RATE, target.y[0], 2)]
 
     def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
-        """Return the weighted mean loss of each set of raw scores in `stack`, (sets, 2, rows)."""
         return target.rows.means(np.array([raw[1] + _squared_z(target, raw) / 2 for raw in stack])) + HALF_LOG_TWO_PI
 
     def best_spread_shift(self, target: Target, raw: np.ndarray) -> float:
-        """Return the constant to add to every log spread, `raw[1]`, that minimises the loss.
-
-        After the shift, the mean squared z-score is 1.
-        """
+        """Return the best constant to add to every log spread, `raw[1]`: it makes the mean squared z-score 1."""
         return float(kernels.logs(np.array([max(target.rows.mean(_squared_z(target, raw)), TINY)]))[0] / 2)
 
 

@@ -2,28 +2,16 @@
 
 from typing import Any
 
+from fastboost import losses
 from fastboost._core.options import Task
 from fastboost._core.rules import is_auto
-from fastboost.losses.base import Loss
-from fastboost.losses.classification import CrossEntropy, LogLoss
-from fastboost.losses.gaussian import Gaussian
-from fastboost.losses.ordinal import Ordinal
-from fastboost.losses.ranking import LambdaRank, Pairwise
-from fastboost.losses.regression import Gamma, Poisson, SquaredError, Tweedie
-from fastboost.losses.robust import AbsoluteError, AbsolutePercentageError, Huber, Quantile
-from fastboost.losses.survival import AcceleratedFailureTime, Cox
-
-# The first loss listed for a task is that task's default.
-_BUILT_IN: tuple[type[Loss], ...] = (
-    *(SquaredError, AbsoluteError, Huber, Quantile, Poisson, Gamma, Tweedie, Gaussian, CrossEntropy),
-    AbsolutePercentageError,
-    *(LogLoss, Ordinal, LambdaRank, Pairwise, Cox, AcceleratedFailureTime),
-)
+from fastboost.losses import Loss, Quantile
 
 
 def losses_for(task: Task) -> dict[str, type[Loss]]:
     """Return the losses for `task`, by name."""
-    return {kind.name: kind for kind in _BUILT_IN if kind.task == task}
+    kinds = (getattr(losses, name) for name in losses.__all__)
+    return {kind.name: kind for kind in kinds if kind.task == task}
 
 
 def find_loss(wanted: Any, task: Task, quantile: Any) -> Loss:

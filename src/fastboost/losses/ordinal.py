@@ -1,5 +1,6 @@
 """The cumulative-link loss of ordered classes, and the fitting of its cutpoints to given scores."""
 
+# ruff: noqa: D102 (`Loss` documents the methods that these classes override.)
 import math
 
 import numpy as np
@@ -35,6 +36,7 @@ class Ordinal(CompiledLoss):
     has_fading_hessians = True
     max_step = LogLoss.max_step
     negligible_gradient = LogLoss.negligible_gradient
+    baseline = Loss.baseline  # It is searched for even without an offset.
     _link: links.OrdinalLink | None = None
 
     @classmethod
@@ -58,22 +60,19 @@ class Ordinal(CompiledLoss):
         return self.of(_rounded(_marginal_cuts(weights + 1e-9 * target.rows.total_weight), 1.0))
 
     def n_outputs(self, target: Target) -> int:
-        """Return 1."""
         return 1
 
     def link(self, target: Target) -> links.OrdinalLink:
-        """Return the link with this bound loss's cutpoints."""
         assert self._link is not None
         return self._link
 
     def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]]:
-        """Return the gradient kernel's arguments (see `Loss.formulas`). Their `y` is each row's two cutpoints."""
+        """Return one item, whose `y` is each row's two cutpoints."""
         link = self.link(target)
         by_class = kernels.pack_cuts(np.array([-np.inf, *link.cuts]), np.array([*link.cuts, np.inf]))
         return [(self.formula, link.scale, by_class[target.y[0].astype(np.intp)], 1)]
 
     def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
-        """Return the weighted mean log loss of each set of raw scores in `stack`, (sets, 1, rows)."""
         ((_, scale, y, _),) = self.formulas(target)
         return target.rows.means(kernels.losses(self.formula, scale, y, stack[:, 0], target.rows.n_threads))
 

@@ -12,6 +12,7 @@ from fastboost.losses.base import Loss, require
 
 MAX_RELEVANCE = 60  # LambdaRank accepts no higher grade.
 MAX_NDCG_GRADE = 1000  # NDCG accepts no higher grade, since the gain, 2^grade - 1, overflows soon after.
+LOG_TWO = 0.6931471805599453
 
 
 def are_grades(target: Target) -> bool:
@@ -30,15 +31,9 @@ class Ranking:
     def __init__(self, target: Target) -> None:
         assert target.queries is not None
         grades, self.starts = target.y[0], target.queries.starts
-        self.gains = (
-            np.where(
-                grades == np.floor(grades),
-                np.ldexp(1.0, grades.clip(0, MAX_NDCG_GRADE).astype(int)),
-                kernels.exps(grades * 0.6931471805599453),
-            )
-            - 1
-        )
-        self.discounts = 0.6931471805599453 / kernels.logs(np.arange(2.0, np.diff(self.starts).max(initial=0) + 2))
+        exact_powers = np.ldexp(1.0, grades.clip(0, MAX_NDCG_GRADE).astype(int))
+        self.gains = np.where(grades == np.floor(grades), exact_powers, kernels.exps(grades * LOG_TWO)) - 1
+        self.discounts = LOG_TWO / kernels.logs(np.arange(2.0, np.diff(self.starts).max(initial=0) + 2))
         self.order = target.queries.order.copy()
         self.n_threads = target.rows.n_threads
         self._ideal_order = self.sort(grades).copy()
@@ -59,10 +54,8 @@ class Ranking:
     def ideal(self, depth: int) -> np.ndarray:
         """Return each query's ideal DCG over the top `depth` ranks."""
         if depth not in self._ideals:
-            untied = np.arange(len(self.gains), dtype=np.float64)
-            self._ideals[depth] = ranking.dcg(
-                self._ideal_order, self.starts, untied, self.gains, self.discounts[:depth]
-            )
+            untied, discounts = np.arange(len(self.gains), dtype=np.float64), self.discounts[:depth]
+            self._ideals[depth] = ranking.dcg(self._ideal_order, self.starts, untied, self.gains, discounts)
         return self._ideals[depth]
 
     def ndcg(self, scores: np.ndarray, depth: int) -> np.ndarray:
@@ -100,20 +93,12 @@ class Pairwise(Loss):
 
     def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
         """Write each row's derivatives, summed over its pairs and scaled down in long queries, lest those dominate."""
-        queries = Ranking.of(target)
-        gains, inverse_ideal_dcg, depth = self._pairs(target, queries)
-        row_hessians = np.empty_like(raw[0]) if hessians is None else hessians[0]
+        queries, scores = Ranking.of(target), raw[0]
+        gains, inverse_dcg, depth = self._pairs(target, queries)
+        order, starts, discounts = queries.sort(scores), queries.starts, queries.discounts
+        curvatures = np.empty_like(scores) if hessians is None else hessians[0]
         ranking.fill_pair_gradients(
-            queries.sort(raw[0]),
-            queries.starts,
-            gains,
-            raw[0],
-            inverse_ideal_dcg,
-            queries.discounts,
-            depth,
-            gradients[0],
-            row_hessians,
-            queries.n_threads,
+            order, starts, gains, scores, inverse_dcg, discounts, depth, gradients[0], curvatures, queries.n_threads
         )
 
     def mean(self, target: Target, raw: np.ndarray) -> float:

@@ -1,5 +1,6 @@
 """Losses for the conditional mean."""
 
+# ruff: noqa: D102 (`Loss` documents the methods that these classes override.)
 import numpy as np
 
 from fastboost import links
@@ -53,9 +54,6 @@ class _LogLink(CompiledLoss):
         offsets = [0.0] if target.offset is None else [target.rows.mean(offset) for offset in target.offset]
         return self.link(target).inverse(means) - offsets
 
-    def baseline(self, target: Target) -> np.ndarray:
-        return self.first_guess(target) if target.offset is None else super().baseline(target)
-
 
 class Poisson(_LogLink):
     """Half the Poisson deviance, with a log link: for counts and rates.
@@ -68,8 +66,7 @@ class Poisson(_LogLink):
     (1,)
     """
 
-    name = "poisson"
-    metric = "poisson"
+    name = metric = "poisson"
     formula = kernels.Formula.POISSON
 
 
@@ -84,12 +81,10 @@ class Gamma(_LogLink):
     (1,)
     """
 
-    name = "gamma"
-    metric = "gamma"
+    name = metric = "gamma"
     formula = kernels.Formula.GAMMA
 
     def bind(self, target: Target) -> Loss:
-        """Raise `ValueError` unless all of `y` is positive, and return this loss."""
         require(target, target.y > 0, self.name, "above 0")
         return self
 
@@ -110,20 +105,16 @@ class Tweedie(_LogLink):
     (1,)
     """
 
-    name = "tweedie"
-    metric = "tweedie"
+    name = metric = "tweedie"
     formula = kernels.Formula.TWEEDIE
 
     def __init__(self, power: float = 1.5) -> None:
-        number('between 1 and 2, where "poisson" and "gamma" take over', lambda value: 1 < value < 2).check(
-            "power", power
-        )
+        rule = number('between 1 and 2, where "poisson" and "gamma" take over', lambda value: 1 < value < 2)
+        rule.check("power", power)
         self.power = float(power)
 
     def parameter(self, output: int) -> float:
-        """Return the power, which the compiled formula takes."""
         return self.power
 
     def arguments(self) -> dict[str, float]:
-        """Return the power."""
         return {"power": self.power}

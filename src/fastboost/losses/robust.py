@@ -1,5 +1,6 @@
 """Losses without a useful Hessian. Splits are chosen from the gradients, and a line search sets each leaf's value."""
 
+# ruff: noqa: D102 (`Loss` documents the methods that these classes override.)
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -73,13 +74,8 @@ class AbsolutePercentageError(_LineSearched):
     formula = kernels.Formula.PERCENTAGE
 
     def bind(self, target: Target) -> Loss:
-        """Raise `ValueError` if `y` has a 0, and return this loss."""
-        require(
-            target,
-            (np.abs(target.y) > 1e-100) | (False if target.known is None else ~target.known),
-            self.name,
-            "other than 0",
-        )
+        is_unknown = False if target.known is None else ~target.known
+        require(target, (np.abs(target.y) > 1e-100) | is_unknown, self.name, "other than 0")
         return self
 
     def leaf_steps(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
@@ -105,8 +101,7 @@ class Quantile(_LineSearched):
     (1, 2)
     """
 
-    name = "quantile"
-    metric = "quantile"
+    name = metric = "quantile"
     formula = kernels.Formula.PINBALL
 
     def __init__(self, quantile: float | Sequence[float] = 0.5) -> None:
@@ -116,21 +111,17 @@ class Quantile(_LineSearched):
             raise ValueError(f"quantile must list different levels in rising order; got {quantile!r}")
 
     def bind(self, target: Target) -> Loss:
-        """Raise `ValueError` if there are several levels and `y` has several columns too, and return this loss."""
         if len(self.quantile) > 1 and len(target.y) > 1:
             raise ValueError("several quantile levels need a y of one column: fit a model for each column")
         return self
 
     def n_outputs(self, target: Target) -> int:
-        """Return the number of outputs: one for each level or target column."""
         return len(self.quantile) * len(target.y)
 
     def link(self, target: Target) -> links.Link:
-        """Return the link, which sorts the predictions for several levels."""
         return links.SORTED if len(self.quantile) > 1 else links.IDENTITY
 
     def parameter(self, output: int) -> float:
-        """Return the quantile level that `output` predicts."""
         return self.quantile[output % len(self.quantile)]
 
     def means(self, target: Target, stack: np.ndarray) -> np.ndarray:
@@ -167,9 +158,9 @@ class Huber(_LineSearched):
     (1,)
     """
 
-    name = "huber"
-    metric = "huber"
+    name = metric = "huber"
     formula = kernels.Formula.HUBER
+    _estimates: Sequence[float] = ()  # Without a `delta`, `bind` estimates one for each column of `y`.
 
     def __init__(self, delta: float | None = None) -> None:
         (POSITIVE | NONE).check("delta", delta)
@@ -177,7 +168,7 @@ class Huber(_LineSearched):
 
     def bind(self, target: Target) -> Loss:
         """Return this loss if `delta` is set, and else one with a delta per column of `y`, from the column's MAD."""
-        if self.delta is not None:
+        if self.delta or self._estimates:
             return self
         residuals = target.y if target.offset is None else target.y - target.offset
         deltas = []
@@ -186,16 +177,15 @@ class Huber(_LineSearched):
             deviations = np.abs(column - rows.quantile(column, 0.5))
             # 1.4826 times the median absolute deviation (MAD) estimates the standard deviation of normal data.
             deltas.append(1.345 * 1.4826 * (rows.quantile(deviations, 0.5) or rows.mean(deviations)) or 1.0)
-        return _HuberByOutput(deltas)
+        bound = Huber()
+        bound._estimates = deltas
+        return bound
 
     def parameter(self, output: int) -> float:
-        """Return delta, which the compiled formula takes."""
-        assert self.delta is not None
-        return self.delta
+        return self.delta or self._estimates[output]
 
     def arguments(self) -> dict[str, float]:
-        """Return delta."""
-        return {"delta": float(self.parameter(0))}
+        return {"delta": float(self.parameter(0))} if len(self._estimates) < 2 else {}
 
     def leaf_steps(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
         """Return the step that minimises each leaf's Huber loss, as (n_nodes,), by Newton's method.
@@ -232,19 +222,3 @@ class Huber(_LineSearched):
                 newton = np.where((low < newton) & (newton < high), newton, (low + high) / 2)
             steps = np.where(is_unsolved, newton, steps)
         return steps
-
-
-class _HuberByOutput(Huber):
-    """The Huber loss with a separate delta for each column of `y`, as `Huber.bind` estimates them."""
-
-    def __init__(self, deltas: list[float]) -> None:
-        self.deltas = deltas
-
-    def bind(self, target: Target) -> Loss:
-        return self
-
-    def parameter(self, output: int) -> float:
-        return self.deltas[output]
-
-    def arguments(self) -> dict[str, float]:
-        return super().arguments() if len(self.deltas) == 1 else {}

@@ -4,6 +4,7 @@
 late entry, `y[2]` is the time after which a row was at risk. The raw score is a risk: the higher, the sooner the event.
 """
 
+# ruff: noqa: D102 (`Loss` documents the methods that these classes override.)
 import math
 from functools import partial
 from typing import ClassVar
@@ -65,10 +66,8 @@ class Timeline:
 
         `risks` is the local rows' raw scores. The second result is valid only if `wants_loss`.
         """
-        scores = self._centred(risks)[0]
-        expected, loss = survival.cox(
-            scores, self.events, self.weights, self.counts, self.starts, self.firsts, wants_loss
-        )
+        scores, starts = self._centred(risks)[0], self.starts
+        expected, loss = survival.cox(scores, self.events, self.weights, self.counts, starts, self.firsts, wants_loss)
         return expected.take(self.own), loss
 
     def concordance(self, risks: np.ndarray) -> float:
@@ -91,9 +90,8 @@ class Timeline:
         scores, highest = self._centred(risks)
         at_risk, ended = self.at_risk(self.weights * kernels.exps(scores)), self.ended()
         steps = np.flatnonzero(ended)
-        curve = np.array(
-            [self.durations[self.starts[steps]], kernels.logs(np.cumsum(ended[steps] / at_risk[steps])) - highest]
-        )
+        log_hazards = kernels.logs(np.cumsum(ended[steps] / at_risk[steps])) - highest
+        curve = np.array([self.durations[self.starts[steps]], log_hazards])
         return curve[:, np.linspace(0, len(steps) - 1, min(len(steps), MAX_CURVE_STEPS)).round().astype(int)]
 
     def at_risk(self, amounts: np.ndarray) -> np.ndarray:
@@ -122,7 +120,6 @@ class SurvivalLoss(Loss):
     max_step = 2.0
 
     def bind(self, target: Target) -> Loss:
-        """Raise `ValueError` if a duration is negative or no row has an event, and return this loss."""
         if n_negative := target.rows.count_where(target.y[0] < 0):
             raise ValueError(f"y has {n_negative:,} negative durations: count each from its row's start")
         if not target.rows.total(target.y[1]):
@@ -130,18 +127,13 @@ class SurvivalLoss(Loss):
         return self
 
     def n_outputs(self, target: Target) -> int:
-        """Return 1: the risk."""
         return 1
 
     def link(self, target: Target) -> links.Link:
-        """Return the link that has the same name as the loss."""
         return links.LINKS[self.name]
 
     def hazard_curve(self, target: Target, raw: np.ndarray) -> np.ndarray:
-        """Estimate the baseline hazard curve, (2, steps), from the training rows and their final raw scores `raw`.
-
-        The model stores the curve, and its `SurvivalLink` computes survival probabilities from it.
-        """
+        """Estimate the baseline hazard curve, (2, steps), for the model's `SurvivalLink`, from the final scores."""
         raise NotImplementedError
 
 
@@ -156,8 +148,7 @@ class Cox(SurvivalLoss):
     (1,)
     """
 
-    name = "cox"
-    metric = "cox"
+    name = metric = "cox"
 
     def baseline(self, target: Target) -> np.ndarray:
         """Return zero, since only differences between scores count."""
@@ -198,8 +189,7 @@ class AcceleratedFailureTime(SurvivalLoss):
     (1,)
     """
 
-    name = "aft"
-    metric = "aft"
+    name = metric = "aft"
     _shortest = 1e-300  # It replaces a duration of 0, which has no logarithm.
 
     def __init__(self, scale: float | None = None) -> None:
@@ -225,7 +215,6 @@ class AcceleratedFailureTime(SurvivalLoss):
         return bound
 
     def arguments(self) -> dict[str, float]:
-        """Return the scale."""
         return {"scale": float(self.scale)} if self.scale else {}
 
     def first_guess(self, target: Target) -> np.ndarray:
@@ -233,12 +222,9 @@ class AcceleratedFailureTime(SurvivalLoss):
         return np.array([-target.rows.mean(self._logs(target))])
 
     def formulas(self, target: Target) -> list[tuple[int, float, np.ndarray, int]] | None:
-        """Return the gradient kernel's arguments (see `Loss.formulas`). Late entry needs two calls of it."""
-        return (
-            [(kernels.Formula.LOG_LOGISTIC, self.scale or 1.0, self._signed(target), 1)]
-            if target.entries is None
-            else None
-        )
+        if target.entries is not None:
+            return None  # Late entry needs two calls of the kernel.
+        return [(kernels.Formula.LOG_LOGISTIC, self.scale or 1.0, self._signed(target), 1)]
 
     def fill(self, target: Target, raw: np.ndarray, gradients: np.ndarray, hessians: np.ndarray | None) -> None:
         """Write the gradients. A late entrant's loss is less that of surviving until its entry, which is given.
@@ -253,7 +239,6 @@ class AcceleratedFailureTime(SurvivalLoss):
             gradients -= np.where(target.entries > 0, given, 0)
 
     def mean(self, target: Target, raw: np.ndarray) -> float:
-        """Return `means` for one set of raw scores."""
         return float(self.means(target, np.ascontiguousarray(raw)[None])[0])
 
     def means(self, target: Target, stack: np.ndarray) -> np.ndarray:

@@ -19,8 +19,7 @@ from fastboost._core.options import Task
 from fastboost._core.rules import is_auto, is_sequence
 from fastboost.data.target import Target
 from fastboost.links import Link, by_row
-from fastboost.losses import Gamma, LogLoss, Loss, Ordinal, Pairwise, Poisson, Tweedie
-from fastboost.losses.regression import SquaredError
+from fastboost.losses import Gamma, LogLoss, Loss, Ordinal, Pairwise, Poisson, SquaredError, Tweedie
 from fastboost.metrics import scores
 
 Scorer = str | Callable[..., float]  # a scikit-learn scorer, or the name of one
@@ -58,9 +57,9 @@ class Metric:
 
     def scores(self, target: Target, stack: np.ndarray) -> list[float]:
         """Return the metric for each set of raw scores in `stack`, (sets, outputs, rows)."""
-        return (
-            self.score_many(target, stack).tolist() if self.score_many else [self.score(target, raw) for raw in stack]
-        )
+        if self.score_many:
+            return self.score_many(target, stack).tolist()
+        return [self.score(target, raw) for raw in stack]
 
     def forgiving(self) -> "Metric":
         """Return a metric that gives the worst score where a user's function fails, for learners that are optional.
@@ -96,10 +95,7 @@ class Tuning:
 
 
 def find_metrics(wanted: Any, task: Task, loss: Loss, link: Link, classes: np.ndarray | None = None) -> list[Metric]:
-    """Return the metrics for `wanted`, the option `eval_metric`. If that is None or empty, use the loss's default.
-
-    `classes` holds a classifier's labels.
-    """
+    """Return the metrics that the option `eval_metric` asks for, or else the loss's default."""
 
     def find(item: Any) -> Metric:
         from fastboost.metrics.scorers import is_scorer, run_scorer, scorer_name
@@ -192,16 +188,10 @@ def _named(name: str, task: Task, loss: Loss, link: Link) -> Metric:
     if task == "ranking" and (top := re.fullmatch(r"(ndcg|map)@([1-9][0-9]{0,8})", name)):
         return Metric(name, partial(_BY_DEPTH[top[1]], link=link, depth=int(top[2])), higher_is_better=True)
     if name not in (losses := _losses(task, loss, link)):
-        known = _known_names(task, loss, link)
-        raise ValueError(
-            f"eval_metric here must be {', '.join(map(repr, known))}, a scorer or a callable; got {name!r}"
-        )
-    factor = 1 if name == "loss" else losses[name].metric_factor
-    return Metric(
-        name,
-        lambda target, raw: factor * losses[name].mean(target, raw),
-        score_many=lambda *pair: factor * losses[name].means(*pair),
-    )
+        known = ", ".join(map(repr, _known_names(task, loss, link)))
+        raise ValueError(f"eval_metric here must be {known}, a scorer or a callable; got {name!r}")
+    own, factor = losses[name], 1 if name == "loss" else losses[name].metric_factor
+    return Metric(name, lambda *pair: factor * own.mean(*pair), score_many=lambda *pair: factor * own.means(*pair))
 
 
 def _wrapped(function: Callable[..., float], link: Link) -> Metric:

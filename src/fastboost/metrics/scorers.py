@@ -112,10 +112,9 @@ def _labels_for(scorer: Scorer, classes: np.ndarray, y: np.ndarray) -> np.ndarra
     """
     if not isinstance(scorer, str) or (len(classes) == 2 and 1 in classes.tolist()):
         return classes
-    is_first = (
-        len(classes) == 2 and scorer in ("f1", "precision", "recall", "jaccard") and not positive_class(classes, y)
-    )
-    return np.array([1, 0]) if is_first else np.arange(len(classes))
+    if len(classes) == 2 and scorer in ("f1", "precision", "recall", "jaccard") and not positive_class(classes, y):
+        return np.array([1, 0])
+    return np.arange(len(classes))
 
 
 def run_scorer(scorer: Scorer, link: Link, classes: np.ndarray | None, target: Target, raw: np.ndarray) -> float:
