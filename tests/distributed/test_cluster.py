@@ -22,8 +22,7 @@ from sklearn.base import clone
 import fastboost as fb
 from fastboost.data.read.tables import Batch
 from fastboost.distributed.cluster import fit_on_cluster
-from fastboost.distributed.footprint import Workload
-from fastboost.distributed.placement import LIMIT_KEY
+from fastboost.distributed.placement import LIMIT_KEY, Workload
 
 FITS = fits_of_every_kind()
 BOUNDS = [10, 10, 200, 230, 700]

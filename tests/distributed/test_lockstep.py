@@ -18,7 +18,7 @@ from fastboost._core.options import Options
 from fastboost._core.rows import Communicator
 from fastboost.auto import presets
 from fastboost.data.read.tables import Batch, Batches
-from fastboost.distributed.fit import fit_on_worker
+from fastboost.distributed.cluster import fit_on_worker
 from fastboost.estimators.base import _choose_mode
 from fastboost.fit.inputs import FitRequest
 from fastboost.fit.replay import ReplayLog

@@ -11,10 +11,10 @@ import pytest
 from distributed.core import Status
 
 from fastboost.data.read.tables import Batch
-from fastboost.distributed.footprint import Workload
 from fastboost.distributed.placement import (
     LIMIT_KEY,
     Capacity,
+    Workload,
     choose_worker,
     read_capacity,
     single_worker_limit,

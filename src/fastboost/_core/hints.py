@@ -5,12 +5,15 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from fastboost._core.options import DECLARED
 from fastboost._core.vocabularies import LIGHTGBM, XGBOOST
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
+
+_DETECTED = "Strings and categorical types need no listing."
+_STAGED = "A model keeps only its best rounds, and staged_predict gives each."
 
 # Each row: the name in fastboost, other libraries' names for the same thing, and a note on any difference.
 _OPTIONS = [
@@ -34,11 +37,8 @@ _OPTIONS = [
     ("vector_leaves", "multi_strategy", "It takes True or False."),
     ("colsample_bynode", "max_features", ""),
     ("colsample_bylevel", "rsm", ""),
-    (
-        "categorical_features",
-        "cat_features cat_feature categorical_feature categorical_column cat_column enable_categorical feature_types",
-        "Strings and categorical types need no listing.",
-    ),
+    ("categorical_features", "cat_features cat_feature categorical_feature categorical_column cat_column", _DETECTED),
+    ("categorical_features", "enable_categorical feature_types", _DETECTED),
     ("ignored_features", "ignore_column ignore_feature blacklist", ""),
     ("interaction_constraints", "interaction_cst", "Unlisted columns interact with none: give them a group too."),
     ("early_stopping_rounds", "early_stopping_round early_stopping n_iter_no_change od_wait od_type", ""),
@@ -75,7 +75,6 @@ _NO_OPTION = {  # These options of other libraries have no equivalent here, so t
     "deterministic force_row_wise force_col_wise allow_writing_files": "Leave it out: it has nothing to do here.",
 }
 
-_STAGED = "A model keeps only its best rounds, and staged_predict gives each."
 _ARGUMENTS = [  # These are arguments of `fit` and `predict`.
     ("y", "label", ""),
     ("sample_weight", "weight", ""),
@@ -97,11 +96,7 @@ _ATTRIBUTES = [
     ("validation_score_", "best_score best_score_ get_best_score", ""),
     ("history_", "evals_result evals_result_ get_evals_result", ""),
     ("model_", "booster_ get_booster", ""),
-    (
-        "save",
-        "save_model save_raw model_to_string",
-        "It writes our format, and fb.to_lightgbm and fb.to_xgboost theirs.",
-    ),
+    ("save", "save_model save_raw model_to_string", "It writes our format. See also fb.to_lightgbm and fb.to_xgboost."),
     ("fb.load", "load_model", "It is a function, and returns a Model."),
     ("fb.tree_table", "dump_model get_dump trees_to_dataframe", "It is a function."),
     ("fb.importances", "feature_importance get_feature_importance get_score get_fscore", "It is a function."),
@@ -120,11 +115,6 @@ def option_hint(name: str) -> str:
     return _hint(_OPTIONS, name) or next(iter(answers + close), f"The options are {', '.join(DECLARED)}")
 
 
-def refuse_option(name: str) -> NoReturn:
-    """Raise a `TypeError`, with a hint, for the unknown option `name`."""
-    raise TypeError(f"fastboost has no option {name!r}. {option_hint(name)}")
-
-
 def _argument_hint(name: str, method: Callable[..., Any]) -> str:
     """Return advice for the unexpected keyword `name` in a call of `method`, or "" if there is none.
 
@@ -136,10 +126,11 @@ def _argument_hint(name: str, method: Callable[..., Any]) -> str:
     return _hint(_ARGUMENTS + own, name) or f"{option} {is_option}".strip()
 
 
-def with_keyword_hints(method: _Method, title: str = "") -> _Method:
+def with_keyword_hints(method: _Method, title: str = "", *, takes_options: bool = False) -> _Method:
     """Wrap `method` so that its `TypeError` for another library's keyword argument names the equivalent here.
 
-    `title`, if given, replaces the method's qualified name, in error messages too.
+    `title`, if given, replaces the method's qualified name, in messages too. `takes_options` marks an estimator's
+    constructor, which cannot give hints itself because scikit-learn forbids `**kwargs` in its signature.
     """
     title = title or method.__qualname__
 
@@ -151,8 +142,10 @@ def with_keyword_hints(method: _Method, title: str = "") -> _Method:
             if not str(error).startswith(method.__qualname__):
                 raise
             message = title + str(error).removeprefix(method.__qualname__)
-            unexpected = re.search(r"unexpected keyword argument '(\w+)'", message)
-            if unexpected and (hint := _argument_hint(unexpected[1], method)):
+            unexpected = re.search(r"unexpected keyword argument '(.*?)'", message)
+            if unexpected and takes_options:
+                message = f"fastboost has no option {unexpected[1]!r}. {option_hint(unexpected[1])}"
+            elif unexpected and (hint := _argument_hint(unexpected[1], method)):
                 message = f"{message[: unexpected.end()]}. {hint}"
             raise TypeError(message) from None
 
@@ -166,10 +159,7 @@ def attribute_hint(name: str) -> str:
 
 
 def model_attribute_hint(name: str) -> str:
-    """Return a hint at `Model`'s equivalent of another library's attribute or method `name`, or "".
-
-    A `Model` lacks the estimators' fitted attributes, so for those the hint points to `describe()`.
-    """
+    """Do as `attribute_hint` for a `Model`, which has `describe()` in place of the estimators' fitted attributes."""
     unfitted = [row for row in _ATTRIBUTES if not row[0].endswith("_")]
     return _hint(unfitted, name) or (attribute_hint(name) and "See describe().")
 

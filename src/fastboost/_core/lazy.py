@@ -53,9 +53,7 @@ def map_rows(function: Callable[..., np.ndarray], model: Any, X: Any, offset: An
         return da.concatenate(parts)
     from fastboost._core.frame_rows import FrameRows
 
-    offsets = (
-        dask.delayed(list)([offset for _, offset in blocks]) if not (offset is None or np.isscalar(offset)) else offset
-    )
+    offsets = offset if offset is None or np.isscalar(offset) else dask.delayed(list)([own for _, own in blocks])
     return FrameRows.of(da.concatenate(parts), X, partial(function, model), offsets)
 
 

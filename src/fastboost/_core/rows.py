@@ -19,7 +19,6 @@ from fastboost._kernels.round import quantiles
 
 T = TypeVar("T")
 
-
 # The largest total of integer weights that act as repeats; more would leave a gradient too few bits.
 MAX_REPEATS = 2**24
 TINY = 1e-250  # Anything smaller counts as zero, so that no scale overflows.
@@ -59,13 +58,9 @@ class Communicator:
         return array if self.size == 1 else np.concatenate(self.gather(array))
 
     def in_order(self, partitions: Sequence[int], items: Sequence[T]) -> list[T]:
-        """All-gather one item per partition, and return the items of all workers sorted by partition number.
-
-        `partitions` holds the numbers of this worker's partitions, and `items` one item for each of them.
-        """
-        found = {
-            number: item for pairs in self.gather(list(zip(partitions, items, strict=True))) for number, item in pairs
-        }
+        """All-gather `items`, one for each of this worker's numbered `partitions`, and sort all by that number."""
+        gathered = self.gather(list(zip(partitions, items, strict=True)))
+        found = {number: item for pairs in gathered for number, item in pairs}
         return [found[number] for number in range(len(found))]
 
 
@@ -88,10 +83,7 @@ class RowLayout:
 
     @classmethod
     def of(cls, partitions: Sequence[int], bounds: np.ndarray, comm: Communicator) -> "RowLayout":
-        """Build the layout of this worker's rows. All workers must call this.
-
-        `partitions` has the numbers of this worker's partitions, and `bounds` their ends among its rows, after a 0.
-        """
+        """Build the layout of this worker's rows. All workers must call this."""
         firsts, total = _sums_before(partitions, np.diff(bounds).tolist(), comm)
         return cls(partitions, bounds, firsts, int(total), comm)
 
@@ -146,9 +138,8 @@ def _one_of_each_run(key: int, first: int, count: int, n_global_rows: int, size:
     """Return the sampled rows among the `count` that start at global index `first`, as offsets from `first`."""
     if n_global_rows <= size:
         return np.arange(count)
-    runs = np.arange(
-        first * size // n_global_rows, min(size, (first + count) * size // n_global_rows + 2), dtype=np.int64
-    )
+    end_run = min(size, (first + count) * size // n_global_rows + 2)
+    runs = np.arange(first * size // n_global_rows, end_run, dtype=np.int64)
     starts, ends = runs * n_global_rows // size, (runs + 1) * n_global_rows // size
     chosen = starts + (sampling.uniforms(key, runs) * (ends - starts)).astype(np.int64) - first
     return chosen[(chosen >= 0) & (chosen < count)]

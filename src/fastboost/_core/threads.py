@@ -6,14 +6,13 @@ own. Only NumPy and the kernels release the GIL, so a job gains nothing unless i
 
 import contextlib
 import ctypes
-import functools
 import math
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import copy_context
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from numbers import Integral
 from pathlib import Path
 from typing import TypeVar
@@ -87,7 +86,7 @@ def _unbound_cores() -> set[int]:
     return _openmp_places(len(sys.modules)) if is_bound and sys.platform == "linux" else set()
 
 
-@functools.lru_cache(maxsize=1)
+@lru_cache(maxsize=1)
 def _openmp_places(n_modules: int) -> set[int]:
     """Return the cores in the places of all loaded OpenMP runtimes, and let the kernels' helper threads use them.
 

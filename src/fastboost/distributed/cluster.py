@@ -1,4 +1,4 @@
-"""The client's side of a distributed fit: start a task on each worker, monitor them, and restart if one is lost."""
+"""A fit on Dask collections: the client starts a task on each worker, monitors them, and restarts if one is lost."""
 
 import contextlib
 import logging
@@ -8,7 +8,8 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -16,18 +17,20 @@ import dask
 from distributed import get_client, get_worker, secede, wait
 
 from fastboost._core.lazy import is_lazy, row_blocks
+from fastboost._core.threads import count_threads
 from fastboost._core.warn import handling_warnings, warn
+from fastboost.data.dataset import Dataset
 from fastboost.data.read.tables import FIELDS, Batch, Batches
-from fastboost.distributed.footprint import Footprint, Workload
-from fastboost.distributed.peers import Broken, Peers, close_mailbox, open_mailbox
-from fastboost.distributed.placement import choose_worker, read_capacity, single_worker_limit
+from fastboost.distributed.peers import POLL_SECONDS, Broken, Peers, close_mailbox, open_mailbox
+from fastboost.distributed.placement import Footprint, Workload, choose_worker, read_capacity, single_worker_limit
+from fastboost.fit.inputs import FitRequest
 from fastboost.fit.replay import ReplayLog
-from fastboost.warnings import FastBoostWarning
+from fastboost.fit.steps import FitResult, Mode, fit_model
+from fastboost.warnings import FastBoostWarning, TimeBudgetWarning
 
 MAX_ATTEMPTS = 4
 MAX_SINGLE_ATTEMPTS = 2  # Later ones leave the rows where they are, in case moving them is what kills the workers.
 SILENT_SECONDS = 40  # The fit fails if a worker sends no heartbeat, or the cluster has no workers, for this long.
-POLL_SECONDS = 0.25
 
 Result = TypeVar("Result")
 Train = Callable[[list[Batches], ReplayLog | None, int, Callable[[], None]], Result]  # `fit_on_cluster` describes it.
@@ -44,6 +47,45 @@ class _Outcome:
     log: ReplayLog | None = None  # An interrupted fit gives the trees grown so far.
     complaint: str = ""  # It says why the fit was interrupted.
     warnings: Sequence[FastBoostWarning] = ()
+
+
+def fit_on_dask(train: Mode, request: FitRequest, tables: Sequence[Batch]) -> FitResult:
+    """Run `fit_model` on the workers that hold `tables`: the training table, and then each item of `eval_set`."""
+    options = request.options
+    if options.tree_method == "exact":
+        raise ValueError('tree_method="exact" sorts whole columns, which no worker holds: use "hist" or "grid" on Dask')
+    if any(isinstance(table.X, Dataset) for table in tables):
+        raise ValueError("a Dataset lives in this process: in a fit on Dask, give eval_set tuples or dicts instead")
+    workload = Workload(is_automatic=not options.is_set("n_estimators"), has_classes=request.task == "classification")
+    result, n_restarts = fit_on_cluster(partial(fit_on_worker, train, request, time.time()), tables, workload)
+    if n_restarts and options.time_budget is not None:
+        message = (
+            "a worker was lost, and starting again used some of the time_budget, so the model has only "
+            f"{result.model.record.rounds:,} rounds: fit again for a full one"
+        )
+        warn(TimeBudgetWarning(message))
+    return result
+
+
+def fit_on_worker(
+    train: Mode,
+    request: FitRequest,
+    began: float,
+    sources: list[Batches],
+    log: ReplayLog | None,
+    n_threads: int,
+    check_cancelled: Callable[[], None] | None = None,
+) -> FitResult:
+    """Run `fit_model` on one worker, whose partitions of the training table and of each eval set are `sources`.
+
+    `began` is the client's `time.time()` at the start of the fit. The worker's `n_threads` applies unless `n_jobs` is
+    positive, because Dask sets OMP_NUM_THREADS=1.
+    """
+    n_jobs = request.options.n_jobs
+    n_threads = count_threads(n_jobs if (n_jobs or 0) > 0 else n_threads)
+    started = time.monotonic() - (time.time() - began)
+    own = replace(request, sources=sources, n_threads=n_threads, started=started, log=log)
+    return fit_model(train, replace(own, check_cancelled=check_cancelled))
 
 
 def fit_on_cluster(train: Train[Result], tables: Sequence[Batch], workload: Workload) -> tuple[Result, int]:
@@ -111,10 +153,7 @@ def _find_single_worker(
 
 
 def _locate_partitions(client: Any, partitions: list[list[Any]]) -> dict[str, Share]:
-    """Wait until Dask has computed (or recomputed) `partitions`, a list of futures for each table.
-
-    Return, by worker address, the partitions that the worker holds: for each table, a dict by partition number.
-    """
+    """Wait until Dask has computed or recomputed `partitions`, and return each worker's share by its address."""
     holders = _await_holders(client, [future for table in partitions for future in table])
     shares: dict[str, Share] = defaultdict(lambda: [{} for _ in partitions])
     for index, table in enumerate(partitions):
@@ -127,9 +166,12 @@ def _await_holders(client: Any, futures: list[Any]) -> dict[str, Sequence[str]]:
     """Wait until all `futures` are computed, and return the addresses of the workers that hold each, by its key."""
     last_had_workers = time.monotonic()
     while True:
-        for future in futures:
-            if future.status in ("error", "cancelled"):
-                _raise_lost(future)
+        try:
+            for future in futures:
+                if future.status in ("error", "cancelled"):
+                    future.result()
+        except CancelledError as error:
+            raise RuntimeError("a partition was lost or cancelled, and Dask cannot compute it again") from error
         holders = client.who_has(futures)
         if all(holders.get(future.key) for future in futures):
             return holders
@@ -139,18 +181,8 @@ def _await_holders(client: Any, futures: list[Any]) -> dict[str, Sequence[str]]:
         time.sleep(POLL_SECONDS / 5)
 
 
-def _raise_lost(future: Any) -> None:
-    try:
-        future.result()
-    except CancelledError as error:
-        raise RuntimeError("a partition was lost or cancelled, and Dask cannot compute it again") from error
-
-
 def _attempt(client: Any, train: Train, shares: dict[str, Share], log: ReplayLog) -> list[_Outcome]:
-    """Run one attempt at the fit on the workers in `shares`, and return the outcomes of those that survive.
-
-    `shares` maps a worker's address to its partitions. `log` has the trees of earlier attempts, to be replayed.
-    """
+    """Run the fit on the workers in `shares`, replaying `log`, and return the outcomes of those that survive."""
     job, addresses, tasks = f"fastboost-{uuid.uuid4().hex}", list(shares), {}
     try:
         opened = client.run(open_mailbox, job, len(addresses), workers=addresses, on_error="ignore")
@@ -158,11 +190,9 @@ def _attempt(client: Any, train: Train, shares: dict[str, Share], log: ReplayLog
             return [_Outcome(complaint="a worker could not be reached, or lacks fastboost")]
         # A log slows training down, and one that only a single worker keeps would be lost with that worker.
         plan = cloudpickle.dumps((train, log if len(addresses) > 1 or len(log) else None))
-        for rank, address in enumerate(addresses):
+        for rank, (address, share) in enumerate(shares.items()):
             key = f"{job}-{rank}"
-            tasks[address] = client.submit(
-                _work, plan, job, key, addresses, shares[address], key=key, workers=[address]
-            )
+            tasks[address] = client.submit(_work, plan, job, key, addresses, share, key=key, workers=[address])
         return [task.result() for task in _watch(client, job, tasks)]
     finally:
         client.cancel(list(tasks.values()))

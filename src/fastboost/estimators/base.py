@@ -162,28 +162,24 @@ class BaseFastBoost(FastBoostParameters):
     def _fit(self, table: Batch, eval_set: Any, init_model: Any) -> Self:
         """Fit to `table`, which also has the per-row arguments of `fit`: here, or on Dask if it is a collection."""
         options = Options.checked({name: getattr(self, name) for name in DECLARED})
-        earlier, tables = (
-            self._earlier_model(init_model, options),
-            [table, *list_eval_sets(eval_set, self._task, options)],
-        )
+        if isinstance(init_model, str | os.PathLike):
+            init_model = load(init_model)
+        elif init_model is None and options.warm_start:
+            init_model = getattr(self, "model_", None)
+        earlier = None if init_model is None else model_data(init_model)
+        tables = [table, *list_eval_sets(eval_set, self._task, options)]
         if options.is_set("cv") and not isinstance(options.cv, int):
             options = replace(options, cv=list_splits(options.cv, table))
         train, request = _choose_mode(options), FitRequest(self._task, options, earlier)
         if is_lazy(table.X):
             need("distributed", "dask")
-            from fastboost.distributed.fit import fit_on_dask
+            from fastboost.distributed.cluster import fit_on_dask
 
             result = fit_on_dask(train, request, tables)
         else:
             result = fit_model(train, request.in_this_process(tables))
         self._adopt(result, options)
         return self
-
-    def _earlier_model(self, init_model: Any, options: Options) -> ModelData | None:
-        """Return the model to continue from: `init_model`, or the last fit's under `warm_start`, or else None."""
-        if init_model is None:
-            return model_data(self) if options.warm_start and hasattr(self, "model_") else None
-        return model_data(load(init_model) if isinstance(init_model, str | os.PathLike) else init_model)
 
     def _staged_scores(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
         require_offset(model_data(self._model()), offset)

@@ -11,15 +11,7 @@ from sklearn.utils import Tags
 from fastboost._core.lazy import computed
 from fastboost._core.rows import ALONE, WeightedRows
 from fastboost._core.warn import warn
-from fastboost.data.arguments import (
-    as_numbers,
-    check_index_order,
-    check_target_order,
-    read_argument,
-    read_ids,
-    read_text,
-    target_names,
-)
+from fastboost.data import arguments
 from fastboost.data.matrix import is_sparse
 from fastboost.data.read.tables import Batch
 from fastboost.data.target import Queries, Target
@@ -68,15 +60,16 @@ class _RowByRow(BaseFastBoost):
         self
             The fitted estimator.
         """
-        if self._task == "classification":
-            _warn_of_column_vector(y)
+        if self._task == "classification" and getattr(y, "shape", ())[1:] == (1,):  # scikit-learn warns of it too.
+            message = "A column-vector y was passed when a 1d array was expected. It is read as one: pass y.ravel()"
+            warn(DataConversionWarning(message))
         return self._fit(Batch(X, y, sample_weight, offset, None, groups, time), eval_set, init_model)
 
     def _to_score(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Any:
         """Return the predictions, the targets and the weights, all in memory."""
-        check_index_order(X, y=y, sample_weight=sample_weight)
+        arguments.check_index_order(X, y=y, sample_weight=sample_weight)
         predicted, y, weights = computed(self.predict(X, offset=offset), y, sample_weight)
-        check_target_order(target_names(y), model_data(self).record.targets, "y")
+        arguments.check_target_order(arguments.target_names(y), model_data(self).record.targets, "y")
         return predicted, y, weights
 
 
@@ -84,7 +77,7 @@ def _with_missing(y: Any) -> np.ndarray | None:
     """Return a `y` of several columns as an array with NaN where it is unknown; None unless it has any such value."""
     if np.ndim(y) != 2 or np.shape(y)[1] < 2 or is_sparse(y):
         return None
-    numbers = as_numbers(read_argument(y, len(y), "y"), "y", allows_nan=True).T
+    numbers = arguments.as_numbers(arguments.read_argument(y, len(y), "y"), "y", allows_nan=True).T
     return numbers if np.isnan(numbers).any() else None
 
 
@@ -112,17 +105,17 @@ class FastBoostRegressor(RegressorMixin, _RowByRow):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the R² of the predictions or, for several quantiles, the mean of their D² pinball scores."""
         predicted, y, weights = self._to_score(X, y, sample_weight, offset)
+        record = model_data(self).record
         if not is_sparse(y):
-            columns = read_text(
-                read_argument(y, len(y), "y"), model_data(self).record.notation.for_target(), ALONE, "y"
-            )
-            y = by_row(as_numbers(columns, "y", allows_nan=len(columns) > 1))
+            columns = arguments.read_argument(y, len(y), "y")
+            columns = arguments.read_text(columns, record.notation.for_target(), ALONE, "y")
+            y = by_row(arguments.as_numbers(columns, "y", allows_nan=len(columns) > 1))
         if (partial_y := _with_missing(y)) is not None:
             weights = np.ones(len(partial_y)) if weights is None else np.asarray(weights)
             each = zip(partial_y.T, predicted.T, ~np.isnan(partial_y.T), strict=True)
             scores = [r2_score(a[own], b[own], sample_weight=weights[own]) for a, b, own in each if own.any()]
             return float(np.mean(scores))
-        if len(levels := model_data(self).record.quantiles or []) < 2:
+        if len(levels := record.quantiles or []) < 2:
             return float(r2_score(y, predicted, sample_weight=weights))
         pairs = zip(levels, predicted.T, strict=True)
         return float(np.mean([d2_pinball_score(y, each, alpha=level, sample_weight=weights) for level, each in pairs]))
@@ -206,8 +199,7 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield the class probabilities for `X` after each boosting round."""
-        link = model_data(self._model()).link
-        return map(link.probabilities, self._staged_scores(X, offset))
+        return map(model_data(self._model()).link.probabilities, self._staged_scores(X, offset))
 
 
 @public_estimator
@@ -266,21 +258,10 @@ class FastBoostRanker(BaseFastBoost):
 
     def score(self, X: Any, y: Any, qid: Any, *, offset: Any = None) -> float:
         """Return the mean NDCG of the queries, given the relevance `y` and the query `qid` of each row."""
-        check_index_order(X, y=y, qid=qid)
+        arguments.check_index_order(X, y=y, qid=qid)
         raw, y, qid = computed(self.predict(X, offset=offset), y, qid)
-        grades = as_numbers(read_argument(y, len(raw), "y"), "y")
+        grades = arguments.as_numbers(arguments.read_argument(y, len(raw), "y"), "y")
         if qid is None or len(grades) > 1:
             raise ValueError("score needs a y of one column, and qid, each row's query")
-        return ndcg(
-            Target(grades, WeightedRows.of(len(raw)), None, Queries.of(read_ids(qid, len(raw), "qid").codes)),
-            raw[None],
-            IDENTITY,
-            len(raw),
-        )
-
-
-def _warn_of_column_vector(y: Any) -> None:
-    """Warn of a `y` of shape (rows, 1), as scikit-learn does for an estimator with one target."""
-    if getattr(y, "shape", ())[1:] == (1,):
-        message = "A column-vector y was passed when a 1d array was expected. It is read as one: pass y.ravel()"
-        warn(DataConversionWarning(message))
+        queries = Queries.of(arguments.read_ids(qid, len(raw), "qid").codes)
+        return ndcg(Target(grades, WeightedRows.of(len(raw)), None, queries), raw[None], IDENTITY, len(raw))

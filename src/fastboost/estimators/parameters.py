@@ -1,13 +1,11 @@
 """The constructor and the documentation that the boosting estimators share."""
 
-import functools
 import inspect
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from sklearn.base import BaseEstimator
 
-from fastboost._core.hints import attribute_hint, option_hint, refuse_option, with_keyword_hints
+from fastboost._core.hints import attribute_hint, option_hint, with_keyword_hints
 from fastboost._core.options import DECLARED, Options
 
 _Estimator = TypeVar("_Estimator", bound=type)
@@ -137,35 +135,13 @@ class FastBoostParameters(BaseEstimator):
 
 
 def public_estimator(estimator: _Estimator) -> _Estimator:
-    """Class decorator for a public estimator.
-
-    It completes the docstrings of the class and its methods, and wraps the constructor and the public methods so that
-    errors about their arguments name this class.
-    """
+    """Complete the docstrings of a public estimator, and make errors about its arguments name it and give hints."""
     for name, method in inspect.getmembers(estimator, inspect.isfunction):
         is_ours = method.__module__.startswith("fastboost")
         if is_ours and (name == "__init__" or not name.startswith("_")) and not name.endswith("_request"):
             method.__doc__ = _OPTIONS if name == "__init__" else (inspect.getdoc(method) or "").format_map(_ARGUMENTS)
-            setattr(estimator, name, _as_own(method, estimator.__name__))
+            title = f"{estimator.__name__}.{name}"
+            setattr(estimator, name, with_keyword_hints(method, title, takes_options=name == "__init__"))
     summary, heading, examples = inspect.cleandoc(estimator.__doc__ or "").partition("Examples\n")
     estimator.__doc__ = f"{summary}{_OPTIONS}\n{_FITTED}\n{heading}{examples}"
     return estimator
-
-
-def _as_own(method: Callable[..., Any], owner: str) -> Callable[..., Any]:
-    """Wrap `method` so that errors about its arguments name the class `owner` instead of a private base class.
-
-    The constructor's wrapper also gives hints for unknown options. The constructor cannot do that itself, because
-    scikit-learn forbids `**kwargs` in its signature.
-    """
-    hinted = with_keyword_hints(method, f"{owner}.{method.__name__}")
-    if method.__name__ != "__init__":
-        return hinted
-
-    @functools.wraps(hinted)
-    def construct(*positional: Any, **named: Any) -> Any:
-        if unknown := [name for name in named if name not in DECLARED]:
-            refuse_option(unknown[0])
-        return hinted(*positional, **named)
-
-    return construct

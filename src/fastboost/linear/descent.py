@@ -20,10 +20,7 @@ class Quadratic:
 
     @classmethod
     def of(cls, design: np.ndarray, y: np.ndarray, weights: np.ndarray) -> "Quadratic":
-        """Return the weighted least-squares loss Σ weight (design @ θ - y)² / 2 as a `Quadratic` of at most p + 1 rows.
-
-        `design` is (rows, p). A QR factorisation keeps the precision that forming XᵀX would lose.
-        """
+        """Reduce Σ weight (design @ θ - y)² / 2. A QR factorisation keeps the precision that forming XᵀX would lose."""
         weighted = np.column_stack([design, y]) * np.sqrt(weights)[:, None]
         triangle = np.asarray(np.linalg.qr(weighted, mode="r"))
         return cls(triangle[:, :-1], triangle[:, -1])
