@@ -12,7 +12,7 @@ from sklearn.linear_model import Ridge
 from fastboost._core import limits
 from fastboost._core.rows import ALONE, WeightedRows
 from fastboost._kernels.ingest import incidence, tokens
-from fastboost.features.text import ridge
+from fastboost.features.text.scores import PENALTY, fit_ridge
 from fastboost.features.text.tfidf import Vocabulary, code_points, kinds_of, tokenise
 
 X, Y = notes()
@@ -78,8 +78,8 @@ def test_the_solver_finds_ridge_regression_without_each_fold():
     found, is_held = Vocabulary.of(texts, ALONE).find(texts), np.arange(300) % 3 == 0
     vectors = found.times(np.eye(len(found.idf)))
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1)
-    predicted, _ = ridge.fit_ridge(found, np.arange(300), y, np.ones(300), [(~is_held, is_held)], rows, 60)
-    expected = Ridge(ridge.PENALTY, fit_intercept=False).fit(vectors[~is_held], y[~is_held]).predict(vectors[is_held])
+    predicted, _ = fit_ridge(found, np.arange(300), y, np.ones(300), [(~is_held, is_held)], rows, 60)
+    expected = Ridge(PENALTY, fit_intercept=False).fit(vectors[~is_held], y[~is_held]).predict(vectors[is_held])
     np.testing.assert_allclose(predicted[is_held], expected, atol=0.15)
     assert np.isnan(predicted[~is_held]).all()
 

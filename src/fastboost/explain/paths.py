@@ -8,7 +8,7 @@ import numpy as np
 
 from fastboost._kernels import shapley
 from fastboost.features.base import FeatureLayout, Source
-from fastboost.features.directions import Directions
+from fastboost.features.directions import Directions, standardise
 from fastboost.model.forest import ALL_OUTPUTS, Forest
 
 # Where a row's contributions c nearly cancel, c / sum(c) would be huge. So a column's share is
@@ -31,11 +31,11 @@ class DirectionPlayers(NamedTuple):
 
         A row's shares sum to 1. A column that pulls against the direction has a negative one.
         """
-        standardised = self.directions.standardise(np.asarray(block.T, np.float64)).T
+        standardised = standardise(np.asarray(block.T, np.float64), self.directions.scaling)
         sources = self.directions.sources()
         for part in self.parts:
             weights = self.directions.weights[part]
-            contributions = np.ascontiguousarray(standardised * (weights / (np.abs(weights).max() or 1)))
+            contributions = standardised * (weights / (np.abs(weights).max() or 1))
             shares = contributions * (contributions.sum(axis=1, keepdims=True) + STEADYING * contributions)
             totals = shares.sum(axis=1, keepdims=True)
             yield np.where(totals > 1e-200, shares / np.maximum(totals, 1e-200), sources[part].shares)
@@ -207,9 +207,8 @@ def _estimate_costs(forest: Forest, n_players: np.ndarray) -> np.ndarray:
 def _list_shares(players: list[Source]) -> np.ndarray:
     """Return the kernel's table of (player, column, fraction). Players of one column come first, as in `share_out`."""
     order = sorted(range(len(players)), key=lambda player: len(players[player].columns) > 1)
-    return np.array(
-        [(player, *share) for player in order for share in zip(*players[player], strict=True)], shapley.SHARE
-    )
+    shares = [(player, *share) for player in order for share in zip(*players[player], strict=True)]
+    return np.array(shares, shapley.SHARE)
 
 
 def _list_trees(forest: Forest, n_players: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -220,9 +219,8 @@ def _list_trees(forest: Forest, n_players: np.ndarray) -> tuple[np.ndarray, np.n
     """
     n_points = np.maximum((n_players + 1) // 2, 1)
     counts, places = np.unique(n_points, return_inverse=True)
-    roots, weights = np.hstack(
-        [np.empty((2, 0)), *(np.polynomial.legendre.leggauss(count) for count in counts.tolist())]
-    )
+    rules = map(np.polynomial.legendre.leggauss, counts.tolist())
+    roots, weights = np.hstack([np.empty((2, 0)), *rules])
     starts = forest.starts - np.arange(len(forest) + 1)
     trees = np.column_stack([starts[:-1], starts[1:], forest.outputs, (np.cumsum(counts) - counts)[places], n_points])
     return trees, np.column_stack([(1 + roots) / 2, weights / 2, -2 / (1 - roots)])

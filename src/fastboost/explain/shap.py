@@ -112,13 +112,11 @@ def _lazily(model: Model, X: Any, n_jobs: int | None) -> Explanation:
         return map_rows(lambda model, rows, _: function(model, rows), model, X, None, np.empty((0, *shape)))
 
     values = mapped(lambda model, rows: shap_values(model, rows, n_jobs).values, data.schema.n_columns, *outputs)
-    base_values = mapped(
-        lambda model, rows: shap_values(model, rows[:1]).base_values.repeat(len(rows), axis=0), *outputs
-    )
+    bases = mapped(lambda model, rows: shap_values(model, rows[:1]).base_values.repeat(len(rows), axis=0), *outputs)
 
     def shown_rows(model: Model, rows: Any) -> np.ndarray:
         matrix = model_data(model).schema.with_unseen_shown(scorer_of(model).features(rows), rows)
         return to_dense(matrix, 0).astype(np.float64)
 
     matrix = mapped(shown_rows, data.n_features)
-    return Explanation(values, base_values, model.feature_names, matrix, data.schema, model.classes, data.link.name)
+    return Explanation(values, bases, model.feature_names, matrix, data.schema, model.classes, data.link.name)

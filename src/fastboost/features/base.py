@@ -52,7 +52,7 @@ class Derived(ABC, PickledByFields):
 
     def only(self, kept: np.ndarray) -> Self:
         """Return a copy with only the features where the mask `kept` is true."""
-        return self._with_parts(kept)
+        return replace(self, parts=tuple(itertools.compress(self.parts, kept)))  # type: ignore[type-var]
 
     def with_schema(self, old: Schema, new: Schema) -> Self:
         """Return the same features for the schema `new`, whose columns have more categories than those of `old`."""
@@ -69,9 +69,6 @@ class Derived(ABC, PickledByFields):
 
         The file is untrusted, so raise `ValueError` for any content that could make `compute` fail.
         """
-
-    def _with_parts(self, kept: np.ndarray, **fields: Any) -> Self:
-        return replace(self, parts=tuple(itertools.compress(self.parts, kept)), **fields)  # type: ignore[type-var]
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,8 +118,7 @@ class FeatureLayout:
 class Deriver(Protocol):
     """Fits one `Derived`, a group of derived features, to the training rows.
 
-    Its methods take `signal`, a function that returns the loss's gradients and Hessians as a `TargetSignal`, so that
-    only a deriver that uses the target pays for them.
+    `signal` is a function, so that only a deriver that uses the target pays for its gradients and Hessians.
     """
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Derived:

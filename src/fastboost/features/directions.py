@@ -52,17 +52,12 @@ class Directions(Derived):
         squares = self.weights**2 + TINY
         return [Source(self.columns, tuple((row / math.fsum(row)).tolist())) for row in squares]
 
-    def standardise(self, block: np.ndarray) -> np.ndarray:
-        """Return `block`, the (columns, rows) values of its columns, clipped and standardised."""
-        with np.errstate(all="ignore"):
-            return _standardise(block, self.scaling)
-
     @cached_property
     def step(self) -> DirectionsStep:
         return DirectionsStep(self.columns, self.scaling, self.weights)
 
     def only(self, kept: np.ndarray) -> Self:
-        return self._with_parts(kept, weights=self.weights[kept])
+        return replace(super().only(kept), weights=self.weights[kept])
 
     def arrays(self) -> list[np.ndarray]:
         return [self.scaling.ravel(), self.weights.ravel()]
@@ -77,10 +72,7 @@ class Directions(Derived):
 
 
 class DirectionsDeriver:
-    """Fits `Directions`, weighted sums of the numeric `columns`: principal components and ridge regressions.
-
-    The scaling and principal components do not use the target.
-    """
+    """Fits `Directions` to the numeric `columns`. Their scaling and principal components do not use the target."""
 
     def __init__(
         self, encoded: EncodedRows, columns: tuple[int, ...], rows: WeightedRows, max_components: int = MAX_COMPONENTS
@@ -91,15 +83,12 @@ class DirectionsDeriver:
         sample = self.drawn.join(columns_of(encoded.matrix[self.drawn.chosen], columns).T).T
         self.n_threads = rows.n_job_threads
         self.scaling = np.column_stack(map_jobs(_scaling_of, sample, self.n_threads))
-        self.sample = np.ascontiguousarray(_standardise(sample, self.scaling).T)
+        self.sample = standardise(sample, self.scaling)
         covariance = linear.gram(self.sample, np.ones(len(self.sample))) / max(len(self.sample), 1)
         self.components = _leading_components(covariance, len(self.sample), max_components)
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Directions:
-        """Return the features for new rows: principal components, and ridge regressions on the target `signal()`.
-
-        They are fitted on the whole sample of training rows, with no fold held out.
-        """
+        """Return the features for new rows, fitted on the whole sample with no fold held out."""
         return self._directions(signal(), [signal().cross_folds(N_FOLDS)[-1][0]])[0]
 
     def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
@@ -160,10 +149,12 @@ def _scaling_of(column: np.ndarray) -> np.ndarray:
     return np.array([low, high, mean, spread and 1 / spread]) + 0.0
 
 
-def _standardise(block: np.ndarray, scaling: np.ndarray) -> np.ndarray:
+def standardise(block: np.ndarray, scaling: np.ndarray) -> np.ndarray:
+    """Return `block`, (columns, rows), clipped and standardised by a `Directions.scaling`, as (rows, columns)."""
     low, high, mean, factor = scaling[:, :, None]
-    values = (np.minimum(np.maximum(block, low), high) - mean) * factor
-    return np.ascontiguousarray(np.where(np.isnan(values), 0, values))
+    with np.errstate(all="ignore"):
+        values = (np.minimum(np.maximum(block, low), high) - mean) * factor
+    return np.ascontiguousarray(np.where(np.isnan(values), 0, values).T)
 
 
 def _leading_components(covariance: np.ndarray, n_rows: int, count: int) -> np.ndarray:

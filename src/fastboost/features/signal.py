@@ -1,7 +1,7 @@
 """The target as derived features see it, and the row order that prevents target leakage.
 
-Rows are divided into `N_STAGES` ordered stages, and a row's target statistics use only rows of earlier stages. Sums are
-of integers, so they do not depend on how the rows are spread over workers.
+Rows are divided into `N_STAGES` ordered stages, and a row's target statistics use only rows of earlier stages, so that
+no row sees its own target. Sums are of integers, so they do not depend on how the rows are spread over workers.
 """
 
 from itertools import pairwise
@@ -16,8 +16,6 @@ N_STAGES = 32
 
 class TargetSignal:
     """The target as derived features learn it: the loss's gradients and Hessians, and an order of the rows.
-
-    The rows are split into consecutive *stages*, and learn only from earlier ones, so that no row sees its own target.
 
     `residuals` is the weighted negative gradients at the baseline, and `hessians` the weighted Hessians. Both are
     (outputs, rows) of int64 in fixed point, with a separate scale for each array and output. Normalise them by
@@ -66,9 +64,8 @@ class TargetSignal:
             bounds = np.rint(N_STAGES * np.sqrt(np.arange(1, count + 2) / (count + 1)))
             folds = [(writes < start, (start <= reads) & (reads < end)) for start, end in pairwise(bounds)]
         else:
-            folds = [
-                (is_trained & (reads % count != fold), is_trained & (reads % count == fold)) for fold in range(count)
-            ]
+            predicted = [is_trained & (reads % count == fold) for fold in range(count)]
+            folds = [(is_trained & ~each, each) for each in predicted]
         return [*folds, (is_trained, ~is_trained)]
 
 
@@ -81,18 +78,12 @@ def random_places(key: int, units: np.ndarray) -> np.ndarray:
 
 
 def time_places(times: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Return a position in [0, 1) for each of `times`, from its rank in `known`, a sorted sample of training times.
-
-    The square root makes the early stages small, as in `random_places`.
-    """
+    """Return a position like those of `random_places` for each of `times`, by its rank among the sorted `known`."""
     return np.sqrt(known.searchsorted(times) / (len(known) + 1))
 
 
 def _rows_by_stage(places: np.ndarray) -> list[np.ndarray]:
-    """Return the row indices in each of `N_STAGES` equal intervals of `places`, the rows' positions in [0, 1).
-
-    One more array follows, with the rows at position 1.
-    """
+    """Return the rows whose `places` lie in each of `N_STAGES` equal parts of [0, 1), and then those at 1."""
     stages = (places * N_STAGES).astype(np.uint8)
     order = np.argsort(stages, kind="stable")
     return np.split(order, np.searchsorted(stages[order], np.arange(1, N_STAGES + 1)))

@@ -27,7 +27,6 @@ MAX_BOUND = 10**15  # A numeric column's codes are below this, so that a float h
 PRIOR_ROWS = 2  # Each statistic is shrunk toward the overall mean by a prior that weighs this many average rows.
 
 Bounds = Mapping[int, int]  # The codes in a numeric column, by its index, are below its bound.
-NO_BOUNDS: Bounds = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +50,7 @@ class Lookup(Derived):
         return LookupStep(self.columns, self.radices, self.keys, self.values)
 
     def only(self, kept: np.ndarray) -> Self:
-        return self._with_parts(kept, values=self.values[kept])
+        return replace(super().only(kept), values=self.values[kept])
 
     def with_schema(self, old: Schema, new: Schema) -> Self:
         bounds = dict(zip(self.columns, self.radices, strict=True))
@@ -95,9 +94,8 @@ class StatisticsDeriver:
     ) -> None:
         self.columns, self.rows, self.comm, self.related = columns, rows, rows.comm, related
         self.has_numbers = any(index in bounds for index in columns)
-        self.identities = (
-            identities if len(columns) > 1 or self.has_numbers or schema[columns[0]].has_many_levels else None
-        )
+        may_name_rows = len(columns) > 1 or self.has_numbers or schema[columns[0]].has_many_levels
+        self.identities = identities if may_name_rows else None
         self.radices = radices_of(schema, columns, bounds)
         own, places = factorise(combine_codes(matrix, columns, self.radices))
         self.keys = np.sort(own) if rows.comm.size == 1 else np.unique(rows.comm.join(own))
@@ -120,7 +118,6 @@ class StatisticsDeriver:
         return np.bincount(pairs % self.n_places, minlength=self.n_places).clip(1)
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Lookup:
-        """Return the `Lookup` for new rows, with the counts and target statistics of all training rows."""
         values, target = [self.counts * 1.0], signal()
         for output, (residuals, hessians) in enumerate(zip(target.residuals, target.hessians, strict=True)):
             sums = self._add(np.zeros((2, self.n_places), np.int64), self.key_of_row, residuals, hessians)
@@ -198,44 +195,37 @@ def _newton_step(
     return (residuals + weight * priors) / (hessians + weight) * scale
 
 
-def radices_of(schema: Schema, columns: Sequence[int], bounds: Bounds = NO_BOUNDS) -> tuple[int, ...]:
+def radices_of(schema: Schema, columns: Sequence[int], bounds: Bounds) -> tuple[int, ...]:
     """Return the bases of the keys for combinations of `columns`: each one's number of codes, plus one for missing."""
     return tuple(schema[index].n_codes + 1 if schema[index].has_categories else bounds[index] for index in columns)
 
 
 def combine_codes(matrix: AnyMatrix, columns: Sequence[int], radices: Sequence[int]) -> np.ndarray:
-    """Return one int64 key per row: a mixed-radix number whose digits are the row's category codes in `columns`.
-
-    `radices` is each column's number of categories plus one: a missing value takes the highest digit.
-    """
+    """Return each row's codes in `columns` as the digits of one int64 key. A missing value takes the highest digit."""
     keys = np.zeros(matrix.shape[0], np.int64)
     for index, radix in zip(columns, radices, strict=True):
         keys = keys * radix + np.fmin(np.abs(column_of(matrix, index), dtype=np.float64), radix - 1).astype(np.int64)
     return keys
 
 
-def have_unseen(keys: np.ndarray, columns: Sequence[int], schema: Schema, bounds: Bounds = NO_BOUNDS) -> np.ndarray:
+def have_unseen(keys: np.ndarray, columns: Sequence[int], schema: Schema, bounds: Bounds) -> np.ndarray:
     """Return a mask of the `keys` in which any of `columns` has its own code for unseen values."""
     found = np.zeros(len(keys), bool)
-    for index, codes in zip(
-        columns, np.unravel_index(keys, radices_of(schema, columns, bounds)) if columns else (), strict=True
-    ):
+    digits = np.unravel_index(keys, radices_of(schema, columns, bounds)) if columns else ()
+    for index, codes in zip(columns, digits, strict=True):
         found |= (codes == len(schema[index].categories)) & schema[index].has_unseen_code
     return found
 
 
-def rekeyed(
-    keys: np.ndarray, columns: Sequence[int], old: Schema, new: Schema, bounds: Bounds = NO_BOUNDS
-) -> np.ndarray:
+def rekeyed(keys: np.ndarray, columns: Sequence[int], old: Schema, new: Schema, bounds: Bounds) -> np.ndarray:
     """Return the keys of the same combinations under the schema `new`, which has more categories than `old`."""
     if not columns:
         return keys
     radices, result = radices_of(new, columns, bounds), np.zeros_like(keys)
     if math.prod(radices) >= limits.MAX_KEYS:
         raise ValueError("the new rows bring too many new categories to add to this model: fit afresh")
-    for index, radix, digit in zip(
-        columns, radices, np.unravel_index(keys, radices_of(old, columns, bounds)), strict=True
-    ):
+    digits = np.unravel_index(keys, radices_of(old, columns, bounds))
+    for index, radix, digit in zip(columns, radices, digits, strict=True):
         n_added = len(new[index].categories) - len(old[index].categories)
         result = result * radix + np.where(digit < len(old[index].categories), digit, digit + n_added)
     return result

@@ -82,11 +82,9 @@ class ProjectionsDeriver:
         self.deriver = DirectionsDeriver(EncodedRows(vectors), coordinates, rows, MAX_COMPONENTS)
 
     def fit(self, signal: Callable[[], TargetSignal]) -> Projections:
-        """Return the features for new rows."""
         return Projections((self.index,), self.deriver.fit(signal))
 
     def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
-        """Return (features, rows): the training rows' components and out-of-fold ridge scores."""
         return self.deriver.cross_fit(signal)
 
 

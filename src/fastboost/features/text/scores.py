@@ -1,8 +1,9 @@
 """The features of a text column: its length, and for each output the score of a linear model on its tokens."""
 
+import math
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -10,18 +11,24 @@ import numpy as np
 from fastboost._core import limits
 from fastboost._core.caching import cached_property
 from fastboost._core.random import Purpose, key_for
-from fastboost._core.rows import WeightedRows
+from fastboost._core.rows import TINY, WeightedRows
+from fastboost._kernels.ingest import incidence
 from fastboost._kernels.ingest.tokens import TokenKind, words_of
+from fastboost._kernels.runtime.threads import check_interrupts
 from fastboost.data.groups import Groups, hash_strings
 from fastboost.data.matrix import EncodedRows, column_of
 from fastboost.data.schema.schema import Schema
 from fastboost.features.base import Derived, NextArray, expect
 from fastboost.features.signal import TargetSignal
-from fastboost.features.text.ridge import Folds, fit_ridge
-from fastboost.features.text.tfidf import Vocabulary, code_points, kinds_of, texts_of
+from fastboost.features.text.tfidf import TfidfMatrix, Vocabulary, code_points, kinds_of, texts_of
 
 N_TOP_WORDS = 8
 VOCABULARY_ROWS = 50_000  # The vocabulary is built from a sample of so many rows.
+PENALTY = 0.5  # The ridge penalty, for rows of mean weight 1 and TF-IDF vectors of unit norm.
+PATIENCE = 3  # The solver stops after this many steps in which the out-of-fold error does not improve.
+
+# Each is a (train, predict) pair of row masks, from `TargetSignal.cross_folds`.
+Folds = Sequence[tuple[np.ndarray, np.ndarray]]
 
 
 class TextEffort(NamedTuple):
@@ -35,10 +42,7 @@ class TextEffort(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TextScores(Derived):
-    """The features of one text column: the text's length, and a fitted linear model's score for each output.
-
-    The models weight the TF-IDF values of the `vocabulary` by `coefficients`.
-    """
+    """A text's length, and for each output the sum of its `vocabulary`'s TF-IDF values times `coefficients`."""
 
     kind: ClassVar[str] = "text"
     columns: tuple[int, ...]
@@ -59,7 +63,7 @@ class TextScores(Derived):
 
     def only(self, kept: np.ndarray) -> Self:
         scores = kept[len(kept) - self.coefficients.shape[1] :]
-        return self._with_parts(kept, coefficients=self.coefficients[:, scores])
+        return replace(super().only(kept), coefficients=self.coefficients[:, scores])
 
     def arrays(self) -> list[np.ndarray]:
         return [self.vocabulary.tokens, self.vocabulary.weights, self.coefficients.ravel()]
@@ -113,13 +117,11 @@ class TextDeriver:
         self.solved: dict[WeightedRows, tuple[np.ndarray, np.ndarray]] = {}
 
     def fit(self, signal: Callable[[], TargetSignal]) -> TextScores:
-        """Return the text features for new rows: linear models of the target `signal()`, fitted on all rows."""
         coefficients = self._solve(signal())[1].astype(np.float32)
         n_scores = coefficients.shape[1]
         names = ["score"] if n_scores == 1 else [f"score {output}" for output in range(n_scores)]
-        return TextScores(
-            (self.index,), ("length", *names), self.vocabulary, coefficients, self._top_words(coefficients)
-        )
+        words = self._top_words(coefficients)
+        return TextScores((self.index,), ("length", *names), self.vocabulary, coefficients, words)
 
     def cross_fit(self, signal: Callable[[], TargetSignal]) -> np.ndarray:
         """Return (1 + outputs, rows): each training row's text length and its out-of-fold scores."""
@@ -186,3 +188,59 @@ def _goals(signal: TargetSignal) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             residuals * (signal.n_rows / signal.total_abs_residual[output]),
             hessians * (signal.n_rows / signal.total_hessian[output]),
         )
+
+
+def fit_ridge(
+    texts: TfidfMatrix,
+    codes: np.ndarray,
+    residuals: np.ndarray,
+    hessians: np.ndarray,
+    folds: Folds,
+    rows: WeightedRows,
+    max_steps: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Regress each row's residual / Hessian on its TF-IDF vector, weighted by the Hessians, by conjugate gradients.
+
+    `texts` holds the distinct texts, and `codes` each row's index among them. Return the rows' out-of-fold predictions
+    (NaN where no fold predicts a row), and the coefficients, (tokens, folds). Both come from the step, of up to
+    `max_steps`, with the lowest out-of-fold error: this early stopping adds as much shrinkage as the noise calls for.
+    Sums over rows are in fixed point and sums over tokens have a fixed order, so all workers get the same bits.
+    """
+    is_trained = np.column_stack([trained for trained, _ in folds])
+    fold_of_row = np.select([predicted for _, predicted in folds], range(len(folds)), -1)
+    scales = texts.text_scales[codes]
+
+    def by_token(values: np.ndarray) -> np.ndarray:
+        """Return Xᵀ @ `values` as (tokens, folds), each fold summed over its training rows on all workers."""
+        values = values * is_trained * scales
+        unit = 2.0**52 / rows.n_global_rows / max(rows.comm.max(np.abs(values).max(initial=0)), TINY)
+        by_text = [np.bincount(codes, each, len(texts.text_scales)) for each in np.rint(values * unit).T]
+        sums = texts.sum_by_token(np.column_stack(by_text).astype(np.float64, copy=False))
+        return rows.comm.sum(sums) * (texts.idf / unit)
+
+    remainder = by_token(residuals[:, None])
+    direction, squared_norm, coefficients = remainder, _dot(remainder, remainder), np.zeros_like(remainder)
+    predictions = np.zeros(len(codes))
+    best, least_error, n_idle = (predictions, coefficients), math.inf, 0
+    for _ in range(max_steps):
+        check_interrupts()
+        moves = texts.times(direction)[codes]
+        hessian_product = by_token(hessians[:, None] * moves) + PENALTY * direction
+        steps = squared_norm / np.maximum(_dot(direction, hessian_product), TINY)
+        coefficients, remainder = coefficients + steps * direction, remainder - steps * hessian_product
+        predictions = predictions + np.append(steps, 0)[fold_of_row] * moves[np.arange(len(codes)), fold_of_row]
+        previous_squared_norm, squared_norm = squared_norm, _dot(remainder, remainder)
+        direction = remainder + squared_norm / np.maximum(previous_squared_norm, TINY) * direction
+        error = rows.total(predictions * (hessians * predictions - 2 * residuals))
+        n_idle = 0 if error < least_error - 1e-3 * abs(error) else n_idle + 1
+        if error < least_error:
+            best, least_error = (predictions, coefficients), error
+        if n_idle == PATIENCE:
+            break
+    return np.where(fold_of_row < 0, np.nan, best[0]), best[1]
+
+
+def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the dot product of each pair of columns of two (tokens, folds) arrays, summed in a fixed order."""
+    everything = np.arange(len(first), dtype=np.int32)
+    return incidence.sum_by_row(everything, np.array([0]), np.array([len(first)]), first * second)[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -18,14 +19,9 @@ CHARACTER_WEIGHT = 0.5  # A character n-gram weighs less than a word, since each
 CHUNK_TEXTS = 2000  # This many texts are tokenised at a time.
 
 
-def text_of(label: object) -> str:
-    """Return a column's value as a truncated string, which is empty for None."""
-    return "" if label is None else str(label)[: limits.MAX_TEXT_LENGTH]
-
-
 def texts_of(column: LabelColumn) -> list[str]:
     """Return a column's distinct values as truncated strings, followed by "" for the missing code -1."""
-    return [*map(text_of, column.values), ""]
+    return ["" if label is None else str(label)[: limits.MAX_TEXT_LENGTH] for label in (*column.values, None)]
 
 
 def code_points(text: str) -> np.ndarray:
@@ -52,9 +48,8 @@ def tokenise(
 class TfidfMatrix:
     """The TF-IDF matrix of some texts, stored as the sparse pattern of which tokens each text contains.
 
-    A text's vector has the IDF weight of each of its tokens, and is scaled to unit L2 norm.
-
-    Text i has the vocabulary indices `places[starts[i]:ends[i]]`.
+    A text's vector has the IDF weight of each of its tokens, and is scaled to unit L2 norm. Text i has the vocabulary
+    indices `places[starts[i]:ends[i]]`.
     """
 
     places: np.ndarray  # int32
@@ -96,16 +91,13 @@ class Vocabulary(PickledByFields):
     weights: np.ndarray  # The IDF as float32, times `CHARACTER_WEIGHT` for a character n-gram.
 
     @classmethod
-    def of(
-        cls, texts: Sequence[str], comm: Communicator, n_threads: int = 1, *, words_only: bool = False
-    ) -> "Vocabulary":
+    def of(cls, texts: Sequence[str], comm: Communicator, n_threads: int = 1, *, words_only: bool = False) -> Self:
         """Build it from the most frequent tokens that occur in at least two of all workers' `texts`."""
         chunks = (tokens for tokens, _ in tokenise(texts, n_threads, words_only=words_only))
-        own = np.unique(np.concatenate([np.empty(0, np.uint64), *chunks]), return_counts=True)
-        tokens, counts = own
+        tokens, counts = np.unique(np.concatenate([np.empty(0, np.uint64), *chunks]), return_counts=True)
         if comm.size > 1:
-            tokens, places = np.unique(comm.join(own[0]), return_inverse=True)
-            counts = np.bincount(places, comm.join(own[1]), len(tokens)).astype(np.int64)
+            tokens, places = np.unique(comm.join(tokens), return_inverse=True)
+            counts = np.bincount(places, comm.join(counts), len(tokens)).astype(np.int64)
         repeated = np.flatnonzero(counts > 1)
         kept = np.sort(repeated[np.argsort(-counts[repeated], kind="stable")[: limits.MAX_TOKENS]])
         weights = 1 + gradients.logs((1.0 + sum(comm.gather(len(texts)))) / (1 + counts[kept]))
@@ -126,10 +118,7 @@ class Vocabulary(PickledByFields):
         return bool(np.all(kinds_of(self.tokens) != TokenKind.CHARACTERS))
 
     def find(self, texts: Sequence[str], n_threads: int = 1) -> TfidfMatrix:
-        """Tokenise `texts` and return their TF-IDF matrix, in which a token counts once per text, even if it recurs.
-
-        Tokens outside the vocabulary are ignored.
-        """
+        """Return the TF-IDF matrix of `texts`. A token counts once in a text, and only if it is in the vocabulary."""
         chunks = tokenise(texts, n_threads, words_only=self._has_only_words)
         places, bounds = zip(*(self._index.find(*chunk, n_threads) for chunk in chunks), strict=True)
         starts = np.cumsum(np.concatenate([[0], *map(np.diff, bounds)]), dtype=np.int64)
