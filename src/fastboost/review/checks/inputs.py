@@ -19,7 +19,6 @@ from fastboost.warnings import EvalSetWarning, WildTargetWarning
 MIN_WILD_TABLE_ROWS = 50  # A smaller table is not searched for wild targets.
 MAX_WILD = 20  # At most so many rows, and at most a fiftieth of the table, can count as wild.
 
-
 COMPARED_ROWS, COMPARED_COLUMNS = 2000, 64  # An eval set is compared on so many sampled rows, in its first columns.
 MIN_COMPARED_VALUES = 20  # A column needs so many finite values in both samples.
 MAX_SPREAD_RATIO = 8  # A column differs if its interdecile range is this many times larger or smaller.
@@ -41,7 +40,8 @@ _AMOUNTS = _Wildness("the total", 1, 15, 0.25, 'they raise all predictions: cap 
 
 def check_inputs(data: TrainingData) -> None:
     """Run all these checks."""
-    _check_wild_targets(data.target, data.loss)
+    if isinstance(data.loss, MEAN_LOSSES) and data.target.rows.n_global_rows >= MIN_WILD_TABLE_ROWS:
+        _check_wild_targets(data.target, data.loss)
     if data.eval_sets:
         _check_eval_sets(data)
 
@@ -49,8 +49,6 @@ def check_inputs(data: TrainingData) -> None:
 def _check_wild_targets(target: Target, loss: Loss) -> None:
     """Warn of a few targets, such as typing errors, that lie far beyond all others and would rule the loss."""
     rule = _SQUARES if isinstance(loss, SquaredError | Gaussian) else _AMOUNTS
-    if not isinstance(loss, MEAN_LOSSES) or target.rows.n_global_rows < MIN_WILD_TABLE_ROWS:
-        return
     for output, y in enumerate(target.y):
         is_offset = rule is _SQUARES and target.offset is not None
         residuals = y - target.start_scores(np.zeros(loss.n_outputs(target)))[output] if is_offset else y

@@ -44,10 +44,7 @@ MAX_ROWS_PER_ID = 1.1  # A few rows may have been entered twice.
 
 
 def refuse_mistakes(data: TrainingData, copied: Collection[str]) -> None:
-    """Raise ValueError for a mistake that only the user can mend.
-
-    `copied` names the columns of X that have the name and the values of a column of `y`.
-    """
+    """Raise ValueError for a mistake that only the user can mend. The columns `copied` equal a namesake in `y`."""
     for index in data.usable if copied else ():
         if (name := data.schema.name(index)) in copied:
             raise ValueError(

@@ -1,7 +1,6 @@
 """Checks after training: a metric in the wrong direction, a column that leaks the target, and a lack of skill."""
 
 import contextlib
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -22,13 +21,11 @@ N_SHUFFLES = 19  # A metric must prefer each of so many shuffles of the predicti
 SAMPLE_ROWS, MAX_SAMPLE_ROWS = 2000, 100_000  # A rare class calls for a larger sample.
 N_SUSPECTS = 3  # So many columns, those with the most gain, are always tested.
 MAX_COLUMNS = 200  # Once one leak is found, so many columns are searched for others, which the trees did not need.
-MIN_EXPLAINED = {"values": 0.99, "classes": 0.95}
+MIN_EXPLAINED, MIN_EXPLAINED_CLASSES = 0.99, 0.95  # A leak explains these shares of the ranks, or of the classes.
 
 MIN_VALIDATION_ROWS = 40  # Fewer could show no skill even where there is some.
 CLEAR_GAIN = 0.1  # A model that lowers the constant's loss by this share needs no test.
 MIN_Z_SCORE = 2.0
-
-Contestant = tuple[Callable[[Target, np.ndarray], float], np.ndarray]  # It is a loss, and raw scores to rate by it.
 
 
 def check_outcome(data: TrainingData, validated: Validated | None, model: ModelData, gain_shares: np.ndarray) -> None:
@@ -38,7 +35,8 @@ def check_outcome(data: TrainingData, validated: Validated | None, model: ModelD
     if data.target.rows.n_global_rows >= MIN_ROWS:
         _check_leakage(data.ignoring([model.horizon.column]) if model.horizon else data, gain_shares)
     if validated and not data.is_update and validated.target.rows.n_global_rows >= MIN_VALIDATION_ROWS:
-        _check_skill(data, validated)
+        with contextlib.suppress(NotImplementedError):  # A user's loss may define only its gradients.
+            _check_skill(data, validated)
 
 
 def _check_metric_direction(data: TrainingData, validated: Validated) -> None:
@@ -77,22 +75,19 @@ def _check_leakage(data: TrainingData, gains: np.ndarray) -> None:
     if data.schema.n_columns < 2:
         return
     by_gain = np.setdiff1d(np.argsort(-gains, kind="stable"), data.ignored, assume_unique=True).tolist()
-    if not _find_leaks(data, by_gain[:N_SUSPECTS], _sample(data)):
+    if not _find_leaks(data, by_gain[:N_SUSPECTS], sample := _sample(data)):
         return
-    # Related rows share a target, so any column that identifies them would seem to determine it.
-    if leaks := _find_leaks(data, by_gain[:MAX_COLUMNS], _one_of_each_group(data, _sample(data))):
+    if data.relatives:  # Related rows share a target, so any column that identifies them would seem to determine it.
+        groups, numbers = data.relatives.take(sample.chosen), sample.table.numbers[sample.chosen]
+        sample = replace(sample, chosen=sample.chosen[numbers == groups.least(numbers)[groups.of_row]])
+    if leaks := _find_leaks(data, by_gain[:MAX_COLUMNS], sample):
         names = ", ".join(repr(data.schema.name(index)) for index in leaks[:5])
-        subject = (
-            f"column {names} alone nearly determines"
-            if len(leaks) == 1
-            else f"each of the columns {names} nearly determines"
+        subject = f"column {names} alone" if len(leaks) == 1 else f"each of the columns {names}"
+        message = (
+            f"{subject} nearly determines the target. If it is a copy of the target, or is known only after the "
+            "outcome, no score will hold for new rows: drop it"
         )
-        warn(
-            LeakageWarning(
-                f"{subject} the target. If it is a copy of the target, or is known only after the outcome, no score "
-                "will hold for new rows: drop it"
-            )
-        )
+        warn(LeakageWarning(message))
 
 
 def _sample(data: TrainingData) -> RowSample:
@@ -105,13 +100,6 @@ def _sample(data: TrainingData) -> RowSample:
     return target.rows.sample(int(size), key_for(2, Purpose.DIAGNOSIS))
 
 
-def _one_of_each_group(data: TrainingData, sample: RowSample) -> RowSample:
-    if not data.relatives:
-        return sample
-    groups, numbers = data.relatives.take(sample.chosen), sample.table.numbers[sample.chosen]
-    return replace(sample, chosen=sample.chosen[numbers == groups.least(numbers)[groups.of_row]])
-
-
 def _find_leaks(data: TrainingData, columns: list[int], sample: RowSample) -> list[int]:
     """Return those of `columns` that nearly determine a column of the target, in a `sample` of the rows."""
     target, table, y = data.target, data.table_of(sample, columns)[0], sample.of(data.target.y).T
@@ -119,21 +107,17 @@ def _find_leaks(data: TrainingData, columns: list[int], sample: RowSample) -> li
     if len(y) < MIN_ROWS / 2:
         return []
     shuffle = uniforms(key_for(3, Purpose.DIAGNOSIS), (len(y),)).argsort()  # Ties must not follow a sorted file.
-    kind = "classes" if data.classes is not None else "values"
-    outcomes = [
-        each if kind == "classes" else rank_shares(each)
-        for each in y[shuffle, : 2 if target.kind == "durations" else 8].T
-    ]
+    is_class, columns_of_y = data.classes is not None, y[shuffle, : 2 if target.kind == "durations" else 8].T
+    outcomes = [each if is_class else rank_shares(each) for each in columns_of_y]
     leaks = []
     for index, column in zip(columns, table.T, strict=True):
         order = column[shuffle].argsort(kind="stable")
         # Missing values sort last, and may tell the target or hide it.
         n_present = int(np.count_nonzero(column == column))
         ends = {len(order), n_present if n_present > 0.8 * len(order) else len(order)}
-        best = max(_explained(each[order[:end]], is_class=kind == "classes") for each in outcomes for end in ends)
-        if best >= MIN_EXPLAINED[kind] and (
-            times is None or not np.array_equal(rank_shares(column), rank_shares(times))
-        ):
+        best = max(_explained(each[order[:end]], is_class=is_class) for each in outcomes for end in ends)
+        is_telling = best >= (MIN_EXPLAINED_CLASSES if is_class else MIN_EXPLAINED)
+        if is_telling and (times is None or not np.array_equal(rank_shares(column), rank_shares(times))):
             leaks.append(index)
     return leaks
 
@@ -154,39 +138,27 @@ def _explained(y: np.ndarray, *, is_class: bool) -> float:
 
 def _check_skill(data: TrainingData, validated: Validated) -> None:
     """Warn if the model's validation loss is not clearly below a constant's; for a ranker, a random order's."""
-    target, metric = validated.target, data.metrics[0]
+    target, scores, metric = validated.target, validated.scores, data.metrics[0]
+    if target.queries:
+        rival = sampling.uniforms(key_for(4, Purpose.DIAGNOSIS), target.rows.layout.numbers)[None]
+    else:
+        plain = data.loss.for_constant(data.target)
+        rival = target.start_scores(plain.baseline(data.target))
 
-    def ranking_loss(target: Target, raw: np.ndarray) -> float:
-        return metric.as_loss(metric.score(target, raw))
-
-    with contextlib.suppress(NotImplementedError):  # A user's loss may define only its gradients.
+    def losses(part: Target, own: np.ndarray, other: np.ndarray) -> tuple[float, float]:
         if target.queries:
-            rival = sampling.uniforms(key_for(4, Purpose.DIAGNOSIS), target.rows.layout.numbers)[None]
-            is_better = _beats(target, (ranking_loss, validated.scores), (ranking_loss, rival))
-        else:
-            plain = data.loss.for_constant(data.target)
-            rival = target.start_scores(plain.baseline(data.target))
-            is_better = _beats(target, (data.loss.mean, validated.scores), (plain.mean, rival))
-        if not is_better:
-            warn(
-                NoSkillWarning(
-                    f"on the {target.rows.n_global_rows:,} validation rows, the model is not clearly better than "
-                    f"{'a random order' if target.queries else 'a constant'}. Check that the rows of X and y line up, "
-                    "and that the columns can tell anything about the target; or else it needs more rows"
-                )
-            )
-
-
-def _beats(target: Target, model: Contestant, rival: Contestant) -> bool:
-    """Return whether `model` has a lower loss than `rival` by more than chance would explain."""
-    own, other = (loss(target, raw) for loss, raw in (model, rival))
-    if not other - own < CLEAR_GAIN * abs(other):
-        return True
-    if own >= other:
-        return False
+            return metric.as_loss(metric.score(part, own)), metric.as_loss(metric.score(part, other))
+        return data.loss.mean(part, own), plain.mean(part, other)
 
     def gain(rows: np.ndarray) -> float:
-        own, other = (loss(target.take(rows), raw.take(rows, axis=1)) for loss, raw in (model, rival))
+        own, other = losses(target.take(rows), scores.take(rows, axis=1), rival.take(rows, axis=1))
         return other - own
 
-    return not z_score_of_gain(target, gain) <= MIN_Z_SCORE
+    own, other = losses(target, scores, rival)
+    if other - own < CLEAR_GAIN * abs(other) and (own >= other or z_score_of_gain(target, gain) <= MIN_Z_SCORE):
+        message = (
+            f"on the {target.rows.n_global_rows:,} validation rows, the model is not clearly better than "
+            f"{'a random order' if target.queries else 'a constant'}. Check that the rows of X and y line up, "
+            "and that the columns can tell anything about the target; or else it needs more rows"
+        )
+        warn(NoSkillWarning(message))
