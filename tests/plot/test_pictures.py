@@ -144,3 +144,16 @@ def test_one_outlier_does_not_squash_a_dependence_plot_and_empty_stretches_show(
     assert dots.get_xlim()[1] < 30 > curve.get_xlim()[1] and "1 far outlier" in dots.get_title("right")
     xs, heights = curve.collections[0].get_paths()[0].vertices.T
     assert heights.max() > 0 and not heights[(xs > 3) & (xs < 17)].any()
+
+
+def test_an_array_holds_an_imported_models_category_codes():
+    import lightgbm
+
+    X, y = numbers(600, 5)
+    X[:, 1] = thirds(y)
+    table = pd.DataFrame(X, columns=[*"abcde"]).assign(b=pd.Categorical.from_codes(thirds(y), [2, 0, 1]))
+    model = fb.from_lightgbm(lightgbm.LGBMRegressor(n_estimators=5, verbose=-1).fit(table, y))
+    curves = [fb.plot.partial_dependence(model, each, 0).lines[0].get_ydata() for each in (X, table)]
+    np.testing.assert_allclose(*curves)
+    dots = [fb.plot.shap_dependence(model, each, 0, by=2).collections[-1].get_offsets() for each in (X, table)]
+    np.testing.assert_allclose(*dots)

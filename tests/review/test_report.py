@@ -19,9 +19,9 @@ from fastboost.data.read.tables import Batch
 from fastboost.data.target import Target
 from fastboost.losses.survival import Timeline
 from fastboost.model.model import model_data
+from fastboost.review.analysis import Scores
 from fastboost.review.figures import _kaplan_meier
 from fastboost.review.rows import Rows
-from fastboost.review.scores import Scores
 
 X, Y = frame(1500)
 LATER, TRUTH = frame(1500, seed=1)
@@ -277,3 +277,11 @@ def test_quantiles_of_unknown_levels_are_judged_by_the_middle_one():
     data = model_data(regressor(loss="quantile", quantile=[0.1, 0.5, 0.9]).fit(X, y))
     model = fb.Model(replace(data, record=replace(data.record, quantiles=None, loss_parameters=None)))
     assert fb.report(model, X, y).metrics["mae"] == pytest.approx(np.abs(model.predict(X)[:, 1] - y).mean())
+
+
+@pytest.mark.parametrize("options", [{}, {"loss": "quantile", "quantile": [0.1, 0.5, 0.9]}])
+def test_targets_without_weight_do_not_stretch_the_residuals(options):
+    model, weights = regressor(**options).fit(X, Y), np.arange(1500) % 3
+    pages = [fb.report(model, LATER, TRUTH + shift * (weights == 0), sample_weight=weights)._page for shift in (0, 50)]
+    first, second = (re.search("Distribution of the residuals.*?</svg>", page, re.DOTALL)[0] for page in pages)
+    assert first == second

@@ -1,1 +1,1 @@
-"""Model explanations: SHAP values, SHAP interaction values, partial dependence, and the trees as a table."""
+"""Model explanations: SHAP values, SHAP interaction values, and the trees as a table."""

@@ -1,7 +1,6 @@
 """Plots of models. Each function draws on the matplotlib axes `ax`, or on a new figure, and returns the axes."""
 
-from fastboost.plot.dependence import partial_dependence, shap_dependence
-from fastboost.plot.effects import shap_summary, waterfall
+from fastboost.plot.effects import partial_dependence, shap_dependence, shap_summary, waterfall
 from fastboost.plot.predictions import calibration, survival_curves
 from fastboost.plot.training import descent, importance, learning_curve, tree
 

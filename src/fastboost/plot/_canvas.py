@@ -15,7 +15,6 @@ else:
     Axes = Any  # matplotlib is optional, and slow to import.
 
 WARM, COOL, GREY = "#d95f02", "#1f78b4", "#9aa5b1"
-MAX_ROWS = 2000  # A plot draws, or averages over, at most this many rows.
 
 
 def axes_for(ax: Axes | None, width: float = 7, height: float = 4) -> Axes:
@@ -51,13 +50,6 @@ def largest(amounts: np.ndarray, top: int) -> list[int]:
     """Return the indices of the `top` largest `amounts`, largest first."""
     integer(1, 2**31).check("top", top)
     return list(map(int, np.argsort(-amounts, kind="stable")[:top]))
-
-
-def spread_rows(n_rows: int, most: int = MAX_ROWS) -> np.ndarray:
-    """Return up to `most` evenly spaced indices into `n_rows` rows."""
-    if not n_rows:
-        raise ValueError("X has no rows to draw")
-    return np.linspace(0, n_rows - 1, min(n_rows, most)).astype(int)
 
 
 def of_class(classes: np.ndarray | None, output: int | None, link: Link) -> str:

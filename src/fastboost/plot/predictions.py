@@ -62,20 +62,18 @@ def calibration(
     integer(1, 1000).check("bins", bins)
     check_index_order(X, y=y)
     data, predicted = model_data(model), _predictions(model, X, offset)
-    is_held = ~np.isnan(predicted.reshape(len(predicted), -1)[:, 0])
+    predicted = predicted.reshape(len(predicted), -1)
+    is_held = ~np.isnan(predicted[:, 0])
     if not is_held.any():
         raise ValueError("this fit held out no rows: fit in the automatic mode or with cv, or pass new rows as X")
     predicted, happened = predicted[is_held], _outcomes(data.classes, data.link, y, len(predicted))[is_held]
     if levels := data.record.quantiles:
-        happened = one_output(happened, 1, output)[:, None]
-        predicted = predicted if len(levels) > 1 else one_output(predicted.reshape(len(predicted), -1), 1, output)
-        means, groups = np.array(levels), list((happened <= predicted.reshape(len(predicted), -1)).T)
+        quantiles = predicted.T if len(levels) > 1 else one_output(predicted, 1, output)[None]
+        means, groups = np.array(levels), list(one_output(happened, 1, output) <= quantiles)
         names = "quantile level", "share of rows at or below it"
     else:
         own = slice(1, 2) if data.link == LOGISTIC else slice(None)
-        predicted, happened = (
-            one_output(each.reshape(len(each), -1)[:, own], 1, output) for each in (predicted, happened)
-        )
+        predicted, happened = one_output(predicted[:, own], 1, output), one_output(happened[:, own], 1, output)
         edges = np.quantile(predicted, np.linspace(0, 1, bins + 1)[1:-1])
         members = [edges.searchsorted(predicted) == number for number in np.unique(edges.searchsorted(predicted))]
         means, groups = np.array([predicted[each].mean() for each in members]), [happened[each] for each in members]

@@ -210,10 +210,7 @@ def _condition(data: ModelData, node: int) -> str:
 
 
 def _leaf_text(forest: Forest, index: int, node: int) -> str:
-    """Return the text for the leaf `node` of tree `index`: its signed value.
-
-    For a vector leaf, that is the component of largest magnitude, with its output's index: "output 2: -0.31, …".
-    """
+    """Return the value of the leaf `node` of tree `index` as text; for a vector, its largest component."""
     if forest.outputs[index] != ALL_OUTPUTS:
         return f"{forest.nodes['value'][node]:+.4g}"
     rank = np.count_nonzero(forest.nodes["feature"][forest.starts[index] : node] < 0)

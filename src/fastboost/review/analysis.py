@@ -1,21 +1,28 @@
-"""`Analysis`: what a model does on a report's rows, and the findings that a reviewer should know of."""
+"""`Analysis`: a model's predictions and scores on a report's rows, and the findings that a reviewer should know of."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastboost._core.caching import cached_property
+from fastboost._core.random import Purpose, key_for, uniforms
 from fastboost._core.wording import format_number
 from fastboost.data.target import Target
-from fastboost.metrics.metric import positive_class
+from fastboost.links import LINKS
+from fastboost.metrics.metric import Metric, built_in_metrics, positive_class
 from fastboost.review.columns import Segments
 from fastboost.review.importances import permutation_importances
 from fastboost.review.rows import Rows
-from fastboost.review.scores import Scores
 
 MAX_PERMUTED = 30  # Only the columns with the most gain are permuted.
+N_BLOCKS = 20
+T_QUANTILE = 2.093  # This is Student's t for a 95% interval, with N_BLOCKS - 1 degrees of freedom.
+MAX_CHANGE = 10  # A greater relative change is not given as a percentage.
+MAX_VALUES = 100_000  # The intervals' widths are estimated on a sample of at most this many rows times outputs.
 
 # What it takes to make a finding.
 MIN_ROWS = 200
@@ -26,6 +33,97 @@ MIN_BIAS_IN_SPREADS = 0.1  # or by this share of its standard deviation,
 MIN_BIAS_IN_ERRORS = 4  # and in either case by this many standard errors.
 MIN_FALL = 0.25  # The score must fall by this share of the validation score, which is itself an estimate.
 _LOSSES_OF_MEANS = ("log_loss", "cross_entropy", "squared_error", "poisson", "gamma", "tweedie")
+
+
+@dataclass(frozen=True)
+class Score:
+    """The `value` of a metric, the half width of its 95% interval, and its value for the best constant."""
+
+    metric: Metric
+    value: float
+    margin: float  # It is NaN if the rows are too few.
+    constant: float
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval, clipped to the values that the metric can take."""
+        low, high = self.value - self.margin, self.value + self.margin
+        return low if self.value < 0 else max(low, 0), min(high, 1) if self.metric.higher_is_better else high
+
+    @property
+    def change(self) -> float:
+        """The relative difference from the constant's score, or 0 unless the metric is an error that starts at 0.
+
+        It is 0 too beyond `MAX_CHANGE`, as on rows of one class, where a constant has next to no error.
+        """
+        is_error = not self.metric.higher_is_better and self.metric.name not in ("gaussian", "aft")
+        is_comparable = is_error and 0 <= self.value < (1 + MAX_CHANGE) * self.constant
+        return self.value / self.constant - 1 if is_comparable else 0
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Every built-in metric that the rows allow, by name. `lead` is the one that the summary and the segments use."""
+
+    by_name: dict[str, Score]
+    lead: Score
+    is_skilful: bool  # The lead beats the constant's score by more than chance would explain.
+
+    @classmethod
+    def of(cls, rows: Rows, raw: np.ndarray) -> "Scores":
+        """Evaluate the raw scores `raw`, (outputs, rows), against the target of `rows`."""
+        target = rows.target
+        assert target is not None
+        jackknife = _Jackknife(target, rows.sample(max(MAX_VALUES // len(raw), 2000)))
+        # A constant decides for the commonest class, whatever the model's threshold.
+        loss = rows.loss.for_constant(target)
+        if target.queries:  # A ranker is compared with a random order instead.
+            constant = uniforms(key_for(4, Purpose.DIAGNOSIS), (1, rows.count))
+        else:
+            constant = target.start_scores(loss.baseline(target))
+        link = LINKS[rows.link.name] if loss is rows.loss else loss.link(target)
+        plain = {metric.name: metric for metric in built_in_metrics(rows.task, loss, link)}
+        scores = {}
+        for metric in built_in_metrics(rows.task, rows.loss, rows.link):
+            if metric.name == "gamma" and target.y.min() <= 0:
+                continue
+            if math.isfinite(value := score_or_nan(metric, target, raw)):
+                margin = jackknife.margin(jackknife.scores(metric, raw))
+                scores[metric.name] = Score(metric, value, margin, score_or_nan(plain[metric.name], target, constant))
+        if not scores:
+            raise ValueError("no metric can be computed from these rows: pass more of them, or leave out y")
+        wanted = "concordance" if rows.task == "survival" else rows.loss.metric
+        lead = scores.get(wanted) or scores.get("loss") or next(iter(scores.values()))
+        gain = lead.metric.as_loss(lead.constant) - lead.metric.as_loss(lead.value)
+        differences = jackknife.scores(lead.metric, raw) - jackknife.scores(plain[lead.metric.name], constant)
+        return cls(scores, lead, is_skilful=gain > 0 and not gain <= jackknife.margin(differences))
+
+
+def score_or_nan(metric: Metric, target: Target, raw: np.ndarray) -> float:
+    """Return the value of `metric`, or NaN if these rows do not allow it, as one class alone allows no AUC."""
+    with suppress(ValueError, ZeroDivisionError), np.errstate(all="ignore"):
+        return metric.score(target, raw)
+    return math.nan
+
+
+class _Jackknife:
+    """Confidence intervals from leaving out each of `N_BLOCKS` blocks of the rows `sample` in turn."""
+
+    def __init__(self, target: Target, sample: np.ndarray) -> None:
+        units = np.unique(target.queries.of_row[sample] if target.queries else sample, return_inverse=True)[1]
+        n_units = int(units.max()) + 1
+        blocks = uniforms(key_for(8, Purpose.DIAGNOSIS), (n_units,)).argsort()[units] % N_BLOCKS
+        parts = [sample[blocks != block] for block in range(N_BLOCKS if n_units >= N_BLOCKS else 0)]
+        self.parts = [(target.take(indices), indices) for indices in parts]
+        self.share = len(sample) / np.count_nonzero(target.rows.has_weight)
+
+    def scores(self, metric: Metric, raw: np.ndarray) -> np.ndarray:
+        """Return `metric` of the raw scores `raw` without each block."""
+        return np.array([score_or_nan(metric, target, raw.take(indices, axis=1)) for target, indices in self.parts])
+
+    def margin(self, values: np.ndarray) -> float:
+        """Return the half width of the 95% interval of a statistic that has `values`, or NaN if the rows are few."""
+        return T_QUANTILE * math.sqrt((N_BLOCKS - 1) * np.var(values) * self.share) if self.parts else math.nan
 
 
 class Binary(NamedTuple):
@@ -63,12 +161,10 @@ class Analysis:
         """Each row's weight for each column of the target, (columns, rows): 0 where that is unknown."""
         return self.rows.weights * (np.ones(self.target.y.shape) if self.target.known is None else self.target.known)
 
-    def of_known(self, output: int) -> "Analysis":
-        """Return the analysis of only those rows whose target for `output` is known."""
-        if self.target.known is None:
-            return self
-        chosen = np.flatnonzero(self.weights_by_output[output])
-        return replace(self, rows=self.rows.take(chosen), raw=self.raw.take(chosen, axis=1), by=None)
+    def known(self, output: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the targets, predictions and weights of the rows that have weight and a known target for `output`."""
+        weights = self.weights_by_output[output]
+        return self.target.y[output, weights > 0], self.predicted[output, weights > 0], weights[weights > 0]
 
     @cached_property
     def predicted(self) -> np.ndarray:
@@ -177,20 +273,16 @@ def _bias(analysis: Analysis) -> Iterator[str]:
     record, loss, n_targets = analysis.rows.data.record, analysis.rows.loss.name, len(analysis.target.y)
     if len(analysis.predicted) != n_targets or loss not in _LOSSES_OF_MEANS or record.class_weights:
         return
-    for output, all_weights in enumerate(analysis.weights_by_output):
-        if len(known := np.flatnonzero(all_weights)) < MIN_ROWS:
-            continue
-        y, predicted, weights = analysis.target.y[output, known], analysis.predicted[output, known], all_weights[known]
+    for output in np.flatnonzero(np.count_nonzero(analysis.weights_by_output, axis=1) >= MIN_ROWS).tolist():
+        y, predicted, weights = analysis.known(output)
         if binary := analysis.binary:
-            y, predicted = 1.0 * (y == binary.number), binary.probabilities[known]
+            y, predicted = 1.0 * (y == binary.number), binary.probabilities[analysis.rows.weights > 0]
         shares = weights / weights.sum()
         observed, expected = float(shares @ y), float(shares @ predicted)
         # If an event is rare, few may have come by chance, and then the residuals understate the noise.
         one_event = (y * weights)[y > 0].min(initial=weights.max())
-        variances = {"log_loss": predicted * (1 - predicted), "poisson": predicted * one_event / weights}.get(
-            loss, 0 * y
-        )
-        variance = max(shares**2 @ (y - predicted) ** 2, shares**2 @ variances)
+        variances = {"log_loss": predicted * (1 - predicted), "poisson": predicted * one_event / weights}
+        variance = max(shares**2 @ (y - predicted) ** 2, shares**2 @ variances.get(loss, 0 * y))
         variance *= 1 + len(y) / (record.n_rows or np.inf)  # The training rows' total was noisy too.
         least = min(MIN_BIAS * shares @ np.abs(y), MIN_BIAS_IN_SPREADS * np.sqrt(shares @ (y - observed) ** 2))
         if abs(expected - observed) > max(least, MIN_BIAS_IN_ERRORS * np.sqrt(variance)):

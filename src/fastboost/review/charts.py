@@ -15,19 +15,15 @@ Values = np.ndarray | Sequence[float]
 Ticks = Sequence[tuple[float, str]]
 
 
-def _in_full(value: float) -> str:
-    return format_number(value, 8)
-
-
 class Axis:
     """A linear scale over `span`. Unless `ticks` are given, they are round numbers, which `show` writes."""
 
-    def __init__(self, title: str, span: Range, show: Callable[[float], str] = _in_full, ticks: Ticks = ()) -> None:
+    def __init__(self, title: str, span: Range, show: Callable[[float], str] | None = None, ticks: Ticks = ()) -> None:
         low, high = span if all(map(math.isfinite, (*span, span[1] - span[0]))) else (0.0, 1.0)
         if high - low <= 1e-9 * max(abs(low), abs(high), 1e-200):
             low, high = low - (abs(low) / 10 or 1), high + (abs(low) / 10 or 1)
         self.title, self.low, self.high = title, low, high
-        self.ticks = ticks or [(value, show(value)) for value in _round_values(low, high)]
+        self.ticks = ticks or [(at, show(at) if show else format_number(at, 8)) for at in _round_values(low, high)]
 
     def shares(self, values: Values) -> np.ndarray:
         """Return how far along the axis each of `values` lies, from 0 to 1. Those beyond it stay at its ends."""
@@ -73,7 +69,7 @@ class Chart:
 
     def line(self, xs: Values, ys: Values, style: str = "first") -> Self:
         """Join points with a line."""
-        return self._add(self._through(xs, ys), f"line {style}")
+        return self._add("M" + " ".join(f"{x},{y}" for x, y in self.points(xs, ys)), f"line {style}")
 
     def dots(self, xs: Values, ys: Values, style: str = "first") -> Self:
         """Draw a dot at each point."""
@@ -86,17 +82,14 @@ class Chart:
 
     def histogram(self, edges: np.ndarray, heights: np.ndarray) -> Self:
         """Fill bars between `edges`, up to `heights`."""
-        return self._add(self._through(edges.repeat(2), [self.y.low, *heights.repeat(2), self.y.low]), "area")
-
-    def _through(self, xs: Values, ys: Values) -> str:
-        return "M" + " ".join(f"{x},{y}" for x, y in self.points(xs, ys))
+        return self.line(edges.repeat(2), [self.y.low, *heights.repeat(2), self.y.low], "area")
 
     def _add(self, commands: str, classes: str) -> Self:
         self.marks.append((commands, classes))
         return self
 
 
-def histogram_chart(values: np.ndarray, weights: np.ndarray, title: str, span: Range) -> Chart:
+def histogram(values: np.ndarray, weights: np.ndarray, title: str, span: Range) -> Chart:
     """Return a histogram of the `values` within `span`, as shares of all `weights`."""
     x = Axis(title, span)
     heights, edges = np.histogram(values, 40, (x.low, x.high), weights=weights / weights.sum())
@@ -128,16 +121,3 @@ def by_tenths(predicted: np.ndarray, values: np.ndarray, weights: np.ndarray) ->
         squares = (values - means[tenths]) ** 2
         spreads = np.sqrt(np.bincount(tenths, weights * squares) / totals)
         return np.array([xs, means, spreads, np.sqrt(np.bincount(tenths, weights**2 * squares)) / totals])
-
-
-def calibration_chart(predicted: np.ndarray, observed: np.ndarray, weights: np.ndarray, *, of_shares: bool) -> Chart:
-    """Return the mean of `observed` against that of `predicted` in each tenth of the rows, with 95% intervals."""
-    xs, ys, _, errors = by_tenths(predicted, observed, weights)
-    margins = 1.96 * errors
-    low, high = span_of(xs, ys - margins, ys + margins)
-    if of_shares:
-        chart = Chart(share_axis("predicted probability", min(high, 1)), share_axis("observed share", min(high, 1)))
-    else:
-        chart = Chart(Axis("mean prediction", (low, high)), Axis("mean observed value", (low, high)))
-    diagonal = chart.x.low, chart.x.high
-    return chart.line(diagonal, diagonal, "guide").line(xs, ys).whiskers(xs, ys - margins, ys + margins).dots(xs, ys)

@@ -51,7 +51,7 @@ def drift(model: Any, X: Any) -> dict[str, Any]:
             "this model has no profile of its training rows, since it was imported, saved by an earlier release or "
             "taken from a checkpoint: fit it again with this release, and the new model will keep one"
         )
-    counts = _count_lazily(profile, schema, X) if is_lazy(X) else _count(profile, schema, X)
+    counts = _count(profile, schema, X)
     n_rows = int(counts[0, :N_BINS].sum())
     if not n_rows:
         raise ValueError("X has no rows to compare with training")
@@ -68,6 +68,11 @@ def drift(model: Any, X: Any) -> dict[str, Any]:
 
 def _count(profile: Profile, schema: Schema, X: Any) -> np.ndarray:
     """Return, for each column of `profile`, the rows of `X` in each of its bins, and then those out of its range."""
+    if is_lazy(X):
+        import dask
+
+        count = dask.delayed(partial(_count, profile, schema))
+        return np.sum(dask.compute(*(count(block) for (block,) in row_blocks(X))), axis=0)
     matrix = schema.with_unseen_apart().encode(schema.open(X), n_threads=count_threads(None)).matrix
     counts = np.zeros((len(profile.columns), N_BINS + 1), np.int64)
     for _, block in dense_blocks(in_memory(matrix), profile.columns, BLOCK_VALUES // len(profile.columns)):
@@ -79,13 +84,6 @@ def _count(profile: Profile, schema: Schema, X: Any) -> np.ndarray:
                 is_outside = (values < profile.lows[place]) | (values > profile.highs[place])
                 counts[place, N_BINS] += np.count_nonzero(is_outside)
     return counts
-
-
-def _count_lazily(profile: Profile, schema: Schema, X: Any) -> np.ndarray:
-    import dask
-
-    count = dask.delayed(partial(_count, profile, schema))
-    return np.sum(dask.compute(*(count(block) for (block,) in row_blocks(X))), axis=0)
 
 
 def _stability_index(expected: np.ndarray, observed: np.ndarray, n_rows: int) -> np.ndarray:

@@ -8,26 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastboost._core.wording import format_number, shortened
-from fastboost.explain.dependence import mean_predictions, usual_range
 from fastboost.losses.survival import Timeline
 from fastboost.model.description import describe_reading
 from fastboost.model.model import survival_curves
 from fastboost.model.model_data import ModelData
-from fastboost.review.analysis import Analysis, Binary
-from fastboost.review.charts import (
-    MIN_GROUP_ROWS,
-    Axis,
-    Chart,
-    by_tenths,
-    calibration_chart,
-    histogram_chart,
-    pool_small,
-    share_axis,
-    span_of,
-)
-from fastboost.review.columns import ColumnValues
-from fastboost.review.rows import Rows
-from fastboost.review.scores import MAX_CHANGE, score_at
+from fastboost.review.analysis import MAX_CHANGE, Analysis, Binary, score_or_nan
+from fastboost.review.charts import MIN_GROUP_ROWS, Axis, Chart, by_tenths, histogram, pool_small, share_axis, span_of
+from fastboost.review.columns import ColumnValues, usual_range
 
 MAX_NAME = 120  # A longer name of a column or a category is shortened.
 MAX_CLASSES = 60  # Only the commonest classes or labels are listed.
@@ -41,8 +28,6 @@ N_SEGMENTED, N_SEGMENTS = 3, 8  # Unless the user names a column, the top few ar
 # Partial dependence is drawn for the top few columns, and averaged over a sample of the rows.
 N_CURVES, CURVE_ROWS, CURVE_POINTS, CURVE_CATEGORIES = 6, 500, 30, 10
 MAX_CURVE_VALUES = 1_000_000  # This bounds the sample's rows times features.
-
-_TENTHS = "Each dot is a tenth of the rows, with its 95% interval. On the dashed line,"
 
 
 class Table(NamedTuple):
@@ -144,9 +129,21 @@ def _labels(analysis: Analysis) -> Iterator[Figure]:
     yield _calibration("Calibration of all labels", analysis.predicted.ravel(), y.ravel(), weights.ravel())
 
 
-def _calibration(title: str, probabilities: np.ndarray, happened: np.ndarray, weights: np.ndarray) -> Figure:
-    chart = calibration_chart(probabilities, happened, weights, of_shares=True)
-    return Figure(title, chart, f"{_TENTHS} the probabilities come true.")
+def _calibration(
+    title: str, predicted: np.ndarray, observed: np.ndarray, weights: np.ndarray, *, of_shares: bool = True
+) -> Figure:
+    """Return the mean of `observed` against that of `predicted` in each tenth of the rows, with 95% intervals."""
+    xs, ys, _, errors = by_tenths(predicted, observed, weights)
+    lows, highs = ys - 1.96 * errors, ys + 1.96 * errors
+    low, high = span_of(xs, lows, highs)
+    if of_shares:
+        chart = Chart(share_axis("predicted probability", min(high, 1)), share_axis("observed share", min(high, 1)))
+    else:
+        chart = Chart(Axis("mean prediction", (low, high)), Axis("mean observed value", (low, high)))
+    diagonal = chart.x.low, chart.x.high
+    chart.line(diagonal, diagonal, "guide").line(xs, ys).whiskers(xs, lows, highs).dots(xs, ys)
+    ideal = "the probabilities come true" if of_shares else "predictions are right on average"
+    return Figure(title, chart, f"Each dot is a tenth of the rows, with its 95% interval. On the dashed line, {ideal}.")
 
 
 def _precision_and_recall(
@@ -216,40 +213,38 @@ def _regression(analysis: Analysis) -> Iterator[Figure]:
     if len(levels) > 1:
         middle = int(np.abs(np.array(levels) - 0.5).argmin())
         yield _coverage(analysis, levels, predicted)
-        yield from _residuals(analysis.rows, y[0], predicted[middle], f" of the {levels[middle]:g} quantile")
+        yield from _residuals(f" of the {levels[middle]:g} quantile", y[0], predicted[middle], analysis.rows.weights)
         return
     n_known = np.count_nonzero(analysis.weights_by_output[:MAX_TARGETS], axis=1)
     for output in np.flatnonzero(n_known >= MIN_GROUP_ROWS).tolist():
-        own, suffix = analysis.of_known(output), f" of target {output}" * (len(y) > 1)
-        yield from _residuals(own.rows, own.target.y[output], own.predicted[output], suffix)
+        known, suffix = analysis.known(output), f" of target {output}" * (len(y) > 1)
+        yield from _residuals(suffix, *known)
         if not levels:
-            yield from _means(own.rows.weights, own.target.y[output], own.predicted[output], suffix)
+            yield from _means(suffix, *known)
     if analysis.rows.link.has_spread:
         levels = [0.05, 0.25, 0.5, 0.75, 0.95]
-        yield _coverage(
-            analysis, levels, predicted[0] + np.outer(list(map(NormalDist().inv_cdf, levels)), predicted[1])
-        )
+        deviations = np.outer(list(map(NormalDist().inv_cdf, levels)), predicted[1])
+        yield _coverage(analysis, levels, predicted[0] + deviations)
     elif levels and analysis.weights_by_output[0].any():
         yield _coverage(analysis, levels, predicted[:1])
 
 
-def _residuals(rows: Rows, y: np.ndarray, predicted: np.ndarray, suffix: str) -> Iterator[Figure]:
+def _residuals(suffix: str, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Iterator[Figure]:
     residuals = y - predicted
-    span, (xs, means, spreads, _) = usual_range(residuals), by_tenths(predicted, residuals, rows.weights)
+    span, (xs, means, spreads, _) = usual_range(residuals[weights > 0]), by_tenths(predicted, residuals, weights)
     lows, highs = means - spreads, means + spreads
     chart = Chart(Axis("mean prediction", span_of(xs)), Axis("residual", span_of(lows, highs, [0])))
     chart.line([chart.x.low, chart.x.high], [0, 0], "guide").whiskers(xs, lows, highs).dots(xs, means)
     note = "Each dot is the mean in a tenth of the rows, with a standard deviation on each side."
     yield Figure(f"Residuals{suffix}", chart, f"A residual is the true value less the prediction. {note}")
-    chart = histogram_chart(residuals, rows.weights, "residual", span)
-    outside = np.average((residuals < span[0]) | (residuals > span[1]), weights=rows.weights)
+    chart = histogram(residuals, weights, "residual", span)
+    outside = np.average((residuals < span[0]) | (residuals > span[1]), weights=weights)
     caption = f"{percent(outside)} of the rows lie further out." if outside else ""
     yield Figure(f"Distribution of the residuals{suffix}", chart, caption)
 
 
-def _means(weights: np.ndarray, y: np.ndarray, predicted: np.ndarray, suffix: str) -> Iterator[Figure]:
-    chart = calibration_chart(predicted, y, weights, of_shares=False)
-    yield Figure(f"Calibration{suffix}", chart, f"{_TENTHS} predictions are right on average.")
+def _means(suffix: str, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Iterator[Figure]:
+    yield _calibration(f"Calibration{suffix}", predicted, y, weights, of_shares=False)
     mean = np.average(y, weights=weights)
     half, most = np.quantile(np.abs(y - predicted), [0.5, 0.9], weights=weights, method="inverted_cdf")
     explained = 1 - ratio(weights @ (y - predicted) ** 2, weights @ (y - mean) ** 2)
@@ -321,14 +316,14 @@ def _predictions(analysis: Analysis) -> Iterator[Figure]:
     classes, predicted, weights = analysis.rows.data.classes, analysis.predicted, analysis.rows.weights
     if classes is None or analysis.rows.link.is_multilabel:
         for output, values in enumerate(predicted[:MAX_TARGETS]):
-            chart = histogram_chart(values, weights, "prediction", usual_range(values))
+            chart = histogram(values, weights, "prediction", usual_range(values))
             yield Figure("Predictions" + f" of output {output}" * (len(predicted) > 1), chart)
         return
     totals = np.bincount(analysis.decisions, minlength=len(classes))
     rows = [[name_of(classes[k]), _count(totals[k]), percent(totals[k] / totals.sum())] for k in _largest(totals, 20)]
     yield Figure("Predicted classes", Table(["class", "rows", "share"], rows))
     subject = f"“{name_of(classes[1])}”" if analysis.binary else "the likeliest class"
-    yield Figure(f"Probability of {subject}", histogram_chart(predicted.max(axis=0), weights, "probability", (0, 1)))
+    yield Figure(f"Probability of {subject}", histogram(predicted.max(axis=0), weights, "probability", (0, 1)))
 
 
 def segment_figures(analysis: Analysis) -> Iterator[Figure]:
@@ -337,7 +332,7 @@ def segment_figures(analysis: Analysis) -> Iterator[Figure]:
     if np.count_nonzero(rows.weights) < MIN_GROUP_ROWS:
         return
     columns = _plain_columns(analysis)[:N_SEGMENTED] if scores else []
-    divisions = [analysis.by] if analysis.by else [rows.column(index).segments(N_SEGMENTS) for index in columns]
+    divisions = [analysis.by] if analysis.by else [ColumnValues.of(rows, each).segments(N_SEGMENTS) for each in columns]
     means, queries = _segment_means(analysis), rows.target and rows.target.queries
     for name, labels, of_row in divisions:
         if queries:  # A query stays whole, in the segment of its first row.
@@ -348,7 +343,8 @@ def segment_figures(analysis: Analysis) -> Iterator[Figure]:
             if len(own := np.flatnonzero((of_row == place) & (rows.weights > 0))):
                 cells = [show(np.average(values[own], weights=rows.weights[own])) for values, show in means.values()]
                 if scores:
-                    cells.append(number(score_at(scores.lead.metric, analysis.raw, analysis.target.take(own), own)))
+                    raw = analysis.raw.take(own, axis=1)
+                    cells.append(number(score_or_nan(scores.lead.metric, analysis.target.take(own), raw)))
                 lines.append([name_of(label), _count(len(own)), *cells])
         head = ["", "rows", *means, *([scores.lead.metric.name] if scores else [])]
         yield Figure(name_of(name), Table(head, lines, "figures segments"), is_wide=True)
@@ -396,17 +392,16 @@ def dependence_figures(analysis: Analysis) -> Iterator[Figure]:
     sample = rows.take(rows.sample(min(CURVE_ROWS, max(MAX_CURVE_VALUES // rows.data.n_features, 20))))
 
     def predict(raw: np.ndarray) -> np.ndarray:
-        raw = np.ascontiguousarray(rows.adapt(raw if sample.offset is None else raw + sample.offset))
         return link.probabilities(raw)[:, [analysis.binary.number]] if analysis.binary else link.transform(raw).T
 
     for index in _plain_columns(analysis)[:N_CURVES]:
-        column = rows.column(index)
+        column = ColumnValues.of(rows, index)
         grid = column.grid(CURVE_POINTS, CURVE_CATEGORIES)
         if column.is_discrete:  # The prediction for a rare level would tell of its few rows.
             grid = grid[(column.values == grid[:, None]).sum(axis=1) >= MIN_GROUP_ROWS]
         if len(grid) < 2:
             continue
-        means = mean_predictions(rows.scorer, sample.encoded, [index], [grid], predict)
+        means = sample.partial_dependence([index], [grid], predict)
         output = 0 if link.has_spread else int(np.ptp(means, axis=0).argmax())
         draw = _bars if column.is_discrete or len(grid) == 2 else _curve
         content = draw(column, grid, means[:, output], is_probability=rows.task == "classification")
@@ -420,9 +415,8 @@ def _about_output(analysis: Analysis, output: int) -> str:
         return f"The probability of “{name_of(analysis.binary.label)}”." if analysis.binary else ""
     if classes is not None:
         return f"The probability of {'label ' * link.is_multilabel}“{name_of(classes[output])}”, which moves most."
-    return (
-        f"The {levels[output]:g} quantile" if output < len(levels) > 1 else f"Output {output}"
-    ) + ", which moves most."
+    subject = f"The {levels[output]:g} quantile" if output < len(levels) > 1 else f"Output {output}"
+    return f"{subject}, which moves most."
 
 
 def _bars(column: ColumnValues, grid: np.ndarray, means: np.ndarray, *, is_probability: bool) -> Table:

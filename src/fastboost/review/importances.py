@@ -9,7 +9,7 @@ from fastboost._core.random import Purpose, key_for, uniforms
 from fastboost._core.rules import one_of
 from fastboost.data.matrix import EncodedRows, to_dense
 from fastboost.data.read.tables import Batch
-from fastboost.model.model import model_data
+from fastboost.model.model import model_data, require_offset
 from fastboost.review.rows import Rows
 
 MAX_ROWS = 10_000  # A smaller table is permuted several times, for about as many predictions in all.
@@ -68,8 +68,7 @@ def importances(
     if X is None or y is None:
         raise ValueError('kind="permutation" needs X and y: rows that the model was not fitted on')
     rows = Rows.read(model, Batch(X, y, sample_weight, offset, qid))
-    if offset is None and rows.data.record.offset:
-        raise ValueError("the model was fitted with an offset, and its loss needs one: pass offset=")
+    require_offset(rows.data, offset)
     return permutation_importances(rows, rows.data.used_columns())
 
 
@@ -80,33 +79,26 @@ def permutation_importances(rows: Rows, columns: Sequence[int]) -> np.ndarray:
     assert rows.target is not None
     features = np.array(to_dense(rows.features(), data.schema.absent), order="F")
     loss = rows.loss.mean(rows.target, rows.scores_of(features))
-    rises, n_repeats = np.zeros(data.schema.n_columns), min(max(MAX_ROWS // rows.count, 1), MAX_REPEATS)
-    n_repeats = max(min(n_repeats, MAX_VALUES // features.size), 1)
+    n_repeats = max(min(MAX_ROWS // rows.count, MAX_VALUES // features.size, MAX_REPEATS), 1)
+    rises = np.zeros(data.schema.n_columns)
     for repeat in range(n_repeats):
         order = uniforms(key_for(7, Purpose.DIAGNOSIS, repeat), (rows.count,)).argsort()
         for index in columns:
-            originals = _permute(features, rows, index, order)
+            groups = [(each, places) for each, places in data.layout.groups if index in each.columns]
+            changed = [index, *(place for _, places in groups for place in places)]
+            originals = features[:, changed]
+            features[:, index] = features[order, index]
+            permuted = _permuted(rows.encoded, features[:, : data.schema.n_columns], index, order)
+            for derived, places in groups:
+                features[:, places] = derived.compute(permuted, rows.n_threads).T
             rises[index] += (rows.loss.mean(rows.target, rows.scores_of(features)) - loss) / n_repeats
-            for place, values in originals:
-                features[:, place] = values
+            features[:, changed] = originals
     return rises
 
 
-def _permute(features: np.ndarray, rows: Rows, index: int, order: np.ndarray) -> list[tuple[slice, np.ndarray]]:
-    """Put column `index` of `features` in `order`, and derive anew what depends on it. Return what was overwritten."""
-    data, encoded = rows.data, rows.encoded
-    originals = [(slice(index, index + 1), features[:, [index]])]
-    features[:, index] = features[order, index]
-    permuted = EncodedRows(
-        features[:, : data.schema.n_columns],
-        {place: each.take(order) if place == index else each for place, each in encoded.strings.items()},
-        {place: each[order] if place == index else each for place, each in encoded.offsets.items()},
-        {place: each[order] if place == index else each for place, each in encoded.vectors.items()},
-    )
-    first = data.schema.n_columns
-    for derived in data.derived:
-        place, first = slice(first, first + len(derived.parts)), first + len(derived.parts)
-        if index in derived.columns:
-            originals.append((place, features[:, place].copy()))
-            features[:, place] = derived.compute(permuted, rows.n_threads).T
-    return originals
+def _permuted(encoded: EncodedRows, matrix: np.ndarray, index: int, order: np.ndarray) -> EncodedRows:
+    """Return the rows of `matrix`, with what `encoded` holds beside its column `index` put in `order`."""
+    strings = {key: each.take(order) if key == index else each for key, each in encoded.strings.items()}
+    offsets = {key: each[order] if key == index else each for key, each in encoded.offsets.items()}
+    vectors = {key: each[order] if key == index else each for key, each in encoded.vectors.items()}
+    return EncodedRows(matrix, strings, offsets, vectors)

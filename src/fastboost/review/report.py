@@ -111,9 +111,8 @@ def report(
     with recording_warnings() as warned:
         rows = Rows.read(model, Batch(X, y, sample_weight, offset, qid))
         require_offset(rows.data, offset)
-        matrix = in_memory(rows.encoded.matrix)
-        segments = None if by is None else segments_by(X, by, rows.data.schema, matrix, MAX_SEGMENTS)
-        rows.scorer.check_rows(matrix)
+        segments = None if by is None else segments_by(X, by, rows, MAX_SEGMENTS)
+        rows.scorer.check_rows(in_memory(rows.encoded.matrix))
     moved = drift(model, X) if rows.data.profile else None
     return _report_of(Analysis(rows, rows.scores(), moved, segments), warned)
 

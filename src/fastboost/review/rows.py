@@ -1,7 +1,8 @@
 """`Rows`: a table that a fitted model has read, with the task and the loss by which the model is judged on it."""
 
+import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -16,17 +17,16 @@ from fastboost._core.threads import count_threads
 from fastboost._kernels import sampling
 from fastboost.data.arguments import check_target_order, read_offset
 from fastboost.data.examples import Declarations, read_examples
-from fastboost.data.matrix import EncodedRows, Matrix, by_rows, in_memory
+from fastboost.data.matrix import EncodedRows, Matrix, by_rows, in_memory, to_dense
+from fastboost.data.read.columns import as_labels
 from fastboost.data.read.tables import Batch, Batches
 from fastboost.data.target import Target, read_target, start_scores
 from fastboost.features.base import with_derived
 from fastboost.links import Link
-from fastboost.losses.base import Loss
 from fastboost.losses.names import losses_for
 from fastboost.model.model import scorer_of
 from fastboost.model.model_data import ModelData
 from fastboost.model.table_scorer import TableScorer
-from fastboost.review.columns import ColumnValues
 
 BLOCK_ROWS = 2**17  # Rows are scored in blocks, to bound the memory of the derived features.
 
@@ -46,7 +46,7 @@ class Rows:
 
     scorer: TableScorer
     task: Task
-    loss: Loss  # It is bound to the target, if there is one.
+    loss: losses.Loss  # It is bound to the target, if there is one.
     link: Link
     adapt: Adapter
     encoded: EncodedRows
@@ -68,26 +68,28 @@ class Rows:
         table = given.table()
         schema = scorer.schema_for(table)
         if given.y is None:
-            encoded = schema.encode(table, is_new=True, n_threads=n_threads)
-            if not encoded.matrix.shape[0]:
+            encoded, target = schema.encode(table, is_new=True, n_threads=n_threads), None
+            if not table.n_rows:
                 raise ValueError("X has no rows")
-            offset = data.link.expand_offset(read_offset(given.offset, encoded.matrix.shape[0]))
-            return cls(scorer, task, loss, link, adapt, row_major(encoded), offset, None, n_threads)
-        examples = read_examples(Batches.whole(given), Declarations(notation=data.record.notation), schema, n_threads)
-        check_target_order(examples.targets, data.record.targets, "y")
-        if task == "survival" and examples.values.event is None:
-            raise ValueError(
-                "y of a survival model must be structured, as np.rec.fromarrays([has_event, durations]) gives"
-            )
-        target = read_target(task, examples, data.classes, n_threads, "y")
-        target = replace(target, offset=data.link.expand_offset(target.offset))
-        bound = loss.bind(target)
-        n_outputs = len(adapt(np.zeros((len(data.forest.baseline), 1))))
-        if bound.n_outputs(target) != n_outputs:
-            raise ValueError(
-                f"y has {len(target.y)} column(s), which does not suit this model of {n_outputs} output(s)"
-            )
-        return cls(scorer, task, bound, link, adapt, row_major(examples.encoded), target.offset, target, n_threads)
+            offset = data.link.expand_offset(read_offset(given.offset, table.n_rows))
+        else:
+            declared = Declarations(notation=data.record.notation)
+            examples = read_examples(Batches.whole(given), declared, schema, n_threads)
+            check_target_order(examples.targets, data.record.targets, "y")
+            if task == "survival" and examples.values.event is None:
+                raise ValueError(
+                    "y of a survival model must be structured, as np.rec.fromarrays([has_event, durations]) gives"
+                )
+            target = read_target(task, examples, data.classes, n_threads, "y")
+            encoded, offset = examples.encoded, data.link.expand_offset(target.offset)
+            target = replace(target, offset=offset)
+            loss, n_outputs = loss.bind(target), len(adapt(np.zeros((len(data.forest.baseline), 1))))
+            if loss.n_outputs(target) != n_outputs:
+                raise ValueError(
+                    f"y has {len(target.y)} column(s), which does not suit this model of {n_outputs} output(s)"
+                )
+        encoded = replace(encoded, matrix=by_rows(in_memory(encoded.matrix)))  # Rows can be taken from this form.
+        return cls(scorer, task, loss, link, adapt, encoded, offset, target, n_threads)
 
     @property
     def data(self) -> ModelData:
@@ -104,16 +106,11 @@ class Rows:
         """Each row's weight."""
         return self.target.rows.dense_weights if self.target else np.ones(self.count)
 
-    def column(self, index: int) -> ColumnValues:
-        """Return the values of the model's input column `index` in these rows."""
-        return ColumnValues.of(self.data.schema, index, in_memory(self.encoded.matrix))
-
     def take(self, chosen: np.ndarray) -> "Rows":
         """Return the rows at the ascending indices `chosen`."""
         offset = None if self.offset is None else self.offset[:, chosen]
-        return replace(
-            self, encoded=self.encoded.take(chosen), offset=offset, target=self.target and self.target.take(chosen)
-        )
+        target = self.target and self.target.take(chosen)
+        return replace(self, encoded=self.encoded.take(chosen), offset=offset, target=target)
 
     def sample(self, size: int) -> np.ndarray:
         """Return the ascending indices of about `size` random rows of positive weight. Queries stay whole."""
@@ -140,10 +137,22 @@ class Rows:
         blocks = (bare.take(each) for each in np.array_split(np.arange(self.count), 1 + self.count // BLOCK_ROWS))
         return np.hstack([block.scores_of(block.features()) for block in blocks])
 
+    def partial_dependence(
+        self, indices: list[int], grids: Sequence[np.ndarray], predict: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """Return the mean prediction with the columns `indices` set to each point of the product of `grids`.
 
-def row_major(encoded: EncodedRows) -> EncodedRows:
-    """Return `encoded` with its matrix in memory, in a form from which rows can be taken."""
-    return replace(encoded, matrix=by_rows(in_memory(encoded.matrix)))
+        `predict` turns scores into predictions with the rows first. The result is (points,) or (points, outputs).
+        """
+        schema, strings, means = self.data.schema, dict(self.encoded.strings), []
+        matrix = to_dense(in_memory(self.encoded.matrix), schema.absent).astype(np.float64)
+        changed = replace(self, encoded=replace(self.encoded, matrix=matrix, strings=strings), n_threads=1)
+        for point in itertools.product(*grids):
+            matrix[:, indices] = point  # The rows `changed` share `matrix` and `strings`.
+            for index in strings.keys() & indices:
+                strings[index] = as_labels(schema[index].decode(matrix[:, index]))
+            means.append(predict(changed.scores_of(changed.features())).mean(axis=0))
+        return np.array(means)
 
 
 class _Scoring(NamedTuple):
