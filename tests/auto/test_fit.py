@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.metrics import r2_score
 
 import fastboost as fb
+from fastboost._core.rows import Communicator
 from fastboost.auto import budget, presets
 from fastboost.model.model import model_data
 
@@ -174,3 +175,17 @@ def test_some_thousands_of_rows_get_a_bag_of_two_folds(effort, n_rows, words):
         *numbers(n_rows, 3)
     )
     assert words in str(model.describe())
+
+
+def test_a_callback_builds_its_model_without_an_exchange_between_workers(monkeypatch):
+    """On a cluster only the first worker runs the callbacks, so the others would not take part in one."""
+
+    def build(progress):
+        with monkeypatch.context() as patch:
+            for name in ("gather", "sum", "max", "join"):
+                patch.setattr(Communicator, name, lambda *_: pytest.fail("the workers would fall out of step"))
+            rounds.append(progress.model() and progress.round)
+
+    rounds = []
+    fb.FastBoostRegressor(effort="fast", callbacks=build, n_jobs=1, **QUICK).fit(*numbers(200))
+    assert rounds[0] == 1 and len(rounds) > 10

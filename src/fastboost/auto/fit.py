@@ -42,7 +42,6 @@ from fastboost.fit.learner import Learner, RefitPlan
 from fastboost.fit.refit import refit
 from fastboost.fit.steps import Trained, assemble, find_horizon, prepare_features, score_training_rows, standalone
 from fastboost.fit.supervisor import LazyModel, Supervisor, count_learner_threads
-from fastboost.links import Link
 from fastboost.model.model_data import ModelData
 
 SMALL_TABLE_ROWS = 3000  # With fewer effective rows, small trees do better.
@@ -66,6 +65,8 @@ class AutomaticFit:
         self.sample_plan = automatic_plan(self.sample, options, clock) if self.sample else plan
         self.n_picks = min(self.effort.n_picks, LARGE_TABLE_PICKS) if self.sample else self.effort.n_picks
         self.n_values = data.target.rows.n_global_rows * len(data.usable)
+        # All workers must find the link together, and only one of them builds a model for a callback.
+        self._link = with_floors(data)
 
     def train(self, check_cancelled: Callable[[], None] | None) -> Trained:
         """Race the presets, blend the best and calibrate. If the plan `is_refitted`, refit the members on all rows."""
@@ -94,10 +95,6 @@ class AutomaticFit:
             model = replace(model, hazard_curve=curve)
         validated = Validated(sets.validation_target, blend.scores, last_scores)
         return Trained(model, data, validated, sets.held_out, partial(score, blend))
-
-    @cached_property
-    def _link(self) -> Link:
-        return with_floors(self.data)
 
     @property
     def _screened(self) -> tuple[TrainingData, Target]:
