@@ -4,6 +4,7 @@ import pytest
 from auto.stand_ins import ConstantLearner, FalseTime, supervisor_of
 
 from fastboost.auto.budget import HEAT_SHARE, RoundBudget, before_challengers, can_afford_oblique, smooth_deadline
+from fastboost.auto.features import SCREENING_SHARE
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.fit.folds import ValidationPlan
 from fastboost.fit.learner import RefitPlan
@@ -22,7 +23,7 @@ def learner(time, pace, max_rounds=1000):
 def test_the_phases_end_in_order_and_a_refit_gets_time():
     clock = (time := FalseTime()).clock(100)
     deadlines = [
-        clock.screening_deadline(),
+        clock.deadline(SCREENING_SHARE),
         clock.deadline(HEAT_SHARE),
         clock.validation_deadline(REFITTED),
         clock.deadline(),
@@ -37,7 +38,7 @@ def test_the_phases_end_in_order_and_a_refit_gets_time():
 def test_without_a_budget_nothing_depends_on_the_time():
     clock = (time := FalseTime()).clock(None)
     time.seconds += 1e12
-    assert not clock.screening_deadline().has_passed() and can_afford_oblique(clock, 10**15)
+    assert not clock.deadline(SCREENING_SHARE).has_passed() and can_afford_oblique(clock, 10**15)
     budget = RoundBudget.measure(clock, lambda: pytest.fail("no probe is needed"))
     assert (budget.count_learners(7, 5), budget.spare_folds(1), budget.min_learning_rate(5)) == (7, 0, 0)
     assert not budget.is_hurried(5) and not budget.is_short_for(5)

@@ -8,7 +8,7 @@ from sklearn.base import clone
 import fastboost as fb
 from fastboost._kernels.runtime.nodes import NODE
 from fastboost.auto import params
-from fastboost.boosting.shortlist import N_OPEN_PERIODS, PERIOD, FeatureShortlist
+from fastboost.boosting.sampling import N_OPEN_PERIODS, PERIOD, FeatureShortlist
 from fastboost.model.forest import Tree
 
 

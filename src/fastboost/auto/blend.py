@@ -13,7 +13,7 @@ from fastboost.fit.learner import Learner, Piece
 from fastboost.fit.trees import TreePiece
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
-from fastboost.model.record import History, MemberRecord, ValidationResult
+from fastboost.model.record import History, ValidationResult
 
 MIN_WEIGHT = 0.01  # A lighter member is not worth its time at predict.
 # A model always has a member that is trees, for `settings_` and `apply`. Their errors must not spoil an exact formula.
@@ -22,17 +22,13 @@ JOINING_WEIGHTS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
 
 
 class Standing(NamedTuple):
-    """A learner's state at its best round so far. It stays as it is while the learner trains on.
+    """A learner's state at its best round so far. It stays as it is while the learner trains on."""
 
-    `number` is the learner's place among the fit's learners, and `pieces` has one item for each fold. `value` is the
-    first metric for `scores`, the validation rows' raw scores.
-    """
-
-    number: int
-    pieces: Sequence[Piece]
+    number: int  # The learner has this place among those of the fit.
+    pieces: Sequence[Piece]  # There is one for each fold.
     history: History  # This is the learner's own, which goes on growing.
-    value: float
-    scores: np.ndarray  # (outputs, rows)
+    value: float  # This is the first metric for `scores`.
+    scores: np.ndarray  # (outputs, rows). These are the validation rows' raw scores.
     scale: float = 1  # The scores have been multiplied by this, to temper a classifier that is too sure.
 
     @classmethod
@@ -59,10 +55,6 @@ class Member:
     def n_rounds(self) -> int:
         """Number of rounds that it adds to the model."""
         return sum(piece.n_rounds for piece in self.bag)
-
-    def entry(self) -> MemberRecord:
-        """Return its entry in the `members` of the model's record."""
-        return replace(self.bag[0].entry(), weight=self.weight)
 
     def settings(self) -> dict[str, Setting]:
         """Return its entry in `settings_`. It must be trees. A ramped rate is its mean, divided by the bag's size."""
@@ -116,14 +108,6 @@ class Blend:
             if member.weight
             for piece in member.bag
         ]
-
-
-def choose_blend(standings: Sequence[Standing], sets: EvaluationSets, n_picks: int, method: str) -> Blend:
-    """Weigh the learners by `choose_weights` on the validation rows, and leave out those with a weight of 0.
-
-    `method` says in words how the validation rows were chosen.
-    """
-    return blend_of(standings, choose_weights([each.scores for each in standings], sets.loss, n_picks), sets, method)
 
 
 def blend_of(standings: Sequence[Standing], weights: np.ndarray, sets: EvaluationSets, method: str) -> Blend:

@@ -17,8 +17,6 @@ from fastboost.fit.steps import Trained
 from fastboost.fit.trees import BinnedFolds, TreeConfig, TreeLearner
 from fastboost.model.record import MemberRecord
 
-_VIEW = FeatureView(oblique=True, coordinates=True)
-
 
 def train_borrowing(request: FitRequest) -> Trained:
     """Read the data, and train on it."""
@@ -40,7 +38,7 @@ class BorrowingFit(PlainFit):
 
     def hidden_features(self, features: TrainingFeatures) -> set[int]:
         """Return the ignored features, and the columns whose target statistics take their place."""
-        return _VIEW.hidden(features)
+        return FeatureView(oblique=True, coordinates=True).hidden(features)
 
     def start_learner(self, config: TreeConfig, folds: BinnedFolds, sets: EvaluationSets) -> TreeLearner:
         """Return the learner that grows the trees. If `learners` asks for a trend, they start from one."""

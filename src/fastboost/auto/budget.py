@@ -33,10 +33,7 @@ class RoundBudget:
 
     @classmethod
     def measure(cls, clock: Clock, start_probe: Callable[[], Learner]) -> "RoundBudget":
-        """Return what the remaining time allows, which is at least one round, by timing the learner of `start_probe`.
-
-        Without a budget there is no limit, and `start_probe` is not called.
-        """
+        """Return what the remaining time allows, which is at least one round, by timing a probe if there is a limit."""
 
         def run_probe() -> RoundBudget:
             before = clock.remaining()
@@ -58,9 +55,8 @@ class RoundBudget:
         """Return how many folds in all `n_learners` could easily race on: up to `MAX_SPARE_FOLDS`; 0 if no budget."""
         if self.n_rounds == math.inf:
             return 0
-        return int(
-            min(self.n_rounds / ROUNDS_PER_RUN / n_learners / SPARE_FOLD_MARGIN, self.max_folds, MAX_SPARE_FOLDS)
-        )
+        affordable = self.n_rounds / ROUNDS_PER_RUN / n_learners / SPARE_FOLD_MARGIN
+        return int(min(affordable, self.max_folds, MAX_SPARE_FOLDS))
 
     def count_learners(self, n_wanted: int, n_folds: int) -> int:
         """Return how many of `n_wanted` learners can race on `n_folds` folds: at least one."""
@@ -71,10 +67,7 @@ class RoundBudget:
         return self.n_rounds / n_folds < HURRIED_ROUNDS
 
     def min_learning_rate(self, n_folds: int) -> float:
-        """Return the rate at which one fold's affordable rounds add up to `MIN_TOTAL_STEP`.
-
-        It is at most `MAX_HURRIED_RATE`, and 0 without a budget.
-        """
+        """Return the rate at which one fold's affordable rounds add up to `MIN_TOTAL_STEP`; 0 without a budget."""
         return min(MIN_TOTAL_STEP / (self.n_rounds / n_folds), MAX_HURRIED_RATE)
 
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from fastboost.auto.blend import Blend
+from fastboost.auto.lineup import Lineup
 from fastboost.auto.screening.drift import MIN_DRIFT
 from fastboost.boosting.evaluation import EvaluationSets, HeldOutRows, z_score_of_gain
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
-from fastboost.fit.folds import ValidationPlan
 from fastboost.links import EXP, AmountLink, Link
 from fastboost.losses import Gamma, Gaussian, Ordinal, Quantile, Tweedie
 from fastboost.losses.base import CompiledLoss, Loss
@@ -65,78 +65,55 @@ def with_floors(data: TrainingData) -> Link:
         if data.earlier:  # A few new rows cannot tell what kind the target is.
             is_count = isinstance(data.earlier.link, AmountLink) and output in data.earlier.link.nonnegative
         else:
-            is_count = (
-                not rows.count_where(rows.has_weight & (np.floor(y) != y)) or rows.mean(1.0 * (y == 0)) > OFTEN_ZERO
-            )
+            is_whole = not rows.count_where(rows.has_weight & (np.floor(y) != y))
+            is_count = is_whole or rows.mean(1.0 * (y == 0)) > OFTEN_ZERO
         nonnegative += [output] * (is_count and not rows.count_where(rows.has_weight & (y < 0)))
     return replace(link, nonnegative=tuple(nonnegative))
 
 
 def calibrate(blend: Blend, loss: Loss, sets: EvaluationSets) -> Blend:
-    """Return the blend shifted so that its quantiles, or its Gaussian spread, hold on the validation rows.
-
-    Its validation score is computed anew. With any other loss, `blend` is returned as it is.
-    """
-    if (shift := _shift(loss, sets.validation_target, blend.scores)) is None:
+    """Return the blend shifted so that any quantiles, or a Gaussian spread, hold on the validation rows."""
+    if isinstance(loss, Gaussian):
+        shift = np.array([0, loss.best_spread_shift(sets.validation_target, blend.scores)])
+    elif isinstance(loss, Quantile):
+        shift = _quantile_shifts(loss, sets.validation_target, blend.scores)
+    else:
         return blend
     # A trend's quantiles are calibrated already, on its own scale and by how far ahead a row lies.
     trends = math.fsum(member.weight for member in blend.members if member.learner == "trend")
     return _shifted(blend, shift * (1 - trends), sets)
 
 
-def calibrate_refitted(
-    blend: Blend,
-    data: TrainingData,
-    plan: ValidationPlan,
-    sets: EvaluationSets,
-    score: Callable[[Blend], np.ndarray],
-    trust: float,
-) -> Blend:
+def calibrate_refitted(blend: Blend, lineup: Lineup, score: Callable[[Blend], np.ndarray], trust: float) -> Blend:
     """Return the final blend with the shift that needs its raw scores of the training rows, which `score` gives.
 
     An update moves a total only by the share `trust`.
     """
     if blend.is_empty:
         return blend
-    if isinstance(data.loss, Gaussian) and sets.held_out and plan.is_refitted:
-        return anchor_spread(blend, sets.held_out, score(blend))
-    if isinstance(data.loss, Tweedie | Gamma):
-        return balance_totals(blend, data.target, score(blend), sets, trust)
+    loss, target, sets = lineup.data.loss, lineup.data.target, lineup.sets
+    if isinstance(loss, Gaussian) and sets.held_out and lineup.plan.is_refitted:
+        # The spread is learned from the training errors, which a refit changes. The held-out rows are to keep the mean
+        # log spread that calibration gave them.
+        assert blend.shift is not None
+        return replace(blend, shift=blend.shift - [0, _drift(blend, sets.held_out, score(blend))[1]])
+    if isinstance(loss, Tweedie | Gamma):
+        # These balance relative errors, and with heavy tails that leaves the total too low. A few large amounts make up
+        # the total, so the held-out rows alone are too few to set it.
+        ratios = target.means(target.y) / target.means(EXP.transform(score(blend)))
+        return _shifted(blend, EXP.inverse(trust * ratios + (1 - trust)), sets)
     return blend
 
 
-def anchor_spread(blend: Blend, held_out: HeldOutRows, training_scores: np.ndarray) -> Blend:
-    """Shift a refitted Gaussian blend, so that its held-out rows keep the mean log spread that calibration gave them.
-
-    The spread is learned from the training errors, which a refit changes. `training_scores` are the refitted blend's.
-    """
-    assert blend.shift is not None
-    return replace(blend, shift=blend.shift - [0, _drift(blend, held_out, training_scores)[1]])
-
-
-def balance_totals(
-    blend: Blend, target: Target, training_scores: np.ndarray, sets: EvaluationSets, trust: float
-) -> Blend:
-    """Shift a blend with a log link so that its predictions of the training rows sum to their targets.
-
-    The Tweedie and gamma losses balance relative errors, and with heavy tails that leaves the total too low. A few
-    large amounts make up the total, so the held-out rows alone are too few to set it.
-    """
-    ratios = target.means(target.y) / target.means(EXP.transform(training_scores))
-    return _shifted(blend, EXP.inverse(trust * ratios + (1 - trust)), sets)
-
-
-def held_out_hazard_curve(
-    blend: Blend, data: TrainingData, plan: ValidationPlan, sets: EvaluationSets, score: Callable[[Blend], np.ndarray]
-) -> np.ndarray | None:
+def held_out_hazard_curve(blend: Blend, lineup: Lineup, score: Callable[[Blend], np.ndarray]) -> np.ndarray | None:
     """Return a survival model's hazard curve from the held-out rows' out-of-fold scores; None if they cannot serve.
 
     The final model fits the training rows too well, and its scores of them would give curves that fall too soon. They
     only set the mean to which the out-of-fold scores are shifted.
     """
     # The latest rows do not stand for all. With late entry the first risk sets are small, and in a fifth too small.
-    loss, held_out = data.loss, sets.held_out
-    if not isinstance(loss, SurvivalLoss) or not held_out or plan.is_forecast or data.target.entries is not None:
+    loss, held_out, has_late_entry = lineup.data.loss, lineup.sets.held_out, lineup.data.target.entries is not None
+    if not isinstance(loss, SurvivalLoss) or not held_out or lineup.plan.is_forecast or has_late_entry:
         return None
     return loss.hazard_curve(held_out.target, blend.scores + _drift(blend, held_out, score(blend))[:, None])
 
@@ -144,13 +121,6 @@ def held_out_hazard_curve(
 def _shifted(blend: Blend, shift: np.ndarray, sets: EvaluationSets) -> Blend:
     scores, total = blend.scores + shift[:, None], shift if blend.shift is None else blend.shift + shift
     return replace(blend, validation=replace(blend.validation, score=sets.score(scores)), scores=scores, shift=total)
-
-
-def _shift(loss: Loss, target: Target, raw: np.ndarray) -> np.ndarray | None:
-    """Return the constant for each output that calibrates held-out scores, or None if the loss needs none."""
-    if isinstance(loss, Gaussian):
-        return np.array([0, loss.best_spread_shift(target, raw)])
-    return _quantile_shifts(loss, target, raw) if isinstance(loss, Quantile) else None
 
 
 def _quantile_shifts(loss: Quantile, target: Target, raw: np.ndarray) -> np.ndarray:

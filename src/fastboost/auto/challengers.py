@@ -7,7 +7,6 @@ and still lower the loss of the blend.
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from fastboost.auto.blend import Blend, Standing, best_mixture, rounded
 from fastboost.auto.budget import smooth_deadline
 from fastboost.auto.lineup import Lineup
 from fastboost.auto.presets import effort_of
-from fastboost.auto.race import MIN_ROUNDS_PER_TURN
+from fastboost.auto.race import MIN_ROUNDS_PER_TURN, Race
 from fastboost.auto.screening.drift import STEADY_DRIFT
 from fastboost.auto.smooth import policy as smooth
 from fastboost.auto.smooth.table import SmoothTable
@@ -28,7 +27,6 @@ from fastboost.data.matrix import column_of
 from fastboost.fit.clock import Deadline
 from fastboost.fit.learner import Learner
 from fastboost.fit.steps import standalone
-from fastboost.fit.supervisor import Supervisor
 from fastboost.model.model_data import ModelData
 
 MIN_TRIAL_GAIN = 0.0015  # A network goes on only if it lowers the blend's loss by this share after its trial.
@@ -54,18 +52,11 @@ class Kinds:
         time = find_time_column(data)
         obstacles = {"smooth": smooth.obstacle_to_smooth(data), "trend": trend.obstacle_to_trend(data, time)}
         if not options.is_set("learners"):
-            is_automatic = not options.is_set("n_estimators")
-            return cls(is_automatic and not obstacles["smooth"], is_automatic and not obstacles["trend"], time)
+            return cls(not obstacles["smooth"], not obstacles["trend"], time)
         for kind, obstacle in obstacles.items():
             if obstacle and options.asks_for(kind):
                 raise ValueError(f'learners has "{kind}", but {obstacle}. Otherwise, take it off the list')
         return cls(options.asks_for("smooth"), options.asks_for("trend"), time)
-
-
-class _Mixture(NamedTuple):
-    gain: float  # This is a share of the blend's loss.
-    weight: float
-    standing: Standing
 
 
 class Challengers:
@@ -74,16 +65,9 @@ class Challengers:
     `assemble` makes a blend's model, for the callbacks and for the importance of the columns.
     """
 
-    def __init__(
-        self,
-        blend: Blend,
-        raced: Sequence[Learner],
-        lineup: Lineup,
-        supervisor: Supervisor,
-        assemble: Callable[[Blend], ModelData],
-    ) -> None:
-        self.blend, self.learners = blend, list(raced)
-        self.lineup, self.supervisor, self.clock, self.assemble = lineup, supervisor, supervisor.clock, assemble
+    def __init__(self, blend: Blend, race: Race, lineup: Lineup, assemble: Callable[[Blend], ModelData]) -> None:
+        self.blend, self.learners, self.lineup, self.assemble = blend, list(race.learners), lineup, assemble
+        self.supervisor, self.clock = race.supervisor, race.supervisor.clock
         self.sets = replace(lineup.sets, metrics=[metric.forgiving() for metric in lineup.sets.metrics])
 
     def add_forecasters(self, series: Series) -> None:
@@ -94,14 +78,12 @@ class Challengers:
         learners = self.lineup.start_forecasters(series, self.sets, self.clock)
         while running := [each for each in learners if not each.should_stop(deadline)]:  # They share the time.
             self._train({each: max(MIN_ROUNDS_PER_TURN, each.n_rounds // 2) for each in running}, deadline)
-        data, trained = self.lineup.features.data, self._standings(learners)
-        standings = [
-            each.widened(trained[each]) if isinstance(each, TrendLearner) else trained[each] for each in trained
-        ]
-        held_out = self.sets.held_out
-        times = (
-            series.times[held_out.positions] if held_out else column_of(data.eval_sets[-1].encoded.matrix, series.time)
-        )
+        trained, data, held_out = self._standings(learners), self.lineup.data, self.sets.held_out
+        standings = [each.widened(own) if isinstance(each, TrendLearner) else own for each, own in trained.items()]
+        if held_out:
+            times = series.times[held_out.positions]
+        else:
+            times = column_of(data.eval_sets[-1].encoded.matrix, series.time)
         times = np.nan_to_num(times.astype(np.float64))
         weights = trend.weigh_forecasters(self.blend, standings, data.loss, self.sets.validation_target, times)
         self.blend = self.blend.joined_by(standings, weights, self.sets)
@@ -109,20 +91,19 @@ class Challengers:
     def add_smooth(self, hidden: Sequence[int]) -> None:
         """Add the smooth members that help, the best first. They do not read the columns `hidden`."""
         lineup, clock = self.lineup, self.clock
-        data, effort, seed = lineup.features.data, effort_of(lineup.options), lineup.options.random_state
+        data, effort, seed = lineup.data, effort_of(lineup.options), lineup.options.random_state
         deadline = smooth_deadline(clock, lineup.plan)
         if deadline.has_passed() or data.n_independent_rows < smooth.MIN_ROWS:
             return
         if not (columns := smooth.choose_columns(data, self.assemble(self.blend).importances("gain"), hidden)):
             return
-        n_rows = smooth.count_sampled_rows(effort, max(len(columns), data.loss.n_outputs(data.target)))
-        table = SmoothTable.of(data, lineup.plan, self.sets, columns, n_rows, seed)
+        table = SmoothTable.of(data, lineup.plan, self.sets, columns, smooth.draw_rows(data, effort, columns, seed))
         ridges = smooth.start_ridges(table, effort, seed, clock)
         network = smooth.start_network(table, effort, self.blend.validation.best_round, seed, clock)
         n_rounds: dict[Learner, int] = {network: 1} if network else {}
         n_rounds |= {each: each.max_rounds for each in ridges}
         self._train(n_rounds, deadline)
-        if network and (trial := self._standings([network])) and self._mixture(trial[network]).gain > MIN_TRIAL_GAIN:
+        if network and (trial := self._standings([network])) and self._mixture(trial[network])[0] > MIN_TRIAL_GAIN:
             self._train({network: network.max_rounds}, deadline)
 
         standings = self._standings(n_rounds)
@@ -133,21 +114,21 @@ class Challengers:
             if gain > least_gain and weight >= MIN_SMOOTH_WEIGHT:
                 self.blend = self.blend.joined_by([standing], np.array([1 - weight, weight]), self.sets)
 
-    def _mixture(self, standing: Standing) -> _Mixture:
-        """Return how `standing` would help the blend most."""
+    def _mixture(self, standing: Standing) -> tuple[float, float, Standing]:
+        """Return the greatest share of the blend's loss that `standing` can save, at what weight, and how tempered."""
         target, mixtures = self.sets.validation_target, []
-        for scale in TEMPERINGS if self.lineup.features.data.classes is not None and target.offset is None else (1,):
+        for scale in TEMPERINGS if self.lineup.data.classes is not None and target.offset is None else (1,):
             tempered = standing._replace(scores=scale * standing.scores, scale=scale)
             weight, gain = best_mixture(self.blend, tempered.scores, self.sets.loss)
-            mixtures.append(_Mixture(gain, weight, tempered))
+            mixtures.append((gain, weight, tempered))
             if not gain:
                 break
-        return max(mixtures, key=lambda mixture: mixture.gain)
+        return max(mixtures, key=lambda mixture: mixture[0])
 
     def _train(self, n_rounds: Mapping[Learner, int], deadline: Deadline) -> None:
         """Train each learner for up to so many more rounds. Meanwhile, callbacks are given the blend so far."""
         self.learners += [each for each in n_rounds if each not in self.learners]
-        blend, data = self.blend, self.lineup.features.data
+        blend, data = self.blend, self.lineup.data
         self.supervisor.advance(n_rounds, deadline, lambda: lambda: standalone(rounded(self.assemble(blend)), data))
 
     def _standings(self, learners: Iterable[Learner]) -> dict[Learner, Standing]:

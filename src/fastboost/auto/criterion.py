@@ -1,4 +1,4 @@
-"""The criterion that the automatic mode stops and blends on, where a few extreme rows would dominate the metric."""
+"""Keeping a few extreme rows from ruling a fit: the criterion to stop and blend on, and fences for least squares."""
 
 import math
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from fastboost._core.rows import WeightedRows
 from fastboost._kernels import gradients as kernels
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
@@ -15,6 +16,8 @@ MAX_ROW_DEVIANCE = 300  # A row's deviance counts for at most this many times a 
 MIN_EFFECTIVE_ROWS = 100  # Validation weights that leave fewer effective rows are capped.
 CAPPED_SHARE = 0.02  # The weights of this share of the validation rows, the heaviest, are then capped.
 MIN_LOG_LOSS = 1e-4
+FENCE_TAIL = 0.1  # A group's bulk leaves out this share of its rows at each end.
+FENCE_REACH = 2.0  # A fence lies beyond the bulk by this many times its width.
 
 
 def loss_floor(data: TrainingData) -> float:
@@ -27,12 +30,7 @@ def loss_floor(data: TrainingData) -> float:
 
 
 def robust_criterion(data: TrainingData, target: Target) -> Callable[[np.ndarray], float] | None:
-    """Return a function that scores raw predictions of the validation `target`, lower being better; or None.
-
-    A Poisson or Gaussian loss's default metric is replaced by a robust form. Any other is kept, with capped weights if
-    a few rows carry most of the weight. None means that the first metric serves as it is, as a user's function always
-    does.
-    """
+    """Return a loss of raw scores of the validation `target`, or None if the first metric serves as it is."""
     metric, capped = data.metrics[0], _with_capped_weights(target)
     if metric.is_function:
         return None
@@ -44,10 +42,7 @@ def robust_criterion(data: TrainingData, target: Target) -> Callable[[np.ndarray
 
 
 def _with_capped_weights(target: Target) -> Target:
-    """Return `target` with its largest weights capped if a handful of rows carry most of the weight.
-
-    Otherwise, and always for classes or queries, return the same object.
-    """
+    """Return `target` with its largest weights capped if a handful of rows carry most of the weight; or else itself."""
     rows = target.rows
     if rows.weights is None or target.queries or target.n_classes:  # A heavy class is meant to dominate.
         return target
@@ -83,3 +78,14 @@ def _spread_and_error(loss: Gaussian, target: Target, raw: np.ndarray) -> float:
     """
     spread = kernels.exps(np.array([target.rows.mean(raw[1]) + loss.best_spread_shift(target, raw)]))[0]
     return math.sqrt(spread * math.sqrt(target.rows.mean((target.y[0] - raw[0]) ** 2)))
+
+
+def within_fences(values: np.ndarray, rows: WeightedRows, groups: np.ndarray, n_groups: int) -> np.ndarray:
+    """Return `values` with wild ones, such as typing errors, clipped to far outside the bulk of their group.
+
+    `groups` is each row's, as int32. A group whose bulk is one value, as with counts of mostly 0, is not clipped.
+    """
+    values = np.ascontiguousarray(values)
+    low, high = (rows.group_quantiles(values, level, groups, n_groups) for level in (FENCE_TAIL, 1 - FENCE_TAIL))
+    reach = np.where(high > low, FENCE_REACH * (high - low), np.inf)
+    return values.clip((low - reach)[groups], (high + reach)[groups])

@@ -24,6 +24,7 @@ from fastboost.features.vectors import Coordinates, Projections, ProjectionsDeri
 from fastboost.fit.clock import Clock
 from fastboost.fit.features import TrainingFeatures, coordinate_derivers
 
+SCREENING_SHARE = 0.15  # Screening for features ends after this share of a time budget.
 CALENDAR_ROWS = 3000  # So many rows show how fine a column of times is.
 MAX_PLAIN_COORDINATES = 32  # Most presets see a longer vector only through its projections.
 MAX_NATIVE_LEVELS = 32  # With more, splits on sets of categories overfit, so most presets see only the statistics.
@@ -31,26 +32,15 @@ MAX_NATIVE_LEVELS = 32  # With more, splits on sets of categories overfit, so mo
 
 @dataclass(frozen=True)
 class FeatureChoice:
-    """The features that screening has chosen for a fit to derive.
+    """The features that screening has chosen for a fit to derive. Arithmetic and directions are called *oblique*."""
 
-    They are target statistics of the categorical `combinations` and of the numeric columns that are `codes`, the
-    `arithmetic` of pairs of numeric columns and, if `has_directions`, learned linear projections of all numeric
-    columns. The last two kinds are called *oblique*.
-    """
-
-    combinations: Sequence[Combination]
-    codes: Bounds
-    arithmetic: Sequence[Arithmetic] = ()
-    has_directions: bool = False
-    noise: Sequence[int] = ()  # Oblique features leave these columns out.
+    combinations: Sequence[Combination]  # These pairs of columns get target statistics.
+    codes: Bounds  # So do these numeric columns.
+    arithmetic: Sequence[Arithmetic] | None  # Unless it is None, the numeric columns get learned directions too.
+    noise: Sequence[int]  # Oblique features leave these columns out.
 
     def derivers(self, data: TrainingData, text_effort: TextEffort) -> list[Deriver]:
-        """Return derivers for `data`: of these features, and of those that single columns get without screening.
-
-        The latter are calendar parts, digits, text scores and, above `MAX_PLAIN_LEVELS` levels, target statistics. A
-        column with a monotone constraint gets none. Directions need two numeric columns, and constraints that let all
-        numeric columns interact.
-        """
+        """Return derivers for `data`: of these features, and of those that single columns get without screening."""
         schema, rows = data.schema, data.target.rows
         # A derived feature could not keep its column's monotone constraint.
         free = {index: column for index, column in data.special.items() if not data.constraints.direction[index]}
@@ -59,36 +49,27 @@ class FeatureChoice:
         singles = [(index,) for index, column in free.items() if len(column.categories) > MAX_PLAIN_LEVELS]
         n_threads, statistics = data.n_job_threads, (*singles, *((index,) for index in self.codes), *self.combinations)
         related, identities = (data.groups or data.copies, data.identities) if statistics else (None, None)
+        vectors = [index for index, width in data.vector_widths.items() if width > 1]
+        encoded, texts = data.encoded, text_columns(data)
+        statistics_of = partial(StatisticsDeriver, data.matrix)
         jobs: list[Callable[[], Deriver]] = [
-            *(partial(Unlearned, each, data.encoded, n_threads) for each in calendars),
-            *(partial(Unlearned, each, data.encoded) for each in digits),
-            *(
-                partial(StatisticsDeriver, data.matrix, columns, schema, self.codes, rows, related, identities)
-                for columns in statistics
-            ),
-            *(
-                partial(TextDeriver, data.encoded, index, schema, rows, data.is_original, text_effort)
-                for index in text_columns(data)
-            ),
-            *(partial(Unlearned, each, data.encoded) for each in self.arithmetic),
-            *(
-                partial(ProjectionsDeriver, data.encoded, index, rows)
-                for index, width in data.vector_widths.items()
-                if width > 1
-            ),
+            *(partial(Unlearned, each, encoded, n_threads) for each in calendars),
+            *(partial(Unlearned, each, encoded) for each in digits),
+            *(partial(statistics_of, each, schema, self.codes, rows, related, identities) for each in statistics),
+            *(partial(TextDeriver, encoded, index, schema, rows, data.is_original, text_effort) for index in texts),
+            *(partial(Unlearned, each, encoded) for each in self.arithmetic or ()),
+            *(partial(ProjectionsDeriver, encoded, index, rows) for index in vectors),
         ]
-        numeric = numeric_columns(data, self.noise) if self.has_directions else ()
+        numeric = () if self.arithmetic is None else numeric_columns(data, self.noise)
         if len(numeric) > 1 and data.constraints.allow(numeric):
-            jobs.append(partial(DirectionsDeriver, data.encoded, numeric, rows))
+            jobs.append(partial(DirectionsDeriver, encoded, numeric, rows))
         return coordinate_derivers(data) + run_jobs(jobs, n_threads)
 
 
 def _calendar(data: TrainingData, index: int) -> Calendar:
     """Return the calendar of a datetime column, with the finer parts only where they can tell more than the others."""
-    calendar, sample = (
-        Calendar.of(index, data.schema[index]),
-        data.target.rows.sample(CALENDAR_ROWS, key_for(0, Purpose.SCREEN)),
-    )
+    calendar = Calendar.of(index, data.schema[index])
+    sample = data.target.rows.sample(CALENDAR_ROWS, key_for(0, Purpose.SCREEN))
     times = np.unique(sample.of(data.column(index)))
     times = times[np.isfinite(times)]
     span = np.ptp(times) if len(times) else 0
@@ -103,11 +84,8 @@ def _calendar(data: TrainingData, index: int) -> Calendar:
 
 def text_columns(data: TrainingData) -> list[int]:
     """Return the indices of the text columns, but for those with a monotone constraint, which no score could keep."""
-    return [
-        index
-        for index, each in data.special.items()
-        if each.reading == "text" and not data.constraints.direction[index]
-    ]
+    direction = data.constraints.direction
+    return [index for index, each in data.special.items() if each.reading == "text" and not direction[index]]
 
 
 def choose_features(
@@ -122,18 +100,16 @@ def choose_features(
 ) -> FeatureChoice:
     """Screen candidate features on the targets of `training`, in which the first fold's held-out rows weigh nothing.
 
-    Arithmetic and directions are chosen only if `wants_oblique()` is true. It is asked only when their screening is
-    about to start, since it may depend on the time that is left. They leave out the columns `noise`. The
-    numeric columns in `codes` are treated as categories too.
+    `wants_oblique` is asked only when that screening is about to start, since it may depend on the time that is left.
     """
 
     def screen() -> FeatureChoice:
         jobs: list[Callable[[], Any]] = [
-            lambda: find_combinations(data, training, codes, max_combinations, seed, clock.screening_deadline()),
+            lambda: find_combinations(data, training, codes, max_combinations, seed, clock.deadline(SCREENING_SHARE)),
             lambda: find_arithmetic(data, training, seed, noise) if wants_oblique() else None,
         ]
         combinations, arithmetic = run_jobs(jobs, data.n_job_threads)
-        return FeatureChoice(combinations, codes, arithmetic or (), has_directions=arithmetic is not None, noise=noise)
+        return FeatureChoice(combinations, codes, arithmetic, noise)
 
     return clock.decide_once("features", screen)
 
@@ -146,11 +122,6 @@ class FeatureView:
     native: bool = False  # It sees every categorical column itself, and no target statistics.
     noise: bool = False  # It also sees the columns that seem to be noise.
     coordinates: bool = False  # It also sees the coordinates of long vectors.
-
-    @property
-    def as_option(self) -> bool | str:
-        """The value of `derive_features` that comes nearest to this view in a plain fit."""
-        return "all" if self.oblique else not self.native
 
     def hidden(self, features: TrainingFeatures) -> set[int]:
         """Return the indices of the features, input or derived, that are ignored or out of this view.

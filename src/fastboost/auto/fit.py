@@ -1,6 +1,6 @@
 """One automatic fit: derive features, race several learners, blend the best, and refit them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,16 +8,9 @@ import numpy as np
 
 from fastboost._core.caching import cached_property
 from fastboost._core.options import Options
-from fastboost.auto import presets
-from fastboost.auto.blend import Blend, Standing, choose_blend, rounded
+from fastboost.auto import calibration, presets
+from fastboost.auto.blend import Blend, Standing, blend_of, choose_weights, rounded
 from fastboost.auto.budget import HEAT_SHARE, MAX_BAG, RoundBudget, before_challengers, can_afford_oblique
-from fastboost.auto.calibration import (
-    calibrate,
-    calibrate_refitted,
-    held_out_hazard_curve,
-    shrink_if_unproven,
-    with_floors,
-)
 from fastboost.auto.challengers import Challengers, Kinds
 from fastboost.auto.features import FeatureChoice, choose_features, text_columns
 from fastboost.auto.folds import automatic_plan, effective_rows, sample_to_race_on
@@ -31,17 +24,16 @@ from fastboost.auto.trend.series import Series, find_series
 from fastboost.auto.update import shrink_update
 from fastboost.boosting.evaluation import Validated
 from fastboost.boosting.training_data import TrainingData
-from fastboost.data.target import Target
 from fastboost.features.base import Deriver
 from fastboost.features.statistics import Bounds, Lookup
 from fastboost.features.text.scores import TextEffort
 from fastboost.fit.clock import Clock
 from fastboost.fit.features import TrainingFeatures, choose_text_effort, coordinate_derivers
 from fastboost.fit.folds import ValidationPlan
-from fastboost.fit.learner import Learner, RefitPlan
+from fastboost.fit.learner import RefitPlan
 from fastboost.fit.refit import refit
 from fastboost.fit.steps import Trained, assemble, find_horizon, prepare_features, score_training_rows, standalone
-from fastboost.fit.supervisor import LazyModel, Supervisor, count_learner_threads
+from fastboost.fit.supervisor import Supervisor, count_learner_threads
 from fastboost.model.model_data import ModelData
 
 SMALL_TABLE_ROWS = 3000  # With fewer effective rows, small trees do better.
@@ -65,20 +57,24 @@ class AutomaticFit:
         self.sample_plan = automatic_plan(self.sample, options, clock) if self.sample else plan
         self.n_picks = min(self.effort.n_picks, LARGE_TABLE_PICKS) if self.sample else self.effort.n_picks
         self.n_values = data.target.rows.n_global_rows * len(data.usable)
+        # Features are screened on the sample or else the data, and on the training rows of its first fold.
+        screened, folds = self.sample or data, self.sample_plan.folds
+        self._screened = screened, folds[0].training if folds else screened.target
         # All workers must find the link together, and only one of them builds a model for a callback.
-        self._link = with_floors(data)
+        self._link = calibration.with_floors(data)
 
-    def train(self, check_cancelled: Callable[[], None] | None) -> Trained:
+    def train(self) -> Trained:
         """Race the presets, blend the best and calibrate. If the plan `is_refitted`, refit the members on all rows."""
         data, clock = self.data, self.clock
         features = prepare_features(data, self.plan, partial(self._derivers, data))
-        with Supervisor(self.options, clock, count_learner_threads(data, clock), check_cancelled) as supervisor:
+        with Supervisor(self.options, clock, count_learner_threads(data, clock)) as supervisor:
             lineup = self._choose_lineup(features)
             if self.sample and self.sample_plan.folds and len(lineup.presets) > 1:
                 lineup = replace(lineup, presets=self._run_heat(self.sample, lineup.presets, supervisor))
             blend, refit_plans, last_scores = self._run_race(lineup, supervisor)
             plan, sets, trust = lineup.plan, lineup.sets, 1.0
-            blend = calibrate(blend if data.is_update else shrink_if_unproven(blend, data, sets), data.loss, sets)
+            blend = blend if data.is_update else calibration.shrink_if_unproven(blend, data, sets)
+            blend = calibration.calibrate(blend, data.loss, sets)
             if data.is_update:
                 blend, trust = shrink_update(blend, data, sets)
             if plan.is_refitted and not blend.is_empty:
@@ -87,20 +83,14 @@ class AutomaticFit:
         def score(blend: Blend) -> np.ndarray:
             return score_training_rows(self._assemble(blend, features), lineup.folds)
 
-        blend = calibrate_refitted(blend, data, plan, sets, score, trust)
+        blend = calibration.calibrate_refitted(blend, lineup, score, trust)
         model = replace(rounded(self._assemble(blend, features)), horizon=find_horizon(data, plan, self.kinds.time))
         if data.earlier and data.earlier.hazard_curve.size and trust < 0.5:
             model = replace(model, hazard_curve=data.earlier.hazard_curve)
-        elif (curve := held_out_hazard_curve(blend, data, plan, sets, score)) is not None:
+        elif (curve := calibration.held_out_hazard_curve(blend, lineup, score)) is not None:
             model = replace(model, hazard_curve=curve)
         validated = Validated(sets.validation_target, blend.scores, last_scores)
         return Trained(model, data, validated, sets.held_out, partial(score, blend))
-
-    @property
-    def _screened(self) -> tuple[TrainingData, Target]:
-        """What features are screened on: the sample or else the data, and the training rows of its first fold."""
-        data, folds = self.sample or self.data, self.sample_plan.folds
-        return data, folds[0].training if folds else data.target
 
     @cached_property
     def codes(self) -> Bounds:
@@ -116,21 +106,16 @@ class AutomaticFit:
     @cached_property
     def _feature_choice(self) -> FeatureChoice:
         """The features that screening chose."""
-        seed, n_combinations = self.options.random_state, self.effort.max_combinations
+        seed, n_pairs = self.options.random_state, self.effort.max_combinations
 
         def wants_oblique() -> bool:
             return any(preset.view.oblique for preset in self.presets) and can_afford_oblique(self.clock, self.n_values)
 
-        return choose_features(
-            *self._screened, self.codes, seed, self.clock, n_combinations, wants_oblique, self._noise
-        )
+        return choose_features(*self._screened, self.codes, seed, self.clock, n_pairs, wants_oblique, self._noise)
 
     @cached_property
     def _noise(self) -> tuple[int, ...]:
-        """The columns that seem to be noise on the first fold's training rows. Codes never are.
-
-        The time is, if the target does not drift.
-        """
+        """The columns that seem to be noise on the first fold. Codes never are; the time is, if nothing drifts."""
         data = self.data
 
         def screen() -> tuple[int, ...]:
@@ -156,10 +141,7 @@ class AutomaticFit:
         return self._feature_choice.derivers(data, self._text_effort)
 
     def _choose_lineup(self, features: TrainingFeatures) -> Lineup:
-        """Return the presets that suit the features, on as many folds and with as many presets as time allows.
-
-        Under a time budget, this first times a few rounds. If very few are affordable, only `presets.HURRIED` trains.
-        """
+        """Return the presets that suit the features, on as many folds and with as many presets as time allows."""
         wanted = self.presets
         if any(isinstance(each, Lookup) for each in features.derived):
             wanted = (wanted[0], presets.NATIVE, *wanted[1:], presets.SUBTLE)
@@ -175,20 +157,15 @@ class AutomaticFit:
         return Lineup(features, plan, self.options, racing, budget.min_learning_rate(n_folds), self._noise)
 
     def _plan_within(self, budget: RoundBudget) -> ValidationPlan:
-        """Return `self.plan`, or a plan with as many folds as the time `budget` calls for.
-
-        That is one fold if even one learner could not finish on all. It is more folds if time is left over and the
-        effort has `spends_spare_time`, except for a forecast. The plan for a user's `cv` or `eval_set` never changes.
-        """
+        """Return the plan with fewer or more folds, if `budget` calls for that. A user's own folds never change."""
         n_folds, n_spare = len(self.plan.folds), budget.spare_folds(len(self.presets))
         if n_folds > 1 and budget.is_short_for(n_folds) and not self.options.is_set("cv"):
-            return self._with_probed_fold(automatic_plan(self.data, self.options, self.clock, max_folds=1))
-        if n_spare > n_folds and self.effort.spends_spare_time and not self.plan.is_forecast:
-            return self._with_probed_fold(automatic_plan(self.data, self.options, self.clock, min_folds=n_spare))
-        return self.plan
-
-    def _with_probed_fold(self, plan: ValidationPlan) -> ValidationPlan:
-        """Return `plan` with the probe's fold in place of an equal first fold, so its features are not derived anew."""
+            plan = automatic_plan(self.data, self.options, self.clock, max_folds=1)
+        elif n_spare > n_folds and self.effort.spends_spare_time and not self.plan.is_forecast:
+            plan = automatic_plan(self.data, self.options, self.clock, min_folds=n_spare)
+        else:
+            return self.plan
+        # The probe's fold takes the place of an equal first fold, so that its features are not derived anew.
         probed = self.plan.folds[0]
         is_equal = bool(plan.folds) and np.array_equal(plan.folds[0].held_out, probed.held_out)
         is_equal = all(self.data.target.rows.comm.gather(is_equal))
@@ -200,8 +177,7 @@ class AutomaticFit:
         lineup = Lineup(features, self.sample_plan, self.options, entrants, HEAT_LEARNING_RATE, is_heat=True)
         race = self._start_race(lineup, supervisor)
         race.run(self.clock.deadline(HEAT_SHARE))
-        blend = self._blend(_standings(race.learners, race.started()), lineup)
-        return [entrants[member.raced.number] for member in blend.members]
+        return [entrants[member.raced.number] for member in self._blend(race.standings(), lineup).members]
 
     def _run_race(self, lineup: Lineup, supervisor: Supervisor) -> tuple[Blend, list[Sequence[RefitPlan]], np.ndarray]:
         """Return the blend of the best learners, each member's plans for its refit, and the leader's last scores.
@@ -214,11 +190,8 @@ class AutomaticFit:
         race.run(sooner(clock.validation_deadline(lineup.plan)))
         if clock.budget is not None:
             race.extend_leader(sooner(clock.extended_deadline(lineup.plan)))
-        blend = self._blend(_standings(race.learners, race.started()), lineup)
-
-        challengers = Challengers(
-            blend, race.learners, lineup, supervisor, partial(self._assemble, features=lineup.features)
-        )
+        blend = self._blend(race.standings(), lineup)
+        challengers = Challengers(blend, race, lineup, partial(self._assemble, features=lineup.features))
         if self.series:
             challengers.add_forecasters(self.series)
         if kinds.smooth:
@@ -228,16 +201,17 @@ class AutomaticFit:
         return blend, refit_plans, race.leader().evaluation.latest_scores
 
     def _start_race(self, lineup: Lineup, supervisor: Supervisor) -> Race:
+        def as_model(standings: Sequence[Standing]) -> ModelData:
+            return self._standalone(self._blend(standings, lineup), lineup.features)
+
         learners = lineup.start_learners(self.clock)
-
-        def snapshot(among: Sequence[Learner]) -> LazyModel:
-            standings = _standings(learners, among)
-            return lambda: self._standalone(self._blend(standings, lineup), lineup.features)
-
-        return Race(learners, lineup.reserves(learners), snapshot, supervisor)
+        by_preset = dict(zip(lineup.presets, learners, strict=True))
+        reserves = {by_preset[each.reserve_for]: by_preset[each] for each in by_preset if each.reserve_for in by_preset}
+        return Race(learners, reserves, as_model, supervisor)
 
     def _blend(self, standings: Sequence[Standing], lineup: Lineup) -> Blend:
-        return choose_blend(standings, lineup.sets, self.n_picks, lineup.plan.method)
+        weights = choose_weights([each.scores for each in standings], lineup.sets.loss, self.n_picks)
+        return blend_of(standings, weights, lineup.sets, lineup.plan.method)
 
     def _refit(
         self, blend: Blend, plans: Sequence[Sequence[RefitPlan]], lineup: Lineup, supervisor: Supervisor
@@ -247,21 +221,13 @@ class AutomaticFit:
         A member whose refit does not finish in time becomes the mean of its folds' pieces; or its first fold's, in
         a forecast or after a callback has stopped the fit.
         """
-        is_forecast = lineup.plan.is_forecast
-        bags = refit(
-            plans,
-            supervisor,
-            lambda: self._standalone(blend, lineup.features),
-            is_forecast=is_forecast,
-            max_bag=MAX_BAG if self.effort.spends_spare_time and self.clock.budget is not None else 1,
-        )
+        is_forecast, model = lineup.plan.is_forecast, partial(self._standalone, blend, lineup.features)
+        max_bag = MAX_BAG if self.effort.spends_spare_time and self.clock.budget is not None else 1
+        bags = refit(plans, supervisor, model, is_forecast=is_forecast, max_bag=max_bag)
         # A forecast's other folds end too early, and a callback that stopped the fit has seen the first fold's model.
         n_folds = 1 if is_forecast or self.clock.is_stopped else None
-        members = [
-            replace(member, bag=bag or member.raced.pieces[:n_folds])
-            for member, bag in zip(blend.members, bags, strict=True)
-        ]
-        return replace(blend, members=members)
+        pairs = zip(blend.members, bags, strict=True)
+        return replace(blend, members=[replace(each, bag=bag or each.raced.pieces[:n_folds]) for each, bag in pairs])
 
     def _standalone(self, blend: Blend, features: TrainingFeatures) -> ModelData:
         """Return the blend as a callback gets it."""
@@ -274,7 +240,7 @@ class AutomaticFit:
             effort=presets.effort_name(self.options),
             rounds=sum(member.n_rounds for member in blend.members if member.weight),
             sequences=[member.settings() for member in blend.trees],
-            members=[member.entry() for member in blend.members],
+            members=[replace(member.bag[0].entry(), weight=member.weight) for member in blend.members],
             noise=[self.data.schema.name(index) for index in self._noise],
             history=blend.trees[0].raced.history,
             validation=blend.validation,
@@ -283,8 +249,3 @@ class AutomaticFit:
         if blend.shift is None:
             return model
         return replace(model, forest=replace(model.forest, baseline=model.forest.baseline + blend.shift))
-
-
-def _standings(learners: Sequence[Learner], among: Sequence[Learner]) -> list[Standing]:
-    """Return the standings of the learners in `among`, each numbered by its position in `learners`."""
-    return [Standing.of(number, learner) for number, learner in enumerate(learners) if learner in among]

@@ -9,7 +9,7 @@ from fastboost._core.options import Options, value_or
 from fastboost.auto.presets import effort_of
 from fastboost.boosting.training_data import TrainingData
 from fastboost.fit.clock import Clock
-from fastboost.fit.folds import ValidationPlan, holdout_places, plan_cv, plan_folds
+from fastboost.fit.folds import ValidationPlan, holdout_places, plan_folds, requested_plan
 
 HELD_SHARE, LATEST_SHARE = 0.2, 0.15  # Each fold holds out this share of the rows: at random, or in a forecast.
 MAX_HELD_ROWS = 50_000
@@ -29,11 +29,9 @@ def automatic_plan(
     Only in the last case do `min_folds` and `max_folds` apply, as far as the held-out rows of the folds need not
     overlap. Too few rows then give a plan without folds.
     """
+    if plan := requested_plan(data, options):
+        return plan
     target, n_rows = data.target, data.target.rows.n_global_rows
-    if data.eval_sets:
-        return ValidationPlan.of_eval_sets(data)
-    if isinstance(options.cv, int | list):
-        return plan_cv(data, options.cv, options.random_state)
     is_timed, is_large = data.time is not None, n_rows > MAX_RACE_ROWS
     max_share = (MAX_HELD_ROWS if clock.budget is None else MAX_HELD_ROWS_IN_A_HURRY) / n_rows
     share = value_or(options.validation_fraction, min(LATEST_SHARE if is_timed else HELD_SHARE, max_share))
@@ -66,10 +64,7 @@ def effective_rows(data: TrainingData) -> int:
 
 
 def sample_to_race_on(data: TrainingData, options: Options) -> TrainingData | None:
-    """Return about `SAMPLE_ROWS` random rows of a table of over `MAX_RACE_ROWS`, keeping groups and copies whole.
-
-    Return None for a smaller table, or if `cv` lists the user's own folds.
-    """
+    """Return about `SAMPLE_ROWS` random rows of a very large table, keeping groups and copies whole; or else None."""
     n_rows = data.target.rows.n_global_rows
     if n_rows <= MAX_RACE_ROWS or isinstance(options.cv, list):  # The user's own folds name rows of the whole table.
         return None

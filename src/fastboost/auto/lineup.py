@@ -51,6 +51,11 @@ class Lineup:
     noise: tuple[int, ...] = ()  # Most presets do not see these columns.
     is_heat: bool = False  # The rows are a sample of a tall table, and are sampled again as that table will be.
 
+    @property
+    def data(self) -> TrainingData:
+        """The rows that the presets race on."""
+        return self.features.data
+
     @cached_property
     def configs(self) -> list[TreeConfig]:
         """Each preset's configuration for this table. Each has a random seed of its own."""
@@ -64,9 +69,9 @@ class Lineup:
     @cached_property
     def sets(self) -> EvaluationSets:
         """The rows that the racers are scored on, and the criterion by which they are compared."""
-        sets = self.plan.evaluation_sets(self.features.data)
-        criterion = sets.criterion or robust_criterion(self.features.data, sets.validation_target)
-        return replace(sets, criterion=criterion, floor=loss_floor(self.features.data))
+        sets = self.plan.evaluation_sets(self.data)
+        criterion = sets.criterion or robust_criterion(self.data, sets.validation_target)
+        return replace(sets, criterion=criterion, floor=loss_floor(self.data))
 
     def start_learners(self, clock: Clock) -> list[Learner]:
         """Return the learners that race: a `TreeLearner` for each preset, in order."""
@@ -74,19 +79,14 @@ class Lineup:
 
     def start_forecasters(self, series: Series, sets: EvaluationSets, clock: Clock) -> list[Learner]:
         """Return learners that start from a trend in each of `series`, and perhaps trees that cannot see the time."""
-        data, first, learners = self.features.data, len(self.presets), list[Learner]()
-        time, effort = series.time, presets.effort_of(self.options)
+        first, learners, time, effort = len(self.presets), list[Learner](), series.time, effort_of(self.options)
 
-        def is_idle(group: Derived, part: str) -> bool:
-            is_day = (
-                isinstance(group, Calendar)
-                and group.columns == (time,)
-                and part in ("weekday", "day", *DAYS_OF_THE_YEAR)
-            )
-            return series.is_monthly and is_day
+        def is_day(group: Derived, part: str) -> bool:
+            is_of_time = isinstance(group, Calendar) and group.columns == (time,)
+            return is_of_time and part in ("weekday", "day", *DAYS_OF_THE_YEAR)
 
-        idle = tuple(self.features.layout.select(is_idle))
-        trends = choose_trends(data, series, effort)
+        idle = tuple(self.features.layout.select(is_day)) if series.is_monthly else ()
+        trends = choose_trends(self.data, series, effort)
         share = 1 / (1 + len(trends))
         for number, trend in enumerate(trends, first + 1):
             config = self._config_for(presets.DETRENDED, number, idle)
@@ -96,17 +96,9 @@ class Lineup:
         timeless = self._config_for(presets.TIMELESS, first, (time, *idle))
         return [*learners, TreeLearner(replace(timeless, memory_share=share), self.folds, sets, clock)]
 
-    def reserves(self, learners: Sequence[Learner]) -> dict[Learner, Learner]:
-        """Map each learner that has a reserve to that reserve: a learner that races only if the first one wins.
-
-        `learners` is the result of `start_learners`.
-        """
-        by_preset = dict(zip(self.presets, learners, strict=False))
-        return {by_preset[each.reserve_for]: by_preset[each] for each in by_preset if each.reserve_for in by_preset}
-
     @cached_property
     def _facts(self) -> TableFacts:
-        facts = TableFacts.of(self.features.data, self.options)
+        facts = TableFacts.of(self.data, self.options)
         return replace(facts, is_tall=True) if self.is_heat else facts
 
     def _config_for(self, preset: Preset, number: int, also_hidden: tuple[int, ...] = ()) -> TreeConfig:
@@ -115,14 +107,15 @@ class Lineup:
         hidden = tuple(sorted({*preset.view.hidden(self.features), *also_hidden, *noise}))
         n_features = self.features.layout.n_features - len(hidden)
         params = params_for(preset, self.options, self._facts, n_features, self.min_learning_rate)
+        as_option: bool | str = "all" if preset.view.oblique else not preset.view.native
         return TreeConfig(
             params.reseeded(number),
             hidden,
             reseeds_folds=True,
-            derive_features=self.options.derive_features is not False and preset.view.as_option,
+            derive_features=self.options.derive_features is not False and as_option,
             hides_noise=bool(noise),
             memory_share=1 / len(self.presets),
-            refit_rule=partial(_choose_refit, data=self.features.data, options=self.options, plan=self.plan),
+            refit_rule=partial(_choose_refit, data=self.data, options=self.options, plan=self.plan),
         )
 
 
@@ -134,30 +127,20 @@ def _choose_refit(
     Keeping the raced splits costs a fraction of growing them again. A short sequence that is grown again gets more
     rounds at a lower learning rate, unless the user set that.
     """
-    effort, unstopped = effort_of(options), replace(raced, early_stopping_rounds=None)
-    n_rounds = best_round
-    may_keep_splits = effort.keeps_splits and raced.tree_method != "exact"
-    if may_keep_splits and (n_folds := _count_kept(best_round, data, options, plan)):
-        extra = min(EXTRA_ROUNDS, 1 + EXTRA_PER_HELD_SHARE * (1 - _trained_share(data, plan)))
-        return TreeRefit(replace(unstopped, n_estimators=math.ceil(n_rounds * extra)), n_folds)
+    effort, unstopped, n_rounds = effort_of(options), replace(raced, early_stopping_rounds=None), best_round
+    trained_share = plan.folds[0].training.rows.total_weight / data.target.rows.total_weight
+    # Rows that may be unlike those that a fold trained on need their own splits.
+    is_drifting = plan.is_forecast and not data.drift < STEADY_DRIFT
+    is_alike = not (is_drifting or isinstance(options.cv, list)) and trained_share >= MIN_TRAINED_SHARE
+    if len(plan.folds) > 1 and not options.is_set("learning_rate"):  # A bag amounts to a lower rate.
+        n_kept = 3 if best_round <= MAX_TRIPLED_ROUNDS else 2
+    else:
+        n_kept = int(data.n_independent_rows * data.target.values_per_row >= MIN_REPLAYED_ROWS)
+    if n_kept and is_alike and effort.keeps_splits and raced.tree_method != "exact":
+        extra = min(EXTRA_ROUNDS, 1 + EXTRA_PER_HELD_SHARE * (1 - trained_share))
+        return TreeRefit(replace(unstopped, n_estimators=math.ceil(n_rounds * extra)), n_kept)
     if data.drift > MIN_DRIFT:
         n_rounds = max(n_rounds, min(math.ceil(DRIFTING_STEP / raced.learning_rate), raced.n_estimators))
     slowdown = 1 if options.is_set("learning_rate") else min(max(effort.min_refit_rounds / n_rounds, 1), MAX_SLOWDOWN)
     n_rounds = math.ceil(n_rounds * EXTRA_ROUNDS * slowdown)
     return TreeRefit(replace(unstopped, learning_rate=raced.learning_rate / slowdown, n_estimators=n_rounds))
-
-
-def _count_kept(best_round: int, data: TrainingData, options: Options, plan: ValidationPlan) -> int:
-    """Return how many folds' splits are kept and bagged, or 0 if they would be worse than new ones."""
-    is_drifting = plan.is_forecast and not data.drift < STEADY_DRIFT
-    if is_drifting or isinstance(options.cv, list):  # Rows unlike those that a fold trained on need their own splits.
-        return 0
-    if _trained_share(data, plan) < MIN_TRAINED_SHARE:
-        return 0
-    if len(plan.folds) > 1 and not options.is_set("learning_rate"):  # A bag amounts to a lower rate.
-        return 3 if best_round <= MAX_TRIPLED_ROUNDS else 2
-    return int(data.n_independent_rows * data.target.values_per_row >= MIN_REPLAYED_ROWS)
-
-
-def _trained_share(data: TrainingData, plan: ValidationPlan) -> float:
-    return plan.folds[0].training.rows.total_weight / data.target.rows.total_weight

@@ -4,9 +4,9 @@ A row is a *stranger* if training had nothing of its time, its group or its seri
 strangers and other rows, so each kind gets a fit of its own, and a gate chooses by the row.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -40,18 +40,12 @@ OWN_SHARE, BUDGET_SHARES = 1.0, {"later times": 0.7, "new groups": 0.4, "new ser
 MIN_MISSED = 0.25  # The held-out rows' common error must be this share of their squared error, for a missed trend.
 
 
-@dataclass(frozen=True, eq=False)
-class Strangers:
+class Strangers(NamedTuple):
     """A kind of row that needs a fit of its own: the `test` that they pass, as for `gated`, and what to fit."""
 
     kind: Literal["new groups", "later times", "new series"]
     test: Novelty | tuple[int, float]
     data: TrainingData
-
-    @property
-    def columns(self) -> list[str]:
-        """The names of the columns that tell them."""
-        return list(map(self.data.schema.name, self.test[:1] if isinstance(self.test, tuple) else self.test.columns))
 
 
 def train_automatic(request: FitRequest) -> Trained:
@@ -65,7 +59,7 @@ def train_automatic(request: FitRequest) -> Trained:
         data = starting_from(data.earlier, data, options)
     if (min_leaf := data.loss.min_leaf_rows(data.target)) > 1:
         options = options.filled(min_samples_leaf=min_leaf)
-    if trained := _train(data, options, request.clock_for(data), request.check_cancelled):
+    if trained := _train(data, options, request.clock_for(data)):
         return trained
     if data.is_update:
         raise ValueError("an update is judged on held-out new rows, and these are too few: pass more, or an eval_set")
@@ -78,9 +72,7 @@ def train_automatic(request: FitRequest) -> Trained:
     return BorrowingFit(replace(request, options=options), data).train()
 
 
-def _train(
-    data: TrainingData, options: Options, clock: Clock, check: Callable[[], None] | None, kind: str = ""
-) -> Trained | None:
+def _train(data: TrainingData, options: Options, clock: Clock, kind: str = "") -> Trained | None:
     """Train a model with its branches, or itself a branch for that `kind` of row. Return None if there are no folds."""
     is_screened = kind == "new series" or isinstance(options.cv, list)
     kept = replace(data, time_column=find_time_column(data))
@@ -93,11 +85,13 @@ def _train(
         found = []
     else:
         found = list(_find_relatives(fit) if is_open(data, options) else _find_newcomers(kept, fit.series))
-    if found and found[0].kind == "new groups" and _has_fitted_link(data):
-        return _train(found[0].data, options, clock, check)
+    # Cutpoints, a hazard curve and a threshold are fitted to the scores, and branches would have to share them.
+    has_fitted_link = isinstance(data.loss, Ordinal | SurvivalLoss) or data.tuning.is_asked
+    if found and found[0].kind == "new groups" and has_fitted_link:
+        return _train(found[0].data, options, clock)
     shares = [BUDGET_SHARES[each.kind] for each in found]
     clock.budget = budget and budget * OWN_SHARE / (OWN_SHARE + sum(shares))
-    trained = fit.train(check)
+    trained = fit.train()
     clock.budget, record = budget, trained.model.record
     if kept.target is not data.target:
         is_unusual = data.target.rows.has_weight & ~kept.target.rows.has_weight
@@ -113,21 +107,18 @@ def _train(
         own = clock.part(number, shares[number] / sum(shares[number:]))
         given = replace(options, callbacks=None, effort="fast" if strangers.kind == "new series" else options.effort)
         with handling_warnings(lambda warning: None):  # The first fit has given those that are about the table.
-            branch = _train(strangers.data, given, own, check, strangers.kind)
+            branch = _train(strangers.data, given, own, strangers.kind)
         trained = _with_branch(trained, branch, strangers) if branch else trained
     return trained
 
 
-def _has_fitted_link(data: TrainingData) -> bool:
-    """Return whether cutpoints, a hazard curve or a threshold are fitted to the scores. Branches would share those."""
-    return isinstance(data.loss, Ordinal | SurvivalLoss) or data.tuning.is_asked
-
-
 def _with_branch(trained: Trained, branch: Trained, strangers: Strangers) -> Trained:
-    model, record = gated(trained.model, branch.model, strangers.test), branch.model.record
+    (kind, test, data), record = strangers, branch.model.record
+    model = gated(trained.model, branch.model, test)
     # The folds of a fit for new series have held out later rows of known ones.
-    validated = [branch.validated] if branch.validated and strangers.kind != "new series" else []
-    entry = BranchRecord(strangers.kind, strangers.columns, record.members, record.validation if validated else None)
+    validated = [branch.validated] if branch.validated and kind != "new series" else []
+    columns = list(map(data.schema.name, test[:1] if isinstance(test, tuple) else test.columns))
+    entry = BranchRecord(kind, columns, record.members, record.validation if validated else None)
     whole = replace(
         model.record,
         branches=[*model.record.branches, entry, *record.branches],
@@ -149,9 +140,8 @@ def _find_relatives(fit: AutomaticFit) -> Iterator[Strangers]:
         # A new id tells nothing, but that it is there may.
         is_idle = is_id and not rows.count_where(np.isnan(data.column(novelty.columns[0])) & rows.has_weight)
         yield Strangers("new groups", novelty, grouped.ignoring(novelty.columns) if is_idle else grouped)
-    if (column := screen.find_time(groups[1] if groups else None)) is not None and (
-        timed := with_time_in(data, column)
-    ):
+    column = screen.find_time(groups[1] if groups else None)
+    if column is not None and (timed := with_time_in(data, column)):
         times = np.where(without_stray_times(timed).target.rows.has_weight, data.column(column), -np.inf)
         last = rows.comm.max(times.max(initial=-np.inf))
         step = last - rows.comm.max(times[times < last].max(initial=-np.inf))
@@ -161,11 +151,10 @@ def _find_relatives(fit: AutomaticFit) -> Iterator[Strangers]:
 def _find_newcomers(data: TrainingData, series: Series | None) -> Iterator[Strangers]:
     """Yield the new series, by the id that is new. A trend has no line for them, and its trees know only residuals."""
     if series:
-        ids = [index for index in series.ids if series.n_levels[index] >= MIN_ID_LEVELS][:2]
+        n_levels, attributes = series.n_levels, [index for index in series.columns if index not in series.ids]
+        ids = [index for index in series.ids if n_levels[index] >= MIN_ID_LEVELS][:2]
         for place, index in enumerate(ids):
-            names = [
-                i for i in series.columns if i not in series.ids and 2 * series.n_levels[i] > series.n_levels[index]
-            ]
+            names = [other for other in attributes if 2 * n_levels[other] > n_levels[index]]
             novelty, _ = Novelty.of(data.matrix, tuple(ids[place:]), data.schema, data.target.rows, data.identities)
             yield Strangers("new series", novelty, data.ignoring([index, *names]))
 

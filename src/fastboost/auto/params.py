@@ -62,8 +62,13 @@ class TableFacts:
     @classmethod
     def of(cls, data: TrainingData, options: Options) -> "TableFacts":
         """Measure the training data."""
-        target, loss, weight = data.target, data.loss, _typical_weight(data)
-        hessian = unit = 1.0
+        target, loss, rows = data.target, data.loss, data.target.rows
+        weight = hessian = unit = 1.0
+        if rows.weights is not None:  # The penalties are scaled by the weight of a typical row.
+            counted = rows.unweighted()
+            weight = counted.mean(rows.weights)
+            if not target.n_classes:  # A few huge weights must not swamp the other rows, though a heavy class may.
+                weight = min(weight, 2 * counted.quantile(rows.weights, 0.5))
         if options.update != "gradient" and not loss.constant_hessian:
             hessians = loss.gradients_at_baseline(target)[1]
             hessian, unit = _typical_hessian(loss, target, hessians), loss.penalty_unit(target, hessians)
@@ -84,13 +89,12 @@ class TableFacts:
 def params_for(
     preset: Preset, given: Options, facts: TableFacts, n_features: int, min_learning_rate: float
 ) -> BoosterParams:
-    """Return a racer's parameters: the user's `given` options where they are set, and else the preset's.
-
-    The racer sees `n_features` input and derived features.
-    """
+    """Return the parameters of a racer that sees `n_features`: the `given` options where set, and else the preset's."""
     options = _with_tree_shape(given, preset)
     options = _with_rounds(options, facts, min_learning_rate)
-    options = _with_penalties(options, preset, facts)
+    penalty = preset.reg_lambda * facts.penalty_unit * (MULTICLASS_PENALTY_SCALE if facts.n_classes > 2 else 1)
+    min_rows = 0 if given.is_set("min_samples_leaf") else preset.min_rows
+    options = options.filled(reg_lambda=penalty, min_child_weight=min_rows * facts.row_hessian)
     options = _with_sampling(options, preset, facts, n_features)
     shares_trees = facts.can_share_trees and given.monotone_constraints is None
     random_cuts = preset.random_cuts and options.grow_policy != "symmetric"
@@ -109,17 +113,6 @@ def params_for(
         tolerance=effort.tall_tolerance if facts.is_tall and facts.has_plain_loss and not has_own_stop else 0,
         grows_sample=facts.is_tall and params.sampling != "uniform" and not given.is_set("subsample"),
     )
-
-
-def _typical_weight(data: TrainingData) -> float:
-    """Return the sample weight of a typical row, by which the penalties are scaled."""
-    rows, weight = data.target.rows, 1.0
-    if rows.weights is not None:
-        counted = rows.unweighted()
-        weight = counted.mean(rows.weights)
-        if not data.target.n_classes:  # A few huge weights must not swamp the other rows, though a heavy class may.
-            weight = min(weight, 2 * counted.quantile(rows.weights, 0.5))
-    return weight
 
 
 def _typical_hessian(loss: Loss, target: Target, hessians: np.ndarray) -> float:
@@ -165,20 +158,7 @@ def _with_rounds(options: Options, facts: TableFacts, min_learning_rate: float) 
     n_rounds = effort.max_rounds * slowdown
     if facts.n_classes > MANY_CLASSES and not options.is_set("learners"):  # Smooth members make up for the rest.
         n_rounds *= max(MANY_CLASSES / facts.n_classes, MIN_ROUNDS_SHARE)
-    return options.filled(
-        learning_rate=rate,
-        n_estimators=round(n_rounds),
-        early_stopping_rounds=patience,
-    )
-
-
-def _with_penalties(options: Options, preset: Preset, facts: TableFacts) -> Options:
-    """Fill in `reg_lambda` and `min_child_weight`, in the units of this table's Hessians."""
-    penalty = preset.reg_lambda * facts.penalty_unit
-    if facts.n_classes > 2:
-        penalty *= MULTICLASS_PENALTY_SCALE
-    min_rows = 0 if options.is_set("min_samples_leaf") else preset.min_rows
-    return options.filled(reg_lambda=penalty, min_child_weight=min_rows * facts.row_hessian)
+    return options.filled(learning_rate=rate, n_estimators=round(n_rounds), early_stopping_rounds=patience)
 
 
 def _with_sampling(options: Options, preset: Preset, facts: TableFacts, n_features: int) -> Options:

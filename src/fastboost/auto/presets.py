@@ -13,9 +13,9 @@ class Preset:
     """One configuration of trees. `params_for` scales it to a table, and lets the user's options override it."""
 
     max_leaves: int
-    colsample_bytree: float
-    colsample_bynode: float
-    reg_lambda: float  # It is meant for rows of weight 1.
+    colsample_bytree: float = 1.0
+    colsample_bynode: float = 1.0
+    reg_lambda: float = 1.0  # It is meant for rows of weight 1.
     min_rows: float = 0  # A leaf has the Hessian of so many rows, so that it memorises none, such as a forecast's last.
     subsample: float = 0.8
     min_features: int = 0  # Column sampling leaves a node so many features, if the table has them.
@@ -28,38 +28,18 @@ class Preset:
 
 
 _OBLIQUE = FeatureView(oblique=True)
+_WHOLE = FeatureView(oblique=True, coordinates=True)
 
 # Deep leaf-wise trees: the all-rounder, and the first to race if time is short. They search all bins, since a
 # deep node may lie within one cell of the grid.
-LEAFY = Preset(
-    max_leaves=96,
-    colsample_bytree=1.0,
-    colsample_bynode=0.5,
-    reg_lambda=3.0,
-    min_rows=3,
-    tree_method="hist",
-    narrows=True,
-)
+LEAFY = Preset(max_leaves=96, colsample_bynode=0.5, reg_lambda=3.0, min_rows=3, tree_method="hist", narrows=True)
 # Random thresholds, whose many small steps add up to a smooth function.
-RANDOM = Preset(
-    max_leaves=48,
-    colsample_bytree=0.9,
-    colsample_bynode=0.6,
-    reg_lambda=1.0,
-    random_cuts=True,
-    view=_OBLIQUE,
-)
+RANDOM = Preset(max_leaves=48, colsample_bytree=0.9, colsample_bynode=0.6, random_cuts=True, view=_OBLIQUE)
 # Symmetric trees, which overfit least on noisy tables and on target statistics.
 SYMMETRIC = Preset(max_leaves=64, colsample_bytree=0.8, colsample_bynode=0.8, reg_lambda=3.0, grow_policy="symmetric")
 # Best thresholds on directions and arithmetic, for targets that depend on sums or ratios of columns.
 OBLIQUE = Preset(
-    max_leaves=32,
-    colsample_bytree=0.8,
-    colsample_bynode=0.4,
-    reg_lambda=2.0,
-    min_rows=3,
-    narrows=True,
-    view=replace(_OBLIQUE, coordinates=True),
+    max_leaves=32, colsample_bytree=0.8, colsample_bynode=0.4, reg_lambda=2.0, min_rows=3, narrows=True, view=_WHOLE
 )
 # Symmetric trees on directions and arithmetic.
 TILTED = replace(SYMMETRIC, colsample_bynode=0.6, view=_OBLIQUE)
@@ -68,16 +48,7 @@ SMALL_TREES = replace(RANDOM, max_leaves=12, colsample_bytree=0.7, colsample_byn
 # Very large trees with random thresholds, for fine detail in a target with little noise.
 FINE = replace(RANDOM, max_leaves=160, colsample_bytree=1.0, colsample_bynode=0.5, reg_lambda=0.5)
 # Splits on sets of categories, for a category that changes another column's effect, which no statistic shows.
-NATIVE = Preset(
-    max_leaves=48,
-    colsample_bytree=1.0,
-    colsample_bynode=1.0,
-    reg_lambda=1.0,
-    min_rows=1,
-    subsample=1.0,
-    tree_method="hist",
-    view=FeatureView(native=True),
-)
+NATIVE = Preset(max_leaves=48, min_rows=1, subsample=1.0, tree_method="hist", view=FeatureView(native=True))
 # The same with random thresholds, so that chance splits on numbers do not crowd out a category's small gains.
 SUBTLE = replace(NATIVE, random_cuts=True, reserve_for=NATIVE)
 # The one racer that sees the columns which seem to be noise, in case they are not.
@@ -88,17 +59,9 @@ DETRENDED = replace(NATIVE, max_leaves=32, colsample_bynode=0.8, min_rows=3, sub
 TIMELESS = replace(LEAFY, max_leaves=48, colsample_bynode=0.7)
 # The one racer of `effort="fast"`, and of any effort on very many classes. With no blend to make up for it, a node
 # that is denied the one useful feature of a narrow table would split on noise for good.
-SOLO = Preset(max_leaves=31, colsample_bytree=0.9, colsample_bynode=0.5, reg_lambda=1.0, min_rows=4, min_features=5)
+SOLO = Preset(max_leaves=31, colsample_bytree=0.9, colsample_bynode=0.5, min_rows=4, min_features=5)
 # The one racer under a very short time budget: no sampling of rows or columns, so each round learns the most.
-HURRIED = Preset(
-    max_leaves=64,
-    colsample_bytree=1.0,
-    colsample_bynode=1.0,
-    reg_lambda=1.0,
-    min_rows=4,
-    subsample=1.0,
-    grow_policy="depthwise",
-)
+HURRIED = Preset(max_leaves=64, min_rows=4, subsample=1.0, grow_policy="depthwise")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,13 +130,9 @@ def effort_of(options: Options) -> Effort:
 
 
 def presets_for(effort: Effort, n_classes: int, *, is_small: bool) -> tuple[Preset, ...]:
-    """Return the presets that `effort` races on a table with `n_classes` classes, which is 0 for regression.
-
-    Very many classes get only `SOLO`. If the table `is_small`, `SMALL_TREES` takes the place of `RANDOM`.
-    """
-    presets = effort.presets
+    """Return the presets that `effort` races on a table with `n_classes` classes, which is 0 for regression."""
     if n_classes > MAX_RACED_CLASSES:
         return (SOLO,)
-    if is_small and SMALL_TREES not in presets:
-        return tuple(SMALL_TREES if preset is RANDOM else preset for preset in presets)
-    return presets
+    if is_small and SMALL_TREES not in effort.presets:
+        return tuple(SMALL_TREES if preset is RANDOM else preset for preset in effort.presets)
+    return effort.presets

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
+from fastboost.auto.blend import Standing
 from fastboost.fit.clock import Deadline
 from fastboost.fit.learner import Learner
 from fastboost.fit.supervisor import VALIDATED_SHARE, LazyModel, Supervisor
+from fastboost.model.model_data import ModelData
 
 MIN_ROUNDS_PER_TURN = 25  # Later turns are a quarter of a learner's rounds so far.
 PATIENCE_TURNS = 4  # A learner's last improvement is extrapolated over this many turns.
@@ -15,21 +18,17 @@ TYPICAL_ROUNDS = 300  # The progress bar expects a learner to take so many round
 
 @dataclass(frozen=True, eq=False)
 class Race:
-    """Trains `learners` until each has finished or dropped out.
-
-    `reserves` maps a learner to another of `learners` that waits, and races only if the first one wins. `snapshot`
-    makes the model that a callback would get, from the learners that have begun.
-    """
+    """Trains `learners` until each has finished or dropped out."""
 
     learners: Sequence[Learner]
-    reserves: Mapping[Learner, Learner]
-    snapshot: Callable[[Sequence[Learner]], LazyModel]
+    reserves: Mapping[Learner, Learner]  # Each value waits, and races only if its key wins.
+    as_model: Callable[[Sequence[Standing]], ModelData]  # It makes the model that a callback gets.
     supervisor: Supervisor
 
     def run(self, deadline: Deadline) -> None:
         """Race until `deadline`. If no learner has a round by then, the first is given one regardless."""
         self._take_turns([each for each in self.learners if each not in self.reserves.values()], deadline)
-        if not self.started():
+        if not any(each.n_rounds for each in self.learners):
             self._train({self.learners[0]: 1}, Deadline(deadline.clock))
         if (leader := self.leader()) in self.reserves:
             self._take_turns([leader, self.reserves[leader]], deadline)
@@ -38,13 +37,13 @@ class Race:
         """Let the leader go on by itself until `deadline`, in case the race's deadline cut it short."""
         self._take_turns([self.leader()], deadline)
 
-    def started(self) -> list[Learner]:
-        """Return the learners that have trained for at least one round."""
-        return [learner for learner in self.learners if learner.n_rounds]
+    def standings(self) -> list[Standing]:
+        """Return the standings of the learners that have trained for at least one round."""
+        return [Standing.of(number, each) for number, each in enumerate(self.learners) if each.n_rounds]
 
     def leader(self) -> Learner:
         """Return the learner with the lowest validation loss so far."""
-        return min(self.started(), key=lambda learner: learner.evaluation.best_loss)
+        return min((each for each in self.learners if each.n_rounds), key=lambda each: each.evaluation.best_loss)
 
     def _take_turns(self, learners: Sequence[Learner], deadline: Deadline) -> None:
         """Train `learners` a turn of rounds at a time, until each has finished or dropped out, or time is up.
@@ -61,8 +60,11 @@ class Race:
 
     def _train(self, n_rounds: Mapping[Learner, int], deadline: Deadline) -> None:
         def snapshot() -> LazyModel:
+            if deadline.clock.comm.size == 1:
+                return partial(self.as_model, self.standings())
             # On a cluster one worker runs the callbacks, and it cannot weigh a blend without the others.
-            return self.snapshot(self.started() if deadline.clock.comm.size == 1 else [self.leader()])
+            leader = self.leader()
+            return partial(self.as_model, [Standing.of(self.learners.index(leader), leader)])
 
         def share_done() -> float:
             mean_rounds = sum(each.n_rounds for each in self.learners) / len(self.learners)

@@ -79,9 +79,8 @@ def starting_from(earlier: ModelData, data: TrainingData, options: Options) -> T
         if options.is_set("learners") and not options.asks_for(kind):
             raise ValueError(f'learners lacks "{kind}", which the model to update has: list it, or fit afresh')
     schema = earlier.schema
-    if foreign := [
-        index for index, column in schema.special.items() if column.kind == "code" or column.reading == "hashed"
-    ]:
+    foreign = [index for index, each in schema.special.items() if each.kind == "code" or each.reading == "hashed"]
+    if foreign:
         raise ValueError(
             f"the imported model does not know the categories of column {schema.name(foreign[0])!r} by name: fit afresh"
         )
@@ -162,10 +161,9 @@ def shrink_update(blend: Blend, data: TrainingData, sets: EvaluationSets) -> tup
     losses = {share: sets.loss(scores(share)) for share in (0.0, *SHARES)}
     best = min(losses, key=losses.__getitem__)
     n_earlier = earlier.profile.n_rows if earlier.profile else earlier.record.n_rows or ASSUMED_ROWS
-    evidence = (_evidence_of_change(target, losses[0], losses[best]) - CHANCE_EVIDENCE) / (
-        CLEAR_EVIDENCE - CHANCE_EVIDENCE
-    )
-    trust = min(max(n_rows / (n_rows + n_earlier), evidence), 1.0)
+    evidence = _evidence_of_change(target, losses[0], losses[best])
+    by_change = (evidence - CHANCE_EVIDENCE) / (CLEAR_EVIDENCE - CHANCE_EVIDENCE)
+    trust = min(max(n_rows / (n_rows + n_earlier), by_change), 1.0)
     share = min(best, trust) if losses[0] - losses[best] > MIN_GAIN * abs(losses[0]) else 0.0
     members = [replace(member, weight=share * member.weight) for member in blend.members]
     validation, shift = replace(blend.validation, score=sets.score(scores(share))), blend.shift

@@ -10,8 +10,7 @@ from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
 from fastboost.boosting.builder import Rounds, TreeBuilder
 from fastboost.boosting.dropout import NO_DROP, TreeHistory
-from fastboost.boosting.sampling import GradientPair, draw_sample
-from fastboost.boosting.shortlist import FeatureShortlist
+from fastboost.boosting.sampling import FeatureShortlist, GradientPair, draw_sample
 from fastboost.model.forest import Forest, Tree
 
 # With `grows_sample`, a sample doubles when all rows get less than this share of the progress that its own rows got.
@@ -79,12 +78,10 @@ class Booster:
             return runs[0]
         return Rounds([tree for run in runs for tree in run.trees], np.concatenate([run.snapshots for run in runs]))
 
-    def add_rounds(self, trees: Sequence[Tree]) -> np.ndarray:
-        """Append whole rounds grown earlier, and return the snapshot after them: (1, outputs, watched rows)."""
-        size = self.trees_per_round if self.history.has_dropout else max(len(trees), 1)
-        for first in range(0, len(trees), size):
-            with self._dropping():
-                self._add(trees[first : first + size])
+    def add_round(self, trees: Sequence[Tree]) -> np.ndarray:
+        """Append one round that was grown earlier, and return the snapshot after it: (1, outputs, watched rows)."""
+        with self._dropping():
+            self._add(trees)
         return self._snapshot()[None]
 
     def resume(self, forest: Forest) -> np.ndarray:
@@ -139,13 +136,10 @@ class Booster:
 
 
 class _Sample(NamedTuple):
-    """A row sample that is kept for some rounds.
-
-    `builder` holds the rows at the indices `kept`, or all rows if that is None. `scores` and `watched` refer to those.
-    """
+    """A row sample that is kept for some rounds. `scores` and `watched` refer to the rows of its `builder`."""
 
     builder: TreeBuilder
-    kept: np.ndarray | None
+    kept: np.ndarray | None  # The builder holds the rows at these indices, or else all rows.
     scores: np.ndarray
     watched: np.ndarray
 
@@ -221,7 +215,7 @@ class SampleReusingBooster(Booster):
         if self.subsample == 1:
             return _Sample(self.builder.on_sample(self.target.rows, self.watched)[0], None, scores, self.watched)
         gradients, hessians = np.empty(scores.shape), np.zeros(scores.shape)
-        is_curved = params.update == "newton" and not self.loss.has_unit_hessians(self.target)
+        is_curved = self.builder.uses_hessians
         if params.sampling != "uniform":
             self.loss.fill(self.target, scores, gradients, hessians if is_curved else None)
         sizes, curvatures = gradients[0], hessians[0]

@@ -87,29 +87,19 @@ class TreeBuilder:
         self.data, self.target, self.loss, self.params = data, target, loss, params
         self.constraints, self.memory, rows = constraints, memory, target.rows
         self.copies = rows.weights if copies is None and rows.repeats else copies
-        n_outputs = loss.n_outputs(target)
+        self.n_features = data.matrix.shape[1]  # Trees number their features by the matrix's columns.
+        self._skips_columns = len(data.features) < self.n_features  # The grower then numbers its features differently.
+        self.uses_hessians = params.update == "newton" and not loss.has_unit_hessians(target)
+        n_outputs, is_exact = loss.n_outputs(target), isinstance(data, Ranked)
         self.has_vectors = params.vector_leaves and n_outputs > 1
         grower, max_nodes = _make_grower(data, rows, constraints, params, memory)
         quantizer = Quantizer(
-            rows.count,
-            max_nodes,
-            loss.negligible_gradient,
-            isinstance(data, Ranked),
-            rows.comm,
-            rows.n_threads,
-            TREE_LOOPS.sums,
+            rows.count, max_nodes, loss.negligible_gradient, is_exact, rows.comm, rows.n_threads, TREE_LOOPS.sums
         )
-        uses_hessians = params.update == "newton" and not loss.has_unit_hessians(target)
+        formulas = loss.formulas(target)
+        scales = loss.gradient_scales(target) if self.has_vectors else np.ones(n_outputs)
         self.loop = RoundLoop(
-            grower,
-            quantizer,
-            self._rules(),
-            rows,
-            self.copies,
-            loss.formulas(target),
-            loss.gradient_scales(target) if self.has_vectors else np.ones(n_outputs),
-            uses_hessians,
-            TREE_LOOPS,
+            grower, quantizer, self._rules(), rows, self.copies, formulas, scales, self.uses_hessians, TREE_LOOPS
         )
 
     def start(self, scores: np.ndarray) -> None:
@@ -141,9 +131,8 @@ class TreeBuilder:
 
     def add_scores(self, trees: Sequence[Tree], scores: np.ndarray) -> None:
         """Predict the builder's rows with existing `trees`, and add the result to `scores`, (outputs, rows)."""
-        Predictor(Forest.of(np.zeros(len(scores)), trees)).add_to_chunks(
-            self.data.matrix, scores, self.target.rows.n_threads
-        )
+        predictor = Predictor(Forest.of(np.zeros(len(scores)), trees))
+        predictor.add_to_chunks(self.data.matrix, scores, self.target.rows.n_threads)
 
     def add_own_scores(self, trees: Sequence[Tree], scores: np.ndarray) -> None:
         """Do as `add_scores`, but faster, for whole rounds that this builder or one from `on_sample` has grown."""
@@ -152,20 +141,14 @@ class TreeBuilder:
         else:
             self.loop.add_trees(scores, TreeList(map(self._in_own_features, trees)), len(trees) // len(scores))
 
-    @property
-    def n_features(self) -> int:
-        """Number of columns of the training matrix, by which trees number their features."""
-        return self.data.matrix.shape[1]
-
     def sparse_features(self) -> np.ndarray:
         """Return the mask of the features that are mostly one value."""
         return np.bincount(self.data.features, self.data.bins.common_bin >= 0, self.n_features) > 0
 
     def allow_features(self, is_allowed: np.ndarray | None) -> None:
         """Limit the next trees to the features in the mask `is_allowed`, or lift the limit if that is None."""
-        bins = self.data.bins
         is_seen = True if is_allowed is None else is_allowed[self.data.features]
-        self.loop.allow_features(bins.usable & is_seen)
+        self.loop.allow_features(self.data.bins.usable & is_seen)
 
     def on_sample(self, sample: WeightedRows, watched: np.ndarray) -> tuple["TreeBuilder", np.ndarray | None]:
         """Return a builder for the subsample `sample`, and the indices of the rows that it holds.
@@ -188,11 +171,6 @@ class TreeBuilder:
         builder = TreeBuilder(data, target, self.loss, self.constraints, params, self.memory, copies)
         builder.loop.units = self.loop.units
         return builder, kept
-
-    @property
-    def _skips_columns(self) -> bool:
-        """Whether the grower sees only some of the matrix's columns, and so numbers its features differently."""
-        return len(self.data.features) < self.data.matrix.shape[1]
 
     def _in_own_features(self, tree: Tree) -> Tree:
         """Return `tree` with its splits' features renumbered from the matrix's columns to the grower's features."""
@@ -244,9 +222,8 @@ class _Hooks:
         gradients, hessians = loop.projected if self.builder.has_vectors else (loop.gradients[output], None)
         if not self.builder.has_vectors or loop.hessians is None:
             hessians = None if loop.hessians is None else loop.hessians[output]
-        return sampling_rule(
-            params.sampling, GradientPair(gradients, hessians, self.builder.target.rows), params.subsample, key
-        )
+        pair = GradientPair(gradients, hessians, self.builder.target.rows)
+        return sampling_rule(params.sampling, pair, params.subsample, key)
 
     def leaf_steps(self, output: int, n_nodes: int) -> np.ndarray:
         """Return the line-searched step of each leaf of the newest tree of `output`, indexed by node, (n_nodes,).
@@ -261,14 +238,9 @@ class _Hooks:
 
     def label(self, arrays: tuple[np.ndarray, np.ndarray]) -> None:
         """Write each row's leaf to `loop.leaf_of_row`, for the tree whose (nodes, categories) are `arrays`."""
-        builder = self.builder
-        run_walker(
-            walker_of(Tree(*arrays, 0)),
-            in_memory(builder.data.matrix),
-            None,
-            builder.loop.leaf_of_row[None],
-            builder.target.rows.n_threads,
-        )
+        builder, walker = self.builder, walker_of(Tree(*arrays, 0))
+        leaves = builder.loop.leaf_of_row[None]
+        run_walker(walker, in_memory(builder.data.matrix), None, leaves, builder.target.rows.n_threads)
 
 
 def _make_grower(
@@ -278,9 +250,9 @@ def _make_grower(
     max_depth, max_leaves = params.max_depth or limits.MAX_DEPTH, params.max_leaves or 2**62
     leaf_capacity = min(max_leaves, 2 ** min(max_depth, 62), limits.MAX_LEAVES)
     leaf_capacity = leaf_capacity if params.grow_policy == "symmetric" else min(leaf_capacity, rows.n_global_rows + 1)
-    own = constraints.of_features(data.features)
+    direction, groups = constraints.direction[data.features], constraints.group_bits(data.features)
     shares = params.colsample_bytree, params.colsample_bylevel, params.colsample_bynode
-    features = FeatureSet(data.bins, data.features, own.direction, own.group_bits(), *shares)
+    features = FeatureSet(data.bins, data.features, direction, groups, *shares)
     search: SplitSearch
     if isinstance(data, Ranked):
         search = ExactSearch(features, data.entries, rows.n_threads, TREE_LOOPS)
@@ -292,23 +264,14 @@ def _make_grower(
         pool = memory.pool_for(len(n_cells), size, min(leaf_capacity + 2, 4096))
         grid = Grid(features, is_coarse, n_cells, first_cell)
         search = kind(grid, data.pages, pool, rows.comm, rows.n_threads, TREE_LOOPS)
-    order, batch_size = _schedule(data, rows, params, leaf_capacity)
-    grower = Grower(search, order, batch_size, max_depth, max_leaves, leaf_capacity, params.as_lightgbm)
-    return grower, 2 * leaf_capacity
 
-
-def _schedule(
-    data: Binned | Ranked, rows: WeightedRows, params: BoosterParams, leaf_capacity: int
-) -> tuple[GrowthOrder, int]:
-    """Return the order in which nodes are split, and the most that may be split in one batch.
-
-    The tree that results depends on the grow policy only, and not on the choices made here for speed. `leaf_capacity`
-    is the most leaves that a tree can have.
-    """
+    # The tree depends on the grow policy only. The order of its splits, and the most in one batch, are for speed.
+    order, batch_size = GrowthOrder.DEEPEST_FIRST, leaf_capacity
+    is_paged = isinstance(data, Binned) and len(data.pages) > 1
     if params.grow_policy == "leafwise" and params.max_leaves:
         # Splitting ahead depends on the threads that are free, in which the workers of a cluster may differ.
-        return GrowthOrder.BEST_FIRST, leaf_capacity if rows.n_threads > 1 and rows.comm.size == 1 else 1
-    is_paged = isinstance(data, Binned) and len(data.pages) > 1
-    if params.grow_policy == "symmetric" or params.max_leaves or is_paged or rows.comm.size > 1:
-        return GrowthOrder.LEVEL_BY_LEVEL, leaf_capacity
-    return GrowthOrder.DEEPEST_FIRST, leaf_capacity
+        order, batch_size = GrowthOrder.BEST_FIRST, leaf_capacity if rows.n_threads > 1 and rows.comm.size == 1 else 1
+    elif params.grow_policy == "symmetric" or params.max_leaves or is_paged or rows.comm.size > 1:
+        order = GrowthOrder.LEVEL_BY_LEVEL
+    grower = Grower(search, order, batch_size, max_depth, max_leaves, leaf_capacity, params.as_lightgbm)
+    return grower, 2 * leaf_capacity

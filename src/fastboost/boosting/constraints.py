@@ -1,6 +1,6 @@
 """Monotone and interaction constraints: parsing the user's options into the arrays that the grower takes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -44,13 +44,9 @@ class Constraints:
         derived = [groups[list(columns)].all(axis=0) for columns in sources]
         return Constraints(np.pad(self.direction, (0, len(sources))), np.vstack([groups, *derived]))
 
-    def of_features(self, features: np.ndarray) -> "Constraints":
-        """Return the constraints of only the features at the indices `features`."""
-        return Constraints(self.direction[features], self.groups[features])
-
-    def group_bits(self) -> np.ndarray:
-        """Return each feature's groups as a bit set, (features, words) of uint64."""
-        padded = np.pad(self.groups, ((0, 0), (0, -self.groups.shape[1] % 64)))
+    def group_bits(self, features: np.ndarray) -> np.ndarray:
+        """Return the groups of each of `features` as a bit set, (features, words) of uint64."""
+        padded = np.pad(self.groups[features], ((0, 0), (0, -self.groups.shape[1] % 64)))
         return np.packbits(padded, axis=1).view(np.uint64).reshape(len(padded), padded.shape[1] // 64)
 
 
@@ -59,7 +55,7 @@ def _read_directions(schema: Schema, given: Any) -> np.ndarray:
     direction = np.zeros(schema.n_columns, np.int8)
     if given is None:
         return direction
-    if isinstance(given, Mapping) or hasattr(given, "keys"):
+    if hasattr(given, "keys"):
         places = find_columns(given.keys(), schema.n_columns, schema.names, "monotone_constraints")
         signs = [sign for _, sign in given.items()]
     else:

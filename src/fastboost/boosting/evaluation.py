@@ -86,10 +86,7 @@ class EvaluationSets:
         return self.metrics[0].score(self.validation_target, raw)
 
     def loss(self, raw: np.ndarray) -> float:
-        """Return `criterion(raw)` if it is set, and else the first metric, turned so that lower is better.
-
-        `raw` is scores of the validation set, (outputs, rows).
-        """
+        """Return the `criterion` for raw scores of the validation set, or else the `score` turned into a loss."""
         return max(self.criterion(raw) if self.criterion else self.metrics[0].as_loss(self.score(raw)), self.floor)
 
 
@@ -117,8 +114,7 @@ class Evaluation:
     def record(self, scores: Mapping[str, np.ndarray], n_rounds: int) -> None:
         """Append the newest rounds' metrics to `history`, and update the best round. The newest is round `n_rounds`.
 
-        `scores` has each set's raw scores after each of those rounds, with shape (rounds, outputs, rows). With early
-        stopping, a validation score of NaN raises ValueError.
+        `scores` has each set's raw scores after each of those rounds, (rounds, outputs, rows).
         """
         if not self.sets.targets:
             return
@@ -157,9 +153,7 @@ class Evaluation:
 
     def latest(self) -> dict[str, dict[str, float]]:
         """Return the last round's values, by set and then by metric."""
-        return {
-            name: {metric: values[-1] for metric, values in record.items()} for name, record in self.history.items()
-        }
+        return {name: {key: values[-1] for key, values in own.items()} for name, own in self.history.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,10 +176,7 @@ class EvalSetScores:
         self.n_rounds, self.sums = 0, np.empty(0)
 
     def update(self, booster: Booster, n_rounds: int) -> np.ndarray:
-        """Add the booster's new trees, and return the scores after each of its last `n_rounds` rounds.
-
-        The result has shape (rounds, outputs, rows).
-        """
+        """Add the booster's new trees. Return the scores after each of its last `n_rounds`: (rounds, outputs, rows)."""
         if self.n_rounds == 0:
             self.sums = self.target.start_scores(booster.baseline)
         stack = np.empty((n_rounds, *self.sums.shape))

@@ -81,13 +81,8 @@ class TrainingData:
 
     @cached_property
     def relatives(self) -> Groups | None:
-        """Groups of rows between which the target could leak: the user's `groups`, or else sets of duplicate rows.
-
-        None if there are neither. Duplicates are not searched for if the fit has `time` or queries.
-        """
-        if self.groups or self.time is not None or self.target.queries:
-            return self.groups
-        return self.copies
+        """Rows between which the target could leak: the `groups`, or else, without `time`, each row's `copies`."""
+        return self.groups or (self.copies if self.time is None else None)
 
     @cached_property
     def copies(self) -> Groups | None:
@@ -156,14 +151,8 @@ class TrainingData:
     def take(self, chosen: np.ndarray) -> "TrainingData":
         """Return the training data of only the rows at the ascending indices `chosen`, without any prebuilt bins."""
         groups, time = self.groups and self.groups.take(chosen), None if self.time is None else self.time[chosen]
-        return replace(
-            self,
-            encoded=self.encoded.take(chosen),
-            binned=None,
-            target=self.target.take(chosen),
-            groups=groups,
-            time=time,
-        )
+        encoded, target = self.encoded.take(chosen), self.target.take(chosen)
+        return replace(self, encoded=encoded, binned=None, target=target, groups=groups, time=time)
 
     def record(self) -> TrainingRecord:
         """Return a `TrainingRecord` with the fields that are known before training, such as the loss and row count."""

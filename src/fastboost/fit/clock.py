@@ -15,7 +15,6 @@ from fastboost.fit.replay import ReplayLog
 
 T = TypeVar("T")
 
-SCREENING_SHARE = 0.15  # Screening for features ends after this share of the budget.
 VALIDATION_SHARE = 0.55  # Training on the folds ends after this share of the budget, if a refit follows.
 
 
@@ -28,6 +27,7 @@ class Clock:
     budget: float | None
     comm: Communicator
     log: ReplayLog | None = None  # A fit on several workers keeps one, so that it can restart.
+    check_cancelled: Callable[[], None] | None = None  # On a cluster, it raises once the client has given the fit up.
     is_stopped: bool = False  # A callback has ended the fit, and every deadline counts as passed.
 
     @property
@@ -42,15 +42,12 @@ class Clock:
     def part(self, number: int, share: float) -> "Clock":
         """Return the clock of a further fit that starts now, and may take that `share` of the remaining time."""
         budget = None if self.budget is None else max(share * self.remaining(), 1e-6)
-        return Clock(self.now, self.now(), budget, self.comm, None if self.log is None else self.log.part(number))
+        log = None if self.log is None else self.log.part(number)
+        return Clock(self.now, self.now(), budget, self.comm, log, self.check_cancelled)
 
     def deadline(self, share: float = 1) -> "Deadline":
         """Return the moment at which `share` of the budget is spent. Without a budget it never comes."""
         return Deadline(self, math.inf if self.budget is None else share * self.budget)
-
-    def screening_deadline(self) -> "Deadline":
-        """Return when the search for derived features must end."""
-        return self.deadline(SCREENING_SHARE)
 
     def validation_deadline(self, plan: ValidationPlan) -> "Deadline":
         """Return when training on the folds must end, so that any refit has its time."""
@@ -68,7 +65,11 @@ class Clock:
 
         It has less time left, but replays the first attempt's trees, which hold only for the same features and folds.
         """
-        return decide() if self.log is None else self.log.remember(name, decide)
+        if self.log is None:
+            return decide()
+        if name not in self.log.decisions:
+            self.log.decisions[name] = decide()
+        return self.log.decisions[name]
 
 
 @dataclass(frozen=True)

@@ -35,8 +35,26 @@ MIN_ROWS_PER_CLASS = 25  # With fewer validation rows, the pilot's cutpoints sta
 
 
 def with_pilot_cutpoints(data: TrainingData, options: Options) -> TrainingData:
-    """Return `data`, whose loss is ordinal, with the cutpoints to train with."""
-    loss = Ordinal.of(link := _pilot_link(data, options.random_state))
+    """Return `data`, whose loss is ordinal, with the cutpoints that suit the pilot's cross-validated scores.
+
+    The pilot learns from the first usable columns, the first numbers of any vectors among them, and any offset.
+    """
+    target, columns, seed = data.target, data.usable[:PILOT_COLUMNS], options.random_state
+    sample = target.rows.sample(PILOT_ROWS, key_for(seed, Purpose.CUTPOINTS))
+    table, levels = data.table_of(sample, columns)
+    extra = [each[:, 1:PILOT_COLUMNS].T for index, each in sorted(data.encoded.vectors.items()) if index in columns]
+    extra += [] if target.offset is None else [target.offset]
+    table, y = np.hstack([table, *(sample.of(each).T for each in extra)]), sample.of(target.y[0])
+    if data.time is None:
+        places = sample.of(holdout_places(target, data.relatives, seed))
+    else:
+        places = rank_shares(sample.of(data.time))
+    folds, scores = np.nan_to_num(places * PILOT_FOLDS).astype(np.intp), np.zeros(len(y))
+    ranks = 2 * rank_shares(y)[None] - 1
+    for fold in np.unique(folds) if len(y) > PILOT_FOLDS and folds.min() < folds.max() else ():
+        trial = trial_fit(table, ranks, 1.0 * (folds != fold), levels, PILOT, target.rows.n_threads)
+        scores[folds == fold] = trial.scores()[0, folds == fold]
+    loss = Ordinal.of(link := OrdinalLink(_fitted_link(target, sample, scores).cuts))
     metrics = find_metrics(options.eval_metric, "classification", loss, link, data.classes)
     return replace(data, loss=loss, metrics=metrics)
 
@@ -67,9 +85,8 @@ def with_final_link(model: ModelData, data: TrainingData, results: Sequence[Vali
         if not branch.validation:
             return branch
         number = next(numbers)
-        return replace(
-            branch, validation=replace(branch.validation, score=scores[number]), is_worst=bool(number == worst)
-        )
+        validation = replace(branch.validation, score=scores[number])
+        return replace(branch, validation=validation, is_worst=bool(number == worst))
 
     validation = record.validation and replace(record.validation, score=scores[0])
     record = replace(record, validation=validation, branches=list(map(rescored, record.branches)))
@@ -94,30 +111,6 @@ def _tune_threshold(data: TrainingData, validated: Validated) -> LogisticLink:
             )
         )
     return link
-
-
-def _pilot_link(data: TrainingData, seed: int) -> OrdinalLink:
-    """Return the cutpoints that suit the cross-validated scores of a small trial fit.
-
-    The trial learns from the first usable columns, the first numbers of any vectors among them, and any offset.
-    """
-    target, columns = data.target, data.usable[:PILOT_COLUMNS]
-    sample = target.rows.sample(PILOT_ROWS, key_for(seed, Purpose.CUTPOINTS))
-    table, levels = data.table_of(sample, columns)
-    extra = [each[:, 1:PILOT_COLUMNS].T for index, each in sorted(data.encoded.vectors.items()) if index in columns]
-    extra += [] if target.offset is None else [target.offset]
-    table, y = np.hstack([table, *(sample.of(each).T for each in extra)]), sample.of(target.y[0])
-    if data.time is None:
-        places = sample.of(holdout_places(target, data.relatives, seed))
-    else:
-        places = rank_shares(sample.of(data.time))
-    folds, scores = np.nan_to_num(places * PILOT_FOLDS).astype(np.intp), np.zeros(len(y))
-    for fold in np.unique(folds) if len(y) > PILOT_FOLDS and folds.min() < folds.max() else ():
-        trial = trial_fit(
-            table, 2 * rank_shares(y)[None] - 1, 1.0 * (folds != fold), levels, PILOT, target.rows.n_threads
-        )
-        scores[folds == fold] = trial.scores()[0, folds == fold]
-    return OrdinalLink(_fitted_link(target, sample, scores).cuts)
 
 
 def _fitted_link(target: Target, sample: RowSample, scores: np.ndarray) -> OrdinalLink:

@@ -13,7 +13,7 @@ from fastboost._core.random import Purpose, key_for
 from fastboost._core.threads import map_jobs
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.bins import Binned, Ranked, prepare
-from fastboost.data.matrix import AnyMatrix, Recoding, capped, column_of, is_sparse, recoded, side_by_side
+from fastboost.data.matrix import Recoding, capped, column_of, is_sparse, recoded, side_by_side
 from fastboost.data.target import Target
 from fastboost.features.base import Deriver, FeatureLayout, Unlearned, with_derived
 from fastboost.features.signal import TargetSignal, random_places, time_places
@@ -96,19 +96,15 @@ class TrainingFeatures:
         signal = Once(partial(target_signal, data, training, params.random_state))
         # The last derivers, of text and of directions, take longest, and so start first.
         blocks = map_jobs(lambda deriver: deriver.cross_fit(signal), self.derivers[::-1], data.n_job_threads)[::-1]
-        matrix = side_by_side(recoded(data.matrix, recoding), blocks, data.n_job_threads)
-        seen = self._with_blunt_end(matrix, training)
+        seen = matrix = side_by_side(recoded(data.matrix, recoding), blocks, data.n_job_threads)
+        if (column := data.time_column) is not None and not is_sparse(matrix):
+            # A forecast's last times are made equal, so that the leaf for the future spans many.
+            seen = capped(matrix, column, training.rows.unweighted().quantile(data.column(column), 1 - END_SHARE))
         binned = replace(prepare(seen, data.schema.n_categories(), data.target.rows, params), matrix=matrix)
         if seen is matrix and not (recoding or signal.was_called):  # Then every fold has the same bins.
             self._shared = binned
         self._last = training, params.random_state, binned
         return binned
-
-    def _with_blunt_end(self, matrix: AnyMatrix, training: Target) -> AnyMatrix:
-        """Return `matrix` with a forecast's last times made equal, so that the leaf for the future spans many."""
-        if (column := self.data.time_column) is None or is_sparse(matrix):
-            return matrix
-        return capped(matrix, column, training.rows.unweighted().quantile(self.data.column(column), 1 - END_SHARE))
 
 
 def target_signal(data: TrainingData, training: Target, seed: int) -> TargetSignal:
@@ -125,9 +121,8 @@ def target_signal(data: TrainingData, training: Target, seed: int) -> TargetSign
     chosen = np.arange(min(len(gradients), MAX_SIGNAL_OUTPUTS))
     if training.n_classes and len(gradients) > MAX_SIGNAL_OUTPUTS:
         chosen = np.sort(np.argsort(-data.loss.first_guess(data.target), kind="stable")[:MAX_SIGNAL_OUTPUTS])
-    return TargetSignal(
-        gradients[chosen], hessians[chosen], rows, *_stage_places(data, training, seed), is_timed=data.time is not None
-    )
+    places = _stage_places(data, training, seed)
+    return TargetSignal(gradients[chosen], hessians[chosen], rows, *places, is_timed=data.time is not None)
 
 
 def _stage_places(data: TrainingData, training: Target, seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from fastboost._core.options import Options
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.rules import is_sequence
 from fastboost._core.warn import warn
@@ -36,15 +37,19 @@ class Fold:
 
     @classmethod
     def of(cls, target: Target, trained: np.ndarray, held: np.ndarray) -> "Fold | None":
-        """Make a fold from the row masks `trained` and `held`; None if either side has no usable rows.
+        """Make a fold from the row masks `trained` and `held`. Rows with a weight of zero are not held out.
 
-        Rows with a weight of zero are not held out. For survival, the held-out rows must include an event. The training
-        rows' target must not be all zeros, unless the whole `target` is.
+        Return None if either side is of no use: for survival, the held-out rows must include an event, and no column of
+        the target may be all zeros in the training rows alone.
         """
-        training, held = replace(target, rows=target.rows.scaled(trained)), held & target.rows.has_weight
+        rows, held = target.rows.scaled(trained), held & target.rows.has_weight
         informative = held & (target.y[1] > 0) if target.kind == "durations" else held
-        is_usable = target.rows.count_where(informative) and _can_stand_for(training, target)
-        return cls(training, np.flatnonzero(held)) if is_usable else None
+        if not (target.rows.count_where(informative) and rows.total_weight > 0):
+            return None
+        # A rare label may well be absent from a fold, so a multilabel target needs only one of its labels.
+        sizes = target.y.max(axis=0)[None] if target.kind == "labels" else np.abs(target.y)
+        is_usable = all(rows.total(size) or not target.rows.total(size) for size in sizes)
+        return cls(replace(target, rows=rows), np.flatnonzero(held)) if is_usable else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,25 +64,12 @@ class ValidationPlan:
     scores_training_rows: bool = False  # There are no validation rows, so the metrics are of the training rows.
 
     @classmethod
-    def whole(cls, target: Target, method: str = "", *, scores_training_rows: bool = False) -> "ValidationPlan":
+    def whole(cls, target: Target, method: str = "") -> "ValidationPlan":
         """Return the plan that trains on every row."""
-        return cls(
-            [Fold(target, np.empty(0, np.intp))], method, is_whole=True, scores_training_rows=scores_training_rows
-        )
-
-    @classmethod
-    def of_eval_sets(cls, data: TrainingData) -> "ValidationPlan":
-        """Return the plan that trains on every row, and validates on the user's `eval_set`."""
-        number = data.eval_sets[-1].number
-        return cls.whole(
-            data.target, "the last eval_set" if number == len(data.eval_sets) - 1 else f"eval_set[{number}]"
-        )
+        return cls([Fold(target, np.empty(0, np.intp))], method, is_whole=True)
 
     def evaluation_sets(self, data: TrainingData) -> EvaluationSets:
-        """Return the sets of the user's `eval_set`; or else one set of the rows that the folds hold out.
-
-        With neither, the one set is the training rows if `scores_training_rows`, and otherwise there is no set.
-        """
+        """Return the sets of `eval_set`; or else the held-out rows, the training rows if they are scored, or no set."""
         if data.eval_sets:
             targets = {f"eval_{each.number}": each.target for each in data.eval_sets}
             sets = EvaluationSets(targets, data.metrics)
@@ -106,17 +98,6 @@ def _relative_metric(metric: Metric, target: Target, baseline: np.ndarray) -> Ca
     return lambda raw: math.fsum(factors * by_target(raw))
 
 
-def _can_stand_for(training: Target, whole: Target) -> bool:
-    """Return whether `training` has any weight, and a nonzero value in each column of `y` in which `whole` has one.
-
-    For a multilabel target, one positive label in any column is enough.
-    """
-    rows = training.rows
-    # A rare label may well be absent from a fold, so a multilabel target needs only one of its labels.
-    sizes = whole.y.max(axis=0)[None] if whole.kind == "labels" else np.abs(whole.y)
-    return rows.total_weight > 0 and all(rows.total(size) or not whole.rows.total(size) for size in sizes)
-
-
 def plan_folds(data: TrainingData, count: int, share: float, seed: int) -> ValidationPlan:
     """Plan up to `count` folds, each holding out a different fraction `share` of the rows.
 
@@ -141,23 +122,22 @@ def plan_folds(data: TrainingData, count: int, share: float, seed: int) -> Valid
             held_out = WHOLE_GROUPS if data.groups else "random rows with their copies"
             return ValidationPlan(folds, _in_words(folds, held_out))
         if data.groups:
-            warn(
-                ValidationWarning("groups has too few different values to hold any out, so rows are held out at random")
-            )
+            message = "groups has too few different values to hold any out, so rows are held out at random"
+            warn(ValidationWarning(message))
     folds = _random_folds(data.target, None, count, share, seed)
-    method = _in_words(folds, "whole queries" if data.target.queries else "random rows")
-    return ValidationPlan(folds, method)
+    return ValidationPlan(folds, _in_words(folds, "whole queries" if data.target.queries else "random rows"))
 
 
-def plan_cv(data: TrainingData, cv: int | Sequence[Split], seed: int) -> ValidationPlan:
-    """Plan the folds for the option `cv`, and mark the plan for a refit on all rows.
-
-    A number k gives up to k folds by `plan_folds`, each holding out 1/k of the rows; with `time` they are
-    forward-chaining, and hold out 1/(k + 1). A list has (training, held-out) pairs of row indices or masks. Raise
-    ValueError if no fold is usable, or if any listed one is not.
-    """
-    if isinstance(cv, int):
-        plan = plan_folds(data, cv, 1 / (cv + (data.time is not None)), seed)
+def requested_plan(data: TrainingData, options: Options) -> ValidationPlan | None:
+    """Return the plan that `eval_set` or the option `cv` asks for, or None if there is neither."""
+    if data.eval_sets:
+        number = data.eval_sets[-1].number
+        method = "the last eval_set" if number == len(data.eval_sets) - 1 else f"eval_set[{number}]"
+        return ValidationPlan.whole(data.target, method)
+    if not isinstance(cv := options.cv, int | list):
+        return None
+    if isinstance(cv, int):  # With time, the earliest of cv + 1 shares is only trained on.
+        plan = plan_folds(data, cv, 1 / (cv + (data.time is not None)), options.random_state)
     else:
         folds = [_given_fold(data.target, split, number) for number, split in enumerate(cv)]
         plan = ValidationPlan(folds, _in_words(folds, "the rows that cv chose"))
@@ -213,10 +193,7 @@ def _given_fold(target: Target, split: Split, number: int) -> Fold:
 
 
 def _in_words(folds: Sequence[Fold], held_out: str) -> str:
-    """Describe `folds` for `describe()`, as in "1 fold that holds out random rows (10%)"; "" if there are none.
-
-    `held_out` names the rows, here "random rows".
-    """
+    """Describe `folds` for `describe()`, as in "1 fold that holds out random rows (10%)"; "" if there are none."""
     if not folds:
         return ""
     rows = folds[0].training.rows
@@ -232,17 +209,10 @@ def holdout_places(target: Target, groups: Groups | None, seed: int) -> np.ndarr
     zero, or one without which a class would be missing from training.
     """
     key = key_for(seed, Purpose.HOLDOUT)
-    return _row_places(target, key) if groups is None else _group_places(target, groups, key)
-
-
-def _row_places(target: Target, key: int) -> np.ndarray:
-    """Return `holdout_places` without groups. The units that are shuffled are the queries if any, and else the rows."""
-    if target.queries is not None:
-        units = target.query_rows
-        strata = np.zeros(units.count, np.int32)
-    else:
-        units = target.rows
-        strata = target.y[0].astype(np.int32) if target.n_classes else np.zeros(units.count, np.int32)
+    if groups is not None:
+        return _group_places(target, groups, key)
+    units = target.rows if target.queries is None else target.query_rows
+    strata = target.y[0].astype(np.int32) if target.n_classes else np.zeros(units.count, np.int32)
     n_strata = max(target.n_classes, 1)
     strata = np.where(units.has_weight, strata, n_strata)
 
@@ -261,10 +231,7 @@ def _row_places(target: Target, key: int) -> np.ndarray:
 
 
 def _group_places(target: Target, groups: Groups, key: int) -> np.ndarray:
-    """Return `holdout_places` for whole `groups`, stratified by each group's rarest class.
-
-    Every worker computes the positions of all groups.
-    """
+    """Return `holdout_places` for whole `groups`, stratified by each one's rarest class, alike on every worker."""
     rows, ranks = target.rows, np.zeros(target.rows.count)
     is_counted, is_needed = rows.has_weight, np.zeros(groups.count, bool)
     if target.n_classes:

@@ -4,14 +4,13 @@ import itertools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from fastboost._core import limits
 from fastboost._core.lazy import is_lazy
-from fastboost._core.options import Columns, Options, Task
+from fastboost._core.options import Options, Task
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import ALONE
 from fastboost._core.threads import count_threads
@@ -62,14 +61,21 @@ class FitRequest:
 
     def clock_for(self, data: TrainingData) -> Clock:
         """Return the clock of this fit, for the workers that hold `data`."""
-        return Clock(time.monotonic, self.started, self.options.time_budget, data.target.rows.comm, self.log)
+        budget, comm = self.options.time_budget, data.target.rows.comm
+        return Clock(time.monotonic, self.started, budget, comm, self.log, self.check_cancelled)
 
     def in_this_process(self, tables: Sequence[Batch]) -> "FitRequest":
         """Return the request for a fit here to `tables`: the training table, and then each item of `eval_set`."""
-        options = _with_bins_of(tables[0].X, self.options) if isinstance(tables[0].X, Dataset) else self.options
-        return replace(
-            self, options=options, sources=list(map(_source, tables)), n_threads=count_threads(options.n_jobs)
-        )
+        options = self.options
+        if isinstance(tables[0].X, Dataset):
+            n_bins = unpack(tables[0].X)[2]
+            if options.tree_method == "exact":
+                raise ValueError('tree_method="exact" cannot use a Dataset, which is binned: pass the table itself')
+            if options.is_set("max_bins") and options.max_bins != n_bins:
+                raise ValueError(f"max_bins={options.max_bins}, but the Dataset was binned with {n_bins}: set it there")
+            options = options.filled(max_bins=n_bins)
+        sources = list(map(_source, tables))
+        return replace(self, options=options, sources=sources, n_threads=count_threads(options.n_jobs))
 
 
 def list_eval_sets(eval_set: Any, task: Task, options: Options) -> list[Batch]:
@@ -82,10 +88,9 @@ def list_eval_sets(eval_set: Any, task: Task, options: Options) -> list[Batch]:
         isinstance(item, Dataset | tuple | list | dict) for item in eval_set
     ):
         raise TypeError(f"eval_set must be a list of {form} tuples or of Datasets, as in eval_set=[{form}]")
-    if eval_set and options.is_set("validation_fraction"):
-        raise ValueError("validation_fraction has no effect with an eval_set: remove one of them")
-    if eval_set and options.is_set("cv"):
-        raise ValueError("cv has no effect with an eval_set: remove one of them")
+    for option in ("validation_fraction", "cv"):
+        if eval_set and options.is_set(option):
+            raise ValueError(f"{option} has no effect with an eval_set: remove one of them")
     listed = []
     for index, item in enumerate(eval_set):
         if isinstance(item, Dataset):
@@ -128,16 +133,6 @@ def _source(table: Batch) -> Batches | Dataset:
         if getattr(table, name) is not None:
             raise ValueError(f"a Dataset holds its own {name}: pass it to Dataset(), and not to fit()")
     return table.X
-
-
-def _with_bins_of(dataset: Dataset, options: Options) -> Options:
-    """Return `options` with the `max_bins` that `dataset` was binned with. Raise `ValueError` if they conflict."""
-    max_bins = unpack(dataset)[2]
-    if options.tree_method == "exact":
-        raise ValueError('tree_method="exact" cannot use a Dataset, which is binned: pass the table itself')
-    if options.is_set("max_bins") and options.max_bins != max_bins:
-        raise ValueError(f"max_bins={options.max_bins}, but the Dataset was binned with {max_bins}: set it there")
-    return options.filled(max_bins=max_bins)
 
 
 def read_training_data(request: FitRequest) -> TrainingData:
@@ -186,13 +181,13 @@ def read_training_data(request: FitRequest) -> TrainingData:
         has_entry=examples.values.entry is not None,
         targets=examples.targets or tuple(earlier.record.targets if earlier else ()),
     )
-    eval_sets = [
-        _read_eval_set(source, index, task, examples, data) for index, source in enumerate(request.sources[1:])
-    ]
+    eval_sets = [_read_eval_set(each, index, task, examples, data) for index, each in enumerate(request.sources[1:])]
     data = replace(data, eval_sets=eval_sets)
     refuse_mistakes(data, examples.values.copied)
-    if len(eval_sets) > 1:
-        data = replace(data, eval_sets=_validating_last(eval_sets, data))
+    if len(eval_sets) > 1:  # Those that have training rows go first, so that they are watched and do not decide.
+        shares = {each: _overlap_with_training(each, data)[0] for each in eval_sets}
+        eval_sets = sorted(eval_sets, key=lambda each: shares[each] < min(shares.values()) + MIN_OVERLAP)
+        data = replace(data, eval_sets=eval_sets)
     return with_pilot_cutpoints(data, options) if isinstance(loss, Ordinal) and not earlier else data
 
 
@@ -205,7 +200,7 @@ def _read_training_table(request: FitRequest) -> tuple[Examples, Binned | None, 
     if earlier:
         examples, earlier = _read_for_update(request, earlier)
     else:
-        examples, binned = _read_afresh(request, options.ignored_features)
+        examples, binned = _read_afresh(request)
         if not options.is_set("n_estimators") or options.asks_for("trend"):
             dated = with_serial_dates(examples)
             examples, binned = dated, binned if dated is examples else None
@@ -224,14 +219,14 @@ def _read_training_table(request: FitRequest) -> tuple[Examples, Binned | None, 
     return examples, binned, earlier, row_numbers
 
 
-def _read_afresh(request: FitRequest, ignored: Columns | None) -> tuple[Examples, Binned | None]:
+def _read_afresh(request: FitRequest) -> tuple[Examples, Binned | None]:
     """Return the training rows under a schema of their own, and a Dataset's bins if they still apply."""
     source, options, n_threads = request.sources[0], request.options, request.n_threads
     if isinstance(source, Batches):
-        declared = Declarations(options.categorical_features, options.text_features, ignored)
+        declared = Declarations(options.categorical_features, options.text_features, options.ignored_features)
         return pooled(read_examples(source, declared, None, n_threads).spooled(), n_threads), None
     examples, binned, _ = unpack(source)
-    ready, columns = pooled_examples(source), _find_ignored(ignored, examples.schema)
+    ready, columns = pooled_examples(source), named_columns(options, "ignored_features", examples.schema)
     if not columns:
         return ready.spooled(), binned
     # Rows that differ only in an ignored column are copies, so more values may have to be pooled.
@@ -241,17 +236,16 @@ def _read_afresh(request: FitRequest, ignored: Columns | None) -> tuple[Examples
 
 def _read_for_update(request: FitRequest, earlier: ModelData) -> tuple[Examples, ModelData]:
     """Return the training rows as `earlier` encodes them, and that model extended by their new categories."""
-    source, old = request.sources[0], earlier.schema
-    ignored = _find_ignored(request.options.ignored_features, old)
+    source, old, n_threads = request.sources[0], earlier.schema, request.n_threads
+    ignored = named_columns(request.options, "ignored_features", old)
     if used := ignored and set(ignored).intersection(earlier.used_columns()):
         raise ValueError(
             f"ignored_features has {old.name(min(used))!r}, which the model to go on from uses: fit afresh"
         )
     known = old.ignoring(ignored)
-    if (
-        revived := old.empty - known.ignored - old.special.keys()
-    ):  # The model knows nothing of these, so the new rows say what they are.
-        own = _read_afresh(request, request.options.ignored_features)[0].schema
+    # The model knows nothing of the columns that were empty for it, so the new rows say what they are.
+    if revived := old.empty - known.ignored - old.special.keys():
+        own = _read_afresh(request)[0].schema
         places = old.places_in(RawTable(0, own.n_columns, own.names))
         found = {index: own[places[index]] for index in revived if places[index] in own.special}
         known = replace(known, special={**known.special, **found})
@@ -261,9 +255,7 @@ def _read_for_update(request: FitRequest, earlier: ModelData) -> tuple[Examples,
         additions = find_additions(known, [categories_as_table(unpack(source)[0].schema)], ALONE)
     # A column that was empty for the earlier model is read too, so that no text is dropped unseen.
     schema = replace(known.with_categories(additions), empty=known.ignored)
-    examples = pooled(
-        _read(source, schema, earlier.record.notation, request.n_threads).spooled(), request.n_threads, known
-    )
+    examples = pooled(_read(source, schema, earlier.record.notation, n_threads).spooled(), n_threads, known)
     kept = {index: examples.schema[index].categories[len(known[index].categories) :] for index in additions}
     return examples, with_categories(replace(earlier, schema=known), kept)
 
@@ -299,13 +291,13 @@ def _with_still_empty(examples: Examples, were_empty: frozenset[int]) -> Schema:
     n_values = np.zeros(len(columns), np.int64)
     for _, chunk in chunks(examples.encoded.matrix):
         n_values += [np.count_nonzero(~np.isnan(column_of(chunk, index))) for index in columns]
-    return replace(
-        examples.schema, empty=examples.schema.ignored.union(compress(columns, examples.layout.comm.sum(n_values) == 0))
-    )
+    are_empty = examples.layout.comm.sum(n_values) == 0
+    return replace(examples.schema, empty=examples.schema.ignored.union(itertools.compress(columns, are_empty)))
 
 
-def _find_ignored(ignored: Columns | None, schema: Schema) -> list[int]:
-    return find_columns(ignored, schema.n_columns, schema.names, "ignored_features")
+def named_columns(options: Options, option: str, schema: Schema) -> list[int]:
+    """Return the indices of the columns that an option, such as `ignored_features`, lists."""
+    return find_columns(getattr(options, option), schema.n_columns, schema.names, option)
 
 
 def _with_checked_offset(target: Target, loss: Loss) -> Target:
@@ -336,15 +328,12 @@ def _read(source: Batches | Dataset, schema: Schema, notation: Notation, n_threa
 
 
 def _check_declared(schema: Schema, options: Options) -> None:
-    """Raise `ValueError` if `schema` disagrees with the options `categorical_features` or `text_features`.
-
-    That can happen when a Dataset or an earlier model brings its own schema.
-    """
+    """Raise `ValueError` if the `schema` of a Dataset or of an earlier model disagrees with the options."""
     for option, is_read_so in (
         ("categorical_features", lambda column: column.kind == "category" and not column.keeps_strings),
         ("text_features", lambda column: column.reading == "text"),
     ):
-        for index in find_columns(getattr(options, option), schema.n_columns, schema.names, option):
+        for index in named_columns(options, option, schema):
             if index not in schema.ignored and not is_read_so(schema[index]):
                 raise ValueError(
                     f"{option} has {schema.name(index)!r}, but the Dataset's or the earlier model's does not: "
@@ -369,27 +358,18 @@ def _read_eval_set(
         raise ValueError(f"y of {title} has {len(target.y)} columns, and y has {n_columns}")
     check_target_order(examples.targets, data.targets, f"y of {title}")
     data.loss.bind(target)  # This refuses a target outside the loss's domain.
-    return EvalSet(
-        replace(examples.encoded, matrix=in_memory(examples.encoded.matrix)),
-        with_class_weights(_with_checked_offset(target, data.loss), data.class_weights),
-        number,
-    )
-
-
-def _validating_last(eval_sets: list[EvalSet], data: TrainingData) -> list[EvalSet]:
-    """Return `eval_sets` with those that have training rows first, so that they are watched and do not decide."""
-    shares = {each: overlap_with_training(each, data)[0] for each in eval_sets}
-    return sorted(eval_sets, key=lambda each: shares[each] < min(shares.values()) + MIN_OVERLAP)
+    encoded = replace(examples.encoded, matrix=in_memory(examples.encoded.matrix))
+    return EvalSet(encoded, with_class_weights(_with_checked_offset(target, data.loss), data.class_weights), number)
 
 
 def has_training_rows(item: EvalSet, data: TrainingData) -> bool:
     """Return whether `item` has all the training rows and no others, or clearly more of them than chance explains."""
-    share, chance = overlap_with_training(item, data)
+    share, chance = _overlap_with_training(item, data)
     has_as_many = item.target.rows.n_global_rows == data.target.rows.n_global_rows
     return (has_as_many and share == 1) or share > chance + MIN_OVERLAP
 
 
-def overlap_with_training(item: EvalSet, data: TrainingData) -> tuple[float, float]:
+def _overlap_with_training(item: EvalSet, data: TrainingData) -> tuple[float, float]:
     """Estimate the share of the rows of `item` that the fit trains on, with the same columns and target.
 
     Also return what new rows would have by chance, which is the share of the training rows that repeat.

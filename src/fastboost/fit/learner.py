@@ -48,6 +48,8 @@ class Learner(ABC):
     Its results must not depend on how its rounds are divided among calls of `advance`, or on the number of threads.
     """
 
+    _guessed_seconds = 1.0  # A round is taken to last so long, until one has run.
+
     def __init__(self, evaluation: Evaluation, max_rounds: int, n_folds: int, clock: Clock) -> None:
         self.evaluation, self.max_rounds, self.n_folds, self.clock = evaluation, max_rounds, n_folds, clock
         self.n_rounds = 0
@@ -94,7 +96,7 @@ class Learner(ABC):
 
     def expected_seconds(self, n_rounds: int) -> float:
         """Estimate this worker's time for `n_rounds` more rounds, so that the longest job can be started first."""
-        return n_rounds * (self._seconds / self._n_timed if self._n_timed else self._guess_seconds())
+        return n_rounds * (self._seconds / self._n_timed if self._n_timed else self._guessed_seconds)
 
     def seconds_per_round(self) -> float:
         """Return the mean time that one round has taken on one fold, on the slowest worker."""
@@ -103,7 +105,3 @@ class Learner(ABC):
     def training_score(self) -> float | None:
         """Return the first metric on the training rows, for the progress bar; None if it is not at hand."""
         return None
-
-    def _guess_seconds(self) -> float:
-        """Guess the time of a round, before any has run."""
-        return 1.0

@@ -5,15 +5,14 @@ from dataclasses import replace
 from functools import partial
 
 from fastboost._core.options import DECLARED, Options, value_or
-from fastboost.boosting.evaluation import Evaluation, EvaluationSets, Validated
+from fastboost.boosting.evaluation import EvaluationSets, Validated
 from fastboost.boosting.training_data import TrainingData
-from fastboost.data.schema.schema import find_columns
 from fastboost.features.base import Deriver
 from fastboost.features.text.scores import TextDeriver, TextEffort
 from fastboost.fit.clock import Deadline
 from fastboost.fit.features import TrainingFeatures, choose_text_effort, coordinate_derivers
-from fastboost.fit.folds import ValidationPlan, plan_cv, plan_folds
-from fastboost.fit.inputs import FitRequest, read_training_data
+from fastboost.fit.folds import ValidationPlan, plan_folds, requested_plan
+from fastboost.fit.inputs import FitRequest, named_columns, read_training_data
 from fastboost.fit.learner import Piece
 from fastboost.fit.refit import refit
 from fastboost.fit.resume import check_continuable
@@ -37,9 +36,9 @@ class PlainFit:
     time_column: int | None = None
 
     def __init__(self, request: FitRequest, data: TrainingData) -> None:
-        self.request, self.data, self.clock = request, data, request.clock_for(data)
+        self.data, self.clock = data, request.clock_for(data)
         self.options = request.options.filled(min_samples_leaf=data.loss.min_leaf_rows(data.target))
-        self.plan = _plan_folds(data, self.options)
+        self.plan = requested_plan(data, self.options) or _plan_folds(data, self.options)
         self.params = _with_fitting_penalties(self.options, data).resolved()
 
     def train(self) -> Trained:
@@ -47,7 +46,7 @@ class PlainFit:
         data, plan = self.data, self.plan
         features = prepare_features(data, plan, self.choose_derivers)
         config = TreeConfig(self.params, tuple(self.hidden_features(features)), self.options.plain().derive_features)
-        with Supervisor(self.options, self.clock, 1, self.request.check_cancelled) as supervisor:
+        with Supervisor(self.options, self.clock, 1) as supervisor:
             folds, sets = BinnedFolds.of(features, plan, config), plan.evaluation_sets(data)
             learner = self.start_learner(config, folds, sets)
             self._run(learner, supervisor)
@@ -61,19 +60,19 @@ class PlainFit:
                 )
                 piece = bag[0] if bag else piece
         model = replace(assembled(piece), horizon=find_horizon(data, plan, self.time_column))
-        validated = _validated(evaluation) if sets.held_out or data.eval_sets else None
-        scores = partial(score_training_rows, model, folds)
-        return Trained(model, data, validated, sets.held_out, scores)
+        validated = None
+        if sets.held_out or data.eval_sets:
+            last = evaluation.latest_scores
+            scores = (evaluation.best_scores, last) if evaluation.stops_early else (last, None)
+            validated = Validated(sets.validation_target, *scores)
+        return Trained(model, data, validated, sets.held_out, partial(score_training_rows, model, folds))
 
     def choose_derivers(self) -> list[Deriver]:
         """Return the derivers of the columns of vectors, and of those in `text_features`."""
-        data, schema = self.data, self.data.schema
-        named = find_columns(self.options.text_features, schema.n_columns, schema.names, "text_features")
-        texts = sorted(set(named).difference(data.ignored))
+        data, schema, rows = self.data, self.data.schema, self.data.target.rows
+        texts = sorted(set(named_columns(self.options, "text_features", schema)).difference(data.ignored))
         effort = self.text_effort(texts)
-        scores = [
-            TextDeriver(data.encoded, index, schema, data.target.rows, data.is_original, effort) for index in texts
-        ]
+        scores = [TextDeriver(data.encoded, index, schema, rows, data.is_original, effort) for index in texts]
         return [*coordinate_derivers(data), *scores]
 
     def text_effort(self, columns: Sequence[int]) -> TextEffort:
@@ -131,17 +130,9 @@ class PlainFit:
 
 
 def _plan_folds(data: TrainingData, options: Options) -> ValidationPlan:
-    """Return a plain fit's folds. Rows are held out for `cv`, or for early stopping without an `eval_set`.
-
-    A refit on all rows follows with `cv`, or if rows are held out and there is `time`. Raise ValueError if rows must be
-    held out and are too few.
-    """
-    if isinstance(options.cv, int | list):
-        return plan_cv(data, options.cv, options.random_state)
-    if data.eval_sets:
-        return ValidationPlan.of_eval_sets(data)
+    """Return the plan without `cv` or an `eval_set`. Early stopping holds out rows, and with `time` a refit follows."""
     if not options.resolved().early_stopping_rounds:
-        return ValidationPlan.whole(data.target, scores_training_rows=options.eval_metric is not None)
+        return replace(ValidationPlan.whole(data.target), scores_training_rows=options.eval_metric is not None)
     share = value_or(options.validation_fraction, DECLARED["validation_fraction"].plain)
     plan = plan_folds(data, 1, share, options.random_state)
     if not plan.folds:
@@ -167,8 +158,3 @@ def _with_fitting_penalties(options: Options, data: TrainingData) -> Options:
     if MIN_ROW_HESSIAN <= size <= MAX_ROW_HESSIAN:
         return options
     return options.filled(**{name: size * getattr(defaults, name) for name in ("reg_lambda", "min_child_weight")})
-
-
-def _validated(evaluation: Evaluation) -> Validated:
-    target, last = evaluation.sets.validation_target, evaluation.latest_scores
-    return Validated(target, evaluation.best_scores, last) if evaluation.stops_early else Validated(target, last, None)

@@ -1,11 +1,10 @@
 """A log of the trees that a fit on a cluster has grown, from which the fit restarts when a worker is lost."""
 
-from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from collections.abc import Hashable
+from typing import Any
 
 from fastboost.model.forest import Tree
 
-T = TypeVar("T")
 LoggedRounds = list[list[list[Tree]]]  # (rounds, folds, outputs)
 
 
@@ -14,7 +13,7 @@ class ReplayLog:
 
     def __init__(self) -> None:
         self.rounds: dict[Hashable, LoggedRounds] = {}  # The keys tell the fit's learners apart.
-        self._decisions: dict[str, Any] = {}
+        self.decisions: dict[str, Any] = {}  # `Clock.decide_once` keeps its results here.
         self._parts: dict[int, ReplayLog] = {}
 
     def part(self, number: int) -> "ReplayLog":
@@ -25,18 +24,3 @@ class ReplayLog:
         """Number of trees in the log."""
         own = sum(len(trees) for rounds in self.rounds.values() for folds in rounds for trees in folds)
         return own + sum(map(len, self._parts.values()))
-
-    def recall(self, key: Hashable, number: int) -> list[list[Tree]] | None:
-        """Return each fold's trees of round `number`, counted from 0, of the learner `key`; None if not logged."""
-        rounds = self.rounds.get(key, [])
-        return rounds[number] if number < len(rounds) else None
-
-    def record(self, key: Hashable, trees: list[list[Tree]]) -> None:
-        """Append each fold's trees of the newest round of the learner `key`."""
-        self.rounds.setdefault(key, []).append(trees)
-
-    def remember(self, name: str, decide: Callable[[], T]) -> T:
-        """Return the decision called `name`: the result of `decide()` at first, and the same value after a restart."""
-        if name not in self._decisions:
-            self._decisions[name] = decide()
-        return self._decisions[name]

@@ -14,15 +14,6 @@ from fastboost.model.record import TrainingRecord
 from fastboost.warnings import NoRoundsLeftWarning, ValidationWarning
 
 
-def check_continuable(earlier: ModelData, data: TrainingData, plan: ValidationPlan, params: BoosterParams) -> None:
-    """Raise ValueError unless a plain fit with these data, folds and parameters can add trees to `earlier`.
-
-    Warn if `earlier` may have been trained on rows that `plan` holds out.
-    """
-    _check_same_model(earlier, data, plan, params)
-    _check_held_out_rows(earlier.record, data, plan, params.random_state)
-
-
 def check_same_task(earlier: ModelData, data: TrainingData) -> None:
     """Raise ValueError unless the raw scores of `earlier` mean the same as those of a fit to `data`."""
     link, n_outputs, n_before = data.link, data.loss.n_outputs(data.target), len(earlier.forest.baseline)
@@ -44,8 +35,8 @@ def check_same_task(earlier: ModelData, data: TrainingData) -> None:
     check_target_order(data.targets, earlier.record.targets, "y")
 
 
-def _check_same_model(earlier: ModelData, data: TrainingData, plan: ValidationPlan, params: BoosterParams) -> None:
-    """Raise ValueError unless `earlier` is a plain model that suits this loss, these constraints and `params`."""
+def check_continuable(earlier: ModelData, data: TrainingData, plan: ValidationPlan, params: BoosterParams) -> None:
+    """Raise ValueError unless a plain fit with these data, folds and parameters can add trees to `earlier`."""
     forest, n_outputs = earlier.forest, data.loss.n_outputs(data.target)
     cure = 'leave n_estimators="auto" to update it, or fit afresh'
     if earlier.record.effort or earlier.record.source:
@@ -81,6 +72,7 @@ def _check_same_model(earlier: ModelData, data: TrainingData, plan: ValidationPl
         if not _has_seen(earlier, data, plan):
             raise ValueError(f"these rows are new, and nothing would be learned from them: {cause}")
         warn(NoRoundsLeftWarning(f"nothing was learned: {cause}"))
+    _check_held_out_rows(before, data, plan, params.random_state)
 
 
 def _has_seen(earlier: ModelData, data: TrainingData, plan: ValidationPlan) -> bool:

@@ -75,9 +75,7 @@ def fit_model(train: Mode, request: FitRequest) -> FitResult:
 
 
 def prepare_features(
-    data: TrainingData,
-    plan: ValidationPlan,
-    choose_derivers: Callable[[], Sequence[Deriver]],
+    data: TrainingData, plan: ValidationPlan, choose_derivers: Callable[[], Sequence[Deriver]]
 ) -> TrainingFeatures:
     """Derive the features. Meanwhile, warn if the options do not suit the data."""
     if data.tuning.is_asked and plan.is_whole and not data.eval_sets:
@@ -85,7 +83,6 @@ def prepare_features(
             "threshold can be tuned only on held-out rows, and this fit has none: set cv or early_stopping_rounds, "
             "pass an eval_set, or give the threshold as a probability"
         )
-
     jobs: list[Callable[[], Any]] = [partial(check_inputs, data), lambda: TrainingFeatures(data, choose_derivers())]
     return run_jobs(jobs, data.n_job_threads)[1]
 

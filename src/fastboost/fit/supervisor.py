@@ -4,8 +4,8 @@ import itertools
 import sys
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from functools import partial
-from typing import Self
 
 import numpy as np
 
@@ -27,23 +27,17 @@ VALIDATED_SHARE = 0.65  # A bar that does not count rounds gives this share to t
 LazyModel = Callable[[], ModelData]
 
 
-class Supervisor:
-    """Trains learners side by side on up to `n_threads` threads. Use it as a context manager, which closes the bar.
+class Supervisor(AbstractContextManager["Supervisor"]):
+    """Trains learners side by side on up to `n_threads` threads. Use it as a context manager, which closes the bar."""
 
-    On a cluster, `check_cancelled` raises once the client has given the fit up.
-    """
-
-    def __init__(
-        self, options: Options, clock: Clock, n_threads: int, check_cancelled: Callable[[], None] | None = None
-    ) -> None:
+    def __init__(self, options: Options, clock: Clock, n_threads: int) -> None:
         given = options.callbacks
         self.callbacks = [given] if callable(given) else [] if given is None else list(given)
-        self.clock, self.n_threads, self.check_cancelled = clock, n_threads, check_cancelled
+        self.clock, self.n_threads = clock, n_threads
         self.n_rounds = 0  # The callbacks have heard of so many rounds, of this fit and of any that it continues.
-        self._bar = _Bar(options, clock) if clock.comm.rank == 0 and _wants_bar(options) else None
-
-    def __enter__(self) -> Self:
-        return self
+        is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        wants_bar = is_watched if is_auto(options.verbose) else options.verbose
+        self._bar = _Bar(options, clock) if wants_bar and clock.comm.rank == 0 else None
 
     def __exit__(self, error: type | None, *details: object) -> None:
         if self._bar:
@@ -62,8 +56,15 @@ class Supervisor:
         guesses how much of the whole fit is done.
         """
 
+        def note_progress(learner: Learner) -> None:
+            if self.clock.check_cancelled:
+                self.clock.check_cancelled()
+            if self._bar:
+                self._bar.show(learner, share_done)
+            check_interrupts()
+
         def train(learner: Learner, count: int) -> None:
-            learner.advance(count, deadline, lambda: self._note_progress(learner, share_done))
+            learner.advance(count, deadline, partial(note_progress, learner))
 
         if not self.callbacks:
             order = list(n_rounds)
@@ -82,13 +83,6 @@ class Supervisor:
                 if learner.n_rounds > n_before and not self.clock.is_stopped:
                     self._call_back(learner, snapshot())
 
-    def _note_progress(self, learner: Learner, share_done: Callable[[], float]) -> None:
-        if self.check_cancelled:
-            self.check_cancelled()
-        if self._bar:
-            self._bar.show(learner, share_done)
-        check_interrupts()
-
     def _call_back(self, learner: Learner, model: LazyModel) -> None:
         """Tell the callbacks of a learner's newest round, and stop the fit on every worker if one returns True.
 
@@ -104,18 +98,11 @@ class Supervisor:
 def count_learner_threads(data: TrainingData, clock: Clock) -> int:
     """Return how many learners may run at once: the number of threads, or 1 if they must run in turn.
 
-    They run in turn on several workers; on pages from disk; where the loss has no compiled formula; and where a metric
-    is a user's function. The ranking losses rely on that: learners share their validation `Target`, whose `Ranking`
-    sorts in place.
+    The ranking losses rely on running in turn, as all without a compiled formula do: learners share their validation
+    `Target`, whose `Ranking` sorts in place.
     """
     is_serial = clock.log is not None or isinstance(data.matrix, StreamedMatrix) or not data.loss.formulas(data.target)
     return 1 if is_serial or any(metric.is_function for metric in data.metrics) else data.target.rows.n_threads
-
-
-def _wants_bar(options: Options) -> bool:
-    """Return whether `verbose` asks for a progress bar, or is "auto" in a terminal or a notebook."""
-    is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    return bool(is_watched if is_auto(options.verbose) else options.verbose)
 
 
 class _Bar:

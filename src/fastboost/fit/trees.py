@@ -46,16 +46,11 @@ class TreeConfig:
     hidden: tuple[int, ...] = ()  # Its trees may not split on these features.
     derive_features: bool | str = False  # A plain fit with this option would see the same kinds of features.
     hides_noise: bool = False  # The columns that seem to be noise are among the `hidden`.
-    reseeds_folds: bool = False  # Each fold draws its own samples of rows and columns.
     memory_share: float = 1  # It may use this share of the fit's memory for histograms.
+    reseeds_folds: bool = False  # Each fold draws its own samples of rows and columns.
     refit_rule: Callable[[BoosterParams, int], TreeRefit] = same_rounds
     loss: Loss | None = None  # If given, it takes the place of the fit's loss.
     replayed: Sequence[Tree] = ()  # The first rounds take these trees' splits.
-
-    def for_refit(self, params: BoosterParams, repeat: int, memory_share: float) -> "TreeConfig":
-        """Return the configuration of a refit on the same features. Any `repeat` but 0 has a seed of its own."""
-        params = params.reseeded(repeat) if repeat else params
-        return TreeConfig(params, self.hidden, self.derive_features, self.hides_noise, memory_share=memory_share)
 
     def params_on_fold(self, number: int) -> BoosterParams:
         """Return the parameters for fold `number`: `params`, with that fold's own seed if `reseeds_folds`."""
@@ -89,9 +84,9 @@ class TreePiece:
     subsample: float  # The sample of the rows has grown to this share.
 
     @property
-    def trees(self) -> Sequence[Tree]:
-        """The trees of the rounds that it keeps."""
-        return self.trees_after(self.n_rounds)
+    def forest(self) -> Forest:
+        """The baseline, and the trees of the rounds that it keeps."""
+        return Forest.of(self.baseline, self.trees_after(self.n_rounds))
 
     def entry(self) -> MemberRecord:
         """Return its learner, its shape in words, and the features that it could see."""
@@ -102,8 +97,7 @@ class TreePiece:
 
     def add_to(self, model: ModelData, weight: float) -> ModelData:
         """Return `model` with these trees, scaled by `weight`, appended to its forest."""
-        forest = Forest.of(self.baseline, self.trees)
-        forest = forest if weight == 1 else forest.scaled(weight)
+        forest = self.forest if weight == 1 else self.forest.scaled(weight)
         return replace(model, forest=Forest.concatenate([model.forest, forest]))
 
 
@@ -115,14 +109,15 @@ class TreeLearner(Learner):
 
     def __init__(self, config: TreeConfig, folds: BinnedFolds, sets: EvaluationSets, clock: Clock) -> None:
         self.config, self.params, self.folds = config, config.params, folds
-        evaluation = Evaluation(
-            sets, stops_early=bool(self.params.early_stopping_rounds), tolerance=self.params.tolerance
-        )
+        stops_early = bool(self.params.early_stopping_rounds)
+        evaluation = Evaluation(sets, stops_early=stops_early, tolerance=self.params.tolerance)
         super().__init__(evaluation, self.params.n_estimators, len(folds.binned), clock)
         memory = HistogramMemory(config.memory_share)
         self.boosters = [self._start_booster(number, memory) for number in range(self.n_folds)]
         self.eval_scores = [EvalSetScores(*each) for each in folds.features.eval_sets]
-        self._log_key = self.params, folds.features.data.target.rows.n_global_rows, self.n_folds
+        self._guessed_seconds = 1e-5 * (50 + (self.params.max_leaves or 64))
+        key = self.params, folds.features.data.target.rows.n_global_rows, self.n_folds
+        self._log = None if clock.log is None else clock.log.rounds.setdefault(key, [])
 
     def _start_booster(self, number: int, memory: HistogramMemory) -> Booster:
         config, features, plan = self.config, self.folds.features, self.folds.plan
@@ -142,12 +137,12 @@ class TreeLearner(Learner):
     def _train(self, limit: int, goes_on: Callable[[], bool]) -> None:
         """Grow one stride on every fold. A cluster takes the round from its replay log, or else adds it to that."""
         if known := self._recall():
-            self._evaluate([booster.add_rounds(trees) for booster, trees in zip(self.boosters, known, strict=True)])
+            self._evaluate([booster.add_round(trees) for booster, trees in zip(self.boosters, known, strict=True)])
             return
         count = min(limit, self._rounds_left(), self._stride())
         grown = [booster.grow_rounds(count) for booster in self.boosters]
-        if self.clock.log is not None:
-            self.clock.log.record(self._log_key, [rounds.trees for rounds in grown])
+        if self._log is not None:
+            self._log.append([rounds.trees for rounds in grown])
         self._evaluate([rounds.snapshots for rounds in grown])
 
     def _evaluate(self, snapshots: Sequence[np.ndarray]) -> None:
@@ -172,7 +167,7 @@ class TreeLearner(Learner):
     def _stride(self) -> int:
         """Return how many rounds to grow in the next compiled call. The choice changes no result."""
         # The workers of a cluster must keep in step, and so cannot go by their own clocks.
-        if self.clock.log is not None or self.clock.comm.size > 1 or not self._seconds:
+        if self._log is not None or self.clock.comm.size > 1 or not self._seconds:
             return 1
         n_rows = sum(target.rows.count for target in self.evaluation.sets.targets.values())
         by_memory = MAX_SNAPSHOT_VALUES // (len(self.boosters[0].baseline) * n_rows + 1)
@@ -180,10 +175,7 @@ class TreeLearner(Learner):
 
     def _recall(self) -> list[list[Tree]] | None:
         """Return each fold's trees for the next round, if they were grown before a cluster's fit was restarted."""
-        return None if self.clock.log is None else self.clock.log.recall(self._log_key, self._n_timed)
-
-    def _guess_seconds(self) -> float:
-        return 1e-5 * (50 + (self.params.max_leaves or 64))
+        return self._log[self._n_timed] if self._log and self._n_timed < len(self._log) else None
 
     @property
     def best_round(self) -> int:
@@ -231,7 +223,8 @@ class TreeLearner(Learner):
         params = refit.params.with_subsample(self.boosters[0].subsample) if kept else refit.params
 
         def start(repeat: int, memory_share: float) -> Learner:
-            own, whole = config.for_refit(params, repeat, memory_share), ValidationPlan.whole(features.data.target)
+            seeded, whole = params.reseeded(repeat) if repeat else params, ValidationPlan.whole(features.data.target)
+            own = TreeConfig(seeded, config.hidden, config.derive_features, config.hides_noise, memory_share)
             sets = whole.evaluation_sets(features.data)
             if not kept:
                 return make(own, BinnedFolds.of(features, whole, own), sets, clock)

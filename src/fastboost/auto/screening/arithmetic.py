@@ -35,16 +35,12 @@ def numeric_columns(data: TrainingData, noise: Sequence[int]) -> tuple[int, ...]
     """Return the numeric columns, but for `noise` and those with a monotone constraint; none beyond `MAX_WIDTH`."""
     if len(columns := sorted(set(data.usable).difference(noise))) > MAX_WIDTH:
         return ()
-    return tuple(
-        each for each in columns if data.schema[each].kind == "number" and not data.constraints.direction[each]
-    )
+    schema, direction = data.schema, data.constraints.direction
+    return tuple(each for each in columns if schema[each].kind == "number" and not direction[each])
 
 
-def find_arithmetic(data: TrainingData, training: Target, seed: int, noise: Sequence[int] = ()) -> list[Arithmetic]:
-    """Return an `Arithmetic` for each promising pair of numeric columns, with at most `N_KEPT` operations in all.
-
-    They are judged on a sample of the rows with a positive weight in `training`. Too few such rows give none.
-    """
+def find_arithmetic(data: TrainingData, training: Target, seed: int, noise: Sequence[int]) -> list[Arithmetic]:
+    """Return an `Arithmetic` for each pair of numeric columns that is promising on a sample of `training`."""
     rows, numeric = training.rows, numeric_columns(data, noise)
     if len(numeric) < 2:
         return []

@@ -1,9 +1,12 @@
-"""Screening for columns of whole numbers that are codes, such as shops or postcodes, and so need target statistics.
+"""Screening for columns of whole numbers that name things, such as shops or postcodes.
 
-A quantity's effect changes little from one value to the next. A code's jumps.
+A quantity's effect changes little from one value to the next. A *code*'s jumps, and so it needs target statistics. The
+*ids* of a panel, in which each shop or patient has one row for each time, tell the rows of one time apart.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
@@ -26,6 +29,9 @@ MIN_EXPLAINED = 0.01  # The jumps must explain this share of the variance that t
 MIN_ROUGHNESS = 0.4  # They must also be this share of all that the column explains.
 FINE_BINS = 255
 TRIAL_FIT = replace(FIRST_FIT, n_estimators=8, max_bins=15, max_depth=3, learning_rate=0.5)  # It cannot learn a code.
+
+MAX_PAIRED = 5  # The pairs among so many columns are tried as a panel's ids.
+MIN_CHANCE_PAIRS = 10
 
 
 def find_codes(data: TrainingData, training: Target, seed: int) -> dict[int, int]:
@@ -84,3 +90,31 @@ def _acts_as_code(values: np.ndarray, y: np.ndarray, residuals: np.ndarray) -> b
     # The trial's few bins also leave jumps in a smooth effect, such as the hour's, which finer bins can follow.
     within, between = agreements(y)
     return len(n) > FINE_BINS or bool(within - between > MIN_ROUGHNESS * within)
+
+
+def find_panel_ids(times: np.ndarray, series: np.ndarray, columns: Mapping[int, np.ndarray]) -> tuple[int, ...]:
+    """Return one or two of the numeric `columns` whose values two rows of one series and time hardly ever share.
+
+    The arrays are of a sample. Ids tend to fill their range, so such columns come before an attribute that differs
+    between all series too.
+    """
+    if not (n_pairs := count_pairs(times, series)):
+        return ()
+    whole = [index for index, each in columns.items() if np.all((np.floor(each) == each) & (np.abs(each) < MAX_BOUND))]
+    spacings = {index: np.ptp(columns[index]) / max(len(np.unique(columns[index])) - 1, 1) for index in whole}
+    share, tried = n_pairs / count_pairs(series), sorted(filter(spacings.get, whole), key=spacings.__getitem__)
+    for ids in (*combinations(tried, 1), *combinations(tried[:MAX_PAIRED], 2)):
+        values = [columns[index] for index in ids]
+        by_chance = share * count_pairs(series, *values)
+        if by_chance >= MIN_CHANCE_PAIRS and 10 * count_pairs(times, series, *values) <= by_chance:
+            return ids
+    return ()
+
+
+def count_pairs(*columns: np.ndarray) -> int:
+    """Return the number of pairs of rows that agree in all `columns`, of which there are up to four."""
+    keys = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        keys = keys * len(keys) + np.unique(column, return_inverse=True)[1]
+    counts = np.unique(keys, return_counts=True)[1]
+    return int(counts @ (counts - 1)) // 2

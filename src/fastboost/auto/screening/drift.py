@@ -74,9 +74,8 @@ def with_drift(data: TrainingData, seed: int) -> TrainingData:
     data = replace(data, drift=max(agreement(errors, periods)[0], 0))
     if len(distinct) < MIN_TIMES or data.target.kind == "durations":
         return data
-    oddness = {
-        width: _oddness(errors, steps, width) for width in np.linspace(1, longest, N_WIDTHS).astype(int).tolist()
-    }
+    widths = np.linspace(1, longest, N_WIDTHS).astype(int).tolist()
+    oddness = {width: _oddness(errors, steps, width) for width in widths}
     width = max(oddness, key=oddness.__getitem__)
     return _only(data, times <= distinct[-width - 1]) if oddness[width] > MIN_JUMP else data
 
@@ -94,12 +93,8 @@ def _timeless_trial(data: TrainingData, sample: RowSample, times: np.ndarray) ->
         seasons = replace(Calendar.of(0, data.schema[column]), parts=parts).compute(EncodedRows(instants[:, None]))
     y = trial_targets(data, sample)
     y = y - y.mean(axis=1, keepdims=True)
-    return Trial(
-        np.hstack([table, seasons.T]),
-        levels,
-        y / np.abs(y).mean(axis=1, keepdims=True).clip(TINY),
-        data.target.rows.n_threads,
-    )
+    y = y / np.abs(y).mean(axis=1, keepdims=True).clip(TINY)
+    return Trial(np.hstack([table, seasons.T]), levels, y, data.target.rows.n_threads)
 
 
 def _oddness(errors: np.ndarray, steps: np.ndarray, width: int) -> float:

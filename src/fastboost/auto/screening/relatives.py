@@ -16,7 +16,7 @@ from fastboost._core.options import Options
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import RowSample, rank_shares
 from fastboost._kernels import sampling
-from fastboost.auto.screening.panels import find_panel_ids
+from fastboost.auto.screening.codes import find_panel_ids
 from fastboost.boosting.training_data import TrainingData
 from fastboost.boosting.trial import trial_fit
 from fastboost.data.matrix import EncodedRows
@@ -107,9 +107,8 @@ class RelativesScreen:
             trial = replace(trial, table=np.vstack([trial.table, swapped]), y=np.hstack([trial.y, trial.y[:, held]]))
             is_trained = np.pad(~is_late & (draws >= HELD_SHARE), (0, len(held)))
             own, timeless = np.split(np.sum(trial.errors(is_trained) ** 2, axis=0), [len(times)])
-            if _are_larger(own[is_late], own[held], MIN_LATE_RATIO) or _are_larger(
-                timeless, own[held], MIN_TIMELESS_RATIO
-            ):
+            usual = own[held]
+            if _are_larger(own[is_late], usual, MIN_LATE_RATIO) or _are_larger(timeless, usual, MIN_TIMELESS_RATIO):
                 return index
         return None
 
@@ -117,22 +116,19 @@ class RelativesScreen:
         """Return whether two rows of a group are clearly more alike if they are next in time."""
         y, draws = self._ranks(self.sample), sampling.uniforms(self.key + 4, np.arange(len(keys)))
         is_pair = (np.diff(ordered := np.sort(keys)) == 0) & (ordered[1:] >= 0)
-        near, far = (
-            np.sum(np.diff(y[:, np.lexsort((draws, by, keys))]) ** 2, axis=0)[is_pair] for by in (times, draws)
-        )
+        orders = (np.lexsort((draws, by, keys)) for by in (times, draws))
+        near, far = (np.sum(np.diff(y[:, order]) ** 2, axis=0)[is_pair] for order in orders)
         return _are_larger(far, near, MIN_LATE_RATIO)
 
     def find_groups(self) -> tuple[Novelty, np.ndarray] | None:
         """Return what `Novelty.of` does for the groups that lose most by being new, if any clearly do."""
-        found, highest = None, 0.0
+        data, found, highest = self.data, None, 0.0
         for columns in self._group_candidates():
             if found and len(columns) > 1:
                 break
-            novelty, keys = Novelty.of(
-                self.data.matrix, columns, self.data.schema, self.data.target.rows, self.data.identities
-            )
+            novelty, keys = Novelty.of(data.matrix, columns, data.schema, data.target.rows, data.identities)
             for index in columns:  # The rows that lack an id are no group.
-                keys[np.isnan(self.data.column(index))] = -1
+                keys[np.isnan(data.column(index))] = -1
             share = max(MAX_ROWS / self.rows.n_global_rows, MIN_TRIAL_GROUPS / len(novelty.keys))
             is_chosen = (sampling.uniforms(self.key + 2, keys) < share) | (keys < 0)
             sample = self.rows.scaled(is_chosen).sample(MAX_ROWS, self.key) if share < 1 else self.sample
@@ -199,9 +195,8 @@ class RelativesScreen:
                 chances[index] = chance
         yield from ((index,) for index in sorted(shares, key=lambda index: -shares[index])[:MAX_CANDIDATES])
 
-        codes = {
-            index: _numbered(self.values[index]) for index in sorted(chances, key=chances.__getitem__)[:MAX_PAIRED]
-        }
+        finest = sorted(chances, key=chances.__getitem__)[:MAX_PAIRED]
+        codes = {index: _numbered(self.values[index]) for index in finest}
         excess = {}
         for a, b in combinations(sorted(codes), 2):
             chance = _collision_chance(codes[a] * MAX_ROWS + codes[b])
@@ -233,9 +228,7 @@ def _collision_chance(values: np.ndarray) -> float:
 
 def agreement(errors: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
     """Return the share of the squared `errors`, (outputs, rows), that rows share with their group, and its z-score."""
-    sizes = np.bincount(groups).clip(1)
-    sums, squares, fourths = (
-        np.array([np.bincount(groups, each) for each in terms]) for terms in (errors, errors**2, (errors**2) ** 2)
-    )
+    sizes, terms = np.bincount(groups).clip(1), (errors, errors**2, (errors**2) ** 2)
+    sums, squares, fourths = (np.array([np.bincount(groups, each) for each in own]) for own in terms)
     shared, variance = np.sum((sums**2 - squares) / sizes), 2 * np.sum((squares**2 - fourths) / sizes**2)
     return (shared / squares.sum(), shared / np.sqrt(variance)) if variance > 0 else (0.0, 0.0)

@@ -40,9 +40,8 @@ class SmoothLearner(Learner):
     """A `Learner` whose few rounds are each a whole fit, which starts from the one before."""
 
     def __init__(self, table: SmoothTable, method: str, max_rounds: int, clock: Clock) -> None:
-        super().__init__(
-            Evaluation(table.sets, stops_early=bool(table.sets.targets)), max_rounds, len(table.trained), clock
-        )
+        evaluation = Evaluation(table.sets, stops_early=bool(table.sets.targets))
+        super().__init__(evaluation, max_rounds, len(table.trained), clock)
         self.table, self.method = table, method
         self._best: Sequence[Sequence[Network]] = []
 

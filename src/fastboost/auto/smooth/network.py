@@ -6,6 +6,7 @@ best, so a short first cycle can tell whether the longer ones are worth their ti
 
 import math
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -49,10 +50,6 @@ class Weights(NamedTuple):
     baseline: np.ndarray  # (outputs,)
     units: np.ndarray  # (outputs,). An output of 1 adds this to the raw score.
 
-    def copy(self) -> "Weights":
-        """Return a copy that can be trained on by itself."""
-        return self._replace(layers=[each.copy() for each in self.layers], scales=self.scales.copy())
-
 
 class NetworkLearner(SmoothLearner):
     """Trains `config` on each fold of `table`, from random weights or from `start`."""
@@ -81,7 +78,7 @@ class NetworkLearner(SmoothLearner):
         values = self.config.inputs.encode(table.sample.matrix).astype(np.float32)
         for number, rows in enumerate(table.trained):
             target, key = table.sample.target.take(rows), key_for(self.config.key, number)
-            own = self.start.copy() if self.start else self._draw_weights(target, loss, key)
+            own = deepcopy(self.start) if self.start else self._draw_weights(target, loss, key)
             start, formulas = target.start_scores(own.baseline), loss.formulas(target)
             assert formulas is not None
             gradients = np.empty_like(start)
@@ -117,7 +114,7 @@ class NetworkLearner(SmoothLearner):
                 trainer.run(rates[first : first + stride], dropouts[first : first + stride], self.config.decay)
                 if not goes_on():
                     return None
-        self._after_round.append(self._folds[0][0].copy())
+        self._after_round.append(deepcopy(self._folds[0][0]))
         return [[_as_network(self.config.inputs, own)] for own, _ in self._folds]
 
 

@@ -1,19 +1,19 @@
 """The automatic mode's policy for smooth members: which are tried, on which columns, and at what size."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from fastboost._core.random import Purpose, key_for
+from fastboost._core.rows import RowSample
 from fastboost._kernels import adam
 from fastboost.auto.folds import effective_rows
 from fastboost.auto.presets import Effort
-from fastboost.auto.smooth.inputs import MAX_LEVELS
 from fastboost.auto.smooth.learner import SmoothLearner
 from fastboost.auto.smooth.network import NetworkConfig, NetworkLearner
 from fastboost.auto.smooth.ridge import RidgeConfig, RidgeLearner
-from fastboost.auto.smooth.table import SmoothTable
+from fastboost.auto.smooth.table import MAX_LEVELS, SmoothTable
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import is_sparse
 from fastboost.fit.clock import Clock
@@ -83,9 +83,11 @@ def choose_columns(data: TrainingData, gains: np.ndarray, hidden: Sequence[int])
     return relevance
 
 
-def count_sampled_rows(effort: Effort, width: int) -> int:
-    """Return the most rows that any smooth member of `effort` learns from, with `width` columns or outputs."""
-    return min(MAX_NETWORK_ROWS if effort.network_width else MAX_RIDGE_ROWS, MAX_SAMPLED_VALUES // width)
+def draw_rows(data: TrainingData, effort: Effort, columns: Collection[int], seed: int) -> RowSample:
+    """Return the sample of all the rows that any smooth member of `effort` learns from, if it reads these `columns`."""
+    width = max(len(columns), data.loss.n_outputs(data.target))
+    n_rows = min(MAX_NETWORK_ROWS if effort.network_width else MAX_RIDGE_ROWS, MAX_SAMPLED_VALUES // width)
+    return data.target.rows.sample(n_rows, key_for(seed, Purpose.SMOOTH))
 
 
 def start_ridges(table: SmoothTable, effort: Effort, seed: int, clock: Clock) -> list[SmoothLearner]:
@@ -95,9 +97,8 @@ def start_ridges(table: SmoothTable, effort: Effort, seed: int, clock: Clock) ->
     loss, target = table.data.loss, table.sample.target
     n_outputs = loss.n_outputs(target)
     row_work = len(inputs) * (len(inputs) + (2 if loss.has_unit_hessians(target) else 40) * n_outputs)
-    table = table.thinned(
-        int(np.clip(max(RIDGE_WORK / row_work, RIDGE_ROWS_PER_INPUT * len(inputs)), MIN_RIDGE_ROWS, MAX_RIDGE_ROWS))
-    )
+    n_rows = max(RIDGE_WORK / row_work, RIDGE_ROWS_PER_INPUT * len(inputs))
+    table = table.thinned(int(np.clip(n_rows, MIN_RIDGE_ROWS, MAX_RIDGE_ROWS)))
     if not table.can_train:
         return []
     is_ample = min(len(table.sample.matrix), effective_rows(table.data)) > ROWS_TO_SKIP_PENALTIES * len(inputs)
@@ -126,17 +127,11 @@ def start_network(
         inputs = Inputs(inputs.columns[kept], inputs.rules[kept])
     if n_rows < SMALL_NETWORK_ROWS:
         widths = (effort.network_width // 2,) * 2
-        return NetworkLearner(
-            NetworkConfig(inputs, widths, [400], key, rate=0.12, decay=0.04, dropout=0.1), table, clock
-        )
+        config = NetworkConfig(inputs, widths, [400], key, rate=0.12, decay=0.04, dropout=0.1)
+        return NetworkLearner(config, table, clock)
     n_steps = min(max(math.ceil(EPOCHS * n_rows / adam.BATCH), MIN_STEPS), MAX_STEPS)
-    config = NetworkConfig(
-        inputs,
-        (effort.network_width,) * 3,
-        [min(max(MIN_TRIAL_STEPS, tree_rounds), n_steps), effort.network_length * n_steps],
-        key,
-        rate=0.1 if is_large else 0.06,
-        decay=min(max(120 / n_rows, 0.004), 0.04),
-        dropout=0.05 if is_large else 0.15,
-    )
+    cycles = [min(max(MIN_TRIAL_STEPS, tree_rounds), n_steps), effort.network_length * n_steps]
+    rate, dropout = (0.1, 0.05) if is_large else (0.06, 0.15)
+    decay = min(max(120 / n_rows, 0.004), 0.04)
+    config = NetworkConfig(inputs, (effort.network_width,) * 3, cycles, key, rate, decay, dropout)
     return NetworkLearner(config, table, clock)

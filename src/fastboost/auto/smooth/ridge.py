@@ -13,7 +13,7 @@ import numpy as np
 from fastboost._core.caching import cached_property
 from fastboost._core.random import key_for, normals, uniforms
 from fastboost._kernels import TREE_LOOPS, layers, ridge
-from fastboost.auto.fences import within_fences
+from fastboost.auto.criterion import within_fences
 from fastboost.auto.smooth.learner import SmoothLearner, gradient_sizes, relative_weights
 from fastboost.auto.smooth.table import SmoothTable
 from fastboost.data.target import Target
@@ -52,6 +52,13 @@ class RidgeLearner(SmoothLearner):
         method = "ridge regression" + (f" on {config.n_features} random features" if config.n_features else "")
         super().__init__(table, method, len(config.penalties), clock)
         self.config = config
+        self._height = math.sqrt(2 / (config.n_features or 1))  # At this amplitude, the features' squares sum to 1.
+        # At these scales of the inputs, a typical row has the length 1.
+        inputs, rules = config.inputs, config.inputs.rules
+        scales = table.emphasis(inputs) if config.n_features else np.ones(len(inputs))
+        variances = np.where(rules[:, 0] == IS_NUMBER, 1, rules[:, 1] * (1 - rules[:, 1]))
+        self._scales = scales / math.sqrt(math.fsum(scales**2 * variances))
+        self._linear_scales = self._scales * (LINEAR_LEAD if config.n_features else 1)
 
     @property
     def is_finished(self) -> bool:
@@ -60,7 +67,10 @@ class RidgeLearner(SmoothLearner):
         is_late = self.config.n_features and len(losses) > 1 and self.config.penalties[len(losses) - 1] <= SMALL_PENALTY
         if is_late and losses[-1] > losses[-2] - MIN_LATE_GAIN * abs(losses[-2]):
             return True
-        return super().is_finished or self._count_stale() > PATIENCE
+        n_stale, best = 0, math.inf  # So many of the latest rounds have not lowered the loss by `MIN_GAIN`.
+        for loss in losses:
+            n_stale, best = 0 if loss + MIN_GAIN * abs(loss) < best else n_stale + 1, min(best, loss)
+        return super().is_finished or n_stale > PATIENCE
 
     def refit_plans(self) -> list[RefitPlan]:
         """Return the refit that follows the path down to the best penalty on the whole sample."""
@@ -69,25 +79,6 @@ class RidgeLearner(SmoothLearner):
             config = replace(config, penalties=config.penalties[-1:])
         table, clock, seconds = self.table.whole(), self.clock, self.seconds_per_round() * (1 + len(config.penalties))
         return [RefitPlan(seconds, lambda *_: RidgeLearner(config, table, clock), is_random=False)]
-
-    def _count_stale(self) -> int:
-        """Return how many of the latest rounds have not lowered the validation loss by `MIN_GAIN`."""
-        losses, best, count = self.evaluation.losses, math.inf, 0
-        for loss in losses:
-            count, best = 0 if loss + MIN_GAIN * abs(loss) < best else count + 1, min(best, loss)
-        return count
-
-    @cached_property
-    def _scales(self) -> np.ndarray:
-        """A factor for each input, by which a typical row has the length 1."""
-        inputs = self.config.inputs
-        scales = self.table.emphasis(inputs) if self.config.n_features else np.ones(len(inputs))
-        variances = np.where(inputs.rules[:, 0] == IS_NUMBER, 1, inputs.rules[:, 1] * (1 - inputs.rules[:, 1]))
-        return scales / math.sqrt(math.fsum(scales**2 * variances))
-
-    @property
-    def _linear_scales(self) -> np.ndarray:
-        return self._scales * (LINEAR_LEAD if self.config.n_features else 1)
 
     @cached_property
     def _waves(self) -> np.ndarray:
@@ -107,11 +98,6 @@ class RidgeLearner(SmoothLearner):
         joined, target, loss = np.hstack(design), self.table.sample.target, self.table.data.loss
         return [_FoldSolver(joined[rows], target.take(rows), loss) for rows in self.table.trained]
 
-    @property
-    def _height(self) -> float:
-        """The amplitude of a random feature, by which their squares sum to about 1."""
-        return math.sqrt(2 / self.config.n_features)
-
     def _fit_round(self, goes_on: Callable[[], bool]) -> list[list[Network]] | None:
         by_fold = []
         for fold in self._folds:
@@ -127,9 +113,8 @@ class RidgeLearner(SmoothLearner):
         networks = [Network(inputs, (np.ascontiguousarray(linear),), (Activation.LINEAR,))]
         if self.config.n_features:
             last = np.vstack([np.zeros(coefficients.shape[1]), coefficients[1 + len(inputs) :] * self._height])
-            networks.append(
-                Network(inputs, (self._waves, np.ascontiguousarray(last)), (Activation.COSINE, Activation.LINEAR))
-            )
+            weights = self._waves, np.ascontiguousarray(last)
+            networks.append(Network(inputs, weights, (Activation.COSINE, Activation.LINEAR)))
         return networks
 
 

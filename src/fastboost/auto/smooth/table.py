@@ -1,22 +1,38 @@
-"""The rows that smooth members learn from: a sample of which every worker has a copy, so that all get the same bits."""
+"""The rows that smooth members learn from, and the `Inputs` that they make of them.
 
-from collections.abc import Sequence
+The rows are a sample of which every worker has a copy, so that all get the same bits. The inputs ignore the target.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
+from fastboost._core import limits
 from fastboost._core.random import Purpose, key_for
-from fastboost._core.rows import WeightedRows
-from fastboost.auto.smooth.inputs import choose_inputs
+from fastboost._core.rows import RowSample, WeightedRows
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import EncodedRows, take_columns
+from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.target import Target
+from fastboost.features.directions import clipped_moments
 from fastboost.fit.folds import ValidationPlan
-from fastboost.model.terms import Inputs, Network
+from fastboost.model.terms import IS_MISSING, IS_NUMBER, Inputs, Network
 
 MAX_SCALING_ROWS = 4000  # The inputs' scales are taken from so many rows.
 MAX_RAMPED_COLUMNS = 16
+MAX_LEVELS = 24  # So many of a column's commonest categories each get an input.
+MIN_FLAGGED_ROWS = 3  # A category, or being missing, gets an input if so many rows have it and as many do not.
+CLIPPED_SHARE = 0.002  # This share of a column's values at each end sets neither its scale nor its bounds.
+MIN_CLIPPED_ROWS = 50  # With so many values, one more is clipped at each end.
+# A smooth member extrapolates to this multiple of the clipped range about the centre, and so further along a long tail.
+REACH = 1.5
+SOFTNESS = 1 / 9  # A network's inputs then level off at 3 interquartile ranges.
+RAMP_HEIGHT = 0.6
+
+Rule = tuple[float, float, float, float, float, float]  # `Inputs` describes these numbers.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,17 +64,10 @@ class SmoothTable:
 
     @classmethod
     def of(
-        cls,
-        data: TrainingData,
-        plan: ValidationPlan,
-        sets: EvaluationSets,
-        relevance: dict[int, float],
-        n_rows: int,
-        seed: int,
+        cls, data: TrainingData, plan: ValidationPlan, sets: EvaluationSets, shares: dict[int, float], drawn: RowSample
     ) -> "SmoothTable":
-        """Sample up to `n_rows` rows of the columns that are the keys of `relevance`. Every worker must call this."""
-        target, columns = data.target, np.array(list(relevance), np.int64)
-        drawn = target.rows.sample(n_rows, key_for(seed, Purpose.SMOOTH))
+        """Gather the rows `drawn`, in the columns whose relevance `shares` gives. Every worker must call this."""
+        target, columns = data.target, np.array(list(shares), np.int64)
         arrays = target.y, target.offset, target.known, target.rows.weights
         y, offset, known, weights = (None if each is None else drawn.of(each).copy() for each in arrays)
         assert y is not None
@@ -68,7 +77,7 @@ class SmoothTable:
         evaluated = [Rows(_take(data, each.encoded, columns, None), each.target) for each in data.eval_sets] or [
             Rows(_take(data, data.encoded, columns, fold.held_out), target.take(fold.held_out)) for fold in plan.folds
         ]
-        return cls(data, columns, np.array(list(relevance.values())), sample, trained, sets, evaluated)
+        return cls(data, columns, np.array(list(shares.values())), sample, trained, sets, evaluated)
 
     def whole(self) -> "SmoothTable":
         """Return the table for a refit: one fold that trains on the whole sample, and nothing to evaluate."""
@@ -89,12 +98,23 @@ class SmoothTable:
         return all(len(rows) and np.ptp(self.sample.target.y[:, rows], axis=1).all() for rows in self.trained)
 
     def choose_inputs(self, *, is_soft: bool, n_ramps: int = 0) -> Inputs:
-        """Return the inputs that `choose_inputs` gives for these columns. Only the most relevant get `n_ramps`."""
+        """Return the inputs for these columns. There may be none.
+
+        Numbers are standardised, so that a linear target stays linear. If `is_soft`, they are scaled by their quartiles
+        and squashed instead, so that the tail of a skewed column does not crowd the rest together. The most relevant
+        columns get `n_ramps` more inputs each, with which a network can bend sharply along them.
+        """
         specs = [self.data.schema[index] for index in self.columns.tolist()]
         ranks = np.argsort(np.argsort(-self.relevance, kind="stable"))
         ramps = np.where(ranks < MAX_RAMPED_COLUMNS, n_ramps, 0).tolist()
         kept = self.sample.target.rows.sample(MAX_SCALING_ROWS, key_for(0, Purpose.SMOOTH)).chosen
-        return choose_inputs(self.sample.matrix[kept], specs, ramps, is_soft=is_soft)
+        found = [
+            (place, rule)
+            for place, values in enumerate(np.asarray(self.sample.matrix[kept].T, np.float64))
+            for rule in _rules_for(values, specs[place], ramps[place], is_soft)
+        ]
+        rules = np.array([rule for _, rule in found], np.float64).reshape(len(found), 6) + 0.0
+        return Inputs(np.array([place for place, _ in found], np.int64), rules)
 
     def emphasis(self, inputs: Inputs) -> np.ndarray:
         """Return a factor for each of `inputs`: the fourth root of its column's relevance, to play noise down."""
@@ -117,8 +137,50 @@ def _take(data: TrainingData, rows: EncodedRows, features: np.ndarray, chosen: n
     first = rows.matrix.shape[1]
     blocks = [take_columns(rows.matrix, features[features < first], chosen)]
     for vectors in (rows.vectors[index] for index in data.vector_widths):
-        blocks.append(
-            take_columns(vectors, features[(features >= first) & (features < first + vectors.shape[1])] - first, chosen)
-        )
+        own = features[(features >= first) & (features < first + vectors.shape[1])]
+        blocks.append(take_columns(vectors, own - first, chosen))
         first += vectors.shape[1]
     return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+
+
+def _rules_for(values: np.ndarray, spec: ColumnSpec, n_ramps: int, is_soft: bool) -> Iterator[Rule]:
+    is_missing = np.isnan(values)
+    yield from _flag(IS_MISSING, int(is_missing.sum()), len(values))
+    if spec.has_categories:
+        # Unseen values get no input, since an update gives their code to a new category.
+        counts = np.bincount(values[values < len(spec.categories)].astype(np.intp))
+        for code in np.argsort(-counts, kind="stable")[: MAX_LEVELS if len(counts) > 2 else 1].tolist():
+            yield from _flag(code, counts[code], len(values))
+    if spec.kind != "category":
+        ordered = np.sort(values[np.abs(values) < limits.MAX_MAGNITUDE])
+        yield from _number(ordered, is_soft)
+        yield from _ramps(ordered, n_ramps) if n_ramps else ()
+
+
+def _flag(test: int, count: int, n_rows: int) -> Iterator[Rule]:
+    if min(count, n_rows - count) >= MIN_FLAGGED_ROWS:
+        yield test, count / n_rows, 1, -1, 1, 0
+
+
+def _number(ordered: np.ndarray, is_soft: bool) -> Iterator[Rule]:
+    """Yield the rule for a column's finite values in ascending order, unless they are all but constant."""
+    if not len(ordered):
+        return
+    n_clipped = int(CLIPPED_SHARE * len(ordered)) + (len(ordered) >= MIN_CLIPPED_ROWS)
+    low, high, mean, spread = clipped_moments(ordered, n_clipped)
+    if not spread:
+        return
+    centre, width = mean, spread
+    if is_soft:
+        first, centre, third = ordered[np.array([1, 2, 3]) * len(ordered) // 4].tolist()
+        width = third - first if third - first > 1e-6 * spread else (high - low) / 2
+    bounds = REACH * (low - centre) / width, REACH * (high - centre) / width
+    yield IS_NUMBER, centre, 1 / width, *bounds, SOFTNESS if is_soft else 0
+
+
+def _ramps(ordered: np.ndarray, count: int) -> Iterator[Rule]:
+    """Yield inputs that each rise across one of `count` equal shares of a column's `ordered` finite values."""
+    knots = np.unique(ordered[np.arange(1, count + 2) * len(ordered) // (count + 2)]) if len(ordered) else ordered
+    for low, high in pairwise(knots.tolist() if len(knots) > 3 else ()):
+        if high - low > 1 / limits.MAX_MAGNITUDE:
+            yield IS_NUMBER, (low + high) / 2, RAMP_HEIGHT / (high - low), -RAMP_HEIGHT / 2, RAMP_HEIGHT / 2, 0

@@ -17,17 +17,9 @@ from fastboost.data.matrix import AnyMatrix, chunks
 from fastboost.data.target import Target
 from fastboost.fit.clock import Clock
 from fastboost.fit.learner import RefitPlan
-from fastboost.fit.trees import (
-    BinnedFolds,
-    TreeConfig,
-    TreeLearner,
-    TreePiece,
-    TreeRefit,
-    same_rounds,
-)
+from fastboost.fit.trees import BinnedFolds, TreeConfig, TreeLearner, TreePiece, TreeRefit, same_rounds
 from fastboost.links import EXP
 from fastboost.losses import Gamma, Poisson, Quantile
-from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
 from fastboost.model.record import MemberRecord
 from fastboost.model.terms import MAX_EXPONENT, Lines, LogTrend
@@ -88,7 +80,7 @@ class TrendPiece:
             lines = replace(lines, levels=lines.levels + band.shift, widening=band.widening)
         if shift is None:
             return replace(trees.add_to(model, weight), terms=(*model.terms, lines.scaled(weight)))
-        forest = Forest.of(trees.baseline, trees.trees)
+        forest = trees.forest
         nodes = forest.nodes.copy()
         nodes["gain"] *= weight * self.gain_scale
         shifted = replace(model.forest, baseline=model.forest.baseline - weight * shift)
@@ -113,10 +105,9 @@ class TrendLearner(TreeLearner):
             self.lines.append(lines := fit_lines(trend.series, target, loss, trend.style, trend.max_slopes))
             target = _with_lines(fold.training if is_relative else target, lines, data.matrix)
             if has_zeros and target.offset is not None:
-                sizes = EXP.transform(target.offset) * target.means(target.y)[:, None]
-                target = replace(
-                    target, rows=target.rows.scaled(1 / sizes.max(axis=0).clip(MIN_SIZE * target.means(target.y).max()))
-                )
+                typical = target.means(target.y)
+                sizes = (EXP.transform(target.offset) * typical[:, None]).max(axis=0)
+                target = replace(target, rows=target.rows.scaled(1 / sizes.clip(MIN_SIZE * typical.max())))
             from_trend.append(replace(fold, training=target))
         levels = data.loss.quantile if isinstance(data.loss, Quantile) else (0.5,)
         if trend.widens and sets.targets and levels[0] < 0.5 < levels[-1]:
@@ -177,9 +168,8 @@ class TrendLearner(TreeLearner):
         if not isinstance(loss, Quantile) or not self.trend.widens:
             return None
         target, n_places = self.trend.on_its_scale(sets.validation_target), self.lines[0].levels.shape[1]
-        return fit_band(
-            loss, target, self._own_scores, self._position, n_places, is_log=self.trend.log_shift is not None
-        )
+        is_log = self.trend.log_shift is not None
+        return fit_band(loss, target, self._own_scores, self._position, n_places, is_log=is_log)
 
 
 def _with_lines(target: Target, lines: Lines, matrix: AnyMatrix) -> Target:

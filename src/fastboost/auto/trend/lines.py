@@ -4,7 +4,6 @@ A slope is kept only as far as it has held throughout the history, so that a ste
 """
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from fastboost._core.rows import TINY, WeightedRows
 from fastboost._kernels import gradients as kernels
-from fastboost.auto.fences import within_fences
+from fastboost.auto.criterion import within_fences
 from fastboost.auto.trend.series import Series
 from fastboost.data.target import Target
 from fastboost.features.formulas import MIN_SEASONAL_SECONDS
@@ -56,37 +55,22 @@ def fit_lines(
     rows, starts = target.rows.scaled(kernels.exps(style.recency * ages)), target.start_scores(loss.baseline(target))
     if loss.constant_hessian:
         fitted = np.array([fit(rows, fence(each)) for fit, each in zip(fits, target.y - starts, strict=True)])
-    else:
+    else:  # This is iteratively reweighted least squares.
         fenced = replace(target, y=np.array(list(map(fence, target.y))), rows=rows)
-        fitted = _fit_by_newton(series, fenced, ages, loss, fits, starts)
+        values, (gradients, hessians) = np.zeros_like(starts), np.empty((2, *starts.shape))
+        fitted = np.zeros((len(starts), 2, len(series.keys) + 1))
+        for _ in range(NEWTON_STEPS):
+            loss.fill(fenced, starts + values, gradients, hessians)
+            hessians = np.maximum(hessians, np.abs(gradients) / MAX_NEWTON_STEP).clip(1e-100)
+            for output, (own, curvatures) in enumerate(zip(values, hessians, strict=True)):
+                goals = own - gradients[output] / curvatures
+                levels, slopes = fitted[output] = fits[output](rows.scaled(curvatures), goals)
+                own[:] = levels[series.of_row] + slopes[series.of_row] * ages
     fitted[:, :, series.are_pooled] = fitted[:, :, -1:]
     levels, slopes = (np.ascontiguousarray(fitted[:, part]) for part in range(2))
     timing = float(end), float(scale), float(style.damping), target.rows.mean(ages)
-    return Lines(
-        series.time, series.columns, series.radices, series.keys, levels, slopes, np.zeros_like(levels), *timing
-    )
-
-
-def _fit_by_newton(
-    series: Series,
-    target: Target,
-    ages: np.ndarray,
-    loss: Loss,
-    fits: Sequence[Callable[[WeightedRows, np.ndarray], np.ndarray]],
-    start: np.ndarray,
-) -> np.ndarray:
-    """Return (outputs, 2, series + 1), the levels and slopes, by iteratively reweighted least squares."""
-    values, (gradients, hessians) = np.zeros_like(start), np.empty((2, *start.shape))
-    fitted = np.zeros((len(start), 2, len(series.keys) + 1))
-    for _ in range(NEWTON_STEPS):
-        loss.fill(target, start + values, gradients, hessians)
-        hessians = np.maximum(hessians, np.abs(gradients) / MAX_NEWTON_STEP).clip(1e-100)
-        for output, (own, curvatures) in enumerate(zip(values, hessians, strict=True)):
-            rows = target.rows.scaled(curvatures)
-            goals = own - gradients[output] / curvatures
-            levels, slopes = fitted[output] = fits[output](rows, goals)
-            own[:] = levels[series.of_row] + slopes[series.of_row] * ages
-    return fitted
+    keying = series.time, series.columns, series.radices, series.keys
+    return Lines(*keying, levels, slopes, np.zeros_like(levels), *timing)
 
 
 def _fit_output(

@@ -10,8 +10,7 @@ from fastboost._core import limits
 from fastboost._core.random import Purpose, key_for
 from fastboost._kernels.predict.lines import MAX_SERIES_COLUMNS
 from fastboost.auto.screening.arithmetic import numeric_columns
-from fastboost.auto.screening.codes import bound_of
-from fastboost.auto.screening.panels import count_pairs, find_panel_ids
+from fastboost.auto.screening.codes import bound_of, count_pairs, find_panel_ids
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import EncodedRows, is_sparse
 from fastboost.data.read.serials import SERIALS
@@ -106,9 +105,8 @@ def find_series(data: TrainingData, time: int, codes: Bounds) -> Series:
         return Series(time, times, columns, radices, keys, of_row, months, is_monthly, are_pooled)
 
     def recur(series: Series) -> bool:
-        counts = [
-            np.bincount(series.of_row[is_counted & part], minlength=len(series.keys)) for part in (~is_late, is_late)
-        ]
+        parts = series.of_row[is_counted & ~is_late], series.of_row[is_counted & is_late]
+        counts = [np.bincount(part, minlength=len(series.keys)) for part in parts]
         early, late = rows.comm.sum(np.array(counts))
         are_long = early.sum() + late.sum() >= MIN_SERIES_ROWS * len(series.keys)
         return bool(are_long and late[early > 0].sum() >= MIN_RECURRING_SHARE * late.sum())
