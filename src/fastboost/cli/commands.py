@@ -14,11 +14,9 @@ from tqdm import tqdm
 
 from fastboost._core.rows import ALONE
 from fastboost._core.wording import format_number, printable, shortened
-from fastboost.cli.columns import cast_known_numbers, cast_sure_numbers, for_file, stated_notation, with_marks
-from fastboost.cli.files import check_outputs, is_standard_output, open_input, open_output
-from fastboost.cli.reading import TableFile, open_file
-from fastboost.cli.target import Task, as_known_classes, guess_task, has_target
-from fastboost.cli.writing import predictions, reasons, write_tables
+from fastboost.cli import columns
+from fastboost.cli.reading import TableFile, open_file, open_input
+from fastboost.cli.writing import check_outputs, is_standard_output, open_output, predictions, reasons, write_tables
 from fastboost.data.arguments import as_numbers, read_text
 from fastboost.data.read.amounts import Mark
 from fastboost.data.read.dates import TimeStyle
@@ -38,17 +36,16 @@ MIN_BATCH_ROWS = 256
 def fit(given: Namespace) -> None:
     """Learn a model from a file, and save it."""
     check_outputs([given.table], {"model": given.output, "report": given.report})
-    others, notation = _named(given.target, given.groups, given.weight, *given.drop), stated_notation(given)
-    with open_file(given, wanted := others + _named(given.time, *given.categorical)) as file:
-        file.require(wanted)
+    others, notation = _named(given.target, given.groups, given.weight, *given.drop), columns.stated_notation(given)
+    with open_file(given, others + _named(given.time, *given.categorical)) as file:
         table, marks = _read_whole(file, file.names, given), dict[str, Mark]()
     written = table[given.target]
     if file.is_text:
         _check_date_format(table, notation, file.path)
-        table, marks = cast_sure_numbers(table, notation, _named(given.groups, *given.categorical, *given.drop))
+        table, marks = columns.cast_sure_numbers(table, notation, _named(given.groups, *given.categorical, *given.drop))
         if len(shown := set(marks.values())) == 1:
             notation = replace(notation, cast_decimal=shown.pop())
-    task = given.task or _task_of(given) or guess_task(table[given.target], given.target, notation)
+    task = given.task or _task_of(given) or columns.guess_task(table[given.target], given.target, notation)
     if file.is_text and task == "classes" and {"none", "None", "nil"} & set(written.unique().to_pylist()):
         table = table.set_column(file.names.index(given.target), given.target, written)  # Such a word is a level.
     table = _with_target(table, task, notation, given)
@@ -64,7 +61,7 @@ def fit(given: Namespace) -> None:
     weights, groups, times = _weights(table, given, notation), _column(table, given.groups), _column(table, given.time)
     data = model_data(estimator.fit(X, y, weights, groups=groups, time=times))
     with open_output(given.output) as output:
-        output.write(encode(replace(data, schema=with_marks(data.schema, marks, data.record.notation))))
+        output.write(encode(replace(data, schema=columns.with_marks(data.schema, marks, data.record.notation))))
     _say(given, f"Fitted in {time.monotonic() - started:.1f} s, and saved {given.output}.")
     for line in _summary(data):
         _say(given, line)
@@ -76,8 +73,6 @@ def fit(given: Namespace) -> None:
 def predict(given: Namespace) -> None:
     """Predict a file batch by batch, and write the results."""
     check_outputs([given.model, given.table], {"table": given.output})
-    if given.reasons < 0:
-        raise ValueError("--reasons must be 0 or more")
     data, n_done = _load(given.model), 0
 
     def outputs(file: TableFile) -> Iterator[pa.Table]:
@@ -88,20 +83,19 @@ def predict(given: Namespace) -> None:
         n_rows = max(BATCH_VALUES // width, MIN_BATCH_ROWS)
         with tqdm(unit=" rows", unit_scale=True, disable=None, leave=False, delay=1) as bar:
             for batch in file.read(names + given.keep):
-                inputs = _inputs(batch, names, model, file)
+                inputs = _inputs(batch.select(names), model, file)
                 for start in range(0, len(batch), n_rows):
                     written, X = batch.slice(start, n_rows), inputs.slice(start, n_rows)
                     raw = scorer_of(model).scores(X, None, None)
-                    columns: dict[str, Any] = predictions(model, raw)
-                    columns |= reasons(model, X, written.select(names), raw, given.reasons) if given.reasons else {}
-                    if taken := [name for name in given.keep if name in columns]:
+                    added: dict[str, Any] = predictions(model, raw)
+                    added |= reasons(model, X, written.select(names), raw, given.reasons) if given.reasons else {}
+                    if taken := [name for name in given.keep if name in added]:
                         raise ValueError(f"--keep {taken[0]!r} has the name of a column of the output: rename it")
-                    yield pa.table({name: written[name] for name in given.keep} | columns)
+                    yield pa.table({name: written[name] for name in given.keep} | added)
                     n_done += len(X)
                     bar.update(len(X))
 
-    with open_file(given, [*(data.schema.names or ()), *given.keep]) as file:
-        file.require(given.keep)
+    with open_file(given, given.keep, data.schema.names) as file:
         write_tables(outputs(file), given.output)
     _say(given, f"Predicted {n_done:,} rows, and saved {given.output}.")
 
@@ -110,22 +104,18 @@ def report(given: Namespace) -> None:
     """Review a model on a file, and save the page."""
     check_outputs([given.model, given.table], {"report": given.output})
     data, roles = _load(given.model), _named(given.target, given.weight)
-    with open_file(given, [*(data.schema.names or ()), *roles, *_named(given.by)]) as file:
-        file.require(roles + _named(given.by))
+    with open_file(given, roles + _named(given.by), data.schema.names) as file:
         model, names = _for(file, data, given), _input_names(data, file, roles)
         extra = [name for name in _named(given.by) if name not in names]
-        table, y = _read_whole(file, names + roles + extra, given), None
+        table = _read_whole(file, names + roles + extra, given)
     notation = model_data(model).record.notation
     if given.target is not None:
         table = _with_target(table, "numbers" if data.classes is None else "classes", notation, given)
-    X, rest = _inputs(table, names, model, file), table.select(list(dict.fromkeys(roles + extra)))
-    rest = cast_sure_numbers(rest, notation, ())[0] if file.is_text else rest
-    if given.target is not None:
-        y = (
-            rest[given.target]
-            if data.classes is None
-            else as_known_classes(table[given.target], data.classes, given.target)
-        )
+    X, rest = _inputs(table.select(names), model, file), table.select(list(dict.fromkeys(roles + extra)))
+    rest = columns.cast_sure_numbers(rest, notation, ())[0] if file.is_text else rest
+    y = _column(rest, given.target)
+    if y is not None and data.classes is not None:
+        y = columns.as_known_classes(table[given.target], data.classes, given.target)
     for name in extra:
         X = X.append_column(name, rest[name])
     result = review(model, X, y, sample_weight=_weights(rest, given, notation), by=given.by)
@@ -164,10 +154,10 @@ def _save(page: Report, path: str) -> None:
         file.write(page._page.encode())
 
 
-def _read_whole(file: TableFile, columns: Sequence[str], given: Namespace) -> pa.Table:
+def _read_whole(file: TableFile, names: Sequence[str], given: Namespace) -> pa.Table:
     if file.n_title_lines and given.skip is None:
         _say(given, f"Skipped {file.n_title_lines:,} line(s) above the column names.")
-    return pa.concat_tables(file.read(columns), promote_options="permissive")
+    return pa.concat_tables(file.read(names), promote_options="permissive")
 
 
 def _check_date_format(table: pa.Table, notation: Notation, path: str) -> None:
@@ -177,9 +167,9 @@ def _check_date_format(table: pa.Table, notation: Notation, path: str) -> None:
         raise ValueError(f"no column of {path} has dates like {style}: mend --date-format")
 
 
-def _with_target(table: pa.Table, task: Task, notation: Notation, given: Namespace) -> pa.Table:
+def _with_target(table: pa.Table, task: columns.Task, notation: Notation, given: Namespace) -> pa.Table:
     """Return the rows of `table` that have a target."""
-    is_known = has_target(table[given.target], task, notation)
+    is_known = columns.has_target(table[given.target], task, notation)
     if not is_known.any():
         raise ValueError(f"the target {given.target!r} is empty in every row")
     if n_empty := np.count_nonzero(~is_known):
@@ -187,14 +177,14 @@ def _with_target(table: pa.Table, task: Task, notation: Notation, given: Namespa
     return table.filter(is_known) if n_empty else table
 
 
-def _task_of(given: Namespace) -> Task | None:
+def _task_of(given: Namespace) -> columns.Task | None:
     """Return the task that other options than `--task` tell."""
     if given.loss in ("log_loss", "ordinal") or given.target in given.categorical:
         return "classes"
     return None if given.loss == "auto" else "numbers"
 
 
-def _estimator(given: Namespace, task: Task, y: pa.ChunkedArray, names: Sequence[str]) -> Any:
+def _estimator(given: Namespace, task: columns.Task, y: pa.ChunkedArray, names: Sequence[str]) -> Any:
     """Return the estimator for the target `y` and the columns `names`, and say which it is."""
     from fastboost.estimators.boosters import FastBoostClassifier, FastBoostRegressor  # They are slow to import.
 
@@ -245,23 +235,21 @@ def _for(file: TableFile, data: ModelData, given: Namespace) -> Model:
     """Return the model that reads `file`, by the command's options and by what it remembers of its own file."""
     if not file.is_text:
         return Model(data)
-    schema, notation = for_file(data.schema, data.record.notation, stated_notation(given))
+    schema, notation = columns.for_file(data.schema, data.record.notation, columns.stated_notation(given))
     return Model(replace(data, schema=schema, record=replace(data.record, notation=notation)))
 
 
-def _inputs(table: pa.Table, names: Sequence[str], model: Model, file: TableFile) -> pa.Table:
-    return cast_known_numbers(table.select(names), model_data(model).schema) if file.is_text else table.select(names)
+def _inputs(table: pa.Table, model: Model, file: TableFile) -> pa.Table:
+    return columns.cast_known_numbers(table, model_data(model).schema) if file.is_text else table
 
 
 def _input_names(data: ModelData, file: TableFile, others: Sequence[str]) -> list[str]:
     """Return the file's columns that the model takes, in its order. A model of an array takes all but `others`."""
-    schema = data.schema
+    schema, n_columns = data.schema, data.schema.n_columns
     if schema.names:
         file.require(schema.names)
         return list(schema.names)
-    names = file.names if len(file.names) == schema.n_columns else [name for name in file.names if name not in others]
-    if len(names) != schema.n_columns:
-        raise ValueError(
-            f"the model takes {schema.n_columns:,} columns by position, and {file.path} has {len(names):,}"
-        )
+    names = file.names if len(file.names) == n_columns else [name for name in file.names if name not in others]
+    if len(names) != n_columns:
+        raise ValueError(f"the model takes {n_columns:,} columns by position, and {file.path} has {len(names):,}")
     return names

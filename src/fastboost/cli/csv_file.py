@@ -73,9 +73,8 @@ class CsvFile:
         repeats = {line: fields for line, fields in repeats.items() if len(names) > 1 and sorted(fields) == names}
         for line, fields in repeats.items():
             if fields != self.header:
-                raise ValueError(
-                    f"line {self.n_lines + lines.index(line) + 1:,} is a header with the columns in another order"
-                )
+                number = self.n_lines + lines.index(line) + 1
+                raise ValueError(f"line {number:,} is a header with the columns in another order")
         return [line for line in lines if line not in repeats] if repeats else lines
 
     def _parse(self, lines: list[str], columns: Sequence[str]) -> pa.Table:

@@ -6,8 +6,8 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from importlib import import_module
 from typing import Any, Literal, NoReturn
 
@@ -49,8 +49,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _complain("warning", str(message))
 
     try:
-        with warnings.catch_warnings(action="always", category=UserWarning), _ending_cleanly():
+        with warnings.catch_warnings(action="always", category=UserWarning), ExitStack() as stack:
             warnings.showwarning = show
+            if threading.current_thread() is threading.main_thread():
+                # A request to terminate counts as Ctrl-C, so that no draft of an output is left behind.
+                before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+                stack.callback(signal.signal, signal.SIGTERM, before or signal.SIG_DFL)
             failure = need("pyarrow", "cli").ArrowException
             try:
                 getattr(import_module("fastboost.cli.commands"), given.command)(given)
@@ -63,18 +67,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _complain("error", "interrupted")
         return 130
     return 0
-
-
-@contextmanager
-def _ending_cleanly() -> Iterator[None]:
-    """Treat a request to terminate as Ctrl-C, so that no draft of an output is left behind."""
-    is_main = threading.current_thread() is threading.main_thread()
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
-    try:
-        yield
-    finally:
-        if before is not None:
-            signal.signal(signal.SIGTERM, before)
 
 
 def _separator(text: str) -> str:
@@ -134,7 +126,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("table", help="a CSV or Parquet file, a folder of Parquet files, or - for standard input")
     predict.add_argument("-o", "--output", required=True, metavar="FILE", help="a CSV or Parquet file, or -")
     predict.add_argument("--keep", help="a column to copy to the output, such as an id; may be repeated", **columns)
-    predict.add_argument("--reasons", type=int, default=0, metavar="N", help="name each row's N strongest columns")
+    predict.add_argument("--reasons", type=_count, default=0, metavar="N", help="name each row's N strongest columns")
     report.add_argument("--target", help="the true outcome; without it there are no scores", **column)
     report.add_argument("-o", "--output", required=True, metavar="HTML", help="the report to write")
     report.add_argument("--weight", help="each row's weight", **column)
@@ -142,15 +134,11 @@ def _parser() -> argparse.ArgumentParser:
 
     for command in (fit, predict, report):
         csv = command.add_argument_group("reading a CSV file")
-        csv.add_argument(
-            "--separator", type=_separator, metavar="CHARACTER", help="between the fields, if it is not found"
-        )
+        csv.add_argument("--separator", type=_separator, metavar="CHARACTER", help="between the fields, if not found")
         csv.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="if numbers such as 1,200 leave it open")
         csv.add_argument("--thousands", metavar="MARK", help="as in 1,200; with --decimal ',' it is '.' unless set")
         csv.add_argument("--missing", action="append", metavar="TEXT", help="marks a missing number, such as '-'")
         csv.add_argument("--skip", type=_count, metavar="N", help="lines above the column names, such as a title")
-        csv.add_argument(
-            "--encoding", type=_encoding, metavar="NAME", help="such as cp1252 or utf-16; the default is utf-8"
-        )
+        csv.add_argument("--encoding", type=_encoding, metavar="NAME", help="if not utf-8, such as cp1252 or utf-16")
         csv.add_argument("--date-format", metavar="FORMAT", help="such as %%m/%%d/%%Y, if dates are ambiguous")
     return parser

@@ -1,25 +1,54 @@
-"""Opening the table that the command names, whichever format it has, as batches of Arrow columns."""
+"""Opening the files that the command reads. A table comes as batches of Arrow columns, whichever format it has."""
 
+import bz2
 import difflib
+import gzip
 import io
 import itertools
+import lzma
 import os
 import re
+import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastboost._core.wording import shortened
 from fastboost.cli.csv_file import CsvFile
-from fastboost.cli.files import PARQUET_MAGIC, STANDARD, is_parquet, open_input, suffix_of
 from fastboost.data.read.parquet import parquet_reader
 
+STANDARD = "-"  # This stands for standard input or output.
+CODECS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 CSV_OPTIONS = ("separator", "skip", "encoding", "decimal", "thousands", "missing", "date_format")
+PARQUET_MAGIC = b"PAR1"
 PARQUET_BATCH_VALUES = 2**21
+
+
+def suffix_of(path: str) -> str:
+    """Return the end of a file's name that says its format, in lower case, without that of any compression."""
+    name = Path(path.lower())
+    return name.with_suffix("").suffix if name.suffix in CODECS else name.suffix
+
+
+def is_parquet(path: str) -> bool:
+    """Return whether `path` is named as a Parquet file."""
+    return suffix_of(path) in (".parquet", ".pq")
+
+
+def open_input(path: str) -> Any:
+    """Open a file or a pipe for reading bytes, which are decompressed if its name says so."""
+    if path == STANDARD:
+        return nullcontext(sys.stdin.buffer)
+    if not os.path.exists(path):
+        raise FileNotFoundError(f"there is no file {path!r}")
+    codec = CODECS.get(Path(path.lower()).suffix)
+    return codec.open(path, "rb") if codec else open(path, "rb")
 
 
 @dataclass(frozen=True)
@@ -53,9 +82,9 @@ class TableFile:
 
 
 @contextmanager
-def open_file(given: Namespace, wanted: Sequence[str]) -> Iterator[TableFile]:
-    """Open the table that the command's arguments name. A CSV file's header is known by the columns `wanted`."""
-    path = given.table
+def open_file(given: Namespace, required: Sequence[str], inputs: Sequence[str] | None = None) -> Iterator[TableFile]:
+    """Open the table that the command names. The columns `required` and a model's `inputs` show a CSV file's header."""
+    path, wanted = given.table, [*required, *(inputs or ())]
     if suffix_of(path) in (".xlsx", ".xlsm", ".xls", ".ods"):
         raise ValueError(f"{path} is a workbook: save its sheet as CSV")
     with ExitStack() as stack:
@@ -68,6 +97,7 @@ def open_file(given: Namespace, wanted: Sequence[str]) -> Iterator[TableFile]:
                 table = _open_csv(file, given, wanted) if is_text else _open_parquet(file, path)
         if not table.is_text and (options := [name for name in CSV_OPTIONS if getattr(given, name) is not None]):
             raise ValueError(f"--{options[0].replace('_', '-')} applies to a CSV file alone: remove it")
+        table.require(required)
         yield table
 
 

@@ -1,8 +1,13 @@
-"""The columns that `fastboost predict` writes, and writing them to a CSV or Parquet file."""
+"""The command's outputs: making sure that they destroy nothing, and the columns and files that `predict` writes."""
 
-from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
+from pathlib import Path
+from typing import IO, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +15,78 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from fastboost.cli.files import is_parquet, open_output, suffix_of
+from fastboost._core.files import check_destination, is_stream, replacing
+from fastboost.cli.reading import CODECS, PARQUET_MAGIC, STANDARD, is_parquet, suffix_of
 from fastboost.explain.shap import shap_values
 from fastboost.model.model import Model, model_data
+from fastboost.model.storage.file import MAGIC
 
+Kind = Literal["table", "model", "report"]
+_SUFFIXES: dict[Kind, tuple[str, ...]] = {
+    "table": (".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq", *CODECS),
+    "model": (".fb",),
+    "report": (".html", ".htm"),
+}
+_OTHER_SUFFIXES = (
+    ".xlsx .xlsm .xlsb .xls .ods .json .jsonl .ndjson .xml .yaml .yml .toml .feather .arrow .ipc .orc .avro .npy .npz "
+    ".h5 .hdf5 .db .zstd .br .rar .tgz .ipynb .js .sh "
+    ".sqlite .duckdb .sql .rds .sav .dta .pkl .pickle .joblib .onnx .zip .zst .lz4 .7z .tar .pdf .docx .png .md .py .c"
+)
 _FORMULA = r"^([\t\r\n]|[\s\p{Z}]*[=+\-@＝＋－＠])"  # A spreadsheet runs a cell that starts so as a formula.
 _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
+
+
+def is_standard_output(path: str) -> bool:
+    """Return whether `path` is where the command would print."""
+    return path in (STANDARD, "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
+
+
+@contextmanager
+def open_output(path: str) -> Iterator[IO[bytes]]:
+    """Open an output. A file is replaced only once the block succeeds, and a pipe or a device is appended to."""
+    if is_standard_output(path):
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    codec = CODECS.get(Path(path.lower()).suffix)
+    with (
+        open(path, "ab") if is_stream(path) else replacing(path) as file,
+        codec.open(file, "wb") if codec else nullcontext(file) as opened,
+    ):
+        yield opened
+
+
+def check_outputs(inputs: list[str], outputs: Mapping[Kind, str | None]) -> None:
+    """Refuse an output that cannot be written, is named as another format, or would replace another kind of file."""
+    if inputs.count(STANDARD) > 1 or sum(is_standard_output(path or "") for path in outputs.values()) > 1:
+        raise ValueError(f"only one input and one output can be {STANDARD!r}: name a file for the other")
+    taken = [Path(path).resolve() for path in inputs]
+    for kind, path in outputs.items():
+        if path is None or is_standard_output(path) or (is_stream(path) and not os.path.isdir(path)):
+            continue
+        if any(map((target := check_destination(path)).is_relative_to, taken)):
+            raise ValueError(f"the output {path!r} would replace or join another file of this command: rename it")
+        taken.append(target)
+        others = [suffix for other, suffixes in _SUFFIXES.items() if other != kind for suffix in suffixes]
+        suffixes = {suffix_of(path), Path(path.lower()).suffix}
+        if suffixes.intersection(others + _OTHER_SUFFIXES.split()) or (is_parquet(path) and len(suffixes) > 1):
+            usual = _SUFFIXES[kind][0]
+            raise ValueError(f"{path!r} is named as a format in which no {kind} is written: end it in {usual}")
+        if target.exists() and _kind_of(target) not in (None, kind):
+            raise ValueError(f"the output {path!r} would replace a file that is no {kind}: choose another name")
+
+
+def _kind_of(path: Path) -> str | None:
+    """Return what an existing file holds, by its first bytes, or None if it is empty."""
+    with path.open("rb") as file:
+        start = file.read(1024)
+    if start.startswith(MAGIC):
+        return "model"
+    if start.lower().startswith((b"<!doctype html", b"<html")):
+        return "report"
+    has_header = path.suffix.lower() in _SUFFIXES["table"] or re.match(rb"[^#\n]*([,;\t|]|prediction)", start)
+    is_table = start.startswith(PARQUET_MAGIC) or path.suffix.lower() in CODECS or (has_header and b"\0" not in start)
+    return None if not start else "table" if is_table else "other"
 
 
 def predictions(model: Model, raw: np.ndarray) -> dict[str, np.ndarray]:
