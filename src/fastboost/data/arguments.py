@@ -32,9 +32,8 @@ from fastboost.data.schema.column import PLAIN, ColumnSpec
 class RowValues:
     """The validated per-row arguments of `fit`, in the order of `ROW_ARGUMENTS`.
 
-    `time` may still be text. `y` stays raw, because each task interprets it differently.
-    If it is an ordered categorical, `join` puts the
-    distinct orders that its categories had in the batches into `orders`.
+    `time` may still be text. `y` stays raw, because each task interprets it differently. If it is an ordered
+    categorical, `join` puts the distinct orders that its categories had in the batches into `orders`.
     """
 
     y: list[RawColumn]
@@ -137,7 +136,7 @@ def _usable_weights(weights: np.ndarray, comm: Communicator) -> np.ndarray:
 
 
 def _refuse_split_queries(partitions: list[LabelColumn], comm: Communicator) -> None:
-    own = [{part.values[code] for code in np.unique(part.codes).tolist()} for part in partitions]
+    own = [set(part.counts()) for part in partitions]
     counts = Counter(label for worker in comm.gather(own) for labels in worker for label in labels)
     if split := [label for label, count in counts.items() if count > 1]:
         raise ValueError(
@@ -184,20 +183,15 @@ def check_target_order(names: Sequence[str], expected: Sequence[str], title: str
 
 def check_index_order(X: Any, **arguments: Any) -> None:
     """Raise ValueError if one of `arguments`, such as `y`, has the pandas index of `X` in another order."""
-    index = None if is_lazy(X) else getattr(X, "index", None)
+    index: Any = None if is_lazy(X) else getattr(X, "index", None)
     for name, values in arguments.items() if hasattr(index, "nlevels") else ():
-        other = getattr(values, "index", None)
-        if hasattr(other, "nlevels") and _is_reordering(index, other):
+        other: Any = getattr(values, "index", None)
+        is_alike = getattr(other, "nlevels", 0) == index.nlevels and len(other) == len(index)
+        if is_alike and not index.equals(other) and index.isin(other).all() and other.isin(index).all():
             raise ValueError(
                 f"X and {name} have the same index in different orders, and rows are matched by position: pass "
                 f"{name}.loc[X.index] to match them by index, or {name}.to_numpy() if the positions are right"
             )
-
-
-def _is_reordering(index: Any, other: Any) -> bool:
-    if len(index) != len(other) or index.nlevels != other.nlevels or index.equals(other):
-        return False
-    return bool(index.isin(other).all() and other.isin(index).all())
 
 
 def as_numbers(columns: Sequence[RawColumn], name: str, *, allows_nan: bool = False) -> np.ndarray:
@@ -208,12 +202,9 @@ def as_numbers(columns: Sequence[RawColumn], name: str, *, allows_nan: bool = Fa
         raise ValueError(f"{name} must hold numbers, but holds text or times: convert it") from None
     checked = np.where(np.isnan(numbers), 0, numbers) if allows_nan else numbers
     if not np.abs(checked).max(initial=0) <= limits.MAX_MAGNITUDE:
-        n_bad = np.count_nonzero(~np.isfinite(checked).all(axis=0))
-        if n_bad:
-            raise ValueError(
-                f"{name} contains {'' if allows_nan else 'NaN or '}infinity in {n_bad:,} of "
-                f"{numbers.shape[1]:,} rows: drop or fill them"
-            )
+        if n_bad := np.count_nonzero(~np.isfinite(checked).all(axis=0)):
+            what = "infinity" if allows_nan else "NaN or infinity"
+            raise ValueError(f"{name} contains {what} in {n_bad:,} of {numbers.shape[1]:,} rows: drop or fill them")
         raise ValueError(f"{name} has values beyond {limits.MAX_MAGNITUDE:g}: rescale it")
     return numbers
 

@@ -7,7 +7,7 @@ column has a bin for each category. Each bin then gets a cell in the histogram, 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,8 +26,8 @@ SPARSE_SHARE = 0.8
 # Columns are sorted in groups of about this many values, or of down to the minimum if threads would else be idle.
 CHUNK_VALUES, MIN_CHUNK_VALUES = 2**19, 2**15
 
-# Sorted columns are their values end to end, the values' weights (None for ones), and where each column starts.
-Sorted = tuple[np.ndarray, np.ndarray | None, np.ndarray]
+Weights = np.ndarray | None  # They are integers, and None stands for ones.
+Sorted = tuple[np.ndarray, Weights, np.ndarray]  # These are columns' values end to end, their weights, and the starts.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,29 +57,32 @@ class Bins:
         return self.edges[first + 1 : first + self.n_cells[feature]]
 
 
-@dataclass(frozen=True, eq=False)
-class _Summary:
+class _Summary(NamedTuple):
     """The bins and the most frequent value of some features, before their histogram cells are laid out.
 
-    `edges` has the `n_bins` edges of each of `features`, end to end. `commonest` is each feature's most frequent value,
-    which may be NaN, and `share` the fraction of the total weight that has it.
+    `edges` has the `n_bins` edges of each of `features`, end to end. `commonest` is the most frequent of each feature's
+    `n_distinct` values, which may be NaN, and `share` the fraction of the total weight that has it.
     """
 
     features: np.ndarray
     edges: np.ndarray
     n_bins: np.ndarray
+    n_distinct: np.ndarray
     commonest: np.ndarray
     share: np.ndarray
 
     @classmethod
     def of_one(cls, feature: int, edges: np.ndarray, commonest: float, share: float) -> "_Summary":
-        """Return the summary of a single feature."""
-        return cls(np.array([feature]), edges, np.array([len(edges)]), np.array([commonest]), np.array([share]))
+        n_bins = np.array([len(edges)])
+        return cls(np.array([feature]), edges, n_bins, n_bins, np.array([commonest]), np.array([share]))
+
+    @classmethod
+    def join(cls, parts: Sequence["_Summary"]) -> "_Summary":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def only(self, kept: np.ndarray) -> "_Summary":
-        """Return the summary of the features where the mask `kept` is true."""
-        edges = self.edges[kept.repeat(self.n_bins)]
-        return _Summary(self.features[kept], edges, self.n_bins[kept], self.commonest[kept], self.share[kept])
+        features, edges, *others = self
+        return _Summary(features[kept], edges[kept.repeat(self.n_bins)], *(each[kept] for each in others))
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,10 +118,7 @@ class Ranked:
 def prepare(
     matrix: AnyMatrix, n_categories: Mapping[int, int], rows: WeightedRows, params: BoosterParams
 ) -> Binned | Ranked:
-    """Bin or presort `matrix`, as `params.tree_method` requires.
-
-    `n_categories` maps the index of each categorical column to its number of categories.
-    """
+    """Bin or presort `matrix`, as `params.tree_method` requires. `n_categories` is as `Schema` returns it."""
     if params.tree_method == "exact":
         return _rank_matrix(matrix, n_categories, rows)
     return bin_matrix(matrix, n_categories, rows, params.max_bins)
@@ -150,9 +150,8 @@ def _rank_matrix(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: Weigh
         is_missing = np.isnan(column)
         if feature in n_categories:
             summary = _summarise_categories(column, feature, n_categories[feature], rows)
-            found = bin_categories(
-                column, summary.edges, np.where(is_missing, 0, summary.edges.searchsorted(column) + 1)
-            )
+            found = np.where(is_missing, 0, summary.edges.searchsorted(column) + 1)
+            found = bin_categories(column, summary.edges, found)
             order = np.argsort(found)
             ranks = found[order]
         else:
@@ -176,17 +175,14 @@ def _rank_numbers(feature: int, ordered: np.ndarray, counted: np.ndarray) -> tup
 
 
 def find_bins(matrix: AnyMatrix, n_categories: Mapping[int, int], rows: WeightedRows, max_bins: int) -> Bins:
-    """Return the bins of every column. They depend only on the data, not on a seed or on how the rows are stored.
-
-    `n_categories` maps the index of each categorical column to its number of categories.
-    """
+    """Return the bins of every column. They depend only on the data, not on a seed or on how the rows are stored."""
     numeric = np.setdiff1d(np.arange(matrix.shape[1]), list(n_categories))
 
     def count(index: int) -> _Summary:
         return _summarise_categories(column_of(matrix, index), index, n_categories[index], rows)
 
     summaries = map_jobs(count, n_categories, rows.n_job_threads)
-    summaries += _summarise_numbers(matrix, numeric, rows, max_bins) if len(numeric) else []
+    summaries += [_summarise_numbers(matrix, numeric, rows, max_bins)] if len(numeric) else []
     return _lay_out(summaries, n_categories, SPARSE_SHARE)
 
 
@@ -208,7 +204,7 @@ def _summarise_categories(codes: np.ndarray, feature: int, n_categories: int, ro
     return _Summary.of_one(feature, edges, commonest, weights.max() / weights.sum())
 
 
-def _summarise_numbers(matrix: AnyMatrix, columns: np.ndarray, rows: WeightedRows, max_bins: int) -> list[_Summary]:
+def _summarise_numbers(matrix: AnyMatrix, columns: np.ndarray, rows: WeightedRows, max_bins: int) -> _Summary:
     """Return the bins of the numeric `columns`, from the weighted quantiles of a row sample.
 
     A column with at most `max_bins` distinct values in the sample is counted over all rows, to find its rare values.
@@ -216,23 +212,21 @@ def _summarise_numbers(matrix: AnyMatrix, columns: np.ndarray, rows: WeightedRow
     weights, size = rows.integer_weights, max(SAMPLE_ROWS, 20 * max_bins)
     chosen = rows.sample(size, key_for(0, Purpose.BIN_SAMPLE)).chosen
     sample = rows.comm.join(_take_rows(matrix, chosen, rows.n_threads))
-    sampled = _summarise(
-        sample, columns, None if weights is None else rows.comm.join(weights[chosen]), max_bins, rows.n_threads
-    )
-    if rows.n_global_rows <= size:
-        return [summary for summary, _ in sampled]
+    sample_weights = None if weights is None else rows.comm.join(weights[chosen])
+    sampled = _summarise(sample, columns, sample_weights, max_bins, rows.n_threads)
+    has_few = sampled.n_distinct <= max_bins
+    if rows.n_global_rows <= size or not has_few.any():
+        return sampled
 
     del sample
-    few = np.concatenate([summary.features[has_few] for summary, has_few in sampled])
-    summaries = [summary.only(~has_few) for summary, has_few in sampled]
-    if not len(few):
-        return summaries
+    few = columns[has_few]
     if is_sparse(matrix):
         kept = slice(None) if weights is None else weights > 0
-        whole = _summarise(matrix[kept], few, None if weights is None else weights[kept], max_bins, 1)
-        return summaries + [summary for summary, _ in whole]
-    total = rows.n_global_rows if weights is None else int(rows.comm.sum(weights.sum(keepdims=True))[0])
-    return [*summaries, _bin_sorted(few, _count_values(matrix, few, rows), total, max_bins)[0]]
+        counted = _summarise(matrix[kept], few, None if weights is None else weights[kept], max_bins, 1)
+    else:
+        total = rows.n_global_rows if weights is None else int(rows.comm.sum(weights.sum(keepdims=True))[0])
+        counted = _Summary(few, *kernels.summarise(*_count_values(matrix, few, rows), total, max_bins))
+    return _Summary.join([sampled.only(~has_few), counted])
 
 
 def _take_rows(matrix: AnyMatrix, chosen: np.ndarray, n_threads: int) -> Any:
@@ -246,36 +240,22 @@ def _take_rows(matrix: AnyMatrix, chosen: np.ndarray, n_threads: int) -> Any:
     return taken
 
 
-def _summarise(
-    matrix: Matrix, columns: np.ndarray, weights: np.ndarray | None, max_bins: int, n_threads: int
-) -> list[tuple[_Summary, np.ndarray]]:
-    """Sort and bin `columns` of a matrix in memory, whose rows all have positive weight.
-
-    The columns are processed in groups, and each group's result of `_bin_sorted` is returned.
-    """
+def _summarise(matrix: Matrix, columns: np.ndarray, weights: Weights, max_bins: int, n_threads: int) -> _Summary:
+    """Sort and bin `columns` of a matrix in memory, whose rows all have positive weight, in groups."""
     total = matrix.shape[0] if weights is None else int(weights.sum())
     weights = None if total == matrix.shape[0] else weights
     n_values = np.clip(matrix.shape[0] * len(columns) // (2 * n_threads), MIN_CHUNK_VALUES, CHUNK_VALUES)
     width = len(columns) if is_sparse(matrix) else max(n_values // matrix.shape[0], 1)
     groups = [columns[start : start + width] for start in range(0, len(columns), width)]
 
-    def summarise(group: np.ndarray) -> tuple[_Summary, np.ndarray]:
+    def summarise(group: np.ndarray) -> _Summary:
         values = _sort_sparse(matrix, group, weights) if is_sparse(matrix) else _sort_dense(matrix, group, weights)
-        return _bin_sorted(group, values, total, max_bins)
+        return _Summary(group, *kernels.summarise(*values, total, max_bins))
 
-    return map_jobs(summarise, groups, n_threads)
-
-
-def _bin_sorted(columns: np.ndarray, values: Sorted, total: int, max_bins: int) -> tuple[_Summary, np.ndarray]:
-    """Return the bins of sorted columns, and a mask of the columns with at most `max_bins` distinct values.
-
-    `total` is the weight of all rows, including the zeros that a sparse matrix does not store.
-    """
-    upper_edges, n_bins, n_distinct, commonest, share = kernels.summarise(*values, total, max_bins)
-    return _Summary(columns, upper_edges, n_bins, commonest, share), n_distinct <= max_bins
+    return _Summary.join(map_jobs(summarise, groups, n_threads))
 
 
-def _sort_dense(matrix: np.ndarray, columns: np.ndarray, weights: np.ndarray | None) -> Sorted:
+def _sort_dense(matrix: np.ndarray, columns: np.ndarray, weights: Weights) -> Sorted:
     values = np.stack([matrix[:, column] for column in columns.tolist()])
     starts = np.arange(len(columns) + 1) * values.shape[1]
     if weights is None:
@@ -285,7 +265,7 @@ def _sort_dense(matrix: np.ndarray, columns: np.ndarray, weights: np.ndarray | N
     return np.take_along_axis(values, order, axis=1).ravel(), weights[order].ravel(), starts
 
 
-def _sort_sparse(matrix: SparseMatrix, columns: np.ndarray, weights: np.ndarray | None) -> Sorted:
+def _sort_sparse(matrix: SparseMatrix, columns: np.ndarray, weights: Weights) -> Sorted:
     part = matrix.tocsc()[:, columns]  # This is a copy, so it may be sorted in place.
     values, starts = part.data, part.indptr.astype(np.int64)
     entry_weights = None if weights is None else weights[part.indices]
@@ -310,11 +290,8 @@ def _count_values(matrix: AnyMatrix, columns: np.ndarray, rows: WeightedRows) ->
     return values.copy(), totals.astype(np.int64), np.cumsum([0, *(each.shape[1] for each in found)])
 
 
-def _tally(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    """Return (2, distinct values): each distinct value of positive weight, and its total weight.
-
-    The weights are integers, so their sums are exact as floats.
-    """
+def _tally(values: np.ndarray, weights: Weights) -> np.ndarray:
+    """Return (2, distinct values): each value of positive weight, and its total, an integer that a float holds."""
     if weights is None:
         return np.array(np.unique(values, return_counts=True), np.float64)
     distinct = np.unique(values)
@@ -328,31 +305,21 @@ def _lay_out(summaries: Sequence[_Summary], n_categories: Mapping[int, int], spa
     A feature may be stored sparsely if its most frequent value has at least `sparse_share` of the weight. The default
     of 2 keeps every feature dense.
     """
-    features, edges, n_bins, commonest, share = (
-        np.concatenate([getattr(summary, name) for summary in summaries])
-        for name in ("features", "edges", "n_bins", "commonest", "share")
-    )
+    features, edges, n_bins, _, commonest, share = _Summary.join(summaries)
     first_edge = np.cumsum(n_bins) - n_bins
     below = np.add.reduceat(edges < commonest.repeat(n_bins), first_edge, dtype=np.int32)
     is_sparse = share >= sparse_share
     if np.count_nonzero(is_sparse) < 8:  # So few would not pay for a separate pass over sparse entries.
         is_sparse[:] = False
-    common_bin = np.where(is_sparse, np.where(np.isnan(commonest), 0, below + 1), -1)
+    common_bin = np.where(is_sparse, np.where(np.isnan(commonest), 0, below + 1), -1).astype(np.int32)
 
     first_cell, size = lay_out_cells(n_bins + 1)
     cell_edges = np.full(size, np.nan)
     cell_edges[(first_cell + 1 - first_edge).repeat(n_bins) + np.arange(len(edges))] = edges
 
-    by_feature = np.argsort(features)
-    is_category = np.isin(np.arange(len(features)), list(n_categories))
-    return Bins(
-        (n_bins[by_feature] + 1).astype(np.int32),
-        first_cell[by_feature],
-        cell_edges,
-        is_category,
-        share[by_feature] < 1,
-        common_bin[by_feature].astype(np.int32),
-    )
+    order = np.argsort(features)
+    n_cells, is_category = (n_bins[order] + 1).astype(np.int32), np.isin(features[order], list(n_categories))
+    return Bins(n_cells, first_cell[order], cell_edges, is_category, share[order] < 1, common_bin[order])
 
 
 def lay_out_cells(n_cells: np.ndarray) -> tuple[np.ndarray, int]:

@@ -21,8 +21,7 @@ from fastboost.data.read.parquet import parquet_reader
 from fastboost.data.read.tables import FIELDS, ROW_ARGUMENTS, Batch, Batches, blaming, open_table
 
 PAGE_BYTES = 2**25
-# This maps an argument of `fit`, such as "y" or "sample_weight", to the column or columns that hold it.
-Roles = Mapping[str, Any]
+Roles = Mapping[str, Any]  # This maps an argument of `fit`, such as "y", to the column or columns that hold it.
 
 
 class Dataset:
@@ -62,12 +61,8 @@ class Dataset:
         text_features: Columns | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._bin(
-            Batches.whole(Batch(X, y, sample_weight, offset, qid, groups, time, event, entry)),
-            max_bins,
-            Declarations(categorical_features, text_features),
-            n_jobs,
-        )
+        batch = Batch(X, y, sample_weight, offset, qid, groups, time, event, entry)
+        self._bin(Batches.whole(batch), max_bins, Declarations(categorical_features, text_features), n_jobs)
 
     @classmethod
     def from_parquet(
@@ -197,10 +192,9 @@ class Dataset:
         self._examples = examples = read_examples(batches, declared, None, n_threads)
         if any(column.has_many_levels for column in examples.schema.special.values()):
             examples = examples.spooled()  # Pooling takes several passes. The copy is dropped once the rows are binned.
-        pooling = find_pooling(examples, n_threads)
-        self._pooled = pooling.apply(self._examples)
-        matrix = pooling.apply(examples).encoded.matrix
-        binned = bin_matrix(matrix, pooling.schema.n_categories(), examples.rows(n_threads), self._max_bins)
+        pool = find_pooling(examples, n_threads)
+        self._pooled, ready = pool(self._examples), pool(examples)
+        binned = bin_matrix(ready.encoded.matrix, ready.schema.n_categories(), ready.rows(n_threads), self._max_bins)
         self._binned = replace(binned, matrix=self._pooled.encoded.matrix)
 
 
@@ -219,10 +213,7 @@ def _roles(*names: str | list[str] | None) -> Roles:
 
 
 def _read_iterator(make_iterator: Callable[[], Iterable[Any]], roles: Roles) -> Iterator[Batch]:
-    """Yield each item of `make_iterator()` as a `Batch`.
-
-    The items are frames with the columns in `roles` or, if that is empty, tuples or dicts of the arguments of `fit`.
-    """
+    """Yield each item as a `Batch`. It is a frame with the columns in `roles`, or else the arguments of `fit`."""
     for number, item in enumerate(make_iterator()):
         title = f"batch {number}"
         if roles:

@@ -4,10 +4,11 @@ The first pass collects column statistics to infer the schema, and reads `y` and
 pass encodes the rows by that schema. The first is repeated if a column is numbers in some batches and words in others.
 """
 
-import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache, partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -16,16 +17,7 @@ from fastboost._core.options import Columns
 from fastboost._core.rows import RowLayout, WeightedRows
 from fastboost._core.threads import map_jobs, threads_for_rows
 from fastboost.data.arguments import RowValues, as_times, check_target_order, count_labels, read_text, target_names
-from fastboost.data.matrix import (
-    AnyMatrix,
-    EncodedRows,
-    StreamedMatrix,
-    chunks,
-    column_of,
-    in_memory,
-    spooled,
-    to_dense,
-)
+from fastboost.data.matrix import EncodedRows, Storage, StreamedMatrix, chunks, column_of, in_memory, spooled, to_dense
 from fastboost.data.read.columns import RawColumn, TimeColumn, UnreadableColumn, as_labels, join_columns, read_array
 from fastboost.data.read.spellings import Counts, Notation, find_spellings
 from fastboost.data.read.tables import Batch, Batches, RawTable, blaming, open_table
@@ -84,10 +76,7 @@ class Declarations:
     notation: Notation = Notation()
 
     def by_name(self, table: RawTable) -> "Declarations":
-        """Validate the declarations against `table`, and return them as column names if it has any.
-
-        Names are needed because later batches may have their columns in another order.
-        """
+        """Validate the declarations, and return them by `table`'s names, if any: later batches may differ in order."""
         categorical = _by_name(table, _find(table, self.categorical, "categorical_features"))
         text = _by_name(table, _find(table, self.text, "text_features"))
         if both := [column for column in text if column in categorical]:
@@ -153,13 +142,11 @@ class _Survey:
         `arguments` has the labels in each column of `y`, which may show that notation too.
         """
         header, stated = self.header, declared.notation
-        found = [stats.spellings(stated) for stats in self.columns]
+        found = [find_spellings({} if stats.declared else stats.counts, stated) for stats in self.columns]
         notation = stated.shown_by(found, [find_spellings(each, stated) for each in arguments if each])
-        columns = {
-            index: each.conclude(header.title(index), found[index], notation) for index, each in enumerate(self.columns)
-        }
+        specs = [each.conclude(header.title(index), found[index], notation) for index, each in enumerate(self.columns)]
         is_named = header.labels is not None and all(isinstance(label, str) for label in header.labels)
-        special = {index: column for index, column in columns.items() if column != PLAIN}
+        special = {index: column for index, column in enumerate(specs) if column != PLAIN}
         empty = frozenset(index for index, stats in enumerate(self.columns) if stats.is_blank)
         schema = Schema(header.n_columns, header.names, special, is_named, empty=empty)
         return schema.ignoring(_find(header, declared.ignored, "ignored_features")), notation
@@ -168,10 +155,7 @@ class _Survey:
 def read_examples(
     batches: Batches, declared: Declarations | None = None, schema: Schema | None = None, n_threads: int = 1
 ) -> Examples:
-    """Read and encode `batches` by `schema` or, if that is None, by a schema inferred from them.
-
-    `declared` lists the columns that the user marked as categorical, text or ignored, for the inference.
-    """
+    """Read and encode `batches` by `schema` or, if that is None, by one inferred from them and what is `declared`."""
     comm, sizes, starts, values = batches.comm, [], [], []
     is_new, declared = schema is not None, declared or Declarations()
     surveys: list[_Survey | None] = []
@@ -187,7 +171,8 @@ def read_examples(
                 if schema is None:
                     declared = declared.by_name(table) if len(values) == 1 else declared
                     table = declared.with_categories(table)
-                    table = table.cached() if batches.is_whole else table
+                    if batches.is_whole:  # The encoding below need not read the columns again.
+                        table = replace(table, reader=cache(table.reader), numbers=cache(table.numbers))
                     columns = _survey_columns(table, declared, values[-1].weights, batches.is_whole, n_threads)
                 header = RawTable(0, table.n_columns, table.labels)
                 surveys[-1] = _Survey(batch.title, header, columns, values[-1].widths, target_names(batch.y))
@@ -202,8 +187,7 @@ def read_examples(
             raise UnreadableColumn(f"{survey.conflict} is numbers in some parts and words in others: convert one")
         return read_examples(batches, replace(declared, labelled=_by_name(survey.header, mixed)), None, n_threads)
 
-    joined = RowValues.join(values, survey.widths, comm)
-    notation, time = declared.notation, None
+    joined, notation = RowValues.join(values, survey.widths, comm), declared.notation
     if schema is None:
         schema, notation = survey.conclude(declared, count_labels(joined.y, comm))
         if not survey.columns and isinstance(numbers := table.numbers(), np.ndarray):
@@ -211,18 +195,17 @@ def read_examples(
     if batches.is_whole:
         encoded = schema.encode(table, is_new=is_new, n_threads=n_threads)
     else:
-        encoded = _encode(batches, schema, sizes, starts, n_threads)
-    layout = (
-        RowLayout.of(batches.partitions, np.cumsum([0, *sizes]), comm) if comm.size > 1 else RowLayout.whole(sum(sizes))
-    )
-    if joined.time is not None:
-        time = as_times(*read_text([joined.time], notation, comm, "time"))
+        encode = partial(_encode_batches, batches, schema, sizes, starts, n_threads)
+        encoded = _join_batches(encode, sum(sizes), schema, batches.storage)
+    bounds = np.cumsum([0, *sizes])
+    layout = RowLayout.of(batches.partitions, bounds, comm) if comm.size > 1 else RowLayout.whole(sum(sizes))
+    time = None if joined.time is None else as_times(*read_text([joined.time], notation, comm, "time"))
     return Examples(schema, encoded, joined, layout, survey.targets, notation, time)
 
 
 def _merged(surveys: list[_Survey | None]) -> _Survey | None:
     present = [each for each in surveys if each]
-    return functools.reduce(_Survey.merge, present) if present else None
+    return reduce(_Survey.merge, present) if present else None
 
 
 def _find(table: RawTable, chosen: Columns | None, option: str) -> list[int]:
@@ -273,34 +256,20 @@ def _empty_columns(numbers: np.ndarray) -> frozenset[int]:
     return frozenset(index for index in suspects if np.isnan(numbers[:, index]).all())
 
 
-def _encode(batches: Batches, schema: Schema, sizes: list[int], starts: list[str], n_threads: int) -> EncodedRows:
-    """Encode the batches in a second pass. They must match the `sizes` and the `_first_targets` from the first.
-
-    The matrix is streamed if `batches` has a `storage`, and else concatenated in memory.
-    """
-
-    def read() -> Iterator[EncodedRows]:
-        for batch, size, start in itertools.zip_longest(batches.read(), sizes, starts):
-            table = batch and batch.table()
-            if not table or table.n_rows != size or _first_targets(batch) != start:
-                raise ValueError(
-                    "the batches differ from one pass to the next: each call must give the same rows in the same order"
-                )
-            if size:
-                with blaming(batch.title):
-                    encoded = schema.encode(table, n_threads=n_threads)
-                yield encoded
-
-    def arrays(parts: Iterable[EncodedRows]) -> Iterator[np.ndarray]:
-        return (to_dense(in_memory(part.matrix), schema.absent) for part in parts)
-
-    if batches.storage:
-        matrix = StreamedMatrix(
-            (sum(sizes), schema.n_columns), lambda: arrays(read()), list(schema.special), batches.storage
-        )
-        return _join_batches(matrix, schema, read())
-    parts = list(read())
-    return _join_batches(np.concatenate([np.empty((0, schema.n_columns), np.float32), *arrays(parts)]), schema, parts)
+def _encode_batches(
+    batches: Batches, schema: Schema, sizes: list[int], starts: list[str], n_threads: int
+) -> Iterator[EncodedRows]:
+    """Encode the batches in a later pass. They must match the `sizes` and the `_first_targets` from the first."""
+    for batch, size, start in itertools.zip_longest(batches.read(), sizes, starts):
+        table = batch and batch.table()
+        if not table or table.n_rows != size or _first_targets(batch) != start:
+            raise ValueError(
+                "the batches differ from one pass to the next: each call must give the same rows in the same order"
+            )
+        if size:
+            with blaming(batch.title):
+                encoded = schema.encode(table, n_threads=n_threads)
+            yield encoded
 
 
 def _recode(rows: EncodedRows, own: Schema, other: Schema) -> EncodedRows:
@@ -316,12 +285,11 @@ def _recode(rows: EncodedRows, own: Schema, other: Schema) -> EncodedRows:
             )
     if isinstance(matrix, StreamedMatrix):
 
-        def recode_chunk(place: slice, chunk: np.ndarray) -> EncodedRows:
-            return _recode(rows.for_chunk(chunk, np.arange(place.start, place.stop)), own, other)
+        def recode_chunks() -> Iterator[EncodedRows]:
+            for place, chunk in chunks(matrix):
+                yield _recode(rows.for_chunk(chunk, np.arange(place.start, place.stop)), own, other)
 
-        recoded = matrix.mapped(other.n_columns, lambda place, chunk: in_memory(recode_chunk(place, chunk).matrix))
-        batches = (recode_chunk(*pair) for pair in chunks(matrix))
-        return _join_batches(replace(recoded, kept=list(other.special)), other, batches)
+        return _join_batches(recode_chunks, matrix.shape[0], other, matrix.storage)
     if not own.special and own.names is None:
         return other.encode(open_table(matrix))
 
@@ -338,17 +306,27 @@ def _convention(column: ColumnSpec) -> str:
     return column.unit.decimal_mark if column.unit else column.style.order if column.style else ""
 
 
-def _join_batches(matrix: AnyMatrix, schema: Schema, batches: Iterable[EncodedRows]) -> EncodedRows:
-    """Return the whole table's `matrix` with the strings, offsets and vectors of its `batches`, read only if needed."""
+def _join_batches(
+    read: Callable[[], Iterator[EncodedRows]], n_rows: int, schema: Schema, storage: Storage | None
+) -> EncodedRows:
+    """Join the batches that `read` yields. With a `storage` the matrix is streamed, so it needs no pass now."""
     with_strings = [index for index, column in schema.special.items() if column.keeps_strings]
     with_offsets = [index for index, column in schema.special.items() if column.offsets]
-    parts, kept = [], []
-    for batch in batches if with_strings or with_offsets or schema.vector_columns else ():
+    parts: list[EncodedRows] = []
+
+    def dense(batch: EncodedRows) -> np.ndarray:
+        return to_dense(in_memory(batch.matrix), schema.absent)
+
+    def set_aside(batch: EncodedRows) -> np.ndarray:
         parts.append(replace(batch, matrix=np.empty((0, 0))))
-        if isinstance(matrix, StreamedMatrix):
-            kept.append(matrix.kept_of(to_dense(in_memory(batch.matrix), schema.absent)))
-    if kept and isinstance(matrix, StreamedMatrix):
-        matrix.keep(kept)
+        return dense(batch)
+
+    if storage:
+        matrix: Any = StreamedMatrix((n_rows, schema.n_columns), lambda: map(dense, read()), [*schema.special], storage)
+        if with_strings or with_offsets or schema.vector_columns:
+            matrix.keep(map(set_aside, read()))
+    else:
+        matrix = np.concatenate([np.empty((0, schema.n_columns), np.float32), *map(set_aside, read())])
     strings = {index: as_labels(join_columns([part.strings[index] for part in parts])) for index in with_strings}
     offsets = {index: np.concatenate([np.empty(0), *(part.offsets[index] for part in parts)]) for index in with_offsets}
     vectors = {}

@@ -31,6 +31,8 @@ MAX_COLUMNS = 256  # At most this many columns are used to judge whether a row i
 SERIAL_ROWS = 2000  # A column is serial if no value repeats in a sample of this size.
 END_COLUMNS = 128  # In a wide table, only this many columns at each end may be serial.
 
+RowHashes = tuple[np.ndarray, list[np.ndarray]]  # Beside the hashes, each text column has a mask of its long texts.
+
 
 @dataclass(frozen=True, eq=False)
 class Groups:
@@ -77,27 +79,25 @@ class Groups:
 def find_copies(encoded: EncodedRows, target: Target, schema: Schema, ignored: Sequence[int] = ()) -> Groups | None:
     """Group each row with its duplicates, or return None if those are few. The columns `ignored` may differ."""
     matrix, rows = encoded.matrix, target.rows
-    hashes, are_long = hash_rows(encoded, schema, ignored, rows.n_threads)
-    if copies := _copies_by_hash(hashes, are_long, matrix, target, schema, ignored):
+    hashed = hash_rows(encoded, schema, ignored, rows.n_threads)
+    if copies := _copies_by_hash(hashed, matrix, target, schema, ignored):
         return copies
     if not (serials := [index for index in find_serials(matrix, rows, schema) if index not in ignored]):
         return None
-    subtract_columns(hashes, matrix, serials)
-    return _copies_by_hash(hashes, are_long, matrix, target, schema, [*ignored, *serials])
+    _subtract_columns(hashed[0], matrix, serials)
+    return _copies_by_hash(hashed, matrix, target, schema, [*ignored, *serials])
 
 
-def hash_rows(
-    encoded: EncodedRows, schema: Schema, left_out: Collection[int], n_threads: int
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Return each row's hash without the columns `left_out`, and for each text column a mask of its long texts."""
+def hash_rows(encoded: EncodedRows, schema: Schema, left_out: Collection[int], n_threads: int) -> RowHashes:
+    """Hash each row without the columns `left_out`."""
     hashes = np.concatenate([_hash_chunk(chunk, n_threads) for _, chunk in chunks(encoded.matrix)])
     text_columns = [index for index in encoded.strings if schema[index].reading == "text" and index not in left_out]
     texts = [hash_strings(encoded.strings[index], index) for index in text_columns]
-    subtract_columns(hashes, encoded.matrix, left_out)
+    _subtract_columns(hashes, encoded.matrix, left_out)
     return sum((each for each, _ in texts), hashes), [is_long for _, is_long in texts]
 
 
-def subtract_columns(hashes: np.ndarray, matrix: AnyMatrix, columns: Collection[int]) -> None:
+def _subtract_columns(hashes: np.ndarray, matrix: AnyMatrix, columns: Collection[int]) -> None:
     """Take `columns` out of the rows' `hashes`, each of which is the sum of its values' hashes."""
     for place, chunk in chunks(matrix) if columns else ():
         starts = np.arange(chunk.shape[0] + 1, dtype=np.int64)
@@ -107,20 +107,13 @@ def subtract_columns(hashes: np.ndarray, matrix: AnyMatrix, columns: Collection[
 
 
 def _copies_by_hash(
-    hashes: np.ndarray,
-    are_long: Sequence[np.ndarray],
-    matrix: AnyMatrix,
-    target: Target,
-    schema: Schema,
-    ignored: Sequence[int],
+    hashed: RowHashes, matrix: AnyMatrix, target: Target, schema: Schema, ignored: Sequence[int]
 ) -> Groups | None:
-    """Group the duplicate rows, by their `hashes`; None if duplicates are few or their targets disagree.
-
-    `are_long` has, for each text column, a mask of the rows with a long text. `ignored` lists the columns that the
-    hashes leave out.
+    """Group the rows that are equal but for the columns `ignored`; None if they are few or their targets disagree.
 
     Only rows with rare values or a long text are grouped, as other rows may be equal by chance.
     """
+    hashes, are_long = hashed
     rows, n_categories = target.rows, {k: n for k, n in schema.n_categories().items() if k not in ignored}
     # Sampling by hash keeps either all copies of a row or none.
     is_screened = rows.has_weight & (hashes % np.uint64(1 + rows.n_global_rows // SCREENED_ROWS) == 0)
@@ -132,10 +125,8 @@ def _copies_by_hash(
         return None
 
     is_rare = np.any([_has_rare_values(matrix, rows, ignored), *are_long], axis=0)
-    y = rows.layout.join_where(is_screened & is_rare, target.y[0])
-    _, firsts, kinds = np.unique(
-        rows.layout.join_where(is_screened & is_rare, hashes), return_index=True, return_inverse=True
-    )
+    y, rare_hashes = (rows.layout.join_where(is_screened & is_rare, each) for each in (target.y[0], hashes))
+    _, firsts, kinds = np.unique(rare_hashes, return_index=True, return_inverse=True)
     n_copies, n_disagreeing = len(y) - len(firsts), np.count_nonzero(y != y[firsts][kinds])
     counts = np.unique(rows.layout.join_where(is_screened, target.y[0]), return_counts=True)[1]
     chance = 1 - int(counts @ counts) / len(screened) ** 2

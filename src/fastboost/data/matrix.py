@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import weakref
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol, Self
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
 COPIED_ROWS = 8192  # This many rows of a row-major matrix stay in cache while their columns are copied.
-
 MAX_DISK_SHARE = 0.25  # A spool takes at most this share of the free disk space, which the folds' pages need too.
 
 
@@ -86,14 +85,14 @@ class StreamedMatrix:
         """Support `[:, column]` for a column in `kept`, and `[rows]` for an array of ascending row indices."""
         if isinstance(key, tuple):
             if not self.cache:
-                self.keep([self.kept_of(chunk) for _, chunk in chunks(self)])
+                self.keep(self.read())
             return self.cache[key[1]]
         return np.concatenate([chunk[_within(rows, key)] for rows, chunk in chunks(self)])
 
     def mapped(self, n_columns: int, function: Callable[[slice, np.ndarray], Any]) -> "StreamedMatrix":
         """Return a streamed matrix of `n_columns` columns whose chunks are `function(row_slice, chunk)`."""
         shape = self.shape[0], n_columns
-        return replace(self, shape=shape, read=lambda: (function(*pair) for pair in chunks(self)), cache={})
+        return replace(self, shape=shape, read=lambda: itertools.starmap(function, chunks(self)), cache={})
 
     def pages(self) -> Iterator[np.ndarray]:
         """Yield the unbinned rows in blocks that each fill one page once binned.
@@ -111,12 +110,9 @@ class StreamedMatrix:
                 if end - start == len(page):
                     yield page
 
-    def kept_of(self, chunk: np.ndarray) -> list[np.ndarray]:
-        """Return copies of the `kept` columns of one chunk."""
-        return [chunk[:, index].copy() for index in self.kept]
-
-    def keep(self, parts: Sequence[list[np.ndarray]]) -> None:
-        """Fill `cache` from `kept_of` each chunk. A caller who reads all chunks anyway thereby saves a pass."""
+    def keep(self, own_chunks: Iterable[np.ndarray]) -> None:
+        """Fill `cache` from all of the matrix's chunks. A caller who reads them anyway thereby saves a pass."""
+        parts = [[chunk[:, index].copy() for index in self.kept] for chunk in own_chunks]
         self.cache.update(zip(self.kept, map(np.concatenate, zip(*parts, strict=True)), strict=True))
 
 
@@ -195,10 +191,8 @@ class EncodedRows:
     def for_chunk(self, chunk: AnyMatrix, chosen: np.ndarray) -> "EncodedRows":
         """Return the rows at the indices `chosen`, whose part of the matrix the caller has at hand as `chunk`."""
         strings = {index: each.take(chosen) for index, each in self.strings.items()}
-        offsets, vectors = (
-            {index: each[chosen] for index, each in kept.items()} for kept in (self.offsets, self.vectors)
-        )
-        return EncodedRows(chunk, strings, offsets, vectors)
+        offsets = {index: each[chosen] for index, each in self.offsets.items()}
+        return EncodedRows(chunk, strings, offsets, {index: each[chosen] for index, each in self.vectors.items()})
 
 
 def chunks(matrix: AnyMatrix) -> Iterator[tuple[slice, Any]]:
@@ -216,28 +210,25 @@ def _within(rows: slice, chosen: np.ndarray) -> np.ndarray:
 
 def recoded(matrix: AnyMatrix, recoding: Recoding) -> AnyMatrix:
     """Return a copy of the dense or streamed `matrix` with its columns recoded, or itself if `recoding` is empty."""
-    if not recoding:
-        return matrix
 
-    def recode(codes: np.ndarray, index: int) -> np.ndarray:
+    def recode(index: int, codes: np.ndarray) -> np.ndarray:
         return recoding[index].astype(codes.dtype)[np.fmin(codes, len(recoding[index]) - 1).astype(np.intp)]
 
-    if isinstance(matrix, StreamedMatrix):
-        cache = {index: recode(codes, index) if index in recoding else codes for index, codes in matrix.cache.items()}
-        return replace(matrix.mapped(matrix.shape[1], lambda _, chunk: recoded(chunk, recoding)), cache=cache)
-    copy = np.array(to_dense(matrix, 0))
-    for index in recoding:
-        copy[:, index] = recode(copy[:, index], index)
-    return copy
+    return _changed(matrix, recoding, recode) if recoding else matrix
 
 
 def capped(matrix: AnyMatrix, column: int, cap: float) -> AnyMatrix:
     """Return a copy of the dense or streamed `matrix` in which no value of one `column` is above `cap`."""
+    return _changed(matrix, [column], lambda _, values: np.minimum(values, cap))
+
+
+def _changed(matrix: AnyMatrix, columns: Collection[int], change: Callable[[int, np.ndarray], Any]) -> AnyMatrix:
     if isinstance(matrix, StreamedMatrix):
-        cache = {index: np.minimum(each, cap) if index == column else each for index, each in matrix.cache.items()}
-        return replace(matrix.mapped(matrix.shape[1], lambda _, chunk: capped(chunk, column, cap)), cache=cache)
-    copy = to_dense(matrix, 0).copy(order="K")
-    copy[:, column] = np.minimum(copy[:, column], cap)
+        cache = {index: change(index, each) if index in columns else each for index, each in matrix.cache.items()}
+        return replace(matrix.mapped(matrix.shape[1], lambda _, chunk: _changed(chunk, columns, change)), cache=cache)
+    copy = np.array(to_dense(matrix, 0))
+    for index in columns:
+        copy[:, index] = change(index, copy[:, index])
     return copy
 
 

@@ -8,11 +8,12 @@ lossless, so they change the speed of a fit and never its result.
 
 import math
 import mmap
+import pickle
 import tempfile
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +22,7 @@ from fastboost._core.threads import map_jobs, threads_for_rows
 from fastboost._kernels import binning
 from fastboost._kernels.ingest import grids
 from fastboost._kernels.runtime.constants import MAX_CELLS, TILE_WIDTH
-from fastboost.data.matrix import Matrix, SparseMatrix, Storage, is_sparse
+from fastboost.data.matrix import Matrix, Storage, is_sparse
 
 if TYPE_CHECKING:
     from fastboost.data.bins import Bins
@@ -44,8 +45,7 @@ class Tile(NamedTuple):
 class Entries(NamedTuple):
     """Sparse bins in CSR or CSC form: each feature's most frequent bin is left out.
 
-    `starts`, `places` and `bins` correspond to SciPy's `indptr`, `indices` and `data`. A place is thus a feature in CSR
-    form, and a row in CSC form.
+    The fields are SciPy's `indptr`, `indices` and `data`, so a place is a feature in CSR form and a row in CSC form.
     """
 
     starts: np.ndarray  # int64
@@ -220,9 +220,11 @@ def _make_entries(matrix: Matrix, bins: "Bins", n_threads: int) -> Entries:
     if is_sparse(matrix):
         everything = np.arange(n_features, dtype=np.uint32)
         zero_bin = _bin_runs(np.zeros(n_features), np.arange(n_features + 1), everything, bins)
-        stored = _bin_stored(matrix, bins, wanted & (zero_bin == bins.common_bin))
-        wanted = wanted & (zero_bin != bins.common_bin)
-        if not wanted.any():
+        is_direct = wanted & (zero_bin == bins.common_bin)  # These features' unstored zeros need no entries.
+        lengths, found = np.diff(matrix.indptr), _bin_runs(matrix.data, matrix.indptr, everything, bins)
+        kept = is_direct.repeat(lengths) & (found != bins.common_bin.astype(np.uint16).repeat(lengths))
+        stored = _keep_entries(Entries(matrix.indptr, matrix.indices.astype(np.uint32), found), kept)
+        if not (wanted := wanted & ~is_direct).any():
             return stored
         parts.append((everything.repeat(np.diff(stored.starts)), stored.places, stored.bins))
     features, width = np.flatnonzero(wanted), max(1, CHUNK_VALUES // max(n_rows, 1))
@@ -235,17 +237,6 @@ def _make_entries(matrix: Matrix, bins: "Bins", n_threads: int) -> Entries:
     order = np.argsort(owner, kind="stable") if is_sparse(matrix) else slice(None)
     counts = np.bincount(owner, minlength=n_features)
     return Entries(np.append(0, np.cumsum(counts)), rows[order].astype(np.uint32), found[order])
-
-
-def _bin_stored(matrix: SparseMatrix, bins: "Bins", wanted: np.ndarray) -> Entries:
-    """Return the entries of the features in the mask `wanted`, from the stored values of a CSC `matrix`.
-
-    Zero must fall in these features' common bin, so that the unstored values need no entries.
-    """
-    lengths = np.diff(matrix.indptr)
-    found = _bin_runs(matrix.data, matrix.indptr, np.arange(len(lengths)), bins)
-    kept = wanted.repeat(lengths) & (found != bins.common_bin.astype(np.uint16).repeat(lengths))
-    return _keep_entries(Entries(matrix.indptr, matrix.indices.astype(np.uint32), found), kept)
 
 
 def _keep_entries(entries: Entries, kept: np.ndarray) -> Entries:
@@ -325,14 +316,6 @@ def _share_bytes(columns: np.ndarray, n_cells: np.ndarray) -> tuple[np.ndarray, 
     return np.concatenate([columns[alone], shared]), places
 
 
-class _Stored(NamedTuple):
-    """Where an array lies in the file of pages."""
-
-    offset: int
-    shape: tuple[int, ...]
-    dtype: np.dtype
-
-
 def store_pages(pages: Iterable[Page], storage: Storage) -> list[Page]:
     """Write `pages` to disk one at a time, and return them with their arrays memory-mapped from the file.
 
@@ -344,37 +327,24 @@ def store_pages(pages: Iterable[Page], storage: Storage) -> list[Page]:
     ):
         written = []
         for page in pages:
-            start = file.tell()
-            stored = _with_arrays(page, partial(_write, file))
+            # Pickling parts the arrays' bytes, which go to the file, from their shapes and types, which stay here.
+            buffers, spans = list[pickle.PickleBuffer](), []
+            outline = pickle.dumps((page.tiles, page.by_row, page.by_column), 5, buffer_callback=buffers.append)
+            for buffer in buffers:
+                spans.append(slice(start := file.tell(), start + file.write(buffer.raw())))
+                file.write(bytes(TILE_WIDTH + -file.tell() % TILE_WIDTH))  # This pads a tile, and aligns what follows.
             file.write(bytes(-file.tell() % mmap.PAGESIZE))
-            written.append((stored, start, file.tell() - start))
+            written.append((page.n_rows, page.places, outline, spans, file.tell()))
         file.flush()
         mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
-    def view(array: _Stored) -> np.ndarray:
-        return np.ndarray(array.shape, array.dtype, mapping, array.offset)
-
-    return [
-        replace(_with_arrays(stored, view), release=partial(_release, mapping, start, size))
-        for stored, start, size in written
-    ]
+    mapped = []
+    for n_rows, places, outline, spans, end in written:
+        tiles, by_row, by_column = pickle.loads(outline, buffers=[memoryview(mapping)[span] for span in spans])
+        mapped.append(Page(n_rows, tiles, places, by_row, by_column, partial(_release, mapping, spans[0].start, end)))
+    return mapped
 
 
-def _with_arrays(page: Page, convert: Callable[[Any], Any]) -> Page:
-    """Return a copy of `page` with `convert` applied to each array of its tiles and sparse entries."""
-    tiles = [Tile(*map(convert, tile)) for tile in page.tiles]
-    return replace(
-        page, tiles=tiles, by_row=Entries(*map(convert, page.by_row)), by_column=Entries(*map(convert, page.by_column))
-    )
-
-
-def _write(file: IO[bytes], array: np.ndarray) -> _Stored:
-    stored = _Stored(file.tell(), array.shape, array.dtype)
-    file.write(array.ravel().data)
-    file.write(bytes(TILE_WIDTH + -file.tell() % TILE_WIDTH))  # This pads a tile, and aligns the next array.
-    return stored
-
-
-def _release(mapping: mmap.mmap, start: int, size: int) -> None:
+def _release(mapping: mmap.mmap, start: int, end: int) -> None:
     if hasattr(mmap, "MADV_DONTNEED"):
-        mapping.madvise(mmap.MADV_DONTNEED, start, size)
+        mapping.madvise(mmap.MADV_DONTNEED, start, end - start)

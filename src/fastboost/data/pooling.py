@@ -6,7 +6,7 @@ This concerns the columns of many levels, in which a value may name a person. Th
 
 import math
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -17,16 +17,8 @@ from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
 from fastboost._kernels.ingest import hashing
 from fastboost.data.examples import Examples
-from fastboost.data.groups import (
-    MAX_DISAGREEMENT,
-    MIN_RARE_LENGTH,
-    Groups,
-    find_serials,
-    hash_rows,
-    hash_strings,
-    subtract_columns,
-)
-from fastboost.data.matrix import EncodedRows, Recoding, column_of, recoded
+from fastboost.data.groups import MAX_DISAGREEMENT, MIN_RARE_LENGTH, Groups, find_serials, hash_rows, hash_strings
+from fastboost.data.matrix import EncodedRows, column_of, recoded
 from fastboost.data.read.amounts import Unit
 from fastboost.data.read.columns import Label, NumberColumn, RawColumn, as_labels
 from fastboost.data.schema.matching import spelling_groups
@@ -58,9 +50,8 @@ class RowIdentities:
     @classmethod
     def of(cls, encoded: EncodedRows, schema: Schema, y: Collection[RawColumn], rows: WeightedRows) -> "RowIdentities":
         """Hash the rows, without the ignored columns and any that number them. Every worker must call this."""
-        features, _ = hash_rows(encoded, schema, schema.ignored, rows.n_threads)
-        serials = set(find_serials(encoded.matrix, rows, schema)) - schema.ignored
-        subtract_columns(features, encoded.matrix, sorted(serials))
+        left_out = schema.ignored.union(find_serials(encoded.matrix, rows, schema))
+        features, _ = hash_rows(encoded, schema, left_out, rows.n_threads)
         targets = np.zeros(rows.count, np.uint64)
         for index, column in enumerate(y):
             if isinstance(column, NumberColumn):
@@ -69,14 +60,13 @@ class RowIdentities:
                 targets += hash_strings(as_labels(column), index)[0]
         sample = rows.sample(CHANCE_ROWS, key_for(2, Purpose.COPIES))
         many = {index for index, column in schema.special.items() if column.has_many_levels}
-        others, _ = hash_rows(EncodedRows(encoded.matrix[sample.chosen]), schema, many | serials | schema.ignored, 1)
+        others, _ = hash_rows(EncodedRows(encoded.matrix[sample.chosen]), schema, many | left_out, 1)
         return cls(rows, features, targets, _chance_of_equal(sample.join(others)), _chance_of_equal(sample.of(targets)))
 
     def are_shared(self, values: np.ndarray, n_values: int, texts: Sequence[Label] = ()) -> np.ndarray:
         """Return a mask of the `n_values` values that different rows of positive weight have, on all workers.
 
-        `values` has the number of each row's value. It is `n_values` or more for a row that has none. `texts`
-        has the values themselves, if they are free text.
+        `values` numbers each row's value, with `n_values` or more for none. `texts` has the values, if they are text.
         """
         comm, counted = self.rows.comm, np.flatnonzero(self.rows.has_weight & (values < n_values))
         groups = Groups(values[counted], n_values, comm)
@@ -108,28 +98,15 @@ def _chance_of_equal(hashes: np.ndarray) -> float:
     return int(counts @ (counts - 1)) / max(len(hashes) * (len(hashes) - 1), 1)
 
 
-@dataclass(frozen=True)
-class Pooling:
-    """A `schema` without some categories, and the `recoding` under which their rows count as unseen."""
-
-    schema: Schema
-    recoding: Recoding
-
-    def apply(self, examples: Examples) -> Examples:
-        """Return `examples` under the new schema."""
-        encoded = replace(examples.encoded, matrix=recoded(examples.encoded.matrix, self.recoding))
-        return replace(examples, schema=self.schema, encoded=encoded)
-
-
 def pooled(examples: Examples, n_threads: int, known: Schema | None = None) -> Examples:
     """Return `examples` without the categories that `find_pooling` drops."""
-    return find_pooling(examples, n_threads, known).apply(examples)
+    return find_pooling(examples, n_threads, known)(examples)
 
 
-def find_pooling(examples: Examples, n_threads: int, known: Schema | None = None) -> Pooling:
+def find_pooling(examples: Examples, n_threads: int, known: Schema | None = None) -> Callable[[Examples], Examples]:
     """Find the categories that are spelt twice, or would give a single row away. Every worker must call this.
 
-    Those of `known`, the schema of a model to go on from, stay.
+    The returned function drops them from these examples. Those of `known`, the schema of a model to go on from, stay.
     """
     schema, encoded, special, recoding = examples.schema, examples.encoded, dict(examples.schema.special), {}
     rows = Once(lambda: examples.rows(n_threads))
@@ -156,7 +133,12 @@ def find_pooling(examples: Examples, n_threads: int, known: Schema | None = None
         new = special[index] = replace(old, categories=categories, unseen=unseen)
         new_codes = np.where(is_kept, places, new.unseen_code)[merged[:-1]]
         recoding[index] = np.append(new_codes, [new.unseen_code, np.nan])
-    return Pooling(replace(schema, special=special), recoding)
+
+    def pool(same: Examples) -> Examples:
+        matrix = recoded(same.encoded.matrix, recoding)
+        return replace(same, schema=replace(schema, special=special), encoded=replace(same.encoded, matrix=matrix))
+
+    return pool
 
 
 def _merge_spellings(

@@ -48,10 +48,6 @@ class Queries:
         """How many queries there are."""
         return len(self.starts) - 1
 
-    def without(self, dropped: np.ndarray) -> "Queries":
-        """Return a copy in which each row of the mask `dropped` is a query of its own, and so is in no ranked pair."""
-        return Queries.of(np.where(dropped, -1 - np.arange(len(dropped)), self.of_row)) if dropped.any() else self
-
 
 @dataclass(frozen=True, eq=False)
 class Target:
@@ -156,16 +152,13 @@ def as_classes(column: RawColumn, n_threads: int = 1) -> tuple[np.ndarray, np.nd
     elif isinstance(column, LabelColumn):
         if column.converted:
             raise ValueError(f"y holds {column.converted} labels, which a model cannot return: convert them to text")
-        used = np.flatnonzero(np.bincount(column.codes + 1, minlength=1)[1:]).tolist()
-        labels = sort_labels({column.values[place] for place in used}, "y")
+        labels = sort_labels(column.counts(), "y")
         if len({isinstance(label, str) for label in labels}) > 1:
             raise ValueError(f"y mixes numbers and text, such as {labels[0]!r} and {labels[-1]!r}: convert it to one")
         places: dict[Any, int] = {label: place for place, label in enumerate(labels)}
         codes = np.array([*(places.get(label, np.nan) for label in column.values), np.nan])[column.codes]
-        if np.isnan(codes).any():
-            raise ValueError(
-                f"y is missing (None or NaN) in {np.isnan(codes).sum():,} of {len(codes):,} rows: drop them"
-            )
+        if n_missing := np.isnan(codes).sum():
+            raise ValueError(f"y is missing (None or NaN) in {n_missing:,} of {len(codes):,} rows: drop them")
         classes = np.array(labels, object if labels and isinstance(labels[0], str) else None)
     else:
         raise ValueError("Unknown label type: y holds times; convert them to text or numbers")
@@ -252,7 +245,9 @@ def read_target(task: Task, examples: Examples, classes: np.ndarray | None, n_th
         y, known = _with_stand_ins(y, rows, is_labels=classes is not None), ~np.isnan(y)
     if classes is not None and rows.count_where((y != 0) & (y != 1)):
         raise ValueError(f"{title} should be a 1d array of classes, or for several labels a matrix of 0 and 1")
-    queries = Queries.of(values.qid.codes).without(~rows.has_weight) if values.qid else None
+    queries = Queries.of(values.qid.codes) if values.qid else None
+    if queries and not rows.has_weight.all():  # A row without weight is a query of its own, and so in no ranked pair.
+        queries = Queries.of(np.where(rows.has_weight, queries.of_row, -1 - np.arange(rows.count)))
     if values.event is not None:
         return survival_target(y, values, rows, title)
     return Target(y, rows, values.offset, queries, kind="values" if classes is None else "labels", known=known)

@@ -15,9 +15,7 @@ from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.schema.schema import Schema
 
 GLANCE_ROWS = 16  # So many rows rule out nearly all columns.
-MIN_UNNAMED_DATES = (
-    12  # Without a name that says so, a column needs so many different values to be dates by its digits.
-)
+MIN_UNNAMED_DATES = 12  # Without a telling name, a column needs so many different values to be dates by its digits.
 
 _DATE_WORDS = {"date", "datetime", "timestamp", "epoch", "dt", "ds", "ts", "at", "yyyymm", "yyyymmdd"}
 # Each unit of time has the highest values at which it is rather a place in a cycle, such as the month of the year.
@@ -62,11 +60,8 @@ def with_serial_dates(examples: Examples) -> Examples:
         else:
             continue
         is_time = examples.time is not None and not rows.count_where(rows.has_weight & (values != examples.time))
-        is_named = (
-            is_time
-            or time_unit(schema.name(index)) not in ("", "year", "yr")
-            or re.search(r"(?i)(?<![a-z])date|Date", schema.name(index))
-        )
+        has_date = re.search(r"(?i)(?<![a-z])date|Date", schema.name(index))
+        is_named = is_time or has_date or time_unit(schema.name(index)) not in ("", "year", "yr")
         values = values[rows.has_weight & ~np.isnan(values)]
         for name, serial in SERIALS.items():
             is_telling = isinstance(serial, DigitsSerial) and len(name) > 6

@@ -48,9 +48,8 @@ class Amount(NamedTuple):
         """Split `label`, or return None if it is not one number with at most a short word on each side."""
         if len(label) > MAX_LENGTH or not (match := _AMOUNT.fullmatch(label.strip())):
             return None
-        is_negative = (
-            bool(match["bracket"] or match["last_sign"]) or (match["sign"] or match["inner_sign"] or "+") != "+"
-        )
+        sign = match["sign"] or match["inner_sign"]
+        is_negative = bool(match["bracket"] or match["last_sign"]) or sign not in ("+", None)
         return cls(match["prefix"] or "", match["suffix"] or "", match["digits"], is_negative)
 
     @property

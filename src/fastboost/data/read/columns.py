@@ -68,9 +68,8 @@ class LabelColumn:
     def counts(self, counted: np.ndarray | None = None) -> Counter[Label]:
         """Return the number of rows with each value that is not missing, among the mask `counted` if it is given."""
         codes, counts = self.codes if counted is None else self.codes[counted], Counter[Label]()
-        for label, count in zip(
-            self.values, np.bincount(codes + 1, minlength=len(self.values) + 1)[1:].tolist(), strict=True
-        ):
+        n_rows = np.bincount(codes + 1, minlength=len(self.values) + 1)[1:]
+        for label, count in zip(self.values, n_rows.tolist(), strict=True):
             if count and label is not None:
                 counts[label] += count
         return counts
@@ -145,16 +144,12 @@ class UnreadableColumn(TypeError, ValueError):
 
 def read_array(array: np.ndarray) -> RawColumn:
     """Read a one-dimensional NumPy array, or a two-dimensional one of numbers as a column of vectors."""
-    kind = array.dtype.kind
-    if array.ndim == 2 and kind in "biuf":
+    kind, is_masked = array.dtype.kind, isinstance(array, np.ma.MaskedArray)
+    if kind in "biuf" and array.ndim == 2:
         return VectorColumn(np.ma.filled(array.ravel(), np.nan), np.full(len(array), array.shape[1]))
-    if isinstance(array, np.ma.MaskedArray):
-        if kind in "biuf":
-            return NumberColumn(array.data, np.ma.getmaskarray(array))
-        return read_objects(array.tolist())
     if kind in "biuf":
-        return NumberColumn(array)
-    if kind in "Mm":
+        return NumberColumn(np.asarray(array), np.ma.getmaskarray(array) if is_masked else None)
+    if kind in "Mm" and not is_masked:
         return TimeColumn(_seconds(array), "datetime" if kind == "M" else "duration", "")
     if kind == "c":
         raise UnreadableColumn("Complex data not supported: split it into real and imaginary columns")
@@ -265,9 +260,7 @@ def read_distinct(codes: np.ndarray, distinct: list[Any]) -> RawColumn:
     if len(kinds) > 1 or (None in zones and len(zones) > 1):
         raise UnreadableColumn("it mixes durations, local times or times with a zone: convert them to one kind")
     seconds = np.full(len(distinct) + 1, np.nan)
-    seconds[:-1][np.array(is_present)] = (
-        _standard_seconds(present) if is_standard else list(map(object_seconds, present))
-    )
+    seconds[np.flatnonzero(is_present)] = _standard_seconds(present) if is_standard else [*map(object_seconds, present)]
     kind: TimeKind = "datetime" if "datetime" in kinds else "duration"
     column = TimeColumn(seconds[codes], kind, next(iter(zones), None))
     if len(zones) < 2 and (not column.zone or all(map(iana_key, tzinfos))):
@@ -291,7 +284,8 @@ def as_label(item: Any) -> Label | None:
     if _time_kind(item):
         return object_seconds(item)
     if isinstance(item, Real | Decimal):
-        return _plain_number(item)
+        number: Any = item
+        return int(number) if abs(number) < np.inf and int(number) == number else float(number)
     if isinstance(item, bytes | memoryview):
         return bytes(item).decode(errors="backslashreplace")
     if isinstance(item, (str, *_NAMED_TYPES)) or type(item).__name__ == "Interval":
@@ -299,15 +293,9 @@ def as_label(item: Any) -> Label | None:
     raise _unreadable(item)
 
 
-def _plain_number(item: Any) -> int | float:
-    return int(item) if abs(item) < np.inf and int(item) == item else float(item)
-
-
 def _unreadable(item: Any) -> UnreadableColumn:
-    return UnreadableColumn(
-        f"it holds a {type(item).__name__}, and each argument must be a string, a time or a number: "
-        "expand the column, or drop it"
-    )
+    rule = "each argument must be a string, a time or a number"
+    return UnreadableColumn(f"it holds a {type(item).__name__}, and {rule}: expand the column, or drop it")
 
 
 def is_missing(item: Any) -> bool:

@@ -4,7 +4,7 @@ import datetime as dt
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -68,6 +68,15 @@ class TimeStyle:
             return self._date(match) if (match := _DATE.fullmatch(text)) else None
         return None
 
+    def with_century_of(self, moments: Iterable[object]) -> "TimeStyle":
+        """Return the style whose century keeps the years of `moments` together: it starts amid their widest gap."""
+        years = {each.year for each in moments if isinstance(each, dt.datetime)}
+        if not years or min(years) < self.first_year:
+            return self
+        short = np.unique([year % 100 for year in years])
+        gaps = np.diff(short, append=short[0] + 100)
+        return replace(self, first_year=1900 + int(short[gaps.argmax()] + (gaps.max() + 1) // 2) % 100)
+
     def parse_by_format(self, label: Label) -> dt.datetime | None:
         """Return the date that one of `formats` reads in `label`, if any does."""
         for each in self.formats:
@@ -88,10 +97,8 @@ class TimeStyle:
         number = int(month) if month.isdigit() else (_MONTHS if "d" in parts else _MONTHS | _QUARTERS)[month]
         zone = None
         if match["zone"]:
-            offset = match["offset"] or "+0"
-            zone = dt.timezone(
-                dt.timedelta(hours=int(offset), minutes=int(offset[0] + (match["offset_minutes"] or "0")))
-            )
+            hours, minutes = match["offset"] or "+0", match["offset_minutes"] or "0"
+            zone = dt.timezone(dt.timedelta(hours=int(hours), minutes=int(hours[0] + minutes)))
         day = dt.datetime(year, number, int(parts.get("d", 1)), tzinfo=zone)
         time = _duration(match) if match["hours"] else dt.timedelta()
         return None if time is None else day + time
@@ -124,14 +131,6 @@ def _duration(match: re.Match[str], *, minutes_first: bool = False) -> dt.timede
             return None
     fraction = float(f"0.{(match['fraction'] or '.0')[1:]}")
     return dt.timedelta(seconds=3600 * hours + 60 * minutes + seconds + fraction)
-
-
-def first_year_of(years: Iterable[int]) -> int:
-    """Return the start of the century that keeps a column's years of two digits together: amid their widest gap."""
-    short = np.unique([year % 100 for year in years])
-    gaps = np.diff(short, append=short[0] + 100)
-    middle = int(short[gaps.argmax()] + (gaps.max() + 1) // 2) % 100
-    return 1900 + middle
 
 
 def order_of(formats: Iterable[str]) -> Order:

@@ -9,7 +9,6 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastboost._core.caching import FIRST_USE, import_late
-from fastboost.data.read.blocks import plain_name
 from fastboost.data.read.columns import (
     LabelColumn,
     NumberColumn,
@@ -23,6 +22,7 @@ from fastboost.data.read.columns import (
     read_distinct,
     read_objects,
 )
+from fastboost.data.read.tables import plain_name
 from fastboost.data.read.zones import zone_name
 
 MIN_QUERY_ROWS = 2000  # Polars takes longer to plan a query than Python takes to go through fewer rows.
@@ -30,9 +30,7 @@ MIN_QUERY_ROWS = 2000  # Polars takes longer to plan a query than Python takes t
 
 def read_series(native: Any) -> RawColumn:
     """Read a pandas or Polars series, or a PyArrow chunked array, as a raw column."""
-    if isinstance(getattr(native, "dtype", None), np.dtype) and native.dtype.kind in "biuf":
-        return NumberColumn(native.to_numpy())
-    if _is_numbers_without_nulls(native):  # narwhals would take fifty times as long.
+    if _is_plain_numbers(native):  # narwhals would take fifty times as long.
         return NumberColumn(native.to_numpy())
     if str(getattr(native, "dtype", "")).startswith("Sparse"):
         return read_array(np.asarray(native))
@@ -42,10 +40,12 @@ def read_series(native: Any) -> RawColumn:
     if series.implementation.is_polars():
         series = series.alias("values")  # Polars would treat a name such as "^a.*$" as a regular expression.
     dtype = series.dtype
-    if isinstance(dtype, nw.List | nw.Array) and _is_of_numbers(dtype):
-        return _read_vectors(series)
-    if isinstance(dtype, nw.List | nw.Array) and dtype.inner in (nw.String, nw.Categorical, nw.Enum):
-        return read_objects(series.to_list())
+    if isinstance(dtype, nw.List | nw.Array):
+        is_flat = len(getattr(dtype, "shape", ())) < 2
+        if is_flat and (dtype.inner.is_numeric() or dtype.inner in (nw.Boolean, nw.Unknown)):
+            return _read_vectors(series)
+        if dtype.inner in (nw.String, nw.Categorical, nw.Enum):
+            return read_objects(series.to_list())
     if dtype.is_nested():
         raise UnreadableColumn(f"its type is {dtype}: expand it into plain columns, or drop it")
     if dtype.is_float() or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)) or dtype == nw.Boolean:
@@ -61,14 +61,13 @@ def read_series(native: Any) -> RawColumn:
     return read_objects(series.to_list())
 
 
-def _is_numbers_without_nulls(native: Any) -> bool:
-    """Return whether `native` is a Polars or PyArrow column of plain numbers, without a null."""
+def _is_plain_numbers(native: Any) -> bool:
+    """Return whether `native` has a NumPy type of numbers, or is Polars' or PyArrow's numbers without a null."""
     if hasattr(type(native), "iloc"):
-        return False
-    is_arrow = hasattr(type(native), "chunks")
-    if not plain_name(native.type if is_arrow else native.dtype):
-        return False
-    return not (native.null_count if is_arrow else native.null_count())
+        return isinstance(native.dtype, np.dtype) and native.dtype.kind in "biuf"
+    if hasattr(type(native), "chunks"):
+        return bool(plain_name(native.type)) and not native.null_count
+    return bool(plain_name(native.dtype)) and not native.null_count()
 
 
 def _read_numbers(series: nw.Series) -> NumberColumn:
@@ -76,12 +75,6 @@ def _read_numbers(series: nw.Series) -> NumberColumn:
         return NumberColumn(series.cast(nw.Float32 if series.dtype == nw.Float32 else nw.Float64).to_numpy())
     missing = series.is_null().to_numpy() if series.null_count() else None
     return NumberColumn(series.fill_null(False if series.dtype == nw.Boolean else 0).to_numpy(), missing)
-
-
-def _is_of_numbers(dtype: Any) -> bool:
-    return len(getattr(dtype, "shape", ())) < 2 and (
-        dtype.inner.is_numeric() or dtype.inner in (nw.Boolean, nw.Unknown)
-    )
 
 
 def _read_vectors(series: nw.Series) -> VectorColumn:
@@ -110,8 +103,7 @@ def _read_categorical(series: nw.Series) -> LabelColumn:
 
 
 def _read_times(series: nw.Series) -> RawColumn:
-    zone = getattr(series.dtype, "time_zone", None)
-    if zone:
+    if zone := getattr(series.dtype, "time_zone", None):
         own = getattr(getattr(series.to_native(), "dtype", None), "tz", None)
         zone = zone_name(own) if own else zone
         if series.implementation.is_pyarrow():  # A cast needs no database of zones, which PyArrow may lack on Windows.

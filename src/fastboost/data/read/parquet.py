@@ -5,8 +5,9 @@ import glob
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
@@ -18,6 +19,7 @@ from fastboost.data.read.tables import blaming
 BATCH_CELLS = 2**21  # About this many values (rows * columns) are read from a file at a time.
 
 TitledRows = tuple[str, Any]  # A PyArrow record batch comes after the name that messages give it.
+Choose = Callable[[Any, Iterable[str]], tuple[list[str], int]]  # It picks the columns to read, and a batch's length.
 
 
 @dataclass(frozen=True)
@@ -41,66 +43,49 @@ def parquet_reader(source: Any, columns: list[str] | None, others: list[str]) ->
     stored pandas index.
     """
     is_dataset = isinstance(source, need("pyarrow.dataset", "parquet").Dataset)
-    parts = [_scan_dataset(source)] if is_dataset else _find_parts(source)
+    parts = [Scan("the dataset", source.schema, partial(_scan_dataset, source))] if is_dataset else _find_parts(source)
+
+    def choose(schema: Any, constants: Iterable[str]) -> tuple[list[str], int]:
+        # A Delta table keeps pandas' column for the index, but not the note of what it is.
+        index = [*(schema.pandas_metadata or {}).get("index_columns", []), "__index_level_0__"]
+        present = [*schema.names, *constants]
+        features = [name for name in present if name not in index] if columns is None else columns
+        wanted = list(dict.fromkeys([*features, *others]))
+        if absent := [name for name in wanted if name not in present]:
+            raise ValueError(f"it has no column {absent[0]!r}")
+        return wanted, max(BATCH_CELLS // len(wanted), 256)
 
     def read() -> Iterator[TitledRows]:
         for part in parts:
-            if isinstance(part, Scan):
-                yield from ((part.title, rows) for rows in _read_scan(part, columns, others))
-            else:
-                with blaming(title := str(part.path)):
-                    yield from ((title, rows) for rows in _read_part(part, columns, others))
+            yield from _read_scan(part, choose) if isinstance(part, Scan) else _read_part(part, choose)
 
     return read
 
 
-def _scan_dataset(dataset: Any) -> Scan:
-    def batches(columns: list[str], n_rows: int) -> Iterator[Any]:
-        return dataset.to_batches(columns=columns, batch_size=n_rows, batch_readahead=0, fragment_readahead=0)
-
-    return Scan("the dataset", dataset.schema, batches)
+def _scan_dataset(dataset: Any, columns: list[str], n_rows: int) -> Iterator[Any]:
+    return dataset.to_batches(columns=columns, batch_size=n_rows, batch_readahead=0, fragment_readahead=0)
 
 
-def _wanted_columns(
-    schema: Any, constants: Mapping[str, Any], columns: list[str] | None, others: list[str]
-) -> list[str]:
-    index, present = (schema.pandas_metadata or {}).get("index_columns", []), [*schema.names, *constants]
-    index = [*index, "__index_level_0__"]  # A Delta table keeps this column of pandas, but not the note of what it is.
-    wanted = list(
-        dict.fromkeys([*([name for name in present if name not in index] if columns is None else columns), *others])
-    )
-    if absent := [name for name in wanted if name not in present]:
-        raise ValueError(f"it has no column {absent[0]!r}")
-    return wanted
-
-
-def _batch_rows(columns: list[str]) -> int:
-    return max(BATCH_CELLS // len(columns), 256)
-
-
-def _read_scan(scan: Scan, columns: list[str] | None, others: list[str]) -> Iterator[Any]:
+def _read_scan(scan: Scan, choose: Choose) -> Iterator[TitledRows]:
     with blaming(scan.title):
-        wanted = _wanted_columns(scan.schema, {}, columns, others)
-    batches = filter(len, scan.batches(wanted, _batch_rows(wanted)))
+        wanted, n_rows = choose(scan.schema, ())
+    batches = filter(len, scan.batches(wanted, n_rows))
     if (first := next(batches, None)) is None:
         raise ValueError(f"{scan.title} has no rows")
-    return itertools.chain([first], batches)
+    return ((scan.title, rows) for rows in itertools.chain([first], batches))
 
 
-def _read_part(part: _Part, columns: list[str] | None, others: list[str]) -> Iterator[Any]:
+def _read_part(part: _Part, choose: Choose) -> Iterator[TitledRows]:
     arrow, parquet = need("pyarrow", "parquet"), need("pyarrow.parquet", "parquet")
-    with part.filesystem.open_input_file(str(part.path)) as file:
+    with blaming(title := str(part.path)), part.filesystem.open_input_file(title) as file:
         # In PyArrow's default of nanoseconds, Spark's INT96 timestamps would wrap around after the year 2262.
         opened = parquet.ParquetFile(file, buffer_size=2**14, pre_buffer=False, coerce_int96_timestamp_unit="us")
-        wanted, stored = (
-            _wanted_columns(opened.schema_arrow, part.constants, columns, others),
-            opened.schema_arrow.names,
-        )
+        (wanted, n_rows), stored = choose(opened.schema_arrow, part.constants), opened.schema_arrow.names
         added, read = [name for name in wanted if name not in stored], [name for name in wanted if name in stored]
-        for rows in opened.iter_batches(_batch_rows(wanted), columns=read, use_threads=False):
+        for rows in opened.iter_batches(n_rows, columns=read, use_threads=False):
             for name in added:
                 rows = rows.append_column(name, arrow.repeat(part.constants[name], len(rows)))
-            yield rows.select(wanted) if added else rows
+            yield title, rows.select(wanted) if added else rows
 
 
 def _find_parts(paths: Any) -> Sequence[_Part | Scan]:
@@ -132,14 +117,13 @@ def _parts_at(given: Any) -> Sequence[_Part | Scan]:
     matches = [path] if kind == fs.FileType.Directory else []
     if is_local and not matches:
         matches = list(map(_absolute, glob.glob(text, recursive=True)))
-        root = PurePosixPath(
-            os.path.commonpath([os.path.dirname(match) for match in matches] or ["."]).replace("\\", "/")
-        )
+        root = PurePosixPath(os.path.commonpath([*map(os.path.dirname, matches)] or ["."]).replace("\\", "/"))
     fixed = PurePosixPath(re.split(r"[*?[]", path)[0] + "_").parent if matches != [path] else root
     found = sorted({file for match in matches for file in _list_files(filesystem, match)}, key=_natural)
     found = [file for file in found if not _is_hidden(file.parts[len(fixed.parts) :]) and _is_part(filesystem, file)]
     if is_local:  # Drop the files that are reached a second time through a symbolic link.
-        found = sorted({os.path.realpath(file): file for file in sorted(found, key=_is_no_link)}.values(), key=_natural)
+        links_first = sorted(found, key=lambda file: _absolute(os.path.realpath(file)) == str(file))
+        found = sorted({os.path.realpath(file): file for file in links_first}.values(), key=_natural)
     if not found:
         raise FileNotFoundError(f"no Parquet file matches {text!r}")
     return [_Part(filesystem, file, root, {}) for file in found]
@@ -147,10 +131,6 @@ def _parts_at(given: Any) -> Sequence[_Part | Scan]:
 
 def _absolute(path: str) -> str:
     return os.path.abspath(path).replace(os.sep, "/")
-
-
-def _is_no_link(file: PurePosixPath) -> bool:
-    return _absolute(os.path.realpath(file)) == str(file)
 
 
 def _list_files(filesystem: Any, path: str) -> list[PurePosixPath]:

@@ -61,9 +61,8 @@ class DigitsSerial(Serial):
             return operate("Floor", operate("Div", number, float(divisor)))
 
         def field(unit: float, low: float, high: float) -> Any:
-            return operate(
-                "Clip", minus(floor_div(digits, unit), times(floor_div(digits, 100 * unit), 100.0)), low, high
-            )
+            number = minus(floor_div(digits, unit), times(floor_div(digits, 100 * unit), 100.0))
+            return operate("Clip", number, low, high)
 
         digits = times(value, float(self.padding))
         # Years are counted from March, so that a leap day is the last of its year. Then five months have 153 days.

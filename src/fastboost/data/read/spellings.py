@@ -17,7 +17,7 @@ from typing import Any
 
 from fastboost.data.read.amounts import DECIMAL_MARKS, POINT_CURRENCIES, Amount, Mark, Unit, is_currency
 from fastboost.data.read.columns import Label, UnreadableColumn
-from fastboost.data.read.dates import Order, TimeStyle, first_year_of
+from fastboost.data.read.dates import Order, TimeStyle
 from fastboost.data.read.strings import is_gap, parse_number
 
 Counts = Mapping[Label, int]  # This has the number of rows with each distinct value.
@@ -107,6 +107,8 @@ class Spellings:
 
 def find_spellings(counts: Counts, stated: Notation) -> Spellings:
     """Return the spellings of numbers, or else of dates or of durations, that fit the values in `counts`."""
+    if not counts:
+        return Spellings()
     if style := _iso_style(counts, stated):
         return Spellings([style], stated.missing, n_values=len(counts))
     values = {label: n for label, n in counts.items() if not is_gap(label) and str(label).strip() not in stated.missing}
@@ -131,7 +133,7 @@ def _iso_style(values: Counts, stated: Notation) -> Spelling | None:
     except (TypeError, ValueError):
         return None
     has_dashes = all(str(label)[4:8:3] == "--" for label in values)
-    return _with_century(TimeStyle(), moments) if values and has_dashes and not stated.date_formats else None
+    return TimeStyle().with_century_of(moments) if has_dashes and not stated.date_formats else None
 
 
 def _families(values: Counts, stated: Notation) -> Iterator[dict[Spelling, Parser]]:
@@ -191,23 +193,21 @@ def _choose(labels: Sequence[Label], parsers: Mapping[Spelling, Parser], stated:
         return Spellings(doubt=f"mixes two {what}, as in {one} and {other}: write it in one way", n_values=len(labels))
     if len(fitting) > 1 and fitting[-1] == TimeStyle("ymd") and not _may_start_with_year(labels, parsers[fitting[-1]]):
         fitting.pop()
-    example = (
-        next((x for x in labels if len({parsers[each](x) for each in fitting}) > 1), None) if fitting[1:] else None
-    )
+    disputed = (label for label in labels if len({parsers[each](label) for each in fitting}) > 1)
     fallback, doubt = None, ""
-    if example is not None:
+    if fitting[1:] and (example := next(disputed, None)) is not None:
         one, other, *_ = dict.fromkeys(_show(parsers[each](example)) for each in fitting)
         doubt = f"has values such as {example!r}, which may be {one} or {other}: {cure}"
         if preferred := list(filter(stated.prefers, fitting)):
             fitting, doubt = preferred, ""
         elif isinstance(point := fitting[0], Unit):
-            marked = [str(label) for label in labels if len({parsers[each](label) for each in fitting}) > 1]
+            marked = list(map(str, [example, *disputed]))
             if mark := _shown_decimal_mark(marked, sum(bool(parsers[point](x)) for x in labels) - len(marked), point):
                 fitting, doubt = [replace(point, decimal_mark=mark)], ""
             elif not any("," in label for label in marked):
                 fallback = point
     if not is_number:
-        fitting = [_with_century(each, map(parsers[each], labels)) for each in fitting]
+        fitting = [each.with_century_of(map(parsers[each], labels)) for each in fitting if isinstance(each, TimeStyle)]
     return Spellings(fitting, doubt=doubt, fallback=fallback, n_values=len(labels))
 
 
@@ -234,13 +234,6 @@ def _shown_decimal_mark(marked: Sequence[str], n_unmarked: int, unit: Unit) -> M
     has_unmarked = n_unmarked >= (1 if str(unit) or marks == {","} else 3)  # Plain decimals may have a code or two.
     is_grouped = has_unmarked and (len(digits) >= MIN_GROUPED_VALUES or any(each[-1] == "0" for each in digits))
     return "" if len(marks) != 1 or not is_grouped else "." if marks == {","} else ","
-
-
-def _with_century(spelling: Spelling, moments: Iterable[Any]) -> Spelling:
-    years = {each.year for each in moments if isinstance(each, dt.datetime)}
-    if not isinstance(spelling, TimeStyle) or not years or min(years) < spelling.first_year:
-        return spelling
-    return replace(spelling, first_year=first_year_of(years))
 
 
 def _show(value: Any) -> str:

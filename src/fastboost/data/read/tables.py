@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import chain, repeat
 from typing import Any
 
@@ -16,12 +15,65 @@ from fastboost._core import limits
 from fastboost._core.caching import cached_property, import_late
 from fastboost._core.rows import ALONE, Communicator
 from fastboost.data.matrix import Matrix, Storage, float_type, is_sparse
-from fastboost.data.read.blocks import NumberBlocks
 from fastboost.data.read.columns import RawColumn, UnreadableColumn, read_array, read_objects
 from fastboost.data.read.spellings import Notation
 
 ROW_ARGUMENTS = ("y", "sample_weight", "offset", "qid", "groups", "time", "event", "entry")
 FIELDS = ("X", *ROW_ARGUMENTS)
+
+_SHORT = {"float32", "bool", "int8", "int16", "uint8", "uint16"}  # float32 holds these exactly.
+_PLAIN = _SHORT | {"float64", "int32", "int64", "uint32"}
+_SYNONYMS = {"float": "float32", "double": "float64", "boolean": "bool"}
+
+
+def plain_name(dtype: Any) -> str:
+    """Return NumPy's name for a column type of NumPy, Polars or PyArrow, or "" if it is not of plain numbers."""
+    name = str(dtype).lower()
+    return name if name in _PLAIN else _SYNONYMS.get(name, "")
+
+
+class NumberBlocks:
+    """The plain numbers of a pandas, Polars or PyArrow `frame`, whose library is slow to hand them over one by one."""
+
+    def __init__(self, frame: Any, n_columns: int) -> None:
+        self.frame, self.n_columns = frame, n_columns
+        self.library = "pandas" if hasattr(type(frame), "iloc") else type(frame).__module__.partition(".")[0]
+
+    @cached_property
+    def types(self) -> list[str]:
+        """For each column, the name of its NumPy dtype, or "" if it is not plain numbers."""
+        if self.library == "pandas":
+            types = [each if isinstance(each, np.dtype) else None for each in self.frame.dtypes.tolist()]
+        elif self.library in ("polars", "pyarrow"):
+            types = self.frame.dtypes if self.library == "polars" else self.frame.schema.types
+        else:
+            return [""] * self.n_columns
+        names = list(map({each: plain_name(each) for each in set(types)}.__getitem__, types))
+        # Arrow makes no matrix of flags.
+        return [name.replace("bool", "") for name in names] if self.library == "pyarrow" else names
+
+    def read(self, places: Sequence[int]) -> np.ndarray:
+        """Return the plain columns at `places` as floats, with NaN for the missing. The frame must have a row."""
+        frame, is_whole = self.frame, list(places) == list(range(self.n_columns))
+        dtype = np.float32 if _SHORT.issuperset(map(self.types.__getitem__, places)) else np.float64
+        if self.library == "pandas":
+            return (frame if is_whole else frame.take(places, axis=1)).to_numpy(dtype)
+        if self.library == "polars":
+            return np.asarray((frame if is_whole else frame[:, places]).to_numpy(), dtype)
+        frame = frame if is_whole else frame.select(places)
+        batch = frame.combine_chunks().to_batches()[0] if hasattr(frame, "to_batches") else frame
+        return np.asarray(batch.to_tensor(null_to_nan=True, row_major=False).to_numpy(), dtype)
+
+    def whole(self) -> np.ndarray | None:
+        """Return the frame as a matrix if all its columns have one plain type, and it has no huge integers."""
+        names = set(self.types)
+        if len(names) != 1 or "" in names or not len(self.frame):
+            return None
+        matrix = self.read(range(self.n_columns))
+        if matrix.dtype == np.float64 and names != {"float64"}:
+            largest = max(np.fmax.reduce(matrix, None), -np.fmin.reduce(matrix, None))
+            return None if largest >= 2**53 else matrix.astype(np.float32) if largest <= 2**24 else matrix
+        return np.require(matrix, requirements="A")
 
 
 def _nothing(*_: int) -> Any:
@@ -53,10 +105,6 @@ class RawTable:
     def title(self, index: int) -> str:
         """Return how a message refers to a column."""
         return f"column {index if self.labels is None else self.labels[index]!r}"
-
-    def cached(self) -> "RawTable":
-        """Return the same table, in which each column is read only once."""
-        return replace(self, reader=cache(self.reader), numbers=cache(self.numbers))
 
     def read(self, index: int) -> RawColumn:
         """Read one column, and name it in any error."""
@@ -91,11 +139,9 @@ class Batch:
         table = open_table(self.X)
         if not self.hidden:
             return table
-        labels = table.labels or ()
-        kept = [index for index, label in enumerate(labels) if label not in self.hidden]
-        return RawTable(
-            table.n_rows, len(kept), [labels[index] for index in kept], lambda index: table.reader(kept[index])
-        )
+        kept = {place: label for place, label in enumerate(table.labels or ()) if label not in self.hidden}
+        places = list(kept)
+        return RawTable(table.n_rows, len(kept), list(kept.values()), lambda index: table.reader(places[index]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,16 +236,14 @@ def _as_floats(array: np.ndarray) -> np.ndarray | None:
 
 
 def _open_array(X: Any) -> RawTable:
-    array = _rows_as_array(X) if isinstance(X, list | tuple) else np.asanyarray(X)
+    array, kind = _rows_as_array(X) if isinstance(X, list | tuple) else np.asanyarray(X), type(X).__name__
     if array.ndim == 0 and array.dtype == object:
-        raise ValueError(
-            f"X is a {type(X).__name__}: pass the rows themselves, as a frame, an array or a sparse matrix"
-        )
+        raise ValueError(f"X is a {kind}: pass the rows themselves, as a frame, an array or a sparse matrix")
     if array.ndim != 2:
         raise ValueError(
-            f"X must be a table of rows and columns, but this {type(X).__name__} has shape {array.shape}. Reshape your "
-            "data with reshape(-1, 1) if it is one column, or reshape(1, -1) if it is one row; of a Series, use "
-            "to_frame() or to_dict()"
+            f"X must be a table of rows and columns, but this {kind} has shape {array.shape}. Reshape your data with "
+            "reshape(-1, 1) if it is one column, or reshape(1, -1) if it is one row; of a Series, use to_frame() or "
+            "to_dict()"
         )
     array = array if np.ma.is_masked(array) else np.asarray(array)
     table = RawTable(len(array), array.shape[1], None, lambda index: read_array(array[:, index]))
@@ -219,9 +263,7 @@ def _open_records(rows: Sequence[Any]) -> RawTable:
     records = [row if type(row) is dict else row._asdict() if hasattr(row, "_asdict") else dict(row) for row in rows]
     keys = list(dict.fromkeys(chain.from_iterable(records)))
     n_rows = len(records) if keys else 0
-    return RawTable(
-        n_rows, len(keys), keys, lambda index: read_objects(list(map(dict.get, records, repeat(keys[index]))))
-    )
+    return RawTable(n_rows, len(keys), keys, lambda place: read_objects([*map(dict.get, records, repeat(keys[place]))]))
 
 
 def _open_columns(labels: Sequence[Any], columns: list[Any]) -> RawTable:
@@ -266,6 +308,5 @@ def _open_sparse(X: Any) -> RawTable:
     if not matrix.has_canonical_format:
         matrix = matrix.astype(np.float64, copy=True)
         matrix.sum_duplicates()
-    return RawTable(
-        X.shape[0], X.shape[1], None, lambda index: read_array(matrix[:, [index]].toarray()[:, 0]), lambda: matrix, True
-    )
+    table = RawTable(X.shape[0], X.shape[1], None, lambda index: read_array(matrix[:, [index]].toarray()[:, 0]))
+    return replace(table, numbers=lambda: matrix, is_sparse=True)

@@ -139,12 +139,9 @@ def _later_changes(times: np.ndarray, offsets: np.ndarray, title: str) -> dict[i
         if all(_offset_at(zone, instant) == offset for instant, offset in seen):
             by_future[tuple(_offset_at(zone, each) for each in range(max(end, FIRST), LAST, 30 * DAY))].append(zone.key)
     if not by_future:
-        warn(
-            ReadingWarning(
-                f"{title} has offsets from UTC that do not show its time zone, so later times may get the wrong hour "
-                "if they come in UTC or go to an export: give it a zone, with pandas.to_datetime and tz_convert"
-            )
-        )
+        problem = f"{title} has offsets from UTC that do not show its time zone"
+        effect = "later times may get the wrong hour if they come in UTC or go to an export"
+        warn(ReadingWarning(f"{problem}, so {effect}: give it a zone, with pandas.to_datetime and tz_convert"))
         return {}
     changes, later = zone_rules(max(by_future.values(), key=len)[0])
     return {int(instant): int(offset) for instant, offset in zip(changes, later[1:], strict=True) if instant > end}

@@ -2,10 +2,10 @@
 
 import datetime as dt
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import product, repeat
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +16,7 @@ from fastboost._core.warn import warn
 from fastboost._core.wording import format_number
 from fastboost._kernels.predict.features import hash_category
 from fastboost._kernels.runtime.constants import MAX_SET_SIZE
+from fastboost.data.read import strings
 from fastboost.data.read.amounts import Unit
 from fastboost.data.read.columns import (
     Label,
@@ -36,28 +37,9 @@ from fastboost.data.read.columns import (
 from fastboost.data.read.dates import TimeStyle
 from fastboost.data.read.serials import SERIALS
 from fastboost.data.read.spellings import CONVERT_DATES, CONVERT_NUMBERS, Spelling, other_spellings
-from fastboost.data.read.strings import (
-    MISSING_WORDS,
-    SPACES,
-    TRUTH_WORDS,
-    fold,
-    is_gap,
-    parse_datetime,
-    parse_number,
-    parse_numbers,
-    parse_time_of_day,
-    parse_times,
-)
 from fastboost.data.read.tags import encode_tags
 from fastboost.data.read.zones import MixedOffsets
-from fastboost.data.schema.matching import (
-    CategoryMatcher,
-    is_ambiguous,
-    is_mistyped,
-    warn_if_ambiguous,
-    warn_if_no_tags,
-    warn_if_unseen,
-)
+from fastboost.data.schema import matching
 from fastboost.warnings import ReadingWarning
 
 ColumnKind = Literal[
@@ -79,7 +61,8 @@ Reading = Literal[  # A reading refines a column's kind.
     "positions",  # XGBoost takes a pandas category's position as its code.
     "hashed",  # CatBoost keeps the hashes of its categories, and not their names.
 ]
-_TIME_PARSERS: dict[str, Callable[[Label], Any]] = {"datetime": parse_datetime, "duration": parse_time_of_day}
+_TIME_PARSERS = {"datetime": strings.parse_datetime, "duration": strings.parse_time_of_day}
+_CONTENTS = {NumberColumn: "numbers", LabelColumn: "text", VectorColumn: "vectors"}
 UNSEEN_LABEL = "(unseen)"  # Tables and plots show the code of unseen values like this.
 UNSEEN = -1  # This marks a value that matches no category, until it gets the column's `unseen` code.
 
@@ -157,9 +140,9 @@ class ColumnSpec:
         return (*self.categories, UNSEEN_LABEL) if self.has_unseen_code else self.categories
 
     @cached_property
-    def matcher(self) -> CategoryMatcher:
+    def matcher(self) -> matching.CategoryMatcher:
         """Finds the category that a value stands for."""
-        return CategoryMatcher(self.categories)
+        return matching.CategoryMatcher(self.categories)
 
     @property
     def codes(self) -> dict[Label | None, int]:
@@ -189,12 +172,12 @@ class ColumnSpec:
                 if raw.positions is None:
                     raise UnreadableColumn("its model kept no names of categories: pass their codes, as integers")
                 return np.where(raw.positions < 0, np.nan, raw.positions)
-            if self.kind == "vector":
-                vectors = self._encode_vectors(raw)
-                if is_new and self.tags:
-                    warn_if_no_tags(self, as_labels(raw), vectors, title)
-                return vectors
-            return self._encode_values(self.parsed(raw, title))
+            if self.tags:
+                flags = encode_tags(as_labels(raw), self.tags)
+                if is_new:
+                    matching.warn_if_no_tags(self, as_labels(raw), flags, title)
+                return flags
+            return self._encode_values(raw if self.kind == "vector" else self.parsed(raw, title))
         except UnreadableColumn as error:
             raise UnreadableColumn(f"{title} cannot be read: {error}") from None
 
@@ -208,7 +191,7 @@ class ColumnSpec:
             if isinstance(label := as_label(item), int) and abs(label) > 1e300:
                 raise ValueError("it may be too large for a float")
             code = self.code_of(label)
-            if label is not None and (is_ambiguous(self, label) or (code == UNSEEN and is_mistyped(self, label))):
+            if label is not None and (self.is_ambiguous(label) or (code == UNSEEN and self.is_mistyped(label))):
                 raise ValueError("it needs a warning")
             return self.unseen_code if code == UNSEEN else code
         if is_missing(item):
@@ -231,39 +214,38 @@ class ColumnSpec:
         """
         if not isinstance(raw, LabelColumn):
             return raw
-        parsed, failed = (parse_times if self.kind in _TIME_PARSERS else parse_numbers)(raw, self.parse)
-        failed = [label for label in failed if not self._is_gap(label)]
-        others = other_spellings(self.unit or self.style)
-        cure = CONVERT_DATES if self.kind in _TIME_PARSERS else CONVERT_NUMBERS
-        for label in failed:
-            if self.reading != "parsed":
-                raise UnreadableColumn(
-                    f"it holds text such as {label!r:.40}, but held {self.kind}s in training: {cure}"
-                )
-            if any(each.parse(label) is not None for each in others):
+        is_time = self.kind in _TIME_PARSERS
+        parsed, failed = (strings.parse_times if is_time else strings.parse_numbers)(raw, self.parse)
+        if not (failed := [label for label in failed if not self._is_gap(label)]):
+            return parsed
+        example, cure = f"{failed[0]!r:.40}", CONVERT_DATES if is_time else CONVERT_NUMBERS
+        if self.reading != "parsed":
+            raise UnreadableColumn(f"it holds text such as {example}, but held {self.kind}s in training: {cure}")
+        for label, other in product(failed, other_spellings(self.unit or self.style)):
+            if other.parse(label) is not None:
                 raise UnreadableColumn(f"it has {label!r:.40}, and training wrote its {self.kind}s otherwise: {cure}")
-        if failed:
-            what = f"clear amounts in {self.unit}" if self.unit and str(self.unit) else f"{self.kind}s"
-            example = f"{failed[0]!r:.40}"
-            message = f"{title} has values such as {example} that are no {what}, and count as missing"
-            warn(ReadingWarning(message), private=[example])
+        what = f"clear amounts in {self.unit}" if self.unit and str(self.unit) else f"{self.kind}s"
+        message = f"{title} has values such as {example} that are no {what}, and count as missing"
+        warn(ReadingWarning(message), private=[example])
         return parsed
 
     def parse(self, label: Label) -> Any:
         """Return the number or time that `label` spells in this column, or None."""
         if self.markers and str(label).strip() in self.markers:
             return None
-        if self.serial and (number := parse_number(label)) is not None:
+        if self.serial and (number := strings.parse_number(label)) is not None:
             with suppress(ValueError, OverflowError):
                 return dt.datetime(1970, 1, 1) + dt.timedelta(0, float(SERIALS[self.serial].read(np.array(number))))
         if (spelling := self.unit or self.style) and (value := spelling.parse(label)) is not None:
             return value
         if self.kind in _TIME_PARSERS:
             return _TIME_PARSERS[self.kind](label)
-        return TRUTH_WORDS.get(fold(str(label))) if self.unit else parse_number(label, words=self.kind == "number")
+        if self.unit:
+            return strings.TRUTH_WORDS.get(strings.fold(str(label)))
+        return strings.parse_number(label, words=self.kind == "number")
 
     def _is_gap(self, label: Label) -> bool:
-        return is_gap(label) or str(label).strip() in self.markers
+        return strings.is_gap(label) or str(label).strip() in self.markers
 
     def _encode_values(self, raw: RawColumn) -> np.ndarray:
         if isinstance(raw, NumberColumn) and self.kind in ("number", "code"):
@@ -271,28 +253,25 @@ class ColumnSpec:
         if isinstance(raw, NumberColumn) and self.serial:
             return SERIALS[self.serial].read(raw.floats())
         if isinstance(raw, TimeColumn) and raw.kind == self.kind:
-            return self._encode_times(raw)
-        if is_blank(raw):
-            return np.full(len(as_labels(raw).codes), np.nan, np.float32)
-        raise UnreadableColumn(f"it holds {_contents(raw)}, but held {self.kind}s in training: convert it")
-
-    def _encode_vectors(self, raw: RawColumn) -> np.ndarray:
-        if self.tags:
-            return encode_tags(as_labels(raw), self.tags)
-        if isinstance(raw, VectorColumn):
+            if "" not in (self.zone, raw.zone) and (self.zone is None) != (raw.zone is None) and not is_blank(raw):
+                had, has = ("no time zone", "one") if self.zone is None else (f"the time zone {self.zone}", "none")
+                raise UnreadableColumn(f"it had {had} in training, and now has {has}: localise both or neither")
+            return raw.seconds
+        if isinstance(raw, VectorColumn) and self.width:
             return raw.matrix(self.width)
         if is_blank(raw):
-            return np.full((len(as_labels(raw).codes), self.width), np.nan, np.float32)
-        raise UnreadableColumn(f"it holds {_contents(raw)}, but held vectors of {self.width:,} numbers in training")
+            n_rows = len(as_labels(raw).codes)
+            return np.full((n_rows, self.width) if self.width else n_rows, np.nan, np.float32)
+        holds = f"{raw.kind}s" if isinstance(raw, TimeColumn) else _CONTENTS[type(raw)]
+        held = f"vectors of {self.width:,} numbers" if self.width else f"{self.kind}s"
+        raise UnreadableColumn(f"it holds {holds}, but held {held} in training: convert it")
 
     def decode(self, values: np.ndarray) -> RawColumn:
         """Convert encoded `values` back to a raw column: the inverse of `encode`."""
         if self.has_categories:
             return LabelColumn(np.nan_to_num(values, nan=-1).astype(np.intp), self.labels, declared=True)
-        if self.kind not in ("number", "code"):
-            return TimeColumn(
-                values.astype(np.float64), "datetime" if self.kind == "datetime" else "duration", self.zone
-            )
+        if self.kind == "datetime" or self.kind == "duration":
+            return TimeColumn(values.astype(np.float64), self.kind, self.zone)
         if not self.origin:
             return NumberColumn(values)
         origin = np.array(self.origin)
@@ -320,14 +299,28 @@ class ColumnSpec:
         """Return the code of `label`, or `missing_code`, or `UNSEEN`. Without `exactly`, no exact match is tried."""
         if label is None:
             return self.missing_code
-        if self.reading == "hashed":
-            return self.codes.get(hash_label(label), UNSEEN)
+        if self.reading == "hashed":  # CatBoost hashes a category's text, and a boolean as "1" or "0".
+            text = str(int(label) if isinstance(label, bool) else label)
+            return self.codes.get(hash_category(text.encode(errors="surrogatepass")), UNSEEN)
         code = self.codes.get(label) if exactly else None
         code = self.matcher.find_loosely(label) if code is None else code
         if code is not None:
             return code
         # pandas would have read such a word as missing. Where unseen values are NaN, there is no need to look.
-        return self.missing_code if self.unseen is not None and fold(str(label)) in MISSING_WORDS else UNSEEN
+        is_gap = self.unseen is not None and strings.fold(str(label)) in strings.MISSING_WORDS
+        return self.missing_code if is_gap else UNSEEN
+
+    def is_ambiguous(self, label: Label) -> bool:
+        """Return whether `label` is a number or a boolean that may stand for several of the categories."""
+        if isinstance(label, str) or label in self.codes or self.reading == "hashed":
+            return False
+        return len(self.matcher.candidates(label)) > 1
+
+    def is_mistyped(self, label: Label) -> bool:
+        """Return whether `label` is a number where the categories are all words, or the reverse."""
+        if self.matcher.has_type_of(label) or not self.categories:
+            return False
+        return not (self.keeps_strings or self.reading == "hashed" or strings.is_blank_label(label))
 
     def _encode_labels(self, raw: LabelColumn, title: str, is_new: bool) -> np.ndarray:
         codes = np.array([*map(self.codes.get, raw.values, repeat(UNSEEN)), self.missing_code], np.float32)
@@ -337,9 +330,9 @@ class ColumnSpec:
             codes[index] = self.code_of(raw.values[index])
         is_unseen = codes == UNSEEN
         if is_new and others:
-            warn_if_ambiguous(self, raw, title)
+            matching.warn_if_ambiguous(self, raw, title)
         if is_new and is_unseen.any():
-            warn_if_unseen(self, raw, is_unseen, title)
+            matching.warn_if_unseen(self, raw, is_unseen, title)
         codes[is_unseen] = self.unseen_code
         return codes[raw.codes]
 
@@ -353,8 +346,8 @@ class ColumnSpec:
             for index in indices.tolist()
             if type(label := labels[index]) is not str
             or not label.isascii()
-            or (folded := label.strip(SPACES).lower()) in known
-            or folded in MISSING_WORDS
+            or (folded := label.strip(strings.SPACES).lower()) in known
+            or folded in strings.MISSING_WORDS
         ]
 
     def _encode_numbers(self, raw: NumberColumn) -> np.ndarray:
@@ -367,19 +360,8 @@ class ColumnSpec:
         shifted = (high - float(self.origin >> 32)) * 2.0**32 + (low - float(self.origin % 2**32))
         return NumberColumn(shifted, raw.missing).floats()
 
-    def _encode_times(self, raw: TimeColumn) -> np.ndarray:
-        if "" not in (self.zone, raw.zone) and (self.zone is None) != (raw.zone is None) and not is_blank(raw):
-            had, has = ("no time zone", "one") if self.zone is None else (f"the time zone {self.zone}", "none")
-            raise UnreadableColumn(f"it had {had} in training, and now has {has}: localise both or neither")
-        return raw.seconds
-
 
 PLAIN = ColumnSpec()
-
-
-def hash_label(label: Label) -> int:
-    """Return CatBoost's hash of a category, computed from its text. Booleans are hashed as "1" and "0"."""
-    return hash_category(str(int(label) if isinstance(label, bool) else label).encode(errors="surrogatepass"))
 
 
 def sort_labels(labels: Collection[Label | None], title: str) -> tuple[Label, ...]:
@@ -391,9 +373,3 @@ def sort_labels(labels: Collection[Label | None], title: str) -> tuple[Label, ..
         raise ValueError(f"{title} has {len(labels):,} categories, and the limit is {limits.MAX_CATEGORIES:,}: drop it")
     text = [label for label in labels if isinstance(label, str)]
     return (*sorted(label for label in labels if isinstance(label, int | float)), *sorted(text))
-
-
-def _contents(raw: RawColumn) -> str:
-    if isinstance(raw, VectorColumn):
-        return "vectors"
-    return "text" if isinstance(raw, LabelColumn) else f"{raw.kind}s" if isinstance(raw, TimeColumn) else "numbers"

@@ -31,15 +31,7 @@ from fastboost.data.read.columns import (
     is_blank,
     read_distinct,
 )
-from fastboost.data.read.spellings import (
-    CONVERT_DATES,
-    CONVERT_NUMBERS,
-    MAX_CHOICES,
-    Counts,
-    Notation,
-    Spellings,
-    find_spellings,
-)
+from fastboost.data.read.spellings import CONVERT_DATES, CONVERT_NUMBERS, MAX_CHOICES, Counts, Notation, Spellings
 from fastboost.data.read.strings import (
     MAX_LENGTH,
     MISSING_WORDS,
@@ -118,10 +110,8 @@ class ColumnStats:
         if is_text:
             raw = as_labels(raw)
         if isinstance(raw, VectorColumn):
-            if raw.width > limits.MAX_VECTOR_WIDTH:
-                raise UnreadableColumn(
-                    f"a column has vectors of {raw.width:,} numbers, and the limit is {limits.MAX_VECTOR_WIDTH:,}"
-                )
+            if raw.width > (limit := limits.MAX_VECTOR_WIDTH):
+                raise UnreadableColumn(f"a column has vectors of {raw.width:,} numbers, and the limit is {limit:,}")
             return cls(ColumnSpec("vector", width=raw.width) if raw.width else ColumnSpec(), is_blank(raw))
         if isinstance(raw, TimeColumn):
             stats = cls(ColumnSpec(raw.kind, zone=raw.zone if raw.kind == "datetime" else None), is_blank(raw))
@@ -170,27 +160,20 @@ class ColumnStats:
             return "times with a zone" if self.column.zone else "local times"
         return {"category": "categories"}.get(self.column.kind, f"{self.column.kind}s")
 
-    def spellings(self, stated: Notation) -> Spellings:
-        """Return the spellings of numbers or times that fit the column, if it is strings that nobody has declared."""
-        return find_spellings(self.counts, stated) if self.counts and not self.declared else Spellings()
-
     def conclude(self, title: str, spellings: Spellings = Spellings(), notation: Notation = Notation()) -> ColumnSpec:  # noqa: B008
-        """Infer the column's encoding, once all batches are merged and the table's `notation` is known.
-
-        `title` names the column in messages.
-        """
+        """Infer the encoding of the column `title`, once all batches are merged and the table's `notation` is known."""
         if len(self.zones) > 1 or "" in self.zones:
             return replace(self.column, zone="UTC", offsets=MixedOffsets.of(self.offsets, title))
         if self.column.kind != "category":
             would_merge = len(set(self.small)) > 1 and any(abs(end - self.column.origin) > 2**53 for end in self.small)
             return replace(self.column, origin=0) if would_merge else self.column
         if self.declared == "text":
-            return _read_as_text(self.counts, self.has_missing, title)
+            return _read_as_text(_as_text(self.counts, title), self.has_missing, title)
         # A type that lists names or addresses has an order only by accident, and all its levels would be stored.
         if self.order and not (len(self.order) > MAX_SET_SIZE and _seldom_repeat(self.counts)):
             return ColumnSpec("ordinal", self.order, unseen=_stand_in(self.order, self.counts, self.has_missing))
         if self.declared == "category":
-            return _read_as_categories(self.counts, self.has_missing, title)
+            return _read_as_categories(_as_text(self.counts, title), self.has_missing, title)
         spelling = spellings.settle(notation, title)
         column = ColumnSpec.spelt(spelling, spellings.markers) if spelling else None
         if column and column.unit and not _may_be_codes(self.counts, column.unit, spellings):
@@ -209,13 +192,12 @@ class ColumnStats:
         text, typed = (self, later) if self.column.kind == "category" else (later, self)
         if text.column.kind == "category" and not text.declared and typed.column.kind in ("number", "datetime"):
             labels = LabelColumn(np.arange(len(text.counts)), list(text.counts))
-            parsed, failed = (
-                parse_numbers(labels) if typed.column.kind == "number" else parse_times(labels, parse_datetime)
-            )
+            is_number = typed.column.kind == "number"
+            parsed, failed = parse_numbers(labels) if is_number else parse_times(labels, parse_datetime)
             if not failed:
                 merged = typed.merge(ColumnStats.of(parsed))
                 return replace(merged, column=replace(merged.column, reading="parsed"))
-            if typed.column.kind == "number":
+            if is_number:
                 return replace(text, needs_labels=True)
         raise UnreadableColumn(f"it holds {later.contents} here, and {self.contents} in earlier rows: convert one")
 
@@ -265,8 +247,7 @@ def _with_zone(column: ColumnSpec, counts: Counts, title: str) -> ColumnSpec | N
 def _read_strings(counts: Counts, has_missing: bool, title: str, *, has_numbers: bool) -> ColumnSpec:
     """Infer the `ColumnSpec` of a column of words or codes, among which a reader may have left numbers or booleans.
 
-    `counts` has the rows of each value, `has_missing` says that some rows have none, and `title` names the column.
-    `has_numbers` says that they are all numbers.
+    `counts` and `has_missing` are as in `ColumnStats`. `has_numbers` says that the values are all numbers.
     """
     counts = _as_text(counts, title)
     markers = [label for label in counts if fold(str(label)) in MISSING_WORDS]
@@ -282,13 +263,14 @@ def _read_strings(counts: Counts, has_missing: bool, title: str, *, has_numbers:
         if _is_text(sample, counts):
             return _read_as_text(counts, has_missing, title)
         if len(present) >= MIN_UNIQUE_SHARE * sum(counts[label] for label in present):
-            return _read_as_ids(counts, title)
+            # An id says nothing about new rows, but a missing id or a placeholder may be informative.
+            common = [label for label in present if counts[label] >= MIN_MARKER_ROWS]
+            return ColumnSpec("category", sort_labels(common, title), reading="id", unseen=len(common))
     return _read_as_categories(counts, has_missing, title)
 
 
 def _read_as_categories(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
     """Return a categorical `ColumnSpec`, which is marked "unique" if the values seldom repeat."""
-    counts = _as_text(counts, title)
     return replace(_categories(counts, has_missing, title), reading="unique" if _seldom_repeat(counts) else "")
 
 
@@ -298,7 +280,6 @@ def _seldom_repeat(counts: Counts) -> bool:
 
 def _read_as_text(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
     """Return the `ColumnSpec` of a free-text column, whose short values, if they repeat, also serve as categories."""
-    counts = _as_text(counts, title)
     min_rows = 1 if len(counts) <= MAX_SET_SIZE else 2
     kept = {label: n for label, n in counts.items() if n >= min_rows and len(str(label)) <= MAX_CATEGORY_LENGTH}
     column = replace(_categories(kept, has_missing, title), reading="text")
@@ -330,34 +311,18 @@ def _categories(counts: Counts, has_missing: bool, title: str) -> ColumnSpec:
     return ColumnSpec("category", categories, unseen=unseen)
 
 
-def _read_as_ids(counts: Counts, title: str) -> ColumnSpec:
-    """Return the `ColumnSpec` of an id column, in which every value is unseen except any frequent ones.
-
-    An id says nothing about new rows, but a missing id or a placeholder may be informative.
-    """
-    markers = {label for label, count in counts.items() if count >= MIN_MARKER_ROWS and not is_blank_label(label)}
-    return ColumnSpec("category", sort_labels(markers, title), reading="id", unseen=len(markers))
-
-
 def _as_text(counts: Counts, title: str) -> Counts:
     """Return `counts` with numbers and booleans merged into the strings that spell them. Warn if one fits several."""
     merged, ambiguous = spelt_as_text(counts)
     if ambiguous:
-        warn(
-            ReadingWarning(
-                f"{title} has the value {ambiguous[0]!r} beside several ways to write it, so its reader has lost the "
-                "difference in some rows: read the column as text, as with dtype=str"
-            ),
-            private=[f"the value {ambiguous[0]!r}"],
-        )
+        value = f"the value {ambiguous[0]!r}"
+        problem = f"{value} beside several ways to write it, so its reader has lost the difference in some rows"
+        warn(ReadingWarning(f"{title} has {problem}: read the column as text, as with dtype=str"), private=[value])
     return merged
 
 
 def _warn_if_misread(sample: Mapping[str, int], title: str) -> str | None:
-    """Warn if a column holds vectors, numbers or times that could not be read, and return which of them.
-
-    `sample` has some of its distinct values, and the number of rows with each.
-    """
+    """Warn if a `sample` of a column's counts has vectors, numbers or times that were not read, and return which."""
     is_number = Amount.of if _are_amounts(list(sample)) else _is_number
     for what, fits, cure in (
         ("vectors", _VECTOR.match, "parse it into lists, or on Dask set dataframe.convert-string to False"),
@@ -369,14 +334,10 @@ def _warn_if_misread(sample: Mapping[str, int], title: str) -> str | None:
         if max(len(found) / len(sample), n_rows / sum(sample.values())) >= MIN_MISREAD_SHARE and len(found) > 1:
             if what == "numbers" and all(label.strip().isdecimal() for label in found):
                 return what  # Whole numbers among other words may well be codes, and lose nothing as those.
-            odd = next((each for each in sample if parse_number(each) is None and not parse_datetime(each)), found[0])
-            warn(
-                ReadingWarning(
-                    f"{title} looks like {what}, but is not read so because of values such as {odd[:MAX_LENGTH]!r}: "
-                    f"{cure}; or list it in categorical_features"
-                ),
-                private=[repr(odd[:MAX_LENGTH])],
-            )
+            others = (each for each in sample if parse_number(each) is None and not parse_datetime(each))
+            example = repr(next(others, found[0])[:MAX_LENGTH])
+            problem = f"{title} looks like {what}, but is not read so because of values such as {example}"
+            warn(ReadingWarning(f"{problem}: {cure}; or list it in categorical_features"), private=[example])
             return what
     return None
 
@@ -417,11 +378,8 @@ def _is_text(sample: Mapping[str, int], counts: Counts) -> bool:
     if np.mean(n_words > 1) >= 0.3:
         return True
     # Single words count as hand-typed text if the rare values are misspellings of the common ones.
-    common = sorted(
-        (str(label) for label, count in counts.items() if count > 3 * MAX_RARE_ROWS),
-        key=lambda label: (-counts[label], label),
-    )
-    known, tried = [label[:MAX_LENGTH].lower() for label in common[:50]], rare[:: 1 + len(rare) // 30]
+    common = sorted((-count, str(label)) for label, count in counts.items() if count > 3 * MAX_RARE_ROWS)
+    known, tried = [label[:MAX_LENGTH].lower() for _, label in common[:50]], rare[:: 1 + len(rare) // 30]
     near = [label.isalpha() and bool(difflib.get_close_matches(label.lower(), known, 1, 0.75)) for label in tried]
     return bool(np.mean(near) >= 0.5)
 

@@ -13,14 +13,7 @@ import numpy as np
 from fastboost._core.caching import cached_property
 from fastboost._core.warn import warn
 from fastboost.data.read.columns import Label, LabelColumn, object_seconds
-from fastboost.data.read.strings import (
-    TRUTH_WORDS,
-    fold,
-    is_blank_label,
-    parse_datetime,
-    parse_number,
-    parse_time_of_day,
-)
+from fastboost.data.read.strings import TRUTH_WORDS, fold, parse_datetime, parse_number, parse_time_of_day
 from fastboost.data.read.tags import split_tags
 from fastboost.warnings import ReadingWarning, UnseenCategoryWarning
 
@@ -77,13 +70,8 @@ class CategoryMatcher:
     def by_number(self) -> Mapping[float, list[int]]:
         """The codes of the categories that stand for numbers. "true" and "false" serve 1 and 0 if nothing else does."""
         numbers = ((parse_number(label), code) for code, label in enumerate(self.categories))
-        words: dict[float, list[int]] = {
-            number: self.by_text[word] for word, number in TRUTH_WORDS.items() if word in self.by_text
-        }
-        return {
-            **words,
-            **_grouped((number, code) for number, code in numbers if number is not None and number == number),
-        }
+        words = ((number, code) for word, number in TRUTH_WORDS.items() for code in self.by_text.get(word, ()))
+        return _grouped(words) | _grouped((each, code) for each, code in numbers if each is not None and each == each)
 
     def _numbered(self, number: float) -> Sequence[int]:
         """Return the codes for `number`, or else for numbers that are the same once a float has rounded them."""
@@ -97,10 +85,8 @@ class CategoryMatcher:
     @cached_property
     def _by_time(self) -> Mapping[float, list[int]]:
         """The codes of the categories that are ISO dates or times of day, by the seconds that they are typed as."""
-        moments = (
-            (parse_datetime(label) or parse_time_of_day(label), code) for code, label in enumerate(self.categories)
-        )
-        return _grouped((object_seconds(moment), code) for moment, code in moments if moment)
+        moments = (parse_datetime(label) or parse_time_of_day(label) for label in self.categories)
+        return _grouped((object_seconds(moment), code) for code, moment in enumerate(moments) if moment)
 
     @cached_property
     def _has_text(self) -> bool:
@@ -144,32 +130,16 @@ def _rounded(number: float) -> float:
     return float(np.float32(number))
 
 
-def is_ambiguous(column: "ColumnSpec", label: Label) -> bool:
-    """Return whether `label` is a number or a boolean that may stand for several of the column's categories."""
-    if isinstance(label, str) or label in column.codes or column.reading == "hashed":
-        return False
-    return len(column.matcher.candidates(label)) > 1
-
-
-def is_mistyped(column: "ColumnSpec", label: Label) -> bool:
-    """Return whether `label` is a number where the column's categories are all words, or the reverse."""
-    if column.matcher.has_type_of(label) or not column.categories:
-        return False
-    return not (column.keeps_strings or column.reading == "hashed" or is_blank_label(label))
-
-
 def warn_if_ambiguous(column: "ColumnSpec", raw: LabelColumn, title: str) -> None:
     """Warn if the reader of `raw` has lost a difference, as between "007" and "7". `title` names the column."""
     for label in raw.values:
-        if type(label) is not str and label is not None and is_ambiguous(column, label):
+        if type(label) is not str and label is not None and column.is_ambiguous(label):
             *_, other, chosen = (column.categories[code] for code in column.matcher.candidates(label))
-            warn(
-                ReadingWarning(
-                    f"{title} has the value {label!r}, which in training was either {other!r:.40} or {chosen!r:.40}, "
-                    "and is taken for the latter: read the column as text, as with dtype=str"
-                ),
-                private=[f"the value {label!r}"],
+            message = (
+                f"{title} has the value {label!r}, which in training was either {other!r:.40} or {chosen!r:.40}, and "
+                "is taken for the latter: read the column as text, as with dtype=str"
             )
+            warn(ReadingWarning(message), private=[f"the value {label!r}"])
             return
 
 
@@ -185,24 +155,16 @@ def warn_if_unseen(column: "ColumnSpec", raw: LabelColumn, is_unseen: np.ndarray
         return
     n_present = np.count_nonzero(np.array([*(each is not None for each in raw.values), False])[raw.codes])
     is_mostly_new = not column.reading and len(new) >= max(MIN_NEW_ROWS, MIN_NEW_SHARE * n_present)
-    if is_mostly_new or (len(new) == n_present and is_mistyped(column, example)):
-        warn(
-            UnseenCategoryWarning(
-                f"in {title}, {len(new):,} of {len(raw.codes):,} rows have a category that training did not: they "
-                f"have {example!r:.40} where it had {column.categories[0]!r:.40}. Check their type and spelling, or "
-                "fit again"
-            ),
-            private=[f"{example!r:.40} where it had {column.categories[0]!r:.40}"],
-        )
+    if is_mostly_new or (len(new) == n_present and column.is_mistyped(example)):
+        examples = f"{example!r:.40} where it had {column.categories[0]!r:.40}"
+        message = f"in {title}, {len(new):,} of {len(raw.codes):,} rows have a category that training did not"
+        message += f": they have {examples}. Check their type and spelling, or fit again"
+        warn(UnseenCategoryWarning(message), private=[examples])
 
 
 def warn_if_no_tags(column: "ColumnSpec", raw: LabelColumn, flags: np.ndarray, title: str) -> None:
     """Warn if nearly all rows of `raw` that have tags have none that training had. `flags` is their encoding."""
     has_tags = np.array([*(bool(split_tags(label)) for label in raw.values), False])[raw.codes]
     if (n_new := np.sum(has_tags & ~flags.any(axis=1))) >= max(MIN_NEW_ROWS, MIN_NEW_SHARE * has_tags.sum()):
-        warn(
-            UnseenCategoryWarning(
-                f"in {title}, {n_new:,} rows have none of the {column.width:,} tags of training: pass lists, or join "
-                "the tags by '|'"
-            )
-        )
+        problem = f"in {title}, {n_new:,} rows have none of the {column.width:,} tags of training"
+        warn(UnseenCategoryWarning(f"{problem}: pass lists, or join the tags by '|'"))

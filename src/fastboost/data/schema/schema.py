@@ -28,7 +28,7 @@ from fastboost.data.read.strings import means_missing
 from fastboost.data.read.tables import RawTable, is_scalar, open_table
 from fastboost.data.read.tags import split_tags
 from fastboost.data.schema.column import PLAIN, UNSEEN, ColumnSpec, sort_labels
-from fastboost.data.schema.matching import is_mistyped, spelt_as_text
+from fastboost.data.schema.matching import spelt_as_text
 
 MAX_BLOCK_ROWS = 10_000  # With more rows, copying a block of columns once more costs more than it saves.
 Additions = Mapping[int, tuple[Label, ...]]  # The keys are column indices.
@@ -111,13 +111,10 @@ class Schema:
     def open(self, X: Any) -> RawTable:
         """Do as `open_table`, but take a dict for one row if each item is a scalar, a vector or a row's tags."""
         if self.vector_columns and isinstance(X, Mapping):
-            columns = {self.name(index): self[index] for index in self.vector_columns}
+            specs = {self.name(index): self[index] for index in self.vector_columns}
             lists = {str(name): item for name, item in X.items() if not is_scalar(item)}
-            is_beside_scalars = len(lists) < len(X)
-            if all(
-                name in columns and _is_one_value(item, columns[name], is_beside_scalars)
-                for name, item in lists.items()
-            ):
+            has_scalars = len(lists) < len(X)
+            if all(name in specs and _is_one_value(item, specs[name], has_scalars) for name, item in lists.items()):
                 return open_table([X])
         return open_table(X)
 
@@ -132,9 +129,7 @@ class Schema:
             rows = self._encode_columns(table, order or range(self.n_columns), is_new, n_threads)
         else:
             rows = EncodedRows(matrix)
-        return (
-            replace(rows, matrix=self._apply_foreign_rules(in_memory(rows.matrix))) if self.has_foreign_rules else rows
-        )
+        return replace(rows, matrix=self._by_foreign_rules(in_memory(rows.matrix))) if self.has_foreign_rules else rows
 
     def _encode_columns(self, table: RawTable, places: Sequence[int], is_new: bool, n_threads: int) -> EncodedRows:
         """Encode the columns that `table` has at `places`. A frame's plain numbers are read together."""
@@ -211,31 +206,26 @@ class Schema:
 
         Such values get the code after the last category's. The matrix is copied only if a column has a stand-in.
         """
-        shown = {
-            index: replace(column, unseen=len(column.categories))
-            for index, column in self.special.items()
-            if column.unseen is not None and not column.has_unseen_code
-        }
+        shown = [index for index, each in self.special.items() if each.unseen is not None and not each.has_unseen_code]
         if not shown:
             return matrix
         table, matrix = self.open(X), np.array(to_dense(matrix, self.absent))
-        order = self.places_in(table)
-        for index, column in shown.items():
-            matrix[:, index] = column.encode(table.read(order[index]))
+        apart, places = self.with_unseen_apart(), self.places_in(table)
+        for index in shown:
+            matrix[:, index] = apart[index].encode(table.read(places[index]))
         return matrix
 
     def places_in(self, table: RawTable) -> Sequence[int]:
         """Return the index in `table` of each of the model's columns."""
         return self._align(table) or range(self.n_columns)
 
-    def _apply_foreign_rules(self, matrix: Matrix) -> Matrix:
+    def _by_foreign_rules(self, matrix: Matrix) -> Matrix:
         """Return a copy of `matrix` as an imported model reads it.
 
-        Numbers in `missing_range` become NaN, except in the `unmarked` columns, and category codes are truncated to
-        integers. A sparse matrix comes back as CSR, or dense if an unstored 0 is missing as a number but valid as a
-        code.
+        Numbers in `missing_range` become NaN, except in the `unmarked` columns, and category codes are truncated. A
+        sparse matrix comes back as CSR, or dense if an unstored 0 is missing as a number but valid as a code.
         """
-        if self._coded and self._zero_is_missing and not self.absent_is_missing:  # An unstored 0 is still a valid code.
+        if self._coded and self._zero_is_missing and not self.absent_is_missing:
             matrix = to_dense(matrix, 0)
         matrix = matrix.tocsr(copy=True) if is_sparse(matrix) else matrix.copy()
         values, columns = (matrix.data, matrix.indices) if is_sparse(matrix) else (matrix, np.arange(self.n_columns))
@@ -255,10 +245,8 @@ class Schema:
             if not absent:
                 return [places[name] for name in self.names]
             if self.names != tuple(map(str, range(self.n_columns))) and labels != list(range(table.n_columns)):
-                more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
-                raise ValueError(
-                    f"X lacks columns that the model was fitted on: {', '.join(map(repr, absent[:5]))}{more}"
-                )
+                listed = ", ".join(map(repr, absent[:5])) + (f" and {len(absent) - 5} more" if len(absent) > 5 else "")
+                raise ValueError(f"X lacks columns that the model was fitted on: {listed}")
         if table.n_columns != self.n_columns:
             raise ValueError(
                 f"X has {table.n_columns} features, but fastboost is expecting {self.n_columns} features as input"
@@ -280,10 +268,7 @@ def _rivals_spellings(label: Any) -> tuple[str, str]:
 
 
 def find_columns(chosen: Iterable[Any] | None, n_columns: int, names: Sequence[str] | None, option: str) -> list[int]:
-    """Return the indices of the columns in `chosen`, which holds names, positions or a mask.
-
-    `n_columns` and `names` describe the table, and `option` is the option's name for error messages.
-    """
+    """Return the indices of a table's columns that are `chosen` in an `option`: by names, positions or a mask."""
     items = [] if chosen is None else list(chosen)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != n_columns:
@@ -323,9 +308,8 @@ def find_additions(schema: Schema, tables: Iterable[RawTable], comm: Communicato
 
 
 def _new_labels(column: ColumnSpec, raw: LabelColumn) -> set[Label]:
-    used = (raw.values[code] for code in np.unique(raw.codes).tolist() if code >= 0)
-    unseen = (label for label in used if label is not None and column.code_of(label) == UNSEEN)
-    return {label for label in unseen if not means_missing(label) and not is_mistyped(column, label)}
+    unseen = (label for label in raw.counts() if column.code_of(label) == UNSEEN)
+    return {label for label in unseen if not means_missing(label) and not column.is_mistyped(label)}
 
 
 def categories_as_table(schema: Schema) -> RawTable:
