@@ -114,3 +114,12 @@ def test_vectors_that_have_become_text_get_a_warning(spell):
     with warnings.catch_warnings(action="error"):
         regressor(2, categorical_features=["words"]).fit(table, Y)
         regressor(2).fit(X.assign(words=[f"({row}) 2, 3, 4 Main Street by the old mill" for row in range(len(X))]), Y)
+
+
+@pytest.mark.parametrize("dtype", [bool, int, np.float32])
+def test_a_masked_number_in_a_matrix_is_missing(dtype):
+    random = np.random.default_rng(0)
+    masked = np.ma.masked_array((random.random((200, 3)) < 0.5).astype(dtype), random.random((200, 3)) < 0.3)
+    plain = {"words": masked.astype(float).filled(np.nan)}
+    fitted = regressor().fit(plain, masked.mask.sum(axis=1))
+    np.testing.assert_array_equal(fitted.predict({"words": masked}), fitted.predict(plain))

@@ -145,10 +145,9 @@ class UnreadableColumn(TypeError, ValueError):
 def read_array(array: np.ndarray) -> RawColumn:
     """Read a one-dimensional NumPy array, or a two-dimensional one of numbers as a column of vectors."""
     kind, is_masked = array.dtype.kind, isinstance(array, np.ma.MaskedArray)
-    if kind in "biuf" and array.ndim == 2:
-        return VectorColumn(np.ma.filled(array.ravel(), np.nan), np.full(len(array), array.shape[1]))
     if kind in "biuf":
-        return NumberColumn(np.asarray(array), np.ma.getmaskarray(array) if is_masked else None)
+        raw = NumberColumn(np.asarray(array), np.ma.getmaskarray(array) if is_masked else None)
+        return VectorColumn(raw.floats().ravel(), np.full(len(array), array.shape[1])) if array.ndim == 2 else raw
     if kind in "Mm" and not is_masked:
         return TimeColumn(_seconds(array), "datetime" if kind == "M" else "duration", "")
     if kind == "c":
