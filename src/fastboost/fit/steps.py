@@ -30,6 +30,7 @@ from fastboost.losses.survival import SurvivalLoss
 from fastboost.model.extension import added_to
 from fastboost.model.forest import Forest
 from fastboost.model.model_data import ModelData
+from fastboost.model.predictor import run_on_blocks
 from fastboost.model.profile import joint_profile, profile_of
 from fastboost.model.record import TrainingRecord
 from fastboost.model.table_scorer import TableScorer
@@ -109,10 +110,7 @@ def score_training_rows(model: ModelData, folds: BinnedFolds) -> np.ndarray:
     """
     target, root = folds.features.data.target, model.root
     scores = target.start_scores(model.forest.baseline)
-    for rows, chunk in chunks(folds.binned[0].matrix):
-        own = np.ascontiguousarray(scores[:, rows])
-        root.add_scores(chunk, own, target.rows.n_threads)
-        scores[:, rows] = own
+    run_on_blocks(root.add_scores, chunks(folds.binned[0].matrix), scores, target.rows.n_threads)
     return scores
 
 

@@ -1,6 +1,5 @@
 """Log loss: for binary, multiclass and multilabel classification, and for regression on proportions."""
 
-# ruff: noqa: D102 (`Loss` documents the methods that these classes override.)
 import numpy as np
 
 from fastboost import links

@@ -1,6 +1,5 @@
 """The Gaussian loss, which learns each row's standard deviation (its spread) as well as its mean."""
 
-# ruff: noqa: D102 (`Loss` documents the methods that these classes override.)
 import numpy as np
 
 from fastboost import links

@@ -1,6 +1,5 @@
 """The cumulative-link loss of ordered classes, and the fitting of its cutpoints to given scores."""
 
-# ruff: noqa: D102 (`Loss` documents the methods that these classes override.)
 import math
 
 import numpy as np

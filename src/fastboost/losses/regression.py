@@ -1,6 +1,5 @@
 """Losses for the conditional mean."""
 
-# ruff: noqa: D102 (`Loss` documents the methods that these classes override.)
 import numpy as np
 
 from fastboost import links

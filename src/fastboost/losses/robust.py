@@ -1,6 +1,5 @@
 """Losses without a useful Hessian. Splits are chosen from the gradients, and a line search sets each leaf's value."""
 
-# ruff: noqa: D102 (`Loss` documents the methods that these classes override.)
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace

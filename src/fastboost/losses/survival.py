@@ -4,7 +4,6 @@
 late entry, `y[2]` is the time after which a row was at risk. The raw score is a risk: the higher, the sooner the event.
 """
 
-# ruff: noqa: D102 (`Loss` documents the methods that these classes override.)
 import math
 from functools import partial
 from typing import ClassVar

@@ -21,6 +21,7 @@ from fastboost.fit.trees import BinnedFolds, TreeConfig, TreeLearner, TreePiece,
 from fastboost.links import EXP
 from fastboost.losses import Gamma, Poisson, Quantile
 from fastboost.model.model_data import ModelData
+from fastboost.model.predictor import run_on_blocks
 from fastboost.model.record import MemberRecord
 from fastboost.model.terms import MAX_EXPONENT, Lines, LogTrend
 
@@ -175,8 +176,5 @@ class TrendLearner(TreeLearner):
 def _with_lines(target: Target, lines: Lines, matrix: AnyMatrix) -> Target:
     """Return `target` with the values of `lines` for the rows of `matrix` added to its offset."""
     offset = target.start_scores(np.zeros(len(lines.levels)))
-    for rows, chunk in chunks(matrix):
-        own = np.ascontiguousarray(offset[:, rows])
-        lines.add_scores(chunk, own)
-        offset[:, rows] = own
+    run_on_blocks(lines.add_scores, chunks(matrix), offset)
     return replace(target, offset=offset)
