@@ -76,6 +76,23 @@ def test_the_loss_mape_finds_the_best_constant_of_each_leaf():
         model.fit([[0], [1]], [0, 1])
 
 
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e9])
+def test_the_loss_mape_is_the_absolute_error_of_weighted_rows(unit):
+    X, y = numbers(300)
+    y = unit * np.exp(y / y.std())
+    ours = regressor(5, loss="mape", reg_lambda=1).fit(X, y)
+    twin = regressor(5, loss="absolute_error", reg_lambda=1).fit(X, y, sample_weight=1 / y / np.mean(1 / y))
+    assert np.isclose(ours.predict(X), twin.predict(X), rtol=1e-6, atol=0).mean() > 0.99  # Rounding may break a tie.
+
+
+def test_the_loss_mape_takes_smooth_members_and_missing_targets():
+    X, y = numbers(300)
+    y = np.column_stack([50 + X[:, 0], np.where(y > 0, np.nan, 9 + X[:, 1])])
+    model = fb.FastBoostRegressor(loss="mape", effort="fast").fit(X, y)
+    assert "smooth" in [member["learner"] for member in model.members_]
+    assert np.nanmean(np.abs(model.predict(X) / y - 1)) < 0.005
+
+
 def test_map_and_mrr_match_a_function_that_takes_the_queries():
     X, y = numbers(300)
     qid, relevant = np.random.default_rng(0).integers(40, size=300), 1 * (y > 1)

@@ -20,7 +20,7 @@ ROWS_BEYOND = 2  # A leaf should then expect so many rows on the far side of its
 MAX_LEAF_SHARE = 0.02  # It never needs more than this share of all rows.
 
 
-class _LineSearched(CompiledLoss):
+class LineSearched(CompiledLoss):
     """Base of the losses with a line search. By default, a leaf's step is the `parameter` quantile of its residuals."""
 
     constant_hessian = has_line_search = True
@@ -37,7 +37,7 @@ class _LineSearched(CompiledLoss):
         return target.rows_of(output).group_quantiles(residuals, self.parameter(output), leaves, n_nodes)
 
 
-class AbsoluteError(_LineSearched):
+class AbsoluteError(LineSearched):
     """Half the absolute error, which makes the model predict the conditional median.
 
     Examples
@@ -58,7 +58,7 @@ class AbsoluteError(_LineSearched):
         return 0.5
 
 
-class AbsolutePercentageError(_LineSearched):
+class AbsolutePercentageError(LineSearched):
     """The absolute error over the size of the target, which must not be 0. It favours low predictions.
 
     Examples
@@ -71,11 +71,21 @@ class AbsolutePercentageError(_LineSearched):
 
     name = metric = "mape"
     formula = kernels.Formula.PERCENTAGE
+    _units: Sequence[float] = ()  # `bind` finds each output's harmonic mean of |y|, by which the mean Hessian is 1.
 
     def bind(self, target: Target) -> Loss:
         is_unknown = False if target.known is None else ~target.known
         require(target, (np.abs(target.y) > 1e-100) | is_unknown, self.name, "other than 0")
-        return self
+        bound = AbsolutePercentageError()
+        bound._units = (1 / target.means(1 / np.where(is_unknown, 1, np.abs(target.y)))).tolist()
+        return bound
+
+    def parameter(self, output: int) -> float:
+        return self._units[output] if self._units else 1
+
+    def has_unit_hessians(self, target: Target) -> bool:
+        """Return False, since the search for splits must weigh each row as the line search does."""
+        return False
 
     def leaf_steps(self, target: Target, raw: np.ndarray, output: int, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
         """Return each leaf's median residual, with each row weighted by 1 over the size of its target."""
@@ -84,7 +94,7 @@ class AbsolutePercentageError(_LineSearched):
         return rows.group_quantiles(y - raw, 0.5, leaves, n_nodes)
 
 
-class Quantile(_LineSearched):
+class Quantile(LineSearched):
     """The pinball loss, for one quantile level or several. The predicted quantiles never cross.
 
     Parameters
@@ -141,7 +151,7 @@ class Quantile(_LineSearched):
         return max(min(size, int(MAX_LEAF_SHARE * target.rows.n_global_rows)), 1)
 
 
-class Huber(_LineSearched):
+class Huber(LineSearched):
     """Squared error up to `delta`, and linear beyond.
 
     Parameters

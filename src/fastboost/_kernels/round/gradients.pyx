@@ -41,7 +41,7 @@ cpdef enum Formula:
     LOG_LOGISTIC  # `y` is a duration, negated if it is censored; `parameter` is the scale of its logarithm
     GAUSSIAN  # two outputs, the mean and the log standard deviation; `parameter` multiplies the latter's gradient
     ORDINAL  # `y` is the cutpoints around a row's class, from `pack_cuts`; `parameter` multiplies the score
-    PERCENTAGE  # the absolute error over |y|
+    PERCENTAGE  # the absolute error over |y|; its derivatives are those of a row with the weight `parameter` / |y|
 
 
 cpdef enum:
@@ -120,7 +120,8 @@ cdef inline GradientPair gradient_pair(Formula formula, double y, double raw, do
     if formula == PINBALL:
         return GradientPair(1 - parameter if raw > y else -parameter if raw < y else 0, 1)
     if formula == PERCENTAGE:
-        return GradientPair(((raw > y) - <double>(raw < y)) / max(fabs(y), 1e-100), 1)
+        parameter /= max(fabs(y), 1e-100)
+        return GradientPair(parameter * ((raw > y) - <double>(raw < y)), parameter)
     if formula == HUBER:
         return GradientPair(clip(raw - y, -parameter, parameter), 1)
     if formula == POISSON:

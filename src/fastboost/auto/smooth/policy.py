@@ -17,11 +17,12 @@ from fastboost.auto.smooth.table import MAX_LEVELS, SmoothTable
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import is_sparse
 from fastboost.fit.clock import Clock
-from fastboost.losses import AbsoluteError, Gamma, Huber, LogLoss, Ordinal, Poisson, Quantile, SquaredError, Tweedie
+from fastboost.losses import Gamma, LogLoss, Ordinal, Poisson, SquaredError, Tweedie
 from fastboost.losses.classification import LabelsLoss
+from fastboost.losses.robust import LineSearched
 from fastboost.model.terms import Inputs
 
-LOSSES = (SquaredError, LogLoss, LabelsLoss, Ordinal, Poisson, Gamma, Tweedie, Quantile, AbsoluteError, Huber)
+LOSSES = (SquaredError, LogLoss, LabelsLoss, Ordinal, Poisson, Gamma, Tweedie, LineSearched)
 MAX_OUTPUTS = 1000
 MAX_COLUMNS, MAX_SPARSE_COLUMNS = 1600, 256  # The columns in which the trees gained most are read.
 MAX_INPUTS = 1600  # Those columns may give so many inputs, counting each category.
