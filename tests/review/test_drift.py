@@ -163,6 +163,13 @@ def test_time_moves_on_in_silence(has_time):
     model.predict(table[4000:])
 
 
+@pytest.mark.filterwarnings("ignore::fastboost.warnings.LeakageWarning")
+def test_a_batch_of_one_much_later_day_is_no_code():
+    days, x = np.arange(700) % 7, np.sin(np.arange(700))
+    table = pd.DataFrame({"date": days.astype("M8[D]"), "x": x})
+    regressor().fit(table, days + x).predict(table.assign(date=pd.Timestamp("1971-01-01")))
+
+
 @pytest.mark.parametrize("code", [-999, 9999, -1e6])
 def test_a_code_for_missing_values_is_named(code):
     table, y = numbers(3000)

@@ -91,7 +91,8 @@ class _Watched:
         # A batch of zeros is not odd for a few whole numbers, such as hours.
         self.is_seldom_zero = self.zeros <= (0.02 if self.is_whole and high - low < 100 else 0.2) and missing < 0.5
         reach = NINES_REACH * (high - low)  # No value between these bounds is far enough out to be a code.
-        self.floor, self.ceiling = max(low - reach, -np.inf if low < 0 else 0), high + reach
+        bounds = max(low - reach, -np.inf if low < 0 else 0), high + reach
+        self.floor, self.ceiling = bounds if self.magnitude else (-np.inf, np.inf)  # Times move on, and have no codes.
 
     def limits(self) -> list[float]:
         """Return the screen's limits, which let through all that `loss` and `rescaling` would find."""
