@@ -85,6 +85,15 @@ def test_the_loss_mape_is_the_absolute_error_of_weighted_rows(unit):
     assert np.isclose(ours.predict(X), twin.predict(X), rtol=1e-6, atol=0).mean() > 0.99  # Rounding may break a tie.
 
 
+@pytest.mark.filterwarnings("ignore::fastboost.warnings.LeakageWarning")
+@pytest.mark.parametrize("tiny", [1e-8, 1e-16])
+def test_the_loss_mape_learns_the_other_rows_beside_a_tiny_target(tiny):
+    X, _ = numbers(1000)
+    y = np.append(tiny, 100 * np.exp(X[1:, 0]))
+    assert np.mean(np.abs(regressor(60, loss="mape").fit(X, y).predict(X) / y - 1)[1:]) < 0.2
+
+
+@pytest.mark.filterwarnings("ignore::fastboost.warnings.LeakageWarning")
 def test_the_loss_mape_takes_smooth_members_and_missing_targets():
     X, y = numbers(300)
     y = np.column_stack([50 + X[:, 0], np.where(y > 0, np.nan, 9 + X[:, 1])])
