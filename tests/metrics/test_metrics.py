@@ -72,7 +72,7 @@ def test_the_loss_mape_finds_the_best_constant_of_each_leaf():
     model = regressor(1, loss="mape", learning_rate=1, reg_lambda=0).fit(np.arange(2).repeat(201)[:, None], y.ravel())
     best = [own[np.abs(own[:, None] / own - 1).sum(axis=1).argmin()] for own in y]
     np.testing.assert_allclose(model.predict([[0], [1]]), best, rtol=0.02)
-    with pytest.raises(ValueError, match="other than 0"):
+    with pytest.raises(ValueError, match="above or below 0, and 1 row is not"):
         model.fit([[0], [1]], [0, 1])
 
 
@@ -86,11 +86,10 @@ def test_the_loss_mape_is_the_absolute_error_of_weighted_rows(unit):
 
 
 @pytest.mark.filterwarnings("ignore::fastboost.warnings.LeakageWarning")
-@pytest.mark.parametrize("tiny", [1e-8, 1e-16])
-def test_the_loss_mape_learns_the_other_rows_beside_a_tiny_target(tiny):
+def test_the_loss_mape_learns_the_other_rows_beside_a_tail_of_tiny_targets():
     X, _ = numbers(1000)
-    y = np.append(tiny, 100 * np.exp(X[1:, 0]))
-    assert np.mean(np.abs(regressor(60, loss="mape").fit(X, y).predict(X) / y - 1)[1:]) < 0.2
+    y = np.append(np.geomspace(1e-8, 1, 25), 100 * np.exp(X[25:, 0]))
+    assert np.median(np.abs(regressor(100, loss="mape").fit(X, y).predict(X) / y - 1)) < 0.3
 
 
 @pytest.mark.filterwarnings("ignore::fastboost.warnings.LeakageWarning")

@@ -98,6 +98,26 @@ def test_a_wild_amount():
         regressor(loss="gamma").fit(np.vstack([X, X[:1]]), np.append(y, 0.9 * y.sum()))
 
 
+def test_a_target_near_0_may_not_rule_the_percentage_error():
+    y = np.random.default_rng(0).lognormal(0, 2, 3000)
+    regressor(loss="mape").fit(X, y)
+    y[[3, 8]] = 0.1 + 0.2 - 0.3
+    with pytest.raises(ValueError, match=r"near 0 in the rows \[3, 8\]"):
+        regressor(loss="mape").fit(X, y)
+    regressor(loss="mape").fit(X, y, sample_weight=y > 1e-9)
+
+
+@pytest.mark.parametrize("code", [0, -999])
+@pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie", "mape", "cross_entropy"])
+def test_a_row_without_weight_may_have_any_target(loss, code):
+    y, weights = 1 / (1 + np.exp(X[:, 0] + X[:, 1])), np.arange(3000) % 40 > 0
+    one, other = (
+        regressor(loss=loss, cv=2).fit(X, each, sample_weight=weights) for each in (y, np.where(weights, y, code))
+    )
+    np.testing.assert_array_equal(one.predict(X), other.predict(X))
+    assert one.validation_score_ == other.validation_score_
+
+
 def tasks(is_shuffled):
     table, months, has_event, _ = durations(3000)
     order = np.random.default_rng(0).permutation(3000) if is_shuffled else np.arange(3000)

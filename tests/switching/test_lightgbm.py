@@ -356,5 +356,5 @@ def test_the_limits_on_a_set_of_categories_hold(params, most):
 
 @pytest.mark.parametrize("params", [{"max_cat_threshold": 0}, {"max_cat_to_onehot": -1}, {"cat_smooth": np.nan}])
 def test_senseless_limits_on_categories_are_refused(params):
-    with pytest.raises(ValueError, match="must be positive"):
+    with pytest.raises(ValueError, match=f"{next(iter(params))} must be"):
         trained(ours, params)

@@ -240,6 +240,10 @@ class CompiledLoss(Loss):
     task: ClassVar[Task | None] = "regression"
     formula: ClassVar[kernels.Formula]  # It selects the kernel's formulas for the loss, the gradient and the Hessian.
 
+    def _require(self, target: Target, holds: np.ndarray, domain: str) -> None:
+        """Do as `require`, but let a row without weight have any target, since its derivatives count for nothing."""
+        require(target, holds | ~target.rows.has_weight, self.name, domain)
+
     def parameter(self, output: int) -> float:
         """Return the formula's scalar parameter for `output`, such as a quantile level; 0 if the formula has none."""
         return 0.0
@@ -285,6 +289,5 @@ class CompiledLoss(Loss):
 def require(target: Target, holds: np.ndarray, loss: str, domain: str) -> None:
     """Raise `ValueError` that `y` must be `domain`, such as "above 0", unless the mask `holds` on every worker."""
     if n_bad := target.rows.count_where(~np.logical_and.reduce(holds)):
-        raise ValueError(
-            f'loss="{loss}" needs y to be {domain}, and {n_bad:,} rows are not: mend them, or change the loss'
-        )
+        rows = f"{n_bad:,} rows are" if n_bad > 1 else "1 row is"
+        raise ValueError(f'loss="{loss}" needs y to be {domain}, and {rows} not: drop such rows, or change the loss')

@@ -5,7 +5,7 @@ import numpy as np
 from fastboost import links
 from fastboost._kernels import gradients as kernels
 from fastboost.data.target import Target
-from fastboost.losses.base import CompiledLoss, Loss, require
+from fastboost.losses.base import CompiledLoss, Loss
 
 
 class LogLoss(CompiledLoss):
@@ -66,7 +66,7 @@ class CrossEntropy(CompiledLoss):
     max_step = LogLoss.max_step
 
     def bind(self, target: Target) -> Loss:
-        require(target, (target.y >= 0) & (target.y <= 1), self.name, "from 0 to 1")
+        self._require(target, (target.y >= 0) & (target.y <= 1), "from 0 to 1")
         return self
 
     def link(self, target: Target) -> links.Link:

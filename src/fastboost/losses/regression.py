@@ -6,7 +6,7 @@ from fastboost import links
 from fastboost._core.rules import number
 from fastboost._kernels import gradients as kernels
 from fastboost.data.target import Target
-from fastboost.losses.base import CompiledLoss, Loss, require
+from fastboost.losses.base import CompiledLoss, Loss
 
 
 class SquaredError(CompiledLoss):
@@ -40,7 +40,7 @@ class _LogLink(CompiledLoss):
     max_step = 2.0  # The Newton step is about y / mean, which is huge in a leaf whose predicted mean is far too low.
 
     def bind(self, target: Target) -> Loss:
-        require(target, target.y >= 0, self.name, "0 or more")
+        self._require(target, target.y >= 0, "0 or more")
         return self
 
     def link(self, target: Target) -> links.Link:
@@ -84,7 +84,7 @@ class Gamma(_LogLink):
     formula = kernels.Formula.GAMMA
 
     def bind(self, target: Target) -> Loss:
-        require(target, target.y > 0, self.name, "above 0")
+        self._require(target, target.y > 0, "above 0")
         return self
 
 

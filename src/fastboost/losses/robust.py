@@ -12,7 +12,7 @@ from fastboost._core.rules import FRACTION, NONE, POSITIVE, several
 from fastboost._kernels import fixed_point
 from fastboost._kernels import gradients as kernels
 from fastboost.data.target import Target
-from fastboost.losses.base import CompiledLoss, Loss, require
+from fastboost.losses.base import CompiledLoss, Loss
 
 STEPS_FROM_THE_MEAN = 4  # After so many Newton steps, Huber's line search restarts from the median.
 
@@ -77,7 +77,7 @@ class AbsolutePercentageError(LineSearched):
 
     def bind(self, target: Target) -> Loss:
         is_unknown = False if target.known is None else ~target.known
-        require(target, (np.abs(target.y) > 1e-100) | is_unknown, self.name, "other than 0")
+        self._require(target, (np.abs(target.y) > 1e-100) | is_unknown, "above or below 0")
         bound, sizes = copy(self), np.where(is_unknown, 1, np.abs(target.y))
         medians = np.array([target.rows_of(output).quantile(each, 0.5) for output, each in enumerate(sizes)])
         bound._units = (1 / target.means(1 / np.maximum(sizes, MIN_SIZE * medians[:, None]))).tolist()

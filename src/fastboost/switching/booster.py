@@ -288,8 +288,9 @@ class BaseBooster(ABC):
 def _category_rules(settings: Settings) -> CategoryRules:
     """Return the rules that either library's `settings` amount to. Both count a bin for missing values in a column."""
     one_hot, listed, smooth = settings["max_cat_to_onehot"], settings["max_cat_threshold"], settings.get("cat_smooth")
-    if min(one_hot, listed) < 1 or not 0 <= (smooth or 0) < np.inf:
-        raise ValueError("max_cat_to_onehot and max_cat_threshold must be positive, and cat_smooth at least 0")
+    for name, least in (("max_cat_to_onehot", 1), ("max_cat_threshold", 1), ("cat_smooth", 0)):
+        if not least <= settings.get(name, least) < np.inf:
+            raise ValueError(f"{name} must be {least} or more; got {settings[name]}")
     rules = CategoryRules(min(one_hot, MAX_CODE) - 1, min(listed, MAX_CODE), chance_gains=CHANCE_GAINS)
     return rules if smooth is None else rules._replace(min_rows=smooth, prior_rows=smooth)
 

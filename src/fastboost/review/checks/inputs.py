@@ -11,7 +11,7 @@ from fastboost._core.wording import format_number
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import AnyMatrix, take_columns
 from fastboost.data.target import Target
-from fastboost.losses import Gaussian, SquaredError
+from fastboost.losses import AbsolutePercentageError, Gaussian, SquaredError
 from fastboost.losses.base import Loss
 from fastboost.review.checks.mistakes import MEAN_LOSSES
 from fastboost.warnings import EvalSetWarning, WildTargetWarning
@@ -36,12 +36,16 @@ class _Wildness(NamedTuple):
 
 _SQUARES = _Wildness("the squared error", 2, 5, 0.5, 'loss="huber" limits their pull')
 _AMOUNTS = _Wildness("the total", 1, 15, 0.25, 'they raise all predictions: cap them, or use loss="huber"')
+_PERCENTAGES = _Wildness("the weight", 1, 15, 0.5, 'drop such rows, or use loss="absolute_error"')
 
 
 def check_inputs(data: TrainingData) -> None:
     """Run all these checks."""
-    if isinstance(data.loss, MEAN_LOSSES) and data.target.rows.n_global_rows >= MIN_WILD_TABLE_ROWS:
-        _check_wild_targets(data.target, data.loss)
+    if data.target.rows.n_global_rows >= MIN_WILD_TABLE_ROWS:
+        if isinstance(data.loss, MEAN_LOSSES):
+            _check_wild_targets(data.target, data.loss)
+        elif isinstance(data.loss, AbsolutePercentageError):
+            _refuse_tiny_targets(data.target)
     if data.eval_sets:
         _check_eval_sets(data)
 
@@ -66,6 +70,17 @@ def _check_wild_targets(target: Target, loss: Loss) -> None:
             )
             warn(warning, private=[listed])
             return
+
+
+def _refuse_tiny_targets(target: Target) -> None:
+    """Raise ValueError if a few targets are so near 0 that the least percentage error comes from predicting them."""
+    for output, y in enumerate(target.y):
+        rows = target.rows_of(output)
+        if found := _find_wild(1 / np.where(rows.has_weight, np.abs(y), 1), rows, _PERCENTAGES):
+            raise ValueError(
+                f'loss="mape" weighs a row by 1 / |y|, and y is so near 0 in the rows {sorted(found[0])}, counting '
+                f"from 0, that they have {found[1]:.0%} of {_PERCENTAGES.what}: {_PERCENTAGES.cure}"
+            )
 
 
 def _find_wild(y: np.ndarray, rows: WeightedRows, rule: _Wildness) -> tuple[list[int], float] | None:
