@@ -86,13 +86,6 @@ def test_the_loss_mape_is_the_absolute_error_of_weighted_rows(unit):
 
 
 @pytest.mark.filterwarnings("ignore::fastboost.warnings.LeakageWarning")
-def test_the_loss_mape_learns_the_other_rows_beside_a_tail_of_tiny_targets():
-    X, _ = numbers(1000)
-    y = np.append(np.geomspace(1e-8, 1, 25), 100 * np.exp(X[25:, 0]))
-    assert np.median(np.abs(regressor(100, loss="mape").fit(X, y).predict(X) / y - 1)) < 0.3
-
-
-@pytest.mark.filterwarnings("ignore::fastboost.warnings.LeakageWarning")
 def test_the_loss_mape_takes_smooth_members_and_missing_targets():
     X, y = numbers(300)
     y = np.column_stack([50 + X[:, 0], np.where(y > 0, np.nan, 9 + X[:, 1])])

@@ -19,7 +19,6 @@ STEPS_FROM_THE_MEAN = 4  # After so many Newton steps, Huber's line search resta
 MIN_TIED_SHARE = 0.25  # A quantile is tied if this share of the rows has it as its target.
 ROWS_BEYOND = 2  # A leaf should then expect so many rows on the far side of its quantile.
 MAX_LEAF_SHARE = 0.02  # It never needs more than this share of all rows.
-MIN_SIZE = 0.01  # A |y| under this share of the median must not set the unit, or no other row could fill a leaf.
 
 
 class LineSearched(CompiledLoss):
@@ -78,9 +77,8 @@ class AbsolutePercentageError(LineSearched):
     def bind(self, target: Target) -> Loss:
         is_unknown = False if target.known is None else ~target.known
         self._require(target, (np.abs(target.y) > 1e-100) | is_unknown, "above or below 0")
-        bound, sizes = copy(self), np.where(is_unknown, 1, np.abs(target.y))
-        medians = np.array([target.rows_of(output).quantile(each, 0.5) for output, each in enumerate(sizes)])
-        bound._units = (1 / target.means(1 / np.maximum(sizes, MIN_SIZE * medians[:, None]))).tolist()
+        bound = copy(self)
+        bound._units = (1 / target.means(1 / np.where(target.y == 0, 1, np.abs(target.y).clip(1e-100)))).tolist()
         return bound
 
     def parameter(self, output: int) -> float:

@@ -18,6 +18,7 @@ from fastboost.warnings import EvalSetWarning, WildTargetWarning
 
 MIN_WILD_TABLE_ROWS = 50  # A smaller table is not searched for wild targets.
 MAX_WILD = 20  # At most so many rows, and at most a fiftieth of the table, can count as wild.
+TINY_SHARE = 0.002  # A target under this share of the median size is near 0.
 
 COMPARED_ROWS, COMPARED_COLUMNS = 2000, 64  # An eval set is compared on so many sampled rows, in its first columns.
 MIN_COMPARED_VALUES = 20  # A column needs so many finite values in both samples.
@@ -36,7 +37,6 @@ class _Wildness(NamedTuple):
 
 _SQUARES = _Wildness("the squared error", 2, 5, 0.5, 'loss="huber" limits their pull')
 _AMOUNTS = _Wildness("the total", 1, 15, 0.25, 'they raise all predictions: cap them, or use loss="huber"')
-_PERCENTAGES = _Wildness("the weight", 1, 15, 0.5, 'drop such rows, or use loss="absolute_error"')
 
 
 def check_inputs(data: TrainingData) -> None:
@@ -76,10 +76,12 @@ def _refuse_tiny_targets(target: Target) -> None:
     """Raise ValueError if a few targets are so near 0 that the least percentage error comes from predicting them."""
     for output, y in enumerate(target.y):
         rows = target.rows_of(output)
-        if found := _find_wild(1 / np.where(rows.has_weight, np.abs(y), 1), rows, _PERCENTAGES):
+        sizes = np.where(rows.has_weight, np.abs(y), 1)
+        limit = TINY_SHARE * rows.quantile(sizes, 0.5)
+        if rows.total((sizes < limit) / sizes) > rows.total((sizes >= limit) / sizes):
             raise ValueError(
-                f'loss="mape" weighs a row by 1 / |y|, and y is so near 0 in the rows {sorted(found[0])}, counting '
-                f"from 0, that they have {found[1]:.0%} of {_PERCENTAGES.what}: {_PERCENTAGES.cure}"
+                f'loss="mape" weighs a row by 1 / |y|, so those with |y| under {format_number(limit, 2)} outweigh all '
+                'others: drop them, or use loss="absolute_error"'
             )
 
 
