@@ -60,3 +60,17 @@ def test_a_pair_with_a_category_survives_an_update_that_brings_new_ones():
     assert any(set(each.columns) == {0, 1} for each in model_data(model).derived)
     updated = fb.FastBoostRegressor().fit(table[5000:5500].replace("k0", "new"), y[5000:5500], init_model=model)
     assert pickle.loads(pickle.dumps(updated)).score(table[5500:], y[5500:]) > 0.8
+
+
+@pytest.mark.parametrize("spell", [lambda flag: flag, lambda flag: np.where(flag, "yes", "no")], ids=["flag", "words"])
+def test_a_shop_s_effect_may_depend_on_a_flag(spell, tmp_path):
+    """Neither column has an effect alone, so the statistics of the shop, which hide it from the trees, tell nothing."""
+    random = np.random.default_rng(0)
+    shop, is_sale = random.integers(60, size=4000), random.random(4000) < 0.5
+    X = pd.DataFrame({"shop": [f"s{each}" for each in shop], "sale": spell(is_sale), "age": random.normal(size=4000)})
+    truth = random.normal(size=60)[shop] * np.where(is_sale, 1, -1)
+    model = fb.FastBoostRegressor(effort="fast").fit(X[:3000], truth[:3000] + random.normal(size=3000))
+    assert (0, 1) in [each.columns for each in model_data(model).derived]
+    assert np.mean((model.predict(X[3000:]) - truth[3000:]) ** 2) < 0.12
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
+    assert_exports_agree(model, X[:50], tmp_path)

@@ -102,7 +102,7 @@ def test_a_target_near_0_may_not_rule_the_percentage_error():
     y = np.random.default_rng(0).lognormal(0, 2, 3000)
     regressor(loss="mape").fit(X, y)
     y[[3, 8]] = 0.1 + 0.2 - 0.3
-    with pytest.raises(ValueError, match=r"under 0.002\d* outweigh"):
+    with pytest.raises(ValueError, match=r"under 0.0018 outweigh"):
         regressor(loss="mape").fit(X, y)
     regressor(loss="mape").fit(X, y, sample_weight=y > 1e-9)
 

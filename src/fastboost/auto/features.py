@@ -11,7 +11,7 @@ from fastboost._core.random import Purpose, key_for
 from fastboost._core.threads import run_jobs
 from fastboost.auto.screening.arithmetic import find_arithmetic, numeric_columns
 from fastboost.auto.screening.codes import MAX_PLAIN_LEVELS
-from fastboost.auto.screening.combinations import Combination, find_combinations
+from fastboost.auto.screening.combinations import MAX_NATIVE_LEVELS, Combination, bounds_of, find_combinations
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.read.zones import DAY
 from fastboost.data.target import Target
@@ -27,7 +27,6 @@ from fastboost.fit.features import TrainingFeatures, coordinate_derivers
 SCREENING_SHARE = 0.15  # Screening for features ends after this share of a time budget.
 CALENDAR_ROWS = 3000  # So many rows show how fine a column of times is.
 MAX_PLAIN_COORDINATES = 32  # Most presets see a longer vector only through its projections.
-MAX_NATIVE_LEVELS = 32  # With more, splits on sets of categories overfit, so most presets see only the statistics.
 
 
 @dataclass(frozen=True)
@@ -51,11 +50,11 @@ class FeatureChoice:
         related, identities = (data.groups or data.copies, data.identities) if statistics else (None, None)
         vectors = [index for index, width in data.vector_widths.items() if width > 1]
         encoded, texts = data.encoded, text_columns(data)
-        statistics_of = partial(StatisticsDeriver, data.matrix)
+        statistics_of, bounds = partial(StatisticsDeriver, data.matrix), bounds_of(data, self.combinations, self.codes)
         jobs: list[Callable[[], Deriver]] = [
             *(partial(Unlearned, each, encoded, n_threads) for each in calendars),
             *(partial(Unlearned, each, encoded) for each in digits),
-            *(partial(statistics_of, each, schema, self.codes, rows, related, identities) for each in statistics),
+            *(partial(statistics_of, each, schema, bounds, rows, related, identities) for each in statistics),
             *(partial(TextDeriver, encoded, index, schema, rows, data.is_original, text_effort) for index in texts),
             *(partial(Unlearned, each, encoded) for each in self.arithmetic or ()),
             *(partial(ProjectionsDeriver, encoded, index, rows) for index in vectors),

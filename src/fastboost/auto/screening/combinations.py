@@ -1,14 +1,19 @@
-"""Screening for pairs of categorical columns that are worth target statistics of their own."""
+"""Screening for pairs of categorical columns, or of one and a flag, that are worth target statistics of their own."""
 
 import math
-from itertools import combinations
+from collections.abc import Sequence
+from itertools import combinations, product
 
 import numpy as np
 
 from fastboost._core import limits
+from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
 from fastboost._core.threads import map_jobs
+from fastboost.auto.screening.arithmetic import numeric_columns
+from fastboost.auto.screening.codes import GLANCE_ROWS
 from fastboost.boosting.training_data import TrainingData
+from fastboost.data.matrix import is_sparse
 from fastboost.data.target import Target
 from fastboost.features.statistics import Bounds, StatisticsDeriver, radices_of
 from fastboost.fit.clock import Deadline
@@ -17,7 +22,10 @@ from fastboost.fit.features import target_signal
 Combination = tuple[int, ...]  # It has the indices of categorical columns.
 
 MAX_COLUMNS = 12  # The pairs among so many of the most predictive columns are tried.
-MIN_LEVELS = 1000  # Trees find an interaction with fewer combinations of levels by themselves.
+MAX_NATIVE_LEVELS = 32  # With more, splits on sets of categories overfit, so most presets see only the statistics.
+MIN_LEVELS = 1000  # Trees find an interaction with fewer combinations by themselves, if they see both columns.
+MAX_PARTNER_CODES = 5  # A column that they do not see is still paired with any of so few codes, counting missing.
+FLAG_BOUND = 3  # A flag's codes are 0, 1 and missing.
 MAX_THREADS = 4  # Each holds several arrays of all rows.
 MIN_EVIDENCE = 16.0  # At this squared z-score, chance passes almost none of some hundred candidates.
 
@@ -29,10 +37,13 @@ def find_combinations(
 
     The numeric columns of `codes` count as categorical. Candidates that are not reached by `deadline` are left out.
     """
-    candidates = [index for index, count in data.schema.n_categories().items() if count > 1 and index in data.special]
-    candidates += codes
-    if len(candidates) < 2 or not max_count:
+    levels = {index: count for index, count in data.schema.n_categories().items() if index in data.special}
+    candidates = [*(index for index, count in levels.items() if count > 1), *codes]
+    large = {*(index for index, count in levels.items() if count > MAX_NATIVE_LEVELS), *codes}
+    flags = _find_flags(data, training, seed) if large else []
+    if len(candidates) + len(flags) < 2 or not max_count:
         return []
+    codes = bounds_of(data, [flags], codes)
     signal, singles = target_signal(data, training, seed), dict[Combination, np.ndarray]()
     rows = signal.rows.unweighted().scaled(data.is_original)  # Copies add no evidence.
 
@@ -53,11 +64,30 @@ def find_combinations(
         return sorted(passed, key=lambda columns: -evidence[columns])[:count]
 
     def is_eligible(pair: Combination) -> bool:
-        n_keys = math.prod(radices_of(data.schema, pair, codes))  # A key must fit an int64.
-        return data.constraints.allow(pair) and MIN_LEVELS <= n_keys < limits.MAX_KEYS
+        n_keys = math.prod(radices := radices_of(data.schema, pair, codes))  # A key must fit an int64.
+        is_needed = n_keys >= MIN_LEVELS or (not large.isdisjoint(pair) and min(radices) <= MAX_PARTNER_CODES)
+        return is_needed and n_keys < limits.MAX_KEYS and data.constraints.allow(pair)
 
-    strongest = sorted(index for (index,) in best([(index,) for index in candidates], MAX_COLUMNS, -1))
-    return best(list(filter(is_eligible, combinations(strongest, 2))), max_count, MIN_EVIDENCE)
+    def strongest(columns: list[int]) -> list[int]:
+        return sorted(index for (index,) in best([(index,) for index in columns], MAX_COLUMNS, -1))
+
+    chosen = strongest(candidates)
+    pairs = [*combinations(chosen, 2), *product(sorted(large.intersection(chosen)), strongest(flags))]
+    return best(list(filter(is_eligible, pairs)), max_count, MIN_EVIDENCE)
+
+
+def bounds_of(data: TrainingData, chosen: Sequence[Sequence[int]], codes: Bounds) -> Bounds:
+    """Return the bounds of `codes`, and of the other numeric columns in the `chosen` combinations, which are flags."""
+    return {index: FLAG_BOUND for each in chosen for index in each if data.schema[index].kind == "number"} | {**codes}
+
+
+def _find_flags(data: TrainingData, training: Target, seed: int) -> list[int]:
+    """Return the numeric columns of 0 and 1; or none if they are so many that they must be one-hot codes or words."""
+    if not (numeric := () if is_sparse(data.matrix) else numeric_columns(data, ())):
+        return []
+    glance = data.table_of(training.rows.sample(GLANCE_ROWS, key_for(seed, Purpose.SCREEN)), numeric)[0]
+    flags = np.compress(np.all((glance == 0) | (glance == 1) | np.isnan(glance), axis=0), numeric).tolist()
+    return flags if len(flags) <= 2 * MAX_COLUMNS else []
 
 
 def _squared_z(y: np.ndarray, candidate: np.ndarray, controls: list[np.ndarray], rows: WeightedRows) -> float:
