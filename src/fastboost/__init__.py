@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from fastboost.estimators.linear import GradientDescentRegressor
     from fastboost.estimators.survival import FastBoostSurvival
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Imported on first use, because scikit-learn takes over a second and serving a model has no need of it.
 _LAZY = {

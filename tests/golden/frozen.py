@@ -19,6 +19,7 @@ import fastboost as fb
 from fastboost.data.schema.column import ColumnKind, Reading
 from fastboost.features import KINDS
 from fastboost.links import LINKS
+from fastboost.model.branches import TERMS
 from fastboost.model.model import as_model, model_data
 
 N_ROWS = 12
@@ -123,8 +124,7 @@ def freeze(path):
     assert not {*get_args(ColumnKind), *get_args(Reading)} - {
         word for each in columns for word in (each.kind, each.reading)
     }
-    terms = {term.kind for each in parts for term in each.terms}
-    assert terms == {"network", "trend", "log trend"}
+    assert not set(TERMS) - {term.kind for each in parts for term in each.terms}
     objects = [fb.Checkpoint("model.fb", 7), *(getattr(fb.losses, name)() for name in fb.losses.__all__)]
     content = {
         "models": {

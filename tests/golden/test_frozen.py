@@ -12,7 +12,7 @@ from fastboost.model.model import model_data
 
 FROZEN = {
     version: pickle.loads(gzip.decompress((Path(__file__).with_name("pickles") / f"{version}.pickle.gz").read_bytes()))
-    for version in ("format2", "format3")
+    for version in ("format2", "format3", "format4")
 }
 
 

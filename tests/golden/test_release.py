@@ -17,11 +17,12 @@ def load(release):
 
 
 each_estimator = pytest.mark.parametrize(
-    ("release", "name"), [(release, name) for release in ("0.2.0", "0.3.0", "0.3.0-members") for name in load(release)]
+    ("release", "name"),
+    [(release, name) for release in ("0.2.0", "0.3.0", "0.3.0-members", "0.4.0") for name in load(release)],
 )
 
 
-@pytest.fixture(params=["0.2.0", "0.3.0"])
+@pytest.fixture(params=["0.2.0", "0.3.0", "0.4.0"])
 def sample(request):
     return load(request.param)
 
