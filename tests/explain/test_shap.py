@@ -66,6 +66,7 @@ def test_values_are_the_shapley_values(shape):
 
 def test_a_column_and_what_is_derived_from_it_are_one_player():
     X, y = frame(1500)
+    X = X.drop(columns="job")  # Its pair with the city would be a player of its own.
     model = regressor(4, derive_features=True, max_depth=4).fit(X, y).model_
     assert len(model_data(model).derived) == 2
     np.testing.assert_allclose(
