@@ -223,3 +223,15 @@ def test_ordinal_probabilities_hold_for_new_groups():
 def test_an_update_still_describes_the_branches(model):
     updated = fast().fit(X[IS_LATER], Y[IS_LATER], init_model=model)
     assert "new groups" in str(updated.describe()) and "new groups" not in updated.validation_scores_
+
+
+def test_the_words_of_a_new_text_still_count():
+    random = np.random.default_rng(0)
+    ranks, fields = ["junior", "senior", "chief", "trainee"], ["bus", "tax", "park", "fire", "water", "road"]
+    rank, job = random.integers(4, size=300), np.arange(300).repeat(8)
+    titles = [f"{ranks[own]} officer of the {random.choice(fields)} unit {each}" for each, own in enumerate(rank)]
+    table = pd.DataFrame({"title": np.array(titles)[job], "age": random.normal(size=len(job))})
+    pay = (3 * rank + random.normal(size=300))[job] + random.normal(size=len(job)) / 4
+    model = fast().fit(table[job < 240], pay[job < 240])
+    assert "new groups" in model.validation_scores_
+    assert rmse(pay[job >= 240], model.predict(table[job >= 240])) < 1.6

@@ -137,7 +137,8 @@ def _find_relatives(fit: AutomaticFit) -> Iterator[Strangers]:
         keys = np.where(keys < 0, -1 - rows.layout.numbers, keys)
         grouped = replace(data, groups=Groups.of_keys(keys, rows.layout))
         is_id = len(novelty.columns) == 1 and len(data.usable) > 1 and novelty.columns[0] in screen.ids
-        # A new id tells nothing, but that it is there may.
+        # A new id tells nothing, but that it is there may, and so may the words of a new text.
+        is_id = is_id and data.schema[novelty.columns[0]].reading != "text"
         is_idle = is_id and not rows.count_where(np.isnan(data.column(novelty.columns[0])) & rows.has_weight)
         yield Strangers("new groups", novelty, grouped.ignoring(novelty.columns) if is_idle else grouped)
     column = screen.find_time(groups[1] if groups else None)
