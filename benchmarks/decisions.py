@@ -63,7 +63,7 @@ def measure_costs(folder: Path) -> None:
     plain = fb.FastBoostRegressor(n_estimators=100).fit(X, np.log(X).sum(axis=1))
     unwatched = fb.Model(replace(model_data(plain), profile=None))
     for n_rows in (200, 2000):
-        watch = best_time(lambda n=n_rows: scorer_of(plain).check_rows(X[:n], None))[0]
+        watch = best_time(lambda n=n_rows: scorer_of(plain).check_rows(X[:n]))[0]
         batch = best_time(lambda n=n_rows: unwatched.predict(X[:n]))[0]
         rows.append([f"watching 30 columns, over predicting {n_rows:,} rows with 100 trees", f"{watch / batch:.1%}"])
     report.table(["", "cost"], rows)
