@@ -91,7 +91,7 @@ class _Watched:
         # A batch of zeros is not odd for a few whole numbers, such as hours.
         self.is_seldom_zero = self.zeros <= (0.02 if self.is_whole and high - low < 100 else 0.2) and missing < 0.5
         reach = NINES_REACH * (high - low)  # No value between these bounds is far enough out to be a code.
-        bounds = max(low - reach, -np.inf if low < 0 else 0), high + reach
+        bounds: tuple[float, float] = max(low - reach, -np.inf if low < 0 else 0), high + reach
         self.floor, self.ceiling = bounds if self.magnitude else (-np.inf, np.inf)  # Times move on, and have no codes.
 
     def limits(self) -> list[float]:
