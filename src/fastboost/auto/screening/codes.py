@@ -36,10 +36,9 @@ MIN_CHANCE_PAIRS = 10
 
 def find_codes(data: TrainingData, training: Target, seed: int) -> dict[int, int]:
     """Return the numeric columns that act as codes on the targets of `training`, each with a bound on their size."""
-    numeric = () if is_sparse(data.matrix) else numeric_columns(data, ())
+    numeric, glance = glance_at_numbers(data, training, seed)
     if not numeric:
         return {}
-    glance = data.table_of(training.rows.sample(GLANCE_ROWS, key_for(seed, Purpose.SCREEN)), numeric)[0]
     are_whole = np.all((np.floor(glance) == glance) & (np.abs(glance) < MAX_BOUND) | np.isnan(glance), axis=0)
     n_steps = np.sum(np.diff(np.sort(glance[:, are_whole], axis=0), axis=0) > 0, axis=0)
     candidates = np.array(numeric)[are_whole][n_steps >= MAX_PLAIN_LEVELS].tolist()
@@ -52,6 +51,13 @@ def find_codes(data: TrainingData, training: Target, seed: int) -> dict[int, int
     residuals = y - trial_fit(table, y, None, levels, TRIAL_FIT, training.rows.n_threads).scores()
     columns = {index: table[:, np.searchsorted(data.usable, index)] for index in candidates}
     return {index: bound_of(data, index) for index, values in columns.items() if _acts_as_code(values, y, residuals)}
+
+
+def glance_at_numbers(data: TrainingData, training: Target, seed: int) -> tuple[tuple[int, ...], np.ndarray]:
+    """Return the numeric columns of a dense table, and a small sample of their values, as (rows, columns)."""
+    if not (numeric := () if is_sparse(data.matrix) else numeric_columns(data, ())):
+        return (), np.empty((0, 0))
+    return numeric, data.table_of(training.rows.sample(GLANCE_ROWS, key_for(seed, Purpose.SCREEN)), numeric)[0]
 
 
 def bound_of(data: TrainingData, index: int) -> int:

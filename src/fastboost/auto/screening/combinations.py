@@ -7,13 +7,10 @@ from itertools import combinations, product
 import numpy as np
 
 from fastboost._core import limits
-from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
 from fastboost._core.threads import map_jobs
-from fastboost.auto.screening.arithmetic import numeric_columns
-from fastboost.auto.screening.codes import GLANCE_ROWS
+from fastboost.auto.screening.codes import glance_at_numbers
 from fastboost.boosting.training_data import TrainingData
-from fastboost.data.matrix import is_sparse
 from fastboost.data.target import Target
 from fastboost.features.statistics import Bounds, StatisticsDeriver, radices_of
 from fastboost.fit.clock import Deadline
@@ -83,9 +80,7 @@ def bounds_of(data: TrainingData, chosen: Sequence[Sequence[int]], codes: Bounds
 
 def _find_flags(data: TrainingData, training: Target, seed: int) -> list[int]:
     """Return the numeric columns of 0 and 1; or none if they are so many that they must be one-hot codes or words."""
-    if not (numeric := () if is_sparse(data.matrix) else numeric_columns(data, ())):
-        return []
-    glance = data.table_of(training.rows.sample(GLANCE_ROWS, key_for(seed, Purpose.SCREEN)), numeric)[0]
+    numeric, glance = glance_at_numbers(data, training, seed)
     flags = np.compress(np.all((glance == 0) | (glance == 1) | np.isnan(glance), axis=0), numeric).tolist()
     return flags if len(flags) <= 2 * MAX_COLUMNS else []
 
