@@ -9,6 +9,7 @@ import pytest
 from helpers import classifier, forest_of, numbers, regressor, thirds
 from scipy import sparse
 
+from fastboost.model.forest import Forest
 from fastboost.model.predictor import Predictor
 from fastboost.model.table_scorer import TableScorer
 
@@ -69,6 +70,20 @@ def test_vector_leaves_in_batches_and_single_rows_match_the_twin(n_rounds, max_d
         predictor.add_scores(X[:n_rows], scores := np.zeros((3, n_rows)), 2)
         np.testing.assert_array_equal(scores.T, twin[:n_rows])
     assert predictor.slicer
+
+
+@pytest.mark.parametrize("options", [{}, {"max_depth": 11}, {"vector_leaves": True}], ids=str)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_sums_in_float32_match_the_twin(options, n_classes):
+    X, y = numbers(1500, missing=0.1)
+    forest = forest_of(classifier(9, **options).fit(X, thirds(y) % n_classes)).rounded()
+    predictor, twin = Predictor(forest).in_float32, np.zeros((len(forest.baseline), 600), np.float32)
+    for tree in forest:
+        Predictor(Forest.of(forest.baseline, [tree])).add_scores(X[:600], values := np.zeros(twin.shape), 1)
+        twin += values.astype(np.float32)
+    for n_rows in (1, 7, 600):
+        predictor.add_scores(X[:n_rows], scores := np.zeros((len(twin), n_rows)), 2)
+        np.testing.assert_array_equal(scores, twin[:, :n_rows])
 
 
 @pytest.mark.parametrize("policy", ["depthwise", "leafwise", "symmetric"])

@@ -86,6 +86,15 @@ def test_what_is_drawn_or_searched_otherwise_scores_alike(params, label):
     pd.testing.assert_frame_equal(*both(score), rtol=0.15)
 
 
+def test_raw_scores_have_the_bits_of_xgboosts_in_one_call_or_round_by_round():
+    booster, scores = trained(ours, {}, n_rounds=30), None
+    expected = xgboost.Booster(model_file=booster.save_raw()).inplace_predict(X)
+    np.testing.assert_array_equal(booster.inplace_predict(X), expected)
+    for each in booster:
+        scores = each.inplace_predict(X, base_margin=scores)
+    np.testing.assert_array_equal(scores, expected)
+
+
 def test_quantiles_have_their_levels():
     booster = trained(ours, {"objective": "reg:quantileerror", "quantile_alpha": np.array([0.2, 0.7])}, n_rounds=40)
     np.testing.assert_allclose(np.mean(Z[:, None] < booster.inplace_predict(X), axis=0), [0.2, 0.7], atol=0.02)

@@ -31,7 +31,7 @@ from fastboost._core.rules import (
     one_of,
     several,
 )
-from fastboost._kernels.runtime.constants import MAX_SET_SIZE, MIN_LEVEL_ROWS
+from fastboost._kernels.runtime.constants import MAX_SET_SIZE
 
 T = TypeVar("T")
 Columns = Sequence[str | int | bool]  # Columns are given by name, by position or as a mask.
@@ -277,7 +277,7 @@ class CategoryRules(NamedTuple):
 
     max_one_hot: int = 0  # Of a column with at most so many categories, a split lists only one.
     max_listed: int = MAX_SET_SIZE
-    min_rows: float = MIN_LEVEL_ROWS  # A category with fewer rows in the node is not listed.
+    min_rows: float = 3  # A category with fewer rows in the node is not listed.
     prior_rows: float = 10  # A category's mean is shrunk toward the node's, as if by so many more rows.
     chance_gains: float = 2.5  # Each listed category costs this multiple of what a cut gains from pure noise.
 

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastboost._core.options import BoosterParams
+from fastboost._core.options import BoosterParams, CategoryRules
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
 from fastboost._core.threads import map_jobs, map_row_blocks
 from fastboost._kernels.ingest import edges as kernels
-from fastboost._kernels.runtime.constants import GRID_CELLS, MAX_CELLS, MAX_SET_SIZE, MIN_LEVEL_ROWS
+from fastboost._kernels.runtime.constants import GRID_CELLS, MAX_CELLS, MAX_SET_SIZE
 from fastboost.data.matrix import AnyMatrix, Matrix, SparseMatrix, StreamedMatrix, chunks, column_of, is_sparse
 from fastboost.data.pages import Page, bin_categories, make_page, store_pages
 
@@ -197,7 +197,7 @@ def _summarise_categories(codes: np.ndarray, feature: int, n_categories: int, ro
     edges = np.arange(max(n_categories, 1), dtype=np.float64)
     if n_categories > MAX_SET_SIZE:
         row_weight = weights.sum() / rows.terms
-        n_common = np.count_nonzero(weights[:-2] > (MIN_LEVEL_ROWS - 0.5) * row_weight)
+        n_common = np.count_nonzero(weights[:-2] > (CategoryRules().min_rows - 0.5) * row_weight)
         kept = np.argsort(-weights[:-2], kind="stable")[: np.clip(n_common, MAX_SET_SIZE, MAX_CELLS - 2)]
         edges = np.append(np.sort(kept), np.inf)
     commonest = np.nan if weights.argmax() == n_categories + 1 else float(weights.argmax())

@@ -21,9 +21,10 @@ from fastboost.lightgbm import dump, rules
 from fastboost.links import by_row
 from fastboost.model.model import Model, model_data, scorer_of
 from fastboost.model.model_data import ModelData
-from fastboost.switching.booster import BaseBooster, Settings
+from fastboost.switching.booster import BaseBooster
 from fastboost.switching.objectives import Given, Objective
 from fastboost.switching.rows import Rows, declared_categories, encode, numbers, table_of
+from fastboost.switching.translation import Settings
 
 LightGBMError = ValueError  # Every refusal here is one, so a script that catches LightGBM's error catches ours.
 Result = tuple[str, str, float, bool]  # It has the data's name, the metric's name, its value, and if higher is better.
@@ -88,10 +89,9 @@ class Dataset(Rows):
         return names
 
     def _margin(self) -> np.ndarray | None:
-        if (flat := self._fields.get("margin")) is not None and flat.ndim == 1 and not flat.size % self._shape[0]:
-            return numbers(
-                flat.reshape(-1, self._shape[0]).T, "init_score", self._shape[0]
-            )  # The classes come in turn.
+        flat, n_rows = self._fields.get("margin"), self._shape[0]
+        if flat is not None and flat.ndim == 1 and not flat.size % n_rows:  # The classes come in turn.
+            return numbers(flat.reshape(-1, n_rows).T, "init_score", n_rows)
         return super()._margin()
 
     def get_field(self, field_name: str) -> np.ndarray | None:
@@ -121,17 +121,9 @@ class Dataset(Rows):
         if not self._encoded:
             self.data = copier(self.data)
 
-    def create_valid(
-        self,
-        data: Any,
-        label: Any = None,
-        weight: Any = None,
-        group: Any = None,
-        init_score: Any = None,
-        params: Any = None,
-    ) -> "Dataset":
-        """Return another table, to evaluate on."""
-        return Dataset(data, label, self, weight, group, init_score, params=params)
+    def create_valid(self, data: Any, label: Any = None, *arguments: Any, **options: Any) -> "Dataset":
+        """Return another table to evaluate on, from the arguments of `Dataset` other than `reference`."""
+        return Dataset(data, label, self, *arguments, **options)
 
     def subset(self, used_indices: Sequence[int], params: Any = None) -> Self:
         """Return some of the rows, in their order here."""
@@ -172,7 +164,8 @@ class Dataset(Rows):
 class Booster(BaseBooster):
     """A model with LightGBM's methods: one to train on `train_set`, or one from LightGBM's file or text."""
 
-    _vocabulary, _rules, _margin_replaces_intercept, _bins_by_weight = LIGHTGBM, rules, False, False
+    _vocabulary, _rules = LIGHTGBM, rules
+    _margin_replaces_intercept, _bins_by_weight, _grows_as_lightgbm = False, False, True
 
     def __init__(
         self,
@@ -200,9 +193,7 @@ class Booster(BaseBooster):
         self._reads_margin, self._leaves_in_file = False, earlier._leaves_in_file[: self.num_trees()]
         old, new = self._data.schema, rows._schema(self._settings)
         if added := set(new.special) - set(old.special):
-            raise ValueError(
-                f"fastboost cannot make {new.name(min(added))!r} categorical: init_model has it as numbers"
-            )
+            raise ValueError(f"{new.name(min(added))!r} cannot become categorical: init_model has it as numbers")
         if new.missing_range and not old.missing_range:
             raise ValueError("fastboost cannot turn zero_as_missing on: init_model does not have it")
 
@@ -217,17 +208,14 @@ class Booster(BaseBooster):
         if objective.name == "custom" or rows._margin() is not None or not self._settings["boost_from_average"]:
             return np.zeros(objective.n_outputs)
         is_binary = objective.name == "binary"  # The weights of the classes do not move its intercept.
-        return objective.loss.baseline(
-            replace(objective.target, rows=rows._target().rows) if is_binary else objective.target
-        )
+        rows_of_mean = rows._target().rows if is_binary else objective.target.rows
+        return objective.loss.baseline(replace(objective.target, rows=rows_of_mean))
 
     def update(self, train_set: Dataset | None = None, fobj: Callable[..., Any] | None = None) -> bool:
         """Grow one round, from the derivatives that `fobj(scores, train_set)` gives, if there is that."""
         rows = self.train_set = train_set or self.train_set
         if rows is None:
-            raise ValueError(
-                "this booster has no train_set any more: pass one, or train with keep_training_booster=True"
-            )
+            raise ValueError("the booster has no train_set: pass one, or train with keep_training_booster=True")
 
         def derivatives(scores: np.ndarray) -> tuple[np.ndarray, ...]:
             pair = (np.asarray(each, np.float64) for each in fobj(by_row(scores), rows))  # type: ignore[misc]
@@ -264,10 +252,8 @@ class Booster(BaseBooster):
         results = [(name, metric.name, value, metric.is_higher_better) for metric, value in self._evaluate(data)]
         for function in filter(None, feval if isinstance(feval, list | tuple) else [feval]):
             found = function(self._data.link.predict(self._scores(data).copy()), data)
-            results += [
-                (name, metric, value, is_higher)
-                for metric, value, is_higher in (found if isinstance(found, list) else [found])
-            ]
+            found = found if isinstance(found, list) else [found]
+            results += [(name, metric, value, is_higher_better) for metric, value, is_higher_better in found]
         return results
 
     def eval_train(self, feval: Any = None) -> list[Result]:
@@ -276,9 +262,8 @@ class Booster(BaseBooster):
 
     def eval_valid(self, feval: Any = None) -> list[Result]:
         """Do as `eval` on each validation set."""
-        return [
-            each for pair in zip(self.valid_sets, self.name_valid_sets, strict=True) for each in self.eval(*pair, feval)
-        ]
+        pairs = zip(self.valid_sets, self.name_valid_sets, strict=True)
+        return [result for data, name in pairs for result in self.eval(data, name, feval)]
 
     def set_train_data_name(self, name: str) -> Self:
         """Name the training rows in the results."""
@@ -295,9 +280,8 @@ class Booster(BaseBooster):
         """Return the model of some rounds: by default up to the best. Its first round holds the intercept."""
         first = min(max(start_iteration, 0), self._n_rounds)
         count = (self.best_iteration if not first else 0) if num_iteration is None else num_iteration
-        return self._rounds(
-            first, min(first + count, self._n_rounds) if count > 0 else self._n_rounds, has_intercept=not first
-        )
+        end = min(first + count, self._n_rounds) if count > 0 else self._n_rounds
+        return self._rounds(first, end, has_intercept=not first)
 
     def predict(
         self,
@@ -314,11 +298,8 @@ class Booster(BaseBooster):
         """Return predictions, raw scores, leaves or SHAP values. Columns are matched by their position."""
         if isinstance(data, Dataset):
             raise TypeError("Cannot use Dataset instance for prediction, please use raw data instead")
-        if (
-            validate_features
-            and (names := table_of(data).names)
-            and [name.replace(" ", "_") for name in names] != self.feature_name()
-        ):
+        names = table_of(data).names if validate_features else None
+        if names and [name.replace(" ", "_") for name in names] != self.feature_name():
             raise ValueError(f"expected the columns {self.feature_name()}, but got {list(names)}")
         model, matrix = self._chosen(num_iteration, start_iteration), encode(data, self._data.schema)
         if pred_leaf:
@@ -335,7 +316,7 @@ class Booster(BaseBooster):
                 return values.reshape(len(values), -1)
             each_class = [type(data)(each) for each in np.moveaxis(values, 1, 0)]
             return each_class if len(each_class) > 1 else each_class[0]
-        raw = self._raw(model, matrix)
+        raw = self._raw(model, matrix, None)
         return by_row(raw) if raw_score else self._data.link.predict(raw)
 
     def model_to_string(
@@ -362,10 +343,9 @@ class Booster(BaseBooster):
     ) -> dict[str, Any]:
         """Return the model as nested dicts."""
         data = model_data(self._chosen(num_iteration, start_iteration))
-        importances = zip(self.feature_name(), _importances(data, importance_type).tolist(), strict=True)
-        return dump.as_dicts(data, lightgbm_forest(data)) | {
-            "feature_importances": {name: x for name, x in importances if x}
-        }
+        pairs = zip(self.feature_name(), _importances(data, importance_type).tolist(), strict=True)
+        importances = {name: value for name, value in pairs if value}
+        return dump.as_dicts(data, lightgbm_forest(data)) | {"feature_importances": importances}
 
     def trees_to_dataframe(self) -> Any:
         """Return a pandas frame with a row for each node."""

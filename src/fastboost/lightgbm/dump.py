@@ -14,30 +14,19 @@ Node = dict[str, Any]
 def as_dicts(data: ModelData, forest: Forest) -> dict[str, Any]:
     """Return the model `data`, whose trees in LightGBM's form are `forest`."""
     missing_type, n_outputs = "Zero" if data.schema.missing_range else "NaN", len(forest.baseline)
-    trees = [
-        {
-            "tree_index": number,
-            "num_leaves": (len(tree.nodes) + 1) // 2,
-            "num_cat": int(np.sum(tree.nodes["set_size"] >= 0)),
-        }
-        | {"shrinkage": 1, "tree_structure": _nested(tree, missing_type)}
-        for number, tree in enumerate(forest)
-    ]
+    trees = [{"tree_index": number} | _described(tree, missing_type) for number, tree in enumerate(forest)]
     sizes = {"num_class": n_outputs, "num_tree_per_iteration": n_outputs, "max_feature_idx": data.schema.n_columns - 1}
     facts = {"objective": objective_line(data), "average_output": False, "feature_names": lightgbm_names(data.schema)}
     return {"name": "tree", "version": "v4", "label_index": 0} | sizes | facts | {"tree_info": trees}
 
 
-def _nested(tree: Tree, missing_type: str) -> Node:
+def _described(tree: Tree, missing_type: str) -> Node:
     nodes, counts = [dict[str, Any]() for _ in tree.nodes], row_counts(tree.nodes).tolist()
     sets, n_splits = np.split(tree.categories, tree.nodes["set_size"].clip(0).cumsum()), 0
     for index, (node, own) in enumerate(zip(nodes, tree.nodes, strict=True)):
         kind, is_set = "leaf" if own["feature"] < 0 else "internal", own["set_size"] >= 0
-        node |= {
-            f"{kind}_value": float(own["value"]),
-            f"{kind}_weight": float(own["cover"]),
-            f"{kind}_count": counts[index],
-        }
+        facts = {"value": float(own["value"]), "weight": float(own["cover"]), "count": counts[index]}
+        node |= {f"{kind}_{name}": fact for name, fact in facts.items()}
         if kind == "leaf":
             node["leaf_index"] = index - n_splits
             continue
@@ -46,7 +35,8 @@ def _nested(tree: Tree, missing_type: str) -> Node:
         node |= {"decision_type": "==" if is_set else "<=", "default_left": bool(own["missing_left"])}
         node |= {"missing_type": missing_type, "left_child": nodes[own["left"]], "right_child": nodes[own["left"] + 1]}
         n_splits += 1
-    return nodes[0]
+    n_sets = int(np.sum(tree.nodes["set_size"] >= 0))
+    return {"num_leaves": n_splits + 1, "num_cat": n_sets, "shrinkage": 1, "tree_structure": nodes[0]}
 
 
 def as_frame(model: dict[str, Any]) -> Any:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, StratifiedKFold
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
 from fastboost._core.files import replacing
 from fastboost._core.vocabularies import LIGHTGBM
@@ -107,11 +107,9 @@ class CVBooster:
     _train_data_name = "train"
 
     def __init__(self, model_file: str | os.PathLike[str] | None = None) -> None:
-        stored: Any = (
-            json.loads(Path(model_file).read_bytes()) if model_file else {"boosters": [], "best_iteration": -1}
-        )
-        self.boosters = [Booster(model_str=text) for text in stored["boosters"]]
-        self.best_iteration: int = stored["best_iteration"]
+        stored = json.loads(Path(model_file).read_bytes()) if model_file else {}
+        self.boosters = [Booster(model_str=text) for text in stored.get("boosters", ())]
+        self.best_iteration: int = stored.get("best_iteration", -1)
 
     def __getattr__(self, name: str) -> Callable[..., list[Any]]:
         if name.startswith("_") or not callable(method := getattr(Booster, name, None)):
@@ -147,8 +145,16 @@ def cv(
     params = train_set.params | dict(params) | ({} if metrics is None else {"metric": metrics})
     model, settings = CVBooster(), LIGHTGBM.read(params, warns=False)
     take = partial(train_set._take, settings=settings)
-    is_ranking = main_name(settings["objective"]) in ("lambdarank", "rank_xendcg")
-    for trained, held_out, *_ in _folds(train_set, folds, nfold, is_ranking, stratified, shuffle, seed):
+    if folds is None and main_name(settings["objective"]) in ("lambdarank", "rank_xendcg"):
+        folds = GroupKFold(nfold)
+    elif folds is None:
+        splitter = StratifiedKFold if stratified else KFold
+        folds = splitter(nfold, shuffle=shuffle, random_state=seed if shuffle else None)
+    if hasattr(folds, "split"):
+        labels, queries = train_set._target().y[0], train_set._target().queries
+        is_grouped = not isinstance(folds, KFold | StratifiedKFold)
+        folds = folds.split(labels, labels, queries.of_row if queries and is_grouped else None)
+    for trained, held_out, *_ in folds:
         own = take(sorted(trained)), take(sorted(held_out)), dict(params)
         training, validation, own_params = fpreproc(*own) if fpreproc else own
         model.boosters.append(_start(own_params, training, init_model).add_valid(validation, "valid"))
@@ -170,23 +176,3 @@ def cv(
     end = best - first if best else None
     results = {f"{data} {name}": values[:end] for data, own in history.items() for name, values in own.items()}
     return results | ({"cvbooster": model} if return_cvbooster else {})
-
-
-def _folds(
-    rows: Dataset, folds: Any, count: int, is_ranking: bool, is_stratified: bool, shuffles: bool, seed: int
-) -> Iterable[Any]:
-    target, n_rows = rows._target(), rows.num_data()
-    queries = target.queries.of_row if target.queries else np.zeros(n_rows, int)
-    if folds is None and is_ranking:
-        folds = GroupKFold(count)
-    if folds is None and is_stratified:
-        folds = StratifiedKFold(count, shuffle=shuffles, random_state=seed if shuffles else None)
-    if folds is not None:
-        is_grouped = target.queries is not None or "Group" in type(folds).__name__
-        return (
-            folds.split(np.empty(n_rows), target.y[0], queries if is_grouped else None)
-            if hasattr(folds, "split")
-            else folds
-        )
-    order = np.random.RandomState(seed).permutation(n_rows) if shuffles else np.arange(n_rows)
-    return [(np.setdiff1d(order, part), part) for part in np.array_split(order, count)]

@@ -56,6 +56,5 @@ def plot_metric(
     for name in names:
         ax.plot(history[name][metric], label=name)
     ax.legend()
-    return labelled(
-        ax, grid, xlim=xlim, ylim=ylim, title=title, xlabel=xlabel, ylabel=ylabel and ylabel.replace("@metric@", metric)
-    )
+    ylabel = ylabel and ylabel.replace("@metric@", metric)
+    return labelled(ax, grid, xlim=xlim, ylim=ylim, title=title, xlabel=xlabel, ylabel=ylabel)

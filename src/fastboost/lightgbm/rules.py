@@ -19,17 +19,11 @@ from fastboost.interop.rivals.shapes import with_missing_unlisted
 from fastboost.losses.classification import LabelsLoss
 from fastboost.metrics import scores
 from fastboost.model.forest import Forest
-from fastboost.switching import metrics
-from fastboost.switching.booster import (
-    Reading,
-    Settings,
-    Translation,
-    with_missing_as_zero,
-    with_negative_codes_missing,
-)
+from fastboost.switching import metrics, translation
 from fastboost.switching.metrics import Metric
 from fastboost.switching.objectives import Formula, Objective, Softmax, TopRanks, with_gains, with_positive_weight
-from fastboost.switching.rows import weighted, without_stored_nan
+from fastboost.switching.rows import weighted
+from fastboost.switching.translation import Reading, Settings, Translation
 
 _SYNONYMS = (  # An objective's names also name its metric.
     "regression regression_l2 l2 mean_squared_error mse",
@@ -67,43 +61,41 @@ def objective_of(settings: Settings, target: Target) -> Objective:
         raise ValueError("label must have one value for each row")
     if n_classes != 1 and not name.startswith("multiclass"):
         raise ValueError("num_class must be 1 unless the objective is a multiclass one")
+    made = partial(Objective, name, link_name="identity", target=target)
     mean, alpha, c = lambda rows: rows.means(rows.y), settings["alpha"], settings["fair_c"]
     match name:
         case "regression" | "rmse":
             return Objective("regression", losses.SquaredError(), "identity", target)
-        case "regression_l1" | "mape":
-            weights = target.rows.dense_weights / np.abs(y[0]).clip(1) if name == "mape" else None
-            weights = None if weights is None else weights / weights.mean()
-            return Objective(
-                name, losses.AbsoluteError(), "identity", replace(target, rows=weighted(target.rows, weights))
-            )
+        case "regression_l1":
+            return made(losses.AbsoluteError())
+        case "mape":
+            weights = target.rows.dense_weights / np.abs(y[0]).clip(1)
+            return made(losses.AbsoluteError(), target=weighted(target, weights / weights.mean()))
         case "quantile":
-            return Objective(name, losses.Quantile(alpha), "identity", target)
+            return made(losses.Quantile(alpha))
         case "huber":
-            return Objective(name, Formula(lambda y, raw: ((raw - y).clip(-alpha, alpha), 1), mean), "identity", target)
+            return made(Formula(lambda y, raw: ((raw - y).clip(-alpha, alpha), 1), mean))
         case "fair":
-            fair = Formula(lambda y, raw: (c * (raw - y) / (abs(raw - y) + c), (c / (abs(raw - y) + c)) ** 2), mean)
-            return Objective(name, fair, "identity", target)
+            return made(Formula(lambda y, raw: (c * (raw - y) / (size := abs(raw - y) + c), (c / size) ** 2), mean))
         case "poisson":
-            return Objective(name, losses.Poisson(), "exp", target, math.exp(settings["poisson_max_delta_step"]))
-        case "gamma" | "tweedie":
+            return made(losses.Poisson(), link_name="exp", curvature=math.exp(settings["poisson_max_delta_step"]))
+        case "gamma":
+            return made(losses.Gamma(), link_name="exp")
+        case "tweedie":
             power = settings["tweedie_variance_power"]
-            loss = losses.Gamma() if name == "gamma" else losses.Tweedie(power) if power != 1 else losses.Poisson()
-            return Objective(name, loss, "exp", target)
+            return made(losses.Tweedie(power) if power != 1 else losses.Poisson(), link_name="exp")
         case "binary":
             return Objective(name, LabelsLoss(), "logistic", _balanced(settings, replace(target, y=1.0 * (y > 0))))
         case "cross_entropy":
-            return Objective(name, losses.CrossEntropy(), "sigmoid", target)
+            return made(losses.CrossEntropy(), link_name="sigmoid")
         case "multiclass":
-            return Objective(name, Softmax(n_classes, n_classes / max(n_classes - 1, 1)), "softmax", target)
+            return made(Softmax(n_classes, n_classes / max(n_classes - 1, 1)), link_name="softmax")
         case "multiclassova":
             Softmax(n_classes, 1).bind(target)
             labels = replace(target, y=1.0 * (y == np.arange(n_classes)[:, None]))
             return Objective(name, LabelsLoss(), "sigmoid", _balanced(settings, labels))
         case "lambdarank" | "rank_xendcg":
-            return Objective(
-                name, TopRanks(settings["lambdarank_truncation_level"]), "identity", _graded(settings, target)
-            )
+            return made(TopRanks(settings["lambdarank_truncation_level"]), target=_graded(settings, target))
     raise ValueError(f"LightGBM's objective {name!r} is not supported by fastboost")
 
 
@@ -150,9 +142,7 @@ def _metrics_named(name: str, settings: Settings) -> list[Metric]:
         "gamma": metrics.gamma_likelihood,
         "gamma_deviance": lambda target, p: metrics.gamma_deviance(target, p) * target.rows.total_weight,
         "tweedie": metrics.tweedie_likelihood(settings["tweedie_variance_power"]),
-        "r2": lambda target, p: (
-            1 - metrics.squared_error(target, p) / metrics.squared_error(target, target.means(target.y))
-        ),
+        "r2": lambda rows, p: 1 - metrics.squared_error(rows, p) / metrics.squared_error(rows, rows.means(rows.y)),
         "binary": lambda target, p: metrics.log_loss(replace(target, y=1.0 * (target.y > 0)), p),
         "cross_entropy": metrics.log_loss,
         "binary_error": mean_of(lambda y, p: (p > 0.5) != (y > 0)),
@@ -199,9 +189,10 @@ def translate(settings: Settings, schema: Schema) -> Translation:
 
 def read(settings: Settings, matrix: Matrix, schema: Schema) -> Reading:
     """Return how to train on `matrix`. In a column that had no missing value, a missing one is later taken for 0."""
-    matrix = with_negative_codes_missing(to_dense(matrix, np.nan) if schema.missing_range else matrix, schema)
+    matrix = to_dense(matrix, np.nan) if schema.missing_range else matrix
+    matrix = translation.with_negative_codes_missing(matrix, schema)
     if not settings["use_missing"]:
-        matrix = without_stored_nan(matrix)
+        matrix = translation.without_stored_nan(matrix)
     if is_sparse(matrix):
         has_missing = np.bincount(matrix.indices, np.isnan(matrix.data), schema.n_columns) > 0
     else:
@@ -210,7 +201,7 @@ def read(settings: Settings, matrix: Matrix, schema: Schema) -> Reading:
     known = {index: np.unique(codes[codes >= 0]).astype(np.int64) for index, codes in columns.items()}
 
     def finish(forest: Forest) -> Forest:
-        forest = with_missing_as_zero(forest, ~has_missing)
+        forest = translation.with_missing_as_zero(forest, ~has_missing)
         return with_missing_unlisted(forest, known, schema) if known else forest
 
     return Reading(matrix, finish)

@@ -95,9 +95,7 @@ class LGBMModel(KeywordEstimator):
         eval_y: Any = None,
     ) -> Self:
         """Fit the model, with the arguments of LightGBM's `fit`."""
-        if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        table, labels = self._checked(X, is_training=True), self._labels(y, is_training=True)
+        table, labels = self._training_table(X, y), self._labels(y, is_training=True)
         weights = _weights(self.class_weight, y, sample_weight)
         rows = Dataset(table, labels, None, weights, group, init_score, feature_name, categorical_feature)
         if (eval_X is None) != (eval_y is None) or (eval_X is not None and eval_set is not None):
@@ -106,21 +104,16 @@ class LGBMModel(KeywordEstimator):
             eval_set = list(zip(eval_X, eval_y, strict=True)) if isinstance(eval_X, tuple) else [(eval_X, eval_y)]
         others = []
         for index, (own_X, own_y) in enumerate([eval_set] if isinstance(eval_set, tuple) else eval_set or ()):
-            weight, by_class, sizes, margin = (
-                item_of(each, index) for each in (eval_sample_weight, eval_class_weight, eval_group, eval_init_score)
-            )
-            own_labels, weight = self._labels(own_y, is_training=False), _weights(by_class, own_y, weight)
-            others.append(
-                rows if own_X is X and own_y is y else rows.create_valid(own_X, own_labels, weight, sizes, margin)
-            )
+            lists = eval_sample_weight, eval_class_weight, eval_group, eval_init_score
+            weight, by_class, sizes, margin = (item_of(each, index) for each in lists)
+            fields = self._labels(own_y, is_training=False), _weights(by_class, own_y, weight), sizes, margin
+            others.append(rows if own_X is X and own_y is y else rows.create_valid(own_X, *fields))
 
         params = LIGHTGBM.by_main_name(self._booster_params("class_weight", "importance_type"))
         params = ({} if eval_at is None else {"eval_at": eval_at}) | params | self._task_params(params.get("objective"))
         self.objective_ = objective = params["objective"]
-        wanted = as_list(eval_metric)
-        own_metric = as_list(params.get("metric")) or [
-            self._task_params(None)["objective"] if callable(objective) else objective
-        ]
+        wanted, usual = as_list(eval_metric), self._task_params(None)["objective"] if callable(objective) else objective
+        own_metric = as_list(params.get("metric")) or [usual]
         params["metric"] = [*(self._metric_named(each) for each in wanted if isinstance(each, str)), *own_metric]
         params["objective"] = _on_dataset(objective) if callable(objective) else objective
         self.evals_result_: dict[str, dict[str, list[float]]] = {}
@@ -202,11 +195,8 @@ class LGBMClassifier(ClassifierMixin, LGBMModel):
     def predict_proba(self, X: Any, raw_score: bool = False, *arguments: Any, **options: Any) -> Any:
         """Predict each class's probability; or raw scores, if asked to or if the objective is a function."""
         found = super().predict(X, raw_score, *arguments, **options)
-        return (
-            np.column_stack([1 - found, found])
-            if self._gives_classes(raw_score, options) and found.ndim == 1
-            else found
-        )
+        is_one_column = self._gives_classes(raw_score, options) and found.ndim == 1
+        return np.column_stack([1 - found, found]) if is_one_column else found
 
     def predict(self, X: Any, raw_score: bool = False, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
         """Predict each row's class; or raw scores, if asked to or if the objective is a function."""

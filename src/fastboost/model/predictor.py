@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastboost._core.caching import FIRST_USE
+from fastboost._core.caching import FIRST_USE, cached_property
 from fastboost._kernels import sliced
 from fastboost._kernels.ingest import grids
 from fastboost._kernels.predict import walk
@@ -28,11 +28,17 @@ MAX_MASKS = 2**19  # A mask has 64 bytes, so each thread takes up to 32 MB.
 class Predictor:
     """Runs a forest with the faster kernel for each input. `absent` is the value of unstored sparse entries."""
 
-    def __init__(self, forest: Forest, absent: float = 0.0) -> None:
-        self.forest, self.absent = forest, absent
-        self.walker = walk.Walker(forest.nodes, forest.starts, forest.outputs, forest.categories, forest.vectors)
+    def __init__(self, forest: Forest, absent: float = 0.0, *, in_float32: bool = False) -> None:
+        self.forest, self.absent, self._in_float32 = forest, absent, in_float32
+        arrays = forest.nodes, forest.starts, forest.outputs, forest.categories, forest.vectors
+        self.walker = walk.Walker(*arrays, in_float32)
         self._slicers: list[sliced.Slicer | None] = []  # This holds the one result of `slicer`, once that is known.
         self._n_batched_rows = 0
+
+    @cached_property
+    def in_float32(self) -> "Predictor":
+        """Its twin that rounds each partial sum to float32, as XGBoost does."""
+        return Predictor(self.forest, self.absent, in_float32=True)
 
     @property
     def slicer(self) -> "sliced.Slicer | None":
@@ -41,7 +47,7 @@ class Predictor:
             with FIRST_USE:
                 if not self._slicers:
                     plan = make_plan(self.forest)
-                    self._slicers.append(sliced.Slicer(plan) if plan else None)
+                    self._slicers.append(sliced.Slicer(plan, self._in_float32) if plan else None)
         return self._slicers[0]
 
     def _count_and_choose(self, matrix: Matrix) -> "sliced.Slicer | None":
@@ -109,7 +115,7 @@ def add_by_round(
 def walker_of(tree: Tree) -> walk.Walker:
     """Return a walker kernel for the single `tree`."""
     starts, outputs = np.array([0, len(tree.nodes)]), np.array([tree.output], np.int32)
-    return walk.Walker(tree.nodes, starts, outputs, tree.categories, tree.vectors)
+    return walk.Walker(tree.nodes, starts, outputs, tree.categories, tree.vectors, in_float32=False)
 
 
 def run_walker(

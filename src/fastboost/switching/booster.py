@@ -3,22 +3,22 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Protocol
+from types import ModuleType
+from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fastboost._core.options import CategoryRules, DartRule, Options
+from fastboost._core.options import Options
 from fastboost._core.random import key_for
 from fastboost._core.rows import WeightedRows
 from fastboost._core.threads import count_threads
-from fastboost._core.vocabularies import LIGHTGBM, Vocabulary
+from fastboost._core.vocabularies import Vocabulary
 from fastboost.boosting.booster import Booster, start_booster
 from fastboost.boosting.builder import HistogramMemory, TreeBuilder
 from fastboost.boosting.constraints import Constraints
 from fastboost.data.bins import prepare
-from fastboost.data.matrix import Matrix, column_of, to_dense
-from fastboost.data.schema.schema import Schema
+from fastboost.data.matrix import Matrix
 from fastboost.data.target import start_scores
 from fastboost.explain.interactions import shap_interaction_values
 from fastboost.explain.shap import shap_values
@@ -31,34 +31,9 @@ from fastboost.model.record import TrainingRecord
 from fastboost.switching.metrics import Metric
 from fastboost.switching.objectives import Given, Objective
 from fastboost.switching.rows import Rows
+from fastboost.switching.translation import category_rules, count_codes
 
-MAX_CODE = 2**24  # Binning counts the rows of every code up to the largest.
-CHANCE_GAINS = 1.25  # At our own price for a listed category, a heavily regularised script would stop splitting early.
 FREE = ("learning_rate", "metric", "eval_metric")  # The trees' builder does not keep these settings.
-Settings = dict[str, Any]
-
-
-class Translation(NamedTuple):
-    """The `options` of a plain fit that a rival's settings amount to. Its trees may not split on `hidden` columns."""
-
-    options: dict[str, Any]
-    dart: DartRule
-    hidden: list[int]
-
-
-class Reading(NamedTuple):
-    """The `matrix` to train on, and what gives the trees grown on it the rival's rules for missing values."""
-
-    matrix: Matrix
-    finish: Callable[[Forest], Forest]
-
-
-class _Rules(Protocol):
-    """A module that says what one library's settings mean."""
-
-    def translate(self, settings: Settings, schema: Schema) -> Translation: ...
-    def read(self, settings: Settings, matrix: Matrix, schema: Schema) -> Reading: ...
-    def metrics_of(self, settings: Settings) -> list[Metric]: ...
 
 
 @dataclass(eq=False)
@@ -79,9 +54,10 @@ class BaseBooster(ABC):
     """What the two libraries' boosters share. A subclass has its library's rules, and its public methods."""
 
     _vocabulary: ClassVar[Vocabulary]
-    _rules: _Rules
+    _rules: ModuleType  # It says what the settings mean, in `translate`, `read` and `metrics_of`.
     _margin_replaces_intercept: ClassVar[bool]
     _bins_by_weight: ClassVar[bool]
+    _grows_as_lightgbm: ClassVar[bool] = False
     _reads_margin = True
     _joined: Model | None  # It has all trees so far, once somebody has asked for them.
     _sliced: tuple[tuple[int, int], Model] | None  # It has the range of rounds that was last asked for.
@@ -202,9 +178,8 @@ class BaseBooster(ABC):
         options["random_state"] = key_for(options["random_state"] % 2**64, self._n_rounds)
         constraints = Constraints.read(schema, *map(options.pop, ("monotone_constraints", "interaction_constraints")))
         params = Options.checked(options).resolved()
-        params = replace(params, learning_rate=lambda _: self._settings["learning_rate"] / factor)
-        rules = _category_rules(self._settings)
-        params = replace(params, dart=dart, categories=rules, as_lightgbm=self._vocabulary is LIGHTGBM)
+        params = replace(params, dart=dart, learning_rate=lambda _: self._settings["learning_rate"] / factor)
+        params = replace(params, categories=category_rules(self._settings), as_lightgbm=self._grows_as_lightgbm)
 
         encoded = rows._matrix(schema, n_threads)
         key = params.max_bins, params.tree_method, self._settings.get("use_missing")
@@ -212,15 +187,14 @@ class BaseBooster(ABC):
             matrix, finish = self._rules.read(self._settings, encoded, schema)
             weights = rows._target(n_threads).rows.weights if self._bins_by_weight else None
             counted = WeightedRows.of(matrix.shape[0], weights, n_threads)
-            rows._bins = key, prepare(matrix, _count_codes(matrix, schema), counted, params), finish
+            rows._bins = key, prepare(matrix, count_codes(matrix, schema), counted, params), finish
         _, binned, finish = rows._bins
         # A column with fewer values other than 0 than a leaf needs has no split, and LightGBM does not sample it.
         thin = binned.features[(binned.bins.common_bin >= 0) & (params.min_samples_leaf > 1)]
         hidden += thin[np.ravel(np.sum(encoded[:, thin] != 0, axis=0)) < params.min_samples_leaf].tolist()
-        binned = replace(
-            binned, bins=replace(binned.bins, usable=binned.bins.usable & ~np.isin(binned.features, hidden))
-        )
+        bins = replace(binned.bins, usable=binned.bins.usable & ~np.isin(binned.features, hidden))
         target = replace(objective.target, offset=self._scores(rows))
+        binned = replace(binned, bins=bins)
         builder = TreeBuilder(binned, target, objective.loss, constraints, params, HistogramMemory())
         booster = start_booster(builder, np.empty(0, np.intp), baseline=np.zeros(objective.n_outputs))
         return _Run(rows, rows._version, objective, booster, finish)
@@ -258,10 +232,12 @@ class BaseBooster(ABC):
             self._sliced = (first, end), Model(replace(data, forest=forest, record=record))
         return self._sliced[1]
 
-    def _raw(self, model: Model, matrix: Matrix, margin: np.ndarray | None = None) -> np.ndarray:
+    def _raw(self, model: Model, matrix: Matrix, margin: np.ndarray | None, *, in_float32: bool = False) -> np.ndarray:
         baseline = model_data(model).forest.baseline * (margin is None or not self._margin_replaces_intercept)
-        scores = start_scores(baseline, matrix.shape[0], margin)
-        scorer_of(model).add_scores(matrix, scores, self._n_threads if matrix.shape[0] > 100 else 1)
+        scores, predictor = start_scores(baseline, matrix.shape[0], margin), scorer_of(model).predictor
+        if in_float32:
+            scores, predictor = scores.astype(np.float32).astype(np.float64), predictor.in_float32
+        predictor.add_scores(matrix, scores, self._n_threads if matrix.shape[0] > 100 else 1)
         return scores
 
     def _contributions(self, model: Model, matrix: Matrix, *, by_pairs: bool = False) -> np.ndarray:
@@ -283,43 +259,3 @@ class BaseBooster(ABC):
         vars(self).update(state)
         self._settings = self._vocabulary.read(self._params, warns=False)
         self._forget()
-
-
-def _category_rules(settings: Settings) -> CategoryRules:
-    """Return the rules that either library's `settings` amount to. Both count a bin for missing values in a column."""
-    one_hot, listed, smooth = settings["max_cat_to_onehot"], settings["max_cat_threshold"], settings.get("cat_smooth")
-    for name, least in (("max_cat_to_onehot", 1), ("max_cat_threshold", 1), ("cat_smooth", 0)):
-        if not least <= settings.get(name, least) < np.inf:
-            raise ValueError(f"{name} must be {least} or more; got {settings[name]}")
-    rules = CategoryRules(min(one_hot, MAX_CODE) - 1, min(listed, MAX_CODE), chance_gains=CHANCE_GAINS)
-    return rules if smooth is None else rules._replace(min_rows=smooth, prior_rows=smooth)
-
-
-def _count_codes(matrix: Matrix, schema: Schema) -> dict[int, int]:
-    """Return the number of codes of each unordered categorical column, as far as `matrix` uses them."""
-    counts = {
-        index: int(np.fmax.reduce(column_of(matrix, index), initial=0).clip(max=MAX_CODE)) + 1
-        for index in schema.n_categories()
-    }
-    for index, count in counts.items():
-        if count > MAX_CODE:
-            raise ValueError(f"column {schema.name(index)!r} has codes of {MAX_CODE:,} or more: number them from 0")
-    return counts
-
-
-def with_negative_codes_missing(matrix: Matrix, schema: Schema) -> Matrix:
-    """Return `matrix` with NaN for any negative code of a category. A matrix with such columns is dense."""
-    for index in schema.n_categories():
-        if np.any(is_negative := column_of(matrix, index) < 0):
-            matrix = np.where(
-                is_negative[:, None] & (np.arange(schema.n_columns) == index), np.nan, to_dense(matrix, 0)
-            )
-    return matrix
-
-
-def with_missing_as_zero(forest: Forest, is_chosen: np.ndarray) -> Forest:
-    """Return `forest` in which a missing value goes where 0 does, at the numeric splits on the features in a mask."""
-    nodes = forest.nodes.copy()
-    is_changed = np.append(is_chosen, False)[nodes["feature"]] & (nodes["set_size"] < 0)
-    nodes["missing_left"] = np.where(is_changed, nodes["threshold"] >= 0, nodes["missing_left"])
-    return replace(forest, nodes=nodes)

@@ -64,17 +64,23 @@ class KeywordEstimator(BaseEstimator):
             params["random_state"] = int.from_bytes(generator.bytes(3), "little")
         return params
 
-    def _checked(self, X: Any, *, is_training: bool = False) -> Any:
-        """Validate `X` as scikit-learn does, unless it is a frame."""
-        X = X.to_frame() if hasattr(type(X), "to_frame") else X
-        if not hasattr(X, "columns"):
-            X = check_array(X, accept_sparse=True, ensure_all_finite=False, ensure_min_samples=int(is_training))
-        if not is_training and X.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} "
-                "features as input."
-            )
+    def _training_table(self, X: Any, y: Any) -> Any:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        return _table(X, min_rows=1)
+
+    def _checked(self, X: Any) -> Any:
+        if (X := _table(X, min_rows=0)).shape[1] != (width := self.n_features_in_):
+            name = type(self).__name__
+            raise ValueError(f"X has {X.shape[1]} features, but {name} is expecting {width} features as input.")
         return X
+
+
+def _table(X: Any, min_rows: int) -> Any:
+    """Validate `X` as scikit-learn does, unless it is a frame."""
+    X = X.to_frame() if hasattr(type(X), "to_frame") else X
+    is_frame = hasattr(X, "columns")
+    return X if is_frame else check_array(X, accept_sparse=True, ensure_all_finite=False, ensure_min_samples=min_rows)
 
 
 def item_of(collection: Any, index: int) -> Any:

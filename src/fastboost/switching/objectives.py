@@ -120,8 +120,7 @@ def with_positive_weight(target: Target, factor: float, negative_factor: float =
         return target
     if not 0 < factor < np.inf or len(target.y) > 1:
         raise ValueError(f"scale_pos_weight must be positive, and needs one column of labels; got {factor}")
-    weights = target.rows.dense_weights * np.where(target.y[0] == 1, factor, negative_factor)
-    return replace(target, rows=weighted(target.rows, weights))
+    return weighted(target, target.rows.dense_weights * np.where(target.y[0] == 1, factor, negative_factor))
 
 
 def with_gains(target: Target, gains: np.ndarray) -> Target:

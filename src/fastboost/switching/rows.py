@@ -12,7 +12,7 @@ from fastboost._core import limits
 from fastboost._core.caching import cached_property
 from fastboost._core.rows import WeightedRows
 from fastboost._core.warn import handling_warnings
-from fastboost.data.matrix import Matrix, by_rows, in_memory, is_sparse, to_dense
+from fastboost.data.matrix import Matrix, by_rows, in_memory, to_dense
 from fastboost.data.read.columns import LabelColumn, NumberColumn, is_blank
 from fastboost.data.read.tables import RawTable, open_table
 from fastboost.data.schema.column import ColumnSpec
@@ -144,8 +144,8 @@ class Rows(ABC):
             if sizes.ndim != 1 or sizes.sum() != n_rows or sizes.min() < 0:
                 raise ValueError(f"the sizes in group must add up to the number of rows, {n_rows:,}")
             queries = Queries.of(np.arange(len(sizes)).repeat(sizes))
-        rows = weighted(WeightedRows.of(n_rows), weights)
-        return Target(numbers(self._fields["label"], "label", n_rows), rows, queries=queries)
+        target = Target(numbers(self._fields["label"], "label", n_rows), WeightedRows.of(n_rows), queries=queries)
+        return target if weights is None else weighted(target, weights)
 
     def _take(self, chosen: Sequence[int], settings: dict[str, Any]) -> Self:
         """Return the rows at the indices `chosen`, with their categories as codes."""
@@ -167,15 +167,6 @@ class Rows(ABC):
         return {name: value for name, value in vars(self).items() if name not in _COMPUTED}
 
 
-def weighted(rows: WeightedRows, weights: np.ndarray | None) -> WeightedRows:
-    """Return `rows` with `weights`. Even whole ones do not count as copies, since the rivals count each row once."""
-    return rows if weights is None else replace(rows, weights=weights, repeats=False)
-
-
-def without_stored_nan(matrix: Matrix) -> Matrix:
-    """Return a sparse matrix in which NaN is not stored, or a dense one with 0 in its place."""
-    if not is_sparse(matrix):
-        return np.where(np.isnan(matrix), 0, matrix)
-    matrix = matrix.tocsr(copy=True)
-    matrix.data[np.isnan(matrix.data)] = 0
-    return matrix
+def weighted(target: Target, weights: np.ndarray) -> Target:
+    """Return `target` with `weights`. Even whole ones do not count as copies, since the rivals count each row once."""
+    return replace(target, rows=replace(target.rows, weights=weights, repeats=False))

@@ -103,9 +103,8 @@ class EvaluationMonitor(TrainingCallback):
 
     def after_iteration(self, model: Any, epoch: int, evals_log: EvalsLog) -> bool:
         def show(value: Any) -> str:
-            return "+".join(
-                f"{each:.5f}" for each in (value[: 1 + self.show_stdv] if isinstance(value, tuple) else [value])
-            )
+            numbers = value[: 1 + self.show_stdv] if isinstance(value, tuple) else [value]
+            return "+".join(f"{each:.5f}" for each in numbers)
 
         cells = [f"{data}-{name}:{show(values[-1])}" for data, own in evals_log.items() for name, values in own.items()]
         vars(self)["_unsaid"] = "\t".join([f"[{epoch}]", *cells]) if cells else ""

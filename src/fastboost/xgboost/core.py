@@ -25,9 +25,10 @@ from fastboost.interop.rivals.xgboost_export import xgboost_document
 from fastboost.links import by_row
 from fastboost.model.forest import Forest
 from fastboost.model.model import Model, model_data, scorer_of
-from fastboost.switching.booster import BaseBooster, Settings
+from fastboost.switching.booster import BaseBooster
 from fastboost.switching.objectives import Given, Objective
 from fastboost.switching.rows import Rows, declared_categories, encode, table_of
+from fastboost.switching.translation import Settings
 from fastboost.xgboost import dump, rules
 
 XGBoostError = ValueError  # Every refusal here is one, so a script that catches XGBoost's error catches ours.
@@ -65,9 +66,7 @@ class DMatrix(Rows):
         table, self.missing = table_of(self.data), missing
         self._categories = declared_categories(self.data, range(table.n_columns))
         if self._categories and not enable_categorical:
-            raise ValueError(
-                f"{table.title(min(self._categories))} is a categorical, which needs enable_categorical=True"
-            )
+            raise ValueError(f"{table.title(min(self._categories))} is categorical: pass enable_categorical=True")
         labels = (" ".join(map(str, each)) if isinstance(each, tuple) else str(each) for each in table.labels or ())
         self.feature_names: Sequence[str] | None = list(labels) or None
         self.feature_types: Sequence[str] | None = None
@@ -127,11 +126,8 @@ class DMatrix(Rows):
         if self._categories:
             raise ValueError("save_binary cannot keep the names of categories: save the frame itself")
         matrix = self._matrix(self._schema({}))
-        parts = (
-            {name: getattr(matrix, name) for name in ("data", "indices", "indptr", "shape")}
-            if is_sparse(matrix)
-            else {"data": matrix}
-        )
+        arrays = ("data", "indices", "indptr", "shape")
+        parts = {name: getattr(matrix, name) for name in arrays} if is_sparse(matrix) else {"data": matrix}
         fields: dict[str, Any] = {name: self._fields[own] for name, own in _FIELDS.items() if own in self._fields}
         texts = {name: getattr(self, name) for name in ("feature_names", "feature_types") if getattr(self, name)}
         with replacing(fname) as file:
@@ -165,10 +161,8 @@ class DMatrix(Rows):
 class QuantileDMatrix(DMatrix):
     """A `DMatrix`, which is always binned here."""
 
-    def __init__(
-        self, data: Any, label: Any = None, *, ref: Any = None, max_bin: int | None = None, **arguments: Any
-    ) -> None:
-        super().__init__(data, label, **arguments)
+    def __init__(self, data: Any, label: Any = None, *, ref: Any = None, max_bin: Any = None, **others: Any) -> None:
+        super().__init__(data, label, **others)
 
 
 def _snapshot(data: Any) -> Any:
@@ -187,9 +181,7 @@ def _read_file(address: str) -> tuple[Any, dict[str, Any]]:
         data, label, qid = load_svmlight_file(path, zero_based=True, query_id=True)
         return data, {"label": label, "qid": qid if len(qid) else None}
     if options or not zipfile.is_zipfile(path):
-        raise ValueError(
-            'a DMatrix reads a file of its save_binary, or one with "?format=libsvm": pass the table itself'
-        )
+        raise ValueError('a DMatrix reads only a file of save_binary, or one with "?format=libsvm": pass a table')
     stored = dict(np.load(path))
     if "indptr" not in stored:
         return stored.pop("data"), stored
@@ -255,11 +247,8 @@ class Booster(BaseBooster):
 
     def set_param(self, params: Any, value: Any = None) -> None:
         """Set parameters for the next rounds: a dict, a name and its value, or pairs, where names may repeat."""
-        pairs = (
-            [(params, value)]
-            if isinstance(params, str)
-            else list(params.items() if isinstance(params, Mapping) else params)
-        )
+        params = {params: value} if isinstance(params, str) else params
+        pairs = list(params.items() if isinstance(params, Mapping) else params)
         metrics = [name for key, names in pairs if key == "eval_metric" and names for name in np.ravel(names).tolist()]
         changes = dict(pairs) | ({"eval_metric": metrics} if metrics else {})
         XGBOOST.read(changes)  # This warns of unknown names.
@@ -286,9 +275,8 @@ class Booster(BaseBooster):
             self._check_names(rows)
             found = [(metric.name, value) for metric, value in self._evaluate(rows)]
             own = feval(self._finished(self._scores(rows).copy(), is_raw), rows) if feval else []
-            results += [
-                (name, metric, float(value)) for metric, value in found + (own if isinstance(own, list) else [own])
-            ]
+            found += own if isinstance(own, list) else [own]
+            results += [(name, metric, float(value)) for metric, value in found]
         return results
 
     def eval_set(
@@ -346,7 +334,7 @@ class Booster(BaseBooster):
                 (found[..., -1] if pred_interactions else found)[..., -1] += margin.T - self._data.forest.baseline
             found = found[:, 0] if found.shape[1] == 1 and not strict_shape else found
         else:
-            found = self._finished(self._raw(model, matrix, margin), output_margin)
+            found = self._finished(self._raw(model, matrix, margin, in_float32=True), output_margin)
             found = found.reshape(len(found), -1) if strict_shape else found
         return found.astype(np.float32)
 
@@ -453,9 +441,8 @@ class Booster(BaseBooster):
     @feature_names.setter
     def feature_names(self, names: Sequence[str] | None) -> None:
         data = model_data(self.model_)
-        schema = foreign.make_schema(
-            data.schema.n_columns, list(names or ()), dict(data.schema.special), absent_is_missing=True
-        )
+        special = dict(data.schema.special)
+        schema = foreign.make_schema(self.num_features(), list(names or ()), special, absent_is_missing=True)
         self._adopt(Model(replace(data, schema=schema)), self._trees_per_round)
 
     @property

@@ -15,11 +15,8 @@ Node = dict[str, Any]
 def _trees(data: ModelData, names: list[str], has_stats: bool) -> Iterator[list[Node]]:
     """Yield each tree's nodes, with the keys of XGBoost's JSON dump. A split also has its `children`."""
     for tree in xgboost_forest(data):
-        nodes: list[Node]
-        nodes, limits = (
-            [{"nodeid": index, "depth": 0} for index in range(len(tree.nodes))],
-            conditions(tree.nodes).tolist(),
-        )
+        nodes: list[Node] = [{"nodeid": index, "depth": 0} for index in range(len(tree.nodes))]
+        limits = conditions(tree.nodes).tolist()
         sets = np.split(tree.categories, tree.nodes["set_size"].clip(0).cumsum())
         for node, own, limit, codes in zip(nodes, tree.nodes, limits, sets, strict=False):
             left, is_set = int(own["left"]), bool(own["set_size"] >= 0)

@@ -19,17 +19,10 @@ from fastboost.losses.base import require
 from fastboost.losses.classification import LabelsLoss
 from fastboost.metrics import scores
 from fastboost.model.forest import Forest
-from fastboost.switching import metrics
-from fastboost.switching.booster import (
-    Reading,
-    Settings,
-    Translation,
-    with_missing_as_zero,
-    with_negative_codes_missing,
-)
+from fastboost.switching import metrics, translation
 from fastboost.switching.metrics import Metric
 from fastboost.switching.objectives import Formula, Objective, Softmax, TopRanks, with_gains, with_positive_weight
-from fastboost.switching.rows import without_stored_nan
+from fastboost.switching.translation import Reading, Settings, Translation
 
 MIN_DENSITY = 0.1  # A sparse matrix with this share of entries is made dense, so that missing values may go either way.
 MAX_DENSE_CELLS = 2**27
@@ -44,6 +37,15 @@ DEFAULT_METRICS = {
     "count:poisson": "poisson-nloglik", "reg:gamma": "gamma-deviance",
     "reg:tweedie": "tweedie-nloglik@{tweedie_variance_power:g}",
 }  # fmt: skip
+CHOICES: dict[str, dict[str, Any]] = {  # It has what each value of these settings means here.
+    "booster": {"gbtree": False, "dart": True},
+    "tree_method": {"auto": "hist", "hist": "hist", "approx": "hist", "exact": "exact"},
+    "grow_policy": {"depthwise": "depthwise", "lossguide": "leafwise"},
+    "sampling_method": {"uniform": "uniform", "gradient_based": "mvs"},
+    "multi_strategy": {"one_output_per_tree": False, "multi_output_tree": True},
+    "sample_type": {"uniform": False, "weighted": True},
+    "normalize_type": {"tree": "tree", "forest": "forest"},
+}
 
 
 def literal(value: Any) -> Any:
@@ -162,22 +164,10 @@ def _without_queries(score: metrics.Score, target: Target, predicted: np.ndarray
 
 def translate(settings: Settings, schema: Schema) -> Translation:
     """Return the options of a plain fit that `settings` amount to."""
-    choices: dict[str, dict[str, Any]] = {
-        "booster": {"gbtree": False, "dart": True},
-        "tree_method": {"auto": "hist", "hist": "hist", "approx": "hist", "exact": "exact"},
-        "grow_policy": {"depthwise": "depthwise", "lossguide": "leafwise"},
-        "sampling_method": {"uniform": "uniform", "gradient_based": "mvs"},
-        "multi_strategy": {"one_output_per_tree": False, "multi_output_tree": True},
-        "sample_type": {"uniform": False, "weighted": True},
-        "normalize_type": {"tree": "tree", "forest": "forest"},
-    }
-    chosen: dict[str, Any] = {}
-    for name, meanings in choices.items():
-        if settings[name] not in meanings:
-            raise ValueError(
-                f"XGBoost's {name}={settings[name]!r} is not supported by fastboost: use one of {[*meanings]}"
-            )
-        chosen[name] = meanings[settings[name]]
+    for name, meanings in CHOICES.items():
+        if (given := settings[name]) not in meanings:
+            raise ValueError(f"XGBoost's {name}={given!r} is not supported by fastboost: use one of {[*meanings]}")
+    chosen = {name: meanings[settings[name]] for name, meanings in CHOICES.items()}
     options = XGBOOST.options(settings)
     if not isinstance(directions := literal(options["monotone_constraints"]), dict):
         directions = dict(enumerate(np.ravel(() if directions is None else directions).tolist()))
@@ -194,11 +184,8 @@ def translate(settings: Settings, schema: Schema) -> Translation:
         **{name: chosen[name] for name in ("tree_method", "grow_policy")},
     }
     one_drop = settings["one_drop"] and chosen["booster"]
-    return Translation(
-        options,
-        DartRule(math.inf, settings["skip_drop"], chosen["sample_type"], one_drop, chosen["normalize_type"]),
-        [],
-    )
+    dart = DartRule(math.inf, settings["skip_drop"], chosen["sample_type"], one_drop, chosen["normalize_type"])
+    return Translation(options, dart, [])
 
 
 def read(settings: Settings, matrix: Matrix, schema: Schema) -> Reading:
@@ -207,6 +194,6 @@ def read(settings: Settings, matrix: Matrix, schema: Schema) -> Reading:
     # Where all stored values are positive, 0 is a value that only the missing have, and little is lost.
     is_alike = is_thin and (not np.any(matrix.data <= 0) or math.prod(matrix.shape) > MAX_DENSE_CELLS)  # type: ignore[operator]
     if is_alike and settings["tree_method"] != "exact":
-        is_chosen = np.ones(schema.n_columns, bool)
-        return Reading(without_stored_nan(matrix), lambda forest: with_missing_as_zero(forest.rounded(), is_chosen))
-    return Reading(with_negative_codes_missing(to_dense(matrix, np.nan), schema), Forest.rounded)
+        as_zero = partial(translation.with_missing_as_zero, is_chosen=np.ones(schema.n_columns, bool))
+        return Reading(translation.without_stored_nan(matrix), lambda forest: as_zero(forest.rounded()))
+    return Reading(translation.with_negative_codes_missing(to_dense(matrix, np.nan), schema), Forest.rounded)

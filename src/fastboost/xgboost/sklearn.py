@@ -80,10 +80,8 @@ class XGBModel(KeywordEstimator):
         return {"objective": objective or "reg:squarederror"}
 
     def _rows(self, X: Any, y: Any = None, **info: Any) -> DMatrix:
-        is_typed = self.enable_categorical or y is None
-        return DMatrix(
-            X, y, missing=self.missing, enable_categorical=is_typed, feature_types=self.feature_types, **info
-        )
+        info |= {"enable_categorical": self.enable_categorical or y is None, "feature_types": self.feature_types}
+        return DMatrix(X, y, missing=self.missing, **info)
 
     def fit(
         self,
@@ -103,10 +101,8 @@ class XGBModel(KeywordEstimator):
         base_margin_eval_set: Any = None,
     ) -> Self:
         """Fit the model, with the arguments of XGBoost's `fit`."""
-        if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         given = {"weight": sample_weight, "base_margin": base_margin, "group": group, "qid": qid}
-        rows, evals = self._rows(self._checked(X, is_training=True), y, **given), []
+        rows, evals = self._rows(self._training_table(X, y), y, **given), []
         for index, (own_X, own_y) in enumerate(eval_set or ()):
             lists = sample_weight_eval_set, base_margin_eval_set, eval_group, eval_qid
             if any(each is not None and len(each) != len(eval_set) for each in lists):
@@ -155,10 +151,9 @@ class XGBModel(KeywordEstimator):
         iteration_range: tuple[int, int] | None = None,
     ) -> np.ndarray:
         """Return the predictions, or the raw scores."""
-        booster, kind = self.get_booster(), "margin" if output_margin else "value"
-        return booster.inplace_predict(
-            self._checked(X), self._range(iteration_range), kind, self.missing, validate_features, base_margin
-        )
+        rounds, kind = self._range(iteration_range), "margin" if output_margin else "value"
+        booster = self.get_booster()
+        return booster.inplace_predict(self._checked(X), rounds, kind, self.missing, validate_features, base_margin)
 
     def apply(self, X: Any, iteration_range: tuple[int, int] | None = None) -> np.ndarray:
         """Return the leaf that each row reaches in each tree."""
@@ -253,9 +248,8 @@ class XGBClassifier(ClassifierMixin, XGBModel):
     def _task_params(self, rows: DMatrix, objective: str | None) -> dict[str, Any]:
         classes = np.unique(rows.get_float_info("label"))
         if not np.array_equal(classes, expected := np.arange(len(classes))):
-            raise ValueError(
-                f"Invalid classes inferred from unique values of `y`.  Expected: {expected}, got {classes}"
-            )
+            found = f"Expected: {expected}, got {classes}"
+            raise ValueError(f"Invalid classes inferred from unique values of `y`.  {found}")
         if len(classes) <= 2:
             return {"objective": objective or "binary:logistic"}
         return {"objective": objective if objective == "multi:softmax" else "multi:softprob", "num_class": len(classes)}

@@ -129,9 +129,8 @@ def cv(
         by_fold = []
         for fold in model.cvfolds:
             fold.bst.update(fold.dtrain, epoch, obj)
-            by_fold.append(
-                fold.bst._results([(fold.dtrain, "train"), (fold.dtest, "test")], custom_metric, obj is not None)
-            )
+            evals = [(fold.dtrain, "train"), (fold.dtest, "test")]
+            by_fold.append(fold.bst._results(evals, custom_metric, obj is not None))
         pairs = ((alike[0], [each[2] for each in alike]) for alike in zip(*by_fold, strict=True))
         return [(one[0], one[1], (float(np.mean(values)), float(np.std(values)))) for one, values in pairs]
 

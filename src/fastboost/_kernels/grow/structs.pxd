@@ -28,7 +28,7 @@ ctypedef struct Penalty:
 
 ctypedef struct CategoryRules:  # `CategoryRules` in `_core/options.py` describes these.
     int32_t max_one_hot
-    int32_t max_listed
+    int32_t max_listed  # It is at most MAX_SET_SIZE.
     double min_rows
     double prior_rows
     double chance_gains

@@ -16,6 +16,7 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 from fastboost._kernels.ingest.grids cimport Grids, locate
+from fastboost._kernels.runtime.maths cimport plus
 from fastboost._kernels.runtime.matrix cimport MatrixView, read_column, view_matrix
 from fastboost._kernels.runtime.memory cimport address_of, allocate
 from fastboost._kernels.runtime.threads cimport prefetch
@@ -125,7 +126,7 @@ cdef inline void transpose(Mask* planes) noexcept nogil:
 
 
 cdef class Slicer:
-    """Predicts for batches of dense rows with a `Plan` of `model/predictor.py`."""
+    """Predicts for batches of dense rows with a `Plan` of `model/predictor.py`. It sums as a `Walker` does."""
 
     cdef object plan
     cdef Grids grids
@@ -138,10 +139,11 @@ cdef class Slicer:
     cdef const double[:, ::1] vectors
     cdef Py_ssize_t n_features, n_trees, n_masks, max_leaves
     cdef const int32_t* leaves
+    cdef bint in_float32
     cdef readonly double block_cost, row_cost  # The estimated nanoseconds for a block, and for each of its rows.
 
-    def __init__(self, plan):
-        self.plan, self.grids, self.vectors = plan, plan.grids, plan.vectors
+    def __init__(self, plan, bint in_float32):
+        self.plan, self.grids, self.vectors, self.in_float32 = plan, plan.grids, plan.vectors, in_float32
         self.features, self.n_features = <const SlicedFeature*>address_of(plan.features), len(plan.features)
         self.trees, self.n_trees = <const SlicedTree*>address_of(plan.trees), len(plan.trees)
         self.splits, self.values = <const SlicedSplit*>address_of(plan.splits), <const double*>address_of(plan.values)
@@ -197,6 +199,7 @@ cdef class Slicer:
         cdef const double* values[TOGETHER]
         cdef double* own
         cdef double total
+        cdef bint in_float32 = self.in_float32
         cdef Py_ssize_t k, row
         while tree < end:
             own = scores + tree.output * stride
@@ -207,13 +210,13 @@ cdef class Slicer:
                 for row in range(count):
                     total = own[row]
                     for k in range(TOGETHER):
-                        total += values[k][index[k * ROWS + row]]
+                        total = plus(total, values[k][index[k * ROWS + row]], in_float32)
                     own[row] = total
                 tree += <int>TOGETHER
             else:
                 self.find_leaves(tree, masks, planes)
                 for row in range(count):
-                    own[row] += self.values[tree.first_value + index_of(tree, index, row)]
+                    own[row] = plus(own[row], self.values[tree.first_value + index_of(tree, index, row)], in_float32)
                 tree += 1
 
     cdef void list_leaves(self, Mask* masks, Py_ssize_t count, int32_t* leaves, Py_ssize_t stride) noexcept nogil:
@@ -234,6 +237,7 @@ cdef class Slicer:
         cdef double* sums = <double*>(planes + <int>N_PLANES + self.max_leaves + 1)
         cdef const SlicedTree* tree
         cdef const double* vector
+        cdef bint in_float32 = self.in_float32
         cdef Py_ssize_t number, row, output, width = self.vectors.shape[1]
         for output in range(width):
             for row in range(count):
@@ -245,7 +249,7 @@ cdef class Slicer:
                 vector = &self.vectors[
                     <Py_ssize_t>self.values[tree.first_value + index_of(tree, <const uint8_t*>planes, row)], 0]
                 for output in range(width):
-                    sums[row * width + output] += vector[output]
+                    sums[row * width + output] = plus(sums[row * width + output], vector[output], in_float32)
         for output in range(width):
             for row in range(count):
                 scores[output * stride + row] = sums[row * width + output]

@@ -8,7 +8,7 @@ from cython cimport floating
 from libc.math cimport log2
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from fastboost._kernels.runtime.maths cimport bits_of, rounder
+from fastboost._kernels.runtime.maths cimport bits_of, plus, rounder
 from fastboost._kernels.runtime.matrix cimport MatrixView, view_matrix
 from fastboost._kernels.runtime.memory cimport address_of, allocate
 from fastboost._kernels.runtime.nodes cimport TreeNode
@@ -81,12 +81,15 @@ cdef inline bint is_listed(const int32_t* categories, int32_t count, double code
 
 
 cdef class Walker:
-    """Predicts by walking the trees of a forest. The arguments are the `Forest` arrays of the same names."""
+    """Predicts by walking the trees of a forest. The arguments are the `Forest` arrays of the same names.
+
+    With `in_float32`, each partial sum is rounded to float32.
+    """
 
     cdef list buffers
     cdef PackedNode* steps
     cdef const int32_t* categories
-    cdef bint has_masks, has_one_output
+    cdef bint has_masks, has_one_output, in_float32
     cdef readonly double row_cost  # The estimated nanoseconds to walk all trees for one row.
     cdef const int64_t[::1] starts
     cdef const int32_t[::1] outputs  # Each tree's output, or -1 for vector leaves.
@@ -94,14 +97,14 @@ cdef class Walker:
     cdef const float[:, ::1] short_vectors  # Where float32 is exact, it halves the memory traffic.
 
     def __init__(self, const TreeNode[::1] nodes, const int64_t[::1] starts, const int32_t[::1] outputs,
-                 const int32_t[::1] categories, const double[:, ::1] vectors):
+                 const int32_t[::1] categories, const double[:, ::1] vectors, bint in_float32):
         cdef Py_ssize_t tree, index, listed, n_vectors = 0
         cdef int32_t n_listed = 0
         cdef PackedNode* step
         self.buffers, self.starts, self.outputs, self.vectors = [categories], starts, outputs, vectors
         self.categories = &categories[0] if categories.shape[0] else NULL
         self.steps = <PackedNode*>allocate(self.buffers, nodes.shape[0], sizeof(PackedNode))
-        self.has_one_output, self.short_vectors = not np.any(outputs), None
+        self.has_one_output, self.short_vectors, self.in_float32 = not np.any(outputs), None, in_float32
         if outputs.shape[0] >= LANES and vectors.shape[0]:  # Fewer trees stay in cache.
             with np.errstate(over="ignore"):
                 rounded = np.asarray(vectors).astype(np.float32)
@@ -271,7 +274,7 @@ cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride,
         elif n_rows == 1 and forest.has_one_output:  # A sum in a register need not wait for the last store.
             total = out.scores[first_row]
             for lane in range(n_lanes):
-                total += forest.steps[places[lane]].test.value
+                total = plus(total, forest.steps[places[lane]].test.value, forest.in_float32)
             out.scores[first_row] = total
         elif forest.short_vectors is not None:
             add_leaves(forest, &forest.short_vectors[0, 0], places, lane_tree, lane_row, n_lanes, out)
@@ -285,6 +288,7 @@ cdef void add_leaves(Walker forest, const floating* vectors, const uint32_t* pla
     # Adds the leaf at each lane's place, in its tree, to its row's scores. `vectors` is NULL if no tree has any.
     cdef const floating* vector
     cdef double* scores
+    cdef bint in_float32 = forest.in_float32
     cdef Py_ssize_t lane, output, width = forest.vectors.shape[1]
     for lane in range(n_lanes if vectors else 0):
         if forest.outputs[trees[lane]] < 0:
@@ -296,8 +300,9 @@ cdef void add_leaves(Walker forest, const floating* vectors, const uint32_t* pla
     for lane in range(n_lanes):
         scores, output = out.scores + rows[lane], forest.outputs[trees[lane]]
         if output >= 0:
-            scores[output * out.stride] += forest.steps[places[lane]].test.value
+            scores += output * out.stride
+            scores[0] = plus(scores[0], forest.steps[places[lane]].test.value, in_float32)
         else:
             vector = vectors + forest.steps[places[lane]].test.vector * width
             for output in range(width):
-                scores[output * out.stride] += vector[output]
+                scores[output * out.stride] = plus(scores[output * out.stride], vector[output], in_float32)

@@ -5,4 +5,3 @@ cpdef enum:
     MAX_CELLS = 65536  # distinct values that a 16-bit column of bins can store
     TILE_WIDTH = 64  # the most bytes in one row of a tile, which is a row-major block of bin columns
     GRID_CELLS = 16  # the cells of a feature on the coarse grid, one for missing values among them; see `grow/grid.pyx`
-    MIN_LEVEL_ROWS = 3  # Among over MAX_SET_SIZE categories, a split lists none with fewer rows (rounded) than this.

@@ -23,6 +23,11 @@ cdef inline double clip(double x, double low, double high) noexcept nogil:
     return high if x > high else x
 
 
+cdef inline double plus(double total, double value, bint in_float32) noexcept nogil:
+    # Two float32 values add up in float64 so exactly that rounding the sum gives the bits of a float32 addition.
+    return <float>(total + value) if in_float32 else total + value
+
+
 cdef inline double rounder() noexcept nogil:
     # Returns 1.5 * 2^52. Adding it to x, |x| < 2^51, rounds x to an integer, which the sum holds in its low bits.
     return 6755399441055744.0

@@ -11,14 +11,12 @@ from fastboost._core.wording import format_number
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import AnyMatrix, take_columns
 from fastboost.data.target import Target
-from fastboost.losses import AbsolutePercentageError, Gaussian, SquaredError
+from fastboost.losses import Gaussian, SquaredError
 from fastboost.losses.base import Loss
-from fastboost.review.checks.mistakes import MEAN_LOSSES
+from fastboost.review.checks.mistakes import MEAN_LOSSES, MIN_ROWS
 from fastboost.warnings import EvalSetWarning, WildTargetWarning
 
-MIN_WILD_TABLE_ROWS = 50  # A smaller table is not searched for wild targets.
 MAX_WILD = 20  # At most so many rows, and at most a fiftieth of the table, can count as wild.
-TINY_SHARE = 0.002  # A target under this share of the median size is near 0.
 
 COMPARED_ROWS, COMPARED_COLUMNS = 2000, 64  # An eval set is compared on so many sampled rows, in its first columns.
 MIN_COMPARED_VALUES = 20  # A column needs so many finite values in both samples.
@@ -41,11 +39,8 @@ _AMOUNTS = _Wildness("the total", 1, 15, 0.25, 'they raise all predictions: cap 
 
 def check_inputs(data: TrainingData) -> None:
     """Run all these checks."""
-    if data.target.rows.n_global_rows >= MIN_WILD_TABLE_ROWS:
-        if isinstance(data.loss, MEAN_LOSSES):
-            _check_wild_targets(data.target, data.loss)
-        elif isinstance(data.loss, AbsolutePercentageError):
-            _refuse_tiny_targets(data.target)
+    if data.target.rows.n_global_rows >= MIN_ROWS and isinstance(data.loss, MEAN_LOSSES):
+        _check_wild_targets(data.target, data.loss)
     if data.eval_sets:
         _check_eval_sets(data)
 
@@ -70,19 +65,6 @@ def _check_wild_targets(target: Target, loss: Loss) -> None:
             )
             warn(warning, private=[listed])
             return
-
-
-def _refuse_tiny_targets(target: Target) -> None:
-    """Raise ValueError if a few targets are so near 0 that the least percentage error comes from predicting them."""
-    for output, y in enumerate(target.y):
-        rows = target.rows_of(output)
-        sizes = np.where(rows.has_weight, np.abs(y), 1)
-        limit = TINY_SHARE * rows.quantile(sizes, 0.5)
-        if rows.total((sizes < limit) / sizes) > rows.total((sizes >= limit) / sizes):
-            raise ValueError(
-                f'loss="mape" weighs a row by 1 / |y|, so those with |y| under {format_number(limit, 2)} outweigh all '
-                'others: drop them, or use loss="absolute_error"'
-            )
 
 
 def _find_wild(y: np.ndarray, rows: WeightedRows, rule: _Wildness) -> tuple[list[int], float] | None:

@@ -1,4 +1,4 @@
-"""Sure mistakes in a training table: a row number is left out, and a copied, summed or coded target is refused."""
+"""Sure mistakes in a training table: a row number is left out, and a copied, summed, coded or tiny target refused."""
 
 import re
 from collections.abc import Collection
@@ -7,17 +7,20 @@ import numpy as np
 
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
+from fastboost._core.wording import format_number
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.examples import Examples
 from fastboost.data.matrix import column_of
 from fastboost.data.read.strings import parse_numbers
 from fastboost.data.schema.column import PLAIN
 from fastboost.data.target import Target, is_all_nines, is_far
-from fastboost.losses import Gamma, Gaussian, Poisson, SquaredError, Tweedie
+from fastboost.losses import AbsolutePercentageError, Gamma, Gaussian, Poisson, SquaredError, Tweedie
 from fastboost.model.model_data import ModelData
 
 MEAN_LOSSES = SquaredError, Gaussian, Poisson, Gamma, Tweedie  # One far target moves these without limit.
 SAMPLE_ROWS = 1000
+MIN_ROWS = 50  # A smaller table is not searched for wild or tiny targets.
+TINY_SHARE = 0.002  # A target under this share of the median size is near 0.
 
 TOTAL_TOLERANCE = 1e-3  # A total may have been rounded, or summed before its parts were.
 MIN_PARTS = 10  # Of fewer nonzero values, one may be the sum of the rest by chance.
@@ -55,6 +58,8 @@ def refuse_mistakes(data: TrainingData, copied: Collection[str]) -> None:
         _check_targets(data.target, "y")
         for each in data.eval_sets:
             _check_targets(each.target, f"y of eval_set[{each.number}]")
+    elif isinstance(data.loss, AbsolutePercentageError) and data.target.rows.n_global_rows >= MIN_ROWS:
+        _refuse_tiny_targets(data.target)
 
 
 def _check_targets(target: Target, title: str) -> None:
@@ -93,6 +98,19 @@ def _describe_total(y: np.ndarray, rows: WeightedRows, value: float) -> str:
         return ""
     (number,) = rows.layout.join_where(is_large, rows.layout.numbers)
     return f"has the sum of all other rows in row {number}, counting from 0. That looks like a row of totals, and"
+
+
+def _refuse_tiny_targets(target: Target) -> None:
+    """Raise ValueError if a few targets are so near 0 that the least percentage error comes from predicting them."""
+    for output, y in enumerate(target.y):
+        rows = target.rows_of(output)
+        sizes = np.where(rows.has_weight, np.abs(y), 1)
+        limit = TINY_SHARE * rows.quantile(sizes, 0.5)
+        if rows.total((sizes < limit) / sizes) > rows.total((sizes >= limit) / sizes):
+            raise ValueError(
+                f'loss="mape" weighs a row by 1 / |y|, so those with |y| under {format_number(limit, 2)} outweigh all '
+                'others: drop them, or use loss="absolute_error"'
+            )
 
 
 def find_row_numbers(examples: Examples, constrained: Collection[int], earlier: ModelData | None) -> tuple[int, ...]:

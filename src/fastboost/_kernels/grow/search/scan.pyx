@@ -251,7 +251,7 @@ cdef inline void insert_sorted(int64_t* ranks, int64_t rank) noexcept nogil:
 
 cdef inline bint has_many_levels(const SplitContext* at) noexcept nogil:
     # Whether the feature has more categories than a split can list.
-    return at.cells.count - 1 > min(at.rules.categories.max_listed, <int>MAX_SET_SIZE)
+    return at.cells.count - 1 > at.rules.categories.max_listed
 
 
 cdef inline int32_t last_listed(const SplitContext* at) noexcept nogil:
@@ -302,7 +302,7 @@ cdef void rank_categories(const SplitContext* at, CategoryOrder* orders) noexcep
             insert_sorted(ranks[end], rank)
     for end in range(2):
         orders[end].count = 0
-        for place in range(min(rules.max_listed, <int>MAX_SET_SIZE)):
+        for place in range(rules.max_listed):
             orders[end].bins[place] = ranks[end][place + 1] & 0xFFFF
             orders[end].count += ranks[end][place + 1] < INT64_MAX
 
