@@ -125,7 +125,7 @@ def with_forest(model, forest):
     return Model(replace(model_data(model), forest=forest))
 
 
-@pytest.mark.parametrize("n_outputs", [3, 11])  # additions to 11 outputs are queued
+@pytest.mark.parametrize("n_outputs", [3, 11])
 def test_vector_leaves_are_explained_as_one_tree_for_each_output(n_outputs):
     X, y = numbers(300, 12, missing=0.1)
     X[:, 1] = np.arange(300) % 6

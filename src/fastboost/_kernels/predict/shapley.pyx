@@ -25,8 +25,7 @@ from libc.string cimport memset
 
 from fastboost._kernels.predict.path cimport (
     LANES, Edge, Level, Point, ascend, ascend_by_pairs, descend, follow, note_change, visit_leaf, visit_twins)
-from fastboost._kernels.predict.vector_credits cimport (
-    N_QUEUES, Ledger, Queue, credit_pairs, credit_players, empty_queues, mark_last_edges, note_ratio)
+from fastboost._kernels.predict.vector_credits cimport Ledger, credit_pairs, credit_players, mark_last_edges, note_ratio
 from fastboost._kernels.runtime.matrix cimport MatrixView, read_column, view_matrix
 from fastboost._kernels.runtime.memory cimport address_of, allocate
 from fastboost._kernels.runtime.threads cimport ceil_div, threads_for
@@ -66,7 +65,6 @@ ctypedef struct Job:
     Py_ssize_t slot_stride
     Py_ssize_t output_stride
     Level* levels  # (threads, n_levels)
-    Queue* queues  # (threads, N_QUEUES), if any tree has vector leaves
     double* workspace  # (threads, workspace_size)
     Py_ssize_t workspace_size
     Py_ssize_t n_workspaces  # Each thread has one.
@@ -155,7 +153,6 @@ cdef class Explainer:
         job.slot_stride = lanes * (self.n_outputs if self.vectors else 1)
         job.output_stride = lanes * (1 if self.vectors else job.n_slots)
         job.levels = <Level*>allocate(owner, n_threads * self.n_levels, sizeof(Level))
-        job.queues = <Queue*>allocate(owner, n_threads * N_QUEUES, sizeof(Queue)) if self.vectors else NULL
         job.workspace_size = 8 * ceil_div(size, 8)  # It fills whole cache lines.
         job.workspace = <double*>allocate(owner, n_threads * job.workspace_size, 8)
         job.n_workspaces = n_threads
@@ -193,8 +190,7 @@ cdef void explain_block(Explainer forest, const Job* job, Py_ssize_t start, Py_s
     cdef Py_ssize_t own = thread if is_first and is_last else start // lanes % job.n_workspaces
     cdef Level* path = job.levels + own * forest.n_levels
     cdef double* values = job.workspace + own * job.workspace_size
-    cdef Queue* queues = &job.queues[own * <int>N_QUEUES] if job.queues else NULL
-    cdef Ledger ledger = Ledger(values + lanes * forest.n_features, queues, forest.n_players, forest.n_outputs)
+    cdef Ledger ledger = Ledger(values + lanes * forest.n_features, forest.n_players, forest.n_outputs)
     cdef TreeEdges tree
     cdef double* credits
     if is_first:
@@ -306,5 +302,3 @@ cdef inline void explain_vectors(Explainer forest, const TreeEdges* tree, Level*
             credit_players(ledger, path, edge.depth, points, tree.n_points, vector, slot_step, lanes)
             if by_pairs:
                 credit_pairs(ledger, path, edge.depth, points, tree.n_points, vector, lanes)
-    if lanes > 1:
-        empty_queues(ledger)

@@ -2,88 +2,28 @@
 
 Only a leaf's value differs between outputs. So each player on its path gets a *unit* credit, as if the value were 1,
 and that times the leaf's vector is added to the player's credits. Nothing is summed on the way up the tree.
-
-`credits` is (slots, outputs, lanes), where a *slot* is a player or a pair of players. With many outputs it outgrows the
-first-level cache, so the additions to a slot wait in a `Queue`, and one pass over the slot makes them all, in order.
 """
 from libc.string cimport memcpy
 
-from fastboost._kernels.predict.path cimport LANES, Level, Point
+from fastboost._kernels.predict.path cimport LANES, Lanes, Level, Point
 
-
-cdef enum:
-    N_QUEUES = 64  # Slot s uses queue s % N_QUEUES.
-    QUEUE_SIZE = 4
-    MIN_QUEUED_OUTPUTS = 8  # With fewer outputs, adding at once is faster.
-
-
-ctypedef struct Queue:
-    double units[QUEUE_SIZE * LANES]  # (count, lanes)
-    const double* vectors[QUEUE_SIZE]
-    Py_ssize_t slot
-    Py_ssize_t count
-    Py_ssize_t padding[2]  # This makes every queue start a cache line.
 
 ctypedef struct Ledger:  # This says where the credits of one block of rows go.
-    double* credits
-    Queue* queues  # (N_QUEUES,)
+    double* credits  # (slots, outputs, lanes), where a *slot* is a player or a pair of players
     Py_ssize_t n_players
     Py_ssize_t n_outputs
 
 
-cdef inline void add_products(double* credits, Py_ssize_t n_outputs, const double* units, const double** vectors,
-                              const int count, const int lanes) noexcept nogil:
-    # Adds `count` products in turn to `credits`, (outputs, lanes): each of `units`, (count, lanes), times its vector.
-    # `count` must be a constant, so that its loops unroll and the loop over lanes is the one that vectorises.
-    cdef double[QUEUE_SIZE * LANES] own  # This copy cannot overlap `credits`.
-    cdef double[QUEUE_SIZE] values
-    cdef double total
-    cdef Py_ssize_t output, k, i
-    for i in range(count * lanes):
-        own[i] = units[i]
-    for output in range(n_outputs):
-        for k in range(count):
-            values[k] = vectors[k][output]
-        for i in range(lanes):
-            total = credits[output * lanes + i]
-            for k in range(count):
-                total += own[k * lanes + i] * values[k]
-            credits[output * lanes + i] = total
-
-
-cdef inline void empty_queue(const Ledger* ledger, Queue* queue) noexcept nogil:
-    cdef double* credits = ledger.credits + queue.slot * ledger.n_outputs * LANES
-    cdef Py_ssize_t k
-    if queue.count == QUEUE_SIZE:
-        add_products(credits, ledger.n_outputs, queue.units, queue.vectors, QUEUE_SIZE, LANES)
-    else:
-        for k in range(queue.count):
-            add_products(credits, ledger.n_outputs, &queue.units[k * LANES], &queue.vectors[k], 1, LANES)
-    queue.count = 0
-
-
-cdef inline void empty_queues(const Ledger* ledger) noexcept nogil:
-    cdef Py_ssize_t index
-    for index in range(N_QUEUES):
-        if ledger.queues[index].count:
-            empty_queue(ledger, ledger.queues + index)
-
-
-cdef inline void add_credit(const Ledger* ledger, Py_ssize_t slot, const double* unit, const double* vector,
+cdef inline void add_credit(const Ledger* ledger, Py_ssize_t slot, Lanes unit, const double* vector,
                             const int lanes) noexcept nogil:
-    # Adds `vector`, (outputs,), times `unit`, (lanes,), to the credits of `slot`, now or when its queue is emptied.
-    if lanes == 1 or ledger.n_outputs < MIN_QUEUED_OUTPUTS:
-        add_products(ledger.credits + slot * ledger.n_outputs * lanes, ledger.n_outputs, unit, &vector, 1, lanes)
-        return
-    cdef Queue* queue = ledger.queues + slot % N_QUEUES
-    cdef Py_ssize_t i
-    if queue.count == QUEUE_SIZE or (queue.count and queue.slot != slot):
-        empty_queue(ledger, queue)
-    cdef double* waiting = &queue.units[queue.count * LANES]
-    for i in range(LANES):
-        waiting[i] = unit[i]
-    queue.slot, queue.vectors[queue.count] = slot, vector
-    queue.count += 1
+    # Adds `vector`, (outputs,), times `unit`, (lanes,), to the credits of `slot`.
+    cdef double* credits = ledger.credits + slot * ledger.n_outputs * lanes
+    cdef double value
+    cdef Py_ssize_t output, i
+    for output in range(ledger.n_outputs):
+        value = vector[output]
+        for i in range(lanes):
+            credits[output * lanes + i] += unit[i] * value
 
 
 cdef inline void mark_last_edges(Level* path, int depth) noexcept nogil:
