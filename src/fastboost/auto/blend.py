@@ -29,7 +29,6 @@ class Standing(NamedTuple):
     history: History  # This is the learner's own, which goes on growing.
     value: float  # This is the first metric for `scores`.
     scores: np.ndarray  # (outputs, rows). These are the validation rows' raw scores.
-    scale: float = 1  # The scores have been multiplied by this, to temper a classifier that is too sure.
 
     @classmethod
     def of(cls, number: int, learner: Learner) -> "Standing":
@@ -102,12 +101,7 @@ class Blend:
 
     def weighted_pieces(self) -> list[tuple[Piece, float]]:
         """Return every piece of every member, with its weight in the model."""
-        return [
-            (piece, member.raced.scale * member.weight / len(member.bag))
-            for member in self.members
-            if member.weight
-            for piece in member.bag
-        ]
+        return [(piece, each.weight / len(each.bag)) for each in self.members if each.weight for piece in each.bag]
 
 
 def blend_of(standings: Sequence[Standing], weights: np.ndarray, sets: EvaluationSets, method: str) -> Blend:

@@ -9,7 +9,7 @@ from fastboost.fit.folds import ValidationPlan
 from fastboost.fit.learner import Learner
 
 HEAT_SHARE = 0.5 * VALIDATION_SHARE  # The race on a sample of a very large table ends after this share of the budget.
-TREND_SHARE = 0.3  # A forecast's other members get this share of the race's time.
+TREND_SHARE = 0.3  # A forecast's trends get this share of the race's time.
 SMOOTH_SHARE = 0.12  # Smooth members get this share of the budget, after the race.
 PROBE_ROUNDS = 4  # So many rounds are timed before the race.
 PROBE_SHARE = 0.1  # They may take this share of the remaining time.

@@ -1,4 +1,4 @@
-"""The learners that join the blend once the trees have raced: a forecast's other members, and then the smooth ones.
+"""The learners that join the blend once the trees have raced: a forecast's trends, and then the smooth ones.
 
 They are not in the race, where a learner drops out for being behind. One of another kind may be far behind the trees,
 and still lower the loss of the blend.
@@ -20,7 +20,6 @@ from fastboost.auto.screening.drift import STEADY_DRIFT
 from fastboost.auto.smooth import policy as smooth
 from fastboost.auto.smooth.table import SmoothTable
 from fastboost.auto.trend import policy as trend
-from fastboost.auto.trend.learner import TrendLearner
 from fastboost.auto.trend.series import Series, find_time_column
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import column_of
@@ -35,7 +34,6 @@ MIN_TRIAL_GAIN = 0.0015  # A network goes on only if it lowers the blend's loss 
 HALF_WEIGHT_GAIN = 0.005
 MIN_FORECAST_GAIN = 0.06  # A few periods say little, and a smooth member cannot follow a late change of level.
 MIN_SMOOTH_WEIGHT = 0.04
-TEMPERINGS = (1, 0.8, 0.6)  # A smooth classifier's scores may be multiplied by one of these.
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ class Challengers:
         self.sets = replace(lineup.sets, metrics=[metric.forgiving() for metric in lineup.sets.metrics])
 
     def add_forecasters(self, series: Series) -> None:
-        """Add trees that start from a trend in each of `series`, and trees that cannot see the time."""
+        """Add trees that start from a trend in each of `series`."""
         deadline = self.clock.validation_deadline(self.lineup.plan)
         if deadline.has_passed():
             return
@@ -79,7 +77,7 @@ class Challengers:
         while running := [each for each in learners if not each.should_stop(deadline)]:  # They share the time.
             self._train({each: max(MIN_ROUNDS_PER_TURN, each.n_rounds // 2) for each in running}, deadline)
         trained, data, held_out = self._standings(learners), self.lineup.data, self.sets.held_out
-        standings = [each.widened(own) if isinstance(each, TrendLearner) else own for each, own in trained.items()]
+        standings = [each.widened(trained[each]) for each in learners if each in trained]
         if held_out:
             times = series.times[held_out.positions]
         else:
@@ -103,27 +101,17 @@ class Challengers:
         n_rounds: dict[Learner, int] = {network: 1} if network else {}
         n_rounds |= {each: each.max_rounds for each in ridges}
         self._train(n_rounds, deadline)
-        if network and (trial := self._standings([network])) and self._mixture(trial[network])[0] > MIN_TRIAL_GAIN:
-            self._train({network: network.max_rounds}, deadline)
+        for learner, standing in self._standings([network] if network else []).items():
+            if best_mixture(self.blend, standing.scores, self.sets.loss)[1] > MIN_TRIAL_GAIN:
+                self._train({learner: learner.max_rounds}, deadline)
 
         standings = self._standings(n_rounds)
         least_gain = MIN_FORECAST_GAIN if lineup.plan.is_forecast and not data.drift < STEADY_DRIFT else 0
         for learner in sorted(standings, key=lambda learner: learner.evaluation.best_loss):
-            gain, weight, standing = self._mixture(standings[learner])
+            weight, gain = best_mixture(self.blend, standings[learner].scores, self.sets.loss)
             weight *= gain / (gain + HALF_WEIGHT_GAIN * max(1 - gain, 0))
             if gain > least_gain and weight >= MIN_SMOOTH_WEIGHT:
-                self.blend = self.blend.joined_by([standing], np.array([1 - weight, weight]), self.sets)
-
-    def _mixture(self, standing: Standing) -> tuple[float, float, Standing]:
-        """Return the greatest share of the blend's loss that `standing` can save, at what weight, and how tempered."""
-        target, mixtures = self.sets.validation_target, []
-        for scale in TEMPERINGS if self.lineup.data.classes is not None and target.offset is None else (1,):
-            tempered = standing._replace(scores=scale * standing.scores, scale=scale)
-            weight, gain = best_mixture(self.blend, tempered.scores, self.sets.loss)
-            mixtures.append((gain, weight, tempered))
-            if not gain:
-                break
-        return max(mixtures, key=lambda mixture: mixture[0])
+                self.blend = self.blend.joined_by([standings[learner]], np.array([1 - weight, weight]), self.sets)
 
     def _train(self, n_rounds: Mapping[Learner, int], deadline: Deadline) -> None:
         """Train each learner for up to so many more rounds. Meanwhile, callbacks are given the blend so far."""

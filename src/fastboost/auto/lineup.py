@@ -77,24 +77,19 @@ class Lineup:
         """Return the learners that race: a `TreeLearner` for each preset, in order."""
         return [TreeLearner(config, self.folds, self.sets, clock) for config in self.configs]
 
-    def start_forecasters(self, series: Series, sets: EvaluationSets, clock: Clock) -> list[Learner]:
-        """Return learners that start from a trend in each of `series`, and perhaps trees that cannot see the time."""
-        first, learners, time, effort = len(self.presets), list[Learner](), series.time, effort_of(self.options)
+    def start_forecasters(self, series: Series, sets: EvaluationSets, clock: Clock) -> list[TrendLearner]:
+        """Return the learners whose trees start from a trend in each of `series`."""
 
         def is_day(group: Derived, part: str) -> bool:
-            is_of_time = isinstance(group, Calendar) and group.columns == (time,)
+            is_of_time = isinstance(group, Calendar) and group.columns == (series.time,)
             return is_of_time and part in ("weekday", "day", *DAYS_OF_THE_YEAR)
 
         idle = tuple(self.features.layout.select(is_day)) if series.is_monthly else ()
-        trends = choose_trends(self.data, series, effort)
-        share = 1 / (1 + len(trends))
-        for number, trend in enumerate(trends, first + 1):
-            config = self._config_for(presets.DETRENDED, number, idle)
-            learners.append(TrendLearner(trend, replace(config, memory_share=share), self.folds, sets, clock))
-        if not effort.has_all_forecasters:
-            return learners
-        timeless = self._config_for(presets.TIMELESS, first, (time, *idle))
-        return [*learners, TreeLearner(replace(timeless, memory_share=share), self.folds, sets, clock)]
+        trends, learners = choose_trends(self.data, series, effort_of(self.options)), []
+        for number, trend in enumerate(trends, len(self.presets) + 1):
+            config = replace(self._config_for(presets.DETRENDED, number, idle), memory_share=1 / len(trends))
+            learners.append(TrendLearner(trend, config, self.folds, sets, clock))
+        return learners
 
     @cached_property
     def _facts(self) -> TableFacts:

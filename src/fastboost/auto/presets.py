@@ -55,8 +55,6 @@ SUBTLE = replace(NATIVE, random_cuts=True, reserve_for=NATIVE)
 UNSCREENED = replace(LEAFY, tree_method="grid", view=FeatureView(noise=True))
 # For what a trend leaves over. Target statistics would tell it nothing, since they are of the target itself.
 DETRENDED = replace(NATIVE, max_leaves=32, colsample_bynode=0.8, min_rows=3, subsample=0.8)
-# A forecast's member that cannot see the time, and so takes no passing turn at the end for a lasting one.
-TIMELESS = replace(LEAFY, max_leaves=48, colsample_bynode=0.7)
 # The one racer of `effort="fast"`, and of any effort on very many classes. With no blend to make up for it, a node
 # that is denied the one useful feature of a narrow table would split on noise for good.
 SOLO = Preset(max_leaves=31, colsample_bytree=0.9, colsample_bynode=0.5, min_rows=4, min_features=5)
@@ -81,8 +79,7 @@ class Effort:
     keeps_splits: bool = True  # A member's refit keeps the raced splits.
     network_width: int = 96  # With 0, neither a network nor random features are tried.
     network_length: int = 1  # It multiplies the network's steps.
-    has_ramps: bool = False  # For regression, the network's inputs include ramps.
-    has_all_forecasters: bool = True  # Otherwise a forecast tries only one trend.
+    has_all_trends: bool = True  # Otherwise a forecast tries only one.
     spends_spare_time: bool = False  # Time that is left in a budget buys more folds, and a bag of refits.
 
 
@@ -95,7 +92,7 @@ EFFORTS = {
         max_combinations=24,
         n_picks=1,
         network_width=0,
-        has_all_forecasters=False,
+        has_all_trends=False,
     ),
     "balanced": Effort(
         presets=(LEAFY, RANDOM, SYMMETRIC, OBLIQUE), rate_scale=1.7, tall_tolerance=3e-4, max_combinations=32, n_picks=5
@@ -113,7 +110,6 @@ EFFORTS = {
         keeps_splits=False,
         network_width=160,
         network_length=2,
-        has_ramps=True,
         spends_spare_time=True,
     ),
 }

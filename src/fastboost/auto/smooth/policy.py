@@ -45,7 +45,6 @@ LARGE_NETWORK_ROWS = 8000  # With more, a network overfits less, and takes large
 MIN_TRIAL_STEPS = 400
 EPOCHS = 30
 MIN_STEPS, MAX_STEPS = 600, 3500
-N_RAMPS = 12  # A numeric column gets so many ramps, where the effort and the loss call for them.
 
 
 def obstacle_to_smooth(data: TrainingData) -> str | None:
@@ -119,9 +118,7 @@ def start_network(
     if not effort.network_width or not table.can_train:
         return None
     n_rows, key = min(effective_rows(table.data), MAX_NETWORK_ROWS), key_for(seed, Purpose.SMOOTH, 2)
-    is_large = n_rows >= LARGE_NETWORK_ROWS
-    n_ramps = N_RAMPS if effort.has_ramps and is_large and table.data.classes is None else 0
-    if not len(inputs := table.choose_inputs(is_soft=True, n_ramps=n_ramps)):
+    if not len(inputs := table.choose_inputs(is_soft=True)):
         return None
     if len(inputs) > MAX_NETWORK_INPUTS:
         kept = np.sort(np.argsort(-table.emphasis(inputs), kind="stable")[:MAX_NETWORK_INPUTS])
@@ -132,7 +129,7 @@ def start_network(
         return NetworkLearner(config, table, clock)
     n_steps = min(max(math.ceil(EPOCHS * n_rows / adam.BATCH), MIN_STEPS), MAX_STEPS)
     cycles = [min(max(MIN_TRIAL_STEPS, tree_rounds), n_steps), effort.network_length * n_steps]
-    rate, dropout = (0.1, 0.05) if is_large else (0.06, 0.15)
+    rate, dropout = (0.1, 0.05) if n_rows >= LARGE_NETWORK_ROWS else (0.06, 0.15)
     decay = min(max(120 / n_rows, 0.004), 0.04)
     config = NetworkConfig(inputs, (effort.network_width,) * 3, cycles, key, rate, decay, dropout)
     return NetworkLearner(config, table, clock)

@@ -5,7 +5,6 @@ The rows are a sample of which every worker has a copy, so that all get the same
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -22,7 +21,6 @@ from fastboost.fit.folds import ValidationPlan
 from fastboost.model.terms import IS_MISSING, IS_NUMBER, Inputs, Network
 
 MAX_SCALING_ROWS = 4000  # The inputs' scales are taken from so many rows.
-MAX_RAMPED_COLUMNS = 16
 MAX_LEVELS = 24  # So many of a column's commonest categories each get an input.
 MIN_FLAGGED_ROWS = 3  # A category, or being missing, gets an input if so many rows have it and as many do not.
 CLIPPED_SHARE = 0.002  # This share of a column's values at each end sets neither its scale nor its bounds.
@@ -30,7 +28,6 @@ MIN_CLIPPED_ROWS = 50  # With so many values, one more is clipped at each end.
 # A smooth member extrapolates to this multiple of the clipped range about the centre, and so further along a long tail.
 REACH = 1.5
 SOFTNESS = 1 / 9  # A network's inputs then level off at 3 interquartile ranges.
-RAMP_HEIGHT = 0.6
 
 Rule = tuple[float, float, float, float, float, float]  # `Inputs` describes these numbers.
 
@@ -97,21 +94,18 @@ class SmoothTable:
         """Whether the sampled training rows of every fold have a target that varies."""
         return all(len(rows) and np.ptp(self.sample.target.y[:, rows], axis=1).all() for rows in self.trained)
 
-    def choose_inputs(self, *, is_soft: bool, n_ramps: int = 0) -> Inputs:
+    def choose_inputs(self, *, is_soft: bool) -> Inputs:
         """Return the inputs for these columns. There may be none.
 
         Numbers are standardised, so that a linear target stays linear. If `is_soft`, they are scaled by their quartiles
-        and squashed instead, so that the tail of a skewed column does not crowd the rest together. The most relevant
-        columns get `n_ramps` more inputs each, with which a network can bend sharply along them.
+        and squashed instead, so that the tail of a skewed column does not crowd the rest together.
         """
         specs = [self.data.schema[index] for index in self.columns.tolist()]
-        ranks = np.argsort(np.argsort(-self.relevance, kind="stable"))
-        ramps = np.where(ranks < MAX_RAMPED_COLUMNS, n_ramps, 0).tolist()
         kept = self.sample.target.rows.sample(MAX_SCALING_ROWS, key_for(0, Purpose.SMOOTH)).chosen
         found = [
             (place, rule)
             for place, values in enumerate(np.asarray(self.sample.matrix[kept].T, np.float64))
-            for rule in _rules_for(values, specs[place], ramps[place], is_soft)
+            for rule in _rules_for(values, specs[place], is_soft)
         ]
         rules = np.array([rule for _, rule in found], np.float64).reshape(len(found), 6) + 0.0
         return Inputs(np.array([place for place, _ in found], np.int64), rules)
@@ -143,7 +137,7 @@ def _take(data: TrainingData, rows: EncodedRows, features: np.ndarray, chosen: n
     return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
 
 
-def _rules_for(values: np.ndarray, spec: ColumnSpec, n_ramps: int, is_soft: bool) -> Iterator[Rule]:
+def _rules_for(values: np.ndarray, spec: ColumnSpec, is_soft: bool) -> Iterator[Rule]:
     is_missing = np.isnan(values)
     yield from _flag(IS_MISSING, int(is_missing.sum()), len(values))
     if spec.has_categories:
@@ -152,9 +146,7 @@ def _rules_for(values: np.ndarray, spec: ColumnSpec, n_ramps: int, is_soft: bool
         for code in np.argsort(-counts, kind="stable")[: MAX_LEVELS if len(counts) > 2 else 1].tolist():
             yield from _flag(code, counts[code], len(values))
     if spec.kind != "category":
-        ordered = np.sort(values[np.abs(values) < limits.MAX_MAGNITUDE])
-        yield from _number(ordered, is_soft)
-        yield from _ramps(ordered, n_ramps) if n_ramps else ()
+        yield from _number(np.sort(values[np.abs(values) < limits.MAX_MAGNITUDE]), is_soft)
 
 
 def _flag(test: int, count: int, n_rows: int) -> Iterator[Rule]:
@@ -176,11 +168,3 @@ def _number(ordered: np.ndarray, is_soft: bool) -> Iterator[Rule]:
         width = third - first if third - first > 1e-6 * spread else (high - low) / 2
     bounds = REACH * (low - centre) / width, REACH * (high - centre) / width
     yield IS_NUMBER, centre, 1 / width, *bounds, SOFTNESS if is_soft else 0
-
-
-def _ramps(ordered: np.ndarray, count: int) -> Iterator[Rule]:
-    """Yield inputs that each rise across one of `count` equal shares of a column's `ordered` finite values."""
-    knots = np.unique(ordered[np.arange(1, count + 2) * len(ordered) // (count + 2)]) if len(ordered) else ordered
-    for low, high in pairwise(knots.tolist() if len(knots) > 3 else ()):
-        if high - low > 1 / limits.MAX_MAGNITUDE:
-            yield IS_NUMBER, (low + high) / 2, RAMP_HEIGHT / (high - low), -RAMP_HEIGHT / 2, RAMP_HEIGHT / 2, 0

@@ -50,7 +50,7 @@ def obstacle_to_trend(data: TrainingData, time: int | None) -> str | None:
 def choose_trends(data: TrainingData, series: Series, effort: Effort) -> list[TrendConfig]:
     """Return each style of trend, on the scale of the raw scores and, where it can be, on the log scale."""
     shifts = [None] if (shift := _log_shift(data)) is None else [None, shift]
-    if not effort.has_all_forecasters:
+    if not effort.has_all_trends:
         return [TrendConfig(series, MIDDLING, shifts[-1])]
     return [TrendConfig(series, style, shift) for style in (LOCAL, STEADY) for shift in shifts]
 
@@ -91,9 +91,6 @@ def weigh_forecasters(
 
     z_scores = np.nan_to_num([z_score_of_gain(target, partial(lag, each), periods) for each in scores], posinf=0)
     weights = EXP.transform(SHARPNESS * EXP.inverse((errors.min() / errors).clip(TINY)) - Z_PENALTY * z_scores.clip(0))
-    weights[0] *= max(TREES_PRIOR * (len(others) - 1), 1)
-    for place, standing in enumerate(others, 1):  # Trees that cannot see the time miss any late change of level.
-        if standing.pieces[0].learner == "trees" and errors[place] >= errors[0]:
-            weights[place] = 0
+    weights[0] *= max(TREES_PRIOR * len(others), 1)
     weights[weights < MIN_RELATIVE_WEIGHT * weights.max()] = 0
     return weights / math.fsum(weights)
