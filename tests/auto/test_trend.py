@@ -50,6 +50,15 @@ def test_a_falling_line_is_followed_below_zero_from_an_array_or_a_sparse_matrix(
         assert np.abs(model.predict(convert(table[500:])) - y[500:]).mean() < 1.5
 
 
+def test_a_slope_is_found_beneath_the_larger_effects_of_other_columns():
+    random, step = np.random.default_rng(0), np.arange(700.0)
+    table = np.column_stack([random.normal(size=(700, 3)), step])
+    expected = table @ [3, 2, -1, 0.003]
+    y = expected + random.normal(size=700)
+    model = fb.FastBoostRegressor().fit(table[:600], y[:600], time=step[:600])
+    assert abs(np.mean(model.predict(table[600:]) - expected[600:])) < 0.25
+
+
 def test_seasons_alone_make_no_slope():
     months = pd.DataFrame({"month": pd.date_range("2010-01-01", periods=150, freq="MS")})
     y = 50 + 20 * np.sin(np.arange(150) * np.pi / 6) + np.random.default_rng(0).normal(size=150)

@@ -195,7 +195,7 @@ class AutomaticFit:
         if self.series:
             challengers.add_forecasters(self.series)
         if kinds.smooth:
-            challengers.add_smooth(self._noise if kinds.time is None else (*self._noise, kinds.time))
+            challengers.add_smooth(self._noise)
         blend = challengers.blend
         refit_plans = [challengers.learners[member.raced.number].refit_plans() for member in blend.members]
         return blend, refit_plans, race.leader().evaluation.latest_scores
