@@ -21,6 +21,14 @@ def test_columns_of_noise_cost_next_to_nothing_and_an_interaction_is_not_taken_f
     assert 1 - model.score(X[2000:], y[2000:]) < 1.25 * (1 - clean.score(X[2000:, :4], y[2000:]))
 
 
+@pytest.mark.parametrize("first", range(0, 3000, 600))
+def test_an_interaction_is_not_taken_for_noise_in_few_rows(first):
+    table, errors = X[first : first + 600], ERRORS[first : first + 600]
+    y = np.sin(2 * table[:, 0]) + np.tanh(table[:, 1] * table[:, 2]) + 3 * errors
+    noise = set(model_data(fb.FastBoostRegressor(learners=["trees"], learning_rate=1).fit(table, y)).record.noise)
+    assert len(noise) > 20 and not noise & {"x0", "x1", "x2"}
+
+
 def test_many_weak_effects_are_not_noise():
     assert not model_data(fitted(X[:, 0] + X[:, 1:].sum(axis=1) / 22 + 5 * ERRORS)).record.noise
 

@@ -1,7 +1,7 @@
 """Screening for columns of noise. Each offers trees hundreds of thresholds to overfit on, and blurs the directions.
 
-A numeric column is *suspect* if the target does not vary with it alone. If there are many suspects, a trial fit clears
-those that matter together with others, by their gains or by their products. One racer still sees them all.
+A numeric column is *suspect* if the target does not vary with it alone. If there are many suspects, those that matter
+together with others are cleared, by their gains in a trial fit or by their products. One racer still sees them all.
 """
 
 import math
@@ -45,22 +45,22 @@ def find_noise(data: TrainingData, training: Target, seed: int) -> tuple[int, ..
     suspects = _find_suspects(table, [place for place, index in enumerate(usable) if index in numeric], y)
     if not max(MIN_SUSPECTS, MIN_SUSPECT_SHARE * width) <= len(suspects) < width:
         return ()
-    trial = trial_fit(table, y, None, levels, TRIAL, rows.n_threads)
-    gains = feature_gains(trial)[suspects]
-    is_cleared = (gains > MIN_CLEARED_GAIN * np.median(gains)) | _are_in_products(table, suspects, y - trial.scores())
+    gains = feature_gains(trial_fit(table, y, None, levels, TRIAL, rows.n_threads))[suspects]
+    is_cleared = (gains > MIN_CLEARED_GAIN * np.median(gains)) | _are_in_products(table, suspects, y)
     return tuple(np.take(usable, suspects)[~is_cleared].tolist())
 
 
-def _are_in_products(matrix: np.ndarray, suspects: list[int], residuals: np.ndarray) -> np.ndarray:
-    """Return which `suspects`, times any column, correlate with `residuals`. Greedy trees are slow to find such pairs.
+def _are_in_products(matrix: np.ndarray, suspects: list[int], y: np.ndarray) -> np.ndarray:
+    """Return which `suspects`, times any column, correlate with `y`. Greedy trees are slow to find such pairs.
 
-    A column counts as -1, 0 or 1 by its third, so that no outlier decides.
+    A column counts as -1, 0 or 1 by its third, so that no outlier decides. The trial's residuals would not do for `y`,
+    since it overfits a small table, and leaves too little of a product there.
     """
     probe = np.sort(matrix[:: 1 + len(matrix) // 512], axis=0)
     thirds = np.ascontiguousarray((matrix > probe[2 * len(probe) // 3]) * 1.0 - (matrix < probe[len(probe) // 3]))
     own, is_found = np.ascontiguousarray(thirds[:, suspects].T), np.zeros(len(suspects), bool)
-    for residual in residuals[:MAX_PRODUCT_OUTPUTS]:
-        terms = np.vstack([np.zeros(matrix.shape[1]), thirds * residual[:, None]])  # The first row is a bias of 0.
+    for output in y[:MAX_PRODUCT_OUTPUTS]:
+        terms = np.vstack([np.zeros(matrix.shape[1]), thirds * output[:, None]])  # The first row is a bias of 0.
         squares = np.cumsum(terms * terms, axis=0)[-1] * np.abs(own).mean(axis=1)[:, None]
         is_found |= np.any(layers.weighted_sums(own, terms) ** 2 > MIN_PRODUCT_Z_SCORE**2 * squares, axis=1)
     return is_found
