@@ -59,6 +59,16 @@ def test_a_slope_is_found_beneath_the_larger_effects_of_other_columns():
     assert abs(np.mean(model.predict(table[600:]) - expected[600:])) < 0.25
 
 
+def test_a_regression_on_the_time_goes_on_as_a_line_does_and_takes_a_missing_time_for_the_last():
+    random = np.random.default_rng(0)
+    table = np.column_stack([random.normal(size=(600, 3)), np.arange(600.0)])
+    model = fb.FastBoostRegressor().fit(table, table @ [3, 2, -1, 0.02] + random.normal(size=600), time=table[:, 3])
+    assert model.members_[0]["method"] == "ridge regression"
+    with pytest.warns(fb.warnings.HorizonWarning):
+        predicted = model.predict([[0, 0, 0, time] for time in (-500, np.nan, 1100, 5000)])
+    np.testing.assert_allclose(predicted, [0, 12, 22, 24], atol=1.5)
+
+
 def test_seasons_alone_make_no_slope():
     months = pd.DataFrame({"month": pd.date_range("2010-01-01", periods=150, freq="MS")})
     y = 50 + 20 * np.sin(np.arange(150) * np.pi / 6) + np.random.default_rng(0).normal(size=150)
@@ -160,8 +170,12 @@ def test_the_log_scale_predicts_the_mean_and_not_the_median():
 )
 def test_a_late_surprise_is_not_taken_for_a_trend(factors, loss):
     y = Y * factors
-    ours, trees = (forecaster(y, loss=loss, learners=each).predict(X[LATER]) for each in ("auto", ["trees"]))
-    assert np.abs(ours - y[LATER]).mean() < 1.5 * np.abs(trees - y[LATER]).mean()
+
+    def error(**options):
+        fits = (forecaster(y, loss=loss, random_state=seed, **options) for seed in range(3))
+        return np.mean([np.abs(each.predict(X[LATER]) - y[LATER]) for each in fits])
+
+    assert error() < 1.5 * error(learners=["trees"])
 
 
 @pytest.mark.parametrize("n_days", [1, 3])

@@ -86,7 +86,7 @@ class Lineup:
 
         idle = tuple(self.features.layout.select(is_day)) if series.is_monthly else ()
         trends, learners = choose_trends(self.data, series, effort_of(self.options)), []
-        for number, trend in enumerate(trends, len(self.presets) + 1):
+        for number, trend in enumerate(trends, len(self.presets)):
             config = replace(self._config_for(presets.DETRENDED, number, idle), memory_share=1 / len(trends))
             learners.append(TrendLearner(trend, config, self.folds, sets, clock))
         return learners

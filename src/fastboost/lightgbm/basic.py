@@ -121,9 +121,17 @@ class Dataset(Rows):
         if not self._encoded:
             self.data = copier(self.data)
 
-    def create_valid(self, data: Any, label: Any = None, *arguments: Any, **options: Any) -> "Dataset":
-        """Return another table to evaluate on, from the arguments of `Dataset` other than `reference`."""
-        return Dataset(data, label, self, *arguments, **options)
+    def create_valid(
+        self,
+        data: Any,
+        label: Any = None,
+        weight: Any = None,
+        group: Any = None,
+        init_score: Any = None,
+        params: Any = None,
+    ) -> "Dataset":
+        """Return another table, to evaluate on."""
+        return Dataset(data, label, self, weight, group, init_score, params=params)
 
     def subset(self, used_indices: Sequence[int], params: Any = None) -> Self:
         """Return some of the rows, in their order here."""

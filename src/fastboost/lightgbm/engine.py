@@ -107,9 +107,9 @@ class CVBooster:
     _train_data_name = "train"
 
     def __init__(self, model_file: str | os.PathLike[str] | None = None) -> None:
-        stored = json.loads(Path(model_file).read_bytes()) if model_file else {}
-        self.boosters = [Booster(model_str=text) for text in stored.get("boosters", ())]
-        self.best_iteration: int = stored.get("best_iteration", -1)
+        stored = json.loads(Path(model_file).read_bytes() if model_file else '{"boosters": [], "best_iteration": -1}')
+        self.boosters = [Booster(model_str=text) for text in stored["boosters"]]
+        self.best_iteration: int = stored["best_iteration"]
 
     def __getattr__(self, name: str) -> Callable[..., list[Any]]:
         if name.startswith("_") or not callable(method := getattr(Booster, name, None)):

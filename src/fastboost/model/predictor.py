@@ -36,7 +36,7 @@ class Predictor:
         self._n_batched_rows = 0
 
     @cached_property
-    def in_float32(self) -> "Predictor":
+    def float32_twin(self) -> "Predictor":
         """Its twin that rounds each partial sum to float32, as XGBoost does."""
         return Predictor(self.forest, self.absent, in_float32=True)
 

@@ -236,7 +236,7 @@ class BaseBooster(ABC):
         baseline = model_data(model).forest.baseline * (margin is None or not self._margin_replaces_intercept)
         scores, predictor = start_scores(baseline, matrix.shape[0], margin), scorer_of(model).predictor
         if in_float32:
-            scores, predictor = scores.astype(np.float32).astype(np.float64), predictor.in_float32
+            scores, predictor = scores.astype(np.float32).astype(np.float64), predictor.float32_twin
         predictor.add_scores(matrix, scores, self._n_threads if matrix.shape[0] > 100 else 1)
         return scores
 

@@ -79,7 +79,7 @@ cdef inline bint is_listed(const int32_t* categories, int32_t count, double code
 
 
 cdef class Walker:
-    """Predicts by walking the trees of a forest. The arguments are the `Forest` arrays of the same names.
+    """Predicts by walking the trees of a forest. The arrays are the `Forest`'s of the same names.
 
     With `in_float32`, each partial sum is rounded to float32.
     """

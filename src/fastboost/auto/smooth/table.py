@@ -28,6 +28,7 @@ MIN_CLIPPED_ROWS = 50  # With so many values, one more is clipped at each end.
 # A smooth member extrapolates to this multiple of the clipped range about the centre, and so further along a long tail.
 REACH = 1.5
 SOFTNESS = 1 / 9  # A network's inputs then level off at 3 interquartile ranges.
+TIME_SPAN = 3.5  # Evenly spread times span so many standard deviations.
 
 Rule = tuple[float, float, float, float, float, float]  # `Inputs` describes these numbers.
 
@@ -101,11 +102,13 @@ class SmoothTable:
         and squashed instead, so that the tail of a skewed column does not crowd the rest together.
         """
         specs = [self.data.schema[index] for index in self.columns.tolist()]
+        are_time = self.columns == self.data.time_column
         kept = self.sample.target.rows.sample(MAX_SCALING_ROWS, key_for(0, Purpose.SMOOTH)).chosen
         found = [
             (place, rule)
             for place, values in enumerate(np.asarray(self.sample.matrix[kept].T, np.float64))
-            for rule in _rules_for(values, specs[place], is_soft)
+            if not (is_soft and are_time[place])  # A network's forecast would level off soon.
+            for rule in (_age(values) if are_time[place] else _rules_for(values, specs[place], is_soft))
         ]
         rules = np.array([rule for _, rule in found], np.float64).reshape(len(found), 6) + 0.0
         return Inputs(np.array([place for place, _ in found], np.int64), rules)
@@ -168,3 +171,9 @@ def _number(ordered: np.ndarray, is_soft: bool) -> Iterator[Rule]:
         width = third - first if third - first > 1e-6 * spread else (high - low) / 2
     bounds = REACH * (low - centre) / width, REACH * (high - centre) / width
     yield IS_NUMBER, centre, 1 / width, *bounds, SOFTNESS if is_soft else 0
+
+
+def _age(times: np.ndarray) -> Iterator[Rule]:
+    """Yield the rule for a forecast's time. Like a trend's age, it is 0 at the end, and goes on as long again."""
+    if 1 / limits.MAX_MAGNITUDE < (span := np.ptp(times)) < limits.MAX_MAGNITUDE:
+        yield IS_NUMBER, times.max(), TIME_SPAN / span, -TIME_SPAN, TIME_SPAN, 0

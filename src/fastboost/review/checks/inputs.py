@@ -13,7 +13,7 @@ from fastboost.data.matrix import AnyMatrix, take_columns
 from fastboost.data.target import Target
 from fastboost.losses import Gaussian, SquaredError
 from fastboost.losses.base import Loss
-from fastboost.review.checks.mistakes import MEAN_LOSSES, MIN_ROWS
+from fastboost.review.checks.mistakes import MEAN_LOSSES, MIN_SEARCHED_ROWS
 from fastboost.warnings import EvalSetWarning, WildTargetWarning
 
 MAX_WILD = 20  # At most so many rows, and at most a fiftieth of the table, can count as wild.
@@ -39,7 +39,7 @@ _AMOUNTS = _Wildness("the total", 1, 15, 0.25, 'they raise all predictions: cap 
 
 def check_inputs(data: TrainingData) -> None:
     """Run all these checks."""
-    if data.target.rows.n_global_rows >= MIN_ROWS and isinstance(data.loss, MEAN_LOSSES):
+    if data.target.rows.n_global_rows >= MIN_SEARCHED_ROWS and isinstance(data.loss, MEAN_LOSSES):
         _check_wild_targets(data.target, data.loss)
     if data.eval_sets:
         _check_eval_sets(data)

@@ -19,7 +19,7 @@ from fastboost.model.model_data import ModelData
 
 MEAN_LOSSES = SquaredError, Gaussian, Poisson, Gamma, Tweedie  # One far target moves these without limit.
 SAMPLE_ROWS = 1000
-MIN_ROWS = 50  # A smaller table is not searched for wild or tiny targets.
+MIN_SEARCHED_ROWS = 50  # A smaller table is not searched for wild or tiny targets.
 TINY_SHARE = 0.002  # A target under this share of the median size is near 0.
 
 TOTAL_TOLERANCE = 1e-3  # A total may have been rounded, or summed before its parts were.
@@ -58,7 +58,7 @@ def refuse_mistakes(data: TrainingData, copied: Collection[str]) -> None:
         _check_targets(data.target, "y")
         for each in data.eval_sets:
             _check_targets(each.target, f"y of eval_set[{each.number}]")
-    elif isinstance(data.loss, AbsolutePercentageError) and data.target.rows.n_global_rows >= MIN_ROWS:
+    elif isinstance(data.loss, AbsolutePercentageError) and data.target.rows.n_global_rows >= MIN_SEARCHED_ROWS:
         _refuse_tiny_targets(data.target)
 
 
