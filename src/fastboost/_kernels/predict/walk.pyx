@@ -12,7 +12,7 @@ from fastboost._kernels.runtime.maths cimport bits_of, plus, rounder
 from fastboost._kernels.runtime.matrix cimport MatrixView, view_matrix
 from fastboost._kernels.runtime.memory cimport address_of, allocate
 from fastboost._kernels.runtime.nodes cimport TreeNode
-from fastboost._kernels.runtime.threads cimport threads_for
+from fastboost._kernels.runtime.threads cimport prefetch, threads_for
 from fastboost._kernels.runtime.waves cimport count_in_wave, run_in_waves
 
 import numpy as np
@@ -21,6 +21,8 @@ import numpy as np
 cdef enum:
     LANES = 128  # This many (tree, row) pairs are walked together.
     BLOCK = 128  # A block has this many rows, or fewer if they would take more than a wave.
+    MAX_CACHED_NODES = 50_000  # In a larger forest, a few rows miss the L2 cache at most steps.
+    MAX_PREFETCHED = 64  # At most this many values of a leaf's vector are prefetched.
     MISSING_RIGHT = 1  # This and the next four are the flags of a node.
     BY_MASK = 2  # The split's categories all have codes under 63, and are stored as a bit mask.
     BY_LIST = 4  # The split's categories are stored as a sorted list.
@@ -92,6 +94,7 @@ cdef class Walker:
     cdef const int64_t[::1] starts
     cdef const int32_t[::1] outputs  # Each tree's output, or -1 for vector leaves.
     cdef const double[:, ::1] vectors
+    cdef const float[:, ::1] short_vectors  # Where float32 is exact, it halves the memory traffic.
 
     def __init__(self, const TreeNode[::1] nodes, const int64_t[::1] starts, const int32_t[::1] outputs,
                  const int32_t[::1] categories, const double[:, ::1] vectors, bint in_float32):
@@ -101,7 +104,11 @@ cdef class Walker:
         self.buffers, self.starts, self.outputs, self.vectors = [categories], starts, outputs, vectors
         self.categories = &categories[0] if categories.shape[0] else NULL
         self.steps = <PackedNode*>allocate(self.buffers, nodes.shape[0], sizeof(PackedNode))
-        self.has_one_output, self.in_float32 = not np.any(outputs), in_float32
+        self.has_one_output, self.short_vectors, self.in_float32 = not np.any(outputs), None, in_float32
+        if outputs.shape[0] >= LANES and vectors.shape[0]:  # Fewer trees stay in cache.
+            with np.errstate(over="ignore"):
+                rounded = np.asarray(vectors).astype(np.float32)
+            self.short_vectors = rounded if np.array_equal(rounded, vectors) else None
         for tree in range(outputs.shape[0]):
             self.row_cost += 4 * log2(starts[tree + 1] - starts[tree] + 1) + vectors.shape[1] * (outputs[tree] < 0)
             for index in range(starts[tree], starts[tree + 1]):
@@ -200,9 +207,10 @@ cdef Output output_to(double[:, ::1] scores, int32_t[:, ::1] leaves) noexcept:
 
 
 cdef inline void descend(const PackedNode* steps, const int32_t* categories, const floating** rows, Py_ssize_t stride,
-                         uint32_t* places, Py_ssize_t n_lanes, const bint has_masks) noexcept nogil:
+                         uint32_t* places, Py_ssize_t n_lanes, const bint has_masks,
+                         const bint is_large) noexcept nogil:
     # Moves each lane's node index in `places` from a root to its leaf. rows[lane] points to the lane's row, whose
-    # columns are `stride` bytes apart.
+    # columns are `stride` bytes apart. If the forest `is_large`, it prefetches each lane's next node.
     cdef uint32_t[LANES] moving
     cdef const PackedNode* step
     cdef uint32_t lane, right, by_mask, flags
@@ -230,6 +238,8 @@ cdef inline void descend(const PackedNode* steps, const int32_t* categories, con
             right |= <uint32_t>(x != x) & flags
             places[lane], moving[n_moving] = step.left + right, lane
             n_moving += not flags & (LEFT_IS_LEAF << right)
+            if is_large:
+                prefetch(steps + step.left + right)
 
 
 cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride, Py_ssize_t stride, Py_ssize_t n_rows,
@@ -242,6 +252,7 @@ cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride,
     cdef Py_ssize_t walked, tree = 0, row = 0, n_trees = forest.outputs.shape[0]
     cdef int lane, n_lanes
     cdef double total
+    cdef bint is_large = forest.starts[n_trees] > MAX_CACHED_NODES and n_rows < LANES // 8
     while tree < n_trees:
         n_lanes = 0
         while n_lanes < LANES and tree < n_trees:
@@ -250,10 +261,12 @@ cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride,
             n_lanes, row = n_lanes + 1, row + 1
             if row == n_rows:
                 tree, row = tree + 1, 0
-        if forest.has_masks:  # A constant lets the compiler drop the steps that are not needed.
-            descend(forest.steps, forest.categories, rows, stride, places, n_lanes, True)
+        if forest.has_masks:  # Constants let the compiler drop the steps that are not needed.
+            descend(forest.steps, forest.categories, rows, stride, places, n_lanes, True, is_large)
+        elif is_large:
+            descend(forest.steps, forest.categories, rows, stride, places, n_lanes, False, True)
         else:
-            descend(forest.steps, forest.categories, rows, stride, places, n_lanes, False)
+            descend(forest.steps, forest.categories, rows, stride, places, n_lanes, False, False)
         if not out.scores:
             for lane in range(n_lanes):
                 walked = lane_tree[lane]
@@ -263,23 +276,33 @@ cdef void walk_rows(Walker forest, const floating* first, Py_ssize_t row_stride,
             for lane in range(n_lanes):
                 total = plus(total, forest.steps[places[lane]].test.value, forest.in_float32)
             out.scores[first_row] = total
+        elif forest.short_vectors is not None:
+            add_leaves(forest, &forest.short_vectors[0, 0], places, lane_tree, lane_row, n_lanes, out)
         else:
-            add_leaves(forest, places, lane_tree, lane_row, n_lanes, out)
+            add_leaves(forest, &forest.vectors[0, 0] if forest.vectors.shape[0] else <const double*>NULL, places,
+                       lane_tree, lane_row, n_lanes, out)
 
 
-cdef void add_leaves(Walker forest, const uint32_t* places, const Py_ssize_t* trees, const Py_ssize_t* rows,
-                     int n_lanes, Output out) noexcept nogil:
-    # Adds the leaf at each lane's place, in its tree, to its row's scores.
-    cdef const double* vector
+cdef void add_leaves(Walker forest, const floating* vectors, const uint32_t* places, const Py_ssize_t* trees,
+                     const Py_ssize_t* rows, int n_lanes, Output out) noexcept nogil:
+    # Adds the leaf at each lane's place, in its tree, to its row's scores. `vectors` is NULL if no tree has any.
+    cdef const floating* vector
     cdef double* scores
     cdef bint in_float32 = forest.in_float32
     cdef Py_ssize_t lane, output, width = forest.vectors.shape[1]
+    for lane in range(n_lanes if vectors else 0):
+        if forest.outputs[trees[lane]] < 0:
+            vector, output = vectors + forest.steps[places[lane]].test.vector * width, 0
+            while output < min(width, <Py_ssize_t>MAX_PREFETCHED):
+                prefetch(vector + output)
+                output += 64 // sizeof(floating)
+            prefetch(vector + width - 1)
     for lane in range(n_lanes):
         scores, output = out.scores + rows[lane], forest.outputs[trees[lane]]
         if output >= 0:
             scores += output * out.stride
             scores[0] = plus(scores[0], forest.steps[places[lane]].test.value, in_float32)
         else:
-            vector = &forest.vectors[forest.steps[places[lane]].test.vector, 0]
+            vector = vectors + forest.steps[places[lane]].test.vector * width
             for output in range(width):
                 scores[output * out.stride] = plus(scores[output * out.stride], vector[output], in_float32)
