@@ -101,9 +101,10 @@ class Challengers:
         n_rounds: dict[Learner, int] = {network: 1} if network else {}
         n_rounds |= {each: each.max_rounds for each in ridges}
         self._train(n_rounds, deadline)
-        for learner, standing in self._standings([network] if network else []).items():
-            if best_mixture(self.blend, standing.scores, self.sets.loss)[1] > MIN_TRIAL_GAIN:
-                self._train({learner: learner.max_rounds}, deadline)
+        if network and (trial := self._standings([network]).get(network)):
+            _, gain = best_mixture(self.blend, trial.scores, self.sets.loss)
+            if gain > MIN_TRIAL_GAIN:
+                self._train({network: network.max_rounds}, deadline)
 
         standings = self._standings(n_rounds)
         least_gain = MIN_FORECAST_GAIN if lineup.plan.is_forecast and not data.drift < STEADY_DRIFT else 0

@@ -107,7 +107,8 @@ class CVBooster:
     _train_data_name = "train"
 
     def __init__(self, model_file: str | os.PathLike[str] | None = None) -> None:
-        stored = json.loads(Path(model_file).read_bytes() if model_file else '{"boosters": [], "best_iteration": -1}')
+        empty: Any = {"boosters": [], "best_iteration": -1}
+        stored = json.loads(Path(model_file).read_bytes()) if model_file else empty
         self.boosters = [Booster(model_str=text) for text in stored["boosters"]]
         self.best_iteration: int = stored["best_iteration"]
 

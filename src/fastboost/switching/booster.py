@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from types import ModuleType
 from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
@@ -31,7 +30,7 @@ from fastboost.model.record import TrainingRecord
 from fastboost.switching.metrics import Metric
 from fastboost.switching.objectives import Given, Objective
 from fastboost.switching.rows import Rows
-from fastboost.switching.translation import category_rules, count_codes
+from fastboost.switching.translation import Rules, category_rules, count_codes
 
 FREE = ("learning_rate", "metric", "eval_metric")  # The trees' builder does not keep these settings.
 
@@ -54,7 +53,7 @@ class BaseBooster(ABC):
     """What the two libraries' boosters share. A subclass has its library's rules, and its public methods."""
 
     _vocabulary: ClassVar[Vocabulary]
-    _rules: ModuleType  # It says what the settings mean, in `translate`, `read` and `metrics_of`.
+    _rules: Rules
     _margin_replaces_intercept: ClassVar[bool]
     _bins_by_weight: ClassVar[bool]
     _grows_as_lightgbm: ClassVar[bool] = False
@@ -193,8 +192,8 @@ class BaseBooster(ABC):
         thin = binned.features[(binned.bins.common_bin >= 0) & (params.min_samples_leaf > 1)]
         hidden += thin[np.ravel(np.sum(encoded[:, thin] != 0, axis=0)) < params.min_samples_leaf].tolist()
         bins = replace(binned.bins, usable=binned.bins.usable & ~np.isin(binned.features, hidden))
-        target = replace(objective.target, offset=self._scores(rows))
         binned = replace(binned, bins=bins)
+        target = replace(objective.target, offset=self._scores(rows))
         builder = TreeBuilder(binned, target, objective.loss, constraints, params, HistogramMemory())
         booster = start_booster(builder, np.empty(0, np.intp), baseline=np.zeros(objective.n_outputs))
         return _Run(rows, rows._version, objective, booster, finish)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from fastboost._kernels.runtime.constants import MAX_SET_SIZE
 from fastboost.data.matrix import Matrix, column_of, is_sparse, to_dense
 from fastboost.data.schema.schema import Schema
 from fastboost.model.forest import Forest
+from fastboost.switching.metrics import Metric
 
 CHANCE_GAINS = 1.25  # At our own price for a listed category, a heavily regularised script would stop splitting early.
 Settings = dict[str, Any]
@@ -30,6 +31,19 @@ class Reading(NamedTuple):
 
     matrix: Matrix
     finish: Callable[[Forest], Forest]
+
+
+class Rules(Protocol):
+    """A module that says what one library's settings mean."""
+
+    def translate(self, settings: Settings, schema: Schema) -> Translation:
+        """Return the options of a plain fit that `settings` amount to."""
+
+    def read(self, settings: Settings, matrix: Matrix, schema: Schema) -> Reading:
+        """Return how to train on `matrix`."""
+
+    def metrics_of(self, settings: Settings) -> list[Metric]:
+        """Return the built-in metrics that `settings` ask for."""
 
 
 def category_rules(settings: Settings) -> CategoryRules:
