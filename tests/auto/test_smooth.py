@@ -71,6 +71,13 @@ def test_a_sum_holds_some_way_beyond_a_long_tail():
 
 
 @pytest.mark.slow
+def test_counts_do_not_explode_far_outside_the_training_range():
+    random = np.random.default_rng(2)
+    table = random.normal(size=(600, 3))
+    y = random.poisson(np.exp(1 + table @ [1, 0.6, 0.4]))
+    assert y.max() < fb.FastBoostRegressor(loss="poisson").fit(table, y).predict([[50, 50, 50]])[0] < 6 * y.max()
+
+
 def test_a_network_lowers_the_error_on_a_curved_target(blends):
     trees = fb.FastBoostRegressor(learners=["trees"]).fit(*curved(1500))
     assert error_of(blends[0], *curved(999, 1)) < 0.7 * error_of(trees, *curved(999, 1))

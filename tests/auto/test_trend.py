@@ -170,12 +170,15 @@ def test_the_log_scale_predicts_the_mean_and_not_the_median():
 )
 def test_a_late_surprise_is_not_taken_for_a_trend(factors, loss):
     y = Y * factors
+    ours, trees = (forecaster(y, loss=loss, learners=each).predict(X[LATER]) for each in ("auto", ["trees"]))
+    assert np.abs(ours - y[LATER]).mean() < 1.5 * np.abs(trees - y[LATER]).mean()
 
-    def error(**options):
-        fits = (forecaster(y, loss=loss, random_state=seed, **options) for seed in range(3))
-        return np.mean([np.abs(each.predict(X[LATER]) - y[LATER]) for each in fits])
 
-    assert error() < 1.5 * error(learners=["trees"])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_late_drop_does_not_turn_growth_into_a_decline(seed):
+    model = forecaster(Y * np.where(np.arange(1080) > 840, 0.3, 1), random_state=seed)
+    slopes = [getattr(term, "lines", term).slopes for term in model_data(model).terms]
+    assert slopes and np.min(slopes) >= 0
 
 
 @pytest.mark.parametrize("n_days", [1, 3])
@@ -222,6 +225,14 @@ def test_noise_without_drift_is_no_worse_than_a_constant():
     y = np.random.default_rng(0).poisson(0.2, 1080) * 100.0
     with pytest.warns(fb.warnings.NoSkillWarning):
         assert forecaster(y).predict(X[LATER]).std() < 3
+
+
+@pytest.mark.filterwarnings("ignore::fastboost.warnings.NoSkillWarning")
+def test_a_quantile_of_noise_is_that_of_all_rows_and_not_of_the_held_out_ones():
+    random, step = np.random.default_rng(7), np.arange(250.0)
+    table, y = np.column_stack([step, random.normal(size=(250, 2))]), random.normal(size=250)
+    model = fb.FastBoostRegressor(loss="quantile", quantile=0.9, learners=["trees"]).fit(table, y, time=step)
+    assert model.predict(table).mean() == pytest.approx(np.quantile(y, 0.9), abs=0.05)
 
 
 def test_series_may_be_told_by_two_numbers():

@@ -79,9 +79,10 @@ def calibrate(blend: Blend, loss: Loss, sets: EvaluationSets) -> Blend:
         shift = _quantile_shifts(loss, sets.validation_target, blend.scores)
     else:
         return blend
-    # A trend's quantiles are calibrated already, on its own scale and by how far ahead a row lies.
-    trends = math.fsum(member.weight for member in blend.members if member.learner == "trend")
-    return _shifted(blend, shift * (1 - trends), sets)
+    # A trend's quantiles are calibrated already, on its own scale and by how far ahead a row lies. So is the constant
+    # that an unproven blend was drawn toward, and on more rows.
+    share = math.fsum(member.weight for member in blend.members if member.learner != "trend")
+    return _shifted(blend, share * shift, sets)
 
 
 def calibrate_refitted(blend: Blend, lineup: Lineup, score: Callable[[Blend], np.ndarray], trust: float) -> Blend:

@@ -18,6 +18,7 @@ from fastboost.data.schema.column import ColumnSpec
 from fastboost.data.target import Target
 from fastboost.features.directions import clipped_moments
 from fastboost.fit.folds import ValidationPlan
+from fastboost.links import EXP
 from fastboost.model.terms import IS_MISSING, IS_NUMBER, Inputs, Network
 
 MAX_SCALING_ROWS = 4000  # The inputs' scales are taken from so many rows.
@@ -26,7 +27,8 @@ MIN_FLAGGED_ROWS = 3  # A category, or being missing, gets an input if so many r
 CLIPPED_SHARE = 0.002  # This share of a column's values at each end sets neither its scale nor its bounds.
 MIN_CLIPPED_ROWS = 50  # With so many values, one more is clipped at each end.
 # A smooth member extrapolates to this multiple of the clipped range about the centre, and so further along a long tail.
-REACH = 1.5
+# Under a log link its prediction grows exponentially there, and so it stops sooner.
+REACH, LOG_REACH = 1.5, 1.15
 SOFTNESS = 1 / 9  # A network's inputs then level off at 3 interquartile ranges.
 TIME_SPAN = 3.5  # Evenly spread times span so many standard deviations.
 
@@ -102,13 +104,13 @@ class SmoothTable:
         and squashed instead, so that the tail of a skewed column does not crowd the rest together.
         """
         specs = [self.data.schema[index] for index in self.columns.tolist()]
-        are_time = self.columns == self.data.time_column
+        are_time, reach = self.columns == self.data.time_column, LOG_REACH if self.data.link == EXP else REACH
         kept = self.sample.target.rows.sample(MAX_SCALING_ROWS, key_for(0, Purpose.SMOOTH)).chosen
         found = [
             (place, rule)
             for place, values in enumerate(np.asarray(self.sample.matrix[kept].T, np.float64))
             if not (is_soft and are_time[place])  # A network's forecast would level off soon.
-            for rule in (_age(values) if are_time[place] else _rules_for(values, specs[place], is_soft))
+            for rule in (_age(values) if are_time[place] else _rules_for(values, specs[place], is_soft, reach))
         ]
         rules = np.array([rule for _, rule in found], np.float64).reshape(len(found), 6) + 0.0
         return Inputs(np.array([place for place, _ in found], np.int64), rules)
@@ -140,7 +142,7 @@ def _take(data: TrainingData, rows: EncodedRows, features: np.ndarray, chosen: n
     return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
 
 
-def _rules_for(values: np.ndarray, spec: ColumnSpec, is_soft: bool) -> Iterator[Rule]:
+def _rules_for(values: np.ndarray, spec: ColumnSpec, is_soft: bool, reach: float) -> Iterator[Rule]:
     is_missing = np.isnan(values)
     yield from _flag(IS_MISSING, int(is_missing.sum()), len(values))
     if spec.has_categories:
@@ -149,7 +151,7 @@ def _rules_for(values: np.ndarray, spec: ColumnSpec, is_soft: bool) -> Iterator[
         for code in np.argsort(-counts, kind="stable")[: MAX_LEVELS if len(counts) > 2 else 1].tolist():
             yield from _flag(code, counts[code], len(values))
     if spec.kind != "category":
-        yield from _number(np.sort(values[np.abs(values) < limits.MAX_MAGNITUDE]), is_soft)
+        yield from _number(np.sort(values[np.abs(values) < limits.MAX_MAGNITUDE]), is_soft, reach)
 
 
 def _flag(test: int, count: int, n_rows: int) -> Iterator[Rule]:
@@ -157,7 +159,7 @@ def _flag(test: int, count: int, n_rows: int) -> Iterator[Rule]:
         yield test, count / n_rows, 1, -1, 1, 0
 
 
-def _number(ordered: np.ndarray, is_soft: bool) -> Iterator[Rule]:
+def _number(ordered: np.ndarray, is_soft: bool, reach: float) -> Iterator[Rule]:
     """Yield the rule for a column's finite values in ascending order, unless they are all but constant."""
     if not len(ordered):
         return
@@ -169,7 +171,7 @@ def _number(ordered: np.ndarray, is_soft: bool) -> Iterator[Rule]:
     if is_soft:
         first, centre, third = ordered[np.array([1, 2, 3]) * len(ordered) // 4].tolist()
         width = third - first if third - first > 1e-6 * spread else (high - low) / 2
-    bounds = REACH * (low - centre) / width, REACH * (high - centre) / width
+    bounds = reach * (low - centre) / width, reach * (high - centre) / width
     yield IS_NUMBER, centre, 1 / width, *bounds, SOFTNESS if is_soft else 0
 
 

@@ -25,8 +25,8 @@ from fastboost.model.predictor import run_on_blocks
 from fastboost.model.record import MemberRecord
 from fastboost.model.terms import MAX_EXPONENT, Lines, LogTrend
 
-# A refit's slope is at most this many times the steepest that validation saw. The latest rows are tested by no fold,
-# and a launch among them would otherwise pass for growth.
+# A refit's slope is at most this many times the steepest that validation saw in the same direction. The latest rows are
+# tested by no fold, and a launch or a step among them would otherwise pass for a trend.
 MAX_STEEPENING = 2.0
 MIN_SIZE = 1e-3  # A smaller series, as a share of the mean, is weighted like one of this size.
 
@@ -40,7 +40,7 @@ class TrendConfig:
     log_shift: float | None = None
     widens: bool = True  # The held-out rows calibrate its quantiles.
     band: Band | None = None  # A refit is given the result of that calibration.
-    max_slopes: np.ndarray | None = None  # A refit is given these bounds, for `fit_lines`.
+    slope_bounds: np.ndarray | None = None  # A refit is given these, for `fit_lines`.
 
     def on_its_scale(self, target: Target) -> Target:
         """Return `target` as the lines see it."""
@@ -103,7 +103,7 @@ class TrendLearner(TreeLearner):
         config = replace(config, loss=Poisson() if has_zeros else Gamma()) if is_relative else config
         for fold in folds.plan.folds:
             target, loss = (fold.training, Poisson()) if has_zeros else (trend.on_its_scale(fold.training), data.loss)
-            self.lines.append(lines := fit_lines(trend.series, target, loss, trend.style, trend.max_slopes))
+            self.lines.append(lines := fit_lines(trend.series, target, loss, trend.style, trend.slope_bounds))
             target = _with_lines(fold.training if is_relative else target, lines, data.matrix)
             if has_zeros and target.offset is not None:
                 typical = target.means(target.y)
@@ -138,8 +138,9 @@ class TrendLearner(TreeLearner):
         refits = [same_rounds(self.params, self.best_round)]
         if not self._band:  # More rounds would draw the trees' quantiles closer together than the band allows for.
             refits.insert(0, self.config.refit_rule(self.params, self.best_round))
-        steepest = np.max([np.abs(lines.slopes) * lines.scale for lines in self.lines], axis=0)
-        trend = replace(self.trend, band=self._band, max_slopes=MAX_STEEPENING * steepest)
+        seen = MAX_STEEPENING * np.array([lines.slopes * lines.scale for lines in self.lines])
+        bounds = np.stack([seen.min(axis=0, initial=0), seen.max(axis=0, initial=0)], axis=1)
+        trend = replace(self.trend, band=self._band, slope_bounds=bounds)
         # The lines are fitted anew, so no fold's splits can be kept.
         return [self._plan_refit(TreeRefit(each.params), partial(TrendLearner, trend)) for each in refits]
 

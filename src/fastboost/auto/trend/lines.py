@@ -37,19 +37,19 @@ class TrendStyle:
 
 
 def fit_lines(
-    series: Series, target: Target, loss: Loss, style: TrendStyle, max_slopes: np.ndarray | None = None
+    series: Series, target: Target, loss: Loss, style: TrendStyle, slope_bounds: np.ndarray | None = None
 ) -> Lines:
     """Return the lines of the rows of positive weight in `target`, less their common level.
 
-    They are on the scale of the raw scores. A loss without Hessians is fitted by least squares. `max_slopes`, shaped
-    like `Lines.slopes`, bounds their size for one unit of time.
+    They are on the scale of the raw scores. A loss without Hessians is fitted by least squares. `slope_bounds` has
+    the least and the greatest slopes for one unit of time, as (outputs, 2, series + 1).
     """
     start, end = target.rows.comm.range(series.times[target.rows.has_weight])
     scale = 1 / (end - start) if end - start > 1e-300 else 1.0
     ages = ((series.times - end) * scale).clip(-1, 0)
     if end - start < MIN_SEASONAL_SECONDS:
         series = replace(series, months=None)
-    limits = np.full((loss.n_outputs(target), 1), np.inf) if max_slopes is None else max_slopes / scale
+    limits = np.tile([-np.inf, np.inf], (loss.n_outputs(target), 1)) if slope_bounds is None else slope_bounds / scale
     fits = [partial(_fit_output, series, ages, style, each) for each in limits]
     fence = partial(within_fences, rows=target.rows, groups=series.of_row, n_groups=len(series.keys))
     rows, starts = target.rows.scaled(kernels.exps(style.recency * ages)), target.start_scores(loss.baseline(target))
@@ -79,7 +79,7 @@ def _fit_output(
     """Return (2, series + 1): each series' level and slope for `values`, and last those of the shared line.
 
     A slope compares only rows of the same month, if there are months. Otherwise, with recent rows counting most, a
-    history that ends in the high season would seem to rise. `limits` bounds the slopes' sizes.
+    history that ends in the high season would seem to rise. `limits` has the lower and upper slopes.
     """
     groups, count = series.of_row, len(series.keys)
     mean_ages, means, weights = _group_means(rows, ages, values, groups, count)
@@ -101,7 +101,7 @@ def _fit_output(
     own = _steadiness(slopes - shared, by_block[0], by_block[1] - common[1], by_block[2] > 0)
     own = (own + np.average(own, weights=weights)) / 2  # One series' history says little about itself.
     (kept,) = _steadiness(np.array([shared]), common[:1], common[1:], by_block[2].any(axis=0)[None])
-    slopes = (kept * shared + np.append(own * (slopes - shared), 0)).clip(-limits, limits)
+    slopes = (kept * shared + np.append(own * (slopes - shared), 0)).clip(*limits)
     slopes, shared = slopes[:-1], slopes[-1]
 
     late = rows.scaled(kernels.exps((LEVEL_RECENCY - style.recency) * ages))
@@ -119,13 +119,15 @@ def _fit_output(
 def _steadiness(slopes: np.ndarray, ages: np.ndarray, residuals: np.ndarray, has_rows: np.ndarray) -> np.ndarray:
     """Return the share of each of `slopes` to keep. The others are (slopes, blocks), the means in each block of time.
 
-    A slope's variance is that of a random walk's drift, which is told from the steps between the blocks.
+    A slope's variance is that of a random walk's drift, which is told from the steps between the blocks. Products of
+    neighbouring steps count too, as in Newey and West's estimate: noise undoes its last step, and a cycle repeats it.
     """
     before = np.maximum.accumulate(np.where(has_rows, np.arange(N_BLOCKS), -1), axis=1)[:, :-1]
     is_step = has_rows[:, 1:] & (before >= 0)
     runs, rises = (is_step * (each[:, 1:] - np.take_along_axis(each, before, 1)) for each in (ages, residuals))
     n_steps, signal = is_step.sum(axis=1), (slopes * runs.sum(axis=1)) ** 2
-    variances = (rises * rises).sum(axis=1) * n_steps / (n_steps - 1).clip(1)
+    squares = (rises * rises).sum(axis=1) + (rises[:, 1:] * rises[:, :-1]).sum(axis=1)
+    variances = squares * n_steps / (n_steps - 1).clip(1)
     return (n_steps > 1) * signal / (signal + variances).clip(TINY)
 
 
