@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 
-from fastboost._kernels import TREE_LOOPS, adam, layers, ridge
+from fastboost._kernels import adam, layers, ridge
 from fastboost._kernels import gradients as kernels
 from fastboost.model.terms import IS_MISSING, IS_NUMBER, Activation, Inputs, Network
 
@@ -52,7 +52,7 @@ def test_a_network_against_numpy(dtype):
 def test_ridge_is_exact_for_squared_error_at_each_penalty(size):
     random = np.random.default_rng(size)
     design, y, weights = random.normal(size=(300, size)), random.normal(size=300), random.uniform(0, 2, 300)
-    solver = ridge.RidgeSolver(design, weights, np.zeros((1, 300)), [(Formula.SQUARED, 0, y, 1)], TREE_LOOPS)
+    solver = ridge.RidgeSolver(design, weights, np.zeros((1, 300)), [(Formula.SQUARED, 0, y, 1)])
     for penalty in (100, 1e-3):
         expected = Ridge(penalty, fit_intercept=False).fit(design, y, weights).coef_
         np.testing.assert_allclose(solver.solve(np.full(size, penalty * 1.0), 1, np.inf)[0], expected, atol=1e-10)
@@ -70,9 +70,7 @@ def test_ridge_under_other_losses(formula, n_outputs, oracle):
     random = np.random.default_rng(0)
     design = random.normal(size=(400, 9))
     y = (design[:, : max(n_outputs, 2)] + random.gumbel(size=(400, max(n_outputs, 2)))).argmax(axis=1) * 1.0
-    solver = ridge.RidgeSolver(
-        design, np.ones(400), np.zeros((n_outputs, 400)), [(formula, 1.5, y, n_outputs)], TREE_LOOPS
-    )
+    solver = ridge.RidgeSolver(design, np.ones(400), np.zeros((n_outputs, 400)), [(formula, 1.5, y, n_outputs)])
     np.testing.assert_allclose(
         solver.solve(np.full(9, 2.0), 30, 4), np.atleast_2d(oracle.fit(design, y).coef_), atol=0.02
     )
@@ -87,7 +85,7 @@ def start_training(n_threads, widths=(21, 40, 17, 3)):
     weights = [random.normal(0, 0.3, (1 + a, b)).astype(np.float32) for a, b in zip(widths, widths[1:], strict=False)]
     scales, row_weights = random.uniform(0.5, 1.5, widths[0]).astype(np.float32), random.uniform(0, 2, adam.BATCH)
     arguments = np.zeros((3, adam.BATCH)), [(Formula.SOFTMAX, 1, y, 3)], np.ones(3), np.ones(3)
-    trainer = adam.NetworkTrainer(weights, scales, inputs, row_weights, *arguments, 5, n_threads, TREE_LOOPS)
+    trainer = adam.NetworkTrainer(weights, scales, inputs, row_weights, *arguments, 5, n_threads)
     return trainer, [*weights, scales], (inputs, y.astype(int), row_weights)
 
 

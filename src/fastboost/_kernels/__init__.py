@@ -7,7 +7,7 @@ import os
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from fastboost._kernels.runtime.constants import HIGHEST_CPU_LEVEL
 
@@ -31,18 +31,7 @@ def _choose_level() -> str:
 CPU_LEVEL = _choose_level()
 
 
-class TreeLoops(NamedTuple):
-    """The hot loops of a boosting round at the chosen CPU level. Each field is a capsule of C function pointers."""
-
-    histogram: object
-    scan: object
-    partition: object
-    gradients: object
-    sums: object
-    sampling: object
-
-
-def _load(name: str) -> ModuleType:
+def load(name: str) -> ModuleType:
     """Import the kernel module `name` as it was compiled for the chosen CPU level."""
     return import_module(f"{__name__}.{name}_{CPU_LEVEL}")
 
@@ -53,17 +42,8 @@ if TYPE_CHECKING:
     from fastboost._kernels.round import fixed_point, gradients, ranking, sampling
     from fastboost._kernels.smooth import adam, layers, linear, ridge
 else:
-    binning, shapley, sliced = _load("ingest.binning"), _load("predict.shapley"), _load("predict.sliced")
-    fixed_point, gradients = _load("round.fixed_point"), _load("round.gradients")
-    ranking, sampling = _load("round.ranking"), _load("round.sampling")
-    adam, layers = _load("smooth.adam"), _load("smooth.layers")
-    linear, ridge = _load("smooth.linear"), _load("smooth.ridge")
-
-TREE_LOOPS = TreeLoops(
-    _load("grow.histograms.accumulate").LOOPS,
-    _load("grow.search.scan").LOOPS,
-    _load("grow.rows.partition").LOOPS,
-    gradients.LOOPS,
-    fixed_point.LOOPS,
-    sampling.LOOPS,
-)
+    binning, shapley, sliced = load("ingest.binning"), load("predict.shapley"), load("predict.sliced")
+    fixed_point, gradients = load("round.fixed_point"), load("round.gradients")
+    ranking, sampling = load("round.ranking"), load("round.sampling")
+    adam, layers = load("smooth.adam"), load("smooth.layers")
+    linear, ridge = load("smooth.linear"), load("smooth.ridge")

@@ -15,7 +15,6 @@ from fastboost._core import limits
 from fastboost._core.options import BoosterParams
 from fastboost._core.random import Purpose, key_for
 from fastboost._core.rows import WeightedRows
-from fastboost._kernels import TREE_LOOPS
 from fastboost._kernels.grow.feature_set import FeatureSet
 from fastboost._kernels.grow.grid import Grid
 from fastboost._kernels.grow.grower import Grower, GrowthOrder
@@ -93,14 +92,10 @@ class TreeBuilder:
         n_outputs, is_exact = loss.n_outputs(target), isinstance(data, Ranked)
         self.has_vectors = params.vector_leaves and n_outputs > 1
         grower, max_nodes = _make_grower(data, rows, constraints, params, memory)
-        quantizer = Quantizer(
-            rows.count, max_nodes, loss.negligible_gradient, is_exact, rows.comm, rows.n_threads, TREE_LOOPS.sums
-        )
+        quantizer = Quantizer(rows.count, max_nodes, loss.negligible_gradient, is_exact, rows.comm, rows.n_threads)
         formulas = loss.formulas(target)
         scales = loss.gradient_scales(target) if self.has_vectors else np.ones(n_outputs)
-        self.loop = RoundLoop(
-            grower, quantizer, self._rules(), rows, self.copies, formulas, scales, self.uses_hessians, TREE_LOOPS
-        )
+        self.loop = RoundLoop(grower, quantizer, self._rules(), rows, self.copies, formulas, scales, self.uses_hessians)
 
     def start(self, scores: np.ndarray) -> None:
         """Prepare to boost from the raw `scores` of the baseline, whichever round comes first."""
@@ -255,7 +250,7 @@ def _make_grower(
     features = FeatureSet(data.bins, data.features, direction, groups, *shares)
     search: SplitSearch
     if isinstance(data, Ranked):
-        search = ExactSearch(features, data.entries, rows.n_threads, TREE_LOOPS)
+        search = ExactSearch(features, data.entries, rows.n_threads)
     else:
         kind = SymmetricSearch if params.grow_policy == "symmetric" else HistogramSearch
         is_coarse = data.bins.suit_grid & (params.tree_method == "grid")
@@ -263,7 +258,7 @@ def _make_grower(
         first_cell, size = lay_out_cells(n_cells)
         pool = memory.pool_for(len(n_cells), size, min(leaf_capacity + 2, 4096))
         grid = Grid(features, is_coarse, n_cells, first_cell)
-        search = kind(grid, data.pages, pool, rows.comm, rows.n_threads, TREE_LOOPS)
+        search = kind(grid, data.pages, pool, rows.comm, rows.n_threads)
 
     # The tree depends on the grow policy only. The order of its splits, and the most in one batch, are for speed.
     order, batch_size = GrowthOrder.DEEPEST_FIRST, leaf_capacity

@@ -39,6 +39,11 @@ from fastboost._kernels.runtime.threads cimport run_blocks, threads_for
 
 import numpy as np
 
+from fastboost._kernels import load
+
+cdef object GRADIENT_LOOPS = load("round.gradients").LOOPS
+cdef object SAMPLING_LOOPS = load("round.sampling").LOOPS
+
 
 cdef enum:
     BLOCK = 1024
@@ -84,7 +89,7 @@ cdef class RoundLoop:
 
     `rows` is a `WeightedRows`. `copies` says how many rows each counts as for min_samples_leaf, or is None for 1.
     `formulas` lists the compiled gradients as (formula, parameter, y, number of outputs), or is None if the Python
-    callbacks given to `run` compute them. Without `has_hessians`, all Hessians are 1. `loops` is `_kernels.TREE_LOOPS`.
+    callbacks given to `run` compute them. Without `has_hessians`, all Hessians are 1.
     """
 
     cdef Grower grower
@@ -118,12 +123,12 @@ cdef class RoundLoop:
     cdef int32_t* leaves
 
     def __init__(self, Grower grower, Quantizer quantizer, RoundRules rules, rows, copies, formulas,
-                 const double[::1] gradient_scales, bint has_hessians, loops):
+                 const double[::1] gradient_scales, bint has_hessians):
         cdef Py_ssize_t n_outputs = gradient_scales.shape[0]
         self.gradient_scales = gradient_scales
         self.grower, self.quantizer, self.rules, self.n_threads = grower, quantizer, rules, rows.n_threads
-        self.gradient_loops = <const GradientLoops*>PyCapsule_GetPointer(loops.gradients, b"GradientLoops")
-        self.sampling_loops = <const SamplingLoops*>PyCapsule_GetPointer(loops.sampling, b"SamplingLoops")
+        self.gradient_loops = <const GradientLoops*>PyCapsule_GetPointer(GRADIENT_LOOPS, b"GradientLoops")
+        self.sampling_loops = <const SamplingLoops*>PyCapsule_GetPointer(SAMPLING_LOOPS, b"SamplingLoops")
         self.n_rows, self.n_outputs, self.n_global_rows = rows.count, n_outputs, rows.n_global_rows
         self.bounds, self.firsts = rows.layout.bounds.astype(np.int64), np.append(rows.layout.firsts, 0)
         self.buffers = [rows, copies, formulas]

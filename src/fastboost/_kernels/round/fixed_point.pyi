@@ -1,7 +1,5 @@
 from numpy import ndarray
 
-LOOPS: object
-
 def peak(values: ndarray | None, weights: ndarray | None, n_rows: int, repeats: bool, n_threads: int) -> float: ...
 def total(
     values: ndarray | None, weights: ndarray | None, n_rows: int, scale: float, repeats: bool, n_threads: int

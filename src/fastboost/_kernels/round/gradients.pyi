@@ -17,8 +17,6 @@ class Formula(IntEnum):
     ORDINAL = 11
     PERCENTAGE = 12
 
-LOOPS: object
-
 def fill_gradients(
     formula: int,
     parameter: float,

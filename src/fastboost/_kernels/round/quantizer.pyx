@@ -17,6 +17,10 @@ from fastboost._kernels.round.passes cimport catch_up, put_off
 from fastboost._kernels.runtime.memory cimport allocate
 from fastboost._kernels.runtime.threads cimport sum_over_threads, sum_over_workers
 
+from fastboost._kernels import load
+
+cdef object LOOPS = load("round.fixed_point").LOOPS
+
 
 cdef enum:
     NARROW_BITS = 30
@@ -64,8 +68,8 @@ cdef class Quantizer:
     """
 
     def __init__(self, Py_ssize_t n_rows, Py_ssize_t max_nodes, double negligible, bint always_wide, communicator,
-                 int n_threads, loops):
-        self.loops = <const SumLoops*>PyCapsule_GetPointer(loops, b"SumLoops")
+                 int n_threads):
+        self.loops = <const SumLoops*>PyCapsule_GetPointer(LOOPS, b"SumLoops")
         self.communicator, self.is_alone, self.n_threads = communicator, communicator.size == 1, n_threads
         self.negligible, self.always_wide, self.buffers = negligible, always_wide, []
         self.words = <int64_t*>allocate(self.buffers, 3 * n_rows, 8)

@@ -2,8 +2,6 @@ from collections.abc import Mapping
 
 from numpy import ndarray
 
-LOOPS: object
-
 def draw(key: int, index: int) -> int: ...
 def uniforms(key: int, indices: ndarray) -> ndarray: ...
 def reweigh(

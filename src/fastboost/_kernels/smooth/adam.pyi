@@ -2,8 +2,6 @@ from collections.abc import Sequence
 
 from numpy import ndarray
 
-from fastboost._kernels import TreeLoops
-
 BATCH: int
 
 class NetworkTrainer:
@@ -19,6 +17,5 @@ class NetworkTrainer:
         gradient_scales: ndarray,
         key: int,
         n_threads: int,
-        loops: TreeLoops,
     ) -> None: ...
     def run(self, rates: ndarray, dropouts: ndarray, weight_decay: float) -> None: ...

@@ -17,6 +17,10 @@ from fastboost._kernels.smooth.products cimport add_short_product
 
 import numpy as np
 
+from fastboost._kernels import load
+
+cdef object LOOPS = load("round.gradients").LOOPS
+
 
 cpdef enum:
     BATCH = 128
@@ -98,7 +102,7 @@ cdef class NetworkTrainer:
 
     `inputs` is (rows, inputs) of float32, and `scales` has a learned factor for each input. A row's raw score for
     output k is start[k, row] + units[k] * the network's output. Its gradient counts weights[row] * gradient_scales[k]
-    times. `formulas` is the loss's, for these rows. `loops` is `_kernels.TREE_LOOPS`.
+    times. `formulas` is the loss's, for these rows.
     """
 
     cdef list buffers
@@ -123,8 +127,8 @@ cdef class NetworkTrainer:
     cdef double step_cost  # estimated nanoseconds
 
     def __init__(self, layers, scales, inputs, weights, start, formulas, units, gradient_scales, uint64_t key,
-                 int n_threads, loops):
-        self.loops = <const GradientLoops*>PyCapsule_GetPointer(loops.gradients, b"GradientLoops")
+                 int n_threads):
+        self.loops = <const GradientLoops*>PyCapsule_GetPointer(LOOPS, b"GradientLoops")
         self.buffers, self.key, self.n_threads = [layers, scales, formulas], key, n_threads
         self.inputs, self.weights, self.start = inputs, weights, start
         self.units, self.gradient_scales = units, gradient_scales

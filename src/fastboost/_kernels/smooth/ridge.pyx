@@ -17,6 +17,10 @@ from fastboost._kernels.smooth.products cimport add_product
 
 import numpy as np
 
+from fastboost._kernels import load
+
+cdef object LOOPS = load("round.gradients").LOOPS
+
 
 cdef double TOLERANCE = 1e-4  # A step that gains less than this share of the loss's curvature is the last.
 
@@ -25,7 +29,7 @@ cdef class RidgeSolver:
     """Fits the same rows at one penalty after another, each time starting from the last solution.
 
     `design` is (rows, size), `weights` is (rows,), and `start` is (outputs, rows): the raw scores at coefficients of 0.
-    `formulas` is the loss's, for these rows. `loops` is `_kernels.TREE_LOOPS`.
+    `formulas` is the loss's, for these rows.
     """
 
     cdef list buffers
@@ -38,8 +42,8 @@ cdef class RidgeSolver:
     cdef double[:, ::1] scores, g, h, moves  # (outputs, rows). `moves` is the scores' change along `direction`.
     cdef double[:, ::1] coefficients, descent, preconditioned, direction  # (outputs, size)
 
-    def __init__(self, design, weights, start, formulas, loops):
-        self.loops = <const GradientLoops*>PyCapsule_GetPointer(loops.gradients, b"GradientLoops")
+    def __init__(self, design, weights, start, formulas):
+        self.loops = <const GradientLoops*>PyCapsule_GetPointer(LOOPS, b"GradientLoops")
         self.buffers, self.design, self.weights = [formulas], design, weights
         (self.n_rows, self.size), self.n_outputs, self.n_jobs = design.shape, len(start), len(formulas)
         self.transposed, self.scores = np.ascontiguousarray(design.T), np.array(start, order="C")

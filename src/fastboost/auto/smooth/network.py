@@ -15,7 +15,7 @@ import numpy as np
 
 from fastboost._core.caching import cached_property
 from fastboost._core.random import key_for, normals
-from fastboost._kernels import TREE_LOOPS, adam
+from fastboost._kernels import adam
 from fastboost.auto.smooth.learner import SmoothLearner, gradient_sizes, relative_weights
 from fastboost.auto.smooth.table import SmoothTable
 from fastboost.data.target import Target
@@ -87,7 +87,7 @@ class NetworkLearner(SmoothLearner):
             sizes = np.full(len(sizes), sizes.max()) if target.n_classes else sizes
             trainer = adam.NetworkTrainer(
                 own.layers, own.scales, values[rows], relative_weights(target), start, formulas, own.units, 1 / sizes,
-                key, table.data.target.rows.n_threads, TREE_LOOPS,
+                key, table.data.target.rows.n_threads,
             )  # fmt: skip
             folds.append((own, trainer))
         return folds

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastboost._core.caching import cached_property
 from fastboost._core.random import key_for, normals, uniforms
-from fastboost._kernels import TREE_LOOPS, layers, ridge
+from fastboost._kernels import layers, ridge
 from fastboost.auto.criterion import within_fences
 from fastboost.auto.smooth.learner import SmoothLearner, gradient_sizes, relative_weights
 from fastboost.auto.smooth.table import SmoothTable
@@ -144,7 +144,7 @@ class _FoldSolver:
         n_steps = 1 if fitted.has_unit_hessians(target) else MAX_STEPS
         self.limits, formulas = (n_steps, math.inf if fitted.constant_hessian else MAX_MOVE), fitted.formulas(target)
         assert formulas is not None
-        self.solver = ridge.RidgeSolver(design, relative_weights(target), start, formulas, TREE_LOOPS)
+        self.solver = ridge.RidgeSolver(design, relative_weights(target), start, formulas)
 
     def solve(self, penalty: float) -> np.ndarray:
         """Return the coefficients at `penalty`, as (columns of the design, outputs)."""

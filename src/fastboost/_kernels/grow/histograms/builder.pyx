@@ -15,6 +15,10 @@ from fastboost._kernels.runtime.constants cimport TILE_WIDTH
 from fastboost._kernels.runtime.memory cimport allocate
 from fastboost._kernels.runtime.threads cimport ceil_div, destroy_lock, init_lock, lock, run_tasks, threads_for, unlock
 
+from fastboost._kernels import load
+
+cdef object LOOPS = load("grow.histograms.accumulate").LOOPS
+
 
 cdef enum:
     MIN_PART = 512  # With fewer rows, merging the tally into the histogram costs more than another thread saves.
@@ -72,10 +76,10 @@ cdef class HistogramBuilder:
         for index in range(N_LOCKS):
             destroy_lock(&self.locks[index])
 
-    def __init__(self, RowList rows, Grid grid, HistogramPool pool, int max_nodes, communicator, loops):
+    def __init__(self, RowList rows, Grid grid, HistogramPool pool, int max_nodes, communicator):
         self.features, self.rows, self.pool, self.n_threads = rows.features, rows, pool, rows.n_threads
         self.communicator, self.is_alone = communicator, communicator.size == 1
-        self.loops = <const HistogramLoops*>PyCapsule_GetPointer(loops, b"HistogramLoops")
+        self.loops = <const HistogramLoops*>PyCapsule_GetPointer(LOOPS, b"HistogramLoops")
         self.grid, self.buffers = grid, []
         self.pairings = <Pairing*>allocate(self.buffers, max([len(page.tiles) for page in rows.pages.pages]),
                                            sizeof(Pairing))

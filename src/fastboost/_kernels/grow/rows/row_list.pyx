@@ -12,6 +12,10 @@ from fastboost._kernels.runtime.constants cimport MAX_CELLS
 from fastboost._kernels.runtime.memory cimport allocate
 from fastboost._kernels.runtime.threads cimport run_tasks, threads_for
 
+from fastboost._kernels import load
+
+cdef object LOOPS = load("grow.rows.partition").LOOPS
+
 
 cdef void separate_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
     cdef RowRun* run = (<RowList>owner).runs + (<RowList>owner).first_run + task
@@ -32,9 +36,9 @@ cdef void list_task(void* owner, Py_ssize_t task, int thread) noexcept nogil:
 cdef class RowList:
     """The indices of `n_rows` rows, partitioned by node as a tree grows."""
 
-    def __init__(self, FeatureSet features, PageSource pages, Py_ssize_t n_rows, int n_threads, loops):
+    def __init__(self, FeatureSet features, PageSource pages, Py_ssize_t n_rows, int n_threads):
         self.features, self.pages, self.n_rows, self.n_threads = features, pages, n_rows, n_threads
-        self.loops = <const PartitionLoops*>PyCapsule_GetPointer(loops, b"PartitionLoops")
+        self.loops = <const PartitionLoops*>PyCapsule_GetPointer(LOOPS, b"PartitionLoops")
         self.buffers = []
         self.rows = <uint32_t*>allocate(self.buffers, n_rows, 4)
         self.spare = <uint32_t*>allocate(self.buffers, n_rows, 4)

@@ -7,6 +7,10 @@ from fastboost._kernels.runtime.threads cimport ceil_div, run_tasks, threads_for
 
 import numpy as np
 
+from fastboost._kernels import load
+
+cdef object LOOPS = load("grow.search.scan").LOOPS
+
 
 cdef void scan_task(void* search, Py_ssize_t task, int thread) noexcept nogil:
     (<SplitSearch>search).scan_range(task, thread)
@@ -18,10 +22,10 @@ cdef class SplitSearch:
     A subclass supplies the nodes' cumulative histograms (`cells_of`), and tracks which rows are in which node.
     """
 
-    def __init__(self, FeatureSet features, Py_ssize_t n_rows, int max_nodes, int n_threads, scan_loops):
+    def __init__(self, FeatureSet features, Py_ssize_t n_rows, int max_nodes, int n_threads):
         cdef int index
         self.features, self.n_rows, self.max_nodes, self.n_threads = features, n_rows, max_nodes, n_threads
-        self.scan = <const ScanLoops*>PyCapsule_GetPointer(scan_loops, b"ScanLoops")
+        self.scan = <const ScanLoops*>PyCapsule_GetPointer(LOOPS, b"ScanLoops")
         self.buffers = []
         self.widest = (max(np.max(features.n_cells), 64) + 31) // 16 * 16
         self.workspaces = <Workspace*>allocate(self.buffers, n_threads, sizeof(Workspace))

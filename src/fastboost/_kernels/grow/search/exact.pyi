@@ -1,8 +1,7 @@
 from numpy import ndarray
 
-from fastboost._kernels import TreeLoops
 from fastboost._kernels.grow.feature_set import FeatureSet
 from fastboost._kernels.grow.search.base import SplitSearch
 
 class ExactSearch(SplitSearch):
-    def __init__(self, features: FeatureSet, ranked: ndarray, n_threads: int, loops: TreeLoops) -> None: ...
+    def __init__(self, features: FeatureSet, ranked: ndarray, n_threads: int) -> None: ...

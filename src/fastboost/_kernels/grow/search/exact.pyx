@@ -45,8 +45,8 @@ cdef class ExactSearch(SplitSearch):
     cdef Node** dividing  # the nodes being partitioned
     cdef Py_ssize_t n_dividing
 
-    def __init__(self, FeatureSet features, ranked, int n_threads, loops):
-        super().__init__(features, ranked.shape[1], MAX_NODES, n_threads, loops.scan)
+    def __init__(self, FeatureSet features, ranked, int n_threads):
+        super().__init__(features, ranked.shape[1], MAX_NODES, n_threads)
         self.ranked = ranked
         self.entries = <RankedRow*>allocate(self.buffers, features.count * (self.n_rows + 1), sizeof(RankedRow))
         self.spare = <RankedRow*>allocate(self.buffers, n_threads * self.n_rows, sizeof(RankedRow))

@@ -29,16 +29,16 @@ cdef inline Node* sibling_of(const Node* node) noexcept nogil:
 
 
 cdef class HistogramSearch(SplitSearch):
-    """Finds splits from histograms of all workers' `pages`, kept in `pool`. `loops` is `_kernels.TREE_LOOPS`."""
+    """Finds splits from histograms of all workers' `pages`, kept in `pool`."""
 
-    def __init__(self, Grid grid, pages, HistogramPool pool, communicator, int n_threads, loops):
+    def __init__(self, Grid grid, pages, HistogramPool pool, communicator, int n_threads):
         cdef FeatureSet features = grid.features
         cdef Py_ssize_t n_rows = sum([page.n_rows for page in pages])
-        super().__init__(features, n_rows, min(pool.max_slots, MAX_NODES), n_threads, loops.scan)
+        super().__init__(features, n_rows, min(pool.max_slots, MAX_NODES), n_threads)
         self.grid, self.pool = grid, pool
-        self.rows = RowList(features, PageSource(pages), n_rows, n_threads, loops.partition)
+        self.rows = RowList(features, PageSource(pages), n_rows, n_threads)
         self.labeller = LeafLabeller(self.rows)
-        self.builder = HistogramBuilder(self.rows, grid, pool, self.max_nodes, communicator, loops.histogram)
+        self.builder = HistogramBuilder(self.rows, grid, pool, self.max_nodes, communicator)
         self.direct = DirectHistograms(self.rows, communicator.size == 1 and not grid.has_coarse)
         self.windows = Windows(self.rows, grid, communicator)
         self.built = <Node**>allocate(self.buffers, self.max_nodes, sizeof(void*))
