@@ -77,7 +77,7 @@ def test_vector_leaves_in_batches_and_single_rows_match_the_twin(n_rounds, max_d
 def test_sums_in_float32_match_the_twin(options, n_classes):
     X, y = numbers(1500, missing=0.1)
     forest = forest_of(classifier(9, **options).fit(X, thirds(y) % n_classes)).rounded()
-    predictor, twin = Predictor(forest).float32_twin, np.zeros((len(forest.baseline), 600), np.float32)
+    predictor, twin = Predictor(forest, in_float32=True), np.zeros((len(forest.baseline), 600), np.float32)
     for tree in forest:
         Predictor(Forest.of(forest.baseline, [tree])).add_scores(X[:600], values := np.zeros(twin.shape), 1)
         twin += values.astype(np.float32)

@@ -65,8 +65,7 @@ class Directions(Derived):
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
         scaling, weights = next_array("f8"), next_array("f8")
-        are_known = all(0 <= index < schema.n_columns for index in columns)
-        expect(are_known and len(set(columns)) == len(columns) > 1, "directions are not of different columns")
+        expect(len(columns) > 1, "directions are of one column")
         expect(np.isfinite(scaling).all() and np.all(np.abs(weights) < 1e100), "a direction is not finite")
         return cls(columns, parts, scaling.reshape(4, len(columns)), weights.reshape(len(parts), len(columns)))
 

@@ -88,8 +88,7 @@ class Arithmetic(Derived):
 
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
-        is_pair = len(set(columns)) == len(columns) == 2 and all(0 <= index < schema.n_columns for index in columns)
-        expect(is_pair and set(parts) <= set(OPERATIONS), "arithmetic is not of two columns")
+        expect(len(columns) == 2 and set(parts) <= set(OPERATIONS), "arithmetic is not of two columns")
         return cls(columns, parts)
 
 

@@ -76,8 +76,7 @@ class Novelty(Derived):
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
         scales, keys = next_array("f8"), next_array("i8")
-        are_there = len(columns) in RADICES and all(0 <= index < schema.n_columns for index in columns)
-        expect(are_there and len(parts) == 1 and len(scales) == len(columns), "a novelty has the wrong columns")
+        expect(len(scales) == len(columns) in RADICES and len(parts) == 1, "a novelty has the wrong columns")
         are_sound = np.all((scales > 0) & (scales < np.inf)) and len(keys) and np.all(keys[1:] > keys[:-1])
         expect(are_sound, "a novelty's scales or keys are wrong")
         return cls(columns, scales, keys, parts)

@@ -63,13 +63,12 @@ class Lookup(Derived):
     @classmethod
     def load(cls, columns: tuple[int, ...], parts: tuple[str, ...], schema: Schema, next_array: NextArray) -> Self:
         keys, values = next_array("i8"), next_array("f4")
-        kinds = {schema[index].kind if 0 <= index < schema.n_columns else "" for index in columns}
-        expect(kinds and kinds <= {"category", "ordinal", "number"}, "a lookup is not of categories or numbers")
+        kinds = {schema[index].kind for index in columns}
+        expect(kinds <= {"category", "ordinal", "number"}, "a lookup is not of categories or numbers")
         bounds = dict(zip(columns, next_array("i8").tolist(), strict=True)) if "number" in kinds else {}
         expect(all(0 < bound <= MAX_BOUND for bound in bounds.values()), "a lookup's radix is out of range")
         radices = radices_of(schema, columns, bounds)
-        is_small = len(columns) < 64 and math.prod(radices) < limits.MAX_KEYS
-        expect(is_small and len(set(columns)) == len(columns), "a lookup has too many columns")
+        expect(len(columns) < 64 and math.prod(radices) < limits.MAX_KEYS, "a lookup has too many columns")
         expect(len(keys) and np.all(keys[1:] > keys[:-1]) and np.isfinite(values).all(), "a lookup's table is wrong")
         return cls(columns, parts, radices, keys, values.reshape(len(parts), len(keys) + 1), bool(bounds))
 

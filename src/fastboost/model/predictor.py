@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastboost._core.caching import FIRST_USE, cached_property
+from fastboost._core.caching import FIRST_USE
 from fastboost._kernels import sliced
 from fastboost._kernels.ingest import grids
 from fastboost._kernels.predict import walk
@@ -26,7 +26,10 @@ MAX_MASKS = 2**19  # A mask has 64 bytes, so each thread takes up to 32 MB.
 
 
 class Predictor:
-    """Runs a forest with the faster kernel for each input. `absent` is the value of unstored sparse entries."""
+    """Runs a forest with the faster kernel for each input. `absent` is the value of unstored sparse entries.
+
+    With `in_float32` each partial sum is rounded, as XGBoost's are.
+    """
 
     def __init__(self, forest: Forest, absent: float = 0.0, *, in_float32: bool = False) -> None:
         self.forest, self.absent, self._in_float32 = forest, absent, in_float32
@@ -34,11 +37,6 @@ class Predictor:
         self.walker = walk.Walker(*arrays, in_float32)
         self._slicers: list[sliced.Slicer | None] = []  # This holds the one result of `slicer`, once that is known.
         self._n_batched_rows = 0
-
-    @cached_property
-    def float32_twin(self) -> "Predictor":
-        """Its twin that rounds each partial sum to float32, as XGBoost does."""
-        return Predictor(self.forest, self.absent, in_float32=True)
 
     @property
     def slicer(self) -> "sliced.Slicer | None":

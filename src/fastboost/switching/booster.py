@@ -33,6 +33,7 @@ from fastboost.switching.rows import Rows
 from fastboost.switching.translation import Rules, category_rules, count_codes
 
 FREE = ("learning_rate", "metric", "eval_metric")  # The trees' builder does not keep these settings.
+_FLOAT32_PREDICTORS = WeakKeyDictionary[Model, Predictor]()
 
 
 @dataclass(eq=False)
@@ -233,9 +234,9 @@ class BaseBooster(ABC):
 
     def _raw(self, model: Model, matrix: Matrix, margin: np.ndarray | None, *, in_float32: bool = False) -> np.ndarray:
         baseline = model_data(model).forest.baseline * (margin is None or not self._margin_replaces_intercept)
-        scores, predictor = start_scores(baseline, matrix.shape[0], margin), scorer_of(model).predictor
-        if in_float32:
-            scores, predictor = scores.astype(np.float32).astype(np.float64), predictor.float32_twin
+        scores = start_scores(baseline, matrix.shape[0], margin)
+        scores = scores.astype(np.float32).astype(np.float64) if in_float32 else scores
+        predictor = _float32_predictor(model) if in_float32 else scorer_of(model).predictor
         predictor.add_scores(matrix, scores, self._n_threads if matrix.shape[0] > 100 else 1)
         return scores
 
@@ -258,3 +259,10 @@ class BaseBooster(ABC):
         vars(self).update(state)
         self._settings = self._vocabulary.read(self._params, warns=False)
         self._forget()
+
+
+def _float32_predictor(model: Model) -> Predictor:
+    if (predictor := _FLOAT32_PREDICTORS.get(model)) is None:
+        data = model_data(model)
+        predictor = _FLOAT32_PREDICTORS[model] = Predictor(data.forest, data.schema.absent, in_float32=True)
+    return predictor

@@ -163,10 +163,12 @@ def _read_column(entry: dict[str, Any]) -> ColumnSpec:
 
 
 def _read_derived(entry: _DerivedEntry, schema: Schema, next_array: NextArray) -> Derived:
-    parts = entry["parts"]
+    columns, parts = entry["columns"], entry["parts"]
+    are_there = columns and all(0 <= index < schema.n_columns for index in columns)
+    expect(are_there and len(set(columns)) == len(columns), "a derived feature is not of different input columns")
     expect(parts and len(set(parts)) == len(parts), "a derived feature has no parts, or repeats one")
     expect(entry["kind"] in KINDS, "a derived feature is of an unknown kind")
-    return KINDS[entry["kind"]].load(entry["columns"], parts, schema, next_array)
+    return KINDS[entry["kind"]].load(columns, parts, schema, next_array)
 
 
 def _read_profile(entry: dict[str, Any], next_array: NextArray, schema: Schema) -> Profile:
