@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import cut, fingerprint, fits_of_every_kind, frame, notes, numbers, regressor, run_python
+from helpers import classifier, cut, fingerprint, fits_of_every_kind, frame, notes, numbers, regressor, run_python
 from sklearn.base import clone
 
 import fastboost as fb
@@ -14,6 +14,7 @@ from fastboost.auto import folds
 from fastboost.data import bins
 from fastboost.data.dataset import unpack
 from fastboost.data.matrix import Storage, StreamedMatrix, spooled
+from fastboost.model.model import model_data
 
 FITS = fits_of_every_kind()
 
@@ -147,3 +148,36 @@ def test_only_a_dataset_in_memory_can_be_pickled():
     assert regressor(2).fit(pickle.loads(pickle.dumps(fb.Dataset(X, y)))).n_estimators_ == 2
     with pytest.raises(TypeError, match="streamed Dataset cannot be pickled"):
         pickle.dumps(fb.Dataset.from_batches(lambda: [X | {"y": y}], target="y"))
+
+
+def in_halves(table, **roles):
+    return fb.Dataset.from_batches(lambda: [table[:50], table[50:]], **roles)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "y", "message"),
+    [
+        (regressor, pd.to_timedelta(range(100), "D"), "holds text or times"),
+        (classifier, pd.to_datetime(["2020-01-01", "2021-01-01"] * 50), "y holds times"),
+        (classifier, [b"no", b"yes"] * 50, "y holds bytes labels"),
+    ],
+)
+def test_a_target_that_is_refused_whole_is_refused_in_batches(estimator, y, message):
+    with pytest.raises(ValueError, match=message):
+        estimator().fit(in_halves(pd.DataFrame({"x": range(100), "y": y}), target="y"))
+
+
+def test_targets_in_a_list_keep_their_names_and_types():
+    grades = pd.Categorical.from_codes(np.arange(100) % 3, ["low", "middle", "high"], ordered=True)
+    table = pd.DataFrame({"x": range(100), "a": 1.0, "b": 2.0})
+    with pytest.raises(ValueError, match="targets are matched by position"):
+        regressor().fit(in_halves(table, target=["a", "b"]), eval_set=[in_halves(table, target=["b", "a"])])
+    model = classifier(loss="ordinal").fit(in_halves(table.assign(grade=grades), target=["grade"]))
+    assert model.classes_.tolist() == ["low", "middle", "high"]
+
+
+def test_a_blank_batch_without_weight_changes_nothing():
+    table = pd.DataFrame({"city": [None] * 50 + list("aabcc") * 10, "y": range(100), "w": np.arange(100) // 50})
+    whole = regressor().fit(table[["city"]], table["y"], table["w"])
+    in_batches = regressor().fit(in_halves(table, target="y", sample_weight="w"))
+    assert model_data(in_batches).schema[0] == model_data(whole).schema[0]

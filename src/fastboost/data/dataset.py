@@ -18,10 +18,10 @@ from fastboost.data.examples import Declarations, Examples, read_examples
 from fastboost.data.matrix import Storage, StreamedMatrix
 from fastboost.data.pooling import find_pooling
 from fastboost.data.read.parquet import parquet_reader
-from fastboost.data.read.tables import FIELDS, ROW_ARGUMENTS, Batch, Batches, blaming, open_table
+from fastboost.data.read.tables import FIELDS, ROW_ARGUMENTS, Batch, Batches, RawTable, blaming, open_table
 
 PAGE_BYTES = 2**25
-Roles = Mapping[str, Any]  # This maps an argument of `fit`, such as "y", to the column or columns that hold it.
+Roles = Mapping[str, list[str]]  # This maps an argument of `fit`, such as "y", to the columns that hold it.
 
 
 class Dataset:
@@ -209,7 +209,8 @@ def pooled_examples(dataset: Dataset) -> Examples:
 
 
 def _roles(*names: str | list[str] | None) -> Roles:
-    return {role: name for role, name in zip(ROW_ARGUMENTS, names, strict=True) if name is not None}
+    given = {role: name for role, name in zip(ROW_ARGUMENTS, names, strict=True) if name is not None}
+    return {role: list(name) if is_sequence(name) else [name] for role, name in given.items()}
 
 
 def _read_iterator(make_iterator: Callable[[], Iterable[Any]], roles: Roles) -> Iterator[Batch]:
@@ -229,18 +230,23 @@ def _read_iterator(make_iterator: Callable[[], Iterable[Any]], roles: Roles) -> 
 
 
 def _role_columns(roles: Roles) -> list[str]:
-    return [name for names in roles.values() for name in (names if is_sequence(names) else [names])]
+    return [name for names in roles.values() for name in names]
 
 
 def _split(title: str, frame: Any, roles: Roles, *, is_time_a_feature: bool) -> Batch:
     """Split `frame` into a `Batch` called `title`. The columns in `roles` become arguments, and the others features."""
     hidden = _role_columns({role: names for role, names in roles.items() if not (role == "time" and is_time_a_feature)})
     with blaming(title):
-        labels = open_table(frame).labels or ()
+        table = open_table(frame)
+        labels = table.labels or ()
         if absent := [name for name in _role_columns(roles) if name not in labels]:
             raise ValueError(f"it has no column {absent[0]!r}")
-        arguments = {
-            role: np.column_stack([frame[name] for name in names]) if is_sequence(names) else frame[names]
+        arguments: dict[str, Any] = {
+            role: np.column_stack([frame[name] for name in names]) if len(names) != 1 else frame[names[0]]
             for role, names in roles.items()
         }
-    return Batch(frame, title=title, hidden=tuple(hidden), **arguments)
+    kept = [place for place, label in enumerate(labels) if label not in hidden]
+    X = RawTable(table.n_rows, len(kept), [labels[place] for place in kept], lambda index: table.reader(kept[index]))
+    targets = roles.get("y", [])
+    are_named = len(targets) > 1 and all(isinstance(name, str) for name in targets)
+    return Batch(X, title=title, targets=tuple(targets) if are_named else (), **arguments)

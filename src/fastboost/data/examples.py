@@ -128,10 +128,8 @@ class _Survey:
         columns, conflict = [], self.conflict or later.conflict
         for index, stats in enumerate(self.columns):
             title = f"{later.title}: {self.header.title(index)}"
-            try:
+            with blaming(f"{title} cannot be read"):
                 columns.append(stats.merge(later.columns[places[names[index]] if names and others else index]))
-            except UnreadableColumn as error:
-                raise UnreadableColumn(f"{title} cannot be read: {error}") from None
             if columns[-1].needs_labels:
                 conflict = conflict or title
         return replace(self, columns=columns, targets=self.targets or later.targets, conflict=conflict)
@@ -174,8 +172,8 @@ def read_examples(
                     if batches.is_whole:  # The encoding below need not read the columns again.
                         table = replace(table, reader=cache(table.reader), numbers=cache(table.numbers))
                     columns = _survey_columns(table, declared, values[-1].weights, batches.is_whole, n_threads)
-                header = RawTable(0, table.n_columns, table.labels)
-                surveys[-1] = _Survey(batch.title, header, columns, values[-1].widths, target_names(batch.y))
+                header, targets = RawTable(0, table.n_columns, table.labels), batch.targets or target_names(batch.y)
+                surveys[-1] = _Survey(batch.title, header, columns, values[-1].widths, targets)
         # A worker's partitions need not be adjacent, so only a single process can merge as it goes.
         surveys = surveys if comm.size > 1 else [_merged(surveys)]
     survey = _merged(comm.in_order(batches.partitions, surveys) if comm.size > 1 else surveys)

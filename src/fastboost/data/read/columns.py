@@ -394,15 +394,19 @@ def is_blank(raw: RawColumn) -> bool:
 
 
 def join_columns(parts: Sequence[RawColumn]) -> RawColumn:
-    """Concatenate the `parts` of one column: as numbers if all parts are numeric, and else as labels."""
+    """Concatenate the `parts` of one column: as numbers or as times if all parts are such, and else as labels."""
     if len(parts) == 1:
         return parts[0]
     numbers = [part for part in parts if isinstance(part, NumberColumn)]
     if len(numbers) == len(parts):
         return NumberColumn(np.concatenate([part.floats() for part in numbers] or [np.empty(0, bool)]))
+    times = [part for part in parts if isinstance(part, TimeColumn)]
+    if len(times) == len(parts):
+        return TimeColumn(np.concatenate([part.seconds for part in times]), times[0].kind, "")
+    converted = next((part.converted for part in parts if isinstance(part, LabelColumn) and part.converted), None)
     places: dict[Any, int] = {}
     codes = [
         np.array([*(places.setdefault(value, len(places)) for value in part.values), -1], np.int32)[part.codes]
         for part in map(as_labels, parts)
     ]
-    return LabelColumn(np.concatenate(codes), list(places))
+    return LabelColumn(np.concatenate(codes), list(places), converted=converted)

@@ -118,8 +118,8 @@ class RawTable:
 class Batch:
     """Some consecutive rows, in the user's containers. The first fields are named as the arguments of `fit`.
 
-    `title` names the batch in messages, as "batch 3" or a file's name. `hidden` lists the columns of `X` that are not
-    features, such as the target.
+    `title` names the batch in messages, as "batch 3" or a file's name. `targets` has the names of several targets
+    that were taken out of a frame.
     """
 
     X: Any
@@ -132,16 +132,11 @@ class Batch:
     event: Any = None
     entry: Any = None
     title: str = ""
-    hidden: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
 
     def table(self) -> RawTable:
-        """Return `X` as a `RawTable`, without the `hidden` columns."""
-        table = open_table(self.X)
-        if not self.hidden:
-            return table
-        kept = {place: label for place, label in enumerate(table.labels or ()) if label not in self.hidden}
-        places = list(kept)
-        return RawTable(table.n_rows, len(kept), list(kept.values()), lambda index: table.reader(places[index]))
+        """Return `X` as a `RawTable`."""
+        return open_table(self.X)
 
 
 @dataclass(frozen=True, eq=False)

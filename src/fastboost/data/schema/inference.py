@@ -46,7 +46,7 @@ from fastboost.data.read.strings import (
 )
 from fastboost.data.read.tags import are_tags, choose_tags
 from fastboost.data.read.zones import MixedOffsets, sightings
-from fastboost.data.schema.column import ColumnSpec, sort_labels
+from fastboost.data.schema.column import PLAIN, ColumnSpec, sort_labels
 from fastboost.data.schema.matching import spelt_as_text
 from fastboost.warnings import ReadingWarning
 
@@ -109,31 +109,33 @@ class ColumnStats:
         """
         if is_text:
             raw = as_labels(raw)
+        blank = is_blank(raw)
+        stats = cls(PLAIN, blank, has_missing=blank and (counted is None or bool(counted.any())))
         if isinstance(raw, VectorColumn):
             if raw.width > (limit := limits.MAX_VECTOR_WIDTH):
                 raise UnreadableColumn(f"a column has vectors of {raw.width:,} numbers, and the limit is {limit:,}")
-            return cls(ColumnSpec("vector", width=raw.width) if raw.width else ColumnSpec(), is_blank(raw))
+            return replace(stats, column=ColumnSpec("vector", width=raw.width)) if raw.width else stats
         if isinstance(raw, TimeColumn):
-            stats = cls(ColumnSpec(raw.kind, zone=raw.zone if raw.kind == "datetime" else None), is_blank(raw))
+            stats = replace(stats, column=ColumnSpec(raw.kind, zone=raw.zone if raw.kind == "datetime" else None))
             if not stats.column.zone or (is_whole and raw.offsets is None):
                 return stats
             zone = stats.column.zone if raw.offsets is None else ""
             return replace(stats, zones=frozenset([zone]), offsets=sightings(raw.seconds, raw.utc_offsets()))
         if isinstance(raw, NumberColumn):
             origin, small = _survey_integers(raw)
-            return cls(ColumnSpec(origin=origin), is_blank(raw), small=small)
+            return replace(stats, column=ColumnSpec(origin=origin), small=small)
         counts, n_rows = raw.counts(counted), len(raw.codes) if counted is None else np.count_nonzero(counted)
         order = tuple(label for label in dict.fromkeys(raw.values) if label is not None) if raw.is_ordered else ()
         declared: Declared | None = "text" if is_text else "category" if raw.declared else None
         declared = "tags" if raw.converted == TAG_LISTS else declared
-        return cls(ColumnSpec("category"), is_blank(raw), counts, bool(counts.total() < n_rows), declared, order)
+        return cls(ColumnSpec("category"), blank, counts, bool(counts.total() < n_rows), declared, order)
 
     def merge(self, later: "ColumnStats") -> "ColumnStats":
         """Return the combined statistics of these rows and the `later` rows. Changes `self.counts` in place."""
         if self.needs_labels or later.needs_labels:
             return replace(self, needs_labels=True)
         if self.is_blank or later.is_blank:
-            return replace(self if later.is_blank else later, has_missing=True)
+            return replace(self if later.is_blank else later, has_missing=self.has_missing or later.has_missing)
         if self.contents != later.contents:
             return self._merge_with_text(later)
         column = self.column if self.column.origin or self.column.zone else later.column
