@@ -366,3 +366,36 @@ def test_a_date_format_serves_dates_with_a_time(run):
     TABLE.assign(sold=[f"{1 + row % 12:02}/03/2021 14:35" for row in range(400)]).to_csv("train.csv", index=False)
     run(FIT, "--date-format", "%d/%m/%Y")
     assert "datetime" in fb.load("model.fb").describe()
+
+
+def test_a_parquet_file_may_be_compressed_inside_or_outside(run):
+    run(FIT)
+    TABLE.to_parquet("inside.parquet.gz", compression="gzip")
+    Path("outside.parquet.gz").write_bytes(gzip.compress(TABLE.to_parquet()))
+    expected = predicted(run)
+    for name in ("inside", "outside"):
+        run(f"predict model.fb {name}.parquet.gz -o out.csv")
+        np.testing.assert_array_equal(pyarrow.csv.read_csv("out.csv")["prediction"], expected.prediction)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content"),
+    [("gz", gzip.compress(b"")[:10] + b"\xff" * 99), ("gz", gzip.compress(b"a,b")[:12]), ("xz", b"no such format")],
+    ids=["damaged", "cut short", "misnamed"],
+)
+def test_a_file_that_does_not_decompress_is_named(run, suffix, content):
+    Path(name := f"file.{suffix}").write_bytes(content)
+    assert f"{name} cannot be read" in run(FIT.replace("train.csv", name), status=1)
+    assert f"{name} cannot be read" in run(f"predict {name} train.csv -o out.csv", status=1)
+
+
+def test_the_files_of_a_folder_may_differ_in_their_types(run):
+    Path("parts").mkdir()
+    TABLE[:100].assign(town=np.nan).to_parquet("parts/0.parquet")
+    TABLE[100:200].astype({"town": "category", "rooms": float}).to_parquet("parts/1.parquet")
+    TABLE[200:].to_parquet("parts/2.parquet")
+    run(FIT.replace("train.csv", "parts"))
+    table = TABLE.assign(town=TABLE.town.mask(TABLE.index < 100).astype("category"))
+    model = fb.FastBoostRegressor(effort="fast").fit(table.drop(columns=["id", "price"]), table.price)
+    np.testing.assert_array_equal(predicted(run).prediction, model.predict(TABLE))
+    run("report model.fb parts --target price -o parts.html")

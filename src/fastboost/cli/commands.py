@@ -15,7 +15,7 @@ from tqdm import tqdm
 from fastboost._core.rows import ALONE
 from fastboost._core.wording import format_number, printable, shortened
 from fastboost.cli import columns
-from fastboost.cli.reading import TableFile, open_file, open_input
+from fastboost.cli.reading import TableFile, explaining, open_file, open_input
 from fastboost.cli.writing import check_outputs, is_standard_output, open_output, predictions, reasons, write_tables
 from fastboost.data.arguments import as_numbers, read_text
 from fastboost.data.read.amounts import Mark
@@ -157,7 +157,7 @@ def _save(page: Report, path: str) -> None:
 def _read_whole(file: TableFile, names: Sequence[str], given: Namespace) -> pa.Table:
     if file.n_title_lines and given.skip is None:
         _say(given, f"Skipped {file.n_title_lines:,} line(s) above the column names.")
-    return pa.concat_tables(file.read(names), promote_options="permissive")
+    return file.read_whole(names)
 
 
 def _check_date_format(table: pa.Table, notation: Notation, path: str) -> None:
@@ -221,8 +221,9 @@ def _summary(data: ModelData) -> Iterator[str]:
 
 
 def _load(path: str) -> ModelData:
-    with open_input(path) as file:
-        data = decode(start + file.read() if (start := file.read(len(MAGIC))) == MAGIC else start)
+    with open_input(path) as file, explaining(path):
+        content = start + file.read() if (start := file.read(len(MAGIC))) == MAGIC else start
+    data = decode(content)
     if data.record.offset:
         raise ValueError(
             f"{path} was fitted with an offset, which the command cannot pass: use it from Python, or save "

@@ -9,8 +9,9 @@ import lzma
 import os
 import re
 import sys
+import zlib
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,8 +48,15 @@ def open_input(path: str) -> Any:
         return nullcontext(sys.stdin.buffer)
     if not os.path.exists(path):
         raise FileNotFoundError(f"there is no file {path!r}")
-    codec = CODECS.get(Path(path.lower()).suffix)
-    return codec.open(path, "rb") if codec else open(path, "rb")
+    return codec.open(path, "rb") if (codec := _codec_of(path)) else open(path, "rb")
+
+
+def _codec_of(path: str) -> Any:
+    """Return the module that decompresses a file, if any. A Parquet file may be named for the codec inside it."""
+    if (codec := CODECS.get(Path(path.lower()).suffix)) and os.path.isfile(path):
+        with open(path, "rb") as file:
+            return None if file.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC else codec
+    return codec
 
 
 @dataclass(frozen=True)
@@ -74,11 +82,28 @@ class TableFile:
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         """Yield the rows with those `columns`, in batches. There must be a row."""
-        with _explaining(self.path):
+        with explaining(self.path):
             batches = self.batches(list(dict.fromkeys(columns)))
             if (first := next(batches, None)) is None:
                 raise ValueError("it has no rows")
             yield from itertools.chain([first], batches)
+
+    def read_whole(self, columns: Sequence[str]) -> pa.Table:
+        """Return all rows with those `columns`, whose types may differ between the files of a folder."""
+        tables = list(self.read(columns))
+        if any(table.schema != tables[0].schema for table in tables):
+            coded = {field.name for table in tables for field in table.schema if pa.types.is_dictionary(field.type)}
+            tables = [_promotable(table, coded) for table in tables]
+        return pa.concat_tables(tables, promote_options="permissive")
+
+
+def _promotable(table: pa.Table, coded: Collection[str]) -> pa.Table:
+    """Return `table` with no type for its empty columns, and with the others among `coded` as dictionaries."""
+    columns = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        is_empty = column.null_count == len(column)
+        columns[name] = pa.nulls(len(column)) if is_empty else column.dictionary_encode() if name in coded else column
+    return pa.table(columns)
 
 
 @contextmanager
@@ -92,7 +117,7 @@ def open_file(given: Namespace, required: Sequence[str], inputs: Sequence[str] |
             table = _open_folder(path)
         else:
             file = stack.enter_context(open_input(path))
-            with _explaining(path):
+            with explaining(path):
                 is_text = not is_parquet(path) and not (hasattr(file, "peek") and file.peek(4)[:4] == PARQUET_MAGIC)
                 table = _open_csv(file, given, wanted) if is_text else _open_parquet(file, path)
         if not table.is_text and (options := [name for name in CSV_OPTIONS if getattr(given, name) is not None]):
@@ -109,7 +134,8 @@ def _open_csv(file: io.BufferedReader, given: Namespace, wanted: Sequence[str]) 
 
 
 def _open_parquet(file: io.BufferedReader, path: str) -> TableFile:
-    source = path if os.path.isfile(path) else pa.BufferReader(file.read())  # Its footer comes last, even in a pipe.
+    # The footer comes last, so a pipe or a compressed file is read whole.
+    source = path if os.path.isfile(path) and not _codec_of(path) else pa.BufferReader(file.read())
     opened = pq.ParquetFile(source, pre_buffer=False, buffer_size=2**20, coerce_int96_timestamp_unit="us")
     names = [name for name in opened.schema_arrow.names if not re.fullmatch(r"__index_level_\d+__", name)]
 
@@ -130,11 +156,12 @@ def _open_folder(path: str) -> TableFile:
 
 
 @contextmanager
-def _explaining(path: str) -> Iterator[None]:
+def explaining(path: str) -> Iterator[None]:
+    """Turn an error in reading the file at `path` into a ValueError that names it."""
     try:
         yield
     except UnicodeError as error:
         encoding = getattr(error, "encoding", "that")
         raise ValueError(f"{path} is not in the {encoding} encoding: pass --encoding, as cp1252 or utf-16") from None
-    except (ValueError, OSError, EOFError, KeyError, pa.ArrowException) as error:
+    except (ValueError, OSError, EOFError, KeyError, zlib.error, lzma.LZMAError, pa.ArrowException) as error:
         raise ValueError(f"{path} cannot be read: {error}") from None
