@@ -195,3 +195,8 @@ def test_the_automatic_mode_balances_the_total_of_heavy_tailed_amounts(loss):
     y = counts * exposure * np.exp(0.3 * X[:, 2]) * random.lognormal(0, 1.5, 4000)
     model = fb.FastBoostRegressor(loss=loss, derive_features=False).fit(X, y, 1 / exposure, offset=np.log(exposure))
     assert np.sum(model.predict(X, offset=np.log(exposure)) / exposure) == pytest.approx(np.sum(y / exposure), rel=1e-4)
+
+
+def test_huber_explains_an_offset_of_the_wrong_width():
+    with pytest.raises(ValueError, match="offset has 3 columns"):
+        fb.FastBoostRegressor(n_estimators=1, loss="huber").fit(np.eye(4), np.eye(4, 2), offset=np.eye(4, 3))

@@ -180,9 +180,8 @@ class Huber(LineSearched):
         """Return this loss if `delta` is set, and else one with a delta per column of `y`, from the column's MAD."""
         if self.delta or self._estimates:
             return self
-        residuals = target.y if target.offset is None else target.y - target.offset
         deltas = []
-        for output, column in enumerate(residuals):
+        for output, column in enumerate(target.y - target.start_scores(np.zeros(len(target.y)))):
             rows = target.rows_of(output) if target.rows_of(output).total_weight else target.rows
             deviations = np.abs(column - rows.quantile(column, 0.5))
             # 1.4826 times the median absolute deviation (MAD) estimates the standard deviation of normal data.
