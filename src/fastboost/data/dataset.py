@@ -208,7 +208,7 @@ def pooled_examples(dataset: Dataset) -> Examples:
     return dataset._pooled
 
 
-def _roles(*names: str | list[str] | None) -> Roles:
+def _roles(*names: Any) -> Roles:
     given = {role: name for role, name in zip(ROW_ARGUMENTS, names, strict=True) if name is not None}
     return {role: list(name) if is_sequence(name) else [name] for role, name in given.items()}
 
