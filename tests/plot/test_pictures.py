@@ -157,3 +157,37 @@ def test_an_array_holds_an_imported_models_category_codes():
     np.testing.assert_allclose(*curves)
     dots = [fb.plot.shap_dependence(model, each, 0, by=2).collections[-1].get_offsets() for each in (X, table)]
     np.testing.assert_allclose(*dots)
+
+
+@pytest.mark.parametrize("make", [regressor, classifier])
+def test_calibration_leaves_out_unknown_targets_and_refuses_another_order(make):
+    X, z = numbers()
+    y = pd.DataFrame({"low": np.where(X[:, 0] > 1, np.nan, z < 0), "high": 1.0 * (z > 1)})
+    model = make(cv=2).fit(X, y)
+    for output, name in enumerate(y):
+        drawn = fb.plot.calibration(model, y, bins=1, output=output).lines[0].get_xydata()
+        expected = model.validation_predictions_[y[name].notna(), output].mean(), y[name].mean()
+        np.testing.assert_allclose(drawn, [expected])
+    with pytest.raises(ValueError, match="in another place"):
+        fb.plot.calibration(model, y[["high", "low"]], output=0)
+    with pytest.raises(ValueError, match="unknown in all"):
+        fb.plot.calibration(model, y.assign(low=np.nan), output=0)
+
+
+def test_calibration_reads_amounts_in_text_as_the_fit_did():
+    X, z = numbers()
+    prices = (2000 + 100 * z).round()
+    y = [f"${price:,.0f}" for price in prices]
+    drawn = fb.plot.calibration(regressor().fit(X, y), y, X, bins=1).lines[0].get_ydata()
+    np.testing.assert_allclose(drawn.astype(float), [prices.mean()])
+
+
+def test_calibration_refuses_unknown_classes_and_imported_rankers():
+    import xgboost
+
+    X, z = numbers()
+    with pytest.raises(ValueError, match="not among those of the model"):
+        fb.plot.calibration(classifier().fit(X, np.where(z > 0, "yes", "no")), z > 0, X)
+    ranker = xgboost.XGBRanker(n_estimators=2).fit(X, thirds(z), qid=np.arange(len(z)) // 10)
+    with pytest.raises(ValueError, match="only order the rows"):
+        fb.plot.calibration(fb.from_xgboost(ranker), thirds(z), X)

@@ -285,3 +285,17 @@ def test_targets_without_weight_do_not_stretch_the_residuals(options):
     pages = [fb.report(model, LATER, TRUTH + shift * (weights == 0), sample_weight=weights)._page for shift in (0, 50)]
     first, second = (re.search("Distribution of the residuals.*?</svg>", page, re.DOTALL)[0] for page in pages)
     assert first == second
+
+
+@pytest.mark.parametrize("title", ["box_cox", "aircraft", "repair_cost", "log_loss"])
+def test_the_name_of_a_custom_loss_does_not_choose_the_task(title):
+    class Squared(fb.Loss):
+        name = title
+
+        def gradients(self, y, raw):
+            return raw - y, 1.0
+
+    model = regressor(loss=Squared()).fit(X, Y)
+    assert fb.report(model, X, Y).metrics["mae"] == pytest.approx(np.abs(model.predict(X) - Y).mean())
+    ranker, qid = fb.FastBoostRanker(n_estimators=5, loss=Squared()), np.arange(1500) // 10
+    assert "ndcg" in fb.report(ranker.fit(X, thirds(Y), qid=qid), X, thirds(Y), qid=qid).metrics

@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score, d2_pinball_score, r2_score
 from sklearn.utils import Tags
 
 from fastboost._core.lazy import computed
-from fastboost._core.rows import ALONE, WeightedRows
+from fastboost._core.rows import WeightedRows
 from fastboost._core.warn import warn
 from fastboost.data import arguments
 from fastboost.data.matrix import is_sparse
@@ -20,6 +20,7 @@ from fastboost.estimators.parameters import public_estimator
 from fastboost.links import IDENTITY, ORDINAL, by_row
 from fastboost.metrics.scores import ndcg
 from fastboost.model.model import model_data
+from fastboost.review.rows import read_numbers
 from fastboost.warnings import DataConversionWarning
 
 
@@ -68,17 +69,7 @@ class _RowByRow(BaseFastBoost):
     def _to_score(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Any:
         """Return the predictions, the targets and the weights, all in memory."""
         arguments.check_index_order(X, y=y, sample_weight=sample_weight)
-        predicted, y, weights = computed(self.predict(X, offset=offset), y, sample_weight)
-        arguments.check_target_order(arguments.target_names(y), model_data(self).record.targets, "y")
-        return predicted, y, weights
-
-
-def _with_missing(y: Any) -> np.ndarray | None:
-    """Return a `y` of several columns as an array with NaN where it is unknown; None unless it has any such value."""
-    if np.ndim(y) != 2 or np.shape(y)[1] < 2 or is_sparse(y):
-        return None
-    numbers = arguments.as_numbers(arguments.read_argument(y, len(y), "y"), "y", allows_nan=True).T
-    return numbers if np.isnan(numbers).any() else None
+        return computed(self.predict(X, offset=offset), y, sample_weight)
 
 
 @public_estimator
@@ -105,17 +96,13 @@ class FastBoostRegressor(RegressorMixin, _RowByRow):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the R² of the predictions or, for several quantiles, the mean of their D² pinball scores."""
         predicted, y, weights = self._to_score(X, y, sample_weight, offset)
-        record = model_data(self).record
-        if not is_sparse(y):
-            columns = arguments.read_argument(y, len(y), "y")
-            columns = arguments.read_text(columns, record.notation.for_target(), ALONE, "y")
-            y = by_row(arguments.as_numbers(columns, "y", allows_nan=len(columns) > 1))
-        if (partial_y := _with_missing(y)) is not None:
-            weights = np.ones(len(partial_y)) if weights is None else np.asarray(weights)
-            each = zip(partial_y.T, predicted.T, ~np.isnan(partial_y.T), strict=True)
+        y = by_row(read_numbers(data := model_data(self), y, len(predicted)))
+        if np.isnan(y).any():
+            weights = np.ones(len(y)) if weights is None else np.asarray(weights)
+            each = zip(y.T, predicted.T, ~np.isnan(y.T), strict=True)
             scores = [r2_score(a[own], b[own], sample_weight=weights[own]) for a, b, own in each if own.any()]
             return float(np.mean(scores))
-        if len(levels := record.quantiles or []) < 2:
+        if len(levels := data.record.quantiles or []) < 2:
             return float(r2_score(y, predicted, sample_weight=weights))
         pairs = zip(levels, predicted.T, strict=True)
         return float(np.mean([d2_pinball_score(y, each, alpha=level, sample_weight=weights) for level, each in pairs]))
@@ -183,9 +170,10 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the accuracy of `predict(X, offset=offset)` against `y`."""
         predicted, y, weights = self._to_score(X, y, sample_weight, offset)
-        if (partial_y := _with_missing(y)) is not None:
-            y = np.where(np.isnan(partial_y), predicted, partial_y)
-            weights = ~np.isnan(partial_y).all(axis=1) * (1 if weights is None else np.asarray(weights))
+        if np.ndim(y) == 2 and np.shape(y)[1] > 1 and not is_sparse(y):  # Among several labels, some may be unknown.
+            is_unknown = np.isnan(y := read_numbers(model_data(self), y, len(predicted)).T)
+            y = np.where(is_unknown, predicted, y)
+            weights = ~is_unknown.all(axis=1) * (1 if weights is None else np.asarray(weights))
         return float(accuracy_score(y, predicted, sample_weight=weights))
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:

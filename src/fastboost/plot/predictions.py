@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from fastboost._core.rules import integer
-from fastboost.data.arguments import as_numbers, check_index_order, read_argument
+from fastboost.data.arguments import check_index_order, read_argument
 from fastboost.data.target import as_classes
-from fastboost.links import LOGISTIC, Link, SurvivalLink
+from fastboost.links import LOGISTIC
 from fastboost.model.model import as_model, model_data
+from fastboost.model.model_data import ModelData
 from fastboost.plot._canvas import COOL, GREY, Axes, as_text, axes_for, legend_beside, of_class, one_output
+from fastboost.review.rows import read_numbers, task_of
 
 MAX_NAMED_CURVES = 10
 MAX_CURVES = 200
@@ -63,10 +65,14 @@ def calibration(
     check_index_order(X, y=y)
     data, predicted = model_data(model), _predictions(model, X, offset)
     predicted = predicted.reshape(len(predicted), -1)
-    is_held = ~np.isnan(predicted[:, 0])
-    if not is_held.any():
+    happened, is_shown = _outcomes(data, y, len(predicted)), ~np.isnan(predicted[:, 0])
+    if not is_shown.any():
         raise ValueError("this fit held out no rows: fit in the automatic mode or with cv, or pass new rows as X")
-    predicted, happened = predicted[is_held], _outcomes(data.classes, data.link, y, len(predicted))[is_held]
+    if np.isnan(happened).any():  # Of several targets or labels, the one to draw may be unknown in some rows.
+        is_shown &= ~np.isnan(one_output(happened, 1, output))
+        if not is_shown.any():
+            raise ValueError(f"column {output} of y is unknown in all these rows: choose another output")
+    predicted, happened = predicted[is_shown], happened[is_shown]
     if levels := data.record.quantiles:
         quantiles = predicted.T if len(levels) > 1 else one_output(predicted, 1, output)[None]
         means, groups = np.array(levels), list(one_output(happened, 1, output) <= quantiles)
@@ -137,7 +143,7 @@ def survival_curves(
 def _predictions(model: Any, X: Any, offset: Any) -> np.ndarray:
     """Return the predicted values or probabilities for `X` or, if it is None, the estimator's held-out predictions."""
     data = model_data(model)
-    if isinstance(data.link, SurvivalLink) or data.record.loss in ("lambdarank", "pairwise"):
+    if task_of(data) in ("survival", "ranking"):
         raise ValueError("calibration needs a classifier or a regressor, and this model's scores only order the rows")
     if (offset is None and data.record.offset) if X is not None else offset is not None:
         raise ValueError("offset goes with new rows, X, and is needed there if the fit had one")
@@ -148,10 +154,12 @@ def _predictions(model: Any, X: Any, offset: Any) -> np.ndarray:
     return model.validation_predictions_
 
 
-def _outcomes(classes: np.ndarray | None, link: Link, y: Any, n_rows: int) -> np.ndarray:
-    """Return `y` as (rows, columns): its values or, for a single-label classifier, a one-hot encoding by `classes`."""
-    columns = read_argument(y, n_rows, "y")
-    if classes is None or link.is_multilabel:
-        return as_numbers(columns, "y").T
-    own, codes = as_classes(columns[0])
-    return np.array([[label == other for other in classes.tolist()] for label in own.tolist()], float)[codes]
+def _outcomes(data: ModelData, y: Any, n_rows: int) -> np.ndarray:
+    """Return `y` as (rows, columns): its values or, for a single-label classifier, a one-hot encoding by class."""
+    if data.classes is None or data.link.is_multilabel:
+        return read_numbers(data, y, n_rows).T
+    own, codes = as_classes(read_argument(y, n_rows, "y")[0])
+    classes = data.classes.tolist()
+    if unknown := [label for label in own.tolist() if label not in classes]:
+        raise ValueError(f"y has the class {unknown[0]!r}, which is not among those of the model")
+    return np.array([[label == other for other in classes] for label in own.tolist()], float)[codes]

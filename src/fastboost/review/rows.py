@@ -13,9 +13,10 @@ from fastboost._core.caching import cached_property
 from fastboost._core.lazy import is_lazy
 from fastboost._core.options import Task
 from fastboost._core.random import Purpose, key_for
+from fastboost._core.rows import ALONE
 from fastboost._core.threads import count_threads
 from fastboost._kernels import sampling
-from fastboost.data.arguments import check_target_order, read_offset
+from fastboost.data.arguments import as_numbers, check_target_order, read_argument, read_offset, read_text, target_names
 from fastboost.data.examples import Declarations, read_examples
 from fastboost.data.matrix import EncodedRows, Matrix, by_rows, in_memory, to_dense
 from fastboost.data.read.columns import as_labels
@@ -30,7 +31,8 @@ from fastboost.model.table_scorer import TableScorer
 
 BLOCK_ROWS = 2**17  # Rows are scored in blocks, to bound the memory of the derived features.
 
-_RANKING = re.compile(r"rank|pair|^query|lambdamart")  # This finds ranking objectives, both ours and other libraries'.
+# These find the tasks of other libraries' objectives.
+_SURVIVAL, _RANKING = re.compile(r"cox|aft"), re.compile(r"rank|pair|^query|lambdamart")
 _LOG_LINK_LOSSES = {"poisson": losses.Poisson, "gamma": losses.Gamma, "tweedie": losses.Tweedie}
 
 Adapter = Callable[[np.ndarray], np.ndarray]
@@ -63,7 +65,7 @@ class Rows:
             )
         scorer = scorer_of(model._as_model() if hasattr(model, "_as_model") else model)
         data, n_threads = scorer.data, count_threads(getattr(model, "n_jobs", None))
-        task = _task_of(data, has_queries=given.qid is not None)
+        task = task_of(data, has_queries=given.qid is not None)
         loss, link, adapt = _scoring_of(data, task, getattr(model, "loss", None))
         table = given.table()
         schema = scorer.schema_for(table)
@@ -161,15 +163,24 @@ class _Scoring(NamedTuple):
     adapt: Adapter = np.asarray
 
 
-def _task_of(data: ModelData, *, has_queries: bool) -> Task:
-    """Return the task of the model `data`. Without classes, only the name of its loss or objective tells."""
+def task_of(data: ModelData, *, has_queries: bool = False) -> Task:
+    """Return the task of the model `data`. A custom loss, whatever its name, ranks if the rows have queries."""
     record, objective = data.record, data.record.loss.lower()
     if data.classes is not None:
         return "classification"
-    if "cox" in objective or "aft" in objective:
+    if record.source and objective != "custom":
+        return "survival" if _SURVIVAL.search(objective) else "ranking" if _RANKING.search(objective) else "regression"
+    if isinstance(data.link, links.SurvivalLink):
         return "survival"
-    is_custom = objective == "custom" or (not record.source and record.loss not in losses_for("regression"))
-    return "ranking" if _RANKING.search(objective) or (is_custom and has_queries) else "regression"
+    is_ranker = record.loss in losses_for("ranking") or (has_queries and record.loss not in losses_for("regression"))
+    return "ranking" if is_ranker else "regression"
+
+
+def read_numbers(data: ModelData, y: Any, n_rows: int) -> np.ndarray:
+    """Return the values or labels `y`, (columns, rows), as the fit of `data` read its own. NaN means unknown."""
+    check_target_order(target_names(y), data.record.targets, "y")
+    columns = read_text(read_argument(y, n_rows, "y"), data.record.notation.for_target(), ALONE, "y")
+    return as_numbers(columns, "y", allows_nan=len(columns) > 1)
 
 
 def _scoring_of(data: ModelData, task: Task, given: object) -> _Scoring:
