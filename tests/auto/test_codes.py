@@ -31,6 +31,21 @@ def test_codes_are_learned_as_well_as_categories_and_quantities_are_left_alone()
     assert {each.columns for each in model_data(model).derived if each.kind == "lookup"} == {(0,)}
 
 
+def test_a_code_that_acts_only_together_with_a_flag_is_found():
+    random = np.random.default_rng(0)
+    shop, is_online = random.integers(100, size=4000), random.integers(2, size=4000)
+    table = pd.DataFrame({"shop": 1000 + shop, "is_online": is_online, "age": random.integers(18, 90, 4000)})
+    y = (
+        2 * random.normal(size=100)[shop] * (2 * is_online - 1)
+        + table["age"] * is_online / 20
+        + random.normal(size=4000)
+    )
+    model = fb.FastBoostRegressor(effort="fast").fit(table[:3000], y[:3000])
+    found = {each.columns for each in model_data(model).derived if each.kind == "lookup"}
+    assert (0, 1) in found and not any(2 in columns for columns in found)
+    assert np.mean((model.predict(table[3000:]) - y[3000:]) ** 2) < 1.35
+
+
 def test_odd_codes_are_alike_in_a_request_a_batch_a_file_and_the_exports(tmp_path):
     table = X[:200].astype(float)
     table.loc[:7, "shop"] = [np.nan, 3, -10_007, 10_007.5, 1e9, 1e300, -np.inf, 10_001]

@@ -30,6 +30,8 @@ MIN_ROUGHNESS = 0.4  # They must also be this share of all that the column expla
 FINE_BINS = 255
 TRIAL_FIT = replace(FIRST_FIT, n_estimators=8, max_bins=15, max_depth=3, learning_rate=0.5)  # It cannot learn a code.
 
+MAX_CONTRASTS, MAX_SEARCHED = 8, 64  # So many contrasts are taken from so many of the first columns.
+MAX_CONTRASTED_VALUES = 5
 MAX_PAIRED = 5  # The pairs among so many columns are tried as a panel's ids.
 MIN_CHANCE_PAIRS = 10
 
@@ -50,7 +52,8 @@ def find_codes(data: TrainingData, training: Target, seed: int) -> dict[int, int
     y = y[:MAX_OUTPUTS]
     residuals = y - trial_fit(table, y, None, levels, TRIAL_FIT, training.rows.n_threads).scores()
     columns = {index: table[:, np.searchsorted(data.usable, index)] for index in candidates}
-    return {index: bound_of(data, index) for index, values in columns.items() if _acts_as_code(values, y, residuals)}
+    views = [(y * contrast, residuals * contrast) for contrast in (1, *_contrasts(table))]
+    return {index: bound_of(data, index) for index, values in columns.items() if _acts_as_code(values, views)}
 
 
 def glance_at_numbers(data: TrainingData, training: Target, seed: int) -> tuple[tuple[int, ...], np.ndarray]:
@@ -67,14 +70,27 @@ def bound_of(data: TrainingData, index: int) -> int:
     return min(10 ** len(str(2 * largest)), MAX_BOUND)
 
 
-def _acts_as_code(values: np.ndarray, y: np.ndarray, residuals: np.ndarray) -> bool:
-    """Return whether rows with one of a column's `values` agree clearly more than rows with neighbouring values do.
+def _contrasts(table: np.ndarray) -> list[np.ndarray]:
+    """Return a centred flag for each of the first columns of few values. A code may act only together with those."""
+    contrasts = []
+    for column in np.nan_to_num(table[:, :MAX_SEARCHED].T):
+        if 1 < len(values := np.unique(column)) <= MAX_CONTRASTED_VALUES:
+            is_high = column > values[(len(values) - 1) // 2]
+            contrasts.append(is_high - is_high.mean())
+    return contrasts[:MAX_CONTRASTS]
+
+
+def _acts_as_code(values: np.ndarray, views: list[tuple[np.ndarray, np.ndarray]]) -> bool:
+    """Return whether the effect of a column's `values` jumps in any of the `views` of the target."""
+    _, level, n = np.unique(values, return_inverse=True, return_counts=True)
+    return int(np.sum(n > 1)) > MAX_PLAIN_LEVELS and any(_jumps(level, n, *view) for view in views)
+
+
+def _jumps(level: np.ndarray, n: np.ndarray, y: np.ndarray, residuals: np.ndarray) -> bool:
+    """Return whether rows of one `level` agree clearly more than rows of neighbouring levels do. Each has `n` rows.
 
     `y` and `residuals` are (outputs, rows), before and after the trial fit.
     """
-    _, level, n = np.unique(values, return_inverse=True, return_counts=True)
-    if np.count_nonzero(n > 1) <= MAX_PLAIN_LEVELS:
-        return False
     weights = (n[1:] + n[:-1] - 2) / (2 * n[1:] * n[:-1])
 
     def by_level(terms: np.ndarray) -> np.ndarray:
