@@ -65,6 +65,8 @@ def test_relative_errors_are_those_of_scikit_learn(name, twin):
     model = regressor(3, eval_metric=name).fit(X, y, weights)
     expected = getattr(metrics, twin)(y, model.predict(X), sample_weight=weights)
     assert model.history_["train"][name][-1] == pytest.approx(expected)
+    weighing_nothing = regressor(3, eval_metric=name).fit(np.vstack([X, X[:1]]), [*y, -5], [*weights, 0])
+    assert weighing_nothing.history_["train"][name][-1] == pytest.approx(expected)
 
 
 def test_the_loss_mape_finds_the_best_constant_of_each_leaf():

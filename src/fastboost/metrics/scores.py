@@ -31,10 +31,11 @@ def mape(target: Target, raw: np.ndarray, link: Link) -> float:
 
 def rmsle(target: Target, raw: np.ndarray, link: Link) -> float:
     """Return the root mean squared error of log(1 + value). A prediction below both 0 and `y` counts as the less."""
-    if target.rows.count_where(np.any(target.y <= -1, axis=0)):
+    y = target.y * target.rows.has_weight
+    if target.rows.count_where(np.any(y <= -1, axis=0)):
         raise ValueError('eval_metric="rmsle" needs y to be above -1: use another metric')
-    predicted = np.atleast_2d(link.predict(raw).T).clip(np.minimum(target.y, 0))
-    return fmean(map(math.sqrt, _output_means(target, portable_log((1 + predicted) / (1 + target.y)) ** 2)))
+    predicted = np.atleast_2d(link.predict(raw).T).clip(np.minimum(y, 0))
+    return fmean(map(math.sqrt, _output_means(target, portable_log((1 + predicted) / (1 + y)) ** 2)))
 
 
 def accuracy(target: Target, raw: np.ndarray, link: Link) -> float:
