@@ -272,3 +272,15 @@ def test_weekly_updates_follow_a_change_and_not_the_noise(factor, tolerance):
     for week in (slice(start, start + 21) for start in range(900, 1005, 21)):
         model = fb.FastBoostRegressor().fit(X[week], y[week], time=X.day[week], init_model=model)
     assert np.abs(model.predict(X[1005:1026]) / y[1005:1026] - 1).mean() < tolerance
+
+
+@pytest.mark.filterwarnings("ignore::fastboost.FastBoostWarning")
+def test_a_few_rows_of_a_rare_class_that_happen_to_be_alike_are_no_change():
+    random = np.random.default_rng(0)
+    table, y = random.normal(size=(5700, 4)), random.random(5700) < 0.05
+    y[600:700] = False
+    y[600 + np.argsort(table[600:700, 0])[-12::3]] = True
+    old = fb.FastBoostClassifier(effort="fast").fit(table[:600], y[:600])
+    new = fb.FastBoostClassifier().fit(table[600:700], y[600:700], init_model=old)
+    before, after = (log_loss(y[700:], each.predict_proba(table[700:])) for each in (old, new))
+    assert after < 1.03 * before

@@ -19,6 +19,7 @@ from fastboost.data.target import Target
 from fastboost.features.base import with_derived
 from fastboost.fit.resume import check_same_task
 from fastboost.links import EXP
+from fastboost.losses.base import Loss
 from fastboost.losses.names import losses_for
 from fastboost.model.model_data import ModelData
 from fastboost.model.table_scorer import TableScorer
@@ -161,7 +162,7 @@ def shrink_update(blend: Blend, data: TrainingData, sets: EvaluationSets) -> tup
     losses = {share: sets.loss(scores(share)) for share in (0.0, *SHARES)}
     best = min(losses, key=losses.__getitem__)
     n_earlier = earlier.profile.n_rows if earlier.profile else earlier.record.n_rows or ASSUMED_ROWS
-    evidence = _evidence_of_change(target, losses[0], losses[best])
+    evidence = _evidence_of_change(data.loss, sets, before, scores(best))
     by_change = (evidence - CHANCE_EVIDENCE) / (CLEAR_EVIDENCE - CHANCE_EVIDENCE)
     trust = min(max(n_rows / (n_rows + n_earlier), by_change), 1.0)
     share = min(best, trust) if losses[0] - losses[best] > MIN_GAIN * abs(losses[0]) else 0.0
@@ -170,11 +171,17 @@ def shrink_update(blend: Blend, data: TrainingData, sets: EvaluationSets) -> tup
     return Blend(members, validation, scores(share), None if shift is None else share * shift), trust
 
 
-def _evidence_of_change(target: Target, before: float, after: float) -> float:
-    """Return the likelihood-ratio statistic of a fall in the loss of the held-out rows, as if their errors were normal.
+def _evidence_of_change(loss: Loss, sets: EvaluationSets, before: np.ndarray, after: np.ndarray) -> float:
+    """Return the likelihood-ratio statistic of two raw scores of the held-out rows.
 
-    Rows that all have one target, as on a quiet day, are none, since any loss can fall to nothing on them.
+    A classifier's loss is a likelihood, and other errors are taken to be normal. Rows that all have one target, as on
+    a quiet day, are no evidence, since any loss can fall to nothing on them.
     """
+    target = sets.validation_target
+    if target.n_classes and loss.task:
+        gain = loss.mean(target, before) - loss.mean(target, after)
+    else:
+        old, new = sets.loss(before), sets.loss(after)
+        gain = float(EXP.inverse(np.array([abs(old - new) / max(min(abs(old), abs(new)), TINY) + 1]))[0])
     low, high = target.rows.comm.range(target.y)
-    ratio = abs(before - after) / max(min(abs(before), abs(after)), TINY) + 1
-    return 2 * target.rows.n_global_rows * float(EXP.inverse(np.array([ratio]))[0]) if low < high else 0.0
+    return 2 * target.rows.n_global_rows * gain if low < high else 0.0
