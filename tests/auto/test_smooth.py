@@ -57,6 +57,16 @@ def test_a_linear_target_is_fitted_as_by_ridge_regression(effort):
     assert error_of(trees, *straight(999, 1)) > 0.5 and not model_data(trees).terms
 
 
+@pytest.mark.parametrize("loss", ["lambdarank", "pairwise"])
+def test_a_linear_relevance_is_ranked_better_than_by_trees_alone(loss):
+    (X, y), qid = straight(3000), np.arange(3000) // 10
+    grades = np.digitize(y, [0, 3, 6])
+    rankers = (fb.FastBoostRanker(loss=loss, effort="fast", learners=each) for each in ("auto", ["trees"]))
+    fits = (each.fit(X[:400], grades[:400], qid=qid[:400]) for each in rankers)
+    ours, trees = (1 - each.score(X[400:], grades[400:], qid=qid[400:]) for each in fits)
+    assert ours < 0.3 * trees
+
+
 def test_the_trees_do_not_blur_an_exact_formula():
     table = np.random.default_rng(0).uniform(size=(900, 4))
     y = table @ [3, -2, 1, 5]

@@ -14,6 +14,7 @@ import pytest
 from helpers import cut, fingerprint, fits_of_every_kind, notes, numbers, regressor
 from sklearn.base import clone
 
+import fastboost as fb
 from fastboost._core.options import Options
 from fastboost._core.rows import Communicator
 from fastboost.auto import presets
@@ -83,6 +84,15 @@ def test_workers_learn_text_from_the_same_sample_when_time_is_short(monkeypatch,
     table, y = notes()
     monkeypatch.setitem(FITS, "short", (regressor(text_features=["note"], time_budget=1e6), {"X": table, "y": y}))
     test_workers_keep_step_and_all_reach_the_model_of_one_machine("short", layout)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_workers_give_a_ranker_the_same_smooth_members(monkeypatch, layout):
+    table = np.random.default_rng(0).normal(size=(900, 6))
+    arguments = {"X": table, "y": np.digitize(table.sum(axis=1), [0, 2, 4]), "qid": np.arange(900) // 10}
+    monkeypatch.setitem(FITS, "smooth ranker", (fb.FastBoostRanker(effort="fast"), arguments))
+    assert "smooth" in {each["learner"] for each in fb.FastBoostRanker(effort="fast").fit(**arguments).members_}
+    test_workers_keep_step_and_all_reach_the_model_of_one_machine("smooth ranker", layout)
 
 
 @pytest.mark.parametrize(("name", "n_checks"), [("automatic", 7), ("automatic", 60)])

@@ -141,9 +141,8 @@ def best_mixture(blend: Blend, scores: np.ndarray, loss: Callable[[np.ndarray], 
     before = lowest = loss(blend.scores)
     best = 0.0
     for weight in JOINING_WEIGHTS:
-        if not (mixed := loss((1 - weight) * blend.scores + weight * scores)) < lowest:
-            break
-        best, lowest = weight, mixed
+        if (mixed := loss((1 - weight) * blend.scores + weight * scores)) < lowest:
+            best, lowest = weight, mixed
     return best, (before - lowest) / max(abs(before), abs(lowest)) if best else 0.0
 
 

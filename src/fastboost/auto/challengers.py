@@ -102,17 +102,22 @@ class Challengers:
         n_rounds |= {each: each.max_rounds for each in ridges}
         self._train(n_rounds, deadline)
         if network and (trial := self._standings([network]).get(network)):
-            _, gain = best_mixture(self.blend, trial.scores, self.sets.loss)
+            _, gain = best_mixture(self.blend, trial.scores, self._shortfall)
             if gain > MIN_TRIAL_GAIN:
                 self._train({network: network.max_rounds}, deadline)
 
         standings = self._standings(n_rounds)
         least_gain = MIN_FORECAST_GAIN if lineup.plan.is_forecast and not data.drift < STEADY_DRIFT else 0
         for learner in sorted(standings, key=lambda learner: learner.evaluation.best_loss):
-            weight, gain = best_mixture(self.blend, standings[learner].scores, self.sets.loss)
+            weight, gain = best_mixture(self.blend, standings[learner].scores, self._shortfall)
             weight *= gain / (gain + HALF_WEIGHT_GAIN * max(1 - gain, 0))
             if gain > least_gain and weight >= MIN_SMOOTH_WEIGHT:
                 self.blend = self.blend.joined_by([standings[learner]], np.array([1 - weight, weight]), self.sets)
+
+    def _shortfall(self, scores: np.ndarray) -> float:
+        """Return the validation loss of `scores`. A ranking metric counts from its best value, which is 1."""
+        is_ranking_metric = self.lineup.data.target.queries is not None and not self.sets.metrics[0].is_function
+        return self.sets.loss(scores) + is_ranking_metric
 
     def _train(self, n_rounds: Mapping[Learner, int], deadline: Deadline) -> None:
         """Train each learner for up to so many more rounds. Meanwhile, callbacks are given the blend so far."""

@@ -74,7 +74,7 @@ class NetworkLearner(SmoothLearner):
 
     @cached_property
     def _folds(self) -> list[tuple[Weights, adam.NetworkTrainer]]:
-        table, loss, folds = self.table, self.table.data.loss, []
+        table, loss, folds = self.table, self.table.loss, []
         values = self.config.inputs.encode(table.sample.matrix).astype(np.float32)
         for number, rows in enumerate(table.trained):
             target, key = table.sample.target.take(rows), key_for(self.config.key, number)

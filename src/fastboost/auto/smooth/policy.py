@@ -17,12 +17,12 @@ from fastboost.auto.smooth.table import MAX_LEVELS, SmoothTable
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import is_sparse
 from fastboost.fit.clock import Clock
-from fastboost.losses import Gamma, LogLoss, Ordinal, Poisson, SquaredError, Tweedie
+from fastboost.losses import Gamma, LogLoss, Ordinal, Pairwise, Poisson, SquaredError, Tweedie
 from fastboost.losses.classification import LabelsLoss
 from fastboost.losses.robust import LineSearched
 from fastboost.model.terms import Inputs
 
-LOSSES = (SquaredError, LogLoss, LabelsLoss, Ordinal, Poisson, Gamma, Tweedie, LineSearched)
+LOSSES = (SquaredError, LogLoss, LabelsLoss, Ordinal, Poisson, Gamma, Tweedie, LineSearched, Pairwise)
 MAX_OUTPUTS = 1000
 MAX_COLUMNS, MAX_SPARSE_COLUMNS = 1600, 256  # The columns in which the trees gained most are read.
 MAX_INPUTS = 1600  # Those columns may give so many inputs, counting each category.
@@ -94,7 +94,7 @@ def start_ridges(table: SmoothTable, effort: Effort, seed: int, clock: Clock) ->
     """Return ridge regression on the columns and, on a small table, one that also has random features."""
     if not len(inputs := table.choose_inputs(is_soft=False)):
         return []
-    loss, target = table.data.loss, table.sample.target
+    loss, target = table.loss, table.sample.target
     n_outputs = loss.n_outputs(target)
     row_work = len(inputs) * (len(inputs) + (2 if loss.has_unit_hessians(target) else 40) * n_outputs)
     n_rows = max(RIDGE_WORK / row_work, RIDGE_ROWS_PER_INPUT * len(inputs))

@@ -75,7 +75,7 @@ class RidgeLearner(SmoothLearner):
     def refit_plans(self) -> list[RefitPlan]:
         """Return the refit that follows the path down to the best penalty on the whole sample."""
         config = replace(self.config, penalties=self.config.penalties[: self.evaluation.best_round])
-        if self.table.data.loss.has_unit_hessians(self.table.sample.target):  # One step is exact from any start.
+        if self.table.loss.has_unit_hessians(self.table.sample.target):  # One step is exact from any start.
             config = replace(config, penalties=config.penalties[-1:])
         table, clock, seconds = self.table.whole(), self.clock, self.seconds_per_round() * (1 + len(config.penalties))
         return [RefitPlan(seconds, lambda *_: RidgeLearner(config, table, clock), is_random=False)]
@@ -95,7 +95,7 @@ class RidgeLearner(SmoothLearner):
         design = [np.ones((len(values), 1)), values * self._linear_scales]
         if self.config.n_features:
             design.append(layers.activate(layers.weighted_sums(values, self._waves), Activation.COSINE) * self._height)
-        joined, target, loss = np.hstack(design), self.table.sample.target, self.table.data.loss
+        joined, target, loss = np.hstack(design), self.table.sample.target, self.table.loss
         return [_FoldSolver(joined[rows], target.take(rows), loss) for rows in self.table.trained]
 
     def _fit_round(self, goes_on: Callable[[], bool]) -> list[list[Network]] | None:

@@ -19,6 +19,8 @@ from fastboost.data.target import Target
 from fastboost.features.directions import clipped_moments
 from fastboost.fit.folds import ValidationPlan
 from fastboost.links import EXP
+from fastboost.losses import SquaredError
+from fastboost.losses.base import Loss
 from fastboost.model.terms import IS_MISSING, IS_NUMBER, Inputs, Network
 
 MAX_SCALING_ROWS = 4000  # The inputs' scales are taken from so many rows.
@@ -71,13 +73,19 @@ class SmoothTable:
         arrays = target.y, target.offset, target.known, target.rows.weights
         y, offset, known, weights = (None if each is None else drawn.of(each).copy() for each in arrays)
         assert y is not None
-        sampled = replace(target, y=y, offset=offset, known=known, rows=WeightedRows.of(y.shape[1], weights))
+        rows = WeightedRows.of(y.shape[1], weights)
+        sampled = replace(target, y=y, offset=offset, known=known, queries=None, rows=rows)
         sample = Rows(drawn.join(_take(data, data.encoded, columns, drawn.chosen)), sampled)
         trained = [np.flatnonzero(drawn.of(fold.training.rows.has_weight)) for fold in plan.folds]
         evaluated = [Rows(_take(data, each.encoded, columns, None), each.target) for each in data.eval_sets] or [
             Rows(_take(data, data.encoded, columns, fold.held_out), target.take(fold.held_out)) for fold in plan.folds
         ]
         return cls(data, columns, np.array(list(shares.values())), sample, trained, sets, evaluated)
+
+    @property
+    def loss(self) -> Loss:
+        """What the smooth members minimise. For a ranker, whose queries a sample would cut, they learn the grades."""
+        return SquaredError() if self.data.target.queries else self.data.loss
 
     def whole(self) -> "SmoothTable":
         """Return the table for a refit: one fold that trains on the whole sample, and nothing to evaluate."""
