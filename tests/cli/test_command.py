@@ -399,3 +399,48 @@ def test_the_files_of_a_folder_may_differ_in_their_types(run):
     model = fb.FastBoostRegressor(effort="fast").fit(table.drop(columns=["id", "price"]), table.price)
     np.testing.assert_array_equal(predicted(run).prediction, model.predict(TABLE))
     run("report model.fb parts --target price -o parts.html")
+
+
+def parts_with(*columns):
+    Path("parts").mkdir()
+    for number, values in enumerate(columns):
+        TABLE[:2].assign(note=values).to_parquet(f"parts/{number}.parquet")
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ([None, None], ["a,b", "c"]),
+        ([1, 2], [3.0, np.nan]),
+        (["a", "b"], pd.Categorical(["d", "c"])),
+        (pd.Categorical(["b", "a"]), ["a,b", "c"]),
+        (["a", "b"], [None, None]),
+        ([1, 2], [None, None]),
+    ],
+)
+@pytest.mark.parametrize(("name", "read"), [("out.csv", pd.read_csv), ("out.parquet", pd.read_parquet)])
+def test_a_kept_column_may_differ_in_its_type(run, first, second, name, read):
+    run(FIT)
+    parts_with(first, second)
+    run(f"predict model.fb parts --keep note -o {name}")
+    assert list(read(name).note.astype(object).fillna("")) == [
+        "" if pd.isna(each) else each for each in (*first, *second)
+    ]
+
+
+@pytest.mark.parametrize("second", [["007", "8"], ["a,b", "c"], [0.5, 1.0]])
+def test_parquet_changes_no_kept_value_to_fit_its_type(run, second):
+    run(FIT)
+    parts_with([1, 2], second)
+    assert "--keep 'note' is int64" in run("predict model.fb parts --keep note -o out.parquet", status=1)
+    run("predict model.fb parts --keep note -o out.csv")
+    assert list(pd.read_csv("out.csv", dtype={"note": type(second[0])}).note[2:]) == second
+
+
+@pytest.mark.parametrize("table", ["parts", "parts/0.parquet"])
+def test_a_pandas_index_with_a_name_is_a_column(run, table):
+    Path("parts").mkdir()
+    TABLE.set_index("id", append=True).to_parquet("parts/0.parquet")
+    assert "4 columns" in run(FIT.replace("train.csv", table))
+    run(f"predict model.fb {table} --keep id -o out.parquet")
+    assert list(pd.read_parquet("out.parquet").id) == list(TABLE.id)

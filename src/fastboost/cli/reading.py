@@ -137,22 +137,27 @@ def _open_parquet(file: io.BufferedReader, path: str) -> TableFile:
     # The footer comes last, so a pipe or a compressed file is read whole.
     source = path if os.path.isfile(path) and not _codec_of(path) else pa.BufferReader(file.read())
     opened = pq.ParquetFile(source, pre_buffer=False, buffer_size=2**20, coerce_int96_timestamp_unit="us")
-    names = [name for name in opened.schema_arrow.names if not re.fullmatch(r"__index_level_\d+__", name)]
 
     def batches(columns: Sequence[str]) -> Iterator[pa.Table]:
         n_rows = max(PARQUET_BATCH_VALUES // len(columns), 2048)
         return (pa.Table.from_batches([rows]).select(columns) for rows in opened.iter_batches(n_rows, columns=columns))
 
-    return TableFile(path, names, batches)
+    return TableFile(path, _named(opened.schema_arrow.names), batches)
 
 
 def _open_folder(path: str) -> TableFile:
-    read = parquet_reader(path, None, [])
-
     def batches(columns: Sequence[str]) -> Iterator[pa.Table]:
+        read = parquet_reader(path, list(columns), [])
         return (pa.Table.from_batches([rows]).select(columns) for _, rows in read() if len(rows))
 
-    return TableFile(path, next((rows.schema.names for _, rows in read()), []), batches)
+    schema = next((rows.schema for _, rows in parquet_reader(path, None, [])()), pa.schema([]))
+    index = [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if isinstance(name, str)]
+    return TableFile(path, _named([*schema.names, *index]), batches)
+
+
+def _named(columns: Sequence[str]) -> list[str]:
+    """Return `columns` without the levels of a pandas index that have no name. The others are columns like any."""
+    return [name for name in columns if not re.fullmatch(r"__index_level_\d+__", name)]
 
 
 @contextmanager
