@@ -36,6 +36,13 @@ def test_a_scorer_gives_its_own_value_and_direction(make, y, scorer):
     )
 
 
+def test_a_scorer_of_class_scores_gets_one_for_each_ordered_class():
+    y = np.digitize(Y, [-1, 0, 0.5, 1, 2])
+    model = classifier(10, loss="ordinal", early_stopping_rounds=5, eval_metric="top_k_accuracy")
+    model.fit(X[:300], y[:300], eval_set=[(X[300:], y[300:])])
+    assert model.validation_score_ == metrics.top_k_accuracy_score(y[300:], model.predict_proba(X[300:]))
+
+
 @pytest.mark.parametrize(
     ("scorer", "name"),
     [

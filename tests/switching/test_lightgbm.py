@@ -268,6 +268,12 @@ def test_what_is_not_supported_is_refused_by_name(params):
         trained(ours, params)
 
 
+@pytest.mark.parametrize("fit", [ours.train, ours.cv])
+def test_a_ranker_asks_for_its_queries(fit):
+    with pytest.raises(ValueError, match="pass group"):
+        fit({"objective": "lambdarank"}, ours.Dataset(X, LABELS["classes"]))
+
+
 def test_every_parameter_of_lightgbm_is_known_and_a_misspelt_one_gets_a_warning():
     from fastboost._core.vocabularies import LIGHTGBM
 

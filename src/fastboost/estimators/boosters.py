@@ -17,7 +17,7 @@ from fastboost.data.read.tables import Batch
 from fastboost.data.target import Queries, Target
 from fastboost.estimators.base import BaseFastBoost
 from fastboost.estimators.parameters import public_estimator
-from fastboost.links import IDENTITY, ORDINAL, by_row
+from fastboost.links import IDENTITY, by_row
 from fastboost.metrics.scores import ndcg
 from fastboost.model.model import model_data
 from fastboost.review.rows import read_numbers
@@ -181,9 +181,8 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
 
         scikit-learn expects a score for each class, so for ordered classes these are their log probabilities.
         """
-        if model_data(self._model()).link == ORDINAL:
-            return np.log(self.predict_proba(X, offset=offset) + 1e-300)
-        return self.predict_raw(X, offset=offset)
+        raw = self.predict_raw(X, offset=offset)
+        return model_data(self).link.class_scores(np.atleast_2d(raw.T))
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield the class probabilities for `X` after each boosting round."""

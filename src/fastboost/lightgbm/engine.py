@@ -145,15 +145,14 @@ def cv(
     """Cross-validate as LightGBM's `cv` does, and return each round's results under keys like "valid l2-mean"."""
     params = train_set.params | dict(params) | ({} if metrics is None else {"metric": metrics})
     model, settings = CVBooster(), LIGHTGBM.read(params, warns=False)
-    take = partial(train_set._take, settings=settings)
-    if folds is None and main_name(settings["objective"]) in ("lambdarank", "rank_xendcg"):
+    take, queries = partial(train_set._take, settings=settings), train_set._target().queries
+    if folds is None and main_name(settings["objective"]) in ("lambdarank", "rank_xendcg") and queries:
         folds = GroupKFold(nfold)
     elif folds is None:
         splitter = StratifiedKFold if stratified else KFold
         folds = splitter(nfold, shuffle=shuffle, random_state=seed if shuffle else None)
     if hasattr(folds, "split"):
-        labels, queries = train_set._target().y[0], train_set._target().queries
-        is_grouped = not isinstance(folds, KFold | StratifiedKFold)
+        labels, is_grouped = train_set._target().y[0], not isinstance(folds, KFold | StratifiedKFold)
         folds = folds.split(labels, labels, queries.of_row if queries and is_grouped else None)
     for trained, held_out, *_ in folds:
         own = take(sorted(trained)), take(sorted(held_out)), dict(params)

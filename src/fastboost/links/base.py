@@ -70,6 +70,10 @@ class Link(ABC):
         """Return the result of `predict_proba`: a column for each class or label."""
         raise ValueError("predict_proba needs a classifier, and this model is not one: use predict")
 
+    def class_scores(self, raw: np.ndarray) -> np.ndarray:
+        """Return the result of `decision_function`: a score for each class, or of two classes for the second."""
+        return by_row(raw)
+
     def decide(self, raw: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
         """Return the result of `Model.predict`: class labels for a classifier, and else the predicted values."""
         return self.predict(raw)

@@ -170,6 +170,9 @@ class OrdinalLink(Link):
     def probabilities(self, raw: np.ndarray) -> np.ndarray:
         return by_row(self.transform(raw))
 
+    def class_scores(self, raw: np.ndarray) -> np.ndarray:
+        return portable_log(self.probabilities(raw) + 1e-300)
+
     def decide(self, raw: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
         assert classes is not None
         return classes.take(self.transform(raw).argmax(axis=0))

@@ -49,7 +49,7 @@ class _Classes(ClassifierMixin, BaseEstimator):
         return self.link.probabilities(np.ascontiguousarray(raw.T))
 
     def decision_function(self, raw: np.ndarray) -> np.ndarray:
-        return by_row(raw.T)
+        return self.link.class_scores(np.ascontiguousarray(raw.T))
 
 
 class _Decided(ClassifierMixin, BaseEstimator):
