@@ -46,6 +46,15 @@ def test_a_code_that_acts_only_together_with_a_flag_is_found():
     assert np.mean((model.predict(table[3000:]) - y[3000:]) ** 2) < 1.35
 
 
+def test_a_code_that_only_scales_another_effect_is_found():
+    random = np.random.default_rng(0)
+    shop, discount = random.integers(100, size=6000), random.normal(size=6000)
+    table = pd.DataFrame({"shop": 1000 + shop, "discount": discount, "age": random.integers(18, 90, 6000)})
+    y = 3 * random.integers(2, size=100)[shop] * np.sign(discount) + random.normal(size=6000)
+    model = fb.FastBoostRegressor().fit(table[:3000], y[:3000])
+    assert np.mean((model.predict(table[3000:]) - y[3000:]) ** 2) < 1.5  # As a quantity, the shop leaves 1.76.
+
+
 def test_odd_codes_are_alike_in_a_request_a_batch_a_file_and_the_exports(tmp_path):
     table = X[:200].astype(float)
     table.loc[:7, "shop"] = [np.nan, 3, -10_007, 10_007.5, 1e9, 1e300, -np.inf, 10_001]

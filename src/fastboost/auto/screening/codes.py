@@ -50,9 +50,10 @@ def find_codes(data: TrainingData, training: Target, seed: int) -> dict[int, int
     size = min(max(MAX_VALUES // len(data.usable), MIN_ROWS), MAX_ROWS)
     table, levels, y = sample_signal(data, originals, size, seed)
     y = y[:MAX_OUTPUTS]
-    residuals = y - trial_fit(table, y, None, levels, TRIAL_FIT, training.rows.n_threads).scores()
+    fitted = trial_fit(table, y, None, levels, TRIAL_FIT, training.rows.n_threads).scores()
     columns = {index: table[:, np.searchsorted(data.usable, index)] for index in candidates}
-    views = [(y * contrast, residuals * contrast) for contrast in (1, *_contrasts(table))]
+    # A code may shift the target, scale what the other columns do to it, or act only together with a flag.
+    views = [(_centred(y * each), _centred((y - fitted) * each)) for each in (1, fitted, *_contrasts(table))]
     return {index: bound_of(data, index) for index, values in columns.items() if _acts_as_code(values, views)}
 
 
@@ -70,13 +71,16 @@ def bound_of(data: TrainingData, index: int) -> int:
     return min(10 ** len(str(2 * largest)), MAX_BOUND)
 
 
+def _centred(values: np.ndarray) -> np.ndarray:
+    return values - values.mean(axis=-1, keepdims=True)
+
+
 def _contrasts(table: np.ndarray) -> list[np.ndarray]:
-    """Return a centred flag for each of the first columns of few values. A code may act only together with those."""
+    """Return a centred flag for each of the first columns of few values."""
     contrasts = []
     for column in np.nan_to_num(table[:, :MAX_SEARCHED].T):
         if 1 < len(values := np.unique(column)) <= MAX_CONTRASTED_VALUES:
-            is_high = column > values[(len(values) - 1) // 2]
-            contrasts.append(is_high - is_high.mean())
+            contrasts.append(_centred(1.0 * (column > values[(len(values) - 1) // 2])))
     return contrasts[:MAX_CONTRASTS]
 
 
