@@ -94,6 +94,16 @@ def test_a_model_of_noise_is_as_good_as_a_constant():
         assert fb.FastBoostRegressor().fit(table[:200], y[:200]).predict(table[200:]).var() < 0.02
 
 
+def test_a_lead_that_a_few_rows_of_a_rare_class_give_by_chance_is_not_trusted():
+    excess = []
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        table, y = random.normal(size=(3000, 11)), random.random(3000) < 0.06
+        chances = fb.FastBoostClassifier(effort="fast").fit(table[:150], y[:150]).predict_proba(table[150:])[:, 1]
+        excess.append(metrics.log_loss(y[150:], chances) / metrics.log_loss(y[150:], np.full(2850, y[:150].mean())))
+    assert max(excess) < 1.03, excess
+
+
 def test_importances_count_every_member_and_survive_a_save(tmp_path):
     table = np.column_stack([X[:, :3], X[:, 0] + 0.3 * X[:, 3]])
     model = fb.FastBoostRegressor().fit(table, 3 * X[:, 0] + X[:, 1] + X[:, 4] / 2)

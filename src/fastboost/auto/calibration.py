@@ -17,7 +17,8 @@ from fastboost.losses import Gamma, Gaussian, Ordinal, Quantile, Tweedie
 from fastboost.losses.base import CompiledLoss, Loss
 from fastboost.losses.survival import SurvivalLoss
 
-CLEAR_GAIN = 0.06  # A blend that lowers the constant's loss by this share is kept whole.
+CLEAR_GAIN = 15.0  # A blend whose log likelihood on the validation rows is this far above a constant's is kept whole.
+MIN_COUNTED_ROWS = 100  # Fewer validation rows count as so many, since they could never show such a gain.
 CHANCE_Z_SCORE, CLEAR_Z_SCORE = 1.0, 4.0  # Between these, a smaller gain keeps from none of the blend to all of it.
 MIN_KEPT_SHARE = 0.1  # Some is always kept, so that the model still puts rows in order.
 OFTEN_ZERO = 0.01  # An amount that is 0 in over this share of the rows, and never less, stops there.
@@ -43,7 +44,9 @@ def shrink_if_unproven(blend: Blend, data: TrainingData, sets: EvaluationSets) -
         return loss.mean(part, constant.take(rows, axis=1)) - loss.mean(part, blend.scores.take(rows, axis=1))
 
     before, after = (loss.mean(target, each) for each in (constant, blend.scores))
-    if not (by_size := (before - after) / (CLEAR_GAIN * abs(before) or 1)) < 1:
+    # A classifier's loss is a log likelihood. Any other is measured against the constant's, which estimates the noise.
+    n_rows, noise = max(target.rows.n_global_rows, MIN_COUNTED_ROWS), 1 if target.n_classes else abs(before) or 1
+    if not (by_size := n_rows * (before - after) / (CLEAR_GAIN * noise)) < 1:
         return blend
     by_chance = (z_score_of_gain(target, gain) - CHANCE_Z_SCORE) / (CLEAR_Z_SCORE - CHANCE_Z_SCORE)
     if not (share := max(by_size, by_chance, MIN_KEPT_SHARE)) < 1:
