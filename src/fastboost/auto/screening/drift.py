@@ -74,7 +74,7 @@ def with_drift(data: TrainingData, seed: int) -> TrainingData:
     data = replace(data, drift=max(agreement(errors, periods)[0], 0))
     if len(distinct) < MIN_TIMES or data.target.kind == "durations":
         return data
-    widths = np.linspace(1, longest, N_WIDTHS).astype(int).tolist()
+    widths = np.unique(np.linspace(1, longest, N_WIDTHS).astype(int)).tolist()
     oddness = {width: _oddness(errors, steps, width) for width in widths}
     width = max(oddness, key=oddness.__getitem__)
     return _only(data, times <= distinct[-width - 1]) if oddness[width] > MIN_JUMP else data
