@@ -5,6 +5,7 @@ import gzip
 import io
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -416,6 +417,11 @@ def parts_with(*columns):
         (pd.Categorical(["b", "a"]), ["a,b", "c"]),
         (["a", "b"], [None, None]),
         ([1, 2], [None, None]),
+        ([None, None], [1, 2]),
+        ([np.nan, np.nan], ["a,b", "c"]),
+        (np.float32([0.5, np.nan]), [0.1, 0.2]),
+        (np.int16([1, 2]), [2**40, 3]),
+        (pd.Categorical(["b", "a"]), pd.Categorical(["x299", "x0"], [f"x{each}" for each in range(300)])),
     ],
 )
 @pytest.mark.parametrize(("name", "read"), [("out.csv", pd.read_csv), ("out.parquet", pd.read_parquet)])
@@ -428,13 +434,52 @@ def test_a_kept_column_may_differ_in_its_type(run, first, second, name, read):
     ]
 
 
-@pytest.mark.parametrize("second", [["007", "8"], ["a,b", "c"], [0.5, 1.0]])
-def test_parquet_changes_no_kept_value_to_fit_its_type(run, second):
-    run(FIT)
-    parts_with([1, 2], second)
-    assert "--keep 'note' is int64" in run("predict model.fb parts --keep note -o out.parquet", status=1)
-    run("predict model.fb parts --keep note -o out.csv")
-    assert list(pd.read_csv("out.csv", dtype={"note": type(second[0])}).note[2:]) == second
+DAYS = pd.to_datetime(["2024-01-01", "2024-01-02"])
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ([True, False], [2, 3], [1, 0, 2, 3]),
+        ([Decimal("1.5"), Decimal("2.5")], [2, 3], [1.5, 2.5, 2, 3]),
+        (DAYS.date, DAYS, [*DAYS, *DAYS]),
+        (DAYS.tz_localize("UTC"), DAYS.tz_localize("UTC").tz_convert("Asia/Tokyo"), [*DAYS.tz_localize("UTC")] * 2),
+        (pd.Categorical(["b", "a"], ["b", "a"], True), ["c", "a"], ["b", "a", "c", "a"]),
+        (
+            *(np.array([1, 2], "m8[s]").astype(f"m8[{unit}]") for unit in ("s", "ns")),
+            [*pd.to_timedelta([1, 2] * 2, "s")],
+        ),
+    ],
+)
+def test_the_files_of_a_folder_get_a_type_that_holds_all_their_values(run, first, second, expected):
+    parts_with(first, second)
+    run(FIT.replace("train.csv", "parts"))
+    run("predict model.fb parts --keep note -o out.parquet")
+    assert list(pd.read_parquet("out.parquet").note) == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ([1, 2], ["007", "8"]),
+        ([2**53 + 1, 2], [0.5, 1.0]),
+        (DAYS, DAYS.tz_localize("UTC")),
+        tuple(pd.Categorical(["lo", "hi"], levels, True) for levels in (["lo", "hi"], ["lo", "mid", "hi"])),
+    ],
+)
+def test_a_column_that_no_type_holds_is_refused_by_name_and_can_be_dropped(run, first, second):
+    parts_with(first, second)
+    assert "'note'" in run(FIT.replace("train.csv", "parts"), status=1)
+    run(FIT.replace("train.csv", "parts"), "--drop", "note")
+    assert "'note'" in run("predict model.fb parts --keep note -o out.csv", status=1)
+
+
+def test_an_empty_file_of_a_folder_is_skipped_but_no_column_of_a_later_one(run):
+    Path("parts").mkdir()
+    for number, table in enumerate([pd.DataFrame(), TABLE, TABLE.assign(late=1)]):
+        table.to_parquet(f"parts/{number}.parquet")
+    assert "1.parquet: it has no column 'late'" in run(FIT.replace("train.csv", "parts"), status=1)
+    assert "800 rows" in run(FIT.replace("train.csv", "parts"), "--drop", "late")
 
 
 @pytest.mark.parametrize("table", ["parts", "parts/0.parquet"])

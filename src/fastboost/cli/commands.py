@@ -15,6 +15,7 @@ from tqdm import tqdm
 from fastboost._core.rows import ALONE
 from fastboost._core.wording import format_number, printable, shortened
 from fastboost.cli import columns
+from fastboost.cli.parts import with_types
 from fastboost.cli.reading import TableFile, explaining, open_file, open_input
 from fastboost.cli.writing import check_outputs, is_standard_output, open_output, predictions, reasons, write_tables
 from fastboost.data.arguments import as_numbers, read_text
@@ -38,7 +39,9 @@ def fit(given: Namespace) -> None:
     check_outputs([given.table], {"model": given.output, "report": given.report})
     others, notation = _named(given.target, given.groups, given.weight, *given.drop), columns.stated_notation(given)
     with open_file(given, others + _named(given.time, *given.categorical)) as file:
-        table, marks = _read_whole(file, file.names, given), dict[str, Mark]()
+        dropped = set(given.drop).difference(_named(given.target, given.groups, given.weight, given.time))
+        read = [name for name in file.names if name not in dropped]
+        table, marks = _read_whole(file, read, given), dict[str, Mark]()
     written = table[given.target]
     if file.is_text:
         _check_date_format(table, notation, file.path)
@@ -47,11 +50,11 @@ def fit(given: Namespace) -> None:
             notation = replace(notation, cast_decimal=shown.pop())
     task = given.task or _task_of(given) or columns.guess_task(table[given.target], given.target, notation)
     if file.is_text and task == "classes" and {"none", "None", "nil"} & set(written.unique().to_pylist()):
-        table = table.set_column(file.names.index(given.target), given.target, written)  # Such a word is a level.
+        table = table.set_column(read.index(given.target), given.target, written)  # Such a word is a level.
     table = _with_target(table, task, notation, given)
     # A spreadsheet may end its lines with spare separators.
-    others += [name for name in file.names if re.fullmatch(r"column\d+", name) and table[name].null_count == len(table)]
-    if not (names := [name for name in file.names if name not in others]):
+    others += [name for name in read if re.fullmatch(r"column\d+", name) and table[name].null_count == len(table)]
+    if not (names := [name for name in read if name not in others]):
         raise ValueError(f"{file.path} has no column to learn from, beside the target")
     _say(given, f"Read {len(table):,} rows and {len(names):,} columns to learn from.")
 
@@ -78,7 +81,7 @@ def predict(given: Namespace) -> None:
     def outputs(file: TableFile) -> Iterator[pa.Table]:
         nonlocal n_done
         model, names = _for(file, data, given), _input_names(data, file, given.keep)
-        n_outputs = len(data.forest.baseline)
+        n_outputs, kept_types = len(data.forest.baseline), file.types_of(given.keep)
         width = data.n_features * (n_outputs if given.reasons else 1) + n_outputs
         n_rows = max(BATCH_VALUES // width, MIN_BATCH_ROWS)
         with tqdm(unit=" rows", unit_scale=True, disable=None, leave=False, delay=1) as bar:
@@ -91,7 +94,7 @@ def predict(given: Namespace) -> None:
                     added |= reasons(model, X, written.select(names), raw, given.reasons) if given.reasons else {}
                     if taken := [name for name in given.keep if name in added]:
                         raise ValueError(f"--keep {taken[0]!r} has the name of a column of the output: rename it")
-                    yield pa.table({name: written[name] for name in given.keep} | added)
+                    yield with_types(pa.table({name: written[name] for name in given.keep} | added), kept_types)
                     n_done += len(X)
                     bar.update(len(X))
 

@@ -11,7 +11,7 @@ import re
 import sys
 import zlib
 from argparse import Namespace
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +22,8 @@ import pyarrow.parquet as pq
 
 from fastboost._core.wording import shortened
 from fastboost.cli.csv_file import CsvFile
-from fastboost.data.read.parquet import parquet_reader
+from fastboost.cli.parts import common_types, with_types
+from fastboost.data.read.parquet import parquet_columns, parquet_reader
 
 STANDARD = "-"  # This stands for standard input or output.
 CODECS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
@@ -68,6 +69,7 @@ class TableFile:
     batches: Callable[[Sequence[str]], Iterator[pa.Table]]
     is_text: bool = False
     n_title_lines: int = 0
+    is_folder: bool = False  # Its rows can be read again.
 
     def require(self, names: Sequence[str]) -> None:
         """Raise ValueError, with the likely cause, unless the table has all the columns `names`."""
@@ -88,22 +90,17 @@ class TableFile:
                 raise ValueError("it has no rows")
             yield from itertools.chain([first], batches)
 
+    def types_of(self, columns: Sequence[str]) -> dict[str, pa.DataType]:
+        """Return one type for each of the `columns` that differ between the files of a folder."""
+        with explaining(self.path):
+            return common_types(self.batches(list(dict.fromkeys(columns)))) if self.is_folder and columns else {}
+
     def read_whole(self, columns: Sequence[str]) -> pa.Table:
         """Return all rows with those `columns`, whose types may differ between the files of a folder."""
         tables = list(self.read(columns))
-        if any(table.schema != tables[0].schema for table in tables):
-            coded = {field.name for table in tables for field in table.schema if pa.types.is_dictionary(field.type)}
-            tables = [_promotable(table, coded) for table in tables]
-        return pa.concat_tables(tables, promote_options="permissive")
-
-
-def _promotable(table: pa.Table, coded: Collection[str]) -> pa.Table:
-    """Return `table` with no type for its empty columns, and with the others among `coded` as dictionaries."""
-    columns = {}
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        is_empty = column.null_count == len(column)
-        columns[name] = pa.nulls(len(column)) if is_empty else column.dictionary_encode() if name in coded else column
-    return pa.table(columns)
+        with explaining(self.path):
+            types = common_types(tables)
+            return pa.concat_tables([with_types(table, types) for table in tables], promote_options="default")
 
 
 @contextmanager
@@ -150,9 +147,8 @@ def _open_folder(path: str) -> TableFile:
         read = parquet_reader(path, list(columns), [])
         return (pa.Table.from_batches([rows]).select(columns) for _, rows in read() if len(rows))
 
-    schema = next((rows.schema for _, rows in parquet_reader(path, None, [])()), pa.schema([]))
-    index = [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if isinstance(name, str)]
-    return TableFile(path, _named([*schema.names, *index]), batches)
+    with explaining(path):
+        return TableFile(path, _named(parquet_columns(path)), batches, is_folder=True)
 
 
 def _named(columns: Sequence[str]) -> list[str]:

@@ -1,11 +1,11 @@
 """The command's outputs: making sure that they destroy nothing, and the columns and files that `predict` writes."""
 
-import itertools
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Literal
 
@@ -141,36 +141,14 @@ def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def write_tables(tables: Iterable[pa.Table], path: str) -> None:
-    """Write `tables` one after another to one file. There must be at least one."""
-    with open_output(path) as file:
-        if is_parquet(path):
-            _write_parquet(iter(tables), file)
-            return
-        delimiter = "\t" if suffix_of(path) in (".tsv", ".tab") else ","
-        # Each table is quoted by its own types, since the files of a folder may differ in theirs.
-        for number, table in enumerate(map(_without_formulas, tables)):
-            pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=not number, delimiter=delimiter))
-
-
-def _write_parquet(tables: Iterator[pa.Table], file: IO[bytes]) -> None:
-    """Write `tables` with the types of the first. A column that has no type yet is taken to be text."""
-    first = next(tables)
-    schema = pa.schema(field.with_type(pa.string()) if field.type == pa.null() else field for field in first.schema)
-    with pyarrow.parquet.ParquetWriter(file, schema) as writer:
-        for table in itertools.chain([first], tables):
-            writer.write_table(pa.table([_as_field(table[field.name], field) for field in schema], schema=schema))
-
-
-def _as_field(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
-    """Return `column` with the type of `field`. Raise ValueError if that would change a value, as from "007" to 7."""
-    if column.type == field.type:
-        return column
-    with suppress(pa.ArrowException):
-        if (cast := column.cast(field.type)).to_pylist() == column.to_pylist():
-            return cast
-    raise ValueError(
-        f"--keep {field.name!r} is {field.type} in one file and {column.type} in another: write a CSV file"
-    )
+    """Write `tables` one after another to one file. There must be at least one, and all must have the same types."""
+    options = pyarrow.csv.WriteOptions(delimiter="\t" if suffix_of(path) in (".tsv", ".tab") else ",")
+    start = pyarrow.parquet.ParquetWriter if is_parquet(path) else partial(pyarrow.csv.CSVWriter, write_options=options)
+    with open_output(path) as file, ExitStack() as stack:
+        writer = None
+        for table in tables if is_parquet(path) else map(_without_formulas, tables):
+            writer = writer or stack.enter_context(start(file, table.schema))
+            writer.write_table(table)
 
 
 def _without_formulas(table: pa.Table) -> pa.Table:

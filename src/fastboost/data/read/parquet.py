@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import PurePosixPath
@@ -62,6 +63,18 @@ def parquet_reader(source: Any, columns: list[str] | None, others: list[str]) ->
     return read
 
 
+def parquet_columns(path: str) -> list[str]:
+    """Return the names of the columns that any file at `path` has, with those of a stored pandas index."""
+    names = []
+    for part in _find_parts(path):
+        if isinstance(part, Scan):
+            names += part.schema.names
+        else:
+            with _opened(part) as opened:
+                names += [*opened.schema_arrow.names, *part.constants] if opened.metadata.num_rows else []
+    return list(dict.fromkeys(names))
+
+
 def _scan_dataset(dataset: Any, columns: list[str], n_rows: int) -> Iterator[Any]:
     return dataset.to_batches(columns=columns, batch_size=n_rows, batch_readahead=0, fragment_readahead=0)
 
@@ -75,17 +88,25 @@ def _read_scan(scan: Scan, choose: Choose) -> Iterator[TitledRows]:
     return ((scan.title, rows) for rows in itertools.chain([first], batches))
 
 
-def _read_part(part: _Part, choose: Choose) -> Iterator[TitledRows]:
-    arrow, parquet = need("pyarrow", "parquet"), need("pyarrow.parquet", "parquet")
-    with blaming(title := str(part.path)), part.filesystem.open_input_file(title) as file:
+@contextmanager
+def _opened(part: _Part) -> Iterator[Any]:
+    parquet = need("pyarrow.parquet", "parquet")
+    with blaming(str(part.path)), part.filesystem.open_input_file(str(part.path)) as file:
         # In PyArrow's default of nanoseconds, Spark's INT96 timestamps would wrap around after the year 2262.
-        opened = parquet.ParquetFile(file, buffer_size=2**14, pre_buffer=False, coerce_int96_timestamp_unit="us")
+        yield parquet.ParquetFile(file, buffer_size=2**14, pre_buffer=False, coerce_int96_timestamp_unit="us")
+
+
+def _read_part(part: _Part, choose: Choose) -> Iterator[TitledRows]:
+    arrow = need("pyarrow", "parquet")
+    with _opened(part) as opened:
+        if not opened.metadata.num_rows:  # A job that had no rows may not have written any columns either.
+            return
         (wanted, n_rows), stored = choose(opened.schema_arrow, part.constants), opened.schema_arrow.names
         added, read = [name for name in wanted if name not in stored], [name for name in wanted if name in stored]
         for rows in opened.iter_batches(n_rows, columns=read, use_threads=False):
             for name in added:
                 rows = rows.append_column(name, arrow.repeat(part.constants[name], len(rows)))
-            yield title, rows.select(wanted) if added else rows
+            yield str(part.path), rows.select(wanted) if added else rows
 
 
 def _find_parts(paths: Any) -> Sequence[_Part | Scan]:
@@ -179,8 +200,14 @@ def _read_keys(paths: Sequence[PurePosixPath]) -> list[dict[str, Any]]:
 
 
 def _read_values(texts: set[str]) -> dict[str, Any]:
-    """Map a partition column's strings to values: integers or dates if all parse to distinct ones, and else text."""
-    for pattern, parse in ((r"-?[0-9]{1,18}", int), (r"[0-9]{4}-[0-9]{2}-[0-9]{2}", dt.date.fromisoformat)):
+    """Map a partition column's strings to values: integers or dates if all parse to distinct ones, and else text.
+
+    A month may have a leading zero, but a longer number with one is a code, such as a postcode.
+    """
+    for pattern, parse in (
+        (r"-?(0[0-9]?|[1-9][0-9]{0,17})", int),
+        (r"[0-9]{4}-[0-9]{2}-[0-9]{2}", dt.date.fromisoformat),
+    ):
         try:
             values = {text: parse(text) for text in texts if re.fullmatch(pattern, text)}
         except ValueError:
