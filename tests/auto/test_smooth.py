@@ -67,6 +67,15 @@ def test_a_linear_relevance_is_ranked_better_than_by_trees_alone(loss):
     assert ours < 0.3 * trees
 
 
+def test_a_ranker_gets_the_same_smooth_members_in_any_unit():
+    (X, y), qid = straight(400), np.arange(400) // 10
+    small, large = (
+        fb.FastBoostRanker(loss="pairwise", effort="fast").fit(X, unit * y, qid=qid) for unit in (0.01, 1e4)
+    )
+    assert small.members_[0]["learner"] == "smooth"
+    np.testing.assert_array_equal(small.predict(X), large.predict(X))
+
+
 def test_the_trees_do_not_blur_an_exact_formula():
     table = np.random.default_rng(0).uniform(size=(900, 4))
     y = table @ [3, -2, 1, 5]
@@ -80,7 +89,6 @@ def test_a_sum_holds_some_way_beyond_a_long_tail():
     assert model.predict(beyond) == pytest.approx(beyond.sum(), rel=0.03)
 
 
-@pytest.mark.slow
 def test_counts_do_not_explode_far_outside_the_training_range():
     random = np.random.default_rng(2)
     table = random.normal(size=(600, 3))
@@ -88,6 +96,7 @@ def test_counts_do_not_explode_far_outside_the_training_range():
     assert y.max() < fb.FastBoostRegressor(loss="poisson").fit(table, y).predict([[50, 50, 50]])[0] < 6 * y.max()
 
 
+@pytest.mark.slow
 def test_a_network_lowers_the_error_on_a_curved_target(blends):
     trees = fb.FastBoostRegressor(learners=["trees"]).fit(*curved(1500))
     assert error_of(blends[0], *curved(999, 1)) < 0.7 * error_of(trees, *curved(999, 1))

@@ -95,7 +95,8 @@ class Challengers:
             return
         if not (columns := smooth.choose_columns(data, self.assemble(self.blend).importances("gain"), hidden)):
             return
-        table = SmoothTable.of(data, lineup.plan, self.sets, columns, smooth.draw_rows(data, effort, columns, seed))
+        drawn = smooth.draw_rows(data, effort, columns, seed)
+        table = SmoothTable.of(data, lineup.plan, self.sets, columns, drawn, self.blend.scores)
         ridges = smooth.start_ridges(table, effort, seed, clock)
         network = smooth.start_network(table, effort, self.blend.validation.best_round, seed, clock)
         n_rounds: dict[Learner, int] = {network: 1} if network else {}
@@ -115,9 +116,9 @@ class Challengers:
                 self.blend = self.blend.joined_by([standings[learner]], np.array([1 - weight, weight]), self.sets)
 
     def _shortfall(self, scores: np.ndarray) -> float:
-        """Return the validation loss of `scores`. A ranking metric counts from its best value, which is 1."""
-        is_ranking_metric = self.lineup.data.target.queries is not None and not self.sets.metrics[0].is_function
-        return self.sets.loss(scores) + is_ranking_metric
+        """Return the validation loss of `scores`. NDCG and its like count from their best value, which is 1."""
+        metric, is_ranking = self.sets.metrics[0], self.lineup.data.target.queries is not None
+        return self.sets.loss(scores) + (is_ranking and metric.higher_is_better and not metric.is_function)
 
     def _train(self, n_rounds: Mapping[Learner, int], deadline: Deadline) -> None:
         """Train each learner for up to so many more rounds. Meanwhile, callbacks are given the blend so far."""

@@ -3,6 +3,7 @@
 The rows are a sample of which every worker has a copy, so that all get the same bits. The inputs ignore the target.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from fastboost._core import limits
 from fastboost._core.random import Purpose, key_for
-from fastboost._core.rows import RowSample, WeightedRows
+from fastboost._core.rows import RowSample, WeightedRows, rank_shares
 from fastboost.boosting.evaluation import EvaluationSets
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.matrix import EncodedRows, take_columns
@@ -66,13 +67,26 @@ class SmoothTable:
 
     @classmethod
     def of(
-        cls, data: TrainingData, plan: ValidationPlan, sets: EvaluationSets, shares: dict[int, float], drawn: RowSample
+        cls,
+        data: TrainingData,
+        plan: ValidationPlan,
+        sets: EvaluationSets,
+        shares: dict[int, float],
+        drawn: RowSample,
+        scores: np.ndarray,
     ) -> "SmoothTable":
-        """Gather the rows `drawn`, in the columns whose relevance `shares` gives. Every worker must call this."""
+        """Gather the rows `drawn`, in the columns whose relevance `shares` gives. Every worker must call this.
+
+        `scores` are those that the trees gave the validation rows.
+        """
         target, columns = data.target, np.array(list(shares), np.int64)
         arrays = target.y, target.offset, target.known, target.rows.weights
         y, offset, known, weights = (None if each is None else drawn.of(each).copy() for each in arrays)
         assert y is not None
+        if target.queries:  # Only the order of the grades may matter, and the trees' scores give them their unit.
+            held = sets.validation_target.rows
+            variance = held.mean((scores[0] - held.mean(scores[0])) ** 2)
+            y = math.sqrt(12 * variance) * rank_shares(y[0])[None]  # Even shares have a variance of 1/12.
         rows = WeightedRows.of(y.shape[1], weights)
         sampled = replace(target, y=y, offset=offset, known=known, queries=None, rows=rows)
         sample = Rows(drawn.join(_take(data, data.encoded, columns, drawn.chosen)), sampled)
