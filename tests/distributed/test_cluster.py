@@ -147,7 +147,7 @@ def test_predictions_and_explanations_are_lazy(client):
     X, y = frame()
     table, model = dd.from_pandas(X.assign(y=np.array(["a", "b", "c"])[thirds(y)]), npartitions=4), classifier(3)
     model.fit(table.drop(columns="y"), table["y"])
-    for method in (model.predict, model.predict_proba, model.predict_raw):
+    for method in (model.predict, model.predict_proba, model.predict_raw, model.decision_function):
         assert isinstance(method(table, offset=y), da.Array)
         np.testing.assert_array_equal(method(table, offset=y).compute(), method(X, offset=y))
     lazy, eager = fb.shap_values(model, table), fb.shap_values(model, X)

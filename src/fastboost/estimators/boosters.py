@@ -177,12 +177,11 @@ class FastBoostClassifier(ClassifierMixin, _RowByRow):
         return float(accuracy_score(y, predicted, sample_weight=weights))
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """Return the raw scores. This is `predict_raw` under the name that scikit-learn uses.
+        """Return the raw scores. This is `predict_raw` as scikit-learn names it, but it needs any offset.
 
         scikit-learn expects a score for each class, so for ordered classes these are their log probabilities.
         """
-        raw = self.predict_raw(X, offset=offset)
-        return model_data(self).link.class_scores(np.atleast_2d(raw.T))
+        return self._model()._predict(model_data(self).link.class_scores, X, offset, self.n_jobs)
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield the class probabilities for `X` after each boosting round."""
