@@ -235,6 +235,15 @@ def test_a_quantile_of_noise_is_that_of_all_rows_and_not_of_the_held_out_ones():
     assert model.predict(table).mean() == pytest.approx(np.quantile(y, 0.9), abs=0.05)
 
 
+@pytest.mark.filterwarnings("ignore::fastboost.warnings.NoSkillWarning")
+def test_a_band_of_noise_follows_validation_rows_that_clearly_differ():
+    random = np.random.default_rng(0)
+    table, y = random.normal(size=(2500, 4)), random.normal(size=2500) * np.repeat([1, 2], [2000, 500])
+    model = fb.FastBoostRegressor(loss="quantile", quantile=[0.05, 0.95], effort="fast")
+    low, high = model.fit(table[:2000], y[:2000], eval_set=[(table[2000:], y[2000:])]).predict(table[2000:]).T
+    assert np.mean((low <= y[2000:]) & (y[2000:] <= high)) == pytest.approx(0.9, abs=0.02)
+
+
 def test_series_may_be_told_by_two_numbers():
     day, store, item = (each.ravel() for each in np.mgrid[:80, :4, :5])
     y = 100 + np.random.default_rng(0).uniform(-1, 1, (4, 5))[store, item] * day

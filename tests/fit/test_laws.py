@@ -104,6 +104,38 @@ def test_a_lead_that_a_few_rows_of_a_rare_class_give_by_chance_is_not_trusted():
     assert max(excess) < 1.03, excess
 
 
+@pytest.mark.parametrize("is_aggregated", [False, True])
+def test_a_rare_class_that_many_rows_prove_is_not_shrunk(is_aggregated):
+    random = np.random.default_rng(0)
+    table = random.normal(size=(10_200, 3))
+    chances, model = 1 / (1 + np.exp(4 - 1.3 * table[:, 0])), fb.FastBoostClassifier(effort="fast")
+    if is_aggregated:
+        counts = random.binomial(2000, chances[:150])
+        model.fit(np.tile(table[:150], (2, 1)), np.repeat([1, 0], 150), np.append(counts, 2000 - counts))
+    else:
+        y = random.random(10_200) < chances
+        model.fit(table[200:], y[200:], eval_set=[(table[:200], y[:200])])
+    assert sum(member["weight"] for member in model.members_) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("metric", ["auc", "accuracy", "average_precision", "roc_auc"])
+def test_a_metric_that_peaks_at_once_still_gives_probabilities(metric):
+    table = np.random.default_rng(0).normal(size=(1500, 4))
+    y = table[:, 0] > -0.5
+    model = fb.FastBoostClassifier(eval_metric=metric).fit(
+        table[:300], y[:300], eval_set=[(table[300:360], y[300:360])]
+    )
+    assert metrics.log_loss(y[360:], model.predict_proba(table[360:])) < 0.1
+
+
+@pytest.mark.parametrize("options", [{"loss": "quantile", "quantile": [0.05, 0.95]}, {"loss": "gaussian"}])
+def test_an_eval_set_that_is_too_small_to_calibrate_an_interval_is_refused(options):
+    model = fb.FastBoostRegressor(effort="fast", **options)
+    with pytest.raises(ValueError, match="eval_set needs 20 rows"):
+        model.fit(X, Y, eval_set=[(FRESH[:19], TRUTH[:19])])
+    assert model.fit(X, Y, eval_set=[(FRESH[:20], TRUTH[:20])]).validation_score_ > 0
+
+
 def test_importances_count_every_member_and_survive_a_save(tmp_path):
     table = np.column_stack([X[:, :3], X[:, 0] + 0.3 * X[:, 3]])
     model = fb.FastBoostRegressor().fit(table, 3 * X[:, 0] + X[:, 1] + X[:, 4] / 2)

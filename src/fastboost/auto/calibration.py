@@ -17,11 +17,12 @@ from fastboost.losses import Gamma, Gaussian, Ordinal, Quantile, Tweedie
 from fastboost.losses.base import CompiledLoss, Loss
 from fastboost.losses.survival import SurvivalLoss
 
-CLEAR_GAIN = 15.0  # A blend whose log likelihood on the validation rows is this far above a constant's is kept whole.
-MIN_COUNTED_ROWS = 100  # Fewer validation rows count as so many, since they could never show such a gain.
-CHANCE_Z_SCORE, CLEAR_Z_SCORE = 1.0, 4.0  # Between these, a smaller gain keeps from none of the blend to all of it.
+CLEAR_GAIN = 15.0  # A blend that lowers the constant's loss by this share, over the rows' `_worth`, is kept whole.
+MIN_COUNTED_ROWS = 100  # Fewer rows count as so many, since they could never show such a gain.
+CHANCE_Z_SCORE, CLEAR_Z_SCORE = 1.0, 4.0  # A finding counts from not at all to fully between these.
 MIN_KEPT_SHARE = 0.1  # Some is always kept, so that the model still puts rows in order.
 OFTEN_ZERO = 0.01  # An amount that is 0 in over this share of the rows, and never less, stops there.
+MIN_CALIBRATING_ROWS = 20  # Fewer validation rows cannot show a tail of 5%.
 QUANTILE_PASSES = 3  # A shift changes which levels cross, and so what each predicts once they are sorted.
 
 
@@ -44,17 +45,26 @@ def shrink_if_unproven(blend: Blend, data: TrainingData, sets: EvaluationSets) -
         return loss.mean(part, constant.take(rows, axis=1)) - loss.mean(part, blend.scores.take(rows, axis=1))
 
     before, after = (loss.mean(target, each) for each in (constant, blend.scores))
-    # A classifier's loss is a log likelihood. Any other is measured against the constant's, which estimates the noise.
-    n_rows, noise = max(target.rows.n_global_rows, MIN_COUNTED_ROWS), 1 if target.n_classes else abs(before) or 1
-    if not (by_size := n_rows * (before - after) / (CLEAR_GAIN * noise)) < 1:
+    if not (by_size := _worth(data) * (before - after) / (CLEAR_GAIN * abs(before) or 1)) < 1:
         return blend
-    by_chance = (z_score_of_gain(target, gain) - CHANCE_Z_SCORE) / (CLEAR_Z_SCORE - CHANCE_Z_SCORE)
-    if not (share := max(by_size, by_chance, MIN_KEPT_SHARE)) < 1:
+    if not (share := max(by_size, _clearness(z_score_of_gain(target, gain)), MIN_KEPT_SHARE)) < 1:
         return blend
     members = [replace(member, weight=share * member.weight) for member in blend.members]
     offset = target.start_scores(np.zeros(len(baseline)))
     scaled = replace(blend, members=members, scores=offset + share * (blend.scores - offset))
     return _shifted(scaled, (1 - share) * baseline, sets)
+
+
+def _clearness(z_score: float) -> float:
+    """Return 0 for a `z_score` that chance would give, 1 for a clear one, and a share for one between."""
+    return min(max((z_score - CHANCE_Z_SCORE) / (CLEAR_Z_SCORE - CHANCE_Z_SCORE), 0), 1)
+
+
+def _worth(data: TrainingData) -> float:
+    """Return how much the training rows can prove: their number, and for classes that times their entropy."""
+    plain = replace(data.target, rows=data.target.rows.weighted(1.0 * data.is_original), offset=None)
+    entropy = data.loss.mean(plain, plain.start_scores(data.loss.baseline(plain))) if plain.n_classes else 1.0
+    return max(plain.rows.total_weight, MIN_COUNTED_ROWS) * entropy
 
 
 def with_floors(data: TrainingData) -> Link:
@@ -74,18 +84,29 @@ def with_floors(data: TrainingData) -> Link:
     return replace(link, nonnegative=tuple(nonnegative))
 
 
+def check_calibrating_rows(data: TrainingData, sets: EvaluationSets) -> None:
+    """Raise ValueError if an `eval_set` that is to calibrate an interval has too few rows."""
+    is_interval = isinstance(data.loss, Gaussian) or (isinstance(data.loss, Quantile) and len(data.loss.quantile) > 1)
+    n_rows = sets.validation_target.rows.unweighted().total_weight
+    if is_interval and not sets.held_out and n_rows < MIN_CALIBRATING_ROWS:
+        raise ValueError(
+            f"eval_set needs {MIN_CALIBRATING_ROWS} rows to calibrate an interval: add rows, or leave it out"
+        )
+
+
 def calibrate(blend: Blend, loss: Loss, sets: EvaluationSets) -> Blend:
     """Return the blend shifted so that any quantiles, or a Gaussian spread, hold on the validation rows."""
-    if isinstance(loss, Gaussian):
-        shift = np.array([0, loss.best_spread_shift(sets.validation_target, blend.scores)])
-    elif isinstance(loss, Quantile):
-        shift = _quantile_shifts(loss, sets.validation_target, blend.scores)
-    else:
+    if not isinstance(loss, Gaussian | Quantile):
         return blend
+    target = sets.validation_target
+    if isinstance(loss, Gaussian):
+        return _shifted(blend, np.array([0, loss.best_spread_shift(target, blend.scores)]), sets)
     # A trend's quantiles are calibrated already, on its own scale and by how far ahead a row lies. So is the constant
-    # that an unproven blend was drawn toward, and on more rows.
+    # that an unproven blend was drawn toward, and on more rows, unless the validation rows are clearly unlike those.
     share = math.fsum(member.weight for member in blend.members if member.learner != "trend")
-    return _shifted(blend, share * shift, sets)
+    if (constant := 1 - math.fsum(member.weight for member in blend.members)) > 1e-9:
+        share += constant * _clearness(_z_score_of_misses(loss, target, blend.scores))
+    return _shifted(blend, share * _quantile_shifts(loss, target, blend.scores), sets)
 
 
 def calibrate_refitted(blend: Blend, lineup: Lineup, score: Callable[[Blend], np.ndarray], trust: float) -> Blend:
@@ -137,6 +158,13 @@ def _quantile_shifts(loss: Quantile, target: Target, raw: np.ndarray) -> np.ndar
         errors = target.y - loss.link(target).transform(raw + shifts[:, None])
         shifts += [target.rows_of(k).quantile(errors[k], level) for k, level in enumerate(levels)]
     return shifts
+
+
+def _z_score_of_misses(loss: Quantile, target: Target, raw: np.ndarray) -> float:
+    """Return the most standard errors by which the share of the rows below a quantile misses its level."""
+    levels, rows = np.array(loss.quantile), target.rows
+    shares = rows.means(1.0 * (target.y < loss.link(target).transform(raw)))
+    return float(np.max(np.abs(shares - levels) / np.sqrt(levels * (1 - levels) / rows.unweighted().total_weight)))
 
 
 def _drift(blend: Blend, held_out: HeldOutRows, training_scores: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from fastboost._kernels import gradients as kernels
 from fastboost.boosting.training_data import TrainingData
 from fastboost.data.target import Target
 from fastboost.losses import Gaussian, Poisson
+from fastboost.losses.base import CompiledLoss
 
 MAX_ROW_DEVIANCE = 300  # A row's deviance counts for at most this many times a typical row's.
 MIN_EFFECTIVE_ROWS = 100  # Validation weights that leave fewer effective rows are capped.
@@ -39,6 +40,20 @@ def robust_criterion(data: TrainingData, target: Target) -> Callable[[np.ndarray
     if metric.name == data.loss.metric and isinstance(data.loss, Gaussian):
         return partial(_spread_and_error, data.loss, capped)
     return None if capped is target else lambda raw: metric.as_loss(metric.score(capped, raw))
+
+
+def tie_break(data: TrainingData, target: Target) -> Callable[[np.ndarray], float] | None:
+    """Return a share of the log loss to add to a classifier's AUC, accuracy or the like; None for any other metric.
+
+    Such a metric may peak by chance after a few rounds, when the probabilities have hardly left the classes' shares.
+    The share falls with the number of rows, as the metric's noise does.
+    """
+    loss = data.loss
+    if not (target.n_classes and isinstance(loss, CompiledLoss) and data.metrics[0].higher_is_better):
+        return None
+    constant = loss.mean(target, target.start_scores(loss.baseline(data.target)))
+    scale = max(constant, MIN_LOG_LOSS) * math.sqrt(target.rows.unweighted().total_weight)
+    return lambda raw: max(loss.mean(target, raw), MIN_LOG_LOSS) / scale
 
 
 def _with_capped_weights(target: Target) -> Target:

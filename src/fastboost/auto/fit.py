@@ -69,6 +69,7 @@ class AutomaticFit:
         features = prepare_features(data, self.plan, partial(self._derivers, data))
         with Supervisor(self.options, clock, count_learner_threads(data, clock)) as supervisor:
             lineup = self._choose_lineup(features)
+            calibration.check_calibrating_rows(data, lineup.sets)
             if self.sample and self.sample_plan.folds and len(lineup.presets) > 1:
                 lineup = replace(lineup, presets=self._run_heat(self.sample, lineup.presets, supervisor))
             blend, refit_plans, last_scores = self._run_race(lineup, supervisor)

@@ -8,7 +8,7 @@ from functools import partial
 from fastboost._core.caching import cached_property
 from fastboost._core.options import BoosterParams, Options
 from fastboost.auto import presets
-from fastboost.auto.criterion import loss_floor, robust_criterion
+from fastboost.auto.criterion import loss_floor, robust_criterion, tie_break
 from fastboost.auto.params import TableFacts, params_for
 from fastboost.auto.presets import Preset, effort_of
 from fastboost.auto.screening.drift import MIN_DRIFT, STEADY_DRIFT
@@ -69,9 +69,10 @@ class Lineup:
     @cached_property
     def sets(self) -> EvaluationSets:
         """The rows that the racers are scored on, and the criterion by which they are compared."""
-        sets = self.plan.evaluation_sets(self.data)
-        criterion = sets.criterion or robust_criterion(self.data, sets.validation_target)
-        return replace(sets, criterion=criterion, floor=loss_floor(self.data))
+        data, sets = self.data, self.plan.evaluation_sets(self.data)
+        target = sets.validation_target
+        criterion = sets.criterion or robust_criterion(data, target)
+        return replace(sets, criterion=criterion, tie_break=tie_break(data, target), floor=loss_floor(data))
 
     def start_learners(self, clock: Clock) -> list[Learner]:
         """Return the learners that race: a `TreeLearner` for each preset, in order."""

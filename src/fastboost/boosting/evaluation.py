@@ -74,6 +74,7 @@ class EvaluationSets:
     metrics: Sequence[Metric]
     held_out: HeldOutRows | None = None  # This is given if the only set is the folds' held-out rows.
     criterion: Callable[[np.ndarray], float] | None = None  # If given, it takes the place of the first metric.
+    tie_break: Callable[[np.ndarray], float] | None = None  # If given, it is added to the first metric's loss.
     floor: float = -math.inf  # A loss below this counts as no improvement.
 
     @property
@@ -85,9 +86,12 @@ class EvaluationSets:
         """Return the first metric's value for raw scores of the validation set."""
         return self.metrics[0].score(self.validation_target, raw)
 
-    def loss(self, raw: np.ndarray) -> float:
-        """Return the `criterion` for raw scores of the validation set, or else the `score` turned into a loss."""
-        return max(self.criterion(raw) if self.criterion else self.metrics[0].as_loss(self.score(raw)), self.floor)
+    def loss(self, raw: np.ndarray, score: float | None = None) -> float:
+        """Return the `criterion` for raw scores of the validation set, or else their `score` turned into a loss."""
+        if self.criterion:
+            return max(self.criterion(raw), self.floor)
+        loss = self.metrics[0].as_loss(self.score(raw) if score is None else score)
+        return max(loss + self.tie_break(raw) if self.tie_break else loss, self.floor)
 
 
 class Evaluation:
@@ -127,8 +131,7 @@ class Evaluation:
         for number, value in enumerate(self.history[name][metric.name][-len(stack) :]):
             if math.isnan(value) and self.stops_early:
                 raise ValueError(f"eval_metric {metric.name!r} gave NaN, so there is no best round to stop at")
-            loss = max(sets.criterion(stack[number]) if sets.criterion else metric.as_loss(value), sets.floor)
-            self.losses.append(loss)
+            self.losses.append(loss := sets.loss(stack[number], value))
             if not self.stops_early or loss < self.best_loss or math.isnan(self.best_loss):
                 self.best_round, self.best_value, self.best_loss = first + number, value, loss
                 if not loss >= self._clear_limit:
