@@ -489,3 +489,11 @@ def test_a_pandas_index_with_a_name_is_a_column(run, table):
     assert "4 columns" in run(FIT.replace("train.csv", table))
     run(f"predict model.fb {table} --keep id -o out.parquet")
     assert list(pd.read_parquet("out.parquet").id) == list(TABLE.id)
+
+
+def test_a_rankers_report_names_what_the_command_can_do(run):
+    X, grades = TABLE[["area", "town"]], (TABLE.price // 100).astype(int)
+    fb.FastBoostRanker(n_estimators=5).fit(X, grades, qid=TABLE.index // 10).save("model.fb")
+    X.assign(grade=grades).to_csv("train.csv", index=False)
+    assert "leave out --target" in run("report model.fb train.csv --target grade -o report.html", status=1)
+    assert "Reviewed 400 rows" in run("report model.fb train.csv -o report.html")

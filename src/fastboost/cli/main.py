@@ -28,6 +28,7 @@ _IN_OWN_WORDS = {
     r"\b(time|groups)=": r"--\1",
     r"\bsample_weight\b": "--weight",
     r"\btime_budget\b": "--time-budget",
+    "^qid, each row's query.*": "the command cannot pass a ranker's queries: leave out --target, or use fb.report",
     r"^y\b": "the target",
 }
 
