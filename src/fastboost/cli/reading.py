@@ -24,6 +24,7 @@ from fastboost._core.wording import shortened
 from fastboost.cli.csv_file import CsvFile
 from fastboost.cli.parts import common_types, with_types
 from fastboost.data.read.parquet import parquet_columns, parquet_reader
+from fastboost.data.read.periods import with_period_types
 
 STANDARD = "-"  # This stands for standard input or output.
 CODECS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
@@ -137,7 +138,7 @@ def _open_parquet(file: io.BufferedReader, path: str) -> TableFile:
 
     def batches(columns: Sequence[str]) -> Iterator[pa.Table]:
         n_rows = max(PARQUET_BATCH_VALUES // len(columns), 2048)
-        return (pa.Table.from_batches([rows]).select(columns) for rows in opened.iter_batches(n_rows, columns=columns))
+        return (_as_table(rows, columns) for rows in opened.iter_batches(n_rows, columns=columns))
 
     return TableFile(path, _named(opened.schema_arrow.names), batches)
 
@@ -145,10 +146,14 @@ def _open_parquet(file: io.BufferedReader, path: str) -> TableFile:
 def _open_folder(path: str) -> TableFile:
     def batches(columns: Sequence[str]) -> Iterator[pa.Table]:
         read = parquet_reader(path, list(columns), [])
-        return (pa.Table.from_batches([rows]).select(columns) for _, rows in read() if len(rows))
+        return (_as_table(rows, columns) for _, rows in read() if len(rows))
 
     with explaining(path):
         return TableFile(path, _named(parquet_columns(path)), batches, is_folder=True)
+
+
+def _as_table(rows: pa.RecordBatch, columns: Sequence[str]) -> pa.Table:
+    return with_period_types(pa.Table.from_batches([rows]).select(columns))
 
 
 def _named(columns: Sequence[str]) -> list[str]:

@@ -17,6 +17,7 @@ import pyarrow.parquet
 
 from fastboost._core.files import check_destination, is_stream, replacing
 from fastboost.cli.reading import CODECS, PARQUET_MAGIC, STANDARD, is_parquet, suffix_of
+from fastboost.data.read.periods import as_periods
 from fastboost.explain.shap import shap_values
 from fastboost.model.model import Model, model_data
 from fastboost.model.storage.file import MAGIC
@@ -134,7 +135,9 @@ def _as_reason(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return a column's values as text. Python spells those that Arrow cannot, such as UUIDs and lists."""
-    if not isinstance(column.type, pa.BaseExtensionType):
+    if (periods := as_periods(column)) is not None:
+        return pa.chunked_array([pa.array(list(map(str, periods)), pa.string(), mask=periods.isna())])
+    if not isinstance(column.type, pa.BaseExtensionType | pa.DurationType):  # Arrow would drop a duration's unit.
         with suppress(pa.ArrowException):
             return column.cast(pa.string())
     return pa.chunked_array([[None if item is None else str(item) for item in column.to_pylist()]], pa.string())
@@ -155,7 +158,8 @@ def _without_formulas(table: pa.Table) -> pa.Table:
     """Return `table` with an apostrophe before any name or text that a spreadsheet would run as a formula."""
 
     def defused(column: pa.ChunkedArray) -> pa.ChunkedArray:
-        if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
+        is_plain = pa.types.is_primitive(column.type) and not pa.types.is_duration(column.type)
+        if is_plain or pa.types.is_decimal(column.type):
             return column
         text = _as_text(column)
         is_formula = pc.and_not(pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER))

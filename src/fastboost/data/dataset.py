@@ -18,6 +18,7 @@ from fastboost.data.examples import Declarations, Examples, read_examples
 from fastboost.data.matrix import Storage, StreamedMatrix
 from fastboost.data.pooling import find_pooling
 from fastboost.data.read.parquet import parquet_reader
+from fastboost.data.read.periods import with_period_types
 from fastboost.data.read.tables import FIELDS, ROW_ARGUMENTS, Batch, Batches, RawTable, blaming, open_table
 
 PAGE_BYTES = 2**25
@@ -237,7 +238,7 @@ def _split(title: str, frame: Any, roles: Roles, *, is_time_a_feature: bool) -> 
     """Split `frame` into a `Batch` called `title`. The columns in `roles` become arguments, and the others features."""
     hidden = _role_columns({role: names for role, names in roles.items() if not (role == "time" and is_time_a_feature)})
     with blaming(title):
-        table = open_table(frame)
+        table = open_table(frame := with_period_types(frame))
         labels = table.labels or ()
         if absent := [name for name in _role_columns(roles) if name not in labels]:
             raise ValueError(f"it has no column {absent[0]!r}")

@@ -22,6 +22,7 @@ from fastboost.data.read.columns import (
     read_distinct,
     read_objects,
 )
+from fastboost.data.read.periods import as_periods
 from fastboost.data.read.tables import plain_name
 from fastboost.data.read.zones import zone_name
 
@@ -36,6 +37,8 @@ def read_series(native: Any) -> RawColumn:
         return read_array(np.asarray(native))
     if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):  # pandas fails on some Arrow types that it wraps.
         native = sys.modules["pyarrow"].chunked_array(native.array.__arrow_array__())
+    if (periods := as_periods(native)) is not None:
+        return read_objects(periods.tolist())
     series = nw.from_native(native, series_only=True)
     if series.implementation.is_polars():
         series = series.alias("values")  # Polars would treat a name such as "^a.*$" as a regular expression.

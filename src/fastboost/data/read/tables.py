@@ -16,6 +16,7 @@ from fastboost._core.caching import cached_property, import_late
 from fastboost._core.rows import ALONE, Communicator
 from fastboost.data.matrix import Matrix, Storage, float_type, is_sparse
 from fastboost.data.read.columns import RawColumn, UnreadableColumn, read_array, read_objects
+from fastboost.data.read.periods import with_period_types
 from fastboost.data.read.spellings import Notation
 
 ROW_ARGUMENTS = ("y", "sample_weight", "offset", "qid", "groups", "time", "event", "entry")
@@ -270,8 +271,7 @@ def _open_columns(labels: Sequence[Any], columns: list[Any]) -> RawTable:
 def _open_frame(X: Any) -> RawTable:
     if hasattr(type(X), "collect"):
         raise TypeError(f"X is a lazy {type(X).__name__}: call its collect() first")
-    if hasattr(type(X), "to_native"):
-        X = X.to_native()
+    X = with_period_types(X.to_native() if hasattr(type(X), "to_native") else X)
     labels = X.column_names if hasattr(type(X), "column_names") else X.columns
     labels = labels.tolist() if hasattr(labels, "tolist") else list(labels)
 
