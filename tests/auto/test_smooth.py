@@ -258,3 +258,11 @@ def test_a_wide_table_loses_no_column(options):
     y = table @ random.choice([-1, 1], 300)
     model = fb.FastBoostRegressor(learning_rate=0.4, max_bins=15, **options).fit(table[:1500], y[:1500])
     assert model.score(table[1500:], y[1500:]) > 0.93
+
+
+def test_every_state_of_a_panel_gets_its_own_effect():
+    random = np.random.default_rng(0)
+    states, x = np.arange(1000) % 50, random.normal(size=1000)
+    X, truth = pd.DataFrame({"state": pd.Categorical(states), "x": x}), 3 * x + random.normal(size=50)[states]
+    model = fb.FastBoostRegressor(effort="fast").fit(X[:400], truth[:400] + random.normal(0, 0.1, 400))
+    assert np.std(model.predict(X[400:]) - truth[400:]) < 0.1

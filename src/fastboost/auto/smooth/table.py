@@ -25,7 +25,7 @@ from fastboost.losses.base import Loss
 from fastboost.model.terms import IS_MISSING, IS_NUMBER, Inputs, Network
 
 MAX_SCALING_ROWS = 4000  # The inputs' scales are taken from so many rows.
-MAX_LEVELS = 24  # So many of a column's commonest categories each get an input.
+MAX_LEVELS = 64  # So many of a column's commonest categories each get an input: enough for a panel of states.
 MIN_FLAGGED_ROWS = 3  # A category, or being missing, gets an input if so many rows have it and as many do not.
 CLIPPED_SHARE = 0.002  # This share of a column's values at each end sets neither its scale nor its bounds.
 MIN_CLIPPED_ROWS = 50  # With so many values, one more is clipped at each end.
